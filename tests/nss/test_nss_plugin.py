@@ -128,7 +128,8 @@ def test_id_lists_each_group_once_from_every_service(container: Container) -> No
     container.use_services("determined files")
     (container.etc / "group").write_text("video:x:44:alice\ngpu:x:7:alice\n")
     container.mount(
-        group=f"lab:x:{GID}:alice\ngpu:x:7:bob,, alice,\nother:x:8:alic,alice2\nalias:x:7:alice\nbad:x::alice\n"
+        group=f"lab:x:{GID}:alice\ngpu:x:7:bob,, alice,\nother:x:8:alic,alice2\n"
+        "alias:x:7:alice\nbad:x::alice\n"
     )
     assert (
         container.output("id", "alice")
