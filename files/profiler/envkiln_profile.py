@@ -287,9 +287,7 @@ class Follower:
                 start_new_session=True,  # A signal to our group must not kill it before it has written.
             )
         except FileNotFoundError:
-            raise ProfilerError(
-                "py-spy is not on PATH\nhint: install py-spy from conda-forge or PyPI"
-            ) from None
+            raise ProfilerError("py-spy is not on PATH\nhint: install py-spy from conda-forge or PyPI") from None
         except OSError as error:
             raise TakeFailed(f"cannot run py-spy: {error.strerror}") from None
 
@@ -452,9 +450,7 @@ def parse_options(arguments: List[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("--pid", type=whole_number(1), help="follow a process that is already running")
     add("--output", type=Path, default="profiles", metavar="DIR", help="where to write (default: profiles)")
-    add(
-        "--period", type=whole_number(1, 86400), default=60, metavar="SECONDS", help="how often (default: 60)"
-    )
+    add("--period", type=whole_number(1, 86400), default=60, metavar="SECONDS", help="how often (default: 60)")
     add("--keep", type=whole_number(0), default=60, metavar="N", help="periods kept, 0 for all (default: 60)")
     add("--rate", type=whole_number(1, 1000), default=25, metavar="HZ", help="samples a second (default: 25)")
     add("--idle", action="store_true", help="count waiting threads too")

@@ -62,9 +62,7 @@ def test_only_libc_is_needed(library: Path) -> None:
 
 
 @pytest.mark.parametrize(("arguments", "folder"), [([], "usr/lib"), (["LIBDIR=/lib64"], "lib64")])
-def test_install_copies_just_the_library(
-    library: Path, tmp_path: Path, arguments: list[str], folder: str
-) -> None:
+def test_install_copies_just_the_library(library: Path, tmp_path: Path, arguments: list[str], folder: str) -> None:
     root = tmp_path / "a root"
     make(library.parent, "install", f"DESTDIR={root}", *arguments)
     installed = [path for path in root.rglob("*") if not path.is_dir()]

@@ -94,9 +94,7 @@ def build(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFacto
         env={"PATH": os.environ["PATH"]},
         check=True,
     )
-    runtime = re.search(
-        r"/\S*/libasan\.so\S*", subprocess.check_output(["ldd", folder / "driver"], text=True)
-    )
+    runtime = re.search(r"/\S*/libasan\.so\S*", subprocess.check_output(["ldd", folder / "driver"], text=True))
     return Build(folder, runtime[0] if runtime else "", request.param == "sanitized" and not runtime)
 
 
@@ -128,18 +126,12 @@ def test_id_lists_each_group_once_from_every_service(container: Container) -> No
     container.use_services("determined files")
     (container.etc / "group").write_text("video:x:44:alice\ngpu:x:7:alice\n")
     container.mount(
-        group=f"lab:x:{GID}:alice\ngpu:x:7:bob,, alice,\nother:x:8:alic,alice2\n"
-        "alias:x:7:alice\nbad:x::alice\n"
+        group=f"lab:x:{GID}:alice\ngpu:x:7:bob,, alice,\nother:x:8:alic,alice2\nalias:x:7:alice\nbad:x::alice\n"
     )
-    assert (
-        container.output("id", "alice")
-        == f"uid={UID}(alice) gid={GID}(lab) groups={GID}(lab),7(gpu),44(video)\n"
-    )
+    assert container.output("id", "alice") == f"uid={UID}(alice) gid={GID}(lab) groups={GID}(lab),7(gpu),44(video)\n"
 
 
-@pytest.mark.parametrize(
-    ("services", "name"), [("determined files", "alice"), ("files determined", "random")]
-)
+@pytest.mark.parametrize(("services", "name"), [("determined files", "alice"), ("files determined", "random")])
 def test_the_first_service_names_a_shared_uid(container: Container, services: str, name: str) -> None:
     container.use_services(services)
     (container.etc / "passwd").write_text(f"random:x:{UID}:0::/:/sbin/nologin\n")

@@ -272,9 +272,7 @@ while signal.sigwait(watched) == signal.SIGINT: print("interrupted", flush=True)
 
 def test_the_job_keeps_its_streams_and_descriptors(start: Start) -> None:
     reader, writer = os.pipe()
-    profiler = start(
-        profiled(f"os.write({writer}, b'rank'); print(input())"), stdin=subprocess.PIPE, pass_fds=[writer]
-    )
+    profiler = start(profiled(f"os.write({writer}, b'rank'); print(input())"), stdin=subprocess.PIPE, pass_fds=[writer])
     os.close(writer)
     assert profiler.communicate("hello\n", timeout=PATIENCE)[0] == "hello\n"
     with open(reader, "rb") as pipe:
@@ -289,9 +287,7 @@ def test_a_missing_command_exits_as_in_a_shell(start: Start) -> None:
 
 def test_missing_ptrace_rights_are_explained(start: Start) -> None:
     # Only CAP_SYS_PTRACE reads a process that is not dumpable, and root can give that up.
-    job = start(
-        python("ctypes.CDLL(None).prctl(4, ctypes.c_ulong(0)); ready(); input()"), stdin=subprocess.PIPE
-    )
+    job = start(python("ctypes.CDLL(None).prctl(4, ctypes.c_ulong(0)); ready(); input()"), stdin=subprocess.PIPE)
     command = [*PROFILER, "--pid", line_from(job)]
     drop_capability = "ctypes.CDLL(None).prctl(24, ctypes.c_ulong(19))"  # PR_CAPBSET_DROP
     status, _, stderr = finish(start(python(f"{drop_capability}; os.execv(sys.executable, {command!r})")))

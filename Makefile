@@ -1,0 +1,49 @@
+# Needs only Python 3.11 or later, and make. `make help` lists the targets.
+
+PYTHON ?= python3
+FRAMEWORK ?= pytorch
+MATRIX ?= environments/matrix.yaml
+
+BIN := .venv/bin
+ENVKILN := $(BIN)/envkiln
+# Mirrors drop old packages, and an old clone should still build. FROZEN=1 forbids any change to a lock.
+LOCKING := $(if $(filter 1,$(FROZEN)),--frozen,--relock-missing)
+
+# The shell reads these from the environment, so that their values stay text.
+export CUDA FRAMEWORK MATRIX
+
+.PHONY: help build-cpu build-gpu lock lint test test-full
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
+
+build-cpu: .venv/.runtime ## Build the CPU image [FRAMEWORK=pytorch|tensorflow|jax] [FROZEN=1]
+	@$(ENVKILN) build -f "$$MATRIX" $(LOCKING) --framework "$$FRAMEWORK" --cpu
+
+build-gpu: .venv/.runtime ## Build a GPU image: CUDA=11.3 [FRAMEWORK=…] [FROZEN=1]
+	@$(ENVKILN) build -f "$$MATRIX" $(LOCKING) --framework "$$FRAMEWORK" --cuda "$$CUDA"
+
+lock: .venv/.runtime ## Lock the cells whose spec changed
+	@$(ENVKILN) lock -f "$$MATRIX"
+
+lint: .venv/.dev ## Run ruff and mypy
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint ## Lint, and run the quick tests, which build and run a small image
+	$(BIN)/pytest -m "not slow"
+
+test-full: lint ## Also run the slow tests; each names the programs that it needs
+	$(BIN)/pytest
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable . >&2
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]' >&2
+	@touch $@ .venv/.runtime

@@ -1,0 +1,36 @@
+description: All that a Determined task needs of its image
+options:
+  # The master's version. Its dependencies are installed; each task installs the package itself.
+  version: 0.38.1
+  # Lines of a requirements file.
+  requirements: -r ../../files/additional-requirements.txt
+
+features: [nss]
+apt: [openssh-client, openssh-server, krb5-user, libkrb5-dev, git, curl, gcc, g++, make, cmake, libc6-dev, procps]
+conda: [numpy, setuptools]
+pip_dependencies_of: determined==${{ version }}
+pip: [GPUtil, nvidia-ml-py, tensorboard, tensorboard-plugin-profile, "${{ requirements }}"]
+
+env:
+  LANG: C.UTF-8
+  LC_ALL: C.UTF-8
+  PYTHONUNBUFFERED: 1
+  PYTHONFAULTHANDLER: 1
+  PYTHONHASHSEED: 0
+  CONDA_DIR: /opt/conda
+  JUPYTER_CONFIG_DIR: /run/determined/jupyter/config
+  JUPYTER_DATA_DIR: /run/determined/jupyter/data
+  JUPYTER_RUNTIME_DIR: /run/determined/jupyter/runtime
+
+accounts:
+  # Not under /home or /tmp, which runtimes mount over.
+  det-nobody: {uid: 65533, home: /var/lib/det-nobody}
+files:
+  /etc/determined/conda.d: {}
+  /var/run/sshd: {}
+
+checks:
+  a compiler works: |
+    echo 'int main() {}' >main.cpp
+    c++ main.cpp && ./a.out && cmake --version
+  Kerberos headers are there: echo '#include <krb5.h>' | cc -E - >/dev/null

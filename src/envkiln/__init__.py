@@ -1,0 +1,27 @@
+"""Compiles reproducible ML environment images from a lock. docs/api.md describes these names."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from envkiln.errors import EnvkilnError, InputError
+    from envkiln.progress import Reporter
+    from envkiln.project import Project
+    from envkiln.spec.select import Selection
+
+__all__ = ["EnvkilnError", "InputError", "Project", "Reporter", "Selection"]
+
+_HOMES = {
+    "EnvkilnError": "errors",
+    "InputError": "errors",
+    "Project": "project",
+    "Reporter": "progress",
+    "Selection": "spec.select",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `envkiln --help` starts fast."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'envkiln' has no attribute '{name}'")
+    return getattr(import_module(f"envkiln.{_HOMES[name]}"), name)

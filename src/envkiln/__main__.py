@@ -1,0 +1,3 @@
+from envkiln.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Reads packages, tarballs and folders into trees, and writes trees out again."""

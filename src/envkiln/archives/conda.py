@@ -1,0 +1,21 @@
+"""Opens conda packages in both of their formats."""
+
+import zipfile
+from pathlib import Path
+
+from envkiln.archives.decompress import decompressed, reading
+from envkiln.archives.entry import Tree
+from envkiln.archives.read import read_archive, read_tar
+from envkiln.archives.spool import Spool
+
+
+def open_conda(archive: Path, name: str, spool: Spool, threads: int) -> Tree:
+    """The package's files, with its metadata under info/."""
+    if not name.endswith(".conda"):
+        return read_archive(archive, name, spool, threads)
+    tree: Tree = {}
+    with reading(), zipfile.ZipFile(archive) as container:
+        for part in sorted(container.namelist()):
+            if part.endswith(".tar.zst"):
+                tree |= read_tar(spool.add(decompressed(container.open(part), part)))
+    return tree

@@ -1,0 +1,88 @@
+"""A file system as a value: paths, and what lies at each."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+EPOCH = 1577836800
+"""The date of every file in every image: 2020-01-01. Zero means "no date" to many programs."""
+WHITEOUT = ".wh."
+OPAQUE = ".wh..wh..opq"
+_CHUNK = 1 << 20
+
+
+class BadArchive(Exception):
+    """Its message continues a sentence that starts with the archive's name."""
+
+
+class Span(NamedTuple):
+    """Bytes that stay on disk until they are needed."""
+
+    file: Path | int
+    """A path, or an open descriptor."""
+    size: int
+    offset: int = 0
+
+    def chunks(self) -> Iterator[bytes]:
+        descriptor = self.file if isinstance(self.file, int) else os.open(self.file, os.O_RDONLY)
+        try:
+            for start in range(0, self.size, _CHUNK):
+                wanted = min(_CHUNK, self.size - start)
+                if len(chunk := os.pread(descriptor, wanted, self.offset + start)) < wanted:
+                    raise BadArchive("is cut short")
+                yield chunk
+        finally:
+            if descriptor is not self.file:
+                os.close(descriptor)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    kind: Literal["file", "folder", "link"]
+    mode: int
+    data: bytes | Span = b""
+    """Files with equal spans are hard links of each other."""
+    target: str = ""
+    uid: int = 0
+    gid: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.data.size if isinstance(self.data, Span) else len(self.data)
+
+    def chunks(self) -> Iterator[bytes]:
+        return self.data.chunks() if isinstance(self.data, Span) else iter([self.data])
+
+    def read(self) -> bytes:
+        return b"".join(self.chunks())
+
+
+Tree = dict[str, Entry]
+"""By path, with no slash at either end. Parent folders may be left out."""
+
+FOLDER = Entry("folder", 0o755)
+
+
+def file(data: bytes | Span, *, executable: object = False) -> Entry:
+    return Entry("file", 0o755 if executable else 0o644, data)
+
+
+def link(target: str) -> Entry:
+    return Entry("link", 0o777, target=target)
+
+
+def inside(name: str) -> str:
+    """An archive's name for an entry as a path in a tree; empty for the top folder."""
+    if name.startswith("/") or ".." in name.split("/") or "\0" in name:
+        raise BadArchive(f"has an entry that escapes its folder: {name!r}")
+    path = posixpath.normpath(name)
+    return "" if path == "." else path
+
+
+def parents(path: str) -> Iterator[str]:
+    """Nearest first."""
+    while path := path.rpartition("/")[0]:
+        yield path

@@ -1,0 +1,1 @@
+"""From a locked cell to an image in a layout."""

@@ -1,0 +1,54 @@
+"""Builds one cell from its lock."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from envkiln.build.config import image_config
+from envkiln.build.conflicts import Conflict, conflicts_among
+from envkiln.cache.store import Cache
+from envkiln.fetch.inputs import fetcher_for
+from envkiln.layers.kiln import Kiln
+from envkiln.lock.model import Lock
+from envkiln.oci.image import Image
+from envkiln.plan.plan import plan
+from envkiln.progress import Reporter
+from envkiln.spec.cell import Cell
+
+
+@dataclass(frozen=True)
+class BuiltImage:
+    cell: Cell
+    image: Image
+    labels: tuple[str, ...]
+    """What each layer holds."""
+    reused: tuple[bool, ...]
+    """Whether each layer came from the cache."""
+    conflicts: tuple[Conflict, ...]
+
+    def as_json(self) -> dict[str, Any]:
+        layers = [
+            {"digest": blob.digest, "size": blob.size, "reused": reused, "holds": label}
+            for blob, reused, label in zip(self.image.layers, self.reused, self.labels, strict=True)
+        ]
+        return self.cell.as_json() | {
+            "digest": self.image.digest,
+            "size": self.image.size,
+            "layers": layers,
+            "conflicts": [conflict._asdict() for conflict in self.conflicts],
+        }
+
+
+def assemble(cell: Cell, lock: Lock, cache: Cache, reporter: Reporter, jobs: int) -> BuiltImage:
+    fetcher = fetcher_for(cell, cache, reporter, lock.date)
+    kiln = Kiln(cache, fetcher, reporter, cell.platform, cell.spec.compression, jobs)
+    recipes = plan(cell, lock)
+    made = kiln.layers(recipes)
+    activated = {name: value for layer in made for name, value in layer.notes.env.items()}
+    layers = [(recipe, layer) for recipe, layer in zip(recipes, made, strict=True) if not layer.notes.is_empty]
+    return BuiltImage(
+        cell=cell,
+        image=Image(image_config(cell, layers, activated), tuple(layer.blob for _, layer in layers)),
+        labels=tuple(recipe.label for recipe, _ in layers),
+        reused=tuple(recipe.key not in kiln.made for recipe, _ in layers),
+        conflicts=tuple(conflicts_among(made, cache)),
+    )

@@ -1,0 +1,1 @@
+"""Where downloads, layers and unpacked images are kept between builds."""

@@ -1,0 +1,84 @@
+"""The cache: entries that appear whole or not at all, each made once however many builds want it."""
+
+import fcntl
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+import platformdirs
+
+from envkiln.atomic import locked
+
+Kind = Literal["downloads", "layers", "bytecode", "unpacked", "roots", "tools", "indexes", "notes", "logs"]
+
+
+class Cache:
+    def __init__(self, path: Path | None = None) -> None:
+        chosen = path or os.environ.get("ENVKILN_CACHE") or platformdirs.user_cache_path("envkiln")
+        self.path = Path(chosen).absolute()
+
+    def entry(self, kind: Kind, key: str) -> Path:
+        return self.path / kind / key
+
+    def find(self, kind: Kind, key: str) -> Path | None:
+        """An entry if it exists, which then counts as recently used."""
+        path = self.entry(kind, key)
+        try:
+            os.utime(path)
+        except FileNotFoundError:
+            return None
+        return path
+
+    def ensure(self, kind: Kind, key: str, make: Callable[[Path], object]) -> Path:
+        """An entry, after calling `make` to create the file or folder if nobody has."""
+        if path := self.find(kind, key):
+            return path
+        with self.holding(kind, key):
+            path = self.entry(kind, key)
+            if not path.exists():
+                with self.scratch() as scratch:
+                    make(scratch / "entry")
+                    path.parent.mkdir(exist_ok=True)
+                    (scratch / "entry").rename(path)
+        return path
+
+    @contextmanager
+    def holding(self, kind: Kind, key: str) -> Iterator[Path]:
+        """An entry's place, to ourselves."""
+        with locked(self.path / "locks" / f"{kind}-{key}"):
+            yield self.entry(kind, key)
+
+    def discard(self, path: Path) -> None:
+        with self.scratch() as scratch, suppress(FileNotFoundError):
+            path.rename(scratch / "discarded")
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder on the cache's file system."""
+        (self.path / "scratch").mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.path / "scratch") as folder:
+            # A shared folder's set-group-ID bit would spread into images.
+            os.chmod(folder, 0o700)
+            yield Path(folder)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keeps clean-ups away. The first user also removes what killed builds left."""
+        with suppress(BlockingIOError), locked(self.path / "in-use", fcntl.LOCK_EX | fcntl.LOCK_NB):
+            self._remove_leftovers()
+        with locked(self.path / "in-use", fcntl.LOCK_SH):
+            yield
+
+    @contextmanager
+    def unused(self) -> Iterator[None]:
+        """Waits until nobody uses the cache, and keeps it so."""
+        with locked(self.path / "in-use"):
+            self._remove_leftovers()
+            yield
+
+    def _remove_leftovers(self) -> None:
+        for path in [*self.path.glob("scratch/*"), *self.path.glob("locks")]:
+            self.discard(path)

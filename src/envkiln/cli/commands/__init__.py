@@ -1,0 +1,1 @@
+"""One command to a file, as `command`. Heavy imports stay inside the functions, so `--help` is fast."""

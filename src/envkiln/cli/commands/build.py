@@ -1,0 +1,37 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from envkiln.cli.options import layout_option, with_cells
+from envkiln.cli.output import print_json, print_table, size_text
+
+if TYPE_CHECKING:
+    from envkiln.project import Project
+    from envkiln.spec.cell import Cell
+
+
+@click.command("build")
+@with_cells
+@layout_option
+@click.option("--frozen", is_flag=True, help="Never write a lock; fail if one is missing or stale.")
+@click.option("--relock-missing", is_flag=True, help="Pin anew the packages that no mirror has any more.")
+@click.option("-j", "--jobs", type=click.IntRange(min=1), envvar="ENVKILN_JOBS", help="Cores to use; all by default.")
+def command(
+    project: "Project", cells: "list[Cell]", as_json: bool, frozen: bool, relock_missing: bool, jobs: int | None
+) -> None:
+    """Build cells into an OCI layout, each under its name."""
+    images = project.build(cells, frozen=frozen, relock_missing=relock_missing, jobs=jobs)
+    if as_json:
+        print_json([built.as_json() for built in images])
+        return
+    print_table(
+        (
+            built.cell.name,
+            built.cell.platform,
+            built.image.digest,
+            size_text(built.image.size),
+            f"{sum(built.reused)} of {len(built.reused)} layers reused",
+            "" if built.cell.spec.is_reproducible else "not reproducible",
+        )
+        for built in images
+    )

@@ -1,0 +1,69 @@
+import re
+from collections import Counter
+from typing import Any
+
+import click
+
+from envkiln.cli.options import file_option, json_option
+from envkiln.cli.output import print_json, print_table, size_text
+
+_UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
+
+
+def _bytes(_context: click.Context, _parameter: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    if not (size := re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]?)B?", text.upper())):
+        raise click.BadParameter("write it like 20G or 500MB")
+    return int(float(size[1]) * _UNITS[size[2]])
+
+
+@click.group("cache", invoke_without_command=True)
+@file_option
+@json_option
+@click.pass_context
+def command(context: click.Context, /, as_json: bool, **_: Any) -> None:
+    """Show the cache's size, or clean it up."""
+    context.default_map = {name: {"as_json": as_json} for name in ("size", "gc")}
+    if not context.invoked_subcommand:
+        context.invoke(size, as_json=as_json)
+
+
+@command.command()
+@file_option
+@json_option
+def size(as_json: bool, **_: Any) -> None:
+    """Show how much disk the cache takes, by kind of entry."""
+    from envkiln.cache.cleanup import entries
+    from envkiln.cache.store import Cache
+
+    cache, sizes = Cache(), Counter[str]()
+    for entry in entries(cache):
+        sizes[entry.kind] += entry.size
+    if as_json:
+        print_json({"path": str(cache.path), "size": sizes.total(), "kinds": dict(sizes.most_common())})
+    else:
+        print_table((kind, size_text(size)) for kind, size in [*sizes.most_common(), (cache.path, sizes.total())])
+
+
+@command.command()
+@file_option
+@json_option
+@click.option(
+    "--unused-days", type=click.FloatRange(min=0), default=30, show_default=True, help="Remove what is older."
+)
+@click.option(
+    "--max-size", metavar="SIZE", callback=_bytes, help="Also remove the oldest until the rest fits, as in 20G."
+)
+@click.option("--all", "everything", is_flag=True, help="Remove everything.")
+def gc(as_json: bool, unused_days: float, max_size: int | None, everything: bool, **_: Any) -> None:
+    """Remove what was not used lately. Waits for running builds; built images stay whole."""
+    from envkiln.cache.cleanup import collect_garbage
+    from envkiln.cache.store import Cache
+
+    removed = collect_garbage(Cache(), unused_days=0 if everything else unused_days, max_bytes=max_size)
+    freed = sum(entry.size for entry in removed)
+    if as_json:
+        print_json({"removed": len(removed), "freed": freed})
+    else:
+        click.echo(f"removed {len(removed)} entries, {size_text(freed)}")

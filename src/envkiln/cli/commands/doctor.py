@@ -1,0 +1,28 @@
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from envkiln.cli.options import with_project
+from envkiln.cli.output import print_json
+
+if TYPE_CHECKING:
+    from envkiln.project import Project
+
+
+@click.command("doctor")
+@with_project
+def command(project: "Project", as_json: bool) -> None:
+    """Say what this host can do, and how to fix what it can't. Fails if it can't build."""
+    from envkiln.doctor import examine
+
+    results = examine(project.cache)
+    if as_json:
+        print_json([result._asdict() for result in results])
+    for result in results if not as_json else ():
+        click.echo(
+            f"{'ok' if result.ok else 'FAILED' if result.required else 'missing':8}{result.name}: {result.detail}"
+        )
+        if result.hint:
+            click.echo(f"{'':8}hint: {result.hint}")
+    sys.exit(any(result.required and not result.ok for result in results))

@@ -1,0 +1,24 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from envkiln.cli.options import with_cells
+from envkiln.cli.output import print_json, print_table
+
+if TYPE_CHECKING:
+    from envkiln.project import Project
+    from envkiln.spec.cell import Cell
+
+
+@click.command("list")
+@with_cells
+def command(project: "Project", cells: "list[Cell]", as_json: bool) -> None:
+    """Expand the matrix into its cells."""
+    if as_json:
+        print_json([cell.as_json() for cell in cells])
+        return
+    remarks = ("" if cell.spec.is_reproducible else " (not reproducible)" for cell in cells)
+    print_table(
+        (cell.name, cell.platform, ",".join(cell.spec.features) + remark)
+        for cell, remark in zip(cells, remarks, strict=True)
+    )

@@ -1,0 +1,16 @@
+from typing import Any
+
+import click
+
+from envkiln.cli.options import file_option, json_option
+
+
+@click.command("schema")
+@file_option
+@json_option
+@click.option("--feature", is_flag=True, help="That of feature files instead.")
+def command(feature: bool, **_: Any) -> None:
+    """Print the JSON Schema of matrix files, for editors."""
+    from envkiln.spec.schema import schema_text
+
+    click.echo(schema_text(of_features=feature), nl=False)

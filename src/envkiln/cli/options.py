@@ -1,0 +1,91 @@
+"""The options that commands share."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from envkiln.errors import EnvkilnError, InputError
+from envkiln.platforms import PLATFORMS
+
+if TYPE_CHECKING:
+    from envkiln.project import Project
+    from envkiln.spec.select import Selection
+
+Command = Callable[..., None]
+
+DEFAULT_MATRIX = Path("environments/matrix.yaml")
+
+file_option = click.option(
+    "-f", "--file", type=click.Path(path_type=Path), default=DEFAULT_MATRIX, show_default=True, help="The matrix."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+platform_option = click.option("--platform", type=click.Choice(list(PLATFORMS)), help="Only this platform.")
+layout_option = click.option(
+    "-o",
+    "--output",
+    "--layout",
+    "layout",
+    type=click.Path(path_type=Path),
+    default=Path("build/oci"),
+    show_default=True,
+    help="The OCI layout that holds built images.",
+)
+
+
+@dataclass(frozen=True)
+class _Choice:
+    names: tuple[str, ...]
+    cuda: str | None
+    cpu: bool
+    framework: str | None
+    platform: str | None
+
+    def selection(self) -> "Selection":
+        from envkiln.spec.select import Selection
+
+        if self.cpu and self.cuda is not None:
+            raise InputError("no cell is both --cpu and --cuda", hint="give one of them")
+        return Selection(self.names, "none" if self.cpu else self.cuda, self.framework, self.platform)
+
+
+def with_project(command: Command) -> Command:
+    """Adds -f and --json, and passes `project` and `as_json`. Takes `layout_option`'s value, if there is one."""
+
+    @functools.wraps(command)
+    def wrapper(file: Path, layout: Path = Path("build/oci"), **others: Any) -> None:
+        from envkiln.cli.progress import terminal_reporter
+        from envkiln.project import Project
+
+        command(project=Project(file, layout=layout, reporter=terminal_reporter()), **others)
+
+    return file_option(json_option(wrapper))
+
+
+def with_cells(command: Command) -> Command:
+    """Like `with_project`; also adds the ways to choose cells, and passes `cells`."""
+
+    @click.argument("names", nargs=-1, metavar="[CELL]...", shell_complete=complete_cell)
+    @click.option("--cuda", metavar="VERSION", help="Only cells with this CUDA.")
+    @click.option("--cpu", is_flag=True, help="Only cells without CUDA.")
+    @click.option("--framework", metavar="NAME", help="Only cells with pytorch, tensorflow or jax.")
+    @platform_option
+    @functools.wraps(command)
+    def wrapper(project: "Project", **others: Any) -> None:
+        choice = _Choice(*(others.pop(name) for name in ("names", "cuda", "cpu", "framework", "platform")))
+        command(project=project, cells=project.cells(choice.selection()), **others)
+
+    return with_project(wrapper)
+
+
+def complete_cell(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    from envkiln.project import Project
+
+    try:
+        cells = Project(context.params.get("file") or DEFAULT_MATRIX).cells()
+    except EnvkilnError:
+        return []
+    return sorted({name for cell in cells for name in (cell.name, str(cell.environment)) if name.startswith(typed)})

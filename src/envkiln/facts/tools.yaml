@@ -1,0 +1,2 @@
+# Helper programs, each with the conda-forge package that has it. `scripts/pin_tools.py` pins them.
+bwrap: bubblewrap>=0.11

@@ -1,0 +1,1 @@
+"""Locked inputs → verified files in the cache."""

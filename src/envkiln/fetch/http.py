@@ -1,0 +1,93 @@
+"""Downloads over HTTP, with the system's certificates, patience, and a hash of what came."""
+
+import hashlib
+import shutil
+import ssl
+import time
+from functools import cache
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.exceptions import HTTPError
+from urllib3.util import Retry
+
+from envkiln.errors import EnvkilnError
+from envkiln.hashing import file_sha256
+from envkiln.progress import Advance
+from envkiln.secrets import redacted
+
+TIMEOUT_SECONDS = 60
+_RESUMES = 4
+_CHUNK = 1 << 20
+
+
+class NotThere(Exception):
+    """The server answered that it has no such file."""
+
+
+@cache
+def session() -> requests.Session:
+    client = requests.Session()
+    system = ssl.get_default_verify_paths()
+    client.verify = system.cafile or system.capath or True
+    retry = Retry(total=5, connect=2, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504))
+    for scheme in ("http://", "https://"):
+        client.mount(scheme, HTTPAdapter(max_retries=retry, pool_maxsize=32))
+    return client
+
+
+def unreachable(url: str, error: Exception) -> EnvkilnError:
+    hint = "check the network, the credentials, and the mirrors that `envkiln doctor` shows"
+    return EnvkilnError(redacted(f"can't fetch {url} ({error})"), hint=hint)
+
+
+def download(url: str, to: Path, advance: Advance) -> str:
+    """Save a file, going on where a cut connection left off, and return its SHA-256."""
+    if url.startswith("file:"):
+        return _copy(Path(url2pathname(urlsplit(url).path)), to)
+    digest, cuts = hashlib.sha256(), 0
+    with to.open("wb") as file:
+        while True:
+            headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={file.tell()}-"} if file.tell() else {})
+            try:
+                with session().get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
+                    if response.status_code in (404, 410):
+                        raise NotThere
+                    response.raise_for_status()
+                    if response.status_code != 206:
+                        advance(-file.tell())
+                        digest = hashlib.sha256()
+                        file.seek(0)
+                        file.truncate()
+                    # Raw, since some servers call a .tar.gz "gzip-encoded" and the hash is of the file.
+                    for chunk in response.raw.stream(_CHUNK, decode_content=False):
+                        file.write(chunk)
+                        digest.update(chunk)
+                        advance(len(chunk))
+                return digest.hexdigest()
+            except requests.RequestException as error:
+                raise unreachable(url, error) from None
+            except HTTPError as error:
+                if (cuts := cuts + 1) > _RESUMES:
+                    raise unreachable(url, error) from None
+                time.sleep(0.2 * cuts)
+
+
+def size_of(url: str) -> int | None:
+    """If the server tells without sending the file."""
+    try:
+        response = session().head(
+            url, headers={"Accept-Encoding": "identity"}, allow_redirects=True, timeout=TIMEOUT_SECONDS
+        )
+    except requests.RequestException:
+        return None
+    return int(response.headers.get("Content-Length", 0)) if response.ok else None
+
+
+def _copy(source: Path, to: Path) -> str:
+    if not source.is_file():
+        raise NotThere
+    return file_sha256(Path(shutil.copyfile(source, to)))

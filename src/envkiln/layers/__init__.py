@@ -1,0 +1,1 @@
+"""Makes the layers that recipes describe, and keeps them in the cache."""

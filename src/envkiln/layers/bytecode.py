@@ -1,0 +1,56 @@
+"""Compiles a package's Python files with the image's own interpreter."""
+
+import struct
+import tempfile
+from pathlib import Path
+
+from envkiln.archives.entry import EPOCH, Span, Tree, file
+from envkiln.hashing import fingerprint
+from envkiln.layers.conda import INTERPRETER
+from envkiln.layers.job import Job
+from envkiln.plan.recipes import CONDA_PREFIX, POLICY, Python
+
+_WORKER = Path(__file__).parent / "scripts" / "compile_worker.py"
+_LENGTH = struct.Struct("<I")
+
+
+def bytecode_of(tree: Tree, identity: str, python: Python | None, job: Job) -> Tree:
+    """`identity` stands for the tree's content. Each package has a process of its own, since marshal's
+    output depends on what a process did before; and a cache entry, so its neighbours can change cheaply."""
+    if not python or not python.compiler:
+        return {}
+    library = f"lib/python{python.series}"
+    sources = {
+        path: entry
+        for path, entry in sorted(tree.items())
+        if path.endswith(".py") and path.startswith(library) and entry.kind == "file"
+    }
+    if not sources:
+        return {}
+    key = fingerprint(POLICY, identity, python.compiler.sha256)
+    compiled = job.kiln.cache.ensure("bytecode", key, lambda to: _compile(sources, python, job, to))
+    found: Tree = {}
+    with compiled.open("rb") as stream:
+        whole = job.spool.add([data := stream.read()])
+    position = 0
+    for path in sources:
+        (size,) = _LENGTH.unpack_from(data, position)
+        position += _LENGTH.size + size
+        folder, _, name = path.removesuffix(".py").rpartition("/")
+        if size:
+            cached = f"{folder}/__pycache__/{name}.cpython-{python.series.replace('.', '')}.pyc"
+            found[cached] = file(Span(whole.file, size, whole.offset + position - size))
+    return found
+
+
+def _compile(sources: Tree, python: Python, job: Job, to: Path) -> None:
+    sandbox = job.sandbox(job.root(python.runtime).path)
+    with tempfile.TemporaryDirectory(dir=job.tmp) as folder:
+        with Path(folder, "in").open("wb") as requests:
+            for path, entry in sources.items():
+                for data in (f"{CONDA_PREFIX}/{path}".encode(errors="surrogateescape"), entry.read()):
+                    requests.write(_LENGTH.pack(len(data)) + data)
+        inside = f"/tmp/{Path(folder).name}"
+        command = [INTERPRETER, "-S", "-s", "-W", "ignore", "-c", _WORKER.read_text(), inside, str(EPOCH)]
+        job.run(sandbox, command, what="compiling bytecode", hint="`bytecode: false` builds without it")
+        Path(folder, "out").rename(to)

@@ -1,0 +1,97 @@
+"""Installs Debian packages with the image's own dpkg, and removes what would differ between builds."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from envkiln.archives.deb import inflate_deb
+from envkiln.archives.entry import FOLDER, Entry, Tree, file, link
+from envkiln.archives.folder import write_folder
+from envkiln.archives.trees import landed, stacked, with_parents
+from envkiln.layers.job import Job, Made
+from envkiln.lock.model import Deb
+from envkiln.plan.recipes import Debian, DebianFiles
+from envkiln.platforms import AMD64
+
+_SCRIPTS = Path(__file__).parent / "scripts"
+_VOLATILE = re.compile(
+    r"""var/log/.*\.(log|log\.xz)
+      | var/(cache/debconf|lib/dpkg)/[^/]*-old
+      | var/cache/(ldconfig/aux-cache|apt/.*\.bin|fontconfig/.+|man/.+)
+      | etc/(ssh/ssh_host_.*|machine-id|ssl/private/.+|(passwd|group|shadow|gshadow|subuid|subgid)-)
+      | var/lib/dbus/machine-id
+      | (.*/)?__pycache__(/.*)?""",
+    re.VERBOSE,
+)
+_SHADOW_GID = 42
+_APT_SOURCES = {"sources.list": "etc/apt/sources.list", "debian.sources": "etc/apt/sources.list.d/debian.sources"}
+
+
+def make_files(recipe: DebianFiles, job: Job) -> Made:
+    return Made({recipe.label: _unpacked(recipe.debs, job, _merged_usr(job))})
+
+
+def make_installed(recipe: Debian, job: Job) -> Made:
+    if recipe.below:
+        root = job.root(recipe.below)
+        path, below, script = root.path, root.tree, "debian-add.sh"
+        packaged = _unpacked(recipe.debs, job, below)
+    else:
+        path, script = job.scratch / "root", "debian-bootstrap.sh"
+        below = packaged = _unpacked(recipe.debs, job, _merged_usr(job))
+        write_folder(path, below)
+    command = ["sh", "-e", job.supply(_SCRIPTS / script, "install.sh")]
+    hint = "a package's installation script may need what a build lacks: the network, or other users"
+    changes = job.changes(job.sandbox(path), below, command, what=f"installing {recipe.label}", hint=hint)
+    tree = {name: entry for name, entry in changes.items() if not _VOLATILE.fullmatch(name)}
+    if not recipe.below:
+        tree = stacked([below, tree])
+        tree |= _apt_sources(tree)
+    return Made({recipe.label: _with_owners(tree, packaged, below)})
+
+
+def _merged_usr(job: Job) -> Tree:
+    names = ["bin", "sbin", "lib", *["lib64"] * (job.kiln.platform == AMD64)]
+    return with_parents({name: link(f"usr/{name}") for name in names} | {f"usr/{name}": FOLDER for name in names})
+
+
+def _unpacked(debs: Sequence[Deb], job: Job, below: Tree) -> Tree:
+    """The packages' files where they will lie. The packages themselves are put in /tmp/debs."""
+    (folder := job.tmp / "debs").mkdir()
+
+    def inflated(deb: Deb) -> Tree:
+        with job.kiln.fetcher.opening(deb) as archive:
+            return landed(inflate_deb(archive, folder / f"{deb.name}.deb"), below)
+
+    with ThreadPoolExecutor(job.kiln.jobs) as pool:
+        links = {path: entry for path, entry in below.items() if "/" not in path}
+        return stacked([links, *pool.map(inflated, debs)])
+
+
+def _with_owners(tree: Tree, packaged: Tree, below: Tree) -> Tree:
+    """In the sandbox every file became root's. Packages and dpkg's overrides know better."""
+    owners = {path: (entry.uid, entry.gid) for path, entry in packaged.items() if entry.uid or entry.gid}
+    owners |= {"etc/shadow": (0, _SHADOW_GID), "etc/gshadow": (0, _SHADOW_GID)}
+
+    def table(path: str, separator: str) -> list[list[str]]:
+        entry = tree.get(path) or below.get(path) or file(b"")
+        return [line.split(separator, 3) for line in entry.read().decode(errors="replace").splitlines()]
+
+    uids, gids = ({row[0]: int(row[2]) for row in table(f"etc/{name}", ":")} for name in ("passwd", "group"))
+    for user, group, _, path in table("var/lib/dpkg/statoverride", " "):
+        owners[path.lstrip("/")] = uids.get(user, 0), gids.get(group, 0)
+    return {path: _owned(entry, *owners.get(path, (entry.uid, entry.gid))) for path, entry in tree.items()}
+
+
+def _owned(entry: Entry, uid: int, gid: int) -> Entry:
+    """A script's chgrp is lost. Group root must not inherit the rights that were meant for that group."""
+    is_lost = entry.mode & 0o2000 and not gid
+    return replace(entry, uid=uid, gid=gid, mode=entry.mode & ~0o2020 if is_lost else entry.mode)
+
+
+def _apt_sources(tree: Tree) -> Tree:
+    """Debian's own example names the standard mirror, and so nothing of the build host gets in."""
+    examples = {name: tree.get(f"usr/share/doc/apt/examples/{name}") for name in _APT_SOURCES}
+    return {_APT_SOURCES[name]: file(example.read()) for name, example in examples.items() if example}

@@ -1,0 +1,51 @@
+"""Makes a layer of the user's files and accounts."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from envkiln.archives.entry import EPOCH, FOLDER, Entry, Tree
+from envkiln.archives.trees import landed, resolved, stacked
+from envkiln.errors import InputError
+from envkiln.layers.job import Job, Made
+from envkiln.plan.recipes import Files
+from envkiln.spec.document import Text
+from envkiln.spec.model import Account
+
+
+def make_files(recipe: Files, job: Job) -> Made:
+    below = stacked(job.kiln.unpacked(each).tree for each in recipe.below)
+    tree = {path: FOLDER for path in recipe.folders if resolved(path, below) not in below}
+    tree |= _accounts(recipe.accounts, below | recipe.tree)
+    for path, entry in recipe.tree.items():
+        old = below.get(resolved(path, below))
+        # Copying a folder to /tmp or /home/me adds to it, and must not change who may write there.
+        if entry != FOLDER or not (path in tree or (old and old.kind == "folder")):
+            tree[path] = entry
+    return Made({recipe.label: landed(tree, below)})
+
+
+def _accounts(accounts: Mapping[Text, Account], below: Tree) -> Tree:
+    tree: Tree = {}
+    for name, account in accounts.items():
+        gid = account.uid if account.gid is None else account.gid
+        for path, line in _lines(name, account, gid, below | tree):
+            if old := tree.get(path) or below.get(path):
+                tree[path] = replace(old, data=old.read() + f"{line}\n".encode())
+        tree[account.home.strip("/")] = Entry("folder", 0o755, uid=account.uid, gid=gid)
+    return tree
+
+
+def _lines(name: Text, account: Account, gid: int, tree: Tree) -> Iterator[tuple[str, str]]:
+    users, groups = (
+        {row[0]: row[2] for line in tree[path].read().decode().splitlines() if len(row := line.split(":")) > 2}
+        for path in ("etc/passwd", "etc/group")
+    )
+    if name in users or str(account.uid) in users.values():
+        cause = f"the image already has a user named {name} or with the uid {account.uid}"
+        raise InputError(cause, hint="choose another name or uid", origin=name.origin)
+    yield "etc/passwd", f"{name}:x:{account.uid}:{gid}::{account.home}:/bin/bash"
+    # With `*` there is no password, yet sshd doesn't take the account for locked.
+    yield "etc/shadow", f"{name}:*:{EPOCH // 86400}:0:99999:7:::"
+    if str(gid) not in groups.values():
+        yield "etc/group", f"{name}:x:{gid}:"
+        yield "etc/gshadow", f"{name}:*::"

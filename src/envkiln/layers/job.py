@@ -1,0 +1,105 @@
+"""What a maker has at hand while it turns one recipe into files."""
+
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from envkiln.archives.entry import EPOCH, Tree
+from envkiln.archives.folder import read_changes
+from envkiln.archives.spool import Spool
+from envkiln.archives.trees import stacked
+from envkiln.errors import EnvkilnError, Origin, shown
+from envkiln.layers.kiln import Kiln
+from envkiln.plan.environment import SYSTEM_PATH
+from envkiln.plan.recipes import Recipe
+from envkiln.sandbox.bubblewrap import SUPPLIED, Mount, Sandbox, bubblewrap
+from envkiln.sandbox.roots import Root
+from envkiln.secrets import redacted
+
+BUILD_ENV = {
+    "PATH": SYSTEM_PATH,
+    "HOME": "/tmp",
+    "LC_ALL": "C.UTF-8",
+    "TZ": "UTC",
+    "SOURCE_DATE_EPOCH": str(EPOCH),
+    "PYTHONHASHSEED": "0",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PERL_HASH_SEED": "0",
+    "DEBIAN_FRONTEND": "noninteractive",
+}
+_LOG_LINES_SHOWN = 25
+
+
+@dataclass
+class Made:
+    """A layer's files, by the package that brings them. Of two with one path, the later wins."""
+
+    parts: Mapping[str, Tree]
+    env: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def tree(self) -> Tree:
+        return next(iter(self.parts.values())) if len(self.parts) == 1 else stacked(self.parts.values())
+
+
+class CommandFailed(EnvkilnError):
+    def __init__(self, what: str, status: int, log: Path, hint: str, origin: Origin | None) -> None:
+        self.status = status
+        self.log = log.read_text(errors="replace")
+        tail = "".join(f"\n  {line}" for line in self.log.splitlines()[-_LOG_LINES_SHOWN:])
+        cause = f"{what} failed with status {status}:{tail}"
+        super().__init__(cause, hint=f"{hint}; the whole log is {shown(log)}", origin=origin)
+
+
+@dataclass
+class Job:
+    recipe: Recipe
+    kiln: Kiln
+    scratch: Path
+    spool: Spool
+
+    @cached_property
+    def tmp(self) -> Path:
+        """The folder that commands see as /tmp."""
+        return self.folder(0o1777)
+
+    def folder(self, mode: int = 0o755) -> Path:
+        (path := Path(tempfile.mkdtemp(dir=self.scratch))).chmod(mode)
+        return path
+
+    def sandbox(self, root: Path, env: Mapping[str, str] | None = None) -> Sandbox:
+        program, mounts = bubblewrap(self.kiln.cache), [Mount(self.tmp, "/tmp")]
+        return Sandbox(program, root, BUILD_ENV | dict(env or {}), mounts, building=True)
+
+    def run(self, sandbox: Sandbox, command: Sequence[str], *, what: str, hint: str, at: object = None) -> None:
+        with tempfile.TemporaryFile(dir=self.scratch) as output:
+            status = sandbox.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, stop=self.kiln.stop)
+            if status:
+                output.seek(0)
+                (log := self.kiln.cache.entry("logs", f"{self.recipe.key[:16]}.log")).parent.mkdir(exist_ok=True)
+                log.write_text(redacted(output.read().decode(errors="replace")))
+                raise CommandFailed(what, status, log, hint, getattr(at, "origin", None))
+
+    def changes(
+        self, sandbox: Sandbox, below: Tree, command: Sequence[str], *, what: str, hint: str, at: object = None
+    ) -> Tree:
+        """What a command changes in a root. Things that were there keep their owners."""
+        written = self.folder()
+        self.run(replace(sandbox, changes=written), command, what=what, hint=hint, at=at)
+        return {
+            path: replace(entry, uid=old.uid, gid=old.gid) if (old := below.get(path)) else entry
+            for path, entry in read_changes(written).items()
+            if path not in SUPPLIED
+        }
+
+    def supply(self, source: Path, name: str) -> str:
+        """Copy a file into /tmp, and return its path there."""
+        shutil.copyfile(source, self.tmp / name)
+        return f"/tmp/{name}"
+
+    def root(self, recipes: Sequence[Recipe]) -> Root:
+        return self.kiln.root(recipes)

@@ -1,0 +1,139 @@
+"""Runs what can't be compiled: conda's link and activation scripts, ldconfig, and `run` steps."""
+
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from envkiln.archives.entry import Tree, file, parents
+from envkiln.archives.folder import write_folder
+from envkiln.facts import facts
+from envkiln.layers.job import Job, Made
+from envkiln.layers.store import Layer
+from envkiln.lock.model import CondaPackage
+from envkiln.plan.recipes import CONDA_PREFIX, Packages, Recipe, Stack, State, Step
+from envkiln.sandbox.bubblewrap import Mount, Sandbox
+
+_PREFIX = CONDA_PREFIX[1:]
+_SCRIPT = re.compile(
+    rf"{_PREFIX}/(bin/\.[^/]+-post-link\.sh|etc/conda/(activate\.d/[^/]+\.sh|env_vars\.d/[^/]+\.json))"
+)
+_LEFTOVERS = re.compile(rf"{_PREFIX}/\.messages\.txt|var/cache/ldconfig/aux-cache|(.*/)?var/cache/fontconfig/.+")
+_NOT_ACTIVATION = re.compile(r"_|SHLVL|PWD|OLDPWD|.*CONDA.*BACKUP.*|.*BACKUP.*CONDA.*|_CONDA_.*|BASH_FUNC_.*")
+_ACTIVATE = Path(__file__).parent / "scripts" / "activate.sh"
+
+
+def scripts_in(tree: Tree) -> dict[str, str]:
+    found = ((path, entry) for path, entry in tree.items() if entry.kind == "file" and _SCRIPT.fullmatch(path))
+    return {path: entry.read().decode(errors="surrogateescape") for path, entry in found}
+
+
+def make_state(recipe: State, job: Job) -> Made:
+    layers = {each: job.kiln.layer(each) for each in recipe.below}
+    scripts = {name: found for layer in layers.values() for name, found in layer.notes.scripts.items()}
+    sandbox, below = _sandbox_for_scripts(recipe, scripts, job) if scripts else (None, {})
+    tree, env = _loader_cache(layers, job), {}
+    if sandbox:
+        if linked := _with_link_scripts(recipe.below, scripts):
+            command = ["bash", "-ec", _LINK, "bash", *(word for each in linked for word in _identity(each))]
+            hint = "if the script needs the network, take the package from elsewhere"
+            written = job.changes(sandbox, below, command, what="a conda package's link script", hint=hint)
+            tree |= _without_leftovers(written, below)
+        env = _activation(sandbox, scripts, job)
+    return Made({recipe.label: tree}, env)
+
+
+def make_step(recipe: Step, job: Job) -> Made:
+    root = job.root(recipe.below)
+    activated = {name: value for each in recipe.below for name, value in job.kiln.layer(each).notes.env.items()}
+    sandbox = replace(
+        job.sandbox(root.path, activated | dict(recipe.env)), workdir=recipe.workdir, network=recipe.network
+    )
+    hint = "mend the step" if recipe.network else "a step has no network unless it says `network: true`"
+    command = ["bash", "-euo", "pipefail", "-c", recipe.script]
+    written = job.changes(sandbox, root.tree, command, what=recipe.label, hint=hint, at=recipe.script)
+    return Made({recipe.label: _without_leftovers(written, root.tree)})
+
+
+_LINK = """
+while [ $# -gt 0 ]; do
+  PREFIX=$CONDA_PREFIX PKG_NAME=$1 PKG_VERSION=$2 PKG_BUILDNUM=$3 bash "$CONDA_PREFIX/bin/.$1-post-link.sh"
+  shift 3
+done
+"""
+
+
+def _identity(package: CondaPackage) -> tuple[str, str, str]:
+    return package.name, package.version, str(package.build_number)
+
+
+def _sandbox_for_scripts(recipe: State, scripts: dict[str, dict[str, str]], job: Job) -> tuple[Sandbox, Tree]:
+    """Unpacking a whole image takes as long as building it, so scripts that need no files get none."""
+    if not scripts.keys() <= set(facts("conda-scripts")["self_contained"]):
+        root = job.root(recipe.below)
+        return job.sandbox(root.path, recipe.env), root.tree
+    texts = {path: text for found in scripts.values() for path, text in found.items()}
+    tree = {
+        path.removeprefix(f"{_PREFIX}/"): file(text.encode(errors="surrogateescape")) for path, text in texts.items()
+    }
+    write_folder(prefix := job.scratch / "prefix", tree)
+    sandbox = job.sandbox((root := job.root(recipe.system)).path, recipe.env)
+    return replace(sandbox, mounts=[*sandbox.mounts, Mount(prefix, CONDA_PREFIX)]), root.tree
+
+
+def _with_link_scripts(stack: Stack, scripts: dict[str, dict[str, str]]) -> list[CondaPackage]:
+    """Dependencies first."""
+    packages = {
+        package.name: package
+        for recipe in stack
+        if isinstance(recipe, Packages)
+        for package in recipe.packages
+        if isinstance(package, CondaPackage)
+    }
+    ordered: list[CondaPackage] = []
+
+    def visit(name: str) -> None:
+        if package := packages.pop(name, None):
+            for needed in package.needs:
+                visit(needed)
+            ordered.append(package)
+
+    for name in sorted(packages):
+        visit(name)
+    return [each for each in ordered if f"{_PREFIX}/bin/.{each.name}-post-link.sh" in scripts.get(each.name, {})]
+
+
+def _activation(sandbox: Sandbox, scripts: dict[str, dict[str, str]], job: Job) -> dict[str, str]:
+    command = ["bash", job.supply(_ACTIVATE, "activate.sh")]
+    job.run(sandbox, command, what="conda's activation", hint="leave out the package whose script it is")
+    before, after = (
+        dict(line.split("=", 1) for line in (job.tmp / name).read_text().split("\0") if line)
+        for name in ("before", "after")
+    )
+    texts = sorted((path, text) for found in scripts.values() for path, text in found.items())
+    declared = {
+        name: str(value) for path, text in texts if path.endswith(".json") for name, value in json.loads(text).items()
+    }
+    changed = {name: value for name, value in after.items() if before.get(name) != value}
+    return declared | {name: value for name, value in changed.items() if not _NOT_ACTIVATION.fullmatch(name)}
+
+
+def _loader_cache(layers: dict[Recipe, Layer], job: Job) -> Tree:
+    if not any(layer.notes.has_libraries for layer in layers.values()):
+        return {}
+    root = job.root([recipe for recipe in layers if not isinstance(recipe, Packages)])
+    hint = "check the libraries that `files` and `sources` add"
+    written = job.changes(job.sandbox(root.path), root.tree, ["ldconfig"], what="ldconfig", hint=hint)
+    return _without_leftovers(written, root.tree)
+
+
+def _without_leftovers(written: Tree, below: Tree) -> Tree:
+    """Nor the folders that were only passed through, or mounted on."""
+    kept = {
+        path: entry
+        for path, entry in written.items()
+        if not _LEFTOVERS.fullmatch(path)
+        and path != _PREFIX
+        and not (entry.kind == "folder" and below.get(path) == entry)
+    }
+    return {parent: written[parent] for path in kept for parent in parents(path)} | kept

@@ -1,0 +1,1 @@
+"""Cells → locks: every input of an image, by its hash."""

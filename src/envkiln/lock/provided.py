@@ -1,0 +1,71 @@
+"""Learns which Python distributions conda packages install. Their names don't tell: pytorch is torch."""
+
+import asyncio
+import json
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from email.parser import BytesHeaderParser
+from typing import NamedTuple
+
+import rattler
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from envkiln.archives.conda import open_conda
+from envkiln.archives.spool import Spool
+from envkiln.fetch.inputs import Fetcher
+from envkiln.lock.conda import client
+from envkiln.lock.model import CondaPackage
+
+_METADATA = re.compile(
+    r"(?:lib/python[^/]*/)?site-packages/(?P<name>[^/-]+)(?:-(?P<version>[^/-]+))?[^/]*"
+    r"\.(?:dist-info/METADATA|egg-info(?:/PKG-INFO)?)"
+)
+_TOO_LARGE_TO_FETCH = 16_000_000
+
+
+class Provided(NamedTuple):
+    name: str
+    version: str
+    by: str
+    extras: list[str]
+    """Its `Requires-Dist` lines that belong to an extra, which conda knows nothing of."""
+
+
+def provided_by(packages: Sequence[CondaPackage], fetcher: Fetcher) -> dict[str, Provided]:
+    def cached(package: CondaPackage) -> list[Provided]:
+        note = fetcher.cache.ensure(
+            "notes", f"provides-{package.sha256}", lambda to: to.write_text(json.dumps([*_read(package, fetcher)]))
+        )
+        return [Provided(*each) for each in json.loads(note.read_text())]
+
+    with ThreadPoolExecutor(4) as pool:
+        found = pool.map(cached, [package for package in packages if package.is_for_python])
+        return {each.name: each for distributions in found for each in distributions}
+
+
+def _read(package: CondaPackage, fetcher: Fetcher) -> Iterator[Provided]:
+    for path, metadata in _metadata_files(package, fetcher):
+        named, headers = _METADATA.fullmatch(path), BytesHeaderParser().parsebytes(metadata)
+        assert named
+        try:
+            version = Version(headers["Version"] or named["version"] or package.version)
+        except InvalidVersion:
+            continue
+        # Frameworks built from a tag often call themselves 1.11.0a0+git…, which sorts before the release.
+        release = version.base_version if version.base_version == package.version else str(version)
+        extras = [str(line) for line in headers.get_all("Requires-Dist", []) if re.search(r"\bextra\s*==", line)]
+        yield Provided(canonicalize_name(headers["Name"] or named["name"]), release, package.name, extras)
+
+
+def _metadata_files(package: CondaPackage, fetcher: Fetcher) -> Iterator[tuple[str, bytes]]:
+    """Of a large package only the list of files is fetched, and so the contents are empty."""
+    if package.size >= _TOO_LARGE_TO_FETCH:
+        listing = asyncio.run(rattler.PathsJson.from_remote_url(client(), fetcher.conda_url(package)))
+        paths = [str(entry.relative_path) for entry in listing.paths] if listing else []
+        yield from ((path, b"") for path in paths if _METADATA.fullmatch(path))
+        return
+    with fetcher.cache.scratch() as scratch, Spool(scratch) as spool, fetcher.opening(package) as archive:
+        members = open_conda(archive, package.file, spool, threads=1)
+        yield from ((path, each.read()) for path, each in members.items() if _METADATA.fullmatch(path))

@@ -1,0 +1,145 @@
+"""Resolves Python requirements with uv, for the cell's Python and around what conda provides."""
+
+import re
+import sys
+import tomllib
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import uv
+from packaging import tags
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.version import Version
+
+from envkiln.cache.store import Cache
+from envkiln.errors import EnvkilnError
+from envkiln.fetch import mirrors
+from envkiln.fetch.simple_index import files_of
+from envkiln.lock.conda import Unsolvable
+from envkiln.lock.model import PyPIPackage
+from envkiln.lock.provided import Provided
+from envkiln.platforms import Platform
+from envkiln.process import ProgramError, output_of
+
+_PIN = re.compile(r"^([\w.-]+)(?:==(\S+)| @ \S+)(?:.*?# via (.*))?", re.MULTILINE)
+_NEWEST_GLIBC_UV_KNOWS = 40
+_LEGACY_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+
+
+@dataclass(frozen=True)
+class PyPISolver:
+    cache: Cache
+    indexes: Sequence[str]
+    platform: Platform
+    glibc: str
+    python: str
+    provided: Mapping[str, Provided] = field(default_factory=dict, repr=False)
+    preferred: Sequence[PyPIPackage] = field(default=(), repr=False)
+    wheels_only: bool = False
+
+    def newest_sdist(self, text: str) -> PyPIPackage | None:
+        requirement = Requirement(text)
+        for index in mirrors.index_urls(self.indexes):
+            files = files_of(requirement.name, index)
+            sdists = {each.version: each for each in files if each.package_type == "sdist" and not each.is_yanked}
+            if version := max(requirement.specifier.filter(filter(None, sdists)), key=Version, default=None):
+                file = sdists[version]
+                return _package(requirement.name, version, file.filename, file.digests, file.size)
+        return None
+
+    def solve(self, requirements: Iterable[str], constraints: Iterable[str] = ()) -> tuple[PyPIPackage, ...]:
+        """The packages to install, which are never among `provided`."""
+        with self.cache.scratch() as folder:
+            stand_ins = [f"{name} @ {_stand_in(each, folder).as_uri()}" for name, each in self.provided.items()]
+            (folder / "constraints.txt").write_text("\n".join([*constraints, *stand_ins]))
+            # uv keeps the versions that it finds in its output file.
+            (folder / "pins.txt").write_text("".join(f"{each.name}=={each.version}\n" for each in self.preferred))
+            options = ("--constraints=constraints.txt", "--output-file=pins.txt", "--annotation-style=line")
+            pins = _PIN.findall(self._compile(folder, requirements, *options))
+            kept = {(each.name, each.version): each for each in self.preferred}
+            chosen = [(name, version) for name, version, _ in pins if name not in self.provided]
+            new = self._files(folder, ["==".join(pin) for pin in chosen if pin not in kept])
+        packages = [kept.get(pin) or self._best_file(new[pin[0]]) for pin in chosen]
+        dependents = {name: via.split(", ") for name, _, via in pins}
+        return tuple(
+            each.model_copy(update={"needs": tuple(name for name in dependents if each.name in dependents[name])})
+            for each in packages
+        )
+
+    def _files(self, folder: Path, pins: Sequence[str]) -> dict[str, Any]:
+        listing = tomllib.loads(self._compile(folder, pins, "--no-deps", "--format=pylock.toml")) if pins else {}
+        return {package["name"]: package for package in listing.get("packages", [])}
+
+    def _compile(self, folder: Path, requirements: Iterable[str], *options: str) -> str:
+        (folder / "wanted.txt").write_text("\n".join(requirements))
+        *extra, default = mirrors.index_urls(self.indexes)
+        glibc = min(int(self.glibc.partition(".")[2]), _NEWEST_GLIBC_UV_KNOWS)
+        command = [
+            *(uv.find_uv_bin(), "pip", "compile", "wanted.txt", "--no-config", "--no-header", "--system-certs"),
+            *("--no-python-downloads", "--color=never", f"--cache-dir={self.cache.entry('indexes', 'uv')}"),
+            f"--python={sys.executable}",
+            f"--python-version={self.python}",
+            f"--python-platform={self.platform.machine}-manylinux_2_{glibc}",
+            *["--only-binary=:all:"] * self.wheels_only,
+            *options,
+        ]
+        # In the environment, credentials stay out of the process list.
+        indexes = {"UV_DEFAULT_INDEX": default} | ({"UV_INDEX": " ".join(extra)} if extra else {})
+        try:
+            return output_of(command, cwd=folder, env=indexes, hint="check `indexes`, and the network")
+        except ProgramError as error:
+            if "No solution found" in error.output:
+                raise Unsolvable(error.output[error.output.index("No solution found") :]) from None
+            raise
+
+    def _best_file(self, package: Mapping[str, Any]) -> PyPIPackage:
+        ranks = {tag: rank for rank, tag in enumerate(self._supported_tags())}
+        ranked = [
+            (ranks[tag], _file_name(wheel), wheel)
+            for wheel in package.get("wheels", [])
+            for tag in parse_wheel_filename(_file_name(wheel))[3]
+            if tag in ranks
+        ]
+        file = min(ranked, key=lambda each: each[:2])[2] if ranked else package.get("sdist")
+        if not file:
+            raise Unsolvable(f"{package['name']} {package['version']} has no file for {self.platform}")
+        return _package(package["name"], package["version"], _file_name(file), file.get("hashes", {}), file.get("size"))
+
+    def _supported_tags(self) -> list[tags.Tag]:
+        """Best first."""
+        version = tuple(map(int, self.python.split(".")[:2]))
+        platforms = [
+            f"{name}_{self.platform.machine}"
+            for minor in range(int(self.glibc.partition(".")[2]), 4, -1)
+            for name in filter(None, (f"manylinux_2_{minor}", _LEGACY_MANYLINUX.get(minor)))
+        ] + [f"linux_{self.platform.machine}"]
+        interpreter = f"cp{version[0]}{version[1]}"
+        abi = interpreter + ("m" if version < (3, 8) else "")
+        return [*tags.cpython_tags(version, [abi], platforms), *tags.compatible_tags(version, interpreter, platforms)]
+
+
+def _package(name: str, version: str, file: str, hashes: Mapping[str, str], size: int | None) -> PyPIPackage:
+    if "sha256" not in hashes:
+        raise EnvkilnError(f"the index gives no SHA-256 for {file}", hint="use one that lists hashes (PEP 503)")
+    return PyPIPackage(name=canonicalize_name(name), version=version, file=file, sha256=hashes["sha256"], size=size)
+
+
+def _file_name(file: Mapping[str, Any]) -> str:
+    return unquote(urlsplit(file.get("url") or file["path"]).path.rpartition("/")[2])
+
+
+def _stand_in(provided: Provided, folder: Path) -> Path:
+    """A wheel of metadata alone. As a constraint it makes uv accept this version and follow only its extras."""
+    stem = f"{provided.name.replace('-', '_')}-{provided.version}"
+    extras = sorted(set(re.findall(r"""extra\s*==\s*["']([^"']+)""", "\n".join(provided.extras))))
+    lines = ["Metadata-Version: 2.1", f"Name: {provided.name}", f"Version: {provided.version}"]
+    lines += [f"Provides-Extra: {extra}" for extra in extras] + [f"Requires-Dist: {line}" for line in provided.extras]
+    path = folder / f"{stem}-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as wheel:
+        wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join(lines) + "\n")
+    return path

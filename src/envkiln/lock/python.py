@@ -1,0 +1,132 @@
+"""Makes conda and pip agree on one Python environment."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion
+
+from envkiln.errors import InputError
+from envkiln.facts import facts
+from envkiln.fetch.inputs import Fetcher
+from envkiln.lock import cuda_wheels
+from envkiln.lock.conda import CondaSolver, Unsolvable
+from envkiln.lock.conda_request import Want, solve_conda
+from envkiln.lock.model import CondaPackage, PyPIPackage
+from envkiln.lock.provided import Provided, provided_by
+from envkiln.lock.pypi import PyPISolver
+from envkiln.spec.cell import Cell
+from envkiln.spec.document import Text
+
+
+@dataclass(frozen=True)
+class Environment:
+    conda: tuple[CondaPackage, ...]
+    provided: Mapping[str, Provided]
+    pypi: tuple[PyPIPackage, ...]
+
+
+def solve_environment(cell: Cell, conda: CondaSolver, pypi: PyPISolver, fetcher: Fetcher) -> Environment:
+    """conda goes first and pip fills in. When either reveals a limit for the other, both go again."""
+    wanted = [*_framework_requirements(cell), *cell.spec.pip.wanted, *cell.spec.pip_dependencies_of]
+    limits: list[Want] = []
+
+    def learn(found: Iterator[Want]) -> bool:
+        new = [limit for limit in dict.fromkeys(found) if limit not in limits]
+        limits.extend(new)
+        return bool(new)
+
+    while True:
+        packages = solve_conda(cell, conda, limits)
+        if learn(traps_of(packages)):
+            continue
+        provided = provided_by(packages, fetcher) if wanted else {}
+        pip_limits = [*wanted, *cell.spec.pip.constraints]
+        python = next(package.version for package in packages if package.name == "python")
+        if learn(_unmet(cell, python, pip_limits, provided)):
+            continue
+        traps = [spec for limit in limits if limit.at is None for spec in limit.constraints]
+        try:
+            wheels = _solve_pypi(cell, replace(pypi, python=python, provided=provided), wanted, traps)
+        except Unsolvable as error:
+            raise _explained(cell, str(error), wanted, provided) from None
+        if not learn(traps_of(wheels)):
+            cuda_wheels.verify(cell, wheels)
+            return Environment(packages, provided, wheels)
+
+
+def requirement_name(requirement: str) -> str:
+    return canonicalize_name(Requirement(requirement).name)
+
+
+def _framework_requirements(cell: Cell) -> Iterator[Text]:
+    for name, version in cell.frameworks.items():
+        if name in cell.spec.from_pypi:
+            project = facts("frameworks")[name]["pypi"]["cuda" if cell.cuda else "cpu"]
+            major = (cell.cuda or "").partition(".")[0]
+            yield Text(f"{project.format(major=major)}=={version}.*", version.origin)
+
+
+def _solve_pypi(cell: Cell, solver: PyPISolver, wanted: Sequence[Text], traps: list[str]) -> tuple[PyPIPackage, ...]:
+    if not wanted:
+        return ()
+    solved = solver.solve(wanted, [*cell.spec.pip.constraints, *traps, *cuda_wheels.constraints(cell)])
+    by_name = {package.name: package for package in solved}
+    for requirement, allowed in cell.spec.pip.hashes.items():
+        if (package := by_name.get(requirement_name(requirement))) and package.sha256 not in allowed:
+            hint = f"add --hash=sha256:{package.sha256} if you trust it"
+            raise cell.error(f"needs {package.file}, which no --hash allows", hint=hint, at=requirement)
+    # What a source builds is not also taken from the index.
+    left_out = {*map(requirement_name, cell.spec.pip_dependencies_of), *cell.spec.sources}
+    return tuple(package for package in solved if package.name not in left_out)
+
+
+def traps_of(packages: Sequence[CondaPackage | PyPIPackage]) -> Iterator[Want]:
+    versions = {package.name: package.version for package in packages}
+    for trap in facts("traps"):
+        for trigger in map(Requirement, trap["when"]):
+            if trigger.name in versions and _allows(trigger, versions[trigger.name]):
+                label = f"{', '.join(trap['needs'])} ({trigger.name} {versions[trigger.name]}: {trap['why']})"
+                yield Want(label, (), None, tuple(trap["needs"]))
+
+
+def _unmet(cell: Cell, python: str, lines: Sequence[Text], provided: Mapping[str, Provided]) -> Iterator[Want]:
+    """pip's own limits on what conda provides, which only conda can meet."""
+    target = {
+        "python_version": cell.python_series,
+        "python_full_version": python,
+        "platform_machine": cell.platform.machine,
+        "sys_platform": "linux",
+        "platform_system": "Linux",
+    }
+    for line in lines:
+        requirement = Requirement(line)
+        found = provided.get(canonicalize_name(requirement.name))
+        applies = not requirement.marker or requirement.marker.evaluate(target)
+        if found and applies and not _allows(requirement, found.version):
+            versions = re.sub(r"\+[\w.]+", "", str(requirement.specifier))
+            yield Want(f"{line} from conda, which provides it", (), line, (f"{found.by} {versions}",))
+
+
+def _allows(requirement: Requirement, version: str) -> bool:
+    try:
+        return requirement.specifier.contains(version, prereleases=True)
+    except InvalidVersion:
+        return False
+
+
+def _explained(cell: Cell, account: str, wanted: Sequence[Text], provided: Mapping[str, Provided]) -> InputError:
+    reason = " ".join(re.sub(r"^.*?(?=Because)|[╰─▶│]", "", account, flags=re.DOTALL, count=1).split())
+    required = reason.rpartition("you require")[2]
+    named = [line for line in wanted if re.search(rf"\b{re.escape(requirement_name(line))}\b", required)]
+    culprit = named[0] if named else None
+    held = [each for name, each in provided.items() if f"only {name}==" in reason]
+    if held:
+        hint = f"conda provides {held[0].name} {held[0].version}; ask for one that fits: `conda: [{held[0].by}=…]`"
+    elif "cuda-runtime" in reason or "cuda-toolkit" in reason:
+        hint = f"its wheels are for another CUDA than {cell.cuda}; set `cuda` to the version named above"
+    else:
+        hint = "check the name, loosen the version, or choose a Python that it supports"
+    return cell.error(f"can't get {culprit or 'its pip requirements'} from PyPI: {reason}", hint=hint, at=culprit)

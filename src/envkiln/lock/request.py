@@ -1,0 +1,73 @@
+"""The part of a cell's spec that decides its lock."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from envkiln.errors import InputError, Origin, suggest
+from envkiln.fetch.mirrors import channel_name
+from envkiln.hashing import file_sha256, fingerprint
+from envkiln.lock.model import CondaPackage, Lock, PyPIPackage
+from envkiln.secrets import redacted
+from envkiln.spec.cell import Cell
+from envkiln.spec.source import Source
+
+P = TypeVar("P", CondaPackage, PyPIPackage)
+
+
+@dataclass(frozen=True)
+class Update:
+    """Which pins a new lock may not carry over from the old one."""
+
+    everything: bool = False
+    packages: frozenset[str] = frozenset()
+
+    def concerns(self, lock: Lock) -> bool:
+        return self.everything or (bool(self.packages) and not self.packages.isdisjoint(lock.names))
+
+    def require_known(self, locks: Iterable[Lock | None], origin: Origin) -> None:
+        known = {name for lock in locks if lock and self.packages for name in lock.names}
+        for name in sorted(self.packages - known) if known else ():
+            hint = suggest(name, known, listing=False)
+            raise InputError(f"no lock of the chosen cells has a package '{name}'", hint=hint, origin=origin)
+
+    def __contains__(self, name: str) -> bool:
+        return self.everything or name in self.packages
+
+    def keeping(self, pins: Iterable[P]) -> list[P]:
+        return [pin for pin in pins if pin.name not in self]
+
+
+def request_hash(cell: Cell) -> str:
+    """Order and repeats don't count, nor do variables, labels, files and the like."""
+    spec = cell.spec
+    request = {
+        "axes": {axis: value for axis, value in cell.axes.items() if value != "none"},
+        "os": spec.os,
+        "apt": sorted({*spec.feature_apt, *spec.apt}),
+        "conda": sorted(spec.conda),
+        "channels": [channel_name(channel) for channel in spec.channels],
+        "conda_cli": spec.conda_cli,
+        "pip": sorted(set(spec.pip.wanted)),
+        "pip_constraints": sorted(set(spec.pip.constraints)),
+        "pip_hashes": spec.pip.hashes,
+        "pip_dependencies_of": sorted(spec.pip_dependencies_of),
+        "indexes": [redacted(index) for index in spec.indexes],
+        "from_pypi": sorted(spec.from_pypi),
+        "sources": {name: _source_request(source) for name, source in spec.sources.items()},
+    }
+    # Leaving empty keys out lets the language grow without outdating every lock.
+    return fingerprint({key: value for key, value in request.items() if value})
+
+
+def code_request(source: Source) -> str:
+    return fingerprint(source.ref, source.sha256, source.sdist, source.debian)[:12]
+
+
+def patch_hashes(source: Source) -> tuple[str, ...]:
+    return tuple(file_sha256(patch.as_path()) for patch in source.patches)
+
+
+def _source_request(source: Source) -> object:
+    locked = {"ref", "sha256", "sdist", "debian", "builder", "toolchain", "against"}
+    return source.model_dump(mode="json", include=locked, exclude_defaults=True), patch_hashes(source)

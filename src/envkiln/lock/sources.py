@@ -1,0 +1,139 @@
+"""Pins the code of each source, and the tools that build it."""
+
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
+
+from envkiln.archives.entry import Tree
+from envkiln.archives.spool import Spool
+from envkiln.errors import suggest
+from envkiln.facts import facts
+from envkiln.fetch import git
+from envkiln.fetch.inputs import Fetcher
+from envkiln.lock.closure import Package, package_closure, packages_by_name
+from envkiln.lock.conda import CondaSolver, Unsolvable
+from envkiln.lock.debian import upstream_tarball
+from envkiln.lock.model import CondaPackage, Lock, LockedSource, PyPIPackage, Tarball
+from envkiln.lock.provided import Provided
+from envkiln.lock.pypi import PyPISolver
+from envkiln.lock.python import traps_of
+from envkiln.lock.request import Update, code_request, patch_hashes
+from envkiln.sources.code import archived_code, committed_code, local_code
+from envkiln.sources.order import build_order, image_packages_of, source_named
+from envkiln.spec.cell import Cell
+from envkiln.spec.source import Source, Toolchain
+
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx")
+_DEFAULT_BUILD_REQUIREMENTS = ["setuptools", "wheel"]
+_PACKAGING_TOOLS = ("setuptools", "wheel", "packaging")
+"""A build takes its own of these, though the image has them too."""
+
+
+@dataclass(frozen=True)
+class SourceLocker:
+    cell: Cell
+    packages: Lock
+    """The new lock, so far with the image's packages alone."""
+    old: Lock
+    update: Update
+    conda: CondaSolver
+    pypi: PyPISolver
+    fetcher: Fetcher
+
+    def lock_all(self, sdists: Sequence[PyPIPackage]) -> tuple[LockedSource, ...]:
+        """In the order of building."""
+        pinned = [LockedSource(name=sdist.name, sdist=sdist) for sdist in sdists]
+        pinned += (self._pin_code(name, self.cell.spec.sources[name]) for name in build_order(self.cell))
+        return tuple(self._with_tools(each, source_named(self.cell, each.name)) for each in pinned)
+
+    def _previous(self, name: str) -> LockedSource:
+        return next((each for each in self.old.sources if each.name == name), LockedSource(name=name))
+
+    def _pin_code(self, name: str, source: Source) -> LockedSource:
+        previous, asked = self._previous(name), code_request(source)
+        pin = LockedSource(name=name, asked=asked, patches=patch_hashes(source))
+        if asked == previous.asked and name not in self.update:
+            code = {key: getattr(previous, key) for key in ("commit", "tarball", "sdist", "debian")}
+        elif source.git and source.ref:
+            code = {"commit": git.resolve_ref(source.git, source.ref)}
+        elif source.url and source.sha256:
+            code = {"tarball": Tarball(file=urlsplit(source.url).path.rpartition("/")[2], sha256=source.sha256)}
+        elif source.sdist:
+            code = {"sdist": self._sdist(source)}
+        elif source.debian:
+            code = {"debian": upstream_tarball(self.cell, source.debian, self.fetcher.cache)}
+        else:
+            code = {}
+        return pin.model_copy(update=code)
+
+    def _sdist(self, source: Source) -> PyPIPackage:
+        assert source.sdist
+        if found := self.pypi.newest_sdist(source.sdist):
+            return found
+        hint = "check the name and the version, or take the code from `git` or `url`"
+        raise self.cell.error(f"finds no sdist of {source.sdist}", hint=hint, at=source.sdist)
+
+    def _with_tools(self, pin: LockedSource, source: Source) -> LockedSource:
+        toolchain, previous = source.toolchain or Toolchain(), self._previous(pin.name)
+        with self.fetcher.cache.scratch() as scratch, Spool(scratch) as spool:
+            code = self._code(pin, source, spool)
+            requirements = [*self._build_requirements(source, code), *toolchain.pip]
+        compiles = source.builder != "pip" or any(path.endswith(_COMPILED) for path in code)
+        apt = [*facts("builders")[source.builder] * compiles, *toolchain.apt, *["patch"] * bool(source.patches)]
+        try:
+            conda = self._conda_tools(toolchain.conda, previous)
+            pypi = self._python_tools(requirements, self._against(pin.name, source), previous)
+        except Unsolvable as error:
+            cause = f"can't get the tools that build {pin.name}: {error}"
+            hint = f"change `toolchain` under `sources: {pin.name}`, or take the package from conda-forge"
+            raise self.cell.error(cause, hint=hint, at=source.builder) from None
+        return pin.model_copy(update={"apt": tuple(sorted(set(apt))), "conda": conda, "pypi": pypi})
+
+    def _code(self, pin: LockedSource, source: Source, spool: Spool) -> Tree:
+        if pin.archive:
+            return archived_code(pin.archive, self.fetcher, spool)
+        if source.git and pin.commit:
+            return committed_code(source.git, pin.commit, self.fetcher, spool)
+        return local_code(source)
+
+    def _build_requirements(self, source: Source, code: Tree) -> list[str]:
+        if source.builder != "pip":
+            return []
+        try:
+            project = tomllib.loads(code["pyproject.toml"].read().decode("utf-8-sig"))
+            return list(project["build-system"]["requires"])
+        except KeyError:
+            return _DEFAULT_BUILD_REQUIREMENTS
+        except ValueError as error:
+            cause = f"can't read a source's pyproject.toml: {error}"
+            raise self.cell.error(cause, hint="mend it", at=source.builder) from None
+
+    def _against(self, name: str, source: Source) -> list[Package]:
+        known, names = packages_by_name(self.packages), image_packages_of(self.cell, source)
+        for each in names:
+            if not package_closure([each], self.packages):
+                hint = f"{suggest(each, [*known, *self.cell.spec.sources], listing=False)} It must be in the cell."
+                raise self.cell.error(f"builds {name} against '{each}', which it doesn't have", hint=hint, at=each)
+        return package_closure(names, self.packages)
+
+    def _conda_tools(self, specs: Sequence[str], previous: LockedSource) -> tuple[CondaPackage, ...]:
+        return replace(self.conda, preferred=self.update.keeping(previous.conda)).solve(specs) if specs else ()
+
+    def _python_tools(
+        self, requirements: Sequence[str], against: Sequence[Package], previous: LockedSource
+    ) -> tuple[PyPIPackage, ...]:
+        if not requirements:
+            return ()
+        conda = {package.name for package in against if isinstance(package, CondaPackage)}
+        seen = [each for each in self.packages.provided if each.by in conda] + [
+            package for package in against if isinstance(package, PyPIPackage)
+        ]
+        provided = {each.name: Provided(each.name, each.version, each.name, []) for each in seen}
+        solver = replace(
+            self.pypi,
+            provided={name: each for name, each in provided.items() if name not in _PACKAGING_TOOLS},
+            preferred=self.update.keeping(previous.pypi),
+            wheels_only=True,
+        )
+        return solver.solve(requirements, [spec for trap in traps_of(against) for spec in trap.constraints])

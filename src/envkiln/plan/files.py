@@ -1,0 +1,66 @@
+"""Plans the layer of a spec's `files`, `accounts` and working folder."""
+
+import hashlib
+import posixpath
+from dataclasses import replace
+
+from envkiln.archives.entry import FOLDER, BadArchive, Entry, Tree, file, link
+from envkiln.archives.folder import read_file, read_folder
+from envkiln.archives.trees import normalized, under
+from envkiln.errors import shown
+from envkiln.hashing import fingerprint
+from envkiln.plan.recipes import Files, Stack
+from envkiln.spec.cell import Cell
+from envkiln.spec.model import File
+
+_NEVER_COPIED = ("__pycache__", ".git")
+
+
+def plan_files(cell: Cell, system: Stack) -> Stack:
+    spec = cell.spec
+    tree: Tree = {}
+    for path, wanted in spec.files.items():
+        try:
+            entries = _entries(wanted)
+            if path.endswith("/") and wanted.source and entries[""].kind == "file":
+                entries = {wanted.source.as_path().name: entries[""]}
+            tree |= under(posixpath.normpath(path).strip("/"), entries)
+            normalized(tree)
+        except BadArchive as error:
+            raise cell.error(f"{error}", hint="rename it, or put it elsewhere", at=path) from None
+    folders = (posixpath.normpath(spec.workdir).strip("/"),) if spec.workdir else ()
+    if not (tree or spec.accounts or folders):
+        return ()
+    return (Files("files", tree, tree_hash(tree), spec.accounts, folders, system),)
+
+
+def is_never_copied(path: str) -> bool:
+    return path.rpartition("/")[2] in _NEVER_COPIED
+
+
+def tree_hash(tree: Tree) -> str:
+    def described(entry: Entry) -> object:
+        digest = hashlib.sha256()
+        for chunk in entry.chunks():
+            digest.update(chunk)
+        return entry.kind, entry.mode, entry.uid, entry.gid, entry.target, digest.hexdigest()
+
+    return fingerprint({path: described(entry) for path, entry in tree.items()})
+
+
+def _entries(wanted: File) -> Tree:
+    """With the empty path for the thing itself."""
+    if wanted.source and wanted.source.as_path().is_dir():
+        tree = {"": FOLDER} | read_folder(wanted.source.as_path(), skip=is_never_copied)
+    elif wanted.source and wanted.source.as_path().is_file():
+        tree = {"": read_file(wanted.source.as_path())}
+    elif wanted.source:
+        raise BadArchive(f"can't copy {shown(wanted.source.as_path())}, which is neither a file nor a folder")
+    elif wanted.text is not None:
+        tree = {"": file(wanted.text.encode())}
+    else:
+        tree = {"": link(str(wanted.link)) if wanted.link else FOLDER}
+    if wanted.mode:
+        tree[""] = replace(tree[""], mode=int(wanted.mode, 8))
+    uid, gid = map(int, (wanted.owner or "0:0").split(":"))
+    return {path: replace(entry, uid=uid, gid=gid) for path, entry in tree.items()}

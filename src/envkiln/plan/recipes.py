@@ -1,0 +1,151 @@
+"""What a layer is made from. A recipe's key is the hash of all that decides its bytes, and of no more."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from envkiln.archives.entry import Tree
+from envkiln.hashing import compared_fields, fingerprint
+from envkiln.lock.model import CondaPackage, Deb, Input, PyPIPackage
+from envkiln.spec.document import Text
+from envkiln.spec.model import Account
+
+POLICY = 1
+"""Raise it with any change to envkiln that gives a recipe other bytes."""
+
+CONDA_PREFIX = "/opt/conda"
+TOOLCHAIN_PREFIX = "/opt/toolchain"
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    label: str = field(compare=False)
+    ships: bool = field(default=True, compare=False, kw_only=True)
+    """False for tools, which only the sandbox sees and which are never compressed."""
+
+    @cached_property
+    def key(self) -> str:
+        return fingerprint(POLICY, type(self).__name__, compared_fields(self))
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        """The files to download."""
+        return ()
+
+
+Stack = tuple[Recipe, ...]
+"""Lowest first."""
+
+
+@dataclass(frozen=True, eq=False)
+class DebianFiles(Recipe):
+    """Packages unpacked but not installed: enough to run a program, and ready at once."""
+
+    debs: tuple[Deb, ...]
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return self.debs
+
+
+@dataclass(frozen=True, eq=False)
+class Debian(DebianFiles):
+    """Packages that dpkg installs on the layers `below`; with none below, a new system."""
+
+    below: Stack = ()
+
+
+@dataclass(frozen=True)
+class Python:
+    """The interpreter that packages are installed for."""
+
+    series: str
+    site_packages: str
+    compiler: CondaPackage | None
+    """The package that writes bytecode, if any is wanted."""
+    runtime: Stack = field(compare=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Packages(Recipe):
+    packages: tuple[CondaPackage | PyPIPackage, ...]
+    python: Python | None
+    """None if no package cares, so that cells with other Pythons share the layer."""
+    prefix: str = CONDA_PREFIX
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return self.packages
+
+
+@dataclass(frozen=True, eq=False)
+class Code(Recipe):
+    """A source's files with its patches applied."""
+
+    archive: Input | None
+    commit: str | None
+    content: str | None
+    """The hash of a local folder and of the patches."""
+    local: Tree | None = field(compare=False)
+    git: Text | None = field(compare=False)
+    patches: tuple[Text, ...] = field(compare=False)
+    patcher: Stack = field(compare=False)
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return (self.archive,) if self.archive else ()
+
+
+@dataclass(frozen=True, eq=False)
+class Built(Recipe):
+    """What a builder makes of some code."""
+
+    name: str
+    code: Code
+    builder: Text
+    args: tuple[str, ...]
+    script: str | None
+    env: Mapping[str, str]
+    prefix: str
+    python: Python | None
+    tools: Stack
+    """The system, the toolchains, and the sources that come before this one."""
+    against: tuple[CondaPackage | PyPIPackage, ...]
+    packages: Stack = field(compare=False)
+    """Holds `against`, in layers that the image has anyway where it can."""
+
+
+@dataclass(frozen=True, eq=False)
+class Merged(Recipe):
+    parts: tuple[Built, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Files(Recipe):
+    tree: Tree = field(compare=False)
+    content: str
+    """The hash of `tree`."""
+    accounts: Mapping[Text, Account] = field(default_factory=dict)
+    folders: tuple[str, ...] = ()
+    """Made only if missing."""
+    below: Stack = ()
+
+
+@dataclass(frozen=True, eq=False)
+class State(Recipe):
+    """What installers leave beside packages: the work of link scripts, the loader's cache, activation."""
+
+    system: Stack
+    below: Stack
+    env: Mapping[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Step(Recipe):
+    """What a `run` step changes."""
+
+    script: Text
+    env: Mapping[str, str]
+    workdir: str
+    network: bool
+    below: Stack

@@ -1,0 +1,68 @@
+"""Plans the top layer: what the image knows about itself. It is small, since every change touches it."""
+
+import json
+import shlex
+
+from envkiln.archives.entry import file
+from envkiln.facts import facts
+from envkiln.fetch.mirrors import channel_name
+from envkiln.lock.model import Lock
+from envkiln.lock.store import lock_text
+from envkiln.plan.environment import final_env
+from envkiln.plan.files import tree_hash
+from envkiln.plan.recipes import CONDA_PREFIX, Files
+from envkiln.secrets import redacted
+from envkiln.spec.cell import Cell
+
+RECORDS = "usr/share/envkiln"
+
+
+def plan_records(cell: Cell, lock: Lock) -> Files:
+    texts = {
+        f"{RECORDS}/spec.json": json.dumps(_spec(cell), indent=2) + "\n",
+        f"{RECORDS}/lock.json": lock_text(lock.model_copy(update={"date": None})),
+        # Debian's /etc/profile resets PATH for login shells.
+        "etc/profile.d/envkiln.sh": f"export PATH={shlex.quote(final_env(cell, {})['PATH'])}\n",
+    }
+    if lock.conda:
+        texts |= {f"{CONDA_PREFIX[1:]}/{path}": text for path, text in _conda_records(cell, lock).items()}
+    tree = {path: file(text.encode()) for path, text in texts.items()}
+    return Files("spec and lock", tree, tree_hash(tree))
+
+
+def _spec(cell: Cell) -> dict[str, object]:
+    """Without this host's paths and addresses."""
+    spec = cell.spec
+    portable = {"git", "ref", "url", "sdist", "debian", "builder", "args", "script", "env", "prefix", "against"}
+    sources = {
+        name: source.model_dump(include=portable, exclude_defaults=True) for name, source in spec.sources.items()
+    }
+    for source in sources.values():
+        for key in source.keys() & {"git", "url"}:
+            source[key] = redacted(source[key]).rstrip("/").rpartition("/")[2]
+    return {
+        "cell": cell.name,
+        **cell.axes,
+        "os": spec.os,
+        "features": spec.features,
+        "apt": sorted({*spec.feature_apt, *spec.apt}),
+        "conda": sorted(spec.conda),
+        "pip": sorted(set(spec.pip.wanted)),
+        "sources": dict(sorted(sources.items())),
+        "files": sorted(spec.files),
+        "run": [step.script for step in spec.run],
+    }
+
+
+def _conda_records(cell: Cell, lock: Lock) -> dict[str, str]:
+    """With these, `conda install` keeps what was asked for, and never swaps a CUDA build for a CPU one."""
+    held = {"cudatoolkit", "cuda-version", *(each["variant"] for each in facts("frameworks").values())}
+    pins = [f"{each.name} {each.version} {each.build}" for each in lock.conda if each.name in held]
+    needed = {name for package in lock.conda for name in package.needs}
+    asked_for = sorted({"python", *(package.name for package in lock.conda if package.name not in needed)})
+    channels = [channel_name(channel) for channel in cell.spec.channels if "://" not in channel]
+    return {
+        "conda-meta/history": f"==> 2020-01-01 00:00:00 <==\n# cmd: envkiln build\n# update specs: {asked_for}\n",
+        "conda-meta/pinned": "\n".join([f"python {cell.python_series}.*", *pins]) + "\n",
+        ".condarc": json.dumps({"channels": channels, "channel_priority": "strict", "auto_update_conda": False}) + "\n",
+    }

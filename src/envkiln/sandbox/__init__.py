@@ -1,0 +1,1 @@
+"""Runs commands inside a root file system, with no daemon and no privileges."""

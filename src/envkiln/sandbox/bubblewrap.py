@@ -1,0 +1,153 @@
+"""The one place that starts a command inside an image."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from envkiln.cache.store import Cache
+from envkiln.errors import EnvkilnError, Stopped
+from envkiln.platforms import host_platform
+from envkiln.process import ProgramError, output_of
+from envkiln.sandbox.seccomp import pretending_filter
+from envkiln.tools import tool
+
+HOST_NAME = "envkiln"
+SUPPLIED = ("etc/hosts", "etc/resolv.conf")
+"""Files that the sandbox mounts, as every runtime does, and that belong in no layer."""
+_HOSTS = f"127.0.0.1 localhost {HOST_NAME}\n::1 ip6-localhost\n".encode()
+
+
+class Mount(NamedTuple):
+    source: Path
+    target: str
+    kind: str = "bind"
+    """bind, ro-bind or dev-bind."""
+
+
+class Outcome(NamedTuple):
+    status: int
+    stdout: str = ""
+    stderr: str = ""
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """The same for every user and host: one uid, a fixed host name, only `env`, and no network."""
+
+    program: Path
+    root: Path
+    env: Mapping[str, str] = field(default_factory=dict)
+    mounts: Sequence[Mount] = ()
+    workdir: str = "/"
+    uid: int = 0
+    gid: int = 0
+    network: bool = False
+    changes: Path | None = None
+    """An empty folder that keeps what is written. Without it, that is lost at the end."""
+    writable: Sequence[str] | None = None
+    """The only folders that can be written to; by default all."""
+    building: bool = False
+    """Whether chown and sync only pretend, and the host's devices stay hidden."""
+
+    def run(
+        self,
+        command: Sequence[str],
+        *,
+        stdin: IO[bytes] | int | None = None,
+        stdout: IO[bytes] | None = None,
+        stderr: IO[bytes] | None = None,
+        stop: threading.Event | None = None,
+    ) -> int:
+        """Returns the exit status, as a shell would give it. Streams that are not given are ours."""
+        with ExitStack() as files:
+            hosts, seccomp = _readable(_HOSTS, files), _readable(pretending_filter(host_platform()), files)
+            options = [*self._isolation(), *self._file_system(hosts), *["--seccomp", str(seccomp)] * self.building]
+            with subprocess.Popen(
+                [self.program, *options, "--", *command],
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                pass_fds=(hosts, seccomp) if self.building else (hosts,),
+                env={},
+                umask=0o022,
+            ) as process:
+                files.callback(process.kill)
+                while process.returncode is None:
+                    if stop and stop.is_set():
+                        process.kill()
+                        raise Stopped
+                    with suppress(subprocess.TimeoutExpired):
+                        process.wait(0.5 if stop else None)
+        return process.returncode if process.returncode >= 0 else 128 - process.returncode
+
+    def capture(self, command: Sequence[str], stop: threading.Event | None = None) -> Outcome:
+        with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+            status = self.run(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, stop=stop)
+            stdout.seek(0)
+            stderr.seek(0)
+            return Outcome(status, *(stream.read().decode(errors="replace") for stream in (stdout, stderr)))
+
+    def _isolation(self) -> Iterator[str]:
+        yield from ("--unshare-all", "--unshare-user", "--die-with-parent", "--hostname", HOST_NAME)
+        yield from ("--uid", str(self.uid), "--gid", str(self.gid), "--cap-drop" if self.uid else "--cap-add", "ALL")
+        yield from ["--share-net"] * self.network + ["--new-session"] * self.building
+        for name, value in sorted(self.env.items()):
+            yield from ("--setenv", name, value)
+
+    def _file_system(self, hosts: int) -> Iterator[str]:
+        yield from ("--overlay-src", str(self.root))
+        if self.changes:
+            (work := self.changes.with_suffix(".work")).mkdir(exist_ok=True)
+            yield from ("--overlay", str(self.changes), str(work), "/")
+        else:
+            yield from ("--tmp-overlay", "/")
+        for folder in self.writable or ():
+            yield from ("--overlay-src", f"{self.root}{folder}", "--tmp-overlay", folder)
+        yield from ("--proc", "/proc", "--dev", "/dev")
+        if self.network:
+            yield from (word for path in SUPPLIED for word in ("--ro-bind-try", f"/{path}", f"/{path}"))
+        else:
+            yield from ("--perms", "0644", "--ro-bind-data", str(hosts), "/etc/hosts")
+        if not self.building:
+            yield from ("--ro-bind", "/sys", "/sys")
+        for mount in self.mounts:
+            yield from (f"--{mount.kind}", str(mount.source.absolute()), mount.target)
+        yield from ["--remount-ro", "/"] * (self.writable is not None)
+        yield from ("--chdir", self.workdir)
+
+
+def _readable(data: bytes, files: ExitStack) -> int:
+    reader, writer = os.pipe()
+    files.callback(os.close, reader)
+    os.write(writer, data)
+    os.close(writer)
+    return reader
+
+
+def bubblewrap(store: Cache) -> Path:
+    """The program, once it is known to work on this host."""
+    if sys.platform != "linux":
+        hint = "build on a Linux machine or in a Linux virtual machine"
+        raise EnvkilnError("building and running images needs Linux", hint=hint)
+    return _working(tool("bwrap", store))
+
+
+@cache
+def _working(program: Path) -> Path:
+    try:
+        output_of([program, "--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "--proc", "/proc", "true"])
+    except ProgramError as error:
+        hint = (
+            "allow user namespaces: on Ubuntu 24.04, `sysctl kernel.apparmor_restrict_unprivileged_userns=0`; "
+            "in Docker, `--security-opt` with seccomp=unconfined, apparmor=unconfined and systempaths=unconfined"
+        )
+        raise EnvkilnError(f"this host doesn't allow a sandbox ({error.output})", hint=hint) from None
+    return program

@@ -1,0 +1,84 @@
+"""Sets a sandbox up as a container runtime would for an image."""
+
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from envkiln.archives.entry import parents
+from envkiln.cache.store import Cache
+from envkiln.errors import InputError, suggest
+from envkiln.oci.image import Image
+from envkiln.progress import Reporter
+from envkiln.sandbox.bubblewrap import Mount, Sandbox, bubblewrap
+from envkiln.sandbox.roots import Root, root_of, unpack_blob
+
+_UNPACKED_AT_ONCE = 4
+_LARGEST_ID = 2**32 - 2
+
+
+def image_root(image: Image, cache: Cache, reporter: Reporter) -> Root:
+    is_new = any(not cache.find("unpacked", layer.diff_id.partition(":")[2]) for layer in image.layers)
+    with (reporter if is_new else Reporter()).task("unpack the image"), ThreadPoolExecutor(_UNPACKED_AT_ONCE) as pool:
+        return root_of(cache, list(pool.map(partial(unpack_blob, cache), image.layers)))
+
+
+def container(
+    image: Image, root: Root, cache: Cache, user: str | None = None, mounts: Sequence[Mount] = (), network: bool = False
+) -> Sandbox:
+    """On disk every file is the sandbox's one user's. So anyone but root gets a read-only root, with
+    just those folders writable that the image's owners and modes would let them write to."""
+    settings = image.config["config"]
+    uid, gid, home = _identity(root, user or settings.get("User") or "0")
+    return Sandbox(
+        program=bubblewrap(cache),
+        root=root.path,
+        env={"HOME": home} | image.env,
+        mounts=mounts,
+        workdir=settings.get("WorkingDir") or "/",
+        uid=uid,
+        gid=gid,
+        network=network,
+        writable=list(_writable_folders(root, uid, gid)) if uid else None,
+    )
+
+
+def parse_mount(text: str) -> Mount:
+    if not (parts := re.fullmatch(r"(.+):(/.*?)(?::(ro|rw))?", text, re.DOTALL)):
+        raise InputError(f"'{text}' is not a mount", hint="write SRC:/DST, or SRC:/DST:ro")
+    if not (source := Path(parts[1])).exists():
+        raise InputError(f"{source} does not exist, and so can't be mounted", hint="make it first")
+    return Mount(source, parts[2], "ro-bind" if parts[3] == "ro" else "bind")
+
+
+def _writable_folders(root: Root, uid: int, gid: int) -> Iterator[str]:
+    allowed = {
+        path
+        for path, folder in root.shared_folders.items()
+        if folder.mode & (0o200 if folder.uid == uid else 0o020 if folder.gid == gid else 0o002)
+    }
+    return (f"/{path}" for path in sorted(allowed) if allowed.isdisjoint(parents(path)))
+
+
+def _identity(root: Root, user: str) -> tuple[int, int, str]:
+    """By Docker's rules: an unknown uid is in group 0 and at home in /."""
+    name, _, group = user.partition(":")
+    accounts, groups = _database(root, "passwd"), _database(root, "group")
+    uid = _number(name, accounts, "user")
+    account = next((row for row in accounts if row[2] == str(uid) and len(row) > 5), None)
+    gid = _number(group, groups, "group") if group else int(account[3]) if account else 0
+    return uid, gid, account[5] if account else "/"
+
+
+def _database(root: Root, name: str) -> list[list[str]]:
+    path = root.path / "etc" / name
+    lines = path.read_text(errors="replace").splitlines() if path.is_file() and not path.is_symlink() else []
+    return [row for line in lines if len(row := line.split(":")) > 3]
+
+
+def _number(name: str, rows: list[list[str]], kind: str) -> int:
+    numbers = {row[0]: row[2] for row in reversed(rows)}
+    if (number := numbers.get(name, name)).isdecimal() and int(number) <= _LARGEST_ID:
+        return int(number)
+    raise InputError(f"the image has no {kind} '{name}'", hint=f"{suggest(name, numbers)}; or give UID:GID in digits")

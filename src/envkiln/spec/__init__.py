@@ -1,0 +1,1 @@
+"""Matrix and feature files → cells."""

@@ -1,0 +1,66 @@
+"""A cell: one point of the matrix on one platform."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from envkiln.errors import InputError, Origin
+from envkiln.platforms import Platform
+from envkiln.spec.document import Text
+from envkiln.spec.features import Features
+from envkiln.spec.merge import Spec, merge
+from envkiln.spec.model import ABSENT, FRAMEWORKS, Contents
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    environment: Text
+    python: Text
+    cuda: Text | None
+    frameworks: Mapping[str, Text]
+    platform: Platform
+    parts: tuple[Contents, ...] = field(repr=False)
+    """The defaults, the environment and the `include` entries that the cell is made of."""
+    features: Features = field(repr=False)
+
+    @cached_property
+    def name(self) -> str:
+        """The cell's repository and tag."""
+        frameworks = "".join(f"{name}{version}-" for name, version in self.frameworks.items())
+        return f"{self.environment}:{frameworks}py{self.python}-{f'cuda{self.cuda}' if self.cuda else 'cpu'}"
+
+    @cached_property
+    def spec(self) -> Spec:
+        return merge(self.parts, self.axes, self.features)
+
+    @property
+    def axes(self) -> dict[str, str]:
+        return {
+            "python": self.python,
+            "cuda": self.cuda or ABSENT,
+            **{name: self.frameworks.get(name, ABSENT) for name in FRAMEWORKS},
+            "platform": self.platform.name,
+        }
+
+    @property
+    def python_series(self) -> str:
+        """Such as 3.12."""
+        return ".".join(self.python.split(".")[:2])
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "cell": self.name,
+            "platform": self.platform.name,
+            "environment": self.environment,
+            "python": self.python,
+            "cuda": self.cuda,
+            "frameworks": self.frameworks,
+            "features": self.spec.features,
+            "reproducible": self.spec.is_reproducible,
+        }
+
+    def error(self, cause: str, *, hint: str, at: object = None) -> InputError:
+        """An error about this cell, at the value `at` if that was typed somewhere."""
+        origin: Origin = getattr(at, "origin", self.environment.origin)
+        return InputError(f"{self.name} {cause}", hint=hint, origin=origin)

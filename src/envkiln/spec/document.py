@@ -1,0 +1,149 @@
+"""Reads YAML into values that are the text that was typed, and that remember where."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from envkiln.errors import InputError, Origin, shown
+
+MAX_BYTES = 1_000_000
+MAX_VALUES = 1_000_000
+MAX_DEPTH = 40
+
+
+class Text(str):
+    """A scalar. `3.10` stays "3.10", and `no` stays "no"."""
+
+    origin: Origin
+
+    def __new__(cls, value: str, origin: Origin) -> Self:
+        text = super().__new__(cls, value)
+        text.origin = origin
+        return text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Text, (str(self), self.origin)
+
+    def as_path(self) -> Path:
+        """The text as a path, relative to the file that holds it."""
+        return Path(os.path.normpath(self.origin.file.parent / os.path.expanduser(self)))
+
+
+class Table(dict[Text, Any]):
+    origin: Origin
+
+
+def read_text(path: Path, named_at: Origin | None = None) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        hint = "paths are relative to the file that names them"
+        if not named_at:
+            hint = "name another file with -f, or start a project with `envkiln init`"
+        raise InputError(f"can't read {shown(path)}: {error.strerror}", hint=hint, origin=named_at) from None
+    if len(data) > MAX_BYTES:
+        raise InputError("the file is over 1 MB", hint="check that it is the right one", origin=Origin(path))
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        origin = Origin(path, data.count(b"\n", 0, error.start) + 1)
+        raise InputError("the file is not UTF-8 text", hint="save it as UTF-8", origin=origin) from None
+
+
+def read_document(path: Path) -> Table:
+    text = read_text(path)
+    try:
+        document = _Reader(path, yaml.parse(text, Loader=yaml.CBaseLoader)).document()
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        hint = "indent with spaces, and quote a value that holds ': ' or starts with a symbol"
+        raise InputError(f"not valid YAML: {error.problem}", hint=hint, origin=_origin(path, mark)) from None
+    except yaml.reader.ReaderError as error:
+        origin = Origin(path, text.encode().count(b"\n", 0, error.position) + 1)
+        raise InputError(f"not valid YAML: {error.reason}", hint="save it as UTF-8", origin=origin) from None
+    if not isinstance(document, Table):
+        hint = "`envkiln init` writes an example"
+        raise InputError("expected `key: value` lines", hint=hint, origin=Origin(path))
+    return document
+
+
+def _origin(path: Path, mark: Any) -> Origin:
+    return Origin(path, mark.line + 1, mark.column + 1)
+
+
+class _Reader:
+    """Builds values from parser events, so that limits hold before anything is expanded."""
+
+    def __init__(self, path: Path, events: Iterator[yaml.Event]) -> None:
+        self.path = path
+        self.events = events
+        self.anchors: dict[str, tuple[Any, int]] = {}
+        self.values = 0
+
+    def document(self) -> Any:
+        documents = []
+        for event in self.events:
+            if isinstance(event, yaml.NodeEvent) and (value := self.value(event, depth=0)) is not None:
+                documents.append(value)
+                if len(documents) > 1:
+                    raise self.error(event, "a second YAML document", "remove the `---` line above it")
+        return documents[0] if documents else None
+
+    def value(self, event: Any, depth: int) -> Any:
+        if depth > MAX_DEPTH:
+            raise self.error(event, "values are nested too deeply", "check the brackets")
+        if isinstance(event, yaml.AliasEvent):
+            return self.alias(event)
+        before = self.values
+        self.values += 1
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            is_null = not event.style and event.value in ("", "~", "null")
+            value = None if is_null else Text(event.value, _origin(self.path, event.start_mark))
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [item for each in self.children() if (item := self.value(each, depth + 1)) is not None]
+        else:
+            value = self.table(event, depth + 1)
+        if event.anchor:
+            self.anchors[event.anchor] = value, self.values - before
+        return value
+
+    def alias(self, event: yaml.AliasEvent) -> Any:
+        if event.anchor not in self.anchors:
+            raise self.error(event, f"unknown alias *{event.anchor}", "quote a value that starts with *")
+        value, size = self.anchors[event.anchor]
+        self.values += size
+        if self.values > MAX_VALUES:
+            raise self.error(event, "aliases expand to over a million values", "use fewer nested aliases")
+        return value
+
+    def table(self, start: yaml.Event, depth: int) -> Table:
+        table, merged = Table(), []
+        table.origin = _origin(self.path, start.start_mark)
+        for event in self.children():
+            key, value = self.value(event, depth), self.value(next(self.events), depth)
+            if not isinstance(key, Text):
+                raise self.error(event, "a key must be text", "quote a value that starts with { or [")
+            if key == "<<":
+                merged += value if isinstance(value, list) else [value]
+                if not all(isinstance(each, Table) for each in merged):
+                    raise self.error(event, "`<<` takes mappings", "give it the alias of a mapping")
+            elif key in table:
+                first = next(each for each in table if each == key).origin.line
+                raise self.error(event, f"duplicate key '{key}'", f"merge it with the one on line {first}")
+            else:
+                table[key] = value
+        for inherited in merged:
+            table.update({key: value for key, value in inherited.items() if key not in table})
+        return table
+
+    def children(self) -> Iterator[yaml.Event]:
+        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
+            yield event
+
+    def error(self, event: yaml.Event, cause: str, hint: str) -> InputError:
+        return InputError(cause, hint=hint, origin=_origin(self.path, event.start_mark))

@@ -1,0 +1,92 @@
+"""Finds features, and fills in their options and the cell's axes."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from envkiln import shipped
+from envkiln.errors import InputError, suggest
+from envkiln.spec.document import Table, Text, read_document
+from envkiln.spec.fields import validated
+from envkiln.spec.model import FeatureFile
+
+_PLACEHOLDER = re.compile(r"\$\{\{\s*([\w-]+)\s*\}\}")
+_SHELL_KEYS = ("run", "script")
+
+Variables = Mapping[str, Any]
+
+
+class Features:
+    """Those in `features/` beside a matrix file, and the shipped ones that they don't replace."""
+
+    def __init__(self, beside: Path) -> None:
+        folders = (shipped.FEATURES, beside.parent / "features")
+        self._paths = {
+            path.stem: path for folder in folders for kind in ("*.yml", "*.yaml") for path in folder.glob(kind)
+        }
+        self._documents: dict[str, Table] = {}
+
+    def load(self, name: Text, options: Variables, axes: Variables) -> tuple[FeatureFile, Variables]:
+        """The feature as a cell sees it, and the variables that its conditions may test."""
+        document = self._document(name)
+        defaults = document.get(Text("options", name.origin)) or {}
+        if not isinstance(defaults, dict):
+            raise InputError("'options' takes a mapping", hint="write NAME: DEFAULT", origin=document.origin)
+        for option in options:
+            if option not in defaults:
+                cause = f"the feature '{name}' has no option '{option}'"
+                raise InputError(cause, hint=suggest(option, defaults), origin=getattr(option, "origin", None))
+        variables = {**axes, **defaults, **options}
+        return validated(FeatureFile, _filled(document, variables)), variables
+
+    def _document(self, name: Text) -> Table:
+        if name not in self._paths:
+            hint = suggest(name, self._paths) + f" (your own goes in features/{name}.yaml, beside the matrix)"
+            raise InputError(f"unknown feature '{name}'", hint=hint, origin=name.origin)
+        if name not in self._documents:
+            self._documents[name] = read_document(self._paths[name])
+        return self._documents[name]
+
+
+def _filled(value: Any, variables: Variables) -> Any:
+    if isinstance(value, Table):
+        table = Table()
+        table.origin = value.origin
+        for key, item in value.items():
+            if key in _SHELL_KEYS:
+                _refuse_placeholders(item)
+            table[key] = _filled(item, variables)
+        return table
+    if isinstance(value, list):
+        items = [_filled(item, variables) for item in value]
+        spliced = (item if isinstance(item, list) else [item] for item in items if item is not None)
+        return [each for item in spliced for each in item]
+    return _filled_text(value, variables) if isinstance(value, Text) else value
+
+
+def _filled_text(text: Text, variables: Variables) -> Any:
+    def lookup(name: str) -> Any:
+        if name not in variables:
+            raise InputError(f"unknown variable '{name}'", hint=suggest(name, variables), origin=text.origin)
+        value = variables[name]
+        return Text(value, text.origin) if type(value) is str else value
+
+    def as_text(placeholder: re.Match[str]) -> str:
+        value = lookup(placeholder[1])
+        if not isinstance(value, str | None):
+            cause = f"the option '{placeholder[1]}' takes a single value"
+            raise InputError(cause, hint="give it no list or mapping", origin=text.origin)
+        return value or ""
+
+    # A value that is passed on whole keeps its origin, and so stays relative to the user's file.
+    if whole := _PLACEHOLDER.fullmatch(text):
+        return lookup(whole[1])
+    return Text(_PLACEHOLDER.sub(as_text, text), text.origin)
+
+
+def _refuse_placeholders(shell_text: Any) -> None:
+    for each in shell_text if isinstance(shell_text, list) else [shell_text]:
+        if isinstance(each, Text) and _PLACEHOLDER.search(each):
+            hint = 'pass it in the `env` beside the script, and write "$NAME"'
+            raise InputError("a variable can't be pasted into shell text", hint=hint, origin=each.origin)

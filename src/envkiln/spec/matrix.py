@@ -1,0 +1,84 @@
+"""Expands a matrix file into its cells."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from envkiln.errors import InputError
+from envkiln.platforms import AMD64, PLATFORMS
+from envkiln.spec.cell import Cell
+from envkiln.spec.document import Text, read_document
+from envkiln.spec.features import Features
+from envkiln.spec.fields import validated
+from envkiln.spec.model import ABSENT, AXES, FRAMEWORKS, Contents, Environment, MatrixFile, Variant
+
+MAX_CELLS = 10_000
+
+Point = tuple[Text, ...]
+"""A value on each of `AXES`."""
+
+
+def read_matrix(path: Path) -> list[Cell]:
+    document = read_document(path)
+    matrix = validated(MatrixFile, document)
+    if not matrix.environments:
+        raise InputError("there are no environments", hint="add one under `environments`", origin=document.origin)
+    defaults, features = matrix.defaults or Variant(), Features(beside=path)
+    cells: list[Cell] = []
+    for name, environment in matrix.environments.items():
+        points = _expand(name, environment, defaults, room=MAX_CELLS - len(cells))
+        cells += (_cell(name, point, parts, features) for point, parts in points.items())
+    # Specs are merged when they are needed. One cell of each kind shows their mistakes now.
+    for cell in {tuple(map(id, cell.parts)): cell for cell in cells}.values():
+        _ = cell.spec
+    return cells
+
+
+def _expand(name: Text, environment: Environment, defaults: Variant, room: int) -> dict[Point, tuple[Contents, ...]]:
+    absent = (Text(ABSENT, name.origin),)
+    axes = {
+        **dict.fromkeys(AXES, absent),
+        "platform": (Text(AMD64.name, name.origin),),
+        **defaults.axes(),
+        **environment.axes(),
+    }
+    common = (defaults, environment)
+    points: dict[Point, tuple[Contents, ...]] = {}
+    # An environment that leaves Python to its `include` entries has no cells but theirs.
+    if axes["python"] != absent or not environment.include:
+        points = dict.fromkeys(_product(name, axes, room), common)
+    for rule in environment.exclude:
+        narrowed = {axis: tuple(set(axes[axis]) & set(values)) for axis, values in rule.axes().items()}
+        for point in itertools.product(*{**axes, **narrowed}.values()):
+            points.pop(point, None)
+    for entry in environment.include:
+        for point in _product(name, {**axes, **entry.axes()}, room):
+            points[point] = (*points.get(point, common), entry)
+        if len(points) > room:
+            raise _too_many(name)
+    if not points:
+        raise InputError(f"'{name}' has no cells", hint="`exclude` leaves none", origin=name.origin)
+    return points
+
+
+def _product(name: Text, axes: dict[str, tuple[Text, ...]], room: int) -> Iterator[Point]:
+    if axes["python"] == (ABSENT,):
+        raise InputError(f"'{name}' names no Python", hint="add a line like `python: 3.12`", origin=name.origin)
+    for axis, values in axes.items():
+        if not values:
+            raise InputError(f"the {axis} axis of '{name}' is empty", hint="give it a value", origin=name.origin)
+    if math.prod(map(len, axes.values())) > room:
+        raise _too_many(name)
+    return itertools.product(*axes.values())
+
+
+def _too_many(name: Text) -> InputError:
+    cause = f"with '{name}' the matrix has more than {MAX_CELLS:,} cells"
+    return InputError(cause, hint="shorten an axis, or split the file", origin=name.origin)
+
+
+def _cell(name: Text, point: Point, parts: tuple[Contents, ...], features: Features) -> Cell:
+    python, cuda, *versions, platform = point
+    frameworks = {each: version for each, version in zip(FRAMEWORKS, versions, strict=True) if version != ABSENT}
+    return Cell(name, python, None if cuda == ABSENT else cuda, frameworks, PLATFORMS[platform], parts, features)

@@ -1,0 +1,162 @@
+"""Merges defaults, features, an environment and its `include` entries into the spec of one cell."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from envkiln.errors import InputError, shown, suggest
+from envkiln.spec.document import Text
+from envkiln.spec.features import Features, Variables
+from envkiln.spec.model import ABSENT, Account, Contents, File
+from envkiln.spec.requirements import Requirements, read_requirements
+from envkiln.spec.source import Check, Source, Step
+
+DEFAULT_CHANNEL = "conda-forge"
+
+
+@dataclass(frozen=True)
+class Spec:
+    """All that a cell asks for, with every default filled in."""
+
+    os: str
+    features: tuple[Text, ...]
+    feature_apt: tuple[Text, ...]
+    """Kept apart from `apt`, so that the cells with the same features share a layer."""
+    apt: tuple[Text, ...]
+    conda: tuple[Text, ...]
+    channels: tuple[str, ...]
+    conda_cli: bool
+    pip: Requirements
+    pip_dependencies_of: tuple[Text, ...]
+    indexes: tuple[Text, ...]
+    from_pypi: tuple[Text, ...]
+    env: Mapping[Text, Text]
+    prepend: Mapping[Text, tuple[Text, ...]]
+    files: Mapping[Text, File]
+    accounts: Mapping[Text, Account]
+    sources: Mapping[Text, Source]
+    run: tuple[Step, ...]
+    checks: Mapping[Text, Check]
+    labels: Mapping[Text, Text]
+    workdir: Text | None
+    user: Text | None
+    command: tuple[str, ...]
+    bytecode: bool
+    compression: str
+
+    @property
+    def is_reproducible(self) -> bool:
+        return not any(step.network for step in self.run)
+
+
+def merge(parts: Sequence[Contents], axes: Variables, features: Features) -> Spec:
+    own = [each for part in parts for each in _applicable(part, axes)]
+    used = _use_features(own, axes, features)
+    from_features = [part for feature_parts in used.values() for part in feature_parts]
+    everything = [*from_features, *own]
+
+    def last(key: str, default: Any = None) -> Any:
+        given = (value for part in reversed(everything) if (value := getattr(part, key)) is not None)
+        return next(given, default)
+
+    def joined(key: str, among: Iterable[Contents] = everything) -> tuple[Any, ...]:
+        return tuple(dict.fromkeys(item for part in among for item in getattr(part, key)))
+
+    def updated(key: str) -> dict[Any, Any]:
+        return {name: value for part in everything for name, value in getattr(part, key).items()}
+
+    pip = read_requirements(line for part in everything for line in part.pip)
+    spec = Spec(
+        os=last("os", "debian-12"),
+        features=tuple(used),
+        feature_apt=joined("apt", from_features),
+        apt=joined("apt", own),
+        conda=joined("conda"),
+        channels=tuple(dict.fromkeys([*joined("channels"), DEFAULT_CHANNEL])),
+        conda_cli=last("conda_cli", True),
+        pip=pip,
+        pip_dependencies_of=tuple(read_requirements(joined("pip_dependencies_of")).wanted),
+        indexes=tuple(dict.fromkeys([*joined("indexes"), *pip.indexes])),
+        from_pypi=joined("from_pypi"),
+        env=updated("env"),
+        prepend={
+            name: tuple(dict.fromkeys(each for part in reversed(everything) for each in part.prepend.get(name, ())))
+            for name in updated("prepend")
+        },
+        files=updated("files"),
+        accounts=updated("accounts"),
+        sources=updated("sources"),
+        run=tuple(step for part in everything for step in part.run),
+        checks=updated("checks"),
+        labels=updated("labels"),
+        workdir=last("workdir"),
+        user=last("user"),
+        command=last("command", ("/bin/bash",)),
+        bytecode=last("bytecode", True),
+        compression=last("compression", "gzip"),
+    )
+    _require_existing(file.source for file in spec.files.values())
+    _require_existing(path for source in spec.sources.values() for path in (source.path, *source.patches))
+    return spec
+
+
+def _require_existing(paths: Iterable[Text | None]) -> None:
+    for path in paths:
+        if path and not path.as_path().exists():
+            hint = "paths are relative to the file that names them"
+            raise InputError(f"{shown(path.as_path())} does not exist", hint=hint, origin=path.origin)
+
+
+def _use_features(own: list[Contents], axes: Variables, features: Features) -> dict[Text, list[Contents]]:
+    """The parts of each feature in use, after those of the features that it names."""
+    chosen: dict[Text, dict[str, Any]] = {}
+    for name, options in _uses(own):
+        chosen.setdefault(name, {}).update(options)
+    used: dict[Text, list[Contents]] = {}
+    started: set[Text] = set()
+
+    def use(name: Text, options: Variables) -> None:
+        if name not in started:
+            started.add(name)
+            parts = list(_applicable(*features.load(name, {**options, **chosen.get(name, {})}, axes)))
+            for needed, needed_options in _uses(parts):
+                use(needed, needed_options)
+            used[name] = parts
+
+    for name in chosen:
+        use(name, {})
+    return used
+
+
+def _uses(parts: Iterable[Contents]) -> Iterator[tuple[Text, Any]]:
+    return (use for part in parts for feature in part.features for use in feature.items())
+
+
+def _applicable(part: Contents, variables: Variables) -> Iterator[Contents]:
+    yield part
+    for branch in part.when:
+        if _holds(branch.if_, variables) and not (branch.unless and _holds(branch.unless, variables)):
+            yield from _applicable(branch, variables)
+
+
+def _holds(condition: Mapping[Text, tuple[Text, ...]], variables: Variables) -> bool:
+    for name in condition:
+        if name not in variables:
+            raise InputError(f"unknown variable '{name}'", hint=suggest(name, variables), origin=name.origin)
+    return all(
+        any(_matches(str(variables[name] or ABSENT), pattern) for pattern in patterns)
+        for name, patterns in condition.items()
+    )
+
+
+def _matches(value: str, pattern: Text) -> bool:
+    if not pattern.startswith(("<", ">")):
+        return fnmatchcase(value, pattern)
+    try:
+        return value[0].isdigit() and SpecifierSet(pattern).contains(value)
+    except InvalidSpecifier:
+        hint = 'write it like ">=11,<12"'
+        raise InputError(f"'{pattern}' is not a range of versions", hint=hint, origin=pattern.origin) from None

@@ -1,0 +1,162 @@
+"""The language of matrix and feature files. The JSON Schema is generated from these types."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from envkiln.platforms import PLATFORMS
+from envkiln.spec.document import Text
+from envkiln.spec.fields import (
+    AptPackages,
+    ImagePath,
+    Line,
+    Lines,
+    Name,
+    Section,
+    Variable,
+    Words,
+    invalid,
+    matching,
+    one_of,
+    one_or_many,
+    shorthand,
+)
+from envkiln.spec.source import CheckOrScript, Source, StepOrScript
+
+FRAMEWORKS = ("pytorch", "tensorflow", "jax")
+AXES = ("python", "cuda", *FRAMEWORKS, "platform")
+ABSENT = "none"
+
+if TYPE_CHECKING:
+    Pythons = tuple[Text, ...]
+    Cudas = tuple[Text, ...]
+    Versions = tuple[Text, ...]
+    Platforms = tuple[Text, ...]
+    FrameworkNames = tuple[Text, ...]
+    OperatingSystem = Text
+    Mode = Text
+    Owner = Text
+    User = Text
+    Compression = Text
+else:
+    Pythons = one_or_many(matching(r"3\.\d+(\.\d+)?", "a Python 3 version", "write it like 3.12 or 3.12.4"))
+    Cudas = one_or_many(matching(r"none|\d+\.\d+", "a CUDA version", "write it like 12.4, or none"))
+    Versions = one_or_many(matching(r"none|\d+(\.\d+){0,3}", "a version", "write it like 2.5, or none"))
+    Platforms = one_or_many(one_of("platform", *PLATFORMS))
+    FrameworkNames = one_or_many(one_of("framework", *FRAMEWORKS))
+    OperatingSystem = one_of("os", "debian-12", "debian-13")
+    Compression = one_of("compression", "gzip", "zstd")
+    Mode = matching(r"[0-7]{3,4}", "a file mode", "write it in octal, like 644")
+    Owner = matching(r"\d{1,6}:\d{1,6}", "an owner", "write it as UID:GID, like 1000:1000")
+    User = matching(r"[\w.-]+(:[\w.-]+)?", "a user", "write it as NAME, UID or UID:GID")
+
+
+class File(Section):
+    """What lies at a path in the image. With none of `from`, `text` and `link`, an empty folder."""
+
+    source: Line | None = Field(None, alias="from", description="A file or folder to copy")
+    text: Words | None = Field(None, description="The file's content")
+    link: Line | None = Field(None, description="The target of a symbolic link")
+    mode: Mode | None = Field(None, description="Octal; by default 755 for folders and programs, else 644")
+    owner: Owner | None = Field(None, description="UID:GID; by default root")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.source, self.text, self.link)) > 1:
+            raise invalid("a file has one of `from`, `text` and `link`", "keep one of them")
+        return self
+
+
+class Account(Section):
+    uid: int = Field(ge=1, le=2_000_000)
+    gid: int | None = Field(None, ge=0, le=2_000_000, description="The uid by default")
+    home: ImagePath = Field(description="A folder that is made for it")
+
+
+def _feature_with_options(value: object) -> object:
+    if isinstance(value, dict):
+        if len(value) != 1:
+            raise invalid("expected one feature with its options", "write it as `- NAME: {OPTION: VALUE}`")
+        return {name: options or {} for name, options in value.items()}
+    return {value: {}} if isinstance(value, Text) else value
+
+
+FeatureUse = Annotated[
+    dict[Name, dict[Line, Any]],
+    BeforeValidator(_feature_with_options, json_schema_input_type=str | dict[str, dict[str, Any] | None]),
+]
+
+
+class Contents(Section):
+    """What goes into an image. Lists add up, mappings merge, and the last single value wins."""
+
+    os: OperatingSystem | None = Field(None, description="The operating system; debian-12 by default")
+    features: Annotated[tuple[FeatureUse, ...], shorthand(lambda name: [name], tuple[FeatureUse, ...])] = Field(
+        (), description="Features, each a name or `NAME: {OPTION: VALUE}`"
+    )
+    apt: AptPackages = Field((), description="Debian packages")
+    conda: Lines = Field((), description="conda match specs")
+    channels: Lines = Field((), description="conda channels that are searched before conda-forge")
+    conda_cli: bool | None = Field(None, description="Install the `conda` command; true by default")
+    pip: Lines = Field((), description="Lines of a requirements file, such as `numpy<2` or `-r FILE`")
+    pip_dependencies_of: Lines = Field((), description="Requirements of which only the dependencies are installed")
+    indexes: Lines = Field((), description="Package indexes that are searched before the default one")
+    from_pypi: FrameworkNames = Field((), description="Frameworks to take from PyPI instead of conda-forge")
+    env: dict[Variable, Words] = Field({}, description="Environment variables, taken literally")
+    prepend: dict[Variable, Lines] = Field({}, description="Folders to put first in PATH and its like")
+    files: dict[ImagePath, Annotated[File, shorthand(lambda path: {"from": path}, File)]] = Field(
+        {}, description="Paths in the image, each with the file or folder to copy there"
+    )
+    accounts: dict[Name, Account] = Field({}, description="Users to add, each with a group and a home")
+    sources: dict[Name, Source] = Field({}, description="Code to compile")
+    run: Annotated[tuple[StepOrScript, ...], shorthand(lambda script: [script], tuple[StepOrScript, ...])] = Field(
+        (), description="Shell steps"
+    )
+    checks: dict[Line, CheckOrScript] = Field({}, description="What `envkiln test` runs in the image")
+    labels: dict[Line, Words] = Field({}, description="Image labels")
+    workdir: ImagePath | None = Field(None, description="The working folder, made if it is missing")
+    user: User | None = Field(None, description="Who commands run as")
+    command: tuple[Words, ...] | None = Field(None, description="The default command and its arguments")
+    bytecode: bool | None = Field(None, description="Compile Python files; true by default")
+    compression: Compression | None = Field(None, description="Of layers; gzip by default")
+    when: tuple["Conditional", ...] = Field((), description="Contents for some cells only")
+
+
+class Conditional(Contents):
+    """Contents for the cells that match all of `if` and not all of `unless`."""
+
+    if_: dict[Line, Lines] = Field({}, alias="if", description="Axes or options, each with globs or ranges")
+    unless: dict[Line, Lines] = Field({}, description="Like `if`, negated")
+
+
+class Axes(Section):
+    """A list is an axis, and the cells are the product of the axes."""
+
+    python: Pythons | None = Field(None, description="Python versions")
+    cuda: Cudas | None = Field(None, description="CUDA versions; none is a CPU cell")
+    pytorch: Versions | None = Field(None, description="PyTorch versions")
+    tensorflow: Versions | None = Field(None, description="TensorFlow versions")
+    jax: Versions | None = Field(None, description="JAX versions")
+    platform: Platforms | None = Field(None, description="Target platforms; linux/amd64 by default")
+
+    def axes(self) -> dict[str, tuple[Text, ...]]:
+        return {axis: values for axis in AXES if (values := getattr(self, axis)) is not None}
+
+
+class Variant(Axes, Contents):
+    """Axes, and the contents of their cells."""
+
+
+class Environment(Variant):
+    exclude: tuple[Axes, ...] = Field((), description="Combinations to leave out of the product")
+    include: tuple[Variant, ...] = Field((), description="More cells, or more contents for some")
+
+
+class MatrixFile(Section):
+    defaults: Variant | None = Field(None, description="Merged under every environment")
+    environments: dict[Name, Environment] = Field(description="Each is a repository of images")
+
+
+class FeatureFile(Contents):
+    description: Words | None = Field(None, description="What the feature gives an image")
+    options: dict[Line, Any] = Field({}, description="Options with their defaults, used as ${{ NAME }}")

@@ -1,0 +1,53 @@
+"""Chooses cells by name, glob and axis."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from envkiln.errors import InputError, Origin, suggest
+from envkiln.spec.cell import Cell
+from envkiln.spec.model import ABSENT
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Cells that match any of the names and all of the axes. Nothing given means all."""
+
+    names: Sequence[str] = ()
+    """Cells, environments, or globs of either."""
+    cuda: str | None = None
+    """A version, or "none" for CPU cells."""
+    framework: str | None = None
+    platform: str | None = None
+
+    def among(self, cells: Sequence[Cell], file: Path) -> list[Cell]:
+        chosen = self._named(cells, file)
+        filters: list[tuple[str, str | None, Callable[[Cell], Iterable[str]]]] = [
+            ("CUDA", self.cuda, lambda cell: [cell.cuda or ABSENT]),
+            ("framework", self.framework, lambda cell: cell.frameworks or [ABSENT]),
+            ("platform", self.platform, lambda cell: [cell.platform.name]),
+        ]
+        for axis, wanted, values_of in filters:
+            if wanted is None:
+                continue
+            matching = [cell for cell in chosen if wanted in values_of(cell)]
+            if not matching:
+                offered = sorted({value for cell in chosen for value in values_of(cell)})
+                scope = "the matrix" if len(chosen) == len(cells) else "the chosen cells"
+                hint = f"choose from {', '.join(offered)}, or add it to the matrix"
+                origin = chosen[0].environment.origin
+                raise InputError(f"{axis} {wanted} is not in {scope}", hint=hint, origin=origin)
+            chosen = matching
+        return chosen
+
+    def _named(self, cells: Sequence[Cell], file: Path) -> list[Cell]:
+        for pattern in self.names:
+            if not any(_is_named(cell, pattern) for cell in cells):
+                hint = suggest(pattern, {name for cell in cells for name in (cell.name, cell.environment)})
+                raise InputError(f"no cell matches '{pattern}'", hint=hint, origin=Origin(file))
+        return [cell for cell in cells if not self.names or any(_is_named(cell, each) for each in self.names)]
+
+
+def _is_named(cell: Cell, pattern: str) -> bool:
+    return fnmatchcase(cell.name, pattern) or fnmatchcase(cell.environment, pattern)
