@@ -91,7 +91,9 @@ def test_flags_are_honoured_but_an_rpath_is_not(tmp_path: Path) -> None:
     assert "/opt/conda/lib" not in description
 
 
-@pytest.mark.parametrize("compiler", ["cc", pytest.param("clang", marks=pytest.mark.needs("clang"))])
+@pytest.mark.parametrize(
+    "compiler", ["cc", pytest.param("clang", marks=[pytest.mark.slow, pytest.mark.needs("clang")])]
+)
 def test_there_are_no_warnings(tmp_path: Path, compiler: str) -> None:
     assert make(tmp_path, f"CC={compiler}") == ""
 

@@ -52,17 +52,20 @@ class PyPISolver:
                 return _package(requirement.name, version, file.filename, file.digests, file.size)
         return None
 
+    def versions(
+        self, requirements: Iterable[str], constraints: Iterable[str], liked: Mapping[str, Provided]
+    ) -> dict[str, str]:
+        """What a solve would pick, if it kept the `liked` versions where it can."""
+        preferred = {each.name: each.version for each in self.preferred}
+        preferred |= {each.name: each.version for each in liked.values()}
+        return {name: version for name, version, _ in self._pins(requirements, constraints, preferred)}
+
     def solve(self, requirements: Iterable[str], constraints: Iterable[str] = ()) -> tuple[PyPIPackage, ...]:
         """The packages to install, which are never among `provided`."""
+        pins = self._pins(requirements, constraints, {each.name: each.version for each in self.preferred})
+        kept = {(each.name, each.version): each for each in self.preferred}
+        chosen = [(name, version) for name, version, _ in pins if name not in self.provided]
         with self.cache.scratch() as folder:
-            stand_ins = [f"{name} @ {_stand_in(each, folder).as_uri()}" for name, each in self.provided.items()]
-            (folder / "constraints.txt").write_text("\n".join([*constraints, *stand_ins]))
-            # uv keeps the versions that it finds in its output file.
-            (folder / "pins.txt").write_text("".join(f"{each.name}=={each.version}\n" for each in self.preferred))
-            options = ("--constraints=constraints.txt", "--output-file=pins.txt", "--annotation-style=line")
-            pins = _PIN.findall(self._compile(folder, requirements, *options))
-            kept = {(each.name, each.version): each for each in self.preferred}
-            chosen = [(name, version) for name, version, _ in pins if name not in self.provided]
             new = self._files(folder, ["==".join(pin) for pin in chosen if pin not in kept])
         packages = [kept.get(pin) or self._best_file(new[pin[0]]) for pin in chosen]
         dependents = {name: via.split(", ") for name, _, via in pins}
@@ -70,6 +73,18 @@ class PyPISolver:
             each.model_copy(update={"needs": tuple(name for name in dependents if each.name in dependents[name])})
             for each in packages
         )
+
+    def _pins(
+        self, requirements: Iterable[str], constraints: Iterable[str], preferred: Mapping[str, str]
+    ) -> list[tuple[str, str, str]]:
+        """Each package's name and version, and the names of those that need it."""
+        with self.cache.scratch() as folder:
+            stand_ins = [f"{name} @ {_stand_in(each, folder).as_uri()}" for name, each in self.provided.items()]
+            (folder / "constraints.txt").write_text("\n".join([*constraints, *stand_ins]))
+            # uv keeps the versions that it finds in its output file.
+            (folder / "pins.txt").write_text("".join(f"{name}=={version}\n" for name, version in preferred.items()))
+            options = ("--constraints=constraints.txt", "--output-file=pins.txt", "--annotation-style=line")
+            return _PIN.findall(self._compile(folder, requirements, *options))
 
     def _files(self, folder: Path, pins: Sequence[str]) -> dict[str, Any]:
         listing = tomllib.loads(self._compile(folder, pins, "--no-deps", "--format=pylock.toml")) if pins else {}

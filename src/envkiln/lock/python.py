@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion
+from packaging.version import InvalidVersion, Version
 
 from envkiln.errors import InputError
 from envkiln.facts import facts
@@ -48,9 +48,12 @@ def solve_environment(cell: Cell, conda: CondaSolver, pypi: PyPISolver, fetcher:
         if learn(_unmet(cell, python, pip_limits, provided)):
             continue
         traps = [spec for limit in limits if limit.at is None for spec in limit.constraints]
+        solver = replace(pypi, python=python, provided=provided)
         try:
-            wheels = _solve_pypi(cell, replace(pypi, python=python, provided=provided), wanted, traps)
+            wheels = _solve_pypi(cell, solver, wanted, traps)
         except Unsolvable as error:
+            if learn(_in_the_way(cell, solver, wanted, traps, str(error))):
+                continue
             raise _explained(cell, str(error), wanted, provided) from None
         if not learn(traps_of(wheels)):
             cuda_wheels.verify(cell, wheels)
@@ -110,6 +113,32 @@ def _unmet(cell: Cell, python: str, lines: Sequence[Text], provided: Mapping[str
             yield Want(f"{line} from conda, which provides it", (), line, (f"{found.by} {versions}",))
 
 
+def _in_the_way(
+    cell: Cell, solver: PyPISolver, wanted: Sequence[Text], traps: list[str], account: str
+) -> Iterator[Want]:
+    """Limits that pip's dependencies put on conda's packages: frees those that uv blames, and sees what it takes."""
+    blamed = {name for name in re.findall(r"[\w.-]+(?=[<>=!~])", account) if name in solver.provided}
+    held = {name: each for name, each in solver.provided.items() if name not in blamed}
+    try:
+        freed = replace(solver, provided=held).versions(
+            wanted, [*cell.spec.pip.constraints, *traps], liked=solver.provided
+        )
+    except Unsolvable:
+        return
+    for name in sorted(blamed & freed.keys()):
+        has, takes = solver.provided[name], Version(freed[name])
+        if takes != Version(has.version):
+            limit = f"<={takes.public}" if takes < Version(has.version) else f">{Version(has.version).public}"
+            culprit = _culprit(account, wanted)
+            label = f"{name}{limit} from conda, which provides it, for {culprit or 'the pip requirements'}"
+            yield Want(label, (), culprit or cell.environment, (f"{has.by} {limit}",))
+
+
+def _culprit(account: str, wanted: Sequence[Text]) -> Text | None:
+    required = account.rpartition("you require")[2]
+    return next((line for line in wanted if re.search(rf"\b{re.escape(requirement_name(line))}\b", required)), None)
+
+
 def _allows(requirement: Requirement, version: str) -> bool:
     try:
         return requirement.specifier.contains(version, prereleases=True)
@@ -119,9 +148,7 @@ def _allows(requirement: Requirement, version: str) -> bool:
 
 def _explained(cell: Cell, account: str, wanted: Sequence[Text], provided: Mapping[str, Provided]) -> InputError:
     reason = " ".join(re.sub(r"^.*?(?=Because)|[╰─▶│]", "", account, flags=re.DOTALL, count=1).split())
-    required = reason.rpartition("you require")[2]
-    named = [line for line in wanted if re.search(rf"\b{re.escape(requirement_name(line))}\b", required)]
-    culprit = named[0] if named else None
+    culprit = _culprit(reason, wanted)
     held = [each for name, each in provided.items() if f"only {name}==" in reason]
     if held:
         hint = f"conda provides {held[0].name} {held[0].version}; ask for one that fits: `conda: [{held[0].by}=…]`"

@@ -1,0 +1,66 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from envkiln.cache.store import Cache
+from envkiln.sandbox.bubblewrap import bubblewrap
+from support.workspace import Workspace
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+TINY = """\
+environments:
+  tiny:
+    python: 3.12
+    conda_cli: false
+    pip: [six]
+"""
+
+
+def pytest_runtest_setup(item):
+    """A slow test that lacks a program fails and names it, so that `make test-full` never passes unchecked."""
+    missing = [name for mark in item.iter_markers("needs") for name in mark.args if not _is_installed(name)]
+    if missing:
+        verdict = pytest.fail if item.get_closest_marker("slow") else pytest.skip
+        verdict(f"not checked: needs {', '.join(missing)}; docs/development.md says where to get them")
+
+
+def _is_installed(program):
+    return shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
+
+
+@pytest.fixture(scope="session")
+def cache_path(tmp_path_factory):
+    """One cache for all tests. ENVKILN_TEST_CACHE keeps it between runs."""
+    return Path(os.environ.get("ENVKILN_TEST_CACHE") or tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def bwrap(cache_path):
+    return bubblewrap(Cache(cache_path))
+
+
+@pytest.fixture
+def workspace(tmp_path, cache_path):
+    """An empty folder."""
+    (tmp_path / "work").mkdir()
+    return Workspace(tmp_path / "work", cache_path)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory, cache_path):
+    """A workspace in which the real image `tiny:py3.12-cpu` is locked and built. Don't change it."""
+    built = Workspace(tmp_path_factory.mktemp("tiny"), cache_path)
+    built.write("matrix.yaml", TINY)
+    built.envkiln("build")
+    return built
+
+
+@pytest.fixture
+def like_tiny(tiny, tmp_path):
+    """A copy of `tiny` to change. Its builds make only the layers that differ."""
+    return tiny.copy_to(tmp_path / "like-tiny")
