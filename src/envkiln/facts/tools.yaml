@@ -1,2 +1,4 @@
 # Helper programs, each with the conda-forge package that has it. `scripts/pin_tools.py` pins them.
 bwrap: bubblewrap>=0.11
+crane: crane>=0.21
+cosign: cosign>=3

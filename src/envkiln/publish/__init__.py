@@ -1,0 +1,1 @@
+"""From built images to registries, and the record of what went where."""
