@@ -36,3 +36,94 @@ toolkits:
   13.1: {paired_driver: 590.44.01, lowest_driver: 580, sm: [75, 121], gcc: 15, source: notes}
   13.2: {paired_driver: 595.45.04, lowest_driver: 580, sm: [75, 121], gcc: 15, source: notes}
   13.3: {paired_driver: 610.43.02, lowest_driver: 580, sm: [75, 121], gcc: 15, source: notes}
+
+# Within a toolkit's range, the compute capabilities that only a later toolkit knows.
+sm_since: {103: 12.9}
+
+# sm:          the compute capability, from NVIDIA's list of CUDA GPUs
+# brand:       what NVIDIA_REQUIRE_CUDA compares with; by default `datacenter`, which is tesla or nvidia
+# last_driver: the last driver branch that supports it
+# cpu:         for a GPU that comes on one board with its CPU
+gpus:
+  K80: {sm: 37, last_driver: 470}
+  M60: {sm: 52, last_driver: 580}
+  P100: {sm: 60, last_driver: 580}
+  P4: {sm: 61, last_driver: 580}
+  P40: {sm: 61, last_driver: 580}
+  GTX 1080 Ti: {sm: 61, brand: geforce, last_driver: 580}
+  V100: {sm: 70, last_driver: 580}
+  T4: {sm: 75}
+  T4G: {sm: 75}
+  RTX 2080 Ti: {sm: 75, brand: geforce}
+  A30: {sm: 80}
+  A100: {sm: 80}
+  A800: {sm: 80}
+  A10: {sm: 86}
+  A10G: {sm: 86}
+  A40: {sm: 86}
+  RTX 3090: {sm: 86, brand: geforce}
+  RTX A5000: {sm: 86, brand: nvidiartx}
+  RTX A6000: {sm: 86, brand: nvidiartx}
+  L4: {sm: 89}
+  L40: {sm: 89}
+  L40S: {sm: 89}
+  RTX 4090: {sm: 89, brand: geforce}
+  RTX 6000 Ada: {sm: 89, brand: nvidiartx}
+  H20: {sm: 90}
+  H100: {sm: 90}
+  H200: {sm: 90}
+  H800: {sm: 90}
+  GH200: {sm: 90, cpu: arm64}
+  B200: {sm: 100}
+  GB200: {sm: 100, cpu: arm64}
+  B300: {sm: 103}
+  GB300: {sm: 103, cpu: arm64}
+  RTX 5090: {sm: 120, brand: geforce}
+  RTX PRO 6000: {sm: 120, brand: nvidiartx}
+  GB10: {sm: 121, cpu: arm64}
+
+# Instance types by glob, from the clouds' manuals; the first match counts. `cpu` is the GPU's, or amd64.
+instances:
+  # AWS
+  p2.*: {gpu: K80}
+  p3.*: {gpu: V100}
+  p3dn.*: {gpu: V100}
+  g4dn.*: {gpu: T4}
+  g5g.*: {gpu: T4G, cpu: arm64}
+  p4d.*: {gpu: A100}
+  p4de.*: {gpu: A100}
+  g5.*: {gpu: A10G}
+  g6.*: {gpu: L4}
+  gr6.*: {gpu: L4}
+  g6e.*: {gpu: L40S}
+  p5.*: {gpu: H100}
+  p5e.*: {gpu: H200}
+  p5en.*: {gpu: H200}
+  p6-b200.*: {gpu: B200}
+  p6e-gb200.*: {gpu: GB200}
+  p6-b300.*: {gpu: B300}
+  "[cmrt][4-9]g*.*": {cpu: arm64}
+  "[cmrt][2-9]*.*": {}
+  # Google Cloud. An n1 takes any of several GPUs, so name that beside it.
+  a2-*: {gpu: A100}
+  g2-*: {gpu: L4}
+  a3-ultragpu-*: {gpu: H200}
+  a3-*: {gpu: H100}
+  a4-*: {gpu: B200}
+  a4x-highgpu-*: {gpu: GB200}
+  a4x-maxgpu-*: {gpu: GB300}
+  g4-*: {gpu: RTX PRO 6000}
+  "[cnt][24]a-*": {cpu: arm64}
+  "[cemnt][1-4]-*": {}
+  "[cnt][2-4]d-*": {}
+
+# checks_requirements: whether it refuses a container by its NVIDIA_REQUIRE_* variables
+# zstd_since:          its first version that reads zstd layers
+runtimes:
+  docker: {checks_requirements: true, zstd_since: 23}
+  containerd: {checks_requirements: true, zstd_since: 1.5}
+  kubernetes: {checks_requirements: true}
+  enroot: {checks_requirements: true, zstd_since: 4.0}
+  gke: {checks_requirements: false}
+  podman: {checks_requirements: false}
+  apptainer: {checks_requirements: false}

@@ -1,0 +1,8 @@
+# The kinds of node that the images must run on. `envkiln check` judges every cell on each, and
+# source builds compile for their GPUs.
+nodes:
+  v100: {gpu: V100, driver: 580.65.06, runtime: enroot}
+  t4: {instance: g4dn.xlarge, driver: 470.256.02}
+  a100: {instance: p4d.24xlarge, driver: 535.183.01}
+  h100: {instance: a3-highgpu-8g, driver: 580.65.06, runtime: gke}
+  cpu: {instance: m6i.4xlarge}

@@ -1,0 +1,1 @@
+"""The nodes that images must run on, and whether they will."""
