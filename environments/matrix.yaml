@@ -8,7 +8,7 @@ environments:
     # Each framework release exists for few CUDA and Python versions, so the cells are listed.
     include:
       - {cuda: none, python: 3.12, pytorch: 2.10}
-      - {cuda: none, python: 3.12, tensorflow: 2.19}
+      - {cuda: none, python: 3.12, tensorflow: 2.18}
       - {cuda: none, python: 3.12, jax: 0.10}
       - {cuda: 11.3, python: 3.9, pytorch: 1.11}
       - {cuda: 11.3, python: 3.9, tensorflow: 2.6}
