@@ -9,6 +9,8 @@ from envkiln.cache.store import Cache
 from envkiln.sandbox.bubblewrap import bubblewrap
 from support.workspace import Workspace
 
+pytest_plugins = ["support.docker", "support.registries"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -1,0 +1,122 @@
+"""Fixtures for container registries on loopback.
+
+`registry` needs nothing of the host. The other two are the reference registry: mark their tests
+`slow` and `needs("docker-registry")`.
+"""
+
+import base64
+import json
+import re
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import bcrypt
+import pytest
+import requests
+import trustme
+
+from envkiln.cache.store import Cache
+from envkiln.oci.image import INDEX, MANIFEST
+from envkiln.process import output_of
+from envkiln.tools import tool
+from support.servers import free_address, is_listening, program, serving
+
+USER, PASSWORD = "admin", "correct-horse-battery"
+
+
+@dataclass
+class Registry:
+    address: str
+    folder: Path
+    crane_path: Path
+    is_secure: bool = False
+
+    @property
+    def env(self):
+        """What a client needs to reach it, in place of the user's own Docker configuration."""
+        trust = {"SSL_CERT_FILE": str(self.folder / "ca.pem")} if self.is_secure else {}
+        return {"DOCKER_CONFIG": str(self.folder / "docker"), **trust}
+
+    def log_in(self, password=PASSWORD):
+        """Leaves what `docker login` does; with None, `docker logout`."""
+        auths = {self.address: {"auth": base64.b64encode(f"{USER}:{password}".encode()).decode()}} if password else {}
+        (self.folder / "docker").mkdir(exist_ok=True)
+        (self.folder / "docker" / "config.json").write_text(json.dumps({"auths": auths}))
+
+    def crane(self, *words):
+        return output_of([self.crane_path, *words], env=self.env).strip()
+
+    def get(self, path):
+        """The answer for a path under /v2/."""
+        scheme = "https" if self.is_secure else "http"
+        options = {"auth": (USER, PASSWORD), "verify": self.folder / "ca.pem"} if self.is_secure else {}
+        headers = {"Accept": f"{INDEX}, {MANIFEST}"}
+        return requests.get(f"{scheme}://{self.address}/v2/{path}", headers=headers, **options)
+
+    def digest(self, repository, tag):
+        return self.get(f"{repository}/manifests/{tag}").headers.get("Docker-Content-Digest")
+
+    def tags(self, repository):
+        return sorted(self.get(f"{repository}/tags/list").json().get("tags") or ())
+
+    def writes(self):
+        """Each request so far that could change something, as METHOD PATH."""
+        return re.findall(r"\b((?:POST|PATCH|PUT|DELETE) /v2/\S+)", (self.folder / "log").read_text())
+
+
+@contextmanager
+def memory_registry(folder, crane):
+    folder.mkdir()
+    registry = Registry(address := free_address(), folder, crane)
+    registry.log_in(None)
+    with serving([crane, "registry", "serve", "--address", address], folder / "log", lambda: is_listening(address)):
+        yield registry
+
+
+@contextmanager
+def _reference_registry(folder, crane, *, is_secure):
+    folder.mkdir()
+    registry = Registry(address := free_address(), folder, crane, is_secure)
+    registry.log_in(PASSWORD if is_secure else None)
+    config = {
+        "version": "0.1",
+        "log": {"level": "error"},
+        "storage": {"filesystem": {"rootdirectory": str(folder / "data")}},
+        "http": {"addr": address},
+    }
+    if is_secure:
+        (authority := trustme.CA()).cert_pem.write_to_path(folder / "ca.pem")
+        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem := str(folder / "tls.pem"))
+        (folder / "htpasswd").write_text(f"{USER}:{bcrypt.hashpw(PASSWORD.encode(), bcrypt.gensalt(4)).decode()}\n")
+        config["http"]["tls"] = {"certificate": pem, "key": pem}
+        config["auth"] = {"htpasswd": {"realm": "tests", "path": str(folder / "htpasswd")}}
+    (folder / "config.yml").write_text(json.dumps(config))
+    command = [program("docker-registry"), "serve", folder / "config.yml"]
+    with serving(command, folder / "log", lambda: is_listening(address)):
+        yield registry
+
+
+@pytest.fixture(scope="session")
+def crane(cache_path):
+    return tool("crane", Cache(cache_path))
+
+
+@pytest.fixture
+def registry(tmp_path, crane):
+    """Empty, and in memory. Unlike a real one, it shares its blobs among all repositories."""
+    with memory_registry(tmp_path / "registry", crane) as started:
+        yield started
+
+
+@pytest.fixture
+def real_registry(tmp_path, crane):
+    with _reference_registry(tmp_path / "real-registry", crane, is_secure=False) as started:
+        yield started
+
+
+@pytest.fixture
+def secure_registry(tmp_path, crane):
+    """With TLS and a password, both of which its `env` supplies."""
+    with _reference_registry(tmp_path / "secure-registry", crane, is_secure=True) as started:
+        yield started
