@@ -1,0 +1,1 @@
+"""Turns built images into files for clusters that have no registry."""
