@@ -80,7 +80,7 @@ def _explained(cell: Cell, solver: CondaSolver, wants: Sequence[Want]) -> InputE
         ways.append(f"take it from PyPI with `from_pypi: [{name}]`")
     context = f" for Python {cell.python}" + (f" and CUDA {cell.cuda}" if cell.cuda else "") if count > 2 else ""
     hint = "; or ".join(ways) or f"no version of {name} fits the rest of the cell on {cell.platform}"
-    return cell.error(f"can't get {culprit.label}{context}", hint=hint, at=culprit.at)
+    return cell.error(f"can't get {culprit.label}{context} on {cell.platform}", hint=hint, at=culprit.at)
 
 
 def _ways_out(cell: Cell, solver: CondaSolver, before: list[Want], culprit: Want, name: str) -> Iterator[str]:

@@ -59,7 +59,8 @@ def _explained(output: str, apt: Apt, cell: Cell, requests: Sequence[str]) -> In
         name, _, version = request.partition("=")
         if name not in known:
             hint = suggest(name, [each for each in known if each[0] == name[0]], listing=False)
-            return cell.error(f"asks for '{name}', which {cell.spec.os} does not have", hint=hint, at=request)
+            cause = f"asks for '{name}', which {cell.spec.os} does not have for {cell.platform}"
+            return cell.error(cause, hint=hint, at=request)
         offered = [stanza["Version"] for stanza in apt.stanzas("show", [name])]
         if version and version not in offered:
             return cell.error(f"can't get {request}", hint=f"the mirror has {', '.join(offered)}", at=request)
