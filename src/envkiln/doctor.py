@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +11,10 @@ from envkiln.cache.store import Cache
 from envkiln.errors import EnvkilnError
 from envkiln.fetch import mirrors
 from envkiln.lock.apt import require_apt
+from envkiln.platforms import PLATFORMS, Platform, host_platform
 from envkiln.process import ProgramError, output_of
 from envkiln.sandbox.bubblewrap import bubblewrap
+from envkiln.sandbox.emulation import launcher
 from envkiln.secrets import redacted
 
 _GPU_CELL_BYTES = 15 * 10**9
@@ -27,11 +30,13 @@ class Result(NamedTuple):
 
 
 def examine(cache: Cache) -> list[Result]:
+    others = [each for each in PLATFORMS.values() if each != host_platform()]
     probes: list[tuple[str, bool, Callable[[Cache], str]]] = [
         ("cache", True, _cache),
         ("room for a GPU cell", False, _room),
         ("sandbox", True, _sandbox),
         ("overlays in the cache", True, _overlay),
+        *((f"{each} images", False, partial(_emulation, each)) for each in others),
         ("Debian mirror", True, _debian_mirror),
         ("conda mirror", True, lambda _: redacted(mirrors.channel_url("conda-forge"))),
         ("Python index", True, lambda _: redacted(mirrors.index_urls([])[0])),
@@ -77,6 +82,12 @@ def _overlay(cache: Cache) -> str:
             hint = "it takes Linux 5.11, and ENVKILN_CACHE on a local disk: not NFS, nor a container's own overlay"
             raise EnvkilnError(error.output, hint=hint) from None
     return "work"
+
+
+def _emulation(platform: Platform, cache: Cache) -> str:
+    with cache.in_use():
+        is_private = launcher(platform, bubblewrap(cache))
+    return "run with qemu-user, in a namespace of their own" if is_private else "run with the host's own emulator"
 
 
 def _debian_mirror(_: Cache) -> str:

@@ -73,7 +73,7 @@ class Job:
 
     def sandbox(self, root: Path, env: Mapping[str, str] | None = None) -> Sandbox:
         program, mounts = bubblewrap(self.kiln.cache), [Mount(self.tmp, "/tmp")]
-        return Sandbox(program, root, BUILD_ENV | dict(env or {}), mounts, building=True)
+        return Sandbox(program, root, BUILD_ENV | dict(env or {}), mounts, building=True, platform=self.kiln.platform)
 
     def run(self, sandbox: Sandbox, command: Sequence[str], *, what: str, hint: str, at: object = None) -> None:
         with tempfile.TemporaryFile(dir=self.scratch) as output:

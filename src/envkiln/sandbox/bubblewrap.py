@@ -14,8 +14,9 @@ from typing import IO, NamedTuple
 
 from envkiln.cache.store import Cache
 from envkiln.errors import EnvkilnError, Stopped
-from envkiln.platforms import host_platform
+from envkiln.platforms import Platform, host_platform
 from envkiln.process import ProgramError, output_of
+from envkiln.sandbox.emulation import launcher
 from envkiln.sandbox.seccomp import pretending_filter
 from envkiln.tools import tool
 
@@ -56,6 +57,8 @@ class Sandbox:
     """The only folders that can be written to; by default all."""
     building: bool = False
     """Whether chown and sync only pretend, and the host's devices stay hidden."""
+    platform: Platform = field(default_factory=host_platform)
+    """That of the root's programs. Another than the host's is emulated."""
 
     def run(
         self,
@@ -71,7 +74,7 @@ class Sandbox:
             hosts, seccomp = _readable(_HOSTS, files), _readable(pretending_filter(host_platform()), files)
             options = [*self._isolation(), *self._file_system(hosts), *["--seccomp", str(seccomp)] * self.building]
             with subprocess.Popen(
-                [self.program, *options, "--", *command],
+                [*launcher(self.platform, self.program), self.program, *options, "--", *command],
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,

@@ -10,6 +10,7 @@ from envkiln.archives.entry import parents
 from envkiln.cache.store import Cache
 from envkiln.errors import InputError, suggest
 from envkiln.oci.image import Image
+from envkiln.platforms import PLATFORMS
 from envkiln.progress import Reporter
 from envkiln.sandbox.bubblewrap import Mount, Sandbox, bubblewrap
 from envkiln.sandbox.roots import Root, root_of, unpack_blob
@@ -41,6 +42,7 @@ def container(
         gid=gid,
         network=network,
         writable=list(_writable_folders(root, uid, gid)) if uid else None,
+        platform=PLATFORMS[image.platform],
     )
 
 
