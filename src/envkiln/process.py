@@ -2,7 +2,9 @@
 
 import os
 import subprocess
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from envkiln.errors import EnvkilnError
@@ -43,3 +45,30 @@ def output_of(
     if done.returncode:
         raise ProgramError(command[0], done.stdout + done.stderr, hint)
     return done.stdout
+
+
+def feed(
+    command: Sequence[Argument], chunks: Iterable[bytes], *, hint: str, env: Mapping[str, str] | None = None
+) -> None:
+    """Run a program that reads a stream too large to hold."""
+    variables = {**os.environ, "LC_ALL": "C.UTF-8", **(env or {})}
+    with tempfile.TemporaryFile() as output:
+        try:
+            process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=variables, umask=0o022
+            )
+        except FileNotFoundError:
+            raise EnvkilnError(f"{command[0]} is not installed", hint="install it, or put it on PATH") from None
+        assert process.stdin
+        try:
+            # A program that stops reading says why.
+            with suppress(BrokenPipeError), process.stdin:
+                process.stdin.writelines(chunks)
+        except BaseException:
+            process.kill()
+            raise
+        finally:
+            process.wait()
+        if process.returncode:
+            output.seek(0)
+            raise ProgramError(command[0], output.read().decode(errors="replace"), hint)

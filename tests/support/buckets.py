@@ -1,8 +1,9 @@
 """S3 and GCS on loopback: moto and the GCS emulator. Each yields the variables that point a client at it."""
 
 import os
-import socket
 from contextlib import contextmanager
+
+from support.servers import free_address
 
 BUCKET = "envkiln-test"
 
@@ -35,11 +36,10 @@ def s3_server():
 def gcs_server():
     from gcp_storage_emulator.server import create_server
 
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    server = create_server("127.0.0.1", port, in_memory=True, default_bucket=BUCKET)
+    host, port = free_address().split(":")
+    server = create_server(host, int(port), in_memory=True, default_bucket=BUCKET)
     server.start()
     try:
-        yield {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{port}", "NO_GCE_CHECK": "true"}
+        yield {"STORAGE_EMULATOR_HOST": f"http://{host}:{port}", "NO_GCE_CHECK": "true"}
     finally:
         server.stop()

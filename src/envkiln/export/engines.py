@@ -1,0 +1,28 @@
+"""Loads images into a local Docker or podman."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from envkiln.export.archive import docker_archive
+from envkiln.platforms import host_platform
+from envkiln.process import feed
+from envkiln.project import Project
+from envkiln.spec.cell import Cell
+
+
+class Loaded(NamedTuple):
+    cell: str
+    platform: str
+    digest: str
+    engine: str
+
+
+def load(project: Project, cells: Iterable[Cell], engine: str) -> list[Loaded]:
+    """Each under its cell's name. A name holds one platform there, so of several this host's is taken."""
+    chosen = {cell.name: cell for cell in sorted(cells, key=lambda cell: (cell.name, cell.platform == host_platform()))}
+    images = {name: project.image(cell) for name, cell in chosen.items()}
+    for name, image in images.items():
+        with project.reporter.task(f"load {name} into {engine}"):
+            hint = f"check that `{engine} info` works for you"
+            feed([engine, "load", "--quiet"], docker_archive(image, [name]), hint=hint)
+    return [Loaded(name, image.platform, image.digest, engine) for name, image in images.items()]
