@@ -12,7 +12,7 @@ import platformdirs
 
 from envkiln.atomic import locked
 
-Kind = Literal["downloads", "layers", "bytecode", "unpacked", "roots", "tools", "indexes", "notes", "logs"]
+Kind = Literal["audits", "downloads", "layers", "bytecode", "unpacked", "roots", "tools", "indexes", "notes", "logs"]
 
 
 class Cache:

@@ -1,0 +1,82 @@
+"""Sets an image's GPU code and requirements against the fleet.
+
+A fleet may have nodes that an image is not meant for. So what keeps it off some is a warning, and an error only
+when no GPU node is left.
+"""
+
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from envkiln.audit.fatbin import Kernels
+from envkiln.audit.findings import Audit, Finding, and_more
+from envkiln.audit.subject import Subject
+from envkiln.facts import facts, is_among
+from envkiln.fleet.catalog import Toolkit
+from envkiln.fleet.kernels import Support, support
+from envkiln.fleet.nodes import Accelerator, Fleet, Node
+from envkiln.fleet.requirements import refusal
+
+
+def essential_kernels(kernels: Mapping[str, Kernels]) -> dict[str, Kernels]:
+    """The libraries that must have code for a GPU if the image is to work on it, frameworks' first."""
+    known = facts("audit")
+
+    def rank(path: str) -> int:
+        return next((index for index, glob in enumerate(known["main_kernels"]) if is_among(path, [glob])), 1000)
+
+    return {path: kernels[path] for path in sorted(kernels, key=rank) if not is_among(path, known["optional_kernels"])}
+
+
+def against_fleet(subject: Subject, audit: Audit, fleet: Fleet) -> list[Finding]:
+    nodes = [node for node in fleet.nodes if node.platform.architecture == subject.architecture]
+    if not nodes:
+        problem = f"the image is for {subject.architecture}, and no node type is: it will not start"
+        return [Finding("wrong-architecture", "warning", "platform", problem, "build it for the nodes' platform")]
+    toolkit = fleet.catalog.toolkit(audit.cuda) if audit.cuda else None
+    kernels = essential_kernels(audit.kernels)
+    found = {
+        node.name: list(_on_node(subject, kernels, toolkit, node, node.accelerator))
+        for node in nodes
+        if node.accelerator
+    }
+    is_hopeless = all(any(each.severity == "error" for each in findings) for findings in found.values())
+    return [
+        each if is_hopeless or each.severity != "error" else replace(each, severity="warning")
+        for findings in found.values()
+        for each in findings
+    ]
+
+
+def _on_node(
+    subject: Subject, kernels: Mapping[str, Kernels], toolkit: Toolkit | None, node: Node, found: Accelerator
+) -> Iterator[Finding]:
+    where = f"on node type {node.name}, {found}"
+    newer = "upgrade the driver there, or use an older CUDA"
+    if node.runtime.checks_requirements and (reason := refusal(subject.env, found)):
+        problem = f"{where}, the container will not start: {reason}"
+        yield Finding("container-refused", "error", "ENV NVIDIA_REQUIRE_CUDA", problem, newer)
+    elif toolkit and not toolkit.runs_on(found.driver):
+        problem = f"{where}, CUDA will fail to start: CUDA {toolkit.version} needs driver {toolkit.lowest_driver}"
+        yield Finding("driver-too-old", "error", next(iter(kernels), "ENV CUDA_VERSION"), problem, newer)
+    levels = {path: support(found.sm, each.code_targets, each.ptx_targets) for path, each in kernels.items()}
+    fix = f"use a build for sm {found.sm}, or keep the image off those nodes"
+    if paths := [path for path, level in levels.items() if level == Support.NONE]:
+        problem = f"{where}, it will fail with `no kernel image is available`: {_holding(paths, kernels)}"
+        yield Finding("gpu-unsupported", "error", paths[0], problem, fix, tuple(paths[1:]))
+    elif paths := [path for path, level in levels.items() if level == Support.PTX]:
+        if toolkit and not toolkit.ptx_runs_on(found.driver):
+            problem = f"{where}, it needs its PTX, which is too new for that driver: {_holding(paths, kernels)}"
+            yield Finding("gpu-unsupported", "error", paths[0], problem, f"{fix}; or {newer}", tuple(paths[1:]))
+        else:
+            problem = (
+                f"{where}, the driver must compile its PTX first, which can take minutes: {_holding(paths, kernels)}"
+            )
+            yield Finding("gpu-through-ptx", "warning", paths[0], problem, fix, tuple(paths[1:]))
+
+
+def _holding(paths: Sequence[str], kernels: Mapping[str, Kernels]) -> str:
+    first = kernels[paths[0]]
+    code = f"code for sm {', '.join(first.code_targets)}" if first.code_targets else "no machine code"
+    ptx = f"PTX for {', '.join(first.ptx_targets)}" if first.ptx_targets else "no PTX"
+    return f"{posixpath.basename(paths[0])} has {code} and {ptx}{and_more(paths)}"

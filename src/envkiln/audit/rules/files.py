@@ -1,0 +1,60 @@
+"""Files that can't be used as they are."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from envkiln.audit.elf import PROCESSORS
+from envkiln.audit.findings import SEVERITIES, Finding, Severity, and_more
+from envkiln.audit.view import View, is_listed
+
+_RUNS_TOO = {"amd64": "386", "arm64": "arm"}
+_NAMES_A_PROCESSOR = re.compile(r"aarch64|arm|sbsa|x86|amd64|x64|i[36]86|ppc|s390|riscv|mips", re.I)
+
+
+def damaged_binaries(view: View) -> Iterator[Finding]:
+    for path, file in view.tree.files.items():
+        if file.damage and not is_listed("dormant", path):
+            is_used = view.role(path) != "other" or path in _providers(view)
+            severity = "error" if is_used else _severity_if_unused(view, path)
+            problem = f"it {file.damage}: loading it will fail or crash"
+            yield Finding("damaged-elf", severity, path, problem, "download or copy it again, and check its checksum")
+
+
+def link_loops(view: View) -> Iterator[Finding]:
+    for path, file in view.tree.files.items():
+        if file.kind == "link" and view.tree.is_loop(path) and not is_listed("dormant", path):
+            problem = f"it links to {file.target}, which leads round in a circle: opening it will fail"
+            fix = "point it at the real file; `ln -sf NAME DIR/` with a relative NAME makes such a link"
+            yield Finding("symlink-loop", "warning", path, problem, fix)
+
+
+def wrong_architecture(view: View) -> Iterator[Finding]:
+    """One finding for each package or folder."""
+    ours = view.subject.architecture
+    groups: dict[tuple[str, str], dict[str, Severity]] = {}
+    for path, file in view.tree.files.items():
+        theirs = PROCESSORS[file.binary.elf.machine] if file.binary else ours
+        if theirs in (ours, _RUNS_TOO.get(ours)) or is_listed("dormant", path):
+            continue
+        is_used = view.role(path) != "other"
+        # A package that serves several processors says which in the path.
+        if is_used or not (view.of_package(path) and _NAMES_A_PROCESSOR.search(path)):
+            group = groups.setdefault((theirs, view.of_package(path) or posixpath.dirname(path)), {})
+            group[path] = "error" if is_used else _severity_if_unused(view, path)
+    for (theirs, _), severities in groups.items():
+        path, *others = paths = sorted(severities, key=lambda each: SEVERITIES.index(severities[each]))
+        problem = (
+            f"it{view.of_package(path)} is for {theirs}{and_more(paths)}, and the image is for {ours}: "
+            "it can't run or be loaded"
+        )
+        yield Finding("wrong-architecture", severities[path], path, problem, f"use its build for {ours}", tuple(others))
+
+
+def _providers(view: View) -> set[str | None]:
+    return {link.provider for links in view.links.values() for link in links}
+
+
+def _severity_if_unused(view: View, path: str) -> Severity:
+    """Packages have odd files as test data."""
+    return "note" if view.of_package(path) else "warning"
