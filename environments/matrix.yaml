@@ -7,10 +7,10 @@ environments:
   train:
     # Each framework release exists for few CUDA and Python versions, so the cells are listed.
     include:
-      - {cuda: none, python: 3.12, pytorch: 2.10}
+      - {cuda: none, python: 3.12, pytorch: 2.10, features: [horovod]}
       - {cuda: none, python: 3.12, tensorflow: 2.18}
       - {cuda: none, python: 3.12, jax: 0.10}
-      - {cuda: 11.3, python: 3.9, pytorch: 1.11}
+      - {cuda: 11.3, python: 3.9, pytorch: 1.11, features: [horovod]}
       - {cuda: 11.3, python: 3.9, tensorflow: 2.6}
       - {cuda: 11.8, python: 3.11, pytorch: 2.3}
       - {cuda: 12.4, python: 3.11, pytorch: 2.5}

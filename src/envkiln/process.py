@@ -4,7 +4,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from envkiln.errors import EnvkilnError
@@ -27,24 +27,27 @@ def output_of(
     hint: str = "the program's own words are above",
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
+    to: Path | None = None,
 ) -> str:
-    """Run a program to its end and return what it printed. `env` is added to ours."""
+    """Run a program to its end and return what it printed. `env` is added to ours. With `to`, it prints there."""
     try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            env={**os.environ, "LC_ALL": "C.UTF-8", **(env or {})},
-            cwd=cwd,
-            umask=0o022,
-        )
+        with to.open("wb") if to else nullcontext(subprocess.PIPE) as stdout:
+            done = subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+                env={**os.environ, "LC_ALL": "C.UTF-8", **(env or {})},
+                cwd=cwd,
+                umask=0o022,
+            )
     except FileNotFoundError:
         raise EnvkilnError(f"{command[0]} is not installed", hint="`envkiln doctor` says what is") from None
     if done.returncode:
-        raise ProgramError(command[0], done.stdout + done.stderr, hint)
-    return done.stdout
+        raise ProgramError(command[0], (done.stdout or "") + done.stderr, hint)
+    return done.stdout or ""
 
 
 def feed(

@@ -180,9 +180,12 @@ class Project:
         return built
 
     def _relock_missing(self, cell: Cell, lock: Lock, error: EnvkilnError) -> Lock:
+        from envkiln.build.assemble import base_image
         from envkiln.fetch.inputs import fetcher_for
 
-        gone = fetcher_for(cell, self.cache, self.reporter, lock.date).vanished(lock.inputs)
+        fetcher = fetcher_for(cell, self.cache, self.reporter, lock.date)
+        fetcher.base = base_image(cell, lock, self.cache)
+        gone = fetcher.vanished(lock.inputs)
         new = self._solve(cell, lock, Update(packages=frozenset(getattr(each, "name", "") for each in gone)))
         if not gone or not set(gone).isdisjoint(new.inputs):
             raise EnvkilnError(

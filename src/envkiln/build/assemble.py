@@ -38,16 +38,26 @@ class BuiltImage:
         }
 
 
+def base_image(cell: Cell, lock: Lock, cache: Cache) -> Image | None:
+    if not (cell.spec.base and lock.base):
+        return None
+    from envkiln.fetch.registry import read_image
+
+    return read_image(cell.spec.base, cell.platform.name, cache, lock.base.digest)
+
+
 def assemble(cell: Cell, lock: Lock, cache: Cache, reporter: Reporter, jobs: int) -> BuiltImage:
     fetcher = fetcher_for(cell, cache, reporter, lock.date)
+    base = base_image(cell, lock, cache)
+    fetcher.base = base
     kiln = Kiln(cache, fetcher, reporter, cell.platform, cell.spec.compression, jobs)
-    recipes = plan(cell, lock)
+    recipes = plan(cell, lock, base)
     made = kiln.layers(recipes)
     activated = {name: value for layer in made for name, value in layer.notes.env.items()}
     layers = [(recipe, layer) for recipe, layer in zip(recipes, made, strict=True) if not layer.notes.is_empty]
     return BuiltImage(
         cell=cell,
-        image=Image(image_config(cell, layers, activated), tuple(layer.blob for _, layer in layers)),
+        image=Image(image_config(cell, base, layers, activated), tuple(layer.blob for _, layer in layers)),
         labels=tuple(recipe.label for recipe, _ in layers),
         reused=tuple(recipe.key not in kiln.made for recipe, _ in layers),
         conflicts=tuple(conflicts_among(made, cache)),

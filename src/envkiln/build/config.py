@@ -6,28 +6,34 @@ from typing import Any
 
 from envkiln.archives.entry import EPOCH
 from envkiln.layers.store import Layer
+from envkiln.oci.image import Image
 from envkiln.plan.environment import final_env
-from envkiln.plan.recipes import Recipe
+from envkiln.plan.recipes import Foreign, Recipe
 from envkiln.spec.cell import Cell
 
 _CREATED = datetime.fromtimestamp(EPOCH, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def image_config(cell: Cell, layers: Sequence[tuple[Recipe, Layer]], activated: Mapping[str, str]) -> dict[str, Any]:
+def image_config(
+    cell: Cell, base: Image | None, layers: Sequence[tuple[Recipe, Layer]], activated: Mapping[str, str]
+) -> dict[str, Any]:
     spec = cell.spec
+    inherited: dict[str, Any] = (base.config.get("config") or {}) if base else {"Cmd": ["/bin/bash"]}
     labels = {"org.opencontainers.image.title": cell.name, "envkiln.reproducible": str(spec.is_reproducible).lower()}
     settings = {
-        "Env": [f"{name}={value}" for name, value in final_env(cell, activated).items()],
+        "Env": [f"{name}={value}" for name, value in final_env(cell, base.env if base else {}, activated).items()],
         "Cmd": list(spec.command),
         "WorkingDir": spec.workdir,
         "User": spec.user,
-        "Labels": labels | {str(name): str(value) for name, value in spec.labels.items()},
+        "Labels": {**(inherited.get("Labels") or {}), **labels, **spec.labels},
     }
+    history = list(base.config.get("history") or ()) if base else []
+    own = (recipe for recipe, _ in layers if not (history and isinstance(recipe, Foreign)))
     return {
         "created": _CREATED,
         "os": "linux",
         "architecture": cell.platform.architecture,
-        "config": {key: value for key, value in settings.items() if value},
+        "config": inherited | {key: value for key, value in settings.items() if value},
         "rootfs": {"type": "layers", "diff_ids": [layer.blob.diff_id for _, layer in layers]},
-        "history": [{"created": _CREATED, "created_by": f"envkiln: {recipe.label}"} for recipe, _ in layers],
+        "history": history + [{"created": _CREATED, "created_by": f"envkiln: {recipe.label}"} for recipe in own],
     }

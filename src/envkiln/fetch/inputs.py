@@ -2,12 +2,13 @@
 
 import itertools
 import os
+import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -17,6 +18,7 @@ from envkiln.errors import EnvkilnError, Stopped
 from envkiln.fetch import mirrors
 from envkiln.hashing import file_sha256
 from envkiln.lock.model import CondaPackage, DebianFile, Input, PyPIPackage
+from envkiln.oci.image import Image
 from envkiln.progress import Advance, Reporter
 from envkiln.secrets import redacted
 from envkiln.spec.cell import Cell
@@ -45,6 +47,8 @@ class Fetcher:
     """Addresses by hash."""
     date: str | None = None
     """When the files were locked."""
+    base: Image | None = None
+    """The base image, whose apt sources have the packages that were locked against it."""
     stop: threading.Event = field(default_factory=threading.Event)
     """Once set, downloads give up."""
     _verified: set[str] = field(default_factory=set)
@@ -125,12 +129,25 @@ class Fetcher:
         return f"{channel}{package.subdir}/{quote(package.file)}"
 
     def _debian_addresses(self, wanted: DebianFile) -> Iterator[str]:
+        if wanted.archive == "base":
+            yield from (f"{archive}/{quote(wanted.path)}" for archive in self._base_archives)
+            return
         if mirror := mirrors.debian_mirror(wanted.archive):
             yield f"{mirror}/{quote(wanted.path)}"
         if snapshot := self.date and mirrors.debian_snapshot(wanted.archive, self.date):
             yield f"{snapshot}/{quote(wanted.path)}"
         elif not mirror:
             raise mirrors.no_debian_mirror()
+
+    @cached_property
+    def _base_archives(self) -> list[str]:
+        from envkiln.sandbox.container import image_root
+
+        tree = image_root(self.base, self.cache, self.reporter).tree if self.base else {}
+        sources = (entry.read() for path, entry in sorted(tree.items()) if path.startswith("etc/apt/sources.list"))
+        lines = b"\n".join(sources).decode(errors="replace")
+        found = (re.findall(r"https?://\S+", line) for line in re.findall(r"^(?:deb\s|URIs:).*", lines, re.MULTILINE))
+        return list(dict.fromkeys(url.rstrip("/") for urls in found for url in urls))
 
     def _pypi_addresses(self, wanted: PyPIPackage) -> Iterator[str]:
         from envkiln.fetch.simple_index import files_of

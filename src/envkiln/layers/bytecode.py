@@ -6,9 +6,8 @@ from pathlib import Path
 
 from envkiln.archives.entry import EPOCH, Span, Tree, file
 from envkiln.hashing import fingerprint
-from envkiln.layers.conda import INTERPRETER
 from envkiln.layers.job import Job
-from envkiln.plan.recipes import CONDA_PREFIX, POLICY, Python
+from envkiln.plan.recipes import POLICY, Python
 
 _WORKER = Path(__file__).parent / "scripts" / "compile_worker.py"
 _LENGTH = struct.Struct("<I")
@@ -19,7 +18,7 @@ def bytecode_of(tree: Tree, identity: str, python: Python | None, job: Job) -> T
     output depends on what a process did before; and a cache entry, so its neighbours can change cheaply."""
     if not python or not python.compiler:
         return {}
-    library = f"lib/python{python.series}"
+    library = f"lib/python{python.series}", python.site_packages
     sources = {
         path: entry
         for path, entry in sorted(tree.items())
@@ -27,7 +26,7 @@ def bytecode_of(tree: Tree, identity: str, python: Python | None, job: Job) -> T
     }
     if not sources:
         return {}
-    key = fingerprint(POLICY, identity, python.compiler.sha256)
+    key = fingerprint(POLICY, identity, python.compiler)
     compiled = job.kiln.cache.ensure("bytecode", key, lambda to: _compile(sources, python, job, to))
     found: Tree = {}
     with compiled.open("rb") as stream:
@@ -48,9 +47,9 @@ def _compile(sources: Tree, python: Python, job: Job, to: Path) -> None:
     with tempfile.TemporaryDirectory(dir=job.tmp) as folder:
         with Path(folder, "in").open("wb") as requests:
             for path, entry in sources.items():
-                for data in (f"{CONDA_PREFIX}/{path}".encode(errors="surrogateescape"), entry.read()):
+                for data in (f"{python.prefix}/{path}".encode(errors="surrogateescape"), entry.read()):
                     requests.write(_LENGTH.pack(len(data)) + data)
         inside = f"/tmp/{Path(folder).name}"
-        command = [INTERPRETER, "-S", "-s", "-W", "ignore", "-c", _WORKER.read_text(), inside, str(EPOCH)]
+        command = [python.interpreter, "-S", "-s", "-W", "ignore", "-c", _WORKER.read_text(), inside, str(EPOCH)]
         job.run(sandbox, command, what="compiling bytecode", hint="`bytecode: false` builds without it")
         Path(folder, "out").rename(to)

@@ -14,9 +14,8 @@ from envkiln.archives.trees import normalized
 from envkiln.fetch.inputs import Fetcher
 from envkiln.fetch.mirrors import public_channel_url
 from envkiln.lock.model import CondaPackage
-from envkiln.plan.recipes import CONDA_PREFIX, Python
+from envkiln.plan.recipes import Python
 
-INTERPRETER = f"{CONDA_PREFIX}/bin/python"
 _LONGEST_STRING = 1 << 20
 
 
@@ -74,7 +73,7 @@ def _for_python(tree: Tree, members: Tree, python: Python) -> Tree:
     noarch = _document(members, "info/link.json").get("noarch", {}) if "info/link.json" in members else {}
     for entry_point in noarch.get("entry_points", []):
         name, module, function = (part.strip() for part in re.split("[=:]", entry_point.partition("[")[0], maxsplit=2))
-        _, script = Script(name, module, function, "console").generate(INTERPRETER, "posix")
+        _, script = Script(name, module, function, "console").generate(python.interpreter, "posix")
         moved[inside(f"bin/{name}")] = file(script, executable=True)
     return moved
 

@@ -19,8 +19,8 @@ from envkiln.cache.store import Cache
 from envkiln.errors import EnvkilnError
 from envkiln.fetch.inputs import Fetcher
 from envkiln.hashing import fingerprint
-from envkiln.layers.store import Layer, read_layer
-from envkiln.plan.recipes import Built, Debian, Merged, Packages, Recipe, Stack
+from envkiln.layers.store import Layer, Notes, read_layer
+from envkiln.plan.recipes import Built, Debian, Foreign, Merged, Packages, Recipe, Stack
 from envkiln.platforms import Platform
 from envkiln.progress import Reporter
 from envkiln.sandbox.roots import Root, Unpacked, root_of, unpack, unpack_blob
@@ -62,6 +62,8 @@ class Kiln:
         return [layer or self.layer(recipe) for recipe, layer in zip(recipes, cached, strict=True)]
 
     def cached(self, recipe: Recipe) -> Layer | None:
+        if isinstance(recipe, Foreign):
+            return Layer(recipe.blob, Notes())
         folder = self.cache.find("layers", self._key(recipe))
         if folder and not (layer := read_layer(folder)):
             self.reporter.warn(f"the cached layer of {recipe.label} is damaged; making it again")

@@ -24,6 +24,7 @@ _MAKERS: dict[type[recipes.Recipe], Callable[[Any, Job], Made]] = {
     recipes.DebianFiles: debian.make_files,
     recipes.Debian: debian.make_installed,
     recipes.Packages: packages.make_packages,
+    recipes.Hollow: packages.make_hollow,
     recipes.Code: source.make_code,
     recipes.Built: source.make_built,
     recipes.Merged: source.make_merged,

@@ -8,11 +8,20 @@ from envkiln.layers.job import Job, Made
 from envkiln.layers.wheel import installed_wheel
 from envkiln.lock.closure import Package
 from envkiln.lock.model import CondaPackage
-from envkiln.plan.recipes import Packages
+from envkiln.plan.recipes import Hollow, Packages
 
 
 def make_packages(recipe: Packages, job: Job) -> Made:
     return Made({each.name: under(recipe.prefix, _installed(each, recipe, job)) for each in recipe.packages})
+
+
+def make_hollow(recipe: Hollow, job: Job) -> Made:
+    def record(package: Package) -> Tree:
+        if isinstance(package, CondaPackage):
+            return conda_record(package, {})
+        return {path: entry for path, entry in _installed(package, recipe, job).items() if ".dist-info/" in path}
+
+    return Made({each.name: under(recipe.prefix, record(each)) for each in recipe.packages})
 
 
 def _installed(package: Package, recipe: Packages, job: Job) -> Tree:

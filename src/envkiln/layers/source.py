@@ -11,23 +11,19 @@ from envkiln.layers.bytecode import bytecode_of
 from envkiln.layers.job import CommandFailed, Job, Made
 from envkiln.layers.parallelism import affordable_jobs, ran_out_of_memory
 from envkiln.layers.wheel import installed_wheel
-from envkiln.plan.environment import SYSTEM_PATH
 from envkiln.plan.files import tree_hash
-from envkiln.plan.recipes import CONDA_PREFIX, TOOLCHAIN_PREFIX, Built, Code, Merged
+from envkiln.plan.recipes import TOOLCHAIN_PREFIX, Built, Code, Merged
 from envkiln.sandbox.bubblewrap import Mount
 from envkiln.sandbox.roots import Root
-from envkiln.sources.code import archived_code, committed_code
+from envkiln.sources.code import fetched_code
 
 _BUILDERS = Path(__file__).parent / "builders"
 
 
 def make_code(recipe: Code, job: Job) -> Made:
-    if recipe.archive:
-        tree = archived_code(recipe.archive, job.kiln.fetcher, job.spool)
-    elif recipe.git and recipe.commit:
-        tree = committed_code(recipe.git, recipe.commit, job.kiln.fetcher, job.spool)
-    else:
-        tree = recipe.local or {}
+    tree = (
+        fetched_code(recipe.archive, recipe.git, recipe.commit, recipe.only, job.kiln.fetcher, job.spool) | recipe.local
+    )
     if not recipe.patches:
         return Made({recipe.label: tree})
     write_folder(job.tmp / "src", tree)
@@ -46,17 +42,19 @@ def make_code(recipe: Code, job: Job) -> Made:
 
 
 def make_built(recipe: Built, job: Job) -> Made:
-    root = job.root([*recipe.packages, *recipe.tools])
+    root = job.root([*recipe.tools, *recipe.packages])
     with job.kiln.compiling:
         work = _build(recipe, root, job)
     tree = landed(normalized(read_changes(work / "out")), root.tree)
     for wheel in sorted(work.glob("wheels/*.whl")):
         assert recipe.python
         installed = installed_wheel(wheel, wheel.name, recipe.python, job.spool)
-        tree |= under(CONDA_PREFIX, installed | bytecode_of(installed, tree_hash(installed), recipe.python, job))
+        tree |= under(
+            recipe.python.prefix, installed | bytecode_of(installed, tree_hash(installed), recipe.python, job)
+        )
     if not tree:
         hint = "a build installs into $DESTDIR$PREFIX, or leaves wheels in $WHEELS"
-        raise EnvkilnError(f"building {recipe.name} installed nothing", hint=hint, origin=recipe.builder.origin)
+        raise EnvkilnError(f"building {recipe.name} installed nothing", hint=hint, origin=recipe.name.origin)
     return Made({recipe.name: tree})
 
 
@@ -72,10 +70,10 @@ def _build(recipe: Built, root: Root, job: Job) -> Path:
     while True:
         work = _workplace(job.kiln.unpacked(recipe.code).tree, job)
         sandbox = job.sandbox(root.path, _variables(recipe, jobs))
-        command = ["bash", "-euo", "pipefail", "-c", script, recipe.builder, *recipe.args]
+        command = ["bash", "-c", (_BUILDERS / "around.sh").read_text(), recipe.builder, script, *recipe.args]
         try:
             sandbox = replace(sandbox, mounts=[Mount(work, "/tmp")], workdir="/tmp/src")
-            job.run(sandbox, command, what=f"building {recipe.name}", hint=hint, at=recipe.builder)
+            job.run(sandbox, command, what=f"building {recipe.name}", hint=hint, at=recipe.name)
         except CommandFailed as error:
             if jobs == 1 or not ran_out_of_memory(error.status, error.log):
                 raise
@@ -94,18 +92,16 @@ def _workplace(code: Tree, job: Job) -> Path:
 
 
 def _variables(recipe: Built, jobs: int) -> dict[str, str]:
-    prefixes = [recipe.prefix, "/usr/local", CONDA_PREFIX, TOOLCHAIN_PREFIX]
     variables = {
-        "PATH": f"{CONDA_PREFIX}/bin:{TOOLCHAIN_PREFIX}/bin:{SYSTEM_PATH}",
         "DESTDIR": "/tmp/out",
         "WHEELS": "/tmp/wheels",
-        "PREFIX": recipe.prefix,
-        "CONDA_PREFIX": CONDA_PREFIX,
-        "CMAKE_PREFIX_PATH": ":".join(prefixes),
-        "PKG_CONFIG_PATH": ":".join(f"{prefix}/lib/pkgconfig" for prefix in prefixes),
         **dict.fromkeys(("JOBS", "MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(jobs)),
         "MAKEFLAGS": f"-j{jobs}",
     }
-    if recipe.python:
-        variables["PYTHONPATH"] = f"{TOOLCHAIN_PREFIX}/{recipe.python.site_packages}"
+    if python := recipe.python:
+        variables |= {
+            "PYTHON": python.interpreter,
+            "SITE_PACKAGES": f"{python.prefix}/{python.site_packages}",
+            "PYTHONPATH": f"{TOOLCHAIN_PREFIX}/{python.site_packages}",
+        }
     return variables | dict(recipe.env)

@@ -11,14 +11,14 @@ from envkiln.facts import facts
 from envkiln.layers.job import Job, Made
 from envkiln.layers.store import Layer
 from envkiln.lock.model import CondaPackage
-from envkiln.plan.recipes import CONDA_PREFIX, Packages, Recipe, Stack, State, Step
+from envkiln.plan.recipes import CONDA_PREFIX, SECOND_CONDA_PREFIX, Packages, Recipe, Stack, State, Step
 from envkiln.sandbox.bubblewrap import Mount, Sandbox
 
-_PREFIX = CONDA_PREFIX[1:]
+_PREFIX = f"(?:{CONDA_PREFIX[1:]}|{SECOND_CONDA_PREFIX[1:]})"
 _SCRIPT = re.compile(
     rf"{_PREFIX}/(bin/\.[^/]+-post-link\.sh|etc/conda/(activate\.d/[^/]+\.sh|env_vars\.d/[^/]+\.json))"
 )
-_LEFTOVERS = re.compile(rf"{_PREFIX}/\.messages\.txt|var/cache/ldconfig/aux-cache|(.*/)?var/cache/fontconfig/.+")
+_LEFTOVERS = re.compile(rf"{_PREFIX}(/\.messages\.txt)?|var/cache/ldconfig/aux-cache|(.*/)?var/cache/fontconfig/.+")
 _NOT_ACTIVATION = re.compile(r"_|SHLVL|PWD|OLDPWD|.*CONDA.*BACKUP.*|.*BACKUP.*CONDA.*|_CONDA_.*|BASH_FUNC_.*")
 _ACTIVATE = Path(__file__).parent / "scripts" / "activate.sh"
 
@@ -74,11 +74,11 @@ def _sandbox_for_scripts(recipe: State, scripts: dict[str, dict[str, str]], job:
         return job.sandbox(root.path, recipe.env), root.tree
     texts = {path: text for found in scripts.values() for path, text in found.items()}
     tree = {
-        path.removeprefix(f"{_PREFIX}/"): file(text.encode(errors="surrogateescape")) for path, text in texts.items()
+        re.sub(f"^{_PREFIX}/", "", path): file(text.encode(errors="surrogateescape")) for path, text in texts.items()
     }
     write_folder(prefix := job.scratch / "prefix", tree)
     sandbox = job.sandbox((root := job.root(recipe.system)).path, recipe.env)
-    return replace(sandbox, mounts=[*sandbox.mounts, Mount(prefix, CONDA_PREFIX)]), root.tree
+    return replace(sandbox, mounts=[*sandbox.mounts, Mount(prefix, recipe.env["CONDA_PREFIX"])]), root.tree
 
 
 def _with_link_scripts(stack: Stack, scripts: dict[str, dict[str, str]]) -> list[CondaPackage]:
@@ -100,7 +100,11 @@ def _with_link_scripts(stack: Stack, scripts: dict[str, dict[str, str]]) -> list
 
     for name in sorted(packages):
         visit(name)
-    return [each for each in ordered if f"{_PREFIX}/bin/.{each.name}-post-link.sh" in scripts.get(each.name, {})]
+    return [
+        each
+        for each in ordered
+        if any(path.endswith(f"/.{each.name}-post-link.sh") for path in scripts.get(each.name, ()))
+    ]
 
 
 def _activation(sandbox: Sandbox, scripts: dict[str, dict[str, str]], job: Job) -> dict[str, str]:
@@ -132,8 +136,6 @@ def _without_leftovers(written: Tree, below: Tree) -> Tree:
     kept = {
         path: entry
         for path, entry in written.items()
-        if not _LEFTOVERS.fullmatch(path)
-        and path != _PREFIX
-        and not (entry.kind == "folder" and below.get(path) == entry)
+        if not _LEFTOVERS.fullmatch(path) and not (entry.kind == "folder" and below.get(path) == entry)
     }
     return {parent: written[parent] for path in kept for parent in parents(path)} | kept

@@ -22,7 +22,6 @@ from envkiln.archives.decompress import reading
 from envkiln.archives.entry import BadArchive, Tree, file, inside
 from envkiln.archives.spool import Spool, chunks_of
 from envkiln.archives.trees import normalized
-from envkiln.layers.conda import INTERPRETER
 from envkiln.plan.recipes import Python
 
 warnings.filterwarnings("ignore", "Skip installing .* __pycache__", RuntimeWarning)
@@ -46,6 +45,7 @@ class _TreeDestination(WheelDestination):
     def __init__(self, python: Python, distribution: str, spool: Spool) -> None:
         self.tree: Tree = {}
         self.spool = spool
+        self.interpreter = python.interpreter
         self.folders = {
             "purelib": python.site_packages,
             "platlib": python.site_packages,
@@ -55,7 +55,7 @@ class _TreeDestination(WheelDestination):
         }
 
     def write_script(self, name: str, module: str, attr: str, section: Any) -> RecordEntry:
-        name, script = Script(name, module, attr, section).generate(INTERPRETER, "posix")
+        name, script = Script(name, module, attr, section).generate(self.interpreter, "posix")
         return self._add("scripts", name, [script], executable=True)
 
     def write_file(
@@ -63,7 +63,7 @@ class _TreeDestination(WheelDestination):
     ) -> RecordEntry:
         if scheme != "scripts":
             return self._add(scheme, fspath(path), chunks_of(stream), executable=is_executable)
-        with fix_shebang(stream, INTERPRETER) as script:
+        with fix_shebang(stream, self.interpreter) as script:
             return self._add(scheme, fspath(path), chunks_of(script), executable=True)
 
     def finalize_installation(

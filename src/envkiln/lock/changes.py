@@ -7,7 +7,7 @@ from envkiln.lock.model import Lock
 
 class Change(NamedTuple):
     kind: str
-    """debian, conda, pypi or source."""
+    """base, debian, conda, pypi or source."""
     name: str
     old: str | None
     new: str | None
@@ -28,6 +28,7 @@ def _versions(lock: Lock | None) -> dict[tuple[str, str], str]:
     if not lock:
         return {}
     return {
+        **({("base", "base"): lock.base.digest} if lock.base else {}),
         **{("debian", each.name): each.version for each in lock.debian},
         **{("conda", each.name): f"{each.version} {each.build}" for each in lock.conda},
         **{("pypi", each.name): each.version for each in lock.pypi},

@@ -12,7 +12,8 @@ Package = CondaPackage | PyPIPackage
 
 
 def base_names(os: str, among: Iterable[Deb]) -> list[str]:
-    return [*facts("debian")[os]["base"], *(deb.name for deb in among if deb.essential)]
+    release = facts("debian").get(os)
+    return [*release["base"], *(deb.name for deb in among if deb.essential)] if release else []
 
 
 def debian_closure(names: Iterable[str], among: Sequence[Deb], installed: Iterable[Deb] = ()) -> list[Deb]:
@@ -44,7 +45,7 @@ def _names(relations: Iterable[str]) -> list[str]:
 def packages_by_name(lock: Lock) -> dict[str, Package]:
     """conda packages and wheels, also under the names that conda's have on PyPI."""
     conda: dict[str, Package] = {package.name: package for package in lock.conda}
-    aliases = {distribution.name: conda[distribution.by] for distribution in lock.provided}
+    aliases = {distribution.name: conda[distribution.by] for distribution in lock.provided if distribution.by in conda}
     return conda | aliases | {package.name: package for package in lock.pypi}
 
 

@@ -39,6 +39,11 @@ def _solve(solver: CondaSolver, wants: Sequence[Want]) -> tuple[CondaPackage, ..
 
 
 def _wants(cell: Cell) -> Iterator[Want]:
+    if cell.spec.base_python:
+        yield Want("packages beside the base's Python", (), None, ("python <0",))
+        yield replace(_accelerator(cell), specs=())
+        yield from (Want(f"{spec} without conda's own Python", (spec,), spec) for spec in cell.spec.conda)
+        return
     # The free-threaded builds have another ABI, and few packages.
     usual_abi = ('python_abi[build="^.*_cp3[0-9]+m?$"]',)
     yield Want(f"Python {cell.python}", (f"python={cell.python}", "pip"), cell.python, usual_abi)

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Sequence
 from email.message import Message
-from typing import Literal
 
 from envkiln.cache.store import Cache
 from envkiln.errors import InputError, suggest
 from envkiln.facts import facts
 from envkiln.lock.apt import Apt, apt_for
+from envkiln.lock.base import BASE, BaseImage
+from envkiln.lock.base_apt import apt_of
 from envkiln.lock.closure import base_names, debian_closure
-from envkiln.lock.model import Deb, DebianFile
+from envkiln.lock.model import Archive, Deb, DebianFile
 from envkiln.lock.request import Update
 from envkiln.process import ProgramError
 from envkiln.spec.cell import Cell
@@ -18,26 +19,43 @@ from envkiln.spec.document import Text
 
 
 def solve_debian(
-    cell: Cell, groups: Sequence[Sequence[str]], old: Sequence[Deb], update: Update, cache: Cache
+    cell: Cell,
+    groups: Sequence[Sequence[str]],
+    old: Sequence[Deb],
+    update: Update,
+    cache: Cache,
+    base: BaseImage | None,
 ) -> tuple[Deb, ...]:
     """The base system and each group of packages. apt takes the old pins as installed, and so keeps them."""
-    release = facts("debian")[cell.spec.os]
+    os = BASE if base else cell.spec.os
     pins = {} if update.everything else {deb.name: deb for deb in old}
-    wanted = [name for group in (release["base"], *groups) for name in group]
+    wanted = [name for group in (base_names(os, ()), *groups) for name in group]
     changes = [name for name in wanted if not _is_pinned(name, pins)] + [name for name in pins if name in update]
     if changes:
-        with apt_for(cache, release["suite"], cell.platform.architecture) as apt:
+        with apt_of(base) if base else apt_for(cache, facts("debian")[os]["suite"], cell.platform.architecture) as apt:
             apt.set_installed("\n".join(map(_status, pins.values())))
-            steps = _simulate(apt, cell, changes if pins else ["?essential", *changes])
+            steps = _simulate(apt, cell, changes if pins or base else ["?essential", *changes])
             for name in re.findall(r"^Remv ([^\s:]+)", steps, re.MULTILINE):
-                del pins[name]
+                pins.pop(name, None)
             apt.set_installed("")
             chosen = re.findall(r"^Inst ([^\s:]+)\S* (?:\[\S+\] )?\((\S+)", steps, re.MULTILINE)
-            pins |= {each["Package"]: _deb(each) for each in apt.stanzas("show", [*map("=".join, chosen)])}
+            stanzas = apt.stanzas("show", [*map("=".join, chosen)])
+            pins |= {each["Package"]: _deb(each, "base" if base else None) for each in stanzas}
     solved = sorted(pins.values(), key=lambda deb: deb.name)
-    base = debian_closure(base_names(cell.spec.os, solved), solved)
-    needed = {*base, *(deb for group in groups for deb in debian_closure(group, solved, base))}
+    system = debian_closure(base_names(os, solved), solved)
+    needed = {*system, *(deb for group in groups for deb in debian_closure(group, solved, system))}
     return tuple(deb for deb in solved if deb in needed)
+
+
+def single_debs(cell: Cell, suite: str, names: Sequence[str], cache: Cache) -> tuple[Deb, ...]:
+    """The newest of each, without its dependencies."""
+    with apt_for(cache, suite, cell.platform.architecture) as apt:
+        found = {each["Package"]: _deb(each) for each in reversed(apt.stanzas("show", names))}
+    if missing := [name for name in names if name not in found]:
+        raise cell.error(
+            f"needs {missing[0]}, which {suite} lacks for {cell.platform}", hint="give it a `base` with nvcc"
+        )
+    return tuple(found[name].model_copy(update={"depends": "", "provides": ""}) for name in names)
 
 
 def _is_pinned(request: str, pins: dict[str, Deb]) -> bool:
@@ -59,7 +77,8 @@ def _explained(output: str, apt: Apt, cell: Cell, requests: Sequence[str]) -> In
         name, _, version = request.partition("=")
         if name not in known:
             hint = suggest(name, [each for each in known if each[0] == name[0]], listing=False)
-            cause = f"asks for '{name}', which {cell.spec.os} does not have for {cell.platform}"
+            system = "its base's apt" if cell.spec.base else cell.spec.os
+            cause = f"asks for '{name}', which {system} does not have for {cell.platform}"
             return cell.error(cause, hint=hint, at=request)
         offered = [stanza["Version"] for stanza in apt.stanzas("show", [name])]
         if version and version not in offered:
@@ -70,15 +89,15 @@ def _explained(output: str, apt: Apt, cell: Cell, requests: Sequence[str]) -> In
     return cell.error(f"asks for Debian packages that don't fit together:\n{reasons}", hint=hint, at=culprit)
 
 
-def _archive(path: str) -> Literal["debian", "debian-security"]:
+def _archive(path: str) -> Archive:
     return "debian-security" if path.startswith("pool/updates/") else "debian"
 
 
-def _deb(stanza: Message) -> Deb:
+def _deb(stanza: Message, archive: Archive | None = None) -> Deb:
     return Deb(
         name=stanza["Package"],
         version=stanza["Version"],
-        archive=_archive(stanza["Filename"]),
+        archive=archive or _archive(stanza["Filename"]),
         path=stanza["Filename"],
         sha256=stanza["SHA256"],
         size=int(stanza["Size"]),

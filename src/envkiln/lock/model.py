@@ -11,6 +11,10 @@ Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 FileName = Annotated[str, Field(pattern=r"^[^/.\-][^/]*$")]
 
 
+Archive = Literal["debian", "debian-security", "base"]
+"""The last means any of the base image's apt sources."""
+
+
 class Pinned(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
@@ -18,7 +22,7 @@ class Pinned(BaseModel):
 class DebianFile(Pinned):
     name: FileName
     version: str
-    archive: Literal["debian", "debian-security"] = "debian"
+    archive: Archive = "debian"
     path: str
     sha256: Sha256
     size: int
@@ -97,11 +101,38 @@ class Tarball(Pinned):
 
 
 class Distribution(Pinned):
-    """A Python distribution that a conda package installs, and that pip must leave alone."""
+    """A Python distribution that a conda package or the base image has, and that pip must leave alone."""
 
     name: str
     version: str
     by: str
+
+
+class BasePython(Pinned):
+    version: str
+    interpreter: str
+    prefix: str
+    site_packages: str
+
+
+class Base(Pinned):
+    """Its reference stays in the spec."""
+
+    asked: str
+    sha256: Sha256
+    """Of the manifest for this platform."""
+    python: BasePython | None = None
+
+    @property
+    def digest(self) -> str:
+        return f"sha256:{self.sha256}"
+
+
+class Nvcc(Pinned):
+    version: str
+    origin: Literal["base", "conda", "debian"]
+    gcc: int | None = None
+    debs: tuple[Deb, ...] = ()
 
 
 class LockedSource(Pinned):
@@ -115,6 +146,7 @@ class LockedSource(Pinned):
     sdist: PyPIPackage | None = None
     debian: DebianFile | None = None
     patches: tuple[Sha256, ...] = ()
+    nvcc: Nvcc | None = None
     apt: tuple[str, ...] = ()
     """Names among the lock's Debian packages."""
     conda: tuple[CondaPackage, ...] = ()
@@ -123,6 +155,10 @@ class LockedSource(Pinned):
     @property
     def archive(self) -> "Input | None":
         return self.tarball or self.sdist or self.debian
+
+    @property
+    def inputs(self) -> "list[Input]":
+        return [*filter(None, [self.archive]), *(self.nvcc.debs if self.nvcc else ()), *self.conda, *self.pypi]
 
 
 class Lock(Pinned):
@@ -134,6 +170,7 @@ class Lock(Pinned):
     date: Annotated[str, Field(pattern=r"^[\d-]+T[\d:]+Z$")] | None = None
     """When the Debian packages last changed, and so where to look in the snapshot archive."""
     os: str
+    base: Base | None = None
     debian: tuple[Deb, ...] = ()
     """Those of the image, and those that only its sources' toolchains need."""
     conda: tuple[CondaPackage, ...] = ()
@@ -144,12 +181,13 @@ class Lock(Pinned):
     @property
     def inputs(self) -> "list[Input]":
         """Every file that a build downloads."""
-        tools = (each for source in self.sources for each in (source.archive, *source.conda, *source.pypi) if each)
+        tools = (each for source in self.sources for each in source.inputs)
         return list(dict.fromkeys([*self.debian, *self.conda, *self.pypi, *tools]))
 
     @property
     def names(self) -> set[str]:
-        return {each.name for each in (*self.inputs, *self.sources) if not isinstance(each, Tarball)}
+        names = {each.name for each in (*self.inputs, *self.sources) if not isinstance(each, Tarball)}
+        return names | {"base"} if self.base else names
 
 
 Input = DebianFile | CondaPackage | PyPIPackage | Tarball

@@ -30,7 +30,7 @@ class Environment:
 
 def solve_environment(cell: Cell, conda: CondaSolver, pypi: PyPISolver, fetcher: Fetcher) -> Environment:
     """conda goes first and pip fills in. When either reveals a limit for the other, both go again."""
-    wanted = [*_framework_requirements(cell), *cell.spec.pip.wanted, *cell.spec.pip_dependencies_of]
+    wanted = _pip_requirements(cell)
     limits: list[Want] = []
 
     def learn(found: Iterator[Want]) -> bool:
@@ -42,7 +42,7 @@ def solve_environment(cell: Cell, conda: CondaSolver, pypi: PyPISolver, fetcher:
         packages = solve_conda(cell, conda, limits)
         if learn(traps_of(packages)):
             continue
-        provided = provided_by(packages, fetcher) if wanted else {}
+        provided = provided_by(packages, fetcher) if wanted or cell.spec.sources else {}
         pip_limits = [*wanted, *cell.spec.pip.constraints]
         python = next(package.version for package in packages if package.name == "python")
         if learn(_unmet(cell, python, pip_limits, provided)):
@@ -58,6 +58,23 @@ def solve_environment(cell: Cell, conda: CondaSolver, pypi: PyPISolver, fetcher:
         if not learn(traps_of(wheels)):
             cuda_wheels.verify(cell, wheels)
             return Environment(packages, provided, wheels)
+
+
+def solve_beside_base(
+    cell: Cell, conda: CondaSolver, pypi: PyPISolver, provided: Mapping[str, Provided]
+) -> Environment:
+    """The base has Python. pip adds to its packages and replaces none; conda brings only what needs no Python."""
+    wanted = _pip_requirements(cell)
+    try:
+        wheels = _solve_pypi(cell, replace(pypi, provided=provided), wanted, [])
+    except Unsolvable as error:
+        raise _explained(cell, str(error), wanted, provided) from None
+    cuda_wheels.verify(cell, wheels)
+    return Environment(solve_conda(cell, conda, ()) if cell.spec.conda else (), provided, wheels)
+
+
+def _pip_requirements(cell: Cell) -> list[Text]:
+    return [*_framework_requirements(cell), *cell.spec.pip.wanted, *cell.spec.pip_dependencies_of]
 
 
 def requirement_name(requirement: str) -> str:
@@ -149,8 +166,12 @@ def _allows(requirement: Requirement, version: str) -> bool:
 def _explained(cell: Cell, account: str, wanted: Sequence[Text], provided: Mapping[str, Provided]) -> InputError:
     reason = " ".join(re.sub(r"^.*?(?=Because)|[╰─▶│]", "", account, flags=re.DOTALL, count=1).split())
     culprit = _culprit(reason, wanted)
-    held = [each for name, each in provided.items() if f"only {name}==" in reason]
-    if held:
+    held = [each for name, each in provided.items() if re.search(rf"\b{re.escape(name)}[<>=]", reason)]
+    if held and cell.spec.base_python:
+        hint = (
+            f"the base has {held[0].name} {held[0].version}, which pip must not replace; ask for versions that fit it"
+        )
+    elif held:
         hint = f"conda provides {held[0].name} {held[0].version}; ask for one that fits: `conda: [{held[0].by}=…]`"
     elif "cuda-runtime" in reason or "cuda-toolkit" in reason:
         hint = f"its wheels are for another CUDA than {cell.cuda}; set `cuda` to the version named above"

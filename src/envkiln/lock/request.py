@@ -1,5 +1,6 @@
 """The part of a cell's spec that decides its lock."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -43,7 +44,9 @@ def request_hash(cell: Cell) -> str:
     spec = cell.spec
     request = {
         "axes": {axis: value for axis, value in cell.axes.items() if value != "none"},
-        "os": spec.os,
+        "os": None if spec.base else spec.os,
+        "base": spec.base and base_request(cell),
+        "base_python": spec.base_python,
         "apt": sorted({*spec.feature_apt, *spec.apt}),
         "conda": sorted(spec.conda),
         "channels": [channel_name(channel) for channel in spec.channels],
@@ -60,6 +63,11 @@ def request_hash(cell: Cell) -> str:
     return fingerprint({key: value for key, value in request.items() if value})
 
 
+def base_request(cell: Cell) -> str:
+    """Without the registry's host, so that one lock works with every mirror of it."""
+    return fingerprint(re.sub(r"^(?!oci:)([^/]*[.:][^/]*|localhost)/", "", cell.spec.base or ""))[:12]
+
+
 def code_request(source: Source) -> str:
     return fingerprint(source.ref, source.sha256, source.sdist, source.debian)[:12]
 
@@ -69,5 +77,5 @@ def patch_hashes(source: Source) -> tuple[str, ...]:
 
 
 def _source_request(source: Source) -> object:
-    locked = {"ref", "sha256", "sdist", "debian", "builder", "toolchain", "against"}
+    locked = {"ref", "sha256", "sdist", "debian", "builder", "toolchain", "against", "cuda"}
     return source.model_dump(mode="json", include=locked, exclude_defaults=True), patch_hashes(source)

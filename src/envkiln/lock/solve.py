@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 from envkiln.cache.store import Cache
 from envkiln.facts import facts
 from envkiln.fetch.inputs import Fetcher, fetcher_for
+from envkiln.lock.base import BASE, open_base
 from envkiln.lock.conda import CondaSolver
 from envkiln.lock.debian import solve_debian
 from envkiln.lock.model import FORMAT, Distribution, Lock, PyPIPackage
 from envkiln.lock.pypi import PyPISolver
-from envkiln.lock.python import solve_environment
+from envkiln.lock.python import solve_beside_base, solve_environment
 from envkiln.lock.request import Update, request_hash
 from envkiln.lock.sources import SourceLocker
 from envkiln.progress import Reporter
@@ -19,33 +20,38 @@ from envkiln.spec.cell import Cell
 
 def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: Reporter) -> Lock:
     spec, now = cell.spec, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    blank = Lock(
-        format=FORMAT, cell=cell.name, platform=cell.platform.name, spec=request_hash(cell), date=now, os=spec.os
-    )
+    os = BASE if spec.base else spec.os
+    blank = Lock(format=FORMAT, cell=cell.name, platform=cell.platform.name, spec=request_hash(cell), date=now, os=os)
     old = old or blank
     fetcher = fetcher_for(cell, cache, reporter)
-    glibc = facts("debian")[spec.os]["glibc"]
+    base = open_base(cell, old, update, cache, reporter)
+    pinned_base = base.pin if base else None
+    glibc = base.glibc if base else facts("debian")[os]["glibc"]
     conda = CondaSolver(cache, spec.channels, cell.platform, glibc, cell.cuda)
     pypi = PyPISolver(cache, spec.indexes, cell.platform, glibc, cell.python)
-    environment = solve_environment(
-        cell,
+    solvers = (
         replace(conda, preferred=update.keeping(old.conda)),
         replace(pypi, preferred=update.keeping([*old.pypi, *(each.sdist for each in old.sources if each.sdist)])),
-        fetcher,
     )
+    if base and spec.base_python:
+        environment = solve_beside_base(cell, *solvers, base.provided)
+    else:
+        environment = solve_environment(cell, *solvers, fetcher)
     provided = sorted(environment.provided.values())
     packages = blank.model_copy(
         update={
+            "base": pinned_base,
             "conda": environment.conda,
             "provided": tuple(Distribution(name=each.name, version=each.version, by=each.by) for each in provided),
             "pypi": tuple(_sized(package, fetcher) for package in environment.pypi if package.is_wheel),
         }
     )
     sdists = [package for package in environment.pypi if not package.is_wheel]
-    sources = SourceLocker(cell, packages, old, update, conda, pypi, fetcher).lock_all(sdists)
+    sources = SourceLocker(cell, packages, old, update, conda, pypi, fetcher, base).lock_all(sdists)
     groups = [spec.feature_apt, spec.apt, *(source.apt for source in sources)]
-    debian = solve_debian(cell, groups, old.debian if old.os == spec.os else (), update, cache)
-    date = old.date if debian == old.debian else now
+    is_same_system = (old.os, old.base) == (os, pinned_base)
+    debian = solve_debian(cell, groups, old.debian if is_same_system else (), update, cache, base)
+    date = (debian == old.debian and old.date) or now
     return packages.model_copy(update={"debian": debian, "sources": sources, "date": date})
 
 

@@ -11,17 +11,21 @@ from envkiln.errors import suggest
 from envkiln.facts import facts
 from envkiln.fetch import git
 from envkiln.fetch.inputs import Fetcher
+from envkiln.lock.base import BASE, BaseImage
 from envkiln.lock.closure import Package, package_closure, packages_by_name
 from envkiln.lock.conda import CondaSolver, Unsolvable
 from envkiln.lock.debian import upstream_tarball
 from envkiln.lock.model import CondaPackage, Lock, LockedSource, PyPIPackage, Tarball
+from envkiln.lock.nvcc import choose_nvcc
 from envkiln.lock.provided import Provided
 from envkiln.lock.pypi import PyPISolver
 from envkiln.lock.python import traps_of
 from envkiln.lock.request import Update, code_request, patch_hashes
-from envkiln.sources.code import archived_code, committed_code, local_code
-from envkiln.sources.order import build_order, image_packages_of, source_named
+from envkiln.sources.code import fetched_code, local_code, overlay_of
+from envkiln.sources.cuda import sm_targets
+from envkiln.sources.order import PYTHON_BUILDERS, build_order, image_packages_of, source_named
 from envkiln.spec.cell import Cell
+from envkiln.spec.document import Text
 from envkiln.spec.source import Source, Toolchain
 
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx")
@@ -40,12 +44,13 @@ class SourceLocker:
     conda: CondaSolver
     pypi: PyPISolver
     fetcher: Fetcher
+    base: BaseImage | None
 
     def lock_all(self, sdists: Sequence[PyPIPackage]) -> tuple[LockedSource, ...]:
         """In the order of building."""
         pinned = [LockedSource(name=sdist.name, sdist=sdist) for sdist in sdists]
         pinned += (self._pin_code(name, self.cell.spec.sources[name]) for name in build_order(self.cell))
-        return tuple(self._with_tools(each, source_named(self.cell, each.name)) for each in pinned)
+        return tuple(self._with_tools(each, *source_named(self.cell, each.name)) for each in pinned)
 
     def _previous(self, name: str) -> LockedSource:
         return next((each for each in self.old.sources if each.name == name), LockedSource(name=name))
@@ -74,31 +79,31 @@ class SourceLocker:
         hint = "check the name and the version, or take the code from `git` or `url`"
         raise self.cell.error(f"finds no sdist of {source.sdist}", hint=hint, at=source.sdist)
 
-    def _with_tools(self, pin: LockedSource, source: Source) -> LockedSource:
-        toolchain, previous = source.toolchain or Toolchain(), self._previous(pin.name)
+    def _with_tools(self, pin: LockedSource, name: Text, source: Source) -> LockedSource:
+        toolchain, previous = source.toolchain or Toolchain(), self._previous(name)
         with self.fetcher.cache.scratch() as scratch, Spool(scratch) as spool:
-            code = self._code(pin, source, spool)
-            requirements = [*self._build_requirements(source, code), *toolchain.pip]
-        compiles = source.builder != "pip" or any(path.endswith(_COMPILED) for path in code)
+            code = fetched_code(pin.archive, source.git, pin.commit, source.only, self.fetcher, spool)
+            code |= (local_code(source) if source.path else {}) | overlay_of(source)
+            requirements = [*self._build_requirements(name, source, code), *toolchain.pip]
+        compiles = source.builder not in PYTHON_BUILDERS or any(path.endswith(_COMPILED) for path in code)
         apt = [*facts("builders")[source.builder] * compiles, *toolchain.apt, *["patch"] * bool(source.patches)]
+        specs: list[str] = [*toolchain.conda]
+        nvcc = None
+        if source.cuda and self.cell.cuda:
+            sm_targets(self.cell)
+            kept = None if self.update.everything else previous.nvcc
+            nvcc, more_apt, more_specs = choose_nvcc(self.cell, name, toolchain, self.base, kept, self.fetcher.cache)
+            apt, specs = [*apt, *more_apt], [*specs, *more_specs]
         try:
-            conda = self._conda_tools(toolchain.conda, previous)
-            pypi = self._python_tools(requirements, self._against(pin.name, source), previous)
+            conda = self._conda_tools(specs, previous)
+            pypi = self._python_tools(requirements, self._against(name, source), previous)
         except Unsolvable as error:
-            cause = f"can't get the tools that build {pin.name}: {error}"
-            hint = f"change `toolchain` under `sources: {pin.name}`, or take the package from conda-forge"
-            raise self.cell.error(cause, hint=hint, at=source.builder) from None
-        return pin.model_copy(update={"apt": tuple(sorted(set(apt))), "conda": conda, "pypi": pypi})
+            hint = f"change `toolchain` under `sources: {name}`, or take the package from conda-forge"
+            raise self.cell.error(f"can't get the tools that build {name}: {error}", hint=hint, at=name) from None
+        return pin.model_copy(update={"nvcc": nvcc, "apt": tuple(sorted(set(apt))), "conda": conda, "pypi": pypi})
 
-    def _code(self, pin: LockedSource, source: Source, spool: Spool) -> Tree:
-        if pin.archive:
-            return archived_code(pin.archive, self.fetcher, spool)
-        if source.git and pin.commit:
-            return committed_code(source.git, pin.commit, self.fetcher, spool)
-        return local_code(source)
-
-    def _build_requirements(self, source: Source, code: Tree) -> list[str]:
-        if source.builder != "pip":
+    def _build_requirements(self, name: Text, source: Source, code: Tree) -> list[str]:
+        if source.builder not in PYTHON_BUILDERS:
             return []
         try:
             project = tomllib.loads(code["pyproject.toml"].read().decode("utf-8-sig"))
@@ -106,14 +111,17 @@ class SourceLocker:
         except KeyError:
             return _DEFAULT_BUILD_REQUIREMENTS
         except ValueError as error:
-            cause = f"can't read a source's pyproject.toml: {error}"
-            raise self.cell.error(cause, hint="mend it", at=source.builder) from None
+            raise self.cell.error(
+                f"can't read the pyproject.toml of {name}: {error}", hint="mend it", at=name
+            ) from None
 
     def _against(self, name: str, source: Source) -> list[Package]:
-        known, names = packages_by_name(self.packages), image_packages_of(self.cell, source)
-        for each in names:
+        names = image_packages_of(self.cell, source, self.packages)
+        # A build sees all of the base anyway.
+        for each in names if not self.cell.spec.base_python else ():
             if not package_closure([each], self.packages):
-                hint = f"{suggest(each, [*known, *self.cell.spec.sources], listing=False)} It must be in the cell."
+                nearest = suggest(each, [*packages_by_name(self.packages), *self.cell.spec.sources], listing=False)
+                hint = f"{nearest} (it must be among the cell's packages or sources)"
                 raise self.cell.error(f"builds {name} against '{each}', which it doesn't have", hint=hint, at=each)
         return package_closure(names, self.packages)
 
@@ -126,7 +134,7 @@ class SourceLocker:
         if not requirements:
             return ()
         conda = {package.name for package in against if isinstance(package, CondaPackage)}
-        seen = [each for each in self.packages.provided if each.by in conda] + [
+        seen = [each for each in self.packages.provided if each.by in conda or each.by == BASE] + [
             package for package in against if isinstance(package, PyPIPackage)
         ]
         provided = {each.name: Provided(each.name, each.version, each.name, []) for each in seen}

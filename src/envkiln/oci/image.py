@@ -65,4 +65,4 @@ class Image:
 
     @property
     def env(self) -> dict[str, str]:
-        return dict(line.split("=", 1) for line in self.config["config"].get("Env") or ())
+        return dict(line.split("=", 1) for line in (self.config.get("config") or {}).get("Env") or ())

@@ -31,10 +31,14 @@ class Place(NamedTuple):
 def grouped(packages: Sequence[Package], room: int) -> dict[str, tuple[Package, ...]]:
     """At most `room` layers by label, lowest first. If they are too few, the least of the large go into buckets."""
     large = sorted((each for each in packages if _size(each) >= LARGE), key=lambda each: (-_size(each), each.name))
-    alone = {each.sha256 for each in large[: max(0, room - _ALL_BUCKETS)]}
+    # Only a base image with very many layers leaves so little room.
+    is_cramped = room < _ALL_BUCKETS
+    alone = {each.sha256 for each in large[: max(0, room - (len(_BUCKETS) + 1 if is_cramped else _ALL_BUCKETS))]}
     layers: dict[Place, list[Package]] = {}
     for package in packages:
-        layers.setdefault(_own_place(package) if package.sha256 in alone else _bucket(package), []).append(package)
+        layers.setdefault(_own_place(package) if package.sha256 in alone else _bucket(package, is_cramped), []).append(
+            package
+        )
     return {place.label: tuple(layers[place]) for place in sorted(layers)}
 
 
@@ -59,10 +63,10 @@ def _own_place(package: Package) -> Place:
     return Place(Tier.NATIVE if package.name == "python" or not is_for_python(package) else Tier.LARGE, label)
 
 
-def _bucket(package: Package) -> Place:
+def _bucket(package: Package, is_cramped: bool) -> Place:
     kind = "python" if is_for_python(package) else "native"
     if kind == "native" and _is_cuda(package):
         return Place(Tier.CUDA, "small CUDA packages")
     size = "tiny" if _size(package) < _TINY else "medium"
-    count = _BUCKETS[kind, size]
+    count = 1 if is_cramped else _BUCKETS[kind, size]
     return Place(Tier.BUCKET, f"{size} {kind} packages {zlib.crc32(package.name.encode()) % count + 1:02}/{count}")

@@ -1,50 +1,66 @@
 """Plans the layers of conda packages and wheels."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from envkiln.facts import is_among
 from envkiln.lock.closure import Package, package_closure
 from envkiln.lock.model import Lock
+from envkiln.plan.environment import conda_prefix
 from envkiln.plan.grouping import grouped, is_for_python
-from envkiln.plan.recipes import CONDA_PREFIX, Packages, Python, Stack
+from envkiln.plan.recipes import CONDA_PREFIX, Hollow, Packages, Python, Stack
 from envkiln.plan.system import System
 from envkiln.spec.cell import Cell
 
 
+@dataclass(frozen=True)
 class PackagePlanner:
-    def __init__(self, cell: Cell, lock: Lock, system: System, room: int) -> None:
-        self.cell = cell
-        self.lock = lock
-        self.system = system
-        self.room = room
+    cell: Cell
+    lock: Lock
+    system: System
+    room: int
 
     @cached_property
     def python(self) -> Python:
-        series = self.cell.python_series
-        interpreter = next(package for package in self.lock.conda if package.name == "python")
-        plain = Python(series, interpreter.site_packages or f"lib/python{series}/site-packages", None, ())
+        series, base = self.cell.python_series, self.lock.base
+        if base and base.python:
+            plain = Python(series, base.python.interpreter, base.python.prefix, base.python.site_packages)
+            return replace(plain, compiler=base.sha256, runtime=self.system.base) if self.cell.spec.bytecode else plain
+        package = next(package for package in self.lock.conda if package.name == "python")
+        site_packages = package.site_packages or f"lib/python{series}/site-packages"
+        plain = Python(series, f"{CONDA_PREFIX}/bin/python", CONDA_PREFIX, site_packages)
         if not self.cell.spec.bytecode:
             return plain
         needed = tuple(package_closure(["python"], self.lock))
-        runtime = (*self.system.just("libc-bin"), Packages("Python, to compile with", needed, plain, ships=False))
-        return replace(plain, compiler=interpreter, runtime=runtime)
+        tool = Packages("Python, to compile with", needed, plain, ships=False)
+        return replace(plain, compiler=package.sha256, runtime=(*self.system.just("libc-bin"), tool))
 
     @cached_property
     def layers(self) -> tuple[Packages, ...]:
-        groups = grouped([*self.lock.conda, *self.lock.pypi], self.room)
-        return tuple(
-            Packages(label, packages, self.python if any(map(is_for_python, packages)) else None)
-            for label, packages in groups.items()
-        )
+        globs = [str(glob) for source in self.cell.spec.sources.values() for glob in source.replaces]
+        everything: list[Package] = [*self.lock.conda, *self.lock.pypi]
+        replaced = [package for package in everything if globs and is_among(package.name, globs)]
+        groups = grouped([each for each in everything if each not in replaced] if replaced else everything, self.room)
+        layers = [Packages(label, packages, *self._place(packages)) for label, packages in groups.items()]
+        return (*layers, *(Hollow(f"the record of {each.name}", (each,), *self._place([each])) for each in replaced))
 
     def holding(self, label: str, packages: Sequence[Package]) -> Stack:
         """A stack with just these packages. The large ones come from the image's own layers."""
         wanted = {package.sha256 for package in packages}
-        own = [each for each in self.layers if len(each.packages) == 1 and each.packages[0].sha256 in wanted]
+        singles = (each for each in self.layers if len(each.packages) == 1 and not isinstance(each, Hollow))
+        own = [layer for layer in singles if layer.packages[0].sha256 in wanted]
         wanted -= {layer.packages[0].sha256 for layer in own}
-        return (*own, *self.tools(label, [package for package in packages if package.sha256 in wanted]))
+        rest = [package for package in packages if package.sha256 in wanted]
+        native = self.tools(f"libraries {label}", [each for each in rest if not is_for_python(each)])
+        return (*own, *native, *self.tools(f"packages {label}", [each for each in rest if is_for_python(each)]))
 
-    def tools(self, label: str, packages: Sequence[Package], prefix: str = CONDA_PREFIX) -> Stack:
-        python = replace(self.python, compiler=None) if any(map(is_for_python, packages)) else None
-        return (Packages(label, tuple(packages), python, prefix, ships=False),) if packages else ()
+    def tools(self, label: str, packages: Sequence[Package], prefix: str | None = None) -> Stack:
+        python, usual = self._place(packages)
+        python = python and replace(python, compiler=None)
+        return (Packages(label, tuple(packages), python, prefix or usual, ships=False),) if packages else ()
+
+    def _place(self, packages: Sequence[Package]) -> tuple[Python | None, str]:
+        return (
+            (self.python, self.python.prefix) if any(map(is_for_python, packages)) else (None, conda_prefix(self.cell))
+        )

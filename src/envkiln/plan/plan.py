@@ -1,7 +1,8 @@
 """The layers of a cell, lowest first. A node pulls again all above the first that changed."""
 
 from envkiln.lock.model import Lock
-from envkiln.plan.environment import final_env, starting_env
+from envkiln.oci.image import Image
+from envkiln.plan.environment import conda_prefix, final_env, starting_env
 from envkiln.plan.files import plan_files
 from envkiln.plan.packages import PackagePlanner
 from envkiln.plan.recipes import Stack, State, Step
@@ -11,13 +12,18 @@ from envkiln.plan.system import System
 from envkiln.spec.cell import Cell
 
 MAX_LAYERS = 64
+MAX_WITH_BASE = 100
+"""Docker stops near 125, and users build on top."""
 _FIXED_LAYERS = 7
 """Three of Debian, sdists, files, state and records."""
 
 
-def plan(cell: Cell, lock: Lock) -> Stack:
-    spec, system = cell.spec, System(lock)
-    packages = PackagePlanner(cell, lock, system, room=MAX_LAYERS - _FIXED_LAYERS - len(spec.sources) - len(spec.run))
+def plan(cell: Cell, lock: Lock, base: Image | None = None) -> Stack:
+    spec, system = cell.spec, System(lock, base)
+    foreign = len(base.layers) if base else 0
+    most = min(MAX_LAYERS, MAX_WITH_BASE - foreign)
+    replacing = sum(bool(source.replaces) for source in spec.sources.values())
+    packages = PackagePlanner(cell, lock, system, most - _FIXED_LAYERS - len(spec.sources) - replacing - len(spec.run))
     shared = system.adding("Debian packages of features", spec.feature_apt, system.base)
     debian = system.adding("Debian packages", spec.apt, shared)
     stack: Stack = (
@@ -27,11 +33,13 @@ def plan(cell: Cell, lock: Lock) -> Stack:
         *SourcePlanner(cell, lock, system, packages).layers(),
         *plan_files(cell, debian),
     )
-    stack += (State("generated state", system.base, stack, starting_env(cell)),)
+    env = starting_env(cell, system.env) | {"CONDA_PREFIX": conda_prefix(cell)}
+    stack += (State("generated state", system.base, stack, env),)
     for number, step in enumerate(spec.run, start=1):
-        env = final_env(cell, {}) | {str(name): str(value) for name, value in step.env.items() if value is not None}
+        own = {str(name): str(value) for name, value in step.env.items() if value is not None}
+        env = final_env(cell, system.env, {}) | own
         stack += (Step(f"run step {number}", step.script, env, spec.workdir or "/", step.network, stack),)
-    if len(stack) >= MAX_LAYERS:
-        hint = "join some of its `run` steps or sources"
-        raise cell.error(f"would have more than {MAX_LAYERS} layers", hint=hint)
-    return (*stack, plan_records(cell, lock))
+    if len(stack) - foreign >= most:
+        hint = "join some of its `run` steps or sources" + (", or take a base with fewer layers" if base else "")
+        raise cell.error(f"would have {len(stack) + 1} layers, and at most {most + foreign} are allowed", hint=hint)
+    return (*stack, plan_records(cell, lock, system.env))

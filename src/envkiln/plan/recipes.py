@@ -7,6 +7,7 @@ from functools import cached_property
 from envkiln.archives.entry import Tree
 from envkiln.hashing import compared_fields, fingerprint
 from envkiln.lock.model import CondaPackage, Deb, Input, PyPIPackage
+from envkiln.oci.image import Blob
 from envkiln.spec.document import Text
 from envkiln.spec.model import Account
 
@@ -14,6 +15,8 @@ POLICY = 1
 """Raise it with any change to envkiln that gives a recipe other bytes."""
 
 CONDA_PREFIX = "/opt/conda"
+SECOND_CONDA_PREFIX = "/opt/conda-forge"
+"""For conda packages beside a base image's Python, which may itself be in /opt/conda."""
 TOOLCHAIN_PREFIX = "/opt/toolchain"
 
 
@@ -35,6 +38,14 @@ class Recipe:
 
 Stack = tuple[Recipe, ...]
 """Lowest first."""
+
+
+@dataclass(frozen=True, eq=False)
+class Foreign(Recipe):
+    """A layer of a base image, which is taken as it is."""
+
+    digest: str
+    blob: Blob = field(compare=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +71,13 @@ class Python:
     """The interpreter that packages are installed for."""
 
     series: str
+    interpreter: str
+    prefix: str
     site_packages: str
-    compiler: CondaPackage | None
-    """The package that writes bytecode, if any is wanted."""
-    runtime: Stack = field(compare=False)
+    """Relative to the prefix."""
+    compiler: str | None = None
+    """The hash of the package or image whose Python writes bytecode, if any is wanted."""
+    runtime: Stack = field(default=(), compare=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,14 +93,20 @@ class Packages(Recipe):
 
 
 @dataclass(frozen=True, eq=False)
+class Hollow(Packages):
+    """The records of packages whose files a source replaces, so that conda and pip miss nothing."""
+
+
+@dataclass(frozen=True, eq=False)
 class Code(Recipe):
     """A source's files with its patches applied."""
 
     archive: Input | None
     commit: str | None
-    content: str | None
-    """The hash of a local folder and of the patches."""
-    local: Tree | None = field(compare=False)
+    only: tuple[str, ...]
+    content: str
+    """The hash of the local files and of the patches."""
+    local: Tree = field(compare=False)
     git: Text | None = field(compare=False)
     patches: tuple[Text, ...] = field(compare=False)
     patcher: Stack = field(compare=False)
@@ -100,13 +120,12 @@ class Code(Recipe):
 class Built(Recipe):
     """What a builder makes of some code."""
 
-    name: str
+    name: Text
     code: Code
-    builder: Text
+    builder: str
     args: tuple[str, ...]
     script: str | None
     env: Mapping[str, str]
-    prefix: str
     python: Python | None
     tools: Stack
     """The system, the toolchains, and the sources that come before this one."""

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Mapping
 
 from envkiln.archives.entry import file
 from envkiln.facts import facts
@@ -17,14 +18,14 @@ from envkiln.spec.cell import Cell
 RECORDS = "usr/share/envkiln"
 
 
-def plan_records(cell: Cell, lock: Lock) -> Files:
+def plan_records(cell: Cell, lock: Lock, base_env: Mapping[str, str]) -> Files:
     texts = {
         f"{RECORDS}/spec.json": json.dumps(_spec(cell), indent=2) + "\n",
         f"{RECORDS}/lock.json": lock_text(lock.model_copy(update={"date": None})),
         # Debian's /etc/profile resets PATH for login shells.
-        "etc/profile.d/envkiln.sh": f"export PATH={shlex.quote(final_env(cell, {})['PATH'])}\n",
+        "etc/profile.d/envkiln.sh": f"export PATH={shlex.quote(final_env(cell, base_env, {})['PATH'])}\n",
     }
-    if lock.conda:
+    if not cell.spec.base_python:
         texts |= {f"{CONDA_PREFIX[1:]}/{path}": text for path, text in _conda_records(cell, lock).items()}
     tree = {path: file(text.encode()) for path, text in texts.items()}
     return Files("spec and lock", tree, tree_hash(tree))
@@ -43,7 +44,7 @@ def _spec(cell: Cell) -> dict[str, object]:
     return {
         "cell": cell.name,
         **cell.axes,
-        "os": spec.os,
+        "os": "base" if spec.base else spec.os,
         "features": spec.features,
         "apt": sorted({*spec.feature_apt, *spec.apt}),
         "conda": sorted(spec.conda),

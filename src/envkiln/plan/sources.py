@@ -1,16 +1,21 @@
 """Plans what is compiled. A source's key holds what it is built against, and no other package."""
 
+from envkiln.archives.entry import Tree
+from envkiln.facts import is_among
 from envkiln.hashing import fingerprint
 from envkiln.lock.closure import package_closure
 from envkiln.lock.model import Lock, LockedSource
 from envkiln.lock.request import patch_hashes
+from envkiln.plan.environment import conda_prefix
 from envkiln.plan.files import tree_hash
 from envkiln.plan.packages import PackagePlanner
-from envkiln.plan.recipes import TOOLCHAIN_PREFIX, Built, Code, Merged, Stack
+from envkiln.plan.recipes import TOOLCHAIN_PREFIX, Built, Code, DebianFiles, Merged, Stack
 from envkiln.plan.system import System
-from envkiln.sources.code import local_code
+from envkiln.sources.code import local_code, overlay_of
+from envkiln.sources.cuda import cuda_variables
 from envkiln.sources.order import image_packages_of, source_named, sources_before
 from envkiln.spec.cell import Cell
+from envkiln.spec.document import Text
 from envkiln.spec.source import Source
 
 
@@ -25,20 +30,25 @@ class SourcePlanner:
     def layers(self) -> Stack:
         """One for each of the spec's sources, and one for all that pip has only as sdists."""
         for locked in self.lock.sources:
-            self._planned[locked.name] = self._built(locked, source_named(self.cell, locked.name))
+            self._planned[locked.name] = self._built(locked, *source_named(self.cell, locked.name))
         sdists = tuple(built for name, built in self._planned.items() if name not in self.cell.spec.sources)
         named = tuple(built for name, built in self._planned.items() if name in self.cell.spec.sources)
         return (Merged("packages built from sdists", sdists), *named) if sdists else named
 
-    def _built(self, locked: LockedSource, source: Source) -> Built:
-        name = locked.name
-        against = package_closure(image_packages_of(self.cell, source), self.lock)
+    def _built(self, locked: LockedSource, name: Text, source: Source) -> Built:
+        before = sources_before(self.cell, source)
+        replaced = [str(glob) for each in before for glob in self.cell.spec.sources[each].replaces]
+        against = package_closure(image_packages_of(self.cell, source, self.lock), self.lock)
+        against = [package for package in against if not is_among(package.name, replaced)]
+        nvcc = locked.nvcc
         tools = (
             *self.system.adding("a toolchain", locked.apt, self.system.base, ships=False),
+            *([DebianFiles(f"nvcc {nvcc.version}", nvcc.debs, ships=False)] if nvcc and nvcc.debs else []),
             *self.packages.tools(f"conda tools for {name}", locked.conda, TOOLCHAIN_PREFIX),
             *self.packages.tools(f"Python tools for {name}", locked.pypi, TOOLCHAIN_PREFIX),
-            *(self._planned[earlier] for earlier in sources_before(self.cell, source)),
+            *(self._planned[earlier] for earlier in before),
         )
+        has_python = self.cell.spec.base_python or any(package.name == "python" for package in against)
         return Built(
             label=f"{name}, from source",
             name=name,
@@ -46,21 +56,27 @@ class SourcePlanner:
             builder=source.builder,
             args=source.args,
             script=source.script,
-            env={variable: value for variable, value in source.env.items() if value is not None},
-            prefix=source.prefix or "/usr/local",
-            python=self.packages.python if any(package.name == "python" for package in against) else None,
+            env={
+                **self.system.env,
+                "PREFIX": source.prefix or "/usr/local",
+                "CONDA_PREFIX": conda_prefix(self.cell),
+                **(cuda_variables(self.cell, nvcc) if nvcc else {}),
+                **{variable: value for variable, value in source.env.items() if value is not None},
+            },
+            python=self.packages.python if has_python else None,
             tools=tools,
             against=tuple(against),
-            packages=self.packages.holding(f"packages for {name}", against),
+            packages=self.packages.holding(f"for {name}", against),
         )
 
     def _code(self, locked: LockedSource, source: Source) -> Code:
-        local = local_code(source) if source.path else None
+        local: Tree = (local_code(source) if source.path else {}) | overlay_of(source)
         return Code(
             label=f"the code of {locked.name}",
             archive=locked.archive,
             commit=locked.commit,
-            content=fingerprint(local and tree_hash(local), patch_hashes(source)),
+            only=source.only,
+            content=fingerprint(tree_hash(local), patch_hashes(source)),
             local=local,
             git=source.git,
             patches=source.patches,

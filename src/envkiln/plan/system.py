@@ -1,19 +1,30 @@
-"""Plans the Debian layers."""
+"""Plans what lies under the packages: Debian, or a base image."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 
 from envkiln.lock.closure import base_names, debian_closure
 from envkiln.lock.model import Deb, Lock
-from envkiln.plan.recipes import Debian, DebianFiles, Stack
+from envkiln.oci.image import Image
+from envkiln.plan.recipes import Debian, DebianFiles, Foreign, Stack
 
 
+@dataclass(frozen=True)
 class System:
-    def __init__(self, lock: Lock) -> None:
-        self.lock = lock
+    lock: Lock
+    image: Image | None
+    """The base image."""
+
+    @property
+    def env(self) -> dict[str, str]:
+        return self.image.env if self.image else {}
 
     @cached_property
     def base(self) -> Stack:
+        if self.lock.base:
+            blobs = self.image.layers if self.image else ()
+            return tuple(Foreign(f"base layer {n}", blob.digest, blob) for n, blob in enumerate(blobs, start=1))
         debs = debian_closure(base_names(self.lock.os, self.lock.debian), self.lock.debian)
         return (Debian(self.lock.os, tuple(debs)),)
 
@@ -23,6 +34,8 @@ class System:
         debs = tuple(debian_closure(names, self.lock.debian, installed))
         return (*below, Debian(label, debs, below, ships=ships)) if debs else below
 
-    def just(self, *names: str) -> Stack:
-        """A root in which the named packages run, and that doesn't wait for dpkg."""
-        return (DebianFiles(" and ".join(names), tuple(debian_closure(names, self.lock.debian)), ships=False),)
+    def just(self, name: str) -> Stack:
+        """A root in which a package runs, and that doesn't wait for dpkg."""
+        if self.lock.base:
+            return self.adding(name, [name], self.base, ships=False)
+        return (DebianFiles(name, tuple(debian_closure([name], self.lock.debian)), ships=False),)

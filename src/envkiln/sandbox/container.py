@@ -30,7 +30,7 @@ def container(
 ) -> Sandbox:
     """On disk every file is the sandbox's one user's. So anyone but root gets a read-only root, with
     just those folders writable that the image's owners and modes would let them write to."""
-    settings = image.config["config"]
+    settings = image.config.get("config") or {}
     uid, gid, home = _identity(root, user or settings.get("User") or "0")
     return Sandbox(
         program=bubblewrap(cache),

@@ -1,5 +1,7 @@
 """Reads a source's files, wherever they come from."""
 
+from collections.abc import Callable, Iterable
+
 from envkiln.archives.entry import Tree, parents
 from envkiln.archives.folder import read_folder
 from envkiln.archives.spool import Spool
@@ -13,28 +15,34 @@ from envkiln.spec.source import Source
 
 def local_code(source: Source) -> Tree:
     assert source.path
-    only = {name.strip("/") for name in source.only}
-    on_the_way = {parent for name in only for parent in parents(name)}
-
-    def skip(path: str) -> bool:
-        is_chosen = not only or path in on_the_way or not only.isdisjoint([path, *parents(path)])
-        return is_never_copied(path) or not is_chosen
-
-    return read_folder(source.path.as_path(), skip=skip)
+    is_taken = _chooser(source.only)
+    return read_folder(source.path.as_path(), skip=lambda path: is_never_copied(path) or not is_taken(path))
 
 
-def archived_code(archive: Input, fetcher: Fetcher, spool: Spool) -> Tree:
-    """Without the one folder that tarballs keep everything in."""
-    from envkiln.archives.read import read_archive
-
-    with fetcher.opening(archive) as path:
-        tree = normalized(read_archive(path, archive.file, spool))
-    tops = {path.partition("/")[0] for path in tree}
-    return (len(tops) == 1 and within(tops.pop(), tree)) or tree
+def overlay_of(source: Source) -> Tree:
+    return read_folder(source.overlay.as_path(), skip=is_never_copied) if source.overlay else {}
 
 
-def committed_code(repository: Text, commit: str, fetcher: Fetcher, spool: Spool) -> Tree:
+def fetched_code(
+    archive: Input | None, git: Text | None, commit: str | None, only: Iterable[str], fetcher: Fetcher, spool: Spool
+) -> Tree:
+    """An archive comes without the one folder that it keeps everything in."""
     from envkiln.archives.read import read_archive
     from envkiln.fetch.git import commit_archive
 
-    return normalized(read_archive(commit_archive(repository, commit, fetcher.cache), ".tar", spool))
+    tree: Tree = {}
+    if archive:
+        with fetcher.opening(archive) as path:
+            tree = normalized(read_archive(path, archive.file, spool))
+        tops = {path.partition("/")[0] for path in tree}
+        tree = (len(tops) == 1 and within(tops.pop(), tree)) or tree
+    elif git and commit:
+        tree = normalized(read_archive(commit_archive(git, commit, fetcher.cache), ".tar", spool))
+    is_taken = _chooser(only)
+    return {path: entry for path, entry in tree.items() if is_taken(path)}
+
+
+def _chooser(only: Iterable[str]) -> Callable[[str], bool]:
+    named = {name.strip("/") for name in only}
+    on_the_way = {parent for name in named for parent in parents(name)}
+    return lambda path: not named or path in on_the_way or not named.isdisjoint([path, *parents(path)])

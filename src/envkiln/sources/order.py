@@ -2,22 +2,29 @@
 
 from graphlib import CycleError, TopologicalSorter
 
+from envkiln.facts import is_among
+from envkiln.lock.model import Lock
 from envkiln.spec.cell import Cell
 from envkiln.spec.document import Text
 from envkiln.spec.source import Source
 
-_PYTHON_BUILDERS = ("pip",)
+PYTHON_BUILDERS = ("pip", "editable")
 
 
-def source_named(cell: Cell, name: str) -> Source:
-    """One of the spec's, or else a requirement that pip has only as an sdist."""
-    text = Text(name, cell.environment.origin)
-    return cell.spec.sources.get(text) or Source.model_construct(sdist=text, builder=Text("pip", text.origin))
+def source_named(cell: Cell, name: str) -> tuple[Text, Source]:
+    """One of the spec's with its name as typed, or else a requirement that pip has only as an sdist."""
+    text = next((each for each in cell.spec.sources if each == name), Text(name, cell.environment.origin))
+    return text, cell.spec.sources.get(text) or Source.model_construct(sdist=text)
+
+
+def _named_sources(cell: Cell, source: Source) -> list[Text]:
+    others = (name for name, each in sorted(cell.spec.sources.items()) if each is not source)
+    return [name for name in others if is_among(name, source.against)]
 
 
 def build_order(cell: Cell) -> list[Text]:
     sources = cell.spec.sources
-    graph = {name: [each for each in sources[name].against if each in sources] for name in sorted(sources)}
+    graph = {name: _named_sources(cell, sources[name]) for name in sorted(sources)}
     try:
         return list(TopologicalSorter(graph).static_order())
     except CycleError as error:
@@ -29,13 +36,18 @@ def build_order(cell: Cell) -> list[Text]:
 def sources_before(cell: Cell, source: Source) -> list[Text]:
     """The sources that a build sees, directly or through one another."""
     sources = cell.spec.sources
-    direct = [name for name in source.against if name in sources]
+    direct = _named_sources(cell, source)
     return list(dict.fromkeys(each for name in direct for each in [*sources_before(cell, sources[name]), name]))
 
 
-def image_packages_of(cell: Cell, source: Source) -> list[str]:
+def image_packages_of(cell: Cell, source: Source, lock: Lock) -> list[str]:
     """The names of the image's packages that a build sees."""
     sources = cell.spec.sources
     seen = [source, *(sources[name] for name in sources_before(cell, source))]
-    names: list[str] = [name for each in seen for name in each.against if name not in sources]
-    return names + (["python", "pip"] if source.builder in _PYTHON_BUILDERS else [])
+    named = [name for each in seen for name in each.against if name not in sources]
+    globs = [name for name in named if "*" in name]
+    names: list[str] = [name for name in named if name not in globs]
+    names += [
+        name for name in [each.name for each in lock.conda] + [each.name for each in lock.pypi] if is_among(name, globs)
+    ]
+    return names + (["python", "pip"] if source.builder in PYTHON_BUILDERS else [])

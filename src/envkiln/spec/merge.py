@@ -10,6 +10,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from envkiln.errors import InputError, shown, suggest
 from envkiln.spec.document import Text
 from envkiln.spec.features import Features, Variables
+from envkiln.spec.merge_sources import merged_sources
 from envkiln.spec.model import ABSENT, Account, Contents, File
 from envkiln.spec.requirements import Requirements, read_requirements
 from envkiln.spec.source import Check, Source, Step
@@ -22,6 +23,8 @@ class Spec:
     """All that a cell asks for, with every default filled in."""
 
     os: str
+    base: Text | None
+    base_python: bool
     features: tuple[Text, ...]
     feature_apt: tuple[Text, ...]
     """Kept apart from `apt`, so that the cells with the same features share a layer."""
@@ -38,6 +41,7 @@ class Spec:
     files: Mapping[Text, File]
     accounts: Mapping[Text, Account]
     sources: Mapping[Text, Source]
+    sm: tuple[Text, ...]
     run: tuple[Step, ...]
     checks: Mapping[Text, Check]
     labels: Mapping[Text, Text]
@@ -54,7 +58,7 @@ class Spec:
 
 def merge(parts: Sequence[Contents], axes: Variables, features: Features) -> Spec:
     own = [each for part in parts for each in _applicable(part, axes)]
-    used = _use_features(own, axes, features)
+    used = _use_features(own, {**axes, **_origins(own)}, features)
     from_features = [part for feature_parts in used.values() for part in feature_parts]
     everything = [*from_features, *own]
 
@@ -71,6 +75,8 @@ def merge(parts: Sequence[Contents], axes: Variables, features: Features) -> Spe
     pip = read_requirements(line for part in everything for line in part.pip)
     spec = Spec(
         os=last("os", "debian-12"),
+        base=None if last("base") == ABSENT else last("base"),
+        base_python=last("base_python", False),
         features=tuple(used),
         feature_apt=joined("apt", from_features),
         apt=joined("apt", own),
@@ -88,19 +94,30 @@ def merge(parts: Sequence[Contents], axes: Variables, features: Features) -> Spe
         },
         files=updated("files"),
         accounts=updated("accounts"),
-        sources=updated("sources"),
+        sources=merged_sources(part.sources for part in everything),
+        sm=last("sm", ()),
         run=tuple(step for part in everything for step in part.run),
         checks=updated("checks"),
         labels=updated("labels"),
         workdir=last("workdir"),
         user=last("user"),
-        command=last("command", ("/bin/bash",)),
+        command=last("command", ()),
         bytecode=last("bytecode", True),
         compression=last("compression", "gzip"),
     )
     _require_existing(file.source for file in spec.files.values())
-    _require_existing(path for source in spec.sources.values() for path in (source.path, *source.patches))
+    _require_existing(
+        path for source in spec.sources.values() for path in (source.path, source.overlay, *source.patches)
+    )
+    if spec.base_python and not spec.base:
+        raise InputError("`base_python` needs a `base`", hint="name the image", origin=axes["python"].origin)
     return spec
+
+
+def _origins(own: Sequence[Contents]) -> Variables:
+    """Where the cell's frameworks come from, for features' conditions."""
+    on_base = next((part.base_python for part in reversed(own) if part.base_python is not None), False)
+    return {"frameworks_from": "base" if on_base else "pypi" if any(part.from_pypi for part in own) else "conda"}
 
 
 def _require_existing(paths: Iterable[Text | None]) -> None:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     Pythons = tuple[Text, ...]
     Cudas = tuple[Text, ...]
     Versions = tuple[Text, ...]
+    SmTargets = tuple[Text, ...]
     Platforms = tuple[Text, ...]
     FrameworkNames = tuple[Text, ...]
     OperatingSystem = Text
@@ -42,6 +43,7 @@ else:
     Pythons = one_or_many(matching(r"3\.\d+(\.\d+)?", "a Python 3 version", "write it like 3.12 or 3.12.4"))
     Cudas = one_or_many(matching(r"none|\d+\.\d+", "a CUDA version", "write it like 12.4, or none"))
     Versions = one_or_many(matching(r"none|\d+(\.\d+){0,3}", "a version", "write it like 2.5, or none"))
+    SmTargets = one_or_many(matching(r"[1-9]\d?\.?\d", "a compute capability", "write it like 80 or 8.0"))
     Platforms = one_or_many(one_of("platform", *PLATFORMS))
     FrameworkNames = one_or_many(one_of("framework", *FRAMEWORKS))
     OperatingSystem = one_of("os", "debian-12", "debian-13")
@@ -91,6 +93,10 @@ class Contents(Section):
     """What goes into an image. Lists add up, mappings merge, and the last single value wins."""
 
     os: OperatingSystem | None = Field(None, description="The operating system; debian-12 by default")
+    base: Line | None = Field(
+        None, description="An image to build on instead of `os`: REGISTRY/NAME:TAG, oci:DIR[:NAME] or none"
+    )
+    base_python: bool | None = Field(None, description="Use the base's Python and frameworks instead of conda's")
     features: Annotated[tuple[FeatureUse, ...], shorthand(lambda name: [name], tuple[FeatureUse, ...])] = Field(
         (), description="Features, each a name or `NAME: {OPTION: VALUE}`"
     )
@@ -109,6 +115,9 @@ class Contents(Section):
     )
     accounts: dict[Name, Account] = Field({}, description="Users to add, each with a group and a home")
     sources: dict[Name, Source] = Field({}, description="Code to compile")
+    sm: SmTargets | None = Field(
+        None, description="What sources compile for, such as [70, 80]; by default the fleet's GPUs"
+    )
     run: Annotated[tuple[StepOrScript, ...], shorthand(lambda script: [script], tuple[StepOrScript, ...])] = Field(
         (), description="Shell steps"
     )

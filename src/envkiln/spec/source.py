@@ -1,9 +1,11 @@
 """The language of things that are compiled, of steps, and of checks."""
 
-from typing import TYPE_CHECKING, Annotated, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
+from envkiln.errors import InputError, Origin
 from envkiln.spec.document import Text
 from envkiln.spec.fields import (
     AptPackages,
@@ -13,7 +15,6 @@ from envkiln.spec.fields import (
     Section,
     Variable,
     Words,
-    invalid,
     matching,
     one_of,
     shorthand,
@@ -23,12 +24,14 @@ if TYPE_CHECKING:
     Builder = Text
     Sha256 = Text
     Ref = Text
+    NvccVersion = Text
 else:
-    Builder = one_of("builder", "pip", "cmake", "autotools", "make", "script")
+    Builder = one_of("builder", "pip", "cmake", "autotools", "make", "script", "checkout", "editable")
+    NvccVersion = matching(r"\d+\.\d+", "a CUDA version", "write it like 12.4")
     Sha256 = matching(r"[0-9a-f]{64}", "a SHA-256", "it is the 64 digits that `sha256sum FILE` prints")
     Ref = matching(r"\w[\w./+-]*", "a commit, tag or branch", "write it as git shows it")
 
-_PLACES = ("path", "git", "url", "sdist", "debian")
+PLACES = ("path", "git", "url", "sdist", "debian")
 
 
 class Toolchain(Section):
@@ -37,39 +40,46 @@ class Toolchain(Section):
     apt: AptPackages = Field((), description="Debian packages")
     conda: Lines = Field((), description="conda packages, installed in /opt/toolchain")
     pip: Lines = Field((), description="Python packages, beside those that pyproject.toml names")
+    nvcc: NvccVersion | None = Field(None, description="With `cuda`: its version; by default the cell's")
+    gcc: int | None = Field(None, description="With `cuda`: its major version; by default the newest that nvcc accepts")
 
 
 class Source(Section):
-    """Code that is compiled in the sandbox, with no network."""
+    """Code that is compiled in the sandbox, with no network. A later mention of a source adds to it."""
 
     path: Line | None = Field(None, description="A local folder")
-    only: Lines = Field((), description="The files and folders of `path` to take; by default all")
+    only: Lines = Field((), description="The files and folders to take; by default all")
     git: Line | None = Field(None, description="A git repository, taken with its submodules")
     ref: Ref | None = Field(None, description="Its commit, tag or branch; the lock pins the commit")
     url: Line | None = Field(None, description="A tarball")
     sha256: Sha256 | None = Field(None, description="The tarball's hash")
     sdist: Line | None = Field(None, description="A requirement whose source distribution is taken")
     debian: Line | None = Field(None, description="The upstream tarball of a Debian source, as SUITE/NAME")
+    overlay: Line | None = Field(None, description="A local folder whose files are laid over the code")
     patches: Lines = Field((), description="Files applied in order with `patch -p1`")
-    builder: Builder = Field(description="The build system")
+    builder: Builder = Field(Text("pip", Origin(Path())), description="The build system")
     args: Lines = Field((), description="Arguments for the builder")
     script: Words | None = Field(None, description="For the script builder: installs into $DESTDIR$PREFIX")
     env: dict[Variable, Words | None] = Field({}, description="Variables for the build")
     prefix: ImagePath | None = Field(None, description="Where it is installed; /usr/local by default")
-    against: Lines = Field((), description="The image's packages and other sources that the build sees")
+    against: Lines = Field(
+        (), description="The image's packages and other sources that the build sees, or globs of them"
+    )
+    cuda: bool = Field(False, description="In CUDA cells, builds with nvcc for the cell's sm targets")
+    replaces: Lines = Field((), description="Packages, or globs, of which the image then holds only the record")
     toolchain: Toolchain | None = None
 
-    @model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        if sum(getattr(self, place) is not None for place in _PLACES) != 1:
-            raise invalid(f"a source has one of {', '.join(_PLACES)}", "give it exactly one of them")
-        if bool(self.url) != bool(self.sha256):
-            raise invalid("`url` and `sha256` go together", "`sha256sum FILE` prints the hash")
-        if bool(self.git) != bool(self.ref):
-            raise invalid("`git` and `ref` go together", "name a commit, tag or branch with `ref`")
-        if (self.builder == "script") != bool(self.script):
-            raise invalid("`script` goes with `builder: script`", "give both, or choose another builder")
-        return self
+    def require_complete(self, name: Text) -> None:
+        rules = [
+            (sum(bool(getattr(self, place)) for place in PLACES) == 1, f"exactly one of {', '.join(PLACES)}"),
+            (bool(self.url) == bool(self.sha256), "`url` and `sha256` together (`sha256sum FILE` prints it)"),
+            (bool(self.git) == bool(self.ref), "`git` and `ref` together (a commit, tag or branch)"),
+            ((self.builder == "script") == bool(self.script), "`script` and `builder: script` together"),
+            (self.builder not in ("checkout", "editable") or bool(self.prefix), "a `prefix`, where its code goes"),
+        ]
+        for holds, needed in rules:
+            if not holds:
+                raise InputError(f"the source '{name}' is incomplete", hint=f"give it {needed}", origin=name.origin)
 
 
 class Check(Section):

@@ -1,0 +1,34 @@
+"""Merges the mentions of each source, so that a condition or a user can adjust what a feature builds."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+from envkiln.spec.document import Text
+from envkiln.spec.fields import Section
+from envkiln.spec.source import PLACES, Source
+
+S = TypeVar("S", bound=Section)
+
+
+def merged_sources(mentions: Iterable[Mapping[Text, Source]]) -> dict[Text, Source]:
+    sources: dict[Text, Source] = {}
+    for mention in mentions:
+        for name, later in mention.items():
+            earlier = sources.get(name, Source())
+            if not later.model_fields_set.isdisjoint(PLACES):
+                earlier = earlier.model_copy(update=dict.fromkeys((*PLACES, "ref", "sha256")))
+            sources[name] = _merged(earlier, later)
+    for name, source in sources.items():
+        source.require_complete(name)
+    return sources
+
+
+def _merged(earlier: S, later: S) -> S:
+    def both(old: Any, new: Any) -> Any:
+        if isinstance(old, Section):
+            return _merged(old, new)
+        return old + new if isinstance(old, tuple) else old | new if isinstance(old, dict) else new
+
+    return earlier.model_copy(
+        update={key: both(getattr(earlier, key), getattr(later, key)) for key in later.model_fields_set}
+    )
