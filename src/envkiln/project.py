@@ -24,6 +24,7 @@ from envkiln.spec.select import Selection
 if TYPE_CHECKING:
     from envkiln.build.assemble import BuiltImage
     from envkiln.sandbox.bubblewrap import Outcome
+    from envkiln.testing.runner import Result
 
 StrPath = str | PathLike[str]
 LockState = Literal["current", "stale", "missing"]
@@ -132,19 +133,38 @@ class Project:
         user: str | None = None,
         mounts: Sequence[str] = (),
         network: bool = False,
+        gpu: bool = False,
         capture: bool = False,
     ) -> "Outcome":
         """Run a command, by default the image's own, in a built image. Mounts are SRC:DST or SRC:DST:ro.
         Its output goes to our streams, or with `capture` into the outcome."""
         from envkiln.sandbox.bubblewrap import Outcome
         from envkiln.sandbox.container import container, image_root, parse_mount
+        from envkiln.sandbox.gpu import gpu_mounts
 
         image, parsed = self.image(cell), [parse_mount(each) for each in mounts]
+        if gpu and not gpu_mounts():
+            raise EnvkilnError("this host has no NVIDIA GPU with a driver", hint="see what `nvidia-smi` says")
+        parsed += gpu_mounts() if gpu else ()
         # `env` gives a missing command the status that shells and Docker do.
         words = ["/usr/bin/env", "--", *(command or image.config["config"].get("Cmd", ()))]
         with self.cache.in_use():
             sandbox = container(image, image_root(image, self.cache, self.reporter), self.cache, user, parsed, network)
             return sandbox.capture(words) if capture else Outcome(sandbox.run(words))
+
+    def test(self, cells: Iterable[Cell], *, profiles: Sequence[str] = ()) -> list["Result"]:
+        """Run the checks of built cells, and those of the named platforms."""
+        from envkiln.sandbox.container import image_root
+        from envkiln.testing.runner import Runner
+        from envkiln.testing.suite import cases_for
+
+        results = []
+        with self.cache.in_use():
+            for cell, image, lock in [(cell, self.image(cell), self.current_lock(cell)) for cell in cells]:
+                root = image_root(image, self.cache, self.reporter)
+                cases = list(cases_for(cell, lock, root.path, profiles))
+                results += Runner(cell, image, root, self.cache, self.reporter).run_all(cases)
+        return results
 
     def _solve(self, cell: Cell, old: Lock | None, update: Update) -> Lock:
         if old and _state(cell, old) == "current" and not update.concerns(old):

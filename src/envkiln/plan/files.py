@@ -11,13 +11,21 @@ from envkiln.errors import shown
 from envkiln.hashing import fingerprint
 from envkiln.plan.recipes import Files, Stack
 from envkiln.spec.cell import Cell
+from envkiln.spec.merge import Spec
 from envkiln.spec.model import File
 
 _NEVER_COPIED = ("__pycache__", ".git")
 
 
 def plan_files(cell: Cell, system: Stack) -> Stack:
-    spec = cell.spec
+    spec, tree = cell.spec, files_of(cell, cell.spec)
+    folders = (posixpath.normpath(spec.workdir).strip("/"),) if spec.workdir else ()
+    if not (tree or spec.accounts or folders):
+        return ()
+    return (Files("files", tree, tree_hash(tree), spec.accounts, folders, system),)
+
+
+def files_of(cell: Cell, spec: Spec) -> Tree:
     tree: Tree = {}
     for path, wanted in spec.files.items():
         try:
@@ -28,10 +36,7 @@ def plan_files(cell: Cell, system: Stack) -> Stack:
             normalized(tree)
         except BadArchive as error:
             raise cell.error(f"{error}", hint="rename it, or put it elsewhere", at=path) from None
-    folders = (posixpath.normpath(spec.workdir).strip("/"),) if spec.workdir else ()
-    if not (tree or spec.accounts or folders):
-        return ()
-    return (Files("files", tree, tree_hash(tree), spec.accounts, folders, system),)
+    return tree
 
 
 def is_never_copied(path: str) -> bool:

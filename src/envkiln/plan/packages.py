@@ -14,6 +14,16 @@ from envkiln.plan.system import System
 from envkiln.spec.cell import Cell
 
 
+def python_of(cell: Cell, lock: Lock) -> Python:
+    series = cell.python_series
+    if lock.base and (own := lock.base.python):
+        return Python(series, own.interpreter, own.prefix, own.site_packages)
+    site_packages = next(package.site_packages for package in lock.conda if package.name == "python")
+    return Python(
+        series, f"{CONDA_PREFIX}/bin/python", CONDA_PREFIX, site_packages or f"lib/python{series}/site-packages"
+    )
+
+
 @dataclass(frozen=True)
 class PackagePlanner:
     cell: Cell
@@ -23,15 +33,12 @@ class PackagePlanner:
 
     @cached_property
     def python(self) -> Python:
-        series, base = self.cell.python_series, self.lock.base
-        if base and base.python:
-            plain = Python(series, base.python.interpreter, base.python.prefix, base.python.site_packages)
-            return replace(plain, compiler=base.sha256, runtime=self.system.base) if self.cell.spec.bytecode else plain
-        package = next(package for package in self.lock.conda if package.name == "python")
-        site_packages = package.site_packages or f"lib/python{series}/site-packages"
-        plain = Python(series, f"{CONDA_PREFIX}/bin/python", CONDA_PREFIX, site_packages)
+        plain, base = python_of(self.cell, self.lock), self.lock.base
         if not self.cell.spec.bytecode:
             return plain
+        if base and base.python:
+            return replace(plain, compiler=base.sha256, runtime=self.system.base)
+        package = next(package for package in self.lock.conda if package.name == "python")
         needed = tuple(package_closure(["python"], self.lock))
         tool = Packages("Python, to compile with", needed, plain, ships=False)
         return replace(plain, compiler=package.sha256, runtime=(*self.system.just("libc-bin"), tool))

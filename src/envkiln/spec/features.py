@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from envkiln import shipped
 from envkiln.errors import InputError, suggest
 from envkiln.spec.document import Table, Text, read_document
 from envkiln.spec.fields import validated
@@ -18,14 +17,17 @@ Variables = Mapping[str, Any]
 
 
 class Features:
-    """Those in `features/` beside a matrix file, and the shipped ones that they don't replace."""
+    """The YAML files of some folders. A later folder's file replaces an earlier one's of its name."""
 
-    def __init__(self, beside: Path) -> None:
-        folders = (shipped.FEATURES, beside.parent / "features")
+    def __init__(self, *folders: Path) -> None:
         self._paths = {
             path.stem: path for folder in folders for kind in ("*.yml", "*.yaml") for path in folder.glob(kind)
         }
         self._documents: dict[str, Table] = {}
+
+    @property
+    def names(self) -> set[str]:
+        return set(self._paths)
 
     def load(self, name: Text, options: Variables, axes: Variables) -> tuple[FeatureFile, Variables]:
         """The feature as a cell sees it, and the variables that its conditions may test."""

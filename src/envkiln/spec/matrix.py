@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
+from envkiln import shipped
 from envkiln.errors import InputError
 from envkiln.platforms import AMD64, PLATFORMS
 from envkiln.spec.cell import Cell
@@ -24,7 +25,7 @@ def read_matrix(path: Path) -> list[Cell]:
     matrix = validated(MatrixFile, document)
     if not matrix.environments:
         raise InputError("there are no environments", hint="add one under `environments`", origin=document.origin)
-    defaults, features = matrix.defaults or Variant(), Features(beside=path)
+    defaults, features = matrix.defaults or Variant(), Features(shipped.FEATURES, path.parent / "features")
     cells: list[Cell] = []
     for name, environment in matrix.environments.items():
         points = _expand(name, environment, defaults, room=MAX_CELLS - len(cells))

@@ -87,6 +87,7 @@ class Check(Section):
 
     script: Words
     env: dict[Variable, Words | None] = Field({}, description="Variables for the script")
+    user: Line | None = Field(None, description="Who runs it; by default the image's user, or the profile's")
     gpu: bool = Field(False, description="Needs a GPU, and is not checked without one")
 
 

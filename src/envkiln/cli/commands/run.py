@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @click.option("--user", metavar="UID[:GID]", help="Who to run as. Anyone but root gets a read-only root.")
 @click.option("--mount", "mounts", metavar="SRC:DST[:ro]", multiple=True, help="A host path to show inside.")
 @click.option("--network", is_flag=True, help="Share the host's network; by default there is only loopback.")
+@click.option("--gpu", is_flag=True, help="Show the host's NVIDIA GPUs and driver.")
 def command(
     project: "Project",
     as_json: bool,
@@ -28,10 +29,11 @@ def command(
     user: str | None,
     mounts: tuple[str, ...],
     network: bool,
+    gpu: bool,
 ) -> None:
     """Run a command in a built image, with only the image's variables, and pass on its exit status."""
     cell = project.cell(name, platform)
-    outcome = project.run(cell, words, user=user, mounts=mounts, network=network, capture=as_json)
+    outcome = project.run(cell, words, user=user, mounts=mounts, network=network, gpu=gpu, capture=as_json)
     if as_json:
         print_json({"cell": cell.name, "platform": cell.platform.name, **outcome._asdict()})
     sys.exit(outcome.status)

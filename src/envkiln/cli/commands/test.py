@@ -1,0 +1,55 @@
+import sys
+import textwrap
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from envkiln.cli.options import layout_option, with_cells
+from envkiln.cli.output import print_json
+
+if TYPE_CHECKING:
+    from envkiln.project import Project
+    from envkiln.spec.cell import Cell
+    from envkiln.testing.runner import Result
+
+
+@click.command("test")
+@with_cells
+@layout_option
+@click.option(
+    "--profile",
+    "profiles",
+    metavar="NAME",
+    multiple=True,
+    help="Also what a platform needs: determined, kubernetes, openshift, gke, pyxis, apptainer, or your own.",
+)
+@click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write the results there.")
+def command(
+    project: "Project", cells: "list[Cell]", as_json: bool, profiles: tuple[str, ...], junit: Path | None
+) -> None:
+    """Run built images: features' checks, imports, and a computation in each framework."""
+    from envkiln.atomic import write_atomically
+    from envkiln.testing.junit import junit_xml
+
+    results = project.test(cells, profiles=profiles)
+    if junit:
+        write_atomically(junit, junit_xml(results))
+    if as_json:
+        print_json([result._asdict() for result in results])
+    else:
+        _print_table(results)
+    sys.exit(any(result.status == "failed" for result in results))
+
+
+def _print_table(results: "list[Result]") -> None:
+    heading = None
+    for result in results:
+        if heading != (heading := f"{result.cell}  {result.platform}"):
+            click.echo(heading)
+        click.echo(f"  {'FAILED' if result.status == 'failed' else result.status:13}{result.group:12}{result.name}")
+        if result.message:
+            click.echo(textwrap.indent(result.message, " " * 29))
+    counts = Counter(result.status for result in results)
+    click.echo(f"{counts['passed']} passed, {counts['failed']} failed, {counts['not checked']} not checked")

@@ -1,0 +1,1 @@
+"""Runs built images as platforms will, to see what fails before the cluster does."""

@@ -1,0 +1,8 @@
+description: Apptainer and Singularity
+features: [hpc]
+
+checks:
+  no variable changes when a shell evaluates it: |
+    for name in $(compgen -e); do
+      [[ ${!name} != *[\$\`]* ]] || { echo "$name holds \$ or \`, which Apptainer's shell would evaluate"; exit 1; }
+    done
