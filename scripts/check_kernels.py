@@ -1,0 +1,59 @@
+#!/usr/bin/env python3
+"""Holds the audit's sm and PTX lists against NVIDIA's cuobjdump, for every ELF file of an image.
+
+Usage: scripts/check_kernels.py oci:DIR[:NAME] [CUOBJDUMP]
+"""
+
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from envkiln.audit import audit_image
+from envkiln.audit.subject import Subject
+from envkiln.audit.targets import open_local
+from envkiln.audit.view import is_listed
+from envkiln.cache.store import Cache
+
+
+def elf_files(image: Subject, copy: Path) -> Iterator[str]:
+    """Puts each program and shared library in turn at `copy`, using none of the audit's readers."""
+    for layer in image.layers:
+        with tarfile.open(str(layer.span.file)) as archive:
+            for member in archive:
+                if not member.isreg() or not (file := archive.extractfile(member)):
+                    continue
+                if re.match(rb"\x7fELF.{12}[\x02\x03]\x00", start := file.read(18), re.DOTALL):
+                    with copy.open("wb") as to:
+                        to.write(start)
+                        shutil.copyfileobj(file, to, 1 << 20)
+                    yield "/" + member.name.removeprefix("./")
+
+
+def listed_by(cuobjdump: str, path: Path) -> dict[str, list[int]] | None:
+    text = subprocess.run([cuobjdump, "-lelf", "-lptx", path], capture_output=True, text=True).stdout
+    lists = {
+        key: sorted({int(number) for number in re.findall(rf"\.sm_(\d+)[af]?\.{suffix}$", text, re.MULTILINE)})
+        for key, suffix in (("sm", "cubin"), ("ptx", "ptx"))
+    }
+    return lists if any(lists.values()) else None
+
+
+def main(target: str, cuobjdump: str = "cuobjdump") -> int:
+    image, cache = open_local(target), Cache()
+    ours = audit_image(image, cache).as_json()["kernels"]
+    with cache.in_use(), cache.scratch() as scratch:
+        paths = (path for path in elf_files(image, scratch / "file") if not is_listed("dormant", path))
+        theirs = {path: listed_by(cuobjdump, scratch / "file") for path in paths}
+    different = [path for path in theirs if theirs[path] != ours.get(path)]
+    for path in different:
+        print(f"{path}: cuobjdump has {theirs[path]}, and the audit {ours.get(path)}")
+    print(f"{len(theirs)} ELF files, {sum(map(bool, theirs.values()))} with GPU code, {len(different)} different")
+    return bool(different)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
