@@ -46,6 +46,11 @@ def test_json_status_fleet_and_waivers(workspace, root, tmp_path):
     assert "soon retired" in workspace.envkiln(*words, "-v").stdout
 
 
+def test_an_image_in_a_registry(workspace, layout, registry):
+    registry.crane("push", layout.path, reference := f"{registry.address}/team/app:1")
+    assert workspace.json("audit", reference, env=registry.env) == workspace.json("audit", layout.path)
+
+
 def test_names_from_the_image_do_not_steer_the_terminal(workspace, layout):
     assert r"/b\x1b[2J" in workspace.envkiln("audit", layout.path).stdout
 

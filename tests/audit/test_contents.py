@@ -32,7 +32,9 @@ def test_host_keys_stay_in_the_layer_that_made_them(root, found):
 def test_private_keys_are_found_and_never_shown(audit, found):
     key = subprocess.check_output(["openssl", "genpkey", "-algorithm", "ed25519"])
     account = json.dumps({"type": "service_account", "private_key": key.decode()}).encode()
-    result = audit(tar_of(("root/.ssh/id", key), ("app/account.json", account), ("app/key.txt", key.replace(b"\n", b"\r\n"))))
+    result = audit(
+        tar_of(("root/.ssh/id", key), ("app/account.json", account), ("app/key.txt", key.replace(b"\n", b"\r\n")))
+    )
     assert [each.path for each in result.errors] == ["/app/account.json", "/app/key.txt", "/root/.ssh/id"]
     assert key.splitlines()[1].decode() not in json.dumps(result.as_json())
     assert found(tar_of((f"{SITE}/web/test/test.key", key))) == [("private-key", "note", f"/{SITE}/web/test/test.key")]
@@ -74,7 +76,8 @@ def test_a_virtual_environment_sees_the_system_only_if_told(found, shares, count
 
 
 @pytest.mark.parametrize(
-    ("path", "digest", "severities"), [("cv2/cv2.abi3.so", "B", ["warning"]), ("cv2/cv2.abi3.so", "A", []), ("LICENSE", "B", ["note"])]
+    ("path", "digest", "severities"),
+    [("cv2/cv2.abi3.so", "B", ["warning"]), ("cv2/cv2.abi3.so", "A", []), ("LICENSE", "B", ["note"])],
 )
 def test_two_packages_claim_one_file(found, path, digest, severities):
     layers = distribution("one", "1", files=[(path, "A")]), distribution("two", "1", files=[(path, digest)])

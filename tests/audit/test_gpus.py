@@ -44,6 +44,12 @@ def test_losing_some_nodes_is_only_a_warning(root, audit, fleet):
     assert result.as_json()["kernels"] == {OPS: {"sm": [80, 86], "ptx": []}}
 
 
+def test_the_empty_cubin_of_nvccs_link_step_needs_no_gpu(root, audit, fleet):
+    root.cuda_library(OPS, fatbin([52], payload=b"\x7fELF.nv.info"))
+    result = audit(root, env=GPU_ENV, fleet=fleet("A100, driver: 550"))
+    assert result.kernels[OPS].sm == [52] and not result.findings
+
+
 def test_a_container_that_the_runtime_refuses(root, found, fleet):
     refused = [("container-refused", "error", "ENV NVIDIA_REQUIRE_CUDA")]
     assert found(root, env=GPU_ENV, fleet=fleet("A100, driver: 535")) == refused

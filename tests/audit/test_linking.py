@@ -99,7 +99,9 @@ def test_a_stub_left_on_the_path_after_linking(root, bwrap, found):
     assert found(root, env=GPU_ENV) == []
 
 
-@pytest.mark.parametrize(("size", "expected"), [(0, ("driver-stub", "error")), (2 << 20, ("driver-in-image", "warning"))])
+@pytest.mark.parametrize(
+    ("size", "expected"), [(0, ("driver-stub", "error")), (2 << 20, ("driver-in-image", "warning"))]
+)
 def test_what_a_driver_leaves_in_an_image(root, found, size, expected):
     root.write("/usr/lib/libcuda.so.535.54", bytes(size))
     root.link("/usr/lib/libcuda.so.1", "libcuda.so.535.54")
@@ -112,6 +114,14 @@ def test_a_download_that_was_cut_short(root, bwrap, found):
     library.write_bytes(library.read_bytes()[:5000])
     assert root.run(bwrap, APP).returncode
     assert found(root) == [("damaged-elf", "error", "/usr/lib/libf.so.1")]
+
+
+def test_a_cut_that_spares_what_is_loaded(root, bwrap, found):
+    library = root.library("/usr/lib/libf.so.1")
+    root.program(APP, "int f(void); int main(void) { return f(); }", library)
+    library.write_bytes(library.read_bytes()[:-100])
+    assert root.run(bwrap, APP).returncode == 0
+    assert found(root) == [("damaged-elf", "warning", "/usr/lib/libf.so.1")]
 
 
 def test_a_library_that_links_to_itself(root, bwrap, found):

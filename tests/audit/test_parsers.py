@@ -121,13 +121,21 @@ def test_a_damaged_layer_never_gives_another_result(folder, library, options, ch
 
 json_values = st.recursive(
     st.none() | st.integers() | st.text(max_size=3),
-    lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(["name", "version", "files", "paths_data", "paths", "_path"]), inner),
+    lambda inner: (
+        st.lists(inner)
+        | st.dictionaries(st.sampled_from(["name", "version", "files", "paths_data", "paths", "_path"]), inner)
+    ),
     max_leaves=8,
 )
 
 
-@pytest.mark.parametrize("path", ["/x.dist-info/METADATA", "/x.dist-info/RECORD", "/conda-meta/x.json", "/etc/ld.so.cache"])
-@given(st.sampled_from([b"", b"Name: ", b"a,sha256=", b"glibc-ld.so.cache1.1"]), st.binary(max_size=200) | json_values.map(lambda value: json.dumps(value).encode()))
+@pytest.mark.parametrize(
+    "path", ["/x.dist-info/METADATA", "/x.dist-info/RECORD", "/conda-meta/x.json", "/etc/ld.so.cache"]
+)
+@given(
+    st.sampled_from([b"", b"Name: ", b"a,sha256=", b"glibc-ld.so.cache1.1"]),
+    st.binary(max_size=200) | json_values.map(lambda value: json.dumps(value).encode()),
+)
 def test_any_record_can_be_stored(path, start, rest):
     scan = {path: parser_for(path)(start + rest)}
     assert SCANS.validate_json(SCANS.dump_json(scan)) == scan

@@ -21,6 +21,8 @@ _HEAD, _TAIL = 96, 32
 _USES_NUMPY = b"module compiled against ABI version"
 _KNOWS_NUMPY_2 = b"numpy._core._multiarray_umath"
 """Both come from `import_array()` in NumPy's headers."""
+_STARTS_MODULE = b"PyInit_"
+_TEXTS = (_USES_NUMPY, _KNOWS_NUMPY_2, _STARTS_MODULE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,9 @@ class Binary:
     checksum: int
     kernels: Kernels | None = None
     is_for_numpy_1: bool = False
+    is_python_module: bool = False
+    has_its_end: bool = True
+    """If not, it was cut short after all that the loader reads."""
 
 
 def read_binary(chunks: Chunks, size: int) -> Binary | None:
@@ -46,16 +51,17 @@ def read_binary(chunks: Chunks, size: int) -> Binary | None:
         checksum = isal_zlib.crc32(chunk, checksum)
         was_inside = fatbins.is_inside
         fatbins.feed(chunk)
-        if not (was_inside and fatbins.is_inside and index > 1):
+        if not (was_inside and fatbins.is_inside):
             seam += chunk[:64]
-            texts |= {text for text in (_USES_NUMPY, _KNOWS_NUMPY_2) if text in chunk or text in seam}
+            texts |= {text for text in _TEXTS if text in chunk or text in seam}
         seam = chunk[-64:]
     elf, kernels = reader.elf(), fatbins.kernels()
     # Fat binaries in other sections are data that a library hands to the driver by its own rules.
     with suppress(BadElf):
         if kernels and (sections := reader.sections()):
             kernels = fatbins.kernels(sections.get(SECTION, range(0)))
-    return Binary(elf, checksum, kernels, texts == {_USES_NUMPY})
+    is_for_numpy_1 = _USES_NUMPY in texts and _KNOWS_NUMPY_2 not in texts
+    return Binary(elf, checksum, kernels, is_for_numpy_1, _STARTS_MODULE in texts, reader.has_its_end)
 
 
 def read_binary_file(path: Path) -> Binary | None:

@@ -7,6 +7,7 @@ from envkiln.audit.subject import Subject
 from envkiln.audit.targets import is_local, open_local
 from envkiln.errors import InputError, shown, suggest
 from envkiln.fleet.nodes import Fleet, fleet_beside, fleet_path
+from envkiln.platforms import host_platform
 from envkiln.project import Project
 from envkiln.spec.select import Selection
 
@@ -52,4 +53,7 @@ def _built(project: Project, names: list[str], platform: str | None) -> Iterator
 
 
 def _pulled(project: Project, reference: str, platform: str | None) -> Subject:
-    raise InputError(f"{reference} is in a registry", hint="copy it to an archive first")
+    from envkiln.fetch.registry import read_image
+
+    with project.cache.in_use(), project.reporter.task("pull the image"):
+        return Subject.of(read_image(reference, platform or host_platform().name, project.cache))

@@ -17,8 +17,8 @@ LARGEST_RECORD = 32 << 20
 LARGEST_KEY_FILE = 32 << 10
 
 _PRIVATE_KEY = re.compile(
-    rb"-----BEGIN (?:RSA |DSA |EC |OPENSSH |PGP )?PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)+"
-    rb"(?:[\w-]+: [^\n]*\s+)*[A-Za-z0-9+/=]{40}"
+    rb"-----BEGIN (?:RSA |DSA |EC |OPENSSH |PGP )?PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)++"
+    rb"(?:[\w-]++: [^\n]*+\s++){0,4}[A-Za-z0-9+/=]{40}"
 )
 _LOADER_CACHE = b"glibc-ld.so.cache1.1"
 
@@ -106,7 +106,7 @@ def _loader_cache(data: bytes) -> File:
     start, lines = data.find(_LOADER_CACHE), []
     if 0 <= start <= len(data) - 48:
         (count,) = struct.unpack_from("<I", data, start + len(_LOADER_CACHE))
-        count = min(count, (len(data) - start - 48) // 24)
+        count = min(count, (len(data) - start - 48) // 24, 1 << 16)
         for offsets in struct.iter_unpack("<4xII12x", data[start + 48 : start + 48 + 24 * count]):
             lines.append(b"\t".join(data[start + at : start + at + 512].partition(b"\0")[0] for at in offsets))
     return File(size=len(data), text=b"\n".join(lines).decode(errors="replace"))

@@ -72,6 +72,13 @@ class ElfReader:
         """Object files, core dumps and GPU code are not."""
         return self._kind in (_EXEC, _DYN) and self.machine in PROCESSORS
 
+    @property
+    def has_its_end(self) -> bool:
+        """Whether the section table, which linkers put last, is all there."""
+        return bool(
+            not self._section_count or self._sections_at + self._section_size * self._section_count <= self._size
+        )
+
     def dynamic_range(self) -> range:
         spans = (range(each.offset, each.offset + each.size) for each in self._segments() if each.kind == _DYNAMIC)
         return next(spans, range(0))

@@ -8,6 +8,8 @@ import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from envkiln.audit import elf
+
 SECTION = ".nv_fatbin"
 
 _MAGIC = struct.pack("<IHH", 0xBA55ED50, 1, 16)
@@ -15,6 +17,9 @@ _HEADER = struct.Struct("<8xQ")
 _ENTRY = struct.Struct("<H2xIQ12xI8xQ")
 _PTX, _MACHINE_CODE = 1, 2
 _FOR_ONE_GPU, _FOR_ONE_FAMILY = 0x100000, 0x200000
+_LARGEST_PLACEHOLDER = 4096
+_PLACEHOLDER = -1
+"""In place of an entry's kind: machine code with no function in it, as nvcc's link step leaves."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +28,8 @@ class Kernels:
 
     code_targets: tuple[str, ...] = ()
     ptx_targets: tuple[str, ...] = ()
+    has_functions: bool = True
+    """Without any, no GPU ever has to run it."""
 
     @property
     def sm(self) -> list[int]:
@@ -70,8 +77,10 @@ class FatbinScanner:
         if self._fed < self._end:
             whole.pop(self._start, None)
         found = {each for start, targets in whole.items() if within is None or start in within for each in targets}
-        code, ptx = (_sorted(name for kind, name in found if kind == wanted) for wanted in (_MACHINE_CODE, _PTX))
-        return Kernels(code, ptx) if code or ptx else None
+        code = _sorted({name for kind, name in found if kind in (_MACHINE_CODE, _PLACEHOLDER)})
+        ptx = _sorted(name for kind, name in found if kind == _PTX)
+        has_functions = not code or any(kind == _MACHINE_CODE for kind, _ in found)
+        return Kernels(code, ptx, has_functions) if code or ptx else None
 
     def _header(self, data: bytes, base: int) -> bool:
         at = data.find(_MAGIC, self._next - base)
@@ -91,6 +100,11 @@ class FatbinScanner:
             # The magic number was only data, as in a program that reads fat binaries itself.
             self._end = self._next
             return True
+        if kind == _MACHINE_CODE and header_size + size <= _LARGEST_PLACEHOLDER:
+            if len(payload := data[(at := self._next - base + header_size) : at + size]) < size:
+                return False
+            # Each function has a section. A compressed payload is taken to have some.
+            kind = _PLACEHOLDER if payload.startswith(elf.MAGIC) and b".text." not in payload else kind
         suffix = "a" if flags & _FOR_ONE_GPU else "f" if flags & _FOR_ONE_FAMILY and kind == _PTX else ""
         self._targets.add((kind, f"{number}{suffix}"))
         self._next += header_size + size

@@ -25,7 +25,10 @@ def essential_kernels(kernels: Mapping[str, Kernels]) -> dict[str, Kernels]:
     def rank(path: str) -> int:
         return next((index for index, glob in enumerate(known["main_kernels"]) if is_among(path, [glob])), 1000)
 
-    return {path: kernels[path] for path in sorted(kernels, key=rank) if not is_among(path, known["optional_kernels"])}
+    paths = (
+        path for path, each in kernels.items() if each.has_functions and not is_among(path, known["optional_kernels"])
+    )
+    return {path: kernels[path] for path in sorted(paths, key=rank)}
 
 
 def against_fleet(subject: Subject, audit: Audit, fleet: Fleet) -> list[Finding]:
@@ -41,7 +44,8 @@ def against_fleet(subject: Subject, audit: Audit, fleet: Fleet) -> list[Finding]
         if node.accelerator
     }
     is_hopeless = all(any(each.severity == "error" for each in findings) for findings in found.values())
-    return [
+    optional = {path: each for path, each in audit.kernels.items() if each.has_functions and path not in kernels}
+    return [*_unserved(optional, nodes)] + [
         each if is_hopeless or each.severity != "error" else replace(each, severity="warning")
         for findings in found.values()
         for each in findings
@@ -73,6 +77,19 @@ def _on_node(
                 f"{where}, the driver must compile its PTX first, which can take minutes: {_holding(paths, kernels)}"
             )
             yield Finding("gpu-through-ptx", "warning", paths[0], problem, fix, tuple(paths[1:]))
+
+
+def _unserved(optional: Mapping[str, Kernels], nodes: Sequence[Node]) -> Iterator[Finding]:
+    for node in nodes:
+        if not (found := node.accelerator):
+            continue
+        if paths := [
+            path for path, each in optional.items() if not support(found.sm, each.code_targets, each.ptx_targets)
+        ]:
+            problem = f"on node type {node.name}, {found}, an optional library can't run: {_holding(paths, optional)}"
+            yield Finding(
+                "gpu-unsupported", "note", paths[0], problem, "none, unless you use it there", tuple(paths[1:])
+            )
 
 
 def _holding(paths: Sequence[str], kernels: Mapping[str, Kernels]) -> str:

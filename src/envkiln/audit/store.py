@@ -36,7 +36,10 @@ def stored(subject: Subject, cache: Cache) -> Audit | None:
         return None
     saved = json.loads(path.read_bytes())
     findings = tuple(Finding(**each | {"others": tuple(each["others"])}) for each in saved["findings"])
-    kernels = {path: Kernels(*map(tuple, each.values())) for path, each in saved["kernels"].items()}
+    kernels = {
+        path: Kernels(tuple(each["code_targets"]), tuple(each["ptx_targets"]), each["has_functions"])
+        for path, each in saved["kernels"].items()
+    }
     return Audit(findings, kernels, saved["cuda"])
 
 
@@ -85,12 +88,12 @@ def _read(layer: Layer, cache: Cache, advance: Advance) -> None:
     except BadArchive as error:
         hint = "build, pull or copy the image again"
         raise EnvkilnError(f"the layer {layer.digest or layer.diff_id} {error}", hint=hint) from None
-    cache.ensure("audits", _intact_key(layer), Path.touch)
+    cache.ensure("audits", _intact_key(layer, cache), Path.touch)
 
 
 def _is_known(layer: Layer, cache: Cache) -> bool:
     """Whether this very file was read and found whole. Another with the same digest may be damaged."""
-    return bool(cache.find("audits", _intact_key(layer)) and cache.find("audits", _scan_key(layer)))
+    return bool(cache.find("audits", _intact_key(layer, cache)) and cache.find("audits", _scan_key(layer)))
 
 
 def _scanned(layer: Layer, cache: Cache, advance: Advance = lambda _: None) -> Path:
@@ -118,9 +121,11 @@ def _scan_key(layer: Layer) -> str:
     return f"layer-{fingerprint(_code(*_SCANNER), layer.diff_id)}"
 
 
-def _intact_key(layer: Layer) -> str:
+def _intact_key(layer: Layer, cache: Cache) -> str:
     status = os.stat(layer.span.file)
-    stamp = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+    # The cache dates its own files by their last use.
+    changed = 0 if Path(str(layer.span.file)).is_relative_to(cache.path) else status.st_mtime_ns
+    stamp = status.st_dev, status.st_ino, status.st_size, changed
     return f"intact-{fingerprint(layer.diff_id, layer.digest, layer.span.offset, stamp)}"
 
 

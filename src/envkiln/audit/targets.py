@@ -1,6 +1,7 @@
 """Opens images that other tools wrote: OCI layouts, and the archives of `docker save`, podman and skopeo."""
 
 import json
+import os
 import posixpath
 import re
 import tarfile
@@ -32,9 +33,9 @@ class _Choice(NamedTuple):
 
 def is_local(target: str) -> bool:
     """Whether a target means files on this host, and not a cell or a registry's image."""
-    path = Path(target)
     is_spelled_so = target.startswith((*_SCHEMES, "/", ".", "~")) or target.endswith((".tar", ".tar.gz", ".tgz"))
-    return is_spelled_so or path.is_file() or (path / "oci-layout").is_file()
+    is_in_a_folder = "/" in target and os.path.isdir(target.partition("/")[0])
+    return is_spelled_so or is_in_a_folder or os.path.isfile(target) or os.path.isfile(f"{target}/oci-layout")
 
 
 def open_local(target: str, platform: str | None = None) -> Subject:

@@ -103,7 +103,10 @@ class View:
             return "other"
         if path in self.programs:
             return "program"
-        if _EXTENSION.search(path):
+        binary = self.tree.files[path].binary
+        if _EXTENSION.search(path) or (
+            binary and binary.is_python_module and "-packages/" in path and path.endswith(".so")
+        ):
             return "extension"
         return "library" if posixpath.dirname(path) in self.library_folders else "other"
 

@@ -13,12 +13,16 @@ _NAMES_A_PROCESSOR = re.compile(r"aarch64|arm|sbsa|x86|amd64|x64|i[36]86|ppc|s39
 
 
 def damaged_binaries(view: View) -> Iterator[Finding]:
+    fix = "download or copy it again, and check its checksum"
     for path, file in view.tree.files.items():
-        if file.damage and not is_listed("dormant", path):
+        if file.binary and not file.binary.has_its_end and not is_listed("dormant", path):
+            problem = "it is cut short: all that the loader reads is there, but linking against it will fail"
+            yield Finding("damaged-elf", _severity_if_unused(view, path), path, problem, fix)
+        elif file.damage and not is_listed("dormant", path):
             is_used = view.role(path) != "other" or path in _providers(view)
             severity = "error" if is_used else _severity_if_unused(view, path)
             problem = f"it {file.damage}: loading it will fail or crash"
-            yield Finding("damaged-elf", severity, path, problem, "download or copy it again, and check its checksum")
+            yield Finding("damaged-elf", severity, path, problem, fix)
 
 
 def link_loops(view: View) -> Iterator[Finding]:

@@ -98,8 +98,9 @@ def _is_supplied(view: View, start: str, link: Link) -> bool:
     if view.role(start) == "extension":
         # Packages load their own and each other's libraries first, as `import torch` does for torchvision.
         return any("-packages/" in copy or (view.is_conda(copy) and view.is_conda(start)) for copy in copies)
-    # A library or plugin is loaded by a program, whose run path or wrapper script counts too.
-    return bool(copies) and view.role(start) != "program"
+    # A plugin is loaded by a program, and a package's helper is started by a script: their paths count too.
+    is_plugin = view.role(start) == "other" and not view.binaries[start].elf.interpreter
+    return bool(copies) and view.role(start) != "program" and (is_plugin or bool(view.of_package(start)))
 
 
 def _lacking(view: View, link: Link) -> list[str]:
