@@ -33,9 +33,8 @@ class Destination:
         """Add to the manifest there. Exports that lie elsewhere are left out."""
         if not self.file:
             here = tuple(each for each in release.exports if each.location.startswith(self.bucket.location("")))
-            write_release(
-                scratch / MANIFEST, self.release(scratch).updated(release.model_copy(update={"exports": here}))
-            )
+            merged = self.release(scratch).updated(release.model_copy(update={"exports": here}))
+            write_release(scratch / MANIFEST, merged)
             self.bucket.upload(scratch / MANIFEST, MANIFEST, reporter)
 
 

@@ -42,8 +42,10 @@ def export(
                 done = list(_export_one(subject, each, places, known))
                 update_release(release, Release(exports=tuple(result.entry for result in done)))
                 results += done
+        # Older entries of ours may since have been replaced there by another host's.
+        news = release_so_far(release).model_copy(update={"exports": tuple(result.entry for result in results)})
         for place in places:
-            place.announce(release_so_far(release), scratch, project.reporter)
+            place.announce(news, scratch, project.reporter)
     return results
 
 

@@ -3,62 +3,76 @@
 `apptainer build` is not used: it writes a random id and the time into every file, and loses owners without root.
 """
 
-import json
 import struct
 import uuid
 from pathlib import Path
 
-from envkiln.archives.entry import EPOCH, FOLDER, Tree, file
-from envkiln.archives.trees import under
+from envkiln.archives.entry import EPOCH, FOLDER, file
 from envkiln.export.squashfs import write_squashfs
 from envkiln.export.subject import Subject, exports
+from envkiln.oci.image import canonical
 
 SUFFIX = ".sif"
 
-# Version 01 of the Singularity Image Format.
+_HOME = ".singularity.d"
+# `--nv` mounts the driver's libraries there.
+_DRIVER_PATH = f'export LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}/{_HOME}/libs"\n'
+
+# Version 01 of the Singularity Image Format: a header, a table of descriptors, and the objects that they describe.
 _HEADER = struct.Struct("<32s10s3s3s16s8q")
 _DESCRIPTOR = struct.Struct("<i?3I7q128s384s")
-_PARTITION = struct.Struct("<2i3s")
+_TABLE_START, _DATA_START = 4096, 32768
+_TABLE_ROWS = 48
+"""The spare ones are for signatures and overlays."""
 _LAUNCH = b"#!/usr/bin/env run-singularity\n"
 _ARCHITECTURES = {"amd64": b"02", "arm64": b"04"}
-_IS_PARTITION, _FIRST_GROUP, _SQUASHFS, _PRIMARY_SYSTEM = 0x4004, 0xF0000001, 1, 2
-_SLOTS = 48
-"""Of descriptors. The spare ones are for signatures and overlays."""
-_SLOTS_START, _DATA_START = 4096, 32768
-
-# `--nv` mounts the driver's libraries there.
-_DRIVER_PATH = 'export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/.singularity.d/libs"\n'
+_PARTITION, _JSON = 0x4004, 0x4006
+_PRIMARY_SQUASHFS = struct.pack("<2i", 1, 2)
+_FIRST_GROUP = 0xF0000001
 
 
 def write(subject: Subject, path: Path) -> None:
-    write_squashfs(subject, under(".singularity.d", _settings(subject)), path, offset=_DATA_START)
-    architecture = _ARCHITECTURES[subject.image.config["architecture"]]
-    size = path.stat().st_size - _DATA_START
-    identity = uuid.uuid5(uuid.NAMESPACE_URL, subject.image.digest).bytes
-    slots = (_SLOTS - 1, _SLOTS, _SLOTS_START, _SLOTS * _DESCRIPTOR.size)  # free, all, start, bytes
-    header = _HEADER.pack(_LAUNCH, b"SIF_MAGIC", b"01", architecture, identity, EPOCH, EPOCH, *slots, _DATA_START, size)
-    descriptor = _DESCRIPTOR.pack(
-        *(_IS_PARTITION, True, 1, _FIRST_GROUP, 0),  # kind, is used, id, group, linked id
-        *(_DATA_START, size, size),  # start, bytes, bytes with padding
-        *(EPOCH, EPOCH, 0, 0, b""),  # created, changed, uid, gid, name
-        _PARTITION.pack(_SQUASHFS, _PRIMARY_SYSTEM, architecture),
-    )
-    with path.open("r+b") as stream:
-        stream.write((header.ljust(_SLOTS_START, b"\0") + descriptor).ljust(_DATA_START, b"\0"))
+    # Apptainer knows these names: it applies `--env` after 99-base.sh, for one.
+    environment = {
+        f"/{_HOME}/env/10-docker2singularity.sh": exports(subject.image.env),
+        f"/{_HOME}/env/90-environment.sh": "",
+        f"/{_HOME}/env/99-base.sh": _DRIVER_PATH,
+    }
+    runscript, labels = f"#!/bin/sh\n{subject.start_script}", subject.settings.get("Labels") or {}
+    added = {name[1:]: file(text.encode()) for name, text in environment.items()} | {
+        f"{_HOME}/runscript": file(runscript.encode(), executable=True),
+        f"{_HOME}/labels.json": file(canonical(labels)),
+        f"{_HOME}/libs": FOLDER,
+    }
+    write_squashfs(subject, added, path, offset=_DATA_START)
+    # With this, `apptainer inspect` need not start a container.
+    attributes = {"labels": labels, "environment": environment, "runscript": runscript}
+    _wrap(path, subject, canonical({"type": "container", "data": {"attributes": attributes}}))
     path.chmod(0o755)
 
 
-def _settings(subject: Subject) -> Tree:
-    """Apptainer knows these names: it applies `--env` after 99-base.sh, for one."""
-    scripts = {
-        "runscript": subject.start_script,
-        "env/10-docker2singularity.sh": exports(subject.image.env),
-        "env/90-environment.sh": "",
-        "env/99-base.sh": _DRIVER_PATH,
-    }
-    labels = json.dumps(subject.settings.get("Labels") or {}, indent=2, sort_keys=True)
-    return {
-        **{name: file(f"#!/bin/sh\n{text}".encode(), executable=True) for name, text in scripts.items()},
-        "labels.json": file(labels.encode()),
-        "libs": FOLDER,
-    }
+def _wrap(path: Path, subject: Subject, metadata: bytes) -> None:
+    """Make a SIF of a file that has a squashfs at `_DATA_START`."""
+    architecture, end = _ARCHITECTURES[subject.image.config["architecture"]], path.stat().st_size
+    rows = [
+        _descriptor(1, _PARTITION, _DATA_START, end - _DATA_START, extra=_PRIMARY_SQUASHFS + architecture),
+        _descriptor(2, _JSON, end, len(metadata), name=b"inspect-metadata.json"),
+    ]
+    header = _HEADER.pack(
+        *(_LAUNCH, b"SIF_MAGIC", b"01", architecture),
+        *(uuid.uuid5(uuid.NAMESPACE_URL, subject.image.digest).bytes, EPOCH, EPOCH),  # id, created, changed
+        *(_TABLE_ROWS - len(rows), _TABLE_ROWS, _TABLE_START, _TABLE_ROWS * _DESCRIPTOR.size),  # free, all, start, size
+        *(_DATA_START, end + len(metadata) - _DATA_START),
+    )
+    with path.open("r+b") as stream:
+        stream.write((header.ljust(_TABLE_START, b"\0") + b"".join(rows)).ljust(_DATA_START, b"\0"))
+        stream.seek(end)
+        stream.write(metadata)
+
+
+def _descriptor(number: int, kind: int, start: int, size: int, name: bytes = b"", extra: bytes = b"") -> bytes:
+    return _DESCRIPTOR.pack(
+        *(kind, True, number, _FIRST_GROUP, 0),  # kind, is used, id, group, linked id
+        *(start, size, size),  # the last with padding
+        *(EPOCH, EPOCH, 0, 0, name, extra),  # created, changed, uid, gid
+    )
