@@ -1,4 +1,5 @@
 import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -49,6 +50,17 @@ def test_a_foreign_program_runs_and_the_host_stays_as_it_was(bwrap, tmp_path, ho
     assert Sandbox(bwrap, root, uid=uid, platform=OTHER).run(["/program"]) == 0
     assert not host_runs(root / "program")
     assert not Path("/proc/sys/fs/binfmt_misc/envkiln").exists()
+
+
+@pytest.mark.needs(QEMU)
+def test_an_emulator_that_the_host_registered_is_used(bwrap):
+    """The private table stands in for a host's, and qemu is hidden from the program inside."""
+    code = (
+        "import sys; from envkiln.platforms import PLATFORMS; from envkiln.sandbox.emulation import launcher\n"
+        "print(launcher(PLATFORMS[sys.argv[1]], sys.argv[2]))"
+    )
+    inside = ["env", "PATH=/nowhere", sys.executable, "-c", code, OTHER.name, bwrap]
+    assert subprocess.check_output([*launcher(OTHER, bwrap), *inside], text=True) == "()\n"
 
 
 def test_a_missing_qemu_is_named_with_how_to_get_it(bwrap, tmp_path, host_without_emulator, monkeypatch):

@@ -51,7 +51,7 @@ class Bucket(ABC):
         """Store a file, unless the same bytes are there already."""
         sha256 = file_sha256(path)
         if sent := self.checksum(name) != sha256:
-            with (reporter or Reporter()).task(f"upload {self.location(name)}"):
+            with (reporter or Reporter()).task(f"store {self.location(name)}"):
                 self._send(path, name, sha256)
         return Stored(self.location(name), sha256, path.stat().st_size, sent)
 
