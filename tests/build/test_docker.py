@@ -20,7 +20,7 @@ ARG CONDA_SSL_VERIFY=/usr/local/share/host.pem PIP_CERT=/usr/local/share/host.pe
 RUN echo 'Acquire::https::CAInfo "/usr/local/share/host.pem";' >/etc/apt/apt.conf.d/host
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends jq
 RUN conda install --yes toolz
-RUN pip install --no-cache-dir tabulate
+RUN pip install --no-cache-dir pyfiglet
 """
 
 
@@ -42,6 +42,6 @@ def test_apt_conda_and_pip_work_in_an_image_built_from_ours(workspace, docker, r
 
     derive(docker, reference, tmp_path / "context")
     assert docker.run("derived", "jq", "-n", "1 + 1") == "2"
-    assert docker.run("derived", "python", "-c", "import numpy, six, tabulate, toolz; print('all')") == "all"
+    assert docker.run("derived", "python", "-c", "import numpy, pyfiglet, six, toolz; print('all')") == "all"
     assert docker.run("derived", "pip", "check") == "No broken requirements found."
     assert docker.run("derived", "dpkg", "--audit") == ""

@@ -63,6 +63,8 @@ def docker():
             serving(dockerd, folder / "dockerd.log", lambda: daemon.attempt("info").returncode == 0),
         ):
             yield daemon
+        # dockerd leaves this behind once a container has used the host's network.
+        subprocess.run(["umount", "--quiet", folder / "run" / "netns" / "default"], capture_output=True)
 
 
 # Left to itself, dockerd would use the host's containerd if one runs.
