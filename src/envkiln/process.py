@@ -3,8 +3,9 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from envkiln.errors import EnvkilnError
@@ -75,3 +76,38 @@ def feed(
         if process.returncode:
             output.seek(0)
             raise ProgramError(command[0], output.read().decode(errors="replace"), hint)
+
+
+@dataclass(frozen=True)
+class Running:
+    """A program that is watched as it works. Either method raises `ProgramError` if it fails."""
+
+    program: Argument
+    process: subprocess.Popen[bytes]
+
+    def log(self) -> Iterator[str]:
+        """The lines of its stderr as they come. It must print little on stdout."""
+        assert self.process.stderr
+        lines = []
+        for line in self.process.stderr:
+            lines.append(line.decode(errors="replace"))
+            yield lines[-1]
+        if self.process.wait():
+            raise ProgramError(self.program, "".join(lines), "the program's own words are above")
+
+    def prints_anything(self) -> bool:
+        assert self.process.stdout
+        if self.process.stdout.read(1):
+            return True
+        list(self.log())
+        return False
+
+
+@contextmanager
+def started(command: Sequence[Argument]) -> Iterator[Running]:
+    """Start a program, which is killed if it outlasts the block."""
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            yield Running(command[0], process)
+        finally:
+            process.kill()

@@ -122,6 +122,13 @@ def read_release(path: Path) -> Release:
         raise InputError(cause, hint=_WHERE_FROM, origin=Origin(path)) from None
 
 
+def named_release(typed: str) -> Release:
+    """A manifest's path, or the version of the one that `publish` writes by default."""
+    if not Path(typed).exists() and (last := release_so_far(DEFAULT_RELEASE)).version == typed:
+        return last
+    return read_release(Path(typed))
+
+
 def release_so_far(path: Path) -> Release:
     """Empty if nothing has been written there yet."""
     return read_release(path) if path.exists() else Release()

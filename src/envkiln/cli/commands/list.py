@@ -12,8 +12,14 @@ if TYPE_CHECKING:
 
 @click.command("list")
 @with_cells
-def command(project: "Project", cells: "list[Cell]", as_json: bool) -> None:
+@click.option("--changed-since", metavar="RELEASE", help="Only cells that would differ from this release manifest's.")
+def command(project: "Project", cells: "list[Cell]", as_json: bool, changed_since: str | None) -> None:
     """Expand the matrix into its cells."""
+    if changed_since is not None:
+        from envkiln.publish.changes import changed_among
+        from envkiln.publish.release import named_release
+
+        cells = changed_among(project, cells, named_release(changed_since))
     if as_json:
         print_json([cell.as_json() for cell in cells])
         return

@@ -1,0 +1,25 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from envkiln.cli.options import complete_cell, layout_option, platform_option, with_project
+from envkiln.cli.output import print_json
+
+if TYPE_CHECKING:
+    from envkiln.project import Project
+
+
+@click.command("sbom")
+@with_project
+@click.argument("name", metavar="CELL", shell_complete=complete_cell)
+@layout_option
+@platform_option
+@click.option("--provenance", is_flag=True, help="Print its SLSA provenance instead.")
+def command(project: "Project", as_json: bool, name: str, platform: str | None, provenance: bool) -> None:
+    """Print a built cell's CycloneDX SBOM, as `publish` attaches it."""
+    from envkiln.publish.shipment import described
+
+    cell = project.cell(name, platform)
+    with project.cache.in_use():
+        found = described(project, cell)
+    print_json(found.provenance if provenance else found.sbom)
