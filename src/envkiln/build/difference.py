@@ -1,0 +1,56 @@
+"""Says where two images first differ."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from envkiln.archives.entry import Entry, Tree
+from envkiln.cache.store import Cache
+from envkiln.oci.image import Image
+from envkiln.sandbox.roots import unpack_blob
+
+
+class Difference(NamedTuple):
+    what: str
+    path: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.path} {self.what}" if self.path else self.what
+
+
+def first_difference(original: Image, rebuilt: Image, cache: Cache) -> Difference:
+    """Of images with different digests. Lower layers come first, since they may be the cause of what is above."""
+    theirs, ours = _unshared_layers(original, rebuilt, cache), _unshared_layers(rebuilt, original, cache)
+    before, after = ({path: entry for tree in trees for path, entry in tree.items()} for trees in (theirs, ours))
+    for path in dict.fromkeys(path for tree in (*ours, *theirs) for path in sorted(tree)):
+        if what := _change(before.get(path), after.get(path)):
+            return Difference(what, f"/{path}")
+    for name in _changed_settings(original.config["config"], rebuilt.config["config"]):
+        return Difference(f"has the same files, and another {name}")
+    return Difference("has the same files and settings, packed or compressed in another way")
+
+
+def _unshared_layers(image: Image, other: Image, cache: Cache) -> list[Tree]:
+    shared = {layer.diff_id for layer in other.layers}
+    return [unpack_blob(cache, layer).tree for layer in image.layers if layer.diff_id not in shared]
+
+
+def _change(old: Entry | None, new: Entry | None) -> str | None:
+    if not old or not new:
+        # A folder comes with each layer that has something in it, so a shared layer may have it too.
+        is_folder = any(entry and entry.kind == "folder" for entry in (old, new))
+        return None if is_folder else f"is only in the {'original' if old else 'rebuilt'} image"
+    described = {
+        "kind": (old.kind, new.kind),
+        "target": (old.target, new.target),
+        "mode": (f"{old.mode:o}", f"{new.mode:o}"),
+        "owner": (f"{old.uid}:{old.gid}", f"{new.uid}:{new.gid}"),
+        "size": (old.size, new.size),
+    }
+    for name, (was, now) in described.items():
+        if was != now:
+            return f"differs: its {name} was {was}, and is {now}"
+    return "differs in content" if any(a != b for a, b in zip(old.chunks(), new.chunks(), strict=True)) else None
+
+
+def _changed_settings(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    return (name for name in sorted({*old, *new}) if old.get(name) != new.get(name))
