@@ -11,8 +11,9 @@ LOCKING := $(if $(filter 1,$(FROZEN)),--frozen,--relock-missing)
 
 # The shell reads these from the environment, so that their values stay text.
 export CUDA FRAMEWORK MATRIX
+export CELLS TO VERSION
 
-.PHONY: help build-cpu build-gpu lock lint test test-full
+.PHONY: help build-cpu build-gpu lock publish lint test test-full
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
@@ -25,6 +26,10 @@ build-gpu: .venv/.runtime ## Build a GPU image: CUDA=11.3 [FRAMEWORK=…] [FROZE
 
 lock: .venv/.runtime ## Lock the cells whose spec changed
 	@$(ENVKILN) lock -f "$$MATRIX"
+
+publish: .venv/.runtime ## Build, test and push: TO=REGISTRY/PREFIX [VERSION=…] [CELLS='GLOB …']
+	@set -f; $(BIN)/python scripts/build_matrix.py -f "$$MATRIX" $$CELLS $${VERSION:+"--version=$$VERSION"} \
+		--to $${TO:?say where to, as in: make publish TO=registry.example.com/team}
 
 lint: .venv/.dev ## Run ruff and mypy
 	$(BIN)/ruff check .
