@@ -5,6 +5,7 @@ import random
 import signal
 
 import pytest
+import trustme
 
 from envkiln import InputError
 from envkiln.cache.store import Cache
@@ -131,6 +132,18 @@ def test_only_what_was_built_is_published(like_tiny, registry):
     like_tiny.matrix.write_text(f"{like_tiny.matrix.read_text()}    env: {{LATE: yes}}\n")
     assert "has changed since it was built" in publish(like_tiny, registry, status=2).stderr
     assert not registry.writes()
+
+
+def test_a_cell_with_audit_errors_is_refused_unless_allowed(built, registry):
+    built.write("id_ecdsa", trustme.CA().private_key_pem.bytes())
+    digest = change(built, "files: {/root/.ssh/id_ecdsa: id_ecdsa}")
+    assert (
+        f"error: the audit of {CELL} for linux/amd64 has errors: private-key"
+        in publish(built, registry, "--force", status=1).stderr
+    )
+    assert not registry.writes()
+    assert "warning: the audit" in publish(built, registry, "--allow-audit-errors").stderr
+    assert registry.digest("team/tiny", TAG) == digest
 
 
 def test_a_cell_is_not_published_without_one_of_its_platforms(workspace, registry):

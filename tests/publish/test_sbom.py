@@ -94,3 +94,20 @@ def test_the_sbom_covers_the_packages_that_syft_finds(like_tiny):
         each["purl"] or f"pkg:conda/{each['name']}@{each['version']}" for each in found if each["type"] != "binary"
     )
     assert set(map(identity, theirs)) - ours == set()
+
+
+@pytest.mark.slow
+def test_the_sbom_of_a_cell_on_a_base_image_has_the_packages_of_that_image(tiny, workspace, registry):
+    workspace.write(
+        "matrix.yaml",
+        f"environments: {{derived: {{python: 3.12, base_python: true, base: 'oci:{tiny.layout}:{CELL}'}}}}",
+    )
+    workspace.envkiln("build")
+    require_valid(sbom := workspace.json("sbom", "derived"))
+    ours, of_base = (
+        {identity(each.get("purl", "")) for each in one["components"]} for one in (sbom, tiny.json("sbom", CELL))
+    )
+    assert ours >= of_base | {f"pkg:oci/base@{tiny.project.image(tiny.project.cell(CELL)).digest}"}
+
+    workspace.envkiln("publish", "--to", registry.address, env=registry.env)
+    assert workspace.json("list", "--changed-since=build/release.json") == []

@@ -9,7 +9,8 @@ from typing import Any
 from envkiln.build.assemble import BuiltImage, assemble
 from envkiln.build.difference import Difference, first_difference
 from envkiln.cache.store import Cache, Kind
-from envkiln.errors import InputError, shown
+from envkiln.errors import EnvkilnError, InputError, shown
+from envkiln.fetch.registry import read_image
 from envkiln.layers.kiln import default_jobs
 from envkiln.lock.changes import changes_between
 from envkiln.lock.model import Lock
@@ -103,6 +104,12 @@ def _verify(project: Project, cell: Cell, lock: Lock, expected: ReleasedImage, j
 def _original(project: Project, cell: Cell, expected: ReleasedImage) -> Image | None:
     if image := _in_layout(project, cell, expected.digest):
         return image
+    for reference in expected.references:
+        try:
+            with project.reporter.task(f"fetch {reference}"):
+                return read_image(reference, cell.platform.name, project.cache, expected.digest)
+        except EnvkilnError as error:
+            project.reporter.warn(error.cause)
     return None
 
 

@@ -1,4 +1,4 @@
-"""What an image's own records add to its lock: licences, Debian's source packages, and vendored Python code."""
+"""What an image's own records add to its lock: licences, vendored Python code, and a base image's packages."""
 
 import json
 import re
@@ -15,13 +15,14 @@ from envkiln.oci.image import Image
 from envkiln.progress import Reporter
 from envkiln.sandbox.container import image_root
 
-_FORMAT = 1
+_FORMAT = 2
 _PYTHON_RECORD = re.compile(r".*(\.dist-info/METADATA|\.egg-info(/PKG-INFO)?)")
+_CONDA_RECORD = re.compile(r".*/conda-meta/([^/]+)-([^/-]+)-[^/-]+\.json")
 _LONGEST_LICENCE_NAME = 80
 
 
 class Installed(NamedTuple):
-    kind: Literal["deb", "pypi"]
+    kind: Literal["os", "deb", "conda", "pypi"]
     name: str
     version: str
     licences: list[str]
@@ -35,11 +36,16 @@ class Installed(NamedTuple):
 def installed_in(image: Image, cache: Cache, reporter: Reporter) -> list[Installed]:
     def read() -> list[Installed]:
         tree = image_root(image, cache, reporter).tree
-        return sorted([*_debian(tree), *_python(tree)])
+        return sorted([*_system(tree), *_debian(tree), *_conda(tree), *_python(tree)])
 
     key = f"installed-{fingerprint(_FORMAT, image.digest)}"
     note = cache.ensure("notes", key, lambda to: to.write_text(json.dumps(read())))
     return [Installed(*each) for each in json.loads(note.read_bytes())]
+
+
+def _system(tree: Tree) -> Iterator[Installed]:
+    values = dict(re.findall(r'^(\w+)="?([^"\n]*)', _text("etc/os-release", tree), re.MULTILINE))
+    yield Installed("os", values.get("ID", "linux"), values.get("VERSION_ID", ""), [], "etc/os-release")
 
 
 def _debian(tree: Tree) -> Iterator[Installed]:
@@ -56,6 +62,12 @@ def _debian_licences(copyright: str) -> list[str]:
     declared = re.findall(r"^License:[ \t]*(\S.*)", copyright, re.MULTILINE) if copyright.startswith("Format:") else []
     names = declared or re.findall(r"/usr/share/common-licenses/([\w.-]*\w)", copyright)
     return sorted({name.strip() for name in names})
+
+
+def _conda(tree: Tree) -> Iterator[Installed]:
+    for record in filter(None, map(_CONDA_RECORD.fullmatch, tree)):
+        licences = re.findall(r'"license": *"([^"]+)"', _text(record[0], tree))
+        yield Installed("conda", record[1], record[2], licences[:1], record[0])
 
 
 def _python(tree: Tree) -> Iterator[Installed]:

@@ -17,6 +17,7 @@ PREDICATE_TYPE = "https://slsa.dev/provenance/v1"
 
 def provenance(cell: Cell, lock: Lock, image: Image, inputs: str, revision: str | None) -> dict[str, Any]:
     files = [{"uri": input_purl(each), "name": each.file, "digest": {"sha256": each.sha256}} for each in lock.inputs]
+    base = [{"name": "base", "digest": {"sha256": lock.base.sha256}}] if lock.base else []
     commits = [{"name": each.name, "digest": {"gitCommit": each.commit}} for each in lock.sources if each.commit]
     patches = [
         {"name": f"a patch of {source.name}", "digest": {"sha256": patch}}
@@ -32,7 +33,7 @@ def provenance(cell: Cell, lock: Lock, image: Image, inputs: str, revision: str 
                 "buildType": "urn:envkiln:build:1",
                 "externalParameters": cell.as_json() | ({"revision": revision} if revision else {}),
                 "internalParameters": {"spec": lock.spec, "inputs": inputs},
-                "resolvedDependencies": files + commits + patches,
+                "resolvedDependencies": [*base, *files, *commits, *patches],
             },
             "runDetails": {"builder": {"id": "urn:envkiln", "version": {"envkiln": version("envkiln")}}},
         },

@@ -12,6 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
+from envkiln.audit import audit_cell
 from envkiln.errors import EnvkilnError, InputError
 from envkiln.progress import Reporter
 from envkiln.project import Project
@@ -79,6 +80,7 @@ def publish(
     dry_run: bool = False,
     key: str | None = None,
     insecure: bool = False,
+    allow_audit_errors: bool = False,
     release: Path = DEFAULT_RELEASE,
 ) -> list[Published]:
     """Push built cells to each REGISTRY/PREFIX of `to`, sign them with `key`, and add them to the release manifest."""
@@ -89,6 +91,7 @@ def publish(
     with project.cache.in_use(), ExitStack() as stack:
         signer = stack.enter_context(signer_for(key, project.cache, insecure)) if key is not None else None
         shipments = [Shipment(name, [described(project, cell) for cell in same]) for name, same in by_name.items()]
+        _audit(project, cells, allow_audit_errors)
         lanes = [
             [Delivery(each, destination.repository(each.name), release_tags[each.name]) for each in shipments]
             for destination in destinations
@@ -166,6 +169,19 @@ def _with_all_platforms(project: Project, cells: Sequence[Cell]) -> dict[str, li
         hint = "leave --platform out; a cell's platforms are published together"
         raise InputError(f"the tag of {cell.name} would lose {cell.platform}", hint=hint)
     return by_name
+
+
+def _audit(project: Project, cells: Sequence[Cell], allow_errors: bool) -> None:
+    found = {cell: errors for cell in cells if (errors := audit_cell(project, cell).errors)}
+    causes = [
+        f"the audit of {cell.name} for {cell.platform} has errors: {', '.join(sorted({each.id for each in errors}))}"
+        for cell, errors in found.items()
+    ]
+    if causes and not allow_errors:
+        hint = f"`envkiln audit {next(iter(found)).name}` explains; mend or waive them, or give --allow-audit-errors"
+        raise EnvkilnError("; ".join(causes), hint=hint)
+    for cause in causes:
+        project.reporter.warn(cause)
 
 
 def _entry(each: Described, results: Sequence[Published], earlier: Release) -> ReleasedImage:

@@ -22,12 +22,13 @@ Json = dict[str, Any]
 
 
 def sbom(cell: Cell, lock: Lock, image: Image, installed: Sequence[Installed]) -> Json:
-    distribution, _, release = lock.os.partition("-")
+    system = next(each for each in installed if each.kind == "os")
     specs = {str(name): source for name, source in cell.spec.sources.items()}
     components = [
-        {"bom-ref": lock.os, "type": "operating-system", "name": distribution, "version": release},
-        *_debian(lock, installed),
-        *_conda(lock),
+        {"bom-ref": "os", "type": "operating-system", "name": system.name, "version": system.version},
+        *_base(lock),
+        *_debian(lock, installed, system),
+        *_conda(lock, installed),
         *_python(lock, installed),
         *(_source(each, specs.get(each.name)) for each in lock.sources),
     ]
@@ -46,19 +47,27 @@ def sbom(cell: Cell, lock: Lock, image: Image, installed: Sequence[Installed]) -
     }
 
 
-def _debian(lock: Lock, installed: Sequence[Installed]) -> Iterator[Json]:
+def _base(lock: Lock) -> Iterator[Json]:
+    if base := lock.base:
+        yield _component(purl("oci", "base", base.digest), "base", base.digest, base.sha256, type="container")
+
+
+def _debian(lock: Lock, installed: Sequence[Installed], system: Installed) -> Iterator[Json]:
     """By dpkg's list, since the lock also has the toolchains that stay out of the image."""
     hashes = {(each.name, each.version): each.sha256 for each in lock.debian}
-    kind = f"deb/{lock.os.partition('-')[0]}"
+    kind, distro = f"deb/{system.name}", f"{system.name}-{system.version}"
     for each in installed:
         if each.kind == "deb":
-            url = purl(kind, each.name, each.version, arch=each.architecture, distro=lock.os, upstream=each.source)
+            url = purl(kind, each.name, each.version, arch=each.architecture, distro=distro, upstream=each.source)
             yield _component(url, each.name, each.version, hashes.get((each.name, each.version)), each.licences)
 
 
-def _conda(lock: Lock) -> Iterator[Json]:
+def _conda(lock: Lock, installed: Sequence[Installed]) -> Iterator[Json]:
     for each in lock.conda:
         yield _component(input_purl(each), each.name, each.version, each.sha256, filter(None, [each.license]))
+    found = {(each.name, each.version): each.licences for each in installed if each.kind == "conda"}
+    for name, version in sorted(found.keys() - {(each.name, each.version) for each in lock.conda}):
+        yield _component(purl("conda", name, version), name, version, None, found[name, version])
 
 
 def _python(lock: Lock, installed: Sequence[Installed]) -> Iterator[Json]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @click.option("--force", is_flag=True, help="Move that tag even if it has other content.")
 @click.option("--dry-run", is_flag=True, help="Show what would travel, and change nothing.")
 @click.option("--sign", "key", metavar="KEY", help="Sign with cosign: a key file, env://VARIABLE or a KMS address.")
+@click.option("--allow-audit-errors", is_flag=True, help="Publish even a cell in which `audit` finds errors.")
 @click.option("--insecure", is_flag=True, help="Allow plain HTTP and unknown certificates.")
 @click.option(
     "--release",
