@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from envkiln.cache.store import Cache
 from envkiln.sandbox.bubblewrap import bubblewrap
+from support.packages import repository_in
 from support.workspace import Workspace
 
 pytest_plugins = ["support.docker", "support.registries"]
@@ -66,3 +67,10 @@ def tiny(tmp_path_factory, cache_path):
 def like_tiny(tiny, tmp_path):
     """A copy of `tiny` to change. Its builds make only the layers that differ."""
     return tiny.copy_to(tmp_path / "like-tiny")
+
+
+@pytest.fixture
+def repository(tmp_path):
+    """An empty conda channel and Python index."""
+    with repository_in(tmp_path / "repository") as started:
+        yield started

@@ -9,7 +9,7 @@ options:
 when:
   # A base image with its own frameworks has its own NCCL, and so do wheels.
   - if: {cuda: ">0", git: none, frameworks_from: conda}
-    conda: ["nccl ${{ version }}"]
+    conda: ["nccl=${{ version }}"]
   - if: {cuda: ">0"}
     unless: {git: none}
     sources:

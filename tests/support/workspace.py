@@ -39,6 +39,16 @@ class Workspace:
         path.write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).encode())
         return path
 
+    def extend(self, text):
+        """Add keys to the last environment."""
+        self.matrix.write_text(
+            self.matrix.read_text() + textwrap.indent(textwrap.dedent(text).strip("\n"), "    ") + "\n"
+        )
+
+    def edit(self, old, new):
+        assert old in self.matrix.read_text()
+        self.matrix.write_text(self.matrix.read_text().replace(old, new))
+
     def copy_to(self, path):
         """The matrix and its locks, on the same cache."""
         shutil.copytree(self.path / "environments", path / "environments")

@@ -57,7 +57,9 @@ class Source(Section):
     debian: Line | None = Field(None, description="The upstream tarball of a Debian source, as SUITE/NAME")
     overlay: Line | None = Field(None, description="A local folder whose files are laid over the code")
     patches: Lines = Field((), description="Files applied in order with `patch -p1`")
-    builder: Builder = Field(Text("pip", Origin(Path())), description="The build system")
+    builder: Builder = Field(
+        default_factory=lambda: Text("pip", Origin(Path())), description="The build system; pip by default"
+    )
     args: Lines = Field((), description="Arguments for the builder")
     script: Words | None = Field(None, description="For the script builder: installs into $DESTDIR$PREFIX")
     env: dict[Variable, Words | None] = Field({}, description="Variables for the build")

@@ -88,7 +88,8 @@ class Runner:
         user = case.check.user or (setting.user if setting else None)
         sandbox = container(self.image, self.root, self.cache, user, mounts)
         added = {**(setting.env if setting else {}), **case.check.env}
-        env = {**sandbox.env, "IMAGE_WORKDIR": sandbox.workdir, **{k: v for k, v in added.items() if v is not None}}
+        env = {**sandbox.env, "IMAGE_WORKDIR": sandbox.workdir}
+        env |= {str(name): value for name, value in added.items() if value is not None}
         return replace(sandbox, env=env, workdir="/tmp")
 
 

@@ -34,7 +34,10 @@ def cases_for(cell: Cell, lock: Lock, root: Path, profiles: Sequence[str]) -> It
     everywhere = profile(_ANY_PLATFORM, cell)
     first = next(iter(settings.values()), everywhere)
     for name, modules in requested_modules(cell, lock, root).items():
-        check = Check.model_construct(script=_IMPORT, env={"MODULES": " ".join(modules)})
+        script, variable, value = (
+            Text(each, cell.environment.origin) for each in (_IMPORT, "MODULES", " ".join(modules))
+        )
+        check = Check(script=script, env={variable: value})
         yield Case("import", name, check, first)
     yield from (Case("compute", name, check, first) for name, check in everywhere.checks.items())
     yield from (Case("feature", name, check, None) for name, check in cell.spec.checks.items())

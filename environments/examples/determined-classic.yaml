@@ -1,0 +1,38 @@
+# yaml-language-server: $schema=../matrix.schema.json
+# Determined's CUDA 10 environment. `classic` is its packages; `classic-full` adds what comes from GitHub.
+defaults:
+  python: 3.6
+  cuda: 10.1
+  pytorch: 1.6
+  conda: [cudnn=7]
+  features:
+    - determined: {version: 0.12.13, requirements: []}
+    - notebook
+    - gcloud
+
+environments:
+  classic: {}
+
+  classic-full:
+    # No package has nvcc 10, so it comes with the base.
+    base: nvcr.io/nvidia/cuda:10.1-cudnn7-devel-ubuntu18.04
+    tensorflow: [none, 2.2]
+    from_pypi: [tensorflow]
+    pip: [torchvision==0.7.*, tensorpack]
+    sm: [3.7, 6.0, 6.1, 6.2, 7.0, 7.5]
+    features:
+      - apex: {git: "https://github.com/determined-ai/apex", ref: 37cdaf4ad57ab4e7dd9ef13dbed7b29aa939d061}
+      - nccl: {git: "https://github.com/determined-ai/nccl", ref: 136b9edbaa8eb5af36db2e0d125fd3e83eec4017}
+      - horovod:
+          git: https://github.com/determined-ai/horovod
+          ref: b04a363dd53a890d38c8a6762628e14822cc0362
+          nccl: static
+    sources:
+      # Archived; the `profiler` feature does its job. Patches to find conda's Python and to write
+      # stacks periodically go in the list.
+      pyflame:
+        git: https://github.com/uber-archive/pyflame
+        ref: v1.6.7
+        patches: []
+        builder: autotools
+        against: [python]

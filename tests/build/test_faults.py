@@ -1,0 +1,90 @@
+"""Builds that are killed, run out of room, meet damage or share a cache."""
+
+import os
+import random
+import resource
+import subprocess
+import time
+
+import pytest
+
+from envkiln.hashing import file_sha256
+from support.workspace import Workspace
+
+
+@pytest.fixture
+def large(like_tiny, tmp_path):
+    """With a layer that takes a moment to make, and a cache of its own that has all the others."""
+    workspace = Workspace(like_tiny.path, tmp_path / "cache")
+    workspace.cache.mkdir()
+    for kind in ("layers", "unpacked", "tools"):
+        subprocess.run(["cp", "-al", like_tiny.cache / kind, workspace.cache], check=True)
+    workspace.envkiln("build")
+    workspace.write("weights", random.Random(str(tmp_path)).randbytes(60_000_000))
+    workspace.extend("files: {/srv/weights: weights}")
+    return workspace
+
+
+def assert_valid(workspace):
+    project = workspace.project
+    for layer in project.image(project.cell("tiny")).layers:
+        assert f"sha256:{file_sha256(layer.path)}" == layer.digest
+
+
+def assert_complete(workspace):
+    assert_valid(workspace)
+    assert file_sha256(workspace.matrix.with_name("weights")) in workspace.shell("tiny", "sha256sum /srv/weights")
+
+
+def test_a_killed_build_leaves_the_old_image_and_the_next_resumes(large):
+    process = large.start("build")
+    while not any(large.cache.glob("scratch/*/entry/blob")):
+        assert process.poll() is None
+        time.sleep(0.002)
+    process.kill()
+    process.communicate()
+    assert_valid(large)
+    assert sum(not layer["reused"] for layer in large.json("build")[0]["layers"]) <= 2
+    assert not any(large.cache.glob("scratch/*"))
+    assert_complete(large)
+
+
+def test_a_write_that_fails_is_an_error_and_the_next_build_resumes(large):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000_000, 20_000_000))
+
+    assert "File too large" in large.envkiln("build", status=1, preexec_fn=limit).stderr
+    assert_valid(large)
+    large.envkiln("build")
+    assert_complete(large)
+
+
+def test_builds_that_share_a_cache_make_a_layer_once_and_gc_waits(large):
+    builds = [large.start("build", "--json") for _ in range(3)]
+    large.envkiln("cache", "gc")
+    outputs = [process.communicate()[0] for process in builds]
+    assert [process.returncode for process in builds] == [0, 0, 0]
+    assert sum('"reused": false,\n        "holds": "files"' in output for output in outputs) == 1
+    assert_complete(large)
+
+
+def test_a_damaged_layer_is_made_again(large):
+    (built,) = large.json("build")
+    blob = large.project.layout.blob(next(each["digest"] for each in built["layers"] if each["holds"] == "files"))
+    blob.chmod(0o644)
+    with blob.open("r+b") as file:
+        file.write(b"damage")
+    os.utime(blob, (1, 1))
+    assert "is damaged" in large.envkiln("build").stderr
+    assert_complete(large)
+
+
+def test_gc_empties_the_cache_and_leaves_images_whole(large):
+    assert large.json("cache", "size")["kinds"]["layers"] > 50_000_000
+    assert large.json("cache", "gc", "--all")["removed"]
+    assert large.json("cache", "size")["size"] == 0
+    assert_valid(large)
+
+
+def test_a_folder_of_other_things_is_not_taken_for_a_layout(tiny):
+    assert "not an OCI layout" in tiny.envkiln("build", "--output", "environments", status=2).stderr

@@ -1,0 +1,73 @@
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from support.packages import git
+from support.workspace import CHECKOUT
+
+
+def test_init_writes_a_project_and_never_overwrites_one(workspace):
+    workspace.envkiln("init")
+    assert workspace.json("list")[0]["cell"] == "starter:py3.12-cpu"
+    workspace.edit("starter", "mine")
+    before = workspace.files()
+    assert "already exists" in workspace.envkiln("init", status=2).stderr
+    assert workspace.files() == before
+
+
+def test_without_a_matrix_the_hint_is_init(workspace):
+    assert "envkiln init" in workspace.envkiln("list", status=2).stderr
+
+
+def test_doctor_passes_here_and_names_a_broken_sandbox(workspace):
+    assert all(each["ok"] for each in workspace.json("doctor") if each["required"])
+    report = workspace.envkiln("doctor", env={"ENVKILN_BWRAP": "false"}, status=1).stdout
+    assert "FAILED  sandbox" in report
+    assert "user namespaces" in report
+
+
+def test_bash_completes_commands_and_cells(tiny):
+    script = """eval "$(envkiln completion bash)"
+        for line in 'envkiln bui' 'envkiln run tiny:'; do
+            COMP_WORDS=($line); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); COMPREPLY=()
+            _envkiln_completion envkiln; echo "${COMPREPLY[@]}"
+        done"""
+    env = {**os.environ, "PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
+    done = subprocess.run(["bash", "-c", script], cwd=tiny.path, env=env, capture_output=True, text=True)
+    assert done.stdout.split() == ["build", "tiny:py3.12-cpu"]
+
+
+def test_a_terminal_gets_bars_and_a_pipe_plain_lines(like_tiny, tmp_path):
+    like_tiny.extend(f"files: {{/a: {{text: '{tmp_path}'}}}}")
+    ours, theirs = pty.openpty()
+    process = like_tiny.start("build", stderr=theirs, env={"TERM": "xterm"})
+    os.close(theirs)
+    shown = b""
+    with pytest.raises(OSError, match="Input/output"):
+        while True:
+            shown += os.read(ours, 65536)
+    assert process.wait() == 0
+    assert "━" in shown.decode()
+    like_tiny.edit("/a:", "/b:")
+    plain = like_tiny.envkiln("build").stderr
+    assert "files: " in plain
+    assert "\x1b" not in plain
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_installed_outside_the_checkout_it_builds(workspace, tmp_path, way):
+    git(tmp_path, "clone", CHECKOUT, clone := tmp_path / "clone")
+    package = f"git+{clone.as_uri()}"
+    if way == "wheel":
+        subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, clone], check=True)
+        package = next(tmp_path.glob("*.whl"))
+    subprocess.run([sys.executable, "-m", "venv", venv := tmp_path / "venv"], check=True)
+    subprocess.run([venv / "bin/pip", "install", "--quiet", package], check=True)
+    script = """envkiln init && envkiln build && envkiln run starter -- python -c 'import numpy'
+        echo '    features: [nss, profiler]' >>environments/matrix.yaml && envkiln build && envkiln test"""
+    env = {**os.environ, "PATH": f"{venv}/bin:{os.environ['PATH']}", "ENVKILN_CACHE": str(workspace.cache)}
+    subprocess.run(["bash", "-ec", script], cwd=workspace.path, env=env, check=True)

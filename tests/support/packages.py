@@ -1,0 +1,147 @@
+"""Small packages, and repositories on loopback that serve them."""
+
+import base64
+import bz2
+import hashlib
+import io
+import json
+import subprocess
+import tarfile
+import threading
+import zipfile
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+
+def tar_bytes(files):
+    """A value is text, bytes, or a TarInfo for anything but a file."""
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
+        for name, value in files.items():
+            if isinstance(value, tarfile.TarInfo):
+                value.name = name
+                archive.addfile(value)
+            else:
+                data = value.encode() if isinstance(value, str) else value
+                info = tarfile.TarInfo(name)
+                info.size, info.mode = len(data), 0o755 if data.startswith(b"#!") else 0o644
+                archive.addfile(info, io.BytesIO(data))
+    return buffer.getvalue()
+
+
+def symlink(target):
+    info = tarfile.TarInfo()
+    info.type, info.linkname = tarfile.SYMTYPE, target
+    return info
+
+
+@dataclass
+class Repository:
+    """A conda channel at /channel and a Python index at /simple."""
+
+    folder: Path
+    url: str
+    requests: list
+    records: dict = field(default_factory=dict)
+
+    def conda(self, name, version="1.0", files=None, *, depends=(), listed=None):
+        """`listed` adds to the files' entries in paths.json."""
+        files = files or {f"share/{name}/version": version}
+        paths = [{"_path": path, "path_type": "hardlink", **(listed or {}).get(path, {})} for path in files]
+        data = bz2.compress(tar_bytes({"info/paths.json": json.dumps({"paths": paths}), **files}))
+        path = self._write(f"channel/noarch/{name}-{version}-0.tar.bz2", data)
+        record = {"name": name, "version": version, "build": "0", "build_number": 0, "subdir": "noarch"}
+        self.records[path.name] = record | {"depends": list(depends), "sha256": _sha256(data), "size": len(data)}
+        self._index_channel()
+        return path
+
+    def withdraw(self, path):
+        path.unlink()
+        del self.records[path.name]
+        self._index_channel()
+
+    def wheel(self, name, version="1.0", files=None, *, requires=()):
+        info = f"{name}-{version}.dist-info"
+        metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        files = {
+            **(files or {f"{name}.py": f"VERSION = {version!r}\n"}),
+            f"{info}/METADATA": metadata + "".join(f"Requires-Dist: {line}\n" for line in requires),
+            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        }
+        rows = (f"{path},sha256={_record_hash(text)},{len(text)}\n" for path, text in files.items())
+        with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+            for path, text in {**files, f"{info}/RECORD": "".join(rows) + f"{info}/RECORD,,\n"}.items():
+                archive.writestr(path, text)
+        return self.publish(name, f"{name}-{version}-py3-none-any.whl", buffer.getvalue())
+
+    def publish(self, name, file, data):
+        path = self._write(f"simple/{name.replace('_', '-')}/{file}", data)
+        files = (each for each in path.parent.iterdir() if each.name != "index.html")
+        links = (f'<a href="{each.name}#sha256={_sha256(each.read_bytes())}">{each.name}</a>' for each in files)
+        path.with_name("index.html").write_text("\n".join(links))
+        return path
+
+    def _index_channel(self):
+        for subdir, records in (("noarch", self.records), ("linux-64", {}), ("linux-aarch64", {})):
+            self._write(
+                f"channel/{subdir}/repodata.json",
+                json.dumps({"info": {"subdir": subdir}, "packages": records}).encode(),
+            )
+
+    def _write(self, name, data):
+        (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        return path
+
+
+@contextmanager
+def repository_in(folder):
+    requests = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            requests.append(self.path)
+
+        def send_head(self):
+            # Indexes change within the second that dates can tell apart.
+            del self.headers["If-Modified-Since"]
+            return super().send_head()
+
+        def end_headers(self):
+            self.send_header("Cache-Control", "no-store")
+            super().end_headers()
+
+    folder.mkdir()
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield Repository(folder, f"http://127.0.0.1:{server.server_port}", requests)
+        server.shutdown()
+
+
+def commit(folder, files, *, branch="main"):
+    """Makes the repository if it is new. Returns the commit."""
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    if not (folder / ".git").exists():
+        git(folder, "init", "--initial-branch", branch)
+    git(folder, "add", "--all")
+    git(folder, "commit", "--message", "change")
+    return git(folder, "rev-parse", "HEAD")
+
+
+def git(folder, *words):
+    settings = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "protocol.file.allow=always"]
+    return subprocess.run(
+        ["git", *settings, *map(str, words)], cwd=folder, check=True, capture_output=True, text=True
+    ).stdout.strip()
+
+
+def _sha256(data):
+    return hashlib.sha256(data).hexdigest()
+
+
+def _record_hash(text):
+    return base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
