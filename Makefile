@@ -11,9 +11,9 @@ LOCKING := $(if $(filter 1,$(FROZEN)),--frozen,--relock-missing)
 
 # The shell reads these from the environment, so that their values stay text.
 export CUDA FRAMEWORK MATRIX
-export CELLS TO VERSION
+export CELLS MACHINE TO VERSION
 
-.PHONY: help build-cpu build-gpu lock publish lint test test-full
+.PHONY: help build-cpu build-gpu lock publish cloud lint test test-full
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
@@ -30,6 +30,10 @@ lock: .venv/.runtime ## Lock the cells whose spec changed
 publish: .venv/.runtime ## Build, test and push: TO=REGISTRY/PREFIX [VERSION=…] [CELLS='GLOB …']
 	@set -f; $(BIN)/python scripts/build_matrix.py -f "$$MATRIX" $$CELLS $${VERSION:+"--version=$$VERSION"} \
 		--to $${TO:?say where to, as in: make publish TO=registry.example.com/team}
+
+cloud: .venv/.cloud ## Build and publish the machine images of cloud.yaml, from built cells [MACHINE=GLOB]
+	@$(ENVKILN) cloud build -f "$$MATRIX" $(filter --frozen,$(LOCKING)) -- "$${MACHINE:-*}"
+	@$(ENVKILN) cloud publish -f "$$MATRIX" -- "$${MACHINE:-*}"
 
 lint: .venv/.dev ## Run ruff and mypy
 	$(BIN)/ruff check .
@@ -48,6 +52,10 @@ $(BIN)/python:
 .venv/.runtime: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable . >&2
 	@touch $@
+
+.venv/.cloud: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[s3,gcs]' >&2
+	@touch $@ .venv/.runtime
 
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]' >&2

@@ -1,0 +1,188 @@
+import functools
+import signal
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from envkiln.cli.options import Command, file_option, json_option, layout_option, with_project
+from envkiln.cli.output import print_json, print_table
+from envkiln.errors import EnvkilnError, InputError, shown
+
+if TYPE_CHECKING:
+    from envkiln.cloud.kiln import CloudKiln
+    from envkiln.cloud.target import Existing, Target
+    from envkiln.project import Project
+
+Row = dict[str, Any]
+
+_EXTRAS = {"boto3": "s3", "botocore": "s3", "google": "gcs"}
+
+release_option = click.option(
+    "--release",
+    type=click.Path(path_type=Path, dir_okay=False),
+    default=Path("build/release.json"),
+    show_default=True,
+    help="The release manifest. Templates, logs and disks go into cloud/ beside it.",
+)
+
+
+def with_targets(command: Command) -> Command:
+    """Adds the ways to choose machines and clouds, and passes `kiln`, `targets` and `as_json`."""
+
+    @click.argument("names", nargs=-1, metavar="[MACHINE]...")
+    @click.option(
+        "--cloud", "clouds", multiple=True, type=click.Choice(["aws", "govcloud", "google", "qemu"]), help="Only here."
+    )
+    @click.option("--config", type=click.Path(path_type=Path), help="By default, cloud.yaml beside the matrix.")
+    @release_option
+    @layout_option
+    @functools.wraps(command)
+    def wrapper(
+        project: "Project", names: list[str], clouds: list[str], config: Path | None, release: Path, **others: Any
+    ) -> None:
+        from envkiln.cloud.kiln import CloudKiln
+
+        if project.matrix.name == "cloud.yaml":
+            raise InputError("-f names the matrix", hint="cloud.yaml is looked for beside it, or named with --config")
+        # A cancelled CI job, or a closed terminal, should clean up as Ctrl-C does.
+        for ending in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(ending) == signal.SIG_DFL:
+                signal.signal(ending, signal.default_int_handler)
+        try:
+            kiln = CloudKiln(project, config, release)
+            command(kiln=kiln, targets=kiln.targets(names, clouds), **others)
+        except ImportError as error:
+            if not (extra := _EXTRAS.get(str(error.name).partition(".")[0])):
+                raise
+            cause = f"this cloud needs a library that is not installed ({error})"
+            raise EnvkilnError(cause, hint=f"install envkiln's extra: `pip install '.[{extra}]'`") from None
+
+    return with_project(wrapper)
+
+
+def _print(rows: Iterable[Row], as_json: bool) -> None:
+    """What was done is shown even if the rest fails."""
+    done: list[Row] = []
+    try:
+        for row in rows:
+            done.append(row)
+    finally:
+        if as_json and done:
+            print_json(done)
+        elif not as_json:
+            print_table([value or "-" for value in row.values()] for row in done)
+    if as_json and not done:
+        print_json([])
+
+
+def _row(target: "Target", **values: object) -> Row:
+    return {"machine": target.machine.name, "cloud": target.cloud, **values}
+
+
+def _listed(target: "Target", image: "Existing", **values: object) -> Row:
+    return _row(target, place=image.place, id=image.id, created=f"{image.created:%Y-%m-%dT%H:%M:%SZ}", **values)
+
+
+@click.group("cloud")
+def command() -> None:
+    """Make machine images that hold built cells: AMIs, GCE images and qcow2 disks."""
+
+
+@command.command()
+@with_targets
+@click.option("--update", is_flag=True, help="Pin the newest, even where there is a pin.")
+def lock(kiln: "CloudKiln", targets: "list[Target]", as_json: bool, update: bool) -> None:
+    """Pin the source images."""
+    _print(
+        (_row(target, id=pin.id, name=pin.name) for target, pin in kiln.lock(targets, update=update).items()), as_json
+    )
+
+
+@command.command()
+@with_targets
+def render(kiln: "CloudKiln", targets: "list[Target]", as_json: bool) -> None:
+    """Write Packer's templates, each in a folder with all that it uploads."""
+    _print((_row(target, folder=shown(folder)) for target, folder in kiln.render(targets).items()), as_json)
+
+
+@command.command()
+@with_targets
+def validate(kiln: "CloudKiln", targets: "list[Target]", as_json: bool) -> None:
+    """Check cloud.yaml, the drivers and the templates. Needs no account."""
+    kiln.validate(targets)
+    _print((_row(target, state="valid") for target in targets), as_json)
+
+
+@command.command()
+@with_targets
+@click.option("--frozen", is_flag=True, help="Never write the lock; fail if a source image is not pinned.")
+def build(kiln: "CloudKiln", targets: "list[Target]", as_json: bool, frozen: bool) -> None:
+    """Build, with Packer, each image that does not exist yet. It stays private."""
+    rows = (
+        _row(target, place=image.region, id=image.id, state="reused" if reused else "built")
+        for target, (image, reused) in zip(targets, kiln.build(targets, frozen=frozen), strict=True)
+    )
+    _print(rows, as_json)
+
+
+@command.command()
+@with_targets
+def publish(kiln: "CloudKiln", targets: "list[Target]", as_json: bool) -> None:
+    """Copy built images to their regions, share them, and mark them as the newest."""
+    images = kiln.publish(targets)
+    _print(
+        ({"machine": each.name, "cloud": each.cloud, "place": each.region, "id": each.id} for each in images), as_json
+    )
+
+
+@command.command("list")
+@with_targets
+def list_(targets: "list[Target]", as_json: bool, **_: Any) -> None:
+    """List the images that envkiln made, as the clouds have them."""
+    rows = (
+        _listed(target, image, name=image.name, state=image.state)
+        for target in targets
+        for image in sorted(target.existing(), key=lambda each: (each.place, -each.created.timestamp()))
+    )
+    _print(rows, as_json)
+
+
+@command.command()
+@with_targets
+@click.option("--keep", type=click.IntRange(min=1), default=3, show_default=True, help="How many, in each place.")
+@click.option("--yes", is_flag=True, help="Delete. Without this it only says what it would.")
+def retire(kiln: "CloudKiln", targets: "list[Target]", as_json: bool, keep: int, yes: bool) -> None:
+    """Delete old images with their snapshots, unless they are in use."""
+    plan = kiln.retirement(targets, keep)
+
+    def carry_out() -> Iterable[Row]:
+        for target, (image, kept_because) in plan:
+            if yes and not kept_because:
+                target.remove(image)
+            action = "kept" if kept_because else "retired" if yes else "would retire"
+            yield _listed(target, image, action=action, reason=kept_because)
+
+    _print(carry_out(), as_json)
+    if not yes and not all(verdict.kept_because for _, verdict in plan):
+        kiln.project.reporter.note("nothing was deleted; add --yes to do it")
+
+
+@command.command()
+@file_option
+@json_option
+@release_option
+def determined(release: Path, as_json: bool, **_: Any) -> None:
+    """Print the release manifest's machine images as Determined's resource pools."""
+    import yaml
+
+    from envkiln.cloud.determined import resource_pools
+    from envkiln.publish.release import read_release
+
+    if not (pools := resource_pools(read_release(release).machine_images)):
+        raise InputError(f"{shown(release)} lists no image on AWS or Google Cloud", hint="run `envkiln cloud publish`")
+    if as_json:
+        print_json({"resource_pools": pools})
+    else:
+        click.echo(yaml.safe_dump({"resource_pools": pools}, sort_keys=False), nl=False)

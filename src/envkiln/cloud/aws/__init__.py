@@ -1,0 +1,1 @@
+"""AMIs, through boto3."""

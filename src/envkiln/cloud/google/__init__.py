@@ -1,0 +1,1 @@
+"""Compute Engine images, through its REST API."""
