@@ -22,7 +22,7 @@ optional_binaries:
 # Libraries whose kernels frameworks use only on the GPUs that have them.
 optional_kernels:
   ["*/libcusparseLt*", "*nvshmem*", "*/libcudnn_*", "*/libcufile*", "*/libcupti*", "*/libpcsamplingutil*",
-   "*/libcheckpoint*", "*/nsight*", "*/compute-sanitizer/*", "*/extras/*"]
+   "*/libcheckpoint*", "*/nsight*", "*/compute-sanitizer/*", "*/extras/*", "*/libmagma*"]
 
 # Libraries that a finding about kernels names before others.
 main_kernels:
