@@ -1,8 +1,8 @@
 # The kinds of node that the images must run on. `envkiln check` judges every cell on each, and
-# source builds compile for their GPUs.
+# source builds compile for their GPUs. `except` names the cells that need not run on a node.
 nodes:
-  v100: {gpu: V100, driver: 580.65.06, runtime: enroot}
-  t4: {instance: g4dn.xlarge, driver: 470.256.02}
-  a100: {instance: p4d.24xlarge, driver: 535.183.01}
+  v100: {gpu: V100, driver: 580.65.06, runtime: enroot, except: ["*cuda13.*"]}
+  t4: {instance: g4dn.xlarge, driver: 470.256.02, except: ["*cuda12.*", "*cuda13.*"]}
+  a100: {instance: p4d.24xlarge, driver: 535.183.01, except: ["*cuda13.*"]}
   h100: {instance: a3-highgpu-8g, driver: 580.65.06, runtime: gke}
   cpu: {instance: m6i.4xlarge}

@@ -62,6 +62,10 @@ class Catalog:
         self._gpus = {_words(name): _gpu(name, row) for name, row in reversed(table("gpus").items())}
         self._instances = table("instances")
 
+    @property
+    def gpus(self) -> list[Gpu]:
+        return sorted(self._gpus.values(), key=lambda gpu: (gpu.sm, gpu.name))
+
     def toolkit(self, cuda: str) -> Toolkit | None:
         return self.toolkits.get(series(cuda))
 

@@ -2,8 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from pydantic import Field
+
 from envkiln.spec.document import Text
-from envkiln.spec.fields import Line, Name, Section, matching, one_of
+from envkiln.spec.fields import Line, Lines, Name, Section, matching, one_of
 
 if TYPE_CHECKING:
     Driver = Text
@@ -25,6 +27,7 @@ class NodeEntry(Section):
     driver: Driver | None = None
     cpu: Cpu | None = None
     runtime: Runtime | None = None
+    excused: Lines = Field((), alias="except")
 
 
 class GpuEntry(Section):

@@ -1,10 +1,12 @@
 """Reads fleet.yaml into node types."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from envkiln.errors import InputError, suggest
+from envkiln.errors import InputError, Origin, shown, suggest
 from envkiln.facts import facts
 from envkiln.fleet.catalog import Catalog, Gpu, Instance, platform_of
 from envkiln.fleet.model import FleetFile, NodeEntry
@@ -58,6 +60,11 @@ class Node:
     platform: Platform = AMD64
     runtime: Runtime = Runtime()
     instance: str | None = None
+    excused: tuple[Text, ...] = ()
+    """Globs of the cells and environments that need not run here."""
+
+    def excuses(self, cell_name: str) -> bool:
+        return any(names_cell(glob, cell_name) for glob in self.excused)
 
     def __str__(self) -> str:
         return f"{self.accelerator or 'no GPU'}, {self.platform.architecture}, {self.runtime}"
@@ -81,6 +88,14 @@ class Fleet:
     nodes: tuple[Node, ...]
     catalog: Catalog
 
+    def chosen(self, globs: Sequence[str]) -> tuple[Node, ...]:
+        """No glob means all."""
+        names = [node.name for node in self.nodes]
+        for glob in globs:
+            if not any(fnmatchcase(name, glob) for name in names):
+                raise InputError(f"no node type matches '{glob}'", hint=suggest(glob, names), origin=Origin(self.path))
+        return tuple(node for node in self.nodes if not globs or any(fnmatchcase(node.name, each) for each in globs))
+
     @property
     def doubts(self) -> list[str]:
         """Drivers that can't drive their node's GPU, and so were probably mistyped."""
@@ -88,8 +103,20 @@ class Fleet:
         return [f"node {name}: {doubt}" for name, found in pairs if (doubt := driver_mismatch(found, self.catalog))]
 
 
+def names_cell(glob: str, cell_name: str) -> bool:
+    return fnmatchcase(cell_name, glob) or fnmatchcase(cell_name.partition(":")[0], glob)
+
+
 def fleet_path(matrix: Path) -> Path:
     return matrix.with_name("fleet.yaml")
+
+
+def required_fleet(matrix: Path, path: Path | None = None) -> Fleet:
+    """The one at `path`, or else beside the matrix."""
+    if not (path := path or fleet_path(matrix)).exists():
+        hint = "list your node types in it, such as `nodes: {a100: {gpu: A100, driver: 535}}`"
+        raise InputError(f"there is no {shown(path)}", hint=hint)
+    return read_fleet(path)
 
 
 def fleet_beside(matrix: Path) -> Fleet | None:
@@ -137,7 +164,7 @@ def _node(name: Text, entry: NodeEntry, catalog: Catalog) -> Node:
         raise InputError(cause, hint="remove `cpu`, which is implied", origin=entry.cpu.origin)
     platform = platform_of(entry.cpu) or implied or AMD64
     accelerator = _accelerator(name, gpu, entry.driver, catalog)
-    return Node(str(name), accelerator, platform, _runtime(entry.runtime), entry.instance and str(entry.instance))
+    return Node(str(name), accelerator, platform, _runtime(entry.runtime), entry.instance, entry.excused)
 
 
 def _instance(entry: NodeEntry, catalog: Catalog) -> Instance | None:

@@ -1,5 +1,7 @@
 """Dotted numbers, as drivers, toolkits and runtimes have them."""
 
+from functools import cache
+
 Numbers = tuple[int, ...]
 
 
@@ -20,3 +22,13 @@ def branch(driver: str) -> int:
 def series(cuda: str) -> str:
     """12.4 for 12.4.1, and 12.0 for 12."""
     return ".".join([*cuda.split("."), "0"][:2])
+
+
+@cache
+def distance(one: str | None, other: str | None) -> int:
+    """Of two versions by their first three numbers. An absent one counts as 0."""
+
+    def position(version: str | None) -> int:
+        return sum(number * scale for number, scale in zip(numbers(version or "0"), (10**6, 10**3, 1), strict=False))
+
+    return abs(position(one) - position(other))
