@@ -1,0 +1,38 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from envkiln.cli.options import with_project
+from envkiln.cli.output import print_json
+from envkiln.errors import InputError
+
+if TYPE_CHECKING:
+    from envkiln.project import Project
+
+
+@click.command("diff")
+@click.argument("old", default="HEAD")
+@click.argument("new", required=False)
+@with_project
+@click.option("--cell", "globs", metavar="CELL", multiple=True, help="Only this cell or environment; a glob will do.")
+@click.option("--markdown", "as_markdown", is_flag=True, help="Print the result as Markdown, for a pull request.")
+def command(
+    project: "Project", as_json: bool, old: str, new: str | None, globs: tuple[str, ...], as_markdown: bool
+) -> None:
+    """Explain a change: packages, GPUs, drivers, and the bytes to push and pull.
+
+    OLD and NEW are each a git revision, a lock file, a release manifest or a matrix file. By default
+    they are HEAD and the files as they are now.
+    """
+    from envkiln.diff.compare import compare
+    from envkiln.diff.snapshot import matrix_snapshot, read_snapshot
+    from envkiln.diff.writing import markdown, plain_text
+
+    if as_json and as_markdown:
+        raise InputError("the result is either --json or --markdown", hint="give one of them")
+    after = read_snapshot(new, project) if new else matrix_snapshot("working tree", project)
+    diff = compare(read_snapshot(old, project), after, project, globs)
+    if as_json:
+        print_json(diff.as_json())
+    else:
+        click.echo(markdown(diff) if as_markdown else plain_text(diff))
