@@ -1,0 +1,47 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from envkiln.cli.options import with_cells
+from envkiln.cli.output import print_json
+from envkiln.errors import InputError, shown
+
+if TYPE_CHECKING:
+    from envkiln.project import Project
+    from envkiln.spec.cell import Cell
+
+_PATH = click.Path(path_type=Path)
+_DEFAULT_RELEASE = Path("build/release.json")
+
+
+@click.command("report")
+@with_cells
+@click.option("-o", "--output", type=_PATH, default=Path("build/report.html"), show_default=True, help="The page.")
+@click.option("--title", help="The page's heading.")
+@click.option("--release", type=_PATH, help=f"The manifest with the addresses to pull.  [default: {_DEFAULT_RELEASE}]")
+# Not `layout_option`, whose -o names the page here.
+@click.option(
+    "--layout", type=_PATH, default=Path("build/oci"), show_default=True, help="The OCI layout that holds built images."
+)
+def command(
+    project: "Project", cells: "list[Cell]", as_json: bool, output: Path, title: str | None, release: Path | None
+) -> None:
+    """Write one HTML page: where the cells run, their layers, findings, packages and pull commands."""
+    from envkiln.atomic import write_atomically
+    from envkiln.publish.release import read_release, release_so_far
+    from envkiln.report.gather import gather
+    from envkiln.report.page import page_text
+
+    if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
+        raise InputError(f"{shown(output)} is not a name for a page", hint="give --output a file that ends in .html")
+    report = gather(project, cells, read_release(release) if release else release_so_far(_DEFAULT_RELEASE), title)
+    write_atomically(output, page_text(report).encode(errors="backslashreplace"))
+    if as_json:
+        states = [
+            {"cell": entry.cell.name, "platform": entry.cell.platform.name, "state": entry.state}
+            for entry in report.entries
+        ]
+        print_json({"written": shown(output), "cells": states})
+    else:
+        click.echo(f"wrote {shown(output)}")
