@@ -2,6 +2,7 @@
 """Holds the audit's sm and PTX lists against NVIDIA's cuobjdump, for every ELF file of an image.
 
 Usage: scripts/check_kernels.py oci:DIR[:NAME] [CUOBJDUMP]
+Each cuobjdump gives up at an sm that it does not know: take CUDA 12's for images up to CUDA 12, and 13's for 13.
 """
 
 import re
@@ -34,9 +35,11 @@ def elf_files(image: Subject, copy: Path) -> Iterator[str]:
 
 
 def listed_by(cuobjdump: str, path: Path) -> dict[str, list[int]] | None:
-    text = subprocess.run([cuobjdump, "-lelf", "-lptx", path], capture_output=True, text=True).stdout
+    done = subprocess.run([cuobjdump, "-lelf", "-lptx", path], capture_output=True, text=True)
+    if done.returncode and "does not contain device code" not in done.stderr:
+        sys.exit(done.stderr)
     lists = {
-        key: sorted({int(number) for number in re.findall(rf"\.sm_(\d+)[af]?\.{suffix}$", text, re.MULTILINE)})
+        key: sorted({int(number) for number in re.findall(rf"\.sm_(\d+)[af]?\.{suffix}$", done.stdout, re.MULTILINE)})
         for key, suffix in (("sm", "cubin"), ("ptx", "ptx"))
     }
     return lists if any(lists.values()) else None

@@ -68,7 +68,7 @@ def _on_node(
     if paths := [path for path, level in levels.items() if level == Support.NONE]:
         problem = f"{where}, it will fail with `no kernel image is available`: {_holding(paths, kernels)}"
         yield Finding("gpu-unsupported", "error", paths[0], problem, fix, tuple(paths[1:]))
-    elif paths := [path for path, level in levels.items() if level == Support.PTX]:
+    if paths := [path for path, level in levels.items() if level == Support.PTX]:
         if toolkit and not toolkit.ptx_runs_on(found.driver):
             problem = f"{where}, it needs its PTX, which is too new for that driver: {_holding(paths, kernels)}"
             yield Finding("gpu-unsupported", "error", paths[0], problem, f"{fix}; or {newer}", tuple(paths[1:]))
