@@ -50,6 +50,11 @@ def test_the_empty_cubin_of_nvccs_link_step_needs_no_gpu(root, audit, fleet):
     assert result.kernels[OPS].sm == [52] and not result.findings
 
 
+def test_cuffts_one_sm_is_not_held_against_a_gpu(root, found, fleet):
+    root.cuda_library("/usr/lib/libcufft.so.11", fatbin([52]))
+    assert found(root, env=GPU_ENV, fleet=fleet("A100, driver: 550")) == []
+
+
 def test_a_container_that_the_runtime_refuses(root, found, fleet):
     refused = [("container-refused", "error", "ENV NVIDIA_REQUIRE_CUDA")]
     assert found(root, env=GPU_ENV, fleet=fleet("A100, driver: 535")) == refused

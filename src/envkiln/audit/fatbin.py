@@ -29,7 +29,7 @@ class Kernels:
     code_targets: tuple[str, ...] = ()
     ptx_targets: tuple[str, ...] = ()
     has_functions: bool = True
-    """Without any, no GPU ever has to run it."""
+    """Whether the targets hold the functions that a GPU has to run."""
 
     @property
     def sm(self) -> list[int]:

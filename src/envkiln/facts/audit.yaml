@@ -19,10 +19,14 @@ system_programs:
 optional_binaries:
   ["*/numba/np/ufunc/*pool.*", "*/mpi4py/MPI.*.cpython-*", "*/debugpy/_vendored/*", "*/_tkinter.*", "*/bin/wish*"]
 
-# Libraries whose kernels frameworks use only on the GPUs that have them.
+# Libraries whose kernels only some GPUs, or a few operations, use.
 optional_kernels:
-  ["*/libcusparseLt*", "*nvshmem*", "*/libcudnn_*", "*/libcufile*", "*/libcupti*", "*/libpcsamplingutil*",
-   "*/libcheckpoint*", "*/nsight*", "*/compute-sanitizer/*", "*/extras/*", "*/libmagma*"]
+  ["*/libcusparseLt*", "*nvshmem*", "*/libcudnn_engines*", "*/libcudnn_ext*", "*/libmagma*", "*/libtorch_cuda_linalg*",
+   "*/libcufile*", "*/libcupti*", "*/libpcsamplingutil*", "*/libcheckpoint*", "*/nsight*", "*/compute-sanitizer/*",
+   "*/extras/*"]
+
+# Libraries whose fat binaries say nothing of the GPUs they serve. cuFFT 11 and 12 list one sm and no PTX.
+opaque_kernels: ["*/libcufft.so*", "*/libcufft-*"]
 
 # Libraries that a finding about kernels names before others.
 main_kernels:
