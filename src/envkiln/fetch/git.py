@@ -63,19 +63,19 @@ def _check_out(repository: Text, commit: str, folder: Path) -> None:
     git("submodule", "update", "--quiet", "--init", "--recursive")
 
 
-def _is_local(repository: Text) -> bool:
+def is_local(repository: Text) -> bool:
     return repository.startswith("file:") or not re.match(r"[^/]*:|\$", repository)
 
 
 def _address(repository: Text) -> str:
-    if _is_local(repository) and not repository.startswith("file:"):
+    if is_local(repository) and not repository.startswith("file:"):
         return str(repository.as_path().absolute())
     return os.path.expandvars(repository)
 
 
 def _git(repository: Text, *arguments: str, cwd: Path | None = None) -> str:
     # A remote repository's submodules may not reach into this host's files.
-    settings = [*_SETTINGS, *(["protocol.file.allow=always"] if _is_local(repository) else [])]
+    settings = [*_SETTINGS, *(["protocol.file.allow=always"] if is_local(repository) else [])]
     command = ["git", *(word for setting in settings for word in ("-c", setting)), *arguments]
     hint = f"check that git can read {redacted(repository)} on this host"
     return output_of(command, cwd=cwd, env={"GIT_TERMINAL_PROMPT": "0"}, hint=hint)

@@ -29,7 +29,7 @@ def files_of(cell: Cell, spec: Spec) -> Tree:
     tree: Tree = {}
     for path, wanted in spec.files.items():
         try:
-            entries = _entries(wanted)
+            entries = entries_of(wanted)
             if path.endswith("/") and wanted.source and entries[""].kind == "file":
                 entries = {wanted.source.as_path().name: entries[""]}
             tree |= under(posixpath.normpath(path).strip("/"), entries)
@@ -53,7 +53,7 @@ def tree_hash(tree: Tree) -> str:
     return fingerprint({path: described(entry) for path, entry in tree.items()})
 
 
-def _entries(wanted: File) -> Tree:
+def entries_of(wanted: File) -> Tree:
     """With the empty path for the thing itself."""
     if wanted.source and wanted.source.as_path().is_dir():
         tree = {"": FOLDER} | read_folder(wanted.source.as_path(), skip=is_never_copied)

@@ -26,7 +26,7 @@ def plan_records(cell: Cell, lock: Lock, base_env: Mapping[str, str]) -> Files:
         "etc/profile.d/envkiln.sh": f"export PATH={shlex.quote(final_env(cell, base_env, {})['PATH'])}\n",
     }
     if not cell.spec.base_python:
-        texts |= {f"{CONDA_PREFIX[1:]}/{path}": text for path, text in _conda_records(cell, lock).items()}
+        texts |= {f"{CONDA_PREFIX[1:]}/{path}": text for path, text in conda_records(cell, lock).items()}
     tree = {path: file(text.encode()) for path, text in texts.items()}
     return Files("spec and lock", tree, tree_hash(tree))
 
@@ -55,7 +55,7 @@ def _spec(cell: Cell) -> dict[str, object]:
     }
 
 
-def _conda_records(cell: Cell, lock: Lock) -> dict[str, str]:
+def conda_records(cell: Cell, lock: Lock) -> dict[str, str]:
     """With these, `conda install` keeps what was asked for, and never swaps a CUDA build for a CPU one."""
     held = {"cudatoolkit", "cuda-version", *(each["variant"] for each in facts("frameworks").values())}
     pins = [f"{each.name} {each.version} {each.build}" for each in lock.conda if each.name in held]

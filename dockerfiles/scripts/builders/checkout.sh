@@ -1,0 +1,2 @@
+mkdir -p "$DESTDIR$PREFIX"
+cp -a . "$DESTDIR$PREFIX"

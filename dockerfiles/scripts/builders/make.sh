@@ -1,0 +1,2 @@
+make PREFIX="$PREFIX" "$@"
+make install PREFIX="$PREFIX" DESTDIR="$DESTDIR" "$@"

@@ -1,0 +1,31 @@
+# shellcheck shell=bash
+. /mnt/scripts/steps.sh
+
+add_account det-nobody 65533 65533 /var/lib/det-nobody
+write_file /etc/nsswitch.conf 644 0:0 'passwd:    determined files
+group:     determined files
+shadow:    determined files
+gshadow:   files
+hosts:     files dns
+networks:  files
+protocols: db files
+services:  db files
+ethers:    db files
+rpc:       db files
+netgroup:  nis
+'
+make_folder /etc/determined/conda.d 0:0
+make_folder /var/run/sshd 0:0
+make_folder /usr/local/lib/envkiln-profile 0:0
+copy_folder /mnt/local-profiler /usr/local/lib/envkiln-profile 0:0
+make_link ../lib/envkiln-profile/envkiln_profile.py /usr/local/bin/envkiln-profile 0:0
+write_file /opt/conda/conda-meta/history 644 0:0 '==> 2020-01-01 00:00:00 <==
+# cmd: envkiln build
+# update specs: ['"'"'google-cloud-sdk'"'"', '"'"'jax'"'"', '"'"'jupyterlab'"'"', '"'"'pip'"'"', '"'"'py-spy'"'"', '"'"'python'"'"']
+'
+write_file /opt/conda/conda-meta/pinned 644 0:0 'python 3.12.*
+jaxlib 0.10.2 cpu_py312h02fec33_1
+'
+write_file /opt/conda/.condarc 644 0:0 '{"channels": ["conda-forge"], "channel_priority": "strict", "auto_update_conda": false}
+'
+finish

@@ -1,0 +1,55 @@
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from envkiln.cli.options import with_cells
+from envkiln.cli.output import print_json, print_table
+from envkiln.errors import shown
+
+if TYPE_CHECKING:
+    from envkiln.project import Project
+    from envkiln.spec.cell import Cell
+
+
+@click.command("render")
+@with_cells
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    default=Path("dockerfiles"),
+    show_default=True,
+    help="The folder of recipes, which is also their build context.",
+)
+@click.option("--check", is_flag=True, help="Write nothing; fail if the folder differs from what would be written.")
+def command(project: "Project", cells: "list[Cell]", as_json: bool, output: Path, check: bool) -> None:
+    """Write a Dockerfile and an Apptainer definition for each cell, and a bake file.
+
+    Cells that the folder already has stay in it, and are brought up to date.
+    """
+    from envkiln.render.context import folder_of
+    from envkiln.render.folder import differences, holds, rendered, write
+
+    chosen = [cell for cell in project.cells() if cell in cells or holds(output, cell)]
+    tree = rendered({cell: project.current_lock(cell) for cell in chosen}, project.cache)
+    found = differences(output, tree) if check else write(output, tree)
+    recipes = [
+        {
+            "cell": cell.name,
+            "platform": cell.platform.name,
+            "dockerfile": shown(output / folder_of(cell) / "Dockerfile"),
+            "definition": shown(output / folder_of(cell) / "Apptainer.def"),
+        }
+        for cell in chosen
+    ]
+    if as_json:
+        print_json({"recipes": recipes, "differences": {shown(output / path): how for path, how in found.items()}})
+    elif check:
+        print_table((how, shown(output / path)) for path, how in found.items())
+    else:
+        print_table([*recipe.values()] for recipe in recipes)
+    if check and found:
+        click.echo("hint: run `envkiln render`, and commit the result", err=True)
+        sys.exit(1)

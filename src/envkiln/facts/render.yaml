@@ -1,0 +1,13 @@
+# The image that has /bin/micromamba, unless a build names another.
+micromamba: mambaorg/micromamba:2
+
+# `like` is the Ubuntu release that hpccm, which knows no Debian, takes package names from.
+os:
+  debian-12: {image: "debian:12-slim", like: ubuntu22}
+  debian-13: {image: "debian:13-slim", like: ubuntu24}
+
+# What conda's activation scripts set, by a glob of NAME-VERSION-BUILD. A Dockerfile can't turn
+# the output of a script into ENV, so these are written out.
+activation:
+  libblas-*_mkl: {MKL_INTERFACE_LAYER: "LP64,GNU"}
+  libxml2-*: {XML_CATALOG_FILES: "file://$CONDA_PREFIX/etc/xml/catalog file:///etc/xml/catalog"}

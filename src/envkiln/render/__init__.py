@@ -1,0 +1,1 @@
+"""Writes cells as Dockerfiles and Apptainer definitions, for builders other than envkiln's own."""
