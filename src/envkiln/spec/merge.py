@@ -8,6 +8,7 @@ from typing import Any
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from envkiln.errors import InputError, shown, suggest
+from envkiln.platforms import PLATFORMS
 from envkiln.spec.document import Text
 from envkiln.spec.features import Features, Variables
 from envkiln.spec.merge_sources import merged_sources
@@ -16,6 +17,7 @@ from envkiln.spec.requirements import Requirements, read_requirements
 from envkiln.spec.source import Check, Source, Step
 
 DEFAULT_CHANNEL = "conda-forge"
+DEFAULT_OS = "debian-12"
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def merge(parts: Sequence[Contents], axes: Variables, features: Features) -> Spe
     own = [each for part in parts for each in _applicable(part, axes)]
     used = _use_features(own, {**axes, **_origins(own)}, features)
     from_features = [part for feature_parts in used.values() for part in feature_parts]
-    everything = [*from_features, *own]
+    everything = _without_blocks([*from_features, *own], axes)
 
     def last(key: str, default: Any = None) -> Any:
         given = (value for part in reversed(everything) if (value := getattr(part, key)) is not None)
@@ -74,7 +76,7 @@ def merge(parts: Sequence[Contents], axes: Variables, features: Features) -> Spe
 
     pip = read_requirements(line for part in everything for line in part.pip)
     spec = Spec(
-        os=last("os", "debian-12"),
+        os=last("os", DEFAULT_OS),
         base=None if last("base") == ABSENT else last("base"),
         base_python=last("base_python", False),
         features=tuple(used),
@@ -112,6 +114,15 @@ def merge(parts: Sequence[Contents], axes: Variables, features: Features) -> Spe
     if spec.base_python and not spec.base:
         raise InputError("`base_python` needs a `base`", hint="name the image", origin=axes["python"].origin)
     return spec
+
+
+def _without_blocks(parts: list[Contents], axes: Variables) -> list[Contents]:
+    if not any(step.block for part in parts for step in part.run):
+        return parts
+    from envkiln.render.blocks import with_blocks_expanded
+
+    os = next((part.os for part in reversed(parts) if part.os), DEFAULT_OS)
+    return [with_blocks_expanded(part, PLATFORMS[axes["platform"]], os) for part in parts]
 
 
 def _origins(own: Sequence[Contents]) -> Variables:

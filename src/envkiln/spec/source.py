@@ -1,9 +1,9 @@
 """The language of things that are compiled, of steps, and of checks."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from envkiln.errors import InputError, Origin
 from envkiln.spec.document import Text
@@ -15,6 +15,7 @@ from envkiln.spec.fields import (
     Section,
     Variable,
     Words,
+    invalid,
     matching,
     one_of,
     shorthand,
@@ -96,9 +97,17 @@ class Check(Section):
 class Step(Section):
     """Shell text that runs as root in the image, and whose changes become a layer."""
 
-    script: Words
+    script: Words = Field(default_factory=lambda: Text("", Origin(Path())), description="Run by bash")
+    block: Line | None = Field(None, description="Instead of a script: one of hpccm's building blocks, such as pmix")
+    options: dict[Variable, Any] = Field({}, description="The block's options")
     env: dict[Variable, Words | None] = Field({}, description="Variables for the script")
     network: bool = Field(False, description="Lets it use the network, so the image is not reproducible")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.script) == bool(self.block) or (self.options and not self.block):
+            raise invalid("a step has a `script`, or else a `block` with its `options`", "give it one of them")
+        return self
 
 
 StepOrScript = Annotated[Step, shorthand(lambda script: {"script": script}, Step)]
