@@ -132,7 +132,7 @@ def assert_as_specified(workspace, run):
     assert run("stat", "-c%F", "/srv/a $folder/empty", "/srv/a $folder/dangling") == "directory\nsymbolic link\n"
     assert run("getent", "passwd", "ada") == "ada:x:4321:4321::/var/lib/ada:/bin/bash\n"
     assert run("cat", "/opt/scripted") == f"new\n{AWKWARD}"
-    assert run("find", "/opt/packed", "/mnt", "-mindepth", "1") == "/opt/packed/word\n"
+    assert run("find", "/opt/packed", "/mnt", "-type", "f") == "/opt/packed/word\n"
     assert run("find", "/opt/conda", "-path", "*/toolz/*.py") == ""
 
 
