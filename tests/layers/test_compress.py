@@ -12,7 +12,10 @@ from envkiln.archives.tar import tar_chunks
 from envkiln.layers.compress import write_blob
 
 # If these change, so does every image's digest: raise POLICY, and say so in the release.
-KNOWN_ANSWERS = {"gzip": "sha256:e588e4235083eafc14db4463c586ad85032f30fcc23eb3eadea08b79e4ba1ec0", "zstd": "sha256:87f68923247107a49504c2bc0a048d0f4fe574267ac878e2622b36a2942a76cc"}
+KNOWN_ANSWERS = {
+    "gzip": "sha256:e588e4235083eafc14db4463c586ad85032f30fcc23eb3eadea08b79e4ba1ec0",
+    "zstd": "sha256:87f68923247107a49504c2bc0a048d0f4fe574267ac878e2622b36a2942a76cc",
+}
 
 
 def sample():

@@ -125,7 +125,12 @@ def _many_cells():
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [("#" * 1_000_001, "over 1 MB"), (_aliases(), "aliases"), (_many_cells(), "10,000 cells"), ("[" * 500 + "]" * 500, "nested")],
+    [
+        ("#" * 1_000_001, "over 1 MB"),
+        (_aliases(), "aliases"),
+        (_many_cells(), "10,000 cells"),
+        ("[" * 500 + "]" * 500, "nested"),
+    ],
     ids=["size", "aliases", "cells", "depth"],
 )
 def test_runaway_files_are_refused_before_they_are_expanded(workspace, text, words):

@@ -1,7 +1,7 @@
 """Builds one cell from its lock."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from envkiln.build.config import image_config
 from envkiln.build.conflicts import Conflict, conflicts_among
@@ -18,12 +18,16 @@ from envkiln.spec.cell import Cell
 @dataclass(frozen=True)
 class BuiltImage:
     cell: Cell
+    lock: Lock
     image: Image
     labels: tuple[str, ...]
     """What each layer holds."""
     reused: tuple[bool, ...]
     """Whether each layer came from the cache."""
     conflicts: tuple[Conflict, ...]
+
+    def as_reused(self) -> Self:
+        return replace(self, reused=(True,) * len(self.reused))
 
     def as_json(self) -> dict[str, Any]:
         layers = [
@@ -57,6 +61,7 @@ def assemble(cell: Cell, lock: Lock, cache: Cache, reporter: Reporter, jobs: int
     layers = [(recipe, layer) for recipe, layer in zip(recipes, made, strict=True) if not layer.notes.is_empty]
     return BuiltImage(
         cell=cell,
+        lock=lock,
         image=Image(image_config(cell, base, layers, activated), tuple(layer.blob for _, layer in layers)),
         labels=tuple(recipe.label for recipe, _ in layers),
         reused=tuple(recipe.key not in kiln.made for recipe, _ in layers),

@@ -55,6 +55,11 @@ class Image:
         return str(descriptor(MANIFEST, self.manifest_bytes)["digest"])
 
     @property
+    def digests(self) -> list[str]:
+        """Those of all its blobs."""
+        return [self.digest, descriptor(CONFIG, self.config_bytes)["digest"], *(each.digest for each in self.layers)]
+
+    @property
     def size(self) -> int:
         """The bytes that a node with none of its layers pulls."""
         return sum(layer.size for layer in self.layers)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -35,7 +36,7 @@ class Spec:
     channels: tuple[str, ...]
     conda_cli: bool
     pip: Requirements
-    pip_dependencies_of: tuple[Text, ...]
+    dependencies_of: Requirements
     indexes: tuple[Text, ...]
     from_pypi: tuple[Text, ...]
     env: Mapping[Text, Text]
@@ -52,6 +53,20 @@ class Spec:
     command: tuple[str, ...]
     bytecode: bool
     compression: str
+
+    @property
+    def named_paths(self) -> list[Text]:
+        sources = (path for each in self.sources.values() for path in (each.path, each.overlay, *each.patches))
+        return [path for path in (*(file.source for file in self.files.values()), *sources) if path]
+
+    @property
+    def local_paths(self) -> list[Path]:
+        """The files and folders of this host that decide the image, beside the matrix and its features."""
+        return [*(path.as_path() for path in self.named_paths), *self.pip.files, *self.dependencies_of.files]
+
+    @property
+    def pip_dependencies_of(self) -> list[Text]:
+        return self.dependencies_of.wanted
 
     @property
     def is_reproducible(self) -> bool:
@@ -86,7 +101,7 @@ def merge(parts: Sequence[Contents], axes: Variables, features: Features) -> Spe
         channels=tuple(dict.fromkeys([*joined("channels"), DEFAULT_CHANNEL])),
         conda_cli=last("conda_cli", True),
         pip=pip,
-        pip_dependencies_of=tuple(read_requirements(joined("pip_dependencies_of")).wanted),
+        dependencies_of=read_requirements(joined("pip_dependencies_of")),
         indexes=tuple(dict.fromkeys([*joined("indexes"), *pip.indexes])),
         from_pypi=joined("from_pypi"),
         env=updated("env"),
@@ -107,10 +122,7 @@ def merge(parts: Sequence[Contents], axes: Variables, features: Features) -> Spe
         bytecode=last("bytecode", True),
         compression=last("compression", "gzip"),
     )
-    _require_existing(file.source for file in spec.files.values())
-    _require_existing(
-        path for source in spec.sources.values() for path in (source.path, source.overlay, *source.patches)
-    )
+    _require_existing(spec.named_paths)
     if spec.base_python and not spec.base:
         raise InputError("`base_python` needs a `base`", hint="name the image", origin=axes["python"].origin)
     return spec
@@ -131,9 +143,9 @@ def _origins(own: Sequence[Contents]) -> Variables:
     return {"frameworks_from": "base" if on_base else "pypi" if any(part.from_pypi for part in own) else "conda"}
 
 
-def _require_existing(paths: Iterable[Text | None]) -> None:
+def _require_existing(paths: Iterable[Text]) -> None:
     for path in paths:
-        if path and not path.as_path().exists():
+        if not path.as_path().exists():
             hint = "paths are relative to the file that names them"
             raise InputError(f"{shown(path.as_path())} does not exist", hint=hint, origin=path.origin)
 

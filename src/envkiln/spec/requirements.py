@@ -22,6 +22,7 @@ class Requirements:
     wanted: list[Text] = field(default_factory=list)
     constraints: list[Text] = field(default_factory=list)
     indexes: list[Text] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
     hashes: dict[Text, list[str]] = field(default_factory=dict)
     """The files that a requirement's `--hash` options allow."""
 
@@ -45,6 +46,7 @@ def _collect(lines: Iterable[Text], found: Requirements, into: list[Text], paren
             path = value.as_path()
             if path.resolve() in parents:
                 raise InputError(f"{shown(path)} includes itself", hint="remove this line", origin=line.origin)
+            found.files.append(path)
             target = into if name in ("-r", "--requirement") else found.constraints
             _collect(_logical_lines(path, line.origin), found, target, (*parents, path.resolve()))
         elif name in ("-i", "--index-url", "--extra-index-url"):

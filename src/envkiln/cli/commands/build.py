@@ -1,18 +1,41 @@
+import functools
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from envkiln.cli.options import layout_option, with_cells
+from envkiln.cli.options import Command, layout_option, with_cells
 from envkiln.cli.output import print_json, print_table, size_text
 from envkiln.errors import InputError
 
 if TYPE_CHECKING:
+    from envkiln.build.receipt import Receipt
     from envkiln.project import Project
     from envkiln.spec.cell import Cell
 
+_DECIDING = ("file", "layout", "names", "cuda", "cpu", "framework", "platform")
+
+
+def _unless_up_to_date(build: Command) -> Command:
+    """Goes before the matrix is read. Passes `receipt`."""
+
+    @functools.wraps(build)
+    def wrapper(**options: Any) -> None:
+        from envkiln.build.receipt import Receipt
+        from envkiln.cache.store import Cache
+
+        receipt = Receipt(Cache(), [options[name] for name in _DECIDING])
+        is_plain = options["verify"] is None and not (options["frozen"] and options["relock_missing"])
+        if is_plain and (result := receipt.result()):
+            _print(result, options["as_json"])
+        else:
+            build(receipt=receipt, **options)
+
+    return wrapper
+
 
 @click.command("build")
+@_unless_up_to_date
 @with_cells
 @layout_option
 @click.option("--frozen", is_flag=True, help="Never write a lock; fail if one is missing or stale.")
@@ -22,6 +45,7 @@ if TYPE_CHECKING:
 def command(
     project: "Project",
     cells: "list[Cell]",
+    receipt: "Receipt",
     as_json: bool,
     frozen: bool,
     relock_missing: bool,
@@ -35,17 +59,20 @@ def command(
         _verify(project, cells, verify, jobs, as_json)
         return
     images = project.build(cells, frozen=frozen, relock_missing=relock_missing, jobs=jobs)
+    receipt.keep(project, images)
+    _print([built.as_json() for built in images], as_json)
+
+
+def _print(images: list[dict[str, Any]], as_json: bool) -> None:
     if as_json:
-        print_json([built.as_json() for built in images])
+        print_json(images)
         return
     print_table(
         (
-            built.cell.name,
-            built.cell.platform,
-            built.image.digest,
-            size_text(built.image.size),
-            f"{sum(built.reused)} of {len(built.reused)} layers reused",
-            "" if built.cell.spec.is_reproducible else "not reproducible",
+            *(built[key] for key in ("cell", "platform", "digest")),
+            size_text(built["size"]),
+            f"{sum(layer['reused'] for layer in built['layers'])} of {len(built['layers'])} layers reused",
+            "" if built["reproducible"] else "not reproducible",
         )
         for built in images
     )
