@@ -84,11 +84,12 @@ def test_the_spec_reaches_the_image_as_text(like_tiny):
     """)
     like_tiny.envkiln("build", "--frozen")
     script = (
-        'echo "$TRICKY|$NUMBER"; cat /etc/motd; extra; tool; id -un; pwd; touch mine; stat -c %a /tmp; readlink /bin'
+        'echo "$TRICKY|$NUMBER"; cat /etc/motd; extra; tool; id -un; pwd; touch mine /tmp/x; readlink /bin'
     )
     assert like_tiny.shell("tiny", script).splitlines() == [
-        '$(touch /tmp/ran) `id` "q" $HOME|1.10', "hellotool", "tool", "worker", "/srv/worker", "1777", "usr/bin",
+        '$(touch /tmp/ran) `id` "q" $HOME|1.10', "hellotool", "tool", "worker", "/srv/worker", "usr/bin",
     ]  # fmt: skip
+    assert like_tiny.shell("tiny", "stat -c %a /tmp") == "1777"
     assert like_tiny.envkiln("run", "tiny").stdout == "a b; c\n"
     project = like_tiny.project
     assert project.image(project.cell("tiny")).config["config"]["Labels"]["team"] == "a: b"

@@ -64,7 +64,7 @@ class Workspace:
         process = self.start(*words, **options)
         stdout, stderr = process.communicate()
         assert process.returncode == status, f"status {process.returncode}\n{stdout}\n{stderr}"
-        assert "Traceback" not in stderr or words[0] == "run", stderr
+        assert "\nTraceback" not in f"\n{stderr}" or words[0] == "run", stderr
         return subprocess.CompletedProcess(words, status, stdout, stderr)
 
     def json(self, *words, **options):

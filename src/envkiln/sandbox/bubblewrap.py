@@ -1,6 +1,7 @@
 """The one place that starts a command inside an image."""
 
 import os
+import stat
 import subprocess
 import sys
 import tempfile
@@ -114,6 +115,7 @@ class Sandbox:
             yield from ("--tmp-overlay", "/")
         for folder in self.writable or ():
             yield from ("--overlay-src", f"{self.root}{folder}", "--tmp-overlay", folder)
+            yield from ("--chmod", f"{stat.S_IMODE(os.stat(f'{self.root}{folder}').st_mode):o}", folder)
         yield from ("--proc", "/proc", "--dev", "/dev")
         if self.network:
             yield from (word for path in SUPPLIED for word in ("--ro-bind-try", f"/{path}", f"/{path}"))
