@@ -83,9 +83,7 @@ def test_the_spec_reaches_the_image_as_text(like_tiny):
         command: [sh, -c, 'echo "$0"', "a b; c"]
     """)
     like_tiny.envkiln("build", "--frozen")
-    script = (
-        'echo "$TRICKY|$NUMBER"; cat /etc/motd; extra; tool; id -un; pwd; touch mine /tmp/x; readlink /bin'
-    )
+    script = 'echo "$TRICKY|$NUMBER"; cat /etc/motd; extra; tool; id -un; pwd; touch mine /tmp/x; readlink /bin'
     assert like_tiny.shell("tiny", script).splitlines() == [
         '$(touch /tmp/ran) `id` "q" $HOME|1.10', "hellotool", "tool", "worker", "/srv/worker", "usr/bin",
     ]  # fmt: skip
