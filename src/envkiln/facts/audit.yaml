@@ -25,8 +25,8 @@ optional_kernels:
    "*/libcufile*", "*/libcupti*", "*/libpcsamplingutil*", "*/libcheckpoint*", "*/nsight*", "*/compute-sanitizer/*",
    "*/extras/*"]
 
-# Libraries whose fat binaries say nothing of the GPUs they serve. cuFFT 11 and 12 list one sm and no PTX.
-opaque_kernels: ["*/libcufft.so*", "*/libcufft-*"]
+# Libraries whose fat binaries say nothing of the GPUs they serve: they list only the default sm of their nvcc.
+opaque_kernels: ["*/libcufft.so*", "*/libcufft-*", "*/libcudss_*layer*"]
 
 # Libraries that a finding about kernels names before others.
 main_kernels:
