@@ -28,6 +28,8 @@ environments:
           ref: b04a363dd53a890d38c8a6762628e14822cc0362
           nccl: static
     sources:
+      # This fork is older than HOROVOD_GPU_OPERATIONS.
+      horovod: {env: {HOROVOD_GPU_OPERATIONS: null, HOROVOD_GPU_ALLREDUCE: NCCL}}
       # Archived; the `profiler` feature does its job. Patches to find conda's Python and to write
       # stacks periodically go in the list.
       pyflame:

@@ -96,8 +96,6 @@ when:
         against: "*nccl*"
         env:
           HOROVOD_GPU_OPERATIONS: NCCL
-          # What releases before 0.20 and their forks read.
-          HOROVOD_GPU_ALLREDUCE: NCCL
           HOROVOD_NCCL_LINK: "${{ nccl }}"
     checks:
       Horovod was compiled with NCCL: horovodrun --check-build | grep '\[X\] NCCL'

@@ -1,5 +1,6 @@
 """What a maker has at hand while it turns one recipe into files."""
 
+import re
 import shutil
 import subprocess
 import tempfile
@@ -31,7 +32,8 @@ BUILD_ENV = {
     "PERL_HASH_SEED": "0",
     "DEBIAN_FRONTEND": "noninteractive",
 }
-_LOG_LINES_SHOWN = 25
+_LOG_LINES_SHOWN = 20
+_ERROR = re.compile(r"\b[Ee]rror(:| at )")
 
 
 @dataclass
@@ -50,7 +52,11 @@ class CommandFailed(EnvkilnError):
     def __init__(self, what: str, status: int, log: Path, hint: str, origin: Origin | None) -> None:
         self.status = status
         self.log = log.read_text(errors="replace")
-        tail = "".join(f"\n  {line}" for line in self.log.splitlines()[-_LOG_LINES_SHOWN:])
+        lines = self.log.splitlines()
+        earlier, last = lines[:-_LOG_LINES_SHOWN], lines[-_LOG_LINES_SHOWN:]
+        # pip and make print pages after the line that matters.
+        first = next((number for number, line in enumerate(earlier) if _ERROR.search(line)), None)
+        tail = "".join(f"\n  {line}" for line in (last if first is None else [*earlier[first:][:5], "…", *last]))
         cause = f"{what} failed with status {status}:{tail}"
         super().__init__(cause, hint=f"{hint}; the whole log is {shown(log)}", origin=origin)
 
