@@ -4,10 +4,13 @@ import subprocess
 
 import pytest
 
-from envkiln.cloud.contents import PROVISIONING
+from envkiln.cloud.contents import PROVISIONING, chosen_cells, driver_doubts
 from envkiln.cloud.kiln import CloudKiln
 from envkiln.cloud.machine import read_machines
 from envkiln.errors import InputError
+from envkiln.fleet.catalog import Catalog
+from envkiln.project import Project
+from support.workspace import CHECKOUT
 
 MATRIX = """\
 environments:
@@ -97,3 +100,11 @@ def test_shellcheck_accepts_the_scripts(request):
     scripts = [*PROVISIONING.rglob("*.sh"), *request.path.parent.rglob("*.sh")]
     done = subprocess.run(["shellcheck", "--external-sources", *scripts], capture_output=True, text=True)
     assert scripts and done.returncode == 0, done.stdout
+
+
+def test_the_shipped_machines_have_cells_that_their_drivers_run():
+    project = Project(CHECKOUT / "environments/matrix.yaml")
+    machines = [target.machine for target in CloudKiln(project).targets()]
+    assert machines
+    for machine in machines:
+        assert not list(driver_doubts(machine, chosen_cells(machine, project), Catalog()))

@@ -143,6 +143,7 @@ def test_the_disk_has_no_identity_and_no_way_in(built, tmp_path):
     assert "machine-id" in disk.names("/etc") and disk.read("/etc/machine-id") == ""
     assert disk.names("/root/.ssh") == set()
     assert "envkiln" not in disk.names("/var/tmp")
+    assert "random-seed" not in disk.names("/var/lib/systemd")
     assert "mok.key" not in disk.names("/var/lib/dkms")
     (tmp_path / "disk.raw").unlink()
 

@@ -3,7 +3,8 @@
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/common.sh"
 
-systemctl stop docker.socket docker.service 'envkiln-monitor@*'
+# The last would write its file again at shutdown.
+systemctl stop docker.socket docker.service 'envkiln-monitor@*' systemd-random-seed.service
 if command -v cloud-init >/dev/null; then
     cloud-init clean --logs --seed
 fi

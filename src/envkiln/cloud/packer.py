@@ -18,7 +18,7 @@ from envkiln.secrets import redacted
 from envkiln.tools import tool
 
 _ENV = {"CHECKPOINT_DISABLE": "1", "PACKER_NO_COLOR": "1"}
-_PREFIX = re.compile(r"^(==> |    )[\w-]+\.[\w-]+: ", re.MULTILINE)
+_PREFIX = re.compile(r"^(==> |    )[\w-]+\.[\w-]+: ?", re.MULTILINE)
 _WORTH_SHOWING = ("step: ", "not checked: ")
 _NOISE = ("Provisioning with shell script", "Warning: Bundled plugins used")
 _TAIL_LINES = 25
