@@ -68,6 +68,15 @@ def test_a_cell_that_was_never_built(workspace):
     assert "warning: node: driver 535 runs train:py3.12-cuda12.9, but can't compile its PTX" in stderr
 
 
+def test_a_cell_that_was_built_from_another_lock(site):
+    site.write("cloud.yaml", CLOUD)
+    lock = site.project.lock_path(site.project.cell("tiny"))
+    lock.write_text(lock.read_text().replace('"six"', '"seven"'))
+    kiln = site.kiln()
+    with pytest.raises(InputError, match="has changed since it was built"):
+        kiln.build(kiln.targets())
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [("driver: {version: 580, from: os}", "debian-12 has driver 535"), ("filesystems: lustre", "no lustre client")],

@@ -23,8 +23,9 @@ keygen = pytest.mark.needs("ssh-keygen")
 
 @pytest.mark.slow
 @keygen
-def test_packer_validates_every_builder_system_and_variant(site, tiny):
-    # Templates need only the Arm image's name and digest.
+def test_packer_validates_every_builder_system_and_variant(site, tiny, monkeypatch):
+    # Templates need only the Arm image's name and digest, so the other one is passed off as it.
+    monkeypatch.setattr("envkiln.cloud.contents.current_image", lambda *_: True)
     site.write("matrix.yaml", tiny.matrix.read_text() + "    platform: [linux/amd64, linux/arm64]\n")
     site.envkiln("lock")
     image = tiny.project.image(tiny.project.cell("tiny"))
@@ -37,12 +38,16 @@ def test_packer_validates_every_builder_system_and_variant(site, tiny):
   arm: {os: ubuntu-22.04, driver: {version: 570, from: os}, platform: linux/arm64}
 """
     site.write("cloud.yaml", ALL + machines)
-    assert [each["state"] for each in site.json("cloud", "validate")] == ["valid"] * 10
+    kiln = site.kiln()
+    assert len(targets := kiln.targets()) == 10
+    kiln.validate(targets)
     assert not (site.path / "environments/locks/cloud.json").exists()
 
 
 @pytest.mark.slow
 def test_packer_refuses_a_setting_that_it_does_not_know(site):
+    site.write("cloud.yaml", ALL + "  node: {os: debian-12, aws: {packer: {subnet_id: x}}}")
+    assert site.json("cloud", "validate", "--cloud", "aws") == [{"machine": "node", "cloud": "aws", "state": "valid"}]
     site.write("cloud.yaml", ALL + "  node: {os: debian-12, aws: {packer: {subnet: x}}}")
     assert "subnet" in site.envkiln("cloud", "validate", "--cloud", "aws", status=1).stderr
 

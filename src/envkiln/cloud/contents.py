@@ -10,6 +10,7 @@ from typing import Any
 from envkiln.cloud.machine import Machine
 from envkiln.errors import InputError
 from envkiln.facts import facts
+from envkiln.fleet.built import current_image
 from envkiln.fleet.catalog import Catalog
 from envkiln.fleet.versions import branch
 from envkiln.hashing import file_sha256, fingerprint
@@ -92,7 +93,8 @@ def driver_doubts(machine: Machine, cells: list[Cell], catalog: Catalog) -> Iter
 
 def preloaded(machine: Machine, cell: Cell, project: Project) -> Preloaded:
     image = project.image(cell)
-    project.current_lock(cell)
+    if not current_image(project, cell):
+        raise cell.error("has changed since it was built", hint=f"run `envkiln build {cell.name}`")
     prefix = f"{machine.spec.registry.rstrip('/')}/" if machine.spec.registry else ""
     return Preloaded(cell, image, prefix + cell.name, file_sha256(project.lock_path(cell)))
 
