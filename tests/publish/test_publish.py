@@ -174,7 +174,7 @@ def test_platforms_are_joined_in_the_index_that_the_layout_has(registry, tmp_pat
 def test_wrong_credentials_give_one_line(built, secure_registry, password, flags):
     secure_registry.log_in(password)
     *_, cause, hint = (said := publish(built, secure_registry, *flags, status=1).stderr).splitlines()
-    assert cause == f"error: {secure_registry.address} refused access to {secure_registry.address}/team/tiny"
+    assert cause.startswith(f"error: {secure_registry.address} refused access to {secure_registry.address}/team/tiny")
     assert f"docker login {secure_registry.address}" in hint and "not-the-password" not in said
 
 

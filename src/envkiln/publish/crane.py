@@ -14,7 +14,7 @@ from envkiln.progress import Advance
 from envkiln.publish.parcel import Parcel
 
 _ABSENT = re.compile(r"(MANIFEST|NAME|BLOB)_UNKNOWN|NOT_FOUND|status code 404")
-_REFUSED = re.compile(r"UNAUTHORIZED|DENIED|status code 40[13]")
+_REFUSED = re.compile(r"(UNAUTHORIZED|DENIED)[^;]*|status code 40[13] \w*")
 _BLOB_DONE = re.compile(r"(pushed|existing|mounted) blob: (sha256:\w+)")
 _QUESTIONS_AT_ONCE = 8
 
@@ -81,9 +81,9 @@ def _explained(reference: str, unless: re.Pattern[str] | None = None) -> Iterato
 
 def _failure(reference: str, words: str) -> EnvkilnError:
     host, repository = reference.partition("/")[0], re.sub(r"(@.*|:[^/]*)$", "", reference)
-    if _REFUSED.search(words):
-        hint = f"run `docker login {host}` as someone who may push there; the credentials are wrong or missing"
-        return Refused(f"{host} refused access to {repository}", hint=hint)
+    if found := _REFUSED.search(words):
+        hint = f"run `docker login {host}` with the credentials of someone who may push there"
+        return Refused(f"{host} refused access to {repository} ({found[0].strip()})", hint=hint)
     if "error getting credentials" in words:
         hint = "install the helper that Docker's config.json names, or take it out of there"
         return EnvkilnError(f"no credentials for {host}: {words.partition('credentials - ')[2]}", hint=hint)
