@@ -1,4 +1,4 @@
-"""What an image's own records add to its lock: licences, vendored Python code, and a base image's packages."""
+"""What an image's own records add to its lock: licences, vendored code, and a base image's packages."""
 
 import json
 import re
@@ -13,16 +13,17 @@ from envkiln.cache.store import Cache
 from envkiln.hashing import fingerprint
 from envkiln.oci.image import Image
 from envkiln.progress import Reporter
+from envkiln.publish.embedded import embedded_in
 from envkiln.sandbox.container import image_root
 
-_FORMAT = 2
+_FORMAT = 3
 _PYTHON_RECORD = re.compile(r".*(\.dist-info/METADATA|\.egg-info(/PKG-INFO)?)")
 _CONDA_RECORD = re.compile(r".*/conda-meta/([^/]+)-([^/-]+)-[^/-]+\.json")
 _LONGEST_LICENCE_NAME = 80
 
 
 class Installed(NamedTuple):
-    kind: Literal["os", "deb", "conda", "pypi"]
+    kind: Literal["os", "deb", "conda", "pypi", "cargo", "golang", "npm"]
     name: str
     version: str
     licences: list[str]
@@ -36,7 +37,8 @@ class Installed(NamedTuple):
 def installed_in(image: Image, cache: Cache, reporter: Reporter) -> list[Installed]:
     def read() -> list[Installed]:
         tree = image_root(image, cache, reporter).tree
-        return sorted([*_system(tree), *_debian(tree), *_conda(tree), *_python(tree)])
+        embedded = (Installed(*each, [], path) for path, each in embedded_in(tree))
+        return sorted([*_system(tree), *_debian(tree), *_conda(tree), *_python(tree), *embedded])
 
     key = f"installed-{fingerprint(_FORMAT, image.digest)}"
     note = cache.ensure("notes", key, lambda to: to.write_text(json.dumps(read())))

@@ -30,6 +30,7 @@ def sbom(cell: Cell, lock: Lock, image: Image, installed: Sequence[Installed]) -
         *_debian(lock, installed, system),
         *_conda(lock, installed),
         *_python(lock, installed),
+        *_embedded(installed),
         *(_source(each, specs.get(each.name)) for each in lock.sources),
     ]
     itself = purl("oci", cell.environment, image.digest, arch=cell.platform.architecture)
@@ -80,9 +81,21 @@ def _python(lock: Lock, installed: Sequence[Installed]) -> Iterator[Json]:
     for url, copies in sorted(found.items()):
         pin = pinned.get(url)
         name, version = (copies[0].name, copies[0].version) if copies else (pinned[url].name, pinned[url].version)
-        evidence = copies and {"occurrences": [{"location": f"/{each.path}"} for each in copies]}
         licences = copies[0].licences if copies else ()
-        yield _component(url, name, version, pin.sha256 if pin else None, licences, evidence=evidence)
+        yield _component(url, name, version, pin.sha256 if pin else None, licences, evidence=_evidence(copies))
+
+
+def _embedded(installed: Sequence[Installed]) -> Iterator[Json]:
+    found: dict[str, list[Installed]] = {}
+    for each in installed:
+        if each.kind in ("cargo", "golang", "npm"):
+            found.setdefault(purl(each.kind, each.name, each.version), []).append(each)
+    for url, copies in found.items():
+        yield _component(url, copies[0].name, copies[0].version, evidence=_evidence(copies))
+
+
+def _evidence(copies: Sequence[Installed]) -> Json:
+    return {"occurrences": [{"location": f"/{each.path}"} for each in copies]} if copies else {}
 
 
 def _source(locked: LockedSource, spec: Source | None) -> Json:
