@@ -8,6 +8,8 @@ import shutil
 import ssl
 import subprocess
 import tarfile
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -24,6 +26,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.needs("mmdebstrap", "micromamba")]
 
 CELL, FOLDER = "small:py3.12-cpu", "small/py3.12-cpu.amd64"
 AWKWARD = """it's "$HOME" `id` \\ {{ BASE }} ${PATH} %post #"""
+NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 LABEL = AWKWARD.replace("{{", "{")
 LINES = f"{AWKWARD}\n%post\nBootstrap: docker\nRUN false\\\n"
 PACKAGES = """
@@ -156,20 +159,32 @@ def test_buildkit_builds_the_dockerfile_through_the_bake_file(rendered, argument
     assert json.loads(docker("inspect", CELL))[0]["Config"]["Labels"]["awkward"] == LABEL
 
 
-def test_apptainer_builds_the_definition(rendered, arguments, cache_path, tmp_path):
-    program = tool("apptainer", Cache(cache_path))
-    folders = {f"APPTAINER_{name}DIR": str(tmp_path) for name in ("CACHE", "CONFIG", "TMP")}
-    env = os.environ | folders | {"PATH": f"{program.parent}:{os.environ['PATH']}"}
+@pytest.fixture
+def home():
+    """Not under pytest's folder, which other users can't enter."""
+    with tempfile.TemporaryDirectory(prefix="apptainer-") as name:
+        if not os.geteuid():
+            shutil.chown(name, NOBODY["user"], NOBODY["group"])
+        yield Path(name)
+
+
+@pytest.mark.needs("fakeroot")
+def test_apptainer_builds_the_definition_for_an_ordinary_user(rendered, arguments, home):
+    program = tool("apptainer", Cache(home / "tools"))
+    shutil.copytree(rendered.path / "dockerfiles", folder := home / "dockerfiles")
+    env = dict.fromkeys(["HOME", "APPTAINER_CACHEDIR", "APPTAINER_CONFIGDIR", "APPTAINER_TMPDIR"], str(home))
+    env |= {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
+    env["PATH"] = f"{program.parent}:/usr/bin:/bin"
 
     def apptainer(*words):
-        done = subprocess.run([program, *words], cwd=rendered.path / "dockerfiles", env=env, capture_output=True)
+        user = {} if os.geteuid() else NOBODY
+        done = subprocess.run([program, *words], cwd=folder, env=env, capture_output=True, **user)
         assert done.returncode == 0, f"{done.stdout[-4000:].decode()}\n{done.stderr[-4000:].decode()}"
         return done.stdout.decode()
 
     settings = [f"--build-arg={name}={value}" for name, value in arguments.items()]
-    image = tmp_path / "image"
-    apptainer("build", "--sandbox", "--userns", "--no-https", *settings, image, f"{FOLDER}/Apptainer.def")
-    flags = ["--userns", "--contain", "--cleanenv", "--pwd=/", image]
+    apptainer("build", "--sandbox", "--no-https", *settings, image := home / "image", f"{FOLDER}/Apptainer.def")
+    flags = ["--contain", "--no-home", "--cleanenv", "--pwd=/", image]
     assert_as_specified(rendered, functools.partial(apptainer, "exec", *flags))
     assert apptainer("run", *flags) == LINES
     assert json.loads(apptainer("inspect", "--json", image))["data"]["attributes"]["labels"]["awkward"] == LABEL

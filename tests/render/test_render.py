@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 
@@ -11,6 +12,7 @@ from envkiln.lock.request import request_hash
 from envkiln.lock.store import write_lock
 from envkiln.render.model import INHERITED, Env
 from envkiln.render.quoting import assignments, for_definition, one_line
+from support.packages import commit
 from support.workspace import CHECKOUT, Workspace
 
 FOLDER = "dockerfiles/tiny/py3.12-cpu.amd64"
@@ -66,6 +68,15 @@ def test_variables_build_on_those_of_a_base_image(base, expected):
     env = Env({"A": f"/first:{INHERITED}", "B": f"{INHERITED}:/last"}, defaults={"C": "cuda>=12 x"})
     exports = "".join(f"export {name}={value}\n" for name, value in assignments(env, for_definition).items())
     assert printed(exports + 'printf %s "$A $B $C"', **base) == expected
+
+
+def test_a_recipe_takes_the_locked_commit_from_the_address_that_a_build_names(tmp_path):
+    locked = commit(tmp_path / "fork", {"word": "locked"})
+    commit(tmp_path / "fork", {"word": "newer"})
+    (code := tmp_path / "code").mkdir()
+    command = ["bash", CHECKOUT / "dockerfiles/scripts/steps.sh", "take_commit", "file://${FORKS}/fork", locked]
+    subprocess.run(command, cwd=code, env=os.environ | {"FORKS": str(tmp_path)}, check=True)
+    assert {path.name: path.read_text() for path in code.iterdir()} == {"word": "locked"}
 
 
 def test_check_names_each_difference_and_render_mends_it(like_tiny):
