@@ -4,17 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from envkiln.cache.remotes import Remotes
     from envkiln.errors import EnvkilnError, InputError
     from envkiln.progress import Reporter
     from envkiln.project import Project
     from envkiln.spec.select import Selection
 
-__all__ = ["EnvkilnError", "InputError", "Project", "Reporter", "Selection"]
+__all__ = ["EnvkilnError", "InputError", "Project", "Remotes", "Reporter", "Selection"]
 
 _HOMES = {
     "EnvkilnError": "errors",
     "InputError": "errors",
     "Project": "project",
+    "Remotes": "cache.remotes",
     "Reporter": "progress",
     "Selection": "spec.select",
 }

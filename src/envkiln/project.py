@@ -1,12 +1,13 @@
 """A matrix file with its locks: what the commands, and other programs, work through."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from envkiln.cache.remotes import Remotes
 from envkiln.cache.store import Cache
 from envkiln.errors import EnvkilnError, InputError, Origin, shown
 from envkiln.lock.changes import Change, changes_between
@@ -23,11 +24,14 @@ from envkiln.spec.select import Selection
 
 if TYPE_CHECKING:
     from envkiln.build.assemble import BuiltImage
+    from envkiln.cache.shared import SharedCache
+    from envkiln.layers.kiln import Kiln
     from envkiln.sandbox.bubblewrap import Outcome
     from envkiln.testing.runner import Result
 
 StrPath = str | PathLike[str]
 LockState = Literal["current", "stale", "missing"]
+Executor = Literal["local", "slurm"]
 
 
 @dataclass(frozen=True)
@@ -53,15 +57,22 @@ class Project:
         layout: StrPath = DEFAULT_LAYOUT,
         cache: StrPath | None = None,
         reporter: Reporter | None = None,
+        remotes: Remotes | None = None,
     ) -> None:
         self.matrix = Path(matrix)
         self.layout = Layout(Path(layout))
-        self.cache = Cache(Path(cache) if cache else None)
+        self.cache = Cache(Path(cache) if cache else None, remotes)
         self.reporter = reporter or Reporter()
 
     @cached_property
     def _cells(self) -> list[Cell]:
         return read_matrix(self.matrix)
+
+    @cached_property
+    def shared(self) -> "SharedCache | None":
+        from envkiln.cache.shared import shared_cache_of
+
+        return shared_cache_of(self.cache, self.reporter)
 
     def cells(self, selection: Selection | None = None) -> list[Cell]:
         return (selection or Selection()).among(self._cells, self.matrix)
@@ -106,17 +117,24 @@ class Project:
         return results
 
     def build(
-        self, cells: Iterable[Cell], *, frozen: bool = False, relock_missing: bool = False, jobs: int | None = None
+        self,
+        cells: Iterable[Cell],
+        *,
+        frozen: bool = False,
+        relock_missing: bool = False,
+        jobs: int | None = None,
+        executor: Executor = "local",
     ) -> list["BuiltImage"]:
         """Build cells into the layout. With `frozen` no lock is ever written."""
-        from envkiln.layers.kiln import default_jobs
-
         if frozen and relock_missing:
             raise InputError("--frozen forbids what --relock-missing does", hint="give one of them")
         self.layout.require_usable()
         locks = {cell: self.current_lock(cell) for cell in cells} if frozen else self._locks_to_build(cells)
+        for cell in (cell for cell in locks if self.cache.remotes.offline and not cell.spec.is_reproducible):
+            raise cell.error("has a step that uses the network", hint="build it online, or make the step a source")
         with self.cache.in_use():
-            return [self._build(cell, lock, relock_missing, jobs or default_jobs()) for cell, lock in locks.items()]
+            made = self._make_on_slurm(locks, relock_missing, jobs) if executor == "slurm" else set()
+            return [self._build(cell, lock, relock_missing, jobs, made) for cell, lock in locks.items()]
 
     def image(self, cell: Cell) -> Image:
         """What was last built for a cell."""
@@ -169,6 +187,8 @@ class Project:
     def _solve(self, cell: Cell, old: Lock | None, update: Update) -> Lock:
         if old and _state(cell, old) == "current" and not update.concerns(old):
             return old
+        if self.cache.remotes.offline:
+            raise cell.error("can't be locked offline", hint="run `envkiln lock` where the mirrors answer")
         from envkiln.lock.solve import solve
 
         with self.reporter.task(f"lock {cell.name} for {cell.platform}"):
@@ -182,13 +202,29 @@ class Project:
                 self.reporter.note(f"the spec of {result.cell.name} changed, and so did its lock: {changes}")
         return {result.cell: result.lock for result in results}
 
-    def _build(self, cell: Cell, lock: Lock, relock_missing: bool, jobs: int) -> "BuiltImage":
+    def _make_on_slurm(self, locks: dict[Cell, Lock], relock_missing: bool, jobs: int | None) -> set[str]:
+        if relock_missing:
+            raise InputError("--relock-missing works only on this host", hint="leave it or --executor out")
+        try:
+            from envkiln.cluster.dispatch import make_on_slurm
+        except ImportError as error:
+            cause = f"Slurm needs a library that is not installed ({error})"
+            raise EnvkilnError(cause, hint="run `pip install 'envkiln[slurm]'`") from None
+        return make_on_slurm(self, locks, jobs)
+
+    def kiln(self, cell: Cell, lock: Lock, jobs: int | None = None) -> "Kiln":
+        from envkiln.build.assemble import kiln_for
+
+        return kiln_for(cell, lock, self.cache, self.reporter, jobs, self.shared)
+
+    def _build(self, cell: Cell, lock: Lock, relock_missing: bool, jobs: int | None, made: set[str]) -> "BuiltImage":
+        """`made` has the keys of the recipes that jobs have just made, which don't count as reused."""
         from envkiln.build.assemble import assemble
         from envkiln.fetch.inputs import MissingInput
 
         while True:
             try:
-                built = assemble(cell, lock, self.cache, self.reporter, jobs)
+                built = assemble(cell, lock, replace(self.kiln(cell, lock, jobs), made=set(made)))
                 break
             except MissingInput as error:
                 if not relock_missing:
@@ -200,12 +236,7 @@ class Project:
         return built
 
     def _relock_missing(self, cell: Cell, lock: Lock, error: EnvkilnError) -> Lock:
-        from envkiln.build.assemble import base_image
-        from envkiln.fetch.inputs import fetcher_for
-
-        fetcher = fetcher_for(cell, self.cache, self.reporter, lock.date)
-        fetcher.base = base_image(cell, lock, self.cache)
-        gone = fetcher.vanished(lock.inputs)
+        gone = self.kiln(cell, lock).fetcher.vanished(lock.inputs)
         new = self._solve(cell, lock, Update(packages=frozenset(getattr(each, "name", "") for each in gone)))
         if not gone or not set(gone).isdisjoint(new.inputs):
             raise EnvkilnError(

@@ -49,6 +49,35 @@ def test_a_killed_build_leaves_the_old_image_and_the_next_resumes(large):
     assert_complete(large)
 
 
+def test_builds_killed_at_random_moments_end_in_the_right_digest(large, tmp_path):
+    undisturbed = Workspace(large.copy_to(tmp_path / "undisturbed").path, tmp_path / "other-cache")
+    subprocess.run(["cp", "-al", large.cache, undisturbed.cache], check=True)
+    start = time.monotonic()
+    (expected,) = undisturbed.json("build")
+    seconds, moments = time.monotonic() - start, random.Random(8)
+    for _ in range(6):
+        process = large.start("build")
+        time.sleep(moments.uniform(0.3, 1) * seconds)
+        process.kill()
+        process.communicate()
+        assert_valid(large)
+    assert large.json("build")[0]["digest"] == expected["digest"]
+    assert_complete(large)
+
+
+def test_a_full_disk_is_named_and_the_next_build_resumes(large, bwrap, tmp_path):
+    script = """cp -a "$1"/{layers,tools} "$ENVKILN_CACHE"; shift; cd "$ENVKILN_CACHE"
+        fallocate -l $(($(df --output=avail -B1 . | tail -1) - 20000000)) ballast; cd - >/dev/null
+        "$@" && exit 9
+        rm "$ENVKILN_CACHE/ballast"; "$@"
+    """
+    (disk := tmp_path / "disk").mkdir()
+    small = [bwrap, "--dev-bind", "/", "/", "--size", "600000000", "--tmpfs", disk, "bash", "-ec", script, "-"]
+    stderr = large.envkiln("build", under=[*small, large.cache], env={"ENVKILN_CACHE": str(disk)}).stderr
+    assert "No space left" in stderr and "envkiln cache gc" in stderr
+    assert_complete(large)
+
+
 def test_a_write_that_fails_is_an_error_and_the_next_build_resumes(large):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000_000, 20_000_000))
@@ -60,10 +89,10 @@ def test_a_write_that_fails_is_an_error_and_the_next_build_resumes(large):
 
 
 def test_builds_that_share_a_cache_make_a_layer_once_and_gc_waits(large):
-    builds = [large.start("build", "--json") for _ in range(3)]
+    builds = [large.start("build", "--json") for _ in range(4)]
     large.envkiln("cache", "gc")
     outputs = [process.communicate()[0] for process in builds]
-    assert [process.returncode for process in builds] == [0, 0, 0]
+    assert [process.returncode for process in builds] == [0] * 4
     assert sum('"reused": false,\n        "holds": "files"' in output for output in outputs) == 1
     assert_complete(large)
 

@@ -39,7 +39,8 @@ def test_packer_validates_every_builder_system_and_variant(site, tiny, monkeypat
 """
     site.write("cloud.yaml", ALL + machines)
     kiln = site.kiln()
-    assert len(targets := kiln.targets()) == 10
+    targets = kiln.targets()
+    assert len(targets) == 10
     kiln.validate(targets)
     assert not (site.path / "environments/locks/cloud.json").exists()
 

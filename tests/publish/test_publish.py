@@ -242,3 +242,10 @@ def test_what_is_no_registry_is_refused(typed, said):
 def test_a_version_must_fit_in_a_tag(version):
     with pytest.raises(InputError):
         release_tag(CELL, version)
+
+
+def test_build_pushes_the_bare_image(built, registry):
+    (image,) = built.json("build", "--push", f"{registry.address}/team", env=registry.env)
+    assert registry.tags("team/tiny") == ["py3.12-cpu"]
+    assert registry.digest("team/tiny", "py3.12-cpu") == image["digest"]
+    assert "registry's host" in built.envkiln("build", "--push", "team", status=2).stderr

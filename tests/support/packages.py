@@ -44,6 +44,8 @@ class Repository:
     folder: Path
     url: str
     requests: list
+    faults: dict
+    """For a file's name, what to do in place of each next answer: functions of the handler and the file's bytes."""
     records: dict = field(default_factory=dict)
 
     def conda(self, name, version="1.0", files=None, *, depends=(), listed=None):
@@ -98,11 +100,18 @@ class Repository:
 
 @contextmanager
 def repository_in(folder):
-    requests = []
+    requests, faults = [], {}
 
     class Handler(SimpleHTTPRequestHandler):
         def log_message(self, *_):
             requests.append(self.path)
+
+        def do_GET(self):
+            path = Path(self.translate_path(self.path))
+            if faults.get(path.name):
+                faults[path.name].pop(0)(self, path.read_bytes())
+            else:
+                super().do_GET()
 
         def send_head(self):
             # Indexes change within the second that dates can tell apart.
@@ -116,7 +125,7 @@ def repository_in(folder):
     folder.mkdir()
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        yield Repository(folder, f"http://127.0.0.1:{server.server_port}", requests)
+        yield Repository(folder, f"http://127.0.0.1:{server.server_port}", requests, faults)
         server.shutdown()
 
 

@@ -54,9 +54,9 @@ class Workspace:
         shutil.copytree(self.path / "environments", path / "environments")
         return Workspace(path, self.cache, dict(self.env))
 
-    def start(self, *words, env=None, **options):
+    def start(self, *words, env=None, under=(), **options):
         variables = {**os.environ, "ENVKILN_CACHE": str(self.cache), **self.env, **(env or {})}
-        command = [sys.executable, "-m", "envkiln", *map(str, words)]
+        command = [*under, sys.executable, "-m", "envkiln", *map(str, words)]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, cwd=self.path, env=variables, text=True, **pipes | options)
 

@@ -22,10 +22,10 @@ if TYPE_CHECKING:
 __all__ = ["Audit", "Finding", "Kernels", "audit_cell", "audit_image", "cached_audit", "essential_kernels"]
 
 
-def audit_cell(project: "Project", cell: "Cell") -> Audit:
-    """A built cell, with the fleet.yaml and audit.yaml beside its matrix."""
-    fleet, policy = fleet_beside(project.matrix), policy_beside(project.matrix)
-    return audit_image(project.image(cell), project.cache, project.reporter, fleet=fleet, policy=policy, name=cell.name)
+def audit_cell(project: "Project", cell: "Cell", image: Image | None = None) -> Audit:
+    """A cell's image, by default the built one, with the fleet.yaml and audit.yaml beside its matrix."""
+    fleet, policy, image = fleet_beside(project.matrix), policy_beside(project.matrix), image or project.image(cell)
+    return audit_image(image, project.cache, project.reporter, fleet=fleet, policy=policy, name=cell.name)
 
 
 def audit_image(

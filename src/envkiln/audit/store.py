@@ -32,7 +32,7 @@ _MOST_THREADS = 4
 
 
 def stored(subject: Subject, cache: Cache) -> Audit | None:
-    if not (path := cache.find("audits", _image_key(subject))):
+    if not (path := cache.find("audits", image_key(subject))):
         return None
     saved = json.loads(path.read_bytes())
     findings = tuple(Finding(**each | {"others": tuple(each["others"])}) for each in saved["findings"])
@@ -50,9 +50,12 @@ def examined(subject: Subject, cache: Cache, reporter: Reporter) -> Audit:
         audit = rules.examine(view.View(subject, [_load(_scanned(layer, cache)) for layer in subject.layers]))
         to.write_text(json.dumps(asdict(audit)))
 
+    # Of an image that only a shared cache describes, there are no layers to read.
+    if not all(os.path.exists(layer.span.file) for layer in subject.layers) and (audit := stored(subject, cache)):
+        return audit
     with cache.in_use():
         _read_layers([layer for layer in subject.layers if not _is_known(layer, cache)], cache, reporter)
-        cache.ensure("audits", _image_key(subject), examine)
+        cache.ensure("audits", image_key(subject), examine)
         audit = stored(subject, cache)
     assert audit
     return audit
@@ -111,7 +114,7 @@ def _load(path: Path) -> "Scan":
     return SCANS.validate_json(gzip.decompress(path.read_bytes()))
 
 
-def _image_key(subject: Subject) -> str:
+def image_key(subject: Subject) -> str:
     layers = [layer.diff_id for layer in subject.layers]
     code = _code("**/*.py", "../facts/audit.yaml")
     return f"image-{fingerprint(code, subject.architecture, subject.env, subject.command, layers)}"

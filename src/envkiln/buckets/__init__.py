@@ -4,12 +4,12 @@ import re
 from importlib import import_module
 from pathlib import Path
 
-from envkiln.buckets.bucket import Bucket, Stored
+from envkiln.buckets.bucket import Bucket, Damaged, Stored
 from envkiln.buckets.folder import Folder
 from envkiln.errors import EnvkilnError, InputError
 from envkiln.secrets import redacted
 
-__all__ = ["Bucket", "Stored", "open_bucket"]
+__all__ = ["Bucket", "Damaged", "Folder", "Stored", "open_bucket"]
 
 _SERVICES = {"s3": "s3", "gs": "gcs"}
 """Each scheme's module, which is also the extra that installs its library."""

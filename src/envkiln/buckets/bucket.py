@@ -15,6 +15,12 @@ SHA256_KEY = "sha256"
 """In an object's metadata. The services' own checksums are of parts, or too weak to name content."""
 
 
+class Damaged(EnvkilnError):
+    def __init__(self, location: str) -> None:
+        hint = "try again; if it stays so, delete it and upload it anew"
+        super().__init__(f"{location} does not match the checksum that it was stored with", hint=hint)
+
+
 class Stored(NamedTuple):
     location: str
     sha256: str
@@ -47,21 +53,22 @@ class Bucket(ABC):
     def exists(self, name: str) -> bool:
         return self.checksum(name) is not None
 
-    def upload(self, path: Path, name: str, reporter: Reporter | None = None) -> Stored:
+    def upload(self, path: Path, name: str, reporter: Reporter | None = None, *, force: bool = False) -> Stored:
         """Store a file, unless the same bytes are there already."""
         sha256 = file_sha256(path)
-        if sent := self.checksum(name) != sha256:
+        if sent := force or self.checksum(name) != sha256:
             with (reporter or Reporter()).task(f"store {self.location(name)}"):
                 self._send(path, name, sha256)
         return Stored(self.location(name), sha256, path.stat().st_size, sent)
 
-    def download(self, name: str, path: Path) -> bool:
-        """False if there is no such file."""
-        if (expected := self.checksum(name)) is None:
+    def download(self, name: str, path: Path, *, sha256: str | None = None) -> bool:
+        """False if there is no such file. Its bytes must have `sha256`, or else the hash that it was stored with."""
+        if sha256 and not self.exists(name):
+            return False
+        if (expected := sha256 or self.checksum(name)) is None:
             return False
         with replacing(path) as draft:
             self._receive(name, draft)
             if expected and file_sha256(draft) != expected:
-                cause = f"{self.location(name)} does not match the checksum that it was stored with"
-                raise EnvkilnError(cause, hint="try again; if it stays so, delete it and upload it anew")
+                raise Damaged(self.location(name))
         return True

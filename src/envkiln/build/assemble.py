@@ -5,9 +5,10 @@ from typing import Any, Self
 
 from envkiln.build.config import image_config
 from envkiln.build.conflicts import Conflict, conflicts_among
+from envkiln.cache.shared import SharedCache
 from envkiln.cache.store import Cache
 from envkiln.fetch.inputs import fetcher_for
-from envkiln.layers.kiln import Kiln
+from envkiln.layers.kiln import Kiln, default_jobs
 from envkiln.lock.model import Lock
 from envkiln.oci.image import Image
 from envkiln.plan.plan import plan
@@ -50,11 +51,16 @@ def base_image(cell: Cell, lock: Lock, cache: Cache) -> Image | None:
     return read_image(cell.spec.base, cell.platform.name, cache, lock.base.digest)
 
 
-def assemble(cell: Cell, lock: Lock, cache: Cache, reporter: Reporter, jobs: int) -> BuiltImage:
+def kiln_for(
+    cell: Cell, lock: Lock, cache: Cache, reporter: Reporter, jobs: int | None = None, shared: SharedCache | None = None
+) -> Kiln:
     fetcher = fetcher_for(cell, cache, reporter, lock.date)
-    base = base_image(cell, lock, cache)
-    fetcher.base = base
-    kiln = Kiln(cache, fetcher, reporter, cell.platform, cell.spec.compression, jobs)
+    fetcher.base = base_image(cell, lock, cache)
+    return Kiln(cache, fetcher, reporter, cell.platform, cell.spec.compression, jobs or default_jobs(), shared)
+
+
+def assemble(cell: Cell, lock: Lock, kiln: Kiln) -> BuiltImage:
+    base = kiln.fetcher.base
     recipes = plan(cell, lock, base)
     made = kiln.layers(recipes)
     activated = {name: value for layer in made for name, value in layer.notes.env.items()}
@@ -65,5 +71,5 @@ def assemble(cell: Cell, lock: Lock, cache: Cache, reporter: Reporter, jobs: int
         image=Image(image_config(cell, base, layers, activated), tuple(layer.blob for _, layer in layers)),
         labels=tuple(recipe.label for recipe, _ in layers),
         reused=tuple(recipe.key not in kiln.made for recipe, _ in layers),
-        conflicts=tuple(conflicts_among(made, cache)),
+        conflicts=tuple(conflicts_among(made, kiln.cache)),
     )

@@ -48,9 +48,11 @@ class Receipt:
         return record["result"] if is_whole and _stamps(record["watched"]) == record["stamps"] else None
 
     def keep(self, project: "Project", images: Sequence["BuiltImage"]) -> None:
-        """Unless something changed while the build ran."""
+        """Unless something changed while the build ran, or the shared cache is still owed layers."""
         from envkiln.fleet.nodes import fleet_path
 
+        if project.shared and project.shared.has_failed:
+            return
         typed = [Path(__file__).parents[1], shipped.FEATURES, project.matrix, fleet_path(project.matrix)]
         typed += [project.matrix.parent / "features", *(path for each in images for path in each.cell.spec.local_paths)]
         blobs = [blob for each in images for blob in each.image.layers]

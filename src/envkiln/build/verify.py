@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from envkiln.build.assemble import BuiltImage, assemble
+from envkiln.build.assemble import BuiltImage, assemble, kiln_for
 from envkiln.build.difference import Difference, first_difference
 from envkiln.cache.store import Cache, Kind
 from envkiln.errors import EnvkilnError, InputError, shown
 from envkiln.fetch.registry import read_image
-from envkiln.layers.kiln import default_jobs
 from envkiln.lock.changes import changes_between
 from envkiln.lock.model import Lock
 from envkiln.oci.image import Image
@@ -38,7 +37,7 @@ class _OnlyInputs(Cache):
     """A view of a cache that has its downloads, and nothing that was made from them."""
 
     def __init__(self, cache: Cache, folder: Path) -> None:
-        super().__init__(cache.path)
+        super().__init__(cache.path, cache.remotes)
         self._folder = folder
 
     def entry(self, kind: Kind, key: str) -> Path:
@@ -51,7 +50,7 @@ def verify(project: Project, cells: Sequence[Cell], against: str, jobs: int | No
     expected = (_of_digest if is_digest else _of_release)(project, cells, against)
     locks = {cell: project.current_lock(cell) for cell in expected}
     with project.cache.in_use():
-        return [_verify(project, cell, locks[cell], each, jobs or default_jobs()) for cell, each in expected.items()]
+        return [_verify(project, cell, locks[cell], each, jobs) for cell, each in expected.items()]
 
 
 def _of_digest(project: Project, cells: Sequence[Cell], typed: str) -> dict[Cell, ReleasedImage]:
@@ -86,12 +85,12 @@ def _of_release(project: Project, cells: Sequence[Cell], name: str) -> dict[Cell
     return found
 
 
-def _verify(project: Project, cell: Cell, lock: Lock, expected: ReleasedImage, jobs: int) -> Verdict:
+def _verify(project: Project, cell: Cell, lock: Lock, expected: ReleasedImage, jobs: int | None) -> Verdict:
     if expected.lock and (changes := changes_between(expected.lock, lock)):
         project.reporter.warn(f"the lock of {cell.name} has changed since the release: {', '.join(map(str, changes))}")
     with project.cache.scratch() as folder:
         cache = _OnlyInputs(project.cache, folder)
-        built = assemble(cell, lock, cache, project.reporter, jobs)
+        built = assemble(cell, lock, kiln_for(cell, lock, cache, project.reporter, jobs))
         if built.image.digest == expected.digest:
             difference = None
         elif original := _original(project, cell, expected):

@@ -11,14 +11,16 @@ from typing import Literal
 import platformdirs
 
 from envkiln.atomic import locked
+from envkiln.cache.remotes import Remotes
 
 Kind = Literal["audits", "downloads", "layers", "bytecode", "unpacked", "roots", "tools", "indexes", "notes", "logs"]
 
 
 class Cache:
-    def __init__(self, path: Path | None = None) -> None:
+    def __init__(self, path: Path | None = None, remotes: Remotes | None = None) -> None:
         chosen = path or os.environ.get("ENVKILN_CACHE") or platformdirs.user_cache_path("envkiln")
         self.path = Path(chosen).absolute()
+        self.remotes = remotes or Remotes.from_environment()
 
     def entry(self, kind: Kind, key: str) -> Path:
         return self.path / kind / key

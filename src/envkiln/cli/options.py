@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from envkiln.cache.remotes import Remotes
 from envkiln.errors import EnvkilnError, InputError
 from envkiln.platforms import PLATFORMS
 
@@ -36,6 +37,27 @@ layout_option = click.option(
 )
 
 
+_REMOTE_OPTIONS = (
+    click.option("--shared-cache", metavar="DIR", help="Share layers through a folder, s3://… or gs://…."),
+    click.option("--shared-cache-read-only", is_flag=True, help="Put nothing there."),
+    click.option("--vendor", metavar="DIR", help="Take inputs from what `envkiln vendor` wrote."),
+    click.option("--offline", is_flag=True, help="Fetch nothing from mirrors, registries or git."),
+)
+
+
+def with_remotes(command: Command) -> Command:
+    """Adds the options of `Remotes`, which outrank its variables. Goes before `with_project`."""
+
+    @functools.wraps(command)
+    def wrapper(**others: Any) -> None:
+        given = {field.name: others.pop(field.name) for field in fields(Remotes)}
+        if "" in given.values():
+            raise InputError("--shared-cache or --vendor is empty", hint="name a folder, s3://… or gs://…")
+        command(remotes=replace(Remotes.from_environment(), **{k: v for k, v in given.items() if v}), **others)
+
+    return functools.reduce(lambda inner, option: option(inner), reversed(_REMOTE_OPTIONS), wrapper)
+
+
 @dataclass(frozen=True)
 class _Choice:
     names: tuple[str, ...]
@@ -56,11 +78,11 @@ def with_project(command: Command) -> Command:
     """Adds -f and --json, and passes `project` and `as_json`. Takes `layout_option`'s value, if there is one."""
 
     @functools.wraps(command)
-    def wrapper(file: Path, layout: Path = Path("build/oci"), **others: Any) -> None:
+    def wrapper(file: Path, layout: Path = Path("build/oci"), remotes: Remotes | None = None, **others: Any) -> None:
         from envkiln.cli.progress import terminal_reporter
         from envkiln.project import Project
 
-        command(project=Project(file, layout=layout, reporter=terminal_reporter()), **others)
+        command(project=Project(file, layout=layout, reporter=terminal_reporter(), remotes=remotes), **others)
 
     return file_option(json_option(wrapper))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from envkiln.build.assemble import assemble
+from envkiln.build.assemble import assemble, kiln_for
 from envkiln.diff.layers import Layer, Layers, locked_layers, planned_layers
 from envkiln.errors import EnvkilnError, InputError, Origin, shown
 from envkiln.lock.model import Lock
@@ -93,7 +93,7 @@ def _edition(label: str, project: Project, cell: Cell) -> Edition | None:
     edition = Edition(cell.name, cell.platform.name, lock, planned_layers(cell, lock, project.cache), is_planned=True)
     if not (cell.cuda and edition.is_built):
         return edition
-    return replace(edition, image=assemble(cell, lock, project.cache, project.reporter, jobs=1).image)
+    return replace(edition, image=assemble(cell, lock, kiln_for(cell, lock, project.cache, project.reporter)).image)
 
 
 def _is_lock(path: Path) -> bool:

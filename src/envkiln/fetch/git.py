@@ -8,6 +8,7 @@ from envkiln.archives.folder import read_folder
 from envkiln.archives.tar import tar_chunks
 from envkiln.cache.store import Cache
 from envkiln.errors import InputError, suggest
+from envkiln.fetch.vendored import admitted
 from envkiln.process import ProgramError, output_of
 from envkiln.secrets import redacted
 from envkiln.spec.document import Text
@@ -39,7 +40,7 @@ def commit_archive(repository: Text, commit: str, cache: Cache) -> Path:
         with to.open("wb") as file:
             file.writelines(tar_chunks(read_folder(checkout, skip=lambda path: Path(path).name == ".git")))
 
-    return cache.ensure("downloads", f"git-{commit}", archive)
+    return admitted(cache, f"git-{commit}", f"commit {commit} of {redacted(repository)}", archive)
 
 
 def _check_out(repository: Text, commit: str, folder: Path) -> None:

@@ -1,6 +1,7 @@
 """Downloads over HTTP, with the system's certificates, patience, and a hash of what came."""
 
 import hashlib
+import os
 import shutil
 import ssl
 import time
@@ -14,13 +15,13 @@ from requests.adapters import HTTPAdapter
 from urllib3.exceptions import HTTPError
 from urllib3.util import Retry
 
-from envkiln.errors import EnvkilnError
+from envkiln.errors import EnvkilnError, InputError
 from envkiln.hashing import file_sha256
 from envkiln.progress import Advance
 from envkiln.secrets import redacted
 
-TIMEOUT_SECONDS = 60
 _RESUMES = 4
+"""In a row, with none getting further than the one before."""
 _CHUNK = 1 << 20
 
 
@@ -39,6 +40,14 @@ def session() -> requests.Session:
     return client
 
 
+def timeout_seconds() -> int:
+    """How long a server may be silent."""
+    typed = os.environ.get("ENVKILN_TIMEOUT", "").strip() or "60"
+    if not typed.isdecimal() or not int(typed):
+        raise InputError(f"ENVKILN_TIMEOUT is '{typed}'", hint="give it a whole number of seconds, such as 60")
+    return int(typed)
+
+
 def unreachable(url: str, error: Exception) -> EnvkilnError:
     hint = "check the network, the credentials, and the mirrors that `envkiln doctor` shows"
     return EnvkilnError(redacted(f"can't fetch {url} ({error})"), hint=hint)
@@ -48,12 +57,12 @@ def download(url: str, to: Path, advance: Advance) -> str:
     """Save a file, going on where a cut connection left off, and return its SHA-256."""
     if url.startswith("file:"):
         return _copy(Path(url2pathname(urlsplit(url).path)), to)
-    digest, cuts = hashlib.sha256(), 0
+    digest, cuts, furthest = hashlib.sha256(), 0, 0
     with to.open("wb") as file:
         while True:
             headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={file.tell()}-"} if file.tell() else {})
             try:
-                with session().get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
+                with session().get(url, headers=headers, stream=True, timeout=timeout_seconds()) as response:
                     if response.status_code in (404, 410):
                         raise NotThere
                     response.raise_for_status()
@@ -71,7 +80,8 @@ def download(url: str, to: Path, advance: Advance) -> str:
             except requests.RequestException as error:
                 raise unreachable(url, error) from None
             except HTTPError as error:
-                if (cuts := cuts + 1) > _RESUMES:
+                cuts, furthest = 1 if file.tell() > furthest else cuts + 1, max(furthest, file.tell())
+                if cuts > _RESUMES:
                     raise unreachable(url, error) from None
                 time.sleep(0.2 * cuts)
 
@@ -80,7 +90,7 @@ def size_of(url: str) -> int | None:
     """If the server tells without sending the file."""
     try:
         response = session().head(
-            url, headers={"Accept-Encoding": "identity"}, allow_redirects=True, timeout=TIMEOUT_SECONDS
+            url, headers={"Accept-Encoding": "identity"}, allow_redirects=True, timeout=timeout_seconds()
         )
     except requests.RequestException:
         return None

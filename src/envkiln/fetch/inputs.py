@@ -16,6 +16,7 @@ from envkiln.archives.entry import BadArchive
 from envkiln.cache.store import Cache
 from envkiln.errors import EnvkilnError, Stopped
 from envkiln.fetch import mirrors
+from envkiln.fetch.vendored import admitted
 from envkiln.hashing import file_sha256
 from envkiln.lock.model import CondaPackage, DebianFile, Input, PyPIPackage
 from envkiln.oci.image import Image
@@ -59,7 +60,7 @@ class Fetcher:
             if cached and file_sha256(cached) != wanted.sha256:
                 self.reporter.warn(f"the cached {wanted.file} is damaged; fetching it again")
                 self.cache.discard(cached)
-        path = self.cache.ensure("downloads", wanted.sha256, lambda to: self._download(wanted, to))
+        path = admitted(self.cache, wanted.sha256, wanted.file, partial(self._download, wanted))
         self._verified.add(wanted.sha256)
         return path
 

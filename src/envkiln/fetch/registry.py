@@ -6,11 +6,13 @@ import shutil
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from envkiln.cache.store import Cache
 from envkiln.errors import EnvkilnError, InputError, Origin, shown, suggest
+from envkiln.fetch.vendored import admitted
 from envkiln.hashing import file_sha256
 from envkiln.oci.image import LAYER, Blob, Image
 from envkiln.oci.layout import NAME
@@ -57,6 +59,14 @@ def read_image(reference: str, platform: str, cache: Cache, digest: str | None =
         return Image(config, tuple(pool.map(blob, manifest["layers"], config["rootfs"]["diff_ids"])))
 
 
+def files_of_image(reference: str, digest: str, cache: Cache) -> dict[str, Callable[[], Path]]:
+    """By its key in the cache, how to get each file that `read_image` reads."""
+    source = _source(reference, cache)
+    manifest = source.document(digest, "manifest")
+    kinds = {digest: "manifest"} | {each["digest"]: "blob" for each in (manifest["config"], *manifest["layers"])}
+    return {_key(each): partial(source.file, each, kind) for each, kind in kinds.items()}
+
+
 @dataclass(frozen=True)
 class _Source:
     reference: str
@@ -71,7 +81,7 @@ class _Source:
             if f"sha256:{file_sha256(to)}" != digest:
                 raise EnvkilnError(f"{self.reference} has other bytes than {digest}", hint="nothing of them was kept")
 
-        return self.cache.ensure("downloads", _checked(digest).partition(":")[2], fetch)
+        return admitted(self.cache, _key(digest), f"{digest} of {self.reference}", fetch)
 
     def document(self, digest: str, kind: str) -> Any:
         return json.loads(self.file(digest, kind).read_bytes())
@@ -118,6 +128,10 @@ def _layout_source(reference: str, cache: Cache) -> _Source:
         raise InputError(f"{shown(path)} has no image '{name}'", hint=suggest(name, named), origin=origin)
 
     return _Source(reference, cache, top, lambda digest, _, to: shutil.copyfile(path / "blobs/sha256" / digest[7:], to))
+
+
+def _key(digest: str) -> str:
+    return _checked(digest).partition(":")[2]
 
 
 def _checked(digest: str) -> str:

@@ -10,7 +10,7 @@ from envkiln.fetch import http
 
 def files_of(project: str, index: str) -> list[DistributionPackage]:
     try:
-        page = PyPISimple(index, session=http.session()).get_project_page(project, http.TIMEOUT_SECONDS)
+        page = PyPISimple(index, session=http.session()).get_project_page(project, http.timeout_seconds())
     except NoSuchProjectError:
         return []
     except requests.RequestException as error:

@@ -15,10 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from envkiln.archives.entry import Tree
+from envkiln.cache.shared import SharedCache
 from envkiln.cache.store import Cache
 from envkiln.errors import EnvkilnError
 from envkiln.fetch.inputs import Fetcher
 from envkiln.hashing import fingerprint
+from envkiln.layers.sharing import borrow, lend
 from envkiln.layers.store import Layer, Notes, read_layer
 from envkiln.plan.recipes import Built, Debian, Foreign, Merged, Packages, Recipe, Stack
 from envkiln.platforms import Platform
@@ -41,8 +43,9 @@ class Kiln:
     platform: Platform
     compression: str
     jobs: int
+    shared: SharedCache | None = None
     made: set[str] = field(default_factory=set)
-    """The keys of the recipes whose layers the cache did not have."""
+    """The keys of the recipes whose layers no cache had."""
     compiling: threading.Lock = field(default_factory=threading.Lock)
     """Held by a source build, which takes all cores."""
 
@@ -56,15 +59,27 @@ class Kiln:
         return ThreadPoolExecutor(self.jobs)
 
     def layers(self, recipes: Stack) -> list[Layer]:
-        cached = [self.cached(recipe) for recipe in recipes]
-        if missing := [recipe for recipe, layer in zip(recipes, cached, strict=True) if not layer]:
-            self._make_all(missing)
-        return [layer or self.layer(recipe) for recipe, layer in zip(recipes, cached, strict=True)]
+        if lacking := self.lacking(recipes):
+            self._make_all(lacking)
+        layers = [self.layer(recipe) for recipe in recipes]
+        if self.shared:
+            with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+                list(pool.map(self._lend, recipes, layers))
+        return layers
+
+    def lacking(self, recipes: Stack) -> list[Recipe]:
+        """Those that must be made, after taking what the shared cache has."""
+        missing = [recipe for recipe in recipes if not self.cached(recipe)]
+        if not (missing and self.shared):
+            return missing
+        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+            borrowed = list(pool.map(self._borrowed, missing))
+        return [recipe for recipe, layer in zip(missing, borrowed, strict=True) if not layer]
 
     def cached(self, recipe: Recipe) -> Layer | None:
         if isinstance(recipe, Foreign):
             return Layer(recipe.blob, Notes())
-        folder = self.cache.find("layers", self._key(recipe))
+        folder = self.cache.find("layers", self.key_of(recipe))
         if folder and not (layer := read_layer(folder)):
             self.reporter.warn(f"the cached layer of {recipe.label} is damaged; making it again")
             self.cache.discard(folder)
@@ -77,7 +92,10 @@ class Kiln:
             make_layer(recipe, self, folder)
             self.made.add(recipe.key)
 
-        if layer := self.cached(recipe) or read_layer(self.cache.ensure("layers", self._key(recipe), make)):
+        if layer := self.cached(recipe) or self._borrowed(recipe):
+            return layer
+        if layer := read_layer(self.cache.ensure("layers", self.key_of(recipe), make)):
+            self._lend(recipe, layer)
             return layer
         raise EnvkilnError(f"the layer of {recipe.label} was damaged as it was written", hint="check the cache's disk")
 
@@ -97,8 +115,17 @@ class Kiln:
         with ThreadPoolExecutor(self.jobs) as pool:
             return root_of(self.cache, list(pool.map(self.unpacked, recipes)))
 
-    def _key(self, recipe: Recipe) -> str:
+    def key_of(self, recipe: Recipe) -> str:
         return fingerprint(recipe.key, self.compression)
+
+    def _borrowed(self, recipe: Recipe) -> Layer | None:
+        if self.shared and recipe.is_reproducible:
+            return borrow(self.shared, self.key_of(recipe), self.cache, self.reporter, recipe.label)
+        return None
+
+    def _lend(self, recipe: Recipe, layer: Layer) -> None:
+        if self.shared and recipe.is_reproducible and not isinstance(recipe, Foreign):
+            lend(self.shared, self.key_of(recipe), layer)
 
     def _make_all(self, recipes: Sequence[Recipe]) -> None:
         # A patch that doesn't apply is worth knowing before gigabytes are fetched.

@@ -33,6 +33,11 @@ class Blob:
     diff_id: str
     """The digest of the tar stream inside."""
 
+    @property
+    def described(self) -> dict[str, Any]:
+        """All but its path."""
+        return {name: value for name, value in vars(self).items() if name != "path"}
+
 
 @dataclass(frozen=True)
 class Image:

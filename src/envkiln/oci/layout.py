@@ -4,13 +4,11 @@ Blobs are written before the index that needs them and removed after it, so it i
 """
 
 import json
-import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from envkiln.atomic import locked, replacing, write_atomically
+from envkiln.atomic import link_or_copy, locked, replacing, write_atomically
 from envkiln.errors import InputError, shown
 from envkiln.oci.image import CONFIG, INDEX, MANIFEST, Blob, Image, canonical, descriptor
 
@@ -108,10 +106,7 @@ class Layout:
         path = self.blob(layer.digest)
         if not path.exists() or _stamp(path) != _stamp(layer.path):
             with replacing(path) as draft:
-                try:
-                    os.link(layer.path, draft)
-                except OSError:
-                    shutil.copy2(layer.path, draft)
+                link_or_copy(layer.path, draft)
 
 
 def _stamp(path: Path) -> tuple[int, int]:

@@ -35,6 +35,16 @@ class Recipe:
         """The files to download."""
         return ()
 
+    @property
+    def beneath(self) -> "Stack":
+        """What is unpacked to make it."""
+        return ()
+
+    @cached_property
+    def is_reproducible(self) -> bool:
+        """Whether its key decides its bytes, so that another machine's layer is as good as ours."""
+        return not (isinstance(self, Step) and self.network) and all(each.is_reproducible for each in self.beneath)
+
 
 Stack = tuple[Recipe, ...]
 """Lowest first."""
@@ -65,6 +75,10 @@ class Debian(DebianFiles):
 
     below: Stack = ()
 
+    @property
+    def beneath(self) -> Stack:
+        return self.below
+
 
 @dataclass(frozen=True)
 class Python:
@@ -91,6 +105,10 @@ class Packages(Recipe):
     def inputs(self) -> tuple[Input, ...]:
         return self.packages
 
+    @property
+    def beneath(self) -> Stack:
+        return self.python.runtime if self.python and self.python.compiler else ()
+
 
 @dataclass(frozen=True, eq=False)
 class Hollow(Packages):
@@ -115,6 +133,10 @@ class Code(Recipe):
     def inputs(self) -> tuple[Input, ...]:
         return (self.archive,) if self.archive else ()
 
+    @property
+    def beneath(self) -> Stack:
+        return self.patcher
+
 
 @dataclass(frozen=True, eq=False)
 class Built(Recipe):
@@ -133,10 +155,18 @@ class Built(Recipe):
     packages: Stack = field(compare=False)
     """Holds `against`, in layers that the image has anyway where it can."""
 
+    @property
+    def beneath(self) -> Stack:
+        return (self.code, *self.tools, *self.packages, *(self.python.runtime if self.python else ()))
+
 
 @dataclass(frozen=True, eq=False)
 class Merged(Recipe):
     parts: tuple[Built, ...]
+
+    @property
+    def beneath(self) -> Stack:
+        return self.parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +179,10 @@ class Files(Recipe):
     """Made only if missing."""
     below: Stack = ()
 
+    @property
+    def beneath(self) -> Stack:
+        return self.below
+
 
 @dataclass(frozen=True, eq=False)
 class State(Recipe):
@@ -157,6 +191,10 @@ class State(Recipe):
     system: Stack
     below: Stack
     env: Mapping[str, str]
+
+    @property
+    def beneath(self) -> Stack:
+        return self.below
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,3 +206,7 @@ class Step(Recipe):
     workdir: str
     network: bool
     below: Stack
+
+    @property
+    def beneath(self) -> Stack:
+        return self.below

@@ -40,9 +40,12 @@ def installed_in(image: Image, cache: Cache, reporter: Reporter) -> list[Install
         embedded = (Installed(*each, [], path) for path, each in embedded_in(tree))
         return sorted([*_system(tree), *_debian(tree), *_conda(tree), *_python(tree), *embedded])
 
-    key = f"installed-{fingerprint(_FORMAT, image.digest)}"
-    note = cache.ensure("notes", key, lambda to: to.write_text(json.dumps(read())))
+    note = cache.ensure("notes", installed_key(image), lambda to: to.write_text(json.dumps(read())))
     return [Installed(*each) for each in json.loads(note.read_bytes())]
+
+
+def installed_key(image: Image) -> str:
+    return f"installed-{fingerprint(_FORMAT, image.digest)}"
 
 
 def _system(tree: Tree) -> Iterator[Installed]:

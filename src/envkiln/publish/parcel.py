@@ -1,12 +1,12 @@
 """What one push carries: a manifest or an index, and everything that it names."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from envkiln.oci.image import CONFIG, INDEX, MANIFEST, Image, canonical, descriptor
+from envkiln.atomic import link_or_copy
+from envkiln.oci.image import CONFIG, INDEX, MANIFEST, Blob, Image, canonical, descriptor
 
 _EMPTY = "application/vnd.oci.empty.v1+json"
 
@@ -16,7 +16,7 @@ class Parcel:
     top: Mapping[str, Any]
     """The descriptor of the manifest or index."""
     manifests: Mapping[str, bytes]
-    blobs: Mapping[str, bytes | Path]
+    blobs: Mapping[str, bytes | Blob]
     """Both by digest."""
 
     @property
@@ -25,10 +25,10 @@ class Parcel:
 
     @property
     def blob_sizes(self) -> dict[str, int]:
-        return {key: len(blob) if isinstance(blob, bytes) else blob.stat().st_size for key, blob in self.blobs.items()}
+        return {key: len(blob) if isinstance(blob, bytes) else blob.size for key, blob in self.blobs.items()}
 
     def lay_out(self, folder: Path) -> None:
-        """As an OCI layout of its own, which is what crane pushes. `folder` is on the cache's file system."""
+        """As an OCI layout of its own, which is what crane pushes."""
         (folder / "blobs" / "sha256").mkdir(parents=True)
         (folder / "oci-layout").write_bytes(canonical({"imageLayoutVersion": "1.0.0"}))
         (folder / "index.json").write_bytes(_index([self.top]))
@@ -36,8 +36,9 @@ class Parcel:
             path = folder / "blobs" / digest.replace(":", "/")
             if isinstance(content, bytes):
                 path.write_bytes(content)
-            else:
-                os.link(content, path)
+            elif content.path.exists():
+                # crane opens only those that the registry lacks.
+                link_or_copy(content.path, path)
 
 
 def image_parcel(images: Sequence[Image]) -> Parcel:
@@ -49,7 +50,7 @@ def image_parcel(images: Sequence[Image]) -> Parcel:
         for image in ordered
     ]
     manifests = {image.digest: image.manifest_bytes for image in ordered}
-    blobs: dict[str, bytes | Path] = {layer.digest: layer.path for image in ordered for layer in image.layers}
+    blobs: dict[str, bytes | Blob] = {layer.digest: layer for image in ordered for layer in image.layers}
     blobs |= {descriptor(CONFIG, image.config_bytes)["digest"]: image.config_bytes for image in ordered}
     if len(ordered) == 1:
         return Parcel(described[0], manifests, blobs)

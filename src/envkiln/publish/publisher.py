@@ -13,12 +13,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from envkiln.audit import audit_cell
-from envkiln.errors import EnvkilnError, InputError
+from envkiln.errors import EnvkilnError
 from envkiln.progress import Reporter
 from envkiln.project import Project
 from envkiln.publish.cosign import signer_for
 from envkiln.publish.crane import Crane, Refused
 from envkiln.publish.destination import moving_tag, parse_destination, release_tag
+from envkiln.publish.push import with_all_platforms
+from envkiln.publish.recall import recalled, remember
 from envkiln.publish.release import (
     DEFAULT_RELEASE,
     Release,
@@ -85,18 +87,23 @@ def publish(
 ) -> list[Published]:
     """Push built cells to each REGISTRY/PREFIX of `to`, sign them with `key`, and add them to the release manifest."""
     destinations = list(dict.fromkeys(map(parse_destination, to)))
-    by_name = _with_all_platforms(project, cells)
+    by_name = with_all_platforms(project, cells)
     release_tags = {name: None if version is None else release_tag(name, version) for name in by_name}
     earlier = release_so_far(release)
     with project.cache.in_use(), ExitStack() as stack:
         signer = stack.enter_context(signer_for(key, project.cache, insecure)) if key is not None else None
-        shipments = [Shipment(name, [described(project, cell) for cell in same]) for name, same in by_name.items()]
-        _audit(project, cells, allow_audit_errors)
+        crane = Crane(tool("crane", project.cache), project.cache, insecure)
+
+        def describe(cell: Cell) -> Described:
+            return recalled(project, cell, crane, destinations) or described(project, cell)
+
+        shipments = [Shipment(name, list(map(describe, same))) for name, same in by_name.items()]
+        _audit(project, images := [each for shipment in shipments for each in shipment.platforms], allow_audit_errors)
         lanes = [
             [Delivery(each, destination.repository(each.name), release_tags[each.name]) for each in shipments]
             for destination in destinations
         ]
-        courier = _Courier(Crane(tool("crane", project.cache), project.cache, insecure), project.reporter, force)
+        courier = _Courier(crane, project.reporter, force)
         if dry_run:
             return [each for lane in lanes for each in courier.rehearse(lane)]
         _in_round(lanes, courier.check_early)
@@ -107,7 +114,9 @@ def publish(
                 with project.reporter.task(f"sign {delivery.shipment.name} in {delivery.repository}"):
                     signer.sign(delivery.shipment, delivery.repository)
         _in_round(lanes, courier.tag)
-    entries = [_entry(each, results, earlier) for shipment in shipments for each in shipment.platforms]
+        for each in images:
+            remember(project, each)
+    entries = [_entry(each, results, earlier) for each in images]
     update_release(release, Release(version=version, images=tuple(entries)))
     return results
 
@@ -162,17 +171,8 @@ def _in_round(lanes: Sequence[Sequence[Delivery]], step: Callable[[Delivery], T]
         return [result for results in pool.map(lambda lane: list(map(step, lane)), lanes) for result in results]
 
 
-def _with_all_platforms(project: Project, cells: Sequence[Cell]) -> dict[str, list[Cell]]:
-    chosen = {(cell.name, cell.platform) for cell in cells}
-    by_name = {cell.name: [each for each in project.cells() if each.name == cell.name] for cell in cells}
-    for cell in (cell for same in by_name.values() for cell in same if (cell.name, cell.platform) not in chosen):
-        hint = "leave --platform out; a cell's platforms are published together"
-        raise InputError(f"the tag of {cell.name} would lose {cell.platform}", hint=hint)
-    return by_name
-
-
-def _audit(project: Project, cells: Sequence[Cell], allow_errors: bool) -> None:
-    found = {cell: errors for cell in cells if (errors := audit_cell(project, cell).errors)}
+def _audit(project: Project, images: Sequence[Described], allow_errors: bool) -> None:
+    found = {each.cell: errors for each in images if (errors := audit_cell(project, each.cell, each.image).errors)}
     causes = [
         f"the audit of {cell.name} for {cell.platform} has errors: {', '.join(sorted({each.id for each in errors}))}"
         for cell, errors in found.items()

@@ -8,7 +8,6 @@ from typing import Any
 
 from envkiln.build.assemble import assemble
 from envkiln.build.inputs import inputs_hash
-from envkiln.layers.kiln import default_jobs
 from envkiln.lock.model import Lock
 from envkiln.oci.image import Image
 from envkiln.project import Project
@@ -58,10 +57,14 @@ class Shipment:
 def described(project: Project, cell: Cell) -> Described:
     """The cell's built image, which must be the one that its spec and lock give now. The cache is in use."""
     lock, built = project.current_lock(cell), project.image(cell)
-    image = assemble(cell, lock, project.cache, project.reporter, default_jobs()).image
+    image = assemble(cell, lock, project.kiln(cell, lock)).image
     if image.digest != built.digest:
         hint = f"run `envkiln build {cell.name}`, and test the result"
         raise cell.error(f"has changed since it was built for {cell.platform}", hint=hint)
+    return described_image(project, cell, lock, image)
+
+
+def described_image(project: Project, cell: Cell, lock: Lock, image: Image) -> Described:
     inputs, installed = inputs_hash(cell, lock), installed_in(image, project.cache, project.reporter)
     statement = provenance.provenance(cell, lock, image, inputs, provenance.revision_of(project.matrix))
     return Described(cell, lock, image, inputs, sbom.sbom(cell, lock, image, installed), statement)

@@ -1,19 +1,20 @@
 import functools
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from envkiln.cli.options import Command, layout_option, with_cells
+from envkiln.cli.options import Command, layout_option, with_cells, with_remotes
 from envkiln.cli.output import print_json, print_table, size_text
 from envkiln.errors import InputError
 
 if TYPE_CHECKING:
     from envkiln.build.receipt import Receipt
-    from envkiln.project import Project
+    from envkiln.project import Executor, Project
     from envkiln.spec.cell import Cell
 
-_DECIDING = ("file", "layout", "names", "cuda", "cpu", "framework", "platform")
+_DECIDING = ("file", "layout", "names", "cuda", "cpu", "framework", "platform", "remotes")
 
 
 def _unless_up_to_date(build: Command) -> Command:
@@ -25,7 +26,11 @@ def _unless_up_to_date(build: Command) -> Command:
         from envkiln.cache.store import Cache
 
         receipt = Receipt(Cache(), [options[name] for name in _DECIDING])
-        is_plain = options["verify"] is None and not (options["frozen"] and options["relock_missing"])
+        is_plain = (
+            options["verify"] is None
+            and options["push"] is None
+            and not (options["frozen"] and options["relock_missing"])
+        )
         if is_plain and (result := receipt.result()):
             _print(result, options["as_json"])
         else:
@@ -35,6 +40,7 @@ def _unless_up_to_date(build: Command) -> Command:
 
 
 @click.command("build")
+@with_remotes
 @_unless_up_to_date
 @with_cells
 @layout_option
@@ -42,6 +48,8 @@ def _unless_up_to_date(build: Command) -> Command:
 @click.option("--relock-missing", is_flag=True, help="Pin anew the packages that no mirror has any more.")
 @click.option("-j", "--jobs", type=click.IntRange(min=1), envvar="ENVKILN_JOBS", help="Cores to use; all by default.")
 @click.option("--verify", metavar="DIGEST|RELEASE", help="Build without the layer cache, compare, and write nothing.")
+@click.option("--executor", type=click.Choice(["local", "slurm"]), default="local", help="Where layers are made.")
+@click.option("--push", metavar="REGISTRY/PREFIX", help="Also push, with none of `publish`'s audit and attachments.")
 def command(
     project: "Project",
     cells: "list[Cell]",
@@ -51,15 +59,24 @@ def command(
     relock_missing: bool,
     jobs: int | None,
     verify: str | None,
+    executor: "Executor",
+    push: str | None,
 ) -> None:
     """Build cells into an OCI layout, each under its name."""
     if verify is not None:
-        if relock_missing:
-            raise InputError("--verify builds from the lock as it is", hint="leave --relock-missing out")
+        if relock_missing or push is not None or executor != "local":
+            hint = "leave out --relock-missing, --push and --executor"
+            raise InputError("--verify builds here, from the lock as it is, and writes nothing", hint=hint)
         _verify(project, cells, verify, jobs, as_json)
         return
-    images = project.build(cells, frozen=frozen, relock_missing=relock_missing, jobs=jobs)
-    receipt.keep(project, images)
+    pushing: AbstractContextManager[None] = nullcontext()
+    if push is not None:
+        from envkiln.publish.push import pushed_afterwards
+
+        pushing = pushed_afterwards(project, cells, push)
+    with pushing:
+        images = project.build(cells, frozen=frozen, relock_missing=relock_missing, jobs=jobs, executor=executor)
+        receipt.keep(project, images)
     _print([built.as_json() for built in images], as_json)
 
 

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from envkiln.cli.options import layout_option, with_cells
+from envkiln.cli.options import layout_option, with_cells, with_remotes
 from envkiln.cli.output import print_json, print_table, size_text
 
 if TYPE_CHECKING:
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 @click.command("publish")
+@with_remotes
 @with_cells
 @layout_option
 @click.option("--to", metavar="REGISTRY/PREFIX", multiple=True, required=True, help="Where to; may be repeated.")

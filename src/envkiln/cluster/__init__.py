@@ -1,0 +1,1 @@
+"""Makes layers on the nodes of a cluster."""

@@ -1,0 +1,87 @@
+"""Submits jobs to Slurm through submitit, and tells how they ended.
+
+The partition, account and time limit come from Slurm's own SBATCH_ variables.
+"""
+
+import logging
+import pickle
+import shutil
+from collections.abc import Sequence
+from functools import cached_property
+from getpass import getuser
+from pathlib import Path
+from typing import NamedTuple
+
+import submitit
+from submitit.core.utils import FailedJobError, FailedSubmissionError
+
+from envkiln.cluster.tasks import Failure, Order
+from envkiln.errors import EnvkilnError
+from envkiln.process import output_of
+
+Job = submitit.Job[Failure | None]
+
+
+class Needs(NamedTuple):
+    cores: int
+    megabytes: int
+    minutes: int
+
+
+class Slurm:
+    def __init__(self, logs: Path) -> None:
+        if not shutil.which("sbatch"):
+            raise EnvkilnError("this host has no sbatch", hint="build on a login node, or leave --executor out")
+        self._logs = logs
+        # It warns of every cluster that keeps no accounts.
+        logging.getLogger("submitit").setLevel(logging.ERROR)
+
+    def fitted(self, needs: Needs) -> Needs:
+        """Slurm refuses a job that no node could hold."""
+        cores, megabytes = self._largest_node
+        return Needs(min(needs.cores, cores), min(needs.megabytes, megabytes), needs.minutes)
+
+    def submit(self, orders: Sequence[Order], needs: Needs) -> list[Job]:
+        """As one array."""
+        executor = submitit.SlurmExecutor(self._logs)
+        executor.update_parameters(
+            job_name="envkiln",
+            cpus_per_task=needs.cores,
+            mem=f"{needs.megabytes}M",
+            time=needs.minutes,
+            wckey=None,
+            stderr_to_stdout=True,
+            use_srun=False,
+        )
+        try:
+            return executor.submit_array(orders)
+        except (FailedJobError, FailedSubmissionError) as error:
+            hint = "choose a partition and an account with SBATCH_PARTITION and SBATCH_ACCOUNT"
+            raise EnvkilnError(f"Slurm refused a job: {str(error).strip()}", hint=hint) from None
+
+    def queued(self) -> set[str]:
+        """The ids of our jobs that wait or run. submitit asks sacct, which many clusters lack."""
+        return set(
+            output_of(["squeue", "--noheader", "--array", "--all", f"--user={getuser()}", "--format=%i"]).split()
+        )
+
+    def failure_of(self, job: Job) -> Failure | None:
+        """What a job that has left the queue said went wrong. One that was killed, or crashed, says nothing."""
+        # Listing the folder makes an NFS client forget that the result was missing.
+        if job.paths.result_pickle not in self._logs.iterdir():
+            return None
+        _, result = pickle.loads(job.paths.result_pickle.read_bytes())
+        return result if isinstance(result, Failure) else None
+
+    def cancel(self, jobs: Sequence[Job]) -> None:
+        if jobs:
+            # submitit's jobs ignore the TERM that a plain scancel sends.
+            for how in (["--full", "--signal=KILL", "--state=RUNNING"], []):
+                output_of(["scancel", "--quiet", *how, *(job.job_id for job in jobs)])
+
+    @cached_property
+    def _largest_node(self) -> tuple[int, int]:
+        lines = output_of(["sinfo", "--noheader", "--Node", "--format=%c %m"]).splitlines()
+        if not lines:
+            raise EnvkilnError("this Slurm has no nodes", hint="see what `sinfo` says")
+        return max((int(cores), int(megabytes)) for cores, megabytes in map(str.split, lines))
