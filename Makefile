@@ -11,9 +11,9 @@ LOCKING := $(if $(filter 1,$(FROZEN)),--frozen,--relock-missing)
 
 # The shell reads these from the environment, so that their values stay text.
 export CUDA FRAMEWORK MATRIX
-export CELLS MACHINE TO VERSION
+export CELLS MACHINE PARTS TO VERSION
 
-.PHONY: help build-cpu build-gpu lock publish cloud lint test test-full
+.PHONY: help build-cpu build-gpu lock publish cloud lint test test-full bench
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
@@ -45,6 +45,9 @@ test: lint ## Lint, and run the quick tests, which build and run a small image
 
 test-full: lint ## Also run the slow tests; each names the programs that it needs
 	$(BIN)/pytest
+
+bench: .venv/.runtime ## Measure beside BuildKit and buildah, as root on an idle machine [PARTS='cpu cuda …']
+	@PYTHONPATH=scripts $(BIN)/python -m benchmark $$PARTS
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,10 +1,10 @@
 import os
-import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from benchmark.daemons import program
 from envkiln.cache.store import Cache
 from envkiln.sandbox.bubblewrap import bubblewrap
 from support.packages import repository_in
@@ -26,14 +26,10 @@ environments:
 
 def pytest_runtest_setup(item):
     """A slow test that lacks a program fails and names it, so that `make test-full` never passes unchecked."""
-    missing = [name for mark in item.iter_markers("needs") for name in mark.args if not _is_installed(name)]
+    missing = [name for mark in item.iter_markers("needs") for name in mark.args if not program(name)]
     if missing:
         verdict = pytest.fail if item.get_closest_marker("slow") else pytest.skip
         verdict(f"not checked: needs {', '.join(missing)}; docs/development.md says where to get them")
-
-
-def _is_installed(program):
-    return shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
 
 
 @pytest.fixture(scope="session")

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
+from benchmark.daemons import free_address
 from envkiln.buckets import open_bucket
 from support.buckets import BUCKET, gcs_server, s3_server
-from support.servers import free_address
 from support.workspace import Workspace
 
 

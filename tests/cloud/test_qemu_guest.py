@@ -14,11 +14,11 @@ from pathlib import Path
 
 import pytest
 
+from benchmark.daemons import free_address
 from envkiln.cache.store import Cache
 from envkiln.fetch.mirrors import debian_mirror
 from envkiln.hashing import fingerprint
 from support.cloud import serving
-from support.servers import free_address
 
 pytestmark = [
     pytest.mark.slow,

@@ -7,6 +7,7 @@ import signal
 import pytest
 import trustme
 
+from benchmark.daemons import free_address
 from envkiln import InputError
 from envkiln.cache.store import Cache
 from envkiln.oci.image import LAYER, Blob, Image
@@ -17,7 +18,6 @@ from envkiln.publish.parcel import image_parcel
 from envkiln.publish.release import read_release
 from support.registries import PASSWORD, memory_registry
 from support.relay import relay_to
-from support.servers import free_address
 
 CELL, TAG = "tiny:py3.12-cpu", "py3.12-cpu"
 REAL = [pytest.mark.slow, pytest.mark.needs("docker-registry")]

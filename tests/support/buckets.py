@@ -3,7 +3,7 @@
 import os
 from contextlib import contextmanager
 
-from support.servers import free_address
+from benchmark.daemons import free_address
 
 BUCKET = "envkiln-test"
 

@@ -16,11 +16,11 @@ import pytest
 import requests
 import trustme
 
+from benchmark.daemons import free_address, is_listening, reference_registry, serving
 from envkiln.cache.store import Cache
 from envkiln.oci.image import INDEX, MANIFEST
 from envkiln.process import output_of
 from envkiln.tools import tool
-from support.servers import free_address, is_listening, program, serving
 
 USER, PASSWORD = "admin", "correct-horse-battery"
 
@@ -79,21 +79,14 @@ def _reference_registry(folder, crane, *, is_secure):
     folder.mkdir()
     registry = Registry(address := free_address(), folder, crane, is_secure)
     registry.log_in(PASSWORD if is_secure else None)
-    config = {
-        "version": "0.1",
-        "log": {"level": "error"},
-        "storage": {"filesystem": {"rootdirectory": str(folder / "data")}},
-        "http": {"addr": address},
-    }
+    security = {}
     if is_secure:
         (authority := trustme.CA()).cert_pem.write_to_path(folder / "ca.pem")
         authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem := str(folder / "tls.pem"))
         (folder / "htpasswd").write_text(f"{USER}:{bcrypt.hashpw(PASSWORD.encode(), bcrypt.gensalt(4)).decode()}\n")
-        config["http"]["tls"] = {"certificate": pem, "key": pem}
-        config["auth"] = {"htpasswd": {"realm": "tests", "path": str(folder / "htpasswd")}}
-    (folder / "config.yml").write_text(json.dumps(config))
-    command = [program("docker-registry"), "serve", folder / "config.yml"]
-    with serving(command, folder / "log", lambda: is_listening(address)):
+        security["tls"] = {"certificate": pem, "key": pem}
+        security["auth"] = {"htpasswd": {"realm": "tests", "path": str(folder / "htpasswd")}}
+    with reference_registry(folder, address, **security):
         yield registry
 
 

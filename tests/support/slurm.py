@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.servers import serving
+from benchmark.daemons import serving
 
 _CONFIGURATION = """\
 ClusterName=test

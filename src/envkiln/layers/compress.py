@@ -14,7 +14,7 @@ from envkiln.oci.image import LAYER, Blob
 BLOCK = 4 << 20
 """Each block is a gzip member or zstd frame of its own; readers take their concatenation as one stream."""
 
-_COMPRESSORS: dict[str, Callable[[bytes], bytes | bytearray]] = {
+COMPRESSORS: dict[str, Callable[[bytes], bytes | bytearray]] = {
     "gzip": lambda block: deflate.gzip_compress(block, 3),
     "zstd": lambda block: zstandard.ZstdCompressor(level=3).compress(block),
 }
@@ -31,8 +31,8 @@ def write_blob(path: Path, chunks: Iterable[bytes], compression: str, pool: Exec
                 packed.update(data := pending.popleft().result())
                 file.write(data)
 
-        for block in _blocks(chunks):
-            pending.append(pool.submit(_COMPRESSORS[compression], block))
+        for block in blocks(chunks):
+            pending.append(pool.submit(COMPRESSORS[compression], block))
             plain.update(block)
             write_until(ahead)
         write_until(0)
@@ -40,7 +40,7 @@ def write_blob(path: Path, chunks: Iterable[bytes], compression: str, pool: Exec
     return Blob(path, f"{LAYER}+{compression}", f"sha256:{packed.hexdigest()}", size, f"sha256:{plain.hexdigest()}")
 
 
-def _blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
+def blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
     parts: list[bytes] = []
     size = 0
     for chunk in chunks:

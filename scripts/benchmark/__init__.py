@@ -1,0 +1,1 @@
+"""Measures envkiln beside BuildKit and buildah. docs/performance.md has the method."""

@@ -1,0 +1,87 @@
+"""Each builder as a function that takes a cell to the registry. All start with the base and nothing else."""
+
+import resource
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmark.daemons import docker_daemon
+from benchmark.dockerfile import write_context
+from benchmark.stage import Registry, Stage
+from envkiln.process import Argument, output_of
+from envkiln.spec.cell import Cell
+
+Work = Callable[[], object]
+Prepare = Callable[[Cell, str], Work]
+"""Takes a cell and a way to build it, and returns the work that is timed."""
+
+
+@contextmanager
+def envkiln(stage: Stage, registry: Registry) -> Iterator[Prepare]:
+    """The way is `push`, or `publish`, which adds the audit, the SBOM and the provenance."""
+    stage.empty_the_cache()
+    project = stage.project
+
+    def prepare(cell: Cell, way: str) -> Work:
+        def run(command: str, *words: Argument) -> None:
+            line = [sys.executable, "-m", "envkiln", command, f"-f{project.matrix}", f"-o{project.layout.path}"]
+            output_of([*line, cell.name, *words], env={"ENVKILN_CACHE": str(project.cache.path)}, cwd=stage.folder)
+
+        def publish() -> None:
+            run("build", "--frozen")
+            run("publish", "--to", registry.address)
+
+        return publish if way == "publish" else lambda: run("build", "--frozen", "--push", registry.address)
+
+    yield prepare
+
+
+@contextmanager
+def buildkit(stage: Stage, registry: Registry) -> Iterator[Prepare]:
+    """The way is `split` or `one step`."""
+    with docker_daemon() as docker, TemporaryDirectory(dir=stage.folder) as context:
+        docker("pull", registry.base)
+
+        def prepare(cell: Cell, way: str) -> Work:
+            write_context(Path(context), stage.project, cell, registry.base, split=way == "split")
+            command = ["docker-buildx", "build", "--network=host", "--push", f"--tag={registry.reference(cell)}"]
+            return lambda: output_of([*command, context], env=docker.env)
+
+        yield prepare
+
+
+@contextmanager
+def buildah(stage: Stage, registry: Registry) -> Iterator[Prepare]:
+    """The way is `split` or `one step`."""
+    with TemporaryDirectory(dir=stage.folder) as folder:
+        context, own = Path(folder, "context"), {"TMPDIR": folder, "XDG_DATA_HOME": folder}
+        Path(folder, "policy.json").write_text('{"default": [{"type": "insecureAcceptAnything"}]}')
+        limits = (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC))
+        ulimits = [f"--ulimit={name}={':'.join(map(str, resource.getrlimit(each)))}" for name, each in limits]
+
+        def run(command: str, *words: Argument) -> None:
+            storage = [f"--root={folder}/root", f"--runroot={folder}/run", "--storage-driver=overlay"]
+            trust = ["--tls-verify=false", f"--signature-policy={folder}/policy.json"]
+            output_of(["buildah", *storage, command, *trust, *words], env=own)
+
+        def prepare(cell: Cell, way: str) -> Work:
+            def build_and_push() -> None:
+                flags = ["--layers", "--isolation=chroot", "--network=host", *ulimits]
+                run("build", *flags, f"--tag={registry.reference(cell)}", context)
+                run("push", registry.reference(cell))
+
+            write_context(context, stage.project, cell, registry.base, split=way == "split")
+            return build_and_push
+
+        run("pull", registry.base)
+        try:
+            yield prepare
+        finally:
+            subprocess.run(["umount", "--quiet", "--recursive", f"{folder}/root/overlay"], capture_output=True)
+
+
+Builder = Callable[[Stage, Registry], AbstractContextManager[Prepare]]
+BUILDERS: dict[str, Builder] = {"envkiln": envkiln, "BuildKit": buildkit, "buildah": buildah}

@@ -1,0 +1,57 @@
+"""The best Dockerfile that we can write for a lock. Nothing is solved, and packages stay in cache mounts."""
+
+import shutil
+import ssl
+from pathlib import Path
+
+import uv
+
+from envkiln import Project
+from envkiln.atomic import link_or_copy
+from envkiln.fetch.mirrors import index_urls
+from envkiln.lock.model import CondaPackage
+from envkiln.plan.grouping import LARGE
+from envkiln.spec.cell import Cell
+
+_RUN = """\
+RUN --mount=type=cache,target=/cache --mount=type=bind,source=tools,target=/mnt/tools \\
+    --mount=type=bind,source={name}.txt,target=/mnt/list.txt \\
+    export SSL_CERT_FILE=/mnt/tools/trusted.pem MAMBA_ROOT_PREFIX=/cache/mamba XDG_CACHE_HOME=/cache && {command}
+"""
+_MICROMAMBA = "/mnt/tools/micromamba install --quiet --yes --ssl-verify /mnt/tools/trusted.pem --file /mnt/list.txt"
+_LINKING = "--always-copy --no-pyc"
+_UV = "/mnt/tools/uv pip install --quiet --no-deps --require-hashes --link-mode copy --python /opt/conda/bin/python"
+
+
+def write_context(folder: Path, project: Project, cell: Cell, base: str, *, split: bool) -> None:
+    """With `split`, each large package has a step of its own, after one that fetches them all at once."""
+    if not (tools := folder / "tools").exists():
+        tools.mkdir(parents=True)
+        needed = {"micromamba": shutil.which("micromamba"), "uv": uv.find_uv_bin()}
+        for name, path in (needed | {"trusted.pem": ssl.get_default_verify_paths().cafile}).items():
+            link_or_copy(Path(str(path)).resolve(), tools / name)
+    lock, steps = project.current_lock(cell), []
+    fetcher = project.kiln(cell, lock).fetcher
+
+    def step(name: str, lines: list[str], command: str) -> None:
+        (folder / f"{name}.txt").write_text("\n".join(lines) + "\n")
+        steps.append(_RUN.format(name=name, command=command))
+
+    def conda(name: str, packages: list[CondaPackage], flags: str) -> None:
+        lines = ["@EXPLICIT", *(f"{fetcher.conda_url(each)}#{each.sha256}" for each in packages)]
+        step(name, lines, f"mkdir -p /opt/conda/conda-meta && {_MICROMAMBA} --prefix /opt/conda {flags}")
+
+    # Packages for any Python need one that is installed.
+    large = sorted((each for each in lock.conda if split and each.size >= LARGE), key=lambda each: -each.size)
+    large = [each for each in large if each.name != "python" and each.noarch != "python"]
+    if large:
+        conda("large", large, "--download-only")
+    for package in large:
+        conda(package.name, [package], _LINKING)
+    conda("rest", [each for each in lock.conda if each not in large], _LINKING)
+    wheels = [f"{each.name}=={each.version} --hash=sha256:{each.sha256}" for each in lock.pypi]
+    step("wheels", wheels, f"{_UV} --default-index {index_urls(())[-1]} -r /mnt/list.txt")
+    if cell.spec.bytecode:
+        # Some packages hold files that are not valid Python.
+        steps.append("RUN /opt/conda/bin/python -m compileall -qq -j0 /opt/conda/lib/python3.*/ || true\n")
+    (folder / "Dockerfile").write_text(f"FROM {base}\nENV PATH=/opt/conda/bin:/usr/bin:/bin\n{''.join(steps)}")

@@ -1,0 +1,61 @@
+"""The least time in which this machine could do a build's unavoidable work, with envkiln's own codecs."""
+
+import hashlib
+import os
+import time
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmark.measure import Figures, median_seconds
+from benchmark.stage import Stage
+from envkiln.archives.decompress import decompressed
+from envkiln.archives.spool import chunks_of
+from envkiln.layers.compress import COMPRESSORS, blocks
+from envkiln.lock.closure import Package
+from envkiln.spec.cell import Cell
+
+
+def floor_of(stage: Stage, cell: Cell) -> Figures:
+    """Downloading overlaps the rest, which spreads perfectly over the cores. No file is looked at or written."""
+    stage.empty_the_cache()
+    lock = stage.project.current_lock(cell)
+    packages: list[Package] = [*lock.conda, *lock.pypi]
+    fetcher, spent = stage.project.kiln(cell, lock).fetcher, defaultdict[str, float](float)
+
+    @contextmanager
+    def counted(stage: str) -> Iterator[None]:
+        start = time.process_time()
+        yield
+        spent[stage] += time.process_time() - start
+
+    with counted("download"), ThreadPoolExecutor(8) as pool:
+        download = median_seconds(lambda: list(pool.map(fetcher.get, packages)), runs=1)
+    stream = blocks(chunk for each in packages for chunk in _contents(fetcher.get(each), each.file))
+    while True:
+        with counted("decompress"):
+            block = next(stream, None)
+        if block is None:
+            break
+        with counted("compress"):
+            packed = COMPRESSORS["gzip"](block)
+        with counted("hash"):
+            # The registry hashes what it is sent once more.
+            for data in (block, packed, packed):
+                hashlib.sha256(data)
+    seconds = max(download, sum(spent.values()) / len(os.sched_getaffinity(0)))
+    return {"seconds": seconds, "download s": download} | {f"{stage} CPU s": each for stage, each in spent.items()}
+
+
+def _contents(path: Path, name: str) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        if name.endswith(".bz2"):
+            yield from decompressed(file, name)
+            return
+        with zipfile.ZipFile(file) as archive:
+            for member in archive.namelist():
+                stream = archive.open(member)
+                yield from decompressed(stream, member) if name.endswith(".conda") else chunks_of(stream)

@@ -1,0 +1,23 @@
+# The shipped PyTorch cells' packages, without what is compiled. Their locks start from the shipped ones.
+defaults:
+  features: [notebook, gcloud]
+  conda: [numpy, setuptools, py-spy]
+  pip_dependencies_of: determined==0.38.1
+  pip: [nvidia-ml-py, tensorboard, tensorboard-plugin-profile, psutil, tqdm]
+
+environments:
+  plain:
+    bytecode: false
+    include: &cells
+      - {cuda: none, python: 3.12, pytorch: 2.10}
+      - {cuda: 11.3, python: 3.9, pytorch: 1.11}
+  compiled:
+    include: *cells
+  added:
+    bytecode: false
+    conda: [toolz]
+    include:
+      - {cuda: none, python: 3.12, pytorch: 2.10}
+  patched:
+    include:
+      - {cuda: none, python: 3.12, pytorch: [2.7.0, 2.7.1]}

@@ -1,0 +1,44 @@
+"""Times work, and watches the whole machine meanwhile, since a daemon's memory is no child's."""
+
+import os
+import re
+import shutil
+import statistics
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+Figures = dict[str, float]
+
+
+def measured(work: Callable[[], object], disk: Path) -> Figures:
+    """Memory and disk are the most above what was in use at the start."""
+    os.sync()
+    samples, done = [_in_use(disk)], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.25):
+            samples.append(_in_use(disk))
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        seconds = median_seconds(work, runs=1)
+    finally:
+        done.set()
+    memory, space = (max(each) - each[0] for each in zip(*samples, strict=True))
+    return {"seconds": seconds, "peak memory MB": memory / 1e6, "peak disk MB": space / 1e6}
+
+
+def median_seconds(work: Callable[[], object], runs: int = 5) -> float:
+    def once() -> float:
+        start = time.monotonic()
+        work()
+        return time.monotonic() - start
+
+    return statistics.median(once() for _ in range(runs))
+
+
+def _in_use(disk: Path) -> tuple[int, int]:
+    (kilobytes,) = re.findall(r"^AnonPages: *(\d+)", Path("/proc/meminfo").read_text(), re.MULTILINE)
+    return int(kilobytes) * 1024, shutil.disk_usage(disk).used

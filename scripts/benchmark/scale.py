@@ -1,0 +1,50 @@
+"""The rows about whole matrices, in which envkiln has no peer."""
+
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmark.measure import median_seconds
+from benchmark.race import Row
+from benchmark.stage import CHECKOUT
+from envkiln import Project
+from envkiln.plan.plan import plan
+from envkiln.plan.recipes import Packages
+from envkiln.process import output_of
+
+
+def _envkiln(*words: str) -> None:
+    output_of([Path(sys.executable).with_name("envkiln"), *words], cwd=CHECKOUT)
+
+
+def start_up(folder: Path) -> Iterator[Row]:
+    yield "--help", "envkiln", {"seconds": median_seconds(partial(_envkiln, "--help"))}
+    axes = {"python": "3.{}", "cuda": "12.{}", "pytorch": "2.{}"}
+    environment = ", ".join(f"{axis}: [{', '.join(map(form.format, range(10)))}]" for axis, form in axes.items())
+    for thousands in (1, 10):
+        lines = (f"  e{number}: {{{environment}, features: [determined]}}\n" for number in range(thousands))
+        (matrix := folder / "large.yaml").write_text(f"environments:\n{''.join(lines)}")
+        seconds = median_seconds(partial(_envkiln, "list", f"-f{matrix}"))
+        yield f"list {thousands},000 cells", "envkiln", {"seconds": seconds}
+
+
+def shipped_matrix() -> Iterator[Row]:
+    """It is built first, in the user's own cache and layout."""
+    _envkiln("build", "--frozen")
+    yield "the matrix, nothing changed", "envkiln", {"seconds": median_seconds(partial(_envkiln, "build", "--frozen"))}
+    project = Project(CHECKOUT / "environments/matrix.yaml")
+    stored: dict[str, int] = {}
+    once: dict[str, float] = {}
+    for cell in project.cells():
+        recipes = plan(cell, lock := project.current_lock(cell))
+        for recipe, layer in zip(recipes, project.kiln(cell, lock).layers(recipes), strict=True):
+            stored[layer.blob.digest] = layer.blob.size
+            # A layer's bytes are shared out among its packages by their sizes as downloads.
+            packages = recipe.packages if isinstance(recipe, Packages) else ()
+            weights = {each.sha256: each.size or 1 for each in packages} or {layer.blob.digest: 1}
+            for key, weight in weights.items():
+                share = layer.blob.size * weight / sum(weights.values())
+                once[key] = min(share, once.get(key, share))
+    sizes = {"stored MB": sum(stored.values()) / 1e6, "each package once MB": sum(once.values()) / 1e6}
+    yield "the matrix in a registry", "envkiln", sizes
