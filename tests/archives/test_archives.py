@@ -5,6 +5,7 @@ import lzma
 import random
 import subprocess
 import tarfile
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -15,6 +16,7 @@ from envkiln.archives.read import read_archive
 from envkiln.archives.spool import Spool
 from envkiln.archives.tar import tar_chunks
 from envkiln.archives.trees import landed, normalized, stacked
+from envkiln.archives.untar import read_tar
 from support.packages import symlink, tar_bytes
 
 names = st.text(st.characters(exclude_characters="/\0", exclude_categories=["Cs"]), min_size=1, max_size=130)
@@ -37,6 +39,31 @@ def test_tarfile_reads_back_what_we_write(tree):
                 entry.target,
             )
             assert entry.kind == "link" or archive.extractfile(member).read() == entry.data
+
+
+@given(st.dictionaries(names.filter(lambda name: name not in (".", "..")), entries, max_size=5), st.data())
+def test_we_read_what_tarfile_writes_and_refuse_it_damaged(tmp_path_factory, tree, data):
+    path, form = (
+        tmp_path_factory.getbasetemp() / "a.tar",
+        data.draw(st.sampled_from([tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])),
+    )
+    with tarfile.open(path, "w", format=form, encoding="utf-8", pax_headers={"comment": "global"}) as archive:
+        for name, entry in tree.items():
+            info = symlink(entry.target) if entry.kind == "link" else tarfile.TarInfo()
+            info.name, info.mode, info.uid, info.size = name, entry.mode, entry.uid, entry.size
+            archive.addfile(info, io.BytesIO(entry.read()))
+    found = read_tar(Span(path, path.stat().st_size))
+    assert {name: replace(entry, data=entry.read()) for name, entry in found.items()} == tree
+    path.write_bytes(b"!" + (whole := path.read_bytes())[1:])
+    if whole[0] != ord("!"):
+        with pytest.raises(BadArchive, match="damaged"):
+            read_tar(Span(path, len(whole)))
+
+
+def test_a_long_ustar_name_is_joined_to_its_prefix(tmp_path):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w", format=tarfile.USTAR_FORMAT) as archive:
+        archive.addfile(tarfile.TarInfo(name := f"{'d' * 120}/{'n' * 100}"))
+    assert read(tmp_path, buffer.getvalue()) == {name: b""}
 
 
 def test_gnu_tar_unpacks_long_names_and_hard_links(tmp_path):

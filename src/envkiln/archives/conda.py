@@ -5,8 +5,9 @@ from pathlib import Path
 
 from envkiln.archives.decompress import decompressed, reading
 from envkiln.archives.entry import Tree
-from envkiln.archives.read import read_archive, read_tar
+from envkiln.archives.read import read_archive
 from envkiln.archives.spool import Spool
+from envkiln.archives.untar import read_tar
 
 
 def open_conda(archive: Path, name: str, spool: Spool, threads: int) -> Tree:

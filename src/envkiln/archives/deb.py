@@ -5,7 +5,7 @@ from pathlib import Path
 
 from envkiln.archives.decompress import decompressed
 from envkiln.archives.entry import BadArchive, Span, Tree
-from envkiln.archives.read import read_tar
+from envkiln.archives.untar import read_tar
 
 _MAGIC = b"!<arch>\n"
 _HEADER = 60

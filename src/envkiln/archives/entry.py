@@ -76,7 +76,7 @@ def link(target: str) -> Entry:
 
 def inside(name: str) -> str:
     """An archive's name for an entry as a path in a tree; empty for the top folder."""
-    if name.startswith("/") or ".." in name.split("/") or "\0" in name:
+    if name.startswith("/") or (".." in name and ".." in name.split("/")) or "\0" in name:
         raise BadArchive(f"has an entry that escapes its folder: {name!r}")
     path = posixpath.normpath(name)
     return "" if path == "." else path

@@ -4,7 +4,7 @@
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from envkiln.archives.entry import EPOCH, Entry, Span, Tree
 
@@ -16,15 +16,15 @@ _LONGEST_NAME = 100
 _LARGEST = {"size": 8**11 - 1, "uid": 8**7 - 1, "gid": 8**7 - 1}
 
 
-def tar_chunks(tree: Tree) -> Iterator[bytes]:
+def tar_chunks(tree: Tree, read: Callable[[Entry], Iterable[bytes]] = Entry.chunks) -> Iterator[bytes]:
     written: dict[Entry, str] = {}
-    for path in sorted(tree, key=lambda path: path.split("/")):
+    for path in sorted(tree, key=lambda path: path.replace("/", "\0")):
         entry = tree[path]
         if entry.size and isinstance(entry.data, Span) and written.setdefault(entry, path) != path:
             yield _headers(path, _HARD_LINK, entry, 0, written[entry])
             continue
         yield _headers(path + "/" * (entry.kind == "folder"), _TYPES[entry.kind], entry, entry.size, entry.target)
-        yield from entry.chunks()
+        yield from read(entry)
         yield bytes(-entry.size % _BLOCK)
     yield bytes(2 * _BLOCK)
 
@@ -46,7 +46,7 @@ def _headers(path: str, kind: bytes, entry: Entry, size: int, target: str) -> by
 def _header(name: bytes, kind: bytes, mode: int, target: bytes, size: int, uid: int = 0, gid: int = 0) -> bytes:
     numbers = (b"%07o" % mode, b"%07o" % uid, b"%07o" % gid, b"%011o" % size, b"%011o" % EPOCH)
     header = _HEADER.pack(name, *numbers, b" " * 8, kind, target, b"ustar\x0000")
-    return b"%s%06o\0 %s" % (header[:148], sum(header[:265]), header[156:])
+    return b"%s%06o\0 %s" % (header[:148], sum(header.translate(None, b"\0")), header[156:])
 
 
 def _pax_record(key: bytes, value: bytes) -> bytes:

@@ -11,7 +11,8 @@ _MAX_LINKS = 40
 def with_parents(tree: Tree, below: Tree | None = None) -> Tree:
     """Adds the missing folders, as they are in the layers `below` if they are there."""
     whole = dict(tree)
-    for path in tree:
+    # One path of each folder, since its siblings have the same parents.
+    for path in {path.rpartition("/")[0]: path for path in tree}.values():
         for parent in parents(path):
             if parent in whole:
                 if whole[parent].kind != "folder":
@@ -33,6 +34,8 @@ def normalized(tree: Tree) -> Tree:
 
 def _normal(entry: Entry) -> Entry:
     if entry.kind == "file":
+        if entry.mode in (0o644, 0o755) and not (entry.uid or entry.gid):
+            return entry
         return file(entry.data, executable=entry.mode & 0o100)
     return FOLDER if entry.kind == "folder" else Entry("link", 0o777, target=entry.target)
 
@@ -89,7 +92,8 @@ def landed(tree: Tree, below: Tree) -> Tree:
 
 
 def under(folder: str, tree: Tree) -> Tree:
-    return {posixpath.join(folder, path).strip("/"): entry for path, entry in tree.items()}
+    folder = folder.rstrip("/")
+    return {f"{folder}/{path}".strip("/"): entry for path, entry in tree.items()}
 
 
 def within(folder: str, tree: Tree) -> Tree:

@@ -107,7 +107,7 @@ class _Dispatcher:
         alike: dict[Needs, list[_Task]] = {}
         for task in tasks:
             task.kiln.layers(tuple(layers_under(task.recipe)))
-            alike.setdefault(self.slurm.fitted(self._needs(task)), []).append(task)
+            alike.setdefault(self._needs(task), []).append(task)
         for needs, same in sorted(alike.items(), key=lambda item: item[0], reverse=True):
             jobs = self.slurm.submit([self._order(task, needs.cores) for task in same], needs)
             for task, job in zip(same, jobs, strict=True):
@@ -118,9 +118,11 @@ class _Dispatcher:
         is_compiled = isinstance(task.recipe, Built)
         size = sum(each.size or 0 for each in task.recipe.inputs)
         cores = _SOURCE_CORES if is_compiled else min(_MOST_PACKING_CORES, 1 + size // _BYTES_PER_CORE)
-        cores = min(cores, self.cores or cores)
+        most_cores, most_megabytes = self.slurm.largest_node
+        cores = min(cores, most_cores, self.cores or cores)
         megabytes = 2048 + (cores * BYTES_PER_JOB >> 20 if is_compiled else 0)
-        return Needs(cores, megabytes << task.attempts, (240 if is_compiled else 30) << task.attempts)
+        minutes = 240 if is_compiled else 30
+        return Needs(cores, min(megabytes << task.attempts, most_megabytes), minutes << task.attempts)
 
     def _order(self, task: _Task, cores: int) -> Order:
         matrix, cell, lock = self.project.matrix.absolute(), task.cell, task.lock.model_dump_json()

@@ -36,11 +36,6 @@ class Slurm:
         # It warns of every cluster that keeps no accounts.
         logging.getLogger("submitit").setLevel(logging.ERROR)
 
-    def fitted(self, needs: Needs) -> Needs:
-        """Slurm refuses a job that no node could hold."""
-        cores, megabytes = self._largest_node
-        return Needs(min(needs.cores, cores), min(needs.megabytes, megabytes), needs.minutes)
-
     def submit(self, orders: Sequence[Order], needs: Needs) -> list[Job]:
         """As one array."""
         executor = submitit.SlurmExecutor(self._logs)
@@ -80,7 +75,8 @@ class Slurm:
                 output_of(["scancel", "--quiet", *how, *(job.job_id for job in jobs)])
 
     @cached_property
-    def _largest_node(self) -> tuple[int, int]:
+    def largest_node(self) -> tuple[int, int]:
+        """Its cores and megabytes. Slurm refuses a job that no node could hold."""
         lines = output_of(["sinfo", "--noheader", "--Node", "--format=%c %m"]).splitlines()
         if not lines:
             raise EnvkilnError("this Slurm has no nodes", hint="see what `sinfo` says")

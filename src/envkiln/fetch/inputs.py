@@ -154,8 +154,8 @@ class Fetcher:
         from envkiln.fetch.simple_index import files_of
 
         for index in mirrors.index_urls(self.indexes):
-            for file in files_of(wanted.name, index):
-                if file.filename == wanted.file and file.digests.get("sha256") in (wanted.sha256, None):
+            for file in files_of(wanted.name, index, wanted.file):
+                if file.digests.get("sha256") in (wanted.sha256, None):
                     yield file.url
 
 

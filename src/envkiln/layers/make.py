@@ -6,18 +6,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import deflate
-
-from envkiln.archives.entry import BadArchive, Entry, Tree
+from envkiln.archives.entry import BadArchive
 from envkiln.archives.spool import Spool
 from envkiln.archives.tar import tar_chunks
 from envkiln.archives.trees import with_parents
 from envkiln.errors import EnvkilnError, Stopped
 from envkiln.layers import debian, files, packages, source, state
+from envkiln.layers.claims import Signer
 from envkiln.layers.compress import write_blob
 from envkiln.layers.job import Job, Made
 from envkiln.layers.kiln import Kiln
-from envkiln.layers.store import Claims, Notes, write_layer
+from envkiln.layers.store import Notes, write_layer
 from envkiln.plan import recipes
 
 _MAKERS: dict[type[recipes.Recipe], Callable[[Any, Job], Made]] = {
@@ -50,8 +49,9 @@ def making(recipe: recipes.Recipe, kiln: Kiln) -> Iterator[Made]:
 def make_layer(recipe: recipes.Recipe, kiln: Kiln, folder: Path) -> None:
     folder.mkdir()
     with making(recipe, kiln) as made:
-        tree = with_parents(made.tree)
-        blob = write_blob(folder / "blob", _until_stopped(tree, kiln), kiln.compression, kiln.compressors, kiln.jobs)
+        tree, signer = with_parents(made.tree), Signer()
+        chunks = _until_stopped(tar_chunks(tree, signer.read), kiln)
+        blob = write_blob(folder / "blob", chunks, kiln.compression, kiln.compressors, kiln.jobs)
         is_installed = isinstance(recipe, recipes.Packages | recipes.Built | recipes.Merged)
         notes = Notes(
             is_empty=not tree,
@@ -59,27 +59,11 @@ def make_layer(recipe: recipes.Recipe, kiln: Kiln, folder: Path) -> None:
             scripts={name: found for name, part in made.parts.items() if (found := state.scripts_in(part))},
             env=made.env,
         )
-        write_layer(blob, notes, _claims(made) if is_installed else {})
+        write_layer(blob, notes, signer.claims(made.parts) if is_installed else {})
 
 
-def _until_stopped(tree: Tree, kiln: Kiln) -> Iterator[bytes]:
-    for chunk in tar_chunks(tree):
+def _until_stopped(chunks: Iterator[bytes], kiln: Kiln) -> Iterator[bytes]:
+    for chunk in chunks:
         if kiln.stop.is_set():
             raise Stopped
         yield chunk
-
-
-def _claims(made: Made) -> Claims:
-    return {
-        name: {path: _signature(entry) for path, entry in with_parents(part).items() if not path.endswith(".pyc")}
-        for name, part in made.parts.items()
-    }
-
-
-def _signature(entry: Entry) -> str:
-    if entry.kind != "file":
-        return f"{entry.kind} {entry.target}"
-    checksum = 0
-    for chunk in entry.chunks():
-        checksum = deflate.crc32(chunk, checksum)
-    return f"{entry.size} {checksum:x}"

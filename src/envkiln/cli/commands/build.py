@@ -1,4 +1,5 @@
 import functools
+import gc
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
@@ -69,6 +70,7 @@ def command(
             raise InputError("--verify builds here, from the lock as it is, and writes nothing", hint=hint)
         _verify(project, cells, verify, jobs, as_json)
         return
+    _tune_for_packing()
     pushing: AbstractContextManager[None] = nullcontext()
     if push is not None:
         from envkiln.publish.push import pushed_afterwards
@@ -78,6 +80,14 @@ def command(
         images = project.build(cells, frozen=frozen, relock_missing=relock_missing, jobs=jobs, executor=executor)
         receipt.keep(project, images)
     _print([built.as_json() for built in images], as_json)
+
+
+def _tune_for_packing() -> None:
+    """Here and not in the API, since it is the whole process's."""
+    # A thread that comes back from a read would otherwise wait 5 ms for the GIL, once for each file.
+    sys.setswitchinterval(0.0005)
+    # Trees are millions of objects with no cycles.
+    gc.set_threshold(100_000)
 
 
 def _print(images: list[dict[str, Any]], as_json: bool) -> None:
