@@ -12,7 +12,7 @@ extension = CppExtension(
     include_dirs=[os.getcwd()],
     define_macros=[("USE_C10D_MPI", None), ("USE_DISTRIBUTED", None), ("OMPI_SKIP_MPICXX", None)],
     libraries=["mpi"],
-    extra_compile_args=["-g0"],
+    extra_compile_args=["-g0", "-include", os.path.abspath("older_torch.hpp")],
 )
 
 setup(

@@ -32,6 +32,7 @@ def statuses(workspace, *words):
 def test_each_cell_builds_and_passes_its_checks(shipped, name):
     shipped.envkiln("build", name, "--relock-missing")
     assert statuses(shipped, name, "--profile=determined")["ssh and sftp log in as the task's user"] == "passed"
+    assert "failed" not in statuses(shipped, name, "--profile=kubernetes").values()
 
 
 @pytest.mark.parametrize("name", [CPU, CUDA])

@@ -19,6 +19,15 @@ make_folder /var/run/sshd 0:0
 make_folder /usr/local/lib/envkiln-profile 0:0
 copy_folder /mnt/local-profiler /usr/local/lib/envkiln-profile 0:0
 make_link ../lib/envkiln-profile/envkiln_profile.py /usr/local/bin/envkiln-profile 0:0
+write_file /opt/conda/lib/python3.12/site-packages/envkiln_user.py 644 0:0 'import os, pwd
+
+try:
+    "USER" in os.environ or pwd.getpwuid(os.getuid())
+except KeyError:
+    os.environ["USER"] = "uid%d" % os.getuid()
+'
+write_file /opt/conda/lib/python3.12/site-packages/envkiln_user.pth 644 0:0 'import envkiln_user
+'
 write_file /opt/conda/conda-meta/history 644 0:0 '==> 2020-01-01 00:00:00 <==
 # cmd: envkiln build
 # update specs: ['"'"'google-cloud-sdk'"'"', '"'"'jupyterlab'"'"', '"'"'numpy'"'"', '"'"'pip'"'"', '"'"'py-spy'"'"', '"'"'python'"'"']

@@ -11,11 +11,21 @@ from envkiln.lock.model import Lock
 from envkiln.lock.store import lock_text
 from envkiln.plan.environment import final_env
 from envkiln.plan.files import tree_hash
+from envkiln.plan.packages import python_of
 from envkiln.plan.recipes import CONDA_PREFIX, Files
 from envkiln.secrets import redacted
 from envkiln.spec.cell import Cell
 
 RECORDS = "usr/share/envkiln"
+# PyTorch 2 names a cache folder after the user as it makes an optimizer, and fails for a uid with no name.
+_NAME_THE_UID = """\
+import os, pwd
+
+try:
+    "USER" in os.environ or pwd.getpwuid(os.getuid())
+except KeyError:
+    os.environ["USER"] = "uid%d" % os.getuid()
+"""
 
 
 def plan_records(cell: Cell, lock: Lock, base_env: Mapping[str, str]) -> Files:
@@ -56,13 +66,17 @@ def _spec(cell: Cell) -> dict[str, object]:
 
 
 def conda_records(cell: Cell, lock: Lock) -> dict[str, str]:
-    """With these, `conda install` keeps what was asked for, and never swaps a CUDA build for a CPU one."""
+    """By path in the prefix. With them `conda install` keeps what was asked for, and a framework's CUDA build."""
     held = {"cudatoolkit", "cuda-version", *(each["variant"] for each in facts("frameworks").values())}
     pins = [f"{each.name} {each.version} {each.build}" for each in lock.conda if each.name in held]
     needed = {name for package in lock.conda for name in package.needs}
     asked_for = sorted({"python", *(package.name for package in lock.conda if package.name not in needed)})
     channels = [channel_name(channel) for channel in cell.spec.channels if "://" not in channel]
-    return {
+    hook = f"{python_of(cell, lock).site_packages}/envkiln_user"
+    hooks = (
+        {f"{hook}.py": _NAME_THE_UID, f"{hook}.pth": "import envkiln_user\n"} if "pytorch" in cell.frameworks else {}
+    )
+    return hooks | {
         "conda-meta/history": f"==> 2020-01-01 00:00:00 <==\n# cmd: envkiln build\n# update specs: {asked_for}\n",
         "conda-meta/pinned": "\n".join([f"python {cell.python_series}.*", *pins]) + "\n",
         ".condarc": json.dumps({"channels": channels, "channel_priority": "strict", "auto_update_conda": False}) + "\n",

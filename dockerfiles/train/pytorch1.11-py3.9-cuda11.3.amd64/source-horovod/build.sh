@@ -38,7 +38,6 @@ export HOROVOD_WITHOUT_TENSORFLOW=1
 export HOROVOD_WITH_GLOO=1
 export HOROVOD_WITHOUT_MPI=1
 export HOROVOD_GPU_OPERATIONS=NCCL
-export HOROVOD_GPU_ALLREDUCE=NCCL
 export HOROVOD_NCCL_LINK=shared
 
 build horovod /mnt/scripts/builders/pip.sh
