@@ -44,6 +44,13 @@ def test_losing_some_nodes_is_only_a_warning(root, audit, fleet):
     assert result.as_json()["kernels"] == {OPS: {"sm": [80, 86], "ptx": []}}
 
 
+def test_a_node_that_excepts_the_cell_is_left_out(root, found, fleet):
+    root.cuda_library(OPS, fatbin([80]))
+    nodes = fleet("V100, driver: 550, except: [train]", "A100, driver: 550")
+    assert found(root, env=LENIENT, fleet=nodes, name="train:new") == []
+    assert found(root, env=LENIENT, fleet=nodes, name="other:new") == [("gpu-unsupported", "warning", OPS)]
+
+
 def test_the_empty_cubin_of_nvccs_link_step_needs_no_gpu(root, audit, fleet):
     root.cuda_library(OPS, fatbin([52], payload=b"\x7fELF.nv.info"))
     result = audit(root, env=GPU_ENV, fleet=fleet("A100, driver: 550"))

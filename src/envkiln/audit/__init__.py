@@ -38,13 +38,13 @@ def audit_image(
     name: str = "",
     today: date | None = None,
 ) -> Audit:
-    """Reads the layers that it has not read before. `name` is what waivers know the image by."""
+    """Reads the layers that it has not read before. `name` is what waivers and the fleet know the image by."""
     subject, policy = Subject.of(image), policy or Policy()
     audit = examined(subject, cache, reporter or Reporter())
     findings = [
         *audit.findings,
         *policy.layer_findings(subject),
-        *(against_fleet(subject, audit, fleet) if fleet else ()),
+        *(against_fleet(subject, audit, fleet, name) if fleet else ()),
     ]
     findings = [policy.applied(each, name, today or datetime.now(UTC).date()) for each in findings]
     findings.sort(key=lambda each: (SEVERITIES.index(each.severity), each.id, each.path))

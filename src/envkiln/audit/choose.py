@@ -34,7 +34,7 @@ def chosen_fleet(project: Project, names: Sequence[str]) -> Fleet | None:
     for name in names:
         if name not in (known := [node.name for node in fleet.nodes]):
             raise InputError(f"no node type is called '{name}'", hint=suggest(name, known))
-    return replace(fleet, nodes=tuple(node for node in fleet.nodes if node.name in names))
+    return replace(fleet, nodes=tuple(replace(node, excused=()) for node in fleet.nodes if node.name in names))
 
 
 def _built(project: Project, names: list[str], platform: str | None) -> Iterator[tuple[str, Subject]]:

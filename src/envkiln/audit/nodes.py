@@ -31,11 +31,13 @@ def essential_kernels(kernels: Mapping[str, Kernels]) -> dict[str, Kernels]:
     return {path: kernels[path] for path in sorted(paths, key=rank)}
 
 
-def against_fleet(subject: Subject, audit: Audit, fleet: Fleet) -> list[Finding]:
+def against_fleet(subject: Subject, audit: Audit, fleet: Fleet, name: str) -> list[Finding]:
+    """Node types whose `except` has the name are left out."""
     nodes = [node for node in fleet.nodes if node.platform.architecture == subject.architecture]
     if not nodes:
         problem = f"the image is for {subject.architecture}, and no node type is: it will not start"
         return [Finding("wrong-architecture", "warning", "platform", problem, "build it for the nodes' platform")]
+    nodes = [node for node in nodes if not (name and node.excuses(name))]
     toolkit = fleet.catalog.toolkit(audit.cuda) if audit.cuda else None
     kernels = essential_kernels(audit.kernels)
     found = {

@@ -66,7 +66,7 @@ def read_document(path: Path) -> Table:
         origin = Origin(path, text.encode().count(b"\n", 0, error.position) + 1)
         raise InputError(f"not valid YAML: {error.reason}", hint="save it as UTF-8", origin=origin) from None
     if not isinstance(document, Table):
-        hint = "`envkiln init` writes an example"
+        hint = "an empty file, a list or plain text won't do"
         raise InputError("expected `key: value` lines", hint=hint, origin=Origin(path))
     return document
 
