@@ -64,7 +64,7 @@ def test_each_layer_is_made_once_though_a_job_is_killed(site, slurm, tmp_path):
 
 @pytest.mark.slow
 @needs_slurm
-def test_a_failed_build_is_shown_and_an_interrupt_ends_the_jobs(site, slurm):
+def test_a_failed_build_is_shown_and_a_signal_ends_the_jobs(site, slurm):
     site.extend(SOURCE.format("echo the compiler objects; exit 1"))
     stderr = site.envkiln("build", "--executor", "slurm", status=1).stderr
     assert "the compiler objects" in (site.path / stderr.split("the whole log is ")[1].strip()).read_text()
@@ -72,7 +72,7 @@ def test_a_failed_build_is_shown_and_an_interrupt_ends_the_jobs(site, slurm):
 
     site.edit("exit 1", "sleep 600")
     running_source_build(slurm, process := site.start("build", "--executor", "slurm"))
-    process.send_signal(signal.SIGINT)
+    process.send_signal(signal.SIGTERM)
     assert process.wait() == 130
     assert not slurm("squeue", "-h", "-t", "R,PD")
 

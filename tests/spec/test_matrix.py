@@ -77,6 +77,7 @@ def test_files_read_the_same_however_they_were_saved(full, saved):
         ("    features: [horovd]", 4, "did you mean 'horovod'?"),
         ("    features: [{horovod: {verison: 1}}]", 4, "did you mean 'version'?"),
         ("    cuda: eleven", 4, "not a CUDA version"),
+        ("    pytorch:", 4, "has no value"),
         ("    apt: ['htop; reboot']", 4, "not a Debian package"),
         ("    pip: [-r absent.txt]", 4, "can't read"),
         ("    pip: ['six @ https://me:secret@example.invalid/six.whl']", 4, "given by its address"),

@@ -157,6 +157,8 @@ class Qemu(Section):
 
 
 class MachineEntry(Section):
+    never_empty = ("driver",)
+
     os: System
     cells: Lines
     platform: PlatformName | None = None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -108,6 +108,9 @@ else:
 class Section(BaseModel):
     """A mapping with known keys. A key with no value counts as absent."""
 
+    never_empty: ClassVar[tuple[str, ...]] = ()
+    """Keys whose forgotten value would quietly give something else."""
+
     # Building validators on first use keeps start-up short.
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
@@ -119,9 +122,11 @@ class Section(BaseModel):
         if not isinstance(data, dict):
             return data
         known = {field.alias or name for name, field in cls.model_fields.items()}
-        for key in data:
+        for key, value in data.items():
             if key not in known:
                 raise invalid(f"unknown key '{key}'", suggest(key, known), at=key)
+            if value is None and key in cls.never_empty:
+                raise invalid(f"'{key}' has no value", "give it one, or remove the line", at=key)
         return {str(key): value for key, value in data.items() if value is not None}
 
 

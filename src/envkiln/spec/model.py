@@ -141,6 +141,8 @@ class Conditional(Contents):
 class Axes(Section):
     """A list is an axis, and the cells are the product of the axes."""
 
+    never_empty = AXES
+
     python: Pythons | None = Field(None, description="Python versions")
     cuda: Cudas | None = Field(None, description="CUDA versions; none is a CPU cell")
     pytorch: Versions | None = Field(None, description="PyTorch versions")

@@ -1,5 +1,6 @@
 import functools
 import gc
+import signal
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
@@ -71,6 +72,9 @@ def command(
         _verify(project, cells, verify, jobs, as_json)
         return
     _tune_for_packing()
+    if executor == "slurm":
+        # The jobs must be cancelled when CI ends us, too.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     pushing: AbstractContextManager[None] = nullcontext()
     if push is not None:
         from envkiln.publish.push import pushed_afterwards
