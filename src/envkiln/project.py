@@ -143,6 +143,26 @@ class Project:
         cause = f"is not in {shown(self.layout.path)} for {cell.platform}"
         raise cell.error(cause, hint=f"build it with `envkiln build {cell.name}`")
 
+    def current_image(self, cell: Cell) -> Image:
+        """What was last built for a cell, which must be what its spec, lock and files give now."""
+        from envkiln.build.inputs import inputs_hash
+
+        image, lock = self.image(cell), self.current_lock(cell)
+        if (known := self.layout.inputs_of(image)) and inputs_hash(cell, lock) not in known:
+            raise cell.error(
+                f"has changed since it was built for {cell.platform}", hint=f"run `envkiln build {cell.name}`"
+            )
+        return image
+
+    def last_image(self, cell: Cell) -> Image:
+        """What was last built for a cell, with a warning if it is out of date."""
+        image = self.image(cell)
+        try:
+            self.current_image(cell)
+        except InputError as error:
+            self.reporter.warn(f"{error.cause}; this is the earlier image")
+        return image
+
     def run(
         self,
         cell: Cell,
@@ -160,7 +180,7 @@ class Project:
         from envkiln.sandbox.container import container, image_root, parse_mount
         from envkiln.sandbox.gpu import gpu_mounts
 
-        image, parsed = self.image(cell), [parse_mount(each) for each in mounts]
+        image, parsed = self.last_image(cell), [parse_mount(each) for each in mounts]
         if gpu and not gpu_mounts():
             raise EnvkilnError("this host has no NVIDIA GPU with a driver", hint="see what `nvidia-smi` says")
         parsed += gpu_mounts() if gpu else ()
@@ -178,7 +198,7 @@ class Project:
 
         results = []
         with self.cache.in_use():
-            for cell, image, lock in [(cell, self.image(cell), self.current_lock(cell)) for cell in cells]:
+            for cell, image, lock in [(cell, self.current_image(cell), self.current_lock(cell)) for cell in cells]:
                 root = image_root(image, self.cache, self.reporter)
                 cases = list(cases_for(cell, lock, root.path, profiles))
                 results += Runner(cell, image, root, self.cache, self.reporter).run_all(cases)
@@ -220,9 +240,12 @@ class Project:
     def _build(self, cell: Cell, lock: Lock, relock_missing: bool, jobs: int | None, made: set[str]) -> "BuiltImage":
         """`made` has the keys of the recipes that jobs have just made, which don't count as reused."""
         from envkiln.build.assemble import assemble
+        from envkiln.build.inputs import inputs_hash
         from envkiln.fetch.inputs import MissingInput
 
         while True:
+            # Before the build, during which files may change.
+            inputs = inputs_hash(cell, lock)
             try:
                 built = assemble(cell, lock, replace(self.kiln(cell, lock, jobs), made=set(made)))
                 break
@@ -230,7 +253,7 @@ class Project:
                 if not relock_missing:
                     raise
                 lock = self._relock_missing(cell, lock, error)
-        self.layout.put(cell.name, built.image)
+        self.layout.put(cell.name, built.image, inputs)
         for conflict in built.conflicts if not all(built.reused) else ():
             self.reporter.warn(f"{cell.name}: {conflict}")
         return built

@@ -17,7 +17,7 @@ def large(like_tiny, tmp_path):
     """With a layer that takes a moment to make, and a cache of its own that has all the others."""
     workspace = Workspace(like_tiny.path, tmp_path / "cache")
     workspace.cache.mkdir()
-    for kind in ("layers", "unpacked", "tools"):
+    for kind in ("CACHEDIR.TAG", "layers", "unpacked", "tools"):
         subprocess.run(["cp", "-al", like_tiny.cache / kind, workspace.cache], check=True)
     workspace.envkiln("build")
     workspace.write("weights", random.Random(str(tmp_path)).randbytes(60_000_000))
@@ -66,7 +66,7 @@ def test_builds_killed_at_random_moments_end_in_the_right_digest(large, tmp_path
 
 
 def test_a_full_disk_is_named_and_the_next_build_resumes(large, bwrap, tmp_path):
-    script = """cp -a "$1"/{layers,tools} "$ENVKILN_CACHE"; shift; cd "$ENVKILN_CACHE"
+    script = """cp -a "$1"/{CACHEDIR.TAG,layers,tools} "$ENVKILN_CACHE"; shift; cd "$ENVKILN_CACHE"
         fallocate -l $(($(df --output=avail -B1 . | tail -1) - 20000000)) ballast; cd - >/dev/null
         "$@" && exit 9
         rm "$ENVKILN_CACHE/ballast"; "$@"
@@ -113,6 +113,34 @@ def test_gc_empties_the_cache_and_leaves_images_whole(large):
     assert large.json("cache", "gc", "--all")["removed"]
     assert large.json("cache", "size")["size"] == 0
     assert_valid(large)
+
+
+def test_a_folder_of_other_things_is_not_taken_for_a_cache(tiny, tmp_path):
+    (kept := tmp_path / "scratch/checkpoint").parent.mkdir()
+    kept.touch()
+    for words in (["lock"], ["cache", "gc", "--all"]):
+        assert "can't be the cache" in tiny.envkiln(*words, env={"ENVKILN_CACHE": str(tmp_path)}, status=2).stderr
+    assert kept.exists()
+
+
+def test_a_file_deleted_during_a_build_is_gone_from_the_next(like_tiny, tmp_path):
+    secret = like_tiny.write("settings/secret", str(tmp_path))
+    like_tiny.extend("files: {/etc/app: settings}\nrun: [sleep 2]")
+    process = like_tiny.start("build")
+    next(line for line in process.stderr if line.startswith("files:"))
+    secret.unlink()
+    process.communicate()
+    assert "has changed since it was built" in like_tiny.envkiln("test", status=2).stderr
+    assert "has changed" in like_tiny.envkiln("export", "--format=oci-archive", status=2).stderr
+    assert "warning" in like_tiny.envkiln("run", "tiny", "--", "true").stderr
+    like_tiny.envkiln("build")
+    assert like_tiny.shell("tiny", "ls /etc/app") == ""
+
+
+def test_built_images_are_not_copied_into_an_image(like_tiny):
+    like_tiny.envkiln("build")
+    like_tiny.extend("files: {/app: ..}")
+    assert "build/oci" in like_tiny.envkiln("build", status=2).stderr
 
 
 def test_a_folder_of_other_things_is_not_taken_for_a_layout(tiny):

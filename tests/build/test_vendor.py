@@ -45,7 +45,6 @@ def test_a_base_a_commit_and_packages_come_from_the_copy(on_a_base, bwrap, tmp_p
     (built,) = on_a_base.json("build")
     copied = on_a_base.json("vendor", "--to", kept := tmp_path / "kept")
     assert copied["copied"] == copied["inputs"] and on_a_base.json("vendor", "--to", kept)["copied"] == 0
-    shutil.rmtree(tmp_path / "fork")
     later = years_later(on_a_base, tmp_path)
     assert "not in the cache, and this run is offline" in later.envkiln("build", "--offline", status=1).stderr
 
@@ -53,7 +52,9 @@ def test_a_base_a_commit_and_packages_come_from_the_copy(on_a_base, bwrap, tmp_p
     whole = archive.read_bytes()
     archive.write_bytes(whole.replace(b"kept", b"lost"))
     assert "can't use the vendored commit" in later.envkiln("build", "--offline", "--vendor", kept, status=1).stderr
-    assert on_a_base.json("vendor", "--to", kept)["copied"] == 1
+    (on_a_base.cache / "downloads" / archive.name).write_bytes(archive.read_bytes())
+    assert on_a_base.json("vendor", "--to", kept, env={"ENVKILN_VENDOR": str(kept)})["copied"] == 1
+    shutil.rmtree(tmp_path / "fork")
 
     (again,) = later.json("build", "--offline", "--vendor", kept, under=unplugged(bwrap))
     assert again["digest"] == built["digest"]

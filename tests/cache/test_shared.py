@@ -53,13 +53,25 @@ def test_a_damaged_entry_is_made_again_and_mended(first, tmp_path, damage):
         shutil.copyfile(records[False], records[True])
     second = new_machine(first, tmp_path / "second")
     done = second.envkiln("build")
-    assert "in the shared cache" in done.stderr and built["digest"] in done.stdout
-    assert "warning" not in new_machine(first, tmp_path / "third").envkiln("build").stderr
+    assert ("in the shared cache" in done.stderr) == (damage != "lost blob") and built["digest"] in done.stdout
+    assert all(layer["reused"] for layer in new_machine(first, tmp_path / "third").json("build")[0]["layers"])
 
 
 def test_a_read_only_one_is_not_written(first, tmp_path):
+    assert (
+        "give --shared-cache"
+        in first.envkiln("build", "--shared-cache-read-only", env={"ENVKILN_SHARED_CACHE": ""}, status=2).stderr
+    )
+    (tmp_path / "shared").mkdir()
     first.envkiln("build", "--shared-cache-read-only")
-    assert not (tmp_path / "shared").exists()
+    assert not any((tmp_path / "shared").iterdir())
+
+
+def test_what_was_removed_is_put_back(first, tmp_path):
+    first.envkiln("build")
+    shutil.rmtree(tmp_path / "shared/blobs")
+    (built,) = first.json("build")
+    assert len(list(tmp_path.glob("shared/blobs/sha256/*"))) >= len(built["layers"])
 
 
 def test_one_that_is_down_costs_a_warning_and_is_filled_later(first, services):
@@ -91,7 +103,7 @@ def test_a_step_with_the_network_is_not_shared(first, tmp_path):
 def test_a_new_machine_publishes_an_unchanged_cell_without_its_layers(first, registry, crane, tmp_path):
     first.env |= registry.env | {"ENVKILN_CRANE": str(crane)}
     (built,) = first.json("build")
-    first.envkiln("publish", "--to", to := f"{registry.address}/team")
+    new_machine(first, tmp_path / "publisher").envkiln("publish", "--to", to := f"{registry.address}/team")
     second = new_machine(first, tmp_path / "second")
     (published,) = second.json("publish", "--to", to, "--version", "2")
     assert published["digest"] == registry.digest("team/tiny", "py3.12-cpu-2") == built["digest"]

@@ -25,7 +25,7 @@ keygen = pytest.mark.needs("ssh-keygen")
 @keygen
 def test_packer_validates_every_builder_system_and_variant(site, tiny, monkeypatch):
     # Templates need only the Arm image's name and digest, so the other one is passed off as it.
-    monkeypatch.setattr("envkiln.cloud.contents.current_image", lambda *_: True)
+    monkeypatch.setattr("envkiln.oci.layout.Layout.inputs_of", lambda *_: [])
     site.write("matrix.yaml", tiny.matrix.read_text() + "    platform: [linux/amd64, linux/arm64]\n")
     site.envkiln("lock")
     image = tiny.project.image(tiny.project.cell("tiny"))

@@ -65,7 +65,7 @@ def fetch(repository, tmp_path, monkeypatch):
     [
         [sends(1_200_000)] * 8,
         [sends(2 << 20), sends(3 << 20, ranges=False)],
-        [sends(2 << 20, then_waits=3)],
+        [sends(300_000, then_waits=3)] * 6,
         [stays_silent],
     ],
     ids=["cut again and again", "cut, with no ranges", "stalled midway", "stalled at once"],

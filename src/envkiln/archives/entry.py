@@ -11,6 +11,8 @@ EPOCH = 1577836800
 """The date of every file in every image: 2020-01-01. Zero means "no date" to many programs."""
 WHITEOUT = ".wh."
 OPAQUE = ".wh..wh..opq"
+NEVER_COPIED = ("__pycache__", ".git")
+"""Of a user's folder."""
 _CHUNK = 1 << 20
 
 

@@ -41,7 +41,7 @@ def _members(stream: IO[bytes], span: Span) -> Iterator[tuple[str, bytes, Entry]
     position, end = span.offset, span.offset + span.size
     extended: dict[bytes, bytes] = {}
     # Some writers leave out the empty blocks at the end.
-    while position < end or position == span.offset:
+    while position < end or position == span.offset or extended:
         stream.seek(position)
         if (header := stream.read(_BLOCK)) == _END:
             return
@@ -50,9 +50,9 @@ def _members(stream: IO[bytes], span: Span) -> Iterator[tuple[str, bytes, Entry]
             raise ValueError("bad checksum")
         start = position + _BLOCK
         length = 0 if kind in _WITHOUT_DATA else int(extended[b"size"]) if b"size" in extended else _number(size)
-        if not 0 <= length <= end - start:
-            raise ValueError("unexpected end of data")
         position = start + length + -length % _BLOCK
+        if length < 0 or position > end:
+            raise ValueError("unexpected end of data")
         if kind in _PAX or kind in _GNU_NAMES:
             data = stream.read(min(length, _LONGEST_EXTENSION))
             extended |= _records(data) if kind in _PAX else {_GNU_NAMES[kind]: data}

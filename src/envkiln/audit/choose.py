@@ -46,7 +46,7 @@ def _built(project: Project, names: list[str], platform: str | None) -> Iterator
         raise
     built = [cell for cell in cells if project.layout.get(cell.name, cell.platform.name)]
     for cell in built or cells[:1]:
-        yield cell.name, Subject.of(project.image(cell))
+        yield cell.name, Subject.of(project.last_image(cell))
     for cell in cells:
         if cell not in built:
             project.reporter.note(f"not audited: {cell.name} for {cell.platform} is not built")

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from envkiln import shipped
+from envkiln.archives.entry import NEVER_COPIED
 from envkiln.atomic import write_atomically
 from envkiln.cache.store import Cache
 
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from envkiln.project import Project
 
 Stamps = dict[str, list[int]]
-_IGNORED = ("__pycache__", ".git")
 _CLOCK_TICK_NS = 20_000_000
 
 
@@ -48,18 +48,20 @@ class Receipt:
         return record["result"] if is_whole and _stamps(record["watched"]) == record["stamps"] else None
 
     def keep(self, project: "Project", images: Sequence["BuiltImage"]) -> None:
-        """Unless something changed while the build ran, or the shared cache is still owed layers."""
+        """Unless something changed while the build ran."""
         from envkiln.fleet.nodes import fleet_path
 
-        if project.shared and project.shared.has_failed:
-            return
+        local = [path for each in images for path in each.cell.spec.local_paths]
         typed = [Path(__file__).parents[1], shipped.FEATURES, project.matrix, fleet_path(project.matrix)]
-        typed += [project.matrix.parent / "features", *(path for each in images for path in each.cell.spec.local_paths)]
+        typed += [project.matrix.parent / "features", *local]
         blobs = [blob for each in images for blob in each.image.layers]
         written = [project.layout.path / "index.json", *(project.lock_path(each.cell) for each in images)]
         written += (project.layout.blob(digest) for each in images for digest in each.image.digests)
         inputs, outputs = _stamps(map(str, typed)), _stamps(map(str, written))
-        if any(changed > self.started - _CLOCK_TICK_NS for changed, *_ in inputs.values()):
+        # A file that was deleted shows only in its folder's time, or by being missed.
+        folders = filter(os.path.isdir, _stamps(map(str, local)))
+        times = [*(changed for changed, *_ in inputs.values()), *(os.stat(each).st_ctime_ns for each in folders)]
+        if max(times) > self.started - _CLOCK_TICK_NS or not all(map(os.path.lexists, local)):
             return
         if any(
             (project.read_lock(each.cell), project.image(each.cell).digest) != (each.lock, each.image.digest)
@@ -83,7 +85,7 @@ def _walk(top: str) -> Iterator[tuple[str, list[int]]]:
     """Of a folder only the names in it count, since Python writes bytecode into ours."""
     yield top, _stamp(top)
     for folder, folders, files in os.walk(top):
-        folders[:] = (name for name in folders if name not in _IGNORED)
+        folders[:] = (name for name in folders if name not in NEVER_COPIED)
         yield from ((path := os.path.join(folder, name), _stamp(path)) for name in folders + files)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -35,6 +36,9 @@ def vendor(project: Project, cells: Sequence[Cell], to: str) -> Vendored:
     """What is there already stays, so one place can serve many matrices and all their old locks."""
     locks = {cell: project.current_lock(cell) for cell in cells}
     (bucket := open_bucket(to)).require_usable()
+    if project.cache.remotes.vendor == to:
+        # It can't mend itself.
+        project.cache.remotes = replace(project.cache.remotes, vendor=None)
     with project.cache.in_use():
         wanted = downloads(all_pins(), Fetcher(project.cache, project.reporter))
         for cell, lock in locks.items():

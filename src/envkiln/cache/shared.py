@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from envkiln.buckets import Bucket, Damaged, open_bucket
+from envkiln.buckets import Bucket, Damaged, Folder, open_bucket
 from envkiln.cache.store import Cache
 from envkiln.errors import EnvkilnError, InputError
 from envkiln.progress import Reporter
@@ -25,7 +25,6 @@ class SharedCache:
         self.is_writable = not read_only
         self._damaged: set[str] = set()
         self._present: set[str] = set()
-        self.has_failed = False
 
     def record(self, name: str) -> Any:
         if not self._is_readable or name in self._damaged:
@@ -42,16 +41,16 @@ class SharedCache:
     def fetch_blob(self, name: str, digest: str, to: Path) -> bool:
         """One that the record `name` has."""
         with self._reading(name):
-            if not self._bucket.download(_blob_name(digest), to, sha256=digest.partition(":")[2]):
-                raise Damaged(self._bucket.location(name))
-            return True
+            if self._bucket.download(_blob_name(digest), to, sha256=digest.partition(":")[2]):
+                return True
+            self._present.discard(name)
         return False
 
-    def wants(self, name: str) -> bool:
-        """Whether it lacks a record, and would take it."""
+    def wants(self, name: str, digest: str) -> bool:
+        """Whether it lacks a record or its blob, and would take them."""
         if self.is_writable and name not in self._present:
             with self._reading(name):
-                return name in self._damaged or not self._bucket.exists(name)
+                return name in self._damaged or not all(map(self._bucket.exists, (name, _blob_name(digest))))
         return False
 
     def keep(self, name: str, record: object, blobs: dict[str, Path] | None = None) -> None:
@@ -66,12 +65,15 @@ class SharedCache:
             self._present.add(name)
         except (EnvkilnError, OSError) as error:
             if self.is_writable:
-                self.is_writable, self.has_failed = False, True
+                self.is_writable = False
                 self._reporter.warn(f"nothing more is put in the shared cache: {_cause(error)}")
 
     @cached_property
     def _bucket(self) -> Bucket:
-        return open_bucket(self._address)
+        bucket = open_bucket(self._address)
+        if isinstance(bucket, Folder) and not (self.is_writable or bucket.path.is_dir()):
+            raise EnvkilnError(f"there is no folder {self._address}", hint="check its name")
+        return bucket
 
     @contextmanager
     def _reading(self, name: str) -> Iterator[None]:
@@ -86,7 +88,7 @@ class SharedCache:
         except (EnvkilnError, OSError) as error:
             # Each further try would wait for its timeouts again.
             if self._is_readable:
-                self._is_readable, self.is_writable, self.has_failed = False, False, True
+                self._is_readable = self.is_writable = False
                 self._reporter.warn(f"going on without the shared cache: {_cause(error)}")
 
 

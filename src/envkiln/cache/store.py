@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -12,8 +13,13 @@ import platformdirs
 
 from envkiln.atomic import locked
 from envkiln.cache.remotes import Remotes
+from envkiln.errors import InputError, shown
 
 Kind = Literal["audits", "downloads", "layers", "bytecode", "unpacked", "roots", "tools", "indexes", "notes", "logs"]
+
+TAG = "CACHEDIR.TAG"
+"""Backup programs skip a folder with this file. To us it says that all in the folder may be deleted."""
+_TAG_TEXT = "Signature: 8a477f597d28d172789f06886806bc55\n# The cache of envkiln.\n"
 
 
 class Cache:
@@ -21,6 +27,17 @@ class Cache:
         chosen = path or os.environ.get("ENVKILN_CACHE") or platformdirs.user_cache_path("envkiln")
         self.path = Path(chosen).absolute()
         self.remotes = remotes or Remotes.from_environment()
+
+    @cached_property
+    def own(self) -> Path:
+        """The folder, for writing to. One that holds other things is refused, since clean-ups would delete them."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        if TAG not in (names := set(os.listdir(self.path))):
+            if names - {"lost+found"}:
+                hint = "set ENVKILN_CACHE to an empty folder or a new one"
+                raise InputError(f"{shown(self.path)} has other files, and can't be the cache", hint=hint)
+            (self.path / TAG).write_text(_TAG_TEXT)
+        return self.path
 
     def entry(self, kind: Kind, key: str) -> Path:
         return self.path / kind / key
@@ -50,7 +67,7 @@ class Cache:
     @contextmanager
     def holding(self, kind: Kind, key: str) -> Iterator[Path]:
         """An entry's place, to ourselves."""
-        with locked(self.path / "locks" / f"{kind}-{key}"):
+        with locked(self.own / "locks" / f"{kind}-{key}"):
             yield self.entry(kind, key)
 
     def discard(self, path: Path) -> None:
@@ -60,7 +77,7 @@ class Cache:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A temporary folder on the cache's file system."""
-        (self.path / "scratch").mkdir(parents=True, exist_ok=True)
+        (self.own / "scratch").mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.path / "scratch") as folder:
             # A shared folder's set-group-ID bit would spread into images.
             os.chmod(folder, 0o700)
@@ -69,7 +86,7 @@ class Cache:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Keeps clean-ups away. The first user also removes what killed builds left."""
-        with suppress(BlockingIOError), locked(self.path / "in-use", fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with suppress(BlockingIOError), locked(self.own / "in-use", fcntl.LOCK_EX | fcntl.LOCK_NB):
             self._remove_leftovers()
         with locked(self.path / "in-use", fcntl.LOCK_SH):
             yield
@@ -77,7 +94,7 @@ class Cache:
     @contextmanager
     def unused(self) -> Iterator[None]:
         """Waits until nobody uses the cache, and keeps it so."""
-        with locked(self.path / "in-use"):
+        with locked(self.own / "in-use"):
             self._remove_leftovers()
             yield
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Command = Callable[..., None]
 
 DEFAULT_MATRIX = Path("environments/matrix.yaml")
+DEFAULT_LAYOUT = Path("build/oci")
 
 file_option = click.option(
     "-f", "--file", type=click.Path(path_type=Path), default=DEFAULT_MATRIX, show_default=True, help="The matrix."
@@ -31,7 +32,7 @@ layout_option = click.option(
     "--layout",
     "layout",
     type=click.Path(path_type=Path),
-    default=Path("build/oci"),
+    default=DEFAULT_LAYOUT,
     show_default=True,
     help="The OCI layout that holds built images.",
 )
@@ -53,7 +54,10 @@ def with_remotes(command: Command) -> Command:
         given = {field.name: others.pop(field.name) for field in fields(Remotes)}
         if "" in given.values():
             raise InputError("--shared-cache or --vendor is empty", hint="name a folder, s3://… or gs://…")
-        command(remotes=replace(Remotes.from_environment(), **{k: v for k, v in given.items() if v}), **others)
+        remotes = replace(Remotes.from_environment(), **{name: value for name, value in given.items() if value})
+        if given["shared_cache_read_only"] and not remotes.shared_cache:
+            raise InputError("--shared-cache-read-only names no place", hint="give --shared-cache too")
+        command(remotes=remotes, **others)
 
     return functools.reduce(lambda inner, option: option(inner), reversed(_REMOTE_OPTIONS), wrapper)
 
@@ -78,7 +82,7 @@ def with_project(command: Command) -> Command:
     """Adds -f and --json, and passes `project` and `as_json`. Takes `layout_option`'s value, if there is one."""
 
     @functools.wraps(command)
-    def wrapper(file: Path, layout: Path = Path("build/oci"), remotes: Remotes | None = None, **others: Any) -> None:
+    def wrapper(file: Path, layout: Path = DEFAULT_LAYOUT, remotes: Remotes | None = None, **others: Any) -> None:
         from envkiln.cli.progress import terminal_reporter
         from envkiln.project import Project
 

@@ -10,7 +10,6 @@ from typing import Any
 from envkiln.cloud.machine import Machine
 from envkiln.errors import InputError
 from envkiln.facts import facts
-from envkiln.fleet.built import current_image
 from envkiln.fleet.catalog import Catalog
 from envkiln.fleet.versions import branch
 from envkiln.hashing import file_sha256, fingerprint
@@ -92,9 +91,7 @@ def driver_doubts(machine: Machine, cells: list[Cell], catalog: Catalog) -> Iter
 
 
 def preloaded(machine: Machine, cell: Cell, project: Project) -> Preloaded:
-    image = project.image(cell)
-    if not current_image(project, cell):
-        raise cell.error("has changed since it was built", hint=f"run `envkiln build {cell.name}`")
+    image = project.current_image(cell)
     prefix = f"{machine.spec.registry.rstrip('/')}/" if machine.spec.registry else ""
     return Preloaded(cell, image, prefix + cell.name, file_sha256(project.lock_path(cell)))
 

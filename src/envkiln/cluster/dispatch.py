@@ -1,11 +1,12 @@
 """Has each layer that some cells lack made once, by a job that starts when the layers under it are there."""
 
+import shutil
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from envkiln.atomic import locked
 from envkiln.buckets import Folder
 from envkiln.build import vendor
 from envkiln.cache.shared import SharedCache
@@ -35,7 +36,6 @@ class _Task:
     lock: Lock
     recipe: Recipe
     kiln: Kiln
-    """Its shared cache is the exchange."""
     attempts: int = 0
     job: Job | None = None
 
@@ -46,20 +46,25 @@ def make_on_slurm(project: Project, locks: Mapping[Cell, Lock], cores: int | Non
     folder = project.layout.path.absolute().with_name("slurm")
     slurm = Slurm(folder / "logs")
     (folder / "logs").mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder, prefix="exchange-", ignore_cleanup_errors=True) as exchange:
-        tasks = _tasks(project, locks, SharedCache(exchange, project.cache, project.reporter))
-        if not (keys := {task.recipe.key for task in tasks.values()}):
-            return keys
-        _send_inputs(project, tasks.values(), Path(exchange))
+    # One build at a time has the exchange, and so also removes what a killed one left.
+    exchange = folder / "exchange"
+    with locked(folder / "logs" / ".lock"):
+        tasks = _tasks(project, locks)
+        keys = {task.recipe.key for task in tasks.values()}
         try:
+            _send_inputs(project, tasks.values(), exchange)
             with project.reporter.task(f"make {len(tasks)} layers on Slurm"):
-                _Dispatcher(project, slurm, Path(exchange), cores, tasks).run()
+                _Dispatcher(project, slurm, exchange, cores, tasks).run()
         finally:
-            slurm.cancel([task.job for task in tasks.values() if task.job])
+            try:
+                slurm.cancel([task.job for task in tasks.values() if task.job])
+            except EnvkilnError as error:
+                project.reporter.warn(f"jobs named envkiln may still be queued: {error.cause}")
+            shutil.rmtree(exchange, ignore_errors=True)
     return keys
 
 
-def _tasks(project: Project, locks: Mapping[Cell, Lock], exchange: SharedCache) -> dict[str, _Task]:
+def _tasks(project: Project, locks: Mapping[Cell, Lock]) -> dict[str, _Task]:
     """The other layers are quick, or need the whole image, and are left to this host."""
     tasks: dict[str, _Task] = {}
     for cell, lock in locks.items():
@@ -68,7 +73,7 @@ def _tasks(project: Project, locks: Mapping[Cell, Lock], exchange: SharedCache) 
         under = {each.key: each for top in lacking for each in layers_under(top)}
         for recipe in [*lacking, *kiln.lacking(tuple(under.values()))]:
             if isinstance(recipe, Debian | Packages | Built):
-                tasks.setdefault(kiln.key_of(recipe), _Task(cell, lock, recipe, replace(kiln, shared=exchange)))
+                tasks.setdefault(kiln.key_of(recipe), _Task(cell, lock, recipe, kiln))
     return tasks
 
 
@@ -100,13 +105,17 @@ class _Dispatcher:
                 if task.job and task.job.job_id not in queued:
                     self._settle(task, task.job)
 
+    def _at_exchange(self, task: _Task) -> Kiln:
+        """New each time, since a shared cache that has failed once is not asked again."""
+        return replace(task.kiln, shared=SharedCache(str(self.exchange), self.project.cache, self.project.reporter))
+
     def _is_ready(self, task: _Task) -> bool:
         return all(task.kiln.key_of(each) not in self.tasks for each in layers_under(task.recipe))
 
     def _submit(self, tasks: list[_Task]) -> None:
         alike: dict[Needs, list[_Task]] = {}
         for task in tasks:
-            task.kiln.layers(tuple(layers_under(task.recipe)))
+            self._at_exchange(task).layers(tuple(layers_under(task.recipe)))
             alike.setdefault(self._needs(task), []).append(task)
         for needs, same in sorted(alike.items(), key=lambda item: item[0], reverse=True):
             jobs = self.slurm.submit([self._order(task, needs.cores) for task in same], needs)
@@ -132,7 +141,7 @@ class _Dispatcher:
         task.job, task.attempts, label = None, task.attempts + 1, task.recipe.label
         if failure := self.slurm.failure_of(job):
             raise failure.as_error()
-        if not task.kiln.lacking((task.recipe,)):
+        if not self._at_exchange(task).lacking((task.recipe,)):
             self.project.reporter.note(f"{label}: made by job {job.job_id}")
             del self.tasks[task.kiln.key_of(task.recipe)]
         elif task.attempts < _ATTEMPTS:

@@ -4,9 +4,12 @@ The partition, account and time limit come from Slurm's own SBATCH_ variables.
 """
 
 import logging
+import os
 import pickle
 import shutil
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from getpass import getuser
 from pathlib import Path
@@ -17,7 +20,7 @@ from submitit.core.utils import FailedJobError, FailedSubmissionError
 
 from envkiln.cluster.tasks import Failure, Order
 from envkiln.errors import EnvkilnError
-from envkiln.process import output_of
+from envkiln.process import ProgramError, output_of
 
 Job = submitit.Job[Failure | None]
 
@@ -56,6 +59,14 @@ class Slurm:
 
     def queued(self) -> set[str]:
         """The ids of our jobs that wait or run. submitit asks sacct, which many clusters lack."""
+        # A busy controller times out now and then.
+        for seconds in (2, 10, 30, 60):
+            with suppress(ProgramError):
+                return self._queued()
+            time.sleep(seconds)
+        return self._queued()
+
+    def _queued(self) -> set[str]:
         return set(
             output_of(["squeue", "--noheader", "--array", "--all", f"--user={getuser()}", "--format=%i"]).split()
         )
@@ -77,7 +88,15 @@ class Slurm:
     @cached_property
     def largest_node(self) -> tuple[int, int]:
         """Its cores and megabytes. Slurm refuses a job that no node could hold."""
-        lines = output_of(["sinfo", "--noheader", "--Node", "--format=%c %m"]).splitlines()
-        if not lines:
-            raise EnvkilnError("this Slurm has no nodes", hint="see what `sinfo` says")
-        return max((int(cores), int(megabytes)) for cores, megabytes in map(str.split, lines))
+        chosen = os.environ.get("SBATCH_PARTITION", "").split(",")
+        rows = map(str.split, output_of(["sinfo", "--noheader", "--all", "--Node", "--format=%P %c %m"]).splitlines())
+        # A star marks the default partition.
+        nodes = [
+            (int(cores), int(megabytes))
+            for name, cores, megabytes in rows
+            if (name.rstrip("*") in chosen if any(chosen) else name.endswith("*"))
+        ]
+        if not nodes:
+            cause = f"Slurm has no nodes in the partition {','.join(chosen) or 'that is its default'}"
+            raise EnvkilnError(cause, hint="name one that `sinfo` lists in SBATCH_PARTITION")
+        return max(nodes)

@@ -4,6 +4,7 @@ All that the node shares with us is the project's folder. Inputs go through an e
 copy, and layers travel both ways as a shared cache.
 """
 
+import socket
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -46,10 +47,13 @@ class Order:
     def __call__(self) -> Failure | None:
         remotes = Remotes(vendor=str(self.exchange), offline=True, shared_cache=str(self.exchange))
         with tempfile.TemporaryDirectory(prefix="envkiln-") as folder:
-            # Logs must outlive the node's cache.
-            Path(folder, "logs").symlink_to(self.exchange.with_name("logs"))
+            project = Project(self.matrix, cache=folder, remotes=remotes, reporter=_Log())
             try:
-                self._make(Project(self.matrix, cache=folder, remotes=remotes, reporter=_Log()))
+                # Logs must outlive the node's cache.
+                (project.cache.own / "logs").symlink_to(self.exchange.with_name("logs"))
+                self._make(project)
+            except OSError as error:
+                return Failure(f"on {socket.gethostname()}: {error}", "check the node's $TMPDIR", None, False)
             except EnvkilnError as error:
                 hint = error.hint.replace(folder, str(self.exchange.parent))
                 return Failure(error.cause, hint, error.origin, isinstance(error, InputError))

@@ -20,7 +20,7 @@ class Loaded(NamedTuple):
 def load(project: Project, cells: Iterable[Cell], engine: str) -> list[Loaded]:
     """Each under its cell's name. A name holds one platform there, so of several this host's is taken."""
     chosen = {cell.name: cell for cell in sorted(cells, key=lambda cell: (cell.name, cell.platform == host_platform()))}
-    images = {name: project.image(cell) for name, cell in chosen.items()}
+    images = {name: project.current_image(cell) for name, cell in chosen.items()}
     for name, image in images.items():
         with project.reporter.task(f"load {name} into {engine}"):
             hint = f"check that `{engine} info` works for you"

@@ -29,7 +29,7 @@ def export(
     """Put each built cell, in each format, at each address; then the release manifest, which lists them."""
     formats = list(dict.fromkeys(formats))
     places = list(dict.fromkeys(destination(address, formats * len(cells)) for address in addresses))
-    images = [(cell.name, project.image(cell)) for cell in cells]
+    images = [(cell.name, project.current_image(cell)) for cell in cells]
     known = list(release_so_far(release).exports)
     results: list[Exported] = []
     with project.cache.in_use(), project.cache.scratch() as scratch:

@@ -9,6 +9,7 @@ from envkiln.archives.tar import tar_chunks
 from envkiln.cache.store import Cache
 from envkiln.errors import InputError, suggest
 from envkiln.fetch.vendored import admitted
+from envkiln.hashing import file_sha256
 from envkiln.process import ProgramError, output_of
 from envkiln.secrets import redacted
 from envkiln.spec.document import Text
@@ -40,7 +41,13 @@ def commit_archive(repository: Text, commit: str, cache: Cache) -> Path:
         with to.open("wb") as file:
             file.writelines(tar_chunks(read_folder(checkout, skip=lambda path: Path(path).name == ".git")))
 
-    return admitted(cache, f"git-{commit}", f"commit {commit} of {redacted(repository)}", archive)
+    # The commit's id says nothing of the archive's bytes, so their hash is noted when they are new.
+    cached, noted = cache.find("downloads", key := f"git-{commit}"), cache.find("notes", key)
+    if cached and noted and noted.read_text() != file_sha256(cached):
+        cache.discard(cached)
+    path = admitted(cache, key, f"commit {commit} of {redacted(repository)}", archive)
+    cache.ensure("notes", key, lambda to: to.write_text(file_sha256(path)))
+    return path
 
 
 def _check_out(repository: Text, commit: str, folder: Path) -> None:

@@ -22,7 +22,8 @@ from envkiln.secrets import redacted
 
 _RESUMES = 4
 """In a row, with none getting further than the one before."""
-_CHUNK = 1 << 20
+_CHUNK = 1 << 17
+"""A stall loses the part of one that had come."""
 
 
 class NotThere(Exception):

@@ -7,11 +7,9 @@ from collections.abc import Callable
 from functools import cache as remembered
 from pathlib import Path
 
-from envkiln.buckets import Bucket, Damaged, Stored, open_bucket
+from envkiln.buckets import Bucket, Damaged, Folder, Stored, open_bucket
 from envkiln.cache.store import Cache
-from envkiln.errors import EnvkilnError
-
-_opened = remembered(open_bucket)
+from envkiln.errors import EnvkilnError, InputError
 
 
 def admitted(cache: Cache, key: str, what: str, fetch: Callable[[Path], object]) -> Path:
@@ -23,7 +21,7 @@ def admitted(cache: Cache, key: str, what: str, fetch: Callable[[Path], object])
             return
         if cache.remotes.offline:
             where = f"neither in the cache nor in {vendor}" if vendor else "not in the cache"
-            hint = "run `envkiln vendor --to DIR` for these locks where the mirrors answer, and give --vendor DIR"
+            hint = "run `envkiln vendor --to DIR` where the mirrors answer, and name DIR in ENVKILN_VENDOR or --vendor"
             raise EnvkilnError(f"{what} is {where}, and this run is offline", hint=hint)
         fetch(to)
 
@@ -40,6 +38,13 @@ def vendor_input(bucket: Bucket, key: str, get: Callable[[], Path], cache: Cache
             (scratch / "sha256").write_text(stored.sha256)
             bucket.upload(scratch / "sha256", f"{_name(key)}.sha256")
     return stored
+
+
+@remembered
+def _opened(address: str) -> Bucket:
+    if isinstance(bucket := open_bucket(address), Folder) and not (bucket.path / _name("")).is_dir():
+        raise InputError(f"{address} has no folder inputs", hint="name the folder that `envkiln vendor --to` was given")
+    return bucket
 
 
 def _take(bucket: Bucket, key: str, what: str, to: Path) -> bool:

@@ -17,7 +17,7 @@ from envkiln.project import Project
 from envkiln.spec.cell import Cell
 
 
-def current_image(project: Project, cell: Cell) -> Image | None:
+def image_of_its_lock(project: Project, cell: Cell) -> Image | None:
     """None also for an image of an earlier lock, whose binaries say nothing of the next build's."""
     if not (image := project.layout.get(cell.name, cell.platform.name)):
         return None

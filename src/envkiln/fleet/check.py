@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from envkiln.fleet.built import current_image, libraries_of
+from envkiln.fleet.built import image_of_its_lock, libraries_of
 from envkiln.fleet.grid import Grid, judge_all
 from envkiln.fleet.nodes import Fleet, names_cell
 from envkiln.fleet.verdict import Demands
@@ -31,7 +31,7 @@ def check(
         is_zstd = cell.spec.compression == "zstd"
         if not cell.cuda:
             return Demands(cell.platform.name, None, is_zstd=is_zstd)
-        if not (image := images[cell] if images and cell in images else current_image(project, cell)):
+        if not (image := images[cell] if images and cell in images else image_of_its_lock(project, cell)):
             return Demands(cell.platform.name, cell.cuda, final_env(cell, {}, {}), is_zstd)
         libraries = libraries_of(image, project, may_read=cell in chosen)
         return Demands(cell.platform.name, cell.cuda, image.env, is_zstd, libraries)

@@ -135,7 +135,6 @@ class Kiln:
                     self.unpacked(part.code)
         ordered = sorted(recipes, key=_urgency)
         with (
-            self.compressors,
             ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as downloads,
             ThreadPoolExecutor(min(self.jobs + 2, _MOST_LAYERS_AT_ONCE)) as makers,
         ):

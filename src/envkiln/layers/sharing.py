@@ -30,7 +30,7 @@ def borrow(shared: SharedCache, key: str, cache: Cache, reporter: Reporter, labe
 
 
 def lend(shared: SharedCache, key: str, layer: Layer) -> None:
-    if shared.wants(_name(key)):
+    if shared.wants(_name(key), layer.blob.digest):
         record = {"blob": layer.blob.described, "notes": vars(layer.notes), "claims": layer.claims}
         shared.keep(_name(key), record, {layer.blob.digest: layer.blob.path})
 

@@ -14,6 +14,8 @@ from envkiln.oci.image import CONFIG, INDEX, MANIFEST, Blob, Image, canonical, d
 
 DEFAULT_LAYOUT = Path("build/oci")
 NAME = "org.opencontainers.image.ref.name"
+INPUTS = ".envkiln-inputs"
+"""A folder of ours, which has for each manifest the hashes of the inputs that are known to give it."""
 
 Descriptor = dict[str, Any]
 
@@ -30,7 +32,7 @@ class Layout:
             raise InputError(f"{shown(self.path)} is not an OCI layout", hint=hint)
         self._named()
 
-    def put(self, name: str, image: Image) -> None:
+    def put(self, name: str, image: Image, inputs: str | None = None) -> None:
         """Make `name` mean this image on its platform. The name's other platforms stay."""
         with locked(self.path / ".lock"):
             self._write(self.path / "oci-layout", canonical({"imageLayoutVersion": "1.0.0"}))
@@ -38,6 +40,8 @@ class Layout:
             for layer in image.layers:
                 self._place(layer)
             self._add(CONFIG, image.config_bytes)
+            if inputs:
+                self._write(self._inputs_path(image), "\n".join(sorted({inputs, *self.inputs_of(image)})).encode())
             platform = {key: image.config[key] for key in ("os", "architecture")}
             manifests = [each for each in self._manifests(name) if each.get("platform", platform) != platform]
             manifests.append(self._add(MANIFEST, image.manifest_bytes) | {"platform": platform})
@@ -63,6 +67,13 @@ class Layout:
             if (image := Image(config, tuple(layers))).platform == platform:
                 return image
         return None
+
+    def inputs_of(self, image: Image) -> list[str]:
+        """Empty for an image that something else put here."""
+        return path.read_text().split() if (path := self._inputs_path(image)).exists() else []
+
+    def _inputs_path(self, image: Image) -> Path:
+        return self.path / INPUTS / image.digest.partition(":")[2]
 
     def blob(self, digest: str) -> Path:
         return self.path / "blobs" / digest.replace(":", "/")

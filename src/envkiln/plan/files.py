@@ -2,19 +2,20 @@
 
 import hashlib
 import posixpath
+from collections.abc import Callable
 from dataclasses import replace
 
-from envkiln.archives.entry import FOLDER, BadArchive, Entry, Tree, file, link
+from envkiln.archives.entry import FOLDER, NEVER_COPIED, BadArchive, Entry, Tree, file, link
 from envkiln.archives.folder import read_file, read_folder
 from envkiln.archives.trees import normalized, under
-from envkiln.errors import shown
+from envkiln.errors import InputError, shown
 from envkiln.hashing import fingerprint
+from envkiln.oci.layout import INPUTS
 from envkiln.plan.recipes import Files, Stack
 from envkiln.spec.cell import Cell
+from envkiln.spec.document import Text
 from envkiln.spec.merge import Spec
 from envkiln.spec.model import File
-
-_NEVER_COPIED = ("__pycache__", ".git")
 
 
 def plan_files(cell: Cell, system: Stack) -> Stack:
@@ -39,8 +40,17 @@ def files_of(cell: Cell, spec: Spec) -> Tree:
     return tree
 
 
-def is_never_copied(path: str) -> bool:
-    return path.rpartition("/")[2] in _NEVER_COPIED
+def copied_folder(named: Text, is_taken: Callable[[str], bool] = lambda _: True) -> Tree:
+    tree = read_folder(
+        named.as_path(), skip=lambda path: posixpath.basename(path) in NEVER_COPIED or not is_taken(path)
+    )
+    # Each build would hold the one before it.
+    for path in (path for path in tree if posixpath.basename(path) == INPUTS):
+        cause = f"{shown(named.as_path())} holds the built images, in {posixpath.dirname(path) or '.'}"
+        raise InputError(
+            cause, hint="name the folders that you want, or build with another --output", origin=named.origin
+        )
+    return tree
 
 
 def tree_hash(tree: Tree) -> str:
@@ -56,7 +66,7 @@ def tree_hash(tree: Tree) -> str:
 def entries_of(wanted: File) -> Tree:
     """With the empty path for the thing itself."""
     if wanted.source and wanted.source.as_path().is_dir():
-        tree = {"": FOLDER} | read_folder(wanted.source.as_path(), skip=is_never_copied)
+        tree = {"": FOLDER} | copied_folder(wanted.source)
     elif wanted.source and wanted.source.as_path().is_file():
         tree = {"": read_file(wanted.source.as_path())}
     elif wanted.source:

@@ -33,11 +33,12 @@ def remember(project: Project, each: Described) -> None:
 
 
 def recalled(project: Project, cell: Cell, crane: Crane, destinations: Sequence[Destination]) -> Described | None:
-    """None if the cell is in the layout, as it is also after a registry turned out to need its layers."""
+    """None if the cell is in the layout, where it is built if its layers turn out to be needed."""
     if not project.shared or project.layout.get(cell.name, cell.platform.name):
         return None
     lock = project.current_lock(cell)
     if not (record := project.shared.record(_name(inputs_hash(cell, lock)))):
+        project.build([cell], frozen=True)
         return None
     image = Image(
         record["config"], tuple(Blob(project.layout.blob(each["digest"]), **each) for each in record["layers"])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from envkiln.audit import Finding, audit_cell
 from envkiln.errors import shown
-from envkiln.fleet.built import current_image
+from envkiln.fleet.built import image_of_its_lock
 from envkiln.fleet.check import check
 from envkiln.fleet.grid import Grid
 from envkiln.fleet.nodes import fleet_beside
@@ -74,7 +74,7 @@ def gather(project: Project, cells: Sequence[Cell], release: Release, title: str
 
 def _entry(project: Project, cell: Cell, release: Release, has_platforms: bool) -> Entry:
     title = f"{cell.name} ({cell.platform.architecture})" if has_platforms else cell.name
-    image = current_image(project, cell)
+    image = image_of_its_lock(project, cell)
     if released := published_as(cell, image, release):
         state, commands = "published" if image else "published earlier, and not built here", pull_commands(released)
     elif image:

@@ -3,24 +3,22 @@
 from collections.abc import Callable, Iterable
 
 from envkiln.archives.entry import Tree, parents
-from envkiln.archives.folder import read_folder
 from envkiln.archives.spool import Spool
 from envkiln.archives.trees import normalized, within
 from envkiln.fetch.inputs import Fetcher
 from envkiln.lock.model import Input
-from envkiln.plan.files import is_never_copied
+from envkiln.plan.files import copied_folder
 from envkiln.spec.document import Text
 from envkiln.spec.source import Source
 
 
 def local_code(source: Source) -> Tree:
     assert source.path
-    is_taken = _chooser(source.only)
-    return read_folder(source.path.as_path(), skip=lambda path: is_never_copied(path) or not is_taken(path))
+    return copied_folder(source.path, _chooser(source.only))
 
 
 def overlay_of(source: Source) -> Tree:
-    return read_folder(source.overlay.as_path(), skip=is_never_copied) if source.overlay else {}
+    return copied_folder(source.overlay) if source.overlay else {}
 
 
 def fetched_code(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from envkiln.cache.remotes import Remotes
 from envkiln.cli.options import Command, layout_option, with_cells, with_remotes
 from envkiln.cli.output import print_json, print_table, size_text
 from envkiln.errors import InputError
@@ -28,17 +29,20 @@ def _unless_up_to_date(build: Command) -> Command:
         from envkiln.cache.store import Cache
 
         receipt = Receipt(Cache(), [options[name] for name in _DECIDING])
-        is_plain = (
-            options["verify"] is None
-            and options["push"] is None
-            and not (options["frozen"] and options["relock_missing"])
-        )
-        if is_plain and (result := receipt.result()):
+        if _only_builds(**options) and (result := receipt.result()):
             _print(result, options["as_json"])
         else:
             build(receipt=receipt, **options)
 
     return wrapper
+
+
+def _only_builds(
+    verify: str | None, push: str | None, frozen: bool, relock_missing: bool, remotes: Remotes, **_: Any
+) -> bool:
+    """A shared cache is work too, since it may have lost layers that we can put back."""
+    fills_a_cache = remotes.shared_cache and not remotes.shared_cache_read_only
+    return verify is None and push is None and not fills_a_cache and not (frozen and relock_missing)
 
 
 @click.command("build")

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from envkiln.cli.options import with_cells
+from envkiln.cli.options import DEFAULT_LAYOUT, with_cells
 from envkiln.cli.output import print_json, print_table, size_text
 from envkiln.errors import InputError
 from envkiln.export.formats import format_names
@@ -37,7 +37,7 @@ _DEFAULT_FOLDER = "build/export"
 @click.option(
     "--layout",
     type=click.Path(path_type=Path),
-    default=Path("build/oci"),
+    default=DEFAULT_LAYOUT,
     show_default=True,
     help="The OCI layout that holds built images.",
 )

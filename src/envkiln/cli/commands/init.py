@@ -36,7 +36,7 @@ def command(file: Path, as_json: bool) -> None:
 
     if file.exists():
         raise InputError(f"{shown(file)} already exists", hint="edit it, or name a new one with -f")
-    texts = {file: _STARTER, file.with_name("matrix.schema.json"): schema_text()}
+    texts = {file: _STARTER, file.with_name("matrix.schema.json"): schema_text(), Path(".gitignore"): "/build/\n"}
     written = [path for path in texts if not path.exists()]
     for path in written:
         write_atomically(path, texts[path].encode())

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from envkiln.cli.options import with_cells
+from envkiln.cli.options import DEFAULT_LAYOUT, with_cells
 from envkiln.cli.output import print_json
 from envkiln.errors import InputError, shown
 
@@ -22,7 +22,7 @@ _DEFAULT_RELEASE = Path("build/release.json")
 @click.option("--release", type=_PATH, help=f"The manifest with the addresses to pull.  [default: {_DEFAULT_RELEASE}]")
 # Not `layout_option`, whose -o names the page here.
 @click.option(
-    "--layout", type=_PATH, default=Path("build/oci"), show_default=True, help="The OCI layout that holds built images."
+    "--layout", type=_PATH, default=DEFAULT_LAYOUT, show_default=True, help="The OCI layout that holds built images."
 )
 def command(
     project: "Project", cells: "list[Cell]", as_json: bool, output: Path, title: str | None, release: Path | None
