@@ -9,6 +9,9 @@ trap 'rm -rf --one-file-system "$work"' EXIT
 root=$work/root
 PATH=$PATH:/usr/sbin:/sbin
 
+# First, since the rest takes minutes. Debian has it in syslinux-common.
+cp /usr/lib/syslinux/mbr/mbr.bin "$work"
+
 # A cloud image has the first line too. The second is there for prepare-guest.sh.
 packages=linux-image-cloud-amd64,systemd-sysv,udev,dbus,openssh-server,sudo,python3,ca-certificates,unattended-upgrades
 packages+=,linux-headers-cloud-amd64,dkms
@@ -32,7 +35,7 @@ mcopy -i "$work/boot" "$root/vmlinuz" "$root/initrd.img" "$work/syslinux.cfg" ::
 syslinux --install "$work/boot"
 truncate --size=6G "$work/disk"
 printf '1MiB,127MiB,e,*\n128MiB,,83\n' | sfdisk --quiet "$work/disk"
-dd if=/usr/lib/syslinux/mbr/mbr.bin of="$work/disk" conv=notrunc status=none
+dd if="$work/mbr.bin" of="$work/disk" conv=notrunc status=none
 dd if="$work/boot" of="$work/disk" bs=1M seek=1 conv=notrunc status=none
 mkfs.ext4 -q -L root -d "$root" -E offset=$((128 << 20)) "$work/disk" $((6 * 1024 - 128))M
 qemu-img convert -O qcow2 "$work/disk" "$output"
