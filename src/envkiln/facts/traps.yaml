@@ -21,3 +21,6 @@
 - when: [tensorboard<2.21]
   needs: [setuptools<81]
   why: imports `pkg_resources`, which later releases of setuptools drop
+- when: [typing_extensions<4]
+  needs: [referencing<0.36, beautifulsoup4<4.13, multidict<6.1]
+  why: later releases need typing_extensions 4, which their conda packages don't say
