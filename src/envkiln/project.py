@@ -144,11 +144,12 @@ class Project:
         raise cell.error(cause, hint=f"build it with `envkiln build {cell.name}`")
 
     def current_image(self, cell: Cell) -> Image:
-        """What was last built for a cell, which must be what its spec, lock and files give now."""
+        """What was last built for a cell, which must be what its spec, lock and files give now.
+        An image that another program copied into the layout is taken on trust."""
         from envkiln.build.inputs import inputs_hash
 
-        image, lock = self.image(cell), self.current_lock(cell)
-        if (known := self.layout.inputs_of(image)) and inputs_hash(cell, lock) not in known:
+        known = self.layout.inputs_of(image := self.image(cell))
+        if known and inputs_hash(cell, self.current_lock(cell)) not in known:
             raise cell.error(
                 f"has changed since it was built for {cell.platform}", hint=f"run `envkiln build {cell.name}`"
             )
