@@ -41,7 +41,7 @@ lint: .venv/.dev ## Run ruff and mypy
 	$(BIN)/mypy
 
 test: lint ## Lint, and run the quick tests, which build and run a small image
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -m "not slow" --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 test-full: lint ## Also run the slow tests; each names the programs that it needs
 	$(BIN)/pytest

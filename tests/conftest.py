@@ -33,9 +33,10 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session")
-def cache_path(tmp_path_factory):
-    """One cache for all tests. ENVKILN_TEST_CACHE keeps it between runs."""
-    return Path(os.environ.get("ENVKILN_TEST_CACHE") or tmp_path_factory.mktemp("cache"))
+def cache_path(tmp_path_factory, worker_id):
+    """One cache for all tests and workers. ENVKILN_TEST_CACHE keeps it between runs."""
+    own = tmp_path_factory.getbasetemp()
+    return Path(os.environ.get("ENVKILN_TEST_CACHE") or (own if worker_id == "master" else own.parent) / "cache")
 
 
 @pytest.fixture(scope="session")
