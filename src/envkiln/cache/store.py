@@ -55,7 +55,7 @@ class Cache:
         """An entry, after calling `make` to create the file or folder if nobody has."""
         if path := self.find(kind, key):
             return path
-        with self.holding(kind, key):
+        with self.in_use(), self.holding(kind, key):
             path = self.entry(kind, key)
             if not path.exists():
                 with self.scratch() as scratch:
