@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from envkiln.sandbox.container import image_root
+from envkiln.cache.store import TAG
 from support.workspace import Workspace
 
 NO_NETWORK = dict.fromkeys(("http_proxy", "https_proxy"), "http://127.0.0.1:9")
@@ -45,7 +46,7 @@ def test_a_build_with_nothing_to_do_needs_no_network_and_no_download(tiny, tmp_p
     lean = Workspace(tiny.copy_to(tmp_path / "copy").path, tmp_path / "cache")
     (built,) = tiny.json("build", "--frozen")
     lean.cache.mkdir()
-    subprocess.run(["cp", "-al", tiny.cache / "layers", lean.cache], check=True)
+    subprocess.run(["cp", "-al", tiny.cache / "layers", tiny.cache / TAG, lean.cache], check=True)
     assert lean.json("build", env=NO_NETWORK) == [built]
     assert all(layer["reused"] for layer in built["layers"])
     assert built["size"] == sum(layer["size"] for layer in built["layers"])

@@ -38,11 +38,12 @@ def image(tmp_path):
     ],
 )
 def test_the_first_file_that_differs_is_named(image, tmp_path, layers, expected):
-    assert str(first_difference(image(BELOW, ORIGINAL), image(BELOW, *layers), Cache(tmp_path))).startswith(expected)
+    found = first_difference(image(BELOW, ORIGINAL), image(BELOW, *layers), Cache(tmp_path / "cache"))
+    assert str(found).startswith(expected)
 
 
 def test_a_setting_that_differs_is_named(image, tmp_path):
-    found = first_difference(image(BELOW, Env=["A=1"]), image(BELOW, Env=["A=2"]), Cache(tmp_path))
+    found = first_difference(image(BELOW, Env=["A=1"]), image(BELOW, Env=["A=2"]), Cache(tmp_path / "cache"))
     assert str(found) == "has the same files, and another Env"
 
 
