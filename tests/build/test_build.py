@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from envkiln.sandbox.container import image_root
 from envkiln.cache.store import TAG
+from envkiln.sandbox.container import image_root
 from support.workspace import Workspace
 
 NO_NETWORK = dict.fromkeys(("http_proxy", "https_proxy"), "http://127.0.0.1:9")
