@@ -5,6 +5,8 @@ defaults:
   cuda: 10.1
   pytorch: 1.6
   conda: [cudnn=7]
+  # Determined needs it, and later releases have no wheel for Python 3.6.
+  pip: [lmdb<1.5]
   features:
     - determined: {version: 0.12.13, requirements: []}
     - notebook
