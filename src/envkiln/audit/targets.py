@@ -17,6 +17,7 @@ from envkiln.oci.layout import NAME
 from envkiln.platforms import host_platform
 
 _SCHEMES = ("oci:", "oci-archive:", "docker-archive:")
+_ARCHIVE = re.compile(r"\.(tar|tar\.gz|tgz)(:|$)")
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
 _LARGEST_DOCUMENT = 16 << 20
 _COMPRESSED = {b"\x1f\x8b": "gunzip", b"\x28\xb5": "unzstd", b"\xfd7": "unxz", b"BZ": "bunzip2"}
@@ -33,7 +34,7 @@ class _Choice(NamedTuple):
 
 def is_local(target: str) -> bool:
     """Whether a target means files on this host, and not a cell or a registry's image."""
-    is_spelled_so = target.startswith((*_SCHEMES, "/", ".", "~")) or target.endswith((".tar", ".tar.gz", ".tgz"))
+    is_spelled_so = target.startswith((*_SCHEMES, "/", ".", "~")) or bool(_ARCHIVE.search(target))
     is_in_a_folder = "/" in target and os.path.isdir(target.partition("/")[0])
     return is_spelled_so or is_in_a_folder or os.path.isfile(target) or os.path.isfile(f"{target}/oci-layout")
 
