@@ -130,7 +130,7 @@ class Project:
             raise InputError("--frozen forbids what --relock-missing does", hint="give one of them")
         self.layout.require_usable()
         locks = {cell: self.current_lock(cell) for cell in cells} if frozen else self._locks_to_build(cells)
-        for cell in (cell for cell in locks if self.cache.remotes.offline and not cell.spec.is_reproducible):
+        for cell in (cell for cell in locks if self.cache.remotes.offline and not cell.is_reproducible):
             raise cell.error("has a step that uses the network", hint="build it online, or make the step a source")
         with self.cache.in_use():
             made = self._make_on_slurm(locks, relock_missing, jobs) if executor == "slurm" else set()

@@ -31,7 +31,7 @@ def test_a_block_gives_the_image_its_variables_and_makes_it_not_reproducible(wor
     assert spec.prepend["CPATH"] == ("/own", "/usr/local/gdrcopy/include", "/opt/pmix/include")
     assert spec.prepend["PATH"] == ("/opt/pmix/bin",)
     assert [step.network for step in spec.run] == [True, False, True]
-    assert not spec.is_reproducible
+    assert not workspace.project.cell("hpc").is_reproducible
     assert settings.items() <= vars(hpccm.config).items()
 
 

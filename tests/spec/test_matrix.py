@@ -154,6 +154,16 @@ def test_a_users_feature_takes_options_and_conditions(workspace):
     ]
 
 
+def test_cells_that_share_a_feature_keep_their_own_values(workspace):
+    workspace.write("features/own.yaml", 'options: {flavour: plain}\npip: ["${{ flavour }}==${{ python }}"]\n')
+    matrix = """
+        defaults: {python: [3.11, 3.12]}
+        environments: {a: {features: [own]}, b: {features: [own: {flavour: hot}]}}
+    """
+    wanted = [cell.spec.pip.wanted for cell in cells_of(workspace, matrix)]
+    assert wanted == [["plain==3.11"], ["plain==3.12"], ["hot==3.11"], ["hot==3.12"]]
+
+
 def test_an_option_is_never_pasted_into_shell_text(workspace):
     workspace.write("features/own.yaml", "options: {name: x}\nrun: ['echo ${{ name }}']\n")
     with pytest.raises(InputError, match="can't be pasted into shell text"):

@@ -19,7 +19,7 @@ def image_config(
 ) -> dict[str, Any]:
     spec = cell.spec
     inherited: dict[str, Any] = (base.config.get("config") or {}) if base else {"Cmd": ["/bin/bash"]}
-    labels = {"org.opencontainers.image.title": cell.name, "envkiln.reproducible": str(spec.is_reproducible).lower()}
+    labels = {"org.opencontainers.image.title": cell.name, "envkiln.reproducible": str(cell.is_reproducible).lower()}
     settings = {
         "Env": [f"{name}={value}" for name, value in final_env(cell, base.env if base else {}, activated).items()],
         "Cmd": list(spec.command),

@@ -44,7 +44,7 @@ def vendor(project: Project, cells: Sequence[Cell], to: str) -> Vendored:
         for cell, lock in locks.items():
             wanted |= downloads(lock.inputs, project.kiln(cell, lock).fetcher)
             wanted |= commits(cell, lock, project.cache) | base_files(cell, lock, project.cache)
-            if not cell.spec.is_reproducible:
+            if not cell.is_reproducible:
                 project.reporter.warn(f"{cell.name} has a step that uses the network; what that fetches is not kept")
         return copy_inputs(wanted, bucket, project.cache, project.reporter)
 

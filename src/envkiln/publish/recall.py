@@ -22,7 +22,7 @@ from envkiln.spec.cell import Cell
 
 
 def remember(project: Project, each: Described) -> None:
-    if not (project.shared and project.shared.is_writable and each.cell.spec.is_reproducible):
+    if not (project.shared and project.shared.is_writable and each.cell.is_reproducible):
         return
     record = {
         "config": each.image.config,

@@ -7,6 +7,7 @@ from typing import Any
 
 from envkiln.errors import InputError, Origin
 from envkiln.platforms import Platform
+from envkiln.spec.compose import Composition, compose
 from envkiln.spec.document import Text
 from envkiln.spec.features import Features
 from envkiln.spec.merge import Spec, merge
@@ -31,8 +32,17 @@ class Cell:
         return f"{self.environment}:{frameworks}py{self.python}-{f'cuda{self.cuda}' if self.cuda else 'cpu'}"
 
     @cached_property
+    def composition(self) -> Composition:
+        """Far cheaper than the spec, and enough to list thousands of cells."""
+        return compose(self.parts, self.axes, self.features)
+
+    @cached_property
     def spec(self) -> Spec:
-        return merge(self.parts, self.axes, self.features)
+        return merge(self.composition)
+
+    @property
+    def is_reproducible(self) -> bool:
+        return not any(step.network for part in self.composition.everything for step in part.run)
 
     @property
     def axes(self) -> dict[str, str]:
@@ -56,8 +66,8 @@ class Cell:
             "python": self.python,
             "cuda": self.cuda,
             "frameworks": self.frameworks,
-            "features": self.spec.features,
-            "reproducible": self.spec.is_reproducible,
+            "features": self.composition.features,
+            "reproducible": self.is_reproducible,
         }
 
     def error(self, cause: str, *, hint: str, at: object = None) -> InputError:

@@ -1,7 +1,7 @@
 """Finds features, and fills in their options and the cell's axes."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,8 @@ class Features:
             path.stem: path for folder in folders for kind in ("*.yml", "*.yaml") for path in folder.glob(kind)
         }
         self._documents: dict[str, Table] = {}
+        self._placeholders: dict[str, set[str]] = {}
+        self._loaded: dict[tuple[str | int, ...], tuple[FeatureFile, Variables]] = {}
 
     @property
     def names(self) -> set[str]:
@@ -40,7 +42,12 @@ class Features:
                 cause = f"the feature '{name}' has no option '{option}'"
                 raise InputError(cause, hint=suggest(option, defaults), origin=getattr(option, "origin", None))
         variables = {**axes, **defaults, **options}
-        return validated(FeatureFile, _filled(document, variables)), variables
+        # Cells share a result if they fill in the same values. By identity, since a value's origin counts too; the
+        # entry keeps the values alive.
+        key = (name, *(id(variables.get(each)) for each in self._placeholders[name]))
+        if key not in self._loaded:
+            self._loaded[key] = validated(FeatureFile, _filled(document, variables)), variables
+        return self._loaded[key][0], variables
 
     def _document(self, name: Text) -> Table:
         if name not in self._paths:
@@ -48,7 +55,16 @@ class Features:
             raise InputError(f"unknown feature '{name}'", hint=hint, origin=name.origin)
         if name not in self._documents:
             self._documents[name] = read_document(self._paths[name])
+            self._placeholders[name] = set(_placeholders_in(self._documents[name]))
         return self._documents[name]
+
+
+def _placeholders_in(value: Any) -> Iterator[str]:
+    if isinstance(value, Text):
+        yield from _PLACEHOLDER.findall(value)
+    elif isinstance(value, Table | list):
+        for item in value.values() if isinstance(value, Table) else value:
+            yield from _placeholders_in(item)
 
 
 def _filled(value: Any, variables: Variables) -> Any:

@@ -7,6 +7,7 @@ from pathlib import Path
 from envkiln.errors import InputError, Origin, suggest
 from envkiln.lock.model import Lock
 from envkiln.spec.cell import Cell
+from envkiln.spec.compose import compose
 from envkiln.spec.document import Text
 from envkiln.spec.features import Features
 from envkiln.spec.merge import Spec, merge
@@ -51,4 +52,5 @@ def profile(name: str, cell: Cell) -> Spec:
     known = Features(_PROFILES, matrix.parent / "profiles")
     if name not in known.names:
         raise InputError(f"unknown profile '{name}'", hint=suggest(name, known.names - {_ANY_PLATFORM, "hpc"}))
-    return merge([Contents.model_construct(features=({Text(name, Origin(matrix)): {}},))], cell.axes, known)
+    asking = Contents.model_construct(features=({Text(name, Origin(matrix)): {}},))
+    return merge(compose([asking], cell.axes, known))

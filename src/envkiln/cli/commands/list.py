@@ -23,8 +23,8 @@ def command(project: "Project", cells: "list[Cell]", as_json: bool, changed_sinc
     if as_json:
         print_json([cell.as_json() for cell in cells])
         return
-    remarks = ("" if cell.spec.is_reproducible else " (not reproducible)" for cell in cells)
+    remarks = ("" if cell.is_reproducible else " (not reproducible)" for cell in cells)
     print_table(
-        (cell.name, cell.platform, ",".join(cell.spec.features) + remark)
+        (cell.name, cell.platform, ",".join(cell.composition.features) + remark)
         for cell, remark in zip(cells, remarks, strict=True)
     )

@@ -1,0 +1,100 @@
+"""Chooses what applies to one cell: its own parts, its features, and the branches of their `when`."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from envkiln.errors import InputError, suggest
+from envkiln.platforms import PLATFORMS
+from envkiln.spec.document import Text
+from envkiln.spec.features import Features, Variables
+from envkiln.spec.model import ABSENT, Contents
+
+DEFAULT_OS = "debian-12"
+
+
+@dataclass(frozen=True)
+class Composition:
+    axes: Variables
+    features: tuple[Text, ...]
+    from_features: list[Contents]
+    own: list[Contents]
+    everything: list[Contents]
+    """Both, with hpccm's blocks turned into steps. Later parts win."""
+
+
+def compose(parts: Sequence[Contents], axes: Variables, features: Features) -> Composition:
+    own = [each for part in parts for each in _applicable(part, axes)]
+    used = _use_features(own, {**axes, **_origins(own)}, features)
+    from_features = [part for feature_parts in used.values() for part in feature_parts]
+    return Composition(axes, tuple(used), from_features, own, _without_blocks([*from_features, *own], axes))
+
+
+def _without_blocks(parts: list[Contents], axes: Variables) -> list[Contents]:
+    if not any(step.block for part in parts for step in part.run):
+        return parts
+    from envkiln.render.blocks import with_blocks_expanded
+
+    os = next((part.os for part in reversed(parts) if part.os), DEFAULT_OS)
+    return [with_blocks_expanded(part, PLATFORMS[axes["platform"]], os) for part in parts]
+
+
+def _origins(own: Sequence[Contents]) -> Variables:
+    """Where the cell's frameworks come from, for features' conditions."""
+    on_base = next((part.base_python for part in reversed(own) if part.base_python is not None), False)
+    return {"frameworks_from": "base" if on_base else "pypi" if any(part.from_pypi for part in own) else "conda"}
+
+
+def _use_features(own: list[Contents], axes: Variables, features: Features) -> dict[Text, list[Contents]]:
+    """The parts of each feature in use, after those of the features that it names."""
+    chosen: dict[Text, dict[str, Any]] = {}
+    for name, options in _uses(own):
+        chosen.setdefault(name, {}).update(options)
+    used: dict[Text, list[Contents]] = {}
+    started: set[Text] = set()
+
+    def use(name: Text, options: Variables) -> None:
+        if name not in started:
+            started.add(name)
+            parts = list(_applicable(*features.load(name, {**options, **chosen.get(name, {})}, axes)))
+            for needed, needed_options in _uses(parts):
+                use(needed, needed_options)
+            used[name] = parts
+
+    for name in chosen:
+        use(name, {})
+    return used
+
+
+def _uses(parts: Iterable[Contents]) -> Iterator[tuple[Text, Any]]:
+    return (use for part in parts for feature in part.features for use in feature.items())
+
+
+def _applicable(part: Contents, variables: Variables) -> Iterator[Contents]:
+    yield part
+    for branch in part.when:
+        if _holds(branch.if_, variables) and not (branch.unless and _holds(branch.unless, variables)):
+            yield from _applicable(branch, variables)
+
+
+def _holds(condition: Mapping[Text, tuple[Text, ...]], variables: Variables) -> bool:
+    for name in condition:
+        if name not in variables:
+            raise InputError(f"unknown variable '{name}'", hint=suggest(name, variables), origin=name.origin)
+    return all(
+        any(_matches(str(variables[name] or ABSENT), pattern) for pattern in patterns)
+        for name, patterns in condition.items()
+    )
+
+
+def _matches(value: str, pattern: Text) -> bool:
+    if not pattern.startswith(("<", ">")):
+        return fnmatchcase(value, pattern)
+    try:
+        return value[0].isdigit() and SpecifierSet(pattern).contains(value)
+    except InvalidSpecifier:
+        hint = 'write it like ">=11,<12"'
+        raise InputError(f"'{pattern}' is not a range of versions", hint=hint, origin=pattern.origin) from None
