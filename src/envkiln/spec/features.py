@@ -25,7 +25,7 @@ class Features:
         }
         self._documents: dict[str, Table] = {}
         self._placeholders: dict[str, set[str]] = {}
-        self._loaded: dict[tuple[str | int, ...], tuple[FeatureFile, Variables]] = {}
+        self._loaded: dict[tuple[object, ...], tuple[FeatureFile, Variables]] = {}
 
     @property
     def names(self) -> set[str]:
