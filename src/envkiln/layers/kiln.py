@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from envkiln.cache.store import Cache
 from envkiln.errors import EnvkilnError
 from envkiln.fetch.inputs import Fetcher
 from envkiln.hashing import fingerprint
+from envkiln.layers.cores import Cores
 from envkiln.layers.sharing import borrow, lend
 from envkiln.layers.store import Layer, Notes, read_layer
 from envkiln.plan.recipes import Built, Debian, Foreign, Merged, Packages, Recipe, Stack
@@ -49,14 +49,13 @@ class Kiln:
     compiling: threading.Lock = field(default_factory=threading.Lock)
     """Held by a source build, which takes all cores."""
 
+    def __post_init__(self) -> None:
+        self.cores = Cores(self.jobs)
+
     @property
     def stop(self) -> threading.Event:
         """Set when any part of the build fails, so that the others give up."""
         return self.fetcher.stop
-
-    @cached_property
-    def compressors(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(self.jobs)
 
     def layers(self, recipes: Stack) -> list[Layer]:
         if lacking := self.lacking(recipes):

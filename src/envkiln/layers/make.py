@@ -51,7 +51,7 @@ def make_layer(recipe: recipes.Recipe, kiln: Kiln, folder: Path) -> None:
     with making(recipe, kiln) as made:
         tree, signer = with_parents(made.tree), Signer()
         chunks = _until_stopped(tar_chunks(tree, signer.read), kiln)
-        blob = write_blob(folder / "blob", chunks, kiln.compression, kiln.compressors, kiln.jobs)
+        blob = write_blob(folder / "blob", chunks, kiln.compression, kiln.cores, kiln.jobs)
         is_installed = isinstance(recipe, recipes.Packages | recipes.Built | recipes.Merged)
         notes = Notes(
             is_empty=not tree,
