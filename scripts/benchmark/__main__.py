@@ -13,10 +13,10 @@ from benchmark.builders import BUILDERS
 from benchmark.daemons import program
 from benchmark.race import Row, pulls, race
 from benchmark.scale import shipped_matrix, start_up
-from benchmark.stage import CHECKOUT, Stage
+from benchmark.stage import CHECKOUT, GROWING, Stage
 from envkiln import EnvkilnError
 
-_RACES = {"cpu": "plain:*cpu", "cuda": "plain:*11.3", "cpu-pyc": "compiled:*cpu", "cuda-pyc": "compiled:*11.3"}
+_RACES = {"cpu": GROWING, "cuda": "plain:*11.3", "cpu-pyc": "compiled:*cpu", "cuda-pyc": "compiled:*11.3"}
 _PARTS = ["start-up", *_RACES, "pulls", "matrix"]
 _PROGRAMS = ("docker", "dockerd", "docker-buildx", "docker-registry", "buildah", "micromamba")
 

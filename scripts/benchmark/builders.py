@@ -23,9 +23,10 @@ Prepare = Callable[[Cell, str], Work]
 def envkiln(stage: Stage, registry: Registry) -> Iterator[Prepare]:
     """The way is `push`, or `publish`, which adds the audit, the SBOM and the provenance."""
     stage.empty_the_cache()
-    project = stage.project
 
     def prepare(cell: Cell, way: str) -> Work:
+        project = stage.project_of(cell)
+
         def run(command: str, *words: Argument) -> None:
             line = [sys.executable, "-m", "envkiln", command, f"-f{project.matrix}", f"-o{project.layout.path}"]
             output_of([*line, cell.name, *words], env={"ENVKILN_CACHE": str(project.cache.path)}, cwd=stage.folder)
@@ -46,7 +47,7 @@ def buildkit(stage: Stage, registry: Registry) -> Iterator[Prepare]:
         docker("pull", registry.base)
 
         def prepare(cell: Cell, way: str) -> Work:
-            write_context(Path(context), stage.project, cell, registry.base, split=way == "split")
+            write_context(Path(context), stage.project_of(cell), cell, registry.base, split=way == "split")
             command = ["docker-buildx", "build", "--network=host", "--push", f"--tag={registry.reference(cell)}"]
             return lambda: output_of([*command, context], env=docker.env)
 
@@ -73,7 +74,7 @@ def buildah(stage: Stage, registry: Registry) -> Iterator[Prepare]:
                 run("build", *flags, f"--tag={registry.reference(cell)}", context)
                 run("push", registry.reference(cell))
 
-            write_context(context, stage.project, cell, registry.base, split=way == "split")
+            write_context(context, stage.project_of(cell), cell, registry.base, split=way == "split")
             return build_and_push
 
         run("pull", registry.base)

@@ -13,11 +13,6 @@ environments:
       - {cuda: 11.3, python: 3.9, pytorch: 1.11}
   compiled:
     include: *cells
-  added:
-    bytecode: false
-    conda: [toolz]
-    include:
-      - {cuda: none, python: 3.12, pytorch: 2.10}
   patched:
     include:
       - {cuda: none, python: 3.12, pytorch: [2.7.0, 2.7.1]}

@@ -17,6 +17,9 @@ from envkiln.spec.cell import Cell
 from envkiln.tools import tool
 
 CHECKOUT = Path(__file__).parents[2]
+GROWING = "plain:*cpu"
+"""The matrix's first cell, which has one more package in `Stage.edited`."""
+_SMALL_PACKAGE = "toolz"
 
 
 @dataclass(frozen=True)
@@ -36,18 +39,25 @@ class Registry:
         manifest = json.loads(output_of([self.crane, "manifest", self.reference(cell)]))
         return sum(layer["size"] for layer in manifest["layers"])
 
-    def stored(self) -> int:
-        return sum(path.stat().st_size for path in self.folder.glob("data/docker/registry/v2/blobs/**/data"))
+    def received(self) -> int:
+        """By the log, since a blob that is uploaded twice is stored once."""
+        blobs = self.folder / "data/docker/registry/v2/blobs/sha256"
+        uploads = self._logged(r'"PUT /v2/\S+digest=sha256(?:%3A|:)(\w+)\S* \S+" 201')
+        return sum((blobs / each[:2] / each / "data").stat().st_size for each in uploads)
 
     def served(self) -> int:
-        return sum(map(int, re.findall(r'"GET /v2/\S+/blobs/\S+ \S+" 200 (\d+)', (self.folder / "log").read_text())))
+        return sum(map(int, self._logged(r'"GET /v2/\S+/blobs/\S+ \S+" 200 (\d+)')))
+
+    def _logged(self, pattern: str) -> list[str]:
+        return re.findall(pattern, (self.folder / "log").read_text())
 
 
 class Stage:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        matrix = Path(shutil.copy(Path(__file__).with_name("matrix.yaml"), folder))
-        self.project = Project(matrix, layout=folder / "oci", cache=folder / "cache")
+        matrix = Path(__file__).with_name("matrix.yaml").read_text()
+        self.project = self._project("first", matrix)
+        self.edited = self._project("edited", matrix.replace("conda: [", f"conda: [{_SMALL_PACKAGE}, "))
         self._lock()
         self._ready = folder / "cache-with-the-base"
         cell = self.project.cells()[0]
@@ -56,6 +66,9 @@ class Stage:
         kiln.root(system)
         self._crane = tool("crane", self.project.cache)
         output_of(["cp", "-al", self.project.cache.path, self._ready])
+
+    def project_of(self, cell: Cell) -> Project:
+        return self.edited if cell.environment.origin.file == self.edited.matrix else self.project
 
     def empty_the_cache(self) -> None:
         """Of all but the OS base and envkiln's helper programs."""
@@ -74,12 +87,18 @@ class Stage:
                 output_of([self._crane, "copy", registry.base, f"{address}/{environment}:os"])
             yield registry
 
+    def _project(self, name: str, matrix: str) -> Project:
+        (path := self.folder / name / "matrix.yaml").parent.mkdir()
+        path.write_text(matrix)
+        return Project(path, layout=self.folder / "oci", cache=self.folder / "cache")
+
     def _lock(self) -> None:
         """Each lock starts from the one before it with the same Python, so that they differ only as their specs do.
         It uses the user's cache, since solving fetches packages."""
-        shipped, locking = Project(CHECKOUT / "environments/matrix.yaml"), Project(self.project.matrix)
+        shipped = Project(CHECKOUT / "environments/matrix.yaml")
         seeds = {cell.python: shipped.lock_path(cell) for cell in shipped.cells()[::-1] if "pytorch" in cell.frameworks}
-        for cell in locking.cells():
+        for cell in (self.project.cell(GROWING), self.edited.cell(GROWING), *self.project.cells()[1:]):
+            locking = Project(self.project_of(cell).matrix)
             (path := locking.lock_path(cell)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(seeds[cell.python], path)
             locking.lock([cell])
