@@ -85,7 +85,8 @@ def test_two_packages_claim_one_file(found, path, digest, severities):
 
 
 def test_numpy_headers_tell_which_abi(root, found):
-    path, check = f"/{SITE}/fast.cpython-311-x86_64-linux-gnu.so", 'char a[] = "module compiled against ABI version";'
+    path = f"/{SITE}/fast.cpython-311-x86_64-linux-gnu.so"
+    check = 'char a[] = "module compiled against ABI version 0x%x";'
     root.library(path, check)
     assert found(root, distribution("numpy", "2.1.0")) == [("numpy-abi", "error", path)]
     assert found(root, distribution("numpy", "1.26.4")) == []

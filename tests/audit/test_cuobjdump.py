@@ -5,9 +5,8 @@ import sys
 
 import pytest
 
-from envkiln.audit.binary import read_binary_file
 from envkiln.oci.layout import Layout
-from support.images import blob_of, image_of
+from support.images import binary_at, blob_of, image_of
 from support.workspace import CHECKOUT
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("cuobjdump", "ptxas", "fatbinary")]
@@ -33,7 +32,7 @@ def test_the_lists_equal_cuobjdumps(root, tmp_path, monkeypatch):
     command = [sys.executable, CHECKOUT / "scripts/check_kernels.py", f"oci:{tmp_path}/oci"]
     assert subprocess.check_output(command, text=True).endswith("3 with GPU code, 0 different\n")
 
-    kernels = [read_binary_file(each).kernels for each in (plain, packed, empty)]
+    kernels = [binary_at(each).kernels for each in (plain, packed, empty)]
     assert [each.code_targets for each in kernels] == [("75", "90a", "120"), ("100",), ("75",)]
     assert [each.ptx_targets for each in kernels] == [("80",), ("100f",), ()]
     assert [each.has_functions for each in kernels] == [True, True, False]

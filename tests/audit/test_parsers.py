@@ -17,7 +17,7 @@ from envkiln.audit.fatbin import FatbinScanner
 from envkiln.audit.scan import SCANS, scan_layer
 from envkiln.audit.subject import Layer
 from envkiln.audit.tree import Tree
-from support.images import Root, blob_of, fatbin, tar_of
+from support.images import Root, binary_at, blob_of, fatbin, tar_of
 
 edits = st.lists(st.tuples(st.integers(0, 20_000), st.integers(0, 255)), min_size=1, max_size=20)
 targets = st.lists(st.sampled_from(["35", "80", "90", "90a", "120"]), max_size=4)
@@ -96,12 +96,12 @@ def test_a_damaged_fat_binary_does_not_invent_entries(changes, length):
 
 def test_a_fat_binary_outside_its_section_is_data(root):
     data = ",".join(map(str, fatbin([80])))
-    assert binary.read_binary_file(root.library("/libf.so", f"const char code[] = {{{data}}};")).kernels is None
+    assert binary_at(root.library("/libf.so", f"const char code[] = {{{data}}};")).kernels is None
 
 
 def test_tables_that_were_not_kept_are_read_again(root, tmp_path, monkeypatch):
     path = root.library("/libf.so.1", "const char filler[6 << 20] = {1};", "-lm")
-    expected = binary.read_binary_file(path)
+    expected = binary_at(path)
     monkeypatch.setattr(binary, "_HEAD", 0)
     monkeypatch.setattr(binary, "_TAIL", 1)
     scan = scan_layer(layer_of(tmp_path, tar_of(("before", b"x" * 700), ("f", path.read_bytes()), ("after", b"y"))))

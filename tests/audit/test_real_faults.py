@@ -67,6 +67,15 @@ def test_an_old_extension_beside_numpy_2(derive, pip_layer, python):
     python("import cftime")
 
 
+def test_a_rust_extension_that_serves_both_numpys(derive, pip_layer, python):
+    assert "numpy-abi" not in derive(pip_layer("numpy==2.1.3"), pip_layer("tokenizers==0.23.2"))
+    python("""
+import numpy, tokenizers
+words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0, "b": 1}))
+assert words.encode(numpy.array(["b", "a"]), is_pretokenized=True).ids == [1, 0]
+""")
+
+
 def test_an_install_without_dependencies(derive, pip_layer, python):
     jinja = pip_layer("jinja2==3.1.4")
     assert derive(jinja) == {"unmet-requirement"}

@@ -11,6 +11,8 @@ import subprocess
 import tarfile
 from pathlib import Path
 
+from envkiln.archives.entry import Span
+from envkiln.audit.binary import read_binary
 from envkiln.oci.image import LAYER, Blob, Image
 from envkiln.platforms import host_platform
 
@@ -131,3 +133,8 @@ def fatbin(code=(), ptx=(), payload=b"\0" * 8):
             entries += struct.pack("<HHIQ12xI8xQ16x", kind, 0x101, 64, len(payload), int(target.rstrip("af")), flags)
             entries += payload
     return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries
+
+
+def binary_at(path):
+    size = path.stat().st_size
+    return read_binary(lambda offset: Span(path, size - offset, offset).chunks(), size)

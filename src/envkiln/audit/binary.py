@@ -3,11 +3,9 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from isal import isal_zlib
 
-from envkiln.archives.entry import Span
 from envkiln.audit.elf import BadElf, Elf, ElfReader
 from envkiln.audit.fatbin import SECTION, FatbinScanner, Kernels
 
@@ -18,9 +16,9 @@ Chunks = Callable[[int], Iterator[bytes]]
 
 _HEAD, _TAIL = 96, 32
 """Chunks kept. Linkers put the loader's tables first and the section table last; patchelf moves tables to the end."""
-_USES_NUMPY = b"module compiled against ABI version"
+_USES_NUMPY = b"module compiled against ABI version 0x%x"
 _KNOWS_NUMPY_2 = b"numpy._core._multiarray_umath"
-"""Both come from `import_array()` in NumPy's headers."""
+"""Both come from `import_array()` in NumPy's C headers. Rust's bindings, which serve both, lack the `%x`."""
 _STARTS_MODULE = b"PyInit_"
 _TEXTS = (_USES_NUMPY, _KNOWS_NUMPY_2, _STARTS_MODULE)
 
@@ -62,13 +60,6 @@ def read_binary(chunks: Chunks, size: int) -> Binary | None:
             kernels = fatbins.kernels(sections.get(SECTION, range(0)))
     is_for_numpy_1 = _USES_NUMPY in texts and _KNOWS_NUMPY_2 not in texts
     return Binary(elf, checksum, kernels, is_for_numpy_1, _STARTS_MODULE in texts, reader.has_its_end)
-
-
-def read_binary_file(path: Path) -> Binary | None:
-    size = path.stat().st_size
-    if not size:
-        raise BadElf("is empty")
-    return read_binary(lambda offset: Span(path, size - offset, offset).chunks(), size)
 
 
 def _dynamic_chunks(first: bytes) -> range:

@@ -17,7 +17,8 @@ system_programs:
 
 # Python extensions that their package tries and does without, and Tk, which comes with Python and needs a screen.
 optional_binaries:
-  ["*/numba/np/ufunc/*pool.*", "*/mpi4py/MPI.*.cpython-*", "*/debugpy/_vendored/*", "*/_tkinter.*", "*/bin/wish*"]
+  ["*/numba/np/ufunc/*pool.*", "*/mpi4py/MPI.*.cpython-*", "*/debugpy/_vendored/*", "*/_tkinter.*", "*/bin/wish*",
+   "*/cupy_backends/cuda/libs/cutensor.*"]
 
 # Libraries whose kernels only some GPUs, or a few operations, use.
 optional_kernels:
