@@ -8,7 +8,7 @@ from typing import Any
 
 from envkiln.archives.decompress import decompressed
 from envkiln.archives.entry import BadArchive
-from envkiln.audit import audit_image, cached_audit, essential_kernels
+from envkiln.audit import Audit, audit_image, cached_audit, essential_kernels
 from envkiln.fleet.verdict import Library
 from envkiln.lock.request import request_hash
 from envkiln.oci.image import Image
@@ -33,8 +33,11 @@ def image_of_its_lock(project: Project, cell: Cell) -> Image | None:
 def libraries_of(image: Image, project: Project, *, may_read: bool) -> list[Library] | None:
     """The libraries with GPU code. None if no audit has read the image, and we may not."""
     audit = cached_audit(image, project.cache)
-    if not (audit := audit or (audit_image(image, project.cache, project.reporter) if may_read else None)):
-        return None
+    audit = audit or (audit_image(image, project.cache, project.reporter) if may_read else None)
+    return libraries_in(audit) if audit else None
+
+
+def libraries_in(audit: Audit) -> list[Library]:
     essential = essential_kernels(audit.kernels)
     return [
         Library(path, each.code_targets, each.ptx_targets, path in essential)
