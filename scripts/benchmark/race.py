@@ -44,9 +44,13 @@ def pulls(stage: Stage) -> Iterator[Row]:
         for change, cells in changes.items():
             with docker_daemon() as docker:
                 for cell in cells:
+                    received, served = registry.received(), registry.served()
                     prepare(cell, "push")()
-                    before = registry.served()
                     docker("pull", registry.reference(cell))
                 docker.run(registry.reference(cell), "python", "-c", "import torch")
-            sizes = {"pulled MB": (registry.served() - before) / 1e6, "image MB": registry.image_size(cell) / 1e6}
-            yield f"pull after {change}", "Docker", sizes
+            sizes = {
+                "pushed MB": registry.received() - received,
+                "pulled MB": registry.served() - served,
+                "image MB": registry.image_size(cell),
+            }
+            yield f"pull after {change}", "Docker", {name: size / 1e6 for name, size in sizes.items()}
