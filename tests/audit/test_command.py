@@ -6,7 +6,7 @@ import pytest
 
 from envkiln.audit import audit_image, cached_audit, scan
 from envkiln.audit.policy import read_policy
-from envkiln.audit.targets import open_local
+from envkiln.audit.targets import is_local, open_local
 from envkiln.errors import EnvkilnError, InputError
 from envkiln.oci.layout import Layout
 from support.images import GPU_ENV, blob_of, fatbin, image_of, tar_of
@@ -150,3 +150,7 @@ def test_what_is_not_an_image(tmp_path, content, words):
     (tmp_path / "image.tar").write_bytes(content)
     with pytest.raises(EnvkilnError, match=words):
         open_local(str(tmp_path / "image.tar"))
+
+
+def test_a_repository_named_like_an_archive_can_be_told_from_one():
+    assert is_local("r.example/app.tar:1") and not is_local("docker://r.example/app.tar:1")

@@ -79,6 +79,7 @@ def test_a_file_from_windows_reads_the_same(fleet_of):
         ("{gpu: A100}", "a GPU and no driver", "nvidia-smi"),
         ("{driver: 535}", "a driver and no GPU", "gpu"),
         ("{gpu: A100, driver: 12.2}", "not a driver's version", "535.183.01"),
+        ("{gpu: A100, driver: 5350}", "not a driver's version", "535.183.01"),
         ("{gpus: A100}", "unknown key 'gpus'", "'gpu'"),
         ("{instance: z9.large}", "unknown instance type", "instances"),
         ("{instance: p3.2xlarge, gpu: A100, driver: 535}", "has the V100", "remove `gpu`"),

@@ -34,6 +34,8 @@ class _Choice(NamedTuple):
 
 def is_local(target: str) -> bool:
     """Whether a target means files on this host, and not a cell or a registry's image."""
+    if target.startswith("docker://"):
+        return False
     is_spelled_so = target.startswith((*_SCHEMES, "/", ".", "~")) or bool(_ARCHIVE.search(target))
     is_in_a_folder = "/" in target and os.path.isdir(target.partition("/")[0])
     return is_spelled_so or is_in_a_folder or os.path.isfile(target) or os.path.isfile(f"{target}/oci-layout")

@@ -19,4 +19,6 @@ def print_table(rows: Iterable[Sequence[object]]) -> None:
 
 
 def size_text(size: int) -> str:
+    if 0 < size < 1e5:
+        return f"{size / 1e3:.1f} kB"
     return f"{size / 1e9:.2f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"

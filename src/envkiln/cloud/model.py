@@ -62,7 +62,7 @@ else:
     RepositoryName = matching(r"[a-z][a-z0-9-]*", "a repository's name", "use lower-case letters, digits and -")
     Address = _public(matching(r"https?://\S+( [\w./+-]+)+", "a repository", "write URL SUITE COMPONENT, or URL /"))
     Url = _public(matching(r"https?://\S+", "a URL", "start it with https://"))
-    Registry = matching(r"[a-z0-9.-]+(:\d+)?(/[a-z0-9._-]+)*/?", "a registry", "write it as for `publish --to`")
+    Registry = matching(r"[a-z0-9.-]+(:\d+)?(/[a-z0-9._-]+)*/?", "a registry", "write HOST/PREFIX, with no https://")
     AmiSource = matching(r"ami-[0-9a-f]+|\d{12}/\S.*", "an AMI", "write its id, or OWNER/NAME-PATTERN")
     Parameter = matching(r"(/[\w.-]+)+/?", "a parameter's path", "write it as /envkiln")
     TagKey = matching(r"(?!aws:|envkiln:)[\w .:/=+@-]{1,128}", "a tag's key", "aws: and envkiln: are taken")

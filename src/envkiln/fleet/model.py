@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     Cpu = Text
     Runtime = Text
 else:
-    Driver = matching(r"\d{3,4}(\.\d{1,4}){0,2}", "a driver's version", "write it as nvidia-smi does: 535.183.01")
+    Driver = matching(r"\d{3}(\.\d{1,4}){0,2}", "a driver's version", "write it as nvidia-smi does: 535.183.01")
     Series = matching(r"\d{1,3}\.\d{1,2}", "a CUDA version", "write it as 12.4")
     Sm = matching(r"[1-9]\d{1,2}", "an sm number", "write compute capability 8.6 as 86")
     Cpu = one_of("CPU architecture", "amd64", "x86_64", "arm64", "aarch64")
