@@ -164,8 +164,11 @@ def test_cells_that_share_a_feature_keep_their_own_values(workspace):
     assert wanted == [["plain==3.11"], ["plain==3.12"], ["hot==3.11"], ["hot==3.12"]]
 
 
-def test_an_option_is_never_pasted_into_shell_text(workspace):
-    workspace.write("features/own.yaml", "options: {name: x}\nrun: ['echo ${{ name }}']\n")
+@pytest.mark.parametrize(
+    "use", ["run: ['echo ${{ name }}']", "checks: {a: 'echo ${{ name }}'}", "checks: {a: {script: 'echo ${{ name }}'}}"]
+)
+def test_an_option_is_never_pasted_into_shell_text(workspace, use):
+    workspace.write("features/own.yaml", f"options: {{name: x}}\n{use}\n")
     with pytest.raises(InputError, match="can't be pasted into shell text"):
         cells_of(workspace, "environments: {a: {python: 3.12, features: [own]}}")
 

@@ -74,6 +74,9 @@ def _filled(value: Any, variables: Variables) -> Any:
         for key, item in value.items():
             if key in _SHELL_KEYS:
                 _refuse_placeholders(item)
+            elif key == "checks":
+                # A check may be written as its script alone.
+                _refuse_placeholders(list(item.values()) if isinstance(item, Table) else item)
             table[key] = _filled(item, variables)
         return table
     if isinstance(value, list):
