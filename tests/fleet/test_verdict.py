@@ -113,3 +113,9 @@ def test_zstd_needs_a_runtime_that_reads_it(runtime, verdict):
 def test_what_is_not_known_is_no_pass():
     assert judged("12.4", "A100", "550").verdict == "unknown"
     assert judged("19.0", "A100", "550", []).verdict == "unknown"
+
+
+@pytest.mark.parametrize(("gpu", "driver", "reason"), [("V100", "590", "last driver"), ("B200", "535", "needs driver")])
+def test_nothing_runs_where_the_driver_cannot_drive_the_gpu(gpu, driver, reason):
+    judgement = judged("12.4", gpu, driver, [Library("/libtorch_cuda.so", [70, 100], [], True)])
+    assert judgement.verdict == "wont-run" and reason in judgement.reason

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from envkiln.fleet.catalog import Catalog, Toolkit
 from envkiln.fleet.kernels import Support, Target, support
-from envkiln.fleet.nodes import Accelerator, Node
+from envkiln.fleet.nodes import Accelerator, Node, driver_mismatch
 from envkiln.fleet.requirements import refusal
 from envkiln.fleet.versions import branch
 
@@ -82,6 +82,8 @@ def judge(demands: Demands, node: Node, catalog: Catalog) -> Judgement:
         return _refused(obstacle)
     if node.runtime.checks_requirements and (cause := refusal(demands.env, found)):
         return _refused(f"{node.runtime.name} won't start it: {cause}")
+    if mismatch := driver_mismatch(found, catalog):
+        return _refused(mismatch)
     if demands.libraries is None:
         return _by_toolkit(toolkit, found)
     return _by_binaries(demands.libraries, toolkit, found)

@@ -30,7 +30,7 @@ def command(project: "Project", cells: "list[Cell]", as_json: bool, fleet: Path 
         _print(grid)
     if grid.failures:
         lines = [f"error: {failure}" for failure in grid.failures]
-        hint = "hint: change the cell or the node; if it need not run there, list it in the node's `except`"
+        hint = "hint: change the cell or the node; if another node runs it, list it in this one's `except`"
         click.echo("\n".join([*lines, hint]), err=True)
         sys.exit(1)
 
