@@ -72,7 +72,7 @@ def test_a_rust_extension_that_serves_both_numpys(derive, pip_layer, python):
     python("""
 import numpy, tokenizers
 words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0, "b": 1}))
-assert words.encode(numpy.array(["b", "a"]), is_pretokenized=True).ids == [1, 0]
+assert words.encode(numpy.array(["b", "a"], dtype=object), is_pretokenized=True).ids == [1, 0]
 """)
 
 
