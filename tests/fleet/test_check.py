@@ -74,6 +74,13 @@ def test_with_no_cell_to_suggest_it_names_the_toolkits_that_fit(project):
     assert "CUDA 10.0 to 11.8 fits this node" in project.envkiln("check", "--node", "t4", status=1).stdout
 
 
+def test_no_toolkit_fits_a_node_whose_driver_cannot_drive_its_gpu(project):
+    project.write("matrix.yaml", "environments: {a: {python: 3.12, cuda: 12.4}}")
+    project.write("fleet.yaml", "nodes: {b200: {gpu: B200, driver: 535}}")
+    printed = project.envkiln("check", status=1).stdout
+    assert "needs driver 570" in printed and "fits this node" not in printed
+
+
 def test_a_node_is_judged_by_the_image_for_its_platform(project):
     both, one = "{python: 3.12, platform: [linux/amd64, linux/arm64]}", "{python: 3.12}"
     project.write("matrix.yaml", f"environments: {{both: {both}, one: {one}}}")

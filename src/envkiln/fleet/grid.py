@@ -136,5 +136,5 @@ def _fitting_cuda(cell: Cell, node: Node, catalog: Catalog) -> tuple[str, ...]:
     if not (found := node.accelerator):
         return ()
     fitting = (each for each in catalog.toolkits.values() if each.target_for(found.sm))
-    versions = sorted((each.version for each in fitting if not toolkit_obstacle(each, found)), key=numbers)
+    versions = sorted((each.version for each in fitting if not toolkit_obstacle(each, found, catalog)), key=numbers)
     return tuple(versions) if cell.cuda and cell.cuda not in versions else ()

@@ -78,25 +78,23 @@ def judge(demands: Demands, node: Node, catalog: Catalog) -> Judgement:
         return _refused("the node has no GPU")
     if not (toolkit := catalog.toolkit(demands.cuda)):
         return Judgement(Verdict.UNKNOWN, f"CUDA {demands.cuda} is not among the `toolkits` that envkiln knows")
-    if obstacle := toolkit_obstacle(toolkit, found):
+    if obstacle := toolkit_obstacle(toolkit, found, catalog):
         return _refused(obstacle)
     if node.runtime.checks_requirements and (cause := refusal(demands.env, found)):
         return _refused(f"{node.runtime.name} won't start it: {cause}")
-    if mismatch := driver_mismatch(found, catalog):
-        return _refused(mismatch)
     if demands.libraries is None:
         return _by_toolkit(toolkit, found)
     return _by_binaries(demands.libraries, toolkit, found)
 
 
-def toolkit_obstacle(toolkit: Toolkit, found: Accelerator) -> str | None:
+def toolkit_obstacle(toolkit: Toolkit, found: Accelerator, catalog: Catalog) -> str | None:
     """What keeps anything built with a toolkit off a GPU and its driver."""
     obstacles = []
     if found.sm < toolkit.lowest_sm:
         obstacles.append(f"starts at sm {toolkit.lowest_sm}, and the {found.gpu.name} is sm {found.sm}")
     if not toolkit.runs_on(found.driver):
         obstacles.append(f"needs driver {toolkit.lowest_driver} or later, and the node has {found.driver}")
-    return f"CUDA {toolkit.version} {'; it '.join(obstacles)}" if obstacles else None
+    return f"CUDA {toolkit.version} {'; it '.join(obstacles)}" if obstacles else driver_mismatch(found, catalog)
 
 
 def library_support(libraries: Sequence[Library], sm: int) -> Support:
