@@ -1,0 +1,1 @@
+"""Records what a release of envkiln does, for tests/released/ to hold later versions to."""
