@@ -1,0 +1,106 @@
+"""Each recorded command, flag, key and Make target still works. There may be more of them."""
+
+import json
+import re
+import runpy
+import subprocess
+import sys
+
+import pytest
+
+from released.patterns import differences
+from released.records import Recorded
+from support.cloud import NO_ACCOUNTS, answering
+from support.workspace import CHECKOUT
+
+
+@pytest.fixture
+def interface(release):
+    return json.loads((release / "interface.json").read_text())
+
+
+@pytest.fixture
+def printed_by(monkeypatch, capsys):
+    """Runs a command in this process, which saves the start of a Python for each."""
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", list(words))
+        with pytest.raises(SystemExit) as ending:
+            runpy.run_module("envkiln", run_name="__main__")
+        assert not ending.value.code, capsys.readouterr().err
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
+def no_accounts():
+    """Variables that give cloud libraries dummy keys, and no address but one on loopback that refuses."""
+    with answering(lambda _: (403, b"not in this test")) as address:
+        yield {
+            **NO_ACCOUNTS,
+            **dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "dummy"),
+            **dict.fromkeys(("AWS_ENDPOINT_URL", "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE"), address),
+            **dict.fromkeys(("GCE_METADATA_HOST", "GCE_METADATA_IP"), address.removeprefix("http://")),
+        }
+
+
+def changed_answers(workspace, answers, registry_address=""):
+    def filled(recorded):
+        text = json.dumps(recorded).replace("{project}", str(workspace.path))
+        return json.loads(text.replace("{registry}", registry_address))
+
+    changed = {}
+    for answer in filled(answers):
+        # Other tests use the shared cache, so none may clean it.
+        env = {"ENVKILN_CACHE": str(workspace.path / "cache")} if answer["words"][0] == "cache" else {}
+        printed = workspace.envkiln(*answer["words"], status=answer["status"], env=env).stdout
+        if found := differences(answer["prints"], json.loads(printed)):
+            changed[" ".join(answer["words"])] = found
+    return changed
+
+
+def test_commands_print_the_recorded_json(release, tmp_path, cache_path, registry, no_accounts):
+    project = Recorded.unpacked(release / "made-up", tmp_path / "made-up", cache_path)
+    project.env = no_accounts | registry.env | {"ENVKILN_VENDOR": str(project.path / "vendor")}
+    assert changed_answers(project, project.read("answers.json"), registry.address) == {}
+    # Under another name, a machine image would be built again.
+    for folder, name in project.read("machine-image-names.json").items():
+        assert name in (project.path / "build/cloud/templates" / folder / "image.pkr.json").read_text()
+
+
+def test_commands_that_run_an_image_print_the_recorded_json(release, tiny):
+    assert changed_answers(tiny, json.loads((release / "fresh/answers.json").read_text())) == {}
+
+
+def test_each_command_has_its_flags_and_their_choices(interface, printed_by):
+    for command, flags in interface["commands"].items():
+        shown = set(re.findall(r"[\w/-]+", printed_by(*command.split(), "--help")))
+        assert set(flags) - shown == set(), command
+
+
+@pytest.mark.parametrize(("kind", "flags"), [("matrix_keys", []), ("feature_keys", ["--feature"])])
+def test_the_schemas_have_their_keys(interface, printed_by, kind, flags):
+    schema = json.loads(printed_by("envkiln", "schema", *flags))
+    keys = {key for model in [schema, *schema["$defs"].values()] for key in model.get("properties", ())}
+    assert set(interface[kind]) - keys == set()
+
+
+def test_make_has_its_targets(interface):
+    done = subprocess.run(["make", "--dry-run", *interface["make_targets"]], cwd=CHECKOUT, capture_output=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("pattern", "found", "count"),
+    [
+        ({"a": "<text>"}, {"a": "new words", "b": 1}, 0),
+        ({"a": "<text>", "b": 1, "c": None}, {"a": 1, "b": True}, 3),
+        ([], [1], 1),
+        ([1, 2], [2, 1], 2),
+        ([{"a": 1}, "<more>"], [{"a": 2}, {"a": 1}], 0),
+        ([{"a": 1}, "<more>"], [{"a": 2}], 1),
+    ],
+)
+def test_a_pattern_allows_additions_and_nothing_else(pattern, found, count):
+    assert len(differences(pattern, found)) == count

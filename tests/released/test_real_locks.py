@@ -1,0 +1,36 @@
+"""Recorded locks of real packages: dpkg's and conda's scripts, bytecode, an sdist, sources, a step and features."""
+
+import json
+
+import pytest
+
+from released.records import Recorded, digests_of
+
+GONE = "is on none of the mirrors"
+
+
+def assert_it_gives_its_digests(project):
+    locks = project.locks()
+    process = project.start("build", "--frozen", "--json")
+    stdout, stderr = process.communicate()
+    if process.returncode and GONE in stderr:
+        pytest.skip(f"not checked: {next(line for line in stderr.splitlines() if GONE in line)}")
+    assert process.returncode == 0, stderr
+    assert digests_of(json.loads(stdout)) == project.released_images()
+    assert project.locks() == locks
+
+
+def test_a_small_one_gives_its_digest(release, tmp_path, cache_path):
+    assert_it_gives_its_digests(Recorded.unpacked(release / "real", tmp_path / "real", cache_path))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["real", "heavy"])
+def test_they_give_their_digests_from_an_empty_cache(release, name, tmp_path):
+    assert_it_gives_its_digests(Recorded.unpacked(release / name, tmp_path / name, tmp_path / "empty-cache"))
+
+
+def test_a_pin_that_is_gone_is_told_from_a_failure(made_up, repository):
+    made_up.use_mirror(repository)
+    with pytest.raises(pytest.skip.Exception, match="not checked: "):
+        assert_it_gives_its_digests(made_up)
