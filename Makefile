@@ -35,10 +35,11 @@ cloud: .venv/.cloud ## Build and publish the machine images of cloud.yaml, from 
 	@$(ENVKILN) cloud build -f "$$MATRIX" $(filter --frozen,$(LOCKING)) -- "$${MACHINE:-*}"
 	@$(ENVKILN) cloud publish -f "$$MATRIX" -- "$${MACHINE:-*}"
 
-lint: .venv/.dev ## Run ruff and mypy
+lint: .venv/.dev ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 test: lint ## Lint, and run the quick tests, which build and run a small image
 	$(BIN)/pytest -m "not slow" --numprocesses=auto --maxprocesses=4 --dist=loadfile

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from envkiln import EnvkilnError
-from envkiln.publish.destination import parse_destination, release_tag
+from envkiln.ship.publish.names import parse_registry_prefix, release_tag
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -33,12 +33,12 @@ def main(arguments: argparse.Namespace) -> int:
     chosen = [*given(changed_since=arguments.changed_since), "--", *arguments.cells]
     if (listed := envkiln("list", "--json", *chosen, stdout=subprocess.PIPE)).returncode:
         return listed.returncode
-    if not (cells := list(dict.fromkeys(each["cell"] for each in json.loads(listed.stdout)))):
+    if not (cells := list(dict.fromkeys(load["cell"] for load in json.loads(listed.stdout)))):
         print("no cell has changed", file=sys.stderr)
         return 0
 
     # A typing error is better found now than after an hour of building.
-    destinations = [f"--to={parse_destination(each)}" for each in arguments.to]
+    destinations = [f"--to={parse_registry_prefix(address)}" for address in arguments.to]
     if arguments.version is not None:
         release_tag(max(cells, key=len), arguments.version)
     if status := envkiln("lock", "--check", *cells).returncode:
@@ -52,7 +52,9 @@ def main(arguments: argparse.Namespace) -> int:
         return 1
     if not destinations:
         return 0
-    options = given(version=arguments.version, sign=arguments.sign) + ["--dry-run"] * arguments.dry_run
+    options = given(version=arguments.version, sign=arguments.sign)
+    if arguments.dry_run:
+        options.append("--dry-run")
     return envkiln("publish", *destinations, *options, *cells).returncode
 
 

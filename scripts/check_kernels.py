@@ -13,17 +13,17 @@ import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from envkiln.audit import audit_image
-from envkiln.audit.subject import Subject
-from envkiln.audit.targets import open_local
-from envkiln.audit.view import is_listed
-from envkiln.cache.store import Cache
+from envkiln.image.local import open_local
+from envkiln.image.oci import Image
+from envkiln.judge.audit.auditor import audit_image
+from envkiln.judge.audit.evidence.known import is_dormant
+from envkiln.store.cache import Cache
 
 
-def elf_files(image: Subject, copy: Path) -> Iterator[str]:
+def elf_files(image: Image, copy: Path) -> Iterator[str]:
     """Puts each program and shared library in turn at `copy`, using none of the audit's readers."""
     for layer in image.layers:
-        with tarfile.open(str(layer.span.file)) as archive:
+        with tarfile.open(layer.path) as archive:
             for member in archive:
                 if not member.isreg() or not (file := archive.extractfile(member)):
                     continue
@@ -49,7 +49,7 @@ def main(target: str, cuobjdump: str = "cuobjdump") -> int:
     image, cache = open_local(target), Cache()
     ours = audit_image(image, cache).as_json()["kernels"]
     with cache.in_use(), cache.scratch() as scratch:
-        paths = (path for path in elf_files(image, scratch / "file") if not is_listed("dormant", path))
+        paths = (path for path in elf_files(image, scratch / "file") if not is_dormant(path))
         theirs = {path: listed_by(cuobjdump, scratch / "file") for path in paths}
     different = [path for path in theirs if theirs[path] != ours.get(path)]
     for path in different:

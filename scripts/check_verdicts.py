@@ -15,16 +15,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from envkiln.archives.folder import read_file
-from envkiln.archives.tar import tar_chunks
-from envkiln.audit import audit_image
-from envkiln.cache.store import Cache
-from envkiln.fleet.built import libraries_in
-from envkiln.fleet.nodes import Fleet, read_fleet
-from envkiln.fleet.verdict import Demands, Verdict, judge
+from envkiln.base.archives.folder import read_file
+from envkiln.base.archives.tar import tar_chunks
+from envkiln.base.process import output_of
+from envkiln.image.oci import Image
+from envkiln.judge.audit.auditor import audit_image
+from envkiln.judge.fleet.libraries import libraries_in
+from envkiln.judge.fleet.verdict import Demands, Verdict, judge
 from envkiln.layers.compress import write_blob
-from envkiln.oci.image import Image
-from envkiln.process import output_of
+from envkiln.spec.fleet import Fleet, read_fleet
+from envkiln.store.cache import Cache
 
 PROGRAM = """
 __device__ int answer;
@@ -49,7 +49,7 @@ def this_host(folder: Path) -> Fleet:
 def ways_to_build() -> Iterator[list[str]]:
     """Machine code, PTX, and both compressed, for each target that nvcc's help names."""
     targets = set(re.findall(r"'sm_(\d+[af]?)'", output_of(["nvcc", "--help"])))
-    for target in sorted(targets, key=lambda each: (int(each.rstrip("af")), each)):
+    for target in sorted(targets, key=lambda target: (int(target.rstrip("af")), target)):
         arch = f"-gencode=arch=compute_{target}"
         yield [f"{arch},code=sm_{target}"]
         yield [f"{arch},code=compute_{target}"]
@@ -71,7 +71,7 @@ def predicted(binary: Path, cuda: str, fleet: Fleet, cache: Cache) -> tuple[Verd
         layer = write_blob(binary.with_suffix(".layer"), tar_chunks(tree), "gzip", pool, 1)
     image = Image({"os": "linux", "architecture": fleet.nodes[0].platform.architecture}, (layer,))
     audit = audit_image(image, cache, fleet=fleet)
-    by_audit = next((FINDINGS[each.id] for each in audit.findings if each.id in FINDINGS), Verdict.RUNS)
+    by_audit = next((FINDINGS[finding.id] for finding in audit.findings if finding.id in FINDINGS), Verdict.RUNS)
     demands = Demands(image.platform, cuda, libraries=libraries_in(audit))
     return by_audit, judge(demands, fleet.nodes[0], fleet.catalog).verdict
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import settings
 
 from benchmark.daemons import program
-from envkiln.cache.store import Cache
 from envkiln.sandbox.bubblewrap import bubblewrap
+from envkiln.store.cache import Cache
 from support.packages import repository_in
 from support.workspace import Workspace
 

@@ -45,7 +45,9 @@ def main() -> None:
     results = []
     with TemporaryDirectory(prefix="bench-") as folder:
         for work, who, figures in rows(parts, arguments.builder or list(BUILDERS), Path(folder)):
-            print(f"{work:38} {who:20}", ", ".join(f"{each:.2f} {name}" for name, each in figures.items()), flush=True)
+            print(
+                f"{work:38} {who:20}", ", ".join(f"{figure:.2f} {name}" for name, figure in figures.items()), flush=True
+            )
             results.append({"work": work, "by": who} | figures)
             output.write_text(json.dumps(results, indent=2) + "\n")
 

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from benchmark.daemons import docker_daemon
 from benchmark.dockerfile import write_context
 from benchmark.stage import Registry, Stage
-from envkiln.process import Argument, output_of
+from envkiln.base.process import Argument, output_of
 from envkiln.spec.cell import Cell
 
 Work = Callable[[], object]
@@ -28,7 +28,7 @@ def envkiln(stage: Stage, registry: Registry) -> Iterator[Prepare]:
         project = stage.project_of(cell)
 
         def run(command: str, *words: Argument) -> None:
-            line = [sys.executable, "-m", "envkiln", command, f"-f{project.matrix}", f"-o{project.layout.path}"]
+            line = [sys.executable, "-m", "envkiln", command, f"-f{project.matrix.path}", f"-o{project.layout.path}"]
             output_of([*line, cell.name, *words], env={"ENVKILN_CACHE": str(project.cache.path)}, cwd=stage.folder)
 
         def publish() -> None:
@@ -61,7 +61,7 @@ def buildah(stage: Stage, registry: Registry) -> Iterator[Prepare]:
         context, own = Path(folder, "context"), {"TMPDIR": folder, "XDG_DATA_HOME": folder}
         Path(folder, "policy.json").write_text('{"default": [{"type": "insecureAcceptAnything"}]}')
         limits = (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC))
-        ulimits = [f"--ulimit={name}={':'.join(map(str, resource.getrlimit(each)))}" for name, each in limits]
+        ulimits = [f"--ulimit={name}={':'.join(map(str, resource.getrlimit(limit)))}" for name, limit in limits]
 
         def run(command: str, *words: Argument) -> None:
             storage = [f"--root={folder}/root", f"--runroot={folder}/run", "--storage-driver=overlay"]

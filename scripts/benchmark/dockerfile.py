@@ -7,11 +7,11 @@ from pathlib import Path
 import uv
 
 from envkiln import Project
-from envkiln.atomic import link_or_copy
-from envkiln.fetch.mirrors import index_urls
-from envkiln.lock.model import CondaPackage
+from envkiln.base.atomic import link_or_copy
+from envkiln.model.lock import CondaPackage
 from envkiln.plan.grouping import LARGE
 from envkiln.spec.cell import Cell
+from envkiln.store.fetch.mirrors import index_urls
 
 _RUN = """\
 RUN --mount=type=cache,target=/cache --mount=type=bind,source=tools,target=/mnt/tools \\
@@ -30,26 +30,28 @@ def write_context(folder: Path, project: Project, cell: Cell, base: str, *, spli
         needed = {"micromamba": shutil.which("micromamba"), "uv": uv.find_uv_bin()}
         for name, path in (needed | {"trusted.pem": ssl.get_default_verify_paths().cafile}).items():
             link_or_copy(Path(str(path)).resolve(), tools / name)
-    lock, steps = project.current_lock(cell), []
-    fetcher = project.kiln(cell, lock).fetcher
+    lock, steps = project.locks.current(cell), []
+    fetcher = project.builder.prepare(cell, lock).provider.fetcher
 
     def step(name: str, lines: list[str], command: str) -> None:
         (folder / f"{name}.txt").write_text("\n".join(lines) + "\n")
         steps.append(_RUN.format(name=name, command=command))
 
     def conda(name: str, packages: list[CondaPackage], flags: str) -> None:
-        lines = ["@EXPLICIT", *(f"{fetcher.conda_url(each)}#{each.sha256}" for each in packages)]
+        lines = ["@EXPLICIT", *(f"{fetcher.conda_url(package)}#{package.sha256}" for package in packages)]
         step(name, lines, f"mkdir -p /opt/conda/conda-meta && {_MICROMAMBA} --prefix /opt/conda {flags}")
 
     # Packages for any Python need one that is installed.
-    large = sorted((each for each in lock.conda if split and each.size >= LARGE), key=lambda each: -each.size)
-    large = [each for each in large if each.name != "python" and each.noarch != "python"]
+    large = sorted(
+        (package for package in lock.conda if split and package.size >= LARGE), key=lambda package: -package.size
+    )
+    large = [package for package in large if package.name != "python" and package.noarch != "python"]
     if large:
         conda("large", large, "--download-only")
     for package in large:
         conda(package.name, [package], _LINKING)
-    conda("rest", [each for each in lock.conda if each not in large], _LINKING)
-    wheels = [f"{each.name}=={each.version} --hash=sha256:{each.sha256}" for each in lock.pypi]
+    conda("rest", [package for package in lock.conda if package not in large], _LINKING)
+    wheels = [f"{package.name}=={package.version} --hash=sha256:{package.sha256}" for package in lock.pypi]
     step("wheels", wheels, f"{_UV} --default-index {index_urls(())[-1]} -r /mnt/list.txt")
     if cell.spec.bytecode:
         # Some packages hold files that are not valid Python.

@@ -12,19 +12,19 @@ from pathlib import Path
 
 from benchmark.measure import Figures, median_seconds
 from benchmark.stage import Stage
-from envkiln.archives.decompress import decompressed
-from envkiln.archives.spool import chunks_of
+from envkiln.base.archives.decompress import decompressed
+from envkiln.base.archives.spool import chunks_of
 from envkiln.layers.compress import COMPRESSORS, blocks
-from envkiln.lock.closure import Package
+from envkiln.model.lock import Package
 from envkiln.spec.cell import Cell
 
 
 def floor_of(stage: Stage, cell: Cell) -> Figures:
     """Downloading overlaps the rest, which spreads perfectly over the cores. No file is looked at or written."""
     stage.empty_the_cache()
-    lock = stage.project.current_lock(cell)
+    lock = stage.project.locks.current(cell)
     packages: list[Package] = [*lock.conda, *lock.pypi]
-    fetcher, spent = stage.project.kiln(cell, lock).fetcher, defaultdict[str, float](float)
+    fetcher, spent = stage.project.builder.prepare(cell, lock).provider.fetcher, defaultdict[str, float](float)
 
     @contextmanager
     def counted(stage: str) -> Iterator[None]:
@@ -34,7 +34,7 @@ def floor_of(stage: Stage, cell: Cell) -> Figures:
 
     with counted("download"), ThreadPoolExecutor(8) as pool:
         download = median_seconds(lambda: list(pool.map(fetcher.get, packages)), runs=1)
-    stream = blocks(chunk for each in packages for chunk in _contents(fetcher.get(each), each.file))
+    stream = blocks(chunk for package in packages for chunk in _contents(fetcher.get(package), package.file))
     while True:
         with counted("decompress"):
             block = next(stream, None)
@@ -47,7 +47,9 @@ def floor_of(stage: Stage, cell: Cell) -> Figures:
             for data in (block, packed, packed):
                 hashlib.sha256(data)
     seconds = max(download, sum(spent.values()) / len(os.sched_getaffinity(0)))
-    return {"seconds": seconds, "download s": download} | {f"{stage} CPU s": each for stage, each in spent.items()}
+    return {"seconds": seconds, "download s": download} | {
+        f"{stage} CPU s": seconds for stage, seconds in spent.items()
+    }
 
 
 def _contents(path: Path, name: str) -> Iterator[bytes]:

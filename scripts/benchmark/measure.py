@@ -26,7 +26,7 @@ def measured(work: Callable[[], object], disk: Path) -> Figures:
         seconds = median_seconds(work, runs=1)
     finally:
         done.set()
-    memory, space = (max(each) - each[0] for each in zip(*samples, strict=True))
+    memory, space = (max(column) - column[0] for column in zip(*samples, strict=True))
     return {"seconds": seconds, "peak memory MB": memory / 1e6, "peak disk MB": space / 1e6}
 
 

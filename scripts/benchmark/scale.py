@@ -9,9 +9,8 @@ from benchmark.measure import median_seconds
 from benchmark.race import Row
 from benchmark.stage import CHECKOUT
 from envkiln import Project
-from envkiln.plan.plan import plan
-from envkiln.plan.recipes import Packages
-from envkiln.process import output_of
+from envkiln.base.process import output_of
+from envkiln.plan.recipes import PackageLayer
 
 
 def _envkiln(*words: str) -> None:
@@ -37,12 +36,12 @@ def shipped_matrix() -> Iterator[Row]:
     stored: dict[str, int] = {}
     once: dict[str, float] = {}
     for cell in project.cells():
-        recipes = plan(cell, lock := project.current_lock(cell))
-        for recipe, layer in zip(recipes, project.kiln(cell, lock).layers(recipes), strict=True):
+        build = project.builder.prepare(cell, project.locks.current(cell))
+        for recipe, layer in zip(build.recipes, build.provider.layers(build.recipes), strict=True):
             stored[layer.blob.digest] = layer.blob.size
             # A layer's bytes are shared out among its packages by their sizes as downloads.
-            packages = recipe.packages if isinstance(recipe, Packages) else ()
-            weights = {each.sha256: each.size or 1 for each in packages} or {layer.blob.digest: 1}
+            packages = recipe.packages if isinstance(recipe, PackageLayer) else ()
+            weights = {package.sha256: package.size or 1 for package in packages} or {layer.blob.digest: 1}
             for key, weight in weights.items():
                 share = layer.blob.size * weight / sum(weights.values())
                 once[key] = min(share, once.get(key, share))

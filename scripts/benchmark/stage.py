@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 
 from benchmark.daemons import free_address, reference_registry
 from envkiln import Project
+from envkiln.base.process import output_of
 from envkiln.plan.system import System
-from envkiln.process import output_of
 from envkiln.spec.cell import Cell
 from envkiln.tools import tool
 
@@ -43,7 +43,7 @@ class Registry:
         """By the log, since a blob that is uploaded twice is stored once."""
         blobs = self.folder / "data/docker/registry/v2/blobs/sha256"
         uploads = self._logged(r'"PUT /v2/\S+digest=sha256(?:%3A|:)(\w+)\S* \S+" 201')
-        return sum((blobs / each[:2] / each / "data").stat().st_size for each in uploads)
+        return sum((blobs / upload[:2] / upload / "data").stat().st_size for upload in uploads)
 
     def served(self) -> int:
         return sum(map(int, self._logged(r'"GET /v2/\S+/blobs/\S+ \S+" 200 (\d+)')))
@@ -61,14 +61,14 @@ class Stage:
         self._lock()
         self._ready = folder / "cache-with-the-base"
         cell = self.project.cells()[0]
-        kiln = self.project.kiln(cell, lock := self.project.current_lock(cell))
-        self._base = kiln.layers(system := System(lock, None).base)[0].blob.path
-        kiln.root(system)
+        provider = self.project.builder.prepare(cell, lock := self.project.locks.current(cell)).provider
+        self._base = provider.layers(system := System(lock, None).base)[0].blob.path
+        provider.root(system)
         self._crane = tool("crane", self.project.cache)
         output_of(["cp", "-al", self.project.cache.path, self._ready])
 
     def project_of(self, cell: Cell) -> Project:
-        return self.edited if cell.environment.origin.file == self.edited.matrix else self.project
+        return self.edited if cell.environment.origin.file == self.edited.matrix.path else self.project
 
     def empty_the_cache(self) -> None:
         """Of all but the OS base and envkiln's helper programs."""
@@ -96,10 +96,12 @@ class Stage:
         """Each lock starts from the one before it with the same Python, so that they differ only as their specs do.
         It uses the user's cache, since solving fetches packages."""
         shipped = Project(CHECKOUT / "environments/matrix.yaml")
-        seeds = {cell.python: shipped.lock_path(cell) for cell in shipped.cells()[::-1] if "pytorch" in cell.frameworks}
+        seeds = {
+            cell.python: shipped.locks.path(cell) for cell in shipped.cells()[::-1] if "pytorch" in cell.frameworks
+        }
         for cell in (self.project.cell(GROWING), self.edited.cell(GROWING), *self.project.cells()[1:]):
-            locking = Project(self.project_of(cell).matrix)
-            (path := locking.lock_path(cell)).parent.mkdir(parents=True, exist_ok=True)
+            locking = Project(self.project_of(cell).matrix.path)
+            (path := locking.locks.path(cell)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(seeds[cell.python], path)
             locking.lock([cell])
             seeds[cell.python] = path

@@ -4,20 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from envkiln.cache.remotes import Remotes
-    from envkiln.errors import EnvkilnError, InputError
-    from envkiln.progress import Reporter
+    from envkiln.base.errors import EnvkilnError, InputError
+    from envkiln.base.progress import Reporter
     from envkiln.project import Project
     from envkiln.spec.select import Selection
+    from envkiln.store.remotes import Remotes
 
 __all__ = ["EnvkilnError", "InputError", "Project", "Remotes", "Reporter", "Selection"]
 
 _HOMES = {
-    "EnvkilnError": "errors",
-    "InputError": "errors",
+    "EnvkilnError": "base.errors",
+    "InputError": "base.errors",
     "Project": "project",
-    "Remotes": "cache.remotes",
-    "Reporter": "progress",
+    "Remotes": "store.remotes",
+    "Reporter": "base.progress",
     "Selection": "spec.select",
 }
 

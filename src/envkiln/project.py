@@ -1,52 +1,52 @@
-"""A matrix file with its locks: what the commands, and other programs, work through."""
+"""The Python API, which the commands work through. It hands each stage what that needs, and holds no logic.
+
+Stages are imported where they are used, so that a command starts without those that it doesn't need.
+"""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from contextlib import AbstractContextManager
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from envkiln.cache.remotes import Remotes
-from envkiln.cache.store import Cache
-from envkiln.errors import EnvkilnError, InputError, Origin, shown
-from envkiln.lock.changes import Change, changes_between
-from envkiln.lock.model import Lock
-from envkiln.lock.request import Update, request_hash
-from envkiln.lock.store import lock_path, read_lock, write_lock
-from envkiln.oci.image import Image
-from envkiln.oci.layout import DEFAULT_LAYOUT, Layout
-from envkiln.platforms import host_platform
-from envkiln.progress import Reporter
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.progress import Reporter
+from envkiln.image.layout import DEFAULT_LAYOUT, Layout
+from envkiln.image.oci import Image
+from envkiln.lock.locker import Locker, LockResult
+from envkiln.lock.locks import LockState, open_matrix
+from envkiln.lock.request import Update
+from envkiln.model.editions import newest_edition
+from envkiln.model.release import DEFAULT_RELEASE, Release
 from envkiln.spec.cell import Cell
-from envkiln.spec.matrix import read_matrix
+from envkiln.spec.fleet import required_fleet
 from envkiln.spec.select import Selection
+from envkiln.store.cache import Cache
+from envkiln.store.remotes import Remotes
 
 if TYPE_CHECKING:
     from envkiln.build.assemble import BuiltImage
-    from envkiln.cache.shared import SharedCache
-    from envkiln.layers.kiln import Kiln
+    from envkiln.build.builder import Elsewhere, ImageBuilder
+    from envkiln.build.status import BuiltImages
+    from envkiln.build.vendor import Vendored
+    from envkiln.build.verify import Verification
+    from envkiln.judge.audit.result import Audit
+    from envkiln.judge.diff.compare import Diff
+    from envkiln.judge.fleet.grid import Grid
+    from envkiln.judge.fleet.libraries import KernelReader
+    from envkiln.judge.report.gather import Report
+    from envkiln.judge.testing.runner import CheckResult
     from envkiln.sandbox.bubblewrap import Outcome
-    from envkiln.testing.runner import Result
+    from envkiln.ship.cloud.machine_images import MachineImages
+    from envkiln.ship.export.engines import Loaded
+    from envkiln.ship.export.exporter import Exported
+    from envkiln.ship.publish.publication import DocumentedImage, Documenter
+    from envkiln.ship.publish.publisher import Published
+    from envkiln.ship.render.folder import FileState
 
 StrPath = str | PathLike[str]
-LockState = Literal["current", "stale", "missing"]
 Executor = Literal["local", "slurm"]
-
-
-@dataclass(frozen=True)
-class Locked:
-    cell: Cell
-    lock: Lock
-    old: Lock | None
-
-    @property
-    def is_changed(self) -> bool:
-        return self.lock is not self.old and self.lock != self.old
-
-    @property
-    def changes(self) -> list[Change]:
-        return changes_between(self.old, self.lock)
 
 
 class Project:
@@ -59,62 +59,49 @@ class Project:
         reporter: Reporter | None = None,
         remotes: Remotes | None = None,
     ) -> None:
-        self.matrix = Path(matrix)
+        self.matrix, self.locks = open_matrix(Path(matrix))
         self.layout = Layout(Path(layout))
         self.cache = Cache(Path(cache) if cache else None, remotes)
         self.reporter = reporter or Reporter()
 
-    @cached_property
-    def _cells(self) -> list[Cell]:
-        return read_matrix(self.matrix)
-
-    @cached_property
-    def shared(self) -> "SharedCache | None":
-        from envkiln.cache.shared import shared_cache_of
-
-        return shared_cache_of(self.cache, self.reporter)
+    # Cells and locks
 
     def cells(self, selection: Selection | None = None) -> list[Cell]:
-        return (selection or Selection()).among(self._cells, self.matrix)
+        return self.matrix.select(selection or Selection())
 
     def cell(self, name: str, platform: str | None = None) -> Cell:
-        """The one cell that a name or glob means. Of several platforms, this host's is taken."""
-        cells = self.cells(Selection([name], platform=platform))
-        if len(names := sorted({cell.name for cell in cells})) > 1:
-            raise InputError(f"'{name}' means {len(names)} cells", hint=f"choose from {', '.join(names)}")
-        return next((cell for cell in cells if cell.platform == host_platform()), cells[0])
-
-    def lock_path(self, cell: Cell) -> Path:
-        return lock_path(self.matrix, cell)
-
-    def read_lock(self, cell: Cell) -> Lock | None:
-        return read_lock(self.lock_path(cell))
+        return self.matrix.cell(name, platform)
 
     def lock_state(self, cell: Cell) -> LockState:
-        return _state(cell, self.read_lock(cell))
+        return self.locks.state(self._as_locked(cell))
 
-    def current_lock(self, cell: Cell) -> Lock:
-        """A cell's lock, which must exist and match the spec."""
-        lock = self.read_lock(cell)
-        if not lock:
-            raise cell.error(f"has no lock for {cell.platform}", hint="run `envkiln lock`, and commit the result")
-        if _state(cell, lock) == "stale":
-            cause = f"no longer matches its lock, {shown(self.lock_path(cell))}"
-            raise cell.error(cause, hint="run `envkiln lock`, and commit the result")
-        return lock
-
-    def lock(self, cells: Iterable[Cell], *, update: bool | Iterable[str] = False) -> list[Locked]:
-        """Pin each cell that needs it. `update` frees all old pins, or the named ones. If any cell
-        can't be solved, no lock is written."""
+    def lock(
+        self, cells: Iterable[Cell], *, update: bool | Iterable[str] = False, upgrade: bool = False
+    ) -> list[LockResult]:
+        """Pin each cell that needs it. `update` frees all old pins, or the named ones. `upgrade` moves the locks to
+        the newest edition. If any cell can't be solved, no lock is written."""
         freed = Update(everything=update) if isinstance(update, bool) else Update(packages=frozenset(update))
-        olds = {cell: self.read_lock(cell) for cell in cells}
-        freed.require_known(olds.values(), Origin(self.matrix))
-        with self.cache.in_use():
-            results = [Locked(cell, self._solve(cell, old, freed), old) for cell, old in olds.items()]
-        for result in results:
-            if result.is_changed:
-                write_lock(self.lock_path(result.cell), result.lock)
+        wanted = [cell.in_edition(newest_edition()) if upgrade else self._as_locked(cell) for cell in cells]
+        results = Locker(self.locks, self.cache, self.reporter).lock(wanted, freed)
+        if upgrade:
+            self.matrix, self.locks = open_matrix(self.matrix.path)
         return results
+
+    # Building
+
+    @cached_property
+    def images(self) -> "BuiltImages":
+        from envkiln.build.status import BuiltImages
+
+        return BuiltImages(self.layout, self.locks, self.reporter)
+
+    @cached_property
+    def builder(self) -> "ImageBuilder":
+        from envkiln.build.builder import ImageBuilder
+        from envkiln.store.shared_cache import shared_cache_of
+
+        shared = shared_cache_of(self.cache, self.reporter)
+        return ImageBuilder(self.layout, self.locks, self.cache, self.reporter, shared)
 
     def build(
         self,
@@ -126,43 +113,19 @@ class Project:
         executor: Executor = "local",
     ) -> list["BuiltImage"]:
         """Build cells into the layout. With `frozen` no lock is ever written."""
-        if frozen and relock_missing:
-            raise InputError("--frozen forbids what --relock-missing does", hint="give one of them")
-        self.layout.require_usable()
-        locks = {cell: self.current_lock(cell) for cell in cells} if frozen else self._locks_to_build(cells)
-        for cell in (cell for cell in locks if self.cache.remotes.offline and not cell.is_reproducible):
-            raise cell.error("has a step that uses the network", hint="build it online, or make the step a source")
-        with self.cache.in_use():
-            made = self._make_on_slurm(locks, relock_missing, jobs) if executor == "slurm" else set()
-            return [self._build(cell, lock, relock_missing, jobs, made) for cell, lock in locks.items()]
+        elsewhere = self._slurm(jobs) if executor == "slurm" else None
+        chosen = [self._as_locked(cell) for cell in cells]
+        return self.builder.build(chosen, frozen=frozen, relock_missing=relock_missing, jobs=jobs, elsewhere=elsewhere)
 
-    def image(self, cell: Cell) -> Image:
-        """What was last built for a cell."""
-        if image := self.layout.get(cell.name, cell.platform.name):
-            return image
-        cause = f"is not in {shown(self.layout.path)} for {cell.platform}"
-        raise cell.error(cause, hint=f"build it with `envkiln build {cell.name}`")
+    def verify(self, cells: Sequence[Cell], against: str, jobs: int | None = None) -> list["Verification"]:
+        from envkiln.build.verify import verify
 
-    def current_image(self, cell: Cell) -> Image:
-        """What was last built for a cell, which must be what its spec, lock and files give now.
-        An image that another program copied into the layout is taken on trust."""
-        from envkiln.build.inputs import inputs_hash
+        return verify(self.builder, cells, against, jobs)
 
-        known = self.layout.inputs_of(image := self.image(cell))
-        if known and inputs_hash(cell, self.current_lock(cell)) not in known:
-            raise cell.error(
-                f"has changed since it was built for {cell.platform}", hint=f"run `envkiln build {cell.name}`"
-            )
-        return image
+    def vendor(self, cells: Sequence[Cell], to: str) -> "Vendored":
+        from envkiln.build.vendor import vendor
 
-    def last_image(self, cell: Cell) -> Image:
-        """What was last built for a cell, with a warning if it is out of date."""
-        image = self.image(cell)
-        try:
-            self.current_image(cell)
-        except InputError as error:
-            self.reporter.warn(f"{error.cause}; this is the earlier image")
-        return image
+        return vendor(self.builder, cells, to)
 
     def run(
         self,
@@ -177,105 +140,145 @@ class Project:
     ) -> "Outcome":
         """Run a command, by default the image's own, in a built image. Mounts are SRC:DST or SRC:DST:ro.
         Its output goes to our streams, or with `capture` into the outcome."""
-        from envkiln.sandbox.bubblewrap import Outcome
-        from envkiln.sandbox.container import container, image_root, parse_mount
-        from envkiln.sandbox.gpu import gpu_mounts
+        from envkiln.sandbox.container import run_in_image
 
-        image, parsed = self.last_image(cell), [parse_mount(each) for each in mounts]
-        if gpu and not gpu_mounts():
-            raise EnvkilnError("this host has no NVIDIA GPU with a driver", hint="see what `nvidia-smi` says")
-        parsed += gpu_mounts() if gpu else ()
-        # `env` gives a missing command the status that shells and Docker do.
-        words = ["/usr/bin/env", "--", *(command or image.config["config"].get("Cmd", ()))]
-        with self.cache.in_use():
-            sandbox = container(image, image_root(image, self.cache, self.reporter), self.cache, user, parsed, network)
-            return sandbox.capture(words) if capture else Outcome(sandbox.run(words))
+        image = self.images.last(self._as_locked(cell))
+        return run_in_image(
+            image,
+            command,
+            self.cache,
+            self.reporter,
+            user=user,
+            mounts=mounts,
+            network=network,
+            gpu=gpu,
+            capture=capture,
+        )
 
-    def test(self, cells: Iterable[Cell], *, profiles: Sequence[str] = ()) -> list["Result"]:
+    # Judging
+
+    def test(self, cells: Iterable[Cell], *, profiles: Sequence[str] = ()) -> list["CheckResult"]:
         """Run the checks of built cells, and those of the named platforms."""
-        from envkiln.sandbox.container import image_root
-        from envkiln.testing.runner import Runner
-        from envkiln.testing.suite import cases_for
+        from envkiln.judge.testing.runner import run_checks
 
-        results = []
+        built = [(cell, self.images.current(cell), self.locks.current(cell)) for cell in map(self._as_locked, cells)]
         with self.cache.in_use():
-            for cell, image, lock in [(cell, self.current_image(cell), self.current_lock(cell)) for cell in cells]:
-                root = image_root(image, self.cache, self.reporter)
-                cases = list(cases_for(cell, lock, root.path, profiles))
-                results += Runner(cell, image, root, self.cache, self.reporter).run_all(cases)
-        return results
+            runs = [run_checks(cell, lock, image, profiles, self.cache, self.reporter) for cell, image, lock in built]
+        return [result for results in runs for result in results]
 
-    def _solve(self, cell: Cell, old: Lock | None, update: Update) -> Lock:
-        if old and _state(cell, old) == "current" and not update.concerns(old):
-            return old
-        if self.cache.remotes.offline:
-            raise cell.error("can't be locked offline", hint="run `envkiln lock` where the mirrors answer")
-        from envkiln.lock.solve import solve
+    def audit(
+        self, targets: Sequence[str], platform: str | None = None, nodes: Sequence[str] = ()
+    ) -> list[tuple[str, Image, "Audit"]]:
+        """Of cells, layouts, archives or registries' images, each with the name that it was asked for by."""
+        from envkiln.judge.audit.auditor import audit_image
+        from envkiln.judge.audit.choose import ImageChooser, chosen_fleet
+        from envkiln.judge.audit.policy import policy_beside
 
-        with self.reporter.task(f"lock {cell.name} for {cell.platform}"):
-            return solve(cell, old, update, self.cache, self.reporter)
+        fleet, policy = chosen_fleet(self.matrix, nodes), policy_beside(self.matrix.path)
+        return [
+            (name, image, audit_image(image, self.cache, self.reporter, fleet=fleet, policy=policy, name=name))
+            for name, image in ImageChooser(self.matrix, self.images, self.cache, self.reporter).chosen(
+                targets, platform
+            )
+        ]
 
-    def _locks_to_build(self, cells: Iterable[Cell]) -> dict[Cell, Lock]:
-        results = self.lock(cells)
-        for result in results:
-            if result.old and result.is_changed:
-                changes = ", ".join(map(str, result.changes)) or "no package changed"
-                self.reporter.note(f"the spec of {result.cell.name} changed, and so did its lock: {changes}")
-        return {result.cell: result.lock for result in results}
+    def check(self, cells: Sequence[Cell], fleet: Path | None = None, nodes: Sequence[str] = ()) -> "Grid":
+        from envkiln.judge.fleet.check import check_fleet
 
-    def _make_on_slurm(self, locks: dict[Cell, Lock], relock_missing: bool, jobs: int | None) -> set[str]:
-        if relock_missing:
-            raise InputError("--relock-missing works only on this host", hint="leave it or --executor out")
+        return check_fleet(
+            cells,
+            required_fleet(self.matrix.path, fleet),
+            nodes,
+            all_cells=self.matrix.cells,
+            image_of=self.images.if_current,
+            kernels=self._kernels,
+            reporter=self.reporter,
+        )
+
+    def diff(self, old: str, new: str | None = None, globs: Sequence[str] = ()) -> "Diff":
+        from envkiln.judge.diff.compare import compare
+        from envkiln.judge.diff.snapshot import SnapshotReader
+
+        reader = SnapshotReader(self.matrix.path, self.layout, self.cache, self.reporter)
+        after = reader.read(new) if new else reader.of_matrix("working tree", self.matrix.path)
+        return compare(reader.read(old), after, self.matrix.fleet, self._kernels, globs)
+
+    def report(self, cells: Sequence[Cell], release: Release, title: str | None = None) -> "Report":
+        from envkiln.judge.report.gather import ReportGatherer
+
+        gatherer = ReportGatherer(self.matrix, self.images, self._audit_cell, self._kernels, self.reporter)
+        return gatherer.gather(cells, release, title)
+
+    # Shipping
+
+    def publish(self, cells: Sequence[Cell], to: Sequence[str], **options: Any) -> list["Published"]:
+        from envkiln.ship.publish.publisher import publish
+
+        everything = self.matrix.cells
+        return publish(cells, to, all_cells=everything, documenter=self._documenter, audit=self._audit_cell, **options)
+
+    def pushing(self, cells: Sequence[Cell], to: str) -> AbstractContextManager[None]:
+        """Pushes the cells once the block has built them."""
+        from envkiln.ship.publish.push import pushed_afterwards
+
+        return pushed_afterwards(
+            cells, to, all_cells=self.matrix.cells, images=self.images, cache=self.cache, reporter=self.reporter
+        )
+
+    def documented(self, cell: Cell) -> "DocumentedImage":
+        """A built image with its SBOM and provenance."""
+        with self.cache.in_use():
+            return self._documenter.built(cell)
+
+    def export(
+        self, cells: Sequence[Cell], formats: Sequence[str], to: Sequence[str], release: Path = DEFAULT_RELEASE
+    ) -> list["Exported"]:
+        from envkiln.ship.export.exporter import export
+
+        return export(cells, formats, to, release, images=self.images, cache=self.cache, reporter=self.reporter)
+
+    def load(self, cells: Sequence[Cell], engine: str) -> list["Loaded"]:
+        from envkiln.ship.export.engines import load
+
+        return load(cells, engine, self.images, self.reporter)
+
+    def render(self, cells: Sequence[Cell], folder: Path, *, check: bool) -> tuple[list[Cell], dict[str, "FileState"]]:
+        from envkiln.ship.render.folder import render
+
+        return render(cells, folder, check=check, all_cells=self.matrix.cells, locks=self.locks, cache=self.cache)
+
+    def machine_images(self, config: Path | None = None, release: Path = DEFAULT_RELEASE) -> "MachineImages":
+        from envkiln.ship.cloud.machine_images import MachineImages
+
+        return MachineImages(self.matrix, self.images, self.cache, self.reporter, config, release)
+
+    def _as_locked(self, cell: Cell) -> Cell:
+        """A caller may hold a cell from before its lock moved to another edition."""
+        return cell.in_edition(self.locks.edition_of(cell))
+
+    def _slurm(self, jobs: int | None) -> "Elsewhere":
         try:
-            from envkiln.cluster.dispatch import make_on_slurm
+            from envkiln.build.slurm.dispatch import make_on_slurm
         except ImportError as error:
             cause = f"Slurm needs a library that is not installed ({error})"
             raise EnvkilnError(cause, hint="run `pip install 'envkiln[slurm]'`") from None
-        return make_on_slurm(self, locks, jobs)
+        return partial(make_on_slurm, self.builder, jobs)
 
-    def kiln(self, cell: Cell, lock: Lock, jobs: int | None = None) -> "Kiln":
-        from envkiln.build.assemble import kiln_for
+    def _audit_cell(self, cell: Cell, image: Image) -> "Audit":
+        from envkiln.judge.audit.auditor import audit_image
+        from envkiln.judge.audit.policy import policy_beside
 
-        return kiln_for(cell, lock, self.cache, self.reporter, jobs, self.shared)
+        fleet, policy = self.matrix.fleet, policy_beside(self.matrix.path)
+        return audit_image(image, self.cache, self.reporter, fleet=fleet, policy=policy, name=cell.name)
 
-    def _build(self, cell: Cell, lock: Lock, relock_missing: bool, jobs: int | None, made: set[str]) -> "BuiltImage":
-        """`made` has the keys of the recipes that jobs have just made, which don't count as reused."""
-        from envkiln.build.assemble import assemble
-        from envkiln.build.inputs import inputs_hash
-        from envkiln.fetch.inputs import MissingInput
+    @property
+    def _kernels(self) -> "KernelReader":
+        from envkiln.judge.fleet.libraries import KernelReader
 
-        while True:
-            # Before the build, during which files may change.
-            inputs = inputs_hash(cell, lock)
-            try:
-                built = assemble(cell, lock, replace(self.kiln(cell, lock, jobs), made=set(made)))
-                break
-            except MissingInput as error:
-                if not relock_missing:
-                    raise
-                lock = self._relock_missing(cell, lock, error)
-        self.layout.put(cell.name, built.image, inputs)
-        for conflict in built.conflicts if not all(built.reused) else ():
-            self.reporter.warn(f"{cell.name}: {conflict}")
-        return built
+        return KernelReader(self.cache, self.reporter)
 
-    def _relock_missing(self, cell: Cell, lock: Lock, error: EnvkilnError) -> Lock:
-        gone = self.kiln(cell, lock).fetcher.vanished(lock.inputs)
-        new = self._solve(cell, lock, Update(packages=frozenset(getattr(each, "name", "") for each in gone)))
-        if not gone or not set(gone).isdisjoint(new.inputs):
-            raise EnvkilnError(
-                error.cause, hint="the mirror's index still lists it; try again later, or another mirror"
-            )
-        write_lock(self.lock_path(cell), new)
-        changes = ", ".join(map(str, changes_between(lock, new)))
-        self.reporter.warn(
-            f"RELOCKED {cell.name}, since its mirrors no longer have {', '.join(each.file for each in gone)}. "
-            f"The image will differ from earlier builds: {changes}. Commit {shown(self.lock_path(cell))}."
-        )
-        return new
+    @property
+    def _documenter(self) -> "Documenter":
+        from envkiln.ship.publish.publication import Documenter
 
-
-def _state(cell: Cell, lock: Lock | None) -> LockState:
-    if not lock:
-        return "missing"
-    return "current" if lock.spec == request_hash(cell) else "stale"
+        return Documenter(self.matrix.path, self.images, self.builder)

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from envkiln.cache.store import TAG
-from envkiln.sandbox.container import image_root
+from envkiln.image.unpacked import image_root
+from envkiln.store.cache import TAG
 from support.workspace import Workspace
 
 NO_NETWORK = dict.fromkeys(("http_proxy", "https_proxy"), "http://127.0.0.1:9")
@@ -65,7 +65,7 @@ def test_a_small_package_changes_few_bytes_and_a_new_cell_none(tiny, like_tiny):
     shutil.copytree(like_tiny.matrix.parent / "locks/tiny", like_tiny.matrix.parent / "locks/more")
     more, same = like_tiny.json("build")
     assert same["digest"] == before["digest"]
-    new = [layer for layer in more["layers"] if layer["digest"] not in {each["digest"] for each in before["layers"]}]
+    new = [layer for layer in more["layers"] if layer["digest"] not in {layer["digest"] for layer in before["layers"]}]
     assert len(new) <= 3
     assert sum(layer["size"] for layer in new) < 0.05 * more["size"]
 
@@ -91,7 +91,7 @@ def test_the_spec_reaches_the_image_as_text(like_tiny):
     assert like_tiny.shell("tiny", "stat -c %a /tmp") == "1777"
     assert like_tiny.envkiln("run", "tiny").stdout == "a b; c\n"
     project = like_tiny.project
-    assert project.image(project.cell("tiny")).config["config"]["Labels"]["team"] == "a: b"
+    assert project.images.last(project.cell("tiny")).config["config"]["Labels"]["team"] == "a: b"
     assert json.loads(like_tiny.shell("tiny", "cat /usr/share/envkiln/lock.json"))["cell"] == "tiny:py3.12-cpu"
 
 
@@ -103,7 +103,7 @@ def test_debian_packages_are_installed_with_their_groups_and_without_keys(like_t
         == "0"
     )
     project = like_tiny.project
-    tree = image_root(project.image(project.cell("tiny")), project.cache, project.reporter).tree
+    tree = image_root(project.images.last(project.cell("tiny")), project.cache, project.reporter).tree
     assert (tree["etc/shadow"].gid, tree["usr/sbin/unix_chkpwd"].gid) == (42, 42)
     assert [path for path, entry in tree.items() if entry.mode & 0o2000 and not entry.gid] == []
 

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from envkiln.hashing import file_sha256
+from envkiln.base.hashing import file_sha256
 from support.workspace import Workspace
 
 
@@ -27,7 +27,7 @@ def large(like_tiny, tmp_path):
 
 def assert_valid(workspace):
     project = workspace.project
-    for layer in project.image(project.cell("tiny")).layers:
+    for layer in project.images.last(project.cell("tiny")).layers:
         assert f"sha256:{file_sha256(layer.path)}" == layer.digest
 
 
@@ -99,7 +99,7 @@ def test_builds_that_share_a_cache_make_a_layer_once_and_gc_waits(large):
 
 def test_a_damaged_layer_is_made_again(large):
     (built,) = large.json("build")
-    blob = large.project.layout.blob(next(each["digest"] for each in built["layers"] if each["holds"] == "files"))
+    blob = large.project.layout.blob(next(layer["digest"] for layer in built["layers"] if layer["holds"] == "files"))
     blob.chmod(0o644)
     with blob.open("r+b") as file:
         file.write(b"damage")

@@ -43,7 +43,9 @@ def test_conda_packages_are_relocated_linked_and_activated(own, repository):
         tr -d '\\0\\1' <lib/blob; echo; stat -c %s lib/blob; cat share/both"""
     *lines, winner = own.shell("tiny", script).splitlines()
     assert lines == ["/opt/conda/share", "/opt/conda/a b|", "/opt/conda/a:/opt/conda/bend", str(len(files["lib/blob"]))]
-    assert [(each["winner"], each["paths"]) for each in built["conflicts"]] == [(winner, ["/opt/conda/share/both"])]
+    assert [(conflict["winner"], conflict["paths"]) for conflict in built["conflicts"]] == [
+        (winner, ["/opt/conda/share/both"])
+    ]
     assert "127.0.0.1" not in own.shell(
         "tiny", "cat /usr/share/envkiln/* /opt/conda/conda-meta/rich* /opt/conda/.condarc"
     )

@@ -3,12 +3,12 @@ from dataclasses import replace
 
 import pytest
 
-from envkiln.archives.entry import file, link
-from envkiln.archives.tar import tar_chunks
-from envkiln.archives.trees import with_parents
+from envkiln.base.archives.entry import file, link
+from envkiln.base.archives.tar import tar_chunks
+from envkiln.base.archives.trees import with_parents
 from envkiln.build.difference import first_difference
-from envkiln.cache.store import Cache
-from envkiln.oci.image import LAYER, Blob, Image
+from envkiln.image.oci import LAYER, Blob, Image
+from envkiln.store.cache import Cache
 
 BELOW = {"etc/same": file(b"same")}
 ORIGINAL = {"opt/a": file(b"one"), "opt/z": link("a")}

@@ -23,7 +23,7 @@ def test_without_a_matrix_the_hint_is_init(workspace):
 
 
 def test_doctor_passes_here_and_names_a_broken_sandbox(workspace):
-    assert all(each["ok"] for each in workspace.json("doctor") if each["required"])
+    assert all(check["ok"] for check in workspace.json("doctor") if check["required"])
     report = workspace.envkiln("doctor", env={"ENVKILN_BWRAP": "false"}, status=1).stdout
     assert "FAILED  sandbox" in report
     assert "user namespaces" in report

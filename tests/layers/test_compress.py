@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import zstandard
 
-from envkiln.archives.entry import FOLDER, file, link
-from envkiln.archives.tar import tar_chunks
+from envkiln.base.archives.entry import FOLDER, file, link
+from envkiln.base.archives.tar import tar_chunks
 from envkiln.layers.compress import write_blob
 
 # If these change, so does every image's digest: raise POLICY, and say so in the release.

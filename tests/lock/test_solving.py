@@ -25,7 +25,7 @@ def test_what_cant_be_had_is_named_with_a_way_out(like_tiny, old, new, words):
     with pytest.raises(InputError) as raised:
         solved(like_tiny)
     assert raised.value.origin.line == 5
-    assert all(each in str(raised.value) for each in words)
+    assert all(word in str(raised.value) for word in words)
     assert like_tiny.files() == before
 
 

@@ -5,11 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envkiln import Project
-from envkiln.lock.model import PyPIPackage
+from envkiln.model.lock import PyPIPackage
 from envkiln.plan.environment import final_env
 from envkiln.plan.grouping import grouped
 from envkiln.plan.plan import MAX_LAYERS, plan
-from envkiln.plan.recipes import Built
+from envkiln.plan.recipes import SourceBuild
+from envkiln.spec.local_inputs import read_local_inputs
 from support.workspace import CHECKOUT
 
 SHIPPED = Project(CHECKOUT / "environments/matrix.yaml")
@@ -17,7 +18,7 @@ SHIPPED = Project(CHECKOUT / "environments/matrix.yaml")
 
 def planned(name, change=lambda lock: lock):
     cell = SHIPPED.cell(name)
-    return {recipe.label: recipe for recipe in plan(cell, change(SHIPPED.current_lock(cell)))}
+    return {recipe.label: recipe for recipe in plan(cell, change(SHIPPED.locks.current(cell)), read_local_inputs(cell))}
 
 
 def wheel(name, size):
@@ -32,9 +33,9 @@ def rebuilt(before, after):
 
 @pytest.mark.parametrize("cell", SHIPPED.cells(), ids=lambda cell: cell.name)
 def test_a_shipped_cell_has_few_layers_one_cuda_and_nothing_twice(cell):
-    lock = SHIPPED.current_lock(cell)
-    assert len(plan(cell, lock)) <= MAX_LAYERS
-    assert not {each.name for each in lock.provided} & {each.name for each in lock.pypi}
+    lock = SHIPPED.locks.current(cell)
+    assert len(plan(cell, lock, read_local_inputs(cell))) <= MAX_LAYERS
+    assert not {distribution.name for distribution in lock.provided} & {package.name for package in lock.pypi}
     for package in lock.conda:
         if package.name in ("pytorch", "tensorflow", "jaxlib"):
             assert ("cuda" in package.build) == bool(cell.cuda)
@@ -59,14 +60,15 @@ def test_a_source_is_rebuilt_only_for_what_it_is_built_against():
 
     def bumping(lock):
         conda = (
-            each.model_copy(update={"sha256": "0" * 64}) if each.name == "pytorch" else each for each in lock.conda
+            package.model_copy(update={"sha256": "0" * 64}) if package.name == "pytorch" else package
+            for package in lock.conda
         )
         return lock.model_copy(update={"conda": tuple(conda)})
 
     before = planned("*pytorch1.11*")
     for change, sources in ((adding, set()), (bumping, {"horovod, from source"})):
         after = planned("*pytorch1.11*", change)
-        assert {label for label in rebuilt(before, after) if isinstance(after[label], Built)} == sources
+        assert {label for label in rebuilt(before, after) if isinstance(after[label], SourceBuild)} == sources
 
 
 def test_a_gpu_cell_is_activated_by_its_variables():
@@ -78,7 +80,9 @@ def test_a_gpu_cell_is_activated_by_its_variables():
 @given(st.lists(st.integers(1, 10**9), max_size=120), st.integers(5, 57))
 def test_any_packages_fit_the_room_and_a_small_one_changes_one_layer(sizes, room):
     packages = [wheel(f"p{number}", size) for number, size in enumerate(sizes)]
-    before, after = grouped(packages, room), grouped([*packages, wheel("small", 1000)], room)
+    before, after = grouped(packages, room, 1), grouped([*packages, wheel("small", 1000)], room, 1)
     assert len(after) <= room
-    assert sorted(each.name for layer in before.values() for each in layer) == sorted(each.name for each in packages)
+    assert sorted(package.name for layer in before.values() for package in layer) == sorted(
+        package.name for package in packages
+    )
     assert sum(layer != before.get(label) for label, layer in after.items()) == 1

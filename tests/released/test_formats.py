@@ -5,11 +5,10 @@ from pathlib import Path
 import pytest
 
 from envkiln import Project, Remotes
-from envkiln.lock.model import FORMAT
-from envkiln.lock.store import lock_text, read_lock
+from envkiln.model.lock_file import lock_text, read_lock
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+@pytest.fixture(params=[1])
 def kept(request):
     return Path(__file__).parent / "formats" / str(request.param)
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from envkiln.errors import EnvkilnError
-from envkiln.platforms import AMD64, ARM64, host_platform
-from envkiln.progress import Reporter
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.platforms import AMD64, ARM64, host_platform
+from envkiln.base.progress import Reporter
+from envkiln.image.unpacked import image_root
 from envkiln.sandbox.bubblewrap import Sandbox
-from envkiln.sandbox.container import image_root
 from envkiln.sandbox.emulation import launcher, smallest_program
 from support.workspace import CHECKOUT
 
@@ -56,7 +56,7 @@ def test_a_foreign_program_runs_and_the_host_stays_as_it_was(bwrap, tmp_path, ho
 def test_an_emulator_that_the_host_registered_is_used(bwrap):
     """The private table stands in for a host's, and qemu is hidden from the program inside."""
     code = (
-        "import sys; from envkiln.platforms import PLATFORMS; from envkiln.sandbox.emulation import launcher\n"
+        "import sys; from envkiln.base.platforms import PLATFORMS; from envkiln.sandbox.emulation import launcher\n"
         "print(launcher(PLATFORMS[sys.argv[1]], sys.argv[2]))"
     )
     inside = ["env", "PATH=/nowhere", sys.executable, "-c", code, OTHER.name, bwrap]
@@ -77,7 +77,7 @@ def test_a_qemu_that_needs_the_hosts_libraries_is_refused(bwrap, host_without_em
 
 def test_doctor_tells_of_the_other_platform_without_failing(workspace):
     results = workspace.json("doctor", env={VARIABLE: "nothing"})
-    (result,) = (each for each in results if each["name"] == f"{OTHER} images")
+    (result,) = (result for result in results if result["name"] == f"{OTHER} images")
     assert not result["ok"] and not result["required"]
     assert VARIABLE in result["detail"]
 
@@ -100,7 +100,7 @@ def test_the_cross_arch_example_holds_only_the_targets_code_and_runs(workspace, 
     workspace.write("matrix.yaml", (CHECKOUT / "environments/examples/cross-arch.yaml").read_text())
     workspace.envkiln("build", target)
     project = workspace.project
-    image = project.image(project.cell(name, OTHER.name))
+    image = project.images.last(project.cell(name, OTHER.name))
     tree = image_root(image, project.cache, Reporter()).tree
     starts = (next(entry.chunks(), b"") for entry in tree.values() if entry.kind == "file")
     machines = Counter(start[18:20] for start in starts if start.startswith(b"\x7fELF"))

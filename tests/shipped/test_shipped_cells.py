@@ -25,7 +25,7 @@ def shipped(workspace):
 
 
 def statuses(workspace, *words):
-    return {each["name"]: each["status"] for each in workspace.json("test", *words)}
+    return {result["name"]: result["status"] for result in workspace.json("test", *words)}
 
 
 @pytest.mark.parametrize("name", [cell.name for cell in Project(CHECKOUT / "environments/matrix.yaml").cells()])
@@ -93,7 +93,7 @@ def test_another_nccl_commit_rebuilds_nccl_and_horovod_alone(shipped, tmp_path):
     shipped.edit("1.11, features: [horovod]", f"1.11, {fork}, sources: {{horovod: {{env: {{HOROVOD_DEBUG: 1}}}}}}")
     shipped.envkiln("build", CUDA)
     shipped.edit(first, second)
-    made = {each["holds"] for each in shipped.json("build", CUDA)[0]["layers"] if not each["reused"]}
+    made = {layer["holds"] for layer in shipped.json("build", CUDA)[0]["layers"] if not layer["reused"]}
     assert made - {"generated state", "spec and lock"} == {"nccl, from source", "horovod, from source"}
     script = """find / -xdev -type f -name 'libnccl*.so*'
         python -c 'import ctypes, glob, torch

@@ -107,7 +107,7 @@ def test_choosing_a_cuda_that_the_matrix_lacks_lists_those_that_it_has(full):
 
 def test_cells_are_chosen_by_glob_and_axis(full):
     assert len(full.json("list", "train:pytorch2.10*")) == 3
-    assert [(each["cell"], each["platform"]) for each in full.json("list", "--cpu", "*2.3*")] == [
+    assert [(cell["cell"], cell["platform"]) for cell in full.json("list", "--cpu", "*2.3*")] == [
         ("train:pytorch2.3-py3.10-cpu", "linux/amd64")
     ]
 

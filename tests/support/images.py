@@ -11,10 +11,10 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-from envkiln.archives.entry import Span
-from envkiln.audit.binary import read_binary
-from envkiln.oci.image import LAYER, Blob, Image
-from envkiln.platforms import host_platform
+from envkiln.base.archives.entry import Span
+from envkiln.base.platforms import host_platform
+from envkiln.image.binary import read_binary
+from envkiln.image.oci import LAYER, Blob, Image
 
 GPU_ENV = {
     "PATH": "/usr/local/bin:/usr/bin:/usr/local/nvidia/bin",

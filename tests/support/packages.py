@@ -80,8 +80,8 @@ class Repository:
 
     def publish(self, name, file, data):
         path = self._write(f"simple/{name.replace('_', '-')}/{file}", data)
-        files = (each for each in path.parent.iterdir() if each.name != "index.html")
-        links = (f'<a href="{each.name}#sha256={_sha256(each.read_bytes())}">{each.name}</a>' for each in files)
+        files = (other for other in path.parent.iterdir() if other.name != "index.html")
+        links = (f'<a href="{served.name}#sha256={_sha256(served.read_bytes())}">{served.name}</a>' for served in files)
         path.with_name("index.html").write_text("\n".join(links))
         return path
 

@@ -17,9 +17,9 @@ import requests
 import trustme
 
 from benchmark.daemons import free_address, is_listening, reference_registry, serving
-from envkiln.cache.store import Cache
-from envkiln.oci.image import INDEX, MANIFEST
-from envkiln.process import output_of
+from envkiln.base.process import output_of
+from envkiln.image.oci import INDEX, MANIFEST
+from envkiln.store.cache import Cache
 from envkiln.tools import tool
 
 USER, PASSWORD = "admin", "correct-horse-battery"

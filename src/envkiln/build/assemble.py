@@ -1,19 +1,27 @@
 """Builds one cell from its lock."""
 
+import re
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any, Self
 
+from envkiln.base.platforms import default_jobs
+from envkiln.base.progress import Reporter
 from envkiln.build.config import image_config
 from envkiln.build.conflicts import Conflict, conflicts_among
-from envkiln.cache.shared import SharedCache
-from envkiln.cache.store import Cache
-from envkiln.fetch.inputs import fetcher_for
-from envkiln.layers.kiln import Kiln, default_jobs
-from envkiln.lock.model import Lock
-from envkiln.oci.image import Image
+from envkiln.image.oci import Image
+from envkiln.image.pull import remote_image
+from envkiln.image.unpacked import image_root
+from envkiln.layers.provider import LayerProvider
+from envkiln.model.lock import Lock
 from envkiln.plan.plan import plan
-from envkiln.progress import Reporter
+from envkiln.plan.recipes import Stack
 from envkiln.spec.cell import Cell
+from envkiln.spec.local_inputs import LocalInputs, read_local_inputs
+from envkiln.store.cache import Cache
+from envkiln.store.fetch.fetcher import fetcher_for
+from envkiln.store.shared_cache import SharedCache
+from envkiln.tools import registry_client
 
 
 @dataclass(frozen=True)
@@ -43,33 +51,58 @@ class BuiltImage:
         }
 
 
-def base_image(cell: Cell, lock: Lock, cache: Cache) -> Image | None:
-    if not (cell.spec.base and lock.base):
-        return None
-    from envkiln.fetch.registry import read_image
+@dataclass
+class CellBuild:
+    """The way from one lock to its image. Each step is taken when it is first needed."""
 
-    return read_image(cell.spec.base, cell.platform.name, cache, lock.base.digest)
+    cell: Cell
+    lock: Lock
+    cache: Cache
+    reporter: Reporter
+    jobs: int | None = None
+    shared: SharedCache | None = None
 
+    @cached_property
+    def local(self) -> LocalInputs:
+        return read_local_inputs(self.cell)
 
-def kiln_for(
-    cell: Cell, lock: Lock, cache: Cache, reporter: Reporter, jobs: int | None = None, shared: SharedCache | None = None
-) -> Kiln:
-    fetcher = fetcher_for(cell, cache, reporter, lock.date)
-    fetcher.base = base_image(cell, lock, cache)
-    return Kiln(cache, fetcher, reporter, cell.platform, cell.spec.compression, jobs or default_jobs(), shared)
+    @cached_property
+    def base(self) -> Image | None:
+        if not (self.cell.spec.base and self.lock.base):
+            return None
+        return remote_image(self.cell.spec.base, registry_client(self.cache)).pull(self.lock.base.digest)
 
+    @cached_property
+    def recipes(self) -> Stack:
+        return plan(self.cell, self.lock, self.local, self.base)
 
-def assemble(cell: Cell, lock: Lock, kiln: Kiln) -> BuiltImage:
-    base = kiln.fetcher.base
-    recipes = plan(cell, lock, base)
-    made = kiln.layers(recipes)
-    activated = {name: value for layer in made for name, value in layer.notes.env.items()}
-    layers = [(recipe, layer) for recipe, layer in zip(recipes, made, strict=True) if not layer.notes.is_empty]
-    return BuiltImage(
-        cell=cell,
-        lock=lock,
-        image=Image(image_config(cell, base, layers, activated), tuple(layer.blob for _, layer in layers)),
-        labels=tuple(recipe.label for recipe, _ in layers),
-        reused=tuple(recipe.key not in kiln.made for recipe, _ in layers),
-        conflicts=tuple(conflicts_among(made, kiln.cache)),
-    )
+    @cached_property
+    def provider(self) -> LayerProvider:
+        cell, fetcher = self.cell, fetcher_for(self.cell, self.cache, self.reporter, self.lock.date)
+        fetcher.base_archives = cache(self._base_archives)
+        jobs = self.jobs or default_jobs()
+        return LayerProvider(
+            self.cache, fetcher, self.reporter, cell.platform, cell.spec.compression, jobs, self.shared
+        )
+
+    def assemble(self) -> BuiltImage:
+        made = self.provider.layers(self.recipes)
+        activated = {name: value for layer in made for name, value in layer.notes.env.items()}
+        layers = [(recipe, layer) for recipe, layer in zip(self.recipes, made, strict=True) if not layer.notes.is_empty]
+        config = image_config(self.cell, self.base, layers, activated)
+        return BuiltImage(
+            cell=self.cell,
+            lock=self.lock,
+            image=Image(config, tuple(layer.blob for _, layer in layers)),
+            labels=tuple(recipe.label for recipe, _ in layers),
+            reused=tuple(recipe.key not in self.provider.made for recipe, _ in layers),
+            conflicts=tuple(conflicts_among(made, self.cache)),
+        )
+
+    def _base_archives(self) -> list[str]:
+        """The addresses in the base image's apt sources."""
+        tree = image_root(self.base, self.cache, self.reporter).tree if self.base else {}
+        sources = (entry.read() for path, entry in sorted(tree.items()) if path.startswith("etc/apt/sources.list"))
+        lines = b"\n".join(sources).decode(errors="replace")
+        found = (re.findall(r"https?://\S+", line) for line in re.findall(r"^(?:deb\s|URIs:).*", lines, re.MULTILINE))
+        return list(dict.fromkeys(url.rstrip("/") for urls in found for url in urls))

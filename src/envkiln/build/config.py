@@ -4,21 +4,21 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from envkiln.archives.entry import EPOCH
-from envkiln.layers.store import Layer
-from envkiln.oci.image import Image
+from envkiln.base.archives.entry import EPOCH
+from envkiln.image.oci import Image
+from envkiln.layers.cached import CachedLayer
 from envkiln.plan.environment import final_env
-from envkiln.plan.recipes import Foreign, Recipe
+from envkiln.plan.recipes import BaseLayer, Recipe
 from envkiln.spec.cell import Cell
 
 _CREATED = datetime.fromtimestamp(EPOCH, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def image_config(
-    cell: Cell, base: Image | None, layers: Sequence[tuple[Recipe, Layer]], activated: Mapping[str, str]
+    cell: Cell, base: Image | None, layers: Sequence[tuple[Recipe, CachedLayer]], activated: Mapping[str, str]
 ) -> dict[str, Any]:
     spec = cell.spec
-    inherited: dict[str, Any] = (base.config.get("config") or {}) if base else {"Cmd": ["/bin/bash"]}
+    inherited: dict[str, Any] = dict(base.settings) if base else {"Cmd": ["/bin/bash"]}
     labels = {"org.opencontainers.image.title": cell.name, "envkiln.reproducible": str(cell.is_reproducible).lower()}
     settings = {
         "Env": [f"{name}={value}" for name, value in final_env(cell, base.env if base else {}, activated).items()],
@@ -28,7 +28,7 @@ def image_config(
         "Labels": {**(inherited.get("Labels") or {}), **labels, **spec.labels},
     }
     history = list(base.config.get("history") or ()) if base else []
-    own = (recipe for recipe, _ in layers if not (history and isinstance(recipe, Foreign)))
+    own = (recipe for recipe, _ in layers if not (history and isinstance(recipe, BaseLayer)))
     return {
         "created": _CREATED,
         "os": "linux",

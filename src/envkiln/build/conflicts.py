@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from envkiln.cache.store import Cache
-from envkiln.hashing import fingerprint
-from envkiln.layers.store import Layer
+from envkiln.base.hashing import fingerprint
+from envkiln.layers.cached import CachedLayer
+from envkiln.store.cache import Cache
 
 
 class Conflict(NamedTuple):
@@ -19,13 +19,13 @@ class Conflict(NamedTuple):
         return f"{self.winner} and {self.loser} both have {self.paths[0]}{more}; {self.winner}'s is kept"
 
 
-def conflicts_among(layers: Sequence[Layer], cache: Cache) -> list[Conflict]:
+def conflicts_among(layers: Sequence[CachedLayer], cache: Cache) -> list[Conflict]:
     key = f"conflicts-{fingerprint([layer.blob.diff_id for layer in layers])}"
     note = cache.ensure("notes", key, lambda to: to.write_text(json.dumps(_find(layers))))
-    return [Conflict(*each) for each in json.loads(note.read_bytes())]
+    return [Conflict(*load) for load in json.loads(note.read_bytes())]
 
 
-def _find(layers: Sequence[Layer]) -> list[Conflict]:
+def _find(layers: Sequence[CachedLayer]) -> list[Conflict]:
     claimed: dict[str, tuple[str, str]] = {}
     found: dict[tuple[str, str], list[str]] = {}
     for layer in layers:

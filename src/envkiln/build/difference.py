@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from envkiln.archives.entry import Entry, Tree
-from envkiln.cache.store import Cache
-from envkiln.oci.image import Image
-from envkiln.sandbox.roots import unpack_blob
+from envkiln.base.archives.entry import Entry, Tree
+from envkiln.image.oci import Image
+from envkiln.image.unpacked import unpack_blob
+from envkiln.store.cache import Cache
 
 
 class Difference(NamedTuple):

@@ -8,22 +8,31 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
-from envkiln import shipped
-from envkiln.archives.entry import NEVER_COPIED
-from envkiln.atomic import write_atomically
-from envkiln.cache.store import Cache
-
-if TYPE_CHECKING:
-    from envkiln.build.assemble import BuiltImage
-    from envkiln.project import Project
+from envkiln.base.archives.entry import NEVER_COPIED
+from envkiln.base.atomic import write_atomically
+from envkiln.store.cache import Cache
 
 Stamps = dict[str, list[int]]
 _CLOCK_TICK_NS = 20_000_000
+_COARSE_TICK_NS = 2_000_000_000
+"""Of file systems that keep whole seconds."""
+
+
+class Watched(NamedTuple):
+    settings: Sequence[Path]
+    """The files and folders that say what to build, envkiln itself among them. Some need not exist."""
+    local: Sequence[Path]
+    """Those that specs name."""
+    written: Sequence[Path]
+    blobs: Sequence[Path]
+    layers: Sequence[str]
+    """Their keys in the cache."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +44,7 @@ class Receipt:
 
     @property
     def _key(self) -> str:
-        return f"receipt-{hashlib.sha256(repr((os.getcwd(), __file__, self.request)).encode()).hexdigest()}"
+        return f"receipt2-{hashlib.sha256(repr((os.getcwd(), __file__, self.request)).encode()).hexdigest()}"
 
     def result(self) -> list[dict[str, Any]] | None:
         """What `build --json` would print, if it has nothing to do."""
@@ -45,36 +54,33 @@ class Receipt:
             return None
         # Finding the layers also keeps clean-ups from taking them for unused.
         is_whole = all(self.cache.find("layers", key) for key in record["layers"])
-        return record["result"] if is_whole and _stamps(record["watched"]) == record["stamps"] else None
+        is_unchanged = (
+            _stamps(record["watched"]) == record["stamps"] and _blob_stamps(record["blobs"]) == record["blobs"]
+        )
+        return record["result"] if is_whole and is_unchanged else None
 
-    def keep(self, project: "Project", images: Sequence["BuiltImage"]) -> None:
-        """Unless something changed while the build ran."""
-        from envkiln.fleet.nodes import fleet_path
-
-        local = [path for each in images for path in each.cell.spec.local_paths]
-        typed = [Path(__file__).parents[1], shipped.FEATURES, project.matrix, fleet_path(project.matrix)]
-        typed += [project.matrix.parent / "features", *local]
-        blobs = [blob for each in images for blob in each.image.layers]
-        written = [project.layout.path / "index.json", *(project.lock_path(each.cell) for each in images)]
-        written += (project.layout.blob(digest) for each in images for digest in each.image.digests)
-        inputs, outputs = _stamps(map(str, typed)), _stamps(map(str, written))
+    def keep(self, watched: Watched, result: list[dict[str, Any]], is_still_true: Callable[[], bool]) -> None:
+        """Unless something changed while the build ran. `is_still_true` is asked after the stamps are taken."""
+        read = [*watched.settings, *watched.local]
+        inputs, outputs = _stamps(map(str, read)), _stamps(map(str, watched.written))
+        blobs = _blob_stamps(map(str, watched.blobs))
         # A file that was deleted shows only in its folder's time, or by being missed.
-        folders = filter(os.path.isdir, _stamps(map(str, local)))
-        times = [*(changed for changed, *_ in inputs.values()), *(os.stat(each).st_ctime_ns for each in folders)]
-        if max(times) > self.started - _CLOCK_TICK_NS or not all(map(os.path.lexists, local)):
-            return
-        if any(
-            (project.read_lock(each.cell), project.image(each.cell).digest) != (each.lock, each.image.digest)
-            for each in images
-        ):
+        folders = filter(os.path.isdir, _stamps(map(str, watched.local)))
+        times = [*(changed for changed, *_ in inputs.values()), *(os.stat(folder).st_ctime_ns for folder in folders)]
+        if any(map(self._may_be_after_the_start, times)) or not all(map(os.path.lexists, watched.local)):
             return
         record = {
-            "watched": list(dict.fromkeys(map(str, typed + written))),
+            "watched": list(dict.fromkeys(map(str, [*read, *watched.written]))),
             "stamps": inputs | outputs,
-            "layers": [blob.path.parent.name for blob in blobs if blob.path.parents[1].name == "layers"],
-            "result": [each.as_reused().as_json() for each in images],
+            "blobs": blobs,
+            "layers": watched.layers,
+            "result": result,
         }
-        write_atomically(self.cache.entry("notes", self._key), json.dumps(record).encode())
+        if is_still_true():
+            write_atomically(self.cache.entry("notes", self._key), json.dumps(record).encode())
+
+    def _may_be_after_the_start(self, changed: int) -> bool:
+        return changed > self.started - (_CLOCK_TICK_NS if changed % 10**9 else _COARSE_TICK_NS)
 
 
 def _stamps(paths: Iterable[str]) -> Stamps:
@@ -94,3 +100,14 @@ def _stamp(path: str) -> list[int]:
     found = [look(path) for look, exists in ((os.lstat, os.path.islink), (os.stat, os.path.isfile)) if exists(path)]
     changed = max((status.st_ctime_ns for status in found), default=0)
     return [changed, os.path.isdir(path), *(number for status in found for number in (status.st_size, status.st_ino))]
+
+
+def _blob_stamps(paths: Iterable[str]) -> Stamps:
+    """Without the time of the last change. Blobs are hard links into the cache, and that time moves whenever
+    another layout links or drops the same layer."""
+    stamps: Stamps = {}
+    for path in paths:
+        with suppress(FileNotFoundError):
+            status = os.stat(path)
+            stamps[path] = [status.st_mtime_ns, status.st_size, status.st_ino]
+    return stamps

@@ -7,19 +7,20 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from envkiln.buckets import Bucket, open_bucket
-from envkiln.cache.store import Cache
-from envkiln.fetch.git import commit_archive
-from envkiln.fetch.inputs import Fetcher
-from envkiln.fetch.registry import files_of_image
-from envkiln.fetch.vendored import vendor_input
-from envkiln.lock.model import Input, Lock
-from envkiln.progress import Reporter
-from envkiln.project import Project
+from envkiln.base.progress import Reporter
+from envkiln.build.builder import ImageBuilder
+from envkiln.image.pull import remote_image
+from envkiln.model.lock import Input, Lock
 from envkiln.spec.cell import Cell
-from envkiln.tools import all_pins
+from envkiln.store.buckets import open_bucket
+from envkiln.store.buckets.bucket import Bucket
+from envkiln.store.cache import Cache
+from envkiln.store.fetch.fetcher import Fetcher
+from envkiln.store.fetch.git import commit_archive
+from envkiln.store.fetch.vendored import vendor_input
+from envkiln.tools import all_pins, registry_client
 
-Wanted = dict[str, Callable[[], Path]]
+Downloads = dict[str, Callable[[], Path]]
 """By its key, how to get each input into the cache."""
 
 _AT_ONCE = 4
@@ -32,45 +33,47 @@ class Vendored(NamedTuple):
     """Of those that were copied."""
 
 
-def vendor(project: Project, cells: Sequence[Cell], to: str) -> Vendored:
+def vendor(builder: ImageBuilder, cells: Sequence[Cell], to: str) -> Vendored:
     """What is there already stays, so one place can serve many matrices and all their old locks."""
-    locks = {cell: project.current_lock(cell) for cell in cells}
+    locks = {cell: builder.locks.current(cell) for cell in cells}
     (bucket := open_bucket(to)).require_usable()
-    if project.cache.remotes.vendor == to:
+    if builder.cache.remotes.vendor == to:
         # It can't mend itself.
-        project.cache.remotes = replace(project.cache.remotes, vendor=None)
-    with project.cache.in_use():
-        wanted = downloads(all_pins(), Fetcher(project.cache, project.reporter))
+        builder.cache.remotes = replace(builder.cache.remotes, vendor=None)
+    with builder.cache.in_use():
+        wanted = downloads(all_pins(), Fetcher(builder.cache, builder.reporter))
         for cell, lock in locks.items():
-            wanted |= downloads(lock.inputs, project.kiln(cell, lock).fetcher)
-            wanted |= commits(cell, lock, project.cache) | base_files(cell, lock, project.cache)
+            wanted |= downloads(lock.inputs, builder.prepare(cell, lock).provider.fetcher)
+            wanted |= commits(cell, lock, builder.cache) | base_files(cell, lock, builder.cache)
             if not cell.is_reproducible:
-                project.reporter.warn(f"{cell.name} has a step that uses the network; what that fetches is not kept")
-        return copy_inputs(wanted, bucket, project.cache, project.reporter)
+                builder.reporter.warn(f"{cell.name} has a step that uses the network; what that fetches is not kept")
+        return copy_inputs(wanted, bucket, builder.cache, builder.reporter)
 
 
-def copy_inputs(wanted: Wanted, bucket: Bucket, cache: Cache, reporter: Reporter) -> Vendored:
+def copy_inputs(wanted: Downloads, bucket: Bucket, cache: Cache, reporter: Reporter) -> Vendored:
     pool = ThreadPoolExecutor(_AT_ONCE)
     try:
         with reporter.task(f"copy {len(wanted)} inputs"):
             copied = list(filter(None, pool.map(lambda key: vendor_input(bucket, key, wanted[key], cache), wanted)))
     finally:
         pool.shutdown(cancel_futures=True)
-    return Vendored(len(wanted), len(copied), sum(each.size for each in copied))
+    return Vendored(len(wanted), len(copied), sum(stored.size for stored in copied))
 
 
-def downloads(inputs: Iterable[Input], fetcher: Fetcher) -> Wanted:
-    return {each.sha256: partial(fetcher.get, each) for each in inputs}
+def downloads(inputs: Iterable[Input], fetcher: Fetcher) -> Downloads:
+    return {pin.sha256: partial(fetcher.get, pin) for pin in inputs}
 
 
-def commits(cell: Cell, lock: Lock, cache: Cache) -> Wanted:
+def commits(cell: Cell, lock: Lock, cache: Cache) -> Downloads:
     repositories = {str(name): source.git for name, source in cell.spec.sources.items() if source.git}
     return {
-        f"git-{each.commit}": partial(commit_archive, repositories[each.name], each.commit, cache)
-        for each in lock.sources
-        if each.commit
+        f"git-{source.commit}": partial(commit_archive, repositories[source.name], source.commit, cache)
+        for source in lock.sources
+        if source.commit
     }
 
 
-def base_files(cell: Cell, lock: Lock, cache: Cache) -> Wanted:
-    return files_of_image(cell.spec.base, lock.base.digest, cache) if cell.spec.base and lock.base else {}
+def base_files(cell: Cell, lock: Lock, cache: Cache) -> Downloads:
+    if not (cell.spec.base and lock.base):
+        return {}
+    return remote_image(cell.spec.base, registry_client(cache)).files(lock.base.digest)

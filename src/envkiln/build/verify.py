@@ -6,23 +6,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from envkiln.build.assemble import BuiltImage, assemble, kiln_for
+from envkiln.base.errors import EnvkilnError, InputError, shown
+from envkiln.build.assemble import BuiltImage, CellBuild
+from envkiln.build.builder import ImageBuilder
 from envkiln.build.difference import Difference, first_difference
-from envkiln.cache.store import Cache, Kind
-from envkiln.errors import EnvkilnError, InputError, shown
-from envkiln.fetch.registry import read_image
-from envkiln.lock.changes import changes_between
-from envkiln.lock.model import Lock
-from envkiln.oci.image import Image
-from envkiln.project import Project
-from envkiln.publish.release import DEFAULT_RELEASE, ReleasedImage, named_release, release_so_far
+from envkiln.image.oci import Image
+from envkiln.image.pull import remote_image
+from envkiln.model.changes import changes_between
+from envkiln.model.lock import Lock
+from envkiln.model.release import DEFAULT_RELEASE, ReleasedImage, named_release, release_so_far
 from envkiln.spec.cell import Cell
+from envkiln.store.cache import Cache, Kind
+from envkiln.tools import registry_client
 
 _NOT_MADE_HERE = ("downloads", "tools", "indexes", "logs")
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verification:
     cell: Cell
     expected: str
     digest: str
@@ -44,16 +45,16 @@ class _OnlyInputs(Cache):
         return super().entry(kind, key) if kind in _NOT_MADE_HERE else self._folder / kind / key
 
 
-def verify(project: Project, cells: Sequence[Cell], against: str, jobs: int | None = None) -> list[Verdict]:
+def verify(builder: ImageBuilder, cells: Sequence[Cell], against: str, jobs: int | None = None) -> list[Verification]:
     """`against` is a manifest's digest or a release. Neither locks nor the layout are written."""
     is_digest = re.fullmatch(r"sha256:\w*|[0-9a-f]{64}", against)
-    expected = (_of_digest if is_digest else _of_release)(project, cells, against)
-    locks = {cell: project.current_lock(cell) for cell in expected}
-    with project.cache.in_use():
-        return [_verify(project, cell, locks[cell], each, jobs) for cell, each in expected.items()]
+    expected = (_of_digest if is_digest else _of_release)(builder, cells, against)
+    locks = {cell: builder.locks.current(cell) for cell in expected}
+    with builder.cache.in_use():
+        return [_verify(builder, cell, locks[cell], released, jobs) for cell, released in expected.items()]
 
 
-def _of_digest(project: Project, cells: Sequence[Cell], typed: str) -> dict[Cell, ReleasedImage]:
+def _of_digest(builder: ImageBuilder, cells: Sequence[Cell], typed: str) -> dict[Cell, ReleasedImage]:
     if not re.fullmatch(r"sha256:[0-9a-f]{64}", digest := f"sha256:{typed.removeprefix('sha256:')}"):
         raise InputError(f"'{typed}' is not a whole digest", hint="it is sha256: and 64 digits, as `build` prints it")
     last = release_so_far(DEFAULT_RELEASE)
@@ -61,18 +62,18 @@ def _of_digest(project: Project, cells: Sequence[Cell], typed: str) -> dict[Cell
         cell: image
         for cell in cells
         if (image := last.image(cell.name, cell.platform.name))
-        and any(each.endswith(digest) for each in (image.digest, *image.references))
+        and any(reference.endswith(digest) for reference in (image.digest, *image.references))
     }
     if released:
         return released
-    meant = [cell for cell in cells if _in_layout(project, cell, digest)] or cells
+    meant = [cell for cell in cells if _in_layout(builder, cell, digest)] or cells
     if len(meant) > 1:
         hint = "name the one cell that it is of, with --platform if it has several"
-        raise InputError(f"no image in {shown(project.layout.path)} has the digest {digest}", hint=hint)
+        raise InputError(f"no image in {shown(builder.layout.path)} has the digest {digest}", hint=hint)
     return {cell: ReleasedImage(cell=cell.name, platform=cell.platform.name, digest=digest) for cell in meant}
 
 
-def _of_release(project: Project, cells: Sequence[Cell], name: str) -> dict[Cell, ReleasedImage]:
+def _of_release(builder: ImageBuilder, cells: Sequence[Cell], name: str) -> dict[Cell, ReleasedImage]:
     release = named_release(name)
     found = {cell: image for cell in cells if (image := release.image(cell.name, cell.platform.name))}
     if not found:
@@ -81,39 +82,39 @@ def _of_release(project: Project, cells: Sequence[Cell], name: str) -> dict[Cell
         )
     for cell in cells:
         if cell not in found:
-            project.reporter.warn(f"{cell.name} for {cell.platform} is not in the release, and is not checked")
+            builder.reporter.warn(f"{cell.name} for {cell.platform} is not in the release, and is not checked")
     return found
 
 
-def _verify(project: Project, cell: Cell, lock: Lock, expected: ReleasedImage, jobs: int | None) -> Verdict:
+def _verify(builder: ImageBuilder, cell: Cell, lock: Lock, expected: ReleasedImage, jobs: int | None) -> Verification:
     if expected.lock and (changes := changes_between(expected.lock, lock)):
-        project.reporter.warn(f"the lock of {cell.name} has changed since the release: {', '.join(map(str, changes))}")
-    with project.cache.scratch() as folder:
-        cache = _OnlyInputs(project.cache, folder)
-        built = assemble(cell, lock, kiln_for(cell, lock, cache, project.reporter, jobs))
+        builder.reporter.warn(f"the lock of {cell.name} has changed since the release: {', '.join(map(str, changes))}")
+    with builder.cache.scratch() as folder:
+        cache = _OnlyInputs(builder.cache, folder)
+        built = CellBuild(cell, lock, cache, builder.reporter, jobs).assemble()
         if built.image.digest == expected.digest:
             difference = None
-        elif original := _original(project, cell, expected):
+        elif original := _original(builder, cell, expected):
             difference = first_difference(original, built.image, cache)
         else:
             difference = _by_digests(expected, built)
-    return Verdict(cell, expected.digest, built.image.digest, difference)
+    return Verification(cell, expected.digest, built.image.digest, difference)
 
 
-def _original(project: Project, cell: Cell, expected: ReleasedImage) -> Image | None:
-    if image := _in_layout(project, cell, expected.digest):
+def _original(builder: ImageBuilder, cell: Cell, expected: ReleasedImage) -> Image | None:
+    if image := _in_layout(builder, cell, expected.digest):
         return image
     for reference in expected.references:
         try:
-            with project.reporter.task(f"fetch {reference}"):
-                return read_image(reference, cell.platform.name, project.cache, expected.digest)
+            with builder.reporter.task(f"fetch {reference}"):
+                return remote_image(reference, registry_client(builder.cache)).pull(expected.digest)
         except EnvkilnError as error:
-            project.reporter.warn(error.cause)
+            builder.reporter.warn(error.cause)
     return None
 
 
-def _in_layout(project: Project, cell: Cell, digest: str) -> Image | None:
-    image = project.layout.get(cell.name, cell.platform.name)
+def _in_layout(builder: ImageBuilder, cell: Cell, digest: str) -> Image | None:
+    image = builder.layout.get(cell.name, cell.platform.name)
     return image if image and image.digest == digest else None
 
 

@@ -2,26 +2,26 @@
 
 import errno
 import os
-import pkgutil
 import sys
-from importlib import import_module
 from typing import Any
 
 import click
 
-from envkiln.cli import commands
-from envkiln.errors import EnvkilnError
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.plugins import plugin, plugin_names
+from envkiln.cli.common.verbose import verbose_option, with_verbose
 
+_COMMANDS = f"{__name__}.commands"
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+        return plugin_names(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         is_known = cmd_name in self.list_commands(ctx)
-        return import_module(f"{commands.__name__}.{cmd_name}").command if is_known else None
+        return with_verbose(plugin(_COMMANDS, cmd_name).command) if is_known else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -48,9 +48,27 @@ def _explained(error: OSError) -> EnvkilnError:
     return EnvkilnError(cause, hint="check the path and who may write there; `envkiln doctor` checks this host")
 
 
+def _print_version(context: click.Context, _: click.Parameter, is_given: bool) -> None:
+    if is_given and not context.resilient_parsing:
+        from importlib.metadata import version
+
+        from envkiln.model.editions import newest_edition
+
+        click.echo(f"envkiln, version {version('envkiln')} (edition {newest_edition()})")
+        context.exit()
+
+
 @click.group(
     "envkiln", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
 )
-@click.version_option(package_name="envkiln")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_version,
+    help="Show the version and exit.",
+)
+@verbose_option(expose_value=False)
 def main() -> None:
     """Compile reproducible ML environment images from a lock, with no daemon and no root."""

@@ -4,10 +4,10 @@ import struct
 import tempfile
 from pathlib import Path
 
-from envkiln.archives.entry import EPOCH, Span, Tree, file
-from envkiln.hashing import fingerprint
+from envkiln.base.archives.entry import EPOCH, Span, Tree, file
+from envkiln.base.hashing import fingerprint
 from envkiln.layers.job import Job
-from envkiln.plan.recipes import POLICY, Python
+from envkiln.plan.recipes import KEY_VERSION, Python
 
 _WORKER = Path(__file__).parent / "scripts" / "compile_worker.py"
 _LENGTH = struct.Struct("<I")
@@ -26,8 +26,8 @@ def bytecode_of(tree: Tree, identity: str, python: Python | None, job: Job) -> T
     }
     if not sources:
         return {}
-    key = fingerprint(POLICY, identity, python.compiler)
-    compiled = job.kiln.cache.ensure("bytecode", key, lambda to: _compile(sources, python, job, to))
+    key = fingerprint(KEY_VERSION, identity, python.compiler)
+    compiled = job.cache.ensure("bytecode", key, lambda to: _compile(sources, python, job, to))
     found: Tree = {}
     with compiled.open("rb") as stream:
         whole = job.spool.add([data := stream.read()])
@@ -43,7 +43,7 @@ def bytecode_of(tree: Tree, identity: str, python: Python | None, job: Job) -> T
 
 
 def _compile(sources: Tree, python: Python, job: Job, to: Path) -> None:
-    sandbox = job.sandbox(job.root(python.runtime).path)
+    sandbox = job.sandbox(job.lower.root(python.runtime).path)
     with tempfile.TemporaryDirectory(dir=job.tmp) as folder:
         with Path(folder, "in").open("wb") as requests:
             for path, entry in sources.items():

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 
 import deflate
 
-from envkiln.archives.entry import Entry, Span, Tree
-from envkiln.archives.trees import with_parents
-from envkiln.layers.store import Claims
+from envkiln.base.archives.entry import Entry, Span, Tree
+from envkiln.base.archives.trees import with_parents
+from envkiln.layers.cached import Claims
 
 
-class Signer:
+class Checksums:
     """Takes files' checksums as they pass into the layer, so that none is read twice."""
 
     def __init__(self) -> None:
@@ -25,7 +25,7 @@ class Signer:
     def claims(self, parts: Mapping[str, Tree]) -> Claims:
         return {
             name: {
-                path: self._signature(each) for path, each in with_parents(part).items() if not path.endswith(".pyc")
+                path: self._signature(entry) for path, entry in with_parents(part).items() if not path.endswith(".pyc")
             }
             for name, part in parts.items()
         }

@@ -9,7 +9,7 @@ from pathlib import Path
 import deflate
 import zstandard
 
-from envkiln.oci.image import LAYER, Blob
+from envkiln.image.oci import LAYER, Blob
 
 BLOCK = 4 << 20
 """Each block is a gzip member or zstd frame of its own; readers take their concatenation as one stream."""

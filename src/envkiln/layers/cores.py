@@ -12,6 +12,8 @@ class Cores(ThreadPoolExecutor):
     def __init__(self, count: int) -> None:
         super().__init__(count)
         self.count = count
+        self.compiling = threading.Lock()
+        """Held by a source build, which takes all cores."""
         self._reserving = threading.Lock()
 
     @contextmanager

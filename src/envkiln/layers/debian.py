@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from envkiln.archives.deb import inflate_deb
-from envkiln.archives.entry import FOLDER, Entry, Tree, file, link
-from envkiln.archives.folder import write_folder
-from envkiln.archives.trees import landed, stacked, with_parents
-from envkiln.layers.job import Job, Made
-from envkiln.lock.model import Deb
-from envkiln.plan.recipes import Debian, DebianFiles
-from envkiln.platforms import AMD64
+from envkiln.base.archives.deb import inflate_deb
+from envkiln.base.archives.entry import FOLDER, Entry, Tree, file, link
+from envkiln.base.archives.folder import write_folder
+from envkiln.base.archives.trees import stacked, through_links, with_parents
+from envkiln.base.platforms import AMD64
+from envkiln.layers.job import Job, LayerFiles
+from envkiln.model.lock import Deb
+from envkiln.plan.recipes import InstalledDebs, UnpackedDebs
 
 _SCRIPTS = Path(__file__).parent / "scripts"
 _VOLATILE = re.compile(
@@ -29,13 +29,13 @@ _SHADOW_GID = 42
 _APT_SOURCES = {"sources.list": "etc/apt/sources.list", "debian.sources": "etc/apt/sources.list.d/debian.sources"}
 
 
-def make_files(recipe: DebianFiles, job: Job) -> Made:
-    return Made({recipe.label: _unpacked(recipe.debs, job, _merged_usr(job))})
+def make_unpacked(recipe: UnpackedDebs, job: Job) -> LayerFiles:
+    return LayerFiles({recipe.label: _unpacked(recipe.debs, job, _merged_usr(job))})
 
 
-def make_installed(recipe: Debian, job: Job) -> Made:
+def make_installed(recipe: InstalledDebs, job: Job) -> LayerFiles:
     if recipe.below:
-        root = job.root(recipe.below)
+        root = job.lower.root(recipe.below)
         path, below, script = root.path, root.tree, "debian-add.sh"
         packaged = _unpacked(recipe.debs, job, below)
     else:
@@ -49,11 +49,11 @@ def make_installed(recipe: Debian, job: Job) -> Made:
     if not recipe.below:
         tree = stacked([below, tree])
         tree |= _apt_sources(tree)
-    return Made({recipe.label: _with_owners(tree, packaged, below)})
+    return LayerFiles({recipe.label: _with_owners(tree, packaged, below)})
 
 
 def _merged_usr(job: Job) -> Tree:
-    names = ["bin", "sbin", "lib", *["lib64"] * (job.kiln.platform == AMD64)]
+    names = ["bin", "sbin", "lib", *(["lib64"] if job.platform == AMD64 else [])]
     return with_parents({name: link(f"usr/{name}") for name in names} | {f"usr/{name}": FOLDER for name in names})
 
 
@@ -62,10 +62,10 @@ def _unpacked(debs: Sequence[Deb], job: Job, below: Tree) -> Tree:
     (folder := job.tmp / "debs").mkdir()
 
     def inflated(deb: Deb) -> Tree:
-        with job.kiln.fetcher.opening(deb) as archive:
-            return landed(inflate_deb(archive, folder / f"{deb.name}.deb"), below)
+        with job.fetcher.opening(deb) as archive:
+            return through_links(inflate_deb(archive, folder / f"{deb.name}.deb"), below)
 
-    with ThreadPoolExecutor(job.kiln.jobs) as pool:
+    with ThreadPoolExecutor(job.cores.count) as pool:
         links = {path: entry for path, entry in below.items() if "/" not in path}
         return stacked([links, *pool.map(inflated, debs)])
 

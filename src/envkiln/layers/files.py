@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from envkiln.archives.entry import EPOCH, FOLDER, Entry, Tree
-from envkiln.archives.trees import landed, resolved, stacked
-from envkiln.errors import InputError
-from envkiln.layers.job import Job, Made
-from envkiln.plan.recipes import Files
+from envkiln.base.archives.entry import EPOCH, FOLDER, Entry, Tree
+from envkiln.base.archives.trees import resolved, stacked, through_links
+from envkiln.base.errors import InputError
+from envkiln.layers.job import Job, LayerFiles
+from envkiln.plan.recipes import FilesLayer
 from envkiln.spec.document import Text
 from envkiln.spec.model import Account
 
 
-def make_files(recipe: Files, job: Job) -> Made:
-    below = stacked(job.kiln.unpacked(each).tree for each in recipe.below)
+def make_files(recipe: FilesLayer, job: Job) -> LayerFiles:
+    below = stacked(job.lower.unpacked(lower).tree for lower in recipe.below)
     tree = {path: FOLDER for path in recipe.folders if resolved(path, below) not in below}
     tree |= _accounts(recipe.accounts, below | recipe.tree)
     for path, entry in recipe.tree.items():
@@ -21,7 +21,7 @@ def make_files(recipe: Files, job: Job) -> Made:
         # Copying a folder to /tmp or /home/me adds to it, and must not change who may write there.
         if entry != FOLDER or not (path in tree or (old and old.kind == "folder")):
             tree[path] = entry
-    return Made({recipe.label: landed(tree, below)})
+    return LayerFiles({recipe.label: through_links(tree, below)})
 
 
 def _accounts(accounts: Mapping[Text, Account], below: Tree) -> Tree:

@@ -8,18 +8,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
-from envkiln.archives.entry import EPOCH, Tree
-from envkiln.archives.folder import read_changes
-from envkiln.archives.spool import Spool
-from envkiln.archives.trees import stacked
-from envkiln.errors import EnvkilnError, Origin, shown
-from envkiln.layers.kiln import Kiln
-from envkiln.plan.environment import SYSTEM_PATH
+from envkiln.base.archives.entry import EPOCH, Tree
+from envkiln.base.archives.folder import read_changes
+from envkiln.base.archives.spool import Spool
+from envkiln.base.archives.trees import stacked
+from envkiln.base.errors import EnvkilnError, Origin, shown
+from envkiln.base.platforms import Platform
+from envkiln.base.progress import Reporter
+from envkiln.base.secrets import redacted
+from envkiln.image.unpacked import Root, Unpacked
+from envkiln.layers.cached import CachedLayer
+from envkiln.layers.cores import Cores
+from envkiln.model.paths import SYSTEM_PATH
 from envkiln.plan.recipes import Recipe
 from envkiln.sandbox.bubblewrap import SUPPLIED, Mount, Sandbox, bubblewrap
-from envkiln.sandbox.roots import Root
-from envkiln.secrets import redacted
+from envkiln.store.cache import Cache
+from envkiln.store.fetch.fetcher import Fetcher
 
 BUILD_ENV = {
     "PATH": SYSTEM_PATH,
@@ -37,7 +43,7 @@ _ERROR = re.compile(r"\b[Ee]rror(:| at )")
 
 
 @dataclass
-class Made:
+class LayerFiles:
     """A layer's files, by the package that brings them. Of two with one path, the later wins."""
 
     parts: Mapping[str, Tree]
@@ -61,10 +67,25 @@ class CommandFailed(EnvkilnError):
         super().__init__(cause, hint=f"{hint}; the whole log is {shown(log)}", origin=origin)
 
 
+class LowerLayers(Protocol):
+    """How a maker gets at what its recipe stands on. Each is made first if need be."""
+
+    def layer(self, recipe: Recipe) -> CachedLayer: ...
+
+    def unpacked(self, recipe: Recipe) -> Unpacked: ...
+
+    def root(self, recipes: Sequence[Recipe]) -> Root: ...
+
+
 @dataclass
 class Job:
     recipe: Recipe
-    kiln: Kiln
+    lower: LowerLayers
+    fetcher: Fetcher
+    cache: Cache
+    reporter: Reporter
+    cores: Cores
+    platform: Platform
     scratch: Path
     spool: Spool
 
@@ -78,15 +99,17 @@ class Job:
         return path
 
     def sandbox(self, root: Path, env: Mapping[str, str] | None = None) -> Sandbox:
-        program, mounts = bubblewrap(self.kiln.cache), [Mount(self.tmp, "/tmp")]
-        return Sandbox(program, root, BUILD_ENV | dict(env or {}), mounts, building=True, platform=self.kiln.platform)
+        program, mounts = bubblewrap(self.cache), [Mount(self.tmp, "/tmp")]
+        return Sandbox(program, root, BUILD_ENV | dict(env or {}), mounts, building=True, platform=self.platform)
 
     def run(self, sandbox: Sandbox, command: Sequence[str], *, what: str, hint: str, at: object = None) -> None:
         with tempfile.TemporaryFile(dir=self.scratch) as output:
-            status = sandbox.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, stop=self.kiln.stop)
+            status = sandbox.run(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, stop=self.fetcher.stop
+            )
             if status:
                 output.seek(0)
-                (log := self.kiln.cache.entry("logs", f"{self.recipe.key[:16]}.log")).parent.mkdir(exist_ok=True)
+                (log := self.cache.entry("logs", f"{self.recipe.key[:16]}.log")).parent.mkdir(exist_ok=True)
                 log.write_text(redacted(output.read().decode(errors="replace")))
                 raise CommandFailed(what, status, log, hint, getattr(at, "origin", None))
 
@@ -106,6 +129,3 @@ class Job:
         """Copy a file into /tmp, and return its path there."""
         shutil.copyfile(source, self.tmp / name)
         return f"/tmp/{name}"
-
-    def root(self, recipes: Sequence[Recipe]) -> Root:
-        return self.kiln.root(recipes)

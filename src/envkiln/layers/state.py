@@ -5,13 +5,15 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from envkiln.archives.entry import Tree, file, parents
-from envkiln.archives.folder import write_folder
-from envkiln.facts import facts
-from envkiln.layers.job import Job, Made
-from envkiln.layers.store import Layer
-from envkiln.lock.model import CondaPackage
-from envkiln.plan.recipes import CONDA_PREFIX, SECOND_CONDA_PREFIX, Packages, Recipe, Stack, State, Step
+from envkiln.base.archives.entry import Tree, file, parents
+from envkiln.base.archives.folder import write_folder
+from envkiln.layers.cached import CachedLayer
+from envkiln.layers.job import Job, LayerFiles
+from envkiln.model.closure import dependencies_first
+from envkiln.model.facts import self_contained_scripts
+from envkiln.model.lock import CondaPackage
+from envkiln.model.paths import CONDA_PREFIX, SECOND_CONDA_PREFIX
+from envkiln.plan.recipes import GeneratedState, PackageLayer, Recipe, RunStep, Stack
 from envkiln.sandbox.bubblewrap import Mount, Sandbox
 
 _PREFIX = f"(?:{CONDA_PREFIX[1:]}|{SECOND_CONDA_PREFIX[1:]})"
@@ -28,31 +30,31 @@ def scripts_in(tree: Tree) -> dict[str, str]:
     return {path: entry.read().decode(errors="surrogateescape") for path, entry in found}
 
 
-def make_state(recipe: State, job: Job) -> Made:
-    layers = {each: job.kiln.layer(each) for each in recipe.below}
+def make_state(recipe: GeneratedState, job: Job) -> LayerFiles:
+    layers = {lower: job.lower.layer(lower) for lower in recipe.below}
     scripts = {name: found for layer in layers.values() for name, found in layer.notes.scripts.items()}
     sandbox, below = _sandbox_for_scripts(recipe, scripts, job) if scripts else (None, {})
     tree, env = _loader_cache(layers, job), {}
     if sandbox:
         if linked := _with_link_scripts(recipe.below, scripts):
-            command = ["bash", "-ec", _LINK, "bash", *(word for each in linked for word in _identity(each))]
+            command = ["bash", "-ec", _LINK, "bash", *(word for package in linked for word in _identity(package))]
             hint = "if the script needs the network, take the package from elsewhere"
             written = job.changes(sandbox, below, command, what="a conda package's link script", hint=hint)
             tree |= _without_leftovers(written, below)
         env = _activation(sandbox, scripts, job)
-    return Made({recipe.label: tree}, env)
+    return LayerFiles({recipe.label: tree}, env)
 
 
-def make_step(recipe: Step, job: Job) -> Made:
-    root = job.root(recipe.below)
-    activated = {name: value for each in recipe.below for name, value in job.kiln.layer(each).notes.env.items()}
+def make_step(recipe: RunStep, job: Job) -> LayerFiles:
+    root = job.lower.root(recipe.below)
+    activated = {name: value for lower in recipe.below for name, value in job.lower.layer(lower).notes.env.items()}
     sandbox = replace(
         job.sandbox(root.path, activated | dict(recipe.env)), workdir=recipe.workdir, network=recipe.network
     )
     hint = "mend the step" if recipe.network else "a step has no network unless it says `network: true`"
     command = ["bash", "-euo", "pipefail", "-c", recipe.script]
     written = job.changes(sandbox, root.tree, command, what=recipe.label, hint=hint, at=recipe.script)
-    return Made({recipe.label: _without_leftovers(written, root.tree)})
+    return LayerFiles({recipe.label: _without_leftovers(written, root.tree)})
 
 
 _LINK = """
@@ -67,43 +69,26 @@ def _identity(package: CondaPackage) -> tuple[str, str, str]:
     return package.name, package.version, str(package.build_number)
 
 
-def _sandbox_for_scripts(recipe: State, scripts: dict[str, dict[str, str]], job: Job) -> tuple[Sandbox, Tree]:
+def _sandbox_for_scripts(recipe: GeneratedState, scripts: dict[str, dict[str, str]], job: Job) -> tuple[Sandbox, Tree]:
     """Unpacking a whole image takes as long as building it, so scripts that need no files get none."""
-    if not scripts.keys() <= set(facts("conda-scripts")["self_contained"]):
-        root = job.root(recipe.below)
+    if not scripts.keys() <= self_contained_scripts():
+        root = job.lower.root(recipe.below)
         return job.sandbox(root.path, recipe.env), root.tree
     texts = {path: text for found in scripts.values() for path, text in found.items()}
     tree = {
         re.sub(f"^{_PREFIX}/", "", path): file(text.encode(errors="surrogateescape")) for path, text in texts.items()
     }
     write_folder(prefix := job.scratch / "prefix", tree)
-    sandbox = job.sandbox((root := job.root(recipe.system)).path, recipe.env)
+    sandbox = job.sandbox((root := job.lower.root(recipe.system)).path, recipe.env)
     return replace(sandbox, mounts=[*sandbox.mounts, Mount(prefix, recipe.env["CONDA_PREFIX"])]), root.tree
 
 
 def _with_link_scripts(stack: Stack, scripts: dict[str, dict[str, str]]) -> list[CondaPackage]:
-    """Dependencies first."""
-    packages = {
-        package.name: package
-        for recipe in stack
-        if isinstance(recipe, Packages)
-        for package in recipe.packages
-        if isinstance(package, CondaPackage)
-    }
-    ordered: list[CondaPackage] = []
-
-    def visit(name: str) -> None:
-        if package := packages.pop(name, None):
-            for needed in package.needs:
-                visit(needed)
-            ordered.append(package)
-
-    for name in sorted(packages):
-        visit(name)
+    packages = (package for recipe in stack if isinstance(recipe, PackageLayer) for package in recipe.packages)
     return [
-        each
-        for each in ordered
-        if any(path.endswith(f"/.{each.name}-post-link.sh") for path in scripts.get(each.name, ()))
+        package
+        for package in dependencies_first(package for package in packages if isinstance(package, CondaPackage))
+        if any(path.endswith(f"/.{package.name}-post-link.sh") for path in scripts.get(package.name, ()))
     ]
 
 
@@ -122,10 +107,10 @@ def _activation(sandbox: Sandbox, scripts: dict[str, dict[str, str]], job: Job) 
     return declared | {name: value for name, value in changed.items() if not _NOT_ACTIVATION.fullmatch(name)}
 
 
-def _loader_cache(layers: dict[Recipe, Layer], job: Job) -> Tree:
+def _loader_cache(layers: dict[Recipe, CachedLayer], job: Job) -> Tree:
     if not any(layer.notes.has_libraries for layer in layers.values()):
         return {}
-    root = job.root([recipe for recipe in layers if not isinstance(recipe, Packages)])
+    root = job.lower.root([recipe for recipe in layers if not isinstance(recipe, PackageLayer)])
     hint = "check the libraries that `files` and `sources` add"
     written = job.changes(job.sandbox(root.path), root.tree, ["ldconfig"], what="ldconfig", hint=hint)
     return _without_leftovers(written, root.tree)

@@ -8,10 +8,10 @@ from email.message import Message
 from email.parser import HeaderParser
 from pathlib import Path
 
-from envkiln.cache.store import Cache
-from envkiln.errors import EnvkilnError
-from envkiln.fetch import mirrors
-from envkiln.process import output_of
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.process import output_of
+from envkiln.store.cache import Cache
+from envkiln.store.fetch import mirrors
 
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _COMPONENTS = "main contrib non-free"

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from envkiln.base.process import ProgramError
 from envkiln.lock.apt import Apt
-from envkiln.lock.base import BaseImage
-from envkiln.process import ProgramError
+from envkiln.lock.base_image import BaseImage
 from envkiln.sandbox.bubblewrap import Mount
 
 _HOME = "/tmp/apt"
@@ -44,7 +44,7 @@ class BaseApt(Apt):
     def set_installed(self, stanzas: str) -> None:
         """Beside the base's own packages, or in their place."""
         replaced = set(re.findall(r"^Package: .*", stanzas, re.MULTILINE))
-        own = [each for each in self.status.strip().split("\n\n") if each.partition("\n")[0] not in replaced]
+        own = [stanza for stanza in self.status.strip().split("\n\n") if stanza.partition("\n")[0] not in replaced]
         super().set_installed("\n\n".join([*own, stanzas]))
 
     def run(self, program: str, *arguments: str, hint: str = "apt's own words are above") -> str:

@@ -9,12 +9,14 @@ from pathlib import Path
 import rattler
 from rattler.exceptions import GatewayError, InvalidMatchSpecError, SolverError
 
-from envkiln.cache.store import Cache
-from envkiln.errors import EnvkilnError, InputError
-from envkiln.fetch import mirrors
-from envkiln.lock.model import CondaPackage
-from envkiln.platforms import Platform
-from envkiln.secrets import redacted
+from envkiln.base.errors import EnvkilnError, InputError
+from envkiln.base.log import log
+from envkiln.base.platforms import Platform
+from envkiln.base.secrets import redacted, without_credentials
+from envkiln.model.channels import channel_name
+from envkiln.model.lock import CondaPackage
+from envkiln.store.cache import Cache
+from envkiln.store.fetch import mirrors
 
 
 class Unsolvable(Exception):
@@ -59,8 +61,10 @@ class CondaSolver:
     """Kept wherever the requirements allow."""
 
     def solve(self, specs: Iterable[str], constraints: Iterable[str] = ()) -> tuple[CondaPackage, ...]:
-        urls = {mirrors.channel_name(channel): mirrors.channel_url(channel) for channel in self.channels}
+        urls = {channel_name(channel): mirrors.channel_url(channel) for channel in self.channels}
         kept = {package.sha256: package for package in self.preferred if package.channel in urls}
+        specs, constraints = list(specs), list(constraints)
+        log.debug("solve %s on %s, within %s", specs, list(urls.values()), constraints)
         solving = rattler.solve(
             list(urls.values()),
             [match_spec(spec) for spec in specs],
@@ -77,7 +81,9 @@ class CondaSolver:
         except GatewayError as error:
             hint = "check the network, `channels`, and the mirror that `envkiln doctor` shows"
             raise EnvkilnError(f"can't read a conda channel: {redacted(str(error))}", hint=hint) from None
-        return tuple(sorted((kept.get(each.sha256, each) for each in packages), key=lambda each: each.name))
+        return tuple(
+            sorted((kept.get(package.sha256, package) for package in packages), key=lambda package: package.name)
+        )
 
     def package_names(self) -> list[str]:
         urls = [mirrors.channel_url(channel) for channel in self.channels]
@@ -109,14 +115,16 @@ def _package(record: rattler.RepoDataRecord, urls: Mapping[str, str]) -> CondaPa
     if not record.sha256 or record.size is None:
         cause = f"the channel gives no SHA-256 for {record.file_name}"
         raise EnvkilnError(cause, hint="index the channel again with a current tool")
-    channel_url, subdir, _ = redacted(record.url).rsplit("/", 2)
+    channel_url, subdir, _ = without_credentials(record.url).rsplit("/", 2)
     return CondaPackage(
         name=record.name.normalized,
         version=str(record.version),
         build=str(record.build),
         build_number=record.build_number,
         channel=next(
-            name for name, url in urls.items() if redacted(rattler.Channel(url).base_url) == f"{channel_url}/"
+            name
+            for name, url in urls.items()
+            if without_credentials(rattler.Channel(url).base_url) == f"{channel_url}/"
         ),
         subdir=subdir,
         suffix=".conda" if record.file_name.endswith(".conda") else ".tar.bz2",

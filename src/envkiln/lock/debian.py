@@ -4,18 +4,18 @@ import re
 from collections.abc import Sequence
 from email.message import Message
 
-from envkiln.cache.store import Cache
-from envkiln.errors import InputError, suggest
-from envkiln.facts import facts
+from envkiln.base.errors import InputError, suggest
+from envkiln.base.process import ProgramError
 from envkiln.lock.apt import Apt, apt_for
-from envkiln.lock.base import BASE, BaseImage
 from envkiln.lock.base_apt import apt_of
-from envkiln.lock.closure import base_names, debian_closure
-from envkiln.lock.model import Archive, Deb, DebianFile
+from envkiln.lock.base_image import BaseImage
 from envkiln.lock.request import Update
-from envkiln.process import ProgramError
+from envkiln.model.closure import base_names, debian_closure
+from envkiln.model.facts import debian_releases
+from envkiln.model.lock import BASE_IMAGE, Archive, Deb, DebianFile
 from envkiln.spec.cell import Cell
 from envkiln.spec.document import Text
+from envkiln.store.cache import Cache
 
 
 def solve_debian(
@@ -27,12 +27,12 @@ def solve_debian(
     base: BaseImage | None,
 ) -> tuple[Deb, ...]:
     """The base system and each group of packages. apt takes the old pins as installed, and so keeps them."""
-    os = BASE if base else cell.spec.os
+    os = BASE_IMAGE if base else cell.spec.os
     pins = {} if update.everything else {deb.name: deb for deb in old}
     wanted = [name for group in (base_names(os, ()), *groups) for name in group]
     changes = [name for name in wanted if not _is_pinned(name, pins)] + [name for name in pins if name in update]
     if changes:
-        with apt_of(base) if base else apt_for(cache, facts("debian")[os]["suite"], cell.platform.architecture) as apt:
+        with apt_of(base) if base else apt_for(cache, debian_releases()[os].suite, cell.platform.architecture) as apt:
             apt.set_installed("\n".join(map(_status, pins.values())))
             steps = _simulate(apt, cell, changes if pins or base else ["?essential", *changes])
             for name in re.findall(r"^Remv ([^\s:]+)", steps, re.MULTILINE):
@@ -40,7 +40,7 @@ def solve_debian(
             apt.set_installed("")
             chosen = re.findall(r"^Inst ([^\s:]+)\S* (?:\[\S+\] )?\((\S+)", steps, re.MULTILINE)
             stanzas = apt.stanzas("show", [*map("=".join, chosen)])
-            pins |= {each["Package"]: _deb(each, "base" if base else None) for each in stanzas}
+            pins |= {stanza["Package"]: _deb(stanza, "base" if base else None) for stanza in stanzas}
     solved = sorted(pins.values(), key=lambda deb: deb.name)
     system = debian_closure(base_names(os, solved), solved)
     needed = {*system, *(deb for group in groups for deb in debian_closure(group, solved, system))}
@@ -50,7 +50,7 @@ def solve_debian(
 def single_debs(cell: Cell, suite: str, names: Sequence[str], cache: Cache) -> tuple[Deb, ...]:
     """The newest of each, without its dependencies."""
     with apt_for(cache, suite, cell.platform.architecture) as apt:
-        found = {each["Package"]: _deb(each) for each in reversed(apt.stanzas("show", names))}
+        found = {stanza["Package"]: _deb(stanza) for stanza in reversed(apt.stanzas("show", names))}
     if missing := [name for name in names if name not in found]:
         raise cell.error(
             f"needs {missing[0]}, which {suite} lacks for {cell.platform}", hint="give it a `base` with nvcc"
@@ -76,7 +76,7 @@ def _explained(output: str, apt: Apt, cell: Cell, requests: Sequence[str]) -> In
     for request in typed:
         name, _, version = request.partition("=")
         if name not in known:
-            hint = suggest(name, [each for each in known if each[0] == name[0]], listing=False)
+            hint = suggest(name, [other for other in known if other[0] == name[0]], listing=False)
             system = "its base's apt" if cell.spec.base else cell.spec.os
             cause = f"asks for '{name}', which {system} does not have for {cell.platform}"
             return cell.error(cause, hint=hint, at=request)
@@ -124,7 +124,7 @@ def _status(deb: Deb) -> str:
 def upstream_tarball(cell: Cell, request: Text, cache: Cache) -> DebianFile:
     """The `.orig` tarball of a source given as SUITE/NAME, such as bookworm/hwloc."""
     suite, _, name = request.partition("/")
-    suites = [release["suite"] for release in facts("debian").values()]
+    suites = [release.suite for release in debian_releases().values()]
     if suite not in suites or not name:
         hint = f"write SUITE/NAME, with one of {', '.join(suites)}"
         raise cell.error(f"names the Debian source '{request}'", hint=hint, at=request)

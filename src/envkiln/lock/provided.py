@@ -12,11 +12,12 @@ import rattler
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from envkiln.archives.conda import open_conda
-from envkiln.archives.spool import Spool
-from envkiln.fetch.inputs import Fetcher
+from envkiln.base.archives.conda import open_conda
+from envkiln.base.archives.spool import Spool
+from envkiln.base.log import log
 from envkiln.lock.conda import client
-from envkiln.lock.model import CondaPackage
+from envkiln.model.lock import CondaPackage
+from envkiln.store.fetch.fetcher import Fetcher
 
 _METADATA = re.compile(
     r"(?:lib/python[^/]*/)?site-packages/(?P<name>[^/-]+)(?:-(?P<version>[^/-]+))?[^/]*"
@@ -38,11 +39,11 @@ def provided_by(packages: Sequence[CondaPackage], fetcher: Fetcher) -> dict[str,
         note = fetcher.cache.ensure(
             "notes", f"provides-{package.sha256}", lambda to: to.write_text(json.dumps([*_read(package, fetcher)]))
         )
-        return [Provided(*each) for each in json.loads(note.read_text())]
+        return [Provided(*load) for load in json.loads(note.read_text())]
 
     with ThreadPoolExecutor(4) as pool:
         found = pool.map(cached, [package for package in packages if package.is_for_python])
-        return {each.name: each for distributions in found for each in distributions}
+        return {distribution.name: distribution for distributions in found for distribution in distributions}
 
 
 def _read(package: CondaPackage, fetcher: Fetcher) -> Iterator[Provided]:
@@ -62,10 +63,11 @@ def _read(package: CondaPackage, fetcher: Fetcher) -> Iterator[Provided]:
 def _metadata_files(package: CondaPackage, fetcher: Fetcher) -> Iterator[tuple[str, bytes]]:
     """Of a large package only the list of files is fetched, and so the contents are empty."""
     if package.size >= _TOO_LARGE_TO_FETCH:
+        log.debug("download the list of files of %s", fetcher.conda_url(package))
         listing = asyncio.run(rattler.PathsJson.from_remote_url(client(), fetcher.conda_url(package)))
         paths = [str(entry.relative_path) for entry in listing.paths] if listing else []
         yield from ((path, b"") for path in paths if _METADATA.fullmatch(path))
         return
     with fetcher.cache.scratch() as scratch, Spool(scratch) as spool, fetcher.opening(package) as archive:
         members = open_conda(archive, package.file, spool, threads=1)
-        yield from ((path, each.read()) for path, each in members.items() if _METADATA.fullmatch(path))
+        yield from ((path, member.read()) for path, member in members.items() if _METADATA.fullmatch(path))

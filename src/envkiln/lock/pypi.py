@@ -16,15 +16,16 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from envkiln.cache.store import Cache
-from envkiln.errors import EnvkilnError
-from envkiln.fetch import mirrors
-from envkiln.fetch.simple_index import files_of
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.log import log
+from envkiln.base.platforms import Platform
+from envkiln.base.process import ProgramError, output_of
 from envkiln.lock.conda import Unsolvable
-from envkiln.lock.model import PyPIPackage
 from envkiln.lock.provided import Provided
-from envkiln.platforms import Platform
-from envkiln.process import ProgramError, output_of
+from envkiln.model.lock import PyPIPackage
+from envkiln.store.cache import Cache
+from envkiln.store.fetch import mirrors
+from envkiln.store.fetch.simple_index import files_of
 
 _PIN = re.compile(r"^([\w.-]+)(?:==(\S+)| @ \S+)(?:.*?# via (.*))?", re.MULTILINE)
 _NEWEST_GLIBC_UV_KNOWS = 40
@@ -46,7 +47,7 @@ class PyPISolver:
         requirement = Requirement(text)
         for index in mirrors.index_urls(self.indexes):
             files = files_of(requirement.name, index)
-            sdists = {each.version: each for each in files if each.package_type == "sdist" and not each.is_yanked}
+            sdists = {sdist.version: sdist for sdist in files if sdist.package_type == "sdist" and not sdist.is_yanked}
             if version := max(requirement.specifier.filter(filter(None, sdists)), key=Version, default=None):
                 file = sdists[version]
                 return _package(requirement.name, version, file.filename, file.digests, file.size)
@@ -56,22 +57,22 @@ class PyPISolver:
         self, requirements: Iterable[str], constraints: Iterable[str], liked: Mapping[str, Provided]
     ) -> dict[str, str]:
         """What a solve would pick, if it kept the `liked` versions where it can."""
-        preferred = {each.name: each.version for each in self.preferred}
-        preferred |= {each.name: each.version for each in liked.values()}
+        preferred = {package.name: package.version for package in self.preferred}
+        preferred |= {distribution.name: distribution.version for distribution in liked.values()}
         return {name: version for name, version, _ in self._pins(requirements, constraints, preferred)}
 
     def solve(self, requirements: Iterable[str], constraints: Iterable[str] = ()) -> tuple[PyPIPackage, ...]:
         """The packages to install, which are never among `provided`."""
-        pins = self._pins(requirements, constraints, {each.name: each.version for each in self.preferred})
-        kept = {(each.name, each.version): each for each in self.preferred}
+        pins = self._pins(requirements, constraints, {package.name: package.version for package in self.preferred})
+        kept = {(package.name, package.version): package for package in self.preferred}
         chosen = [(name, version) for name, version, _ in pins if name not in self.provided]
         with self.cache.scratch() as folder:
             new = self._files(folder, ["==".join(pin) for pin in chosen if pin not in kept])
         packages = [kept.get(pin) or self._best_file(new[pin[0]]) for pin in chosen]
         dependents = {name: via.split(", ") for name, _, via in pins}
         return tuple(
-            each.model_copy(update={"needs": tuple(name for name in dependents if each.name in dependents[name])})
-            for each in packages
+            package.model_copy(update={"needs": tuple(name for name in dependents if package.name in dependents[name])})
+            for package in packages
         )
 
     def _pins(
@@ -79,7 +80,9 @@ class PyPISolver:
     ) -> list[tuple[str, str, str]]:
         """Each package's name and version, and the names of those that need it."""
         with self.cache.scratch() as folder:
-            stand_ins = [f"{name} @ {_stand_in(each, folder).as_uri()}" for name, each in self.provided.items()]
+            stand_ins = [
+                f"{name} @ {_stand_in(distribution, folder).as_uri()}" for name, distribution in self.provided.items()
+            ]
             (folder / "constraints.txt").write_text("\n".join([*constraints, *stand_ins]))
             # uv keeps the versions that it finds in its output file.
             (folder / "pins.txt").write_text("".join(f"{name}=={version}\n" for name, version in preferred.items()))
@@ -91,8 +94,9 @@ class PyPISolver:
         return {package["name"]: package for package in listing.get("packages", [])}
 
     def _compile(self, folder: Path, requirements: Iterable[str], *options: str) -> str:
-        (folder / "wanted.txt").write_text("\n".join(requirements))
+        (folder / "wanted.txt").write_text(wanted := "\n".join(requirements))
         *extra, default = mirrors.index_urls(self.indexes)
+        log.debug("solve %s on %s", wanted.splitlines(), [*extra, default])
         glibc = min(int(self.glibc.partition(".")[2]), _NEWEST_GLIBC_UV_KNOWS)
         command = [
             *(uv.find_uv_bin(), "pip", "compile", "wanted.txt", "--no-config", "--no-header", "--system-certs"),
@@ -100,9 +104,10 @@ class PyPISolver:
             f"--python={sys.executable}",
             f"--python-version={self.python}",
             f"--python-platform={self.platform.machine}-manylinux_2_{glibc}",
-            *["--only-binary=:all:"] * self.wheels_only,
             *options,
         ]
+        if self.wheels_only:
+            command.append("--only-binary=:all:")
         # In the environment, credentials stay out of the process list.
         indexes = {"UV_DEFAULT_INDEX": default} | ({"UV_INDEX": " ".join(extra)} if extra else {})
         try:
@@ -120,7 +125,7 @@ class PyPISolver:
             for tag in parse_wheel_filename(_file_name(wheel))[3]
             if tag in ranks
         ]
-        file = min(ranked, key=lambda each: each[:2])[2] if ranked else package.get("sdist")
+        file = min(ranked, key=lambda ranking: ranking[:2])[2] if ranked else package.get("sdist")
         if not file:
             raise Unsolvable(f"{package['name']} {package['version']} has no file for {self.platform}")
         return _package(package["name"], package["version"], _file_name(file), file.get("hashes", {}), file.get("size"))

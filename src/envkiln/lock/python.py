@@ -8,33 +8,36 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from envkiln.errors import InputError
-from envkiln.facts import facts
-from envkiln.fetch.inputs import Fetcher
-from envkiln.lock import cuda_wheels
+from envkiln.base.errors import InputError
+from envkiln.base.log import log
+from envkiln.cuda.packages import VERSION_WHEELS, wheel_constraint
 from envkiln.lock.conda import CondaSolver, Unsolvable
-from envkiln.lock.conda_request import Want, solve_conda
-from envkiln.lock.model import CondaPackage, PyPIPackage
+from envkiln.lock.conda_request import Constraint, solve_conda
 from envkiln.lock.provided import Provided, provided_by
 from envkiln.lock.pypi import PyPISolver
+from envkiln.model.facts import frameworks, traps
+from envkiln.model.lock import CondaPackage, PyPIPackage
 from envkiln.spec.cell import Cell
 from envkiln.spec.document import Text
+from envkiln.store.fetch.fetcher import Fetcher
 
 
 @dataclass(frozen=True)
-class Environment:
+class SolvedEnvironment:
     conda: tuple[CondaPackage, ...]
     provided: Mapping[str, Provided]
     pypi: tuple[PyPIPackage, ...]
 
 
-def solve_environment(cell: Cell, conda: CondaSolver, pypi: PyPISolver, fetcher: Fetcher) -> Environment:
+def solve_environment(cell: Cell, conda: CondaSolver, pypi: PyPISolver, fetcher: Fetcher) -> SolvedEnvironment:
     """conda goes first and pip fills in. When either reveals a limit for the other, both go again."""
     wanted = _pip_requirements(cell)
-    limits: list[Want] = []
+    limits: list[Constraint] = []
 
-    def learn(found: Iterator[Want]) -> bool:
+    def learn(found: Iterator[Constraint]) -> bool:
         new = [limit for limit in dict.fromkeys(found) if limit not in limits]
+        for limit in new:
+            log.debug("solving again, for %s", limit.label)
         limits.extend(new)
         return bool(new)
 
@@ -47,30 +50,28 @@ def solve_environment(cell: Cell, conda: CondaSolver, pypi: PyPISolver, fetcher:
         python = next(package.version for package in packages if package.name == "python")
         if learn(_unmet(cell, python, pip_limits, provided)):
             continue
-        traps = [spec for limit in limits if limit.at is None for spec in limit.constraints]
+        known_limits = [spec for limit in limits if limit.at is None for spec in limit.constraints]
         solver = replace(pypi, python=python, provided=provided)
         try:
-            wheels = _solve_pypi(cell, solver, wanted, traps)
+            wheels = _solve_pypi(cell, solver, wanted, known_limits)
         except Unsolvable as error:
-            if learn(_in_the_way(cell, solver, wanted, traps, str(error))):
+            if learn(_in_the_way(cell, solver, wanted, known_limits, str(error))):
                 continue
             raise _explained(cell, str(error), wanted, provided) from None
         if not learn(traps_of(wheels)):
-            cuda_wheels.verify(cell, wheels)
-            return Environment(packages, provided, wheels)
+            return SolvedEnvironment(packages, provided, wheels)
 
 
 def solve_beside_base(
     cell: Cell, conda: CondaSolver, pypi: PyPISolver, provided: Mapping[str, Provided]
-) -> Environment:
+) -> SolvedEnvironment:
     """The base has Python. pip adds to its packages and replaces none; conda brings only what needs no Python."""
     wanted = _pip_requirements(cell)
     try:
         wheels = _solve_pypi(cell, replace(pypi, provided=provided), wanted, [])
     except Unsolvable as error:
         raise _explained(cell, str(error), wanted, provided) from None
-    cuda_wheels.verify(cell, wheels)
-    return Environment(solve_conda(cell, conda, ()) if cell.spec.conda else (), provided, wheels)
+    return SolvedEnvironment(solve_conda(cell, conda, ()) if cell.spec.conda else (), provided, wheels)
 
 
 def _pip_requirements(cell: Cell) -> list[Text]:
@@ -84,15 +85,16 @@ def requirement_name(requirement: str) -> str:
 def _framework_requirements(cell: Cell) -> Iterator[Text]:
     for name, version in cell.frameworks.items():
         if name in cell.spec.from_pypi:
-            project = facts("frameworks")[name]["pypi"]["cuda" if cell.cuda else "cpu"]
-            major = (cell.cuda or "").partition(".")[0]
-            yield Text(f"{project.format(major=major)}=={version}.*", version.origin)
+            yield Text(f"{frameworks()[name].requirement(cell.cuda)}=={version}.*", version.origin)
 
 
-def _solve_pypi(cell: Cell, solver: PyPISolver, wanted: Sequence[Text], traps: list[str]) -> tuple[PyPIPackage, ...]:
+def _solve_pypi(
+    cell: Cell, solver: PyPISolver, wanted: Sequence[Text], known_limits: list[str]
+) -> tuple[PyPIPackage, ...]:
     if not wanted:
         return ()
-    solved = solver.solve(wanted, [*cell.spec.pip.constraints, *traps, *cuda_wheels.constraints(cell)])
+    one_cuda = [wheel_constraint(cell.cuda)] if cell.cuda else []
+    solved = solver.solve(wanted, [*cell.spec.pip.constraints, *known_limits, *one_cuda])
     by_name = {package.name: package for package in solved}
     for requirement, allowed in cell.spec.pip.hashes.items():
         if (package := by_name.get(requirement_name(requirement))) and package.sha256 not in allowed:
@@ -103,16 +105,16 @@ def _solve_pypi(cell: Cell, solver: PyPISolver, wanted: Sequence[Text], traps: l
     return tuple(package for package in solved if package.name not in left_out)
 
 
-def traps_of(packages: Sequence[CondaPackage | PyPIPackage]) -> Iterator[Want]:
+def traps_of(packages: Sequence[CondaPackage | PyPIPackage]) -> Iterator[Constraint]:
     versions = {package.name: package.version for package in packages}
-    for trap in facts("traps"):
-        for trigger in map(Requirement, trap["when"]):
+    for trap in traps():
+        for trigger in map(Requirement, trap.when):
             if trigger.name in versions and _allows(trigger, versions[trigger.name]):
-                label = f"{', '.join(trap['needs'])} ({trigger.name} {versions[trigger.name]}: {trap['why']})"
-                yield Want(label, (), None, tuple(trap["needs"]))
+                label = f"{', '.join(trap.needs)} ({trigger.name} {versions[trigger.name]}: {trap.why})"
+                yield Constraint(label, (), None, trap.needs)
 
 
-def _unmet(cell: Cell, python: str, lines: Sequence[Text], provided: Mapping[str, Provided]) -> Iterator[Want]:
+def _unmet(cell: Cell, python: str, lines: Sequence[Text], provided: Mapping[str, Provided]) -> Iterator[Constraint]:
     """pip's own limits on what conda provides, which only conda can meet."""
     target = {
         "python_version": cell.python_series,
@@ -127,18 +129,18 @@ def _unmet(cell: Cell, python: str, lines: Sequence[Text], provided: Mapping[str
         applies = not requirement.marker or requirement.marker.evaluate(target)
         if found and applies and not _allows(requirement, found.version):
             versions = re.sub(r"\+[\w.]+", "", str(requirement.specifier))
-            yield Want(f"{line} from conda, which provides it", (), line, (f"{found.by} {versions}",))
+            yield Constraint(f"{line} from conda, which provides it", (), line, (f"{found.by} {versions}",))
 
 
 def _in_the_way(
-    cell: Cell, solver: PyPISolver, wanted: Sequence[Text], traps: list[str], account: str
-) -> Iterator[Want]:
+    cell: Cell, solver: PyPISolver, wanted: Sequence[Text], known_limits: list[str], account: str
+) -> Iterator[Constraint]:
     """Limits that pip's dependencies put on conda's packages: frees those that uv blames, and sees what it takes."""
     blamed = {name for name in re.findall(r"[\w.-]+(?=[<>=!~])", account) if name in solver.provided}
-    held = {name: each for name, each in solver.provided.items() if name not in blamed}
+    held = {name: distribution for name, distribution in solver.provided.items() if name not in blamed}
     try:
         freed = replace(solver, provided=held).versions(
-            wanted, [*cell.spec.pip.constraints, *traps], liked=solver.provided
+            wanted, [*cell.spec.pip.constraints, *known_limits], liked=solver.provided
         )
     except Unsolvable:
         return
@@ -148,7 +150,7 @@ def _in_the_way(
             limit = f"<={takes.public}" if takes < Version(has.version) else f">{Version(has.version).public}"
             culprit = _culprit(account, wanted)
             label = f"{name}{limit} from conda, which provides it, for {culprit or 'the pip requirements'}"
-            yield Want(label, (), culprit or cell.environment, (f"{has.by} {limit}",))
+            yield Constraint(label, (), culprit or cell.environment, (f"{has.by} {limit}",))
 
 
 def _culprit(account: str, wanted: Sequence[Text]) -> Text | None:
@@ -166,14 +168,14 @@ def _allows(requirement: Requirement, version: str) -> bool:
 def _explained(cell: Cell, account: str, wanted: Sequence[Text], provided: Mapping[str, Provided]) -> InputError:
     reason = " ".join(re.sub(r"^.*?(?=Because)|[╰─▶│]", "", account, flags=re.DOTALL, count=1).split())
     culprit = _culprit(reason, wanted)
-    held = [each for name, each in provided.items() if re.search(rf"\b{re.escape(name)}[<>=]", reason)]
+    held = [distribution for name, distribution in provided.items() if re.search(rf"\b{re.escape(name)}[<>=]", reason)]
     if held and cell.spec.base_python:
         hint = (
             f"the base has {held[0].name} {held[0].version}, which pip must not replace; ask for versions that fit it"
         )
     elif held:
         hint = f"conda provides {held[0].name} {held[0].version}; ask for one that fits: `conda: [{held[0].by}=…]`"
-    elif "cuda-runtime" in reason or "cuda-toolkit" in reason:
+    elif any(name in reason for name in VERSION_WHEELS):
         hint = f"its wheels are for another CUDA than {cell.cuda}; set `cuda` to the version named above"
     else:
         hint = "check the name, loosen the version, or choose a Python that it supports"

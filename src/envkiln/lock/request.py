@@ -1,16 +1,17 @@
 """The part of a cell's spec that decides its lock."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from envkiln.errors import InputError, Origin, suggest
-from envkiln.fetch.mirrors import channel_name
-from envkiln.hashing import file_sha256, fingerprint
-from envkiln.lock.model import CondaPackage, Lock, PyPIPackage
-from envkiln.secrets import redacted
+from envkiln.base.errors import InputError, Origin, suggest
+from envkiln.base.hashing import fingerprint
+from envkiln.base.secrets import without_credentials
+from envkiln.model.channels import channel_name
+from envkiln.model.lock import CondaPackage, Lock, PyPIPackage
 from envkiln.spec.cell import Cell
+from envkiln.spec.local_inputs import patch_hashes
 from envkiln.spec.source import Source
 
 P = TypeVar("P", CondaPackage, PyPIPackage)
@@ -26,10 +27,11 @@ class Update:
     def concerns(self, lock: Lock) -> bool:
         return self.everything or (bool(self.packages) and not self.packages.isdisjoint(lock.names))
 
-    def require_known(self, locks: Iterable[Lock | None], origin: Origin) -> None:
-        known = {name for lock in locks if lock and self.packages for name in lock.names}
+    def require_known(self, locks: Mapping[Cell, Lock | None]) -> None:
+        known = {name for lock in locks.values() if lock and self.packages for name in lock.names}
         for name in sorted(self.packages - known) if known else ():
             hint = suggest(name, known, listing=False)
+            origin = Origin(next(iter(locks)).environment.origin.file)
             raise InputError(f"no lock of the chosen cells has a package '{name}'", hint=hint, origin=origin)
 
     def __contains__(self, name: str) -> bool:
@@ -55,7 +57,7 @@ def request_hash(cell: Cell) -> str:
         "pip_constraints": sorted(set(spec.pip.constraints)),
         "pip_hashes": spec.pip.hashes,
         "pip_dependencies_of": sorted(spec.pip_dependencies_of),
-        "indexes": [redacted(index) for index in spec.indexes],
+        "indexes": [without_credentials(index) for index in spec.indexes],
         "from_pypi": sorted(spec.from_pypi),
         "sources": {name: _source_request(source) for name, source in spec.sources.items()},
     }
@@ -70,10 +72,6 @@ def base_request(cell: Cell) -> str:
 
 def code_request(source: Source) -> str:
     return fingerprint(source.ref, source.sha256, source.sdist, source.debian)[:12]
-
-
-def patch_hashes(source: Source) -> tuple[str, ...]:
-    return tuple(file_sha256(patch.as_path()) for patch in source.patches)
 
 
 def _source_request(source: Source) -> object:

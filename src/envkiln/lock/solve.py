@@ -3,35 +3,37 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from envkiln.cache.store import Cache
-from envkiln.facts import facts
-from envkiln.fetch.inputs import Fetcher, fetcher_for
-from envkiln.lock.base import BASE, open_base
+from envkiln.base.plugins import plugins
+from envkiln.base.progress import Reporter
+from envkiln.lock.base_image import open_base
 from envkiln.lock.conda import CondaSolver
 from envkiln.lock.debian import solve_debian
-from envkiln.lock.model import FORMAT, Distribution, Lock, PyPIPackage
 from envkiln.lock.pypi import PyPISolver
 from envkiln.lock.python import solve_beside_base, solve_environment
 from envkiln.lock.request import Update, request_hash
 from envkiln.lock.sources import SourceLocker
-from envkiln.progress import Reporter
+from envkiln.model.facts import debian_releases
+from envkiln.model.lock import BASE_IMAGE, Distribution, Lock, PyPIPackage
 from envkiln.spec.cell import Cell
+from envkiln.store.cache import Cache
+from envkiln.store.fetch.fetcher import Fetcher, fetcher_for
 
 
 def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: Reporter) -> Lock:
     spec, now = cell.spec, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    os = BASE if spec.base else spec.os
-    blank = Lock(format=FORMAT, cell=cell.name, platform=cell.platform.name, spec=request_hash(cell), date=now, os=os)
+    os = BASE_IMAGE if spec.base else spec.os
+    blank = Lock(format=1, cell=cell.name, platform=cell.platform.name, spec=request_hash(cell), date=now, os=os)
+    blank = blank.in_edition(cell.edition)
     old = old or blank
     fetcher = fetcher_for(cell, cache, reporter)
     base = open_base(cell, old, update, cache, reporter)
     pinned_base = base.pin if base else None
-    glibc = base.glibc if base else facts("debian")[os]["glibc"]
+    glibc = base.glibc if base else debian_releases()[os].glibc
     conda = CondaSolver(cache, spec.channels, cell.platform, glibc, cell.cuda)
     pypi = PyPISolver(cache, spec.indexes, cell.platform, glibc, cell.python)
     solvers = (
         replace(conda, preferred=update.keeping(old.conda)),
-        replace(pypi, preferred=update.keeping([*old.pypi, *(each.sdist for each in old.sources if each.sdist)])),
+        replace(pypi, preferred=update.keeping([*old.pypi, *(source.sdist for source in old.sources if source.sdist)])),
     )
     if base and spec.base_python:
         environment = solve_beside_base(cell, *solvers, base.provided)
@@ -42,7 +44,10 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
         update={
             "base": pinned_base,
             "conda": environment.conda,
-            "provided": tuple(Distribution(name=each.name, version=each.version, by=each.by) for each in provided),
+            "provided": tuple(
+                Distribution(name=distribution.name, version=distribution.version, by=distribution.by)
+                for distribution in provided
+            ),
             "pypi": tuple(_sized(package, fetcher) for package in environment.pypi if package.is_wheel),
         }
     )
@@ -52,7 +57,10 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
     is_same_system = (old.os, old.base) == (os, pinned_base)
     debian = solve_debian(cell, groups, old.debian if is_same_system else (), update, cache, base)
     date = (debian == old.debian and old.date) or now
-    return packages.model_copy(update={"debian": debian, "sources": sources, "date": date})
+    lock = packages.model_copy(update={"debian": debian, "sources": sources, "date": date})
+    for module in plugins("envkiln.lock.checks"):
+        module.check(cell, lock)
+    return lock
 
 
 def _sized(wheel: PyPIPackage, fetcher: Fetcher) -> PyPIPackage:

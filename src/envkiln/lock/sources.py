@@ -5,28 +5,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from envkiln.archives.entry import Tree
-from envkiln.archives.spool import Spool
-from envkiln.errors import suggest
-from envkiln.facts import facts
-from envkiln.fetch import git
-from envkiln.fetch.inputs import Fetcher
-from envkiln.lock.base import BASE, BaseImage
-from envkiln.lock.closure import Package, package_closure, packages_by_name
+from envkiln.base.archives.entry import Tree
+from envkiln.base.archives.spool import Spool
+from envkiln.base.errors import suggest
+from envkiln.lock.base_image import BaseImage
 from envkiln.lock.conda import CondaSolver, Unsolvable
 from envkiln.lock.debian import upstream_tarball
-from envkiln.lock.model import CondaPackage, Lock, LockedSource, PyPIPackage, Tarball
 from envkiln.lock.nvcc import choose_nvcc
 from envkiln.lock.provided import Provided
 from envkiln.lock.pypi import PyPISolver
 from envkiln.lock.python import traps_of
-from envkiln.lock.request import Update, code_request, patch_hashes
-from envkiln.sources.code import fetched_code, local_code, overlay_of
-from envkiln.sources.cuda import sm_targets
-from envkiln.sources.order import PYTHON_BUILDERS, build_order, image_packages_of, source_named
+from envkiln.lock.request import Update, code_request
+from envkiln.model.closure import package_closure, packages_by_name
+from envkiln.model.facts import builder_packages
+from envkiln.model.lock import BASE_IMAGE, CondaPackage, Lock, LockedSource, Package, PyPIPackage, Tarball
 from envkiln.spec.cell import Cell
 from envkiln.spec.document import Text
+from envkiln.spec.local_inputs import local_code, patch_hashes
+from envkiln.spec.sm import sm_targets
 from envkiln.spec.source import Source, Toolchain
+from envkiln.spec.source_order import PYTHON_BUILDERS, build_order, image_packages_of, source_named
+from envkiln.store.fetch import git
+from envkiln.store.fetch.code import fetched_code
+from envkiln.store.fetch.fetcher import Fetcher
 
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx")
 _DEFAULT_BUILD_REQUIREMENTS = ["setuptools", "wheel"]
@@ -50,10 +51,10 @@ class SourceLocker:
         """In the order of building."""
         pinned = [LockedSource(name=sdist.name, sdist=sdist) for sdist in sdists]
         pinned += (self._pin_code(name, self.cell.spec.sources[name]) for name in build_order(self.cell))
-        return tuple(self._with_tools(each, *source_named(self.cell, each.name)) for each in pinned)
+        return tuple(self._with_tools(source, *source_named(self.cell, source.name)) for source in pinned)
 
     def _previous(self, name: str) -> LockedSource:
-        return next((each for each in self.old.sources if each.name == name), LockedSource(name=name))
+        return next((source for source in self.old.sources if source.name == name), LockedSource(name=name))
 
     def _pin_code(self, name: str, source: Source) -> LockedSource:
         previous, asked = self._previous(name), code_request(source)
@@ -83,10 +84,12 @@ class SourceLocker:
         toolchain, previous = source.toolchain or Toolchain(), self._previous(name)
         with self.fetcher.cache.scratch() as scratch, Spool(scratch) as spool:
             code = fetched_code(pin.archive, source.git, pin.commit, source.only, self.fetcher, spool)
-            code |= (local_code(source) if source.path else {}) | overlay_of(source)
+            code |= local_code(source)
             requirements = [*self._build_requirements(name, source, code), *toolchain.pip]
         compiles = source.builder not in PYTHON_BUILDERS or any(path.endswith(_COMPILED) for path in code)
-        apt = [*facts("builders")[source.builder] * compiles, *toolchain.apt, *["patch"] * bool(source.patches)]
+        apt: list[str] = [*(builder_packages()[source.builder] if compiles else ()), *toolchain.apt]
+        if source.patches:
+            apt.append("patch")
         specs: list[str] = [*toolchain.conda]
         nvcc = None
         if source.cuda and self.cell.cuda:
@@ -118,11 +121,13 @@ class SourceLocker:
     def _against(self, name: str, source: Source) -> list[Package]:
         names = image_packages_of(self.cell, source, self.packages)
         # A build sees all of the base anyway.
-        for each in names if not self.cell.spec.base_python else ():
-            if not package_closure([each], self.packages):
-                nearest = suggest(each, [*packages_by_name(self.packages), *self.cell.spec.sources], listing=False)
+        for package in names if not self.cell.spec.base_python else ():
+            if not package_closure([package], self.packages):
+                nearest = suggest(package, [*packages_by_name(self.packages), *self.cell.spec.sources], listing=False)
                 hint = f"{nearest} (it must be among the cell's packages or sources)"
-                raise self.cell.error(f"builds {name} against '{each}', which it doesn't have", hint=hint, at=each)
+                raise self.cell.error(
+                    f"builds {name} against '{package}', which it doesn't have", hint=hint, at=package
+                )
         return package_closure(names, self.packages)
 
     def _conda_tools(self, specs: Sequence[str], previous: LockedSource) -> tuple[CondaPackage, ...]:
@@ -134,13 +139,18 @@ class SourceLocker:
         if not requirements:
             return ()
         conda = {package.name for package in against if isinstance(package, CondaPackage)}
-        seen = [each for each in self.packages.provided if each.by in conda or each.by == BASE] + [
-            package for package in against if isinstance(package, PyPIPackage)
-        ]
-        provided = {each.name: Provided(each.name, each.version, each.name, []) for each in seen}
+        seen = [
+            distribution
+            for distribution in self.packages.provided
+            if distribution.by in conda or distribution.by == BASE_IMAGE
+        ] + [package for package in against if isinstance(package, PyPIPackage)]
+        provided = {
+            distribution.name: Provided(distribution.name, distribution.version, distribution.name, [])
+            for distribution in seen
+        }
         solver = replace(
             self.pypi,
-            provided={name: each for name, each in provided.items() if name not in _PACKAGING_TOOLS},
+            provided={name: distribution for name, distribution in provided.items() if name not in _PACKAGING_TOOLS},
             preferred=self.update.keeping(previous.pypi),
             wheels_only=True,
         )

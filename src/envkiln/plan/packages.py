@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from envkiln.facts import is_among
-from envkiln.lock.closure import Package, package_closure
-from envkiln.lock.model import Lock
-from envkiln.plan.environment import conda_prefix
+from envkiln.base.globs import is_among
+from envkiln.model.closure import package_closure
+from envkiln.model.lock import Lock, Package
+from envkiln.model.paths import CONDA_PREFIX
 from envkiln.plan.grouping import grouped, is_for_python
-from envkiln.plan.recipes import CONDA_PREFIX, Hollow, Packages, Python, Stack
+from envkiln.plan.recipes import MetadataOnlyLayer, PackageLayer, Python, Stack
 from envkiln.plan.system import System
 from envkiln.spec.cell import Cell
 
@@ -40,34 +40,47 @@ class PackagePlanner:
             return replace(plain, compiler=base.sha256, runtime=self.system.base)
         package = next(package for package in self.lock.conda if package.name == "python")
         needed = tuple(package_closure(["python"], self.lock))
-        tool = Packages("Python, to compile with", needed, plain, ships=False)
+        tool = PackageLayer("Python, to compile with", needed, plain, ships=False)
         return replace(plain, compiler=package.sha256, runtime=(*self.system.just("libc-bin"), tool))
 
     @cached_property
-    def layers(self) -> tuple[Packages, ...]:
+    def layers(self) -> tuple[PackageLayer, ...]:
         globs = [str(glob) for source in self.cell.spec.sources.values() for glob in source.replaces]
         everything: list[Package] = [*self.lock.conda, *self.lock.pypi]
         replaced = [package for package in everything if globs and is_among(package.name, globs)]
-        groups = grouped([each for each in everything if each not in replaced] if replaced else everything, self.room)
-        layers = [Packages(label, packages, *self._place(packages)) for label, packages in groups.items()]
-        return (*layers, *(Hollow(f"the record of {each.name}", (each,), *self._place([each])) for each in replaced))
+        kept = [package for package in everything if package not in replaced] if replaced else everything
+        groups = grouped(kept, self.room, self.cell.edition)
+        layers = [PackageLayer(label, packages, *self._place(packages)) for label, packages in groups.items()]
+        return (
+            *layers,
+            *(
+                MetadataOnlyLayer(f"the record of {package.name}", (package,), *self._place([package]))
+                for package in replaced
+            ),
+        )
 
     def holding(self, label: str, packages: Sequence[Package]) -> Stack:
         """A stack with just these packages. The large ones come from the image's own layers."""
         wanted = {package.sha256 for package in packages}
-        singles = (each for each in self.layers if len(each.packages) == 1 and not isinstance(each, Hollow))
+        singles = (
+            layer for layer in self.layers if len(layer.packages) == 1 and not isinstance(layer, MetadataOnlyLayer)
+        )
         own = [layer for layer in singles if layer.packages[0].sha256 in wanted]
         wanted -= {layer.packages[0].sha256 for layer in own}
         rest = [package for package in packages if package.sha256 in wanted]
-        native = self.tools(f"libraries {label}", [each for each in rest if not is_for_python(each)])
-        return (*own, *native, *self.tools(f"packages {label}", [each for each in rest if is_for_python(each)]))
+        native = self.tools(f"libraries {label}", [package for package in rest if not is_for_python(package)])
+        return (
+            *own,
+            *native,
+            *self.tools(f"packages {label}", [package for package in rest if is_for_python(package)]),
+        )
 
     def tools(self, label: str, packages: Sequence[Package], prefix: str | None = None) -> Stack:
         python, usual = self._place(packages)
         python = python and replace(python, compiler=None)
-        return (Packages(label, tuple(packages), python, prefix or usual, ships=False),) if packages else ()
+        return (PackageLayer(label, tuple(packages), python, prefix or usual, ships=False),) if packages else ()
 
     def _place(self, packages: Sequence[Package]) -> tuple[Python | None, str]:
         return (
-            (self.python, self.python.prefix) if any(map(is_for_python, packages)) else (None, conda_prefix(self.cell))
+            (self.python, self.python.prefix) if any(map(is_for_python, packages)) else (None, self.cell.conda_prefix)
         )

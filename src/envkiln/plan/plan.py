@@ -1,15 +1,16 @@
 """The layers of a cell, lowest first. A node pulls again all above the first that changed."""
 
-from envkiln.lock.model import Lock
-from envkiln.oci.image import Image
-from envkiln.plan.environment import conda_prefix, final_env, starting_env
+from envkiln.image.oci import Image
+from envkiln.model.lock import Lock
+from envkiln.plan.environment import final_env, starting_env
 from envkiln.plan.files import plan_files
 from envkiln.plan.packages import PackagePlanner
-from envkiln.plan.recipes import Stack, State, Step
+from envkiln.plan.recipes import GeneratedState, RunStep, Stack
 from envkiln.plan.records import plan_records
 from envkiln.plan.sources import SourcePlanner
 from envkiln.plan.system import System
 from envkiln.spec.cell import Cell
+from envkiln.spec.local_inputs import LocalInputs
 
 MAX_LAYERS = 64
 MAX_WITH_BASE = 100
@@ -18,7 +19,8 @@ _FIXED_LAYERS = 7
 """Three of Debian, sdists, files, state and records."""
 
 
-def plan(cell: Cell, lock: Lock, base: Image | None = None) -> Stack:
+def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) -> Stack:
+    """A pure function: all that it needs of this host is in `local`."""
     spec, system = cell.spec, System(lock, base)
     foreign = len(base.layers) if base else 0
     most = min(MAX_LAYERS, MAX_WITH_BASE - foreign)
@@ -30,15 +32,15 @@ def plan(cell: Cell, lock: Lock, base: Image | None = None) -> Stack:
         *shared,
         *packages.layers,
         *debian[len(shared) :],
-        *SourcePlanner(cell, lock, system, packages).layers(),
-        *plan_files(cell, debian),
+        *SourcePlanner(cell, lock, local, system, packages).layers(),
+        *plan_files(cell, local, debian),
     )
-    env = starting_env(cell, system.env) | {"CONDA_PREFIX": conda_prefix(cell)}
-    stack += (State("generated state", system.base, stack, env),)
+    env = starting_env(cell, system.env) | {"CONDA_PREFIX": cell.conda_prefix}
+    stack += (GeneratedState("generated state", system.base, stack, env),)
     for number, step in enumerate(spec.run, start=1):
         own = {str(name): str(value) for name, value in step.env.items() if value is not None}
         env = final_env(cell, system.env, {}) | own
-        stack += (Step(f"run step {number}", step.script, env, spec.workdir or "/", step.network, stack),)
+        stack += (RunStep(f"run step {number}", step.script, env, spec.workdir or "/", step.network, stack, own),)
     if len(stack) - foreign >= most:
         hint = "join some of its `run` steps or sources" + (", or take a base with fewer layers" if base else "")
         raise cell.error(f"would have {len(stack) + 1} layers, and at most {most + foreign} are allowed", hint=hint)

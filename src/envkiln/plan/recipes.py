@@ -3,32 +3,33 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import ClassVar
 
-from envkiln.archives.entry import Tree
-from envkiln.hashing import compared_fields, fingerprint
-from envkiln.lock.model import CondaPackage, Deb, Input, PyPIPackage
-from envkiln.oci.image import Blob
+from envkiln.base.archives.entry import Tree
+from envkiln.base.hashing import compared_fields, fingerprint
+from envkiln.image.oci import Blob
+from envkiln.model.lock import CondaPackage, Deb, Input, PyPIPackage
+from envkiln.model.paths import CONDA_PREFIX, TOOLCHAIN_PREFIX, PythonPaths
 from envkiln.spec.document import Text
+from envkiln.spec.local_inputs import PlacedFile
 from envkiln.spec.model import Account
 
-POLICY = 1
-"""Raise it with any change to envkiln that gives a recipe other bytes."""
-
-CONDA_PREFIX = "/opt/conda"
-SECOND_CONDA_PREFIX = "/opt/conda-forge"
-"""For conda packages beside a base image's Python, which may itself be in /opt/conda."""
-TOOLCHAIN_PREFIX = "/opt/toolchain"
+KEY_VERSION = 1
+"""Released caches and release manifests hold keys, so this stays. Other bytes take another recipe, or a new field."""
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
+    """Its key holds `kind` and the names and values of its compared fields. None of those may be renamed."""
+
+    kind: ClassVar[str]
     label: str = field(compare=False)
     ships: bool = field(default=True, compare=False, kw_only=True)
     """False for tools, which only the sandbox sees and which are never compressed."""
 
     @cached_property
     def key(self) -> str:
-        return fingerprint(POLICY, type(self).__name__, compared_fields(self))
+        return fingerprint(KEY_VERSION, self.kind, compared_fields(self))
 
     @property
     def inputs(self) -> tuple[Input, ...]:
@@ -43,7 +44,7 @@ class Recipe:
     @cached_property
     def is_reproducible(self) -> bool:
         """Whether its key decides its bytes, so that another machine's layer is as good as ours."""
-        return not (isinstance(self, Step) and self.network) and all(each.is_reproducible for each in self.beneath)
+        return not (isinstance(self, RunStep) and self.network) and all(lower.is_reproducible for lower in self.beneath)
 
 
 Stack = tuple[Recipe, ...]
@@ -51,17 +52,19 @@ Stack = tuple[Recipe, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Foreign(Recipe):
+class BaseLayer(Recipe):
     """A layer of a base image, which is taken as it is."""
 
+    kind = "Foreign"
     digest: str
     blob: Blob = field(compare=False)
 
 
 @dataclass(frozen=True, eq=False)
-class DebianFiles(Recipe):
+class UnpackedDebs(Recipe):
     """Packages unpacked but not installed: enough to run a program, and ready at once."""
 
+    kind = "DebianFiles"
     debs: tuple[Deb, ...]
 
     @property
@@ -70,9 +73,10 @@ class DebianFiles(Recipe):
 
 
 @dataclass(frozen=True, eq=False)
-class Debian(DebianFiles):
+class InstalledDebs(UnpackedDebs):
     """Packages that dpkg installs on the layers `below`; with none below, a new system."""
 
+    kind = "Debian"
     below: Stack = ()
 
     @property
@@ -81,21 +85,15 @@ class Debian(DebianFiles):
 
 
 @dataclass(frozen=True)
-class Python:
-    """The interpreter that packages are installed for."""
-
-    series: str
-    interpreter: str
-    prefix: str
-    site_packages: str
-    """Relative to the prefix."""
+class Python(PythonPaths):
     compiler: str | None = None
     """The hash of the package or image whose Python writes bytecode, if any is wanted."""
     runtime: Stack = field(default=(), compare=False)
 
 
 @dataclass(frozen=True, eq=False)
-class Packages(Recipe):
+class PackageLayer(Recipe):
+    kind = "Packages"
     packages: tuple[CondaPackage | PyPIPackage, ...]
     python: Python | None
     """None if no package cares, so that cells with other Pythons share the layer."""
@@ -111,14 +109,17 @@ class Packages(Recipe):
 
 
 @dataclass(frozen=True, eq=False)
-class Hollow(Packages):
+class MetadataOnlyLayer(PackageLayer):
     """The records of packages whose files a source replaces, so that conda and pip miss nothing."""
+
+    kind = "Hollow"
 
 
 @dataclass(frozen=True, eq=False)
-class Code(Recipe):
+class SourceCode(Recipe):
     """A source's files with its patches applied."""
 
+    kind = "Code"
     archive: Input | None
     commit: str | None
     only: tuple[str, ...]
@@ -126,6 +127,7 @@ class Code(Recipe):
     """The hash of the local files and of the patches."""
     local: Tree = field(compare=False)
     git: Text | None = field(compare=False)
+    url: Text | None = field(compare=False)
     patches: tuple[Text, ...] = field(compare=False)
     patcher: Stack = field(compare=False)
 
@@ -139,11 +141,12 @@ class Code(Recipe):
 
 
 @dataclass(frozen=True, eq=False)
-class Built(Recipe):
+class SourceBuild(Recipe):
     """What a builder makes of some code."""
 
+    kind = "Built"
     name: Text
-    code: Code
+    code: SourceCode
     builder: str
     args: tuple[str, ...]
     script: str | None
@@ -159,10 +162,21 @@ class Built(Recipe):
     def beneath(self) -> Stack:
         return (self.code, *self.tools, *self.packages, *(self.python.runtime if self.python else ()))
 
+    @property
+    def python_env(self) -> dict[str, str]:
+        if not (python := self.python):
+            return {}
+        return {
+            "PYTHON": python.interpreter,
+            "SITE_PACKAGES": f"{python.prefix}/{python.site_packages}",
+            "PYTHONPATH": f"{TOOLCHAIN_PREFIX}/{python.site_packages}",
+        }
+
 
 @dataclass(frozen=True, eq=False)
-class Merged(Recipe):
-    parts: tuple[Built, ...]
+class SdistLayer(Recipe):
+    kind = "Merged"
+    parts: tuple[SourceBuild, ...]
 
     @property
     def beneath(self) -> Stack:
@@ -170,7 +184,8 @@ class Merged(Recipe):
 
 
 @dataclass(frozen=True, eq=False)
-class Files(Recipe):
+class FilesLayer(Recipe):
+    kind = "Files"
     tree: Tree = field(compare=False)
     content: str
     """The hash of `tree`."""
@@ -178,6 +193,8 @@ class Files(Recipe):
     folders: tuple[str, ...] = ()
     """Made only if missing."""
     below: Stack = ()
+    placed: tuple[PlacedFile, ...] = field(default=(), compare=False)
+    """`tree`, as the spec names its parts."""
 
     @property
     def beneath(self) -> Stack:
@@ -185,9 +202,10 @@ class Files(Recipe):
 
 
 @dataclass(frozen=True, eq=False)
-class State(Recipe):
+class GeneratedState(Recipe):
     """What installers leave beside packages: the work of link scripts, the loader's cache, activation."""
 
+    kind = "State"
     system: Stack
     below: Stack
     env: Mapping[str, str]
@@ -198,14 +216,17 @@ class State(Recipe):
 
 
 @dataclass(frozen=True, eq=False)
-class Step(Recipe):
+class RunStep(Recipe):
     """What a `run` step changes."""
 
+    kind = "Step"
     script: Text
     env: Mapping[str, str]
     workdir: str
     network: bool
     below: Stack
+    own_env: Mapping[str, str] = field(compare=False)
+    """Those of `env` that are the step's and not the image's."""
 
     @property
     def beneath(self) -> Stack:

@@ -4,19 +4,20 @@ import json
 import shlex
 from collections.abc import Mapping
 
-from envkiln.archives.entry import file
-from envkiln.facts import facts
-from envkiln.fetch.mirrors import channel_name
-from envkiln.lock.model import Lock
-from envkiln.lock.store import lock_text
+from envkiln.base.archives.entry import file
+from envkiln.base.archives.hashing import tree_hash
+from envkiln.base.secrets import without_credentials
+from envkiln.cuda.packages import CONDA_VERSION_PACKAGES
+from envkiln.model.channels import channel_name
+from envkiln.model.facts import frameworks
+from envkiln.model.lock import Lock
+from envkiln.model.lock_file import lock_text
+from envkiln.model.paths import CONDA_PREFIX, RECORDS
 from envkiln.plan.environment import final_env
-from envkiln.plan.files import tree_hash
 from envkiln.plan.packages import python_of
-from envkiln.plan.recipes import CONDA_PREFIX, Files
-from envkiln.secrets import redacted
+from envkiln.plan.recipes import FilesLayer
 from envkiln.spec.cell import Cell
 
-RECORDS = "usr/share/envkiln"
 # PyTorch 2 names a cache folder after the user as it makes an optimizer, and fails for a uid with no name.
 _NAME_THE_UID = """\
 import os, pwd
@@ -28,17 +29,24 @@ except KeyError:
 """
 
 
-def plan_records(cell: Cell, lock: Lock, base_env: Mapping[str, str]) -> Files:
+def plan_records(cell: Cell, lock: Lock, base_env: Mapping[str, str]) -> FilesLayer:
     texts = {
-        f"{RECORDS}/spec.json": json.dumps(_spec(cell), indent=2) + "\n",
-        f"{RECORDS}/lock.json": lock_text(lock.model_copy(update={"date": None})),
+        **image_records(cell, lock),
         # Debian's /etc/profile resets PATH for login shells.
         "etc/profile.d/envkiln.sh": f"export PATH={shlex.quote(final_env(cell, base_env, {})['PATH'])}\n",
     }
     if not cell.spec.base_python:
-        texts |= {f"{CONDA_PREFIX[1:]}/{path}": text for path, text in conda_records(cell, lock).items()}
+        texts |= {f"{CONDA_PREFIX[1:]}/{path}": text for path, text in _conda_records(cell, lock).items()}
     tree = {path: file(text.encode()) for path, text in texts.items()}
-    return Files("spec and lock", tree, tree_hash(tree))
+    return FilesLayer("spec and lock", tree, tree_hash(tree))
+
+
+def image_records(cell: Cell, lock: Lock) -> dict[str, str]:
+    """By their paths in the image."""
+    return {
+        f"{RECORDS}/spec.json": json.dumps(_spec(cell), indent=2) + "\n",
+        f"{RECORDS}/lock.json": lock_text(lock.model_copy(update={"date": None})),
+    }
 
 
 def _spec(cell: Cell) -> dict[str, object]:
@@ -50,7 +58,7 @@ def _spec(cell: Cell) -> dict[str, object]:
     }
     for source in sources.values():
         for key in source.keys() & {"git", "url"}:
-            source[key] = redacted(source[key]).rstrip("/").rpartition("/")[2]
+            source[key] = without_credentials(source[key]).rstrip("/").rpartition("/")[2]
     return {
         "cell": cell.name,
         **cell.axes,
@@ -65,10 +73,10 @@ def _spec(cell: Cell) -> dict[str, object]:
     }
 
 
-def conda_records(cell: Cell, lock: Lock) -> dict[str, str]:
+def _conda_records(cell: Cell, lock: Lock) -> dict[str, str]:
     """By path in the prefix. With them `conda install` keeps what was asked for, and a framework's CUDA build."""
-    held = {"cudatoolkit", "cuda-version", *(each["variant"] for each in facts("frameworks").values())}
-    pins = [f"{each.name} {each.version} {each.build}" for each in lock.conda if each.name in held]
+    held = {*CONDA_VERSION_PACKAGES, *(framework.variant for framework in frameworks().values())}
+    pins = [f"{package.name} {package.version} {package.build}" for package in lock.conda if package.name in held]
     needed = {name for package in lock.conda for name in package.needs}
     asked_for = sorted({"python", *(package.name for package in lock.conda if package.name not in needed)})
     channels = [channel_name(channel) for channel in cell.spec.channels if "://" not in channel]

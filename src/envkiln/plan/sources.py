@@ -1,31 +1,29 @@
 """Plans what is compiled. A source's key holds what it is built against, and no other package."""
 
-from envkiln.archives.entry import Tree
-from envkiln.facts import is_among
-from envkiln.hashing import fingerprint
-from envkiln.lock.closure import package_closure
-from envkiln.lock.model import Lock, LockedSource
-from envkiln.lock.request import patch_hashes
-from envkiln.plan.environment import conda_prefix
-from envkiln.plan.files import tree_hash
+from envkiln.base.globs import is_among
+from envkiln.base.hashing import fingerprint
+from envkiln.cuda.nvcc import nvcc_variables
+from envkiln.model.closure import package_closure
+from envkiln.model.lock import Lock, LockedSource
+from envkiln.model.paths import TOOLCHAIN_PREFIX
 from envkiln.plan.packages import PackagePlanner
-from envkiln.plan.recipes import TOOLCHAIN_PREFIX, Built, Code, DebianFiles, Merged, Stack
+from envkiln.plan.recipes import SdistLayer, SourceBuild, SourceCode, Stack, UnpackedDebs
 from envkiln.plan.system import System
-from envkiln.sources.code import local_code, overlay_of
-from envkiln.sources.cuda import cuda_variables
-from envkiln.sources.order import image_packages_of, source_named, sources_before
 from envkiln.spec.cell import Cell
 from envkiln.spec.document import Text
+from envkiln.spec.local_inputs import LocalCode, LocalInputs
 from envkiln.spec.source import Source
+from envkiln.spec.source_order import image_packages_of, source_named, sources_before
 
 
 class SourcePlanner:
-    def __init__(self, cell: Cell, lock: Lock, system: System, packages: PackagePlanner) -> None:
+    def __init__(self, cell: Cell, lock: Lock, local: LocalInputs, system: System, packages: PackagePlanner) -> None:
+        self.local = local
         self.cell = cell
         self.lock = lock
         self.system = system
         self.packages = packages
-        self._planned: dict[str, Built] = {}
+        self._planned: dict[str, SourceBuild] = {}
 
     def layers(self) -> Stack:
         """One for each of the spec's sources, and one for all that pip has only as sdists."""
@@ -33,23 +31,23 @@ class SourcePlanner:
             self._planned[locked.name] = self._built(locked, *source_named(self.cell, locked.name))
         sdists = tuple(built for name, built in self._planned.items() if name not in self.cell.spec.sources)
         named = tuple(built for name, built in self._planned.items() if name in self.cell.spec.sources)
-        return (Merged("packages built from sdists", sdists), *named) if sdists else named
+        return (SdistLayer("packages built from sdists", sdists), *named) if sdists else named
 
-    def _built(self, locked: LockedSource, name: Text, source: Source) -> Built:
+    def _built(self, locked: LockedSource, name: Text, source: Source) -> SourceBuild:
         before = sources_before(self.cell, source)
-        replaced = [str(glob) for each in before for glob in self.cell.spec.sources[each].replaces]
+        replaced = [str(glob) for earlier in before for glob in self.cell.spec.sources[earlier].replaces]
         against = package_closure(image_packages_of(self.cell, source, self.lock), self.lock)
         against = [package for package in against if not is_among(package.name, replaced)]
         nvcc = locked.nvcc
         tools = (
             *self.system.adding("a toolchain", locked.apt, self.system.base, ships=False),
-            *([DebianFiles(f"nvcc {nvcc.version}", nvcc.debs, ships=False)] if nvcc and nvcc.debs else []),
+            *([UnpackedDebs(f"nvcc {nvcc.version}", nvcc.debs, ships=False)] if nvcc and nvcc.debs else []),
             *self.packages.tools(f"conda tools for {name}", locked.conda, TOOLCHAIN_PREFIX),
             *self.packages.tools(f"Python tools for {name}", locked.pypi, TOOLCHAIN_PREFIX),
             *(self._planned[earlier] for earlier in before),
         )
         has_python = self.cell.spec.base_python or any(package.name == "python" for package in against)
-        return Built(
+        return SourceBuild(
             label=f"{name}, from source",
             name=name,
             code=self._code(locked, source),
@@ -59,8 +57,8 @@ class SourcePlanner:
             env={
                 **self.system.env,
                 "PREFIX": source.prefix or "/usr/local",
-                "CONDA_PREFIX": conda_prefix(self.cell),
-                **(cuda_variables(self.cell, nvcc) if nvcc else {}),
+                "CONDA_PREFIX": self.cell.conda_prefix,
+                **(nvcc_variables(nvcc, self.local.sm) if nvcc else {}),
                 **{variable: value for variable, value in source.env.items() if value is not None},
             },
             python=self.packages.python if has_python else None,
@@ -69,16 +67,17 @@ class SourcePlanner:
             packages=self.packages.holding(f"for {name}", against),
         )
 
-    def _code(self, locked: LockedSource, source: Source) -> Code:
-        local: Tree = (local_code(source) if source.path else {}) | overlay_of(source)
-        return Code(
+    def _code(self, locked: LockedSource, source: Source) -> SourceCode:
+        local = self.local.code.get(locked.name, LocalCode())
+        return SourceCode(
             label=f"the code of {locked.name}",
             archive=locked.archive,
             commit=locked.commit,
             only=source.only,
-            content=fingerprint(tree_hash(local), patch_hashes(source)),
-            local=local,
+            content=fingerprint(local.tree_hash, local.patch_hashes),
+            local=local.tree,
             git=source.git,
+            url=source.url,
             patches=source.patches,
             patcher=self.system.just("patch") if source.patches else (),
             ships=False,

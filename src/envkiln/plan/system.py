@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from envkiln.lock.closure import base_names, debian_closure
-from envkiln.lock.model import Deb, Lock
-from envkiln.oci.image import Image
-from envkiln.plan.recipes import Debian, DebianFiles, Foreign, Stack
+from envkiln.image.oci import Image
+from envkiln.model.closure import base_names, debian_closure
+from envkiln.model.lock import Deb, Lock
+from envkiln.plan.recipes import BaseLayer, InstalledDebs, Stack, UnpackedDebs
 
 
 @dataclass(frozen=True)
@@ -24,18 +24,18 @@ class System:
     def base(self) -> Stack:
         if self.lock.base:
             blobs = self.image.layers if self.image else ()
-            return tuple(Foreign(f"base layer {n}", blob.digest, blob) for n, blob in enumerate(blobs, start=1))
+            return tuple(BaseLayer(f"base layer {n}", blob.digest, blob) for n, blob in enumerate(blobs, start=1))
         debs = debian_closure(base_names(self.lock.os, self.lock.debian), self.lock.debian)
-        return (Debian(self.lock.os, tuple(debs)),)
+        return (InstalledDebs(self.lock.os, tuple(debs)),)
 
     def adding(self, label: str, names: Iterable[str], below: Stack, *, ships: bool = True) -> Stack:
         """`below`, with a layer for the named packages if it lacks any."""
-        installed: list[Deb] = [deb for each in below if isinstance(each, Debian) for deb in each.debs]
+        installed: list[Deb] = [deb for lower in below if isinstance(lower, InstalledDebs) for deb in lower.debs]
         debs = tuple(debian_closure(names, self.lock.debian, installed))
-        return (*below, Debian(label, debs, below, ships=ships)) if debs else below
+        return (*below, InstalledDebs(label, debs, below, ships=ships)) if debs else below
 
     def just(self, name: str) -> Stack:
         """A root in which a package runs, and that doesn't wait for dpkg."""
         if self.lock.base:
             return self.adding(name, [name], self.base, ships=False)
-        return (DebianFiles(name, tuple(debian_closure([name], self.lock.debian)), ships=False),)
+        return (UnpackedDebs(name, tuple(debian_closure([name], self.lock.debian)), ships=False),)

@@ -13,12 +13,14 @@ from functools import cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from envkiln.cache.store import Cache
-from envkiln.errors import EnvkilnError, Stopped
-from envkiln.platforms import Platform, host_platform
-from envkiln.process import ProgramError, output_of
+from envkiln.base.errors import EnvkilnError, Stopped
+from envkiln.base.log import log
+from envkiln.base.platforms import Platform, host_platform
+from envkiln.base.process import ProgramError, output_of
+from envkiln.base.secrets import redacted
 from envkiln.sandbox.emulation import launcher
 from envkiln.sandbox.seccomp import pretending_filter
+from envkiln.store.cache import Cache
 from envkiln.tools import tool
 
 HOST_NAME = "envkiln"
@@ -73,7 +75,11 @@ class Sandbox:
         """Returns the exit status, as a shell would give it. Streams that are not given are ours."""
         with ExitStack() as files:
             hosts, seccomp = _readable(_HOSTS, files), _readable(pretending_filter(host_platform()), files)
-            options = [*self._isolation(), *self._file_system(hosts), *["--seccomp", str(seccomp)] * self.building]
+            options = [*self._isolation(), *self._file_system(hosts)]
+            if self.building:
+                options += ["--seccomp", str(seccomp), "--new-session"]
+            # Neither the variables nor whole scripts, which may hold anything.
+            log.debug("run in the sandbox: %.200s", " ".join(redacted(word).partition("\n")[0] for word in command))
             with subprocess.Popen(
                 [*launcher(self.platform, self.program), self.program, *options, "--", *command],
                 stdin=stdin,
@@ -102,7 +108,8 @@ class Sandbox:
     def _isolation(self) -> Iterator[str]:
         yield from ("--unshare-all", "--unshare-user", "--die-with-parent", "--hostname", HOST_NAME)
         yield from ("--uid", str(self.uid), "--gid", str(self.gid), "--cap-drop" if self.uid else "--cap-add", "ALL")
-        yield from ["--share-net"] * self.network + ["--new-session"] * self.building
+        if self.network:
+            yield "--share-net"
         for name, value in sorted(self.env.items()):
             yield from ("--setenv", name, value)
 
@@ -125,7 +132,8 @@ class Sandbox:
             yield from ("--ro-bind", "/sys", "/sys")
         for mount in self.mounts:
             yield from (f"--{mount.kind}", str(mount.source.absolute()), mount.target)
-        yield from ["--remount-ro", "/"] * (self.writable is not None)
+        if self.writable is not None:
+            yield from ("--remount-ro", "/")
         yield from ("--chdir", self.workdir)
 
 

@@ -2,27 +2,19 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
-from envkiln.archives.entry import parents
-from envkiln.cache.store import Cache
-from envkiln.errors import InputError, suggest
-from envkiln.oci.image import Image
-from envkiln.platforms import PLATFORMS
-from envkiln.progress import Reporter
-from envkiln.sandbox.bubblewrap import Mount, Sandbox, bubblewrap
-from envkiln.sandbox.roots import Root, root_of, unpack_blob
+from envkiln.base.archives.entry import parents
+from envkiln.base.errors import EnvkilnError, InputError, suggest
+from envkiln.base.platforms import PLATFORMS
+from envkiln.base.progress import Reporter
+from envkiln.image.oci import Image
+from envkiln.image.unpacked import Root, image_root
+from envkiln.sandbox.bubblewrap import Mount, Outcome, Sandbox, bubblewrap
+from envkiln.sandbox.gpu import gpu_mounts
+from envkiln.store.cache import Cache
 
-_UNPACKED_AT_ONCE = 4
 _LARGEST_ID = 2**32 - 2
-
-
-def image_root(image: Image, cache: Cache, reporter: Reporter) -> Root:
-    is_new = any(not cache.find("unpacked", layer.diff_id.partition(":")[2]) for layer in image.layers)
-    with (reporter if is_new else Reporter()).task("unpack the image"), ThreadPoolExecutor(_UNPACKED_AT_ONCE) as pool:
-        return root_of(cache, list(pool.map(partial(unpack_blob, cache), image.layers)))
 
 
 def container(
@@ -30,7 +22,7 @@ def container(
 ) -> Sandbox:
     """On disk every file is the sandbox's one user's. So anyone but root gets a read-only root, with
     just those folders writable that the image's owners and modes would let them write to."""
-    settings = image.config.get("config") or {}
+    settings = image.settings
     uid, gid, home = _identity(root, user or settings.get("User") or "0")
     return Sandbox(
         program=bubblewrap(cache),
@@ -84,3 +76,27 @@ def _number(name: str, rows: list[list[str]], kind: str) -> int:
     if (number := numbers.get(name, name)).isdecimal() and int(number) <= _LARGEST_ID:
         return int(number)
     raise InputError(f"the image has no {kind} '{name}'", hint=f"{suggest(name, numbers)}; or give UID:GID in digits")
+
+
+def run_in_image(
+    image: Image,
+    command: Sequence[str],
+    cache: Cache,
+    reporter: Reporter,
+    *,
+    user: str | None,
+    mounts: Sequence[str],
+    network: bool,
+    gpu: bool,
+    capture: bool,
+) -> Outcome:
+    parsed = [parse_mount(mount) for mount in mounts]
+    if gpu:
+        if not (devices := gpu_mounts()):
+            raise EnvkilnError("this host has no NVIDIA GPU with a driver", hint="see what `nvidia-smi` says")
+        parsed += devices
+    # `env` gives a missing command the status that shells and Docker do.
+    words = ["/usr/bin/env", "--", *(command or image.settings.get("Cmd", ()))]
+    with cache.in_use():
+        sandbox = container(image, image_root(image, cache, reporter), cache, user, parsed, network)
+        return sandbox.capture(words) if capture else Outcome(sandbox.run(words))

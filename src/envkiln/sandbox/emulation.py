@@ -12,9 +12,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from envkiln.errors import EnvkilnError
-from envkiln.platforms import AMD64, ARM64, Platform, host_platform
-from envkiln.process import ProgramError, output_of
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.platforms import AMD64, ARM64, Platform, host_platform
+from envkiln.base.process import ProgramError, output_of
 from envkiln.tools import override_variable
 
 Launcher = tuple[str, ...]
@@ -83,7 +83,7 @@ def _working_launcher(platform: Platform, bwrap: Path, qemu: str | None) -> Laun
 
 def _private_table(platform: Platform, qemu: str) -> Launcher:
     magic = _ELF_START.pack(_IDENTITY, _EXECUTABLE, _MACHINES[platform].number)
-    escaped = ("".join(f"\\x{byte:02x}" for byte in each) for each in (magic, _MASK))
+    escaped = ("".join(f"\\x{byte:02x}" for byte in pattern) for pattern in (magic, _MASK))
     # F opens qemu now, so that no image has to hold it. P keeps argv[0].
     rule = ":".join(["", "envkiln", "M", "", *escaped, qemu, "FP"])
     return ("unshare", "--user", "--map-root-user", "--mount", "sh", "-ec", _REGISTER, "sh", rule)

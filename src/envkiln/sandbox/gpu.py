@@ -4,21 +4,20 @@ import re
 import shutil
 from pathlib import Path
 
-from envkiln.plan.environment import DRIVER_PREFIX
-from envkiln.process import output_of
+from envkiln.base.process import output_of
+from envkiln.cuda.driver import DRIVER_PREFIX, LIBCUDA, is_compute_library
 from envkiln.sandbox.bubblewrap import Mount
 
-_DRIVER_LIBRARY = re.compile(
-    r"^\s*(lib(?:cuda|nvidia-[\w-]+)\.so[.\d]*) \(libc6,(?:x86-64|AArch64).*=> (.+)", re.MULTILINE
-)
+_CACHED_LIBRARY = re.compile(r"^\s*(\S+) \(libc6,(?:x86-64|AArch64).*=> (.+)", re.MULTILINE)
 
 
 def gpu_mounts(devices: Path = Path("/dev"), loader_cache: Path = Path("/etc/ld.so.cache")) -> list[Mount]:
     """None if this host has no GPU with a driver."""
     if not any(devices.glob("nvidia[0-9]*")):
         return []
-    libraries = dict(reversed(_DRIVER_LIBRARY.findall(output_of(["/sbin/ldconfig", "-p", "-C", loader_cache]))))
-    if "libcuda.so.1" not in libraries:
+    cached = _CACHED_LIBRARY.findall(output_of(["/sbin/ldconfig", "-p", "-C", loader_cache]))
+    libraries = {name: path for name, path in reversed(cached) if is_compute_library(name)}
+    if LIBCUDA not in libraries:
         return []
     mounts = [Mount(path, f"/dev/{path.name}", "dev-bind") for path in sorted(devices.glob("nvidia*"))]
     mounts += (Mount(Path(path), f"{DRIVER_PREFIX}/lib64/{name}", "ro-bind") for name, path in libraries.items())

@@ -6,7 +6,7 @@ about to be packed, and is most of dpkg's time.
 
 import struct
 
-from envkiln.platforms import AMD64, ARM64, Platform
+from envkiln.base.platforms import AMD64, ARM64, Platform
 
 _AUDIT_ARCHITECTURE = {AMD64: 0xC000003E, ARM64: 0xC00000B7}
 _IGNORED = {

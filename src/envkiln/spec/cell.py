@@ -1,15 +1,17 @@
 """A cell: one point of the matrix on one platform."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
-from envkiln.errors import InputError, Origin
-from envkiln.platforms import Platform
+from envkiln.base.errors import InputError, Origin
+from envkiln.base.platforms import Platform
+from envkiln.model.paths import CONDA_PREFIX, SECOND_CONDA_PREFIX
 from envkiln.spec.compose import Composition, compose
 from envkiln.spec.document import Text
 from envkiln.spec.features import Features
+from envkiln.spec.fleet import Fleet
 from envkiln.spec.merge import Spec, merge
 from envkiln.spec.model import ABSENT, FRAMEWORKS, Contents
 
@@ -24,6 +26,10 @@ class Cell:
     parts: tuple[Contents, ...] = field(repr=False)
     """The defaults, the environment and the `include` entries that the cell is made of."""
     features: Features = field(repr=False)
+    fleet: Callable[[], Fleet | None] = field(repr=False)
+    """Read on first use, since few cells need it."""
+    edition: int
+    """Its lock's, or else the newest."""
 
     @cached_property
     def name(self) -> str:
@@ -34,11 +40,18 @@ class Cell:
     @cached_property
     def composition(self) -> Composition:
         """Far cheaper than the spec, and enough to list thousands of cells."""
-        return compose(self.parts, self.axes, self.features)
+        return compose(self.parts, self.axes, self.edition, self.features)
 
     @cached_property
     def spec(self) -> Spec:
         return merge(self.composition)
+
+    def in_edition(self, edition: int) -> Self:
+        return self if edition == self.edition else replace(self, edition=edition)
+
+    @property
+    def conda_prefix(self) -> str:
+        return SECOND_CONDA_PREFIX if self.spec.base_python else CONDA_PREFIX
 
     @property
     def is_reproducible(self) -> bool:

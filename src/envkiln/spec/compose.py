@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from envkiln.errors import InputError, suggest
-from envkiln.platforms import PLATFORMS
+from envkiln.base.errors import InputError, suggest
+from envkiln.base.platforms import PLATFORMS
 from envkiln.spec.document import Text
 from envkiln.spec.features import Features, Variables
 from envkiln.spec.model import ABSENT, Contents
@@ -26,17 +27,23 @@ class Composition:
     """Both, with hpccm's blocks turned into steps. Later parts win."""
 
 
-def compose(parts: Sequence[Contents], axes: Variables, features: Features) -> Composition:
-    own = [each for part in parts for each in _applicable(part, axes)]
-    used = _use_features(own, {**axes, **_origins(own)}, features)
+def compose(parts: Sequence[Contents], axes: Variables, edition: int, features: Features) -> Composition:
+    variables = {**axes, "edition": _as_text(edition)}
+    own = [branch for part in parts for branch in _applicable(part, variables)]
+    used = _use_features(own, {**variables, **_origins(own)}, features)
     from_features = [part for feature_parts in used.values() for part in feature_parts]
     return Composition(axes, tuple(used), from_features, own, _without_blocks([*from_features, *own], axes))
+
+
+_as_text = cache(str)
+"""One object for each number, since features are remembered by the identity of their variables."""
 
 
 def _without_blocks(parts: list[Contents], axes: Variables) -> list[Contents]:
     if not any(step.block for part in parts for step in part.run):
         return parts
-    from envkiln.render.blocks import with_blocks_expanded
+    # hpccm takes long to import.
+    from envkiln.spec.blocks import with_blocks_expanded
 
     os = next((part.os for part in reversed(parts) if part.os), DEFAULT_OS)
     return [with_blocks_expanded(part, PLATFORMS[axes["platform"]], os) for part in parts]

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import yaml
 
-from envkiln.errors import InputError, Origin, shown
+from envkiln.base.errors import InputError, Origin, shown
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 1_000_000
@@ -105,7 +105,7 @@ class _Reader:
             is_null = not event.style and event.value in ("", "~", "null")
             value = None if is_null else Text(event.value, _origin(self.path, event.start_mark))
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [item for each in self.children() if (item := self.value(each, depth + 1)) is not None]
+            value = [item for child in self.children() if (item := self.value(child, depth + 1)) is not None]
         else:
             value = self.table(event, depth + 1)
         if event.anchor:
@@ -130,10 +130,10 @@ class _Reader:
                 raise self.error(event, "a key must be text", "quote a value that starts with { or [")
             if key == "<<":
                 merged += value if isinstance(value, list) else [value]
-                if not all(isinstance(each, Table) for each in merged):
+                if not all(isinstance(other, Table) for other in merged):
                     raise self.error(event, "`<<` takes mappings", "give it the alias of a mapping")
             elif key in table:
-                first = next(each for each in table if each == key).origin.line
+                first = next(existing for existing in table if existing == key).origin.line
                 raise self.error(event, f"duplicate key '{key}'", f"merge it with the one on line {first}")
             else:
                 table[key] = value

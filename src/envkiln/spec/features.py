@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from envkiln.errors import InputError, suggest
+from envkiln.base.errors import InputError, suggest
 from envkiln.spec.document import Table, Text, read_document
 from envkiln.spec.fields import validated
 from envkiln.spec.model import FeatureFile
@@ -44,7 +44,7 @@ class Features:
         variables = {**axes, **defaults, **options}
         # Cells share a result if they fill in the same values. By identity, since a value's origin counts too; the
         # entry keeps the values alive.
-        key = (name, *(id(variables.get(each)) for each in self._placeholders[name]))
+        key = (name, *(id(variables.get(placeholder)) for placeholder in self._placeholders[name]))
         if key not in self._loaded:
             self._loaded[key] = validated(FeatureFile, _filled(document, variables)), variables
         return self._loaded[key][0], variables
@@ -82,7 +82,7 @@ def _filled(value: Any, variables: Variables) -> Any:
     if isinstance(value, list):
         items = [_filled(item, variables) for item in value]
         spliced = (item if isinstance(item, list) else [item] for item in items if item is not None)
-        return [each for item in spliced for each in item]
+        return [inner for item in spliced for inner in item]
     return _filled_text(value, variables) if isinstance(value, Text) else value
 
 
@@ -107,7 +107,7 @@ def _filled_text(text: Text, variables: Variables) -> Any:
 
 
 def _refuse_placeholders(shell_text: Any) -> None:
-    for each in shell_text if isinstance(shell_text, list) else [shell_text]:
-        if isinstance(each, Text) and _PLACEHOLDER.search(each):
+    for text in shell_text if isinstance(shell_text, list) else [shell_text]:
+        if isinstance(text, Text) and _PLACEHOLDER.search(text):
             hint = 'pass it in the `env` beside the script, and write "$NAME"'
-            raise InputError("a variable can't be pasted into shell text", hint=hint, origin=each.origin)
+            raise InputError("a variable can't be pasted into shell text", hint=hint, origin=text.origin)

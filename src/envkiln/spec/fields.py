@@ -16,7 +16,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails, PydanticCustomError
 
-from envkiln.errors import InputError, Origin, suggest
+from envkiln.base.errors import InputError, Origin, suggest
 from envkiln.spec.document import Table, Text
 
 T = TypeVar("T")

@@ -2,17 +2,22 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 
-from envkiln import shipped
-from envkiln.errors import InputError
-from envkiln.platforms import AMD64, PLATFORMS
+from envkiln.base import shipped
+from envkiln.base.errors import InputError
+from envkiln.base.log import log
+from envkiln.base.platforms import AMD64, PLATFORMS, host_platform
+from envkiln.model.editions import newest_edition
 from envkiln.spec.cell import Cell
 from envkiln.spec.document import Text, read_document
 from envkiln.spec.features import Features
 from envkiln.spec.fields import validated
+from envkiln.spec.fleet import Fleet, fleet_beside
 from envkiln.spec.model import ABSENT, AXES, FRAMEWORKS, Contents, Environment, MatrixFile, Variant
+from envkiln.spec.select import Selection
 
 MAX_CELLS = 10_000
 
@@ -20,20 +25,58 @@ Point = tuple[Text, ...]
 """A value on each of `AXES`."""
 
 
-def read_matrix(path: Path) -> list[Cell]:
-    document = read_document(path)
-    matrix = validated(MatrixFile, document)
-    if not matrix.environments:
-        raise InputError("there are no environments", hint="add one under `environments`", origin=document.origin)
-    defaults, features = matrix.defaults or Variant(), Features(shipped.FEATURES, path.parent / "features")
-    cells: list[Cell] = []
-    for name, environment in matrix.environments.items():
-        points = _expand(name, environment, defaults, room=MAX_CELLS - len(cells))
-        cells += (_cell(name, point, parts, features) for point, parts in points.items())
-    # Specs are merged when they are needed. One cell of each kind shows their mistakes now.
-    for cell in {tuple(map(id, cell.parts)): cell for cell in cells}.values():
-        _ = cell.spec
-    return cells
+class Matrix:
+    """A matrix file, with the features and the fleet beside it. Nothing is read until it is needed."""
+
+    def __init__(self, path: Path, edition_of: Callable[[Cell], int]) -> None:
+        self.path = path
+        self._edition_of = edition_of
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        document = read_document(self.path)
+        file = validated(MatrixFile, document)
+        if not file.environments:
+            raise InputError("there are no environments", hint="add one under `environments`", origin=document.origin)
+        defaults, features = file.defaults or Variant(), Features(shipped.FEATURES, self.path.parent / "features")
+        cells: list[Cell] = []
+        for name, environment in file.environments.items():
+            points = _expand(name, environment, defaults, room=MAX_CELLS - len(cells))
+            cells += (self._cell(name, point, parts, features) for point, parts in points.items())
+        # Specs are merged when they are needed. One cell of each kind shows their mistakes now.
+        for cell in {tuple(map(id, cell.parts)): cell for cell in cells}.values():
+            _ = cell.spec
+        log.debug("%s has %d cells", self.path, len(cells))
+        return cells
+
+    @cached_property
+    def fleet(self) -> Fleet | None:
+        return fleet_beside(self.path)
+
+    def select(self, selection: Selection) -> list[Cell]:
+        return selection.among(self.cells, self.path)
+
+    def cell(self, name: str, platform: str | None = None) -> Cell:
+        """The one cell that a name or glob means. Of several platforms, this host's is taken."""
+        cells = self.select(Selection([name], platform=platform))
+        if len(names := sorted({cell.name for cell in cells})) > 1:
+            raise InputError(f"'{name}' means {len(names)} cells", hint=f"choose from {', '.join(names)}")
+        return next((cell for cell in cells if cell.platform == host_platform()), cells[0])
+
+    def _cell(self, name: Text, point: Point, parts: tuple[Contents, ...], features: Features) -> Cell:
+        python, cuda, *versions, platform = point
+        cell = Cell(
+            environment=name,
+            python=python,
+            cuda=None if cuda == ABSENT else cuda,
+            frameworks={axis: version for axis, version in zip(FRAMEWORKS, versions, strict=True) if version != ABSENT},
+            platform=PLATFORMS[platform],
+            parts=parts,
+            features=features,
+            fleet=lambda: self.fleet,
+            edition=newest_edition(),
+        )
+        return cell.in_edition(self._edition_of(cell))
 
 
 def _expand(name: Text, environment: Environment, defaults: Variant, room: int) -> dict[Point, tuple[Contents, ...]]:
@@ -77,9 +120,3 @@ def _product(name: Text, axes: dict[str, tuple[Text, ...]], room: int) -> Iterat
 def _too_many(name: Text) -> InputError:
     cause = f"with '{name}' the matrix has more than {MAX_CELLS:,} cells"
     return InputError(cause, hint="shorten an axis, or split the file", origin=name.origin)
-
-
-def _cell(name: Text, point: Point, parts: tuple[Contents, ...], features: Features) -> Cell:
-    python, cuda, *versions, platform = point
-    frameworks = {each: version for each, version in zip(FRAMEWORKS, versions, strict=True) if version != ABSENT}
-    return Cell(name, python, None if cuda == ABSENT else cuda, frameworks, PLATFORMS[platform], parts, features)

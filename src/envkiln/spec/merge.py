@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from envkiln.errors import InputError, shown
+from envkiln.base.errors import InputError, shown
 from envkiln.spec.compose import DEFAULT_OS, Composition
 from envkiln.spec.document import Text
 from envkiln.spec.merge_sources import merged_sources
@@ -51,7 +51,7 @@ class Spec:
 
     @property
     def named_paths(self) -> list[Text]:
-        sources = (path for each in self.sources.values() for path in (each.path, each.overlay, *each.patches))
+        sources = (path for source in self.sources.values() for path in (source.path, source.overlay, *source.patches))
         return [path for path in (*(file.source for file in self.files.values()), *sources) if path]
 
     @property
@@ -94,7 +94,7 @@ def merge(parts: Composition) -> Spec:
         from_pypi=joined("from_pypi"),
         env=updated("env"),
         prepend={
-            name: tuple(dict.fromkeys(each for part in reversed(everything) for each in part.prepend.get(name, ())))
+            name: tuple(dict.fromkeys(folder for part in reversed(everything) for folder in part.prepend.get(name, ())))
             for name in updated("prepend")
         },
         files=updated("files"),

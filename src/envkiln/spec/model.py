@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from envkiln.platforms import PLATFORMS
+from envkiln.base.platforms import PLATFORMS
 from envkiln.spec.document import Text
 from envkiln.spec.fields import (
     AptPackages,

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from envkiln.errors import InputError, Origin, shown
-from envkiln.secrets import redacted
+from envkiln.base.errors import InputError, Origin, shown
+from envkiln.base.secrets import redacted
 from envkiln.spec.document import Text, read_text
 
 _COMMENT = re.compile(r"(^|\s)#.*")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from envkiln.errors import InputError, Origin, suggest
+from envkiln.base.errors import InputError, Origin, suggest
 from envkiln.spec.cell import Cell
 from envkiln.spec.model import ABSENT
 
@@ -46,7 +46,7 @@ class Selection:
             if not any(_is_named(cell, pattern) for cell in cells):
                 hint = suggest(pattern, {name for cell in cells for name in (cell.name, cell.environment)})
                 raise InputError(f"no cell matches '{pattern}'", hint=hint, origin=Origin(file))
-        return [cell for cell in cells if not self.names or any(_is_named(cell, each) for each in self.names)]
+        return [cell for cell in cells if not self.names or any(_is_named(cell, name) for name in self.names)]
 
 
 def _is_named(cell: Cell, pattern: str) -> bool:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from envkiln.errors import InputError, Origin
+from envkiln.base.errors import InputError, Origin
 from envkiln.spec.document import Text
 from envkiln.spec.fields import (
     AptPackages,

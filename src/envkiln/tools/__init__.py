@@ -3,17 +3,30 @@
 import json
 import os
 import shutil
+from functools import cache as remembered
 from pathlib import Path
 
-from envkiln.cache.store import Cache
-from envkiln.errors import EnvkilnError
-from envkiln.facts import facts
-from envkiln.hashing import fingerprint
-from envkiln.lock.model import CondaPackage
-from envkiln.platforms import Platform, host_platform
-from envkiln.progress import Reporter
+from envkiln.base.archives.folder import write_folder
+from envkiln.base.archives.spool import Spool
+from envkiln.base.archives.trees import stacked
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.facts import read_facts
+from envkiln.base.hashing import fingerprint
+from envkiln.base.platforms import Platform, host_platform
+from envkiln.base.progress import Reporter
+from envkiln.image.registry import RegistryClient
+from envkiln.install.conda import installed_conda
+from envkiln.model.lock import CondaPackage
+from envkiln.store.cache import Cache
+from envkiln.store.fetch.fetcher import Fetcher
 
 _ONLY_FOR_TESTS = ("apptainer",)
+
+
+@remembered
+def tool_specs() -> dict[str, str]:
+    """Each program's conda package."""
+    return read_facts(Path(__file__).with_name("tools.yaml"), dict[str, str])
 
 
 def override_variable(program: str) -> str:
@@ -27,15 +40,15 @@ def pins_path(program: str, platform: Platform) -> Path:
 def pins_of(program: str) -> list[CondaPackage]:
     """Empty if it has none for this host."""
     path = pins_path(program, host_platform())
-    return [CondaPackage.model_validate(each) for each in json.loads(path.read_bytes())] if path.exists() else []
+    return [CondaPackage.model_validate(load) for load in json.loads(path.read_bytes())] if path.exists() else []
 
 
 def all_pins() -> list[CondaPackage]:
-    return [package for program in facts("tools") if program not in _ONLY_FOR_TESTS for package in pins_of(program)]
+    return [package for program in tool_specs() if program not in _ONLY_FOR_TESTS for package in pins_of(program)]
 
 
 def tool(program: str, cache: Cache) -> Path:
-    """Where one of the programs of facts/tools.yaml is."""
+    """Where one of the programs of tools.yaml is."""
     variable = override_variable(program)
     if named := os.environ.get(variable):
         if not (found := shutil.which(named)):
@@ -44,7 +57,7 @@ def tool(program: str, cache: Cache) -> Path:
     if not (packages := pins_of(program)):
         if found := shutil.which(program):
             return Path(found)
-        hint = f"install {facts('tools')[program]}, and put it on PATH or name it in {variable}"
+        hint = f"install {tool_specs()[program]}, and put it on PATH or name it in {variable}"
         raise EnvkilnError(f"envkiln has no pinned {program} for this host", hint=hint)
     # Programs have their prefix written into them, so a cache that was moved needs new copies.
     key = f"{program}-{fingerprint(packages, str(cache.path))[:16]}"
@@ -52,13 +65,15 @@ def tool(program: str, cache: Cache) -> Path:
     return prefix / "bin" / program
 
 
-def _install(packages: list[CondaPackage], prefix: Path, to: Path, cache: Cache) -> None:
-    from envkiln.archives.folder import write_folder
-    from envkiln.archives.spool import Spool
-    from envkiln.archives.trees import stacked
-    from envkiln.fetch.inputs import Fetcher
-    from envkiln.layers.conda import installed_conda
+def registry_client(cache: Cache, *, insecure: bool = False) -> RegistryClient:
+    """crane is fetched only if a registry is asked."""
+    return RegistryClient(lambda: tool("crane", cache), cache, insecure)
 
-    fetcher = Fetcher(cache, Reporter())
+
+def _install(packages: list[CondaPackage], prefix: Path, to: Path, cache: Cache) -> None:
+    fetcher, trees = Fetcher(cache, Reporter()), []
     with Spool(to.parent) as spool:
-        write_folder(to, stacked(installed_conda(each, str(prefix), None, fetcher, spool) for each in packages))
+        for package in packages:
+            with fetcher.opening(package) as archive:
+                trees.append(installed_conda(archive, package, str(prefix), None, spool))
+        write_folder(to, stacked(trees))

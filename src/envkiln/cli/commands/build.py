@@ -2,15 +2,17 @@ import functools
 import gc
 import signal
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from envkiln.cache.remotes import Remotes
-from envkiln.cli.options import Command, layout_option, with_cells, with_remotes
-from envkiln.cli.output import print_json, print_table, size_text
-from envkiln.errors import InputError
+from envkiln.base.errors import InputError
+from envkiln.base.formatting import size_text
+from envkiln.cli.common.options import Command, layout_option, with_cells, with_remotes
+from envkiln.cli.common.output import print_json, print_table
+from envkiln.cli.common.verbose import is_verbose
+from envkiln.store.remotes import Remotes
 
 if TYPE_CHECKING:
     from envkiln.build.receipt import Receipt
@@ -26,10 +28,12 @@ def _unless_up_to_date(build: Command) -> Command:
     @functools.wraps(build)
     def wrapper(**options: Any) -> None:
         from envkiln.build.receipt import Receipt
-        from envkiln.cache.store import Cache
+        from envkiln.store.cache import Cache
 
         receipt = Receipt(Cache(), [options[name] for name in _DECIDING])
         if _only_builds(**options) and (result := receipt.result()):
+            if is_verbose():
+                click.echo("debug: no file has changed since the last such build, so its result stands", err=True)
             _print(result, options["as_json"])
         else:
             build(receipt=receipt, **options)
@@ -79,14 +83,9 @@ def command(
     if executor == "slurm":
         # The jobs must be cancelled when CI ends us, too.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-    pushing: AbstractContextManager[None] = nullcontext()
-    if push is not None:
-        from envkiln.publish.push import pushed_afterwards
-
-        pushing = pushed_afterwards(project, cells, push)
-    with pushing:
+    with nullcontext() if push is None else project.pushing(cells, push):
         images = project.build(cells, frozen=frozen, relock_missing=relock_missing, jobs=jobs, executor=executor)
-        receipt.keep(project, images)
+        project.builder.leave_receipt(receipt, project.matrix.path, images)
     _print([built.as_json() for built in images], as_json)
 
 
@@ -114,11 +113,11 @@ def _print(images: list[dict[str, Any]], as_json: bool) -> None:
 
 
 def _verify(project: "Project", cells: "list[Cell]", against: str, jobs: int | None, as_json: bool) -> None:
-    from envkiln.build.verify import verify
-
-    verdicts = verify(project, cells, against, jobs)
+    results = project.verify(cells, against, jobs)
     if as_json:
-        print_json([verdict.as_json() for verdict in verdicts])
+        print_json([result.as_json() for result in results])
     else:
-        print_table((each.cell.name, each.cell.platform, each.digest, each.difference or "same") for each in verdicts)
-    sys.exit(any(verdict.difference for verdict in verdicts))
+        print_table(
+            (result.cell.name, result.cell.platform, result.digest, result.difference or "same") for result in results
+        )
+    sys.exit(any(result.difference for result in results))

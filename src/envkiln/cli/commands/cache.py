@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
-from envkiln.cli.options import file_option, json_option
-from envkiln.cli.output import print_json, print_table, size_text
+from envkiln.base.formatting import size_text
+from envkiln.cli.common.options import file_option, json_option
+from envkiln.cli.common.output import print_json, print_table
 
 _UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
 
@@ -34,8 +35,8 @@ def command(context: click.Context, /, as_json: bool, **_: Any) -> None:
 @json_option
 def size(as_json: bool, **_: Any) -> None:
     """Show how much disk the cache takes, by kind of entry."""
-    from envkiln.cache.cleanup import entries
-    from envkiln.cache.store import Cache
+    from envkiln.store.cache import Cache
+    from envkiln.store.cleanup import entries
 
     cache, sizes = Cache(), Counter[str]()
     for entry in entries(cache):
@@ -58,8 +59,8 @@ def size(as_json: bool, **_: Any) -> None:
 @click.option("--all", "everything", is_flag=True, help="Remove everything.")
 def gc(as_json: bool, unused_days: float, max_size: int | None, everything: bool, **_: Any) -> None:
     """Remove what was not used lately. Waits for running builds; built images stay whole."""
-    from envkiln.cache.cleanup import collect_garbage
-    from envkiln.cache.store import Cache
+    from envkiln.store.cache import Cache
+    from envkiln.store.cleanup import collect_garbage
 
     removed = collect_garbage(Cache(), unused_days=0 if everything else unused_days, max_bytes=max_size)
     freed = sum(entry.size for entry in removed)

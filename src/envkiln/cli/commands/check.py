@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from envkiln.cli.options import layout_option, with_cells
-from envkiln.cli.output import print_json, print_table
+from envkiln.cli.common.options import layout_option, with_cells
+from envkiln.cli.common.output import print_json, print_table
 
 if TYPE_CHECKING:
-    from envkiln.fleet.grid import Grid, Outcome
+    from envkiln.judge.fleet.grid import Grid, NodeVerdict
     from envkiln.project import Project
     from envkiln.spec.cell import Cell
 
@@ -20,12 +20,9 @@ if TYPE_CHECKING:
 @click.option("--node", "nodes", metavar="NAME", multiple=True, help="Only this node type; a glob will do.")
 def command(project: "Project", cells: "list[Cell]", as_json: bool, fleet: Path | None, nodes: tuple[str, ...]) -> None:
     """Say whether each cell will run on each node type of the fleet, and if not, why."""
-    from envkiln.fleet.check import check
-    from envkiln.fleet.nodes import required_fleet
-
-    grid = check(project, cells, required_fleet(project.matrix, fleet), nodes)
+    grid = project.check(cells, fleet, nodes)
     if as_json:
-        print_json([outcome.as_json() for outcome in grid.outcomes])
+        print_json([judged.as_json() for judged in grid.verdicts])
     else:
         _print(grid)
     if grid.failures:
@@ -39,9 +36,9 @@ def _print(grid: "Grid") -> None:
     print_table((node.name, node) for node in grid.nodes)
     for name, row in grid.rows.items():
         click.echo(f"\n{name}")
-        print_table(("", outcome.node.name, outcome.verdict.words, _explained(outcome)) for outcome in row)
+        print_table(("", judged.node.name, judged.verdict.words, _explained(judged)) for judged in row)
 
 
-def _explained(outcome: "Outcome") -> str:
-    reason = f"{outcome.reason} (excepted)" if outcome.is_excepted else outcome.reason
-    return f"{reason} → {outcome.advice}" if outcome.advice else reason
+def _explained(judged: "NodeVerdict") -> str:
+    reason = f"{judged.reason} (excepted)" if judged.is_excepted else judged.reason
+    return f"{reason} → {judged.advice}" if judged.advice else reason

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from envkiln.cli.options import Command, file_option, json_option, layout_option, with_project
-from envkiln.cli.output import print_json, print_table
-from envkiln.errors import EnvkilnError, InputError, shown
+from envkiln.base.errors import EnvkilnError, InputError, shown
+from envkiln.cli.common.options import Command, file_option, json_option, layout_option, with_project
+from envkiln.cli.common.output import print_json, print_table
 
 if TYPE_CHECKING:
-    from envkiln.cloud.kiln import CloudKiln
-    from envkiln.cloud.target import Existing, Target
     from envkiln.project import Project
+    from envkiln.ship.cloud.machine.target import ListedImage, Target
+    from envkiln.ship.cloud.machine_images import MachineImages
 
 Row = dict[str, Any]
 
@@ -29,7 +29,7 @@ release_option = click.option(
 
 
 def with_targets(command: Command) -> Command:
-    """Adds the ways to choose machines and clouds, and passes `kiln`, `targets` and `as_json`."""
+    """Adds the ways to choose machines and clouds, and passes `machines`, `targets` and `as_json`."""
 
     @click.argument("names", nargs=-1, metavar="[MACHINE]...")
     @click.option(
@@ -42,17 +42,15 @@ def with_targets(command: Command) -> Command:
     def wrapper(
         project: "Project", names: list[str], clouds: list[str], config: Path | None, release: Path, **others: Any
     ) -> None:
-        from envkiln.cloud.kiln import CloudKiln
-
-        if project.matrix.name == "cloud.yaml":
+        if project.matrix.path.name == "cloud.yaml":
             raise InputError("-f names the matrix", hint="cloud.yaml is looked for beside it, or named with --config")
         # A cancelled CI job, or a closed terminal, should clean up as Ctrl-C does.
         for ending in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(ending) == signal.SIG_DFL:
                 signal.signal(ending, signal.default_int_handler)
         try:
-            kiln = CloudKiln(project, config, release)
-            command(kiln=kiln, targets=kiln.targets(names, clouds), **others)
+            machines = project.machine_images(config, release)
+            command(machines=machines, targets=machines.targets(names, clouds), **others)
         except ImportError as error:
             if not (extra := _EXTRAS.get(str(error.name).partition(".")[0])):
                 raise
@@ -81,7 +79,7 @@ def _row(target: "Target", **values: object) -> Row:
     return {"machine": target.machine.name, "cloud": target.cloud, **values}
 
 
-def _listed(target: "Target", image: "Existing", **values: object) -> Row:
+def _listed(target: "Target", image: "ListedImage", **values: object) -> Row:
     return _row(target, place=image.place, id=image.id, created=f"{image.created:%Y-%m-%dT%H:%M:%SZ}", **values)
 
 
@@ -93,47 +91,49 @@ def command() -> None:
 @command.command()
 @with_targets
 @click.option("--update", is_flag=True, help="Pin the newest, even where there is a pin.")
-def lock(kiln: "CloudKiln", targets: "list[Target]", as_json: bool, update: bool) -> None:
+def lock(machines: "MachineImages", targets: "list[Target]", as_json: bool, update: bool) -> None:
     """Pin the source images."""
     _print(
-        (_row(target, id=pin.id, name=pin.name) for target, pin in kiln.lock(targets, update=update).items()), as_json
+        (_row(target, id=pin.id, name=pin.name) for target, pin in machines.lock(targets, update=update).items()),
+        as_json,
     )
 
 
 @command.command()
 @with_targets
-def render(kiln: "CloudKiln", targets: "list[Target]", as_json: bool) -> None:
+def render(machines: "MachineImages", targets: "list[Target]", as_json: bool) -> None:
     """Write Packer's templates, each in a folder with all that it uploads."""
-    _print((_row(target, folder=shown(folder)) for target, folder in kiln.render(targets).items()), as_json)
+    _print((_row(target, folder=shown(folder)) for target, folder in machines.render(targets).items()), as_json)
 
 
 @command.command()
 @with_targets
-def validate(kiln: "CloudKiln", targets: "list[Target]", as_json: bool) -> None:
+def validate(machines: "MachineImages", targets: "list[Target]", as_json: bool) -> None:
     """Check cloud.yaml, the drivers and the templates. Needs no account."""
-    kiln.validate(targets)
+    machines.validate(targets)
     _print((_row(target, state="valid") for target in targets), as_json)
 
 
 @command.command()
 @with_targets
 @click.option("--frozen", is_flag=True, help="Never write the lock; fail if a source image is not pinned.")
-def build(kiln: "CloudKiln", targets: "list[Target]", as_json: bool, frozen: bool) -> None:
+def build(machines: "MachineImages", targets: "list[Target]", as_json: bool, frozen: bool) -> None:
     """Build, with Packer, each image that does not exist yet. It stays private."""
     rows = (
         _row(target, place=image.region, id=image.id, state="reused" if reused else "built")
-        for target, (image, reused) in zip(targets, kiln.build(targets, frozen=frozen), strict=True)
+        for target, (image, reused) in zip(targets, machines.build(targets, frozen=frozen), strict=True)
     )
     _print(rows, as_json)
 
 
 @command.command()
 @with_targets
-def publish(kiln: "CloudKiln", targets: "list[Target]", as_json: bool) -> None:
+def publish(machines: "MachineImages", targets: "list[Target]", as_json: bool) -> None:
     """Copy built images to their regions, share them, and mark them as the newest."""
-    images = kiln.publish(targets)
+    images = machines.publish(targets)
     _print(
-        ({"machine": each.name, "cloud": each.cloud, "place": each.region, "id": each.id} for each in images), as_json
+        ({"machine": image.name, "cloud": image.cloud, "place": image.region, "id": image.id} for image in images),
+        as_json,
     )
 
 
@@ -144,7 +144,7 @@ def list_(targets: "list[Target]", as_json: bool, **_: Any) -> None:
     rows = (
         _listed(target, image, name=image.name, state=image.state)
         for target in targets
-        for image in sorted(target.existing(), key=lambda each: (each.place, -each.created.timestamp()))
+        for image in sorted(target.existing(), key=lambda image: (image.place, -image.created.timestamp()))
     )
     _print(rows, as_json)
 
@@ -153,9 +153,9 @@ def list_(targets: "list[Target]", as_json: bool, **_: Any) -> None:
 @with_targets
 @click.option("--keep", type=click.IntRange(min=1), default=3, show_default=True, help="How many, in each place.")
 @click.option("--yes", is_flag=True, help="Delete. Without this it only says what it would.")
-def retire(kiln: "CloudKiln", targets: "list[Target]", as_json: bool, keep: int, yes: bool) -> None:
+def retire(machines: "MachineImages", targets: "list[Target]", as_json: bool, keep: int, yes: bool) -> None:
     """Delete old images with their snapshots, unless they are in use."""
-    plan = kiln.retirement(targets, keep)
+    plan = machines.retirement(targets, keep)
 
     def carry_out() -> Iterable[Row]:
         for target, (image, kept_because) in plan:
@@ -165,8 +165,8 @@ def retire(kiln: "CloudKiln", targets: "list[Target]", as_json: bool, keep: int,
             yield _listed(target, image, action=action, reason=kept_because)
 
     _print(carry_out(), as_json)
-    if not yes and not all(verdict.kept_because for _, verdict in plan):
-        kiln.project.reporter.note("nothing was deleted; add --yes to do it")
+    if not yes and not all(retention.kept_because for _, retention in plan):
+        machines.reporter.note("nothing was deleted; add --yes to do it")
 
 
 @command.command()
@@ -177,8 +177,8 @@ def determined(release: Path, as_json: bool, **_: Any) -> None:
     """Print the release manifest's machine images as Determined's resource pools."""
     import yaml
 
-    from envkiln.cloud.determined import resource_pools
-    from envkiln.publish.release import read_release
+    from envkiln.model.release import read_release
+    from envkiln.ship.cloud.determined import resource_pools
 
     if not (pools := resource_pools(read_release(release).machine_images)):
         raise InputError(f"{shown(release)} lists no image on AWS or Google Cloud", hint="run `envkiln cloud publish`")

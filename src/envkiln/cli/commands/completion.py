@@ -3,8 +3,8 @@ from typing import Any
 import click
 from click.shell_completion import get_completion_class
 
-from envkiln.cli.options import file_option, json_option
-from envkiln.cli.output import print_json
+from envkiln.cli.common.options import file_option, json_option
+from envkiln.cli.common.output import print_json
 
 
 @click.command("completion")

@@ -2,9 +2,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from envkiln.cli.options import with_project
-from envkiln.cli.output import print_json
-from envkiln.errors import InputError
+from envkiln.base.errors import InputError
+from envkiln.cli.common.options import with_project
+from envkiln.cli.common.output import print_json
 
 if TYPE_CHECKING:
     from envkiln.project import Project
@@ -24,14 +24,11 @@ def command(
     OLD and NEW are each a git revision, a lock file, a release manifest or a matrix file. By default
     they are HEAD and the files as they are now.
     """
-    from envkiln.diff.compare import compare
-    from envkiln.diff.snapshot import matrix_snapshot, read_snapshot
-    from envkiln.diff.writing import markdown, plain_text
+    from envkiln.judge.diff.writing import markdown, plain_text
 
     if as_json and as_markdown:
         raise InputError("the result is either --json or --markdown", hint="give one of them")
-    after = read_snapshot(new, project) if new else matrix_snapshot("working tree", project)
-    diff = compare(read_snapshot(old, project), after, project, globs)
+    diff = project.diff(old, new, globs)
     if as_json:
         print_json(diff.as_json())
     else:

@@ -3,8 +3,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from envkiln.cli.options import with_project
-from envkiln.cli.output import print_json
+from envkiln.cli.common.options import with_project
+from envkiln.cli.common.output import print_json
 
 if TYPE_CHECKING:
     from envkiln.project import Project
@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 @with_project
 def command(project: "Project", as_json: bool) -> None:
     """Say what this host can do, and how to fix what it can't. Fails if it can't build."""
-    from envkiln.doctor import examine
+    from envkiln.judge.doctor import examine_host
 
-    results = examine(project.cache)
+    results = examine_host(project.cache)
     if as_json:
         print_json([result._asdict() for result in results])
     for result in results if not as_json else ():

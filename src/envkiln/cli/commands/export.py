@@ -3,10 +3,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from envkiln.cli.options import DEFAULT_LAYOUT, with_cells
-from envkiln.cli.output import print_json, print_table, size_text
-from envkiln.errors import InputError
-from envkiln.export.formats import format_names
+from envkiln.base.errors import InputError
+from envkiln.base.formatting import size_text
+from envkiln.cli.common.options import DEFAULT_LAYOUT, with_cells
+from envkiln.cli.common.output import print_json, print_table
+from envkiln.ship.export.formats import format_names
 
 if TYPE_CHECKING:
     from envkiln.project import Project
@@ -51,19 +52,18 @@ def command(
     release: Path,
 ) -> None:
     """Write built images as files for Apptainer, enroot or Docker, here or in a bucket."""
-    from envkiln.export.engines import load
-    from envkiln.export.ship import export
-
     if not formats and (addresses or not engine):
         hint = f"give --format {'|'.join(format_names())}" + ("" if addresses else ", or --load docker|podman")
         raise InputError("no format is chosen", hint=hint)
-    files = export(project, cells, formats, addresses or [_DEFAULT_FOLDER], release) if formats else []
-    loaded = load(project, cells, engine) if engine else []
+    files = project.export(cells, formats, addresses or [_DEFAULT_FOLDER], release) if formats else []
+    loaded = project.load(cells, engine) if engine else []
     if as_json:
-        print_json([entry.model_dump() | {"sent": sent} for entry, sent in files] + [each._asdict() for each in loaded])
+        print_json(
+            [entry.model_dump() | {"sent": sent} for entry, sent in files] + [image._asdict() for image in loaded]
+        )
         return
     print_table(
         (entry.cell, entry.platform, entry.location, size_text(entry.size), "" if sent else "was there already")
         for entry, sent in files
     )
-    print_table((each.cell, each.platform, f"loaded into {each.engine}") for each in loaded)
+    print_table((image.cell, image.platform, f"loaded into {image.engine}") for image in loaded)

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import click
 
-from envkiln.cli.options import file_option, json_option
-from envkiln.cli.output import print_json
-from envkiln.errors import InputError, shown
+from envkiln.base.errors import InputError, shown
+from envkiln.cli.common.options import file_option, json_option
+from envkiln.cli.common.output import print_json
 
 _STARTER = """\
 # yaml-language-server: $schema=matrix.schema.json
@@ -31,7 +31,7 @@ environments:
 @json_option
 def command(file: Path, as_json: bool) -> None:
     """Write a starter matrix, and its schema for editors."""
-    from envkiln.atomic import write_atomically
+    from envkiln.base.atomic import write_atomically
     from envkiln.spec.schema import schema_text
 
     if file.exists():

@@ -2,8 +2,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from envkiln.cli.options import with_cells
-from envkiln.cli.output import print_json, print_table
+from envkiln.cli.common.options import with_cells
+from envkiln.cli.common.output import print_json, print_table
 
 if TYPE_CHECKING:
     from envkiln.project import Project
@@ -16,10 +16,9 @@ if TYPE_CHECKING:
 def command(project: "Project", cells: "list[Cell]", as_json: bool, changed_since: str | None) -> None:
     """Expand the matrix into its cells."""
     if changed_since is not None:
-        from envkiln.publish.changes import changed_among
-        from envkiln.publish.release import named_release
+        from envkiln.model.release import named_release
 
-        cells = changed_among(project, cells, named_release(changed_since))
+        cells = project.images.changed_since(named_release(changed_since), cells)
     if as_json:
         print_json([cell.as_json() for cell in cells])
         return

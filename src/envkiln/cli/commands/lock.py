@@ -3,12 +3,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from envkiln.cli.options import with_cells
-from envkiln.cli.output import print_json, print_table
-from envkiln.errors import InputError, shown
+from envkiln.base.errors import InputError, shown
+from envkiln.cli.common.options import with_cells
+from envkiln.cli.common.output import print_json, print_table
 
 if TYPE_CHECKING:
-    from envkiln.project import Locked, Project
+    from envkiln.lock.locker import LockResult
+    from envkiln.project import Project
     from envkiln.spec.cell import Cell
 
 _EVERYTHING = "*"
@@ -25,27 +26,34 @@ _EVERYTHING = "*"
     multiple=True,
     help="Take the newest version of a package, or of all. Cells go before this option.",
 )
-def command(project: "Project", cells: "list[Cell]", as_json: bool, check: bool, update: tuple[str, ...]) -> None:
+@click.option("--upgrade", is_flag=True, help="Move the locks to the newest edition, and keep their pins.")
+def command(
+    project: "Project", cells: "list[Cell]", as_json: bool, check: bool, update: tuple[str, ...], upgrade: bool
+) -> None:
     """Pin every input of the cells by its hash, changing old locks as little as possible."""
-    if check and update:
-        raise InputError("--check writes nothing, and --update does", hint="give one of them")
+    if check and (update or upgrade):
+        raise InputError(
+            f"--check writes nothing, and {'--update' if update else '--upgrade'} does", hint="give one of them"
+        )
     if check:
         _check(project, cells, as_json)
         return
-    results = project.lock(cells, update=_EVERYTHING in update or update)
+    results = project.lock(cells, update=_EVERYTHING in update or update, upgrade=upgrade)
     if as_json:
         print_json(
             [
-                _described(project, each.cell, _outcome(each))
-                | {"changes": [change._asdict() for change in each.changes]}
-                for each in results
+                _described(project, result.cell, _outcome(result))
+                | {"changes": [change._asdict() for change in result.changes], "notes": result.notes}
+                for result in results
             ]
         )
         return
-    for each in results:
-        click.echo(f"{each.cell.name}  {each.cell.platform}  {_outcome(each)}")
-        for change in each.changes if each.old else ():
+    for locked in results:
+        click.echo(f"{locked.cell.name}  {locked.cell.platform}  {_outcome(locked)}")
+        for change in locked.changes if locked.old else ():
             click.echo(f"  {change.kind}: {change}")
+        for note in locked.notes:
+            click.echo(f"  note: {note}")
 
 
 def _check(project: "Project", cells: "list[Cell]", as_json: bool) -> None:
@@ -59,9 +67,10 @@ def _check(project: "Project", cells: "list[Cell]", as_json: bool) -> None:
         sys.exit(1)
 
 
-def _outcome(result: "Locked") -> str:
+def _outcome(result: "LockResult") -> str:
     return "created" if not result.old else "changed" if result.is_changed else "current"
 
 
 def _described(project: "Project", cell: "Cell", state: str) -> dict[str, object]:
-    return {"cell": cell.name, "platform": cell.platform.name, "lock": shown(project.lock_path(cell)), "state": state}
+    path = shown(project.locks.path(cell))
+    return {"cell": cell.name, "platform": cell.platform.name, "lock": path, "edition": cell.edition, "state": state}

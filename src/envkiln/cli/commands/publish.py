@@ -3,11 +3,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from envkiln.cli.options import layout_option, with_cells, with_remotes
-from envkiln.cli.output import print_json, print_table, size_text
+from envkiln.base.formatting import size_text
+from envkiln.cli.common.options import layout_option, with_cells, with_remotes
+from envkiln.cli.common.output import print_json, print_table
 
 if TYPE_CHECKING:
     from envkiln.project import Project
+    from envkiln.ship.publish.publisher import Published
     from envkiln.spec.cell import Cell
 
 
@@ -31,18 +33,14 @@ if TYPE_CHECKING:
 )
 def command(project: "Project", cells: "list[Cell]", as_json: bool, dry_run: bool, **options: Any) -> None:
     """Push built cells to registries, each with its SBOM and provenance."""
-    from envkiln.publish.publisher import publish
-
-    results = publish(project, cells, dry_run=dry_run, **options)
+    results = project.publish(cells, dry_run=dry_run, **options)
     if as_json:
         print_json([result.as_json() | {"dry_run": dry_run} for result in results])
         return
-    print_table(
-        (
-            f"{each.delivery.repository}:{each.delivery.tags[0]}",
-            each.delivery.shipment.digest,
-            f"{'would send' if dry_run else 'sent'} {len(each.sent)} of {len(each.delivery.shipment.blob_sizes)} blobs",
-            size_text(sum(each.sent.values())),
-        )
-        for each in results
-    )
+    print_table(_row(result, "would send" if dry_run else "sent") for result in results)
+
+
+def _row(result: "Published", verb: str) -> tuple[str, ...]:
+    upload, publication = result.upload, result.upload.publication
+    blobs = f"{verb} {len(result.sent)} of {len(publication.blob_sizes)} blobs"
+    return f"{upload.repository}:{upload.tags[0]}", publication.digest, blobs, size_text(sum(result.sent.values()))

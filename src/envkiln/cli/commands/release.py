@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from envkiln.cli.options import complete_cell, file_option, json_option
-from envkiln.cli.output import print_table, size_text
-from envkiln.errors import InputError, suggest
+from envkiln.base.errors import InputError, suggest
+from envkiln.base.formatting import size_text
+from envkiln.cli.common.options import complete_cell, file_option, json_option
+from envkiln.cli.common.output import print_table
 
 if TYPE_CHECKING:
-    from envkiln.publish.release import Release
+    from envkiln.model.release import Release
 
 
 @click.command("release")
@@ -35,34 +36,38 @@ def command(
     """Show what was published, or join the release manifests of several jobs."""
     import yaml
 
-    from envkiln.publish.destination import parse_destination
-    from envkiln.publish.determined import task_container_defaults
-    from envkiln.publish.release import Release, read_release, release_text
+    from envkiln.model.release import Release, read_release, release_text
+    from envkiln.ship.publish.determined import task_container_defaults
+    from envkiln.ship.publish.names import parse_registry_prefix
 
     if registry and not determined:
         raise InputError("--registry goes with --determined", hint="give both, or neither")
     release = _only(names, reduce(Release.updated, map(read_release, paths)))
     if determined:
-        defaults = task_container_defaults(release.images, str(parse_destination(registry)) if registry else "")
+        defaults = task_container_defaults(release.images, str(parse_registry_prefix(registry)) if registry else "")
         click.echo(json.dumps(defaults, indent=2) if as_json else yaml.safe_dump(defaults).rstrip())
     elif as_json:
         click.echo(release_text(release), nl=False)
     else:
         print_table(
-            (each.cell, each.platform, size_text(each.size), at) for each in release.images for at in each.references
+            (image.cell, image.platform, size_text(image.size), at)
+            for image in release.images
+            for at in image.references
         )
-        print_table((each.cell, each.platform, size_text(each.size), each.location) for each in release.exports)
-        print_table((each.name, each.cloud, each.region, each.id) for each in release.machine_images)
+        print_table(
+            (export.cell, export.platform, size_text(export.size), export.location) for export in release.exports
+        )
+        print_table((image.name, image.cloud, image.region, image.id) for image in release.machine_images)
 
 
 def _only(names: tuple[str, ...], release: "Release") -> "Release":
     if not names:
         return release
-    known, chosen = {each.cell for each in release.images} | {each.cell for each in release.exports}, set()
+    known, chosen = {image.cell for image in release.images} | {export.cell for export in release.exports}, set()
     for name in names:
         if not (cells := {cell for cell in known if fnmatchcase(cell, name) or fnmatchcase(cell, f"{name}:*")}):
             raise InputError(f"no cell of the release matches '{name}'", hint=suggest(name, known))
         chosen |= cells
-    images = tuple(each for each in release.images if each.cell in chosen)
-    exports = tuple(each for each in release.exports if each.cell in chosen)
+    images = tuple(image for image in release.images if image.cell in chosen)
+    exports = tuple(export for export in release.exports if export.cell in chosen)
     return release.model_copy(update={"images": images, "exports": exports, "machine_images": ()})

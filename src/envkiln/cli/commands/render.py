@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from envkiln.cli.options import with_cells
-from envkiln.cli.output import print_json, print_table
-from envkiln.errors import shown
+from envkiln.base.errors import shown
+from envkiln.cli.common.options import with_cells
+from envkiln.cli.common.output import print_json, print_table
 
 if TYPE_CHECKING:
     from envkiln.project import Project
@@ -29,12 +29,9 @@ def command(project: "Project", cells: "list[Cell]", as_json: bool, output: Path
 
     Cells that the folder already has stay in it, and are brought up to date.
     """
-    from envkiln.render.context import folder_of
-    from envkiln.render.folder import differences, holds, rendered, write
+    from envkiln.ship.render.context import folder_of
 
-    chosen = [cell for cell in project.cells() if cell in cells or holds(output, cell)]
-    tree = rendered({cell: project.current_lock(cell) for cell in chosen}, project.cache)
-    found = differences(output, tree) if check else write(output, tree)
+    chosen, found = project.render(cells, output, check=check)
     recipes = [
         {
             "cell": cell.name,

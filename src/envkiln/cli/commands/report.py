@@ -3,9 +3,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from envkiln.cli.options import DEFAULT_LAYOUT, with_cells
-from envkiln.cli.output import print_json
-from envkiln.errors import InputError, shown
+from envkiln.base.errors import InputError, shown
+from envkiln.cli.common.options import DEFAULT_LAYOUT, with_cells
+from envkiln.cli.common.output import print_json
 
 if TYPE_CHECKING:
     from envkiln.project import Project
@@ -28,14 +28,13 @@ def command(
     project: "Project", cells: "list[Cell]", as_json: bool, output: Path, title: str | None, release: Path | None
 ) -> None:
     """Write one HTML page: where the cells run, their layers, findings, packages and pull commands."""
-    from envkiln.atomic import write_atomically
-    from envkiln.publish.release import read_release, release_so_far
-    from envkiln.report.gather import gather
-    from envkiln.report.page import page_text
+    from envkiln.base.atomic import write_atomically
+    from envkiln.judge.report.page import page_text
+    from envkiln.model.release import read_release, release_so_far
 
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
         raise InputError(f"{shown(output)} is not a name for a page", hint="give --output a file that ends in .html")
-    report = gather(project, cells, read_release(release) if release else release_so_far(_DEFAULT_RELEASE), title)
+    report = project.report(cells, read_release(release) if release else release_so_far(_DEFAULT_RELEASE), title)
     write_atomically(output, page_text(report).encode(errors="backslashreplace"))
     if as_json:
         states = [

@@ -3,8 +3,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from envkiln.cli.options import complete_cell, layout_option, platform_option, with_project
-from envkiln.cli.output import print_json
+from envkiln.cli.common.options import complete_cell, layout_option, platform_option, with_project
+from envkiln.cli.common.output import print_json
 
 if TYPE_CHECKING:
     from envkiln.project import Project

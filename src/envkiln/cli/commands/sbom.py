@@ -2,8 +2,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from envkiln.cli.options import complete_cell, layout_option, platform_option, with_project
-from envkiln.cli.output import print_json
+from envkiln.cli.common.options import complete_cell, layout_option, platform_option, with_project
+from envkiln.cli.common.output import print_json
 
 if TYPE_CHECKING:
     from envkiln.project import Project
@@ -17,9 +17,5 @@ if TYPE_CHECKING:
 @click.option("--provenance", is_flag=True, help="Print its SLSA provenance instead.")
 def command(project: "Project", as_json: bool, name: str, platform: str | None, provenance: bool) -> None:
     """Print a built cell's CycloneDX SBOM, as `publish` attaches it."""
-    from envkiln.publish.shipment import described
-
-    cell = project.cell(name, platform)
-    with project.cache.in_use():
-        found = described(project, cell)
+    found = project.documented(project.cell(name, platform))
     print_json(found.provenance if provenance else found.sbom)

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from envkiln.cli.options import file_option, json_option
+from envkiln.cli.common.options import file_option, json_option
 
 
 @click.command("schema")

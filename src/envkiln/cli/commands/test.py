@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from envkiln.cli.options import layout_option, with_cells
-from envkiln.cli.output import print_json
+from envkiln.cli.common.options import layout_option, with_cells
+from envkiln.cli.common.output import print_json
 
 if TYPE_CHECKING:
+    from envkiln.judge.testing.runner import CheckResult
     from envkiln.project import Project
     from envkiln.spec.cell import Cell
-    from envkiln.testing.runner import Result
 
 
 @click.command("test")
@@ -30,8 +30,8 @@ def command(
     project: "Project", cells: "list[Cell]", as_json: bool, profiles: tuple[str, ...], junit: Path | None
 ) -> None:
     """Run built images: features' checks, imports, and a computation in each framework."""
-    from envkiln.atomic import write_atomically
-    from envkiln.testing.junit import junit_xml
+    from envkiln.base.atomic import write_atomically
+    from envkiln.judge.testing.junit import junit_xml
 
     results = project.test(cells, profiles=profiles)
     if junit:
@@ -43,7 +43,7 @@ def command(
     sys.exit(any(result.status == "failed" for result in results))
 
 
-def _print_table(results: "list[Result]") -> None:
+def _print_table(results: "list[CheckResult]") -> None:
     heading = None
     for result in results:
         if heading != (heading := f"{result.cell}  {result.platform}"):

@@ -2,8 +2,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from envkiln.cli.options import with_cells
-from envkiln.cli.output import print_json, size_text
+from envkiln.base.formatting import size_text
+from envkiln.cli.common.options import with_cells
+from envkiln.cli.common.output import print_json
 
 if TYPE_CHECKING:
     from envkiln.project import Project
@@ -15,9 +16,7 @@ if TYPE_CHECKING:
 @click.option("--to", metavar="DIR", default="vendor", show_default=True, help="A folder, s3://… or gs://….")
 def command(project: "Project", cells: "list[Cell]", as_json: bool, to: str) -> None:
     """Copy every locked input, for `build --offline --vendor DIR`."""
-    from envkiln.build.vendor import vendor
-
-    result = vendor(project, cells, to)
+    result = project.vendor(cells, to)
     if as_json:
         print_json({"to": to} | result._asdict())
     else:

@@ -1,0 +1,1 @@
+"""What any floor may use: errors, processes, hashing, archives and formatting."""

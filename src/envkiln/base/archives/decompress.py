@@ -1,0 +1,48 @@
+"""Turns compressed streams into plain bytes."""
+
+import gzip
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import rapidgzip
+import zstandard
+
+from envkiln.base.archives.entry import BadArchive
+from envkiln.base.archives.spool import chunks_of
+
+_DAMAGE = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile, zlib.error, zstandard.ZstdError)
+
+
+def decompressed(stream: IO[bytes], name: str, threads: int = 1) -> Iterator[bytes]:
+    """`name` is a file name or a media type; its ending says how the stream is compressed."""
+    with reading():
+        try:
+            with _reader(stream, name, threads) as reader:
+                yield from chunks_of(reader)
+        except (ValueError, RuntimeError) as error:
+            raise BadArchive(f"is damaged ({error})") from None
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise BadArchive(f"is damaged ({error})") from None
+
+
+def _reader(stream: IO[bytes], name: str, threads: int) -> Any:
+    if name.endswith(("gz", "gzip")):
+        return gzip.open(stream)
+    if name.endswith(("zst", "zstd")):
+        return zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True)
+    if name.endswith("xz"):
+        return lzma.open(stream)
+    if name.endswith("bz2"):
+        # bzip2's blocks are independent, and decoding them is most of the cost of an old CUDA cell.
+        return rapidgzip.IndexedBzip2File(stream.fileno(), parallelization=threads)
+    return stream

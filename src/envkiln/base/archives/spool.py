@@ -1,0 +1,35 @@
+"""Holds what was decompressed, so that entries can be read in sorted order with little memory."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from types import TracebackType
+from typing import IO, Self
+
+from envkiln.base.archives.entry import Span
+
+_CHUNK = 1 << 20
+
+
+class Spool:
+    """A nameless file that only grows. Its spans are valid until it is closed."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        self.file.close()
+
+    def add(self, chunks: Iterable[bytes]) -> Span:
+        start = self.file.seek(0, 2)
+        self.file.writelines(chunks)
+        self.file.flush()
+        return Span(self.file.fileno(), self.file.tell() - start, start)
+
+
+def chunks_of(stream: IO[bytes]) -> Iterable[bytes]:
+    return iter(lambda: stream.read(_CHUNK), b"")

@@ -1,0 +1,57 @@
+"""Writes a tree as a POSIX tar stream whose bytes depend on the tree alone.
+
+`tarfile` is not used since its headers have changed between Python releases.
+"""
+
+import struct
+from collections.abc import Callable, Iterable, Iterator
+
+from envkiln.base.archives.entry import EPOCH, Entry, Span, Tree
+
+_BLOCK = 512
+_HEADER = struct.Struct("100s8s8s8s12s12s8sc100s8s247x")
+_TYPES = {"file": b"0", "link": b"2", "folder": b"5"}
+_HARD_LINK, _PAX = b"1", b"x"
+_LONGEST_NAME = 100
+_LARGEST = {"size": 8**11 - 1, "uid": 8**7 - 1, "gid": 8**7 - 1}
+
+
+def tar_chunks(tree: Tree, read: Callable[[Entry], Iterable[bytes]] = Entry.chunks) -> Iterator[bytes]:
+    written: dict[Entry, str] = {}
+    for path in sorted(tree, key=lambda path: path.replace("/", "\0")):
+        entry = tree[path]
+        if entry.size and isinstance(entry.data, Span) and written.setdefault(entry, path) != path:
+            yield _headers(path, _HARD_LINK, entry, 0, written[entry])
+            continue
+        name = f"{path}/" if entry.kind == "folder" else path
+        yield _headers(name, _TYPES[entry.kind], entry, entry.size, entry.target)
+        yield from read(entry)
+        yield bytes(-entry.size % _BLOCK)
+    yield bytes(2 * _BLOCK)
+
+
+def _headers(path: str, kind: bytes, entry: Entry, size: int, target: str) -> bytes:
+    texts = {"path": path.encode(errors="surrogateescape"), "linkpath": target.encode(errors="surrogateescape")}
+    numbers = {"size": size, "uid": entry.uid, "gid": entry.gid}
+    extended = {key: text for key, text in texts.items() if len(text) > _LONGEST_NAME}
+    for key, number in numbers.items():
+        if number > _LARGEST[key]:
+            extended[key], numbers[key] = b"%d" % number, 0
+    header = _header(texts["path"], kind, entry.mode, texts["linkpath"], **numbers)
+    if not extended:
+        return header
+    records = b"".join(_pax_record(key.encode(), value) for key, value in extended.items())
+    return _header(b"././@PaxHeader", _PAX, 0, b"", len(records)) + records + bytes(-len(records) % _BLOCK) + header
+
+
+def _header(name: bytes, kind: bytes, mode: int, target: bytes, size: int, uid: int = 0, gid: int = 0) -> bytes:
+    numbers = (b"%07o" % mode, b"%07o" % uid, b"%07o" % gid, b"%011o" % size, b"%011o" % EPOCH)
+    header = _HEADER.pack(name, *numbers, b" " * 8, kind, target, b"ustar\x0000")
+    return b"%s%06o\0 %s" % (header[:148], sum(header.translate(None, b"\0")), header[156:])
+
+
+def _pax_record(key: bytes, value: bytes) -> bytes:
+    """A record starts with its own length, digits included."""
+    body = b" %s=%s\n" % (key, value)
+    length = len(body) + len(str(len(body) + len(str(len(body)))))
+    return b"%d%s" % (length, body)

@@ -1,0 +1,94 @@
+"""Lists a tar file's entries, whose contents stay where they are.
+
+`tarfile` is several times slower, and the GIL that it holds is what the layers of a cold build wait for.
+"""
+
+import struct
+from collections.abc import Iterator
+from typing import IO
+
+from envkiln.base.archives.entry import BadArchive, Entry, Span, Tree, inside
+
+_BLOCK = 512
+_HEADER = struct.Struct("100s8s8s8s12s12x8sc100s8s80x155s12x")
+_END = bytes(_BLOCK)
+_POSIX = b"ustar\x0000"
+_FILES, _HARD_LINK, _LINK, _FOLDER = b"0\x007", b"1", b"2", b"5"
+_WITHOUT_DATA = b"123456"
+_PAX, _GLOBAL_PAX, _SPARSE = b"xX", b"g", b"S"
+_GNU_NAMES = {b"L": b"path", b"K": b"linkpath"}
+_LONGEST_EXTENSION = 1 << 20
+_BUFFER = 1 << 17
+"""Each read lets another thread take the GIL, so one should bring many headers."""
+
+
+def read_tar(span: Span) -> Tree:
+    """Devices and pipes are left out."""
+    tree: Tree = {}
+    with open(span.file, "rb", _BUFFER, closefd=not isinstance(span.file, int)) as stream:
+        try:
+            for name, kind, entry in _members(stream, span):
+                if kind == _HARD_LINK and inside(entry.target) not in tree:
+                    raise BadArchive(f"has a hard link to a file outside it: {entry.target!r}")
+                if path := inside(name):
+                    tree[path] = tree[inside(entry.target)] if kind == _HARD_LINK else entry
+        except (ValueError, struct.error) as error:
+            raise BadArchive(f"is damaged ({error})") from None
+    return tree
+
+
+def _members(stream: IO[bytes], span: Span) -> Iterator[tuple[str, bytes, Entry]]:
+    position, end = span.offset, span.offset + span.size
+    extended: dict[bytes, bytes] = {}
+    # Some writers leave out the empty blocks at the end.
+    while position < end or position == span.offset or extended:
+        stream.seek(position)
+        if (header := stream.read(_BLOCK)) == _END:
+            return
+        name, mode, uid, gid, size, checksum, kind, target, magic, prefix = _HEADER.unpack(header)
+        if _number(checksum) != sum(header.translate(None, b"\0")) - sum(checksum) + 8 * ord(" "):
+            raise ValueError("bad checksum")
+        start = position + _BLOCK
+        length = 0 if kind in _WITHOUT_DATA else int(extended[b"size"]) if b"size" in extended else _number(size)
+        position = start + length + -length % _BLOCK
+        if length < 0 or position > end:
+            raise ValueError("unexpected end of data")
+        if kind in _PAX or kind in _GNU_NAMES:
+            data = stream.read(min(length, _LONGEST_EXTENSION))
+            extended |= _records(data) if kind in _PAX else {_GNU_NAMES[kind]: data}
+        elif kind != _GLOBAL_PAX:
+            if magic == _POSIX and prefix[0]:
+                name = prefix.partition(b"\0")[0] + b"/" + name
+            path = _text(extended.get(b"path", name))
+            if kind == _SPARSE or any(key.startswith(b"GNU.sparse") for key in extended):
+                raise BadArchive(f"has a sparse file, which is not supported: {path!r}")
+            user = int(extended[b"uid"]) if b"uid" in extended else _number(uid)
+            group = int(extended[b"gid"]) if b"gid" in extended else _number(gid)
+            if kind == _FOLDER or (kind == b"\0" and path.endswith("/")):
+                yield path, kind, Entry("folder", _number(mode) & 0o7777, b"", "", user, group)
+            elif kind in _FILES:
+                yield path, kind, Entry("file", _number(mode) & 0o7777, Span(span.file, length, start), "", user, group)
+            elif kind in (_LINK, _HARD_LINK):
+                yield path, kind, Entry("link", 0o777, b"", _text(extended.get(b"linkpath", target)), user, group)
+            extended = {}
+
+
+def _records(data: bytes) -> dict[bytes, bytes]:
+    """Each is `LENGTH KEY=VALUE` and a newline."""
+    records = {}
+    while data.strip(b"\0"):
+        digits, _, _ = data[:20].partition(b" ")
+        if not len(digits) < (length := int(digits)) <= len(data):
+            raise ValueError("bad extended header")
+        key, _, value = data[len(digits) + 1 : length - 1].partition(b"=")
+        records[key], data = value, data[length:]
+    return records
+
+
+def _number(field: bytes) -> int:
+    """GNU writes those that are too large for octal in base 256."""
+    return int.from_bytes(field[1:]) if field[0] == 0x80 else int(field.partition(b"\0")[0].strip() or b"0", 8)
+
+
+def _text(field: bytes) -> str:
+    return field.partition(b"\0")[0].decode(errors="surrogateescape")

@@ -1,0 +1,18 @@
+"""Numbers and lists as people read them."""
+
+from collections.abc import Sequence
+
+
+def size_text(size: int) -> str:
+    if 0 < size < 1e5:
+        return f"{size / 1e3:.1f} kB"
+    return f"{size / 1e9:.2f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def and_more(items: Sequence[object], noun: str = "file") -> str:
+    """The end of a sentence about the first of several."""
+    return f" (and {counted(len(items) - 1, f'more {noun}')})" if len(items) > 1 else ""

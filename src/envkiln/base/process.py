@@ -1,0 +1,123 @@
+"""Starts the programs that run on the host. Those that run inside an image go through `sandbox`."""
+
+import os
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.log import log
+from envkiln.base.secrets import redacted
+
+Argument = str | Path
+
+
+class ProgramError(EnvkilnError):
+    """A program ended with a status other than 0."""
+
+    def __init__(self, program: Argument, output: str, hint: str) -> None:
+        self.output = redacted(output.strip())
+        super().__init__(f"{Path(program).name} failed:\n{self.output}", hint=hint)
+
+
+def log_command(command: Sequence[Argument]) -> None:
+    # Word by word, since quoting would change how a secret is spelled.
+    log.debug("run %s", shlex.join(redacted(str(word)) for word in command))
+
+
+def output_of(
+    command: Sequence[Argument],
+    *,
+    hint: str = "the program's own words are above",
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    to: Path | None = None,
+) -> str:
+    """Run a program to its end and return what it printed. `env` is added to ours. With `to`, it prints there."""
+    log_command(command)
+    try:
+        with to.open("wb") if to else nullcontext(subprocess.PIPE) as stdout:
+            done = subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+                env={**os.environ, "LC_ALL": "C.UTF-8", **(env or {})},
+                cwd=cwd,
+                umask=0o022,
+            )
+    except FileNotFoundError:
+        raise EnvkilnError(f"{command[0]} is not installed", hint="`envkiln doctor` says what is") from None
+    if done.returncode:
+        raise ProgramError(command[0], (done.stdout or "") + done.stderr, hint)
+    return done.stdout or ""
+
+
+def feed(
+    command: Sequence[Argument], chunks: Iterable[bytes], *, hint: str, env: Mapping[str, str] | None = None
+) -> None:
+    """Run a program that reads a stream too large to hold."""
+    log_command(command)
+    variables = {**os.environ, "LC_ALL": "C.UTF-8", **(env or {})}
+    with tempfile.TemporaryFile() as output:
+        try:
+            process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=variables, umask=0o022
+            )
+        except FileNotFoundError:
+            raise EnvkilnError(f"{command[0]} is not installed", hint="install it, or put it on PATH") from None
+        assert process.stdin
+        try:
+            # A program that stops reading says why.
+            with suppress(BrokenPipeError), process.stdin:
+                process.stdin.writelines(chunks)
+        except BaseException:
+            process.kill()
+            raise
+        finally:
+            process.wait()
+        if process.returncode:
+            output.seek(0)
+            raise ProgramError(command[0], output.read().decode(errors="replace"), hint)
+
+
+@dataclass(frozen=True)
+class Running:
+    """A program that is watched as it works. Either method raises `ProgramError` if it fails."""
+
+    program: Argument
+    process: subprocess.Popen[bytes]
+
+    def log(self) -> Iterator[str]:
+        """The lines of its stderr as they come. It must print little on stdout."""
+        assert self.process.stderr
+        lines = []
+        for line in self.process.stderr:
+            lines.append(line.decode(errors="replace"))
+            yield lines[-1]
+        if self.process.wait():
+            raise ProgramError(self.program, "".join(lines), "the program's own words are above")
+
+    def prints_anything(self) -> bool:
+        assert self.process.stdout
+        if self.process.stdout.read(1):
+            return True
+        list(self.log())
+        return False
+
+
+@contextmanager
+def started(command: Sequence[Argument]) -> Iterator[Running]:
+    """Start a program, which is killed if it outlasts the block."""
+    log_command(command)
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            yield Running(command[0], process)
+        finally:
+            process.kill()

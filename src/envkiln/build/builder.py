@@ -1,0 +1,122 @@
+"""Builds cells into a layout, locking them first if they need it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from envkiln.base import shipped
+from envkiln.base.errors import EnvkilnError, InputError, shown
+from envkiln.base.progress import Reporter
+from envkiln.build.assemble import BuiltImage, CellBuild
+from envkiln.build.receipt import Receipt, Watched
+from envkiln.build.status import inputs_hash
+from envkiln.image.layout import Layout
+from envkiln.lock.locker import Locker
+from envkiln.lock.locks import Locks
+from envkiln.lock.request import Update
+from envkiln.model.changes import changes_between
+from envkiln.model.lock import Lock
+from envkiln.spec.cell import Cell
+from envkiln.spec.fleet import fleet_path
+from envkiln.store.cache import Cache
+from envkiln.store.fetch.fetcher import MissingInput
+from envkiln.store.shared_cache import SharedCache
+
+Elsewhere = Callable[[Sequence[CellBuild]], set[str]]
+"""Has other machines make some layers, leaves those in the cache, and returns their recipes' keys."""
+
+
+@dataclass(frozen=True)
+class ImageBuilder:
+    layout: Layout
+    locks: Locks
+    cache: Cache
+    reporter: Reporter
+    shared: SharedCache | None
+
+    def prepare(self, cell: Cell, lock: Lock, jobs: int | None = None) -> CellBuild:
+        return CellBuild(cell, lock, self.cache, self.reporter, jobs, self.shared)
+
+    def build(
+        self,
+        cells: Iterable[Cell],
+        *,
+        frozen: bool = False,
+        relock_missing: bool = False,
+        jobs: int | None = None,
+        elsewhere: Elsewhere | None = None,
+    ) -> list[BuiltImage]:
+        """With `frozen` no lock is ever written."""
+        if frozen and relock_missing:
+            raise InputError("--frozen forbids what --relock-missing does", hint="give one of them")
+        if elsewhere and relock_missing:
+            raise InputError("--relock-missing works only on this host", hint="leave it or --executor out")
+        self.layout.require_usable()
+        locks = {cell: self.locks.current(cell) for cell in cells} if frozen else self._locked(cells)
+        for cell in (cell for cell in locks if self.cache.remotes.offline and not cell.is_reproducible):
+            raise cell.error("has a step that uses the network", hint="build it online, or make the step a source")
+        with self.cache.in_use():
+            made = elsewhere([self.prepare(cell, lock, jobs) for cell, lock in locks.items()]) if elsewhere else set()
+            return [self._build(self.prepare(cell, lock, jobs), relock_missing, made) for cell, lock in locks.items()]
+
+    def leave_receipt(self, receipt: Receipt, matrix: Path, images: Sequence[BuiltImage]) -> None:
+        def are_still_ours() -> bool:
+            """Another command may have written a lock or the layout since we did."""
+            held = ((built, self.layout.get(built.cell.name, built.cell.platform.name)) for built in images)
+            return all(
+                image and (self.locks.read(built.cell), image.digest) == (built.lock, built.image.digest)
+                for built, image in held
+            )
+
+        blobs = [blob for built in images for blob in built.image.layers]
+        watched = Watched(
+            settings=[shipped.PACKAGE, shipped.FEATURES, matrix, fleet_path(matrix), matrix.parent / "features"],
+            local=[path for built in images for path in built.cell.spec.local_paths],
+            written=[self.layout.path / "index.json", *(self.locks.path(built.cell) for built in images)],
+            blobs=[self.layout.blob(digest) for built in images for digest in built.image.digests],
+            layers=[blob.path.parent.name for blob in blobs if blob.path.parents[1].name == "layers"],
+        )
+        receipt.keep(watched, [built.as_reused().as_json() for built in images], are_still_ours)
+
+    @property
+    def _locker(self) -> Locker:
+        return Locker(self.locks, self.cache, self.reporter)
+
+    def _locked(self, cells: Iterable[Cell]) -> dict[Cell, Lock]:
+        results = self._locker.lock(cells, Update())
+        for result in results:
+            if result.old and result.is_changed:
+                changes = ", ".join(map(str, result.changes)) or "no package changed"
+                self.reporter.note(f"the spec of {result.cell.name} changed, and so did its lock: {changes}")
+        return {result.cell: result.lock for result in results}
+
+    def _build(self, build: CellBuild, relock_missing: bool, made: set[str]) -> BuiltImage:
+        """`made` has the keys of the recipes that were just made elsewhere, which don't count as reused."""
+        cell = build.cell
+        build.provider.made |= made
+        try:
+            built = build.assemble()
+        except MissingInput as error:
+            if not relock_missing:
+                raise
+            return self._build(self.prepare(cell, self._relocked(build, error), build.jobs), relock_missing, made)
+        self.layout.put(cell.name, built.image, inputs_hash(cell, build.lock, build.local))
+        for conflict in built.conflicts if not all(built.reused) else ():
+            self.reporter.warn(f"{cell.name}: {conflict}")
+        return built
+
+    def _relocked(self, failed: CellBuild, error: MissingInput) -> Lock:
+        cell, lock = failed.cell, failed.lock
+        # The failed build's own fetcher has been told to stop.
+        gone = self.prepare(cell, lock).provider.fetcher.vanished(lock.inputs)
+        new = self._locker.solved(cell, lock, Update(packages=frozenset(getattr(pin, "name", "") for pin in gone)))
+        if not gone or not set(gone).isdisjoint(new.inputs):
+            hint = "the mirror's index still lists it; try again later, or another mirror"
+            raise EnvkilnError(error.cause, hint=hint)
+        self.locks.write(cell, new)
+        changes = ", ".join(map(str, changes_between(lock, new)))
+        self.reporter.warn(
+            f"RELOCKED {cell.name}, since its mirrors no longer have {', '.join(pin.file for pin in gone)}. "
+            f"The image will differ from earlier builds: {changes}. Commit {shown(self.locks.path(cell))}."
+        )
+        return new

@@ -1,0 +1,104 @@
+"""Submits jobs to Slurm through submitit, and tells how they ended.
+
+The partition, account and time limit come from Slurm's own SBATCH_ variables.
+"""
+
+import logging
+import os
+import pickle
+import shutil
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from getpass import getuser
+from pathlib import Path
+from typing import NamedTuple
+
+import submitit
+from submitit.core.utils import FailedJobError, FailedSubmissionError
+
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.log import log
+from envkiln.base.process import ProgramError, output_of
+from envkiln.build.slurm.tasks import Failure, LayerRequest
+
+SlurmJob = submitit.Job[Failure | None]
+
+
+class Resources(NamedTuple):
+    cores: int
+    megabytes: int
+    minutes: int
+
+
+class Slurm:
+    def __init__(self, logs: Path) -> None:
+        if not shutil.which("sbatch"):
+            raise EnvkilnError("this host has no sbatch", hint="build on a login node, or leave --executor out")
+        self._logs = logs
+        # It warns of every cluster that keeps no accounts.
+        logging.getLogger("submitit").setLevel(logging.ERROR)
+
+    def submit(self, requests: Sequence[LayerRequest], resources: Resources) -> list[SlurmJob]:
+        """As one array."""
+        log.debug("submit %d jobs to Slurm, each with %s", len(requests), resources)
+        executor = submitit.SlurmExecutor(self._logs)
+        executor.update_parameters(
+            job_name="envkiln",
+            cpus_per_task=resources.cores,
+            mem=f"{resources.megabytes}M",
+            time=resources.minutes,
+            wckey=None,
+            stderr_to_stdout=True,
+            use_srun=False,
+        )
+        try:
+            return executor.submit_array(requests)
+        except (FailedJobError, FailedSubmissionError) as error:
+            hint = "choose a partition and an account with SBATCH_PARTITION and SBATCH_ACCOUNT"
+            raise EnvkilnError(f"Slurm refused a job: {str(error).strip()}", hint=hint) from None
+
+    def queued(self) -> set[str]:
+        """The ids of our jobs that wait or run. submitit asks sacct, which many clusters lack."""
+        # A busy controller times out now and then.
+        for seconds in (2, 10, 30, 60):
+            with suppress(ProgramError):
+                return self._queued()
+            time.sleep(seconds)
+        return self._queued()
+
+    def _queued(self) -> set[str]:
+        return set(
+            output_of(["squeue", "--noheader", "--array", "--all", f"--user={getuser()}", "--format=%i"]).split()
+        )
+
+    def failure_of(self, job: SlurmJob) -> Failure | None:
+        """What a job that has left the queue said went wrong. One that was killed, or crashed, says nothing."""
+        # Listing the folder makes an NFS client forget that the result was missing.
+        if job.paths.result_pickle not in self._logs.iterdir():
+            return None
+        _, result = pickle.loads(job.paths.result_pickle.read_bytes())
+        return result if isinstance(result, Failure) else None
+
+    def cancel(self, jobs: Sequence[SlurmJob]) -> None:
+        if jobs:
+            # submitit's jobs ignore the TERM that a plain scancel sends.
+            for how in (["--full", "--signal=KILL", "--state=RUNNING"], []):
+                output_of(["scancel", "--quiet", *how, *(job.job_id for job in jobs)])
+
+    @cached_property
+    def largest_node(self) -> tuple[int, int]:
+        """Its cores and megabytes. Slurm refuses a job that no node could hold."""
+        chosen = os.environ.get("SBATCH_PARTITION", "").split(",")
+        rows = map(str.split, output_of(["sinfo", "--noheader", "--all", "--Node", "--format=%P %c %m"]).splitlines())
+        # A star marks the default partition.
+        nodes = [
+            (int(cores), int(megabytes))
+            for name, cores, megabytes in rows
+            if (name.rstrip("*") in chosen if any(chosen) else name.endswith("*"))
+        ]
+        if not nodes:
+            cause = f"Slurm has no nodes in the partition {','.join(chosen) or 'that is its default'}"
+            raise EnvkilnError(cause, hint="name one that `sinfo` lists in SBATCH_PARTITION")
+        return max(nodes)

@@ -1,1 +1,0 @@
-"""Where downloads, layers and unpacked images are kept between builds."""

@@ -1,0 +1,117 @@
+"""The options that commands share."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from envkiln.base.errors import EnvkilnError, InputError
+from envkiln.base.platforms import PLATFORMS
+from envkiln.store.remotes import Remotes
+
+if TYPE_CHECKING:
+    from envkiln.project import Project
+    from envkiln.spec.select import Selection
+
+Command = Callable[..., None]
+
+DEFAULT_MATRIX = Path("environments/matrix.yaml")
+DEFAULT_LAYOUT = Path("build/oci")
+
+file_option = click.option(
+    "-f", "--file", type=click.Path(path_type=Path), default=DEFAULT_MATRIX, show_default=True, help="The matrix."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+platform_option = click.option("--platform", type=click.Choice(list(PLATFORMS)), help="Only this platform.")
+layout_option = click.option(
+    "-o",
+    "--output",
+    "--layout",
+    "layout",
+    type=click.Path(path_type=Path),
+    default=DEFAULT_LAYOUT,
+    show_default=True,
+    help="The OCI layout that holds built images.",
+)
+
+
+_REMOTE_OPTIONS = (
+    click.option("--shared-cache", metavar="DIR", help="Share layers through a folder, s3://… or gs://…."),
+    click.option("--shared-cache-read-only", is_flag=True, help="Put nothing there."),
+    click.option("--vendor", metavar="DIR", help="Take inputs from what `envkiln vendor` wrote."),
+    click.option("--offline", is_flag=True, help="Fetch nothing from mirrors, registries or git."),
+)
+
+
+def with_remotes(command: Command) -> Command:
+    """Adds the options of `Remotes`, which outrank its variables. Goes before `with_project`."""
+
+    @functools.wraps(command)
+    def wrapper(**others: Any) -> None:
+        given = {field.name: others.pop(field.name) for field in fields(Remotes)}
+        if "" in given.values():
+            raise InputError("--shared-cache or --vendor is empty", hint="name a folder, s3://… or gs://…")
+        remotes = replace(Remotes.from_environment(), **{name: value for name, value in given.items() if value})
+        if given["shared_cache_read_only"] and not remotes.shared_cache:
+            raise InputError("--shared-cache-read-only names no place", hint="give --shared-cache too")
+        command(remotes=remotes, **others)
+
+    return functools.reduce(lambda inner, option: option(inner), reversed(_REMOTE_OPTIONS), wrapper)
+
+
+@dataclass(frozen=True)
+class _Choice:
+    names: tuple[str, ...]
+    cuda: str | None
+    cpu: bool
+    framework: str | None
+    platform: str | None
+
+    def selection(self) -> "Selection":
+        from envkiln.spec.select import Selection
+
+        if self.cpu and self.cuda is not None:
+            raise InputError("no cell is both --cpu and --cuda", hint="give one of them")
+        return Selection(self.names, "none" if self.cpu else self.cuda, self.framework, self.platform)
+
+
+def with_project(command: Command) -> Command:
+    """Adds -f and --json, and passes `project` and `as_json`. Takes `layout_option`'s value, if there is one."""
+
+    @functools.wraps(command)
+    def wrapper(file: Path, layout: Path = DEFAULT_LAYOUT, remotes: Remotes | None = None, **others: Any) -> None:
+        from envkiln.cli.common.progress import terminal_reporter
+        from envkiln.project import Project
+
+        command(project=Project(file, layout=layout, reporter=terminal_reporter(), remotes=remotes), **others)
+
+    return file_option(json_option(wrapper))
+
+
+def with_cells(command: Command) -> Command:
+    """Like `with_project`; also adds the ways to choose cells, and passes `cells`."""
+
+    @click.argument("names", nargs=-1, metavar="[CELL]...", shell_complete=complete_cell)
+    @click.option("--cuda", metavar="VERSION", help="Only cells with this CUDA.")
+    @click.option("--cpu", is_flag=True, help="Only cells without CUDA.")
+    @click.option("--framework", metavar="NAME", help="Only cells with pytorch, tensorflow or jax.")
+    @platform_option
+    @functools.wraps(command)
+    def wrapper(project: "Project", **others: Any) -> None:
+        choice = _Choice(*(others.pop(name) for name in ("names", "cuda", "cpu", "framework", "platform")))
+        command(project=project, cells=project.cells(choice.selection()), **others)
+
+    return with_project(wrapper)
+
+
+def complete_cell(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    from envkiln.project import Project
+
+    try:
+        cells = Project(context.params.get("file") or DEFAULT_MATRIX).cells()
+    except EnvkilnError:
+        return []
+    return sorted({name for cell in cells for name in (cell.name, str(cell.environment)) if name.startswith(typed)})

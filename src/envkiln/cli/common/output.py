@@ -1,0 +1,18 @@
+"""Results, on stdout."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+import click
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def print_table(rows: Iterable[Sequence[object]]) -> None:
+    """Plain columns, never wrapped or cut, so that `grep` and `awk` can read them."""
+    texts = [[str(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    if texts:
+        click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in texts))

@@ -1,0 +1,132 @@
+"""The toolkits, GPUs and instance types that envkiln knows, with those that a fleet file adds."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from envkiln.base.errors import InputError, suggest
+from envkiln.base.facts import read_facts
+from envkiln.base.platforms import AMD64, PLATFORMS, Platform
+from envkiln.base.versions import branch, is_at_least, numbers, series
+
+_DATACENTER = ("tesla", "nvidia")
+"""Such a GPU reports one or the other, by the driver's age."""
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    version: str
+    paired_driver: str
+    lowest_driver: str
+    lowest_sm: int
+    highest_sm: int
+    gcc: int | None = None
+    """The newest major that its nvcc accepts."""
+
+    def runs_on(self, driver: str) -> bool:
+        """Whether the driver is enough for its machine code."""
+        return is_at_least(driver, self.lowest_driver)
+
+    def ptx_runs_on(self, driver: str) -> bool:
+        """Whether the driver can compile its PTX, which minor-version compatibility does not cover."""
+        return branch(driver) >= branch(self.paired_driver)
+
+    def target_for(self, sm: int) -> int | None:
+        """What its nvcc should compile for, so that a GPU gets machine code."""
+        is_known = is_at_least(self.version, _table("sm_since").get(str(sm), "0"))
+        target = min(sm if is_known else sm // 10 * 10, self.highest_sm)
+        return target if target >= self.lowest_sm and target // 10 == sm // 10 else None
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    sm: int
+    brands: tuple[str, ...] = _DATACENTER
+    last_driver: str | None = None
+    platform: Platform | None = None
+
+
+class Instance(NamedTuple):
+    gpu: Gpu | None
+    platform: Platform
+
+
+class Catalog:
+    def __init__(self, added: Mapping[str, Mapping[str, Any]] | None = None) -> None:
+        def table(name: str) -> dict[str, Any]:
+            own = (added or {}).get(name, {})
+            return {**own, **_table(name), **own}  # the user's come first, and win
+
+        self.toolkits = {version: _toolkit(version, row) for version, row in table("toolkits").items()}
+        self._gpus = {_words(name): _gpu(name, row) for name, row in reversed(table("gpus").items())}
+        self._instances = table("instances")
+
+    @property
+    def gpus(self) -> list[Gpu]:
+        return sorted(self._gpus.values(), key=lambda gpu: (gpu.sm, gpu.name))
+
+    def toolkit(self, cuda: str) -> Toolkit | None:
+        return self.toolkits.get(series(cuda))
+
+    def cuda_of(self, driver: str) -> str:
+        """The CUDA version that a driver reports: the newest whose PTX it compiles."""
+        versions = (toolkit.version for toolkit in self.toolkits.values() if toolkit.ptx_runs_on(driver))
+        return max(versions, key=numbers, default="0.0")
+
+    def gpu(self, name: str) -> Gpu:
+        """By its short name, or as nvidia-smi prints it: `NVIDIA A100-SXM4-80GB`."""
+        if found := [words for words in self._gpus if words in _words(name)]:
+            return self._gpus[max(found, key=len)]
+        nearest = suggest(name.upper(), [gpu.name for gpu in self._gpus.values()], listing=False)
+        hint = f"{nearest} (a new GPU goes under `gpus` in fleet.yaml, with its sm)"
+        raise InputError(f"unknown GPU '{name}'", hint=hint, origin=getattr(name, "origin", None))
+
+    def instance(self, name: str) -> Instance | None:
+        """An instance type, or its family: `p4d.24xlarge` or `p4d`."""
+        for spelling in (name, f"{name}.", f"{name}-"):
+            for glob, row in self._instances.items():
+                if fnmatchcase(spelling.lower(), glob.lower()):
+                    gpu = self.gpu(row["gpu"]) if "gpu" in row else None
+                    return Instance(gpu, platform_of(row.get("cpu")) or (gpu.platform if gpu else None) or AMD64)
+        return None
+
+
+@cache
+def known_toolkits() -> dict[str, Toolkit]:
+    """Without those of a fleet file, which must not change an image's variables or its compiler."""
+    return {version: _toolkit(version, row) for version, row in _table("toolkits").items()}
+
+
+def _table(name: str) -> dict[str, Any]:
+    return _tables()[name]
+
+
+@cache
+def _tables() -> dict[str, dict[str, Any]]:
+    return read_facts(Path(__file__).with_suffix(".yaml"), dict[str, dict[str, Any]])
+
+
+def platform_of(cpu: str | None) -> Platform | None:
+    return next((platform for platform in PLATFORMS.values() if cpu in (platform.architecture, platform.machine)), None)
+
+
+def _toolkit(version: str, row: Mapping[str, Any]) -> Toolkit:
+    paired, (lowest, highest) = row["paired_driver"], sorted(map(int, row["sm"]))
+    gcc = int(row["gcc"]) if "gcc" in row else None
+    return Toolkit(version, paired, row.get("lowest_driver", paired), lowest, highest, gcc)
+
+
+def _gpu(name: str, row: Mapping[str, Any]) -> Gpu:
+    brand = row.get("brand", "datacenter").lower()
+    brands = _DATACENTER if brand == "datacenter" else (brand,)
+    return Gpu(str(name), int(row["sm"]), brands, row.get("last_driver"), platform_of(row.get("cpu")))
+
+
+def _words(name: str) -> str:
+    """Padded, so that `in` matches whole words: A10 is not in A100."""
+    return f" {' '.join(re.findall(r'[a-z0-9]+', name.lower()))} "

@@ -1,0 +1,23 @@
+# Names and paths are globs, in which * also matches a slash.
+
+# Packages, on conda-forge or PyPI, that go into the CUDA layers.
+packages:
+  [cudatoolkit, cuda-*, cudnn, libcudnn*, nccl, libcublas*, libcudss*, libcufft*, libcufile*, libcurand*,
+   libcusolver*, libcusparse*, cusparselt, cutensor, libnpp*, libnvjitlink*, libnvjpeg*, libnvshmem*, nvidia-*]
+
+# The container runtime mounts these from the node.
+driver_libraries:
+  [libcuda.so*, libnvidia-*, libnvcuvid.so*, libnvoptix.so*, libcudadebugger.so*, libGLX_nvidia.so*, libnvdla_*]
+
+# Libraries whose kernels only some GPUs, or a few operations, use.
+optional_kernels:
+  ["*/libcusparseLt*", "*nvshmem*", "*/libcudnn_engines*", "*/libcudnn_ext*", "*/libmagma*", "*/libtorch_cuda_linalg*",
+   "*/libcufile*", "*/libcupti*", "*/libpcsamplingutil*", "*/libcheckpoint*", "*/nsight*", "*/compute-sanitizer/*",
+   "*/extras/*"]
+
+# Libraries whose fat binaries say nothing of the GPUs they serve: they list only the default sm of their nvcc.
+opaque_kernels: ["*/libcufft.so*", "*/libcufft-*", "*/libcudss_*layer*"]
+
+# Libraries that a finding about kernels names before others.
+main_kernels:
+  ["*/libtorch_cuda*", "*/libtensorflow*", "*/_pywrap_tensorflow*", "*/xla_cuda_plugin*", "*/xla_extension*", "*/libcublas*"]

@@ -1,1 +1,0 @@
-"""The nodes that images must run on, and whether they will."""

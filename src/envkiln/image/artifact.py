@@ -1,0 +1,82 @@
+"""What one push carries: a manifest or an index, and everything that it names."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from envkiln.base.atomic import link_or_copy
+from envkiln.image.oci import (
+    INDEX,
+    LAYOUT_VERSION,
+    MANIFEST,
+    Blob,
+    Image,
+    blob_name,
+    canonical,
+    descriptor,
+    index_of,
+)
+
+_EMPTY = "application/vnd.oci.empty.v1+json"
+
+
+@dataclass(frozen=True)
+class Artifact:
+    top: Mapping[str, Any]
+    """The descriptor of the manifest or index."""
+    manifests: Mapping[str, bytes]
+    blobs: Mapping[str, bytes | Blob]
+    """Both by digest."""
+
+    @property
+    def digest(self) -> str:
+        return str(self.top["digest"])
+
+    @property
+    def blob_sizes(self) -> dict[str, int]:
+        return {key: len(blob) if isinstance(blob, bytes) else blob.size for key, blob in self.blobs.items()}
+
+    def lay_out(self, folder: Path) -> None:
+        """As an OCI layout of its own, which is what crane pushes."""
+        (folder / "blobs" / "sha256").mkdir(parents=True)
+        (folder / "oci-layout").write_bytes(LAYOUT_VERSION)
+        (folder / "index.json").write_bytes(index_of([self.top]))
+        for digest, content in {**self.manifests, **self.blobs}.items():
+            path = folder / blob_name(digest)
+            if isinstance(content, bytes):
+                path.write_bytes(content)
+            elif content.path.exists():
+                # crane opens only those that the registry lacks.
+                link_or_copy(content.path, path)
+
+
+def image_artifact(images: Sequence[Image]) -> Artifact:
+    """One platform goes as it is, so that its tag has the digest that `build` printed. Several get an index."""
+    ordered = sorted(images, key=lambda image: image.platform)
+    described = [image.index_entry for image in ordered]
+    manifests = {image.digest: image.manifest_bytes for image in ordered}
+    blobs: dict[str, bytes | Blob] = {layer.digest: layer for image in ordered for layer in image.layers}
+    blobs |= {image.config_digest: image.config_bytes for image in ordered}
+    if len(ordered) == 1:
+        return Artifact(described[0], manifests, blobs)
+    top = descriptor(INDEX, index := index_of(described))
+    return Artifact(top, manifests | {top["digest"]: index}, blobs)
+
+
+def attachment_artifact(subject: Image, media_type: str, name: str, data: bytes) -> Artifact:
+    """An OCI referrer: it points at the image, so the image's digest stays as it is."""
+    config = descriptor(_EMPTY, b"{}")
+    layer = descriptor(media_type, data) | {"annotations": {"org.opencontainers.image.title": name}}
+    manifest = canonical(
+        {
+            "schemaVersion": 2,
+            "mediaType": MANIFEST,
+            "artifactType": media_type,
+            "config": config,
+            "layers": [layer],
+            "subject": descriptor(MANIFEST, subject.manifest_bytes),
+        }
+    )
+    top = descriptor(MANIFEST, manifest)
+    return Artifact(top, {top["digest"]: manifest}, {config["digest"]: b"{}", str(layer["digest"]): data})

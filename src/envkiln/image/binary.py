@@ -1,0 +1,95 @@
+"""Reads an ELF file of any size from a stream, in bounded memory."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from isal import isal_zlib
+
+from envkiln.cuda.kernels import Kernels
+from envkiln.image.elf import BadElf, Elf, ElfReader
+from envkiln.image.fatbin import SECTION, FatbinScanner
+
+CHUNK = 1 << 20
+"""The size of every chunk but the last."""
+Chunks = Callable[[int], Iterator[bytes]]
+"""The file from an offset on. The first call is for 0; a later one is dear, as it decompresses the layer again."""
+
+_HEAD, _TAIL = 96, 32
+"""Chunks kept. Linkers put the loader's tables first and the section table last; patchelf moves tables to the end."""
+_USES_NUMPY = b"module compiled against ABI version 0x%x"
+_KNOWS_NUMPY_2 = b"numpy._core._multiarray_umath"
+"""Both come from `import_array()` in NumPy's C headers. Rust's bindings, which serve both, lack the `%x`."""
+_STARTS_MODULE = b"PyInit_"
+_TEXTS = (_USES_NUMPY, _KNOWS_NUMPY_2, _STARTS_MODULE)
+
+
+@dataclass(frozen=True, slots=True)
+class Binary:
+    elf: Elf
+    checksum: int
+    kernels: Kernels | None = None
+    is_for_numpy_1: bool = False
+    is_python_module: bool = False
+    has_its_end: bool = True
+    """If not, it was cut short after all that the loader reads."""
+
+
+def read_binary(chunks: Chunks, size: int) -> Binary | None:
+    """None for an ELF file that is not a program or a shared library. Raises `BadElf`."""
+    kept, fatbins = _Kept(chunks), FatbinScanner()
+    dynamic, checksum, texts, seam = range(0), 0, set(), b""
+    for index, chunk in enumerate(chunks(0)):
+        kept.chunks[index] = chunk
+        if not index:
+            if not (reader := ElfReader(kept.read, size)).is_loadable:
+                return None
+            dynamic = _dynamic_chunks(chunk)
+        if (old := index - _TAIL) >= _HEAD and old not in dynamic:
+            kept.chunks.pop(old, None)
+        checksum = isal_zlib.crc32(chunk, checksum)
+        was_inside = fatbins.is_inside
+        fatbins.feed(chunk)
+        if not (was_inside and fatbins.is_inside):
+            seam += chunk[:64]
+            texts |= {text for text in _TEXTS if text in chunk or text in seam}
+        seam = chunk[-64:]
+    elf, kernels = reader.elf(), fatbins.kernels()
+    # Fat binaries in other sections are data that a library hands to the driver by its own rules.
+    with suppress(BadElf):
+        if kernels and (sections := reader.sections()):
+            kernels = fatbins.kernels(sections.get(SECTION, range(0)))
+    is_for_numpy_1 = _USES_NUMPY in texts and _KNOWS_NUMPY_2 not in texts
+    return Binary(elf, checksum, kernels, is_for_numpy_1, _STARTS_MODULE in texts, reader.has_its_end)
+
+
+def _dynamic_chunks(first: bytes) -> range:
+    with suppress(BadElf):
+        span = ElfReader(lambda offset, size: first[offset : offset + size], len(first)).dynamic_range()
+        return range(span.start // CHUNK, span.start // CHUNK + 2)
+    return range(0)
+
+
+class _Kept:
+    """The chunks that were kept. Others are read again."""
+
+    _MOST_REREADS = 8
+
+    def __init__(self, source: Chunks) -> None:
+        self.chunks: dict[int, bytes] = {}
+        self._source = source
+        self._rereads = 0
+
+    def read(self, offset: int, size: int) -> bytes:
+        parts = []
+        for index in range(offset // CHUNK, (offset + size - 1) // CHUNK + 1):
+            if index not in self.chunks:
+                self._reread(index)
+            parts.append(self.chunks[index][max(0, offset - index * CHUNK) : offset + size - index * CHUNK])
+        return b"".join(parts)
+
+    def _reread(self, first: int) -> None:
+        if self._rereads == self._MOST_REREADS:
+            raise BadElf("has tables that are scattered all over it")
+        self._rereads += 1
+        self.chunks.update(zip(range(first, first + _TAIL), self._source(first * CHUNK), strict=False))

@@ -1,0 +1,193 @@
+"""What the dynamic loader reads of an ELF file.
+
+pyelftools is not used: it wants a file that seeks, and would take minutes over an image's thousands of libraries.
+"""
+
+import struct
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+MAGIC = b"\x7fELF"
+PROCESSORS = {3: "386", 8: "mips", 21: "ppc64le", 22: "s390x", 40: "arm", 62: "amd64", 183: "arm64", 243: "riscv64"}
+"""`e_machine`, as OCI spells it. GPUs and BPF have others."""
+
+Read = Callable[[int, int], bytes]
+"""Takes an offset and a size, which lie inside the file."""
+
+_EXEC, _DYN = 2, 3
+_LOAD, _DYNAMIC, _INTERP = 1, 2, 3
+_NEEDED, _STRTAB, _SONAME, _RPATH, _RUNPATH = 1, 5, 14, 15, 29
+_VERDEF, _VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
+_BASE_VERSION, _WEAK_VERSION = 1, 2
+_LONGEST_TEXT = 4096
+_MOST_RECORDS = 4096
+_LAYOUTS = {
+    1: {"header": "16xHH8xII6xHHHHH", "segment": "III4xI", "section": "I12xII", "tag": "iI"},
+    2: {"header": "16xHH12xQQ6xHHHHH", "segment": "I4xQQ8xQ", "section": "I20xQQ", "tag": "qQ"},
+}
+
+
+class BadElf(Exception):
+    """Its message continues a sentence that starts with the file's name."""
+
+
+@dataclass(frozen=True, slots=True)
+class Elf:
+    """A program or a shared library."""
+
+    machine: int
+    interpreter: str = ""
+    soname: str = ""
+    needed: tuple[str, ...] = ()
+    rpath: tuple[str, ...] = ()
+    runpath: tuple[str, ...] = ()
+    versions_needed: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By library, without the weak ones."""
+    versions_defined: tuple[str, ...] = ()
+
+
+class _Segment(NamedTuple):
+    kind: int
+    offset: int
+    address: int
+    size: int
+
+
+class ElfReader:
+    """Every method returns or raises `BadElf`, whatever the bytes are."""
+
+    def __init__(self, read: Read, size: int) -> None:
+        self._read, self._size = read, size
+        start = self._bytes(0, 6)
+        if not start.startswith(MAGIC) or start[4] not in (1, 2) or start[5] not in (1, 2):
+            raise BadElf("has no valid ELF header")
+        self._order, self._layout = "<>"[start[5] - 1], _LAYOUTS[start[4]]
+        self._kind, self.machine, *tables = self._unpack(self._layout["header"], 0)
+        self._segments_at, self._sections_at, self._segment_size, self._segment_count = tables[:4]
+        self._section_size, self._section_count, self._names_index = tables[4:]
+
+    @property
+    def is_loadable(self) -> bool:
+        """Object files, core dumps and GPU code are not."""
+        return self._kind in (_EXEC, _DYN) and self.machine in PROCESSORS
+
+    @property
+    def has_its_end(self) -> bool:
+        """Whether the section table, which linkers put last, is all there."""
+        return bool(
+            not self._section_count or self._sections_at + self._section_size * self._section_count <= self._size
+        )
+
+    def dynamic_range(self) -> range:
+        spans = (
+            range(segment.offset, segment.offset + segment.size)
+            for segment in self._segments()
+            if segment.kind == _DYNAMIC
+        )
+        return next(spans, range(0))
+
+    def sections(self) -> dict[str, range]:
+        """Where each lies in the file. The loader needs none, so a file may have none."""
+        if not self._section_count or self._names_index >= self._section_count:
+            return {}
+        rows = self._table("section", self._sections_at, self._section_size, self._section_count)
+        names = rows[self._names_index][1]
+        return {self._text(names + name): range(offset, offset + size) for name, offset, size in rows}
+
+    def elf(self) -> Elf:
+        segments = self._segments()
+        if (
+            end := max((segment.offset + segment.size for segment in segments if segment.size), default=0)
+        ) > self._size:
+            raise BadElf(f"is cut short: it has {self._size} bytes of at least {end}")
+        interpreter = next(
+            (self._text(segment.offset) for segment in segments if segment.kind == _INTERP and segment.size), ""
+        )
+        pairs = list(self._tags())
+        tags = dict(pairs)
+        if _STRTAB not in tags:
+            return Elf(self.machine, interpreter)
+        strings = _offset_of(tags[_STRTAB], segments)
+
+        def text(index: int) -> str:
+            return self._text(strings + index)
+
+        def folders(tag: int) -> tuple[str, ...]:
+            return tuple(text(tags[tag]).split(":")) if tag in tags else ()
+
+        return Elf(
+            self.machine,
+            interpreter,
+            text(tags[_SONAME]) if _SONAME in tags else "",
+            tuple(text(value) for tag, value in pairs if tag == _NEEDED),
+            folders(_RPATH),
+            folders(_RUNPATH),
+            self._versions_needed(_offset_of(tags[_VERNEED], segments), text) if _VERNEED in tags else {},
+            self._versions_defined(_offset_of(tags[_VERDEF], segments), text) if _VERDEF in tags else (),
+        )
+
+    def _segments(self) -> list[_Segment]:
+        return [
+            _Segment(*row) for row in self._table("segment", self._segments_at, self._segment_size, self._segment_count)
+        ]
+
+    def _tags(self) -> Iterator[tuple[int, int]]:
+        span, size = self.dynamic_range(), struct.calcsize("<" + self._layout["tag"])
+        for tag, value in self._table("tag", span.start, size, min((span.stop - span.start) // size, _MOST_RECORDS)):
+            if not tag:
+                return
+            yield tag, value
+
+    def _versions_needed(self, offset: int, text: Callable[[int], str]) -> dict[str, tuple[str, ...]]:
+        needed, total = {}, 0
+        for at, (file, first) in self._chain("4xIII", offset):
+            rows = [row for _, row in self._chain("4xH2xII", at + first)]
+            needed[text(file)] = tuple(text(name) for flags, name in rows if not flags & _WEAK_VERSION)
+            if (total := total + len(rows)) > _MOST_RECORDS:
+                raise BadElf("has a version table with no end")
+        return needed
+
+    def _versions_defined(self, offset: int, text: Callable[[int], str]) -> tuple[str, ...]:
+        rows = self._chain("2xH8xII", offset)
+        return tuple(text(*self._unpack("I", at + first)) for at, (flags, first) in rows if not flags & _BASE_VERSION)
+
+    def _chain(self, layout: str, offset: int) -> Iterator[tuple[int, list[int]]]:
+        """Records whose last field is the distance to the next."""
+        for _ in range(_MOST_RECORDS):
+            *fields, step = self._unpack(layout, offset)
+            yield offset, fields
+            if not step:
+                return
+            offset += step
+        raise BadElf("has a version table with no end")
+
+    def _table(self, name: str, offset: int, row_size: int, count: int) -> list[tuple[Any, ...]]:
+        layout = struct.Struct(self._order + self._layout[name])
+        if count and not layout.size <= row_size <= 64:
+            raise BadElf(f"has a {name} table with rows of {row_size} bytes")
+        data = self._bytes(offset, row_size * count) if count else b""
+        return [layout.unpack_from(data, row * row_size) for row in range(count)]
+
+    def _unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
+        return struct.unpack(self._order + layout, self._bytes(offset, struct.calcsize(self._order + layout)))
+
+    def _text(self, offset: int) -> str:
+        data = self._bytes(offset, max(1, min(_LONGEST_TEXT, self._size - offset)))
+        return data.partition(b"\0")[0].decode(errors="backslashreplace")
+
+    def _bytes(self, offset: int, size: int) -> bytes:
+        if offset + size > self._size:
+            raise BadElf(f"is cut short: it has {self._size} bytes of at least {offset + size}")
+        return self._read(offset, size)
+
+
+def read_elf(data: bytes) -> Elf:
+    return ElfReader(lambda offset, size: data[offset : offset + size], len(data)).elf()
+
+
+def _offset_of(address: int, segments: list[_Segment]) -> int:
+    for segment in segments:
+        if segment.kind == _LOAD and 0 <= address - segment.address < segment.size:
+            return segment.offset + address - segment.address
+    raise BadElf("has a dynamic section that points outside the file")

@@ -1,0 +1,49 @@
+"""Finds the files of a saved image by name, in a folder or a tar file."""
+
+import posixpath
+import tarfile
+from collections.abc import Callable
+from pathlib import Path
+
+from envkiln.base.archives.entry import Span
+from envkiln.base.errors import InputError, shown
+
+FileFinder = Callable[[str], Span | None]
+
+_COMPRESSED = {b"\x1f\x8b": "gunzip", b"\x28\xb5": "unzstd", b"\xfd7": "unxz", b"BZ": "bunzip2"}
+
+
+def files_in_folder(folder: Path) -> FileFinder:
+    def find(name: str) -> Span | None:
+        if ".." in name.split("/") or not (path := folder / name.lstrip("/")).is_file():
+            return None
+        return Span(path, path.stat().st_size)
+
+    return find
+
+
+def files_in_archive(path: Path) -> FileFinder:
+    """Layers are read where they lie in it."""
+    if not path.is_file():
+        raise InputError(f"{shown(path)} is not a regular file", hint="save the archive to a file first")
+    with path.open("rb") as file:
+        if program := _COMPRESSED.get(file.read(2)):
+            raise InputError(f"{shown(path)} is compressed as a whole", hint=f"run {program} on it first")
+    try:
+        with tarfile.open(path, "r:") as archive:
+            members = {posixpath.normpath(member.name): member for member in archive}
+    except tarfile.TarError as error:
+        hint = "give what `docker save` or `skopeo copy` wrote; SIF and squashfs files can't be audited"
+        raise InputError(f"{shown(path)} is not a whole tar archive ({error})", hint=hint) from None
+
+    def find(name: str) -> Span | None:
+        member = members.get(posixpath.normpath(name))
+        # Docker stores a repeated layer once, and links to it.
+        if member and (member.issym() or member.islnk()):
+            folder = posixpath.dirname(member.name) if member.issym() else ""
+            member = members.get(posixpath.normpath(posixpath.join(folder, member.linkname)))
+        if not member or not member.isreg():
+            return None
+        return Span(path, member.size, member.offset_data)
+
+    return find

@@ -1,0 +1,137 @@
+"""An OCI layout: a folder of blobs, and an index that names images.
+
+Blobs are written before the index that needs them and removed after it, so it is valid at every moment.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from envkiln.base.archives.entry import BadArchive
+from envkiln.base.atomic import link_or_copy, locked, replacing, write_atomically
+from envkiln.base.errors import InputError, shown
+from envkiln.image.finders import files_in_folder
+from envkiln.image.oci import (
+    INDEX,
+    LAYOUT_VERSION,
+    NAME,
+    Blob,
+    Descriptor,
+    Image,
+    blob_name,
+    descriptor,
+    digest_of,
+    index_of,
+)
+from envkiln.image.reader import MALFORMED, LayoutReader
+from envkiln.spec.local_inputs import LAYOUT_MARK
+
+DEFAULT_LAYOUT = Path("build/oci")
+
+
+class Layout:
+    def __init__(self, path: Path = DEFAULT_LAYOUT) -> None:
+        self.path = path
+        self._reader = LayoutReader(files_in_folder(path))
+
+    def require_usable(self) -> None:
+        """Refuses a place that holds something else."""
+        is_ours = (self.path / "oci-layout").exists() or not any(self.path.glob("[!.]*"))
+        if self.path.is_file() or not is_ours:
+            hint = "give --output an empty folder, a new one, or an OCI layout"
+            raise InputError(f"{shown(self.path)} is not an OCI layout", hint=hint)
+        self._named()
+
+    def put(self, name: str, image: Image, inputs: str | None = None) -> None:
+        """Make `name` mean this image on its platform. The name's other platforms stay."""
+        with locked(self.path / ".lock"):
+            self._write(self.path / "oci-layout", LAYOUT_VERSION)
+            named = self._named()
+            for layer in image.layers:
+                self._place(layer)
+            self._write(self.blob(image.config_digest), image.config_bytes)
+            self._write(self.blob(image.digest), image.manifest_bytes)
+            if inputs:
+                self._write(self._inputs_path(image), "\n".join(sorted({inputs, *self.inputs_of(image)})).encode())
+            top = self._index_with(name, image)
+            replaced = [listed for listed in named if _name(listed) == name and listed["digest"] != top["digest"]]
+            named = [listed for listed in named if _name(listed) != name] + [top | {"annotations": {NAME: name}}]
+            self._write(self.path / "index.json", index_of(sorted(named, key=_name)))
+            if replaced:
+                for digest in set(self._reachable(replaced)) - set(self._reachable(named)):
+                    self.blob(digest).unlink(missing_ok=True)
+            for draft in self.path.glob("blobs/sha256/.draft-*"):
+                draft.unlink()
+
+    def get(self, name: str, platform: str) -> Image | None:
+        """None also if a part of it is gone or unreadable, which a build mends."""
+        for listed in (listed for listed in self._named() if _name(listed) == name):
+            with suppress(BadArchive, *MALFORMED):
+                for entry in self._reader.images_under(listed["digest"]):
+                    if entry.platform == platform:
+                        return self._reader.image(entry.digest)
+        return None
+
+    def inputs_of(self, image: Image) -> list[str]:
+        """The hashes of the inputs that are known to give it. Empty for an image that another program put here."""
+        return path.read_text().split() if (path := self._inputs_path(image)).exists() else []
+
+    def _inputs_path(self, image: Image) -> Path:
+        return self.path / LAYOUT_MARK / image.digest.partition(":")[2]
+
+    def blob(self, digest: str) -> Path:
+        return self.path / blob_name(digest)
+
+    def _named(self) -> list[Descriptor]:
+        try:
+            return self._reader.listed()
+        except MALFORMED:
+            hint = f"delete {shown(self.path)} and build again; the cache has the layers"
+            raise InputError(f"{shown(self.path / 'index.json')} is damaged", hint=hint) from None
+
+    def _index_with(self, name: str, image: Image) -> Descriptor:
+        """What `name` is to mean: the image alone, or an index of it and the name's other platforms."""
+        manifests = [image.index_entry]
+        for listed in (listed for listed in self._named() if _name(listed) == name):
+            bare = {key: value for key, value in listed.items() if key != "annotations"}
+            own = self._children(listed) if listed["mediaType"] == INDEX else [bare]
+            manifests += (
+                other for other in own if "platform" in other and other["platform"] != manifests[0]["platform"]
+            )
+        if len(manifests) == 1:
+            return manifests[0]
+        index = index_of(sorted(manifests, key=lambda manifest: manifest["platform"]["architecture"]))
+        self._write(self.blob(digest_of(index)), index)
+        return descriptor(INDEX, index)
+
+    def _reachable(self, descriptors: list[Descriptor]) -> Iterator[str]:
+        for described in descriptors:
+            yield described["digest"]
+            if re.search("manifest|index", described["mediaType"]):
+                yield from self._reachable(self._children(described))
+
+    def _children(self, described: Descriptor) -> list[Descriptor]:
+        with suppress(BadArchive, *MALFORMED):
+            document = self._reader.document(described["digest"], "manifest")
+            return list(document.get("manifests") or [document["config"], *document["layers"]])
+        return []
+
+    def _write(self, path: Path, data: bytes) -> None:
+        if not path.exists() or path.read_bytes() != data:
+            write_atomically(path, data)
+
+    def _place(self, layer: Blob) -> None:
+        path = self.blob(layer.digest)
+        if not path.exists() or _stamp(path) != _stamp(layer.path):
+            with replacing(path) as draft:
+                link_or_copy(layer.path, draft)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, int(status.st_mtime)
+
+
+def _name(described: Descriptor) -> str:
+    return str(described.get("annotations", {}).get(NAME, ""))

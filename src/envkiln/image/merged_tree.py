@@ -1,0 +1,70 @@
+"""The file system that a container sees, over any description of its layers' files. Paths are absolute."""
+
+import posixpath
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Generic
+
+from envkiln.base.archives.entry import FOLDER, Entry, parents
+from envkiln.base.archives.trees import N, TreeNode, apply_layer, follow_links, resolved
+
+
+class MergedTree(Generic[N]):
+    def __init__(self, layers: Iterable[Mapping[str, N]]) -> None:
+        """Each layer is in the order of its tar file. A node of the kind "hard link" names its file in `target`."""
+        self._nodes: dict[str, N | Entry] = {}
+        self._resolved: dict[str, str | None] = {}
+        for layer in layers:
+            apply_layer(self._nodes, self._extracted(layer))
+
+    @cached_property
+    def files(self) -> dict[str, N]:
+        """All but folders, by their real paths, sorted."""
+        nodes = ((path, self._nodes[path]) for path in sorted(self._nodes))
+        return {f"/{path}": node for path, node in nodes if not isinstance(node, Entry) and node.kind != "folder"}
+
+    def resolve(self, path: str) -> str | None:
+        """The real path of a file or folder, if it exists."""
+        if path not in self._resolved:
+            found = follow_links(path, self._nodes)
+            self._resolved[path] = f"/{found.path}" if found.exists else None
+        return self._resolved[path]
+
+    def file(self, path: str) -> N | None:
+        return self.files.get(self.resolve(path) or "")
+
+    def names_in(self, folder: str) -> list[str]:
+        return sorted(self._children.get(real[1:], ())) if (real := self.resolve(folder)) else []
+
+    def is_loop(self, path: str) -> bool:
+        return follow_links(path, self._nodes).is_loop
+
+    @cached_property
+    def _children(self) -> dict[str, list[str]]:
+        children: dict[str, list[str]] = {}
+        for folder, _, name in (path.rpartition("/") for path in self._nodes):
+            children.setdefault(folder, []).append(name)
+        return children
+
+    def _extracted(self, layer: Mapping[str, N]) -> dict[str, N | Entry]:
+        """Where tar puts a layer's files. One beneath a link to a folder lands in that folder."""
+        placed: dict[str, N | Entry] = {}
+        visible = ChainMap(placed, self._nodes)
+        folders: set[str] = set()
+        parent = folder = ""
+        for path, node in layer.items():
+            typed, _, name = path[1:].rpartition("/")
+            if typed != parent:
+                parent, folder = typed, resolved(typed, visible)
+                folders.update((folder, *parents(folder)))
+            found = visible.get(_unfollowed(node.target, visible)) if node.kind == "hard link" else node
+            if name and found:
+                placed[posixpath.join(folder, name)] = found
+        # A file can't hold others.
+        return placed | {path: FOLDER for path in folders if path in placed and placed[path].kind != "folder"}
+
+
+def _unfollowed(path: str, tree: Mapping[str, TreeNode]) -> str:
+    folder, name = posixpath.split(path)
+    return posixpath.join(resolved(folder, tree), name)

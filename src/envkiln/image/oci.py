@@ -1,0 +1,128 @@
+"""An image for one platform: its layers, and the two documents that name them."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from envkiln.base.archives.entry import Span
+
+INDEX = "application/vnd.oci.image.index.v1+json"
+MANIFEST = "application/vnd.oci.image.manifest.v1+json"
+CONFIG = "application/vnd.oci.image.config.v1+json"
+LAYER = "application/vnd.oci.image.layer.v1.tar"
+NAME = "org.opencontainers.image.ref.name"
+LAYOUT_VERSION = b'{"imageLayoutVersion":"1.0.0"}'
+"""The content of the file oci-layout."""
+
+Descriptor = dict[str, Any]
+
+
+def canonical(document: object) -> bytes:
+    return json.dumps(document, sort_keys=True, separators=(",", ":")).encode()
+
+
+def descriptor(media_type: str, data: bytes) -> Descriptor:
+    return {"mediaType": media_type, "digest": digest_of(data), "size": len(data)}
+
+
+def digest_of(data: bytes) -> str:
+    return f"sha256:{hashlib.sha256(data).hexdigest()}"
+
+
+def blob_name(digest: str) -> str:
+    """Its path in a layout."""
+    return f"blobs/{digest.replace(':', '/')}"
+
+
+def index_of(manifests: Sequence[Mapping[str, Any]]) -> bytes:
+    return canonical({"schemaVersion": 2, "mediaType": INDEX, "manifests": manifests})
+
+
+@dataclass(frozen=True)
+class Blob:
+    """A compressed layer on this host."""
+
+    path: Path
+    media_type: str
+    digest: str
+    """Empty in Docker's archives, which don't say."""
+    size: int
+    diff_id: str
+    """The digest of the tar stream inside."""
+    offset: int = 0
+    """Where it starts, in an archive of a whole image."""
+
+    @property
+    def span(self) -> Span:
+        return Span(self.path, self.size, self.offset)
+
+    @property
+    def described(self) -> dict[str, Any]:
+        """All but where it lies."""
+        return {"media_type": self.media_type, "digest": self.digest, "size": self.size, "diff_id": self.diff_id}
+
+
+@dataclass(frozen=True)
+class Image:
+    config: Mapping[str, Any]
+    layers: tuple[Blob, ...]
+
+    @cached_property
+    def config_bytes(self) -> bytes:
+        return canonical(self.config)
+
+    @cached_property
+    def manifest_bytes(self) -> bytes:
+        layers = [{"mediaType": layer.media_type, "digest": layer.digest, "size": layer.size} for layer in self.layers]
+        config = descriptor(CONFIG, self.config_bytes)
+        return canonical({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": layers})
+
+    @property
+    def digest(self) -> str:
+        """The manifest's, by which registries know the image."""
+        return digest_of(self.manifest_bytes)
+
+    @property
+    def config_digest(self) -> str:
+        return digest_of(self.config_bytes)
+
+    @property
+    def index_entry(self) -> Descriptor:
+        platform = {key: self.config[key] for key in ("os", "architecture")}
+        return descriptor(MANIFEST, self.manifest_bytes) | {"platform": platform}
+
+    @property
+    def digests(self) -> list[str]:
+        """Those of all its blobs."""
+        return [self.digest, self.config_digest, *(layer.digest for layer in self.layers)]
+
+    @property
+    def size(self) -> int:
+        """The bytes that a node with none of its layers pulls."""
+        return sum(layer.size for layer in self.layers)
+
+    @property
+    def platform(self) -> str:
+        return f"{self.config['os']}/{self.config['architecture']}"
+
+    @property
+    def architecture(self) -> str:
+        return str(self.config["architecture"])
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """What a runtime starts it with: Env, Cmd, User and the like."""
+        return self.config.get("config") or {}
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {name: value for name, _, value in (line.partition("=") for line in self.settings.get("Env") or ())}
+
+    @property
+    def command(self) -> tuple[str, ...]:
+        """The entrypoint, or else the command."""
+        return tuple(map(str, self.settings.get("Entrypoint") or self.settings.get("Cmd") or ()))

@@ -1,0 +1,134 @@
+"""Reads other people's images, from a registry or an OCI layout, into the cache."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from envkiln.base.archives.entry import Span
+from envkiln.base.errors import EnvkilnError, InputError, shown, suggest
+from envkiln.base.hashing import file_sha256
+from envkiln.base.log import log
+from envkiln.base.secrets import redacted
+from envkiln.image.finders import files_in_folder
+from envkiln.image.oci import Image
+from envkiln.image.reader import BlobKind, BlobSource, LayoutReader, explaining_damage, names_of
+from envkiln.image.registry import RegistryClient
+from envkiln.spec.document import Text
+from envkiln.store.cache import Cache
+from envkiln.store.fetch.vendored import cached_input
+
+_REFERENCE = re.compile(r"(?P<repository>\w[\w.-]*(?::\d+(?=/))?(?:/[\w.-]+)*)(?::[\w.-]+)?(?:@sha256:[0-9a-f]{64})?")
+_LAYERS_AT_ONCE = 4
+
+
+class RemoteImage(BlobSource):
+    """What a reference names. Its blobs enter the cache by their hash, so with a digest the cache alone may answer."""
+
+    def __init__(self, reference: str, cache: Cache) -> None:
+        self.reference = reference
+        self._cache = cache
+
+    def resolve(self, platform: str) -> str:
+        """The digest of the manifest that the reference means now, for exactly this platform."""
+        with explaining_damage(self.reference):
+            entries = list(self.images_under(self._top()))
+            # An index may be wrong about a platform, and the image's own configuration is not.
+            claimed = (entry.digest for entry in entries if entry.platform == platform)
+            for entry in (entry for digest in claimed for entry in self.images_under(digest)):
+                if entry.platform == platform:
+                    log.debug("%s for %s is %s", self.reference, platform, entry.digest)
+                    return entry.digest
+        offered = sorted({entry.platform for entry in entries if "unknown" not in entry.platform} - {platform})
+        raise self._wrong(f"{self.reference} has no image for {platform}", f"it is for {', '.join(offered) or 'none'}")
+
+    def pull(self, digest: str) -> Image:
+        with explaining_damage(self.reference), ThreadPoolExecutor(_LAYERS_AT_ONCE) as pool:
+            list(pool.map(lambda get: get(), self.files(digest).values()))
+            return self.image(digest)
+
+    def files(self, digest: str) -> dict[str, Callable[[], Path]]:
+        """By its key in the cache, how to get each file of an image."""
+        manifest = self.document(digest, "manifest")
+        kinds: dict[str, BlobKind] = {part["digest"]: "blob" for part in (manifest["config"], *manifest["layers"])}
+        kinds[digest] = "manifest"
+        return {_key(part): partial(self._file, part, kind) for part, kind in kinds.items()}
+
+    def locate(self, digest: str, kind: BlobKind) -> Span:
+        return Span(path := self._file(digest, kind), path.stat().st_size)
+
+    @abstractmethod
+    def _top(self) -> str:
+        """The digest of the index or manifest that the reference means now."""
+
+    @abstractmethod
+    def _save(self, digest: str, kind: BlobKind, to: Path) -> None: ...
+
+    def _file(self, digest: str, kind: BlobKind) -> Path:
+        def fetch(to: Path) -> None:
+            self._save(digest, kind, to)
+            if f"sha256:{file_sha256(to)}" != digest:
+                raise EnvkilnError(f"{self.reference} has other bytes than {digest}", hint="nothing of them was kept")
+
+        return cached_input(self._cache, _key(digest), f"{digest} of {self.reference}", fetch)
+
+    def _wrong(self, cause: str, hint: str) -> InputError:
+        return InputError(cause, hint=hint, origin=getattr(self.reference, "origin", None))
+
+
+def remote_image(reference: str, registry: RegistryClient) -> RemoteImage:
+    """`reference` is as for `docker pull`, or oci:DIR[:NAME]."""
+    return _InLayout(reference, registry.cache) if reference.startswith("oci:") else _InRegistry(reference, registry)
+
+
+class _InRegistry(RemoteImage):
+    def __init__(self, reference: str, registry: RegistryClient) -> None:
+        super().__init__(reference, registry.cache)
+        if not (parts := _REFERENCE.fullmatch(reference)):
+            typed = re.sub(r"^\S*:\S*@(?!sha256)", "", redacted(reference))
+            hint = "write REGISTRY/NAME:TAG or oci:DIR[:NAME]; credentials come from `docker login`"
+            raise self._wrong(f"'{typed}' is not an image reference", hint)
+        self._registry, self._repository = registry, parts["repository"]
+
+    def _top(self) -> str:
+        if not (digest := self._registry.digest(self.reference)):
+            raise self._wrong(f"can't read {self.reference}: the registry has no such image", "check its name and tag")
+        return digest
+
+    def _save(self, digest: str, kind: BlobKind, to: Path) -> None:
+        if not self._registry.save(f"{self._repository}@{digest}", kind, to):
+            raise self._wrong(f"can't read {self.reference}: the registry lacks {digest}", "check its name and tag")
+
+
+class _InLayout(RemoteImage):
+    def __init__(self, reference: str, cache: Cache) -> None:
+        super().__init__(reference, cache)
+        folder, _, self._name = reference.removeprefix("oci:").partition(":")
+        self._path = Text(folder, reference.origin).as_path() if isinstance(reference, Text) else Path(folder)
+        self._reader = LayoutReader(files_in_folder(self._path))
+
+    def has(self, digest: str) -> bool:
+        return self._reader.has(digest)
+
+    def _top(self) -> str:
+        if not self._reader.has_file("index.json"):
+            raise self._wrong(f"{shown(self._path)} is not an OCI layout", "check the path")
+        listed = self._reader.listed()
+        named = {name: str(entry["digest"]) for entry in listed for name in names_of(entry)}
+        if self._name in named:
+            return named[self._name]
+        if not self._name and len({names_of(entry) for entry in listed}) == 1:
+            return str(listed[-1]["digest"])
+        raise self._wrong(f"{shown(self._path)} has no image '{self._name}'", suggest(self._name, named))
+
+    def _save(self, digest: str, kind: BlobKind, to: Path) -> None:
+        with to.open("wb") as file:
+            file.writelines(self._reader.locate(digest, kind).chunks())
+
+
+def _key(digest: str) -> str:
+    if not re.fullmatch(r"sha256:[0-9a-f]{64}", digest):
+        raise EnvkilnError(f"an image names {digest!r}, which is no SHA-256 digest", hint="take another image")
+    return digest.partition(":")[2]

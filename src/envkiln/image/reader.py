@@ -1,0 +1,128 @@
+"""Reads images out of blobs, wherever they lie: in a layout, an archive or a registry.
+
+What is missing raises `BadArchive`. Documents of the wrong shape raise one of `MALFORMED`.
+"""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from envkiln.base.archives.entry import BadArchive, Span
+from envkiln.base.errors import EnvkilnError
+from envkiln.image.finders import FileFinder
+from envkiln.image.oci import LAYER, NAME, Blob, Descriptor, Image, blob_name
+
+BlobKind = Literal["manifest", "blob"]
+"""Registries serve the two at different addresses."""
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+_DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
+_LARGEST_DOCUMENT = 16 << 20
+_NAME_KEYS = (NAME, "io.containerd.image.name")
+
+
+class IndexEntry(NamedTuple):
+    digest: str
+    platform: str
+
+
+class BlobSource(ABC):
+    @abstractmethod
+    def locate(self, digest: str, kind: BlobKind) -> Span: ...
+
+    def has(self, digest: str) -> bool:
+        return True
+
+    def document(self, digest: str, kind: BlobKind) -> Any:
+        return parsed(self.locate(checked_digest(digest), kind))
+
+    def images_under(self, digest: str) -> Iterator[IndexEntry]:
+        """Those of an index, or the one of a manifest."""
+        document = self.document(digest, "manifest")
+        if "config" in document:
+            yield IndexEntry(digest, platform_name(self.document(document["config"]["digest"], "blob")))
+        # An index may list platforms that were not saved.
+        for child in (child for child in document.get("manifests") or () if self.has(child["digest"])):
+            if child.get("platform") and not re.search("index|list", child.get("mediaType", "")):
+                yield IndexEntry(child["digest"], platform_name(child["platform"]))
+            else:
+                yield from self.images_under(child["digest"])
+
+    def image(self, digest: str) -> Image:
+        manifest = self.document(digest, "manifest")
+        config = self.document(manifest["config"]["digest"], "blob")
+        pairs = zip(manifest["layers"] or (), config["rootfs"]["diff_ids"] or (), strict=True)
+        return Image(config, tuple(self._layer(layer, diff_id) for layer, diff_id in pairs))
+
+    def _layer(self, layer: Descriptor, diff_id: str) -> Blob:
+        span = self.locate(digest := checked_digest(layer["digest"]), "blob")
+        if span.size != layer["size"]:
+            raise BadArchive(f"is not whole: the layer {digest} is damaged ({span.size} bytes of {layer['size']})")
+        compression = re.search(r"gzip$|zstd$", layer["mediaType"])
+        return blob_at(span, f"{LAYER}+{compression[0]}" if compression else LAYER, digest, diff_id)
+
+
+class LayoutReader(BlobSource):
+    """An OCI layout, as a folder or a tar file."""
+
+    def __init__(self, find: FileFinder) -> None:
+        self._find = find
+
+    def locate(self, digest: str, kind: BlobKind) -> Span:
+        return self.file(blob_name(digest))
+
+    def has(self, digest: str) -> bool:
+        return self.has_file(blob_name(digest))
+
+    def file(self, name: str) -> Span:
+        if not (span := self._find(name)):
+            raise BadArchive(f"lacks {name}")
+        return span
+
+    def has_file(self, name: str) -> bool:
+        return self._find(name) is not None
+
+    def listed(self) -> list[Descriptor]:
+        """The entries of index.json, if there is one."""
+        return list(parsed(self.file("index.json"))["manifests"] or ()) if self.has_file("index.json") else []
+
+
+def names_of(listed: Descriptor) -> tuple[str, ...]:
+    annotations = listed.get("annotations") or {}
+    return tuple(annotations[key] for key in _NAME_KEYS if key in annotations)
+
+
+def platform_name(described: Mapping[str, Any]) -> str:
+    return f"{described.get('os')}/{described.get('architecture')}"
+
+
+def blob_at(span: Span, media_type: str, digest: str, diff_id: str) -> Blob:
+    assert isinstance(span.file, Path)
+    return Blob(span.file, media_type, digest, span.size, checked_digest(diff_id), span.offset)
+
+
+def checked_digest(digest: str) -> str:
+    if not _DIGEST.fullmatch(digest):
+        raise BadArchive(f"names a blob by {digest!r}, which is not a digest")
+    return digest
+
+
+def parsed(span: Span) -> Any:
+    if span.size > _LARGEST_DOCUMENT:
+        raise BadArchive("has a manifest that is too large to be one")
+    return json.loads(b"".join(span.chunks()))
+
+
+@contextmanager
+def explaining_damage(name: str) -> Iterator[None]:
+    hint = "copy or save the image again"
+    try:
+        yield
+    except BadArchive as error:
+        raise EnvkilnError(f"{name} {error}", hint=hint) from None
+    except MALFORMED as error:
+        raise EnvkilnError(f"{name} has a damaged index, manifest or configuration ({error!r})", hint=hint) from None

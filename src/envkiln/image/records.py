@@ -1,0 +1,113 @@
+"""Reads what conda, Python's installers and dpkg write down about a package. Paths are absolute."""
+
+import base64
+import csv
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from email.message import Message
+from email.parser import HeaderParser
+
+_LONGEST_LICENCE_NAME = 80
+
+
+@dataclass(frozen=True, slots=True)
+class PackageRecord:
+    """What a package manager wrote down, or a part of it."""
+
+    name: str = ""
+    version: str = ""
+    requires: tuple[str, ...] = ()
+    files: dict[str, str] = field(default_factory=dict)
+    """The start of each file's SHA-256, or nothing. Paths are as the record spells them."""
+    licences: tuple[str, ...] = ()
+    architecture: str = ""
+    source: str = ""
+    """Debian's source package as NAME or NAME@VERSION, by which advisories know it."""
+
+
+Records = tuple[PackageRecord, ...]
+
+
+def record_parser(path: str) -> Callable[[bytes], Records] | None:
+    """None for a file that is no record. A parser gives nothing when it can make no sense of the bytes."""
+    match = _ANY_RECORD.search(path)
+    return list(_PARSERS.values())[(match.lastindex or 1) - 1] if match else None
+
+
+def _python_metadata(data: bytes) -> Records:
+    head = re.split(rb"\r?\n\r?\n", data, maxsplit=1)[0].decode(errors="replace")
+    headers = HeaderParser().parsestr(head)
+    name, version = (str(headers.get(key, "")).strip() for key in ("Name", "Version"))
+    requires = tuple(map(str, headers.get_all("Requires-Dist", ())))
+    return (PackageRecord(name, version, requires, licences=tuple(_python_licences(headers))),)
+
+
+def _python_licences(record: Message) -> list[str]:
+    """`License` may hold a name, or the whole text."""
+    declared = (record["License-Expression"] or record["License"] or "").strip()
+    is_a_name = "\n" not in declared and len(declared) <= _LONGEST_LICENCE_NAME and declared not in ("", "UNKNOWN")
+    if record["License-Expression"] or is_a_name:
+        return [declared]
+    classes = (classifier for classifier in record.get_all("Classifier", []) if classifier.startswith("License ::"))
+    return sorted({classifier.rpartition("::")[2].strip() for classifier in classes} - {"OSI Approved"})
+
+
+def _wheel_files(data: bytes) -> Records:
+    files = {}
+    with suppress(csv.Error):
+        for row in csv.reader(data.decode(errors="replace").splitlines()):
+            if len(row) > 1 and not row[0].endswith(".pyc"):
+                hashed = re.match(r"sha256=([A-Za-z0-9_-]{8})", row[1])
+                files[row[0]] = base64.urlsafe_b64decode(hashed[1]).hex() if hashed else ""
+    return (PackageRecord(files=files),)
+
+
+def _conda_record(data: bytes) -> Records:
+    try:
+        record = json.loads(data.decode(errors="replace"))
+        paths = record.get("paths_data", {}).get("paths", ())
+        hashes = {path["_path"]: str(path.get("sha256_in_prefix") or path.get("sha256") or "")[:12] for path in paths}
+        files = {
+            _plain(path): _plain(hashes.get(path, "")) for path in record.get("files", ()) if not path.endswith(".pyc")
+        }
+        licences = (_plain(str(record["license"])),) if record.get("license") else ()
+        return (PackageRecord(_plain(record["name"]), _plain(record["version"]), files=files, licences=licences),)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return ()
+
+
+def _plain(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _dpkg_status(data: bytes) -> Records:
+    stanzas = map(HeaderParser().parsestr, data.decode(errors="replace").split("\n\n"))
+    return tuple(
+        PackageRecord(
+            stanza.get("Package", ""),
+            stanza.get("Version", ""),
+            architecture=stanza.get("Architecture", ""),
+            source=re.sub(r" \((.*)\)", r"@\1", stanza.get("Source", "")),
+        )
+        for stanza in stanzas
+        if stanza.get("Status", "").endswith(" installed")
+    )
+
+
+def _dpkg_files(data: bytes) -> Records:
+    return (PackageRecord(files=dict.fromkeys(data.decode(errors="replace").splitlines(), "")),)
+
+
+PYTHON_METADATA = r"\.dist-info/METADATA|\.egg-info(?:/PKG-INFO)?|\.egg/EGG-INFO/PKG-INFO"
+DPKG_STATUS = "/var/lib/dpkg/status"
+_PARSERS: dict[str, Callable[[bytes], Records]] = {
+    PYTHON_METADATA: _python_metadata,
+    r"\.dist-info/RECORD": _wheel_files,
+    r"/conda-meta/[^/]+\.json": _conda_record,
+    f"^{DPKG_STATUS}": _dpkg_status,
+    r"^/var/lib/dpkg/info/[^/]+\.list": _dpkg_files,
+}
+_ANY_RECORD = re.compile("|".join(f"({pattern})$" for pattern in _PARSERS))

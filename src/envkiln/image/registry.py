@@ -1,0 +1,106 @@
+"""The registry client. It talks through crane, which reads the user's Docker credentials and helpers."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.process import Argument, ProgramError, output_of, started
+from envkiln.base.progress import Advance
+from envkiln.image.artifact import Artifact
+from envkiln.image.reader import BlobKind
+from envkiln.store.cache import Cache
+
+_ABSENT = re.compile(r"(MANIFEST|NAME|BLOB)_UNKNOWN|NOT_FOUND|status code 404")
+_REFUSED = re.compile(r"(UNAUTHORIZED|DENIED)[^;]*|status code 40[13] \w*")
+_BLOB_DONE = re.compile(r"(pushed|existing|mounted) blob: (sha256:\w+)")
+_QUESTIONS_AT_ONCE = 8
+
+
+class Refused(EnvkilnError):
+    """Wrong credentials, or none. Some registries also say so of a repository that does not exist yet."""
+
+
+@dataclass(frozen=True)
+class RegistryClient:
+    crane: Callable[[], Path]
+    cache: Cache
+    insecure: bool = False
+
+    def digest(self, reference: str) -> str | None:
+        """None if the registry has no such image."""
+        with _explained(reference, unless=_ABSENT):
+            return output_of(self._command("digest", reference)).strip()
+        return None
+
+    def save(self, reference: str, kind: BlobKind, to: Path) -> bool:
+        """Download what REPOSITORY@DIGEST names. False if the registry lacks it."""
+        with _explained(reference, unless=_ABSENT):
+            output_of(self._command(kind, reference), to=to)
+            return True
+        return False
+
+    def missing(self, repository: str, digests: Iterable[str]) -> list[str]:
+        """Those of the blobs that the repository lacks."""
+        wanted = list(digests)
+        with ThreadPoolExecutor(_QUESTIONS_AT_ONCE) as pool:
+            found = list(pool.map(self._has_blob, (f"{repository}@{digest}" for digest in wanted)))
+        return [digest for digest, is_there in zip(wanted, found, strict=True) if not is_there]
+
+    def push(self, artifact: Artifact, repository: str, advance: Advance) -> list[str]:
+        """By digest, so no tag moves. Returns the blobs that had to travel."""
+        sizes, sent = artifact.blob_sizes, []
+        with self.cache.scratch() as folder, _explained(repository):
+            artifact.lay_out(folder)
+            with started(self._command("push", folder, f"{repository}@{artifact.digest}")) as process:
+                for line in process.log():
+                    if done := _BLOB_DONE.search(line):
+                        advance(sizes.pop(done[2], 0))
+                        if done[1] == "pushed":
+                            sent.append(done[2])
+        return sent
+
+    def tag(self, repository: str, digest: str, tag: str) -> None:
+        with _explained(repository):
+            output_of(self._command("tag", f"{repository}@{digest}", tag))
+
+    def _has_blob(self, reference: str) -> bool:
+        # crane can't ask without downloading, so the first byte is the answer.
+        with _explained(reference, unless=_ABSENT), started(self._command("blob", reference)) as process:
+            return process.prints_anything()
+        return False
+
+    def _command(self, *words: Argument) -> list[Argument]:
+        return [self.crane(), *words, f"--insecure={self.insecure}"]
+
+
+@contextmanager
+def _explained(reference: str, unless: re.Pattern[str] | None = None) -> Iterator[None]:
+    """Turns crane's log into one line. A failure that matches `unless` only ends the block."""
+    try:
+        yield
+    except ProgramError as error:
+        last_words = error.output.rpartition("Error: ")[2]
+        if not (unless and unless.search(last_words)):
+            raise _failure(reference, " ".join(last_words.split())) from None
+
+
+def _failure(reference: str, words: str) -> EnvkilnError:
+    host, repository = reference.partition("/")[0], re.sub(r"(@.*|:[^/]*)$", "", reference)
+    if found := _REFUSED.search(words):
+        hint = f"run `docker login {host}` with the credentials of someone who has access"
+        return Refused(f"{host} refused access to {repository} ({found[0].strip()})", hint=hint)
+    if "error getting credentials" in words:
+        hint = "install the helper that Docker's config.json names, or take it out of there"
+        return EnvkilnError(f"no credentials for {host}: {words.partition('credentials - ')[2]}", hint=hint)
+    if found := re.search(r"x509: [^;]*", words):
+        hint = "add its authority to the system's CA store, or name it in SSL_CERT_FILE"
+        return EnvkilnError(f"the certificate of {host} is not trusted ({found[0]})", hint=hint)
+    if found := re.search(r"connection refused|no such host|i/o timeout|network is unreachable", words):
+        return EnvkilnError(f"can't reach {host}: {found[0]}", hint="check the name, and that the registry is up")
+    if words.endswith("server gave HTTP response to HTTPS client"):
+        return EnvkilnError(f"{host} does not speak TLS", hint="--insecure allows plain HTTP")
+    return EnvkilnError(f"{repository}: {words}", hint="try again; what has arrived does not travel twice")

@@ -1,0 +1,113 @@
+"""Root file systems on disk. Each layer is unpacked once, and a root is hard links to those files."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+from envkiln.base.archives.entry import BadArchive, Entry, Span, Tree
+from envkiln.base.archives.folder import write_file, write_folder
+from envkiln.base.archives.read import read_archive
+from envkiln.base.archives.spool import Spool
+from envkiln.base.archives.trees import stacked
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.hashing import fingerprint
+from envkiln.base.progress import Reporter
+from envkiln.image.oci import Blob, Image
+from envkiln.store.cache import Cache
+
+_UNPACKED_AT_ONCE = 4
+_MOUNT_POINTS = {name: Entry("folder", 0o755) for name in ("proc", "dev", "sys")} | {"tmp": Entry("folder", 0o1777)}
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    """A layer's files under numbers, so that no name in an archive is ever a path on the host."""
+
+    folder: Path
+
+    @cached_property
+    def tree(self) -> Tree:
+        rows = json.loads((self.folder / "tree.json").read_bytes())
+        return {
+            path: Entry(kind, mode, Span(self.folder / name, size) if name else b"", target, uid, gid)
+            for path, (kind, mode, name, size, target, uid, gid) in rows.items()
+        }
+
+
+@dataclass(frozen=True)
+class Root:
+    path: Path
+    layers: Sequence[Unpacked]
+
+    @cached_property
+    def tree(self) -> Tree:
+        """With the owners that files on disk can't have."""
+        return stacked(layer.tree for layer in self.layers)
+
+    @property
+    def shared_folders(self) -> Tree:
+        """Those that someone other than root may write to."""
+        rows = json.loads(self.path.with_name("shared.json").read_bytes())
+        return {path: Entry("folder", mode, uid=uid, gid=gid) for path, (mode, uid, gid) in rows.items()}
+
+
+def unpack(cache: Cache, key: str, read: Callable[[], AbstractContextManager[Tree]]) -> Unpacked:
+    def store(folder: Path) -> None:
+        # Private, since it holds set-uid programs.
+        folder.mkdir(0o700)
+        names: dict[Entry, str] = {}
+        rows = {}
+        with read() as tree:
+            for number, (path, entry) in enumerate(tree.items()):
+                name = str(number) if entry.kind == "file" else ""
+                if name and entry.size and isinstance(entry.data, Span):
+                    name = names.setdefault(entry, name)
+                if name == str(number):
+                    write_file(folder / name, replace(entry, mode=entry.mode | 0o400))
+                rows[path] = entry.kind, entry.mode, name, entry.size, entry.target, entry.uid, entry.gid
+        (folder / "tree.json").write_text(json.dumps(rows))
+
+    return Unpacked(cache.ensure("unpacked", key, store))
+
+
+def unpack_blob(cache: Cache, blob: Blob) -> Unpacked:
+    @contextmanager
+    def read() -> Iterator[Tree]:
+        with cache.scratch() as scratch, Spool(scratch) as spool:
+            try:
+                yield read_archive(blob.path, blob.media_type, spool)
+            except BadArchive as error:
+                raise EnvkilnError(f"the layer {blob.digest} {error}", hint="build the image again") from None
+
+    return unpack(cache, blob.diff_id.partition(":")[2], read)
+
+
+def image_root(image: Image, cache: Cache, reporter: Reporter) -> Root:
+    is_new = any(not cache.find("unpacked", layer.diff_id.partition(":")[2]) for layer in image.layers)
+    with (reporter if is_new else Reporter()).task("unpack the image"), ThreadPoolExecutor(_UNPACKED_AT_ONCE) as pool:
+        return root_of(cache, list(pool.map(partial(unpack_blob, cache), image.layers)))
+
+
+def root_of(cache: Cache, layers: Sequence[Unpacked]) -> Root:
+    def compose(folder: Path) -> None:
+        folder.mkdir(0o700)
+        tree = stacked([_MOUNT_POINTS, *(layer.tree for layer in layers)])
+        write_folder(folder / "root", tree, _link)
+        shared = {
+            path: (entry.mode, entry.uid, entry.gid)
+            for path, entry in tree.items()
+            if entry.kind == "folder" and (entry.uid or entry.mode & 0o022)
+        }
+        (folder / "shared.json").write_text(json.dumps(shared))
+
+    return Root(cache.ensure("roots", fingerprint([layer.folder.name for layer in layers]), compose) / "root", layers)
+
+
+def _link(path: str, entry: Entry) -> None:
+    assert isinstance(entry.data, Span) and isinstance(entry.data.file, Path)
+    os.link(entry.data.file, path)

@@ -1,0 +1,1 @@
+"""Says what is true of images, and changes nothing."""

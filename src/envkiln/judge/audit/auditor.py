@@ -1,0 +1,37 @@
+"""Audits an image: its own findings, those against the fleet, and the waivers."""
+
+from dataclasses import replace
+from datetime import UTC, date, datetime
+
+from envkiln.base.progress import Reporter
+from envkiln.image.oci import Image
+from envkiln.judge.audit.nodes import against_fleet
+from envkiln.judge.audit.policy import AuditPolicy
+from envkiln.judge.audit.result import Audit
+from envkiln.judge.audit.store import examined
+from envkiln.model.findings import SEVERITIES
+from envkiln.spec.fleet import Fleet
+from envkiln.store.cache import Cache
+
+
+def audit_image(
+    image: Image,
+    cache: Cache,
+    reporter: Reporter | None = None,
+    *,
+    fleet: Fleet | None = None,
+    policy: AuditPolicy | None = None,
+    name: str = "",
+    today: date | None = None,
+) -> Audit:
+    """Reads the layers that it has not read before. `name` is what waivers and the fleet know the image by."""
+    policy = policy or AuditPolicy()
+    audit = examined(image, cache, reporter or Reporter())
+    findings = [
+        *audit.findings,
+        *policy.layer_findings(image),
+        *(against_fleet(image, audit, fleet, name) if fleet else ()),
+    ]
+    findings = [policy.applied(finding, name, today or datetime.now(UTC).date()) for finding in findings]
+    findings.sort(key=lambda finding: (SEVERITIES.index(finding.severity), finding.id, finding.path))
+    return replace(audit, findings=tuple(findings))

@@ -1,0 +1,68 @@
+"""Finds the images and the nodes that the words of an `audit` command mean."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from envkiln.base.errors import InputError, shown, suggest
+from envkiln.base.platforms import host_platform
+from envkiln.base.progress import Reporter
+from envkiln.build.status import BuiltImages
+from envkiln.image.local import is_local, open_local
+from envkiln.image.oci import Image
+from envkiln.image.pull import remote_image
+from envkiln.spec.fleet import Fleet, fleet_path
+from envkiln.spec.matrix import Matrix
+from envkiln.spec.select import Selection
+from envkiln.store.cache import Cache
+from envkiln.tools import registry_client
+
+
+@dataclass(frozen=True)
+class ImageChooser:
+    matrix: Matrix
+    images: BuiltImages
+    cache: Cache
+    reporter: Reporter
+
+    def chosen(self, targets: Sequence[str], platform: str | None) -> list[tuple[str, Image]]:
+        """A cell's name has no slash, and a registry reference must have one, so that a typo pulls nothing."""
+        images = [] if targets else list(self._built([], platform))
+        for target in targets:
+            if is_local(target):
+                images.append((target, open_local(target, platform)))
+            elif "/" in target:
+                images.append((target, self._pulled(target.removeprefix("docker://"), platform)))
+            else:
+                images += self._built([target], platform)
+        return images
+
+    def _built(self, names: list[str], platform: str | None) -> Iterator[tuple[str, Image]]:
+        try:
+            cells = self.matrix.select(Selection(names, platform=platform))
+        except InputError as error:
+            if names and (":" in names[0] or not self.matrix.path.exists()):
+                error.hint += f" (an image on Docker Hub is written docker.io/library/{names[0]})"
+            raise
+        built = [cell for cell in cells if self.images.layout.get(cell.name, cell.platform.name)]
+        for cell in built or cells[:1]:
+            yield cell.name, self.images.last(cell)
+        for cell in cells:
+            if cell not in built:
+                self.reporter.note(f"not audited: {cell.name} for {cell.platform} is not built")
+
+    def _pulled(self, reference: str, platform: str | None) -> Image:
+        with self.cache.in_use(), self.reporter.task("pull the image"):
+            remote = remote_image(reference, registry_client(self.cache))
+            return remote.pull(remote.resolve(platform or host_platform().name))
+
+
+def chosen_fleet(matrix: Matrix, names: Sequence[str]) -> Fleet | None:
+    fleet = matrix.fleet
+    if not names:
+        return fleet
+    if not fleet:
+        raise InputError(f"--node needs {shown(fleet_path(matrix.path))}", hint="describe the node types there")
+    for name in names:
+        if name not in (known := [node.name for node in fleet.nodes]):
+            raise InputError(f"no node type is called '{name}'", hint=suggest(name, known))
+    return replace(fleet, nodes=tuple(replace(node, excused=()) for node in fleet.nodes if node.name in names))

@@ -1,0 +1,1 @@
+"""What the audit learns of an image before any rule judges it."""

@@ -1,0 +1,98 @@
+"""Finds libraries in an image as glibc's ld.so would. See ld.so(8)."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from envkiln.image.elf import Elf
+from envkiln.image.merged_tree import MergedTree
+from envkiln.judge.audit.evidence.scanned_file import ScannedFile
+
+_TRIPLETS = {"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu", "ppc64le": "powerpc64le-linux-gnu"}
+
+
+class Link(NamedTuple):
+    """One library that one file needs."""
+
+    user: str
+    name: str
+    provider: str | None
+
+
+class Loader:
+    def __init__(self, tree: MergedTree[ScannedFile], env: Mapping[str, str], architecture: str) -> None:
+        self._tree = tree
+        self.library_path = _absolute(re.split("[:;]", env.get("LD_LIBRARY_PATH", "")))
+        triplet = _TRIPLETS.get(architecture, f"{architecture}-linux-gnu")
+        self.defaults = [f"/lib/{triplet}", f"/usr/lib/{triplet}", "/lib64", "/usr/lib64", "/lib", "/usr/lib"]
+        self._cached: dict[str, list[str]] = {}
+        self._found: dict[tuple[str, int, tuple[str, ...]], str | None] = {}
+        if cache := tree.file("/etc/ld.so.cache"):
+            for name, _, path in (line.partition("\t") for line in cache.text.splitlines()):
+                self._cached.setdefault(name, []).append(path)
+        elif any(name.startswith("ld-musl-") for name in tree.names_in("/lib")):
+            self.defaults = ["/lib", "/usr/local/lib", "/usr/lib"]
+
+    def elf(self, path: str) -> Elf | None:
+        file = self._tree.file(path)
+        return file.binary.elf if file and file.binary else None
+
+    def candidates(self, name: str, folders: Iterable[str]) -> list[str]:
+        """Where the loader looks, in order."""
+        if "/" in name:
+            return [name]
+        first, last = ([f"{folder}/{name}" for folder in group] for group in (folders, self.defaults))
+        return [*first, *self._cached.get(name, ()), *last]
+
+    def find(self, name: str, machine: int, folders: tuple[str, ...]) -> str | None:
+        """The path as the loader spells it. It passes over a library for another processor."""
+        if (key := (name, machine, folders)) not in self._found:
+            files = ((path, self._tree.file(path)) for path in self.candidates(name, folders))
+            usable = (path for path, file in files if file and (not file.binary or file.binary.elf.machine == machine))
+            self._found[key] = next(usable, None)
+        return self._found[key]
+
+    def links(self, path: str, host: str | None = None) -> list[Link]:
+        """All that loading a file needs, by real paths. `host` is the program that opens it, if one does."""
+        loaded: dict[str, str | None] = {}
+        inherited: tuple[str, ...] = ()
+        if host and (program := self.elf(host)):
+            self._load(host, (), loaded)
+            loaded = {name: provider for name, provider in loaded.items() if provider}
+            inherited = () if program.runpath else _expanded(program.rpath, host)
+        return self._load(path, inherited, loaded)
+
+    def _load(self, start: str, inherited: tuple[str, ...], loaded: dict[str, str | None]) -> list[Link]:
+        """Breadth first. A name that is loaded is not searched again, and DT_RPATH passes down to dependencies."""
+        links, queue = [], [(start, inherited)]
+        for path, above in queue:
+            if not (elf := self.elf(path)):
+                continue
+            user = self._tree.resolve(path) or path
+            loaded.setdefault(elf.soname, user)
+            rpath = above if elf.runpath else tuple(dict.fromkeys((*_expanded(elf.rpath, path), *above)))
+            folders = (*self.library_path, *_expanded(elf.runpath, path)) if elf.runpath else rpath + self.library_path
+            for name in elf.needed:
+                if name not in loaded:
+                    wanted = next(iter(_expanded([name], path)), name) if "$" in name else name
+                    found = self.find(wanted, elf.machine, folders)
+                    loaded[name] = found and self._tree.resolve(found)
+                    if found:
+                        queue.append((self._with_real_folder(found), rpath))
+                links.append(Link(user, name, loaded[name]))
+        return links
+
+    def _with_real_folder(self, path: str) -> str:
+        """A library's $ORIGIN is the folder in which it was found, even if it is a link to another."""
+        folder, name = posixpath.split(path)
+        return posixpath.join(self._tree.resolve(folder) or folder, name)
+
+
+def _expanded(folders: Iterable[str], path: str) -> tuple[str, ...]:
+    origin = posixpath.dirname(path)
+    return _absolute(folder.replace("$ORIGIN", origin).replace("${ORIGIN}", origin) for folder in folders)
+
+
+def _absolute(folders: Iterable[str]) -> tuple[str, ...]:
+    return tuple(folder.rstrip("/") for folder in folders if folder.startswith("/"))

@@ -1,0 +1,62 @@
+"""What is worth remembering of a file, judged by its own name and bytes alone, since layers are scanned alone."""
+
+import re
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from envkiln.cuda.installed import BUILD_RECORDS
+from envkiln.image.binary import Binary
+from envkiln.image.records import Records, record_parser
+
+LARGEST_RECORD = 32 << 20
+LARGEST_KEY_FILE = 32 << 10
+
+_PRIVATE_KEY = re.compile(
+    rb"-----BEGIN (?:RSA |DSA |EC |OPENSSH |PGP )?PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)++"
+    rb"(?:[\w-]++: [^\n]*+\s++){0,4}[A-Za-z0-9+/=]{40}"
+)
+_KEPT_AS_TEXT = (*BUILD_RECORDS, "/pyvenv.cfg")
+_LOADER_CACHE = b"glibc-ld.so.cache1.1"
+
+
+@dataclass(frozen=True, slots=True)
+class ScannedFile:
+    kind: Literal["file", "folder", "link", "hard link"] = "file"
+    size: int = 0
+    is_executable: bool = False
+    target: str = ""
+    binary: Binary | None = None
+    damage: str = ""
+    records: Records = ()
+    text: str = ""
+    has_private_key: bool = False
+
+
+def has_private_key(data: bytes) -> bool:
+    return b"PRIVATE KEY" in data and bool(_PRIVATE_KEY.search(data))
+
+
+def parser_for(path: str) -> Callable[[bytes], ScannedFile] | None:
+    """A parser gives a file that says nothing when it can make no sense of the bytes."""
+    if parse := record_parser(path):
+        return lambda data: ScannedFile(size=len(data), records=parse(data))
+    if path == "/etc/ld.so.cache":
+        return _loader_cache
+    return _text if path.endswith(_KEPT_AS_TEXT) else None
+
+
+def _text(data: bytes) -> ScannedFile:
+    return ScannedFile(size=len(data), text=data[: 64 << 10].decode(errors="replace"))
+
+
+def _loader_cache(data: bytes) -> ScannedFile:
+    """As lines of a name, a tab and a path, in the loader's order."""
+    start, lines = data.find(_LOADER_CACHE), []
+    if 0 <= start <= len(data) - 48:
+        (count,) = struct.unpack_from("<I", data, start + len(_LOADER_CACHE))
+        count = min(count, (len(data) - start - 48) // 24, 1 << 16)
+        for offsets in struct.iter_unpack("<4xII12x", data[start + 48 : start + 48 + 24 * count]):
+            lines.append(b"\t".join(data[start + at : start + at + 512].partition(b"\0")[0] for at in offsets))
+    return ScannedFile(size=len(data), text=b"\n".join(lines).decode(errors="replace"))

@@ -1,0 +1,164 @@
+"""An image as the rules see it. Each fact is worked out once, when a rule first asks."""
+
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal
+
+from envkiln.base.globs import is_among
+from envkiln.cuda.installed import FrameworkBuild, build_described_by, cuda_in_use, jax_build, runtime_versions
+from envkiln.cuda.kernels import Kernels
+from envkiln.cuda.names import cuda_names
+from envkiln.cuda.variables import asks_for_gpus, declared_cuda
+from envkiln.image.binary import Binary
+from envkiln.image.elf import PROCESSORS
+from envkiln.image.inventory import InstalledPackage, installed_packages
+from envkiln.image.merged_tree import MergedTree
+from envkiln.image.oci import Image
+from envkiln.judge.audit.evidence.known import is_dormant, is_optional, known_files
+from envkiln.judge.audit.evidence.loader import Link, Loader
+from envkiln.judge.audit.evidence.scanned_file import ScannedFile
+from envkiln.model.paths import SYSTEM_PATH
+
+Role = Literal["program", "extension", "library", "other"]
+"""A program on PATH; a Python extension; a library where the loader looks; or a plugin, a helper or data."""
+
+_SITE_FOLDERS = ("/site-packages", "/dist-packages")
+_EXTENSION = re.compile(r"\.(cpython-[^/.]+|abi3)\.so$")
+_PYTHON = re.compile(r"(.*)/lib(?:64)?/(python\d+(?:\.\d+)?t?)/")
+
+
+class View:
+    def __init__(self, image: Image, scans: Sequence[Mapping[str, ScannedFile]]) -> None:
+        self.image, self.env, self.scans = image, image.env, scans
+        self.tree = MergedTree(scans)
+        self.loader = Loader(self.tree, image.env, image.architecture)
+
+    @cached_property
+    def binaries(self) -> dict[str, Binary]:
+        """Those for the image's own processor that something may load."""
+        return {
+            path: file.binary
+            for path, file in self.tree.files.items()
+            if file.binary and PROCESSORS[file.binary.elf.machine] == self.image.architecture and not is_dormant(path)
+        }
+
+    @cached_property
+    def links(self) -> dict[str, list[Link]]:
+        """For each binary, all that loading it needs."""
+        return {path: self.loader.links(path, self.python_of(path)) for path in self.binaries}
+
+    @cached_property
+    def packages(self) -> list[InstalledPackage]:
+        """Without the distributions that others have vendored."""
+        files = self.tree.files.items()
+        found = installed_packages(
+            {path: file.records for path, file in files if file.records and not is_dormant(path)}
+        )
+        return [package for package in found if package.manager != "pip" or package.folder.endswith(_SITE_FOLDERS)]
+
+    @cached_property
+    def owners(self) -> dict[str, InstalledPackage]:
+        """Where conda or dpkg installed a Python distribution, they count as the owner."""
+        ordered = sorted(self.packages, key=lambda package: package.manager != "pip")
+        return {path: package for package in ordered for path in package.files}
+
+    @cached_property
+    def distributions(self) -> list[InstalledPackage]:
+        return [package for package in self.packages if package.manager == "pip"]
+
+    @cached_property
+    def programs(self) -> set[str]:
+        """The real paths of what a name on PATH, or the image's command, starts."""
+        found: dict[str, str] = {}
+        for folder in self.env.get("PATH", SYSTEM_PATH).split(":"):
+            for name in self.tree.names_in(folder) if folder.startswith("/") else ():
+                if (file := self.tree.file(f"{folder}/{name}")) and file.is_executable:
+                    found.setdefault(name, f"{folder}/{name}")
+        named = [*found.values(), *self.image.command[:1], *known_files().system_programs]
+        return {real for path in named if (real := self.tree.resolve(path))}
+
+    @cached_property
+    def library_folders(self) -> set[str]:
+        prefixes = {f"{package.folder}/lib" for package in self.packages if package.manager == "conda"}
+        folders = [*self.loader.library_path, *self.loader.defaults, "/usr/local/lib", *prefixes]
+        return {real for folder in folders if (real := self.tree.resolve(folder))}
+
+    @cached_property
+    def by_name(self) -> dict[str, list[str]]:
+        """The libraries that go by a name, as a file, a link or a soname."""
+        named: dict[str, dict[str, None]] = {}
+        for path, file in self.tree.files.items():
+            if (file.binary or file.target) and ".so" in path and (real := self.tree.resolve(path)) in self.binaries:
+                for name in (posixpath.basename(path), self.binaries[real].elf.soname):
+                    named.setdefault(name, {})[real] = None
+        return {name: list(paths) for name, paths in named.items()}
+
+    @cached_property
+    def kernels(self) -> dict[str, Kernels]:
+        found = {path: binary.kernels for path, binary in self.binaries.items() if binary.kernels}
+        opaque = (path for path in found if is_among(path, cuda_names().opaque_kernels))
+        return found | {path: replace(found[path], has_functions=False) for path in opaque}
+
+    @cached_property
+    def framework_builds(self) -> list[FrameworkBuild]:
+        texts = ((path, file.text) for path, file in self.tree.files.items() if file.text and not is_dormant(path))
+        builds = [build_described_by(path, text) for path, text in texts]
+        for jaxlib in (package for package in self.distributions if package.name == "jaxlib"):
+            beside = (package.name for package in self.distributions if package.folder == jaxlib.folder)
+            binaries = (path.removeprefix(f"{jaxlib.folder}/") for path in self.binaries)
+            builds.append(jax_build(jaxlib.record_path, beside, binaries))
+        return [build for build in builds if build]
+
+    @cached_property
+    def cuda_runtimes(self) -> list[str]:
+        return runtime_versions(self.binaries)
+
+    @property
+    def cuda(self) -> str | None:
+        return cuda_in_use(self.framework_builds, self.cuda_runtimes, declared_cuda(self.env))
+
+    @property
+    def is_for_gpus(self) -> bool:
+        return bool(asks_for_gpus(self.env) or self.cuda_runtimes or self.kernels)
+
+    def role(self, path: str) -> Role:
+        if is_optional(path):
+            return "other"
+        if path in self.programs:
+            return "program"
+        binary = self.tree.files[path].binary
+        if _EXTENSION.search(path) or (
+            binary and binary.is_python_module and "-packages/" in path and path.endswith(".so")
+        ):
+            return "extension"
+        return "library" if posixpath.dirname(path) in self.library_folders else "other"
+
+    def python_of(self, path: str) -> str | None:
+        """The interpreter that would load a file in its library folder."""
+        match = _PYTHON.match(path)
+        return self.tree.resolve(f"{match[1]}/bin/{match[2]}") if match and ".so" in posixpath.basename(path) else None
+
+    def is_conda(self, path: str) -> bool:
+        return path.startswith(self._conda_prefixes)
+
+    def is_pips(self, package: InstalledPackage) -> bool:
+        """Whether it is a Python distribution that neither conda nor dpkg installed."""
+        return package.manager == "pip" and self.owners.get(package.record_path, package) is package
+
+    def of_package(self, path: str) -> str:
+        """Words to put after a path."""
+        owner = self.owners.get(path) or self.owners.get(path.removeprefix("/usr"))
+        return f" (of {owner})" if owner else ""
+
+    @cached_property
+    def _conda_prefixes(self) -> tuple[str, ...]:
+        return tuple(
+            {
+                f"{package.folder}/"
+                for package in self.packages
+                if package.manager == "conda" and package.folder != "/usr"
+            }
+        )

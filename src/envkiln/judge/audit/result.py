@@ -1,0 +1,27 @@
+"""What an audit gives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from envkiln.cuda.kernels import Kernels
+from envkiln.model.findings import Finding
+
+
+@dataclass(frozen=True)
+class Audit:
+    findings: tuple[Finding, ...]
+    kernels: Mapping[str, Kernels]
+    """By absolute path, for every library and program that has GPU code."""
+    cuda: str | None = None
+    """The version of the CUDA runtime that the image's GPU code uses, if it can be told."""
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "findings": [finding.as_json() for finding in self.findings],
+            "kernels": {path: library.as_json() for path, library in self.kernels.items()},
+        }

@@ -1,0 +1,22 @@
+"""Each file here is one rule, found by its name, with what `Rule` names.
+
+A rule sees the image alone, through a `View`, so its findings are cached. It knows no fleet and no waiver.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+from envkiln.base.plugins import plugins
+from envkiln.judge.audit.evidence.view import View
+from envkiln.model.findings import Finding
+
+
+class Rule(Protocol):
+    IDS: tuple[str, ...]
+    """Those of its findings. Waivers and scripts depend on them: add, never rename. docs/audit.md lists them all."""
+
+    def findings(self, view: View) -> Iterator[Finding]: ...
+
+
+def rules() -> Sequence[Rule]:
+    return plugins(__name__)

@@ -1,0 +1,83 @@
+"""Two of what there should be one of."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from envkiln.base.formatting import and_more
+from envkiln.image.inventory import InstalledPackage
+from envkiln.judge.audit.evidence.known import known_files
+from envkiln.judge.audit.evidence.view import View
+from envkiln.model.findings import Finding, Severity
+
+IDS = ("duplicate-library", "file-conflict")
+
+_LIBRARY = re.compile(r"(lib\w+)(-[0-9a-f]{8})?\.so(\.|$)")
+"""auditwheel adds the hash to a wheel's private copy."""
+_CODE = re.compile(r"\.(py|so(\.[\d.]+)?)$|/bin/[^/]+$")
+_STRAY = re.compile(r"-packages/(tests?|docs?|examples?|benchmarks?|scripts|build)/")
+"""Folders that wheels ship by mistake, and that nothing imports."""
+
+
+def findings(view: View) -> Iterator[Finding]:
+    yield from _duplicate_libraries(view)
+    yield from _file_conflicts(view)
+
+
+def _duplicate_libraries(view: View) -> Iterator[Finding]:
+    titles = known_files().singletons
+    copies: dict[str, list[str]] = {}
+    for path, binary in view.binaries.items():
+        if (match := _LIBRARY.match(binary.elf.soname or posixpath.basename(path))) and match[1] in titles:
+            copies.setdefault(match[1], []).append(path)
+    for stem, paths in copies.items():
+        if len(paths) > 1:
+            yield _duplicate(view, titles[stem], paths)
+
+
+def _duplicate(view: View, title: str, paths: list[str]) -> Finding:
+    takers = {path: _taker(view, path) for path in paths}
+    paths = sorted(paths, key=lambda path: (not takers[path], path))
+    listed = "; ".join(f"{path}{view.of_package(path)}, which {takers[path] or 'nothing'} takes" for path in paths)
+    shared = [path for path in paths if not re.search(r"-[0-9a-f]{8}\.so", path)]
+    severity: Severity = "note"
+    if len({view.binaries[path].checksum for path in paths}) == 1:
+        effect = "They are the same, so only space is lost"
+    elif len({view.binaries[path].checksum for path in shared}) <= 1:
+        effect = "A wheel's renamed copy is loaded beside the others"
+    else:
+        severity = "warning"
+        effect = "A process keeps the first of a name that it loads, so which it runs depends on the order of imports"
+    problem = f"there are {len(paths)} copies of {title}: {listed}. {effect}"
+    fix = f"take {title} from one place: the base image, conda or pip"
+    return Finding("duplicate-library", severity, paths[0], problem, fix, tuple(paths[1:]))
+
+
+def _taker(view: View, path: str) -> str:
+    elf = view.binaries[path].elf
+    found = view.loader.find(elf.soname or posixpath.basename(path), elf.machine, view.loader.library_path)
+    users = sorted({link.user for links in view.links.values() for link in links if link.provider == path})
+    takers = ["the loader's default search"] if found and view.tree.resolve(found) == path else []
+    return " and ".join(takers + [posixpath.basename(user) + and_more(users) for user in users[:1]])
+
+
+def _file_conflicts(view: View) -> Iterator[Finding]:
+    """conda lists the files of the Python distributions that it installs; those are one package, not two."""
+    claimed: dict[str, tuple[InstalledPackage, str]] = {}
+    conflicts: dict[tuple[InstalledPackage, InstalledPackage], list[str]] = {}
+    for package in view.packages:
+        if package.manager != "conda" and not view.is_pips(package):
+            continue
+        for path, digest in package.files.items():
+            other, theirs = claimed.setdefault(path, (package, digest))
+            if digest and theirs and digest != theirs:
+                conflicts.setdefault((other, package), []).append(path)
+    for (first, second), paths in conflicts.items():
+        code = sorted(path for path in paths if _CODE.search(path) and not _STRAY.search(path))
+        path, *others = code + sorted(set(paths) - set(code))
+        problem = (
+            f"{first} ({first.manager}) and {second} ({second.manager}) both claim it{and_more(paths)}, with different "
+            "contents: one runs with the other's files, and removing either breaks both"
+        )
+        fix = "install only one of them"
+        yield Finding("file-conflict", "warning" if code else "note", path, problem, fix, tuple(others))

@@ -1,0 +1,74 @@
+"""Files that can't be used as they are."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from envkiln.base.formatting import and_more
+from envkiln.image.elf import PROCESSORS
+from envkiln.judge.audit.evidence.known import is_dormant
+from envkiln.judge.audit.evidence.view import View
+from envkiln.model.findings import SEVERITIES, Finding, Severity
+
+IDS = ("damaged-elf", "symlink-loop", "wrong-architecture")
+
+_RUNS_TOO = {"amd64": "386", "arm64": "arm"}
+_NAMES_A_PROCESSOR = re.compile(r"aarch64|arm|sbsa|x86|amd64|x64|i[36]86|ppc|s390|riscv|mips", re.I)
+
+
+def findings(view: View) -> Iterator[Finding]:
+    yield from _damaged_binaries(view)
+    yield from _link_loops(view)
+    yield from _wrong_architecture(view)
+
+
+def _damaged_binaries(view: View) -> Iterator[Finding]:
+    fix = "download or copy it again, and check its checksum"
+    for path, file in view.tree.files.items():
+        if file.binary and not file.binary.has_its_end and not is_dormant(path):
+            problem = "it is cut short: all that the loader reads is there, but linking against it will fail"
+            yield Finding("damaged-elf", _severity_if_unused(view, path), path, problem, fix)
+        elif file.damage and not is_dormant(path):
+            is_used = view.role(path) != "other" or path in _providers(view)
+            severity = "error" if is_used else _severity_if_unused(view, path)
+            problem = f"it {file.damage}: loading it will fail or crash"
+            yield Finding("damaged-elf", severity, path, problem, fix)
+
+
+def _link_loops(view: View) -> Iterator[Finding]:
+    for path, file in view.tree.files.items():
+        if file.kind == "link" and view.tree.is_loop(path) and not is_dormant(path):
+            problem = f"it links to {file.target}, which leads round in a circle: opening it will fail"
+            fix = "point it at the real file; `ln -sf NAME DIR/` with a relative NAME makes such a link"
+            yield Finding("symlink-loop", "warning", path, problem, fix)
+
+
+def _wrong_architecture(view: View) -> Iterator[Finding]:
+    """One finding for each package or folder."""
+    ours = view.image.architecture
+    groups: dict[tuple[str, str], dict[str, Severity]] = {}
+    for path, file in view.tree.files.items():
+        theirs = PROCESSORS[file.binary.elf.machine] if file.binary else ours
+        if theirs in (ours, _RUNS_TOO.get(ours)) or is_dormant(path):
+            continue
+        is_used = view.role(path) != "other"
+        # A package that serves several processors says which in the path.
+        if is_used or not (view.of_package(path) and _NAMES_A_PROCESSOR.search(path)):
+            group = groups.setdefault((theirs, view.of_package(path) or posixpath.dirname(path)), {})
+            group[path] = "error" if is_used else _severity_if_unused(view, path)
+    for (theirs, _), severities in groups.items():
+        path, *others = paths = sorted(severities, key=lambda binary: SEVERITIES.index(severities[binary]))
+        problem = (
+            f"it{view.of_package(path)} is for {theirs}{and_more(paths)}, and the image is for {ours}: "
+            "it can't run or be loaded"
+        )
+        yield Finding("wrong-architecture", severities[path], path, problem, f"use its build for {ours}", tuple(others))
+
+
+def _providers(view: View) -> set[str | None]:
+    return {link.provider for links in view.links.values() for link in links}
+
+
+def _severity_if_unused(view: View, path: str) -> Severity:
+    """Packages have odd files as test data."""
+    return "note" if view.of_package(path) else "warning"

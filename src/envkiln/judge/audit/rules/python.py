@@ -1,0 +1,151 @@
+"""Python distributions that don't fit each other."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from envkiln.base.formatting import and_more
+from envkiln.base.platforms import PLATFORMS
+from envkiln.image.inventory import InstalledPackage
+from envkiln.judge.audit.evidence.known import is_optional
+from envkiln.judge.audit.evidence.view import View
+from envkiln.model.findings import Finding, Severity
+
+IDS = ("numpy-abi", "unmet-requirement")
+
+_SITE = re.compile(r"(.*)/lib(?:64)?/python(\d+(?:\.\d+)?)t?/(?:site|dist)-packages")
+
+
+def findings(view: View) -> Iterator[Finding]:
+    yield from _numpy_abi(view)
+    yield from _unmet_requirements(view)
+
+
+def _numpy_abi(view: View) -> Iterator[Finding]:
+    groups: dict[tuple[InstalledPackage, str], list[str]] = {}
+    for path, binary in view.binaries.items():
+        if binary.is_for_numpy_1 and (site := _site_of(view, path)):
+            numpy = _visible_from(view, site).get("numpy")
+            if numpy and not numpy.version.startswith(("0.", "1.")) and not is_optional(path):
+                groups.setdefault((numpy, view.of_package(path) or posixpath.dirname(path)), []).append(path)
+    for (numpy, _), paths in groups.items():
+        problem = (
+            f"it{view.of_package(paths[0])} was compiled against NumPy 1{and_more(paths)}, and {numpy} is installed: "
+            "it will fail with `_ARRAY_API not found`"
+        )
+        fix = "pin numpy<2, or use a release that was built for NumPy 2"
+        yield Finding("numpy-abi", "error", paths[0], problem, fix, tuple(paths[1:]))
+
+
+def _unmet_requirements(view: View) -> Iterator[Finding]:
+    """As `pip check` finds them. conda and dpkg go by their own metadata, which often differs on purpose."""
+    for site in sorted({distribution.folder for distribution in view.distributions}):
+        visible, markers = _visible_from(view, site), _markers(view, site)
+        for package in (distribution for distribution in view.distributions if distribution.folder == site):
+            unmet = [(need, visible.get(canonicalize_name(need.name))) for need in _needs(package, markers)]
+            unmet = [(need, found) for need, found in unmet if not found or not _satisfies(found, need)]
+            if not unmet:
+                continue
+            involved = [package, *(found for _, found in unmet if found)]
+            severity: Severity = "warning" if any(map(view.is_pips, involved)) else "note"
+            causes = (
+                f"{need.name}{need.specifier} ({found.version if found else 'none'} is installed)"
+                for need, found in unmet
+            )
+            problem = f"{package} requires {', '.join(causes)}: it may fail at import or in use, and `pip check` fails"
+            yield Finding(
+                "unmet-requirement",
+                severity,
+                package.record_path,
+                problem,
+                "resolve all requirements together, in one install",
+            )
+
+
+def _needs(package: InstalledPackage, markers: dict[str, str]) -> Iterator[Requirement]:
+    for text in package.record.requires:
+        if "extra ==" in text:
+            continue
+        try:
+            need = _requirement(text)
+            if not need.marker or need.marker.evaluate(markers):
+                yield need
+        except (InvalidRequirement, InvalidVersion, UndefinedComparison, UndefinedEnvironmentName):
+            continue
+
+
+_requirement = cache(Requirement)
+
+
+def _satisfies(package: InstalledPackage, need: Requirement) -> bool:
+    try:
+        return need.specifier.contains(Version(package.version), prereleases=True)
+    except InvalidVersion:
+        return True
+
+
+def _markers(view: View, site: str) -> dict[str, str]:
+    """All are given, or this host's would be used."""
+    version = _python_version(view, site)
+    prefix = match[1] if (match := _SITE.fullmatch(site)) else ""
+    pythons = (
+        package.version
+        for package in view.packages
+        if (package.manager, package.name, package.folder) == ("conda", "python", prefix)
+    )
+    # Requirements that name a patch release mostly work round its bugs, so an unknown one counts as the last.
+    full = next(pythons, f"{version}.99")
+    machines = {platform.architecture: platform.machine for platform in PLATFORMS.values()}
+    return {
+        "python_version": version,
+        "python_full_version": full,
+        "implementation_version": full,
+        "implementation_name": "cpython",
+        "platform_python_implementation": "CPython",
+        "platform_machine": machines.get(view.image.architecture, view.image.architecture),
+        "platform_system": "Linux",
+        "platform_release": "6.0",
+        "platform_version": "",
+        "sys_platform": "linux",
+        "os_name": "posix",
+        "extra": "",
+    }
+
+
+def _python_version(view: View, site: str) -> str:
+    """Debian's /usr/lib/python3 is for whichever is the default."""
+    named = re.search(r"python(\d\.\d+)", site) or re.search(
+        r"python(\d\.\d+)", view.tree.resolve("/usr/bin/python3") or ""
+    )
+    return named[1] if named else "3.12"
+
+
+def _site_of(view: View, path: str) -> str | None:
+    """For a library of a conda prefix, that prefix's. Elsewhere, that of the only NumPy."""
+    if match := re.match(r".*/(site|dist)-packages(?=/)", path):
+        return match[0]
+    sites = [distribution.folder for distribution in view.distributions if distribution.name == "numpy"]
+    near = [site for site in sites if (match := _SITE.fullmatch(site)) and path.startswith(f"{match[1]}/lib/")]
+    return next(iter(near or sites)) if len(near or sites) == 1 else None
+
+
+def _visible_from(view: View, site: str) -> dict[str, InstalledPackage]:
+    """A conda prefix or a virtual environment stands alone. Other folders of one Python see each other."""
+    sites, version = {distribution.folder for distribution in view.distributions}, _python_version(view, site)
+    shared = [] if _stands_alone(view, site) else [site for site in sites if _python_version(view, site) == version]
+    if site.startswith("/usr/"):
+        shared = [other for other in shared if not _stands_alone(view, other)]
+    # /usr/local comes before /usr on sys.path, and so hides a folder's own packages too.
+    order = sorted({site, *shared}, key=lambda folder: (not folder.startswith("/usr/lib"), folder == site, folder))
+    return {package.name: package for folder in order for package in view.distributions if package.folder == folder}
+
+
+def _stands_alone(view: View, site: str) -> bool:
+    config = view.tree.file(f"{match[1]}/pyvenv.cfg") if (match := _SITE.fullmatch(site)) else None
+    return not re.search(r"include-system-site-packages *= *true", config.text) if config else view.is_conda(site)

@@ -1,0 +1,136 @@
+"""Keeps each layer's scan, and each image's findings, in the cache.
+
+Keys hold a hash of the code that made the entry, so a new release never reads an old one's results.
+"""
+
+import gzip
+import hashlib
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+
+from envkiln.base import shipped
+from envkiln.base.archives.entry import BadArchive
+from envkiln.base.errors import EnvkilnError, Stopped
+from envkiln.base.hashing import fingerprint
+from envkiln.base.log import log
+from envkiln.base.progress import Advance, Reporter
+from envkiln.cuda.kernels import Kernels
+from envkiln.image.oci import Blob, Image
+from envkiln.judge.audit.evidence.scan import SCANS, Scan, scan_layer, verify_layer
+from envkiln.judge.audit.evidence.view import View
+from envkiln.judge.audit.result import Audit
+from envkiln.judge.audit.rules import rules
+from envkiln.model.findings import Finding
+from envkiln.store.cache import Cache
+
+_SCANNER = ("judge/audit/evidence/scan*.py", "image/*.py", "cuda/*.py")
+_AUDITOR = (*_SCANNER, "judge/audit/**/*.py", "judge/audit/**/*.yaml", "cuda/*.yaml", "base/archives/trees.py")
+_MOST_THREADS = 4
+"""Each may hold 130 MB of a large library."""
+
+
+def cached_audit(image: Image, cache: Cache) -> Audit | None:
+    """What an earlier audit found in the image itself, before any fleet or waiver. It opens no layer."""
+    if not (path := cache.find("audits", image_key(image))):
+        return None
+    saved = json.loads(path.read_bytes())
+    findings = tuple(Finding(**finding | {"others": tuple(finding["others"])}) for finding in saved["findings"])
+    kernels = {
+        path: Kernels(tuple(library["code_targets"]), tuple(library["ptx_targets"]), library["has_functions"])
+        for path, library in saved["kernels"].items()
+    }
+    return Audit(findings, kernels, saved["cuda"])
+
+
+def examined(image: Image, cache: Cache, reporter: Reporter) -> Audit:
+    def examine(to: Path) -> None:
+        view = View(image, [_load(_scanned(layer, cache)) for layer in image.layers])
+        findings = tuple(finding for rule in rules() for finding in rule.findings(view))
+        audit = Audit(findings, view.kernels, view.cuda)
+        to.write_text(json.dumps(asdict(audit)))
+
+    # Of an image that only a shared cache describes, there are no layers to read.
+    if not all(os.path.exists(layer.path) for layer in image.layers) and (audit := cached_audit(image, cache)):
+        return audit
+    with cache.in_use():
+        _read_layers([layer for layer in image.layers if not _is_known(layer, cache)], cache, reporter)
+        cache.ensure("audits", image_key(image), examine)
+        audit = cached_audit(image, cache)
+    assert audit
+    return audit
+
+
+def _read_layers(layers: list[Blob], cache: Cache, reporter: Reporter) -> None:
+    if not layers:
+        return
+    pool, is_stopped = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)), False
+    with reporter.task(f"read {len(layers)} layers", sum(layer.size for layer in layers)) as advance:
+
+        def advance_or_stop(size: int) -> None:
+            if is_stopped:
+                raise Stopped
+            advance(size)
+
+        try:
+            largest_first = sorted(layers, key=lambda layer: -layer.size)
+            list(pool.map(lambda layer: _read(layer, cache, advance_or_stop), largest_first))
+        finally:
+            is_stopped = True
+            pool.shutdown(cancel_futures=True)
+
+
+def _read(layer: Blob, cache: Cache, advance: Advance) -> None:
+    log.debug("read the layer %s", layer.digest or layer.diff_id)
+    try:
+        was_scanned = cache.find("audits", _scan_key(layer))
+        _scanned(layer, cache, advance)
+        if was_scanned or layer.digest:
+            verify_layer(layer)
+    except BadArchive as error:
+        hint = "build, pull or copy the image again"
+        raise EnvkilnError(f"the layer {layer.digest or layer.diff_id} {error}", hint=hint) from None
+    cache.ensure("audits", _intact_key(layer, cache), Path.touch)
+
+
+def _is_known(layer: Blob, cache: Cache) -> bool:
+    """Whether this very file was read and found whole. Another with the same digest may be damaged."""
+    return bool(cache.find("audits", _intact_key(layer, cache)) and cache.find("audits", _scan_key(layer)))
+
+
+def _scanned(layer: Blob, cache: Cache, advance: Advance = lambda _: None) -> Path:
+    def scan(to: Path) -> None:
+        to.write_bytes(gzip.compress(SCANS.dump_json(scan_layer(layer, advance), exclude_defaults=True), 1))
+
+    return cache.ensure("audits", _scan_key(layer), scan)
+
+
+def _load(path: Path) -> Scan:
+    return SCANS.validate_json(gzip.decompress(path.read_bytes()))
+
+
+def image_key(image: Image) -> str:
+    layers = [layer.diff_id for layer in image.layers]
+    code = _code(*_AUDITOR)
+    return f"image-{fingerprint(code, image.architecture, image.env, image.command, layers)}"
+
+
+def _scan_key(layer: Blob) -> str:
+    return f"layer-{fingerprint(_code(*_SCANNER), layer.diff_id)}"
+
+
+def _intact_key(layer: Blob, cache: Cache) -> str:
+    status = os.stat(layer.path)
+    # The cache dates its own files by their last use.
+    changed = 0 if layer.path.is_relative_to(cache.path) else status.st_mtime_ns
+    stamp = status.st_dev, status.st_ino, status.st_size, changed
+    return f"intact-{fingerprint(layer.diff_id, layer.digest, layer.offset, stamp)}"
+
+
+@cache
+def _code(*globs: str) -> str:
+    files = sorted(path for glob in globs for path in shipped.PACKAGE.glob(glob))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

@@ -1,0 +1,118 @@
+"""Compares two snapshots."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from envkiln.base.errors import InputError, suggest
+from envkiln.cuda.catalog import Catalog
+from envkiln.judge.diff.hardware import Hardware, demands_of, hardware_between
+from envkiln.judge.diff.layers import Estimates, Transfer, to_pull, to_push
+from envkiln.judge.diff.pairing import Pair, paired
+from envkiln.judge.diff.snapshot import CellVersion, Snapshot
+from envkiln.judge.fleet.libraries import KernelReader
+from envkiln.judge.fleet.verdict import Verdict, judge
+from envkiln.model.changes import Change, changes_between
+from envkiln.spec.fleet import Fleet, Node, names_cell
+
+
+@dataclass(frozen=True)
+class CellDiff:
+    version: CellVersion
+    """The new one, unless the cell is gone."""
+    old_name: str | None
+    state: str
+    """added, removed or changed."""
+    packages: list[Change]
+    hardware: Hardware
+    push: Transfer
+    pull: Transfer
+    """By a node that has the cell's predecessor."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "cell": self.version.name,
+            "platform": self.version.platform,
+            "was": self.old_name,
+            "state": self.state,
+            "packages": [change._asdict() for change in self.packages],
+            **self.hardware.as_json(),
+            "push": self.push.as_json(),
+            "pull": self.pull.as_json(),
+        }
+
+
+@dataclass(frozen=True)
+class Diff:
+    old: str
+    new: str
+    cells: list[CellDiff]
+    unchanged: list[CellVersion]
+    push: Transfer
+    pulls: dict[str, Transfer]
+    """For each node type, if it holds all the old cells that it can run and takes all the new."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "old": self.old,
+            "new": self.new,
+            "cells": [cell.as_json() for cell in self.cells],
+            "unchanged": [{"cell": version.name, "platform": version.platform} for version in self.unchanged],
+            "push": self.push.as_json(),
+            "pull": {node: transfer.as_json() for node, transfer in self.pulls.items()},
+        }
+
+
+def compare(
+    old: Snapshot, new: Snapshot, fleet: Fleet | None, kernels: KernelReader, globs: Sequence[str] = ()
+) -> Diff:
+    """Both sides are judged by the one fleet."""
+    nodes, catalog = (fleet.nodes, fleet.catalog) if fleet else ((), Catalog())
+    published = _in_every_form(old.versions)
+    cells, unchanged, arriving = [], [], {}
+    for before, after in _chosen(paired(old, new), globs):
+        was, now = _comparable(before, after)
+        packages = changes_between(before.lock, after.lock) if before and after and before.lock and after.lock else []
+        if before and after and (before.name, was) == (after.name, now) and not packages:
+            unchanged.append(after)
+        elif version := after or before:
+            arriving[version] = now
+            state = "changed" if before and after else "added" if after else "removed"
+            hardware = hardware_between(before, after, nodes, catalog, kernels)
+            transfers = to_push([now], published), to_pull([now], [was])
+            cells.append(CellDiff(version, before.name if before else None, state, packages, hardware, *transfers))
+
+    def pull_of(node: Node) -> Transfer:
+        def is_taken(version: CellVersion) -> bool:
+            verdict = judge(demands_of(version, kernels), node, catalog).verdict
+            return verdict is not Verdict.WONT_RUN and not node.excuses(version.name)
+
+        wanted = [layers for version, layers in arriving.items() if is_taken(version)]
+        return to_pull(wanted, _in_every_form([version for version in old.versions if is_taken(version)]))
+
+    pulls = {node.name: pull_of(node) for node in nodes}
+    return Diff(old.label, new.label, cells, unchanged, to_push(arriving.values(), published), pulls)
+
+
+def _chosen(pairs: list[Pair], globs: Sequence[str]) -> list[Pair]:
+    names = {version.name for pair in pairs for version in pair if version}
+    for glob in globs:
+        if not any(names_cell(glob, name) for name in names):
+            raise InputError(f"no cell of either side matches '{glob}'", hint=suggest(glob, names))
+    wanted = {name for name in names if not globs or any(names_cell(glob, name) for glob in globs)}
+    return [pair for pair in pairs if any(version and version.name in wanted for version in pair)]
+
+
+def _comparable(old: CellVersion | None, new: CellVersion | None) -> tuple[Estimates, Estimates]:
+    """A digest can't be told from a recipe, so a release and a plan that isn't built meet in their locks."""
+    sides = [version for version in (old, new) if version]
+    are_alike = all(side.is_planned for side in sides) or all(side.is_built for side in sides)
+
+    def layers(version: CellVersion | None) -> Estimates:
+        return () if not version else version.layers or () if are_alike else version.sketch
+
+    return layers(old), layers(new)
+
+
+def _in_every_form(versions: Sequence[CellVersion]) -> list[Estimates]:
+    return [layers for version in versions for layers in (version.layers, version.sketch) if layers]

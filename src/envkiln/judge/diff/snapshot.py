@@ -1,0 +1,154 @@
+"""Reads one side of a comparison: a lock, a release manifest, a matrix, or a git revision."""
+
+import json
+import os
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from envkiln.base.errors import EnvkilnError, InputError, Origin, shown
+from envkiln.base.process import ProgramError, output_of
+from envkiln.base.progress import Reporter
+from envkiln.build.assemble import CellBuild
+from envkiln.image.layout import Layout
+from envkiln.image.oci import Image
+from envkiln.judge.diff.layers import Estimates, LayerEstimate, locked_layers, planned_layers
+from envkiln.lock.locks import lock_state, open_matrix
+from envkiln.model.lock import Lock
+from envkiln.model.lock_file import read_lock
+from envkiln.model.release import ReleasedImage, read_release
+from envkiln.spec.cell import Cell
+from envkiln.store.cache import Cache
+
+_KINDS = "give a git revision, a lock file, a release manifest or a matrix file"
+_NAME = re.compile(r"([a-z]+)([\d.]+)")
+
+
+@dataclass(frozen=True, eq=False)
+class CellVersion:
+    """A cell as it was at one time."""
+
+    name: str
+    platform: str
+    lock: Lock | None
+    layers: Estimates | None = None
+    """None if there is only the lock to go by."""
+    is_planned: bool = False
+    image: Image | None = None
+    """That of a CUDA cell, if this host has it."""
+
+    @property
+    def environment(self) -> str:
+        return self.name.partition(":")[0]
+
+    @cached_property
+    def axes(self) -> dict[str, str]:
+        """The versions in its name, such as {"py": "3.12", "cuda": "12.4"}."""
+        return {axis: version.strip(".") for axis, version in _NAME.findall(self.name.partition(":")[2])}
+
+    @property
+    def cuda(self) -> str | None:
+        return self.axes.get("cuda")
+
+    @property
+    def is_built(self) -> bool:
+        return bool(self.layers) and all(layer.is_built for layer in self.layers or ())
+
+    @cached_property
+    def sketch(self) -> Estimates:
+        return locked_layers(self.lock) if self.lock else ()
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    label: str
+    versions: tuple[CellVersion, ...]
+    is_lock: bool = False
+    """Then it speaks of its one cell, and says nothing of the others."""
+
+
+@dataclass(frozen=True)
+class SnapshotReader:
+    matrix: Path
+    layout: Layout
+    cache: Cache
+    reporter: Reporter
+
+    def read(self, name: str) -> Snapshot:
+        """A file of that name wins over a revision."""
+        path = Path(name)
+        if path.is_dir():
+            hint = f"{_KINDS}; for a branch of that name, write refs/heads/{name}"
+            raise InputError(f"{name} is a folder", hint=hint)
+        if not path.exists():
+            return self._of_revision(name)
+        if path.suffix in (".yaml", ".yml"):
+            return self.of_matrix(name, path)
+        return Snapshot(name, _of_locks([path]), is_lock=True) if _is_lock(path) else self._of_release(path)
+
+    def of_matrix(self, label: str, path: Path) -> Snapshot:
+        matrix, locks = open_matrix(path)
+        versions = (self._version(label, cell, locks.read(cell)) for cell in matrix.cells)
+        return Snapshot(label, tuple(filter(None, versions)))
+
+    def _version(self, label: str, cell: Cell, lock: Lock | None) -> CellVersion | None:
+        if not lock or lock_state(cell, lock) != "current":
+            state = "a stale lock, which is compared as it is" if lock else "no lock, and is left out"
+            self.reporter.warn(f"in {label}, {cell.name} has {state}; `envkiln lock` mends that")
+            return CellVersion(cell.name, cell.platform.name, lock) if lock else None
+        build = CellBuild(cell, lock, self.cache, self.reporter)
+        version = CellVersion(cell.name, cell.platform.name, lock, planned_layers(build), is_planned=True)
+        return replace(version, image=build.assemble().image) if cell.cuda and version.is_built else version
+
+    def _of_release(self, path: Path) -> Snapshot:
+        def version(released: ReleasedImage) -> CellVersion:
+            layers = tuple(LayerEstimate(layer.digest, layer.size) for layer in released.layers)
+            local = self.layout.get(released.cell, released.platform)
+            image = local if local and local.digest == released.digest else None
+            return CellVersion(released.cell, released.platform, released.lock, layers, image=image)
+
+        release = read_release(path)
+        label = f"release {release.version}" if release.version else shown(path)
+        return Snapshot(label, tuple(map(version, release.images)))
+
+    def _of_revision(self, revision: str) -> Snapshot:
+        folder = self.matrix.resolve().parent
+        try:
+            root = Path(_git(folder if folder.is_dir() else Path.cwd(), "rev-parse", "--show-toplevel"))
+            tree = _git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}")
+        except ProgramError as error:
+            cause = f"'{revision}' is neither a file nor a git revision ({error.output.splitlines()[0]})"
+            raise InputError(cause, hint=_KINDS) from None
+        with self.cache.in_use(), self.cache.scratch() as scratch:
+            # A spec may name any file of the repository. An index of our own leaves the user's alone.
+            for words in (["read-tree", tree], ["checkout-index", "--all", f"--prefix={scratch}/tree/"]):
+                _git(root, *words, index=scratch / "index")
+            matrix = scratch / "tree" / os.path.relpath(folder, root) / self.matrix.name
+            if not matrix.exists():
+                self.reporter.warn(f"{revision} has no {shown(self.matrix)}, so every cell is new")
+                return Snapshot(revision, ())
+            try:
+                return self.of_matrix(revision, matrix)
+            except EnvkilnError as error:
+                cause = error.cause.replace(f"{scratch}/tree/", "")
+                self.reporter.warn(f"going by the locks of {revision} alone, as its matrix can't be planned: {cause}")
+                return Snapshot(revision, _of_locks(sorted(matrix.parent.glob("locks/*/*.json"))))
+
+
+def _is_lock(path: Path) -> bool:
+    try:
+        document = json.loads(path.read_bytes())
+    except ValueError as error:
+        origin = Origin(path, getattr(error, "lineno", 1), getattr(error, "colno", 1))
+        raise InputError("the file is not valid JSON", hint=_KINDS, origin=origin) from None
+    return isinstance(document, dict) and "cell" in document
+
+
+def _of_locks(paths: list[Path]) -> tuple[CellVersion, ...]:
+    return tuple(CellVersion(lock.cell, lock.platform, lock) for lock in filter(None, map(read_lock, paths)))
+
+
+def _git(folder: Path, *words: str, index: Path | None = None) -> str:
+    env = {"GIT_INDEX_FILE": str(index)} if index else {}
+    return output_of(["git", "-c", "core.sparseCheckout=false", *words], cwd=folder, env=env).strip()

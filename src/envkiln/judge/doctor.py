@@ -1,0 +1,101 @@
+"""Tries what builds need from a host."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.platforms import PLATFORMS, Platform, host_platform
+from envkiln.base.process import ProgramError, output_of
+from envkiln.base.secrets import redacted
+from envkiln.lock.apt import require_apt
+from envkiln.sandbox.bubblewrap import bubblewrap
+from envkiln.sandbox.emulation import launcher
+from envkiln.store.cache import Cache
+from envkiln.store.fetch import mirrors
+
+_GPU_CELL_BYTES = 15 * 10**9
+
+
+class HostCheck(NamedTuple):
+    name: str
+    ok: bool
+    required: bool
+    """Whether every build needs it."""
+    detail: str
+    hint: str | None = None
+
+
+def examine_host(cache: Cache) -> list[HostCheck]:
+    others = [platform for platform in PLATFORMS.values() if platform != host_platform()]
+    probes: list[tuple[str, bool, Callable[[Cache], str]]] = [
+        ("cache", True, _cache),
+        ("room for a GPU cell", False, _room),
+        ("sandbox", True, _sandbox),
+        ("overlays in the cache", True, _overlay),
+        *((f"{platform} images", False, partial(_emulation, platform)) for platform in others),
+        ("Debian mirror", True, _debian_mirror),
+        ("conda mirror", True, lambda _: redacted(mirrors.channel_url("conda-forge"))),
+        ("Python index", True, lambda _: redacted(mirrors.index_urls([])[0])),
+        ("locking Debian packages", False, _apt),
+        ("sources from git", False, lambda _: output_of(["git", "--version"]).strip()),
+    ]
+    results = []
+    for name, required, probe in probes:
+        try:
+            results.append(HostCheck(name, True, required, probe(cache)))
+        except EnvkilnError as error:
+            results.append(HostCheck(name, False, required, error.cause, error.hint))
+        except OSError as error:
+            results.append(HostCheck(name, False, required, str(error), "set ENVKILN_CACHE to a folder of your own"))
+    return results
+
+
+def _cache(cache: Cache) -> str:
+    with cache.in_use(), cache.scratch():
+        return str(cache.path)
+
+
+def _room(cache: Cache) -> str:
+    free = shutil.disk_usage(cache.path).free
+    if free < _GPU_CELL_BYTES:
+        hint = "run `envkiln cache gc`, or set ENVKILN_CACHE to a larger disk"
+        raise EnvkilnError(f"{free / 1e9:.0f} GB are free, and one takes up to 15", hint=hint)
+    return f"{free / 1e9:.0f} GB are free"
+
+
+def _sandbox(cache: Cache) -> str:
+    with cache.in_use():
+        return output_of([bubblewrap(cache), "--version"]).strip()
+
+
+def _overlay(cache: Cache) -> str:
+    with cache.in_use(), cache.scratch() as scratch:
+        lower, upper, work, target = (Path(tempfile.mkdtemp(dir=scratch)) for _ in range(4))
+        overlay: list[str | Path] = ["--overlay-src", lower, "--overlay", upper, work, target]
+        try:
+            output_of([bubblewrap(cache), "--unshare-user", "--bind", "/", "/", *overlay, "touch", target / "file"])
+        except ProgramError as error:
+            hint = "it takes Linux 5.11, and ENVKILN_CACHE on a local disk: not NFS, nor a container's own overlay"
+            raise EnvkilnError(error.output, hint=hint) from None
+    return "work"
+
+
+def _emulation(platform: Platform, cache: Cache) -> str:
+    with cache.in_use():
+        is_private = launcher(platform, bubblewrap(cache))
+    return "run with qemu-user, in a namespace of their own" if is_private else "run with the host's own emulator"
+
+
+def _debian_mirror(_: Cache) -> str:
+    if not (mirror := mirrors.debian_mirror("debian")):
+        raise mirrors.no_debian_mirror()
+    return redacted(mirror)
+
+
+def _apt(_: Cache) -> str:
+    require_apt()
+    return output_of(["apt-get", "--version"]).partition("\n")[0]

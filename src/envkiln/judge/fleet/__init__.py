@@ -1,0 +1,1 @@
+"""`envkiln check`: whether each cell will run on each node type of the fleet."""

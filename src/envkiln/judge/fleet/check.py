@@ -1,0 +1,45 @@
+"""Checks a project's cells against its fleet, with the binaries of those that are built."""
+
+from collections.abc import Callable, Sequence
+
+from envkiln.base.progress import Reporter
+from envkiln.image.oci import Image
+from envkiln.judge.fleet.grid import Grid, judge_all
+from envkiln.judge.fleet.libraries import KernelReader
+from envkiln.judge.fleet.verdict import Demands
+from envkiln.plan.environment import final_env
+from envkiln.spec.cell import Cell
+from envkiln.spec.fleet import Fleet, names_cell
+
+
+def check_fleet(
+    cells: Sequence[Cell],
+    fleet: Fleet,
+    node_globs: Sequence[str] = (),
+    *,
+    all_cells: Sequence[Cell],
+    image_of: Callable[[Cell], Image | None],
+    kernels: KernelReader,
+    reporter: Reporter,
+) -> Grid:
+    """A chosen cell's image is read if no audit has read it; the other cells, which may be suggested, are not."""
+    nodes, chosen = fleet.chosen(node_globs), set(cells)
+    for doubt in [*fleet.doubts, *_idle_excuses(fleet, all_cells)]:
+        reporter.warn(doubt)
+
+    def demands_of(cell: Cell) -> Demands:
+        is_zstd = cell.spec.compression == "zstd"
+        if not cell.cuda:
+            return Demands(cell.platform.name, None, is_zstd=is_zstd)
+        if not (image := image_of(cell)):
+            return Demands(cell.platform.name, cell.cuda, final_env(cell, {}, {}), is_zstd)
+        libraries = kernels.libraries(image, may_read=cell in chosen)
+        return Demands(cell.platform.name, cell.cuda, image.env, is_zstd, libraries)
+
+    return judge_all(cells, nodes, fleet.catalog, demands_of, alternatives=all_cells)
+
+
+def _idle_excuses(fleet: Fleet, cells: Sequence[Cell]) -> list[str]:
+    globs = (glob for node in fleet.nodes for glob in node.excused)
+    idle = (glob for glob in globs if not any(names_cell(glob, cell.name) for cell in cells))
+    return [f"{glob.origin}: '{glob}' matches no cell" for glob in idle]

@@ -1,0 +1,146 @@
+"""Every cell on every node type, with somewhere to turn where one won't do."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from envkiln.base.versions import distance, numbers
+from envkiln.cuda.catalog import Catalog
+from envkiln.cuda.driver import toolkit_obstacle
+from envkiln.judge.fleet.verdict import Demands, Judgement, Verdict, judge
+from envkiln.spec.cell import Cell
+from envkiln.spec.fleet import Node
+
+_SLOW = Verdict.PTX.rank
+"""From this quality on, another cell is worth suggesting."""
+
+
+@dataclass(frozen=True)
+class NodeVerdict:
+    cell: Cell
+    node: Node
+    verdict: Verdict
+    reason: str
+    nearest: "NodeVerdict | None" = None
+    """The most similar cell that does better on this node."""
+    fitting_cuda: tuple[str, ...] = ()
+    """With no such cell: the toolkits that the node could run."""
+
+    @property
+    def is_required(self) -> bool:
+        """Nobody expects a GPU image to work without a GPU."""
+        return not self.node.excuses(self.cell.name) and bool(self.node.accelerator or not self.cell.cuda)
+
+    @property
+    def is_excepted(self) -> bool:
+        return self.verdict is Verdict.WONT_RUN and self.node.excuses(self.cell.name)
+
+    @property
+    def advice(self) -> str:
+        if self.nearest:
+            return f"try {self.nearest.cell.name}" + {
+                Verdict.UNKNOWN: " (unknown until built)",
+                Verdict.PTX: " (through PTX)",
+            }.get(self.nearest.verdict, "")
+        ends = dict.fromkeys(self.fitting_cuda[:1] + self.fitting_cuda[-1:])
+        return f"no cell does better; CUDA {' to '.join(ends)} fits this node" if ends else ""
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "cell": self.cell.name,
+            "platform": self.cell.platform.name,
+            "node": self.node.name,
+            "verdict": self.verdict,
+            "reason": self.reason,
+            "required": self.is_required,
+            "nearest": self.nearest and {"cell": self.nearest.cell.name, "verdict": self.nearest.verdict},
+        }
+
+
+@dataclass(frozen=True)
+class Grid:
+    nodes: Sequence[Node]
+    rows: dict[str, list[NodeVerdict]]
+    """By the cell's name, in the order of `nodes`."""
+
+    @property
+    def verdicts(self) -> list[NodeVerdict]:
+        return [verdict for row in self.rows.values() for verdict in row]
+
+    @property
+    def failures(self) -> list[str]:
+        found = []
+        for name, row in self.rows.items():
+            refused = [verdict for verdict in row if verdict.verdict is Verdict.WONT_RUN]
+            if required := [verdict.node.name for verdict in refused if verdict.is_required]:
+                found.append(f"{name} won't run on {', '.join(required)}")
+            elif len(refused) == len(row):
+                found.append(f"{name} runs on none of {', '.join(node.name for node in self.nodes)}")
+        return found
+
+
+def judge_all(
+    cells: Sequence[Cell],
+    nodes: Sequence[Node],
+    catalog: Catalog,
+    demands_of: Callable[[Cell], Demands],
+    alternatives: Sequence[Cell],
+) -> Grid:
+    demands_of = cache(demands_of)
+
+    @cache
+    def judged(cell: Cell, node: Node) -> Judgement:
+        return judge(demands_of(cell), node, catalog)
+
+    @cache
+    def better(node: Node, wants_gpu: bool, than: int) -> dict[Cell, int]:
+        alike = (cell for cell in alternatives if bool(cell.cuda) == wants_gpu and cell.platform == node.platform)
+        return {cell: quality for cell in alike if (quality := judged(cell, node).quality) < than}
+
+    def verdict_on(cell: Cell, node: Node) -> NodeVerdict:
+        found = judged(cell, node)
+        if found.quality < _SLOW:
+            return NodeVerdict(cell, node, found.verdict, found.reason)
+        candidates = better(node, bool(cell.cuda and node.accelerator), found.quality)
+        other = min(candidates, key=lambda candidate: _remoteness(cell, candidate, candidates[candidate]), default=None)
+        if other:
+            return NodeVerdict(cell, node, *found[:2], nearest=NodeVerdict(other, node, *judged(other, node)[:2]))
+        return NodeVerdict(cell, node, *found[:2], fitting_cuda=_fitting_cuda(cell, node, catalog))
+
+    by_name: defaultdict[str, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        by_name[cell.name].append(cell)
+    return Grid(
+        nodes,
+        {name: [verdict_on(_for(node, platforms), node) for node in nodes] for name, platforms in by_name.items()},
+    )
+
+
+def _for(node: Node, platforms: Sequence[Cell]) -> Cell:
+    """The image of a cell that a node would pull."""
+    return next((cell for cell in platforms if cell.platform == node.platform), platforms[0])
+
+
+def _remoteness(cell: Cell, other: Cell, quality: int) -> tuple[object, ...]:
+    """Another framework is a rewrite, another environment has other packages, and other versions are an upgrade."""
+    return (
+        other.frameworks.keys() != cell.frameworks.keys(),
+        other.environment != cell.environment,
+        quality >= _SLOW,
+        [distance(version, other.frameworks.get(name)) for name, version in cell.frameworks.items()],
+        distance(cell.cuda, other.cuda),
+        distance(cell.python, other.python),
+        quality,
+    )
+
+
+def _fitting_cuda(cell: Cell, node: Node, catalog: Catalog) -> tuple[str, ...]:
+    if not (found := node.accelerator):
+        return ()
+    fitting = (toolkit for toolkit in catalog.toolkits.values() if toolkit.target_for(found.sm))
+    versions = sorted(
+        (toolkit.version for toolkit in fitting if not toolkit_obstacle(toolkit, found, catalog)), key=numbers
+    )
+    return tuple(versions) if cell.cuda and cell.cuda not in versions else ()

@@ -1,0 +1,64 @@
+"""The images' layers as bars on one scale, and how much they share."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from envkiln.image.oci import Image
+
+
+class Segment(NamedTuple):
+    digest: str
+    label: str
+    size: int
+    images: int
+    """How many have this layer."""
+    start: float
+    width: float
+    """In percent of the largest image."""
+
+
+class Bar(NamedTuple):
+    title: str
+    segments: list[Segment]
+
+    @property
+    def size(self) -> int:
+        return sum(segment.size for segment in self.segments)
+
+    @property
+    def own(self) -> int:
+        return sum(segment.size for segment in self.segments if segment.images == 1)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    bars: list[Bar]
+    stored: int
+    """With each layer counted once, as in a registry."""
+
+    @property
+    def summed(self) -> int:
+        return sum(bar.size for bar in self.bars)
+
+
+def sizes_of(images: Mapping[str, Image]) -> Sizes:
+    users = Counter(digest for image in images.values() for digest in {layer.digest for layer in image.layers})
+    percent = 100 / max([1, *(image.size for image in images.values())])
+
+    def segments(image: Image) -> Iterator[Segment]:
+        start = 0
+        for layer, label in zip(image.layers, _labels(image), strict=False):
+            yield Segment(layer.digest, label, layer.size, users[layer.digest], start * percent, layer.size * percent)
+            start += layer.size
+
+    stored = {layer.digest: layer.size for image in images.values() for layer in image.layers}
+    return Sizes([Bar(title, list(segments(image))) for title, image in images.items()], sum(stored.values()))
+
+
+def _labels(image: Image) -> list[str]:
+    """A base image may have less history than layers."""
+    steps = (step for step in image.config.get("history", ()) if not step.get("empty_layer"))
+    labels = [str(step.get("created_by", "")).removeprefix("envkiln: ")[:200] for step in steps]
+    return ["base image"] * (len(image.layers) - len(labels)) + labels

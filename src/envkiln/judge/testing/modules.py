@@ -1,0 +1,64 @@
+"""Finds the modules of the packages that a cell asked for."""
+
+import csv
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from envkiln.model.closure import packages_by_name
+from envkiln.model.lock import CondaPackage, Lock
+from envkiln.plan.packages import python_of
+from envkiln.spec.cell import Cell
+
+_MODULE = re.compile(r"((?:[A-Za-z]\w*/)*[A-Za-z]\w*)/__init__\.py|([A-Za-z]\w*)(?:\.py|\.(?:cpython-|abi3)[\w-]*\.so)")
+_STRAYS = {"test", "tests", "testing", "doc", "docs", "example", "examples", "benchmarks", "setup", "scripts"}
+
+
+def requested_modules(cell: Cell, lock: Lock, root: Path) -> dict[str, list[str]]:
+    """By package. One that has no Python module, such as a C library, is left out."""
+    python, locked = python_of(cell, lock), packages_by_name(lock)
+    prefix = root / python.prefix.lstrip("/")
+    built = {source.name for source in lock.sources}
+    found = {}
+    for name in sorted(_requested(cell)):
+        package = locked.get(name) or locked.get(canonicalize_name(name))
+        if isinstance(package, CondaPackage):
+            record = prefix / "conda-meta" / f"{package.stem}.json"
+            files = json.loads(record.read_bytes())["files"] if record.exists() else []
+            paths = [path.removeprefix(f"{python.site_packages}/") for path in files if python.site_packages in path]
+        elif package or name in built:
+            paths = list(_recorded(name, prefix / python.site_packages))
+            # If pip's record is gone, the import by name shows whether the package is too.
+            if package and not paths:
+                paths = [f"{name.replace('-', '_')}.py"]
+        else:
+            continue
+        if modules := _top_modules(name, paths):
+            found[name] = modules
+    return found
+
+
+def _requested(cell: Cell) -> set[str]:
+    conda = (re.split(r"[\s=<>!~\[]", spec.lower())[0] for spec in cell.spec.conda)
+    pip = (canonicalize_name(Requirement(line).name) for line in cell.spec.pip.wanted)
+    return {*conda, *pip, *cell.spec.sources}
+
+
+def _recorded(name: str, site_packages: Path) -> Iterator[str]:
+    for record in site_packages.glob("*.dist-info/RECORD"):
+        if canonicalize_name(record.parent.name.partition("-")[0]) == canonicalize_name(name):
+            yield from (row[0] for row in csv.reader(record.read_text().splitlines()) if row)
+
+
+def _top_modules(name: str, paths: list[str]) -> list[str]:
+    """The one that is named like the package, if there is one."""
+    modules = {(found[1] or found[2]).replace("/", ".") for path in paths if (found := _MODULE.fullmatch(path))}
+    tops: list[str] = []
+    for module in sorted(modules):
+        if module.partition(".")[0] not in _STRAYS and not (tops and module.startswith(f"{tops[-1]}.")):
+            tops.append(module)
+    return [module for module in tops if canonicalize_name(module) == canonicalize_name(name)] or tops

@@ -1,0 +1,169 @@
+"""Gives the layer or the root for a recipe, making only what the cache lacks.
+
+Each maker asks for what it stands on, and the cache lets one thread or process make a thing while the
+others wait. So there is no scheduler, and builds that share a cache share their work.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from envkiln.base.archives.entry import BadArchive, Tree
+from envkiln.base.archives.spool import Spool
+from envkiln.base.errors import EnvkilnError, Stopped
+from envkiln.base.hashing import fingerprint
+from envkiln.base.log import log
+from envkiln.base.platforms import Platform
+from envkiln.base.progress import Reporter
+from envkiln.image.unpacked import Root, Unpacked, root_of, unpack, unpack_blob
+from envkiln.layers.cached import CachedLayer, LayerNotes, read_layer
+from envkiln.layers.cores import Cores
+from envkiln.layers.job import Job
+from envkiln.layers.make import files_for, make_layer
+from envkiln.layers.sharing import download_layer, upload_layer
+from envkiln.plan.recipes import BaseLayer, InstalledDebs, PackageLayer, Recipe, SdistLayer, SourceBuild, Stack
+from envkiln.store.cache import Cache
+from envkiln.store.fetch.fetcher import Fetcher
+from envkiln.store.shared_cache import SharedCache
+
+_MOST_LAYERS_AT_ONCE = 8
+_DOWNLOADS_AT_ONCE = 4
+
+
+@dataclass
+class LayerProvider:
+    cache: Cache
+    fetcher: Fetcher
+    reporter: Reporter
+    platform: Platform
+    compression: str
+    jobs: int
+    shared: SharedCache | None = None
+    made: set[str] = field(default_factory=set)
+    """The keys of the recipes whose layers no cache had."""
+
+    def __post_init__(self) -> None:
+        self.cores = Cores(self.jobs)
+
+    @property
+    def stop(self) -> threading.Event:
+        """Set when any part of the build fails, so that the others give up."""
+        return self.fetcher.stop
+
+    def layers(self, recipes: Stack) -> list[CachedLayer]:
+        lacking = self.lacking(recipes)
+        for recipe in recipes:
+            log.debug("%s (%.12s) %s", recipe.label, recipe.key, "must be made" if recipe in lacking else "is cached")
+        if lacking:
+            self._make_all(lacking)
+        layers = [self.layer(recipe) for recipe in recipes]
+        if self.shared:
+            with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+                list(pool.map(self._share, recipes, layers))
+        return layers
+
+    def lacking(self, recipes: Stack) -> list[Recipe]:
+        """Those that must be made, after taking what the shared cache has."""
+        missing = [recipe for recipe in recipes if not self.cached(recipe)]
+        if not (missing and self.shared):
+            return missing
+        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+            shared = list(pool.map(self._from_shared, missing))
+        return [recipe for recipe, layer in zip(missing, shared, strict=True) if not layer]
+
+    def cached(self, recipe: Recipe) -> CachedLayer | None:
+        if isinstance(recipe, BaseLayer):
+            return CachedLayer(recipe.blob, LayerNotes())
+        folder = self.cache.find("layers", self.key_of(recipe))
+        if folder and not (layer := read_layer(folder)):
+            self.reporter.warn(f"the cached layer of {recipe.label} is damaged; making it again")
+            self.cache.discard(folder)
+        return layer if folder else None
+
+    def layer(self, recipe: Recipe) -> CachedLayer:
+        def make(folder: Path) -> None:
+            with self._job(recipe) as job:
+                make_layer(job, self.compression, folder)
+            self.made.add(recipe.key)
+
+        if layer := self.cached(recipe) or self._from_shared(recipe):
+            return layer
+        if layer := read_layer(self.cache.ensure("layers", self.key_of(recipe), make)):
+            self._share(recipe, layer)
+            return layer
+        raise EnvkilnError(f"the layer of {recipe.label} was damaged as it was written", hint="check the cache's disk")
+
+    def unpacked(self, recipe: Recipe) -> Unpacked:
+        @contextmanager
+        def read() -> Iterator[Tree]:
+            with self._job(recipe) as job:
+                yield files_for(job).tree
+
+        return (
+            unpack_blob(self.cache, self.layer(recipe).blob) if recipe.ships else unpack(self.cache, recipe.key, read)
+        )
+
+    def root(self, recipes: Sequence[Recipe]) -> Root:
+        with ThreadPoolExecutor(self.jobs) as pool:
+            return root_of(self.cache, list(pool.map(self.unpacked, recipes)))
+
+    def key_of(self, recipe: Recipe) -> str:
+        return fingerprint(recipe.key, self.compression)
+
+    @contextmanager
+    def _job(self, recipe: Recipe) -> Iterator[Job]:
+        if self.stop.is_set():
+            raise Stopped
+        with self.reporter.task(recipe.label), self.cache.scratch() as scratch, Spool(scratch) as spool:
+            try:
+                yield Job(
+                    recipe, self, self.fetcher, self.cache, self.reporter, self.cores, self.platform, scratch, spool
+                )
+            except BadArchive as error:
+                raise EnvkilnError(f"{recipe.label} {error}", hint="change what puts it there") from None
+
+    def _from_shared(self, recipe: Recipe) -> CachedLayer | None:
+        if self.shared and recipe.is_reproducible:
+            return download_layer(self.shared, self.key_of(recipe), self.cache, self.reporter, recipe.label)
+        return None
+
+    def _share(self, recipe: Recipe, layer: CachedLayer) -> None:
+        if self.shared and recipe.is_reproducible and not isinstance(recipe, BaseLayer):
+            upload_layer(self.shared, self.key_of(recipe), layer)
+
+    def _make_all(self, recipes: Sequence[Recipe]) -> None:
+        # A patch that doesn't apply is worth knowing before gigabytes are fetched.
+        for recipe in recipes:
+            for part in recipe.parts if isinstance(recipe, SdistLayer) else [recipe]:
+                if isinstance(part, SourceBuild):
+                    self.unpacked(part.code)
+        ordered = sorted(recipes, key=_urgency)
+        with (
+            ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as downloads,
+            ThreadPoolExecutor(min(self.jobs + 2, _MOST_LAYERS_AT_ONCE)) as makers,
+        ):
+            work: list[Future[Any]] = [
+                downloads.submit(self.fetcher.get, pin) for recipe in ordered for pin in recipe.inputs
+            ]
+            work += [makers.submit(self.layer, recipe) for recipe in ordered]
+            try:
+                for finished in wait(work, return_when=FIRST_EXCEPTION).done:
+                    finished.result()
+            except BaseException:
+                self.stop.set()
+                for future in work:
+                    future.cancel()
+                raise
+
+
+def _urgency(recipe: Recipe) -> tuple[int, int]:
+    """Debian is a chain that can't use many cores; the largest packages take longest; the rest wait for those."""
+    if isinstance(recipe, InstalledDebs):
+        return 0, len(recipe.below)
+    if isinstance(recipe, PackageLayer):
+        return 1, -sum(package.size or 0 for package in recipe.packages)
+    return 2, 0

@@ -1,0 +1,125 @@
+"""Pins a base image, and learns what it already has."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from packaging.version import InvalidVersion, Version
+
+from envkiln.base.archives.entry import Entry
+from envkiln.base.archives.trees import resolved
+from envkiln.base.progress import Reporter
+from envkiln.image.inventory import inventory_of
+from envkiln.image.oci import Image
+from envkiln.image.pull import remote_image
+from envkiln.image.unpacked import Root, image_root
+from envkiln.lock.provided import Provided
+from envkiln.lock.request import Update, base_request
+from envkiln.model.facts import frameworks
+from envkiln.model.lock import BASE_IMAGE, Base, BasePython, Lock
+from envkiln.model.paths import CONDA_PREFIX
+from envkiln.sandbox.bubblewrap import Sandbox
+from envkiln.sandbox.container import container
+from envkiln.spec.cell import Cell
+from envkiln.store.cache import Cache
+from envkiln.tools import registry_client
+
+_ASK_PYTHON = """
+import json, platform, sys, sysconfig
+paths = sysconfig.get_paths()
+print(json.dumps([platform.python_version(), sys.executable, paths["scripts"], paths["platlib"], sys.path]))
+"""
+_LIBC = re.compile(r"(usr/)?lib(64|/[^/]+-gnu)/libc\.so\.6")
+
+
+@dataclass(frozen=True)
+class BaseImage:
+    cell: Cell
+    digest: str
+    image: Image
+    root: Root
+    cache: Cache
+
+    @property
+    def pin(self) -> Base:
+        python = self._python[0] if self.cell.spec.base_python else None
+        return Base(asked=base_request(self.cell), sha256=self.digest.partition(":")[2], python=python)
+
+    @property
+    def sandbox(self) -> Sandbox:
+        return container(self.image, self.root, self.cache, user="0")
+
+    def entry(self, path: str) -> Entry | None:
+        return self.root.tree.get(resolved(path, self.root.tree))
+
+    @cached_property
+    def glibc(self) -> str:
+        libraries = (self.entry(path) for path in self.root.tree if _LIBC.fullmatch(path))
+        minors = [
+            int(minor) for library in libraries if library for minor in re.findall(rb"GLIBC_2\.(\d+)", library.read())
+        ]
+        if not minors or not self.entry("bin/bash"):
+            hint = "take one that is made from Debian, Ubuntu or their like"
+            raise self.cell.error("has a base without glibc and bash", hint=hint, at=self.cell.spec.base)
+        return f"2.{max(minors)}"
+
+    @cached_property
+    def provided(self) -> dict[str, Provided]:
+        """Of two copies of a distribution, the one that Python would import."""
+        order = {resolved(folder, self.root.tree): rank for rank, folder in enumerate(self._python[1]) if folder}
+        found = sorted(self._distributions(order), reverse=True)
+        return {distribution.name: distribution for _, distribution in found}
+
+    def require_fit(self) -> None:
+        cell = self.cell
+        if not cell.spec.base_python:
+            if self.entry(f"{CONDA_PREFIX}/bin/python"):
+                hint = "use that Python, with `base_python: true`"
+                raise cell.error(f"has a base with its own {CONDA_PREFIX}", hint=hint, at=cell.spec.base)
+            return
+        versions = [("python", cell.python, self._python[0].version)]
+        for name, wanted in cell.frameworks.items():
+            found = self.provided.get(frameworks()[name].distribution)
+            if found or name not in cell.spec.from_pypi:
+                versions.append((name, wanted, Version(found.version).base_version if found else "none"))
+        for name, wanted, has in versions:
+            if not f"{has}.".startswith(f"{wanted}."):
+                hint = f"take it from PyPI with `from_pypi: [{name}]`" if has == "none" else f"write `{name}: {has}`"
+                raise cell.error(f"asks for {name} {wanted}, and its base has {has}", hint=hint, at=wanted)
+
+    @cached_property
+    def _python(self) -> tuple[BasePython, list[str]]:
+        outcome = self.sandbox.capture(["/usr/bin/env", "python3", "-s", "-c", _ASK_PYTHON])
+        if outcome.status:
+            cause = f"has a base in which python3 doesn't run: {outcome.stderr.strip()}"
+            raise self.cell.error(
+                cause, hint="leave `base_python` out, and Python comes from conda", at=self.cell.spec.base
+            )
+        version, interpreter, scripts, site_packages, search_path = json.loads(outcome.stdout.splitlines()[-1])
+        prefix = scripts.removesuffix("/bin")
+        site_packages = site_packages.removeprefix(f"{prefix}/")
+        return BasePython(
+            version=version, interpreter=interpreter, prefix=prefix, site_packages=site_packages
+        ), search_path
+
+    def _distributions(self, order: dict[str, int]) -> Iterator[tuple[int, Provided]]:
+        for package in inventory_of(self.root.tree):
+            if package.manager == "pip" and (folder := package.folder[1:]) in order:
+                with suppress(InvalidVersion):
+                    yield order[folder], Provided(package.name, str(Version(package.version)), BASE_IMAGE, [])
+
+
+def open_base(cell: Cell, old: Lock, update: Update, cache: Cache, reporter: Reporter) -> BaseImage | None:
+    if not (reference := cell.spec.base):
+        return None
+    kept = old.base if old.base and old.base.asked == base_request(cell) and BASE_IMAGE not in update else None
+    remote = remote_image(reference, registry_client(cache))
+    digest = kept.digest if kept else remote.resolve(cell.platform.name)
+    with reporter.task("read the base image"):
+        image = remote.pull(digest)
+    base = BaseImage(cell, digest, image, image_root(image, cache, reporter), cache)
+    base.require_fit()
+    return base

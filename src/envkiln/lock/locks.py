@@ -1,0 +1,66 @@
+"""The lock files beside a matrix."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from envkiln.base.errors import shown
+from envkiln.lock.request import request_hash
+from envkiln.model.editions import editions, newest_edition
+from envkiln.model.lock import Lock
+from envkiln.model.lock_file import read_lock, write_lock
+from envkiln.spec.cell import Cell
+from envkiln.spec.matrix import Matrix
+
+LockState = Literal["current", "stale", "missing"]
+
+_HINT = "run `envkiln lock`, and commit the result"
+
+
+class Locks:
+    def __init__(self, matrix: Path) -> None:
+        self._folder = matrix.parent / "locks"
+
+    def path(self, cell: Cell) -> Path:
+        return Path(self._name(cell))
+
+    def read(self, cell: Cell) -> Lock | None:
+        return read_lock(self.path(cell))
+
+    def write(self, cell: Cell, lock: Lock) -> None:
+        write_lock(self.path(cell), lock)
+
+    def state(self, cell: Cell) -> LockState:
+        return lock_state(cell, self.read(cell))
+
+    def current(self, cell: Cell) -> Lock:
+        """A cell's lock, which must exist and match the spec."""
+        if not (lock := self.read(cell)):
+            raise cell.error(f"has no lock for {cell.platform}", hint=_HINT)
+        if lock_state(cell, lock) == "stale":
+            raise cell.error(f"no longer matches its lock, {shown(self.path(cell))}", hint=_HINT)
+        return lock
+
+    def edition_of(self, cell: Cell) -> int:
+        """The newest, unless a lock names another. What is wrong with a lock is said when it is read."""
+        with suppress(OSError, ValueError, AttributeError, TypeError), open(self._name(cell), "rb") as file:
+            if (edition := json.load(file).get("edition", 1)) in editions():
+                return int(edition)
+        return newest_edition()
+
+    def _name(self, cell: Cell) -> str:
+        """As text, since listing thousands of cells would spend its time making paths."""
+        return f"{self._folder}/{cell.name.replace(':', '/')}.{cell.platform.architecture}.json"
+
+
+def open_matrix(path: Path) -> tuple[Matrix, Locks]:
+    """Each cell is in the edition of its lock."""
+    locks = Locks(path)
+    return Matrix(path, locks.edition_of), locks
+
+
+def lock_state(cell: Cell, lock: Lock | None) -> LockState:
+    if not lock:
+        return "missing"
+    return "current" if (lock.spec, lock.edition) == (request_hash(cell), cell.edition) else "stale"

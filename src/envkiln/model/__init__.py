@@ -1,0 +1,1 @@
+"""Plain values: locks, editions, release manifests, paths in an image, and facts."""

@@ -1,0 +1,41 @@
+"""What differs between two locks of a cell."""
+
+from typing import NamedTuple
+
+from envkiln.model.lock import Lock
+
+
+class Change(NamedTuple):
+    kind: str
+    """edition, base, debian, conda, pypi or source."""
+    name: str
+    old: str | None
+    new: str | None
+
+    def __str__(self) -> str:
+        if self.old and self.new:
+            return f"{self.name} {self.old} → {self.new}"
+        return f"+{self.name} {self.new}" if self.new else f"-{self.name} {self.old}"
+
+
+def changes_between(old: Lock | None, new: Lock | None) -> list[Change]:
+    before, after = _versions(old), _versions(new)
+    if old and new:
+        before["edition", "edition"], after["edition", "edition"] = str(old.edition), str(new.edition)
+    changed = (key for key in sorted(before.keys() | after.keys()) if before.get(key) != after.get(key))
+    return [Change(*key, before.get(key), after.get(key)) for key in changed]
+
+
+def _versions(lock: Lock | None) -> dict[tuple[str, str], str]:
+    if not lock:
+        return {}
+    return {
+        **({("base", "base"): lock.base.digest} if lock.base else {}),
+        **{("debian", deb.name): deb.version for deb in lock.debian},
+        **{("conda", package.name): f"{package.version} {package.build}" for package in lock.conda},
+        **{("pypi", package.name): package.version for package in lock.pypi},
+        **{
+            ("source", source.name): source.archive.file if source.archive else source.commit or "local"
+            for source in lock.sources
+        },
+    }

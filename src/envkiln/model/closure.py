@@ -1,0 +1,76 @@
+"""Follows dependencies among packages that are already locked."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from packaging.utils import canonicalize_name
+
+from envkiln.model.facts import debian_releases
+from envkiln.model.lock import CondaPackage, Deb, Lock, Package
+
+
+def base_names(os: str, among: Iterable[Deb]) -> list[str]:
+    release = debian_releases().get(os)
+    return [*release.base, *(deb.name for deb in among if deb.essential)] if release else []
+
+
+def debian_closure(names: Iterable[str], among: Sequence[Deb], installed: Iterable[Deb] = ()) -> list[Deb]:
+    """What must be added to `installed` for the named packages to work."""
+    providers = {name: deb for deb in reversed(among) for name in _names(deb.provides.split(","))}
+    providers |= {deb.name: deb for deb in among}
+    satisfied = {name for deb in installed for name in _offers(deb)}
+    added: list[Deb] = []
+    # Breadth first, so that the packages named here win over other providers of the same thing.
+    pending = [[name.partition("=")[0]] for name in sorted(names)]
+    for alternatives in pending:
+        if satisfied.isdisjoint(alternatives):
+            deb = next((providers[name] for name in alternatives if name in providers), None)
+            if deb:
+                added.append(deb)
+                satisfied.update(_offers(deb))
+                pending += (_names(group.split("|")) for group in deb.depends.split(","))
+    return sorted(added, key=lambda deb: deb.name)
+
+
+def _offers(deb: Deb) -> list[str]:
+    return [deb.name, *_names(deb.provides.split(","))]
+
+
+def _names(relations: Iterable[str]) -> list[str]:
+    return [re.split(r"[\s:(]", relation.strip())[0] for relation in relations if relation.strip()]
+
+
+def packages_by_name(lock: Lock) -> dict[str, Package]:
+    """conda packages and wheels, also under the names that conda's have on PyPI."""
+    conda: dict[str, Package] = {package.name: package for package in lock.conda}
+    aliases = {distribution.name: conda[distribution.by] for distribution in lock.provided if distribution.by in conda}
+    return conda | aliases | {package.name: package for package in lock.pypi}
+
+
+def package_closure(names: Iterable[str], lock: Lock) -> list[Package]:
+    """The named packages and all that they need."""
+    conda, anywhere = {package.name: package for package in lock.conda}, packages_by_name(lock)
+    found: dict[str, Package] = {}
+    pending = [anywhere.get(name) or anywhere.get(canonicalize_name(name)) for name in names]
+    for package in pending:
+        if package and package.sha256 not in found:
+            found[package.sha256] = package
+            index = conda if isinstance(package, CondaPackage) else anywhere
+            pending += (index.get(name) for name in package.needs)
+    return sorted(found.values(), key=lambda package: package.name)
+
+
+def dependencies_first(packages: Iterable[CondaPackage]) -> list[CondaPackage]:
+    """The order in which link scripts run. conda's packages have cycles, which `graphlib` would refuse."""
+    pending = {package.name: package for package in packages}
+    ordered: list[CondaPackage] = []
+
+    def visit(name: str) -> None:
+        if package := pending.pop(name, None):
+            for needed in package.needs:
+                visit(needed)
+            ordered.append(package)
+
+    for name in sorted(pending):
+        visit(name)
+    return ordered

@@ -1,0 +1,76 @@
+"""What envkiln knows of frameworks, Debian and packages. The YAML files beside this one explain each field."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from envkiln.base.facts import read_facts
+
+_HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Framework:
+    conda: str
+    variant: str
+    distribution: str
+    pypi_cpu: str
+    pypi_cuda: str
+    packages: tuple[str, ...]
+
+    def requirement(self, cuda: str | None) -> str:
+        """On PyPI, with no version."""
+        return self.pypi_cuda.format(major=cuda.partition(".")[0]) if cuda else self.pypi_cpu
+
+
+@dataclass(frozen=True)
+class DebianRelease:
+    suite: str
+    glibc: str
+    gcc: tuple[int, ...]
+    base: tuple[str, ...]
+    image: str
+    like: str
+
+
+@dataclass(frozen=True)
+class Trap:
+    when: tuple[str, ...]
+    needs: tuple[str, ...]
+    why: str
+
+
+@dataclass(frozen=True)
+class RuntimeTraits:
+    checks_requirements: bool
+    zstd_since: str | None = None
+
+
+@cache
+def frameworks() -> dict[str, Framework]:
+    return read_facts(_HERE / "frameworks.yaml", dict[str, Framework])
+
+
+@cache
+def debian_releases() -> dict[str, DebianRelease]:
+    return read_facts(_HERE / "debian.yaml", dict[str, DebianRelease])
+
+
+@cache
+def traps() -> list[Trap]:
+    return read_facts(_HERE / "traps.yaml", list[Trap])
+
+
+@cache
+def runtimes() -> dict[str, RuntimeTraits]:
+    return read_facts(_HERE / "runtimes.yaml", dict[str, RuntimeTraits])
+
+
+@cache
+def builder_packages() -> dict[str, list[str]]:
+    return read_facts(_HERE / "builders.yaml", dict[str, list[str]])
+
+
+@cache
+def self_contained_scripts() -> set[str]:
+    return read_facts(_HERE / "conda-scripts.yaml", dict[str, set[str]])["self_contained"]

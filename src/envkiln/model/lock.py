@@ -1,0 +1,211 @@
+"""What a lock holds: names, paths and hashes, and never a host."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from envkiln.model.editions import editions
+
+BASE_IMAGE = "base"
+"""What provides a base image's distributions, and what `lock --update` calls it."""
+
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+FileName = Annotated[str, Field(pattern=r"^[^/.\-][^/]*$")]
+
+
+Archive = Literal["debian", "debian-security", "base"]
+"""The last means any of the base image's apt sources."""
+
+
+class Pinned(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class DebianFile(Pinned):
+    name: FileName
+    version: str
+    archive: Archive = "debian"
+    path: str
+    sha256: Sha256
+    size: int
+
+    @property
+    def file(self) -> str:
+        return self.path.rpartition("/")[2]
+
+
+class Deb(DebianFile):
+    """With as much of its control file as apt needs to add packages beside it."""
+
+    essential: bool = False
+    multi_arch: str = ""
+    depends: str = ""
+    provides: str = ""
+
+    @property
+    def architecture(self) -> str:
+        return self.file.removesuffix(".deb").rpartition("_")[2]
+
+
+class CondaPackage(Pinned):
+    name: FileName
+    version: FileName
+    build: FileName
+    build_number: int = 0
+    channel: str
+    subdir: FileName
+    suffix: Literal[".conda", ".tar.bz2"] = ".conda"
+    sha256: Sha256
+    size: int
+    noarch: Literal["python", "generic"] | None = None
+    site_packages: str | None = None
+    license: str | None = None
+    depends: tuple[str, ...] = ()
+    """From the channel's index, which mends what is written in the package."""
+    constrains: tuple[str, ...] = ()
+
+    @property
+    def stem(self) -> str:
+        return f"{self.name}-{self.version}-{self.build}"
+
+    @property
+    def file(self) -> str:
+        return self.stem + self.suffix
+
+    @property
+    def needs(self) -> list[str]:
+        return [re.split(r"[\s=<>!~\[]", spec, maxsplit=1)[0] for spec in self.depends]
+
+    @property
+    def is_for_python(self) -> bool:
+        return self.noarch == "python" or not {"python", "python_abi"}.isdisjoint([self.name, *self.needs])
+
+
+class PyPIPackage(Pinned):
+    name: FileName
+    version: str
+    file: FileName
+    sha256: Sha256
+    size: int | None = None
+    needs: tuple[str, ...] = ()
+
+    @property
+    def is_wheel(self) -> bool:
+        return self.file.endswith(".whl")
+
+
+class Tarball(Pinned):
+    """Its address stays in the spec."""
+
+    file: str
+    sha256: Sha256
+    size: int | None = None
+
+
+class Distribution(Pinned):
+    """A Python distribution that a conda package or the base image has, and that pip must leave alone."""
+
+    name: str
+    version: str
+    by: str
+
+
+class BasePython(Pinned):
+    version: str
+    interpreter: str
+    prefix: str
+    site_packages: str
+
+
+class Base(Pinned):
+    """Its reference stays in the spec."""
+
+    asked: str
+    sha256: Sha256
+    """Of the manifest for this platform."""
+    python: BasePython | None = None
+
+    @property
+    def digest(self) -> str:
+        return f"sha256:{self.sha256}"
+
+
+class Nvcc(Pinned):
+    version: str
+    origin: Literal["base", "conda", "debian"]
+    gcc: int | None = None
+    debs: tuple[Deb, ...] = ()
+
+
+class LockedSource(Pinned):
+    """The code of something that is compiled, and the tools that stay out of the image."""
+
+    name: FileName
+    asked: str = ""
+    """A short hash of the spec's words for the code, which keep their meaning until they change."""
+    commit: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")] | None = None
+    tarball: Tarball | None = None
+    sdist: PyPIPackage | None = None
+    debian: DebianFile | None = None
+    patches: tuple[Sha256, ...] = ()
+    nvcc: Nvcc | None = None
+    apt: tuple[str, ...] = ()
+    """Names among the lock's Debian packages."""
+    conda: tuple[CondaPackage, ...] = ()
+    pypi: tuple[PyPIPackage, ...] = ()
+
+    @property
+    def archive(self) -> "Input | None":
+        return self.tarball or self.sdist or self.debian
+
+    @property
+    def inputs(self) -> "list[Input]":
+        return [*filter(None, [self.archive]), *(self.nvcc.debs if self.nvcc else ()), *self.conda, *self.pypi]
+
+
+class Lock(Pinned):
+    format: int
+    edition: int = 1
+    """Format 1 names none."""
+    cell: str
+    platform: str
+    spec: Sha256
+    """The hash of what was asked for."""
+    date: Annotated[str, Field(pattern=r"^[\d-]+T[\d:]+Z$")] | None = None
+    """When the Debian packages last changed, and so where to look in the snapshot archive."""
+    os: str
+    base: Base | None = None
+    debian: tuple[Deb, ...] = ()
+    """Those of the image, and those that only its sources' toolchains need."""
+    conda: tuple[CondaPackage, ...] = ()
+    provided: tuple[Distribution, ...] = ()
+    pypi: tuple[PyPIPackage, ...] = ()
+    sources: tuple[LockedSource, ...] = ()
+
+    @model_validator(mode="after")
+    def _edition_fits_format(self) -> Self:
+        if self.edition not in editions() or editions()[self.edition].lock_format != self.format:
+            raise ValueError(f"format {self.format} has no edition {self.edition}")
+        return self
+
+    def in_edition(self, edition: int) -> Self:
+        """With the same pins."""
+        return self.model_copy(update={"edition": edition, "format": editions()[edition].lock_format})
+
+    @property
+    def inputs(self) -> "list[Input]":
+        """Every file that a build downloads."""
+        tools = (pin for source in self.sources for pin in source.inputs)
+        return list(dict.fromkeys([*self.debian, *self.conda, *self.pypi, *tools]))
+
+    @property
+    def names(self) -> set[str]:
+        names = {pin.name for pin in (*self.inputs, *self.sources) if not isinstance(pin, Tarball)}
+        return names | {BASE_IMAGE} if self.base else names
+
+
+Input = DebianFile | CondaPackage | PyPIPackage | Tarball
+
+
+Package = CondaPackage | PyPIPackage

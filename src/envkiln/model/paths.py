@@ -1,0 +1,28 @@
+"""Where things are in an image."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+CONDA_PREFIX = "/opt/conda"
+SECOND_CONDA_PREFIX = "/opt/conda-forge"
+"""For conda packages beside a base image's Python, which may itself be in /opt/conda."""
+TOOLCHAIN_PREFIX = "/opt/toolchain"
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+RECORDS = "usr/share/envkiln"
+"""The folder with the image's own spec and lock, as a path in a tree."""
+
+
+@dataclass(frozen=True)
+class PythonPaths:
+    """The interpreter that packages are installed for."""
+
+    series: str
+    interpreter: str
+    prefix: str
+    site_packages: str
+    """Relative to the prefix."""
+
+
+def search_path(paths: Iterable[str]) -> str:
+    """Joins values like PATH's. A folder counts where it first comes."""
+    return ":".join(dict.fromkeys(folder for path in paths for folder in path.split(":") if folder))

@@ -1,0 +1,156 @@
+"""The release manifest: which digest each cell had when it was shipped, and where it went."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Self, TypeVar
+
+from pydantic import Field, ValidationError
+
+from envkiln.base.atomic import locked, write_atomically
+from envkiln.base.errors import InputError, Origin, shown, too_new
+from envkiln.model.lock import Lock, Pinned
+from envkiln.model.lock_file import readable_json, require_readable
+
+FORMAT = 1
+DEFAULT_RELEASE = Path("build/release.json")
+
+_WHERE_FROM = "`envkiln publish` writes one"
+
+
+class ReleasedLayer(Pinned):
+    digest: str
+    size: int
+
+
+class ReleasedImage(Pinned):
+    cell: str
+    platform: str
+    cuda: str | None = None
+    digest: str
+    """Of this platform's manifest, as `build` prints it."""
+    references: tuple[str, ...] = ()
+    """REPOSITORY@DIGEST in each registry. The digest is the index's, if the cell has several platforms."""
+    tags: tuple[str, ...] = ()
+    """REPOSITORY:TAG in each registry."""
+    inputs: str = ""
+    """A hash of all that decides the digest, which is known without a build."""
+    layers: tuple[ReleasedLayer, ...] = ()
+    lock: Lock | None = None
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.cell, self.platform
+
+    @property
+    def size(self) -> int:
+        return sum(layer.size for layer in self.layers)
+
+
+class ReleasedExport(Pinned):
+    cell: str
+    platform: str
+    format: str
+    digest: str
+    """Of the image that it was made from."""
+    location: str
+    sha256: str
+    size: int
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.cell, self.platform, self.format, self.location
+
+
+class MachineImage(Pinned):
+    name: str
+    cloud: str
+    region: str = ""
+    id: str
+    images: tuple[str, ...] = ()
+    """The references of the container images that it holds."""
+    details: dict[str, str] = Field({})
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.name, self.cloud, self.region
+
+
+_Entry = TypeVar("_Entry", ReleasedImage, ReleasedExport, MachineImage)
+
+
+class Release(Pinned):
+    version: str | None = None
+    images: tuple[ReleasedImage, ...] = ()
+    exports: tuple[ReleasedExport, ...] = ()
+    machine_images: tuple[MachineImage, ...] = ()
+
+    def image(self, cell: str, platform: str) -> ReleasedImage | None:
+        return next((image for image in self.images if image.key == (cell, platform)), None)
+
+    def updated(self, newer: Self) -> "Release":
+        """With the entries of both. Of two with one key, the newer stays."""
+        return Release(
+            version=newer.version if newer.images or newer.version else self.version,
+            images=_latest([*self.images, *newer.images]),
+            exports=_latest([*self.exports, *newer.exports]),
+            machine_images=_latest([*self.machine_images, *newer.machine_images]),
+        )
+
+    def as_json(self) -> dict[str, object]:
+        return {"format": FORMAT} | self.model_dump(mode="json", exclude_defaults=True)
+
+
+def read_release(path: Path) -> Release:
+    try:
+        data = json.loads(path.read_bytes())
+    except (FileNotFoundError, IsADirectoryError):
+        raise InputError(f"there is no release manifest at {shown(path)}", hint=_WHERE_FROM) from None
+    except ValueError as error:
+        origin = Origin(path, getattr(error, "lineno", 1), getattr(error, "colno", 1))
+        raise InputError("the release manifest is not valid JSON", hint=_WHERE_FROM, origin=origin) from None
+    if not isinstance(data, dict) or not isinstance(found := data.pop("format", None), int):
+        raise InputError("this is not a release manifest", hint=_WHERE_FROM, origin=Origin(path))
+    if found > FORMAT:
+        raise too_new("the release manifest", "format", found, FORMAT, path)
+    for image in images if isinstance(images := data.get("images"), list) else ():
+        require_readable(isinstance(image, dict) and image.get("lock"), path)
+    try:
+        return Release.model_validate(data)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = f"this is not a release manifest, at {'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+        raise InputError(cause, hint=_WHERE_FROM, origin=Origin(path)) from None
+
+
+def named_release(typed: str) -> Release:
+    """A manifest's path, or the version of the one that `publish` writes by default."""
+    if not Path(typed).exists() and (last := release_so_far(DEFAULT_RELEASE)).version == typed:
+        return last
+    return read_release(Path(typed))
+
+
+def release_so_far(path: Path) -> Release:
+    """Empty if nothing has been written there yet."""
+    return read_release(path) if path.exists() else Release()
+
+
+def release_text(release: Release) -> str:
+    return readable_json(release.as_json()) + "\n"
+
+
+def write_release(path: Path, release: Release) -> None:
+    write_atomically(path, release_text(release).encode())
+
+
+def update_release(path: Path, newer: Release) -> Release:
+    """Add entries to the manifest, which is made if it is missing. Several commands may do so at once."""
+    with locked(path.with_name(f".{path.name}.lock")):
+        release = release_so_far(path).updated(newer)
+        write_release(path, release)
+    return release
+
+
+def _latest(entries: Iterable[_Entry]) -> tuple[_Entry, ...]:
+    by_key = {entry.key: entry for entry in entries}
+    return tuple(by_key[key] for key in sorted(by_key))

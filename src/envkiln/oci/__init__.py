@@ -1,1 +1,0 @@
-"""Images as the OCI image specification lays them out."""

@@ -1,0 +1,1 @@
+"""Takes built images to where they run."""

@@ -1,0 +1,1 @@
+"""A machine of cloud.yaml, and what it is made of on any cloud."""

@@ -1,0 +1,201 @@
+"""What the `cloud` commands do, over the machines of one cloud.yaml."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from importlib import import_module
+from pathlib import Path
+
+from envkiln.base.errors import EnvkilnError, InputError, Origin, shown, suggest
+from envkiln.base.progress import Reporter
+from envkiln.build.status import BuiltImages
+from envkiln.cuda.catalog import Catalog
+from envkiln.model.release import MachineImage, Release, release_so_far, update_release
+from envkiln.ship.cloud.machine.contents import MachineContents, chosen_cells, contents_of, driver_doubts, preloaded
+from envkiln.ship.cloud.machine.machine import Machine, read_machines
+from envkiln.ship.cloud.machine.target import MachineBuild, SourceImage, Target, TargetContext
+from envkiln.ship.cloud.machine.template import write_template
+from envkiln.ship.cloud.packer import Packer
+from envkiln.ship.cloud.pins import Pins
+from envkiln.ship.cloud.retire import Retention, retentions
+from envkiln.spec.matrix import Matrix
+from envkiln.store.cache import Cache
+
+_TARGETS = {
+    "aws": ("aws.target", "AwsTarget"),
+    "govcloud": ("aws.target", "AwsTarget"),
+    "google": ("google.target", "GoogleTarget"),
+    "qemu": ("qemu", "QemuTarget"),
+}
+"""By name, since each cloud's library is an optional extra."""
+
+
+class MachineImages:
+    def __init__(
+        self, matrix: Matrix, images: BuiltImages, cache: Cache, reporter: Reporter, config: Path | None, release: Path
+    ) -> None:
+        self._matrix, self._images, self._cache, self.reporter = matrix, images, cache, reporter
+        self.config = config or matrix.path.with_name("cloud.yaml")
+        self.release = release
+        self._machines = read_machines(self.config)
+        self._pins = Pins(self.config)
+        self._packer = Packer(cache, reporter)
+        catalog = matrix.fleet.catalog if matrix.fleet else Catalog()
+        self._context = TargetContext(release.parent / "cloud", cache, reporter, catalog)
+
+    def targets(self, names: Sequence[str] = (), clouds: Sequence[str] = ()) -> list[Target]:
+        """Machines by name or glob, on some of their clouds. Nothing given means all."""
+        known = [machine.name for machine in self._machines]
+        for name in names:
+            if not any(fnmatchcase(known_name, name) for known_name in known):
+                raise InputError(f"no machine matches '{name}'", hint=suggest(name, known), origin=Origin(self.config))
+        machines = [
+            machine for machine in self._machines if any(fnmatchcase(machine.name, name) for name in names or "*")
+        ]
+        pairs = [(machine, cloud) for machine in machines for cloud in machine.clouds if cloud in (clouds or [cloud])]
+        if not pairs:
+            cause, hint = f"no chosen machine is built on {' or '.join(clouds)}", "add a section for it"
+            raise InputError(cause, hint=hint, origin=Origin(self.config))
+        return [self._target(*pair) for pair in pairs]
+
+    def lock(self, targets: Sequence[Target], *, update: bool = False) -> dict[Target, SourceImage]:
+        """Pin each source that needs it. If any can't be found, the lock is not written."""
+        with self._cache.in_use():
+            sources = {target: (not update and self._pins.get(target)) or target.newest_source() for target in targets}
+        self._pins.put(sources)
+        return sources
+
+    def render(self, targets: Sequence[Target]) -> dict[Target, Path]:
+        """Write a folder for each target, in which `packer build .` runs."""
+        folders = {
+            target: self._context.folder / "templates" / f"{target.machine.name}-{target.cloud}" for target in targets
+        }
+        for build in self._drafts(targets):
+            if (folder := folders[build.target]).exists():
+                shutil.rmtree(folder)
+            folder.mkdir(parents=True)
+            write_template(build, folder, self._packer.version, with_images=True)
+        return folders
+
+    def validate(self, targets: Sequence[Target]) -> None:
+        """All checks that need no account, and Packer's own."""
+        self._validate(self._drafts(targets))
+
+    def build(self, targets: Sequence[Target], *, frozen: bool = False) -> list[tuple[MachineImage, bool]]:
+        """Each image, and whether it was there already. Every target is checked before any is started."""
+        with self._cache.in_use():
+            builds = self._builds(targets, frozen=frozen)
+            found = [build.target.find(build) for build in builds]
+            missing = [build for build, image in zip(builds, found, strict=True) if not image]
+            for build in missing:
+                build.target.require_source(build.source)
+            self._validate(missing)
+            return [
+                (self._record(image or self._build(build)), bool(image))
+                for build, image in zip(builds, found, strict=True)
+            ]
+
+    def publish(self, targets: Sequence[Target]) -> Iterator[MachineImage]:
+        """Copy, tag and share what was built. Failures are raised together, after all else is done."""
+        built = []
+        for build in self._builds(targets, frozen=True):
+            if not (image := build.target.find(build)):
+                cause = f"{build.target} has not been built from today's inputs"
+                raise InputError(cause, hint=f"run `envkiln cloud build {build.target.machine.name}`")
+            built.append((build, image))
+        failures = []
+        for build, image in built:
+            try:
+                for result in build.target.publish(build, image):
+                    if isinstance(result, EnvkilnError):
+                        failures.append(result)
+                    else:
+                        yield self._record(result)
+            except EnvkilnError as error:
+                failures.append(error)
+        if failures:
+            cause = "\n".join(failure.cause for failure in failures)
+            raise EnvkilnError(cause, hint=f"{failures[0].hint}; the next run does only what is missing")
+
+    def retirement(self, targets: Sequence[Target], keep: int) -> list[tuple[Target, Retention]]:
+        """What to keep and what may go. Nothing is deleted here."""
+        released = {image.id for image in release_so_far(self.release).machine_images}
+        existing = {target: target.existing() for target in targets}
+        return [
+            (target, retention)
+            for target, images in existing.items()
+            for retention in retentions(images, keep, target.uses(images), released)
+        ]
+
+    def _target(self, machine: Machine, cloud: str) -> Target:
+        module, name = _TARGETS[cloud]
+        target: Target = getattr(import_module(f"{__package__}.targets.{module}"), name)(machine, cloud, self._context)
+        return target
+
+    def _contents(self, targets: Sequence[Target]) -> dict[Target, MachineContents]:
+        machines = {target.machine.name: target.machine for target in targets}
+        cells = {name: chosen_cells(machine, self._matrix) for name, machine in machines.items()}
+        for name, machine in machines.items():
+            for doubt in driver_doubts(machine, cells[name], self._context.catalog):
+                self.reporter.warn(f"{name}: {doubt}")
+        return {
+            target: contents_of(
+                target.machine,
+                tuple(preloaded(target.machine, cell, self._images) for cell in cells[target.machine.name]),
+                on_aws=target.cloud in ("aws", "govcloud"),
+            )
+            for target in targets
+        }
+
+    def _drafts(self, targets: Sequence[Target]) -> list[MachineBuild]:
+        contents = self._contents(targets)
+        if unpinned := [str(target) for target in targets if not self._pins.get(target)]:
+            self.reporter.warn(f"a placeholder stands for the source image of {', '.join(unpinned)}")
+        return [MachineBuild(target, self._pins.get(target) or target.unpinned, contents[target]) for target in targets]
+
+    def _builds(self, targets: Sequence[Target], *, frozen: bool) -> list[MachineBuild]:
+        contents = self._contents(targets)
+        release_so_far(self.release)  # A damaged manifest should not be found after an hour's build.
+        for target in targets:
+            if frozen and not self._pins.get(target):
+                cause = f"{shown(self._pins.path)} pins no source image for {target}"
+                raise InputError(cause, hint="run `envkiln cloud lock` or `cloud build`, and commit the result")
+        for target in targets:
+            target.require_usable()
+        return [MachineBuild(target, source, contents[target]) for target, source in self.lock(targets).items()]
+
+    def _validate(self, builds: Sequence[MachineBuild]) -> None:
+        for build in builds:
+            with self._template(build, with_images=False) as folder:
+                self._packer.validate(folder)
+
+    def _build(self, build: MachineBuild) -> MachineImage:
+        target, reporter = build.target, self.reporter
+        log = self._context.folder / "logs" / f"{target.machine.name}-{target.cloud}.log"
+        with self._template(build, with_images=True) as folder, reporter.task(f"build {target}"):
+            try:
+                return target.adopt(build, self._packer.build(folder, str(target), log), folder)
+            finally:
+                self._name_leftovers(build)
+
+    def _name_leftovers(self, build: MachineBuild) -> None:
+        warn = self.reporter.warn
+        try:
+            for leftover in build.target.leftovers(build):
+                warn(f"{build.target}: left behind, for you to remove: {leftover}")
+        except EnvkilnError as error:
+            warn(f"{build.target}: can't tell what the build of {build.name} left behind: {error.cause}")
+
+    @contextmanager
+    def _template(self, build: MachineBuild, *, with_images: bool) -> Iterator[Path]:
+        """Beside the disks, so that a finished one only has to be renamed."""
+        self._context.folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".build-", dir=self._context.folder.absolute()) as folder:
+            write_template(build, Path(folder), self._packer.version, with_images=with_images)
+            yield Path(folder)
+
+    def _record(self, image: MachineImage) -> MachineImage:
+        update_release(self.release, Release(machine_images=(image,)))
+        return image

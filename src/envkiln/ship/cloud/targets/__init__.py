@@ -1,0 +1,1 @@
+"""One `Target` for each cloud."""

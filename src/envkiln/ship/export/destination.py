@@ -1,0 +1,53 @@
+"""Where exports go, and the copy of the release manifest that lists them there."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from envkiln.base.errors import InputError
+from envkiln.base.progress import Reporter
+from envkiln.base.secrets import redacted
+from envkiln.model.release import Release, read_release, write_release
+from envkiln.ship.export.formats import format_named, format_names
+from envkiln.store.buckets import open_bucket
+from envkiln.store.buckets.bucket import Bucket
+
+MANIFEST = "release.json"
+
+
+@dataclass(frozen=True)
+class ExportDestination:
+    bucket: Bucket
+    file: str | None = None
+    """The name for the one export, if the address gave one. No manifest is then put beside it."""
+
+    def release(self, scratch: Path) -> Release:
+        """What the manifest there says."""
+        if self.file or not self.bucket.download(MANIFEST, scratch / MANIFEST):
+            return Release()
+        try:
+            return read_release(scratch / MANIFEST)
+        except InputError as error:
+            cause = f"{self.bucket.location(MANIFEST)} is in the way: {error.cause}"
+            raise InputError(cause, hint="move it, or export to another place") from None
+
+    def announce(self, release: Release, scratch: Path, reporter: Reporter) -> None:
+        """Add to the manifest there. Exports that lie elsewhere are left out."""
+        if not self.file:
+            here = tuple(export for export in release.exports if export.location.startswith(self.bucket.location("")))
+            merged = self.release(scratch).updated(release.model_copy(update={"exports": here}))
+            write_release(scratch / MANIFEST, merged)
+            self.bucket.upload(scratch / MANIFEST, MANIFEST, reporter)
+
+
+def destination(address: str, formats: list[str]) -> ExportDestination:
+    """`formats` has an item for each file to export. An address that ends as such files do names a file."""
+    folder, slash, name = address.rpartition("/")
+    endings = {name: Path(f"x{format_named(name).SUFFIX}").suffix for name in format_names()}
+    if not name.endswith(tuple(endings.values())) or folder.endswith(":/"):
+        return ExportDestination(open_bucket(address))
+    if len(formats) != 1:
+        cause = f"{redacted(address)} names one file, and there are {len(formats)} to export"
+        raise InputError(cause, hint="choose one cell, --platform and --format; or name a folder, with / at its end")
+    if not name.endswith(ending := endings[formats[0]]):
+        raise InputError(f"{name} is no name for the format {formats[0]}", hint=f"end it with {ending}")
+    return ExportDestination(open_bucket(folder + slash or "."), name)

@@ -1,0 +1,29 @@
+"""Loads images into a local Docker or podman."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from envkiln.base.platforms import host_platform
+from envkiln.base.process import feed
+from envkiln.base.progress import Reporter
+from envkiln.build.status import BuiltImages
+from envkiln.image.archive import docker_archive
+from envkiln.spec.cell import Cell
+
+
+class Loaded(NamedTuple):
+    cell: str
+    platform: str
+    digest: str
+    engine: str
+
+
+def load(cells: Iterable[Cell], engine: str, built: BuiltImages, reporter: Reporter) -> list[Loaded]:
+    """Each under its cell's name. A name holds one platform there, so of several this host's is taken."""
+    chosen = {cell.name: cell for cell in sorted(cells, key=lambda cell: (cell.name, cell.platform == host_platform()))}
+    images = {name: built.current(cell) for name, cell in chosen.items()}
+    for name, image in images.items():
+        with reporter.task(f"load {name} into {engine}"):
+            hint = f"check that `{engine} info` works for you"
+            feed([engine, "load", "--quiet"], docker_archive(image, [name]), hint=hint)
+    return [Loaded(name, image.platform, image.digest, engine) for name, image in images.items()]

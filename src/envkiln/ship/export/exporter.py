@@ -1,0 +1,76 @@
+"""Exports cells: makes each file once, and only if some destination lacks it."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from envkiln.base.progress import Reporter
+from envkiln.build.status import BuiltImages
+from envkiln.model.release import Release, ReleasedExport, release_so_far, update_release
+from envkiln.ship.export.destination import ExportDestination, destination
+from envkiln.ship.export.formats import format_named
+from envkiln.ship.export.packing.image import ImageToExport
+from envkiln.spec.cell import Cell
+from envkiln.store.buckets.bucket import Stored
+from envkiln.store.cache import Cache
+
+
+class Exported(NamedTuple):
+    entry: ReleasedExport
+    sent: bool
+    """False if it was there already."""
+
+
+def export(
+    cells: Sequence[Cell],
+    formats: Sequence[str],
+    addresses: Sequence[str],
+    release: Path,
+    *,
+    images: BuiltImages,
+    cache: Cache,
+    reporter: Reporter,
+) -> list[Exported]:
+    """Put each built cell, in each format, at each address; then the release manifest, which lists them."""
+    formats = list(dict.fromkeys(formats))
+    places = list(dict.fromkeys(destination(address, formats * len(cells)) for address in addresses))
+    named = [(cell.name, images.current(cell)) for cell in cells]
+    known = list(release_so_far(release).exports)
+    results: list[Exported] = []
+    with cache.in_use(), cache.scratch() as scratch:
+        for place in places:
+            place.bucket.require_usable()
+            known += place.release(scratch).exports
+        for name, image in named:
+            source = ImageToExport(name, image, cache, reporter)
+            for format_name in formats:
+                done = list(_export_one(source, format_name, places, known))
+                update_release(release, Release(exports=tuple(result.entry for result in done)))
+                results += done
+        # Older entries of ours may since have been replaced there by another host's.
+        news = release_so_far(release).model_copy(update={"exports": tuple(result.entry for result in results)})
+        for place in places:
+            place.announce(news, scratch, reporter)
+    return results
+
+
+def _export_one(
+    source: ImageToExport, format_name: str, places: Sequence[ExportDestination], known: Sequence[ReleasedExport]
+) -> Iterator[Exported]:
+    image, form = source.image, format_named(format_name)
+    usual_name = f"{source.name.replace(':', '_')}_{image.architecture}{form.SUFFIX}"
+    origin = {"cell": source.name, "platform": image.platform, "format": format_name, "digest": image.digest}
+    earlier = {export.sha256: export.size for export in known if export.model_dump(include=set(origin)) == origin}
+    with source.cache.scratch() as scratch:
+        path = scratch / usual_name
+        for place in places:
+            name = place.file or usual_name
+            if earlier and (sha256 := place.bucket.checksum(name) or "") in earlier:
+                stored = Stored(place.bucket.location(name), sha256, earlier[sha256], sent=False)
+            else:
+                if not path.exists():
+                    with source.reporter.task(f"write {usual_name}"):
+                        form.write(source, path)
+                stored = place.bucket.upload(path, name, source.reporter)
+            entry = ReleasedExport(**origin, location=stored.location, sha256=stored.sha256, size=stored.size)
+            yield Exported(entry, stored.sent)

@@ -1,0 +1,24 @@
+"""Each file here is one export format, found by its name, with what `Format` names."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from envkiln.base.plugins import plugin, plugin_names
+
+if TYPE_CHECKING:
+    from envkiln.ship.export.packing.image import ImageToExport
+
+
+class Format(Protocol):
+    SUFFIX: str
+
+    def write(self, source: "ImageToExport", path: Path) -> None:
+        """Create the file. One image must always give the same bytes, or it is uploaded again each time."""
+
+
+def format_names() -> list[str]:
+    return plugin_names(__name__)
+
+
+def format_named(name: str) -> Format:
+    return plugin(__name__, name)

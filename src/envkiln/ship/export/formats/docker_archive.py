@@ -1,0 +1,12 @@
+"""For `docker load` and `podman load`."""
+
+from pathlib import Path
+
+from envkiln.image.archive import docker_archive, write_archive
+from envkiln.ship.export.packing.image import ImageToExport
+
+SUFFIX = ".docker.tar"
+
+
+def write(source: ImageToExport, path: Path) -> None:
+    write_archive(path, docker_archive(source.image, [source.name]))

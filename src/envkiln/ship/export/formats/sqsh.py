@@ -1,0 +1,37 @@
+"""For enroot and Pyxis: a squashfs with the image's settings in /etc/environment, /etc/rc and /etc/fstab."""
+
+import re
+import shlex
+from pathlib import Path
+
+from envkiln.base.archives.entry import file
+from envkiln.ship.export.packing.image import ImageToExport, exports
+from envkiln.ship.export.packing.squashfs import write_squashfs
+
+SUFFIX = ".sqsh"
+
+# enroot reads /etc/environment by lines, fills in ${NAME} from the host, and has no way to escape either.
+_INEXPRESSIBLE = re.compile(r"\n|\$\{[A-Za-z_]\w*\}", re.ASCII)
+_QUOTED = re.compile(r"""["'].*["']\s*""")
+
+
+def write(source: ImageToExport, path: Path) -> None:
+    env = source.image.env
+    late = {name: value for name, value in env.items() if _INEXPRESSIBLE.search(value)}
+    for name in late:
+        source.reporter.warn(
+            f"{source.name}: enroot's /etc/environment can't hold the value of {name}, so /etc/rc sets it; "
+            "Pyxis runs that only with --container-entrypoint"
+        )
+    workdir = shlex.quote(source.image.settings.get("WorkingDir") or "/")
+    texts = {
+        "etc/environment": "".join(_assignment(name, value) for name, value in env.items() if name not in late),
+        "etc/rc": f"{exports(late)}cd {workdir} || exit\nunset OLDPWD\n{source.start_script}",
+        "etc/fstab": "",
+    }
+    write_squashfs(source, {name: file(text.encode()) for name, text in texts.items()}, path)
+
+
+def _assignment(name: str, value: str) -> str:
+    """enroot takes one pair of quotes off a value."""
+    return f'{name}="{value}"\n' if _QUOTED.fullmatch(value) else f"{name}={value}\n"

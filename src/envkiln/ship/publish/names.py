@@ -1,0 +1,53 @@
+"""The names that a cell has in a registry."""
+
+import re
+from dataclasses import dataclass
+
+from envkiln.base.errors import InputError
+
+_HOST = r"(?:[a-z0-9-]+(?:\.[a-z0-9-]+)+(?::\d+)?|(?:[a-z0-9-]+|\[[0-9a-f:]+\]):\d+)"
+_PATH_PART = r"[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*"
+_LONGEST_TAG = 128
+_EXAMPLE = "write it like registry.example.com/team or localhost:5000"
+
+
+@dataclass(frozen=True)
+class RegistryPrefix:
+    host: str
+    prefix: str
+
+    def __str__(self) -> str:
+        return f"{self.host}{self.prefix}"
+
+    def repository(self, cell: str) -> str:
+        return f"{self}/{cell.partition(':')[0]}"
+
+
+def parse_registry_prefix(typed: str) -> RegistryPrefix:
+    """REGISTRY/PREFIX. A missing registry is refused, since clients would take it for Docker Hub."""
+    if "@" in typed:
+        raise InputError("a registry's name holds no credentials or digest", hint=f"use `docker login`, and {_EXAMPLE}")
+    host, slash, path = re.sub(r"^(https|docker)://", "", typed.strip()).rstrip("/").partition("/")
+    if host in ("s3:", "gs:"):
+        hint = "`envkiln export --to` uploads image files and the release manifest to buckets"
+        raise InputError(f"'{typed}' is a bucket, not a registry", hint=hint)
+    if host == "http:":
+        raise InputError(f"'{typed}' starts with http://", hint="leave that out; --insecure allows plain HTTP")
+    if not re.fullmatch(_HOST, host.lower()):
+        raise InputError(f"'{typed}' does not start with a registry's host", hint=_EXAMPLE)
+    if not re.fullmatch(f"(/{_PATH_PART})*", slash + path):
+        hint = "use lower-case letters and digits, joined by - . _ or /; the cell's name and tag are added to it"
+        raise InputError(f"'{path}' can't be the start of a repository's name", hint=hint)
+    return RegistryPrefix(host.lower(), slash + path)
+
+
+def moving_tag(cell: str) -> str:
+    return cell.partition(":")[2]
+
+
+def release_tag(cell: str, version: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*", version, re.ASCII):
+        raise InputError(f"the version {version!r} can't be part of a tag", hint="use letters, digits and . _ -")
+    if len(tag := f"{moving_tag(cell)}-{version}") > _LONGEST_TAG:
+        raise InputError(f"the tag {tag} has more than {_LONGEST_TAG} characters", hint="shorten the version")
+    return tag

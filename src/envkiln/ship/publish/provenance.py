@@ -1,0 +1,52 @@
+"""How an image came to be, as an in-toto statement of SLSA provenance. Like the SBOM it holds no date."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.process import output_of
+from envkiln.image.oci import Image
+from envkiln.model.lock import Lock
+from envkiln.ship.publish.purl import input_purl
+from envkiln.spec.cell import Cell
+
+MEDIA_TYPE = "application/vnd.in-toto+json"
+PREDICATE_TYPE = "https://slsa.dev/provenance/v1"
+
+
+def provenance(cell: Cell, lock: Lock, image: Image, inputs: str, revision: str | None) -> dict[str, Any]:
+    files = [{"uri": input_purl(pin), "name": pin.file, "digest": {"sha256": pin.sha256}} for pin in lock.inputs]
+    base = [{"name": "base", "digest": {"sha256": lock.base.sha256}}] if lock.base else []
+    commits = [
+        {"name": source.name, "digest": {"gitCommit": source.commit}} for source in lock.sources if source.commit
+    ]
+    patches = [
+        {"name": f"a patch of {source.name}", "digest": {"sha256": patch}}
+        for source in lock.sources
+        for patch in source.patches
+    ]
+    return {
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": [{"name": cell.name, "digest": {"sha256": image.digest.partition(":")[2]}}],
+        "predicateType": PREDICATE_TYPE,
+        "predicate": {
+            "buildDefinition": {
+                "buildType": "urn:envkiln:build:1",
+                "externalParameters": cell.as_json() | ({"revision": revision} if revision else {}),
+                "internalParameters": {"spec": lock.spec, "inputs": inputs},
+                "resolvedDependencies": [*base, *files, *commits, *patches],
+            },
+            "runDetails": {"builder": {"id": "urn:envkiln", "version": {"envkiln": version("envkiln")}}},
+        },
+    }
+
+
+def revision_of(matrix: Path) -> str | None:
+    """The commit that is checked out, with "-dirty" if tracked files differ. None if git doesn't know the matrix."""
+    try:
+        output_of(["git", "ls-files", "--error-unmatch", "--", matrix.name], cwd=matrix.parent)
+        describe = ["git", "describe", "--always", "--dirty", "--abbrev=64", "--exclude=*"]
+        return output_of(describe, cwd=matrix.parent).strip()
+    except EnvkilnError:
+        return None

@@ -1,0 +1,79 @@
+"""All that is published for a cell: its image on each platform, and what is said about each."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from envkiln.build.assemble import CellBuild
+from envkiln.build.builder import ImageBuilder
+from envkiln.build.status import BuiltImages, inputs_hash
+from envkiln.image.artifact import Artifact, attachment_artifact, image_artifact
+from envkiln.image.oci import Image
+from envkiln.model.lock import Lock
+from envkiln.ship.publish import provenance, sbom
+from envkiln.ship.publish.components import components_of
+from envkiln.spec.cell import Cell
+
+
+@dataclass(frozen=True)
+class DocumentedImage:
+    cell: Cell
+    lock: Lock
+    image: Image
+    inputs: str
+    sbom: dict[str, Any]
+    provenance: dict[str, Any]
+
+    @property
+    def attachments(self) -> list[Artifact]:
+        return [
+            attachment_artifact(self.image, sbom.MEDIA_TYPE, "sbom.cdx.json", _bytes(self.sbom)),
+            attachment_artifact(self.image, provenance.MEDIA_TYPE, "provenance.intoto.json", _bytes(self.provenance)),
+        ]
+
+
+@dataclass(frozen=True)
+class Publication:
+    name: str
+    platforms: Sequence[DocumentedImage]
+
+    @cached_property
+    def artifacts(self) -> list[Artifact]:
+        """The image or index, and then its attachments."""
+        attachments = (artifact for platform in self.platforms for artifact in platform.attachments)
+        return [image_artifact([platform.image for platform in self.platforms]), *attachments]
+
+    @property
+    def digest(self) -> str:
+        return self.artifacts[0].digest
+
+    @property
+    def blob_sizes(self) -> dict[str, int]:
+        return {digest: size for artifact in self.artifacts for digest, size in artifact.blob_sizes.items()}
+
+
+@dataclass(frozen=True)
+class Documenter:
+    """Writes images' SBOMs and provenance. The cache is in use."""
+
+    matrix: Path
+    images: BuiltImages
+    builder: ImageBuilder
+
+    def built(self, cell: Cell) -> DocumentedImage:
+        """Provenance can't rest on trust, so an image that another program copied in is built again and compared."""
+        build = self.builder.prepare(cell, self.images.locks.current(cell))
+        return self.documented(build, self.images.current(cell, rebuild=lambda: build.assemble().image))
+
+    def documented(self, build: CellBuild, image: Image) -> DocumentedImage:
+        cell, lock = build.cell, build.lock
+        inputs, components = inputs_hash(cell, lock, build.local), components_of(image, build.cache, build.reporter)
+        statement = provenance.provenance(cell, lock, image, inputs, provenance.revision_of(self.matrix))
+        return DocumentedImage(cell, lock, image, inputs, sbom.sbom(cell, lock, image, components), statement)
+
+
+def _bytes(document: object) -> bytes:
+    return json.dumps(document, indent=1).encode()

@@ -1,0 +1,217 @@
+"""Publishes cells in three rounds: check, push by digest, tag.
+
+A round ends in every registry before the next begins. So a publish that fails or is killed leaves each
+tag on a whole image, and the next one has only the rest to do.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, TypeVar
+
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.progress import Reporter
+from envkiln.image.oci import Image
+from envkiln.image.registry import Refused, RegistryClient
+from envkiln.judge.audit.result import Audit
+from envkiln.model.release import (
+    DEFAULT_RELEASE,
+    Release,
+    ReleasedImage,
+    ReleasedLayer,
+    release_so_far,
+    update_release,
+)
+from envkiln.ship.publish.cosign import signer_for
+from envkiln.ship.publish.names import moving_tag, parse_registry_prefix, release_tag
+from envkiln.ship.publish.publication import DocumentedImage, Documenter, Publication
+from envkiln.ship.publish.push import with_all_platforms
+from envkiln.ship.publish.shared_results import from_shared_results, share_results
+from envkiln.spec.cell import Cell
+from envkiln.tools import registry_client
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Upload:
+    """One cell's way to one registry."""
+
+    publication: Publication
+    repository: str
+    release_tag: str | None
+
+    @property
+    def reference(self) -> str:
+        return f"{self.repository}@{self.publication.digest}"
+
+    @property
+    def tags(self) -> list[str]:
+        """In the order in which they are set."""
+        return [*filter(None, [self.release_tag]), moving_tag(self.publication.name)]
+
+
+@dataclass(frozen=True)
+class Published:
+    upload: Upload
+    sent: dict[str, int]
+    """The sizes of the blobs that travelled, or in a dry run would."""
+
+    def as_json(self) -> dict[str, Any]:
+        upload, publication = self.upload, self.upload.publication
+        return {
+            "cell": publication.name,
+            "digest": publication.digest,
+            "reference": upload.reference,
+            "tags": [f"{upload.repository}:{tag}" for tag in upload.tags],
+            "platforms": {platform.image.platform: platform.image.digest for platform in publication.platforms},
+            "sent": [{"digest": digest, "size": size} for digest, size in sorted(self.sent.items())],
+        }
+
+
+def publish(
+    cells: Sequence[Cell],
+    to: Sequence[str],
+    *,
+    all_cells: Sequence[Cell],
+    documenter: Documenter,
+    audit: Callable[[Cell, Image], Audit],
+    version: str | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+    key: str | None = None,
+    insecure: bool = False,
+    allow_audit_errors: bool = False,
+    release: Path = DEFAULT_RELEASE,
+) -> list[Published]:
+    """Push built cells to each REGISTRY/PREFIX of `to`, sign them with `key`, and add them to the release manifest."""
+    prefixes = list(dict.fromkeys(map(parse_registry_prefix, to)))
+    by_name = with_all_platforms(all_cells, cells)
+    release_tags = {name: None if version is None else release_tag(name, version) for name in by_name}
+    earlier = release_so_far(release)
+    cache, reporter = documenter.builder.cache, documenter.builder.reporter
+    with cache.in_use(), ExitStack() as stack:
+        signer = stack.enter_context(signer_for(key, cache, insecure)) if key is not None else None
+        registry = registry_client(cache, insecure=insecure)
+
+        def describe(cell: Cell) -> DocumentedImage:
+            return from_shared_results(documenter, cell, registry, prefixes) or documenter.built(cell)
+
+        publications = [Publication(name, list(map(describe, same))) for name, same in by_name.items()]
+        images = [documented for publication in publications for documented in publication.platforms]
+        _require_no_errors(
+            {image.cell: audit(image.cell, image.image) for image in images}, reporter, allow_audit_errors
+        )
+        lanes = [
+            [
+                Upload(publication, prefix.repository(publication.name), release_tags[publication.name])
+                for publication in publications
+            ]
+            for prefix in prefixes
+        ]
+        uploader = _Uploader(registry, reporter, force)
+        if dry_run:
+            return [result for lane in lanes for result in uploader.rehearse(lane)]
+        _in_round(lanes, uploader.check_early)
+        results = _in_round(lanes, uploader.push)
+        _in_round(lanes, uploader.check)
+        if signer:
+            for upload in chain(*lanes):
+                with reporter.task(f"sign {upload.publication.name} in {upload.repository}"):
+                    signer.sign(upload.publication, upload.repository)
+        _in_round(lanes, uploader.tag)
+        for documented in images:
+            share_results(documented, cache, documenter.builder.shared)
+    entries = [_entry(image, results, earlier) for image in images]
+    update_release(release, Release(version=version, images=tuple(entries)))
+    return results
+
+
+@dataclass(frozen=True)
+class _Uploader:
+    registry: RegistryClient
+    reporter: Reporter
+    force: bool
+
+    def check(self, upload: Upload) -> None:
+        if not upload.release_tag or self.force:
+            return
+        found = self.registry.digest(tag := f"{upload.repository}:{upload.release_tag}")
+        if found not in (None, upload.publication.digest):
+            hint = "give another --version; --force replaces the release for everyone who pulls it"
+            raise EnvkilnError(f"{tag} is already released as {found}, not {upload.publication.digest}", hint=hint)
+
+    def check_early(self, upload: Upload) -> None:
+        """Spares a long upload. A refusal may only mean that the repository is new; the push will tell."""
+        with suppress(Refused):
+            self.check(upload)
+
+    def push(self, upload: Upload) -> Published:
+        publication, sizes = upload.publication, upload.publication.blob_sizes
+        with self.reporter.task(f"push {publication.name} to {upload.repository}", sum(sizes.values())) as advance:
+            sent = [
+                blob
+                for artifact in publication.artifacts
+                for blob in self.registry.push(artifact, upload.repository, advance)
+            ]
+        return Published(upload, {digest: sizes[digest] for digest in sent})
+
+    def tag(self, upload: Upload) -> None:
+        for tag in upload.tags:
+            # Registries with immutable tags refuse even to set one to what it is.
+            if self.registry.digest(f"{upload.repository}:{tag}") != upload.publication.digest:
+                self.registry.tag(upload.repository, upload.publication.digest, tag)
+
+    def rehearse(self, lane: Sequence[Upload]) -> list[Published]:
+        asked: set[tuple[str, str]] = set()
+        results = []
+        for upload in lane:
+            self.check(upload)
+            sizes = upload.publication.blob_sizes
+            new = [digest for digest in sizes if (upload.repository, digest) not in asked]
+            asked.update((upload.repository, digest) for digest in new)
+            missing = self.registry.missing(upload.repository, new)
+            results.append(Published(upload, {digest: sizes[digest] for digest in missing}))
+        return results
+
+
+def _in_round(lanes: Sequence[Sequence[Upload]], step: Callable[[Upload], T]) -> list[T]:
+    """Registries at once. Within one, cell after cell, so that a shared layer travels once."""
+    with ThreadPoolExecutor(len(lanes)) as pool:
+        return [result for results in pool.map(lambda lane: list(map(step, lane)), lanes) for result in results]
+
+
+def _require_no_errors(audits: Mapping[Cell, Audit], reporter: Reporter, allow_errors: bool) -> None:
+    found = {cell: audit.errors for cell, audit in audits.items() if audit.errors}
+    causes = [
+        f"the audit of {cell.name} for {cell.platform} has errors: {', '.join(sorted({error.id for error in errors}))}"
+        for cell, errors in found.items()
+    ]
+    if causes and not allow_errors:
+        hint = f"`envkiln audit {next(iter(found)).name}` explains; mend or waive them, or give --allow-audit-errors"
+        raise EnvkilnError("; ".join(causes), hint=hint)
+    for cause in causes:
+        reporter.warn(cause)
+
+
+def _entry(documented: DocumentedImage, results: Sequence[Published], earlier: Release) -> ReleasedImage:
+    uploads = [result.upload for result in results if result.upload.publication.name == documented.cell.name]
+    references = [upload.reference for upload in uploads]
+    tags = [f"{upload.repository}:{tag}" for upload in uploads for tag in upload.tags]
+    old = earlier.image(documented.cell.name, documented.image.platform)
+    if old and old.references and old.references[0].endswith(uploads[0].publication.digest):
+        references, tags = [*references, *old.references], [*tags, *old.tags]
+    return ReleasedImage(
+        cell=documented.cell.name,
+        platform=documented.image.platform,
+        cuda=documented.cell.cuda,
+        digest=documented.image.digest,
+        references=tuple(dict.fromkeys(references)),
+        tags=tuple(dict.fromkeys(tags)),
+        inputs=documented.inputs,
+        layers=tuple(ReleasedLayer(digest=layer.digest, size=layer.size) for layer in documented.image.layers),
+        lock=documented.lock,
+    )

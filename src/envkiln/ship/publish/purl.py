@@ -1,0 +1,31 @@
+"""Package URLs, by which scanners and advisories know packages."""
+
+from urllib.parse import quote
+
+from packaging.utils import canonicalize_name
+
+from envkiln.model.lock import CondaPackage, Deb, DebianFile, Input, PyPIPackage
+
+
+def purl(kind: str, name: str, version: str | None, **qualifiers: str) -> str:
+    query = "&".join(f"{key}={quote(value, safe=':')}" for key, value in sorted(qualifiers.items()) if value)
+    return f"pkg:{kind}/{quote(name)}" + (f"@{quote(version, safe=':')}" if version else "") + (query and f"?{query}")
+
+
+def pypi_purl(name: str, version: str) -> str:
+    return purl("pypi", canonicalize_name(name), version)
+
+
+def input_purl(pinned: Input) -> str:
+    match pinned:
+        case DebianFile():
+            architecture = pinned.architecture if isinstance(pinned, Deb) else "source"
+            return purl(
+                "deb" if pinned.archive == "base" else "deb/debian", pinned.name, pinned.version, arch=architecture
+            )
+        case CondaPackage():
+            place = {"channel": pinned.channel, "subdir": pinned.subdir, "type": pinned.suffix.removeprefix(".")}
+            return purl("conda", pinned.name, pinned.version, build=pinned.build, **place)
+        case PyPIPackage():
+            return pypi_purl(pinned.name, pinned.version)
+    return purl("generic", pinned.file, None, checksum=f"sha256:{pinned.sha256}")

@@ -1,0 +1,39 @@
+"""A bare push, for trying an image out: no audit, attachments or release."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from envkiln.base.errors import InputError
+from envkiln.base.progress import Reporter
+from envkiln.build.status import BuiltImages
+from envkiln.image.artifact import image_artifact
+from envkiln.ship.publish.names import moving_tag, parse_registry_prefix
+from envkiln.spec.cell import Cell
+from envkiln.store.cache import Cache
+from envkiln.tools import registry_client
+
+
+@contextmanager
+def pushed_afterwards(
+    cells: Sequence[Cell], to: str, *, all_cells: Sequence[Cell], images: BuiltImages, cache: Cache, reporter: Reporter
+) -> Iterator[None]:
+    """Checks the request before the block, which builds the cells, and pushes them after it."""
+    prefix, by_name = parse_registry_prefix(to), with_all_platforms(all_cells, cells)
+    with cache.in_use():
+        registry = registry_client(cache)
+        registry.crane()  # If it can't be had, better to know before the build.
+        yield
+        for name, same in by_name.items():
+            artifact, repository = image_artifact([images.current(cell) for cell in same]), prefix.repository(name)
+            with reporter.task(f"push {name} to {repository}", sum(artifact.blob_sizes.values())) as advance:
+                registry.push(artifact, repository, advance)
+                registry.tag(repository, artifact.digest, moving_tag(name))
+
+
+def with_all_platforms(all_cells: Sequence[Cell], cells: Sequence[Cell]) -> dict[str, list[Cell]]:
+    chosen = {(cell.name, cell.platform) for cell in cells}
+    by_name = {cell.name: [other for other in all_cells if other.name == cell.name] for cell in cells}
+    for cell in (cell for same in by_name.values() for cell in same if (cell.name, cell.platform) not in chosen):
+        hint = "leave --platform out; a cell's platforms are published together"
+        raise InputError(f"the tag of {cell.name} would lose {cell.platform}", hint=hint)
+    return by_name

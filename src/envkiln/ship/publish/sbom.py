@@ -1,0 +1,164 @@
+"""An image's bill of materials, in CycloneDX. It holds no date, so one image always has the same."""
+
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
+from packaging.utils import canonicalize_name
+
+from envkiln.base.secrets import without_credentials
+from envkiln.image.oci import Image
+from envkiln.model.lock import Lock, LockedSource
+from envkiln.ship.publish.components import Component
+from envkiln.ship.publish.purl import input_purl, purl, pypi_purl
+from envkiln.spec.cell import Cell
+from envkiln.spec.source import Source
+
+MEDIA_TYPE = "application/vnd.cyclonedx+json"
+
+Json = dict[str, Any]
+
+
+def sbom(cell: Cell, lock: Lock, image: Image, components: Sequence[Component]) -> Json:
+    system = next(component for component in components if component.kind == "os")
+    specs = {str(name): source for name, source in cell.spec.sources.items()}
+    listed = [
+        {"bom-ref": "os", "type": "operating-system", "name": system.name, "version": system.version},
+        *_base(lock),
+        *_debian(lock, components, system),
+        *_conda(lock, components),
+        *_python(lock, components),
+        *_embedded(components),
+        *(_source(source, specs.get(source.name)) for source in lock.sources),
+    ]
+    itself = purl("oci", cell.environment, image.digest, arch=cell.platform.architecture)
+    return {
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.6",
+        "serialNumber": uuid.uuid5(uuid.NAMESPACE_URL, itself).urn,
+        "version": 1,
+        "metadata": {
+            "tools": {"components": [{"type": "application", "name": "envkiln"}]},
+            "component": _component(itself, cell.name, image.digest, type="container"),
+        },
+        "components": listed,
+        "dependencies": [*_dependencies(lock, {entry["bom-ref"] for entry in listed})],
+    }
+
+
+def _base(lock: Lock) -> Iterator[Json]:
+    if base := lock.base:
+        yield _component(purl("oci", "base", base.digest), "base", base.digest, base.sha256, type="container")
+
+
+def _debian(lock: Lock, components: Sequence[Component], system: Component) -> Iterator[Json]:
+    """By dpkg's list, since the lock also has the toolchains that stay out of the image."""
+    hashes = {(deb.name, deb.version): deb.sha256 for deb in lock.debian}
+    kind, distro = f"deb/{system.name}", f"{system.name}-{system.version}"
+    for component in components:
+        if component.kind == "deb":
+            url = purl(
+                kind,
+                component.name,
+                component.version,
+                arch=component.architecture,
+                distro=distro,
+                upstream=component.source,
+            )
+            yield _component(
+                url,
+                component.name,
+                component.version,
+                hashes.get((component.name, component.version)),
+                component.licences,
+            )
+
+
+def _conda(lock: Lock, components: Sequence[Component]) -> Iterator[Json]:
+    for package in lock.conda:
+        yield _component(
+            input_purl(package), package.name, package.version, package.sha256, filter(None, [package.license])
+        )
+    found = {
+        (component.name, component.version): component.licences for component in components if component.kind == "conda"
+    }
+    for name, version in sorted(found.keys() - {(package.name, package.version) for package in lock.conda}):
+        yield _component(purl("conda", name, version), name, version, None, found[name, version])
+
+
+def _python(lock: Lock, components: Sequence[Component]) -> Iterator[Json]:
+    """Also those that conda installs or that a package vendors, since advisories name them as on PyPI."""
+    pinned = {input_purl(package): package for package in lock.pypi}
+    found: dict[str, list[Component]] = {url: [] for url in pinned}
+    for component in components:
+        if component.kind == "pypi":
+            found.setdefault(pypi_purl(component.name, component.version), []).append(component)
+    for url, copies in sorted(found.items()):
+        pin = pinned.get(url)
+        name, version = (copies[0].name, copies[0].version) if copies else (pinned[url].name, pinned[url].version)
+        licences = copies[0].licences if copies else ()
+        yield _component(url, name, version, pin.sha256 if pin else None, licences, evidence=_evidence(copies))
+
+
+def _embedded(components: Sequence[Component]) -> Iterator[Json]:
+    found: dict[str, list[Component]] = {}
+    for component in components:
+        if component.kind in ("cargo", "golang", "npm"):
+            found.setdefault(purl(component.kind, component.name, component.version), []).append(component)
+    for url, copies in found.items():
+        yield _component(url, copies[0].name, copies[0].version, evidence=_evidence(copies))
+
+
+def _evidence(copies: Sequence[Component]) -> Json:
+    return {"occurrences": [{"location": f"/{copy.path}"} for copy in copies]} if copies else {}
+
+
+def _source(locked: LockedSource, spec: Source | None) -> Json:
+    archive, address = locked.archive, spec and (spec.git or spec.url)
+    version = locked.commit or getattr(archive, "version", None)
+    properties = [("origin", input_purl(archive))] if archive else []
+    properties += [("patch", f"sha256:{patch}") for patch in locked.patches]
+    link = {"type": "vcs" if locked.commit else "source-distribution", "url": without_credentials(address or "")}
+    return _component(
+        purl("generic", locked.name, version),
+        locked.name,
+        version,
+        archive.sha256 if archive else None,
+        externalReferences=[link] if link["url"].startswith(("https://", "http://")) else None,
+        properties=[{"name": f"envkiln:{name}", "value": value} for name, value in properties],
+    )
+
+
+def _dependencies(lock: Lock, known: set[str]) -> Iterator[Json]:
+    conda = {package.name: input_purl(package) for package in lock.conda}
+    python = {
+        canonicalize_name(distribution.name): pypi_purl(distribution.name, distribution.version)
+        for distribution in lock.provided
+    }
+    python |= {canonicalize_name(package.name): input_purl(package) for package in lock.pypi}
+    needs = {conda[package.name]: [conda.get(name, "") for name in package.needs] for package in lock.conda}
+    needs |= {
+        input_purl(package): [python.get(canonicalize_name(name), "") for name in package.needs]
+        for package in lock.pypi
+    }
+    for url, needed in needs.items():
+        yield {"ref": url, "dependsOn": sorted(known.intersection(needed))}
+
+
+def _component(
+    url: str, name: str, version: str | None, sha256: str | None = None, licences: Iterable[str] = (), **others: object
+) -> Json:
+    fields = {"bom-ref": url, "type": "library", "name": name, "version": version, "purl": url}
+    hashes = [{"alg": "SHA-256", "content": sha256}] if sha256 else None
+    whole = {**fields, "hashes": hashes, "licenses": _licences(list(licences)), **others}
+    return {key: value for key, value in whole.items() if value}
+
+
+def _licences(names: list[str]) -> list[Json]:
+    """The schema takes either one SPDX expression or any number of names."""
+    if len(names) == 1:
+        with suppress(InvalidLicenseExpression):
+            return [{"expression": canonicalize_license_expression(names[0])}]
+    return [{"license": {"name": name}} for name in names]

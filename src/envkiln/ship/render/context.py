@@ -1,0 +1,99 @@
+"""Gathers the files that recipes read: lists of packages, scripts, and copies of local files."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from envkiln.base.archives.entry import Entry, Tree, file, parents
+from envkiln.base.secrets import without_credentials
+from envkiln.model.channels import channel_name
+from envkiln.model.closure import dependencies_first
+from envkiln.model.lock import CondaPackage, Deb, PyPIPackage
+from envkiln.plan.recipes import PackageLayer, Recipe
+from envkiln.ship.render.model import STEPS, BuildMount
+from envkiln.spec.cell import Cell
+
+P = TypeVar("P", CondaPackage, PyPIPackage)
+
+
+@dataclass
+class Context:
+    """The rendered folder. It holds only plain files: git keeps no empty folder, and Apptainer no link."""
+
+    tree: Tree = field(default_factory=dict)
+    _copies: dict[str, Tree] = field(default_factory=dict)
+
+    def add(self, path: str, text: str) -> BuildMount:
+        self.tree[path] = file(text.encode())
+        return BuildMount(path)
+
+    def add_script(self, path: str, lines: Iterable[str]) -> BuildMount:
+        return self.add(path, "\n".join(["# shellcheck shell=bash", f". {STEPS}", "", *lines]) + "\n")
+
+    def share(self, name: str, tree: Tree) -> BuildMount:
+        """A copy of local files, kept once for all cells. The empty path is a single file."""
+        files = {path: file(e.read(), executable=e.mode & 0o100) for path, e in tree.items() if e.kind == "file"}
+        plain = re.sub(r"[^A-Za-z0-9._-]", "_", name)
+        names = (f"local-{plain}", *(f"local-{plain}-{number}" for number in range(2, len(self._copies) + 2)))
+        chosen = next(name for name in names if self._copies.setdefault(name, files) == files)
+        self.tree |= {f"shared/{chosen}/{path}".rstrip("/"): entry for path, entry in files.items()}
+        return BuildMount(f"shared/{chosen}")
+
+    def copying(self, name: str, tree: Tree, to: str, owner: str = "0:0") -> tuple[list[list[str]], list[BuildMount]]:
+        """The commands that put a folder's content at a path of the image, and what they read."""
+        mounts = [self.share(name, tree)] if any(entry.kind == "file" for entry in tree.values()) else []
+        commands = [["copy_folder", mount.target, to, owner] for mount in mounts]
+        filled = {parent for path, entry in tree.items() if entry.kind == "file" for parent in parents(path)}
+        for path, entry in sorted(tree.items()):
+            if entry.kind != "file" and path not in filled:
+                commands.append(making(f"{to}/{path}", entry, owner))
+        return commands, mounts
+
+
+def making(path: str, entry: Entry, owner: str) -> list[str]:
+    """The command for a link or an empty folder."""
+    return ["make_link", entry.target, path, owner] if entry.kind == "link" else ["make_folder", path, owner]
+
+
+def folder_of(cell: Cell) -> str:
+    """Named like the cell's lock."""
+    return f"{cell.name.replace(':', '/')}.{cell.platform.architecture}"
+
+
+def lines(commands: Iterable[Iterable[str]]) -> list[str]:
+    return [shlex.join(command) for command in commands]
+
+
+def debian_list(debs: Iterable[Deb]) -> str:
+    return "".join(f"{deb.name}={deb.version}\n" for deb in debs)
+
+
+def conda_list(cell: Cell, packages: Iterable[CondaPackage]) -> str:
+    """Dependencies first, since micromamba runs link scripts in the order given."""
+    channels = {channel_name(channel): without_credentials(channel).rstrip("/") for channel in cell.spec.channels}
+    return "".join(
+        f"{channels.get(package.channel, package.channel)}/{package.subdir}/{package.file}#{package.sha256}\n"
+        for package in dependencies_first(packages)
+    )
+
+
+def packages_in(recipes: Iterable[Recipe], kind: type[P]) -> list[P]:
+    """By name."""
+    layers = (recipe for recipe in recipes if isinstance(recipe, PackageLayer))
+    return sorted(
+        (pin for layer in layers for pin in layer.packages if isinstance(pin, kind)), key=lambda pin: pin.name
+    )
+
+
+def wheel_list(packages: Iterable[PyPIPackage]) -> str:
+    return "".join(
+        f"{package.name}=={package.version} --hash=sha256:{package.sha256}\n"
+        for package in packages
+        if package.is_wheel
+    )
+
+
+def indexes_of(cell: Cell) -> list[str]:
+    return [without_credentials(index) for index in cell.spec.indexes]

@@ -1,0 +1,104 @@
+"""The rendered folder: what it should hold, how it differs from that, and writing it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from envkiln.base.archives.entry import BadArchive, Tree, inside
+from envkiln.base.archives.folder import read_file
+from envkiln.base.atomic import replacing, write_atomically
+from envkiln.base.errors import InputError, Origin, shown
+from envkiln.layers.source import BUILDER_SCRIPTS
+from envkiln.lock.locks import Locks
+from envkiln.model.lock import Lock
+from envkiln.plan.plan import plan
+from envkiln.ship.render.bake import bake_file
+from envkiln.ship.render.context import Context, folder_of
+from envkiln.ship.render.stages import BuildFileWriter
+from envkiln.ship.render.syntax import definition, dockerfile
+from envkiln.spec.cell import Cell
+from envkiln.spec.local_inputs import read_local_inputs
+from envkiln.store.cache import Cache
+
+FileState = Literal["missing", "changed", "obsolete"]
+
+_LISTING = ".rendered"
+"""Names the files that are ours to replace and to remove."""
+_SCRIPTS = Path(__file__).parent / "scripts"
+
+
+def render(
+    cells: Sequence[Cell], folder: Path, *, check: bool, all_cells: Sequence[Cell], locks: Locks, cache: Cache
+) -> tuple[list[Cell], dict[str, FileState]]:
+    """The cells that the folder is for, which include those that it had, and the files that differed."""
+    chosen = [cell for cell in all_cells if cell in cells or _holds(folder, cell)]
+    tree = _rendered({cell: locks.current(cell) for cell in chosen}, cache)
+    return chosen, _differences(folder, tree) if check else _write(folder, tree)
+
+
+def _rendered(locks: Mapping[Cell, Lock], cache: Cache) -> Tree:
+    context = Context()
+    for cell, lock in locks.items():
+        recipes = plan(cell, lock, read_local_inputs(cell))
+        build_file = BuildFileWriter(cell, lock, recipes, context, cache).build_file()
+        context.add(f"{folder_of(cell)}/Dockerfile", dockerfile(build_file))
+        context.add(f"{folder_of(cell)}/Apptainer.def", definition(build_file))
+    for script in [*_SCRIPTS.glob("*.sh"), *_SCRIPTS.glob("*.py")]:
+        context.add(f"scripts/{script.name}", script.read_text())
+    for script in BUILDER_SCRIPTS.glob("*.sh"):
+        # While Apptainer builds, /tmp is the host's.
+        context.add(f"scripts/builders/{script.name}", script.read_text().replace("/tmp/", "/build/tmp/"))
+    context.add("docker-bake.hcl", bake_file(list(locks)))
+    context.add(".gitattributes", "* -text linguist-generated\n")
+    return dict(sorted(context.tree.items()))
+
+
+def _holds(folder: Path, cell: Cell) -> bool:
+    return f"{folder_of(cell)}/Dockerfile" in _listed(folder)
+
+
+def _differences(folder: Path, tree: Tree) -> dict[str, FileState]:
+    found: dict[str, FileState] = {}
+    for path, wanted in tree.items():
+        if not (folder / path).is_file():
+            found[path] = "missing"
+        elif (there := read_file(folder / path)).mode != wanted.mode or there.read() != wanted.read():
+            found[path] = "changed"
+    return found | {path: "obsolete" for path in sorted(_listed(folder) - tree.keys()) if (folder / path).is_file()}
+
+
+def _write(folder: Path, tree: Tree) -> dict[str, FileState]:
+    """Touches only the files that differ, and never one that an earlier run didn't write."""
+    found, ours = _differences(folder, tree), _listed(folder)
+    for path in found.keys() - ours:
+        if (folder / path).is_file():
+            cause = f"{shown(folder / path)} is in the way, and envkiln didn't write it"
+            raise InputError(cause, hint="move it away, or name another folder with --output")
+    # So a run that is killed leaves no file that the next one would take for the user's.
+    _write_listing(folder, ours | tree.keys())
+    for path in (path for path, difference in found.items() if difference == "obsolete"):
+        (folder / path).unlink()
+        with suppress(OSError):
+            os.removedirs((folder / path).parent)
+    for path in found.keys() & tree.keys():
+        with replacing(folder / path) as draft:
+            draft.write_bytes(tree[path].read())
+            draft.chmod(tree[path].mode)
+    _write_listing(folder, set(tree))
+    return found
+
+
+def _write_listing(folder: Path, paths: set[str]) -> None:
+    write_atomically(folder / _LISTING, b"".join(os.fsencode(path) + b"\n" for path in sorted(paths)))
+
+
+def _listed(folder: Path) -> set[str]:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{shown(folder)} is not a folder", hint="name another with --output")
+    listing = folder / _LISTING
+    try:
+        return {inside(os.fsdecode(line)) for line in listing.read_bytes().splitlines()} if listing.exists() else set()
+    except BadArchive as error:
+        raise InputError(f"the list {error}", hint="restore it from version control", origin=Origin(listing)) from None

@@ -1,0 +1,216 @@
+"""Turns a plan into stages: the packages, the builds of sources, and the image."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from envkiln.base.facts import read_facts
+from envkiln.base.secrets import without_credentials
+from envkiln.model.facts import debian_releases
+from envkiln.model.lock import CondaPackage, Deb, Lock, PyPIPackage
+from envkiln.model.paths import CONDA_PREFIX
+from envkiln.plan.environment import final_env
+from envkiln.plan.packages import python_of
+from envkiln.plan.recipes import (
+    FilesLayer,
+    InstalledDebs,
+    MetadataOnlyLayer,
+    Recipe,
+    RunStep,
+    SdistLayer,
+    SourceBuild,
+    Stack,
+)
+from envkiln.ship.render.context import (
+    Context,
+    conda_list,
+    debian_list,
+    folder_of,
+    indexes_of,
+    lines,
+    making,
+    packages_in,
+    wheel_list,
+)
+from envkiln.ship.render.model import INHERITED, MICROMAMBA, SCRIPTS, STEPS, BuildFile, BuildMount, Env, Run, Stage
+from envkiln.ship.render.sources import SourceWriter
+from envkiln.spec.cell import Cell
+from envkiln.spec.local_inputs import PlacedFile
+from envkiln.store.cache import Cache
+
+R = TypeVar("R", bound=Recipe)
+
+
+@dataclass(frozen=True)
+class _Facts:
+    micromamba: str
+    activation: dict[str, dict[str, str]]
+
+
+@cache
+def _facts() -> _Facts:
+    return read_facts(Path(__file__).with_name("facts.yaml"), _Facts)
+
+
+_ARGUMENTS = ("CONDA_CHANNEL_ALIAS", "PIP_INDEX_URL", "DEBIAN_SNAPSHOT", "DEBIAN_VERSIONS")
+_BUILT = BuildMount("/built", stage="sources")
+
+
+@dataclass(frozen=True)
+class BuildFileWriter:
+    """A second back end over the recipes that `layers` makes into blobs. What it reads goes into `context`."""
+
+    cell: Cell
+    lock: Lock
+    recipes: Stack
+    context: Context
+    cache: Cache
+
+    def build_file(self) -> BuildFile:
+        cell, spec, lock = self.cell, self.cell.spec, self.lock
+        packages = Stage("packages", "BASE", list(self._packages()))
+        writer, stages = SourceWriter(cell, lock, self._debs, self.context, self.cache), [packages]
+        if self._sources:
+            stages.append(Stage("sources", packages, list(map(writer.step, self._sources))))
+        images = {"BASE": self._base_image()}
+        if packages_in([*self.recipes, *(tool for source in self._sources for tool in source.tools)], CondaPackage):
+            stages.insert(0, Stage("micromamba", "MICROMAMBA"))
+            images["MICROMAMBA"] = _facts().micromamba
+        return BuildFile(
+            heading=f"{cell.name} for {cell.platform}.\nWritten by `envkiln render`; change the matrix, not this file.",
+            platform=cell.platform,
+            images=images,
+            arguments=[*_ARGUMENTS, *self._variables_in_addresses()],
+            stages=[*stages, Stage("image", packages, list(self._image()))],
+            labels=self._labels(),
+            workdir=spec.workdir,
+            user=spec.user,
+            command=spec.command,
+            has_foreign_base=bool(spec.base),
+        )
+
+    def _of_kind(self, kind: type[R]) -> list[R]:
+        return [recipe for recipe in self.recipes if isinstance(recipe, kind)]
+
+    @cached_property
+    def _debs(self) -> list[Deb]:
+        return sorted((deb for layer in self._of_kind(InstalledDebs) for deb in layer.debs), key=lambda deb: deb.name)
+
+    @cached_property
+    def _sources(self) -> list[SourceBuild]:
+        return [*(part for layer in self._of_kind(SdistLayer) for part in layer.parts), *self._of_kind(SourceBuild)]
+
+    def _base_image(self) -> str:
+        reference = self.cell.spec.base
+        if not (reference and self.lock.base):
+            return debian_releases()[self.lock.os].image
+        # No builder reads a layout by its path, so the user pushes it and names it.
+        name = "local-base" if reference.startswith("oci:") else re.sub(r"(:[\w.-]+)?(@.*)?$", "", reference)
+        return f"{name}@{self.lock.base.digest}"
+
+    def _variables_in_addresses(self) -> list[str]:
+        spec = self.cell.spec
+        code = (source.git or source.url or "" for source in spec.sources.values())
+        addresses = " ".join(map(without_credentials, [*spec.channels, *spec.indexes, *code]))
+        return sorted(set(re.findall(r"\$\{?([A-Za-z_]\w*)", addresses, re.ASCII)) - set(_ARGUMENTS))
+
+    def _file(self, name: str, text: str) -> BuildMount:
+        return self.context.add(f"{folder_of(self.cell)}/{name}", text)
+
+    def _packages(self) -> Iterator[Run]:
+        cell, python = self.cell, python_of(self.cell, self.lock).interpreter
+        replaced = self._of_kind(MetadataOnlyLayer)
+
+        def keeping_only_metadata(names: list[str]) -> list[list[str]]:
+            return [[python, f"{SCRIPTS.target}/hollow.py", *names]] if names else []
+
+        if self._debs:
+            listed = self._file("debian.txt", debian_list(self._debs))
+            install = ["bash", STEPS, "debian", listed.target, self.lock.date or ""]
+            yield Run("Debian packages, at the lock's versions", [install], [SCRIPTS, listed], downloads=True)
+        if conda := packages_in(self.recipes, CondaPackage):
+            listed = self._file("conda.txt", conda_list(cell, conda))
+            records = [f"{cell.conda_prefix}/conda-meta/{pin.stem}.json" for pin in packages_in(replaced, CondaPackage)]
+            commands = [["bash", STEPS, "conda", cell.conda_prefix, listed.target], *keeping_only_metadata(records)]
+            yield Run("conda packages, by their hashes", commands, [SCRIPTS, listed, MICROMAMBA], downloads=True)
+        if wheels := packages_in(self.recipes, PyPIPackage):
+            listed = self._file("requirements.txt", wheel_list(wheels))
+            commands = [["bash", STEPS, "wheels", python, listed.target, *indexes_of(cell)]]
+            commands += keeping_only_metadata([wheel.name for wheel in packages_in(replaced, PyPIPackage)])
+            yield Run("Wheels, by their hashes", commands, [SCRIPTS, listed], downloads=True)
+
+    def _image(self) -> Iterator[Run | Env]:
+        if names := [source.name for source in self._sources]:
+            install = ["bash", STEPS, "install_built", _BUILT.target, python_of(self.cell, self.lock).interpreter]
+            yield Run("What the sources built, without their toolchains", [[*install, *names]], [SCRIPTS, _BUILT])
+        yield self._env()
+        yield self._files()
+        for number, step in enumerate(self._of_kind(RunStep), start=1):
+            script = self._file(f"step-{number}.sh", step.script)
+            env = [f"{name}={value}" for name, value in step.own_env.items()]
+            command = ["env", "-C", step.workdir, *env, "bash", "-euo", "pipefail", script.target]
+            yield Run(f"Run step {number}", [command], [script])
+
+    def _env(self) -> Env:
+        cell, prefix = self.cell, self.cell.conda_prefix
+        activated = {
+            name: value.replace("$CONDA_PREFIX", prefix)
+            for glob, variables in _facts().activation.items()
+            if any(fnmatchcase(package.stem, glob) for package in self.lock.conda)
+            for name, value in variables.items()
+        }
+        for name, value in cell.spec.env.items():
+            if re.search("[\n\r]", value):
+                cause = f"has a line break in the variable {name}, which a Dockerfile's ENV can't hold"
+                raise cell.error(cause, hint="put the text in a file, under `files`", at=value)
+        alone = final_env(cell, {}, activated)
+        if not cell.spec.base:
+            return Env(alone)
+        on_base = final_env(cell, dict.fromkeys(alone, INHERITED), activated)
+        defaults = {name: alone[name] for name, value in on_base.items() if value == INHERITED}
+        return Env({name: value for name, value in on_base.items() if name not in defaults}, defaults)
+
+    def _files(self) -> Run:
+        *own, records = self._of_kind(FilesLayer)
+        commands, mounts = [], [SCRIPTS]
+        for layer in own:
+            commands += [["make_folder", f"/{folder}", "0:0"] for folder in layer.folders]
+            for name, account in layer.accounts.items():
+                gid = account.uid if account.gid is None else account.gid
+                commands.append(["add_account", name, str(account.uid), str(gid), account.home])
+            for placed in layer.placed:
+                commands += self._placing(placed, mounts)
+        # The lock's copy is left out, since this image is not the one that it pins.
+        for path, entry in records.tree.items():
+            if f"/{path}".startswith(f"{CONDA_PREFIX}/"):
+                commands.append(["write_file", f"/{path}", f"{entry.mode:o}", "0:0", entry.read().decode()])
+        script = self.context.add_script(f"{folder_of(self.cell)}/files.sh", lines([*commands, ["finish"]]))
+        return Run("Accounts and files", [["bash", script.target]], list(dict.fromkeys([*mounts, script])))
+
+    def _placing(self, placed: PlacedFile, mounts: list[BuildMount]) -> list[list[str]]:
+        """Adds what the commands read to `mounts`."""
+        path, wanted, tree = placed
+        owner = wanted.owner or "0:0"
+        top, to, name = tree[""], posixpath.normpath(path), wanted.source.as_path().name if wanted.source else ""
+        if wanted.text is not None:
+            return [["write_file", to, f"{top.mode:o}", owner, wanted.text]]
+        if top.kind == "file":
+            mounts.append(copy := self.context.share(name, tree))
+            return [["copy_file", copy.target, f"{to}/{name}" if path.endswith("/") else to, f"{top.mode:o}", owner]]
+        commands, copies = self.context.copying(name, {key: entry for key, entry in tree.items() if key}, to, owner)
+        mounts += copies
+        chmod = [["chmod", wanted.mode, to]] if wanted.mode and top.kind == "folder" else []
+        return [making(to, top, owner), *commands, *chmod]
+
+    def _labels(self) -> dict[str, str]:
+        for key, value in self.cell.spec.labels.items():
+            if re.search(r"^[%#]|^bootstrap:|\s|\{\{", key, re.IGNORECASE) or re.search(r"[\n\r]|\{\{", value):
+                hint = "keep its value to one line with no '{{', and its name to letters, digits and . _ - /"
+                raise self.cell.error(f"has the label '{key}', which a recipe can't hold", hint=hint, at=key)
+        own = {"org.opencontainers.image.title": self.cell.name, "envkiln.reproducible": "false"}
+        return own | {str(key): str(value) for key, value in self.cell.spec.labels.items()}

@@ -1,0 +1,168 @@
+"""Reads fleet.yaml into node types."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from envkiln.base.errors import InputError, Origin, shown, suggest
+from envkiln.base.platforms import AMD64, Platform
+from envkiln.base.versions import is_at_least
+from envkiln.cuda.catalog import Catalog, Gpu, Instance, platform_of
+from envkiln.cuda.driver import Accelerator, driver_mismatch
+from envkiln.model.facts import runtimes
+from envkiln.spec.document import Text, read_document
+from envkiln.spec.fields import validated
+from envkiln.spec.fleet_model import FleetFile, NodeEntry
+
+
+@dataclass(frozen=True)
+class Runtime:
+    name: str = "docker"
+    version: str | None = None
+
+    @property
+    def checks_requirements(self) -> bool:
+        """Whether NVIDIA_REQUIRE_CUDA can keep a container from starting."""
+        return runtimes()[self.name].checks_requirements
+
+    @property
+    def reads_zstd(self) -> bool:
+        """With no version given, it is taken to be a current one."""
+        since = runtimes()[self.name].zstd_since
+        return not (since and self.version) or is_at_least(self.version, since)
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}" if self.version else self.name
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    accelerator: Accelerator | None
+    platform: Platform = AMD64
+    runtime: Runtime = Runtime()
+    instance: str | None = None
+    excused: tuple[Text, ...] = ()
+    """Globs of the cells and environments that need not run here."""
+
+    def excuses(self, cell_name: str) -> bool:
+        return any(names_cell(glob, cell_name) for glob in self.excused)
+
+    def __str__(self) -> str:
+        return f"{self.accelerator or 'no GPU'}, {self.platform.architecture}, {self.runtime}"
+
+    def as_json(self) -> dict[str, Any]:
+        found = self.accelerator
+        return {
+            "node": self.name,
+            "gpu": found and found.gpu.name,
+            "sm": found and found.sm,
+            "driver": found and found.driver,
+            "instance": self.instance,
+            "platform": self.platform.name,
+            "runtime": str(self.runtime),
+        }
+
+
+@dataclass(frozen=True)
+class Fleet:
+    path: Path
+    nodes: tuple[Node, ...]
+    catalog: Catalog
+
+    def chosen(self, globs: Sequence[str]) -> tuple[Node, ...]:
+        """No glob means all."""
+        names = [node.name for node in self.nodes]
+        for glob in globs:
+            if not any(fnmatchcase(name, glob) for name in names):
+                raise InputError(f"no node type matches '{glob}'", hint=suggest(glob, names), origin=Origin(self.path))
+        return tuple(node for node in self.nodes if not globs or any(fnmatchcase(node.name, glob) for glob in globs))
+
+    @property
+    def doubts(self) -> list[str]:
+        """Drivers that can't drive their node's GPU, and so were probably mistyped."""
+        pairs = ((node.name, node.accelerator) for node in self.nodes if node.accelerator)
+        return [f"node {name}: {doubt}" for name, found in pairs if (doubt := driver_mismatch(found, self.catalog))]
+
+
+def names_cell(glob: str, cell_name: str) -> bool:
+    return fnmatchcase(cell_name, glob) or fnmatchcase(cell_name.partition(":")[0], glob)
+
+
+def fleet_path(matrix: Path) -> Path:
+    return matrix.with_name("fleet.yaml")
+
+
+def required_fleet(matrix: Path, path: Path | None = None) -> Fleet:
+    """The one at `path`, or else beside the matrix."""
+    if not (path := path or fleet_path(matrix)).exists():
+        hint = "list your node types in it, such as `nodes: {a100: {gpu: A100, driver: 535}}`"
+        raise InputError(f"there is no {shown(path)}", hint=hint)
+    return read_fleet(path)
+
+
+def fleet_beside(matrix: Path) -> Fleet | None:
+    """None if the project has no fleet file."""
+    return read_fleet(path) if (path := fleet_path(matrix)).exists() else None
+
+
+def read_fleet(path: Path) -> Fleet:
+    document = read_document(path)
+    file = validated(FleetFile, document)
+    if not file.nodes:
+        hint = "add one under `nodes`, such as `a100: {gpu: A100, driver: 535}`"
+        raise InputError("there are no node types", hint=hint, origin=document.origin)
+    tables = {"gpus": file.gpus, "instances": file.instances, "toolkits": file.toolkits}
+    catalog = Catalog(
+        {
+            table: {name: {key: value for key, value in row if value} for name, row in (rows or {}).items()}
+            for table, rows in tables.items()
+        }
+    )
+    return Fleet(path, tuple(_node(name, entry, catalog) for name, entry in file.nodes.items()), catalog)
+
+
+def _node(name: Text, entry: NodeEntry, catalog: Catalog) -> Node:
+    instance = _instance(entry, catalog)
+    gpu = catalog.gpu(entry.gpu) if entry.gpu and entry.gpu != "none" else None
+    if entry.gpu and instance and instance.gpu and instance.gpu != gpu:
+        cause = f"{entry.instance} has the {instance.gpu.name}, not '{entry.gpu}'"
+        raise InputError(cause, hint="remove `gpu`, which the instance type implies", origin=entry.gpu.origin)
+    gpu = gpu or (instance.gpu if instance else None)
+    implied = instance.platform if instance else gpu.platform if gpu else None
+    if entry.cpu and implied not in (None, platform_of(entry.cpu)):
+        cause = f"{entry.instance or entry.gpu} is not {entry.cpu}"
+        raise InputError(cause, hint="remove `cpu`, which is implied", origin=entry.cpu.origin)
+    platform = platform_of(entry.cpu) or implied or AMD64
+    accelerator = _accelerator(name, gpu, entry.driver, catalog)
+    return Node(str(name), accelerator, platform, _runtime(entry.runtime), entry.instance, entry.excused)
+
+
+def _instance(entry: NodeEntry, catalog: Catalog) -> Instance | None:
+    if not entry.instance:
+        return None
+    if not (instance := catalog.instance(entry.instance)) and not entry.gpu:
+        hint = "check its spelling; name its `gpu` (or `gpu: none`) beside it; or add it under `instances`"
+        raise InputError(f"unknown instance type '{entry.instance}'", hint=hint, origin=entry.instance.origin)
+    return instance
+
+
+def _accelerator(name: Text, gpu: Gpu | None, driver: Text | None, catalog: Catalog) -> Accelerator | None:
+    if gpu and not driver:
+        hint = "add `driver:` with what `nvidia-smi --query-gpu=driver_version --format=csv` prints there"
+        raise InputError(f"node '{name}' has a GPU and no driver", hint=hint, origin=name.origin)
+    if driver and not gpu:
+        hint = "add `gpu:` with its name, or remove the driver"
+        raise InputError(f"node '{name}' has a driver and no GPU", hint=hint, origin=driver.origin)
+    return Accelerator(gpu, str(driver), catalog.cuda_of(driver)) if gpu and driver else None
+
+
+def _runtime(text: Text | None) -> Runtime:
+    if not text:
+        return Runtime()
+    name, _, version = text.lower().partition(" ")
+    if name not in (known := runtimes()):
+        raise InputError(f"unknown runtime '{name}'", hint=suggest(name, known), origin=text.origin)
+    return Runtime(name, version or None)

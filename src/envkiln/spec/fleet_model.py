@@ -1,0 +1,56 @@
+"""What fleet.yaml may hold. Its `gpus`, `instances` and `toolkits` add to cuda/catalog.yaml, in the same form."""
+
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from envkiln.spec.document import Text
+from envkiln.spec.fields import Line, Lines, Name, Section, matching, one_of
+
+if TYPE_CHECKING:
+    Driver = Text
+    Series = Text
+    Sm = Text
+    Cpu = Text
+    Runtime = Text
+else:
+    Driver = matching(r"\d{3}(\.\d{1,4}){0,2}", "a driver's version", "write it as nvidia-smi does: 535.183.01")
+    Series = matching(r"\d{1,3}\.\d{1,2}", "a CUDA version", "write it as 12.4")
+    Sm = matching(r"[1-9]\d{1,2}", "an sm number", "write compute capability 8.6 as 86")
+    Cpu = one_of("CPU architecture", "amd64", "x86_64", "arm64", "aarch64")
+    Runtime = matching(r"[A-Za-z]+( \d{1,4}(\.\d{1,4})*)?", "a runtime", "write it as `docker`, or `docker 24.0`")
+
+
+class NodeEntry(Section):
+    gpu: Line | None = None
+    instance: Line | None = None
+    driver: Driver | None = None
+    cpu: Cpu | None = None
+    runtime: Runtime | None = None
+    excused: Lines = Field((), alias="except")
+
+
+class GpuEntry(Section):
+    sm: Sm
+    brand: Line | None = None
+    last_driver: Driver | None = None
+    cpu: Cpu | None = None
+
+
+class InstanceEntry(Section):
+    gpu: Line | None = None
+    cpu: Cpu | None = None
+
+
+class ToolkitEntry(Section):
+    paired_driver: Driver
+    lowest_driver: Driver | None = None
+    sm: tuple[Sm, Sm]
+    source: Line | None = None
+
+
+class FleetFile(Section):
+    nodes: dict[Name, NodeEntry]
+    gpus: dict[Line, GpuEntry] | None = None
+    instances: dict[Line, InstanceEntry] | None = None
+    toolkits: dict[Series, ToolkitEntry] | None = None

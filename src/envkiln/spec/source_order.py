@@ -1,0 +1,55 @@
+"""What each source is built against, and so the order of the builds."""
+
+from graphlib import CycleError, TopologicalSorter
+
+from envkiln.base.globs import is_among
+from envkiln.model.lock import Lock
+from envkiln.spec.cell import Cell
+from envkiln.spec.document import Text
+from envkiln.spec.source import Source
+
+PYTHON_BUILDERS = ("pip", "editable")
+
+
+def source_named(cell: Cell, name: str) -> tuple[Text, Source]:
+    """One of the spec's with its name as typed, or else a requirement that pip has only as an sdist."""
+    text = next((source for source in cell.spec.sources if source == name), Text(name, cell.environment.origin))
+    return text, cell.spec.sources.get(text) or Source.model_construct(sdist=text)
+
+
+def _named_sources(cell: Cell, source: Source) -> list[Text]:
+    others = (name for name, other in sorted(cell.spec.sources.items()) if other is not source)
+    return [name for name in others if is_among(name, source.against)]
+
+
+def build_order(cell: Cell) -> list[Text]:
+    sources = cell.spec.sources
+    graph = {name: _named_sources(cell, sources[name]) for name in sorted(sources)}
+    try:
+        return list(TopologicalSorter(graph).static_order())
+    except CycleError as error:
+        cycle = error.args[1]
+        cause = f"has sources that are built against each other: {' → '.join(cycle)}"
+        raise cell.error(cause, hint="take one out of `against`", at=cycle[0]) from None
+
+
+def sources_before(cell: Cell, source: Source) -> list[Text]:
+    """The sources that a build sees, directly or through one another."""
+    sources = cell.spec.sources
+    direct = _named_sources(cell, source)
+    return list(dict.fromkeys(earlier for name in direct for earlier in [*sources_before(cell, sources[name]), name]))
+
+
+def image_packages_of(cell: Cell, source: Source, lock: Lock) -> list[str]:
+    """The names of the image's packages that a build sees."""
+    sources = cell.spec.sources
+    seen = [source, *(sources[name] for name in sources_before(cell, source))]
+    named = [name for visible in seen for name in visible.against if name not in sources]
+    globs = [name for name in named if "*" in name]
+    names: list[str] = [name for name in named if name not in globs]
+    names += [
+        name
+        for name in [package.name for package in lock.conda] + [package.name for package in lock.pypi]
+        if is_among(name, globs)
+    ]
+    return [*names, "python", "pip"] if source.builder in PYTHON_BUILDERS else names

@@ -1,0 +1,1 @@
+"""The cache, buckets, and fetching locked files into the cache."""

@@ -1,0 +1,32 @@
+"""Places that keep files by name: a folder, S3 or Google Cloud Storage, behind one interface."""
+
+import re
+from importlib import import_module
+from pathlib import Path
+
+from envkiln.base.errors import EnvkilnError, InputError
+from envkiln.base.secrets import redacted
+from envkiln.store.buckets.bucket import Bucket, Damaged, Stored
+from envkiln.store.buckets.folder import Folder
+
+__all__ = ["Bucket", "Damaged", "Folder", "Stored", "open_bucket"]
+
+_SERVICES = {"s3": "s3", "gs": "gcs"}
+"""Each scheme's module, which is also the extra that installs its library."""
+_HINT = "write s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or a folder"
+
+
+def open_bucket(address: str) -> Bucket:
+    """s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or a folder. Nothing is contacted yet."""
+    if address and not re.match(r"\w+:/|(s3|gs):", address.strip()):
+        return Folder(Path(address).expanduser())
+    parts = re.fullmatch(r"(\w+)://([\w.-]+)(?:/(.*))?", address.strip(), re.ASCII)
+    if not parts or not (service := _SERVICES.get(parts[1].lower())):
+        raise InputError(f"'{redacted(address)}' is not a bucket", hint=_HINT)
+    try:
+        module = import_module(f"{__name__}.{service}")
+    except ImportError as error:
+        cause = f"{parts[1]}:// needs a library that is not installed ({error})"
+        raise EnvkilnError(cause, hint=f"run `pip install 'envkiln[{service}]'`") from None
+    bucket: Bucket = module.connect(parts[2], "".join(f"{name}/" for name in (parts[3] or "").split("/") if name))
+    return bucket

@@ -1,0 +1,70 @@
+"""Google Cloud Storage, with the user's application default credentials."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from google.api_core.exceptions import Forbidden, GoogleAPIError
+from google.auth.exceptions import GoogleAuthError
+from google.cloud.storage import Client
+from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
+from requests import RequestException
+
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.secrets import redacted
+from envkiln.store.buckets.bucket import PART_SIZE, SHA256_KEY, Bucket
+
+
+@dataclass(frozen=True)
+class GCS(Bucket):
+    bucket: str
+    prefix: str
+
+    def location(self, name: str) -> str:
+        return f"gs://{self.bucket}/{self.prefix}{name}"
+
+    def require_usable(self) -> None:
+        # One may have the right to write and not to list.
+        with self._talking(""), suppress(Forbidden):
+            next(self._bucket.list_blobs(prefix=self.prefix, max_results=1), None)
+
+    def checksum(self, name: str) -> str | None:
+        with self._talking(name):
+            blob = self._bucket.get_blob(self.prefix + name)
+        return str((blob.metadata or {}).get(SHA256_KEY, "")) if blob else None
+
+    def _send(self, path: Path, name: str, sha256: str) -> None:
+        with self._talking(name):
+            blob = self._bucket.blob(self.prefix + name, chunk_size=PART_SIZE)
+            blob.metadata = {SHA256_KEY: sha256}
+            blob.upload_from_filename(path, "application/octet-stream", checksum="crc32c")
+
+    def _receive(self, name: str, path: Path) -> None:
+        with self._talking(name):
+            self._bucket.blob(self.prefix + name).download_to_filename(path, checksum="crc32c")
+
+    @cached_property
+    def _bucket(self) -> Any:
+        # Objects need no project, and asking for the default one fails where none is set.
+        return Client(project=None).bucket(self.bucket)
+
+    @contextmanager
+    def _talking(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (
+            GoogleAPIError,
+            GoogleAuthError,
+            DataCorruption,
+            InvalidResponse,
+            RequestException,
+            ValueError,
+        ) as error:
+            hint = "check that the bucket exists, and the account of `gcloud auth application-default login`"
+            raise EnvkilnError(f"{self.location(name)}: {redacted(str(error))}", hint=hint) from None
+
+
+connect = GCS

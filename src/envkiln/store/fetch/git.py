@@ -1,0 +1,88 @@
+"""Takes commits from git repositories, with the user's own git and its credentials."""
+
+import re
+from pathlib import Path
+
+from envkiln.base.archives.folder import read_folder
+from envkiln.base.archives.tar import tar_chunks
+from envkiln.base.errors import InputError, suggest
+from envkiln.base.hashing import file_sha256
+from envkiln.base.process import ProgramError, output_of
+from envkiln.base.secrets import expanded, redacted
+from envkiln.spec.document import Text
+from envkiln.store.cache import Cache
+from envkiln.store.fetch.vendored import cached_input
+
+# A commit's files must not depend on this host's settings.
+_SETTINGS = ("core.autocrlf=false", "core.eol=lf", "core.symlinks=true", "core.attributesFile=/dev/null")
+
+
+def resolve_ref(repository: Text, ref: Text) -> str:
+    """The commit that a tag or branch names now."""
+    if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", ref):
+        return str(ref)
+    listing = _git(repository, "ls-remote", "--", _address(repository))
+    commits = {name: commit for commit, name in map(str.split, listing.splitlines())}
+    for name in (f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", ref):
+        if name in commits:
+            return commits[name]
+    known = {name.split("/", 2)[-1].removesuffix("^{}") for name in commits}
+    hint = f"{suggest(ref, known, listing=False)} (write a commit with all of its 40 digits)"
+    raise InputError(f"{redacted(repository)} has no tag or branch '{ref}'", hint=hint, origin=ref.origin)
+
+
+def commit_archive(repository: Text, commit: str, cache: Cache) -> Path:
+    """A tar file of a commit with its submodules."""
+
+    def archive(to: Path) -> None:
+        (checkout := to.with_name("checkout")).mkdir()
+        _check_out(repository, commit, checkout)
+        with to.open("wb") as file:
+            file.writelines(tar_chunks(read_folder(checkout, skip=lambda path: Path(path).name == ".git")))
+
+    # The commit's id says nothing of the archive's bytes, so their hash is noted when they are new.
+    cached, noted = cache.find("downloads", key := f"git-{commit}"), cache.find("notes", key)
+    if cached and noted and noted.read_text() != file_sha256(cached):
+        cache.discard(cached)
+    path = cached_input(cache, key, f"commit {commit} of {redacted(repository)}", archive)
+    cache.ensure("notes", key, lambda to: to.write_text(file_sha256(path)))
+    return path
+
+
+def _check_out(repository: Text, commit: str, folder: Path) -> None:
+    def git(*arguments: str) -> str:
+        return _git(repository, *arguments, cwd=folder)
+
+    git("init", "--quiet", "--template=", f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}")
+    git("remote", "add", "origin", "--", _address(repository))
+    try:
+        git("fetch", "--quiet", "--depth=1", "origin", commit)
+    except ProgramError:
+        # Some servers hand out only what a branch or tag names.
+        git("fetch", "--quiet", "--tags", "origin")
+    try:
+        git("checkout", "--quiet", "--detach", commit)
+    except ProgramError:
+        hint = "check `ref`; if the commit was rewritten away, `envkiln lock --update` takes the branch as it is now"
+        raise InputError(
+            f"{redacted(repository)} has no commit {commit}", hint=hint, origin=repository.origin
+        ) from None
+    git("submodule", "update", "--quiet", "--init", "--recursive")
+
+
+def is_local(repository: Text) -> bool:
+    return repository.startswith("file:") or not re.match(r"[^/]*:|\$", repository)
+
+
+def _address(repository: Text) -> str:
+    if is_local(repository) and not repository.startswith("file:"):
+        return str(repository.as_path().absolute())
+    return expanded(repository)
+
+
+def _git(repository: Text, *arguments: str, cwd: Path | None = None) -> str:
+    # A remote repository's submodules may not reach into this host's files.
+    settings = [*_SETTINGS, *(["protocol.file.allow=always"] if is_local(repository) else [])]
+    command = ["git", *(word for setting in settings for word in ("-c", setting)), *arguments]
+    hint = f"check that git can read {redacted(repository)} on this host"
+    return output_of(command, cwd=cwd, env={"GIT_TERMINAL_PROMPT": "0"}, hint=hint)

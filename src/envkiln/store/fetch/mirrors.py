@@ -1,0 +1,111 @@
+"""Addresses of package repositories. They come from the user's configuration, never from a lock."""
+
+import ast
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from envkiln.base.errors import EnvkilnError, shown
+from envkiln.base.process import output_of
+from envkiln.base.secrets import expanded
+
+_APT_EXAMPLES = Path("/usr/share/doc/apt/examples")
+_SNAPSHOT_OPTIONS = {
+    "debian": "Acquire::Snapshots::URI::Origin::Debian",
+    "debian-security": "Acquire::Snapshots::URI::Override::Label::Debian-Security",
+}
+
+
+def channel_url(channel: str) -> str:
+    """With a slash at the end."""
+    if "://" in channel:
+        return expanded(channel).rstrip("/") + "/"
+    settings = _condarc()
+    if mirrored := (settings.get("mirrored_channels") or {}).get(channel):
+        return f"{mirrored[0].rstrip('/')}/"
+    custom = (settings.get("custom_channels") or {}).get(channel)
+    if server := custom or os.environ.get("CONDA_CHANNEL_ALIAS") or settings.get("channel_alias"):
+        return f"{expanded(server).rstrip('/')}/{channel}/"
+    return public_channel_url(channel)
+
+
+@cache
+def public_channel_url(name: str) -> str:
+    """Where conda looks for a channel when it is told nothing."""
+    import rattler  # slow to import
+
+    return rattler.Channel(name).base_url
+
+
+@cache
+def _condarc() -> dict[str, Any]:
+    places = ["/etc/conda/.condarc", "~/.config/conda/.condarc", "~/.conda/.condarc", "~/.condarc", "~/.mambarc"]
+    settings: dict[str, Any] = {}
+    for path in (Path(place).expanduser() for place in [*places, os.environ.get("CONDARC", "")]):
+        if os.path.isfile(path):
+            try:
+                settings.update(yaml.safe_load(path.read_bytes()) or {})
+            except (yaml.YAMLError, ValueError):
+                cause = f"{shown(path)} is not a conda configuration"
+                raise EnvkilnError(cause, hint="mend it; mirrors are read from there") from None
+    return settings
+
+
+def index_urls(extra: Iterable[str]) -> list[str]:
+    """A cell's indexes in the order of search; the last is the default one."""
+    return [*map(expanded, extra), _default_index()]
+
+
+@cache
+def _default_index() -> str:
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+    listing = output_of([sys.executable, "-m", "pip", "config", "list"])
+    settings = dict(line.split("=", 1) for line in listing.splitlines())
+    for section in (":env:", "install", "global"):
+        if value := settings.get(f"{section}.index-url"):
+            return str(ast.literal_eval(value))
+    return PYPI_SIMPLE_ENDPOINT
+
+
+@cache
+def debian_mirror(archive: str) -> str | None:
+    """The address of `debian` or `debian-security`: the user's, the host's, or the one apt suggests."""
+    if archive == "debian-security" and (security := os.environ.get("ENVKILN_DEBIAN_SECURITY_MIRROR")):
+        return security.rstrip("/")
+    if mirror := os.environ.get("ENVKILN_DEBIAN_MIRROR"):
+        return mirror.rstrip("/") + archive.removeprefix("debian")
+    sources = [*Path("/etc/apt").glob("sources.list"), *sorted(Path("/etc/apt").glob("sources.list.d/*"))]
+    in_use = [path for path in sources if path.suffix in (".list", ".sources") and os.access(path, os.R_OK)]
+    # Other vendors have a /debian too, but none of them has these components.
+    one_line = rf"^deb\s.*?(https?://\S+/{archive})/?\s+\S+\s+main\b"
+    stanza = rf"^URIs:\s*(https?://\S+/{archive})/?\s*\n(?:.+\n)*?Components:\s*main\b"
+    for path in [*in_use, *_APT_EXAMPLES.glob("*sources*")]:
+        if found := re.search(f"{one_line}|{stanza}", path.read_text(errors="replace"), re.MULTILINE):
+            return found[1] or found[2]
+    return None
+
+
+def debian_snapshot(archive: str, date: str) -> str | None:
+    """The address of an archive as it was at a time, such as 2026-01-31T12:00:00Z."""
+    stamp = re.sub("[-:]", "", date)
+    if server := os.environ.get("ENVKILN_DEBIAN_SNAPSHOT"):
+        return f"{server.rstrip('/')}/{archive}/{stamp}"
+    return _apt_setting(_SNAPSHOT_OPTIONS[archive]).replace("@SNAPSHOTID@", stamp).rstrip("/") or None
+
+
+@cache
+def _apt_setting(name: str) -> str:
+    return output_of(["apt-config", "dump", "--format", "%v", name]) if shutil.which("apt-config") else ""
+
+
+def no_debian_mirror() -> EnvkilnError:
+    hint = "set ENVKILN_DEBIAN_MIRROR to one from https://www.debian.org/mirror/list; it ends in /debian"
+    return EnvkilnError("this host's configuration names no Debian mirror", hint=hint)

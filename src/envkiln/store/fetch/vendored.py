@@ -1,0 +1,69 @@
+"""The one door by which inputs enter the cache, and the copy of them that `envkiln vendor` keeps.
+
+An input's key is its SHA-256, or git-COMMIT for the archive of a commit.
+"""
+
+from collections.abc import Callable
+from functools import cache as remembered
+from pathlib import Path
+
+from envkiln.base.errors import EnvkilnError, InputError
+from envkiln.store.buckets import open_bucket
+from envkiln.store.buckets.bucket import Bucket, Damaged, Stored
+from envkiln.store.buckets.folder import Folder
+from envkiln.store.cache import Cache
+
+
+def cached_input(cache: Cache, key: str, what: str, fetch: Callable[[Path], object]) -> Path:
+    """From the cache, else from the vendored copy, else by `fetch`, which checks what it gets."""
+
+    def obtain(to: Path) -> None:
+        vendor = cache.remotes.vendor
+        if vendor and _take(_opened(vendor), key, what, to):
+            return
+        if cache.remotes.offline:
+            where = f"neither in the cache nor in {vendor}" if vendor else "not in the cache"
+            hint = "run `envkiln vendor --to DIR` where the mirrors answer, and name DIR in ENVKILN_VENDOR or --vendor"
+            raise EnvkilnError(f"{what} is {where}, and this run is offline", hint=hint)
+        fetch(to)
+
+    return cache.ensure("downloads", key, obtain)
+
+
+def vendor_input(bucket: Bucket, key: str, get: Callable[[], Path], cache: Cache) -> Stored | None:
+    """None if it is there already; then `get` is not called."""
+    with cache.scratch() as scratch:
+        if (sha256 := _sha256(bucket, key, scratch)) and bucket.checksum(_name(key)) == sha256:
+            return None
+        stored = bucket.upload(get(), _name(key))
+        if key != stored.sha256:
+            (scratch / "sha256").write_text(stored.sha256)
+            bucket.upload(scratch / "sha256", f"{_name(key)}.sha256")
+    return stored
+
+
+@remembered
+def _opened(address: str) -> Bucket:
+    if isinstance(bucket := open_bucket(address), Folder) and not (bucket.path / _name("")).is_dir():
+        raise InputError(f"{address} has no folder inputs", hint="name the folder that `envkiln vendor --to` was given")
+    return bucket
+
+
+def _take(bucket: Bucket, key: str, what: str, to: Path) -> bool:
+    try:
+        return bool((sha256 := _sha256(bucket, key, to.parent)) and bucket.download(_name(key), to, sha256=sha256))
+    except Damaged as error:
+        hint = "delete that file, and run `envkiln vendor` again"
+        raise EnvkilnError(f"can't use the vendored {what}: {error.cause}", hint=hint) from None
+
+
+def _sha256(bucket: Bucket, key: str, scratch: Path) -> str | None:
+    """A commit's id says nothing of its archive's bytes, so their hash lies beside it."""
+    if not key.startswith("git-"):
+        return key
+    is_there = bucket.download(f"{_name(key)}.sha256", path := scratch / "sha256")
+    return path.read_text(errors="replace").strip() if is_there else None
+
+
+def _name(key: str) -> str:
+    return f"inputs/{key}"

@@ -1,0 +1,164 @@
+import json
+import shutil
+import subprocess
+
+import pytest
+from markdown_it import MarkdownIt
+
+from envkiln.judge.diff.layers import LayerEstimate, to_pull, to_push
+from envkiln.model.lock_file import read_lock
+from envkiln.model.release import Release, ReleasedImage, ReleasedLayer, write_release
+from support.gpu_cells import put_built
+from support.workspace import CHECKOUT
+
+LOCKS = CHECKOUT / "environments" / "locks" / "train"
+CUDA_11_3 = LOCKS / "pytorch1.11-py3.9-cuda11.3.amd64.json"
+CUDA_11_8 = LOCKS / "pytorch2.3-py3.11-cuda11.8.amd64.json"
+CUDA_12_4 = LOCKS / "pytorch2.5-py3.11-cuda12.4.amd64.json"
+
+
+def git(workspace, *words):
+    who = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    return subprocess.run(["git", *who, *words], cwd=workspace.path, check=True, capture_output=True, text=True).stdout
+
+
+def commit(workspace):
+    for words in (["init"], ["add", "environments"], ["commit", "-m", "a state"]):
+        git(workspace, *words)
+
+
+def release_of(workspace, name, cell="*"):
+    project = workspace.project
+    cell = project.cell(cell)
+    image = project.images.last(cell)
+    layers = tuple(ReleasedLayer(digest=layer.digest, size=layer.size) for layer in image.layers)
+    lock = project.locks.current(cell)
+    released = ReleasedImage(cell=cell.name, platform=lock.platform, digest=image.digest, layers=layers, lock=lock)
+    write_release(path := workspace.path / f"{name}.json", Release(version=name, images=(released,)))
+    return path, image
+
+
+def release_of_locks(path, *locks):
+    images = (
+        ReleasedImage(cell=lock.cell, platform=lock.platform, digest="", lock=lock) for lock in map(read_lock, locks)
+    )
+    write_release(path, Release(images=tuple(images)))
+    return path
+
+
+def test_bytes_are_those_of_the_built_images_between_revisions_and_between_releases(tiny, like_tiny):
+    like_tiny.write("fleet.yaml", "nodes: {cpu: {}, arm: {cpu: arm64}}")
+    commit(like_tiny)
+    assert like_tiny.json("diff")["cells"] == []
+    like_tiny.envkiln("build")
+    first, old = release_of(like_tiny, "1")
+    like_tiny.write("matrix.yaml", tiny.matrix.read_text().replace("[six]", "[six, idna]"))
+    assert "stale lock" in like_tiny.envkiln("diff").stderr
+    like_tiny.envkiln("build")
+    second, new = release_of(like_tiny, "2")
+
+    pushed = sum(blob.size for blob in new.layers if blob.digest not in {layer.digest for layer in old.layers})
+    kept = next(
+        at for at, pair in enumerate(zip(old.layers, new.layers, strict=False)) if pair[0].digest != pair[1].digest
+    )
+    pulled = sum(layer.size for layer in new.layers[kept:])
+    assert 0 < pushed <= pulled < new.size
+    status = git(like_tiny, "status", "--short")
+    for sides in ([], [first, second], [first]):
+        diff = like_tiny.json("diff", *sides)
+        (cell,) = diff["cells"]
+        assert [(package["name"], package["old"]) for package in cell["packages"]] == [("idna", None)]
+        assert (diff["push"]["bytes"], cell["pull"]["bytes"], diff["push"]["exact"]) == (pushed, pulled, True)
+        assert {node: pull["bytes"] for node, pull in diff["pull"].items()} == {"cpu": pulled, "arm": 0}
+    assert git(like_tiny, "status", "--short") == status
+
+
+def test_a_change_outside_the_lock_is_seen_and_unbuilt_sizes_are_estimates(tiny, like_tiny):
+    commit(like_tiny)
+    like_tiny.write("matrix.yaml", tiny.matrix.read_text() + "    files: {/etc/never-built: {text: hello}}\n")
+    commit(like_tiny)
+    (cell,) = like_tiny.json("diff", "HEAD~1", "HEAD")["cells"]
+    assert (cell["packages"], cell["push"]["exact"]) == ([], False)
+    assert 0 < cell["push"]["bytes"] < 1_000_000
+
+
+def test_a_revision_whose_matrix_is_broken_is_compared_by_its_locks(tiny, like_tiny):
+    like_tiny.write("matrix.yaml", "environments: [")
+    commit(like_tiny)
+    shutil.copy(tiny.matrix, like_tiny.matrix)
+    done = like_tiny.envkiln("diff")
+    assert "1 cell unchanged" in done.stdout
+    assert "locks of HEAD alone" in done.stderr
+
+
+def test_an_upgrade_in_gpus_drivers_and_nodes(workspace):
+    workspace.write("fleet.yaml", "nodes: {t4: {gpu: T4, driver: 470}, a100: {gpu: A100, driver: 535}}")
+    diff = workspace.json("diff", CUDA_11_3, CUDA_12_4)
+    (cell,) = diff["cells"]
+    assert cell["driver"] == {"old": "450.80.02", "new": "525"}
+    assert [change["gpu"] for change in cell["gpus_lost"]] == ["K80"]
+    assert {"gpu": "H100", "sm": 90, "old": "ptx", "new": "native"} in cell["gpus_gained"]
+    assert [(node["node"], node["new"]) for node in cell["nodes"]] == [("t4", "wont-run")]
+    assert diff["pull"]["t4"]["bytes"] == 0
+    assert diff["pull"]["a100"]["bytes"] >= diff["push"]["bytes"] > 2e9
+
+
+def test_binaries_show_a_gpu_that_the_toolkit_still_has(workspace):
+    workspace.write("matrix.yaml", "environments: {a: {cuda: 12.9, python: 3.12, pytorch: [2.8, 2.10]}}")
+    put_built(workspace, "*2.8*", code=[70, 80])
+    put_built(workspace, "*2.10*", code=[75, 80])
+    sides = [release_of(workspace, version, f"*{version}*")[0] for version in ("2.8", "2.10")]
+    (cell,) = workspace.json("diff", *sides)["cells"]
+    assert (cell["gpus_from"], cell["gpus_gained"]) == ("binaries", [])
+    assert [change["gpu"] for change in cell["gpus_lost"]] == ["V100"]
+
+
+def test_a_renamed_cell_is_paired_with_the_nearest_that_is_gone(workspace):
+    old = release_of_locks(workspace.path / "old.json", CUDA_11_3, CUDA_11_8)
+    new = release_of_locks(workspace.path / "new.json", CUDA_12_4)
+    cells = [(cell["cell"][-4:], cell["was"][-4:], cell["state"]) for cell in workspace.json("diff", old, new)["cells"]]
+    assert cells == [("12.4", "11.8", "changed"), ("11.3", "11.3", "removed")]
+    assert len(workspace.json("diff", old, new, "--cell", "*11.8")["cells"]) == 1
+
+
+def test_markdown_keeps_a_lock_s_text_as_text(workspace):
+    lock = json.loads(CUDA_11_3.read_text())
+    lock["debian"][0]["version"] = version = "1~a~ | <img src=x> *b* _c_ `d` [e](f) &amp; \\"
+    (changed := workspace.path / "changed.json").write_text(json.dumps(lock))
+    text = workspace.envkiln("diff", CUDA_11_3, changed, "--markdown").stdout
+    tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(text)
+    cells = [tokens[at + 1].children for at, token in enumerate(tokens) if token.type == "td_open"]
+    assert [(cell.type, cell.content) for cell in cells[3]] == [("text", version)]
+    assert len(cells) == 4
+
+
+def test_markdown_fits_in_a_comment(workspace):
+    lock = json.loads(CUDA_11_3.read_text())
+    lock["pypi"] += [lock["pypi"][0] | {"name": f"package-number-{number}"} for number in range(3000)]
+    (changed := workspace.path / "changed.json").write_text(json.dumps(lock))
+    text = workspace.envkiln("diff", CUDA_11_3, changed, "--markdown").stdout
+    assert len(text) < 65_536
+    assert "3000 added" in text
+    assert "more, which `envkiln diff` lists" in text
+
+
+def test_a_registry_shares_any_layer_and_a_node_only_those_on_the_same_base():
+    a, b, c, new = (
+        LayerEstimate(f"sha256:{name}", size) for name, size in zip("abcn", (1, 10, 100, 1000), strict=True)
+    )
+    images, held = [(a, new, c), (a, new)], [(a, b, c)]
+    assert (to_push(images, held).size, to_pull(images, held).size) == (1000, 1100)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["no-such-thing", CUDA_11_3], "neither a file nor a git revision"),
+        ([CHECKOUT / "Makefile", CUDA_11_3], "not valid JSON"),
+        ([CHECKOUT / "environments" / "matrix.schema.json", CUDA_11_3], "not a release manifest"),
+        ([LOCKS, CUDA_11_3], "is a folder"),
+        ([CUDA_11_3, CUDA_11_8, "--cell", "other"], "no cell of either side matches"),
+    ],
+)
+def test_bad_input(workspace, words, cause):
+    assert cause in workspace.envkiln("diff", *words, status=2).stderr

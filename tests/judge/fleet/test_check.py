@@ -1,0 +1,125 @@
+import shutil
+
+import pytest
+
+from support.gpu_cells import put_built
+from support.workspace import CHECKOUT
+
+MATRIX = """\
+environments:
+  train:
+    include:
+      - {cuda: none, python: 3.12, pytorch: 2.10}
+      - {cuda: 11.3, python: 3.9, tensorflow: 2.6}
+      - {cuda: 11.3, python: 3.9, pytorch: 1.11}
+      - {cuda: 11.8, python: 3.11, pytorch: 2.3}
+      - {cuda: 12.4, python: 3.11, pytorch: 2.5}
+      - {cuda: 13.0, python: 3.12, pytorch: 2.14}
+"""
+FLEET = """\
+nodes:
+  v100: {gpu: V100, driver: 580.65.06}
+  t4: {instance: g4dn.xlarge, driver: 470.256.02}
+  a100: {gpu: A100, driver: 580}
+  h100: {gpu: H100, driver: 580}
+  cpu: {}
+"""
+CPU, CUDA_11_3 = "train:pytorch2.10-py3.12-cpu", "train:pytorch1.11-py3.9-cuda11.3"
+CUDA_11_8, CUDA_12 = "train:pytorch2.3-py3.11-cuda11.8", "train:pytorch2.5-py3.11-cuda12.4"
+CUDA_13 = "train:pytorch2.14-py3.12-cuda13.0"
+
+
+@pytest.fixture
+def project(workspace):
+    workspace.write("matrix.yaml", MATRIX)
+    workspace.write("fleet.yaml", FLEET)
+    return workspace
+
+
+def outcomes(workspace, *words, status=0):
+    return {(verdict["cell"], verdict["node"]): verdict for verdict in workspace.json("check", *words, status=status)}
+
+
+def test_verdicts_and_nearest_cells_before_any_lock_or_build(project):
+    found = outcomes(project, status=1)
+    assert len(found) == 6 * 5
+    for cell, node, verdict, words, nearest in [
+        (CUDA_13, "v100", "wont-run", "starts at sm 75", CUDA_12),
+        (CUDA_12, "t4", "wont-run", "needs driver 525", CUDA_11_8),
+        (CUDA_11_3, "h100", "unknown", "at best through PTX", CUDA_11_8),
+        (CUDA_11_3, "a100", "unknown", "fits the GPU and the driver", None),
+        (CUDA_12, "cpu", "wont-run", "no GPU", CPU),
+        (CPU, "h100", "runs", "CPU only", None),
+    ]:
+        outcome = found[cell, node]
+        assert (outcome["verdict"], outcome["nearest"] and outcome["nearest"]["cell"]) == (verdict, nearest)
+        assert words in outcome["reason"]
+
+
+def test_only_refusals_that_nobody_excepted_fail(project):
+    failed = project.envkiln("check", status=1).stderr
+    assert f"{CUDA_13} won't run on v100, t4\n" in failed
+    assert f"{CUDA_12} won't run on t4\n" in failed
+    project.write(
+        "fleet.yaml", "nodes: {v100: {gpu: V100, driver: 580, except: ['*13.0', nosuch]}, a: {gpu: L4, driver: 580}}"
+    )
+    passed = project.envkiln("check")
+    assert "(excepted)" in passed.stdout
+    assert "'nosuch' matches no cell" in passed.stderr
+    assert "runs on none of v100" in project.envkiln("check", "--cuda", "13.0", "--node", "v*", status=1).stderr
+
+
+def test_with_no_cell_to_suggest_it_names_the_toolkits_that_fit(project):
+    project.write("matrix.yaml", "environments: {a: {python: 3.12, cuda: 12.4}}")
+    assert "CUDA 10.0 to 11.8 fits this node" in project.envkiln("check", "--node", "t4", status=1).stdout
+
+
+def test_no_toolkit_fits_a_node_whose_driver_cannot_drive_its_gpu(project):
+    project.write("matrix.yaml", "environments: {a: {python: 3.12, cuda: 12.4}}")
+    project.write("fleet.yaml", "nodes: {b200: {gpu: B200, driver: 535}}")
+    printed = project.envkiln("check", status=1).stdout
+    assert "needs driver 570" in printed and "fits this node" not in printed
+
+
+def test_a_node_is_judged_by_the_image_for_its_platform(project):
+    both, one = "{python: 3.12, platform: [linux/amd64, linux/arm64]}", "{python: 3.12}"
+    project.write("matrix.yaml", f"environments: {{both: {both}, one: {one}}}")
+    project.write("fleet.yaml", "nodes: {graviton: {instance: c7g.large}}")
+    first, second = outcomes(project, status=1).values()
+    assert (first["verdict"], first["platform"]) == ("runs", "linux/arm64")
+    assert (second["verdict"], second["nearest"]["cell"]) == ("wont-run", "both:py3.12-cpu")
+
+
+def test_a_built_image_is_judged_by_its_binaries_until_its_lock_changes(project):
+    put_built(project, CUDA_11_3, code=[75, 80], ptx=[75])
+    put_built(project, CUDA_11_8, code=[70, 80, 90])
+    found = outcomes(project, CUDA_11_3, CUDA_11_8, status=1)
+    assert [found[CUDA_11_3, node]["verdict"] for node in ("v100", "a100", "h100")] == ["wont-run", "runs", "ptx"]
+    assert "libops" in found[CUDA_11_3, "v100"]["reason"]
+    assert found[CUDA_11_3, "h100"]["nearest"] == {"cell": CUDA_11_8, "verdict": "runs"}
+
+    lock = project.project.locks.path(project.project.cell(CUDA_11_3))
+    lock.write_text(lock.read_text().replace("debian-12", "debian-13"))
+    assert outcomes(project, CUDA_11_3)[CUDA_11_3, "a100"]["verdict"] == "unknown"
+
+
+def test_bad_input(project):
+    assert "did you mean 'a100'?" in project.envkiln("check", "--node", "a10", status=2).stderr
+    assert "there is no other.yaml" in project.envkiln("check", "--fleet", "other.yaml", status=2).stderr
+
+
+def test_the_shipped_matrix_passes_on_the_shipped_fleet(workspace):
+    checked = workspace.envkiln("check", "-f", CHECKOUT / "environments" / "matrix.yaml")
+    assert CUDA_11_3 in checked.stdout
+    assert checked.stderr == ""
+
+
+@pytest.mark.slow
+def test_the_built_cuda_11_3_cell_is_native_on_an_a100_and_not_on_an_h100(workspace):
+    for folder in ("environments", "files", "libnss_plugin"):
+        shutil.copytree(CHECKOUT / folder, workspace.path / folder)
+    workspace.envkiln("build", "--relock-missing", CUDA_11_3)
+    found = outcomes(workspace, CUDA_11_3)
+    assert found[CUDA_11_3, "a100"]["verdict"] == "runs"
+    assert found[CUDA_11_3, "h100"]["verdict"] == "ptx"
+    assert "libtorch_cuda" in found[CUDA_11_3, "h100"]["reason"]
