@@ -10,7 +10,10 @@ from envkiln.store.cache import Cache
 from support.packages import repository_in
 from support.workspace import Workspace
 
-pytest_plugins = ["support.docker", "support.registries"]
+pytest_plugins = ["support.docker", "support.made_up", "support.registries"]
+
+# The tests start envkiln about a thousand times, and each start would compile it anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

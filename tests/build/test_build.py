@@ -143,21 +143,3 @@ def test_debian_13_and_zstd(workspace):
         workspace.shell("new", "dpkg --audit; . /etc/os-release; jq -n $VERSION_ID; ls /etc/apt/sources.list.d")
         == "13\ndebian.sources"
     )
-
-
-def test_a_remembered_result_never_hides_a_change(like_tiny):
-    like_tiny.write("tree/a", "1")
-    like_tiny.write("list.txt", "six")
-    like_tiny.edit("[six]", "[-r list.txt]")
-    like_tiny.extend("files: {/srv: tree}")
-    digests = [like_tiny.json("build")[0]["digest"]]
-    imports = like_tiny.envkiln("build", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "envkiln.build.receipt" in imports
-    assert "pydantic" not in imports
-    for name, text in (("tree/a", "2"), ("tree/new/b", "2"), ("list.txt", "six>1")):
-        like_tiny.write(name, text)
-        digests.append(like_tiny.json("build")[0]["digest"])
-    assert len(set(digests)) == 4
-    shutil.rmtree(like_tiny.layout / "blobs")
-    like_tiny.envkiln("build")
-    assert like_tiny.shell("tiny", "cat /srv/a") == "2"

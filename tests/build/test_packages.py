@@ -89,28 +89,3 @@ def test_an_entry_that_escapes_stops_the_build_and_stays_out_of_the_cache(own, r
     own.extend("conda: [hostile]")
     assert "escapes its folder" in own.envkiln("build", status=1).stderr
     assert not (own.cache / "downloads" / locked(own, "conda")["hostile"]["sha256"]).exists()
-
-
-def test_locks_change_only_what_is_asked_or_what_vanished(own, repository, tmp_path):
-    first = {name: repository.conda(name, "1.0", {f"share/{name}": str(tmp_path)}) for name in ("aa", "bb", "cc")}
-    own.extend("conda: [aa, bb, cc]")
-    own.envkiln("lock")
-    for name in first:
-        repository.conda(name, "2.0")
-
-    def versions():
-        return [locked(own, "conda")[name]["version"] for name in first]
-
-    own.edit("cc]", "cc, filler]")
-    assert own.json("lock", "--check", status=1)[0]["state"] == "stale"
-    before = own.files()
-    assert "no longer matches its lock" in own.envkiln("build", "--frozen", status=2).stderr
-    assert own.files() == before
-    assert [change["name"] for change in own.json("lock")[0]["changes"]] == ["filler"]
-    own.envkiln("lock", "--update", "aa")
-    assert versions() == ["2.0", "1.0", "1.0"]
-
-    repository.withdraw(first["bb"])
-    assert "bb-1.0-0.tar.bz2 is on none of the mirrors" in own.envkiln("build", status=1).stderr
-    assert "RELOCKED" in own.envkiln("build", "--relock-missing").stderr
-    assert versions() == ["2.0", "2.0", "1.0"]

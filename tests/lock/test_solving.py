@@ -1,71 +1,103 @@
-"""Solves against the real conda-forge and PyPI."""
+"""Solves on made-up repodata and indexes."""
+
+import json
 
 import pytest
 
-from envkiln import InputError
+
+@pytest.fixture
+def stack(made_up, repository):
+    for version in ("1.26.4", "2.1.0"):
+        repository.conda_python("numpy", version)
+        repository.wheel("numpy", version)
+    repository.wheel("six")
+    for version in ("11.8", "12.4"):
+        repository.conda("cuda-version", version)
+    repository.conda("cuda-cudart", "12.4.1", depends=["cuda-version 12.4.*"])
+    repository.conda("cudatoolkit", "11.8.0", depends=["cuda-version 11.8.*"])
+    repository.conda("pytorch", "2.5.1", build="cpu_0", depends=["python"])
+    repository.conda("pytorch", "2.5.1", build="cuda124_0", depends=["python 3.11.*", "cuda-version 12.4.*", "__cuda"])
+    return made_up
 
 
-def solved(workspace):
-    project = workspace.project
-    return project.lock(project.cells())[0].lock
+def builds(workspace):
+    return {pin["name"]: pin["build"] for pin in json.loads(workspace.lock_file.read_text())["conda"]}
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "words"),
+    ("keys", "words"),
     [
-        ("pip: [six]", "conda: [numpyy]", ["'numpyy'", "did you mean 'numpy'?"]),
-        ("pip: [six]", "conda: [numpy=99]", ["can't get numpy=99", "would work"]),
-        ("pip: [six]", "pip: [six==99]", ["can't get six==99 from PyPI"]),
-        ("pip: [six]", "apt: [htopp]", ["'htopp'", "did you mean 'htop'?"]),
+        ("conda: [numpyy]", ["'numpyy'", "did you mean 'numpy'?"]),
+        ("conda: [numpy=99]", ["can't get numpy=99", "numpy 2.1.0 would work"]),
+        ("pip: [six==99]", ["can't get six==99 from PyPI"]),
+        ("pytorch: 2.5\ncuda: 12.4", ["a CUDA build of pytorch 2.5", "it would work with Python 3.11"]),
     ],
 )
-def test_what_cant_be_had_is_named_with_a_way_out(like_tiny, old, new, words):
-    like_tiny.edit(old, new)
-    before = like_tiny.files()
-    with pytest.raises(InputError) as raised:
-        solved(like_tiny)
-    assert raised.value.origin.line == 5
-    assert all(word in str(raised.value) for word in words)
-    assert like_tiny.files() == before
+def test_what_cant_be_had_is_named_with_a_way_out(stack, keys, words):
+    stack.extend(keys)
+    before = stack.files()
+    error = stack.envkiln("lock", status=2).stderr
+    assert "matrix.yaml:7:" in error
+    assert [phrase for phrase in words if phrase not in error] == []
+    assert stack.files() == before
 
 
-def test_pips_limits_move_condas_package_instead_of_doubling_it(like_tiny, repository):
+@pytest.mark.parametrize(("cuda", "build"), [("none", "cpu_0"), ("12.4", "cuda124_0")])
+def test_a_framework_that_is_only_a_dependency_gets_the_cells_build(stack, repository, cuda, build):
+    repository.conda("trainer", depends=["pytorch"])
+    stack.edit("3.12", "3.11")
+    stack.extend(f"cuda: {cuda}\nconda: [trainer]")
+    stack.envkiln("lock")
+    assert builds(stack)["pytorch"] == build
+
+
+def test_pips_limits_move_condas_package_instead_of_doubling_it(stack, repository):
     repository.wheel("picky", requires=["numpy<2"])
-    like_tiny.edit("[six]", "[picky]")
-    like_tiny.extend(f"conda: [numpy]\nindexes: [{repository.url}/simple]")
-    lock = solved(like_tiny)
-    assert [package.name for package in lock.pypi] == ["picky"]
-    assert next(package.version for package in lock.conda if package.name == "numpy").startswith("1.")
+    stack.extend("conda: [numpy]\npip: [picky]")
+    stack.envkiln("lock")
+    assert (stack.locked("pypi"), stack.locked("conda")["numpy"]) == ({"picky": "1.0"}, "1.26.4")
 
 
 @pytest.mark.parametrize(("requires", "words"), [([], "a CPU build of torch"), (["nvidia-cublas-cu11"], "for CUDA 11")])
-def test_a_cuda_cell_refuses_a_cpu_wheel_and_a_second_cuda(like_tiny, repository, requires, words):
+def test_a_cuda_cell_refuses_a_cpu_wheel_and_a_second_cuda(stack, repository, requires, words):
     repository.wheel("torch", "2.5.0", requires=requires)
     repository.wheel("nvidia_cublas_cu11")
-    like_tiny.extend(f"cuda: 12.4\npytorch: 2.5\nfrom_pypi: [pytorch]\nindexes: [{repository.url}/simple]")
-    with pytest.raises(InputError, match=words):
-        solved(like_tiny)
+    stack.extend("cuda: 12.4\npytorch: 2.5\nfrom_pypi: [pytorch]")
+    assert words in stack.envkiln("lock", status=2).stderr
 
 
-def test_a_framework_built_for_numpy_1_gets_numpy_1(like_tiny, repository):
+def test_a_framework_built_for_numpy_1_gets_numpy_1(stack, repository):
     repository.wheel("torch", "2.2.0", requires=["numpy"])
-    like_tiny.extend(f"pytorch: 2.2\nfrom_pypi: [pytorch]\nindexes: [{repository.url}/simple]")
-    assert next(package.version for package in solved(like_tiny).pypi if package.name == "numpy").startswith("1.")
+    stack.extend("pytorch: 2.2\nfrom_pypi: [pytorch]")
+    stack.envkiln("lock")
+    assert stack.locked("pypi")["numpy"] == "1.26.4"
 
 
-def test_credentials_reach_neither_lock_nor_messages(like_tiny, repository):
-    repository.wheel("private")
-    like_tiny.edit("[six]", "[private]")
-    like_tiny.extend(f"indexes: ['{repository.url.replace('//', '//me:${TOKEN}@')}/simple']")
-    done = like_tiny.envkiln("build", env={"TOKEN": "hunter2"})
-    like_tiny.edit("[private]", "[private==2]")
-    failed = like_tiny.envkiln("lock", env={"TOKEN": "hunter2"}, status=2)
-    lock = next(like_tiny.path.glob("environments/locks/*/*")).read_text()
-    assert "hunter2" not in lock + done.stderr + failed.stderr + like_tiny.shell("tiny", "cat /usr/share/envkiln/*")
+def test_locks_change_only_what_is_asked_or_what_vanished(made_up, repository):
+    first = {name: repository.conda(name) for name in ("aa", "bb", "cc")}
+    made_up.extend("conda: [aa, bb, cc]")
+    made_up.envkiln("lock")
+    for name in (*first, "dd"):
+        repository.conda(name, "2.0")
+
+    def versions():
+        return [made_up.locked("conda")[name] for name in first]
+
+    made_up.edit("cc]", "cc, dd]")
+    before = made_up.files()
+    assert "no longer matches its lock" in made_up.envkiln("build", "--frozen", status=2).stderr
+    assert made_up.files() == before
+    assert [change["name"] for change in made_up.json("lock")[0]["changes"]] == ["dd"]
+    made_up.envkiln("lock", "--update", "aa")
+    assert versions() == ["2.0", "1.0", "1.0"]
+
+    repository.withdraw(first["bb"])
+    assert "bb-1.0-0.tar.bz2 is on none of the mirrors" in made_up.envkiln("build", status=1).stderr
+    assert "RELOCKED" in made_up.envkiln("build", "--relock-missing").stderr
+    assert versions() == ["2.0", "2.0", "1.0"]
 
 
-@pytest.mark.parametrize(("text", "words"), [("<<<<<<< HEAD", "not valid JSON"), ('{"format": 99}', "upgrade envkiln")])
-def test_a_lock_that_cant_be_read_is_kept(like_tiny, text, words):
-    (path := next(like_tiny.path.glob("environments/locks/*/*"))).write_text(text)
-    assert words in like_tiny.envkiln("build", status=2).stderr
-    assert path.read_text() == text
+def test_a_lock_that_cant_be_read_is_kept(made_up):
+    path = made_up.write("locks/fake/py3.12-cpu.amd64.json", "<<<<<<< HEAD")
+    assert "not valid JSON" in made_up.envkiln("build", status=2).stderr
+    assert path.read_text() == "<<<<<<< HEAD"

@@ -1,5 +1,7 @@
 """Plans of the shipped cells, which need no download."""
 
+import shutil
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -86,3 +88,13 @@ def test_any_packages_fit_the_room_and_a_small_one_changes_one_layer(sizes, room
         package.name for package in packages
     )
     assert sum(layer != before.get(label) for label, layer in after.items()) == 1
+
+
+def test_planning_reads_no_file(workspace):
+    for name in ("matrix.yaml", "fleet.yaml", "locks/train/pytorch1.11-py3.9-cuda11.3.amd64.json"):
+        workspace.write(name, (CHECKOUT / "environments" / name).read_bytes())
+    cell = workspace.project.cell("*pytorch1.11*")
+    lock, local = workspace.project.locks.current(cell), read_local_inputs(cell)
+    assert local.sm == (70, 75, 80)
+    shutil.rmtree(workspace.path)
+    assert [recipe.key for recipe in plan(cell, lock, local)] == [recipe.key for recipe in planned(cell.name).values()]

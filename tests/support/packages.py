@@ -48,16 +48,26 @@ class Repository:
     """For a file's name, what to do in place of each next answer: functions of the handler and the file's bytes."""
     records: dict = field(default_factory=dict)
 
-    def conda(self, name, version="1.0", files=None, *, depends=(), listed=None):
+    def conda(self, name, version="1.0", files=None, *, depends=(), listed=None, build="0"):
         """`listed` adds to the files' entries in paths.json."""
         files = files or {f"share/{name}/version": version}
         paths = [{"_path": path, "path_type": "hardlink", **(listed or {}).get(path, {})} for path in files]
         data = bz2.compress(tar_bytes({"info/paths.json": json.dumps({"paths": paths}), **files}))
-        path = self._write(f"channel/noarch/{name}-{version}-0.tar.bz2", data)
-        record = {"name": name, "version": version, "build": "0", "build_number": 0, "subdir": "noarch"}
+        path = self._write(f"channel/noarch/{name}-{version}-{build}.tar.bz2", data)
+        record = {"name": name, "version": version, "build": build, "build_number": 0, "subdir": "noarch"}
         self.records[path.name] = record | {"depends": list(depends), "sha256": _sha256(data), "size": len(data)}
         self._index_channel()
         return path
+
+    def conda_python(self, name, version="1.0", **options):
+        """A conda package that installs a Python distribution of its name."""
+        metadata = {f"site-packages/{name}-{version}.dist-info/METADATA": f"Name: {name}\nVersion: {version}\n"}
+        return self.conda(name, version, metadata, depends=["python", *options.pop("depends", ())], **options)
+
+    def as_the_only_mirror(self):
+        """The variables that make it conda-forge and the default index."""
+        (self.folder / "conda-forge").symlink_to("channel")
+        return {"CONDA_CHANNEL_ALIAS": self.url, "PIP_INDEX_URL": f"{self.url}/simple"}
 
     def withdraw(self, path):
         path.unlink()

@@ -32,6 +32,16 @@ class Workspace:
     def project(self):
         return Project(self.matrix, layout=self.layout, cache=self.cache)
 
+    @property
+    def lock_file(self):
+        """Of a matrix with one cell."""
+        (path,) = self.path.glob("environments/locks/*/*.json")
+        return path
+
+    def locked(self, kind):
+        """The versions of its conda, pypi or debian packages."""
+        return {pin["name"]: pin["version"] for pin in json.loads(self.lock_file.read_text()).get(kind, ())}
+
     def write(self, name, text):
         """A file under environments/."""
         path = self.path / "environments" / name

@@ -115,4 +115,4 @@ def test_the_shipped_machines_have_cells_that_their_drivers_run():
     machines = [target.machine for target in project.machine_images().targets()]
     assert machines
     for machine in machines:
-        assert not list(driver_doubts(machine, chosen_cells(machine, project), Catalog()))
+        assert not list(driver_doubts(machine, chosen_cells(machine, project.matrix), Catalog()))

@@ -101,7 +101,7 @@ def test_what_is_not_a_bucket_is_not_taken_for_a_folder(address):
 
 
 def test_a_missing_library_names_its_extra(monkeypatch):
-    monkeypatch.delitem(sys.modules, "envkiln.buckets.s3", raising=False)
+    monkeypatch.delitem(sys.modules, "envkiln.store.buckets.s3", raising=False)
     monkeypatch.setitem(sys.modules, "boto3", None)
     with pytest.raises(EnvkilnError, match=r"pip install 'envkiln\[s3\]'"):
         open_bucket(f"s3://{BUCKET}")
