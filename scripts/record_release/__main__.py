@@ -25,9 +25,10 @@ import click
 
 from benchmark.daemons import free_address, is_listening, serving
 from envkiln import Project
-from envkiln.build.inputs import inputs_hash
-from envkiln.cache.store import Cache
+from envkiln.build.status import inputs_hash
 from envkiln.cli import main as command_line
+from envkiln.spec.local_inputs import read_local_inputs
+from envkiln.store.cache import Cache
 from envkiln.tools import tool
 from record_release import made_up
 from record_release.questions import QUESTIONS
@@ -140,7 +141,8 @@ def _record_recipes(folder: Path, copy: Copy, built: Mapping[tuple[str, str], An
                 image = built.get((cell.name, cell.platform.name), {"digest": NOT_BUILT, "layers": []})
                 layers = [{"digest": layer["digest"], "size": layer["size"]} for layer in image["layers"]]
                 known = {"cell": cell.name, "platform": cell.platform.name, "digest": image["digest"]}
-                images.append(known | {"inputs": inputs_hash(cell, project.current_lock(cell)), "layers": layers})
+                inputs = inputs_hash(cell, project.locks.current(cell), read_local_inputs(cell))
+                images.append(known | {"inputs": inputs, "layers": layers})
         if images:
             manifest = folder / "releases" / matrix.relative_to(environments).with_suffix(".json")
             _write_json(manifest, {"format": 1, "images": images})
