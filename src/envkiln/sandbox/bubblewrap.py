@@ -19,6 +19,7 @@ from envkiln.base.platforms import Platform, host_platform
 from envkiln.base.process import ProgramError, output_of
 from envkiln.base.secrets import redacted
 from envkiln.sandbox.emulation import launcher
+from envkiln.sandbox.namespaces import refusal
 from envkiln.sandbox.seccomp import pretending_filter
 from envkiln.store.cache import Cache
 from envkiln.tools import tool
@@ -155,12 +156,10 @@ def bubblewrap(store: Cache) -> Path:
 
 @cache
 def _working(program: Path) -> Path:
+    isolation = ["--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "--proc", "/proc"]
     try:
-        output_of([program, "--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "--proc", "/proc", "true"])
+        # It runs itself, the one program that is sure to be there.
+        output_of([program, *isolation, program, "--version"])
     except ProgramError as error:
-        hint = (
-            "allow user namespaces: on Ubuntu 24.04, `sysctl kernel.apparmor_restrict_unprivileged_userns=0`; "
-            "in Docker, `--security-opt` with seccomp=unconfined, apparmor=unconfined and systempaths=unconfined"
-        )
-        raise EnvkilnError(f"this host doesn't allow a sandbox ({error.output})", hint=hint) from None
+        raise refusal(program, error.output) from None
     return program
