@@ -12,7 +12,7 @@ from envkiln.base.archives.trees import stacked
 from envkiln.base.errors import EnvkilnError
 from envkiln.base.facts import read_facts
 from envkiln.base.hashing import fingerprint
-from envkiln.base.platforms import Platform, host_platform
+from envkiln.base.platforms import AMD64, ARM64, Platform, host_platform
 from envkiln.base.progress import Reporter
 from envkiln.image.registry import RegistryClient
 from envkiln.install.conda import installed_conda
@@ -21,6 +21,7 @@ from envkiln.store.cache import Cache
 from envkiln.store.fetch.fetcher import Fetcher
 
 _ONLY_FOR_TESTS = ("apptainer",)
+_GLIBC_LOADERS = {AMD64: "/lib64/ld-linux-x86-64.so.2", ARM64: "/lib/ld-linux-aarch64.so.1"}
 
 
 @remembered
@@ -54,7 +55,8 @@ def tool(program: str, cache: Cache) -> Path:
         if not (found := shutil.which(named)):
             raise EnvkilnError(f"{variable} names {named}, which is not a program", hint="mend it, or unset it")
         return Path(found).absolute()
-    if not (packages := pins_of(program)):
+    packages = pins_of(program)
+    if not packages or not _runs_here(packages):
         if found := shutil.which(program):
             return Path(found)
         hint = f"install {tool_specs()[program]}, and put it on PATH or name it in {variable}"
@@ -63,6 +65,12 @@ def tool(program: str, cache: Cache) -> Path:
     key = f"{program}-{fingerprint(packages, str(cache.path))[:16]}"
     prefix = cache.ensure("tools", key, lambda to: _install(packages, cache.entry("tools", key), to, cache))
     return prefix / "bin" / program
+
+
+def _runs_here(packages: list[CondaPackage]) -> bool:
+    """conda-forge's C programs need glibc, which Alpine lacks. Its Go programs need nothing."""
+    is_static = all(package.name != "libgcc" for package in packages)
+    return is_static or os.path.exists(_GLIBC_LOADERS[host_platform()])
 
 
 def registry_client(cache: Cache, *, insecure: bool = False) -> RegistryClient:
