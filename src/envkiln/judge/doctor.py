@@ -1,6 +1,7 @@
 """Tries what builds need from a host."""
 
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +12,7 @@ from envkiln.base.errors import EnvkilnError
 from envkiln.base.platforms import PLATFORMS, Platform, host_platform
 from envkiln.base.process import ProgramError, output_of
 from envkiln.base.secrets import redacted
-from envkiln.lock.apt import require_apt
+from envkiln.lock.debian_apt import describe_apt
 from envkiln.sandbox.bubblewrap import bubblewrap
 from envkiln.sandbox.emulation import launcher
 from envkiln.store.cache import Cache
@@ -37,7 +38,7 @@ def examine_host(cache: Cache) -> list[HostCheck]:
         ("sandbox", True, _sandbox),
         ("overlays in the cache", True, _overlay),
         *((f"{platform} images", False, partial(_emulation, platform)) for platform in others),
-        ("Debian mirror", True, _debian_mirror),
+        ("Debian mirror", True, lambda _: redacted(mirrors.debian_mirror("debian"))),
         ("conda mirror", True, lambda _: redacted(mirrors.channel_url("conda-forge"))),
         ("Python index", True, lambda _: redacted(mirrors.index_urls([])[0])),
         ("locking Debian packages", False, _apt),
@@ -76,8 +77,9 @@ def _overlay(cache: Cache) -> str:
     with cache.in_use(), cache.scratch() as scratch:
         lower, upper, work, target = (Path(tempfile.mkdtemp(dir=scratch)) for _ in range(4))
         overlay: list[str | Path] = ["--overlay-src", lower, "--overlay", upper, work, target]
+        write: list[str | Path] = [sys.executable, "-Ic", "import sys; open(sys.argv[1], 'x')", target / "file"]
         try:
-            output_of([bubblewrap(cache), "--unshare-user", "--bind", "/", "/", *overlay, "touch", target / "file"])
+            output_of([bubblewrap(cache), "--unshare-user", "--bind", "/", "/", *overlay, *write])
         except ProgramError as error:
             hint = "it takes Linux 5.11, and ENVKILN_CACHE on a local disk: not NFS, nor a container's own overlay"
             raise EnvkilnError(error.output, hint=hint) from None
@@ -90,12 +92,6 @@ def _emulation(platform: Platform, cache: Cache) -> str:
     return "run with qemu-user, in a namespace of their own" if is_private else "run with the host's own emulator"
 
 
-def _debian_mirror(_: Cache) -> str:
-    if not (mirror := mirrors.debian_mirror("debian")):
-        raise mirrors.no_debian_mirror()
-    return redacted(mirror)
-
-
-def _apt(_: Cache) -> str:
-    require_apt()
-    return output_of(["apt-get", "--version"]).partition("\n")[0]
+def _apt(cache: Cache) -> str:
+    with cache.in_use():
+        return describe_apt(cache)

@@ -1,84 +1,74 @@
-"""The host's apt as a resolver: a private state, any architecture, and nothing installed."""
+"""apt as a resolver: it has a private state, and installs nothing."""
 
 import re
-import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from email.message import Message
 from email.parser import HeaderParser
 from pathlib import Path
 
-from envkiln.base.errors import EnvkilnError
-from envkiln.base.process import output_of
-from envkiln.store.cache import Cache
-from envkiln.store.fetch import mirrors
+from envkiln.base.process import ProgramError, output_of
+from envkiln.lock.apt_network import authorities, proxy_exceptions, proxy_settings
+from envkiln.model.paths import SYSTEM_PATH
+from envkiln.sandbox.bubblewrap import Mount, Sandbox
 
-KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
-_COMPONENTS = "main contrib non-free"
+_SANDBOX_HOME, _SANDBOX_LISTS = "/envkiln/apt", "/envkiln/lists"
 
 
+@dataclass(frozen=True)
 class Apt:
-    def __init__(self, home: Path, architecture: str) -> None:
-        self.home = home
-        self.architecture = architecture
+    home: Path
+    """A temporary folder, since settings and sources may hold credentials."""
+    lists: Path
+    """Where the indexes are kept."""
+    sandbox: Sandbox | None
+    """The root that has the programs. Without one, the host's run."""
+    preinstalled: str = ""
+    """dpkg's status in a base image."""
+
+    def path_of(self, name: str) -> str:
+        """A file of `home`, as apt sees it."""
+        return f"{_SANDBOX_HOME if self.sandbox else self.home}/{name}"
+
+    def configure(self, settings: Mapping[str, str]) -> None:
+        for folder in (self.lists / "partial", self.home / "cache/archives/partial"):
+            folder.mkdir(parents=True, exist_ok=True)
+        (self.home / "authorities.pem").write_bytes(authorities())
+        defaults = {
+            "APT::Install-Recommends": "false",
+            "APT::Sandbox::User": "root",
+            "APT::Update::Error-Mode": "any",
+            "Acquire::Languages": "none",
+            "Acquire::https::CaInfo": self.path_of("authorities.pem"),
+            "Debug::NoLocking": "true",
+            "Dir::Cache": self.path_of("cache"),
+            "Dir::State::lists": _SANDBOX_LISTS if self.sandbox else str(self.lists),
+            "Dir::State::status": self.path_of("status"),
+        }
+        # Of two lines for one setting, apt takes the later.
+        pairs = [*defaults.items(), *proxy_settings().items(), *settings.items()]
+        (self.home / "apt.conf").write_text("".join(f'{name} "{value}";\n' for name, value in pairs))
+        self.set_installed("")
 
     def set_installed(self, stanzas: str) -> None:
-        (self.home / "status").write_text(stanzas)
+        """Beside the preinstalled packages, or in their place."""
+        replaced = set(re.findall(r"^Package: .*", stanzas, re.MULTILINE))
+        own = self.preinstalled.strip().split("\n\n")
+        kept = [stanza for stanza in own if stanza and stanza.partition("\n")[0] not in replaced]
+        (self.home / "status").write_text("\n\n".join([*kept, stanzas]))
 
     def run(self, program: str, *arguments: str, hint: str = "apt's own words are above") -> str:
-        return output_of([program, *arguments], env={"APT_CONFIG": str(self.home / "apt.conf")}, hint=hint)
+        env = {"APT_CONFIG": self.path_of("apt.conf"), **proxy_exceptions()}
+        if not self.sandbox:
+            return output_of([program, *arguments], env=env, hint=hint)
+        mounts = [*self.sandbox.mounts, Mount(self.home, _SANDBOX_HOME), Mount(self.lists, _SANDBOX_LISTS)]
+        env["PATH"] = SYSTEM_PATH
+        sandbox = replace(self.sandbox, env=env, mounts=mounts, network=True, building=True, workdir="/")
+        outcome = sandbox.capture([program, *arguments])
+        if outcome.status:
+            raise ProgramError(program, outcome.stdout + outcome.stderr, hint)
+        return outcome.stdout
 
     def stanzas(self, command: str, names: Sequence[str]) -> list[Message]:
         text = self.run("apt-cache", command, "--", *names) if names else ""
         return [HeaderParser().parsestr(stanza) for stanza in text.split("\n\n") if stanza.strip()]
-
-
-def require_apt() -> None:
-    if not shutil.which("apt-get") or not KEYRING.exists():
-        hint = "install the packages apt and debian-archive-keyring; building from a lock needs neither"
-        raise EnvkilnError("locking Debian packages needs apt and Debian's keys on this host", hint=hint)
-
-
-@contextmanager
-def apt_for(cache: Cache, suite: str, architecture: str, *, kind: str = "deb") -> Iterator[Apt]:
-    """apt with fresh, signature-checked indexes of a Debian suite. `kind` is deb or deb-src."""
-    require_apt()
-    main, security = mirrors.debian_mirror("debian"), mirrors.debian_mirror("debian-security")
-    if not main or not security:
-        raise mirrors.no_debian_mirror()
-    with cache.holding("indexes", f"apt-{kind}-{suite}-{architecture}") as home:
-        for folder in ("lists/partial", "cache/archives/partial", "empty"):
-            (home / folder).mkdir(parents=True, exist_ok=True)
-        suites = [(main, suite), (main, f"{suite}-updates"), (security, f"{suite}-security")]
-        lines = (f"{kind} [signed-by={KEYRING}] {url} {name} {_COMPONENTS}\n" for url, name in suites)
-        (home / "sources.list").write_text("".join(lines))
-        (home / "apt.conf").write_text(_configuration(home, architecture))
-        apt = Apt(home, architecture)
-        apt.set_installed("")
-        apt.run("apt-get", "update", "--error-on=any", hint="check the mirror that `envkiln doctor` shows")
-        yield apt
-
-
-def _configuration(home: Path, architecture: str) -> str:
-    settings = {
-        "APT::Architecture": architecture,
-        "APT::Architectures": architecture,
-        "APT::Install-Recommends": "false",
-        "APT::Cmd::Pattern-Only": "true",
-        "APT::Sandbox::User": "root",
-        "Acquire::Languages": "none",
-        "Debug::NoLocking": "true",
-        "Dir::State": home,
-        "Dir::State::status": home / "status",
-        "Dir::Cache": home / "cache",
-        "Dir::Etc": home,
-        "Dir::Etc::parts": home / "empty",
-        "Dir::Etc::main": "/dev/null",
-        "Dir::Etc::sourceparts": home / "empty",
-        "Dir::Etc::preferencesparts": home / "empty",
-        "Dir::Etc::netrc": "/etc/apt/auth.conf",
-        "Dir::Etc::netrcparts": "/etc/apt/auth.conf.d",
-    }
-    # Of the host's settings only those for reaching servers apply: no hooks, no pins.
-    network = re.findall(r"^Acquire::https?::.*\n", output_of(["apt-config", "dump"]), re.MULTILINE)
-    return "".join([*(f'{name} "{value}";\n' for name, value in settings.items()), *network])

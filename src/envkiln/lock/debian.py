@@ -6,9 +6,10 @@ from email.message import Message
 
 from envkiln.base.errors import InputError, suggest
 from envkiln.base.process import ProgramError
-from envkiln.lock.apt import Apt, apt_for
+from envkiln.lock.apt import Apt
 from envkiln.lock.base_apt import apt_of
 from envkiln.lock.base_image import BaseImage
+from envkiln.lock.debian_apt import apt_for
 from envkiln.lock.request import Update
 from envkiln.model.closure import base_names, debian_closure
 from envkiln.model.facts import debian_releases
@@ -38,13 +39,17 @@ def solve_debian(
             for name in re.findall(r"^Remv ([^\s:]+)", steps, re.MULTILINE):
                 pins.pop(name, None)
             apt.set_installed("")
-            chosen = re.findall(r"^Inst ([^\s:]+)\S* (?:\[\S+\] )?\((\S+)", steps, re.MULTILINE)
-            stanzas = apt.stanzas("show", [*map("=".join, chosen)])
-            pins |= {stanza["Package"]: _deb(stanza, "base" if base else None) for stanza in stanzas}
+            pins |= {deb.name: deb for deb in installed_by(steps, apt, "base" if base else None)}
     solved = sorted(pins.values(), key=lambda deb: deb.name)
     system = debian_closure(base_names(os, solved), solved)
     needed = {*system, *(deb for group in groups for deb in debian_closure(group, solved, system))}
     return tuple(deb for deb in solved if deb in needed)
+
+
+def installed_by(steps: str, apt: Apt, archive: Archive | None = None) -> list[Deb]:
+    """The packages that `apt-get --simulate` said it would install."""
+    chosen = re.findall(r"^Inst ([^\s:]+)\S* (?:\[\S+\] )?\((\S+)", steps, re.MULTILINE)
+    return [_deb(stanza, archive) for stanza in apt.stanzas("show", [*map("=".join, chosen)])]
 
 
 def single_debs(cell: Cell, suite: str, names: Sequence[str], cache: Cache) -> tuple[Deb, ...]:

@@ -131,12 +131,9 @@ class Fetcher:
         if wanted.archive == "base":
             yield from (f"{archive}/{quote(wanted.path)}" for archive in self.base_archives())
             return
-        if mirror := mirrors.debian_mirror(wanted.archive):
-            yield f"{mirror}/{quote(wanted.path)}"
+        yield f"{mirrors.debian_mirror(wanted.archive)}/{quote(wanted.path)}"
         if snapshot := self.date and mirrors.debian_snapshot(wanted.archive, self.date):
             yield f"{snapshot}/{quote(wanted.path)}"
-        elif not mirror:
-            raise mirrors.no_debian_mirror()
 
     def _pypi_addresses(self, wanted: PyPIPackage) -> Iterator[str]:
         from envkiln.store.fetch.simple_index import files_of

@@ -16,7 +16,6 @@ from envkiln.base.errors import EnvkilnError, shown
 from envkiln.base.process import output_of
 from envkiln.base.secrets import expanded
 
-_APT_EXAMPLES = Path("/usr/share/doc/apt/examples")
 _SNAPSHOT_OPTIONS = {
     "debian": "Acquire::Snapshots::URI::Origin::Debian",
     "debian-security": "Acquire::Snapshots::URI::Override::Label::Debian-Security",
@@ -75,22 +74,35 @@ def _default_index() -> str:
     return PYPI_SIMPLE_ENDPOINT
 
 
-@cache
-def debian_mirror(archive: str) -> str | None:
-    """The address of `debian` or `debian-security`: the user's, the host's, or the one apt suggests."""
+def debian_mirror(archive: str) -> str:
+    """The address of `debian` or `debian-security`: the user's, the host's, or the public one."""
     if archive == "debian-security" and (security := os.environ.get("ENVKILN_DEBIAN_SECURITY_MIRROR")):
         return security.rstrip("/")
     if mirror := os.environ.get("ENVKILN_DEBIAN_MIRROR"):
         return mirror.rstrip("/") + archive.removeprefix("debian")
+    return _apt_source(archive) or public_debian_mirror(archive)
+
+
+@cache
+def _apt_source(archive: str) -> str | None:
     sources = [*Path("/etc/apt").glob("sources.list"), *sorted(Path("/etc/apt").glob("sources.list.d/*"))]
     in_use = [path for path in sources if path.suffix in (".list", ".sources") and os.access(path, os.R_OK)]
     # Other vendors have a /debian too, but none of them has these components.
     one_line = rf"^deb\s.*?(https?://\S+/{archive})/?\s+\S+\s+main\b"
     stanza = rf"^URIs:\s*(https?://\S+/{archive})/?\s*\n(?:.+\n)*?Components:\s*main\b"
-    for path in [*in_use, *_APT_EXAMPLES.glob("*sources*")]:
+    for path in in_use:
         if found := re.search(f"{one_line}|{stanza}", path.read_text(errors="replace"), re.MULTILINE):
             return found[1] or found[2]
     return None
+
+
+@cache
+def public_debian_mirror(archive: str) -> str:
+    """Where package URLs look for a Debian package when they name no repository."""
+    from packageurl.contrib.purl2url import get_download_url  # slow to import
+
+    any_package: str = get_download_url("pkg:deb/debian/apt@1?arch=all")  # type: ignore[no-untyped-call]
+    return any_package.partition("/pool/")[0] + archive.removeprefix("debian")
 
 
 def debian_snapshot(archive: str, date: str) -> str | None:
@@ -104,8 +116,3 @@ def debian_snapshot(archive: str, date: str) -> str | None:
 @cache
 def _apt_setting(name: str) -> str:
     return output_of(["apt-config", "dump", "--format", "%v", name]) if shutil.which("apt-config") else ""
-
-
-def no_debian_mirror() -> EnvkilnError:
-    hint = "set ENVKILN_DEBIAN_MIRROR to one from https://www.debian.org/mirror/list; it ends in /debian"
-    return EnvkilnError("this host's configuration names no Debian mirror", hint=hint)

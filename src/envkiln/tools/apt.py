@@ -1,0 +1,95 @@
+"""A root file system with a pinned apt and Debian's keys, so that a host needs neither."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from urllib.parse import quote
+
+from envkiln.base.archives.deb import inflate_deb
+from envkiln.base.archives.entry import FOLDER, Tree, link
+from envkiln.base.archives.folder import write_folder
+from envkiln.base.archives.trees import normalized, stacked
+from envkiln.base.errors import EnvkilnError, InputError
+from envkiln.base.hashing import fingerprint
+from envkiln.base.log import log
+from envkiln.base.platforms import host_platform
+from envkiln.base.progress import Reporter
+from envkiln.base.secrets import redacted
+from envkiln.model.lock import DebianFile, Input, Pinned
+from envkiln.store.cache import Cache
+from envkiln.store.fetch import mirrors
+from envkiln.store.fetch.fetcher import Fetcher
+from envkiln.tools import pins_path
+
+_UNUSED = ("usr/share/doc/", "usr/share/info/", "usr/share/locale/", "usr/share/man/")
+# The packages are only unpacked. This is what installing them would add.
+_INSTALLED = {"tmp": FOLDER, "usr/bin/awk": link("mawk")}
+
+
+class AptPins(Pinned):
+    date: str
+    """A time at which Debian's archive had all of them."""
+    packages: tuple[DebianFile, ...]
+
+
+def apt_pins() -> AptPins:
+    return AptPins.model_validate_json(pins_path("apt", host_platform()).read_bytes())
+
+
+def apt_root(cache: Cache) -> Path:
+    pins = apt_pins()
+    return cache.ensure("tools", f"apt-{fingerprint(pins.packages)[:16]}", partial(_unpack, pins, cache))
+
+
+def _unpack(pins: AptPins, cache: Cache, to: Path) -> None:
+    fetcher = _AnyMirrorFetcher(cache, Reporter(), date=pins.date)
+
+    def files_of(package: DebianFile) -> Tree:
+        with fetcher.opening(package) as archive:
+            return normalized(inflate_deb(archive, to.with_name(package.file)))
+
+    pool = ThreadPoolExecutor(4)
+    try:
+        tree = stacked([*pool.map(files_of, pins.packages), _INSTALLED])
+    finally:
+        pool.shutdown(cancel_futures=True)
+    write_folder(to, {path: entry for path, entry in tree.items() if not path.startswith(_UNUSED)})
+
+
+@dataclass
+class _AnyMirrorFetcher(Fetcher):
+    """A site may mirror only another release than the one that apt is from. The hash makes any source safe."""
+
+    unreachable: set[str] = field(default_factory=set)
+    """Archives that aren't asked again, since each try may cost a timeout."""
+
+    def _download(self, wanted: Input, to: Path) -> None:
+        assert isinstance(wanted, DebianFile) and self.date
+        snapshot = mirrors.debian_snapshot("debian", self.date)
+        archives = [mirrors.debian_mirror("debian"), mirrors.public_debian_mirror("debian"), snapshot]
+        failures = []
+        for archive in dict.fromkeys(filter(None, archives)):
+            if not (failure := self._try(archive, wanted, to)):
+                return
+            failures.append(f"{redacted(archive)} {failure}")
+        cause = f"can't get {wanted.file} for envkiln's own apt: {'; '.join(failures)}"
+        hint = "check the network; if Debian has replaced the file, set ENVKILN_DEBIAN_SNAPSHOT to its snapshot archive"
+        raise EnvkilnError(cause, hint=hint)
+
+    def _try(self, archive: str, wanted: DebianFile, to: Path) -> str | None:
+        """What is wrong with the archive, if anything."""
+        from envkiln.store.fetch import http  # slow to import
+
+        if archive not in self.unreachable:
+            try:
+                found = http.download(f"{archive}/{quote(wanted.path)}", to, lambda _: None)
+                return None if found == wanted.sha256 else "serves other bytes"
+            except http.NotThere:
+                return "doesn't have it"
+            except InputError:
+                raise
+            except EnvkilnError as error:
+                log.debug("%s", error.cause)
+                self.unreachable.add(archive)
+        return "can't be reached, or refuses"
