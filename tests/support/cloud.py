@@ -1,11 +1,12 @@
 """What the tests of machine images share: servers on loopback that stand in for the clouds."""
 
 import asyncio
+import hashlib
 import json
 import os
 import threading
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 NO_ACCOUNTS = {
@@ -17,6 +18,9 @@ NO_ACCOUNTS = {
     "NO_GCE_CHECK": "true",
     "CHECKPOINT_DISABLE": "1",
 }
+
+PUBLIC_ADDRESS = "203.0.113.7"
+"""What the stand-in for AWS's address service says of this host. It is from a range kept for examples."""
 
 
 @contextmanager
@@ -52,6 +56,30 @@ def answering(answer):
         yield f"http://127.0.0.1:{server.server_port}"
 
 
+@contextmanager
+def signed_in_by_sso(home, monkeypatch, *, lifetime=timedelta(hours=1)):
+    """The profile `work`, as `aws configure sso` and `aws sso login` leave it. Yields the keys that were issued."""
+    issued = []
+
+    def issue(request):
+        issued.append(f"SSO-KEY-{len(issued)}")
+        keys = {"accessKeyId": issued[-1], "secretAccessKey": "role-secret", "sessionToken": "role-token"}
+        return 200, {"roleCredentials": keys | {"expiration": int((datetime.now() + lifetime).timestamp() * 1000)}}
+
+    (tokens := home / ".aws/sso/cache").mkdir(parents=True)
+    token = {"accessToken": "dummy", "expiresAt": "2999-01-01T00:00:00Z"}
+    (tokens / f"{hashlib.sha1(b'company').hexdigest()}.json").write_text(json.dumps(token))
+    with answering(issue) as address:
+        (home / ".aws/config").write_text(
+            "[profile work]\nsso_session = company\nsso_account_id = 123456789012\nsso_role_name = builder\n"
+            f"[sso-session company]\nsso_region = us-east-1\nsso_start_url = {address}\n"
+        )
+        monkeypatch.setenv("HOME", str(home))
+        monkeypatch.setenv("AWS_CONFIG_FILE", str(home / ".aws/config"))
+        monkeypatch.setenv("AWS_ENDPOINT_URL_SSO", address)
+        yield issued
+
+
 def add_ami(region, name, **fields):
     """In moto's own state, since its API can set neither owner, date, state nor architecture."""
     from moto.ec2.models import ec2_backends
@@ -76,6 +104,7 @@ class StandInInstance:
         self.root = root
         self.steps = []
         self.failing = None
+        self.printing = {}
         self.hanging = None
         self.is_hanging = threading.Event()
         for folder in ("tmp", "var/tmp"):
@@ -86,6 +115,7 @@ class StandInInstance:
         step = None
         if process.command.startswith("chmod +x"):
             self.steps.append(step := script.read_text().rpartition("/")[2].partition(".sh")[0])
+            process.stdout.write(f"step: {step}\n{self.printing.get(step, '')}")
         if step and step == self.hanging:
             self.is_hanging.set()
             await process.wait_closed()

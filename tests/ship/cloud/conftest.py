@@ -1,10 +1,13 @@
 import os
+import shutil
 from functools import cache
 
 import pytest
 import requests
 
-from support.cloud import NO_ACCOUNTS, add_ubuntu, answering
+from support.cloud import NO_ACCOUNTS, PUBLIC_ADDRESS, add_ubuntu, answering
+from support.made_up import made_up_project
+from support.packages import repository_in
 
 
 @pytest.fixture(autouse=True)
@@ -12,7 +15,11 @@ def no_accounts(monkeypatch):
     """None of the user's credentials are seen, and whatever a test doesn't serve itself is refused on loopback."""
     for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "CLOUDSDK_", "GCE_"))]:
         monkeypatch.delenv(name)
-    with answering(lambda _: (403, b"not in this test")) as address:
+    own_address = (200, f"{PUBLIC_ADDRESS}\n".encode())
+    with answering(
+        lambda request: own_address if request.path == "/address" else (403, b"not in this test")
+    ) as address:
+        monkeypatch.setenv("ENVKILN_ADDRESS_SERVICE", f"{address}/address")
         endpoints = ("AWS_ENDPOINT_URL", "AWS_EC2_METADATA_SERVICE_ENDPOINT", "STORAGE_EMULATOR_HOST")
         for name in (*endpoints, "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE"):
             monkeypatch.setenv(name, address)
@@ -66,3 +73,28 @@ def site(like_tiny, tiny):
     like_tiny.release = like_tiny.path / "build" / "release.json"
     like_tiny.machine_images = lambda: like_tiny.project.machine_images(release=like_tiny.release)
     return like_tiny
+
+
+@pytest.fixture(scope="session")
+def built_fake(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fake")
+    with repository_in(folder / "repository") as repository:
+        built = made_up_project(folder / "project", repository)
+        built.envkiln("build")
+    return built
+
+
+@pytest.fixture
+def fake_site(built_fake, tmp_path, monkeypatch):
+    """Like `site`, with the cell `fake`, a cache of its own and a Packer that accepts every template."""
+    site = built_fake.copy_to(tmp_path / "site")
+    site.cache = tmp_path / "cache"
+    for folder in ("base", "build"):
+        shutil.copytree(built_fake.path / folder, site.path / folder)
+    (packer := tmp_path / "packer").write_text("#!/bin/sh\necho Packer v1.9.5")
+    packer.chmod(0o755)
+    for name, value in (site.env | {"ENVKILN_PACKER": str(packer)}).items():
+        monkeypatch.setenv(name, value)
+    site.release = site.path / "build" / "release.json"
+    site.machine_images = lambda: site.project.machine_images(release=site.release)
+    return site

@@ -6,9 +6,10 @@ import subprocess
 
 import pytest
 
+from envkiln.build.status import BuiltImages
 from envkiln.image.layout import Layout
 from envkiln.image.oci import Image
-from envkiln.ship.cloud.packer import Event, parse_event
+from envkiln.ship.cloud.packer_output import PackerEvent, parse_event
 
 ALL = """\
 defaults:
@@ -25,7 +26,7 @@ keygen = pytest.mark.needs("ssh-keygen")
 @keygen
 def test_packer_validates_every_builder_system_and_variant(site, tiny, monkeypatch):
     # Templates need only the Arm image's name and digest, so the other one is passed off as it.
-    monkeypatch.setattr("envkiln.image.layout.Layout.inputs_of", lambda *_: [])
+    monkeypatch.setattr(BuiltImages, "current", BuiltImages.last)
     site.write("matrix.yaml", tiny.matrix.read_text() + "    platform: [linux/amd64, linux/arm64]\n")
     site.envkiln("lock")
     image = tiny.project.images.last(tiny.project.cell("tiny"))
