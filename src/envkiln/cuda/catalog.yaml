@@ -74,6 +74,7 @@ gpus:
   B300: {sm: 103}
   GB300: {sm: 103, cpu: arm64}
   RTX 5090: {sm: 120, brand: geforce}
+  RTX PRO 4500: {sm: 120, brand: nvidiartx}
   RTX PRO 6000: {sm: 120, brand: nvidiartx}
   GB10: {sm: 121, cpu: arm64}
 
@@ -83,6 +84,8 @@ instances:
   p2.*: {gpu: K80}
   p3.*: {gpu: V100}
   p3dn.*: {gpu: V100}
+  g3.*: {gpu: M60}
+  g3s.*: {gpu: M60}
   g4dn.*: {gpu: T4}
   g5g.*: {gpu: T4G, cpu: arm64}
   p4d.*: {gpu: A100}
@@ -90,7 +93,11 @@ instances:
   g5.*: {gpu: A10G}
   g6.*: {gpu: L4}
   gr6.*: {gpu: L4}
+  g6f.*: {gpu: L4}
+  gr6f.*: {gpu: L4}
   g6e.*: {gpu: L40S}
+  g7.*: {gpu: RTX PRO 4500}
+  g7e.*: {gpu: RTX PRO 6000}
   p5.*: {gpu: H100}
   p5e.*: {gpu: H200}
   p5en.*: {gpu: H200}
@@ -98,7 +105,14 @@ instances:
   p6e-gb200.*: {gpu: GB200}
   p6-b300.*: {gpu: B300}
   "[cmrt][4-9]g*.*": {cpu: arm64}
+  "[ix][2-9]g*.*": {cpu: arm64}
+  "i[ms]4g*.*": {cpu: arm64}
+  "hpc[6-9]g*.*": {cpu: arm64}
   "[cmrt][2-9]*.*": {}
+  "[dhix][1-9]*.*": {}
+  z1d.*: {}
+  "hpc[6-9]*.*": {}
+  "u[-7]*.*": {}
   # Google Cloud. An n1 takes any of several GPUs, so name that beside it.
   a2-*: {gpu: A100}
   g2-*: {gpu: L4}
