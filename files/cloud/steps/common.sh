@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # settings.sh, which envkiln writes from cloud.yaml, sets these.
 # shellcheck disable=SC2034
-declare OS='' DRIVER='' FABRIC_MANAGER='' MONITORING='' \
+declare OS='' DRIVER='' DRIVER_FROM='' FABRIC_MANAGER='' MONITORING='' FILESYSTEMS_NAMED='' \
     COMPONENTS='' PACKAGES=() DRIVER_PACKAGES=() REPOSITORIES=() IMAGES=() FILESYSTEMS=()
 # shellcheck source=/dev/null
 source settings.sh
@@ -14,6 +14,11 @@ source settings.sh
 fail() {
     echo "envkiln: $*" >&2
     exit 1
+}
+
+# envkiln shows these lines as its own warnings.
+warn() {
+    echo "envkiln warns: $*"
 }
 
 apt_get() {
@@ -25,6 +30,14 @@ install_packages() {
     apt_get install --no-install-recommends "$@"
 }
 
+available() {
+    [[ $(apt-cache madison "$1") ]]
+}
+
+has_module() {
+    [[ $(find "/lib/modules/$(uname -r)" -name "$1.ko*" -print -quit) ]]
+}
+
 # Prints the name and version of each installed package that matches one of the globs.
 installed() {
     { dpkg-query --show --showformat '${db:Status-Status} ${Package} ${Version}\n' "$@" 2>/dev/null || true; } |
@@ -33,6 +46,11 @@ installed() {
 
 kernel_packages() {
     installed 'linux-image-*' 'linux-headers-*' 'linux-modules-*' linux-{aws,gcp,generic,virtual} | cut -d' ' -f1
+}
+
+# Again after each step that adds headers or modules.
+hold_kernel() {
+    kernel_packages | xargs apt-mark hold
 }
 
 driver_packages() {

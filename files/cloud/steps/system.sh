@@ -14,7 +14,7 @@ found=$(source /etc/os-release && echo "$ID-$VERSION_ID")
 
 cp --recursive --no-preserve=mode,ownership root/. /
 systemctl mask --now apt-daily.timer apt-daily-upgrade.timer unattended-upgrades.service
-kernel_packages | xargs apt-mark hold
+hold_kernel
 
 if [[ $COMPONENTS ]]; then
     find /etc/apt -name sources.list -print0 -o -name debian.sources -print0 |

@@ -39,6 +39,9 @@ check "the kernel is held" all_held "${kernel[@]}"
 
 for filesystem in "${FILESYSTEMS[@]}"; do
     check "$filesystem can be mounted" command -v "mount.$filesystem"
+    if [[ $filesystem == lustre ]]; then
+        check "the running kernel has Lustre's module" has_module lustre
+    fi
 done
 
 if [[ $DRIVER ]]; then
@@ -50,6 +53,9 @@ if [[ $DRIVER ]]; then
     check "docker has NVIDIA's runtime" grep nvidia <(docker info --format '{{json .Runtimes}}')
     if [[ $FABRIC_MANAGER ]]; then
         check "Fabric Manager is the driver's version" grep " $version-" <(installed 'nvidia-fabricmanager*')
+    fi
+    if [[ -e /etc/modules-load.d/envkiln-nvlink.conf ]]; then
+        check "ib_umad is loaded, for Fabric Manager" test -d /sys/module/ib_umad
     fi
     if grep -qsx 0x10de /sys/bus/pci/devices/*/vendor; then
         check "the driver finds a GPU" nvidia-smi

@@ -27,7 +27,8 @@ END
 
 package nvidia-container-toolkit 1.0-1 usr/bin/nvidia-container-runtime
 package amazon-efs-utils 1.0-1 usr/sbin/mount.efs
-package "lustre-client-modules-$kernel" 1.0-1 usr/sbin/mount.lustre
+package "lustre-client-modules-$kernel" 1.0-1 "lib/modules/$kernel/updates/lustre.ko"
+package lustre-client-utils 1.0-1 usr/sbin/mount.lustre
 # The driver's own version is neither the oldest nor the newest.
 for version in "${driver%%.*}.1.01" "$driver" "${driver%%.*}.999.01"; do
     package "nvidia-fabricmanager-${driver%%.*}" "$version-1" usr/bin/nv-fabricmanager nvidia-fabricmanager

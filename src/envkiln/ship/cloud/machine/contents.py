@@ -106,10 +106,12 @@ def contents_of(machine: Machine, images: tuple[Preloaded, ...], *, on_aws: bool
         "PACKAGES": ["python3", *(["python3-boto3"] if on_aws and spec.monitoring else []), *spec.apt],
         "REPOSITORIES": [_repository(machine, name) for name in dict.fromkeys([*needed, *spec.repositories])],
         "FILESYSTEMS": filesystems,
+        "FILESYSTEMS_NAMED": "" if spec.filesystems is None else "yes",
         "MONITORING": "yes" if spec.monitoring else "",
         "IMAGES": [f"{image.tag} {image.id}" for image in images],
     }
-    optional = {"nvidia": spec.driver, "filesystems": filesystems, "monitoring": spec.monitoring}
+    # A file system that can't be had fails in seconds, and the driver compiles for minutes.
+    optional = {"filesystems": filesystems, "nvidia": spec.driver, "monitoring": spec.monitoring}
     steps = ("system", *(step for step, wanted in optional.items() if wanted), "docker", "reboot", "verify")
     record = [{"image": image.tag, "digest": image.image.digest, "id": image.id} for image in images]
     files = {
@@ -135,6 +137,7 @@ def _driver_settings(machine: Machine) -> tuple[dict[str, Any], list[str]]:
     modules = driver.modules or ("open" if number >= FIRST_OPEN_BY_DEFAULT else "proprietary")
     settings = {
         "DRIVER": driver.version,
+        "DRIVER_FROM": vendor,
         "DRIVER_PACKAGES": [driver.format(branch=number) for driver in machine.system.drivers[vendor][modules]],
         "FABRIC_MANAGER": "yes" if fabric_manager else "",
         "COMPONENTS": machine.system.components,
