@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from envkiln.base.errors import EnvkilnError, InputError
+from envkiln.base.progress import Reporter
 from envkiln.ship.cloud.determined import resource_pools
 from envkiln.ship.cloud.machine_images import MachineImages
 from support.buckets import BUCKET, gcs_server
@@ -113,7 +114,7 @@ def test_family_labels_and_sharing(site, gce, packer):
     section = "google: {{project: ours, zone: us-central1-a, {}}}".format
     image = release(configure(site, section("")))
     assert gce.things[image.id]["family"] == "envkiln-node" and not gce.policies
-    assert resource_pools([image])[0]["provider"]["boot_disk_source_image"] == image.id
+    assert resource_pools(site.release, Reporter())[0]["provider"]["boot_disk_source_image"] == image.id
 
     admins = {"role": "roles/compute.admin", "members": ["user:a@example.com"]}
     gce.policies[image.id] = {"etag": "e", "bindings": [admins]}

@@ -9,6 +9,7 @@ import click
 from envkiln.base.errors import EnvkilnError, InputError, shown
 from envkiln.cli.common.options import Command, file_option, json_option, layout_option, with_project
 from envkiln.cli.common.output import print_json, print_table
+from envkiln.cli.common.progress import terminal_reporter
 
 if TYPE_CHECKING:
     from envkiln.project import Project
@@ -173,15 +174,14 @@ def retire(machines: "MachineImages", targets: "list[Target]", as_json: bool, ke
 @file_option
 @json_option
 @release_option
-def determined(release: Path, as_json: bool, **_: Any) -> None:
+@click.option("--tags", is_flag=True, help="Name images by tag alone, for nodes that can't reach the registry.")
+def determined(release: Path, as_json: bool, tags: bool, **_: Any) -> None:
     """Print the release manifest's machine images as Determined's resource pools."""
     import yaml
 
-    from envkiln.model.release import read_release
     from envkiln.ship.cloud.determined import resource_pools
 
-    if not (pools := resource_pools(read_release(release).machine_images)):
-        raise InputError(f"{shown(release)} lists no image on AWS or Google Cloud", hint="run `envkiln cloud publish`")
+    pools = resource_pools(release, terminal_reporter(), by_tag=tags)
     if as_json:
         print_json({"resource_pools": pools})
     else:

@@ -1,26 +1,71 @@
 """A release's machine images as the `resource_pools` of Determined's master.yaml."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from envkiln.model.release import MachineImage
+from envkiln.base.errors import InputError, Origin, shown
+from envkiln.base.progress import Reporter
+from envkiln.model.release import MachineImage, Release, read_release
+
+_SMALLEST_DISK_GB = 100
+"""The master refuses to start with less. A disk may be larger than its image."""
 
 
-def resource_pools(images: Iterable[MachineImage]) -> list[dict[str, Any]]:
+def resource_pools(path: Path, reporter: Reporter, *, by_tag: bool = False) -> list[dict[str, Any]]:
     """Disks are left out: Determined starts no machines from them."""
-    return [_pool(image) for image in images if image.cloud != "qemu"]
+    release = read_release(path)
+    if not (images := [image for image in release.machine_images if image.cloud != "qemu"]):
+        raise InputError(f"{shown(path)} lists no image on AWS or Google Cloud", hint="run `envkiln cloud publish`")
+    pools = [_pool(image, _task_images(image, by_tag=by_tag), path) for image in images]
+    if not by_tag:
+        for doubt in dict.fromkeys(doubt for image in images for doubt in _doubts(image, release)):
+            reporter.warn(doubt)
+    return pools
 
 
-def _pool(image: MachineImage) -> dict[str, Any]:
-    size = int(image.details.get("disk_gb", 200))
+def _pool(image: MachineImage, task_images: dict[str, str], path: Path) -> dict[str, Any]:
+    if not (typed := image.details.get("disk_gb", "200")).isdecimal():
+        cause = f"the release manifest is damaged: {image.id} has a disk of '{typed}' GB"
+        raise InputError(cause, hint="`envkiln cloud publish` writes the entry again", origin=Origin(path))
+    size = max(int(typed), _SMALLEST_DISK_GB)
     if image.id.startswith("ami-"):
         provider = {"type": "aws", "region": image.region, "image_id": image.id, "root_volume_size": size}
     else:
         provider = {"type": "gcp", "boot_disk_source_image": image.id, "boot_disk_size": size}
     pool: dict[str, Any] = {"pool_name": f"{image.name}-{image.region if 'region' in provider else image.cloud}"}
     pool["provider"] = provider
-    # A CUDA image runs CPU tasks too, and saves their pulling another.
-    cuda = image.details.get("cuda_image")
-    if cpu := image.details.get("cpu_image", cuda):
-        pool["task_container_defaults"] = {"image": {"cpu": cpu, "cuda": cuda or cpu}}
+    if task_images:
+        pool["task_container_defaults"] = {"image": task_images}
     return pool
+
+
+def _task_images(image: MachineImage, *, by_tag: bool) -> dict[str, str]:
+    cuda = image.details.get("cuda_image")
+    # A CUDA image runs CPU tasks too, and saves their pulling another.
+    tags = {"cpu": image.details.get("cpu_image", cuda), "cuda": cuda}
+    return {device: tag if by_tag else _pinned(tag, image) for device, tag in tags.items() if tag}
+
+
+def _pinned(tag: str, image: MachineImage) -> str:
+    """Docker learns a digest only from a registry, and would ask Docker Hub for that of a bare name."""
+    if "/" not in tag:
+        return tag
+    return next((reference for reference in image.images if reference.startswith(f"{tag}@")), tag)
+
+
+def _doubts(image: MachineImage, release: Release) -> Iterator[str]:
+    published = {
+        (reference.partition("@")[0], released.digest)
+        for released in release.images
+        for reference in released.references
+    }
+    for reference in _task_images(image, by_tag=False).values():
+        tag, _, digest = reference.partition("@")
+        if not digest:
+            yield f"{image.name}: {tag} is not pinned by digest; give the machine a `registry`, and build it again"
+        elif (repository := tag.rpartition(":")[0], digest) not in published:
+            yield (
+                f"{image.name}: nodes will ask {repository} for {digest}, which this manifest doesn't list there;"
+                " publish the cell, or add --tags"
+            )
