@@ -7,6 +7,7 @@ from datetime import datetime
 import pytest
 
 from envkiln.base.errors import EnvkilnError, InputError
+from envkiln.cuda.catalog import Catalog
 from envkiln.ship.cloud.targets.aws.region import Region
 from support.cloud import add_ami, add_ubuntu, answering
 
@@ -173,7 +174,8 @@ def test_retire_takes_only_our_old_unused_images_with_their_snapshots(site, aws)
         ("profile: nobody", "nobody"),
     ],
 )
-def test_what_only_the_account_can_tell_starts_nothing(site, aws, settings, cause):
+def test_what_only_the_account_can_tell_starts_nothing(site, aws, monkeypatch, settings, cause):
+    monkeypatch.setattr(Catalog, "instance", lambda *_: None)
     configure(site, settings, [HOME])
     machine_images = site.machine_images()
     with pytest.raises(InputError, match=cause) as raised:
@@ -194,3 +196,36 @@ def test_publish_needs_a_build(site, aws):
     machine_images.lock(machine_images.targets())
     with pytest.raises(InputError, match="has not been built"):
         publish(site)
+
+
+def test_a_dry_run_changes_nothing_here_or_in_the_account(fake_site, aws):
+    fake_site.write("cloud.yaml", "machines: {node: {os: ubuntu-24.04, cells: fake, aws: {regions: us-east-1}}}")
+    before = fake_site.files()
+    (planned,) = fake_site.json("cloud", "build", "--dry-run")
+    assert (planned["state"], planned["id"]) == ("would build", None)
+
+    machine_images = fake_site.machine_images()
+    failed = add_ami(HOME, planned["name"], state="failed")
+    assert [id for _, id in machine_images.dry_run(machine_images.targets())] == [None]
+    aws("ec2", HOME).deregister_image(ImageId=failed)
+    built = add_ami(HOME, planned["name"])
+    assert [id for _, id in machine_images.dry_run(machine_images.targets())] == [built]
+    assert not aws("ec2", HOME).describe_images(ImageIds=[built])["Images"][0].get("Tags")
+    assert fake_site.files() == before and not aws("ec2", HOME).describe_instances()["Reservations"]
+
+
+def test_the_catalog_agrees_with_ec2_on_its_instance_types():
+    """moto keeps a copy of what DescribeInstanceTypes answers."""
+    from moto.ec2.models.instance_types import INSTANCE_TYPES
+
+    catalog, unknown = Catalog(), set()
+    for name, facts in INSTANCE_TYPES.items():
+        if not (instance := catalog.instance(name)):
+            unknown.add(name.partition(".")[0])
+            continue
+        assert instance.platform.machine.replace("aarch", "arm") in facts["ProcessorInfo"]["SupportedArchitectures"]
+        gpus = [gpu["Name"].upper().replace(" SERVER", "") for gpu in facts.get("GpuInfo", {}).get("Gpus", ())]
+        assert gpus == ([instance.gpu.name] if instance.gpu else []), name
+    # Other vendors' accelerators, Macs, the first generation, and a GPU that no known toolkit compiles for.
+    left_out = ("dl", "f", "inf", "trn", "vt", "mac", "c1", "m1", "t1", "p7")
+    assert [family for family in unknown if not family.startswith(left_out)] == []

@@ -4,11 +4,12 @@ import json
 import os
 import signal
 import tarfile
+from datetime import timedelta
 
 import pytest
 import yaml
 
-from support.cloud import StandInInstance
+from support.cloud import PUBLIC_ADDRESS, StandInInstance, signed_in_by_sso
 
 pytestmark = pytest.mark.slow
 
@@ -30,6 +31,8 @@ machines:
         ssh_port: {port}
         skip_metadata_api_check: true
         aws_polling: {{delay_seconds: 1}}
+        {packer}
+      {aws}
 """
 
 
@@ -41,8 +44,8 @@ def instance(tmp_path):
 
 @pytest.fixture
 def configure(site, aws, instance):
-    def write(disk_gb=50):
-        site.write("cloud.yaml", CLOUD.format(port=instance.port, disk_gb=disk_gb))
+    def write(disk_gb=50, aws="", packer=""):
+        site.write("cloud.yaml", CLOUD.format(port=instance.port, disk_gb=disk_gb, aws=aws, packer=packer))
 
     write()
     return write
@@ -90,8 +93,12 @@ def test_build_copy_share_list_and_retire(site, aws, instance, configure):
 
 def test_a_failed_step_is_shown_and_makes_no_image(site, aws, instance, configure):
     instance.failing = "verify"
+    instance.printing = {"system": "Reading package lists\n", "filesystems": "envkiln warns: there is no Lustre\n"}
     stderr = site.envkiln("cloud", "build", status=1).stderr
-    assert "envkiln: this, sadly, failed" in stderr and "build/cloud/logs/node-aws.log" in stderr
+    lines = [line.removeprefix("node on aws: ") for line in stderr.splitlines()]
+    assert len(set(lines)) == len(lines) and stderr.count("non-zero exit status") == 1, stderr
+    assert "warning: node on aws: there is no Lustre" in stderr and "Reading package lists" not in stderr
+    assert stderr.count("envkiln: this, sadly, failed") == 1 and "build/cloud/logs/node-aws.log" in stderr
     assert "dummy-secret" not in stderr and "left behind" not in stderr
     assert site.json("cloud", "list") == [] and not live_instances(aws("ec2", REGIONS[0]))
 
@@ -123,3 +130,75 @@ def test_what_an_abandoned_clean_up_leaves_is_named(site, aws, instance, configu
     stderr = process.communicate()[1]
     assert f"left behind, for you to remove: instance {left} in us-east-1" in stderr
     assert "key pair packer_" in stderr and "security group sg-" in stderr
+
+
+@pytest.mark.parametrize(
+    ("packer", "ranges"),
+    [
+        ("", {f"{PUBLIC_ADDRESS}/32"}),
+        ("ssh_interface: private_ip", {"10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16"}),
+        ("temporary_security_group_source_cidrs: [198.51.100.0/24]", {"198.51.100.0/24"}),
+    ],
+)
+def test_ssh_is_not_open_to_every_address(site, aws, instance, configure, packer, ranges):
+    configure(packer=packer)
+    instance.hanging = "system"
+    process = site.start("cloud", "build")
+    try:
+        assert instance.is_hanging.wait(300)
+        groups = aws("ec2", REGIONS[0]).describe_security_groups()["SecurityGroups"]
+    finally:
+        process.terminate()
+        process.communicate()
+    (rules,) = [group["IpPermissions"] for group in groups if group["GroupName"].startswith("packer_")]
+    assert {source["CidrIp"] for rule in rules for source in rule["IpRanges"]} == ranges
+
+
+def test_packer_builds_with_an_sso_profile_and_no_key_is_written_down(site, configure, tmp_path, monkeypatch):
+    configure(aws="profile: work")
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    with signed_in_by_sso(tmp_path / "home", monkeypatch):
+        done = site.envkiln("-v", "cloud", "build")
+        site.envkiln("cloud", "render")
+    assert done.stdout.split()[-1] == "built"
+    written = [done.stdout.encode(), done.stderr.encode(), *site.files().values()]
+    assert not [text for text in written if b"role-secret" in text or b"role-token" in text]
+
+
+def test_packer_gets_new_keys_when_its_own_expire(site, configure, tmp_path, monkeypatch):
+    """Keys are in the environment too, which Packer by itself would prefer to the profile."""
+    from moto.core.responses import BaseResponse
+
+    signers, setup = [], BaseResponse.setup_class
+
+    def noting(response, request, *others, **options):
+        if "packer-plugin-amazon" in request.headers.get("User-Agent", ""):
+            signers.append(request.headers["Authorization"].partition("Credential=")[2].partition("/")[0])
+        return setup(response, request, *others, **options)
+
+    monkeypatch.setattr(BaseResponse, "setup_class", noting)
+    monkeypatch.setattr("envkiln.ship.cloud.targets.aws.credentials.LOAN", timedelta(0))
+    monkeypatch.setattr("botocore.tokens.SSOTokenProvider._SSO_TOKEN_CACHE_DIR", str(tmp_path / "home/.aws/sso/cache"))
+    configure(aws="profile: work")
+    with signed_in_by_sso(tmp_path / "home", monkeypatch, lifetime=timedelta(minutes=5)) as issued:
+        machine_images = site.machine_images()
+        machine_images.build(machine_images.targets())
+    assert signers[0] != signers[-1] and set(signers) <= set(issued)
+
+
+def test_the_next_build_removes_the_folder_of_a_killed_one(site, aws, instance, configure):
+    instance.hanging = "docker"
+    process = site.start("cloud", "build")
+    assert instance.is_hanging.wait(300)
+    with open(f"/proc/{process.pid}/task/{process.pid}/children") as children:
+        packer = int(children.read())
+    process.kill()
+    os.killpg(packer, signal.SIGKILL)
+    process.communicate()
+    assert list(site.path.glob("build/cloud/.build-*"))
+    (left,) = live_instances(aws("ec2", REGIONS[0]))
+
+    instance.hanging = None
+    assert f"for you to remove: instance {left}" in site.envkiln("cloud", "build").stderr
+    assert not list(site.path.glob("build/cloud/.build-*"))

@@ -97,6 +97,6 @@ def test_the_provisioning_reads_its_settings(site, tmp_path):
 
 
 def test_machine_readable_lines():
-    assert parse_event("17,,ui,say,a%!(PACKER_COMMA) b\\nc\n") == Event("ui", ["say", "a, b\nc"])
-    assert parse_event("17,qemu.x,artifact,0,id,VM\n") == Event("artifact", ["0", "id", "VM"])
-    assert parse_event("panic: a, b, c\n") == Event("ui", ["error", "panic: a, b, c"])
+    assert parse_event("17,,ui,say,a%!(PACKER_COMMA) b\\nc\n") == PackerEvent("ui", ["say", "a, b\nc"])
+    assert parse_event("17,qemu.x,artifact,0,id,VM\n") == PackerEvent("artifact", ["0", "id", "VM"])
+    assert parse_event("panic: a, b, c\n") == PackerEvent("ui", ["error", "panic: a, b, c"])

@@ -61,8 +61,8 @@ def with_targets(command: Command) -> Command:
     return with_project(wrapper)
 
 
-def _print(rows: Iterable[Row], as_json: bool) -> None:
-    """What was done is shown even if the rest fails."""
+def _print(rows: Iterable[Row], as_json: bool) -> int:
+    """Returns how many there were. What was done is shown even if the rest fails."""
     done: list[Row] = []
     try:
         for row in rows:
@@ -74,6 +74,11 @@ def _print(rows: Iterable[Row], as_json: bool) -> None:
             print_table([value or "-" for value in row.values()] for row in done)
     if as_json and not done:
         print_json([])
+    return len(done)
+
+
+def _none_made(targets: "list[Target]") -> str:
+    return f"there are no images of {', '.join(map(str, targets))}; `envkiln cloud build` makes them"
 
 
 def _row(target: "Target", **values: object) -> Row:
@@ -118,8 +123,22 @@ def validate(machines: "MachineImages", targets: "list[Target]", as_json: bool) 
 @command.command()
 @with_targets
 @click.option("--frozen", is_flag=True, help="Never write the lock; fail if a source image is not pinned.")
-def build(machines: "MachineImages", targets: "list[Target]", as_json: bool, frozen: bool) -> None:
+@click.option("--dry-run", is_flag=True, help="Make every check, and say what would be built. Start and pin nothing.")
+def build(machines: "MachineImages", targets: "list[Target]", as_json: bool, frozen: bool, dry_run: bool) -> None:
     """Build, with Packer, each image that does not exist yet. It stays private."""
+    if dry_run:
+        planned = (
+            _row(
+                build.target,
+                name=build.name,
+                source=build.source.name,
+                id=id,
+                state="would reuse" if id else "would build",
+            )
+            for build, id in machines.dry_run(targets, frozen=frozen)
+        )
+        _print(planned, as_json)
+        return
     rows = (
         _row(target, place=image.region, id=image.id, state="reused" if reused else "built")
         for target, (image, reused) in zip(targets, machines.build(targets, frozen=frozen), strict=True)
@@ -140,14 +159,15 @@ def publish(machines: "MachineImages", targets: "list[Target]", as_json: bool) -
 
 @command.command("list")
 @with_targets
-def list_(targets: "list[Target]", as_json: bool, **_: Any) -> None:
+def list_(machines: "MachineImages", targets: "list[Target]", as_json: bool) -> None:
     """List the images that envkiln made, as the clouds have them."""
     rows = (
         _listed(target, image, name=image.name, state=image.state)
         for target in targets
         for image in sorted(target.existing(), key=lambda image: (image.place, -image.created.timestamp()))
     )
-    _print(rows, as_json)
+    if not _print(rows, as_json):
+        machines.reporter.note(_none_made(targets))
 
 
 @command.command()
@@ -165,7 +185,8 @@ def retire(machines: "MachineImages", targets: "list[Target]", as_json: bool, ke
             action = "kept" if kept_because else "retired" if yes else "would retire"
             yield _listed(target, image, action=action, reason=kept_because)
 
-    _print(carry_out(), as_json)
+    if not _print(carry_out(), as_json):
+        machines.reporter.note(_none_made(targets))
     if not yes and not all(retention.kept_because for _, retention in plan):
         machines.reporter.note("nothing was deleted; add --yes to do it")
 

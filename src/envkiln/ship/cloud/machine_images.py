@@ -1,9 +1,7 @@
 """What the `cloud` commands do, over the machines of one cloud.yaml."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from importlib import import_module
 from pathlib import Path
@@ -13,6 +11,7 @@ from envkiln.base.progress import Reporter
 from envkiln.build.status import BuiltImages
 from envkiln.cuda.catalog import Catalog
 from envkiln.model.release import MachineImage, Release, release_so_far, update_release
+from envkiln.ship.cloud.folders import build_folder, remove_abandoned
 from envkiln.ship.cloud.machine.contents import MachineContents, chosen_cells, contents_of, driver_doubts, preloaded
 from envkiln.ship.cloud.machine.machine import Machine, read_machines
 from envkiln.ship.cloud.machine.target import MachineBuild, SourceImage, Target, TargetContext
@@ -63,9 +62,9 @@ class MachineImages:
     def lock(self, targets: Sequence[Target], *, update: bool = False) -> dict[Target, SourceImage]:
         """Pin each source that needs it. If any can't be found, the lock is not written."""
         with self._cache.in_use():
-            sources = {target: (not update and self._pins.get(target)) or target.newest_source() for target in targets}
-        self._pins.put(sources)
-        return sources
+            newest = {target: target.newest_source() for target in targets if update or not self._pins.get(target)}
+        self._pins.put(newest, replace=update)
+        return self._sources(targets)
 
     def render(self, targets: Sequence[Target]) -> dict[Target, Path]:
         """Write a folder for each target, in which `packer build .` runs."""
@@ -83,15 +82,21 @@ class MachineImages:
         """All checks that need no account, and Packer's own."""
         self._validate(self._drafts(targets))
 
+    def dry_run(self, targets: Sequence[Target], *, frozen: bool = False) -> list[tuple[MachineBuild, str | None]]:
+        """Every check of `build`, with nothing started or pinned. Each image's id, if it exists already."""
+        with self._cache.in_use():
+            builds = self._builds(targets, frozen=frozen, pinning=False)
+            found = [(build, build.target.peek(build)) for build in builds]
+            self._require_buildable([build for build, id in found if not id])
+            return found
+
     def build(self, targets: Sequence[Target], *, frozen: bool = False) -> list[tuple[MachineImage, bool]]:
         """Each image, and whether it was there already. Every target is checked before any is started."""
+        remove_abandoned(self._context.folder)
         with self._cache.in_use():
             builds = self._builds(targets, frozen=frozen)
             found = [build.target.find(build) for build in builds]
-            missing = [build for build, image in zip(builds, found, strict=True) if not image]
-            for build in missing:
-                build.target.require_source(build.source)
-            self._validate(missing)
+            self._require_buildable([build for build, image in zip(builds, found, strict=True) if not image])
             return [
                 (self._record(image or self._build(build)), bool(image))
                 for build, image in zip(builds, found, strict=True)
@@ -116,7 +121,7 @@ class MachineImages:
             except EnvkilnError as error:
                 failures.append(error)
         if failures:
-            cause = "\n".join(failure.cause for failure in failures)
+            cause = "\n".join(dict.fromkeys(failure.cause for failure in failures))
             raise EnvkilnError(cause, hint=f"{failures[0].hint}; the next run does only what is missing")
 
     def retirement(self, targets: Sequence[Target], keep: int) -> list[tuple[Target, Retention]]:
@@ -155,7 +160,7 @@ class MachineImages:
             self.reporter.warn(f"a placeholder stands for the source image of {', '.join(unpinned)}")
         return [MachineBuild(target, self._pins.get(target) or target.unpinned, contents[target]) for target in targets]
 
-    def _builds(self, targets: Sequence[Target], *, frozen: bool) -> list[MachineBuild]:
+    def _builds(self, targets: Sequence[Target], *, frozen: bool, pinning: bool = True) -> list[MachineBuild]:
         contents = self._contents(targets)
         release_so_far(self.release)  # A damaged manifest should not be found after an hour's build.
         for target in targets:
@@ -164,19 +169,35 @@ class MachineImages:
                 raise InputError(cause, hint="run `envkiln cloud lock` or `cloud build`, and commit the result")
         for target in targets:
             target.require_usable()
-        return [MachineBuild(target, source, contents[target]) for target, source in self.lock(targets).items()]
+        sources = self.lock(targets) if pinning else self._sources(targets)
+        return [MachineBuild(target, source, contents[target]) for target, source in sources.items()]
+
+    def _sources(self, targets: Sequence[Target]) -> dict[Target, SourceImage]:
+        return {target: self._pins.get(target) or target.newest_source() for target in targets}
+
+    def _require_buildable(self, builds: Sequence[MachineBuild]) -> None:
+        for build in builds:
+            build.target.require_source(build.source)
+        self._validate(builds)
 
     def _validate(self, builds: Sequence[MachineBuild]) -> None:
         for build in builds:
-            with self._template(build, with_images=False) as folder:
+            with build_folder(self._context.folder) as folder:
+                write_template(build, folder, self._packer.version, with_images=False)
                 self._packer.validate(folder)
 
     def _build(self, build: MachineBuild) -> MachineImage:
         target, reporter = build.target, self.reporter
         log = self._context.folder / "logs" / f"{target.machine.name}-{target.cloud}.log"
-        with self._template(build, with_images=True) as folder, reporter.task(f"build {target}"):
+        # The folder is beside the disks, so that a finished one only has to be renamed.
+        with (
+            build_folder(self._context.folder) as folder,
+            target.launching() as launch,
+            reporter.task(f"build {target}"),
+        ):
+            write_template(build, folder, self._packer.version, launch, with_images=True)
             try:
-                return target.adopt(build, self._packer.build(folder, str(target), log), folder)
+                return target.adopt(build, self._packer.build(folder, str(target), log, launch.env), folder)
             finally:
                 self._name_leftovers(build)
 
@@ -187,14 +208,6 @@ class MachineImages:
                 warn(f"{build.target}: left behind, for you to remove: {leftover}")
         except EnvkilnError as error:
             warn(f"{build.target}: can't tell what the build of {build.name} left behind: {error.cause}")
-
-    @contextmanager
-    def _template(self, build: MachineBuild, *, with_images: bool) -> Iterator[Path]:
-        """Beside the disks, so that a finished one only has to be renamed."""
-        self._context.folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".build-", dir=self._context.folder.absolute()) as folder:
-            write_template(build, Path(folder), self._packer.version, with_images=with_images)
-            yield Path(folder)
 
     def _record(self, image: MachineImage) -> MachineImage:
         update_release(self.release, Release(machine_images=(image,)))

@@ -1,40 +1,22 @@
-"""Runs Packer, and follows its machine-readable output."""
+"""Runs Packer."""
 
 import os
 import re
 import signal
 import subprocess
-from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from envkiln.base.errors import EnvkilnError, shown
 from envkiln.base.process import Argument, log_command, output_of
 from envkiln.base.progress import Reporter
-from envkiln.base.secrets import redacted
+from envkiln.ship.cloud.packer_output import PackerOutput, parse_event
 from envkiln.store.cache import Cache
 from envkiln.tools import tool
 
 _ENV = {"CHECKPOINT_DISABLE": "1", "PACKER_NO_COLOR": "1"}
-_PREFIX = re.compile(r"^(==> |    )[\w-]+\.[\w-]+: ?", re.MULTILINE)
-_WORTH_SHOWING = ("step: ", "not checked: ")
-_NOISE = ("Provisioning with shell script", "Warning: Bundled plugins used")
-_TAIL_LINES = 25
-
-
-class Event(NamedTuple):
-    kind: str
-    fields: list[str]
-
-
-def parse_event(line: str) -> Event:
-    """A line is TIME,TARGET,KIND,FIELD…; any other is Packer's own complaint."""
-    time, *parts = line.rstrip("\r\n").split(",")
-    if not time.isdigit() or len(parts) < 2:
-        return Event("ui", ["error", line.rstrip()])
-    return Event(parts[1], [part.replace("%!(PACKER_COMMA)", ",").replace("\\n", "\n") for part in parts[2:]])
 
 
 class Packer:
@@ -58,17 +40,17 @@ class Packer:
         hint = "check what cloud.yaml has under `packer`; `envkiln cloud render` shows the template"
         output_of([self._program, "validate", "."], env=_ENV, cwd=folder, hint=hint)
 
-    def build(self, folder: Path, label: str, log: Path) -> str:
+    def build(self, folder: Path, label: str, log: Path, env: Mapping[str, str]) -> str:
         """The artifact's id. On Ctrl-C it waits for Packer to clean up; a second one ends Packer at once."""
         log.parent.mkdir(parents=True, exist_ok=True)
-        progress, interrupts = _Progress(label, self._reporter), 0
+        output, interrupts = PackerOutput(label, self._reporter), 0
         # In a session of its own, Packer gets the signals that we pass on and no others.
         command: list[Argument] = [self._program, "build", "-machine-readable", "."]
         log_command(command)
         process = subprocess.Popen(
             command,
             cwd=folder,
-            env=os.environ | _ENV,
+            env={**os.environ, **_ENV, **env},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -80,7 +62,7 @@ class Packer:
             while process.returncode is None:
                 try:
                     for line in process.stdout or ():
-                        file.write(progress.take(parse_event(line)))
+                        file.write(output.take(parse_event(line)))
                     process.wait()
                 except KeyboardInterrupt:
                     interrupts += 1
@@ -90,32 +72,7 @@ class Packer:
                         self._reporter.note(f"{label}: Packer is cleaning up; press Ctrl-C again to abandon that")
         if interrupts:
             raise KeyboardInterrupt
-        if process.returncode or not progress.artifact:
-            cause = f"{label}: Packer failed:\n" + "\n".join(progress.tail)
+        if process.returncode or not output.artifact:
+            cause = f"{label}: Packer failed:\n{output.failure}"
             raise EnvkilnError(cause, hint=f"all its output is in {shown(log)}")
-        return progress.artifact
-
-
-class _Progress:
-    """Shows Packer's own steps and ours, and keeps the scripts' output for the log."""
-
-    def __init__(self, label: str, reporter: Reporter) -> None:
-        self._label = label
-        self._reporter = reporter
-        self.artifact = ""
-        self.tail: deque[str] = deque(maxlen=_TAIL_LINES)
-
-    def take(self, event: Event) -> str:
-        """What to log."""
-        match event:
-            case Event("artifact", ["0", "id", artifact]):
-                self.artifact = artifact
-            case Event("ui", [level, text]):
-                lines = [line for line in redacted(_PREFIX.sub("", text)).splitlines() if line.strip()]
-                self.tail.extend(lines)
-                is_packers_step = level == "say" and not any(noise in text for noise in _NOISE)
-                for line in lines:
-                    if is_packers_step or line.startswith(_WORTH_SHOWING):
-                        self._reporter.note(f"{self._label}: {line}")
-                return "".join(f"{line}\n" for line in lines)
-        return ""
+        return output.artifact

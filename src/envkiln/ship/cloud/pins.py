@@ -1,13 +1,15 @@
 """The lock of source images: one line for each machine and cloud."""
 
 import json
+import re
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from envkiln.base.atomic import write_atomically
 from envkiln.base.errors import InputError, Origin
 from envkiln.model.lock import Pinned
+from envkiln.ship.cloud.folders import holding_folder
 from envkiln.ship.cloud.machine.target import SourceImage, Target
 
 FORMAT = 1
@@ -21,21 +23,39 @@ class _Pin(Pinned):
 class Pins:
     def __init__(self, config: Path) -> None:
         self.path = config.parent / "locks" / f"{config.stem}.json"
-        self._pins = self._read() if self.path.exists() else {}
+        self._pins = self._read()
 
     def get(self, target: Target) -> SourceImage | None:
         """None also if cloud.yaml now asks for another source."""
         pin = self._pins.get(_key(target))
-        return pin.source if pin and pin.wanted == target.wanted_source else None
+        if not pin or pin.wanted != target.wanted_source:
+            return None
+        if not re.fullmatch(target.source_id, pin.source.id):
+            raise self._damaged(f"the lock is damaged: '{pin.source.id}' is no source image for {target}")
+        return pin.source
 
-    def put(self, sources: dict[Target, SourceImage]) -> None:
-        pins = {_key(target): _Pin(wanted=target.wanted_source, source=source) for target, source in sources.items()}
-        if (merged := self._pins | pins) != self._pins:
-            self._pins = merged
-            lines = (
-                f'  "{key}": {json.dumps(merged[key].model_dump(exclude_defaults=True))}' for key in sorted(merged)
-            )
-            write_atomically(self.path, ("{\n" + ",\n".join([f'  "format": {FORMAT}', *lines]) + "\n}\n").encode())
+    def put(self, sources: dict[Target, SourceImage], *, replace: bool) -> None:
+        """Keeps what other commands have pinned meanwhile, also for these targets unless `replace`."""
+        if not sources:
+            return
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with holding_folder(self.path.parent):
+            self._pins = self._read()
+            pins = self._pins | {
+                _key(target): _Pin(wanted=target.wanted_source, source=source)
+                for target, source in sources.items()
+                if replace or not self.get(target)
+            }
+            if pins != self._pins:
+                self._pins = pins
+                self._write()
+
+    def _write(self) -> None:
+        lines = (
+            f"  {json.dumps(key)}: {json.dumps(pin.model_dump(exclude_defaults=True))}"
+            for key, pin in sorted(self._pins.items())
+        )
+        write_atomically(self.path, ("{\n" + ",\n".join([f'  "format": {FORMAT}', *lines]) + "\n}\n").encode())
 
     def _read(self) -> dict[str, _Pin]:
         try:
@@ -44,10 +64,14 @@ class Pins:
                 cause = f"this is not a lock of source images in format {FORMAT}"
                 raise InputError(cause, hint="upgrade envkiln, or delete it", origin=Origin(self.path))
             return TypeAdapter(dict[str, _Pin]).validate_python(data)
-        except (ValueError, ValidationError) as error:
-            hint = "restore it from version control, or delete it and run `envkiln cloud lock`"
-            origin = Origin(self.path, getattr(error, "lineno", 1))
-            raise InputError("the lock is damaged", hint=hint, origin=origin) from None
+        except FileNotFoundError:
+            return {}
+        except (ValueError, RecursionError) as error:
+            raise self._damaged("the lock is damaged", getattr(error, "lineno", 1)) from None
+
+    def _damaged(self, cause: str, line: int = 1) -> InputError:
+        hint = "restore it from version control, or delete it and run `envkiln cloud lock`"
+        return InputError(cause, hint=hint, origin=Origin(self.path, line))
 
 
 def _key(target: Target) -> str:

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any, ClassVar
@@ -79,11 +80,22 @@ class TargetContext:
     catalog: Catalog
 
 
+@dataclass(frozen=True)
+class PackerLaunch:
+    """What a run of Packer gets from this host and this moment, and a rendered template does not."""
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Over the builder's. None takes one out."""
+    env: dict[str, str] = field(default_factory=dict, repr=False)
+
+
 class Target(ABC):
     builder: ClassVar[str]
     plugin: ClassVar[str]
     unpinned: ClassVar[SourceImage]
     """Stands for the source in a template that is only read or validated."""
+    source_id: ClassVar[str]
+    """The pattern of a source's id, by which a damaged pin is known."""
 
     def __init__(self, machine: Machine, cloud: str, context: TargetContext) -> None:
         """Checks all that it can without a network."""
@@ -119,9 +131,18 @@ class Target(ABC):
     def builder_settings(self, build: MachineBuild, folder: Path) -> dict[str, Any]:
         """For Packer. It may write files that they name into the template's folder."""
 
+    @contextmanager
+    def launching(self) -> Iterator[PackerLaunch]:
+        """Lasts while Packer builds."""
+        yield PackerLaunch()
+
+    @abstractmethod
+    def peek(self, build: MachineBuild) -> str | None:
+        """The id of the image that `find` would give. It changes nothing, and waits for nothing."""
+
     @abstractmethod
     def find(self, build: MachineBuild) -> MachineImage | None:
-        """The image, if it has been built."""
+        """The image, if it has been built. It finishes one that is under way, and removes one that failed."""
 
     @abstractmethod
     def adopt(self, build: MachineBuild, artifact: str, folder: Path) -> MachineImage:

@@ -7,7 +7,7 @@ from typing import Any
 
 from envkiln.image.archive import docker_archive, write_archive
 from envkiln.ship.cloud.machine.contents import PROVISIONING
-from envkiln.ship.cloud.machine.target import MachineBuild
+from envkiln.ship.cloud.machine.target import MachineBuild, PackerLaunch
 
 REMOTE = "/var/tmp/envkiln"
 """Unlike /tmp, it outlasts the reboot."""
@@ -20,7 +20,9 @@ def command_of(step: str) -> str:
     return f"sudo bash {REMOTE}/steps/{step}.sh"
 
 
-def write_template(build: MachineBuild, folder: Path, packer: tuple[int, ...], *, with_images: bool) -> None:
+def write_template(
+    build: MachineBuild, folder: Path, packer: tuple[int, ...], launch: PackerLaunch | None = None, *, with_images: bool
+) -> None:
     upload = folder / "envkiln"
     shutil.copytree(PROVISIONING, upload, ignore=shutil.ignore_patterns("__pycache__"), copy_function=shutil.copyfile)
     for name, text in build.contents.files.items():
@@ -29,12 +31,12 @@ def write_template(build: MachineBuild, folder: Path, packer: tuple[int, ...], *
     (upload / "images").mkdir()
     for number, image in enumerate(build.contents.images if with_images else ()):
         write_archive(upload / "images" / f"{number:02}.tar", docker_archive(image.image, [image.tag]))
-    (folder / "image.pkr.json").write_text(json.dumps(_template(build, folder, packer), indent=2) + "\n")
+    settings = build.target.builder_settings(build, folder) | (launch.settings if launch else {})
+    (folder / "image.pkr.json").write_text(json.dumps(_template(build, settings, packer), indent=2) + "\n")
 
 
-def _template(build: MachineBuild, folder: Path, packer: tuple[int, ...]) -> dict[str, Any]:
+def _template(build: MachineBuild, settings: dict[str, Any], packer: tuple[int, ...]) -> dict[str, Any]:
     target = build.target
-    settings = target.builder_settings(build, folder)
     # A builder that shuts the machine down itself seals it in the same command.
     steps = [*build.contents.steps, *(() if "shutdown_command" in settings else ["seal"])]
     upload = {"file": {"source": "envkiln", "destination": str(Path(REMOTE).parent)}}

@@ -13,23 +13,24 @@ from envkiln.base.errors import EnvkilnError, shown
 from envkiln.base.hashing import file_sha256
 from envkiln.base.platforms import ARM64, host_platform
 from envkiln.base.process import output_of
-from envkiln.base.secrets import redacted
 from envkiln.model.release import MachineImage
 from envkiln.ship.cloud.machine.sections import QemuSection
 from envkiln.ship.cloud.machine.target import ListedImage, MachineBuild, SourceImage, Target
 from envkiln.ship.cloud.machine.template import command_of
-from envkiln.store.fetch.http import NotThere, download, size_of
+from envkiln.ship.cloud.targets.disk_address import download_disk, public_address
 
 if TYPE_CHECKING:
     from envkiln.ship.cloud.targets.google.imports import Importer
 
 _HERE = "local"
+_QCOW2 = b"QFI\xfb"
 
 
 class QemuTarget(Target):
     builder = "qemu"
     plugin = "qemu"
     unpinned = SourceImage(id="0" * 64, name="unpinned")
+    source_id = r"[0-9a-f]{64}"
 
     @property
     def _spec(self) -> QemuSection:
@@ -53,7 +54,7 @@ class QemuTarget(Target):
 
     @property
     def wanted_source(self) -> str:
-        return redacted(self._spec.source)
+        return public_address(self._spec.source)
 
     @property
     def shaping(self) -> object:
@@ -70,12 +71,9 @@ class QemuTarget(Target):
                 hint = "give a URL, or a path from this file's folder"
                 raise self.machine.error(f"there is no disk at {shown(path)}", hint=hint, at=self._spec.source)
             return SourceImage(id=file_sha256(path), name=name)
-        url, cache = self._spec.source, self.context.cache
-        with cache.scratch() as scratch, self.context.reporter.task(f"fetch {name}", size_of(url)) as advance:
-            try:
-                sha256 = download(url, scratch / "disk", advance)
-            except NotThere:
-                raise self.machine.error(f"there is no disk at {self.wanted_source}", hint="check it", at=url) from None
+        cache = self.context.cache
+        with cache.scratch() as scratch:
+            sha256 = download_disk(self._spec.source, scratch / "disk", self.context.reporter)
             cache.ensure("downloads", sha256, (scratch / "disk").rename)
         return SourceImage(id=sha256, name=name)
 
@@ -83,8 +81,11 @@ class QemuTarget(Target):
         for program in (self._emulator, "qemu-img"):
             if not shutil.which(program):
                 raise EnvkilnError(f"{self} needs {program}", hint="install qemu from your system's packages")
-        is_cached = "://" in self._spec.source and self.context.cache.find("downloads", source.id)
-        if not is_cached and self.newest_source().id != source.id:
+        if cached := "://" in self._spec.source and self.context.cache.find("downloads", source.id):
+            if file_sha256(cached) == source.id:
+                return
+            self.context.cache.discard(cached)
+        if self.newest_source().id != source.id:
             raise self._gone(source)
 
     def builder_settings(self, build: MachineBuild, folder: Path) -> dict[str, Any]:
@@ -130,9 +131,18 @@ class QemuTarget(Target):
             settings["accelerator"] = "tcg"
         return settings | self._spec.packer
 
+    def peek(self, build: MachineBuild) -> str | None:
+        if not (disk := self._disks / f"{build.name}.qcow2").is_file():
+            return None
+        with disk.open("rb") as file:
+            start = file.read(len(_QCOW2))
+        if start == _QCOW2 or (start and self._spec.packer.get("format") == "raw"):
+            return str(disk.absolute())
+        self.context.reporter.warn(f"{self}: {shown(disk)} is damaged, and counts as not built")
+        return None
+
     def find(self, build: MachineBuild) -> MachineImage | None:
-        disk = self._disks / f"{build.name}.qcow2"
-        return build.released(self.cloud, "", str(disk.absolute())) if disk.exists() else None
+        return build.released(self.cloud, "", disk) if (disk := self.peek(build)) else None
 
     def adopt(self, build: MachineBuild, artifact: str, folder: Path) -> MachineImage:
         self._disks.mkdir(parents=True, exist_ok=True)
@@ -150,6 +160,7 @@ class QemuTarget(Target):
                 _HERE, str(path.absolute()), path.stem, datetime.fromtimestamp(path.stat().st_mtime, UTC), "built"
             )
             for path in self._disks.glob(f"envkiln-{self.machine.name}-{'[0-9a-f]' * 12}.qcow2")
+            if path.is_file()
         ]
         return disks + (self._importer.images.existing() if self._importer else [])
 

@@ -1,6 +1,8 @@
 """An AWS account in one partition, with the user's own profile, credentials and endpoints."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, cached_property
 
 import boto3
@@ -11,11 +13,13 @@ from botocore.exceptions import BotoCoreError, ClientError, ProfileNotFound
 from envkiln.base.errors import suggest
 from envkiln.ship.cloud.machine.machine import Machine
 from envkiln.ship.cloud.machine.sections import AwsSection
+from envkiln.ship.cloud.targets.aws.credentials import lending
 from envkiln.ship.cloud.targets.aws.region import Region, code_of, talking
 
 _PARTITIONS = {"aws": "aws", "govcloud": "aws-us-gov"}
 # The adaptive mode also slows down before the next request is throttled.
 _PATIENT = Config(retries={"mode": "adaptive", "max_attempts": 10})
+_HOW_TO_CONNECT = ("ca_bundle", "use_fips_endpoint", "use_dualstack_endpoint")
 _REFUSED = ("AuthFailure", "InvalidClientTokenId", "RequestExpired", "ExpiredToken", "SignatureDoesNotMatch")
 
 
@@ -41,7 +45,7 @@ class AwsAccount:
     @cached_property
     def regions(self) -> dict[str, Region]:
         """Their clients are made here, since a session is for one thread and clients are for any."""
-        session = self._session()
+        session = self._session
         return {
             name: Region(
                 name, session.client("ec2", name, config=_PATIENT), session.client("ssm", name, config=_PATIENT)
@@ -58,6 +62,16 @@ class AwsAccount:
     def custom_endpoint(self) -> str | None:
         """For Packer, whose SDK is older than these variables."""
         return os.environ.get("AWS_ENDPOINT_URL_EC2") or os.environ.get("AWS_ENDPOINT_URL")
+
+    @contextmanager
+    def lent(self) -> Iterator[dict[str, str]]:
+        """The variables with which Packer acts as this account, and reads no profile."""
+        credentials = self._session.get_credentials()
+        assert credentials
+        profile = botocore.session.Session(profile=self._spec.profile and str(self._spec.profile)).get_scoped_config()
+        settings = {f"AWS_{name.upper()}": str(profile[name]) for name in _HOW_TO_CONNECT if name in profile}
+        with lending(credentials) as variables:
+            yield {name: os.environ.get(name, value) for name, value in settings.items()} | variables
 
     def require_regions(self) -> None:
         with talking(self.home.name):
@@ -78,6 +92,7 @@ class AwsAccount:
     def _whose(self) -> str:
         return f"the profile '{self._spec.profile}'" if self._spec.profile else "the default profile"
 
+    @cached_property
     def _session(self) -> boto3.Session:
         profile, hint = self._spec.profile, "run `aws configure` or `aws sso login`, or set AWS_PROFILE"
         try:

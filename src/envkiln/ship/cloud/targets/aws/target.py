@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from threading import Event
@@ -14,19 +15,29 @@ from envkiln.model.release import MachineImage
 from envkiln.ship.cloud.machine.machine import Machine
 from envkiln.ship.cloud.machine.sections import AwsSection
 from envkiln.ship.cloud.machine.systems import cloud_facts
-from envkiln.ship.cloud.machine.target import ListedImage, MachineBuild, SourceImage, Target, TargetContext
+from envkiln.ship.cloud.machine.target import (
+    ListedImage,
+    MachineBuild,
+    PackerLaunch,
+    SourceImage,
+    Target,
+    TargetContext,
+)
 from envkiln.ship.cloud.targets.aws.account import AwsAccount
 from envkiln.ship.cloud.targets.aws.region import BUILD_TAG, INPUTS_TAG, MACHINE_TAG, Region, code_of, talking
+from envkiln.ship.cloud.targets.aws.ssh_access import launch_access, template_access
 
 _ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
 _DEAD = ("failed", "error", "invalid")
 _TAG_LENGTH = 256
+_OWN_SIGN_IN = {"profile", "access_key", "shared_credentials_file", "vault_aws_engine", "mfa_code"}
 
 
 class AwsTarget(Target):
     builder = "amazon-ebs"
     plugin = "amazon"
     unpinned = SourceImage(id="ami-00000000000000000", name="unpinned", root_device="/dev/sda1")
+    source_id = r"ami-[0-9a-f]+"
 
     def __init__(self, machine: Machine, cloud: str, context: TargetContext) -> None:
         super().__init__(machine, cloud, context)
@@ -98,6 +109,7 @@ class AwsTarget(Target):
             "metadata_options": {"http_endpoint": "enabled", "http_tokens": "required"},
             "run_tags": temporary,
             "run_volume_tags": temporary,
+            **template_access(spec.packer),
             "ssh_username": self.machine.system.user,
             # Packer signs with RSA keys in a way that OpenSSH 8.8 and later refuse.
             "temporary_key_pair_type": "ed25519",
@@ -105,6 +117,21 @@ class AwsTarget(Target):
             "tags": self._tags(build),
             "aws_polling": {"delay_seconds": 5, "max_attempts": 1440},
         } | spec.packer
+
+    @contextmanager
+    def launching(self) -> Iterator[PackerLaunch]:
+        access = launch_access(self._spec.packer)
+        if self._spec.packer.keys() & _OWN_SIGN_IN:
+            yield PackerLaunch(access)
+        else:
+            with self._account.lent() as variables:
+                yield PackerLaunch(access | {"profile": None}, variables)
+
+    def peek(self, build: MachineBuild) -> str | None:
+        home = self._account.home
+        with talking(home.name):
+            image = home.named(build.name)
+        return image["ImageId"] if image and image["State"] not in _DEAD else None
 
     def find(self, build: MachineBuild) -> MachineImage | None:
         home = self._account.home

@@ -33,6 +33,10 @@ class Images:
         hashes = {"envkiln-inputs": build.inputs[:63], "envkiln-locks": build.contents.locks[:63]}
         return {**self._spec.labels, **self._ours, **hashes}
 
+    def peek(self, build: MachineBuild) -> str | None:
+        image = self.compute.get(self.path(build))
+        return self.path(build) if image and image["status"] != "FAILED" else None
+
     def has(self, build: MachineBuild) -> bool:
         """A failed image is removed, since it holds the name."""
         image = self.compute.get(self.path(build))

@@ -1,11 +1,11 @@
 """Brings a qemu disk into Compute Engine by way of a bucket."""
 
 import os
-import tempfile
 from pathlib import Path
 
 from envkiln.base.process import output_of
 from envkiln.model.release import MachineImage
+from envkiln.ship.cloud.folders import build_folder
 from envkiln.ship.cloud.machine.machine import Machine
 from envkiln.ship.cloud.machine.sections import GoogleImport
 from envkiln.ship.cloud.machine.target import MachineBuild, TargetContext
@@ -32,6 +32,7 @@ class Importer:
         self.images = Images(machine, spec, "qemu", context.reporter)
         self._spec = spec
         self._bucket = open_bucket(spec.bucket)
+        self._folder = context.folder
         self._reporter = context.reporter
         self._architecture = next(key for key, name in ARCHITECTURES.items() if name == machine.platform.architecture)
 
@@ -48,10 +49,10 @@ class Importer:
     def _upload(self, build: MachineBuild, disk: Path) -> str:
         name = f"{build.name}.tar.gz"
         if not self._bucket.exists(name):
-            with tempfile.TemporaryDirectory(prefix=".pack-", dir=disk.parent) as folder:
+            with build_folder(self._folder) as folder:
                 with self._reporter.task(f"pack {name}"):
-                    pack_for_import(disk, Path(folder, name))
-                self._bucket.upload(Path(folder, name), name, self._reporter)
+                    pack_for_import(disk, folder / name)
+                self._bucket.upload(folder / name, name, self._reporter)
         return self._bucket.location(name).replace("gs://", "https://storage.googleapis.com/", 1)
 
     def _insert(self, build: MachineBuild, url: str) -> None:

@@ -20,6 +20,7 @@ class GoogleTarget(Target):
     builder = "googlecompute"
     plugin = "googlecompute"
     unpinned = SourceImage(id="projects/unpinned/global/images/unpinned", name="unpinned")
+    source_id = r"projects/[^/]+/global/images/[^/]+"
 
     def __init__(self, machine: Machine, cloud: str, context: TargetContext) -> None:
         super().__init__(machine, cloud, context)
@@ -88,6 +89,9 @@ class GoogleTarget(Target):
             "image_name": build.name,
             "image_labels": self._images.labels(build),
         } | self._spec.packer
+
+    def peek(self, build: MachineBuild) -> str | None:
+        return self._images.peek(build)
 
     def find(self, build: MachineBuild) -> MachineImage | None:
         return self._released(build) if self._images.has(build) else None

@@ -1,0 +1,73 @@
+"""Follows Packer's machine-readable output: what to show now, what to log, and what to say of a failure."""
+
+import re
+from collections import deque
+from typing import NamedTuple
+
+from envkiln.base.progress import Reporter
+from envkiln.base.secrets import redacted
+
+_PREFIX = re.compile(r"^(==> |    )[\w-]+\.[\w-]+: ?", re.MULTILINE)
+_REPEATED_ERROR = re.compile(r"^(Build '[^']*' errored after [^:]*|--> [\w-]+\.[\w-]+): ")
+_WORTH_SHOWING = ("step: ", "not checked: ")
+_WARNING = "envkiln warns: "
+_NOISE = (
+    "Provisioning with shell script",
+    "Warning: Bundled plugins used",
+    "Provisioning step had errors",
+    "==> Wait completed",
+    "==> Some builds didn't complete",
+    "==> Builds finished",
+)
+_TAIL_LINES = 25
+
+
+class PackerEvent(NamedTuple):
+    kind: str
+    fields: list[str]
+
+
+def parse_event(line: str) -> PackerEvent:
+    """A line is TIME,TARGET,KIND,FIELD…; any other is Packer's own complaint."""
+    time, *parts = line.rstrip("\r\n").split(",")
+    if not time.isdigit() or len(parts) < 2:
+        return PackerEvent("ui", ["error", line.rstrip()])
+    return PackerEvent(parts[1], [part.replace("%!(PACKER_COMMA)", ",").replace("\\n", "\n") for part in parts[2:]])
+
+
+class PackerOutput:
+    """Shows Packer's own steps and ours. Errors and the scripts' output wait for `failure`."""
+
+    def __init__(self, label: str, reporter: Reporter) -> None:
+        self._label = label
+        self._reporter = reporter
+        self._unshown: deque[str] = deque(maxlen=_TAIL_LINES)
+        self.artifact = ""
+
+    @property
+    def failure(self) -> str:
+        """The last lines of the last step, each once: Packer says an error up to three times."""
+        return "\n".join(dict.fromkeys(self._unshown))
+
+    def take(self, event: PackerEvent) -> str:
+        """What to log."""
+        match event:
+            case PackerEvent("artifact", ["0", "id", artifact]):
+                self.artifact = artifact
+            case PackerEvent("ui", [level, text]):
+                lines = [line for line in redacted(_PREFIX.sub("", text)).splitlines() if line.strip()]
+                if not any(noise in text for noise in _NOISE):
+                    for line in lines:
+                        self._sort(line, is_packers_step=level == "say")
+                return "".join(f"{line}\n" for line in lines)
+        return ""
+
+    def _sort(self, line: str, *, is_packers_step: bool) -> None:
+        if line.startswith("step: "):
+            self._unshown.clear()
+        if line.startswith(_WARNING):
+            self._reporter.warn(f"{self._label}: {line.removeprefix(_WARNING)}")
+        elif is_packers_step or line.startswith(_WORTH_SHOWING):
+            self._reporter.note(f"{self._label}: {line}")
+        else:
+            self._unshown.append(_REPEATED_ERROR.sub("", line))
