@@ -1,6 +1,8 @@
 """cloud.yaml, and all that is refused before any account is asked."""
 
+import json
 import subprocess
+import tarfile
 
 import pytest
 
@@ -45,6 +47,12 @@ machines:
         ("cells: []", "it has no cells"),
         ("clouds: qemu", "there are no settings for qemu"),
         ("os: ubuntu-24.10", "did you mean 'ubuntu-24.04'?"),
+        ("driver: 5350", "'5350' is not a driver's version"),
+        ("driver: {version: 5350.1}", "'5350.1' is not a driver's version"),
+        ("registry: 'https://me:secret@example.com/ml'", "holds a password"),
+        ("qemu: {source: 'https://me:a/secret@example.com/disk'}", "the password in this address has a /"),
+        ("qemu: {source: 'https://me:secret@example.com/{{disk}}'}", "this is not an address"),
+        ("repositories: {x: {address: 'https://example.com /', key: 'https://me:a/secret@example.com'}}", "password"),
         ("drivr: 580", "did you mean 'driver'?"),
         ("repositories: {x: {address: 'https://me:secret@example.com /', key: 'https://example.com'}}", "password"),
     ],
@@ -95,12 +103,33 @@ def test_defaults_merge_and_windows_files_read_the_same(workspace):
     assert read_machines(workspace.write("cloud.yaml", text.replace("\n", "\r\n").encode("utf-8-sig"))) == clean
 
 
-@pytest.mark.parametrize("text", ["{", "[]", '{"format": 2}', '{"format": 1, "node/aws": 3}'])
+@pytest.mark.parametrize(
+    "text",
+    ["{", "[]", '{"format": 2}', '{"format": 1, "node/aws": 3}', "", b"\xff\0", pytest.param("[" * 99_999, id="deep")],
+)
 def test_a_damaged_lock(workspace, text):
     workspace.write("cloud.yaml", CLOUD)
     workspace.write("locks/cloud.json", text)
     with pytest.raises(InputError, match=r"cloud\.json:1"):
         workspace.project.machine_images()
+
+
+def test_a_pin_that_names_no_image(fake_site):
+    fake_site.write("cloud.yaml", "machines: {node: {os: debian-12, cells: fake, google: {project: p, zone: z}}}")
+    pin = {"wanted": "debian-cloud/debian-12", "source": {"id": "debian-12", "name": "debian-12"}}
+    fake_site.write("locks/cloud.json", json.dumps({"format": 1, "node/google": pin}))
+    machine_images = fake_site.machine_images()
+    with pytest.raises(InputError, match=r"cloud\.json:1:1: the lock is damaged"):
+        machine_images.render(machine_images.targets())
+
+
+def test_a_registry_may_be_written_as_a_url(fake_site):
+    fake_site.write("cloud.yaml", CLOUD + "    registry: https://registry.example.com:5000/ml/")
+    machine_images = fake_site.machine_images()
+    (folder,) = machine_images.render(machine_images.targets()).values()
+    with tarfile.open(folder / "envkiln/images/00.tar") as archive:
+        (loaded,) = json.load(archive.extractfile("manifest.json"))
+    assert loaded["RepoTags"] == ["registry.example.com:5000/ml/fake:py3.12-cpu"]
 
 
 @pytest.mark.needs("shellcheck")

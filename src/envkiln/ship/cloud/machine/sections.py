@@ -1,5 +1,6 @@
 """What cloud.yaml may hold."""
 
+import re
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -13,16 +14,40 @@ from envkiln.spec.fleet_model import Driver as DriverVersion
 
 CLOUDS = ("aws", "govcloud", "google", "qemu")
 
+_SCHEME = re.compile(r"^https?://")
+# Where a port would be stands something else, and an @ follows: the start of a password.
+_BROKEN_PASSWORD = re.compile(r"://[^/@\s:\[]*:(?!(\d*|\$\{\w+\})/)[^/@\s]*[/\s].*@")
+
 
 def _public(kind: Any) -> Any:
     """For addresses that stay in the image, where all who get it can read them."""
 
     def check(value: object) -> object:
-        if isinstance(value, str) and without_credentials(value) != value:
+        if isinstance(value, str) and (without_credentials(value) != value or _BROKEN_PASSWORD.search(value)):
             raise invalid("this address holds a password or token", "it would stay in the image; take it out")
         return value
 
     return Annotated[kind, BeforeValidator(check)]
+
+
+def _private(kind: Any) -> Any:
+    """For addresses that may hold a secret, which no message may quote."""
+
+    def check(value: object) -> object:
+        if isinstance(value, str) and "://" in value:
+            if _BROKEN_PASSWORD.search(value):
+                raise invalid(
+                    "the password in this address has a / or a space", "write it as ${VARIABLE}, or a / as %2F"
+                )
+            if re.search(r"\{\{|[\0\n\r]", value):
+                raise invalid("this is not an address", "write one line, with no '{{' in it")
+        return value
+
+    return Annotated[kind, BeforeValidator(check)]
+
+
+def _without_scheme(value: object) -> object:
+    return Text(_SCHEME.sub("", value), value.origin) if isinstance(value, Text) else value
 
 
 if TYPE_CHECKING:
@@ -36,6 +61,7 @@ if TYPE_CHECKING:
     Address = Text
     Url = Text
     Registry = Text
+    DiskSource = Text
     AmiSource = Text
     Parameter = Text
     TagKey = str
@@ -62,7 +88,9 @@ else:
     RepositoryName = matching(r"[a-z][a-z0-9-]*", "a repository's name", "use lower-case letters, digits and -")
     Address = _public(matching(r"https?://\S+( [\w./+-]+)+", "a repository", "write URL SUITE COMPONENT, or URL /"))
     Url = _public(matching(r"https?://\S+", "a URL", "start it with https://"))
-    Registry = matching(r"[a-z0-9.-]+(:\d+)?(/[a-z0-9._-]+)*/?", "a registry", "write HOST/PREFIX, with no https://")
+    _Prefix = matching(r"[a-z0-9.-]+(:\d+)?(/[a-z0-9._-]+)*/?", "a registry", "write HOST/PREFIX, in lower case")
+    Registry = _public(Annotated[_Prefix, BeforeValidator(_without_scheme)])
+    DiskSource = _private(Plain)
     AmiSource = matching(r"ami-[0-9a-f]+|\d{12}/\S.*", "an AMI", "write its id, or OWNER/NAME-PATTERN")
     Parameter = matching(r"(/[\w.-]+)+/?", "a parameter's path", "write it as /envkiln")
     TagKey = matching(r"(?!aws:|envkiln:)[\w .:/=+@-]{1,128}", "a tag's key", "aws: and envkiln: are taken")
@@ -151,7 +179,7 @@ class GoogleImport(GoogleImages):
 
 
 class QemuSection(Section):
-    source: Plain
+    source: DiskSource
     import_to_google: GoogleImport | None = None
     packer: PackerSettings = Field({})
 
