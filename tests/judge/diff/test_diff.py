@@ -1,5 +1,4 @@
 import json
-import shutil
 import subprocess
 
 import pytest
@@ -46,16 +45,20 @@ def release_of_locks(path, *locks):
     return path
 
 
-def test_bytes_are_those_of_the_built_images_between_revisions_and_between_releases(tiny, like_tiny):
-    like_tiny.write("fleet.yaml", "nodes: {cpu: {}, arm: {cpu: arm64}}")
-    commit(like_tiny)
-    assert like_tiny.json("diff")["cells"] == []
-    like_tiny.envkiln("build")
-    first, old = release_of(like_tiny, "1")
-    like_tiny.write("matrix.yaml", tiny.matrix.read_text().replace("[six]", "[six, idna]"))
-    assert "stale lock" in like_tiny.envkiln("diff").stderr
-    like_tiny.envkiln("build")
-    second, new = release_of(like_tiny, "2")
+def test_bytes_are_those_of_the_built_images_between_revisions_and_between_releases(made_up, repository):
+    for name in ("six", "idna"):
+        repository.wheel(name)
+    made_up.extend("pip: [six]")
+    made_up.envkiln("lock")
+    made_up.write("fleet.yaml", "nodes: {cpu: {}, arm: {cpu: arm64}}")
+    commit(made_up)
+    assert made_up.json("diff")["cells"] == []
+    made_up.envkiln("build")
+    first, old = release_of(made_up, "1")
+    made_up.edit("[six]", "[six, idna]")
+    assert "stale lock" in made_up.envkiln("diff").stderr
+    made_up.envkiln("build")
+    second, new = release_of(made_up, "2")
 
     pushed = sum(blob.size for blob in new.layers if blob.digest not in {layer.digest for layer in old.layers})
     kept = next(
@@ -63,30 +66,33 @@ def test_bytes_are_those_of_the_built_images_between_revisions_and_between_relea
     )
     pulled = sum(layer.size for layer in new.layers[kept:])
     assert 0 < pushed <= pulled < new.size
-    status = git(like_tiny, "status", "--short")
+    status = git(made_up, "status", "--short")
     for sides in ([], [first, second], [first]):
-        diff = like_tiny.json("diff", *sides)
+        diff = made_up.json("diff", *sides)
         (cell,) = diff["cells"]
         assert [(package["name"], package["old"]) for package in cell["packages"]] == [("idna", None)]
         assert (diff["push"]["bytes"], cell["pull"]["bytes"], diff["push"]["exact"]) == (pushed, pulled, True)
         assert {node: pull["bytes"] for node, pull in diff["pull"].items()} == {"cpu": pulled, "arm": 0}
-    assert git(like_tiny, "status", "--short") == status
+    assert git(made_up, "status", "--short") == status
 
 
-def test_a_change_outside_the_lock_is_seen_and_unbuilt_sizes_are_estimates(tiny, like_tiny):
-    commit(like_tiny)
-    like_tiny.write("matrix.yaml", tiny.matrix.read_text() + "    files: {/etc/never-built: {text: hello}}\n")
-    commit(like_tiny)
-    (cell,) = like_tiny.json("diff", "HEAD~1", "HEAD")["cells"]
+def test_a_change_outside_the_lock_is_seen_and_unbuilt_sizes_are_estimates(made_up):
+    made_up.envkiln("lock")
+    commit(made_up)
+    made_up.extend("files: {/etc/never-built: {text: hello}}")
+    commit(made_up)
+    (cell,) = made_up.json("diff", "HEAD~1", "HEAD")["cells"]
     assert (cell["packages"], cell["push"]["exact"]) == ([], False)
     assert 0 < cell["push"]["bytes"] < 1_000_000
 
 
-def test_a_revision_whose_matrix_is_broken_is_compared_by_its_locks(tiny, like_tiny):
-    like_tiny.write("matrix.yaml", "environments: [")
-    commit(like_tiny)
-    shutil.copy(tiny.matrix, like_tiny.matrix)
-    done = like_tiny.envkiln("diff")
+def test_a_revision_whose_matrix_is_broken_is_compared_by_its_locks(made_up):
+    made_up.envkiln("lock")
+    matrix = made_up.matrix.read_text()
+    made_up.write("matrix.yaml", "environments: [")
+    commit(made_up)
+    made_up.write("matrix.yaml", matrix)
+    done = made_up.envkiln("diff")
     assert "1 cell unchanged" in done.stdout
     assert "locks of HEAD alone" in done.stderr
 

@@ -30,9 +30,9 @@ def test_the_script_publishes_only_what_is_locked_tested_and_changed(like_tiny, 
     assert build_matrix(like_tiny, registry, "--changed-since=build/release.json") == "no cell has changed\n"
 
 
-def test_the_script_finds_a_typing_error_before_it_builds(like_tiny, registry):
-    assert "can't be part of a tag" in build_matrix(like_tiny, registry, "--version=1 beta", status=2)
-    assert not like_tiny.layout.exists()
+def test_the_script_finds_a_typing_error_before_it_builds(made_up, registry):
+    assert "can't be part of a tag" in build_matrix(made_up, registry, "--version=1 beta", status=2)
+    assert not made_up.layout.exists()
 
 
 @pytest.mark.slow

@@ -7,16 +7,16 @@ import pytest
 
 from envkiln.store.cache import Cache
 from envkiln.tools import tool
+from support.made_up import CELL
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("docker-registry")]
 
-CELL = "tiny:py3.12-cpu"
-
 
 @pytest.fixture
-def cosign(built, secure_registry):
+def cosign(built, secure_registry, cache_path):
     built.env |= secure_registry.env | {"COSIGN_PASSWORD": "open sesame", "HOME": str(built.path)}
-    program = tool("cosign", Cache(built.cache))
+    program = tool("cosign", Cache(cache_path))
+    built.env["ENVKILN_COSIGN"] = str(program)
 
     def run(*words):
         return subprocess.run([program, *words], cwd=built.path, env=os.environ | built.env, capture_output=True)

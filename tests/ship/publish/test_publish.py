@@ -16,10 +16,11 @@ from envkiln.image.registry import RegistryClient
 from envkiln.model.release import read_release
 from envkiln.ship.publish.names import parse_registry_prefix, release_tag
 from envkiln.store.cache import Cache
+from support.made_up import CELL
 from support.registries import PASSWORD, memory_registry
 from support.relay import relay_to
 
-CELL, TAG = "tiny:py3.12-cpu", "py3.12-cpu"
+TAG = "py3.12-cpu"
 REAL = [pytest.mark.slow, pytest.mark.needs("docker-registry")]
 on_each_registry = pytest.mark.parametrize(
     "kind", ["registry", pytest.param("real_registry", marks=REAL), pytest.param("secure_registry", marks=REAL)]
@@ -53,9 +54,9 @@ def test_what_a_dry_run_names_travels_once_and_keeps_its_digest(built, kind, req
 
     [first] = published(built, registry, "--version=1.0")
     assert first["sent"] == rehearsed["sent"] != []
-    assert registry.digest("team/tiny", TAG) == registry.digest("team/tiny", f"{TAG}-1.0") == digest
+    assert registry.digest("team/fake", TAG) == registry.digest("team/fake", f"{TAG}-1.0") == digest
     [entry] = released(built).images
-    assert (entry.cell, entry.digest, entry.references) == (CELL, digest, (f"{registry.address}/team/tiny@{digest}",))
+    assert (entry.cell, entry.digest, entry.references) == (CELL, digest, (f"{registry.address}/team/fake@{digest}",))
 
     writes = registry.writes()
     assert published(built, registry, "--version=1.0")[0]["sent"] == []
@@ -72,16 +73,23 @@ def test_the_sbom_and_provenance_refer_to_the_image(built, kind, request):
     registry = request.getfixturevalue(kind)
     [result] = published(built, registry)
     # Neither registry has the referrers API, so they are listed under the tag that OCI sets aside for that.
-    listed = registry.get(f"team/tiny/manifests/{result['digest'].replace(':', '-')}").json()["manifests"]
+    listed = registry.get(f"team/fake/manifests/{result['digest'].replace(':', '-')}").json()["manifests"]
     found = {}
     for entry in listed:
-        manifest = registry.get(f"team/tiny/manifests/{entry['digest']}").json()
+        manifest = registry.get(f"team/fake/manifests/{entry['digest']}").json()
         assert manifest["subject"]["digest"] == result["digest"]
-        found[entry["artifactType"]] = registry.get(f"team/tiny/blobs/{manifest['layers'][0]['digest']}").json()
+        found[entry["artifactType"]] = registry.get(f"team/fake/blobs/{manifest['layers'][0]['digest']}").json()
     assert found == {
         "application/vnd.cyclonedx+json": built.json("sbom", CELL),
         "application/vnd.in-toto+json": built.json("sbom", CELL, "--provenance"),
     }
+
+
+def test_a_real_image_passes_the_audit_and_arrives_whole(built_tiny, registry):
+    [result] = published(built_tiny, registry, "--version=1")
+    digest = built_tiny.project.images.last(built_tiny.project.cell("tiny")).digest
+    assert registry.digest("team/tiny", f"{TAG}-1") == result["digest"] == digest
+    assert "PASS" in registry.crane("validate", "--remote", result["reference"])
 
 
 def test_a_release_tag_moves_only_by_force(built, registry):
@@ -92,18 +100,18 @@ def test_a_release_tag_moves_only_by_force(built, registry):
     assert registry.writes() == writes and released(built).images[0].digest == old["digest"]
 
     publish(built, registry, "--version=1", "--force")
-    assert registry.digest("team/tiny", f"{TAG}-1") == registry.digest("team/tiny", TAG) == new
+    assert registry.digest("team/fake", f"{TAG}-1") == registry.digest("team/fake", TAG) == new
 
 
 def test_no_tag_moves_until_every_registry_has_everything(built, registry, crane, tmp_path):
     nowhere = free_address()
     failed = publish(built, registry, "--to", nowhere, status=1)
     assert f"error: can't reach {nowhere}: connection refused\n" in failed.stderr
-    assert registry.digest("team/tiny", TAG) is None
+    assert registry.digest("team/fake", TAG) is None
 
     with memory_registry(tmp_path / "second", crane) as second:
         here, there = published(built, registry, "--to", second.address)
-        assert registry.digest("team/tiny", TAG) == second.digest("tiny", TAG) == here["digest"]
+        assert registry.digest("team/fake", TAG) == second.digest("fake", TAG) == here["digest"]
     assert released(built).images[0].references == (here["reference"], there["reference"])
 
 
@@ -119,18 +127,20 @@ def test_a_killed_publish_leaves_the_old_tags_and_the_next_finishes(built, kind,
         with built.start(*words, env=registry.env, start_new_session=True) as process:
             assert relay.stalled.wait(120)
             os.killpg(process.pid, signal.SIGKILL)
-    assert registry.digest("team/tiny", TAG) == old["digest"] and registry.digest("team/tiny", f"{TAG}-2") is None
+    assert registry.digest("team/fake", TAG) == old["digest"] and registry.digest("team/fake", f"{TAG}-2") is None
     registry.crane("validate", "--fast", "--remote", f"{registry.address}/team/{CELL}")
 
     publish(built, registry, "--version=2")
-    assert registry.digest("team/tiny", TAG) == registry.digest("team/tiny", f"{TAG}-2") == new
+    assert registry.digest("team/fake", TAG) == registry.digest("team/fake", f"{TAG}-2") == new
 
 
-def test_only_what_was_built_is_published(like_tiny, registry):
-    assert "envkiln build" in publish(like_tiny, registry, status=2).stderr
-    like_tiny.envkiln("build")
-    like_tiny.matrix.write_text(f"{like_tiny.matrix.read_text()}    env: {{LATE: yes}}\n")
-    assert "has changed since it was built" in publish(like_tiny, registry, status=2).stderr
+def test_only_what_was_built_is_published(made_up, registry):
+    made_up.env["ENVKILN_CRANE"] = str(registry.crane_path)
+    made_up.envkiln("lock")
+    assert "envkiln build" in publish(made_up, registry, status=2).stderr
+    made_up.envkiln("build")
+    made_up.matrix.write_text(f"{made_up.matrix.read_text()}    env: {{LATE: yes}}\n")
+    assert "has changed since it was built" in publish(made_up, registry, status=2).stderr
     assert not registry.writes()
 
 
@@ -143,7 +153,7 @@ def test_a_cell_with_audit_errors_is_refused_unless_allowed(built, registry):
     )
     assert not registry.writes()
     assert "warning: the audit" in publish(built, registry, "--allow-audit-errors").stderr
-    assert registry.digest("team/tiny", TAG) == digest
+    assert registry.digest("team/fake", TAG) == digest
 
 
 def test_a_cell_is_not_published_without_one_of_its_platforms(workspace, registry):
@@ -177,7 +187,7 @@ def test_platforms_are_joined_in_the_index_that_the_layout_has(registry, tmp_pat
 def test_wrong_credentials_give_one_line(built, secure_registry, password, flags):
     secure_registry.log_in(password)
     *_, cause, hint = (said := publish(built, secure_registry, *flags, status=1).stderr).splitlines()
-    assert cause.startswith(f"error: {secure_registry.address} refused access to {secure_registry.address}/team/tiny")
+    assert cause.startswith(f"error: {secure_registry.address} refused access to {secure_registry.address}/team/fake")
     assert f"docker login {secure_registry.address}" in hint and "not-the-password" not in said
 
 
@@ -192,7 +202,7 @@ def test_a_credential_helper_is_asked(built, secure_registry, tmp_path):
     (helper := tmp_path / "docker-credential-tests").write_text(f"#!/bin/sh\necho '{answer}'\n")
     helper.chmod(0o755)
     built.env["PATH"] = f"{tmp_path}:{os.environ['PATH']}"
-    assert published(built, secure_registry)[0]["digest"] == secure_registry.digest("team/tiny", TAG)
+    assert published(built, secure_registry)[0]["digest"] == secure_registry.digest("team/fake", TAG)
 
 
 @pytest.mark.slow
@@ -200,15 +210,15 @@ def test_a_credential_helper_is_asked(built, secure_registry, tmp_path):
 def test_an_unknown_certificate_is_refused_unless_insecure(built, secure_registry):
     words, env = ["publish", "--to", secure_registry.address], {"DOCKER_CONFIG": secure_registry.env["DOCKER_CONFIG"]}
     assert "is not trusted" in built.envkiln(*words, env=env, status=1).stderr
-    assert built.json(*words, "--insecure", env=env)[0]["digest"] == secure_registry.digest("tiny", TAG)
+    assert built.json(*words, "--insecure", env=env)[0]["digest"] == secure_registry.digest("fake", TAG)
 
 
 @pytest.mark.slow
 @pytest.mark.needs("docker-registry", "docker", "dockerd")
-def test_docker_pulls_and_runs_the_digest_that_build_printed(built, real_registry, docker):
-    digest = built.envkiln("build").stdout.split()[2]
-    publish(built, real_registry)
-    assert f"Digest: {digest}" in docker("pull", f"{real_registry.address}/team/{CELL}")
+def test_docker_pulls_and_runs_the_digest_that_build_printed(built_tiny, real_registry, docker):
+    digest = built_tiny.envkiln("build").stdout.split()[2]
+    publish(built_tiny, real_registry)
+    assert f"Digest: {digest}" in docker("pull", f"{real_registry.address}/team/tiny:{TAG}")
     assert (
         docker.run(f"{real_registry.address}/team/tiny@{digest}", "python", "-c", "import six; print(six.PY3)")
         == "True"
@@ -220,7 +230,7 @@ def test_docker_pulls_and_runs_the_digest_that_build_printed(built, real_registr
     ["r.example:5000/a/b", " r.example:5000/a/b/\r", "https://R.example:5000/a/b", "docker://r.example:5000/a/b"],
 )
 def test_a_registry_reads_the_same_however_it_is_typed(typed):
-    assert parse_registry_prefix(typed).repository(CELL) == "r.example:5000/a/b/tiny"
+    assert parse_registry_prefix(typed).repository(CELL) == "r.example:5000/a/b/fake"
 
 
 @pytest.mark.parametrize(
@@ -249,6 +259,6 @@ def test_a_version_must_fit_in_a_tag(version):
 
 def test_build_pushes_the_bare_image(built, registry):
     (image,) = built.json("build", "--push", f"{registry.address}/team", env=registry.env)
-    assert registry.tags("team/tiny") == ["py3.12-cpu"]
-    assert registry.digest("team/tiny", "py3.12-cpu") == image["digest"]
+    assert registry.tags("team/fake") == ["py3.12-cpu"]
+    assert registry.digest("team/fake", "py3.12-cpu") == image["digest"]
     assert "registry's host" in built.envkiln("build", "--push", "team", status=2).stderr

@@ -4,8 +4,7 @@ import yaml
 from envkiln.build.status import inputs_hash
 from envkiln.model.release import Release, ReleasedImage, write_release
 from envkiln.spec.local_inputs import read_local_inputs
-
-CELL = "tiny:py3.12-cpu"
+from support.made_up import CELL
 
 
 def image(cell, digit, cuda=None):
@@ -52,10 +51,11 @@ def test_the_manifests_of_several_jobs_are_joined(shipped):
         ("  added: {python: 3.11}", ["added:py3.11-cpu"]),
     ],
 )
-def test_changed_since_lists_the_cells_that_would_differ(tiny, like_tiny, line, expected):
-    project = tiny.project
+def test_changed_since_lists_the_cells_that_would_differ(made_up, line, expected):
+    made_up.envkiln("lock")
+    project = made_up.project
     inputs = inputs_hash(cell := project.cell(CELL), project.locks.current(cell), read_local_inputs(cell))
     released = ReleasedImage(cell=CELL, platform="linux/amd64", digest="", inputs=inputs)
-    write_release(like_tiny.path / "build" / "release.json", Release(version="1.0", images=[released]))
-    like_tiny.matrix.write_text(f"{like_tiny.matrix.read_text()}{line}\n")
-    assert [cell["cell"] for cell in like_tiny.json("list", "--changed-since=1.0")] == expected
+    write_release(made_up.path / "build" / "release.json", Release(version="1.0", images=[released]))
+    made_up.matrix.write_text(f"{made_up.matrix.read_text()}{line}\n")
+    assert [cell["cell"] for cell in made_up.json("list", "--changed-since=1.0")] == expected

@@ -53,13 +53,12 @@ def test_the_sbom_is_valid_and_lists_what_the_image_holds(tiny):
     assert "upstream=glibc" in named["pkg:deb/debian/libc6"]["purl"]
 
 
-def test_provenance_names_the_image_and_every_input(tiny):
-    statement, cell = tiny.json("sbom", CELL, "--provenance"), tiny.project.cell(CELL)
-    assert f"sha256:{statement['subject'][0]['digest']['sha256']}" == tiny.project.images.last(cell).digest
+def test_provenance_names_the_image_and_every_input(built):
+    statement, cell = built.json("sbom", "fake", "--provenance"), built.project.cell("fake")
+    assert f"sha256:{statement['subject'][0]['digest']['sha256']}" == built.project.images.last(cell).digest
     inputs = statement["predicate"]["buildDefinition"]["resolvedDependencies"]
-    assert [pin["digest"]["sha256"] for pin in inputs] == [
-        pin.sha256 for pin in tiny.project.locks.current(cell).inputs
-    ]
+    lock = built.project.locks.current(cell)
+    assert [pin["digest"]["sha256"] for pin in inputs] == [pin.sha256 for pin in (lock.base, *lock.inputs)]
 
 
 def test_provenance_names_a_commit_only_if_it_holds_the_matrix(workspace):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from envkiln.base.hashing import fingerprint
 from envkiln.build.assemble import CellBuild
+from envkiln.judge.diff.base_image import cached_base
 from envkiln.model.lock import Input, Lock
 from envkiln.plan.grouping import grouped
 from envkiln.plan.plan import MAX_LAYERS, plan
@@ -44,8 +45,9 @@ class Transfer:
 
 def planned_layers(build: CellBuild) -> Estimates:
     cell, lock = build.cell, build.lock
-    layers = _base(lock)
-    for recipe in plan(cell, lock, build.local):
+    base = cached_base(lock, build.cache)
+    layers = [] if base else _base(lock)
+    for recipe in plan(cell, lock, build.local, base):
         if not (built := build.provider.cached(recipe)):
             layers.append(LayerEstimate(fingerprint(recipe.key, cell.spec.compression), _estimate(recipe)))
         elif not built.notes.is_empty:
@@ -86,7 +88,7 @@ def _total(layers: Collection[LayerEstimate]) -> Transfer:
 
 
 def _base(lock: Lock) -> list[LayerEstimate]:
-    """A base image counts as one layer of unknown size, so that a comparison downloads nothing."""
+    """A base image that is not in the cache counts as one layer of unknown size, so that a comparison downloads nothing."""
     return [LayerEstimate(lock.base.sha256, None)] if lock.base else []
 
 
