@@ -1,13 +1,15 @@
 """An image as one tar file. Layers stay compressed as they are, so this is a copy, and always the same."""
 
-from collections.abc import Iterator, Sequence
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from envkiln.base.archives.entry import Tree, file
+from envkiln.base.archives.entry import BadArchive, Entry, file
 from envkiln.base.archives.tar import tar_chunks
 from envkiln.base.archives.trees import with_parents
 from envkiln.base.atomic import replacing
-from envkiln.image.oci import LAYOUT_VERSION, NAME, Image, blob_name, canonical, index_of
+from envkiln.base.errors import EnvkilnError, shown
+from envkiln.image.oci import LAYOUT_VERSION, NAME, Blob, Image, blob_name, canonical, index_of
 
 
 def docker_archive(image: Image, tags: Sequence[str]) -> Iterator[bytes]:
@@ -17,7 +19,7 @@ def docker_archive(image: Image, tags: Sequence[str]) -> Iterator[bytes]:
         "RepoTags": list(tags),
         "Layers": [blob_name(layer.digest) for layer in image.layers],
     }
-    return tar_chunks(with_parents(_blobs(image) | {"manifest.json": file(canonical([listed]))}))
+    return _archive(image, {"manifest.json": canonical([listed])})
 
 
 def oci_archive(image: Image, name: str) -> Iterator[bytes]:
@@ -27,7 +29,7 @@ def oci_archive(image: Image, name: str) -> Iterator[bytes]:
         "index.json": index_of([image.index_entry | {"annotations": {NAME: name}}]),
         blob_name(image.digest): image.manifest_bytes,
     }
-    return tar_chunks(with_parents(_blobs(image) | {path: file(data) for path, data in documents.items()}))
+    return _archive(image, documents)
 
 
 def write_archive(path: Path, chunks: Iterator[bytes]) -> None:
@@ -35,6 +37,37 @@ def write_archive(path: Path, chunks: Iterator[bytes]) -> None:
         stream.writelines(chunks)
 
 
-def _blobs(image: Image) -> Tree:
-    layers = {blob_name(layer.digest): file(layer.span) for layer in image.layers}
-    return layers | {blob_name(image.config_digest): file(image.config_bytes)}
+def verified_chunks(layer: Blob) -> Iterator[bytes]:
+    """Fails after the last chunk if they don't match the digest. Keep nothing of them until then."""
+    algorithm, _, expected = layer.digest.partition(":")
+    digest = hashlib.new(algorithm)
+    try:
+        for chunk in layer.span.chunks():
+            digest.update(chunk)
+            yield chunk
+    except BadArchive as error:
+        raise damaged_layer(layer, str(error)) from None
+    if digest.hexdigest() != expected:
+        raise damaged_layer(layer, "is damaged: its bytes don't match its digest")
+
+
+def require_intact(layer: Blob) -> None:
+    for _ in verified_chunks(layer):
+        pass
+
+
+def damaged_layer(layer: Blob, problem: str) -> EnvkilnError:
+    return EnvkilnError(f"the layer {shown(layer.path)} {problem}", hint="run `envkiln build` again, which mends it")
+
+
+def _archive(image: Image, documents: Mapping[str, bytes]) -> Iterator[bytes]:
+    """The index sorts after the blobs, so a reader of the stream gets no image if a layer is damaged."""
+    layers = {file(layer.span): layer for layer in image.layers}
+    tree = {blob_name(layer.digest): entry for entry, layer in layers.items()}
+    tree |= {path: file(data) for path, data in documents.items()}
+    tree[blob_name(image.config_digest)] = file(image.config_bytes)
+
+    def read(entry: Entry) -> Iterator[bytes]:
+        return verified_chunks(layers[entry]) if entry in layers else entry.chunks()
+
+    return tar_chunks(with_parents(tree), read)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from envkiln.base.atomic import link_or_copy
+from envkiln.image.archive import require_intact
 from envkiln.image.oci import (
     INDEX,
     LAYOUT_VERSION,
@@ -36,6 +37,11 @@ class Artifact:
     @property
     def blob_sizes(self) -> dict[str, int]:
         return {key: len(blob) if isinstance(blob, bytes) else blob.size for key, blob in self.blobs.items()}
+
+    def require_intact(self) -> None:
+        for blob in self.blobs.values():
+            if isinstance(blob, Blob) and blob.path.exists():
+                require_intact(blob)
 
     def lay_out(self, folder: Path) -> None:
         """As an OCI layout of its own, which is what crane pushes."""

@@ -16,6 +16,7 @@ from envkiln.store.cache import Cache
 
 _ABSENT = re.compile(r"(MANIFEST|NAME|BLOB)_UNKNOWN|NOT_FOUND|status code 404")
 _REFUSED = re.compile(r"(UNAUTHORIZED|DENIED)[^;]*|status code 40[13] \w*")
+_WRONG_BYTES = re.compile(r"(DIGEST|SIZE|BLOB_UPLOAD)_INVALID")
 _BLOB_DONE = re.compile(r"(pushed|existing|mounted) blob: (sha256:\w+)")
 _QUESTIONS_AT_ONCE = 8
 
@@ -52,8 +53,22 @@ class RegistryClient:
 
     def push(self, artifact: Artifact, repository: str, advance: Advance) -> list[str]:
         """By digest, so no tag moves. Returns the blobs that had to travel."""
+        with _explained(repository):
+            try:
+                return self._push(artifact, repository, advance)
+            except ProgramError as error:
+                # The registry checks each blob. If ours is damaged, trying again would not help.
+                if _WRONG_BYTES.search(error.output):
+                    artifact.require_intact()
+                raise
+
+    def tag(self, repository: str, digest: str, tag: str) -> None:
+        with _explained(repository):
+            output_of(self._command("tag", f"{repository}@{digest}", tag))
+
+    def _push(self, artifact: Artifact, repository: str, advance: Advance) -> list[str]:
         sizes, sent = artifact.blob_sizes, []
-        with self.cache.scratch() as folder, _explained(repository):
+        with self.cache.scratch() as folder:
             artifact.lay_out(folder)
             with started(self._command("push", folder, f"{repository}@{artifact.digest}")) as process:
                 for line in process.log():
@@ -62,10 +77,6 @@ class RegistryClient:
                         if done[1] == "pushed":
                             sent.append(done[2])
         return sent
-
-    def tag(self, repository: str, digest: str, tag: str) -> None:
-        with _explained(repository):
-            output_of(self._command("tag", f"{repository}@{digest}", tag))
 
     def _has_blob(self, reference: str) -> bool:
         # crane can't ask without downloading, so the first byte is the answer.

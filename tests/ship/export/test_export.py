@@ -2,18 +2,20 @@
 
 import hashlib
 import json
+import os
 import subprocess
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from envkiln import EnvkilnError
 from envkiln.base.archives.entry import Entry, file, link
 from envkiln.base.archives.tar import tar_chunks
 from envkiln.image.layout import Layout
 from envkiln.image.oci import Image
 from envkiln.layers.compress import write_blob
-from envkiln.model.release import read_release
+from envkiln.model.release import Release, read_release, write_release
 from envkiln.ship.export.formats import format_named, format_names
 from envkiln.store.buckets import open_bucket
 from envkiln.store.cache import Cache
@@ -136,6 +138,42 @@ def test_a_file_is_made_again_only_if_it_or_the_image_changed(few, monkeypatch):
     assert exported(few, "sqsh", "image.sqsh").sent
     assert [export.digest for export in read_release(few.path / "build/release.json").exports] == [image.digest]
     assert not (few.path / "release.json").exists()
+
+
+def overwrite_four_bytes(path, at=4):
+    """By default gzip's date, which no decompressor checks."""
+    with path.open("r+b") as stream:
+        stream.seek(at)
+        stream.write(b"oops")
+
+
+@pytest.mark.parametrize("form", format_names())
+def test_a_damaged_layer_is_never_exported(few, form):
+    overwrite_four_bytes(put_image(few).layers[-1].path)
+    with pytest.raises(EnvkilnError, match=r"blobs/sha256/\w+ is damaged"):
+        exported(few, form, "out")
+    assert not list((few.path / "out").iterdir()) and not (few.path / "build/release.json").exists()
+
+
+def test_an_engine_gets_no_image_with_a_damaged_layer(few, tmp_path, monkeypatch):
+    overwrite_four_bytes(put_image(few).layers[-1].path)
+    (engine := tmp_path / "podman").write_text(f"#!/bin/sh\nexec tar -xC {tmp_path}\n")
+    engine.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    with pytest.raises(EnvkilnError, match="is damaged"):
+        few.project.load([few.project.cell(CELL, "linux/amd64")], "podman")
+    assert not (tmp_path / "manifest.json").exists()
+
+
+@pytest.mark.parametrize("form", ["docker-archive", "oci-archive"])
+def test_a_damaged_archive_is_replaced_even_if_the_manifest_lists_it(few, form):
+    entry, path = exported(few, form, "image.tar").entry, few.path / "image.tar"
+    assert not exported(few, form, "image.tar").sent
+    overwrite_four_bytes(path, at=1540)
+    listed = entry.model_copy(update={"sha256": hashlib.sha256(path.read_bytes()).hexdigest()})
+    write_release(few.path / "build/release.json", Release(exports=[listed]))
+    assert exported(few, form, "image.tar") == (entry, True)
+    assert hashlib.sha256(path.read_bytes()).hexdigest() == entry.sha256
 
 
 def test_a_failed_export_leaves_the_old_file(few):

@@ -8,7 +8,7 @@ import pytest
 import trustme
 
 from benchmark.daemons import free_address
-from envkiln import InputError
+from envkiln import EnvkilnError, InputError
 from envkiln.image.artifact import image_artifact
 from envkiln.image.layout import Layout
 from envkiln.image.oci import LAYER, Blob, Image
@@ -16,6 +16,7 @@ from envkiln.image.registry import RegistryClient
 from envkiln.model.release import read_release
 from envkiln.ship.publish.names import parse_registry_prefix, release_tag
 from envkiln.store.cache import Cache
+from support.images import blob_of, image_of, tar_of
 from support.made_up import CELL
 from support.registries import PASSWORD, memory_registry
 from support.relay import relay_to
@@ -154,6 +155,15 @@ def test_a_cell_with_audit_errors_is_refused_unless_allowed(built, registry):
     assert not registry.writes()
     assert "warning: the audit" in publish(built, registry, "--allow-audit-errors").stderr
     assert registry.digest("team/fake", TAG) == digest
+
+
+def test_a_push_that_fails_for_a_damaged_layer_names_it(registry, tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_CONFIG", registry.env["DOCKER_CONFIG"])
+    layer = blob_of(tmp_path, tar_of(("word", b"whole")))
+    layer.path.write_bytes(layer.path.read_bytes()[::-1])
+    client = RegistryClient(lambda: registry.crane_path, Cache(tmp_path / "cache"))
+    with pytest.raises(EnvkilnError, match=f"{layer.path.name} is damaged"):
+        client.push(image_artifact([image_of([layer])]), f"{registry.address}/damaged", lambda _: None)
 
 
 def test_a_cell_is_not_published_without_one_of_its_platforms(workspace, registry):

@@ -1,6 +1,8 @@
 """Exports cells: makes each file once, and only if some destination lacks it."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +10,7 @@ from envkiln.base.progress import Reporter
 from envkiln.build.status import BuiltImages
 from envkiln.model.release import Release, ReleasedExport, release_so_far, update_release
 from envkiln.ship.export.destination import ExportDestination, destination
-from envkiln.ship.export.formats import format_named
+from envkiln.ship.export.formats import Format, format_named
 from envkiln.ship.export.packing.image import ImageToExport
 from envkiln.spec.cell import Cell
 from envkiln.store.buckets.bucket import Stored
@@ -42,11 +44,12 @@ def export(
             place.bucket.require_usable()
             known += place.release(scratch).exports
         for name, image in named:
-            source = ImageToExport(name, image, cache, reporter)
-            for format_name in formats:
-                done = list(_export_one(source, format_name, places, known))
-                update_release(release, Release(exports=tuple(result.entry for result in done)))
-                results += done
+            with ExitStack() as stack:
+                source = ImageToExport(name, image, cache, reporter, stack)
+                for format_name in formats:
+                    done = list(_export_one(source, format_name, places, known))
+                    update_release(release, Release(exports=tuple(result.entry for result in done)))
+                    results += done
         # Older entries of ours may since have been replaced there by another host's.
         news = release_so_far(release).model_copy(update={"exports": tuple(result.entry for result in results)})
         for place in places:
@@ -61,6 +64,9 @@ def _export_one(
     usual_name = f"{source.name.replace(':', '_')}_{image.architecture}{form.SUFFIX}"
     origin = {"cell": source.name, "platform": image.platform, "format": format_name, "digest": image.digest}
     earlier = {export.sha256: export.size for export in known if export.model_dump(include=set(origin)) == origin}
+    if earlier and (right := _sha256_of(source, form)):
+        # A manifest may list a file that was made from a damaged layer.
+        earlier = {sha256: size for sha256, size in earlier.items() if sha256 == right}
     with source.cache.scratch() as scratch:
         path = scratch / usual_name
         for place in places:
@@ -74,3 +80,13 @@ def _export_one(
                 stored = place.bucket.upload(path, name, source.reporter)
             entry = ReleasedExport(**origin, location=stored.location, sha256=stored.sha256, size=stored.size)
             yield Exported(entry, stored.sent)
+
+
+def _sha256_of(source: ImageToExport, form: Format) -> str | None:
+    """That of the right file, if the format can tell without writing it."""
+    if not (chunks := getattr(form, "chunks", None)):
+        return None
+    digest = hashlib.sha256()
+    for chunk in chunks(source):
+        digest.update(chunk)
+    return digest.hexdigest()

@@ -10,6 +10,9 @@ if TYPE_CHECKING:
 
 
 class Format(Protocol):
+    """One that is cheap to make may also define `chunks(source)`, which yields the file's bytes. A file that is
+    there already is then compared with those, and not only with what a release manifest says of it."""
+
     SUFFIX: str
 
     def write(self, source: "ImageToExport", path: Path) -> None:

@@ -1,5 +1,6 @@
 """For `docker load` and `podman load`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from envkiln.image.archive import docker_archive, write_archive
@@ -9,4 +10,8 @@ SUFFIX = ".docker.tar"
 
 
 def write(source: ImageToExport, path: Path) -> None:
-    write_archive(path, docker_archive(source.image, [source.name]))
+    write_archive(path, chunks(source))
+
+
+def chunks(source: ImageToExport) -> Iterator[bytes]:
+    return docker_archive(source.image, [source.name])

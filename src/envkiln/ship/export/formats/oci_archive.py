@@ -1,5 +1,6 @@
 """For skopeo, podman and containerd. It keeps the image's digest."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from envkiln.image.archive import oci_archive, write_archive
@@ -9,4 +10,8 @@ SUFFIX = ".oci.tar"
 
 
 def write(source: ImageToExport, path: Path) -> None:
-    write_archive(path, oci_archive(source.image, source.name))
+    write_archive(path, chunks(source))
+
+
+def chunks(source: ImageToExport) -> Iterator[bytes]:
+    return oci_archive(source.image, source.name)

@@ -2,14 +2,15 @@
 
 import shlex
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 
 from envkiln.base.archives.entry import Tree, file
 from envkiln.base.progress import Reporter
 from envkiln.image.oci import Image
-from envkiln.image.unpacked import image_root
 from envkiln.sandbox.bubblewrap import SUPPLIED
+from envkiln.ship.export.packing.files import verified_tree
 from envkiln.store.cache import Cache
 
 
@@ -20,11 +21,14 @@ class ImageToExport:
     image: Image
     cache: Cache
     reporter: Reporter
+    stack: ExitStack
+    """Holds the unpacked files until every format is written."""
 
     @cached_property
     def tree(self) -> Tree:
         """The layers as one, and the files that a runtime mounts over and can't create in a read-only root."""
-        return dict.fromkeys(SUPPLIED, file(b"")) | image_root(self.image, self.cache, self.reporter).tree
+        scratch = self.stack.enter_context(self.cache.scratch())
+        return dict.fromkeys(SUPPLIED, file(b"")) | verified_tree(self.image, scratch, self.stack)
 
     @property
     def start_script(self) -> str:
