@@ -7,8 +7,11 @@
 import base64
 import json
 import re
-from contextlib import contextmanager
+import threading
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import bcrypt
@@ -88,6 +91,46 @@ def _reference_registry(folder, crane, *, is_secure):
         security["auth"] = {"htpasswd": {"realm": "tests", "path": str(folder / "htpasswd")}}
     with reference_registry(folder, address, **security):
         yield registry
+
+
+@contextmanager
+def front_of(upstream, answer):
+    """The address of a server that passes requests on to `upstream`, unless `answer(request)` gives a status, a JSON
+    body and perhaps headers. It adds a real service's rules to a stand-in."""
+
+    class Front(BaseHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+        def respond(self):
+            self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if self.headers.get("Transfer-Encoding") == "chunked":
+                del self.headers["Transfer-Encoding"]
+                while chunk := self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2]:
+                    self.body += chunk
+            if own := answer(self):
+                status, document, *more = own
+                data, headers = json.dumps(document).encode(), dict(*more)
+            else:
+                with closing(HTTPConnection(upstream.removeprefix("http://"))) as connection:
+                    connection.request(self.command, self.path, self.body, dict(self.headers))
+                    reply = connection.getresponse()
+                    status, data, headers = reply.status, reply.read(), dict(reply.getheaders())
+            self.send_response_only(status)
+            for name, value in headers.items():
+                if name.lower() != "transfer-encoding":
+                    self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(b"" if self.command == "HEAD" else data)
+
+        do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = respond
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Front) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 @pytest.fixture(scope="session")

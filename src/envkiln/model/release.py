@@ -1,7 +1,7 @@
 """The release manifest: which digest each cell had when it was shipped, and where it went."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -16,6 +16,7 @@ FORMAT = 1
 DEFAULT_RELEASE = Path("build/release.json")
 
 _WHERE_FROM = "`envkiln publish` writes one"
+_RESTORE = "restore it, or move it away; `envkiln publish` and `envkiln export` then start a new one"
 
 
 class ReleasedLayer(Pinned):
@@ -45,6 +46,17 @@ class ReleasedImage(Pinned):
     @property
     def size(self) -> int:
         return sum(layer.size for layer in self.layers)
+
+    def keeping_copies_of(self, older: "ReleasedImage | None") -> Self:
+        """With the older entry's registries and tags too, if they hold the same image or index."""
+        if not older or (older.digest, older._published_as) != (self.digest, self._published_as):
+            return self
+        references, tags = dict.fromkeys(self.references + older.references), dict.fromkeys(self.tags + older.tags)
+        return self.model_copy(update={"references": tuple(references), "tags": tuple(tags)})
+
+    @property
+    def _published_as(self) -> set[str]:
+        return {reference.rpartition("@")[2] for reference in self.references}
 
 
 class ReleasedExport(Pinned):
@@ -90,9 +102,10 @@ class Release(Pinned):
 
     def updated(self, newer: Self) -> "Release":
         """With the entries of both. Of two with one key, the newer stays."""
+        images = (image.keeping_copies_of(self.image(image.cell, image.platform)) for image in newer.images)
         return Release(
-            version=newer.version if newer.images or newer.version else self.version,
-            images=_latest([*self.images, *newer.images]),
+            version=newer.version or self.version,
+            images=_latest([*self.images, *images]),
             exports=_latest([*self.exports, *newer.exports]),
             machine_images=_latest([*self.machine_images, *newer.machine_images]),
         )
@@ -103,12 +116,18 @@ class Release(Pinned):
 
 def read_release(path: Path) -> Release:
     try:
-        data = json.loads(path.read_bytes())
+        return parse_release(path.read_bytes(), path)
     except (FileNotFoundError, IsADirectoryError):
         raise InputError(f"there is no release manifest at {shown(path)}", hint=_WHERE_FROM) from None
-    except ValueError as error:
+
+
+def parse_release(text: bytes, path: Path) -> Release:
+    """`path` is for messages."""
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
         origin = Origin(path, getattr(error, "lineno", 1), getattr(error, "colno", 1))
-        raise InputError("the release manifest is not valid JSON", hint=_WHERE_FROM, origin=origin) from None
+        raise InputError("the release manifest is not valid JSON", hint=_RESTORE, origin=origin) from None
     if not isinstance(data, dict) or not isinstance(found := data.pop("format", None), int):
         raise InputError("this is not a release manifest", hint=_WHERE_FROM, origin=Origin(path))
     if found > FORMAT:
@@ -120,7 +139,7 @@ def read_release(path: Path) -> Release:
     except ValidationError as error:
         problem = error.errors()[0]
         cause = f"this is not a release manifest, at {'.'.join(map(str, problem['loc']))}: {problem['msg']}"
-        raise InputError(cause, hint=_WHERE_FROM, origin=Origin(path)) from None
+        raise InputError(cause, hint=_RESTORE, origin=Origin(path)) from None
 
 
 def named_release(typed: str) -> Release:
@@ -145,8 +164,12 @@ def write_release(path: Path, release: Release) -> None:
 
 def update_release(path: Path, newer: Release) -> Release:
     """Add entries to the manifest, which is made if it is missing. Several commands may do so at once."""
+    return edit_release(path, lambda release: release.updated(newer))
+
+
+def edit_release(path: Path, edit: Callable[[Release], Release]) -> Release:
     with locked(path.with_name(f".{path.name}.lock")):
-        release = release_so_far(path).updated(newer)
+        release = edit(release_so_far(path))
         write_release(path, release)
     return release
 

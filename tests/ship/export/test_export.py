@@ -184,6 +184,12 @@ def test_a_failed_export_leaves_the_old_file(few):
     assert hashlib.sha256((few.path / "image.sqsh").read_bytes()).hexdigest() == old
 
 
+def test_a_folder_lists_nothing_of_one_whose_name_starts_alike(few):
+    folders = [few.path / "out", few.path / "out2"]
+    few.project.export(few.project.cells()[:1], ["oci-archive"], list(map(str, folders)), few.path / "release.json")
+    assert [len(read_release(folder / "release.json").exports) for folder in folders] == [1, 1]
+
+
 def test_jobs_that_share_a_bucket_add_to_its_manifest_and_skip_what_is_there(few, monkeypatch, tmp_path):
     addresses = [f"{scheme}://{BUCKET}/v1" for scheme in ("s3", "gs")]
     words = ["export", "--format=sqsh", "--to=local", *(f"--to={address}" for address in addresses)]

@@ -3,6 +3,7 @@ import json
 import os
 import random
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import trustme
@@ -67,6 +68,7 @@ def test_what_a_dry_run_names_travels_once_and_keeps_its_digest(built, kind, req
     [rehearsed], [second] = published(built, registry, "--dry-run"), published(built, registry)
     assert second["sent"] == rehearsed["sent"]
     assert len(second["sent"]) == 3, "the config, the SBOM and the provenance"
+    assert released(built).version == "1.0"
 
 
 @on_each_registry
@@ -133,6 +135,13 @@ def test_a_killed_publish_leaves_the_old_tags_and_the_next_finishes(built, kind,
 
     publish(built, registry, "--version=2")
     assert registry.digest("team/fake", TAG) == registry.digest("team/fake", f"{TAG}-2") == new
+
+
+def test_two_publishes_at_once_both_stay_in_the_release(built, registry):
+    teams = [f"{registry.address}/{team}" for team in ("one", "two")]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda team: built.envkiln("publish", "--to", team, env=registry.env), teams))
+    assert sorted(released(built).images[0].tags) == [f"{team}/{CELL}" for team in teams]
 
 
 def test_only_what_was_built_is_published(made_up, registry):

@@ -20,6 +20,21 @@ def test_an_update_replaces_its_own_entries_and_keeps_the_rest(tmp_path):
     assert read_release(path) == expected
 
 
+def test_an_update_without_a_version_keeps_the_version(tmp_path):
+    update_release(path := tmp_path / "release.json", Release(version="1", images=[image("a:x")]))
+    assert update_release(path, Release(images=[image("a:x", "sha256:1")])).version == "1"
+
+
+def test_copies_of_one_image_add_up_and_those_of_another_are_dropped(tmp_path):
+    def published(registry, index):
+        entry = image("a:x", references=[f"{registry}/a@{index}"], tags=[f"{registry}/a:x"])
+        return update_release(tmp_path / "release.json", Release(images=[entry])).images[0].tags
+
+    published("one", "sha256:1")
+    assert published("two", "sha256:1") == ("two/a:x", "one/a:x")
+    assert published("two", "sha256:2") == ("two/a:x",)
+
+
 def test_updates_at_once_lose_nothing(tmp_path):
     path = tmp_path / "release.json"
     with ThreadPoolExecutor(8) as pool:
@@ -38,6 +53,7 @@ def test_it_reads_the_same_after_a_windows_editor(tmp_path):
     ("text", "cause"),
     [
         ('{"format": 1,\n', "release.json:2:1: the release manifest is not valid JSON"),
+        pytest.param("[" * 100_000, "not valid JSON", id="deep"),
         ("[]", "not a release manifest"),
         ('{"format": 9}', "has format 9"),
         ('{"format": 1, "images": [{}]}', "at images.0.cell"),

@@ -6,7 +6,7 @@ from pathlib import Path
 from envkiln.base.errors import InputError
 from envkiln.base.progress import Reporter
 from envkiln.base.secrets import redacted
-from envkiln.model.release import Release, read_release, write_release
+from envkiln.model.release import Release, parse_release, release_text
 from envkiln.ship.export.formats import format_named, format_names
 from envkiln.store.buckets import open_bucket
 from envkiln.store.buckets.bucket import Bucket
@@ -20,23 +20,28 @@ class ExportDestination:
     file: str | None = None
     """The name for the one export, if the address gave one. No manifest is then put beside it."""
 
-    def release(self, scratch: Path) -> Release:
+    def release(self) -> Release:
         """What the manifest there says."""
-        if self.file or not self.bucket.download(MANIFEST, scratch / MANIFEST):
-            return Release()
+        return self._parsed(None if self.file else self.bucket.read(MANIFEST))
+
+    def announce(self, release: Release, reporter: Reporter) -> None:
+        """Add to the manifest there. Exports that lie elsewhere are left out."""
+        if self.file:
+            return
+        here = tuple(export for export in release.exports if self._holds(export.location))
+        news = release.model_copy(update={"exports": here})
+        with reporter.task(f"store {self.bucket.location(MANIFEST)}"):
+            self.bucket.update(MANIFEST, lambda text: release_text(self._parsed(text).updated(news)).encode())
+
+    def _holds(self, location: str) -> bool:
+        return location == self.bucket.location(location.rpartition("/")[2])
+
+    def _parsed(self, text: bytes | None) -> Release:
         try:
-            return read_release(scratch / MANIFEST)
+            return Release() if text is None else parse_release(text, Path(MANIFEST))
         except InputError as error:
             cause = f"{self.bucket.location(MANIFEST)} is in the way: {error.cause}"
             raise InputError(cause, hint="move it, or export to another place") from None
-
-    def announce(self, release: Release, scratch: Path, reporter: Reporter) -> None:
-        """Add to the manifest there. Exports that lie elsewhere are left out."""
-        if not self.file:
-            here = tuple(export for export in release.exports if export.location.startswith(self.bucket.location("")))
-            merged = self.release(scratch).updated(release.model_copy(update={"exports": here}))
-            write_release(scratch / MANIFEST, merged)
-            self.bucket.upload(scratch / MANIFEST, MANIFEST, reporter)
 
 
 def destination(address: str, formats: list[str]) -> ExportDestination:

@@ -39,10 +39,10 @@ def export(
     named = [(cell.name, images.current(cell)) for cell in cells]
     known = list(release_so_far(release).exports)
     results: list[Exported] = []
-    with cache.in_use(), cache.scratch() as scratch:
+    with cache.in_use():
         for place in places:
             place.bucket.require_usable()
-            known += place.release(scratch).exports
+            known += place.release().exports
         for name, image in named:
             with ExitStack() as stack:
                 source = ImageToExport(name, image, cache, reporter, stack)
@@ -53,7 +53,7 @@ def export(
         # Older entries of ours may since have been replaced there by another host's.
         news = release_so_far(release).model_copy(update={"exports": tuple(result.entry for result in results)})
         for place in places:
-            place.announce(news, scratch, reporter)
+            place.announce(news, reporter)
     return results
 
 

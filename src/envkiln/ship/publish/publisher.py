@@ -91,7 +91,7 @@ def publish(
     prefixes = list(dict.fromkeys(map(parse_registry_prefix, to)))
     by_name = with_all_platforms(all_cells, cells)
     release_tags = {name: None if version is None else release_tag(name, version) for name in by_name}
-    earlier = release_so_far(release)
+    release_so_far(release)  # A damaged manifest should be found before anything is pushed.
     cache, reporter = documenter.builder.cache, documenter.builder.reporter
     with cache.in_use(), ExitStack() as stack:
         signer = stack.enter_context(signer_for(key, cache, insecure)) if key is not None else None
@@ -125,7 +125,7 @@ def publish(
         _in_round(lanes, uploader.tag)
         for documented in images:
             share_results(documented, cache, documenter.builder.shared)
-    entries = [_entry(image, results, earlier) for image in images]
+    entries = [_entry(image, results) for image in images]
     update_release(release, Release(version=version, images=tuple(entries)))
     return results
 
@@ -197,20 +197,15 @@ def _require_no_errors(audits: Mapping[Cell, Audit], reporter: Reporter, allow_e
         reporter.warn(cause)
 
 
-def _entry(documented: DocumentedImage, results: Sequence[Published], earlier: Release) -> ReleasedImage:
+def _entry(documented: DocumentedImage, results: Sequence[Published]) -> ReleasedImage:
     uploads = [result.upload for result in results if result.upload.publication.name == documented.cell.name]
-    references = [upload.reference for upload in uploads]
-    tags = [f"{upload.repository}:{tag}" for upload in uploads for tag in upload.tags]
-    old = earlier.image(documented.cell.name, documented.image.platform)
-    if old and old.references and old.references[0].endswith(uploads[0].publication.digest):
-        references, tags = [*references, *old.references], [*tags, *old.tags]
     return ReleasedImage(
         cell=documented.cell.name,
         platform=documented.image.platform,
         cuda=documented.cell.cuda,
         digest=documented.image.digest,
-        references=tuple(dict.fromkeys(references)),
-        tags=tuple(dict.fromkeys(tags)),
+        references=tuple(upload.reference for upload in uploads),
+        tags=tuple(f"{upload.repository}:{tag}" for upload in uploads for tag in upload.tags),
         inputs=documented.inputs,
         layers=tuple(ReleasedLayer(digest=layer.digest, size=layer.size) for layer in documented.image.layers),
         lock=documented.lock,

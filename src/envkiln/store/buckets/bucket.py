@@ -1,6 +1,7 @@
 """What every bucket can do. A file appears there whole or not at all, with its SHA-256."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,10 @@ class Stored(NamedTuple):
     """False if it was there already."""
 
 
+Edit = Callable[[bytes | None], bytes]
+"""From a small file's bytes, or None if it is missing, to what they should be. A second call must change nothing."""
+
+
 class Bucket(ABC):
     """Names are relative to the address that was opened, and may hold slashes."""
 
@@ -44,6 +49,14 @@ class Bucket(ABC):
     @abstractmethod
     def checksum(self, name: str) -> str | None:
         """The file's SHA-256: None if there is no such file, and empty if it was stored without one."""
+
+    @abstractmethod
+    def read(self, name: str) -> bytes | None:
+        """A small file, whole even while others replace it. None if it is missing."""
+
+    @abstractmethod
+    def update(self, name: str, edit: Edit) -> None:
+        """Edit a small file, and lose nothing that others write to it at the same time."""
 
     @abstractmethod
     def _send(self, path: Path, name: str, sha256: str) -> None: ...

@@ -1,13 +1,20 @@
 """A folder as a bucket, such as one on a cluster's shared file system."""
 
+import errno
 import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from envkiln.base.atomic import replacing
+from envkiln.base.atomic import locked, replacing, write_atomically
 from envkiln.base.errors import InputError, shown
 from envkiln.base.hashing import file_sha256
-from envkiln.store.buckets.bucket import Bucket
+from envkiln.base.log import log
+from envkiln.store.buckets.bucket import Bucket, Edit
+
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+"""As on Lustre that is mounted without `flock`."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,14 @@ class Folder(Bucket):
     def checksum(self, name: str) -> str | None:
         return file_sha256(self.path / name) if self.exists(name) else None
 
+    def read(self, name: str) -> bytes | None:
+        return (self.path / name).read_bytes() if self.exists(name) else None
+
+    def update(self, name: str, edit: Edit) -> None:
+        with _our_turn(path := self.path / name):
+            if (data := edit(old := self.read(name))) != old:
+                write_atomically(path, data)
+
     def _send(self, path: Path, name: str, sha256: str) -> None:
         with replacing(self.path / name) as draft:
             shutil.copyfile(path, draft)
@@ -35,3 +50,23 @@ class Folder(Bucket):
 
     def _receive(self, name: str, path: Path) -> None:
         shutil.copyfile(self.path / name, path)
+
+
+@contextmanager
+def _our_turn(path: Path) -> Iterator[None]:
+    """The lock has the name that `update_release` gives it, since both may write the same manifest."""
+    lock = path.with_name(f".{path.name}.lock")
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        lock.touch(exist_ok=False)
+        # Whoever may write in the folder must be able to open it.
+        with suppress(OSError):
+            lock.chmod(0o666)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(lock))
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise
+            log.debug("can't lock %s: %s", lock, error.strerror)
+        yield

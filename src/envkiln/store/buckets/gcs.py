@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from google.api_core.exceptions import Forbidden, GoogleAPIError
+from google.api_core.exceptions import Forbidden, GoogleAPIError, NotFound, PreconditionFailed
 from google.auth.exceptions import GoogleAuthError
 from google.cloud.storage import Client
 from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
@@ -15,11 +15,12 @@ from requests import RequestException
 
 from envkiln.base.errors import EnvkilnError
 from envkiln.base.secrets import redacted
-from envkiln.store.buckets.bucket import PART_SIZE, SHA256_KEY, Bucket
+from envkiln.store.buckets.bucket import PART_SIZE, SHA256_KEY
+from envkiln.store.buckets.object_store import ObjectRevision, ObjectStore
 
 
 @dataclass(frozen=True)
-class GCS(Bucket):
+class GCS(ObjectStore):
     bucket: str
     prefix: str
 
@@ -35,6 +36,22 @@ class GCS(Bucket):
         with self._talking(name):
             blob = self._bucket.get_blob(self.prefix + name)
         return str((blob.metadata or {}).get(SHA256_KEY, "")) if blob else None
+
+    def _revision(self, name: str) -> ObjectRevision | None:
+        with self._talking(name):
+            while blob := self._bucket.get_blob(self.prefix + name):
+                generation = str(blob.generation)
+                # The download asks for that generation, which is gone if another writer came between.
+                with suppress(NotFound):
+                    return ObjectRevision(blob.download_as_bytes(checksum="crc32c"), generation)
+        return None
+
+    def _replace(self, name: str, old: ObjectRevision | None, data: bytes, sha256: str) -> None:
+        with self._talking(name), suppress(PreconditionFailed):
+            blob = self._bucket.blob(self.prefix + name)
+            blob.metadata = {SHA256_KEY: sha256}
+            generation = int(old.token) if old else 0
+            blob.upload_from_string(data, "application/octet-stream", if_generation_match=generation, checksum="crc32c")
 
     def _send(self, path: Path, name: str, sha256: str) -> None:
         with self._talking(name):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import boto3
 from boto3.exceptions import Boto3Error
@@ -14,16 +14,18 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from envkiln.base.errors import EnvkilnError
 from envkiln.base.secrets import redacted
-from envkiln.store.buckets.bucket import PART_SIZE, SHA256_KEY, Bucket
+from envkiln.store.buckets.bucket import PART_SIZE, SHA256_KEY
+from envkiln.store.buckets.object_store import ObjectRevision, ObjectStore
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 _IN_PARTS = TransferConfig(multipart_threshold=PART_SIZE, multipart_chunksize=PART_SIZE)
+_OVERTAKEN = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 
 
 @dataclass(frozen=True)
-class S3(Bucket):
+class S3(ObjectStore):
     bucket: str
     prefix: str
 
@@ -41,10 +43,27 @@ class S3(Bucket):
             return self._client.head_object(Bucket=self.bucket, Key=self.prefix + name)["Metadata"].get(SHA256_KEY, "")
         return None
 
+    def _revision(self, name: str) -> ObjectRevision | None:
+        with self._talking(name, expected=("NoSuchKey", "AccessDenied")):
+            found = self._client.get_object(Bucket=self.bucket, Key=self.prefix + name)
+            return ObjectRevision(found["Body"].read(), found["ETag"])
+        return None
+
+    def _replace(self, name: str, old: ObjectRevision | None, data: bytes, sha256: str) -> None:
+        put: dict[str, Any] = {"Bucket": self.bucket, "Key": self.prefix + name, "Body": data, **_checked(sha256)}
+        condition = {"IfMatch": old.token} if old else {"IfNoneMatch": "*"}
+        with self._talking(name, expected=_OVERTAKEN):
+            try:
+                self._client.put_object(**put | condition)
+            except ClientError as error:
+                # Not every store that speaks S3 has conditions.
+                if error.response["Error"]["Code"] != "NotImplemented":
+                    raise
+                self._client.put_object(**put)
+
     def _send(self, path: Path, name: str, sha256: str) -> None:
-        checked = {"ChecksumAlgorithm": "SHA256", "Metadata": {SHA256_KEY: sha256}}
         with self._talking(name):
-            self._client.upload_file(str(path), self.bucket, self.prefix + name, checked, Config=_IN_PARTS)
+            self._client.upload_file(str(path), self.bucket, self.prefix + name, _checked(sha256), Config=_IN_PARTS)
 
     def _receive(self, name: str, path: Path) -> None:
         with self._talking(name):
@@ -62,6 +81,10 @@ class S3(Bucket):
             if not isinstance(error, ClientError) or error.response["Error"]["Code"] not in expected:
                 hint = "check that the bucket exists, and the account that AWS_PROFILE or the AWS_ keys choose"
                 raise EnvkilnError(f"{self.location(name)}: {redacted(str(error))}", hint=hint) from None
+
+
+def _checked(sha256: str) -> dict[str, Any]:
+    return {"ChecksumAlgorithm": "SHA256", "Metadata": {SHA256_KEY: sha256}}
 
 
 connect = S3
