@@ -28,6 +28,7 @@ from envkiln.store.remotes import Remotes
 if TYPE_CHECKING:
     from envkiln.build.assemble import BuiltImage
     from envkiln.build.builder import Elsewhere, ImageBuilder
+    from envkiln.build.leftovers import Leftovers
     from envkiln.build.status import BuiltImages
     from envkiln.build.vendor import Vendored
     from envkiln.build.verify import Verification
@@ -59,10 +60,10 @@ class Project:
         reporter: Reporter | None = None,
         remotes: Remotes | None = None,
     ) -> None:
-        self.matrix, self.locks = open_matrix(Path(matrix))
+        self.reporter = reporter or Reporter()
+        self.matrix, self.locks = open_matrix(Path(matrix), self.reporter)
         self.layout = Layout(Path(layout))
         self.cache = Cache(Path(cache) if cache else None, remotes)
-        self.reporter = reporter or Reporter()
 
     # Cells and locks
 
@@ -82,7 +83,7 @@ class Project:
         the newest edition. If any cell can't be solved, no lock is written."""
         freed = Update(everything=update) if isinstance(update, bool) else Update(packages=frozenset(update))
         wanted = [cell.in_edition(newest_edition()) if upgrade else self._as_locked(cell) for cell in cells]
-        results = Locker(self.locks, self.cache, self.reporter).lock(wanted, freed)
+        results = Locker(self.locks, self.cache, self.reporter).lock(wanted, freed, completing=True)
         if upgrade:
             self.matrix, self.locks = open_matrix(self.matrix.path)
         return results
@@ -116,6 +117,11 @@ class Project:
         elsewhere = self._slurm(jobs) if executor == "slurm" else None
         chosen = [self._as_locked(cell) for cell in cells]
         return self.builder.build(chosen, frozen=frozen, relock_missing=relock_missing, jobs=jobs, elsewhere=elsewhere)
+
+    def leftovers(self) -> "Leftovers":
+        from envkiln.build.leftovers import leftovers
+
+        return leftovers(self.matrix, self.locks, self.layout)
 
     def verify(self, cells: Sequence[Cell], against: str, jobs: int | None = None) -> list["Verification"]:
         from envkiln.build.verify import verify

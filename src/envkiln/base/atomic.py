@@ -1,24 +1,61 @@
 """Writes that a crash or a full disk leaves either done or not begun."""
 
+import errno
 import fcntl
 import os
 import shutil
+import time
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+_ABANDONED_AFTER_SECONDS = 86400
+"""For another host's draft. Locks on a folder don't reach across hosts."""
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A name beside `path` to create, which takes its place if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".draft-{uuid.uuid4().hex}")
-    try:
-        yield draft
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+    remove_abandoned_drafts(path.parent)
+    draft = path.with_name(f".draft-{uuid.uuid4().hex}.{_host()}")
+    with _folder_locked(path.parent, fcntl.LOCK_SH):
+        try:
+            yield draft
+            os.replace(draft, path)
+        except OSError as error:
+            if error.errno in DISK_FULL and (not error.filename or draft.name in str(error)):
+                raise OSError(error.errno, error.strerror, str(path)) from None
+            raise
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def remove_abandoned_drafts(folder: Path) -> None:
+    """Those of killed commands. A running one holds a lock on the folder, and then this is left to the next."""
+    with suppress(OSError), _folder_locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB) as is_ours:
+        for draft in folder.glob(".draft-*") if is_ours else ():
+            if draft.suffix in ("", f".{_host()}") or draft.lstat().st_mtime < time.time() - _ABANDONED_AFTER_SECONDS:
+                draft.unlink()
+
+
+@contextmanager
+def _folder_locked(folder: Path, operation: int) -> Iterator[bool]:
+    """Tells whether it is. Some file systems lock no folders."""
+    with ExitStack() as stack:
+        is_locked = False
+        with suppress(OSError):
+            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            fcntl.flock(descriptor, operation)
+            is_locked = True
+        yield is_locked
+
+
+def _host() -> str:
+    return f"{zlib.crc32(os.uname().nodename.encode()):x}"
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from envkiln.base.secrets import without_secrets
+
 
 class Origin(NamedTuple):
     """A place in a user's file. Lines and columns count from 1."""
@@ -24,9 +26,9 @@ class EnvkilnError(Exception):
     exit_status = 1
 
     def __init__(self, cause: str, *, hint: str, origin: Origin | None = None) -> None:
-        super().__init__(cause)
-        self.cause = cause
-        self.hint = hint
+        self.cause = without_secrets(cause)
+        self.hint = without_secrets(hint)
+        super().__init__(self.cause)
         self.origin = origin
 
     def __str__(self) -> str:

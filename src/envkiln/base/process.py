@@ -33,22 +33,27 @@ def output_of(
     command: Sequence[Argument],
     *,
     hint: str = "the program's own words are above",
-    env: Mapping[str, str] | None = None,
+    env: Mapping[str, str | None] | None = None,
     cwd: Path | None = None,
+    reads: str = "",
     to: Path | None = None,
 ) -> str:
-    """Run a program to its end and return what it printed. `env` is added to ours. With `to`, it prints there."""
+    """Run a program to its end and return what it printed. With `to`, it prints there.
+
+    `env` is added to ours, and None in it unsets. Secrets go there or in `reads`, since anyone can see arguments.
+    """
     log_command(command)
+    variables = {**os.environ, "LC_ALL": "C.UTF-8", **(env or {})}
     try:
         with to.open("wb") if to else nullcontext(subprocess.PIPE) as stdout:
             done = subprocess.run(
                 command,
-                stdin=subprocess.DEVNULL,
+                input=reads,
                 stdout=stdout,
                 stderr=subprocess.PIPE,
                 encoding="utf-8",
                 errors="replace",
-                env={**os.environ, "LC_ALL": "C.UTF-8", **(env or {})},
+                env={name: value for name, value in variables.items() if value is not None},
                 cwd=cwd,
                 umask=0o022,
             )

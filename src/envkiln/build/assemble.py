@@ -78,7 +78,7 @@ class CellBuild:
 
     @cached_property
     def provider(self) -> LayerProvider:
-        cell, fetcher = self.cell, fetcher_for(self.cell, self.cache, self.reporter, self.lock.date)
+        cell, fetcher = self.cell, fetcher_for(self.cell, self.cache, self.reporter, self.lock)
         fetcher.base_archives = cache(self._base_archives)
         jobs = self.jobs or default_jobs()
         return LayerProvider(

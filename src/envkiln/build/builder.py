@@ -87,7 +87,8 @@ class ImageBuilder:
         for result in results:
             if result.old and result.is_changed:
                 changes = ", ".join(map(str, result.changes)) or "no package changed"
-                self.reporter.note(f"the spec of {result.cell.name} changed, and so did its lock: {changes}")
+                reasons = "; ".join(result.reasons)
+                self.reporter.note(f"the lock of {result.cell.name} was stale ({reasons}), and is new: {changes}")
         return {result.cell: result.lock for result in results}
 
     def _build(self, build: CellBuild, relock_missing: bool, made: set[str]) -> BuiltImage:

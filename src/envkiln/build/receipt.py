@@ -49,9 +49,12 @@ class Receipt:
     def result(self) -> list[dict[str, Any]] | None:
         """What `build --json` would print, if it has nothing to do."""
         try:
-            record = json.loads(self.cache.entry("notes", self._key).read_bytes())
-        except (OSError, ValueError):
+            checksum, _, text = self.cache.entry("notes", self._key).read_bytes().partition(b"\n")
+        except OSError:
             return None
+        if checksum != _checksum(text):
+            return None
+        record = json.loads(text)
         # Finding the layers also keeps clean-ups from taking them for unused.
         is_whole = all(self.cache.find("layers", key) for key in record["layers"])
         is_unchanged = (
@@ -77,10 +80,15 @@ class Receipt:
             "result": result,
         }
         if is_still_true():
-            write_atomically(self.cache.entry("notes", self._key), json.dumps(record).encode())
+            text = json.dumps(record).encode()
+            write_atomically(self.cache.entry("notes", self._key), _checksum(text) + b"\n" + text)
 
     def _may_be_after_the_start(self, changed: int) -> bool:
         return changed > self.started - (_CLOCK_TICK_NS if changed % 10**9 else _COARSE_TICK_NS)
+
+
+def _checksum(text: bytes) -> bytes:
+    return hashlib.sha256(text).hexdigest().encode()
 
 
 def _stamps(paths: Iterable[str]) -> Stamps:

@@ -1,18 +1,18 @@
 """The command line. Each file in commands/ is one command, found by its name."""
 
-import errno
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
 
 from envkiln.base.errors import EnvkilnError
 from envkiln.base.plugins import plugin, plugin_names
+from envkiln.base.secrets import redacted
 from envkiln.cli.common.verbose import verbose_option, with_verbose
 
 _COMMANDS = f"{__name__}.commands"
-_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class _Commands(click.Group):
@@ -24,6 +24,7 @@ class _Commands(click.Group):
         return with_verbose(plugin(_COMMANDS, cmd_name).command) if is_known else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        sys.excepthook = _print_without_secrets
         try:
             return super().invoke(ctx)
         except EnvkilnError as error:
@@ -34,17 +35,30 @@ class _Commands(click.Group):
             failure = _explained(error)
         except KeyboardInterrupt:
             click.echo("interrupted; what was finished is kept", err=True)
-            sys.exit(130)
+            # All is cleaned up by now. rattler's threads would panic if the interpreter ended in order.
+            sys.stdout.flush()
+            os._exit(130)
         click.echo(str(failure), err=True)
         sys.exit(failure.exit_status)
 
 
+def _print_without_secrets(_kind: object, error: BaseException, _traceback: object) -> None:
+    import traceback
+
+    click.echo(redacted("".join(traceback.format_exception(error))), err=True, nl=False)
+
+
 def _explained(error: OSError) -> EnvkilnError:
+    from envkiln.base.atomic import DISK_FULL
+    from envkiln.store.cache import Cache
+
     cause = (
         f"{os.fsdecode(error.filename)}: {error.strerror}" if isinstance(error.filename, str | bytes) else str(error)
     )
-    if error.errno in _DISK_FULL:
-        return EnvkilnError(cause, hint="make room (`envkiln cache gc`) or set ENVKILN_CACHE; the next build resumes")
+    if error.errno in DISK_FULL:
+        is_elsewhere = error.filename and not Path(os.fsdecode(error.filename)).absolute().is_relative_to(Cache().path)
+        room = "there, or write elsewhere" if is_elsewhere else "(`envkiln cache gc`) or set ENVKILN_CACHE"
+        return EnvkilnError(cause, hint=f"make room {room}; what was finished is kept")
     return EnvkilnError(cause, hint="check the path and who may write there; `envkiln doctor` checks this host")
 
 

@@ -12,6 +12,7 @@ from envkiln.base.errors import InputError, suggest
 from envkiln.base.facts import read_facts
 from envkiln.base.platforms import AMD64, PLATFORMS, Platform
 from envkiln.base.versions import branch, is_at_least, numbers, series
+from envkiln.cuda.kernels import TEGRA_SM
 
 _DATACENTER = ("tesla", "nvidia")
 """Such a GPU reports one or the other, by the driver's age."""
@@ -35,10 +36,12 @@ class Toolkit:
         """Whether the driver can compile its PTX, which minor-version compatibility does not cover."""
         return branch(driver) >= branch(self.paired_driver)
 
-    def target_for(self, sm: int) -> int | None:
+    def target_for(self, sm: int, *, tegra_serves_all: bool = False) -> int | None:
         """What its nvcc should compile for, so that a GPU gets machine code."""
         is_known = is_at_least(self.version, _table("sm_since").get(str(sm), "0"))
         target = min(sm if is_known else sm // 10 * 10, self.highest_sm)
+        if target != sm and target in TEGRA_SM and not tegra_serves_all:
+            target -= 1
         return target if target >= self.lowest_sm and target // 10 == sm // 10 else None
 
 

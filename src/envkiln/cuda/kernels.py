@@ -11,6 +11,9 @@ from envkiln.cuda.names import cuda_names
 SmTarget = int | str
 """An sm number, such as 90; or one with nvcc's suffix: "90a" for that GPU alone, "100f" for its family."""
 
+TEGRA_SM = (32, 53, 62, 72, 87, 101, 110)
+"""Of Jetson and DRIVE boards. Their machine code runs on no other GPU."""
+
 
 @dataclass(frozen=True, slots=True)
 class Kernels:
@@ -64,6 +67,6 @@ def essential_kernels(kernels: Mapping[str, Kernels]) -> dict[str, Kernels]:
 
 def _serves(target: SmTarget, sm: int, *, across_majors: bool) -> bool:
     number = sm_number(target)
-    if str(target).endswith("a"):
+    if str(target).endswith("a") or (number in TEGRA_SM and not across_majors):
         return number == sm
     return number <= sm and (number // 10 == sm // 10 or (across_majors and not str(target).endswith("f")))

@@ -11,7 +11,8 @@ CONDA_VERSION_PACKAGES = ("cudatoolkit", "cuda-version")
 """Those whose version is the CUDA of a conda environment: the first until CUDA 11, and the second since."""
 
 _CUDA_BUILDS = '[build="*cuda*"]'
-_CPU_BUILDS = '[build="^(cpu|py|h).*$"]'
+# The pytorch channel names its CUDA builds like py3.11_cuda12.4_cudnn9.1.0_0.
+_CPU_BUILDS = '[build="^(?!.*cuda)(cpu|py|h).*$"]'
 # As in nvidia-cublas-cu12, cupy-cuda12x, jax-cuda13-plugin and torch 2.5.1+cu118.
 _WHEEL_MAJOR = re.compile(r"[-+]cu(?:da)?(1\d)(?:\d|x)?\b")
 _RUNTIME_WHEEL = "nvidia-cuda-runtime"
@@ -28,7 +29,7 @@ def conda_runtime(cuda: str) -> str:
 
 
 def conda_version_specs(cuda: str) -> tuple[str, ...]:
-    return tuple(f"{name}={cuda}" for name in reversed(CONDA_VERSION_PACKAGES))
+    return tuple(f"{name}={cuda}" for name in (*reversed(CONDA_VERSION_PACKAGES), "pytorch-cuda"))
 
 
 def conda_variant_specs(cuda: str | None) -> tuple[str, ...]:

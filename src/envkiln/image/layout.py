@@ -9,8 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from envkiln.base.archives.entry import BadArchive
-from envkiln.base.atomic import link_or_copy, locked, replacing, write_atomically
+from envkiln.base.atomic import link_or_copy, locked, remove_abandoned_drafts, replacing, write_atomically
 from envkiln.base.errors import InputError, shown
+from envkiln.base.hashing import file_sha256
 from envkiln.image.finders import files_in_folder
 from envkiln.image.oci import (
     INDEX,
@@ -55,14 +56,14 @@ class Layout:
             if inputs:
                 self._write(self._inputs_path(image), "\n".join(sorted({inputs, *self.inputs_of(image)})).encode())
             top = self._index_with(name, image)
-            replaced = [listed for listed in named if _name(listed) == name and listed["digest"] != top["digest"]]
-            named = [listed for listed in named if _name(listed) != name] + [top | {"annotations": {NAME: name}}]
-            self._write(self.path / "index.json", index_of(sorted(named, key=_name)))
-            if replaced:
-                for digest in set(self._reachable(replaced)) - set(self._reachable(named)):
-                    self.blob(digest).unlink(missing_ok=True)
-            for draft in self.path.glob("blobs/sha256/.draft-*"):
-                draft.unlink()
+            self._list([listed for listed in named if _name(listed) != name] + [top | {"annotations": {NAME: name}}])
+
+    def names(self) -> list[str]:
+        return list(filter(None, map(_name, self._named())))
+
+    def remove(self, name: str) -> None:
+        with locked(self.path / ".lock"):
+            self._list([listed for listed in self._named() if _name(listed) != name])
 
     def get(self, name: str, platform: str) -> Image | None:
         """None also if a part of it is gone or unreadable, which a build mends."""
@@ -75,7 +76,7 @@ class Layout:
 
     def inputs_of(self, image: Image) -> list[str]:
         """The hashes of the inputs that are known to give it. Empty for an image that another program put here."""
-        return path.read_text().split() if (path := self._inputs_path(image)).exists() else []
+        return path.read_text(errors="replace").split() if (path := self._inputs_path(image)).exists() else []
 
     def _inputs_path(self, image: Image) -> Path:
         return self.path / LAYOUT_MARK / image.digest.partition(":")[2]
@@ -89,6 +90,16 @@ class Layout:
         except MALFORMED:
             hint = f"delete {shown(self.path)} and build again; the cache has the layers"
             raise InputError(f"{shown(self.path / 'index.json')} is damaged", hint=hint) from None
+
+    def _list(self, named: list[Descriptor]) -> None:
+        """Write the index, and remove what only the old one needed."""
+        dropped = [listed for listed in self._named() if listed not in named]
+        self._write(self.path / "index.json", index_of(sorted(named, key=_name)))
+        if dropped:
+            for digest in set(self._reachable(dropped)) - set(self._reachable(named)):
+                self.blob(digest).unlink(missing_ok=True)
+        for folder in (self.path, self.path / "blobs" / "sha256", self.path / LAYOUT_MARK):
+            remove_abandoned_drafts(folder)
 
     def _index_with(self, name: str, image: Image) -> Descriptor:
         """What `name` is to mean: the image alone, or an index of it and the name's other platforms."""
@@ -123,14 +134,17 @@ class Layout:
 
     def _place(self, layer: Blob) -> None:
         path = self.blob(layer.digest)
-        if not path.exists() or _stamp(path) != _stamp(layer.path):
+        is_whole = path.exists() and (
+            _stamp(path) == _stamp(layer.path) or f"sha256:{file_sha256(path)}" == layer.digest
+        )
+        if not is_whole:
             with replacing(path) as draft:
                 link_or_copy(layer.path, draft)
 
 
 def _stamp(path: Path) -> tuple[int, int]:
     status = path.stat()
-    return status.st_size, int(status.st_mtime)
+    return status.st_size, status.st_mtime_ns
 
 
 def _name(described: Descriptor) -> str:

@@ -60,6 +60,10 @@ class RemoteImage(BlobSource):
         return Span(path := self._file(digest, kind), path.stat().st_size)
 
     @abstractmethod
+    def offers(self, digest: str) -> bool:
+        """Whether a manifest is there, whatever the cache has."""
+
+    @abstractmethod
     def _top(self) -> str:
         """The digest of the index or manifest that the reference means now."""
 
@@ -92,6 +96,9 @@ class _InRegistry(RemoteImage):
             raise self._wrong(f"'{typed}' is not an image reference", hint)
         self._registry, self._repository = registry, parts["repository"]
 
+    def offers(self, digest: str) -> bool:
+        return self._registry.digest(f"{self._repository}@{digest}") is not None
+
     def _top(self) -> str:
         if not (digest := self._registry.digest(self.reference)):
             raise self._wrong(f"can't read {self.reference}: the registry has no such image", "check its name and tag")
@@ -111,6 +118,8 @@ class _InLayout(RemoteImage):
 
     def has(self, digest: str) -> bool:
         return self._reader.has(digest)
+
+    offers = has
 
     def _top(self) -> str:
         if not self._reader.has_file("index.json"):

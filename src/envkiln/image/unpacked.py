@@ -1,19 +1,21 @@
 """Root file systems on disk. Each layer is unpacked once, and a root is hard links to those files."""
 
+import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
+from envkiln.base.archives.decompress import decompressed
 from envkiln.base.archives.entry import BadArchive, Entry, Span, Tree
 from envkiln.base.archives.folder import write_file, write_folder
-from envkiln.base.archives.read import read_archive
 from envkiln.base.archives.spool import Spool
 from envkiln.base.archives.trees import stacked
+from envkiln.base.archives.untar import read_tar
 from envkiln.base.errors import EnvkilnError
 from envkiln.base.hashing import fingerprint
 from envkiln.base.progress import Reporter
@@ -75,20 +77,40 @@ def unpack(cache: Cache, key: str, read: Callable[[], AbstractContextManager[Tre
     return Unpacked(cache.ensure("unpacked", key, store))
 
 
+class DamagedLayer(EnvkilnError):
+    pass
+
+
 def unpack_blob(cache: Cache, blob: Blob) -> Unpacked:
     @contextmanager
     def read() -> Iterator[Tree]:
         with cache.scratch() as scratch, Spool(scratch) as spool:
             try:
-                yield read_archive(blob.path, blob.media_type, spool)
+                with blob.path.open("rb") as stream:
+                    tar = spool.add(_checked(decompressed(stream, blob.media_type), blob.diff_id))
+                yield read_tar(tar)
             except BadArchive as error:
-                raise EnvkilnError(f"the layer {blob.digest} {error}", hint="build the image again") from None
+                raise DamagedLayer(f"the layer {blob.digest} {error}", hint="build the image again") from None
 
-    return unpack(cache, blob.diff_id.partition(":")[2], read)
+    return unpack(cache, _key(blob), read)
+
+
+def _key(blob: Blob) -> str:
+    """With the digest, since `diff_id` is only what an image claims, until these very bytes were found to have it."""
+    return fingerprint(blob.digest, blob.diff_id)
+
+
+def _checked(chunks: Iterable[bytes], diff_id: str) -> Iterator[bytes]:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+        yield chunk
+    if (found := f"sha256:{digest.hexdigest()}") != diff_id:
+        raise BadArchive(f"is damaged: it unpacks to {found}, and its image gives the diff_id {diff_id}")
 
 
 def image_root(image: Image, cache: Cache, reporter: Reporter) -> Root:
-    is_new = any(not cache.find("unpacked", layer.diff_id.partition(":")[2]) for layer in image.layers)
+    is_new = any(not cache.find("unpacked", _key(layer)) for layer in image.layers)
     with (reporter if is_new else Reporter()).task("unpack the image"), ThreadPoolExecutor(_UNPACKED_AT_ONCE) as pool:
         return root_of(cache, list(pool.map(partial(unpack_blob, cache), image.layers)))
 

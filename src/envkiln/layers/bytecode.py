@@ -7,9 +7,10 @@ from pathlib import Path
 from envkiln.base.archives.entry import EPOCH, Span, Tree, file
 from envkiln.base.hashing import fingerprint
 from envkiln.layers.job import Job
-from envkiln.plan.recipes import KEY_VERSION, Python
+from envkiln.plan.recipes import COMPILE_WORKER, KEY_VERSION, Python
+from envkiln.plan.scripts import script_hashes
 
-_WORKER = Path(__file__).parent / "scripts" / "compile_worker.py"
+_WORKER = Path(__file__).parent / COMPILE_WORKER
 _LENGTH = struct.Struct("<I")
 
 
@@ -26,7 +27,7 @@ def bytecode_of(tree: Tree, identity: str, python: Python | None, job: Job) -> T
     }
     if not sources:
         return {}
-    key = fingerprint(KEY_VERSION, identity, python.compiler)
+    key = fingerprint(KEY_VERSION, identity, python.compiler, *script_hashes(COMPILE_WORKER))
     compiled = job.cache.ensure("bytecode", key, lambda to: _compile(sources, python, job, to))
     found: Tree = {}
     with compiled.open("rb") as stream:

@@ -29,6 +29,7 @@ class CachedLayer:
 
     @property
     def claims(self) -> Claims:
+        """Empty for a layer of a base image."""
         path = self.blob.path.with_name("claims.json")
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
 
@@ -41,14 +42,14 @@ def write_layer(blob: Blob, notes: LayerNotes, claims: Claims) -> None:
     blob.path.with_name("layer.json").write_text(json.dumps(record))
 
 
-def read_layer(folder: Path) -> CachedLayer | None:
-    """None if it is damaged. A blob is hashed again only when its size or date has changed."""
+def read_layer(folder: Path, *, reading_all: bool = False) -> CachedLayer | None:
+    """None if it is damaged. Without `reading_all`, a blob is hashed only when its size or date has changed."""
     try:
         record = json.loads((folder / "layer.json").read_bytes())
         blob = Blob(**record["blob"] | {"path": folder / record["blob"]["path"]})
         status = blob.path.stat()
         is_untouched = (status.st_size, status.st_mtime) == (blob.size, record["at"])
-        if is_untouched or f"sha256:{file_sha256(blob.path)}" == blob.digest:
+        if (is_untouched and not reading_all) or f"sha256:{file_sha256(blob.path)}" == blob.digest:
             return CachedLayer(blob, LayerNotes(**record["notes"]))
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         pass

@@ -4,19 +4,24 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from envkiln.base.archives.entry import EPOCH, FOLDER, Entry, Tree
+from envkiln.base.archives.hashing import tree_hash
 from envkiln.base.archives.trees import resolved, stacked, through_links
 from envkiln.base.errors import InputError
 from envkiln.layers.job import Job, LayerFiles
+from envkiln.layers.local import changed_meanwhile, held_still
 from envkiln.plan.recipes import FilesLayer
 from envkiln.spec.document import Text
 from envkiln.spec.model import Account
 
 
 def make_files(recipe: FilesLayer, job: Job) -> LayerFiles:
+    own = held_still(recipe.tree, job.spool, f"the layer of {recipe.label}")
+    if tree_hash(own) != recipe.content:
+        raise changed_meanwhile(f"the layer of {recipe.label}")
     below = stacked(job.lower.unpacked(lower).tree for lower in recipe.below)
     tree = {path: FOLDER for path in recipe.folders if resolved(path, below) not in below}
-    tree |= _accounts(recipe.accounts, below | recipe.tree)
-    for path, entry in recipe.tree.items():
+    tree |= _accounts(recipe.accounts, below | own)
+    for path, entry in own.items():
         old = below.get(resolved(path, below))
         # Copying a folder to /tmp or /home/me adds to it, and must not change who may write there.
         if entry != FOLDER or not (path in tree or (old and old.kind == "folder")):

@@ -17,7 +17,7 @@ from envkiln.base.archives.trees import stacked
 from envkiln.base.errors import EnvkilnError, Origin, shown
 from envkiln.base.platforms import Platform
 from envkiln.base.progress import Reporter
-from envkiln.base.secrets import redacted
+from envkiln.base.secrets import hide, looks_secret, redacted
 from envkiln.image.unpacked import Root, Unpacked
 from envkiln.layers.cached import CachedLayer
 from envkiln.layers.cores import Cores
@@ -99,6 +99,9 @@ class Job:
         return path
 
     def sandbox(self, root: Path, env: Mapping[str, str] | None = None) -> Sandbox:
+        for name, value in (env or {}).items():
+            if looks_secret(name, value):
+                hide(value, f"${{{name}}}")
         program, mounts = bubblewrap(self.cache), [Mount(self.tmp, "/tmp")]
         return Sandbox(program, root, BUILD_ENV | dict(env or {}), mounts, building=True, platform=self.platform)
 

@@ -19,7 +19,7 @@ from envkiln.base.hashing import fingerprint
 from envkiln.base.log import log
 from envkiln.base.platforms import Platform
 from envkiln.base.progress import Reporter
-from envkiln.image.unpacked import Root, Unpacked, root_of, unpack, unpack_blob
+from envkiln.image.unpacked import DamagedLayer, Root, Unpacked, root_of, unpack, unpack_blob
 from envkiln.layers.cached import CachedLayer, LayerNotes, read_layer
 from envkiln.layers.cores import Cores
 from envkiln.layers.job import Job
@@ -78,11 +78,11 @@ class LayerProvider:
     def cached(self, recipe: Recipe) -> CachedLayer | None:
         if isinstance(recipe, BaseLayer):
             return CachedLayer(recipe.blob, LayerNotes())
-        folder = self.cache.find("layers", self.key_of(recipe))
-        if folder and not (layer := read_layer(folder)):
+        if not self.cache.find("layers", key := self.key_of(recipe)):
+            return None
+        if not (folder := self.cache.intact("layers", key, read_layer)):
             self.reporter.warn(f"the cached layer of {recipe.label} is damaged; making it again")
-            self.cache.discard(folder)
-        return layer if folder else None
+        return read_layer(folder) if folder else None
 
     def layer(self, recipe: Recipe) -> CachedLayer:
         def make(folder: Path) -> None:
@@ -103,16 +103,21 @@ class LayerProvider:
             with self._job(recipe) as job:
                 yield files_for(job).tree
 
-        return (
-            unpack_blob(self.cache, self.layer(recipe).blob) if recipe.ships else unpack(self.cache, recipe.key, read)
-        )
+        if not recipe.ships:
+            return unpack(self.cache, recipe.key, read)
+        try:
+            return unpack_blob(self.cache, self.layer(recipe).blob)
+        except DamagedLayer:
+            # Its size and date had shown nothing.
+            self.cache.discard(self.cache.entry("layers", self.key_of(recipe)))
+            raise
 
     def root(self, recipes: Sequence[Recipe]) -> Root:
         with ThreadPoolExecutor(self.jobs) as pool:
             return root_of(self.cache, list(pool.map(self.unpacked, recipes)))
 
     def key_of(self, recipe: Recipe) -> str:
-        return fingerprint(recipe.key, self.compression)
+        return fingerprint(recipe.key, self.compression, *recipe.hard_links)
 
     @contextmanager
     def _job(self, recipe: Recipe) -> Iterator[Job]:

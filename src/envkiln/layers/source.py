@@ -1,20 +1,26 @@
 """Patches and compiles sources, in the sandbox and with no network."""
 
+import hashlib
+import os
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
+from envkiln.base.addresses import secret_variable
 from envkiln.base.archives.entry import Tree
 from envkiln.base.archives.folder import read_changes, read_folder, write_folder
 from envkiln.base.archives.hashing import tree_hash
 from envkiln.base.archives.trees import normalized, stacked, through_links, under
 from envkiln.base.errors import EnvkilnError, InputError, shown
 from envkiln.base.log import log
+from envkiln.base.secrets import spellings
 from envkiln.image.unpacked import Root
 from envkiln.install.wheel import installed_wheel
 from envkiln.layers.bytecode import bytecode_of
 from envkiln.layers.job import CommandFailed, Job, LayerFiles
+from envkiln.layers.local import changed_meanwhile, held_still
 from envkiln.layers.parallelism import affordable_jobs, ran_out_of_memory
-from envkiln.plan.recipes import SdistLayer, SourceBuild, SourceCode
+from envkiln.plan.recipes import SdistLayer, SourceBuild, SourceCode, code_hash
 from envkiln.sandbox.bubblewrap import Mount
 from envkiln.store.fetch.code import fetched_code
 
@@ -22,14 +28,21 @@ BUILDER_SCRIPTS = Path(__file__).parent / "builders"
 
 
 def make_code(recipe: SourceCode, job: Job) -> LayerFiles:
-    tree = fetched_code(recipe.archive, recipe.git, recipe.commit, recipe.only, job.fetcher, job.spool) | recipe.local
+    local, patches = (
+        held_still(recipe.local, job.spool, recipe.label),
+        [patch.as_path().read_bytes() for patch in recipe.patches],
+    )
+    if code_hash(tree_hash(local), [hashlib.sha256(text).hexdigest() for text in patches]) != recipe.content:
+        raise changed_meanwhile(recipe.label)
+    tree = fetched_code(recipe.archive, recipe.git, recipe.commit, recipe.only, job.fetcher, job.spool) | local
     if not recipe.patches:
         return LayerFiles({recipe.label: tree})
     write_folder(job.tmp / "src", tree)
     sandbox = replace(job.sandbox(job.lower.root(recipe.patcher).path), workdir="/tmp/src")
-    for patch in recipe.patches:
+    for patch, text in zip(recipe.patches, patches, strict=True):
+        (job.tmp / "patch").write_bytes(text)
         # A patch that an editor or git saved with CRLF is read as one with LF; `patch` sees to that.
-        command = ["patch", "-p1", "--force", "--no-backup-if-mismatch", "-i", job.supply(patch.as_path(), "patch")]
+        command = ["patch", "-p1", "--force", "--no-backup-if-mismatch", "-i", "/tmp/patch"]
         try:
             job.run(sandbox, command, what="patch", hint="")
         except CommandFailed as error:
@@ -41,9 +54,10 @@ def make_code(recipe: SourceCode, job: Job) -> LayerFiles:
 
 
 def make_source_build(recipe: SourceBuild, job: Job) -> LayerFiles:
+    secrets = {str(name): secret_variable(name, f"building {recipe.name}", at=name) for name in recipe.secrets}
     root = job.lower.root([*recipe.tools, *recipe.packages])
     with job.cores.compiling:
-        work = _build(recipe, root, job)
+        work = _build(recipe, root, secrets, job)
     tree = through_links(normalized(read_changes(work / "out")), root.tree)
     for wheel in sorted(work.glob("wheels/*.whl")):
         assert recipe.python
@@ -54,14 +68,32 @@ def make_source_build(recipe: SourceBuild, job: Job) -> LayerFiles:
     if not tree:
         hint = "a build installs into $DESTDIR$PREFIX, or leaves wheels in $WHEELS"
         raise EnvkilnError(f"building {recipe.name} installed nothing", hint=hint, origin=recipe.name.origin)
+    for name, secret in secrets.items():
+        if path := _path_holding(secret, tree):
+            cause = f"building {recipe.name} wrote the secret {name} into /{path}"
+            raise EnvkilnError(
+                cause, hint="nothing of it was kept; let the build only read it", origin=recipe.name.origin
+            )
     return LayerFiles({recipe.name: tree})
+
+
+def _path_holding(secret: str, tree: Tree) -> str | None:
+    wanted = [os.fsencode(spelling) for spelling in spellings(secret)]
+    overlap = max(map(len, wanted), default=1)
+    for path, entry in tree.items():
+        window = b""
+        for chunk in chain([os.fsencode(f"{path}\0{entry.target}\0")], entry.chunks()):
+            window = window[-overlap:] + chunk
+            if any(spelling in window for spelling in wanted):
+                return path
+    return None
 
 
 def make_sdists(recipe: SdistLayer, job: Job) -> LayerFiles:
     return LayerFiles({part.name: stacked([job.lower.unpacked(part).tree]) for part in recipe.parts})
 
 
-def _build(recipe: SourceBuild, root: Root, job: Job) -> Path:
+def _build(recipe: SourceBuild, root: Root, secrets: dict[str, str], job: Job) -> Path:
     """Returns the folder that the build saw as /tmp."""
     jobs = affordable_jobs(job.cores.count)
     script = recipe.script or (BUILDER_SCRIPTS / f"{recipe.builder}.sh").read_text()
@@ -69,7 +101,7 @@ def _build(recipe: SourceBuild, root: Root, job: Job) -> Path:
     while True:
         log.debug("building %s with %d jobs at a time", recipe.name, jobs)
         work = _workplace(job.lower.unpacked(recipe.code).tree, job)
-        sandbox = job.sandbox(root.path, _variables(recipe, jobs))
+        sandbox = job.sandbox(root.path, _variables(recipe, jobs) | secrets)
         command = ["bash", "-c", (BUILDER_SCRIPTS / "around.sh").read_text(), recipe.builder, script, *recipe.args]
         try:
             sandbox = replace(sandbox, mounts=[Mount(work, "/tmp")], workdir="/tmp/src")

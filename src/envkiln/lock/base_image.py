@@ -16,6 +16,7 @@ from envkiln.image.inventory import inventory_of
 from envkiln.image.oci import Image
 from envkiln.image.pull import remote_image
 from envkiln.image.unpacked import Root, image_root
+from envkiln.lock.moves import Moves
 from envkiln.lock.provided import Provided
 from envkiln.lock.request import Update, base_request
 from envkiln.model.facts import frameworks
@@ -112,11 +113,15 @@ class BaseImage:
                     yield order[folder], Provided(package.name, str(Version(package.version)), BASE_IMAGE, [])
 
 
-def open_base(cell: Cell, old: Lock, update: Update, cache: Cache, reporter: Reporter) -> BaseImage | None:
+def open_base(
+    cell: Cell, old: Lock, update: Update, moves: Moves, cache: Cache, reporter: Reporter
+) -> BaseImage | None:
     if not (reference := cell.spec.base):
         return None
     kept = old.base if old.base and old.base.asked == base_request(cell) and BASE_IMAGE not in update else None
     remote = remote_image(reference, registry_client(cache))
+    if kept and moves.base and not remote.offers(kept.digest):
+        kept = None
     digest = kept.digest if kept else remote.resolve(cell.platform.name)
     with reporter.task("read the base image"):
         image = remote.pull(digest)

@@ -1,10 +1,13 @@
 """Solves conda requirements with rattler."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Coroutine, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path
+from functools import cached_property
+from typing import Any, TypeVar
+from urllib.parse import quote
 
 import rattler
 from rattler.exceptions import GatewayError, InvalidMatchSpecError, SolverError
@@ -12,11 +15,15 @@ from rattler.exceptions import GatewayError, InvalidMatchSpecError, SolverError
 from envkiln.base.errors import EnvkilnError, InputError
 from envkiln.base.log import log
 from envkiln.base.platforms import Platform
-from envkiln.base.secrets import redacted, without_credentials
-from envkiln.model.channels import channel_name
+from envkiln.base.secrets import redacted
+from envkiln.lock.conda_channel import gateway, readable_url
+from envkiln.model.channels import channels_by_name
 from envkiln.model.lock import CondaPackage
 from envkiln.store.cache import Cache
 from envkiln.store.fetch import mirrors
+from envkiln.store.fetch.unhashed import measured
+
+T = TypeVar("T")
 
 
 class Unsolvable(Exception):
@@ -40,16 +47,6 @@ def spec_name(text: str) -> str:
     return name.normalized if name else ""
 
 
-def client() -> rattler.Client:
-    return rattler.Client.from_config(rattler.Config.from_toml('tls-root-certs = "system"'))
-
-
-@cache
-def _gateway(index_cache: Path) -> rattler.Gateway:
-    """One for all cells, so that a channel's index is fetched and parsed once."""
-    return rattler.Gateway(cache_dir=index_cache, client=client())
-
-
 @dataclass(frozen=True)
 class CondaSolver:
     cache: Cache
@@ -57,41 +54,97 @@ class CondaSolver:
     platform: Platform
     glibc: str
     cuda: str | None = None
+    have_moved: bool = False
+    """Whether the channels are others than those that `preferred` came from."""
     preferred: Sequence[CondaPackage] = field(default=(), repr=False)
     """Kept wherever the requirements allow."""
 
     def solve(self, specs: Iterable[str], constraints: Iterable[str] = ()) -> tuple[CondaPackage, ...]:
-        urls = {channel_name(channel): mirrors.channel_url(channel) for channel in self.channels}
-        kept = {package.sha256: package for package in self.preferred if package.channel in urls}
         specs, constraints = list(specs), list(constraints)
-        log.debug("solve %s on %s, within %s", specs, list(urls.values()), constraints)
+        log.debug("solve %s on %s, within %s", specs, list(self._urls.values()), constraints)
+        kept = {(package.channel, package.subdir, package.file): package for package in self._kept}
         solving = rattler.solve(
-            list(urls.values()),
+            list(self._urls.values()),
             [match_spec(spec) for spec in specs],
             constraints=[match_spec(spec) for spec in constraints],
             gateway=self._gateway,
             platforms=self._subdirs,
-            locked_packages=[_record(package, urls[package.channel]) for package in kept.values()],
+            locked_packages=[_record(package, self._urls[package.channel]) for package in kept.values()],
             virtual_packages=self._virtual_packages(),
         )
-        try:
-            packages = [_package(record, urls) for record in asyncio.run(solving)]
-        except SolverError as error:
-            raise Unsolvable(redacted(str(error))) from None
-        except GatewayError as error:
-            hint = "check the network, `channels`, and the mirror that `envkiln doctor` shows"
-            raise EnvkilnError(f"can't read a conda channel: {redacted(str(error))}", hint=hint) from None
-        return tuple(
-            sorted((kept.get(package.sha256, package) for package in packages), key=lambda package: package.name)
-        )
+        packages = (kept.get(self._place(record)) or self._package(record) for record in _answer(solving))
+        return tuple(sorted(packages, key=lambda package: package.name))
 
     def package_names(self) -> list[str]:
-        urls = [mirrors.channel_url(channel) for channel in self.channels]
-        return [name.normalized for name in asyncio.run(self._gateway.names(urls, self._subdirs))]
+        return [name.normalized for name in _answer(self._gateway.names(list(self._urls.values()), self._subdirs))]
+
+    @cached_property
+    def _urls(self) -> dict[str, str]:
+        subdirs = tuple(map(str, self._subdirs))
+        return {
+            name: readable_url(channel, subdirs, self.cache)
+            for name, channel in channels_by_name(self.channels).items()
+        }
+
+    @cached_property
+    def _kept(self) -> list[CondaPackage]:
+        if not (self.have_moved and self.preferred):
+            return [package for package in self.preferred if package.channel in self._urls]
+        names = [package.name for package in self.preferred]
+        listings = _answer(self._gateway.query(list(self._urls.values()), self._subdirs, names, recursive=False))
+        offered = defaultdict(list)
+        for record in itertools.chain(*listings):
+            offered[record.name.normalized].append(record)
+        return [found for package in self.preferred if (found := self._found_again(package, offered[package.name]))]
+
+    def _found_again(self, old: CondaPackage, offered: Sequence[rattler.RepoDataRecord]) -> CondaPackage | None:
+        """The same build, from the first channel that has any of the package, as a solve would take it."""
+        channels = {self._place(record)[0] for record in offered}
+        first = next((name for name in self._urls if name in channels), None)
+        builds = (
+            record for record in offered if record.file_name.removesuffix(".conda").removesuffix(".tar.bz2") == old.stem
+        )
+        found = [self._package(record) for record in builds if self._place(record)[0] == first]
+        if same := next((package for package in found if package.sha256 == old.sha256), None):
+            return old.model_copy(update={"channel": same.channel, "subdir": same.subdir})
+        return min(found, key=lambda package: package.suffix, default=None)
+
+    def _place(self, record: rattler.RepoDataRecord) -> tuple[str, str, str]:
+        """Its channel's name, its subdir and its file."""
+        channel_url, subdir, _ = record.url.rsplit("/", 2)
+        named = {rattler.Channel(url).base_url: name for name, url in reversed(self._urls.items())}
+        return named.get(f"{channel_url}/") or named[f"{str(record.channel).rstrip('/')}/"], subdir, record.file_name
+
+    def _package(self, record: rattler.RepoDataRecord) -> CondaPackage:
+        channel, subdir, _ = self._place(record)
+        sha256, size = (record.sha256.hex(), record.size) if record.sha256 and record.size else self._measured(record)
+        return CondaPackage(
+            name=record.name.normalized,
+            version=str(record.version),
+            build=str(record.build),
+            build_number=record.build_number,
+            channel=channel,
+            subdir=subdir,
+            suffix=".conda" if record.file_name.endswith(".conda") else ".tar.bz2",
+            sha256=sha256,
+            size=size,
+            noarch="python" if record.noarch.python else "generic" if record.noarch.generic else None,
+            site_packages=record.python_site_packages_path,
+            license=record.license,
+            depends=tuple(record.depends),
+            constrains=tuple(record.constrains),
+        )
+
+    def _measured(self, record: rattler.RepoDataRecord) -> tuple[str, int]:
+        """Old uploads are listed with an MD5 alone."""
+        channel, subdir, file = self._place(record)
+        url = f"{mirrors.channel_url(channels_by_name(self.channels)[channel])}{subdir}/{quote(file)}"
+        listed = {name: digest.hex() for name, digest in (("sha256", record.sha256), ("md5", record.md5)) if digest}
+        return measured(url, listed, self.cache, mirrors.conda_connection())
 
     @property
     def _gateway(self) -> rattler.Gateway:
-        return _gateway(self.cache.entry("indexes", "conda"))
+        return gateway(self.cache.entry("indexes", "conda"))
 
     @property
     def _subdirs(self) -> list[rattler.Subdir]:
@@ -111,31 +164,14 @@ class CondaSolver:
         ]
 
 
-def _package(record: rattler.RepoDataRecord, urls: Mapping[str, str]) -> CondaPackage:
-    if not record.sha256 or record.size is None:
-        cause = f"the channel gives no SHA-256 for {record.file_name}"
-        raise EnvkilnError(cause, hint="index the channel again with a current tool")
-    channel_url, subdir, _ = without_credentials(record.url).rsplit("/", 2)
-    return CondaPackage(
-        name=record.name.normalized,
-        version=str(record.version),
-        build=str(record.build),
-        build_number=record.build_number,
-        channel=next(
-            name
-            for name, url in urls.items()
-            if without_credentials(rattler.Channel(url).base_url) == f"{channel_url}/"
-        ),
-        subdir=subdir,
-        suffix=".conda" if record.file_name.endswith(".conda") else ".tar.bz2",
-        sha256=record.sha256.hex(),
-        size=record.size,
-        noarch="python" if record.noarch.python else "generic" if record.noarch.generic else None,
-        site_packages=record.python_site_packages_path,
-        license=record.license,
-        depends=tuple(record.depends),
-        constrains=tuple(record.constrains),
-    )
+def _answer(asking: Coroutine[Any, Any, T]) -> T:
+    try:
+        return asyncio.run(asking)
+    except SolverError as error:
+        raise Unsolvable(redacted(str(error))) from None
+    except GatewayError as error:
+        hint = "check the network, `channels`, and the mirror that `envkiln doctor` shows"
+        raise EnvkilnError(f"can't read a conda channel: {redacted(str(error))}", hint=hint) from None
 
 
 def _record(package: CondaPackage, channel_url: str) -> rattler.RepoDataRecord:

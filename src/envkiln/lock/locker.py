@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from envkiln.base.log import log
 from envkiln.base.progress import Reporter
-from envkiln.lock.locks import Locks, lock_state
-from envkiln.lock.request import Update
+from envkiln.lock.basis import basis_of
+from envkiln.lock.locks import Locks
+from envkiln.lock.request import Update, request_hash
+from envkiln.lock.staleness import why_stale
 from envkiln.model.changes import Change, changes_between
 from envkiln.model.editions import edition_changes
 from envkiln.model.lock import Lock
@@ -19,10 +21,13 @@ class LockResult:
     cell: Cell
     lock: Lock
     old: Lock | None
+    reasons: tuple[str, ...] = ()
+    """Why the old one was stale."""
 
     @property
     def is_changed(self) -> bool:
-        return self.lock is not self.old and self.lock != self.old
+        """A current lock that only gained its basis is not."""
+        return bool(self.reasons) or not self.old or self.lock.as_in_the_image() != self.old.as_in_the_image()
 
     @property
     def changes(self) -> list[Change]:
@@ -40,14 +45,16 @@ class Locker:
     cache: Cache
     reporter: Reporter
 
-    def lock(self, cells: Iterable[Cell], update: Update) -> list[LockResult]:
-        """Pin each cell that needs it, in the cell's edition. If any can't be solved, no lock is written."""
+    def lock(self, cells: Iterable[Cell], update: Update, *, completing: bool = False) -> list[LockResult]:
+        """Pin each cell that needs it, in the cell's edition. If any can't be solved, no lock is written.
+
+        With `completing`, a current lock that has no basis gains one."""
         olds = {cell: self.locks.read(cell) for cell in cells}
         update.require_known(olds)
         with self.cache.in_use():
-            results = [LockResult(cell, self.solved(cell, old, update), old) for cell, old in olds.items()]
+            results = [self._result(cell, old, update, completing) for cell, old in olds.items()]
         for result in results:
-            if result.is_changed:
+            if result.lock != result.old:
                 self.locks.write(result.cell, result.lock)
         return results
 
@@ -55,10 +62,11 @@ class Locker:
         """Writes nothing."""
         if old and old.edition != cell.edition:
             log.debug("%s moves from edition %d to %d", cell.name, old.edition, cell.edition)
-            old = old.in_edition(cell.edition)
-        state = lock_state(cell, old)
+            old = _in_edition_of(cell, old)
+        reasons = why_stale(cell, old) if old else []
+        state = "missing" if not old else f"stale: {'; '.join(reasons)}" if reasons else "current"
         log.debug("the lock of %s for %s is %s", cell.name, cell.platform, state)
-        if old and state == "current" and not update.concerns(old):
+        if old and not reasons and not update.concerns(old):
             return old
         if self.cache.remotes.offline:
             raise cell.error("can't be locked offline", hint="run `envkiln lock` where the mirrors answer")
@@ -67,3 +75,18 @@ class Locker:
 
         with self.reporter.task(f"lock {cell.name} for {cell.platform}"):
             return solve(cell, old, update, self.cache, self.reporter)
+
+    def _result(self, cell: Cell, old: Lock | None, update: Update, completing: bool) -> LockResult:
+        lock = self.solved(cell, old, update)
+        reasons = why_stale(cell.in_edition(old.edition), old) if old and lock is not old else ()
+        if completing and not lock.basis:
+            lock = lock.model_copy(update={"basis": basis_of(cell)})
+        return LockResult(cell, lock, old, tuple(reasons))
+
+
+def _in_edition_of(cell: Cell, old: Lock) -> Lock:
+    """It is stale there if it was before, or if the edition asks for more."""
+    before, moved = cell.in_edition(old.edition), old.in_edition(cell.edition)
+    if why_stale(before, old):
+        return moved.model_copy(update={"spec": "0" * 64})
+    return moved.model_copy(update={"spec": request_hash(cell), "basis": old.basis or basis_of(before)})

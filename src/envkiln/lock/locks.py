@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from envkiln.base.errors import shown
-from envkiln.lock.request import request_hash
+from envkiln.base.progress import Reporter
+from envkiln.lock.staleness import why_stale
 from envkiln.model.editions import editions, newest_edition
 from envkiln.model.lock import Lock
 from envkiln.model.lock_file import read_lock, write_lock
@@ -20,7 +21,7 @@ _HINT = "run `envkiln lock`, and commit the result"
 
 class Locks:
     def __init__(self, matrix: Path) -> None:
-        self._folder = matrix.parent / "locks"
+        self.folder = matrix.parent / "locks"
 
     def path(self, cell: Cell) -> Path:
         return Path(self._name(cell))
@@ -34,12 +35,15 @@ class Locks:
     def state(self, cell: Cell) -> LockState:
         return lock_state(cell, self.read(cell))
 
+    def why_stale(self, cell: Cell) -> list[str]:
+        return why_stale(cell, lock) if (lock := self.read(cell)) else []
+
     def current(self, cell: Cell) -> Lock:
         """A cell's lock, which must exist and match the spec."""
         if not (lock := self.read(cell)):
             raise cell.error(f"has no lock for {cell.platform}", hint=_HINT)
-        if lock_state(cell, lock) == "stale":
-            raise cell.error(f"no longer matches its lock, {shown(self.path(cell))}", hint=_HINT)
+        if reasons := why_stale(cell, lock):
+            raise cell.error(f"no longer matches its lock, {shown(self.path(cell))}: {'; '.join(reasons)}", hint=_HINT)
         return lock
 
     def edition_of(self, cell: Cell) -> int:
@@ -51,16 +55,16 @@ class Locks:
 
     def _name(self, cell: Cell) -> str:
         """As text, since listing thousands of cells would spend its time making paths."""
-        return f"{self._folder}/{cell.name.replace(':', '/')}.{cell.platform.architecture}.json"
+        return f"{self.folder}/{cell.name.replace(':', '/')}.{cell.platform.architecture}.json"
 
 
-def open_matrix(path: Path) -> tuple[Matrix, Locks]:
+def open_matrix(path: Path, reporter: Reporter | None = None) -> tuple[Matrix, Locks]:
     """Each cell is in the edition of its lock."""
     locks = Locks(path)
-    return Matrix(path, locks.edition_of), locks
+    return Matrix(path, locks.edition_of, reporter), locks
 
 
 def lock_state(cell: Cell, lock: Lock | None) -> LockState:
     if not lock:
         return "missing"
-    return "current" if (lock.spec, lock.edition) == (request_hash(cell), cell.edition) else "stale"
+    return "stale" if why_stale(cell, lock) else "current"

@@ -15,7 +15,7 @@ from packaging.version import InvalidVersion, Version
 from envkiln.base.archives.conda import open_conda
 from envkiln.base.archives.spool import Spool
 from envkiln.base.log import log
-from envkiln.lock.conda import client
+from envkiln.lock.conda_channel import client, is_open_to_rattler
 from envkiln.model.lock import CondaPackage
 from envkiln.store.fetch.fetcher import Fetcher
 
@@ -62,7 +62,7 @@ def _read(package: CondaPackage, fetcher: Fetcher) -> Iterator[Provided]:
 
 def _metadata_files(package: CondaPackage, fetcher: Fetcher) -> Iterator[tuple[str, bytes]]:
     """Of a large package only the list of files is fetched, and so the contents are empty."""
-    if package.size >= _TOO_LARGE_TO_FETCH:
+    if package.size >= _TOO_LARGE_TO_FETCH and is_open_to_rattler(fetcher.channel_of(package)):
         log.debug("download the list of files of %s", fetcher.conda_url(package))
         listing = asyncio.run(rattler.PathsJson.from_remote_url(client(), fetcher.conda_url(package)))
         paths = [str(entry.relative_path) for entry in listing.paths] if listing else []

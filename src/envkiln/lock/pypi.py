@@ -1,34 +1,32 @@
 """Resolves Python requirements with uv, for the cell's Python and around what conda provides."""
 
 import re
-import sys
 import tomllib
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-import uv
 from packaging import tags
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from envkiln.base.errors import EnvkilnError
-from envkiln.base.log import log
 from envkiln.base.platforms import Platform
-from envkiln.base.process import ProgramError, output_of
 from envkiln.lock.conda import Unsolvable
 from envkiln.lock.provided import Provided
+from envkiln.lock.uv import compiled
 from envkiln.model.lock import PyPIPackage
 from envkiln.store.cache import Cache
 from envkiln.store.fetch import mirrors
 from envkiln.store.fetch.simple_index import files_of
 
 _PIN = re.compile(r"^([\w.-]+)(?:==(\S+)| @ \S+)(?:.*?# via (.*))?", re.MULTILINE)
-_NEWEST_GLIBC_UV_KNOWS = 40
+_GLIBCS_UV_KNOWS = (17, 28, *range(31, 41))
 _LEGACY_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
@@ -39,6 +37,9 @@ class PyPISolver:
     platform: Platform
     glibc: str
     python: str
+    have_moved: bool = False
+    """Whether the indexes are others than those that `preferred` came from."""
+    allows_prereleases: bool = False
     provided: Mapping[str, Provided] = field(default_factory=dict, repr=False)
     preferred: Sequence[PyPIPackage] = field(default=(), repr=False)
     wheels_only: bool = False
@@ -64,10 +65,12 @@ class PyPISolver:
     def solve(self, requirements: Iterable[str], constraints: Iterable[str] = ()) -> tuple[PyPIPackage, ...]:
         """The packages to install, which are never among `provided`."""
         pins = self._pins(requirements, constraints, {package.name: package.version for package in self.preferred})
-        kept = {(package.name, package.version): package for package in self.preferred}
+        kept = {(package.name, package.version): package for package in self.preferred if self._runs_here(package)}
         chosen = [(name, version) for name, version, _ in pins if name not in self.provided]
         with self.cache.scratch() as folder:
-            new = self._files(folder, ["==".join(pin) for pin in chosen if pin not in kept])
+            new = self._files(folder, ["==".join(pin) for pin in chosen if self.have_moved or pin not in kept])
+        if self.have_moved:
+            kept = {pin: package for pin, package in kept.items() if _lists(new.get(package.name, {}), package)}
         packages = [kept.get(pin) or self._best_file(new[pin[0]]) for pin in chosen]
         dependents = {name: via.split(", ") for name, _, via in pins}
         return tuple(
@@ -94,31 +97,21 @@ class PyPISolver:
         return {package["name"]: package for package in listing.get("packages", [])}
 
     def _compile(self, folder: Path, requirements: Iterable[str], *options: str) -> str:
-        (folder / "wanted.txt").write_text(wanted := "\n".join(requirements))
-        *extra, default = mirrors.index_urls(self.indexes)
-        log.debug("solve %s on %s", wanted.splitlines(), [*extra, default])
-        glibc = min(int(self.glibc.partition(".")[2]), _NEWEST_GLIBC_UV_KNOWS)
-        command = [
-            *(uv.find_uv_bin(), "pip", "compile", "wanted.txt", "--no-config", "--no-header", "--system-certs"),
-            *("--no-python-downloads", "--color=never", f"--cache-dir={self.cache.entry('indexes', 'uv')}"),
-            f"--python={sys.executable}",
-            f"--python-version={self.python}",
-            f"--python-platform={self.platform.machine}-manylinux_2_{glibc}",
-            *options,
-        ]
-        if self.wheels_only:
-            command.append("--only-binary=:all:")
-        # In the environment, credentials stay out of the process list.
-        indexes = {"UV_DEFAULT_INDEX": default} | ({"UV_INDEX": " ".join(extra)} if extra else {})
-        try:
-            return output_of(command, cwd=folder, env=indexes, hint="check `indexes`, and the network")
-        except ProgramError as error:
-            if "No solution found" in error.output:
-                raise Unsolvable(error.output[error.output.index("No solution found") :]) from None
-            raise
+        glibc = max(minor for minor in _GLIBCS_UV_KNOWS if minor <= max(self._glibc_minor, _GLIBCS_UV_KNOWS[0]))
+        target = [f"--python-version={self.python}", f"--python-platform={self.platform.machine}-manylinux_2_{glibc}"]
+        flags = {"--only-binary=:all:": self.wheels_only, "--prerelease=allow": self.allows_prereleases}
+        chosen = [flag for flag, is_on in flags.items() if is_on]
+        return compiled(list(requirements), [*target, *options, *chosen], self.indexes, folder, self.cache)
+
+    @property
+    def _glibc_minor(self) -> int:
+        return int(self.glibc.partition(".")[2])
+
+    def _runs_here(self, package: PyPIPackage) -> bool:
+        return not package.is_wheel or not parse_wheel_filename(package.file)[3].isdisjoint(self._supported_tags)
 
     def _best_file(self, package: Mapping[str, Any]) -> PyPIPackage:
-        ranks = {tag: rank for rank, tag in enumerate(self._supported_tags())}
+        ranks = {tag: rank for rank, tag in enumerate(self._supported_tags)}
         ranked = [
             (ranks[tag], _file_name(wheel), wheel)
             for wheel in package.get("wheels", [])
@@ -130,12 +123,13 @@ class PyPISolver:
             raise Unsolvable(f"{package['name']} {package['version']} has no file for {self.platform}")
         return _package(package["name"], package["version"], _file_name(file), file.get("hashes", {}), file.get("size"))
 
+    @cached_property
     def _supported_tags(self) -> list[tags.Tag]:
         """Best first."""
         version = tuple(map(int, self.python.split(".")[:2]))
         platforms = [
             f"{name}_{self.platform.machine}"
-            for minor in range(int(self.glibc.partition(".")[2]), 4, -1)
+            for minor in range(self._glibc_minor, 4, -1)
             for name in filter(None, (f"manylinux_2_{minor}", _LEGACY_MANYLINUX.get(minor)))
         ] + [f"linux_{self.platform.machine}"]
         interpreter = f"cp{version[0]}{version[1]}"
@@ -147,6 +141,11 @@ def _package(name: str, version: str, file: str, hashes: Mapping[str, str], size
     if "sha256" not in hashes:
         raise EnvkilnError(f"the index gives no SHA-256 for {file}", hint="use one that lists hashes (PEP 503)")
     return PyPIPackage(name=canonicalize_name(name), version=version, file=file, sha256=hashes["sha256"], size=size)
+
+
+def _lists(listing: Mapping[str, Any], package: PyPIPackage) -> bool:
+    files = [*listing.get("wheels", []), listing.get("sdist", {})]
+    return any(file.get("hashes", {}).get("sha256") == package.sha256 for file in files)
 
 
 def _file_name(file: Mapping[str, Any]) -> str:

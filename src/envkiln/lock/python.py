@@ -97,7 +97,8 @@ def _solve_pypi(
     solved = solver.solve(wanted, [*cell.spec.pip.constraints, *known_limits, *one_cuda])
     by_name = {package.name: package for package in solved}
     for requirement, allowed in cell.spec.pip.hashes.items():
-        if (package := by_name.get(requirement_name(requirement))) and package.sha256 not in allowed:
+        package = by_name.get(requirement_name(requirement))
+        if package and _applies(cell, solver.python, requirement) and package.sha256 not in allowed:
             hint = f"add --hash=sha256:{package.sha256} if you trust it"
             raise cell.error(f"needs {package.file}, which no --hash allows", hint=hint, at=requirement)
     # What a source builds is not also taken from the index.
@@ -114,20 +115,28 @@ def traps_of(packages: Sequence[CondaPackage | PyPIPackage]) -> Iterator[Constra
                 yield Constraint(label, (), None, trap.needs)
 
 
-def _unmet(cell: Cell, python: str, lines: Sequence[Text], provided: Mapping[str, Provided]) -> Iterator[Constraint]:
-    """pip's own limits on what conda provides, which only conda can meet."""
+def _applies(cell: Cell, python: str, line: str) -> bool:
+    """In the image, whatever this host is."""
     target = {
         "python_version": cell.python_series,
         "python_full_version": python,
         "platform_machine": cell.platform.machine,
         "sys_platform": "linux",
         "platform_system": "Linux",
+        "os_name": "posix",
+        "implementation_name": "cpython",
+        "platform_python_implementation": "CPython",
     }
+    marker = Requirement(line).marker
+    return not marker or marker.evaluate(target)
+
+
+def _unmet(cell: Cell, python: str, lines: Sequence[Text], provided: Mapping[str, Provided]) -> Iterator[Constraint]:
+    """pip's own limits on what conda provides, which only conda can meet."""
     for line in lines:
         requirement = Requirement(line)
         found = provided.get(canonicalize_name(requirement.name))
-        applies = not requirement.marker or requirement.marker.evaluate(target)
-        if found and applies and not _allows(requirement, found.version):
+        if found and _applies(cell, python, line) and not _allows(requirement, found.version):
             versions = re.sub(r"\+[\w.]+", "", str(requirement.specifier))
             yield Constraint(f"{line} from conda, which provides it", (), line, (f"{found.by} {versions}",))
 

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from envkiln.base.errors import InputError, Origin, suggest
 from envkiln.base.hashing import fingerprint
 from envkiln.base.secrets import without_credentials
 from envkiln.model.channels import channel_name
+from envkiln.model.editions import editions
 from envkiln.model.lock import CondaPackage, Lock, PyPIPackage
 from envkiln.spec.cell import Cell
 from envkiln.spec.local_inputs import patch_hashes
@@ -41,32 +42,39 @@ class Update:
         return [pin for pin in pins if pin.name not in self]
 
 
-def request_hash(cell: Cell) -> str:
-    """Order and repeats don't count, nor do variables, labels, files and the like."""
+def request_of(cell: Cell) -> dict[str, Any]:
+    """But for addresses. Order and repeats don't count, nor do variables, labels, files and the like."""
     spec = cell.spec
-    request = {
+    return {
         "axes": {axis: value for axis, value in cell.axes.items() if value != "none"},
         "os": None if spec.base else spec.os,
         "base": spec.base and base_request(cell),
         "base_python": spec.base_python,
         "apt": sorted({*spec.feature_apt, *spec.apt}),
         "conda": sorted(spec.conda),
-        "channels": [channel_name(channel) for channel in spec.channels],
         "conda_cli": spec.conda_cli,
         "pip": sorted(set(spec.pip.wanted)),
         "pip_constraints": sorted(set(spec.pip.constraints)),
         "pip_hashes": spec.pip.hashes,
+        "pip_pre": spec.pip.allows_prereleases,
         "pip_dependencies_of": sorted(spec.pip_dependencies_of),
-        "indexes": [without_credentials(index) for index in spec.indexes],
         "from_pypi": sorted(spec.from_pypi),
         "sources": {name: _source_request(source) for name, source in spec.sources.items()},
     }
+
+
+def request_hash(cell: Cell) -> str:
+    """It goes into the image, with the lock."""
+    request = request_of(cell)
+    if editions()[cell.edition].records_addresses:
+        request["channels"] = [channel_name(channel) for channel in cell.spec.channels]
+        request["indexes"] = [without_credentials(index) for index in cell.spec.indexes]
     # Leaving empty keys out lets the language grow without outdating every lock.
     return fingerprint({key: value for key, value in request.items() if value})
 
 
 def base_request(cell: Cell) -> str:
-    """Without the registry's host, so that one lock works with every mirror of it."""
+    """Without the registry's host, so that a mirror of it gives the same digest."""
     return fingerprint(re.sub(r"^(?!oci:)([^/]*[.:][^/]*|localhost)/", "", cell.spec.base or ""))[:12]
 
 

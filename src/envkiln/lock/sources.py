@@ -1,16 +1,17 @@
 """Pins the code of each source, and the tools that build it."""
 
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from envkiln.base.archives.entry import Tree
 from envkiln.base.archives.spool import Spool
 from envkiln.base.errors import suggest
+from envkiln.base.secrets import without_credentials
 from envkiln.lock.base_image import BaseImage
+from envkiln.lock.code_needs import needs_of
 from envkiln.lock.conda import CondaSolver, Unsolvable
 from envkiln.lock.debian import upstream_tarball
+from envkiln.lock.moves import Moves
 from envkiln.lock.nvcc import choose_nvcc
 from envkiln.lock.provided import Provided
 from envkiln.lock.pypi import PyPISolver
@@ -24,13 +25,11 @@ from envkiln.spec.document import Text
 from envkiln.spec.local_inputs import local_code, patch_hashes
 from envkiln.spec.sm import sm_targets
 from envkiln.spec.source import Source, Toolchain
-from envkiln.spec.source_order import PYTHON_BUILDERS, build_order, image_packages_of, source_named
+from envkiln.spec.source_order import build_order, image_packages_of, source_named
 from envkiln.store.fetch import git
 from envkiln.store.fetch.code import fetched_code
 from envkiln.store.fetch.fetcher import Fetcher
 
-_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx")
-_DEFAULT_BUILD_REQUIREMENTS = ["setuptools", "wheel"]
 _PACKAGING_TOOLS = ("setuptools", "wheel", "packaging")
 """A build takes its own of these, though the image has them too."""
 
@@ -42,6 +41,7 @@ class SourceLocker:
     """The new lock, so far with the image's packages alone."""
     old: Lock
     update: Update
+    moves: Moves
     conda: CondaSolver
     pypi: PyPISolver
     fetcher: Fetcher
@@ -59,12 +59,25 @@ class SourceLocker:
     def _pin_code(self, name: str, source: Source) -> LockedSource:
         previous, asked = self._previous(name), code_request(source)
         pin = LockedSource(name=name, asked=asked, patches=patch_hashes(source))
-        if asked == previous.asked and name not in self.update:
+        is_kept = asked == previous.asked and name not in self.update and name not in self.moves.repositories
+        code: dict[str, object]
+        if is_kept and previous.sdist and self.moves.indexes:
+            same = self.pypi.newest_sdist(f"{previous.sdist.name}=={previous.sdist.version}")
+            code = {
+                "sdist": previous.sdist
+                if same and same.sha256 == previous.sdist.sha256
+                else same or self._sdist(source)
+            }
+        elif is_kept:
             code = {key: getattr(previous, key) for key in ("commit", "tarball", "sdist", "debian")}
         elif source.git and source.ref:
             code = {"commit": git.resolve_ref(source.git, source.ref)}
         elif source.url and source.sha256:
-            code = {"tarball": Tarball(file=urlsplit(source.url).path.rpartition("/")[2], sha256=source.sha256)}
+            code = {
+                "tarball": Tarball(
+                    file=urlsplit(without_credentials(source.url)).path.rpartition("/")[2], sha256=source.sha256
+                )
+            }
         elif source.sdist:
             code = {"sdist": self._sdist(source)}
         elif source.debian:
@@ -85,9 +98,8 @@ class SourceLocker:
         with self.fetcher.cache.scratch() as scratch, Spool(scratch) as spool:
             code = fetched_code(pin.archive, source.git, pin.commit, source.only, self.fetcher, spool)
             code |= local_code(source)
-            requirements = [*self._build_requirements(name, source, code), *toolchain.pip]
-        compiles = source.builder not in PYTHON_BUILDERS or any(path.endswith(_COMPILED) for path in code)
-        apt: list[str] = [*(builder_packages()[source.builder] if compiles else ()), *toolchain.apt]
+            needs = needs_of(self.cell, name, source, code)
+        apt: list[str] = [*(builder_packages()[source.builder] if needs.compiler else ()), *toolchain.apt]
         if source.patches:
             apt.append("patch")
         specs: list[str] = [*toolchain.conda]
@@ -99,24 +111,11 @@ class SourceLocker:
             apt, specs = [*apt, *more_apt], [*specs, *more_specs]
         try:
             conda = self._conda_tools(specs, previous)
-            pypi = self._python_tools(requirements, self._against(name, source), previous)
+            pypi = self._python_tools([*needs.requirements, *toolchain.pip], self._against(name, source), previous)
         except Unsolvable as error:
             hint = f"change `toolchain` under `sources: {name}`, or take the package from conda-forge"
             raise self.cell.error(f"can't get the tools that build {name}: {error}", hint=hint, at=name) from None
         return pin.model_copy(update={"nvcc": nvcc, "apt": tuple(sorted(set(apt))), "conda": conda, "pypi": pypi})
-
-    def _build_requirements(self, name: Text, source: Source, code: Tree) -> list[str]:
-        if source.builder not in PYTHON_BUILDERS:
-            return []
-        try:
-            project = tomllib.loads(code["pyproject.toml"].read().decode("utf-8-sig"))
-            return list(project["build-system"]["requires"])
-        except KeyError:
-            return _DEFAULT_BUILD_REQUIREMENTS
-        except ValueError as error:
-            raise self.cell.error(
-                f"can't read the pyproject.toml of {name}: {error}", hint="mend it", at=name
-            ) from None
 
     def _against(self, name: str, source: Source) -> list[Package]:
         names = image_packages_of(self.cell, source, self.packages)

@@ -22,8 +22,22 @@ def changes_between(old: Lock | None, new: Lock | None) -> list[Change]:
     before, after = _versions(old), _versions(new)
     if old and new:
         before["edition", "edition"], after["edition", "edition"] = str(old.edition), str(new.edition)
+        old_files, new_files = _files(old), _files(new)
+        for key in old_files.keys() & new_files.keys():
+            if before[key] == after[key] and old_files[key] != new_files[key]:
+                before[key] += f" (sha256:{old_files[key]:.12})"
+                after[key] += f" (sha256:{new_files[key]:.12})"
     changed = (key for key in sorted(before.keys() | after.keys()) if before.get(key) != after.get(key))
     return [Change(*key, before.get(key), after.get(key)) for key in changed]
+
+
+def _files(lock: Lock) -> dict[tuple[str, str], str]:
+    """One version may be other bytes on another index."""
+    return {
+        **{("conda", package.name): package.sha256 for package in lock.conda},
+        **{("pypi", package.name): package.sha256 for package in lock.pypi},
+        **{("source", source.name): source.archive.sha256 for source in lock.sources if source.archive},
+    }
 
 
 def _versions(lock: Lock | None) -> dict[tuple[str, str], str]:

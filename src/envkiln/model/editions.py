@@ -18,6 +18,7 @@ class Edition:
     lock_format: int
     package_order: tuple[Tier, ...]
     variables: Mapping[str, str]
+    records_addresses: bool
     changes: tuple[str, ...] = ()
 
 

@@ -164,6 +164,17 @@ class LockedSource(Pinned):
         return [*filter(None, [self.archive]), *(self.nvcc.debs if self.nvcc else ()), *self.conda, *self.pypi]
 
 
+class Basis(Pinned):
+    """What a lock was solved from. It stays out of the image, so it can change while the digest does not."""
+
+    hashes: dict[str, str]
+    """Of each thing that the solve depended on."""
+    moved_channels: dict[str, str] = {}
+    """For the pins' name of a channel that has another address now, its present name."""
+    debian_dates: dict[str, tuple[str, ...]] = {}
+    """The files that were pinned before the lock's `date`, by when. The snapshot archive has each as of then."""
+
+
 class Lock(Pinned):
     format: int
     edition: int = 1
@@ -171,7 +182,9 @@ class Lock(Pinned):
     cell: str
     platform: str
     spec: Sha256
-    """The hash of what was asked for."""
+    """The hash of what was asked for when the pins last changed."""
+    basis: Basis | None = None
+    """None in a lock that the first release wrote."""
     date: Annotated[str, Field(pattern=r"^[\d-]+T[\d:]+Z$")] | None = None
     """When the Debian packages last changed, and so where to look in the snapshot archive."""
     os: str
@@ -192,6 +205,25 @@ class Lock(Pinned):
     def in_edition(self, edition: int) -> Self:
         """With the same pins."""
         return self.model_copy(update={"edition": edition, "format": editions()[edition].lock_format})
+
+    def as_in_the_image(self) -> Self:
+        return self.model_copy(update={"date": None, "basis": None})
+
+    @property
+    def moved_channels(self) -> dict[str, str]:
+        return self.basis.moved_channels if self.basis else {}
+
+    @property
+    def debian_dates(self) -> dict[str, str]:
+        """When each of Debian's files was pinned."""
+        earlier = self.basis.debian_dates if self.basis else {}
+        files = [pin.file for pin in self.inputs if isinstance(pin, DebianFile)]
+        dates = {file: date for date, listed in earlier.items() for file in listed}
+        return {file: dates.get(file, self.date) for file in files} if self.date else {}
+
+    @property
+    def conda_inputs(self) -> list[CondaPackage]:
+        return [*self.conda, *(package for source in self.sources for package in source.conda)]
 
     @property
     def inputs(self) -> "list[Input]":

@@ -1,21 +1,24 @@
 """What a layer is made from. A recipe's key is the hash of all that decides its bytes, and of no more."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
 
 from envkiln.base.archives.entry import Tree
+from envkiln.base.archives.hashing import hard_links
 from envkiln.base.hashing import compared_fields, fingerprint
 from envkiln.image.oci import Blob
 from envkiln.model.lock import CondaPackage, Deb, Input, PyPIPackage
 from envkiln.model.paths import CONDA_PREFIX, TOOLCHAIN_PREFIX, PythonPaths
+from envkiln.plan.scripts import script_hashes
 from envkiln.spec.document import Text
 from envkiln.spec.local_inputs import PlacedFile
 from envkiln.spec.model import Account
 
 KEY_VERSION = 1
 """Released caches and release manifests hold keys, so this stays. Other bytes take another recipe, or a new field."""
+COMPILE_WORKER = "scripts/compile_worker.py"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +32,17 @@ class Recipe:
 
     @cached_property
     def key(self) -> str:
-        return fingerprint(KEY_VERSION, self.kind, compared_fields(self))
+        return fingerprint(KEY_VERSION, self.kind, compared_fields(self), *script_hashes(*self.scripts))
+
+    @property
+    def scripts(self) -> tuple[str, ...]:
+        """Ours that run to make it."""
+        return ()
+
+    @property
+    def hard_links(self) -> list[list[str]]:
+        """They decide its blob and none of its files, and the first release's keys lack them."""
+        return []
 
     @property
     def inputs(self) -> tuple[Input, ...]:
@@ -83,6 +96,10 @@ class InstalledDebs(UnpackedDebs):
     def beneath(self) -> Stack:
         return self.below
 
+    @property
+    def scripts(self) -> tuple[str, ...]:
+        return ("scripts/debian-add.sh" if self.below else "scripts/debian-bootstrap.sh",)
+
 
 @dataclass(frozen=True)
 class Python(PythonPaths):
@@ -106,6 +123,10 @@ class PackageLayer(Recipe):
     @property
     def beneath(self) -> Stack:
         return self.python.runtime if self.python and self.python.compiler else ()
+
+    @property
+    def scripts(self) -> tuple[str, ...]:
+        return (COMPILE_WORKER,) if self.python and self.python.compiler else ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +161,10 @@ class SourceCode(Recipe):
         return self.patcher
 
 
+def code_hash(tree_hash: str, patch_hashes: Sequence[str]) -> str:
+    return fingerprint(tree_hash, patch_hashes)
+
+
 @dataclass(frozen=True, eq=False)
 class SourceBuild(Recipe):
     """What a builder makes of some code."""
@@ -157,6 +182,13 @@ class SourceBuild(Recipe):
     against: tuple[CondaPackage | PyPIPackage, ...]
     packages: Stack = field(compare=False)
     """Holds `against`, in layers that the image has anyway where it can."""
+    secrets: tuple[Text, ...] = field(default=(), compare=False)
+    """The names of this host's variables that it sees."""
+
+    @property
+    def scripts(self) -> tuple[str, ...]:
+        builder = () if self.script else (f"builders/{self.builder}.sh",)
+        return ("builders/around.sh", *builder, *([COMPILE_WORKER] if self.python else []))
 
     @property
     def beneath(self) -> Stack:
@@ -197,6 +229,10 @@ class FilesLayer(Recipe):
     """`tree`, as the spec names its parts."""
 
     @property
+    def hard_links(self) -> list[list[str]]:
+        return hard_links(self.tree)
+
+    @property
     def beneath(self) -> Stack:
         return self.below
 
@@ -209,6 +245,10 @@ class GeneratedState(Recipe):
     system: Stack
     below: Stack
     env: Mapping[str, str]
+
+    @property
+    def scripts(self) -> tuple[str, ...]:
+        return ("scripts/activate.sh",)
 
     @property
     def beneath(self) -> Stack:

@@ -3,12 +3,14 @@
 import json
 import shlex
 from collections.abc import Mapping
+from typing import Any
 
+from envkiln.base.addresses import is_address
 from envkiln.base.archives.entry import file
 from envkiln.base.archives.hashing import tree_hash
-from envkiln.base.secrets import without_credentials
+from envkiln.base.secrets import looks_secret, without_credentials, without_passwords
 from envkiln.cuda.packages import CONDA_VERSION_PACKAGES
-from envkiln.model.channels import channel_name
+from envkiln.model.editions import editions
 from envkiln.model.facts import frameworks
 from envkiln.model.lock import Lock
 from envkiln.model.lock_file import lock_text
@@ -17,6 +19,7 @@ from envkiln.plan.environment import final_env
 from envkiln.plan.packages import python_of
 from envkiln.plan.recipes import FilesLayer
 from envkiln.spec.cell import Cell
+from envkiln.spec.source import Source
 
 # PyTorch 2 names a cache folder after the user as it makes an optimizer, and fails for a uid with no name.
 _NAME_THE_UID = """\
@@ -45,20 +48,13 @@ def image_records(cell: Cell, lock: Lock) -> dict[str, str]:
     """By their paths in the image."""
     return {
         f"{RECORDS}/spec.json": json.dumps(_spec(cell), indent=2) + "\n",
-        f"{RECORDS}/lock.json": lock_text(lock.model_copy(update={"date": None})),
+        f"{RECORDS}/lock.json": lock_text(lock.as_in_the_image()),
     }
 
 
 def _spec(cell: Cell) -> dict[str, object]:
-    """Without this host's paths and addresses."""
+    """Without this host's paths and addresses, and without credentials."""
     spec = cell.spec
-    portable = {"git", "ref", "url", "sdist", "debian", "builder", "args", "script", "env", "prefix", "against"}
-    sources = {
-        name: source.model_dump(include=portable, exclude_defaults=True) for name, source in spec.sources.items()
-    }
-    for source in sources.values():
-        for key in source.keys() & {"git", "url"}:
-            source[key] = without_credentials(source[key]).rstrip("/").rpartition("/")[2]
     return {
         "cell": cell.name,
         **cell.axes,
@@ -67,10 +63,25 @@ def _spec(cell: Cell) -> dict[str, object]:
         "apt": sorted({*spec.feature_apt, *spec.apt}),
         "conda": sorted(spec.conda),
         "pip": sorted(set(spec.pip.wanted)),
-        "sources": dict(sorted(sources.items())),
+        "sources": {name: _source(cell, source) for name, source in sorted(spec.sources.items())},
         "files": sorted(spec.files),
-        "run": [step.script for step in spec.run],
+        "run": [without_passwords(step.script) for step in spec.run],
     }
+
+
+def _source(cell: Cell, source: Source) -> dict[str, object]:
+    portable = {"git", "ref", "url", "sdist", "debian", "builder", "args", "script", "env", "prefix", "against"}
+    record: dict[str, Any] = source.model_dump(include=portable, exclude_defaults=True)
+    is_detailed = editions()[cell.edition].records_addresses
+    for key in record.keys() & {"git", "url"}:
+        record[key] = without_credentials(record[key]).rstrip("/").rpartition("/")[2] if is_detailed else None
+    for name, value in record.get("env", {}).items():
+        record["env"][name] = value if is_detailed and not looks_secret(name, value or "") else None
+    if source.script:
+        record["script"] = without_passwords(source.script)
+    if source.args:
+        record["args"] = [without_passwords(argument) for argument in source.args]
+    return record
 
 
 def _conda_records(cell: Cell, lock: Lock) -> dict[str, str]:
@@ -79,7 +90,7 @@ def _conda_records(cell: Cell, lock: Lock) -> dict[str, str]:
     pins = [f"{package.name} {package.version} {package.build}" for package in lock.conda if package.name in held]
     needed = {name for package in lock.conda for name in package.needs}
     asked_for = sorted({"python", *(package.name for package in lock.conda if package.name not in needed)})
-    channels = [channel_name(channel) for channel in cell.spec.channels if "://" not in channel]
+    channels = [str(channel) for channel in cell.spec.channels if not is_address(channel)]
     hook = f"{python_of(cell, lock).site_packages}/envkiln_user"
     hooks = (
         {f"{hook}.py": _NAME_THE_UID, f"{hook}.pth": "import envkiln_user\n"} if "pytorch" in cell.frameworks else {}

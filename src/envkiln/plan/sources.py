@@ -1,13 +1,12 @@
 """Plans what is compiled. A source's key holds what it is built against, and no other package."""
 
 from envkiln.base.globs import is_among
-from envkiln.base.hashing import fingerprint
 from envkiln.cuda.nvcc import nvcc_variables
 from envkiln.model.closure import package_closure
 from envkiln.model.lock import Lock, LockedSource
 from envkiln.model.paths import TOOLCHAIN_PREFIX
 from envkiln.plan.packages import PackagePlanner
-from envkiln.plan.recipes import SdistLayer, SourceBuild, SourceCode, Stack, UnpackedDebs
+from envkiln.plan.recipes import SdistLayer, SourceBuild, SourceCode, Stack, UnpackedDebs, code_hash
 from envkiln.plan.system import System
 from envkiln.spec.cell import Cell
 from envkiln.spec.document import Text
@@ -61,6 +60,7 @@ class SourcePlanner:
                 **(nvcc_variables(nvcc, self.local.sm) if nvcc else {}),
                 **{variable: value for variable, value in source.env.items() if value is not None},
             },
+            secrets=source.secrets,
             python=self.packages.python if has_python else None,
             tools=tools,
             against=tuple(against),
@@ -74,7 +74,7 @@ class SourcePlanner:
             archive=locked.archive,
             commit=locked.commit,
             only=source.only,
-            content=fingerprint(local.tree_hash, local.patch_hashes),
+            content=code_hash(local.tree_hash, local.patch_hashes),
             local=local.tree,
             git=source.git,
             url=source.url,

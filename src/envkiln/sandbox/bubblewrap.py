@@ -1,6 +1,7 @@
 """The one place that starts a command inside an image."""
 
 import os
+import signal
 import stat
 import subprocess
 import sys
@@ -76,7 +77,10 @@ class Sandbox:
         """Returns the exit status, as a shell would give it. Streams that are not given are ours."""
         with ExitStack() as files:
             hosts, seccomp = _readable(_HOSTS, files), _readable(pretending_filter(host_platform()), files)
-            options = [*self._isolation(), *self._file_system(hosts)]
+            # Not as arguments, which anyone on the host can read.
+            settings = [word for name, value in sorted(self.env.items()) for word in ("--setenv", name, value)]
+            variables = _readable(b"".join(os.fsencode(word) + b"\0" for word in settings), files)
+            options = [*self._isolation(), "--args", str(variables), *self._file_system(hosts)]
             if self.building:
                 options += ["--seccomp", str(seccomp), "--new-session"]
             # Neither the variables nor whole scripts, which may hold anything.
@@ -86,17 +90,19 @@ class Sandbox:
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
-                pass_fds=(hosts, seccomp) if self.building else (hosts,),
+                pass_fds=(hosts, variables, *([seccomp] if self.building else [])),
                 env={},
                 umask=0o022,
+                process_group=0 if self.building else None,
             ) as process:
-                files.callback(process.kill)
-                while process.returncode is None:
-                    if stop and stop.is_set():
-                        process.kill()
-                        raise Stopped
-                    with suppress(subprocess.TimeoutExpired):
-                        process.wait(0.5 if stop else None)
+                try:
+                    while process.returncode is None:
+                        with suppress(subprocess.TimeoutExpired):
+                            process.wait(0.5 if stop else None)
+                        if stop and stop.is_set():
+                            raise Stopped
+                finally:
+                    self._end(process)
         return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
     def capture(self, command: Sequence[str], stop: threading.Event | None = None) -> Outcome:
@@ -106,13 +112,17 @@ class Sandbox:
             stderr.seek(0)
             return Outcome(status, *(stream.read().decode(errors="replace") for stream in (stdout, stderr)))
 
+    def _end(self, process: subprocess.Popen[bytes]) -> None:
+        """bwrap's child would wait for good, if bwrap alone were killed while it sets that child up."""
+        if self.building and process.returncode is None:
+            os.killpg(process.pid, signal.SIGKILL)
+        process.kill()
+
     def _isolation(self) -> Iterator[str]:
         yield from ("--unshare-all", "--unshare-user", "--die-with-parent", "--hostname", HOST_NAME)
         yield from ("--uid", str(self.uid), "--gid", str(self.gid), "--cap-drop" if self.uid else "--cap-add", "ALL")
         if self.network:
             yield "--share-net"
-        for name, value in sorted(self.env.items()):
-            yield from ("--setenv", name, value)
 
     def _file_system(self, hosts: int) -> Iterator[str]:
         yield from ("--overlay-src", str(self.root))
@@ -139,11 +149,9 @@ class Sandbox:
 
 
 def _readable(data: bytes, files: ExitStack) -> int:
-    reader, writer = os.pipe()
-    files.callback(os.close, reader)
-    os.write(writer, data)
-    os.close(writer)
-    return reader
+    files.callback(os.close, descriptor := os.memfd_create("for-bwrap"))
+    os.pwrite(descriptor, data, 0)
+    return descriptor
 
 
 def bubblewrap(store: Cache) -> Path:

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
 from envkiln.base.errors import InputError, suggest
 from envkiln.base.platforms import PLATFORMS
+from envkiln.spec.conditions import Matcher, matches
 from envkiln.spec.document import Text
 from envkiln.spec.features import Features, Variables
 from envkiln.spec.model import ABSENT, Contents
@@ -27,10 +25,12 @@ class Composition:
     """Both, with hpccm's blocks turned into steps. Later parts win."""
 
 
-def compose(parts: Sequence[Contents], axes: Variables, edition: int, features: Features) -> Composition:
+def compose(
+    parts: Sequence[Contents], axes: Variables, edition: int, features: Features, matcher: Matcher = matches
+) -> Composition:
     variables = {**axes, "edition": _as_text(edition)}
-    own = [branch for part in parts for branch in _applicable(part, variables)]
-    used = _use_features(own, {**variables, **_origins(own)}, features)
+    own = [branch for part in parts for branch in _applicable(part, variables, matcher)]
+    used = _use_features(own, {**variables, **_origins(own)}, features, matcher)
     from_features = [part for feature_parts in used.values() for part in feature_parts]
     return Composition(axes, tuple(used), from_features, own, _without_blocks([*from_features, *own], axes))
 
@@ -55,7 +55,9 @@ def _origins(own: Sequence[Contents]) -> Variables:
     return {"frameworks_from": "base" if on_base else "pypi" if any(part.from_pypi for part in own) else "conda"}
 
 
-def _use_features(own: list[Contents], axes: Variables, features: Features) -> dict[Text, list[Contents]]:
+def _use_features(
+    own: list[Contents], axes: Variables, features: Features, matcher: Matcher
+) -> dict[Text, list[Contents]]:
     """The parts of each feature in use, after those of the features that it names."""
     chosen: dict[Text, dict[str, Any]] = {}
     for name, options in _uses(own):
@@ -66,7 +68,7 @@ def _use_features(own: list[Contents], axes: Variables, features: Features) -> d
     def use(name: Text, options: Variables) -> None:
         if name not in started:
             started.add(name)
-            parts = list(_applicable(*features.load(name, {**options, **chosen.get(name, {})}, axes)))
+            parts = list(_applicable(*features.load(name, {**options, **chosen.get(name, {})}, axes), matcher))
             for needed, needed_options in _uses(parts):
                 use(needed, needed_options)
             used[name] = parts
@@ -80,28 +82,18 @@ def _uses(parts: Iterable[Contents]) -> Iterator[tuple[Text, Any]]:
     return (use for part in parts for feature in part.features for use in feature.items())
 
 
-def _applicable(part: Contents, variables: Variables) -> Iterator[Contents]:
+def _applicable(part: Contents, variables: Variables, matcher: Matcher) -> Iterator[Contents]:
     yield part
     for branch in part.when:
-        if _holds(branch.if_, variables) and not (branch.unless and _holds(branch.unless, variables)):
-            yield from _applicable(branch, variables)
+        if _holds(branch.if_, variables, matcher) and not (branch.unless and _holds(branch.unless, variables, matcher)):
+            yield from _applicable(branch, variables, matcher)
 
 
-def _holds(condition: Mapping[Text, tuple[Text, ...]], variables: Variables) -> bool:
+def _holds(condition: Mapping[Text, tuple[Text, ...]], variables: Variables, matcher: Matcher) -> bool:
     for name in condition:
         if name not in variables:
             raise InputError(f"unknown variable '{name}'", hint=suggest(name, variables), origin=name.origin)
     return all(
-        any(_matches(str(variables[name] or ABSENT), pattern) for pattern in patterns)
+        any(matcher(str(variables[name] or ABSENT), pattern) for pattern in patterns)
         for name, patterns in condition.items()
     )
-
-
-def _matches(value: str, pattern: Text) -> bool:
-    if not pattern.startswith(("<", ">")):
-        return fnmatchcase(value, pattern)
-    try:
-        return value[0].isdigit() and SpecifierSet(pattern).contains(value)
-    except InvalidSpecifier:
-        hint = 'write it like ">=11,<12"'
-        raise InputError(f"'{pattern}' is not a range of versions", hint=hint, origin=pattern.origin) from None

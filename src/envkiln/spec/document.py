@@ -1,5 +1,6 @@
 """Reads YAML into values that are the text that was typed, and that remember where."""
 
+import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -36,6 +37,13 @@ class Table(dict[Text, Any]):
     origin: Origin
 
 
+class Items(list[Any]):
+    """A list without its empty items. To an axis, one that says `null` is a value."""
+
+    nulls: dict[int, Origin]
+    """By their places among all items."""
+
+
 def read_text(path: Path, named_at: Origin | None = None) -> str:
     try:
         with path.open("rb") as file:
@@ -48,7 +56,8 @@ def read_text(path: Path, named_at: Origin | None = None) -> str:
     if len(data) > MAX_BYTES:
         raise InputError("the file is over 1 MB", hint="check that it is the right one", origin=Origin(path))
     try:
-        return data.decode("utf-8-sig")
+        # By its byte-order mark. PowerShell's `>` writes UTF-16.
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         origin = Origin(path, data.count(b"\n", 0, error.start) + 1)
         raise InputError("the file is not UTF-8 text", hint="save it as UTF-8", origin=origin) from None
@@ -105,7 +114,7 @@ class _Reader:
             is_null = not event.style and event.value in ("", "~", "null")
             value = None if is_null else Text(event.value, _origin(self.path, event.start_mark))
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [item for child in self.children() if (item := self.value(child, depth + 1)) is not None]
+            value = self.items(depth + 1)
         else:
             value = self.table(event, depth + 1)
         if event.anchor:
@@ -120,6 +129,16 @@ class _Reader:
         if self.values > MAX_VALUES:
             raise self.error(event, "aliases expand to over a million values", "use fewer nested aliases")
         return value
+
+    def items(self, depth: int) -> Items:
+        items = Items()
+        items.nulls = {}
+        for event in self.children():
+            if (item := self.value(event, depth)) is not None:
+                items.append(item)
+            elif getattr(event, "value", ""):
+                items.nulls[len(items) + len(items.nulls)] = _origin(self.path, event.start_mark)
+        return items
 
     def table(self, start: yaml.Event, depth: int) -> Table:
         table, merged = Table(), []

@@ -42,6 +42,7 @@ class Features:
                 cause = f"the feature '{name}' has no option '{option}'"
                 raise InputError(cause, hint=suggest(option, defaults), origin=getattr(option, "origin", None))
         variables = {**axes, **defaults, **options}
+        _require_options(name, document, defaults, variables)
         # Cells share a result if they fill in the same values. By identity, since a value's origin counts too; the
         # entry keeps the values alive.
         key = (name, *(id(variables.get(placeholder)) for placeholder in self._placeholders[name]))
@@ -57,6 +58,17 @@ class Features:
             self._documents[name] = read_document(self._paths[name])
             self._placeholders[name] = set(_placeholders_in(self._documents[name]))
         return self._documents[name]
+
+
+def _require_options(name: Text, document: Table, known: Variables, variables: Variables) -> None:
+    required = document.get(Text("required", name.origin)) or []
+    for option in required if isinstance(required, list) else [required]:
+        if not isinstance(option, Text) or option not in known:
+            origin = getattr(option, "origin", document.origin)
+            raise InputError("`required` takes names of `options`", hint=suggest(str(option), known), origin=origin)
+        if variables[option] in (None, "", []):
+            hint = f"write `- {name}: {{{option}: …}}`"
+            raise InputError(f"the feature '{name}' needs its option '{option}'", hint=hint, origin=name.origin)
 
 
 def _placeholders_in(value: Any) -> Iterator[str]:

@@ -111,6 +111,9 @@ class Section(BaseModel):
     never_empty: ClassVar[tuple[str, ...]] = ()
     """Keys whose forgotten value would quietly give something else."""
 
+    is_whole_file: ClassVar[bool] = False
+    """Then keys that start with `x-` are the user's own, as a place for anchors."""
+
     # Building validators on first use keeps start-up short.
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
@@ -122,6 +125,8 @@ class Section(BaseModel):
         if not isinstance(data, dict):
             return data
         known = {field.alias or name for name, field in cls.model_fields.items()}
+        if cls.is_whole_file:
+            data = {key: value for key, value in data.items() if not key.startswith("x-")}
         for key, value in data.items():
             if key not in known:
                 raise invalid(f"unknown key '{key}'", suggest(key, known), at=key)

@@ -10,13 +10,15 @@ from envkiln.base import shipped
 from envkiln.base.errors import InputError
 from envkiln.base.log import log
 from envkiln.base.platforms import AMD64, PLATFORMS, host_platform
+from envkiln.base.progress import Reporter
 from envkiln.model.editions import newest_edition
 from envkiln.spec.cell import Cell
+from envkiln.spec.conditions import matches
 from envkiln.spec.document import Text, read_document
 from envkiln.spec.features import Features
 from envkiln.spec.fields import validated
 from envkiln.spec.fleet import Fleet, fleet_beside
-from envkiln.spec.model import ABSENT, AXES, FRAMEWORKS, Contents, Environment, MatrixFile, Variant
+from envkiln.spec.model import ABSENT, AXES, FRAMEWORKS, Axes, Contents, Environment, MatrixFile, Variant
 from envkiln.spec.select import Selection
 
 MAX_CELLS = 10_000
@@ -28,9 +30,10 @@ Point = tuple[Text, ...]
 class Matrix:
     """A matrix file, with the features and the fleet beside it. Nothing is read until it is needed."""
 
-    def __init__(self, path: Path, edition_of: Callable[[Cell], int]) -> None:
+    def __init__(self, path: Path, edition_of: Callable[[Cell], int], reporter: Reporter | None = None) -> None:
         self.path = path
         self._edition_of = edition_of
+        self._reporter = reporter or Reporter()
 
     @cached_property
     def cells(self) -> list[Cell]:
@@ -43,6 +46,8 @@ class Matrix:
         for name, environment in file.environments.items():
             points = _expand(name, environment, defaults, room=MAX_CELLS - len(cells))
             cells += (self._cell(name, point, parts, features) for point, parts in points.items())
+            for warning in _idle_rules(name, environment, defaults):
+                self._reporter.warn(warning)
         # Specs are merged when they are needed. One cell of each kind shows their mistakes now.
         for cell in {tuple(map(id, cell.parts)): cell for cell in cells}.values():
             _ = cell.spec
@@ -79,22 +84,39 @@ class Matrix:
         return cell.in_edition(self._edition_of(cell))
 
 
-def _expand(name: Text, environment: Environment, defaults: Variant, room: int) -> dict[Point, tuple[Contents, ...]]:
-    absent = (Text(ABSENT, name.origin),)
-    axes = {
-        **dict.fromkeys(AXES, absent),
+def _axes(name: Text, environment: Environment, defaults: Variant) -> dict[str, tuple[Text, ...]]:
+    return {
+        **dict.fromkeys(AXES, (Text(ABSENT, name.origin),)),
         "platform": (Text(AMD64.name, name.origin),),
         **defaults.axes(),
         **environment.axes(),
     }
+
+
+def _narrowed(axes: dict[str, tuple[Text, ...]], rule: Axes) -> dict[str, tuple[Text, ...]]:
+    return axes | {
+        axis: tuple(value for value in axes[axis] if any(matches(value, pattern) for pattern in patterns))
+        for axis, patterns in rule.axes().items()
+    }
+
+
+def _idle_rules(name: Text, environment: Environment, defaults: Variant) -> Iterator[str]:
+    axes = _axes(name, environment, defaults)
+    for rule in environment.exclude:
+        for axis, pattern in ((axis, pattern) for axis, patterns in rule.axes().items() for pattern in patterns):
+            if not any(matches(value, pattern) for value in axes[axis]):
+                yield f"{pattern.origin}: `exclude` names {axis} {pattern}, and '{name}' has {', '.join(axes[axis])}"
+
+
+def _expand(name: Text, environment: Environment, defaults: Variant, room: int) -> dict[Point, tuple[Contents, ...]]:
+    axes = _axes(name, environment, defaults)
     common = (defaults, environment)
     points: dict[Point, tuple[Contents, ...]] = {}
     # An environment that leaves Python to its `include` entries has no cells but theirs.
-    if axes["python"] != absent or not environment.include:
+    if axes["python"] != (ABSENT,) or not environment.include:
         points = dict.fromkeys(_product(name, axes, room), common)
     for rule in environment.exclude:
-        narrowed = {axis: tuple(set(axes[axis]) & set(values)) for axis, values in rule.axes().items()}
-        for point in itertools.product(*{**axes, **narrowed}.values()):
+        for point in itertools.product(*_narrowed(axes, rule).values()):
             points.pop(point, None)
     for entry in environment.include:
         for point in _product(name, {**axes, **entry.axes()}, room):

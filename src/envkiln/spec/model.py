@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from envkiln.base.platforms import PLATFORMS
-from envkiln.spec.document import Text
+from envkiln.base.versions import series
+from envkiln.spec.document import Items, Text
 from envkiln.spec.fields import (
     AptPackages,
     ImagePath,
@@ -27,7 +28,29 @@ FRAMEWORKS = ("pytorch", "tensorflow", "jax")
 AXES = ("python", "cuda", *FRAMEWORKS, "platform")
 ABSENT = "none"
 
+
+def _with_nulls_as_absent(values: object) -> object:
+    if not isinstance(values, Items):
+        return values
+    spelled = list(values)
+    for place, origin in values.nulls.items():
+        spelled.insert(place, Text(ABSENT, origin))
+    return spelled
+
+
+def _optional_axis(value: Any) -> Any:
+    return Annotated[
+        one_or_many(value), BeforeValidator(_with_nulls_as_absent, json_schema_input_type=one_or_many(value))
+    ]
+
+
+def _cuda_series(version: Text) -> Text:
+    """NVIDIA's images are tagged 12.4.1, and packages tell only 12.4."""
+    return version if version.count(".") < 2 else Text(series(version), version.origin)
+
+
 if TYPE_CHECKING:
+    Patterns = tuple[Text, ...]
     Pythons = tuple[Text, ...]
     Cudas = tuple[Text, ...]
     Versions = tuple[Text, ...]
@@ -41,8 +64,10 @@ if TYPE_CHECKING:
     Compression = Text
 else:
     Pythons = one_or_many(matching(r"3\.\d+(\.\d+)?", "a Python 3 version", "write it like 3.12 or 3.12.4"))
-    Cudas = one_or_many(matching(r"none|\d+\.\d+", "a CUDA version", "write it like 12.4, or none"))
-    Versions = one_or_many(matching(r"none|\d+(\.\d+){0,3}", "a version", "write it like 2.5, or none"))
+    Patterns = _optional_axis(Line)
+    _Cuda = matching(r"none|\d+\.\d+(\.\d+)?", "a CUDA version", "write it like 12.4, or none")
+    Cudas = _optional_axis(Annotated[_Cuda, AfterValidator(_cuda_series)])
+    Versions = _optional_axis(matching(r"none|\d+(\.\d+){0,3}", "a version", "write it like 2.5, or none"))
     SmTargets = one_or_many(matching(r"[1-9]\d?\.?\d", "a compute capability", "write it like 80 or 8.0"))
     Platforms = one_or_many(one_of("platform", *PLATFORMS))
     FrameworkNames = one_or_many(one_of("framework", *FRAMEWORKS))
@@ -134,8 +159,8 @@ class Contents(Section):
 class Conditional(Contents):
     """Contents for the cells that match all of `if` and not all of `unless`."""
 
-    if_: dict[Line, Lines] = Field({}, alias="if", description="Axes or options, each with globs or ranges")
-    unless: dict[Line, Lines] = Field({}, description="Like `if`, negated")
+    if_: dict[Line, Patterns] = Field({}, alias="if", description="Axes or options, with versions, globs or ranges")
+    unless: dict[Line, Patterns] = Field({}, description="Like `if`, negated")
 
 
 class Axes(Section):
@@ -164,10 +189,15 @@ class Environment(Variant):
 
 
 class MatrixFile(Section):
+    is_whole_file = True
+
     defaults: Variant | None = Field(None, description="Merged under every environment")
     environments: dict[Name, Environment] = Field(description="Each is a repository of images")
 
 
 class FeatureFile(Contents):
+    is_whole_file = True
+
     description: Words | None = Field(None, description="What the feature gives an image")
     options: dict[Line, Any] = Field({}, description="Options with their defaults, used as ${{ NAME }}")
+    required: Lines = Field((), description="The options that a user of the feature must give")

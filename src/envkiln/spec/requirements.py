@@ -14,7 +14,9 @@ from envkiln.spec.document import Text, read_text
 _COMMENT = re.compile(r"(^|\s)#.*")
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[=\s]*(.*)")
 _HASH = re.compile(r"\s+--hash[=\s]\s*sha256:([0-9a-f]{64})")
-_SUPPORTED = "-r, -c, --index-url and --extra-index-url"
+_SUPPORTED = "-r, -c, --pre, --index-url and --extra-index-url"
+_WITHOUT_EFFECT = ("--trusted-host", "--require-hashes", "--no-cache-dir")
+"""Every file is locked by its hash. Plain HTTP needs no trust here, and certificates are always checked."""
 
 
 @dataclass
@@ -25,6 +27,7 @@ class Requirements:
     files: list[Path] = field(default_factory=list)
     hashes: dict[Text, list[str]] = field(default_factory=dict)
     """The files that a requirement's `--hash` options allow."""
+    allows_prereleases: bool = False
 
 
 def read_requirements(lines: Iterable[Text]) -> Requirements:
@@ -39,7 +42,7 @@ def _collect(lines: Iterable[Text], found: Requirements, into: list[Text], paren
         if not option:
             into.append(requirement := _requirement(line))
             if hashes := _HASH.findall(line):
-                found.hashes[requirement] = hashes
+                found.hashes.setdefault(requirement, []).extend(hashes)
             continue
         name, value = option[1], Text(option[2].strip("\"'"), line.origin)
         if name in ("-r", "--requirement", "-c", "--constraint"):
@@ -50,8 +53,10 @@ def _collect(lines: Iterable[Text], found: Requirements, into: list[Text], paren
             target = into if name in ("-r", "--requirement") else found.constraints
             _collect(_logical_lines(path, line.origin), found, target, (*parents, path.resolve()))
         elif name in ("-i", "--index-url", "--extra-index-url"):
-            found.indexes.append(value)
-        else:
+            found.indexes.append(Text(value.partition(" --")[0].strip("\"' "), line.origin))
+        elif name == "--pre":
+            found.allows_prereleases = True
+        elif name not in _WITHOUT_EFFECT:
             hint = f"the options that can be locked are {_SUPPORTED}"
             raise InputError(f"pip's option {name} is not supported", hint=hint, origin=line.origin)
 

@@ -1,5 +1,6 @@
 """Chooses cells by name, glob and axis."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -24,7 +25,7 @@ class Selection:
     def among(self, cells: Sequence[Cell], file: Path) -> list[Cell]:
         chosen = self._named(cells, file)
         filters: list[tuple[str, str | None, Callable[[Cell], Iterable[str]]]] = [
-            ("CUDA", self.cuda, lambda cell: [cell.cuda or ABSENT]),
+            ("CUDA", self.cuda and re.sub(r"^(\d+\.\d+)\.\d+$", r"\1", self.cuda), lambda cell: [cell.cuda or ABSENT]),
             ("framework", self.framework, lambda cell: cell.frameworks or [ABSENT]),
             ("platform", self.platform, lambda cell: [cell.platform.name]),
         ]

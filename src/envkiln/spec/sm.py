@@ -29,12 +29,17 @@ def compiling_toolkit(cell: Cell, version: str) -> Toolkit:
     return known_toolkits()[version]
 
 
-def fleet_sm(fleet: Fleet | None, cuda: str, platform: Platform) -> tuple[int, ...]:
-    """The sm numbers that give the fleet's GPUs machine code. A GPU that the toolkit can't serve is left out."""
+def fleet_sm(fleet: Fleet | None, cuda: str, platform: Platform, *, tegra_serves_all: bool = False) -> tuple[int, ...]:
+    """The sm numbers that give the fleet's GPUs machine code. A GPU that the toolkit can't serve is left out.
+
+    With `tegra_serves_all`, those that the first release chose.
+    """
     if not fleet:
         return ()
     if not (toolkit := fleet.catalog.toolkit(cuda)):
         hint = "describe it under `toolkits` in fleet.yaml"
         raise InputError(f"CUDA {cuda} is unknown", hint=hint, origin=getattr(cuda, "origin", None))
     gpus = (node.accelerator for node in fleet.nodes if node.accelerator and node.platform == platform)
-    return tuple(sorted({target for gpu in gpus if (target := toolkit.target_for(gpu.sm))}))
+    return tuple(
+        sorted({target for gpu in gpus if (target := toolkit.target_for(gpu.sm, tegra_serves_all=tegra_serves_all))})
+    )

@@ -18,6 +18,7 @@ from envkiln.spec.fields import (
     invalid,
     matching,
     one_of,
+    one_or_many,
     shorthand,
 )
 
@@ -26,8 +27,10 @@ if TYPE_CHECKING:
     Sha256 = Text
     Ref = Text
     NvccVersion = Text
+    VariableNames = tuple[Text, ...]
 else:
     Builder = one_of("builder", "pip", "cmake", "autotools", "make", "script", "checkout", "editable")
+    VariableNames = one_or_many(Variable)
     NvccVersion = matching(r"\d+\.\d+", "a CUDA version", "write it like 12.4")
     Sha256 = matching(r"[0-9a-f]{64}", "a SHA-256", "it is the 64 digits that `sha256sum FILE` prints")
     Ref = matching(r"\w[\w./+-]*", "a commit, tag or branch", "write it as git shows it")
@@ -64,6 +67,9 @@ class Source(Section):
     args: Lines = Field((), description="Arguments for the builder")
     script: Words | None = Field(None, description="For the script builder: installs into $DESTDIR$PREFIX")
     env: dict[Variable, Words | None] = Field({}, description="Variables for the build")
+    secrets: VariableNames = Field(
+        (), description="Variables of this host that the build sees. They stay out of its key and its output"
+    )
     prefix: ImagePath | None = Field(None, description="Where it is installed; /usr/local by default")
     against: Lines = Field(
         (), description="The image's packages and other sources that the build sees, or globs of them"

@@ -18,7 +18,7 @@ class CacheEntry(NamedTuple):
 
 def entries(cache: Cache) -> list[CacheEntry]:
     """All entries, most recently used first. A file that several share counts for the first."""
-    found = [(path.lstat().st_mtime, kind, path) for kind in get_args(Kind) for path in cache.path.glob(f"{kind}/*")]
+    found = [(_last_used(path), kind, path) for kind in get_args(Kind) for path in cache.path.glob(f"{kind}/[!.]*")]
     seen: set[int] = set()
     return [CacheEntry(kind, path, used, _size(path, seen)) for used, kind, path in sorted(found, reverse=True)]
 
@@ -34,6 +34,11 @@ def collect_garbage(cache: Cache, *, unused_days: float, max_bytes: int | None =
                 cache.discard(entry.path)
                 removed.append(entry)
     return removed
+
+
+def _last_used(path: Path) -> float:
+    status = path.lstat()
+    return status.st_mtime if path.is_dir() else max(status.st_atime, status.st_mtime)
 
 
 def _size(path: Path, seen: set[int]) -> int:

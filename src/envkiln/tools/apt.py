@@ -43,7 +43,7 @@ def apt_root(cache: Cache) -> Path:
 
 
 def _unpack(pins: AptPins, cache: Cache, to: Path) -> None:
-    fetcher = _AnyMirrorFetcher(cache, Reporter(), date=pins.date)
+    fetcher = _AnyMirrorFetcher(cache, Reporter(), dates={package.file: pins.date for package in pins.packages})
 
     def files_of(package: DebianFile) -> Tree:
         with fetcher.opening(package) as archive:
@@ -65,8 +65,8 @@ class _AnyMirrorFetcher(Fetcher):
     """Archives that aren't asked again, since each try may cost a timeout."""
 
     def _download(self, wanted: Input, to: Path) -> None:
-        assert isinstance(wanted, DebianFile) and self.date
-        snapshot = mirrors.debian_snapshot("debian", self.date)
+        assert isinstance(wanted, DebianFile)
+        snapshot = mirrors.debian_snapshot("debian", self.dates[wanted.file])
         archives = [mirrors.debian_mirror("debian"), mirrors.public_debian_mirror("debian"), snapshot]
         failures = []
         for archive in dict.fromkeys(filter(None, archives)):

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from envkiln.base.archives.entry import Entry, Tree
+from envkiln.base.archives.entry import Entry, Span, Tree
 from envkiln.base.hashing import fingerprint
 
 
@@ -14,3 +14,12 @@ def tree_hash(tree: Tree) -> str:
         return entry.kind, entry.mode, entry.uid, entry.gid, entry.target, digest.hexdigest()
 
     return fingerprint({path: described(entry) for path, entry in tree.items()})
+
+
+def hard_links(tree: Tree) -> list[list[str]]:
+    """The groups of paths that are packed as one file. `tree_hash` doesn't tell them from copies."""
+    groups: dict[Entry, list[str]] = {}
+    for path, entry in sorted(tree.items()):
+        if entry.size and isinstance(entry.data, Span):
+            groups.setdefault(entry, []).append(path)
+    return [paths for paths in groups.values() if len(paths) > 1]

@@ -40,10 +40,10 @@ def read_tar(span: Span) -> Tree:
 def _members(stream: IO[bytes], span: Span) -> Iterator[tuple[str, bytes, Entry]]:
     position, end = span.offset, span.offset + span.size
     extended: dict[bytes, bytes] = {}
-    # Some writers leave out the empty blocks at the end.
+    # Some writers leave out the empty blocks at the end, and the last file's padding.
     while position < end or position == span.offset or extended:
         stream.seek(position)
-        if (header := stream.read(_BLOCK)) == _END:
+        if (header := stream.read(min(_BLOCK, max(end - position, 0)))) and _END.startswith(header):
             return
         name, mode, uid, gid, size, checksum, kind, target, magic, prefix = _HEADER.unpack(header)
         if _number(checksum) != sum(header.translate(None, b"\0")) - sum(checksum) + 8 * ord(" "):
@@ -51,7 +51,7 @@ def _members(stream: IO[bytes], span: Span) -> Iterator[tuple[str, bytes, Entry]
         start = position + _BLOCK
         length = 0 if kind in _WITHOUT_DATA else int(extended[b"size"]) if b"size" in extended else _number(size)
         position = start + length + -length % _BLOCK
-        if length < 0 or position > end:
+        if length < 0 or start + length > end:
             raise ValueError("unexpected end of data")
         if kind in _PAX or kind in _GNU_NAMES:
             data = stream.read(min(length, _LONGEST_EXTENSION))

@@ -86,6 +86,8 @@ def command(
     with nullcontext() if push is None else project.pushing(cells, push):
         images = project.build(cells, frozen=frozen, relock_missing=relock_missing, jobs=jobs, executor=executor)
         project.builder.leave_receipt(receipt, project.matrix.path, images)
+    for notice in project.leftovers().notices():
+        project.reporter.warn(notice)
     _print([built.as_json() for built in images], as_json)
 
 

@@ -24,8 +24,8 @@ def _bytes(_context: click.Context, _parameter: click.Parameter, text: str | Non
 @json_option
 @click.pass_context
 def command(context: click.Context, /, as_json: bool, **_: Any) -> None:
-    """Show the cache's size, or clean it up."""
-    context.default_map = {name: {"as_json": as_json} for name in ("size", "gc")}
+    """Show the cache's size, check it, or clean it up."""
+    context.default_map = {name: {"as_json": as_json} for name in ("size", "gc", "verify")}
     if not context.invoked_subcommand:
         context.invoke(size, as_json=as_json)
 
@@ -68,3 +68,22 @@ def gc(as_json: bool, unused_days: float, max_size: int | None, everything: bool
         print_json({"removed": len(removed), "freed": freed})
     else:
         click.echo(f"removed {len(removed)} entries, {size_text(freed)}")
+
+
+@command.command()
+@file_option
+@json_option
+def verify(as_json: bool, **_: Any) -> None:
+    """Read the whole cache, and remove what is damaged. Waits for running builds."""
+    from envkiln.cli.common.progress import terminal_reporter
+    from envkiln.layers.damage import remove_damage
+    from envkiln.store.cache import Cache
+
+    whole, damaged, unchecked = remove_damage(Cache(), terminal_reporter())
+    removed = [f"{entry.kind}/{entry.path.name}" for entry in damaged]
+    if as_json:
+        print_json({"whole": len(whole), "removed": removed, "not_checked": len(unchecked)})
+        return
+    for name in removed:
+        click.echo(f"removed {name}, which was damaged")
+    click.echo(f"{len(whole)} entries are whole, {len(removed)} were damaged, {len(unchecked)} not checked")

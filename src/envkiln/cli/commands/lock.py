@@ -35,6 +35,8 @@ def command(
         raise InputError(
             f"--check writes nothing, and {'--update' if update else '--upgrade'} does", hint="give one of them"
         )
+    for notice in project.leftovers().notices():
+        project.reporter.warn(notice)
     if check:
         _check(project, cells, as_json)
         return
@@ -43,13 +45,19 @@ def command(
         print_json(
             [
                 _described(project, result.cell, _outcome(result))
-                | {"changes": [change._asdict() for change in result.changes], "notes": result.notes}
+                | {
+                    "changes": [change._asdict() for change in result.changes],
+                    "notes": result.notes,
+                    "reasons": result.reasons,
+                }
                 for result in results
             ]
         )
         return
     for locked in results:
         click.echo(f"{locked.cell.name}  {locked.cell.platform}  {_outcome(locked)}")
+        for reason in locked.reasons:
+            click.echo(f"  because {reason}")
         for change in locked.changes if locked.old else ():
             click.echo(f"  {change.kind}: {change}")
         for note in locked.notes:
@@ -58,10 +66,11 @@ def command(
 
 def _check(project: "Project", cells: "list[Cell]", as_json: bool) -> None:
     states = {cell: project.lock_state(cell) for cell in cells}
+    reasons = {cell: project.locks.why_stale(cell) if state == "stale" else [] for cell, state in states.items()}
     if as_json:
-        print_json([_described(project, cell, state) for cell, state in states.items()])
+        print_json([_described(project, cell, state) | {"reasons": reasons[cell]} for cell, state in states.items()])
     else:
-        print_table((cell.name, cell.platform, state) for cell, state in states.items())
+        print_table((cell.name, cell.platform, state, "; ".join(reasons[cell])) for cell, state in states.items())
     if set(states.values()) != {"current"}:
         click.echo("hint: run `envkiln lock`, and commit the result", err=True)
         sys.exit(1)

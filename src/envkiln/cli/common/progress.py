@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from envkiln.base.progress import Advance, Reporter
+from envkiln.base.secrets import without_secrets
 from envkiln.cli.common.verbose import is_verbose
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def terminal_reporter() -> Reporter:
 
 class PlainLines(Reporter):
     def note(self, message: str) -> None:
-        click.echo(message, err=True)
+        click.echo(without_secrets(message), err=True)
 
     def warn(self, message: str) -> None:
         self.note(f"warning: {message}")
@@ -68,7 +69,9 @@ class Bars(PlainLines):
 
     def note(self, message: str) -> None:
         with self._changing:
-            self._progress.console.print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
+            self._progress.console.print(
+                without_secrets(message), markup=False, highlight=False, emoji=False, soft_wrap=True
+            )
 
     @contextmanager
     def task(self, label: str, total_bytes: int | None = None) -> Iterator[Advance]:

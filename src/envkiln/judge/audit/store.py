@@ -35,7 +35,7 @@ _MOST_THREADS = 4
 
 def cached_audit(image: Image, cache: Cache) -> Audit | None:
     """What an earlier audit found in the image itself, before any fleet or waiver. It opens no layer."""
-    if not (path := cache.find("audits", image_key(image))):
+    if not (path := cache.intact("audits", image_key(image))):
         return None
     saved = json.loads(path.read_bytes())
     findings = tuple(Finding(**finding | {"others": tuple(finding["others"])}) for finding in saved["findings"])
@@ -86,19 +86,19 @@ def _read_layers(layers: list[Blob], cache: Cache, reporter: Reporter) -> None:
 def _read(layer: Blob, cache: Cache, advance: Advance) -> None:
     log.debug("read the layer %s", layer.digest or layer.diff_id)
     try:
-        was_scanned = cache.find("audits", _scan_key(layer))
+        was_scanned = cache.intact("audits", _scan_key(layer))
         _scanned(layer, cache, advance)
         if was_scanned or layer.digest:
             verify_layer(layer)
     except BadArchive as error:
         hint = "build, pull or copy the image again"
         raise EnvkilnError(f"the layer {layer.digest or layer.diff_id} {error}", hint=hint) from None
-    cache.ensure("audits", _intact_key(layer, cache), Path.touch)
+    cache.ensure("audits", _intact_key(layer), Path.touch)
 
 
 def _is_known(layer: Blob, cache: Cache) -> bool:
     """Whether this very file was read and found whole. Another with the same digest may be damaged."""
-    return bool(cache.find("audits", _intact_key(layer, cache)) and cache.find("audits", _scan_key(layer)))
+    return bool(cache.intact("audits", _intact_key(layer)) and cache.intact("audits", _scan_key(layer)))
 
 
 def _scanned(layer: Blob, cache: Cache, advance: Advance = lambda _: None) -> Path:
@@ -122,11 +122,9 @@ def _scan_key(layer: Blob) -> str:
     return f"layer-{fingerprint(_code(*_SCANNER), layer.diff_id)}"
 
 
-def _intact_key(layer: Blob, cache: Cache) -> str:
+def _intact_key(layer: Blob) -> str:
     status = os.stat(layer.path)
-    # The cache dates its own files by their last use.
-    changed = 0 if layer.path.is_relative_to(cache.path) else status.st_mtime_ns
-    stamp = status.st_dev, status.st_ino, status.st_size, changed
+    stamp = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
     return f"intact-{fingerprint(layer.diff_id, layer.digest, layer.offset, stamp)}"
 
 

@@ -1,16 +1,20 @@
 # An edition decides the bytes that a spec and a lock give. A released one never changes; the last is open.
 #
-# lock_format:   the format in which its locks are written
-# package_order: the tiers of package layers, lowest first; plan/grouping.py says what each holds
-# variables:     what every image has, unless its base or its spec says otherwise
-# changes:       what `lock --upgrade` tells whoever moves to it from the edition before
+# lock_format:       the format in which its locks are written
+# package_order:     the tiers of package layers, lowest first; plan/grouping.py says what each holds
+# variables:         what every image has, unless its base or its spec says otherwise
+# records_addresses: whether an image's records depend on its addresses, and hold the values of its sources' `env`
+# changes:           what `lock --upgrade` tells whoever moves to it from the edition before
 1:
   lock_format: 1
   package_order: [cuda, native, framework, large, bucket]
   variables: {LANG: C.UTF-8}
+  records_addresses: true
 2:
   lock_format: 2
   package_order: [cuda, native, framework, large, bucket]
   variables: {LANG: C.UTF-8}
+  records_addresses: false
   changes:
     - The lock names its edition. The image holds a copy of the lock, so its top layer and its digest change.
+    - The image's copy of the spec holds no part of an address, and only the names in a source's `env`.

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from envkiln.base.archives.entry import Entry, Tree, file, parents
 from envkiln.base.secrets import without_credentials
-from envkiln.model.channels import channel_name
+from envkiln.model.channels import channels_of_pins
 from envkiln.model.closure import dependencies_first
-from envkiln.model.lock import CondaPackage, Deb, PyPIPackage
+from envkiln.model.lock import CondaPackage, Deb, Lock, PyPIPackage
 from envkiln.plan.recipes import PackageLayer, Recipe
-from envkiln.ship.render.model import STEPS, BuildMount
+from envkiln.ship.render.model import SECRETS, STEPS, BuildMount
 from envkiln.spec.cell import Cell
 
 P = TypeVar("P", CondaPackage, PyPIPackage)
@@ -66,13 +66,20 @@ def lines(commands: Iterable[Iterable[str]]) -> list[str]:
     return [shlex.join(command) for command in commands]
 
 
+def reading_secret(name: str) -> str:
+    return f'{name}="$(cat {SECRETS}/{name})"; export {name}'
+
+
 def debian_list(debs: Iterable[Deb]) -> str:
     return "".join(f"{deb.name}={deb.version}\n" for deb in debs)
 
 
-def conda_list(cell: Cell, packages: Iterable[CondaPackage]) -> str:
+def conda_list(cell: Cell, lock: Lock, packages: Iterable[CondaPackage]) -> str:
     """Dependencies first, since micromamba runs link scripts in the order given."""
-    channels = {channel_name(channel): without_credentials(channel).rstrip("/") for channel in cell.spec.channels}
+    channels = {
+        name: without_credentials(f"{channel.rstrip('/')}/")[:-1]
+        for name, channel in channels_of_pins(cell.spec.channels, lock).items()
+    }
     return "".join(
         f"{channels.get(package.channel, package.channel)}/{package.subdir}/{package.file}#{package.sha256}\n"
         for package in dependencies_first(packages)

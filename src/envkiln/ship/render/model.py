@@ -9,6 +9,7 @@ from envkiln.base.platforms import Platform
 MOUNTS = "/mnt"
 """Where commands find what they are handed. Not /tmp, which Apptainer takes from the host."""
 STEPS = f"{MOUNTS}/scripts/steps.sh"
+SECRETS = "/run/secrets"
 INHERITED = "\0"
 """Stands, in a variable's value, for the value that the base image gives it."""
 
@@ -35,6 +36,8 @@ class Run:
     """Each is a program and its arguments, none of them quoted."""
     mounts: Sequence[BuildMount]
     downloads: bool = False
+    secrets: Sequence[str] = ()
+    """Each is a file of its name under `SECRETS`."""
 
 
 @dataclass(frozen=True)

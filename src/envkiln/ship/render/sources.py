@@ -7,7 +7,7 @@ from envkiln.base.archives.entry import Tree, file
 from envkiln.base.archives.folder import read_file
 from envkiln.base.archives.spool import Spool
 from envkiln.base.progress import Reporter
-from envkiln.base.secrets import without_credentials
+from envkiln.base.secrets import looks_secret, without_credentials, without_passwords
 from envkiln.model.lock import CondaPackage, Deb, DebianFile, Lock, PyPIPackage, Tarball
 from envkiln.model.paths import TOOLCHAIN_PREFIX
 from envkiln.plan.packages import python_of
@@ -20,6 +20,7 @@ from envkiln.ship.render.context import (
     indexes_of,
     lines,
     packages_in,
+    reading_secret,
     wheel_list,
 )
 from envkiln.ship.render.model import MICROMAMBA, SCRIPTS, BuildMount, Run
@@ -47,16 +48,19 @@ class SourceWriter:
         mounts = [SCRIPTS, own, MICROMAMBA] if packages_in(source.tools, CondaPackage) else [SCRIPTS, own]
         script = f"{SCRIPTS.target}/builders/{source.builder}.sh"
         if source.script:
-            script = self._beside(own, "script.sh", source.script)
+            script = self._beside(own, "script.sh", without_passwords(source.script))
+        variables = self._variables(source)
+        secrets = [*source.secrets, *(name for name, value in variables.items() if looks_secret(name, value))]
         paragraphs = [
             lines([["start_build"], *self._tools(source.tools, own)]),
             lines(self._code(source.name, source.code, mounts)),
-            [f"export {name}={shlex.quote(value)}" for name, value in self._variables(source).items()],
-            lines([["build", source.name, script, *source.args]]),
+            [f"export {name}={shlex.quote(value)}" for name, value in variables.items() if name not in secrets],
+            list(map(reading_secret, secrets)),
+            lines([["build", source.name, script, *map(without_passwords, source.args)]]),
         ]
         self.context.add_script(f"{own.source}/build.sh", ["\n\n".join(map("\n".join, filter(None, paragraphs)))])
         commands = [["bash", f"{own.target}/build.sh"]]
-        return Run(source.label, commands, list(dict.fromkeys(mounts)), downloads=True)
+        return Run(source.label, commands, list(dict.fromkeys(mounts)), downloads=True, secrets=secrets)
 
     def _beside(self, own: BuildMount, name: str, text: str) -> str:
         self.context.add(f"{own.source}/{name}", text)
@@ -70,7 +74,9 @@ class SourceWriter:
         for deb in (deb for tool in tools if type(tool) is UnpackedDebs for deb in tool.debs):
             commands.append(["unpack_debian", deb.path, deb.sha256, date])
         if conda := packages_in(tools, CondaPackage):
-            commands.append(["conda", TOOLCHAIN_PREFIX, self._beside(own, "conda.txt", conda_list(self.cell, conda))])
+            commands.append(
+                ["conda", TOOLCHAIN_PREFIX, self._beside(own, "conda.txt", conda_list(self.cell, self.lock, conda))]
+            )
         if wheels := packages_in(tools, PyPIPackage):
             listed = self._beside(own, "requirements.txt", wheel_list(wheels))
             commands.append(["python_tools", python.interpreter, python.site_packages, listed, *indexes_of(self.cell)])

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from envkiln.base.facts import read_facts
-from envkiln.base.secrets import without_credentials
+from envkiln.base.secrets import looks_secret, without_credentials, without_passwords
 from envkiln.model.facts import debian_releases
 from envkiln.model.lock import CondaPackage, Deb, Lock, PyPIPackage
 from envkiln.model.paths import CONDA_PREFIX
@@ -35,6 +35,7 @@ from envkiln.ship.render.context import (
     lines,
     making,
     packages_in,
+    reading_secret,
     wheel_list,
 )
 from envkiln.ship.render.model import INHERITED, MICROMAMBA, SCRIPTS, STEPS, BuildFile, BuildMount, Env, Run, Stage
@@ -134,7 +135,7 @@ class BuildFileWriter:
             install = ["bash", STEPS, "debian", listed.target, self.lock.date or ""]
             yield Run("Debian packages, at the lock's versions", [install], [SCRIPTS, listed], downloads=True)
         if conda := packages_in(self.recipes, CondaPackage):
-            listed = self._file("conda.txt", conda_list(cell, conda))
+            listed = self._file("conda.txt", conda_list(cell, self.lock, conda))
             records = [f"{cell.conda_prefix}/conda-meta/{pin.stem}.json" for pin in packages_in(replaced, CondaPackage)]
             commands = [["bash", STEPS, "conda", cell.conda_prefix, listed.target], *keeping_only_metadata(records)]
             yield Run("conda packages, by their hashes", commands, [SCRIPTS, listed, MICROMAMBA], downloads=True)
@@ -151,10 +152,12 @@ class BuildFileWriter:
         yield self._env()
         yield self._files()
         for number, step in enumerate(self._of_kind(RunStep), start=1):
-            script = self._file(f"step-{number}.sh", step.script)
-            env = [f"{name}={value}" for name, value in step.own_env.items()]
+            secrets = [name for name, value in step.own_env.items() if looks_secret(name, value)]
+            reading = "".join(f"{reading_secret(name)}\n" for name in secrets)
+            script = self._file(f"step-{number}.sh", reading + without_passwords(step.script))
+            env = [f"{name}={value}" for name, value in step.own_env.items() if name not in secrets]
             command = ["env", "-C", step.workdir, *env, "bash", "-euo", "pipefail", script.target]
-            yield Run(f"Run step {number}", [command], [script])
+            yield Run(f"Run step {number}", [command], [script], secrets=secrets)
 
     def _env(self) -> Env:
         cell, prefix = self.cell, self.cell.conda_prefix

@@ -47,6 +47,7 @@ def _docker_step(step: Run | Env) -> Any:
     ]
     if step.downloads:
         flags.append(_NETRC)
+    flags += [f"--mount=type=secret,id={name},required=true" for name in step.secrets]
     run = shell(commands=list(map(one_line, step.commands)), _arguments=_NEXT.join(flags) + _NEXT[:-1])
     return _together(comment(step.comment), run)
 

@@ -2,21 +2,22 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
+from envkiln.base.addresses import expanded
 from envkiln.base.archives.entry import BadArchive
-from envkiln.base.errors import EnvkilnError, Stopped
+from envkiln.base.errors import EnvkilnError, InputError, Stopped
 from envkiln.base.hashing import file_sha256
 from envkiln.base.progress import Advance, Reporter
-from envkiln.base.secrets import expanded, redacted
-from envkiln.model.channels import channel_name
-from envkiln.model.lock import CondaPackage, DebianFile, Input, PyPIPackage
+from envkiln.base.secrets import redacted
+from envkiln.model.channels import channels_of_pins
+from envkiln.model.lock import CondaPackage, DebianFile, Input, Lock, PyPIPackage
 from envkiln.spec.cell import Cell
 from envkiln.store.cache import Cache
 from envkiln.store.fetch import mirrors
@@ -40,12 +41,13 @@ class MissingInput(EnvkilnError):
 class Fetcher:
     cache: Cache
     reporter: Reporter
-    channels: Sequence[str] = ()
+    channels: Mapping[str, str] = field(default_factory=dict)
+    """By the pins' names for them."""
     indexes: Sequence[str] = ()
     tarballs: Mapping[str, str] = field(default_factory=dict)
     """Addresses by hash."""
-    date: str | None = None
-    """When the files were locked."""
+    dates: Mapping[str, str] = field(default_factory=dict)
+    """When each of Debian's files was pinned."""
     base_archives: Callable[[], Sequence[str]] = tuple
     """The addresses in a base image's apt sources, which have the packages that were locked against it."""
     stop: threading.Event = field(default_factory=threading.Event)
@@ -53,11 +55,11 @@ class Fetcher:
     _verified: set[str] = field(default_factory=set)
 
     def get(self, wanted: Input) -> Path:
-        if wanted.sha256 not in self._verified:
-            cached = self.cache.find("downloads", wanted.sha256)
-            if cached and file_sha256(cached) != wanted.sha256:
-                self.reporter.warn(f"the cached {wanted.file} is damaged; fetching it again")
-                self.cache.discard(cached)
+        is_unchecked = wanted.sha256 not in self._verified and self.cache.find("downloads", wanted.sha256)
+        if is_unchecked and not self.cache.intact(
+            "downloads", wanted.sha256, lambda path: file_sha256(path) == path.name
+        ):
+            self.reporter.warn(f"the cached {wanted.file} is damaged; fetching it again")
         path = cached_input(self.cache, wanted.sha256, wanted.file, partial(self._download, wanted))
         self._verified.add(wanted.sha256)
         return path
@@ -74,20 +76,32 @@ class Fetcher:
             raise EnvkilnError(f"{wanted.file} {error}", hint=hint) from None
 
     def _download(self, wanted: Input, to: Path) -> None:
+        """The hash decides, so a place that fails or has other bytes matters only if no later one has the file."""
+        failures: list[EnvkilnError] = []
+        for place in self._places(wanted):
+            try:
+                if any(self._downloads(wanted, url, to) for url in place()):
+                    return
+            except InputError:
+                raise
+            except EnvkilnError as error:
+                failures.append(error)
+        raise failures[0] if failures else MissingInput(wanted)
+
+    def _downloads(self, wanted: Input, url: str, to: Path) -> bool:
         from envkiln.store.fetch import http
 
         reporter = self.reporter if (wanted.size or 0) >= _WORTH_SHOWING else Reporter()
-        for url in self._addresses(wanted):
-            try:
-                with reporter.task(f"fetch {wanted.file}", wanted.size) as advance:
-                    found = http.download(url, to, partial(self._advance, advance))
-            except http.NotThere:
-                continue
-            if found != wanted.sha256:
-                cause = f"{redacted(url)} has the SHA-256 {found}, not the locked {wanted.sha256}"
-                raise EnvkilnError(cause, hint="the mirror serves other bytes; nothing of them was kept")
-            return
-        raise MissingInput(wanted)
+        connection = mirrors.conda_connection() if isinstance(wanted, CondaPackage) else None
+        try:
+            with reporter.task(f"fetch {wanted.file}", wanted.size) as advance:
+                found = http.download(url, to, partial(self._advance, advance), connection)
+        except http.NotThere:
+            return False
+        if found != wanted.sha256:
+            cause = f"{redacted(url)} has the SHA-256 {found}, not the locked {wanted.sha256}"
+            raise EnvkilnError(cause, hint="the mirror serves other bytes; nothing of them was kept")
+        return True
 
     def _advance(self, advance: Advance, size: int) -> None:
         if self.stop.is_set():
@@ -110,41 +124,46 @@ class Fetcher:
     def size_of(self, wanted: Input) -> int:
         from envkiln.store.fetch import http
 
-        return next(filter(None, map(http.size_of, self._addresses(wanted))), 0) or self.get(wanted).stat().st_size
+        for place in self._places(wanted):
+            with suppress(EnvkilnError):
+                if size := next(filter(None, map(http.size_of, place())), None):
+                    return size
+        return self.get(wanted).stat().st_size
 
-    def _addresses(self, wanted: Input) -> Iterator[str]:
+    def _places(self, wanted: Input) -> list[Callable[[], Iterable[str]]]:
+        """Each gives addresses to try."""
         if isinstance(wanted, CondaPackage):
-            yield self.conda_url(wanted)
-        elif isinstance(wanted, DebianFile):
-            yield from self._debian_addresses(wanted)
-        elif isinstance(wanted, PyPIPackage):
-            yield from self._pypi_addresses(wanted)
-        else:
-            yield self.tarballs[wanted.sha256]
+            return [lambda: [self.conda_url(wanted)]]
+        if isinstance(wanted, DebianFile):
+            return [partial(self._debian_addresses, wanted)]
+        if isinstance(wanted, PyPIPackage):
+            return [partial(_pypi_addresses, wanted, index) for index in mirrors.index_urls(self.indexes)]
+        return [lambda: [expanded(self.tarballs[wanted.sha256])]]
+
+    def channel_of(self, package: CondaPackage) -> str:
+        return self.channels.get(package.channel, package.channel)
 
     def conda_url(self, package: CondaPackage) -> str:
-        by_name = {channel_name(channel): channel for channel in self.channels}
-        channel = mirrors.channel_url(by_name.get(package.channel, package.channel))
-        return f"{channel}{package.subdir}/{quote(package.file)}"
+        return f"{mirrors.channel_url(self.channel_of(package))}{package.subdir}/{quote(package.file)}"
 
     def _debian_addresses(self, wanted: DebianFile) -> Iterator[str]:
         if wanted.archive == "base":
             yield from (f"{archive}/{quote(wanted.path)}" for archive in self.base_archives())
             return
         yield f"{mirrors.debian_mirror(wanted.archive)}/{quote(wanted.path)}"
-        if snapshot := self.date and mirrors.debian_snapshot(wanted.archive, self.date):
+        if (date := self.dates.get(wanted.file)) and (snapshot := mirrors.debian_snapshot(wanted.archive, date)):
             yield f"{snapshot}/{quote(wanted.path)}"
 
-    def _pypi_addresses(self, wanted: PyPIPackage) -> Iterator[str]:
-        from envkiln.store.fetch.simple_index import files_of
 
-        for index in mirrors.index_urls(self.indexes):
-            for file in files_of(wanted.name, index, wanted.file):
-                if file.digests.get("sha256") in (wanted.sha256, None):
-                    yield file.url
+def _pypi_addresses(wanted: PyPIPackage, index: str) -> list[str]:
+    from envkiln.store.fetch.simple_index import files_of
+
+    files = files_of(wanted.name, index, wanted.file)
+    return [file.url for file in files if file.digests.get("sha256") in (wanted.sha256, None)]
 
 
-def fetcher_for(cell: Cell, cache: Cache, reporter: Reporter, date: str | None = None) -> Fetcher:
-    sources = cell.spec.sources.values()
-    tarballs = {str(source.sha256): expanded(source.url) for source in sources if source.url}
-    return Fetcher(cache, reporter, cell.spec.channels, cell.spec.indexes, tarballs, date)
+def fetcher_for(cell: Cell, cache: Cache, reporter: Reporter, lock: Lock | None = None) -> Fetcher:
+    spec = cell.spec
+    tarballs = {str(source.sha256): source.url for source in spec.sources.values() if source.url}
+    channels = channels_of_pins(spec.channels, lock)
+    return Fetcher(cache, reporter, channels, spec.indexes, tarballs, lock.debian_dates if lock else {})

@@ -1,27 +1,31 @@
 """Takes commits from git repositories, with the user's own git and its credentials."""
 
+import os
 import re
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
+from envkiln.base.addresses import expanded
 from envkiln.base.archives.folder import read_folder
 from envkiln.base.archives.tar import tar_chunks
 from envkiln.base.errors import InputError, suggest
 from envkiln.base.hashing import file_sha256
 from envkiln.base.process import ProgramError, output_of
-from envkiln.base.secrets import expanded, redacted
+from envkiln.base.secrets import redacted
 from envkiln.spec.document import Text
 from envkiln.store.cache import Cache
 from envkiln.store.fetch.vendored import cached_input
 
 # A commit's files must not depend on this host's settings.
 _SETTINGS = ("core.autocrlf=false", "core.eol=lf", "core.symlinks=true", "core.attributesFile=/dev/null")
+_HELPER = """!f() { printf 'username=%s\\npassword=%s\\n' "$ENVKILN_GIT_USER" "$ENVKILN_GIT_PASSWORD"; }; f"""
 
 
 def resolve_ref(repository: Text, ref: Text) -> str:
     """The commit that a tag or branch names now."""
     if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", ref):
         return str(ref)
-    listing = _git(repository, "ls-remote", "--", _address(repository))
+    listing = _git(repository, "ls-remote", "--", _public_address(repository))
     commits = {name: commit for commit, name in map(str.split, listing.splitlines())}
     for name in (f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", ref):
         if name in commits:
@@ -40,13 +44,12 @@ def commit_archive(repository: Text, commit: str, cache: Cache) -> Path:
         with to.open("wb") as file:
             file.writelines(tar_chunks(read_folder(checkout, skip=lambda path: Path(path).name == ".git")))
 
-    # The commit's id says nothing of the archive's bytes, so their hash is noted when they are new.
+    # The first release had no seals, and noted the archive's hash.
     cached, noted = cache.find("downloads", key := f"git-{commit}"), cache.find("notes", key)
-    if cached and noted and noted.read_text() != file_sha256(cached):
+    if cached and noted and noted.read_bytes() != file_sha256(cached).encode():
         cache.discard(cached)
-    path = cached_input(cache, key, f"commit {commit} of {redacted(repository)}", archive)
-    cache.ensure("notes", key, lambda to: to.write_text(file_sha256(path)))
-    return path
+        cache.discard(noted)
+    return cached_input(cache, key, f"commit {commit} of {redacted(repository)}", archive)
 
 
 def _check_out(repository: Text, commit: str, folder: Path) -> None:
@@ -54,7 +57,7 @@ def _check_out(repository: Text, commit: str, folder: Path) -> None:
         return _git(repository, *arguments, cwd=folder)
 
     git("init", "--quiet", "--template=", f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}")
-    git("remote", "add", "origin", "--", _address(repository))
+    git("remote", "add", "origin", "--", _public_address(repository))
     try:
         git("fetch", "--quiet", "--depth=1", "origin", commit)
     except ProgramError:
@@ -85,4 +88,25 @@ def _git(repository: Text, *arguments: str, cwd: Path | None = None) -> str:
     settings = [*_SETTINGS, *(["protocol.file.allow=always"] if is_local(repository) else [])]
     command = ["git", *(word for setting in settings for word in ("-c", setting)), *arguments]
     hint = f"check that git can read {redacted(repository)} on this host"
-    return output_of(command, cwd=cwd, env={"GIT_TERMINAL_PROMPT": "0"}, hint=hint)
+    return output_of(command, cwd=cwd, env={"GIT_TERMINAL_PROMPT": "0", **_credentials(repository)}, hint=hint)
+
+
+def _public_address(repository: Text) -> str:
+    """git hands it to other programs as an argument, which anyone on the host can read."""
+    return re.sub(r"^(https?://)[^/]*@", r"\1", _address(repository))
+
+
+def _credentials(repository: Text) -> dict[str, str]:
+    """Variables that make a helper answer with what `_public_address` lacks."""
+    if (public := _public_address(repository)) == (address := _address(repository)):
+        return {}
+    parts, count = urlsplit(address), int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    variables = {
+        "ENVKILN_GIT_USER": unquote(parts.username or ""),
+        "ENVKILN_GIT_PASSWORD": unquote(parts.password or ""),
+    }
+    # The empty one keeps the user's own helpers from storing them.
+    for number, helper in enumerate(("", _HELPER), start=count):
+        variables[f"GIT_CONFIG_KEY_{number}"] = f"credential.{parts.scheme}://{urlsplit(public).netloc}.helper"
+        variables[f"GIT_CONFIG_VALUE_{number}"] = helper
+    return variables | {"GIT_CONFIG_COUNT": str(count + 2)}

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import ssl
 import time
@@ -12,6 +13,7 @@ from urllib.request import url2pathname
 
 import requests
 from requests.adapters import HTTPAdapter
+from requests.utils import get_netrc_auth
 from urllib3.exceptions import HTTPError
 from urllib3.util import Retry
 
@@ -20,6 +22,7 @@ from envkiln.base.hashing import file_sha256
 from envkiln.base.log import log
 from envkiln.base.progress import Advance
 from envkiln.base.secrets import redacted
+from envkiln.store.fetch.mirrors import Connection
 
 _RESUMES = 4
 """In a row, with none getting further than the one before."""
@@ -29,6 +32,10 @@ _CHUNK = 1 << 17
 
 class NotThere(Exception):
     """The server answered that it has no such file."""
+
+
+class Refused(EnvkilnError):
+    """The server answered 403, which some do for a file that they lack."""
 
 
 @cache
@@ -52,10 +59,17 @@ def timeout_seconds() -> int:
 
 def unreachable(url: str, error: Exception) -> EnvkilnError:
     hint = "check the network, the credentials, and the mirrors that `envkiln doctor` shows"
-    return EnvkilnError(redacted(f"can't fetch {url} ({error})"), hint=hint)
+    kind = Refused if getattr(getattr(error, "response", None), "status_code", None) == 403 else EnvkilnError
+    # A client's message has the query with no host before it.
+    words = re.sub(r"(url: \S*?)\?\S*", r"\1", str(error))
+    return kind(redacted(f"can't fetch {url} ({words})"), hint=hint)
 
 
-def download(url: str, to: Path, advance: Advance) -> str:
+def has_netrc_entry(url: str) -> bool:
+    return get_netrc_auth(url) is not None
+
+
+def download(url: str, to: Path, advance: Advance, connection: Connection | None = None) -> str:
     """Save a file, going on where a cut connection left off, and return its SHA-256."""
     log.debug("download %s", url)
     if url.startswith("file:"):
@@ -65,7 +79,9 @@ def download(url: str, to: Path, advance: Advance) -> str:
         while True:
             headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={file.tell()}-"} if file.tell() else {})
             try:
-                with session().get(url, headers=headers, stream=True, timeout=timeout_seconds()) as response:
+                with session().get(
+                    url, headers=headers, stream=True, timeout=timeout_seconds(), **connection or {}
+                ) as response:
                     if response.status_code in (404, 410):
                         log.debug("%s answered %d", url, response.status_code)
                         raise NotThere

@@ -8,13 +8,13 @@ import sys
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import yaml
 
-from envkiln.base.errors import EnvkilnError, shown
+from envkiln.base.addresses import expanded, is_address
+from envkiln.base.errors import EnvkilnError, InputError, shown
 from envkiln.base.process import output_of
-from envkiln.base.secrets import expanded
 
 _SNAPSHOT_OPTIONS = {
     "debian": "Acquire::Snapshots::URI::Origin::Debian",
@@ -22,17 +22,50 @@ _SNAPSHOT_OPTIONS = {
 }
 
 
+class Connection(TypedDict, total=False):
+    """What `requests` is told beside an address."""
+
+    verify: bool | str
+    proxies: dict[str, str]
+
+
 def channel_url(channel: str) -> str:
     """With a slash at the end."""
-    if "://" in channel:
-        return expanded(channel).rstrip("/") + "/"
+    return expanded(channel_address(channel)).rstrip("/") + "/"
+
+
+def channel_address(channel: str) -> str:
+    """As it was typed, in the spec or in conda's configuration."""
+    if is_address(channel):
+        return channel
     settings = _condarc()
     if mirrored := (settings.get("mirrored_channels") or {}).get(channel):
-        return f"{mirrored[0].rstrip('/')}/"
+        return str(mirrored[0])
+    if channel == "defaults":
+        return _defaults(settings)
     custom = (settings.get("custom_channels") or {}).get(channel)
     if server := custom or os.environ.get("CONDA_CHANNEL_ALIAS") or settings.get("channel_alias"):
-        return f"{expanded(server).rstrip('/')}/{channel}/"
+        return f"{server.rstrip('/')}/{channel}"
     return public_channel_url(channel)
+
+
+def _defaults(settings: dict[str, Any]) -> str:
+    """To conda it is no channel under the alias, but a list of its own. The first of them has the packages."""
+    if (listed := settings.get("default_channels")) and listed[0] != "defaults":
+        return channel_address(listed[0])
+    hint = "name its address under `default_channels` in .condarc, or in `channels`; Anaconda's terms apply to it"
+    raise InputError("this host's configuration gives the channel `defaults` no address", hint=hint)
+
+
+def conda_connection() -> Connection:
+    """conda's `ssl_verify` and `proxy_servers`."""
+    settings, connection = _condarc(), Connection()
+    verify = str(os.environ.get("CONDA_SSL_VERIFY") or settings.get("ssl_verify", True))
+    if verify.lower() not in ("true", "yes", "on", "1", "truststore"):
+        connection["verify"] = verify.lower() not in ("false", "no", "off", "0") and os.path.expanduser(verify)
+    if proxies := settings.get("proxy_servers"):
+        connection["proxies"] = {scheme: expanded(address) for scheme, address in proxies.items() if address}
+    return connection
 
 
 @cache
@@ -59,7 +92,12 @@ def _condarc() -> dict[str, Any]:
 
 def index_urls(extra: Iterable[str]) -> list[str]:
     """A cell's indexes in the order of search; the last is the default one."""
-    return [*map(expanded, extra), _default_index()]
+    return [*map(expanded, index_addresses(extra))]
+
+
+def index_addresses(extra: Iterable[str]) -> list[str]:
+    """As they were typed."""
+    return [*extra, _default_index()]
 
 
 @cache

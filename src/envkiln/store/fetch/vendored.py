@@ -3,11 +3,16 @@
 An input's key is its SHA-256, or git-COMMIT for the archive of a commit.
 """
 
+import os
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache as remembered
 from pathlib import Path
 
+from envkiln.base.archives.entry import EPOCH
 from envkiln.base.errors import EnvkilnError, InputError
+from envkiln.base.hashing import file_sha256
 from envkiln.store.buckets import open_bucket
 from envkiln.store.buckets.bucket import Bucket, Damaged, Stored
 from envkiln.store.buckets.folder import Folder
@@ -27,7 +32,20 @@ def cached_input(cache: Cache, key: str, what: str, fetch: Callable[[Path], obje
             raise EnvkilnError(f"{what} is {where}, and this run is offline", hint=hint)
         fetch(to)
 
-    return cache.ensure("downloads", key, obtain)
+    cache.intact("downloads", key, _has_its_hash)
+    path = cache.ensure("downloads", key, obtain)
+    _date_as_checked(path)
+    return path
+
+
+def _has_its_hash(path: Path) -> bool:
+    """Not read again while it has the date that `_date_as_checked` gave it, which any write would change."""
+    return path.name.startswith("git-") or path.stat().st_mtime == EPOCH or file_sha256(path) == path.name
+
+
+def _date_as_checked(path: Path) -> None:
+    with suppress(PermissionError):
+        os.utime(path, (time.time(), EPOCH))
 
 
 def vendor_input(bucket: Bucket, key: str, get: Callable[[], Path], cache: Cache) -> Stored | None:

@@ -1,0 +1,45 @@
+"""Reads all of the cache, and removes what is damaged."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from envkiln.base.hashing import file_sha256
+from envkiln.base.progress import Reporter
+from envkiln.layers.cached import read_layer
+from envkiln.store.cache import Cache
+from envkiln.store.cleanup import CacheEntry, entries
+from envkiln.store.seals import fits_its_seal, seal_path, takes_a_seal
+
+
+class CacheCheck(NamedTuple):
+    whole: list[CacheEntry]
+    damaged: list[CacheEntry]
+    unchecked: list[CacheEntry]
+    """Nothing is known to hold them against: the solvers' indexes, logs, and some entries of the first release."""
+
+
+def remove_damage(cache: Cache, reporter: Reporter) -> CacheCheck:
+    """Waits for running builds."""
+    found = CacheCheck([], [], [])
+    with cache.unused():
+        listed = entries(cache)
+        with reporter.task("read the cache", sum(entry.size for entry in listed)) as advance:
+            for entry in listed:
+                verdict = _is_whole(entry.kind, entry.path)
+                (found.unchecked if verdict is None else found.whole if verdict else found.damaged).append(entry)
+                advance(entry.size)
+        # Roots are hard links to unpacked files.
+        is_in_roots = any(entry.kind == "unpacked" for entry in found.damaged)
+        for entry in [*found.damaged, *(entry for entry in listed if is_in_roots and entry.kind == "roots")]:
+            cache.discard(entry.path)
+    return found
+
+
+def _is_whole(kind: str, path: Path) -> bool | None:
+    if not takes_a_seal(kind, path.name):
+        return file_sha256(path) == path.name if kind == "downloads" else None
+    if kind == "layers":
+        return fits_its_seal(kind, path) and read_layer(path, reading_all=True) is not None
+    if seal_path(path).exists():
+        return fits_its_seal(kind, path, reading_all=True)
+    return None if path.is_dir() or fits_its_seal(kind, path) else False

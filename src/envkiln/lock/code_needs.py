@@ -1,0 +1,31 @@
+"""What a source's own files say about the tools that build it."""
+
+import tomllib
+from typing import NamedTuple
+
+from envkiln.base.archives.entry import Tree
+from envkiln.spec.cell import Cell
+from envkiln.spec.document import Text
+from envkiln.spec.source import Source
+from envkiln.spec.source_order import PYTHON_BUILDERS
+
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx")
+_DEFAULT_BUILD_REQUIREMENTS = ["setuptools", "wheel"]
+
+
+class CodeNeeds(NamedTuple):
+    requirements: list[str]
+    compiler: bool
+
+
+def needs_of(cell: Cell, name: Text, source: Source, code: Tree) -> CodeNeeds:
+    if source.builder not in PYTHON_BUILDERS:
+        return CodeNeeds([], compiler=True)
+    compiler = any(path.endswith(_COMPILED) for path in code)
+    try:
+        project = tomllib.loads(code["pyproject.toml"].read().decode("utf-8-sig"))
+        return CodeNeeds(list(project["build-system"]["requires"]), compiler)
+    except KeyError:
+        return CodeNeeds(_DEFAULT_BUILD_REQUIREMENTS, compiler)
+    except (ValueError, TypeError) as error:
+        raise cell.error(f"can't read the pyproject.toml of {name}: {error}", hint="mend it", at=name) from None

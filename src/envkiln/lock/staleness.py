@@ -1,0 +1,34 @@
+"""Why a lock no longer fits its cell."""
+
+from collections.abc import Iterator
+
+from envkiln.lock.basis import changed_parts
+from envkiln.lock.corrections import corrections
+from envkiln.lock.request import request_hash
+from envkiln.model.editions import editions
+from envkiln.model.lock import Lock
+from envkiln.spec.cell import Cell
+
+
+def why_stale(cell: Cell, lock: Lock) -> list[str]:
+    """Empty if it is current."""
+    if lock.edition != cell.edition:
+        return [f"it is of edition {lock.edition}, not {cell.edition}"]
+    changes = [f"{part} changed" for part in changed_parts(cell, lock)] if lock.basis else corrections(cell, lock)
+    # Where that hash holds addresses, it outlives a move, and the basis alone decides.
+    may_differ = lock.basis and editions()[lock.edition].records_addresses
+    if not (changes or may_differ) and lock.spec != request_hash(cell):
+        changes = ["the spec changed"]
+    return changes or list(_gaps(cell, lock))
+
+
+def _gaps(cell: Cell, lock: Lock) -> Iterator[str]:
+    """What a hand or a merge took out of it."""
+    pinned = {package.name for package in lock.conda}
+    needed = {name for package in lock.conda for name in package.needs if not name.startswith("__")}
+    needed |= set() if cell.spec.base_python else {"python"}
+    yield from (f"it lacks the conda package {name}" for name in sorted(needed - pinned))
+    sources = {source.name for source in lock.sources}
+    yield from (f"it lacks the source {name}" for name in cell.spec.sources if name not in sources)
+    if cell.spec.base and not lock.base:
+        yield "it lacks the base image"

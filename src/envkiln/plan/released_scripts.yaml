@@ -1,0 +1,12 @@
+# The SHA-256 of each script under layers/ in the first release, whose keys held none. This table never changes.
+builders/around.sh: "c3ba3e63a40969193b7b5620c3f65c11ebb59a78656b90e390ee9fe4c999ed9b"
+builders/autotools.sh: "6d064d1805e9e668b408e2e78af641c6e466b2f5b1db40779d38bc95926a1cda"
+builders/checkout.sh: "f6fc227c22e92b958da91e2c6c6f5df7cf7c1a1feffb29087c7e9a988869381c"
+builders/cmake.sh: "a98e240727be36c5bbdc17dd941c7f85c3771e97e7c7d689b28fc3f18d479a2e"
+builders/editable.sh: "90b52da4a2edf4215ee4e899e44d1ecc740f3e7b0d9d31488a293a9cc8fa38ab"
+builders/make.sh: "7114a1b767a88d9c356e129ab4b9fd1eacaca0d08ea11d91921c70862407eb8d"
+builders/pip.sh: "e6cf61ec415f7243dae2bfb1e2647b5de55f45c492b23933b11d69bc66f51028"
+scripts/activate.sh: "4ebd1f78698072287d6b4a1db0ccf053d56a8c3f21ed7214c162bdfc8bbb51ab"
+scripts/compile_worker.py: "52b4f6e08b227aa673e2abab67ea37a48f81bd6307ee3e7bb1cd0d2fa59413c8"
+scripts/debian-add.sh: "924a74f33bd3446b5e43b01d6d1d121254e060d4623c0a2136c14cfff383ab31"
+scripts/debian-bootstrap.sh: "fe4c079ecbd4d7ee84080eaa5082650746768898a5464d139a910b67ac6f4764"
