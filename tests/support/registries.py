@@ -133,6 +133,50 @@ def front_of(upstream, answer):
             server.shutdown()
 
 
+def _refusal(status, code, message, *headers):
+    return status, {"errors": [{"code": code, "message": message}]}, *headers
+
+
+def _route(request):
+    """The repository, the kind of thing asked for, and its name."""
+    found = re.match(r"/v2/(.+)/(manifests|blobs|referrers|tags)/([^?]*)", request.path)
+    return found.groups() if found else (None, None, None)
+
+
+def like_ecr(registry, repositories, *, has_referrers=True):
+    """Only `repositories` exist, and their tags are immutable."""
+
+    def answer(request):
+        repository, kind, name = _route(request)
+        if repository and repository not in repositories:
+            return _refusal(404, "NAME_UNKNOWN", f"The repository with name '{repository}' does not exist")
+        if kind == "referrers" and has_referrers:
+            return 200, {"schemaVersion": 2, "mediaType": INDEX, "manifests": []}, {"Content-Type": INDEX}
+        if (request.command, kind) == ("PUT", "manifests") and ":" not in name and registry.digest(repository, name):
+            return _refusal(400, "TAG_INVALID", f"The image tag '{name}' already exists, and the tag is immutable.")
+        return None
+
+    return front_of(registry.address, answer)
+
+
+def hiding_new_repositories(registry):
+    """As with Quay's token service: anyone gets a token, but one to pull gives no right to what does not exist."""
+    login = "Basic " + base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
+
+    def answer(request):
+        given = request.headers.get("Authorization", "")
+        challenge = {"WWW-Authenticate": f'Bearer realm="http://{request.headers["Host"]}/token"'}
+        if request.path.startswith("/token"):
+            if given not in ("", login):
+                return _refusal(401, "UNAUTHORIZED", "wrong password")
+            return 200, {"token": "none" if not given else "push" if "push" in request.path else "pull"}
+        if given == "Bearer push" or (given == "Bearer pull" and registry.get(f"{_route(request)[0]}/tags/list").ok):
+            return None
+        return _refusal(401, "UNAUTHORIZED", "no access to this resource", challenge)
+
+    return front_of(registry.address, answer)
+
+
 @pytest.fixture(scope="session")
 def crane(cache_path):
     return tool("crane", Cache(cache_path))

@@ -11,11 +11,15 @@ from envkiln.base.errors import EnvkilnError
 from envkiln.base.process import Argument, ProgramError, output_of, started
 from envkiln.base.progress import Advance
 from envkiln.image.artifact import Artifact
+from envkiln.image.oci import digest_of
 from envkiln.image.reader import BlobKind
 from envkiln.store.cache import Cache
 
 _ABSENT = re.compile(r"(MANIFEST|NAME|BLOB)_UNKNOWN|NOT_FOUND|status code 404")
 _REFUSED = re.compile(r"(UNAUTHORIZED|DENIED)[^;]*|status code 40[13] \w*")
+_NOT_CREATED = re.compile(r"NAME_UNKNOWN: The repository with name")
+"""ECR's words. Other registries that lack a repository make it at the first push."""
+_IMMUTABLE = re.compile(r"(TAG_INVALID|PRECONDITION|DENIED|UNSUPPORTED|TAG_IMMUTABLE)[^;]*immutab", re.IGNORECASE)
 _WRONG_BYTES = re.compile(r"(DIGEST|SIZE|BLOB_UPLOAD)_INVALID")
 _BLOB_DONE = re.compile(r"(pushed|existing|mounted) blob: (sha256:\w+)")
 _QUESTIONS_AT_ONCE = 8
@@ -23,6 +27,14 @@ _QUESTIONS_AT_ONCE = 8
 
 class Refused(EnvkilnError):
     """Wrong credentials, or none. Some registries also say so of a repository that does not exist yet."""
+
+
+class ImmutableTag(EnvkilnError):
+    """The tag is there, and the repository lets none be moved."""
+
+
+class NoRepository(EnvkilnError):
+    """The registry takes no push until someone has created the repository."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +63,28 @@ class RegistryClient:
             found = list(pool.map(self._has_blob, (f"{repository}@{digest}" for digest in wanted)))
         return [digest for digest, is_there in zip(wanted, found, strict=True) if not is_there]
 
+    def require_repository(self, repository: str) -> None:
+        """Raises `Refused` or `NoRepository`. One that the first push would make is taken to be there."""
+        with _explained(repository):
+            try:
+                output_of(self._command("manifest", f"{repository}@{digest_of(b'')}"))
+            except ProgramError as error:
+                if _NOT_CREATED.search(error.output) or not _ABSENT.search(error.output):
+                    raise
+
+    def accepts_login(self, repository: str) -> bool:
+        """Whether the registry knows the user, whatever it says of the repository. It changes nothing there."""
+        host = repository.partition("/")[0]
+        try:
+            output_of(self._command("auth", "token", "--push", repository))
+            # Token services serve strangers too.
+            output_of(self._command("auth", "get", host))
+        except ProgramError as error:
+            if not (challenge := re.search(r'scheme "(\w*)" is not bearer', error.output)):
+                return False
+            return not challenge[1] or self._accepts_password(host)
+        return True
+
     def push(self, artifact: Artifact, repository: str, advance: Advance) -> list[str]:
         """By digest, so no tag moves. Returns the blobs that had to travel."""
         with _explained(repository):
@@ -63,8 +97,15 @@ class RegistryClient:
                 raise
 
     def tag(self, repository: str, digest: str, tag: str) -> None:
-        with _explained(repository):
+        with _explained(f"{repository}:{tag}"):
             output_of(self._command("tag", f"{repository}@{digest}", tag))
+
+    def _accepts_password(self, host: str) -> bool:
+        try:
+            output_of(self._command("catalog", host))
+        except ProgramError as error:
+            return not _REFUSED.search(error.output)
+        return True
 
     def _push(self, artifact: Artifact, repository: str, advance: Advance) -> list[str]:
         sizes, sent = artifact.blob_sizes, []
@@ -101,6 +142,12 @@ def _explained(reference: str, unless: re.Pattern[str] | None = None) -> Iterato
 
 def _failure(reference: str, words: str) -> EnvkilnError:
     host, repository = reference.partition("/")[0], re.sub(r"(@.*|:[^/]*)$", "", reference)
+    if _IMMUTABLE.search(words):
+        return _immutable(reference, repository)
+    if "NAME_UNKNOWN" in words:
+        name = repository.partition("/")[2]
+        hint = f"create it first; on ECR, with `aws ecr create-repository --repository-name {name}`"
+        return NoRepository(f"{host} has no repository {name}", hint=hint)
     if found := _REFUSED.search(words):
         hint = f"run `docker login {host}` with the credentials of someone who has access"
         return Refused(f"{host} refused access to {repository} ({found[0].strip()})", hint=hint)
@@ -115,3 +162,12 @@ def _failure(reference: str, words: str) -> EnvkilnError:
     if words.endswith("server gave HTTP response to HTTPS client"):
         return EnvkilnError(f"{host} does not speak TLS", hint="--insecure allows plain HTTP")
     return EnvkilnError(f"{repository}: {words}", hint="try again; what has arrived does not travel twice")
+
+
+def _immutable(reference: str, repository: str) -> EnvkilnError:
+    if reference != repository:
+        hint = "make the repository's tags mutable, or use `envkiln publish --version VERSION --no-moving-tag`"
+        return ImmutableTag(f"{reference} can't be moved, as the repository's tags are immutable", hint=hint)
+    # A push by digest sets no tag of its own.
+    cause = f"{repository} has immutable tags and no referrers API, so it can't list an image's attachments"
+    return EnvkilnError(cause, hint="allow tags that start with sha256- to move")

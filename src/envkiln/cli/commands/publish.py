@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 @click.option("--to", metavar="REGISTRY/PREFIX", multiple=True, required=True, help="Where to; may be repeated.")
 @click.option("--version", help="Also set the tag CELL-VERSION, which never moves.")
 @click.option("--force", is_flag=True, help="Move that tag even if it has other content.")
+@click.option("--no-moving-tag", is_flag=True, help="Set only that tag, for repositories whose tags are immutable.")
 @click.option("--dry-run", is_flag=True, help="Show what would travel, and change nothing.")
 @click.option("--sign", "key", metavar="KEY", help="Sign with cosign: a key file, env://VARIABLE or a KMS address.")
 @click.option("--allow-audit-errors", is_flag=True, help="Publish even a cell in which `audit` finds errors.")

@@ -12,10 +12,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
-from envkiln.base.errors import EnvkilnError
+from envkiln.base.errors import EnvkilnError, InputError
 from envkiln.base.progress import Reporter
 from envkiln.image.oci import Image
-from envkiln.image.registry import Refused, RegistryClient
+from envkiln.image.registry import ImmutableTag, NoRepository, Refused, RegistryClient
 from envkiln.judge.audit.result import Audit
 from envkiln.model.release import (
     DEFAULT_RELEASE,
@@ -43,6 +43,7 @@ class Upload:
     publication: Publication
     repository: str
     release_tag: str | None
+    sets_moving_tag: bool = True
 
     @property
     def reference(self) -> str:
@@ -51,7 +52,8 @@ class Upload:
     @property
     def tags(self) -> list[str]:
         """In the order in which they are set."""
-        return [*filter(None, [self.release_tag]), moving_tag(self.publication.name)]
+        moving = moving_tag(self.publication.name) if self.sets_moving_tag else None
+        return [tag for tag in (self.release_tag, moving) if tag]
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ def publish(
     documenter: Documenter,
     audit: Callable[[Cell, Image], Audit],
     version: str | None = None,
+    no_moving_tag: bool = False,
     force: bool = False,
     dry_run: bool = False,
     key: str | None = None,
@@ -88,6 +91,8 @@ def publish(
     release: Path = DEFAULT_RELEASE,
 ) -> list[Published]:
     """Push built cells to each REGISTRY/PREFIX of `to`, sign them with `key`, and add them to the release manifest."""
+    if no_moving_tag and version is None:
+        raise InputError("--no-moving-tag would leave the images with no tag at all", hint="give --version too")
     prefixes = list(dict.fromkeys(map(parse_registry_prefix, to)))
     by_name = with_all_platforms(all_cells, cells)
     release_tags = {name: None if version is None else release_tag(name, version) for name in by_name}
@@ -107,7 +112,9 @@ def publish(
         )
         lanes = [
             [
-                Upload(publication, prefix.repository(publication.name), release_tags[publication.name])
+                Upload(
+                    publication, prefix.repository(publication.name), release_tags[publication.name], not no_moving_tag
+                )
                 for publication in publications
             ]
             for prefix in prefixes
@@ -163,19 +170,45 @@ class _Uploader:
         for tag in upload.tags:
             # Registries with immutable tags refuse even to set one to what it is.
             if self.registry.digest(f"{upload.repository}:{tag}") != upload.publication.digest:
-                self.registry.tag(upload.repository, upload.publication.digest, tag)
+                try:
+                    self.registry.tag(upload.repository, upload.publication.digest, tag)
+                except ImmutableTag as error:
+                    raise EnvkilnError(error.cause, hint=_way_around(upload, tag)) from None
 
     def rehearse(self, lane: Sequence[Upload]) -> list[Published]:
         asked: set[tuple[str, str]] = set()
+        unread: set[str] = set()
         results = []
         for upload in lane:
-            self.check(upload)
             sizes = upload.publication.blob_sizes
             new = [digest for digest in sizes if (upload.repository, digest) not in asked]
             asked.update((upload.repository, digest) for digest in new)
-            missing = self.registry.missing(upload.repository, new)
+            if upload.repository in unread or (missing := self._missing(upload, new)) is None:
+                unread.add(upload.repository)
+                missing = new
             results.append(Published(upload, {digest: sizes[digest] for digest in missing}))
         return results
+
+    def _missing(self, upload: Upload, digests: Sequence[str]) -> list[str] | None:
+        """None, with a warning, if the repository may be new."""
+        try:
+            self.registry.require_repository(upload.repository)
+            self.check(upload)
+            return self.registry.missing(upload.repository, digests)
+        except NoRepository as error:
+            self.reporter.warn(f"{error.cause}; unless a creation template covers it, {error.hint}")
+        except Refused:
+            if not self.registry.accepts_login(upload.repository):
+                raise
+            doubt = "either it does not exist yet, or it is not yours"
+            self.reporter.warn(f"{upload.repository} can't be read, and counts as empty; {doubt}")
+        return None
+
+
+def _way_around(upload: Upload, immutable_tag: str) -> str:
+    if immutable_tag != upload.release_tag and upload.release_tag:
+        return "add --no-moving-tag, which sets only the release tag"
+    return "give --no-moving-tag, and a --version that is not released yet"
 
 
 def _in_round(lanes: Sequence[Sequence[Upload]], step: Callable[[Upload], T]) -> list[T]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from envkiln.build.status import inputs_hash
 from envkiln.image.oci import Blob, Image
-from envkiln.image.registry import RegistryClient
+from envkiln.image.registry import Refused, RegistryClient
 from envkiln.judge.audit.store import image_key
 from envkiln.ship.publish.components import components_key
 from envkiln.ship.publish.names import RegistryPrefix
@@ -44,12 +44,20 @@ def from_shared_results(
         image = Image(record["config"], tuple(layers))
         # Another release of envkiln may look for other things.
         is_complete = all(key in record["results"] for _, key in _results(image))
-        if is_complete and all(registry.digest(f"{to.repository(cell.name)}@{image.digest}") for to in prefixes):
+        if is_complete and all(_holds(registry, prefix.repository(cell.name), image) for prefix in prefixes):
             for kind, key in _results(image):
                 builder.cache.ensure(kind, key, partial(Path.write_text, data=record["results"][key]))
             return documenter.documented(build, image)
     builder.build([cell], frozen=True)
     return None
+
+
+def _holds(registry: RegistryClient, repository: str, image: Image) -> bool:
+    try:
+        return registry.digest(f"{repository}@{image.digest}") is not None
+    except Refused:
+        # The repository may be new. If the login is wrong, the push will say so.
+        return False
 
 
 def _results(image: Image) -> list[tuple[Kind, str]]:
