@@ -66,6 +66,12 @@ def unsquashfs(workspace, *words):
     return subprocess.check_output([program, *words], cwd=workspace.path, text=True, env={"LC_ALL": "C.UTF-8"})
 
 
+def started_by_rc(workspace, bwrap, *words):
+    """As enroot starts a command, with the unpacked /etc and this host's programs."""
+    mounts = ["--unshare-user", "--ro-bind", "/", "/", "--ro-bind", workspace.path / "root/etc", "/etc"]
+    return subprocess.check_output([bwrap, *mounts, "sh", "/etc/rc", *words], text=True)
+
+
 def test_every_format_is_the_same_for_another_umask_date_and_cache(few, tmp_path):
     flags = [f"--format={name}" for name in format_names()]
     first = few.json("export", *flags)
@@ -101,7 +107,7 @@ def test_a_squashfs_has_the_images_files_owners_and_modes(few, form, offset, com
     assert f"Compression {compression}" in unsquashfs(few, "-s", "-o", str(offset), f"image.{form}")
 
 
-def test_enroots_files_keep_values_as_text(few):
+def test_enroots_files_keep_values_as_text(few, bwrap):
     late = "two\nlines ${HOME} $(echo no) 'x'"
     (workdir := few.path / "it's $HERE").mkdir()
     command = ["sh", "-c", 'printf "%s|" "$PWD" "$LATE" "$0"', "a b"]
@@ -111,9 +117,17 @@ def test_enroots_files_keep_values_as_text(few):
     unsquashfs(few, "-d", "root", "image.sqsh", "etc/rc", "etc/environment", "etc/fstab")
     assert (few.path / "root/etc/environment").read_text() == "PLAIN=a b $c\nQUOTED=\"'q'\"\n"
     assert (few.path / "root/etc/fstab").exists()
-    start = ["sh", few.path / "root/etc/rc"]
-    assert subprocess.check_output(start, text=True) == f"{workdir}|{late}|a b|"
-    assert subprocess.check_output([*start, "echo", "a  $b"], text=True) == "a  $b\n"
+    assert started_by_rc(few, bwrap) == f"{workdir}|{late}|a b|"
+    assert started_by_rc(few, bwrap, "echo", "a  $b") == "a  $b\n"
+
+
+def test_pyxis_can_turn_the_entrypoint_off(few, bwrap):
+    put_image(few, Entrypoint=["echo", "entered"], Env=["LATE=${kept}"], WorkingDir="/usr")
+    exported(few, "sqsh", "image.sqsh")
+    unsquashfs(few, "-d", "root", "image.sqsh", "etc")
+    assert started_by_rc(few, bwrap, "with", "words") == "entered with words\n"
+    (few.path / "root/etc/rc.local").write_text('exec "$@"\n')
+    assert started_by_rc(few, bwrap, "sh", "-c", 'echo "$PWD $LATE"') == "/usr ${kept}\n"
 
 
 def test_an_oci_archive_keeps_the_digest(few):

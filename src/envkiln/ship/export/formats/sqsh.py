@@ -13,6 +13,8 @@ SUFFIX = ".sqsh"
 # enroot reads /etc/environment by lines, fills in ${NAME} from the host, and has no way to escape either.
 _INEXPRESSIBLE = re.compile(r"\n|\$\{[A-Za-z_]\w*\}", re.ASCII)
 _QUOTED = re.compile(r"""["'].*["']\s*""")
+# Pyxis turns the entrypoint off by writing `exec "$@"` there. An image's own is a boot script, and is emptied.
+_SOURCE_RC_LOCAL = "[ ! -s /etc/rc.local ] || . /etc/rc.local\n"
 
 
 def write(source: ImageToExport, path: Path) -> None:
@@ -20,13 +22,14 @@ def write(source: ImageToExport, path: Path) -> None:
     late = {name: value for name, value in env.items() if _INEXPRESSIBLE.search(value)}
     for name in late:
         source.reporter.warn(
-            f"{source.name}: enroot's /etc/environment can't hold the value of {name}, so /etc/rc sets it; "
-            "Pyxis runs that only with --container-entrypoint"
+            f"{source.name}: enroot's /etc/environment can't hold the value of {name}, so /etc/rc sets it, "
+            "over any value that a job gives it"
         )
     workdir = shlex.quote(source.image.settings.get("WorkingDir") or "/")
     texts = {
         "etc/environment": "".join(_assignment(name, value) for name, value in env.items() if name not in late),
-        "etc/rc": f"{exports(late)}cd {workdir} || exit\nunset OLDPWD\n{source.start_script}",
+        "etc/rc": f"{exports(late)}cd {workdir} || exit\nunset OLDPWD\n{_SOURCE_RC_LOCAL}{source.start_script}",
+        "etc/rc.local": "",
         "etc/fstab": "",
     }
     write_squashfs(source, {name: file(text.encode()) for name, text in texts.items()}, path)
