@@ -14,7 +14,7 @@ from envkiln.image.artifact import image_artifact
 from envkiln.image.layout import Layout
 from envkiln.image.oci import LAYER, Blob, Image
 from envkiln.image.registry import RegistryClient
-from envkiln.model.release import read_release
+from envkiln.model.release import Release, read_release, update_release
 from envkiln.ship.publish.names import parse_registry_prefix, release_tag
 from envkiln.store.cache import Cache
 from support.images import blob_of, image_of, tar_of
@@ -65,7 +65,10 @@ def test_what_a_dry_run_names_travels_once_and_keeps_its_digest(built, kind, req
     assert registry.writes() == writes != []
 
     change(built)
-    [rehearsed], [second] = published(built, registry, "--dry-run"), published(built, registry)
+    update_release(built.path / "build" / "release.json", Release(images=[entry.model_copy(update={"cell": "gone:x"})]))
+    [rehearsed], done = published(built, registry, "--dry-run"), publish(built, registry, "--json")
+    [second] = json.loads(done.stdout)
+    assert "gone:x for linux/amd64, which is no longer in the matrix" in done.stderr
     assert second["sent"] == rehearsed["sent"]
     assert len(second["sent"]) == 3, "the config, the SBOM and the provenance"
     assert released(built).version == "1.0"

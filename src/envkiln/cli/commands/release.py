@@ -2,22 +2,35 @@ import json
 from fnmatch import fnmatchcase
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from envkiln.base.errors import InputError, suggest
+from envkiln.base.errors import EnvkilnError, InputError, suggest
 from envkiln.base.formatting import size_text
-from envkiln.cli.common.options import complete_cell, file_option, json_option
+from envkiln.cli.common.options import DEFAULT_LAYOUT, complete_cell, file_option, json_option
 from envkiln.cli.common.output import print_table
+from envkiln.cli.common.progress import terminal_reporter
 
 if TYPE_CHECKING:
-    from envkiln.model.release import Release
+    from collections.abc import Sequence
+
+    from envkiln.model.release import Release, ReleasedExport
+    from envkiln.ship.publish.outdated import CellKey
+    from envkiln.spec.cell import Cell
 
 
 @click.command("release")
 @file_option
 @json_option
+# Not `layout_option`: here its -o would be taken for the place of the joined manifest.
+@click.option(
+    "--layout",
+    type=click.Path(path_type=Path),
+    default=DEFAULT_LAYOUT,
+    show_default=True,
+    help="The OCI layout that holds built images.",
+)
 @click.argument("names", nargs=-1, metavar="[CELL]...", shell_complete=complete_cell)
 @click.option(
     "--release",
@@ -30,8 +43,16 @@ if TYPE_CHECKING:
 )
 @click.option("--determined", is_flag=True, help="Print task_container_defaults for a Determined master.")
 @click.option("--registry", metavar="REGISTRY/PREFIX", help="Which copy Determined pulls; the first by default.")
+@click.option("--prune", is_flag=True, help="Drop the entries of cells that are no longer in the matrix.")
 def command(
-    names: tuple[str, ...], paths: tuple[Path, ...], determined: bool, registry: str | None, as_json: bool, **_: Any
+    file: Path,
+    layout: Path,
+    names: tuple[str, ...],
+    paths: tuple[Path, ...],
+    determined: bool,
+    registry: str | None,
+    prune: bool,
+    as_json: bool,
 ) -> None:
     """Show what was published, or join the release manifests of several jobs."""
     import yaml
@@ -42,22 +63,84 @@ def command(
 
     if registry and not determined:
         raise InputError("--registry goes with --determined", hint="give both, or neither")
-    release = _only(names, reduce(Release.updated, map(read_release, paths)))
+    if prune and names:
+        raise InputError("--prune takes no cells", hint="it drops all that the matrix lacks")
+    manifests = {path: read_release(path) for path in paths}
+    if prune:
+        manifests = {path: _pruned(path, file) for path in manifests}
+    release = _only(names, reduce(Release.updated, (manifests[path] for path in paths)))
+    removed = _warn_of_removed_cells(release, manifests, file)
+    remarks = _export_remarks(release, layout)
     if determined:
         defaults = task_container_defaults(release.images, str(parse_registry_prefix(registry)) if registry else "")
         click.echo(json.dumps(defaults, indent=2) if as_json else yaml.safe_dump(defaults).rstrip())
     elif as_json:
+        # The JSON is a manifest, which has no place for remarks.
+        for export, remark in remarks.items():
+            terminal_reporter().warn(f"{export.location}: {remark}")
         click.echo(release_text(release), nl=False)
     else:
-        print_table(
-            (image.cell, image.platform, size_text(image.size), at)
-            for image in release.images
-            for at in image.references
-        )
-        print_table(
-            (export.cell, export.platform, size_text(export.size), export.location) for export in release.exports
-        )
-        print_table((image.name, image.cloud, image.region, image.id) for image in release.machine_images)
+        _print(release, dict.fromkeys(removed, "no longer in the matrix"), remarks)
+
+
+def _print(release: "Release", cell_remarks: "dict[CellKey, str]", remarks: "dict[ReleasedExport, str]") -> None:
+    print_table(
+        (image.cell, image.platform, size_text(image.size), at, cell_remarks.get((image.cell, image.platform), ""))
+        for image in release.images
+        for at in image.references
+    )
+    rows = []
+    for export in release.exports:
+        remark = "; ".join(filter(None, [remarks.get(export), cell_remarks.get((export.cell, export.platform))]))
+        rows.append((export.cell, export.platform, size_text(export.size), export.location, remark))
+    print_table(rows)
+    print_table((image.name, image.cloud, image.region, image.id) for image in release.machine_images)
+
+
+def _export_remarks(release: "Release", layout: Path) -> "dict[ReleasedExport, str]":
+    from envkiln.image.layout import Layout
+    from envkiln.ship.publish.outdated import export_remark
+
+    return {export: remark for export in release.exports if (remark := export_remark(export, release, Layout(layout)))}
+
+
+def _warn_of_removed_cells(shown: "Release", manifests: "dict[Path, Release]", matrix: Path) -> "list[CellKey]":
+    """A manifest is also read far from its project, so the matrix may be missing."""
+    from envkiln.ship.publish.outdated import removal_warning, removed_cells
+
+    reporter = terminal_reporter()
+    if not matrix.exists():
+        return []
+    try:
+        cells = _cells_of(matrix)
+    except EnvkilnError as error:
+        reporter.warn(f"the release is not compared with the matrix, which can't be read: {error.cause}")
+        return []
+    removed = removed_cells(shown, cells)
+    for path, manifest in manifests.items():
+        for cell in (cell for cell in removed_cells(manifest, cells) if cell in removed):
+            reporter.warn(removal_warning(cell, path, matrix))
+    return removed
+
+
+def _pruned(path: Path, matrix: Path) -> "Release":
+    from envkiln.model.release import edit_release
+    from envkiln.ship.publish.outdated import removed_cells, without_cells
+
+    cells = _cells_of(matrix)
+
+    def prune(release: "Release") -> "Release":
+        for name, platform in (removed := removed_cells(release, cells)):
+            terminal_reporter().note(f"dropped {name} for {platform}")
+        return without_cells(release, removed)
+
+    return edit_release(path, prune)
+
+
+def _cells_of(matrix: Path) -> "Sequence[Cell]":
+    from envkiln.lock.locks import open_matrix
+
+    return open_matrix(matrix)[0].cells
 
 
 def _only(names: tuple[str, ...], release: "Release") -> "Release":

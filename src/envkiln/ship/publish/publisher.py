@@ -27,6 +27,7 @@ from envkiln.model.release import (
 )
 from envkiln.ship.publish.cosign import signer_for
 from envkiln.ship.publish.names import moving_tag, parse_registry_prefix, release_tag
+from envkiln.ship.publish.outdated import removal_warning, removed_cells
 from envkiln.ship.publish.publication import DocumentedImage, Documenter, Publication
 from envkiln.ship.publish.push import with_all_platforms
 from envkiln.ship.publish.shared_results import from_shared_results, share_results
@@ -96,8 +97,9 @@ def publish(
     prefixes = list(dict.fromkeys(map(parse_registry_prefix, to)))
     by_name = with_all_platforms(all_cells, cells)
     release_tags = {name: None if version is None else release_tag(name, version) for name in by_name}
-    release_so_far(release)  # A damaged manifest should be found before anything is pushed.
     cache, reporter = documenter.builder.cache, documenter.builder.reporter
+    for removed in removed_cells(release_so_far(release), all_cells):
+        reporter.warn(removal_warning(removed, release, documenter.matrix))
     with cache.in_use(), ExitStack() as stack:
         signer = stack.enter_context(signer_for(key, cache, insecure)) if key is not None else None
         registry = registry_client(cache, insecure=insecure)
