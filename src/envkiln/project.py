@@ -207,7 +207,7 @@ class Project:
 
         reader = SnapshotReader(self.matrix.path, self.layout, self.cache, self.reporter)
         after = reader.read(new) if new else reader.of_matrix("working tree", self.matrix.path)
-        return compare(reader.read(old), after, self.matrix.fleet, self._kernels, globs)
+        return compare(reader.read(old), after, self.matrix.fleet, self._kernels, self.reporter, globs)
 
     def report(self, cells: Sequence[Cell], release: Release, title: str | None = None) -> "Report":
         from envkiln.judge.report.gather import ReportGatherer

@@ -97,6 +97,21 @@ def test_a_revision_whose_matrix_is_broken_is_compared_by_its_locks(made_up):
     assert "locks of HEAD alone" in done.stderr
 
 
+def test_a_version_names_the_release_and_only_chosen_cells_draw_warnings(workspace):
+    workspace.write(
+        "matrix.yaml", "environments: {train: {python: 3.9, cuda: 11.3, pytorch: 1.11}, other: {python: 3.12}}"
+    )
+    lock = read_lock(CUDA_11_3)
+    workspace.write(f"locks/train/{CUDA_11_3.name}", CUDA_11_3.read_bytes())
+    released = ReleasedImage(cell=lock.cell, platform=lock.platform, digest="", lock=lock)
+    write_release(workspace.path / "build/release.json", Release(version="2026.1", images=[released]))
+    done = workspace.envkiln("diff", "2026.1", "--cell=train", "--json")
+    assert json.loads(done.stdout)["old"] == "release 2026.1"
+    [warning] = done.stderr.splitlines()
+    assert f"{lock.cell} has a stale lock" in warning
+    assert "other:py3.12-cpu has no lock" in workspace.envkiln("diff", "2026.1").stderr
+
+
 def test_an_upgrade_in_gpus_drivers_and_nodes(workspace):
     workspace.write("fleet.yaml", "nodes: {t4: {gpu: T4, driver: 470}, a100: {gpu: A100, driver: 535}}")
     diff = workspace.json("diff", CUDA_11_3, CUDA_12_4)

@@ -21,8 +21,8 @@ def command(
 ) -> None:
     """Explain a change: packages, GPUs, drivers, and the bytes to push and pull.
 
-    OLD and NEW are each a git revision, a lock file, a release manifest or a matrix file. By default
-    they are HEAD and the files as they are now.
+    OLD and NEW are each a git revision, a lock file, a release manifest or its version, or a matrix
+    file. By default they are HEAD and the files as they are now.
     """
     from envkiln.judge.diff.writing import markdown, plain_text
 

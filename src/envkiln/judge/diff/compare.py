@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from envkiln.base.errors import InputError, suggest
+from envkiln.base.progress import Reporter
 from envkiln.cuda.catalog import Catalog
 from envkiln.judge.diff.hardware import Hardware, demands_of, hardware_between
 from envkiln.judge.diff.layers import Estimates, Transfer, to_pull, to_push
@@ -64,13 +65,23 @@ class Diff:
 
 
 def compare(
-    old: Snapshot, new: Snapshot, fleet: Fleet | None, kernels: KernelReader, globs: Sequence[str] = ()
+    old: Snapshot,
+    new: Snapshot,
+    fleet: Fleet | None,
+    kernels: KernelReader,
+    reporter: Reporter,
+    globs: Sequence[str] = (),
 ) -> Diff:
     """Both sides are judged by the one fleet."""
     nodes, catalog = (fleet.nodes, fleet.catalog) if fleet else ((), Catalog())
     published = _in_every_form(old.versions)
     cells, unchanged, arriving = [], [], {}
-    for before, after in _chosen(paired(old, new), globs):
+    pairs = paired(old, new)
+    chosen = [pair for pair in pairs if any(version and _is_named(version.name, globs) for version in pair)]
+    for warning in _warnings(old, new, chosen, globs):
+        reporter.warn(warning)
+    _require_matches(globs, pairs)
+    for before, after in chosen:
         was, now = _comparable(before, after)
         packages = changes_between(before.lock, after.lock) if before and after and before.lock and after.lock else []
         if before and after and (before.name, was) == (after.name, now) and not packages:
@@ -94,13 +105,23 @@ def compare(
     return Diff(old.label, new.label, cells, unchanged, to_push(arriving.values(), published), pulls)
 
 
-def _chosen(pairs: list[Pair], globs: Sequence[str]) -> list[Pair]:
+def _is_named(name: str, globs: Sequence[str]) -> bool:
+    return not globs or any(names_cell(glob, name) for glob in globs)
+
+
+def _warnings(old: Snapshot, new: Snapshot, chosen: Sequence[Pair], globs: Sequence[str]) -> list[str]:
+    """Of the cells that are compared, and of those that would be if they had a lock."""
+    compared = {version.name for pair in chosen for version in pair if version}
+    is_of_one_cell = old.is_lock or new.is_lock
+    warnings = dict.fromkeys([*old.warnings, *new.warnings])
+    return [text for name, text in warnings if name in compared or (not is_of_one_cell and _is_named(name, globs))]
+
+
+def _require_matches(globs: Sequence[str], pairs: Sequence[Pair]) -> None:
     names = {version.name for pair in pairs for version in pair if version}
     for glob in globs:
         if not any(names_cell(glob, name) for name in names):
             raise InputError(f"no cell of either side matches '{glob}'", hint=suggest(glob, names))
-    wanted = {name for name in names if not globs or any(names_cell(glob, name) for glob in globs)}
-    return [pair for pair in pairs if any(version and version.name in wanted for version in pair)]
 
 
 def _comparable(old: CellVersion | None, new: CellVersion | None) -> tuple[Estimates, Estimates]:

@@ -17,12 +17,12 @@ from envkiln.judge.diff.layers import Estimates, LayerEstimate, locked_layers, p
 from envkiln.lock.locks import lock_state, open_matrix
 from envkiln.model.lock import Lock
 from envkiln.model.lock_file import read_lock
-from envkiln.model.release import ReleasedImage, read_release
+from envkiln.model.release import DEFAULT_RELEASE, ReleasedImage, read_release, release_so_far
 from envkiln.spec.cell import Cell
 from envkiln.store.cache import Cache
 
-_KINDS = "give a git revision, a lock file, a release manifest or a matrix file"
-_NAME = re.compile(r"([a-z]+)([\d.]+)")
+_KINDS = "give a git revision, a lock file, a release manifest or its version, or a matrix file"
+_NAME = re.compile(r"([a-z]+)(\d+(?:\.\d+)*)", re.ASCII)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class CellVersion:
     @cached_property
     def axes(self) -> dict[str, str]:
         """The versions in its name, such as {"py": "3.12", "cuda": "12.4"}."""
-        return {axis: version.strip(".") for axis, version in _NAME.findall(self.name.partition(":")[2])}
+        return dict(_NAME.findall(self.name.partition(":")[2]))
 
     @property
     def cuda(self) -> str | None:
@@ -66,6 +66,8 @@ class Snapshot:
     versions: tuple[CellVersion, ...]
     is_lock: bool = False
     """Then it speaks of its one cell, and says nothing of the others."""
+    warnings: tuple[tuple[str, str], ...] = ()
+    """Each with the name of its cell. They wait until it is known which cells are compared."""
 
 
 @dataclass(frozen=True)
@@ -76,27 +78,31 @@ class SnapshotReader:
     reporter: Reporter
 
     def read(self, name: str) -> Snapshot:
-        """A file of that name wins over a revision."""
+        """A file of that name wins over a revision, and a revision over a release's version."""
         path = Path(name)
         if path.is_dir():
             hint = f"{_KINDS}; for a branch of that name, write refs/heads/{name}"
             raise InputError(f"{name} is a folder", hint=hint)
         if not path.exists():
-            return self._of_revision(name)
+            return self._of_name(name)
         if path.suffix in (".yaml", ".yml"):
             return self.of_matrix(name, path)
         return Snapshot(name, _of_locks([path]), is_lock=True) if _is_lock(path) else self._of_release(path)
 
     def of_matrix(self, label: str, path: Path) -> Snapshot:
         matrix, locks = open_matrix(path)
-        versions = (self._version(label, cell, locks.read(cell)) for cell in matrix.cells)
-        return Snapshot(label, tuple(filter(None, versions)))
-
-    def _version(self, label: str, cell: Cell, lock: Lock | None) -> CellVersion | None:
-        if not lock or lock_state(cell, lock) != "current":
+        versions, warnings = [], []
+        for cell in matrix.cells:
+            if (lock := locks.read(cell)) and lock_state(cell, lock) == "current":
+                versions.append(self._planned(cell, lock))
+                continue
             state = "a stale lock, which is compared as it is" if lock else "no lock, and is left out"
-            self.reporter.warn(f"in {label}, {cell.name} has {state}; `envkiln lock` mends that")
-            return CellVersion(cell.name, cell.platform.name, lock) if lock else None
+            warnings.append((cell.name, f"in {label}, {cell.name} has {state}; `envkiln lock` mends that"))
+            if lock:
+                versions.append(CellVersion(cell.name, cell.platform.name, lock))
+        return Snapshot(label, tuple(versions), warnings=tuple(warnings))
+
+    def _planned(self, cell: Cell, lock: Lock) -> CellVersion:
         build = CellBuild(cell, lock, self.cache, self.reporter)
         version = CellVersion(cell.name, cell.platform.name, lock, planned_layers(build), is_planned=True)
         return replace(version, image=build.assemble().image) if cell.cuda and version.is_built else version
@@ -112,14 +118,21 @@ class SnapshotReader:
         label = f"release {release.version}" if release.version else shown(path)
         return Snapshot(label, tuple(map(version, release.images)))
 
-    def _of_revision(self, revision: str) -> Snapshot:
+    def _of_name(self, name: str) -> Snapshot:
         folder = self.matrix.resolve().parent
         try:
             root = Path(_git(folder if folder.is_dir() else Path.cwd(), "rev-parse", "--show-toplevel"))
-            tree = _git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}")
-        except ProgramError as error:
-            cause = f"'{revision}' is neither a file nor a git revision ({error.output.splitlines()[0]})"
-            raise InputError(cause, hint=_KINDS) from None
+            tree = _git(root, "rev-parse", "--verify", "--end-of-options", f"{name}^{{tree}}")
+        except EnvkilnError as error:
+            if (version := release_so_far(DEFAULT_RELEASE).version) == name:
+                return self._of_release(DEFAULT_RELEASE)
+            reason = (error.output if isinstance(error, ProgramError) else error.cause).partition("\n")[0]
+            hint = f"{_KINDS}; {DEFAULT_RELEASE} has the version {version}" if version else _KINDS
+            raise InputError(f"'{name}' is neither a file nor a git revision ({reason})", hint=hint) from None
+        return self._of_revision(name, root, tree)
+
+    def _of_revision(self, revision: str, root: Path, tree: str) -> Snapshot:
+        folder = self.matrix.resolve().parent
         with self.cache.in_use(), self.cache.scratch() as scratch:
             # A spec may name any file of the repository. An index of our own leaves the user's alone.
             for words in (["read-tree", tree], ["checkout-index", "--all", f"--prefix={scratch}/tree/"]):
@@ -139,7 +152,7 @@ class SnapshotReader:
 def _is_lock(path: Path) -> bool:
     try:
         document = json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         origin = Origin(path, getattr(error, "lineno", 1), getattr(error, "colno", 1))
         raise InputError("the file is not valid JSON", hint=_KINDS, origin=origin) from None
     return isinstance(document, dict) and "cell" in document
