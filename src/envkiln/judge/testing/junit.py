@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from envkiln.judge.testing.runner import CheckResult
 
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ELEMENTS = {"failed": "failure", "not checked": "skipped"}
 
 
@@ -20,12 +20,12 @@ def junit_xml(results: Sequence[CheckResult]) -> bytes:
             named = {"classname": f"{name} {result.group}", "name": result.name, "time": str(result.seconds)}
             case = ElementTree.SubElement(suite, "testcase", named)
             if result.status in _ELEMENTS:
-                message = _NOT_XML.sub("", result.message)
-                ElementTree.SubElement(
-                    case, _ELEMENTS[result.status], message=message.rpartition("\n")[2]
-                ).text = message
+                last_line = result.message.rpartition("\n")[2]
+                ElementTree.SubElement(case, _ELEMENTS[result.status], message=last_line).text = result.message
     ElementTree.indent(top)
-    return bytes(ElementTree.tostring(top, encoding="utf-8", xml_declaration=True))
+    # XML has no way to write these characters, wherever they stand.
+    text = _NOT_XML.sub("", ElementTree.tostring(top, encoding="unicode"))
+    return f"<?xml version='1.0' encoding='utf-8'?>\n{text}".encode()
 
 
 def _counts(results: Sequence[CheckResult]) -> dict[str, str]:

@@ -1,10 +1,10 @@
 """The file for `docker buildx bake`: a target for each cell and platform, and a group for each environment."""
 
 import json
-import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from envkiln.base.hashing import fingerprint
 from envkiln.ship.render.context import folder_of
 from envkiln.spec.cell import Cell
 
@@ -20,9 +20,13 @@ variable "PREFIX" {
 
 def bake_file(cells: Sequence[Cell]) -> str:
     """A cell's name holds only letters, digits and `._-:`, so HCL finds no template in it."""
-    groups = {"default": [_target(cell) for cell in cells]}
+    names = _identifiers(
+        {folder_of(cell): f"{cell.name.replace(':', '-')}-{cell.platform.architecture}" for cell in cells}
+        | {str(cell.environment): f"all-{cell.environment}" for cell in cells}
+    )
+    groups = {"default": [names[folder_of(cell)] for cell in cells]}
     for cell in cells:
-        groups.setdefault(_identifier(f"all-{cell.environment}"), []).append(_target(cell))
+        groups.setdefault(names[cell.environment], []).append(names[folder_of(cell)])
     blocks = [
         f'group "{name}" {{\n  targets = [\n' + "".join(f'    "{target}",\n' for target in targets) + "  ]\n}\n"
         for name, targets in groups.items()
@@ -37,13 +41,12 @@ def bake_file(cells: Sequence[Cell]) -> str:
             "tags": [f"${{PREFIX}}{cell.name}{suffix}"],
         }
         body = "".join(f"  {key:10} = {json.dumps(value)}\n" for key, value in settings.items())
-        blocks.append(f'target "{_target(cell)}" {{\n{body}}}\n')
+        blocks.append(f'target "{names[folder_of(cell)]}" {{\n{body}}}\n')
     return "\n".join([_HEAD, *blocks])
 
 
-def _target(cell: Cell) -> str:
-    return _identifier(f"{cell.name.replace(':', '-')}-{cell.platform.architecture}")
-
-
-def _identifier(text: str) -> str:
-    return re.sub(r"\.", "_", text)
+def _identifiers(names: Mapping[str, str]) -> dict[str, str]:
+    """Bake allows no dot in a name, and merges blocks that share one. Those that would get a hash of their key."""
+    plain = {key: name.replace(".", "_") for key, name in names.items()}
+    uses = Counter(plain.values())
+    return {key: name if uses[name] == 1 else f"{name}-{fingerprint(key)[:8]}" for key, name in plain.items()}
