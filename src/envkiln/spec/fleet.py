@@ -29,8 +29,17 @@ class Runtime:
 
     @property
     def reads_zstd(self) -> bool:
+        return self._has(runtimes()[self.name].zstd_since)
+
+    @property
+    def gzip_warning(self) -> str | None:
+        """Our layers have a gzip member for each 4 MiB."""
+        if self._has(since := runtimes()[self.name].lazy_gzip_since):
+            return None
+        return f"loaded lazily it gets I/O errors, as {self.name} before {since} reads only a layer's first gzip member"
+
+    def _has(self, since: str | None) -> bool:
         """With no version given, it is taken to be a current one."""
-        since = runtimes()[self.name].zstd_since
         return not (since and self.version) or is_at_least(self.version, since)
 
     def __str__(self) -> str:

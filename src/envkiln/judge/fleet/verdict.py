@@ -69,6 +69,14 @@ class Demands:
 
 
 def judge(demands: Demands, node: Node, catalog: Catalog) -> Judgement:
+    judgement = _by_rules(demands, node, catalog)
+    # Only a remark, since an image that has no index for lazy loading is pulled whole.
+    if (warning := node.runtime.gzip_warning) and not demands.is_zstd and judgement.verdict is not Verdict.WONT_RUN:
+        return judgement._replace(reason=f"{judgement.reason}; {warning}")
+    return judgement
+
+
+def _by_rules(demands: Demands, node: Node, catalog: Catalog) -> Judgement:
     if demands.platform != node.platform.name:
         return _refused(f"the image is for {demands.platform}, and the node is {node.platform}")
     if demands.is_zstd and not node.runtime.reads_zstd:

@@ -44,6 +44,7 @@ class Trap:
 class RuntimeTraits:
     checks_requirements: bool
     zstd_since: str | None = None
+    lazy_gzip_since: str | None = None
 
 
 @cache
