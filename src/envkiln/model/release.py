@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Annotated, Self, TypeVar
 
 from pydantic import Field, ValidationError
 
@@ -18,10 +18,12 @@ DEFAULT_RELEASE = Path("build/release.json")
 _WHERE_FROM = "`envkiln publish` writes one"
 _RESTORE = "restore it, or move it away; `envkiln publish` and `envkiln export` then start a new one"
 
+_Size = Annotated[int, Field(ge=0, lt=1 << 63)]
+
 
 class ReleasedLayer(Pinned):
     digest: str
-    size: int
+    size: _Size
 
 
 class ReleasedImage(Pinned):
@@ -67,7 +69,7 @@ class ReleasedExport(Pinned):
     """Of the image that it was made from."""
     location: str
     sha256: str
-    size: int
+    size: _Size
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -125,6 +127,7 @@ def parse_release(text: bytes, path: Path) -> Release:
     """`path` is for messages."""
     try:
         data = json.loads(text)
+        json.dumps(data, ensure_ascii=False).encode(errors="surrogateescape")  # Half a character can't be printed.
     except (ValueError, RecursionError) as error:
         origin = Origin(path, getattr(error, "lineno", 1), getattr(error, "colno", 1))
         raise InputError("the release manifest is not valid JSON", hint=_RESTORE, origin=origin) from None

@@ -54,6 +54,7 @@ def test_it_reads_the_same_after_a_windows_editor(tmp_path):
     [
         ('{"format": 1,\n', "release.json:2:1: the release manifest is not valid JSON"),
         pytest.param("[" * 100_000, "not valid JSON", id="deep"),
+        ('{"format": 1, "version": "\\ud800"}', "not valid JSON"),
         ("[]", "not a release manifest"),
         ('{"format": 9}', "has format 9"),
         ('{"format": 1, "images": [{}]}', "at images.0.cell"),

@@ -7,7 +7,10 @@ import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
-from envkiln.ship.publish.provenance import revision_of
+from envkiln.ship.publish.components import Component
+from envkiln.ship.publish.provenance import provenance, revision_of
+from envkiln.ship.publish.sbom import sbom as sbom_of
+from support.images import image_of
 
 CELL = "tiny:py3.12-cpu"
 SOURCE = """\
@@ -51,6 +54,36 @@ def test_the_sbom_is_valid_and_lists_what_the_image_holds(tiny):
     assert named["pkg:conda/openssl"]["licenses"] == [{"expression": "Apache-2.0"}]
     assert {"license": {"name": "GPL-3+"}} in named["pkg:deb/debian/bash"]["licenses"]
     assert "upstream=glibc" in named["pkg:deb/debian/libc6"]["purl"]
+
+
+def test_addresses_of_sources_keep_their_secrets_and_the_sbom_valid(made_up, monkeypatch):
+    monkeypatch.setenv("TOKEN", "s3cret")
+    links = {
+        "https://ada:${TOKEN}@code.example/a.tar": ["https://code.example/a.tar"],
+        "https://code.example/a b.tar?key=${TOKEN}": ["https://code.example/a%20b.tar"],
+        "https://code.example/${TOKEN}/a.tar": [],
+        "https://code.example/$TOKEN": [],
+        "https://${TOKEN}.example/a.tar": [],
+    }
+    built_from = {"sha256": "0" * 64, "builder": "checkout", "prefix": "/opt/code"}
+    sources = {f"code{number}": {"url": url, **built_from} for number, url in enumerate(links)}
+    made_up.extend(f"sources: {json.dumps(sources)}")
+    made_up.envkiln("lock")
+    cell, image = made_up.project.cell("fake"), image_of([])
+    lock = made_up.project.locks.current(cell)
+    require_valid(document := sbom_of(cell, lock, image, [Component("os", "linux", "1", [], "etc/os-release")]))
+    listed = [component for component in document["components"] if component["name"] in sources]
+    assert [[link["url"] for link in source.get("externalReferences", ())] for source in listed] == list(links.values())
+    assert "s3cret" not in json.dumps([document, provenance(cell, lock, image, "", None)])
+
+
+def test_a_damaged_note_in_the_cache_does_not_reach_the_sbom(built):
+    cell = built.project.cell("fake")
+    right = built.project.documented(cell).sbom
+    [note] = built.cache.glob("notes/installed-*")
+    for damaged in (b"", b"\xff", note.read_bytes().replace(b"linux", b"xunil")):
+        note.write_bytes(damaged)
+        assert built.project.documented(cell).sbom == right
 
 
 def test_provenance_names_the_image_and_every_input(built):

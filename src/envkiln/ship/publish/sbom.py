@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
+from urllib.parse import quote
 
 from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 from packaging.utils import canonicalize_name
@@ -120,15 +121,22 @@ def _source(locked: LockedSource, spec: Source | None) -> Json:
     version = locked.commit or getattr(archive, "version", None)
     properties = [("origin", input_purl(archive))] if archive else []
     properties += [("patch", f"sha256:{patch}") for patch in locked.patches]
-    link = {"type": "vcs" if locked.commit else "source-distribution", "url": without_credentials(address or "")}
+    link = {"type": "vcs" if locked.commit else "source-distribution", "url": _link_to(address or "")}
     return _component(
         purl("generic", locked.name, version),
         locked.name,
         version,
         archive.sha256 if archive else None,
-        externalReferences=[link] if link["url"].startswith(("https://", "http://")) else None,
+        externalReferences=[link] if link["url"] else None,
         properties=[{"name": f"envkiln:{name}", "value": value} for name, value in properties],
     )
+
+
+def _link_to(address: str) -> str | None:
+    """None if it has a variable: the value may be a secret, and with the name it is no valid address."""
+    bare = without_credentials(address)
+    is_plain = bare.startswith(("https://", "http://")) and "$" not in bare
+    return quote(bare, safe="/:@%#[]!&'()*+,;=") if is_plain else None
 
 
 def _dependencies(lock: Lock, known: set[str]) -> Iterator[Json]:
