@@ -17,6 +17,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--to", nargs="+", action="extend", default=[], metavar="REGISTRY/PREFIX", help="publish there")
     parser.add_argument("--version", help="also set the release tag CELL-VERSION")
     parser.add_argument("--sign", metavar="KEY", help="sign with this cosign key")
+    parser.add_argument("--no-moving-tag", action="store_true", help="for a registry whose tags are immutable")
     parser.add_argument("--dry-run", action="store_true", help="only show what would travel")
     return parser.parse_args()
 
@@ -53,8 +54,8 @@ def main(arguments: argparse.Namespace) -> int:
     if not destinations:
         return 0
     options = given(version=arguments.version, sign=arguments.sign)
-    if arguments.dry_run:
-        options.append("--dry-run")
+    flags = {"--dry-run": arguments.dry_run, "--no-moving-tag": arguments.no_moving_tag}
+    options += [flag for flag, is_given in flags.items() if is_given]
     return envkiln("publish", *destinations, *options, *cells).returncode
 
 

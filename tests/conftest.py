@@ -12,7 +12,7 @@ from support.workspace import Workspace
 
 pytest_plugins = ["support.docker", "support.made_up", "support.registries"]
 
-# The tests start envkiln about a thousand times, and each start would compile it anew.
+# Each start of envkiln would compile it anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)

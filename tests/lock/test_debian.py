@@ -1,16 +1,10 @@
 """The Debian solver, with the pinned apt, on a made-up mirror."""
 
-import base64
 import hashlib
 import logging
 import os
 import shutil
-import ssl
 import sys
-import threading
-from contextlib import contextmanager
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import pytest
@@ -25,37 +19,11 @@ from envkiln.store.cache import Cache
 from envkiln.store.fetch import mirrors
 from envkiln.tools import apt as pinned
 from support.debian import DebianMirror, Key, deb_bytes
+from support.packages import serving
 
 PASSWORD = "correct-horse-battery"
 NOWHERE = "http://mirror.invalid/debian"
 """Only ever asked of a proxy."""
-
-
-@contextmanager
-def serving(folder, *, password=None, certificate=None):
-    """A server that is also a proxy for its own files."""
-
-    class Handler(SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            pass
-
-        def do_GET(self):
-            self.path = urlsplit(self.path).path
-            # Indexes change within the second that dates can tell apart.
-            del self.headers["If-Modified-Since"]
-            token = base64.b64encode(f"user:{password}".encode()).decode()
-            if password and self.headers["Authorization"] != f"Basic {token}":
-                self.send_error(401)
-            else:
-                super().do_GET()
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
-        if certificate:
-            certificate.configure_cert(context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
-            server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield f"127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@ import bz2
 import hashlib
 import io
 import json
+import ssl
 import subprocess
 import tarfile
 import threading
@@ -14,6 +15,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import urlsplit
+
+EVERY_REQUEST = "*"
+"""In a repository's `faults`: one function of the handler, which tells whether it has answered."""
 
 
 def tar_bytes(files):
@@ -26,7 +31,7 @@ def tar_bytes(files):
             else:
                 data = value.encode() if isinstance(value, str) else value
                 info = tarfile.TarInfo(name)
-                info.size, info.mode = len(data), 0o755 if data.startswith(b"#!") else 0o644
+                info.size, info.mode = len(data), 0o755 if data.startswith((b"#!", b"\x7fELF")) else 0o644
                 archive.addfile(info, io.BytesIO(data))
     return buffer.getvalue()
 
@@ -45,7 +50,7 @@ class Repository:
     url: str
     requests: list
     faults: dict
-    """For a file's name, what to do in place of each next answer: functions of the handler and the file's bytes."""
+    """By a file's or a project's name, each next answer: functions of the handler and the file's bytes."""
     records: dict = field(default_factory=dict)
 
     def conda(self, name, version="1.0", files=None, *, depends=(), listed=None, build="0"):
@@ -69,24 +74,28 @@ class Repository:
         (self.folder / "conda-forge").symlink_to("channel")
         return {"CONDA_CHANNEL_ALIAS": self.url, "PIP_INDEX_URL": f"{self.url}/simple"}
 
+    def part(self, name):
+        """Another channel and index, under a folder of the same server."""
+        return Repository(self.folder / name, f"{self.url}/{name}", self.requests, self.faults)
+
     def withdraw(self, path):
         path.unlink()
         del self.records[path.name]
         self._index_channel()
 
-    def wheel(self, name, version="1.0", files=None, *, requires=()):
+    def wheel(self, name, version="1.0", files=None, *, requires=(), tag="py3-none-any"):
         info = f"{name}-{version}.dist-info"
         metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
         files = {
             **(files or {f"{name}.py": f"VERSION = {version!r}\n"}),
             f"{info}/METADATA": metadata + "".join(f"Requires-Dist: {line}\n" for line in requires),
-            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+            f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
         }
         rows = (f"{path},sha256={_record_hash(text)},{len(text)}\n" for path, text in files.items())
         with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
             for path, text in {**files, f"{info}/RECORD": "".join(rows) + f"{info}/RECORD,,\n"}.items():
                 archive.writestr(path, text)
-        return self.publish(name, f"{name}-{version}-py3-none-any.whl", buffer.getvalue())
+        return self.publish(name, f"{name}-{version}-{tag}.whl", buffer.getvalue())
 
     def publish(self, name, file, data):
         path = self._write(f"simple/{name.replace('_', '-')}/{file}", data)
@@ -108,6 +117,14 @@ class Repository:
         return path
 
 
+def answer(handler, status, data=b""):
+    handler.send_response(status)
+    handler.send_header("Content-Length", len(data))
+    handler.end_headers()
+    handler.wfile.write(data)
+    return True
+
+
 @contextmanager
 def repository_in(folder):
     requests, faults = [], {}
@@ -117,9 +134,11 @@ def repository_in(folder):
             requests.append(self.path)
 
         def do_GET(self):
+            if EVERY_REQUEST in faults and faults[EVERY_REQUEST](self):
+                return
             path = Path(self.translate_path(self.path))
             if faults.get(path.name):
-                faults[path.name].pop(0)(self, path.read_bytes())
+                faults[path.name].pop(0)(self, (path / "index.html" if path.is_dir() else path).read_bytes())
             else:
                 super().do_GET()
 
@@ -164,3 +183,30 @@ def _sha256(data):
 
 def _record_hash(text):
     return base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
+
+
+@contextmanager
+def serving(folder, *, password=None, certificate=None):
+    """A server that is also a proxy for its own files."""
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+        def do_GET(self):
+            self.path = urlsplit(self.path).path
+            # Indexes change within the second that dates can tell apart.
+            del self.headers["If-Modified-Since"]
+            token = base64.b64encode(f"user:{password}".encode()).decode()
+            if password and self.headers["Authorization"] != f"Basic {token}":
+                self.send_error(401)
+            else:
+                super().do_GET()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        if certificate:
+            certificate.configure_cert(context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"127.0.0.1:{server.server_port}"
+        server.shutdown()

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from envkiln import Project
+from support.forked import Forked, can_fork
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -64,14 +65,20 @@ class Workspace:
         shutil.copytree(self.path / "environments", path / "environments")
         return Workspace(path, self.cache, dict(self.env))
 
+    def variables(self, env=None):
+        return {**os.environ, "ENVKILN_CACHE": str(self.cache), **self.env, **(env or {})}
+
+    def fork(self, *words, env=None, **options):
+        return Forked(list(map(str, words)), self.path, self.variables(env), **options)
+
     def start(self, *words, env=None, under=(), **options):
-        variables = {**os.environ, "ENVKILN_CACHE": str(self.cache), **self.env, **(env or {})}
         command = [*under, sys.executable, "-m", "envkiln", *map(str, words)]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(command, cwd=self.path, env=variables, text=True, **pipes | options)
+        return subprocess.Popen(command, cwd=self.path, env=self.variables(env), text=True, **pipes | options)
 
-    def envkiln(self, *words, status=0, **options):
-        process = self.start(*words, **options)
+    def envkiln(self, *words, status=0, env=None, **options):
+        is_plain = not options and can_fork({**self.env, **(env or {})})
+        process = self.fork(*words, env=env) if is_plain else self.start(*words, env=env, **options)
         stdout, stderr = process.communicate()
         assert process.returncode == status, f"status {process.returncode}\n{stdout}\n{stderr}"
         assert "\nTraceback" not in f"\n{stderr}" or words[0] == "run", stderr

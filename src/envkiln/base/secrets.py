@@ -8,7 +8,7 @@ CREDENTIALS = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s@:\[]*:(?!\d+/)[^\s@'\"]+@?[^
 """What stands before the host. The second kind has a password with a slash, which is told from a port."""
 CONDA_TOKEN = re.compile(r"/t/([\w-]+)(?=/|$)")
 _BEFORE_THE_HOST = re.compile(f"{CREDENTIALS.pattern}@")
-_QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\")]*")
+_QUERY = re.compile(r"((?:://|^\$)[^\s?]*)\?[^\s'\")]*")
 _SECRET_NAME = re.compile(
     r"(^|_)(TOKEN|SECRET|PASS|PASSWD|PASSWORD|PASSPHRASE|PAT|CREDENTIALS?|AUTH|(API|ACCESS|SECRET|PRIVATE|LICENSE)_?KEY)$",
     re.IGNORECASE,

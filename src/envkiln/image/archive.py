@@ -1,7 +1,9 @@
 """An image as one tar file. Layers stay compressed as they are, so this is a copy, and always the same."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from envkiln.base.archives.entry import BadArchive, Entry, file
@@ -57,6 +59,9 @@ def require_intact(layer: Blob) -> None:
 
 
 def damaged_layer(layer: Blob, problem: str) -> EnvkilnError:
+    """Also dates the file anew. A build hashes a layer again only if its date has changed."""
+    with suppress(OSError):
+        os.utime(layer.path)
     return EnvkilnError(f"the layer {shown(layer.path)} {problem}", hint="run `envkiln build` again, which mends it")
 
 

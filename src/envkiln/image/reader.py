@@ -3,6 +3,7 @@
 What is missing raises `BadArchive`. Documents of the wrong shape raise one of `MALFORMED`.
 """
 
+import hashlib
 import json
 import re
 from abc import ABC, abstractmethod
@@ -38,7 +39,11 @@ class BlobSource(ABC):
         return True
 
     def document(self, digest: str, kind: BlobKind) -> Any:
-        return parsed(self.locate(checked_digest(digest), kind))
+        document = parsed(span := self.locate(checked_digest(digest), kind))
+        algorithm, _, expected = digest.partition(":")
+        if hashlib.new(algorithm, b"".join(span.chunks())).hexdigest() != expected:
+            raise BadArchive(f"is not whole: the blob {digest} is damaged")
+        return document
 
     def images_under(self, digest: str) -> Iterator[IndexEntry]:
         """Those of an index, or the one of a manifest."""

@@ -1,5 +1,6 @@
 """Reads all of the cache, and removes what is damaged."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,7 +31,10 @@ def remove_damage(cache: Cache, reporter: Reporter) -> CacheCheck:
                 advance(entry.size)
         # Roots are hard links to unpacked files.
         is_in_roots = any(entry.kind == "unpacked" for entry in found.damaged)
-        for entry in [*found.damaged, *(entry for entry in listed if is_in_roots and entry.kind == "roots")]:
+        for entry in {*found.damaged, *(entry for entry in listed if is_in_roots and entry.kind == "roots")}:
+            # A layout's blobs are hard links to these. With a new date, the next build replaces them.
+            for path in [entry.path, *entry.path.glob("blob")]:
+                os.utime(path)
             cache.discard(entry.path)
     return found
 

@@ -88,7 +88,7 @@ def _total(layers: Collection[LayerEstimate]) -> Transfer:
 
 
 def _base(lock: Lock) -> list[LayerEstimate]:
-    """A base image that is not in the cache counts as one layer of unknown size, so that a comparison downloads nothing."""
+    """A base that is not in the cache counts as one layer of unknown size, so that a comparison downloads nothing."""
     return [LayerEstimate(lock.base.sha256, None)] if lock.base else []
 
 

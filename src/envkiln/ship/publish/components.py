@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from envkiln.base.archives.entry import Tree
@@ -16,7 +15,7 @@ from envkiln.image.oci import Image
 from envkiln.image.unpacked import image_root
 from envkiln.store.cache import Cache
 
-_FORMAT = 5
+_FORMAT = 4
 
 
 class Component(NamedTuple):
@@ -37,25 +36,12 @@ def components_of(image: Image, cache: Cache, reporter: Reporter) -> list[Compon
         embedded = (Component(*package, [], path) for path, package in embedded_in(tree))
         return sorted([*_system(tree), *_packages(tree), *embedded])
 
-    def write(to: Path) -> None:
-        rows = json.dumps(read())
-        to.write_text(f"{fingerprint(rows)}\n{rows}")
-
-    if (note := cache.find("notes", components_key(image))) and _sealed_rows(note) is None:
-        reporter.warn("the cached list of the image's packages is damaged; reading it again")
-        cache.discard(note)
-    rows = _sealed_rows(cache.ensure("notes", components_key(image), write))
-    return [Component(*row) for row in json.loads(rows)] if rows else read()
+    note = cache.ensure("notes", components_key(image), lambda to: to.write_text(json.dumps(read())))
+    return [Component(*load) for load in json.loads(note.read_bytes())]
 
 
 def components_key(image: Image) -> str:
     return f"installed-{fingerprint(_FORMAT, image.digest)}"
-
-
-def _sealed_rows(note: Path) -> str | None:
-    """The note starts with its own hash, since what it says is signed and published."""
-    seal, _, rows = note.read_text(errors="replace").partition("\n")
-    return rows if seal == fingerprint(rows) else None
 
 
 def _system(tree: Tree) -> Iterator[Component]:

@@ -51,7 +51,7 @@ class S3(ObjectStore):
 
     def _replace(self, name: str, old: ObjectRevision | None, data: bytes, sha256: str) -> None:
         put: dict[str, Any] = {"Bucket": self.bucket, "Key": self.prefix + name, "Body": data, **_checked(sha256)}
-        condition = {"IfMatch": old.token} if old else {"IfNoneMatch": "*"}
+        condition: dict[str, Any] = {"IfMatch": old.token} if old else {"IfNoneMatch": "*"}
         with self._talking(name, expected=_OVERTAKEN):
             try:
                 self._client.put_object(**put | condition)

@@ -79,6 +79,10 @@ def _members(stream: IO[bytes]) -> Iterator[tarfile.TarInfo]:
         while member := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]
             yield member
+            # Some writers leave out the last file's padding, which runtimes accept and tarfile does not.
+            end = member.offset_data + member.size
+            if member.isreg() and not member.issparse() and stream.seek(end) == end and not stream.peek(1):
+                return
 
 
 def _absolute(name: str) -> str:

@@ -1,6 +1,7 @@
-"""Each file here is one rule, found by its name, with what `Rule` names.
+"""Each file here is one rule, found by its name. It defines `IDS` and `findings(view)` at module level.
 
-A rule sees the image alone, through a `View`, so its findings are cached. It knows no fleet and no waiver.
+A rule sees the image alone: `view.tree` has its files. It knows no fleet and no waiver, so its findings are cached
+until a rule changes. It yields `Finding(id, severity, path, problem, fix)`; the severity is error, warning or note.
 """
 
 from collections.abc import Iterator, Sequence

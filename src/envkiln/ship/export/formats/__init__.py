@@ -1,4 +1,7 @@
-"""Each file here is one export format, found by its name, with what `Format` names."""
+"""Each file here is one export format, found by its name.
+
+It defines `SUFFIX` and `write(source, path)` at module level. `source.image` is the image.
+"""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
