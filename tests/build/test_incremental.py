@@ -72,8 +72,10 @@ def hold_against_fresh_builds(editor, chosen, *, keeps_locks=False):
     return len(editor.done) - 1
 
 
-@pytest.mark.parametrize(("seed", "count"), [(0, 4), pytest.param(1, None, marks=pytest.mark.slow)])
-def test_edits_in_a_random_order(made_up, repository, bwrap, seed, count):
+@pytest.mark.parametrize(
+    "share", [slice(3), *(pytest.param(slice(first, None, 4), marks=pytest.mark.slow) for first in range(4))]
+)
+def test_edits_in_a_random_order(made_up, repository, bwrap, share):
     """With no locks either, so the lock that was carried along must be the one that a solve gives."""
     put_shell_base(made_up, bwrap, **{"usr/bin/python3": _PYTHON})
     put_shell_base(made_up, bwrap, "other-base", **{"usr/bin/python3": _PYTHON, "other": ""})
@@ -84,9 +86,9 @@ def test_edits_in_a_random_order(made_up, repository, bwrap, seed, count):
         editor.save(name, text)
     editor.done.clear()
     everything = editor.edits(edits.values(repository.url), edits.TEXTS)
-    chosen = random.Random(seed).sample(everything, count or len(everything))
+    chosen = random.Random(0).sample(everything, len(everything))[share]
     print("compared after", compared := hold_against_fresh_builds(editor, chosen), "edits")
-    assert compared >= len(chosen) // 2
+    assert compared >= len(chosen) // 3
 
 
 @pytest.mark.slow

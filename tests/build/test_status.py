@@ -82,3 +82,12 @@ def test_a_remembered_result_outlasts_another_layouts_links_to_its_layers(built,
     (image,) = built.json("build")
     os.link(built.project.layout.blob(image["layers"][-1]["digest"]), tmp_path / "in another layout")
     assert is_answered_from_memory(built)
+
+
+@pytest.mark.parametrize("edit", ["sm", "the fleet's GPUs"])
+def test_other_targets_make_compiled_code_stale(built, with_shell, edit):
+    built.extend("cuda: 12.4\nsources: {code: {path: tree, cuda: true, builder: checkout, prefix: /code}}")
+    built.envkiln("build")
+    built.extend("sm: [90]") if edit == "sm" else built.write("fleet.yaml", "nodes: {h100: {gpu: H100, driver: 550}}")
+    done = built.envkiln("check", "--json")
+    assert "does not match its spec and lock" in done.stderr and '"unknown"' in done.stdout

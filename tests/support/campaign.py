@@ -71,7 +71,7 @@ class Campaign:
         if command == "publish":
             self.registry.crane("validate", "--remote", f"{self.registry.address}/{self.prefix}/{CELL}")
             return self.registry.digest(f"{self.prefix}/fake", CELL.partition(":")[2])
-        return {file.name: file_sha256(file) for file in (path / _RESULTS[command]).rglob("[!.]*") if file.is_file()}
+        return {file.name: file_sha256(file) for file in (path / _RESULTS[command]).rglob("*") if _is_payload(file)}
 
     def restore(self, state):
         for path in self.disk.iterdir():
@@ -108,7 +108,7 @@ class Campaign:
         stderr, status = process.communicate()[1], process.returncode
         assert "Traceback" not in stderr and "panicked" not in stderr, stderr
         if status == 0:
-            assert self.result(command) == self.expected[command], f"{command} succeeded with another result"
+            assert self.result(command) == self.expected[command], f"{command} succeeded with {self.result(command)}"
             return "right"
         if fault == "kill" and status in (-signal.SIGKILL, -signal.SIGTERM, 130):
             return "stopped"
@@ -157,8 +157,13 @@ class Campaign:
 _registry_answers = []
 
 
+def _is_payload(path):
+    """A release manifest is a record that users keep, and also lists what other commands did."""
+    return path.is_file() and path.stat().st_size and path.name != "release.json" and ".draft-" not in path.name
+
+
 def _files(*folders):
-    return sorted(path for folder in folders for path in folder.rglob("*") if path.is_file() and path.stat().st_size)
+    return sorted(path for folder in folders for path in folder.rglob("*") if _is_payload(path))
 
 
 def _flip(path, chance):

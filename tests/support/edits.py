@@ -86,8 +86,8 @@ def values(url):
         ],
         f"{SHELL}/run": [
             ["cat /tree/a /app/code/a >/both"],
-            *([{"script": "echo $A $MODE $PWD $PATH >/said", "env": {"A": word}}] for word in "12"),
-            [{"script": "echo $A $MODE $PWD $PATH >/said", "env": {"A": "1"}, "network": True}],
+            *([{"script": "echo $A ${MODE-} $PWD $PATH >/said", "env": {"A": word}}] for word in "12"),
+            [{"script": "echo $A ${MODE-} $PWD $PATH >/said", "env": {"A": "1"}, "network": True}],
             *([{"block": "apt_get", "options": {"ospackages": [name]}}] for name in ("aa", "bb")),
         ],
         f"{CODE}/path": ["code", "tree"],
