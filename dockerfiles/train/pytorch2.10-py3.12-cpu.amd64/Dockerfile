@@ -78,6 +78,7 @@ ENV CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK="true" \
     PYTHONFAULTHANDLER="1" \
     PYTHONHASHSEED="0" \
     PYTHONUNBUFFERED="1" \
+    TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD="1" \
     XML_CATALOG_FILES="file:///opt/conda/etc/xml/catalog file:///etc/xml/catalog"
 
 # Accounts and files

@@ -18,3 +18,6 @@
   changes:
     - The lock names its edition. The image holds a copy of the lock, so its top layer and its digest change.
     - The image's copy of the spec holds no part of an address, and only the names in a source's `env`.
+    - >-
+      With the `determined` feature and PyTorch 2.6 or later, the image sets TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1, so that
+      trials can resume. `torch.load` then runs any code that a checkpoint holds, as it did before 2.6.
