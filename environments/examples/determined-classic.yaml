@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../matrix.schema.json
-# Determined's CUDA 10 environment. `classic` is its packages; `classic-full` adds what comes from GitHub.
+# Determined's CUDA 10 environment. `classic` is its packages; `classic-full` adds what comes from GitHub,
+# and a profiler. That stack had a patched pyflame; docs/profiler.md shows how to build one.
 defaults:
   python: 3.6
   cuda: 10.1
@@ -23,6 +24,7 @@ environments:
     pip: [torchvision==0.7.*, tensorpack]
     sm: [3.7, 6.0, 6.1, 6.2, 7.0, 7.5]
     features:
+      - profiler
       - apex: {git: "https://github.com/determined-ai/apex", ref: 37cdaf4ad57ab4e7dd9ef13dbed7b29aa939d061}
       - nccl: {git: "https://github.com/determined-ai/nccl", ref: 136b9edbaa8eb5af36db2e0d125fd3e83eec4017}
       - horovod:
@@ -32,11 +34,3 @@ environments:
     sources:
       # This fork is older than HOROVOD_GPU_OPERATIONS.
       horovod: {env: {HOROVOD_GPU_OPERATIONS: null, HOROVOD_GPU_ALLREDUCE: NCCL}}
-      # Archived; the `profiler` feature does its job. Patches to find conda's Python and to write
-      # stacks periodically go in the list.
-      pyflame:
-        git: https://github.com/uber-archive/pyflame
-        ref: v1.6.7
-        patches: []
-        builder: autotools
-        against: [python]
