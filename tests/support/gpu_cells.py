@@ -10,7 +10,8 @@ from support.images import Root, blob_of, fatbin, image_of
 PYTHON = CondaPackage(name="python", version="3", build="0", channel="none", subdir="noarch", sha256="0" * 64, size=1)
 
 
-def put_built(workspace, name, code, ptx=()):
+def put_built(workspace, name, code, ptx=(), runtime=None):
+    """`runtime` is the version in the name of a libcudart beside it."""
     project = workspace.project
     cell = project.cell(name)
     asked = {"cell": cell.name, "platform": cell.platform.name, "spec": request_hash(cell)}
@@ -18,5 +19,7 @@ def put_built(workspace, name, code, ptx=()):
     project.locks.write(cell, lock)
     root = Root(workspace.path / "roots" / lock.spec)
     root.cuda_library("/usr/lib/libops.so", fatbin(code, ptx))
+    if runtime:
+        root.library(f"/usr/lib/libcudart.so.{runtime}")
     image = image_of([blob_of(root.path.parent, root.tar())], final_env(cell, {}, {}), cell.platform.architecture)
     project.layout.put(cell.name, image, inputs_hash(cell, lock, read_local_inputs(cell)))

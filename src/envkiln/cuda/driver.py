@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from envkiln.base.versions import branch
 from envkiln.cuda.catalog import Catalog, Gpu, Toolkit
@@ -36,6 +37,15 @@ class Accelerator:
         return f"{self.gpu.name} (sm {self.sm}), driver {self.driver}"
 
 
+class Obstacle(Enum):
+    """What keeps CUDA off a node, whatever code an image holds."""
+
+    OLD_GPU = auto()
+    OLD_DRIVER = auto()
+    WRONG_DRIVER = auto()
+    """It can't drive the node's GPU at all."""
+
+
 def is_compute_library(name: str) -> bool:
     """Whether a container that computes needs this library of its host."""
     return bool(_COMPUTE_LIBRARY.fullmatch(name))
@@ -52,11 +62,17 @@ def driver_mismatch(found: Accelerator, catalog: Catalog) -> str | None:
     return None
 
 
-def toolkit_obstacle(toolkit: Toolkit, found: Accelerator, catalog: Catalog) -> str | None:
-    """What keeps anything built with a toolkit off a GPU and its driver."""
-    obstacles = []
-    if found.sm < toolkit.lowest_sm:
-        obstacles.append(f"starts at sm {toolkit.lowest_sm}, and the {found.gpu.name} is sm {found.sm}")
-    if not toolkit.runs_on(found.driver):
-        obstacles.append(f"needs driver {toolkit.lowest_driver} or later, and the node has {found.driver}")
-    return f"CUDA {toolkit.version} {'; it '.join(obstacles)}" if obstacles else driver_mismatch(found, catalog)
+def obstacles(toolkit: Toolkit | None, found: Accelerator, catalog: Catalog) -> dict[Obstacle, str]:
+    """With the reason for each. For a toolkit that isn't known, only the driver and the GPU can be compared."""
+    reasons = {}
+    if toolkit and found.sm < toolkit.lowest_sm:
+        reasons[Obstacle.OLD_GPU] = (
+            f"CUDA {toolkit.version} starts at sm {toolkit.lowest_sm}, and the {found.gpu.name} is sm {found.sm}"
+        )
+    if toolkit and not toolkit.runs_on(found.driver):
+        reasons[Obstacle.OLD_DRIVER] = (
+            f"CUDA {toolkit.version} needs driver {toolkit.lowest_driver} or later, and the node has {found.driver}"
+        )
+    if not reasons and (mismatch := driver_mismatch(found, catalog)):
+        reasons[Obstacle.WRONG_DRIVER] = mismatch
+    return reasons

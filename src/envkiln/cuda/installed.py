@@ -54,5 +54,6 @@ def runtime_versions(paths: Iterable[str]) -> list[str]:
 def cuda_in_use(builds: Iterable[FrameworkBuild], runtimes: Sequence[str], declared: str) -> str | None:
     built_for = [build.cuda for build in builds if build.cuda]
     used = [version for version in runtimes if not built_for or major(version) in map(major, built_for)]
-    # A wheel's runtime is named for its major alone.
-    return max([*used, *built_for], key=numbers, default=declared or None)
+    found = max([*used, *built_for], key=numbers, default=None)
+    # A wheel's runtime is named for its major alone, so the image's variables may say more.
+    return declared if declared and found in (None, str(major(declared))) else found

@@ -29,6 +29,9 @@ def fleet(tmp_path):
         (["90a"], ["90a"], "H100, driver: 550", []),
         (["90a"], ["90a"], "B200, driver: 580", [("gpu-unsupported", "error", OPS)]),
         ([70], [], "V100, driver: 470", [("driver-too-old", "error", OPS)]),
+        ([37], [], "K80, driver: 470", [("driver-too-old", "error", OPS), ("gpu-unsupported", "error", OPS)]),
+        ([70], [], "V100, driver: 590", [("wrong-driver", "error", OPS)]),
+        ([100], [], "B200, driver: 550", [("wrong-driver", "error", OPS)]),
     ],
 )
 def test_kernels_against_a_node(root, found, fleet, code, ptx, gpu, expected):
@@ -60,6 +63,12 @@ def test_the_empty_cubin_of_nvccs_link_step_needs_no_gpu(root, audit, fleet):
 def test_cuffts_one_sm_is_not_held_against_a_gpu(root, found, fleet):
     root.cuda_library("/usr/lib/libcufft.so.11", fatbin([52]))
     assert found(root, env=GPU_ENV, fleet=fleet("A100, driver: 550")) == []
+
+
+def test_a_runtime_that_is_named_for_its_major_is_taken_to_be_the_declared_one(root, audit):
+    root.library("/usr/lib/libcudart.so.12")
+    assert audit(root, env=GPU_ENV).cuda == "12.4"
+    assert audit(root, env=GPU_ENV | {"CUDA_VERSION": "11.8"}).cuda == "12"
 
 
 def test_a_container_that_the_runtime_refuses(root, found, fleet):

@@ -4,10 +4,11 @@ from hypothesis import strategies as st
 
 from envkiln.cuda.catalog import Catalog
 from envkiln.cuda.driver import Accelerator
+from envkiln.cuda.fit import Library
 from envkiln.cuda.kernels import Support, support
 from envkiln.cuda.requirements import is_met, refusal
 from envkiln.cuda.variables import driver_requirement
-from envkiln.judge.fleet.verdict import Demands, Library, judge
+from envkiln.judge.fleet.verdict import Demands, judge
 from envkiln.spec.fleet import Node, Runtime
 
 CATALOG = Catalog()
@@ -123,6 +124,11 @@ def test_an_old_soci_draws_a_remark_on_gzip_layers(runtime, is_zstd, is_warned):
 def test_what_is_not_known_is_no_pass():
     assert judged("12.4", "A100", "550").verdict == "unknown"
     assert judged("19.0", "A100", "550", []).verdict == "unknown"
+
+
+@pytest.mark.parametrize(("driver", "verdict"), [("550", "wont-run"), ("900", "unknown")])
+def test_an_unknown_toolkit_is_refused_only_by_a_driver_that_is_known_to_be_older(driver, verdict):
+    assert judged("19.0", "A100", driver, [], env={"NVIDIA_REQUIRE_CUDA": "cuda>=19.0"}).verdict == verdict
 
 
 @pytest.mark.parametrize(("gpu", "driver", "reason"), [("V100", "590", "last driver"), ("B200", "535", "needs driver")])

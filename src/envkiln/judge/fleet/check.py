@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from envkiln.base.progress import Reporter
+from envkiln.cuda.fit import libraries_of
 from envkiln.image.oci import Image
 from envkiln.judge.fleet.grid import Grid, judge_all
 from envkiln.judge.fleet.libraries import KernelReader
@@ -33,8 +34,10 @@ def check_fleet(
             return Demands(cell.platform.name, None, is_zstd=is_zstd)
         if not (image := image_of(cell)):
             return Demands(cell.platform.name, cell.cuda, final_env(cell, {}, {}), is_zstd)
-        libraries = kernels.libraries(image, may_read=cell in chosen)
-        return Demands(cell.platform.name, cell.cuda, image.env, is_zstd, libraries)
+        if not (audit := kernels.audit(image, may_read=cell in chosen)):
+            return Demands(cell.platform.name, cell.cuda, image.env, is_zstd)
+        # A wheel may bring another minor release of CUDA than the cell names, and its PTX is then of that release.
+        return Demands(cell.platform.name, audit.cuda or cell.cuda, image.env, is_zstd, libraries_of(audit.kernels))
 
     return judge_all(cells, nodes, fleet.catalog, demands_of, alternatives=all_cells)
 

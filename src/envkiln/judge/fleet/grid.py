@@ -8,7 +8,7 @@ from typing import Any
 
 from envkiln.base.versions import distance, numbers
 from envkiln.cuda.catalog import Catalog
-from envkiln.cuda.driver import toolkit_obstacle
+from envkiln.cuda.driver import obstacles
 from envkiln.judge.fleet.verdict import Demands, Judgement, Verdict, judge
 from envkiln.spec.cell import Cell
 from envkiln.spec.fleet import Node
@@ -140,7 +140,5 @@ def _fitting_cuda(cell: Cell, node: Node, catalog: Catalog) -> tuple[str, ...]:
     if not (found := node.accelerator):
         return ()
     fitting = (toolkit for toolkit in catalog.toolkits.values() if toolkit.target_for(found.sm))
-    versions = sorted(
-        (toolkit.version for toolkit in fitting if not toolkit_obstacle(toolkit, found, catalog)), key=numbers
-    )
+    versions = sorted((toolkit.version for toolkit in fitting if not obstacles(toolkit, found, catalog)), key=numbers)
     return tuple(versions) if cell.cuda and cell.cuda not in versions else ()

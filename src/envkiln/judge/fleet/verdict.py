@@ -1,15 +1,14 @@
 """Judges one image on one node type."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from envkiln.base.versions import branch
 from envkiln.cuda.catalog import Catalog, Toolkit
-from envkiln.cuda.driver import Accelerator, toolkit_obstacle
-from envkiln.cuda.kernels import SmTarget, Support, support
-from envkiln.cuda.requirements import refusal
+from envkiln.cuda.driver import Accelerator
+from envkiln.cuda.fit import Fit, Library, fit
+from envkiln.cuda.kernels import Support, support
 from envkiln.spec.fleet import Node
 
 _NAMES_SHOWN = 3
@@ -44,18 +43,6 @@ class Judgement(NamedTuple):
         return (self.verdict if self.may_be_native else Verdict.PTX).rank
 
 
-class Library(NamedTuple):
-    path: str
-    sm: Sequence[SmTarget]
-    ptx: Sequence[SmTarget]
-    is_essential: bool
-    """False for one that serves a few operations, and that frameworks do without on other GPUs."""
-
-    @property
-    def name(self) -> str:
-        return self.path.rpartition("/")[2].partition(".so")[0].partition(".cpython")[0]
-
-
 @dataclass(frozen=True)
 class Demands:
     """What an image asks of a node."""
@@ -85,15 +72,27 @@ def _by_rules(demands: Demands, node: Node, catalog: Catalog) -> Judgement:
         return Judgement(Verdict.RUNS, "on the CPU only" if node.accelerator else "needs no GPU")
     if not (found := node.accelerator):
         return _refused("the node has no GPU")
-    if not (toolkit := catalog.toolkit(demands.cuda)):
+    checks = node.runtime.checks_requirements
+    fitted = fit(demands.cuda, demands.env, demands.libraries or (), found, catalog, checks_requirements=checks)
+    if reason := _why_not(fitted, node.runtime.name, found.sm):
+        return _refused(reason)
+    if not fitted.toolkit:
         return Judgement(Verdict.UNKNOWN, f"CUDA {demands.cuda} is not among the `toolkits` that envkiln knows")
-    if obstacle := toolkit_obstacle(toolkit, found, catalog):
-        return _refused(obstacle)
-    if node.runtime.checks_requirements and (cause := refusal(demands.env, found)):
-        return _refused(f"{node.runtime.name} won't start it: {cause}")
     if demands.libraries is None:
-        return _by_toolkit(toolkit, found)
-    return _by_binaries(demands.libraries, toolkit, found)
+        return _by_toolkit(fitted.toolkit, found)
+    return _by_binaries(fitted, demands.libraries, found.sm)
+
+
+def _why_not(fitted: Fit, runtime: str, sm: int) -> str | None:
+    if fitted.obstacles:
+        return "; ".join(fitted.obstacles.values())
+    if fitted.refusal:
+        return f"{runtime} won't start it: {fitted.refusal}"
+    if fitted.without_code:
+        return f"no machine code or PTX for sm {sm} in {_names(fitted.without_code)}"
+    if fitted.through_ptx and (needed := fitted.driver_for_ptx):
+        return f"only PTX for sm {sm} in {_names(fitted.through_ptx)}, and compiling that needs driver {needed}"
+    return None
 
 
 def library_support(libraries: Sequence[Library], sm: int) -> Support:
@@ -114,28 +113,15 @@ def _by_toolkit(toolkit: Toolkit, found: Accelerator) -> Judgement:
     return Judgement(Verdict.UNKNOWN, reason, may_be_native=False)
 
 
-def _by_binaries(libraries: Sequence[Library], toolkit: Toolkit, found: Accelerator) -> Judgement:
-    def having(
-        level: Support, matters: Callable[[Library], bool] = lambda library: library.is_essential
-    ) -> list[Library]:
-        return [
-            library for library in libraries if matters(library) and support(found.sm, library.sm, library.ptx) is level
-        ]
-
-    if lacking := having(Support.NONE):
-        return _refused(f"no machine code or PTX for sm {found.sm} in {_names(lacking)}")
-    compiled, can_compile = having(Support.PTX), toolkit.ptx_runs_on(found.driver)
-    if compiled and not can_compile:
-        needed = branch(toolkit.paired_driver)
-        return _refused(f"only PTX for sm {found.sm} in {_names(compiled)}, and compiling that needs driver {needed}")
-    if compiled:
-        verdict, remarks = Verdict.PTX, [f"slowly at first: no machine code for sm {found.sm} in {_names(compiled)}"]
+def _by_binaries(fitted: Fit, libraries: Sequence[Library], sm: int) -> Judgement:
+    if compiled := fitted.through_ptx:
+        verdict, remarks = Verdict.PTX, [f"slowly at first: no machine code for sm {sm} in {_names(compiled)}"]
     else:
-        verdict, remarks = Verdict.RUNS, [f"machine code for sm {found.sm}" if libraries else "it holds no GPU code"]
-    if unserved := having(Support.NONE, lambda library: not library.is_essential):
-        remarks.append(f"whatever needs {_names(unserved)} will fail")
-    if not can_compile:
-        remarks.append(f"kernels compiled at run time may need driver {branch(toolkit.paired_driver)}")
+        verdict, remarks = Verdict.RUNS, [f"machine code for sm {sm}" if libraries else "it holds no GPU code"]
+    if fitted.optional_without_code:
+        remarks.append(f"whatever needs {_names(fitted.optional_without_code)} will fail")
+    if fitted.driver_for_ptx:
+        remarks.append(f"kernels compiled at run time may need driver {fitted.driver_for_ptx}")
     return Judgement(verdict, "; ".join(remarks))
 
 
