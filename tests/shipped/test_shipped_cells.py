@@ -1,9 +1,11 @@
 """The shipped cells and examples, built and run. With an empty cache this takes hours and 100 GB."""
 
+import json
 import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +15,9 @@ from support.workspace import CHECKOUT
 
 pytestmark = pytest.mark.slow
 
+CELLS = Project(CHECKOUT / "environments/matrix.yaml").cells()
 CPU, CUDA = "train:pytorch2.10-py3.12-cpu", "train:pytorch1.11-py3.9-cuda11.3"
+CHECKPOINT_CHECK = "PyTorch reads a checkpoint as Determined does"
 
 
 @pytest.fixture
@@ -24,11 +28,28 @@ def shipped(workspace):
     return workspace
 
 
+@pytest.fixture
+def task(tmp_path):
+    """What Determined mounts at /run/determined: its wheel, and a name for uid 4242."""
+    (folder := tmp_path / "task/etc").mkdir(parents=True)
+    (folder / "passwd").write_text("someone:x:4242:4242::/run/determined:/bin/bash\n")
+    download = ["pip", "download", "-q", "--no-deps", "-d", folder.parent, "determined==0.38.1"]
+    subprocess.run([sys.executable, "-m", *download], check=True)
+    return folder.parent
+
+
+def in_task(workspace, name, task, script, status=0):
+    start = """cd /run/determined; export HOME=$PWD PYTHONUSERBASE=$PWD/pythonuserbase
+        pip install -q --user --no-index determined-*.whl >&2"""
+    flags = ("--user", "4242:4242", "--mount", f"{task}:/run/determined")
+    return workspace.shell(name, f"{start}\n{script}", *flags, status=status)
+
+
 def statuses(workspace, *words):
     return {result["name"]: result["status"] for result in workspace.json("test", *words)}
 
 
-@pytest.mark.parametrize("name", [cell.name for cell in Project(CHECKOUT / "environments/matrix.yaml").cells()])
+@pytest.mark.parametrize("name", [cell.name for cell in CELLS])
 def test_each_cell_builds_and_passes_its_checks(shipped, name):
     shipped.envkiln("build", name, "--relock-missing")
     assert statuses(shipped, name, "--profile=determined")["ssh and sftp log in as the task's user"] == "passed"
@@ -36,14 +57,8 @@ def test_each_cell_builds_and_passes_its_checks(shipped, name):
 
 
 @pytest.mark.parametrize("name", [CPU, CUDA])
-def test_a_task_installs_determined_offline_and_profiles_a_training_loop(shipped, tmp_path, name):
+def test_a_task_installs_determined_offline_and_profiles_a_training_loop(shipped, task, name):
     shipped.envkiln("build", name, "--relock-missing")
-    (task := tmp_path / "task").mkdir()
-    subprocess.run(
-        [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", task, "determined==0.38.1"], check=True
-    )
-    (task / "etc").mkdir()
-    (task / "etc/passwd").write_text("someone:x:4242:4242::/run/determined:/bin/bash\n")
     (task / "train.py").write_text(
         "import glob, torch\n"
         "def hot_step(x): (x @ x).sum().backward()\n"
@@ -52,12 +67,38 @@ def test_a_task_installs_determined_offline_and_profiles_a_training_loop(shipped
         "    for _ in range(100): hot_step(x)\n"
         "print('seen before the end')\n"
     )
-    script = """cd /run/determined; export PYTHONUSERBASE=$PWD/pythonuserbase
-        pip install -q --user --no-index determined-*.whl >&2
-        python -c 'import determined, getpass; print(determined.__version__, getpass.getuser())'
+    script = """python -c 'import determined, getpass; print(determined.__version__, getpass.getuser())'
         timeout 600 envkiln-profile --period 2 -- python train.py"""
-    output = shipped.shell(name, script, "--user", "4242:4242", "--mount", f"{task}:/run/determined")
-    assert output.splitlines() == ["0.38.1 someone", "seen before the end"]
+    assert in_task(shipped, name, task, script).splitlines() == ["0.38.1 someone", "seen before the end"]
+
+
+def trained(workspace, name, task, *arguments):
+    # Determined copies the working folder into a checkpoint, so the checkpoints must lie outside it.
+    (task / "model").mkdir(exist_ok=True)
+    shutil.copy(Path(__file__).with_name("determined_trial.py"), task / "model")
+    output = in_task(workspace, name, task, f"cd model; python determined_trial.py {' '.join(arguments)}")
+    return json.loads(output.splitlines()[-1])
+
+
+@pytest.mark.parametrize("name", [cell.name for cell in CELLS if "pytorch" in cell.frameworks])
+def test_a_resumed_trial_ends_with_the_weights_of_one_that_never_stopped(shipped, task, name):
+    shipped.envkiln("build", name, "--relock-missing")
+    resumed = trained(shipped, name, task, "8", trained(shipped, name, task, "4")["checkpoint"])
+    assert resumed["batches"] > 0
+    # With no master to say how many batches are done, Determined counts a resumed trial's from 0 again.
+    assert resumed["weights"] == trained(shipped, name, task, str(4 + resumed["batches"]))["weights"]
+    assert statuses(shipped, name)[CHECKPOINT_CHECK] == "passed"
+
+
+def test_with_pytorchs_default_no_trial_resumes_and_the_check_says_so(shipped, task):
+    shipped.extend("env: {TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD: 0}")
+    shipped.envkiln("build", CPU, "--relock-missing")
+    checkpoint = trained(shipped, CPU, task, "4")["checkpoint"]
+    script = f"cd model; python determined_trial.py 8 {checkpoint} 2>&1"
+    assert "Weights only load failed" in in_task(shipped, CPU, task, script, status=1)
+    results = shipped.json("test", CPU, status=1)
+    (failure,) = (result for result in results if result["status"] == "failed")
+    assert failure["name"] == CHECKPOINT_CHECK and "no trial can resume" in failure["message"]
 
 
 def test_the_11_3_cell_has_code_for_its_gpus(shipped):
