@@ -1,5 +1,6 @@
 """Bytes are held to their keys, and what is left behind is found."""
 
+import fcntl
 import os
 import shutil
 import signal
@@ -187,6 +188,13 @@ def test_an_abandoned_draft_is_removed_and_a_running_commands_is_not(tmp_path):
     running.touch()
     write_atomically(tmp_path / "quick", b"")
     assert sorted(os.listdir(tmp_path)) == ["quick", "slow"]
+
+
+def test_a_write_does_not_wait_for_a_callers_lock_on_its_folder(tmp_path):
+    fcntl.flock(folder := os.open(tmp_path, os.O_RDONLY), fcntl.LOCK_EX)
+    write_atomically(tmp_path / "file", b"written")
+    os.close(folder)
+    assert (tmp_path / "file").read_bytes() == b"written"
 
 
 def test_a_cell_that_left_the_matrix_is_named_and_pruned(made_up):

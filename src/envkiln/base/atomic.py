@@ -22,7 +22,7 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     remove_abandoned_drafts(path.parent)
     draft = path.with_name(f".draft-{uuid.uuid4().hex}.{_host()}")
-    with _folder_locked(path.parent, fcntl.LOCK_SH):
+    with _folder_locked(path.parent, fcntl.LOCK_SH, tries=20):
         try:
             yield draft
             os.replace(draft, path)
@@ -36,21 +36,31 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def remove_abandoned_drafts(folder: Path) -> None:
     """Those of killed commands. A running one holds a lock on the folder, and then this is left to the next."""
-    with suppress(OSError), _folder_locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB) as is_ours:
-        for draft in folder.glob(".draft-*") if is_ours else ():
+    with suppress(OSError):
+        if not (drafts := list(folder.glob(".draft-*"))):
+            return
+        with _folder_locked(folder, fcntl.LOCK_EX, tries=1) as nobody_writes:
+            pass
+        for draft in drafts if nobody_writes else ():
             if draft.suffix in ("", f".{_host()}") or draft.lstat().st_mtime < time.time() - _ABANDONED_AFTER_SECONDS:
                 draft.unlink()
 
 
 @contextmanager
-def _folder_locked(folder: Path, operation: int) -> Iterator[bool]:
-    """Tells whether it is. Some file systems lock no folders."""
+def _folder_locked(folder: Path, operation: int, tries: int) -> Iterator[bool]:
+    """Tells whether it is. It never waits for long, since a caller may hold the lock, as under `flock FOLDER`."""
     with ExitStack() as stack:
         is_locked = False
+        # Some file systems lock no folders.
         with suppress(OSError):
             stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
-            fcntl.flock(descriptor, operation)
-            is_locked = True
+            while tries and not is_locked:
+                try:
+                    fcntl.flock(descriptor, operation | fcntl.LOCK_NB)
+                    is_locked = True
+                except BlockingIOError:
+                    tries -= 1
+                    time.sleep(0.005 if tries else 0)
         yield is_locked
 
 

@@ -69,7 +69,7 @@ def _downloads(url: str, to: Path) -> bool:
         http.download(url, to, lambda _: None, mirrors.conda_connection())
     except http.NotThere:
         return False
-    except http.Refused:
+    except http.Forbidden:
         # A bucket answers 403 for a file that it lacks.
         if url.endswith(".json"):
             raise

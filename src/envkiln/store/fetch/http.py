@@ -34,7 +34,7 @@ class NotThere(Exception):
     """The server answered that it has no such file."""
 
 
-class Refused(EnvkilnError):
+class Forbidden(EnvkilnError):
     """The server answered 403, which some do for a file that they lack."""
 
 
@@ -59,7 +59,7 @@ def timeout_seconds() -> int:
 
 def unreachable(url: str, error: Exception) -> EnvkilnError:
     hint = "check the network, the credentials, and the mirrors that `envkiln doctor` shows"
-    kind = Refused if getattr(getattr(error, "response", None), "status_code", None) == 403 else EnvkilnError
+    kind = Forbidden if getattr(getattr(error, "response", None), "status_code", None) == 403 else EnvkilnError
     # A client's message has the query with no host before it.
     words = re.sub(r"(url: \S*?)\?\S*", r"\1", str(error))
     return kind(redacted(f"can't fetch {url} ({words})"), hint=hint)
