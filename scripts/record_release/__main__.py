@@ -75,8 +75,6 @@ def record_made_up(folder: Path, copy: Copy) -> None:
         _write(copy.path / "releases/matrix.json", manifest)
 
         copy.envkiln("render")
-        copy.envkiln("cloud", "render", "hosted")
-        _write_json(folder / "machine-image-names.json", _machine_image_names(copy.path / "build/cloud/templates"))
         (copy.path / "build/cloud/disks").rename(scratch / "disks")
         shutil.rmtree(copy.path / "build")
         shutil.copytree(scratch / "disks", copy.path / "build/cloud/disks")
@@ -162,11 +160,6 @@ def _record_answers(folder: Path, copy: Copy, placeholders: Mapping[str, str]) -
             printed = printed.replace(value, placeholder)
         answers.append({"words": words, "status": done.returncode, "prints": question.pattern(json.loads(printed))})
     _write_json(folder / "answers.json", answers)
-
-
-def _machine_image_names(templates: Path) -> dict[str, str]:
-    texts = {path.parent.name: path.read_text() for path in sorted(templates.glob("*/*.pkr.*"))}
-    return {name: re.findall(r"envkiln-[a-z-]+-[0-9a-f]{12}\b", text)[0] for name, text in texts.items()}
 
 
 def _no_accounts(address: str) -> dict[str, str]:

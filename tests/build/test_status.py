@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 
 import pytest
 
@@ -59,6 +60,12 @@ def test_an_image_that_lost_a_part_is_missing_until_it_is_built_again(built, par
     assert state(built) == "current"
 
 
+def after_a_tick(workspace):
+    """Nothing is remembered of a build that started as a file was saved."""
+    time.sleep(0.05)
+    return workspace
+
+
 def is_answered_from_memory(workspace):
     return "pydantic" not in workspace.envkiln("build", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
 
@@ -67,7 +74,7 @@ def test_a_remembered_result_never_hides_a_change(built, repository):
     repository.wheel("six")
     built.write("list.txt", "six")
     built.extend("pip: [-r list.txt]")
-    digests = [built.json("build")[0]["digest"]]
+    digests = [after_a_tick(built).json("build")[0]["digest"]]
     assert is_answered_from_memory(built)
     for name, text in (("tree/a", "2"), ("tree/new/b", "2"), ("list.txt", "six>0")):
         built.write(name, text)
@@ -79,7 +86,7 @@ def test_a_remembered_result_never_hides_a_change(built, repository):
 
 
 def test_a_remembered_result_outlasts_another_layouts_links_to_its_layers(built, tmp_path):
-    (image,) = built.json("build")
+    (image,) = after_a_tick(built).json("build")
     os.link(built.project.layout.blob(image["layers"][-1]["digest"]), tmp_path / "in another layout")
     assert is_answered_from_memory(built)
 

@@ -45,6 +45,13 @@ def no_accounts():
         }
 
 
+CORRECTED = {
+    "export": r"\[3\]\.(sha256|size) ",  # A sqsh's /etc/rc did not source /etc/rc.local.
+    "cloud determined": r".*(_size is 100, and was 50|\.image\.(cpu|cuda) is '[^']*@sha256:)",
+}
+"""By command, the differences from the first release that mend a wrong result."""
+
+
 def changed_answers(workspace, answers, registry_address=""):
     def filled(recorded):
         text = json.dumps(recorded).replace("{project}", str(workspace.path))
@@ -55,18 +62,30 @@ def changed_answers(workspace, answers, registry_address=""):
         # Other tests use the shared cache, so none may clean it.
         env = {"ENVKILN_CACHE": str(workspace.path / "cache")} if answer["words"][0] == "cache" else {}
         printed = workspace.envkiln(*answer["words"], status=answer["status"], env=env).stdout
-        if found := differences(answer["prints"], json.loads(printed)):
-            changed[" ".join(answer["words"])] = found
+        line = " ".join(answer["words"])
+        corrected = next((pattern for command, pattern in CORRECTED.items() if line.startswith(command)), "$")
+        found = differences(answer["prints"], json.loads(printed))
+        if found := [difference for difference in found if not re.match(corrected, difference)]:
+            changed[line] = found
     return changed
 
 
 def test_commands_print_the_recorded_json(release, tmp_path, cache_path, registry, no_accounts):
     project = Recorded.unpacked(release / "made-up", tmp_path / "made-up", cache_path)
     project.env = no_accounts | registry.env | {"ENVKILN_VENDOR": str(project.path / "vendor")}
-    assert changed_answers(project, project.read("answers.json"), registry.address) == {}
-    # Under another name, a machine image would be built again.
-    for folder, name in project.read("machine-image-names.json").items():
-        assert name in (project.path / "build/cloud/templates" / folder / "image.pkr.json").read_text()
+    answers = project.read("answers.json")
+    cloud = next(number for number, answer in enumerate(answers) if answer["words"][:2] == ["cloud", "build"])
+    assert changed_answers(project, answers[:cloud], registry.address) == {}
+    assert changed_answers(project, with_todays_disk(project, answers[cloud:]), registry.address) == {}
+
+
+def with_todays_disk(project, answers):
+    """A machine image is named after its provisioning, which has been corrected. The recorded one is still listed."""
+    (disk,) = project.path.glob("build/cloud/disks/*/*.qcow2")
+    assert [image["name"] for image in project.json("cloud", "list", "on-premises")] == [disk.stem]
+    name = project.json("cloud", "build", "on-premises", "--dry-run")[0]["name"]
+    disk.rename(disk.with_stem(name))
+    return json.loads(json.dumps(answers).replace(disk.stem, name))
 
 
 def test_commands_that_run_an_image_print_the_recorded_json(release, tiny):

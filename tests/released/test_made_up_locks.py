@@ -1,5 +1,6 @@
 """Recorded locks of made-up packages. These tests ask no mirror."""
 
+import json
 import shutil
 
 import pytest
@@ -19,11 +20,14 @@ def test_they_give_their_digests_from_the_vendor_folder_and_an_empty_cache(made_
     assert rebuilt_layers(images)
 
 
-def test_neither_lock_nor_build_rewrites_them(made_up):
+def test_build_leaves_them_alone_and_lock_adds_only_a_basis(made_up):
     locks, made_up.env = made_up.locks(), {"ENVKILN_OFFLINE": "1", "ENVKILN_VENDOR": "vendor"}
-    made_up.envkiln("lock")
     assert digests_of(made_up.json("build")) == made_up.released_images()
     assert made_up.locks() == locks
+    assert {result["state"] for result in made_up.json("lock")} == {"current"}
+    for path, text in made_up.locks().items():
+        assert json.loads(text) | {"basis": None} == json.loads(locks[path]) | {"basis": None}
+    assert digests_of(made_up.json("build", "--frozen")) == made_up.released_images()
 
 
 @pytest.mark.parametrize(("variable", "folder"), [("ENVKILN_CACHE", "cache"), ("ENVKILN_SHARED_CACHE", "shared-cache")])

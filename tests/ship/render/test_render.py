@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envkiln.lock.request import request_hash
+from envkiln.lock.basis import basis_of
 from envkiln.model.lock_file import write_lock
 from envkiln.ship.render.model import INHERITED, Env
 from envkiln.ship.render.quoting import assignments, for_definition, one_line
@@ -121,7 +121,7 @@ def test_choosing_a_cell_keeps_the_others_and_needs_only_their_locks(like_tiny):
 def test_credentials_stay_out_of_recipes(like_tiny):
     extend(like_tiny, indexes=["https://ada:s3cret@wheels.example.org/$TEAM/simple"])
     cell = (project := like_tiny.project).cell("tiny")
-    write_lock(project.locks.path(cell), project.locks.read(cell).model_copy(update={"spec": request_hash(cell)}))
+    write_lock(project.locks.path(cell), project.locks.read(cell).model_copy(update={"basis": basis_of(cell)}))
     like_tiny.envkiln("render")
     dockerfile = (like_tiny.path / FOLDER / "Dockerfile").read_text()
     assert "ARG TEAM\n" in dockerfile
