@@ -84,7 +84,8 @@ def with_todays_disk(project, answers):
     (disk,) = project.path.glob("build/cloud/disks/*/*.qcow2")
     assert [image["name"] for image in project.json("cloud", "list", "on-premises")] == [disk.stem]
     name = project.json("cloud", "build", "on-premises", "--dry-run")[0]["name"]
-    disk.rename(disk.with_stem(name))
+    # The recorded stand-in lacks the first bytes of a qcow2.
+    disk.rename(disk.with_stem(name)).write_bytes(b"QFI\xfb")
     return json.loads(json.dumps(answers).replace(disk.stem, name))
 
 
