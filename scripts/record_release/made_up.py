@@ -26,7 +26,7 @@ _PLACEHOLDER = "/build/" + "placehold_" * 8
 _PACKER = b"""#!/bin/sh
 case $1 in
 version) echo Packer v1.9.5 ;;
-build) mkdir output && echo A stand-in. >output/disk.qcow2 && echo 0,qemu,artifact,0,id,VM ;;
+build) mkdir output && printf 'QFI\\373' >output/disk.qcow2 && echo 0,qemu,artifact,0,id,VM ;;
 esac
 """
 
