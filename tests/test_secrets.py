@@ -111,11 +111,7 @@ def test_a_secret_in_an_address(with_shell, site, registry, crane, place, status
         seen.update(arguments_of_programs(with_shell))
         said = f"{handler.path} {handler.headers['Authorization']}".encode()
         if not leaks({"request": said}):
-            handler.send_response(401)
-            handler.send_header("WWW-Authenticate", 'Basic realm="site"')
-            handler.send_header("Content-Length", 0)
-            handler.end_headers()
-            return True
+            return asks_for_a_login(handler)
         seen["the secret arrived"] = b""
         handler.path = re.sub(f"(/t)?/{MARK}", "", handler.path)
         return status != 200 and answer(handler, status, said)
@@ -131,6 +127,27 @@ def test_a_secret_in_an_address(with_shell, site, registry, crane, place, status
     # git has no other way to hand an address to its own helper, and the manual says so.
     arguments = {} if place == "git, a token in the path" else seen
     assert leaks(printed | written(with_shell) | arguments | in_the_registry(registry)) == []
+
+
+def test_gits_own_helper_gives_the_password_for_a_typed_name(with_shell, site, tmp_path):
+    wanted = f"Basic {base64.b64encode(f'someone:{MARK}'.encode()).decode()}"
+    site.faults[EVERY_REQUEST] = lambda handler: (
+        "/site/" in handler.path and handler.headers["Authorization"] != wanted and asks_for_a_login(handler)
+    )
+    address = site.url.replace("://", "://someone@")
+    (tmp_path / "stored").write_text(f"http://someone:{MARK}@{site.url.split('/')[2]}\n")
+    (tmp_path / "settings").write_text(f"[credential]\nhelper = store --file {tmp_path}/stored\n")
+    with_shell.extend(USES["git"].replace("URL", address))
+    with_shell.envkiln("build", env={"GIT_CONFIG_GLOBAL": str(tmp_path / "settings")})
+    assert files_of(with_shell)["code/a"] == "a"
+
+
+def asks_for_a_login(handler):
+    handler.send_response(401)
+    handler.send_header("WWW-Authenticate", 'Basic realm="site"')
+    handler.send_header("Content-Length", 0)
+    handler.end_headers()
+    return True
 
 
 def in_the_registry(registry):

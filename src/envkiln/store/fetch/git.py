@@ -101,12 +101,11 @@ def _credentials(repository: Text) -> dict[str, str]:
     if (public := _public_address(repository)) == (address := _address(repository)):
         return {}
     parts, count = urlsplit(address), int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-    variables = {
-        "ENVKILN_GIT_USER": unquote(parts.username or ""),
-        "ENVKILN_GIT_PASSWORD": unquote(parts.password or ""),
-    }
-    # The empty one keeps the user's own helpers from storing them.
-    for number, helper in enumerate(("", _HELPER), start=count):
-        variables[f"GIT_CONFIG_KEY_{number}"] = f"credential.{parts.scheme}://{urlsplit(public).netloc}.helper"
-        variables[f"GIT_CONFIG_VALUE_{number}"] = helper
-    return variables | {"GIT_CONFIG_COUNT": str(count + 2)}
+    user, password = unquote(parts.username or ""), unquote(parts.password or "")
+    variables = {"ENVKILN_GIT_USER": user, "ENVKILN_GIT_PASSWORD": password, "GIT_CONFIG_COUNT": str(count + 2)}
+    # The user's own helpers may know the password for a name. One that is given, they are not to store.
+    settings = [("helper", "") if password else ("username", user), ("helper", _HELPER)]
+    for number, (key, value) in enumerate(settings, start=count):
+        variables[f"GIT_CONFIG_KEY_{number}"] = f"credential.{parts.scheme}://{urlsplit(public).netloc}.{key}"
+        variables[f"GIT_CONFIG_VALUE_{number}"] = value
+    return variables

@@ -38,9 +38,16 @@ class Forbidden(EnvkilnError):
     """The server answered 403, which some do for a file that they lack."""
 
 
+class _Session(requests.Session):
+    def prepare_request(self, request: requests.Request) -> requests.PreparedRequest:
+        """A token may stand alone before the host, and requests sends no user name that lacks a password."""
+        request.url = re.sub(r"^(https?://[^/:@]+)@", r"\1:@", str(request.url))
+        return super().prepare_request(request)
+
+
 @cache
 def session() -> requests.Session:
-    client = requests.Session()
+    client = _Session()
     system = ssl.get_default_verify_paths()
     client.verify = system.cafile or system.capath or True
     retry = Retry(total=5, connect=2, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504))
