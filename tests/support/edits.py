@@ -13,7 +13,10 @@ from support.workspace import Workspace
 SHELL, PLAIN = "environments/shell", "environments/plain"
 """Steps and sources run in the first. Nothing runs in the second, so it can be for any platform."""
 CODE = f"{SHELL}/sources/code"
-_SHOW = 'set +u; mkdir -p $DESTDIR$PREFIX; cp -a . $DESTDIR$PREFIX/code; { echo "$* $MODE $CUDAARCHS $CC"; shopt -s globstar; echo /opt/**; }'
+_SHOW = (
+    "set +u; mkdir -p $DESTDIR$PREFIX; cp -a . $DESTDIR$PREFIX/code; "
+    '{ echo "$* $MODE $CUDAARCHS $CC"; shopt -s globstar; echo /opt/**; }'
+)
 _RECORD = f"{_SHOW} >$DESTDIR$PREFIX/seen"
 _TARBALLS = [tar_bytes({"top/a": text}) for text in ("one", "two")]
 

@@ -74,7 +74,7 @@ def verify_layer(layer: Blob) -> None:
         plain.require_match()
 
 
-def _members(stream: IO[bytes]) -> Iterator[tarfile.TarInfo]:
+def _members(stream: "io.BufferedReader[_Plain]") -> Iterator[tarfile.TarInfo]:
     with tarfile.open(fileobj=stream, mode="r:", encoding="utf-8", errors="backslashreplace") as archive:
         while member := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]
