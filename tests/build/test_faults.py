@@ -72,7 +72,8 @@ def test_a_full_disk_is_named_and_the_next_build_resumes(large, bwrap, tmp_path)
         rm "$ENVKILN_CACHE/ballast"; "$@"
     """
     (disk := tmp_path / "disk").mkdir()
-    small = [bwrap, "--dev-bind", "/", "/", "--size", "600000000", "--tmpfs", disk, "bash", "-ec", script, "-"]
+    size = 500_000_000 + sum(path.lstat().st_size for path in large.cache.glob("[lt]*/**/*"))
+    small = [bwrap, "--dev-bind", "/", "/", "--size", str(size), "--tmpfs", disk, "bash", "-ec", script, "-"]
     stderr = large.envkiln("build", under=[*small, large.cache], env={"ENVKILN_CACHE": str(disk)}).stderr
     assert "No space left" in stderr and "envkiln cache gc" in stderr
     assert_complete(large)

@@ -125,10 +125,11 @@ def test_verify_finds_decay_in_each_kind_of_entry(with_shell):
     }
     for glob in kinds.values():
         overwrite(
-            min((path for path in with_shell.cache.glob(glob) if path.stat().st_size > 8), key=os.path.getsize),
+            min((path for path in with_shell.cache.glob(glob) if path.stat().st_size > 1), key=os.path.getsize),
             unnoticed=True,
         )
-    assert {name.partition("/")[0] for name in with_shell.json("cache", "verify")["removed"]} == set(kinds)
+    # A root is made of links to unpacked files.
+    assert {name.partition("/")[0] for name in with_shell.json("cache", "verify")["removed"]} == {*kinds, "roots"}
     assert with_shell.json("cache", "verify")["removed"] == []
 
 
@@ -160,7 +161,7 @@ def test_ctrl_c_during_a_solve_ends_quietly(made_up, repository):
         time.sleep(0.3)
 
     repository.faults[EVERY_REQUEST] = slowly
-    process = made_up.start("lock")
+    process = made_up.start("lock", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     asked.wait()
     process.send_signal(signal.SIGINT)
     assert (process.communicate()[1].splitlines()[-1:], process.returncode) == (

@@ -84,7 +84,9 @@ def with_todays_disk(project, answers):
     """A machine image is named after its provisioning, which has been corrected. The recorded one is still listed."""
     (disk,) = project.path.glob("build/cloud/disks/*/*.qcow2")
     assert [image["name"] for image in project.json("cloud", "list", "on-premises")] == [disk.stem]
-    name = project.json("cloud", "build", "on-premises", "--dry-run")[0]["name"]
+    # Not by `--dry-run`, which needs qemu.
+    machines = project.project.machine_images(release=project.path / "build/release.json")
+    (name,) = (build.name for build in machines._builds(machines.targets(["on-premises"]), frozen=True))
     # The recorded stand-in lacks the first bytes of a qcow2.
     disk.rename(disk.with_stem(name)).write_bytes(b"QFI\xfb")
     return json.loads(json.dumps(answers).replace(disk.stem, name))

@@ -6,8 +6,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
 
 def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
@@ -21,7 +19,8 @@ def fingerprint(*values: object) -> str:
 
 
 def _plain(value: Any) -> object:
-    if isinstance(value, BaseModel):
+    # Not by its class: a build with nothing to do comes here, and has no time to import pydantic.
+    if hasattr(value, "model_dump"):
         # Leaving defaults out lets a model gain a field without renaming all that was stored.
         return value.model_dump(mode="json", exclude_defaults=True)
     if key := getattr(value, "key", None):

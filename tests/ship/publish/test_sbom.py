@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import subprocess
@@ -10,7 +11,9 @@ from cyclonedx.validation.json import JsonStrictValidator
 from envkiln.ship.publish.components import Component
 from envkiln.ship.publish.provenance import provenance, revision_of
 from envkiln.ship.publish.sbom import sbom as sbom_of
+from envkiln.store.cache import Cache
 from support.images import image_of
+from support.packages import tar_bytes
 
 CELL = "tiny:py3.12-cpu"
 SOURCE = """\
@@ -65,7 +68,10 @@ def test_addresses_of_sources_keep_their_secrets_and_the_sbom_valid(made_up, mon
         "https://code.example/$TOKEN": [],
         "https://${TOKEN}.example/a.tar": [],
     }
-    built_from = {"sha256": "0" * 64, "builder": "checkout", "prefix": "/opt/code"}
+    # In the cache already, so that none of these addresses is asked.
+    sha256 = hashlib.sha256(code := tar_bytes({"a": ""})).hexdigest()
+    Cache(made_up.cache).ensure("downloads", sha256, lambda to: to.write_bytes(code))
+    built_from = {"sha256": sha256, "builder": "checkout", "prefix": "/opt/code"}
     sources = {f"code{number}": {"url": url, **built_from} for number, url in enumerate(links)}
     made_up.extend(f"sources: {json.dumps(sources)}")
     made_up.envkiln("lock")

@@ -134,7 +134,7 @@ def _source(locked: LockedSource, spec: Source | None) -> Json:
 
 def _link_to(address: str) -> str | None:
     """None if it has a variable: the value may be a secret, and with the name it is no valid address."""
-    bare = without_credentials(address)
+    bare = without_credentials(address.replace(" ", "%20"))
     is_plain = bare.startswith(("https://", "http://")) and "$" not in bare
     return quote(bare, safe="/:@%#[]!&'()*+,;=") if is_plain else None
 
