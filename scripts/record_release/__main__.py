@@ -139,7 +139,8 @@ def _record_recipes(folder: Path, copy: Copy, built: Mapping[tuple[str, str], An
                 image = built.get((cell.name, cell.platform.name), {"digest": NOT_BUILT, "layers": []})
                 layers = [{"digest": layer["digest"], "size": layer["size"]} for layer in image["layers"]]
                 known = {"cell": cell.name, "platform": cell.platform.name, "digest": image["digest"]}
-                inputs = inputs_hash(cell, project.locks.current(cell), read_local_inputs(cell))
+                lock = project.locks.current(cell)
+                inputs = inputs_hash(cell, lock, read_local_inputs(cell, lock))
                 images.append(known | {"inputs": inputs, "layers": layers})
         if images:
             manifest = folder / "releases" / matrix.relative_to(environments).with_suffix(".json")

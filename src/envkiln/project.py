@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from envkiln.judge.fleet.libraries import KernelReader
     from envkiln.judge.report.gather import Report
     from envkiln.judge.testing.runner import CheckResult
+    from envkiln.lock.why import Explanation
     from envkiln.sandbox.bubblewrap import Outcome
     from envkiln.ship.cloud.machine_images import MachineImages
     from envkiln.ship.export.engines import Loaded
@@ -82,11 +83,18 @@ class Project:
         """Pin each cell that needs it. `update` frees all old pins, or the named ones. `upgrade` moves the locks to
         the newest edition. If any cell can't be solved, no lock is written."""
         freed = Update(everything=update) if isinstance(update, bool) else Update(packages=frozenset(update))
-        wanted = [cell.in_edition(newest_edition()) if upgrade else self._as_locked(cell) for cell in cells]
+        locked = map(self._as_locked, cells)
+        wanted = [cell.in_edition(newest_edition()) if upgrade else cell for cell in locked]
         results = Locker(self.locks, self.cache, self.reporter).lock(wanted, freed, completing=True)
-        if upgrade:
+        if upgrade or any(result.cell not in wanted for result in results):
             self.matrix, self.locks = open_matrix(self.matrix.path)
         return results
+
+    def why(self, cell: Cell, package: str) -> "list[Explanation]":
+        """Why its lock has a package, for each kind of package with that name."""
+        from envkiln.lock.why import why
+
+        return why(cell := self._as_locked(cell), self.locks.current(cell), package)
 
     # Building
 
@@ -260,7 +268,7 @@ class Project:
 
     def _as_locked(self, cell: Cell) -> Cell:
         """A caller may hold a cell from before its lock moved to another edition."""
-        return cell.in_edition(self.locks.edition_of(cell))
+        return self.locks.as_locked(cell)
 
     def _slurm(self, jobs: int | None) -> "Elsewhere":
         try:

@@ -20,7 +20,8 @@ SHIPPED = Project(CHECKOUT / "environments/matrix.yaml")
 
 def planned(name, change=lambda lock: lock):
     cell = SHIPPED.cell(name)
-    return {recipe.label: recipe for recipe in plan(cell, change(SHIPPED.locks.current(cell)), read_local_inputs(cell))}
+    lock = change(SHIPPED.locks.current(cell))
+    return {recipe.label: recipe for recipe in plan(cell, lock, read_local_inputs(cell, lock))}
 
 
 def wheel(name, size):
@@ -36,7 +37,7 @@ def rebuilt(before, after):
 @pytest.mark.parametrize("cell", SHIPPED.cells(), ids=lambda cell: cell.name)
 def test_a_shipped_cell_has_few_layers_one_cuda_and_nothing_twice(cell):
     lock = SHIPPED.locks.current(cell)
-    assert len(plan(cell, lock, read_local_inputs(cell))) <= MAX_LAYERS
+    assert len(plan(cell, lock, read_local_inputs(cell, lock))) <= MAX_LAYERS
     assert not {distribution.name for distribution in lock.provided} & {package.name for package in lock.pypi}
     for package in lock.conda:
         if package.name in ("pytorch", "tensorflow", "jaxlib"):
@@ -94,7 +95,7 @@ def test_planning_reads_no_file(workspace):
     for name in ("matrix.yaml", "fleet.yaml", "locks/train/pytorch1.11-py3.9-cuda11.3.amd64.json"):
         workspace.write(name, (CHECKOUT / "environments" / name).read_bytes())
     cell = workspace.project.cell("*pytorch1.11*")
-    lock, local = workspace.project.locks.current(cell), read_local_inputs(cell)
+    local = read_local_inputs(cell, lock := workspace.project.locks.current(cell))
     assert local.sm == (70, 75, 80)
     shutil.rmtree(workspace.path)
     assert [recipe.key for recipe in plan(cell, lock, local)] == [recipe.key for recipe in planned(cell.name).values()]

@@ -22,4 +22,4 @@ def put_built(workspace, name, code, ptx=(), runtime=None):
     if runtime:
         root.library(f"/usr/lib/libcudart.so.{runtime}")
     image = image_of([blob_of(root.path.parent, root.tar())], final_env(cell, {}, {}), cell.platform.architecture)
-    project.layout.put(cell.name, image, inputs_hash(cell, lock, read_local_inputs(cell)))
+    project.layout.put(cell.name, image, inputs_hash(cell, lock, read_local_inputs(cell, lock)))

@@ -64,7 +64,7 @@ class CellBuild:
 
     @cached_property
     def local(self) -> LocalInputs:
-        return read_local_inputs(self.cell)
+        return read_local_inputs(self.cell, self.lock)
 
     @cached_property
     def base(self) -> Image | None:

@@ -89,6 +89,8 @@ class ImageBuilder:
                 changes = ", ".join(map(str, result.changes)) or "no package changed"
                 reasons = "; ".join(result.reasons)
                 self.reporter.note(f"the lock of {result.cell.name} was stale ({reasons}), and is new: {changes}")
+            for line in (*result.summary.lines()[1:], *result.notes) if result.is_changed else ():
+                self.reporter.note(f"{result.cell.name}: {line}")
         return {result.cell: result.lock for result in results}
 
     def _build(self, build: CellBuild, relock_missing: bool, made: set[str]) -> BuiltImage:
@@ -100,7 +102,10 @@ class ImageBuilder:
         except MissingInput as error:
             if not relock_missing:
                 raise
-            return self._build(self.prepare(cell, self._relocked(build, error), build.jobs), relock_missing, made)
+            lock = self._relocked(build, error)
+            return self._build(
+                self.prepare(cell.taking_from_pypi(lock.from_pypi), lock, build.jobs), relock_missing, made
+            )
         self.layout.put(cell.name, built.image, inputs_hash(cell, build.lock, build.local))
         for conflict in built.conflicts if not all(built.reused) else ():
             self.reporter.warn(f"{cell.name}: {conflict}")

@@ -60,7 +60,7 @@ class BuiltImages:
     def has_inputs(self, cell: Cell, hashes: Collection[str]) -> bool:
         """Whether a build would now start from one of these. It builds and downloads nothing."""
         lock = self._matching_lock(cell)
-        return lock is not None and inputs_hash(cell, lock, read_local_inputs(cell)) in hashes
+        return lock is not None and inputs_hash(cell, lock, read_local_inputs(cell, lock)) in hashes
 
     def current(self, cell: Cell, rebuild: Callable[[], Image] | None = None) -> Image:
         """Refuses a missing or stale image."""

@@ -12,6 +12,7 @@ from envkiln.build.builder import ImageBuilder
 from envkiln.image.pull import remote_image
 from envkiln.model.lock import Input, Lock
 from envkiln.spec.cell import Cell
+from envkiln.spec.pip_sources import source_of
 from envkiln.store.buckets import open_bucket
 from envkiln.store.buckets.bucket import Bucket
 from envkiln.store.cache import Cache
@@ -65,11 +66,10 @@ def downloads(inputs: Iterable[Input], fetcher: Fetcher) -> Downloads:
 
 
 def commits(cell: Cell, lock: Lock, cache: Cache) -> Downloads:
-    repositories = {str(name): source.git for name, source in cell.spec.sources.items() if source.git}
     return {
-        f"git-{source.commit}": partial(commit_archive, repositories[source.name], source.commit, cache)
+        f"git-{source.commit}": partial(commit_archive, repository, source.commit, cache)
         for source in lock.sources
-        if source.commit
+        if source.commit and (repository := source_of(cell, source)[1].git)
     }
 
 

@@ -10,14 +10,19 @@ from envkiln.model.facts import frameworks
 CONDA_VERSION_PACKAGES = ("cudatoolkit", "cuda-version")
 """Those whose version is the CUDA of a conda environment: the first until CUDA 11, and the second since."""
 
+CUDA_SELECTOR = "pytorch-cuda"
+"""How the pytorch channel chooses among its builds."""
+
 _CUDA_BUILDS = '[build="*cuda*"]'
 # The pytorch channel names its CUDA builds like py3.11_cuda12.4_cudnn9.1.0_0.
 _CPU_BUILDS = '[build="^(?!.*cuda)(cpu|py|h).*$"]'
-# As in nvidia-cublas-cu12, cupy-cuda12x, jax-cuda13-plugin and torch 2.5.1+cu118.
-_WHEEL_MAJOR = re.compile(r"[-+]cu(?:da)?(1\d)(?:\d|x)?\b")
-_RUNTIME_WHEEL = "nvidia-cuda-runtime"
-VERSION_WHEELS = (_RUNTIME_WHEEL, "cuda-toolkit")
-"""Those whose own version is their CUDA's."""
+# As in nvidia-cublas-cu12, cupy-cuda12x and jax-cuda13-plugin.
+_NAMED_MAJOR = re.compile(r"-cu(?:da)?(1\d)(?:\d|x)?\b")
+# As in 2.5.1+cu118, 2.7.4+cu12torch2.5cxx11abiFALSE, 0.3.25+cuda11.cudnn82 and 2.1.2+pt25cu124.
+_LOCAL_CUDA = re.compile(r"cu(?:da)?(1\d)(\d)?")
+_RUNTIME_WHEEL = re.compile(r"nvidia-cuda-runtime(-cu\d+)?|cuda-toolkit")
+# The other libraries count their own majors.
+_NUMBERED_LIKE_CUDA = re.compile(r"lib(?:cudart|cublas|cublasLt|nvrtc|nvJitLink|cupti)\.so\.(\d+)")
 
 
 def is_cuda_package(name: str) -> bool:
@@ -29,7 +34,7 @@ def conda_runtime(cuda: str) -> str:
 
 
 def conda_version_specs(cuda: str) -> tuple[str, ...]:
-    return tuple(f"{name}={cuda}" for name in (*reversed(CONDA_VERSION_PACKAGES), "pytorch-cuda"))
+    return tuple(f"{name}={cuda}" for name in (*reversed(CONDA_VERSION_PACKAGES), CUDA_SELECTOR))
 
 
 def conda_variant_specs(cuda: str | None) -> tuple[str, ...]:
@@ -37,13 +42,25 @@ def conda_variant_specs(cuda: str | None) -> tuple[str, ...]:
     return tuple(framework.variant + (_CUDA_BUILDS if cuda else _CPU_BUILDS) for framework in frameworks().values())
 
 
-def wheel_constraint(cuda: str) -> str:
-    """Keeps NVIDIA's wheels to one CUDA. Since 13 their names have no suffix."""
-    suffix = "" if major(cuda) >= 13 else f"-cu{major(cuda)}"
-    return f"{_RUNTIME_WHEEL}{suffix}=={cuda}.*"
+def named_cuda_major(project: str) -> int | None:
+    return int(found[1]) if (found := _NAMED_MAJOR.search(project)) else None
 
 
-def wheel_cuda_major(name: str, version: str) -> str | None:
-    if found := _WHEEL_MAJOR.search(f"{name} {version}"):
-        return found[1]
-    return version.partition(".")[0] if name in VERSION_WHEELS else None
+def local_version_cuda(local: str) -> str | None:
+    """Of the part of a version after its plus sign."""
+    return f"{found[1]}.{found[2] or 0}" if (found := _LOCAL_CUDA.search(local)) else None
+
+
+def runtime_wheel_cuda(project: str, version: str) -> str | None:
+    """For the wheels whose own version is their CUDA's."""
+    found = _RUNTIME_WHEEL.fullmatch(project) and re.match(r"\d+\.\d+", version)
+    return found[0] if found else None
+
+
+def wheel_cuda_major(project: str, version: str) -> int | None:
+    cuda = local_version_cuda(version.partition("+")[2]) or runtime_wheel_cuda(project, version)
+    return major(cuda) if cuda else named_cuda_major(project)
+
+
+def library_cuda_major(soname: str) -> int | None:
+    return int(found[1]) if (found := _NUMBERED_LIKE_CUDA.match(soname)) else None

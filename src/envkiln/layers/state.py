@@ -12,7 +12,7 @@ from envkiln.layers.job import Job, LayerFiles
 from envkiln.model.closure import dependencies_first
 from envkiln.model.facts import self_contained_scripts
 from envkiln.model.lock import CondaPackage
-from envkiln.model.paths import CONDA_PREFIX, SECOND_CONDA_PREFIX
+from envkiln.model.paths import CONDA_CLI_PREFIX, CONDA_PREFIX, SECOND_CONDA_PREFIX
 from envkiln.plan.recipes import GeneratedState, PackageLayer, Recipe, RunStep, Stack
 from envkiln.sandbox.bubblewrap import Mount, Sandbox
 
@@ -84,7 +84,8 @@ def _sandbox_for_scripts(recipe: GeneratedState, scripts: dict[str, dict[str, st
 
 
 def _with_link_scripts(stack: Stack, scripts: dict[str, dict[str, str]]) -> list[CondaPackage]:
-    packages = (package for recipe in stack if isinstance(recipe, PackageLayer) for package in recipe.packages)
+    layers = (recipe for recipe in stack if isinstance(recipe, PackageLayer) and recipe.prefix != CONDA_CLI_PREFIX)
+    packages = (package for layer in layers for package in layer.packages)
     return [
         package
         for package in dependencies_first(package for package in packages if isinstance(package, CondaPackage))

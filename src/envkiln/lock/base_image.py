@@ -19,7 +19,7 @@ from envkiln.image.unpacked import Root, image_root
 from envkiln.lock.moves import Moves
 from envkiln.lock.provided import Provided
 from envkiln.lock.request import Update, base_request
-from envkiln.model.facts import frameworks
+from envkiln.model.facts import framework_of, frameworks
 from envkiln.model.lock import BASE_IMAGE, Base, BasePython, Lock
 from envkiln.model.paths import CONDA_PREFIX
 from envkiln.sandbox.bubblewrap import Sandbox
@@ -73,6 +73,16 @@ class BaseImage:
         order = {resolved(folder, self.root.tree): rank for rank, folder in enumerate(self._python[1]) if folder}
         found = sorted(self._distributions(order), reverse=True)
         return {distribution.name: distribution for _, distribution in found}
+
+    def has_its_own_build_of(self, project: str) -> bool:
+        """One that PyPI's wheels were not compiled against: conda's, or a vendor's such as 2.6.0a0+nv24.11."""
+        version, known = Version(self.provided[project].version), frameworks()[str(framework_of(project))]
+        from_conda = (package.name for package in inventory_of(self.root.tree) if package.manager == "conda")
+        return (
+            known.conda in from_conda
+            or (version.is_prerelease and not version.is_devrelease)
+            or "nv" in (version.local or "")
+        )
 
     def require_fit(self) -> None:
         cell = self.cell

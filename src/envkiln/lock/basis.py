@@ -1,17 +1,29 @@
 """Hashes each thing that a solve depends on, so that a stale lock can say which one changed."""
 
+import posixpath
+import re
 from collections.abc import Iterator
 
-from envkiln.base.hashing import fingerprint
+from envkiln.base.archives.hashing import tree_hash
+from envkiln.base.archives.trees import within
+from envkiln.base.hashing import file_sha256, fingerprint
 from envkiln.base.secrets import without_credentials
-from envkiln.lock.code_needs import needs_of
+from envkiln.lock.code_needs import COMPILED, needs_of
 from envkiln.lock.request import request_of
 from envkiln.model.lock import Basis, Lock
 from envkiln.spec.cell import Cell
-from envkiln.spec.local_inputs import local_code
+from envkiln.spec.direct import Direct
+from envkiln.spec.local_inputs import local_code, project_folder
 from envkiln.spec.source_order import PYTHON_BUILDERS
 
 CHANNELS, INDEXES, BASE_ADDRESS = "channels", "indexes", "the address of base"
+INDEX_PROJECTS, FIND_LINKS, DATE = "the projects of indexes", "--find-links or --no-index", "exclude_newer"
+_DECLARING = re.compile(r"pyproject\.toml|setup\.(py|cfg)|(.*/)?requirements[^/]*(/.*)?\.(txt|in)|VERSION|version\.txt")
+"""The files of a Python project that its version and requirements are commonly read from."""
+
+
+def direct_address(direct: Direct) -> str:
+    return f"the address of {direct.label}"
 
 
 def source_address(name: str) -> str:
@@ -36,6 +48,11 @@ def _parts(cell: Cell) -> Iterator[tuple[str, object]]:
     yield CHANNELS, [without_credentials(f"{channel.rstrip('/')}/") for channel in spec.channels]
     yield INDEXES, [_identity(index) for index in spec.indexes]
     yield BASE_ADDRESS, spec.base
+    yield INDEX_PROJECTS, [(_identity(index), sorted(set(only))) for index, only in spec.index_projects.items()]
+    yield FIND_LINKS, [*map(_identity, spec.pip.find_links), *([] if spec.pip.uses_indexes else ["--no-index"])]
+    yield from ((f"sources.{name}", sources[name]) for name in sorted(spec.pip_builds))
+    for direct in spec.pip.direct:
+        yield from _direct_parts(direct)
     for name, source in sorted(spec.sources.items()):
         yield f"sources.{name}", sources[name]
         yield source_address(name), source.git and _identity(source.git).removesuffix(".git")
@@ -43,6 +60,18 @@ def _parts(cell: Cell) -> Iterator[tuple[str, object]]:
             code = local_code(source)
             needs = needs_of(cell, name, source, code)
             yield f"the build requirements of sources.{name}", (needs, "pyproject.toml" in code, sorted(source.only))
+
+
+def _direct_parts(direct: Direct) -> Iterator[tuple[str, object]]:
+    if direct.kind == "folder":
+        code = within(direct.subdirectory, project_folder(direct)) if direct.subdirectory else project_folder(direct)
+        declaring = {path: entry for path, entry in code.items() if _DECLARING.fullmatch(path)}
+        kinds = sorted({posixpath.splitext(path)[1] for path in code} & set(COMPILED))
+        yield f"what {direct.label} declares", (tree_hash(declaring), kinds)
+    elif direct.is_local and direct.kind == "file":
+        yield f"the file {direct.file}", file_sha256(direct.place.as_path())
+    else:
+        yield direct_address(direct), _identity(direct.place).removesuffix(".git")
 
 
 def _identity(address: str) -> str:

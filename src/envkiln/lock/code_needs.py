@@ -9,7 +9,7 @@ from envkiln.spec.document import Text
 from envkiln.spec.source import Source
 from envkiln.spec.source_order import PYTHON_BUILDERS
 
-_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx")
+COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx")
 _DEFAULT_BUILD_REQUIREMENTS = ["setuptools", "wheel"]
 
 
@@ -21,7 +21,7 @@ class CodeNeeds(NamedTuple):
 def needs_of(cell: Cell, name: Text, source: Source, code: Tree) -> CodeNeeds:
     if source.builder not in PYTHON_BUILDERS:
         return CodeNeeds([], compiler=True)
-    compiler = any(path.endswith(_COMPILED) for path in code)
+    compiler = any(path.endswith(COMPILED) for path in code)
     try:
         project = tomllib.loads(code["pyproject.toml"].read().decode("utf-8-sig"))
         return CodeNeeds(list(project["build-system"]["requires"]), compiler)

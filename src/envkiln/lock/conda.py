@@ -2,9 +2,12 @@
 
 import asyncio
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Coroutine, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -47,6 +50,16 @@ def spec_name(text: str) -> str:
     return name.normalized if name else ""
 
 
+def admits(spec: str, version: str) -> bool:
+    """Whatever the build."""
+    versions = rattler.MatchSpec(str(spec)).version
+    return not versions or rattler.VersionSpec(versions).matches(rattler.Version(version))
+
+
+def limits_on(name: str, package: CondaPackage) -> list[str]:
+    return [spec for spec in (*package.depends, *package.constrains) if re.split(r"[\s=<>!~\[]", spec)[0] == name]
+
+
 @dataclass(frozen=True)
 class CondaSolver:
     cache: Cache
@@ -58,22 +71,52 @@ class CondaSolver:
     """Whether the channels are others than those that `preferred` came from."""
     preferred: Sequence[CondaPackage] = field(default=(), repr=False)
     """Kept wherever the requirements allow."""
+    cutoff: datetime | None = None
 
     def solve(self, specs: Iterable[str], constraints: Iterable[str] = ()) -> tuple[CondaPackage, ...]:
         specs, constraints = list(specs), list(constraints)
         log.debug("solve %s on %s, within %s", specs, list(self._urls.values()), constraints)
         kept = {(package.channel, package.subdir, package.file): package for package in self._kept}
-        solving = rattler.solve(
-            list(self._urls.values()),
-            [match_spec(spec) for spec in specs],
-            constraints=[match_spec(spec) for spec in constraints],
-            gateway=self._gateway,
-            platforms=self._subdirs,
-            locked_packages=[_record(package, self._urls[package.channel]) for package in kept.values()],
-            virtual_packages=self._virtual_packages(),
-        )
-        packages = (kept.get(self._place(record)) or self._package(record) for record in _answer(solving))
-        return tuple(sorted(packages, key=lambda package: package.name))
+
+        def solved_on(channels: list[str]) -> tuple[CondaPackage, ...]:
+            solving = rattler.solve(
+                channels,
+                [match_spec(spec) for spec in specs],
+                constraints=[match_spec(spec) for spec in constraints],
+                gateway=self._gateway,
+                platforms=self._subdirs,
+                locked_packages=[_record(package, self._urls[package.channel]) for package in kept.values()],
+                virtual_packages=self._virtual_packages(),
+                exclude_newer=self.cutoff,
+                timestamp_policy="allow-missing",
+            )
+            packages = (kept.get(self._place(record)) or self._package(record) for record in _answer(solving))
+            return tuple(sorted(packages, key=lambda package: package.name))
+
+        if kept:
+            with suppress(Unsolvable):
+                return solved_on([])
+        return solved_on(list(self._urls.values()))
+
+    def builds_of(self, names: Iterable[str]) -> dict[str, list[rattler.RepoDataRecord]]:
+        """From the first channel that has each, as a solve would take them."""
+        found: dict[str, list[rattler.RepoDataRecord]] = {}
+        for name, records in self._listed(list(names)).items():
+            first = next(channel for channel in self._urls if any(self._place(one)[0] == channel for one in records))
+            found[name] = [
+                record for record in records if self._place(record)[0] == first and not self._is_too_new(record)
+            ]
+        return found
+
+    def _is_too_new(self, record: rattler.RepoDataRecord) -> bool:
+        return bool(self.cutoff and record.timestamp and record.timestamp > self.cutoff)
+
+    def _listed(self, names: list[str]) -> dict[str, list[rattler.RepoDataRecord]]:
+        asking = self._gateway.query(list(self._urls.values()), self._subdirs, names, recursive=False)
+        listed = defaultdict(list)
+        for record in itertools.chain(*_answer(asking)):
+            listed[record.name.normalized].append(record)
+        return listed
 
     def package_names(self) -> list[str]:
         return [name.normalized for name in _answer(self._gateway.names(list(self._urls.values()), self._subdirs))]
@@ -87,15 +130,16 @@ class CondaSolver:
         }
 
     @cached_property
+    def _names(self) -> dict[str, str]:
+        return {rattler.Channel(url).base_url: name for name, url in reversed(self._urls.items())}
+
+    @cached_property
     def _kept(self) -> list[CondaPackage]:
-        if not (self.have_moved and self.preferred):
-            return [package for package in self.preferred if package.channel in self._urls]
-        names = [package.name for package in self.preferred]
-        listings = _answer(self._gateway.query(list(self._urls.values()), self._subdirs, names, recursive=False))
-        offered = defaultdict(list)
-        for record in itertools.chain(*listings):
-            offered[record.name.normalized].append(record)
-        return [found for package in self.preferred if (found := self._found_again(package, offered[package.name]))]
+        pins = [package.model_copy(update={"replaced_by": None}) for package in self.preferred]
+        if not (self.have_moved and pins):
+            return [package for package in pins if package.channel in self._urls]
+        offered = self._listed([package.name for package in pins])
+        return [found for package in pins if (found := self._found_again(package, offered[package.name]))]
 
     def _found_again(self, old: CondaPackage, offered: Sequence[rattler.RepoDataRecord]) -> CondaPackage | None:
         """The same build, from the first channel that has any of the package, as a solve would take it."""
@@ -111,8 +155,7 @@ class CondaSolver:
 
     def _place(self, record: rattler.RepoDataRecord) -> tuple[str, str, str]:
         """Its channel's name, its subdir and its file."""
-        channel_url, subdir, _ = record.url.rsplit("/", 2)
-        named = {rattler.Channel(url).base_url: name for name, url in reversed(self._urls.items())}
+        (channel_url, subdir, _), named = record.url.rsplit("/", 2), self._names
         return named.get(f"{channel_url}/") or named[f"{str(record.channel).rstrip('/')}/"], subdir, record.file_name
 
     def _package(self, record: rattler.RepoDataRecord) -> CondaPackage:
@@ -140,6 +183,10 @@ class CondaSolver:
         channel, subdir, file = self._place(record)
         url = f"{mirrors.channel_url(channels_by_name(self.channels)[channel])}{subdir}/{quote(file)}"
         listed = {name: digest.hex() for name, digest in (("sha256", record.sha256), ("md5", record.md5)) if digest}
+        if not listed:
+            raise EnvkilnError(
+                f"the index gives no hash for {redacted(url)}", hint="index it again with a current tool"
+            )
         return measured(url, listed, self.cache, mirrors.conda_connection())
 
     @property

@@ -1,19 +1,25 @@
 """Brings lock files up to date."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from envkiln.base.log import log
+from envkiln.base.once import Once
 from envkiln.base.progress import Reporter
+from envkiln.base.threads import side_by_side
 from envkiln.lock.basis import basis_of
 from envkiln.lock.locks import Locks
 from envkiln.lock.request import Update, request_hash
+from envkiln.lock.siblings import nearest_sibling
 from envkiln.lock.staleness import why_stale
+from envkiln.lock.summary import LockSummary, summary_of
 from envkiln.model.changes import Change, changes_between
 from envkiln.model.editions import edition_changes
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
 from envkiln.store.cache import Cache
+
+_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -34,9 +40,13 @@ class LockResult:
         return changes_between(self.old, self.lock)
 
     @property
+    def summary(self) -> LockSummary:
+        return summary_of(self.cell, self.lock)
+
+    @property
     def notes(self) -> list[str]:
-        """What a move to a later edition does to the image."""
-        return edition_changes(self.old.edition, self.lock.edition) if self.old else []
+        """What a move to a later edition does to the image, and what the solve chose for the user."""
+        return [*(edition_changes(self.old.edition, self.lock.edition) if self.old else []), *self.lock.notes]
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,8 @@ class Locker:
     locks: Locks
     cache: Cache
     reporter: Reporter
+    _once: Once = field(default_factory=Once)
+    """What one cell's solve has learned from the indexes, the others need not ask again."""
 
     def lock(self, cells: Iterable[Cell], update: Update, *, completing: bool = False) -> list[LockResult]:
         """Pin each cell that needs it, in the cell's edition. If any can't be solved, no lock is written.
@@ -52,7 +64,9 @@ class Locker:
         olds = {cell: self.locks.read(cell) for cell in cells}
         update.require_known(olds)
         with self.cache.in_use():
-            results = [self._result(cell, old, update, completing) for cell, old in olds.items()]
+            results = side_by_side(
+                lambda cell: self._result(cell, olds[cell], update, completing), list(olds), _AT_ONCE
+            )
         for result in results:
             if result.lock != result.old:
                 self.locks.write(result.cell, result.lock)
@@ -73,12 +87,17 @@ class Locker:
         # The solvers take long to import, and most builds need none.
         from envkiln.lock.solve import solve
 
+        if update.everything:
+            cell = cell.taking_from_pypi(())
+        elif not old and (old := nearest_sibling(cell, self.locks.path(cell))):
+            log.debug("%s starts from the pins of %s", cell.name, old.cell)
         with self.reporter.task(f"lock {cell.name} for {cell.platform}"):
-            return solve(cell, old, update, self.cache, self.reporter)
+            return solve(cell, old, update, self.cache, self.reporter, self._once)
 
     def _result(self, cell: Cell, old: Lock | None, update: Update, completing: bool) -> LockResult:
         lock = self.solved(cell, old, update)
         reasons = why_stale(cell.in_edition(old.edition), old) if old and lock is not old else ()
+        cell = cell.taking_from_pypi(lock.from_pypi)
         if completing and not lock.basis:
             lock = lock.model_copy(update={"basis": basis_of(cell)})
         return LockResult(cell, lock, old, tuple(reasons))

@@ -46,12 +46,12 @@ class Locks:
             raise cell.error(f"no longer matches its lock, {shown(self.path(cell))}: {'; '.join(reasons)}", hint=_HINT)
         return lock
 
-    def edition_of(self, cell: Cell) -> int:
-        """The newest, unless a lock names another. What is wrong with a lock is said when it is read."""
+    def as_locked(self, cell: Cell) -> Cell:
+        """With what its lock decides of its spec. What is wrong with a lock is said when it is read."""
         with suppress(OSError, ValueError, AttributeError, TypeError), open(self._name(cell), "rb") as file:
-            if (edition := json.load(file).get("edition", 1)) in editions():
-                return int(edition)
-        return newest_edition()
+            if (edition := (lock := json.load(file)).get("edition", 1)) in editions():
+                return cell.in_edition(int(edition)).taking_from_pypi(tuple(map(str, lock.get("from_pypi", ()))))
+        return cell.in_edition(newest_edition()).taking_from_pypi(())
 
     def _name(self, cell: Cell) -> str:
         """As text, since listing thousands of cells would spend its time making paths."""
@@ -61,7 +61,7 @@ class Locks:
 def open_matrix(path: Path, reporter: Reporter | None = None) -> tuple[Matrix, Locks]:
     """Each cell is in the edition of its lock."""
     locks = Locks(path)
-    return Matrix(path, locks.edition_of, reporter), locks
+    return Matrix(path, locks.as_locked, reporter), locks
 
 
 def lock_state(cell: Cell, lock: Lock | None) -> LockState:

@@ -1,8 +1,18 @@
 """Addresses that changed since a lock was made. What was pinned from one is looked for again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from envkiln.lock.basis import BASE_ADDRESS, CHANNELS, INDEXES, changed_parts, source_address
+from envkiln.lock.basis import (
+    BASE_ADDRESS,
+    CHANNELS,
+    DATE,
+    FIND_LINKS,
+    INDEX_PROJECTS,
+    INDEXES,
+    changed_parts,
+    direct_address,
+    source_address,
+)
 from envkiln.lock.request import request_hash
 from envkiln.lock.staleness import why_stale
 from envkiln.model.editions import editions
@@ -17,6 +27,9 @@ class Moves:
     base: bool = False
     repositories: frozenset[str] = frozenset()
     """By their sources' names."""
+    directs: frozenset[str] = frozenset()
+    """By their `asked`."""
+    date: bool = False
     are_all_that_changed: bool = False
 
 
@@ -29,8 +42,25 @@ def moves_since(cell: Cell, old: Lock) -> Moves:
         return Moves(channels, indexes=True, are_all_that_changed=True) if may_have_moved else Moves()
     changed = set(changed_parts(cell, old))
     repositories = frozenset(name for name in spec.sources if source_address(name) in changed)
-    others = changed - {CHANNELS, INDEXES, BASE_ADDRESS, *map(source_address, repositories)}
-    return Moves(CHANNELS in changed, INDEXES in changed, BASE_ADDRESS in changed, repositories, not others)
+    directs = [direct for direct in spec.pip.direct if direct_address(direct) in changed]
+    of_indexes = {INDEXES, INDEX_PROJECTS, FIND_LINKS}
+    addresses = {CHANNELS, *of_indexes, BASE_ADDRESS, *map(source_address, repositories), *map(direct_address, directs)}
+    return Moves(
+        channels=CHANNELS in changed,
+        indexes=bool(of_indexes & changed),
+        base=BASE_ADDRESS in changed,
+        repositories=repositories,
+        directs=frozenset(direct.asked for direct in directs),
+        date=DATE in changed,
+        are_all_that_changed=changed <= addresses,
+    )
+
+
+def moves_from_sibling(cell: Cell, sibling: Lock) -> Moves:
+    """Its pins may be old, so each is looked for."""
+    everywhere = Moves(base=True, repositories=frozenset(cell.spec.sources), date=bool(cell.spec.exclude_newer))
+    moves = moves_since(cell, sibling) if sibling.basis else everywhere
+    return replace(moves, channels=True, indexes=True, are_all_that_changed=False)
 
 
 def settled(cell: Cell, old: Lock, new: Lock, moves: Moves) -> Lock:
@@ -53,4 +83,5 @@ def _pins(lock: Lock) -> Lock:
         return tuple(package.model_copy(update={"channel": ""}) for package in packages)
 
     sources = tuple(source.model_copy(update={"conda": nameless(source.conda)}) for source in lock.sources)
-    return lock.as_in_the_image().model_copy(update={"spec": "", "conda": nameless(lock.conda), "sources": sources})
+    conda = {"conda": nameless(lock.conda), "conda_cli": nameless(lock.conda_cli)}
+    return lock.as_in_the_image().model_copy(update={"spec": "", "sources": sources, **conda})

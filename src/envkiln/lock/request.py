@@ -58,8 +58,18 @@ def request_of(cell: Cell) -> dict[str, Any]:
         "pip_hashes": spec.pip.hashes,
         "pip_pre": spec.pip.allows_prereleases,
         "pip_dependencies_of": sorted(spec.pip_dependencies_of),
+        "pip_direct": sorted((direct.asked, direct.extras, direct.marker) for direct in spec.pip.direct),
+        "pip_no_binary": sorted(set(spec.pip.no_binary)),
+        "pip_only_binary": sorted(set(spec.pip.only_binary)),
+        "pip_overrides": sorted(set(spec.pip_overrides)),
+        "pip_exclude": spec.pip_exclude,
+        "exclude_newer": spec.exclude_newer,
         "from_pypi": sorted(spec.from_pypi),
-        "sources": {name: _source_request(source) for name, source in spec.sources.items()},
+        "sources": {name: _source_request(source) for name, source in spec.sources.items()}
+        | {
+            name: (_source_request(source), "cuda" in source.model_fields_set)
+            for name, source in spec.pip_builds.items()
+        },
     }
 
 

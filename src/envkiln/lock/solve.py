@@ -1,74 +1,115 @@
 """Locks one cell, changing as little of its old lock as it can."""
 
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
+from packaging.requirements import Requirement
+
+from envkiln.base.once import Once
 from envkiln.base.plugins import plugins
 from envkiln.base.progress import Reporter
 from envkiln.lock.base_image import open_base
 from envkiln.lock.basis import basis_of
-from envkiln.lock.conda import CondaSolver
 from envkiln.lock.debian import solve_debian
-from envkiln.lock.moves import Moves, moves_since, settled
-from envkiln.lock.pypi import PyPISolver
-from envkiln.lock.python import solve_beside_base, solve_environment
+from envkiln.lock.environment.clashes import Clash, clashes_in
+from envkiln.lock.environment.conda_refusal import conda_refusal
+from envkiln.lock.environment.conda_request import CondaConflict
+from envkiln.lock.environment.held_back import held_back, upper_limits
+from envkiln.lock.environment.hints import Trials
+from envkiln.lock.environment.notes import notes_on
+from envkiln.lock.environment.pip_refusal import companion_refusal, pip_refusal
+from envkiln.lock.environment.search import EnvironmentSearch, ForeignCompanion, PipConflict, Solvers, solve_environment
+from envkiln.lock.moves import Moves, moves_from_sibling, moves_since, settled
+from envkiln.lock.pip.solver import Chosen, PipSolver
 from envkiln.lock.request import Update, request_hash
+from envkiln.lock.solvers import solvers_for, undated
 from envkiln.lock.sources import SourceLocker
-from envkiln.model.facts import debian_releases
 from envkiln.model.lock import BASE_IMAGE, Basis, Distribution, Lock, PyPIPackage
 from envkiln.spec.cell import Cell
+from envkiln.spec.requirements import requirement_name
 from envkiln.store.cache import Cache
-from envkiln.store.fetch.fetcher import Fetcher, fetcher_for
+from envkiln.store.fetch.fetcher import fetcher_for
 
 
-def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: Reporter) -> Lock:
+def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: Reporter, once: Once) -> Lock:
+    """`old` may be a sibling's."""
     spec, now = cell.spec, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     os = BASE_IMAGE if spec.base else spec.os
     blank = Lock(format=1, cell=cell.name, platform=cell.platform.name, spec=request_hash(cell), date=now, os=os)
-    blank = blank.in_edition(cell.edition)
-    moves = moves_since(cell, old) if old else Moves()
-    old = old or blank
+    blank = blank.in_edition(cell.edition).model_copy(update={"from_pypi": cell.moved_to_pypi})
+    moves = Moves() if not old else moves_since(cell, old) if old.cell == cell.name else moves_from_sibling(cell, old)
+    before = (undated(old) if moves.date else old) if old else blank
     # Before the solve, so that a file that is saved meanwhile leaves the lock stale.
     basis = basis_of(cell)
     fetcher = fetcher_for(cell, cache, reporter)
-    base = open_base(cell, old, update, moves, cache, reporter)
-    pinned_base = base.pin if base else None
-    glibc = base.glibc if base else debian_releases()[os].glibc
-    conda = CondaSolver(
-        cache, spec.channels, cell.platform, glibc, cell.cuda, moves.channels or bool(old.moved_channels)
-    )
-    pypi = PyPISolver(
-        cache, spec.indexes, cell.platform, glibc, cell.python, moves.indexes, spec.pip.allows_prereleases
-    )
-    solvers = (
-        replace(conda, preferred=update.keeping(old.conda)),
-        replace(pypi, preferred=update.keeping([*old.pypi, *(source.sdist for source in old.sources if source.sdist)])),
-    )
-    if base and spec.base_python:
-        environment = solve_beside_base(cell, *solvers, base.provided)
-    else:
-        environment = solve_environment(cell, *solvers, fetcher)
-    provided = sorted(environment.provided.values())
-    packages = blank.model_copy(
-        update={
-            "base": pinned_base,
-            "conda": environment.conda,
-            "provided": tuple(
-                Distribution(name=distribution.name, version=distribution.version, by=distribution.by)
-                for distribution in provided
-            ),
-            "pypi": tuple(_sized(package, fetcher) for package in environment.pypi if package.is_wheel),
-        }
-    )
-    sdists = [package for package in environment.pypi if not package.is_wheel]
-    sources = SourceLocker(cell, packages, old, update, moves, conda, pypi, fetcher, base).lock_all(sdists)
-    groups = [spec.feature_apt, spec.apt, *(source.apt for source in sources)]
-    is_same_system = (old.os, old.base) == (os, pinned_base)
-    debian = solve_debian(cell, groups, old.debian if is_same_system else (), update, cache, base)
-    lock = _dated(packages.model_copy(update={"debian": debian, "sources": sources}), basis, old)
+    base = open_base(cell, before, update, moves, cache, reporter)
+    solvers = solvers_for(cell, before, update, moves, base, fetcher, once)
+    search = _searched(cell, solvers)
+    if search.cell.moved_to_pypi != cell.moved_to_pypi:
+        return solve(search.cell, old, update, cache, reporter, once)
+    with ThreadPoolExecutor(1) as aside:
+        causes, clashes = aside.submit(held_back, search), clashes_in(search)
+        # What a source builds is not also taken from the index.
+        left_out = {*map(requirement_name, spec.pip_dependencies_of), *spec.sources}
+        added = [chosen for name, chosen in search.installed.items() if name not in left_out]
+        packages = _with_packages(blank, search, added, clashes).model_copy(update={"base": base and base.pin})
+        tools = PipSolver(search.pip.python, search.pip.files, search.pip.read, trusts_pins=not moves.indexes)
+        source_locker = SourceLocker(cell, packages, before, update, moves, solvers.conda, tools, fetcher, base)
+        sources = source_locker.lock_all([chosen for chosen in added if not chosen.candidate.is_wheel])
+        groups = [spec.feature_apt, spec.apt, *(source.apt for source in sources)]
+        is_same_system = (before.os, before.base) == (os, packages.base)
+        debian = solve_debian(cell, groups, before.debian if is_same_system else (), update, cache, base)
+        lock = packages.model_copy(update={"debian": debian, "sources": sources})
+        said = {"notes": tuple(notes_on(search, lock, clashes)), "held_back": tuple(causes.result())}
+    lock = _dated(lock, basis.model_copy(update={**said, "upper_limits": upper_limits(search)}), before)
     for module in plugins("envkiln.lock.checks"):
         module.check(cell, lock)
-    return settled(cell, old, lock, moves)
+    return settled(cell, old or blank, lock, moves)
+
+
+def _searched(cell: Cell, solvers: Solvers) -> EnvironmentSearch:
+    try:
+        search = solve_environment(cell, solvers)
+        _require_hashes(search)
+    except CondaConflict as conflict:
+        raise conda_refusal(cell, conflict.requests, Trials(solvers)) from None
+    except PipConflict as conflict:
+        raise pip_refusal(conflict, Trials(solvers)) from None
+    except ForeignCompanion as conflict:
+        raise companion_refusal(cell, conflict) from None
+    return search
+
+
+def _require_hashes(search: EnvironmentSearch) -> None:
+    for line, allowed in search.cell.spec.pip.hashes.items():
+        chosen = search.installed.get(requirement_name(line))
+        pin = chosen and chosen.candidate.file and search.pip.pin(chosen)
+        if pin and search.pip.python.applies(Requirement(line)) and pin.sha256 not in allowed:
+            hint = f"add --hash=sha256:{pin.sha256} if you trust it"
+            raise search.cell.error(f"needs {pin.file}, which no --hash allows", hint=hint, at=line)
+
+
+def _with_packages(blank: Lock, search: EnvironmentSearch, added: list[Chosen], clashes: dict[str, Clash]) -> Lock:
+    def pinned(chosen: Chosen) -> PyPIPackage:
+        wheel, clash = search.pip.pin(chosen), clashes.get(chosen.candidate.name)
+        # Size decides a package's layer, and only some indexes list it.
+        size = wheel.size or search.pip.files.fetcher.size_of(wheel)
+        return wheel.model_copy(update={"size": size, "replaced_by": clash and clash.winner})
+
+    with ThreadPoolExecutor(8) as pool:
+        wheels = tuple(pool.map(pinned, [chosen for chosen in added if chosen.candidate.is_wheel]))
+    replaced = {search.provided[name].by: name for name in search.installed if name in search.provided}
+    provided = sorted(one for one in search.provided.values() if one.by not in replaced)
+    return blank.model_copy(
+        update={
+            "conda": tuple(
+                one.model_copy(update={"replaced_by": replaced.get(one.name)}) for one in search.conda.packages
+            ),
+            "conda_cli": search.cli_apart,
+            "provided": tuple(Distribution(name=one.name, version=one.version, by=one.by) for one in provided),
+            "pypi": wheels,
+        }
+    )
 
 
 def _dated(lock: Lock, basis: Basis, old: Lock) -> Lock:
@@ -79,8 +120,3 @@ def _dated(lock: Lock, basis: Basis, old: Lock) -> Lock:
     earlier = sorted(set(dates.values()) - {latest})
     by_date = {date: tuple(file for file in dates if dates[file] == date) for date in earlier}
     return lock.model_copy(update={"date": latest, "basis": basis.model_copy(update={"debian_dates": by_date})})
-
-
-def _sized(wheel: PyPIPackage, fetcher: Fetcher) -> PyPIPackage:
-    """Size decides a package's layer, and only some indexes list it."""
-    return wheel if wheel.size else wheel.model_copy(update={"size": fetcher.size_of(wheel)})

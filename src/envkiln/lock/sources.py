@@ -5,27 +5,32 @@ from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from envkiln.base.archives.spool import Spool
+from envkiln.base.archives.trees import within
 from envkiln.base.errors import suggest
 from envkiln.base.secrets import without_credentials
 from envkiln.lock.base_image import BaseImage
-from envkiln.lock.code_needs import needs_of
+from envkiln.lock.code_needs import CodeNeeds, needs_of
 from envkiln.lock.conda import CondaSolver, Unsolvable
 from envkiln.lock.debian import upstream_tarball
+from envkiln.lock.environment.traps import limits_of
+from envkiln.lock.extensions import BuildNeeds, build_needs
 from envkiln.lock.moves import Moves
 from envkiln.lock.nvcc import choose_nvcc
+from envkiln.lock.pip.code import PythonProject
+from envkiln.lock.pip.solver import Chosen, PipSolver
 from envkiln.lock.provided import Provided
-from envkiln.lock.pypi import PyPISolver
-from envkiln.lock.python import traps_of
 from envkiln.lock.request import Update, code_request
 from envkiln.model.closure import package_closure, packages_by_name
 from envkiln.model.facts import builder_packages
 from envkiln.model.lock import BASE_IMAGE, CondaPackage, Lock, LockedSource, Package, PyPIPackage, Tarball
 from envkiln.spec.cell import Cell
 from envkiln.spec.document import Text
-from envkiln.spec.local_inputs import local_code, patch_hashes
+from envkiln.spec.local_inputs import local_code, patch_hashes, project_folder
+from envkiln.spec.pip_sources import direct_of, source_of
+from envkiln.spec.requirements import requirement_name
 from envkiln.spec.sm import sm_targets
 from envkiln.spec.source import Source, Toolchain
-from envkiln.spec.source_order import build_order, image_packages_of, source_named
+from envkiln.spec.source_order import PYTHON_BUILDERS, build_order, image_packages_of
 from envkiln.store.fetch import git
 from envkiln.store.fetch.code import fetched_code
 from envkiln.store.fetch.fetcher import Fetcher
@@ -43,15 +48,34 @@ class SourceLocker:
     update: Update
     moves: Moves
     conda: CondaSolver
-    pypi: PyPISolver
+    pypi: PipSolver
     fetcher: Fetcher
     base: BaseImage | None
 
-    def lock_all(self, sdists: Sequence[PyPIPackage]) -> tuple[LockedSource, ...]:
+    def lock_all(self, of_pip: Sequence[Chosen]) -> tuple[LockedSource, ...]:
         """In the order of building."""
-        pinned = [LockedSource(name=sdist.name, sdist=sdist) for sdist in sdists]
-        pinned += (self._pin_code(name, self.cell.spec.sources[name]) for name in build_order(self.cell))
-        return tuple(self._with_tools(source, *source_named(self.cell, source.name)) for source in pinned)
+        spec = self.cell.spec
+        for name in spec.pip_builds.keys() - {chosen.candidate.name for chosen in of_pip}:
+            spec.pip_builds[name].require_complete(name)
+        built = [self._with_tools(self._pin_requirement(chosen), chosen.metadata.builds_with) for chosen in of_pip]
+        return (
+            *built,
+            *(self._with_tools(self._pin_code(name, spec.sources[name])) for name in build_order(self.cell)),
+        )
+
+    def _pin_requirement(self, chosen: Chosen) -> LockedSource:
+        candidate = chosen.candidate
+        file = self.pypi.pin(chosen) if candidate.file else None
+        adjustments = self.cell.spec.pip_builds.get(Text(candidate.name, self.cell.environment.origin))
+        pin = LockedSource(name=candidate.name, patches=patch_hashes(adjustments) if adjustments else ())
+        if not candidate.direct:
+            return pin.model_copy(update={"sdist": file})
+        code = {
+            "commit": candidate.commit,
+            "tarball": file and Tarball(file=file.file, sha256=file.sha256, size=file.size),
+        }
+        named = {"asked": candidate.direct.asked, "version": str(candidate.version), "needs": chosen.needs}
+        return pin.model_copy(update=code | named)
 
     def _previous(self, name: str) -> LockedSource:
         return next((source for source in self.old.sources if source.name == name), LockedSource(name=name))
@@ -93,25 +117,45 @@ class SourceLocker:
         hint = "check the name and the version, or take the code from `git` or `url`"
         raise self.cell.error(f"finds no sdist of {source.sdist}", hint=hint, at=source.sdist)
 
-    def _with_tools(self, pin: LockedSource, name: Text, source: Source) -> LockedSource:
-        toolchain, previous = source.toolchain or Toolchain(), self._previous(name)
+    def _needs(self, pin: LockedSource) -> tuple[CodeNeeds, BuildNeeds]:
+        """What its files declare, and what they only show."""
+        (name, source), direct = source_of(self.cell, pin), direct_of(self.cell, pin.asked)
         with self.fetcher.cache.scratch() as scratch, Spool(scratch) as spool:
             code = fetched_code(pin.archive, source.git, pin.commit, source.only, self.fetcher, spool)
-            code |= local_code(source)
-            needs = needs_of(self.cell, name, source, code)
-        apt: list[str] = [*(builder_packages()[source.builder] if needs.compiler else ()), *toolchain.apt]
+            code |= (project_folder(direct) if direct else {}) | local_code(source)
+            project = PythonProject(within(direct.subdirectory, code) if direct and direct.subdirectory else code)
+            declared = needs_of(self.cell, name, source, project.tree)
+            is_described = name in self.cell.spec.sources and (source.against or not project.insists_on("torch"))
+            if source.builder not in PYTHON_BUILDERS or is_described:
+                return declared, BuildNeeds()
+            return declared, build_needs(self.cell, name, project, self.packages)
+
+    def _with_tools(self, pin: LockedSource, asked_by_backend: Sequence[str] = ()) -> LockedSource:
+        needs, shown = self._needs(pin)
+        pin = pin.model_copy(update={"against": shown.against, "env": shown.env})
+        name, source = source_of(self.cell, pin)
+        toolchain, previous = source.toolchain or Toolchain(), self._previous(name)
+        if shown.nvcc and not toolchain.nvcc:
+            toolchain = toolchain.model_copy(update={"nvcc": Text(shown.nvcc, name.origin)})
+        # As without build isolation: the image's own torch counts, whichever the project asks for.
+        asked = (*needs.requirements, *asked_by_backend, *shown.pip)
+        requirements = [line for line in asked if requirement_name(line) not in shown.against]
+        apt: list[str] = [
+            *(builder_packages()[source.builder] if needs.compiler or shown.uses_nvcc else ()),
+            *toolchain.apt,
+        ]
         if source.patches:
             apt.append("patch")
         specs: list[str] = [*toolchain.conda]
         nvcc = None
-        if source.cuda and self.cell.cuda:
+        if self.cell.cuda and (source.cuda if "cuda" in source.model_fields_set else shown.uses_nvcc):
             sm_targets(self.cell)
             kept = None if self.update.everything else previous.nvcc
             nvcc, more_apt, more_specs = choose_nvcc(self.cell, name, toolchain, self.base, kept, self.fetcher.cache)
-            apt, specs = [*apt, *more_apt], [*specs, *more_specs]
+            apt, specs = [*apt, *more_apt], [*specs, *more_specs, *(shown.conda if more_specs else ())]
         try:
             conda = self._conda_tools(specs, previous)
-            pypi = self._python_tools([*needs.requirements, *toolchain.pip], self._against(name, source), previous)
+            pypi = self._python_tools([*requirements, *toolchain.pip], self._against(name, source), previous)
         except Unsolvable as error:
             hint = f"change `toolchain` under `sources: {name}`, or take the package from conda-forge"
             raise self.cell.error(f"can't get the tools that build {name}: {error}", hint=hint, at=name) from None
@@ -150,7 +194,7 @@ class SourceLocker:
         solver = replace(
             self.pypi,
             provided={name: distribution for name, distribution in provided.items() if name not in _PACKAGING_TOOLS},
-            preferred=self.update.keeping(previous.pypi),
-            wheels_only=True,
+            pins=self.update.keeping(previous.pypi),
         )
-        return solver.solve(requirements, [spec for trap in traps_of(against) for spec in trap.constraints])
+        limits = limits_of({package.name: package.version for package in against})
+        return solver.tools(requirements, [limit.spec for limit in limits])

@@ -47,6 +47,7 @@ def _versions(lock: Lock | None) -> dict[tuple[str, str], str]:
         **({("base", "base"): lock.base.digest} if lock.base else {}),
         **{("debian", deb.name): deb.version for deb in lock.debian},
         **{("conda", package.name): f"{package.version} {package.build}" for package in lock.conda},
+        **{("conda", f"{package.name} (of the conda command)"): package.version for package in lock.conda_cli},
         **{("pypi", package.name): package.version for package in lock.pypi},
         **{
             ("source", source.name): source.archive.file if source.archive else source.commit or "local"

@@ -50,10 +50,13 @@ def packages_by_name(lock: Lock) -> dict[str, Package]:
 def package_closure(names: Iterable[str], lock: Lock) -> list[Package]:
     """The named packages and all that they need."""
     conda, anywhere = {package.name: package for package in lock.conda}, packages_by_name(lock)
+    wheels = {package.name: package for package in lock.pypi}
     found: dict[str, Package] = {}
     pending = [anywhere.get(name) or anywhere.get(canonicalize_name(name)) for name in names]
     for package in pending:
-        if package and package.sha256 not in found:
+        if package and package.replaced_by:
+            pending.append(wheels.get(package.replaced_by))
+        elif package and package.sha256 not in found:
             found[package.sha256] = package
             index = conda if isinstance(package, CondaPackage) else anywhere
             pending += (index.get(name) for name in package.needs)

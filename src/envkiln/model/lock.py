@@ -64,6 +64,8 @@ class CondaPackage(Pinned):
     depends: tuple[str, ...] = ()
     """From the channel's index, which mends what is written in the package."""
     constrains: tuple[str, ...] = ()
+    replaced_by: str | None = None
+    """The wheel that has its place. The image then holds only its record."""
 
     @property
     def stem(self) -> str:
@@ -89,6 +91,10 @@ class PyPIPackage(Pinned):
     sha256: Sha256
     size: int | None = None
     needs: tuple[str, ...] = ()
+    asked: str = ""
+    """If a requirement gave its address: a short hash of that requirement."""
+    replaced_by: str | None = None
+    """Another wheel with the same modules. The image then holds only its record."""
 
     @property
     def is_wheel(self) -> bool:
@@ -148,7 +154,13 @@ class LockedSource(Pinned):
     tarball: Tarball | None = None
     sdist: PyPIPackage | None = None
     debian: DebianFile | None = None
+    version: str | None = None
+    needs: tuple[str, ...] = ()
+    """Both of a requirement that is not from an index."""
     patches: tuple[Sha256, ...] = ()
+    against: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    """Both as its code showed that the build needs them, beside the spec's. Variables are NAME=VALUE."""
     nvcc: Nvcc | None = None
     apt: tuple[str, ...] = ()
     """Names among the lock's Debian packages."""
@@ -173,6 +185,12 @@ class Basis(Pinned):
     """For the pins' name of a channel that has another address now, its present name."""
     debian_dates: dict[str, tuple[str, ...]] = {}
     """The files that were pinned before the lock's `date`, by when. The snapshot archive has each as of then."""
+    notes: tuple[str, ...] = ()
+    """What the solve chose for the user, and why."""
+    held_back: tuple[str, ...] = ()
+    """Each requested package that was not at its newest version then, with the cause."""
+    upper_limits: dict[str, tuple[str, ...]] = {}
+    """By project, what other wheels ask of it, as NAME SPECIFIER."""
 
 
 class Lock(Pinned):
@@ -189,9 +207,13 @@ class Lock(Pinned):
     """When the Debian packages last changed, and so where to look in the snapshot archive."""
     os: str
     base: Base | None = None
+    from_pypi: tuple[str, ...] = ()
+    """The frameworks that the solve took from PyPI, though the spec doesn't say so."""
     debian: tuple[Deb, ...] = ()
     """Those of the image, and those that only its sources' toolchains need."""
     conda: tuple[CondaPackage, ...] = ()
+    conda_cli: tuple[CondaPackage, ...] = ()
+    """Only if the conda command lives apart."""
     provided: tuple[Distribution, ...] = ()
     pypi: tuple[PyPIPackage, ...] = ()
     sources: tuple[LockedSource, ...] = ()
@@ -222,14 +244,18 @@ class Lock(Pinned):
         return {file: dates.get(file, self.date) for file in files} if self.date else {}
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        return self.basis.notes if self.basis else ()
+
+    @property
     def conda_inputs(self) -> list[CondaPackage]:
-        return [*self.conda, *(package for source in self.sources for package in source.conda)]
+        return [*self.conda, *self.conda_cli, *(package for source in self.sources for package in source.conda)]
 
     @property
     def inputs(self) -> "list[Input]":
         """Every file that a build downloads."""
         tools = (pin for source in self.sources for pin in source.inputs)
-        return list(dict.fromkeys([*self.debian, *self.conda, *self.pypi, *tools]))
+        return list(dict.fromkeys([*self.debian, *self.conda, *self.conda_cli, *self.pypi, *tools]))
 
     @property
     def names(self) -> set[str]:

@@ -47,11 +47,11 @@ def lock_text(lock: Lock) -> str:
     return readable_json(lock.model_dump(mode="json", exclude_defaults=True)) + "\n"
 
 
-def readable_json(value: Any, indent: str = "") -> str:
+def readable_json(value: Any, indent: str = "", key: str = "") -> str:
     inner = indent + "  "
     if isinstance(value, dict) and "sha256" not in value and any(isinstance(v, list | dict) for v in value.values()):
-        lines = (f"{inner}{json.dumps(key)}: {readable_json(item, inner)}" for key, item in value.items())
+        lines = (f"{inner}{json.dumps(key)}: {readable_json(item, inner, key)}" for key, item in value.items())
         return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
-    if isinstance(value, list) and isinstance(value[0], dict):
+    if isinstance(value, list) and (isinstance(value[0], dict) or key in ("notes", "held_back")):
         return "[\n" + ",\n".join(inner + readable_json(item, inner) for item in value) + f"\n{indent}]"
     return json.dumps(value)

@@ -7,7 +7,7 @@ from functools import cached_property
 from envkiln.base.globs import is_among
 from envkiln.model.closure import package_closure
 from envkiln.model.lock import Lock, Package
-from envkiln.model.paths import CONDA_PREFIX
+from envkiln.model.paths import CONDA_CLI_PREFIX, CONDA_PREFIX
 from envkiln.plan.grouping import grouped, is_for_python
 from envkiln.plan.recipes import MetadataOnlyLayer, PackageLayer, Python, Stack
 from envkiln.plan.system import System
@@ -47,10 +47,16 @@ class PackagePlanner:
     def layers(self) -> tuple[PackageLayer, ...]:
         globs = [str(glob) for source in self.cell.spec.sources.values() for glob in source.replaces]
         everything: list[Package] = [*self.lock.conda, *self.lock.pypi]
+        yielded = tuple(package for package in everything if package.replaced_by)
+        everything = [package for package in everything if not package.replaced_by]
         replaced = [package for package in everything if globs and is_among(package.name, globs)]
         kept = [package for package in everything if package not in replaced] if replaced else everything
         groups = grouped(kept, self.room, self.cell.edition)
         layers = [PackageLayer(label, packages, *self._place(packages)) for label, packages in groups.items()]
+        if self.lock.conda_cli:
+            layers.append(PackageLayer("the conda command", self.lock.conda_cli, self._cli_python, CONDA_CLI_PREFIX))
+        if yielded:
+            layers.append(MetadataOnlyLayer("the records of replaced packages", yielded, *self._place(yielded)))
         return (
             *layers,
             *(
@@ -58,6 +64,11 @@ class PackagePlanner:
                 for package in replaced
             ),
         )
+
+    @property
+    def _cli_python(self) -> Python:
+        plain = python_of(self.cell, self.lock)
+        return replace(plain, interpreter=f"{CONDA_CLI_PREFIX}/bin/python", prefix=CONDA_CLI_PREFIX)
 
     def holding(self, label: str, packages: Sequence[Package]) -> Stack:
         """A stack with just these packages. The large ones come from the image's own layers."""

@@ -7,7 +7,7 @@ from envkiln.plan.files import plan_files
 from envkiln.plan.packages import PackagePlanner
 from envkiln.plan.recipes import GeneratedState, RunStep, Stack
 from envkiln.plan.records import plan_records
-from envkiln.plan.sources import SourcePlanner
+from envkiln.plan.sources import SourcePlanner, has_its_own_layer
 from envkiln.plan.system import System
 from envkiln.spec.cell import Cell
 from envkiln.spec.local_inputs import LocalInputs
@@ -25,7 +25,9 @@ def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) 
     foreign = len(base.layers) if base else 0
     most = min(MAX_LAYERS, MAX_WITH_BASE - foreign)
     replacing = sum(bool(source.replaces) for source in spec.sources.values())
-    packages = PackagePlanner(cell, lock, system, most - _FIXED_LAYERS - len(spec.sources) - replacing - len(spec.run))
+    replacing += any(package.replaced_by for package in lock.conda) or any(wheel.replaced_by for wheel in lock.pypi)
+    others = sum(map(has_its_own_layer, lock.sources)) + replacing + bool(lock.conda_cli) + len(spec.run)
+    packages = PackagePlanner(cell, lock, system, most - _FIXED_LAYERS - others)
     shared = system.adding("Debian packages of features", spec.feature_apt, system.base)
     debian = system.adding("Debian packages", spec.apt, shared)
     stack: Stack = (

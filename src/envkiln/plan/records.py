@@ -14,11 +14,12 @@ from envkiln.model.editions import editions
 from envkiln.model.facts import frameworks
 from envkiln.model.lock import Lock
 from envkiln.model.lock_file import lock_text
-from envkiln.model.paths import CONDA_PREFIX, RECORDS
+from envkiln.model.paths import CONDA_CLI_PREFIX, CONDA_PREFIX, RECORDS
 from envkiln.plan.environment import final_env
 from envkiln.plan.packages import python_of
 from envkiln.plan.recipes import FilesLayer
 from envkiln.spec.cell import Cell
+from envkiln.spec.pip_sources import named_directs
 from envkiln.spec.source import Source
 
 # PyTorch 2 names a cache folder after the user as it makes an optimizer, and fails for a uid with no name.
@@ -29,6 +30,11 @@ try:
     "USER" in os.environ or pwd.getpwuid(os.getuid())
 except KeyError:
     os.environ["USER"] = "uid%d" % os.getuid()
+"""
+_START_CONDA = f"""\
+#!/bin/sh
+export CONDA_ROOT_PREFIX={CONDA_PREFIX}
+exec {CONDA_CLI_PREFIX}/bin/conda "$@"
 """
 
 
@@ -41,18 +47,20 @@ def plan_records(cell: Cell, lock: Lock, base_env: Mapping[str, str]) -> FilesLa
     if not cell.spec.base_python:
         texts |= {f"{CONDA_PREFIX[1:]}/{path}": text for path, text in _conda_records(cell, lock).items()}
     tree = {path: file(text.encode()) for path, text in texts.items()}
+    if lock.conda_cli:
+        tree[f"{CONDA_PREFIX[1:]}/bin/conda"] = file(_START_CONDA.encode(), executable=True)
     return FilesLayer("spec and lock", tree, tree_hash(tree))
 
 
 def image_records(cell: Cell, lock: Lock) -> dict[str, str]:
     """By their paths in the image."""
     return {
-        f"{RECORDS}/spec.json": json.dumps(_spec(cell), indent=2) + "\n",
+        f"{RECORDS}/spec.json": json.dumps(_spec(cell, lock), indent=2) + "\n",
         f"{RECORDS}/lock.json": lock_text(lock.as_in_the_image()),
     }
 
 
-def _spec(cell: Cell) -> dict[str, object]:
+def _spec(cell: Cell, lock: Lock) -> dict[str, object]:
     """Without this host's paths and addresses, and without credentials."""
     spec = cell.spec
     return {
@@ -62,7 +70,7 @@ def _spec(cell: Cell) -> dict[str, object]:
         "features": spec.features,
         "apt": sorted({*spec.feature_apt, *spec.apt}),
         "conda": sorted(spec.conda),
-        "pip": sorted(set(spec.pip.wanted)),
+        "pip": sorted({*spec.pip.wanted, *(name for name, _ in named_directs(cell, lock))}),
         "sources": {name: _source(cell, source) for name, source in sorted(spec.sources.items())},
         "files": sorted(spec.files),
         "run": [without_passwords(step.script) for step in spec.run],

@@ -11,8 +11,13 @@ from envkiln.plan.system import System
 from envkiln.spec.cell import Cell
 from envkiln.spec.document import Text
 from envkiln.spec.local_inputs import LocalCode, LocalInputs
+from envkiln.spec.pip_sources import source_of
 from envkiln.spec.source import Source
-from envkiln.spec.source_order import image_packages_of, source_named, sources_before
+from envkiln.spec.source_order import image_packages_of, sources_before
+
+
+def has_its_own_layer(source: LockedSource) -> bool:
+    return bool(source.asked or source.against)
 
 
 class SourcePlanner:
@@ -25,11 +30,13 @@ class SourcePlanner:
         self._planned: dict[str, SourceBuild] = {}
 
     def layers(self) -> Stack:
-        """One for each of the spec's sources, and one for all that pip has only as sdists."""
+        """One for all the plain sdists among pip's packages, and one for each other source."""
         for locked in self.lock.sources:
-            self._planned[locked.name] = self._built(locked, *source_named(self.cell, locked.name))
-        sdists = tuple(built for name, built in self._planned.items() if name not in self.cell.spec.sources)
-        named = tuple(built for name, built in self._planned.items() if name in self.cell.spec.sources)
+            self._planned[locked.name] = self._built(locked, *source_of(self.cell, locked))
+        # A folder changes often and an extension is large, so neither shares a layer.
+        apart = {locked.name for locked in self.lock.sources if has_its_own_layer(locked)}
+        sdists = tuple(built for name, built in self._planned.items() if name not in apart)
+        named = tuple(built for name, built in self._planned.items() if name in apart)
         return (SdistLayer("packages built from sdists", sdists), *named) if sdists else named
 
     def _built(self, locked: LockedSource, name: Text, source: Source) -> SourceBuild:
@@ -57,6 +64,7 @@ class SourcePlanner:
                 **self.system.env,
                 "PREFIX": source.prefix or "/usr/local",
                 "CONDA_PREFIX": self.cell.conda_prefix,
+                **({"SETUPTOOLS_SCM_PRETEND_VERSION": locked.version} if locked.version else {}),
                 **(nvcc_variables(nvcc, self.local.sm) if nvcc else {}),
                 **{variable: value for variable, value in source.env.items() if value is not None},
             },

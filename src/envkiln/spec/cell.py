@@ -30,6 +30,10 @@ class Cell:
     """Read on first use, since few cells need it."""
     edition: int
     """Its lock's, or else the newest."""
+    moved_to_pypi: tuple[str, ...] = ()
+    """The frameworks that its lock took from PyPI, since what is compiled against them is only there."""
+    edit: Callable[[Spec], Spec] | None = field(default=None, repr=False)
+    """A change to its spec, for trying a hint before it is given."""
 
     @cached_property
     def name(self) -> str:
@@ -40,14 +44,20 @@ class Cell:
     @cached_property
     def composition(self) -> Composition:
         """Far cheaper than the spec, and enough to list thousands of cells."""
-        return compose(self.parts, self.axes, self.edition, self.features)
+        moved = tuple(Text(name, self.environment.origin) for name in self.moved_to_pypi if name in self.frameworks)
+        parts = (*self.parts, Contents.model_construct(from_pypi=moved)) if moved else self.parts
+        return compose(parts, self.axes, self.edition, self.features)
 
     @cached_property
     def spec(self) -> Spec:
-        return merge(self.composition)
+        spec = merge(self.composition)
+        return self.edit(spec) if self.edit else spec
 
     def in_edition(self, edition: int) -> Self:
         return self if edition == self.edition else replace(self, edition=edition)
+
+    def taking_from_pypi(self, frameworks: tuple[str, ...]) -> Self:
+        return self if frameworks == self.moved_to_pypi else replace(self, moved_to_pypi=frameworks)
 
     @property
     def conda_prefix(self) -> str:

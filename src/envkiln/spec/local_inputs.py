@@ -1,5 +1,6 @@
 """Reads all on this host that decides a cell's image, beside its spec and lock. Planning then needs no I/O."""
 
+import os
 import posixpath
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,15 +12,19 @@ from envkiln.base.archives.hashing import tree_hash
 from envkiln.base.archives.trees import normalized, only_these, under
 from envkiln.base.errors import InputError, shown
 from envkiln.base.hashing import file_sha256, fingerprint
+from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
+from envkiln.spec.direct import Direct
 from envkiln.spec.document import Text
 from envkiln.spec.merge import Spec
 from envkiln.spec.model import File
+from envkiln.spec.pip_sources import direct_of, source_of
 from envkiln.spec.sm import sm_targets
 from envkiln.spec.source import Source
 
 LAYOUT_MARK = ".envkiln-inputs"
 """A folder that every layout of ours has."""
+_MARKS_OF_GENERATED = (LAYOUT_MARK, "pyvenv.cfg", "CACHEDIR.TAG")
 
 
 class PlacedFile(NamedTuple):
@@ -52,14 +57,14 @@ class LocalInputs:
     """Empty unless a source is compiled with nvcc."""
 
 
-def read_local_inputs(cell: Cell) -> LocalInputs:
+def read_local_inputs(cell: Cell, lock: Lock) -> LocalInputs:
     placed, files = read_files(cell, cell.spec)
-    sources = cell.spec.sources
-    code = {
-        str(name): LocalCode(tree := local_code(source), patch_hashes(source), tree_hash(tree))
-        for name, source in sources.items()
-    }
-    uses_nvcc = cell.cuda and any(source.cuda for source in sources.values())
+    code = {}
+    for locked in lock.sources:
+        source, direct = source_of(cell, locked)[1], direct_of(cell, locked.asked)
+        tree = (project_folder(direct) if direct else {}) | local_code(source)
+        code[locked.name] = LocalCode(tree, patch_hashes(source), tree_hash(tree))
+    uses_nvcc = any(locked.nvcc for locked in lock.sources)
     return LocalInputs(placed, files, tree_hash(files), code, sm_targets(cell) if uses_nvcc else ())
 
 
@@ -82,6 +87,21 @@ def read_files(cell: Cell, spec: Spec) -> tuple[tuple[PlacedFile, ...], Tree]:
 def local_code(source: Source) -> Tree:
     own = _copied_folder(source.path, only_these(source.only)) if source.path else {}
     return own | (_copied_folder(source.overlay) if source.overlay else {})
+
+
+def project_folder(direct: Direct) -> Tree:
+    """`-e .` often names a whole repository, which also holds a virtual environment, the locks and the built images."""
+    if direct.kind != "folder":
+        return {}
+    top = direct.place.as_path()
+
+    def is_no_code(path: str) -> bool:
+        folder = top / path
+        holds_locks = folder.name == "locks" and any(folder.glob("*/*py3*.json"))
+        is_generated = any(os.path.exists(folder / mark) for mark in _MARKS_OF_GENERATED)
+        return folder.name in NEVER_COPIED or folder.suffix == ".egg-info" or holds_locks or is_generated
+
+    return read_folder(top, skip=is_no_code)
 
 
 def patch_hashes(source: Source) -> tuple[str, ...]:

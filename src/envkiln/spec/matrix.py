@@ -30,9 +30,9 @@ Point = tuple[Text, ...]
 class Matrix:
     """A matrix file, with the features and the fleet beside it. Nothing is read until it is needed."""
 
-    def __init__(self, path: Path, edition_of: Callable[[Cell], int], reporter: Reporter | None = None) -> None:
+    def __init__(self, path: Path, as_locked: Callable[[Cell], Cell], reporter: Reporter | None = None) -> None:
         self.path = path
-        self._edition_of = edition_of
+        self._as_locked = as_locked
         self._reporter = reporter or Reporter()
 
     @cached_property
@@ -81,7 +81,7 @@ class Matrix:
             fleet=lambda: self.fleet,
             edition=newest_edition(),
         )
-        return cell.in_edition(self._edition_of(cell))
+        return self._as_locked(cell)
 
 
 def _axes(name: Text, environment: Environment, defaults: Variant) -> dict[str, tuple[Text, ...]]:

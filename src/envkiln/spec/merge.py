@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+
+from packaging.utils import canonicalize_name
 
 from envkiln.base.errors import InputError, shown
 from envkiln.spec.compose import DEFAULT_OS, Composition
 from envkiln.spec.document import Text
 from envkiln.spec.merge_sources import merged_sources
 from envkiln.spec.model import ABSENT, Account, Contents, File
-from envkiln.spec.requirements import Requirements, read_requirements
+from envkiln.spec.requirements import Requirements, named_requirement, read_requirements, requirement_name
 from envkiln.spec.source import Check, Source, Step
 
 DEFAULT_CHANNEL = "conda-forge"
@@ -32,13 +35,20 @@ class Spec:
     conda_cli: bool
     pip: Requirements
     dependencies_of: Requirements
+    pip_overrides: tuple[Text, ...]
+    pip_exclude: tuple[str, ...]
+    exclude_newer: Text | None
     indexes: tuple[Text, ...]
+    index_projects: Mapping[Text, tuple[Text, ...]]
+    """Of the indexes that are limited to some."""
     from_pypi: tuple[Text, ...]
     env: Mapping[Text, Text]
     prepend: Mapping[Text, tuple[Text, ...]]
     files: Mapping[Text, File]
     accounts: Mapping[Text, Account]
     sources: Mapping[Text, Source]
+    pip_builds: Mapping[Text, Source]
+    """Those under `sources` that name no code. They adjust the build of what pip's requirements bring."""
     sm: tuple[Text, ...]
     run: tuple[Step, ...]
     checks: Mapping[Text, Check]
@@ -50,14 +60,24 @@ class Spec:
     compression: str
 
     @property
+    def cutoff(self) -> datetime | None:
+        """The last moment that `exclude_newer` allows. A day counts whole, and times are UTC unless they say."""
+        if not self.exclude_newer:
+            return None
+        moment = datetime.fromisoformat(self.exclude_newer + ("T23:59:59" if len(self.exclude_newer) == 10 else ""))
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+    @property
     def named_paths(self) -> list[Text]:
-        sources = (path for source in self.sources.values() for path in (source.path, source.overlay, *source.patches))
+        built = (*self.sources.values(), *self.pip_builds.values())
+        sources = (path for source in built for path in (source.path, source.overlay, *source.patches))
         return [path for path in (*(file.source for file in self.files.values()), *sources) if path]
 
     @property
     def local_paths(self) -> list[Path]:
         """The files and folders of this host that decide the image, beside the matrix and its features."""
-        return [*(path.as_path() for path in self.named_paths), *self.pip.files, *self.dependencies_of.files]
+        paths = [*self.named_paths, *(direct.place for direct in self.pip.direct if direct.is_local)]
+        return [*(path.as_path() for path in paths), *self.pip.files, *self.dependencies_of.files]
 
     @property
     def pip_dependencies_of(self) -> list[Text]:
@@ -78,6 +98,11 @@ def merge(parts: Composition) -> Spec:
         return {name: value for part in everything for name, value in getattr(part, key).items()}
 
     pip = read_requirements(line for part in everything for line in part.pip)
+    indexes = [index for part in everything for index in part.indexes]
+    sources = merged_sources(part.sources for part in everything)
+    pip_builds = {name: source for name, source in sources.items() if (pip.wanted or pip.direct) and _adjusts(source)}
+    for name in (name for name in sources if name not in pip_builds):
+        sources[name].require_complete(name)
     spec = Spec(
         os=last("os", DEFAULT_OS),
         base=None if last("base") == ABSENT else last("base"),
@@ -90,7 +115,15 @@ def merge(parts: Composition) -> Spec:
         conda_cli=last("conda_cli", True),
         pip=pip,
         dependencies_of=read_requirements(joined("pip_dependencies_of")),
-        indexes=tuple(dict.fromkeys([*joined("indexes"), *pip.indexes])),
+        pip_overrides=tuple(map(named_requirement, joined("pip_overrides"))),
+        pip_exclude=tuple(sorted({requirement_name(named_requirement(line)) for line in joined("pip_exclude")})),
+        exclude_newer=last("exclude_newer"),
+        indexes=tuple(dict.fromkeys([*(index.url for index in indexes), *pip.indexes])),
+        index_projects={
+            index.url: tuple(project for same in indexes if same.url == index.url for project in same.only)
+            for index in indexes
+            if index.only
+        },
         from_pypi=joined("from_pypi"),
         env=updated("env"),
         prepend={
@@ -99,7 +132,8 @@ def merge(parts: Composition) -> Spec:
         },
         files=updated("files"),
         accounts=updated("accounts"),
-        sources=merged_sources(part.sources for part in everything),
+        sources={name: source for name, source in sources.items() if name not in pip_builds},
+        pip_builds={Text(canonicalize_name(name), name.origin): source for name, source in pip_builds.items()},
         sm=last("sm", ()),
         run=tuple(step for part in everything for step in part.run),
         checks=updated("checks"),
@@ -111,9 +145,16 @@ def merge(parts: Composition) -> Spec:
         compression=last("compression", "gzip"),
     )
     _require_existing(spec.named_paths)
+    for direct in spec.dependencies_of.direct:
+        hint = "name a project of an index, or move the line to `pip`"
+        raise InputError("`pip_dependencies_of` takes no address or path", hint=hint, origin=direct.place.origin)
     if spec.base_python and not spec.base:
         raise InputError("`base_python` needs a `base`", hint="name the image", origin=parts.axes["python"].origin)
     return spec
+
+
+def _adjusts(source: Source) -> bool:
+    return not source.has_place and source.model_fields_set.isdisjoint(("builder", "script", "ref", "sha256", "only"))
 
 
 def _require_existing(paths: Iterable[Text]) -> None:

@@ -17,16 +17,14 @@ def merged_sources(mentions: Iterable[Mapping[Text, Source]]) -> dict[Text, Sour
             earlier = sources.get(name, Source())
             if not later.model_fields_set.isdisjoint(PLACES):
                 earlier = earlier.model_copy(update=dict.fromkeys((*PLACES, "ref", "sha256")))
-            sources[name] = _merged(earlier, later)
-    for name, source in sources.items():
-        source.require_complete(name)
+            sources[name] = merged(earlier, later)
     return sources
 
 
-def _merged(earlier: S, later: S) -> S:
+def merged(earlier: S, later: S) -> S:
     def both(old: Any, new: Any) -> Any:
         if isinstance(old, Section):
-            return _merged(old, new)
+            return merged(old, new)
         return old + new if isinstance(old, tuple) else old | new if isinstance(old, dict) else new
 
     return earlier.model_copy(

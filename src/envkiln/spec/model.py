@@ -1,5 +1,6 @@
 """The language of matrix and feature files. The JSON Schema is generated from these types."""
 
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -100,6 +101,29 @@ class Account(Section):
     home: ImagePath = Field(description="A folder that is made for it")
 
 
+class Index(Section):
+    url: Line
+    only: Lines = Field((), description="The projects, or globs of them, that it is asked for; by default all")
+
+
+def _real_day(day: Text) -> Text:
+    try:
+        datetime.fromisoformat(day)
+    except ValueError:
+        raise invalid(f"{str(day)!r} is not a date", "write it like 2023-06-30", at=day) from None
+    return day
+
+
+if TYPE_CHECKING:
+    Indexes = tuple[Index, ...]
+    Day = Text
+else:
+    Indexes = one_or_many(Annotated[Index, shorthand(lambda url: {"url": url}, Index)])
+    Day = Annotated[
+        matching(r"\d{4}-\d\d-\d\d([T ].+)?", "a date", "write it like 2023-06-30"), AfterValidator(_real_day)
+    ]
+
+
 def _feature_with_options(value: object) -> object:
     if isinstance(value, dict):
         if len(value) != 1:
@@ -131,7 +155,10 @@ class Contents(Section):
     conda_cli: bool | None = Field(None, description="Install the `conda` command; true by default")
     pip: Lines = Field((), description="Lines of a requirements file, such as `numpy<2` or `-r FILE`")
     pip_dependencies_of: Lines = Field((), description="Requirements of which only the dependencies are installed")
-    indexes: Lines = Field((), description="Package indexes that are searched before the default one")
+    pip_overrides: Lines = Field((), description="Requirements that replace what any package asks of those projects")
+    pip_exclude: Lines = Field((), description="Projects that are left out, whichever package asks for them")
+    exclude_newer: Day | None = Field(None, description="Take no conda or PyPI package published after this date")
+    indexes: Indexes = Field((), description="Package indexes that are searched before the default one")
     from_pypi: FrameworkNames = Field((), description="Frameworks to take from PyPI instead of conda-forge")
     env: dict[Variable, Words] = Field({}, description="Environment variables, taken literally")
     prepend: dict[Variable, Lines] = Field({}, description="Folders to put first in PATH and its like")

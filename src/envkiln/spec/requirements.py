@@ -2,28 +2,37 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from envkiln.base.errors import InputError, Origin, shown
 from envkiln.base.secrets import redacted
+from envkiln.spec.direct import Direct, is_direct, read_direct
 from envkiln.spec.document import Text, read_text
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[=\s]*(.*)")
 _HASH = re.compile(r"\s+--hash[=\s]\s*sha256:([0-9a-f]{64})")
-_SUPPORTED = "-r, -c, --pre, --index-url and --extra-index-url"
-_WITHOUT_EFFECT = ("--trusted-host", "--require-hashes", "--no-cache-dir")
-"""Every file is locked by its hash. Plain HTTP needs no trust here, and certificates are always checked."""
+_SUPPORTED = "-r, -c, -e, -f, --pre, --index-url, --extra-index-url, --no-index, --no-binary and --only-binary"
+_WITHOUT_EFFECT = ("--trusted-host", "--require-hashes", "--no-cache-dir", "--no-build-isolation", "--prefer-binary")
+"""Every file is locked by its hash, plain HTTP needs no trust here, and a build that imports torch is given it."""
 
 
 @dataclass
 class Requirements:
     wanted: list[Text] = field(default_factory=list)
+    direct: list[Direct] = field(default_factory=list)
     constraints: list[Text] = field(default_factory=list)
     indexes: list[Text] = field(default_factory=list)
+    find_links: list[Text] = field(default_factory=list)
+    """Addresses of pages, and of this host's folders."""
+    uses_indexes: bool = True
+    no_binary: list[str] = field(default_factory=list)
+    only_binary: list[str] = field(default_factory=list)
+    """Both hold globs of projects."""
     files: list[Path] = field(default_factory=list)
     hashes: dict[Text, list[str]] = field(default_factory=dict)
     """The files that a requirement's `--hash` options allow."""
@@ -39,8 +48,11 @@ def read_requirements(lines: Iterable[Text]) -> Requirements:
 def _collect(lines: Iterable[Text], found: Requirements, into: list[Text], parents: tuple[Path, ...]) -> None:
     for line in lines:
         option = _OPTION.fullmatch(line)
+        if not option and is_direct(bare := Text(_HASH.sub("", line), line.origin)):
+            _add_direct(read_direct(bare, hashes=tuple(_HASH.findall(line))), found, into)
+            continue
         if not option:
-            into.append(requirement := _requirement(line))
+            into.append(requirement := named_requirement(line))
             if hashes := _HASH.findall(line):
                 found.hashes.setdefault(requirement, []).extend(hashes)
             continue
@@ -54,11 +66,28 @@ def _collect(lines: Iterable[Text], found: Requirements, into: list[Text], paren
             _collect(_logical_lines(path, line.origin), found, target, (*parents, path.resolve()))
         elif name in ("-i", "--index-url", "--extra-index-url"):
             found.indexes.append(Text(value.partition(" --")[0].strip("\"' "), line.origin))
+        elif name in ("-e", "--editable"):
+            _add_direct(read_direct(value, is_editable=True), found, into)
+        elif name in ("-f", "--find-links"):
+            found.find_links.append(value)
+        elif name == "--no-index":
+            found.uses_indexes = False
+        elif name in ("--no-binary", "--only-binary"):
+            projects = found.no_binary if name == "--no-binary" else found.only_binary
+            projects += ("*" if word == ":all:" else canonicalize_name(word.strip()) for word in value.split(","))
         elif name == "--pre":
             found.allows_prereleases = True
         elif name not in _WITHOUT_EFFECT:
             hint = f"the options that can be locked are {_SUPPORTED}"
             raise InputError(f"pip's option {name} is not supported", hint=hint, origin=line.origin)
+
+
+def _add_direct(direct: Direct, found: Requirements, into: list[Text]) -> None:
+    if into is not found.wanted:
+        hint = "move the line among the requirements"
+        raise InputError("a constraint can't be an address or a path", hint=hint, origin=direct.place.origin)
+    if all(replace(other, namesakes=0) != direct for other in found.direct):
+        found.direct.append(direct.after(found.direct))
 
 
 def _logical_lines(path: Path, named_at: Origin) -> Iterator[Text]:
@@ -72,13 +101,18 @@ def _logical_lines(path: Path, named_at: Origin) -> Iterator[Text]:
             pending, start = "", number + 1
 
 
-def _requirement(line: Text) -> Text:
+def requirement_name(requirement: str) -> str:
+    """Also of the malformed ones that old packages have."""
+    return canonicalize_name(re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0])
+
+
+def named_requirement(line: Text) -> Text:
     try:
         requirement = Requirement(_HASH.sub("", line))
     except InvalidRequirement:
         cause = f"{redacted(line)!r} is not a requirement"
         raise InputError(cause, hint="write it like numpy, numpy==2.1 or numpy>=2,<3", origin=line.origin) from None
     if requirement.url:
-        cause = f"{requirement.name} is given by its address, which a lock can't hold"
-        raise InputError(cause, hint="put it on an index, or under `sources`", origin=line.origin)
+        cause = f"{requirement.name} can't be given by its address here"
+        raise InputError(cause, hint="move the line to `pip`", origin=line.origin)
     return Text(str(requirement), line.origin)

@@ -78,6 +78,10 @@ class Source(Section):
     replaces: Lines = Field((), description="Packages, or globs, of which the image then holds only the record")
     toolchain: Toolchain | None = None
 
+    @property
+    def has_place(self) -> bool:
+        return any(getattr(self, place) for place in PLACES)
+
     def require_complete(self, name: Text) -> None:
         rules = [
             (sum(bool(getattr(self, place)) for place in PLACES) == 1, f"exactly one of {', '.join(PLACES)}"),

@@ -6,15 +6,10 @@ from envkiln.base.globs import is_among
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
 from envkiln.spec.document import Text
+from envkiln.spec.pip_sources import PACKAGE_BUILDER
 from envkiln.spec.source import Source
 
-PYTHON_BUILDERS = ("pip", "editable")
-
-
-def source_named(cell: Cell, name: str) -> tuple[Text, Source]:
-    """One of the spec's with its name as typed, or else a requirement that pip has only as an sdist."""
-    text = next((source for source in cell.spec.sources if source == name), Text(name, cell.environment.origin))
-    return text, cell.spec.sources.get(text) or Source.model_construct(sdist=text)
+PYTHON_BUILDERS = ("pip", "editable", PACKAGE_BUILDER)
 
 
 def _named_sources(cell: Cell, source: Source) -> list[Text]:

@@ -89,7 +89,8 @@ def test_exports_of_another_digest_and_cells_that_are_gone_are_marked(workspace)
 def test_changed_since_lists_the_cells_that_would_differ(made_up, line, expected):
     made_up.envkiln("lock")
     project = made_up.project
-    inputs = inputs_hash(cell := project.cell(CELL), project.locks.current(cell), read_local_inputs(cell))
+    lock = project.locks.current(cell := project.cell(CELL))
+    inputs = inputs_hash(cell, lock, read_local_inputs(cell, lock))
     released = ReleasedImage(cell=CELL, platform="linux/amd64", digest="", inputs=inputs)
     write_release(made_up.path / "build" / "release.json", Release(version="1.0", images=[released]))
     made_up.matrix.write_text(f"{made_up.matrix.read_text()}{line}\n")

@@ -63,7 +63,8 @@ class LayerRequest:
 
     def _make(self, cache: Cache) -> None:
         lock, reporter = Lock.model_validate_json(self.lock), _Log()
-        cell = Matrix(self.matrix, lambda _: lock.edition).cell(self.cell, self.platform)
+        matrix = Matrix(self.matrix, lambda cell: cell.in_edition(lock.edition).taking_from_pypi(lock.from_pypi))
+        cell = matrix.cell(self.cell, self.platform)
         build = CellBuild(cell, lock, cache, reporter, self.cores, shared_cache_of(cache, reporter))
         recipes = (recipe for top in build.recipes for recipe in (top, *layers_under(top)))
         if not (recipe := next((recipe for recipe in recipes if recipe.key == self.key), None)):

@@ -49,6 +49,7 @@ def command(
                     "changes": [change._asdict() for change in result.changes],
                     "notes": result.notes,
                     "reasons": result.reasons,
+                    "summary": result.summary.as_json(),
                 }
                 for result in results
             ]
@@ -60,8 +61,8 @@ def command(
             click.echo(f"  because {reason}")
         for change in locked.changes if locked.old else ():
             click.echo(f"  {change.kind}: {change}")
-        for note in locked.notes:
-            click.echo(f"  note: {note}")
+        for line in (*locked.summary.lines(), *(f"note: {note}" for note in locked.notes)):
+            click.echo(f"  {line}")
 
 
 def _check(project: "Project", cells: "list[Cell]", as_json: bool) -> None:

@@ -29,7 +29,7 @@ def _shipped(cell: Cell, lock: Lock) -> Iterator[PackageRow]:
     # The lock's Debian packages include the toolchains, which stay out of the image.
     debs = (
         deb
-        for recipe in plan(cell, lock, read_local_inputs(cell))
+        for recipe in plan(cell, lock, read_local_inputs(cell, lock))
         if isinstance(recipe, InstalledDebs)
         for deb in recipe.debs
     )

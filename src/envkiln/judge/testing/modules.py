@@ -13,6 +13,7 @@ from envkiln.model.closure import packages_by_name
 from envkiln.model.lock import CondaPackage, Lock
 from envkiln.plan.packages import python_of
 from envkiln.spec.cell import Cell
+from envkiln.spec.pip_sources import named_directs
 
 _MODULE = re.compile(r"((?:[A-Za-z]\w*/)*[A-Za-z]\w*)/__init__\.py|([A-Za-z]\w*)(?:\.py|\.(?:cpython-|abi3)[\w-]*\.so)")
 _STRAYS = {"test", "tests", "testing", "doc", "docs", "example", "examples", "benchmarks", "setup", "scripts"}
@@ -24,8 +25,10 @@ def requested_modules(cell: Cell, lock: Lock, root: Path) -> dict[str, list[str]
     prefix = root / python.prefix.lstrip("/")
     built = {source.name for source in lock.sources}
     found = {}
-    for name in sorted(_requested(cell)):
+    for name in sorted(_requested(cell, lock)):
         package = locked.get(name) or locked.get(canonicalize_name(name))
+        if package and package.replaced_by:
+            package = locked.get(name := package.replaced_by)
         if isinstance(package, CondaPackage):
             record = prefix / "conda-meta" / f"{package.stem}.json"
             files = json.loads(record.read_bytes())["files"] if record.exists() else []
@@ -42,10 +45,10 @@ def requested_modules(cell: Cell, lock: Lock, root: Path) -> dict[str, list[str]
     return found
 
 
-def _requested(cell: Cell) -> set[str]:
+def _requested(cell: Cell, lock: Lock) -> set[str]:
     conda = (re.split(r"[\s=<>!~\[]", spec.lower())[0] for spec in cell.spec.conda)
     pip = (canonicalize_name(Requirement(line).name) for line in cell.spec.pip.wanted)
-    return {*conda, *pip, *cell.spec.sources}
+    return {*conda, *pip, *cell.spec.sources, *(name for name, _ in named_directs(cell, lock))}
 
 
 def _recorded(name: str, site_packages: Path) -> Iterator[str]:

@@ -17,6 +17,8 @@ class Framework:
     pypi_cpu: str
     pypi_cuda: str
     packages: tuple[str, ...]
+    libraries: tuple[str, ...] = ()
+    on_its_index: tuple[str, ...] = ()
 
     def requirement(self, cuda: str | None) -> str:
         """On PyPI, with no version."""
@@ -38,6 +40,22 @@ class Trap:
     when: tuple[str, ...]
     needs: tuple[str, ...]
     why: str
+    optional: bool = False
+
+
+@dataclass(frozen=True)
+class KnownExtension:
+    cuda_env: dict[str, str]
+    against: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ExtensionFacts:
+    tools: tuple[str, ...]
+    headers: tuple[str, ...]
+    env: dict[str, str]
+    cuda_env: dict[str, str]
+    projects: dict[str, KnownExtension]
 
 
 @dataclass(frozen=True)
@@ -52,6 +70,12 @@ def frameworks() -> dict[str, Framework]:
     return read_facts(_HERE / "frameworks.yaml", dict[str, Framework])
 
 
+def framework_of(project: str) -> str | None:
+    """The name of the framework that a project on PyPI is a build of."""
+    plain = project.removesuffix("-cpu").removesuffix("-gpu")
+    return next((name for name, framework in frameworks().items() if framework.distribution == plain), None)
+
+
 @cache
 def debian_releases() -> dict[str, DebianRelease]:
     return read_facts(_HERE / "debian.yaml", dict[str, DebianRelease])
@@ -60,6 +84,11 @@ def debian_releases() -> dict[str, DebianRelease]:
 @cache
 def traps() -> list[Trap]:
     return read_facts(_HERE / "traps.yaml", list[Trap])
+
+
+@cache
+def extension_facts() -> ExtensionFacts:
+    return read_facts(_HERE / "extensions.yaml", ExtensionFacts)
 
 
 @cache

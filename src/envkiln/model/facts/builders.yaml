@@ -2,6 +2,7 @@
 # in a compiled language.
 pip: &compilers [gcc, g++, make, libc6-dev]
 editable: *compilers
+package: *compilers
 make: *compilers
 script: *compilers
 cmake: [gcc, g++, make, libc6-dev, cmake, pkgconf]

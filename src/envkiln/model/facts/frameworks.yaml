@@ -2,6 +2,8 @@
 # variant:  the conda package whose build string tells CPU from CUDA
 # pypi_*:   the requirement for CPU cells, and for CUDA cells; {major} is the CUDA's
 # packages: on either index, those that go into the frameworks' layers
+# libraries: those that code links to when it is compiled against the framework
+# on_its_index: the projects that the framework's own package index is the home of
 pytorch:
   conda: pytorch
   variant: pytorch
@@ -9,6 +11,8 @@ pytorch:
   pypi_cpu: torch
   pypi_cuda: torch
   packages: [pytorch, libtorch, torch]
+  libraries: [libtorch.so, libtorch_cpu.so, libtorch_cuda.so, libtorch_python.so, libc10.so, libc10_cuda.so]
+  on_its_index: [torch, torchvision, torchaudio, torchtext, torchcodec, torchao, xformers, triton, pytorch-triton*]
 tensorflow:
   conda: tensorflow
   variant: tensorflow
@@ -16,6 +20,7 @@ tensorflow:
   pypi_cpu: tensorflow
   pypi_cuda: "tensorflow[and-cuda]"
   packages: [tensorflow, tensorflow-base, libtensorflow*]
+  libraries: [libtensorflow_framework.so*, libtensorflow_cc.so*]
 jax:
   conda: jax
   variant: jaxlib

@@ -1,5 +1,6 @@
 # Limits that packages have and their metadata lacks. When a solve picks a package in `when`, it is
-# done again within `needs`. Names are conda's or PyPI's; ranges must be valid for both.
+# done again within `needs`. Names are conda's or PyPI's; ranges must be valid for both. An `optional` one
+# breaks only a part, and gives way to the requirements.
 - when: [pytorch<2.3, torch<2.3]
   needs: [numpy<2]
   why: built for NumPy 1, so `Tensor.numpy()` fails beside NumPy 2
@@ -18,6 +19,7 @@
 - when: [pytorch<2.1, torch<2.1]
   needs: [setuptools<70]
   why: "`torch.utils.cpp_extension` imports `pkg_resources.packaging`, which setuptools 70 dropped"
+  optional: true
 - when: [tensorboard<2.21]
   needs: [setuptools<81]
   why: imports `pkg_resources`, which later releases of setuptools drop

@@ -15,6 +15,7 @@ from envkiln.model.lock import Lock, LockedSource
 from envkiln.ship.publish.components import Component
 from envkiln.ship.publish.purl import input_purl, purl, pypi_purl
 from envkiln.spec.cell import Cell
+from envkiln.spec.pip_sources import source_of
 from envkiln.spec.source import Source
 
 MEDIA_TYPE = "application/vnd.cyclonedx+json"
@@ -24,7 +25,6 @@ Json = dict[str, Any]
 
 def sbom(cell: Cell, lock: Lock, image: Image, components: Sequence[Component]) -> Json:
     system = next(component for component in components if component.kind == "os")
-    specs = {str(name): source for name, source in cell.spec.sources.items()}
     listed = [
         {"bom-ref": "os", "type": "operating-system", "name": system.name, "version": system.version},
         *_base(lock),
@@ -32,7 +32,7 @@ def sbom(cell: Cell, lock: Lock, image: Image, components: Sequence[Component]) 
         *_conda(lock, components),
         *_python(lock, components),
         *_embedded(components),
-        *(_source(source, specs.get(source.name)) for source in lock.sources),
+        *(_source(source, source_of(cell, source)[1]) for source in lock.sources),
     ]
     itself = purl("oci", cell.environment, image.digest, arch=cell.platform.architecture)
     return {
@@ -78,14 +78,15 @@ def _debian(lock: Lock, components: Sequence[Component], system: Component) -> I
 
 
 def _conda(lock: Lock, components: Sequence[Component]) -> Iterator[Json]:
-    for package in lock.conda:
+    locked = {input_purl(package): package for package in (*lock.conda, *lock.conda_cli)}.values()
+    for package in (package for package in locked if not package.replaced_by):
         yield _component(
             input_purl(package), package.name, package.version, package.sha256, filter(None, [package.license])
         )
     found = {
         (component.name, component.version): component.licences for component in components if component.kind == "conda"
     }
-    for name, version in sorted(found.keys() - {(package.name, package.version) for package in lock.conda}):
+    for name, version in sorted(found.keys() - {(package.name, package.version) for package in locked}):
         yield _component(purl("conda", name, version), name, version, None, found[name, version])
 
 
@@ -116,8 +117,8 @@ def _evidence(copies: Sequence[Component]) -> Json:
     return {"occurrences": [{"location": f"/{copy.path}"} for copy in copies]} if copies else {}
 
 
-def _source(locked: LockedSource, spec: Source | None) -> Json:
-    archive, address = locked.archive, spec and (spec.git or spec.url)
+def _source(locked: LockedSource, spec: Source) -> Json:
+    archive, address = locked.archive, spec.git or spec.url
     version = locked.commit or getattr(archive, "version", None)
     properties = [("origin", input_purl(archive))] if archive else []
     properties += [("patch", f"sha256:{patch}") for patch in locked.patches]
@@ -152,7 +153,8 @@ def _dependencies(lock: Lock, known: set[str]) -> Iterator[Json]:
         for package in lock.pypi
     }
     for url, needed in needs.items():
-        yield {"ref": url, "dependsOn": sorted(known.intersection(needed))}
+        if url in known:
+            yield {"ref": url, "dependsOn": sorted(known.intersection(needed))}
 
 
 def _component(

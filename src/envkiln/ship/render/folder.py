@@ -41,7 +41,7 @@ def render(
 def _rendered(locks: Mapping[Cell, Lock], cache: Cache) -> Tree:
     context = Context()
     for cell, lock in locks.items():
-        recipes = plan(cell, lock, read_local_inputs(cell))
+        recipes = plan(cell, lock, read_local_inputs(cell, lock))
         build_file = BuildFileWriter(cell, lock, recipes, context, cache).build_file()
         context.add(f"{folder_of(cell)}/Dockerfile", dockerfile(build_file))
         context.add(f"{folder_of(cell)}/Apptainer.def", definition(build_file))

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from envkiln.base.addresses import expanded
+from envkiln.base.addresses import expanded, is_address
 from envkiln.base.archives.entry import BadArchive
 from envkiln.base.errors import EnvkilnError, InputError, Stopped
 from envkiln.base.hashing import file_sha256
@@ -44,14 +44,17 @@ class Fetcher:
     channels: Mapping[str, str] = field(default_factory=dict)
     """By the pins' names for them."""
     indexes: Sequence[str] = ()
-    tarballs: Mapping[str, str] = field(default_factory=dict)
-    """Addresses by hash."""
+    addresses: Mapping[str, str] = field(default_factory=dict)
+    """By hash, of the files that the spec gives an address for."""
+    find_links: Sequence[str] = ()
     dates: Mapping[str, str] = field(default_factory=dict)
     """When each of Debian's files was pinned."""
     base_archives: Callable[[], Sequence[str]] = tuple
     """The addresses in a base image's apt sources, which have the packages that were locked against it."""
     stop: threading.Event = field(default_factory=threading.Event)
     """Once set, downloads give up."""
+    found_at: dict[str, str] = field(default_factory=dict, repr=False)
+    """By hash, where a solve has just seen a file."""
     _verified: set[str] = field(default_factory=set)
 
     def get(self, wanted: Input) -> Path:
@@ -136,9 +139,12 @@ class Fetcher:
             return [lambda: [self.conda_url(wanted)]]
         if isinstance(wanted, DebianFile):
             return [partial(self._debian_addresses, wanted)]
-        if isinstance(wanted, PyPIPackage):
-            return [partial(_pypi_addresses, wanted, index) for index in mirrors.index_urls(self.indexes)]
-        return [lambda: [expanded(self.tarballs[wanted.sha256])]]
+        if wanted.sha256 in self.found_at:
+            return [lambda: [self.found_at[wanted.sha256]]]
+        if isinstance(wanted, PyPIPackage) and wanted.sha256 not in self.addresses:
+            linked = [partial(_linked_addresses, wanted, page) for page in self.find_links]
+            return [*linked, *(partial(_pypi_addresses, wanted, index) for index in mirrors.index_urls(self.indexes))]
+        return [lambda: [expanded(self.addresses[wanted.sha256])]]
 
     def channel_of(self, package: CondaPackage) -> str:
         return self.channels.get(package.channel, package.channel)
@@ -158,12 +164,28 @@ class Fetcher:
 def _pypi_addresses(wanted: PyPIPackage, index: str) -> list[str]:
     from envkiln.store.fetch.simple_index import files_of
 
-    files = files_of(wanted.name, index, wanted.file)
-    return [file.url for file in files if file.digests.get("sha256") in (wanted.sha256, None)]
+    return [file.url for file in files_of(wanted.name, index) if file.may_be(wanted)]
+
+
+def _linked_addresses(wanted: PyPIPackage, page: str) -> list[str]:
+    from envkiln.store.fetch.simple_index import files_linked_from
+
+    return [file.url for file in files_linked_from(page) if file.may_be(wanted)]
+
+
+def find_links_of(cell: Cell) -> list[str]:
+    """As addresses."""
+    return [place if is_address(place) else place.as_path().absolute().as_uri() for place in cell.spec.pip.find_links]
+
+
+def addresses_of(cell: Cell, lock: Lock | None) -> dict[str, str]:
+    addresses = {str(source.sha256): source.url for source in cell.spec.sources.values() if source.url}
+    pins: list[tuple[str, Input | None]] = [(wheel.asked, wheel) for wheel in lock.pypi] if lock else []
+    pins += [(source.asked, source.tarball) for source in lock.sources] if lock else []
+    files = {direct.asked: direct.address for direct in cell.spec.pip.direct if direct.kind == "file"}
+    return {**addresses, **{pin.sha256: files[asked] for asked, pin in pins if pin and asked in files}}
 
 
 def fetcher_for(cell: Cell, cache: Cache, reporter: Reporter, lock: Lock | None = None) -> Fetcher:
-    spec = cell.spec
-    tarballs = {str(source.sha256): source.url for source in spec.sources.values() if source.url}
-    channels = channels_of_pins(spec.channels, lock)
-    return Fetcher(cache, reporter, channels, spec.indexes, tarballs, lock.debian_dates if lock else {})
+    channels, dates = channels_of_pins(cell.spec.channels, lock), lock.debian_dates if lock else {}
+    return Fetcher(cache, reporter, channels, cell.spec.indexes, addresses_of(cell, lock), find_links_of(cell), dates)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -22,7 +23,7 @@ _HELPER = """!f() { printf 'username=%s\\npassword=%s\\n' "$ENVKILN_GIT_USER" "$
 
 
 def resolve_ref(repository: Text, ref: Text) -> str:
-    """The commit that a tag or branch names now."""
+    """The commit that a tag, a branch or its first digits name now."""
     if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", ref):
         return str(ref)
     listing = _git(repository, "ls-remote", "--", _public_address(repository))
@@ -30,9 +31,20 @@ def resolve_ref(repository: Text, ref: Text) -> str:
     for name in (f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", ref):
         if name in commits:
             return commits[name]
+    if re.fullmatch(r"[0-9a-f]{7,39}", ref) and (commit := _whole_commit(repository, ref)):
+        return commit
     known = {name.split("/", 2)[-1].removesuffix("^{}") for name in commits}
-    hint = f"{suggest(ref, known, listing=False)} (write a commit with all of its 40 digits)"
-    raise InputError(f"{redacted(repository)} has no tag or branch '{ref}'", hint=hint, origin=ref.origin)
+    hint = suggest(ref, known, listing=False)
+    raise InputError(f"{redacted(repository)} has no tag, branch or commit '{ref}'", hint=hint, origin=ref.origin)
+
+
+def _whole_commit(repository: Text, start: str) -> str | None:
+    """A server tells no commit by its first digits, so this takes the history."""
+    with tempfile.TemporaryDirectory() as folder:
+        _git(repository, "clone", "--quiet", "--bare", "--filter=tree:0", "--", _public_address(repository), folder)
+        commits = _git(repository, "rev-list", "--all", cwd=Path(folder)).split()
+    found = [commit for commit in commits if commit.startswith(start)]
+    return found[0] if len(found) == 1 else None
 
 
 def commit_archive(repository: Text, commit: str, cache: Cache) -> Path:

@@ -1,51 +1,75 @@
-"""Asks a Python package index where a project's files are."""
+"""Asks a Python package index, or a page of links, where a project's files are."""
 
-from collections.abc import Iterable
-from urllib.parse import urlsplit
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urldefrag, urljoin, urlsplit
+from urllib.request import url2pathname
 
 import requests
-from pypi_simple import (
-    ACCEPT_JSON_PREFERRED,
-    DistributionPackage,
-    ProjectPage,
-    PyPISimple,
-    UnsupportedContentTypeError,
-    UnsupportedRepoVersionError,
-)
 
+from envkiln.base.addresses import expanded
+from envkiln.base.errors import InputError, shown
 from envkiln.base.log import log
+from envkiln.base.secrets import redacted
+from envkiln.model.lock import PyPIPackage
 from envkiln.store.fetch import http
+
+_JSON_OR_HTML = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.5, text/html;q=0.01"
 
 _open_indexes: set[str] = set()
 
 
-def files_of(project: str, index: str, named: str | None = None) -> list[DistributionPackage]:
-    address = PyPISimple(index, session=http.session()).get_project_url(project)
-    log.debug("download %s", address)
+class ListedFile(NamedTuple):
+    name: str
+    link: str
+    page: str
+    hashes: Mapping[str, str] = {}
+    size: int | None = None
+    requires_python: str | None = None
+    uploaded: str | None = None
+    is_yanked: bool = False
+
+    @property
+    def url(self) -> str:
+        """As in pip, a page's credentials also open the files on its own host."""
+        parts, server = urlsplit(urljoin(self.page, self.link)), urlsplit(self.page).netloc
+        return (parts._replace(netloc=server) if parts.netloc == server.rpartition("@")[2] else parts).geturl()
+
+    def may_be(self, pin: PyPIPackage) -> bool:
+        return self.name == pin.file and self.hashes.get("sha256", pin.sha256) == pin.sha256
+
+
+def files_of(project: str, index: str, others: Iterable[str] = ()) -> list[ListedFile]:
+    """`project` is a normalised name. The index may have one of the `others`, which tells what its 403 means."""
     try:
-        answer = http.session().get(address, headers={"Accept": ACCEPT_JSON_PREFERRED}, timeout=http.timeout_seconds())
-        if answer.status_code == 404 or (answer.status_code == 403 and lets_us_in(index)):
+        return _listed_at(_page_of(project, index)) or []
+    except http.Forbidden:
+        if _lets_us_in(index, others):
             return []
-        answer.raise_for_status()
-        page = _page(answer, project, named)
-    except (requests.RequestException, ValueError, UnsupportedContentTypeError, UnsupportedRepoVersionError) as error:
-        raise http.unreachable(index, error) from None
-    # As in pip, an index's credentials also open the files on its own host.
-    server = urlsplit(index).netloc
-    for file in page.packages:
-        if (parts := urlsplit(file.url)).netloc == server.rpartition("@")[2]:
-            file.url = parts._replace(netloc=server).geturl()
-    return [file for file in page.packages if named in (None, file.filename)]
+        raise
 
 
-def lets_us_in(index: str, projects: Iterable[str] = ()) -> bool:
+def files_linked_from(place: str) -> list[ListedFile]:
+    """What `--find-links` means."""
+    if (files := _listed_at(expanded(place))) is None:
+        where = shown(_path(place)) if place.startswith("file:") else redacted(place)
+        origin = getattr(place, "origin", None)
+        raise InputError(f"there is nothing at {where}", hint="check `--find-links`", origin=origin)
+    return files
+
+
+def _lets_us_in(index: str, projects: Iterable[str]) -> bool:
     """Whether its 403 means "no such project", as PyTorch's does. From an index that answers nothing else, it means
     that our credentials are wrong, and a package of that name elsewhere must not stand in for its own."""
-    if index not in _open_indexes:
-        pages = [f"{index.rstrip('/')}/", *map(PyPISimple(index, session=http.session()).get_project_url, projects)]
-        if any(map(_answers, pages)):
-            _open_indexes.add(index)
+    if index not in _open_indexes and any(map(_answers, (_page_of(project, index) for project in ("", *projects)))):
+        _open_indexes.add(index)
     return index in _open_indexes
+
+
+def _page_of(project: str, index: str) -> str:
+    parts = urlsplit(index)
+    return parts._replace(path=f"{parts.path.rstrip('/')}/{project}".rstrip("/") + "/").geturl()
 
 
 def _answers(address: str) -> bool:
@@ -56,10 +80,59 @@ def _answers(address: str) -> bool:
         return False
 
 
-def _page(answer: requests.Response, project: str, named: str | None) -> ProjectPage:
-    if not (named and "json" in answer.headers.get("Content-Type", "")):
-        return ProjectPage.from_response(answer, project)
-    # Parsing the thousands of other files takes longer than fetching this one.
-    data = answer.json()
-    files = [listed for listed in data.get("files", ()) if listed.get("filename") == named]
-    return ProjectPage.from_json_data(data | {"files": files}, answer.url)
+def _listed_at(address: str) -> list[ListedFile] | None:
+    """None if there is no such page."""
+    log.debug("download %s", address)
+    if address.startswith("file:"):
+        return _in_folder(_path(address))
+    try:
+        answer = http.session().get(address, headers={"Accept": _JSON_OR_HTML}, timeout=http.timeout_seconds())
+        if answer.status_code == 404:
+            return None
+        answer.raise_for_status()
+        page = ListedFile("", answer.url, address).url
+        if "json" in answer.headers.get("Content-Type", ""):
+            return [_from_json(file, page) for file in answer.json()["files"]]
+        return list(_from_html(answer.content, page))
+    except (requests.RequestException, ValueError, KeyError, TypeError) as error:
+        raise http.unreachable(address, error) from None
+
+
+def _path(address: str) -> Path:
+    return Path(url2pathname(urlsplit(address).path))
+
+
+def _in_folder(path: Path) -> list[ListedFile] | None:
+    if (page := path / "index.html" if path.is_dir() else path).is_file():
+        return list(_from_html(page.read_bytes(), page.as_uri()))
+    return [ListedFile(file.name, file.as_uri(), "") for file in sorted(path.iterdir())] if path.is_dir() else None
+
+
+def _from_json(file: Mapping[str, Any], page: str) -> ListedFile:
+    """pypi-simple's models would take longer over a page's thousands of files than the whole solve."""
+    size, python, uploaded = file.get("size"), file.get("requires-python"), file.get("upload-time")
+    return ListedFile(
+        file["filename"], file["url"], page, file["hashes"], size, python, uploaded, bool(file.get("yanked"))
+    )
+
+
+def _from_html(html: bytes, page: str) -> Iterator[ListedFile]:
+    from pypi_simple import RepositoryPage, UnsupportedRepoVersionError  # slow to import
+
+    try:
+        links = RepositoryPage.from_html(html, page).links
+    except UnsupportedRepoVersionError as error:
+        raise http.unreachable(page, error) from None
+    for link in links:
+        url, fragment = urldefrag(link.url)
+        algorithm, _, digest = fragment.partition("=")
+        attributes = {name.removeprefix("data-"): str(value) for name, value in link.attrs.items()}
+        yield ListedFile(
+            name=unquote(urlsplit(url).path.rpartition("/")[2]),
+            link=url,
+            page=page,
+            hashes={algorithm: digest} if algorithm in ("md5", "sha1", "sha256", "sha384", "sha512") else {},
+            requires_python=attributes.get("requires-python"),
+            uploaded=attributes.get("upload-time"),
+            is_yanked="yanked" in attributes,
+        )

@@ -1,4 +1,4 @@
-"""Learns the SHA-256 of a file whose index lists only a weaker hash."""
+"""Learns the SHA-256 of a file whose index lists only a weaker hash, or none."""
 
 import hashlib
 from collections.abc import Mapping
@@ -10,15 +10,17 @@ from envkiln.store.fetch import http
 from envkiln.store.fetch.mirrors import Connection
 
 
-def measured(url: str, listed: Mapping[str, str], cache: Cache, connection: Connection) -> tuple[str, int]:
+def measured(
+    url: str, listed: Mapping[str, str], cache: Cache, connection: Connection | None = None
+) -> tuple[str, int]:
     """Its SHA-256 and size. It must have the `listed` hashes, by algorithm, and then stays in the cache."""
-    if not listed:
-        raise EnvkilnError(f"the index gives no hash for {redacted(url)}", hint="index it again with a current tool")
     with cache.scratch() as scratch:
         try:
             sha256 = http.download(url, path := scratch / "file", lambda _: None, connection)
         except http.NotThere:
-            raise EnvkilnError(f"{redacted(url)} is listed, and is not there", hint="tell its publisher") from None
+            raise EnvkilnError(
+                f"{redacted(url)} is not there", hint="check the address, or tell its publisher"
+            ) from None
         for algorithm, digest in listed.items():
             with path.open("rb") as file:
                 if hashlib.file_digest(file, algorithm).hexdigest() != digest:

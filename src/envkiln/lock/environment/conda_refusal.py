@@ -1,0 +1,78 @@
+"""What to tell the user when conda can't have what a cell asks."""
+
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from envkiln.base.errors import InputError
+from envkiln.cuda.packages import CONDA_VERSION_PACKAGES, CUDA_SELECTOR, conda_variant_specs
+from envkiln.lock.conda import CondaSolver, spec_name
+from envkiln.lock.environment.conda_request import Constraint, attempt
+from envkiln.lock.environment.hints import Trials, changed, joined, series, with_pip
+from envkiln.model.channels import channel_name
+from envkiln.spec.cell import Cell
+
+
+def conda_refusal(cell: Cell, requests: Sequence[Constraint], trials: Trials) -> InputError:
+    solver = replace(trials.solvers.conda, preferred=())
+    counts = range(1, len(requests))
+    count = next((count for count in counts if attempt(solver, requests[:count]) is None), len(requests))
+    *before, culprit = requests[:count]
+    name = spec_name([*culprit.specs, *culprit.constraints][0])
+    if name not in (names := solver.package_names()):
+        cause = f"asks for '{name}', which is not on {' or '.join(map(channel_name, solver.channels))}"
+        hint = next(_other_names(cell, culprit, name, names, trials), "check its spelling, and `channels`")
+        return cell.error(f"{cause} for {cell.platform}", hint=hint, at=culprit.at)
+    context = f" for Python {cell.python}" + (f" and CUDA {cell.cuda}" if cell.cuda else "") if count > 2 else ""
+    dated = f", as of {cell.spec.exclude_newer}" if cell.spec.exclude_newer else ""
+    hint = joined(
+        _ways_out(cell, solver, before, culprit, name, trials), "no single change that was tried makes it lock"
+    )
+    return cell.error(f"can't get {culprit.label}{context} on {cell.platform}{dated}", hint=hint, at=culprit.at)
+
+
+def _other_names(cell: Cell, culprit: Constraint, name: str, names: Sequence[str], trials: Trials) -> Iterator[str]:
+    line, without = str(culprit.at), changed(cell, culprit.at, None)
+    if name == CUDA_SELECTOR:
+        for cuda in filter(None, [*re.findall(r"\d+\.\d+", line)[:1], cell.cuda]):
+            if trials.outcome(changed(without, without.cuda, cuda)):
+                yield f"take it out, and write `cuda: {cuda}`, which chooses the CUDA builds"
+        return
+    for close in difflib.get_close_matches(name, names, n=1, cutoff=0.8):
+        if trials.outcome(changed(cell, culprit.at, line.replace(name, close, 1))):
+            yield f"did you mean '{close}'?"
+    if trials.outcome(with_pip(without, name)):
+        yield f"PyPI has it: write `pip: [{name}]` instead"
+
+
+def _ways_out(
+    cell: Cell, solver: CondaSolver, before: list[Constraint], culprit: Constraint, name: str, trials: Trials
+) -> Iterator[str]:
+    """Loosens one thing at a time, and sees what the solver then finds."""
+
+    def versions(requests: Sequence[Constraint], cuda: str | None = cell.cuda) -> dict[str, str]:
+        return {package.name: package.version for package in attempt(replace(solver, cuda=cuda), requests) or ()}
+
+    axis = next((axis for axis, version in cell.frameworks.items() if version is culprit.at), None)
+    if axis and trials.outcome(cell.taking_from_pypi((*cell.moved_to_pypi, axis))):
+        yield f"take it from PyPI with `from_pypi: [{axis}]`"
+    if culprit.at and (found := versions([*before, Constraint(name, (name,))]).get(name)):
+        is_axis = axis or culprit.at is cell.python
+        if culprit.at is not cell.cuda and trials.outcome(
+            changed(cell, culprit.at, series(found) if is_axis else f"{name}={found}")
+        ):
+            yield f"{name} {series(found) if is_axis else found} would work"
+    for index, other in enumerate(before):
+        rest = [*before[:index], *before[index + 1 :], culprit]
+        if other.at is cell.python:
+            python = versions([*rest, Constraint("Python", ("python",))]).get("python")
+            if python and trials.outcome(changed(cell, cell.python, series(python))):
+                yield f"it would work with Python {series(python)}"
+        elif cell.cuda and other.at is cell.cuda:
+            solved = versions([*rest, replace(other, specs=(), constraints=conda_variant_specs(cell.cuda))], "99")
+            cuda = next((solved[name] for name in CONDA_VERSION_PACKAGES if name in solved), None)
+            if cuda and trials.outcome(changed(cell, cell.cuda, series(cuda))):
+                yield f"it would work with CUDA {series(cuda)}"
+        elif other.at and versions(rest) and trials.outcome(changed(cell, other.at, None)):
+            yield f"it would work without {other.label}"

@@ -1,0 +1,73 @@
+"""What a cell asks of conda."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from envkiln.cuda.packages import conda_runtime, conda_variant_specs, conda_version_specs
+from envkiln.lock.conda import CondaSolver, Unsolvable
+from envkiln.model.facts import frameworks
+from envkiln.model.lock import CondaPackage
+from envkiln.spec.cell import Cell
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """One thing that the user asked for, as conda specs."""
+
+    label: str
+    specs: tuple[str, ...]
+    at: object = None
+    constraints: tuple[str, ...] = ()
+
+
+CONDA_COMMAND = Constraint("the conda command (`conda_cli: false` leaves it out)", ("conda",))
+
+
+class CondaConflict(Exception):
+    def __init__(self, requests: Sequence[Constraint]) -> None:
+        self.requests = requests
+
+
+def attempt(solver: CondaSolver, requests: Sequence[Constraint]) -> tuple[CondaPackage, ...] | None:
+    try:
+        return solver.solve(
+            [spec for request in requests for spec in request.specs],
+            [spec for request in requests for spec in request.constraints],
+        )
+    except Unsolvable:
+        return None
+
+
+def requested(cell: Cell) -> Iterator[Constraint]:
+    """But for the conda command."""
+    if cell.spec.base_python:
+        yield Constraint("packages beside the base's Python", (), None, ("python <0",))
+        yield replace(_accelerator(cell), specs=())
+        yield from (Constraint(f"{spec} without conda's own Python", (spec,), spec) for spec in cell.spec.conda)
+        return
+    yield python_request(cell)
+    yield _accelerator(cell)
+    for name, version in cell.frameworks.items():
+        if name not in cell.spec.from_pypi:
+            framework = frameworks()[name]
+            label = f"a {'CUDA' if cell.cuda else 'CPU'} build of {name} {version}"
+            yield Constraint(label, (f"{framework.conda}={version}",), version)
+    for spec in cell.spec.conda:
+        yield Constraint(spec, (spec,), spec)
+
+
+def python_request(cell: Cell) -> Constraint:
+    # The free-threaded builds have another ABI, and few packages.
+    usual_abi = ('python_abi[build="^.*_cp3[0-9]+m?$"]',)
+    return Constraint(f"Python {cell.python}", (f"python={cell.python}", "pip"), cell.python, usual_abi)
+
+
+def _accelerator(cell: Cell) -> Constraint:
+    """Binds every framework to the right kind of build, also one that is only a dependency."""
+    variants = conda_variant_specs(cell.cuda)
+    if not cell.cuda:
+        return Constraint("CPU builds", (), None, variants)
+    # Wheels bring their own CUDA libraries.
+    from_wheels = cell.frameworks and all(name in cell.spec.from_pypi for name in cell.frameworks)
+    runtime = () if from_wheels else (conda_runtime(cell.cuda),)
+    return Constraint(f"CUDA {cell.cuda}", runtime, cell.cuda, conda_version_specs(cell.cuda) + variants)

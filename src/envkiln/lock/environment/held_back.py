@@ -1,0 +1,145 @@
+"""Says why a requested package is not at its newest version."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import rattler
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
+
+from envkiln.lock.conda import admits, limits_on, spec_name
+from envkiln.lock.environment.search import EnvironmentSearch
+from envkiln.lock.pip.candidate import Candidate
+from envkiln.lock.pip.finder import installable, version_of
+from envkiln.lock.pip.fit import CELL_CUDA
+from envkiln.lock.pip.solver import asked_versions
+from envkiln.model.facts import framework_of
+from envkiln.spec.requirements import requirement_name
+
+_KEPT = "the earlier pin was kept; `envkiln lock --update {}` tries the newest"
+_UNTOLD = "no newer one fits the rest of the cell"
+
+
+def held_back(search: EnvironmentSearch) -> list[str]:
+    """Newest among what the user's own line allows."""
+    projects = sorted(search.requested & search.solution.keys() - search.pip.directs.keys())
+    with ThreadPoolExecutor(16) as pool:
+        from_conda = pool.submit(lambda: list(_of_conda(search)))
+        return [*filter(None, pool.map(lambda project: _of_pip(project, search), projects)), *from_conda.result()]
+
+
+def upper_limits(search: EnvironmentSearch) -> dict[str, tuple[str, ...]]:
+    """For each of pip's packages, what the others ask of it that may rule out a later version."""
+    limits = {
+        project: tuple(
+            f"{name} {requirement.specifier}"
+            for name, requirement in _asked_of(project, search)
+            if any(bound.operator in ("<", "<=", "==", "~=") for bound in requirement.specifier)
+        )
+        for project in search.solution
+    }
+    return {project: found for project, found in limits.items() if found}
+
+
+def _of_pip(project: str, search: EnvironmentSearch) -> str | None:
+    version, asked = search.versions[project], asked_versions(project, search.wanted, search.pip.python)
+    if any(bound.operator in ("==", "===") and not bound.version.endswith("*") for bound in asked):
+        return None
+    listed = {version_of(file.name, project) for file in search.pip.files.finder.files(project) if not file.is_yanked}
+    newer = [
+        one for one in filter(None, listed) if not one.is_prerelease and Version(one.public) > Version(version.public)
+    ]
+    if not (newest := max(asked.filter(newer), default=None)):
+        return None
+    return f"{project} is {version}, not {newest.public}: {next(_pip_causes(project, newest, search))}"
+
+
+def _pip_causes(project: str, newest: Version, search: EnvironmentSearch) -> Iterator[str]:
+    spec, pip = search.cell.spec, search.pip
+    usable = {one.version.public: one for one in installable(pip.listed(project), pip.python)}
+    if newest.public not in usable:
+        files = [file for file in pip.files.finder.files(project) if version_of(file.name, project) == newest]
+        is_too_new = all(map(pip.files.finder.is_too_new, files))
+        yield f"that is newer than {spec.exclude_newer}" if is_too_new else f"that has no file for {pip.python}"
+    for line in (*spec.pip.constraints, *spec.pip_overrides):
+        if not asked_versions(project, [line], pip.python).contains(newest):
+            yield f"the spec says {line}"
+    for limit in search.traps:
+        if not asked_versions(project, [limit.spec], pip.python).contains(newest):
+            yield f"envkiln adds {limit}"
+    for name, requirement in _asked_of(project, search):
+        if not requirement.specifier.contains(newest):
+            yield f"{search.solution[name].candidate} needs {project}{requirement.specifier}"
+    if search.solution[project].candidate.is_provided:
+        yield f"it comes from {'the base' if spec.base_python else 'conda'}"
+    yield from _unmet_needs(usable[newest.public], search)
+    yield _KEPT.format(project) if any(pin.name == project for pin in pip.pins) else _UNTOLD
+
+
+def _asked_of(project: str, search: EnvironmentSearch) -> Iterator[tuple[str, Requirement]]:
+    for name, chosen in search.solution.items():
+        lines = list(chosen.metadata.requirements_on(project)) if project in chosen.needs else []
+        plain = [line for line in lines if search.pip.python.applies(line)]
+        in_extras = (
+            line for line in lines if any(search.pip.python.applies(line, extra) for extra in chosen.metadata.extras)
+        )
+        version = search.solution[project].candidate.version
+        yield from ((name, line) for line in plain or in_extras if line.specifier.contains(version, prereleases=True))
+
+
+def _unmet_needs(newest: Candidate, search: EnvironmentSearch) -> Iterator[str]:
+    cuda, versions = search.cell.cuda, search.versions
+    asked = [*search.wanted, *filter(None, [search.cuda_extra])]
+    extras = {
+        "",
+        *(extra for line in asked if requirement_name(line) == newest.name for extra in Requirement(line).extras),
+    }
+    unmet = {}
+    for line in search.pip.as_seen(newest).requires:
+        with suppress(InvalidRequirement):
+            requirement, name = Requirement(line), requirement_name(line)
+            has = Version(cuda) if name == CELL_CUDA and cuda else versions.get(name)
+            applies = any(search.pip.python.applies(requirement, extra) for extra in extras)
+            if applies and has and not requirement.specifier.contains(has, prereleases=True):
+                unmet[name] = requirement.specifier
+    if CELL_CUDA in unmet:
+        lowest = max(
+            Version(bound.version.removesuffix(".*")) for bound in unmet[CELL_CUDA] if bound.operator in (">=", "==")
+        )
+        yield f"that is for CUDA {lowest}, and the cell has {cuda}"
+    for name in sorted(unmet, key=lambda name: (not framework_of(name), name not in search.requested, name)):
+        yield f"that needs {name}{unmet[name]}, and the cell has {versions[name]}"
+
+
+def _of_conda(search: EnvironmentSearch) -> Iterator[str]:
+    locked = {package.name: package for package in search.conda.packages}
+    specs = {spec_name(spec): spec for spec in search.cell.spec.conda}
+    for name, builds in sorted(search.solvers.conda.builds_of(specs).items()) if specs else ():
+        allowed = [build for build in builds if not build.version.is_dev and admits(specs[name], str(build.version))]
+        newest = max((build.version for build in allowed), default=None)
+        if newest and name in locked and newest > rattler.Version(locked[name].version):
+            cause = next(_conda_causes(name, [build for build in allowed if build.version == newest], search))
+            yield f"{name} is {locked[name].version}, not {newest}: {cause}"
+
+
+def _conda_causes(name: str, newest: list[rattler.RepoDataRecord], search: EnvironmentSearch) -> Iterator[str]:
+    locked, version = {package.name: package for package in search.conda.packages}, str(newest[0].version)
+    for package in locked.values():
+        yield from (
+            f"{package.name} {package.version} needs {spec}"
+            for spec in limits_on(name, package)
+            if not admits(spec, version)
+        )
+    for limit in search.conda.limits:
+        if any(spec_name(spec) == name and not admits(spec, version) for spec in limit.constraints):
+            yield f"envkiln adds {limit.label}"
+
+    def unmet(build: rattler.RepoDataRecord) -> list[str]:
+        named = ((spec, locked.get(spec_name(spec))) for spec in build.depends)
+        return [
+            f"{spec}, and the cell has {has.version}" for spec, has in named if has and not admits(spec, has.version)
+        ]
+
+    yield from (f"that needs {need}" for need in min(map(unmet, newest), key=len))
+    yield _KEPT.format(name) if any(pin.name == name for pin in search.solvers.old.conda) else _UNTOLD

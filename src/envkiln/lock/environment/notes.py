@@ -1,0 +1,68 @@
+"""What a solve chose for the user, in words."""
+
+from collections.abc import Iterator, Mapping
+
+from envkiln.base.formatting import size_text
+from envkiln.cuda.packages import is_cuda_package
+from envkiln.lock.environment.clashes import Clash
+from envkiln.lock.environment.search import EnvironmentSearch
+from envkiln.model.facts import framework_of
+from envkiln.model.lock import Lock
+from envkiln.model.paths import CONDA_CLI_PREFIX
+
+
+def notes_on(search: EnvironmentSearch, lock: Lock, clashes: Mapping[str, Clash]) -> list[str]:
+    notes = [*_origins(search, lock), *_accelerators(search, lock), *_doubts(search)]
+    notes += (
+        f"{clash.winner} provides {clash.module}, so {name} has only its record" for name, clash in clashes.items()
+    )
+    return notes
+
+
+def _origins(search: EnvironmentSearch, lock: Lock) -> Iterator[str]:
+    for name in search.cell.moved_to_pypi:
+        linked = sorted(
+            {wheel for (wheel, _), found in search.fit.linkages.items() if found.framework == name}
+            & search.installed.keys()
+        )
+        cause = ", ".join(linked) or "the pip requirements"
+        yield f"{name} comes from PyPI, since conda's build doesn't go with {cause}"
+    if companions := sorted(search.conda.companions):
+        yield f"from conda, like the framework that they are compiled against: {', '.join(companions)}"
+    for name in sorted(search.pip.from_sdist & search.installed.keys()):
+        yield f"{name} is built from its sdist, since its wheels are compiled against another build of the framework"
+    if lock.conda_cli:
+        yield f"the conda command has its own Python in {CONDA_CLI_PREFIX}, since what it needs doesn't fit the rest"
+    if replaced := [package.name for package in lock.conda if package.replaced_by]:
+        yield f"pip's versions take the place of what conda brought along: {', '.join(replaced)}"
+
+
+def _accelerators(search: EnvironmentSearch, lock: Lock) -> Iterator[str]:
+    cell = search.cell
+    for project in filter(framework_of, search.installed):
+        name, chosen = str(framework_of(project)), search.installed[project].candidate
+        if cell.cuda and not search.has_cuda(project):
+            yield f"{chosen} comes without CUDA libraries; `{name}: VERSION` would make it an axis, with a CUDA build"
+        elif search.cuda_extra:
+            yield f"{chosen} is taken as {search.cuda_extra}, for the cell's CUDA"
+        elif not cell.cuda and search.has_cuda(project):
+            size = sum(wheel.size or 0 for wheel in lock.pypi if is_cuda_package(wheel.name))
+            yield (
+                f"{chosen} from PyPI is a CUDA build, and brings {size_text(size)} of NVIDIA's wheels into this "
+                f"CPU cell; `{name}: VERSION` takes conda's CPU build, and `cuda` makes it a GPU cell"
+            )
+
+
+def _doubts(search: EnvironmentSearch) -> Iterator[str]:
+    for limit in search.waived_traps:
+        yield f"the requirements rule out {limit}"
+    for name in sorted(search.fit.waived & search.installed.keys()):
+        yield f"{search.installed[name].candidate} may be built for another CUDA or torch, and no other version fits"
+    for chosen in search.installed.values():
+        if doubt := chosen.metadata.doubt:
+            yield f"{chosen.candidate} has the requirements that it states, since its build backend failed: {doubt}"
+    files = {name: chosen.candidate.file for name, chosen in search.installed.items() if not chosen.candidate.direct}
+    if search.cell.spec.exclude_newer and (
+        undated := [name for name, file in files.items() if file and file.link and not file.uploaded]
+    ):
+        yield f"`exclude_newer` was not checked for these, whose index gives no dates: {', '.join(undated)}"

@@ -1,0 +1,274 @@
+"""conda goes first and pip fills in. When the result reveals what the solvers didn't know, both go again."""
+
+import re
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from envkiln.base.log import log
+from envkiln.cuda.packages import is_cuda_package, wheel_cuda_major
+from envkiln.lock.base_image import BaseImage
+from envkiln.lock.conda import CondaSolver, Unsolvable
+from envkiln.lock.environment.conda_request import CondaConflict, Constraint
+from envkiln.lock.environment.conda_side import CondaSide
+from envkiln.lock.environment.traps import TrapLimit, limits_of
+from envkiln.lock.pip.candidate import Candidate
+from envkiln.lock.pip.fit import CELL_CUDA, CudaFit
+from envkiln.lock.pip.solver import PipSolution, PipSolver
+from envkiln.lock.pip.uv import PipRequest
+from envkiln.lock.pip.wheels import Linkage, linkage_of
+from envkiln.lock.provided import Provided
+from envkiln.model.facts import framework_of, frameworks
+from envkiln.model.lock import CondaPackage, Lock
+from envkiln.spec.cell import Cell
+from envkiln.spec.document import Text
+from envkiln.spec.requirements import requirement_name
+
+
+@dataclass(frozen=True)
+class Solvers:
+    conda: CondaSolver
+    pip: PipSolver
+    base: BaseImage | None
+    old: Lock
+    """With the pins that are to be kept."""
+
+
+class PipConflict(Exception):
+    def __init__(self, account: str, search: "EnvironmentSearch") -> None:
+        self.account, self.search = account, search
+
+
+class ForeignCompanion(Exception):
+    """A wheel is compiled against PyPI's build of a framework, and the cell has another."""
+
+    def __init__(self, wheel: Candidate, framework: str) -> None:
+        self.wheel, self.framework = wheel, framework
+
+
+def solve_environment(cell: Cell, solvers: Solvers) -> "EnvironmentSearch":
+    """The result's cell may take a framework from PyPI that the given one takes from conda."""
+    try:
+        return EnvironmentSearch(cell, solvers).run()
+    except (PipConflict, ForeignCompanion) as conflict:
+        for name in cell.frameworks:
+            if _is_about(conflict, name) and name not in cell.spec.from_pypi and not cell.spec.base_python:
+                log.debug("trying %s from PyPI", name)
+                with suppress(PipConflict, ForeignCompanion, CondaConflict):
+                    return solve_environment(cell.taking_from_pypi((*cell.moved_to_pypi, str(name))), solvers)
+        raise
+
+
+def _is_about(conflict: PipConflict | ForeignCompanion, framework: str) -> bool:
+    if isinstance(conflict, ForeignCompanion):
+        return conflict.framework == framework
+    projects = [frameworks()[framework].distribution, *conflict.search.conda.companions]
+    return any(mentions(conflict.account, project) for project in projects)
+
+
+def mentions(account: str, project: str) -> bool:
+    return bool(re.search(rf"(?<![\w.-]){re.escape(project)}(?![\w-]|\.\w)", account))
+
+
+class EnvironmentSearch:
+    def __init__(self, cell: Cell, solvers: Solvers) -> None:
+        self.cell, self.solvers = cell, solvers
+        self.wanted = [*_framework_requirements(cell), *cell.spec.pip.wanted, *cell.spec.pip_dependencies_of]
+        self.wanted += (one.direct.as_requirement(name) for name, one in solvers.pip.directs.items() if one.direct)
+        self.requested = frozenset(map(requirement_name, self.wanted))
+        self.conda = CondaSide(cell, replace(solvers.conda, cuda=cell.cuda), solvers.old, solvers.pip.files.fetcher)
+        self.fit = CudaFit(cell.cuda, self.requested, lambda: solvers.pip.listed("torch"))
+        self.pip = replace(solvers.pip, fit=self.fit)
+        self.solution: PipSolution = {}
+        self.cli_apart: tuple[CondaPackage, ...] = ()
+        self.traps: list[TrapLimit] = []
+        self.waived_traps: list[TrapLimit] = []
+        self.cuda_extra: str | None = None
+        """The requirement that gives its CUDA libraries to a framework that came without."""
+        self._has_tried_cuda_extra = False
+
+    @property
+    def provided(self) -> Mapping[str, Provided]:
+        if self.solvers.base and self.cell.spec.base_python:
+            return self.solvers.base.provided
+        return self.conda.provided if self.wanted or self.cell.spec.sources else {}
+
+    @property
+    def versions(self) -> dict[str, Version]:
+        """Of every distribution in the image."""
+        provided = {name: Version(one.version) for name, one in self.provided.items()}
+        return provided | {name: chosen.candidate.version for name, chosen in self.solution.items()}
+
+    @property
+    def installed(self) -> PipSolution:
+        """What pip adds."""
+        return {name: chosen for name, chosen in self.solution.items() if not chosen.candidate.is_provided}
+
+    def run(self) -> "EnvironmentSearch":
+        self._recall_companions()
+        lessons = (self._traps, self._make_way, self._linkages, self._cuda_for_a_lone_framework, self._spare_companions)
+        while True:
+            self.solution = {}
+            if self._traps():
+                continue
+            try:
+                self.solution = self._solve_pip()
+            except Unsolvable as error:
+                if not self._waive_for(str(error)):
+                    raise PipConflict(str(error), self) from None
+            else:
+                if not any(learn() for learn in lessons):
+                    self.cli_apart = self.conda.cli_apart(self.solvers.old.conda_cli)
+                    return self
+
+    def _solve_pip(self) -> PipSolution:
+        spec = self.cell.spec
+        self.pip = replace(self.pip, provided=self.provided)
+        if not spec.base_python:
+            python = next(package.version for package in self.conda.packages if package.name == "python")
+            # What the user asks of pip is not older because the conda command came with it.
+            cli, known = self.conda.only_for_the_cli(), {one.name for one in self.solvers.old.provided}
+            unliked = frozenset(
+                name for name in self.requested - known if name in self.provided and self.provided[name].by in cli
+            )
+            interpreter = replace(self.pip.python, version=python)
+            self.pip = replace(self.pip, python=interpreter, other_versions=self.conda.other_versions, unliked=unliked)
+        wanted = [*self.wanted, *filter(None, [self.cuda_extra])]
+        constraints = [*spec.pip.constraints, *(limit.spec for limit in self.traps)]
+        return self.pip.solve(PipRequest(wanted, constraints, spec.pip_overrides, spec.pip.allows_prereleases))
+
+    def _waive_for(self, account: str) -> bool:
+        """Gives up one thing that we added, and that nobody asked for."""
+        if self.cuda_extra:
+            self.cuda_extra = None
+        elif trap := next(
+            (one for one in self.traps if one.optional and mentions(account, requirement_name(one.spec))), None
+        ):
+            self.traps.remove(trap)
+            self.waived_traps.append(trap)
+        elif project := next(
+            (name for name, _ in self.fit.linkages if self.fit.is_inferred(name) and mentions(account, name)), None
+        ):
+            self.fit.waived.add(project)
+        else:
+            return False
+        return True
+
+    def _traps(self) -> bool:
+        versions = {package.name: package.version for package in self.conda.packages}
+        versions |= {name: str(chosen.candidate.version) for name, chosen in self.installed.items()}
+        known = {limit.spec for limit in (*self.traps, *self.waived_traps)}
+        new = [limit for limit in limits_of(versions, self.cell.spec.pip_overrides) if limit.spec not in known]
+        if new:
+            log.debug("solving again, for %s", ", ".join(map(str, new)))
+            self.traps += new
+            self.conda.limit(Constraint(str(limit), (), None, (limit.spec,)) for limit in new if not limit.optional)
+        return bool(new)
+
+    def _make_way(self) -> bool:
+        wishes = {
+            name: chosen.candidate.version
+            for name, chosen in self.solution.items()
+            if name in self.provided and chosen.candidate != Candidate(name, Version(self.provided[name].version))
+        }
+        for name in wishes.keys() & self.pip.directs.keys():
+            if self.cell.spec.base_python or self.conda.is_held(name):
+                raise PipConflict(f"you require {name} from an address, and the cell has it from elsewhere", self)
+        return bool(wishes) and self.conda.make_way(wishes, self.pip.directs)
+
+    def _linkages(self) -> bool:
+        has_framework = any(map(framework_of, self.versions))
+        self.fit.has_torch = "torch" in self.versions
+        wheels = [
+            chosen.candidate
+            for name, chosen in self.installed.items()
+            if chosen.candidate.is_compiled
+            and (self.cell.cuda or has_framework)
+            and (chosen.metadata.speaks_of_gpus or name in self.requested)
+            and not (is_cuda_package(name) or framework_of(name))
+        ]
+        with ThreadPoolExecutor(4) as pool:
+            linkages = list(pool.map(lambda wheel: linkage_of(wheel, self.pip.files), wheels))
+        self.fit.linkages |= {(wheel.name, wheel.version): found for wheel, found in zip(wheels, linkages, strict=True)}
+        changed = [self._follow(wheel, found) for wheel, found in zip(wheels, linkages, strict=True)]
+        return any(changed)
+
+    def _follow(self, wheel: Candidate, linkage: Linkage) -> bool:
+        """Whether what it links to calls for another solve."""
+        project = linkage.framework and frameworks()[linkage.framework].distribution
+        if linkage.framework and project in self.provided and self._is_foreign(str(project)):
+            self._take_from_elsewhere(wheel, linkage.framework)
+            return True
+        old = {one.name: one.version for one in self.solvers.old.provided} | {
+            one.name: one.version for one in self.solvers.old.pypi
+        }
+        has_moved = project in old and Version(old[project]) != self.versions.get(project)
+        if has_moved and any(pin.name == wheel.name for pin in self.pip.pins):
+            self.pip = replace(self.pip, pins=[pin for pin in self.pip.pins if pin.name != wheel.name])
+            return True
+        known = self.versions | ({CELL_CUDA: Version(self.cell.cuda)} if self.cell.cuda else {})
+        added = map(
+            Requirement, set(self.pip.as_seen(wheel).requires) - set(self.solution[wheel.name].metadata.requires)
+        )
+        return any(
+            new.name not in known or not new.specifier.contains(known[new.name], prereleases=True) for new in added
+        )
+
+    def _is_foreign(self, project: str) -> bool:
+        base = self.solvers.base
+        return base.has_its_own_build_of(project) if base and self.cell.spec.base_python else True
+
+    def _take_from_elsewhere(self, wheel: Candidate, framework: str) -> None:
+        project, cell = frameworks()[framework].distribution, self.cell
+        if wheel.direct:
+            raise ForeignCompanion(wheel, framework)
+        # If it names its framework's version, uv has already found the release that goes with ours.
+        is_matched = any(
+            "==" in str(line.specifier) for line in self.solution[wheel.name].metadata.requirements_on(project)
+        )
+        versions = f">={wheel.version.major}.{wheel.version.minor}" if is_matched else ""
+        if not cell.spec.base_python and (wheel.name in self.conda.provided or self.conda.adopt(wheel.name, versions)):
+            return
+        may_move = framework in cell.frameworks and framework not in cell.spec.from_pypi and not cell.spec.base_python
+        if may_move or not self.pip.files.finder.candidates(wheel.name, self.pip.python, wheels=False, sdists=True):
+            raise ForeignCompanion(wheel, framework)
+        self.pip = replace(self.pip, from_sdist=self.pip.from_sdist | {wheel.name})
+
+    def _recall_companions(self) -> None:
+        """Those of the old lock, which spares the detour over their wheels."""
+        old = self.solvers.old
+        needed = {name for package in old.conda for name in package.needs}
+        linked = {known.conda for known in frameworks().values()} & {package.name for package in self.conda.packages}
+        roots = {package.name for package in old.conda if package.name not in needed and linked & set(package.needs)}
+        for one in old.provided if self.wanted else ():
+            if one.by in roots and one.name not in self.conda.provided:
+                self.conda.adopt(one.name, "")
+
+    def _spare_companions(self) -> bool:
+        return self.conda.keep_companions(self.solution)
+
+    def _cuda_for_a_lone_framework(self) -> bool:
+        """In a CUDA cell, the only framework is surely meant for the GPU."""
+        present = [name for name in self.versions if framework_of(name)]
+        if self._has_tried_cuda_extra or not self.cell.cuda or len(present) != 1 or present[0] not in self.installed:
+            return False
+        known = frameworks()[str(framework_of(present[0]))]
+        if present[0] != known.distribution or known.pypi_cpu == known.pypi_cuda or self.has_cuda(present[0]):
+            return False
+        self._has_tried_cuda_extra, self.cuda_extra = True, known.requirement(self.cell.cuda)
+        return True
+
+    def has_cuda(self, project: str) -> bool:
+        """Whether one of pip's packages is a CUDA build, or brings NVIDIA's libraries."""
+        names = (project, *self.solution[project].needs)
+        return any(wheel_cuda_major(name, str(self.solution[name].candidate.version)) for name in names)
+
+
+def _framework_requirements(cell: Cell) -> Iterator[Text]:
+    for name, version in cell.frameworks.items():
+        if name in cell.spec.from_pypi:
+            yield Text(f"{frameworks()[name].requirement(cell.cuda)}=={version}.*", version.origin)

@@ -1,0 +1,57 @@
+"""Runs in the sandbox, on the cell's Python, and asks a build backend for a project's metadata (PEP 517).
+
+It leaves /tmp/asked.json with what the backend asks for, and then /tmp/METADATA. It must run on Python 3.6.
+"""
+
+import glob
+import importlib
+import importlib.machinery
+import json
+import shutil
+import sys
+import zipfile
+from typing import Any
+from unittest import mock
+
+
+class PretendTorch:
+    """Gigabytes of it would be needed only to name the compiler's options."""
+
+    def find_spec(self, name: str, *_: object) -> Any:
+        loader: Any = self
+        return importlib.machinery.ModuleSpec(name, loader, is_package=True) if name.split(".")[0] == "torch" else None
+
+    def create_module(self, _: object) -> Any:
+        from setuptools import Extension
+        from setuptools.command.build_ext import build_ext
+
+        def extension(name: str, sources: Any, *_: object, **__: object) -> Any:
+            return Extension(name, [str(source) for source in sources])
+
+        builder = type("BuildExtension", (build_ext,), {"with_options": classmethod(lambda cls, **_: cls)})
+        module = mock.MagicMock(CUDAExtension=extension, CppExtension=extension, BuildExtension=builder, CUDA_HOME=None)
+        module.configure_mock(__version__="2.0.0", **{"version.hip": None, "cuda.is_available.return_value": False})
+        return module
+
+    def exec_module(self, _: object) -> None:
+        pass
+
+
+def main(name: str, *folders: str) -> None:
+    pretender: Any = PretendTorch()
+    sys.meta_path.append(pretender)
+    sys.path[:0] = folders
+    module, _, attribute = name.partition(":")
+    backend = importlib.import_module(module)
+    backend = getattr(backend, attribute) if attribute else backend
+    with open("/tmp/asked.json", "w") as file:
+        json.dump(getattr(backend, "get_requires_for_build_wheel", list)(), file)
+    if hasattr(backend, "prepare_metadata_for_build_wheel"):
+        backend.prepare_metadata_for_build_wheel("/tmp")
+    else:
+        zipfile.ZipFile("/tmp/" + backend.build_wheel("/tmp")).extractall("/tmp")
+    shutil.copy(glob.glob("/tmp/*.dist-info/METADATA")[0], "/tmp/METADATA")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

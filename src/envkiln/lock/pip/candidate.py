@@ -1,0 +1,77 @@
+"""A version of a project that a solve may choose, and what it says of itself."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from email.parser import HeaderParser
+from typing import NamedTuple
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from envkiln.spec.direct import Direct
+from envkiln.spec.requirements import requirement_name
+from envkiln.store.fetch.simple_index import ListedFile
+
+_GPU_WORDS = re.compile(r"cuda|gpu|torch|tensorflow", re.IGNORECASE)
+
+
+class Candidate(NamedTuple):
+    """With neither a file nor a `direct`, it stands for what conda or the base image provides."""
+
+    name: str
+    version: Version
+    file: ListedFile | None = None
+    direct: Direct | None = None
+    commit: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+    @property
+    def is_provided(self) -> bool:
+        return not (self.file or self.direct)
+
+    @property
+    def is_wheel(self) -> bool:
+        return bool(self.file and self.file.name.endswith(".whl"))
+
+    @property
+    def is_compiled(self) -> bool:
+        return bool(self.file and self.is_wheel and not self.file.name.endswith("-any.whl"))
+
+    @property
+    def sha256(self) -> str | None:
+        return self.file.hashes.get("sha256") if self.file else None
+
+
+class CoreMetadata(NamedTuple):
+    name: str = ""
+    version: str = ""
+    requires: tuple[str, ...] = ()
+    requires_python: str | None = None
+    extras: tuple[str, ...] = ()
+    speaks_of_gpus: bool = False
+    builds_with: tuple[str, ...] = ()
+    """What an sdist's backend asks for, beside the requirements in pyproject.toml."""
+    doubt: str = ""
+    """Why an sdist's requirements may be incomplete."""
+
+    def requirements_on(self, project: str) -> Iterator[Requirement]:
+        for line in self.requires:
+            if requirement_name(line) == project:
+                with suppress(InvalidRequirement):
+                    yield Requirement(line)
+
+
+def read_metadata(content: bytes) -> CoreMetadata:
+    headers = HeaderParser().parsestr(text := content.decode(errors="replace"))
+    return CoreMetadata(
+        name=canonicalize_name(headers.get("Name", "").strip()),
+        version=headers.get("Version", "").strip(),
+        requires=tuple(" ".join(line.split()) for line in headers.get_all("Requires-Dist", [])),
+        requires_python=headers["Requires-Python"],
+        extras=tuple(headers.get_all("Provides-Extra", [])),
+        speaks_of_gpus=bool(_GPU_WORDS.search(text)),
+    )

@@ -1,0 +1,150 @@
+"""What a Python project's files say of it and of its build, read without running any of them."""
+
+import ast
+import re
+import tomllib
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from email.parser import BytesHeaderParser
+from functools import cached_property
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from envkiln.base.archives.entry import BadArchive, Tree
+from envkiln.lock.pip.candidate import CoreMetadata, read_metadata
+from envkiln.spec.requirements import requirement_name
+
+_LOOKS_AT_ITS_HOST = re.compile(r"\bsys\.|platform\.|environ|getenv")
+_DEFAULT_BUILD_SYSTEM = {"requires": ["setuptools", "wheel"], "build-backend": "setuptools.build_meta:__legacy__"}
+
+warnings.filterwarnings("ignore", module="<unknown>")
+
+
+@dataclass(frozen=True)
+class PythonProject:
+    tree: Tree
+
+    @property
+    def exists(self) -> bool:
+        return "pyproject.toml" in self.tree or "setup.py" in self.tree
+
+    @property
+    def build_system(self) -> dict[str, Any]:
+        return _DEFAULT_BUILD_SYSTEM | dict(self._pyproject.get("build-system", {}))
+
+    @property
+    def has_cuda_code(self) -> bool:
+        return any(path.endswith(".cu") for path in self.tree) or "CUDAExtension" in self._setup_text
+
+    def imports(self, module: str) -> bool:
+        """At build time, if only in a `try`."""
+        declared = map(requirement_name, self.build_system["requires"])
+        return module in declared or module in _imported(self._setup, ())
+
+    def insists_on(self, module: str) -> bool:
+        declared = map(requirement_name, self.build_system["requires"])
+        return module in declared or module in _imported(self._setup, (ast.Try, ast.FunctionDef, ast.If))
+
+    def variables(self, ending: str) -> list[str]:
+        """Those that setup.py reads."""
+        return sorted(set(re.findall(rf"""["']([A-Z0-9_]*{ending})["']""", self._setup_text)))
+
+    def certain_metadata(self) -> CoreMetadata | None:
+        """If it is the same on every host."""
+        headers, project = BytesHeaderParser().parsebytes(self._read("PKG-INFO")), self._pyproject.get("project", {})
+        dynamic = {field.lower() for field in headers.get_all("Dynamic", [])}
+        if headers.get("Metadata-Version", "") >= "2.2" and "requires-dist" not in dynamic:
+            return self.stated_metadata()
+        unknown = set(project.get("dynamic", ())) - ({"version"} if headers["Version"] else set())
+        if "name" in project and unknown.isdisjoint({"version", "dependencies", "optional-dependencies"}):
+            return _from_table(project, headers["Version"])
+        if self._egg_info and "setup.py" in self.tree and not _LOOKS_AT_ITS_HOST.search(self._setup_text):
+            return self.stated_metadata()
+        return None
+
+    def stated_metadata(self) -> CoreMetadata:
+        """As it was on its author's host, or as setup.py spells it out."""
+        stated = read_metadata(self._read("PKG-INFO"))
+        requires = stated.requires or (*self._egg_requirements(),) or self.setup_argument("install_requires")
+        name = stated.name or canonicalize_name("".join(self.setup_argument("name")))
+        version = stated.version or "".join(self.setup_argument("version"))
+        return stated._replace(
+            name=name, version=version, requires=requires, builds_with=self.setup_argument("setup_requires")
+        )
+
+    def setup_argument(self, name: str) -> tuple[str, ...]:
+        """Empty unless it is written out, there or in a variable."""
+        nodes = list(ast.walk(self._setup))
+        named = {ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
+        calls = (node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("setup"))
+        for given in (keyword.value for call in calls for keyword in call.keywords if keyword.arg == name):
+            with suppress(ValueError, TypeError):
+                value = ast.literal_eval(named.get(given.id, given) if isinstance(given, ast.Name) else given)
+                return (value,) if isinstance(value, str) else tuple(map(str, value))
+        return ()
+
+    @property
+    def _egg_info(self) -> str | None:
+        found = (path for path in self.tree if re.fullmatch(r"([^/]+/)?[^/]+\.egg-info/PKG-INFO", path))
+        return next(
+            (path.removesuffix("/PKG-INFO") for path in found if self._read(path) == self._read("PKG-INFO")), None
+        )
+
+    def _egg_requirements(self) -> Iterator[str]:
+        conditions: list[str] = []
+        for line in filter(None, map(str.strip, self._read(f"{self._egg_info}/requires.txt").decode().splitlines())):
+            if line.startswith("["):
+                extra, _, marker = line.strip("[]").partition(":")
+                conditions = [*([f"({marker})"] if marker else []), *([f'extra == "{extra}"'] if extra else [])]
+            else:
+                yield f"{line} ; {' and '.join(conditions)}" if conditions else line
+
+    @cached_property
+    def _pyproject(self) -> dict[str, Any]:
+        try:
+            return tomllib.loads(self._read("pyproject.toml").decode("utf-8-sig"))
+        except ValueError as error:
+            raise BadArchive(f"has a pyproject.toml that can't be read: {error}") from None
+
+    @cached_property
+    def _setup_text(self) -> str:
+        return self._read("setup.py").decode("utf-8-sig", errors="replace")
+
+    @cached_property
+    def _setup(self) -> ast.AST:
+        try:
+            return ast.parse(self._setup_text)
+        except (SyntaxError, ValueError):
+            return ast.parse("")
+
+    def _read(self, path: str) -> bytes:
+        return self.tree[path].read() if path in self.tree else b""
+
+
+def with_marker(line: str, marker: str) -> str:
+    requirement, _, own = line.partition(";")
+    return f"{requirement} ; ({own.strip()}) and {marker}" if own else f"{requirement} ; {marker}"
+
+
+def _from_table(project: dict[str, Any], version: str | None) -> CoreMetadata:
+    extras = project.get("optional-dependencies", {})
+    optional = (with_marker(line, f'extra == "{extra}"') for extra, lines in extras.items() for line in lines)
+    return CoreMetadata(
+        name=canonicalize_name(project["name"]),
+        version=str(version or project.get("version", "")),
+        requires=(*project.get("dependencies", ()), *optional),
+        requires_python=project.get("requires-python"),
+        extras=tuple(extras),
+    )
+
+
+def _imported(node: ast.AST, outside_of: tuple[type, ...]) -> Iterator[str]:
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module or ""]
+        yield from (module.partition(".")[0].lower() for module in modules)
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, outside_of):
+            yield from _imported(child, outside_of)

@@ -1,0 +1,92 @@
+"""Gets at a candidate's file, fetching no more of it than is needed, and notes what was learned from it."""
+
+import json
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from remotezip import RemoteZip, RemoteZipError
+from urllib3.exceptions import HTTPError
+
+from envkiln.base.archives.decompress import reading
+from envkiln.base.log import log
+from envkiln.base.once import Once
+from envkiln.lock.pip.candidate import Candidate
+from envkiln.lock.pip.finder import PackageFinder
+from envkiln.model.lock import PyPIPackage
+from envkiln.store.fetch import http
+from envkiln.store.fetch.fetcher import Fetcher
+from envkiln.store.fetch.unhashed import measured
+
+
+@dataclass(frozen=True)
+class CandidateFiles:
+    finder: PackageFinder
+    fetcher: Fetcher
+    once: Once
+
+    def pin(self, candidate: Candidate) -> PyPIPackage:
+        """A file that is listed with no SHA-256 is downloaded for it."""
+        file = candidate.file
+        assert file
+        sha256, size = candidate.sha256, file.size
+        if not sha256:
+            sha256, size = self.once.get(file.url, lambda: measured(file.url, file.hashes, self.fetcher.cache))
+        if file.link:
+            self.fetcher.found_at[sha256] = file.url
+        asked = candidate.direct.asked if candidate.direct else ""
+        version = str(candidate.version)
+        return PyPIPackage(name=candidate.name, version=version, file=file.name, sha256=sha256, size=size, asked=asked)
+
+    def noted(self, what: str, key: str | None, learn: Callable[[], object]) -> Any:
+        """As JSON gives it back. Without a key, the cache doesn't keep it."""
+        if not key:
+            return json.loads(json.dumps(learn()))
+        return json.loads(
+            self.fetcher.cache.ensure(
+                "notes", f"{what}-{key}", lambda to: to.write_text(json.dumps(learn()))
+            ).read_text()
+        )
+
+    @contextmanager
+    def whole(self, wheel: Candidate) -> Iterator[zipfile.ZipFile]:
+        with self.fetcher.opening(self.pin(wheel)) as path, reading(), zipfile.ZipFile(path) as archive:
+            yield archive
+
+    def from_a_part(self, wheel: Candidate, read: Callable[[zipfile.ZipFile], Any]) -> Any:
+        """By ranges, where the server has them."""
+        if url := self._remote(wheel):
+            log.debug("download parts of %s", url)
+            options = {"timeout": http.timeout_seconds(), "headers": {"Accept-Encoding": "identity"}}
+            with (
+                suppress(RemoteZipError, HTTPError, zipfile.BadZipFile),
+                RemoteZip(url, session=http.session(), **options) as archive,
+            ):
+                return read(archive)
+        with self.whole(wheel) as archive:
+            return read(archive)
+
+    def served_metadata(self, wheel: Candidate) -> bytes:
+        """PEP 658's file. Mirrors often have it and don't say so."""
+        if url := self._remote(wheel):
+            parts = urlsplit(url)
+            log.debug("download %s", url := parts._replace(path=f"{parts.path}.metadata").geturl())
+            with suppress(requests.RequestException):
+                if (answer := http.session().get(url, timeout=http.timeout_seconds())).ok:
+                    return answer.content
+        return b""
+
+    def _remote(self, wheel: Candidate) -> str | None:
+        """Its address, unless it is on this host. An old pin comes with none."""
+        file = wheel.file
+        assert file
+        if wheel.sha256 and self.fetcher.cache.find("downloads", wheel.sha256):
+            return None
+        listed = (
+            [file] if file.link else (same for same in self.finder.files(wheel.name) if same.may_be(self.pin(wheel)))
+        )
+        return next((same.url for same in listed if same.url.startswith("http")), None)

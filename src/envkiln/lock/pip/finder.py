@@ -1,0 +1,133 @@
+"""Decides which index a project comes from, and which file stands for each of its versions."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache, cached_property, partial
+from urllib.parse import urlsplit
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from envkiln.base.globs import is_among
+from envkiln.base.once import Once
+from envkiln.lock.pip.candidate import Candidate
+from envkiln.lock.pip.interpreter import Interpreter
+from envkiln.model.facts import frameworks
+from envkiln.spec.merge import Spec
+from envkiln.spec.requirements import requirement_name
+from envkiln.store.fetch import mirrors
+from envkiln.store.fetch.simple_index import ListedFile, files_linked_from, files_of
+
+_SDIST = re.compile(r"(.+?)(\.tar\.gz|\.tgz|\.zip|\.tar\.bz2|\.tar\.xz)")
+_PYTORCH_PATH = re.compile(r"/whl(/nightly|/test)?(/(cu\d+|cpu|rocm[\d.]+|xpu))?/?$")
+_AFTER_EVERY_WHEEL = 1 << 20
+
+
+@dataclass(frozen=True)
+class PackageFinder:
+    spec: Spec
+    find_links: Sequence[str]
+    pages: Once
+    """Shared by all cells of a command."""
+
+    def files(self, project: str) -> list[ListedFile]:
+        linked = (file for page in self.find_links for file in self.pages.get(page, partial(files_linked_from, page)))
+        own = [file for file in linked if version_of(file.name, project)]
+        return [*own, *self._indexed(project)] if self.spec.pip.uses_indexes else own
+
+    def candidates(self, project: str, python: Interpreter, *, wheels: bool, sdists: bool) -> list[Candidate]:
+        """Newest first."""
+        best: dict[Version, tuple[tuple[bool, int, int], ListedFile]] = {}
+        for file in self.files(project):
+            if file.name.endswith(".whl"):
+                rank = python.rank(file.name) if wheels else None
+            else:
+                rank = _AFTER_EVERY_WHEEL + file.name.endswith(".zip") if sdists else None
+            if rank is not None and not self.is_too_new(file) and (version := version_of(file.name, project)):
+                order = file.is_yanked, rank, -_build_number(file.name)
+                if version not in best or order < best[version][0]:
+                    best[version] = order, file
+        return [Candidate(project, version, best[version][1]) for version in sorted(best, reverse=True)]
+
+    def allowed_kinds(self, project: str) -> tuple[bool, bool]:
+        """Whether the spec allows its wheels, and its sdists."""
+        wheels = not is_among(project, [*self.spec.pip.no_binary, *self.spec.pip_builds])
+        return wheels, not (wheels and is_among(project, self.spec.pip.only_binary))
+
+    def is_too_new(self, file: ListedFile) -> bool:
+        return bool(self._cutoff and file.uploaded and datetime.fromisoformat(file.uploaded) > self._cutoff)
+
+    @cached_property
+    def _cutoff(self) -> datetime | None:
+        return self.spec.cutoff
+
+    def _indexed(self, project: str) -> list[ListedFile]:
+        """The first index that has a project decides, so that no public namesake takes a private one's place."""
+        copies: list[ListedFile] = []
+        for index, only in self._indexes:
+            if only and is_among(project, only):
+                return self._page(project, index)
+            if only or not (files := self._page(project, index)):
+                continue
+            if not self._is_pytorchs(index) or _is_pytorchs_own(project, files):
+                return files
+            copies = copies or files
+        return copies
+
+    @cached_property
+    def _indexes(self) -> list[tuple[str, list[str]]]:
+        """Each with the projects that it is limited to. Those that name their projects come first."""
+        limits = [self.spec.index_projects.get(index, ()) for index in self.spec.indexes]
+        listed = zip(mirrors.index_urls(self.spec.indexes), [*limits, ()], strict=True)
+        indexes = [(url, [str(canonicalize_name(glob)) for glob in only]) for url, only in listed]
+        return sorted(indexes, key=lambda index: not index[1])
+
+    def _is_pytorchs(self, index: str) -> bool:
+        """Or a mirror of it. It also holds old copies of what PyTorch needs."""
+        return bool(_PYTORCH_PATH.search(urlsplit(index).path) and self._page("torch", index))
+
+    def _page(self, project: str, index: str) -> list[ListedFile]:
+        return self.pages.get((index, project), lambda: files_of(project, index, self._known_projects))
+
+    @cached_property
+    def _known_projects(self) -> list[str]:
+        return ["torch", *(requirement_name(line) for line in self.spec.pip.wanted)]
+
+
+def _is_pytorchs_own(project: str, files: Iterable[ListedFile]) -> bool:
+    return is_among(project, frameworks()["pytorch"].on_its_index) or any("+" in file.name for file in files)
+
+
+def version_of(file: str, project: str) -> Version | None:
+    """None if it is no wheel or sdist of the project."""
+    if file.endswith(".whl"):
+        name, version = [*file.split("-"), ""][:2]
+    elif sdist := _SDIST.fullmatch(file):
+        name, version = sdist[1][: len(project)], sdist[1][len(project) + 1 :]
+        if sdist[1][len(project) : len(project) + 1] != "-":
+            return None
+    else:
+        return None
+    return _parsed(version) if canonicalize_name(name) == project else None
+
+
+@cache
+def _parsed(version: str) -> Version | None:
+    try:
+        return Version(version)
+    except InvalidVersion:
+        return None
+
+
+def _build_number(file: str) -> int:
+    found = file.endswith(".whl") and file.count("-") == 5 and re.match(r"\d+", file.split("-")[2])
+    return int(found[0]) if found else 0
+
+
+def installable(candidates: Iterable[Candidate], python: Interpreter) -> Iterator[Candidate]:
+    """Those that a solve takes unasked."""
+    for candidate in candidates:
+        if not (file := candidate.file) or (not file.is_yanked and python.meets(file.requires_python)):
+            yield candidate

@@ -1,0 +1,108 @@
+"""Says as requirements which CUDA and which torch a wheel is built for, so that uv's search finds those that fit.
+
+The cell's CUDA is offered to uv as one more project. A CPU cell offers every major, so that torch and what links to
+it still agree on one.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from envkiln.base.versions import major
+from envkiln.cuda.catalog import known_toolkits
+from envkiln.cuda.packages import local_version_cuda, named_cuda_major, runtime_wheel_cuda
+from envkiln.lock.pip.candidate import Candidate, CoreMetadata
+from envkiln.lock.pip.wheels import Linkage
+from envkiln.model.facts import framework_of
+from envkiln.spec.requirements import requirement_name
+
+CELL_CUDA = "cell-cuda"
+_RELEASED_TOGETHER = timedelta(days=1)
+
+
+@dataclass
+class CudaFit:
+    cuda: str | None
+    requested: frozenset[str]
+    torch_releases: Callable[[], Sequence[Candidate]]
+    linkages: dict[tuple[str, Version], Linkage] = field(default_factory=dict)
+    """Of the wheels that an earlier solve chose, since reading them all would take gigabytes."""
+    waived: set[str] = field(default_factory=set)
+    """Projects that need not fit what was only inferred of them."""
+    has_torch: bool = False
+
+    @property
+    def versions(self) -> list[Version]:
+        majors = sorted({major(version) for version in known_toolkits()}, reverse=True)
+        return [Version(self.cuda)] if self.cuda else [*(Version(f"{number}.99") for number in majors), Version("0")]
+
+    def variants(self, candidates: list[Candidate], asked: SpecifierSet) -> list[Candidate]:
+        """Of builds such as +cpu, +cu124 and +rocm6.2, those for the cell's kind, unless the spec names one."""
+        if "+" in str(asked) or not any(candidate.version.local for candidate in candidates):
+            return candidates
+        has_cpu = {candidate.version.public for candidate in candidates if candidate.version.local == "cpu"}
+
+        def fits(version: Version) -> bool:
+            if (local := version.local or "").startswith(("rocm", "xpu", "cpu.")):
+                return False
+            return local != "cpu" if self.cuda else local == "cpu" or version.public not in has_cpu
+
+        return [candidate for candidate in candidates if fits(candidate.version)] or candidates
+
+    def requirements_of(self, candidate: Candidate, metadata: CoreMetadata) -> Iterator[str]:
+        name, local = candidate.name, candidate.version.local or ""
+        if built_for := local_version_cuda(local):
+            yield f"{CELL_CUDA}>={built_for},<{major(built_for) + 1}"
+        elif local == "cpu" and not self.cuda:
+            yield f"{CELL_CUDA}==0"
+        if self.cuda and (runtime := runtime_wheel_cuda(name, str(candidate.version))):
+            yield f"{CELL_CUDA}>={runtime}"
+        if self.cuda and name in self.requested and (number := named_cuda_major(name)):
+            yield f"{CELL_CUDA}=={number}.*"
+        if framework_of(name) and (self.cuda or name == "torch"):
+            yield from dict.fromkeys(_by_its_requirements(metadata))
+        yield from self._by_its_linkage(candidate, metadata)
+
+    def is_inferred(self, project: str) -> bool:
+        """Whether a limit on it could be waived."""
+        linkages = [linkage for (name, _), linkage in self.linkages.items() if name == project]
+        is_guess = any(linkage.framework for linkage in linkages) or project not in self.requested
+        return bool(linkages) and is_guess and project not in self.waived
+
+    def _by_its_linkage(self, wheel: Candidate, metadata: CoreMetadata) -> Iterator[str]:
+        linkage = self.linkages.get((wheel.name, wheel.version), Linkage())
+        is_bound = linkage.framework or wheel.name in self.requested
+        is_meant = is_bound or not (wheel.name in self.waived or named_cuda_major(wheel.name))
+        if linkage.cuda and is_meant and (self.cuda or linkage.framework):
+            gaps = (
+                f",!={number}.*" for number in range(linkage.cuda[0], linkage.cuda[-1]) if number not in linkage.cuda
+            )
+            yield f"{CELL_CUDA}>={linkage.cuda[0]},<{linkage.cuda[-1] + 1}{''.join(gaps)}"
+        links_to_torch = any(
+            name == wheel.name and found.framework == "pytorch" for (name, _), found in self.linkages.items()
+        )
+        is_silent = not any(line.specifier for line in metadata.requirements_on("torch"))
+        if links_to_torch and is_silent and self.has_torch and wheel.name not in self.waived:
+            yield from self._torch_of_its_day(wheel)
+
+    def _torch_of_its_day(self, wheel: Candidate) -> Iterator[str]:
+        """A wheel that links to torch and names no version is taken to be built against the newest there was."""
+        if wheel.file and wheel.file.uploaded:
+            day = datetime.fromisoformat(wheel.file.uploaded) + _RELEASED_TOGETHER
+            for torch in self.torch_releases():
+                uploaded = torch.file and torch.file.uploaded
+                if uploaded and not torch.version.is_prerelease and datetime.fromisoformat(uploaded) <= day:
+                    yield f"torch>={torch.version.major}.{torch.version.minor}"
+                    return
+
+
+def _by_its_requirements(metadata: CoreMetadata) -> Iterator[str]:
+    """A framework is for the CUDA whose wheels it asks for, and under the same markers."""
+    for line in metadata.requires:
+        name, (requirement, semicolon, marker) = requirement_name(line), line.partition(";")
+        runtime = runtime_wheel_cuda(name, requirement.partition("==")[2].strip(" )"))
+        if number := major(runtime) if runtime else named_cuda_major(name):
+            yield f"{CELL_CUDA}>={runtime or number},<{number + 1}{semicolon}{marker}"

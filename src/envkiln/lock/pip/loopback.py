@@ -1,0 +1,126 @@
+"""The index that uv sees: one made-up wheel for each candidate, with its metadata and nothing else."""
+
+import io
+import json
+import re
+import secrets
+import threading
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Protocol
+from urllib.parse import quote, unquote
+
+from packaging.version import Version
+
+from envkiln.lock.pip.candidate import Candidate, CoreMetadata
+
+
+class Offer(Protocol):
+    def candidates(self, project: str) -> Sequence[Candidate]: ...
+
+    def metadata(self, candidate: Candidate) -> CoreMetadata: ...
+
+
+class _IndexServer(ThreadingHTTPServer):
+    request_queue_size = 256
+    block_on_close = False
+
+    def __init__(self, offer: Offer) -> None:
+        super().__init__(("127.0.0.1", 0), _IndexHandler)
+        self.offer = offer
+        self.token = secrets.token_hex(8)
+        """Keeps the host's other users from reading a private index through us."""
+        self.failures: list[Exception] = []
+
+    def handle_error(self, *_: object) -> None:
+        """uv hangs up on what it asked for in vain."""
+
+
+class _IndexHandler(BaseHTTPRequestHandler):
+    server: _IndexServer
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+    def do_HEAD(self) -> None:
+        """With no word of ranges, so that uv fetches no sdist's metadata ahead."""
+        self._answer(200)
+
+    def do_GET(self) -> None:
+        asked = re.fullmatch(
+            rf"/{self.server.token}/([\w.-]+)/(?:[^-]+-([^-]+)-.*\.(whl|metadata))?", unquote(self.path)
+        )
+        try:
+            self._answer(*(self._content(*asked.groups()) if asked else (404,)))
+        except ConnectionError:
+            raise
+        except Exception as error:
+            self.server.failures.append(error)
+            self._answer(400)
+
+    def _content(self, project: str, version: str | None, kind: str | None) -> tuple[int, bytes]:
+        candidates = self.server.offer.candidates(project)
+        if not version:
+            listing = {"meta": {"api-version": "1.0"}, "name": project, "files": [*map(_listed, candidates)]}
+            return 200 if candidates else 404, json.dumps(listing).encode()
+        wanted = Version(version)
+        candidate = next(candidate for candidate in candidates if candidate.version == wanted)
+        text = _metadata_text(candidate, self.server.offer.metadata(candidate))
+        if kind == "metadata":
+            return 200, text.encode()
+        with zipfile.ZipFile(buffer := io.BytesIO(), "w") as wheel:
+            wheel.writestr(f"{_stem(candidate)}.dist-info/METADATA", text)
+        return 200, buffer.getvalue()
+
+    def _answer(self, status: int, body: bytes = b"") -> None:
+        self.send_response_only(status)
+        self.send_header("Content-Type", "application/vnd.pypi.simple.v1+json")
+        self.send_header("Cache-Control", "no-store")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+@contextmanager
+def serving(offer: Offer) -> Iterator[str]:
+    """Its address. If the caller fails after the offer did, the offer's error is raised."""
+    with _IndexServer(offer) as server:
+        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/{server.token}/"
+        except Exception:
+            if server.failures:
+                raise server.failures[0] from None
+            raise
+        finally:
+            server.shutdown()
+
+
+def _stem(candidate: Candidate) -> str:
+    return f"{candidate.name.replace('-', '_')}-{candidate.version}"
+
+
+def _listed(candidate: Candidate) -> dict[str, object]:
+    name, file = f"{_stem(candidate)}-py3-none-any.whl", candidate.file
+    return {
+        "filename": name,
+        "url": quote(name),
+        "hashes": {},
+        "core-metadata": candidate.is_wheel or not file,
+        "requires-python": file.requires_python if file else None,
+        "yanked": bool(file and file.is_yanked),
+    }
+
+
+def _metadata_text(candidate: Candidate, metadata: CoreMetadata) -> str:
+    fields = [
+        *(("Metadata-Version", "2.1"), ("Name", candidate.name), ("Version", str(candidate.version))),
+        *([("Requires-Python", metadata.requires_python)] if metadata.requires_python else []),
+        *(("Provides-Extra", extra) for extra in metadata.extras),
+        *(("Requires-Dist", line) for line in metadata.requires),
+    ]
+    return "".join(f"{name}: {' '.join(value.split())}\n" for name, value in fields)

@@ -1,0 +1,144 @@
+"""Learns the metadata of any candidate, and makes candidates of the requirements that give an address."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from envkiln.base.addresses import expanded
+from envkiln.base.archives.entry import BadArchive, Tree
+from envkiln.base.archives.hashing import tree_hash
+from envkiln.base.archives.spool import Spool
+from envkiln.base.archives.trees import within
+from envkiln.base.hashing import fingerprint
+from envkiln.base.log import log
+from envkiln.lock.pip.backend import BackendFailed, BackendRunner
+from envkiln.lock.pip.candidate import Candidate, CoreMetadata
+from envkiln.lock.pip.code import PythonProject
+from envkiln.lock.pip.files import CandidateFiles
+from envkiln.lock.pip.finder import version_of
+from envkiln.lock.pip.wheels import metadata_from_note, wheel_metadata
+from envkiln.model.lock import LockedSource, PyPIPackage
+from envkiln.spec.cell import Cell
+from envkiln.spec.direct import Direct
+from envkiln.spec.document import Text
+from envkiln.spec.local_inputs import project_folder
+from envkiln.store.fetch import git
+from envkiln.store.fetch.code import fetched_code
+from envkiln.store.fetch.simple_index import ListedFile
+from envkiln.store.fetch.unhashed import measured
+
+UNKNOWN_VERSION = Version("0+unknown")
+"""Of code whose version is only in git's history."""
+
+
+@dataclass(frozen=True)
+class MetadataReader:
+    cell: Cell
+    files: CandidateFiles
+    backend: BackendRunner
+
+    def metadata(self, candidate: Candidate) -> CoreMetadata:
+        place = candidate.direct and (candidate.direct.place, candidate.direct.subdirectory, candidate.commit)
+        source = candidate.sha256 or (candidate.file and candidate.file.url)
+        python = None if candidate.is_wheel else self.backend.python.series
+        return self.files.once.get(("metadata", source, place, python), lambda: self._read(candidate))
+
+    def candidate_for(self, direct: Direct, old: PyPIPackage | LockedSource | None) -> Candidate:
+        """`old` is its pin, if that is to be kept."""
+        commit = (old.commit if isinstance(old, LockedSource) else None) or self._commit(direct)
+        file = self._file(direct, old) if direct.kind == "file" else None
+        candidate = Candidate(direct.name, UNKNOWN_VERSION, file, direct, commit)
+        metadata = self.metadata(candidate)
+        name = str(canonicalize_name(metadata.name or direct.name))
+        if not name or name != (direct.name or name):
+            cause = f"asks for {direct.label}, whose own name is {name or 'nowhere to be read'}"
+            raise self.cell.error(cause, hint="write it like NAME @ ADDRESS, with the project's name", at=direct.place)
+        version = version_of(direct.file, name) if direct.is_wheel else _version(metadata.version)
+        return candidate._replace(name=name, version=version or UNKNOWN_VERSION)
+
+    @contextmanager
+    def code(self, candidate: Candidate) -> Iterator[tuple[Tree, PythonProject]]:
+        """All of it, and the project in it."""
+        direct, fetcher = candidate.direct, self.files.fetcher
+        archive = self.files.pin(candidate) if candidate.file else None
+        with fetcher.cache.scratch() as scratch, Spool(scratch) as spool:
+            tree = fetched_code(archive, direct.place if direct else None, candidate.commit, (), fetcher, spool)
+            tree |= project_folder(direct) if direct else {}
+            try:
+                yield tree, PythonProject(within(direct.subdirectory, tree) if direct and direct.subdirectory else tree)
+            except BadArchive as error:
+                cause, at = f"needs {direct.label if direct else candidate}, which {error}", direct and direct.place
+                raise self.cell.error(cause, hint="mend it, or take another version", at=at) from None
+
+    def _read(self, candidate: Candidate) -> CoreMetadata:
+        if candidate.is_wheel:
+            return wheel_metadata(candidate, self.files)
+        direct = candidate.direct
+        code = self.files.pin(candidate).sha256 if candidate.file else candidate.commit
+        if direct and direct.kind == "folder":
+            code = tree_hash(project_folder(direct))
+        key = fingerprint(code, direct and (direct.subdirectory, direct.ref), self.backend.python.series)
+        try:
+            return metadata_from_note(self.files.noted("metadata", key, lambda: self._from_code(candidate)))
+        except BackendFailed as error:
+            return self._as_stated(candidate, str(error))
+
+    def _from_code(self, candidate: Candidate) -> CoreMetadata:
+        direct = candidate.direct
+        with self.code(candidate) as (tree, project):
+            if direct and not project.exists:
+                hint = "if the project is in a folder of it, end the line with #subdirectory=FOLDER"
+                raise self.cell.error(
+                    f"finds no pyproject.toml or setup.py in {direct.label}", hint=hint, at=direct.place
+                )
+            stated = project.stated_metadata()
+            # Its setup.py would ask the torch that it is built against, and there is none yet.
+            found = project.certain_metadata() or (stated if "PKG-INFO" in tree and project.imports("torch") else None)
+            if not found:
+                log.debug("asking the build backend of %s for its metadata", direct.label if direct else candidate)
+                version = (_version(direct.ref) if direct else candidate.version) or UNKNOWN_VERSION
+                found = self.backend.metadata(tree, direct.subdirectory if direct else "", project, str(version))
+            return _with_torch(found, project)
+
+    def _as_stated(self, candidate: Candidate, failure: str) -> CoreMetadata:
+        log.debug("the build backend of %s failed: %s", candidate, failure)
+        with self.code(candidate) as (_, project):
+            stated = _with_torch(project.stated_metadata(), project)
+            if (direct := candidate.direct) and not (stated.version or project.imports("torch")):
+                cause = f"can't get the metadata of {direct.label}, whose build backend ran with no network:\n{failure}"
+                hint = (
+                    "name what it lacks under `requires` in its pyproject.toml, or describe its build under `sources`"
+                )
+                raise self.cell.error(cause, hint=hint, at=direct.place)
+            return stated._replace(doubt=failure.rpartition("\n")[2].strip() or "it printed nothing")
+
+    def _commit(self, direct: Direct) -> str | None:
+        def resolved() -> str:
+            return git.resolve_ref(direct.place, Text(direct.ref, direct.place.origin))
+
+        return self.files.once.get((direct.place, direct.ref), resolved) if direct.kind == "git" else None
+
+    def _file(self, direct: Direct, old: PyPIPackage | LockedSource | None) -> ListedFile:
+        url, kept = expanded(direct.address), old.tarball if isinstance(old, LockedSource) else old
+        if kept:
+            return ListedFile(direct.file, url, "", {"sha256": kept.sha256}, kept.size)
+        sha256, size = self.files.once.get(url, lambda: measured(url, {}, self.files.fetcher.cache))
+        if direct.hashes and sha256 not in direct.hashes:
+            cause = f"needs {direct.file}, whose SHA-256 is {sha256}, and the requirement gives another"
+            raise self.cell.error(cause, hint="if you trust the file, write its hash there", at=direct.place)
+        return ListedFile(direct.file, url, "", {"sha256": sha256}, size)
+
+
+def _with_torch(metadata: CoreMetadata, project: PythonProject) -> CoreMetadata:
+    """What is built against torch needs it, whether it says so or not."""
+    is_silent = project.insists_on("torch") and not any(not line.marker for line in metadata.requirements_on("torch"))
+    return metadata._replace(requires=(*metadata.requires, "torch")) if is_silent else metadata
+
+
+def _version(text: str) -> Version | None:
+    with suppress(InvalidVersion):
+        return Version(text)
+    return None

@@ -1,0 +1,211 @@
+"""One solve of pip's requirements: what is offered to uv, and what it chose."""
+
+import itertools
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.log import log
+from envkiln.base.once import Once
+from envkiln.lock.conda import Unsolvable
+from envkiln.lock.pip.candidate import Candidate, CoreMetadata
+from envkiln.lock.pip.files import CandidateFiles
+from envkiln.lock.pip.finder import installable
+from envkiln.lock.pip.fit import CELL_CUDA, CudaFit
+from envkiln.lock.pip.interpreter import Interpreter
+from envkiln.lock.pip.uv import PipRequest, resolve
+from envkiln.lock.provided import Provided
+from envkiln.model.lock import PyPIPackage
+from envkiln.spec.requirements import requirement_name
+from envkiln.store.fetch.simple_index import ListedFile
+
+BY_ADDRESS = "0+by.address"
+"""No project has this version. It stands where a package names another by its address."""
+_WITH_ADDRESS = re.compile(r"([\w.-]+\s*(?:\[[^\]]*\])?)\s*@\s*\S+?(\s*;.*)?")
+_MOST_CANDIDATES = 4000
+
+
+class Chosen(NamedTuple):
+    candidate: Candidate
+    metadata: CoreMetadata
+    """As uv saw it."""
+    needs: tuple[str, ...]
+
+
+PipSolution = dict[str, Chosen]
+
+
+@dataclass(frozen=True)
+class PipSolver:
+    python: Interpreter
+    files: CandidateFiles
+    read: Callable[[Candidate], CoreMetadata]
+    provided: Mapping[str, Provided] = field(default_factory=dict)
+    other_versions: Callable[[str], Sequence[Version] | None] = lambda _: ()
+    """Of a provided project, those that its provider could have instead. None lets a wheel take its place."""
+    pins: Sequence[PyPIPackage] = ()
+    """Kept wherever the requirements allow."""
+    trusts_pins: bool = False
+    """Whether they came from these indexes."""
+    unliked: frozenset[str] = frozenset()
+    """Provided projects whose present version is no better than another."""
+    directs: Mapping[str, Candidate] = field(default_factory=dict)
+    excluded: frozenset[str] = frozenset()
+    from_sdist: frozenset[str] = frozenset()
+    wheels_only: bool = False
+    fit: CudaFit | None = None
+    deadline: float | None = None
+
+    def solve(self, request: PipRequest) -> PipSolution:
+        """With pins it first tries them alone, which asks no index about them."""
+        request = request._replace(
+            wanted=[line for line in request.wanted if requirement_name(line) not in self.excluded]
+        )
+        if not request.wanted:
+            return {}
+        if self.trusts_pins and self.pins:
+            with suppress(Unsolvable):
+                return self._solve(_Offering(self, request, only_pins=True))
+            log.debug("the old pins alone don't do")
+        return self._solve(_Offering(self, request, only_pins=False))
+
+    def tools(self, requirements: Sequence[str], constraints: Iterable[str] = ()) -> tuple[PyPIPackage, ...]:
+        """The wheels that a build needs beside what is provided."""
+        solution = replace(self, wheels_only=True).solve(PipRequest(requirements, list(constraints)))
+        return tuple(self.pin(chosen) for chosen in solution.values() if not chosen.candidate.is_provided)
+
+    def pin(self, chosen: Chosen) -> PyPIPackage:
+        return self.files.pin(chosen.candidate).model_copy(update={"needs": chosen.needs})
+
+    def listed(self, project: str) -> list[Candidate]:
+        """On the indexes, newest first."""
+        wheels, sdists = self._kinds(project)
+        found = self.files.finder.candidates(project, self.python, wheels=wheels, sdists=sdists)
+        for pin in (pin for pin in self.pins if pin.name == project and self.may_keep(pin)):
+            same = next((file for file in self.files.finder.files(project) if file.may_be(pin)), None)
+            if same or self.trusts_pins:
+                kept = candidate_of(pin, same)
+                found = [kept if other.version == kept.version else other for other in found]
+        return found
+
+    def may_keep(self, pin: PyPIPackage) -> bool:
+        wheels, sdists = self._kinds(pin.name)
+        return wheels and self.python.rank(pin.file) is not None if pin.is_wheel else sdists
+
+    def newest_sdist(self, line: str) -> PyPIPackage | None:
+        listed = self.files.finder.candidates(requirement_name(line), self.python, wheels=False, sdists=True)
+        sdists = {sdist.version: sdist for sdist in listed if sdist.file and not sdist.file.is_yanked}
+        newest = max(Requirement(line).specifier.filter(sdists), default=None)
+        return self.files.pin(sdists[newest]) if newest else None
+
+    def _kinds(self, project: str) -> tuple[bool, bool]:
+        """Whether wheels count, and whether sdists do."""
+        if self.wheels_only or project in self.from_sdist:
+            return self.wheels_only, not self.wheels_only
+        return self.files.finder.allowed_kinds(project)
+
+    def _solve(self, offering: "_Offering") -> PipSolution:
+        preferred = {name: Version(had.version) for name, had in self.provided.items() if name not in self.unliked}
+        preferred |= {pin.name: Version(pin.version) for pin in self.pins}
+        pins = resolve(offering.request, offering, preferred, self.python, self.files.fetcher.cache)
+        pins.pop(CELL_CUDA, None)
+        solution = {}
+        for name, pin in pins.items():
+            candidate = next(candidate for candidate in offering.candidates(name) if candidate.version == pin.version)
+            needs = tuple(other for other in pins if name in pins[other].dependents)
+            solution[name] = Chosen(candidate, offering.metadata(candidate), needs)
+        return solution
+
+    def as_seen(self, candidate: Candidate) -> CoreMetadata:
+        """With the requirements that the cell adds, and without those that it takes away."""
+        if candidate.is_provided:
+            lines = self.provided[candidate.name].extras if candidate.name in self.provided else []
+            extras = set(re.findall(r"""extra\s*==\s*["']([^"']+)""", "\n".join(lines)))
+            metadata = CoreMetadata(requires=tuple(lines), extras=tuple(sorted(extras)))
+        else:
+            metadata = self.read(candidate)
+        added = self.fit.requirements_of(candidate, metadata) if self.fit and not candidate.is_provided else ()
+        lines = [line for line in (*metadata.requires, *added) if requirement_name(line) not in self.excluded]
+        return metadata._replace(requires=tuple(map(self._without_address, lines)))
+
+    def _without_address(self, line: str) -> str:
+        """Only the spec says where code comes from."""
+        if not (found := _WITH_ADDRESS.fullmatch(line)):
+            return line
+        return found[1] + ("" if requirement_name(line) in self.directs else f"=={BY_ADDRESS}") + (found[2] or "")
+
+
+def candidate_of(pin: PyPIPackage, listed: ListedFile | None = None) -> Candidate:
+    file = (listed or ListedFile(pin.file, "", ""))._replace(
+        hashes={"sha256": pin.sha256}, size=pin.size, is_yanked=False
+    )
+    return Candidate(pin.name, Version(pin.version), file)
+
+
+def asked_versions(project: str, lines: Iterable[str], python: Interpreter) -> SpecifierSet:
+    requirements = (Requirement(line) for line in lines if requirement_name(line) == project)
+    return SpecifierSet(",".join(str(one.specifier) for one in requirements if python.applies(one)))
+
+
+class _Offering:
+    def __init__(self, solver: PipSolver, request: PipRequest, *, only_pins: bool) -> None:
+        self.solver, self.request, self.only_pins = solver, request, only_pins
+        self._pins = {pin.name: pin for pin in solver.pins if solver.may_keep(pin)}
+        self._requested = set(map(requirement_name, request.wanted))
+        self._once, self._count = Once(), itertools.count()
+        self._tried: Counter[str] = Counter()
+
+    def candidates(self, project: str) -> Sequence[Candidate]:
+        return self._once.get(project, lambda: self._candidates(project))
+
+    def metadata(self, candidate: Candidate) -> CoreMetadata:
+        self._tried[candidate.name] += 1
+        if next(self._count) > _MOST_CANDIDATES or time.monotonic() > (self.solver.deadline or float("inf")):
+            projects = ", ".join(f"{name} ({count})" for name, count in self._tried.most_common(3))
+            hint = "give those a lower bound, such as NAME>=2.0, and the conflict will be named"
+            raise EnvkilnError(f"found no versions that fit together; the most were tried of {projects}", hint=hint)
+        return self.solver.as_seen(candidate)
+
+    def _candidates(self, project: str) -> list[Candidate]:
+        solver = self.solver
+        if project == CELL_CUDA and solver.fit:
+            return [Candidate(project, version) for version in solver.fit.versions]
+        if project in solver.directs:
+            return [solver.directs[project]]
+        if self.only_pins and project in self._pins:
+            return [candidate_of(self._pins[project])]
+        if project not in solver.provided:
+            return self._from_indexes(project)
+        own = Candidate(project, Version(solver.provided[project].version))
+        if self.only_pins and project not in solver.unliked:
+            return [own]
+        if (versions := solver.other_versions(project)) is not None:
+            return [own, *(Candidate(project, version) for version in versions if version != own.version)]
+        return [own, *(other for other in self._from_indexes(project) if other.version != own.version)]
+
+    def _from_indexes(self, project: str) -> list[Candidate]:
+        solver = self.solver
+        asked = asked_versions(project, [*self.request.wanted, *self.request.constraints], solver.python)
+        found = solver.fit.variants(solver.listed(project), asked) if solver.fit else solver.listed(project)
+        if project not in self._requested:
+            return found
+        allowed = set(asked.filter([candidate.version for candidate in installable(found, solver.python)]))
+        if self.only_pins:
+            # An older one might fit the pins, and nobody asked for an older one.
+            return [candidate for candidate in found if candidate.version in allowed][:1]
+        # Its sdists from before it had wheels may well fit, for lack of requirements, and would not build.
+        with_wheels = [candidate.version for candidate in found if candidate.is_wheel and candidate.version in allowed]
+        return [
+            candidate
+            for candidate in found
+            if candidate.is_wheel or candidate.version >= min(with_wheels, default=candidate.version)
+        ]

@@ -1,0 +1,48 @@
+"""A new cell starts from the pins of its nearest sibling, so that a step along one axis moves little else."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.versions import distance
+from envkiln.cuda.packages import is_cuda_package
+from envkiln.model.lock import Lock
+from envkiln.model.lock_file import read_lock
+from envkiln.spec.cell import Cell
+
+_AXIS = re.compile(r"([a-z]+?)([\d.]*)")
+
+
+def nearest_sibling(cell: Cell, own: Path) -> Lock | None:
+    """Among the locks of its environment and platform, also those of cells that the matrix no longer has."""
+    ending = f".{cell.platform.architecture}.json"
+    axes = dict(_axes(own.name.removesuffix(ending)))
+    others = {path: dict(_axes(path.name.removesuffix(ending))) for path in sorted(own.parent.glob(f"*{ending}"))}
+    for path in sorted(others, key=lambda path: _remoteness(axes, others[path])):
+        with suppress(EnvkilnError):
+            if lock := read_lock(path):
+                return lock if others[path].get("cuda") == axes.get("cuda") else _without_accelerated(lock)
+    return None
+
+
+def _axes(tag: str) -> Iterator[tuple[str, str]]:
+    return ((found[1], found[2]) for part in tag.split("-") if (found := _AXIS.fullmatch(part)))
+
+
+def _remoteness(one: dict[str, str], other: dict[str, str]) -> tuple[bool, int, int]:
+    """Another Python counts most, since few builds serve two."""
+    different = [axis for axis in one | other if one.get(axis) != other.get(axis)]
+    return (
+        "py" in different,
+        len(different),
+        sum(distance(one.get(axis) or None, other.get(axis) or None) for axis in different),
+    )
+
+
+def _without_accelerated(lock: Lock) -> Lock:
+    """A CPU build would fit a CUDA cell too, and so would stay."""
+    conda = tuple(package for package in lock.conda if not re.search("cpu|cuda|gpu", package.build))
+    pypi = tuple(wheel for wheel in lock.pypi if "+" not in wheel.version and not is_cuda_package(wheel.name))
+    return lock.model_copy(update={"conda": conda, "pypi": pypi})

@@ -1,0 +1,83 @@
+"""Sets up the solvers of one cell, each with the old pins that it may keep."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+
+from envkiln.base.once import Once
+from envkiln.lock.base_image import BaseImage
+from envkiln.lock.conda import CondaSolver
+from envkiln.lock.environment.search import Solvers
+from envkiln.lock.moves import Moves
+from envkiln.lock.pip.backend import BackendRunner
+from envkiln.lock.pip.candidate import Candidate
+from envkiln.lock.pip.files import CandidateFiles
+from envkiln.lock.pip.finder import PackageFinder
+from envkiln.lock.pip.interpreter import Interpreter
+from envkiln.lock.pip.reader import MetadataReader
+from envkiln.lock.pip.solver import PipSolver
+from envkiln.lock.request import Update
+from envkiln.model.facts import debian_releases
+from envkiln.model.lock import Lock, LockedSource, PyPIPackage
+from envkiln.spec.cell import Cell
+from envkiln.store.fetch.fetcher import Fetcher
+
+
+def solvers_for(
+    cell: Cell, old: Lock, update: Update, moves: Moves, base: BaseImage | None, fetcher: Fetcher, once: Once
+) -> Solvers:
+    spec, kept = cell.spec, _kept(old, update)
+    glibc = base.glibc if base else debian_releases()[spec.os].glibc
+    have_moved = moves.channels or bool(old.moved_channels)
+    conda = CondaSolver(
+        fetcher.cache, spec.channels, cell.platform, glibc, cell.cuda, have_moved, kept.conda, spec.cutoff
+    )
+    own = base.pin.python if base else None
+    python = Interpreter(own.version if own else cell.python, glibc, cell.platform)
+    files = CandidateFiles(PackageFinder(spec, fetcher.find_links, once), fetcher, once)
+
+    def tools(requirements: Sequence[str], interpreter: Interpreter) -> Sequence[PyPIPackage]:
+        return PipSolver(interpreter, files, reader.metadata).tools(requirements)
+
+    reader = MetadataReader(cell, files, BackendRunner(python, conda, fetcher, base, tools))
+    pip = PipSolver(
+        python,
+        files,
+        reader.metadata,
+        pins=[*(pin for pin in kept.pypi if not pin.asked), *filter(None, (source.sdist for source in kept.sources))],
+        trusts_pins=not moves.indexes,
+        directs=dict(_directs(cell, kept, moves, reader)),
+        excluded=frozenset(spec.pip_exclude),
+    )
+    return Solvers(conda, pip, base, kept)
+
+
+def undated(old: Lock) -> Lock:
+    """Without the pins that `exclude_newer` decides."""
+    sources = tuple(source.model_copy(update={"conda": (), "pypi": ()}) for source in old.sources if not source.sdist)
+    return old.model_copy(update={"conda": (), "conda_cli": (), "provided": (), "pypi": (), "sources": sources})
+
+
+def _kept(old: Lock, update: Update) -> Lock:
+    freed = {one.by for one in old.provided if one.name in update}
+    update = replace(update, packages=update.packages | freed)
+    kinds = ("conda", "conda_cli", "provided", "pypi", "sources")
+    return old.model_copy(
+        update={kind: tuple(pin for pin in getattr(old, kind) if pin.name not in update) for kind in kinds}
+    )
+
+
+def _directs(cell: Cell, kept: Lock, moves: Moves, reader: MetadataReader) -> Iterator[tuple[str, Candidate]]:
+    pins: list[PyPIPackage | LockedSource] = [*kept.pypi, *kept.sources]
+    by_request, names = {pin.asked: pin for pin in pins}, set()
+    for direct in cell.spec.pip.direct:
+        if reader.backend.python.applies(Requirement(direct.as_requirement("any"))):
+            is_kept = direct.asked not in moves.directs and not (direct.is_local and direct.kind == "file")
+            candidate = reader.candidate_for(direct, by_request.get(direct.asked) if is_kept else None)
+            if candidate.name in names or candidate.name in cell.spec.sources:
+                cause = f"gets the code of {candidate.name} from two places"
+                raise cell.error(cause, hint="keep one of them", at=direct.place)
+            names.add(candidate.name)
+            if candidate.name not in cell.spec.pip_exclude:
+                yield candidate.name, candidate

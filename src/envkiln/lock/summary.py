@@ -1,0 +1,73 @@
+"""What `lock` says of a cell, from its lock alone."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from envkiln.base.formatting import counted, size_text
+from envkiln.base.versions import numbers
+from envkiln.cuda.packages import CONDA_VERSION_PACKAGES, local_version_cuda, runtime_wheel_cuda
+from envkiln.model.facts import framework_of, frameworks
+from envkiln.model.lock import BASE_IMAGE, Lock
+from envkiln.spec.cell import Cell
+
+
+class Supplied(NamedTuple):
+    name: str
+    version: str
+    origin: str
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version} from {self.origin}"
+
+
+class LockSummary(NamedTuple):
+    frameworks: list[Supplied]
+    cuda: Supplied | None
+    packages: int
+    download_size: int
+    held_back: tuple[str, ...]
+
+    def lines(self) -> list[str]:
+        size = f"{counted(self.packages, 'package')}, {size_text(self.download_size)} to download"
+        parts = [*map(str, self.frameworks), str(self.cuda or "no CUDA"), size]
+        return ["; ".join(parts), *(f"held back: {line}" for line in self.held_back)]
+
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict() | {
+            "frameworks": [one._asdict() for one in self.frameworks],
+            "cuda": self.cuda and self.cuda._asdict(),
+        }
+
+
+def summary_of(cell: Cell, lock: Lock) -> LockSummary:
+    found = [Supplied(one.name, one.version, "the base") for one in lock.provided if one.by == BASE_IMAGE]
+    found += (Supplied(wheel.name, wheel.version, _wheel_origin(wheel.version, wheel.asked)) for wheel in lock.pypi)
+    conda_names = {known.conda for known in frameworks().values()}
+    from_conda = [Supplied(one.name, one.version, one.channel) for one in lock.conda if one.name in conda_names]
+    return LockSummary(
+        frameworks=[*from_conda, *(one for one in found if framework_of(one.name))],
+        cuda=next(_cudas(cell, lock, found), None),
+        packages=len(lock.debian) + len(lock.conda) + len(lock.conda_cli) + len(lock.pypi) + len(lock.sources),
+        download_size=sum(pin.size or 0 for pin in lock.inputs),
+        held_back=lock.basis.held_back if lock.basis else (),
+    )
+
+
+def _wheel_origin(version: str, asked: str) -> str:
+    return "its address" if asked else "its own index" if "+" in version else "PyPI"
+
+
+def _cudas(cell: Cell, lock: Lock, distributions: list[Supplied]) -> Iterator[Supplied]:
+    """First the one that a framework's wheels load."""
+    runtimes = [
+        Supplied("CUDA", cuda, one.origin)
+        for one in distributions
+        if (cuda := runtime_wheel_cuda(one.name, one.version))
+    ]
+    yield from sorted(runtimes, key=lambda runtime: numbers(runtime.version), reverse=True)
+    for one in distributions:
+        if framework_of(one.name) and (cuda := local_version_cuda(one.version.partition("+")[2])):
+            yield Supplied("CUDA", cuda, one.origin)
+    yield from (Supplied("CUDA", one.version, one.channel) for one in lock.conda if one.name in CONDA_VERSION_PACKAGES)
+    if cell.cuda and lock.base:
+        yield Supplied("CUDA", cell.cuda, "the base")

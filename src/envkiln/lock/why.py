@@ -1,0 +1,147 @@
+"""Why a cell has a package, from its spec and its lock alone."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+
+from envkiln.base.errors import suggest
+from envkiln.cuda.packages import conda_runtime
+from envkiln.model.closure import base_names
+from envkiln.model.facts import frameworks
+from envkiln.model.lock import BASE_IMAGE, Lock
+from envkiln.spec.cell import Cell
+from envkiln.spec.document import Text
+from envkiln.spec.pip_sources import named_directs
+from envkiln.spec.requirements import requirement_name
+
+Key = tuple[str, str]
+"""A package's kind and name."""
+
+
+class Explanation(NamedTuple):
+    name: str
+    version: str
+    kind: str
+    """conda, pypi, source, base or debian."""
+    asked: list[str]
+    """The lines of the spec that ask for it."""
+    needed_by: list[str]
+    """Each with what it asks of the version."""
+    chain: list[str]
+    """The shortest way to it from a line of the spec."""
+    notes: list[str]
+
+
+@dataclass
+class _Locked:
+    version: str
+    needs: dict[Key, str] = field(default_factory=dict)
+    asked: list[str] = field(default_factory=list)
+
+
+def why(cell: Cell, lock: Lock, package: str) -> list[Explanation]:
+    """One for each kind of package with that name."""
+    graph = _graph(cell, lock)
+    providers = {("conda", one.by) for one in lock.provided if one.name == canonicalize_name(package)}
+    if not (
+        keys := [key for key in graph if canonicalize_name(key[1]) == canonicalize_name(package) or key in providers]
+    ):
+        raise cell.error(
+            f"has no package '{package}'", hint=suggest(package, {name for _, name in graph}, listing=False)
+        )
+    said = [*lock.notes, *(lock.basis.held_back if lock.basis else ())]
+    return [
+        Explanation(
+            name=key[1],
+            version=graph[key].version,
+            kind=key[0],
+            asked=graph[key].asked,
+            needed_by=[
+                f"{name} {other.version} {other.needs[key]}".strip()
+                for (_, name), other in graph.items()
+                if key in other.needs
+            ],
+            chain=_chain(key, graph),
+            notes=[note for note in said if {key[1], canonicalize_name(package)} & set(re.findall(r"[\w-]+", note))],
+        )
+        for key in keys
+    ]
+
+
+def _chain(wanted: Key, graph: dict[Key, _Locked]) -> list[str]:
+    chains = {key: [locked.asked[0], key[1]] for key, locked in graph.items() if locked.asked}
+    pending = list(chains)
+    for key in pending:
+        for needed in graph[key].needs:
+            if needed in graph and needed not in chains:
+                chains[needed] = [*chains[key], needed[1]]
+                pending.append(needed)
+    return chains.get(wanted, [])
+
+
+def _graph(cell: Cell, lock: Lock) -> dict[Key, _Locked]:
+    projects = {one.name: ("base", one.name) if one.by == BASE_IMAGE else ("conda", one.by) for one in lock.provided}
+    projects |= {wheel.name: ("pypi", wheel.name) for wheel in lock.pypi}
+    projects |= {source.name: ("source", source.name) for source in lock.sources}
+    limits = lock.basis.upper_limits if lock.basis else {}
+
+    def of_pip(name: str, version: str, needs: Iterable[str]) -> _Locked:
+        asks = {
+            needed: [line.split(" ")[1] for line in limits.get(needed, ()) if line.startswith(f"{name} ")]
+            for needed in needs
+        }
+        return _Locked(
+            version,
+            {projects[one]: f"({one}{','.join(asks[one])})" if asks[one] else "" for one in asks if one in projects},
+        )
+
+    graph = {
+        ("base", one.name): _Locked(one.version, asked=["the base"]) for one in lock.provided if one.by == BASE_IMAGE
+    }
+    for package in lock.conda:
+        needs = {
+            ("conda", name): f"({spec})" if spec != name else ""
+            for name, spec in zip(package.needs, package.depends, strict=True)
+        }
+        graph["conda", package.name] = _Locked(package.version, needs)
+    graph |= {("pypi", wheel.name): of_pip(wheel.name, wheel.version, wheel.needs) for wheel in lock.pypi}
+    for source in lock.sources:
+        version = source.sdist.version if source.sdist else source.version or source.commit or "local"
+        graph["source", source.name] = of_pip(
+            source.name, version, source.sdist.needs if source.sdist else source.needs
+        )
+    for deb in lock.debian:
+        names = set(re.findall(r"(?:^|[,|])\s*([^\s,|:(]+)", deb.depends))
+        providers = (
+            other.name for other in lock.debian if names & {other.name, *re.findall(r"[^\s,()]+", other.provides)}
+        )
+        graph["debian", deb.name] = _Locked(deb.version, {("debian", name): "" for name in providers})
+    for key, reason in _asked(cell, lock, projects):
+        if key in graph:
+            graph[key].asked.append(reason)
+    return graph
+
+
+def _asked(cell: Cell, lock: Lock, projects: dict[str, Key]) -> Iterator[tuple[Key | None, str]]:
+    spec = cell.spec
+
+    def typed(key: str, line: Text) -> str:
+        return f"`{key}: {line}` at {line.origin}"
+
+    yield from ((("conda", name), typed("python", cell.python)) for name in ("python", "pip"))
+    for name, version in cell.frameworks.items():
+        known = frameworks()[name]
+        yield projects.get(known.distribution, ("conda", known.conda)), typed(name, version)
+    if cell.cuda:
+        yield ("conda", conda_runtime(cell.cuda)), typed("cuda", cell.cuda)
+    yield from ((("conda", re.split(r"[\s=<>!~\[]", line.lower())[0]), typed("conda", line)) for line in spec.conda)
+    yield from ((projects.get(requirement_name(line)), typed("pip", line)) for line in spec.pip.wanted)
+    yield from ((projects[name], f"`pip` at {direct.place.origin}") for name, direct in named_directs(cell, lock))
+    yield from ((("source", name), typed("sources", name)) for name in spec.sources)
+    yield from ((("debian", line.partition("=")[0]), typed("apt", line)) for line in (*spec.feature_apt, *spec.apt))
+    yield ("conda", "conda"), "the conda command (`conda_cli`)"
+    yield from ((("debian", name), "Debian's base system") for name in dict.fromkeys(base_names(lock.os, lock.debian)))
+    yield from ((("debian", name), f"the build of {source.name}") for source in lock.sources for name in source.apt)

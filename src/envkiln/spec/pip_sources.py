@@ -1,0 +1,57 @@
+"""Describes what pip's requirements need built in the language of `sources`, so that one machinery builds both."""
+
+from envkiln.model.lock import Lock, LockedSource, PyPIPackage
+from envkiln.model.paths import EDITABLE_SOURCES
+from envkiln.spec.cell import Cell
+from envkiln.spec.direct import Direct
+from envkiln.spec.document import Text
+from envkiln.spec.merge_sources import merged
+from envkiln.spec.source import Source
+
+PACKAGE_BUILDER = "package"
+"""Like `pip`, and it knows subdirectories, editable installs and the ways of PyTorch's extensions."""
+
+
+def direct_of(cell: Cell, asked: str) -> Direct | None:
+    return next((direct for direct in cell.spec.pip.direct if direct.asked == asked), None)
+
+
+def named_directs(cell: Cell, lock: Lock) -> list[tuple[str, Direct]]:
+    """Those that the lock has, each with the name of its project."""
+    pins: list[PyPIPackage | LockedSource] = [*lock.pypi, *lock.sources]
+    return [(pin.name, direct) for pin in pins if pin.asked and (direct := direct_of(cell, pin.asked))]
+
+
+def source_of(cell: Cell, locked: LockedSource) -> tuple[Text, Source]:
+    """With its name as typed, and with what the lock learned from its code."""
+    spec, direct = cell.spec, direct_of(cell, locked.asked)
+    typed = (name for name in (*spec.sources, *spec.pip_builds) if name == locked.name)
+    name = next(typed, Text(locked.name, direct.place.origin if direct else cell.environment.origin))
+
+    def text(value: str) -> Text:
+        return Text(value, name.origin)
+
+    source = spec.sources.get(name) or (_placed(direct, name) if direct else Source.model_construct(sdist=name))
+    if locked.against:
+        variables = (variable.partition("=") for variable in locked.env)
+        learned = {
+            "builder": text(PACKAGE_BUILDER) if source.builder == "pip" else source.builder,
+            "against": (*map(text, locked.against), *source.against),
+            "env": {text(variable): text(value) for variable, _, value in variables} | source.env,
+        }
+        source = source.model_copy(update=learned)
+    return name, merged(source, spec.pip_builds[name]) if name in spec.pip_builds else source
+
+
+def _placed(direct: Direct, name: Text) -> Source:
+    def text(value: str) -> Text:
+        return Text(value, direct.place.origin)
+
+    variables = {"SUBDIRECTORY": direct.subdirectory, "EDITABLE": "1" if direct.is_editable else ""}
+    return Source.model_construct(
+        git=direct.place if direct.kind == "git" else None,
+        url=direct.address if direct.kind == "file" else None,
+        builder=text(PACKAGE_BUILDER),
+        env={text(variable): text(value) for variable, value in variables.items() if value},
+        prefix=text(f"{EDITABLE_SOURCES}/{name}") if direct.is_editable else None,
+    )
