@@ -182,7 +182,11 @@ def _sha256(data):
 
 
 def _record_hash(text):
-    return base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
+    return (
+        base64.urlsafe_b64encode(hashlib.sha256(text.encode() if isinstance(text, str) else text).digest())
+        .decode()
+        .rstrip("=")
+    )
 
 
 @contextmanager

@@ -55,8 +55,10 @@ def _ways_out(
         return {package.name: package.version for package in attempt(replace(solver, cuda=cuda), requests) or ()}
 
     axis = next((axis for axis, version in cell.frameworks.items() if version is culprit.at), None)
-    if axis and trials.outcome(cell.taking_from_pypi((*cell.moved_to_pypi, axis))):
+    if axis and trials.outcome(moved := cell.taking_from_pypi((*cell.moved_to_pypi, axis))):
         yield f"take it from PyPI with `from_pypi: [{axis}]`"
+    elif axis and (cuda := trials.working_cuda(moved, trials.account)):
+        yield f"take it from PyPI with `from_pypi: [{axis}]` and `cuda: {cuda}`"
     if culprit.at and (found := versions([*before, Constraint(name, (name,))]).get(name)):
         is_axis = axis or culprit.at is cell.python
         if culprit.at is not cell.cuda and trials.outcome(

@@ -18,12 +18,13 @@ from envkiln.model.facts import framework_of
 from envkiln.spec.requirements import requirement_name
 
 _KEPT = "the earlier pin was kept; `envkiln lock --update {}` tries the newest"
-_UNTOLD = "no newer one fits the rest of the cell"
+_UNTOLD = "the solver traded it for the versions of other packages"
 
 
 def held_back(search: EnvironmentSearch) -> list[str]:
     """Newest among what the user's own line allows."""
-    projects = sorted(search.requested & search.solution.keys() - search.pip.directs.keys())
+    of_interest = search.requested.union(filter(framework_of, search.installed))
+    projects = sorted(of_interest & search.solution.keys() - search.pip.directs.keys())
     with ThreadPoolExecutor(16) as pool:
         from_conda = pool.submit(lambda: list(_of_conda(search)))
         return [*filter(None, pool.map(lambda project: _of_pip(project, search), projects)), *from_conda.result()]
@@ -60,8 +61,11 @@ def _pip_causes(project: str, newest: Version, search: EnvironmentSearch) -> Ite
     usable = {one.version.public: one for one in installable(pip.listed(project), pip.python)}
     if newest.public not in usable:
         files = [file for file in pip.files.finder.files(project) if version_of(file.name, project) == newest]
-        is_too_new = all(map(pip.files.finder.is_too_new, files))
-        yield f"that is newer than {spec.exclude_newer}" if is_too_new else f"that has no file for {pip.python}"
+        if all(map(pip.files.finder.is_too_new, files)):
+            yield f"that is newer than {spec.exclude_newer}"
+        if not any(pip.python.meets(file.requires_python) for file in files):
+            yield f"that needs Python {files[0].requires_python}"
+        yield f"that has no file for {pip.python}"
     for line in (*spec.pip.constraints, *spec.pip_overrides):
         if not asked_versions(project, [line], pip.python).contains(newest):
             yield f"the spec says {line}"
@@ -125,6 +129,8 @@ def _of_conda(search: EnvironmentSearch) -> Iterator[str]:
 
 def _conda_causes(name: str, newest: list[rattler.RepoDataRecord], search: EnvironmentSearch) -> Iterator[str]:
     locked, version = {package.name: package for package in search.conda.packages}, str(newest[0].version)
+    # Parts of one release move together, and explain nothing.
+    locked = {other: package for other, package in locked.items() if package.version != locked[name].version}
     for package in locked.values():
         yield from (
             f"{package.name} {package.version} needs {spec}"

@@ -1,14 +1,18 @@
 """A hint is a promise, so each is tried before it is given."""
 
 import itertools
+import re
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from envkiln.base.errors import EnvkilnError
 from envkiln.base.log import log
+from envkiln.base.versions import numbers
+from envkiln.cuda.catalog import known_toolkits
 from envkiln.lock.environment.conda_request import CondaConflict
 from envkiln.lock.environment.search import EnvironmentSearch, ForeignCompanion, PipConflict, Solvers, solve_environment
+from envkiln.lock.pip.fit import CELL_CUDA
 from envkiln.model.facts import frameworks
 from envkiln.spec.cell import Cell
 from envkiln.spec.document import Text
@@ -18,10 +22,12 @@ _SECONDS_FOR_HINTS = 12
 _MOST_HINTS = 3
 
 
-@dataclass(frozen=True)
+@dataclass
 class Trials:
     solvers: Solvers
     deadline: float = field(default_factory=lambda: time.monotonic() + _SECONDS_FOR_HINTS)
+    account: str = ""
+    """uv's, of the last trial that it refused."""
 
     def outcome(self, cell: Cell) -> EnvironmentSearch | None:
         """None if it doesn't lock, and if there is no time left to tell."""
@@ -31,10 +37,19 @@ class Trials:
             search = solve_environment(
                 cell, replace(self.solvers, pip=replace(self.solvers.pip, deadline=self.deadline))
             )
-        except (CondaConflict, PipConflict, ForeignCompanion, EnvkilnError):
+        except (CondaConflict, PipConflict, ForeignCompanion, EnvkilnError) as error:
+            self.account = error.account if isinstance(error, PipConflict) else ""
             log.debug("that would not lock either")
             return None
         return None if cpu_axes(search) else search
+
+    def working_cuda(self, cell: Cell, account: str) -> str | None:
+        """One that uv's account names, and with which the cell locks. A major alone stands for its newest release."""
+        known = sorted(known_toolkits(), key=numbers, reverse=True)
+        named = set(re.findall(rf"depends? on {CELL_CUDA}(?:\{{[^}}]*\}})?[>=]=(\d+(?:\.\d+)?)", account))
+        found = {next((cuda for cuda in known if f"{cuda}.".startswith(f"{version}.")), None) for version in named}
+        others = [cuda for cuda in known if cuda in found and cuda != cell.cuda] if cell.cuda else []
+        return next((cuda for cuda in others[:2] if self.outcome(changed(cell, cell.cuda, cuda))), None)
 
 
 def cpu_axes(search: EnvironmentSearch) -> list[str]:

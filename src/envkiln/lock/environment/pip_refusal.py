@@ -7,8 +7,6 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from envkiln.base.errors import InputError
-from envkiln.base.versions import numbers
-from envkiln.cuda.catalog import known_toolkits
 from envkiln.lock.conda import spec_name
 from envkiln.lock.environment.hints import Trials, changed, joined, series, with_pip
 from envkiln.lock.environment.search import EnvironmentSearch, ForeignCompanion, PipConflict, mentions
@@ -118,11 +116,8 @@ def _is_for_cuda(found: re.Match[str]) -> str:
 
 
 def _ways_out(cell: Cell, account: str, lines: Sequence[Text], trials: Trials) -> Iterator[str]:
-    if cell.cuda:
-        for cuda in _cudas_named(account)[:2]:
-            if cuda != cell.cuda and trials.outcome(changed(cell, cell.cuda, cuda)):
-                yield f"it would work with `cuda: {cuda}`"
-                break
+    if cuda := trials.working_cuda(cell, account):
+        yield f"it would work with `cuda: {cuda}`"
     for python in dict.fromkeys(re.findall(r"Python>=(3\.\d+)", account)[:1]):
         if trials.outcome(changed(cell, cell.python, python)):
             yield f"it would work with Python {python}"
@@ -131,14 +126,6 @@ def _ways_out(cell: Cell, account: str, lines: Sequence[Text], trials: Trials) -
     for line in lines if len(lines) > 1 else ():
         if not _axis_of(cell, line) and trials.outcome(changed(cell, line, None)):
             yield f"it would work without {line}"
-
-
-def _cudas_named(account: str) -> list[str]:
-    """A major alone stands for its newest release."""
-    named = set(re.findall(rf"depends? on {CELL_CUDA}(?:\{{[^}}]*\}})?[>=]=(\d+(?:\.\d+)?)", account))
-    known = sorted(known_toolkits(), key=numbers, reverse=True)
-    found = {next((cuda for cuda in known if f"{cuda}.".startswith(f"{version}.")), version) for version in named}
-    return sorted(found & set(known), key=numbers, reverse=True)
 
 
 def _axis_of(cell: Cell, line: Text) -> str | None:

@@ -11,6 +11,7 @@ from envkiln.base.secrets import without_credentials
 from envkiln.model.channels import channels_of_pins
 from envkiln.model.closure import dependencies_first
 from envkiln.model.lock import CondaPackage, Deb, Lock, PyPIPackage
+from envkiln.model.paths import CONDA_CLI_PREFIX
 from envkiln.plan.recipes import PackageLayer, Recipe
 from envkiln.ship.render.model import SECRETS, STEPS, BuildMount
 from envkiln.spec.cell import Cell
@@ -87,18 +88,10 @@ def conda_list(cell: Cell, lock: Lock, packages: Iterable[CondaPackage]) -> str:
 
 
 def packages_in(recipes: Iterable[Recipe], kind: type[P]) -> list[P]:
-    """By name."""
-    layers = (recipe for recipe in recipes if isinstance(recipe, PackageLayer))
+    """By name, and without those of a conda command that lives apart."""
+    layers = (recipe for recipe in recipes if isinstance(recipe, PackageLayer) and recipe.prefix != CONDA_CLI_PREFIX)
     return sorted(
         (pin for layer in layers for pin in layer.packages if isinstance(pin, kind)), key=lambda pin: pin.name
-    )
-
-
-def wheel_list(packages: Iterable[PyPIPackage]) -> str:
-    return "".join(
-        f"{package.name}=={package.version} --hash=sha256:{package.sha256}\n"
-        for package in packages
-        if package.is_wheel
     )
 
 

@@ -21,13 +21,13 @@ from envkiln.ship.render.context import (
     lines,
     packages_in,
     reading_secret,
-    wheel_list,
 )
 from envkiln.ship.render.model import MICROMAMBA, SCRIPTS, BuildMount, Run
+from envkiln.ship.render.wheels import local_file, wheel_list
 from envkiln.spec.cell import Cell
 from envkiln.store.cache import Cache
 from envkiln.store.fetch.code import fetched_code
-from envkiln.store.fetch.fetcher import Fetcher
+from envkiln.store.fetch.fetcher import fetcher_for
 from envkiln.store.fetch.git import is_local
 
 _CODE = "/build/src"
@@ -52,7 +52,7 @@ class SourceWriter:
         variables = self._variables(source)
         secrets = [*source.secrets, *(name for name, value in variables.items() if looks_secret(name, value))]
         paragraphs = [
-            lines([["start_build"], *self._tools(source.tools, own)]),
+            lines([["start_build"], *self._tools(source.tools, own, mounts)]),
             lines(self._code(source.name, source.code, mounts)),
             [f"export {name}={shlex.quote(value)}" for name, value in variables.items() if name not in secrets],
             list(map(reading_secret, secrets)),
@@ -66,7 +66,7 @@ class SourceWriter:
         self.context.add(f"{own.source}/{name}", text)
         return f"{own.target}/{name}"
 
-    def _tools(self, tools: Stack, own: BuildMount) -> Commands:
+    def _tools(self, tools: Stack, own: BuildMount, mounts: list[BuildMount]) -> Commands:
         commands, python, date = [], python_of(self.cell, self.lock), self.lock.date or ""
         needed = (deb for tool in tools if isinstance(tool, InstalledDebs) for deb in tool.debs)
         if debs := [deb for deb in needed if deb not in self.installed]:
@@ -78,7 +78,7 @@ class SourceWriter:
                 ["conda", TOOLCHAIN_PREFIX, self._beside(own, "conda.txt", conda_list(self.cell, self.lock, conda))]
             )
         if wheels := packages_in(tools, PyPIPackage):
-            listed = self._beside(own, "requirements.txt", wheel_list(wheels))
+            listed = self._beside(own, "requirements.txt", wheel_list(self.cell, wheels, self.context, mounts))
             commands.append(["python_tools", python.interpreter, python.site_packages, listed, *indexes_of(self.cell)])
         return commands
 
@@ -86,7 +86,7 @@ class SourceWriter:
         """Adds what the commands read to `mounts`."""
         commands, local = self._fetching(code), code.local
         if not commands:
-            local = self._local_commit(code) | local
+            local = self._on_this_host(code) | local
         elif code.only:
             commands.append(["keep_only", *(path.strip("/") for path in code.only)])
         copying, copies = self.context.copying(name, local, _CODE)
@@ -97,10 +97,10 @@ class SourceWriter:
 
     def _fetching(self, code: SourceCode) -> Commands:
         match code.archive:
-            case PyPIPackage() as sdist:
+            case PyPIPackage() as sdist if not local_file(self.cell, sdist):
                 python = python_of(self.cell, self.lock).interpreter
                 return [["take_sdist", python, sdist.name, sdist.file, sdist.sha256, *indexes_of(self.cell)]]
-            case Tarball() as tarball if code.url:
+            case Tarball() as tarball if code.url and not code.url.startswith("file:"):
                 return [["take_tarball", without_credentials(code.url), tarball.sha256]]
             case DebianFile() as upstream:
                 return [["take_debian_source", upstream.path, upstream.sha256, self.lock.date or ""]]
@@ -108,11 +108,12 @@ class SourceWriter:
             return [["take_commit", without_credentials(code.git), code.commit]]
         return []
 
-    def _local_commit(self, code: SourceCode) -> Tree:
-        if not code.commit:
+    def _on_this_host(self, code: SourceCode) -> Tree:
+        if not (code.commit or code.archive):
             return {}
+        fetcher = fetcher_for(self.cell, self.cache, Reporter(), self.lock)
         with self.cache.in_use(), self.cache.scratch() as scratch, Spool(scratch) as spool:
-            tree = fetched_code(None, code.git, code.commit, code.only, Fetcher(self.cache, Reporter()), spool)
+            tree = fetched_code(code.archive, code.git, code.commit, code.only, fetcher, spool)
             files = {path: entry for path, entry in tree.items() if entry.kind == "file"}
             return tree | {path: file(entry.read(), executable=entry.mode & 0o100) for path, entry in files.items()}
 

@@ -13,7 +13,7 @@ from envkiln.base.facts import read_facts
 from envkiln.base.secrets import looks_secret, without_credentials, without_passwords
 from envkiln.model.facts import debian_releases
 from envkiln.model.lock import CondaPackage, Deb, Lock, PyPIPackage
-from envkiln.model.paths import CONDA_PREFIX
+from envkiln.model.paths import CONDA_CLI_PREFIX, CONDA_PREFIX
 from envkiln.plan.environment import final_env
 from envkiln.plan.packages import python_of
 from envkiln.plan.recipes import (
@@ -36,10 +36,10 @@ from envkiln.ship.render.context import (
     making,
     packages_in,
     reading_secret,
-    wheel_list,
 )
 from envkiln.ship.render.model import INHERITED, MICROMAMBA, SCRIPTS, STEPS, BuildFile, BuildMount, Env, Run, Stage
 from envkiln.ship.render.sources import SourceWriter
+from envkiln.ship.render.wheels import wheel_list
 from envkiln.spec.cell import Cell
 from envkiln.spec.local_inputs import PlacedFile
 from envkiln.store.cache import Cache
@@ -117,7 +117,8 @@ class BuildFileWriter:
     def _variables_in_addresses(self) -> list[str]:
         spec = self.cell.spec
         code = (source.git or source.url or "" for source in spec.sources.values())
-        addresses = " ".join(map(without_credentials, [*spec.channels, *spec.indexes, *code]))
+        of_pip = [*spec.pip.find_links, *(direct.place for direct in spec.pip.direct)]
+        addresses = " ".join(map(without_credentials, [*spec.channels, *spec.indexes, *code, *of_pip]))
         return sorted(set(re.findall(r"\$\{?([A-Za-z_]\w*)", addresses, re.ASCII)) - set(_ARGUMENTS))
 
     def _file(self, name: str, text: str) -> BuildMount:
@@ -139,11 +140,20 @@ class BuildFileWriter:
             records = [f"{cell.conda_prefix}/conda-meta/{pin.stem}.json" for pin in packages_in(replaced, CondaPackage)]
             commands = [["bash", STEPS, "conda", cell.conda_prefix, listed.target], *keeping_only_metadata(records)]
             yield Run("conda packages, by their hashes", commands, [SCRIPTS, listed, MICROMAMBA], downloads=True)
-        if wheels := packages_in(self.recipes, PyPIPackage):
-            listed = self._file("requirements.txt", wheel_list(wheels))
+        if self.lock.conda_cli:
+            listed = self._file("conda-cli.txt", conda_list(cell, self.lock, self.lock.conda_cli))
+            commands = [["bash", STEPS, "conda", CONDA_CLI_PREFIX, listed.target]]
+            yield Run(
+                "The conda command, with a Python of its own", commands, [SCRIPTS, listed, MICROMAMBA], downloads=True
+            )
+        if wheels := [wheel for wheel in packages_in(self.recipes, PyPIPackage) if not wheel.replaced_by]:
+            mounts = [SCRIPTS]
+            listed = self._file("requirements.txt", wheel_list(cell, wheels, self.context, mounts))
             commands = [["bash", STEPS, "wheels", python, listed.target, *indexes_of(cell)]]
-            commands += keeping_only_metadata([wheel.name for wheel in packages_in(replaced, PyPIPackage)])
-            yield Run("Wheels, by their hashes", commands, [SCRIPTS, listed], downloads=True)
+            commands += keeping_only_metadata(
+                [wheel.name for wheel in packages_in(replaced, PyPIPackage) if wheel in wheels]
+            )
+            yield Run("Wheels, by their hashes", commands, [*mounts, listed], downloads=True)
 
     def _image(self) -> Iterator[Run | Env]:
         if names := [source.name for source in self._sources]:

@@ -1,0 +1,151 @@
+"""Every form of pip's requirements is pinned by a commit or a hash."""
+
+import hashlib
+
+import pytest
+
+from support.made_up import files_of
+from support.packages import commit, git
+from support.stacks import dated_conda, lock_of, with_dates
+
+SITE = "opt/conda/lib/python3.12/site-packages"
+
+
+def project(name, *requires):
+    lines = ["[build-system]", "requires = []", "[project]", f"name = {name!r}", "version = '2.0'"]
+    return "\n".join([*lines, f"dependencies = {[*requires]}", "optional-dependencies = {more = ['extra']}"])
+
+
+@pytest.fixture
+def elsewhere(made_up, repository):
+    """A server that is no index of the cell."""
+    repository.wheel("six")
+    repository.wheel("extra")
+    return repository.part("elsewhere")
+
+
+@pytest.mark.parametrize("line", ["{url}", "tool @ {url}", "{url}#sha256={sha256}", "./{file}", "tool @ file://{path}"])
+def test_a_wheel_by_address_or_path_wins_over_the_index(made_up, repository, elsewhere, line):
+    repository.wheel("tool", "9.0")
+    path = elsewhere.wheel("tool", "1.0+cu124", requires=["six"])
+    made_up.write(path.name, path.read_bytes())
+    sha256, url = hashlib.sha256(path.read_bytes()).hexdigest(), f"{elsewhere.url}/simple/tool/{path.name}"
+    made_up.write("list.txt", line.format(url=url, sha256=sha256, file=path.name, path=path))
+    made_up.extend("pip: [-r list.txt]")
+    made_up.envkiln("lock")
+    assert made_up.locked("pypi") == {"six": "1.0", "tool": "1.0+cu124"}
+    assert "127.0.0.1" not in (text := made_up.lock_file.read_text()) and str(made_up.path.parent) not in text
+    made_up.envkiln("build", "--frozen", env={"ENVKILN_CACHE": str(made_up.path / "empty")})
+    assert "1.0+cu124" in files_of(made_up)[f"{SITE}/tool.py"]
+    made_up.envkiln("render")
+    assert f"--hash=sha256:{sha256}" in next(made_up.path.glob("dockerfiles/**/requirements.txt")).read_text()
+
+
+def test_a_wrong_hash_is_refused_and_a_changed_local_wheel_outdates_the_lock(made_up, elsewhere):
+    path = elsewhere.wheel("tool")
+    made_up.extend(f"pip: ['file://{path}#sha256={'0' * 64}']")
+    assert "the requirement gives another" in made_up.envkiln("lock", status=2).stderr
+    made_up.edit(f"#sha256={'0' * 64}", "")
+    made_up.envkiln("lock")
+    elsewhere.wheel("tool", requires=["six"])
+    assert made_up.json("lock")[0]["reasons"] == [f"the file {path.name} changed"]
+    assert "six" in made_up.locked("pypi")
+
+
+def test_git_is_pinned_by_its_commit_until_it_is_updated(with_shell, elsewhere, tmp_path):
+    first = commit(tmp_path / "repo", {"python/pyproject.toml": project("tool", "six")})
+    git(tmp_path / "repo", "branch", "stable")
+    line = f"tool[more] @ git+file://{tmp_path}/repo@stable#subdirectory=python ; sys_platform == 'linux'"
+    with_shell.write("list.txt", f"{line}\ngit+file:///nowhere ; sys_platform == 'win32'")
+    with_shell.extend("pip: [-r list.txt]")
+    with_shell.envkiln("lock")
+    assert (lock_of(with_shell)["sources"][0]["commit"], set(with_shell.locked("pypi"))) == (first, {"six", "extra"})
+    git(tmp_path / "repo", "checkout", "stable")
+    second = commit(tmp_path / "repo", {"python/pyproject.toml": project("tool")})
+    with_shell.edit("list.txt]", "list.txt, extra]")
+    with_shell.envkiln("lock")
+    assert lock_of(with_shell)["sources"][0]["commit"] == first
+    with_shell.envkiln("lock", "--update", "tool")
+    assert (lock_of(with_shell)["sources"][0]["commit"], set(with_shell.locked("pypi"))) == (second, {"extra"})
+
+
+def test_a_folders_requirements_outdate_the_lock_and_its_code_does_not(made_up, elsewhere):
+    made_up.write("tool/pyproject.toml", project("tool"))
+    made_up.extend("pip: [-e ./tool]")
+    made_up.envkiln("lock")
+    made_up.write("tool/tool.py", "")
+    made_up.envkiln("lock", "--check")
+    made_up.write("tool/pyproject.toml", project("tool", "six"))
+    assert made_up.json("lock")[0]["reasons"] == ["what tool declares changed"]
+    assert made_up.locked("pypi") == {"six": "1.0"}
+
+
+def test_an_address_in_a_packages_metadata_is_not_followed_until_the_spec_names_it(made_up, repository, elsewhere):
+    url = f"{elsewhere.url}/simple/tool/{elsewhere.wheel('tool').name}"
+    repository.wheel("app", requires=[f"tool @ {url}"])
+    made_up.extend("pip: [app]")
+    assert "add that `tool @ ADDRESS` line" in made_up.envkiln("lock", status=2).stderr
+    assert not [path for path in repository.requests if "elsewhere" in path]
+    made_up.edit("[app]", f"[app, 'tool @ {url}']")
+    made_up.envkiln("lock")
+
+
+@pytest.mark.parametrize("is_local", [True, False])
+def test_find_links_adds_to_the_index(made_up, repository, elsewhere, is_local):
+    repository.wheel("tool", "1.0")
+    path = elsewhere.wheel("tool", "1.0+pt25", requires=["six"])
+    made_up.write(f"wheels/{path.name}", path.read_bytes())
+    made_up.extend(f"pip: [-f {'wheels' if is_local else f'{elsewhere.url}/simple/tool/'}, tool==1.0+pt25]")
+    made_up.envkiln("lock")
+    made_up.envkiln("build", env={"ENVKILN_CACHE": str(made_up.path / "empty")})
+    assert made_up.locked("pypi") == {"six": "1.0", "tool": "1.0+pt25"}
+
+
+def test_an_index_can_be_limited_and_no_public_namesake_stands_in_for_its_projects(made_up, repository, elsewhere):
+    elsewhere.wheel("six", "0.1")
+    elsewhere.wheel("acme_core", "1.0")
+    for name in ("acme_core", "acme_gone"):
+        repository.wheel(name, "99.0")
+    made_up.extend(f"indexes: [{{url: {elsewhere.url}/simple, only: [acme-*]}}]\npip: [six, acme-core]")
+    made_up.envkiln("lock")
+    assert made_up.locked("pypi") == {"acme-core": "1.0", "six": "1.0"}
+    made_up.edit("acme-core", "acme-gone")
+    assert "acme-gone was not found" in made_up.envkiln("lock", status=2).stderr
+
+
+def test_overrides_and_exclusions_mend_wrong_metadata(made_up, repository, elsewhere):
+    repository.wheel("app", requires=["six<1", "not-on-the-index"])
+    made_up.extend("pip: [app]\npip_exclude: [Not_On_The_Index]")
+    made_up.envkiln("lock", status=2)
+    made_up.extend("pip_overrides: [six>=1]")
+    made_up.envkiln("lock")
+    assert made_up.locked("pypi") == {"app": "1.0", "six": "1.0"}
+
+
+def test_a_date_holds_for_conda_and_pip_and_for_what_was_pinned(made_up, repository):
+    for version, day in (("1.0", "2023-06-30"), ("2.0", "2023-07-02")):
+        repository.wheel("six", version)
+        dated_conda(repository, "git", version, day)
+    with_dates(repository, {"six-1.0": "2023-06-30", "six-2.0": "2023-07-01"})
+    made_up.extend("conda: [git]\npip: [six]")
+    made_up.envkiln("lock")
+    made_up.extend("exclude_newer: 2023-06-30")
+    assert "six is 1.0, not 2.0: that is newer than 2023-06-30" in made_up.envkiln("lock").stdout
+    assert (made_up.locked("conda")["git"], made_up.locked("pypi")) == ("1.0", {"six": "1.0"})
+
+
+def test_a_date_that_an_index_cant_tell_is_said_to_be_unchecked(made_up, elsewhere):
+    made_up.extend("pip: [six]\nexclude_newer: 2023-06-30")
+    assert "was not checked for these, whose index gives no dates: six" in made_up.envkiln("lock").stdout
+
+
+def test_why_shows_the_way_from_the_users_line_and_the_limits(made_up, repository, elsewhere):
+    repository.wheel("six", "2.0")
+    repository.wheel("client", requires=["six<2"])
+    repository.wheel("app", requires=["client"])
+    made_up.extend("pip: [app]")
+    made_up.envkiln("lock")
+    (six,) = made_up.json("why", "fake", "Six")
+    assert six["chain"] == ["`pip: app` at environments/matrix.yaml:7:11", "app", "client", "six"]
+    assert six["needed_by"] == ["client 1.0 (six<2)"]
+    assert "did you mean 'client'?" in made_up.envkiln("why", "fake", "clint", status=2).stderr
