@@ -13,11 +13,12 @@ from benchmark.builders import BUILDERS
 from benchmark.daemons import program
 from benchmark.race import Row, pulls, race
 from benchmark.scale import shipped_matrix, start_up
+from benchmark.solving import solving
 from benchmark.stage import CHECKOUT, GROWING, Stage
 from envkiln import EnvkilnError
 
 _RACES = {"cpu": GROWING, "cuda": "plain:*11.3", "cpu-pyc": "compiled:*cpu", "cuda-pyc": "compiled:*11.3"}
-_PARTS = ["start-up", *_RACES, "pulls", "matrix"]
+_PARTS = ["start-up", "solving", *_RACES, "pulls", "matrix"]
 _PROGRAMS = ("docker", "dockerd", "docker-buildx", "docker-registry", "buildah", "micromamba")
 
 
@@ -25,6 +26,7 @@ def rows(parts: Sequence[str], builders: Sequence[str], folder: Path) -> Iterato
     stage = cache(lambda: Stage(folder))
     others: dict[str, Callable[[], Iterator[Row]]] = {
         "start-up": lambda: start_up(folder),
+        "solving": lambda: solving(folder),
         "pulls": lambda: pulls(stage()),
         "matrix": shipped_matrix,
     }
@@ -39,7 +41,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(parts := arguments.parts or _PARTS) - set(_PARTS):
         parser.error(f"there is no part {unknown.pop()}")
-    if set(parts) - {"start-up", "matrix"} and (os.geteuid() or not all(map(program, _PROGRAMS))):
+    if set(parts) - {"start-up", "solving", "matrix"} and (os.geteuid() or not all(map(program, _PROGRAMS))):
         sys.exit(f"the peers need root, and {', '.join(_PROGRAMS)}; docs/development.md says where to get them")
     (output := CHECKOUT / "build" / "bench.json").parent.mkdir(exist_ok=True)
     results = []

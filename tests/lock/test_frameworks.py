@@ -38,7 +38,7 @@ def test_a_dependency_may_be_named_for_another_cuda(stack, repository):
 
 def test_a_requested_package_may_not(stack, repository):
     repository.wheel("cupy_cuda12x")
-    assert "is for CUDA 12" in refused(stack, "cuda: 13.0\npip: [cupy-cuda12x]")
+    assert "are for CUDA 12" in refused(stack, "cuda: 13.0\npip: [cupy-cuda12x]")
 
 
 def test_a_hopeless_solve_names_the_lines_and_an_axis_that_locks(stack, repository):
@@ -133,7 +133,7 @@ def test_wheels_that_share_a_namespace_are_all_installed(made_up, repository):
 
 def test_a_framework_that_is_a_dependency_is_the_newest_for_the_cells_cuda(stack, repository):
     repository.wheel("peft", requires=["torch"])
-    assert "torch is 2.10.0, not 2.14.0: that is for CUDA 13, and the cell has 12.9" in locked(
+    assert "torch is 2.10.0, not 2.14.0: that is for CUDA 13.0, and the cell has 12.9" in locked(
         stack, "cuda: 12.9\npip: [peft]"
     )
     stack.edit("[peft]", "[torch>=2.14, peft]")

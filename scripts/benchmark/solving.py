@@ -1,0 +1,56 @@
+"""How long a lock takes, beside micromamba's and uv's solves of the same packages. Each runs once before it is timed."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import uv
+
+from benchmark.measure import median_seconds
+from benchmark.race import Row
+from envkiln.base.process import ProgramError, output_of
+from envkiln.store.fetch.mirrors import index_urls
+
+_CONDA = ["numpy", "scipy"]
+_PIP = ["transformers", "peft", "datasets", "accelerate", "wandb"]
+_ONE = "python: 3.12, cuda: 12.9, pytorch: '2.10'"
+_TWELVE = "python: [3.11, 3.12, 3.13], cuda: [none, 12.9], pytorch: [2.9, '2.10']"
+_HOPELESS = "python: 3.12, cuda: 13.0, pytorch: 2.14, from_pypi: [pytorch]"
+
+
+def solving(folder: Path) -> Iterator[Row]:
+    (folder := folder / "solving").mkdir()
+
+    def lock(axes: str, pip: list[str], *, afresh: bool = True) -> None:
+        if afresh:
+            shutil.rmtree(folder / "locks", ignore_errors=True)
+        (folder / "matrix.yaml").write_text(f"environments: {{bench: {{{axes}, conda: {_CONDA}, pip: {pip}}}}}")
+        output_of([Path(sys.executable).with_name("envkiln"), "lock", "-fmatrix.yaml"], cwd=folder)
+
+    def peers() -> None:
+        specs = ["python=3.12", "pip", "conda", "pytorch=2.10=cuda*", "cuda-version=12.9", *_CONDA]
+        create = ["micromamba", "create", "--dry-run", "--yes", "-cconda-forge", f"-p{folder}/env", *specs]
+        output_of(create, env={"CONDA_OVERRIDE_CUDA": "12.9"})
+        (folder / "wanted.txt").write_text("\n".join([*_PIP, "torch==2.10.*"]))
+        compile_ = [uv.find_uv_bin(), "pip", "compile", "wanted.txt", "--python-version=3.12", "--system-certs"]
+        output_of(compile_, cwd=folder, env={"UV_DEFAULT_INDEX": index_urls(())[-1]})
+
+    def hopeless() -> None:
+        with suppress(ProgramError):
+            lock(_HOPELESS, ["vllm<0.30"])
+            sys.exit("the hopeless solve found a lock")
+
+    for work, who, run in (
+        ("lock one cell", "micromamba and uv", peers),
+        ("lock one cell", "envkiln", lambda: lock(_ONE, _PIP)),
+        ("lock 12 cells", "envkiln", lambda: lock(_TWELVE, _PIP)),
+        ("refuse a hopeless solve", "envkiln", hopeless),
+    ):
+        run()
+        yield work, who, {"seconds": median_seconds(run, runs=3)}
+    lock(_ONE, _PIP)
+    small = iter(["toolz", "iniconfig", "tomli-w"])
+    seconds = median_seconds(lambda: lock(_ONE, [*_PIP, next(small)], afresh=False), runs=3)
+    yield "add a small package to a lock", "envkiln", {"seconds": seconds}
