@@ -1,4 +1,4 @@
-"""How long a lock takes, beside micromamba's and uv's solves of the same packages. Each runs once before it is timed."""
+"""How long a lock takes, beside micromamba's and uv's solves of the same packages. Each runs once untimed."""
 
 import shutil
 import sys

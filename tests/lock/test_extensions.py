@@ -17,6 +17,8 @@ def extension(with_shell, repository):
     conda_cudas(repository)
     torch_wheel(repository, "2.10.0", "12.8")
     torch_wheel(repository, "2.14.0", "13.0")
+    for name in ("nvcc-impl", "cudart-dev", "cudart-static", "driver-dev", "cccl"):
+        repository.conda(f"cuda-{name}", "12.8.0")
     for name in ("setuptools", "wheel", "ninja", "packaging", "psutil"):
         repository.wheel(name)
     sdist(repository, "flash_attn", "2.8", {"setup.py": SETUP, "csrc/kernel.cu": ""})

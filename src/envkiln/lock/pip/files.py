@@ -39,8 +39,8 @@ class CandidateFiles:
         if file.link:
             self.fetcher.found_at[sha256] = file.url
         asked = candidate.direct.asked if candidate.direct else ""
-        version = str(candidate.version)
-        return PyPIPackage(name=candidate.name, version=version, file=file.name, sha256=sha256, size=size, asked=asked)
+        name, version = candidate.name or "unnamed", str(candidate.version)  # An address is named once it is read.
+        return PyPIPackage(name=name, version=version, file=file.name, sha256=sha256, size=size, asked=asked)
 
     def noted(self, what: str, key: str | None, learn: Callable[[], object]) -> Any:
         """As JSON gives it back. Without a key, the cache doesn't keep it."""
