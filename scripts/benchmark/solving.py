@@ -15,8 +15,8 @@ from envkiln.store.fetch.mirrors import index_urls
 
 _CONDA = ["numpy", "scipy"]
 _PIP = ["transformers", "peft", "datasets", "accelerate", "wandb"]
-_ONE = "python: 3.12, cuda: 12.9, pytorch: '2.10'"
-_TWELVE = "python: [3.11, 3.12, 3.13], cuda: [none, 12.9], pytorch: [2.9, '2.10']"
+_ONE = "python: 3.11, cuda: 12.4, pytorch: 2.5"
+_TWELVE = "python: ['3.10', 3.11, 3.12], pytorch: [2.5, 2.6, 2.7, 2.8]"
 _HOPELESS = "python: 3.12, cuda: 13.0, pytorch: 2.14, from_pypi: [pytorch]"
 
 
@@ -30,11 +30,11 @@ def solving(folder: Path) -> Iterator[Row]:
         output_of([Path(sys.executable).with_name("envkiln"), "lock", "-fmatrix.yaml"], cwd=folder)
 
     def peers() -> None:
-        specs = ["python=3.12", "pip", "conda", "pytorch=2.10=cuda*", "cuda-version=12.9", *_CONDA]
+        specs = ["python=3.11", "pip", "conda", "pytorch=2.5=cuda*", "cuda-version=12.4", *_CONDA]
         create = ["micromamba", "create", "--dry-run", "--yes", "-cconda-forge", f"-p{folder}/env", *specs]
-        output_of(create, env={"CONDA_OVERRIDE_CUDA": "12.9"})
-        (folder / "wanted.txt").write_text("\n".join([*_PIP, "torch==2.10.*"]))
-        compile_ = [uv.find_uv_bin(), "pip", "compile", "wanted.txt", "--python-version=3.12", "--system-certs"]
+        output_of(create, env={"CONDA_OVERRIDE_CUDA": "12.4"})
+        (folder / "wanted.txt").write_text("\n".join([*_PIP, "torch==2.5.*"]))
+        compile_ = [uv.find_uv_bin(), "pip", "compile", "wanted.txt", "--python-version=3.11", "--system-certs"]
         output_of(compile_, cwd=folder, env={"UV_DEFAULT_INDEX": index_urls(())[-1]})
 
     def hopeless() -> None:
@@ -43,9 +43,10 @@ def solving(folder: Path) -> Iterator[Row]:
             sys.exit("the hopeless solve found a lock")
 
     for work, who, run in (
-        ("lock one cell", "micromamba and uv", peers),
-        ("lock one cell", "envkiln", lambda: lock(_ONE, _PIP)),
-        ("lock 12 cells", "envkiln", lambda: lock(_TWELVE, _PIP)),
+        ("lock a CUDA cell", "micromamba and uv", peers),
+        ("lock a CUDA cell", "envkiln", lambda: lock(_ONE, _PIP)),
+        ("lock a CPU cell", "envkiln", lambda: lock("python: 3.11, pytorch: 2.5", _PIP)),
+        ("lock 12 CPU cells", "envkiln", lambda: lock(_TWELVE, _PIP)),
         ("refuse a hopeless solve", "envkiln", hopeless),
     ):
         run()
