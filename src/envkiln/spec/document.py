@@ -10,7 +10,6 @@ import yaml
 
 from envkiln.base.errors import InputError, Origin, shown
 
-MAX_BYTES = 1_000_000
 MAX_VALUES = 1_000_000
 MAX_DEPTH = 40
 
@@ -44,17 +43,19 @@ class Items(list[Any]):
     """By their places among all items."""
 
 
-def read_text(path: Path, named_at: Origin | None = None) -> str:
+def read_text(path: Path, named_at: Origin | None = None, largest_mb: int = 1) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(largest_mb * 10**6 + 1)
     except OSError as error:
         hint = "paths are relative to the file that names them"
         if not named_at:
             hint = "name another file with -f, or start a project with `envkiln init`"
         raise InputError(f"can't read {shown(path)}: {error.strerror}", hint=hint, origin=named_at) from None
-    if len(data) > MAX_BYTES:
-        raise InputError("the file is over 1 MB", hint="check that it is the right one", origin=Origin(path))
+    if len(data) > largest_mb * 10**6:
+        raise InputError(
+            f"the file is over {largest_mb} MB", hint="check that it is the right one", origin=Origin(path)
+        )
     try:
         # By its byte-order mark. PowerShell's `>` writes UTF-16.
         return data.decode(json.detect_encoding(data))
@@ -64,7 +65,10 @@ def read_text(path: Path, named_at: Origin | None = None) -> str:
 
 
 def read_document(path: Path) -> Table:
-    text = read_text(path)
+    return parse_document(path, read_text(path))
+
+
+def parse_document(path: Path, text: str) -> Table:
     try:
         document = _Reader(path, yaml.parse(text, Loader=yaml.CBaseLoader)).document()
     except yaml.MarkedYAMLError as error:
