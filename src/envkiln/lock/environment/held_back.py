@@ -51,8 +51,11 @@ def _of_pip(project: str, search: EnvironmentSearch) -> str | None:
     newer = [
         one for one in filter(None, listed) if not one.is_prerelease and Version(one.public) > Version(version.public)
     ]
-    if not (newest := max(asked.filter(newer), default=None)):
+    if not (newer := list(asked.filter(newer))):
         return None
+    # That the very newest needs another Python would hide what holds it below the ones between.
+    usable = {one.version for one in installable(search.pip.listed(project), search.pip.python)}
+    newest = max(usable.intersection(newer) or newer)
     return f"{project} is {version}, not {newest.public}: {next(_pip_causes(project, newest, search))}"
 
 
