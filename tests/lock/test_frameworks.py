@@ -203,3 +203,60 @@ def test_following_a_hint_locks(stack, repository, keys, hint, old, new):
     assert hint in refused(stack, keys).splitlines()[-1]
     stack.edit(old, new)
     stack.envkiln("lock")
+
+
+@pytest.mark.parametrize("local", ["cu12torch2.5cxx11abifalse", "pt25cu124", "torch251cu124"])
+def test_a_wheel_gets_the_torch_that_its_version_names(stack, repository, local):
+    linking(repository, "attention", f"2.7+{local}", "libtorch.so", requires=["torch"])
+    locked(stack, "cuda: 12.9\npip: [attention]")
+    assert stack.locked("pypi")["torch"] == "2.5.1"
+
+
+def test_an_old_wheel_gets_the_torch_of_its_day(stack, repository):
+    linking(repository, "torchcodec", "0.1", "libtorch.so")
+    with_dates(repository, {"torch-2.5": "2024-10-29", "torchcodec": "2024-12-01", "torch-2.1": "2026-01-20"})
+    locked(stack, "pip: [torch, torchcodec==0.1]")
+    assert stack.locked("pypi")["torch"] == "2.5.1"
+
+
+def test_pypis_early_torch_is_for_the_cuda_that_it_holds(stack, repository):
+    repository.wheel("torch", "1.12.1")
+    assert "is for CUDA 10.2" in refused(stack, "cuda: 11.8\npip: [torch==1.12.1]")
+
+
+def test_an_axis_is_neither_excluded_nor_overridden(stack):
+    locked(stack, "pytorch: 2.5\nfrom_pypi: [pytorch]\npip: [timm]\npip_exclude: [torch]")
+    assert (stack.locked("pypi")["torch"], stack.locked("pypi")["torchvision"]) == ("2.5.1", "0.20.1")
+    assert "torch==2.5.*" in refused(stack, "pip_overrides: [torch==2.10.0]")
+
+
+def test_a_package_that_moves_from_condas_list_to_pips_comes_from_pypi(stack, repository):
+    conda_torch(repository, "2.10.0")
+    repository.conda_python("peft", "0.5", depends=["pytorch"])
+    repository.wheel("peft", requires=["torch"])
+    locked(stack, "pytorch: '2.10'\nconda: [peft]")
+    stack.edit("conda: [peft]", "pip: [peft]")
+    stack.envkiln("lock")
+    assert stack.locked("pypi") == {"peft": "1.0"}
+
+
+def test_a_cpu_build_leaves_a_cuda_cell_with_the_line_that_named_it(stack, repository):
+    for variant in ("cpu", "cu124"):
+        repository.wheel("kernels", f"1.0+{variant}")
+    locked(stack, "cuda: 12.4\npip: [kernels==1.0+cpu]")
+    stack.edit("+cpu", "")
+    stack.envkiln("lock")
+    assert stack.locked("pypi") == {"kernels": "1.0+cu124"}
+
+
+def test_a_wheel_never_lies_over_condas_build_of_its_module(onnx, repository):
+    repository.conda_python("onnxruntime")
+    assert "would get onnxruntime twice" in refused(onnx, "cuda: 12.4\nconda: [onnxruntime]\npip: [onnxruntime-gpu]")
+    locked(onnx, "pip_exclude: [onnxruntime-gpu]")
+
+
+def test_parts_of_one_release_that_share_files_are_all_installed(made_up, repository):
+    for name in ("flow_skinny", "flow_tracing"):
+        repository.wheel(name, files={"flow/__init__.py": "VERSION = 1", f"flow/{name}.py": ""})
+    locked(made_up, "pip: [flow-skinny, flow-tracing]")
+    assert not any("replaced_by" in wheel for wheel in lock_of(made_up)["pypi"])

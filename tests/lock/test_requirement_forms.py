@@ -93,12 +93,12 @@ def test_an_address_in_a_packages_metadata_is_not_followed_until_the_spec_names_
 @pytest.mark.parametrize("is_local", [True, False])
 def test_find_links_adds_to_the_index(made_up, repository, elsewhere, is_local):
     repository.wheel("tool", "1.0")
-    path = elsewhere.wheel("tool", "1.0+pt25", requires=["six"])
+    path = elsewhere.wheel("tool", "1.0+site", requires=["six"])
     made_up.write(f"wheels/{path.name}", path.read_bytes())
-    made_up.extend(f"pip: [-f {'wheels' if is_local else f'{elsewhere.url}/simple/tool/'}, tool==1.0+pt25]")
+    made_up.extend(f"pip: [-f {'wheels' if is_local else f'{elsewhere.url}/simple/tool/'}, tool==1.0+site]")
     made_up.envkiln("lock")
     made_up.envkiln("build", env={"ENVKILN_CACHE": str(made_up.path / "empty")})
-    assert made_up.locked("pypi") == {"six": "1.0", "tool": "1.0+pt25"}
+    assert made_up.locked("pypi") == {"six": "1.0", "tool": "1.0+site"}
 
 
 def test_an_index_can_be_limited_and_no_public_namesake_stands_in_for_its_projects(made_up, repository, elsewhere):
@@ -149,3 +149,74 @@ def test_why_shows_the_way_from_the_users_line_and_the_limits(made_up, repositor
     assert six["chain"] == ["`pip: app` at environments/matrix.yaml:7:11", "app", "client", "six"]
     assert six["needed_by"] == ["client 1.0 (six<2)"]
     assert "did you mean 'client'?" in made_up.envkiln("why", "fake", "clint", status=2).stderr
+
+
+def test_an_override_keeps_extras_and_the_users_own_pin_unless_that_is_against_it(made_up, repository, elsewhere):
+    for version in ("1.0", "2.0", "3.0"):
+        repository.wheel("tool", version, requires=['extra; extra == "more"\nProvides-Extra: more'])
+    repository.wheel("app", requires=["tool[more]<2"])
+    made_up.extend("pip: [app, tool==2.0]\npip_overrides: [tool>=2]")
+    made_up.envkiln("lock")
+    assert made_up.locked("pypi") == {"app": "1.0", "extra": "1.0", "tool": "2.0"}
+    made_up.edit("tool>=2", "tool>=3")
+    assert "takes the place of tool==2.0" in made_up.envkiln("lock").stdout
+    assert made_up.locked("pypi")["tool"] == "3.0"
+
+
+def test_a_wheel_for_another_python_is_refused(made_up, elsewhere):
+    made_up.extend(f"pip: ['file://{elsewhere.wheel('tool', tag='cp310-cp310-linux_x86_64')}']")
+    assert "which is not for Python 3.12" in made_up.envkiln("lock", status=2).stderr
+
+
+def test_a_folder_is_known_by_where_it_is_and_gets_the_extras_of_all_its_lines(made_up, elsewhere):
+    for name, lines in (("one", "-e .\n-e .[more]"), ("two", "-e .#subdirectory=./")):
+        made_up.write(f"{name}/pyproject.toml", project(name))
+        made_up.write(f"{name}/PKG-INFO", f"Metadata-Version: 2.2\nName: {name}\nVersion: 0.1\nRequires-Dist: gone")
+        made_up.write(f"{name}/list.txt", lines)
+    made_up.extend("pip: [-r one/list.txt, -r two/list.txt]")
+    made_up.envkiln("lock")
+    assert [source["name"] for source in lock_of(made_up)["sources"]] == ["one", "two"]
+    assert made_up.locked("pypi") == {"extra": "1.0"}
+
+
+def test_a_list_that_a_folder_names_outdates_the_lock(made_up, elsewhere):
+    made_up.write("tool/pyproject.toml", project("tool") + '\n[tool.x]\nfile = "deps/all.txt"')
+    made_up.write("tool/deps/all.txt", "-r core.txt")
+    made_up.write("tool/deps/core.txt", "")
+    made_up.extend("pip: [./tool]")
+    made_up.envkiln("lock")
+    made_up.write("tool/deps/core.txt", "six")
+    assert made_up.json("lock")[0]["reasons"] == ["what tool declares changed"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("version =", "requires-python = 3.10\nversion =", "project.requires-python is wrong"),
+        ("dependencies = []", "dependencies = [{six = '*'}]", "project.dependencies.0 is wrong"),
+        ("requires = []", "requires = ['six @ http://127.0.0.1:9/six.whl']", "asks for six by an address"),
+    ],
+)
+def test_a_folders_pyproject_that_cant_be_followed_is_refused(made_up, elsewhere, old, new, cause):
+    made_up.write("tool/pyproject.toml", project("tool").replace(old, new))
+    made_up.extend("pip: [./tool]")
+    assert cause in made_up.envkiln("lock", status=2).stderr
+
+
+def test_every_option_on_a_line_counts(made_up, repository, elsewhere):
+    elsewhere.wheel("six", "0.1")
+    made_up.extend(f"pip: [--trusted-host localhost --extra-index-url {elsewhere.url}/simple --pre, six]")
+    made_up.envkiln("lock")
+    assert made_up.locked("pypi") == {"six": "0.1"}
+    made_up.edit("--pre, six", "--pre six")
+    assert "--pre is followed by 'six'" in made_up.envkiln("lock", status=2).stderr
+
+
+def test_a_prerelease_leaves_with_the_option_that_allowed_it(made_up, repository, elsewhere):
+    repository.wheel("six", "2.0rc1")
+    made_up.extend("pip: [--pre, six, '--no-binary :all:', --only-binary six]")
+    made_up.envkiln("lock")
+    assert made_up.locked("pypi") == {"six": "2.0rc1"}
+    made_up.edit("--pre, ", "")
+    made_up.envkiln("lock")
+    assert made_up.locked("pypi") == {"six": "1.0"}

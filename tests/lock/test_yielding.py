@@ -1,5 +1,7 @@
 """What the user asked of conda holds, and what only came along makes way for pip."""
 
+import random
+
 import pytest
 
 from support.made_up import files_of
@@ -77,3 +79,22 @@ def test_a_small_addition_moves_no_pin_and_reads_no_other_page(served, repositor
     repository.requests.clear()
     assert [change["name"] for change in served.json("lock")[0]["changes"]] == ["six"]
     assert not [path for path in repository.requests if "certifi" in path or "repodata" in path]
+
+
+def test_a_constraint_holds_for_what_came_along_and_no_wheel_needs(made_up, repository):
+    for name, version in (("six", "1.0"), ("pip", "24.0")):
+        repository.wheel(name, version)
+    made_up.write("limits.txt", "pip==24.0\nunrelated==1")
+    made_up.extend("pip: [six, -c limits.txt]")
+    made_up.envkiln("lock")
+    assert made_up.locked("pypi") == {"pip": "24.0", "six": "1.0"}
+
+
+def test_the_extras_of_a_large_conda_package_count_and_an_unknown_one_is_noted(made_up, repository):
+    metadata = 'Name: ray\nVersion: 1.0\nRequires-Dist: six; extra == "serve"\n'
+    files = {"site-packages/ray-1.0.dist-info/METADATA": metadata, "big": random.Random(0).randbytes(16_000_000)}
+    repository.conda("ray-core", files=files, depends=["python"])
+    repository.wheel("six")
+    made_up.extend("conda: [ray-core]\npip: ['ray[serve,sreve]']")
+    assert "ray 1.0 has no extra 'sreve'" in made_up.envkiln("lock").stdout
+    assert made_up.locked("pypi") == {"six": "1.0"}

@@ -57,7 +57,7 @@ class Repository:
         """`listed` adds to the files' entries in paths.json."""
         files = files or {f"share/{name}/version": version}
         paths = [{"_path": path, "path_type": "hardlink", **(listed or {}).get(path, {})} for path in files]
-        data = bz2.compress(tar_bytes({"info/paths.json": json.dumps({"paths": paths}), **files}))
+        data = bz2.compress(tar_bytes({"info/paths.json": json.dumps({"paths": paths, "paths_version": 1}), **files}))
         path = self._write(f"channel/noarch/{name}-{version}-{build}.tar.bz2", data)
         record = {"name": name, "version": version, "build": build, "build_number": 0, "subdir": "noarch"}
         self.records[path.name] = record | {"depends": list(depends), "sha256": _sha256(data), "size": len(data)}

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from envkiln.base.archives.entry import Tree
 from envkiln.base.archives.hashing import tree_hash
 from envkiln.base.archives.trees import within
 from envkiln.base.hashing import file_sha256, fingerprint
@@ -20,6 +21,7 @@ CHANNELS, INDEXES, BASE_ADDRESS = "channels", "indexes", "the address of base"
 INDEX_PROJECTS, FIND_LINKS, DATE = "the projects of indexes", "--find-links or --no-index", "exclude_newer"
 _DECLARING = re.compile(r"pyproject\.toml|setup\.(py|cfg)|(.*/)?requirements[^/]*(/.*)?\.(txt|in)|VERSION|version\.txt")
 """The files of a Python project that its version and requirements are commonly read from."""
+_FILE_NAME = re.compile(r"[\w./-]+\.(?:txt|in|pip|toml|cfg|json|ya?ml|py)\b")
 
 
 def direct_address(direct: Direct) -> str:
@@ -65,13 +67,23 @@ def _parts(cell: Cell) -> Iterator[tuple[str, object]]:
 def _direct_parts(direct: Direct) -> Iterator[tuple[str, object]]:
     if direct.kind == "folder":
         code = within(direct.subdirectory, project_folder(direct)) if direct.subdirectory else project_folder(direct)
-        declaring = {path: entry for path, entry in code.items() if _DECLARING.fullmatch(path)}
         kinds = sorted({posixpath.splitext(path)[1] for path in code} & set(COMPILED))
-        yield f"what {direct.label} declares", (tree_hash(declaring), kinds)
+        yield f"what {direct.label} declares", (tree_hash(_declaring(code)), kinds)
     elif direct.is_local and direct.kind == "file":
         yield f"the file {direct.file}", file_sha256(direct.place.as_path())
     else:
         yield direct_address(direct), _identity(direct.place).removesuffix(".git")
+
+
+def _declaring(code: Tree) -> Tree:
+    """Those files, and the lists and modules that they name."""
+    found = [path for path in code if _DECLARING.fullmatch(path)]
+    for path in found:
+        text = code[path].read().decode(errors="replace") if code[path].kind == "file" else ""
+        names = {posixpath.normpath(name) for name in _FILE_NAME.findall(text)}
+        lists = {posixpath.basename(name) for name in names if not name.endswith(".py")}
+        found += (one for one in code if one not in found and (one in names or posixpath.basename(one) in lists))
+    return {path: code[path] for path in found}
 
 
 def _identity(address: str) -> str:

@@ -30,6 +30,8 @@ class Moves:
     directs: frozenset[str] = frozenset()
     """By their `asked`."""
     date: bool = False
+    prereleases: bool = False
+    """Whether `--pre` came or went."""
     are_all_that_changed: bool = False
 
 
@@ -52,6 +54,7 @@ def moves_since(cell: Cell, old: Lock) -> Moves:
         repositories=repositories,
         directs=frozenset(direct.asked for direct in directs),
         date=DATE in changed,
+        prereleases="pip_pre" in changed,
         are_all_that_changed=changed <= addresses,
     )
 

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from email.parser import BytesHeaderParser
 from typing import NamedTuple
@@ -34,10 +34,15 @@ class Provided(NamedTuple):
     """Its `Requires-Dist` lines that belong to an extra, which conda knows nothing of."""
 
 
-def provided_by(packages: Sequence[CondaPackage], fetcher: Fetcher) -> dict[str, Provided]:
+def provided_by(packages: Sequence[CondaPackage], fetcher: Fetcher, whole: Collection[str] = ()) -> dict[str, Provided]:
+    """Of a large package only the list of files is fetched, which tells no extras, unless `whole` names it."""
+
     def cached(package: CondaPackage) -> list[Provided]:
+        is_listed = is_large(package) and package.name not in whole and is_open_to_rattler(fetcher.channel_of(package))
+        read = _listed_metadata if is_listed else _metadata
+        key = f"{'lists' if is_listed else 'distributions'}-{package.sha256}"
         note = fetcher.cache.ensure(
-            "notes", f"provides-{package.sha256}", lambda to: to.write_text(json.dumps([*_read(package, fetcher)]))
+            "notes", key, lambda to: to.write_text(json.dumps([*_provided(package, read(package, fetcher))]))
         )
         return [Provided(*load) for load in json.loads(note.read_text())]
 
@@ -46,8 +51,12 @@ def provided_by(packages: Sequence[CondaPackage], fetcher: Fetcher) -> dict[str,
         return {distribution.name: distribution for distributions in found for distribution in distributions}
 
 
-def _read(package: CondaPackage, fetcher: Fetcher) -> Iterator[Provided]:
-    for path, metadata in _metadata_files(package, fetcher):
+def is_large(package: CondaPackage) -> bool:
+    return package.size >= _TOO_LARGE_TO_FETCH
+
+
+def _provided(package: CondaPackage, files: Iterator[tuple[str, bytes]]) -> Iterator[Provided]:
+    for path, metadata in files:
         named, headers = _METADATA.fullmatch(path), BytesHeaderParser().parsebytes(metadata)
         assert named
         try:
@@ -60,14 +69,16 @@ def _read(package: CondaPackage, fetcher: Fetcher) -> Iterator[Provided]:
         yield Provided(canonicalize_name(headers["Name"] or named["name"]), release, package.name, extras)
 
 
-def _metadata_files(package: CondaPackage, fetcher: Fetcher) -> Iterator[tuple[str, bytes]]:
-    """Of a large package only the list of files is fetched, and so the contents are empty."""
-    if package.size >= _TOO_LARGE_TO_FETCH and is_open_to_rattler(fetcher.channel_of(package)):
-        log.debug("download the list of files of %s", fetcher.conda_url(package))
-        listing = asyncio.run(rattler.PathsJson.from_remote_url(client(), fetcher.conda_url(package)))
-        paths = [str(entry.relative_path) for entry in listing.paths] if listing else []
-        yield from ((path, b"") for path in paths if _METADATA.fullmatch(path))
-        return
+def _listed_metadata(package: CondaPackage, fetcher: Fetcher) -> Iterator[tuple[str, bytes]]:
+    log.debug("download the list of files of %s", fetcher.conda_url(package))
+    listing = asyncio.run(rattler.PathsJson.from_remote_url(client(), fetcher.conda_url(package)))
+    if not listing:  # The oldest packages have none.
+        return _metadata(package, fetcher)
+    paths = (str(entry.relative_path) for entry in listing.paths)
+    return ((path, b"") for path in paths if _METADATA.fullmatch(path))
+
+
+def _metadata(package: CondaPackage, fetcher: Fetcher) -> Iterator[tuple[str, bytes]]:
     with fetcher.cache.scratch() as scratch, Spool(scratch) as spool, fetcher.opening(package) as archive:
         members = open_conda(archive, package.file, spool, threads=1)
         yield from ((path, member.read()) for path, member in members.items() if _METADATA.fullmatch(path))

@@ -11,7 +11,7 @@ from envkiln.base.progress import Reporter
 from envkiln.lock.base_image import open_base
 from envkiln.lock.basis import basis_of
 from envkiln.lock.debian import solve_debian
-from envkiln.lock.environment.clashes import Clash, clashes_in
+from envkiln.lock.environment.clashes import Clash, clashes_in, refuse_clashes_with_conda
 from envkiln.lock.environment.conda_refusal import conda_refusal
 from envkiln.lock.environment.conda_request import CondaConflict
 from envkiln.lock.environment.held_back import held_back, upper_limits
@@ -61,7 +61,8 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
         debian = solve_debian(cell, groups, before.debian if is_same_system else (), update, cache, base)
         lock = packages.model_copy(update={"debian": debian, "sources": sources})
         said = {"notes": tuple(notes_on(search, lock, clashes)), "held_back": tuple(causes.result())}
-    lock = _dated(lock, basis.model_copy(update={**said, "upper_limits": upper_limits(search)}), before)
+    learned = {"upper_limits": upper_limits(search), "companions": tuple(sorted(search.conda.companions))}
+    lock = _dated(lock, basis.model_copy(update={**said, **learned}), before)
     for module in plugins("envkiln.lock.checks"):
         module.check(cell, lock)
     return settled(cell, old or blank, lock, moves)
@@ -71,6 +72,7 @@ def _searched(cell: Cell, solvers: Solvers) -> EnvironmentSearch:
     try:
         search = solve_environment(cell, solvers)
         _require_hashes(search)
+        refuse_clashes_with_conda(search)
     except CondaConflict as conflict:
         raise conda_refusal(cell, conflict.requests, Trials(solvers)) from None
     except PipConflict as conflict:

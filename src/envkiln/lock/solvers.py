@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from envkiln.base.once import Once
 from envkiln.lock.base_image import BaseImage
@@ -18,7 +19,7 @@ from envkiln.lock.pip.interpreter import Interpreter
 from envkiln.lock.pip.reader import MetadataReader
 from envkiln.lock.pip.solver import PipSolver
 from envkiln.lock.request import Update
-from envkiln.model.facts import debian_releases
+from envkiln.model.facts import debian_releases, frameworks
 from envkiln.model.lock import Lock, LockedSource, PyPIPackage
 from envkiln.spec.cell import Cell
 from envkiln.store.fetch.fetcher import Fetcher
@@ -41,14 +42,15 @@ def solvers_for(
         return PipSolver(interpreter, files, reader.metadata).tools(requirements)
 
     reader = MetadataReader(cell, files, BackendRunner(python, conda, fetcher, base, tools))
+    pins = [*(pin for pin in kept.pypi if not pin.asked), *filter(None, (source.sdist for source in kept.sources))]
     pip = PipSolver(
         python,
         files,
         reader.metadata,
-        pins=[*(pin for pin in kept.pypi if not pin.asked), *filter(None, (source.sdist for source in kept.sources))],
+        pins=[pin for pin in pins if not (moves.prereleases and Version(pin.version).is_prerelease)],
         trusts_pins=not moves.indexes,
         directs=dict(_directs(cell, kept, moves, reader)),
-        excluded=frozenset(spec.pip_exclude),
+        excluded=frozenset(spec.pip_exclude) - {frameworks()[axis].distribution for axis in cell.frameworks},
     )
     return Solvers(conda, pip, base, kept)
 

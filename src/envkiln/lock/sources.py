@@ -17,7 +17,7 @@ from envkiln.lock.extensions import BuildNeeds, build_needs
 from envkiln.lock.moves import Moves
 from envkiln.lock.nvcc import choose_nvcc
 from envkiln.lock.pip.code import PythonProject
-from envkiln.lock.pip.solver import Chosen, PipSolver
+from envkiln.lock.pip.solver import Chosen, PipSolver, names_an_address
 from envkiln.lock.provided import Provided
 from envkiln.lock.request import Update, code_request
 from envkiln.model.closure import package_closure, packages_by_name
@@ -139,7 +139,13 @@ class SourceLocker:
             toolchain = toolchain.model_copy(update={"nvcc": Text(shown.nvcc, name.origin)})
         # As without build isolation: the image's own torch counts, whichever the project asks for.
         asked = (*needs.requirements, *asked_by_backend, *shown.pip)
-        requirements = [line for line in asked if requirement_name(line) not in shown.against]
+        given = set(map(requirement_name, toolchain.pip))
+        requirements = [
+            line
+            for line in asked
+            if requirement_name(line) not in shown.against
+            and not (names_an_address(line) and requirement_name(line) in given)
+        ]
         apt: list[str] = [
             *(builder_packages()[source.builder] if needs.compiler or shown.uses_nvcc else ()),
             *toolchain.apt,

@@ -189,6 +189,8 @@ class Basis(Pinned):
     """What the solve chose for the user, and why."""
     held_back: tuple[str, ...] = ()
     """Each requested package that was not at its newest version then, with the cause."""
+    companions: tuple[str, ...] = ()
+    """pip's projects that came from conda, since their framework did."""
     upper_limits: dict[str, tuple[str, ...]] = {}
     """By project, what other wheels ask of it, as NAME SPECIFIER."""
 

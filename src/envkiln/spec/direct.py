@@ -1,5 +1,6 @@
 """pip's requirements that name an address or a path, where others name a project."""
 
+import posixpath
 import re
 from dataclasses import dataclass, replace
 from typing import Literal, Self
@@ -57,7 +58,7 @@ class Direct:
 
     @property
     def address(self) -> Text:
-        """Of a file, to download it from."""
+        """The same from any folder."""
         return Text(self.place.as_path().absolute().as_uri(), self.place.origin) if self.is_local else self.place
 
     @property
@@ -65,6 +66,19 @@ class Direct:
         """By this a lock knows which of its pins is this one's. No host enters it."""
         file = self.file if self.kind == "file" else ""
         return fingerprint(self.kind, self.label, file, self.ref, self.subdirectory, self.is_editable, self.hashes)[:12]
+
+    def is_same_code(self, other: Self) -> bool:
+        """Under the same marker, whichever extras each asks for."""
+
+        def identity(one: Self) -> Self:
+            place = Text(str(one.place.as_path().resolve()), one.place.origin) if one.is_local else one.place
+            return replace(one, place=place, extras="", namesakes=0)
+
+        return identity(self) == identity(other)
+
+    def with_extras_of(self, other: Self) -> Self:
+        extras = sorted(set(re.findall(r"[\w.-]+", self.extras + other.extras)))
+        return replace(self, extras=f"[{','.join(extras)}]" if extras else "")
 
     def as_requirement(self, name: str) -> Text:
         return Text(f"{name}{self.extras}" + (f"; {self.marker}" if self.marker else ""), self.place.origin)
@@ -101,7 +115,7 @@ def read_direct(line: Text, *, is_editable: bool = False, hashes: tuple[str, ...
         name=canonicalize_name(parsed.name) if project else "",
         extras=f"[{','.join(sorted(parsed.extras))}]" if parsed.extras else "",
         marker=str(parsed.marker or ""),
-        subdirectory=subdirectory,
+        subdirectory=posixpath.normpath(f"/{subdirectory}").strip("/"),
         is_editable=is_editable,
         hashes=(options["sha256"],) if "sha256" in options else hashes,
     )

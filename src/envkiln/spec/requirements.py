@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -15,10 +15,12 @@ from envkiln.spec.document import Text, read_text
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[=\s]*(.*)")
+_NEXT_OPTION = re.compile(r"\s+(?=--[a-z]|-[a-z]\s)")
 _HASH = re.compile(r"\s+--hash[=\s]\s*sha256:([0-9a-f]{64})")
 _SUPPORTED = "-r, -c, -e, -f, --pre, --index-url, --extra-index-url, --no-index, --no-binary and --only-binary"
 _WITHOUT_EFFECT = ("--trusted-host", "--require-hashes", "--no-cache-dir", "--no-build-isolation", "--prefer-binary")
 """Every file is locked by its hash, plain HTTP needs no trust here, and a build that imports torch is given it."""
+_FLAGS = {"--pre", "--no-index", *_WITHOUT_EFFECT} - {"--trusted-host"}
 
 
 @dataclass
@@ -46,7 +48,7 @@ def read_requirements(lines: Iterable[Text]) -> Requirements:
 
 
 def _collect(lines: Iterable[Text], found: Requirements, into: list[Text], parents: tuple[Path, ...]) -> None:
-    for line in lines:
+    for line in _one_option_each(lines):
         option = _OPTION.fullmatch(line)
         if not option and is_direct(bare := Text(_HASH.sub("", line), line.origin)):
             _add_direct(read_direct(bare, hashes=tuple(_HASH.findall(line))), found, into)
@@ -57,6 +59,9 @@ def _collect(lines: Iterable[Text], found: Requirements, into: list[Text], paren
                 found.hashes.setdefault(requirement, []).extend(hashes)
             continue
         name, value = option[1], Text(option[2].strip("\"'"), line.origin)
+        if value and name in _FLAGS:
+            hint = "give each requirement a line of its own"
+            raise InputError(f"{name} is followed by {redacted(value)!r}", hint=hint, origin=line.origin)
         if name in ("-r", "--requirement", "-c", "--constraint"):
             path = value.as_path()
             if path.resolve() in parents:
@@ -65,7 +70,7 @@ def _collect(lines: Iterable[Text], found: Requirements, into: list[Text], paren
             target = into if name in ("-r", "--requirement") else found.constraints
             _collect(_logical_lines(path, line.origin), found, target, (*parents, path.resolve()))
         elif name in ("-i", "--index-url", "--extra-index-url"):
-            found.indexes.append(Text(value.partition(" --")[0].strip("\"' "), line.origin))
+            found.indexes.append(value)
         elif name in ("-e", "--editable"):
             _add_direct(read_direct(value, is_editable=True), found, into)
         elif name in ("-f", "--find-links"):
@@ -86,8 +91,15 @@ def _add_direct(direct: Direct, found: Requirements, into: list[Text]) -> None:
     if into is not found.wanted:
         hint = "move the line among the requirements"
         raise InputError("a constraint can't be an address or a path", hint=hint, origin=direct.place.origin)
-    if all(replace(other, namesakes=0) != direct for other in found.direct):
+    if not any(map(direct.is_same_code, found.direct)):
         found.direct.append(direct.after(found.direct))
+    found.direct = [one.with_extras_of(direct) if one.is_same_code(direct) else one for one in found.direct]
+
+
+def _one_option_each(lines: Iterable[Text]) -> Iterator[Text]:
+    for line in lines:
+        parts = _NEXT_OPTION.split(line) if line.startswith("-") else [line]
+        yield from (Text(part, line.origin) for part in parts)
 
 
 def _logical_lines(path: Path, named_at: Origin) -> Iterator[Text]:

@@ -8,7 +8,7 @@ from envkiln.spec.cell import Cell
 
 def check(cell: Cell, lock: Lock) -> None:
     wheels = {wheel.name: wheel for wheel in lock.pypi}
-    for_cuda = {name for name, wheel in wheels.items() if wheel_cuda_major(name, wheel.version)}
+    for_cuda = {name for name, wheel in wheels.items() if wheel_cuda_major(name, wheel.version, cell.platform)}
     for name, version in cell.frameworks.items() if cell.cuda else ():
         framework = frameworks()[name]
         if (wheel := wheels.get(framework.distribution)) and for_cuda.isdisjoint([wheel.name, *wheel.needs]):

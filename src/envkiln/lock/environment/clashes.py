@@ -1,14 +1,17 @@
 """Wheels that are builds of one thing, such as onnxruntime and onnxruntime-gpu, of which an image can have only one."""
 
 import itertools
+import re
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from envkiln.cuda.packages import is_cuda_package, named_cuda_major
 from envkiln.lock.environment.search import EnvironmentSearch
-from envkiln.lock.pip.wheels import modules_of
+from envkiln.lock.pip.wheels import Contents, contents_of
+from envkiln.spec.requirements import requirement_name
 
+_BUILD_WORDS = re.compile(r"-(gpu|cpu|cu(da)?\d*x?|nightly)\b")
 _STRAYS = {"test", "tests", "testing", "doc", "docs", "example", "examples", "benchmarks", "setup", "scripts", "utils"}
 
 
@@ -34,15 +37,35 @@ def clashes_in(search: EnvironmentSearch) -> dict[str, Clash]:
     ]
     names = sorted(set(itertools.chain(*pairs)))
     with ThreadPoolExecutor(8) as pool:
-        modules = dict(
-            zip(names, pool.map(lambda name: modules_of(wheels[name].candidate, search.pip.files), names), strict=True)
-        )
+        contents = dict(pool.map(lambda name: (name, contents_of(wheels[name].candidate, search.pip.files)), names))
     clashes: dict[str, Clash] = {}
     for better, worse in pairs:
-        own = modules[worse] - _STRAYS
-        if own and own <= modules[better] and better not in clashes:
+        own = set(contents[worse].modules) - _STRAYS
+        is_covered = own and own <= set(contents[better].modules)
+        if is_covered and better not in clashes and _differ(contents[better], contents[worse]):
             clashes.setdefault(worse, Clash(better, min(own)))
     return clashes
+
+
+def refuse_clashes_with_conda(search: EnvironmentSearch) -> None:
+    """A wheel would lie over conda's build, and leave a mixture of both."""
+    kept = {name: one for name, one in search.provided.items() if name not in search.installed}
+    for name, chosen in search.installed.items():
+        plain = _BUILD_WORDS.sub("", name)
+        module = plain.replace("-", "_")
+        for had in (one for other, one in kept.items() if _BUILD_WORDS.sub("", other) == plain):
+            is_rival = chosen.candidate.is_wheel and had.name not in chosen.needs and not is_cuda_package(name)
+            if is_rival and module in contents_of(chosen.candidate, search.pip.files).modules:
+                holder = "its base" if search.cell.spec.base_python else f"conda's {had.by}"
+                cause = f"would get {module} twice: from {holder}, and from pip's {chosen.candidate}"
+                hint = f"ask only pip for it, or keep the other with `pip_exclude: [{name}]`"
+                at = next((line for line in search.wanted if requirement_name(line) == name), None)
+                raise search.cell.error(cause, hint=hint, at=at)
+
+
+def _differ(one: Contents, other: Contents) -> bool:
+    """Parts of one release may hold the same files, and can lie over each other."""
+    return any(other.checksums.get(path, checksum) != checksum for path, checksum in one.checksums.items())
 
 
 def _merit(name: str, search: EnvironmentSearch) -> tuple[bool, ...]:
@@ -53,7 +76,7 @@ def _merit(name: str, search: EnvironmentSearch) -> tuple[bool, ...]:
     return (
         fits,
         ("cpu" in words) != bool(search.cell.cuda),
-        "contrib" in words,
         "headless" in words,
+        "contrib" in words,
         name in search.requested,
     )

@@ -17,7 +17,7 @@ from envkiln.lock.environment.conda_request import (
     python_request,
     requested,
 )
-from envkiln.lock.provided import Provided, provided_by
+from envkiln.lock.provided import Provided, is_large, provided_by
 from envkiln.model.facts import frameworks
 from envkiln.model.lock import CondaPackage, Lock
 from envkiln.spec.cell import Cell
@@ -39,17 +39,25 @@ class CondaSide:
         self.is_cli_apart = self.has_cli and bool(old.conda_cli)
         self.packages: tuple[CondaPackage, ...] = ()
         self._provided: dict[str, Provided] | None = None
+        self._whole: set[str] = set()
         self._solve()
 
     @property
     def provided(self) -> dict[str, Provided]:
         if self._provided is None:
-            self._provided = provided_by(self.packages, self._fetcher)
+            self._provided = provided_by(self.packages, self._fetcher, self._whole)
         return self._provided
 
     @property
     def specs(self) -> list[str]:
         return [spec for request in self._requests() for spec in (*request.specs, *request.constraints)]
+
+    def read_whole(self, projects: Iterable[str]) -> bool:
+        """For their extras. Whether any were not known."""
+        names = {self.provided[project].by for project in projects if project in self.provided}
+        if unread := {name for name in names - self._whole if is_large(self._package(name))}:
+            self._whole, self._provided = self._whole | unread, None
+        return bool(unread)
 
     def limit(self, limits: Iterable[Constraint]) -> None:
         self.limits += limits
@@ -68,7 +76,7 @@ class CondaSide:
         for name in dict.fromkeys([project, project.replace("-", "_")]):
             companion = Constraint(f"{name} from conda, like its framework", (f"{name}{versions}",))
             packages = attempt(self._solver, [*self._requests(), companion])
-            if packages and project in (provided := provided_by(packages, self._fetcher)):
+            if packages and project in (provided := provided_by(packages, self._fetcher, self._whole)):
                 self.companions[project], self.packages, self._provided = companion, packages, provided
                 return True
         return False

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 from envkiln.base.formatting import size_text
 from envkiln.cuda.packages import is_cuda_package
 from envkiln.lock.environment.clashes import Clash
@@ -9,10 +12,11 @@ from envkiln.lock.environment.search import EnvironmentSearch
 from envkiln.model.facts import framework_of
 from envkiln.model.lock import Lock
 from envkiln.model.paths import CONDA_CLI_PREFIX
+from envkiln.spec.requirements import requirement_name
 
 
 def notes_on(search: EnvironmentSearch, lock: Lock, clashes: Mapping[str, Clash]) -> list[str]:
-    notes = [*_origins(search, lock), *_accelerators(search, lock), *_doubts(search)]
+    notes = [*_origins(search, lock), *_accelerators(search, lock), *_doubts(search), *_unheeded(search)]
     notes += (
         f"{clash.winner} provides {clash.module}, so {name} has only its record" for name, clash in clashes.items()
     )
@@ -42,15 +46,29 @@ def _accelerators(search: EnvironmentSearch, lock: Lock) -> Iterator[str]:
     for project in filter(framework_of, search.installed):
         name, chosen = str(framework_of(project)), search.installed[project].candidate
         if cell.cuda and not search.has_cuda(project):
-            yield f"{chosen} comes without CUDA libraries; `{name}: VERSION` would make it an axis, with a CUDA build"
+            yield f"{chosen} comes without CUDA libraries; as an axis, `{name}: VERSION`, it would have to have them"
         elif search.cuda_extra:
             yield f"{chosen} is taken as {search.cuda_extra}, for the cell's CUDA"
         elif not cell.cuda and search.has_cuda(project):
             size = sum(wheel.size or 0 for wheel in lock.pypi if is_cuda_package(wheel.name))
+            advice = "" if name in cell.frameworks else f"`{name}: VERSION` takes conda's CPU build, and "
             yield (
                 f"{chosen} from PyPI is a CUDA build, and brings {size_text(size)} of NVIDIA's wheels into this "
-                f"CPU cell; `{name}: VERSION` takes conda's CPU build, and `cuda` makes it a GPU cell"
+                f"CPU cell; {advice}`cuda` makes it a GPU cell"
             )
+
+
+def _unheeded(search: EnvironmentSearch) -> Iterator[str]:
+    """What the user's lines say to no effect."""
+    yield from (f"`pip_overrides` takes the place of {line}" for line in search.overruled)
+    for line in search.wanted:
+        if (chosen := search.solution.get(requirement_name(line))) and not chosen.metadata.doubt:
+            known = set(map(canonicalize_name, chosen.metadata.extras))
+            unknown = sorted(extra for extra in Requirement(line).extras if canonicalize_name(extra) not in known)
+            yield from (f"{chosen.candidate} has no extra '{extra}', so that adds nothing" for extra in unknown)
+    hashed = set(map(requirement_name, search.cell.spec.pip.hashes))
+    if unchecked := sorted(hashed & search.solution.keys() - search.installed.keys()):
+        yield f"`--hash` was not checked for these, which are not taken from an index: {', '.join(unchecked)}"
 
 
 def _doubts(search: EnvironmentSearch) -> Iterator[str]:

@@ -3,13 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
-
 from envkiln.base.errors import InputError
 from envkiln.lock.conda import spec_name
 from envkiln.lock.environment.hints import Trials, changed, joined, series, with_pip
-from envkiln.lock.environment.search import EnvironmentSearch, ForeignCompanion, PipConflict, mentions
+from envkiln.lock.environment.search import EnvironmentSearch, ForeignCompanion, PipConflict, any_version, mentions
 from envkiln.lock.pip.finder import version_of
 from envkiln.lock.pip.fit import CELL_CUDA
 from envkiln.lock.pip.solver import BY_ADDRESS
@@ -142,7 +139,7 @@ def _loosened(cell: Cell, line: Text, trials: Trials) -> Iterator[str]:
     elif any(line is spec for spec in cell.spec.conda):
         if (name := spec_name(line)) != line and (free := trials.outcome(changed(cell, line, name))):
             yield f"conda's {name} {next(one.version for one in free.conda.packages if one.name == name)} would work"
-    elif (requirement := Requirement(line)).specifier:
-        requirement.specifier, name = SpecifierSet(), requirement_name(line)
-        if (free := trials.outcome(changed(cell, line, str(requirement)))) and name in free.versions:
+    elif line != any_version(line):
+        name = requirement_name(line)
+        if (free := trials.outcome(changed(cell, line, any_version(line)))) and name in free.versions:
             yield f"{name} {free.versions[name]} would work"

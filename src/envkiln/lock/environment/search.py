@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from envkiln.base.log import log
@@ -70,6 +71,12 @@ def _is_about(conflict: PipConflict | ForeignCompanion, framework: str) -> bool:
     return any(mentions(conflict.account, project) for project in projects)
 
 
+def any_version(line: str) -> str:
+    requirement = Requirement(line)
+    requirement.specifier = SpecifierSet()
+    return str(requirement)
+
+
 def mentions(account: str, project: str) -> bool:
     return bool(re.search(rf"(?<![\w.-]){re.escape(project)}(?![\w-]|\.\w)", account))
 
@@ -81,12 +88,14 @@ class EnvironmentSearch:
         self.wanted += (one.direct.as_requirement(name) for name, one in solvers.pip.directs.items() if one.direct)
         self.requested = frozenset(map(requirement_name, self.wanted))
         self.conda = CondaSide(cell, replace(solvers.conda, cuda=cell.cuda), solvers.old, solvers.pip.files.fetcher)
-        self.fit = CudaFit(cell.cuda, self.requested, lambda: solvers.pip.listed("torch"))
-        self.pip = replace(solvers.pip, fit=self.fit)
+        self.fit = CudaFit(cell.cuda, cell.platform, self.requested, lambda: solvers.pip.listed("torch"))
+        self.pip = replace(solvers.pip, fit=self.fit, overrides=cell.spec.pip_overrides)
         self.solution: PipSolution = {}
         self.cli_apart: tuple[CondaPackage, ...] = ()
         self.traps: list[TrapLimit] = []
         self.waived_traps: list[TrapLimit] = []
+        self.overruled: list[Text] = []
+        """The user's own lines whose versions gave way to an override."""
         self.cuda_extra: str | None = None
         """The requirement that gives its CUDA libraries to a framework that came without."""
         self._has_tried_cuda_extra = False
@@ -110,7 +119,10 @@ class EnvironmentSearch:
 
     def run(self) -> "EnvironmentSearch":
         self._recall_companions()
-        lessons = (self._traps, self._make_way, self._linkages, self._cuda_for_a_lone_framework, self._spare_companions)
+        lessons = (
+            *(self._traps, self._make_way, self._extras_of_large_packages, self._linkages),
+            *(self._cuda_for_a_lone_framework, self._spare_companions),
+        )
         while True:
             self.solution = {}
             if self._traps():
@@ -137,13 +149,22 @@ class EnvironmentSearch:
             )
             interpreter = replace(self.pip.python, version=python)
             self.pip = replace(self.pip, python=interpreter, other_versions=self.conda.other_versions, unliked=unliked)
-        wanted = [*self.wanted, *filter(None, [self.cuda_extra])]
-        constraints = [*spec.pip.constraints, *(limit.spec for limit in self.traps)]
-        return self.pip.solve(PipRequest(wanted, constraints, spec.pip_overrides, spec.pip.allows_prereleases))
+        wanted = [any_version(line) if line in self.overruled else line for line in self.wanted]
+        wanted += filter(None, [self.cuda_extra])
+        limits = [*(line for line in spec.pip.constraints if line not in self.overruled), *spec.pip_overrides]
+        # They also hold for what conda brought along and no wheel needs.
+        wanted += (line for line in limits if requirement_name(line) in self.provided and not spec.base_python)
+        constraints = [*limits, *(limit.spec for limit in self.traps)]
+        return self.pip.solve(PipRequest(wanted, constraints, spec.pip.allows_prereleases))
 
     def _waive_for(self, account: str) -> bool:
-        """Gives up one thing that we added, and that nobody asked for."""
-        if self.cuda_extra:
+        """Gives up one thing that we added, or that an override is against."""
+        spec = self.cell.spec
+        overridden = {name for name in map(requirement_name, spec.pip_overrides) if mentions(account, name)}
+        own = (line for line in (*spec.pip.wanted, *spec.pip.constraints) if line != any_version(line))
+        if lines := [line for line in own if requirement_name(line) in overridden and line not in self.overruled]:
+            self.overruled += lines
+        elif self.cuda_extra:
             self.cuda_extra = None
         elif trap := next(
             (one for one in self.traps if one.optional and mentions(account, requirement_name(one.spec))), None
@@ -179,6 +200,11 @@ class EnvironmentSearch:
             if self.cell.spec.base_python or self.conda.is_held(name):
                 raise PipConflict(f"you require {name} from an address, and the cell has it from elsewhere", self)
         return bool(wishes) and self.conda.make_way(wishes, self.pip.directs)
+
+    def _extras_of_large_packages(self) -> bool:
+        lines = [*self.wanted, *(line for chosen in self.solution.values() for line in chosen.metadata.requires)]
+        named = {requirement_name(line) for line in lines if re.match(r"[\w.-]+\s*\[", line)}
+        return not self.cell.spec.base_python and self.conda.read_whole(named & (self.solution.keys() - self.installed))
 
     def _linkages(self) -> bool:
         has_framework = any(map(framework_of, self.versions))
@@ -241,12 +267,10 @@ class EnvironmentSearch:
     def _recall_companions(self) -> None:
         """Those of the old lock, which spares the detour over their wheels."""
         old = self.solvers.old
-        needed = {name for package in old.conda for name in package.needs}
-        linked = {known.conda for known in frameworks().values()} & {package.name for package in self.conda.packages}
-        roots = {package.name for package in old.conda if package.name not in needed and linked & set(package.needs)}
-        for one in old.provided if self.wanted else ():
-            if one.by in roots and one.name not in self.conda.provided:
-                self.conda.adopt(one.name, "")
+        kept = {one.name for one in old.provided}.intersection(old.basis.companions if old.basis else ())
+        if kept and self.wanted and any(map(framework_of, self.conda.provided)):
+            for project in sorted(kept - self.conda.provided.keys()):
+                self.conda.adopt(project, "")
 
     def _spare_companions(self) -> bool:
         return self.conda.keep_companions(self.solution)
@@ -264,8 +288,8 @@ class EnvironmentSearch:
 
     def has_cuda(self, project: str) -> bool:
         """Whether one of pip's packages is a CUDA build, or brings NVIDIA's libraries."""
-        names = (project, *self.solution[project].needs)
-        return any(wheel_cuda_major(name, str(self.solution[name].candidate.version)) for name in names)
+        wheels = (self.solution[name].candidate for name in (project, *self.solution[project].needs))
+        return any(wheel_cuda_major(wheel.name, str(wheel.version), self.cell.platform) for wheel in wheels)
 
 
 def _framework_requirements(cell: Cell) -> Iterator[Text]:

@@ -4,7 +4,7 @@ import ast
 import re
 import tomllib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from email.parser import BytesHeaderParser
@@ -12,6 +12,8 @@ from functools import cached_property
 from typing import Any
 
 from packaging.utils import canonicalize_name
+from pydantic import TypeAdapter, ValidationError
+from typing_extensions import TypedDict
 
 from envkiln.base.archives.entry import BadArchive, Tree
 from envkiln.lock.pip.candidate import CoreMetadata, read_metadata
@@ -19,6 +21,23 @@ from envkiln.spec.requirements import requirement_name
 
 _LOOKS_AT_ITS_HOST = re.compile(r"\bsys\.|platform\.|environ|getenv")
 _DEFAULT_BUILD_SYSTEM = {"requires": ["setuptools", "wheel"], "build-backend": "setuptools.build_meta:__legacy__"}
+_BuildSystem = TypedDict(
+    "_BuildSystem", {"requires": list[str], "build-backend": str, "backend-path": list[str]}, total=False
+)
+_ProjectTable = TypedDict(
+    "_ProjectTable",
+    {
+        "name": str,
+        "version": str,
+        "dynamic": list[str],
+        "requires-python": str,
+        "dependencies": list[str],
+        "optional-dependencies": dict[str, list[str]],
+    },
+    total=False,
+)
+_Pyproject = TypedDict("_Pyproject", {"build-system": _BuildSystem, "project": _ProjectTable}, total=False)
+_PYPROJECT = TypeAdapter(_Pyproject)
 
 warnings.filterwarnings("ignore", module="<unknown>")
 
@@ -52,16 +71,17 @@ class PythonProject:
         """Those that setup.py reads."""
         return sorted(set(re.findall(rf"""["']([A-Z0-9_]*{ending})["']""", self._setup_text)))
 
-    def certain_metadata(self) -> CoreMetadata | None:
-        """If it is the same on every host."""
-        headers, project = BytesHeaderParser().parsebytes(self._read("PKG-INFO")), self._pyproject.get("project", {})
+    def certain_metadata(self, is_sdist: bool) -> CoreMetadata | None:
+        """If it is the same on every host. Outside an sdist, PKG-INFO may be older than the other files."""
+        headers = BytesHeaderParser().parsebytes(self._read("PKG-INFO") if is_sdist else b"")
+        project = self._pyproject.get("project", {})
         dynamic = {field.lower() for field in headers.get_all("Dynamic", [])}
         if headers.get("Metadata-Version", "") >= "2.2" and "requires-dist" not in dynamic:
             return self.stated_metadata()
         unknown = set(project.get("dynamic", ())) - ({"version"} if headers["Version"] else set())
         if "name" in project and unknown.isdisjoint({"version", "dependencies", "optional-dependencies"}):
             return _from_table(project, headers["Version"])
-        if self._egg_info and "setup.py" in self.tree and not _LOOKS_AT_ITS_HOST.search(self._setup_text):
+        if is_sdist and self._egg_info and "setup.py" in self.tree and not _LOOKS_AT_ITS_HOST.search(self._setup_text):
             return self.stated_metadata()
         return None
 
@@ -103,9 +123,12 @@ class PythonProject:
                 yield f"{line} ; {' and '.join(conditions)}" if conditions else line
 
     @cached_property
-    def _pyproject(self) -> dict[str, Any]:
+    def _pyproject(self) -> Mapping[str, Any]:
         try:
-            return tomllib.loads(self._read("pyproject.toml").decode("utf-8-sig"))
+            return _PYPROJECT.validate_python(tomllib.loads(self._read("pyproject.toml").decode("utf-8-sig")))
+        except ValidationError as error:
+            key, cause = ".".join(map(str, error.errors()[0]["loc"])), error.errors()[0]["msg"]
+            raise BadArchive(f"has a pyproject.toml whose {key} is wrong: {cause}") from None
         except ValueError as error:
             raise BadArchive(f"has a pyproject.toml that can't be read: {error}") from None
 

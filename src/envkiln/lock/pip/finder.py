@@ -53,8 +53,11 @@ class PackageFinder:
 
     def allowed_kinds(self, project: str) -> tuple[bool, bool]:
         """Whether the spec allows its wheels, and its sdists."""
-        wheels = not is_among(project, [*self.spec.pip.no_binary, *self.spec.pip_builds])
-        return wheels, not (wheels and is_among(project, self.spec.pip.only_binary))
+        pip = self.spec.pip
+        # A name counts for more than `:all:`.
+        no_binary = project in pip.no_binary or ("*" in pip.no_binary and project not in pip.only_binary)
+        wheels = not (no_binary or project in self.spec.pip_builds)
+        return wheels, not (wheels and is_among(project, pip.only_binary))
 
     def is_too_new(self, file: ListedFile) -> bool:
         return bool(self._cutoff and file.uploaded and datetime.fromisoformat(file.uploaded) > self._cutoff)

@@ -4,6 +4,7 @@ The cell's CUDA is offered to uv as one more project. A CPU cell offers every ma
 it still agree on one.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -11,9 +12,10 @@ from datetime import datetime, timedelta
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from envkiln.base.platforms import Platform
 from envkiln.base.versions import major
 from envkiln.cuda.catalog import known_toolkits
-from envkiln.cuda.packages import local_version_cuda, named_cuda_major, runtime_wheel_cuda
+from envkiln.cuda.packages import bundled_cuda, local_version_cuda, named_cuda_major, runtime_wheel_cuda
 from envkiln.lock.pip.candidate import Candidate, CoreMetadata
 from envkiln.lock.pip.wheels import Linkage
 from envkiln.model.facts import framework_of
@@ -21,11 +23,15 @@ from envkiln.spec.requirements import requirement_name
 
 CELL_CUDA = "cell-cuda"
 _RELEASED_TOGETHER = timedelta(days=1)
+_FIRST_WITH_A_STABLE_ABI = (2, 10)
+# As in +cu12torch2.5cxx11abiFALSE, +pt25cu124 and +torch250cu124.
+_LOCAL_TORCH = re.compile(r"(pt|torch)([12])(\.?)(\d+)")
 
 
 @dataclass
 class CudaFit:
     cuda: str | None
+    platform: Platform
     requested: frozenset[str]
     torch_releases: Callable[[], Sequence[Candidate]]
     linkages: dict[tuple[str, Version], Linkage] = field(default_factory=dict)
@@ -54,7 +60,9 @@ class CudaFit:
 
     def requirements_of(self, candidate: Candidate, metadata: CoreMetadata) -> Iterator[str]:
         name, local = candidate.name, candidate.version.local or ""
-        if built_for := local_version_cuda(local):
+        bundled = self.cuda and bundled_cuda(name, str(candidate.version), self.platform)
+        yield from _torch_by_local_version(local)
+        if built_for := local_version_cuda(local) or bundled:
             yield f"{CELL_CUDA}>={built_for},<{major(built_for) + 1}"
         elif local == "cpu" and not self.cuda:
             yield f"{CELL_CUDA}==0"
@@ -77,14 +85,12 @@ class CudaFit:
         is_bound = linkage.framework or wheel.name in self.requested
         is_meant = is_bound or not (wheel.name in self.waived or named_cuda_major(wheel.name))
         if linkage.cuda and is_meant and (self.cuda or linkage.framework):
-            gaps = (
-                f",!={number}.*" for number in range(linkage.cuda[0], linkage.cuda[-1]) if number not in linkage.cuda
-            )
-            yield f"{CELL_CUDA}>={linkage.cuda[0]},<{linkage.cuda[-1] + 1}{''.join(gaps)}"
+            yield CELL_CUDA + _one_of(linkage.cuda)
         links_to_torch = any(
             name == wheel.name and found.framework == "pytorch" for (name, _), found in self.linkages.items()
         )
         is_silent = not any(line.specifier for line in metadata.requirements_on("torch"))
+        is_silent = is_silent and not _LOCAL_TORCH.search(wheel.version.local or "")
         if links_to_torch and is_silent and self.has_torch and wheel.name not in self.waived:
             yield from self._torch_of_its_day(wheel)
 
@@ -95,8 +101,23 @@ class CudaFit:
             for torch in self.torch_releases():
                 uploaded = torch.file and torch.file.uploaded
                 if uploaded and not torch.version.is_prerelease and datetime.fromisoformat(uploaded) <= day:
-                    yield f"torch>={torch.version.major}.{torch.version.minor}"
+                    first, second = series = torch.version.major, torch.version.minor
+                    is_stable = series >= _FIRST_WITH_A_STABLE_ABI
+                    yield f"torch>={first}.{second}" if is_stable else "torch" + _one_of([second], f"{first}.")
                     return
+
+
+def _torch_by_local_version(local: str) -> Iterator[str]:
+    if found := _LOCAL_TORCH.search(local):
+        word, first, dot, rest = found.groups()
+        # Some write the patch release too, so that torch211 is 2.11 or 2.1.1.
+        readings = {int(rest), int(rest[:-1] or rest)} if word == "torch" and not dot else {int(rest)}
+        yield "torch" + _one_of(sorted(minor for minor in readings if minor < 30) or [int(rest)], f"{first}.")
+
+
+def _one_of(numbers: Sequence[int], prefix: str = "") -> str:
+    gaps = (f",!={prefix}{number}.*" for number in range(numbers[0], numbers[-1]) if number not in numbers)
+    return f">={prefix}{numbers[0]},<{prefix}{numbers[-1] + 1}{''.join(gaps)}"
 
 
 def _by_its_requirements(metadata: CoreMetadata) -> Iterator[str]:

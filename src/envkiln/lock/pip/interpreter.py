@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from packaging import tags
+from packaging.markers import UndefinedComparison
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
@@ -46,7 +47,10 @@ class Interpreter:
             "implementation_name": "cpython",
             "platform_python_implementation": "CPython",
         }
-        return not requirement.marker or requirement.marker.evaluate(environment)
+        try:
+            return not requirement.marker or requirement.marker.evaluate(environment)
+        except UndefinedComparison:
+            return True  # uv passes over such a marker too.
 
 
 @cache

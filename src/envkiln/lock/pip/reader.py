@@ -41,13 +41,17 @@ class MetadataReader:
     backend: BackendRunner
 
     def metadata(self, candidate: Candidate) -> CoreMetadata:
-        place = candidate.direct and (candidate.direct.place, candidate.direct.subdirectory, candidate.commit)
+        place = candidate.direct and (candidate.direct.address, candidate.direct.subdirectory, candidate.commit)
         source = candidate.sha256 or (candidate.file and candidate.file.url)
         python = None if candidate.is_wheel else self.backend.python.series
         return self.files.once.get(("metadata", source, place, python), lambda: self._read(candidate))
 
     def candidate_for(self, direct: Direct, old: PyPIPackage | LockedSource | None) -> Candidate:
         """`old` is its pin, if that is to be kept."""
+        if direct.is_wheel and self.backend.python.rank(direct.file) is None:
+            cause = f"asks for {direct.file}, which is not for {self.backend.python}"
+            hint = "name the wheel that is, or limit the line with a marker such as `; python_version == '3.11'`"
+            raise self.cell.error(cause, hint=hint, at=direct.place)
         commit = (old.commit if isinstance(old, LockedSource) else None) or self._commit(direct)
         file = self._file(direct, old) if direct.kind == "file" else None
         candidate = Candidate(direct.name, UNKNOWN_VERSION, file, direct, commit)
@@ -96,7 +100,8 @@ class MetadataReader:
                 )
             stated = project.stated_metadata()
             # Its setup.py would ask the torch that it is built against, and there is none yet.
-            found = project.certain_metadata() or (stated if "PKG-INFO" in tree and project.imports("torch") else None)
+            is_sdist = bool(candidate.file) and "PKG-INFO" in tree
+            found = project.certain_metadata(is_sdist) or (stated if is_sdist and project.imports("torch") else None)
             if not found:
                 log.debug("asking the build backend of %s for its metadata", direct.label if direct else candidate)
                 version = (_version(direct.ref) if direct else candidate.version) or UNKNOWN_VERSION

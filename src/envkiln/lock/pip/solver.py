@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
@@ -60,6 +60,8 @@ class PipSolver:
     """Provided projects whose present version is no better than another."""
     directs: Mapping[str, Candidate] = field(default_factory=dict)
     excluded: frozenset[str] = frozenset()
+    overrides: Sequence[str] = ()
+    """Their versions stand in for those that a package asks for."""
     from_sdist: frozenset[str] = frozenset()
     wheels_only: bool = False
     fit: CudaFit | None = None
@@ -80,6 +82,8 @@ class PipSolver:
 
     def tools(self, requirements: Sequence[str], constraints: Iterable[str] = ()) -> tuple[PyPIPackage, ...]:
         """The wheels that a build needs beside what is provided."""
+        for line in filter(names_an_address, requirements):
+            raise Unsolvable(f"it asks for {requirement_name(line)} by an address, which is not followed")
         solution = replace(self, wheels_only=True).solve(PipRequest(requirements, list(constraints)))
         return tuple(self.pin(chosen) for chosen in solution.values() if not chosen.candidate.is_provided)
 
@@ -135,13 +139,29 @@ class PipSolver:
             metadata = self.read(candidate)
         added = self.fit.requirements_of(candidate, metadata) if self.fit and not candidate.is_provided else ()
         lines = [line for line in (*metadata.requires, *added) if requirement_name(line) not in self.excluded]
-        return metadata._replace(requires=tuple(map(self._without_address, lines)))
+        return metadata._replace(requires=tuple(self._without_address(self._overridden(line)) for line in lines))
+
+    def _overridden(self, line: str) -> str:
+        """Unlike uv's overrides, ours keep the line's extras and marker."""
+        name = requirement_name(line)
+        own = (Requirement(override) for override in self.overrides if requirement_name(override) == name)
+        if overrides := [override for override in own if self.python.applies(override)]:
+            with suppress(InvalidRequirement):
+                requirement = Requirement(line)
+                requirement.url, requirement.specifier = None, asked_versions(name, self.overrides, self.python)
+                requirement.extras.update(*(override.extras for override in overrides))
+                return str(requirement)
+        return line
 
     def _without_address(self, line: str) -> str:
         """Only the spec says where code comes from."""
         if not (found := _WITH_ADDRESS.fullmatch(line)):
             return line
         return found[1] + ("" if requirement_name(line) in self.directs else f"=={BY_ADDRESS}") + (found[2] or "")
+
+
+def names_an_address(line: str) -> bool:
+    return bool(_WITH_ADDRESS.fullmatch(line))
 
 
 def candidate_of(pin: PyPIPackage, listed: ListedFile | None = None) -> Candidate:
@@ -182,7 +202,10 @@ class _Offering:
         if project in solver.directs:
             return [solver.directs[project]]
         if self.only_pins and project in self._pins:
-            return [candidate_of(self._pins[project])]
+            kept = candidate_of(self._pins[project])
+            # It may be a build such as +cpu, which the spec no longer names.
+            is_unfit = kept.version.local and kept.version not in (one.version for one in self._variants(project))
+            return [] if is_unfit else [kept]
         if project not in solver.provided:
             return self._from_indexes(project)
         own = Candidate(project, Version(solver.provided[project].version))
@@ -192,10 +215,15 @@ class _Offering:
             return [own, *(Candidate(project, version) for version in versions if version != own.version)]
         return [own, *(other for other in self._from_indexes(project) if other.version != own.version)]
 
+    def _asked(self, project: str) -> SpecifierSet:
+        return asked_versions(project, [*self.request.wanted, *self.request.constraints], self.solver.python)
+
+    def _variants(self, project: str) -> list[Candidate]:
+        listed = self.solver.listed(project)
+        return self.solver.fit.variants(listed, self._asked(project)) if self.solver.fit else listed
+
     def _from_indexes(self, project: str) -> list[Candidate]:
-        solver = self.solver
-        asked = asked_versions(project, [*self.request.wanted, *self.request.constraints], solver.python)
-        found = solver.fit.variants(solver.listed(project), asked) if solver.fit else solver.listed(project)
+        solver, asked, found = self.solver, self._asked(project), self._variants(project)
         if project not in self._requested:
             return found
         allowed = set(asked.filter([candidate.version for candidate in installable(found, solver.python)]))

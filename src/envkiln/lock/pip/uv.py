@@ -23,7 +23,6 @@ _SETTINGS = {"UV_HTTP_RETRIES": "0", "UV_HTTP_TIMEOUT": "3600", "UV_CONCURRENT_D
 class PipRequest(NamedTuple):
     wanted: Iterable[str]
     constraints: Iterable[str] = ()
-    overrides: Iterable[str] = ()
     allows_prereleases: bool = False
 
 
@@ -39,19 +38,11 @@ def resolve(
     files = {
         "wanted.txt": request.wanted,
         "constraints.txt": request.constraints,
-        "overrides.txt": request.overrides,
         # uv keeps the versions that it finds in its output file.
         "pins.txt": [f"{name}=={version}" for name, version in preferred.items()],
     }
     command = [
-        *(
-            uv.find_uv_bin(),
-            "pip",
-            "compile",
-            "wanted.txt",
-            "--constraints=constraints.txt",
-            "--overrides=overrides.txt",
-        ),
+        *(uv.find_uv_bin(), "pip", "compile", "wanted.txt", "--constraints=constraints.txt"),
         *("--output-file=pins.txt", "--annotation-style=line", "--no-header", "--color=never", "--no-build"),
         *("--no-config", "--cache-dir=cache", "--no-python-downloads", f"--python={sys.executable}"),
         *(f"--python-version={python.version}", f"--python-platform={python.platform.machine}-manylinux_2_28"),

@@ -28,7 +28,7 @@ def resolve_ref(repository: Text, ref: Text) -> str:
         return str(ref)
     listing = _git(repository, "ls-remote", "--", _public_address(repository))
     commits = {name: commit for commit, name in map(str.split, listing.splitlines())}
-    for name in (f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", ref):
+    for name in (f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", f"{ref}^{{}}", ref):
         if name in commits:
             return commits[name]
     if re.fullmatch(r"[0-9a-f]{7,39}", ref) and (commit := _whole_commit(repository, ref)):
