@@ -1,0 +1,106 @@
+"""conda-lock's file. pixi's first three formats have the same shape."""
+
+import re
+from pathlib import Path
+
+from envkiln.base.errors import InputError, Origin, suggest
+from envkiln.spec.document import Text
+from envkiln.spec.fields import Line
+from envkiln.spec.imported.declared import Declared, UserFile
+from envkiln.spec.imported.generated import GeneratedMapping, mending_hint, nothing_for_the_platform, read_generated
+from envkiln.spec.imported.pinned_files import (
+    CondaFile,
+    address_line,
+    channels_in_order,
+    is_on_the_public_index,
+    version_line,
+)
+
+DESCRIPTION = "conda-lock.yml"
+RANK = 4
+NAMES = ("conda-lock.yml", "conda-lock.yaml", "*.conda-lock.yml", "*.conda-lock.yaml")
+
+_MAIN = "main"
+
+
+class _CondaLockAddress(GeneratedMapping):
+    url: Line
+
+
+class _CondaLockHashes(GeneratedMapping):
+    md5: Line | None = None
+    sha256: Line | None = None
+
+
+class _CondaLockPackage(GeneratedMapping):
+    name: Line
+    version: Line
+    manager: Line
+    platform: Line
+    url: Line
+    hash: _CondaLockHashes | None = None
+    source: _CondaLockAddress | None = None
+    category: Line | None = None
+
+
+class _CondaLockMetadata(GeneratedMapping):
+    channels: tuple[_CondaLockAddress, ...] = ()
+
+
+class _CondaLockFile(GeneratedMapping):
+    metadata: _CondaLockMetadata
+    package: tuple[_CondaLockPackage, ...]
+
+
+def recognises(path: Path, text: str) -> bool:
+    has_its_keys = all(re.search(rf"^{key}:", text, re.MULTILINE) for key in ("version", "metadata", "package"))
+    return has_its_keys or any(map(path.match, NAMES))
+
+
+def read(file: UserFile) -> Declared:
+    subdir, is_pixis = file.platform.conda_subdir, file.path.name == "pixi.lock"
+    command = "pixi lock" if is_pixis else "conda-lock"
+    lock = read_generated(file, _CondaLockFile, range(1, 4), command)
+    categories = _categories(file, lock)
+    if not (packages := [package for package in lock.package if package.platform == subdir]):
+        hint = f"run `pixi workspace platform add {subdir}`" if is_pixis else f"run `conda-lock --platform {subdir}`"
+        raise nothing_for_the_platform(
+            file, "the lock", {one.platform for one in lock.package}, hint, Origin(file.path)
+        )
+    declared, channels = Declared(is_lock=True), []
+    for package in (package for package in packages if (package.category or _MAIN) in categories):
+        hashes = package.hash or _CondaLockHashes()
+        if package.manager in ("pip", "pypi"):
+            declared.pip.append(_pip_line(package, hashes.sha256))
+        elif package.manager != "conda":
+            cause = f"unknown manager '{package.manager}'"
+            raise InputError(cause, hint=mending_hint(command), origin=package.manager.origin)
+        elif not package.name.startswith("__"):  # Such as __glibc, which describes the host.
+            conda = CondaFile(package.url)
+            declared.conda.append(conda.line(hashes.sha256, hashes.md5))
+            channels.append(conda.channel)
+    # A package stands there once for each of its categories.
+    declared.conda, declared.pip = list(dict.fromkeys(declared.conda)), list(dict.fromkeys(declared.pip))
+    declared.channels = channels_in_order([channel.url for channel in lock.metadata.channels], channels)
+    return declared
+
+
+def _categories(file: UserFile, lock: _CondaLockFile) -> set[str]:
+    """The others lack what `main` has, so it is always among them. conda-lock's options call them extras."""
+    known = {_MAIN, *(package.category for package in lock.package if package.category)}
+    for chosen in (*file.groups, *file.extras):
+        if chosen not in known:
+            cause = f"{file.path.name} has no category '{chosen}'"
+            raise InputError(cause, hint=suggest(chosen, known), origin=chosen.origin)
+    return {_MAIN, *file.groups, *file.extras}
+
+
+def _pip_line(package: _CondaLockPackage, sha256: Text | None) -> Text:
+    """The lock names no index, so only its address can find a file that the public one doesn't have."""
+    if package.url.startswith("git+"):
+        return address_line(package.name, package.url)  # Its "sha256" is the commit.
+    if package.source:
+        return address_line(package.name, package.source.url, sha256)
+    if is_on_the_public_index(package.url):
+        return version_line(package.name, package.version, package.url, sha256)
+    return address_line(package.name, package.url, sha256)
