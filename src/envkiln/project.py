@@ -38,11 +38,13 @@ if TYPE_CHECKING:
     from envkiln.judge.fleet.libraries import KernelReader
     from envkiln.judge.report.gather import Report
     from envkiln.judge.testing.runner import CheckResult
+    from envkiln.lock.importing.importer import Imported
     from envkiln.lock.why import Explanation
     from envkiln.sandbox.bubblewrap import Outcome
     from envkiln.ship.cloud.machine_images import MachineImages
     from envkiln.ship.export.engines import Loaded
     from envkiln.ship.export.exporter import Exported
+    from envkiln.ship.lock_export.exporter import ExportedLock
     from envkiln.ship.publish.publication import DocumentedImage, Documenter
     from envkiln.ship.publish.publisher import Published
     from envkiln.ship.render.folder import FileState
@@ -90,11 +92,27 @@ class Project:
             self.matrix, self.locks = open_matrix(self.matrix.path)
         return results
 
+    def import_file(self, path: StrPath, **options: Any) -> "Imported":
+        """Add an environment that is `from` a file, and lock it. The options are those of `envkiln import`."""
+        from envkiln.lock.importing.importer import Importer, ImportRequest
+
+        locker = Locker(self.locks, self.cache, self.reporter)
+        imported = Importer(self.matrix.path, ImportRequest(Path(path), **options), locker).run()
+        self.matrix, self.locks = open_matrix(self.matrix.path)
+        return imported
+
     def why(self, cell: Cell, package: str) -> "list[Explanation]":
         """Why its lock has a package, for each kind of package with that name."""
         from envkiln.lock.why import why
 
         return why(cell := self._as_locked(cell), self.locks.current(cell), package)
+
+    def export_lock(self, cell: Cell, format: str, to: StrPath | None = None) -> "ExportedLock":
+        """Its current lock as `pylock`, `requirements` or `conda-explicit`. With `to`, that file is written too."""
+        from envkiln.ship.lock_export.exporter import export_lock
+
+        lock = self.locks.current(cell := self._as_locked(cell))
+        return export_lock(cell, lock, format, Path(to) if to else None, self.cache, self.reporter)
 
     # Building
 

@@ -14,6 +14,7 @@ class CudaNames:
     optional_kernels: tuple[str, ...]
     opaque_kernels: tuple[str, ...]
     main_kernels: tuple[str, ...]
+    pypi_cuda_since: dict[str, dict[str, str]]
 
 
 @cache

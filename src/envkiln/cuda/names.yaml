@@ -21,3 +21,8 @@ opaque_kernels: ["*/libcufft.so*", "*/libcufft-*", "*/libcudss_*layer*"]
 # Libraries that a finding about kernels names before others.
 main_kernels:
   ["*/libtorch_cuda*", "*/libtensorflow*", "*/_pywrap_tensorflow*", "*/xla_cuda_plugin*", "*/xla_extension*", "*/libcublas*"]
+
+# From each release on, the CUDA of a framework's x86-64 wheels on PyPI.
+pypi_cuda_since:
+  torch: {1.4: 10.1, 1.5: 10.2, 1.13: 11.7, 2.1: 12.1, 2.5: 12.4, 2.7: 12.6, 2.8: 12.8, 2.11: 13.0, 2.15: 13.2}
+  tensorflow: {2.14: 11.8, 2.15: 12.2, 2.16: 12.3, 2.18: 12.5}

@@ -22,7 +22,6 @@ _NAMED_MAJOR = re.compile(r"-cu(?:da)?(1\d)(?:\d|x)?\b")
 # As in 2.5.1+cu118, 2.7.4+cu12torch2.5cxx11abiFALSE, 0.3.25+cuda11.cudnn82 and 2.1.2+pt25cu124.
 _LOCAL_CUDA = re.compile(r"cu(?:da)?(1\d)(\d)?")
 _RUNTIME_WHEEL = re.compile(r"nvidia-cuda-runtime(-cu\d+)?|cuda-toolkit")
-_BUNDLED_BEFORE = {(1, 5): "10.1", (1, 13): "10.2"}
 # The other libraries count their own majors.
 _NUMBERED_LIKE_CUDA = re.compile(r"lib(?:cudart|cublas|cublasLt|nvrtc|nvJitLink|cupti)\.so\.(\d+)")
 
@@ -59,11 +58,16 @@ def runtime_wheel_cuda(project: str, version: str) -> str | None:
     return found[0] if found else None
 
 
+def pypi_cuda(project: str, version: str) -> str | None:
+    """The CUDA that PyPI's x86-64 build of a framework is for."""
+    release, since = tuple(map(int, re.findall(r"\d+", version)[:2])), cuda_names().pypi_cuda_since.get(project, {})
+    return next((since[first] for first in reversed(since) if numbers(first) <= release), None)
+
+
 def bundled_cuda(project: str, version: str, platform: Platform) -> str | None:
     """PyPI's early torch wheels hold their CUDA libraries, and don't say which."""
-    if project != "torch" or "+" in version or platform.machine != "x86_64":
-        return None
-    return next((cuda for before, cuda in _BUNDLED_BEFORE.items() if (1, 4) <= numbers(version)[:2] < before), None)
+    cuda = pypi_cuda(project, version) if "+" not in version and platform.machine == "x86_64" else None
+    return cuda if cuda and major(cuda) < 11 else None
 
 
 def wheel_cuda_major(project: str, version: str, platform: Platform) -> int | None:

@@ -53,6 +53,12 @@ def _parts(cell: Cell) -> Iterator[tuple[str, object]]:
     yield INDEX_PROJECTS, [(_identity(index), sorted(set(only))) for index, only in spec.index_projects.items()]
     yield FIND_LINKS, [*map(_identity, spec.pip.find_links), *([] if spec.pip.uses_indexes else ["--no-index"])]
     yield from ((f"sources.{name}", sources[name]) for name in sorted(spec.pip_builds))
+    for file in (translation.file for translation in cell.translations):
+        lines = [
+            *(line._replace(channel="").text for line in file.conda),
+            *(str(line) for line in file.pip if line.name),
+        ]
+        yield f"the file {file.path.name}", (sorted(lines), file.declared.python)
     for direct in spec.pip.direct:
         yield from _direct_parts(direct)
     for name, source in sorted(spec.sources.items()):

@@ -34,15 +34,20 @@ class Unsolvable(Exception):
 
 
 def match_spec(text: str) -> rattler.MatchSpec:
+    """Without its channel."""
     origin = getattr(text, "origin", None)
-    if "::" in text or "://" in text:
-        hint = "list the channel under `channels`, and name the package alone"
-        raise InputError(f"{redacted(text)!r} names a channel", hint=hint, origin=origin)
+    if "://" in text:
+        raise _unlisted_channel(text)
     try:
-        return rattler.MatchSpec(str(text))
+        return rattler.MatchSpec(text.rpartition("::")[2])
     except InvalidMatchSpecError as error:
         hint = "write it like numpy, numpy=2.1 or numpy>=2,<3"
         raise InputError(f"{str(text)!r} is not a conda spec: {error}", hint=hint, origin=origin) from None
+
+
+def _unlisted_channel(text: str) -> InputError:
+    hint = "list the channel under `channels`, and name the package alone"
+    return InputError(f"{redacted(text)!r} names a channel", hint=hint, origin=getattr(text, "origin", None))
 
 
 def spec_name(text: str) -> str:
@@ -52,7 +57,7 @@ def spec_name(text: str) -> str:
 
 def admits(spec: str, version: str) -> bool:
     """Whatever the build."""
-    versions = rattler.MatchSpec(str(spec)).version
+    versions = match_spec(spec).version
     return not versions or rattler.VersionSpec(versions).matches(rattler.Version(version))
 
 
@@ -81,7 +86,7 @@ class CondaSolver:
         def solved_on(channels: list[str]) -> tuple[CondaPackage, ...]:
             solving = rattler.solve(
                 channels,
-                [match_spec(spec) for spec in specs],
+                [self._on_its_channel(spec) for spec in specs],
                 constraints=[match_spec(spec) for spec in constraints],
                 gateway=self._gateway,
                 platforms=self._subdirs,
@@ -98,10 +103,16 @@ class CondaSolver:
                 return solved_on([])
         return solved_on(list(self._urls.values()))
 
+    def _on_its_channel(self, spec: str) -> rattler.MatchSpec:
+        (channel, _, rest), plain = spec.rpartition("::"), match_spec(spec)
+        if channel and channel not in self._urls:
+            raise _unlisted_channel(spec)
+        return rattler.MatchSpec(f"{self._urls[channel].rstrip('/')}::{rest}") if channel else plain
+
     def builds_of(self, names: Iterable[str]) -> dict[str, list[rattler.RepoDataRecord]]:
         """From the first channel that has each, as a solve would take them."""
         found: dict[str, list[rattler.RepoDataRecord]] = {}
-        for name, records in self._listed(list(names)).items():
+        for name, records in self.listed(list(names)).items():
             first = next(channel for channel in self._urls if any(self._place(one)[0] == channel for one in records))
             found[name] = [
                 record for record in records if self._place(record)[0] == first and not self._is_too_new(record)
@@ -111,7 +122,7 @@ class CondaSolver:
     def _is_too_new(self, record: rattler.RepoDataRecord) -> bool:
         return bool(self.cutoff and record.timestamp and record.timestamp > self.cutoff)
 
-    def _listed(self, names: list[str]) -> dict[str, list[rattler.RepoDataRecord]]:
+    def listed(self, names: list[str]) -> dict[str, list[rattler.RepoDataRecord]]:
         asking = self._gateway.query(list(self._urls.values()), self._subdirs, names, recursive=False)
         listed = defaultdict(list)
         for record in itertools.chain(*_answer(asking)):
@@ -138,7 +149,7 @@ class CondaSolver:
         pins = [package.model_copy(update={"replaced_by": None}) for package in self.preferred]
         if not (self.have_moved and pins):
             return [package for package in pins if package.channel in self._urls]
-        offered = self._listed([package.name for package in pins])
+        offered = self.listed([package.name for package in pins])
         return [found for package in pins if (found := self._found_again(package, offered[package.name]))]
 
     def _found_again(self, old: CondaPackage, offered: Sequence[rattler.RepoDataRecord]) -> CondaPackage | None:

@@ -24,7 +24,7 @@ def corrections(cell: Cell, lock: Lock) -> list[str]:
 
 
 def _conditions(cell: Cell) -> Iterator[str]:
-    then, now = compose(cell.parts, cell.axes, cell.edition, cell.features, matches_literally), cell.composition
+    then, now = compose(cell.contents, cell.axes, cell.edition, cell.features, matches_literally), cell.composition
     if (then.own, then.from_features) != (now.own, now.from_features):
         yield "a condition under `when` is now read as versions, and so applies otherwise to this cell"
 

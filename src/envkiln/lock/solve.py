@@ -18,7 +18,8 @@ from envkiln.lock.environment.held_back import held_back, upper_limits
 from envkiln.lock.environment.hints import Trials
 from envkiln.lock.environment.notes import notes_on
 from envkiln.lock.environment.pip_refusal import companion_refusal, pip_refusal
-from envkiln.lock.environment.search import EnvironmentSearch, ForeignCompanion, PipConflict, Solvers, solve_environment
+from envkiln.lock.environment.search import EnvironmentSearch, ForeignCompanion, PipConflict, Solvers
+from envkiln.lock.loosening.search import LooseningSearch, MovesToPypi
 from envkiln.lock.moves import Moves, moves_from_sibling, moves_since, settled
 from envkiln.lock.pip.solver import Chosen, PipSolver
 from envkiln.lock.request import Update, request_hash
@@ -44,9 +45,10 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
     fetcher = fetcher_for(cell, cache, reporter)
     base = open_base(cell, before, update, moves, cache, reporter)
     solvers = solvers_for(cell, before, update, moves, base, fetcher, once)
-    search = _searched(cell, solvers)
-    if search.cell.moved_to_pypi != cell.moved_to_pypi:
-        return solve(search.cell, old, update, cache, reporter, once)
+    try:
+        search, loosened = _searched(cell, solvers)
+    except MovesToPypi as move:
+        return solve(cell.taking_from_pypi((*cell.moved_to_pypi, *move.axes)), old, update, cache, reporter, once)
     with ThreadPoolExecutor(1) as aside:
         causes, clashes = aside.submit(held_back, search), clashes_in(search)
         # What a source builds is not also taken from the index.
@@ -60,7 +62,7 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
         is_same_system = (before.os, before.base) == (os, packages.base)
         debian = solve_debian(cell, groups, before.debian if is_same_system else (), update, cache, base)
         lock = packages.model_copy(update={"debian": debian, "sources": sources})
-        said = {"notes": tuple(notes_on(search, lock, clashes)), "held_back": tuple(causes.result())}
+        said = {"notes": (*loosened, *notes_on(search, lock, clashes)), "held_back": tuple(causes.result())}
     learned = {"upper_limits": upper_limits(search), "companions": tuple(sorted(search.conda.companions))}
     lock = _dated(lock, basis.model_copy(update={**said, **learned}), before)
     for module in plugins("envkiln.lock.checks"):
@@ -68,18 +70,22 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
     return settled(cell, old or blank, lock, moves)
 
 
-def _searched(cell: Cell, solvers: Solvers) -> EnvironmentSearch:
+def _searched(cell: Cell, solvers: Solvers) -> tuple[EnvironmentSearch, list[str]]:
+    """With the notes on the lines of its users' files."""
+    loosening = LooseningSearch(cell, solvers)
     try:
-        search = solve_environment(cell, solvers)
+        search = loosening.run()
         _require_hashes(search)
         refuse_clashes_with_conda(search)
     except CondaConflict as conflict:
-        raise conda_refusal(cell, conflict.requests, Trials(solvers)) from None
+        raise conda_refusal(loosening.cell, conflict.requests, Trials(solvers)) from None
     except PipConflict as conflict:
         raise pip_refusal(conflict, Trials(solvers)) from None
     except ForeignCompanion as conflict:
         raise companion_refusal(cell, conflict) from None
-    return search
+    if moved := search.cell.moved_to_pypi[len(cell.moved_to_pypi) :]:
+        raise MovesToPypi(moved)
+    return search, loosening.notes(search)
 
 
 def _require_hashes(search: EnvironmentSearch) -> None:

@@ -10,6 +10,8 @@ from envkiln.model.lock import Lock
 
 S = TypeVar("S", bound=str)
 
+DEFAULT_CHANNEL = "conda-forge"
+
 
 def channel_name(channel: str) -> str:
     """The last part of its address, if it is given by one."""

@@ -12,8 +12,10 @@ from envkiln.spec.compose import Composition, compose
 from envkiln.spec.document import Text
 from envkiln.spec.features import Features
 from envkiln.spec.fleet import Fleet
+from envkiln.spec.imported.translation import Translation
+from envkiln.spec.imported.user_files import UserFiles, contents_of
 from envkiln.spec.merge import Spec, merge
-from envkiln.spec.model import ABSENT, FRAMEWORKS, Contents
+from envkiln.spec.model import ABSENT, FRAMEWORKS, Contents, Variant
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +25,10 @@ class Cell:
     cuda: Text | None
     frameworks: Mapping[str, Text]
     platform: Platform
-    parts: tuple[Contents, ...] = field(repr=False)
+    parts: tuple[Variant, ...] = field(repr=False)
     """The defaults, the environment and the `include` entries that the cell is made of."""
     features: Features = field(repr=False)
+    user_files: UserFiles = field(repr=False)
     fleet: Callable[[], Fleet | None] = field(repr=False)
     """Read on first use, since few cells need it."""
     edition: int
@@ -33,7 +36,7 @@ class Cell:
     moved_to_pypi: tuple[str, ...] = ()
     """The frameworks that its lock took from PyPI, since what is compiled against them is only there."""
     edit: Callable[[Spec], Spec] | None = field(default=None, repr=False)
-    """A change to its spec, for trying a hint before it is given."""
+    """A change to its spec, for trying a hint before it is given, and for loosening a file's lines."""
 
     @cached_property
     def name(self) -> str:
@@ -42,15 +45,25 @@ class Cell:
         return f"{self.environment}:{frameworks}py{self.python}-{f'cuda{self.cuda}' if self.cuda else 'cpu'}"
 
     @cached_property
+    def translations(self) -> list[Translation]:
+        """Of the files that `from` names."""
+        return [self.user_files.translated(part.from_, self.axes) for part in self.parts if part.from_]
+
+    @cached_property
+    def contents(self) -> tuple[Contents, ...]:
+        """Its parts, after what their files add. So the matrix has the last word."""
+        return (*map(contents_of, self.translations), *self.parts)
+
+    @cached_property
     def composition(self) -> Composition:
         """Far cheaper than the spec, and enough to list thousands of cells."""
         moved = tuple(Text(name, self.environment.origin) for name in self.moved_to_pypi if name in self.frameworks)
-        parts = (*self.parts, Contents.model_construct(from_pypi=moved)) if moved else self.parts
+        parts = (*self.contents, Contents.model_construct(from_pypi=moved)) if moved else self.contents
         return compose(parts, self.axes, self.edition, self.features)
 
     @cached_property
     def spec(self) -> Spec:
-        spec = merge(self.composition)
+        spec = merge(self.composition, (path for one in self.translations for path in one.file.paths))
         return self.edit(spec) if self.edit else spec
 
     def in_edition(self, edition: int) -> Self:

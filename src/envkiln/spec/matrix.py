@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from envkiln.base import shipped
@@ -14,39 +14,47 @@ from envkiln.base.progress import Reporter
 from envkiln.model.editions import newest_edition
 from envkiln.spec.cell import Cell
 from envkiln.spec.conditions import matches
-from envkiln.spec.document import Text, read_document
+from envkiln.spec.document import Text, parse_document, read_text
 from envkiln.spec.features import Features
 from envkiln.spec.fields import validated
 from envkiln.spec.fleet import Fleet, fleet_beside
-from envkiln.spec.model import ABSENT, AXES, FRAMEWORKS, Axes, Contents, Environment, MatrixFile, Variant
+from envkiln.spec.imported.guess import guessed_axes
+from envkiln.spec.imported.user_files import UserFiles
+from envkiln.spec.model import ABSENT, AXES, FRAMEWORKS, Axes, Environment, MatrixFile, Variant
 from envkiln.spec.select import Selection
 
 MAX_CELLS = 10_000
 
 Point = tuple[Text, ...]
 """A value on each of `AXES`."""
+AxisValues = dict[str, tuple[Text, ...]]
 
 
 class Matrix:
     """A matrix file, with the features and the fleet beside it. Nothing is read until it is needed."""
 
-    def __init__(self, path: Path, as_locked: Callable[[Cell], Cell], reporter: Reporter | None = None) -> None:
-        self.path = path
+    def __init__(
+        self, path: Path, as_locked: Callable[[Cell], Cell], reporter: Reporter | None = None, text: str | None = None
+    ) -> None:
+        """`text` is read in place of the file's."""
+        self.path, self._text = path, text
+        self._user_files = UserFiles()
         self._as_locked = as_locked
         self._reporter = reporter or Reporter()
 
     @cached_property
     def cells(self) -> list[Cell]:
-        document = read_document(self.path)
+        document = parse_document(self.path, self._text or read_text(self.path))
         file = validated(MatrixFile, document)
         if not file.environments:
             raise InputError("there are no environments", hint="add one under `environments`", origin=document.origin)
         defaults, features = file.defaults or Variant(), Features(shipped.FEATURES, self.path.parent / "features")
         cells: list[Cell] = []
         for name, environment in file.environments.items():
-            points = _expand(name, environment, defaults, room=MAX_CELLS - len(cells))
+            axes_with = partial(self._axes, name, defaults, environment)
+            points = _expand(name, environment, defaults, axes_with, room=MAX_CELLS - len(cells))
             cells += (self._cell(name, point, parts, features) for point, parts in points.items())
-            for warning in _idle_rules(name, environment, defaults):
+            for warning in _idle_rules(name, environment, axes_with(None)):
                 self._reporter.warn(warning)
         # Specs are merged when they are needed. One cell of each kind shows their mistakes now.
         for cell in {tuple(map(id, cell.parts)): cell for cell in cells}.values():
@@ -68,7 +76,7 @@ class Matrix:
             raise InputError(f"'{name}' means {len(names)} cells", hint=f"choose from {', '.join(names)}")
         return next((cell for cell in cells if cell.platform == host_platform()), cells[0])
 
-    def _cell(self, name: Text, point: Point, parts: tuple[Contents, ...], features: Features) -> Cell:
+    def _cell(self, name: Text, point: Point, parts: tuple[Variant, ...], features: Features) -> Cell:
         python, cuda, *versions, platform = point
         cell = Cell(
             environment=name,
@@ -78,40 +86,51 @@ class Matrix:
             platform=PLATFORMS[platform],
             parts=parts,
             features=features,
+            user_files=self._user_files,
             fleet=lambda: self.fleet,
             edition=newest_edition(),
         )
         return self._as_locked(cell)
 
+    def _axes(self, name: Text, defaults: Variant, environment: Variant, entry: Variant | None) -> AxisValues:
+        """A part wins over those before it, and over its own file. What a file states wins over earlier parts."""
+        parts = [defaults, environment, *filter(None, [entry])]
+        typed = {axis: values for part in parts for axis, values in part.axes().items()}
+        platforms = typed.get("platform") or (Text(AMD64.name, name.origin),)
+        axes: AxisValues = {}
+        for part in parts:
+            if part.from_:
+                file = self._user_files.parsed(part.from_, PLATFORMS[platforms[0]])
+                guesses = guessed_axes(file, next(iter(typed.get("python", ())), None)).items()
+                axes |= {axis: (guess.value,) for axis, guess in guesses if guess.is_stated or axis not in axes}
+            axes |= part.axes()
+        return dict.fromkeys(AXES, (Text(ABSENT, name.origin),)) | {"platform": platforms} | axes
 
-def _axes(name: Text, environment: Environment, defaults: Variant) -> dict[str, tuple[Text, ...]]:
-    return {
-        **dict.fromkeys(AXES, (Text(ABSENT, name.origin),)),
-        "platform": (Text(AMD64.name, name.origin),),
-        **defaults.axes(),
-        **environment.axes(),
-    }
 
-
-def _narrowed(axes: dict[str, tuple[Text, ...]], rule: Axes) -> dict[str, tuple[Text, ...]]:
+def _narrowed(axes: AxisValues, rule: Axes) -> AxisValues:
     return axes | {
         axis: tuple(value for value in axes[axis] if any(matches(value, pattern) for pattern in patterns))
         for axis, patterns in rule.axes().items()
     }
 
 
-def _idle_rules(name: Text, environment: Environment, defaults: Variant) -> Iterator[str]:
-    axes = _axes(name, environment, defaults)
+def _idle_rules(name: Text, environment: Environment, axes: AxisValues) -> Iterator[str]:
     for rule in environment.exclude:
         for axis, pattern in ((axis, pattern) for axis, patterns in rule.axes().items() for pattern in patterns):
             if not any(matches(value, pattern) for value in axes[axis]):
                 yield f"{pattern.origin}: `exclude` names {axis} {pattern}, and '{name}' has {', '.join(axes[axis])}"
 
 
-def _expand(name: Text, environment: Environment, defaults: Variant, room: int) -> dict[Point, tuple[Contents, ...]]:
-    axes = _axes(name, environment, defaults)
+def _expand(
+    name: Text,
+    environment: Environment,
+    defaults: Variant,
+    axes_with: Callable[[Variant | None], AxisValues],
+    room: int,
+) -> dict[Point, tuple[Variant, ...]]:
+    axes = axes_with(None)
     common = (defaults, environment)
-    points: dict[Point, tuple[Contents, ...]] = {}
+    points: dict[Point, tuple[Variant, ...]] = {}
     # An environment that leaves Python to its `include` entries has no cells but theirs.
     if axes["python"] != (ABSENT,) or not environment.include:
         points = dict.fromkeys(_product(name, axes, room), common)
@@ -119,7 +138,7 @@ def _expand(name: Text, environment: Environment, defaults: Variant, room: int) 
         for point in itertools.product(*_narrowed(axes, rule).values()):
             points.pop(point, None)
     for entry in environment.include:
-        for point in _product(name, {**axes, **entry.axes()}, room):
+        for point in _product(name, axes_with(entry), room):
             points[point] = (*points.get(point, common), entry)
         if len(points) > room:
             raise _too_many(name)
@@ -128,7 +147,7 @@ def _expand(name: Text, environment: Environment, defaults: Variant, room: int) 
     return points
 
 
-def _product(name: Text, axes: dict[str, tuple[Text, ...]], room: int) -> Iterator[Point]:
+def _product(name: Text, axes: AxisValues, room: int) -> Iterator[Point]:
     if axes["python"] == (ABSENT,):
         raise InputError(f"'{name}' names no Python", hint="add a line like `python: 3.12`", origin=name.origin)
     for axis, values in axes.items():

@@ -9,14 +9,13 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from envkiln.base.errors import InputError, shown
+from envkiln.model.channels import DEFAULT_CHANNEL
 from envkiln.spec.compose import DEFAULT_OS, Composition
 from envkiln.spec.document import Text
 from envkiln.spec.merge_sources import merged_sources
 from envkiln.spec.model import ABSENT, Account, Contents, File
 from envkiln.spec.requirements import Requirements, named_requirement, read_requirements, requirement_name
 from envkiln.spec.source import Check, Source, Step
-
-DEFAULT_CHANNEL = "conda-forge"
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,8 @@ class Spec:
     command: tuple[str, ...]
     bytecode: bool
     compression: str
+    user_files: tuple[Path, ...]
+    """Those that `from` names, and that they include."""
 
     @property
     def cutoff(self) -> datetime | None:
@@ -77,14 +78,14 @@ class Spec:
     def local_paths(self) -> list[Path]:
         """The files and folders of this host that decide the image, beside the matrix and its features."""
         paths = [*self.named_paths, *(direct.place for direct in self.pip.direct if direct.is_local)]
-        return [*(path.as_path() for path in paths), *self.pip.files, *self.dependencies_of.files]
+        return [*(path.as_path() for path in paths), *self.pip.files, *self.dependencies_of.files, *self.user_files]
 
     @property
     def pip_dependencies_of(self) -> list[Text]:
         return self.dependencies_of.wanted
 
 
-def merge(parts: Composition) -> Spec:
+def merge(parts: Composition, user_files: Iterable[Path] = ()) -> Spec:
     everything = parts.everything
 
     def last(key: str, default: Any = None) -> Any:
@@ -143,6 +144,7 @@ def merge(parts: Composition) -> Spec:
         command=last("command", ()),
         bytecode=last("bytecode", True),
         compression=last("compression", "gzip"),
+        user_files=tuple(user_files),
     )
     _require_existing(spec.named_paths)
     for direct in spec.dependencies_of.direct:

@@ -206,8 +206,22 @@ class Axes(Section):
         return {axis: values for axis in AXES if (values := getattr(self, axis)) is not None}
 
 
+class From(Section):
+    """A file that names packages in another tool's format."""
+
+    file: Line = Field(description="An environment.yml, a requirements file, a pyproject.toml or a lock")
+    extras: Lines = Field((), description="The project's extras to take too")
+    groups: Lines = Field((), description="Dependency groups, conda-lock's categories, or pixi's environment")
+    keep_channels: bool = Field(False, description="Use `defaults`, `pytorch` and `nvidia` if the file names them")
+    without: Lines = Field((), description="Packages whose lines are left out")
+
+
 class Variant(Axes, Contents):
     """Axes, and the contents of their cells."""
+
+    from_: Annotated[From, shorthand(lambda file: {"file": file}, From)] | None = Field(
+        None, alias="from", description="A file to take packages from, and the axes that are not given here"
+    )
 
 
 class Environment(Variant):

@@ -5,11 +5,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from packaging.markers import UndefinedComparison
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from envkiln.base.errors import InputError, Origin, shown
+from envkiln.base.platforms import Platform
 from envkiln.base.secrets import redacted
+from envkiln.base.versions import series
 from envkiln.spec.direct import Direct, is_direct, read_direct
 from envkiln.spec.document import Text, read_text
 
@@ -48,7 +51,7 @@ def read_requirements(lines: Iterable[Text]) -> Requirements:
 
 
 def _collect(lines: Iterable[Text], found: Requirements, into: list[Text], parents: tuple[Path, ...]) -> None:
-    for line in _one_option_each(lines):
+    for line in one_option_each(lines):
         option = _OPTION.fullmatch(line)
         if not option and is_direct(bare := Text(_HASH.sub("", line), line.origin)):
             _add_direct(read_direct(bare, hashes=tuple(_HASH.findall(line))), found, into)
@@ -68,7 +71,7 @@ def _collect(lines: Iterable[Text], found: Requirements, into: list[Text], paren
                 raise InputError(f"{shown(path)} includes itself", hint="remove this line", origin=line.origin)
             found.files.append(path)
             target = into if name in ("-r", "--requirement") else found.constraints
-            _collect(_logical_lines(path, line.origin), found, target, (*parents, path.resolve()))
+            _collect(logical_lines(path, read_text(path, line.origin)), found, target, (*parents, path.resolve()))
         elif name in ("-i", "--index-url", "--extra-index-url"):
             found.indexes.append(value)
         elif name in ("-e", "--editable"):
@@ -96,15 +99,15 @@ def _add_direct(direct: Direct, found: Requirements, into: list[Text]) -> None:
     found.direct = [one.with_extras_of(direct) if one.is_same_code(direct) else one for one in found.direct]
 
 
-def _one_option_each(lines: Iterable[Text]) -> Iterator[Text]:
+def one_option_each(lines: Iterable[Text]) -> Iterator[Text]:
     for line in lines:
         parts = _NEXT_OPTION.split(line) if line.startswith("-") else [line]
         yield from (Text(part, line.origin) for part in parts)
 
 
-def _logical_lines(path: Path, named_at: Origin) -> Iterator[Text]:
+def logical_lines(path: Path, text: str) -> Iterator[Text]:
     pending, start = "", 1
-    for number, physical in enumerate([*read_text(path, named_at).splitlines(), ""], start=1):
+    for number, physical in enumerate([*text.splitlines(), ""], start=1):
         line = _COMMENT.sub("", physical).rstrip()
         pending += line.removesuffix("\\")
         if not line.endswith("\\"):
@@ -116,6 +119,25 @@ def _logical_lines(path: Path, named_at: Origin) -> Iterator[Text]:
 def requirement_name(requirement: str) -> str:
     """Also of the malformed ones that old packages have."""
     return canonicalize_name(re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0])
+
+
+def applies(requirement: Requirement, python: str, platform: Platform, extra: str = "") -> bool:
+    """Whether its marker holds in an image. Nothing of this host's own enters."""
+    environment = {
+        "extra": extra,
+        "python_version": series(python),
+        "python_full_version": python,
+        "platform_machine": platform.machine,
+        "sys_platform": "linux",
+        "platform_system": "Linux",
+        "os_name": "posix",
+        "implementation_name": "cpython",
+        "platform_python_implementation": "CPython",
+    }
+    try:
+        return not requirement.marker or requirement.marker.evaluate(environment)
+    except UndefinedComparison:
+        return True  # uv passes over such a marker too.
 
 
 def named_requirement(line: Text) -> Text:

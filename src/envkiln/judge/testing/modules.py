@@ -46,7 +46,7 @@ def requested_modules(cell: Cell, lock: Lock, root: Path) -> dict[str, list[str]
 
 
 def _requested(cell: Cell, lock: Lock) -> set[str]:
-    conda = (re.split(r"[\s=<>!~\[]", spec.lower())[0] for spec in cell.spec.conda)
+    conda = (re.split(r"[\s=<>!~\[]", spec.lower().rpartition("::")[2])[0] for spec in cell.spec.conda)
     pip = (canonicalize_name(Requirement(line).name) for line in cell.spec.pip.wanted)
     return {*conda, *pip, *cell.spec.sources, *(name for name, _ in named_directs(cell, lock))}
 

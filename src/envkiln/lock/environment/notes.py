@@ -29,7 +29,7 @@ def _origins(search: EnvironmentSearch, lock: Lock) -> Iterator[str]:
             {wheel for (wheel, _), found in search.fit.linkages.items() if found.framework == name}
             & search.installed.keys()
         )
-        cause = ", ".join(linked) or "the pip requirements"
+        cause = ", ".join(linked) or "the rest of the cell"
         yield f"{name} comes from PyPI, since conda's build doesn't go with {cause}"
     if companions := sorted(search.conda.companions):
         yield f"from conda, like the framework that they are compiled against: {', '.join(companions)}"

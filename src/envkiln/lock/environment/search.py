@@ -162,6 +162,7 @@ class EnvironmentSearch:
         spec = self.cell.spec
         overridden = {name for name in map(requirement_name, spec.pip_overrides) if mentions(account, name)}
         own = (line for line in (*spec.pip.wanted, *spec.pip.constraints) if line != any_version(line))
+        own = (line for line in own if line not in spec.pip_overrides)
         if lines := [line for line in own if requirement_name(line) in overridden and line not in self.overruled]:
             self.overruled += lines
         elif self.cuda_extra:

@@ -39,14 +39,19 @@ class PackageFinder:
 
     def candidates(self, project: str, python: Interpreter, *, wheels: bool, sdists: bool) -> list[Candidate]:
         """Newest first."""
-        best: dict[Version, tuple[tuple[bool, int, int], ListedFile]] = {}
+        best: dict[Version, tuple[tuple[bool, bool, int, int], ListedFile]] = {}
         for file in self.files(project):
             if file.name.endswith(".whl"):
                 rank = python.rank(file.name) if wheels else None
             else:
                 rank = _AFTER_EVERY_WHEEL + file.name.endswith(".zip") if sdists else None
             if rank is not None and not self.is_too_new(file) and (version := version_of(file.name, project)):
-                order = file.is_yanked, rank, -_build_number(file.name)
+                order = (
+                    file.hashes.get("sha256") not in self._allowed_hashes,
+                    file.is_yanked,
+                    rank,
+                    -_build_number(file.name),
+                )
                 if version not in best or order < best[version][0]:
                     best[version] = order, file
         return [Candidate(project, version, best[version][1]) for version in sorted(best, reverse=True)]
@@ -61,6 +66,10 @@ class PackageFinder:
 
     def is_too_new(self, file: ListedFile) -> bool:
         return bool(self._cutoff and file.uploaded and datetime.fromisoformat(file.uploaded) > self._cutoff)
+
+    @cached_property
+    def _allowed_hashes(self) -> set[str]:
+        return {sha256 for hashes in self.spec.pip.hashes.values() for sha256 in hashes}
 
     @cached_property
     def _cutoff(self) -> datetime | None:

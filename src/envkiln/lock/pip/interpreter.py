@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from functools import cache
 
 from packaging import tags
-from packaging.markers import UndefinedComparison
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from envkiln.base.platforms import Platform
 from envkiln.base.versions import numbers
+from envkiln.spec.requirements import applies
 
 _LEGACY_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
@@ -36,21 +36,7 @@ class Interpreter:
         return not requires_python or _meets(self.version, requires_python)
 
     def applies(self, requirement: Requirement, extra: str = "") -> bool:
-        environment = {
-            "extra": extra,
-            "python_version": self.series,
-            "python_full_version": self.version,
-            "platform_machine": self.platform.machine,
-            "sys_platform": "linux",
-            "platform_system": "Linux",
-            "os_name": "posix",
-            "implementation_name": "cpython",
-            "platform_python_implementation": "CPython",
-        }
-        try:
-            return not requirement.marker or requirement.marker.evaluate(environment)
-        except UndefinedComparison:
-            return True  # uv passes over such a marker too.
+        return applies(requirement, self.version, self.platform, extra)
 
 
 @cache

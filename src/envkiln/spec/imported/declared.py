@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from envkiln.base.errors import Origin
+from envkiln.base.errors import InputError, Origin
 from envkiln.base.platforms import Platform
 from envkiln.spec.document import Text
 from envkiln.spec.model import Index
@@ -22,6 +22,10 @@ class UserFile:
 
     def value(self, value: str, line: int = 1) -> Text:
         return Text(value, Origin(self.path, line))
+
+    def require_no_choices(self, kind: str) -> None:
+        for chosen in (*self.extras, *self.groups):
+            raise InputError(f"{kind} has no extras or groups", hint=f"leave out '{chosen}'", origin=chosen.origin)
 
 
 class Note(NamedTuple):

@@ -1,0 +1,38 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from envkiln.base.errors import shown
+from envkiln.cli.common.options import with_project
+from envkiln.cli.common.output import print_json
+
+if TYPE_CHECKING:
+    from envkiln.project import Project
+
+
+@click.command("import")
+@with_project
+@click.argument("path", metavar="FILE|FOLDER", type=click.Path(path_type=Path))
+@click.option("--name", help="Of the environment; by default the file's own, or its folder's.")
+@click.option("--python", metavar="VERSION", help="By default what the file shows.")
+@click.option("--cuda", metavar="VERSION|none", help="By default what the file and the fleet show.")
+@click.option("--extra", "extras", multiple=True, help="Also take an extra of the project.")
+@click.option("--group", "groups", multiple=True, help="Also take a dependency group, or choose pixi's environment.")
+@click.option("--without", metavar="PACKAGE", multiple=True, help="Leave out the file's line for a package.")
+@click.option("--keep-channels", is_flag=True, help="Use `defaults`, `pytorch` and `nvidia` if the file names them.")
+@click.option("--offline", is_flag=True, help="Add the environment without locking it, and contact nothing.")
+def command(project: "Project", path: Path, as_json: bool, **options: Any) -> None:
+    """Add an environment.yml, a requirements file, a pyproject.toml or a lock to the matrix, and lock it."""
+    imported = project.import_file(path, **options)
+    if as_json:
+        print_json(imported.as_json())
+        return
+    click.echo(f"added {imported.environment} to {shown(project.matrix.path)}")
+    summaries = {result.cell: result.summary.lines() for result in imported.locks}
+    for cell in imported.cells:
+        click.echo(f"{cell.name}  {cell.platform}  {'locked' if cell in summaries else 'not locked'}")
+        click.echo("".join(f"  {line}\n" for line in summaries.get(cell, ())), nl=False)
+    for line in (*(f"note: {note}" for note in imported.notes), *(f"needs: {need}" for need in imported.needs)):
+        click.echo(f"  {line}")
+    click.echo(f"next: envkiln build {imported.environment}")

@@ -1,0 +1,1 @@
+"""`envkiln import`: from a user's own file to a locked environment in the matrix."""

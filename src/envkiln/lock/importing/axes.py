@@ -1,0 +1,104 @@
+"""The axes that `import` gives an environment, and those that it tries when the first don't lock."""
+
+import re
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from envkiln.base.versions import major, numbers
+from envkiln.cuda.driver import obstacles
+from envkiln.cuda.names import cuda_names
+from envkiln.cuda.packages import pypi_cuda
+from envkiln.lock.pip.finder import PackageFinder, installable
+from envkiln.lock.pip.interpreter import Interpreter
+from envkiln.model.facts import debian_releases
+from envkiln.spec.document import Text
+from envkiln.spec.fleet import Fleet
+from envkiln.spec.imported.guess import USUAL_CUDAS, Guess, allowed_pythons, guess_cuda, guess_python, guessed_axes
+from envkiln.spec.imported.parsed import ParsedFile
+from envkiln.spec.imported.pip_line import PipLine
+from envkiln.spec.model import ABSENT
+
+Guesses = dict[str, Guess]
+
+
+def first_axes(file: ParsedFile, given: Mapping[str, Guess], fleet: Fleet | None) -> Guesses:
+    python = given.get("python") or guess_python(file)
+    cuda = given.get("cuda") or guess_cuda(file, python.value)
+    if fleet and not cuda.is_stated and cuda.value != ABSENT:
+        if not any(node.accelerator for node in fleet.nodes):
+            cuda = _instead(cuda, ABSENT, "since the fleet has no GPU")
+        elif cuda.reason.startswith("the usual") and misfits(cuda.value, fleet):
+            cuda = usual_cuda(cuda, fleet)
+    return {"python": python, "cuda": cuda}
+
+
+def usual_cuda(guess: Guess, fleet: Fleet | None, reason: str = "the usual one") -> Guess:
+    best = min(USUAL_CUDAS, key=lambda cuda: len(misfits(cuda, fleet)))
+    return _instead(guess, best, reason if best == USUAL_CUDAS[0] else "which runs on the most of the fleet")
+
+
+def misfits(cuda: str, fleet: Fleet | None) -> list[str]:
+    """For each node type that it doesn't run on, why."""
+    if not fleet or cuda == ABSENT or not (toolkit := fleet.catalog.toolkit(cuda)):
+        return []
+    found: list[str] = []
+    for name, accelerator in ((node.name, node.accelerator) for node in fleet.nodes if node.accelerator):
+        reasons = [*obstacles(toolkit, accelerator, fleet.catalog).values()]
+        if not toolkit.target_for(accelerator.sm):
+            reasons.append(f"CUDA {cuda} has no code for the {accelerator.gpu.name}")
+        found += (f"node {name}: {reason}" for reason in reasons[:1])
+    return found
+
+
+def python_with_most_wheels(file: ParsedFile, guess: Guess, finder: PackageFinder) -> Guess:
+    """The index knows better than any table which Python a list of versions was made for."""
+    glibc = debian_releases()[finder.spec.os].glibc
+
+    def lacks_a_wheel(line: PipLine, python: str) -> bool:
+        interpreter = Interpreter(f"{python}.99", glibc, file.platform)
+        wheels = installable(finder.candidates(line.name, interpreter, wheels=True, sdists=False), interpreter)
+        return not any(line.requirement and line.requirement.specifier.contains(one.version) for one in wheels)
+
+    def lacking(python: str) -> list[PipLine]:
+        return [line for line in file.pip_for(python) if lacks_a_wheel(line, python)]
+
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(finder.files, {line.name for line in file.pip_for(guess.value)}))
+    missing = {python: lacking(python) for python in (guess.value, *allowed_pythons(file)[0])}
+    best = min(missing, key=lambda python: len(missing[python]))
+    gained = next((line for line in missing[guess.value] if line not in missing[best]), None)
+    return Guess(Text(best, gained.text.origin), f"which {gained} has a wheel for") if gained else guess
+
+
+def other_axes(file: ParsedFile, axes: Guesses, fixed: Mapping[str, Guess], refusal: str) -> Iterator[Guesses]:
+    """A later CUDA drives the same GPUs, so that is tried before a later framework."""
+    cuda, python = axes["cuda"], axes["python"]
+    torch = guessed_axes(file, python.value).get("pytorch")
+    if "cuda" not in fixed and cuda.value != ABSENT and is_about_cuda(refusal):
+        built_for = torch and pypi_cuda("torch", torch.value)
+        why = f"since {'pytorch ' + torch.value if torch else 'the file'} can't be had for CUDA {cuda.value}"
+        if built_for and numbers(built_for) > numbers(cuda.value):
+            yield axes | {"cuda": _instead(cuda, built_for, why)}
+        elif torch and built_for and major(built_for) < major(cuda.value):
+            since = cuda_names().pypi_cuda_since["torch"]
+            if major(built_for) >= 11:
+                yield axes | {"cuda": _instead(cuda, built_for, why)}
+            later = next(release for release in since if major(since[release]) == major(cuda.value))
+            enough = max(since[later], cuda.value, key=numbers)
+            moved = _instead(cuda, enough, f"which PyPI's torch {later} is for") if enough != cuda.value else cuda
+            yield axes | {"cuda": moved, "pytorch": _instead(torch, later, why)}
+        if hinted := re.search(r"(?:`cuda: |with CUDA )(\d+\.\d+)", refusal):
+            yield axes | {"cuda": _instead(cuda, hinted[1], why)}
+    hinted = re.search(r"it would work with Python (3\.\d+)", refusal)
+    if hinted and not python.is_stated and hinted[1] in allowed_pythons(file)[0]:
+        yield axes | {"python": _instead(python, hinted[1], f"since the file doesn't lock with {python.value}")}
+
+
+def is_about_cuda(refusal: str) -> bool:
+    return bool(
+        re.search(r"(?:is|are) for CUDA|(?:CUDA|CPU) build of|can't get (?:CUDA|cuda|py)?torch|`cuda: ", refusal)
+    )
+
+
+def _instead(guess: Guess, value: str, reason: str) -> Guess:
+    return Guess(Text(value, guess.value.origin), reason)

@@ -1,0 +1,205 @@
+"""Adds an environment that is `from` a file to the matrix. Nothing is written unless it locks."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from envkiln.base.addresses import is_address
+from envkiln.base.atomic import write_atomically
+from envkiln.base.errors import InputError, Origin, shown
+from envkiln.base.log import log
+from envkiln.base.once import Once
+from envkiln.base.platforms import AMD64
+from envkiln.base.secrets import without_credentials
+from envkiln.cuda.packages import wheel_cuda_major
+from envkiln.lock.importing.axes import (
+    Guesses,
+    first_axes,
+    is_about_cuda,
+    misfits,
+    other_axes,
+    python_with_most_wheels,
+    usual_cuda,
+)
+from envkiln.lock.importing.matrix_text import Value, matrix_text, save, with_environment
+from envkiln.lock.locker import Locker, LockResult
+from envkiln.lock.pip.finder import PackageFinder
+from envkiln.lock.request import Update
+from envkiln.model.channels import DEFAULT_CHANNEL
+from envkiln.model.facts import framework_of
+from envkiln.spec.cell import Cell
+from envkiln.spec.document import Text
+from envkiln.spec.fleet import fleet_beside
+from envkiln.spec.imported.declared import Note
+from envkiln.spec.imported.guess import Guess
+from envkiln.spec.imported.parsed import parse_file
+from envkiln.spec.imported.reading import files_in
+from envkiln.spec.matrix import Matrix
+from envkiln.spec.model import ABSENT, From
+from envkiln.spec.schema import schema_text
+from envkiln.store.fetch import mirrors
+from envkiln.store.fetch.fetcher import fetcher_for
+
+
+@dataclass(frozen=True)
+class ImportRequest:
+    path: Path
+    """A file, or a folder to look in."""
+    name: str | None = None
+    python: str | None = None
+    cuda: str | None = None
+    extras: Sequence[str] = ()
+    groups: Sequence[str] = ()
+    without: Sequence[str] = ()
+    keep_channels: bool = False
+    offline: bool = False
+    """Then the environment is added and not locked."""
+
+
+@dataclass(frozen=True)
+class Imported:
+    environment: str
+    cells: list[Cell]
+    notes: list[str]
+    needs: list[str]
+    """The channels, indexes, repositories and paths that it takes, but for conda-forge and the default index."""
+    locks: list[LockResult]
+
+    def as_json(self) -> dict[str, Any]:
+        cells = list(dict.fromkeys(cell.name for cell in self.cells))
+        return {"environment": self.environment, "cells": cells, "notes": self.notes, "needs": self.needs}
+
+
+class Importer:
+    def __init__(self, matrix: Path, request: ImportRequest, locker: Locker) -> None:
+        self._matrix, self._request, self._locker = matrix, request, locker
+        if not request.path.exists():
+            raise InputError(f"{shown(request.path)} does not exist", hint="name a file, or a folder that has one")
+        self._path, *self._others = files_in(request.path) if request.path.is_dir() else [request.path]
+        self._origin = Origin(self._path)
+        chosen = {key: tuple(map(self._typed, getattr(request, key))) for key in ("extras", "groups", "without")}
+        asked = From(file=self._typed(self._path.name), keep_channels=request.keep_channels, **chosen)
+        self._file, self._fleet = parse_file(asked, AMD64), fleet_beside(matrix)
+        self._name = request.name or _as_a_name(self._file.declared.name or self._path.resolve().parent.name)
+        given = {"python": request.python, "cuda": request.cuda}
+        self._given = {axis: Guess(self._typed(value), "", is_stated=True) for axis, value in given.items() if value}
+
+    def run(self) -> Imported:
+        self._check_options()
+        axes, locks = first_axes(self._file, self._given, self._fleet), list[LockResult]()
+        cells = self._cells(axes)
+        if not self._request.offline:
+            with self._locker.cache.in_use():
+                axes, locks = self._locked(self._with_the_best_python(axes, cells[0]))
+            cells = [result.cell for result in locks]
+        for result in locks:
+            self._locker.locks.write(result.cell, result.lock)
+        if not self._matrix.exists() and not (schema := self._matrix.with_name("matrix.schema.json")).exists():
+            write_atomically(schema, schema_text().encode())
+        save(self._matrix, self._text(axes))
+        of_lines = locks[0].notes if locks else [str(note) for one in cells[0].translations for note in one.notes]
+        return Imported(self._name, cells, [*self._notes_on(axes), *of_lines], _needs(cells[0]), locks)
+
+    def _check_options(self) -> None:
+        forms = {
+            "--name": (self._name, r"[a-z0-9]+([._-][a-z0-9]+)*", "my-project"),
+            "--python": (self._request.python, r"3\.\d+(\.\d+)?", "3.12"),
+            "--cuda": (self._request.cuda, r"none|\d+\.\d+(\.\d+)?", "12.4, or none"),
+        }
+        for option, (value, form, example) in forms.items():
+            if value and not re.fullmatch(form, value, re.ASCII):
+                raise InputError(f"{option} can't be {value!r}", hint=f"write it like {example}")
+
+    def _with_the_best_python(self, axes: Guesses, cell: Cell) -> Guesses:
+        if axes["python"].is_stated:
+            return axes
+        finder = PackageFinder(
+            cell.spec, fetcher_for(cell, self._locker.cache, self._locker.reporter).find_links, Once()
+        )
+        return axes | {"python": python_with_most_wheels(self._file, axes["python"], finder)}
+
+    def _locked(self, first: Guesses) -> tuple[Guesses, list[LockResult]]:
+        waiting, tried, refusals = [first], [], []
+        for axes in waiting:
+            if (values := {axis: guess.value for axis, guess in axes.items()}) in tried:
+                continue
+            tried.append(values)
+            log.debug("trying %s", values)
+            try:
+                locks = [self._lock(cell) for cell in self._cells(axes)]
+            except InputError as error:
+                refusals.append(error)
+                waiting += other_axes(self._file, axes, self._given, str(error))
+                continue
+            if not (refusals or axes["cuda"].is_stated) and (framework := self._unforeseen_framework(axes, locks[0])):
+                reason = f"the usual one, since {framework} comes with the file's packages"
+                return self._locked(axes | {"cuda": usual_cuda(axes["cuda"], self._fleet, reason)})
+            return axes, locks
+        # Other axes may have got past the first refusal, to the one that the user has to mend.
+        raise self._as_for_import(next((error for error in refusals if not is_about_cuda(str(error))), refusals[0]))
+
+    def _lock(self, cell: Cell) -> LockResult:
+        lock = self._locker.solved(cell, self._locker.locks.read(cell), Update())
+        return LockResult(cell.taking_from_pypi(lock.from_pypi), lock, None)
+
+    def _unforeseen_framework(self, axes: Guesses, result: LockResult) -> str | None:
+        """One that makes a cell with no CUDA download NVIDIA's wheels anyway."""
+        has_gpus = not self._fleet or any(node.accelerator for node in self._fleet.nodes)
+        wheels, platform = result.lock.pypi, result.cell.platform
+        if (
+            axes["cuda"].value == ABSENT
+            and has_gpus
+            and any(wheel_cuda_major(one.name, one.version, platform) for one in wheels)
+        ):
+            return next((wheel.name for wheel in wheels if framework_of(wheel.name)), None)
+        return None
+
+    def _cells(self, axes: Guesses) -> list[Cell]:
+        matrix = Matrix(self._matrix, self._locker.locks.as_locked, text=self._text(axes))
+        return [cell for cell in matrix.cells if cell.environment == self._name]
+
+    def _text(self, axes: Mapping[str, Guess]) -> str:
+        request = self._request
+        options: dict[str, Value] = {key: [*getattr(request, key)] for key in ("extras", "groups", "without")}
+        options = {key: value for key, value in options.items() if value}
+        options |= {"keep_channels": "true"} if request.keep_channels else {}
+        file = os.path.relpath(self._path, self._matrix.parent)
+        keys: dict[str, Value] = {"from": {"file": file, **options} if options else file}
+        keys |= {axis: guess.value for axis, guess in axes.items()}
+        return with_environment(self._matrix, matrix_text(self._matrix), self._name, keys)
+
+    def _notes_on(self, axes: Guesses) -> Iterator[str]:
+        if self._others:
+            yield f"{self._path.name} is taken, and not {', '.join(other.name for other in self._others)}"
+        for axis, guess in axes.items():
+            if guess.reason:
+                yield str(Note(guess.value.origin, f"`{axis}: {guess.value}`, {guess.reason}"))
+        yield from misfits(axes["cuda"].value, self._fleet)
+
+    def _as_for_import(self, error: InputError) -> InputError:
+        """The lines of the matrix that it may speak of were never written."""
+        hint = re.sub(r"`(cuda|without): \[?([^`\]]+)\]?`", r"--\1 \2", error.hint)
+        hint = re.sub(r"with (Python|CUDA) (\d+\.\d+)", lambda found: f"with --{found[1].lower()} {found[2]}", hint)
+        origin = self._origin if not error.origin or error.origin.file == self._matrix else error.origin
+        cause = re.sub(rf"(?m)^  {re.escape(shown(self._matrix))}:\d+:\d+: ", "  ", error.cause)
+        return InputError(cause, hint=hint, origin=origin)
+
+    def _typed(self, value: str) -> Text:
+        return Text(value, self._origin)
+
+
+def _as_a_name(text: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", text.lower()))[:60].strip("-") or "imported"
+
+
+def _needs(cell: Cell) -> list[str]:
+    spec = cell.spec
+    indexes = [index for index in spec.indexes if index.rstrip("/") != mirrors.index_addresses(())[0].rstrip("/")]
+    places = (*spec.pip.find_links, *(direct.place for direct in spec.pip.direct))
+    missing = (shown(path.as_path()) for translation in cell.translations for path in translation.missing)
+    channels = (channel for channel in spec.channels if channel != DEFAULT_CHANNEL)
+    addresses = map(without_credentials, (*channels, *indexes, *filter(is_address, places)))
+    return list(dict.fromkeys([*addresses, *missing]))

@@ -1,0 +1,111 @@
+"""Finds for each conda line of a user's file the nearest thing that can be had together with the others."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from envkiln.base.errors import InputError
+from envkiln.base.globs import is_among
+from envkiln.lock.environment.conda_request import Constraint, attempt, requested
+from envkiln.lock.environment.search import Solvers
+from envkiln.lock.loosening.steps import Step, Steps
+from envkiln.model.facts import frameworks
+from envkiln.model.lock import CondaPackage
+from envkiln.spec.cell import Cell
+from envkiln.spec.imported.conda_line import CondaLine
+from envkiln.spec.imported.known import known
+from envkiln.spec.requirements import requirement_name
+
+
+class CondaLoosening:
+    def __init__(self, cell: Cell, solvers: Solvers) -> None:
+        self._cell, self._solver = cell, solvers.conda
+        lines = [(line, translation) for translation in cell.translations for line in translation.conda]
+        records = self._solver.listed([line.name for line, _ in lines]) if lines else {}
+        self.steps = {line: Steps(line, records.get(line.name, []), one, solvers.pip) for line, one in lines}
+        self._is_copy = {line: one.file.is_export for line, one in lines}
+        self.chosen: dict[CondaLine, Step] = {}
+        self._fixed = self._own_requests()
+        for line in (line for line, steps in self.steps.items() if steps.has_another_hash()):
+            cause = f"the channel's {line.name} {line.pinned} {line.build} has another hash than this file gives"
+            raise InputError(cause, hint="check the mirror; if you trust it, make the file anew", origin=line.origin)
+
+    def frameworks_for_pypi(self) -> list[str]:
+        """Those that the file asks of conda, which lacks them or what goes with them in this cell."""
+        found = []
+        for name, framework in frameworks().items():
+            tied = known().tied_to_torch if name == "pytorch" else ()
+            lines = [line for line in self.steps if line.name == framework.conda or is_among(line.name, tied)]
+            is_asked = any(line.name == framework.conda for line in lines) and name not in self._cell.spec.from_pypi
+            if is_asked and not self._solves([Step(line.in_any_build()) for line in lines]):
+                found.append(name)
+        return found
+
+    def choose(self, on_pypi: Sequence[str]) -> None:
+        """What needs a framework that is `on_pypi` has to come from there too."""
+        of_pip = set(map(requirement_name, self._cell.spec.pip.wanted))
+        for name, framework in frameworks().items():
+            if name in (*on_pypi, *self._cell.spec.from_pypi) or framework.distribution in of_pip:
+                self._fixed.append(Constraint(f"no {name}", (), None, (f"{framework.variant} <0",)))
+        self.chosen = {}
+        with ThreadPoolExecutor(8) as pool:
+            firsts = dict(pool.map(lambda line: (line, next(iter(self.steps[line]), None)), self.steps))
+        if not self._solves([]):
+            return
+        ranked = sorted(self.steps, key=self._rank)
+        self._take([(line, step) for line in ranked if (step := firsts[line])])
+
+    def loosen_further(self, project: str) -> bool:
+        """Frees the version of a line that an export has, which pip's packages object to."""
+        for line, step in self.chosen.items():
+            if self._is_copy[line] and self.steps[line].project == project and line.name != "python":
+                free = next((one for one in self.steps[line] if _is_any_version(one, project)), step)
+                if free != step and not _is_any_version(step, project):
+                    self.chosen[line] = free
+                    return True
+        return False
+
+    def _take(self, wishes: Sequence[tuple[CondaLine, Step]]) -> None:
+        """Most wishes go together, so they are tried in halves."""
+        if self._fits([step for _, step in wishes]):
+            self.chosen |= wishes
+        elif len(wishes) > 1:
+            self._take(wishes[: len(wishes) // 2])
+            self._take(wishes[len(wishes) // 2 :])
+        elif step := next((step for step in self._later_steps(*wishes[0]) if self._fits([step])), None):
+            self.chosen[wishes[0][0]] = step
+
+    def _later_steps(self, line: CondaLine, failed: Step) -> Iterator[Step]:
+        """Lines that somebody typed and that only conflict with each other keep their versions, and are refused."""
+        for step in self.steps[line]:
+            if step.changes_version and not self._is_copy[line] and self._solves([Step(line.in_any_build())]):
+                return
+            if step != failed:
+                yield step
+
+    def _fits(self, steps: Sequence[Step]) -> bool:
+        return not any(step.conda for step in steps) or self._solves([*self.chosen.values(), *steps])
+
+    def _solves(self, steps: Sequence[Step]) -> bool:
+        specs = tuple(step.conda.text for step in steps if step.conda)
+        packages = attempt(self._solver, [*self._fixed, Constraint("the file's lines", specs)])
+        if packages:
+            self._prefer(packages)
+        return packages is not None
+
+    def _prefer(self, packages: Sequence[CondaPackage]) -> None:
+        """The next solve is quick if these still do."""
+        self._solver = replace(self._solver, preferred=packages, have_moved=False)
+
+    def _own_requests(self) -> list[Constraint]:
+        of_files = {line.text for line in self.steps}
+        return [request for request in requested(self._cell) if request.label not in of_files]
+
+    def _rank(self, line: CondaLine) -> tuple[bool, ...]:
+        """The first keep their versions most surely."""
+        is_framework = any(line.name == framework.conda for framework in frameworks().values())
+        return line.name != "python", not is_framework, not self.steps[line].is_for_python
+
+
+def _is_any_version(step: Step, project: str) -> bool:
+    return not step.conda.version if step.conda else step.pip == project

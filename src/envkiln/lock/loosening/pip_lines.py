@@ -1,0 +1,70 @@
+"""A freeze is a copy of an environment that ran, though releases are gone since and pip never checked it as a whole."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+from packaging.version import Version
+
+from envkiln.lock.environment.search import PipConflict, mentions
+from envkiln.lock.pip.finder import installable
+from envkiln.lock.pip.solver import PipSolver
+from envkiln.model.facts import framework_of
+from envkiln.spec.cell import Cell
+from envkiln.spec.imported.declared import Note
+from envkiln.spec.imported.pip_line import PipLine
+from envkiln.spec.requirements import requirement_name
+
+
+class PipLoosening:
+    def __init__(self, cell: Cell, pip: PipSolver) -> None:
+        frozen = [translation for translation in cell.translations if translation.file.is_freeze]
+        pinned = [(line, one.file) for one in frozen for line in one.pip if line.pinned]
+        pinned = [(line, file) for line, file in pinned if line.requirement and pip.python.applies(line.requirement)]
+        self._pip, self._pins = pip, {line.name: line for line, _ in pinned}
+        self.replaced: dict[str, PipLine] = {}
+        """By the line as it was."""
+        self.overrides: dict[str, PipLine] = {}
+        self.notes: list[Note] = []
+        loose = [line for line, file in pinned if not file.declared.is_lock and not framework_of(line.name)]
+        with ThreadPoolExecutor(16) as pool:
+            for line, version in zip(loose, pool.map(self._nearest, loose), strict=True):
+                if version:
+                    self.replaced[line.text] = self._pins[line.name] = line.at(f"=={version}")
+                    why = f"since the index has no file of it for Python {pip.python.series}"
+                    self.notes.append(Note(line.text.origin, f"{line} is taken as {version}, {why}"))
+
+    def insist(self, conflict: PipConflict) -> bool:
+        """Keeps a pin that a package or a limit of ours objects to. What is built for a framework can't yield."""
+        objections = re.findall(r"(\S+) depends on ([\w.-]+)(\S*[\w*])?", conflict.account)
+        objections += (
+            ("envkiln", requirement_name(trap.spec), trap.spec.removeprefix(requirement_name(trap.spec)))
+            for trap in conflict.search.traps
+            if mentions(conflict.account, requirement_name(trap.spec))
+        )
+        for objector, name, versions in objections:
+            line = self._pins.get(name)
+            if line and name not in self.overrides and not framework_of(name) and _excludes(versions, line):
+                self.overrides[name] = line.at(f"=={line.pinned}")
+                self.notes.append(
+                    Note(line.text.origin, f"{line} is kept, though {objector} asks for {name}{versions}")
+                )
+                return True
+        return False
+
+    def _nearest(self, line: PipLine) -> Version | None:
+        """None if it can be had, and if it is later than every release."""
+        assert line.pinned and line.requirement
+        listed = self._pip.listed(line.name)
+        if any(line.requirement.specifier.contains(one.version, prereleases=True) for one in listed):
+            return None
+        versions = [one.version for one in installable(listed, self._pip.python) if not one.version.is_prerelease]
+        later = min((version for version in versions if version > line.pinned), default=None)
+        is_final = not line.pinned.is_prerelease
+        return later or (None if is_final else max(versions, default=None))
+
+
+def _excludes(versions: str, line: PipLine) -> bool:
+    """uv's account may also have a marker, or several ranges."""
+    bounds = re.findall(r"[<>=!~]=?\d[\w.*+!]*", re.sub(r"\{.*?\}|\[.*?\]", "", versions))
+    narrowed = line.at(",".join(bounds)).requirement
+    return bool(narrowed and line.pinned and not narrowed.specifier.contains(line.pinned, prereleases=True))

@@ -1,0 +1,80 @@
+"""conda's environment.yml, as people write it and as `conda env export` does."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from envkiln.base.errors import InputError, Origin
+from envkiln.spec.document import Table, Text, parse_document
+from envkiln.spec.imported.declared import Declared, Note, UserFile
+
+DESCRIPTION = "environment.yml"
+RANK = 30
+NAMES = ("environment.y*ml", "env.y*ml", "conda*.y*ml", "environment?*.y*ml", "docker/environment.y*ml")
+
+_READ = ("name", "channels", "dependencies", "variables")
+_SELECTOR = re.compile(r"sel\((\w+)\)")
+
+
+def recognises(path: Path, text: str) -> bool:
+    return bool(re.search(r"""^\s*["']?dependencies["']?\s*:(\s|$)""", text, re.MULTILINE)) and path.suffix != ".toml"
+
+
+def read(file: UserFile) -> Declared:
+    file.require_no_choices(DESCRIPTION)
+    document = parse_document(file.path, file.text)
+    keys = {str(key): key for key in document}
+    name, declared = document.get(file.value("name")), Declared()
+    declared.name = name if isinstance(name, str) else None
+    declared.channels += (_line(channel, keys["channels"]) for channel in _items(document, keys.get("channels")))
+    for item in _items(document, keys.get("dependencies")):
+        _add_dependency(item, keys["dependencies"], declared)
+    if not (declared.conda or declared.pip):
+        hint = "list conda's packages under `dependencies`, and pip's under `- pip:` there"
+        raise InputError("the file names no package", hint=hint, origin=document.origin)
+    if key := keys.get("variables"):
+        declared.env |= _variables(document[key] or Table(), key)
+    declared.notes += (
+        Note(key.origin, f"`{key}` is not used, since an image has its own")
+        if key in ("prefix", "platforms")
+        else Note(key.origin, f"`{key}` is no key of conda's, and is not used")
+        for key in document
+        if key not in _READ
+    )
+    return declared
+
+
+def _add_dependency(item: object, under: Text, declared: Declared) -> None:
+    if not isinstance(item, Table):
+        declared.conda.append(_line(item, under))
+        return
+    for key in item:
+        if key == "pip":
+            declared.pip += (_line(line, key) for line in _items(item, key))
+        elif not (selector := _SELECTOR.fullmatch(key)):
+            hint = "write a conda package like `- numpy=2.1`; only `- pip:` has a list of its own"
+            raise InputError(f"'{key}:' is no conda package", hint=hint, origin=key.origin)
+        elif selector[1] in ("linux", "unix"):
+            _add_dependency(item[key], key, declared)
+
+
+def _items(table: Table, key: Text | None) -> list[object]:
+    value = table[key] if key else None
+    if key and isinstance(value, Table):
+        raise InputError(f"'{key}' takes a list", hint="start each of its lines with '- '", origin=key.origin)
+    return [value] if isinstance(value, Text) else value or []
+
+
+def _line(value: object, under: Text) -> Text:
+    if not isinstance(value, Text) or not value.strip() or re.search(r"[\n\0]", value.strip()):
+        origin: Origin = getattr(value, "origin", under.origin)
+        hint = "start each item with '- ' at the same depth, and quote one that holds ': '"
+        raise InputError(f"expected one line of text under '{under}'", hint=hint, origin=origin)
+    return Text(value.strip(), value.origin)
+
+
+def _variables(table: object, key: Text) -> Iterator[tuple[Text, Text]]:
+    if not isinstance(table, Table):
+        raise InputError("'variables' takes a mapping", hint="write it as `NAME: value` lines", origin=key.origin)
+    for name, value in table.items():
+        yield name, _line(value, name) if value else Text("", name.origin)

@@ -1,0 +1,190 @@
+"""Which Python, CUDA and framework a user's file is for, as far as it tells."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import Version
+
+from envkiln.base.errors import InputError, Origin
+from envkiln.base.globs import is_among
+from envkiln.base.versions import major, numbers, series
+from envkiln.cuda.catalog import known_toolkits
+from envkiln.cuda.packages import local_version_cuda, named_cuda_major, pypi_cuda, runtime_wheel_cuda
+from envkiln.model.facts import framework_of, frameworks
+from envkiln.spec.document import Text, read_text
+from envkiln.spec.imported.known import known
+from envkiln.spec.imported.parsed import ParsedFile, pinned_version
+from envkiln.spec.imported.pip_line import PipLine
+from envkiln.spec.model import ABSENT
+
+PYTHONS = ("3.12", "3.11", "3.10", "3.13", "3.9", "3.8", "3.14", "3.7", "3.6", "3.15")
+"""In the order of how much runs on each."""
+USUAL_CUDAS = ("12.8", "12.9", "13.0", "12.6", "12.4", "11.8")
+"""Likewise."""
+
+_CUDA_NAMERS = ("pytorch-cuda", "cudatoolkit", "cuda-version", "cuda-toolkit", "cuda", "cuda-runtime", "cuda-cudart")
+_IN_A_BUILD = re.compile(r"cuda(1\d)\.?(\d)")
+_IN_AN_ADDRESS = re.compile(r"(?:[/+_-]|%2B|\d)cu(?:da-?)?(1\d)\.?(\d)\b", re.IGNORECASE)
+
+
+class Guess(NamedTuple):
+    value: Text
+    """With the line that shows it."""
+    reason: str
+    is_stated: bool = False
+    """Otherwise another value may do as well."""
+
+
+def guessed_axes(file: ParsedFile, python: str | None = None) -> dict[str, Guess]:
+    guesses = {"python": guess_python(file)}
+    python = python or guesses["python"].value
+    return guesses | {"cuda": guess_cuda(file, python)} | dict([*_frameworks(file, python)][:1])
+
+
+def guess_python(file: ParsedFile) -> Guess:
+    allowed, limit = allowed_pythons(file)
+    if len(allowed) == 1 and limit:
+        return Guess(Text(allowed[0], limit.origin), "as the file says", is_stated=True)
+    if (beside := file.path.with_name(".python-version")).is_file():
+        found = re.search(r"3\.\d+", read_text(beside))
+        if found and found[0] in allowed:
+            return Guess(Text(found[0], Origin(beside)), "as the file says", is_stated=True)
+    origin, reason = limit.origin if limit else Origin(file.path), "the usual one that the file allows"
+    for line, lowest, highest in _python_ranges(file):
+        if (narrowed := [one for one in allowed if lowest <= numbers(one)[1] <= highest]) and narrowed[0] != allowed[0]:
+            origin, reason = line.text.origin, f"to go with {line}"
+        allowed = narrowed or allowed
+    return Guess(Text(allowed[0], origin), reason)
+
+
+def allowed_pythons(file: ParsedFile) -> tuple[list[str], Text | None]:
+    """Best first, and the line that limits them."""
+    line, limit = file.conda_line("python"), file.declared.python
+    if line and line.pinned and line.pinned.count("."):
+        allowed, limit = [series(line.pinned)], line.text
+    elif limit := Text(f"=={line.pinned}.*" if line.pinned else line.version, line.origin) if line else limit:
+        allowed = [one for one in PYTHONS if admits_python(limit, one)]
+    else:
+        allowed = list(PYTHONS)
+    if limit and not any(one.startswith("3.") for one in allowed):
+        hint = "envkiln builds images with Python 3.6 and later; change this line"
+        raise InputError("the file asks for a Python that can't be had", hint=hint, origin=limit.origin)
+    for address in (line.text for line in file.pip if not line.requirement):
+        found = re.search(r"-cp3(\d+)-cp3\d+m?-(many)?linux", address)
+        if found and "python_" not in address and f"3.{found[1]}" in allowed:
+            return [f"3.{found[1]}"], address
+    return allowed, limit
+
+
+def admits_python(specifiers: Text, python: str) -> bool:
+    """Any release of the series."""
+    try:
+        asked = [SpecifierSet(alternative) for alternative in specifiers.split("|")]
+    except InvalidSpecifier:
+        hint = "write it like >=3.10,<3.13"
+        raise InputError(f"'{specifiers}' is no range of Pythons", hint=hint, origin=specifiers.origin) from None
+    releases = [python] if python.count(".") > 1 else [f"{python}.{patch}" for patch in range(30)]
+    return any(one.contains(release) for one in asked for release in releases)
+
+
+def _python_ranges(file: ParsedFile) -> Iterator[tuple[PipLine, int, int]]:
+    for line in file.pip:
+        if not line.requirement or "python" in str(line.requirement.marker):
+            continue
+        releases = known().pythons.get(line.name.removesuffix("-gpu").removesuffix("-cpu"), {})
+        reached = [since for since in releases if line.pinned and Version(since).release <= line.pinned.release]
+        if reached:
+            yield line, *releases[reached[-1]]
+        elif file.is_freeze and not file.declared.is_lock and line.name in known().backports:
+            yield line, 0, known().backports[line.name]
+
+
+def guess_cuda(file: ParsedFile, python: str) -> Guess:
+    named = file.pip_for(python)
+    for version, origin in _stated_cudas(file, named):
+        if version == ABSENT or version in known_toolkits():
+            return Guess(Text(version, origin), "as the file says", is_stated=True)
+    for name, version in _pinned_frameworks(file, named):
+        if cuda := pypi_cuda(frameworks()[name].distribution, version):
+            return Guess(Text(cuda, version.origin), f"which PyPI's {frameworks()[name].distribution} {version} is for")
+    for line in named:
+        extras = line.requirement.extras if line.requirement else ()
+        majors = (named_cuda_major(f"-{word.replace('_', '-')}") for word in (line.name, *extras))
+        if number := next(filter(None, majors), None):
+            usual = next((cuda for cuda in USUAL_CUDAS if major(cuda) == number), f"{number}.2")
+            return Guess(Text(usual, line.text.origin), f"since {line.name} is for CUDA {number}")
+    origins = {line.name: line.origin for line in file.conda} | {line.name: line.text.origin for line in named}
+    for name in (name for name in origins if is_among(name, [*known().for_gpus, *_CUDA_NAMERS])):
+        return Guess(Text(_usual_cuda(named), origins[name]), f"the usual one, since {name} uses a GPU")
+    return Guess(Text(ABSENT, Origin(file.path)), "since the file names nothing that uses a GPU")
+
+
+def _usual_cuda(named: list[PipLine]) -> str:
+    """Unless the oldest torch that the file allows is for a later one."""
+    bounds = (
+        bound for line in named if line.name == "torch" and line.requirement for bound in line.requirement.specifier
+    )
+    lowest = (pypi_cuda("torch", bound.version) for bound in bounds if bound.operator in (">=", ">", "~="))
+    return max([USUAL_CUDAS[0], *filter(None, lowest)], key=numbers)
+
+
+def _stated_cudas(file: ParsedFile, named: list[PipLine]) -> Iterator[tuple[str, Origin]]:
+    """What a framework's own line says comes first, since it decides what runs."""
+    for line in named:
+        local = (line.pinned and line.pinned.local) or ""
+        if framework_of(line.name) and (cuda := ABSENT if local == "cpu" else local_version_cuda(local)):
+            yield cuda, line.text.origin
+    for conda in (conda for conda in file.conda if conda.name in {one.variant for one in frameworks().values()}):
+        if "cpu" in conda.build:
+            yield ABSENT, conda.origin
+    for line in named:
+        if line.pinned and (cuda := runtime_wheel_cuda(line.name, str(line.pinned))):
+            yield cuda, line.text.origin
+    for name in _CUDA_NAMERS:
+        if (stated := file.conda_line(name)) and (found := re.match(r"[=> ]*(\d+\.\d+)", stated.version)):
+            yield found[1], stated.origin
+    for conda in file.conda:
+        if conda.name in ("cpuonly", "pytorch-cpu"):
+            yield ABSENT, conda.origin
+        if found := _IN_A_BUILD.search(conda.build):
+            yield f"{found[1]}.{found[2]}", conda.origin
+    yield from _by_addresses(file, named)
+    if file.declared.cuda:
+        typed = file.declared.cuda
+        yield (
+            series(typed) if "." in typed else next((v for v in USUAL_CUDAS if major(v) == major(typed)), ""),
+            typed.origin,
+        )
+    yield from ((ABSENT, line.text.origin) for line in named if line.name == "tensorflow-cpu" and _is_alone(named))
+
+
+def _by_addresses(file: ParsedFile, named: list[PipLine]) -> Iterator[tuple[str, Origin]]:
+    indexes = [index.url for index in file.declared.indexes]
+    places = [*indexes, *(line.text for line in file.pip if line in named or not line.requirement)]
+    for text in (*places, *file.declared.channels):
+        if found := _IN_AN_ADDRESS.search(text.partition(" --hash")[0]):
+            yield f"{found[1]}.{found[2]}", text.origin
+    yield from ((ABSENT, text.origin) for text in places if re.search(r"/whl(/nightly)?/cpu\b", text))
+
+
+def _is_alone(named: list[PipLine]) -> bool:
+    return not any(is_among(line.name, known().for_gpus) for line in named)
+
+
+def _pinned_frameworks(file: ParsedFile, named: list[PipLine]) -> Iterator[tuple[str, Text]]:
+    for name, framework in frameworks().items():
+        conda = file.conda_line(framework.conda)
+        pins = [(line.pinned, line.text.origin) for line in named if line.name == framework.distribution]
+        for version, origin in pins or ([(pinned_version(conda), conda.origin)] if conda else []):
+            if version and len(version.release) > 1:
+                yield name, Text(series(version.base_version), origin)
+
+
+def _frameworks(file: ParsedFile, python: str) -> Iterator[tuple[str, Guess]]:
+    """Of PyPI's frameworks only torch is an axis. The others get CUDA by extras, which the file's line decides."""
+    named = file.pip_for(python)
+    for name, version in _pinned_frameworks(file, named):
+        if name == "pytorch" or all(line.name != frameworks()[name].distribution for line in named):
+            yield name, Guess(version, "as the file says", is_stated=True)

@@ -1,0 +1,101 @@
+"""A user's file with its lines in parts, and what kind of list it is."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from envkiln.base.errors import InputError, suggest
+from envkiln.base.globs import is_among
+from envkiln.base.platforms import Platform
+from envkiln.spec.imported.conda_line import CondaLine, read_conda_line
+from envkiln.spec.imported.declared import Declared, Note
+from envkiln.spec.imported.known import known
+from envkiln.spec.imported.pip_line import PipLine, read_pip_line, with_included
+from envkiln.spec.imported.reading import read_declared
+from envkiln.spec.model import From
+from envkiln.spec.requirements import applies
+
+
+@dataclass(eq=False)
+class ParsedFile:
+    asked: From
+    platform: Platform
+    declared: Declared
+    conda: list[CondaLine]
+    pip: list[PipLine]
+    notes: list[Note] = field(default_factory=list)
+
+    @property
+    def path(self) -> Path:
+        return self.asked.file.as_path()
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.path, *self.declared.files]
+
+    @cached_property
+    def is_export(self) -> bool:
+        """Whether its conda lines are a copy of a whole environment, where others are what somebody asked for."""
+        return sum(bool(line.pinned) and is_among(line.name, known().base_packages) for line in self.conda) >= 3
+
+    @cached_property
+    def is_freeze(self) -> bool:
+        """Likewise, of its pip lines."""
+        signs = sum(bool(line.pinned) and line.name in known().signs_of_a_freeze for line in self.pip)
+        return self.is_export or self.declared.is_lock or signs >= 3
+
+    def pip_for(self, python: str) -> list[PipLine]:
+        """The named requirements whose markers hold."""
+        return [line for line in self.pip if line.requirement and applies(line.requirement, python, self.platform)]
+
+    def conda_line(self, name: str) -> CondaLine | None:
+        return next((line for line in self.conda if known().conda_names.get(line.name, line.name) == name), None)
+
+
+def parse_file(asked: From, platform: Platform) -> ParsedFile:
+    declared = read_declared(asked.file.as_path(), platform, asked.extras, asked.groups, asked.file.origin)
+    conda = list(map(read_conda_line, declared.conda))
+    pip = list(map(read_pip_line, with_included(declared.pip, declared.files)))
+    file = ParsedFile(asked, platform, declared, conda, pip, list(declared.notes))
+    _leave_out(file)
+    _refuse_windows(file)
+    return file
+
+
+def pinned_version(line: CondaLine) -> Version | None:
+    try:
+        return Version(line.pinned or "")
+    except InvalidVersion:
+        return None
+
+
+def _leave_out(file: ParsedFile) -> None:
+    def name_of(line: CondaLine | PipLine) -> str:
+        """That of an address is after #egg=, before the @, or at its end."""
+        if isinstance(line, CondaLine) or line.requirement:
+            return canonicalize_name(line.name)
+        text = re.sub(r"^(-e|--editable)[\s=]*", "", line.text)
+        found = re.search(r"#egg=([\w.-]+)", text) or re.match(r"([\w.-]+)(?:\[.*\])?\s*@", text)
+        return canonicalize_name(found[1] if found else re.split(r"\.git\b|[@#\[]", text.rpartition("/")[2])[0] or text)
+
+    for name in file.asked.without:
+        lines: list[CondaLine | PipLine] = [*file.conda, *file.pip]
+        if not (named := [line for line in lines if name_of(line) == canonicalize_name(name)]):
+            hint = suggest(name, map(name_of, lines), listing=False)
+            raise InputError(f"{file.path.name} has no line for '{name}'", hint=hint, origin=name.origin)
+        origins = (line.origin if isinstance(line, CondaLine) else line.text.origin for line in named)
+        file.notes += (Note(origin, f"{name} is left out, as `without` says") for origin in origins)
+        file.conda = [line for line in file.conda if line not in named]
+        file.pip = [line for line in file.pip if line not in named]
+
+
+def _refuse_windows(file: ParsedFile) -> None:
+    for line in file.conda:
+        if line.pinned and is_among(line.name, known().windows_packages):
+            cause = f"this is an export from Windows, whose {line.name} and builds no Linux has"
+            hint = "there, run `conda env export --from-history`, and add the lines under `pip:` to what it prints"
+            raise InputError(cause, hint=hint, origin=line.origin)

@@ -1,0 +1,97 @@
+"""Translates a file's channels and conda lines. What only a solve can tell is loosened when the cell is locked."""
+
+from packaging.utils import canonicalize_name
+
+from envkiln.base.globs import is_among
+from envkiln.base.versions import major, series
+from envkiln.cuda.packages import is_cuda_package
+from envkiln.model.channels import DEFAULT_CHANNEL, channels_by_name
+from envkiln.model.facts import frameworks
+from envkiln.spec.document import Text
+from envkiln.spec.imported.addresses import short_channel, why_replaced
+from envkiln.spec.imported.conda_line import CondaLine
+from envkiln.spec.imported.guess import admits_python
+from envkiln.spec.imported.known import known
+from envkiln.spec.imported.translation import Translation
+
+
+class CondaTranslator:
+    def __init__(self, into: Translation) -> None:
+        self.into, self.file = into, into.file
+        self._of_pip = {line.name: line for line in self.file.pip_for(into.axes["python"])}
+        self._overruled = {axis for axis in into.axes if into.overrules(axis)}
+
+    def translate(self) -> None:
+        named = (Text(line.channel, line.origin) for line in self.file.conda if line.channel)
+        # conda-forge goes before a channel that only one line names.
+        default = [Text(DEFAULT_CHANNEL, self.file.asked.file.origin)] if self.file.conda else []
+        seen = set()
+        for typed in (*self.file.declared.channels, *default, *named):
+            if (channel := short_channel(typed)) not in seen and channel != "nodefaults":
+                seen.add(channel)
+                self._add_channel(Text(channel, typed.origin))
+        self.into.conda += filter(None, map(self._translated, self.file.conda))
+
+    def _add_channel(self, channel: Text) -> None:
+        if why := self._why_replaced(channel):
+            self.into.note(channel.origin, f"conda-forge and PyPI take the place of the channel {channel}, which {why}")
+            channel = Text(DEFAULT_CHANNEL, channel.origin)
+        if channel not in self.into.channels:
+            self.into.channels.append(channel)
+
+    def _why_replaced(self, channel: str) -> str | None:
+        return None if self.file.asked.keep_channels else why_replaced(channel)
+
+    def _translated(self, line: CondaLine) -> CondaLine | None:
+        channel = short_channel(line.channel)
+        is_replaced = bool(self._why_replaced(channel))
+        if why := self._why_left_out(line, is_replaced):
+            self.into.note(line.origin, f"{line} {why}")
+            return None
+        names = {address: name for name, address in channels_by_name(map(str, self.into.channels)).items()}
+        line = line._replace(channel="" if is_replaced or len(names) == 1 else names.get(channel, ""))
+        if is_replaced and line.keys:
+            line = line._replace(keys=())
+        if not self.file.asked.keep_channels and (name := known().conda_names.get(line.name)):
+            self.into.note(line.origin, f"{line.name} is taken as {name}, in the build that the cell's `cuda` chooses")
+            line = line.in_any_build()._replace(name=name)
+        if line.version and (cause := self._why_any_version(line)):
+            self.into.note(line.origin, f"{line} may be any version, since {cause}")
+            return line.at("")
+        return line
+
+    def _why_left_out(self, line: CondaLine, is_replaced: bool) -> str | None:
+        facts, cuda, python = known(), self.into.cuda, self.into.axes["python"]
+        is_exact = (self.file.declared.is_lock and not is_replaced) or self.file.asked.keep_channels
+        project = facts.pypi_names.get(line.name) or canonicalize_name(line.name)
+        if line.name == "python":
+            typed = Text(f"=={line.pinned}.*" if line.pinned else line.version, line.origin)
+            return None if admits_python(typed, python) else f"gives way to the cell's Python {python}"
+        if project in self._of_pip and project != "pip" and not self.file.is_export:
+            return f"gives way to pip's {self._of_pip[project]}, as it does when conda installs the file"
+        if self.file.is_export and not is_exact and is_among(line.name, facts.base_packages):
+            return "is a base package of the system that exported the file, so the solver chooses its own"
+        if is_exact and "cuda" not in self._overruled:
+            return None
+        if is_among(line.name, facts.selectors):
+            return f"is left to the cell's `cuda: {cuda or 'none'}`, which chooses the builds"
+        is_part = is_among(line.name, facts.toolkit_parts)
+        if not cuda and (is_part or is_cuda_package(line.name)):
+            return "is left out, since the cell has no CUDA"
+        if cuda and major(cuda) < 12 and is_part:
+            return (
+                "is left to cudatoolkit, which has CUDA 11's libraries on conda-forge; source builds get their own nvcc"
+            )
+        if cuda and major(cuda) >= 12 and line.name == "cudatoolkit":
+            return f"is left to the cell's `cuda: {cuda}`, since cudatoolkit ends at 11.8"
+        return None
+
+    def _why_any_version(self, line: CondaLine) -> str | None:
+        is_for_cuda = is_cuda_package(line.name) or is_among(line.name, known().toolkit_parts)
+        if "cuda" in self._overruled and is_for_cuda:
+            return f"the cell has CUDA {self.into.cuda}"
+        for name in self._overruled & frameworks().keys():
+            is_tied = name == "pytorch" and is_among(line.name, known().tied_to_torch)
+            if is_tied or line.name == frameworks()[name].conda or is_among(line.name, frameworks()[name].packages):
+                return f"the cell has `{name}: {series(self.into.axes[name])}`"
+        return None

@@ -1,0 +1,83 @@
+"""Translates a file's pip lines and indexes."""
+
+import re
+from urllib.parse import unquote
+
+from envkiln.base.globs import is_among
+from envkiln.base.versions import major
+from envkiln.cuda.packages import named_cuda_major
+from envkiln.model.facts import framework_of
+from envkiln.spec.document import Text
+from envkiln.spec.imported.addresses import is_public_index
+from envkiln.spec.imported.known import known
+from envkiln.spec.imported.pip_line import PipLine, read_pip_line
+from envkiln.spec.imported.translation import Translation
+
+_INDEX = re.compile(r"""(?:-i|--index-url|--extra-index-url)[=\s]*["']?([^"'\s]+)["']?""")
+_LOCAL = re.compile(
+    r"(?:(?:-e|--editable)[\s=]*)?(?:(?P<name>\w[\w.-]*(?:\[[^\]]*\])?)\s*@\s*)?"
+    r"""["']?(?P<scheme>file:(?://)?)?(?P<path>[^-$\s"'](?:(?!://)[^#\[;"'])*?)["']?(?:[#\[].*|\s*;.*|\s+--.*)?"""
+)
+_BUILT_BY_CONDA = re.compile(r"_\d{13}(/|$)|/conda-bld/|/feedstock_root/|/croot/|/rattler-build_|/work/?$")
+_PROJECT_FILES = ("pyproject.toml", "setup.py")
+
+
+class PipTranslator:
+    def __init__(self, into: Translation) -> None:
+        self.into, self.file = into, into.file
+        self._overruled = {axis for axis in into.axes if into.overrules(axis)}
+
+    def translate(self) -> None:
+        self.into.indexes += (index for index in self.file.declared.indexes if not is_public_index(index.url))
+        lines = [line for line in self.file.pip if not _names_the_public_index(line)]
+        has_own_index = bool(self.into.indexes) or any(
+            _INDEX.fullmatch(line.text) or re.match(r"-f|--find-links", line.text) for line in lines
+        )
+        for line in lines:
+            if translated := self._named(line, has_own_index) if line.requirement else self._by_path(line):
+                self.into.pip.append(translated)
+
+    def _named(self, line: PipLine, has_own_index: bool) -> PipLine | None:
+        at, cuda, framework = line.text.origin, self.into.cuda, framework_of(line.name)
+        is_incidental = self.file.is_freeze and not self.file.declared.is_lock
+        if is_incidental and is_among(line.name, known().base_projects):
+            self.into.note(at, f"{line} is left out, since it belongs to the system that the list was made on")
+            return None
+        is_tied = is_among(line.name, known().tied_to_torch)
+        number = is_tied and self._overruled & {"cuda", "pytorch"} and named_cuda_major(line.name)
+        if number and (self.file.is_freeze or not cuda or major(cuda) != number):
+            self.into.note(at, f"{line} is left to the framework, which brings the libraries for the cell's CUDA")
+            return None
+        if line.pinned and (axis := framework or ("pytorch" if is_tied else None)) in self._overruled:
+            self.into.note(at, f"{line} may be any version, since the cell has `{axis}: {self.into.axes[str(axis)]}`")
+            return line.at("")
+        if line.pinned and line.pinned.local and (why := self._why_any_build(has_own_index)):
+            self.into.note(at, f"{line} is taken as {line.pinned.public}, in a build that fits the cell, since {why}")
+            return line.at(f"=={line.pinned.public}")
+        return line
+
+    def _why_any_build(self, has_own_index: bool) -> str | None:
+        if "cuda" in self._overruled:
+            return f"that has `cuda: {self.into.axes['cuda']}`"
+        return None if has_own_index or self.file.declared.is_lock else "the file names no index that has this one"
+
+    def _by_path(self, line: PipLine) -> PipLine | None:
+        if not (found := _LOCAL.fullmatch(line.text)):
+            return line
+        at, name = line.text.origin, found["name"]
+        typed = Text(unquote(found["path"]) if found["scheme"] else found["path"], at)
+        path = typed.as_path()
+        if path.is_file() or "subdirectory=" in line.text or any((path / file).exists() for file in _PROJECT_FILES):
+            return line
+        wheel = re.fullmatch(r"[\w.]+-([^-+]+).*\.whl", path.name)
+        if name and (wheel or _BUILT_BY_CONDA.search(typed)):
+            named = read_pip_line(Text(f"{name}=={wheel[1]}" if wheel else name, at))
+            how = f"is taken as {named}" if wheel else "may be any version"
+            self.into.note(at, f"{named.name} {how}, since its path is on the machine that built it")
+            return self._named(named, has_own_index=False)
+        self.into.missing.append(typed)
+        return None
+
+
+def _names_the_public_index(line: PipLine) -> bool:
+    return bool((found := _INDEX.fullmatch(line.text)) and is_public_index(found[1]))

@@ -1,0 +1,45 @@
+"""What a user's file comes to for one cell, with a note for each line that is not taken as it stands."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from envkiln.base.errors import Origin
+from envkiln.base.versions import series
+from envkiln.spec.document import Text
+from envkiln.spec.imported.conda_line import CondaLine
+from envkiln.spec.imported.declared import Note
+from envkiln.spec.imported.guess import guessed_axes
+from envkiln.spec.imported.parsed import ParsedFile
+from envkiln.spec.imported.pip_line import PipLine
+from envkiln.spec.model import ABSENT, Index
+
+
+@dataclass(eq=False)
+class Translation:
+    file: ParsedFile
+    axes: Mapping[str, str]
+    """The cell's."""
+    conda: list[CondaLine] = field(default_factory=list)
+    channels: list[Text] = field(default_factory=list)
+    pip: list[PipLine] = field(default_factory=list)
+    indexes: list[Index] = field(default_factory=list)
+    missing: list[Text] = field(default_factory=list)
+    """Paths that the file names, and that hold no project on this host."""
+    own_notes: list[Note] = field(default_factory=list)
+
+    @property
+    def notes(self) -> list[Note]:
+        return sorted({*self.file.notes, *self.own_notes})
+
+    @property
+    def cuda(self) -> str | None:
+        return None if self.axes["cuda"] == ABSENT else self.axes["cuda"]
+
+    def note(self, at: Origin, text: str) -> None:
+        self.own_notes.append(Note(at, text))
+
+    def overrules(self, axis: str) -> bool:
+        """Whether the cell has another version than the file states."""
+        guess, own = guessed_axes(self.file, self.axes["python"]).get(axis), self.axes[axis]
+        is_given = own != ABSENT or axis == "cuda"
+        return bool(guess and guess.is_stated and is_given and series(guess.value) != series(own))

@@ -1,0 +1,65 @@
+"""The files that a matrix names with `from`, each read once, and what they add to a cell."""
+
+from collections.abc import Mapping
+
+from envkiln.base.platforms import PLATFORMS, Platform
+from envkiln.model.facts import frameworks
+from envkiln.spec.document import Table, Text
+from envkiln.spec.fields import validated
+from envkiln.spec.imported.guess import admits_python, guessed_axes
+from envkiln.spec.imported.parsed import ParsedFile, parse_file
+from envkiln.spec.imported.translate_conda import CondaTranslator
+from envkiln.spec.imported.translate_pip import PipTranslator
+from envkiln.spec.imported.translation import Translation
+from envkiln.spec.model import ABSENT, Contents, From
+
+
+class UserFiles:
+    def __init__(self) -> None:
+        self._parsed: dict[tuple[int, Platform], ParsedFile] = {}
+
+    def parsed(self, asked: From, platform: Platform) -> ParsedFile:
+        if (key := (id(asked), platform)) not in self._parsed:
+            self._parsed[key] = parse_file(asked, platform)
+        return self._parsed[key]
+
+    def translated(self, asked: From, axes: Mapping[str, str]) -> Translation:
+        translation = Translation(self.parsed(asked, PLATFORMS[axes["platform"]]), axes)
+        CondaTranslator(translation).translate()
+        PipTranslator(translation).translate()
+        _note_overruled_axes(translation)
+        return translation
+
+
+def contents_of(translation: Translation) -> Contents:
+    """As if it were typed into the matrix."""
+    declared, origin = translation.file.declared, translation.file.asked.file.origin
+    of_pip = {line.name for line in translation.file.pip_for(translation.axes["python"])}
+    from_pypi = [
+        Text(name, origin)
+        for name, framework in frameworks().items()
+        if translation.axes[name] != ABSENT and framework.distribution in of_pip
+    ]
+    keys = {
+        "conda": [line.text for line in translation.conda],
+        "channels": translation.channels,
+        "pip": [line.text for line in translation.pip],
+        "pip_overrides": declared.overrides,
+        "pip_exclude": declared.excluded,
+        "exclude_newer": declared.exclude_newer,
+        "indexes": translation.indexes,
+        "from_pypi": from_pypi,
+        "env": declared.env,
+    }
+    table = Table({Text(key, origin): value for key, value in keys.items()})
+    table.origin = origin
+    return validated(Contents, table)
+
+
+def _note_overruled_axes(translation: Translation) -> None:
+    file, axes = translation.file, translation.axes
+    for axis, guess in guessed_axes(file, axes["python"]).items():
+        if axis != "python" and translation.overrules(axis):
+            translation.note(guess.value.origin, f"the cell has `{axis}: {axes[axis]}`, where this says {guess.value}")
+    if (limit := file.declared.python) and not admits_python(limit, axes["python"]):
+        translation.note(limit.origin, f"the cell has `python: {axes['python']}`, where this says {limit}")
