@@ -1,9 +1,12 @@
 import sys
+from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from envkiln.base.errors import InputError, shown
+from envkiln.base.plugins import plugin_names
 from envkiln.cli.common.options import with_cells
 from envkiln.cli.common.output import print_json, print_table
 
@@ -27,42 +30,78 @@ _EVERYTHING = "*"
     help="Take the newest version of a package, or of all. Cells go before this option.",
 )
 @click.option("--upgrade", is_flag=True, help="Move the locks to the newest edition, and keep their pins.")
+@click.option(
+    "--export",
+    type=click.Choice(plugin_names("envkiln.ship.lock_export.formats")),
+    help="Then print the cell's lock for another installer.",
+)
+@click.option("--to", metavar="PLACE", help="Write the export to this file or folder. Several cells need a folder.")
 def command(
-    project: "Project", cells: "list[Cell]", as_json: bool, check: bool, update: tuple[str, ...], upgrade: bool
+    project: "Project",
+    cells: "list[Cell]",
+    as_json: bool,
+    check: bool,
+    update: tuple[str, ...],
+    upgrade: bool,
+    export: str | None,
+    to: str | None,
 ) -> None:
     """Pin every input of the cells by its hash, changing old locks as little as possible."""
-    if check and (update or upgrade):
-        raise InputError(
-            f"--check writes nothing, and {'--update' if update else '--upgrade'} does", hint="give one of them"
-        )
+    if check and (update or upgrade or export):
+        writing = "--update" if update else "--upgrade" if upgrade else "--export"
+        raise InputError(f"--check writes nothing, and {writing} does", hint="give one of them")
+    paths = _export_paths(cells, export, to)
     for notice in project.leftovers().notices():
         project.reporter.warn(notice)
     if check:
         _check(project, cells, as_json)
         return
     results = project.lock(cells, update=_EVERYTHING in update or update, upgrade=upgrade)
+    described = []
+    for result, path in zip(results, paths, strict=True):
+        if not as_json:
+            click.echo("\n".join(_lines(result)), err=bool(export and not path))
+        exported = {"export": _export(project, result.cell, export, path, as_json)} if export else {}
+        described.append(_described(project, result.cell, _outcome(result)) | _details(result) | exported)
     if as_json:
-        print_json(
-            [
-                _described(project, result.cell, _outcome(result))
-                | {
-                    "changes": [change._asdict() for change in result.changes],
-                    "notes": result.notes,
-                    "reasons": result.reasons,
-                    "summary": result.summary.as_json(),
-                }
-                for result in results
-            ]
-        )
-        return
-    for locked in results:
-        click.echo(f"{locked.cell.name}  {locked.cell.platform}  {_outcome(locked)}")
-        for reason in locked.reasons:
-            click.echo(f"  because {reason}")
-        for change in locked.changes if locked.old else ():
-            click.echo(f"  {change.kind}: {change}")
-        for line in (*locked.summary.lines(), *(f"note: {note}" for note in locked.notes)):
-            click.echo(f"  {line}")
+        print_json(described)
+
+
+def _lines(locked: "LockResult") -> Iterator[str]:
+    yield f"{locked.cell.name}  {locked.cell.platform}  {_outcome(locked)}"
+    yield from (f"  because {reason}" for reason in locked.reasons)
+    yield from (f"  {change.kind}: {change}" for change in (locked.changes if locked.old else ()))
+    yield from (f"  {line}" for line in locked.summary.lines())
+    yield from (f"  note: {note}" for note in locked.notes)
+
+
+def _details(result: "LockResult") -> dict[str, object]:
+    return {
+        "changes": [change._asdict() for change in result.changes],
+        "notes": result.notes,
+        "reasons": result.reasons,
+        "summary": result.summary.as_json(),
+    }
+
+
+def _export_paths(cells: "list[Cell]", export: str | None, to: str | None) -> list[Path | None]:
+    """Before the solve, which may take long."""
+    if not export and to is not None:
+        raise InputError("--to names the place of an export", hint="give --export FORMAT too")
+    if not export:
+        return [None] * len(cells)
+    from envkiln.ship.lock_export.exporter import export_paths
+
+    return export_paths(cells, export, to)
+
+
+def _export(project: "Project", cell: "Cell", format: str, path: Path | None, as_json: bool) -> dict[str, object]:
+    exported = project.export_lock(cell, format, path)
+    for warning in exported.warnings:
+        project.reporter.warn(warning)
+    if not as_json:
+        click.echo(f"  wrote {shown(path)}\n" if path else exported.text, nl=False)
+    return {"format": format, "path": path and shown(path), **exported._asdict()}
 
 
 def _check(project: "Project", cells: "list[Cell]", as_json: bool) -> None:

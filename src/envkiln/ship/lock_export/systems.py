@@ -1,0 +1,45 @@
+"""The operating systems of laptops, by their values of `sys_platform`."""
+
+from collections.abc import Collection
+
+from packaging.markers import UndefinedComparison
+from packaging.requirements import Requirement
+
+from envkiln.lock.pip.interpreter import Interpreter
+
+SYSTEMS = frozenset({"linux", "darwin", "win32"})
+LINUX = frozenset({"linux"})
+
+_IN_A_TAG = {"linux": "linux", "darwin": "macosx", "win32": "win"}
+_MARKERS = {
+    "linux": {"platform_system": "Linux", "os_name": "posix"},
+    "darwin": {"platform_system": "Darwin", "os_name": "posix", "platform_machine": "arm64"},
+    "win32": {"platform_system": "Windows", "os_name": "nt", "platform_machine": "AMD64"},
+}
+
+
+def systems_of_file(file: str) -> frozenset[str]:
+    if not file.endswith(".whl") or file.endswith("-any.whl"):
+        return SYSTEMS
+    return frozenset(system for system, word in _IN_A_TAG.items() if word in file.rpartition("-")[2])
+
+
+def marker_for(systems: Collection[str]) -> str:
+    """Empty for all."""
+    return "" if set(systems) == SYSTEMS else " or ".join(f"sys_platform == '{system}'" for system in sorted(systems))
+
+
+def applies_on(system: str, requirement: Requirement, python: Interpreter, extra: str) -> bool:
+    environment = {
+        "extra": extra,
+        "sys_platform": system,
+        "python_version": python.series,
+        "python_full_version": python.version,
+        "platform_machine": python.platform.machine,
+        "implementation_name": "cpython",
+        "platform_python_implementation": "CPython",
+    }
+    try:
+        return not requirement.marker or requirement.marker.evaluate(environment | _MARKERS[system])
+    except UndefinedComparison:
+        return True
