@@ -1,0 +1,35 @@
+"""pixi's manifest. A chosen group is one of its environments."""
+
+import re
+from pathlib import Path
+
+from envkiln.spec.imported.choices import known_names, note_of_others
+from envkiln.spec.imported.declared import Declared, UserFile
+from envkiln.spec.imported.local_projects import LocalProjects
+from envkiln.spec.imported.pip_collector import PipCollector
+from envkiln.spec.imported.pixi_environment import ManifestEnvironment, environments_of
+from envkiln.spec.imported.pixi_tables import take_pixi
+from envkiln.spec.imported.toml_values import parse_toml
+
+DESCRIPTION = "pixi.toml"
+RANK = 45
+NAMES = ("pixi.toml",)
+
+_WORKSPACE = re.compile(r"^\[(workspace|project)\].*\n(?:(?!\[).*\n)*?channels\s*=", re.MULTILINE)
+
+
+def recognises(path: Path, text: str) -> bool:
+    return path.name in NAMES or (path.suffix == ".toml" and bool(_WORKSPACE.search(text)))
+
+
+def read(file: UserFile) -> Declared:
+    manifest = parse_toml(file.path, file.text)
+    known_names(file.extras, (), "extra", file.path.name)
+    environment = ManifestEnvironment.chosen(manifest, file.platform, file.groups)
+    if not (workspace := environment.workspace):
+        raise manifest.error("the file has no [workspace]", "name the pixi.toml of the workspace that it is in")
+    environment.check()
+    lines = PipCollector(Declared(name=workspace["name"].text("") or None), file.platform)
+    take_pixi(environment, LocalProjects(lines))
+    lines.declared.notes += note_of_others(environment=(environments_of(manifest), ["default", environment.name]))
+    return lines.finish()

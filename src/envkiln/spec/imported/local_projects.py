@@ -1,0 +1,57 @@
+"""Adds a project's dependencies, and follows those that are folders to the sources that they name in turn."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from envkiln.spec.imported.dependency import Dependency
+from envkiln.spec.imported.pip_collector import PipCollector
+from envkiln.spec.imported.poetry_tables import PoetryTables
+from envkiln.spec.imported.project_selection import ProjectSelection
+from envkiln.spec.imported.project_tables import MAIN, ProjectTables, Scope, standard_tables
+from envkiln.spec.imported.pythons import PythonSet
+from envkiln.spec.imported.toml_values import TomlValue, read_toml
+from envkiln.spec.imported.uv_workspace import UvWorkspace
+
+
+@dataclass
+class LocalProjects:
+    lines: PipCollector
+    _selections: dict[Path, ProjectSelection] = field(default_factory=dict)
+
+    def tables(self, document: TomlValue, workspace: UvWorkspace) -> ProjectTables:
+        declared = self.lines.declared
+        tables = standard_tables(document, declared.files)
+        tables.sources = workspace.sources(document)
+        PoetryTables(document["tool"]["poetry"], declared.notes).add_to(tables)
+        return tables
+
+    def add(self, dependencies: Iterable[tuple[Dependency, PythonSet]]) -> None:
+        for dependency, pythons in dependencies:
+            folder = dependency.folder
+            if pythons and folder and os.path.isfile(folder / "pyproject.toml"):
+                self._add_folder(dependency, pythons, self._selection(folder / "pyproject.toml"))
+            else:
+                self.lines.add(dependency, pythons)
+
+    def _add_folder(self, dependency: Dependency, pythons: PythonSet, selection: ProjectSelection) -> None:
+        is_package = dependency.is_package
+        if is_package is None:
+            is_package = selection.tables.document["tool"]["uv"]["package"].flag(True)
+        if is_package:
+            self.lines.add(dependency, pythons)
+        before = dict(selection.taken)
+        selection.take([MAIN, *(Scope("extra", extra) for extra in dependency.extras)], pythons)
+        if selection.taken != before:
+            # A package's metadata has no sources, so a public project would take the place of its sibling.
+            found = list(selection.dependencies())
+            self.add((one, pythons) for one, pythons in found if not is_package or one.address or one.index)
+
+    def _selection(self, path: Path) -> ProjectSelection:
+        if (key := path.resolve()) not in self._selections:
+            files = self.lines.declared.files
+            document = read_toml(path, files)
+            tables = self.tables(document, UvWorkspace.around(document, files))
+            self._selections[key] = ProjectSelection(tables, self.lines.platform)
+        return self._selections[key]

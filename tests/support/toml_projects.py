@@ -1,0 +1,59 @@
+"""Writes users' TOML files, and tells what envkiln reads in them."""
+
+import textwrap
+from pathlib import Path
+
+import pytest
+from packaging.markers import Marker
+from packaging.requirements import Requirement
+
+from envkiln.base.errors import InputError, Origin
+from envkiln.base.platforms import AMD64
+from envkiln.spec.document import Text
+from envkiln.spec.imported.reading import read_declared
+from envkiln.spec.requirements import read_requirements
+
+CHOSEN_AT = Origin(Path("matrix.yaml"), 7)
+
+
+def written(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text).lstrip("\n"))
+    return path
+
+
+def declared_in(path, extras=(), groups=(), platform=AMD64):
+    """Its pip lines are ones that a spec accepts."""
+    extras, groups = ([Text(name, CHOSEN_AT) for name in names] for names in (extras, groups))
+    declared = read_declared(path, platform, extras, groups)
+    read_requirements(declared.pip)
+    return declared
+
+
+def refusal_of(path, **choices):
+    with pytest.raises(InputError) as raised:
+        declared_in(path, **choices)
+    return raised.value
+
+
+def line_at(origin):
+    return origin.file.read_text().splitlines()[origin.line - 1].strip()
+
+
+def indexes_of(declared):
+    return [(index.url, *index.only) for index in declared.indexes]
+
+
+def notes_of(declared):
+    return [note.text for note in declared.notes]
+
+
+def pins_of(declared, python):
+    """For one Python, the version of each project, or the kind of its address."""
+    environment = {"python_version": python.rpartition(".")[0], "python_full_version": python}
+    pip = read_requirements(declared.pip)
+    named = [(one.name, str(one.specifier).removeprefix("=="), one.marker) for one in map(Requirement, pip.wanted)]
+    direct = [(one.name, one.kind, one.marker and Marker(one.marker)) for one in pip.direct]
+    pins = [(name, pin) for name, pin, marker in named + direct if not marker or marker.evaluate(environment)]
+    assert len(pins) == len(dict(pins)), pins
+    return dict(pins)
