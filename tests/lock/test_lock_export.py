@@ -113,11 +113,12 @@ def test_other_systems_get_their_own_files_and_requirements(laptop, repository, 
     repository.wheel("fast", tag="cp27-cp27m-win32")
     repository.wheel("driver", tag="py3-none-manylinux_2_17_x86_64")
     repository.wheel("colours")
-    laptop.extend("pip: [fast]")
+    repository.wheel("nvidia_ml_py")
+    laptop.extend("pip: [fast, nvidia-ml-py]")
     done = export(laptop, format)
-    assert "installed only on Linux: driver" in done.stderr and "cp27" not in done.stdout
+    assert "installed only on Linux: driver\n" in done.stderr and "cp27" not in done.stdout
     found = [set(installed(laptop, format, platform=system)) for system in ("linux", "macos", "windows")]
-    assert found == [{"fast", "driver"}, {"fast"}, {"fast", "colours"}]
+    assert found == [{"fast", "nvidia_ml_py", *more} for more in (["driver"], [], ["colours"])]
 
 
 def test_only_pylock_adds_what_an_indexs_build_needs_beyond_condas(laptop, repository):

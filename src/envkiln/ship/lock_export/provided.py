@@ -5,8 +5,8 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from envkiln.base.addresses import is_address
+from envkiln.lock.conda.provided import provided_by
 from envkiln.lock.environment.conda_request import requested
-from envkiln.lock.provided import provided_by
 from envkiln.model.channels import DEFAULT_CHANNEL, channel_name
 from envkiln.model.closure import package_closure
 from envkiln.model.lock import CondaPackage, Distribution

@@ -121,8 +121,10 @@ class ReleaseFinder:
             first = first._replace(hashes={"sha256": self._files.pin(Candidate(name, version, first)).sha256})
         others = (file for file in files if file.name != first.name and "sha256" in file.hashes)
         kept = (first, *(file for file in others if first.is_yanked or not file.is_yanked))
-        # NVIDIA's projects have stubs that claim every system, and fail on all others.
-        systems = LINUX if is_cuda_package(name) else frozenset().union(*(systems_of_file(one.name) for one in kept))
+        systems = frozenset[str]().union(*(systems_of_file(file.name) for file in kept))
+        # The sdist of a CUDA library is a stub that fails on macOS. Pure ones, such as nvidia-ml-py, work anywhere.
+        if is_cuda_package(name) and not first.name.endswith("-any.whl"):
+            systems = LINUX
         return IndexRelease(name, version, kept, self._is_on_default_index(first), systems)
 
     def _is_on_default_index(self, file: ListedFile) -> bool:
