@@ -3,11 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from urllib.parse import urlsplit
 
 from envkiln.base.errors import InputError
 from envkiln.base.platforms import Platform
 from envkiln.spec.document import Text
+from envkiln.spec.imported.addresses import is_public_index
 from envkiln.spec.imported.declared import Declared, Note
 from envkiln.spec.imported.dependency import Dependency, path_address
 from envkiln.spec.imported.pythons import NO_PYTHON, PythonSet, pythons_of
@@ -80,7 +83,10 @@ class PipCollector:
                 continue
             # A project has one index for all Pythons, but any number of pages with links.
             for url in pinned:
-                self.find_links(url if url in self.flat else Text(f"{url.rstrip('/')}/{name}/", url.origin))
+                if url in self.flat:
+                    self.find_links(url)
+                elif not is_public_index(_checked(url)):
+                    self.find_links(Text(f"{url.rstrip('/')}/{name}/", url.origin))
             if not self.declared.is_lock and (len(pinned) > 1 or self._wanted[name] not in pinned.values()):
                 text = f"{name} has more than one index, and its newest fitting version is taken from any of them"
                 self.declared.notes.append(Note(next(iter(pinned)).origin, text))
@@ -101,7 +107,8 @@ def sha256_among(hashes: Iterable[str]) -> tuple[str, ...]:
 
 
 def _checked(index: Text) -> Text:
-    if not re.fullmatch(r"(\w+://|\$)[^\s\0]+", index):
-        hint = "give it like https://HOST/simple; a folder of wheels goes in find-links"
-        raise InputError("an index must be an address", hint=hint, origin=index.origin)
-    return index
+    with suppress(ValueError):
+        if re.fullmatch(r"(\w+://|\$)[^\s\0]+", index) and urlsplit(index):
+            return index
+    hint = "give it like https://HOST/simple; a folder of wheels goes in find-links"
+    raise InputError("an index must be an address", hint=hint, origin=index.origin)

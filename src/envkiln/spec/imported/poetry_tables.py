@@ -23,6 +23,8 @@ _PRIORITIES = ("default", "primary", "secondary", "supplemental", "explicit")
 class PoetryTables:
     poetry: TomlValue
     notes: list[Note]
+    keeps_alternatives: bool = False
+    """Then versions stay in Poetry's spelling, to be compared with a lock's."""
 
     def add_to(self, tables: ProjectTables) -> None:
         main = self.poetry["dependencies"]
@@ -87,7 +89,9 @@ class PoetryTables:
         return found
 
     def _dependency(self, name: Text, entry: TomlValue) -> Dependency:
-        found = Dependency(normalized(name), entry.origin, as_specifiers(constraint_of(entry), name, self.notes))
+        constraint = constraint_of(entry)
+        versions = constraint if self.keeps_alternatives else as_specifiers(constraint, name, self.notes)
+        found = Dependency(normalized(name), entry.origin, versions)
         if not entry.is_table:
             return found
         entry.check_keys(_KEYS)

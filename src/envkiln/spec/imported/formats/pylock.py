@@ -1,0 +1,74 @@
+"""The standard lock of PEP 751, whichever tool wrote it. Its default groups count as its main dependencies."""
+
+import os
+import re
+from pathlib import Path
+
+from envkiln.spec.imported.choices import known_names, note_of_others
+from envkiln.spec.imported.declared import Declared, UserFile
+from envkiln.spec.imported.dependency import normalized, specifiers
+from envkiln.spec.imported.lock_files import check_format, check_platform, mended_by, own_package_note, parse_lock
+from envkiln.spec.imported.pip_collector import PipCollector
+from envkiln.spec.imported.pylock_packages import locked_dependencies
+from envkiln.spec.imported.pythons import PythonSet, pythons_of
+from envkiln.spec.imported.toml_values import TomlValue
+
+DESCRIPTION = "pylock.toml"
+RANK = 12
+NAMES = ("pylock.toml", "pylock.*.toml")
+
+_COMMAND = "uv export -o pylock.toml` or `pip lock"
+_CREATOR = re.compile(r"^created-by\s*=", re.MULTILINE)
+
+
+def recognises(path: Path, text: str) -> bool:
+    return any(map(path.match, NAMES)) or (path.suffix == ".toml" and bool(_CREATOR.search(text)))
+
+
+def read(file: UserFile) -> Declared:
+    with mended_by(_COMMAND, file):
+        lock = parse_lock(file)
+    check_format(lock["lock-version"], newest=1)
+    with mended_by(_COMMAND, file):
+        _validate(lock)
+        declared = Declared(python=specifiers(lock["requires-python"].text("")) or None, is_lock=True)
+        known_extras = {normalized(name): name.origin for name in lock["extras"].texts()}
+        known_groups = {normalized(name): name.origin for name in lock["dependency-groups"].texts()}
+        defaults = [normalized(name) for name in lock["default-groups"].texts()]
+    check_platform(lock["environments"], file, "make the lock again, for this platform")
+    extras = known_names(file.extras, known_extras, "extra", file.path.name)
+    groups = [*defaults, *known_names(file.groups, {*known_groups, *defaults}, "group", file.path.name)]
+    lines, installed = PipCollector(declared, file.platform), dict[str, PythonSet]()
+    for package in lock["packages"].elements():
+        name = package["name"].text()
+        if not (pythons := pythons_of(package["marker"].text(""), file.platform, extras, groups)):
+            continue
+        if pythons & installed.get(name, PythonSet()):
+            hint = "choose fewer extras or groups" if extras or file.groups else "make the lock again"
+            raise package.error(f"the lock has two versions of {name} for one Python", hint)
+        installed[name] = installed.get(name, PythonSet()) | pythons
+        if (
+            os.path.normpath(package["directory"]["path"].text("..")) == "."
+            and not package["directory"]["subdirectory"]
+        ):
+            declared.name = name
+            declared.notes.append(own_package_note(name, package))
+            continue
+        if (vcs := package["vcs"]) and vcs["type"].text() != "git":
+            raise vcs.error(f"{name} is in a repository that is not git's", "lock it from git, an archive or a folder")
+        for dependency, usable in locked_dependencies(package, pythons, file.platform):
+            lines.add(dependency, usable)
+    declared.notes += note_of_others(extra=(known_extras, extras), group=(known_groups, groups))
+    return lines.finish()
+
+
+def _validate(lock: TomlValue) -> None:
+    from packaging.pylock import Pylock, PylockValidationError  # slow to import
+
+    try:
+        Pylock.from_dict(lock.data)
+    except PylockValidationError as error:
+        steps = re.findall(r"\[(\d+)\]|([\w-]+)", error.context or "")
+        at = TomlValue(None, tuple(key or int(number) for number, key in steps), lock.file, lock.lines)
+        cause = f"{at} is not valid" if steps else "the lock is not valid"
+        raise at.error(f"{cause}: {error.message.splitlines()[0]}", "mend it") from None

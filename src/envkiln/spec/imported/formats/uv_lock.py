@@ -1,0 +1,95 @@
+"""uv's lock. It gives what `uv sync --no-default-groups --no-install-project` installs."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from envkiln.base.errors import Origin
+from envkiln.spec.imported.choices import known_names, note_of_others
+from envkiln.spec.imported.declared import Declared, UserFile
+from envkiln.spec.imported.dependency import normalized, specifiers
+from envkiln.spec.imported.lock_files import check_format, check_platform, mended_by, own_package_note, parse_lock
+from envkiln.spec.imported.pip_collector import PipCollector
+from envkiln.spec.imported.project_tables import MAIN, Scope
+from envkiln.spec.imported.pythons import PythonSet
+from envkiln.spec.imported.toml_values import TomlValue
+from envkiln.spec.imported.uv_graph import UvGraph
+from envkiln.spec.imported.uv_packages import flat_indexes_beside, locked_dependency
+from envkiln.spec.imported.uv_settings import check_conflicts
+
+DESCRIPTION = "uv.lock"
+RANK = 10
+NAMES = ("uv.lock",)
+
+_START = re.compile(r"(#.*\n|\n)*version = \d+\n(revision = \d+\n)?requires-python = ")
+
+
+def recognises(path: Path, text: str) -> bool:
+    return path.name in NAMES or bool(_START.match(text))
+
+
+def read(file: UserFile) -> Declared:
+    with mended_by("uv lock", file):
+        lock = parse_lock(file, only_hashes=True)
+    check_format(lock["version"], newest=1)
+    check_platform(lock["supported-markers"], file, "add the platform to `tool.uv.environments`, and run `uv lock`")
+    with mended_by("uv lock", file):
+        declared = Declared(python=specifiers(lock["requires-python"].text()), is_lock=True)
+        graph = UvGraph(lock["package"].elements(), file.platform)
+        project = next((place for place, package in enumerate(graph.packages) if _is_the_project(package)), None)
+        roots = _members(lock, graph) if project is None else [project]
+        known_extras, known_groups = _known(lock, [graph.packages[place] for place in roots])
+    extras = known_names(file.extras, known_extras, "extra", file.path.name)
+    groups = known_names(file.groups, known_groups, "group", file.path.name)
+    with mended_by("uv lock", file):
+        scopes = [MAIN, *(Scope("extra", name) for name in extras), *(Scope("group", name) for name in groups)]
+        listed = [lock["manifest"]["requirements"], *(lock["manifest"]["dependency-groups"][name] for name in groups)]
+        requirements = [requirement for one in listed for requirement in one.elements()]
+        graph.walk(((place, scope) for place in roots for scope in scopes), requirements)
+    for place in roots:
+        active = [scope.name for other, scope in graph.reached if other == place and scope.kind == "extra"]
+        check_conflicts(lock["conflicts"], graph.names[place], active, groups)
+        extras += active
+    if project is not None:
+        declared.name = graph.names[project]
+        if not graph.packages[project]["source"]["virtual"]:
+            declared.notes.append(own_package_note(declared.name, graph.packages[project]))
+    declared.notes += note_of_others(extra=(known_extras, extras), group=(known_groups, groups))
+    with mended_by("uv lock", file):
+        return _installed(graph, file, PipCollector(declared, file.platform))
+
+
+def _is_the_project(package: TomlValue) -> bool:
+    return any(package["source"][kind].data == "." for kind in ("editable", "virtual", "directory"))
+
+
+def _members(lock: TomlValue, graph: UvGraph) -> list[int]:
+    """Of a workspace whose root is no project. A script's lock has none, and lists its requirements."""
+    manifest = lock["manifest"]
+    members = {normalized(name) for name in manifest["members"].texts()}
+    if members - set(graph.names) or not (members or manifest["requirements"] or manifest["dependency-groups"]):
+        raise lock["package"].error("the lock lacks its own project", "add it")
+    return [place for place, name in enumerate(graph.names) if name in members]
+
+
+def _known(lock: TomlValue, roots: list[TomlValue]) -> tuple[dict[str, Origin], dict[str, Origin]]:
+    """The extras and the groups. Only the metadata has the empty ones."""
+    extras = [name for root in roots for name, _ in root["optional-dependencies"].entries()]
+    extras += (name for root in roots for name in root["metadata"]["provides-extras"].texts())
+    tables = [table for root in roots for table in (root["dev-dependencies"], root["metadata"]["requires-dev"])]
+    groups = [name for table in (*tables, lock["manifest"]["dependency-groups"]) for name, _ in table.entries()]
+    return {normalized(name): name.origin for name in extras}, {normalized(name): name.origin for name in groups}
+
+
+def _installed(graph: UvGraph, file: UserFile, lines: PipCollector) -> Declared:
+    installed: dict[int, PythonSet] = defaultdict(PythonSet)
+    for (place, _), pythons in graph.reached.items():
+        installed[place] |= pythons
+    flat = {url.rstrip("/") for url in flat_indexes_beside(file, lines)}
+    for place, pythons in sorted(installed.items()):
+        if not (_is_the_project(package := graph.packages[place]) or package["source"]["virtual"]):
+            dependency = locked_dependency(package, lines)
+            if dependency.index and dependency.index.rstrip("/") in flat:
+                lines.flat.add(dependency.index)
+            lines.add(dependency, pythons)
+    return lines.finish()
