@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from envkiln.base.platforms import PLATFORMS, Platform
-from envkiln.lock.conda import CondaSolver, Unsolvable
-from envkiln.lock.debian import installed_by
-from envkiln.lock.debian_apt import apt_for
+from envkiln.lock.conda.solver import CondaSolver, Unsolvable
+from envkiln.lock.system.debian import installed_by
+from envkiln.lock.system.debian_apt import apt_for
 from envkiln.model.lock import DebianFile
 from envkiln.store.cache import Cache
 from envkiln.tools import pins_path, tool_specs

@@ -16,7 +16,7 @@ from envkiln.image.layout import DEFAULT_LAYOUT, Layout
 from envkiln.image.oci import Image
 from envkiln.lock.locker import Locker, LockResult
 from envkiln.lock.locks import LockState, open_matrix
-from envkiln.lock.request import Update
+from envkiln.lock.staleness.request import Update
 from envkiln.model.editions import newest_edition
 from envkiln.model.release import DEFAULT_RELEASE, Release
 from envkiln.spec.cell import Cell

@@ -11,8 +11,8 @@ import pytest
 from envkiln import tools
 from envkiln.base.errors import EnvkilnError
 from envkiln.base.platforms import host_platform
-from envkiln.lock.apt_network import authorities
-from envkiln.lock.conda import CondaSolver
+from envkiln.lock.conda.solver import CondaSolver
+from envkiln.lock.system.apt_network import authorities
 from envkiln.store.cache import Cache
 from envkiln.store.fetch import mirrors
 from envkiln.tools.apt import apt_root

@@ -1,7 +1,7 @@
 """A CUDA cell's image in a few kilobytes: one library with the wanted targets, put in the layout as a build would."""
 
 from envkiln.build.status import inputs_hash
-from envkiln.lock.request import request_hash
+from envkiln.lock.staleness.request import request_hash
 from envkiln.model.lock import CondaPackage, Lock
 from envkiln.plan.environment import final_env
 from envkiln.spec.local_inputs import read_local_inputs

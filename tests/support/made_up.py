@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from envkiln.image.layout import Layout
-from envkiln.lock.request import request_hash
+from envkiln.lock.staleness.request import request_hash
 from support.images import blob_of, image_of, tar_of
 from support.packages import symlink, tar_bytes
 from support.workspace import Workspace

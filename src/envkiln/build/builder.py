@@ -13,7 +13,7 @@ from envkiln.build.status import inputs_hash
 from envkiln.image.layout import Layout
 from envkiln.lock.locker import Locker
 from envkiln.lock.locks import Locks
-from envkiln.lock.request import Update
+from envkiln.lock.staleness.request import Update
 from envkiln.model.changes import changes_between
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell

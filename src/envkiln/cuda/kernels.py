@@ -1,5 +1,6 @@
 """Whether a GPU can run what a CUDA library holds."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
@@ -13,6 +14,8 @@ SmTarget = int | str
 
 TEGRA_SM = (32, 53, 62, 72, 87, 101, 110)
 """Of Jetson and DRIVE boards. Their machine code runs on no other GPU."""
+_FIRST_WITH_OWN_KERNELS = 90
+_PYTHON_PACKAGE = re.compile(r".*-packages/(?!nvidia/)[^/]+/")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,8 +64,23 @@ def essential_kernels(kernels: Mapping[str, Kernels]) -> dict[str, Kernels]:
         ranks = (index for index, glob in enumerate(names.main_kernels) if fnmatchcase(path, glob))
         return next(ranks, len(names.main_kernels))
 
-    paths = (path for path in kernels if kernels[path].has_functions and not is_among(path, names.optional_kernels))
-    return {path: kernels[path] for path in sorted(paths, key=rank)}
+    paths = [path for path in kernels if kernels[path].has_functions and not is_among(path, names.optional_kernels)]
+    needed = (
+        path
+        for path in paths
+        if is_among(path, names.main_kernels) or not any(_is_fast_path(path, other, kernels) for other in paths)
+    )
+    return {path: kernels[path] for path in sorted(needed, key=rank)}
+
+
+def _is_fast_path(path: str, other: str, kernels: Mapping[str, Kernels]) -> bool:
+    """Whether it is for the newest GPUs alone, and its Python package has a general library, as vLLM has."""
+    own, general = kernels[path], kernels[other]
+    package = _PYTHON_PACKAGE.match(path)
+    if not (package and other.startswith(package[0]) and own.sm and general.sm):
+        return False
+    is_special = min(own.sm + own.ptx) >= _FIRST_WITH_OWN_KERNELS > general.sm[0]
+    return is_special and any(support(sm, general.code_targets) for sm in own.sm)
 
 
 def _serves(target: SmTarget, sm: int, *, across_majors: bool) -> bool:

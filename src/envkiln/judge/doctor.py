@@ -12,7 +12,7 @@ from envkiln.base.errors import EnvkilnError
 from envkiln.base.platforms import PLATFORMS, Platform, host_platform
 from envkiln.base.process import ProgramError, output_of
 from envkiln.base.secrets import redacted
-from envkiln.lock.debian_apt import describe_apt
+from envkiln.lock.system.debian_apt import describe_apt
 from envkiln.sandbox.bubblewrap import bubblewrap
 from envkiln.sandbox.emulation import launcher
 from envkiln.store.cache import Cache

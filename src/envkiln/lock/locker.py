@@ -7,11 +7,11 @@ from envkiln.base.log import log
 from envkiln.base.once import Once
 from envkiln.base.progress import Reporter
 from envkiln.base.threads import side_by_side
-from envkiln.lock.basis import basis_of
 from envkiln.lock.locks import Locks
-from envkiln.lock.request import Update, request_hash
 from envkiln.lock.siblings import nearest_sibling
-from envkiln.lock.staleness import why_stale
+from envkiln.lock.staleness.basis import basis_of
+from envkiln.lock.staleness.reasons import why_stale
+from envkiln.lock.staleness.request import Update, request_hash
 from envkiln.lock.summary import LockSummary, summary_of
 from envkiln.model.changes import Change, changes_between
 from envkiln.model.editions import edition_changes

@@ -7,7 +7,7 @@ from typing import Literal
 
 from envkiln.base.errors import shown
 from envkiln.base.progress import Reporter
-from envkiln.lock.staleness import why_stale
+from envkiln.lock.staleness.reasons import why_stale
 from envkiln.model.editions import editions, newest_edition
 from envkiln.model.lock import Lock
 from envkiln.model.lock_file import read_lock, write_lock

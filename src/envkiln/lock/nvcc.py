@@ -6,8 +6,8 @@ from typing import NamedTuple
 from envkiln.base.log import log
 from envkiln.base.versions import major
 from envkiln.cuda.nvcc import BASE_CUDA, nvcc_packages
-from envkiln.lock.base_image import BaseImage
-from envkiln.lock.debian import single_debs
+from envkiln.lock.system.base_image import BaseImage
+from envkiln.lock.system.debian import single_debs
 from envkiln.model.facts import debian_releases
 from envkiln.model.lock import Nvcc
 from envkiln.spec.cell import Cell

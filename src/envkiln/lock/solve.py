@@ -8,9 +8,6 @@ from packaging.requirements import Requirement
 from envkiln.base.once import Once
 from envkiln.base.plugins import plugins
 from envkiln.base.progress import Reporter
-from envkiln.lock.base_image import open_base
-from envkiln.lock.basis import basis_of
-from envkiln.lock.debian import solve_debian
 from envkiln.lock.environment.clashes import Clash, clashes_in, refuse_clashes_with_conda
 from envkiln.lock.environment.conda_refusal import conda_refusal
 from envkiln.lock.environment.conda_request import CondaConflict
@@ -20,11 +17,14 @@ from envkiln.lock.environment.notes import notes_on
 from envkiln.lock.environment.pip_refusal import companion_refusal, pip_refusal
 from envkiln.lock.environment.search import EnvironmentSearch, ForeignCompanion, PipConflict, Solvers
 from envkiln.lock.loosening.search import LooseningSearch, MovesToPypi
-from envkiln.lock.moves import Moves, moves_from_sibling, moves_since, settled
 from envkiln.lock.pip.solver import Chosen, PipSolver
-from envkiln.lock.request import Update, request_hash
 from envkiln.lock.solvers import solvers_for, undated
 from envkiln.lock.sources import SourceLocker
+from envkiln.lock.staleness.basis import basis_of
+from envkiln.lock.staleness.moves import Moves, moves_from_sibling, moves_since, settled
+from envkiln.lock.staleness.request import Update, request_hash
+from envkiln.lock.system.base_image import open_base
+from envkiln.lock.system.debian import solve_debian
 from envkiln.model.lock import BASE_IMAGE, Basis, Distribution, Lock, PyPIPackage
 from envkiln.spec.cell import Cell
 from envkiln.spec.requirements import requirement_name

@@ -7,10 +7,8 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from envkiln.base.once import Once
-from envkiln.lock.base_image import BaseImage
-from envkiln.lock.conda import CondaSolver
+from envkiln.lock.conda.solver import CondaSolver
 from envkiln.lock.environment.search import Solvers
-from envkiln.lock.moves import Moves
 from envkiln.lock.pip.backend import BackendRunner
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.files import CandidateFiles
@@ -18,7 +16,9 @@ from envkiln.lock.pip.finder import PackageFinder
 from envkiln.lock.pip.interpreter import Interpreter
 from envkiln.lock.pip.reader import MetadataReader
 from envkiln.lock.pip.solver import PipSolver
-from envkiln.lock.request import Update
+from envkiln.lock.staleness.moves import Moves
+from envkiln.lock.staleness.request import Update
+from envkiln.lock.system.base_image import BaseImage
 from envkiln.model.facts import debian_releases, frameworks
 from envkiln.model.lock import Lock, LockedSource, PyPIPackage
 from envkiln.spec.cell import Cell

@@ -8,18 +8,18 @@ from envkiln.base.archives.spool import Spool
 from envkiln.base.archives.trees import within
 from envkiln.base.errors import suggest
 from envkiln.base.secrets import without_credentials
-from envkiln.lock.base_image import BaseImage
-from envkiln.lock.code_needs import CodeNeeds, needs_of
-from envkiln.lock.conda import CondaSolver, Unsolvable
-from envkiln.lock.debian import upstream_tarball
+from envkiln.lock.conda.provided import Provided
+from envkiln.lock.conda.solver import CondaSolver, Unsolvable
 from envkiln.lock.environment.traps import limits_of
 from envkiln.lock.extensions import BuildNeeds, build_needs
-from envkiln.lock.moves import Moves
 from envkiln.lock.nvcc import choose_nvcc
 from envkiln.lock.pip.code import PythonProject
 from envkiln.lock.pip.solver import Chosen, PipSolver, names_an_address
-from envkiln.lock.provided import Provided
-from envkiln.lock.request import Update, code_request
+from envkiln.lock.staleness.code_needs import CodeNeeds, needs_of
+from envkiln.lock.staleness.moves import Moves
+from envkiln.lock.staleness.request import Update, code_request
+from envkiln.lock.system.base_image import BaseImage
+from envkiln.lock.system.debian import upstream_tarball
 from envkiln.model.closure import package_closure, packages_by_name
 from envkiln.model.facts import builder_packages
 from envkiln.model.lock import BASE_IMAGE, CondaPackage, Lock, LockedSource, Package, PyPIPackage, Tarball

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envkiln.lock.basis import basis_of
+from envkiln.lock.staleness.basis import basis_of
 from envkiln.model.lock_file import write_lock
 from envkiln.ship.render.model import INHERITED, Env
 from envkiln.ship.render.quoting import assignments, for_definition, one_line

@@ -55,7 +55,7 @@ def fetch(repository, tmp_path, monkeypatch):
     def fetch(*faults):
         repository.faults["big.tar"] = list(faults)
         addresses = {wanted.sha256: f"{repository.url}/simple/big/big.tar"}
-        return Fetcher(Cache(tmp_path / "cache"), Reporter(), tarballs=addresses).get(wanted)
+        return Fetcher(Cache(tmp_path / "cache"), Reporter(), addresses=addresses).get(wanted)
 
     return fetch
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from envkiln.cuda.packages import is_cuda_package, named_cuda_major
 from envkiln.lock.environment.search import EnvironmentSearch
-from envkiln.lock.pip.wheels import Contents, contents_of
+from envkiln.lock.pip.wheels import WheelContents, contents_of
 from envkiln.spec.requirements import requirement_name
 
 _BUILD_WORDS = re.compile(r"-(gpu|cpu|cu(da)?\d*x?|nightly)\b")
@@ -63,7 +63,7 @@ def refuse_clashes_with_conda(search: EnvironmentSearch) -> None:
                 raise search.cell.error(cause, hint=hint, at=at)
 
 
-def _differ(one: Contents, other: Contents) -> bool:
+def _differ(one: WheelContents, other: WheelContents) -> bool:
     """Parts of one release may hold the same files, and can lie over each other."""
     return any(other.checksums.get(path, checksum) != checksum for path, checksum in one.checksums.items())
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from envkiln.base.errors import InputError
 from envkiln.cuda.packages import CONDA_VERSION_PACKAGES, CUDA_SELECTOR, conda_variant_specs
-from envkiln.lock.conda import CondaSolver, spec_name
+from envkiln.lock.conda.solver import CondaSolver, spec_name
 from envkiln.lock.environment.conda_request import Constraint, attempt
 from envkiln.lock.environment.hints import Trials, changed, joined, series, with_pip
 from envkiln.model.channels import channel_name

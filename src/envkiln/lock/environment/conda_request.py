@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from envkiln.cuda.packages import conda_runtime, conda_variant_specs, conda_version_specs
-from envkiln.lock.conda import CondaSolver, Unsolvable
+from envkiln.lock.conda.solver import CondaSolver, Unsolvable
 from envkiln.model.facts import frameworks
 from envkiln.model.lock import CondaPackage
 from envkiln.spec.cell import Cell

@@ -8,7 +8,8 @@ from dataclasses import replace
 from packaging.version import InvalidVersion, Version
 
 from envkiln.base.log import log
-from envkiln.lock.conda import CondaSolver, admits, limits_on, spec_name
+from envkiln.lock.conda.provided import Provided, is_large, provided_by
+from envkiln.lock.conda.solver import CondaSolver, admits, limits_on, spec_name
 from envkiln.lock.environment.conda_request import (
     CONDA_COMMAND,
     CondaConflict,
@@ -17,7 +18,6 @@ from envkiln.lock.environment.conda_request import (
     python_request,
     requested,
 )
-from envkiln.lock.provided import Provided, is_large, provided_by
 from envkiln.model.facts import frameworks
 from envkiln.model.lock import CondaPackage, Lock
 from envkiln.spec.cell import Cell

@@ -8,7 +8,7 @@ import rattler
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
-from envkiln.lock.conda import admits, limits_on, spec_name
+from envkiln.lock.conda.solver import admits, limits_on, spec_name
 from envkiln.lock.environment.search import EnvironmentSearch
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.finder import installable, version_of

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from envkiln.base.errors import InputError
-from envkiln.lock.conda import spec_name
+from envkiln.lock.conda.solver import spec_name
 from envkiln.lock.environment.hints import Trials, changed, joined, series, with_pip
 from envkiln.lock.environment.search import EnvironmentSearch, ForeignCompanion, PipConflict, any_version, mentions
 from envkiln.lock.pip.finder import version_of

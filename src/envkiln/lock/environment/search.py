@@ -12,8 +12,8 @@ from packaging.version import Version
 
 from envkiln.base.log import log
 from envkiln.cuda.packages import is_cuda_package, wheel_cuda_major
-from envkiln.lock.base_image import BaseImage
-from envkiln.lock.conda import CondaSolver, Unsolvable
+from envkiln.lock.conda.provided import Provided
+from envkiln.lock.conda.solver import CondaSolver, Unsolvable
 from envkiln.lock.environment.conda_request import CondaConflict, Constraint
 from envkiln.lock.environment.conda_side import CondaSide
 from envkiln.lock.environment.traps import TrapLimit, limits_of
@@ -22,7 +22,7 @@ from envkiln.lock.pip.fit import CELL_CUDA, CudaFit
 from envkiln.lock.pip.solver import PipSolution, PipSolver
 from envkiln.lock.pip.uv import PipRequest
 from envkiln.lock.pip.wheels import Linkage, linkage_of
-from envkiln.lock.provided import Provided
+from envkiln.lock.system.base_image import BaseImage
 from envkiln.model.facts import framework_of, frameworks
 from envkiln.model.lock import CondaPackage, Lock
 from envkiln.spec.cell import Cell

@@ -27,7 +27,7 @@ from envkiln.lock.importing.axes import (
 from envkiln.lock.importing.matrix_text import Value, matrix_text, save, with_environment
 from envkiln.lock.locker import Locker, LockResult
 from envkiln.lock.pip.finder import PackageFinder
-from envkiln.lock.request import Update
+from envkiln.lock.staleness.request import Update
 from envkiln.model.channels import DEFAULT_CHANNEL
 from envkiln.model.facts import framework_of
 from envkiln.spec.cell import Cell

@@ -9,7 +9,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from envkiln.base.versions import series
-from envkiln.lock.conda import admits, match_spec, spec_name
+from envkiln.lock.conda.solver import admits, match_spec, spec_name
 from envkiln.lock.pip.finder import installable
 from envkiln.lock.pip.solver import PipSolver
 from envkiln.model.channels import DEFAULT_CHANNEL

@@ -13,11 +13,11 @@ from envkiln.base.hashing import fingerprint
 from envkiln.base.platforms import host_platform
 from envkiln.install.conda import installed_conda
 from envkiln.install.wheel import installed_wheel
-from envkiln.lock.base_image import BaseImage
-from envkiln.lock.conda import CondaSolver, Unsolvable
+from envkiln.lock.conda.solver import CondaSolver, Unsolvable
 from envkiln.lock.pip.candidate import CoreMetadata, read_metadata
 from envkiln.lock.pip.code import PythonProject
 from envkiln.lock.pip.interpreter import Interpreter
+from envkiln.lock.system.base_image import BaseImage
 from envkiln.model.lock import CondaPackage, PyPIPackage
 from envkiln.model.paths import SYSTEM_PATH, PythonPaths, search_path
 from envkiln.sandbox.bubblewrap import Mount, Sandbox, bubblewrap

@@ -16,14 +16,14 @@ from packaging.version import Version
 from envkiln.base.errors import EnvkilnError
 from envkiln.base.log import log
 from envkiln.base.once import Once
-from envkiln.lock.conda import Unsolvable
+from envkiln.lock.conda.provided import Provided
+from envkiln.lock.conda.solver import Unsolvable
 from envkiln.lock.pip.candidate import Candidate, CoreMetadata
 from envkiln.lock.pip.files import CandidateFiles
 from envkiln.lock.pip.finder import installable
 from envkiln.lock.pip.fit import CELL_CUDA, CudaFit
 from envkiln.lock.pip.interpreter import Interpreter
 from envkiln.lock.pip.uv import PipRequest, resolve
-from envkiln.lock.provided import Provided
 from envkiln.model.lock import PyPIPackage
 from envkiln.spec.requirements import requirement_name
 from envkiln.store.fetch.simple_index import ListedFile

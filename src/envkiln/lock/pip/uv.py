@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from envkiln.base.log import log
 from envkiln.base.process import ProgramError, output_of
-from envkiln.lock.conda import Unsolvable
+from envkiln.lock.conda.solver import Unsolvable
 from envkiln.lock.pip.interpreter import Interpreter
 from envkiln.lock.pip.loopback import Offer, serving
 from envkiln.store.cache import Cache

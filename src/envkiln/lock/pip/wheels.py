@@ -46,19 +46,19 @@ def _own_metadata(archive: zipfile.ZipFile) -> CoreMetadata:
     return read_metadata(archive.read(found[0]))
 
 
-class Contents(NamedTuple):
+class WheelContents(NamedTuple):
     modules: list[str]
     """The top ones. A namespace that many wheels share is none: it has no file of its own, or one with no code."""
     checksums: dict[str, int]
 
 
-def contents_of(wheel: Candidate, files: CandidateFiles) -> Contents:
-    def read(archive: zipfile.ZipFile) -> Contents:
+def contents_of(wheel: Candidate, files: CandidateFiles) -> WheelContents:
+    def read(archive: zipfile.ZipFile) -> WheelContents:
         found = ((match, info) for info in archive.infolist() if (match := _TOP_MODULE.fullmatch(info.filename)))
         modules = sorted({match[1] for match, info in found if not (match[2] and _is_namespace(archive, info))})
-        return Contents(modules, {info.filename: info.CRC for info in archive.infolist()})
+        return WheelContents(modules, {info.filename: info.CRC for info in archive.infolist()})
 
-    return Contents(*files.noted("contents", wheel.sha256, lambda: files.from_a_part(wheel, read)))
+    return WheelContents(*files.noted("contents", wheel.sha256, lambda: files.from_a_part(wheel, read)))
 
 
 def _is_namespace(archive: zipfile.ZipFile, init: zipfile.ZipInfo) -> bool:

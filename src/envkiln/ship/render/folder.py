@@ -20,6 +20,7 @@ from envkiln.ship.render.stages import BuildFileWriter
 from envkiln.ship.render.syntax import definition, dockerfile
 from envkiln.spec.cell import Cell
 from envkiln.spec.local_inputs import read_local_inputs
+from envkiln.spec.pip_sources import source_of
 from envkiln.store.cache import Cache
 
 FileState = Literal["missing", "changed", "obsolete"]
@@ -47,7 +48,9 @@ def _rendered(locks: Mapping[Cell, Lock], cache: Cache) -> Tree:
         context.add(f"{folder_of(cell)}/Apptainer.def", definition(build_file))
     for script in [*_SCRIPTS.glob("*.sh"), *_SCRIPTS.glob("*.py")]:
         context.add(f"scripts/{script.name}", script.read_text())
-    for script in BUILDER_SCRIPTS.glob("*.sh"):
+    builders = {source_of(cell, source)[1].builder for cell, lock in locks.items() for source in lock.sources}
+    # A script that is newer than a rendered folder, and of no use to it, must not outdate it.
+    for script in (path for path in BUILDER_SCRIPTS.glob("*.sh") if path.stem != "package" or path.stem in builders):
         # While Apptainer builds, /tmp is the host's.
         context.add(f"scripts/builders/{script.name}", script.read_text().replace("/tmp/", "/build/tmp/"))
     context.add("docker-bake.hcl", bake_file(list(locks)))

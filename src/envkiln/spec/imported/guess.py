@@ -106,7 +106,7 @@ def guess_cuda(file: ParsedFile, python: str) -> Guess:
     for version, origin in _stated_cudas(file, named):
         if version == ABSENT or version in known_toolkits():
             return Guess(Text(version, origin), "as the file says", is_stated=True)
-    for name, version in _pinned_frameworks(file, named):
+    for name, version in (*_pinned_frameworks(file, named), *_torch_in_a_comment(file, named)):
         if cuda := pypi_cuda(frameworks()[name].distribution, version):
             return Guess(Text(cuda, version.origin), f"which PyPI's {frameworks()[name].distribution} {version} is for")
     for line in named:
@@ -117,12 +117,23 @@ def guess_cuda(file: ParsedFile, python: str) -> Guess:
             return Guess(Text(usual, line.text.origin), f"since {line.name} is for CUDA {number}")
     origins = {line.name: line.origin for line in file.conda} | {line.name: line.text.origin for line in named}
     for name in (name for name in origins if is_among(name, [*known().for_gpus, *_CUDA_NAMERS])):
-        return Guess(Text(_usual_cuda(named), origins[name]), f"the usual one, since {name} uses a GPU")
+        return Guess(Text(_usual_cuda(named, python), origins[name]), f"the usual one, since {name} uses a GPU")
     return Guess(Text(ABSENT, Origin(file.path)), "since the file names nothing that uses a GPU")
 
 
-def _usual_cuda(named: list[PipLine]) -> str:
-    """Unless the oldest torch that the file allows is for a later one."""
+def _torch_in_a_comment(file: ParsedFile, named: list[PipLine]) -> Iterator[tuple[str, Text]]:
+    """People comment it out of a freeze, to install it by hand."""
+    if file.is_freeze and not file.declared.is_lock and all(line.name != "torch" for line in named):
+        for number, line in enumerate(read_text(file.path).splitlines(), start=1):
+            if found := re.match(r"[\s#-]*torch==(\d+\.\d+)", line):
+                yield "pytorch", Text(found[1], Origin(file.path, number))
+
+
+def _usual_cuda(named: list[PipLine], python: str) -> str:
+    """Unless the oldest torch that the file allows is for a later one, or this Python's last is for an earlier one."""
+    releases = [since for since, (lowest, _) in known().pythons["torch"].items() if lowest <= numbers(python)[1]]
+    if numbers(python)[1] < 9 and (last := pypi_cuda("torch", releases[-1] if releases else "")):
+        return last
     bounds = (
         bound for line in named if line.name == "torch" and line.requirement for bound in line.requirement.specifier
     )
@@ -139,9 +150,9 @@ def _stated_cudas(file: ParsedFile, named: list[PipLine]) -> Iterator[tuple[str,
     for conda in (conda for conda in file.conda if conda.name in {one.variant for one in frameworks().values()}):
         if "cpu" in conda.build:
             yield ABSENT, conda.origin
-    for line in named:
-        if line.pinned and (cuda := runtime_wheel_cuda(line.name, str(line.pinned))):
-            yield cuda, line.text.origin
+    # An older one is left over from an earlier framework.
+    runtimes = ((runtime_wheel_cuda(line.name, str(line.pinned)), line.text.origin) for line in named if line.pinned)
+    yield from sorted(((cuda, at) for cuda, at in runtimes if cuda), key=lambda one: numbers(one[0]), reverse=True)
     for name in _CUDA_NAMERS:
         if (stated := file.conda_line(name)) and (found := re.match(r"[=> ]*(\d+\.\d+)", stated.version)):
             yield found[1], stated.origin

@@ -30,7 +30,7 @@ selectors: [pytorch-cuda, pytorch-mutex, cpuonly, cuda-version, _tflow_select, t
 
 # The parts of NVIDIA's own channel. Until CUDA 12, conda-forge has their libraries in cudatoolkit.
 toolkit_parts:
-  [cuda, cuda-[!p]*, cuda-profiler*, libcublas*, libcufft*, libcufile*, libcurand*, libcusolver*, libcusparse*, libnpp*,
+  [cuda, "cuda-[!p]*", cuda-profiler*, libcublas*, libcufft*, libcufile*, libcurand*, libcusolver*, libcusparse*, libnpp*,
    libnvjpeg*, libnvjitlink*, libnvfatbin*, gds-tools, nsight-compute]
 
 # conda-forge's names for packages of the replaced channels.

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from envkiln.lock.basis import changed_parts
-from envkiln.lock.corrections import corrections
-from envkiln.lock.request import request_hash
+from envkiln.lock.staleness.basis import changed_parts
+from envkiln.lock.staleness.corrections import corrections
+from envkiln.lock.staleness.request import request_hash
 from envkiln.model.editions import editions
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell

@@ -9,7 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from envkiln.base.secrets import looks_secret, without_passwords
-from envkiln.lock.code_needs import needs_of
+from envkiln.lock.staleness.code_needs import needs_of
 from envkiln.model.channels import channel_name, channels_by_name
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell

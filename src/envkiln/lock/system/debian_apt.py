@@ -11,8 +11,8 @@ from pathlib import Path
 from envkiln.base.errors import EnvkilnError, InputError
 from envkiln.base.log import log
 from envkiln.base.process import ProgramError, output_of
-from envkiln.lock.apt import Apt
-from envkiln.lock.apt_network import files_named, host_settings
+from envkiln.lock.system.apt import Apt
+from envkiln.lock.system.apt_network import files_named, host_settings
 from envkiln.sandbox.bubblewrap import Mount, Sandbox, bubblewrap
 from envkiln.store.cache import Cache
 from envkiln.store.fetch import mirrors

@@ -19,7 +19,7 @@ from envkiln.base.errors import EnvkilnError, InputError
 from envkiln.base.log import log
 from envkiln.base.platforms import Platform
 from envkiln.base.secrets import redacted
-from envkiln.lock.conda_channel import gateway, readable_url
+from envkiln.lock.conda.channel import gateway, readable_url
 from envkiln.model.channels import channels_by_name
 from envkiln.model.lock import CondaPackage
 from envkiln.store.cache import Cache

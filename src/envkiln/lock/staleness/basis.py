@@ -9,8 +9,8 @@ from envkiln.base.archives.hashing import tree_hash
 from envkiln.base.archives.trees import within
 from envkiln.base.hashing import file_sha256, fingerprint
 from envkiln.base.secrets import without_credentials
-from envkiln.lock.code_needs import COMPILED, needs_of
-from envkiln.lock.request import request_of
+from envkiln.lock.staleness.code_needs import COMPILED, needs_of
+from envkiln.lock.staleness.request import request_of
 from envkiln.model.lock import Basis, Lock
 from envkiln.spec.cell import Cell
 from envkiln.spec.direct import Direct

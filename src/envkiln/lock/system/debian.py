@@ -6,11 +6,11 @@ from email.message import Message
 
 from envkiln.base.errors import InputError, suggest
 from envkiln.base.process import ProgramError
-from envkiln.lock.apt import Apt
-from envkiln.lock.base_apt import apt_of
-from envkiln.lock.base_image import BaseImage
-from envkiln.lock.debian_apt import apt_for
-from envkiln.lock.request import Update
+from envkiln.lock.staleness.request import Update
+from envkiln.lock.system.apt import Apt
+from envkiln.lock.system.base_apt import apt_of
+from envkiln.lock.system.base_image import BaseImage
+from envkiln.lock.system.debian_apt import apt_for
 from envkiln.model.closure import base_names, debian_closure
 from envkiln.model.facts import debian_releases
 from envkiln.model.lock import BASE_IMAGE, Archive, Deb, DebianFile

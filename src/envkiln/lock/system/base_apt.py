@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from envkiln.lock.apt import Apt
-from envkiln.lock.base_image import BaseImage
+from envkiln.lock.system.apt import Apt
+from envkiln.lock.system.base_image import BaseImage
 
 
 @contextmanager

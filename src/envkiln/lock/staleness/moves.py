@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from envkiln.lock.basis import (
+from envkiln.lock.staleness.basis import (
     BASE_ADDRESS,
     CHANNELS,
     DATE,
@@ -13,8 +13,8 @@ from envkiln.lock.basis import (
     direct_address,
     source_address,
 )
-from envkiln.lock.request import request_hash
-from envkiln.lock.staleness import why_stale
+from envkiln.lock.staleness.reasons import why_stale
+from envkiln.lock.staleness.request import request_hash
 from envkiln.model.editions import editions
 from envkiln.model.lock import CondaPackage, Lock
 from envkiln.spec.cell import Cell

@@ -8,7 +8,7 @@ from email.parser import HeaderParser
 from pathlib import Path
 
 from envkiln.base.process import ProgramError, output_of
-from envkiln.lock.apt_network import authorities, proxy_exceptions, proxy_settings
+from envkiln.lock.system.apt_network import authorities, proxy_exceptions, proxy_settings
 from envkiln.model.paths import SYSTEM_PATH
 from envkiln.sandbox.bubblewrap import Mount, Sandbox
 

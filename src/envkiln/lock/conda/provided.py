@@ -15,7 +15,7 @@ from packaging.version import InvalidVersion, Version
 from envkiln.base.archives.conda import open_conda
 from envkiln.base.archives.spool import Spool
 from envkiln.base.log import log
-from envkiln.lock.conda_channel import client, is_open_to_rattler
+from envkiln.lock.conda.channel import client, is_open_to_rattler
 from envkiln.model.lock import CondaPackage
 from envkiln.store.fetch.fetcher import Fetcher
 

@@ -16,9 +16,9 @@ from envkiln.image.inventory import inventory_of
 from envkiln.image.oci import Image
 from envkiln.image.pull import remote_image
 from envkiln.image.unpacked import Root, image_root
-from envkiln.lock.moves import Moves
-from envkiln.lock.provided import Provided
-from envkiln.lock.request import Update, base_request
+from envkiln.lock.conda.provided import Provided
+from envkiln.lock.staleness.moves import Moves
+from envkiln.lock.staleness.request import Update, base_request
 from envkiln.model.facts import framework_of, frameworks
 from envkiln.model.lock import BASE_IMAGE, Base, BasePython, Lock
 from envkiln.model.paths import CONDA_PREFIX

@@ -1,0 +1,1 @@
+"""conda's channels, its solver, and the Python distributions in its packages."""

@@ -1,0 +1,1 @@
+"""What a lock was solved from, and whether that has changed."""

@@ -1,0 +1,1 @@
+"""What lies under conda and pip: Debian's packages, or a base image."""
