@@ -94,10 +94,10 @@ class Project:
 
     def import_file(self, path: StrPath, **options: Any) -> "Imported":
         """Add an environment that is `from` a file, and lock it. The options are those of `envkiln import`."""
-        from envkiln.lock.importing.importer import Importer, ImportRequest
+        from envkiln.lock.importing.importer import FileImporter, ImportRequest
 
         locker = Locker(self.locks, self.cache, self.reporter)
-        imported = Importer(self.matrix.path, ImportRequest(Path(path), **options), locker).run()
+        imported = FileImporter(self.matrix.path, ImportRequest(Path(path), **options), locker).run()
         self.matrix, self.locks = open_matrix(self.matrix.path)
         return imported
 

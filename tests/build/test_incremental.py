@@ -8,9 +8,9 @@ import shutil
 import pytest
 from pydantic import BaseModel
 
-from envkiln.spec import model, source
-from envkiln.spec.document import read_document
-from envkiln.spec.fields import Section, validated
+from envkiln.spec.language import model, source
+from envkiln.spec.language.document import read_document
+from envkiln.spec.language.fields import Section, validated
 from support import edits
 from support.made_up import put_shell_base
 from support.workspace import Workspace

@@ -56,6 +56,13 @@ def values(url):
         f"{PLAIN}/pip_exclude": [None, ["inner"]],
         f"{PLAIN}/pip_overrides": [None, ["inner==1.0"]],
         f"{PLAIN}/exclude_newer": [None, "2100-01-01"],
+        f"{PLAIN}/from": [
+            None,
+            "environment.yml",
+            {"file": "environment.yml", "without": ["aa"], "keep_channels": True},
+            {"file": "pyproject.toml", "extras": ["more"]},
+            {"file": "pyproject.toml", "groups": ["dev"]},
+        ],
         "environments/beside": [None, {"base_python": True, "python": "3.12", "pip": ["lib"]}],
         f"{SHELL}/cuda": ["none", "12.1", "12.4"],
         f"{SHELL}/sm": [None, [70], [70, 80]],
@@ -133,6 +140,12 @@ TEXTS = {
     "change.patch": [f"--- /dev/null\n+++ b/patched\n@@ -0,0 +1 @@\n+{word}\n" for word in ("one", "two")],
     "list.txt": ["", "pinned==1.0\n", "pinned==2.0\n"],
     "features/site.yaml": [f"options: {{word: one}}\nenv:\n  {name}: ${{{{ word }}}}\n" for name in ("MODE", "OTHER")],
+    "environment.yml": [f"dependencies: [tool, aa={version}]\n" for version in ("1.0", "2.0")],
+    "pyproject.toml": [
+        f'project = {{name = "mine", version = "1", optional-dependencies.more = ["{name}"]}}\n'
+        'dependency-groups.dev = ["pinned"]\n'
+        for name in ("lib", "inner")
+    ],
     "fleet.yaml": [None, *(f"nodes: {{a: {{gpu: {gpu}, driver: 550}}}}" for gpu in ("A100", "H100"))],
 }
 

@@ -8,7 +8,7 @@ from envkiln.base.errors import InputError, shown
 from envkiln.image.layout import Layout
 from envkiln.lock.locks import Locks, open_matrix
 from envkiln.spec.cell import Cell
-from envkiln.spec.document import read_text
+from envkiln.spec.language.document import read_text
 from envkiln.spec.matrix import Matrix
 
 

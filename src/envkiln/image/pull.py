@@ -16,7 +16,7 @@ from envkiln.image.finders import files_in_folder
 from envkiln.image.oci import Image
 from envkiln.image.reader import BlobKind, BlobSource, LayoutReader, explaining_damage, names_of
 from envkiln.image.registry import RegistryClient
-from envkiln.spec.document import Text
+from envkiln.spec.language.document import Text
 from envkiln.store.cache import Cache
 from envkiln.store.fetch.vendored import cached_input
 

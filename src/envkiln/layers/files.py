@@ -10,8 +10,8 @@ from envkiln.base.errors import InputError
 from envkiln.layers.job import Job, LayerFiles
 from envkiln.layers.local import changed_meanwhile, held_still
 from envkiln.plan.recipes import FilesLayer
-from envkiln.spec.document import Text
-from envkiln.spec.model import Account
+from envkiln.spec.language.document import Text
+from envkiln.spec.language.model import Account
 
 
 def make_files(recipe: FilesLayer, job: Job) -> LayerFiles:

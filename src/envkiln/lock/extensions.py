@@ -12,7 +12,7 @@ from envkiln.model.closure import packages_by_name
 from envkiln.model.facts import extension_facts
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
-from envkiln.spec.requirements import requirement_name
+from envkiln.spec.language.requirements import requirement_name
 
 
 class BuildNeeds(NamedTuple):

@@ -12,7 +12,7 @@ from envkiln.model.facts import debian_releases
 from envkiln.model.lock import Nvcc
 from envkiln.spec.cell import Cell
 from envkiln.spec.sm import compiling_toolkit
-from envkiln.spec.source import Toolchain
+from envkiln.spec.language.source import Toolchain
 from envkiln.store.cache import Cache
 
 

@@ -27,7 +27,7 @@ from envkiln.lock.system.base_image import open_base
 from envkiln.lock.system.debian import solve_debian
 from envkiln.model.lock import BASE_IMAGE, Basis, Distribution, Lock, PyPIPackage
 from envkiln.spec.cell import Cell
-from envkiln.spec.requirements import requirement_name
+from envkiln.spec.language.requirements import requirement_name
 from envkiln.store.cache import Cache
 from envkiln.store.fetch.fetcher import fetcher_for
 

@@ -13,9 +13,9 @@ from envkiln.model.closure import base_names
 from envkiln.model.facts import frameworks
 from envkiln.model.lock import BASE_IMAGE, Lock
 from envkiln.spec.cell import Cell
-from envkiln.spec.document import Text
+from envkiln.spec.language.document import Text
 from envkiln.spec.pip_sources import named_directs
-from envkiln.spec.requirements import requirement_name
+from envkiln.spec.language.requirements import requirement_name
 
 Key = tuple[str, str]
 """A package's kind and name."""

@@ -9,10 +9,10 @@ from envkiln.plan.packages import PackagePlanner
 from envkiln.plan.recipes import SdistLayer, SourceBuild, SourceCode, Stack, UnpackedDebs, code_hash
 from envkiln.plan.system import System
 from envkiln.spec.cell import Cell
-from envkiln.spec.document import Text
+from envkiln.spec.language.document import Text
 from envkiln.spec.local_inputs import LocalCode, LocalInputs
 from envkiln.spec.pip_sources import source_of
-from envkiln.spec.source import Source
+from envkiln.spec.language.source import Source
 from envkiln.spec.source_order import image_packages_of, sources_before
 
 

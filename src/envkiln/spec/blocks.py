@@ -9,10 +9,10 @@ from envkiln.base.errors import InputError, suggest
 from envkiln.base.globs import is_among
 from envkiln.base.platforms import Platform
 from envkiln.model.facts import debian_releases
-from envkiln.spec.document import Text
+from envkiln.spec.language.document import Text
 from envkiln.spec.hpccm_adapter import block_names, block_options, block_script
-from envkiln.spec.model import Contents
-from envkiln.spec.source import Step
+from envkiln.spec.language.model import Contents
+from envkiln.spec.language.source import Step
 
 _PLAIN = re.compile(r"[\w@%+=:,./~-]*", re.ASCII)
 # Blocks read variables that may be unset. And apt can't change its user where there is just one.

@@ -7,10 +7,10 @@ from typing import Any
 
 from envkiln.base.errors import InputError, suggest
 from envkiln.base.platforms import PLATFORMS
-from envkiln.spec.conditions import Matcher, matches
-from envkiln.spec.document import Text
+from envkiln.spec.language.conditions import Matcher, matches
+from envkiln.spec.language.document import Text
 from envkiln.spec.features import Features, Variables
-from envkiln.spec.model import ABSENT, Contents
+from envkiln.spec.language.model import ABSENT, Contents
 
 DEFAULT_OS = "debian-12"
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from envkiln.base.errors import InputError, suggest
-from envkiln.spec.document import Table, Text, read_document
-from envkiln.spec.fields import validated
-from envkiln.spec.model import FeatureFile
+from envkiln.spec.language.document import Table, Text, read_document
+from envkiln.spec.language.fields import validated
+from envkiln.spec.language.model import FeatureFile
 
 _PLACEHOLDER = re.compile(r"\$\{\{\s*([\w-]+)\s*\}\}")
 _SHELL_KEYS = ("run", "script")

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from envkiln.spec.document import Text
-from envkiln.spec.fields import Line, Lines, Name, Section, matching, one_of
+from envkiln.spec.language.document import Text
+from envkiln.spec.language.fields import Line, Lines, Name, Section, matching, one_of
 
 if TYPE_CHECKING:
     Driver = Text

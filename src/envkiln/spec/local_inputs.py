@@ -14,13 +14,13 @@ from envkiln.base.errors import InputError, shown
 from envkiln.base.hashing import file_sha256, fingerprint
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
-from envkiln.spec.direct import Direct
-from envkiln.spec.document import Text
+from envkiln.spec.language.direct import Direct
+from envkiln.spec.language.document import Text
 from envkiln.spec.merge import Spec
-from envkiln.spec.model import File
+from envkiln.spec.language.model import File
 from envkiln.spec.pip_sources import direct_of, source_of
 from envkiln.spec.sm import sm_targets
-from envkiln.spec.source import Source
+from envkiln.spec.language.source import Source
 
 LAYOUT_MARK = ".envkiln-inputs"
 """A folder that every layout of ours has."""

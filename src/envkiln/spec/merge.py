@@ -11,11 +11,11 @@ from packaging.utils import canonicalize_name
 from envkiln.base.errors import InputError, shown
 from envkiln.model.channels import DEFAULT_CHANNEL
 from envkiln.spec.compose import DEFAULT_OS, Composition
-from envkiln.spec.document import Text
+from envkiln.spec.language.document import Text
 from envkiln.spec.merge_sources import merged_sources
-from envkiln.spec.model import ABSENT, Account, Contents, File
-from envkiln.spec.requirements import Requirements, named_requirement, read_requirements, requirement_name
-from envkiln.spec.source import Check, Source, Step
+from envkiln.spec.language.model import ABSENT, Account, Contents, File
+from envkiln.spec.language.requirements import Requirements, named_requirement, read_requirements, requirement_name
+from envkiln.spec.language.source import Check, Source, Step
 
 
 @dataclass(frozen=True)

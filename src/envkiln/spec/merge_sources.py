@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
-from envkiln.spec.document import Text
-from envkiln.spec.fields import Section
-from envkiln.spec.source import PLACES, Source
+from envkiln.spec.language.document import Text
+from envkiln.spec.language.fields import Section
+from envkiln.spec.language.source import PLACES, Source
 
 S = TypeVar("S", bound=Section)
 

@@ -3,10 +3,10 @@
 from envkiln.model.lock import Lock, LockedSource, PyPIPackage
 from envkiln.model.paths import EDITABLE_SOURCES
 from envkiln.spec.cell import Cell
-from envkiln.spec.direct import Direct
-from envkiln.spec.document import Text
+from envkiln.spec.language.direct import Direct
+from envkiln.spec.language.document import Text
 from envkiln.spec.merge_sources import merged
-from envkiln.spec.source import Source
+from envkiln.spec.language.source import Source
 
 PACKAGE_BUILDER = "package"
 """Like `pip`, and it knows subdirectories, editable installs and the ways of PyTorch's extensions."""

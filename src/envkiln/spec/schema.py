@@ -2,7 +2,7 @@
 
 import json
 
-from envkiln.spec.model import FeatureFile, MatrixFile
+from envkiln.spec.language.model import FeatureFile, MatrixFile
 
 
 def schema_text(*, of_features: bool = False) -> str:

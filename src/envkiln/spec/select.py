@@ -8,7 +8,7 @@ from pathlib import Path
 
 from envkiln.base.errors import InputError, Origin, suggest
 from envkiln.spec.cell import Cell
-from envkiln.spec.model import ABSENT
+from envkiln.spec.language.model import ABSENT
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from graphlib import CycleError, TopologicalSorter
 from envkiln.base.globs import is_among
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
-from envkiln.spec.document import Text
+from envkiln.spec.language.document import Text
 from envkiln.spec.pip_sources import PACKAGE_BUILDER
-from envkiln.spec.source import Source
+from envkiln.spec.language.source import Source
 
 PYTHON_BUILDERS = ("pip", "editable", PACKAGE_BUILDER)
 

@@ -10,7 +10,7 @@ import sys
 import pytest
 from packaging.requirements import Requirement
 
-from envkiln.spec.requirements import read_requirements
+from envkiln.spec.language.requirements import read_requirements
 from support.packages import commit, repository_in
 from support.toml_projects import declared_in, indexes_of, pins_of, written
 

@@ -3,7 +3,7 @@
 import pytest
 
 from envkiln.base.platforms import ARM64
-from envkiln.spec.requirements import read_requirements
+from envkiln.spec.language.requirements import read_requirements
 from support.toml_projects import CHOSEN_AT, declared_in, indexes_of, line_at, notes_of, refusal_of, written
 
 STANDARD = """

@@ -10,7 +10,7 @@ import pytest
 from envkiln.base.errors import InputError
 from envkiln.base.platforms import AMD64
 from envkiln.spec.imported.reading import files_in, read_declared
-from envkiln.spec.requirements import read_requirements
+from envkiln.spec.language.requirements import read_requirements
 from support.packages import commit
 
 pytestmark = pytest.mark.slow

@@ -1,6 +1,6 @@
 import tomllib
 
-from envkiln.spec.imported.toml_lines import lines_of
+from envkiln.spec.imported.projects.toml_lines import lines_of
 
 # Each number is its own line.
 TEXT = '''\

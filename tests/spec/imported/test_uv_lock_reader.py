@@ -10,7 +10,7 @@ import pytest
 import uv
 
 from envkiln.base.platforms import AMD64, ARM64
-from envkiln.spec.requirements import read_requirements
+from envkiln.spec.language.requirements import read_requirements
 from support.packages import commit, repository_in
 from support.toml_projects import declared_in, indexes_of, line_at, notes_of, pins_of, refusal_of, written
 

@@ -12,8 +12,8 @@ from envkiln.image.oci import Image
 from envkiln.judge.audit.nodes import FLEET_IDS
 from envkiln.judge.audit.rules import rules
 from envkiln.model.findings import Finding
-from envkiln.spec.document import Text, read_document
-from envkiln.spec.fields import Line, Section, matching, one_of, validated
+from envkiln.spec.language.document import Text, read_document
+from envkiln.spec.language.fields import Line, Section, matching, one_of, validated
 
 _LAYER_IDS = ("large-layer", "too-many-layers")
 FINDING_IDS = sorted({*_LAYER_IDS, *FLEET_IDS, *(name for rule in rules() for name in rule.IDS)})

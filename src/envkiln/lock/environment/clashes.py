@@ -9,7 +9,7 @@ from typing import NamedTuple
 from envkiln.cuda.packages import is_cuda_package, named_cuda_major
 from envkiln.lock.environment.search import EnvironmentSearch
 from envkiln.lock.pip.wheels import WheelContents, contents_of
-from envkiln.spec.requirements import requirement_name
+from envkiln.spec.language.requirements import requirement_name
 
 _BUILD_WORDS = re.compile(r"-(gpu|cpu|cu(da)?\d*x?|nightly)\b")
 _STRAYS = {"test", "tests", "testing", "doc", "docs", "example", "examples", "benchmarks", "setup", "scripts", "utils"}

@@ -15,7 +15,7 @@ from envkiln.lock.pip.finder import installable, version_of
 from envkiln.lock.pip.fit import CELL_CUDA
 from envkiln.lock.pip.solver import asked_versions
 from envkiln.model.facts import framework_of
-from envkiln.spec.requirements import requirement_name
+from envkiln.spec.language.requirements import requirement_name
 
 _KEPT = "the earlier pin was kept; `envkiln lock --update {}` tries the newest"
 _UNTOLD = "the solver traded it for the versions of other packages"

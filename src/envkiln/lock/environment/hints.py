@@ -15,7 +15,7 @@ from envkiln.lock.environment.search import EnvironmentSearch, ForeignCompanion,
 from envkiln.lock.pip.fit import CELL_CUDA
 from envkiln.model.facts import frameworks
 from envkiln.spec.cell import Cell
-from envkiln.spec.document import Text
+from envkiln.spec.language.document import Text
 from envkiln.spec.merge import Spec
 
 _SECONDS_FOR_HINTS = 12

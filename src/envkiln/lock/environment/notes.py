@@ -12,7 +12,7 @@ from envkiln.lock.environment.search import EnvironmentSearch
 from envkiln.model.facts import framework_of
 from envkiln.model.lock import Lock
 from envkiln.model.paths import CONDA_CLI_PREFIX
-from envkiln.spec.requirements import requirement_name
+from envkiln.spec.language.requirements import requirement_name
 
 
 def notes_on(search: EnvironmentSearch, lock: Lock, clashes: Mapping[str, Clash]) -> list[str]:

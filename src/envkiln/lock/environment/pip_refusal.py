@@ -12,8 +12,8 @@ from envkiln.lock.pip.fit import CELL_CUDA
 from envkiln.lock.pip.solver import BY_ADDRESS
 from envkiln.model.facts import frameworks
 from envkiln.spec.cell import Cell
-from envkiln.spec.document import Text
-from envkiln.spec.requirements import requirement_name
+from envkiln.spec.language.document import Text
+from envkiln.spec.language.requirements import requirement_name
 
 _LONGEST_ACCOUNT = 700
 _NOTHING_FOUND = "change one of these lines; if a package's metadata is wrong, see `pip_overrides` and `pip_exclude`"

@@ -26,8 +26,8 @@ from envkiln.lock.system.base_image import BaseImage
 from envkiln.model.facts import framework_of, frameworks
 from envkiln.model.lock import CondaPackage, Lock
 from envkiln.spec.cell import Cell
-from envkiln.spec.document import Text
-from envkiln.spec.requirements import requirement_name
+from envkiln.spec.language.document import Text
+from envkiln.spec.language.requirements import requirement_name
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
 from envkiln.model.facts import traps
-from envkiln.spec.requirements import requirement_name
+from envkiln.spec.language.requirements import requirement_name
 
 
 class TrapLimit(NamedTuple):

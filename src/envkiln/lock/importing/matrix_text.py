@@ -9,7 +9,7 @@ import yaml
 
 from envkiln.base.atomic import write_atomically
 from envkiln.base.errors import InputError
-from envkiln.spec.document import parse_document, read_text
+from envkiln.spec.language.document import parse_document, read_text
 
 Value = str | list[str] | Mapping[str, "Value"]
 

@@ -8,13 +8,13 @@ from envkiln.base.errors import InputError
 from envkiln.base.globs import is_among
 from envkiln.lock.environment.conda_request import Constraint, attempt, requested
 from envkiln.lock.environment.search import Solvers
-from envkiln.lock.loosening.steps import Step, Steps
+from envkiln.lock.loosening.steps import StandIn, Steps
 from envkiln.model.facts import frameworks
 from envkiln.model.lock import CondaPackage
 from envkiln.spec.cell import Cell
-from envkiln.spec.imported.conda_line import CondaLine
-from envkiln.spec.imported.known import known
-from envkiln.spec.requirements import requirement_name
+from envkiln.spec.imported.lines.conda_line import CondaLine
+from envkiln.spec.imported.lines.known import known
+from envkiln.spec.language.requirements import requirement_name
 
 
 class CondaLoosening:
@@ -24,7 +24,7 @@ class CondaLoosening:
         records = self._solver.listed([line.name for line, _ in lines]) if lines else {}
         self.steps = {line: Steps(line, records.get(line.name, []), one, solvers.pip) for line, one in lines}
         self._is_copy = {line: one.file.is_export for line, one in lines}
-        self.chosen: dict[CondaLine, Step] = {}
+        self.chosen: dict[CondaLine, StandIn] = {}
         self._fixed = self._own_requests()
         for line in (line for line, steps in self.steps.items() if steps.has_another_hash()):
             cause = f"the channel's {line.name} {line.pinned} {line.build} has another hash than this file gives"
@@ -37,7 +37,7 @@ class CondaLoosening:
             tied = known().tied_to_torch if name == "pytorch" else ()
             lines = [line for line in self.steps if line.name == framework.conda or is_among(line.name, tied)]
             is_asked = any(line.name == framework.conda for line in lines) and name not in self._cell.spec.from_pypi
-            if is_asked and not self._solves([Step(line.in_any_build()) for line in lines]):
+            if is_asked and not self._solves([StandIn(line.in_any_build()) for line in lines]):
                 found.append(name)
         return found
 
@@ -65,7 +65,7 @@ class CondaLoosening:
                     return True
         return False
 
-    def _take(self, wishes: Sequence[tuple[CondaLine, Step]]) -> None:
+    def _take(self, wishes: Sequence[tuple[CondaLine, StandIn]]) -> None:
         """Most wishes go together, so they are tried in halves."""
         if self._fits([step for _, step in wishes]):
             self.chosen |= wishes
@@ -75,18 +75,18 @@ class CondaLoosening:
         elif step := next((step for step in self._later_steps(*wishes[0]) if self._fits([step])), None):
             self.chosen[wishes[0][0]] = step
 
-    def _later_steps(self, line: CondaLine, failed: Step) -> Iterator[Step]:
+    def _later_steps(self, line: CondaLine, failed: StandIn) -> Iterator[StandIn]:
         """Lines that somebody typed and that only conflict with each other keep their versions, and are refused."""
         for step in self.steps[line]:
-            if step.changes_version and not self._is_copy[line] and self._solves([Step(line.in_any_build())]):
+            if step.changes_version and not self._is_copy[line] and self._solves([StandIn(line.in_any_build())]):
                 return
             if step != failed:
                 yield step
 
-    def _fits(self, steps: Sequence[Step]) -> bool:
+    def _fits(self, steps: Sequence[StandIn]) -> bool:
         return not any(step.conda for step in steps) or self._solves([*self.chosen.values(), *steps])
 
-    def _solves(self, steps: Sequence[Step]) -> bool:
+    def _solves(self, steps: Sequence[StandIn]) -> bool:
         specs = tuple(step.conda.text for step in steps if step.conda)
         packages = attempt(self._solver, [*self._fixed, Constraint("the file's lines", specs)])
         if packages:
@@ -107,5 +107,5 @@ class CondaLoosening:
         return line.name != "python", not is_framework, not self.steps[line].is_for_python
 
 
-def _is_any_version(step: Step, project: str) -> bool:
+def _is_any_version(step: StandIn, project: str) -> bool:
     return not step.conda.version if step.conda else step.pip == project

@@ -10,9 +10,9 @@ from envkiln.lock.pip.finder import installable
 from envkiln.lock.pip.solver import PipSolver
 from envkiln.model.facts import framework_of
 from envkiln.spec.cell import Cell
-from envkiln.spec.imported.declared import Note
-from envkiln.spec.imported.pip_line import PipLine
-from envkiln.spec.requirements import requirement_name
+from envkiln.spec.imported.lines.declared import Note
+from envkiln.spec.imported.lines.pip_line import PipLine
+from envkiln.spec.language.requirements import requirement_name
 
 
 class PipLoosening:

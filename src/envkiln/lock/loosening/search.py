@@ -9,11 +9,11 @@ from envkiln.lock.environment.hints import edited
 from envkiln.lock.environment.search import EnvironmentSearch, ForeignCompanion, PipConflict, Solvers, solve_environment
 from envkiln.lock.loosening.conda_lines import CondaLoosening
 from envkiln.lock.loosening.pip_lines import PipLoosening
-from envkiln.lock.loosening.steps import Step
+from envkiln.lock.loosening.steps import StandIn
 from envkiln.model.facts import frameworks
 from envkiln.spec.cell import Cell
-from envkiln.spec.imported.conda_line import CondaLine
-from envkiln.spec.imported.declared import Note
+from envkiln.spec.imported.lines.conda_line import CondaLine
+from envkiln.spec.imported.lines.declared import Note
 from envkiln.spec.merge import Spec
 
 
@@ -82,7 +82,7 @@ class LooseningSearch:
         return replace(spec, conda=tuple(filter(None, conda)), pip=pip, pip_overrides=overrides)
 
 
-def _change(line: CondaLine, step: Step, version: object) -> Iterator[str]:
+def _change(line: CondaLine, step: StandIn, version: object) -> Iterator[str]:
     if step.pip:
         yield f"{line} comes from PyPI, as {version}, since no build of it on the channels fits the cell"
     elif not step.conda:

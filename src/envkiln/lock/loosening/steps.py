@@ -13,15 +13,15 @@ from envkiln.lock.conda.solver import admits, match_spec, spec_name
 from envkiln.lock.pip.finder import installable
 from envkiln.lock.pip.solver import PipSolver
 from envkiln.model.channels import DEFAULT_CHANNEL
-from envkiln.spec.document import Text
-from envkiln.spec.imported.conda_line import CondaLine
-from envkiln.spec.imported.known import known
+from envkiln.spec.language.document import Text
+from envkiln.spec.imported.lines.conda_line import CondaLine
+from envkiln.spec.imported.lines.known import known
 from envkiln.spec.imported.translation import Translation
 
 _MOST_SERIES = 3
 
 
-class Step(NamedTuple):
+class StandIn(NamedTuple):
     """With neither a conda line nor a pip line, the package is left out."""
 
     conda: CondaLine | None = None
@@ -50,21 +50,21 @@ class Steps:
     def has_another_hash(self) -> bool:
         return bool(self.line.keys) and not self._is_listed(self.line) and self._is_listed(self.line._replace(keys=()))
 
-    def __iter__(self) -> Iterator[Step]:
+    def __iter__(self) -> Iterator[StandIn]:
         line = self.line
-        yield from (Step(one) for one in dict.fromkeys([line, line.in_any_build()]) if self._is_listed(one))
+        yield from (StandIn(one) for one in dict.fromkeys([line, line.in_any_build()]) if self._is_listed(one))
         if self.is_for_python and (requirement := self._on_pypi()):
-            yield Step(pip=requirement)
+            yield StandIn(pip=requirement)
         if self._file.declared.is_lock:
             return
-        yield from (Step(line.at(version), changes_version=True) for version in self._other_versions())
+        yield from (StandIn(line.at(version), changes_version=True) for version in self._other_versions())
         if self._file.is_export:
             if self._usable and line.name != "python":
-                yield Step(line.at(""), changes_version=True)
+                yield StandIn(line.at(""), changes_version=True)
             if self.is_for_python and self._pip.listed(self.project):
-                yield Step(pip=Text(self.project, line.origin), changes_version=True)
+                yield StandIn(pip=Text(self.project, line.origin), changes_version=True)
             if not self.is_for_python or self._records:
-                yield Step(changes_version=True)
+                yield StandIn(changes_version=True)
 
     def _is_listed(self, line: CondaLine) -> bool:
         return any(map(match_spec(line.text).matches, self._usable))

@@ -21,7 +21,7 @@ from envkiln.lock.system.base_image import BaseImage
 from envkiln.model.lock import CondaPackage, PyPIPackage
 from envkiln.model.paths import SYSTEM_PATH, PythonPaths, search_path
 from envkiln.sandbox.bubblewrap import Mount, Sandbox, bubblewrap
-from envkiln.spec.requirements import requirement_name
+from envkiln.spec.language.requirements import requirement_name
 from envkiln.store.fetch.fetcher import Fetcher
 from envkiln.tools.apt import apt_root
 

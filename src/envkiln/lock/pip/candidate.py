@@ -10,8 +10,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from envkiln.spec.direct import Direct
-from envkiln.spec.requirements import requirement_name
+from envkiln.spec.language.direct import Direct
+from envkiln.spec.language.requirements import requirement_name
 from envkiln.store.fetch.simple_index import ListedFile
 
 _GPU_WORDS = re.compile(r"cuda|gpu|torch|tensorflow", re.IGNORECASE)

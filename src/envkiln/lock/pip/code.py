@@ -17,7 +17,7 @@ from typing_extensions import TypedDict
 
 from envkiln.base.archives.entry import BadArchive, Tree
 from envkiln.lock.pip.candidate import CoreMetadata, read_metadata
-from envkiln.spec.requirements import requirement_name
+from envkiln.spec.language.requirements import requirement_name
 
 _LOOKS_AT_ITS_HOST = re.compile(r"\bsys\.|platform\.|environ|getenv")
 _DEFAULT_BUILD_SYSTEM = {"requires": ["setuptools", "wheel"], "build-backend": "setuptools.build_meta:__legacy__"}

@@ -19,7 +19,7 @@ from envkiln.cuda.packages import bundled_cuda, local_version_cuda, named_cuda_m
 from envkiln.lock.pip.candidate import Candidate, CoreMetadata
 from envkiln.lock.pip.wheels import Linkage
 from envkiln.model.facts import framework_of
-from envkiln.spec.requirements import requirement_name
+from envkiln.spec.language.requirements import requirement_name
 
 CELL_CUDA = "cell-cuda"
 _RELEASED_TOGETHER = timedelta(days=1)

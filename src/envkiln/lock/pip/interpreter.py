@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from envkiln.base.platforms import Platform
 from envkiln.base.versions import numbers
-from envkiln.spec.requirements import applies
+from envkiln.spec.language.requirements import applies
 
 _LEGACY_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 

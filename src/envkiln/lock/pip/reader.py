@@ -22,8 +22,8 @@ from envkiln.lock.pip.finder import version_of
 from envkiln.lock.pip.wheels import metadata_from_note, wheel_metadata
 from envkiln.model.lock import LockedSource, PyPIPackage
 from envkiln.spec.cell import Cell
-from envkiln.spec.direct import Direct
-from envkiln.spec.document import Text
+from envkiln.spec.language.direct import Direct
+from envkiln.spec.language.document import Text
 from envkiln.spec.local_inputs import project_folder
 from envkiln.store.fetch import git
 from envkiln.store.fetch.code import fetched_code

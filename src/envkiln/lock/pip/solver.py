@@ -25,7 +25,7 @@ from envkiln.lock.pip.fit import CELL_CUDA, CudaFit
 from envkiln.lock.pip.interpreter import Interpreter
 from envkiln.lock.pip.uv import PipRequest, resolve
 from envkiln.model.lock import PyPIPackage
-from envkiln.spec.requirements import requirement_name
+from envkiln.spec.language.requirements import requirement_name
 from envkiln.store.fetch.simple_index import ListedFile
 
 BY_ADDRESS = "0+by.address"

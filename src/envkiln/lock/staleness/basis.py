@@ -13,7 +13,7 @@ from envkiln.lock.staleness.code_needs import COMPILED, needs_of
 from envkiln.lock.staleness.request import request_of
 from envkiln.model.lock import Basis, Lock
 from envkiln.spec.cell import Cell
-from envkiln.spec.direct import Direct
+from envkiln.spec.language.direct import Direct
 from envkiln.spec.local_inputs import local_code, project_folder
 from envkiln.spec.source_order import PYTHON_BUILDERS
 

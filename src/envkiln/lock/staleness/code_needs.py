@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from envkiln.base.archives.entry import Tree
 from envkiln.spec.cell import Cell
-from envkiln.spec.document import Text
-from envkiln.spec.source import Source
+from envkiln.spec.language.document import Text
+from envkiln.spec.language.source import Source
 from envkiln.spec.source_order import PYTHON_BUILDERS
 
 COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx")

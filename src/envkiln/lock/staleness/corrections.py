@@ -14,7 +14,7 @@ from envkiln.model.channels import channel_name, channels_by_name
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
 from envkiln.spec.compose import compose
-from envkiln.spec.conditions import matches_literally
+from envkiln.spec.language.conditions import matches_literally
 from envkiln.spec.local_inputs import local_code
 from envkiln.spec.sm import fleet_sm
 

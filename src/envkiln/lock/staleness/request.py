@@ -13,7 +13,7 @@ from envkiln.model.editions import editions
 from envkiln.model.lock import CondaPackage, Lock, PyPIPackage
 from envkiln.spec.cell import Cell
 from envkiln.spec.local_inputs import patch_hashes
-from envkiln.spec.source import Source
+from envkiln.spec.language.source import Source
 
 P = TypeVar("P", CondaPackage, PyPIPackage)
 

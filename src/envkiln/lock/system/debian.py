@@ -15,7 +15,7 @@ from envkiln.model.closure import base_names, debian_closure
 from envkiln.model.facts import debian_releases
 from envkiln.model.lock import BASE_IMAGE, Archive, Deb, DebianFile
 from envkiln.spec.cell import Cell
-from envkiln.spec.document import Text
+from envkiln.spec.language.document import Text
 from envkiln.store.cache import Cache
 
 

@@ -11,7 +11,7 @@ from envkiln.model.channels import DEFAULT_CHANNEL, channel_name
 from envkiln.model.closure import package_closure
 from envkiln.model.lock import CondaPackage, Distribution
 from envkiln.ship.lock_export.context import LockExport
-from envkiln.spec.requirements import requirement_name
+from envkiln.spec.language.requirements import requirement_name
 
 
 class Preinstalled(NamedTuple):

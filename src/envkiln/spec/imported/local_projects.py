@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from envkiln.spec.imported.dependency import Dependency
-from envkiln.spec.imported.pip_collector import PipCollector
-from envkiln.spec.imported.poetry_tables import PoetryTables
-from envkiln.spec.imported.project_selection import ProjectSelection
-from envkiln.spec.imported.project_tables import MAIN, ProjectTables, Scope, standard_tables
-from envkiln.spec.imported.pythons import PythonSet
-from envkiln.spec.imported.toml_values import TomlValue, read_toml
-from envkiln.spec.imported.uv_workspace import UvWorkspace
+from envkiln.spec.imported.projects.dependency import Dependency
+from envkiln.spec.imported.projects.pip_collector import PipCollector
+from envkiln.spec.imported.poetry.tables import PoetryTables
+from envkiln.spec.imported.projects.project_selection import ProjectSelection
+from envkiln.spec.imported.projects.project_tables import MAIN, ProjectTables, Scope, standard_tables
+from envkiln.spec.imported.projects.pythons import PythonSet
+from envkiln.spec.imported.projects.toml_values import TomlValue, read_toml
+from envkiln.spec.imported.uv.workspace import UvWorkspace
 
 
 @dataclass

@@ -11,13 +11,13 @@ from packaging.version import InvalidVersion, Version
 from envkiln.base.errors import InputError, suggest
 from envkiln.base.globs import is_among
 from envkiln.base.platforms import Platform
-from envkiln.spec.imported.conda_line import CondaLine, read_conda_line
-from envkiln.spec.imported.declared import Declared, Note
-from envkiln.spec.imported.known import known
-from envkiln.spec.imported.pip_line import PipLine, read_pip_line, with_included
+from envkiln.spec.imported.lines.conda_line import CondaLine, read_conda_line
+from envkiln.spec.imported.lines.declared import Declared, Note
+from envkiln.spec.imported.lines.known import known
+from envkiln.spec.imported.lines.pip_line import PipLine, read_pip_line, with_included
 from envkiln.spec.imported.reading import read_declared
-from envkiln.spec.model import From
-from envkiln.spec.requirements import applies
+from envkiln.spec.language.model import From
+from envkiln.spec.language.requirements import applies
 
 
 @dataclass(eq=False)

@@ -7,7 +7,7 @@ from envkiln.base.archives.read import read_archive
 from envkiln.base.archives.spool import Spool
 from envkiln.base.archives.trees import normalized, only_these, within
 from envkiln.model.lock import Input
-from envkiln.spec.document import Text
+from envkiln.spec.language.document import Text
 from envkiln.store.fetch.fetcher import Fetcher
 from envkiln.store.fetch.git import commit_archive
 

@@ -13,7 +13,7 @@ from envkiln.base.errors import InputError, suggest
 from envkiln.base.hashing import file_sha256
 from envkiln.base.process import ProgramError, output_of
 from envkiln.base.secrets import redacted
-from envkiln.spec.document import Text
+from envkiln.spec.language.document import Text
 from envkiln.store.cache import Cache
 from envkiln.store.fetch.vendored import cached_input
 

@@ -8,8 +8,8 @@ from envkiln.base.errors import InputError, shown
 from envkiln.base.platforms import AMD64, PLATFORMS, Platform
 from envkiln.ship.cloud.machine.sections import CLOUDS, CloudFile, MachineEntry
 from envkiln.ship.cloud.machine.systems import MachineSystem, cloud_facts
-from envkiln.spec.document import Table, Text, read_document
-from envkiln.spec.fields import validated
+from envkiln.spec.language.document import Table, Text, read_document
+from envkiln.spec.language.fields import validated
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from envkiln.base.addresses import expanded
 from envkiln.base.errors import InputError
 from envkiln.base.progress import Reporter
 from envkiln.base.secrets import without_credentials
-from envkiln.spec.document import Text
+from envkiln.spec.language.document import Text
 from envkiln.store.fetch.http import NotThere, download, size_of
 
 

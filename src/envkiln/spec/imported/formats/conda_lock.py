@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 
 from envkiln.base.errors import InputError, Origin, suggest
-from envkiln.spec.document import Text
-from envkiln.spec.fields import Line
-from envkiln.spec.imported.declared import Declared, UserFile
-from envkiln.spec.imported.generated import GeneratedMapping, mending_hint, nothing_for_the_platform, read_generated
-from envkiln.spec.imported.pinned_files import (
+from envkiln.spec.language.document import Text
+from envkiln.spec.language.fields import Line
+from envkiln.spec.imported.lines.declared import Declared, UserFile
+from envkiln.spec.imported.lines.generated import GeneratedMapping, mending_hint, nothing_for_the_platform, read_generated
+from envkiln.spec.imported.lines.pinned_files import (
     CondaFile,
     address_line,
     channels_in_order,

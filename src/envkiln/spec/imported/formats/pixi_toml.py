@@ -3,13 +3,13 @@
 import re
 from pathlib import Path
 
-from envkiln.spec.imported.choices import known_names, note_of_others
-from envkiln.spec.imported.declared import Declared, UserFile
+from envkiln.spec.imported.lines.choices import known_names, note_of_others
+from envkiln.spec.imported.lines.declared import Declared, UserFile
 from envkiln.spec.imported.local_projects import LocalProjects
-from envkiln.spec.imported.pip_collector import PipCollector
-from envkiln.spec.imported.pixi_environment import ManifestEnvironment, environments_of
-from envkiln.spec.imported.pixi_tables import take_pixi
-from envkiln.spec.imported.toml_values import parse_toml
+from envkiln.spec.imported.projects.pip_collector import PipCollector
+from envkiln.spec.imported.pixi.environment import ManifestEnvironment, environments_of
+from envkiln.spec.imported.pixi.tables import take_pixi
+from envkiln.spec.imported.projects.toml_values import parse_toml
 
 DESCRIPTION = "pixi.toml"
 RANK = 45

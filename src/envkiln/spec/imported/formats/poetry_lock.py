@@ -8,11 +8,11 @@ from pathlib import Path
 from packaging.version import Version
 
 from envkiln.base.errors import InputError, Origin
-from envkiln.spec.document import Text
-from envkiln.spec.imported.choices import known_names, note_of_others
-from envkiln.spec.imported.declared import Declared, UserFile
-from envkiln.spec.imported.dependency import Dependency, git_address, normalized, path_address, with_subdirectory
-from envkiln.spec.imported.lock_files import (
+from envkiln.spec.language.document import Text
+from envkiln.spec.imported.lines.choices import known_names, note_of_others
+from envkiln.spec.imported.lines.declared import Declared, UserFile
+from envkiln.spec.imported.projects.dependency import Dependency, git_address, normalized, path_address, with_subdirectory
+from envkiln.spec.imported.projects.lock_files import (
     check_format,
     hashes_in,
     mended_by,
@@ -20,14 +20,14 @@ from envkiln.spec.imported.lock_files import (
     parse_lock,
     version_in,
 )
-from envkiln.spec.imported.pip_collector import PipCollector, sha256_among
-from envkiln.spec.imported.poetry_tables import PoetryTables
-from envkiln.spec.imported.poetry_versions import as_specifiers
-from envkiln.spec.imported.poetry_walk import PoetryNeed, PoetryWalk
-from envkiln.spec.imported.project_selection import ProjectSelection
-from envkiln.spec.imported.project_tables import MAIN, ProjectTables, Scope, standard_tables
-from envkiln.spec.imported.pythons import PythonSet, pythons_of
-from envkiln.spec.imported.toml_values import TomlValue, read_toml
+from envkiln.spec.imported.projects.pip_collector import PipCollector, sha256_among
+from envkiln.spec.imported.poetry.tables import PoetryTables
+from envkiln.spec.imported.poetry.versions import as_specifiers
+from envkiln.spec.imported.poetry.walk import PoetryNeed, PoetryWalk
+from envkiln.spec.imported.projects.project_selection import ProjectSelection
+from envkiln.spec.imported.projects.project_tables import MAIN, ProjectTables, Scope, standard_tables
+from envkiln.spec.imported.projects.pythons import PythonSet, pythons_of
+from envkiln.spec.imported.projects.toml_values import TomlValue, read_toml
 
 DESCRIPTION = "poetry.lock"
 RANK = 14

@@ -4,14 +4,14 @@ import os
 import re
 from pathlib import Path
 
-from envkiln.spec.imported.choices import known_names, note_of_others
-from envkiln.spec.imported.declared import Declared, UserFile
-from envkiln.spec.imported.dependency import normalized, specifiers
-from envkiln.spec.imported.lock_files import check_format, check_platform, mended_by, own_package_note, parse_lock
-from envkiln.spec.imported.pip_collector import PipCollector
-from envkiln.spec.imported.pylock_packages import locked_dependencies
-from envkiln.spec.imported.pythons import PythonSet, pythons_of
-from envkiln.spec.imported.toml_values import TomlValue
+from envkiln.spec.imported.lines.choices import known_names, note_of_others
+from envkiln.spec.imported.lines.declared import Declared, UserFile
+from envkiln.spec.imported.projects.dependency import normalized, specifiers
+from envkiln.spec.imported.projects.lock_files import check_format, check_platform, mended_by, own_package_note, parse_lock
+from envkiln.spec.imported.projects.pip_collector import PipCollector
+from envkiln.spec.imported.projects.pylock_packages import locked_dependencies
+from envkiln.spec.imported.projects.pythons import PythonSet, pythons_of
+from envkiln.spec.imported.projects.toml_values import TomlValue
 
 DESCRIPTION = "pylock.toml"
 RANK = 12

@@ -5,22 +5,22 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from envkiln.spec.document import Text
-from envkiln.spec.imported.choices import known_names, note_of_others
-from envkiln.spec.imported.declared import Declared, Note, UserFile
-from envkiln.spec.imported.dependency import normalized, specifiers
+from envkiln.spec.language.document import Text
+from envkiln.spec.imported.lines.choices import known_names, note_of_others
+from envkiln.spec.imported.lines.declared import Declared, Note, UserFile
+from envkiln.spec.imported.projects.dependency import normalized, specifiers
 from envkiln.spec.imported.local_projects import LocalProjects
-from envkiln.spec.imported.pip_collector import PipCollector
-from envkiln.spec.imported.pixi_environment import ManifestEnvironment, environments_of
-from envkiln.spec.imported.pixi_tables import take_pixi
-from envkiln.spec.imported.poetry_tables import PoetryTables
-from envkiln.spec.imported.project_selection import ProjectSelection
-from envkiln.spec.imported.project_tables import MAIN, ProjectTables, Scope, is_dynamic
-from envkiln.spec.imported.pythons import ANY_PYTHON
-from envkiln.spec.imported.settings_notes import note_unused
-from envkiln.spec.imported.toml_values import parse_toml
-from envkiln.spec.imported.uv_settings import check_conflicts, take_uv_settings
-from envkiln.spec.imported.uv_workspace import UvWorkspace
+from envkiln.spec.imported.projects.pip_collector import PipCollector
+from envkiln.spec.imported.pixi.environment import ManifestEnvironment, environments_of
+from envkiln.spec.imported.pixi.tables import take_pixi
+from envkiln.spec.imported.poetry.tables import PoetryTables
+from envkiln.spec.imported.projects.project_selection import ProjectSelection
+from envkiln.spec.imported.projects.project_tables import MAIN, ProjectTables, Scope, is_dynamic
+from envkiln.spec.imported.projects.pythons import ANY_PYTHON
+from envkiln.spec.imported.projects.settings_notes import note_unused
+from envkiln.spec.imported.projects.toml_values import parse_toml
+from envkiln.spec.imported.uv.settings import check_conflicts, take_uv_settings
+from envkiln.spec.imported.uv.workspace import UvWorkspace
 
 DESCRIPTION = "pyproject.toml"
 RANK = 50

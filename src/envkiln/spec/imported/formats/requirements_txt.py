@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from envkiln.spec.imported.declared import Declared, UserFile
-from envkiln.spec.requirements import logical_lines
+from envkiln.spec.imported.lines.declared import Declared, UserFile
+from envkiln.spec.language.requirements import logical_lines
 
 DESCRIPTION = "requirements.txt"
 RANK = 55

@@ -5,17 +5,17 @@ from collections import defaultdict
 from pathlib import Path
 
 from envkiln.base.errors import Origin
-from envkiln.spec.imported.choices import known_names, note_of_others
-from envkiln.spec.imported.declared import Declared, UserFile
-from envkiln.spec.imported.dependency import normalized, specifiers
-from envkiln.spec.imported.lock_files import check_format, check_platform, mended_by, own_package_note, parse_lock
-from envkiln.spec.imported.pip_collector import PipCollector
-from envkiln.spec.imported.project_tables import MAIN, Scope
-from envkiln.spec.imported.pythons import PythonSet
-from envkiln.spec.imported.toml_values import TomlValue
-from envkiln.spec.imported.uv_graph import UvGraph
-from envkiln.spec.imported.uv_packages import flat_indexes_beside, locked_dependency
-from envkiln.spec.imported.uv_settings import check_conflicts
+from envkiln.spec.imported.lines.choices import known_names, note_of_others
+from envkiln.spec.imported.lines.declared import Declared, UserFile
+from envkiln.spec.imported.projects.dependency import normalized, specifiers
+from envkiln.spec.imported.projects.lock_files import check_format, check_platform, mended_by, own_package_note, parse_lock
+from envkiln.spec.imported.projects.pip_collector import PipCollector
+from envkiln.spec.imported.projects.project_tables import MAIN, Scope
+from envkiln.spec.imported.projects.pythons import PythonSet
+from envkiln.spec.imported.projects.toml_values import TomlValue
+from envkiln.spec.imported.uv.graph import UvGraph
+from envkiln.spec.imported.uv.packages import flat_indexes_beside, locked_dependency
+from envkiln.spec.imported.uv.settings import check_conflicts
 
 DESCRIPTION = "uv.lock"
 RANK = 10

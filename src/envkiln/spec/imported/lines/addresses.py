@@ -1,0 +1,38 @@
+"""Takes the public repositories out of a file's addresses, so that this host's mirrors serve in their place."""
+
+import re
+from functools import cache
+from urllib.parse import urlsplit
+
+from envkiln.base.addresses import is_address
+from envkiln.base.globs import is_among
+from envkiln.spec.imported.lines.known import known
+
+_ANACONDAS = re.compile(r"/pkgs/(main|r|free|msys2)/?$")
+
+
+def short_channel(channel: str) -> str:
+    """Its name, if it is on conda's own server."""
+    if not is_address(channel):
+        return channel
+    if _ANACONDAS.search(urlsplit(channel).path):
+        return "defaults"
+    parts = urlsplit(channel)
+    return parts.path.strip("/") if parts.netloc == _public_conda_host() else channel.rstrip("/")
+
+
+def why_replaced(channel: str) -> str | None:
+    return next((why for why, names in known().replaced_channels.items() if is_among(channel, names)), None)
+
+
+def is_public_index(address: str) -> bool:
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT  # slow to import
+
+    return urlsplit(address).netloc == urlsplit(PYPI_SIMPLE_ENDPOINT).netloc
+
+
+@cache
+def _public_conda_host() -> str:
+    import rattler  # slow to import
+
+    return urlsplit(rattler.Channel("any").base_url).netloc

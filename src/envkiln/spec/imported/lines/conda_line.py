@@ -1,0 +1,77 @@
+"""A conda requirement in parts, from any of the ways that files spell one."""
+
+import re
+from typing import NamedTuple
+
+from envkiln.base.errors import InputError, Origin
+from envkiln.base.secrets import redacted
+from envkiln.spec.language.document import Text
+
+_SUBDIR = r"/(?:noarch|(?:linux|osx|win)-\w+)"
+_BY_ADDRESS = re.compile(rf"(\S+://\S+){_SUBDIR}/(\S+)-([^-]+)-([^-]+?)(?:\.conda|\.tar\.bz2)(?:#\w+)?")
+# conda also takes one colon, for a namespace that it ignores. Who writes that means the channel.
+_LINE = re.compile(
+    rf"(?:(?P<channel>\S+?)(?:{_SUBDIR})?::|(?P<namespace>[\w-]+):)?(?P<name>\w[\w.+-]*)"
+    r"\s*(?P<version>[=<>!~]*[\w*][^\s=]*(?:(?<=[,|<>!~])=+[^\s=]+)*)?(?:[\s=]+(?P<build>[\w.*+]+))?"
+    r"\s*(?:\[(?P<keys>.*)\])?"
+)
+_KEY = re.compile(r"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^,\s]+))""")
+
+
+class CondaLine(NamedTuple):
+    name: str
+    origin: Origin
+    version: str = ""
+    """With its operators, such as ==1.2.3, =1.2 or >=1,<2."""
+    build: str = ""
+    channel: str = ""
+    keys: tuple[tuple[str, str], ...] = ()
+    """What else stands in its brackets, such as a hash."""
+
+    @property
+    def pinned(self) -> str | None:
+        """The version or series that it asks for, if it is no range."""
+        return found[1] if (found := re.fullmatch(r"={1,2}(\d[\w.+!]*?)\.?\*?", self.version)) else None
+
+    @property
+    def text(self) -> Text:
+        start = f"{self.channel}::{self.name}" if self.channel else self.name
+        if self.build and self.version.startswith("==") and not self.keys:
+            return Text(f"{start}={self.version[2:]}={self.build}", self.origin)
+        if not (self.build or self.keys):
+            return Text(start + self.version, self.origin)
+        keys = (("version", self.version), ("build", self.build), *self.keys)
+        return Text(start + "[" + ",".join(f'{key}="{value}"' for key, value in keys if value) + "]", self.origin)
+
+    def __str__(self) -> str:
+        return self.name + (f"={self.pinned}" if self.pinned else self.version)
+
+    def in_any_build(self) -> "CondaLine":
+        return self._replace(build="", keys=())
+
+    def at(self, version: str) -> "CondaLine":
+        return self.in_any_build()._replace(version=version)
+
+
+def read_conda_line(text: Text) -> CondaLine:
+    if address := _BY_ADDRESS.fullmatch(text):
+        return CondaLine(address[2], text.origin, f"=={address[3]}", address[4], address[1])
+    if not (found := _LINE.fullmatch(re.sub(r"(?<=[=<>,|])\s+|\s+(?=[,|])", "", text.strip()))):
+        hint = "write it like numpy, numpy=2.1 or numpy>=2,<3; pip's lines go under `- pip:`"
+        raise InputError(f"{redacted(text)!r} is not a conda package", hint=hint, origin=text.origin)
+    keys = {key: "".join(values) for key, *values in _KEY.findall(found["keys"] or "")}
+    if found["keys"] and not keys:
+        hint = "conda has no extras; move the line under `- pip:`"
+        raise InputError(f"{redacted(text)!r} is not a conda package", hint=hint, origin=text.origin)
+    version, build = keys.pop("version", found["version"] or ""), keys.pop("build", found["build"] or "")
+    channel = keys.pop("channel", found["channel"] or found["namespace"] or "")
+    return CondaLine(found["name"].lower(), text.origin, _spelled(version, build), build, channel, (*keys.items(),))
+
+
+def _spelled(version: str, build: str) -> str:
+    """A version with no operator is exact, and so is one that a build follows."""
+    plain = version.lstrip("=")
+    if plain in ("", "*") or not plain[0].isdigit() or re.search(r"[,|]", plain):
+        return "" if plain in ("", "*") else f" {version}" if version[0].isdigit() else version
+    is_series = "*" in plain or (version.count("=") == 1 and not build)
+    return f"={plain}" if is_series else f"=={plain}"

@@ -1,0 +1,57 @@
+"""What can be wrong with a lock that a conda tool wrote."""
+
+import re
+from collections.abc import Collection
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from envkiln.base.errors import InputError, Origin
+from envkiln.base.platforms import PLATFORMS
+from envkiln.spec.language.document import Text, parse_document
+from envkiln.spec.language.fields import validated
+from envkiln.spec.imported.lines.declared import UserFile
+
+M = TypeVar("M", bound=BaseModel)
+
+_MERGE_MARKER = re.compile(r"^(<{7}|={7}|>{7})( |$)", re.MULTILINE)
+
+
+class GeneratedMapping(BaseModel):
+    """Its other keys repeat what a channel or an index says, or mattered only to the solve."""
+
+    model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
+
+
+def mending_hint(command: str) -> str:
+    return f"restore the file from version control, or delete it and run `{command}`"
+
+
+def refuse_merge_markers(file: UserFile, command: str) -> None:
+    if marker := _MERGE_MARKER.search(file.text):
+        origin = Origin(file.path, file.text.count("\n", 0, marker.start()) + 1)
+        raise InputError("the file has an unresolved merge conflict", hint=mending_hint(command), origin=origin)
+
+
+def read_generated(file: UserFile, model: type[M], versions: range, command: str) -> M:
+    """`command` writes such a file. Nobody should mend one by hand, so every hint is to run that."""
+    refuse_merge_markers(file, command)
+    try:
+        document = parse_document(file.path, file.text)
+        version = document.get(file.value("version"))
+        if not isinstance(version, Text) or not re.fullmatch(r"[0-9]{1,9}", version):
+            raise InputError("the file names no version of its format", hint="", origin=Origin(file.path))
+        if int(version) in versions:
+            return validated(model, document)
+    except InputError as error:
+        raise InputError(error.cause, hint=mending_hint(command), origin=error.origin) from None
+    cause = f"the file has format {version}, and this envkiln reads {versions[0]} to {versions[-1]}"
+    hint = "upgrade envkiln" if int(version) > versions[-1] else mending_hint(command)
+    raise InputError(cause, hint=hint, origin=version.origin)
+
+
+def nothing_for_the_platform(file: UserFile, what: str, subdirs: Collection[str], hint: str, at: Origin) -> InputError:
+    others = f"only for {', '.join(sorted(subdirs))}" if subdirs else "nor for any other platform"
+    if usable := [name for name, platform in PLATFORMS.items() if platform.conda_subdir in subdirs]:
+        hint += f"; or build only for its platform, with `platform: {usable[0]}`"
+    return InputError(f"{what} has no packages for {file.platform.conda_subdir}, {others}", hint=hint, origin=at)

@@ -1,0 +1,109 @@
+"""The conda tools' locks pin a package by the address of its file. This turns such a pin into a line."""
+
+import re
+from collections.abc import Iterable, Sequence
+from urllib.parse import parse_qsl, unquote
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from envkiln.base.addresses import is_address
+from envkiln.base.errors import InputError
+from envkiln.base.secrets import redacted
+from envkiln.spec.language.document import Text
+
+_CONDA_FILE = re.compile(r"(?P<name>\w[\w.+-]*)-(?P<version>[\w.+!]+)-(?P<build>[\w.+]+)\.(conda|tar\.bz2)", re.ASCII)
+_SUBDIR = re.compile(r"noarch|(linux|osx|win|freebsd|zos|emscripten|wasi)-\w+")
+_DIGITS = {"sha256": 64, "md5": 32}
+_AS_ON_THE_PUBLIC_INDEX = re.compile(r"/packages/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}/[^/]+$")
+"""Its mirrors keep these paths."""
+
+
+class CondaFile:
+    """CHANNEL/SUBDIR/NAME-VERSION-BUILD.conda"""
+
+    def __init__(self, location: Text, channel: str | None = None) -> None:
+        folders, _, file = location.partition("?")[0].rpartition("/")
+        parent, _, self.subdir = folders.rpartition("/")
+        if not (parts := _CONDA_FILE.fullmatch(unquote(file))):
+            hint = "it must end like /NAME-VERSION-BUILD.conda; if the file was cut off, write it again"
+            raise InputError(f"{redacted(location)!r} is no conda package", hint=hint, origin=location.origin)
+        self.name, self.version, self.build = parts.group("name", "version", "build")
+        if not channel and not (parent and _SUBDIR.fullmatch(self.subdir)):
+            hint = "put the file into a channel, as CHANNEL/SUBDIR/FILE with an index, and install it from there"
+            raise InputError(f"{file} is in no channel", hint=hint, origin=location.origin)
+        self.channel = channel_address(Text(channel or parent, location.origin))
+
+    def line(self, sha256: Text | None = None, md5: Text | None = None) -> Text:
+        fields = {"version": f"=={self.version}", "build": self.build}
+        if sha256:
+            fields["sha256"] = checked_hash("sha256", sha256)
+        elif md5:
+            fields["md5"] = checked_hash("md5", md5)
+        listed = ",".join(f'{key}="{value}"' for key, value in fields.items())
+        return Text(f"{self.channel}::{self.name}[{listed}]", self.channel.origin)
+
+
+def channel_address(place: Text) -> Text:
+    """A folder's is the same from anywhere."""
+    return Text(place.rstrip("/") if is_address(place) else place.as_path().absolute().as_uri(), place.origin)
+
+
+def channels_in_order(listed: Sequence[Text], used: Iterable[Text]) -> list[Text]:
+    """The channels that a lock lists, with the address that its packages have in place of each name."""
+    addresses = list(dict.fromkeys(used))
+    names = [Text(channel.rstrip("/"), channel.origin) for channel in listed]
+    meant = {name: [one for one in addresses if one == name or one.endswith(f"/{name}")] for name in names}
+    unlisted = [one for one in addresses if not any(one in same for same in meant.values())]
+    ordered: list[Text] = []
+    for name in names:
+        # `defaults` stands for several addresses, and `nodefaults` for none.
+        found = unlisted if name == "defaults" else [] if name == "nodefaults" else meant[name] or [name]
+        ordered += (Text(address, name.origin) for address in found)
+    return list(dict.fromkeys([*ordered, *unlisted]))
+
+
+def checked_hash(algorithm: str, digest: Text) -> str:
+    if not re.fullmatch(rf"[0-9a-fA-F]{{{_DIGITS[algorithm]}}}", digest):
+        hint = f"it has {_DIGITS[algorithm]} hexadecimal digits; if the file was cut off, write it again"
+        raise InputError(f"{redacted(digest)!r} is no {algorithm} hash", hint=hint, origin=digest.origin)
+    return digest.lower()
+
+
+def is_on_the_public_index(address: str) -> bool:
+    return bool(_AS_ON_THE_PUBLIC_INDEX.search(re.split("[?#]", address)[0]))
+
+
+def host_of(address: str) -> str:
+    return address.partition("://")[2].partition("/")[0].rpartition("@")[2]
+
+
+def version_line(name: Text, version: Text, location: Text, sha256: Text | None) -> Text:
+    """For a package that an index has."""
+    try:
+        Version(version)
+    except InvalidVersion:
+        raise InputError(f"{str(version)!r} is no version", hint="write it like 1.2.3", origin=version.origin) from None
+    return Text(f"{_project(name)}=={version}{_hash_option(location, sha256)}", location.origin)
+
+
+def address_line(name: Text, location: Text, sha256: Text | None = None) -> Text:
+    """For an archive, a repository or a folder."""
+    place, _, fragment = location.partition("#")
+    subdirectory = dict(parse_qsl(fragment)).get("subdirectory")
+    place += f"#subdirectory={subdirectory}" if subdirectory else ""
+    return Text(f"{_project(name)} @ {place}{_hash_option(location, sha256)}", location.origin)
+
+
+def _hash_option(location: Text, sha256: Text | None) -> str:
+    in_the_address = dict(parse_qsl(location.partition("#")[2])).get("sha256")
+    sha256 = sha256 or (Text(in_the_address, location.origin) if in_the_address else None)
+    return f" --hash=sha256:{checked_hash('sha256', sha256)}" if sha256 else ""
+
+
+def _project(name: Text) -> str:
+    try:
+        return canonicalize_name(name, validate=True)
+    except ValueError:
+        hint = "a name has letters and digits, joined by - . or _"
+        raise InputError(f"{redacted(name)!r} is no project's name", hint=hint, origin=name.origin) from None

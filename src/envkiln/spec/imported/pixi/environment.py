@@ -1,0 +1,100 @@
+"""Finds the features of one pixi environment, and their tables for one platform."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from packaging.utils import canonicalize_name
+
+from envkiln.base.errors import InputError, Origin, suggest
+from envkiln.base.platforms import Platform
+from envkiln.spec.language.document import Text
+from envkiln.spec.imported.lines.choices import known_name
+from envkiln.spec.imported.projects.toml_values import TomlValue
+
+
+@dataclass
+class ManifestEnvironment:
+    manifest: TomlValue
+    """A pixi.toml, or `tool.pixi`."""
+    platform: Platform
+    name: str = "default"
+
+    @classmethod
+    def chosen(cls, manifest: TomlValue, platform: Platform, typed: Sequence[Text]) -> "ManifestEnvironment":
+        known = {"default", *environments_of(manifest)}
+        names = list(dict.fromkeys(known_name(name, known, "environment", manifest.file.name) for name in typed))
+        if len(names) > 1:
+            hint = "choose one, or add an environment that has the features of both"
+            raise InputError("an image holds one of pixi's environments", hint=hint, origin=typed[-1].origin)
+        return cls(manifest, platform, *names)
+
+    @property
+    def workspace(self) -> TomlValue:
+        return self.manifest["workspace"] or self.manifest["project"]
+
+    @property
+    def feature_names(self) -> list[Text]:
+        return (self._table["features"] if self._table.is_table else self._table).texts()
+
+    @property
+    def has_default_feature(self) -> bool:
+        return not (self._table.is_table and self._table["no-default-feature"].flag())
+
+    @property
+    def features(self) -> list[TomlValue]:
+        """An earlier one has priority. An environment's own table can be one too."""
+        own = [self._table] if self._table.is_table else []
+        named = [self.manifest["feature"][name] for name in self.feature_names]
+        return [*own, *named, *([self.manifest] if self.has_default_feature else [])]
+
+    def check(self, other_features: Collection[str] = ()) -> None:
+        """In a pyproject.toml, extras and groups are features too."""
+        known = [*(name for name, _ in self.manifest["feature"].entries()), *other_features]
+        for name in self.feature_names:
+            if name not in known and canonicalize_name(name) not in known:
+                raise InputError(f"there is no feature '{name}'", hint=suggest(name, known), origin=name.origin)
+        for feature in self.features:
+            if (listed := feature["platforms"]).elements() and not set(listed.texts()) & set(self._selectors):
+                cause = f"the environment '{self.name}' is not for {self.platform.conda_subdir}"
+                raise listed.error(cause, f"choose another environment, or add {self.platform.conda_subdir} here")
+
+    @property
+    def platform_entry(self) -> TomlValue | None:
+        """The first of the workspace's platforms that fits, unless a feature names another."""
+        fitting = [entry for entry in self.workspace["platforms"].elements() if self._fits(entry)]
+        named = {name for feature in self.features for name in feature["platforms"].texts()}
+        return next(iter([entry for entry in fitting if _name(entry) in named] or fitting), None)
+
+    def targets(self, feature: TomlValue) -> list[TomlValue]:
+        """The feature, and then its tables for this platform. A later one has priority."""
+        fitting = [
+            table
+            for selector, table in feature["target"].entries()
+            if any(fnmatchcase(name, selector) for name in self._selectors)
+        ]
+        return [feature, *fitting]
+
+    @property
+    def _table(self) -> TomlValue:
+        found = (
+            table for name, table in self.manifest["environments"].entries() if canonicalize_name(name) == self.name
+        )
+        return next(found, self.manifest["environments"][self.name])
+
+    @property
+    def _selectors(self) -> list[str]:
+        entry = self.platform_entry
+        return ["unix", "linux", self.platform.conda_subdir, *([_name(entry)] if entry else [])]
+
+    def _fits(self, entry: TomlValue) -> bool:
+        subdir = (entry["subdir"] or entry["platform"] or entry["name"]) if entry.is_table else entry
+        return subdir.text() == self.platform.conda_subdir
+
+
+def environments_of(manifest: TomlValue) -> dict[str, Origin]:
+    return {canonicalize_name(name): name.origin for name, _ in manifest["environments"].entries()}
+
+
+def _name(platform: TomlValue) -> str:
+    return platform["name"].text("") if platform.is_table else platform.text()

@@ -1,0 +1,69 @@
+"""The shape of pixi.lock, in its formats 4 to 7.
+
+rattler's reader tells neither lines nor indexes, nor which folders are editable.
+"""
+
+from pydantic import Field
+
+from envkiln.spec.language.document import Text
+from envkiln.spec.language.fields import Line
+from envkiln.spec.imported.lines.generated import GeneratedMapping
+
+FORMATS = range(4, 8)
+
+
+class PixiPlace(GeneratedMapping):
+    url: Line | None = None
+    path: Line | None = None
+
+
+class PixiReference(GeneratedMapping):
+    """How an environment names one of the packages. It has one of these keys."""
+
+    conda: Line | None = None
+    conda_source: Line | None = None
+    pypi: Line | None = None
+
+    @property
+    def location(self) -> Text | None:
+        return self.conda or self.conda_source or self.pypi
+
+
+class PixiPackage(PixiReference, PixiPlace):
+    """Until format 5 it has a `url` or a `path`, and since then the key of its reference."""
+
+    name: Line | None = None
+    version: Line | None = None
+    sha256: Line | None = None
+    md5: Line | None = None
+    channel: Line | None = None
+    index: Line | None = None
+    editable: bool = False
+
+    @property
+    def location(self) -> Text | None:
+        return super().location or self.url or self.path
+
+
+class PixiEnvironment(GeneratedMapping):
+    channels: tuple[PixiPlace, ...] = ()
+    indexes: tuple[Line, ...] = ()
+    """The default one, and then the extra ones."""
+    find_links: tuple[PixiPlace, ...] = Field((), alias="find-links")
+    packages: dict[Line, tuple[PixiReference, ...]] = Field({})
+    """By the name of a platform."""
+
+
+class PixiPlatform(GeneratedMapping):
+    name: Line
+    subdir: Line | None = None
+
+
+class PixiLockFile(GeneratedMapping):
+    version: int
+    platforms: tuple[PixiPlatform, ...] = ()
+    environments: dict[Line, PixiEnvironment]
+    packages: tuple[PixiPackage, ...]
+
+    def subdir_of(self, platform: str) -> str:
+        return next((one.subdir for one in self.platforms if one.name == platform and one.subdir), platform)

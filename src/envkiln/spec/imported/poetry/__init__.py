@@ -1,0 +1,1 @@
+"""Poetry's tables and its lock."""

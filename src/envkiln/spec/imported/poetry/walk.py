@@ -1,0 +1,100 @@
+"""Before format 2.1, a poetry.lock doesn't say who needs a package, so this follows its project's dependencies."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+
+from envkiln.base.errors import InputError
+from envkiln.base.platforms import Platform
+from envkiln.spec.language.document import Text
+from envkiln.spec.imported.projects.dependency import normalized
+from envkiln.spec.imported.projects.lock_files import version_in
+from envkiln.spec.imported.poetry.tables import constraint_of, marker_of
+from envkiln.spec.imported.poetry.versions import allows, python_marker
+from envkiln.spec.imported.projects.pythons import NO_PYTHON, PythonSet, pythons_of
+from envkiln.spec.imported.projects.toml_values import TomlValue
+
+
+class PoetryNeed(NamedTuple):
+    name: str
+    constraint: Text
+    extras: tuple[str, ...]
+    pythons: PythonSet
+    place: str = ""
+    """The index or the address that it must come from, if the project names one."""
+
+
+@dataclass
+class PoetryWalk:
+    packages: list[TomlValue]
+    platform: Platform
+    _ruled_out: dict[int, PythonSet] = field(default_factory=lambda: defaultdict(PythonSet))
+    """Where one dependent refuses a version, the others can't have it either."""
+
+    def installed(self, needs: list[PoetryNeed]) -> dict[int, PythonSet]:
+        """By each package's place in the lock."""
+        for need in needs:
+            if not any(self._meets(place, need) for place in self._by_name[need.name]):
+                hint = "run `poetry lock`, or name the pyproject.toml instead"
+                raise InputError(f"poetry.lock has no such {need.name}", hint=hint, origin=need.constraint.origin)
+        while True:
+            before = dict(self._ruled_out)
+            reached = self._walk(list(needs))
+            if self._ruled_out == before:
+                return {place: pythons for (place, extra), pythons in reached.items() if not extra}
+
+    def _walk(self, pending: list[PoetryNeed]) -> dict[tuple[int, str], PythonSet]:
+        reached: dict[tuple[int, str], PythonSet] = defaultdict(PythonSet)
+        while pending:
+            need = pending.pop()
+            for place, pythons in self._chosen(need):
+                for extra in ("", *need.extras):
+                    if added := pythons - reached[place, extra]:
+                        reached[place, extra] |= added
+                        pending += self._needs(self.packages[place], extra, added)
+        return reached
+
+    def _chosen(self, need: PoetryNeed) -> Iterator[tuple[int, PythonSet]]:
+        """For each Python, the newest version that fits. Poetry left out a dependency that no Python needs."""
+        places, rest = self._by_name[need.name], need.pythons
+        for place in places:
+            if len(places) > 1 and not self._meets(place, need):
+                self._ruled_out[place] |= need.pythons
+            pythons = rest - self._ruled_out.get(place, NO_PYTHON)
+            if len(places) > 1:
+                supported = self.packages[place]["python-versions"].text("*")
+                pythons &= pythons_of(Text(python_marker(supported), supported.origin), self.platform)
+            if pythons:
+                yield place, pythons
+                rest -= pythons
+
+    def _meets(self, place: int, need: PoetryNeed) -> bool:
+        package = self.packages[place]
+        is_elsewhere = need.place and need.place.rstrip("/") != package["source"]["url"].text("").rstrip("/")
+        has_namesakes = len(self._by_name[need.name]) > 1
+        return not (is_elsewhere and has_namesakes) and allows(need.constraint, version_in(package["version"]))
+
+    def _needs(self, package: TomlValue, extra: str, pythons: PythonSet) -> Iterator[PoetryNeed]:
+        """Without an extra its plain dependencies, and with one those that the extra adds."""
+        listed = [lines.texts() for name, lines in package["extras"].entries() if canonicalize_name(name) == extra]
+        of_extra = {canonicalize_name(re.split(r"[^\w.-]", line)[0]) for lines in listed for line in lines}
+        for name, entries in package["dependencies"].entries():
+            for entry in entries.one_or_many():
+                is_optional = entry.is_table and entry["optional"].flag()
+                if normalized(name) in of_extra if is_optional else not extra:
+                    extras = tuple(map(normalized, entry["extras"].texts())) if entry.is_table else ()
+                    marked = pythons & pythons_of(marker_of(entry), self.platform, [extra] if extra else [])
+                    yield PoetryNeed(normalized(name), constraint_of(entry), extras, marked)
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        """Newest first."""
+        places, versions = defaultdict(list), [version_in(package["version"]) for package in self.packages]
+        for place in sorted(range(len(versions)), key=versions.__getitem__, reverse=True):
+            places[normalized(self.packages[place]["name"].text())].append(place)
+        return places

@@ -1,0 +1,1 @@
+"""What the TOML files of Python projects share, whichever tool wrote them."""

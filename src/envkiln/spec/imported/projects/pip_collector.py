@@ -1,0 +1,114 @@
+"""Turns dependencies and indexes into the pip lines and indexes of `Declared`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from urllib.parse import urlsplit
+
+from envkiln.base.errors import InputError
+from envkiln.base.platforms import Platform
+from envkiln.spec.language.document import Text
+from envkiln.spec.imported.lines.addresses import is_public_index
+from envkiln.spec.imported.lines.declared import Declared, Note
+from envkiln.spec.imported.projects.dependency import Dependency, path_address
+from envkiln.spec.imported.projects.pythons import NO_PYTHON, PythonSet, pythons_of
+from envkiln.spec.language.model import Index
+
+
+@dataclass
+class PipCollector:
+    declared: Declared
+    platform: Platform
+    searched: list[Text] = field(default_factory=list)
+    """The indexes that are asked for any project, in order."""
+    flat: set[str] = field(default_factory=set)
+    """Those addresses of indexes that are plain lists of files."""
+    _wanted: dict[str, PythonSet] = field(default_factory=lambda: defaultdict(PythonSet))
+    _pinned: dict[str, dict[Text, PythonSet]] = field(default_factory=lambda: defaultdict(dict))
+
+    def add(self, dependency: Dependency, pythons: PythonSet, into: list[Text] | None = None) -> None:
+        """`pythons` has the dependency's own marker in it. The line goes among the pip lines by default."""
+        if not pythons:
+            return
+        if dependency.index:
+            pinned = self._pinned[dependency.name]
+            pinned[dependency.index] = pinned.get(dependency.index, NO_PYTHON) | pythons
+        if not dependency.address:
+            self._wanted[dependency.name] |= pythons
+        own = Text(dependency.marker, dependency.origin)
+        if "extra" in own or pythons_of(own, self.platform) != pythons:
+            dependency = replace(dependency, marker=pythons.marker)
+        self._append(dependency.line(), into)
+
+    def add_override(self, dependency: Dependency, pythons: PythonSet, into: list[Text]) -> None:
+        """Or a constraint. Neither can have an address in a spec."""
+        if dependency.address and pythons:
+            self.note(dependency, "has an address, so it is installed even if nothing needs it")
+            self.add(dependency, pythons)
+            dependency = replace(dependency, address="", versions="")
+        self.add(dependency, pythons, into)
+
+    def option(self, name: str, value: Text) -> None:
+        self._append(Text(f"{name} {value}".strip(), value.origin))
+
+    def find_links(self, place: Text) -> None:
+        self.option("-f", place if "://" in place else Text(path_address(place), place.origin))
+
+    def note(self, dependency: Dependency, text: str) -> None:
+        if (note := Note(dependency.origin, f"{dependency.name} {text}")) not in self.declared.notes:
+            self.declared.notes.append(note)
+
+    def finish(self) -> Declared:
+        for url in self.searched:
+            if url in self.flat:
+                self.find_links(url)
+        searched = [_checked(url) for url in dict.fromkeys(self.searched) if url not in self.flat]
+        for url, projects in self._projects_by_index().items():
+            if url in searched[:1]:
+                continue
+            # A spec knows an index by its address, so one that has both roles needs two spellings.
+            spelled = url if url not in searched else url.removesuffix("/") if url.endswith("/") else f"{url}/"
+            self.declared.indexes.append(Index.model_construct(url=Text(spelled, url.origin), only=tuple(projects)))
+        self.declared.indexes += (Index.model_construct(url=url, only=()) for url in searched)
+        return self.declared
+
+    def _projects_by_index(self) -> dict[Text, list[Text]]:
+        projects = defaultdict(list)
+        for name, pinned in self._pinned.items():
+            if len(pinned) == 1 and self._wanted[name] in pinned.values() and not self.flat & pinned.keys():
+                url = next(iter(pinned))
+                projects[_checked(url)].append(Text(name, url.origin))
+                continue
+            # A project has one index for all Pythons, but any number of pages with links.
+            for url in pinned:
+                if url in self.flat:
+                    self.find_links(url)
+                elif not is_public_index(_checked(url)):
+                    self.find_links(Text(f"{url.rstrip('/')}/{name}/", url.origin))
+            if not self.declared.is_lock and (len(pinned) > 1 or self._wanted[name] not in pinned.values()):
+                text = f"{name} has more than one index, and its newest fitting version is taken from any of them"
+                self.declared.notes.append(Note(next(iter(pinned)).origin, text))
+        return projects
+
+    def _append(self, line: Text, into: list[Text] | None = None) -> None:
+        if re.search(r"[\0\n\r]", line):
+            raise InputError("a value spans lines", hint="write it on one line", origin=line.origin)
+        lines = self.declared.pip if into is None else into
+        if line not in lines:
+            lines.append(line)
+
+
+def sha256_among(hashes: Iterable[str]) -> tuple[str, ...]:
+    """From ALGORITHM:DIGEST. None if a file has another kind, since it would be ruled out."""
+    found = [re.fullmatch(r"sha256:([0-9a-f]{64})", one.lower()) for one in hashes]
+    return tuple(dict.fromkeys(digest[1] for digest in found if digest)) if all(found) else ()
+
+
+def _checked(index: Text) -> Text:
+    with suppress(ValueError):
+        if re.fullmatch(r"(\w+://|\$)[^\s\0]+", index) and urlsplit(index):
+            return index
+    hint = "give it like https://HOST/simple; a folder of wheels goes in find-links"
+    raise InputError("an index must be an address", hint=hint, origin=index.origin)

@@ -1,0 +1,36 @@
+"""What the settings of uv and pixi have in common."""
+
+import re
+from collections.abc import Collection
+from datetime import datetime
+
+from envkiln.spec.language.document import Text
+from envkiln.spec.imported.lines.declared import Declared, Note
+from envkiln.spec.imported.projects.toml_values import TomlValue
+
+
+def note_unused(table: TomlValue, known: Collection[str], declared: Declared) -> None:
+    """`known` has the settings that are taken, and those that can't change what is installed."""
+    for key, value in table.entries():
+        if key not in known and value.data not in ([], {}, False):
+            # A key is the user's own text, and might be an address.
+            named = value if re.fullmatch(r"[\w-]+", key) else f"a key of {table}"
+            declared.notes.append(Note(value.origin, f"{named} is not used"))
+
+
+def take_cutoff(value: TomlValue, declared: Declared) -> None:
+    if not value or value.data is False:
+        return
+    if not re.match(r"\d{4}-", day := value.scalar()):
+        declared.notes.append(Note(value.origin, f"{value} is not used, since it is not a fixed date"))
+        return
+    try:
+        datetime.fromisoformat(day)
+    except ValueError:
+        raise value.error(f"{str(day)!r} is not a date", "write it like 2023-06-30") from None
+    declared.exclude_newer = Text(day.replace(" ", "T"), day.origin)
+
+
+def note_index_strategy(value: TomlValue, declared: Declared) -> None:
+    if value.text("first-index") != "first-index":
+        declared.notes.append(Note(value.origin, f"{value} is not used: the first index that has a project decides"))

@@ -1,0 +1,121 @@
+"""Reads TOML into values that know their line, and that refuse to be read as another type."""
+
+import re
+import tomllib
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from envkiln.base.errors import InputError, Origin, suggest
+from envkiln.spec.language.document import Text, read_text
+from envkiln.spec.imported.projects.toml_lines import KeyPath, lines_of
+
+_MERGE_MARKER = re.compile(r"^<{7} ", re.MULTILINE)
+_PLACE = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)")
+
+
+@dataclass(slots=True)
+class TomlValue:
+    """False if the file doesn't have it. Then it reads as an empty table or list."""
+
+    data: Any
+    path: KeyPath
+    file: Path
+    lines: Mapping[KeyPath, int]
+
+    def __bool__(self) -> bool:
+        return self.data is not None
+
+    def __getitem__(self, key: str) -> "TomlValue":
+        return TomlValue(self._table().get(key), (*self.path, key), self.file, self.lines)
+
+    def __str__(self) -> str:
+        return f"`{'.'.join(key for key in self.path if isinstance(key, str))}`"
+
+    @property
+    def origin(self) -> Origin:
+        """Of an absent value, that of the table that lacks it."""
+        path = self.path
+        while path and path not in self.lines:
+            path = path[:-1]
+        return Origin(self.file, self.lines.get(path, 1))
+
+    @property
+    def is_table(self) -> bool:
+        return isinstance(self.data, dict)
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.data, list)
+
+    def entries(self) -> Iterator[tuple[Text, "TomlValue"]]:
+        for key in self._table():
+            yield Text(key, self[key].origin), self[key]
+
+    def elements(self) -> list["TomlValue"]:
+        if self and not self.is_list:
+            raise self._expected("a list", "write it in brackets: […]")
+        return [TomlValue(item, (*self.path, at), self.file, self.lines) for at, item in enumerate(self.data or ())]
+
+    def one_or_many(self) -> list["TomlValue"]:
+        return [self] if self and not self.is_list else self.elements()
+
+    def text(self, default: str | None = None) -> Text:
+        data = self.data if self else default
+        if not isinstance(data, str):
+            raise self._expected("a string", "write it in quotes")
+        return Text(data.strip(), self.origin)
+
+    def texts(self) -> list[Text]:
+        return [element.text() for element in self.elements()]
+
+    def scalar(self) -> Text:
+        """Also a number or a date, as text."""
+        return Text(str(self.data), self.origin) if isinstance(self.data, int | float | date) else self.text()
+
+    def flag(self, default: bool = False) -> bool:
+        if self and not isinstance(self.data, bool):
+            raise self._expected("true or false", "write true or false, without quotes")
+        return bool(self.data) if self else default
+
+    def check_keys(self, known: Collection[str]) -> None:
+        for key in self._table():
+            if key not in known:
+                raise self[key].error(f"unknown key '{key}' in {self}", suggest(key, known))
+
+    def error(self, cause: str, hint: str) -> InputError:
+        return InputError(cause, hint=hint, origin=self.origin)
+
+    def _table(self) -> dict[str, Any]:
+        if self and not self.is_table:
+            raise self._expected("a table", "write it as { KEY = VALUE }, or under a [header]")
+        return self.data or {}
+
+    def _expected(self, kind: str, hint: str) -> InputError:
+        if not self:
+            return self.error(f"{self} is missing", f"add it as {kind}, or restore the file if it was cut off")
+        return self.error(f"expected {kind} in {self}", hint)
+
+
+def parse_toml(path: Path, text: str, hint: str = "check the quotes, commas and brackets up to this line") -> TomlValue:
+    try:
+        return TomlValue(tomllib.loads(text), (), path, lines_of(text))
+    except RecursionError:
+        raise InputError("values are nested too deeply", hint="check the brackets", origin=Origin(path)) from None
+    except ValueError as error:
+        if marker := _MERGE_MARKER.search(text):
+            origin = Origin(path, text.count("\n", 0, marker.start()) + 1)
+            raise InputError("the file has a merge conflict", hint="finish the merge", origin=origin) from None
+        origin = Origin(path, text.rstrip().count("\n") + 1)
+        if (place := _PLACE.search(str(error))) and place[1]:
+            origin = Origin(path, int(place[1]), int(place[2]))
+        raise InputError(f"not valid TOML: {_PLACE.sub('', str(error))}", hint=hint, origin=origin) from None
+
+
+def read_toml(path: Path, files: list[Path]) -> TomlValue:
+    """Another file than the one that the user named. It is added to `files`."""
+    if path not in files:
+        files.append(path)
+    return parse_toml(path, read_text(path, Origin(path)).replace("\r\n", "\n"))

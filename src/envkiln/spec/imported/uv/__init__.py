@@ -1,0 +1,1 @@
+"""uv's tables and its lock."""

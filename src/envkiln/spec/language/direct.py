@@ -1,0 +1,137 @@
+"""pip's requirements that name an address or a path, where others name a project."""
+
+import posixpath
+import re
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.request import url2pathname
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from envkiln.base.errors import InputError, shown
+from envkiln.base.hashing import fingerprint
+from envkiln.base.secrets import redacted, without_credentials
+from envkiln.spec.language.document import Text
+
+_NAMED = re.compile(r"([A-Za-z0-9][\w.-]*\s*(?:\[[^\]]*\])?)\s*@\s*(.+)")
+_MARKER = re.compile(r"\s+;\s*|;\s+|;(?=\(?(?:python|sys|platform|os|implementation)_)")
+_ARCHIVE = re.compile(r"\.(whl|zip|tgz|tar(\.\w+)?)$")
+_WITH_REF = re.compile(r"((?:\w+://[^/]*)?[^@]*)(?:@(.+))?")
+_EXTRAS = re.compile(r"(.*?)(\[[\w\s,.-]*\])?")
+
+
+@dataclass(frozen=True)
+class Direct:
+    kind: Literal["git", "file", "folder"]
+    place: Text
+    """An address, or a path of this host."""
+    name: str = ""
+    """Empty if only the code can tell."""
+    extras: str = ""
+    """As in a requirement, with the brackets."""
+    marker: str = ""
+    ref: str = "HEAD"
+    subdirectory: str = ""
+    is_editable: bool = False
+    hashes: tuple[str, ...] = ()
+    namesakes: int = 0
+    """How many with the same label come before it."""
+
+    @property
+    def file(self) -> str:
+        """The last part of its place."""
+        return unquote(without_credentials(self.place).rstrip("/").rpartition("/")[2])
+
+    @property
+    def label(self) -> str:
+        return (self.name or self.file.removesuffix(".git")) + (f" ({self.namesakes + 1})" if self.namesakes else "")
+
+    @property
+    def is_wheel(self) -> bool:
+        return self.kind == "file" and self.file.endswith(".whl")
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.place and not self.place.startswith("$")
+
+    @property
+    def address(self) -> Text:
+        """The same from any folder."""
+        return Text(self.place.as_path().absolute().as_uri(), self.place.origin) if self.is_local else self.place
+
+    @property
+    def asked(self) -> str:
+        """By this a lock knows which of its pins is this one's. No host enters it."""
+        file = self.file if self.kind == "file" else ""
+        return fingerprint(self.kind, self.label, file, self.ref, self.subdirectory, self.is_editable, self.hashes)[:12]
+
+    def is_same_code(self, other: Self) -> bool:
+        """Under the same marker, whichever extras each asks for."""
+
+        def identity(one: Self) -> Self:
+            place = Text(str(one.place.as_path().resolve()), one.place.origin) if one.is_local else one.place
+            return replace(one, place=place, extras="", namesakes=0)
+
+        return identity(self) == identity(other)
+
+    def with_extras_of(self, other: Self) -> Self:
+        extras = sorted(set(re.findall(r"[\w.-]+", self.extras + other.extras)))
+        return replace(self, extras=f"[{','.join(extras)}]" if extras else "")
+
+    def as_requirement(self, name: str) -> Text:
+        return Text(f"{name}{self.extras}" + (f"; {self.marker}" if self.marker else ""), self.place.origin)
+
+    def after(self, earlier: list[Self]) -> Self:
+        return replace(self, namesakes=sum(replace(other, namesakes=0).label == self.label for other in earlier))
+
+
+def is_direct(line: str) -> bool:
+    first = _EXTRAS.fullmatch(_MARKER.split(line)[0])
+    assert first
+    return bool(_NAMED.fullmatch(line) or re.match(r"[./~$]|[^\s<>=!]*/", line) or _ARCHIVE.search(first[1]))
+
+
+def read_direct(line: Text, *, is_editable: bool = False, hashes: tuple[str, ...] = ()) -> Direct:
+    text, marker = [*_MARKER.split(line, maxsplit=1), ""][:2]
+    project, text = named.groups() if (named := _NAMED.fullmatch(text)) else ("", text)
+    text, _, fragment = text.strip().partition("#")
+    options = dict(parse_qsl(fragment))
+    text, extras = found.groups("") if (found := _EXTRAS.fullmatch(text)) else (text, "")
+    if text.partition("?")[0].endswith(".whl") and not project:
+        project = text.partition("?")[0].rpartition("/")[2].partition("-")[0]
+    project = project or options.get("egg", "")
+    try:
+        parsed = Requirement(f"{project or 'unnamed'}{extras}" + (f"; {marker}" if marker else ""))
+    except InvalidRequirement:
+        hint = "write it like NAME[EXTRA] @ ADDRESS ; MARKER"
+        raise InputError(f"{redacted(line)!r} is not a requirement", hint=hint, origin=line.origin) from None
+    subdirectory = options.get("subdirectory", "").strip("/")
+    if ".." in subdirectory.split("/"):
+        raise InputError("the subdirectory leads out of the code", hint="remove the '..'", origin=line.origin)
+    return replace(
+        _placed(Text(text, line.origin)),
+        name=canonicalize_name(parsed.name) if project else "",
+        extras=f"[{','.join(sorted(parsed.extras))}]" if parsed.extras else "",
+        marker=str(parsed.marker or ""),
+        subdirectory=posixpath.normpath(f"/{subdirectory}").strip("/"),
+        is_editable=is_editable,
+        hashes=(options["sha256"],) if "sha256" in options else hashes,
+    )
+
+
+def _placed(text: Text) -> Direct:
+    if text.startswith(("git+", "git://")) and (found := _WITH_REF.fullmatch(text.removeprefix("git+"))):
+        return Direct("git", Text(found[1], text.origin), ref=unquote(found[2] or "HEAD"))
+    if system := re.match(r"(hg|svn|bzr)\+", text):
+        hint = "name a git repository, an archive or a folder"
+        raise InputError(f"requirements from {system[1]} are not supported", hint=hint, origin=text.origin)
+    if text.startswith("file:"):
+        text = Text(url2pathname(urlsplit(text).path), text.origin)
+    if not (direct := Direct("file", text)).is_local:
+        return direct
+    if not (path := text.as_path()).exists():
+        hint = "paths are relative to the file that names them; if `pip freeze` wrote this, name the version instead"
+        raise InputError(f"{shown(path)} does not exist", hint=hint, origin=text.origin)
+    return Direct("folder", text) if path.is_dir() else direct

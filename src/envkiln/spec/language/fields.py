@@ -1,0 +1,166 @@
+"""The kinds of value in users' files, and how a wrong one is reported."""
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from envkiln.base.errors import InputError, Origin, suggest
+from envkiln.spec.language.document import Table, Text
+
+T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
+
+_SCALAR_SCHEMA = WithJsonSchema({"type": ["string", "number", "boolean"]})
+_EXPECTED = {
+    "tuple_type": ("a list", "write it as [a, b], or as lines that start with '- '"),
+    "dict_type": ("a mapping", "write it as `key: value` lines"),
+    "model_type": ("a mapping", "write it as `key: value` lines"),
+    "bool_parsing": ("true or false", "write true or false"),
+    "bool_type": ("true or false", "write true or false"),
+    "int_parsing": ("a whole number", "write it in digits"),
+}
+
+
+def invalid(cause: str, hint: str, at: object = None) -> PydanticCustomError:
+    """For validators to raise. `at` is the value to point to, when not the one being validated."""
+    context = {"cause": cause, "hint": hint, "origin": getattr(at, "origin", None)}
+    return PydanticCustomError("invalid", "{cause}", context)
+
+
+def matching(pattern: str, what: str, hint: str) -> Any:
+    """The type of text that must match a pattern."""
+    compiled = re.compile(pattern, re.DOTALL | re.ASCII)
+
+    def check(value: object) -> Text:
+        if value is None:
+            raise invalid(f"expected {what}, found nothing", 'write "" for an empty value')
+        if not isinstance(value, Text):
+            raise invalid(f"expected {what}", "quote a value that holds ': ' or starts with [ or {")
+        if not compiled.fullmatch(value):
+            raise invalid(f"{str(value)!r} is not {what}", hint, at=value)
+        return value
+
+    return Annotated[Text, PlainValidator(check), PlainSerializer(str), _SCALAR_SCHEMA]
+
+
+def one_of(what: str, *choices: str) -> Any:
+    def check(value: object) -> Text:
+        if not isinstance(value, Text) or value not in choices:
+            raise invalid(f"unknown {what} '{value}'", suggest(str(value), choices))
+        return value
+
+    schema = WithJsonSchema({"enum": list(choices)})
+    return Annotated[Text, PlainValidator(check), PlainSerializer(str), schema]
+
+
+def shorthand(expand: Callable[[Text], object], full_form: Any) -> BeforeValidator:
+    """Lets a scalar stand for a longer form."""
+    return BeforeValidator(
+        lambda value: expand(value) if isinstance(value, Text) else value,
+        json_schema_input_type=full_form | str | float,
+    )
+
+
+def one_or_many(item: Any) -> Any:
+    return Annotated[tuple[item, ...], shorthand(lambda text: [text], tuple[item, ...])]
+
+
+if TYPE_CHECKING:
+    Words = Text
+    Line = Text
+    Name = Text
+    ImagePath = Text
+    Variable = Text
+    Lines = tuple[Text, ...]
+    AptPackages = tuple[Text, ...]
+else:
+    Words = matching(r"[^\0]*", "text", "remove the NUL character")
+    Line = matching(r"[^\0\n\r]+", "one line of text", "it can't be empty or span lines")
+    Lines = one_or_many(Line)
+    Name = matching(
+        r"(?=.{1,100}$)[a-z0-9]+([._-][a-z0-9]+)*", "a name", "use lower-case letters and digits, joined by - . or _"
+    )
+    ImagePath = matching(
+        r"(?!.*/(\.\.(/|$)|\.wh\.))/[^\0\n]*", "an absolute path", "start it with / and use no '..' or '.wh.' in it"
+    )
+    AptPackages = one_or_many(
+        matching(
+            r"[a-z0-9][a-z0-9+.-]*[a-z0-9+](=[\w.+:~-]+)?",
+            "a Debian package",
+            "write one package to an item, as NAME or NAME=VERSION",
+        )
+    )
+    Variable = matching(r"[A-Za-z_]\w*", "a variable's name", "use letters, digits and _")
+
+
+class Section(BaseModel):
+    """A mapping with known keys. A key with no value counts as absent."""
+
+    never_empty: ClassVar[tuple[str, ...]] = ()
+    """Keys whose forgotten value would quietly give something else."""
+
+    is_whole_file: ClassVar[bool] = False
+    """Then keys that start with `x-` are the user's own, as a place for anchors."""
+
+    # Building validators on first use keeps start-up short.
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if data is None:
+            return {}
+        if not isinstance(data, dict):
+            return data
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        if cls.is_whole_file:
+            data = {key: value for key, value in data.items() if not key.startswith("x-")}
+        for key, value in data.items():
+            if key not in known:
+                raise invalid(f"unknown key '{key}'", suggest(key, known), at=key)
+            if value is None and key in cls.never_empty:
+                raise invalid(f"'{key}' has no value", "give it one, or remove the line", at=key)
+        return {str(key): value for key, value in data.items() if value is not None}
+
+
+def validated(model: type[M], document: Table) -> M:
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        raise _explained(error.errors()[0], document) from None
+
+
+def _explained(problem: ErrorDetails, document: Table) -> InputError:
+    origin = _locate(document, problem["loc"])
+    key = next((step for step in reversed(problem["loc"]) if isinstance(step, str)), "the file")
+    if problem["type"] == "invalid":
+        context = problem["ctx"]
+        return InputError(context["cause"], hint=context["hint"], origin=context["origin"] or origin)
+    if problem["type"] == "missing":
+        return InputError(f"'{key}' is missing", hint=f"add a line `{key}: …`", origin=origin)
+    expected, hint = _EXPECTED.get(problem["type"], ("another value", problem["msg"]))
+    return InputError(f"'{key}' takes {expected}", hint=hint, origin=origin)
+
+
+def _locate(document: Table, steps: tuple[int | str, ...]) -> Origin:
+    value: Any = document
+    origin = document.origin
+    for step in steps:
+        if isinstance(value, dict) and step in value:
+            origin, value = next(key for key in value if key == step).origin, value[step]
+        elif isinstance(value, list) and isinstance(step, int):
+            value = value[step]
+            origin = getattr(value, "origin", origin)
+    return value.origin if isinstance(value, Text) else origin
