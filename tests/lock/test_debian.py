@@ -11,8 +11,8 @@ import pytest
 import trustme
 
 from envkiln import EnvkilnError, InputError
-from envkiln.lock.system import apt_network, debian_apt
 from envkiln.lock.staleness.request import Update
+from envkiln.lock.system import apt_network, debian_apt
 from envkiln.lock.system.debian import solve_debian, upstream_tarball
 from envkiln.model.lock import DebianFile
 from envkiln.store.cache import Cache

@@ -9,8 +9,8 @@ from packaging.requirements import Requirement
 
 from envkiln.base.errors import InputError, Origin
 from envkiln.base.platforms import AMD64
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.reading import read_declared
+from envkiln.spec.language.document import Text
 from envkiln.spec.language.requirements import read_requirements
 
 CHOSEN_AT = Origin(Path("matrix.yaml"), 7)

@@ -11,8 +11,8 @@ from envkiln.lock.system.debian import single_debs
 from envkiln.model.facts import debian_releases
 from envkiln.model.lock import Nvcc
 from envkiln.spec.cell import Cell
-from envkiln.spec.sm import compiling_toolkit
 from envkiln.spec.language.source import Toolchain
+from envkiln.spec.sm import compiling_toolkit
 from envkiln.store.cache import Cache
 
 

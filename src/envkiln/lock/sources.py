@@ -25,11 +25,11 @@ from envkiln.model.facts import builder_packages
 from envkiln.model.lock import BASE_IMAGE, CondaPackage, Lock, LockedSource, Package, PyPIPackage, Tarball
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.document import Text
+from envkiln.spec.language.requirements import requirement_name
+from envkiln.spec.language.source import Source, Toolchain
 from envkiln.spec.local_inputs import local_code, patch_hashes, project_folder
 from envkiln.spec.pip_sources import direct_of, source_of
-from envkiln.spec.language.requirements import requirement_name
 from envkiln.spec.sm import sm_targets
-from envkiln.spec.language.source import Source, Toolchain
 from envkiln.spec.source_order import PYTHON_BUILDERS, build_order, image_packages_of
 from envkiln.store.fetch import git
 from envkiln.store.fetch.code import fetched_code

@@ -14,8 +14,8 @@ from envkiln.model.facts import frameworks
 from envkiln.model.lock import BASE_IMAGE, Lock
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.document import Text
-from envkiln.spec.pip_sources import named_directs
 from envkiln.spec.language.requirements import requirement_name
+from envkiln.spec.pip_sources import named_directs
 
 Key = tuple[str, str]
 """A package's kind and name."""

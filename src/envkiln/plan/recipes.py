@@ -13,8 +13,8 @@ from envkiln.model.lock import CondaPackage, Deb, Input, PyPIPackage
 from envkiln.model.paths import CONDA_PREFIX, TOOLCHAIN_PREFIX, PythonPaths
 from envkiln.plan.scripts import script_hashes
 from envkiln.spec.language.document import Text
-from envkiln.spec.local_inputs import PlacedFile
 from envkiln.spec.language.model import Account
+from envkiln.spec.local_inputs import PlacedFile
 
 KEY_VERSION = 1
 """Released caches and release manifests hold keys, so this stays. Other bytes take another recipe, or a new field."""

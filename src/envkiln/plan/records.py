@@ -19,8 +19,8 @@ from envkiln.plan.environment import final_env
 from envkiln.plan.packages import python_of
 from envkiln.plan.recipes import FilesLayer
 from envkiln.spec.cell import Cell
-from envkiln.spec.pip_sources import named_directs
 from envkiln.spec.language.source import Source
+from envkiln.spec.pip_sources import named_directs
 
 # PyTorch 2 names a cache folder after the user as it makes an optimizer, and fails for a uid with no name.
 _NAME_THE_UID = """\

@@ -10,9 +10,9 @@ from envkiln.plan.recipes import SdistLayer, SourceBuild, SourceCode, Stack, Unp
 from envkiln.plan.system import System
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.document import Text
+from envkiln.spec.language.source import Source
 from envkiln.spec.local_inputs import LocalCode, LocalInputs
 from envkiln.spec.pip_sources import source_of
-from envkiln.spec.language.source import Source
 from envkiln.spec.source_order import image_packages_of, sources_before
 
 

@@ -9,8 +9,8 @@ from envkiln.base.errors import InputError, suggest
 from envkiln.base.globs import is_among
 from envkiln.base.platforms import Platform
 from envkiln.model.facts import debian_releases
-from envkiln.spec.language.document import Text
 from envkiln.spec.hpccm_adapter import block_names, block_options, block_script
+from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import Contents
 from envkiln.spec.language.source import Step
 

@@ -9,13 +9,13 @@ from envkiln.base.errors import InputError, Origin
 from envkiln.base.platforms import Platform
 from envkiln.model.paths import CONDA_PREFIX, SECOND_CONDA_PREFIX
 from envkiln.spec.compose import Composition, compose
-from envkiln.spec.language.document import Text
 from envkiln.spec.features import Features
 from envkiln.spec.fleet import Fleet
 from envkiln.spec.imported.translation import Translation
 from envkiln.spec.imported.user_files import UserFiles, contents_of
-from envkiln.spec.merge import Spec, merge
+from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import ABSENT, FRAMEWORKS, Contents, Variant
+from envkiln.spec.merge import Spec, merge
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ from typing import Any
 
 from envkiln.base.errors import InputError, suggest
 from envkiln.base.platforms import PLATFORMS
+from envkiln.spec.features import Features, Variables
 from envkiln.spec.language.conditions import Matcher, matches
 from envkiln.spec.language.document import Text
-from envkiln.spec.features import Features, Variables
 from envkiln.spec.language.model import ABSENT, Contents
 
 DEFAULT_OS = "debian-12"

@@ -12,9 +12,9 @@ from envkiln.base.versions import is_at_least
 from envkiln.cuda.catalog import Catalog, Gpu, Instance, platform_of
 from envkiln.cuda.driver import Accelerator, driver_mismatch
 from envkiln.model.facts import runtimes
+from envkiln.spec.fleet_model import FleetFile, NodeEntry
 from envkiln.spec.language.document import Text, read_document
 from envkiln.spec.language.fields import validated
-from envkiln.spec.fleet_model import FleetFile, NodeEntry
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,11 @@ from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.direct import Direct
 from envkiln.spec.language.document import Text
-from envkiln.spec.merge import Spec
 from envkiln.spec.language.model import File
+from envkiln.spec.language.source import Source
+from envkiln.spec.merge import Spec
 from envkiln.spec.pip_sources import direct_of, source_of
 from envkiln.spec.sm import sm_targets
-from envkiln.spec.language.source import Source
 
 LAYOUT_MARK = ".envkiln-inputs"
 """A folder that every layout of ours has."""

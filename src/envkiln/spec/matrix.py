@@ -13,13 +13,13 @@ from envkiln.base.platforms import AMD64, PLATFORMS, host_platform
 from envkiln.base.progress import Reporter
 from envkiln.model.editions import newest_edition
 from envkiln.spec.cell import Cell
-from envkiln.spec.language.conditions import matches
-from envkiln.spec.language.document import Text, parse_document, read_text
 from envkiln.spec.features import Features
-from envkiln.spec.language.fields import validated
 from envkiln.spec.fleet import Fleet, fleet_beside
 from envkiln.spec.imported.guess import guessed_axes
 from envkiln.spec.imported.user_files import UserFiles
+from envkiln.spec.language.conditions import matches
+from envkiln.spec.language.document import Text, parse_document, read_text
+from envkiln.spec.language.fields import validated
 from envkiln.spec.language.model import ABSENT, AXES, FRAMEWORKS, Axes, Environment, MatrixFile, Variant
 from envkiln.spec.select import Selection
 

@@ -12,10 +12,10 @@ from envkiln.base.errors import InputError, shown
 from envkiln.model.channels import DEFAULT_CHANNEL
 from envkiln.spec.compose import DEFAULT_OS, Composition
 from envkiln.spec.language.document import Text
-from envkiln.spec.merge_sources import merged_sources
 from envkiln.spec.language.model import ABSENT, Account, Contents, File
 from envkiln.spec.language.requirements import Requirements, named_requirement, read_requirements, requirement_name
 from envkiln.spec.language.source import Check, Source, Step
+from envkiln.spec.merge_sources import merged_sources
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from envkiln.model.paths import EDITABLE_SOURCES
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.direct import Direct
 from envkiln.spec.language.document import Text
-from envkiln.spec.merge_sources import merged
 from envkiln.spec.language.source import Source
+from envkiln.spec.merge_sources import merged
 
 PACKAGE_BUILDER = "package"
 """Like `pip`, and it knows subdirectories, editable installs and the ways of PyTorch's extensions."""

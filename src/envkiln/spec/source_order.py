@@ -6,8 +6,8 @@ from envkiln.base.globs import is_among
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.document import Text
-from envkiln.spec.pip_sources import PACKAGE_BUILDER
 from envkiln.spec.language.source import Source
+from envkiln.spec.pip_sources import PACKAGE_BUILDER
 
 PYTHON_BUILDERS = ("pip", "editable", PACKAGE_BUILDER)
 

@@ -5,8 +5,8 @@ import rattler
 
 from envkiln.base.errors import InputError, Origin
 from envkiln.base.platforms import AMD64, ARM64
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.reading import read_declared
+from envkiln.spec.language.document import Text
 from envkiln.spec.language.requirements import read_requirements
 
 SHA, MD5, COMMIT = "a" * 64, "b" * 32, "c" * 40

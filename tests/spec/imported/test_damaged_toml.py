@@ -7,8 +7,8 @@ import pytest
 
 from envkiln.base.errors import InputError
 from envkiln.base.platforms import AMD64
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.reading import read_declared
+from envkiln.spec.language.document import Text
 from support.toml_projects import CHOSEN_AT, written
 
 pytestmark = pytest.mark.slow

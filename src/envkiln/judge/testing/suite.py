@@ -9,11 +9,11 @@ from envkiln.judge.testing.modules import requested_modules
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
 from envkiln.spec.compose import compose
-from envkiln.spec.language.document import Text
 from envkiln.spec.features import Features
-from envkiln.spec.merge import Spec, merge
+from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import Contents
 from envkiln.spec.language.source import Check
+from envkiln.spec.merge import Spec, merge
 
 _PROFILES = Path(__file__).parent / "profiles"
 _ANY_PLATFORM = "any"

@@ -11,11 +11,11 @@ from envkiln.cuda.packages import pypi_cuda
 from envkiln.lock.pip.finder import PackageFinder, installable
 from envkiln.lock.pip.interpreter import Interpreter
 from envkiln.model.facts import debian_releases
-from envkiln.spec.language.document import Text
 from envkiln.spec.fleet import Fleet
 from envkiln.spec.imported.guess import USUAL_CUDAS, Guess, allowed_pythons, guess_cuda, guess_python, guessed_axes
-from envkiln.spec.imported.parsed import ParsedFile
 from envkiln.spec.imported.lines.pip_line import PipLine
+from envkiln.spec.imported.parsed import ParsedFile
+from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import ABSENT
 
 Guesses = dict[str, Guess]

@@ -31,14 +31,14 @@ from envkiln.lock.staleness.request import Update
 from envkiln.model.channels import DEFAULT_CHANNEL
 from envkiln.model.facts import framework_of
 from envkiln.spec.cell import Cell
-from envkiln.spec.language.document import Text
 from envkiln.spec.fleet import fleet_beside
-from envkiln.spec.imported.lines.declared import Note
 from envkiln.spec.imported.guess import Guess
+from envkiln.spec.imported.lines.declared import Note
 from envkiln.spec.imported.parsed import parse_file
 from envkiln.spec.imported.reading import files_in
-from envkiln.spec.matrix import Matrix
+from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import ABSENT, From
+from envkiln.spec.matrix import Matrix
 from envkiln.spec.schema import schema_text
 from envkiln.store.fetch import mirrors
 from envkiln.store.fetch.fetcher import fetcher_for

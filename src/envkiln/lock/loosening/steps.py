@@ -13,10 +13,10 @@ from envkiln.lock.conda.solver import admits, match_spec, spec_name
 from envkiln.lock.pip.finder import installable
 from envkiln.lock.pip.solver import PipSolver
 from envkiln.model.channels import DEFAULT_CHANNEL
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.lines.conda_line import CondaLine
 from envkiln.spec.imported.lines.known import known
 from envkiln.spec.imported.translation import Translation
+from envkiln.spec.language.document import Text
 
 _MOST_SERIES = 3
 

@@ -15,8 +15,8 @@ from envkiln.base.once import Once
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.interpreter import Interpreter
 from envkiln.model.facts import frameworks
-from envkiln.spec.merge import Spec
 from envkiln.spec.language.requirements import requirement_name
+from envkiln.spec.merge import Spec
 from envkiln.store.fetch import mirrors
 from envkiln.store.fetch.simple_index import ListedFile, files_linked_from, files_of
 

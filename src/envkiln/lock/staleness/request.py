@@ -12,8 +12,8 @@ from envkiln.model.channels import channel_name
 from envkiln.model.editions import editions
 from envkiln.model.lock import CondaPackage, Lock, PyPIPackage
 from envkiln.spec.cell import Cell
-from envkiln.spec.local_inputs import patch_hashes
 from envkiln.spec.language.source import Source
+from envkiln.spec.local_inputs import patch_hashes
 
 P = TypeVar("P", CondaPackage, PyPIPackage)
 

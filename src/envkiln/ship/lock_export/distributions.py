@@ -14,8 +14,8 @@ from envkiln.ship.lock_export.provided import Preinstalled, preinstalled
 from envkiln.ship.lock_export.releases import IndexRelease, ReleaseFinder
 from envkiln.ship.lock_export.systems import SYSTEMS, systems_of_file
 from envkiln.spec.language.direct import Direct
-from envkiln.spec.pip_sources import direct_of, source_of
 from envkiln.spec.language.requirements import requirement_name
+from envkiln.spec.pip_sources import direct_of, source_of
 from envkiln.spec.source_order import PYTHON_BUILDERS
 
 

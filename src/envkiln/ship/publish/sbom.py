@@ -15,8 +15,8 @@ from envkiln.model.lock import Lock, LockedSource
 from envkiln.ship.publish.components import Component
 from envkiln.ship.publish.purl import input_purl, purl, pypi_purl
 from envkiln.spec.cell import Cell
-from envkiln.spec.pip_sources import source_of
 from envkiln.spec.language.source import Source
+from envkiln.spec.pip_sources import source_of
 
 MEDIA_TYPE = "application/vnd.cyclonedx+json"
 

@@ -13,10 +13,10 @@ from envkiln.base.versions import major, numbers, series
 from envkiln.cuda.catalog import known_toolkits
 from envkiln.cuda.packages import local_version_cuda, named_cuda_major, pypi_cuda, runtime_wheel_cuda
 from envkiln.model.facts import framework_of, frameworks
-from envkiln.spec.language.document import Text, read_text
 from envkiln.spec.imported.lines.known import known
-from envkiln.spec.imported.parsed import ParsedFile, pinned_version
 from envkiln.spec.imported.lines.pip_line import PipLine
+from envkiln.spec.imported.parsed import ParsedFile, pinned_version
+from envkiln.spec.language.document import Text, read_text
 from envkiln.spec.language.model import ABSENT
 
 PYTHONS = ("3.12", "3.11", "3.10", "3.13", "3.9", "3.8", "3.14", "3.7", "3.6", "3.15")

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from envkiln.spec.imported.poetry.tables import PoetryTables
 from envkiln.spec.imported.projects.dependency import Dependency
 from envkiln.spec.imported.projects.pip_collector import PipCollector
-from envkiln.spec.imported.poetry.tables import PoetryTables
 from envkiln.spec.imported.projects.project_selection import ProjectSelection
 from envkiln.spec.imported.projects.project_tables import MAIN, ProjectTables, Scope, standard_tables
 from envkiln.spec.imported.projects.pythons import PythonSet

@@ -7,8 +7,8 @@ from types import ModuleType
 from envkiln.base.errors import InputError, Origin, shown
 from envkiln.base.platforms import Platform
 from envkiln.base.plugins import plugins
-from envkiln.spec.language.document import Text, read_text
 from envkiln.spec.imported.lines.declared import Declared, UserFile
+from envkiln.spec.language.document import Text, read_text
 
 _LARGEST_MB = 50
 

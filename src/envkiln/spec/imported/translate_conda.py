@@ -7,12 +7,12 @@ from envkiln.base.versions import major, series
 from envkiln.cuda.packages import is_cuda_package
 from envkiln.model.channels import DEFAULT_CHANNEL, channels_by_name
 from envkiln.model.facts import frameworks
-from envkiln.spec.language.document import Text
+from envkiln.spec.imported.guess import admits_python
 from envkiln.spec.imported.lines.addresses import short_channel, why_replaced
 from envkiln.spec.imported.lines.conda_line import CondaLine
-from envkiln.spec.imported.guess import admits_python
 from envkiln.spec.imported.lines.known import known
 from envkiln.spec.imported.translation import Translation
+from envkiln.spec.language.document import Text
 
 
 class CondaTranslator:

@@ -7,11 +7,11 @@ from envkiln.base.globs import is_among
 from envkiln.base.versions import major
 from envkiln.cuda.packages import named_cuda_major
 from envkiln.model.facts import framework_of
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.lines.addresses import is_public_index
 from envkiln.spec.imported.lines.known import known
 from envkiln.spec.imported.lines.pip_line import PipLine, read_pip_line
 from envkiln.spec.imported.translation import Translation
+from envkiln.spec.language.document import Text
 
 _INDEX = re.compile(r"""(?:-i|--index-url|--extra-index-url)[=\s]*["']?([^"'\s]+)["']?""")
 _LOCAL = re.compile(

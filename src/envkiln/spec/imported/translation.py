@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from envkiln.base.errors import Origin
 from envkiln.base.versions import series
-from envkiln.spec.language.document import Text
+from envkiln.spec.imported.guess import guessed_axes
 from envkiln.spec.imported.lines.conda_line import CondaLine
 from envkiln.spec.imported.lines.declared import Note
-from envkiln.spec.imported.guess import guessed_axes
-from envkiln.spec.imported.parsed import ParsedFile
 from envkiln.spec.imported.lines.pip_line import PipLine
+from envkiln.spec.imported.parsed import ParsedFile
+from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import ABSENT, Index
 
 

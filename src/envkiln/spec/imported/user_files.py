@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from envkiln.base.platforms import PLATFORMS, Platform
 from envkiln.model.facts import frameworks
-from envkiln.spec.language.document import Table, Text
-from envkiln.spec.language.fields import validated
 from envkiln.spec.imported.guess import admits_python, guessed_axes
 from envkiln.spec.imported.parsed import ParsedFile, parse_file
 from envkiln.spec.imported.translate_conda import CondaTranslator
 from envkiln.spec.imported.translate_pip import PipTranslator
 from envkiln.spec.imported.translation import Translation
+from envkiln.spec.language.document import Table, Text
+from envkiln.spec.language.fields import validated
 from envkiln.spec.language.model import ABSENT, Contents, From
 
 

@@ -8,9 +8,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from envkiln.base.platforms import PLATFORMS
 from envkiln.base.secrets import without_credentials
 from envkiln.ship.cloud.machine.systems import cloud_facts
+from envkiln.spec.fleet_model import Driver as DriverVersion
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.fields import AptPackages, Lines, Section, invalid, matching, one_of, one_or_many, shorthand
-from envkiln.spec.fleet_model import Driver as DriverVersion
 
 CLOUDS = ("aws", "govcloud", "google", "qemu")
 

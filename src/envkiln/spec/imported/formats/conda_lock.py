@@ -4,10 +4,13 @@ import re
 from pathlib import Path
 
 from envkiln.base.errors import InputError, Origin, suggest
-from envkiln.spec.language.document import Text
-from envkiln.spec.language.fields import Line
 from envkiln.spec.imported.lines.declared import Declared, UserFile
-from envkiln.spec.imported.lines.generated import GeneratedMapping, mending_hint, nothing_for_the_platform, read_generated
+from envkiln.spec.imported.lines.generated import (
+    GeneratedMapping,
+    mending_hint,
+    nothing_for_the_platform,
+    read_generated,
+)
 from envkiln.spec.imported.lines.pinned_files import (
     CondaFile,
     address_line,
@@ -15,6 +18,8 @@ from envkiln.spec.imported.lines.pinned_files import (
     is_on_the_public_index,
     version_line,
 )
+from envkiln.spec.language.document import Text
+from envkiln.spec.language.fields import Line
 
 DESCRIPTION = "conda-lock.yml"
 RANK = 4

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envkiln.base.errors import InputError, Origin
-from envkiln.spec.language.document import Table, Text, parse_document
 from envkiln.spec.imported.lines.declared import Declared, Note, UserFile
+from envkiln.spec.language.document import Table, Text, parse_document
 
 DESCRIPTION = "environment.yml"
 RANK = 30

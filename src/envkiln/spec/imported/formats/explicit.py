@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 from envkiln.base.errors import InputError, Origin
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.lines.declared import Declared, UserFile
 from envkiln.spec.imported.lines.generated import nothing_for_the_platform, refuse_merge_markers
 from envkiln.spec.imported.lines.pinned_files import CondaFile, address_line, is_on_the_public_index, version_line
+from envkiln.spec.language.document import Text
 
 DESCRIPTION = "an @EXPLICIT list"
 RANK = 6

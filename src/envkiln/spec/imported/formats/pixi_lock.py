@@ -5,12 +5,12 @@ from pathlib import Path
 
 from envkiln.base.errors import InputError, suggest
 from envkiln.base.secrets import redacted
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.lines.declared import Declared, Note, UserFile
 from envkiln.spec.imported.lines.generated import mending_hint, nothing_for_the_platform, read_generated
 from envkiln.spec.imported.lines.pinned_files import CondaFile, channel_address, channels_in_order
 from envkiln.spec.imported.pixi.model import FORMATS, PixiLockFile, PixiPackage
 from envkiln.spec.imported.pixi.pypi import add_pypi_packages
+from envkiln.spec.language.document import Text
 
 DESCRIPTION = "pixi.lock"
 RANK = 2

@@ -6,9 +6,9 @@ from pathlib import Path
 from envkiln.spec.imported.lines.choices import known_names, note_of_others
 from envkiln.spec.imported.lines.declared import Declared, UserFile
 from envkiln.spec.imported.local_projects import LocalProjects
-from envkiln.spec.imported.projects.pip_collector import PipCollector
 from envkiln.spec.imported.pixi.environment import ManifestEnvironment, environments_of
 from envkiln.spec.imported.pixi.tables import take_pixi
+from envkiln.spec.imported.projects.pip_collector import PipCollector
 from envkiln.spec.imported.projects.toml_values import parse_toml
 
 DESCRIPTION = "pixi.toml"

@@ -8,10 +8,18 @@ from pathlib import Path
 from packaging.version import Version
 
 from envkiln.base.errors import InputError, Origin
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.lines.choices import known_names, note_of_others
 from envkiln.spec.imported.lines.declared import Declared, UserFile
-from envkiln.spec.imported.projects.dependency import Dependency, git_address, normalized, path_address, with_subdirectory
+from envkiln.spec.imported.poetry.tables import PoetryTables
+from envkiln.spec.imported.poetry.versions import as_specifiers
+from envkiln.spec.imported.poetry.walk import PoetryNeed, PoetryWalk
+from envkiln.spec.imported.projects.dependency import (
+    Dependency,
+    git_address,
+    normalized,
+    path_address,
+    with_subdirectory,
+)
 from envkiln.spec.imported.projects.lock_files import (
     check_format,
     hashes_in,
@@ -21,13 +29,11 @@ from envkiln.spec.imported.projects.lock_files import (
     version_in,
 )
 from envkiln.spec.imported.projects.pip_collector import PipCollector, sha256_among
-from envkiln.spec.imported.poetry.tables import PoetryTables
-from envkiln.spec.imported.poetry.versions import as_specifiers
-from envkiln.spec.imported.poetry.walk import PoetryNeed, PoetryWalk
 from envkiln.spec.imported.projects.project_selection import ProjectSelection
 from envkiln.spec.imported.projects.project_tables import MAIN, ProjectTables, Scope, standard_tables
 from envkiln.spec.imported.projects.pythons import PythonSet, pythons_of
 from envkiln.spec.imported.projects.toml_values import TomlValue, read_toml
+from envkiln.spec.language.document import Text
 
 DESCRIPTION = "poetry.lock"
 RANK = 14

@@ -7,7 +7,13 @@ from pathlib import Path
 from envkiln.spec.imported.lines.choices import known_names, note_of_others
 from envkiln.spec.imported.lines.declared import Declared, UserFile
 from envkiln.spec.imported.projects.dependency import normalized, specifiers
-from envkiln.spec.imported.projects.lock_files import check_format, check_platform, mended_by, own_package_note, parse_lock
+from envkiln.spec.imported.projects.lock_files import (
+    check_format,
+    check_platform,
+    mended_by,
+    own_package_note,
+    parse_lock,
+)
 from envkiln.spec.imported.projects.pip_collector import PipCollector
 from envkiln.spec.imported.projects.pylock_packages import locked_dependencies
 from envkiln.spec.imported.projects.pythons import PythonSet, pythons_of

@@ -5,15 +5,14 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.lines.choices import known_names, note_of_others
 from envkiln.spec.imported.lines.declared import Declared, Note, UserFile
-from envkiln.spec.imported.projects.dependency import normalized, specifiers
 from envkiln.spec.imported.local_projects import LocalProjects
-from envkiln.spec.imported.projects.pip_collector import PipCollector
 from envkiln.spec.imported.pixi.environment import ManifestEnvironment, environments_of
 from envkiln.spec.imported.pixi.tables import take_pixi
 from envkiln.spec.imported.poetry.tables import PoetryTables
+from envkiln.spec.imported.projects.dependency import normalized, specifiers
+from envkiln.spec.imported.projects.pip_collector import PipCollector
 from envkiln.spec.imported.projects.project_selection import ProjectSelection
 from envkiln.spec.imported.projects.project_tables import MAIN, ProjectTables, Scope, is_dynamic
 from envkiln.spec.imported.projects.pythons import ANY_PYTHON
@@ -21,6 +20,7 @@ from envkiln.spec.imported.projects.settings_notes import note_unused
 from envkiln.spec.imported.projects.toml_values import parse_toml
 from envkiln.spec.imported.uv.settings import check_conflicts, take_uv_settings
 from envkiln.spec.imported.uv.workspace import UvWorkspace
+from envkiln.spec.language.document import Text
 
 DESCRIPTION = "pyproject.toml"
 RANK = 50

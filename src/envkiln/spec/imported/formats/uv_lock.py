@@ -8,7 +8,13 @@ from envkiln.base.errors import Origin
 from envkiln.spec.imported.lines.choices import known_names, note_of_others
 from envkiln.spec.imported.lines.declared import Declared, UserFile
 from envkiln.spec.imported.projects.dependency import normalized, specifiers
-from envkiln.spec.imported.projects.lock_files import check_format, check_platform, mended_by, own_package_note, parse_lock
+from envkiln.spec.imported.projects.lock_files import (
+    check_format,
+    check_platform,
+    mended_by,
+    own_package_note,
+    parse_lock,
+)
 from envkiln.spec.imported.projects.pip_collector import PipCollector
 from envkiln.spec.imported.projects.project_tables import MAIN, Scope
 from envkiln.spec.imported.projects.pythons import PythonSet

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 from packaging.utils import canonicalize_name
 
 from envkiln.base.errors import InputError, Origin
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.lines.declared import Note
+from envkiln.spec.language.document import Text
 
 
 def known_name(typed: Text, known: Collection[str], kind: str, file: str) -> str:

@@ -8,9 +8,9 @@ from pydantic import BaseModel, ConfigDict
 
 from envkiln.base.errors import InputError, Origin
 from envkiln.base.platforms import PLATFORMS
+from envkiln.spec.imported.lines.declared import UserFile
 from envkiln.spec.language.document import Text, parse_document
 from envkiln.spec.language.fields import validated
-from envkiln.spec.imported.lines.declared import UserFile
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.projects.dependency import Dependency, address_in, normalized, specifiers
 from envkiln.spec.imported.projects.toml_values import TomlValue
+from envkiln.spec.language.document import Text
 
 _MATCH_KEYS = {
     "version": "version",

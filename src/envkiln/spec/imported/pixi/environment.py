@@ -8,9 +8,9 @@ from packaging.utils import canonicalize_name
 
 from envkiln.base.errors import InputError, Origin, suggest
 from envkiln.base.platforms import Platform
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.lines.choices import known_name
 from envkiln.spec.imported.projects.toml_values import TomlValue
+from envkiln.spec.language.document import Text
 
 
 @dataclass

@@ -5,9 +5,9 @@ rattler's reader tells neither lines nor indexes, nor which folders are editable
 
 from pydantic import Field
 
+from envkiln.spec.imported.lines.generated import GeneratedMapping
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.fields import Line
-from envkiln.spec.imported.lines.generated import GeneratedMapping
 
 FORMATS = range(4, 8)
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from urllib.parse import parse_qsl
 
 from envkiln.base.errors import InputError
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.lines.declared import Declared, Note
 from envkiln.spec.imported.lines.generated import mending_hint
 from envkiln.spec.imported.lines.pinned_files import address_line, host_of, is_on_the_public_index, version_line
 from envkiln.spec.imported.pixi.model import PixiEnvironment, PixiPackage
+from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import Index
 
 _ARCHIVE = re.compile(r"\.(whl|zip|tgz|tar(\.\w+)?)$")

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator
 
 from envkiln.base.versions import numbers
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.lines.declared import Declared, Note
-from envkiln.spec.imported.projects.dependency import Dependency, normalized
 from envkiln.spec.imported.local_projects import LocalProjects
-from envkiln.spec.imported.projects.pip_collector import PipCollector
 from envkiln.spec.imported.pixi.dependencies import match_spec, pypi_dependency
 from envkiln.spec.imported.pixi.environment import ManifestEnvironment
+from envkiln.spec.imported.projects.dependency import Dependency, normalized
+from envkiln.spec.imported.projects.pip_collector import PipCollector
 from envkiln.spec.imported.projects.pythons import PythonSet, pythons_of
 from envkiln.spec.imported.projects.settings_notes import note_index_strategy, note_unused, take_cutoff
 from envkiln.spec.imported.projects.toml_values import TomlValue
+from envkiln.spec.language.document import Text
 
 _CONDA_TABLES = ("dependencies", "host-dependencies", "build-dependencies")
 _TARGET_KEYS = (*_CONDA_TABLES, "pypi-dependencies", "activation", "tasks")

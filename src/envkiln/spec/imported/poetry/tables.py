@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from envkiln.base.errors import suggest
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.lines.declared import Note
-from envkiln.spec.imported.projects.dependency import Dependency, address_in, all_of, normalized
 from envkiln.spec.imported.poetry.versions import as_specifiers, python_marker
+from envkiln.spec.imported.projects.dependency import Dependency, address_in, all_of, normalized
 from envkiln.spec.imported.projects.project_tables import MAIN, ProjectTables, Scope, SourceEntry, is_dynamic
 from envkiln.spec.imported.projects.toml_values import TomlValue
+from envkiln.spec.language.document import Text
 
 _KEYS = (
     *("version", "extras", "optional", "python", "platform", "markers", "source", "allow-prereleases"),

@@ -6,8 +6,8 @@ from packaging.specifiers import InvalidSpecifier, Specifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from envkiln.base.errors import InputError
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.lines.declared import Note
+from envkiln.spec.language.document import Text
 
 _PART = re.compile(r"(\^|~=|~|===|==?|!=|<>|[<>]=?|)\s*v?([\w.*+!-]+)[\s,]*")
 _LOWEST, _HIGHEST = Version("0"), Version("9999!0")

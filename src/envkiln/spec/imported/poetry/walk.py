@@ -11,13 +11,13 @@ from packaging.utils import canonicalize_name
 
 from envkiln.base.errors import InputError
 from envkiln.base.platforms import Platform
-from envkiln.spec.language.document import Text
-from envkiln.spec.imported.projects.dependency import normalized
-from envkiln.spec.imported.projects.lock_files import version_in
 from envkiln.spec.imported.poetry.tables import constraint_of, marker_of
 from envkiln.spec.imported.poetry.versions import allows, python_marker
+from envkiln.spec.imported.projects.dependency import normalized
+from envkiln.spec.imported.projects.lock_files import version_in
 from envkiln.spec.imported.projects.pythons import NO_PYTHON, PythonSet, pythons_of
 from envkiln.spec.imported.projects.toml_values import TomlValue
+from envkiln.spec.language.document import Text
 
 
 class PoetryNeed(NamedTuple):

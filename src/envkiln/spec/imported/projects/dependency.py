@@ -11,8 +11,8 @@ from packaging.utils import canonicalize_name
 
 from envkiln.base.errors import InputError, Origin
 from envkiln.base.secrets import redacted
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.projects.toml_values import TomlValue
+from envkiln.spec.language.document import Text
 
 _NAME = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", re.ASCII)
 _SCP_ADDRESS = re.compile(r"([\w.-]+@[\w.-]+):/?(.*)")

@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 
 from envkiln.base.errors import InputError
 from envkiln.base.platforms import Platform
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.lines.addresses import is_public_index
 from envkiln.spec.imported.lines.declared import Declared, Note
 from envkiln.spec.imported.projects.dependency import Dependency, path_address
 from envkiln.spec.imported.projects.pythons import NO_PYTHON, PythonSet, pythons_of
+from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import Index
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from envkiln.base.errors import InputError
 from envkiln.base.platforms import Platform
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.lines.choices import known_name
 from envkiln.spec.imported.projects.dependency import Dependency
 from envkiln.spec.imported.projects.project_tables import MAIN, ProjectTables, Scope
 from envkiln.spec.imported.projects.pythons import ANY_PYTHON, NO_PYTHON, PythonSet, pythons_of
+from envkiln.spec.language.document import Text
 
 
 @dataclass

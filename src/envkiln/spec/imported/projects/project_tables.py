@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envkiln.base.errors import InputError, Origin
-from envkiln.spec.language.document import Text, read_text
 from envkiln.spec.imported.projects.dependency import Dependency, normalized, parse_dependency, specifiers
 from envkiln.spec.imported.projects.toml_values import TomlValue
+from envkiln.spec.language.document import Text, read_text
 
 Listing = Callable[[], list[Dependency]]
 """Read only if it is chosen, so that a fault in another extra is not in the way."""

@@ -6,13 +6,13 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from envkiln.base.platforms import Platform
-from envkiln.spec.language.document import Text
+from envkiln.spec.imported.lines.pinned_files import is_on_the_public_index
 from envkiln.spec.imported.projects.dependency import Dependency, git_address, path_address, with_subdirectory
 from envkiln.spec.imported.projects.lock_files import version_in
-from envkiln.spec.imported.lines.pinned_files import is_on_the_public_index
 from envkiln.spec.imported.projects.pip_collector import sha256_among
 from envkiln.spec.imported.projects.pythons import ANY_PYTHON, NO_PYTHON, PythonSet, pythons_of
 from envkiln.spec.imported.projects.toml_values import TomlValue
+from envkiln.spec.language.document import Text
 
 
 def locked_dependencies(

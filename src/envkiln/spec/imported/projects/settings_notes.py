@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection
 from datetime import datetime
 
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.lines.declared import Declared, Note
 from envkiln.spec.imported.projects.toml_values import TomlValue
+from envkiln.spec.language.document import Text
 
 
 def note_unused(table: TomlValue, known: Collection[str], declared: Declared) -> None:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from envkiln.base.errors import InputError, Origin, suggest
-from envkiln.spec.language.document import Text, read_text
 from envkiln.spec.imported.projects.toml_lines import KeyPath, lines_of
+from envkiln.spec.language.document import Text, read_text
 
 _MERGE_MARKER = re.compile(r"^<{7} ", re.MULTILINE)
 _PLACE = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)")

@@ -6,13 +6,19 @@ import re
 from dataclasses import replace
 from urllib.parse import parse_qsl
 
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.lines.declared import UserFile
-from envkiln.spec.imported.projects.dependency import Dependency, git_address, normalized, path_address, with_subdirectory
+from envkiln.spec.imported.projects.dependency import (
+    Dependency,
+    git_address,
+    normalized,
+    path_address,
+    with_subdirectory,
+)
 from envkiln.spec.imported.projects.lock_files import hashes_in, version_in
 from envkiln.spec.imported.projects.pip_collector import PipCollector, sha256_among
 from envkiln.spec.imported.projects.toml_values import TomlValue, read_toml
 from envkiln.spec.imported.uv.settings import flat_indexes
+from envkiln.spec.language.document import Text
 
 
 def locked_dependency(package: TomlValue, lines: PipCollector) -> Dependency:

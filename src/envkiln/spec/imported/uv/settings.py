@@ -1,6 +1,5 @@
 """uv's indexes, constraints, overrides and other settings in a pyproject.toml."""
 
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.lines.declared import Note
 from envkiln.spec.imported.projects.dependency import normalized, parse_dependency
 from envkiln.spec.imported.projects.pip_collector import PipCollector
@@ -9,6 +8,7 @@ from envkiln.spec.imported.projects.pythons import pythons_of
 from envkiln.spec.imported.projects.settings_notes import note_index_strategy, note_unused, take_cutoff
 from envkiln.spec.imported.projects.toml_values import TomlValue
 from envkiln.spec.imported.uv.workspace import UvWorkspace
+from envkiln.spec.language.document import Text
 
 _TAKEN = (
     *("sources", "no-sources", "workspace", "package", "conflicts", "dev-dependencies", "dependency-groups"),

@@ -8,10 +8,10 @@ from glob import glob
 from pathlib import Path
 
 from envkiln.base.errors import Origin, suggest
-from envkiln.spec.language.document import Text
 from envkiln.spec.imported.projects.dependency import Dependency, address_in, normalized, path_address
 from envkiln.spec.imported.projects.project_tables import Scope, SourceEntry
 from envkiln.spec.imported.projects.toml_values import TomlValue, read_toml
+from envkiln.spec.language.document import Text
 
 _KINDS = ("git", "url", "path", "index", "workspace")
 _KEYS = (*_KINDS, "rev", "tag", "branch", "subdirectory", "lfs", "editable", "package", "marker", "extra", "group")
