@@ -64,9 +64,9 @@ class Project:
         remotes: Remotes | None = None,
     ) -> None:
         self.reporter = reporter or Reporter()
-        self.matrix, self.locks = open_matrix(Path(matrix), self.reporter)
-        self.layout = Layout(Path(layout))
         self.cache = Cache(Path(cache) if cache else None, remotes)
+        self.matrix, self.locks = open_matrix(Path(matrix), self.reporter, self.cache)
+        self.layout = Layout(Path(layout))
 
     # Cells and locks
 
@@ -89,7 +89,7 @@ class Project:
         wanted = [cell.in_edition(newest_edition()) if upgrade else cell for cell in locked]
         results = Locker(self.locks, self.cache, self.reporter).lock(wanted, freed, completing=True)
         if upgrade or any(result.cell not in wanted for result in results):
-            self.matrix, self.locks = open_matrix(self.matrix.path)
+            self.matrix, self.locks = open_matrix(self.matrix.path, cache=self.cache)
         return results
 
     def import_file(self, path: StrPath, **options: Any) -> "Imported":
@@ -98,7 +98,7 @@ class Project:
 
         locker = Locker(self.locks, self.cache, self.reporter)
         imported = FileImporter(self.matrix.path, ImportRequest(Path(path), **options), locker).run()
-        self.matrix, self.locks = open_matrix(self.matrix.path)
+        self.matrix, self.locks = open_matrix(self.matrix.path, cache=self.cache)
         return imported
 
     def why(self, cell: Cell, package: str) -> "list[Explanation]":
@@ -120,7 +120,7 @@ class Project:
     def images(self) -> "BuiltImages":
         from envkiln.build.status import BuiltImages
 
-        return BuiltImages(self.layout, self.locks, self.reporter)
+        return BuiltImages(self.layout, self.locks, self.cache, self.reporter)
 
     @cached_property
     def builder(self) -> "ImageBuilder":

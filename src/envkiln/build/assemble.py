@@ -9,6 +9,7 @@ from envkiln.base.platforms import default_jobs
 from envkiln.base.progress import Reporter
 from envkiln.build.config import image_config
 from envkiln.build.conflicts import Conflict, conflicts_among
+from envkiln.build.inherited import InheritedLayers
 from envkiln.image.oci import Image
 from envkiln.image.pull import remote_image
 from envkiln.image.unpacked import image_root
@@ -67,7 +68,19 @@ class CellBuild:
         return read_local_inputs(self.cell, self.lock)
 
     @cached_property
+    def parent(self) -> "CellBuild | None":
+        """Of the cell that this one extends."""
+        cell, parent = self.cell.parent_cell, self.cell.parent
+        return (
+            CellBuild(cell, parent.lock, self.cache, self.reporter, self.jobs, self.shared) if cell and parent else None
+        )
+
+    @cached_property
     def base(self) -> Image | None:
+        if self.parent:
+            return self.parent.assemble().image
+        if ancestor := self.cell.published_ancestor:
+            return self._inherited.remote.outline(ancestor[1].digest)
         if not (self.cell.spec.base and self.lock.base):
             return None
         return remote_image(self.cell.spec.base, registry_client(self.cache)).pull(self.lock.base.digest)
@@ -82,7 +95,14 @@ class CellBuild:
         fetcher.base_archives = cache(self._base_archives)
         jobs = self.jobs or default_jobs()
         return LayerProvider(
-            self.cache, fetcher, self.reporter, cell.platform, cell.spec.compression, jobs, self.shared
+            self.cache,
+            fetcher,
+            self.reporter,
+            cell.platform,
+            cell.spec.compression,
+            jobs,
+            self.shared,
+            self._inherited.fetched,
         )
 
     def assemble(self) -> BuiltImage:
@@ -99,9 +119,13 @@ class CellBuild:
             conflicts=tuple(conflicts_among(made, self.cache)),
         )
 
+    @property
+    def _inherited(self) -> InheritedLayers:
+        return InheritedLayers(self.cell, self.cache)
+
     def _base_archives(self) -> list[str]:
         """The addresses in the base image's apt sources."""
-        tree = image_root(self.base, self.cache, self.reporter).tree if self.base else {}
+        tree = image_root(self._inherited.whole(self.base), self.cache, self.reporter).tree if self.base else {}
         sources = (entry.read() for path, entry in sorted(tree.items()) if path.startswith("etc/apt/sources.list"))
         lines = b"\n".join(sources).decode(errors="replace")
         found = (re.findall(r"https?://\S+", line) for line in re.findall(r"^(?:deb\s|URIs:).*", lines, re.MULTILINE))

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from envkiln.base import shipped
 from envkiln.base.errors import EnvkilnError, InputError, shown
+from envkiln.base.formatting import counted
 from envkiln.base.progress import Reporter
 from envkiln.build.assemble import BuiltImage, CellBuild
+from envkiln.build.inherited import published_layers
 from envkiln.build.receipt import Receipt, Watched
-from envkiln.build.status import inputs_hash
+from envkiln.build.status import in_layout, inputs_hash
 from envkiln.image.layout import Layout
 from envkiln.lock.locker import Locker
 from envkiln.lock.locks import Locks
@@ -62,7 +64,7 @@ class ImageBuilder:
     def leave_receipt(self, receipt: Receipt, matrix: Path, images: Sequence[BuiltImage]) -> None:
         def are_still_ours() -> bool:
             """Another command may have written a lock or the layout since we did."""
-            held = ((built, self.layout.get(built.cell.name, built.cell.platform.name)) for built in images)
+            held = ((built, in_layout(self.layout, built.cell)) for built in images)
             return all(
                 image and (self.locks.read(built.cell), image.digest) == (built.lock, built.image.digest)
                 for built, image in held
@@ -71,8 +73,11 @@ class ImageBuilder:
         blobs = [blob for built in images for blob in built.image.layers]
         watched = Watched(
             settings=[shipped.PACKAGE, shipped.FEATURES, matrix, fleet_path(matrix), matrix.parent / "features"],
-            local=[path for built in images for path in built.cell.spec.local_paths],
-            written=[self.layout.path / "index.json", *(self.locks.path(built.cell) for built in images)],
+            local=[path for built in images for cell in built.cell.lineage for path in cell.spec.local_paths],
+            written=[
+                self.layout.path / "index.json",
+                *(path for built in images for path in self.locks.paths(built.cell)),
+            ],
             blobs=[self.layout.blob(digest) for built in images for digest in built.image.digests],
             layers=[blob.path.parent.name for blob in blobs if blob.path.parents[1].name == "layers"],
         )
@@ -106,7 +111,12 @@ class ImageBuilder:
             return self._build(
                 self.prepare(cell.taking_from_pypi(lock.from_pypi), lock, build.jobs), relock_missing, made
             )
-        self.layout.put(cell.name, built.image, inputs_hash(cell, build.lock, build.local))
+        self.layout.put(cell.name, built.image, inputs_hash(cell, build.lock, build.local), published_layers(cell))
+        if absent := [layer for layer in built.image.layers if not self.layout.blob(layer.digest).exists()]:
+            self.reporter.note(
+                f"{cell.name}: {counted(len(absent), 'layer')} of the image that it extends stay in the registry; "
+                "run, test, audit, export and publish fetch them"
+            )
         for conflict in built.conflicts if not all(built.reused) else ():
             self.reporter.warn(f"{cell.name}: {conflict}")
         return built

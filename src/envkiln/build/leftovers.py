@@ -41,7 +41,7 @@ def leftovers(matrix: Matrix, locks: Locks, layout: Layout) -> Leftovers:
 
 
 def _unclaimed(own: list[Cell], known: list[Cell], locks: Locks, layout: Layout) -> Leftovers:
-    paths = sorted(set(locks.folder.glob("*/*.json")) - set(map(locks.path, known)))
+    paths = sorted(set(locks.folder.glob("*/*.json")) - {path for cell in known for path in locks.paths(cell)})
     environments = {*(cell.environment for cell in own), *(path.parent.name for path in paths)}
     names = set(layout.names()) - {cell.name for cell in known}
     return Leftovers(paths, sorted(name for name in names if name.partition(":")[0] in environments))

@@ -1,32 +1,26 @@
 """The one answer to "is this image current?", for every command."""
 
-import tempfile
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal, NamedTuple
 
-from envkiln.base.archives.entry import BadArchive
-from envkiln.base.archives.read import read_archive
-from envkiln.base.archives.spool import Spool
 from envkiln.base.errors import InputError, shown
 from envkiln.base.hashing import fingerprint
 from envkiln.base.log import log
 from envkiln.base.progress import Reporter
 from envkiln.build.config import image_config
+from envkiln.build.inherited import InheritedLayers, published_layers
 from envkiln.image.layout import Layout
 from envkiln.image.oci import Image
+from envkiln.image.own_records import own_records
 from envkiln.lock.locks import Locks, lock_state
 from envkiln.model.lock import Lock
-from envkiln.model.paths import RECORDS
 from envkiln.model.release import Release
 from envkiln.plan.plan import plan
 from envkiln.plan.records import image_records
 from envkiln.spec.cell import Cell
 from envkiln.spec.local_inputs import LocalInputs, read_local_inputs
-
-_LARGEST_RECORDS_LAYER = 4 << 20
+from envkiln.store.cache import Cache
 
 
 class ImageStatus(NamedTuple):
@@ -41,12 +35,13 @@ class BuiltImages:
 
     layout: Layout
     locks: Locks
+    cache: Cache
     reporter: Reporter
 
     def status(self, cell: Cell, rebuild: Callable[[], Image] | None = None) -> ImageStatus:
         """A build notes the hash of its inputs beside the image. One that another program copied in has no such
         note. It is compared with what `rebuild` gives, if the caller needs proof, and else with its own records."""
-        if not (image := self.layout.get(cell.name, cell.platform.name)):
+        if not (image := in_layout(self.layout, cell)):
             status = ImageStatus("missing")
         else:
             if noted := self.layout.inputs_of(image):
@@ -64,6 +59,10 @@ class BuiltImages:
 
     def current(self, cell: Cell, rebuild: Callable[[], Image] | None = None) -> Image:
         """Refuses a missing or stale image."""
+        return self._whole(cell, self.outline(cell, rebuild))
+
+    def outline(self, cell: Cell, rebuild: Callable[[], Image] | None = None) -> Image:
+        """Likewise, and without fetching the layers that it extends."""
         state, image = self.status(cell, rebuild)
         if not image or state == "stale":
             raise self._stale(cell) if image else self._missing(cell)
@@ -76,7 +75,7 @@ class BuiltImages:
             raise self._missing(cell)
         if state == "stale":
             self.reporter.warn(f"{self._stale(cell).cause}; this is the earlier image")
-        return image
+        return self._whole(cell, image)
 
     def if_current(self, cell: Cell) -> Image | None:
         """Ignores a stale image, with a warning: its files say nothing of the next build's."""
@@ -85,7 +84,7 @@ class BuiltImages:
             self.reporter.warn(
                 f"the image of {cell.name} does not match its spec and lock, and is ignored; build it again"
             )
-        return image if state == "current" else None
+        return self._whole(cell, image) if image and state == "current" else None
 
     def changed_since(self, release: Release, cells: Sequence[Cell]) -> list[Cell]:
         """A cell's platforms are published together, so they change together."""
@@ -93,9 +92,16 @@ class BuiltImages:
         changed = {cell.name for cell, image in released if not (image and self.has_inputs(cell, [image.inputs]))}
         return [cell for cell in cells if cell.name in changed]
 
+    def _whole(self, cell: Cell, image: Image) -> Image:
+        if all(layer.path.exists() for layer in image.layers):
+            return image
+        with self.reporter.task(f"fetch the layers that {cell.name} extends"):
+            self.layout.put(cell.name, InheritedLayers(cell, self.cache).whole(image))
+        return image
+
     def _agrees_with_its_records(self, cell: Cell, image: Image) -> bool:
         """An image that holds none is taken on trust."""
-        if not (held := _records_in(image)):
+        if not (held := own_records(image)):
             return True
         lock = self._matching_lock(cell)
         return lock is not None and held == image_records(cell, lock)
@@ -118,17 +124,14 @@ class BuiltImages:
         )
 
 
+def in_layout(layout: Layout, cell: Cell) -> Image | None:
+    return layout.get(cell.name, cell.platform.name, may_lack=published_layers(cell))
+
+
 def inputs_hash(cell: Cell, lock: Lock, local: LocalInputs) -> str:
     """Of all that decides a reproducible cell's digest: the layers' recipes, and the settings beside them.
     A base image is not fetched for it, since the lock has its digest."""
     recipes = [recipe.key for recipe in plan(cell, lock, local)]
+    if (extended := cell.parent_cell) and (parent := cell.parent):
+        recipes.append(inputs_hash(extended, parent.lock, read_local_inputs(extended, parent.lock)))
     return fingerprint(lock.base, recipes, cell.spec.compression, image_config(cell, None, (), {}))
-
-
-def _records_in(image: Image) -> dict[str, str]:
-    if not image.layers or (top := image.layers[-1]).size > _LARGEST_RECORDS_LAYER:
-        return {}
-    with suppress(BadArchive), Spool(Path(tempfile.gettempdir())) as spool:
-        files = ((path, entry) for path, entry in read_archive(top.path, top.media_type, spool).items() if entry.size)
-        return {path: entry.read().decode(errors="replace") for path, entry in files if path.startswith(f"{RECORDS}/")}
-    return {}

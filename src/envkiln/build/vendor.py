@@ -11,7 +11,9 @@ from envkiln.base.progress import Reporter
 from envkiln.build.builder import ImageBuilder
 from envkiln.image.pull import remote_image
 from envkiln.model.lock import Input, Lock
+from envkiln.plan.plan import plan
 from envkiln.spec.cell import Cell
+from envkiln.spec.local_inputs import read_local_inputs
 from envkiln.spec.pip_sources import source_of
 from envkiln.store.buckets import open_bucket
 from envkiln.store.buckets.bucket import Bucket
@@ -36,7 +38,7 @@ class Vendored(NamedTuple):
 
 def vendor(builder: ImageBuilder, cells: Sequence[Cell], to: str) -> Vendored:
     """What is there already stays, so one place can serve many matrices and all their old locks."""
-    locks = {cell: builder.locks.current(cell) for cell in cells}
+    locks = {cell: builder.locks.current(cell) for chosen in cells for cell in chosen.lineage}
     (bucket := open_bucket(to)).require_usable()
     if builder.cache.remotes.vendor == to:
         # It can't mend itself.
@@ -44,7 +46,7 @@ def vendor(builder: ImageBuilder, cells: Sequence[Cell], to: str) -> Vendored:
     with builder.cache.in_use():
         wanted = downloads(all_pins(), Fetcher(builder.cache, builder.reporter))
         for cell, lock in locks.items():
-            wanted |= downloads(lock.inputs, builder.prepare(cell, lock).provider.fetcher)
+            wanted |= downloads(_own_inputs(cell, lock), builder.prepare(cell, lock).provider.fetcher)
             wanted |= commits(cell, lock, builder.cache) | base_files(cell, lock, builder.cache)
             if not cell.is_reproducible:
                 builder.reporter.warn(f"{cell.name} has a step that uses the network; what that fetches is not kept")
@@ -61,6 +63,16 @@ def copy_inputs(wanted: Downloads, bucket: Bucket, cache: Cache, reporter: Repor
     return Vendored(len(wanted), len(copied), sum(stored.size for stored in copied))
 
 
+def _own_inputs(cell: Cell, lock: Lock) -> list[Input]:
+    """Of the packages that it inherits, a build downloads only those that it runs as tools."""
+    if not cell.inherits_layers:
+        return lock.inputs
+    recipes = list(plan(cell, lock, read_local_inputs(cell, lock)))
+    for recipe in recipes:
+        recipes += (lower for lower in recipe.beneath if lower not in recipes)
+    return [pin for recipe in recipes for pin in recipe.inputs]
+
+
 def downloads(inputs: Iterable[Input], fetcher: Fetcher) -> Downloads:
     return {pin.sha256: partial(fetcher.get, pin) for pin in inputs}
 
@@ -74,6 +86,8 @@ def commits(cell: Cell, lock: Lock, cache: Cache) -> Downloads:
 
 
 def base_files(cell: Cell, lock: Lock, cache: Cache) -> Downloads:
+    if ancestor := cell.published_ancestor:
+        return remote_image(ancestor[0], registry_client(cache)).files(ancestor[1].digest)
     if not (cell.spec.base and lock.base):
         return {}
     return remote_image(cell.spec.base, registry_client(cache)).files(lock.base.digest)

@@ -10,6 +10,7 @@ from envkiln.base.errors import EnvkilnError, InputError, shown
 from envkiln.build.assemble import BuiltImage, CellBuild
 from envkiln.build.builder import ImageBuilder
 from envkiln.build.difference import Difference, first_difference
+from envkiln.build.inherited import InheritedLayers
 from envkiln.image.oci import Image
 from envkiln.image.pull import remote_image
 from envkiln.model.changes import changes_between
@@ -95,7 +96,7 @@ def _verify(builder: ImageBuilder, cell: Cell, lock: Lock, expected: ReleasedIma
         if built.image.digest == expected.digest:
             difference = None
         elif original := _original(builder, cell, expected):
-            difference = first_difference(original, built.image, cache)
+            difference = first_difference(original, InheritedLayers(cell, cache).whole(built.image), cache)
         else:
             difference = _by_digests(expected, built)
     return Verification(cell, expected.digest, built.image.digest, difference)

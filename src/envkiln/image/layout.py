@@ -4,7 +4,7 @@ Blobs are written before the index that needs them and removed after it, so it i
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -44,13 +44,16 @@ class Layout:
             raise InputError(f"{shown(self.path)} is not an OCI layout", hint=hint)
         self._named()
 
-    def put(self, name: str, image: Image, inputs: str | None = None) -> None:
-        """Make `name` mean this image on its platform. The name's other platforms stay."""
+    def put(self, name: str, image: Image, inputs: str | None = None, may_lack: Container[str] = ()) -> None:
+        """Make `name` mean this image on its platform. The name's other platforms stay.
+
+        `may_lack` has the digests of the layers that can be fetched later, which OCI allows a layout to be without."""
         with locked(self.path / ".lock"):
             self._write(self.path / "oci-layout", LAYOUT_VERSION)
             named = self._named()
             for layer in image.layers:
-                self._place(layer)
+                if layer.path.exists() or layer.digest not in may_lack:
+                    self._place(layer)
             self._write(self.blob(image.config_digest), image.config_bytes)
             self._write(self.blob(image.digest), image.manifest_bytes)
             if inputs:
@@ -65,13 +68,17 @@ class Layout:
         with locked(self.path / ".lock"):
             self._list([listed for listed in self._named() if _name(listed) != name])
 
-    def get(self, name: str, platform: str) -> Image | None:
+    def get(self, name: str, platform: str, may_lack: Container[str] = ()) -> Image | None:
         """None also if a part of it is gone or unreadable, which a build mends."""
+
+        def future_path(digest: str) -> Path | None:
+            return self.blob(digest) if digest in may_lack and not self._reader.has(digest) else None
+
         for listed in (listed for listed in self._named() if _name(listed) == name):
             with suppress(BadArchive, *MALFORMED):
                 for entry in self._reader.images_under(listed["digest"]):
                     if entry.platform == platform:
-                        return self._reader.image(entry.digest)
+                        return self._reader.image(entry.digest, future_path)
         return None
 
     def inputs_of(self, image: Image) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from envkiln.base.hashing import file_sha256
 from envkiln.base.log import log
 from envkiln.base.secrets import redacted
 from envkiln.image.finders import files_in_folder
-from envkiln.image.oci import Image
+from envkiln.image.oci import Blob, Image
 from envkiln.image.reader import BlobKind, BlobSource, LayoutReader, explaining_damage, names_of
 from envkiln.image.registry import RegistryClient
 from envkiln.spec.language.document import Text
@@ -49,6 +50,17 @@ class RemoteImage(BlobSource):
             list(pool.map(lambda get: get(), self.files(digest).values()))
             return self.image(digest)
 
+    def outline(self, digest: str) -> Image:
+        """Its layers are not downloaded. The files of those that the cache lacks exist once they are `fetched`."""
+        with explaining_damage(self.reference):
+            return self.image(digest, self._future_path)
+
+    def fetched(self, layer: Blob) -> Blob:
+        return replace(layer, path=self._file(layer.digest, "blob"))
+
+    def _future_path(self, digest: str) -> Path | None:
+        return None if self._cache.find("downloads", _key(digest)) else self._cache.entry("downloads", _key(digest))
+
     def files(self, digest: str) -> dict[str, Callable[[], Path]]:
         """By its key in the cache, how to get each file of an image."""
         manifest = self.document(digest, "manifest")
@@ -80,6 +92,13 @@ class RemoteImage(BlobSource):
 
     def _wrong(self, cause: str, hint: str) -> InputError:
         return InputError(cause, hint=hint, origin=getattr(self.reference, "origin", None))
+
+
+def repository_of(reference: str) -> str | None:
+    """None for an image in a layout."""
+    return (
+        None if reference.startswith("oci:") or not (parts := _REFERENCE.fullmatch(reference)) else parts["repository"]
+    )
 
 
 def remote_image(reference: str, registry: RegistryClient) -> RemoteImage:
@@ -120,6 +139,10 @@ class _InLayout(RemoteImage):
         return self._reader.has(digest)
 
     offers = has
+
+    def outline(self, digest: str) -> Image:
+        """The layout may drop them at its next build."""
+        return self.pull(digest)
 
     def _top(self) -> str:
         if not self._reader.has_file("index.json"):

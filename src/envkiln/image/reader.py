@@ -7,7 +7,7 @@ import hashlib
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -57,14 +57,16 @@ class BlobSource(ABC):
             else:
                 yield from self.images_under(child["digest"])
 
-    def image(self, digest: str) -> Image:
+    def image(self, digest: str, elsewhere: Callable[[str], Path | None] = lambda _: None) -> Image:
+        """`elsewhere` gives the future path of a layer that need not be here yet."""
         manifest = self.document(digest, "manifest")
         config = self.document(manifest["config"]["digest"], "blob")
         pairs = zip(manifest["layers"] or (), config["rootfs"]["diff_ids"] or (), strict=True)
-        return Image(config, tuple(self._layer(layer, diff_id) for layer, diff_id in pairs))
+        return Image(config, tuple(self._layer(layer, diff_id, elsewhere) for layer, diff_id in pairs))
 
-    def _layer(self, layer: Descriptor, diff_id: str) -> Blob:
-        span = self.locate(digest := checked_digest(layer["digest"]), "blob")
+    def _layer(self, layer: Descriptor, diff_id: str, elsewhere: Callable[[str], Path | None]) -> Blob:
+        path = elsewhere(digest := checked_digest(layer["digest"]))
+        span = Span(path, layer["size"]) if path else self.locate(digest, "blob")
         if span.size != layer["size"]:
             raise BadArchive(f"is not whole: the layer {digest} is damaged ({span.size} bytes of {layer['size']})")
         compression = re.search(r"gzip$|zstd$", layer["mediaType"])

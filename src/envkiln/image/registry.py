@@ -96,6 +96,11 @@ class RegistryClient:
                     artifact.require_intact()
                 raise
 
+    def copy(self, source: str, repository: str, digest: str) -> None:
+        """Within a registry no blob travels. No tag is set."""
+        with _explained(repository):
+            output_of(self._command("copy", f"{source}@{digest}", f"{repository}@{digest}"))
+
     def tag(self, repository: str, digest: str, tag: str) -> None:
         with _explained(f"{repository}:{tag}"):
             output_of(self._command("tag", f"{repository}@{digest}", tag))

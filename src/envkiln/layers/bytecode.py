@@ -6,9 +6,11 @@ from pathlib import Path
 
 from envkiln.base.archives.entry import EPOCH, Span, Tree, file
 from envkiln.base.hashing import fingerprint
+from envkiln.image.unpacked import Root
 from envkiln.layers.job import Job
 from envkiln.plan.recipes import COMPILE_WORKER, KEY_VERSION, Python
 from envkiln.plan.scripts import script_hashes
+from envkiln.store.fetch.fetcher import MissingInput
 
 _WORKER = Path(__file__).parent / COMPILE_WORKER
 _LENGTH = struct.Struct("<I")
@@ -43,8 +45,17 @@ def bytecode_of(tree: Tree, identity: str, python: Python | None, job: Job) -> T
     return found
 
 
+def _root_with(python: Python, job: Job) -> Root:
+    try:
+        return job.lower.root(python.runtime)
+    except MissingInput:
+        if not python.inherited:
+            raise
+        return job.lower.root(python.inherited)
+
+
 def _compile(sources: Tree, python: Python, job: Job, to: Path) -> None:
-    sandbox = job.sandbox(job.lower.root(python.runtime).path)
+    sandbox = job.sandbox(_root_with(python, job).path)
     with tempfile.TemporaryDirectory(dir=job.tmp) as folder:
         with Path(folder, "in").open("wb") as requests:
             for path, entry in sources.items():

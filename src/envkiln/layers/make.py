@@ -9,7 +9,7 @@ from typing import Any
 from envkiln.base.archives.tar import tar_chunks
 from envkiln.base.archives.trees import with_parents
 from envkiln.base.errors import Stopped
-from envkiln.layers import debian, files, packages, source, state
+from envkiln.layers import debian, files, packages, removal, source, state
 from envkiln.layers.cached import LayerNotes, write_layer
 from envkiln.layers.claims import Checksums
 from envkiln.layers.compress import write_blob
@@ -21,6 +21,7 @@ _MAKERS: dict[type[recipes.Recipe], Callable[[Any, Job], LayerFiles]] = {
     recipes.InstalledDebs: debian.make_installed,
     recipes.PackageLayer: packages.make_packages,
     recipes.MetadataOnlyLayer: packages.make_metadata_only,
+    recipes.Removal: removal.make_removal,
     recipes.SourceCode: source.make_code,
     recipes.SourceBuild: source.make_source_build,
     recipes.SdistLayer: source.make_sdists,

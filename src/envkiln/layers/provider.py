@@ -5,7 +5,7 @@ others wait. So there is no scheduler, and builds that share a cache share their
 """
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,6 +19,7 @@ from envkiln.base.hashing import fingerprint
 from envkiln.base.log import log
 from envkiln.base.platforms import Platform
 from envkiln.base.progress import Reporter
+from envkiln.image.oci import Blob
 from envkiln.image.unpacked import DamagedLayer, Root, Unpacked, root_of, unpack, unpack_blob
 from envkiln.layers.cached import CachedLayer, LayerNotes, read_layer
 from envkiln.layers.cores import Cores
@@ -43,6 +44,8 @@ class LayerProvider:
     compression: str
     jobs: int
     shared: SharedCache | None = None
+    fetched: Callable[[Blob], Blob] = lambda blob: blob
+    """Downloads a layer of a base image that is not here yet."""
     made: set[str] = field(default_factory=set)
     """The keys of the recipes whose layers no cache had."""
 
@@ -106,7 +109,7 @@ class LayerProvider:
         if not recipe.ships:
             return unpack(self.cache, recipe.key, read)
         try:
-            return unpack_blob(self.cache, self.layer(recipe).blob)
+            return unpack_blob(self.cache, self.fetched(self.layer(recipe).blob))
         except DamagedLayer:
             # Its size and date had shown nothing.
             self.cache.discard(self.cache.entry("layers", self.key_of(recipe)))

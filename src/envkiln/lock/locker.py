@@ -1,8 +1,10 @@
 """Brings lock files up to date."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
+from envkiln.base.errors import shown
 from envkiln.base.log import log
 from envkiln.base.once import Once
 from envkiln.base.progress import Reporter
@@ -15,8 +17,9 @@ from envkiln.lock.staleness.request import Update, request_hash
 from envkiln.lock.summary import LockSummary, summary_of
 from envkiln.model.changes import Change, changes_between
 from envkiln.model.editions import edition_changes
-from envkiln.model.lock import Lock
-from envkiln.spec.cell import Cell
+from envkiln.model.lock import BASE_IMAGE, Lock
+from envkiln.spec.cell import Cell, ParentCell
+from envkiln.spec.extending.parent import Parent
 from envkiln.store.cache import Cache
 
 _AT_ONCE = 4
@@ -60,17 +63,43 @@ class Locker:
     def lock(self, cells: Iterable[Cell], update: Update, *, completing: bool = False) -> list[LockResult]:
         """Pin each cell that needs it, in the cell's edition. If any can't be solved, no lock is written.
 
-        With `completing`, a current lock that has no basis gains one."""
-        olds = {cell: self.locks.read(cell) for cell in cells}
-        update.require_known(olds)
+        With `completing`, a current lock that has no basis gains one. A cell that is only extended is locked too if
+        it needs it, and is not among the results."""
+        chosen = {self.locks.path(cell): cell for cell in cells}
+        everything = {self.locks.path(one): one for cell in chosen.values() for one in cell.lineage} | chosen
+        olds = {cell: self.locks.read(cell) for cell in everything.values()}
+        update.require_known({cell: olds[cell] for cell in chosen.values()})
+        results: dict[Path, LockResult] = {}
+
+        def locked(cell: Cell) -> LockResult:
+            freed = update if self.locks.path(cell) in chosen else Update()
+            return self._result(self._after_its_parent(cell, results, freed), olds[cell], freed, completing)
+
         with self.cache.in_use():
-            results = side_by_side(
-                lambda cell: self._result(cell, olds[cell], update, completing), list(olds), _AT_ONCE
-            )
-        for result in results:
+            for depth in sorted({len(cell.lineage) for cell in olds}):
+                generation = [cell for cell in olds if len(cell.lineage) == depth]
+                results |= {self.locks.path(one.cell): one for one in side_by_side(locked, generation, _AT_ONCE)}
+        for path, result in results.items():
+            if isinstance(parent := result.cell.extends, Parent) and parent.image:
+                self.locks.images.keep(parent.named, parent.image)
             if result.lock != result.old:
                 self.locks.write(result.cell, result.lock)
-        return results
+            if result.is_changed and path not in chosen:
+                self.reporter.note(f"locked {result.cell.name} too, which is extended")
+        return [results[path] for path in chosen]
+
+    def _after_its_parent(self, cell: Cell, results: Mapping[Path, LockResult], update: Update) -> Cell:
+        parent = cell.extends
+        if isinstance(parent, ParentCell):
+            new = results[self.locks.path(parent.cell)]
+            parent = replace(parent, cell=new.cell, read_lock=lambda _: new.lock)
+        elif parent and parent.image and BASE_IMAGE in update:
+            pin = self.locks.images.fetch(parent.named, cell.platform.name)
+            if pin.spec.axes != parent.record.axes:
+                hint = f"delete {shown(self.locks.paths(cell)[-1])} and lock again, which gives the cell a new name"
+                raise cell.error(f"extends {parent.named}, which is now {pin.spec.cell}", hint=hint, at=parent.named)
+            parent = replace(parent, record=pin.spec, lock=pin.lock, image=pin)
+        return cell.extending(parent) if parent else cell
 
     def solved(self, cell: Cell, old: Lock | None, update: Update) -> Lock:
         """Writes nothing."""
@@ -89,7 +118,7 @@ class Locker:
 
         if update.everything:
             cell = cell.taking_from_pypi(())
-        elif not old and (old := nearest_sibling(cell, self.locks.path(cell))):
+        elif not (old or cell.extends) and (old := nearest_sibling(cell, self.locks.path(cell))):
             log.debug("%s starts from the pins of %s", cell.name, old.cell)
         with self.reporter.task(f"lock {cell.name} for {cell.platform}"):
             return solve(cell, old, update, self.cache, self.reporter, self._once)

@@ -2,17 +2,22 @@
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from envkiln.base.errors import shown
 from envkiln.base.progress import Reporter
+from envkiln.lock.image_pins import ImagePins
 from envkiln.lock.staleness.reasons import why_stale
 from envkiln.model.editions import editions, newest_edition
 from envkiln.model.lock import Lock
 from envkiln.model.lock_file import read_lock, write_lock
-from envkiln.spec.cell import Cell
+from envkiln.spec.cell import Cell, ParentCell
+from envkiln.spec.extending.parent import ImagePin
+from envkiln.spec.language.document import Text
 from envkiln.spec.matrix import Matrix
+from envkiln.store.cache import Cache
 
 LockState = Literal["current", "stale", "missing"]
 
@@ -20,8 +25,9 @@ _HINT = "run `envkiln lock`, and commit the result"
 
 
 class Locks:
-    def __init__(self, matrix: Path) -> None:
+    def __init__(self, matrix: Path, cache: Cache | None = None) -> None:
         self.folder = matrix.parent / "locks"
+        self.images = ImagePins(self.folder / "_extended", cache)
 
     def path(self, cell: Cell) -> Path:
         return Path(self._name(cell))
@@ -31,6 +37,16 @@ class Locks:
 
     def write(self, cell: Cell, lock: Lock) -> None:
         write_lock(self.path(cell), lock)
+
+    def image_pin(self, reference: Text, platform: str) -> ImagePin:
+        return self.images.get(reference, platform)
+
+    def paths(self, cell: Cell) -> list[Path]:
+        """Its own, and those of all that it extends."""
+        paths = [self.path(one) for one in cell.lineage]
+        if first := cell.lineage[-1].parent:
+            paths.append(self.images.path(first.named, cell.platform.name) if first.image else first.named.as_path())
+        return paths
 
     def state(self, cell: Cell) -> LockState:
         return lock_state(cell, self.read(cell))
@@ -48,6 +64,12 @@ class Locks:
 
     def as_locked(self, cell: Cell) -> Cell:
         """With what its lock decides of its spec. What is wrong with a lock is said when it is read."""
+        cell = self._with_its_own_lock(cell)
+        if isinstance(parent := cell.extends, ParentCell):
+            parent = replace(parent, cell=self.as_locked(parent.cell), read_lock=self.read)
+        return cell.extending(parent) if parent else cell
+
+    def _with_its_own_lock(self, cell: Cell) -> Cell:
         with suppress(OSError, ValueError, AttributeError, TypeError), open(self._name(cell), "rb") as file:
             if (edition := (lock := json.load(file)).get("edition", 1)) in editions():
                 return cell.in_edition(int(edition)).taking_from_pypi(tuple(map(str, lock.get("from_pypi", ()))))
@@ -58,10 +80,10 @@ class Locks:
         return f"{self.folder}/{cell.name.replace(':', '/')}.{cell.platform.architecture}.json"
 
 
-def open_matrix(path: Path, reporter: Reporter | None = None) -> tuple[Matrix, Locks]:
-    """Each cell is in the edition of its lock."""
-    locks = Locks(path)
-    return Matrix(path, locks.as_locked, reporter), locks
+def open_matrix(path: Path, reporter: Reporter | None = None, cache: Cache | None = None) -> tuple[Matrix, Locks]:
+    """Each cell is in the edition of its lock. With a cache, an extended image that has no pin yet is fetched."""
+    locks = Locks(path, cache)
+    return Matrix(path, locks, reporter), locks
 
 
 def lock_state(cell: Cell, lock: Lock | None) -> LockState:

@@ -1,6 +1,8 @@
 """Locks one cell, changing as little of its old lock as it can."""
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from packaging.requirements import Requirement
@@ -16,6 +18,7 @@ from envkiln.lock.environment.hints import Trials
 from envkiln.lock.environment.notes import notes_on
 from envkiln.lock.environment.pip_refusal import companion_refusal, pip_refusal
 from envkiln.lock.environment.search import EnvironmentSearch, ForeignCompanion, PipConflict, Solvers
+from envkiln.lock.extending.inheritance import Inheritance
 from envkiln.lock.loosening.search import LooseningSearch, MovesToPypi
 from envkiln.lock.pip.solver import Chosen, PipSolver
 from envkiln.lock.solvers import solvers_for, undated
@@ -43,10 +46,13 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
     # Before the solve, so that a file that is saved meanwhile leaves the lock stale.
     basis = basis_of(cell)
     fetcher = fetcher_for(cell, cache, reporter)
+    if (parent := cell.parent) and parent.lock.base:
+        before = before.model_copy(update={"base": parent.lock.base})
     base = open_base(cell, before, update, moves, cache, reporter)
     solvers = solvers_for(cell, before, update, moves, base, fetcher, once)
+    inheritance = parent and Inheritance(cell, parent, solvers)
     try:
-        search, loosened = _searched(cell, solvers)
+        search, loosened = _searched(cell, inheritance.attempts() if inheritance else [solvers])
     except MovesToPypi as move:
         return solve(cell.taking_from_pypi((*cell.moved_to_pypi, *move.axes)), old, update, cache, reporter, once)
     with ThreadPoolExecutor(1) as aside:
@@ -55,14 +61,19 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
         left_out = {*map(requirement_name, spec.pip_dependencies_of), *spec.sources}
         added = [chosen for name, chosen in search.installed.items() if name not in left_out]
         packages = _with_packages(blank, search, added, clashes).model_copy(update={"base": base and base.pin})
+        packages = inheritance.completed(packages) if inheritance else packages
         tools = PipSolver(search.pip.python, search.pip.files, search.pip.read, trusts_pins=not moves.indexes)
         source_locker = SourceLocker(cell, packages, before, update, moves, solvers.conda, tools, fetcher, base)
         sources = source_locker.lock_all([chosen for chosen in added if not chosen.candidate.is_wheel])
         groups = [spec.feature_apt, spec.apt, *(source.apt for source in sources)]
         is_same_system = (before.os, before.base) == (os, packages.base)
-        debian = solve_debian(cell, groups, before.debian if is_same_system else (), update, cache, base)
+        if inheritance:
+            debian = solve_debian(cell, groups, inheritance.debian(os), Update(), cache, base)
+        else:
+            debian = solve_debian(cell, groups, before.debian if is_same_system else (), update, cache, base)
         lock = packages.model_copy(update={"debian": debian, "sources": sources})
-        said = {"notes": (*loosened, *notes_on(search, lock, clashes)), "held_back": tuple(causes.result())}
+        moved = inheritance.notes(lock) if inheritance else ()
+        said = {"notes": (*loosened, *moved, *notes_on(search, lock, clashes)), "held_back": tuple(causes.result())}
     learned = {"upper_limits": upper_limits(search), "companions": tuple(sorted(search.conda.companions))}
     lock = _dated(lock, basis.model_copy(update={**said, **learned}), before)
     for module in plugins("envkiln.lock.checks"):
@@ -70,11 +81,12 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
     return settled(cell, old or blank, lock, moves)
 
 
-def _searched(cell: Cell, solvers: Solvers) -> tuple[EnvironmentSearch, list[str]]:
-    """With the notes on the lines of its users' files."""
-    loosening = LooseningSearch(cell, solvers)
+def _searched(cell: Cell, attempts: Iterable[Solvers]) -> tuple[EnvironmentSearch, list[str]]:
+    """By the first attempt that works, with the notes on the lines of its users' files."""
+    *strict, solvers = attempts
     try:
-        search = loosening.run()
+        loosening, search = _first_that_works(cell, strict) or (LooseningSearch(cell, solvers), None)
+        search = search or loosening.run()
         _require_hashes(search)
         refuse_clashes_with_conda(search)
     except CondaConflict as conflict:
@@ -86,6 +98,13 @@ def _searched(cell: Cell, solvers: Solvers) -> tuple[EnvironmentSearch, list[str
     if moved := search.cell.moved_to_pypi[len(cell.moved_to_pypi) :]:
         raise MovesToPypi(moved)
     return search, loosening.notes(search)
+
+
+def _first_that_works(cell: Cell, attempts: Iterable[Solvers]) -> tuple[LooseningSearch, EnvironmentSearch] | None:
+    for solvers in attempts:
+        with suppress(CondaConflict, PipConflict, ForeignCompanion):
+            return (loosening := LooseningSearch(cell, solvers)), loosening.run()
+    return None
 
 
 def _require_hashes(search: EnvironmentSearch) -> None:

@@ -64,7 +64,7 @@ def undated(old: Lock) -> Lock:
 def _kept(old: Lock, update: Update) -> Lock:
     freed = {one.by for one in old.provided if one.name in update}
     update = replace(update, packages=update.packages | freed)
-    kinds = ("conda", "conda_cli", "provided", "pypi", "sources")
+    kinds = ("debian", "conda", "conda_cli", "provided", "pypi", "sources")
     return old.model_copy(
         update={kind: tuple(pin for pin in getattr(old, kind) if pin.name not in update) for kind in kinds}
     )

@@ -85,7 +85,7 @@ def _chain(wanted: Key, graph: dict[Key, _Locked]) -> list[str]:
 def _graph(cell: Cell, lock: Lock) -> dict[Key, _Locked]:
     projects = {one.name: ("base", one.name) if one.by == BASE_IMAGE else ("conda", one.by) for one in lock.provided}
     projects |= {wheel.name: ("pypi", wheel.name) for wheel in lock.pypi}
-    projects |= {source.name: ("source", source.name) for source in lock.sources}
+    projects |= {source.name: ("source", source.name) for source in lock.all_sources}
     limits = lock.basis.upper_limits if lock.basis else {}
 
     def of_pip(name: str, version: str, needs: Iterable[str]) -> _Locked:
@@ -108,7 +108,7 @@ def _graph(cell: Cell, lock: Lock) -> dict[Key, _Locked]:
         }
         graph["conda", package.name] = _Locked(package.version, needs)
     graph |= {("pypi", wheel.name): of_pip(wheel.name, wheel.version, wheel.needs) for wheel in lock.pypi}
-    for source in lock.sources:
+    for source in lock.all_sources:
         version = source.sdist.version if source.sdist else source.version or source.commit or "local"
         graph["source", source.name] = of_pip(
             source.name, version, source.sdist.needs if source.sdist else source.needs
@@ -142,6 +142,10 @@ def _asked(cell: Cell, lock: Lock, projects: dict[str, Key]) -> Iterator[tuple[K
     yield from ((projects[name], f"`pip` at {direct.place.origin}") for name, direct in named_directs(cell, lock))
     yield from ((("source", name), typed("sources", name)) for name in spec.sources)
     yield from ((("debian", line.partition("=")[0]), typed("apt", line)) for line in (*spec.feature_apt, *spec.apt))
+    if parent := cell.parent:
+        theirs, reason = parent.lock, typed("extends", parent.named)
+        yield from ((("conda", package.name), reason) for package in theirs.conda)
+        yield from ((projects.get(pin.name), reason) for pin in theirs.beside_conda)
     yield ("conda", "conda"), "the conda command (`conda_cli`)"
     yield from ((("debian", name), "Debian's base system") for name in dict.fromkeys(base_names(lock.os, lock.debian)))
     yield from ((("debian", name), f"the build of {source.name}") for source in lock.sources for name in source.apt)

@@ -45,12 +45,13 @@ def _versions(lock: Lock | None) -> dict[tuple[str, str], str]:
         return {}
     return {
         **({("base", "base"): lock.base.digest} if lock.base else {}),
+        **({("base", "extends"): f"sha256:{lock.extends.image}"} if lock.extends and lock.extends.image else {}),
         **{("debian", deb.name): deb.version for deb in lock.debian},
         **{("conda", package.name): f"{package.version} {package.build}" for package in lock.conda},
         **{("conda", f"{package.name} (of the conda command)"): package.version for package in lock.conda_cli},
         **{("pypi", package.name): package.version for package in lock.pypi},
         **{
             ("source", source.name): source.archive.file if source.archive else source.commit or "local"
-            for source in lock.sources
+            for source in lock.all_sources
         },
     }

@@ -19,6 +19,7 @@ class Edition:
     package_order: tuple[Tier, ...]
     variables: Mapping[str, str]
     records_addresses: bool
+    records_settings: bool
     changes: tuple[str, ...] = ()
 
 

@@ -176,6 +176,18 @@ class LockedSource(Pinned):
         return [*filter(None, [self.archive]), *(self.nvcc.debs if self.nvcc else ()), *self.conda, *self.pypi]
 
 
+class Lineage(Pinned):
+    """What a cell extends. Its reference stays in the spec."""
+
+    cell: str
+    lock: Sha256
+    """The hash of that cell's lock."""
+    image: Sha256 | None = None
+    """Of the manifest, if it is a published image."""
+    sources: tuple[LockedSource, ...] = ()
+    """Those that come built, in its layers."""
+
+
 class Basis(Pinned):
     """What a lock was solved from. It stays out of the image, so it can change while the digest does not."""
 
@@ -209,6 +221,7 @@ class Lock(Pinned):
     """When the Debian packages last changed, and so where to look in the snapshot archive."""
     os: str
     base: Base | None = None
+    extends: Lineage | None = None
     from_pypi: tuple[str, ...] = ()
     """The frameworks that the solve took from PyPI, though the spec doesn't say so."""
     debian: tuple[Deb, ...] = ()
@@ -262,7 +275,19 @@ class Lock(Pinned):
     @property
     def names(self) -> set[str]:
         names = {pin.name for pin in (*self.inputs, *self.sources) if not isinstance(pin, Tarball)}
-        return names | {BASE_IMAGE} if self.base else names
+        return names | {BASE_IMAGE} if self.base or (self.extends and self.extends.image) else names
+
+    @property
+    def inherited_sources(self) -> tuple[LockedSource, ...]:
+        return self.extends.sources if self.extends else ()
+
+    @property
+    def all_sources(self) -> tuple[LockedSource, ...]:
+        return (*self.inherited_sources, *self.sources)
+
+    @property
+    def beside_conda(self) -> list[PyPIPackage | LockedSource]:
+        return [*self.pypi, *self.all_sources]
 
 
 Input = DebianFile | CondaPackage | PyPIPackage | Tarball

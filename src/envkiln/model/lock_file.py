@@ -52,6 +52,6 @@ def readable_json(value: Any, indent: str = "", key: str = "") -> str:
     if isinstance(value, dict) and "sha256" not in value and any(isinstance(v, list | dict) for v in value.values()):
         lines = (f"{inner}{json.dumps(key)}: {readable_json(item, inner, key)}" for key, item in value.items())
         return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
-    if isinstance(value, list) and (isinstance(value[0], dict) or key in ("notes", "held_back")):
+    if isinstance(value, list) and value and (isinstance(value[0], dict) or key in ("notes", "held_back")):
         return "[\n" + ",\n".join(inner + readable_json(item, inner) for item in value) + f"\n{indent}]"
     return json.dumps(value)

@@ -11,6 +11,8 @@ CONDA_CLI_PREFIX = "/opt/conda-cli"
 EDITABLE_SOURCES = "/opt/src"
 TOOLCHAIN_PREFIX = "/opt/toolchain"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+RECORD_OF = "the record of "
+"""Starts the label of a layer that has only a package's record."""
 RECORDS = "usr/share/envkiln"
 """The folder with the image's own spec and lock, as a path in a tree."""
 

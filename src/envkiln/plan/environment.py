@@ -13,7 +13,9 @@ def starting_env(cell: Cell, base: Mapping[str, str]) -> dict[str, str]:
     env = {"PATH": SYSTEM_PATH, **editions()[cell.edition].variables, **base}
     if not cell.spec.base_python:
         env["CONDA_PREFIX"] = CONDA_PREFIX
-    if not cell.spec.base_python or cell.spec.conda:
+    # What it extends may have put folders before conda's.
+    is_there = cell.inherits_layers and f"{cell.conda_prefix}/bin" in env["PATH"].split(":")
+    if (not cell.spec.base_python or cell.spec.conda) and not is_there:
         env["PATH"] = search_path([f"{cell.conda_prefix}/bin", env["PATH"]])
     return with_gpu_variables(env, cell.cuda) if cell.cuda else env
 

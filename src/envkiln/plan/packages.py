@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from envkiln.base.globs import is_among
+from envkiln.model.channels import channels_by_name
 from envkiln.model.closure import package_closure
-from envkiln.model.lock import Lock, Package
-from envkiln.model.paths import CONDA_CLI_PREFIX, CONDA_PREFIX
+from envkiln.model.lock import CondaPackage, Lock, Package
+from envkiln.model.paths import CONDA_CLI_PREFIX, CONDA_PREFIX, RECORD_OF
 from envkiln.plan.grouping import grouped, is_for_python
 from envkiln.plan.recipes import MetadataOnlyLayer, PackageLayer, Python, Stack
 from envkiln.plan.system import System
@@ -41,28 +42,38 @@ class PackagePlanner:
         package = next(package for package in self.lock.conda if package.name == "python")
         needed = tuple(package_closure(["python"], self.lock))
         tool = PackageLayer("Python, to compile with", needed, plain, ships=False)
-        return replace(plain, compiler=package.sha256, runtime=(*self.system.just("libc-bin"), tool))
+        runtime = (*self.system.just("libc-bin"), tool)
+        inherited = self.system.base if all(map(self._is_inherited, needed)) else ()
+        channels = channels_by_name(self.cell.spec.channels)
+        if inherited and any(isinstance(one, CondaPackage) and one.channel not in channels for one in needed):
+            runtime = inherited
+        return replace(plain, compiler=package.sha256, runtime=runtime, inherited=inherited)
+
+    @cached_property
+    def removal(self) -> Stack:
+        if not (inherited := self.system.inherited):
+            return ()
+        site_packages = f"{self.python.prefix}/{self.python.site_packages}"
+        return inherited.removal(self.lock, self.cell.conda_prefix, site_packages, self.system.base)
 
     @cached_property
     def layers(self) -> tuple[PackageLayer, ...]:
         globs = [str(glob) for source in self.cell.spec.sources.values() for glob in source.replaces]
         everything: list[Package] = [*self.lock.conda, *self.lock.pypi]
+        everything = [package for package in everything if not self._is_inherited(package)]
         yielded = tuple(package for package in everything if package.replaced_by)
         everything = [package for package in everything if not package.replaced_by]
         replaced = [package for package in everything if globs and is_among(package.name, globs)]
         kept = [package for package in everything if package not in replaced] if replaced else everything
         groups = grouped(kept, self.room, self.cell.edition)
         layers = [PackageLayer(label, packages, *self._place(packages)) for label, packages in groups.items()]
-        if self.lock.conda_cli:
+        if self.lock.conda_cli and not (self.system.inherited and self.system.inherited.parent.lock.conda_cli):
             layers.append(PackageLayer("the conda command", self.lock.conda_cli, self._cli_python, CONDA_CLI_PREFIX))
         if yielded:
             layers.append(MetadataOnlyLayer("the records of replaced packages", yielded, *self._place(yielded)))
         return (
             *layers,
-            *(
-                MetadataOnlyLayer(f"the record of {package.name}", (package,), *self._place([package]))
-                for package in replaced
-            ),
+            *(MetadataOnlyLayer(RECORD_OF + package.name, (package,), *self._place([package])) for package in replaced),
         )
 
     @property
@@ -72,7 +83,7 @@ class PackagePlanner:
 
     def holding(self, label: str, packages: Sequence[Package]) -> Stack:
         """A stack with just these packages. The large ones come from the image's own layers."""
-        wanted = {package.sha256 for package in packages}
+        wanted = {package.sha256 for package in packages if not self._is_inherited(package)}
         singles = (
             layer for layer in self.layers if len(layer.packages) == 1 and not isinstance(layer, MetadataOnlyLayer)
         )
@@ -81,6 +92,7 @@ class PackagePlanner:
         rest = [package for package in packages if package.sha256 in wanted]
         native = self.tools(f"libraries {label}", [package for package in rest if not is_for_python(package)])
         return (
+            *self.removal,
             *own,
             *native,
             *self.tools(f"packages {label}", [package for package in rest if is_for_python(package)]),
@@ -90,6 +102,9 @@ class PackagePlanner:
         python, usual = self._place(packages)
         python = python and replace(python, compiler=None)
         return (PackageLayer(label, tuple(packages), python, prefix or usual, ships=False),) if packages else ()
+
+    def _is_inherited(self, package: Package) -> bool:
+        return bool(self.system.inherited and self.system.inherited.has(package))
 
     def _place(self, packages: Sequence[Package]) -> tuple[Python | None, str]:
         return (

@@ -4,6 +4,7 @@ from envkiln.image.oci import Image
 from envkiln.model.lock import Lock
 from envkiln.plan.environment import final_env, starting_env
 from envkiln.plan.files import plan_files
+from envkiln.plan.inherited import Inherited
 from envkiln.plan.packages import PackagePlanner
 from envkiln.plan.recipes import GeneratedState, RunStep, Stack
 from envkiln.plan.records import plan_records
@@ -17,32 +18,39 @@ MAX_WITH_BASE = 100
 """Docker stops near 125, and users build on top."""
 _FIXED_LAYERS = 7
 """Three of Debian, sdists, files, state and records."""
+_ROOM_OF_ADDITIONS = 9
+"""For the packages of a cell that extends another, so that it can be extended in turn."""
 
 
 def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) -> Stack:
     """A pure function: all that it needs of this host is in `local`."""
-    spec, system = cell.spec, System(lock, base)
+    spec, parent = cell.spec, cell.parent if cell.inherits_layers else None
+    system = System(lock, base, Inherited(parent) if parent else None)
     foreign = len(base.layers) if base else 0
     most = min(MAX_LAYERS, MAX_WITH_BASE - foreign)
     replacing = sum(bool(source.replaces) for source in spec.sources.values())
     replacing += any(package.replaced_by for package in lock.conda) or any(wheel.replaced_by for wheel in lock.pypi)
     others = sum(map(has_its_own_layer, lock.sources)) + replacing + bool(lock.conda_cli) + len(spec.run)
-    packages = PackagePlanner(cell, lock, system, most - _FIXED_LAYERS - others)
+    room = _ROOM_OF_ADDITIONS if parent else most - _FIXED_LAYERS - others
+    packages = PackagePlanner(cell, lock, system, room)
     shared = system.adding("Debian packages of features", spec.feature_apt, system.base)
     debian = system.adding("Debian packages", spec.apt, shared)
     stack: Stack = (
         *shared,
+        *packages.removal,
         *packages.layers,
         *debian[len(shared) :],
         *SourcePlanner(cell, lock, local, system, packages).layers(),
         *plan_files(cell, local, debian),
     )
     env = starting_env(cell, system.env) | {"CONDA_PREFIX": cell.conda_prefix}
-    stack += (GeneratedState("generated state", system.base, stack, env),)
+    stack += (GeneratedState("generated state", system.bare, stack, env),)
+    workdirs = (record.workdir for record in parent.record.lineage) if parent else ()
+    workdir = spec.workdir or next(filter(None, workdirs), None)
     for number, step in enumerate(spec.run, start=1):
         own = {str(name): str(value) for name, value in step.env.items() if value is not None}
         env = final_env(cell, system.env, {}) | own
-        stack += (RunStep(f"run step {number}", step.script, env, spec.workdir or "/", step.network, stack, own),)
+        stack += (RunStep(f"run step {number}", step.script, env, workdir or "/", step.network, stack, own),)
     if len(stack) - foreign >= most:
         hint = "join some of its `run` steps or sources" + (", or take a base with fewer layers" if base else "")
         raise cell.error(f"would have {len(stack) + 1} layers, and at most {most + foreign} are allowed", hint=hint)

@@ -106,6 +106,8 @@ class Python(PythonPaths):
     compiler: str | None = None
     """The hash of the package or image whose Python writes bytecode, if any is wanted."""
     runtime: Stack = field(default=(), compare=False)
+    inherited: Stack = field(default=(), compare=False)
+    """Large layers that have the same Python, for when the mirrors no longer do."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +136,22 @@ class MetadataOnlyLayer(PackageLayer):
     """The records of packages whose files a source replaces, so that conda and pip miss nothing."""
 
     kind = "Hollow"
+
+
+@dataclass(frozen=True, eq=False)
+class Removal(Recipe):
+    """Whiteouts for packages of the layers `below`."""
+
+    kind = "Removal"
+    conda: tuple[str, ...]
+    prefix: str
+    wheels: tuple[str, ...]
+    site_packages: str
+    below: Stack
+
+    @property
+    def beneath(self) -> Stack:
+        return self.below
 
 
 @dataclass(frozen=True, eq=False)

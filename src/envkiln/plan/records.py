@@ -3,12 +3,10 @@
 import json
 import shlex
 from collections.abc import Mapping
-from typing import Any
 
 from envkiln.base.addresses import is_address
 from envkiln.base.archives.entry import file
 from envkiln.base.archives.hashing import tree_hash
-from envkiln.base.secrets import looks_secret, without_credentials, without_passwords
 from envkiln.cuda.packages import CONDA_VERSION_PACKAGES
 from envkiln.model.editions import editions
 from envkiln.model.facts import frameworks
@@ -19,7 +17,6 @@ from envkiln.plan.environment import final_env
 from envkiln.plan.packages import python_of
 from envkiln.plan.recipes import FilesLayer
 from envkiln.spec.cell import Cell
-from envkiln.spec.language.source import Source
 from envkiln.spec.pip_sources import named_directs
 
 # PyTorch 2 names a cache folder after the user as it makes an optimizer, and fails for a uid with no name.
@@ -61,35 +58,8 @@ def image_records(cell: Cell, lock: Lock) -> dict[str, str]:
 
 
 def _spec(cell: Cell, lock: Lock) -> dict[str, object]:
-    """Without this host's paths and addresses, and without credentials."""
-    spec = cell.spec
-    return {
-        "cell": cell.name,
-        **cell.axes,
-        "os": "base" if spec.base else spec.os,
-        "features": spec.features,
-        "apt": sorted({*spec.feature_apt, *spec.apt}),
-        "conda": sorted(spec.conda),
-        "pip": sorted({*spec.pip.wanted, *(name for name, _ in named_directs(cell, lock))}),
-        "sources": {name: _source(cell, source) for name, source in sorted(spec.sources.items())},
-        "files": sorted(spec.files),
-        "run": [without_passwords(step.script) for step in spec.run],
-    }
-
-
-def _source(cell: Cell, source: Source) -> dict[str, object]:
-    portable = {"git", "ref", "url", "sdist", "debian", "builder", "args", "script", "env", "prefix", "against"}
-    record: dict[str, Any] = source.model_dump(include=portable, exclude_defaults=True)
-    is_detailed = editions()[cell.edition].records_addresses
-    for key in record.keys() & {"git", "url"}:
-        record[key] = without_credentials(record[key]).rstrip("/").rpartition("/")[2] if is_detailed else None
-    for name, value in record.get("env", {}).items():
-        record["env"][name] = value if is_detailed and not looks_secret(name, value or "") else None
-    if source.script:
-        record["script"] = without_passwords(source.script)
-    if source.args:
-        record["args"] = [without_passwords(argument) for argument in source.args]
-    return record
+    record = cell.record(with_settings=editions()[cell.edition].records_settings)
+    return record | {"pip": sorted({*record["pip"], *(name for name, _ in named_directs(cell, lock))})}
 
 
 def _conda_records(cell: Cell, lock: Lock) -> dict[str, str]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from envkiln.image.oci import Image
 from envkiln.model.closure import base_names, debian_closure
 from envkiln.model.lock import Deb, Lock
+from envkiln.plan.inherited import Inherited
 from envkiln.plan.recipes import BaseLayer, InstalledDebs, Stack, UnpackedDebs
 
 
@@ -14,7 +15,8 @@ from envkiln.plan.recipes import BaseLayer, InstalledDebs, Stack, UnpackedDebs
 class System:
     lock: Lock
     image: Image | None
-    """The base image."""
+    """The base image, or the one that the cell extends."""
+    inherited: Inherited | None = None
 
     @property
     def env(self) -> dict[str, str]:
@@ -22,16 +24,30 @@ class System:
 
     @cached_property
     def base(self) -> Stack:
+        blobs = self.image.layers if self.image else ()
+        layers: Stack = tuple(BaseLayer(f"base layer {n}", blob.digest, blob) for n, blob in enumerate(blobs, start=1))
+        if self.inherited:
+            moved = [deb.name for deb in self.inherited.debs if deb not in self._inherited_debs]
+            return self.adding("Debian packages that moved", moved, layers)
         if self.lock.base:
-            blobs = self.image.layers if self.image else ()
-            return tuple(BaseLayer(f"base layer {n}", blob.digest, blob) for n, blob in enumerate(blobs, start=1))
+            return layers
         debs = debian_closure(base_names(self.lock.os, self.lock.debian), self.lock.debian)
         return (InstalledDebs(self.lock.os, tuple(debs)),)
+
+    @property
+    def bare(self) -> Stack:
+        """Enough to run a shell."""
+        return self.base[:1] if self.inherited and not self.lock.base else self.base
+
+    @cached_property
+    def _inherited_debs(self) -> list[Deb]:
+        pinned = {deb.sha256 for deb in self.lock.debian}
+        return [deb for deb in self.inherited.debs if deb.sha256 in pinned] if self.inherited else []
 
     def adding(self, label: str, names: Iterable[str], below: Stack, *, ships: bool = True) -> Stack:
         """`below`, with a layer for the named packages if it lacks any."""
         installed: list[Deb] = [deb for lower in below if isinstance(lower, InstalledDebs) for deb in lower.debs]
-        debs = tuple(debian_closure(names, self.lock.debian, installed))
+        debs = tuple(debian_closure(names, self.lock.debian, [*self._inherited_debs, *installed]))
         return (*below, InstalledDebs(label, debs, below, ships=ships)) if debs else below
 
     def just(self, name: str) -> Stack:

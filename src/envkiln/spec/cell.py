@@ -7,15 +7,19 @@ from typing import Any, Self
 
 from envkiln.base.errors import InputError, Origin
 from envkiln.base.platforms import Platform
+from envkiln.model.lock import Lock
 from envkiln.model.paths import CONDA_PREFIX, SECOND_CONDA_PREFIX
 from envkiln.spec.compose import Composition, compose
+from envkiln.spec.extending.parent import ImagePin, Parent, SpecRecord
+from envkiln.spec.extending.settings import inherited_from, inherited_from_a_cell, with_own_versions
 from envkiln.spec.features import Features
 from envkiln.spec.fleet import Fleet
 from envkiln.spec.imported.translation import Translation
 from envkiln.spec.imported.user_files import UserFiles, contents_of
 from envkiln.spec.language.document import Text
-from envkiln.spec.language.model import ABSENT, FRAMEWORKS, Contents, Variant
+from envkiln.spec.language.model import ABSENT, FRAMEWORKS, Contents, Index, Variant
 from envkiln.spec.merge import Spec, merge
+from envkiln.spec.record import recorded, recorded_settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,7 @@ class Cell:
     """The frameworks that its lock took from PyPI, since what is compiled against them is only there."""
     edit: Callable[[Spec], Spec] | None = field(default=None, repr=False)
     """A change to its spec, for trying a hint before it is given, and for loosening a file's lines."""
+    extends: "ParentCell | Parent | None" = field(default=None, repr=False)
 
     @cached_property
     def name(self) -> str:
@@ -51,20 +56,75 @@ class Cell:
 
     @cached_property
     def contents(self) -> tuple[Contents, ...]:
-        """Its parts, after what their files add. So the matrix has the last word."""
-        return (*map(contents_of, self.translations), *self.parts)
+        """Its parts, after what it inherits and what their files add. So the matrix has the last word."""
+        return (*filter(None, [self.inherited]), *map(contents_of, self.translations), *self.parts)
+
+    @cached_property
+    def inherited(self) -> Contents | None:
+        if isinstance(self.extends, ParentCell):
+            return self.extends.settings
+        return inherited_from(self.extends) if self.extends else None
+
+    @property
+    def parent(self) -> Parent | None:
+        """None also while the cell that it extends has no lock."""
+        return self.extends.as_parent() if isinstance(self.extends, ParentCell) else self.extends
+
+    @property
+    def parent_cell(self) -> "Cell | None":
+        return self.extends.cell if isinstance(self.extends, ParentCell) else None
+
+    @property
+    def lineage(self) -> "list[Cell]":
+        """Itself, and then each cell that it extends."""
+        return [self, *(self.parent_cell.lineage if self.parent_cell else ())]
+
+    @property
+    def published_ancestor(self) -> tuple[Text, ImagePin] | None:
+        """The image whose layers it starts with, by its reference."""
+        first = self.lineage[-1].parent
+        return (first.named, first.image) if first and first.image else None
+
+    @property
+    def inherits_layers(self) -> bool:
+        return bool(self.extends and self.extends.has_layers)
 
     @cached_property
     def composition(self) -> Composition:
         """Far cheaper than the spec, and enough to list thousands of cells."""
         moved = tuple(Text(name, self.environment.origin) for name in self.moved_to_pypi if name in self.frameworks)
         parts = (*self.contents, Contents.model_construct(from_pypi=moved)) if moved else self.contents
-        return compose(parts, self.axes, self.edition, self.features)
+        built_in = (
+            [Text(name, self.extends.named.origin) for name in self.extends.record.features] if self.extends else []
+        )
+        return compose(parts, self.axes, self.edition, self.features, inherited=built_in)
 
     @cached_property
     def spec(self) -> Spec:
         spec = merge(self.composition, (path for one in self.translations for path in one.file.paths))
+        if self.extends:
+            conda, pip = with_own_versions(spec.conda, spec.pip, self.extends.named.origin)
+            spec = replace(spec, conda=conda, pip=pip)
         return self.edit(spec) if self.edit else spec
+
+    def record(self, *, with_settings: bool) -> dict[str, Any]:
+        """What its image says of it."""
+        record = {"cell": self.name, **self.axes, **recorded(self.spec, self.edition)}
+        record |= recorded_settings(self.spec) if with_settings else {}
+        if self.extends and self.inherits_layers:
+            parent = self.parent_cell
+            inherited = self.extends.record.model_dump(mode="json", exclude_unset=True)
+            record["extends"] = parent.record(with_settings=with_settings) if parent else inherited
+        return record
+
+    def extending(self, parent: "ParentCell | Parent") -> Self:
+        """In that one's edition."""
+        edition = parent.cell.edition if isinstance(parent, ParentCell) else parent.lock.edition
+        return (
+            self
+            if (parent, edition) == (self.extends, self.edition)
+            else replace(self, extends=parent, edition=edition)
+        )
 
     def in_edition(self, edition: int) -> Self:
         return self if edition == self.edition else replace(self, edition=edition)
@@ -78,7 +138,8 @@ class Cell:
 
     @property
     def is_reproducible(self) -> bool:
-        return not any(step.network for part in self.composition.everything for step in part.run)
+        parts = (part for cell in self.lineage for part in cell.composition.everything)
+        return not any(step.network for part in parts for step in part.run)
 
     @property
     def axes(self) -> dict[str, str]:
@@ -110,3 +171,34 @@ class Cell:
         """An error about this cell, at the value `at` if that was typed somewhere."""
         origin: Origin = getattr(at, "origin", self.environment.origin)
         return InputError(f"{self.name} {cause}", hint=hint, origin=origin)
+
+
+@dataclass(frozen=True)
+class ParentCell:
+    """A cell of the same matrix, whose lock may change while this one is held."""
+
+    named: Text
+    cell: Cell
+    read_lock: Callable[[Cell], Lock | None]
+    has_layers = True
+
+    @cached_property
+    def record(self) -> SpecRecord:
+        return SpecRecord.model_validate(self.cell.record(with_settings=True))
+
+    @property
+    def settings(self) -> Contents:
+        spec, origin = self.cell.spec, self.named.origin
+        addresses = {
+            "base": spec.base or Text(ABSENT, origin),
+            "channels": tuple(channel for channel in spec.channels if isinstance(channel, Text)),
+            "indexes": tuple(
+                Index.model_construct(url=url, only=spec.index_projects.get(url, ())) for url in spec.indexes
+            ),
+            "checks": spec.checks,
+        }
+        return inherited_from_a_cell(self.record, self.named, addresses)
+
+    def as_parent(self) -> Parent | None:
+        lock = self.read_lock(self.cell)
+        return Parent(self.named, self.record, lock, has_layers=True) if lock else None

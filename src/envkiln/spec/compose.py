@@ -26,11 +26,17 @@ class Composition:
 
 
 def compose(
-    parts: Sequence[Contents], axes: Variables, edition: int, features: Features, matcher: Matcher = matches
+    parts: Sequence[Contents],
+    axes: Variables,
+    edition: int,
+    features: Features,
+    matcher: Matcher = matches,
+    inherited: Sequence[Text] = (),
 ) -> Composition:
+    """The `inherited` features are in the layers that the cell extends, and add nothing more."""
     variables = {**axes, "edition": _as_text(edition)}
     own = [branch for part in parts for branch in _applicable(part, variables, matcher)]
-    used = _use_features(own, {**variables, **_origins(own)}, features, matcher)
+    used = _use_features(own, {**variables, **_origins(own)}, features, matcher, inherited)
     from_features = [part for feature_parts in used.values() for part in feature_parts]
     return Composition(axes, tuple(used), from_features, own, _without_blocks([*from_features, *own], axes))
 
@@ -56,14 +62,17 @@ def _origins(own: Sequence[Contents]) -> Variables:
 
 
 def _use_features(
-    own: list[Contents], axes: Variables, features: Features, matcher: Matcher
+    own: list[Contents], axes: Variables, features: Features, matcher: Matcher, inherited: Sequence[Text]
 ) -> dict[Text, list[Contents]]:
     """The parts of each feature in use, after those of the features that it names."""
     chosen: dict[Text, dict[str, Any]] = {}
     for name, options in _uses(own):
+        if options and name in inherited:
+            cause = f"the feature '{name}' is built into what this extends, so its options can't be set"
+            raise InputError(cause, hint="leave them out, or extend that cell's lock file", origin=name.origin)
         chosen.setdefault(name, {}).update(options)
-    used: dict[Text, list[Contents]] = {}
-    started: set[Text] = set()
+    used: dict[Text, list[Contents]] = {name: [] for name in inherited}
+    started = set(inherited)
 
     def use(name: Text, options: Variables) -> None:
         if name not in started:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from envkiln.base.log import log
 from envkiln.base.platforms import AMD64, PLATFORMS, host_platform
 from envkiln.base.progress import Reporter
 from envkiln.model.editions import newest_edition
-from envkiln.spec.cell import Cell
+from envkiln.spec.cell import Cell, ParentCell
+from envkiln.spec.extending.parent import Parent
 from envkiln.spec.features import Features
 from envkiln.spec.fleet import Fleet, fleet_beside
 from envkiln.spec.imported.guess import guessed_axes
@@ -21,6 +22,7 @@ from envkiln.spec.language.conditions import matches
 from envkiln.spec.language.document import Text, parse_document, read_text
 from envkiln.spec.language.fields import validated
 from envkiln.spec.language.model import ABSENT, AXES, FRAMEWORKS, Axes, Environment, MatrixFile, Variant
+from envkiln.spec.parents import LockStore, parents_of, require_same_system
 from envkiln.spec.select import Selection
 
 MAX_CELLS = 10_000
@@ -33,29 +35,17 @@ AxisValues = dict[str, tuple[Text, ...]]
 class Matrix:
     """A matrix file, with the features and the fleet beside it. Nothing is read until it is needed."""
 
-    def __init__(
-        self, path: Path, as_locked: Callable[[Cell], Cell], reporter: Reporter | None = None, text: str | None = None
-    ) -> None:
+    def __init__(self, path: Path, locks: LockStore, reporter: Reporter | None = None, text: str | None = None) -> None:
         """`text` is read in place of the file's."""
         self.path, self._text = path, text
         self._user_files = UserFiles()
-        self._as_locked = as_locked
+        self._locks = locks
         self._reporter = reporter or Reporter()
+        self._expanded: dict[str, list[Cell]] = {}
 
     @cached_property
     def cells(self) -> list[Cell]:
-        document = parse_document(self.path, self._text or read_text(self.path))
-        file = validated(MatrixFile, document)
-        if not file.environments:
-            raise InputError("there are no environments", hint="add one under `environments`", origin=document.origin)
-        defaults, features = file.defaults or Variant(), Features(shipped.FEATURES, self.path.parent / "features")
-        cells: list[Cell] = []
-        for name, environment in file.environments.items():
-            axes_with = partial(self._axes, name, defaults, environment)
-            points = _expand(name, environment, defaults, axes_with, room=MAX_CELLS - len(cells))
-            cells += (self._cell(name, point, parts, features) for point, parts in points.items())
-            for warning in _idle_rules(name, environment, axes_with(None)):
-                self._reporter.warn(warning)
+        cells = [cell for name in self._file.environments for cell in self._cells_of((), name)]
         # Specs are merged when they are needed. One cell of each kind shows their mistakes now.
         for cell in {tuple(map(id, cell.parts)): cell for cell in cells}.values():
             _ = cell.spec
@@ -76,7 +66,63 @@ class Matrix:
             raise InputError(f"'{name}' means {len(names)} cells", hint=f"choose from {', '.join(names)}")
         return next((cell for cell in cells if cell.platform == host_platform()), cells[0])
 
-    def _cell(self, name: Text, point: Point, parts: tuple[Variant, ...], features: Features) -> Cell:
+    @cached_property
+    def _file(self) -> MatrixFile:
+        document = parse_document(self.path, self._text or read_text(self.path))
+        file = validated(MatrixFile, document)
+        if not file.environments:
+            raise InputError("there are no environments", hint="add one under `environments`", origin=document.origin)
+        return file
+
+    @cached_property
+    def _features(self) -> Features:
+        return Features(shipped.FEATURES, self.path.parent / "features")
+
+    def _cells_of(self, children: tuple[Text, ...], name: Text) -> list[Cell]:
+        """`children` wait for them."""
+        if name in children:
+            cause = f"environments extend each other: {' → '.join([*children, name])}"
+            raise InputError(cause, hint="take one `extends` out", origin=name.origin)
+        if name not in self._expanded:
+            extends = self._file.environments[name].extends
+            self._expanded[name] = list(self._extending(name, children) if extends else self._own_cells(name))
+        return self._expanded[name]
+
+    def _own_cells(self, name: Text) -> Iterator[Cell]:
+        environment, defaults = self._file.environments[name], self._file.defaults or Variant()
+        axes_with = partial(self._axes, name, defaults, environment)
+        points = _expand(name, environment, defaults, axes_with, self._room)
+        yield from (self._cell(name, point, parts) for point, parts in points.items())
+        for warning in _idle_rules(name, environment, axes_with(None)):
+            self._reporter.warn(warning)
+
+    def _extending(self, name: Text, children: tuple[Text, ...]) -> Iterable[Cell]:
+        environment, defaults = self._file.environments[name], self._file.defaults or Variant()
+        cells_of = partial(self._cells_of, (*children, name))
+        cells: dict[Point, Cell] = {}
+        for parent in parents_of(name, self._file.environments, defaults, cells_of, self._locks):
+            # A cell of this matrix has the defaults already.
+            common = Variant() if isinstance(parent, ParentCell) else defaults
+            fixed = {
+                axis: (Text(value, parent.named.origin),)
+                for axis, value in parent.record.axes.items()
+                if value != ABSENT or axis not in FRAMEWORKS
+            }
+            for point in _product(name, self._axes(name, common, environment, None) | fixed, self._room):
+                if point in cells:
+                    cause = f"two cells that '{name}' extends have the same axes"
+                    raise InputError(cause, hint="extend one environment", origin=parent.named.origin)
+                cells[point] = self._cell(name, point, (common, environment), parent)
+                require_same_system(cells[point])
+        return cells.values()
+
+    @property
+    def _room(self) -> int:
+        return MAX_CELLS - sum(map(len, self._expanded.values()))
+
+    def _cell(
+        self, name: Text, point: Point, parts: tuple[Variant, ...], parent: ParentCell | Parent | None = None
+    ) -> Cell:
         python, cuda, *versions, platform = point
         cell = Cell(
             environment=name,
@@ -85,12 +131,13 @@ class Matrix:
             frameworks={axis: version for axis, version in zip(FRAMEWORKS, versions, strict=True) if version != ABSENT},
             platform=PLATFORMS[platform],
             parts=parts,
-            features=features,
+            features=self._features,
             user_files=self._user_files,
             fleet=lambda: self.fleet,
             edition=newest_edition(),
+            extends=parent,
         )
-        return self._as_locked(cell)
+        return self._locks.as_locked(cell)
 
     def _axes(self, name: Text, defaults: Variant, environment: Variant, entry: Variant | None) -> AxisValues:
         """A part wins over those before it, and over its own file. What a file states wins over earlier parts."""

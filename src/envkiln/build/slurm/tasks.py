@@ -13,9 +13,9 @@ from pathlib import Path
 from envkiln.base.errors import EnvkilnError, InputError, Origin
 from envkiln.base.progress import Reporter
 from envkiln.build.assemble import CellBuild
+from envkiln.lock.locks import open_matrix
 from envkiln.model.lock import Lock
 from envkiln.plan.recipes import BaseLayer, Recipe
-from envkiln.spec.matrix import Matrix
 from envkiln.store.cache import Cache
 from envkiln.store.remotes import Remotes
 from envkiln.store.shared_cache import shared_cache_of
@@ -63,8 +63,8 @@ class LayerRequest:
 
     def _make(self, cache: Cache) -> None:
         lock, reporter = Lock.model_validate_json(self.lock), _Log()
-        matrix = Matrix(self.matrix, lambda cell: cell.in_edition(lock.edition).taking_from_pypi(lock.from_pypi))
-        cell = matrix.cell(self.cell, self.platform)
+        cell = open_matrix(self.matrix)[0].cell(self.cell, self.platform)
+        cell = cell.in_edition(lock.edition).taking_from_pypi(lock.from_pypi)
         build = CellBuild(cell, lock, cache, reporter, self.cores, shared_cache_of(cache, reporter))
         recipes = (recipe for top in build.recipes for recipe in (top, *layers_under(top)))
         if not (recipe := next((recipe for recipe in recipes if recipe.key == self.key), None)):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from envkiln.base.errors import InputError, shown, suggest
 from envkiln.base.platforms import host_platform
 from envkiln.base.progress import Reporter
-from envkiln.build.status import BuiltImages
+from envkiln.build.status import BuiltImages, in_layout
 from envkiln.image.local import is_local, open_local
 from envkiln.image.oci import Image
 from envkiln.image.pull import remote_image
@@ -43,7 +43,7 @@ class ImageChooser:
             if names and (":" in names[0] or not self.matrix.path.exists()):
                 error.hint += f" (an image on Docker Hub is written docker.io/library/{names[0]})"
             raise
-        built = [cell for cell in cells if self.images.layout.get(cell.name, cell.platform.name)]
+        built = [cell for cell in cells if in_layout(self.images.layout, cell)]
         for cell in built or cells[:1]:
             yield cell.name, self.images.last(cell)
         for cell in cells:

@@ -1,11 +1,13 @@
 """A cell's base image, if it can be had without a download."""
 
 from contextlib import suppress
+from functools import partial
 
 from envkiln.base.archives.entry import BadArchive, Span
 from envkiln.image.oci import Image
 from envkiln.image.reader import MALFORMED, BlobKind, BlobSource
 from envkiln.model.lock import Lock
+from envkiln.spec.cell import Cell
 from envkiln.store.cache import Cache
 
 
@@ -19,7 +21,10 @@ class _CachedBlobs(BlobSource):
         return Span(path, path.stat().st_size)
 
 
-def cached_base(lock: Lock, cache: Cache) -> Image | None:
+def cached_base(cell: Cell, lock: Lock, cache: Cache) -> Image | None:
     with suppress(BadArchive, *MALFORMED):
+        if cell.inherits_layers:
+            pin = cell.parent.image if cell.parent else None
+            return _CachedBlobs(cache).image(pin.digest, partial(cache.entry, "downloads")) if pin else None
         return _CachedBlobs(cache).image(lock.base.digest) if lock.base else None
     return None

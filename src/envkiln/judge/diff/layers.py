@@ -45,8 +45,8 @@ class Transfer:
 
 def planned_layers(build: CellBuild) -> Estimates:
     cell, lock = build.cell, build.lock
-    base = cached_base(lock, build.cache)
-    layers = [] if base else _base(lock)
+    base = cached_base(cell, lock, build.cache)
+    layers = list(planned_layers(build.parent)) if build.parent else [] if base else _base(lock)
     for recipe in plan(cell, lock, build.local, base):
         if not (built := build.provider.cached(recipe)):
             layers.append(LayerEstimate(fingerprint(recipe.key, cell.spec.compression), _estimate(recipe)))
@@ -89,7 +89,8 @@ def _total(layers: Collection[LayerEstimate]) -> Transfer:
 
 def _base(lock: Lock) -> list[LayerEstimate]:
     """A base that is not in the cache counts as one layer of unknown size, so that a comparison downloads nothing."""
-    return [LayerEstimate(lock.base.sha256, None)] if lock.base else []
+    digest = (lock.extends and lock.extends.image) or (lock.base and lock.base.sha256)
+    return [LayerEstimate(digest, None)] if digest else []
 
 
 def _estimate(recipe: Recipe) -> int | None:

@@ -11,6 +11,7 @@ from envkiln.base.errors import EnvkilnError, InputError, Origin, shown
 from envkiln.base.process import ProgramError, output_of
 from envkiln.base.progress import Reporter
 from envkiln.build.assemble import CellBuild
+from envkiln.build.inherited import InheritedLayers
 from envkiln.image.layout import Layout
 from envkiln.image.oci import Image
 from envkiln.judge.diff.layers import Estimates, LayerEstimate, locked_layers, planned_layers
@@ -105,7 +106,9 @@ class SnapshotReader:
     def _planned(self, cell: Cell, lock: Lock) -> CellVersion:
         build = CellBuild(cell, lock, self.cache, self.reporter)
         version = CellVersion(cell.name, cell.platform.name, lock, planned_layers(build), is_planned=True)
-        return replace(version, image=build.assemble().image) if cell.cuda and version.is_built else version
+        if not (cell.cuda and version.is_built):
+            return version
+        return replace(version, image=InheritedLayers(cell, self.cache).whole(build.assemble().image))
 
     def _of_release(self, path: Path) -> Snapshot:
         def version(released: ReleasedImage) -> CellVersion:

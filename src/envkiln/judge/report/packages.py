@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from envkiln.model.lock import BASE_IMAGE, Lock
+from envkiln.plan.inherited import Inherited
 from envkiln.plan.plan import plan
 from envkiln.plan.recipes import InstalledDebs
 from envkiln.spec.cell import Cell
@@ -33,7 +34,9 @@ def _shipped(cell: Cell, lock: Lock) -> Iterator[PackageRow]:
         if isinstance(recipe, InstalledDebs)
         for deb in recipe.debs
     )
-    yield from (PackageRow(deb.name, deb.version, "Debian") for deb in debs)
+    inherited = Inherited(parent).debs if (parent := cell.parent) and parent.has_layers else ()
+    versions = {deb.name: deb.version for deb in (*inherited, *debs)}
+    yield from (PackageRow(name, version, "Debian") for name, version in versions.items())
     yield from (PackageRow(package.name, f"{package.version} {package.build}", "conda") for package in lock.conda)
     yield from (PackageRow(package.name, package.version, "PyPI") for package in lock.pypi)
     yield from (
@@ -41,5 +44,5 @@ def _shipped(cell: Cell, lock: Lock) -> Iterator[PackageRow]:
         for distribution in lock.provided
         if distribution.by == BASE_IMAGE
     )
-    for source in lock.sources:
+    for source in lock.all_sources:
         yield PackageRow(source.name, source.archive.file if source.archive else source.commit or "local", "source")

@@ -23,7 +23,7 @@ def requested_modules(cell: Cell, lock: Lock, root: Path) -> dict[str, list[str]
     """By package. One that has no Python module, such as a C library, is left out."""
     python, locked = python_of(cell, lock), packages_by_name(lock)
     prefix = root / python.prefix.lstrip("/")
-    built = {source.name for source in lock.sources}
+    built = {source.name for source in lock.all_sources}
     found = {}
     for name in sorted(_requested(cell, lock)):
         package = locked.get(name) or locked.get(canonicalize_name(name))

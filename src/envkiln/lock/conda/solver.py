@@ -28,6 +28,8 @@ from envkiln.store.fetch.unhashed import measured
 
 T = TypeVar("T")
 
+_NO_CHANNEL = "file:///installed/"
+
 
 class Unsolvable(Exception):
     """With the solver's own account."""
@@ -77,11 +79,14 @@ class CondaSolver:
     preferred: Sequence[CondaPackage] = field(default=(), repr=False)
     """Kept wherever the requirements allow."""
     cutoff: datetime | None = None
+    installed: Sequence[CondaPackage] = field(default=(), repr=False)
+    """Those of `preferred` that are at hand in layers, whatever the channels have."""
 
     def solve(self, specs: Iterable[str], constraints: Iterable[str] = ()) -> tuple[CondaPackage, ...]:
         specs, constraints = list(specs), list(constraints)
         log.debug("solve %s on %s, within %s", specs, list(self._urls.values()), constraints)
-        kept = {(package.channel, package.subdir, package.file): package for package in self._kept}
+        kept = {f"{self._url_of(package)}{package.subdir}/{package.file}": package for package in self._kept}
+        by_place = {(package.channel, package.subdir, package.file): package for package in self._kept}
 
         def solved_on(channels: list[str]) -> tuple[CondaPackage, ...]:
             solving = rattler.solve(
@@ -90,18 +95,24 @@ class CondaSolver:
                 constraints=[match_spec(spec) for spec in constraints],
                 gateway=self._gateway,
                 platforms=self._subdirs,
-                locked_packages=[_record(package, self._urls[package.channel]) for package in kept.values()],
+                locked_packages=[_record(package, self._url_of(package)) for package in kept.values()],
                 virtual_packages=self._virtual_packages(),
                 exclude_newer=self.cutoff,
                 timestamp_policy="allow-missing",
             )
-            packages = (kept.get(self._place(record)) or self._package(record) for record in _answer(solving))
+            packages = (
+                kept.get(record.url) or by_place.get(self._place(record)) or self._package(record)
+                for record in _answer(solving)
+            )
             return tuple(sorted(packages, key=lambda package: package.name))
 
         if kept:
             with suppress(Unsolvable):
                 return solved_on([])
         return solved_on(list(self._urls.values()))
+
+    def _url_of(self, package: CondaPackage) -> str:
+        return self._urls.get(package.channel, _NO_CHANNEL)
 
     def _on_its_channel(self, spec: str) -> rattler.MatchSpec:
         (channel, _, rest), plain = spec.rpartition("::"), match_spec(spec)
@@ -147,10 +158,13 @@ class CondaSolver:
     @cached_property
     def _kept(self) -> list[CondaPackage]:
         pins = [package.model_copy(update={"replaced_by": None}) for package in self.preferred]
+        hashes = {package.sha256 for package in self.installed}
+        at_hand = [package for package in pins if package.sha256 in hashes]
+        pins = [package for package in pins if package.sha256 not in hashes]
         if not (self.have_moved and pins):
-            return [package for package in pins if package.channel in self._urls]
+            return [*at_hand, *(package for package in pins if package.channel in self._urls)]
         offered = self.listed([package.name for package in pins])
-        return [found for package in pins if (found := self._found_again(package, offered[package.name]))]
+        return [*at_hand, *filter(None, (self._found_again(package, offered[package.name]) for package in pins))]
 
     def _found_again(self, old: CondaPackage, offered: Sequence[rattler.RepoDataRecord]) -> CondaPackage | None:
         """The same build, from the first channel that has any of the package, as a solve would take it."""

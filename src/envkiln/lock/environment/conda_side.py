@@ -18,6 +18,7 @@ from envkiln.lock.environment.conda_request import (
     python_request,
     requested,
 )
+from envkiln.lock.environment.holds import Holds
 from envkiln.model.facts import frameworks
 from envkiln.model.lock import CondaPackage, Lock
 from envkiln.spec.cell import Cell
@@ -25,11 +26,11 @@ from envkiln.store.fetch.fetcher import Fetcher
 
 
 class CondaSide:
-    def __init__(self, cell: Cell, solver: CondaSolver, old: Lock, fetcher: Fetcher) -> None:
+    def __init__(self, cell: Cell, solver: CondaSolver, old: Lock, fetcher: Fetcher, holds: Holds) -> None:
         self._cell, self._solver, self._old, self._fetcher = cell, solver, old, fetcher
-        self._requested = list(requested(cell))
+        self._requested = [*requested(cell), *holds.conda]
         self.limits: list[Constraint] = []
-        self._held: set[str] = set()
+        self._held = set(holds.conda_names)
         """Packages that came along, and that others need as conda has them."""
         self._out_of_reach: list[str] = []
         """Specs that pip wished for, and conda could not meet."""

@@ -9,12 +9,14 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
 from envkiln.lock.conda.solver import admits, limits_on, spec_name
+from envkiln.lock.environment.holds import PARENT
 from envkiln.lock.environment.search import EnvironmentSearch
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.finder import installable, version_of
 from envkiln.lock.pip.fit import CELL_CUDA
 from envkiln.lock.pip.solver import asked_versions
 from envkiln.model.facts import framework_of
+from envkiln.spec.language.document import Text
 from envkiln.spec.language.requirements import requirement_name
 
 _KEPT = "the earlier pin was kept; `envkiln lock --update {}` tries the newest"
@@ -23,11 +25,23 @@ _UNTOLD = "the solver traded it for the versions of other packages"
 
 def held_back(search: EnvironmentSearch) -> list[str]:
     """Newest among what the user's own line allows."""
-    of_interest = search.requested.union(filter(framework_of, search.installed))
+    of_interest = search.requested.union(filter(framework_of, search.installed)) - _only_inherited(search)
     projects = sorted(of_interest & search.solution.keys() - search.pip.directs.keys())
     with ThreadPoolExecutor(16) as pool:
         from_conda = pool.submit(lambda: list(_of_conda(search)))
         return [*filter(None, pool.map(lambda project: _of_pip(project, search), projects)), *from_conda.result()]
+
+
+def _only_inherited(search: EnvironmentSearch) -> set[str]:
+    """They are where they were pinned, which is no news."""
+    lines = (*search.cell.spec.pip.wanted, *search.cell.spec.pip_dependencies_of)
+    own = {requirement_name(line) for line in lines if not _is_inherited(line, search)}
+    inherited = {requirement_name(line) for line in lines if _is_inherited(line, search)}
+    return inherited.union(search.solvers.holds.pip) - own
+
+
+def _is_inherited(line: Text, search: EnvironmentSearch) -> bool:
+    return bool(search.cell.extends and line.origin == search.cell.extends.named.origin)
 
 
 def upper_limits(search: EnvironmentSearch) -> dict[str, tuple[str, ...]]:
@@ -72,6 +86,8 @@ def _pip_causes(project: str, newest: Version, search: EnvironmentSearch) -> Ite
     for line in (*spec.pip.constraints, *spec.pip_overrides):
         if not asked_versions(project, [line], pip.python).contains(newest):
             yield f"the spec says {line}"
+    if not asked_versions(project, search.solvers.holds.pip_limits, pip.python).contains(newest):
+        yield f"it is pinned in {PARENT}"
     for limit in search.traps:
         if not asked_versions(project, [limit.spec], pip.python).contains(newest):
             yield f"envkiln adds {limit}"
@@ -79,7 +95,8 @@ def _pip_causes(project: str, newest: Version, search: EnvironmentSearch) -> Ite
         if not requirement.specifier.contains(newest):
             yield f"{search.solution[name].candidate} needs {project}{requirement.specifier}"
     if search.solution[project].candidate.is_provided:
-        yield f"it comes from {'the base' if spec.base_python else 'conda'}"
+        is_built = project in search.solvers.holds.built
+        yield f"it comes from {PARENT if is_built else 'the base' if spec.base_python else 'conda'}"
     yield from _unmet_needs(usable[newest.public], search)
     yield _KEPT.format(project) if any(pin.name == project for pin in pip.pins) else _UNTOLD
 
@@ -121,7 +138,7 @@ def _unmet_needs(newest: Candidate, search: EnvironmentSearch) -> Iterator[str]:
 
 def _of_conda(search: EnvironmentSearch) -> Iterator[str]:
     locked = {package.name: package for package in search.conda.packages}
-    specs = {spec_name(spec): spec for spec in search.cell.spec.conda}
+    specs = {spec_name(spec): spec for spec in search.cell.spec.conda if not _is_inherited(spec, search)}
     for name, builds in sorted(search.solvers.conda.builds_of(specs).items()) if specs else ():
         allowed = [build for build in builds if not build.version.is_dev and admits(specs[name], str(build.version))]
         newest = max((build.version for build in allowed), default=None)

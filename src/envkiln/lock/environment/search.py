@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -16,6 +16,7 @@ from envkiln.lock.conda.provided import Provided
 from envkiln.lock.conda.solver import CondaSolver, Unsolvable
 from envkiln.lock.environment.conda_request import CondaConflict, Constraint
 from envkiln.lock.environment.conda_side import CondaSide
+from envkiln.lock.environment.holds import Holds
 from envkiln.lock.environment.traps import TrapLimit, limits_of
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.fit import CELL_CUDA, CudaFit
@@ -27,6 +28,7 @@ from envkiln.model.facts import framework_of, frameworks
 from envkiln.model.lock import CondaPackage, Lock
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.document import Text
+from envkiln.spec.language.model import ABSENT
 from envkiln.spec.language.requirements import requirement_name
 
 
@@ -37,6 +39,7 @@ class Solvers:
     base: BaseImage | None
     old: Lock
     """With the pins that are to be kept."""
+    holds: Holds = field(default_factory=Holds)
 
 
 class PipConflict(Exception):
@@ -57,11 +60,18 @@ def solve_environment(cell: Cell, solvers: Solvers) -> "EnvironmentSearch":
         return EnvironmentSearch(cell, solvers).run()
     except (PipConflict, ForeignCompanion) as conflict:
         for name in cell.frameworks:
-            if _is_about(conflict, name) and name not in cell.spec.from_pypi and not cell.spec.base_python:
+            if _is_about(conflict, name) and may_move_to_pypi(cell, name):
                 log.debug("trying %s from PyPI", name)
                 with suppress(PipConflict, ForeignCompanion, CondaConflict):
                     return solve_environment(cell.taking_from_pypi((*cell.moved_to_pypi, str(name))), solvers)
         raise
+
+
+def may_move_to_pypi(cell: Cell, framework: str) -> bool:
+    is_inherited = cell.extends and cell.extends.record.axes[framework] != ABSENT
+    return framework in cell.frameworks and not (
+        framework in cell.spec.from_pypi or cell.spec.base_python or is_inherited
+    )
 
 
 def _is_about(conflict: PipConflict | ForeignCompanion, framework: str) -> bool:
@@ -87,7 +97,8 @@ class EnvironmentSearch:
         self.wanted = [*_framework_requirements(cell), *cell.spec.pip.wanted, *cell.spec.pip_dependencies_of]
         self.wanted += (one.direct.as_requirement(name) for name, one in solvers.pip.directs.items() if one.direct)
         self.requested = frozenset(map(requirement_name, self.wanted))
-        self.conda = CondaSide(cell, replace(solvers.conda, cuda=cell.cuda), solvers.old, solvers.pip.files.fetcher)
+        conda = replace(solvers.conda, cuda=cell.cuda)
+        self.conda = CondaSide(cell, conda, solvers.old, solvers.pip.files.fetcher, solvers.holds)
         self.fit = CudaFit(cell.cuda, cell.platform, self.requested, lambda: solvers.pip.listed("torch"))
         self.pip = replace(solvers.pip, fit=self.fit, overrides=cell.spec.pip_overrides)
         self.solution: PipSolution = {}
@@ -102,9 +113,12 @@ class EnvironmentSearch:
 
     @property
     def provided(self) -> Mapping[str, Provided]:
+        holds = self.solvers.holds
         if self.solvers.base and self.cell.spec.base_python:
-            return self.solvers.base.provided
-        return self.conda.provided if self.wanted or self.cell.spec.sources else {}
+            return {**self.solvers.base.provided, **holds.built}
+        return (
+            {**self.conda.provided, **holds.built} if self.wanted or self.cell.spec.sources or self.cell.extends else {}
+        )
 
     @property
     def versions(self) -> dict[str, Version]:
@@ -148,14 +162,17 @@ class EnvironmentSearch:
                 name for name in self.requested - known if name in self.provided and self.provided[name].by in cli
             )
             interpreter = replace(self.pip.python, version=python)
-            self.pip = replace(self.pip, python=interpreter, other_versions=self.conda.other_versions, unliked=unliked)
+            self.pip = replace(self.pip, python=interpreter, other_versions=self._other_versions, unliked=unliked)
         wanted = [any_version(line) if line in self.overruled else line for line in self.wanted]
-        wanted += filter(None, [self.cuda_extra])
+        wanted += (*filter(None, [self.cuda_extra]), *self.solvers.holds.pip)
         limits = [*(line for line in spec.pip.constraints if line not in self.overruled), *spec.pip_overrides]
         # They also hold for what conda brought along and no wheel needs.
         wanted += (line for line in limits if requirement_name(line) in self.provided and not spec.base_python)
-        constraints = [*limits, *(limit.spec for limit in self.traps)]
+        constraints = [*limits, *self.solvers.holds.pip_limits, *(limit.spec for limit in self.traps)]
         return self.pip.solve(PipRequest(wanted, constraints, spec.pip.allows_prereleases))
+
+    def _other_versions(self, project: str) -> list[Version] | None:
+        return [] if project in self.solvers.holds.built else self.conda.other_versions(project)
 
     def _waive_for(self, account: str) -> bool:
         """Gives up one thing that we added, or that an override is against."""
@@ -205,6 +222,7 @@ class EnvironmentSearch:
     def _extras_of_large_packages(self) -> bool:
         lines = [*self.wanted, *(line for chosen in self.solution.values() for line in chosen.metadata.requires)]
         named = {requirement_name(line) for line in lines if re.match(r"[\w.-]+\s*\[", line)}
+        named -= self.solvers.holds.built.keys()
         return not self.cell.spec.base_python and self.conda.read_whole(named & (self.solution.keys() - self.installed))
 
     def _linkages(self) -> bool:
@@ -247,6 +265,8 @@ class EnvironmentSearch:
 
     def _is_foreign(self, project: str) -> bool:
         base = self.solvers.base
+        if project in self.solvers.holds.built:
+            return all(wheel.name != project for wheel in self.solvers.old.pypi)
         return base.has_its_own_build_of(project) if base and self.cell.spec.base_python else True
 
     def _take_from_elsewhere(self, wheel: Candidate, framework: str) -> None:
@@ -260,7 +280,7 @@ class EnvironmentSearch:
         versions = f">={wheel.version.major}.{wheel.version.minor}" if is_matched else ""
         if not cell.spec.base_python and (wheel.name in self.conda.provided or self.conda.adopt(wheel.name, versions)):
             return
-        may_move = framework in cell.frameworks and framework not in cell.spec.from_pypi and not cell.spec.base_python
+        may_move = may_move_to_pypi(cell, framework)
         if may_move or not self.pip.files.finder.candidates(wheel.name, self.pip.python, wheels=False, sdists=True):
             raise ForeignCompanion(wheel, framework)
         self.pip = replace(self.pip, from_sdist=self.pip.from_sdist | {wheel.name})

@@ -158,7 +158,7 @@ class FileImporter:
         return None
 
     def _cells(self, axes: Guesses) -> list[Cell]:
-        matrix = Matrix(self._matrix, self._locker.locks.as_locked, text=self._text(axes))
+        matrix = Matrix(self._matrix, self._locker.locks, text=self._text(axes))
         return [cell for cell in matrix.cells if cell.environment == self._name]
 
     def _text(self, axes: Mapping[str, Guess]) -> str:

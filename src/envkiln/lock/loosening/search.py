@@ -6,7 +6,14 @@ from dataclasses import replace
 
 from envkiln.base.errors import shown
 from envkiln.lock.environment.hints import edited
-from envkiln.lock.environment.search import EnvironmentSearch, ForeignCompanion, PipConflict, Solvers, solve_environment
+from envkiln.lock.environment.search import (
+    EnvironmentSearch,
+    ForeignCompanion,
+    PipConflict,
+    Solvers,
+    may_move_to_pypi,
+    solve_environment,
+)
 from envkiln.lock.loosening.conda_lines import CondaLoosening
 from envkiln.lock.loosening.pip_lines import PipLoosening
 from envkiln.lock.loosening.steps import StandIn
@@ -43,12 +50,12 @@ class LooseningSearch:
     def run(self) -> EnvironmentSearch:
         if not self._cell.translations:
             return solve_environment(self._cell, self._solvers)
-        on_pypi = self._conda.frameworks_for_pypi()
+        on_pypi = [name for name in self._conda.frameworks_for_pypi() if self._may_move(name)]
         try:
             return self._with(on_pypi)
         except ForeignCompanion as conflict:
             is_the_files = any(line.name == frameworks()[conflict.framework].conda for line in self._conda.steps)
-            if conflict.framework in (*on_pypi, *self._cell.spec.from_pypi) or not is_the_files:
+            if conflict.framework in on_pypi or not (is_the_files and self._may_move(conflict.framework)):
                 raise
             return self._with([*on_pypi, conflict.framework])
 
@@ -59,6 +66,12 @@ class LooseningSearch:
             version = locked.get(line.name) if not step.pip else search.versions.get(self._conda.steps[line].project)
             notes += (Note(line.origin, text) for text in _change(line, step, version))
         return list(map(str, sorted(notes)))
+
+    def _may_move(self, framework: str) -> bool:
+        cell = self._cell
+        return (
+            may_move_to_pypi(cell, framework) if framework in cell.frameworks else framework not in cell.spec.from_pypi
+        )
 
     def _with(self, on_pypi: Sequence[str]) -> EnvironmentSearch:
         if axes := [name for name in on_pypi if name in self._cell.frameworks]:

@@ -14,6 +14,8 @@ def why_stale(cell: Cell, lock: Lock) -> list[str]:
     """Empty if it is current."""
     if lock.edition != cell.edition:
         return [f"it is of edition {lock.edition}, not {cell.edition}"]
+    if (parent := cell.parent_cell) and not (cell.parent and not why_stale(parent, cell.parent.lock)):
+        return [f"{parent.name}, which it extends, has no current lock"]
     changes = [f"{part} changed" for part in changed_parts(cell, lock)] if lock.basis else corrections(cell, lock)
     # Where that hash holds addresses, it outlives a move, and the basis alone decides.
     may_differ = lock.basis and editions()[lock.edition].records_addresses

@@ -50,6 +50,8 @@ def request_of(cell: Cell) -> dict[str, Any]:
         "os": None if spec.base else spec.os,
         "base": spec.base and base_request(cell),
         "base_python": spec.base_python,
+        "extends": (parent := cell.parent)
+        and (parent.lock_hash, parent.has_layers, parent.image and parent.image.image),
         "apt": sorted({*spec.feature_apt, *spec.apt}),
         "conda": sorted(spec.conda),
         "conda_cli": spec.conda_cli,

@@ -46,6 +46,8 @@ class BaseImage:
 
     @property
     def pin(self) -> Base:
+        if (parent := self.cell.parent) and parent.has_layers and parent.lock.base:
+            return parent.lock.base
         python = self._python[0] if self.cell.spec.base_python else None
         return Base(asked=base_request(self.cell), sha256=self.digest.partition(":")[2], python=python)
 
@@ -72,7 +74,9 @@ class BaseImage:
         """Of two copies of a distribution, the one that Python would import."""
         order = {resolved(folder, self.root.tree): rank for rank, folder in enumerate(self._python[1]) if folder}
         found = sorted(self._distributions(order), reverse=True)
-        return {distribution.name: distribution for _, distribution in found}
+        theirs = parent.lock if (parent := self.cell.parent) and parent.has_layers else None
+        added = {pin.name for pin in theirs.beside_conda} if theirs else set()
+        return {distribution.name: distribution for _, distribution in found if distribution.name not in added}
 
     def has_its_own_build_of(self, project: str) -> bool:
         """One that PyPI's wheels were not compiled against: conda's, or a vendor's such as 2.6.0a0+nv24.11."""
@@ -128,6 +132,12 @@ def open_base(
 ) -> BaseImage | None:
     if not (reference := cell.spec.base):
         return None
+    if cell.inherits_layers and old.base:
+        ancestor = cell.published_ancestor
+        digest = ancestor[1].digest if ancestor else old.base.digest
+        with reporter.task("read the base image"):
+            image = remote_image(reference, registry_client(cache)).pull(digest)
+        return BaseImage(cell, digest, image, image_root(image, cache, reporter), cache)
     kept = old.base if old.base and old.base.asked == base_request(cell) and BASE_IMAGE not in update else None
     remote = remote_image(reference, registry_client(cache))
     if kept and moves.base and not remote.offers(kept.digest):

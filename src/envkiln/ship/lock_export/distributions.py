@@ -86,6 +86,9 @@ def _wheels(export: LockExport, found: PythonDistributions) -> list[PyPIPackage]
 def _sdists(export: LockExport, found: PythonDistributions) -> list[PyPIPackage]:
     """Likewise."""
     pins, left_out, adjusted = [], [], []
+    for source in export.lock.inherited_sources:
+        pins += [source.sdist] if source.sdist else []
+        left_out += [] if source.sdist else [source.name]
     for source in export.lock.sources:
         if direct := direct_of(export.cell, source.asked):
             sha256 = source.tarball.sha256 if source.tarball else None

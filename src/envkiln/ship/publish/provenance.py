@@ -18,6 +18,8 @@ PREDICATE_TYPE = "https://slsa.dev/provenance/v1"
 def provenance(cell: Cell, lock: Lock, image: Image, inputs: str, revision: str | None) -> dict[str, Any]:
     files = [{"uri": input_purl(pin), "name": pin.file, "digest": {"sha256": pin.sha256}} for pin in lock.inputs]
     base = [{"name": "base", "digest": {"sha256": lock.base.sha256}}] if lock.base else []
+    if (parent := lock.extends) and parent.image:
+        base.append({"name": parent.cell, "digest": {"sha256": parent.image}})
     commits = [
         {"name": source.name, "digest": {"gitCommit": source.commit}} for source in lock.sources if source.commit
     ]

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from envkiln.base.errors import EnvkilnError, InputError
 from envkiln.base.progress import Reporter
+from envkiln.image.layout import Layout
 from envkiln.image.oci import Image
 from envkiln.image.registry import ImmutableTag, NoRepository, Refused, RegistryClient
 from envkiln.judge.audit.result import Audit
@@ -26,7 +27,8 @@ from envkiln.model.release import (
     update_release,
 )
 from envkiln.ship.publish.cosign import signer_for
-from envkiln.ship.publish.names import moving_tag, parse_registry_prefix, release_tag
+from envkiln.ship.publish.mounting import Donor, donors, mount
+from envkiln.ship.publish.names import RegistryPrefix, moving_tag, parse_registry_prefix, release_tag
 from envkiln.ship.publish.outdated import removal_warning, removed_cells
 from envkiln.ship.publish.publication import DocumentedImage, Documenter, Publication
 from envkiln.ship.publish.push import with_all_platforms
@@ -42,9 +44,13 @@ class Upload:
     """One cell's way to one registry."""
 
     publication: Publication
-    repository: str
+    prefix: RegistryPrefix
     release_tag: str | None
     sets_moving_tag: bool = True
+
+    @property
+    def repository(self) -> str:
+        return self.prefix.repository(self.publication.name)
 
     @property
     def reference(self) -> str:
@@ -112,16 +118,15 @@ def publish(
         _require_no_errors(
             {image.cell: audit(image.cell, image.image) for image in images}, reporter, allow_audit_errors
         )
+        publications.sort(key=lambda publication: len(publication.platforms[0].cell.lineage))
         lanes = [
             [
-                Upload(
-                    publication, prefix.repository(publication.name), release_tags[publication.name], not no_moving_tag
-                )
+                Upload(publication, prefix, release_tags[publication.name], not no_moving_tag)
                 for publication in publications
             ]
             for prefix in prefixes
         ]
-        uploader = _Uploader(registry, reporter, force)
+        uploader = _Uploader(registry, documenter.builder.layout, reporter, force)
         if dry_run:
             return [result for lane in lanes for result in uploader.rehearse(lane)]
         _in_round(lanes, uploader.check_early)
@@ -142,6 +147,7 @@ def publish(
 @dataclass(frozen=True)
 class _Uploader:
     registry: RegistryClient
+    layout: Layout
     reporter: Reporter
     force: bool
 
@@ -161,6 +167,7 @@ class _Uploader:
     def push(self, upload: Upload) -> Published:
         publication, sizes = upload.publication, upload.publication.blob_sizes
         with self.reporter.task(f"push {publication.name} to {upload.repository}", sum(sizes.values())) as advance:
+            mount(self._donors(upload), upload.repository, self.registry)
             sent = [
                 blob
                 for artifact in publication.artifacts
@@ -188,8 +195,14 @@ class _Uploader:
             if upload.repository in unread or (missing := self._missing(upload, new)) is None:
                 unread.add(upload.repository)
                 missing = new
+            for donor in self._donors(upload):
+                missing = self.registry.missing(donor.repository, missing)
             results.append(Published(upload, {digest: sizes[digest] for digest in missing}))
         return results
+
+    def _donors(self, upload: Upload) -> list[Donor]:
+        cells = (platform.cell for platform in upload.publication.platforms)
+        return [donor for cell in cells for donor in donors(cell, upload.prefix, self.layout, self.registry)]
 
     def _missing(self, upload: Upload, digests: Sequence[str]) -> list[str] | None:
         """None, with a warning, if the repository may be new."""

@@ -7,6 +7,7 @@ from envkiln.base.errors import InputError
 from envkiln.base.progress import Reporter
 from envkiln.build.status import BuiltImages
 from envkiln.image.artifact import image_artifact
+from envkiln.ship.publish.mounting import donors, mount, relay
 from envkiln.ship.publish.names import moving_tag, parse_registry_prefix
 from envkiln.spec.cell import Cell
 from envkiln.store.cache import Cache
@@ -24,8 +25,12 @@ def pushed_afterwards(
         registry.crane()  # If it can't be had, better to know before the build.
         yield
         for name, same in by_name.items():
-            artifact, repository = image_artifact([images.current(cell) for cell in same]), prefix.repository(name)
+            built, repository = {cell: images.outline(cell) for cell in same}, prefix.repository(name)
+            artifact = image_artifact(list(built.values()))
             with reporter.task(f"push {name} to {repository}", sum(artifact.blob_sizes.values())) as advance:
+                for cell, image in built.items():
+                    mount(donors(cell, prefix, images.layout, registry), repository, registry)
+                    relay(cell, image, repository, registry)
                 registry.push(artifact, repository, advance)
                 registry.tag(repository, artifact.digest, moving_tag(name))
 

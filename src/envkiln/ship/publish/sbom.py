@@ -32,7 +32,7 @@ def sbom(cell: Cell, lock: Lock, image: Image, components: Sequence[Component]) 
         *_conda(lock, components),
         *_python(lock, components),
         *_embedded(components),
-        *(_source(source, source_of(cell, source)[1]) for source in lock.sources),
+        *(_source(source, source_of(cell, source)[1]) for source in lock.all_sources),
     ]
     itself = purl("oci", cell.environment, image.digest, arch=cell.platform.architecture)
     return {
@@ -50,6 +50,11 @@ def sbom(cell: Cell, lock: Lock, image: Image, components: Sequence[Component]) 
 
 
 def _base(lock: Lock) -> Iterator[Json]:
+    if (parent := lock.extends) and parent.image:
+        digest = f"sha256:{parent.image}"
+        yield _component(
+            purl("oci", parent.cell.partition(":")[0], digest), parent.cell, digest, parent.image, type="container"
+        )
     if base := lock.base:
         yield _component(purl("oci", "base", base.digest), "base", base.digest, base.sha256, type="container")
 

@@ -42,6 +42,9 @@ def render(
 def _rendered(locks: Mapping[Cell, Lock], cache: Cache) -> Tree:
     context = Context()
     for cell, lock in locks.items():
+        if cell.extends and cell.inherits_layers:
+            hint = "render the other cells by their names, or extend that cell's lock file"
+            raise cell.error("builds on another's layers, which no recipe can say", hint=hint, at=cell.extends.named)
         recipes = plan(cell, lock, read_local_inputs(cell, lock))
         build_file = BuildFileWriter(cell, lock, recipes, context, cache).build_file()
         context.add(f"{folder_of(cell)}/Dockerfile", dockerfile(build_file))

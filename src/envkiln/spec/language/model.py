@@ -225,6 +225,9 @@ class Variant(Axes, Contents):
 
 
 class Environment(Variant):
+    extends: Line | None = Field(
+        None, description="What to add to: cells of this matrix, a lock file, or an image that envkiln built"
+    )
     exclude: tuple[Axes, ...] = Field((), description="Combinations to leave out of the product")
     include: tuple[Variant, ...] = Field((), description="More cells, or more contents for some")
 

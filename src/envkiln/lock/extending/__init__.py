@@ -1,0 +1,1 @@
+"""Locks a cell that extends another, whose pins hold unless the additions need them to move."""

@@ -1,0 +1,1 @@
+"""What `extends` names, and what a cell takes from it."""

@@ -1,0 +1,103 @@
+"""What a cell extends, whichever kind that is."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from envkiln.base.hashing import fingerprint
+from envkiln.model.facts import frameworks
+from envkiln.model.lock import BASE_IMAGE, Lock, Pinned, Sha256
+from envkiln.spec.language.document import Text
+from envkiln.spec.language.model import ABSENT
+
+
+class _Lenient(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
+
+
+class RecordedSource(_Lenient):
+    against: tuple[str, ...] = ()
+
+
+class SpecRecord(_Lenient):
+    """An image's copy of its spec, as far as a cell that extends it reads it. Edition 1 has few of these keys."""
+
+    cell: str
+    python: str
+    cuda: str = ABSENT
+    pytorch: str = ABSENT
+    tensorflow: str = ABSENT
+    jax: str = ABSENT
+    platform: str
+    os: str
+    features: tuple[str, ...] = ()
+    apt: tuple[str, ...] = ()
+    pip_constraints: tuple[str, ...] = ()
+    sources: dict[str, RecordedSource] = {}
+    workdir: str | None = None
+    extends: "SpecRecord | None" = None
+
+    @property
+    def axes(self) -> dict[str, str]:
+        return {axis: getattr(self, axis) for axis in ("python", "cuda", *frameworks(), "platform")}
+
+    @property
+    def lineage(self) -> Iterator["SpecRecord"]:
+        """Itself first."""
+        yield self
+        yield from self.extends.lineage if self.extends else ()
+
+
+class ImagePin(Pinned):
+    """What a published image said of itself. Kept beside the locks, so that reading a matrix needs no registry."""
+
+    format: int = Field(le=1)
+    image: Sha256
+    """Of the manifest for one platform."""
+    layers: tuple[str, ...]
+    replaced: tuple[str, ...]
+    """The packages of which it has only the record, since a source takes their place."""
+    spec: SpecRecord
+    lock: Lock
+
+    @property
+    def digest(self) -> str:
+        return f"sha256:{self.image}"
+
+
+@dataclass(frozen=True)
+class Parent:
+    named: Text
+    """The value of `extends`."""
+    record: SpecRecord
+    lock: Lock
+    has_layers: bool
+    """A lock file gives only its pins."""
+    image: ImagePin | None = None
+
+    @property
+    def lock_hash(self) -> str:
+        return fingerprint(self.lock.as_in_the_image().model_dump(mode="json", exclude_defaults=True))
+
+
+def record_of_a_lock(lock: Lock) -> SpecRecord:
+    """A lock has its cell's axes in the cell's name."""
+    axes = dict(re.findall(r"([a-z]+)([\d.]+)", lock.cell.partition(":")[2]))
+    python = axes.pop("py", "")
+    return SpecRecord.model_validate(
+        {**axes, "cell": lock.cell, "python": python, "platform": lock.platform, "os": lock.os}
+    )
+
+
+def shown_by_lock(lock: Lock) -> dict[str, Any]:
+    """The settings that a lock gives away, for where no spec is recorded."""
+    wheels = {wheel.name for wheel in lock.pypi}
+    return {
+        "from_pypi": [name for name, known in frameworks().items() if known.distribution in wheels],
+        "conda_cli": bool(lock.conda_cli) or any(package.name == "conda" for package in lock.conda),
+        "base_python": bool(lock.base and lock.base.python),
+        "os": None if lock.os == BASE_IMAGE else lock.os,
+    }

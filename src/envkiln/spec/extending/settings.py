@@ -1,0 +1,80 @@
+"""The settings that a cell takes from what it extends. The rest come built, in that one's layers and configuration."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from envkiln.base.errors import Origin
+from envkiln.spec.extending.parent import Parent, SpecRecord, shown_by_lock
+from envkiln.spec.language.document import Table, Text
+from envkiln.spec.language.fields import validated
+from envkiln.spec.language.model import ABSENT, Contents
+from envkiln.spec.language.requirements import Requirements
+
+_INHERITED = (
+    *("os", "base_python", "apt", "conda", "channels", "conda_cli", "exclude_newer", "from_pypi"),
+    *("pip", "pip_dependencies_of", "pip_overrides", "pip_exclude", "sm", "checks", "bytecode", "compression"),
+)
+_CONDA_LINE = re.compile(r"(?:.*::)?([\w.-]+)(.*)", re.DOTALL)
+
+
+def inherited_from(parent: Parent) -> Contents:
+    """Of a lock or a published image."""
+    shown = shown_by_lock(parent.lock)
+    shown["from_pypi"] = [name for name in shown["from_pypi"] if parent.record.axes[name] != ABSENT]
+    if not parent.has_layers:
+        return _as_typed(shown, parent.named.origin)
+    base = {"base": parent.named, "os": None} if parent.lock.base else {"base": ABSENT}
+    return _as_typed(shown | _settings(parent.record) | base, parent.named.origin)
+
+
+def inherited_from_a_cell(record: SpecRecord, named: Text, addresses: Mapping[str, object]) -> Contents:
+    """`addresses` has the keys that no record holds."""
+    contents = _as_typed(_settings(record) | ({"os": None} if addresses["base"] != ABSENT else {}), named.origin)
+    return contents.model_copy(update=addresses)
+
+
+def _settings(record: SpecRecord) -> dict[str, Any]:
+    return record.model_dump(mode="json", include=set(_INHERITED))
+
+
+def _as_typed(settings: Mapping[str, object], origin: Origin) -> Contents:
+    def typed(value: object) -> Any:
+        if isinstance(value, Mapping):
+            table = Table({Text(key, origin): typed(item) for key, item in value.items() if item not in (None, [])})
+            table.origin = origin
+            return table
+        if isinstance(value, list):
+            return list(map(typed, value))
+        return Text(str(value).lower() if isinstance(value, bool) else str(value), origin)
+
+    return validated(Contents, typed(settings))
+
+
+def with_own_versions(
+    conda: Iterable[Text], pip: Requirements, inherited_at: Origin
+) -> tuple[tuple[Text, ...], Requirements]:
+    """Where a cell names a version of a package, the line that it inherited for that loses its own."""
+    conda = tuple(conda)
+    own = versioned(line for line in (*conda, *pip.wanted) if line.origin != inherited_at)
+
+    def freed(line: Text, is_conda: bool) -> Text:
+        if line.origin != inherited_at or not own & versioned([line]):
+            return line
+        if is_conda:
+            return Text(_CONDA_LINE.sub(r"\1", line), line.origin)
+        requirement = Requirement(line)
+        requirement.specifier = type(requirement.specifier)()
+        return Text(str(requirement), line.origin)
+
+    return tuple(freed(line, True) for line in conda), replace(pip, wanted=[freed(line, False) for line in pip.wanted])
+
+
+def versioned(lines: Iterable[str]) -> set[str]:
+    """The packages of which these lines, conda's or pip's, say a version."""
+    found = (_CONDA_LINE.fullmatch(line.partition(";")[0]) for line in lines)
+    return {canonicalize_name(one[1]) for one in found if one and re.search(r"[=<> ]\s*['\"]?\d", one[2])}

@@ -1,0 +1,111 @@
+"""Finds what an environment extends. It has one cell for each that it finds."""
+
+from collections.abc import Callable, Iterable, Sequence
+from fnmatch import fnmatchcase
+from typing import Protocol
+
+from envkiln.base.errors import InputError, shown, suggest
+from envkiln.base.platforms import AMD64
+from envkiln.model.facts import frameworks
+from envkiln.model.lock import Lock
+from envkiln.model.lock_file import read_lock
+from envkiln.spec.cell import Cell, ParentCell
+from envkiln.spec.extending.parent import ImagePin, Parent, record_of_a_lock
+from envkiln.spec.language.conditions import matches
+from envkiln.spec.language.document import Text
+from envkiln.spec.language.model import ABSENT, Environment, Variant
+
+_OF_ITS_LOCK = "to change it, extend that cell's lock file, which gives only the pins"
+
+
+class LockStore(Protocol):
+    def as_locked(self, cell: Cell) -> Cell: ...
+
+    def read(self, cell: Cell) -> Lock | None: ...
+
+    def image_pin(self, reference: Text, platform: str) -> ImagePin: ...
+
+
+def names_cells(named: str) -> bool:
+    return not ("/" in named or named.endswith(".json") or named.startswith("oci:"))
+
+
+def parents_of(
+    name: Text,
+    environments: dict[Text, Environment],
+    defaults: Variant,
+    cells_of: Callable[[Text], list[Cell]],
+    locks: LockStore,
+) -> Sequence[ParentCell | Parent]:
+    environment = environments[name]
+    named = environment.extends
+    assert named
+    if environment.include or environment.exclude:
+        hint = "its axes choose among the cells that it extends, and `when` gives some of them more"
+        raise InputError("`extends` doesn't go with `include` or `exclude`", hint=hint, origin=named.origin)
+    found: Sequence[ParentCell | Parent]
+    if names_cells(named):
+        found = [ParentCell(named, cell, locks.read) for cell in _cells(name, named, environments, cells_of)]
+    elif named.endswith(".json"):
+        found = [_lock_file(named)]
+    else:
+        pins = (locks.image_pin(named, one) for one in environment.platform or defaults.platform or [AMD64.name])
+        found = [Parent(named, pin.spec, pin.lock, has_layers=True, image=pin) for pin in pins]
+    return _chosen(found, environment)
+
+
+def require_same_system(cell: Cell) -> None:
+    """What lies in the inherited layers can't be chosen anew."""
+    if not (cell.extends and (inherited := cell.inherited)):
+        return
+    spec, named = cell.spec, cell.extends.named
+    if not cell.inherits_layers:
+        if cell.extends.record.os == "base" and not spec.base:
+            raise cell.error("extends a lock that has a base image", hint="name that image in `base`", at=named)
+        return
+    kept = {
+        "base": (spec.base or ABSENT) == inherited.base,
+        "os": bool(spec.base) or spec.os == inherited.os,
+        "base_python": spec.base_python == inherited.base_python,
+        "conda_cli": spec.conda_cli or not inherited.conda_cli,
+        "from_pypi": all(
+            one in inherited.from_pypi or cell.extends.record.axes[one] == ABSENT for one in spec.from_pypi
+        ),
+    }
+    for key in (key for key in kept if not kept[key]):
+        raise cell.error(f"has another `{key}` than {named}", hint=f"leave the key out; {_OF_ITS_LOCK}", at=named)
+    for source in (name for record in cell.extends.record.lineage for name in spec.sources if name in record.sources):
+        raise cell.error(f"has a source '{source}', and so has {named}", hint=f"rename it; {_OF_ITS_LOCK}", at=source)
+
+
+def _cells(name: Text, named: Text, environments: Iterable[Text], cells_of: Callable[[Text], list[Cell]]) -> list[Cell]:
+    others = [other for other in environments if other != name]
+    if not (chosen := [other for other in others if fnmatchcase(other, named.partition(":")[0])]):
+        hint = (
+            f"{suggest(named, others)}; a lock's name ends in .json, and an image is REGISTRY/NAME:TAG or oci:DIR:NAME"
+        )
+        raise InputError(f"no other environment matches '{named}'", hint=hint, origin=named.origin)
+    cells = [cell for other in chosen for cell in cells_of(other)]
+    if not (found := [cell for cell in cells if ":" not in named or fnmatchcase(cell.name, named)]):
+        hint = suggest(named, {cell.name for cell in cells})
+        raise InputError(f"no cell matches '{named}'", hint=hint, origin=named.origin)
+    return found
+
+
+def _lock_file(named: Text) -> Parent:
+    if not (lock := read_lock(named.as_path())):
+        hint = "paths are relative to the file that names them"
+        raise InputError(f"{shown(named.as_path())} does not exist", hint=hint, origin=named.origin)
+    return Parent(named, record_of_a_lock(lock), lock, has_layers=False)
+
+
+def _chosen(found: Sequence[ParentCell | Parent], environment: Environment) -> Sequence[ParentCell | Parent]:
+    """The environment's axes choose. Only a framework that is not there can be added."""
+    for axis, patterns in environment.axes().items():
+        having = [one for one in found if any(matches(one.record.axes[axis], pattern) for pattern in patterns)]
+        if not (having or (axis in frameworks() and all(one.record.axes[axis] == ABSENT for one in found))):
+            has = ", ".join(dict.fromkeys(one.record.axes[axis] for one in found))
+            cause = f"{environment.extends} has `{axis}: {has}`, which what extends it can't change"
+            raise InputError(cause, hint="leave the axis out", origin=patterns[0].origin)
+        found = having or found
+    return found

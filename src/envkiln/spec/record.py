@@ -1,0 +1,93 @@
+"""An image's copy of its spec: without this host's paths and addresses, and without credentials."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from envkiln.base.addresses import is_address
+from envkiln.base.secrets import looks_secret, without_credentials, without_passwords
+from envkiln.model.editions import editions
+from envkiln.spec.language.document import Text
+from envkiln.spec.language.source import Check, Source
+from envkiln.spec.merge import Spec
+
+
+def recorded(spec: Spec, edition: int) -> dict[str, Any]:
+    """What it asks to be installed."""
+    return {
+        "os": "base" if spec.base else spec.os,
+        "features": spec.features,
+        "apt": sorted({*spec.feature_apt, *spec.apt}),
+        "conda": sorted(spec.conda),
+        "pip": sorted(set(spec.pip.wanted)),
+        "sources": {name: _source(source, edition) for name, source in sorted(spec.sources.items())},
+        "files": sorted(spec.files),
+        "run": [_shell_text(step.script, edition) for step in spec.run],
+    }
+
+
+def recorded_settings(spec: Spec) -> dict[str, Any]:
+    """The other keys, but for the empty ones."""
+    settings = {
+        "base_python": spec.base_python,
+        "channels": [channel for channel in spec.channels if not is_address(channel)],
+        "conda_cli": spec.conda_cli,
+        "pip_constraints": sorted(set(spec.pip.constraints)),
+        "pip_dependencies_of": sorted(spec.pip_dependencies_of),
+        "pip_overrides": sorted(set(spec.pip_overrides)),
+        "pip_exclude": list(spec.pip_exclude),
+        "exclude_newer": spec.exclude_newer,
+        "from_pypi": sorted(spec.from_pypi),
+        "env": _variables(spec.env),
+        "prepend": dict(sorted(spec.prepend.items())),
+        "accounts": {name: account.model_dump(exclude_none=True) for name, account in sorted(spec.accounts.items())},
+        "sm": sorted(spec.sm),
+        "checks": {name: _check(check) for name, check in sorted(spec.checks.items()) if _is_portable(check)},
+        "labels": _variables(spec.labels),
+        "workdir": spec.workdir,
+        "user": spec.user,
+        "command": [_without_hosts(word) for word in spec.command],
+        "bytecode": spec.bytecode,
+        "compression": spec.compression,
+    }
+    return {key: value for key, value in settings.items() if value or value is False}
+
+
+def _source(source: Source, edition: int) -> dict[str, object]:
+    portable = {"git", "ref", "url", "sdist", "debian", "builder", "args", "script", "env", "prefix", "against"}
+    portable |= {"replaces", "cuda"} if editions()[edition].records_settings else set()
+    record: dict[str, Any] = source.model_dump(include=portable, exclude_defaults=True)
+    is_detailed = editions()[edition].records_addresses
+    for key in record.keys() & {"git", "url"}:
+        record[key] = without_credentials(record[key]).rstrip("/").rpartition("/")[2] if is_detailed else None
+    for name, value in record.get("env", {}).items():
+        record["env"][name] = value if is_detailed and not looks_secret(name, value or "") else None
+    if source.script:
+        record["script"] = _shell_text(source.script, edition)
+    if source.args:
+        record["args"] = [_shell_text(argument, edition) for argument in source.args]
+    return record
+
+
+def _shell_text(text: str, edition: int) -> str:
+    return without_passwords(text) if editions()[edition].records_addresses else _without_hosts(text)
+
+
+def _check(check: Check) -> dict[str, Any]:
+    return check.model_dump(exclude_defaults=True)
+
+
+def _is_portable(check: Check) -> bool:
+    """One with a host or a secret would not be the same check without."""
+    variables = {name: value for name, value in check.env.items() if value}
+    return _without_hosts(check.script) == check.script and _variables(variables) == variables
+
+
+def _variables(variables: Mapping[Text, Text]) -> dict[str, str | None]:
+    return {
+        name: None if looks_secret(name, value) else _without_hosts(value) for name, value in sorted(variables.items())
+    }
+
+
+def _without_hosts(text: str) -> str:
+    return re.sub(r"://(?!(?:localhost|127\.0\.0\.1)\b)[^\s'\"/][^\s'\"]*", "://…", without_passwords(text))
