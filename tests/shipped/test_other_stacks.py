@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support.workspace import CHECKOUT
+from support.workspace import CHECKOUT, Workspace
 
 pytestmark = [pytest.mark.slow, pytest.mark.mirrors]
 
@@ -66,8 +66,26 @@ def test_an_extension_compiles_from_its_name_for_the_fleets_gpu_alone_and_alike_
     workspace.shell("stack", script, "--mount", f"{out}:/out")
     listed = subprocess.check_output(["cuobjdump", "--list-elf", out / "c.so"], text=True)
     assert set(re.findall(r"sm_\w+", listed)) == {"sm_80"}
-    for record in list(workspace.cache.glob("layers/*/*.json")):
+    for record in list(workspace.cache.glob("layers/*/layer.json")):
         if first["digest"].removeprefix("sha256:") in record.read_text():
             shutil.rmtree(record.parent)
     shutil.rmtree(workspace.layout)
     assert compiled() == first | {"reused": False}
+
+
+@pytest.mark.needs("docker-registry")
+def test_adding_timm_to_a_published_pytorch_image_pushes_little(workspace, real_registry, tmp_path):
+    workspace.env |= real_registry.env
+    workspace.write("matrix.yaml", "environments:\n  train: {python: 3.12, pytorch: '2.10'}\n")
+    workspace.envkiln("build", "--push", f"{real_registry.address}/site")
+    team = Workspace(tmp_path / "team", workspace.cache, workspace.env)
+    image = f"{real_registry.address}/site/train:pytorch2.10-py3.12-cpu"
+    team.write("matrix.yaml", f"environments:\n  vision: {{extends: '{image}', pip: [timm]}}\n")
+    (built,) = team.json("build")
+    assert "timm" in passed(team)
+    (published,) = team.json("publish", "--to", f"{real_registry.address}/teams")
+    sent = sum(blob["size"] for blob in published["sent"])
+    print(f"pushed {sent:,} bytes of {built['size']:,}")
+    assert sent < built["size"] / 10
+    real_registry.crane("validate", "--remote", published["reference"])
+    shutil.rmtree(team.layout)

@@ -64,6 +64,7 @@ def values(url):
             {"file": "pyproject.toml", "groups": ["dev"]},
         ],
         "environments/beside": [None, {"base_python": True, "python": "3.12", "pip": ["lib"]}],
+        "environments/child": [None, {"extends": "shell", "pip": ["wrapper"]}],
         f"{SHELL}/cuda": ["none", "12.1", "12.4"],
         f"{SHELL}/sm": [None, [70], [70, 80]],
         f"{SHELL}/conda": [["tool"], ["tool", "aa=1.0"], ["tool", "aa=2.0"]],

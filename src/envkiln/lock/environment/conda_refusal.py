@@ -9,27 +9,29 @@ from envkiln.base.errors import InputError
 from envkiln.cuda.packages import CONDA_VERSION_PACKAGES, CUDA_SELECTOR, conda_variant_specs
 from envkiln.lock.conda.solver import CondaSolver, spec_name
 from envkiln.lock.environment.conda_request import Constraint, attempt
-from envkiln.lock.environment.hints import Trials, changed, joined, series, with_pip
+from envkiln.lock.environment.hints import Trials, changed, joined, leaving_out, series, with_pip
 from envkiln.model.channels import channel_name
 from envkiln.spec.cell import Cell
 
 
 def conda_refusal(cell: Cell, requests: Sequence[Constraint], trials: Trials) -> InputError:
-    solver = replace(trials.solvers.conda, preferred=())
+    solver = replace(trials.solvers.conda, preferred=trials.solvers.conda.installed)
     counts = range(1, len(requests))
     count = next((count for count in counts if attempt(solver, requests[:count]) is None), len(requests))
     *before, culprit = requests[:count]
     name = spec_name([*culprit.specs, *culprit.constraints][0])
-    if name not in (names := solver.package_names()):
+    if name not in (names := [*solver.package_names(), *(package.name for package in solver.installed)]):
         cause = f"asks for '{name}', which is not on {' or '.join(map(channel_name, solver.channels))}"
-        hint = next(_other_names(cell, culprit, name, names, trials), "check its spelling, and `channels`")
+        hint = next(_other_names(cell, culprit, name, names, trials), None)
+        hint = hint or leaving_out(cell, culprit.at, name) or "check its spelling, and `channels`"
         return cell.error(f"{cause} for {cell.platform}", hint=hint, at=culprit.at)
     context = f" for Python {cell.python}" + (f" and CUDA {cell.cuda}" if cell.cuda else "") if count > 2 else ""
     dated = f", as of {cell.spec.exclude_newer}" if cell.spec.exclude_newer else ""
-    hint = joined(
-        _ways_out(cell, solver, before, culprit, name, trials), "no single change that was tried makes it lock"
-    )
-    return cell.error(f"can't get {culprit.label}{context} on {cell.platform}{dated}", hint=hint, at=culprit.at)
+    held = (one for one in trials.solvers.holds.conda if attempt(solver, [one, culprit]) is None)
+    beside = next((f", beside {one.label}" for one in held), "") if attempt(solver, [culprit]) else ""
+    otherwise = leaving_out(cell, culprit.at, name) or "no single change that was tried makes it lock"
+    hint = joined(_ways_out(cell, solver, before, culprit, name, trials), otherwise)
+    return cell.error(f"can't get {culprit.label}{context} on {cell.platform}{dated}{beside}", hint=hint, at=culprit.at)
 
 
 def _other_names(cell: Cell, culprit: Constraint, name: str, names: Sequence[str], trials: Trials) -> Iterator[str]:
@@ -42,7 +44,7 @@ def _other_names(cell: Cell, culprit: Constraint, name: str, names: Sequence[str
     for close in difflib.get_close_matches(name, names, n=1, cutoff=0.8):
         if trials.outcome(changed(cell, culprit.at, line.replace(name, close, 1))):
             yield f"did you mean '{close}'?"
-    if trials.outcome(with_pip(without, name)):
+    if not leaving_out(cell, culprit.at, name) and trials.outcome(with_pip(without, name)):
         yield f"PyPI has it: write `pip: [{name}]` instead"
 
 

@@ -28,7 +28,7 @@ from envkiln.store.fetch.fetcher import Fetcher
 class CondaSide:
     def __init__(self, cell: Cell, solver: CondaSolver, old: Lock, fetcher: Fetcher, holds: Holds) -> None:
         self._cell, self._solver, self._old, self._fetcher = cell, solver, old, fetcher
-        self._requested = [*requested(cell), *holds.conda]
+        self._requested = [*holds.conda, *requested(cell)]
         self.limits: list[Constraint] = []
         self._held = set(holds.conda_names)
         """Packages that came along, and that others need as conda has them."""

@@ -63,6 +63,14 @@ def joined(ways: Iterable[str], otherwise: str) -> str:
     return "; or ".join(itertools.islice(ways, _MOST_HINTS)) or otherwise
 
 
+def leaving_out(cell: Cell, at: object, package: str) -> str | None:
+    """For a line of a file that the cell is `from`, which is somebody else's to change."""
+    origin = getattr(at, "origin", None)
+    if origin and origin.file in cell.spec.user_files:
+        return f"correct the line, say where else it is, or leave it out with `without: [{package}]`"
+    return None
+
+
 def changed(cell: Cell, at: object, to: str | None) -> Cell:
     """With another value in place of a typed one. None takes it out."""
     new = Text(to, cell.environment.origin) if to else None

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from envkiln.base.errors import InputError
 from envkiln.lock.conda.solver import spec_name
-from envkiln.lock.environment.hints import Trials, changed, joined, series, with_pip
+from envkiln.lock.environment.hints import Trials, changed, joined, leaving_out, series, with_pip
+from envkiln.lock.environment.holds import PARENT
 from envkiln.lock.environment.search import EnvironmentSearch, ForeignCompanion, PipConflict, any_version, mentions
 from envkiln.lock.pip.finder import version_of
 from envkiln.lock.pip.fit import CELL_CUDA
@@ -34,7 +35,8 @@ def pip_refusal(conflict: PipConflict, trials: Trials) -> InputError:
         hint = f"only the matrix says where code comes from, so add that `{found[1]} @ ADDRESS` line to `pip` too"
     else:
         lines = [*reversed(wanted), *(line for line, _ in others if line not in (cell.cuda, cell.python))]
-        hint = joined(_ways_out(cell, account, lines, trials), _NOTHING_FOUND)
+        otherwise = leaving_out(cell, what, requirement_name(what)) if len(lines) == 1 else None
+        hint = joined(_ways_out(cell, account, lines, trials), otherwise or _NOTHING_FOUND)
     return cell.error(cause, hint=hint, at=wanted[-1] if wanted else None)
 
 
@@ -72,11 +74,14 @@ def _facts(search: EnvironmentSearch, account: str) -> Iterator[str]:
     for limit in search.traps:
         if mentions(account, requirement_name(limit.spec)):
             yield f"envkiln adds {limit}; a line under `pip_overrides` lifts that"
+    for limit in search.solvers.holds.pip_limits:
+        if mentions(account, requirement_name(limit)):
+            yield f"{PARENT} holds {limit}, by a constraint or for something that can't be built again"
     missing = re.findall(r"(?:no versions? of|only) ([\w.-]+)(?:\[\S*\])?(==[^\s,]+)?|([\w.-]+) was not found", account)
     for project, pin in dict.fromkeys((first or other, pin) for first, pin, other in missing):
         if had := search.provided.get(project):
-            holder = "the base" if spec.base_python else "conda"
-            if spec.base_python or search.conda.is_held(project):
+            holder = PARENT if had.by == PARENT else "the base" if spec.base_python else "conda"
+            if holder != "conda" or search.conda.is_held(project):
                 yield f"{holder} has {project} {had.version}, which pip must not replace"
         elif project != CELL_CUDA and BY_ADDRESS not in pin:
             usable = {candidate.version for candidate in search.pip.listed(project)}
