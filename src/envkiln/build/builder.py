@@ -15,6 +15,7 @@ from envkiln.build.status import in_layout, inputs_hash
 from envkiln.image.layout import Layout
 from envkiln.lock.locker import Locker
 from envkiln.lock.locks import Locks
+from envkiln.lock.loosening.routine import condensed
 from envkiln.lock.staleness.request import Update
 from envkiln.model.changes import changes_between
 from envkiln.model.lock import Lock
@@ -94,7 +95,7 @@ class ImageBuilder:
                 changes = ", ".join(map(str, result.changes)) or "no package changed"
                 reasons = "; ".join(result.reasons)
                 self.reporter.note(f"the lock of {result.cell.name} was stale ({reasons}), and is new: {changes}")
-            for line in (*result.summary.lines()[1:], *result.notes) if result.is_changed else ():
+            for line in (*result.summary.lines()[1:], *condensed(result.notes)) if result.is_changed else ():
                 self.reporter.note(f"{result.cell.name}: {line}")
         return {result.cell: result.lock for result in results}
 

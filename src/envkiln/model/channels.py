@@ -11,6 +11,8 @@ from envkiln.model.lock import Lock
 S = TypeVar("S", bound=str)
 
 DEFAULT_CHANNEL = "conda-forge"
+DEFAULT_INDEX = "default"
+"""Among a spec's `indexes`, the one that this host's pip uses."""
 
 
 def channel_name(channel: str) -> str:

@@ -6,6 +6,7 @@ import click
 from envkiln.base.errors import shown
 from envkiln.cli.common.options import with_project
 from envkiln.cli.common.output import print_json
+from envkiln.lock.loosening.routine import condensed
 
 if TYPE_CHECKING:
     from envkiln.project import Project
@@ -33,6 +34,9 @@ def command(project: "Project", path: Path, as_json: bool, **options: Any) -> No
     for cell in imported.cells:
         click.echo(f"{cell.name}  {cell.platform}  {'locked' if cell in summaries else 'not locked'}")
         click.echo("".join(f"  {line}\n" for line in summaries.get(cell, ())), nl=False)
-    for line in (*(f"note: {note}" for note in imported.notes), *(f"needs: {need}" for need in imported.needs)):
+    for line in (
+        *(f"note: {note}" for note in condensed(imported.notes)),
+        *(f"needs: {need}" for need in imported.needs),
+    ):
         click.echo(f"  {line}")
     click.echo(f"next: envkiln build {imported.environment}")

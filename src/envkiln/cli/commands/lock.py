@@ -9,6 +9,7 @@ from envkiln.base.errors import InputError, shown
 from envkiln.base.plugins import plugin_names
 from envkiln.cli.common.options import with_cells
 from envkiln.cli.common.output import print_json, print_table
+from envkiln.lock.loosening.routine import condensed
 
 if TYPE_CHECKING:
     from envkiln.lock.locker import LockResult
@@ -72,7 +73,7 @@ def _lines(locked: "LockResult") -> Iterator[str]:
     yield from (f"  because {reason}" for reason in locked.reasons)
     yield from (f"  {change.kind}: {change}" for change in (locked.changes if locked.old else ()))
     yield from (f"  {line}" for line in locked.summary.lines())
-    yield from (f"  note: {note}" for note in locked.notes)
+    yield from (f"  note: {note}" for note in condensed(locked.notes))
 
 
 def _details(result: "LockResult") -> dict[str, object]:

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from envkiln.model.closure import packages_by_name
 from envkiln.model.lock import CondaPackage, Lock
 from envkiln.plan.packages import python_of
 from envkiln.spec.cell import Cell
+from envkiln.spec.imported.lines.known import known
 from envkiln.spec.pip_sources import named_directs
 
 _MODULE = re.compile(r"((?:[A-Za-z]\w*/)*[A-Za-z]\w*)/__init__\.py|([A-Za-z]\w*)(?:\.py|\.(?:cpython-|abi3)[\w-]*\.so)")
@@ -46,9 +46,20 @@ def requested_modules(cell: Cell, lock: Lock, root: Path) -> dict[str, list[str]
 
 
 def _requested(cell: Cell, lock: Lock) -> set[str]:
-    conda = (re.split(r"[\s=<>!~\[]", spec.lower().rpartition("::")[2])[0] for spec in cell.spec.conda)
-    pip = (canonicalize_name(Requirement(line).name) for line in cell.spec.pip.wanted)
-    return {*conda, *pip, *cell.spec.sources, *(name for name, _ in named_directs(cell, lock))}
+    lines = [*cell.spec.conda, *cell.spec.pip.wanted]
+    copies = {path for one in cell.translations if one.file.is_freeze for path in one.file.paths}
+    typed = {_name(line, lock) for line in lines if line.origin.file not in copies}
+    # A copy of a whole environment also lists what only came along, some of which doesn't import alone.
+    needed = {_name(name, lock) for package in packages_by_name(lock).values() for name in package.needs}
+    copied = {_name(line, lock) for line in lines if line.origin.file in copies} - needed
+    return {*typed, *copied, *cell.spec.sources, *(name for name, _ in named_directs(cell, lock))}
+
+
+def _name(line: str, lock: Lock) -> str:
+    """As the lock has it. A file's conda line may have come from PyPI."""
+    name = re.split(r"[\s=<>!~\[;]", line.lower().rpartition("::")[2])[0]
+    is_condas = any(package.name == name for package in lock.conda)
+    return name if is_condas else known().pypi_names.get(name) or canonicalize_name(name)
 
 
 def _recorded(name: str, site_packages: Path) -> Iterator[str]:

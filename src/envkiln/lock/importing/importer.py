@@ -197,7 +197,8 @@ def _as_a_name(text: str) -> str:
 
 def _needs(cell: Cell) -> list[str]:
     spec = cell.spec
-    indexes = [index for index in spec.indexes if index.rstrip("/") != mirrors.index_addresses(())[0].rstrip("/")]
+    *indexes, default = mirrors.index_addresses(spec.indexes)
+    indexes = [index for index in indexes if index.rstrip("/") != default.rstrip("/")]
     places = (*spec.pip.find_links, *(direct.place for direct in spec.pip.direct))
     missing = (shown(path.as_path()) for translation in cell.translations for path in translation.missing)
     channels = (channel for channel in spec.channels if channel != DEFAULT_CHANNEL)

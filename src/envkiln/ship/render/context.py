@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from envkiln.base.archives.entry import Entry, Tree, file, parents
 from envkiln.base.secrets import without_credentials
-from envkiln.model.channels import channels_of_pins
+from envkiln.model.channels import DEFAULT_INDEX, channels_of_pins
 from envkiln.model.closure import dependencies_first
 from envkiln.model.lock import CondaPackage, Deb, Lock, PyPIPackage
 from envkiln.model.paths import CONDA_CLI_PREFIX
@@ -96,4 +96,4 @@ def packages_in(recipes: Iterable[Recipe], kind: type[P]) -> list[P]:
 
 
 def indexes_of(cell: Cell) -> list[str]:
-    return [without_credentials(index) for index in cell.spec.indexes]
+    return [without_credentials(index) for index in cell.spec.indexes if index != DEFAULT_INDEX]

@@ -1,17 +1,20 @@
 """Translates a file's pip lines and indexes."""
 
 import re
+from collections.abc import Sequence
 from urllib.parse import unquote
 
 from envkiln.base.globs import is_among
 from envkiln.base.versions import major
 from envkiln.cuda.packages import named_cuda_major
+from envkiln.model.channels import DEFAULT_INDEX
 from envkiln.model.facts import framework_of
 from envkiln.spec.imported.lines.addresses import is_public_index
 from envkiln.spec.imported.lines.known import known
 from envkiln.spec.imported.lines.pip_line import PipLine, read_pip_line
 from envkiln.spec.imported.translation import Translation
 from envkiln.spec.language.document import Text
+from envkiln.spec.language.model import Index
 
 _INDEX = re.compile(r"""(?:-i|--index-url|--extra-index-url)[=\s]*["']?([^"'\s]+)["']?""")
 _LOCAL = re.compile(
@@ -28,7 +31,7 @@ class PipTranslator:
         self._overruled = {axis for axis in into.axes if into.overrules(axis)}
 
     def translate(self) -> None:
-        self.into.indexes += (index for index in self.file.declared.indexes if not is_public_index(index.url))
+        self.into.indexes += _with_the_default(self.file.declared.indexes)
         lines = [line for line in self.file.pip if not _names_the_public_index(line)]
         has_own_index = bool(self.into.indexes) or any(
             _INDEX.fullmatch(line.text) or re.match(r"-f|--find-links", line.text) for line in lines
@@ -77,6 +80,18 @@ class PipTranslator:
             return self._named(named, has_own_index=False)
         self.into.missing.append(typed)
         return None
+
+
+def _with_the_default(indexes: Sequence[Index]) -> list[Index]:
+    """This host's index takes the public one's place. It comes last anyway, unless it is named."""
+    own = [place for place, index in enumerate(indexes) if not (index.only or is_public_index(index.url))]
+    public = [index for index in indexes[: max(own, default=0)] if is_public_index(index.url)]
+    kept = next((index for index in public if not index.only), next(iter(public), None))
+    return [
+        index.model_copy(update={"url": Text(DEFAULT_INDEX, index.url.origin)}) if index is kept else index
+        for index in indexes
+        if index is kept or not is_public_index(index.url)
+    ]
 
 
 def _names_the_public_index(line: PipLine) -> bool:

@@ -15,6 +15,7 @@ import yaml
 from envkiln.base.addresses import expanded, is_address
 from envkiln.base.errors import EnvkilnError, InputError, shown
 from envkiln.base.process import output_of
+from envkiln.model.channels import DEFAULT_INDEX
 
 _SNAPSHOT_OPTIONS = {
     "debian": "Acquire::Snapshots::URI::Origin::Debian",
@@ -97,7 +98,7 @@ def index_urls(extra: Iterable[str]) -> list[str]:
 
 def index_addresses(extra: Iterable[str]) -> list[str]:
     """As they were typed."""
-    return [*extra, _default_index()]
+    return [_default_index() if index == DEFAULT_INDEX else index for index in (*extra, DEFAULT_INDEX)]
 
 
 @cache
