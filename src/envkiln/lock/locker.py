@@ -15,6 +15,7 @@ from envkiln.lock.staleness.basis import basis_of
 from envkiln.lock.staleness.reasons import why_stale
 from envkiln.lock.staleness.request import Update, request_hash
 from envkiln.lock.summary import LockSummary, summary_of
+from envkiln.lock.unreachable import naming_the_line
 from envkiln.model.changes import Change, changes_between
 from envkiln.model.editions import edition_changes
 from envkiln.model.lock import BASE_IMAGE, Lock
@@ -120,7 +121,7 @@ class Locker:
             cell = cell.taking_from_pypi(())
         elif not (old or cell.extends) and (old := nearest_sibling(cell, self.locks.path(cell))):
             log.debug("%s starts from the pins of %s", cell.name, old.cell)
-        with self.reporter.task(f"lock {cell.name} for {cell.platform}"):
+        with self.reporter.task(f"lock {cell.name} for {cell.platform}"), naming_the_line(cell):
             return solve(cell, old, update, self.cache, self.reporter, self._once)
 
     def _result(self, cell: Cell, old: Lock | None, update: Update, completing: bool) -> LockResult:

@@ -151,6 +151,9 @@ def test_the_fleet_decides_where_the_file_names_no_cuda(site):
         ("requirements.txt", "lib\nnowhere\n", r"requirements.txt:2.*nowhere"),
         ("requirements.txt", "lib==1.0\nother\nlib>=2\n", r"(?s)requirements.txt:1.*requirements.txt:3"),
         ("requirements.txt", "lib\nfar @ http://127.0.0.1:1/far-1-py3-none-any.whl\n", r"requirements.txt:2.*127"),
+        ("requirements.txt", "lib\ngit+http://127.0.0.1:1/code.git@main\n", r"(?s)requirements.txt:2.*--without code"),
+        ("requirements.txt", "lib\n--extra-index-url http://127.0.0.1:1/simple\n", r"requirements.txt:2.*127"),
+        ("environment.yml", "channels:\n  - http://127.0.0.1:1/own\ndependencies: [tool]\n", r"environment.yml:2"),
         ("requirements.txt", "lib\n-e ./missing\n", r"requirements.txt:2.*missing"),
     ],
 )

@@ -9,7 +9,7 @@ from typing import Any
 
 from envkiln.base.addresses import is_address
 from envkiln.base.atomic import write_atomically
-from envkiln.base.errors import InputError, Origin, shown
+from envkiln.base.errors import EnvkilnError, InputError, Origin, shown
 from envkiln.base.log import log
 from envkiln.base.once import Once
 from envkiln.base.platforms import AMD64
@@ -28,6 +28,7 @@ from envkiln.lock.importing.matrix_text import Value, matrix_text, save, with_en
 from envkiln.lock.locker import Locker, LockResult
 from envkiln.lock.pip.finder import PackageFinder
 from envkiln.lock.staleness.request import Update
+from envkiln.lock.unreachable import naming_the_line
 from envkiln.model.channels import DEFAULT_CHANNEL
 from envkiln.model.facts import framework_of
 from envkiln.spec.cell import Cell
@@ -119,7 +120,8 @@ class FileImporter:
         finder = PackageFinder(
             cell.spec, fetcher_for(cell, self._locker.cache, self._locker.reporter).find_links, Once()
         )
-        return axes | {"python": python_with_most_wheels(self._file, axes["python"], finder)}
+        with naming_the_line(cell):
+            return axes | {"python": python_with_most_wheels(self._file, axes["python"], finder)}
 
     def _locked(self, first: Guesses) -> tuple[Guesses, list[LockResult]]:
         waiting, tried, refusals = [first], [], []
@@ -134,6 +136,9 @@ class FileImporter:
                 refusals.append(error)
                 waiting += other_axes(self._file, axes, self._given, str(error))
                 continue
+            except EnvkilnError as error:
+                error.hint = _with_options(error.hint)
+                raise
             if not (refusals or axes["cuda"].is_stated) and (framework := self._unforeseen_framework(axes, locks[0])):
                 reason = f"the usual one, since {framework} comes with the file's packages"
                 return self._locked(axes | {"cuda": usual_cuda(axes["cuda"], self._fleet, reason)})
@@ -181,14 +186,18 @@ class FileImporter:
 
     def _as_for_import(self, error: InputError) -> InputError:
         """The lines of the matrix that it may speak of were never written."""
-        hint = re.sub(r"`(cuda|without): \[?([^`\]]+)\]?`", r"--\1 \2", error.hint)
-        hint = re.sub(r"with (Python|CUDA) (\d+\.\d+)", lambda found: f"with --{found[1].lower()} {found[2]}", hint)
         origin = self._origin if not error.origin or error.origin.file == self._matrix else error.origin
         cause = re.sub(rf"(?m)^  {re.escape(shown(self._matrix))}:\d+:\d+: ", "  ", error.cause)
-        return InputError(cause, hint=hint, origin=origin)
+        return InputError(cause, hint=_with_options(error.hint), origin=origin)
 
     def _typed(self, value: str) -> Text:
         return Text(value, self._origin)
+
+
+def _with_options(hint: str) -> str:
+    """In place of the matrix's keys."""
+    hint = re.sub(r"`(cuda|without): \[?([^`\]]+)\]?`", r"--\1 \2", hint)
+    return re.sub(r"with (Python|CUDA) (\d+\.\d+)", lambda found: f"with --{found[1].lower()} {found[2]}", hint)
 
 
 def _as_a_name(text: str) -> str:
