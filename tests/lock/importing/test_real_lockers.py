@@ -28,7 +28,16 @@ def run(workspace, tmp_path):
     homes = {
         f"{name}_DIR": str(tmp_path / name) for name in ("POETRY_CACHE", "POETRY_CONFIG", "POETRY_DATA", "PIXI_CACHE")
     }
-    env = os.environ | homes | {"POETRY_KEYRING_ENABLED": "false", "UV_NATIVE_TLS": "1", "UV_PYTHON_DOWNLOADS": "never"}
+    env = (
+        os.environ
+        | homes
+        | {
+            "POETRY_KEYRING_ENABLED": "false",
+            "PIXI_TLS_ROOT_CERTS": "system",
+            "UV_NATIVE_TLS": "1",
+            "UV_PYTHON_DOWNLOADS": "never",
+        }
+    )
     (workspace.path / "names.json").write_text("{}")
     return lambda *words: subprocess.run(words, cwd=workspace.path, env=env, check=True)
 
@@ -86,7 +95,7 @@ def test_pixi(workspace, run):
         [pypi-dependencies]
         six = "<1.17"
     """)
-    run("pixi", "lock", "--no-install", "--tls-root-certs", "system")
+    run("pixi", "lock", "--no-install")
     locked = yaml.safe_load((workspace.path / "pixi.lock").read_text())["packages"]
     distributions, conda = image_of(workspace, "pixi.lock")
     assert conda == {stem(one["conda"]) for one in locked if "conda" in one}

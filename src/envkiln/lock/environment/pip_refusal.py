@@ -74,9 +74,9 @@ def _facts(search: EnvironmentSearch, account: str) -> Iterator[str]:
     for limit in search.traps:
         if mentions(account, requirement_name(limit.spec)):
             yield f"envkiln adds {limit}; a line under `pip_overrides` lifts that"
-    for limit in search.solvers.holds.pip_limits:
-        if mentions(account, requirement_name(limit)):
-            yield f"{PARENT} holds {limit}, by a constraint or for something that can't be built again"
+    for held in search.solvers.holds.pip_limits:
+        if mentions(account, requirement_name(held)):
+            yield f"{PARENT} holds {held}, by a constraint or for something that can't be built again"
     missing = re.findall(r"(?:no versions? of|only) ([\w.-]+)(?:\[\S*\])?(==[^\s,]+)?|([\w.-]+) was not found", account)
     for project, pin in dict.fromkeys((first or other, pin) for first, pin, other in missing):
         if had := search.provided.get(project):
