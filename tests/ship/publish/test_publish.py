@@ -70,7 +70,7 @@ def test_what_a_dry_run_names_travels_once_and_keeps_its_digest(built, kind, req
     [second] = json.loads(done.stdout)
     assert "gone:x for linux/amd64, which is no longer in the matrix" in done.stderr
     assert second["sent"] == rehearsed["sent"]
-    assert len(second["sent"]) == 3, "the config, the SBOM and the provenance"
+    assert len(second["sent"]) == 4, "the config, the top layer, the SBOM and the provenance"
     assert released(built).version == "1.0"
 
 

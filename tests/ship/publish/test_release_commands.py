@@ -77,7 +77,8 @@ def test_exports_of_another_digest_and_cells_that_are_gone_are_marked(workspace)
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("    checks: {new: 'true'}  # No part of the image.", []),
+        ("    # No part of the image.", []),
+        ("    checks: {new: 'true'}", [CELL]),
         ("    env: {A: b}", [CELL]),
         ("    labels: {a: b}", [CELL]),
         ("    compression: zstd", [CELL]),
