@@ -28,6 +28,8 @@ def test_it_logs_decisions_downloads_and_subprocesses_and_leaves_stdout_alone(ma
     for words in ("is missing", "must be made", f"download {repository.url}/simple/six/six-1.0", "uv pip compile"):
         assert words in done.stderr
     assert "debug" not in done.stdout
+    # A build that starts just as the matrix is saved leaves no receipt.
+    made_up.envkiln("build")
     assert "its result stands" in made_up.envkiln("-v", "build").stderr
     assert "debug" not in made_up.envkiln("build", "--frozen", "fake").stderr
     audited = made_up.envkiln("audit", "-v")
