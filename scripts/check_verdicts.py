@@ -18,7 +18,6 @@ from tempfile import TemporaryDirectory
 from envkiln.base.archives.folder import read_file
 from envkiln.base.archives.tar import tar_chunks
 from envkiln.base.process import output_of
-from envkiln.cuda.fit import libraries_of
 from envkiln.image.oci import Image
 from envkiln.judge.audit.auditor import audit_image
 from envkiln.judge.fleet.verdict import Demands, Verdict, judge
@@ -72,7 +71,7 @@ def predicted(binary: Path, cuda: str, fleet: Fleet, cache: Cache) -> tuple[Verd
     image = Image({"os": "linux", "architecture": fleet.nodes[0].platform.architecture}, (layer,))
     audit = audit_image(image, cache, fleet=fleet)
     by_audit = next((FINDINGS[finding.id] for finding in audit.findings if finding.id in FINDINGS), Verdict.RUNS)
-    demands = Demands(image.platform, cuda, libraries=libraries_of(audit.kernels))
+    demands = Demands(image.platform, cuda, libraries=audit.libraries)
     return by_audit, judge(demands, fleet.nodes[0], fleet.catalog).verdict
 
 

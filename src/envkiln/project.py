@@ -3,7 +3,7 @@
 Stages are imported where they are used, so that a command starts without those that it doesn't need.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from os import PathLike
@@ -168,6 +168,8 @@ class Project:
         mounts: Sequence[str] = (),
         network: bool = False,
         gpu: bool = False,
+        env: Mapping[str, str] | None = None,
+        workdir: str | None = None,
         capture: bool = False,
     ) -> "Outcome":
         """Run a command, by default the image's own, in a built image. Mounts are SRC:DST or SRC:DST:ro.
@@ -184,6 +186,8 @@ class Project:
             mounts=mounts,
             network=network,
             gpu=gpu,
+            env=env or {},
+            workdir=workdir,
             capture=capture,
         )
 
@@ -191,12 +195,29 @@ class Project:
 
     def test(self, cells: Iterable[Cell], *, profiles: Sequence[str] = ()) -> list["CheckResult"]:
         """Run the checks of built cells, and those of the named platforms."""
-        from envkiln.judge.testing.runner import run_checks
+        from envkiln.image.unpacked import image_root
+        from envkiln.judge.testing.runner import Runner
+        from envkiln.judge.testing.subject import subject_of_cell
 
         built = [(cell, self.images.current(cell), self.locks.current(cell)) for cell in map(self._as_locked, cells)]
         with self.cache.in_use():
-            runs = [run_checks(cell, lock, image, profiles, self.cache, self.reporter) for cell, image, lock in built]
-        return [result for results in runs for result in results]
+            roots = (image_root(image, self.cache, self.reporter) for _, image, _ in built)
+            subjects = (subject_of_cell(cell, lock, image, next(roots)) for cell, image, lock in built)
+            return [result for one in subjects for result in Runner(one, self.cache, self.reporter).run_all(profiles)]
+
+    def test_image(
+        self, target: str, *, platform: str | None = None, profiles: Sequence[str] = ()
+    ) -> list["CheckResult"]:
+        """Likewise for anyone's image: in a layout, an archive or a registry."""
+        from envkiln.image.unpacked import image_root
+        from envkiln.judge.audit.choose import ImageChooser
+        from envkiln.judge.testing.runner import Runner
+        from envkiln.judge.testing.subject import subject_of_image
+
+        with self.cache.in_use():
+            [(_, image)] = ImageChooser(self.matrix, self.images, self.cache, self.reporter).chosen([target], platform)
+            subject = subject_of_image(target, image, image_root(image, self.cache, self.reporter), self.matrix.path)
+            return Runner(subject, self.cache, self.reporter).run_all(profiles)
 
     def audit(
         self, targets: Sequence[str], platform: str | None = None, nodes: Sequence[str] = ()
@@ -307,7 +328,7 @@ class Project:
     def _kernels(self) -> "KernelReader":
         from envkiln.judge.fleet.libraries import KernelReader
 
-        return KernelReader(self.cache, self.reporter)
+        return KernelReader(self.cache, self.reporter, self.matrix.needs)
 
     @property
     def _documenter(self) -> "Documenter":

@@ -49,6 +49,7 @@ def values(url):
         f"{PLAIN}/compression": ["gzip", "zstd"],
         f"{PLAIN}/exclude": [None, [{"python": "3.11", "jax": "0.4"}]],
         f"{PLAIN}/include": [None, [{"python": "3.12", "env": {"INCLUDED": "1"}}]],
+        f"{PLAIN}/uses": [None, ["compile"]],
         f"{PLAIN}/user": [None, "1000", "root"],
         f"{PLAIN}/command": [None, ["bash"], ["bash", "-l"]],
         f"{PLAIN}/checks": [None, {"a": {"script": "true", "env": {"A": "1"}, "user": "root", "gpu": True}}],
@@ -147,6 +148,7 @@ TEXTS = {
         'dependency-groups.dev = ["pinned"]\n'
         for name in ("lib", "inner")
     ],
+    "needs.yaml": [None, "own: {when: lib, caches: {LIB_CACHE: .lib}, why: it does}"],
     "fleet.yaml": [None, *(f"nodes: {{a: {{gpu: {gpu}, driver: 550}}}}" for gpu in ("A100", "H100"))],
 }
 

@@ -64,9 +64,17 @@ class Root:
         subprocess.run(command, input=source.encode(), check=True)
         return self / name
 
-    def cuda_library(self, name, *fatbins):
+    def distribution(self, site, name, *paths, version="1.0"):
+        """pip's record of files that are there already."""
+        info = f"{site}/{name}-{version}.dist-info"
+        self.write(f"{info}/METADATA", f"Name: {name}\nVersion: {version}\n")
+        self.write(f"{info}/RECORD", "".join(f"{os.path.relpath(path, site)},,\n" for path in paths))
+
+    def cuda_library(self, name, *fatbins, flags=()):
         data = ",".join(map(str, b"".join(fatbins)))
-        return self.library(name, f'__attribute__((section(".nv_fatbin"))) const unsigned char code[] = {{{data}}};')
+        return self.library(
+            name, f'__attribute__((section(".nv_fatbin"))) const unsigned char code[] = {{{data}}};', *flags
+        )
 
     def ldconfig(self, *folders):
         self.write("/etc/ld.so.conf", "\n".join(folders))
@@ -114,11 +122,11 @@ def blob_of(folder, tar, compress=lambda data: gzip.compress(data, 1, mtime=0)):
     return Blob(path, f"{LAYER}+gzip", digest_of(packed), len(packed), digest_of(tar))
 
 
-def image_of(layers, env=None, architecture=None):
+def image_of(layers, env=None, architecture=None, settings=None):
     config = {
         "os": "linux",
         "architecture": architecture or host_platform().architecture,
-        "config": {"Env": [f"{name}={value}" for name, value in (env or {}).items()]},
+        "config": {"Env": [f"{name}={value}" for name, value in (env or {}).items()], **(settings or {})},
         "rootfs": {"type": "layers", "diff_ids": [layer.diff_id for layer in layers]},
     }
     return Image(config, tuple(layers))

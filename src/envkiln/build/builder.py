@@ -21,6 +21,7 @@ from envkiln.model.changes import changes_between
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
 from envkiln.spec.fleet import fleet_path
+from envkiln.spec.needs import needs_path
 from envkiln.store.cache import Cache
 from envkiln.store.fetch.fetcher import MissingInput
 from envkiln.store.shared_cache import SharedCache
@@ -73,7 +74,14 @@ class ImageBuilder:
 
         blobs = [blob for built in images for blob in built.image.layers]
         watched = Watched(
-            settings=[shipped.PACKAGE, shipped.FEATURES, matrix, fleet_path(matrix), matrix.parent / "features"],
+            settings=[
+                shipped.PACKAGE,
+                shipped.FEATURES,
+                matrix,
+                fleet_path(matrix),
+                needs_path(matrix),
+                matrix.parent / "features",
+            ],
             local=[path for built in images for cell in built.cell.lineage for path in cell.spec.local_paths],
             written=[
                 self.layout.path / "index.json",

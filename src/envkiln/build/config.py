@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from envkiln.base.archives.entry import EPOCH
+from envkiln.image.labels import REPRODUCIBLE, TITLE, USES
 from envkiln.image.oci import Image
 from envkiln.layers.cached import CachedLayer
 from envkiln.plan.environment import final_env
@@ -19,7 +20,8 @@ def image_config(
 ) -> dict[str, Any]:
     spec = cell.spec
     inherited: dict[str, Any] = dict(base.settings) if base else {"Cmd": ["/bin/bash"]}
-    labels = {"org.opencontainers.image.title": cell.name, "envkiln.reproducible": str(cell.is_reproducible).lower()}
+    labels = {TITLE: cell.name, REPRODUCIBLE: str(cell.is_reproducible).lower()}
+    labels |= {USES: " ".join(spec.uses)} if spec.uses else {}
     settings = {
         "Env": [f"{name}={value}" for name, value in final_env(cell, base.env if base else {}, activated).items()],
         "Cmd": list(spec.command),

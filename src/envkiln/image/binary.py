@@ -9,6 +9,7 @@ from isal import isal_zlib
 from envkiln.cuda.kernels import Kernels
 from envkiln.image.elf import BadElf, Elf, ElfReader
 from envkiln.image.fatbin import SECTION, FatbinScanner
+from envkiln.image.symbols import Symbols, read_symbols
 
 CHUNK = 1 << 20
 """The size of every chunk but the last."""
@@ -33,6 +34,8 @@ class Binary:
     is_python_module: bool = False
     has_its_end: bool = True
     """If not, it was cut short after all that the loader reads."""
+    symbols: Symbols | None = None
+    """None if they can't be read."""
 
 
 def read_binary(chunks: Chunks, size: int) -> Binary | None:
@@ -60,7 +63,10 @@ def read_binary(chunks: Chunks, size: int) -> Binary | None:
         if kernels and (sections := reader.sections()):
             kernels = fatbins.kernels(sections.get(SECTION, range(0)))
     is_for_numpy_1 = _USES_NUMPY in texts and _KNOWS_NUMPY_2 not in texts
-    return Binary(elf, checksum, kernels, is_for_numpy_1, _STARTS_MODULE in texts, reader.has_its_end)
+    symbols = None
+    with suppress(BadElf):
+        symbols = read_symbols(reader)
+    return Binary(elf, checksum, kernels, is_for_numpy_1, _STARTS_MODULE in texts, reader.has_its_end, symbols)
 
 
 def _dynamic_chunks(first: bytes) -> range:

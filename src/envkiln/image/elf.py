@@ -16,15 +16,15 @@ Read = Callable[[int, int], bytes]
 """Takes an offset and a size, which lie inside the file."""
 
 _EXEC, _DYN = 2, 3
-_LOAD, _DYNAMIC, _INTERP = 1, 2, 3
+_LOAD, _DYNAMIC, _INTERP, _STACK = 1, 2, 3, 0x6474E551
 _NEEDED, _STRTAB, _SONAME, _RPATH, _RUNPATH = 1, 5, 14, 15, 29
 _VERDEF, _VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
 _BASE_VERSION, _WEAK_VERSION = 1, 2
 _LONGEST_TEXT = 4096
 _MOST_RECORDS = 4096
 _LAYOUTS = {
-    1: {"header": "16xHH8xII6xHHHHH", "segment": "III4xI", "section": "I12xII", "tag": "iI"},
-    2: {"header": "16xHH12xQQ6xHHHHH", "segment": "I4xQQ8xQ", "section": "I20xQQ", "tag": "qQ"},
+    1: {"header": "16xHH8xII6xHHHHH", "segment": "III4xI4xI", "section": "I12xII", "tag": "iI"},
+    2: {"header": "16xHH12xQQ6xHHHHH", "segment": "IIQQ8xQ", "section": "I20xQQ", "tag": "qQ"},
 }
 
 
@@ -45,6 +45,7 @@ class Elf:
     versions_needed: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """By library, without the weak ones."""
     versions_defined: tuple[str, ...] = ()
+    wants_executable_stack: bool = False
 
 
 class _Segment(NamedTuple):
@@ -52,6 +53,7 @@ class _Segment(NamedTuple):
     offset: int
     address: int
     size: int
+    flags: int
 
 
 class ElfReader:
@@ -63,6 +65,7 @@ class ElfReader:
         if not start.startswith(MAGIC) or start[4] not in (1, 2) or start[5] not in (1, 2):
             raise BadElf("has no valid ELF header")
         self._order, self._layout = "<>"[start[5] - 1], _LAYOUTS[start[4]]
+        self.is_64_bit_little_endian = start[4:] == b"\2\1"
         self._kind, self.machine, *tables = self._unpack(self._layout["header"], 0)
         self._segments_at, self._sections_at, self._segment_size, self._segment_count = tables[:4]
         self._section_size, self._section_count, self._names_index = tables[4:]
@@ -104,7 +107,7 @@ class ElfReader:
         interpreter = next(
             (self._text(segment.offset) for segment in segments if segment.kind == _INTERP and segment.size), ""
         )
-        pairs = list(self._tags())
+        pairs = list(self.tags())
         tags = dict(pairs)
         if _STRTAB not in tags:
             return Elf(self.machine, interpreter)
@@ -125,14 +128,34 @@ class ElfReader:
             folders(_RUNPATH),
             self._versions_needed(_offset_of(tags[_VERNEED], segments), text) if _VERNEED in tags else {},
             self._versions_defined(_offset_of(tags[_VERDEF], segments), text) if _VERDEF in tags else (),
+            # Without that segment, x86 gives it one.
+            next((bool(one.flags & 1) for one in segments if one.kind == _STACK), self.machine in (3, 62)),
         )
 
-    def _segments(self) -> list[_Segment]:
-        return [
-            _Segment(*row) for row in self._table("segment", self._segments_at, self._segment_size, self._segment_count)
-        ]
+    def at(self, address: int, size: int) -> bytes:
+        """As the loader maps it. The file may end sooner."""
+        offset = _offset_of(address, self._segments()) if size else 0
+        return self._bytes(offset, min(size, self._size - offset)) if size else b""
 
-    def _tags(self) -> Iterator[tuple[int, int]]:
+    def version_names(self) -> dict[int, str]:
+        """By the numbers that symbols have for them."""
+        tags, segments, names = dict(self.tags()), self._segments(), dict[int, int]()
+        strings = _offset_of(tags[_STRTAB], segments)
+        for at, (first,) in self._chain("8xII", _offset_of(tags[_VERNEED], segments)) if _VERNEED in tags else ():
+            names |= {number: name for _, (number, name) in self._chain("6xHII", at + first)}
+        for at, (number, first) in (
+            self._chain("4xH6xII", _offset_of(tags[_VERDEF], segments)) if _VERDEF in tags else ()
+        ):
+            (names[number],) = self._unpack("I", at + first)
+        return {number & 0x7FFF: self._text(strings + name) for number, name in names.items() if number > 1}
+
+    def _segments(self) -> list[_Segment]:
+        rows = self._table("segment", self._segments_at, self._segment_size, self._segment_count)
+        if self._layout is _LAYOUTS[1]:
+            return [_Segment(*row) for row in rows]
+        return [_Segment(kind, offset, address, size, flags) for kind, flags, offset, address, size in rows]
+
+    def tags(self) -> Iterator[tuple[int, int]]:
         span, size = self.dynamic_range(), struct.calcsize("<" + self._layout["tag"])
         for tag, value in self._table("tag", span.start, size, min((span.stop - span.start) // size, _MOST_RECORDS)):
             if not tag:

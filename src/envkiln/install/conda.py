@@ -1,8 +1,10 @@
 """Installs a conda package into a tree, as CEP 34 and conda's own linker describe it."""
 
+import hashlib
 import json
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,31 +19,51 @@ from envkiln.model.paths import PythonPaths
 
 _LONGEST_STRING = 1 << 20
 
+ListedHashes = dict[bytes | Span, str]
+"""By a file's content."""
+
 
 def installed_conda(
     archive: Path, package: CondaPackage, prefix: str, python: PythonPaths | None, spool: Spool, threads: int = 1
-) -> Tree:
+) -> tuple[Tree, ListedHashes]:
     """Paths are relative to the prefix. The package's bytecode is left out: its dates are not ours."""
     members = normalized(open_conda(archive, package.file, spool, threads))
     tree: Tree = {}
+    hashes: ListedHashes = {}
     try:
         for listed in _document(members, "info/paths.json")["paths"]:
             if "/__pycache__/" not in (path := inside(listed["_path"])):
                 entry = FOLDER if listed["path_type"] == "directory" else members[path]
                 if listed.get("prefix_placeholder") and entry.kind == "file":
                     entry = _relocated(entry, listed["prefix_placeholder"], prefix, listed.get("file_mode"))
+                elif isinstance(sha256 := listed.get("sha256"), str):
+                    hashes[entry.data] = sha256
                 tree[path] = entry
     except KeyError as error:
         raise BadArchive(f"lacks {error}, which a conda package must have or its list of files names") from None
-    return normalized(_for_python(tree, members, python) if package.noarch == "python" and python else tree)
+    return normalized(_for_python(tree, members, python) if package.noarch == "python" and python else tree), hashes
 
 
-def conda_record(package: CondaPackage, channel_url: str, tree: Tree) -> Tree:
+def file_hashes(tree: Tree, listed: ListedHashes) -> dict[str, str]:
+    """Only the files that the package gives no hash for, or that were changed, are read."""
+
+    def measured(entry: Entry) -> str:
+        digest = hashlib.sha256()
+        for chunk in entry.chunks():
+            digest.update(chunk)
+        return digest.hexdigest()
+
+    return {path: listed.get(entry.data) or measured(entry) for path, entry in tree.items() if entry.kind == "file"}
+
+
+def conda_record(package: CondaPackage, channel_url: str, tree: Tree, hashes: Mapping[str, str]) -> Tree:
     """The file in conda-meta by which conda knows an installed package."""
     channel = channel_url + package.subdir
     kinds = {"file": "hardlink", "link": "softlink"}
     paths = [
-        {"_path": path, "path_type": kinds[entry.kind]} for path, entry in sorted(tree.items()) if entry.kind in kinds
+        {"_path": path, "path_type": kinds[entry.kind]} | ({"sha256_in_prefix": hashes[path]} if path in hashes else {})
+        for path, entry in sorted(tree.items())
+        if entry.kind in kinds
     ]
     record = package.model_dump(exclude={"suffix", "site_packages"}, exclude_none=True) | {
         "channel": channel,

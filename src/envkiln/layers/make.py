@@ -20,6 +20,7 @@ _MAKERS: dict[type[recipes.Recipe], Callable[[Any, Job], LayerFiles]] = {
     recipes.UnpackedDebs: debian.make_unpacked,
     recipes.InstalledDebs: debian.make_installed,
     recipes.PackageLayer: packages.make_packages,
+    recipes.HashedPackageLayer: packages.make_packages,
     recipes.MetadataOnlyLayer: packages.make_metadata_only,
     recipes.Removal: removal.make_removal,
     recipes.SourceCode: source.make_code,

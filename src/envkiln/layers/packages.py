@@ -4,12 +4,12 @@ from contextlib import AbstractContextManager, nullcontext
 
 from envkiln.base.archives.entry import Tree
 from envkiln.base.archives.trees import under
-from envkiln.install.conda import conda_record, installed_conda
+from envkiln.install.conda import conda_record, file_hashes, installed_conda
 from envkiln.install.wheel import installed_wheel
 from envkiln.layers.bytecode import bytecode_of
 from envkiln.layers.job import Job, LayerFiles
 from envkiln.model.lock import CondaPackage, Package
-from envkiln.plan.recipes import MetadataOnlyLayer, PackageLayer
+from envkiln.plan.recipes import HashedPackageLayer, MetadataOnlyLayer, PackageLayer
 from envkiln.store.fetch.mirrors import public_channel_url
 
 _BZIP2_BYTES_PER_THREAD = 4 << 20
@@ -24,7 +24,7 @@ def make_packages(recipe: PackageLayer, job: Job) -> LayerFiles:
 def make_metadata_only(recipe: MetadataOnlyLayer, job: Job) -> LayerFiles:
     def record(package: Package) -> Tree:
         if isinstance(package, CondaPackage):
-            return conda_record(package, public_channel_url(package.channel), {})
+            return conda_record(package, public_channel_url(package.channel), {}, {})
         return {path: entry for path, entry in _installed(package, recipe, job).items() if ".dist-info/" in path}
 
     return LayerFiles({package.name: under(recipe.prefix, record(package)) for package in recipe.packages})
@@ -34,10 +34,11 @@ def _installed(package: Package, recipe: PackageLayer, job: Job) -> Tree:
     fetcher, python = job.fetcher, recipe.python
     if isinstance(package, CondaPackage):
         with _decoding_threads(package, job) as threads, fetcher.opening(package) as archive:
-            tree = installed_conda(archive, package, recipe.prefix, python, job.spool, threads)
+            tree, listed = installed_conda(archive, package, recipe.prefix, python, job.spool, threads)
+        hashes = file_hashes(tree, listed) if isinstance(recipe, HashedPackageLayer) else {}
         # A native package may share its bucket with any Python, or with none.
         tree |= bytecode_of(tree, package.sha256, python if package.is_for_python else None, job)
-        return tree | conda_record(package, public_channel_url(package.channel), tree)
+        return tree | conda_record(package, public_channel_url(package.channel), tree, hashes)
     assert python
     with fetcher.opening(package) as archive:
         tree = installed_wheel(archive, package.file, python, job.spool)

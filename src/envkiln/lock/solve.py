@@ -26,6 +26,7 @@ from envkiln.lock.sources import SourceLocker
 from envkiln.lock.staleness.basis import basis_of
 from envkiln.lock.staleness.moves import Moves, moves_from_sibling, moves_since, settled
 from envkiln.lock.staleness.request import Update, request_hash
+from envkiln.lock.supplies import missing_libraries, supplies_for
 from envkiln.lock.system.base_image import open_base
 from envkiln.lock.system.debian import solve_debian
 from envkiln.model.lock import BASE_IMAGE, Basis, Distribution, Lock, PyPIPackage
@@ -65,15 +66,25 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
         tools = PipSolver(search.pip.python, search.pip.files, search.pip.read, trusts_pins=not moves.indexes)
         source_locker = SourceLocker(cell, packages, before, update, moves, solvers.conda, tools, fetcher, base)
         sources = source_locker.lock_all([chosen for chosen in added if not chosen.candidate.is_wheel])
-        groups = [spec.feature_apt, spec.apt, *(source.apt for source in sources)]
+        supplies = supplies_for(search, packages)
+        groups = [spec.feature_apt, [*spec.apt, *supplies.apt], *(source.apt for source in sources)]
         is_same_system = (before.os, before.base) == (os, packages.base)
         if inheritance:
             debian = solve_debian(cell, groups, inheritance.debian(os), Update(), cache, base)
         else:
             debian = solve_debian(cell, groups, before.debian if is_same_system else (), update, cache, base)
-        lock = packages.model_copy(update={"debian": debian, "sources": sources})
+        lock = packages.model_copy(
+            update={"debian": debian, "needed_apt": supplies.apt, "caches": supplies.caches, "sources": sources}
+        )
         moved = inheritance.notes(lock) if inheritance else ()
-        said = {"notes": (*loosened, *moved, *notes_on(search, lock, clashes)), "held_back": tuple(causes.result())}
+        notes = (
+            *loosened,
+            *moved,
+            *notes_on(search, lock, clashes),
+            *supplies.notes,
+            *missing_libraries(search, lock, cache),
+        )
+        said = {"notes": notes, "held_back": tuple(causes.result())}
     learned = {"upper_limits": upper_limits(search), "companions": tuple(sorted(search.conda.companions))}
     lock = _dated(lock, basis.model_copy(update={**said, **learned}), before)
     for module in plugins("envkiln.lock.checks"):

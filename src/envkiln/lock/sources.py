@@ -10,7 +10,7 @@ from envkiln.base.errors import suggest
 from envkiln.base.secrets import without_credentials
 from envkiln.lock.conda.provided import Provided
 from envkiln.lock.conda.solver import CondaSolver, Unsolvable
-from envkiln.lock.environment.traps import limits_of
+from envkiln.lock.environment.limits import limits_of
 from envkiln.lock.extensions import BuildNeeds, build_needs
 from envkiln.lock.nvcc import choose_nvcc
 from envkiln.lock.pip.code import PythonProject
@@ -202,5 +202,5 @@ class SourceLocker:
             provided={name: distribution for name, distribution in provided.items() if name not in _PACKAGING_TOOLS},
             pins=self.update.keeping(previous.pypi),
         )
-        limits = limits_of({package.name: package.version for package in against})
+        limits = limits_of(self.cell.needs(), {package.name: package.version for package in against})
         return solver.tools(requirements, [limit.spec for limit in limits])

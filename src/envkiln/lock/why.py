@@ -142,6 +142,7 @@ def _asked(cell: Cell, lock: Lock, projects: dict[str, Key]) -> Iterator[tuple[K
     yield from ((projects[name], f"`pip` at {direct.place.origin}") for name, direct in named_directs(cell, lock))
     yield from ((("source", name), typed("sources", name)) for name in spec.sources)
     yield from ((("debian", line.partition("=")[0]), typed("apt", line)) for line in (*spec.feature_apt, *spec.apt))
+    yield from ((("debian", name), "the table of needs") for name in lock.needed_apt)
     if parent := cell.parent:
         theirs, reason = parent.lock, typed("extends", parent.named)
         yield from ((("conda", package.name), reason) for package in theirs.conda)

@@ -20,6 +20,8 @@ class Edition:
     variables: Mapping[str, str]
     records_addresses: bool
     records_settings: bool
+    hashes_files: bool
+    meets_needs: bool
     changes: tuple[str, ...] = ()
 
 

@@ -18,6 +18,8 @@ class Finding:
     fix: str
     others: tuple[str, ...] = ()
     """More files with the same cause."""
+    use: str = ""
+    """If it fails only in one use of the image. It is an error where the cell or the fleet asks for that."""
 
     @property
     def message(self) -> str:

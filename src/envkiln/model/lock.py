@@ -226,6 +226,10 @@ class Lock(Pinned):
     """The frameworks that the solve took from PyPI, though the spec doesn't say so."""
     debian: tuple[Deb, ...] = ()
     """Those of the image, and those that only its sources' toolchains need."""
+    needed_apt: tuple[str, ...] = ()
+    """Names among them that wheels need and don't say."""
+    caches: dict[str, str] = {}
+    """The variables that name its packages' caches, each with its usual folder under a home."""
     conda: tuple[CondaPackage, ...] = ()
     conda_cli: tuple[CondaPackage, ...] = ()
     """Only if the conda command lives apart."""

@@ -17,7 +17,9 @@ class Inherited:
     def debs(self) -> list[Deb]:
         """The lock also has those of toolchains."""
         lock = self.parent.lock
-        return debian_closure([*base_names(lock.os, lock.debian), *self.parent.record.apt], lock.debian)
+        return debian_closure(
+            [*base_names(lock.os, lock.debian), *self.parent.record.apt, *lock.needed_apt], lock.debian
+        )
 
     def has(self, package: Package) -> bool:
         return _identity(package) in self._packages

@@ -7,10 +7,11 @@ from functools import cached_property
 from envkiln.base.globs import is_among
 from envkiln.model.channels import channels_by_name
 from envkiln.model.closure import package_closure
+from envkiln.model.editions import editions
 from envkiln.model.lock import CondaPackage, Lock, Package
 from envkiln.model.paths import CONDA_CLI_PREFIX, CONDA_PREFIX, RECORD_OF
 from envkiln.plan.grouping import grouped, is_for_python
-from envkiln.plan.recipes import MetadataOnlyLayer, PackageLayer, Python, Stack
+from envkiln.plan.recipes import HashedPackageLayer, MetadataOnlyLayer, PackageLayer, Python, Stack
 from envkiln.plan.system import System
 from envkiln.spec.cell import Cell
 
@@ -66,7 +67,9 @@ class PackagePlanner:
         replaced = [package for package in everything if globs and is_among(package.name, globs)]
         kept = [package for package in everything if package not in replaced] if replaced else everything
         groups = grouped(kept, self.room, self.cell.edition)
-        layers = [PackageLayer(label, packages, *self._place(packages)) for label, packages in groups.items()]
+        layers = [
+            self._kind_for(packages)(label, packages, *self._place(packages)) for label, packages in groups.items()
+        ]
         if self.lock.conda_cli and not (self.system.inherited and self.system.inherited.parent.lock.conda_cli):
             layers.append(PackageLayer("the conda command", self.lock.conda_cli, self._cli_python, CONDA_CLI_PREFIX))
         if yielded:
@@ -102,6 +105,10 @@ class PackagePlanner:
         python, usual = self._place(packages)
         python = python and replace(python, compiler=None)
         return (PackageLayer(label, tuple(packages), python, prefix or usual, ships=False),) if packages else ()
+
+    def _kind_for(self, packages: Sequence[Package]) -> type[PackageLayer]:
+        has_conda = any(isinstance(package, CondaPackage) for package in packages)
+        return HashedPackageLayer if has_conda and editions()[self.cell.edition].hashes_files else PackageLayer
 
     def _is_inherited(self, package: Package) -> bool:
         return bool(self.system.inherited and self.system.inherited.has(package))

@@ -34,7 +34,7 @@ def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) 
     room = _ROOM_OF_ADDITIONS if parent else most - _FIXED_LAYERS - others
     packages = PackagePlanner(cell, lock, system, room)
     shared = system.adding("Debian packages of features", spec.feature_apt, system.base)
-    debian = system.adding("Debian packages", spec.apt, shared)
+    debian = system.adding("Debian packages", (*spec.apt, *lock.needed_apt), shared)
     stack: Stack = (
         *shared,
         *packages.removal,

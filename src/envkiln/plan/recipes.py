@@ -132,6 +132,13 @@ class PackageLayer(Recipe):
 
 
 @dataclass(frozen=True, eq=False)
+class HashedPackageLayer(PackageLayer):
+    """conda's records in it have each file's hash, by which the audit finds two packages with one path."""
+
+    kind = "HashedPackages"
+
+
+@dataclass(frozen=True, eq=False)
 class MetadataOnlyLayer(PackageLayer):
     """The records of packages whose files a source replaces, so that conda and pip miss nothing."""
 

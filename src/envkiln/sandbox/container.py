@@ -1,7 +1,8 @@
 """Sets a sandbox up as a container runtime would for an image."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from envkiln.base.archives.entry import parents
@@ -88,9 +89,13 @@ def run_in_image(
     mounts: Sequence[str],
     network: bool,
     gpu: bool,
+    env: Mapping[str, str],
+    workdir: str | None,
     capture: bool,
 ) -> Outcome:
     parsed = [parse_mount(mount) for mount in mounts]
+    if workdir is not None and not workdir.startswith("/"):
+        raise InputError(f"the working folder '{workdir}' is not absolute", hint="start it with /")
     if gpu:
         if not (devices := gpu_mounts()):
             raise EnvkilnError("this host has no NVIDIA GPU with a driver", hint="see what `nvidia-smi` says")
@@ -99,4 +104,5 @@ def run_in_image(
     words = ["/usr/bin/env", "--", *(command or image.settings.get("Cmd", ()))]
     with cache.in_use():
         sandbox = container(image, image_root(image, cache, reporter), cache, user, parsed, network)
+        sandbox = replace(sandbox, env={**sandbox.env, **env}, workdir=workdir or sandbox.workdir)
         return sandbox.capture(words) if capture else Outcome(sandbox.run(words))

@@ -19,6 +19,7 @@ from envkiln.spec.imported.user_files import UserFiles, contents_of
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import ABSENT, FRAMEWORKS, Contents, Index, Variant
 from envkiln.spec.merge import Spec, merge
+from envkiln.spec.needs import Needs
 from envkiln.spec.record import recorded, recorded_settings
 
 
@@ -35,6 +36,7 @@ class Cell:
     user_files: UserFiles = field(repr=False)
     fleet: Callable[[], Fleet | None] = field(repr=False)
     """Read on first use, since few cells need it."""
+    needs: Callable[[], Needs] = field(repr=False)
     edition: int
     """Its lock's, or else the newest."""
     moved_to_pypi: tuple[str, ...] = ()

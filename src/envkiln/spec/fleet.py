@@ -8,7 +8,7 @@ from typing import Any
 
 from envkiln.base.errors import InputError, Origin, shown, suggest
 from envkiln.base.platforms import AMD64, Platform
-from envkiln.base.versions import is_at_least
+from envkiln.base.versions import is_at_least, numbers
 from envkiln.cuda.catalog import Catalog, Gpu, Instance, platform_of
 from envkiln.cuda.driver import Accelerator, driver_mismatch
 from envkiln.model.facts import runtimes
@@ -55,6 +55,15 @@ class Node:
     instance: str | None = None
     excused: tuple[Text, ...] = ()
     """Globs of the cells and environments that need not run here."""
+    glibc: str | None = None
+    uses: tuple[str, ...] = ()
+    """What images must be fit for here."""
+
+    def glibc_warning(self, of_the_image: tuple[int, ...]) -> str | None:
+        if self.accelerator and self.runtime.name == "apptainer" and () < of_the_image < numbers(self.glibc or "0"):
+            theirs = ".".join(map(str, of_the_image))
+            return f"`--nv` binds OpenGL libraries that are built for glibc {self.glibc}, and the image has {theirs}"
+        return None
 
     def excuses(self, cell_name: str) -> bool:
         return any(names_cell(glob, cell_name) for glob in self.excused)
@@ -146,7 +155,9 @@ def _node(name: Text, entry: NodeEntry, catalog: Catalog) -> Node:
         raise InputError(cause, hint="remove `cpu`, which is implied", origin=entry.cpu.origin)
     platform = platform_of(entry.cpu) or implied or AMD64
     accelerator = _accelerator(name, gpu, entry.driver, catalog)
-    return Node(str(name), accelerator, platform, _runtime(entry.runtime), entry.instance, entry.excused)
+    runtime = _runtime(entry.runtime)
+    uses = (*entry.uses, *(["apptainer"] if runtime.name == "apptainer" else []))
+    return Node(str(name), accelerator, platform, runtime, entry.instance, entry.excused, entry.glibc, uses)
 
 
 def _instance(entry: NodeEntry, catalog: Catalog) -> Instance | None:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.fields import Line, Lines, Name, Section, matching, one_of
+from envkiln.spec.language.model import Uses
 
 if TYPE_CHECKING:
     Driver = Text
@@ -13,9 +14,11 @@ if TYPE_CHECKING:
     Sm = Text
     Cpu = Text
     Runtime = Text
+    Glibc = Text
 else:
     Driver = matching(r"\d{3}(\.\d{1,4}){0,2}", "a driver's version", "write it as nvidia-smi does: 535.183.01")
     Series = matching(r"\d{1,3}\.\d{1,2}", "a CUDA version", "write it as 12.4")
+    Glibc = matching(r"2\.\d{1,2}", "a version of glibc", "write it as `ldd --version` does: 2.28")
     Sm = matching(r"[1-9]\d{1,2}", "an sm number", "write compute capability 8.6 as 86")
     Cpu = one_of("CPU architecture", "amd64", "x86_64", "arm64", "aarch64")
     Runtime = matching(r"[A-Za-z]+( \d{1,4}(\.\d{1,4})*)?", "a runtime", "write it as `docker`, or `docker 24.0`")
@@ -27,6 +30,8 @@ class NodeEntry(Section):
     driver: Driver | None = None
     cpu: Cpu | None = None
     runtime: Runtime | None = None
+    glibc: Glibc | None = None
+    uses: Uses = ()
     excused: Lines = Field((), alias="except")
 
 

@@ -58,7 +58,7 @@ class LocalInputs:
 
 
 def read_local_inputs(cell: Cell, lock: Lock) -> LocalInputs:
-    placed, files = read_files(cell, cell.spec)
+    placed, files = read_files(cell.spec)
     code = {}
     for locked in lock.sources:
         source, direct = source_of(cell, locked)[1], direct_of(cell, locked.asked)
@@ -68,7 +68,7 @@ def read_local_inputs(cell: Cell, lock: Lock) -> LocalInputs:
     return LocalInputs(placed, files, tree_hash(files), code, sm_targets(cell) if uses_nvcc else ())
 
 
-def read_files(cell: Cell, spec: Spec) -> tuple[tuple[PlacedFile, ...], Tree]:
+def read_files(spec: Spec) -> tuple[tuple[PlacedFile, ...], Tree]:
     placed: list[PlacedFile] = []
     tree: Tree = {}
     for path, wanted in spec.files.items():
@@ -80,7 +80,7 @@ def read_files(cell: Cell, spec: Spec) -> tuple[tuple[PlacedFile, ...], Tree]:
             tree |= under(posixpath.normpath(path).strip("/"), entries)
             normalized(tree)
         except BadArchive as error:
-            raise cell.error(f"{error}", hint="rename it, or put it elsewhere", at=path) from None
+            raise InputError(f"`files` {error}", hint="rename it, or put it elsewhere", origin=path.origin) from None
     return tuple(placed), tree
 
 

@@ -22,6 +22,7 @@ from envkiln.spec.language.conditions import matches
 from envkiln.spec.language.document import Text, parse_document, read_text
 from envkiln.spec.language.fields import validated
 from envkiln.spec.language.model import ABSENT, AXES, FRAMEWORKS, Axes, Environment, MatrixFile, Variant
+from envkiln.spec.needs import Needs, needs_beside
 from envkiln.spec.parents import LockStore, parents_of, require_same_system
 from envkiln.spec.select import Selection
 
@@ -55,6 +56,10 @@ class Matrix:
     @cached_property
     def fleet(self) -> Fleet | None:
         return fleet_beside(self.path)
+
+    @cached_property
+    def needs(self) -> Needs:
+        return needs_beside(self.path)
 
     def select(self, selection: Selection) -> list[Cell]:
         return selection.among(self.cells, self.path)
@@ -134,6 +139,7 @@ class Matrix:
             features=self._features,
             user_files=self._user_files,
             fleet=lambda: self.fleet,
+            needs=lambda: self.needs,
             edition=newest_edition(),
             extends=parent,
         )

@@ -51,6 +51,7 @@ class Spec:
     sm: tuple[Text, ...]
     run: tuple[Step, ...]
     checks: Mapping[Text, Check]
+    uses: tuple[Text, ...]
     labels: Mapping[Text, Text]
     workdir: Text | None
     user: Text | None
@@ -138,6 +139,7 @@ def merge(parts: Composition, user_files: Iterable[Path] = ()) -> Spec:
         sm=last("sm", ()),
         run=tuple(step for part in everything for step in part.run),
         checks=updated("checks"),
+        uses=tuple(sorted(joined("uses"))),
         labels=updated("labels"),
         workdir=last("workdir"),
         user=last("user"),

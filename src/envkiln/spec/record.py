@@ -43,6 +43,7 @@ def recorded_settings(spec: Spec) -> dict[str, Any]:
         "accounts": {name: account.model_dump(exclude_none=True) for name, account in sorted(spec.accounts.items())},
         "sm": sorted(spec.sm),
         "checks": {name: _check(check) for name, check in sorted(spec.checks.items()) if _is_portable(check)},
+        "uses": spec.uses,
         "labels": _variables(spec.labels),
         "workdir": spec.workdir,
         "user": spec.user,

@@ -19,9 +19,9 @@ def cache(tmp_path):
 def audit(tmp_path, cache):
     """Audits an image whose layers are roots or tar streams."""
 
-    def run(*layers, env=None, architecture=None, **options):
+    def run(*layers, env=None, architecture=None, settings=None, **options):
         blobs = [blob_of(tmp_path, layer.tar() if isinstance(layer, Root) else layer) for layer in layers]
-        return audit_image(image_of(blobs, env, architecture), cache, **options)
+        return audit_image(image_of(blobs, env, architecture, settings), cache, **options)
 
     return run
 

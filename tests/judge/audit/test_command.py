@@ -12,6 +12,7 @@ from envkiln.judge.audit.auditor import audit_image
 from envkiln.judge.audit.evidence import scan
 from envkiln.judge.audit.policy import read_policy
 from envkiln.judge.audit.store import cached_audit
+from envkiln.spec.needs import shipped_needs
 from support.images import GPU_ENV, blob_of, fatbin, image_of, tar_of
 
 LOOPS = tar_of(("a", "-> a"), ("b\x1b[2J", "-> b\x1b[2J"))
@@ -95,9 +96,9 @@ def test_each_layer_is_scanned_once(tmp_path, cache, monkeypatch):
     scanned, real = [], scan.scan_layer
     monkeypatch.setattr(store, "scan_layer", lambda layer, advance: scanned.append(layer.diff_id) or real(layer))
     base, top = blob_of(tmp_path, LOOPS), blob_of(tmp_path, KEY)
-    assert cached_audit(image_of([base]), cache) is None
+    assert cached_audit(image_of([base]), cache, shipped_needs()) is None
     first = audit_image(image_of([base]), cache)
-    assert cached_audit(image_of([base]), cache) == first
+    assert cached_audit(image_of([base]), cache, shipped_needs()) == first
     assert len(audit_image(image_of([base, top]), cache).findings) == 3
     assert scanned == [base.diff_id, top.diff_id]
 

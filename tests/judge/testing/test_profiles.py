@@ -88,7 +88,8 @@ def test_each_profile_names_what_is_broken(broken, name, causes):
 def test_the_plugin_names_a_uid_that_only_mounted_files_know(like_tiny):
     like_tiny.extend("features: [nss]")
     like_tiny.envkiln("build")
-    assert "the task's uid has a name" in profile("determined", like_tiny.project.cell("tiny")).checks
+    axes = like_tiny.project.cell("tiny").axes
+    assert "the task's uid has a name" in profile("determined", like_tiny.matrix, axes, 2).checks
     assert (
         not {"the task's uid has a name", "pip installs for the user", "glibc loads the NSS plugin"}
         & failures(like_tiny, "--profile=determined").keys()

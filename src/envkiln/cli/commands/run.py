@@ -1,8 +1,11 @@
+import os
 import sys
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import click
 
+from envkiln.base.errors import InputError
 from envkiln.cli.common.options import complete_cell, layout_option, platform_option, with_project
 from envkiln.cli.common.output import print_json
 
@@ -20,6 +23,11 @@ if TYPE_CHECKING:
 @click.option("--mount", "mounts", metavar="SRC:DST[:ro]", multiple=True, help="A host path to show inside.")
 @click.option("--network", is_flag=True, help="Share the host's network; by default there is only loopback.")
 @click.option("--gpu", is_flag=True, help="Show the host's NVIDIA GPUs and driver.")
+@click.option(
+    "-e", "--env", "variables", metavar="NAME[=VALUE]", multiple=True, help="Set a variable, or pass yours on."
+)
+@click.option("-w", "--workdir", metavar="FOLDER", help="Where it starts; by default the image's working folder.")
+@click.option("--shell", is_flag=True, help="Start an interactive bash, whatever the image's command is.")
 def command(
     project: "Project",
     as_json: bool,
@@ -30,10 +38,28 @@ def command(
     mounts: tuple[str, ...],
     network: bool,
     gpu: bool,
+    variables: tuple[str, ...],
+    workdir: str | None,
+    shell: bool,
 ) -> None:
     """Run a command in a built image, with only the image's variables, and pass on its exit status."""
     cell = project.cell(name, platform)
-    outcome = project.run(cell, words, user=user, mounts=mounts, network=network, gpu=gpu, capture=as_json)
+    if shell and (words or as_json):
+        raise InputError("--shell takes no command, and prints no JSON", hint="leave one of them out")
+    env = dict(_variables((*(["TERM"] if shell else []), *variables)))
+    words = ("bash", "-i") if shell else words
+    outcome = project.run(
+        cell, words, user=user, mounts=mounts, network=network, gpu=gpu, env=env, workdir=workdir, capture=as_json
+    )
     if as_json:
         print_json({"cell": cell.name, "platform": cell.platform.name, **outcome._asdict()})
     sys.exit(outcome.status)
+
+
+def _variables(typed: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """As Docker reads them: a bare name passes this host's value on, if it has one."""
+    for name, has_value, value in (word.partition("=") for word in typed):
+        if not name:
+            raise InputError("--env names no variable", hint="write NAME=VALUE, or NAME")
+        if has_value or name in os.environ:
+            yield name, value if has_value else os.environ[name]

@@ -1,6 +1,7 @@
 import sys
 import textwrap
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @click.command("test")
-@with_cells
+@partial(with_cells, takes_images=True)
 @layout_option
 @click.option(
     "--profile",
@@ -27,13 +28,23 @@ if TYPE_CHECKING:
 )
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write the results there.")
 def command(
-    project: "Project", cells: "list[Cell]", as_json: bool, profiles: tuple[str, ...], junit: Path | None
+    project: "Project",
+    cells: "list[Cell]",
+    images: list[tuple[str, str | None]],
+    as_json: bool,
+    profiles: tuple[str, ...],
+    junit: Path | None,
 ) -> None:
-    """Run built images: features' checks, imports, and a computation in each framework."""
+    """Run built images: their command, their packages' modules and commands, each framework, and their checks.
+
+    In place of a cell it takes anyone's image: oci:DIR[:NAME], an archive, or a registry reference.
+    """
     from envkiln.base.atomic import write_atomically
     from envkiln.judge.testing.junit import junit_xml
 
     results = project.test(cells, profiles=profiles)
+    for name, platform in images:
+        results += project.test_image(name, platform=platform, profiles=profiles)
     if junit:
         write_atomically(junit, junit_xml(results))
     if as_json:

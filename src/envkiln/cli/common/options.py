@@ -91,8 +91,10 @@ def with_project(command: Command) -> Command:
     return file_option(json_option(wrapper))
 
 
-def with_cells(command: Command) -> Command:
-    """Like `with_project`; also adds the ways to choose cells, and passes `cells`."""
+def with_cells(command: Command, *, takes_images: bool = False) -> Command:
+    """Like `with_project`; also adds the ways to choose cells, and passes `cells`.
+
+    With `takes_images` it passes `images` too: the names that mean no cell, each with the chosen platform."""
 
     @click.argument("names", nargs=-1, metavar="[CELL]...", shell_complete=complete_cell)
     @click.option("--cuda", metavar="VERSION", help="Only cells with this CUDA.")
@@ -102,7 +104,15 @@ def with_cells(command: Command) -> Command:
     @functools.wraps(command)
     def wrapper(project: "Project", **others: Any) -> None:
         choice = _Choice(*(others.pop(name) for name in ("names", "cuda", "cpu", "framework", "platform")))
-        command(project=project, cells=project.cells(choice.selection()), **others)
+        if not takes_images:
+            command(project=project, cells=project.cells(choice.selection()), **others)
+            return
+        from envkiln.image.local import is_local
+
+        images = [name for name in choice.names if "/" in name or is_local(name)]
+        choice = replace(choice, names=tuple(name for name in choice.names if name not in images))
+        cells = project.cells(choice.selection()) if choice.names or not images else []
+        command(project=project, cells=cells, images=[(name, choice.platform) for name in images], **others)
 
     return with_project(wrapper)
 

@@ -4,12 +4,13 @@ from dataclasses import replace
 from datetime import UTC, date, datetime
 
 from envkiln.base.progress import Reporter
+from envkiln.image.labels import uses_of
 from envkiln.image.oci import Image
 from envkiln.judge.audit.nodes import against_fleet
 from envkiln.judge.audit.policy import AuditPolicy
 from envkiln.judge.audit.result import Audit
 from envkiln.judge.audit.store import examined
-from envkiln.model.findings import SEVERITIES
+from envkiln.model.findings import SEVERITIES, Finding
 from envkiln.spec.fleet import Fleet
 from envkiln.store.cache import Cache
 
@@ -26,12 +27,27 @@ def audit_image(
 ) -> Audit:
     """Reads the layers that it has not read before. `name` is what waivers and the fleet know the image by."""
     policy = policy or AuditPolicy()
-    audit = examined(image, cache, reporter or Reporter())
+    audit = examined(image, cache, reporter or Reporter(), policy.needs)
+    askers = _uses_asked(image, fleet, name)
     findings = [
-        *audit.findings,
+        *(_as_asked(finding, askers) for finding in audit.findings),
         *policy.layer_findings(image),
         *(against_fleet(image, audit, fleet, name) if fleet else ()),
     ]
     findings = [policy.applied(finding, name, today or datetime.now(UTC).date()) for finding in findings]
     findings.sort(key=lambda finding: (SEVERITIES.index(finding.severity), finding.id, finding.path))
     return replace(audit, findings=tuple(findings))
+
+
+def _uses_asked(image: Image, fleet: Fleet | None, name: str) -> dict[str, str]:
+    """Each with who asks for it."""
+    nodes = [node for node in fleet.nodes if not (name and node.excuses(name))] if fleet else []
+    asked = {use: f"the node type {node.name}" for node in nodes for use in node.uses}
+    return asked | dict.fromkeys(uses_of(image), "the cell")
+
+
+def _as_asked(finding: Finding, askers: dict[str, str]) -> Finding:
+    if finding.use not in askers:
+        return finding
+    problem = f"{finding.problem}; {askers[finding.use]} asks for `{finding.use}`"
+    return replace(finding, severity="error", problem=problem)

@@ -10,7 +10,8 @@ from dataclasses import replace
 
 from envkiln.base.formatting import and_more
 from envkiln.cuda.driver import Obstacle
-from envkiln.cuda.fit import Fit, Library, fit, libraries_of
+from envkiln.cuda.fit import Fit, Library, fit
+from envkiln.image.labels import is_a_cpu_cell
 from envkiln.image.oci import Image
 from envkiln.judge.audit.result import Audit
 from envkiln.model.findings import Finding, Severity
@@ -21,6 +22,7 @@ FLEET_IDS = (
     "driver-too-old",
     "gpu-through-ptx",
     "gpu-unsupported",
+    "host-glibc",
     "wrong-architecture",
     "wrong-driver",
 )
@@ -38,7 +40,9 @@ def against_fleet(image: Image, audit: Audit, fleet: Fleet, name: str) -> list[F
     if not nodes:
         problem = f"the image is for {image.architecture}, and no node type is: it will not start"
         return [Finding("wrong-architecture", "warning", "platform", problem, "build it for the nodes' platform")]
-    libraries = libraries_of(audit.kernels)
+    if is_a_cpu_cell(image):
+        return []
+    libraries = audit.libraries
     main_path = next((library.path for library in libraries if library.is_essential), "ENV CUDA_VERSION")
     by_node = []
     for node in nodes:
@@ -47,6 +51,9 @@ def against_fleet(image: Image, audit: Audit, fleet: Fleet, name: str) -> list[F
             fitted = fit(audit.cuda, image.env, libraries, found, fleet.catalog, checks_requirements=checks)
             where = f"on node type {node.name}, {found}"
             by_node.append([*_at_start(fitted, where, main_path), *_in_libraries(fitted, where, found.sm)])
+            if warning := node.glibc_warning(audit.glibc):
+                problem = f"on node type {node.name}, {warning}: they won't load, though CUDA will"
+                by_node[-1].append(Finding("host-glibc", "warning", "platform", problem, "take a later `os` or `base`"))
     is_hopeless = all(any(finding.severity == "error" for finding in findings) for findings in by_node)
     return [
         finding if is_hopeless or finding.severity != "error" else replace(finding, severity="warning")

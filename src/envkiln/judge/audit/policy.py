@@ -1,7 +1,7 @@
 """audit.yaml: a project's limits on layers, and the findings that it accepts for a while."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -14,6 +14,7 @@ from envkiln.judge.audit.rules import rules
 from envkiln.model.findings import Finding
 from envkiln.spec.language.document import Text, read_document
 from envkiln.spec.language.fields import Line, Section, matching, one_of, validated
+from envkiln.spec.needs import Needs, needs_beside, shipped_needs
 
 _LAYER_IDS = ("large-layer", "too-many-layers")
 FINDING_IDS = sorted({*_LAYER_IDS, *FLEET_IDS, *(name for rule in rules() for name in rule.IDS)})
@@ -67,6 +68,7 @@ class AuditPolicy:
     waivers: tuple[Waiver, ...] = ()
     max_layers: int = 100
     max_layer_gb: float = 10
+    needs: Needs = field(default_factory=shipped_needs)
 
     def layer_findings(self, image: Image) -> Iterator[Finding]:
         count, fix = len(image.layers), "merge steps, or flatten the base image"
@@ -110,7 +112,8 @@ class AuditPolicy:
 
 
 def policy_beside(matrix: Path) -> AuditPolicy:
-    return read_policy(path) if (path := matrix.with_name("audit.yaml")).exists() else AuditPolicy()
+    policy = read_policy(path) if (path := matrix.with_name("audit.yaml")).exists() else AuditPolicy()
+    return replace(policy, needs=needs_beside(matrix))
 
 
 def read_policy(path: Path) -> AuditPolicy:

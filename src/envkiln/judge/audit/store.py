@@ -20,22 +20,32 @@ from envkiln.base.log import log
 from envkiln.base.progress import Advance, Reporter
 from envkiln.cuda.kernels import Kernels
 from envkiln.image.oci import Blob, Image
+from envkiln.judge.audit.evidence.loading import loading_of
 from envkiln.judge.audit.evidence.scan import SCANS, Scan, scan_layer, verify_layer
 from envkiln.judge.audit.evidence.view import View
 from envkiln.judge.audit.result import Audit
 from envkiln.judge.audit.rules import rules
 from envkiln.model.findings import Finding
+from envkiln.spec.needs import Needs
 from envkiln.store.cache import Cache
 
 _SCANNER = ("judge/audit/evidence/scan*.py", "image/*.py", "cuda/*.py")
-_AUDITOR = (*_SCANNER, "judge/audit/**/*.py", "judge/audit/**/*.yaml", "cuda/*.yaml", "base/archives/trees.py")
+_AUDITOR = (
+    *_SCANNER,
+    "judge/audit/**/*.py",
+    "judge/audit/**/*.yaml",
+    "cuda/*.yaml",
+    "base/archives/trees.py",
+    "model/facts/*.yaml",
+    "spec/needs.py",
+)
 _MOST_THREADS = 4
 """Each may hold 130 MB of a large library."""
 
 
-def cached_audit(image: Image, cache: Cache) -> Audit | None:
+def cached_audit(image: Image, cache: Cache, needs: Needs) -> Audit | None:
     """What an earlier audit found in the image itself, before any fleet or waiver. It opens no layer."""
-    if not (path := cache.intact("audits", image_key(image))):
+    if not (path := cache.intact("audits", image_key(image, needs))):
         return None
     saved = json.loads(path.read_bytes())
     findings = tuple(Finding(**finding | {"others": tuple(finding["others"])}) for finding in saved["findings"])
@@ -43,23 +53,34 @@ def cached_audit(image: Image, cache: Cache) -> Audit | None:
         path: Kernels(tuple(library["code_targets"]), tuple(library["ptx_targets"]), library["has_functions"])
         for path, library in saved["kernels"].items()
     }
-    return Audit(findings, kernels, saved["cuda"])
+    return Audit(
+        findings, kernels, saved["cuda"], *(tuple(saved[key]) for key in ("unloadable", "lost_gpu_code", "glibc"))
+    )
 
 
-def examined(image: Image, cache: Cache, reporter: Reporter) -> Audit:
+def view_of(image: Image, cache: Cache, needs: Needs) -> View:
+    return View(image, [_load(_scanned(layer, cache)) for layer in image.layers], needs)
+
+
+def examined(image: Image, cache: Cache, reporter: Reporter, needs: Needs) -> Audit:
     def examine(to: Path) -> None:
-        view = View(image, [_load(_scanned(layer, cache)) for layer in image.layers])
+        view = view_of(image, cache, needs)
         findings = tuple(finding for rule in rules() for finding in rule.findings(view))
-        audit = Audit(findings, view.kernels, view.cuda)
+        loading = loading_of(view)
+        loading_of.cache_clear()
+        unloadable = tuple(path for path in view.kernels if not loading.loads(path))
+        lost = (path for path in loading.failures if loading.importance.is_the_gpu_code(path))
+        lost = (path for path in lost if loading.importance.severity(path) == "error")
+        audit = Audit(findings, view.kernels, view.cuda, unloadable, tuple(lost), view.glibc)
         to.write_text(json.dumps(asdict(audit)))
 
     # Of an image that only a shared cache describes, there are no layers to read.
-    if not all(os.path.exists(layer.path) for layer in image.layers) and (audit := cached_audit(image, cache)):
+    if not all(os.path.exists(layer.path) for layer in image.layers) and (audit := cached_audit(image, cache, needs)):
         return audit
     with cache.in_use():
         _read_layers([layer for layer in image.layers if not _is_known(layer, cache)], cache, reporter)
-        cache.ensure("audits", image_key(image), examine)
-        audit = cached_audit(image, cache)
+        cache.ensure("audits", image_key(image, needs), examine)
+        audit = cached_audit(image, cache, needs)
     assert audit
     return audit
 
@@ -112,10 +133,10 @@ def _load(path: Path) -> Scan:
     return SCANS.validate_json(gzip.decompress(path.read_bytes()))
 
 
-def image_key(image: Image) -> str:
+def image_key(image: Image, needs: Needs) -> str:
     layers = [layer.diff_id for layer in image.layers]
     code = _code(*_AUDITOR)
-    return f"image-{fingerprint(code, image.architecture, image.env, image.command, layers)}"
+    return f"image-{fingerprint(code, image.architecture, dict(image.settings), needs.own_hash, layers)}"
 
 
 def _scan_key(layer: Blob) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from envkiln.base.progress import Reporter
-from envkiln.cuda.fit import libraries_of
 from envkiln.image.oci import Image
 from envkiln.judge.fleet.grid import Grid, judge_all
 from envkiln.judge.fleet.libraries import KernelReader
@@ -37,7 +36,8 @@ def check_fleet(
         if not (audit := kernels.audit(image, may_read=cell in chosen)):
             return Demands(cell.platform.name, cell.cuda, image.env, is_zstd)
         # A wheel may bring another minor release of CUDA than the cell names, and its PTX is then of that release.
-        return Demands(cell.platform.name, audit.cuda or cell.cuda, image.env, is_zstd, libraries_of(audit.kernels))
+        cuda = audit.cuda or cell.cuda
+        return Demands(cell.platform.name, cuda, image.env, is_zstd, audit.libraries, audit.lost_gpu_code, audit.glibc)
 
     return judge_all(cells, nodes, fleet.catalog, demands_of, alternatives=all_cells)
 

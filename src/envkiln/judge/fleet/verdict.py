@@ -53,14 +53,17 @@ class Demands:
     is_zstd: bool = False
     libraries: Sequence[Library] | None = None
     """None until its binaries have been read."""
+    lost_gpu_code: Sequence[str] = ()
+    glibc: tuple[int, ...] = ()
 
 
 def judge(demands: Demands, node: Node, catalog: Catalog) -> Judgement:
     judgement = _by_rules(demands, node, catalog)
     # Only a remark, since an image that has no index for lazy loading is pulled whole.
-    if (warning := node.runtime.gzip_warning) and not demands.is_zstd and judgement.verdict is not Verdict.WONT_RUN:
-        return judgement._replace(reason=f"{judgement.reason}; {warning}")
-    return judgement
+    remarks = [None if demands.is_zstd else node.runtime.gzip_warning, node.glibc_warning(demands.glibc)]
+    if judgement.verdict is Verdict.WONT_RUN:
+        return judgement
+    return judgement._replace(reason="; ".join(filter(None, [judgement.reason, *remarks])))
 
 
 def _by_rules(demands: Demands, node: Node, catalog: Catalog) -> Judgement:
@@ -72,6 +75,8 @@ def _by_rules(demands: Demands, node: Node, catalog: Catalog) -> Judgement:
         return Judgement(Verdict.RUNS, "on the CPU only" if node.accelerator else "needs no GPU")
     if not (found := node.accelerator):
         return _refused("the node has no GPU")
+    if lost := demands.lost_gpu_code:
+        return _refused(f"{lost[0].rpartition('/')[2]} can't be loaded; `envkiln audit` says why")
     checks = node.runtime.checks_requirements
     fitted = fit(demands.cuda, demands.env, demands.libraries or (), found, catalog, checks_requirements=checks)
     if reason := _why_not(fitted, node.runtime.name, found.sm):

@@ -10,23 +10,19 @@ from typing import Literal, NamedTuple
 
 from envkiln.base.archives.entry import Tree, parents
 from envkiln.base.archives.folder import write_folder
-from envkiln.base.archives.trees import within
+from envkiln.base.archives.trees import resolved, within
 from envkiln.base.errors import InputError, Stopped
 from envkiln.base.platforms import default_jobs
 from envkiln.base.progress import Reporter
-from envkiln.image.oci import Image
-from envkiln.image.unpacked import Root, image_root
+from envkiln.judge.testing.subject import Subject
 from envkiln.judge.testing.suite import Case, cases_for
-from envkiln.model.lock import Lock
 from envkiln.sandbox.bubblewrap import Mount, Sandbox
 from envkiln.sandbox.container import container
 from envkiln.sandbox.gpu import gpu_mounts
-from envkiln.spec.cell import Cell
 from envkiln.spec.local_inputs import read_files
 from envkiln.store.cache import Cache
 
 TIMEOUT_SECONDS = 900
-_LINES_KEPT = 12
 _MOST_AT_ONCE = 4
 
 
@@ -42,56 +38,56 @@ class CheckResult(NamedTuple):
 
 @dataclass(frozen=True)
 class Runner:
-    cell: Cell
-    image: Image
-    root: Root
+    subject: Subject
     cache: Cache
     reporter: Reporter
 
-    def run_all(self, cases: Sequence[Case]) -> list[CheckResult]:
+    def run_all(self, profiles: Sequence[str]) -> list[CheckResult]:
         with ThreadPoolExecutor(min(default_jobs(), _MOST_AT_ONCE)) as pool:
-            return list(pool.map(self._run, cases))
+            return list(pool.map(self._run, list(cases_for(self.subject, profiles))))
 
     def _run(self, case: Case) -> CheckResult:
-        start = time.monotonic()
+        start, subject = time.monotonic(), self.subject
         status: Literal["passed", "failed", "not checked"]
-        if case.check.gpu and not gpu_mounts():
+        if case.needs_a_gpu and not gpu_mounts():
             status, message = "not checked", "this host has no NVIDIA GPU"
+        elif case.group != "start" and case.command[0] == "/bin/bash" and not self._has_bash:
+            status, message = "not checked", "the image has no bash"
         else:
             with self.reporter.task(f"{case.group}: {case.name}"):
-                failure = self._failure(case)
-            status, message = ("failed", failure) if failure else ("passed", "")
+                has_passed, message = self._verdict(case)
+            status = "passed" if has_passed else "failed"
         seconds = round(time.monotonic() - start, 2)
-        return CheckResult(self.cell.name, self.cell.platform.name, case.group, case.name, status, message, seconds)
+        return CheckResult(subject.name, subject.image.platform, case.group, case.name, status, message, seconds)
 
-    def _failure(self, case: Case) -> str | None:
-        timer = threading.Timer(TIMEOUT_SECONDS, (late := threading.Event()).set)
+    @property
+    def _has_bash(self) -> bool:
+        return resolved("bin/bash", self.subject.root.tree) in self.subject.root.tree
+
+    def _verdict(self, case: Case) -> tuple[bool, str]:
+        timer = threading.Timer(case.is_fine_after or TIMEOUT_SECONDS, (late := threading.Event()).set)
         timer.daemon = True
         timer.start()
-        # Without pipefail, since `… | grep -q` is how checks are written.
-        command = ["/bin/bash", "-euc", f"exec 2>&1\n{case.check.script}"]
         try:
             with self.cache.scratch() as scratch:
-                outcome = self._sandbox(case, scratch).capture(command, stop=late)
+                return case.verdict(self._sandbox(case, scratch).capture(case.command, stop=late))
         except Stopped:
-            return f"it did not end within {TIMEOUT_SECONDS} s"
+            return (True, "") if case.is_fine_after else (False, f"it did not end within {TIMEOUT_SECONDS} s")
         except InputError as error:
-            return error.cause
+            return False, error.cause
         finally:
             timer.cancel()
-        lines = (outcome.stdout + outcome.stderr).strip().splitlines()[-_LINES_KEPT:]
-        return "\n".join(lines) or f"it ended with status {outcome.status}" if outcome.status else None
 
     def _sandbox(self, case: Case, scratch: Path) -> Sandbox:
-        setting = None if case.check.user else case.setting
-        mounts = [*_supplied(read_files(self.cell, setting)[1], scratch)] if setting else []
-        mounts += gpu_mounts() if case.check.gpu else ()
-        user = case.check.user or (setting.user if setting else None)
-        sandbox = container(self.image, self.root, self.cache, user, mounts)
-        added = {**(setting.env if setting else {}), **case.check.env}
+        setting = case.setting
+        mounts = [*_supplied(read_files(setting)[1], scratch)] if setting else []
+        mounts += gpu_mounts() if case.needs_a_gpu else ()
+        user = case.user or (setting.user if setting else None)
+        sandbox = container(self.subject.image, self.subject.root, self.cache, user, mounts)
+        added = {**(setting.env if setting else {}), **case.env}
         env = {**sandbox.env, "IMAGE_WORKDIR": sandbox.workdir}
         env |= {str(name): value for name, value in added.items() if value is not None}
-        return replace(sandbox, env=env, workdir="/tmp")
+        return replace(sandbox, env=env, workdir=sandbox.workdir if case.group == "start" else "/tmp")
 
 
 def _supplied(tree: Tree, scratch: Path) -> list[Mount]:
@@ -100,10 +96,3 @@ def _supplied(tree: Tree, scratch: Path) -> list[Mount]:
     for number, top in enumerate(tops):
         write_folder(scratch / str(number), within(top, tree))
     return [Mount(scratch / str(number), f"/{top}") for number, top in enumerate(tops)]
-
-
-def run_checks(
-    cell: Cell, lock: Lock, image: Image, profiles: Sequence[str], cache: Cache, reporter: Reporter
-) -> list[CheckResult]:
-    root = image_root(image, cache, reporter)
-    return Runner(cell, image, root, cache, reporter).run_all(list(cases_for(cell, lock, root.path, profiles)))

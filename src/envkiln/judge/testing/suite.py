@@ -1,56 +1,84 @@
-"""The checks of a cell: its features', an import of each package, a computation, and a platform's."""
+"""The checks of an image: its start, its packages, a computation, its features', and a platform's."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from envkiln.base.errors import InputError, Origin, suggest
-from envkiln.judge.testing.modules import requested_modules
-from envkiln.model.lock import Lock
-from envkiln.spec.cell import Cell
+from envkiln.judge.testing.deep import DeepTest
+from envkiln.judge.testing.subject import Subject
+from envkiln.sandbox.bubblewrap import Outcome
 from envkiln.spec.compose import compose
 from envkiln.spec.features import Features
 from envkiln.spec.language.document import Text
-from envkiln.spec.language.model import Contents
+from envkiln.spec.language.model import ABSENT, Contents
 from envkiln.spec.language.source import Check
 from envkiln.spec.merge import Spec, merge
 
 _PROFILES = Path(__file__).parent / "profiles"
 _ANY_PLATFORM = "any"
-_IMPORT = """python3 -c 'import importlib, sys; [importlib.import_module(name) for name in sys.argv[1:]]' $MODULES"""
+_IMPORT = "import importlib, sys; [importlib.import_module(name) for name in sys.argv[1:]]"
+_LINES_KEPT = 12
+_SECONDS_TO_START = 3
+
+
+def _by_status(outcome: Outcome) -> tuple[bool, str]:
+    lines = (outcome.stdout + outcome.stderr).strip().splitlines()[-_LINES_KEPT:]
+    return not outcome.status, "\n".join(lines) or f"it ended with status {outcome.status}" if outcome.status else ""
+
+
+def _by_starting(outcome: Outcome) -> tuple[bool, str]:
+    """It may well end with an error of its own, since it has no arguments, data or network."""
+    could_not = outcome.status in (126, 127) or outcome.stderr.startswith("bwrap: ")
+    return _by_status(outcome) if could_not else (True, "")
 
 
 @dataclass(frozen=True)
 class Case:
     group: str
     name: str
-    check: Check
-    setting: Spec | None
+    command: Sequence[str]
+    setting: Spec | None = None
     """The profile whose user, variables and files it runs with; None for the image's own."""
+    user: str | None = None
+    env: Mapping[Text, Text | None] = field(default_factory=dict)
+    needs_a_gpu: bool = False
+    verdict: Callable[[Outcome], tuple[bool, str]] = _by_status
+    is_fine_after: int | None = None
+    """Seconds, for a command that need not end."""
 
 
-def cases_for(cell: Cell, lock: Lock, root: Path, profiles: Sequence[str]) -> Iterator[Case]:
+def cases_for(subject: Subject, profiles: Sequence[str]) -> Iterator[Case]:
     """Packages are tried as the first profile's user, or else as a uid that the image doesn't know."""
-    settings = {name: profile(name, cell) for name in profiles}
-    everywhere = profile(_ANY_PLATFORM, cell)
+    settings = {name: profile(name, subject.matrix, subject.axes, subject.edition) for name in profiles}
+    everywhere = profile(_ANY_PLATFORM, subject.matrix, subject.axes, subject.edition)
     first = next(iter(settings.values()), everywhere)
-    for name, modules in requested_modules(cell, lock, root).items():
-        script, variable, value = (
-            Text(text, cell.environment.origin) for text in (_IMPORT, "MODULES", " ".join(modules))
-        )
-        check = Check(script=script, env={variable: value})
-        yield Case("import", name, check, first)
-    yield from (Case("compute", name, check, first) for name, check in everywhere.checks.items())
-    yield from (Case("feature", name, check, None) for name, check in cell.spec.checks.items())
+    own = subject.image.settings
+    if command := [*(own.get("Entrypoint") or ()), *(own.get("Cmd") or ())]:
+        yield Case("start", "its command starts", command, verdict=_by_starting, is_fine_after=_SECONDS_TO_START)
+    for package in subject.packages:
+        yield Case("import", package.name, ["python3", "-c", _IMPORT, *package.tops], first)
+    for package in subject.packages:
+        if (deep := DeepTest(package)).parts:
+            yield Case("deep", f"the parts of {package.name}", deep.command("python3"), first, verdict=deep.verdict)
+    if subject.axes["python"] != ABSENT:
+        yield from _of_checks("compute", everywhere.checks, first)
+    yield from _of_checks("feature", subject.checks, None)
     for group, setting in settings.items():
-        yield from (Case(group, name, check, setting) for name, check in setting.checks.items())
+        yield from _of_checks(group, setting.checks, setting)
 
 
-def profile(name: str, cell: Cell) -> Spec:
+def _of_checks(group: str, checks: Mapping[Text, Check], setting: Spec | None) -> Iterator[Case]:
+    for name, check in checks.items():
+        # Without pipefail, since `… | grep -q` is how checks are written.
+        command = ["/bin/bash", "-euc", f"exec 2>&1\n{check.script}"]
+        yield Case(group, name, command, None if check.user else setting, check.user, check.env, check.gpu)
+
+
+def profile(name: str, matrix: Path, axes: Mapping[str, str], edition: int) -> Spec:
     """A profile is written like a feature. Users' own are in profiles/ beside the matrix."""
-    matrix = cell.environment.origin.file
     known = Features(_PROFILES, matrix.parent / "profiles")
     if name not in known.names:
         raise InputError(f"unknown profile '{name}'", hint=suggest(name, known.names - {_ANY_PLATFORM, "hpc"}))
     asking = Contents.model_construct(features=({Text(name, Origin(matrix)): {}},))
-    return merge(compose([asking], cell.axes, cell.edition, known))
+    return merge(compose([asking], axes, edition, known))

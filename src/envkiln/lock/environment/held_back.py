@@ -88,7 +88,7 @@ def _pip_causes(project: str, newest: Version, search: EnvironmentSearch) -> Ite
             yield f"the spec says {line}"
     if not asked_versions(project, search.solvers.holds.pip_limits, pip.python).contains(newest):
         yield f"it is pinned in {PARENT}"
-    for limit in search.traps:
+    for limit in search.unstated:
         if not asked_versions(project, [limit.spec], pip.python).contains(newest):
             yield f"envkiln adds {limit}"
     for name, requirement in _asked_of(project, search):

@@ -72,7 +72,7 @@ def _unheeded(search: EnvironmentSearch) -> Iterator[str]:
 
 
 def _doubts(search: EnvironmentSearch) -> Iterator[str]:
-    for limit in search.waived_traps:
+    for limit in search.waived_limits:
         yield f"the requirements rule out {limit}"
     for name in sorted(search.fit.waived & search.installed.keys()):
         yield f"{search.installed[name].candidate} may be built for another CUDA or torch, and no other version fits"

@@ -71,7 +71,7 @@ def _other_lines(search: EnvironmentSearch, account: str) -> Iterator[tuple[Text
 def _facts(search: EnvironmentSearch, account: str) -> Iterator[str]:
     """What uv can't know, since it sees only what we offer it."""
     spec, finder, python = search.cell.spec, search.pip.files.finder, search.pip.python
-    for limit in search.traps:
+    for limit in search.unstated:
         if mentions(account, requirement_name(limit.spec)):
             yield f"envkiln adds {limit}; a line under `pip_overrides` lifts that"
     for held in search.solvers.holds.pip_limits:

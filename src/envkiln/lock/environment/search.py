@@ -17,7 +17,7 @@ from envkiln.lock.conda.solver import CondaSolver, Unsolvable
 from envkiln.lock.environment.conda_request import CondaConflict, Constraint
 from envkiln.lock.environment.conda_side import CondaSide
 from envkiln.lock.environment.holds import Holds
-from envkiln.lock.environment.traps import TrapLimit, limits_of
+from envkiln.lock.environment.limits import UnstatedLimit, limits_of
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.fit import CELL_CUDA, CudaFit
 from envkiln.lock.pip.solver import PipSolution, PipSolver
@@ -103,8 +103,8 @@ class EnvironmentSearch:
         self.pip = replace(solvers.pip, fit=self.fit, overrides=cell.spec.pip_overrides)
         self.solution: PipSolution = {}
         self.cli_apart: tuple[CondaPackage, ...] = ()
-        self.traps: list[TrapLimit] = []
-        self.waived_traps: list[TrapLimit] = []
+        self.unstated: list[UnstatedLimit] = []
+        self.waived_limits: list[UnstatedLimit] = []
         self.overruled: list[Text] = []
         """The user's own lines whose versions gave way to an override."""
         self.cuda_extra: str | None = None
@@ -134,12 +134,12 @@ class EnvironmentSearch:
     def run(self) -> "EnvironmentSearch":
         self._recall_companions()
         lessons = (
-            *(self._traps, self._make_way, self._extras_of_large_packages, self._linkages),
+            *(self._unstated_limits, self._make_way, self._extras_of_large_packages, self._linkages),
             *(self._cuda_for_a_lone_framework, self._spare_companions),
         )
         while True:
             self.solution = {}
-            if self._traps():
+            if self._unstated_limits():
                 continue
             try:
                 self.solution = self._solve_pip()
@@ -168,7 +168,7 @@ class EnvironmentSearch:
         limits = [*(line for line in spec.pip.constraints if line not in self.overruled), *spec.pip_overrides]
         # They also hold for what conda brought along and no wheel needs.
         wanted += (line for line in limits if requirement_name(line) in self.provided and not spec.base_python)
-        constraints = [*limits, *self.solvers.holds.pip_limits, *(limit.spec for limit in self.traps)]
+        constraints = [*limits, *self.solvers.holds.pip_limits, *(limit.spec for limit in self.unstated)]
         return self.pip.solve(PipRequest(wanted, constraints, spec.pip.allows_prereleases))
 
     def _other_versions(self, project: str) -> list[Version] | None:
@@ -184,11 +184,11 @@ class EnvironmentSearch:
             self.overruled += lines
         elif self.cuda_extra:
             self.cuda_extra = None
-        elif trap := next(
-            (one for one in self.traps if one.optional and mentions(account, requirement_name(one.spec))), None
+        elif unstated := next(
+            (one for one in self.unstated if one.optional and mentions(account, requirement_name(one.spec))), None
         ):
-            self.traps.remove(trap)
-            self.waived_traps.append(trap)
+            self.unstated.remove(unstated)
+            self.waived_limits.append(unstated)
         elif project := next(
             (name for name, _ in self.fit.linkages if self.fit.is_inferred(name) and mentions(account, name)), None
         ):
@@ -197,14 +197,18 @@ class EnvironmentSearch:
             return False
         return True
 
-    def _traps(self) -> bool:
+    def _unstated_limits(self) -> bool:
         versions = {package.name: package.version for package in self.conda.packages}
         versions |= {name: str(chosen.candidate.version) for name, chosen in self.installed.items()}
-        known = {limit.spec for limit in (*self.traps, *self.waived_traps)}
-        new = [limit for limit in limits_of(versions, self.cell.spec.pip_overrides) if limit.spec not in known]
+        known = {limit.spec for limit in (*self.unstated, *self.waived_limits)}
+        new = [
+            limit
+            for limit in limits_of(self.cell.needs(), versions, self.cell.spec.pip_overrides)
+            if limit.spec not in known
+        ]
         if new:
             log.debug("solving again, for %s", ", ".join(map(str, new)))
-            self.traps += new
+            self.unstated += new
             self.conda.limit(Constraint(str(limit), (), None, (limit.spec,)) for limit in new if not limit.optional)
         return bool(new)
 

@@ -37,9 +37,9 @@ class PipLoosening:
         """Keeps a pin that a package or a limit of ours objects to. What is built for a framework can't yield."""
         objections = re.findall(r"(\S+) depends on ([\w.-]+)(\S*[\w*])?", conflict.account)
         objections += (
-            ("envkiln", requirement_name(trap.spec), trap.spec.removeprefix(requirement_name(trap.spec)))
-            for trap in conflict.search.traps
-            if mentions(conflict.account, requirement_name(trap.spec))
+            ("envkiln", requirement_name(unstated.spec), unstated.spec.removeprefix(requirement_name(unstated.spec)))
+            for unstated in conflict.search.unstated
+            if mentions(conflict.account, requirement_name(unstated.spec))
         )
         for objector, name, versions in objections:
             line = self._pins.get(name)

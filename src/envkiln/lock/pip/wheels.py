@@ -25,6 +25,7 @@ class Linkage(NamedTuple):
     cuda: tuple[int, ...] = ()
     """The majors that it has code for."""
     framework: str | None = None
+    libraries: tuple[str, ...] = ()
 
 
 def wheel_metadata(wheel: Candidate, files: CandidateFiles) -> CoreMetadata:
@@ -76,10 +77,10 @@ def linkage_of(wheel: Candidate, files: CandidateFiles) -> Linkage:
         needed -= {info.filename.rpartition("/")[2] for info in libraries}
         majors = sorted({major for name in needed if (major := library_cuda_major(name))})
         linked = (name for name, known in frameworks().items() if any(is_among(one, known.libraries) for one in needed))
-        return Linkage(tuple(majors), next(linked, None))
+        return Linkage(tuple(majors), next(linked, None), tuple(sorted(needed)))
 
-    majors, framework = files.noted("linkage", files.pin(wheel).sha256, learn)
-    return Linkage(tuple(majors), framework)
+    majors, framework, libraries = files.noted("links", files.pin(wheel).sha256, learn)
+    return Linkage(tuple(majors), framework, tuple(libraries))
 
 
 def _needed_by(library: IO[bytes], size: int) -> Iterator[str]:

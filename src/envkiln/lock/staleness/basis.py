@@ -15,6 +15,7 @@ from envkiln.model.lock import Basis, Lock
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.direct import Direct
 from envkiln.spec.local_inputs import local_code, project_folder
+from envkiln.spec.needs import needs_path
 from envkiln.spec.source_order import PYTHON_BUILDERS
 
 CHANNELS, INDEXES, BASE_ADDRESS = "channels", "indexes", "the address of base"
@@ -50,6 +51,7 @@ def _parts(cell: Cell) -> Iterator[tuple[str, object]]:
     yield CHANNELS, [without_credentials(f"{channel.rstrip('/')}/") for channel in spec.channels]
     yield INDEXES, [_identity(index) for index in spec.indexes]
     yield BASE_ADDRESS, spec.base
+    yield "needs.yaml", cell.needs().own_hash if needs_path(cell.environment.origin.file).exists() else None
     yield INDEX_PROJECTS, [(_identity(index), sorted(set(only))) for index, only in spec.index_projects.items()]
     yield FIND_LINKS, [*map(_identity, spec.pip.find_links), *([] if spec.pip.uses_indexes else ["--no-index"])]
     yield from ((f"sources.{name}", sources[name]) for name in sorted(spec.pip_builds))

@@ -1,5 +1,6 @@
 """What envkiln knows of frameworks, Debian and packages. The YAML files beside this one explain each field."""
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from envkiln.base.facts import read_facts
 
 _HERE = Path(__file__).parent
+NEEDS = _HERE / "needs.yaml"
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,6 @@ class DebianRelease:
     base: tuple[str, ...]
     image: str
     like: str
-
-
-@dataclass(frozen=True)
-class Trap:
-    when: tuple[str, ...]
-    needs: tuple[str, ...]
-    why: str
-    optional: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,8 +76,15 @@ def debian_releases() -> dict[str, DebianRelease]:
 
 
 @cache
-def traps() -> list[Trap]:
-    return read_facts(_HERE / "traps.yaml", list[Trap])
+def _odd_libraries() -> dict[str, str]:
+    return read_facts(_HERE / "libraries.yaml", dict[str, str])
+
+
+def debian_package_of(library: str) -> str | None:
+    """The name that it would have by Debian's policy. It may not exist."""
+    if library in _odd_libraries() or not (found := re.fullmatch(r"(lib[\w.+-]+?)\.so\.(\d+)", library)):
+        return _odd_libraries().get(library)
+    return f"{found[1]}{'-' if found[1][-1].isdigit() else ''}{found[2]}".lower().replace("_", "-")
 
 
 @cache

@@ -5,6 +5,8 @@
 # variables:         what every image has, unless its base or its spec says otherwise
 # records_addresses: whether an image's records depend on its addresses, and hold the values of its sources' `env`
 # records_settings:  whether an image's copy of its spec has every setting, or only what was asked to be installed
+# hashes_files:      whether conda's records have each file's hash
+# meets_needs:       whether it gets the Debian packages of needs.yaml, and the hook that gives any uid its caches
 # changes:           what `lock --upgrade` tells whoever moves to it from the edition before
 1:
   lock_format: 1
@@ -12,16 +14,24 @@
   variables: {LANG: C.UTF-8}
   records_addresses: true
   records_settings: false
+  hashes_files: false
+  meets_needs: false
 2:
   lock_format: 2
   package_order: [cuda, native, framework, large, bucket]
   variables: {LANG: C.UTF-8}
   records_addresses: false
   records_settings: true
+  hashes_files: true
+  meets_needs: true
   changes:
     - The lock names its edition. The image holds a copy of the lock, so its top layer and its digest change.
     - The image's copy of the spec holds no part of an address, and only the names in a source's `env`.
     - That copy has every setting, so that a cell that extends the image gets them, and its checks too.
+    - conda's records have each file's hash, so every layer with a conda package changes.
+    - >-
+      A uid with no home that it can write to gets private caches under /tmp. `pip install --user` goes to
+      ~/.local/envkiln, and Python no longer reads ~/.local/lib unless PYTHONUSERBASE names it.
     - >-
       With the `determined` feature and PyTorch 2.6 or later, the image sets TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1, so that
       trials can resume. `torch.load` then runs any code that a checkpoint holds, as it did before 2.6.

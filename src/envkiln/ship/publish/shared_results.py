@@ -26,7 +26,9 @@ def share_results(documented: DocumentedImage, cache: Cache, shared: SharedCache
     record = {
         "config": documented.image.config,
         "layers": [layer.described for layer in documented.image.layers],
-        "results": {key: cache.entry(kind, key).read_text() for kind, key in _results(documented.image)},
+        "results": {
+            key: cache.entry(kind, key).read_text() for kind, key in _results(documented.cell, documented.image)
+        },
     }
     shared.keep(_name(documented.inputs), record)
 
@@ -43,9 +45,9 @@ def from_shared_results(
         layers = (Blob(builder.layout.blob(layer["digest"]), **layer) for layer in record["layers"])
         image = Image(record["config"], tuple(layers))
         # Another release of envkiln may look for other things.
-        is_complete = all(key in record["results"] for _, key in _results(image))
+        is_complete = all(key in record["results"] for _, key in _results(cell, image))
         if is_complete and all(_holds(registry, prefix.repository(cell.name), image) for prefix in prefixes):
-            for kind, key in _results(image):
+            for kind, key in _results(cell, image):
                 builder.cache.ensure(kind, key, partial(Path.write_text, data=record["results"][key]))
             return documenter.documented(build, image)
     builder.build([cell], frozen=True)
@@ -60,8 +62,8 @@ def _holds(registry: RegistryClient, repository: str, image: Image) -> bool:
         return False
 
 
-def _results(image: Image) -> list[tuple[Kind, str]]:
-    return [("notes", components_key(image)), ("audits", image_key(image))]
+def _results(cell: Cell, image: Image) -> list[tuple[Kind, str]]:
+    return [("notes", components_key(image)), ("audits", image_key(image, cell.needs()))]
 
 
 def _name(inputs: str) -> str:

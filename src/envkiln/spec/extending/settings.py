@@ -16,7 +16,7 @@ from envkiln.spec.language.model import ABSENT, Contents
 from envkiln.spec.language.requirements import Requirements
 
 _INHERITED = (
-    *("os", "base_python", "apt", "conda", "channels", "conda_cli", "exclude_newer", "from_pypi"),
+    *("os", "base_python", "apt", "conda", "channels", "conda_cli", "exclude_newer", "from_pypi", "uses"),
     *("pip", "pip_dependencies_of", "pip_overrides", "pip_exclude", "sm", "checks", "bytecode", "compression"),
 )
 _CONDA_LINE = re.compile(r"(?:.*::)?([\w.-]+)(.*)", re.DOTALL)

@@ -63,6 +63,8 @@ if TYPE_CHECKING:
     Owner = Text
     User = Text
     Compression = Text
+    Use = Text
+    Uses = tuple[Text, ...]
 else:
     Pythons = one_or_many(matching(r"3\.\d+(\.\d+)?", "a Python 3 version", "write it like 3.12 or 3.12.4"))
     Patterns = _optional_axis(Line)
@@ -74,6 +76,8 @@ else:
     FrameworkNames = one_or_many(one_of("framework", *FRAMEWORKS))
     OperatingSystem = one_of("os", "debian-12", "debian-13")
     Compression = one_of("compression", "gzip", "zstd")
+    Use = one_of("use", "any-uid", "apptainer", "compile", "rdma")
+    Uses = one_or_many(Use)
     Mode = matching(r"[0-7]{3,4}", "a file mode", "write it in octal, like 644")
     Owner = matching(r"\d{1,6}:\d{1,6}", "an owner", "write it as UID:GID, like 1000:1000")
     User = matching(r"[\w.-]+(:[\w.-]+)?", "a user", "write it as NAME, UID or UID:GID")
@@ -174,6 +178,7 @@ class Contents(Section):
         (), description="Shell steps"
     )
     checks: dict[Line, CheckOrScript] = Field({}, description="What `envkiln test` runs in the image")
+    uses: Uses = Field((), description="What the image must be fit for, so that a finding about it is an error")
     labels: dict[Line, Words] = Field({}, description="Image labels")
     workdir: ImagePath | None = Field(None, description="The working folder, made if it is missing")
     user: User | None = Field(None, description="Who commands run as")

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from envkiln.image.elf import Elf
@@ -18,6 +18,12 @@ class Link(NamedTuple):
     user: str
     name: str
     provider: str | None
+    is_presumed: bool = False
+    """The loader would not find it, but something else is likely to have loaded it before."""
+
+
+Presumption = Callable[[str], str | None]
+"""For a library's name, the copy that is taken to be loaded already."""
 
 
 class Loader:
@@ -26,6 +32,7 @@ class Loader:
         self.library_path = _absolute(re.split("[:;]", env.get("LD_LIBRARY_PATH", "")))
         triplet = _TRIPLETS.get(architecture, f"{architecture}-linux-gnu")
         self.defaults = [f"/lib/{triplet}", f"/usr/lib/{triplet}", "/lib64", "/usr/lib64", "/lib", "/usr/lib"]
+        self._preloaded = re.split("[: ]+", env.get("LD_PRELOAD", ""))
         self._cached: dict[str, list[str]] = {}
         self._found: dict[tuple[str, int, tuple[str, ...]], str | None] = {}
         if cache := tree.file("/etc/ld.so.cache"):
@@ -53,19 +60,23 @@ class Loader:
             self._found[key] = next(usable, None)
         return self._found[key]
 
-    def links(self, path: str, host: str | None = None) -> list[Link]:
+    def links(self, path: str, host: str | None = None, presumed: Presumption = lambda _: None) -> list[Link]:
         """All that loading a file needs, by real paths. `host` is the program that opens it, if one does."""
         loaded: dict[str, str | None] = {}
+        for library in filter(None, map(self._tree.resolve, _absolute(self._preloaded))):
+            loaded.update({elf.soname: library} if (elf := self.elf(library)) else {})
         inherited: tuple[str, ...] = ()
         if host and (program := self.elf(host)):
-            self._load(host, (), loaded)
+            self._load(host, (), loaded, lambda _: None)
             loaded = {name: provider for name, provider in loaded.items() if provider}
             inherited = () if program.runpath else _expanded(program.rpath, host)
-        return self._load(path, inherited, loaded)
+        return self._load(path, inherited, loaded, presumed)
 
-    def _load(self, start: str, inherited: tuple[str, ...], loaded: dict[str, str | None]) -> list[Link]:
+    def _load(
+        self, start: str, inherited: tuple[str, ...], loaded: dict[str, str | None], presumed: Presumption
+    ) -> list[Link]:
         """Breadth first. A name that is loaded is not searched again, and DT_RPATH passes down to dependencies."""
-        links, queue = [], [(start, inherited)]
+        links, queue, guessed = [], [(start, inherited)], set()
         for path, above in queue:
             if not (elf := self.elf(path)):
                 continue
@@ -77,10 +88,12 @@ class Loader:
                 if name not in loaded:
                     wanted = next(iter(_expanded([name], path)), name) if "$" in name else name
                     found = self.find(wanted, elf.machine, folders)
+                    if not found and (found := presumed(name)):
+                        guessed.add(name)
                     loaded[name] = found and self._tree.resolve(found)
                     if found:
                         queue.append((self._with_real_folder(found), rpath))
-                links.append(Link(user, name, loaded[name]))
+                links.append(Link(user, name, loaded[name], name in guessed))
         return links
 
     def _with_real_folder(self, path: str) -> str:

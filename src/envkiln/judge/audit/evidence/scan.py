@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import zstandard
 from isal import igzip, isal_zlib
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter
 
 from envkiln.base.archives.entry import BadArchive
 from envkiln.base.progress import Advance
@@ -18,16 +18,15 @@ from envkiln.image import elf
 from envkiln.image.binary import CHUNK, read_binary
 from envkiln.image.oci import Blob
 from envkiln.judge.audit.evidence.scanned_file import (
-    LARGEST_KEY_FILE,
     LARGEST_RECORD,
     ScannedFile,
-    has_private_key,
     parser_for,
+    plain_file,
 )
 
 Scan = dict[str, ScannedFile]
 """By absolute path, in the layer's order, whiteouts included."""
-SCANS = TypeAdapter(Scan)
+SCANS = TypeAdapter(Scan, config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
 
 _DAMAGE: tuple[Any, ...] = (
     EOFError,
@@ -103,8 +102,7 @@ def _described(path: str, member: tarfile.TarInfo, stream: IO[bytes], layer: Blo
         return parse(_exactly(stream, size))
     first = _exactly(stream, min(size, CHUNK))
     if not first.startswith(elf.MAGIC):
-        is_key = size <= LARGEST_KEY_FILE and has_private_key(first)
-        return ScannedFile(size=size, is_executable=is_executable, has_private_key=is_key)
+        return plain_file(path, size, first, is_executable=is_executable)
 
     def chunks(offset: int) -> Iterator[bytes]:
         if not offset:

@@ -17,7 +17,10 @@ _PRIVATE_KEY = re.compile(
     rb"-----BEGIN (?:RSA |DSA |EC |OPENSSH |PGP )?PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)++"
     rb"(?:[\w-]++: [^\n]*+\s++){0,4}[A-Za-z0-9+/=]{40}"
 )
-_KEPT_AS_TEXT = (*BUILD_RECORDS, "/pyvenv.cfg")
+_KEPT_AS_TEXT = (*BUILD_RECORDS, "/pyvenv.cfg", "/etc/passwd", "/etc/group")
+_IMPORT = re.compile(rb"\n((?:from [\w.]+ import (?:\([^)]*\)|.*))|import .*)")
+_MODULE_HEAD = 32 << 10
+_OLD_PROTOBUF = re.compile(rb"_descriptor\.(Field|EnumValue)Descriptor\(")
 _LOADER_CACHE = b"glibc-ld.so.cache1.1"
 
 
@@ -32,6 +35,27 @@ class ScannedFile:
     records: Records = ()
     text: str = ""
     has_private_key: bool = False
+    shebang: str = ""
+    """Of an executable script, its first line after the `#!`."""
+    imports: str = ""
+    """Of a module in site-packages, the import statements that are not indented, and so always run."""
+    is_old_protobuf: bool = False
+    """Whether protoc wrote it before 3.19."""
+
+
+def plain_file(path: str, size: int, start: bytes, *, is_executable: bool) -> ScannedFile:
+    """One that is no ELF file and no record."""
+    is_module = path.endswith(".py") and "-packages/" in path
+    imports = b"\n".join(_IMPORT.findall(b"\n" + start[:_MODULE_HEAD])) if is_module else b""
+    shebang = start[2:256].partition(b"\n")[0] if is_executable and start.startswith(b"#!") else b""
+    return ScannedFile(
+        size=size,
+        is_executable=is_executable,
+        has_private_key=size <= LARGEST_KEY_FILE and has_private_key(start),
+        shebang=shebang.decode(errors="replace"),
+        imports=imports.decode(errors="replace"),
+        is_old_protobuf=path.endswith("_pb2.py") and bool(_OLD_PROTOBUF.search(start)) and b"_builder." not in start,
+    )
 
 
 def has_private_key(data: bytes) -> bool:
@@ -48,7 +72,7 @@ def parser_for(path: str) -> Callable[[bytes], ScannedFile] | None:
 
 
 def _text(data: bytes) -> ScannedFile:
-    return ScannedFile(size=len(data), text=data[: 64 << 10].decode(errors="replace"))
+    return ScannedFile(size=len(data), text=data[: 1 << 20].decode(errors="replace"))
 
 
 def _loader_cache(data: bytes) -> ScannedFile:

@@ -4,10 +4,11 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 from envkiln.base.globs import is_among
+from envkiln.base.versions import numbers
 from envkiln.cuda.installed import FrameworkBuild, build_described_by, cuda_in_use, jax_build, runtime_versions
 from envkiln.cuda.kernels import Kernels
 from envkiln.cuda.names import cuda_names
@@ -15,12 +16,15 @@ from envkiln.cuda.variables import asks_for_gpus, declared_cuda
 from envkiln.image.binary import Binary
 from envkiln.image.elf import PROCESSORS
 from envkiln.image.inventory import InstalledPackage, installed_packages
+from envkiln.image.labels import cell_name, is_a_cpu_cell
 from envkiln.image.merged_tree import MergedTree
 from envkiln.image.oci import Image
+from envkiln.judge.audit.evidence.import_graph import ImportGraph
 from envkiln.judge.audit.evidence.known import is_dormant, is_optional, known_files
 from envkiln.judge.audit.evidence.loader import Link, Loader
 from envkiln.judge.audit.evidence.scanned_file import ScannedFile
 from envkiln.model.paths import SYSTEM_PATH
+from envkiln.spec.needs import Needs
 
 Role = Literal["program", "extension", "library", "other"]
 """A program on PATH; a Python extension; a library where the loader looks; or a plugin, a helper or data."""
@@ -31,10 +35,11 @@ _PYTHON = re.compile(r"(.*)/lib(?:64)?/(python\d+(?:\.\d+)?t?)/")
 
 
 class View:
-    def __init__(self, image: Image, scans: Sequence[Mapping[str, ScannedFile]]) -> None:
-        self.image, self.env, self.scans = image, image.env, scans
+    def __init__(self, image: Image, scans: Sequence[Mapping[str, ScannedFile]], needs: Needs) -> None:
+        self.image, self.env, self.scans, self.needs = image, image.env, scans, needs
         self.tree = MergedTree(scans)
         self.loader = Loader(self.tree, image.env, image.architecture)
+        self.import_graph = ImportGraph(self.tree)
 
     @cached_property
     def binaries(self) -> dict[str, Binary]:
@@ -48,7 +53,16 @@ class View:
     @cached_property
     def links(self) -> dict[str, list[Link]]:
         """For each binary, all that loading it needs."""
-        return {path: self.loader.links(path, self.python_of(path)) for path in self.binaries}
+        return {
+            path: self.loader.links(path, self.python_of(path), partial(self._presumed, path)) for path in self.binaries
+        }
+
+    @cached_property
+    def glibc(self) -> tuple[int, ...]:
+        """Empty if it has none."""
+        libraries = (self.binaries[path].elf for path in self.by_name.get("libc.so.6", ()))
+        names = (name for library in libraries for name in library.versions_defined)
+        return max((numbers(name[6:])[:2] for name in names if re.fullmatch(r"GLIBC_[\d.]+", name)), default=())
 
     @cached_property
     def packages(self) -> list[InstalledPackage]:
@@ -121,8 +135,27 @@ class View:
         return cuda_in_use(self.framework_builds, self.cuda_runtimes, declared_cuda(self.env))
 
     @property
+    def asks_for_gpus(self) -> bool:
+        return asks_for_gpus(self.env)
+
+    @property
     def is_for_gpus(self) -> bool:
-        return bool(asks_for_gpus(self.env) or self.cuda_runtimes or self.kernels)
+        return self.asks_for_gpus or bool(not is_a_cpu_cell(self.image) and (self.cuda_runtimes or self.kernels))
+
+    @property
+    def is_ours(self) -> bool:
+        return cell_name(self.image) is not None
+
+    def fix(self, in_a_matrix: str, elsewhere: str) -> str:
+        """A line of YAML for an image that envkiln built, and both for any other."""
+        return f"add `{in_a_matrix}`" if self.is_ours else f"{elsewhere} (in a matrix: `{in_a_matrix}`)"
+
+    def on_path(self, name: str) -> str | None:
+        """What a command's first word starts."""
+        folders = [folder for folder in self.env.get("PATH", SYSTEM_PATH).split(":") if folder.startswith("/")]
+        workdir = self.image.settings.get("WorkingDir") or "/"
+        paths = [posixpath.join(workdir, name)] if "/" in name else [f"{folder}/{name}" for folder in folders]
+        return next((path for path in paths if (file := self.tree.file(path)) and file.is_executable), None)
 
     def role(self, path: str) -> Role:
         if is_optional(path):
@@ -148,10 +181,25 @@ class View:
         """Whether it is a Python distribution that neither conda nor dpkg installed."""
         return package.manager == "pip" and self.owners.get(package.record_path, package) is package
 
+    def owner_of(self, path: str) -> InstalledPackage | None:
+        return self.owners.get(path) or self.owners.get(path.removeprefix("/usr"))
+
     def of_package(self, path: str) -> str:
         """Words to put after a path."""
-        owner = self.owners.get(path) or self.owners.get(path.removeprefix("/usr"))
-        return f" (of {owner})" if owner else ""
+        return f" (of {owner})" if (owner := self.owner_of(path)) else ""
+
+    def _presumed(self, start: str, name: str) -> str | None:
+        """A copy that something which can't be seen in the files is likely to have loaded already."""
+        role, copies = self.role(start), self.by_name.get(name, [])
+        if role == "program" or is_among(name, cuda_names().driver_libraries):
+            return None
+        if role == "extension":
+            # Packages load their own and each other's libraries first, as `import torch` does for torchvision.
+            copies = [one for one in copies if "-packages/" in one or (self.is_conda(one) and self.is_conda(start))]
+        # A plugin is loaded by a program, and a package's helper is started by a script: their paths count too.
+        elif not (self.owner_of(start) or (role == "other" and not self.binaries[start].elf.interpreter)):
+            return None
+        return max(copies, key=lambda copy: len(posixpath.commonpath([start, copy])), default=None)
 
     @cached_property
     def _conda_prefixes(self) -> tuple[str, ...]:

@@ -70,14 +70,24 @@ def _file_conflicts(view: View) -> Iterator[Finding]:
             continue
         for path, digest in package.files.items():
             other, theirs = claimed.setdefault(path, (package, digest))
-            if digest and theirs and digest != theirs:
+            is_unhashed = other is not package and not (digest and theirs) and _may_differ(view, path)
+            if is_unhashed or (digest and theirs and digest != theirs):
                 conflicts.setdefault((other, package), []).append(path)
     for (first, second), paths in conflicts.items():
         code = sorted(path for path in paths if _CODE.search(path) and not _STRAY.search(path))
         path, *others = code + sorted(set(paths) - set(code))
+        how = "with different contents" if first.files[path] and second.files[path] else "and have no hashes to compare"
         problem = (
-            f"{first} ({first.manager}) and {second} ({second.manager}) both claim it{and_more(paths)}, with different "
-            "contents: one runs with the other's files, and removing either breaks both"
+            f"{first} ({first.manager}) and {second} ({second.manager}) both claim it{and_more(paths)}, {how}"
+            ": one runs with the other's files, and removing either breaks both"
         )
-        fix = "install only one of them"
+        fix = "install only one of them; `pip_exclude` leaves a wheel out"
         yield Finding("file-conflict", "warning" if code else "note", path, problem, fix, tuple(others))
+
+
+def _may_differ(view: View, path: str) -> bool:
+    """Copies in two layers can be compared, roughly. Within one layer only the winner is left."""
+    copies = [scan[path] for scan in view.scans if path in scan]
+    return len({(copy.size, copy.target, copy.binary and copy.binary.checksum) for copy in copies}) > 1 or (
+        len(copies) == 1 and bool(copies[0].size) and not path.endswith("/__init__.py")
+    )

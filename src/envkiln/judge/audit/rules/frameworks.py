@@ -16,13 +16,16 @@ def findings(view: View) -> Iterator[Finding]:
     for build in view.framework_builds:
         if build.cuda is None and view.is_for_gpus:
             yield _cpu_build(view, build, wanted)
-        elif build.cuda and wanted and major(build.cuda) != major(wanted):
+        elif build.cuda and wanted and view.is_for_gpus and major(build.cuda) != major(wanted):
             yield _mismatch(view, build, major(build.cuda), wanted)
 
 
 def _cpu_build(view: View, build: FrameworkBuild, wanted: str) -> Finding:
     # One framework may be there to read data for another.
-    severity: Severity = "warning" if any(other.cuda is not None for other in view.framework_builds) else "error"
+    has_another = any(other.cuda is not None for other in view.framework_builds)
+    # A wheel may carry GPU code into an image that is meant for CPUs.
+    is_doubtful = not view.asks_for_gpus and all("-packages/" in path for path in view.kernels) and view.kernels
+    severity: Severity = "warning" if has_another or is_doubtful else "error"
     problem = f"this {build.framework} is a CPU build, in an image for GPUs: it will see no GPU, and say nothing"
     return Finding("cpu-framework", severity, build.path, problem, f"install its build for CUDA {wanted}".strip())
 

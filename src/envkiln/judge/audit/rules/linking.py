@@ -1,145 +1,125 @@
-"""Libraries that the loader won't find, or will find the wrong copy of."""
+"""Files that the loader will refuse. Those with one cause make one finding."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 
 from envkiln.base.formatting import and_more
-from envkiln.base.globs import is_among
-from envkiln.cuda.names import cuda_names
-from envkiln.judge.audit.evidence.known import is_optional, known_files
+from envkiln.cuda.packages import library_cuda_major
+from envkiln.judge.audit.evidence.failures import Failure
 from envkiln.judge.audit.evidence.loader import Link
+from envkiln.judge.audit.evidence.loading import loading_of
 from envkiln.judge.audit.evidence.view import View
+from envkiln.model.facts import debian_package_of
 from envkiln.model.findings import SEVERITIES, Finding, Severity
 
-IDS = ("conda-shadows-system", "missing-library", "missing-symbol-version")
+_ID_OF = {
+    "library": "missing-library",
+    "version": "missing-symbol-version",
+    "symbol": "undefined-symbol",
+    "call": "undefined-symbol",
+    "stack": "executable-stack",
+}
+IDS = tuple(set(_ID_OF.values()))
+
+_OLD_STRING, _NEW_STRING = re.compile(r"_Z.*(?:[RKPE]|\d[A-Za-z_]+)Ss"), "St7__cxx11"
+_LONGEST_SYMBOL = 120
 
 
 def findings(view: View) -> Iterator[Finding]:
-    yield from _missing_libraries(view)
-    yield from _missing_versions(view)
-    yield from _shadowing(view)
+    loading = loading_of(view)
+    causes: dict[tuple[str, str], dict[str, Failure]] = {}
+    for path, failures in loading.failures.items():
+        for failure in failures:
+            causes.setdefault((failure.kind, _cause(view, failure)), {}).setdefault(path, failure)
+    for (kind, _), failing in causes.items():
+        severities = {path: _severity(view, path, kind) for path in failing}
+        paths = sorted(failing, key=lambda path: (SEVERITIES.index(severities[path]), failing[path].user != path, path))
+        path, *others = paths
+        cause, fix = _EXPLAINERS[kind](view, failure := failing[path])
+        through = "" if failure.user == path else f", through {failure.user},"
+        subject = posixpath.basename(path) + view.of_package(path)
+        problem = f"{subject} needs{through} {cause}: {_effect(view, path, kind)}{and_more(paths)}"
+        yield Finding(_ID_OF[kind], severities[path], path, problem, fix, tuple(others))
 
 
-def _missing_libraries(view: View) -> Iterator[Finding]:
-    users: dict[str, dict[str, Severity]] = {}
-    for path, links in view.links.items():
-        names = [link.name for link in links if not link.provider and not _is_supplied(view, path, link)]
-        interpreter = view.binaries[path].elf.interpreter
-        if interpreter and view.tree.files[path].is_executable and not view.tree.file(interpreter):
-            names = [interpreter]
-        for name in names:
-            users.setdefault(name, {})[path] = _severity(view, path)
-    for name, severities in users.items():
-        path, *others = paths = _worst_first(severities)
-        if elsewhere := view.by_name.get(name):
-            folder = posixpath.dirname(elsewhere[0])
-            cause = f"which is in {folder}, where the loader does not look"
-            fix = f"list {folder} in /etc/ld.so.conf.d and run ldconfig, or link with a run path"
-        else:
-            cause, fix = "which is not in the image", f"install the package that has {name}"
-        problem = f"{_subject(view, path)} needs {name}, {cause}: {_effect(view, path)}{and_more(paths)}"
-        yield Finding("missing-library", severities[path], path, problem, fix, tuple(others))
+def _cause(view: View, failure: Failure) -> str:
+    return failure.provider or failure.name or view.of_package(failure.user) or failure.user
 
 
-def _missing_versions(view: View) -> Iterator[Finding]:
-    lacking: dict[Link, list[str]] = {}
-    users: dict[str, dict[str, Severity]] = {}
-    examples: dict[tuple[str, str], Link] = {}
-    for path, links in view.links.items():
-        for link in links:
-            if link not in lacking:
-                lacking[link] = _lacking(view, link)
-            if lacking[link] and link.provider:
-                users.setdefault(link.provider, {})[path] = _severity(view, path)
-                examples.setdefault((link.provider, path), link)
-    for provider, severities in users.items():
-        path, *others = paths = _worst_first(severities)
-        link = examples[provider, path]
-        through = "" if link.user == path else f", through {link.user},"
-        problem = (
-            f"{_subject(view, path)} needs{through} version {', '.join(lacking[link][:3])} of {link.name}, and the "
-            f"loader takes {provider}{view.of_package(provider)}, which lacks it: "
-            f"{_effect(view, path)}{and_more(paths)}"
-        )
-        better = (copy for copy in view.by_name.get(link.name, ()) if not _lacking(view, link._replace(provider=copy)))
-        fix = f"use a newer {link.name}, or a build made against this one"
-        if copy := next(better, None):
-            fix = f"make the loader take {copy}, which has it"
-        yield Finding("missing-symbol-version", severities[path], path, problem, fix, tuple(others))
+def _severity(view: View, path: str, kind: str) -> Severity:
+    return "warning" if kind == "call" else loading_of(view).importance.severity(path)
 
 
-def _shadowing(view: View) -> Iterator[Finding]:
-    shadowed: dict[str, dict[str, None]] = {}
-    for program in known_files().system_programs:
-        if (real := view.tree.resolve(program)) and not view.is_conda(real):
-            for link in view.links.get(real, ()):
-                if link.provider and view.is_conda(link.provider):
-                    shadowed.setdefault(link.provider, {})[posixpath.basename(program)] = None
-    folders: dict[str, list[str]] = {}
-    for library in sorted(shadowed):
-        folders.setdefault(posixpath.dirname(library), []).append(library)
-    for folder, libraries in folders.items():
-        programs = ", ".join(sorted({name for library in libraries for name in shadowed[library]}))
-        names = ", ".join(
-            view.binaries[library].elf.soname or library for library in libraries if library in view.binaries
-        )
-        problem = (
-            f"the system's {programs} would load conda's {names} in place of the libraries they were built with: "
-            "they warn, or refuse to start, as soon as the versions part"
-        )
-        on_path = folder in map(view.tree.resolve, view.loader.library_path)
-        fix = (
-            f"take {folder} off LD_LIBRARY_PATH"
-            if on_path
-            else f"take {folder} out of /etc/ld.so.conf.d and run ldconfig"
-        )
-        yield Finding(
-            "conda-shadows-system",
-            "warning",
-            libraries[0],
-            problem,
-            f"{fix}; conda's own programs don't need it",
-            tuple(libraries[1:]),
-        )
+def _library(view: View, failure: Failure) -> tuple[str, str]:
+    name = failure.name
+    if elsewhere := view.by_name.get(name):
+        folder = posixpath.dirname(elsewhere[0])
+        fix = f"list {folder} in /etc/ld.so.conf.d and run ldconfig, or link with a run path"
+        line = f"files: {{/etc/ld.so.conf.d/local.conf: {{text: {folder}}}}}"
+        return f"{name}, which is in {folder}, where the loader does not look", view.fix(line, fix)
+    fix = f"install the package that has {name}"
+    if major := library_cuda_major(name):
+        fix = f"take a build of it for the image's CUDA, or make this an image for CUDA {major}, with `cuda:`"
+    elif package := debian_package_of(name):
+        fix = f"{view.fix(f'apt: [{package}]', fix)}, if this Debian has that version of it"
+    return f"{name}, which is not in the image", fix
 
 
-def _is_supplied(view: View, start: str, link: Link) -> bool:
-    """Whether something that can't be seen in the files is likely to have loaded a library already."""
-    if is_among(link.name, cuda_names().driver_libraries):
-        return True
-    copies = view.by_name.get(link.name, ())
-    if view.role(start) == "extension":
-        # Packages load their own and each other's libraries first, as `import torch` does for torchvision.
-        return any("-packages/" in copy or (view.is_conda(copy) and view.is_conda(start)) for copy in copies)
-    # A plugin is loaded by a program, and a package's helper is started by a script: their paths count too.
-    is_plugin = view.role(start) == "other" and not view.binaries[start].elf.interpreter
-    return bool(copies) and view.role(start) != "program" and (is_plugin or bool(view.of_package(start)))
+def _version(view: View, failure: Failure) -> tuple[str, str]:
+    linker = loading_of(view).linker
+    links = (Link(failure.user, failure.name, copy) for copy in view.by_name.get(failure.name, ()))
+    better = next((link.provider for link in links if not linker.lacking_versions(link)), None)
+    cause = f"version {', '.join(failure.missing[:3])} of {failure.name}, and {_taken(view, failure)}"
+    return cause, _another_copy(view, failure, better)
 
 
-def _lacking(view: View, link: Link) -> list[str]:
-    user, provider = view.loader.elf(link.user), view.loader.elf(link.provider or "")
-    # A library with no versions at all draws only a warning from the loader.
-    if not user or not provider or not provider.versions_defined:
-        return []
-    return [version for version in user.versions_needed.get(link.name, ()) if version not in provider.versions_defined]
+def _symbol(view: View, failure: Failure) -> tuple[str, str]:
+    symbol, linker = failure.missing[0], loading_of(view).linker
+    named = f"the symbol {symbol[:_LONGEST_SYMBOL]}" + (
+        f" and {len(failure.missing) - 1} more" if failure.missing[1:] else ""
+    )
+    if failure.provider:
+        better = next((copy for copy in view.by_name.get(failure.name, ()) if symbol in linker.offered_by(copy)), None)
+        return f"{named} of {failure.name}, and {_taken(view, failure)}", _another_copy(view, failure, better)
+    cause = f"{named}, which nothing in the image defines"
+    if any(map(_OLD_STRING.match, failure.missing)):
+        cause += "; it is compiled with C++'s old string ABI (_GLIBCXX_USE_CXX11_ABI=0)"
+    elif any(_NEW_STRING in symbol for symbol in failure.missing):
+        cause += "; it is compiled with C++'s new string ABI, or against another version of its libraries"
+    owner = view.owner_of(failure.user)
+    fix = "build it against the libraries that the image has"
+    return cause, view.fix(f"pip: [--no-binary {owner.name}]", fix) if owner and view.is_pips(owner) else fix
 
 
-def _severity(view: View, path: str) -> Severity:
-    if view.role(path) in ("program", "extension"):
-        return "error"
-    # Packages ship plugins for what they can use if it is there. What was copied in is there to be used.
-    is_packaged = bool(view.of_package(path))
-    return "note" if is_packaged or is_optional(path) else "warning"
+def _stack(view: View, failure: Failure) -> tuple[str, str]:
+    fix = f"take a later release, or run `patchelf --clear-execstack {failure.user}`"
+    cause = f"an executable stack, which glibc {'.'.join(map(str, view.glibc))} refuses to a library that is opened"
+    return cause, f"{fix}; or, in a matrix, write `os: debian-12`"
 
 
-def _worst_first(severities: dict[str, Severity]) -> list[str]:
-    return sorted(severities, key=lambda path: (SEVERITIES.index(severities[path]), path))
+_EXPLAINERS = {"library": _library, "version": _version, "symbol": _symbol, "call": _symbol, "stack": _stack}
 
 
-def _subject(view: View, path: str) -> str:
-    return posixpath.basename(path) + view.of_package(path)
+def _taken(view: View, failure: Failure) -> str:
+    return f"the loader takes {failure.provider}{view.of_package(failure.provider or '')}, which lacks it"
 
 
-def _effect(view: View, path: str) -> str:
+def _another_copy(view: View, failure: Failure, better: str | None) -> str:
+    if better:
+        line = f"prepend: {{LD_LIBRARY_PATH: [{posixpath.dirname(better)}]}}"
+        return f"make the loader take {better}, which has it (in a matrix: `{line}`)"
+    fix = f"use a newer {failure.name}, or a build made against this one"
+    owner = view.owner_of(failure.provider or "")
+    if owner and owner.manager != "dpkg":
+        return f"{fix} (in a matrix: `{owner.manager}: ['{owner.name}>{owner.version}']`)"
+    return f"{fix} (in a matrix: a later `os`)"
+
+
+def _effect(view: View, path: str, kind: str) -> str:
+    if kind == "call":
+        return "it will start, and end when it calls that"
+    if loading_of(view).importance.is_the_gpu_code(path):
+        return "it won't load, so its package can't use a GPU"
     effects = {"program": "it won't start", "extension": "importing it will fail"}
     return effects.get(view.role(path), "whatever uses it will fail to load it")

@@ -1,0 +1,94 @@
+"""Holds the audit's verdict on each shared object of built cells against the real loader, inside the image.
+
+Each file is opened alone in a fresh Python of the image, as an import would open it. A library that the audit presumes
+to be loaded already is loaded first. Those that need the node's driver are left out.
+"""
+
+import argparse
+import json
+import sys
+from collections import Counter
+
+from envkiln import Project, Selection
+from envkiln.base.globs import is_among
+from envkiln.cuda.names import cuda_names
+from envkiln.image.unpacked import image_root
+from envkiln.judge.audit.evidence.loading import loading_of
+from envkiln.judge.audit.evidence.view import View
+from envkiln.judge.audit.store import examined, view_of
+from envkiln.sandbox.bubblewrap import Mount
+from envkiln.sandbox.container import container
+from envkiln.spec.cell import Cell
+
+_OPEN_EACH = """
+import _ctypes, json, os, signal
+for path, before in json.load(open("/tmp/in/files.json")):
+    if not os.fork():
+        signal.alarm(120)
+        try:
+            for library in [*before, path]:
+                _ctypes.dlopen(library, os.RTLD_NOW)
+            error = ""
+        except OSError as refusal:
+            error = str(refusal)
+        os.write(1, ("\\n" + json.dumps([path, error]) + "\\n").encode())
+        os._exit(0)
+    os.wait()
+"""
+
+
+def shared_objects(view: View) -> dict[str, list[str]]:
+    """Each with what is loaded before it."""
+    found = {}
+    for path, links in view.links.items():
+        needs_driver = any(is_among(link.name, cuda_names().driver_libraries) for link in links)
+        if ".so" in path.rpartition("/")[2] and not view.binaries[path].elf.interpreter and not needs_driver:
+            found[path] = _dependencies_first(view, path)
+    return found
+
+
+def _dependencies_first(view: View, path: str) -> list[str]:
+    links = view.links[path]
+    presumed = {link.provider for link in links if link.is_presumed and link.provider}
+    return sorted(presumed, key=lambda library: len({link.provider for link in view.links.get(library, ())}))
+
+
+def compare(project: Project, cell: Cell) -> Counter[str]:
+    image, cache = project.images.current(cell), project.cache
+    examined(image, cache, project.reporter, cell.needs())
+    view = view_of(image, cache, cell.needs())
+    files, loading = shared_objects(view), loading_of(view)
+    with cache.scratch() as folder:
+        (folder / "files.json").write_text(json.dumps(list(files.items())))
+        root = image_root(image, cache, project.reporter)
+        outcome = container(image, root, cache, "0", [Mount(folder, "/tmp/in")]).capture(["python3", "-Sc", _OPEN_EACH])
+    errors = dict(json.loads(line) for line in outcome.stdout.splitlines() if line.startswith('["/'))
+    counts: Counter[str] = Counter()
+    for path in files:
+        if path not in errors:
+            kind = "ended the process as it was loaded"
+        elif loading.loads(path) == (not errors[path]):
+            kind = "both load it" if loading.loads(path) else "both refuse it"
+        else:
+            kind = "only the audit loads it" if loading.loads(path) else "only the loader loads it"
+        counts[kind] += 1
+        if not kind.startswith("both"):
+            print(f"  {kind}: {path}: {errors.get(path) or loading.failures.get(path, [''])[0]}")
+    return counts
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cells", nargs="*", metavar="CELL")
+    parser.add_argument("-f", "--file", default="environments/matrix.yaml")
+    arguments = parser.parse_args()
+    project, differ = Project(arguments.file), False
+    for cell in project.cells(Selection(arguments.cells)):
+        counts = compare(project, cell)
+        print(cell.name, json.dumps(counts))
+        differ |= any(kind.startswith("only") for kind in counts)
+    sys.exit(differ)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,155 @@
+"""Why ld.so would refuse a file: a library, a symbol's version, a symbol, or the stack that it asks for."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from envkiln.base.globs import is_among
+from envkiln.cuda.names import cuda_names
+from envkiln.image.symbols import keys_for
+from envkiln.judge.audit.evidence.loader import Link
+from envkiln.judge.audit.evidence.view import View
+
+_NOT_THE_DRIVERS = re.compile(r"_Z|.*@")
+"""Its functions are C's, and have no versions."""
+_REFUSES_EXECUTABLE_STACKS = (2, 41)
+
+
+class Failure(NamedTuple):
+    kind: Literal["library", "version", "symbol", "call", "stack"]
+    """A `call` is a function that a program misses only when it gets there."""
+    user: str
+    """The file that needs it, which may be a dependency of the one that is loaded."""
+    name: str = ""
+    """The library's."""
+    provider: str | None = None
+    missing: tuple[str, ...] = ()
+    """Versions or symbols."""
+
+
+class Linker:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._unbound: dict[tuple[str, tuple[str, ...]], frozenset[str]] = {}
+        self._offered: dict[str, frozenset[str]] = {}
+
+    @cached_property
+    def failures(self) -> dict[str, list[Failure]]:
+        """Of the binaries that have any."""
+        found = ((path, list(self._failures(path, links))) for path, links in self._view.links.items())
+        return {path: failures for path, failures in found if failures}
+
+    def lacking_versions(self, link: Link) -> tuple[str, ...]:
+        user, provider = self._view.loader.elf(link.user), self._view.loader.elf(link.provider or "")
+        # A library with no versions at all draws only a warning from the loader.
+        if not user or not provider or not provider.versions_defined:
+            return ()
+        return tuple(one for one in user.versions_needed.get(link.name, ()) if one not in provider.versions_defined)
+
+    def offered_by(self, path: str) -> frozenset[str]:
+        """Those of its symbols that anything in the image needs."""
+        if path not in self._offered:
+            file = self._view.tree.files.get(path)
+            keys = file.binary.symbols.keys if file and file.binary and file.binary.symbols else ()
+            self._offered[path] = frozenset(name for key in self._by_key.keys() & keys for name in self._by_key[key])
+        return self._offered[path]
+
+    def needed_by(self, path: str) -> list[str]:
+        binary = self._view.binaries.get(path)
+        return binary.symbols.needed if binary and binary.symbols else []
+
+    def _failures(self, path: str, links: Sequence[Link]) -> Iterator[Failure]:
+        view, interpreter = self._view, self._view.binaries[path].elf.interpreter
+        if interpreter and view.tree.files[path].is_executable and not view.tree.file(interpreter):
+            yield Failure("library", path, interpreter)
+            return
+        absent = [
+            link for link in links if not link.provider and not is_among(link.name, cuda_names().driver_libraries)
+        ]
+        earlier = [
+            *(Failure("library", link.user, link.name) for link in absent),
+            *(
+                Failure("version", link.user, link.name, link.provider, lacking)
+                for link in links
+                if (lacking := self.lacking_versions(link))
+            ),
+        ]
+        yield from earlier or self._symbols(path, links)
+        yield from self._stack(path, links)
+
+    def _symbols(self, path: str, links: Sequence[Link]) -> Iterator[Failure]:
+        view, host = self._view, self._view.python_of(path)
+        of_host = view.links.get(host or "", ())
+        scope = [*filter(None, [host, path]), *(link.provider for link in (*of_host, *links) if link.provider)]
+        if not all(map(self._is_read, scope)):
+            return
+        direct: dict[str, list[str]] = {path: []}
+        for link in links:
+            direct.setdefault(link.user, []).extend(filter(None, [link.provider]))
+        for user, providers in direct.items():
+            if left := self._left_by(user, tuple(providers)):
+                left = left.difference(*map(self.offered_by, dict.fromkeys(scope)))
+            if left and (left := frozenset(self._beyond_help(left, path, links))):
+                yield self._symbol_failure(path, user, left, links)
+
+    def _left_by(self, user: str, providers: tuple[str, ...]) -> frozenset[str]:
+        """Nearly always nothing, and the same whoever loads it."""
+        if (user, providers) not in self._unbound:
+            self._unbound[user, providers] = frozenset(self.needed_by(user)).difference(
+                *map(self.offered_by, providers)
+            )
+        return self._unbound[user, providers]
+
+    def _beyond_help(self, left: Iterable[str], path: str, links: Sequence[Link]) -> Iterator[str]:
+        """A plugin takes symbols from whatever loads it. Another copy of a library that it has can't step in."""
+        taken = {link.name for link in links if not link.is_presumed}
+        has_driver = any(not link.provider for link in links)
+        is_program = self._view.role(path) == "program"
+        for symbol in left:
+            helpers = () if is_program else self._providers.get(symbol, ())
+            is_helped = any(self._view.binaries[helper].elf.soname not in taken for helper in helpers)
+            if not (is_helped or (has_driver and not _NOT_THE_DRIVERS.match(symbol))):
+                yield symbol
+
+    def _symbol_failure(self, path: str, user: str, left: frozenset[str], links: Sequence[Link]) -> Failure:
+        view, symbols = self._view, self._view.binaries[user].symbols
+        assert symbols
+        at_load = left.intersection(symbols.at_load.splitlines()) if view.role(path) == "program" else left
+        missing = tuple(sorted(at_load or left))
+        copies = {view.binaries[one].elf.soname for one in self._providers.get(missing[0], ())}
+        versions = view.binaries[user].elf.versions_needed
+        named = (name for name in versions if missing[0].partition("@")[2] in versions[name])
+        copies.update(named)
+        link = next((link for link in links if link.name in copies), Link(user, "", None))
+        return Failure("symbol" if at_load else "call", user, link.name, link.provider, missing)
+
+    def _stack(self, path: str, links: Sequence[Link]) -> Iterator[Failure]:
+        view = self._view
+        if view.glibc < _REFUSES_EXECUTABLE_STACKS or view.binaries[path].elf.interpreter:
+            return
+        host = view.binaries.get(view.python_of(path) or "")
+        if not (host and host.elf.wants_executable_stack) and "execstack=2" not in view.env.get("GLIBC_TUNABLES", ""):
+            loaded = (one for one in (path, *(link.provider for link in links)) if one in view.binaries)
+            if culprit := next((one for one in loaded if one and view.binaries[one].elf.wants_executable_stack), None):
+                yield Failure("stack", culprit)
+
+    def _is_read(self, path: str) -> bool:
+        file = self._view.tree.files.get(path)
+        return bool(file and file.binary and file.binary.symbols)
+
+    @cached_property
+    def _by_key(self) -> Mapping[int, list[str]]:
+        found: dict[int, list[str]] = {}
+        for symbol in {symbol for path in self._view.binaries for symbol in self.needed_by(path)}:
+            for key in keys_for(symbol):
+                found.setdefault(key, []).append(symbol)
+        return found
+
+    @cached_property
+    def _providers(self) -> Mapping[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for path in self._view.binaries:
+            for symbol in self.offered_by(path):
+                found.setdefault(symbol, []).append(path)
+        return found

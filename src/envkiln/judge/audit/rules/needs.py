@@ -1,0 +1,86 @@
+"""What the table of needs says that the image's packages lack."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from envkiln.image.inventory import InstalledPackage
+from envkiln.judge.audit.evidence.view import View
+from envkiln.model.findings import Finding, Severity
+from envkiln.model.paths import START_HOOK
+from envkiln.spec.needs import FROM_CONDA, Need, is_within
+
+IDS = ("unstated-need", "unwritable-cache")
+
+
+def findings(view: View) -> Iterator[Finding]:
+    environments: dict[str, dict[str, InstalledPackage]] = defaultdict(dict)
+    for package in view.packages:
+        environments[package.folder.partition("/lib/python")[0]][str(canonicalize_name(package.name))] = package
+    told: dict[str, Finding] = {}
+    for packages in environments.values():
+        versions = {name: package.version for name, package in packages.items()}
+        found = [(packages[name], need) for name, need in view.needs.of(versions)]
+        for package, need in (one for one in found if view.is_for_gpus or not one[1].only_for_gpus):
+            for key, finding in (*_limits(view, package, need, packages), *_supplies(view, package, need)):
+                if key not in told or finding.severity == "error":
+                    told[key] = finding
+        yield from _caches(view, [(package, need) for package, need in found if need.caches])
+    yield from told.values()
+
+
+def _limits(
+    view: View, package: InstalledPackage, need: Need, beside: dict[str, InstalledPackage]
+) -> Iterator[tuple[str, Finding]]:
+    for limit in map(Requirement, need.limits):
+        other = beside.get(canonicalize_name(limit.name))
+        if other and is_within(other.version, Requirement("any>=0")) and not is_within(other.version, limit):
+            problem = f"{package} needs {limit}, and {other} is installed: {need.why}"
+            fix = view.fix(f"{'pip' if view.is_pips(other) else 'conda'}: ['{limit}']", f"install {limit}")
+            yield f"{other.record_path} {package.name}", _finding(package, need, problem, fix)
+
+
+def _supplies(view: View, package: InstalledPackage, need: Need) -> Iterator[tuple[str, Finding]]:
+    """A conda or Debian package that needs them always says so. The loader's rules see to `links`."""
+    if not (need.use or view.is_pips(package)):
+        return
+    missing = {name: supplier for name, supplier in need.opens.items() if name not in view.by_name}
+    missing |= {name: supplier for name, supplier in need.programs.items() if not _has_program(view, name)}
+    for name, supplier in missing.items():
+        line = (
+            f"conda: [{supplier.removeprefix(FROM_CONDA)}]" if supplier.startswith(FROM_CONDA) else f"apt: [{supplier}]"
+        )
+        problem = f"{package} needs {name}, which is not in the image: {need.why}"
+        yield name, _finding(package, need, problem, view.fix(line, f"install {name}"))
+
+
+def _has_program(view: View, name: str) -> bool:
+    others = {"g++": [view.env.get("CXX", "c++")], "nvcc": [f"{view.env.get('CUDA_HOME', '/usr/local/cuda')}/bin/nvcc"]}
+    return any(map(view.on_path, [name, *others.get(name, ())]))
+
+
+def _finding(package: InstalledPackage, need: Need, problem: str, fix: str) -> Finding:
+    severity: Severity = "warning" if need.optional or need.use else "error"
+    return Finding("unstated-need", severity, package.record_path, problem, fix, use=str(need.use or ""))
+
+
+def _caches(view: View, found: list[tuple[InstalledPackage, Need]]) -> Iterator[Finding]:
+    def is_set(name: str, usual: str) -> bool:
+        return name in view.env or (usual.startswith(".cache/") and "XDG_CACHE_HOME" in view.env)
+
+    lacking = [
+        (package, need, name)
+        for package, need in found
+        for name, usual in need.caches.items()
+        if package.manager == "pip"
+        and not (is_set(name, usual) or view.tree.file(f"{package.folder}/{START_HOOK}.pth"))
+    ]
+    if needed := [one for one in lacking if not one[1].optional]:
+        effects = "; ".join(dict.fromkeys(f"{package.name} {need.why}" for package, need, _ in needed))
+        problem = f"for a uid with no home that it can write to, {effects}"
+        variables = ", ".join(f"{name}: /tmp/{name.lower()}" for _, _, name in needed)
+        fix = f"give each a folder (in a matrix: `env: {{{variables}}}`)"
+        fix = "run `envkiln lock --upgrade`; edition 2 gives any uid its own caches" if view.is_ours else fix
+        yield Finding("unwritable-cache", "warning", needed[0][0].record_path, problem, fix, use="any-uid")

@@ -1,0 +1,120 @@
+"""Whether a container starts: its user, its working folder, its command, and the programs on its PATH."""
+
+import posixpath
+from collections.abc import Iterator
+
+from envkiln.base.formatting import and_more
+from envkiln.judge.audit.evidence.view import View
+from envkiln.model.findings import Finding, Severity
+from envkiln.model.paths import SYSTEM_PATH
+
+IDS = ("bad-command", "bad-workdir", "dangling-link", "missing-interpreter", "unknown-user")
+
+_MOST_INTERPRETERS = 5
+_MOUNTED = ("/proc/", "/dev/", "/sys/", "/run/", "/usr/local/nvidia/")
+
+
+def findings(view: View) -> Iterator[Finding]:
+    yield from _user(view)
+    yield from _workdir(view)
+    yield from _command(view)
+    yield from _programs(view)
+
+
+def _user(view: View) -> Iterator[Finding]:
+    names = str(view.image.settings.get("User") or "").split(":")
+    for name, database in zip(names, ("/etc/passwd", "/etc/group"), strict=False):
+        lines = file.text.splitlines() if (file := view.tree.file(database)) else []
+        if name and not name.isdecimal() and name != "root" and name not in (line.partition(":")[0] for line in lines):
+            problem = (
+                f"the image runs as '{':'.join(names)}', and {database} has no '{name}': the container won't start"
+            )
+            line = f"accounts: {{{name}: {{uid: 1000, home: /var/lib/{name}}}}}"
+            yield Finding("unknown-user", "error", "USER", problem, view.fix(line, "add the account, or give a number"))
+
+
+def _workdir(view: View) -> Iterator[Finding]:
+    folder = str(view.image.settings.get("WorkingDir") or "/")
+    if view.tree.file(folder) or view.tree.is_loop(folder):
+        problem = "the working folder is no folder: the container won't start"
+        yield Finding("bad-workdir", "error", folder, problem, "name a folder in `workdir`")
+    elif not view.tree.resolve(folder):
+        problem = "the working folder is missing: Docker makes it, and runtimes with a read-only root can't"
+        yield Finding("bad-workdir", "warning", folder, problem, view.fix(f"files: {{{folder}: {{}}}}", "make it"))
+
+
+def _command(view: View) -> Iterator[Finding]:
+    if not (words := view.image.command):
+        return
+    has_entrypoint = bool(view.image.settings.get("Entrypoint"))
+    key = "ENTRYPOINT" if has_entrypoint else "CMD"
+    if cause := _why_not(view, words[0]):
+        # Platforms give a command of their own, and only a typed one is meant to work.
+        is_default = not has_entrypoint and len(words) == 1 and posixpath.basename(words[0]) in ("bash", "sh")
+        problem = f"the container won't start with its {key.lower()}: {cause}"
+        fix = "install what is missing, with `apt` or `files`, or correct `command`"
+        yield Finding("bad-command", "warning" if is_default else "error", view.on_path(words[0]) or key, problem, fix)
+
+
+def _why_not(view: View, name: str, depth: int = 0) -> str | None:
+    if not (path := view.on_path(name)):
+        if name.endswith("\r"):
+            return f"it asks for {name!r}, since its lines end in CRLF"
+        if "/" not in name:
+            return f"{name} is not on PATH" + (", and a command is a list of words" if " " in name else "")
+        if view.tree.file(name):
+            return f"{name} is not executable"
+        return (
+            f"{name} links to {target}, which is missing" if (target := _dangling(view, name)) else f"{name} is missing"
+        )
+    file = view.tree.file(path)
+    assert file
+    if not (words := [word for word in file.shebang.replace("\t", " ").split(" ") if word]):
+        return None if file.binary or file.damage else f"{path} is no program, and has no `#!` line"
+    through_env = [word for word in words[1:] if not word.startswith("-") and "=" not in word]
+    needed = [words[0], *(through_env[:1] if posixpath.basename(words[0]) == "env" else [])]
+    causes = (_why_not(view, one, depth + 1) for one in needed if depth < _MOST_INTERPRETERS)
+    cause = next(filter(None, causes), None)
+    return cause and (cause if depth else f"the `#!` line of {path} fails, as {cause}")
+
+
+def _dangling(view: View, path: str) -> str | None:
+    folder, name = posixpath.split(path)
+    link = view.tree.files.get(posixpath.join(view.tree.resolve(folder) or folder, name))
+    is_broken = link and link.kind == "link" and not view.tree.resolve(path) and not view.tree.is_loop(path)
+    return link.target if link and is_broken and not link.target.startswith(_MOUNTED) else None
+
+
+def _programs(view: View) -> Iterator[Finding]:
+    named = (folder for folder in view.env.get("PATH", SYSTEM_PATH).split(":") if folder.startswith("/"))
+    environments = (f"{posixpath.dirname(path)}/bin" for path in view.tree.files if path.endswith("/pyvenv.cfg"))
+    on_path = dict.fromkeys(filter(None, map(view.tree.resolve, named)))
+    command = view.tree.resolve(view.on_path(view.image.command[0]) or "") if view.image.command else None
+    scripts: dict[str, list[str]] = {}
+    for folder in on_path | dict.fromkeys(environments):
+        paths = [f"{folder}/{name}" for name in view.tree.names_in(folder)]
+        if links := [path for path in paths if _dangling(view, path)]:
+            yield _dangling_links(view, links, is_on_path=folder in on_path)
+        for path in paths:
+            file = view.tree.files.get(path)
+            if file and file.shebang and path != command and _why_not(view, path):
+                scripts.setdefault(file.shebang.strip(" "), []).append(path)
+    for paths in scripts.values():
+        # Debian and conda ship side tools for interpreters that they only suggest.
+        is_meant = {path: not (owner := view.owner_of(path)) or view.is_pips(owner) for path in paths}
+        path, *others = paths = sorted(paths, key=lambda path: not is_meant[path])
+        problem = f"it{view.of_package(path)} won't start{and_more(paths)}: {_why_not(view, path)}"
+        fix = "install the interpreter, with `apt` or `conda`, or correct that line"
+        yield Finding("missing-interpreter", "warning" if is_meant[path] else "note", path, problem, fix, tuple(others))
+
+
+def _dangling_links(view: View, links: list[str], *, is_on_path: bool) -> Finding:
+    pythons = [path for path in links if posixpath.basename(path).startswith("python") and "config" not in path]
+    path, *others = paths = list(dict.fromkeys([*pythons, *links]))
+    problem = f"it links to {_dangling(view, path)}, which is missing{and_more(paths)}"
+    if pythons:
+        problem += ": this environment's Python won't start"
+        fix = "install the Python that it was made with, or make it anew in the image"
+        return Finding("dangling-link", "error" if is_on_path else "warning", path, problem, fix, tuple(others))
+    severity: Severity = "note" if all(map(view.owner_of, links)) else "warning"
+    return Finding("dangling-link", severity, path, problem, "install what it names, or remove it", tuple(others))

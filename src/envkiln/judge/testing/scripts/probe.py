@@ -1,0 +1,86 @@
+"""Tries the parts of one package, in an image's Python from 3.6 on, and prints a line of JSON for each.
+
+The package is imported once. Its parts are tried in forks, so that one which crashes or hangs ends nothing else.
+"""
+
+import contextlib
+import ctypes
+import importlib
+import json
+import os
+import runpy
+import signal
+import subprocess
+import sys
+from typing import List, Sequence
+
+SECONDS = {"module": 60, "extension": 60, "library": 60, "command": 15}
+
+
+def attempt(kind: str, name: str) -> None:
+    if kind == "library":
+        ctypes.CDLL(name)
+    elif kind != "command":
+        importlib.import_module(name)
+    elif is_python_script(name):
+        sys.argv = [name, "--help"]
+        runpy.run_path(name, run_name="__main__")
+    else:
+        done = subprocess.run([name, "--help"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=10)
+        if done.returncode in (126, 127):
+            raise OSError("it won't start: " + done.stdout.decode(errors="replace").strip()[-300:])
+
+
+def is_python_script(path: str) -> bool:
+    with open(path, "rb") as file:
+        words = file.readline(256).split()
+    return bool(words) and words[0].startswith(b"#!") and b"python" in words[0] and os.path.exists(words[0][2:])
+
+
+def failure_of(kind: str, name: str) -> str:
+    signal.alarm(SECONDS[kind])
+    try:
+        attempt(kind, name)
+    except (SystemExit, subprocess.TimeoutExpired):
+        pass
+    except BaseException as error:
+        return type(error).__name__ + ": " + " ".join(str(error).split())[:400]
+    return ""
+
+
+def in_a_fork(parts: Sequence[Sequence[str]]) -> List[str]:
+    """The failures of the first few, and at least of one."""
+    with open("/tmp/.probed", "w+") as results:
+        child = os.fork()
+        if not child:
+            for kind, name in parts:
+                print(json.dumps(failure_of(kind, name)), file=results, flush=True)
+            os._exit(0)
+        status = os.waitpid(child, 0)[1]
+        results.seek(0)
+        found = [json.loads(line) for line in results][: len(parts)]
+    if len(found) < len(parts):
+        number = os.WTERMSIG(status) if os.WIFSIGNALED(status) else 0
+        found.append({0: "", signal.SIGALRM: "no end"}.get(number, "crashed with signal " + str(number)))
+    return found
+
+
+def main() -> None:
+    tops, parts = json.loads(sys.argv[1])
+    del sys.argv[1:]
+    report = os.fdopen(os.dup(1), "w")
+    quiet = os.open(os.devnull, os.O_RDWR)
+    for stream in (0, 1, 2):
+        os.dup2(quiet, stream)
+    for top in tops:
+        with contextlib.suppress(Exception):
+            importlib.import_module(top)
+    while parts:
+        # Modules build on each other, and are quicker together. Two builds of one library don't go together.
+        together = [part for part in parts if part[0] == "module"] if parts[0][0] == "module" else parts[:1]
+        for failure in in_a_fork(together):
+            print(json.dumps([*parts.pop(0), failure]), file=report, flush=True)
+    os._exit(0)
+
+
+main()

@@ -1,0 +1,102 @@
+"""What packages need and their metadata doesn't say: the shipped table, and needs.yaml beside a matrix."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Self
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+from pydantic import AfterValidator, Field, model_validator
+
+from envkiln.base.errors import InputError
+from envkiln.base.hashing import fingerprint
+from envkiln.model.facts import NEEDS
+from envkiln.spec.language.document import Table, Text, read_document
+from envkiln.spec.language.fields import Line, Section, Variable, invalid, matching, one_or_many, validated
+from envkiln.spec.language.model import Use
+from envkiln.spec.language.requirements import named_requirement
+
+FROM_CONDA = "conda::"
+
+if TYPE_CHECKING:
+    RequirementLines = tuple[Text, ...]
+    Supplier = Text
+else:
+    RequirementLines = one_or_many(Annotated[Line, AfterValidator(named_requirement)])
+    Supplier = matching(r"(conda::)?[a-z0-9][\w.+-]*", "a package", "write a Debian package's name, or conda::NAME")
+
+
+class Need(Section):
+    when: RequirementLines
+    why: Line
+    limits: RequirementLines = ()
+    links: dict[Line, Supplier] = Field({})
+    opens: dict[Line, Supplier] = Field({})
+    programs: dict[Line, Supplier] = Field({})
+    caches: dict[Variable, Line] = Field({})
+    optional: bool = False
+    use: Use | None = None
+    only_for_gpus: bool = False
+
+    @model_validator(mode="after")
+    def _needs_something(self) -> Self:
+        if not (self.limits or self.links or self.opens or self.programs or self.caches):
+            raise invalid(
+                "it names nothing that is needed", "give it `limits`, `links`, `opens`, `programs` or `caches`"
+            )
+        return self
+
+
+@dataclass(frozen=True)
+class Needs:
+    table: Mapping[str, Need]
+    own_hash: str = ""
+    """Of the user's file, if there is one."""
+
+    def of(self, versions: Mapping[str, str]) -> Iterator[tuple[str, Need]]:
+        """Each that applies to a package of these, with that package's name."""
+        names = {canonicalize_name(name): name for name in versions}
+        for need in self.table.values():
+            for trigger in map(_parsed, need.when):
+                if (name := names.get(canonicalize_name(trigger.name))) and is_within(versions[name], trigger):
+                    yield name, need
+
+
+def is_within(version: str, requirement: Requirement) -> bool:
+    """One that can't be read is within no bounds."""
+    with suppress(InvalidVersion):
+        return not requirement.specifier or requirement.specifier.contains(Version(version), prereleases=True)
+    return False
+
+
+def needs_path(matrix: Path) -> Path:
+    return matrix.with_name("needs.yaml")
+
+
+@cache
+def shipped_needs() -> Needs:
+    return Needs({name: validated(Need, entry) for name, entry in read_document(NEEDS).items()})
+
+
+def needs_beside(matrix: Path) -> Needs:
+    """The user's entries replace those of their names. One that is empty only takes that away."""
+    if not (path := needs_path(matrix)).exists():
+        return shipped_needs()
+    own = {str(name): _need(name, entry) for name, entry in read_document(path).items()}
+    table = {name: need for name, need in {**shipped_needs().table, **own}.items() if need}
+    return Needs(table, fingerprint({name: need and need.model_dump(mode="json") for name, need in own.items()}))
+
+
+def _need(name: Text, entry: object) -> Need | None:
+    if isinstance(entry, Table):
+        return validated(Need, entry) if entry else None
+    if entry is None:
+        return None
+    raise InputError(f"'{name}' takes a mapping", hint="give it `when`, `why`, and what is needed", origin=name.origin)
+
+
+_parsed = cache(Requirement)
