@@ -7,6 +7,7 @@ takes several times as long.
 import hashlib
 import json
 import os
+import stat
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -100,14 +101,21 @@ def _walk(top: str) -> Iterator[tuple[str, list[int]]]:
     yield top, _stamp(top)
     for folder, folders, files in os.walk(top):
         folders[:] = (name for name in folders if name not in NEVER_COPIED)
-        yield from ((path := os.path.join(folder, name), _stamp(path)) for name in folders + files)
+        yield from ((path := f"{folder}/{name}", _stamp(path)) for name in folders + files)
 
 
 def _stamp(path: str) -> list[int]:
     """First the time of the last change, to the path or to the file that it links to."""
-    found = [look(path) for look, exists in ((os.lstat, os.path.islink), (os.stat, os.path.isfile)) if exists(path)]
-    changed = max((status.st_ctime_ns for status in found), default=0)
-    return [changed, os.path.isdir(path), *(number for status in found for number in (status.st_size, status.st_ino))]
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return [0]
+    if stat.S_ISDIR(status.st_mode):
+        return [0, 0]
+    if not stat.S_ISLNK(status.st_mode) or not os.path.exists(path):
+        return [status.st_ctime_ns, status.st_size, status.st_ino]
+    changed, *target = _stamp(os.path.realpath(path))
+    return [max(changed, status.st_ctime_ns), status.st_ino, *target]
 
 
 def _blob_stamps(paths: Iterable[str]) -> Stamps:

@@ -6,7 +6,6 @@ import click
 from envkiln.base.errors import shown
 from envkiln.cli.common.options import with_project
 from envkiln.cli.common.output import print_json
-from envkiln.lock.loosening.routine import condensed
 
 if TYPE_CHECKING:
     from envkiln.project import Project
@@ -25,6 +24,8 @@ if TYPE_CHECKING:
 @click.option("--offline", is_flag=True, help="Add the environment without locking it, and contact nothing.")
 def command(project: "Project", path: Path, as_json: bool, **options: Any) -> None:
     """Add an environment.yml, a requirements file, a pyproject.toml or a lock to the matrix, and lock it."""
+    from envkiln.lock.loosening.routine import condensed
+
     imported = project.import_file(path, **options)
     if as_json:
         print_json(imported.as_json())

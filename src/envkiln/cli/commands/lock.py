@@ -9,7 +9,6 @@ from envkiln.base.errors import InputError, shown
 from envkiln.base.plugins import plugin_names
 from envkiln.cli.common.options import with_cells
 from envkiln.cli.common.output import print_json, print_table
-from envkiln.lock.loosening.routine import condensed
 
 if TYPE_CHECKING:
     from envkiln.lock.locker import LockResult
@@ -69,6 +68,8 @@ def command(
 
 
 def _lines(locked: "LockResult") -> Iterator[str]:
+    from envkiln.lock.loosening.routine import condensed
+
     yield f"{locked.cell.name}  {locked.cell.platform}  {_outcome(locked)}"
     yield from (f"  because {reason}" for reason in locked.reasons)
     yield from (f"  {change.kind}: {change}" for change in (locked.changes if locked.old else ()))
