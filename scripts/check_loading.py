@@ -21,13 +21,15 @@ from envkiln.sandbox.container import container
 from envkiln.spec.cell import Cell
 
 _OPEN_EACH = """
-import _ctypes, json, os, signal
+import _ctypes, contextlib, json, os, signal
 for path, before in json.load(open("/tmp/in/files.json")):
     if not os.fork():
         signal.alarm(120)
         try:
-            for library in [*before, path]:
-                _ctypes.dlopen(library, os.RTLD_NOW)
+            for library in before:
+                with contextlib.suppress(OSError):
+                    _ctypes.dlopen(library, os.RTLD_LAZY | os.RTLD_GLOBAL)
+            _ctypes.dlopen(path, os.RTLD_NOW)
             error = ""
         except OSError as refusal:
             error = str(refusal)
@@ -43,14 +45,25 @@ def shared_objects(view: View) -> dict[str, list[str]]:
     for path, links in view.links.items():
         needs_driver = any(is_among(link.name, cuda_names().driver_libraries) for link in links)
         if ".so" in path.rpartition("/")[2] and not view.binaries[path].elf.interpreter and not needs_driver:
-            found[path] = _dependencies_first(view, path)
+            found[path] = _presumed(view, path)
     return found
 
 
-def _dependencies_first(view: View, path: str) -> list[str]:
-    links = view.links[path]
-    presumed = {link.provider for link in links if link.is_presumed and link.provider}
-    return sorted(presumed, key=lambda library: len({link.provider for link in view.links.get(library, ())}))
+def _presumed(view: View, path: str) -> list[str]:
+    """The libraries that the loader would not find, and then those whose symbols it takes without naming them."""
+    linker, links = loading_of(view).linker, view.links[path]
+    libraries = {link.provider for link in links if link.is_presumed and link.provider}
+    users = {path, *(link.provider for link in links if link.provider)}
+    python = view.on_path("python3") if view.python_of(path) else None
+    scope = {*users, *filter(None, [view.tree.resolve(python or "")])}
+    left = {symbol for user in users for symbol in linker.needed_by(user)}.difference(*map(linker.offered_by, scope))
+    helpers = []
+    for other in (other for other, binary in view.binaries.items() if left and not binary.elf.interpreter):
+        if left & linker.offered_by(other):
+            helpers.append(other)
+            left -= linker.offered_by(other)
+    first = sorted(libraries, key=lambda library: len({link.provider for link in view.links.get(library, ())}))
+    return [*helpers, *first]
 
 
 def compare(project: Project, cell: Cell) -> Counter[str]:
@@ -58,10 +71,12 @@ def compare(project: Project, cell: Cell) -> Counter[str]:
     examined(image, cache, project.reporter, cell.needs())
     view = view_of(image, cache, cell.needs())
     files, loading = shared_objects(view), loading_of(view)
-    with cache.scratch() as folder:
+    with cache.in_use(), cache.scratch() as folder:
         (folder / "files.json").write_text(json.dumps(list(files.items())))
         root = image_root(image, cache, project.reporter)
         outcome = container(image, root, cache, "0", [Mount(folder, "/tmp/in")]).capture(["python3", "-Sc", _OPEN_EACH])
+    if outcome.status:
+        sys.exit(outcome.stderr)
     errors = dict(json.loads(line) for line in outcome.stdout.splitlines() if line.startswith('["/'))
     counts: Counter[str] = Counter()
     for path in files:

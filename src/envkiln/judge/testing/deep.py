@@ -13,7 +13,7 @@ from envkiln.judge.testing.package import TestedPackage
 from envkiln.sandbox.bubblewrap import Outcome
 
 _PROBE = Path(__file__).parent / "scripts" / "probe.py"
-_MOST = {"extension": 100, "library": 30, "module": 120, "command": 8}
+_MOST = {"extension": 100, "library": 30, "module": 400, "command": 8}
 _LINES_SHOWN = 4
 _MISMATCH = re.compile(
     r"undefined symbol|version `.*' not found|executable stack|Descriptors cannot|no locator available"

@@ -23,8 +23,9 @@ def findings(view: View) -> Iterator[Finding]:
     renewed = {family_of(path) for path, file in generated.items() if not file.is_old_protobuf}
     groups: dict[tuple[str, str], list[str]] = {}
     for path in (path for path, file in generated.items() if file.is_old_protobuf and family_of(path) not in renewed):
-        beside = [one for one in runtimes if path.startswith(f"{one.folder}/")] or runtimes
-        if all(numbers(runtime.version.partition("rc")[0]) >= (3, 21) for runtime in beside):
+        # A program that lies elsewhere brings its own protobuf.
+        beside = [one for one in runtimes if path.startswith(f"{one.folder}/") or not view.owner_of(path)]
+        if beside and all(numbers(runtime.version.partition("rc")[0]) >= (3, 21) for runtime in beside):
             groups.setdefault((view.of_package(path), str(beside[0])), []).append(path)
     for (owner, runtime), paths in groups.items():
         imported = [path for path in paths if not owner or view.import_graph.is_always_imported(path)]

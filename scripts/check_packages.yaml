@@ -1,0 +1,118 @@
+# For scripts/check_packages.py. Each group is one cell: its keys, and a short real call for each of pip's packages.
+arrays:
+  calls:
+    numpy: import numpy as n; n.linalg.inv(n.eye(3))
+    scipy: >-
+      import scipy.optimize as o, scipy.sparse.linalg; o.minimize(lambda x: x[0] ** 2, [1])
+    pandas: import pandas as p; p.DataFrame(dict(a=[1, 1])).groupby("a").size()
+    polars: import polars as p; p.DataFrame(dict(a=[1])).select(p.col("a").sum())
+    pyarrow: import pyarrow as a, pyarrow.parquet as q; q.write_table(a.table(dict(a=[1])), "/tmp/a")
+    duckdb: import duckdb; duckdb.sql("select 1").fetchall()
+    numba: >-
+      import numba; numba.njit(parallel=True)(lambda n: sum([i for i in numba.prange(n)]))(4)
+    numexpr: import numexpr; numexpr.evaluate("1 + 1")
+    dask: import dask; dask.delayed(abs)(-1).compute()
+    xarray: import xarray; xarray.DataArray([1, 2]).mean()
+    zarr: import zarr; zarr.zeros((4,))[:]
+    h5py: import h5py; h5py.File("/tmp/a.h5", "w").create_dataset("a", data=[1])
+    netcdf4: import netCDF4; netCDF4.Dataset("/tmp/a.nc", "w").close()
+    tables: import tables; tables.open_file("/tmp/t.h5", "w").close()
+    sympy: import sympy; sympy.integrate(sympy.Symbol("x"))
+    networkx: import networkx as n; n.pagerank(n.path_graph(3))
+    statsmodels: import statsmodels.api as s; s.OLS([1, 2, 4], [1, 2, 3]).fit()
+    cvxpy: import cvxpy as c; x = c.Variable(); c.Problem(c.Minimize(x ** 2)).solve()
+    shapely: import shapely; shapely.Point(0, 0).buffer(1).area
+    geopandas: import geopandas as g; g.GeoSeries.from_xy([0], [0], crs=4326).to_crs(3857)
+    rasterio: import rasterio.crs; rasterio.crs.CRS.from_epsg(4326).to_wkt()
+    astropy: import astropy.units as u; (1 * u.km).to(u.m)
+    biopython: from Bio.Seq import Seq; Seq("ATG").translate()
+    rdkit: from rdkit import Chem; from rdkit.Chem import Draw; Draw.MolToImage(Chem.MolFromSmiles("CCO"))
+learning:
+  calls:
+    scikit-learn: from sklearn.cluster import KMeans; KMeans(1).fit([[1], [2]])
+    xgboost-cpu: import xgboost as x; x.train({}, x.DMatrix([[1], [2]], [0, 1]), 1)
+    lightgbm: import lightgbm as l, numpy as n; l.train({}, l.Dataset(n.eye(3), n.ones(3)), 1)
+    catboost: import catboost as c; c.CatBoostRegressor(iterations=1, allow_writing_files=False).fit([[1], [2]], [1, 2])
+    optuna: >-
+      import optuna; optuna.create_study().optimize(lambda t: t.suggest_float("x", 0, 1), n_trials=2)
+    shap: import shap; shap.maskers.Independent(__import__("numpy").eye(2))
+    umap-learn: import umap; umap.UMAP()
+    hdbscan: import hdbscan, numpy; hdbscan.HDBSCAN().fit(numpy.random.rand(20, 2))
+    imbalanced-learn: from imblearn.over_sampling import RandomOverSampler as R; R().fit_resample([[1], [2], [3]], [0, 0, 1])
+    faiss-cpu: import faiss, numpy; faiss.IndexFlatL2(2).add(numpy.ones((1, 2), "f"))
+    onnx: import onnx; onnx.helper.make_node("Relu", ["a"], ["b"])
+    onnxruntime: import onnxruntime as o; assert o.get_available_providers()
+    jax: >-
+      import jax; jax.jit(lambda x: x * 2)(1.0)
+    optax: import optax; optax.adam(0.1).init(1.0)
+    gymnasium: import gymnasium; gymnasium.make("CartPole-v1").reset()
+    nltk: import nltk; nltk.stem.PorterStemmer().stem("running")
+    spacy: import spacy; spacy.blank("en")("a b")
+    gensim: from gensim.models import Word2Vec; Word2Vec([["a", "b"]], min_count=1)
+    sentencepiece: import sentencepiece; sentencepiece.SentencePieceProcessor()
+    tiktoken: >-
+      import tiktoken; tiktoken.Encoding("a", pat_str=".", mergeable_ranks={b"a": 0}, special_tokens={}).encode("a")
+media:
+  calls:
+    pillow: from PIL import Image; Image.new("RGB", (2, 2)).save("/tmp/a.jpg")
+    opencv-python: import cv2, numpy; cv2.blur(numpy.ones((4, 4)), (3, 3))
+    scikit-image: import skimage.filters, numpy; skimage.filters.sobel(numpy.eye(4))
+    imageio: import imageio.v3 as i, numpy; i.imwrite("/tmp/a.png", numpy.zeros((2, 2), "uint8"))
+    av: import av; av.codec.Codec("h264")
+    librosa: import librosa, numpy; librosa.feature.mfcc(y=numpy.ones(4096))
+    soundfile: import soundfile; soundfile.write("/tmp/a.flac", [0.0], 8000)
+    matplotlib: import matplotlib.pyplot as p; p.plot([1]); p.savefig("/tmp/a.png")
+    seaborn: import seaborn; seaborn.histplot([1, 2])
+    plotly: import plotly.graph_objects as g; g.Figure().to_html()
+    bokeh: from bokeh.plotting import figure; figure().line([1], [1])
+    altair: import altair; altair.Chart().mark_point()
+    graphviz: import graphviz; graphviz.Digraph().pipe("svg")
+    python-magic: import magic; magic.from_buffer(b"a")
+    pyzbar: from pyzbar.pyzbar import decode; decode((bytes(4), 2, 2))
+    pymupdf: import pymupdf; pymupdf.open().new_page().get_pixmap()
+    lxml: import lxml.etree as e; e.fromstring("<a/>")
+    trimesh: import trimesh; trimesh.creation.box().volume
+    pygame: import pygame; pygame.Surface((2, 2))
+    mujoco: import mujoco as m; m.MjModel.from_xml_string("<mujoco/>")
+platform:
+  calls:
+    ray: import ray; ray.init(num_cpus=1, include_dashboard=False, object_store_memory=10**8); ray.get(ray.put(1))
+    mlflow: import mlflow; mlflow.set_tracking_uri("sqlite:////tmp/m.db"); mlflow.log_metric("a", 1)
+    wandb: import wandb; wandb.init(mode="offline", dir="/tmp").finish()
+    tensorboard: from tensorboard.summary import Writer; Writer("/tmp/t").add_scalar("a", 1, 0)
+    hydra-core: import hydra; from omegaconf import OmegaConf; OmegaConf.create(dict(a=1))
+    boto3: import boto3; boto3.client("s3", aws_access_key_id="a", aws_secret_access_key="b", region_name="us-east-1")
+    fsspec: import fsspec; fsspec.filesystem("memory").touch("a")
+    grpcio: import grpc; grpc.insecure_channel("localhost:1").close()
+    fastapi: import fastapi; fastapi.FastAPI().openapi()
+    pydantic: import pydantic; pydantic.TypeAdapter(int).validate_python("1")
+    sqlalchemy: import sqlalchemy as s; s.create_engine("sqlite://").connect()
+    psycopg2-binary: import psycopg2.extensions as e; e.libpq_version()
+    gitpython: import git; git.Repo.init("/tmp/repo")
+    lmdb: import lmdb; lmdb.open("/tmp/db")
+    pyzmq: import zmq; zmq.Context().socket(zmq.PUB)
+    streamlit: import streamlit; streamlit.write("a")
+    ipython: from IPython import InteractiveShell; InteractiveShell().run_cell("1")
+    mpi4py: from mpi4py import MPI; MPI.COMM_WORLD.size
+torch:
+  keys: {pytorch: "2.10"}
+  calls:
+    torchvision: import torch, torchvision; torchvision.ops.nms(torch.ones(1, 4), torch.ones(1), 0.5)
+    torchaudio: import torch, torchaudio; torchaudio.functional.resample(torch.ones(16), 16, 8)
+    transformers: import transformers as t; t.BertModel(t.BertConfig(num_hidden_layers=1, vocab_size=9))
+    tokenizers: from tokenizers import Tokenizer, models; Tokenizer(models.BPE()).encode("a")
+    datasets: >-
+      import datasets; datasets.Dataset.from_dict(dict(a=[1])).map(lambda row: row)
+    accelerate: import accelerate; accelerate.Accelerator()
+    peft: import peft; peft.LoraConfig()
+    diffusers: import diffusers; diffusers.DDPMScheduler()
+    sentence-transformers: from sentence_transformers import util; util.cos_sim([1.0], [1.0])
+    safetensors: import torch, safetensors.torch as s; s.save(dict(a=torch.ones(1)))
+    timm: import timm; timm.create_model("resnet18")
+    lightning: import lightning; lightning.Trainer(logger=False, enable_checkpointing=False)
+    torchmetrics: import torch, torchmetrics as m; m.MeanMetric()(torch.ones(1))
+    einops: import einops, torch; einops.rearrange(torch.ones(1, 2), "a b -> b a")
+    kornia: import kornia, torch; kornia.color.rgb_to_grayscale(torch.ones(3, 2, 2))
+    torch-geometric: import torch_geometric.nn as n; n.GCNConv(1, 1)
+    bitsandbytes: import bitsandbytes as b, torch; b.functional.quantize_blockwise(torch.ones(256))
+    albumentations: import albumentations as a, numpy; a.HorizontalFlip()(image=numpy.ones((2, 2, 3), "uint8"))
