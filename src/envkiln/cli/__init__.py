@@ -1,5 +1,7 @@
 """The command line. Each file in commands/ is one command, found by its name."""
 
+import atexit
+import gc
 import os
 import sys
 from pathlib import Path
@@ -22,6 +24,12 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         is_known = cmd_name in self.list_commands(ctx)
         return with_verbose(plugin(_COMMANDS, cmd_name).command) if is_known else None
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        # Imports and trees of files are many objects with no cycles. Looking through them takes a tenth of a short run.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
+        return super().main(*args, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         sys.excepthook = _print_without_secrets

@@ -69,10 +69,11 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
         supplies = supplies_for(search, packages)
         groups = [spec.feature_apt, [*spec.apt, *supplies.apt], *(source.apt for source in sources)]
         is_same_system = (before.os, before.base) == (os, packages.base)
-        if inheritance:
-            debian = solve_debian(cell, groups, inheritance.debian(os), Update(), cache, base)
-        else:
-            debian = solve_debian(cell, groups, before.debian if is_same_system else (), update, cache, base)
+        pins = inheritance.debian(os) if inheritance else before.debian if is_same_system else ()
+        freed = Update() if inheritance else update
+        # Most cells of a matrix ask the same of Debian.
+        question = (os, cell.platform, base and base.digest, tuple(map(tuple, groups)), pins, freed)
+        debian = once.get(question, lambda: solve_debian(cell, groups, pins, freed, cache, base))
         lock = packages.model_copy(
             update={"debian": debian, "needed_apt": supplies.apt, "caches": supplies.caches, "sources": sources}
         )

@@ -1,5 +1,4 @@
 import functools
-import gc
 import signal
 import sys
 from contextlib import nullcontext
@@ -95,8 +94,6 @@ def _tune_for_packing() -> None:
     """Here and not in the API, since it is the whole process's."""
     # A thread that comes back from a read would otherwise wait 5 ms for the GIL, once for each file.
     sys.setswitchinterval(0.0005)
-    # Trees are millions of objects with no cycles.
-    gc.set_threshold(100_000)
 
 
 def _print(images: list[dict[str, Any]], as_json: bool) -> None:
