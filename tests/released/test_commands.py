@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from released.patterns import differences
 from released.records import Recorded
@@ -74,6 +75,10 @@ def changed_answers(workspace, answers, registry_address=""):
 def test_commands_print_the_recorded_json(release, tmp_path, cache_path, registry, no_accounts):
     project = Recorded.unpacked(release / "made-up", tmp_path / "made-up", cache_path)
     project.env = no_accounts | registry.env | {"ENVKILN_VENDOR": str(project.path / "vendor")}
+    # Its made-up base has no /bin/sh, so that command really can't start. The first release didn't look.
+    policy = yaml.safe_load((path := project.matrix.with_name("audit.yaml")).read_text())
+    policy["waivers"].append({"id": "bad-command", "image": "settings:*", "reason": "made up", "expires": "2999-01-01"})
+    path.write_text(yaml.safe_dump(policy))
     answers = project.read("answers.json")
     cloud = next(number for number, answer in enumerate(answers) if answer["words"][:2] == ["cloud", "build"])
     assert changed_answers(project, answers[:cloud], registry.address) == {}

@@ -20,7 +20,7 @@ from envkiln.base.log import log
 from envkiln.base.progress import Advance, Reporter
 from envkiln.cuda.kernels import Kernels
 from envkiln.image.oci import Blob, Image
-from envkiln.judge.audit.evidence.loading import loading_of
+from envkiln.judge.audit.evidence.loading import loading_of, unloadable_gpu_code
 from envkiln.judge.audit.evidence.scan import SCANS, Scan, scan_layer, verify_layer
 from envkiln.judge.audit.evidence.view import View
 from envkiln.judge.audit.result import Audit
@@ -66,12 +66,8 @@ def examined(image: Image, cache: Cache, reporter: Reporter, needs: Needs) -> Au
     def examine(to: Path) -> None:
         view = view_of(image, cache, needs)
         findings = tuple(finding for rule in rules() for finding in rule.findings(view))
-        loading = loading_of(view)
+        audit = Audit(findings, view.kernels, view.cuda, *unloadable_gpu_code(view), view.glibc)
         loading_of.cache_clear()
-        unloadable = tuple(path for path in view.kernels if not loading.loads(path))
-        lost = (path for path in loading.failures if loading.importance.is_the_gpu_code(path))
-        lost = (path for path in lost if loading.importance.severity(path) == "error")
-        audit = Audit(findings, view.kernels, view.cuda, unloadable, tuple(lost), view.glibc)
         to.write_text(json.dumps(asdict(audit)))
 
     # Of an image that only a shared cache describes, there are no layers to read.

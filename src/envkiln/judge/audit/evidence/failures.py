@@ -16,7 +16,7 @@ _NOT_THE_DRIVERS = re.compile(r"_Z|.*@")
 _REFUSES_EXECUTABLE_STACKS = (2, 41)
 
 
-class Failure(NamedTuple):
+class LoadFailure(NamedTuple):
     kind: Literal["library", "version", "symbol", "call", "stack"]
     """A `call` is a function that a program misses only when it gets there."""
     user: str
@@ -35,7 +35,7 @@ class Linker:
         self._offered: dict[str, frozenset[str]] = {}
 
     @cached_property
-    def failures(self) -> dict[str, list[Failure]]:
+    def failures(self) -> dict[str, list[LoadFailure]]:
         """Of the binaries that have any."""
         found = ((path, list(self._failures(path, links))) for path, links in self._view.links.items())
         return {path: failures for path, failures in found if failures}
@@ -59,18 +59,18 @@ class Linker:
         binary = self._view.binaries.get(path)
         return binary.symbols.needed if binary and binary.symbols else []
 
-    def _failures(self, path: str, links: Sequence[Link]) -> Iterator[Failure]:
+    def _failures(self, path: str, links: Sequence[Link]) -> Iterator[LoadFailure]:
         view, interpreter = self._view, self._view.binaries[path].elf.interpreter
         if interpreter and view.tree.files[path].is_executable and not view.tree.file(interpreter):
-            yield Failure("library", path, interpreter)
+            yield LoadFailure("library", path, interpreter)
             return
         absent = [
             link for link in links if not link.provider and not is_among(link.name, cuda_names().driver_libraries)
         ]
         earlier = [
-            *(Failure("library", link.user, link.name) for link in absent),
+            *(LoadFailure("library", link.user, link.name) for link in absent),
             *(
-                Failure("version", link.user, link.name, link.provider, lacking)
+                LoadFailure("version", link.user, link.name, link.provider, lacking)
                 for link in links
                 if (lacking := self.lacking_versions(link))
             ),
@@ -78,7 +78,7 @@ class Linker:
         yield from earlier or self._symbols(path, links)
         yield from self._stack(path, links)
 
-    def _symbols(self, path: str, links: Sequence[Link]) -> Iterator[Failure]:
+    def _symbols(self, path: str, links: Sequence[Link]) -> Iterator[LoadFailure]:
         view, host = self._view, self._view.python_of(path)
         of_host = view.links.get(host or "", ())
         scope = [*filter(None, [host, path]), *(link.provider for link in (*of_host, *links) if link.provider)]
@@ -112,7 +112,7 @@ class Linker:
             if not (is_helped or (has_driver and not _NOT_THE_DRIVERS.match(symbol))):
                 yield symbol
 
-    def _symbol_failure(self, path: str, user: str, left: frozenset[str], links: Sequence[Link]) -> Failure:
+    def _symbol_failure(self, path: str, user: str, left: frozenset[str], links: Sequence[Link]) -> LoadFailure:
         view, symbols = self._view, self._view.binaries[user].symbols
         assert symbols
         at_load = left.intersection(symbols.at_load.splitlines()) if view.role(path) == "program" else left
@@ -122,9 +122,9 @@ class Linker:
         named = (name for name in versions if missing[0].partition("@")[2] in versions[name])
         copies.update(named)
         link = next((link for link in links if link.name in copies), Link(user, "", None))
-        return Failure("symbol" if at_load else "call", user, link.name, link.provider, missing)
+        return LoadFailure("symbol" if at_load else "call", user, link.name, link.provider, missing)
 
-    def _stack(self, path: str, links: Sequence[Link]) -> Iterator[Failure]:
+    def _stack(self, path: str, links: Sequence[Link]) -> Iterator[LoadFailure]:
         view = self._view
         if view.glibc < _REFUSES_EXECUTABLE_STACKS or view.binaries[path].elf.interpreter:
             return
@@ -132,7 +132,7 @@ class Linker:
         if not (host and host.elf.wants_executable_stack) and "execstack=2" not in view.env.get("GLIBC_TUNABLES", ""):
             loaded = (one for one in (path, *(link.provider for link in links)) if one in view.binaries)
             if culprit := next((one for one in loaded if one and view.binaries[one].elf.wants_executable_stack), None):
-                yield Failure("stack", culprit)
+                yield LoadFailure("stack", culprit)
 
     def _is_read(self, path: str) -> bool:
         file = self._view.tree.files.get(path)

@@ -3,14 +3,14 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from envkiln.judge.audit.evidence.failures import Failure, Linker
+from envkiln.judge.audit.evidence.failures import Linker, LoadFailure
 from envkiln.judge.audit.evidence.importance import Importance
 from envkiln.judge.audit.evidence.view import View
 
 
 class Loading(NamedTuple):
     linker: Linker
-    failures: dict[str, list[Failure]]
+    failures: dict[str, list[LoadFailure]]
     importance: Importance
 
     def loads(self, path: str) -> bool:
@@ -21,3 +21,15 @@ class Loading(NamedTuple):
 def loading_of(view: View) -> Loading:
     linker = Linker(view)
     return Loading(linker, linker.failures, Importance(view, linker.failures.keys()))
+
+
+def unloadable_gpu_code(view: View) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """All such files, and those without which the image can't use a GPU. With no libc it is only a part of an image."""
+    if not view.glibc:
+        return (), ()
+    loading = loading_of(view)
+    unloadable = tuple(path for path in view.kernels if not loading.loads(path))
+    if view.asks_for_gpus and len(unloadable) == len(view.kernels) > 0:
+        return unloadable, unloadable
+    sole = (path for path in loading.failures if loading.importance.is_the_gpu_code(path))
+    return unloadable, tuple(path for path in sole if loading.importance.severity(path) == "error")

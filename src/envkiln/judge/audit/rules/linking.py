@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from envkiln.base.formatting import and_more
 from envkiln.cuda.packages import library_cuda_major
-from envkiln.judge.audit.evidence.failures import Failure
+from envkiln.judge.audit.evidence.failures import LoadFailure
 from envkiln.judge.audit.evidence.loader import Link
 from envkiln.judge.audit.evidence.loading import loading_of
 from envkiln.judge.audit.evidence.view import View
@@ -28,7 +28,7 @@ _LONGEST_SYMBOL = 120
 
 def findings(view: View) -> Iterator[Finding]:
     loading = loading_of(view)
-    causes: dict[tuple[str, str], dict[str, Failure]] = {}
+    causes: dict[tuple[str, str], dict[str, LoadFailure]] = {}
     for path, failures in loading.failures.items():
         for failure in failures:
             causes.setdefault((failure.kind, _cause(view, failure)), {}).setdefault(path, failure)
@@ -43,7 +43,7 @@ def findings(view: View) -> Iterator[Finding]:
         yield Finding(_ID_OF[kind], severities[path], path, problem, fix, tuple(others))
 
 
-def _cause(view: View, failure: Failure) -> str:
+def _cause(view: View, failure: LoadFailure) -> str:
     return failure.provider or failure.name or view.of_package(failure.user) or failure.user
 
 
@@ -51,7 +51,7 @@ def _severity(view: View, path: str, kind: str) -> Severity:
     return "warning" if kind == "call" else loading_of(view).importance.severity(path)
 
 
-def _library(view: View, failure: Failure) -> tuple[str, str]:
+def _library(view: View, failure: LoadFailure) -> tuple[str, str]:
     name = failure.name
     if elsewhere := view.by_name.get(name):
         folder = posixpath.dirname(elsewhere[0])
@@ -66,7 +66,7 @@ def _library(view: View, failure: Failure) -> tuple[str, str]:
     return f"{name}, which is not in the image", fix
 
 
-def _version(view: View, failure: Failure) -> tuple[str, str]:
+def _version(view: View, failure: LoadFailure) -> tuple[str, str]:
     linker = loading_of(view).linker
     links = (Link(failure.user, failure.name, copy) for copy in view.by_name.get(failure.name, ()))
     better = next((link.provider for link in links if not linker.lacking_versions(link)), None)
@@ -74,7 +74,7 @@ def _version(view: View, failure: Failure) -> tuple[str, str]:
     return cause, _another_copy(view, failure, better)
 
 
-def _symbol(view: View, failure: Failure) -> tuple[str, str]:
+def _symbol(view: View, failure: LoadFailure) -> tuple[str, str]:
     symbol, linker = failure.missing[0], loading_of(view).linker
     named = f"the symbol {symbol[:_LONGEST_SYMBOL]}" + (
         f" and {len(failure.missing) - 1} more" if failure.missing[1:] else ""
@@ -92,7 +92,7 @@ def _symbol(view: View, failure: Failure) -> tuple[str, str]:
     return cause, view.fix(f"pip: [--no-binary {owner.name}]", fix) if owner and view.is_pips(owner) else fix
 
 
-def _stack(view: View, failure: Failure) -> tuple[str, str]:
+def _stack(view: View, failure: LoadFailure) -> tuple[str, str]:
     fix = f"take a later release, or run `patchelf --clear-execstack {failure.user}`"
     cause = f"an executable stack, which glibc {'.'.join(map(str, view.glibc))} refuses to a library that is opened"
     return cause, f"{fix}; or, in a matrix, write `os: debian-12`"
@@ -101,11 +101,11 @@ def _stack(view: View, failure: Failure) -> tuple[str, str]:
 _EXPLAINERS = {"library": _library, "version": _version, "symbol": _symbol, "call": _symbol, "stack": _stack}
 
 
-def _taken(view: View, failure: Failure) -> str:
+def _taken(view: View, failure: LoadFailure) -> str:
     return f"the loader takes {failure.provider}{view.of_package(failure.provider or '')}, which lacks it"
 
 
-def _another_copy(view: View, failure: Failure, better: str | None) -> str:
+def _another_copy(view: View, failure: LoadFailure, better: str | None) -> str:
     if better:
         line = f"prepend: {{LD_LIBRARY_PATH: [{posixpath.dirname(better)}]}}"
         return f"make the loader take {better}, which has it (in a matrix: `{line}`)"
