@@ -20,11 +20,22 @@ def image_config(
 ) -> dict[str, Any]:
     spec = cell.spec
     inherited: dict[str, Any] = dict(base.settings) if base else {"Cmd": ["/bin/bash"]}
+    if spec.entrypoint is not None:
+        # As in a Dockerfile, the earlier command was meant for the earlier entrypoint.
+        inherited = {
+            key: value
+            for key, value in inherited.items()
+            if key not in ("Entrypoint", *(["Cmd"] if spec.entrypoint else []))
+        }
     labels = {TITLE: cell.name, REPRODUCIBLE: str(cell.is_reproducible).lower()}
     labels |= {USES: " ".join(spec.uses)} if spec.uses else {}
-    settings = {
+    settings: dict[str, Any] = {
         "Env": [f"{name}={value}" for name, value in final_env(cell, base.env if base else {}, activated).items()],
         "Cmd": list(spec.command),
+        "Entrypoint": list(spec.entrypoint or ()),
+        "ExposedPorts": (inherited.get("ExposedPorts") or {}) | {port: {} for port in spec.ports},
+        "Volumes": (inherited.get("Volumes") or {}) | {folder: {} for folder in spec.volumes},
+        "StopSignal": spec.stop_signal,
         "WorkingDir": spec.workdir,
         "User": spec.user,
         "Labels": {**(inherited.get("Labels") or {}), **labels, **spec.labels},

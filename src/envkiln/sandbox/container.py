@@ -101,7 +101,8 @@ def run_in_image(
             raise EnvkilnError("this host has no NVIDIA GPU with a driver", hint="see what `nvidia-smi` says")
         parsed += devices
     # `env` gives a missing command the status that shells and Docker do.
-    words = ["/usr/bin/env", "--", *(command or image.settings.get("Cmd", ()))]
+    own = [*(image.settings.get("Entrypoint") or ()), *(image.settings.get("Cmd") or ())]
+    words = ["/usr/bin/env", "--", *(command or own)]
     with cache.in_use():
         sandbox = container(image, image_root(image, cache, reporter), cache, user, parsed, network)
         sandbox = replace(sandbox, env={**sandbox.env, **env}, workdir=workdir or sandbox.workdir)

@@ -7,6 +7,8 @@ from typing import Any
 
 from envkiln.base.errors import InputError, suggest
 from envkiln.base.platforms import PLATFORMS
+from envkiln.cuda.catalog import known_toolkits
+from envkiln.model.facts import debian_releases
 from envkiln.spec.features import Features, Variables
 from envkiln.spec.language.conditions import Matcher, matches
 from envkiln.spec.language.document import Text
@@ -36,7 +38,8 @@ def compose(
     """The `inherited` features are in the layers that the cell extends, and add nothing more."""
     variables = {**axes, "edition": _as_text(edition)}
     own = [branch for part in parts for branch in _applicable(part, variables, matcher)]
-    used = _use_features(own, {**variables, **_origins(own)}, features, matcher, inherited)
+    used = _use_features(own, {**variables, **_origins(own), **_system(own, axes)}, features, matcher, inherited)
+    _refuse(own, used)
     from_features = [part for feature_parts in used.values() for part in feature_parts]
     return Composition(axes, tuple(used), from_features, own, _without_blocks([*from_features, *own], axes))
 
@@ -59,6 +62,34 @@ def _origins(own: Sequence[Contents]) -> Variables:
     """Where the cell's frameworks come from, for features' conditions."""
     on_base = next((part.base_python for part in reversed(own) if part.base_python is not None), False)
     return {"frameworks_from": "base" if on_base else "pypi" if any(part.from_pypi for part in own) else "conda"}
+
+
+def _system(own: Sequence[Contents], axes: Variables) -> Variables:
+    return _system_of(next((part.os for part in reversed(own) if part.os), DEFAULT_OS), axes["cuda"], axes["platform"])
+
+
+@cache
+def _system_of(os: str, cuda: str, platform: str) -> Variables:
+    """`newest_gcc` is what the cell's nvcc accepts, and `usual_gcc` the newest of Debian's within that."""
+    toolkit, offered = known_toolkits().get(cuda), debian_releases()[os].gcc
+    newest = toolkit.gcc if toolkit and toolkit.gcc else 99
+    usual = next((gcc for gcc in offered if gcc <= newest), min(offered))
+    target = "sbsa" if PLATFORMS[platform].machine == "aarch64" else PLATFORMS[platform].machine
+    return {"os": str(os), "newest_gcc": str(newest), "usual_gcc": str(usual), "cuda_target": f"{target}-linux"}
+
+
+def _refuse(own: Sequence[Contents], used: Mapping[Text, Sequence[Contents]]) -> None:
+    for name, parts in ((None, own), *used.items()):
+        for refusal in filter(None, (part.refuse for part in parts)):
+            cause = f"the feature '{name}' {refusal.why}" if name else refusal.why
+            raise InputError(cause, hint=refusal.hint, origin=(name or refusal.why).origin)
+    wanted = {part.entrypoint: name for name, parts in used.items() for part in parts if part.entrypoint}
+    if len(wanted) > 1 and all(part.entrypoint is None for part in own):
+        first, second, *_ = wanted.values()
+        hint = "give each an environment of its own, or choose with `entrypoint`"
+        raise InputError(
+            f"the features '{first}' and '{second}' both want the entrypoint", hint=hint, origin=second.origin
+        )
 
 
 def _use_features(

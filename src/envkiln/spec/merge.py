@@ -56,6 +56,11 @@ class Spec:
     workdir: Text | None
     user: Text | None
     command: tuple[str, ...]
+    entrypoint: tuple[Text, ...] | None
+    """Empty takes away a base's."""
+    ports: tuple[Text, ...]
+    volumes: tuple[Text, ...]
+    stop_signal: Text | None
     bytecode: bool
     compression: str
     user_files: tuple[Path, ...]
@@ -144,6 +149,10 @@ def merge(parts: Composition, user_files: Iterable[Path] = ()) -> Spec:
         workdir=last("workdir"),
         user=last("user"),
         command=last("command", ()),
+        entrypoint=last("entrypoint"),
+        ports=tuple(sorted(joined("ports"))),
+        volumes=tuple(sorted(joined("volumes"))),
+        stop_signal=last("stop_signal"),
         bytecode=last("bytecode", True),
         compression=last("compression", "gzip"),
         user_files=tuple(user_files),

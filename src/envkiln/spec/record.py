@@ -48,6 +48,10 @@ def recorded_settings(spec: Spec) -> dict[str, Any]:
         "workdir": spec.workdir,
         "user": spec.user,
         "command": [_without_hosts(word) for word in spec.command],
+        "entrypoint": [_without_hosts(word) for word in spec.entrypoint or ()],
+        "ports": spec.ports,
+        "volumes": spec.volumes,
+        "stop_signal": spec.stop_signal,
         "bytecode": spec.bytecode,
         "compression": spec.compression,
     }

@@ -69,4 +69,8 @@ class BuildFile:
     workdir: str | None
     user: str | None
     command: Sequence[str]
+    entrypoint: Sequence[str] | None
+    ports: Sequence[str]
+    volumes: Sequence[str]
+    stop_signal: str | None
     has_foreign_base: bool

@@ -92,6 +92,10 @@ class BuildFileWriter:
             workdir=spec.workdir,
             user=spec.user,
             command=spec.command,
+            entrypoint=spec.entrypoint,
+            ports=spec.ports,
+            volumes=spec.volumes,
+            stop_signal=spec.stop_signal,
             has_foreign_base=bool(spec.base),
         )
 

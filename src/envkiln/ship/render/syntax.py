@@ -24,6 +24,7 @@ def dockerfile(file: BuildFile) -> str:
         text += label(metadata={f'"{for_docker(key)}"': f'"{for_docker(value)}"' for key, value in file.labels.items()})
         text += [workdir(directory=f'"{for_docker(file.workdir)}"')] if file.workdir else []
         text += [user(user=file.user)] if file.user else []
+        text += [raw(docker=line) for line in _runtime_settings(file)]
         text += [raw(docker=f"CMD {json.dumps(list(file.command))}")] if file.command else []
         return f"{text}\n"
 
@@ -63,8 +64,9 @@ def definition(file: BuildFile) -> str:
                 text += _apptainer_stage(stage, file)
         text += shell(commands=[one_line(["rm", "-r", *(mount.target for mount in _mounts(file.stages[-1]))])])
         text += label(metadata=dict(file.labels))
-        if file.command:
-            text += runscript(commands=[f'[ "$#" -gt 0 ] || set -- {one_line(file.command)}', '"$@"'], _args=False)
+        if file.command or file.entrypoint:
+            start = f'{one_line(file.entrypoint)} "$@"' if file.entrypoint else '"$@"'
+            text += runscript(commands=[f'[ "$#" -gt 0 ] || set -- {one_line(file.command)}', start], _args=False)
         return f"{text}\n"
 
 
@@ -99,3 +101,14 @@ def _together(*primitives: Any) -> Any:
     group = hpccm.Stage(separator="\n")
     group += list(primitives)
     return group
+
+
+def _runtime_settings(file: BuildFile) -> list[str]:
+    # Docker expands variables there.
+    volumes = [folder.replace("$", r"\$") for folder in file.volumes]
+    return [
+        *([f"EXPOSE {' '.join(file.ports)}"] if file.ports else []),
+        *([f"VOLUME {json.dumps(volumes)}"] if file.volumes else []),
+        *([f"STOPSIGNAL {file.stop_signal}"] if file.stop_signal else []),
+        *([f"ENTRYPOINT {json.dumps(list(file.entrypoint))}"] if file.entrypoint is not None else []),
+    ]

@@ -50,6 +50,13 @@ def _cuda_series(version: Text) -> Text:
     return version if version.count(".") < 2 else Text(series(version), version.origin)
 
 
+def _with_protocol(port: Text) -> Text:
+    number, _, protocol = port.partition("/")
+    if not 0 < int(number) < 2**16:
+        raise invalid(f"there is no port {number}", "ports go from 1 to 65535", at=port)
+    return Text(f"{int(number)}/{protocol or 'tcp'}", port.origin)
+
+
 if TYPE_CHECKING:
     Patterns = tuple[Text, ...]
     Pythons = tuple[Text, ...]
@@ -63,6 +70,9 @@ if TYPE_CHECKING:
     Owner = Text
     User = Text
     Compression = Text
+    Ports = tuple[Text, ...]
+    ImagePaths = tuple[Text, ...]
+    Signal = Text
     Use = Text
     Uses = tuple[Text, ...]
 else:
@@ -76,6 +86,15 @@ else:
     FrameworkNames = one_or_many(one_of("framework", *FRAMEWORKS))
     OperatingSystem = one_of("os", "debian-12", "debian-13")
     Compression = one_of("compression", "gzip", "zstd")
+    Ports = one_or_many(
+        Annotated[
+            matching(r"\d{1,5}(/(tcp|udp))?", "a port", "write it like 8888 or 53/udp"), AfterValidator(_with_protocol)
+        ]
+    )
+    ImagePaths = one_or_many(ImagePath)
+    Signal = one_of(
+        "signal", *(f"SIG{name}" for name in ("HUP", "INT", "QUIT", "KILL", "USR1", "USR2", "TERM", "WINCH"))
+    )
     Use = one_of("use", "any-uid", "apptainer", "compile", "rdma")
     Uses = one_or_many(Use)
     Mode = matching(r"[0-7]{3,4}", "a file mode", "write it in octal, like 644")
@@ -142,6 +161,11 @@ FeatureUse = Annotated[
 ]
 
 
+class Refusal(Section):
+    why: Line
+    hint: Line
+
+
 class Contents(Section):
     """What goes into an image. Lists add up, mappings merge, and the last single value wins."""
 
@@ -183,8 +207,13 @@ class Contents(Section):
     workdir: ImagePath | None = Field(None, description="The working folder, made if it is missing")
     user: User | None = Field(None, description="Who commands run as")
     command: tuple[Words, ...] | None = Field(None, description="The default command and its arguments")
+    entrypoint: tuple[Words, ...] | None = Field(None, description="What starts, with the command as its arguments")
+    ports: Ports = Field((), description="Ports that it listens on, such as 8888 or 53/udp")
+    volumes: ImagePaths = Field((), description="Folders that a runtime keeps outside the container's layers")
+    stop_signal: Signal | None = Field(None, description="What asks it to end; SIGTERM by default")
     bytecode: bool | None = Field(None, description="Compile Python files; true by default")
     compression: Compression | None = Field(None, description="Of layers; gzip by default")
+    refuse: Refusal | None = Field(None, description="Under `when`: why those cells can't have this")
     when: tuple["Conditional", ...] = Field((), description="Contents for some cells only")
 
 
