@@ -1,0 +1,87 @@
+from pathlib import Path
+
+import click
+
+from envkiln.cli.common.options import complete_cell, file_option, json_option, platform_option
+from envkiln.cli.common.output import print_json
+from envkiln.cli.common.progress import terminal_reporter
+from envkiln.ship.snippets.kinds import kind_names
+
+_COUNT = click.IntRange(1, 100_000)
+
+
+class _WithCommand(click.Command):
+    """click drops `--`, after which it couldn't tell the last cell from the command's first word."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:end])
+        ctx.params["words"] = tuple(args[end + 1 :])
+        return rest
+
+
+@click.command("use", cls=_WithCommand)
+@file_option
+@json_option
+@click.argument("names", nargs=-1, metavar="[CELL]... [-- COMMAND...]", shell_complete=complete_cell)
+@click.option("--on", "kind", type=click.Choice(kind_names()), required=True, help="What will run it.")
+@click.option(
+    "--release",
+    metavar="RELEASE",
+    default="build/release.json",
+    show_default=True,
+    help="The release manifest, or the version that the default one has.",
+)
+@click.option("--registry", metavar="REGISTRY/PREFIX", help="Which copy the cluster pulls; the first by default.")
+@platform_option
+@click.option("--name", metavar="NAME", help="Of the job or cluster; by default it is made from the cell's.")
+@click.option("--nodes", type=_COUNT, default=1, metavar="N", help="How many nodes, or Ray workers; 1 by default.")
+@click.option(
+    "--gpus", type=click.IntRange(0, 1000), metavar="N", help="On each node; by default 1 for a CUDA cell, else none."
+)
+@click.option("--cpus", type=_COUNT, metavar="N", help="On each node; the cluster's default otherwise.")
+@click.option("--memory", metavar="AMOUNT", help="On each node, such as 64G; the cluster's default otherwise.")
+@click.option("-e", "--env", "variables", metavar="NAME=VALUE", multiple=True, help="Set a variable.")
+@click.option("--mount", "mounts", metavar="SRC:DST[:ro]", multiple=True, help="A path of the node to show inside.")
+@click.option("--pull-secret", metavar="NAME", help="The Kubernetes secret that has the registry's login.")
+def command(
+    file: Path,
+    as_json: bool,
+    names: tuple[str, ...],
+    words: tuple[str, ...],
+    kind: str,
+    release: str,
+    registry: str | None,
+    platform: str | None,
+    name: str | None,
+    nodes: int,
+    gpus: int | None,
+    cpus: int | None,
+    memory: str | None,
+    variables: tuple[str, ...],
+    mounts: tuple[str, ...],
+    pull_secret: str | None,
+) -> None:
+    """Print the file that runs a published cell, by digest, on a cluster."""
+    from envkiln.ship.snippets.parts.options import WorkloadOptions, parse_host_mount, parse_memory, parse_variable
+    from envkiln.ship.snippets.published import PublishedCells
+    from envkiln.ship.snippets.snippet import cluster_snippet
+
+    options = WorkloadOptions(
+        command=words,
+        name=name,
+        nodes=nodes,
+        gpus=gpus,
+        cpus=cpus,
+        memory=None if memory is None else parse_memory(memory),
+        env=dict(map(parse_variable, variables)),
+        mount=tuple(map(parse_host_mount, mounts)),
+        pull_secret=pull_secret,
+    )
+    snippet = cluster_snippet(kind, names, PublishedCells(release, file, registry, platform), options)
+    for warning in snippet.warnings:
+        terminal_reporter().warn(warning)
+    if as_json:
+        print_json(snippet.as_json())
+    else:
+        click.echo(snippet.text, nl=False)

@@ -1,0 +1,1 @@
+"""The text that runs a published cell, by digest, on a cluster."""

@@ -1,0 +1,56 @@
+"""A RayCluster for KubeRay: a head that runs no tasks, and a worker for each node."""
+
+from dataclasses import replace
+
+from envkiln.base.errors import InputError
+from envkiln.ship.snippets.parts.options import WorkloadOptions
+from envkiln.ship.snippets.parts.pods import env_list, placement, pod_variables, resources
+from envkiln.ship.snippets.parts.workload import PublishedCell, Workload
+from envkiln.ship.snippets.parts.yaml_text import without_empty, yaml_text
+
+TAKES = frozenset({"name", "nodes", "gpus", "cpus", "memory", "env", "pull_secret"})
+TAKES_SEVERAL_CELLS = False
+
+
+def text(workload: Workload) -> str:
+    cell, options = workload.cell, workload.options
+    _require_ray(workload)
+    head = {
+        "rayStartParams": {"num-cpus": "0"},
+        "template": _pod("ray-head", cell, replace(options, cpus=None, memory=None), gpus=0),
+    }
+    workers = {
+        "groupName": "workers",
+        **dict.fromkeys(("replicas", "minReplicas", "maxReplicas"), options.nodes),
+        # Older releases of KubeRay require the key.
+        "rayStartParams": {},
+        "template": _pod("ray-worker", cell, options, workload.gpus),
+    }
+    version = cell.packages.get("ray") or cell.packages.get("ray-core")
+    spec = without_empty({"rayVersion": version, "headGroupSpec": head, "workerGroupSpecs": [workers]})
+    cluster = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": workload.name}, "spec": spec}
+    return yaml_text(f"{cell.name}, for KubeRay. Start it with: kubectl apply -f FILE", cluster)
+
+
+def _require_ray(workload: Workload) -> None:
+    """KubeRay's probes ask the dashboard's agent, with wget. A pod that fails them is restarted for ever."""
+    cell = workload.cell
+    workload.require(cell, "Ray", "ray", "ray-core", feature="ray")
+    if cell.lacks("aiohttp-cors"):
+        cause = f"{cell.name} has Ray without its `default` extra, which KubeRay's health checks need"
+        raise InputError(cause, hint=cell.how_to_add("ray"))
+    # A lock doesn't list the programs of a base image.
+    if cell.lock and not cell.lock.base and cell.lacks("wget"):
+        workload.warnings.append(
+            f"{cell.name} has no wget, which KubeRay's health checks run; {cell.how_to_add('ray')}"
+        )
+
+
+def _pod(name: str, cell: PublishedCell, options: WorkloadOptions, gpus: int) -> dict[str, object]:
+    container: dict[str, object] = {
+        "name": name,
+        "image": cell.reference,
+        "env": env_list(pod_variables(cell, options, gpus)),
+        "resources": resources(options, gpus),
+    }
+    return {"spec": {**placement(cell, options, gpus), "containers": [without_empty(container)]}}

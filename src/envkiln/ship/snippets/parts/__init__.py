@@ -1,0 +1,1 @@
+"""What the kinds of snippet are given, and what they share."""
