@@ -9,6 +9,8 @@ from envkiln.cuda.catalog import Catalog, Gpu, Toolkit
 
 DRIVER_PREFIX = "/usr/local/nvidia"
 """Where GKE mounts the driver, without refreshing the loader's cache."""
+DRIVER_PROGRAMS = ("nvidia-smi", "/usr/bin/nvidia-smi")
+"""The container runtime mounts it from the node."""
 DRIVER_PATHS = {"LD_LIBRARY_PATH": f"{DRIVER_PREFIX}/lib64", "PATH": f"{DRIVER_PREFIX}/bin"}
 LIBCUDA = "libcuda.so.1"
 LINKED_NAMES = (LIBCUDA, "libnvidia-ml.so.1", "libcuda.so")

@@ -106,7 +106,8 @@ def _is_a_systems(library: str) -> bool:
 def _conda_names(thing: str) -> set[str]:
     """Those that a conda package with this library or program is likely to have."""
     stem = str(canonicalize_name(thing.partition(".so")[0]))
-    return {stem, stem.removeprefix("lib"), *(["ffmpeg"] if stem.startswith(("libav", "libsw")) else [])}
+    bundles = ["ffmpeg"] if stem.startswith(("libav", "libsw")) else ["mpi"] if stem == "libmpi" else []
+    return {stem, stem.removeprefix("lib"), *bundles}
 
 
 def _debian_names(cell: Cell, cache: Cache) -> set[str]:

@@ -143,3 +143,44 @@ def test_a_packages_only_gpu_library_must_load_where_the_image_is_for_gpus(root,
     assert judge(demands, fleet.nodes[0], fleet.catalog).verdict is Verdict.WONT_RUN
     of_a_cpu_cell = {"Labels": {"org.opencontainers.image.title": "a:py3.12-cpu", "envkiln.reproducible": "true"}}
     assert {finding.severity for finding in audit(root, settings=of_a_cpu_cell, fleet=fleet).findings} == {"note"}
+
+
+@pytest.mark.parametrize(("otherwise", "severity"), [("fast = None", "warning"), ("raise SystemExit", "error")])
+def test_an_only_extension_may_be_an_accelerator(root, found, otherwise, severity):
+    root.library(fast := f"{SITE}/pure/fast{SUFFIX}", "", absent(root, "libgone.so.1"))
+    text = '"""Use it so:\nfrom pure import fast\n"""\n'
+    text += f"try:\n    from . import fast\nexcept ImportError:\n    {otherwise}\n"
+    root.write(top := f"{SITE}/pure/__init__.py", text)
+    root.distribution(SITE, "pure", fast, top)
+    assert found(root) == [("missing-library", severity, fast)]
+
+
+def test_an_extension_for_another_python_counts_only_if_there_is_no_right_one(root, found):
+    root.library(stale := f"{SITE}/pkg/c.cpython-310-x86_64-linux-gnu.so")
+    root.write(f"{SITE}/pkg/__init__.py", "from . import c")
+    assert found(root) == [("wrong-python", "error", stale)]
+    root.library(f"{SITE}/pkg/c{SUFFIX}")
+    assert found(root) == []
+
+
+def test_what_unrelated_files_have_hides_nothing(root, refusal, found):
+    root.program("/opt/other/python3.13", "int PyNew(void) { return 0; } int main(void) {}", "-rdynamic")
+    root.library(first := f"{SITE}/first{SUFFIX}", "int PyNew(void); int g(void) { return PyNew(); }")
+    root.library(second := f"{SITE}/second{SUFFIX}", "", root.library(theirs := f"{SITE}/other/libomp.so.1"))
+    root.distribution(SITE, "second", second)
+    root.distribution(SITE, "other", theirs)
+    assert refusal(first) and refusal(second)
+    assert found(root) == [("missing-library", "error", second), ("undefined-symbol", "error", first)]
+
+
+def test_a_file_in_a_librarys_place_that_is_none(root, bwrap, found):
+    root.program("/usr/bin/app", "int main(void) {}", root.library("/usr/lib/libf.so.1"))
+    root.write("/usr/lib/libf.so.1", "version 1\noid sha256:0\n")
+    assert root.run(bwrap, "/usr/bin/app").returncode == 127
+    assert found(root) == [("missing-library", "error", "/usr/bin/app")]
+
+
+@pytest.mark.parametrize("env", [{"LD_LIBRARY_PATH": "./opt/own"}, {"LD_PRELOAD": "/opt/own/libf.so.1"}])
+def test_rarer_ways_to_a_library(root, bwrap, found, env):
+    root.program("/usr/bin/app", "int f(void); int main(void) { return f(); }", root.library("/opt/own/libf.so.1"))
+    assert (root.run(bwrap, "/usr/bin/app", env=env).returncode, found(root, env=env)) == (0, [])

@@ -85,12 +85,17 @@ def test_a_read_only_home_stays_in_sight(tiny, tmp_path):
 
 def test_the_hosts_packages_stay_out_and_pip_install_user_works(tiny, repository, tmp_path):
     (theirs := tmp_path / "home/.local/lib/python3.12/site-packages").mkdir(parents=True)
-    (theirs / "six.py").write_text("raise SystemExit('the host wins')")
+    (theirs / "six.py").write_text("")
+    (theirs / "early.pth").write_text("import six")
     wheel = repository.wheel("mine")
     flags = ("--user", "12345", "-eHOME=/h", "--mount", f"{tmp_path}/home:/h", "--mount", f"{wheel.parent}:/w")
-    script = f"pip install -q --user --no-index /w/{wheel.name}; python -c 'import mine, six; print(mine.__file__)'"
+    script = (
+        f"pip install -q --user --no-index /w/{wheel.name}; python -c 'import mine, six; six.PY3; print(mine.__file__)'"
+    )
     assert tiny.shell("tiny", script, *flags).startswith("/h/.local/envkiln/")
     assert tiny.shell("tiny", script, *flags, "-ePYTHONUSERBASE=/h/base").startswith("/h/base/")
+    named = "-ePYTHONPATH=/h/.local/lib/python3.12/site-packages"
+    assert python(tiny, "import json, six; print(six.__file__)", *flags, named).startswith("/h/.local/lib/")
 
 
 def test_run_takes_variables_and_a_working_folder(tiny):

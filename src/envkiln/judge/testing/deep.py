@@ -9,6 +9,7 @@ from typing import NamedTuple
 from envkiln.base.formatting import counted
 from envkiln.judge.audit.evidence.importance import family_of
 from envkiln.judge.audit.evidence.known import is_optional
+from envkiln.judge.audit.evidence.scanned_file import tried_names
 from envkiln.judge.testing.package import TestedPackage
 from envkiln.sandbox.bubblewrap import Outcome
 
@@ -22,9 +23,9 @@ _MISMATCH = re.compile(
 """No package means to have these. They show that two things in the image don't fit."""
 _BROKEN_COMMAND = re.compile(
     r"won't start|FileNotFoundError.*/bin/|Exec format|crashed|No module named '(pkg_resources|distutils|imp)'"
-    r"|ImportError: cannot import name|AttributeError: (module|`np\.)|cannot open shared object"
+    r"|ImportError: cannot import name|AttributeError: (module|`np\.)|cannot open shared object|SyntaxError"
 )
-_NEEDS_THE_DRIVER = re.compile(r"lib(cuda|nvidia-\w+|nvcuvid)\.so")
+NEEDS_THE_DRIVER = re.compile(r"lib(cuda|nvidia-\w+|nvcuvid)\.so")
 
 
 class Attempt(NamedTuple):
@@ -37,8 +38,8 @@ class Attempt(NamedTuple):
 
 
 class DeepTest:
-    def __init__(self, package: TestedPackage) -> None:
-        self._package = package
+    def __init__(self, package: TestedPackage, root: Path) -> None:
+        self._package, self._root = package, root
         self._all = {
             "extension": package.extensions,
             "library": package.libraries,
@@ -56,7 +57,7 @@ class DeepTest:
         if len(attempts) < len(self.parts):
             return False, f"it ended with status {outcome.status} after {len(attempts)} parts. {outcome.stderr}".strip()
         failed = [one for one in attempts if one.failure and (one.kind, one.failure) != ("command", "no end")]
-        for_gpus = [one for one in failed if _NEEDS_THE_DRIVER.search(one.failure)]
+        for_gpus = [one for one in failed if NEEDS_THE_DRIVER.search(one.failure)]
         broken = [one for one in failed if one not in for_gpus and self._is_broken(one, attempts)]
         optional = [one for one in failed if one not in (*for_gpus, *broken)]
         lines = [*_listed("broken", broken), *_listed("optional", optional), *_listed("needs a GPU", for_gpus)]
@@ -66,15 +67,24 @@ class DeepTest:
 
     def _is_broken(self, attempt: Attempt, attempts: Sequence[Attempt]) -> bool:
         if attempt.kind == "command":
-            return bool(_MISMATCH.search(attempt.failure) or _BROKEN_COMMAND.search(attempt.failure))
+            # A side tool may need an extra. The main one must not.
+            is_main = len(self._package.commands) == 1 or attempt.name.endswith(f"/{self._package.name}")
+            lacks_a_module = is_main and "ModuleNotFoundError" in attempt.failure
+            return lacks_a_module or bool(_MISMATCH.search(attempt.failure) or _BROKEN_COMMAND.search(attempt.failure))
         working = [one for one in attempts if not one.failure]
         path = attempt.name if "/" in attempt.name else f"/{attempt.name.replace('.', '/')}.cpython-"
         if is_optional(path) or any(family_of(one.name) == family_of(attempt.name) for one in working):
             return False
         is_alone = not any(one.kind in ("extension", "library") for one in working)
-        if attempt.kind != "module" and is_alone and "cannot open shared object" in attempt.failure:
-            return True
+        if attempt.kind != "module" and is_alone and re.search("cannot open shared object|crashed", attempt.failure):
+            return not self._is_only_tried(attempt.name.rpartition(".")[2])
         return bool(_MISMATCH.search(attempt.failure)) and (attempt.kind != "library" or is_alone)
+
+    def _is_only_tried(self, name: str) -> bool:
+        modules = (self._root / path[1:] for path in self._package.files if path.endswith(".py"))
+        return any(
+            name in tried_names(path.read_bytes()) for path in modules if path.is_file() and not path.is_symlink()
+        )
 
 
 def _listed(heading: str, attempts: Sequence[Attempt]) -> Iterator[str]:

@@ -14,11 +14,13 @@ from envkiln.base.archives.trees import resolved, within
 from envkiln.base.errors import InputError, Stopped
 from envkiln.base.platforms import default_jobs
 from envkiln.base.progress import Reporter
+from envkiln.judge.testing.deep import NEEDS_THE_DRIVER
 from envkiln.judge.testing.subject import Subject
 from envkiln.judge.testing.suite import Case, cases_for
 from envkiln.sandbox.bubblewrap import Mount, Sandbox
 from envkiln.sandbox.container import container
 from envkiln.sandbox.gpu import gpu_mounts
+from envkiln.spec.language.model import ABSENT
 from envkiln.spec.local_inputs import read_files
 from envkiln.store.cache import Cache
 
@@ -51,18 +53,19 @@ class Runner:
         status: Literal["passed", "failed", "not checked"]
         if case.needs_a_gpu and not gpu_mounts():
             status, message = "not checked", "this host has no NVIDIA GPU"
-        elif case.group != "start" and case.command[0] == "/bin/bash" and not self._has_bash:
+        elif case.group != "start" and case.command[0] == "/bin/bash" and not self._has("/bin/bash"):
             status, message = "not checked", "the image has no bash"
         else:
             with self.reporter.task(f"{case.group}: {case.name}"):
                 has_passed, message = self._verdict(case)
             status = "passed" if has_passed else "failed"
+            if case.group == "import" and NEEDS_THE_DRIVER.search(message) and not gpu_mounts():
+                status, message = "not checked", "it links to NVIDIA's driver, and this host has no GPU"
         seconds = round(time.monotonic() - start, 2)
         return CheckResult(subject.name, subject.image.platform, case.group, case.name, status, message, seconds)
 
-    @property
-    def _has_bash(self) -> bool:
-        return resolved("bin/bash", self.subject.root.tree) in self.subject.root.tree
+    def _has(self, path: str) -> bool:
+        return resolved(path, self.subject.root.tree) in self.subject.root.tree
 
     def _verdict(self, case: Case) -> tuple[bool, str]:
         timer = threading.Timer(case.is_fine_after or TIMEOUT_SECONDS, (late := threading.Event()).set)
@@ -81,13 +84,19 @@ class Runner:
     def _sandbox(self, case: Case, scratch: Path) -> Sandbox:
         setting = case.setting
         mounts = [*_supplied(read_files(setting)[1], scratch)] if setting else []
-        mounts += gpu_mounts() if case.needs_a_gpu else ()
+        mounts += (
+            gpu_mounts()
+            if case.needs_a_gpu or (case.group in ("import", "deep") and self.subject.axes["cuda"] != ABSENT)
+            else ()
+        )
         user = case.user or (setting.user if setting else None)
         sandbox = container(self.subject.image, self.subject.root, self.cache, user, mounts)
         added = {**(setting.env if setting else {}), **case.env}
         env = {**sandbox.env, "IMAGE_WORKDIR": sandbox.workdir}
         env |= {str(name): value for name, value in added.items() if value is not None}
-        return replace(sandbox, env=env, workdir=sandbox.workdir if case.group == "start" else "/tmp")
+        # Docker makes a working folder that is missing.
+        is_own = case.group == "start" and (sandbox.workdir == "/" or self._has(sandbox.workdir))
+        return replace(sandbox, env=env, workdir=sandbox.workdir if is_own else "/tmp")
 
 
 def _supplied(tree: Tree, scratch: Path) -> list[Mount]:

@@ -12,6 +12,7 @@ from envkiln.base.archives.trees import resolved
 from envkiln.base.versions import series
 from envkiln.cuda.variables import declared_cuda
 from envkiln.image.inventory import InstalledPackage, inventory_of
+from envkiln.image.labels import uses_of
 from envkiln.image.oci import Image
 from envkiln.image.own_records import own_records
 from envkiln.image.unpacked import Root
@@ -44,6 +45,7 @@ class Subject:
     packages: list[TestedPackage]
     edition: int = field(default_factory=newest_edition)
     checks: Mapping[Text, Check] = field(default_factory=dict)
+    is_for_any_uid: bool = True
 
 
 def subject_of_cell(cell: Cell, lock: Lock, image: Image, root: Root) -> Subject:
@@ -55,9 +57,9 @@ def subject_of_cell(cell: Cell, lock: Lock, image: Image, root: Root) -> Subject
     # If pip's record is gone, the import by name shows whether the package is too.
     for name in names.intersection(wheel.name for wheel in lock.pypi) - packages.keys():
         packages[name] = TestedPackage(name, site, (f"{site}/{name.replace('-', '_')}.py",))
-    with_modules = [packages[name] for name in sorted(packages) if packages[name].tops]
+    testable = [packages[name] for name in sorted(packages) if packages[name].tops or packages[name].commands]
     matrix = cell.environment.origin.file
-    return Subject(cell.name, image, root, matrix, cell.axes, with_modules, cell.edition, cell.spec.checks)
+    return Subject(cell.name, image, root, matrix, cell.axes, testable, cell.edition, cell.spec.checks)
 
 
 def subject_of_image(name: str, image: Image, root: Root, matrix: Path) -> Subject:
@@ -77,8 +79,8 @@ def subject_of_image(name: str, image: Image, root: Root, matrix: Path) -> Subje
         requirements = (line for one in distributions.values() for line in one.record.requires if "extra" not in line)
         names = distributions.keys() - set(map(requirement_name, requirements))
     names |= {found.name for found in versions.values() if found}
-    packages = [one for one in _tested(names, installed, sites) if one.tops]
-    return Subject(name, image, root, matrix, axes, packages)
+    packages = [one for one in _tested(names, installed, sites) if one.tops or one.commands]
+    return Subject(name, image, root, matrix, axes, packages, is_for_any_uid="any-uid" in uses_of(image))
 
 
 def _sites_of_its_python(image: Image, root: Root, installed: Iterable[InstalledPackage]) -> list[str]:

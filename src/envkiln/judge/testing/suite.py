@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from envkiln.base.errors import InputError, Origin, suggest
+from envkiln.cuda.driver import DRIVER_PROGRAMS
 from envkiln.judge.testing.deep import DeepTest
 from envkiln.judge.testing.subject import Subject
 from envkiln.sandbox.bubblewrap import Outcome
@@ -49,17 +50,25 @@ class Case:
 
 
 def cases_for(subject: Subject, profiles: Sequence[str]) -> Iterator[Case]:
-    """Packages are tried as the first profile's user, or else as a uid that the image doesn't know."""
+    """Packages are tried as the first profile's user, or else a cell's as a uid that it doesn't know."""
     settings = {name: profile(name, subject.matrix, subject.axes, subject.edition) for name in profiles}
     everywhere = profile(_ANY_PLATFORM, subject.matrix, subject.axes, subject.edition)
-    first = next(iter(settings.values()), everywhere)
+    first = next(iter(settings.values()), everywhere if subject.is_for_any_uid else None)
     own = subject.image.settings
     if command := [*(own.get("Entrypoint") or ()), *(own.get("Cmd") or ())]:
-        yield Case("start", "its command starts", command, verdict=_by_starting, is_fine_after=_SECONDS_TO_START)
-    for package in subject.packages:
+        needs_a_gpu = command[0] in DRIVER_PROGRAMS
+        yield Case(
+            "start",
+            "its command starts",
+            command,
+            needs_a_gpu=needs_a_gpu,
+            verdict=_by_starting,
+            is_fine_after=_SECONDS_TO_START,
+        )
+    for package in (package for package in subject.packages if package.tops):
         yield Case("import", package.name, ["python3", "-c", _IMPORT, *package.tops], first)
     for package in subject.packages:
-        if (deep := DeepTest(package)).parts:
+        if (deep := DeepTest(package, subject.root.path)).parts:
             yield Case("deep", f"the parts of {package.name}", deep.command("python3"), first, verdict=deep.verdict)
     if subject.axes["python"] != ABSENT:
         yield from _of_checks("compute", everywhere.checks, first)

@@ -13,4 +13,6 @@ libgobject-2.0.so.0: libglib2.0-0
 libgthread-2.0.so.0: libglib2.0-0
 libmpi.so.40: libopenmpi3
 libOpenCL.so.1: ocl-icd-libopencl1
+libOSMesa.so.8: libosmesa6
+libxml2.so.2: libxml2
 libz.so.1: zlib1g

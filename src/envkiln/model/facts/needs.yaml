@@ -63,6 +63,23 @@ cairo:
   when: [cairocffi]
   opens: {libcairo.so.2: libcairo2}
   why: only wraps that library
+turbojpeg:
+  when: [pyturbojpeg]
+  opens: {libturbojpeg.so.0: libturbojpeg0}
+  why: only wraps that library
+vlc:
+  when: [python-vlc]
+  opens: {libvlc.so.5: libvlc5}
+  why: only wraps that library
+mpi:
+  when: [mpi4py>=4.1]
+  links: {libmpi.so.40: openmpi-bin}
+  why: its wheels take whichever MPI is there
+  optional: true
+pandoc:
+  when: [pypandoc]
+  programs: {pandoc: pandoc}
+  why: only wraps that program
 portaudio:
   when: [sounddevice]
   opens: {libportaudio.so.2: libportaudio2}

@@ -45,24 +45,30 @@ def _give_caches() -> None:
         return
     # A read-only home may hold credentials and models, which must stay in sight.
     for name, usual in CACHES.items():
-        if not os.path.exists(os.path.join(home, usual)):
-            os.environ.setdefault(name, os.path.join(folder, usual))
+        is_there = name != "XDG_CACHE_HOME" and os.path.exists(os.path.join(home, usual))
+        os.environ.setdefault(name, os.path.join(home if is_there else folder, usual))
 
 
 def _keep_the_hosts_packages_out() -> None:
     """Apptainer and enroot mount the user's home, whose ~/.local is for another Python."""
     if os.environ.get("PYTHONUSERBASE") or not site.ENABLE_USER_SITE:
         return
-    own = os.path.dirname(__file__)
-    theirs = site.getusersitepackages()
-    place = sys.path.index(own) if own in sys.path else len(sys.path)
-    start = sys.path.index(theirs) if theirs in sys.path[:place] else place
-    later = sys.path[place:]
-    del sys.path[start:]
-    os.environ["PYTHONUSERBASE"] = os.path.expanduser("~/.local/envkiln")
-    site.USER_BASE = site.USER_SITE = None
-    if os.path.isdir(site.getusersitepackages()):
-        site.addsitedir(site.getusersitepackages())
+    base, theirs = site.getuserbase(), site.getusersitepackages()
+    end = next((place for place, path in enumerate(sys.path) if path in site.getsitepackages()), len(sys.path))
+    # Before the standard library it can only be by PYTHONPATH, which is the user's wish.
+    is_added = theirs in sys.path[:end] and os.path.dirname(os.__file__) in sys.path[: sys.path.index(theirs)]
+    later = sys.path[end:]
+    del sys.path[sys.path.index(theirs) if is_added else end :]
+    # Its .pth files have run already.
+    for name, module in list(sys.modules.items()) if is_added else ():
+        if str(getattr(module, "__file__", "")).startswith(theirs + os.sep):
+            del sys.modules[name]
+    site.USER_BASE = os.environ["PYTHONUSERBASE"] = os.path.join(base, "envkiln")
+    site.USER_SITE = site.USER_BASE + theirs[len(base) :]
+    if "sysconfig" in sys.modules:
+        sys.modules["sysconfig"].get_config_vars()["userbase"] = site.USER_BASE
+    if os.path.isdir(site.USER_SITE):
+        site.addsitedir(site.USER_SITE)
     sys.path += later
 
 

@@ -64,11 +64,10 @@ class Linker:
         if interpreter and view.tree.files[path].is_executable and not view.tree.file(interpreter):
             yield LoadFailure("library", path, interpreter)
             return
-        absent = [
-            link for link in links if not link.provider and not is_among(link.name, cuda_names().driver_libraries)
-        ]
+        own = (link for link in links if not is_among(link.name, cuda_names().driver_libraries))
+        absent = [link for link in own if not self._is_elf(link.provider)]
         earlier = [
-            *(LoadFailure("library", link.user, link.name) for link in absent),
+            *(LoadFailure("library", link.user, link.name, link.provider) for link in absent),
             *(
                 LoadFailure("version", link.user, link.name, link.provider, lacking)
                 for link in links
@@ -81,7 +80,11 @@ class Linker:
     def _symbols(self, path: str, links: Sequence[Link]) -> Iterator[LoadFailure]:
         view, host = self._view, self._view.python_of(path)
         of_host = view.links.get(host or "", ())
-        scope = [*filter(None, [host, path]), *(link.provider for link in (*of_host, *links) if link.provider)]
+        scope = [
+            *view.loader.preloaded,
+            *filter(None, [host, path]),
+            *(link.provider for link in (*of_host, *links) if link.provider),
+        ]
         if not all(map(self._is_read, scope)):
             return
         direct: dict[str, list[str]] = {path: []}
@@ -105,10 +108,16 @@ class Linker:
         """A plugin takes symbols from whatever loads it. Another copy of a library that it has can't step in."""
         taken = {link.name for link in links if not link.is_presumed}
         has_driver = any(not link.provider for link in links)
-        is_program = self._view.role(path) == "program"
+        is_program = self._view.role(path) == "program" and path not in self._view.loader.preloaded
+        is_hosted = self._view.role(path) == "extension" and self._view.python_of(path)
         for symbol in left:
             helpers = () if is_program else self._providers.get(symbol, ())
-            is_helped = any(self._view.binaries[helper].elf.soname not in taken for helper in helpers)
+            elves = (self._view.binaries[helper].elf for helper in helpers)
+            # An extension's program is its Python, whose symbols are counted already.
+            elves = (
+                elf for elf in elves if not (is_hosted and (elf.interpreter or elf.soname.startswith("libpython")))
+            )
+            is_helped = any(elf.soname not in taken for elf in elves)
             if not (is_helped or (has_driver and not _NOT_THE_DRIVERS.match(symbol))):
                 yield symbol
 
@@ -133,6 +142,11 @@ class Linker:
             loaded = (one for one in (path, *(link.provider for link in links)) if one in view.binaries)
             if culprit := next((one for one in loaded if one and view.binaries[one].elf.wants_executable_stack), None):
                 yield LoadFailure("stack", culprit)
+
+    def _is_elf(self, path: str | None) -> bool:
+        """A damaged one has a finding of its own."""
+        file = self._view.tree.files.get(path or "")
+        return bool(file and (file.binary or file.damage))
 
     def _is_read(self, path: str) -> bool:
         file = self._view.tree.files.get(path)

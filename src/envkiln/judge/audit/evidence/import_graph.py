@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from envkiln.image.merged_tree import MergedTree
 from envkiln.judge.audit.evidence.scanned_file import ScannedFile
@@ -12,6 +12,11 @@ _STATEMENT = re.compile(r"^(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.MULTILI
 _NAME = re.compile(r"(?:^\(?|,)\s*([\w.]+)")
 
 
+def is_for_another_python(path: str) -> bool:
+    found = re.search(r"/python3\.(\d+)t?/.*\.cpython-3(\d+)[^/]*\.so$", path)
+    return bool(found and found[1] != found[2])
+
+
 class ImportGraph:
     def __init__(self, tree: MergedTree[ScannedFile]) -> None:
         self._tree = tree
@@ -19,6 +24,12 @@ class ImportGraph:
 
     def is_always_imported(self, path: str) -> bool:
         return path in self.with_the_package_of(path)
+
+    def is_only_tried(self, path: str, beside: Iterable[str]) -> bool:
+        """Whether one of these modules imports it where a failure is caught, as is done with accelerators."""
+        name = posixpath.basename(path).partition(".")[0]
+        files = (self._tree.files.get(other) for other in beside)
+        return any(name in file.tried.split() for file in files if file and file.tried)
 
     def with_the_package_of(self, path: str) -> set[str]:
         """Also the files of other packages."""
@@ -47,6 +58,8 @@ class ImportGraph:
             compiled = (
                 one for one in self._tree.names_in(folder) if one.startswith(f"{name}.") and one.endswith(".so")
             )
-            candidates = (f"{folder}/{file}" for file in (f"{name}/__init__.py", *compiled, f"{name}.py"))
+            own = list(compiled)
+            usable = [file for file in own if not is_for_another_python(f"{folder}/{file}")]
+            candidates = (f"{folder}/{file}" for file in (f"{name}/__init__.py", *usable, f"{name}.py", *own))
             yield from filter(None, [next(filter(self._tree.file, candidates), None)])
             folder = f"{folder}/{name}"

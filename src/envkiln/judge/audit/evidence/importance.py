@@ -53,6 +53,8 @@ class Importance:
         is_extension = view.role(path) == "extension"
         if self._is_for_gpus(path) and not view.asks_for_gpus and not (is_extension and entries == [path]):
             return "note"
+        if is_extension and view.import_graph.is_only_tried(path, owner.files):
+            return "warning"
         if path in entries and all(entry in self._broken for entry in entries):
             return "error" if is_extension or view.is_pips(owner) else "note" if owner.manager == "dpkg" else "warning"
         return "warning" if is_extension else "note"

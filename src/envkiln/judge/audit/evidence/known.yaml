@@ -2,7 +2,8 @@
 
 # Where files lie that nothing loads: package caches, debug symbols, and toolchains' copies for linking only.
 dormant:
-  ["*/pkgs/*", "*/.cache/*", /usr/lib/debug/*, "*.debug", "*/sysroot/*", "*/stubs/*", /proc/*, /sys/*, /dev/*]
+  ["*conda*/pkgs/*", "*mamba*/pkgs/*", "*forge*/pkgs/*", "*/.cache/*", /usr/lib/debug/*, "*.debug",
+   "*/sysroot/*", "*/stubs/*", /proc/*, /sys/*, /dev/*]
 
 # Libraries of which a process should have one copy, by the start of their names.
 singletons: {libnccl: NCCL, libcudnn: cuDNN, libcudart: the CUDA runtime, libmpi: MPI}
@@ -13,5 +14,5 @@ system_programs:
 
 # Python extensions that their package tries and does without, and Tk, which comes with Python and needs a screen.
 optional_binaries:
-  ["*/numba/np/ufunc/*pool.*", "*/mpi4py/MPI.*.cpython-*", "*/debugpy/_vendored/*", "*/_tkinter.*", "*/bin/wish*",
+  ["*/numba/np/ufunc/*pool.*", "*/debugpy/_vendored/*", "*/_tkinter.*", "*/bin/wish*",
    "*/cupy_backends/cuda/libs/cutensor.*"]

@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from envkiln.image.elf import Elf
@@ -27,12 +28,14 @@ Presumption = Callable[[str], str | None]
 
 
 class Loader:
-    def __init__(self, tree: MergedTree[ScannedFile], env: Mapping[str, str], architecture: str) -> None:
+    def __init__(self, tree: MergedTree[ScannedFile], env: Mapping[str, str], architecture: str, workdir: str) -> None:
         self._tree = tree
-        self.library_path = _absolute(re.split("[:;]", env.get("LD_LIBRARY_PATH", "")))
-        triplet = _TRIPLETS.get(architecture, f"{architecture}-linux-gnu")
+        self._triplet = triplet = _TRIPLETS.get(architecture, f"{architecture}-linux-gnu")
+        listed = filter(None, re.split("[:;]", env.get("LD_LIBRARY_PATH", "")))
+        self.library_path = self._expanded((posixpath.normpath(posixpath.join(workdir, one)) for one in listed), "/")
         self.defaults = [f"/lib/{triplet}", f"/usr/lib/{triplet}", "/lib64", "/usr/lib64", "/lib", "/usr/lib"]
-        self._preloaded = re.split("[: ]+", env.get("LD_PRELOAD", ""))
+        always = file.text if (file := tree.file("/etc/ld.so.preload")) else ""
+        self._preloads = re.findall(r"[^:\s]+", f"{env.get('LD_PRELOAD', '')} {always}")
         self._cached: dict[str, list[str]] = {}
         self._found: dict[tuple[str, int, tuple[str, ...]], str | None] = {}
         if cache := tree.file("/etc/ld.so.cache"):
@@ -41,16 +44,26 @@ class Loader:
         elif any(name.startswith("ld-musl-") for name in tree.names_in("/lib")):
             self.defaults = ["/lib", "/usr/local/lib", "/usr/lib"]
 
+    @cached_property
+    def preloaded(self) -> list[str]:
+        """Real paths."""
+        found = (next(filter(self._tree.file, self.candidates(name, self.library_path)), "") for name in self._preloads)
+        return [real for path in found if path and (real := self._tree.resolve(path))]
+
     def elf(self, path: str) -> Elf | None:
         file = self._tree.file(path)
         return file.binary.elf if file and file.binary else None
 
-    def candidates(self, name: str, folders: Iterable[str]) -> list[str]:
+    def candidates(self, name: str, folders: Sequence[str]) -> list[str]:
         """Where the loader looks, in order."""
         if "/" in name:
             return [name]
         first, last = ([f"{folder}/{name}" for folder in group] for group in (folders, self.defaults))
-        return [*first, *self._cached.get(name, ()), *last]
+        # These are for newer processors, and count here only if there is no other.
+        tuned = (
+            f"{folder}/glibc-hwcaps/x86-64-v{level}/{name}" for folder in (*folders, *self.defaults) for level in "432"
+        )
+        return [*first, *self._cached.get(name, ()), *last, *tuned]
 
     def find(self, name: str, machine: int, folders: tuple[str, ...]) -> str | None:
         """The path as the loader spells it. It passes over a library for another processor."""
@@ -63,13 +76,13 @@ class Loader:
     def links(self, path: str, host: str | None = None, presumed: Presumption = lambda _: None) -> list[Link]:
         """All that loading a file needs, by real paths. `host` is the program that opens it, if one does."""
         loaded: dict[str, str | None] = {}
-        for library in filter(None, map(self._tree.resolve, _absolute(self._preloaded))):
+        for library in self.preloaded:
             loaded.update({elf.soname: library} if (elf := self.elf(library)) else {})
         inherited: tuple[str, ...] = ()
         if host and (program := self.elf(host)):
             self._load(host, (), loaded, lambda _: None)
             loaded = {name: provider for name, provider in loaded.items() if provider}
-            inherited = () if program.runpath else _expanded(program.rpath, host)
+            inherited = () if program.runpath else self._expanded(program.rpath, host)
         return self._load(path, inherited, loaded, presumed)
 
     def _load(
@@ -82,11 +95,13 @@ class Loader:
                 continue
             user = self._tree.resolve(path) or path
             loaded.setdefault(elf.soname, user)
-            rpath = above if elf.runpath else tuple(dict.fromkeys((*_expanded(elf.rpath, path), *above)))
-            folders = (*self.library_path, *_expanded(elf.runpath, path)) if elf.runpath else rpath + self.library_path
+            rpath = above if elf.runpath else tuple(dict.fromkeys((*self._expanded(elf.rpath, path), *above)))
+            folders = (
+                (*self.library_path, *self._expanded(elf.runpath, path)) if elf.runpath else rpath + self.library_path
+            )
             for name in elf.needed:
                 if name not in loaded:
-                    wanted = next(iter(_expanded([name], path)), name) if "$" in name else name
+                    wanted = next(iter(self._expanded([name], path)), name) if "$" in name else name
                     found = self.find(wanted, elf.machine, folders)
                     if not found and (found := presumed(name)):
                         guessed.add(name)
@@ -101,11 +116,10 @@ class Loader:
         folder, name = posixpath.split(path)
         return posixpath.join(self._tree.resolve(folder) or folder, name)
 
-
-def _expanded(folders: Iterable[str], path: str) -> tuple[str, ...]:
-    origin = posixpath.dirname(path)
-    return _absolute(folder.replace("$ORIGIN", origin).replace("${ORIGIN}", origin) for folder in folders)
-
-
-def _absolute(folders: Iterable[str]) -> tuple[str, ...]:
-    return tuple(folder.rstrip("/") for folder in folders if folder.startswith("/"))
+    def _expanded(self, folders: Iterable[str], path: str) -> tuple[str, ...]:
+        """$LIB is one thing on Debian and another on Red Hat."""
+        beside = (re.sub(r"\$\{?ORIGIN\}?", lambda _: posixpath.dirname(path), folder) for folder in folders)
+        spelled = (
+            re.sub(r"\$\{?LIB\}?", lib, folder) for folder in beside for lib in (f"lib/{self._triplet}", "lib64")
+        )
+        return tuple(dict.fromkeys(folder.rstrip("/") for folder in spelled if folder.startswith("/")))

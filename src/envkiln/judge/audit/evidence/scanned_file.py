@@ -17,8 +17,10 @@ _PRIVATE_KEY = re.compile(
     rb"-----BEGIN (?:RSA |DSA |EC |OPENSSH |PGP )?PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)++"
     rb"(?:[\w-]++: [^\n]*+\s++){0,4}[A-Za-z0-9+/=]{40}"
 )
-_KEPT_AS_TEXT = (*BUILD_RECORDS, "/pyvenv.cfg", "/etc/passwd", "/etc/group")
+_KEPT_AS_TEXT = (*BUILD_RECORDS, "/pyvenv.cfg", "/etc/passwd", "/etc/group", "/etc/ld.so.preload")
 _IMPORT = re.compile(rb"\n((?:from [\w.]+ import (?:\([^)]*\)|.*))|import .*)")
+_DOCSTRING = re.compile(rb'"""[^"]*(?:"(?!"")[^"]*)*"""')
+_GUARDED = re.compile(rb"try:\s*\n((?:[ \t]+(?:from|import) .*\n)+)(?:.*\n){0,3}?[ \t]*except.*\n((?:.*\n?){0,3})")
 _MODULE_HEAD = 32 << 10
 _OLD_PROTOBUF = re.compile(rb"_descriptor\.(Field|EnumValue)Descriptor\(")
 _LOADER_CACHE = b"glibc-ld.so.cache1.1"
@@ -39,6 +41,8 @@ class ScannedFile:
     """Of an executable script, its first line after the `#!`."""
     imports: str = ""
     """Of a module in site-packages, the import statements that are not indented, and so always run."""
+    tried: str = ""
+    """Likewise, the names in those whose failure it survives."""
     is_old_protobuf: bool = False
     """Whether protoc wrote it before 3.19."""
 
@@ -46,7 +50,8 @@ class ScannedFile:
 def plain_file(path: str, size: int, start: bytes, *, is_executable: bool) -> ScannedFile:
     """One that is no ELF file and no record."""
     is_module = path.endswith(".py") and "-packages/" in path
-    imports = b"\n".join(_IMPORT.findall(b"\n" + start[:_MODULE_HEAD])) if is_module else b""
+    code = _DOCSTRING.sub(b"", start[:_MODULE_HEAD]) if is_module else b""
+    imports = b"\n".join(_IMPORT.findall(b"\n" + code))
     shebang = start[2:256].partition(b"\n")[0] if is_executable and start.startswith(b"#!") else b""
     return ScannedFile(
         size=size,
@@ -54,7 +59,15 @@ def plain_file(path: str, size: int, start: bytes, *, is_executable: bool) -> Sc
         has_private_key=size <= LARGEST_KEY_FILE and has_private_key(start),
         shebang=shebang.decode(errors="replace"),
         imports=imports.decode(errors="replace"),
+        tried=" ".join(tried_names(code)),
         is_old_protobuf=path.endswith("_pb2.py") and bool(_OLD_PROTOBUF.search(start)) and b"_builder." not in start,
+    )
+
+
+def tried_names(code: bytes) -> list[str]:
+    statements = (imports for imports, otherwise in _GUARDED.findall(code) if b"raise" not in otherwise)
+    return sorted(
+        {name.decode() for text in statements for name in re.findall(rb"\w+", text)} - {"from", "import", "as"}
     )
 
 

@@ -12,6 +12,7 @@ from envkiln.base.versions import numbers
 from envkiln.cuda.installed import FrameworkBuild, build_described_by, cuda_in_use, jax_build, runtime_versions
 from envkiln.cuda.kernels import Kernels
 from envkiln.cuda.names import cuda_names
+from envkiln.cuda.packages import is_cuda_package
 from envkiln.cuda.variables import asks_for_gpus, declared_cuda
 from envkiln.image.binary import Binary
 from envkiln.image.elf import PROCESSORS
@@ -19,11 +20,13 @@ from envkiln.image.inventory import InstalledPackage, installed_packages
 from envkiln.image.labels import cell_name, is_a_cpu_cell
 from envkiln.image.merged_tree import MergedTree
 from envkiln.image.oci import Image
-from envkiln.judge.audit.evidence.import_graph import ImportGraph
+from envkiln.judge.audit.evidence.import_graph import ImportGraph, is_for_another_python
 from envkiln.judge.audit.evidence.known import is_dormant, is_optional, known_files
 from envkiln.judge.audit.evidence.loader import Link, Loader
 from envkiln.judge.audit.evidence.scanned_file import ScannedFile
+from envkiln.model.facts import framework_of
 from envkiln.model.paths import SYSTEM_PATH
+from envkiln.spec.language.requirements import requirement_name
 from envkiln.spec.needs import Needs
 
 Role = Literal["program", "extension", "library", "other"]
@@ -38,7 +41,7 @@ class View:
     def __init__(self, image: Image, scans: Sequence[Mapping[str, ScannedFile]], needs: Needs) -> None:
         self.image, self.env, self.scans, self.needs = image, image.env, scans, needs
         self.tree = MergedTree(scans)
-        self.loader = Loader(self.tree, image.env, image.architecture)
+        self.loader = Loader(self.tree, image.env, image.architecture, image.settings.get("WorkingDir") or "/")
         self.import_graph = ImportGraph(self.tree)
 
     @cached_property
@@ -91,7 +94,12 @@ class View:
             for name in self.tree.names_in(folder) if folder.startswith("/") else ():
                 if (file := self.tree.file(f"{folder}/{name}")) and file.is_executable:
                     found.setdefault(name, f"{folder}/{name}")
-        named = [*found.values(), *self.image.command[:1], *known_files().system_programs]
+        named = [
+            *found.values(),
+            *filter(None, map(self.on_path, self.image.command[:1])),
+            *known_files().system_programs,
+        ]
+        named += self.loader.preloaded
         return {real for path in named if (real := self.tree.resolve(path))}
 
     @cached_property
@@ -158,7 +166,7 @@ class View:
         return next((path for path in paths if (file := self.tree.file(path)) and file.is_executable), None)
 
     def role(self, path: str) -> Role:
-        if is_optional(path):
+        if is_optional(path) or is_for_another_python(path):
             return "other"
         if path in self.programs:
             return "program"
@@ -188,6 +196,15 @@ class View:
         """Words to put after a path."""
         return f" (of {owner})" if (owner := self.owner_of(path)) else ""
 
+    def _comes_before(self, library: str, extension: str) -> bool:
+        if "-packages/" not in library:
+            return self.is_conda(library) and self.is_conda(extension)
+        user, owner = self.owner_of(extension), self.owner_of(library)
+        if not (user and owner) or user is owner or not self.is_pips(user):
+            return True
+        is_common = framework_of(owner.name) or is_cuda_package(owner.name) or not self.is_pips(owner)
+        return bool(is_common) or owner.name in map(requirement_name, user.record.requires)
+
     def _presumed(self, start: str, name: str) -> str | None:
         """A copy that something which can't be seen in the files is likely to have loaded already."""
         role, copies = self.role(start), self.by_name.get(name, [])
@@ -195,7 +212,7 @@ class View:
             return None
         if role == "extension":
             # Packages load their own and each other's libraries first, as `import torch` does for torchvision.
-            copies = [one for one in copies if "-packages/" in one or (self.is_conda(one) and self.is_conda(start))]
+            copies = [one for one in copies if self._comes_before(one, start)]
         # A plugin is loaded by a program, and a package's helper is started by a script: their paths count too.
         elif not (self.owner_of(start) or (role == "other" and not self.binaries[start].elf.interpreter)):
             return None

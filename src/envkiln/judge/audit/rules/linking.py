@@ -53,6 +53,9 @@ def _severity(view: View, path: str, kind: str) -> Severity:
 
 def _library(view: View, failure: LoadFailure) -> tuple[str, str]:
     name = failure.name
+    if failure.provider:
+        cause = f"{name}, and {failure.provider} is no library: it may be empty, or a pointer of Git LFS"
+        return cause, "put the real file there"
     if elsewhere := view.by_name.get(name):
         folder = posixpath.dirname(elsewhere[0])
         fix = f"list {folder} in /etc/ld.so.conf.d and run ldconfig, or link with a run path"

@@ -46,7 +46,7 @@ def _supplies(view: View, package: InstalledPackage, need: Need) -> Iterator[tup
     """A conda or Debian package that needs them always says so. The loader's rules see to `links`."""
     if not (need.use or view.is_pips(package)):
         return
-    missing = {name: supplier for name, supplier in need.opens.items() if name not in view.by_name}
+    missing = {name: supplier for name, supplier in need.opens.items() if not _can_open(view, name)}
     missing |= {name: supplier for name, supplier in need.programs.items() if not _has_program(view, name)}
     for name, supplier in missing.items():
         line = (
@@ -54,6 +54,14 @@ def _supplies(view: View, package: InstalledPackage, need: Need) -> Iterator[tup
         )
         problem = f"{package} needs {name}, which is not in the image: {need.why}"
         yield name, _finding(package, need, problem, view.fix(line, f"install {name}"))
+
+
+def _can_open(view: View, name: str) -> bool:
+    """conda's programs look in their own prefix too."""
+    copies = view.by_name.get(name, ())
+    return any(map(view.is_conda, copies)) or any(
+        map(view.tree.file, view.loader.candidates(name, view.loader.library_path))
+    )
 
 
 def _has_program(view: View, name: str) -> bool:

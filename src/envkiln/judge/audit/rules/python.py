@@ -13,18 +13,39 @@ from packaging.version import InvalidVersion, Version
 from envkiln.base.formatting import and_more
 from envkiln.base.platforms import PLATFORMS
 from envkiln.image.inventory import InstalledPackage
-from envkiln.judge.audit.evidence.known import is_optional
+from envkiln.judge.audit.evidence.import_graph import is_for_another_python
+from envkiln.judge.audit.evidence.known import is_dormant, is_optional
 from envkiln.judge.audit.evidence.view import View
 from envkiln.model.findings import Finding, Severity
 
-IDS = ("numpy-abi", "unmet-requirement")
+IDS = ("numpy-abi", "unmet-requirement", "wrong-python")
 
 _SITE = re.compile(r"(.*)/lib(?:64)?/python(\d+(?:\.\d+)?)t?/(?:site|dist)-packages")
 
 
 def findings(view: View) -> Iterator[Finding]:
     yield from _numpy_abi(view)
+    yield from _for_another_python(view)
     yield from _unmet_requirements(view)
+
+
+def _for_another_python(view: View) -> Iterator[Finding]:
+    """Some wheels have an extension for each Python, of which the right one is enough."""
+    groups: dict[str, list[str]] = {}
+    for path in filter(is_for_another_python, view.tree.files):
+        folder, name = posixpath.split(path)
+        namesakes = (one for one in view.tree.names_in(folder) if one.startswith(name.partition(".")[0] + "."))
+        usable = (
+            one for one in namesakes if one.endswith((".so", ".py")) and not is_for_another_python(f"{folder}/{one}")
+        )
+        if not (any(usable) or is_dormant(path) or is_optional(path)):
+            groups.setdefault(view.of_package(path) or folder, []).append(path)
+    for paths in groups.values():
+        imported = list(filter(view.import_graph.is_always_imported, paths))
+        path, *others = paths = list(dict.fromkeys([*imported, *paths]))
+        problem = f"it{view.of_package(path)} is compiled for another Python{and_more(paths)}: no import will find it"
+        fix = "install the package with this Python, as `pip` does, in place of copying it"
+        yield Finding("wrong-python", "error" if imported else "warning", path, problem, fix, tuple(others))
 
 
 def _numpy_abi(view: View) -> Iterator[Finding]:

@@ -1,9 +1,12 @@
 """Whether a container starts: its user, its working folder, its command, and the programs on its PATH."""
 
 import posixpath
+import re
 from collections.abc import Iterator
+from itertools import islice, pairwise
 
 from envkiln.base.formatting import and_more
+from envkiln.cuda.driver import DRIVER_PROGRAMS
 from envkiln.judge.audit.evidence.view import View
 from envkiln.model.findings import Finding, Severity
 from envkiln.model.paths import SYSTEM_PATH
@@ -44,7 +47,7 @@ def _workdir(view: View) -> Iterator[Finding]:
 
 
 def _command(view: View) -> Iterator[Finding]:
-    if not (words := view.image.command):
+    if not (words := view.image.command) or words[0] in DRIVER_PROGRAMS:
         return
     has_entrypoint = bool(view.image.settings.get("Entrypoint"))
     key = "ENTRYPOINT" if has_entrypoint else "CMD"
@@ -54,6 +57,13 @@ def _command(view: View) -> Iterator[Finding]:
         problem = f"the container won't start with its {key.lower()}: {cause}"
         fix = "install what is missing, with `apt` or `files`, or correct `command`"
         yield Finding("bad-command", "warning" if is_default else "error", view.on_path(words[0]) or key, problem, fix)
+    elif (script := next(iter(words[1:]), "")).endswith((".py", ".sh")) and re.search(r"python[\d.]*$|sh$", words[0]):
+        path = posixpath.join(view.image.settings.get("WorkingDir") or "/", script)
+        if not view.tree.file(path):
+            problem = (
+                f"its {key.lower()} runs this script, which is missing: unless it is mounted, the container will end"
+            )
+            yield Finding("bad-command", "warning", path, problem, "copy it in with `files`, or correct `command`")
 
 
 def _why_not(view: View, name: str, depth: int = 0) -> str | None:
@@ -61,7 +71,7 @@ def _why_not(view: View, name: str, depth: int = 0) -> str | None:
         if name.endswith("\r"):
             return f"it asks for {name!r}, since its lines end in CRLF"
         if "/" not in name:
-            return f"{name} is not on PATH" + (", and a command is a list of words" if " " in name else "")
+            return f"{name} is not on PATH" + (", and is taken as one word" if " " in name else "")
         if view.tree.file(name):
             return f"{name} is not executable"
         return (
@@ -71,11 +81,20 @@ def _why_not(view: View, name: str, depth: int = 0) -> str | None:
     assert file
     if not (words := [word for word in file.shebang.replace("\t", " ").split(" ") if word]):
         return None if file.binary or file.damage else f"{path} is no program, and has no `#!` line"
-    through_env = [word for word in words[1:] if not word.startswith("-") and "=" not in word]
-    needed = [words[0], *(through_env[:1] if posixpath.basename(words[0]) == "env" else [])]
+    needed = [words[0], *(_started_by_env(words[1:]) if posixpath.basename(words[0]) == "env" else [])]
     causes = (_why_not(view, one, depth + 1) for one in needed if depth < _MOST_INTERPRETERS)
     cause = next(filter(None, causes), None)
     return cause and (cause if depth else f"the `#!` line of {path} fails, as {cause}")
+
+
+def _started_by_env(words: list[str]) -> list[str]:
+    """The kernel passes the rest of the line as one word, which only `-S` splits."""
+    if not words or not words[0].startswith("-"):
+        return [" ".join(words)] if words and "=" not in words[0] else []
+    plain = (
+        word for before, word in pairwise(words) if before not in ("-u", "-C") and word[0] != "-" and "=" not in word
+    )
+    return list(islice(plain, 1))
 
 
 def _dangling(view: View, path: str) -> str | None:
@@ -109,7 +128,9 @@ def _programs(view: View) -> Iterator[Finding]:
 
 
 def _dangling_links(view: View, links: list[str], *, is_on_path: bool) -> Finding:
-    pythons = [path for path in links if posixpath.basename(path).startswith("python") and "config" not in path]
+    pythons = [path for path in links if posixpath.basename(path) in ("python", "python3")]
+    # Beside a Python that works, it is a leftover.
+    pythons = [path for path in pythons if not view.tree.file(f"{posixpath.dirname(path)}/python3")]
     path, *others = paths = list(dict.fromkeys([*pythons, *links]))
     problem = f"it links to {_dangling(view, path)}, which is missing{and_more(paths)}"
     if pythons:

@@ -9,6 +9,7 @@ import importlib
 import json
 import os
 import runpy
+import shutil
 import signal
 import subprocess
 import sys
@@ -27,14 +28,17 @@ def attempt(kind: str, name: str) -> None:
         runpy.run_path(name, run_name="__main__")
     else:
         done = subprocess.run([name, "--help"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=10)
+        if done.returncode < 0:
+            raise OSError("crashed with signal " + str(-done.returncode))
         if done.returncode in (126, 127):
             raise OSError("it won't start: " + done.stdout.decode(errors="replace").strip()[-300:])
 
 
 def is_python_script(path: str) -> bool:
     with open(path, "rb") as file:
-        words = file.readline(256).split()
-    return bool(words) and words[0].startswith(b"#!") and b"python" in words[0] and os.path.exists(words[0][2:])
+        line = file.readline(256).decode(errors="replace")
+    words = [word for word in line[2:].split() if not word.endswith("/env")] if line.startswith("#!") else []
+    return bool(words) and "python" in words[0] and bool(shutil.which(words[0]))
 
 
 def failure_of(kind: str, name: str) -> str:
