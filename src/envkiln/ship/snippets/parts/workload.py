@@ -74,4 +74,6 @@ class Workload:
         if not cell.lock:
             self.warnings.append(f"the release has no lock of {cell.name}, so it is not known to have {what}")
         elif cell.lacks(*packages):
-            raise InputError(f"{cell.name} was published without {what}", hint=cell.how_to_add(feature))
+            fit = [other.name for other in self.cells if not other.lacks(*packages)]
+            hint = f"name only {' '.join(fit)}; or {cell.how_to_add(feature)}" if fit else cell.how_to_add(feature)
+            raise InputError(f"{cell.name} was published without {what}", hint=hint)
