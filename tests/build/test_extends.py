@@ -215,6 +215,49 @@ def test_a_child_takes_its_parents_edition_and_can_be_extended_in_turn(admin, re
     assert "opt/conda/lib/native" not in tree_of(third)
 
 
+def test_what_is_asked_of_conda_takes_the_place_of_an_inherited_wheel(admin, repository, registry):
+    repository.conda_python("inner")
+    team = extending("cell", admin, registry, "conda: [inner]")
+    assert "both have" not in team.envkiln("build", TEAM).stderr
+    tree = tree_of(team)
+    assert "opt/conda/conda-meta/inner-1.0-0.json" in tree and f"{SITE}/inner/old.py" not in tree
+
+
+def test_conda_brings_no_namesake_over_a_private_wheel(admin, repository, registry):
+    (private := repository.part("private")).wheel("own")
+    admin.edit("pip: [lib]", f"pip: [own]\n    indexes: [{private.url}/simple]")
+    repository.conda_python("own", "9.0")
+    repository.conda("lenient", depends=["own"])
+    repository.conda("strict", depends=["own>=9"])
+    team = extending("image", admin, registry, "conda: [lenient], pip: ['own[more]']")
+    assert "own[more] adds nothing" in team.envkiln("build").stderr
+    assert [path for path in tree_of(team) if path.endswith("METADATA") and "own-" in path] == [
+        f"{SITE}/own-1.0.dist-info/METADATA"
+    ]
+    team.edit("lenient", "strict")
+    assert "needs another own for strict" in team.envkiln("lock", status=2).stderr
+
+
+@pytest.mark.parametrize("line", ["pip_exclude: [inner]", "pip_overrides: [inner==1.0]"])
+def test_ones_own_line_wins_over_an_inherited_exclusion_or_override(admin, registry, line):
+    admin.extend(line)
+    team = extending("image", admin, registry, "pip: [inner==2.0]")
+    team.envkiln("lock")
+    assert versions(team)["inner"] == "2.0"
+
+
+def test_the_pin_of_an_image_has_no_variables_and_must_be_there(admin, registry):
+    team = extending("image", admin, registry, "pip: [added]")
+    team.envkiln("lock")
+    (pin,) = team.matrix.parent.glob("locks/_extended/*")
+    assert '"SITE"' not in pin.read_text()
+    pin.unlink()
+    assert "is missing" in team.envkiln("lock", "--check", status=1).stdout
+    team.envkiln("build", "--frozen", status=2)
+    team.envkiln("build")
+    assert pin.exists()
+
+
 def test_axes_choose_among_the_cells_that_are_extended(admin):
     admin.edit("python: 3.12", "python: [3.11, 3.12]")
     admin.write(

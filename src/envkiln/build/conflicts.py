@@ -32,7 +32,8 @@ def _find(layers: Sequence[CachedLayer]) -> list[Conflict]:
         for package, paths in layer.claims.items():
             for path, signature in paths.items():
                 earlier, theirs = claimed.get(path, (package, signature))
-                if theirs != signature:
+                # One of the same name has taken its place, in a cell that extends another.
+                if theirs != signature and earlier != package:
                     found.setdefault((package, earlier), []).append(f"/{path}")
                 claimed[path] = package, signature
     return [Conflict(winner, loser, sorted(paths)) for (winner, loser), paths in sorted(found.items())]

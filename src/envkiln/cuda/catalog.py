@@ -57,6 +57,7 @@ class Gpu:
 class Instance(NamedTuple):
     gpu: Gpu | None
     platform: Platform
+    network: str | None
 
 
 class Catalog:
@@ -95,7 +96,9 @@ class Catalog:
             for glob, row in self._instances.items():
                 if fnmatchcase(spelling.lower(), glob.lower()):
                     gpu = self.gpu(row["gpu"]) if "gpu" in row else None
-                    return Instance(gpu, platform_of(row.get("cpu")) or (gpu.platform if gpu else None) or AMD64)
+                    return Instance(
+                        gpu, platform_of(row.get("cpu")) or (gpu.platform if gpu else None) or AMD64, row.get("network")
+                    )
         return None
 
 

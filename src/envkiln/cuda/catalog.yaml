@@ -79,17 +79,18 @@ gpus:
   GB10: {sm: 121, cpu: arm64}
 
 # Instance types by glob, from the clouds' manuals; the first match counts. `cpu` is the GPU's, or amd64.
+# `network` is given where the type's full size has a fast one for NCCL.
 instances:
   # AWS
   p2.*: {gpu: K80}
   p3.*: {gpu: V100}
-  p3dn.*: {gpu: V100}
+  p3dn.*: {gpu: V100, network: efa}
   g3.*: {gpu: M60}
   g3s.*: {gpu: M60}
   g4dn.*: {gpu: T4}
   g5g.*: {gpu: T4G, cpu: arm64}
-  p4d.*: {gpu: A100}
-  p4de.*: {gpu: A100}
+  p4d.*: {gpu: A100, network: efa}
+  p4de.*: {gpu: A100, network: efa}
   g5.*: {gpu: A10G}
   g6.*: {gpu: L4}
   gr6.*: {gpu: L4}
@@ -98,12 +99,12 @@ instances:
   g6e.*: {gpu: L40S}
   g7.*: {gpu: RTX PRO 4500}
   g7e.*: {gpu: RTX PRO 6000}
-  p5.*: {gpu: H100}
-  p5e.*: {gpu: H200}
-  p5en.*: {gpu: H200}
-  p6-b200.*: {gpu: B200}
-  p6e-gb200.*: {gpu: GB200}
-  p6-b300.*: {gpu: B300}
+  p5.*: {gpu: H100, network: efa}
+  p5e.*: {gpu: H200, network: efa}
+  p5en.*: {gpu: H200, network: efa}
+  p6-b200.*: {gpu: B200, network: efa}
+  p6e-gb200.*: {gpu: GB200, network: efa}
+  p6-b300.*: {gpu: B300, network: efa}
   "[cmrt][4-9]g*.*": {cpu: arm64}
   "[ix][2-9]g*.*": {cpu: arm64}
   "i[ms]4g*.*": {cpu: arm64}
@@ -116,11 +117,12 @@ instances:
   # Google Cloud. An n1 takes any of several GPUs, so name that beside it.
   a2-*: {gpu: A100}
   g2-*: {gpu: L4}
-  a3-ultragpu-*: {gpu: H200}
+  a3-ultragpu-*: {gpu: H200, network: roce}
+  a3-*gpu-8g: {gpu: H100, network: gpudirect-tcpx}
   a3-*: {gpu: H100}
-  a4-*: {gpu: B200}
-  a4x-highgpu-*: {gpu: GB200}
-  a4x-maxgpu-*: {gpu: GB300}
+  a4-*: {gpu: B200, network: roce}
+  a4x-highgpu-*: {gpu: GB200, network: roce}
+  a4x-maxgpu-*: {gpu: GB300, network: roce}
   g4-*: {gpu: RTX PRO 6000}
   "[cnt][24]a-*": {cpu: arm64}
   "[cemnt][1-4]-*": {}

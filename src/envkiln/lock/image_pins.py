@@ -10,9 +10,11 @@ from envkiln.base.errors import InputError, Origin
 from envkiln.base.hashing import fingerprint
 from envkiln.base.platforms import PLATFORMS
 from envkiln.image.own_records import own_records
+from envkiln.image.reader import MALFORMED
 from envkiln.model.lock_file import readable_json, require_readable
 from envkiln.model.paths import RECORD_OF, RECORDS
 from envkiln.spec.extending.parent import ImagePin
+from envkiln.spec.extending.settings import as_inherited
 from envkiln.spec.language.document import Text
 from envkiln.store.cache import Cache
 
@@ -61,11 +63,12 @@ class ImagePins:
             records = own_records(image, remote.fetched)
         try:
             found = {name: json.loads(records[f"{RECORDS}/{name}.json"]) for name in ("spec", "lock")}
+            found["spec"] = as_inherited(found["spec"])
             layers = [layer.digest for layer in image.layers]
             replaced = re.findall(rf"envkiln: {RECORD_OF}([\w.-]+)", str(image.config.get("history")))
             found |= {"image": digest.partition(":")[2], "layers": layers, "replaced": replaced}
             pin = _validated({"format": 1, **found}, reference.origin.file)
-        except (KeyError, ValueError):
+        except MALFORMED:
             cause = f"{reference} is not an image as envkiln builds them, with its spec and lock in the top layer"
             hint = "build on it with `base` and `base_python: true` instead"
             raise InputError(cause, hint=hint, origin=reference.origin) from None

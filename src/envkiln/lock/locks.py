@@ -49,16 +49,21 @@ class Locks:
         return paths
 
     def state(self, cell: Cell) -> LockState:
-        return lock_state(cell, self.read(cell))
+        state = lock_state(cell, self.read(cell))
+        return "stale" if state == "current" and self._unpinned(cell) else state
 
     def why_stale(self, cell: Cell) -> list[str]:
-        return why_stale(cell, lock) if (lock := self.read(cell)) else []
+        return self._unpinned(cell) or why_stale(cell, lock) if (lock := self.read(cell)) else []
+
+    def _unpinned(self, cell: Cell) -> list[str]:
+        is_missing = cell.published_ancestor and not (path := self.paths(cell)[-1]).exists()
+        return [f"{shown(path)}, which pins the image that it extends, is missing"] if is_missing else []
 
     def current(self, cell: Cell) -> Lock:
         """A cell's lock, which must exist and match the spec."""
         if not (lock := self.read(cell)):
             raise cell.error(f"has no lock for {cell.platform}", hint=_HINT)
-        if reasons := why_stale(cell, lock):
+        if reasons := self._unpinned(cell) or why_stale(cell, lock):
             raise cell.error(f"no longer matches its lock, {shown(self.path(cell))}: {'; '.join(reasons)}", hint=_HINT)
         return lock
 

@@ -138,6 +138,7 @@ def _with_packages(blank: Lock, search: EnvironmentSearch, added: list[Chosen], 
     with ThreadPoolExecutor(8) as pool:
         wheels = tuple(pool.map(pinned, [chosen for chosen in added if chosen.candidate.is_wheel]))
     replaced = {search.provided[name].by: name for name in search.installed if name in search.provided}
+    replaced |= search.shadowed
     provided = sorted(one for one in search.provided.values() if one.by not in replaced)
     return blank.model_copy(
         update={

@@ -87,6 +87,9 @@ class Cell:
         first = self.lineage[-1].parent
         return (first.named, first.image) if first and first.image else None
 
+    def inherits(self, line: str) -> bool:
+        return bool(self.extends and getattr(line, "origin", None) == self.extends.named.origin)
+
     @property
     def inherits_layers(self) -> bool:
         return bool(self.extends and self.extends.has_layers)
@@ -104,9 +107,8 @@ class Cell:
     @cached_property
     def spec(self) -> Spec:
         spec = merge(self.composition, (path for one in self.translations for path in one.file.paths))
-        if self.extends:
-            conda, pip = with_own_versions(spec.conda, spec.pip, self.extends.named.origin)
-            spec = replace(spec, conda=conda, pip=pip)
+        if self.extends and self.inherited:
+            spec = with_own_versions(spec, self.inherited, self.extends.named.origin)
         return self.edit(spec) if self.edit else spec
 
     def record(self, *, with_settings: bool) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from envkiln.base.errors import InputError, suggest
 from envkiln.base.platforms import PLATFORMS
+from envkiln.base.versions import series
 from envkiln.cuda.catalog import known_toolkits
 from envkiln.model.facts import debian_releases
 from envkiln.spec.features import Features, Variables
@@ -65,17 +66,25 @@ def _origins(own: Sequence[Contents]) -> Variables:
 
 
 def _system(own: Sequence[Contents], axes: Variables) -> Variables:
-    return _system_of(next((part.os for part in reversed(own) if part.os), DEFAULT_OS), axes["cuda"], axes["platform"])
+    return _system_of(
+        next((part.os for part in reversed(own) if part.os), DEFAULT_OS), axes["python"], axes["cuda"], axes["platform"]
+    )
 
 
 @cache
-def _system_of(os: str, cuda: str, platform: str) -> Variables:
+def _system_of(os: str, python: str, cuda: str, platform: str) -> Variables:
     """`newest_gcc` is what the cell's nvcc accepts, and `usual_gcc` the newest of Debian's within that."""
     toolkit, offered = known_toolkits().get(cuda), debian_releases()[os].gcc
     newest = toolkit.gcc if toolkit and toolkit.gcc else 99
     usual = next((gcc for gcc in offered if gcc <= newest), min(offered))
     target = "sbsa" if PLATFORMS[platform].machine == "aarch64" else PLATFORMS[platform].machine
-    return {"os": str(os), "newest_gcc": str(newest), "usual_gcc": str(usual), "cuda_target": f"{target}-linux"}
+    return {
+        "os": str(os),
+        "python_series": series(python),
+        "newest_gcc": str(newest),
+        "usual_gcc": str(usual),
+        "cuda_target": f"{target}-linux",
+    }
 
 
 def _refuse(own: Sequence[Contents], used: Mapping[Text, Sequence[Contents]]) -> None:

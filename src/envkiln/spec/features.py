@@ -41,7 +41,12 @@ class Features:
             if option not in defaults:
                 cause = f"the feature '{name}' has no option '{option}'"
                 raise InputError(cause, hint=suggest(option, defaults), origin=getattr(option, "origin", None))
-        variables = {**axes, **defaults, **options}
+        filled = {
+            key: _filled_text(text, axes)
+            for key, text in defaults.items()
+            if "${{" in str(text) and isinstance(text, Text)
+        }
+        variables = {**axes, **defaults, **filled, **options}
         _require_options(name, document, defaults, variables)
         # Cells share a result if they fill in the same values. By identity, since a value's origin counts too; the
         # entry keeps the values alive.

@@ -58,6 +58,7 @@ class Node:
     glibc: str | None = None
     uses: tuple[str, ...] = ()
     """What images must be fit for here."""
+    network: str | None = None
 
     def glibc_warning(self, of_the_image: tuple[int, ...]) -> str | None:
         if self.accelerator and self.runtime.name == "apptainer" and () < of_the_image < numbers(self.glibc or "0"):
@@ -81,6 +82,7 @@ class Node:
             "instance": self.instance,
             "platform": self.platform.name,
             "runtime": str(self.runtime),
+            "network": self.network,
         }
 
 
@@ -157,7 +159,9 @@ def _node(name: Text, entry: NodeEntry, catalog: Catalog) -> Node:
     accelerator = _accelerator(name, gpu, entry.driver, catalog)
     runtime = _runtime(entry.runtime)
     uses = (*entry.uses, *(["apptainer"] if runtime.name == "apptainer" else []))
-    return Node(str(name), accelerator, platform, runtime, entry.instance, entry.excused, entry.glibc, uses)
+    uses += ("rdma",) if entry.network in ("infiniband", "roce") else ()
+    network = entry.network or (instance.network if instance else None)
+    return Node(str(name), accelerator, platform, runtime, entry.instance, entry.excused, entry.glibc, uses, network)
 
 
 def _instance(entry: NodeEntry, catalog: Catalog) -> Instance | None:

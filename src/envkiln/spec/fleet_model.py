@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
+from envkiln.cuda.transport import NETWORKS
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.fields import Line, Lines, Name, Section, matching, one_of
 from envkiln.spec.language.model import Uses
@@ -15,9 +16,11 @@ if TYPE_CHECKING:
     Cpu = Text
     Runtime = Text
     Glibc = Text
+    Network = Text
 else:
     Driver = matching(r"\d{3}(\.\d{1,4}){0,2}", "a driver's version", "write it as nvidia-smi does: 535.183.01")
     Series = matching(r"\d{1,3}\.\d{1,2}", "a CUDA version", "write it as 12.4")
+    Network = one_of("network", *NETWORKS)
     Glibc = matching(r"2\.\d{1,2}", "a version of glibc", "write it as `ldd --version` does: 2.28")
     Sm = matching(r"[1-9]\d{1,2}", "an sm number", "write compute capability 8.6 as 86")
     Cpu = one_of("CPU architecture", "amd64", "x86_64", "arm64", "aarch64")
@@ -30,6 +33,7 @@ class NodeEntry(Section):
     driver: Driver | None = None
     cpu: Cpu | None = None
     runtime: Runtime | None = None
+    network: Network | None = None
     glibc: Glibc | None = None
     uses: Uses = ()
     excused: Lines = Field((), alias="except")
@@ -45,6 +49,7 @@ class GpuEntry(Section):
 class InstanceEntry(Section):
     gpu: Line | None = None
     cpu: Cpu | None = None
+    network: Network | None = None
 
 
 class ToolkitEntry(Section):

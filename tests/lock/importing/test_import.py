@@ -61,6 +61,14 @@ def test_an_environment_is_added_locked_and_built_and_the_matrix_keeps_its_text(
     assert site.project.images.current(site.project.cell("my-model")).env["MODE"] == "fast"
 
 
+def test_variables_that_were_written_for_a_shell_or_hold_a_token(site):
+    variables = "  PATH: /mine:$PATH\n  DATA: ${CONDA_PREFIX}/data\n  HF_TOKEN: hf_abcdef\n"
+    path = saved(site, "environment.yml", f"dependencies: [python=3.12]\nvariables:\n{variables}")
+    assert {3, 4, 5} <= lines_of(site.json("import", path, "--offline", "--name", "new")["notes"])
+    spec = site.project.cell("new").spec
+    assert (spec.prepend, spec.env) == ({"PATH": ("/mine",)}, {"DATA": "/opt/conda/data"})
+
+
 def test_the_file_stays_the_source_of_truth(site):
     site.envkiln("import", path := saved(site, "environment.yml", ENVIRONMENT))
     path.write_text(f"# A remark.\n{ENVIRONMENT}")

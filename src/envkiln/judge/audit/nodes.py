@@ -11,6 +11,7 @@ from dataclasses import replace
 from envkiln.base.formatting import and_more
 from envkiln.cuda.driver import Obstacle
 from envkiln.cuda.fit import Fit, Library, fit
+from envkiln.cuda.transport import transport_on
 from envkiln.image.labels import is_a_cpu_cell
 from envkiln.image.oci import Image
 from envkiln.judge.audit.result import Audit
@@ -23,6 +24,7 @@ FLEET_IDS = (
     "gpu-through-ptx",
     "gpu-unsupported",
     "host-glibc",
+    "nccl-falls-back",
     "wrong-architecture",
     "wrong-driver",
 )
@@ -51,6 +53,10 @@ def against_fleet(image: Image, audit: Audit, fleet: Fleet, name: str) -> list[F
             fitted = fit(audit.cuda, image.env, libraries, found, fleet.catalog, checks_requirements=checks)
             where = f"on node type {node.name}, {found}"
             by_node.append([*_at_start(fitted, where, main_path), *_in_libraries(fitted, where, found.sm)])
+            if (transport := transport_on(node.network, audit.network_parts)) and transport.lacking:
+                fix = f"add `features: [{transport.feature}]`" if transport.feature else "leave the plugin out"
+                problem = f"on node type {node.name}, whose network is {node.network}, {transport}"
+                by_node[-1].append(Finding("nccl-falls-back", "warning", f"network {node.network}", problem, fix))
             if warning := node.glibc_warning(audit.glibc):
                 problem = f"on node type {node.name}, {warning}: they won't load, though CUDA will"
                 by_node[-1].append(Finding("host-glibc", "warning", "platform", problem, "take a later `os` or `base`"))

@@ -21,6 +21,7 @@ class Audit:
     lost_gpu_code: tuple[str, ...] = ()
     """The files that can't be loaded and are all that their packages have for GPUs."""
     glibc: tuple[int, ...] = ()
+    network_parts: tuple[str, ...] = ()
 
     @property
     def libraries(self) -> list[Library]:

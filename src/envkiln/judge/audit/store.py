@@ -21,6 +21,7 @@ from envkiln.base.progress import Advance, Reporter
 from envkiln.cuda.kernels import Kernels
 from envkiln.image.oci import Blob, Image
 from envkiln.judge.audit.evidence.loading import loading_of, unloadable_gpu_code
+from envkiln.judge.audit.evidence.network import network_parts
 from envkiln.judge.audit.evidence.scan import SCANS, Scan, scan_layer, verify_layer
 from envkiln.judge.audit.evidence.view import View
 from envkiln.judge.audit.result import Audit
@@ -54,7 +55,10 @@ def cached_audit(image: Image, cache: Cache, needs: Needs) -> Audit | None:
         for path, library in saved["kernels"].items()
     }
     return Audit(
-        findings, kernels, saved["cuda"], *(tuple(saved[key]) for key in ("unloadable", "lost_gpu_code", "glibc"))
+        findings,
+        kernels,
+        saved["cuda"],
+        *(tuple(saved[key]) for key in ("unloadable", "lost_gpu_code", "glibc", "network_parts")),
     )
 
 
@@ -66,7 +70,7 @@ def examined(image: Image, cache: Cache, reporter: Reporter, needs: Needs) -> Au
     def examine(to: Path) -> None:
         view = view_of(image, cache, needs)
         findings = tuple(finding for rule in rules() for finding in rule.findings(view))
-        audit = Audit(findings, view.kernels, view.cuda, *unloadable_gpu_code(view), view.glibc)
+        audit = Audit(findings, view.kernels, view.cuda, *unloadable_gpu_code(view), view.glibc, network_parts(view))
         loading_of.cache_clear()
         to.write_text(json.dumps(asdict(audit)))
 

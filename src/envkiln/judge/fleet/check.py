@@ -37,7 +37,16 @@ def check_fleet(
             return Demands(cell.platform.name, cell.cuda, image.env, is_zstd)
         # A wheel may bring another minor release of CUDA than the cell names, and its PTX is then of that release.
         cuda = audit.cuda or cell.cuda
-        return Demands(cell.platform.name, cuda, image.env, is_zstd, audit.libraries, audit.lost_gpu_code, audit.glibc)
+        return Demands(
+            cell.platform.name,
+            cuda,
+            image.env,
+            is_zstd,
+            audit.libraries,
+            audit.lost_gpu_code,
+            audit.glibc,
+            audit.network_parts,
+        )
 
     return judge_all(cells, nodes, fleet.catalog, demands_of, alternatives=all_cells)
 

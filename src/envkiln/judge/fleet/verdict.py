@@ -9,6 +9,7 @@ from envkiln.cuda.catalog import Catalog, Toolkit
 from envkiln.cuda.driver import Accelerator
 from envkiln.cuda.fit import Fit, Library, fit
 from envkiln.cuda.kernels import Support, support
+from envkiln.cuda.transport import transport_on
 from envkiln.spec.fleet import Node
 
 _NAMES_SHOWN = 3
@@ -55,12 +56,14 @@ class Demands:
     """None until its binaries have been read."""
     lost_gpu_code: Sequence[str] = ()
     glibc: tuple[int, ...] = ()
+    network_parts: Sequence[str] = ()
 
 
 def judge(demands: Demands, node: Node, catalog: Catalog) -> Judgement:
     judgement = _by_rules(demands, node, catalog)
     # Only a remark, since an image that has no index for lazy loading is pulled whole.
     remarks = [None if demands.is_zstd else node.runtime.gzip_warning, node.glibc_warning(demands.glibc)]
+    remarks.append(str(transport_on(node.network, demands.network_parts) or ""))
     if judgement.verdict is Verdict.WONT_RUN:
         return judgement
     return judgement._replace(reason="; ".join(filter(None, [judgement.reason, *remarks])))

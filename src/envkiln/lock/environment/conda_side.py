@@ -116,6 +116,13 @@ class CondaSide:
         provides_more = Counter(one.by for one in self.provided.values())[by] > 1
         return by in asked or by in self._held or project in self.companions or provides_more
 
+    def objector_to(self, package: str, version: Version) -> str | None:
+        """A line or a package that would not do with that version in its place."""
+        lines = (line for line in self._cell.spec.conda if spec_name(line) == package)
+        typed = next((line for line in lines if not admits(line, version.public)), None)
+        project = next(name for name, one in self.provided.items() if one.by == package)
+        return typed or next(self._objectors(project, version), None)
+
     def only_for_the_cli(self) -> set[str]:
         """The names of the packages that nothing else needs."""
         by_name = {package.name: package for package in self.packages}

@@ -16,7 +16,6 @@ from envkiln.lock.pip.finder import installable, version_of
 from envkiln.lock.pip.fit import CELL_CUDA
 from envkiln.lock.pip.solver import asked_versions
 from envkiln.model.facts import framework_of
-from envkiln.spec.language.document import Text
 from envkiln.spec.language.requirements import requirement_name
 
 _KEPT = "the earlier pin was kept; `envkiln lock --update {}` tries the newest"
@@ -35,13 +34,9 @@ def held_back(search: EnvironmentSearch) -> list[str]:
 def _only_inherited(search: EnvironmentSearch) -> set[str]:
     """They are where they were pinned, which is no news."""
     lines = (*search.cell.spec.pip.wanted, *search.cell.spec.pip_dependencies_of)
-    own = {requirement_name(line) for line in lines if not _is_inherited(line, search)}
-    inherited = {requirement_name(line) for line in lines if _is_inherited(line, search)}
+    own = {requirement_name(line) for line in lines if not search.cell.inherits(line)}
+    inherited = {requirement_name(line) for line in lines if search.cell.inherits(line)}
     return inherited.union(search.solvers.holds.pip) - own
-
-
-def _is_inherited(line: Text, search: EnvironmentSearch) -> bool:
-    return bool(search.cell.extends and line.origin == search.cell.extends.named.origin)
 
 
 def upper_limits(search: EnvironmentSearch) -> dict[str, tuple[str, ...]]:
@@ -138,7 +133,7 @@ def _unmet_needs(newest: Candidate, search: EnvironmentSearch) -> Iterator[str]:
 
 def _of_conda(search: EnvironmentSearch) -> Iterator[str]:
     locked = {package.name: package for package in search.conda.packages}
-    specs = {spec_name(spec): spec for spec in search.cell.spec.conda if not _is_inherited(spec, search)}
+    specs = {spec_name(spec): spec for spec in search.cell.spec.conda if not search.cell.inherits(spec)}
     for name, builds in sorted(search.solvers.conda.builds_of(specs).items()) if specs else ():
         allowed = [build for build in builds if not build.version.is_dev and admits(specs[name], str(build.version))]
         newest = max((build.version for build in allowed), default=None)

@@ -61,7 +61,17 @@ def _accelerators(search: EnvironmentSearch, lock: Lock) -> Iterator[str]:
 def _unheeded(search: EnvironmentSearch) -> Iterator[str]:
     """What the user's lines say to no effect."""
     yield from (f"`pip_overrides` takes the place of {line}" for line in search.overruled)
-    for line in search.wanted:
+    holds = search.solvers.holds
+    new = (chosen.metadata for name, chosen in search.installed.items() if name not in holds.pip)
+    asked = [
+        *(line for line in search.wanted if not search.cell.inherits(line)),
+        *(line for one in new for line in one.requires),
+    ]
+    for line in sorted(
+        {line.partition("]")[0] for line in asked if requirement_name(line) in holds.built and "[" in line}
+    ):
+        yield f"{line}] adds nothing, since its metadata is not at hand; name its index, or what that extra needs"
+    for line in (line for line in search.wanted if requirement_name(line) not in holds.built):
         if (chosen := search.solution.get(requirement_name(line))) and not chosen.metadata.doubt:
             known = set(map(canonicalize_name, chosen.metadata.extras))
             unknown = sorted(extra for extra in Requirement(line).extras if canonicalize_name(extra) not in known)

@@ -126,7 +126,7 @@ def _ways_out(cell: Cell, account: str, lines: Sequence[Text], trials: Trials) -
     for line in lines:
         yield from _loosened(cell, line, trials)
     for line in lines if len(lines) > 1 else ():
-        if not _axis_of(cell, line) and trials.outcome(changed(cell, line, None)):
+        if not (_axis_of(cell, line) or cell.inherits(line)) and trials.outcome(changed(cell, line, None)):
             yield f"it would work without {line}"
 
 
@@ -147,4 +147,5 @@ def _loosened(cell: Cell, line: Text, trials: Trials) -> Iterator[str]:
     elif line != any_version(line):
         name = requirement_name(line)
         if (free := trials.outcome(changed(cell, line, any_version(line)))) and name in free.versions:
-            yield f"{name} {free.versions[name]} would work"
+            how = f", if you add `{name}=={free.versions[name]}` to `pip`" if cell.inherits(line) else ""
+            yield f"{name} {free.versions[name]} would work{how}"

@@ -134,7 +134,13 @@ class EnvironmentSearch:
     def run(self) -> "EnvironmentSearch":
         self._recall_companions()
         lessons = (
-            *(self._unstated_limits, self._make_way, self._extras_of_large_packages, self._linkages),
+            *(
+                self._unstated_limits,
+                self._yield_to_what_is_built,
+                self._make_way,
+                self._extras_of_large_packages,
+                self._linkages,
+            ),
             *(self._cuda_for_a_lone_framework, self._spare_companions),
         )
         while True:
@@ -163,6 +169,10 @@ class EnvironmentSearch:
             )
             interpreter = replace(self.pip.python, version=python)
             self.pip = replace(self.pip, python=interpreter, other_versions=self._other_versions, unliked=unliked)
+            of_conda = self.provided.keys() - self.solvers.holds.built.keys()
+            # An old pin of a wheel must not win over what is now asked of conda.
+            pins = [pin for pin in self.pip.pins if not (pin.name in of_conda and self.conda.is_held(pin.name))]
+            self.pip = replace(self.pip, pins=pins)
         wanted = [any_version(line) if line in self.overruled else line for line in self.wanted]
         wanted += (*filter(None, [self.cuda_extra]), *self.solvers.holds.pip)
         limits = [*(line for line in spec.pip.constraints if line not in self.overruled), *spec.pip_overrides]
@@ -211,6 +221,20 @@ class EnvironmentSearch:
             self.unstated += new
             self.conda.limit(Constraint(str(limit), (), None, (limit.spec,)) for limit in new if not limit.optional)
         return bool(new)
+
+    @property
+    def shadowed(self) -> dict[str, str]:
+        """conda's packages of which the cell inherits another build, each with that project's name."""
+        built = self.solvers.holds.built
+        return {one.by: name for name, one in self.conda.provided.items() if name in built} if built else {}
+
+    def _yield_to_what_is_built(self) -> bool:
+        for package, project in self.shadowed.items():
+            had = self.solvers.holds.built[project]
+            if objector := self.conda.objector_to(package, Version(had.version)):
+                cause = f"needs another {project} for {objector} than {had.version}, which comes built in {had.by}"
+                raise self.cell.error(cause, hint="take that from PyPI, or leave it out", at=objector)
+        return False
 
     def _make_way(self) -> bool:
         wishes = {

@@ -37,9 +37,10 @@ class Inheritance:
                 self._require_their_places(list(filter(None, unlisted)))
 
     def attempts(self) -> Iterator[Solvers]:
-        """First with every pin held, and then with them as wishes."""
+        """First with every pin held, then with them as wishes, and last without what only came along."""
         yield self._with(_merged(self._solvers.old, self._lock, own_first=False), self._holds(everything=True))
         yield self._with(self.pins, self._holds(everything=False))
+        yield self._with(self.pins, self._holds(everything=False, only_roots=True))
 
     @property
     def pins(self) -> Lock:
@@ -86,10 +87,11 @@ class Inheritance:
             raise self._cell.error(cause, hint="leave the line out", at=self._parent.named)
         return replace(solvers, conda=conda, pip=replace(solvers.pip, pins=wheels), old=pins, holds=holds)
 
-    def _holds(self, *, everything: bool) -> Holds:
+    def _holds(self, *, everything: bool, only_roots: bool = False) -> Holds:
         theirs, named, built = self._lock, self._parent.named, self._built()
         fixed = set(self._fixed())
         needed = {name for package in theirs.conda for name in package.needs} | {"conda"}
+        needed = needed if only_roots else set()
         held = [package for package in theirs.conda if everything or package.name in fixed]
         exact = {package.name: f"{package.name} =={package.version} {package.build}" for package in held}
         roots = tuple(package.name for package in theirs.conda if package.name not in {*needed, *exact})
@@ -98,6 +100,7 @@ class Inheritance:
         sdists = [source.sdist for source in theirs.sources if source.sdist and not source.asked]
         of_pip = [pin for pin in (*theirs.pypi, *sdists) if not pin.asked and pin.name not in built]
         own = versioned(line for line in self._cell.spec.pip.wanted if line.origin != named.origin)
+        own |= self._solvers.pip.directs.keys()
         limits = [line for line in self._parent.record.pip_constraints if not own & {requirement_name(line)}]
         return Holds(
             conda=(*conda, Constraint(f"the packages of {named}", roots, named)),

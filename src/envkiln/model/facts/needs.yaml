@@ -63,6 +63,12 @@ cairo:
   when: [cairocffi]
   opens: {libcairo.so.2: libcairo2}
   why: only wraps that library
+tensorflow-cudnn:
+  when: ["tensorflow>=2.4,<2.14", "tensorflow-gpu>=2.4"]
+  opens: {libcudnn.so.8: "conda::cudnn"}
+  why: without it, TensorFlow sees no GPU
+  optional: true
+  only_for_gpus: true
 turbojpeg:
   when: [pyturbojpeg]
   opens: {libturbojpeg.so.0: libturbojpeg0}

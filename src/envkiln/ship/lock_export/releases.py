@@ -54,7 +54,10 @@ class ReleaseFinder:
     def locked(self, pin: PyPIPackage) -> IndexRelease:
         listed = self._finder.files(pin.name)
         if not (own := next((file for file in listed if file.may_be(pin)), None)):
-            hint = f"run `envkiln lock --update {pin.name}`"
+            is_inherited = (parent := self._cell.parent) and any(one.sha256 == pin.sha256 for one in parent.lock.pypi)
+            hint = (
+                "name the index that has it in `indexes`" if is_inherited else f"run `envkiln lock --update {pin.name}`"
+            )
             raise self._cell.error(f"has {pin.file}, which its indexes no longer list", hint=hint)
         others = [file for file in self._of(pin.name, Version(pin.version), listed) if file.page == own.page]
         own = own._replace(hashes={"sha256": pin.sha256}, size=own.size or pin.size)

@@ -15,11 +15,11 @@ def task_container_defaults(images: Sequence[ReleasedImage], registry: str = "")
             hint = f"name one CPU cell, one CUDA cell or both; choose from {', '.join(cells)}"
             raise InputError(f"Determined takes one default {device} image, and there are {len(cells)}", hint=hint)
         for image in cells.values():
-            defaults[device] = _reference(image, registry)
+            defaults[device] = published_reference(image, registry)
     return {"task_container_defaults": {"image": defaults}}
 
 
-def _reference(image: ReleasedImage, registry: str) -> str:
+def published_reference(image: ReleasedImage, registry: str) -> str:
     for reference in image.references:
         if not registry or reference.startswith(f"{registry}/"):
             return reference

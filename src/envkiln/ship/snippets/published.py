@@ -12,7 +12,7 @@ from envkiln.base.errors import EnvkilnError, InputError, shown, suggest
 from envkiln.base.platforms import PLATFORMS
 from envkiln.lock.locks import open_matrix
 from envkiln.model.release import DEFAULT_RELEASE, Release, ReleasedImage, named_release
-from envkiln.ship.publish.determined import _reference
+from envkiln.ship.publish.determined import published_reference
 from envkiln.ship.publish.names import parse_registry_prefix
 from envkiln.ship.snippets.parts.workload import PublishedCell
 
@@ -79,7 +79,9 @@ class PublishedCells:
         if len({image.references[0].rpartition("@")[2] for image in images}) > 1:
             raise InputError(f"the platforms of {name} were published apart, under two digests", hint=f"give {choices}")
         first = images[0]
-        reference = _reference(first, "" if self.registry is None else str(parse_registry_prefix(self.registry)))
+        reference = published_reference(
+            first, "" if self.registry is None else str(parse_registry_prefix(self.registry))
+        )
         # These go into comments and file names, where nothing can quote them.
         is_whole = re.fullmatch(_CELL, name, re.ASCII) and re.fullmatch(_REFERENCE, reference, re.ASCII)
         if not is_whole or first.platform not in PLATFORMS:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -31,7 +31,7 @@ class SpecRecord(_Lenient):
     pytorch: str = ABSENT
     tensorflow: str = ABSENT
     jax: str = ABSENT
-    platform: str
+    platform: Literal["linux/amd64", "linux/arm64"]
     os: str
     features: tuple[str, ...] = ()
     apt: tuple[str, ...] = ()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from envkiln.base.errors import Origin
@@ -13,7 +14,8 @@ from envkiln.spec.extending.parent import Parent, SpecRecord, shown_by_lock
 from envkiln.spec.language.document import Table, Text
 from envkiln.spec.language.fields import validated
 from envkiln.spec.language.model import ABSENT, Contents
-from envkiln.spec.language.requirements import Requirements
+from envkiln.spec.language.requirements import requirement_name
+from envkiln.spec.merge import Spec
 
 _INHERITED = (
     *("os", "base_python", "apt", "conda", "channels", "conda_cli", "exclude_newer", "from_pypi", "uses"),
@@ -55,23 +57,40 @@ def _as_typed(settings: Mapping[str, object], origin: Origin) -> Contents:
     return validated(Contents, typed(settings))
 
 
-def with_own_versions(
-    conda: Iterable[Text], pip: Requirements, inherited_at: Origin
-) -> tuple[tuple[Text, ...], Requirements]:
-    """Where a cell names a version of a package, the line that it inherited for that loses its own."""
-    conda = tuple(conda)
-    own = versioned(line for line in (*conda, *pip.wanted) if line.origin != inherited_at)
+def with_own_versions(spec: Spec, inherited: Contents, inherited_at: Origin) -> Spec:
+    """What a cell says of a package takes the place of what it inherited about that one."""
 
-    def freed(line: Text, is_conda: bool) -> Text:
-        if line.origin != inherited_at or not own & versioned([line]):
-            return line
-        if is_conda:
-            return Text(_CONDA_LINE.sub(r"\1", line), line.origin)
+    def own(lines: Iterable[Text]) -> list[Text]:
+        return [line for line in lines if line.origin != inherited_at]
+
+    addressed = {direct.name for direct in spec.pip.direct}
+    chosen = versioned(own([*spec.conda, *spec.pip.wanted, *spec.pip_overrides])) | addressed
+    named = {*map(requirement_name, own(spec.pip.wanted)), *addressed}
+
+    def is_superseded(line: Text) -> bool:
+        return line.origin == inherited_at and bool(chosen & versioned([line]))
+
+    def any_version(line: Text) -> Text:
         requirement = Requirement(line)
-        requirement.specifier = type(requirement.specifier)()
+        requirement.specifier = SpecifierSet()
         return Text(str(requirement), line.origin)
 
-    return tuple(freed(line, True) for line in conda), replace(pip, wanted=[freed(line, False) for line in pip.wanted])
+    return replace(
+        spec,
+        conda=tuple(
+            Text(_CONDA_LINE.sub(r"\1", line), line.origin) if is_superseded(line) else line for line in spec.conda
+        ),
+        pip=replace(spec.pip, wanted=[any_version(line) if is_superseded(line) else line for line in spec.pip.wanted]),
+        pip_overrides=tuple(line for line in spec.pip_overrides if not is_superseded(line)),
+        pip_exclude=tuple(name for name in spec.pip_exclude if not (name in named and name in inherited.pip_exclude)),
+    )
+
+
+def as_inherited(record: dict[str, Any]) -> dict[str, Any]:
+    """Without the rest, which may name hosts that a team's repository should not."""
+    kept = {key: value for key, value in record.items() if key in (*_INHERITED, *SpecRecord.model_fields)}
+    kept["sources"] = {name: {"against": source.get("against", [])} for name, source in record["sources"].items()}
+    return kept | ({"extends": as_inherited(record["extends"])} if "extends" in record else {})
 
 
 def versioned(lines: Iterable[str]) -> set[str]:

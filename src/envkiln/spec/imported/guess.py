@@ -109,6 +109,12 @@ def guess_cuda(file: ParsedFile, python: str) -> Guess:
     for name, version in (*_pinned_frameworks(file, named), *_torch_in_a_comment(file, named)):
         if cuda := pypi_cuda(frameworks()[name].distribution, version):
             return Guess(Text(cuda, version.origin), f"which PyPI's {frameworks()[name].distribution} {version} is for")
+    for line in (line for line in named if line.name in ("tensorflow", "tensorflow-gpu")):
+        cudas = known().tensorflow_cuda
+        if cuda := next(
+            (cudas[since] for since in reversed(cudas) if line.pinned and line.pinned.release >= numbers(since)), None
+        ):
+            return Guess(Text(cuda, line.text.origin), f"which {line} is for")
     for line in named:
         extras = line.requirement.extras if line.requirement else ()
         majors = (named_cuda_major(f"-{word.replace('_', '-')}") for word in (line.name, *extras))

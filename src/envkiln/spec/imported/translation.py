@@ -23,6 +23,8 @@ class Translation:
     channels: list[Text] = field(default_factory=list)
     pip: list[PipLine] = field(default_factory=list)
     indexes: list[Index] = field(default_factory=list)
+    env: dict[Text, Text] = field(default_factory=dict)
+    prepend: dict[Text, list[Text]] = field(default_factory=dict)
     missing: list[Text] = field(default_factory=list)
     """Paths that the file names, and that hold no project on this host."""
     own_notes: list[Note] = field(default_factory=list)

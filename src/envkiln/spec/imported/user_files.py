@@ -8,6 +8,7 @@ from envkiln.spec.imported.guess import admits_python, guessed_axes
 from envkiln.spec.imported.parsed import ParsedFile, parse_file
 from envkiln.spec.imported.translate_conda import CondaTranslator
 from envkiln.spec.imported.translate_pip import PipTranslator
+from envkiln.spec.imported.translate_variables import translate_variables
 from envkiln.spec.imported.translation import Translation
 from envkiln.spec.language.document import Table, Text
 from envkiln.spec.language.fields import validated
@@ -27,6 +28,7 @@ class UserFiles:
         translation = Translation(self.parsed(asked, PLATFORMS[axes["platform"]]), axes)
         CondaTranslator(translation).translate()
         PipTranslator(translation).translate()
+        translate_variables(translation)
         _note_overruled_axes(translation)
         return translation
 
@@ -49,7 +51,8 @@ def contents_of(translation: Translation) -> Contents:
         "exclude_newer": declared.exclude_newer,
         "indexes": translation.indexes,
         "from_pypi": from_pypi,
-        "env": declared.env,
+        "env": translation.env,
+        "prepend": translation.prepend,
     }
     table = Table({Text(key, origin): value for key, value in keys.items()})
     table.origin = origin

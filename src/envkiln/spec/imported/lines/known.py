@@ -21,6 +21,7 @@ class ForeignFacts:
     tied_to_torch: tuple[str, ...]
     for_gpus: tuple[str, ...]
     pythons: dict[str, dict[str, tuple[int, int]]]
+    tensorflow_cuda: dict[str, str]
     backports: dict[str, int]
 
 

@@ -73,3 +73,6 @@ pythons:
 
 # Backports, each with the last Python 3 minor whose environments have it.
 backports: {pkgutil-resolve-name: 8, backports-zoneinfo: 8, exceptiongroup: 10}
+
+# From each release on, the CUDA that TensorFlow's wheels open. Later ones bring their own.
+tensorflow_cuda: {"1.13": "10.0", "2.1": "10.1", "2.4": "11.0", "2.5": "11.2", "2.12": "11.8"}

@@ -1,0 +1,24 @@
+"""Translates a file's variables. People write them as for a shell, and an image takes them literally."""
+
+import re
+
+from envkiln.base.secrets import looks_secret
+from envkiln.model.paths import CONDA_PREFIX
+from envkiln.spec.imported.translation import Translation
+from envkiln.spec.language.document import Text
+
+
+def translate_variables(into: Translation) -> None:
+    for name, typed in into.file.declared.env.items():
+        at, value = typed.origin, re.sub(r"\$(CONDA_PREFIX\b|\{CONDA_PREFIX\})", CONDA_PREFIX, typed)
+        folders = value.split(":")
+        others = [Text(folder, at) for folder in folders if folder and folder not in (f"${name}", f"${{{name}}}")]
+        if looks_secret(name, value):
+            into.note(at, f"{name} is left out, since everyone who pulls the image could read it; set it at run time")
+        elif name == "PATH" or (len(others) < len(folders) and "$" in value):
+            into.prepend[name] = others
+            into.note(at, f"{name} gets these folders before the image's own")
+        else:
+            into.env[name] = Text(value, at)
+            if "$" in typed:
+                into.note(at, f"{name} has $CONDA_PREFIX filled in, and no other variable, as no shell reads it")
