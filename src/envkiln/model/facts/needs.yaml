@@ -38,6 +38,19 @@ tensorboard-numpy-1:
   limits: [numpy<2]
   why: uses names that NumPy 2 dropped
   optional: true
+diffusers-hub:
+  when: [diffusers<0.29, sentence-transformers<2.3]
+  limits: [huggingface_hub<0.26]
+  why: imports `cached_download`, which later releases drop
+streamlit-altair:
+  when: [streamlit<1.22]
+  limits: [altair<5]
+  why: imports `altair.vegalite.v4`
+basicsr-torchvision:
+  when: [basicsr<1.4.3]
+  limits: [torchvision<0.17]
+  why: imports `torchvision.transforms.functional_tensor`
+  optional: true
 typing-extensions-3:
   when: [typing_extensions<4]
   limits: [referencing<0.36, beautifulsoup4<4.13, multidict<6.1]
