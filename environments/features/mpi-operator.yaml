@@ -13,15 +13,14 @@ workdir: /home/mpiuser
 command: [envkiln-sshd]
 ports: [2222]
 
-# Open MPI 5 ignores the operator's OMPI_MCA_orte_* variables. These and the link below say the same to it.
 env:
+  # The operator sets this only under Open MPI 4's name.
   PRTE_MCA_prte_keep_fqdn_hostnames: 1
   # Only the launcher has the hostfile, which ssh's settings go by.
   PRTE_MCA_plm_ssh_no_tree_spawn: 1
   OMPI_MCA_plm_rsh_no_tree_spawn: 1
 
 files:
-  /opt/conda/etc/prte-default-hostfile: {link: /etc/mpi/hostfile}
   /usr/local/bin/envkiln-sshd: ../../files/platforms/envkiln-sshd
   /etc/ssh/sshd_config.d/mpi-operator.conf:
     # The job's key is also the host key, so the image holds none. Its volume is open to all, which StrictModes refuses.
@@ -50,3 +49,10 @@ files:
 
 checks:
   ssh keeps its defaults outside a job: ssh -G localhost | grep -x 'port 22'
+
+# Open MPI 5 ignores the variable by which the operator names the hostfile.
+when:
+  - unless: {frameworks_from: base}
+    files: {/opt/conda/etc/prte-default-hostfile: {link: /etc/mpi/hostfile}}
+  - if: {frameworks_from: base}
+    files: {/opt/conda-forge/etc/prte-default-hostfile: {link: /etc/mpi/hostfile}}

@@ -42,8 +42,11 @@ def test_the_entrypoint_runs_a_command_in_the_servers_place(image, network):
     assert network.start(image, *image.entrypoint, "id", "-un").output().splitlines()[-1] == "jovyan"
 
 
-def test_the_profile_passes(image):
+def test_the_profile_passes_with_or_without_envkilns_record(image, tmp_path):
     assert image.failures("kubeflow", status=0) == ""
+    copy = image.changed(tmp_path, "")
+    copy.write("profiles/no-record.yaml", "{description: x, features: [kubeflow], files: {/usr/share/envkiln: {}}}")
+    assert copy.failures("no-record", status=0) == ""
 
 
 @pytest.mark.parametrize(
@@ -69,3 +72,8 @@ def test_the_profile_names_what_is_broken(image, tmp_path, keys, causes):
 def test_another_feature_with_an_entrypoint_is_refused(workspace, other):
     workspace.write("matrix.yaml", f"environments: {{both: {{python: 3.12, features: [kubeflow, {other}]}}}}")
     assert f"'kubeflow' and '{other}' both want the entrypoint" in workspace.envkiln("lock", status=2).stderr
+
+
+def test_with_its_entrypoint_chosen_one_image_serves_jupyterhub_too(image_with):
+    both = image_with("jupyterhub, kubeflow", "entrypoint: [envkiln-kubeflow]\ncommand: []")
+    assert both.failures("kubeflow", status=0) == both.failures("jupyterhub", status=0) == ""

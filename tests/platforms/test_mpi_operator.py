@@ -62,8 +62,8 @@ def test_the_profile_passes(image):
     assert image.failures("mpi-operator", status=0) == ""
 
 
-def test_with_another_uid_the_profile_passes_too(image_with):
-    image = image_with("mpi-operator: {uid: 1001}")
+def test_with_another_uid_and_open_mpi_4_the_profile_passes_too(image_with):
+    image = image_with("mpi-operator: {uid: 1001}, mpi: {openmpi: 4}")
     assert image.shell("image", "id -u; id -un") == "1001\nmpiuser"
     assert image.failures("mpi-operator", status=0) == ""
 
