@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     "profiles",
     metavar="NAME",
     multiple=True,
-    help="Also what a platform needs: determined, kubernetes, openshift, gke, pyxis, apptainer, or your own.",
+    help="Also what a platform needs: determined, jupyterhub, kubeflow, ray, mpi-operator, sagemaker, kubernetes, "
+    "openshift, gke, pyxis, apptainer, or your own.",
 )
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write the results there.")
 def command(

@@ -25,6 +25,7 @@ _BROKEN_COMMAND = re.compile(
     r"won't start|FileNotFoundError.*/bin/|Exec format|crashed|No module named '(pkg_resources|distutils|imp)'"
     r"|ImportError: cannot import name|AttributeError: (module|`np\.)|cannot open shared object|SyntaxError"
 )
+_UNLOADED = re.compile("cannot open shared object|crashed")
 NEEDS_THE_DRIVER = re.compile(r"lib(cuda|nvidia-\w+|nvcuvid)\.so")
 
 
@@ -75,8 +76,10 @@ class DeepTest:
         path = attempt.name if "/" in attempt.name else f"/{attempt.name.replace('.', '/')}.cpython-"
         if is_optional(path) or any(family_of(one.name) == family_of(attempt.name) for one in working):
             return False
-        is_alone = not any(one.kind in ("extension", "library") for one in working)
-        if attempt.kind != "module" and is_alone and re.search("cannot open shared object|crashed", attempt.failure):
+        # One that objects to being imported by that name has been loaded all the same.
+        compiled = (one for one in attempts if one.kind in ("extension", "library"))
+        is_alone = all(_UNLOADED.search(one.failure) or _MISMATCH.search(one.failure) for one in compiled)
+        if attempt.kind != "module" and is_alone and _UNLOADED.search(attempt.failure):
             return not self._is_only_tried(attempt.name.rpartition(".")[2])
         return bool(_MISMATCH.search(attempt.failure)) and (attempt.kind != "library" or is_alone)
 
