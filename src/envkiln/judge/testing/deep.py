@@ -17,7 +17,7 @@ _PROBE = Path(__file__).parent / "scripts" / "probe.py"
 _MOST = {"extension": 100, "library": 30, "module": 400, "command": 8}
 _LINES_SHOWN = 4
 _MISMATCH = re.compile(
-    r"undefined symbol|version `.*' not found|executable stack|Descriptors cannot|no locator available"
+    r"(Import|OS)Error: .*undefined symbol|version `.*' not found|executable stack|Descriptors cannot|no locator available"
     r"|_ARRAY_API|multiarray failed to import|numpy\.\w+ size changed"
 )
 """No package means to have these. They show that two things in the image don't fit."""
