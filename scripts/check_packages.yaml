@@ -9,7 +9,7 @@ arrays:
     pyarrow: import pyarrow as a, pyarrow.parquet as q; q.write_table(a.table(dict(a=[1])), "/tmp/a")
     duckdb: import duckdb; duckdb.sql("select 1").fetchall()
     numba: >-
-      import numba; numba.njit(parallel=True)(lambda n: sum([i for i in numba.prange(n)]))(4)
+      import numba; import numpy; numba.njit(parallel=True)(lambda x: (x * 2).sum())(numpy.ones(4))
     numexpr: import numexpr; numexpr.evaluate("1 + 1")
     dask: import dask; dask.delayed(abs)(-1).compute()
     xarray: import xarray; xarray.DataArray([1, 2]).mean()

@@ -101,6 +101,16 @@ def _keep_the_hosts_packages_out() -> None:
     sys.path += later
 
 
+def _take_condas_libstdcxx() -> None:
+    """A process keeps the first copy. A wheel with a run path brings the system'"'"'s, too old for conda'"'"'s packages."""
+    library = os.path.join(sys.prefix, "lib", "libstdc++.so.6")
+    if os.path.exists(library):
+        import _ctypes
+
+        _ctypes.dlopen(library, os.RTLD_LAZY)
+
+
+_take_condas_libstdcxx()
 _name_the_uid()
 _give_caches()
 _keep_the_hosts_packages_out()

@@ -184,3 +184,12 @@ def test_a_file_in_a_librarys_place_that_is_none(root, bwrap, found):
 def test_rarer_ways_to_a_library(root, bwrap, found, env):
     root.program("/usr/bin/app", "int f(void); int main(void) { return f(); }", root.library("/opt/own/libf.so.1"))
     assert (root.run(bwrap, "/usr/bin/app", env=env).returncode, found(root, env=env)) == (0, [])
+
+
+def test_a_plugin_of_a_library_that_works_is_no_error(root, found):
+    main = root.library(f"{SITE}/nvidia/libfile.so.0")
+    root.library(
+        plugin := f"{SITE}/nvidia/libfile_rdma.so.1", "", main, absent(root, "libmlx5.so.1"), "-Wl,-rpath,$ORIGIN"
+    )
+    root.distribution(SITE, "file", f"{SITE}/nvidia/libfile.so.0", plugin)
+    assert found(root) == [("missing-library", "note", plugin)]

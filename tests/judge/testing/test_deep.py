@@ -98,6 +98,12 @@ def test_the_hosts_packages_stay_out_and_pip_install_user_works(tiny, repository
     assert python(tiny, "import json, six; print(six.__file__)", *flags, named).startswith("/h/.local/lib/")
 
 
+def test_python_starts_with_condas_libstdcxx(like_tiny):
+    like_tiny.extend("conda: [libstdcxx]")
+    like_tiny.envkiln("build")
+    assert "/opt/conda/lib/libstdc++" in python(like_tiny, "print(open('/proc/self/maps').read())")
+
+
 def test_run_takes_variables_and_a_working_folder(tiny):
     done = tiny.envkiln(
         "run", "tiny", "-eA=1 $B", "-eOWN", "-w/opt", "--", "bash", "-c", "echo $A $OWN $PWD", env={"OWN": "2"}

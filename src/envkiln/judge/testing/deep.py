@@ -17,14 +17,15 @@ _PROBE = Path(__file__).parent / "scripts" / "probe.py"
 _MOST = {"extension": 100, "library": 30, "module": 400, "command": 8}
 _LINES_SHOWN = 4
 _MISMATCH = re.compile(
-    r"(Import|OS)Error: .*undefined symbol|version `.*' not found|executable stack|Descriptors cannot|no locator available"
-    r"|_ARRAY_API|multiarray failed to import|numpy\.\w+ size changed"
+    r"(Import|OS)Error: .*undefined symbol|version `.*' not found|executable stack|Descriptors cannot"
+    r"|no locator available|_ARRAY_API|multiarray failed to import|numpy\.\w+ size changed"
 )
 """No package means to have these. They show that two things in the image don't fit."""
 _BROKEN_COMMAND = re.compile(
     r"won't start|FileNotFoundError.*/bin/|Exec format|crashed|No module named '(pkg_resources|distutils|imp)'"
-    r"|ImportError: cannot import name|AttributeError: (module|`np\.)|cannot open shared object|SyntaxError"
+    r"|cannot open shared object|SyntaxError"
 )
+_LOST_NAME = re.compile(r"ImportError: cannot import name|AttributeError: (module|`np\.)")
 _UNLOADED = re.compile("cannot open shared object|crashed")
 NEEDS_THE_DRIVER = re.compile(r"lib(cuda|nvidia-\w+|nvcuvid)\.so")
 
@@ -68,10 +69,12 @@ class DeepTest:
 
     def _is_broken(self, attempt: Attempt, attempts: Sequence[Attempt]) -> bool:
         if attempt.kind == "command":
-            # A side tool may need an extra. The main one must not.
+            # A side tool may be left over or need more than its package does, and any may need an extra.
             is_main = len(self._package.commands) == 1 or attempt.name.endswith(f"/{self._package.name}")
-            lacks_a_module = is_main and "ModuleNotFoundError" in attempt.failure
-            return lacks_a_module or bool(_MISMATCH.search(attempt.failure) or _BROKEN_COMMAND.search(attempt.failure))
+            lacks_a_module = not self._package.has_extras and "ModuleNotFoundError" in attempt.failure
+            if is_main and (lacks_a_module or _LOST_NAME.search(attempt.failure)):
+                return True
+            return bool(_MISMATCH.search(attempt.failure) or _BROKEN_COMMAND.search(attempt.failure))
         working = [one for one in attempts if not one.failure]
         path = attempt.name if "/" in attempt.name else f"/{attempt.name.replace('.', '/')}.cpython-"
         if is_optional(path) or any(family_of(one.name) == family_of(attempt.name) for one in working):

@@ -19,6 +19,7 @@ class TestedPackage:
     site_packages: str
     files: tuple[str, ...]
     """Absolute."""
+    has_extras: bool = False
 
     @cached_property
     def tops(self) -> list[str]:

@@ -102,7 +102,8 @@ def _tested(names: Iterable[str], installed: list[InstalledPackage], sites: list
     for name in sorted(names):
         if found := by_name.get(canonicalize_name(name)):
             site = next((site for site in sites if any(path.startswith(site) for path in found.files)), sites[0])
-            yield TestedPackage(name, site, tuple(found.files))
+            requires = (line for one in installed if one.record_path in found.files for line in one.record.requires)
+            yield TestedPackage(name, site, tuple(found.files), any("extra" in line for line in requires))
 
 
 def _requested(cell: Cell, lock: Lock) -> set[str]:

@@ -1,5 +1,6 @@
 """How much it matters that a file can't be loaded. Packages ship many that they only try."""
 
+import posixpath
 import re
 from collections.abc import Collection
 from functools import cached_property
@@ -55,9 +56,17 @@ class Importance:
             return "note"
         if is_extension and view.import_graph.is_only_tried(path, owner.files):
             return "warning"
+        if not is_extension and self._adds_to_a_working_library(path, owner):
+            return "note"
         if path in entries and all(entry in self._broken for entry in entries):
             return "error" if is_extension or view.is_pips(owner) else "note" if owner.manager == "dpkg" else "warning"
         return "warning" if is_extension else "note"
+
+    def _adds_to_a_working_library(self, path: str, owner: InstalledPackage) -> bool:
+        """As libcufile_rdma does to libcufile."""
+        stem = posixpath.basename(path).partition(".so")[0]
+        others = (other for other in owner.files if other in self._view.binaries and other not in self._broken)
+        return any(stem.startswith(posixpath.basename(other).partition(".so")[0]) for other in others)
 
     def _is_for_gpus(self, path: str) -> bool:
         return path in self._view.kernels or any(map(library_cuda_major, self._view.binaries[path].elf.needed))

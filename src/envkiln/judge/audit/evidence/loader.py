@@ -73,10 +73,12 @@ class Loader:
             self._found[key] = next(usable, None)
         return self._found[key]
 
-    def links(self, path: str, host: str | None = None, presumed: Presumption = lambda _: None) -> list[Link]:
-        """All that loading a file needs, by real paths. `host` is the program that opens it, if one does."""
+    def links(
+        self, path: str, host: str | None = None, presumed: Presumption = lambda _: None, opened: Sequence[str] = ()
+    ) -> list[Link]:
+        """All that loading a file needs, by real paths. `host` is the program that opens it, after those `opened`."""
         loaded: dict[str, str | None] = {}
-        for library in self.preloaded:
+        for library in (*self.preloaded, *opened):
             loaded.update({elf.soname: library} if (elf := self.elf(library)) else {})
         inherited: tuple[str, ...] = ()
         if host and (program := self.elf(host)):

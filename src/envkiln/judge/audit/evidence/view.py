@@ -25,7 +25,7 @@ from envkiln.judge.audit.evidence.known import is_dormant, is_optional, known_fi
 from envkiln.judge.audit.evidence.loader import Link, Loader
 from envkiln.judge.audit.evidence.scanned_file import ScannedFile
 from envkiln.model.facts import framework_of
-from envkiln.model.paths import SYSTEM_PATH
+from envkiln.model.paths import START_HOOK, SYSTEM_PATH
 from envkiln.spec.language.requirements import requirement_name
 from envkiln.spec.needs import Needs
 
@@ -57,7 +57,8 @@ class View:
     def links(self) -> dict[str, list[Link]]:
         """For each binary, all that loading it needs."""
         return {
-            path: self.loader.links(path, self.python_of(path), partial(self._presumed, path)) for path in self.binaries
+            path: self.loader.links(path, self.python_of(path), partial(self._presumed, path), self._opened_first(path))
+            for path in self.binaries
         }
 
     @cached_property
@@ -195,6 +196,12 @@ class View:
     def of_package(self, path: str) -> str:
         """Words to put after a path."""
         return f" (of {owner})" if (owner := self.owner_of(path)) else ""
+
+    def _opened_first(self, path: str) -> list[str]:
+        """By our start hook."""
+        found = _PYTHON.match(path)
+        has_hook = found and self.tree.file(f"{found[0]}site-packages/{START_HOOK}.pth")
+        return [*filter(None, [self.tree.resolve(f"{found[1]}/lib/libstdc++.so.6")])] if found and has_hook else []
 
     def _comes_before(self, library: str, extension: str) -> bool:
         if "-packages/" not in library:

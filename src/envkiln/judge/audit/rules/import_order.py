@@ -47,6 +47,9 @@ def _lacking(view: View, link: Link, other: str) -> str | None:
 
 def _finding(view: View, name: str, first: str, loaders: list[str], second: str, victims: dict[str, str]) -> Finding:
     def is_used(path: str) -> bool:
+        """The conda command's own runs in a process with no wheels."""
+        if "/libmambapy/" in path:
+            return False
         return not view.owner_of(path) or view.import_graph.is_always_imported(path)
 
     def loads_only_its_copy(path: str) -> bool:
