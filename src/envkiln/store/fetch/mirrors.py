@@ -17,6 +17,7 @@ from envkiln.base.errors import EnvkilnError, InputError, shown
 from envkiln.base.process import output_of
 from envkiln.model.channels import DEFAULT_INDEX
 
+_OSV_BUCKET = "https://storage.googleapis.com/osv-vulnerabilities"
 _SNAPSHOT_OPTIONS = {
     "debian": "Acquire::Snapshots::URI::Origin::Debian",
     "debian-security": "Acquire::Snapshots::URI::Override::Label::Debian-Security",
@@ -142,6 +143,12 @@ def public_debian_mirror(archive: str) -> str:
 
     any_package: str = get_download_url("pkg:deb/debian/apt@1?arch=all")  # type: ignore[no-untyped-call]
     return any_package.partition("/pool/")[0] + archive.removeprefix("debian")
+
+
+def advisories_url(ecosystem: str) -> str:
+    """Of OSV's zip: in the user's copy of its bucket, or in the bucket itself."""
+    server = os.environ.get("ENVKILN_ADVISORIES_MIRROR") or _OSV_BUCKET
+    return f"{server.rstrip('/')}/{ecosystem}/all.zip"
 
 
 def debian_snapshot(archive: str, date: str) -> str | None:

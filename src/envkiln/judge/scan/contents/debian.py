@@ -1,0 +1,58 @@
+"""Finds the source package of each locked Debian package, which is what Debian's advisories name."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+from envkiln.base.facts import read_facts
+from envkiln.judge.scan.contents.packages import ScannedPackage, Uncovered
+from envkiln.judge.scan.data.advisories import DEBIAN
+from envkiln.model.lock import Deb
+
+OWN_VERSIONS = Path(__file__).with_name("debian_own_versions.yaml")
+
+
+def debian_contents(os: str, shipped: Sequence[Deb], locked: Sequence[Deb]) -> Iterator[ScannedPackage | Uncovered]:
+    """A package that has a version of its own takes its source's from another of the `locked` ones."""
+    ecosystem = f"{DEBIAN}:{os.removeprefix('debian-')}"
+    lenders = [deb for deb in locked if not _has_own_version(deb)]
+    unknown = []
+    for deb in shipped:
+        source = _source(deb)
+        lender = deb if not _has_own_version(deb) else _lender(deb, [one for one in lenders if _source(one) == source])
+        if lender:
+            yield ScannedPackage("debian", deb.name, deb.version, ecosystem, source, without_rebuild(lender.version))
+        else:
+            unknown.append(deb.name)
+    if unknown:
+        reason = "the lock doesn't tell the version of the source package; scan the built image"
+        yield Uncovered("debian", reason, tuple(unknown))
+
+
+def without_rebuild(version: str) -> str:
+    """Debian adds +b1 when it compiles the same source again."""
+    return re.sub(r"\+b\d+$", "", version)
+
+
+def _lender(deb: Deb, siblings: Sequence[Deb]) -> Deb | None:
+    """Pins move one by one, so a sibling may be of another upload. Those of one upload end alike."""
+    return next((sibling for sibling in siblings if _revision(sibling) == _revision(deb)), None)
+
+
+def _revision(deb: Deb) -> str:
+    return without_rebuild(deb.version).rpartition("-")[2]
+
+
+def _source(deb: Deb) -> str:
+    """An archive's pool has a folder for each source package."""
+    return PurePosixPath(deb.path).parent.name
+
+
+def _has_own_version(deb: Deb) -> bool:
+    return not {"*", deb.name}.isdisjoint(_own_versions().get(_source(deb), ()))
+
+
+@cache
+def _own_versions() -> dict[str, list[str]]:
+    return read_facts(OWN_VERSIONS, dict[str, list[str]])

@@ -1,0 +1,93 @@
+"""What a lock puts into its image."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from packaging.utils import canonicalize_name
+
+from envkiln.judge.scan.contents.conda import conda_contents, has_upstream_project
+from envkiln.judge.scan.contents.debian import debian_contents
+from envkiln.judge.scan.contents.packages import ScanContents, ScannedPackage, Uncovered, gathered
+from envkiln.judge.scan.data.advisories import UPSTREAM
+from envkiln.judge.scan.data.index import PYPI
+from envkiln.judge.scan.data.versions import BadVersion, upstream_version
+from envkiln.model.closure import base_names, debian_closure
+from envkiln.model.lock import BASE_IMAGE, Deb, Lock, LockedSource
+from envkiln.spec.cell import Cell
+
+_Found = Iterator[ScannedPackage | Uncovered]
+
+
+def contents_of_lock(lock: Lock, cell: Cell | None = None) -> ScanContents:
+    """Without the cell, Debian's packages include the compilers that stay out of the image."""
+    return gathered([*_system(lock, cell), *_conda(lock), *_conda_cli(lock), *_wheels(lock), *_sources(lock)])
+
+
+def shipped_debs(lock: Lock, cell: Cell | None) -> Sequence[Deb]:
+    if not cell:
+        return lock.debian
+    asked = [*cell.spec.feature_apt, *cell.spec.apt, *lock.needed_apt]
+    return debian_closure([*base_names(lock.os, lock.debian), *asked], lock.debian)
+
+
+def _system(lock: Lock, cell: Cell | None) -> _Found:
+    debs = shipped_debs(lock, cell)
+    if lock.base:
+        reason = "a lock doesn't tell a base image's system or what it holds; scan the built image"
+        yield Uncovered("debian", reason, tuple(deb.name for deb in debs))
+    else:
+        yield from debian_contents(lock.os, debs, lock.debian)
+    if cell and cell.spec.run:
+        yield Uncovered("step", "a lock doesn't tell what `run` steps install; scan the built image")
+
+
+def _conda(lock: Lock) -> _Found:
+    """Of a package that was replaced, the image has only the record."""
+    distributions = defaultdict(list)
+    for distribution in lock.provided:
+        distributions[distribution.by].append((distribution.name, distribution.version))
+    for name, version in distributions[BASE_IMAGE]:
+        yield _from_pypi(name, version)
+    kept = ((package.name, package.version) for package in lock.conda if not package.replaced_by)
+    yield from conda_contents(kept, distributions)
+
+
+def _conda_cli(lock: Lock) -> _Found:
+    """The lock names no distributions here, so each is taken to have its package's name."""
+    others = []
+    for package in lock.conda_cli:
+        if package.is_for_python and not has_upstream_project(package.name):
+            project = canonicalize_name(package.name)
+            yield ScannedPackage("conda", package.name, package.version, PYPI, project, package.version, inferred=True)
+        else:
+            others.append((package.name, package.version))
+    yield from conda_contents(others, {})
+
+
+def _wheels(lock: Lock) -> Iterable[ScannedPackage]:
+    return (_from_pypi(wheel.name, wheel.version) for wheel in lock.pypi if not wheel.replaced_by)
+
+
+def _from_pypi(name: str, version: str) -> ScannedPackage:
+    return ScannedPackage("pypi", name, version, PYPI, canonicalize_name(name), version)
+
+
+def _sources(lock: Lock) -> _Found:
+    found = {source.name: _source(source) for source in lock.all_sources}
+    yield from filter(None, found.values())
+    if unknown := tuple(name for name, package in found.items() if not package):
+        yield Uncovered("source", "compiled from code that names no release", unknown)
+
+
+def _source(source: LockedSource) -> ScannedPackage | None:
+    if sdist := source.sdist:
+        return ScannedPackage("source", source.name, sdist.version, PYPI, canonicalize_name(sdist.name), sdist.version)
+    if source.version:
+        project = canonicalize_name(source.name)
+        return ScannedPackage("source", source.name, source.version, PYPI, project, source.version, inferred=True)
+    if tarball := source.debian:
+        with suppress(BadVersion):
+            version = upstream_version(tarball.version)
+            return ScannedPackage("source", source.name, version, UPSTREAM, tarball.name, version, inferred=True)
+    return None

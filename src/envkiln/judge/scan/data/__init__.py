@@ -1,0 +1,1 @@
+"""OSV's advisories: fetched, indexed, and asked about versions."""

@@ -1,0 +1,84 @@
+"""Opens the advisories of a folder, or OSV's own, which are fetched once a day."""
+
+import os
+import time
+from pathlib import Path
+
+from envkiln.base.errors import EnvkilnError, InputError, shown
+from envkiln.base.hashing import file_sha256, fingerprint
+from envkiln.base.progress import Reporter
+from envkiln.base.secrets import redacted
+from envkiln.judge.scan.data.advisories import DEBIAN, Advisories
+from envkiln.judge.scan.data.index import PYPI, AdvisoryIndex
+from envkiln.judge.scan.data.osv import records_in
+from envkiln.store.cache import Cache
+from envkiln.store.fetch.mirrors import advisories_url
+
+_FRESH_SECONDS = 24 * 3600
+_WHERE_FROM = "put OSV's zips, such as PyPI.zip and Debian.zip, in a folder, and name it with --advisories"
+
+
+class NoAdvisories(InputError):
+    """There is no data at all."""
+
+
+def open_advisories(folder: Path | None, cache: Cache, reporter: Reporter, *, fetching: bool = True) -> Advisories:
+    """Those of `folder`, else of the one in ENVKILN_ADVISORIES, else OSV's. Without `fetching`, as they were cached."""
+    place = folder or os.environ.get("ENVKILN_ADVISORIES")
+    with cache.in_use():
+        if place:
+            indexes = [_of_zip(path, cache, reporter) for path in _zips(Path(place).expanduser())]
+        else:
+            may_fetch = fetching and not cache.remotes.offline
+            indexes = list(filter(None, (_of_feed(name, cache, reporter, may_fetch) for name in (PYPI, DEBIAN))))
+    if not (advisories := Advisories(indexes)).dates:
+        where = f"in {shown(Path(place))}" if place else "in the cache, and none could be fetched"
+        raise NoAdvisories(f"there are no advisories for PyPI or Debian {where}", hint=_WHERE_FROM)
+    return advisories
+
+
+def _zips(place: Path) -> list[Path]:
+    if not place.exists():
+        raise InputError(f"there is no folder {shown(place)}", hint=_WHERE_FROM)
+    # OSV's bucket and osv-scanner's cache have ECOSYSTEM/all.zip.
+    found = {*place.glob("*.[zZ][iI][pP]"), *place.glob("*/all.zip"), *place.glob("osv-scanner/*/all.zip")}
+    return [place] if place.is_file() else sorted(path for path in found if not path.name.startswith("."))
+
+
+def _of_zip(path: Path, cache: Cache, reporter: Reporter) -> AdvisoryIndex:
+    sha256 = file_sha256(path)
+    with cache.holding("indexes", key := _key(str(path.resolve()))) as entry:
+        if cache.find("indexes", key) and (index := AdvisoryIndex.if_sound(entry, sha256)):
+            return index
+        with reporter.task(f"index {path.name}"):
+            return AdvisoryIndex.written(entry, sha256, records_in(path, shown(path)))
+
+
+def _of_feed(ecosystem: str, cache: Cache, reporter: Reporter, may_fetch: bool) -> AdvisoryIndex | None:
+    url = advisories_url(ecosystem)
+    with cache.holding("indexes", key := _key(url)) as entry:
+        cached = AdvisoryIndex.if_sound(entry) if cache.find("indexes", key) else None
+        if not may_fetch or (cached and time.time() - entry.stat().st_mtime < _FRESH_SECONDS):
+            return cached
+        try:
+            return _fetched(url, entry, cache, reporter, ecosystem)
+        except EnvkilnError as error:
+            outcome = "using the cached ones" if cached else "there are none in the cache"
+            reporter.warn(f"no new advisories for {ecosystem}: {error.cause}; {outcome}")
+            return cached
+
+
+def _fetched(url: str, entry: Path, cache: Cache, reporter: Reporter, ecosystem: str) -> AdvisoryIndex:
+    from envkiln.store.fetch import http  # slow to import
+
+    with cache.scratch() as scratch, reporter.task(f"fetch the advisories for {ecosystem}") as advance:
+        try:
+            sha256 = http.download(url, archive := scratch / "all.zip", advance)
+        except http.NotThere:
+            raise EnvkilnError(f"there is nothing at {redacted(url)}", hint=_WHERE_FROM) from None
+        return AdvisoryIndex.written(entry, sha256, records_in(archive, redacted(url)))
+
+
+def _key(place: str) -> str:
+    """By the place and not the content, so that each day's index replaces the last."""
+    return f"advisories-{fingerprint(place)[:16]}"

@@ -1,0 +1,98 @@
+"""Reads OSV's zips, keeping the part of each record that a scan needs."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from envkiln.base.errors import InputError
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, data: Any) -> Any:
+        return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
+
+
+class _Score(_Part):
+    type: str
+    score: str
+
+
+class _Remarks(_Part):
+    """Each database rates in its own words: GitHub's has `severity`, and Debian's `urgency`."""
+
+    severity: Any = None
+    urgency: Any = None
+
+
+class _Project(_Part):
+    ecosystem: str
+    name: str
+
+
+class _Range(_Part):
+    type: str
+    events: tuple[dict[str, str], ...]
+
+
+class OsvAffected(_Part):
+    package: _Project | None = None
+    ranges: tuple[_Range, ...] = ()
+    versions: tuple[str, ...] = ()
+    severity: tuple[_Score, ...] = ()
+    ecosystem_specific: _Remarks | None = None
+
+
+class OsvRecord(_Part):
+    id: Annotated[str, Field(min_length=1)]
+    modified: datetime
+    withdrawn: str = ""
+    aliases: tuple[str, ...] = ()
+    upstream: tuple[str, ...] = ()
+    """Where a distribution's record names its CVEs."""
+    summary: str = ""
+    details: str = ""
+    severity: tuple[_Score, ...] = ()
+    database_specific: _Remarks | None = None
+    affected: tuple[OsvAffected, ...] = ()
+
+
+def records_in(archive: Path, name: str) -> Iterator[OsvRecord]:
+    """`name` is what messages call the file. A record that can't be read is an error, or it would hide a finding."""
+
+    def damaged(cause: str) -> InputError:
+        return InputError(f"{name} {cause}", hint="download it again; it is one of OSV's zips of JSON records")
+
+    if not archive.stat().st_size:
+        raise damaged("is empty")
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            if not (members := [member for member in opened.namelist() if _is_a_record(PurePosixPath(member))]):
+                raise damaged("holds no advisories")
+            for member in members:
+                try:
+                    record = OsvRecord.model_validate(json.loads(opened.read(member)))
+                    record.model_dump_json()  # Half a character can't be stored.
+                except ValidationError as error:
+                    problem = error.errors()[0]
+                    place = ".".join(map(str, problem["loc"])) or "its top"
+                    raise damaged(f"has a damaged record, {member!r}, at {place}: {problem['msg']}") from None
+                except (ValueError, RecursionError):
+                    raise damaged(f"has a damaged record, {member!r}, which is not valid JSON") from None
+                yield record
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+        raise damaged(f"is damaged: {error}") from None
+
+
+def _is_a_record(member: PurePosixPath) -> bool:
+    """macOS adds a `._NAME` beside each file that it zips."""
+    return member.suffix == ".json" and not member.name.startswith(".")

@@ -1,0 +1,102 @@
+"""The versions of one project that an advisory affects."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+
+from envkiln.judge.scan.data.versions import BadVersion, VersionOrder, is_first_upload, upstream_version
+
+Event = Mapping[str, str]
+"""One of OSV's, such as {"fixed": "2.0.6"}."""
+
+
+class Undecided(Exception):
+    """An advisory doesn't tell whether a version is affected."""
+
+
+@dataclass(frozen=True)
+class VersionRange:
+    introduced: str | None = None
+    """None if it starts with the first version."""
+    fixed: str | None = None
+    last_affected: str | None = None
+
+    def holds(self, version: str, order: VersionOrder) -> bool:
+        key = order(version)
+        return not (
+            (self.introduced and key < order(self.introduced))
+            or (self.fixed and key >= order(self.fixed))
+            or (self.last_affected and key > order(self.last_affected))
+        )
+
+    def upstream(self) -> "VersionRange":
+        """A range of Debian's in upstream's versions. If Debian mended a version with a patch, upstream's has none."""
+        introduced, fixed, last = (
+            version and upstream_version(version) for version in (self.introduced, self.fixed, self.last_affected)
+        )
+        if self.fixed and not is_first_upload(self.fixed):
+            return VersionRange(introduced, last_affected=fixed)
+        return VersionRange(introduced, fixed, last)
+
+    def __str__(self) -> str:
+        bounds = {">=": self.introduced, "<": self.fixed, "<=": self.last_affected}
+        return ",".join(sign + version for sign, version in bounds.items() if version) or "*"
+
+
+@dataclass(frozen=True)
+class AffectedVersions:
+    order: VersionOrder
+    ranges: tuple[VersionRange, ...] = ()
+    listed: tuple[str, ...] = ()
+    """Single versions, which count beside the ranges."""
+    doubt: str = ""
+    """Why the ranges are incomplete."""
+
+    def holds(self, version: str) -> bool:
+        """Raises `Undecided`."""
+        if version in self.listed:
+            return True
+        try:
+            key = self.order(version)
+            if any(span.holds(version, self.order) for span in self.ranges):
+                return True
+        except BadVersion as error:
+            raise Undecided(str(error)) from None
+        if any(self._is(listed, key) for listed in self.listed):
+            return True
+        if self.doubt:
+            raise Undecided(self.doubt)
+        return False
+
+    def may_hold(self, version: str) -> bool:
+        """What is undecided counts as affected."""
+        with suppress(Undecided):
+            return self.holds(version)
+        return True
+
+    def _is(self, listed: str, key: object) -> bool:
+        with suppress(BadVersion):
+            return bool(self.order(listed) == key)
+        return False
+
+
+def ranges_of(events: Iterable[Event], order: VersionOrder) -> Iterator[VersionRange]:
+    """OSV lists a range's events in any order. Raises `BadVersion`."""
+    pairs = [(version, kind) for event in events for kind, version in event.items() if kind != "limit"]
+    is_open, start = ("0", "introduced") in pairs, None
+    ordered = sorted((pair for pair in pairs if pair != ("0", "introduced")), key=lambda pair: order(pair[0]))
+    for _, same_version in groupby(ordered, key=lambda pair: order(pair[0])):
+        here = defaultdict(str, {kind: version for version, kind in same_version})
+        if is_open and here["fixed"]:
+            yield VersionRange(start, fixed=here.pop("fixed"))
+            is_open = False
+        # A range that is fixed where it starts is empty.
+        if here["introduced"] and not is_open and not here["fixed"]:
+            is_open, start = True, here["introduced"]
+        if is_open and here["last_affected"]:
+            yield VersionRange(start, last_affected=here["last_affected"])
+            is_open = False
+    if is_open:
+        yield VersionRange(start)

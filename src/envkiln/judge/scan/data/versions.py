@@ -1,0 +1,53 @@
+"""How each ecosystem orders its versions. An order gives a sort key, or raises `BadVersion`."""
+
+import re
+from collections.abc import Callable
+from functools import cache, cmp_to_key
+from typing import Any
+
+from packaging.version import InvalidVersion, Version
+from univers import debian
+
+VersionOrder = Callable[[str], Any]
+
+_DEBIAN = re.compile(r"(?:(\d+):)?(\d[A-Za-z0-9.+~-]*?)(?:-([A-Za-z0-9.+~]+))?", re.ASCII)
+_REPACKED = re.compile(r"[+.~-](dfsg|ds|repack).*")
+_FIRST_REVISION = re.compile(r"1|1~(deb\d+u|exp)1|0\+deb\d+u1|0\.1")
+_debian_key: Callable[[Any], Any] = cmp_to_key(debian.compare_version_objects)
+
+
+class BadVersion(ValueError):
+    def __init__(self, text: str) -> None:
+        super().__init__(f"the version {text!r} can't be parsed")
+
+
+@cache
+def pypi_order(text: str) -> Version:
+    """A local label names a build of a release: 2.1.0+cu121 has all the faults of 2.1.0."""
+    try:
+        return Version(Version(text).public)
+    except InvalidVersion:
+        raise BadVersion(text) from None
+
+
+@cache
+def debian_order(text: str) -> Any:
+    # univers' own parser refuses versions that dpkg takes, such as 1.0~.
+    epoch, upstream, revision = _debian_parts(text)
+    return _debian_key(debian.Version(int(epoch or 0), upstream, revision or "0"))
+
+
+def upstream_version(debian_version: str) -> str:
+    """1.2.13 for 1:1.2.13.dfsg-1."""
+    return _REPACKED.sub("", _debian_parts(debian_version)[1].rpartition("really")[2].lstrip(".+"))
+
+
+def is_first_upload(debian_version: str) -> bool:
+    """Whether it brought a new upstream version. Later revisions add Debian's own patches."""
+    return bool(_FIRST_REVISION.fullmatch(_debian_parts(debian_version)[2] or "1"))
+
+
+def _debian_parts(text: str) -> tuple[Any, ...]:
+    if not (match := _DEBIAN.fullmatch(text)):
+        raise BadVersion(text)
+    return match.groups()
