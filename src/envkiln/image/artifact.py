@@ -12,6 +12,7 @@ from envkiln.image.oci import (
     LAYOUT_VERSION,
     MANIFEST,
     Blob,
+    Descriptor,
     Image,
     blob_name,
     canonical,
@@ -72,17 +73,30 @@ def image_artifact(images: Sequence[Image]) -> Artifact:
 
 def attachment_artifact(subject: Image, media_type: str, name: str, data: bytes) -> Artifact:
     """An OCI referrer: it points at the image, so the image's digest stays as it is."""
-    config = descriptor(_EMPTY, b"{}")
     layer = descriptor(media_type, data) | {"annotations": {"org.opencontainers.image.title": name}}
+    return _artifact(media_type, [(layer, data)], subject=descriptor(MANIFEST, subject.manifest_bytes))
+
+
+def documents_artifact(
+    artifact_type: str, documents: Sequence[tuple[str, bytes]], annotations: Mapping[str, str]
+) -> Artifact:
+    """One that stands alone. Each document comes with its media type."""
+    layers = [(descriptor(media_type, data), data) for media_type, data in documents]
+    return _artifact(artifact_type, layers, annotations=annotations)
+
+
+def _artifact(artifact_type: str, layers: Sequence[tuple[Descriptor, bytes]], **others: object) -> Artifact:
+    config = descriptor(_EMPTY, b"{}")
     manifest = canonical(
         {
             "schemaVersion": 2,
             "mediaType": MANIFEST,
-            "artifactType": media_type,
+            "artifactType": artifact_type,
             "config": config,
-            "layers": [layer],
-            "subject": descriptor(MANIFEST, subject.manifest_bytes),
+            "layers": [layer for layer, _ in layers],
+            **others,
         }
     )
     top = descriptor(MANIFEST, manifest)
-    return Artifact(top, {top["digest"]: manifest}, {config["digest"]: b"{}", str(layer["digest"]): data})
+    blobs = {config["digest"]: b"{}"} | {layer["digest"]: data for layer, data in layers}
+    return Artifact(top, {top["digest"]: manifest}, blobs)

@@ -1,18 +1,20 @@
 """The registry client. It talks through crane, which reads the user's Docker credentials and helpers."""
 
+import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from envkiln.base.errors import EnvkilnError
+from envkiln.base.errors import EnvkilnError, InputError
 from envkiln.base.process import Argument, ProgramError, output_of, started
 from envkiln.base.progress import Advance
 from envkiln.image.artifact import Artifact
 from envkiln.image.oci import digest_of
-from envkiln.image.reader import BlobKind
+from envkiln.image.reader import BlobKind, explaining_damage
 from envkiln.store.cache import Cache
 
 _ABSENT = re.compile(r"(MANIFEST|NAME|BLOB)_UNKNOWN|NOT_FOUND|status code 404")
@@ -21,6 +23,9 @@ _NOT_CREATED = re.compile(r"NAME_UNKNOWN: The repository with name")
 """ECR's words. Other registries that lack a repository make it at the first push."""
 _IMMUTABLE = re.compile(r"(TAG_INVALID|PRECONDITION|DENIED|UNSUPPORTED|TAG_IMMUTABLE)[^;]*immutab", re.IGNORECASE)
 _WRONG_BYTES = re.compile(r"(DIGEST|SIZE|BLOB_UPLOAD)_INVALID")
+_NO_DELETION = re.compile(r"UNSUPPORTED[^;]*|METHOD_NOT_ALLOWED[^;]*|status code 40[05][\w ]*")
+_STILL_TAGGED = re.compile(r"DANGLING_TAG")
+"""Google's word. Other registries delete a manifest's tags with it."""
 _BLOB_DONE = re.compile(r"(pushed|existing|mounted) blob: (sha256:\w+)")
 _QUESTIONS_AT_ONCE = 8
 
@@ -35,6 +40,22 @@ class ImmutableTag(EnvkilnError):
 
 class NoRepository(EnvkilnError):
     """The registry takes no push until someone has created the repository."""
+
+
+class StoredManifest(NamedTuple):
+    """A manifest or an index."""
+
+    digest: str
+    document: dict[str, Any]
+
+    @property
+    def children(self) -> list[str]:
+        return [child["digest"] for child in self.document.get("manifests") or ()]
+
+
+def referrers_tag(digest: str) -> str:
+    """Where a registry without the referrers API lists what is attached to an image."""
+    return digest.replace(":", "-")
 
 
 @dataclass(frozen=True)
@@ -55,6 +76,30 @@ class RegistryClient:
             output_of(self._command(kind, reference), to=to)
             return True
         return False
+
+    def manifest(self, reference: str) -> StoredManifest | None:
+        with self.cache.scratch() as folder, explaining_damage(reference):
+            if not self.save(reference, "manifest", path := folder / "manifest"):
+                return None
+            return StoredManifest(digest_of(data := path.read_bytes()), dict(json.loads(data)))
+
+    def listed_referrers(self, repository: str, digest: str) -> list[str]:
+        """Those under the image's `referrers_tag`. crane can't ask the referrers API."""
+        listing = self.manifest(f"{repository}:{referrers_tag(digest)}")
+        return listing.children if listing else []
+
+    def tags(self, repository: str) -> list[str]:
+        """Empty if there is no such repository."""
+        with _explained(repository, unless=_ABSENT):
+            return output_of(self._command("ls", repository)).split()
+        return []
+
+    def repositories(self, host: str) -> list[str] | None:
+        """None if the registry won't say. The OCI specification has no such list, and many registries keep none."""
+        try:
+            return [f"{host}/{name}" for name in output_of(self._command("catalog", host)).split()]
+        except ProgramError:
+            return None
 
     def missing(self, repository: str, digests: Iterable[str]) -> list[str]:
         """Those of the blobs that the repository lacks."""
@@ -104,6 +149,31 @@ class RegistryClient:
     def tag(self, repository: str, digest: str, tag: str) -> None:
         with _explained(f"{repository}:{tag}"):
             output_of(self._command("tag", f"{repository}@{digest}", tag))
+
+    def delete(self, repository: str, digest: str, tags: Sequence[str] = ()) -> None:
+        """A manifest, and with it every tag that names it. `tags` are those. One that is gone is no error."""
+        reference = f"{repository}@{digest}"
+        with _explained(repository):
+            try:
+                self._delete(reference)
+            except ProgramError as error:
+                if not _STILL_TAGGED.search(error.output):
+                    raise
+                for tag in tags:
+                    self._delete(f"{repository}:{tag}")
+                self._delete(reference)
+
+    def _delete(self, reference: str) -> None:
+        try:
+            output_of(self._command("delete", reference))
+        except ProgramError as error:
+            # A proxy that passes no DELETE on may answer 404 too.
+            if (absent := _ABSENT.search(error.output)) and not self.digest(reference):
+                return
+            refusal = _NO_DELETION.search(error.output) or _REFUSED.search(error.output) or absent
+            if not refusal or _STILL_TAGGED.search(error.output):
+                raise
+            raise _forbids_deletion(reference, refusal[0].strip()) from None
 
     def _accepts_password(self, host: str) -> bool:
         try:
@@ -167,6 +237,14 @@ def _failure(reference: str, words: str) -> EnvkilnError:
     if words.endswith("server gave HTTP response to HTTPS client"):
         return EnvkilnError(f"{host} does not speak TLS", hint="--insecure allows plain HTTP")
     return EnvkilnError(f"{repository}: {words}", hint="try again; what has arrived does not travel twice")
+
+
+def _forbids_deletion(reference: str, words: str) -> InputError:
+    hint = (
+        "log in as someone who may delete, or have deletion turned on; "
+        "the reference registry needs REGISTRY_STORAGE_DELETE_ENABLED=true"
+    )
+    return InputError(f"{reference.partition('/')[0]} forbids deletion of {reference} ({words})", hint=hint)
 
 
 def _immutable(reference: str, repository: str) -> EnvkilnError:

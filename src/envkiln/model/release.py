@@ -49,6 +49,10 @@ class ReleasedImage(Pinned):
     def size(self) -> int:
         return sum(layer.size for layer in self.layers)
 
+    @property
+    def parents(self) -> list[str]:
+        return parent_images(self.lock) if self.lock else []
+
     def keeping_copies_of(self, older: "ReleasedImage | None") -> Self:
         """With the older entry's registries and tags too, if they hold the same image or index."""
         if not older or (older.digest, older._published_as) != (self.digest, self._published_as):
@@ -114,6 +118,12 @@ class Release(Pinned):
 
     def as_json(self) -> dict[str, object]:
         return {"format": FORMAT} | self.model_dump(mode="json", exclude_defaults=True)
+
+
+def parent_images(lock: Lock) -> list[str]:
+    """The digests of its base, and of the published image that it extends. A build of the lock pulls them."""
+    hashes = (lock.base and lock.base.sha256, lock.extends and lock.extends.image)
+    return [f"sha256:{sha256}" for sha256 in hashes if sha256]
 
 
 def read_release(path: Path) -> Release:

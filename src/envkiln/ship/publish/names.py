@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass
 
 from envkiln.base.errors import InputError
+from envkiln.base.hashing import fingerprint
 
 _HOST = r"(?:[a-z0-9-]+(?:\.[a-z0-9-]+)+(?::\d+)?|(?:[a-z0-9-]+|\[[0-9a-f:]+\]):\d+)"
 _PATH_PART = r"[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*"
+RECORD_TAG = re.compile(r"sha256-[0-9a-f]{64}\.release-[0-9a-f]+-\d+")
 _LONGEST_TAG = 128
 _EXAMPLE = "write it like registry.example.com/team or localhost:5000"
 
@@ -51,3 +53,8 @@ def release_tag(cell: str, version: str) -> str:
     if len(tag := f"{moving_tag(cell)}-{version}") > _LONGEST_TAG:
         raise InputError(f"the tag {tag} has more than {_LONGEST_TAG} characters", hint="shorten the version")
     return tag
+
+
+def record_tag(cell: str, version: str | None, digest: str, number: int) -> str:
+    """It starts as the tags of an image's attachments do, which tools that list tags know to pass over."""
+    return f"{digest.replace(':', '-')}.release-{fingerprint(cell, version)[:12]}-{number}"

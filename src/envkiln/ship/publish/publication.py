@@ -13,6 +13,7 @@ from envkiln.build.status import BuiltImages, inputs_hash
 from envkiln.image.artifact import Artifact, attachment_artifact, image_artifact
 from envkiln.image.oci import Image
 from envkiln.model.lock import Lock
+from envkiln.model.release import ReleasedImage, ReleasedLayer
 from envkiln.ship.publish import provenance, sbom
 from envkiln.ship.publish.components import components_of
 from envkiln.spec.cell import Cell
@@ -27,10 +28,27 @@ class DocumentedImage:
     sbom: dict[str, Any]
     provenance: dict[str, Any]
 
+    @cached_property
+    def sbom_bytes(self) -> bytes:
+        return _bytes(self.sbom)
+
+    @property
+    def release_entry(self) -> ReleasedImage:
+        """Without the places where it is published."""
+        return ReleasedImage(
+            cell=self.cell.name,
+            platform=self.image.platform,
+            cuda=self.cell.cuda,
+            digest=self.image.digest,
+            inputs=self.inputs,
+            layers=tuple(ReleasedLayer(digest=layer.digest, size=layer.size) for layer in self.image.layers),
+            lock=self.lock,
+        )
+
     @property
     def attachments(self) -> list[Artifact]:
         return [
-            attachment_artifact(self.image, sbom.MEDIA_TYPE, "sbom.cdx.json", _bytes(self.sbom)),
+            attachment_artifact(self.image, sbom.MEDIA_TYPE, "sbom.cdx.json", self.sbom_bytes),
             attachment_artifact(self.image, provenance.MEDIA_TYPE, "provenance.intoto.json", _bytes(self.provenance)),
         ]
 

@@ -1,4 +1,4 @@
-"""Publishes cells in three rounds: check, push by digest, tag.
+"""Publishes cells in rounds: check, push by digest, tag, record.
 
 A round ends in every registry before the next begins. So a publish that fails or is killed leaves each
 tag on a whole image, and the next one has only the rest to do.
@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,49 +19,20 @@ from envkiln.image.layout import Layout
 from envkiln.image.oci import Image
 from envkiln.image.registry import ImmutableTag, NoRepository, Refused, RegistryClient
 from envkiln.judge.audit.result import Audit
-from envkiln.model.release import (
-    DEFAULT_RELEASE,
-    Release,
-    ReleasedImage,
-    ReleasedLayer,
-    release_so_far,
-    update_release,
-)
+from envkiln.model.release import DEFAULT_RELEASE, Release, ReleasedImage, release_so_far, update_release
 from envkiln.ship.publish.cosign import signer_for
 from envkiln.ship.publish.mounting import Donor, donors, mount
-from envkiln.ship.publish.names import RegistryPrefix, moving_tag, parse_registry_prefix, release_tag
+from envkiln.ship.publish.names import parse_registry_prefix, release_tag
 from envkiln.ship.publish.outdated import removal_warning, removed_cells
 from envkiln.ship.publish.publication import DocumentedImage, Documenter, Publication
 from envkiln.ship.publish.push import with_all_platforms
+from envkiln.ship.publish.recording import Recorder
 from envkiln.ship.publish.shared_results import from_shared_results, share_results
+from envkiln.ship.publish.upload import Upload
 from envkiln.spec.cell import Cell
 from envkiln.tools import registry_client
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Upload:
-    """One cell's way to one registry."""
-
-    publication: Publication
-    prefix: RegistryPrefix
-    release_tag: str | None
-    sets_moving_tag: bool = True
-
-    @property
-    def repository(self) -> str:
-        return self.prefix.repository(self.publication.name)
-
-    @property
-    def reference(self) -> str:
-        return f"{self.repository}@{self.publication.digest}"
-
-    @property
-    def tags(self) -> list[str]:
-        """In the order in which they are set."""
-        moving = moving_tag(self.publication.name) if self.sets_moving_tag else None
-        return [tag for tag in (self.release_tag, moving) if tag]
 
 
 @dataclass(frozen=True)
@@ -132,11 +104,15 @@ def publish(
         _in_round(lanes, uploader.check_early)
         results = _in_round(lanes, uploader.push)
         _in_round(lanes, uploader.check)
+        recorder = Recorder(registry, version, datetime.now(UTC), is_signing=bool(signer))
+        states_before = _in_round(lanes, recorder.look)
         if signer:
             for upload in chain(*lanes):
                 with reporter.task(f"sign {upload.publication.name} in {upload.repository}"):
                     signer.sign(upload.publication, upload.repository)
         _in_round(lanes, uploader.tag)
+        for before in states_before:
+            recorder.record(before)
         for documented in images:
             share_results(documented, cache, documenter.builder.shared)
     entries = [_entry(image, results) for image in images]
@@ -247,14 +223,6 @@ def _require_no_errors(audits: Mapping[Cell, Audit], reporter: Reporter, allow_e
 
 def _entry(documented: DocumentedImage, results: Sequence[Published]) -> ReleasedImage:
     uploads = [result.upload for result in results if result.upload.publication.name == documented.cell.name]
-    return ReleasedImage(
-        cell=documented.cell.name,
-        platform=documented.image.platform,
-        cuda=documented.cell.cuda,
-        digest=documented.image.digest,
-        references=tuple(upload.reference for upload in uploads),
-        tags=tuple(f"{upload.repository}:{tag}" for upload in uploads for tag in upload.tags),
-        inputs=documented.inputs,
-        layers=tuple(ReleasedLayer(digest=layer.digest, size=layer.size) for layer in documented.image.layers),
-        lock=documented.lock,
-    )
+    references = tuple(upload.reference for upload in uploads)
+    tags = tuple(f"{upload.repository}:{tag}" for upload in uploads for tag in upload.tags)
+    return documented.release_entry.model_copy(update={"references": references, "tags": tags})

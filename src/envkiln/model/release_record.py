@@ -1,0 +1,42 @@
+"""What a registry keeps of each publish of a cell. It names no host, so it stays true in a copy of the repository."""
+
+from typing import Annotated
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+ARTIFACT_TYPE = "application/vnd.envkiln.release.v1+json"
+ANNOTATION = "envkiln.release"
+"""The record is an annotation of its OCI manifest, so that one request reads it."""
+
+Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
+
+
+class _Recorded(BaseModel):
+    # A later envkiln may add keys. If it changes the meaning of one, it takes another artifact type.
+    model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
+
+
+class RecordedPlatform(_Recorded):
+    platform: str
+    digest: Digest
+    sbom: Digest
+    """Of the blob."""
+
+
+class ReleaseRecord(_Recorded):
+    cell: str
+    version: str | None = None
+    date: AwareDatetime
+    """The same for all cells of one publish."""
+    digest: Digest
+    """Of the index, if the cell has several platforms."""
+    platforms: tuple[RecordedPlatform, ...]
+    manifest: Digest
+    """Of the blob that holds the cell's entries of the release manifest."""
+    moved_tag: bool = False
+    replaced: Digest | None = None
+    """What the moving tag named before, if this publish moved it."""
+    parents: tuple[Digest, ...] = ()
+    """The published images that it was built on."""
+    attachments: tuple[Digest, ...] = ()
+    """The manifests of the SBOMs, provenance and signatures that this publish added."""
