@@ -37,6 +37,9 @@ if TYPE_CHECKING:
     from envkiln.judge.fleet.grid import Grid
     from envkiln.judge.fleet.libraries import KernelReader
     from envkiln.judge.report.gather import Report
+    from envkiln.judge.scan.data.advisories import Advisories
+    from envkiln.judge.scan.result import LicenceScan, Scan
+    from envkiln.judge.scan.subjects import ScanSubject, SubjectReader
     from envkiln.judge.testing.runner import CheckResult
     from envkiln.lock.importing.importer import Imported
     from envkiln.lock.why import Explanation
@@ -248,6 +251,39 @@ class Project:
             reporter=self.reporter,
         )
 
+    def advisories(self, folder: StrPath | None = None) -> "Advisories":
+        """Those of a folder of OSV's zips. Without one they are fetched, and cached for a day."""
+        from envkiln.judge.scan.data.feeds import open_advisories
+
+        return open_advisories(Path(folder) if folder else None, self.cache, self.reporter)
+
+    def scan(
+        self,
+        targets: Iterable[Cell | StrPath],
+        *,
+        advisories: StrPath | None = None,
+        policy: StrPath | None = None,
+        platform: str | None = None,
+    ) -> "Scan":
+        """Of cells, lock files, release manifests or images. The policy is by default the one beside the matrix."""
+        from envkiln.judge.scan.policy import scan_policy
+        from envkiln.judge.scan.scanner import scan
+
+        rules = scan_policy(self.matrix.path, Path(policy) if policy else None)
+        with self.cache.in_use():
+            data = self.advisories(advisories)
+            return scan(self._scan_subjects(targets, platform), data, rules, self.reporter)
+
+    def licences(
+        self, targets: Iterable[Cell | StrPath], *, policy: StrPath | None = None, platform: str | None = None
+    ) -> "LicenceScan":
+        from envkiln.judge.scan.policy import scan_policy
+        from envkiln.judge.scan.scanner import scan_licences
+
+        rules = scan_policy(self.matrix.path, Path(policy) if policy else None)
+        with self.cache.in_use():
+            return scan_licences(self._scan_subjects(targets, platform), rules, self.reporter)
+
     def diff(self, old: str, new: str | None = None, globs: Sequence[str] = ()) -> "Diff":
         from envkiln.judge.diff.compare import compare
         from envkiln.judge.diff.snapshot import SnapshotReader
@@ -256,10 +292,18 @@ class Project:
         after = reader.read(new) if new else reader.of_matrix("working tree", self.matrix.path)
         return compare(reader.read(old), after, self.matrix.fleet, self._kernels, self.reporter, globs)
 
-    def report(self, cells: Sequence[Cell], release: Release, title: str | None = None) -> "Report":
+    def report(
+        self, cells: Sequence[Cell], release: Release, title: str | None = None, advisories: Path | None = None
+    ) -> "Report":
         from envkiln.judge.report.gather import ReportGatherer
+        from envkiln.judge.scan.policy import scan_policy
+        from envkiln.judge.scan.scanner import scan_for_report
 
-        gatherer = ReportGatherer(self.matrix, self.images, self._audit_cell, self._kernels, self.reporter)
+        def scan(locked: Sequence[Cell]) -> "Scan | None":
+            subjects, policy = self._scan_subjects(locked, None), scan_policy(self.matrix.path)
+            return scan_for_report(subjects, advisories, policy, self.cache, self.reporter)
+
+        gatherer = ReportGatherer(self.matrix, self.images, self._audit_cell, scan, self._kernels, self.reporter)
         return gatherer.gather(cells, release, title)
 
     # Shipping
@@ -323,6 +367,26 @@ class Project:
 
         fleet, policy = self.matrix.fleet, policy_beside(self.matrix.path)
         return audit_image(image, self.cache, self.reporter, fleet=fleet, policy=policy, name=cell.name)
+
+    def _scan_subjects(self, targets: Iterable[Cell | StrPath], platform: str | None) -> "list[ScanSubject]":
+        reader, subjects = self._subject_reader, []
+        for target in targets:
+            if isinstance(target, Cell):
+                subjects.append(reader.of_cell(self._as_locked(target)))
+            elif Path(target).suffix == ".json":
+                subjects += reader.of_file(Path(target), platform)
+            else:
+                from envkiln.judge.audit.choose import ImageChooser
+
+                chooser = ImageChooser(self.matrix, self.images, self.cache, self.reporter)
+                subjects += (reader.of_image(*named) for named in chooser.chosen([str(target)], platform))
+        return subjects
+
+    @property
+    def _subject_reader(self) -> "SubjectReader":
+        from envkiln.judge.scan.subjects import SubjectReader
+
+        return SubjectReader(self.matrix, self.locks, self.cache, self.reporter)
 
     @property
     def _kernels(self) -> "KernelReader":

@@ -37,7 +37,7 @@ def record_parser(path: str) -> Callable[[bytes], Records] | None:
     return list(_PARSERS.values())[(match.lastindex or 1) - 1] if match else None
 
 
-def _python_metadata(data: bytes) -> Records:
+def python_metadata(data: bytes) -> Records:
     head = re.split(rb"\r?\n\r?\n", data, maxsplit=1)[0].decode(errors="replace")
     headers = HeaderParser().parsestr(head)
     name, version = (str(headers.get(key, "")).strip() for key in ("Name", "Version"))
@@ -53,6 +53,13 @@ def _python_licences(record: Message) -> list[str]:
         return [declared]
     classes = (classifier for classifier in record.get_all("Classifier", []) if classifier.startswith("License ::"))
     return sorted({classifier.rpartition("::")[2].strip() for classifier in classes} - {"OSI Approved"})
+
+
+def debian_licences(copyright: str) -> list[str]:
+    """Older files are prose, of which only the pointers to Debian's common licences can be read."""
+    declared = re.findall(r"^License:[ \t]*(\S.*)", copyright, re.MULTILINE) if copyright.startswith("Format:") else []
+    names = declared or re.findall(r"/usr/share/common-licenses/([\w.-]*\w)", copyright)
+    return sorted({name.strip() for name in names})
 
 
 def _wheel_files(data: bytes) -> Records:
@@ -104,7 +111,7 @@ def _dpkg_files(data: bytes) -> Records:
 PYTHON_METADATA = r"\.dist-info/METADATA|\.egg-info(?:/PKG-INFO)?|\.egg/EGG-INFO/PKG-INFO"
 DPKG_STATUS = "/var/lib/dpkg/status"
 _PARSERS: dict[str, Callable[[bytes], Records]] = {
-    PYTHON_METADATA: _python_metadata,
+    PYTHON_METADATA: python_metadata,
     r"\.dist-info/RECORD": _wheel_files,
     r"/conda-meta/[^/]+\.json": _conda_record,
     f"^{DPKG_STATUS}": _dpkg_status,

@@ -6,7 +6,7 @@ import click
 
 from envkiln.base.formatting import counted
 from envkiln.cli.common.options import complete_cell, layout_option, platform_option, with_project
-from envkiln.cli.common.output import print_json, print_table
+from envkiln.cli.common.output import print_json, print_table, printable
 from envkiln.cli.common.verbose import verbose_option
 
 if TYPE_CHECKING:
@@ -54,11 +54,11 @@ def _print(title: str, audit: "Audit", verbose: bool) -> None:
         if verbose or finding.severity != "note":
             label = click.style(f"{finding.severity}[{finding.id}]", _COLOURS[finding.severity], bold=True)
             details = [finding.problem, *(f"also: {path}" for path in finding.others if verbose), f"fix: {finding.fix}"]
-            click.echo("\n  ".join([f"{label} {_printable(finding.path)}", *map(_printable, details)]) + "\n")
+            click.echo("\n  ".join([f"{label} {printable(finding.path)}", *map(printable, details)]) + "\n")
     if verbose:
         print_table(
             (
-                _printable(path),
+                printable(path),
                 f"sm {' '.join(kernels.code_targets) or '-'}",
                 f"ptx {' '.join(kernels.ptx_targets) or '-'}",
             )
@@ -67,8 +67,3 @@ def _print(title: str, audit: "Audit", verbose: bool) -> None:
     counts = Counter[str](finding.severity for finding in audit.findings)
     totals = ", ".join(counted(counts[name], name) for name in _COLOURS)
     click.echo(f"{title}: {totals}{' (-v shows notes)' if counts['note'] and not verbose else ''}")
-
-
-def _printable(text: str) -> str:
-    """Names come from the image, and must not steer the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from envkiln.base.errors import InputError, shown
-from envkiln.cli.common.options import DEFAULT_LAYOUT, with_cells
+from envkiln.cli.common.options import DEFAULT_LAYOUT, advisories_option, with_cells
 from envkiln.cli.common.output import print_json
 
 if TYPE_CHECKING:
@@ -24,17 +24,25 @@ _DEFAULT_RELEASE = Path("build/release.json")
 @click.option(
     "--layout", type=_PATH, default=DEFAULT_LAYOUT, show_default=True, help="The OCI layout that holds built images."
 )
+@advisories_option
 def command(
-    project: "Project", cells: "list[Cell]", as_json: bool, output: Path, title: str | None, release: Path | None
+    project: "Project",
+    cells: "list[Cell]",
+    as_json: bool,
+    output: Path,
+    title: str | None,
+    release: Path | None,
+    advisories: Path | None,
 ) -> None:
-    """Write one HTML page: where the cells run, their layers, findings, packages and pull commands."""
+    """Write one HTML page: where the cells run, their layers, findings, advisories, packages and pull commands."""
     from envkiln.base.atomic import write_atomically
     from envkiln.judge.report.page import page_text
     from envkiln.model.release import read_release, release_so_far
 
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
         raise InputError(f"{shown(output)} is not a name for a page", hint="give --output a file that ends in .html")
-    report = project.report(cells, read_release(release) if release else release_so_far(_DEFAULT_RELEASE), title)
+    manifest = read_release(release) if release else release_so_far(_DEFAULT_RELEASE)
+    report = project.report(cells, manifest, title, advisories)
     write_atomically(output, page_text(report).encode(errors="backslashreplace"))
     if as_json:
         states = [

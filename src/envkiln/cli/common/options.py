@@ -26,6 +26,9 @@ file_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 platform_option = click.option("--platform", type=click.Choice(list(PLATFORMS)), help="Only this platform.")
+advisories_option = click.option(
+    "--advisories", type=click.Path(path_type=Path), metavar="DIR", help="Read OSV's zips from here, and fetch none."
+)
 layout_option = click.option(
     "-o",
     "--output",

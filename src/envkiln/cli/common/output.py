@@ -16,3 +16,8 @@ def print_table(rows: Iterable[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
     if texts:
         click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in texts))
+
+
+def printable(text: str) -> str:
+    """For what comes from an image or an advisory, and must not steer the terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

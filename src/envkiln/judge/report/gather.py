@@ -17,6 +17,7 @@ from envkiln.judge.fleet.libraries import KernelReader
 from envkiln.judge.report.packages import PackageRow, packages_of
 from envkiln.judge.report.pulling import load_command, published_as, pull_commands
 from envkiln.judge.report.sizes import Sizes, sizes_of
+from envkiln.judge.scan.result import Scan
 from envkiln.model.findings import Finding
 from envkiln.model.release import Release
 from envkiln.spec.cell import Cell
@@ -53,6 +54,8 @@ class Report:
     sizes: Sizes
     packages: dict[PackageRow, list[int]]
     """With the indexes of the entries that have each."""
+    scan: Scan | None
+    """Of the cells that are locked. None if there are no advisories at hand."""
 
     @property
     def summary(self) -> str:
@@ -65,6 +68,7 @@ class ReportGatherer:
     matrix: Matrix
     images: BuiltImages
     audit: Callable[[Cell, Image], Audit]
+    scan: Callable[[Sequence[Cell]], Scan | None]
     kernels: KernelReader
     reporter: Reporter
 
@@ -73,7 +77,8 @@ class ReportGatherer:
         has_platforms, image_of = len({cell.platform for cell in cells}) > 1, cache(self.images.if_current)
         rows = [self._row(cell, image_of(cell), release, has_platforms) for cell in cells]
         locks = self.images.locks
-        packages = packages_of({cell: locks.current(cell) for cell in cells if locks.state(cell) == "current"})
+        locked = [cell for cell in cells if locks.state(cell) == "current"]
+        packages = packages_of({cell: locks.current(cell) for cell in locked})
         indexes = {cell: index for index, cell in enumerate(cells)}
         grid = None
         if fleet := self.matrix.fleet:
@@ -91,6 +96,7 @@ class ReportGatherer:
             grid=grid,
             sizes=sizes_of({row.title: row.image for row in rows if row.image}),
             packages={package: [indexes[cell] for cell in holders] for package, holders in packages.items()},
+            scan=self.scan(locked),
         )
 
     def _row(self, cell: Cell, image: Image | None, release: Release, has_platforms: bool) -> CellRow:

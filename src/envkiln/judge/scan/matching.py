@@ -9,7 +9,7 @@ from functools import cached_property
 from envkiln.judge.scan.contents.of_lock import contents_of_lock
 from envkiln.judge.scan.contents.packages import ScanContents, ScannedPackage, Uncovered, gathered
 from envkiln.judge.scan.data.advisories import DEBIAN, UPSTREAM, Advisories, Advisory, order_of
-from envkiln.judge.scan.data.ranges import Undecided, VersionRange
+from envkiln.judge.scan.data.ranges import VersionRange
 from envkiln.judge.scan.data.severity import AdvisorySeverity, gravest
 from envkiln.judge.scan.data.versions import BadVersion
 from envkiln.model.lock import Lock
@@ -82,7 +82,7 @@ def scan_lock(lock: Lock, advisories: Advisories, cell: Cell | None = None) -> M
 
 def vulnerabilities_of(package: ScannedPackage, advisories: Advisories) -> list[Vulnerability]:
     """To ask of another version, pass `package.at(version)`."""
-    return _merged(package, _sorted_out(package, advisories)[0])
+    return _merged(package, advisories.affecting(package.project, package.ecosystem, package.project_version)[0])
 
 
 def matches_of(contents: ScanContents, advisories: Advisories) -> Matches:
@@ -90,7 +90,7 @@ def matches_of(contents: ScanContents, advisories: Advisories) -> Matches:
     findings: list[Vulnerability] = []
     uncovered, checked = list(contents.uncovered), 0
     for package in contents.packages:
-        affecting, doubts = _sorted_out(package, advisories)
+        affecting, doubts = advisories.affecting(package.project, package.ecosystem, package.project_version)
         findings += _merged(package, affecting)
         if reason := _why_unchecked(package, advisories, has_data=bool(dates[package.ecosystem])):
             doubts = [reason]
@@ -98,18 +98,6 @@ def matches_of(contents: ScanContents, advisories: Advisories) -> Matches:
             checked += 1
         uncovered += (Uncovered(package.kind, doubt, (package.name,)) for doubt in doubts)
     return Matches(tuple(findings), gathered(uncovered).uncovered, checked, dates)
-
-
-def _sorted_out(package: ScannedPackage, advisories: Advisories) -> tuple[list[Advisory], list[str]]:
-    """The advisories that affect it, and a sentence for each that leaves it open."""
-    affecting, doubts = [], []
-    for advisory in advisories.about(package.project, package.ecosystem):
-        try:
-            if advisory.affected.holds(package.project_version):
-                affecting.append(advisory)
-        except Undecided as doubt:
-            doubts.append(f"{advisory.id} may apply: {doubt}")
-    return affecting, doubts
 
 
 def _why_unchecked(package: ScannedPackage, advisories: Advisories, has_data: bool) -> str | None:

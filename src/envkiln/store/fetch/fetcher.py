@@ -127,11 +127,14 @@ class Fetcher:
     def size_of(self, wanted: Input) -> int:
         from envkiln.store.fetch import http
 
+        sizes = filter(None, map(http.size_of, self.addresses_for(wanted)))
+        return next(sizes, None) or self.get(wanted).stat().st_size
+
+    def addresses_for(self, wanted: Input) -> Iterator[str]:
+        """Where it may be, leaving out the places that don't answer."""
         for place in self._places(wanted):
             with suppress(EnvkilnError):
-                if size := next(filter(None, map(http.size_of, place())), None):
-                    return size
-        return self.get(wanted).stat().st_size
+                yield from place()
 
     def _places(self, wanted: Input) -> list[Callable[[], Iterable[str]]]:
         """Each gives addresses to try."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from envkiln.base.facts import read_facts
 from envkiln.judge.scan.contents.packages import ScannedPackage, Uncovered
@@ -11,6 +11,7 @@ from envkiln.judge.scan.data.advisories import DEBIAN
 from envkiln.model.lock import Deb
 
 OWN_VERSIONS = Path(__file__).with_name("debian_own_versions.yaml")
+_POOL = re.compile(r"pool/.+/((?:lib)?\w)/(?P<source>\1[^/]*)/[^/]+")
 
 
 def debian_contents(os: str, shipped: Sequence[Deb], locked: Sequence[Deb]) -> Iterator[ScannedPackage | Uncovered]:
@@ -19,14 +20,16 @@ def debian_contents(os: str, shipped: Sequence[Deb], locked: Sequence[Deb]) -> I
     lenders = [deb for deb in locked if not _has_own_version(deb)]
     unknown = []
     for deb in shipped:
-        source = _source(deb)
-        lender = deb if not _has_own_version(deb) else _lender(deb, [one for one in lenders if _source(one) == source])
-        if lender:
+        source = source_of(deb)
+        lender = (
+            deb if not _has_own_version(deb) else _lender(deb, [one for one in lenders if source_of(one) == source])
+        )
+        if source and lender:
             yield ScannedPackage("debian", deb.name, deb.version, ecosystem, source, without_rebuild(lender.version))
         else:
             unknown.append(deb.name)
     if unknown:
-        reason = "the lock doesn't tell the version of the source package; scan the built image"
+        reason = "the lock doesn't tell the source package or its version; scan the built image"
         yield Uncovered("debian", reason, tuple(unknown))
 
 
@@ -44,13 +47,13 @@ def _revision(deb: Deb) -> str:
     return without_rebuild(deb.version).rpartition("-")[2]
 
 
-def _source(deb: Deb) -> str:
-    """An archive's pool has a folder for each source package."""
-    return PurePosixPath(deb.path).parent.name
+def source_of(deb: Deb) -> str:
+    """Debian's pool has a folder for each source package. A file that lies elsewhere has none."""
+    return match["source"] if (match := _POOL.fullmatch(deb.path)) else ""
 
 
 def _has_own_version(deb: Deb) -> bool:
-    return not {"*", deb.name}.isdisjoint(_own_versions().get(_source(deb), ()))
+    return not {"*", deb.name}.isdisjoint(_own_versions().get(source_of(deb), ()))
 
 
 @cache

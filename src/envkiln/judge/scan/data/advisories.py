@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cache
 
 from envkiln.judge.scan.data.index import PYPI, AdvisoryIndex, project_name
 from envkiln.judge.scan.data.osv import OsvAffected, OsvRecord
-from envkiln.judge.scan.data.ranges import AffectedVersions, VersionRange, ranges_of
+from envkiln.judge.scan.data.ranges import AffectedVersions, Undecided, VersionRange, ranges_of
 from envkiln.judge.scan.data.severity import AdvisorySeverity, rating_of
 from envkiln.judge.scan.data.versions import BadVersion, VersionOrder, debian_order, pypi_order
 
@@ -34,24 +35,33 @@ class Advisory:
 class Advisories:
     def __init__(self, indexes: Sequence[AdvisoryIndex]) -> None:
         self._indexes = indexes
-        self._about: dict[tuple[str, str], list[Advisory]] = {}
+        # Cells have most of their packages in common.
+        self.about, self.affecting, self.date_of = cache(self._about), cache(self._affecting), cache(self._date_of)
         self.dates: dict[str, date] = dict(
             sorted(pair for index in indexes for pair in index.dates().items() if _is_known(pair[0]))
         )
         """By ecosystem, the day on which its newest record changed."""
 
-    def date_of(self, ecosystem: str) -> date | None:
+    def _date_of(self, ecosystem: str) -> date | None:
         """None if there is no data for it."""
         return max((day for name, day in self.dates.items() if _applies(name, ecosystem)), default=None)
 
-    def about(self, project: str, ecosystem: str) -> list[Advisory]:
+    def _about(self, project: str, ecosystem: str) -> list[Advisory]:
         """Whatever the version. Withdrawn records are left out."""
-        if (project, ecosystem) not in self._about:
-            listed = (pair for index in self._indexes for pair in index.ids_about(project))
-            records = filter(None, map(self._record, sorted({id for id, name in listed if _applies(name, ecosystem)})))
-            found = (_advisory(record, project, ecosystem) for record in records)
-            self._about[project, ecosystem] = list(filter(None, found))
-        return self._about[project, ecosystem]
+        listed = (pair for index in self._indexes for pair in index.ids_about(project))
+        records = filter(None, map(self._record, sorted({id for id, name in listed if _applies(name, ecosystem)})))
+        return list(filter(None, (_advisory(record, project, ecosystem) for record in records)))
+
+    def _affecting(self, project: str, ecosystem: str, version: str) -> tuple[list[Advisory], list[str]]:
+        """Those that affect a version, and a sentence for each that leaves it open."""
+        affecting, doubts = [], []
+        for advisory in self.about(project, ecosystem):
+            try:
+                if advisory.affected.holds(version):
+                    affecting.append(advisory)
+            except Undecided as doubt:
+                doubts.append(f"{advisory.id} may apply: {doubt}")
+        return affecting, doubts
 
     def named(self, id: str) -> list[Advisory]:
         """Those with this id or alias, in any case: one for each project and ecosystem that they name."""

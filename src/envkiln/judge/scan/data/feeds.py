@@ -19,7 +19,7 @@ _WHERE_FROM = "put OSV's zips, such as PyPI.zip and Debian.zip, in a folder, and
 
 
 class NoAdvisories(InputError):
-    """There is no data at all."""
+    """No folder was named, and OSV's own data is not at hand."""
 
 
 def open_advisories(folder: Path | None, cache: Cache, reporter: Reporter, *, fetching: bool = True) -> Advisories:
@@ -31,10 +31,11 @@ def open_advisories(folder: Path | None, cache: Cache, reporter: Reporter, *, fe
         else:
             may_fetch = fetching and not cache.remotes.offline
             indexes = list(filter(None, (_of_feed(name, cache, reporter, may_fetch) for name in (PYPI, DEBIAN))))
-    if not (advisories := Advisories(indexes)).dates:
-        where = f"in {shown(Path(place))}" if place else "in the cache, and none could be fetched"
-        raise NoAdvisories(f"there are no advisories for PyPI or Debian {where}", hint=_WHERE_FROM)
-    return advisories
+    if (advisories := Advisories(indexes)).dates:
+        return advisories
+    if place:
+        raise InputError(f"there are no advisories for PyPI or Debian in {shown(Path(place))}", hint=_WHERE_FROM)
+    raise NoAdvisories("there are no advisories in the cache, and none could be fetched", hint=_WHERE_FROM)
 
 
 def _zips(place: Path) -> list[Path]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
-from envkiln.judge.scan.data.versions import BadVersion, VersionOrder, is_first_upload, upstream_version
+from envkiln.judge.scan.data.versions import BadVersion, VersionOrder, is_first_upload, pypi_order, upstream_version
 
 Event = Mapping[str, str]
 """One of OSV's, such as {"fixed": "2.0.6"}."""
@@ -64,7 +64,8 @@ class AffectedVersions:
                 return True
         except BadVersion as error:
             raise Undecided(str(error)) from None
-        if any(self._is(listed, key) for listed in self.listed):
+        # PyPI's 2.0 is also 2.0.0, where Debian spells each version one way.
+        if self.order is pypi_order and any(self._is(listed, key) for listed in self.listed):
             return True
         if self.doubt:
             raise Undecided(self.doubt)

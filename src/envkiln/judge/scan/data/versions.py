@@ -13,7 +13,8 @@ VersionOrder = Callable[[str], Any]
 _DEBIAN = re.compile(r"(?:(\d+):)?(\d[A-Za-z0-9.+~-]*?)(?:-([A-Za-z0-9.+~]+))?", re.ASCII)
 _REPACKED = re.compile(r"[+.~-](dfsg|ds|repack).*")
 _FIRST_REVISION = re.compile(r"1|1~(deb\d+u|exp)1|0\+deb\d+u1|0\.1")
-_debian_key: Callable[[Any], Any] = cmp_to_key(debian.compare_version_objects)
+_compare_debian: Callable[[Any, Any], int] = cache(debian.compare_version_objects)
+_debian_key = cmp_to_key(_compare_debian)
 
 
 class BadVersion(ValueError):

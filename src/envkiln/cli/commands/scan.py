@@ -1,0 +1,164 @@
+import functools
+import json
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from envkiln.base.errors import InputError, shown
+from envkiln.base.formatting import counted
+from envkiln.cli.common.options import Command, advisories_option, with_cells
+from envkiln.cli.common.output import print_json, print_table, printable
+from envkiln.cli.common.verbose import verbose_option
+
+if TYPE_CHECKING:
+    from envkiln.judge.scan.contents.packages import Uncovered
+    from envkiln.judge.scan.result import LicenceScan, Scan, ScannedCell
+    from envkiln.project import Project
+    from envkiln.spec.cell import Cell
+
+_FILE = click.Path(path_type=Path, dir_okay=False)
+_MOST_NAMED = 5
+
+
+def _with_release_versions(command: Command) -> Command:
+    """The version of the last release stands for its manifest."""
+
+    @functools.wraps(command)
+    def wrapper(names: Sequence[str], **others: Any) -> None:
+        from envkiln.model.release import DEFAULT_RELEASE, release_so_far
+
+        with suppress(InputError):
+            version = release_so_far(DEFAULT_RELEASE).version if names else None
+            names = [str(DEFAULT_RELEASE) if name == version else name for name in names]
+        command(names=tuple(names), **others)
+
+    return wrapper
+
+
+@click.command("scan")
+@_with_release_versions
+@functools.partial(with_cells, takes_images=True)
+@advisories_option
+@click.option("--policy", type=_FILE, help="The policy.  [default: scan.yaml beside the matrix]")
+@click.option("--licences", "--licenses", is_flag=True, help="List each package's licence instead.")
+@click.option("--sarif", type=_FILE, help="Also write the findings to this file, as SARIF.")
+@click.option("--vex", type=_FILE, help="Also write the policy's exceptions to this file, as OpenVEX.")
+@verbose_option("Also name every package that is not covered.")
+def command(
+    project: "Project",
+    cells: "list[Cell]",
+    images: list[tuple[str, str | None]],
+    as_json: bool,
+    advisories: Path | None,
+    policy: Path | None,
+    licences: bool,
+    sarif: Path | None,
+    vex: Path | None,
+    verbose: bool,
+) -> None:
+    """Find known vulnerabilities in cells' locks, in a release, or in anyone's image.
+
+    In place of a CELL, give a lock file, a release manifest or its version, oci:DIR[:NAME], an archive, or a registry
+    reference. The exit status is 1 if there is a policy and it is broken.
+    """
+    if licences and (sarif or vex):
+        raise InputError("--sarif and --vex are about vulnerabilities", hint="leave out --licences")
+    targets: list[Cell | str] = [*cells, *(name for name, _ in images)]
+    platform = images[0][1] if images else None
+    result: Scan | LicenceScan
+    if licences:
+        result = project.licences(targets, policy=policy, platform=platform)
+        show = functools.partial(_print_licences, result)
+    else:
+        result = project.scan(targets, advisories=advisories, policy=policy, platform=platform)
+        _write_files(result, sarif, vex)
+        show = functools.partial(_print_scan, result, verbose)
+    if as_json:
+        print_json(result.as_json())
+    else:
+        show()
+        _print_policy(result, " by the licences and channels" if licences else "")
+    sys.exit(bool(result.violations))
+
+
+def _write_files(scan: "Scan", sarif_file: Path | None, vex_file: Path | None) -> None:
+    from envkiln.base.atomic import write_atomically
+
+    if vex_file:
+        from envkiln.judge.scan.formats.openvex import openvex
+
+        if not scan.policy:
+            raise InputError(
+                "--vex writes a policy's exceptions, and there is no policy", hint="name one with --policy"
+            )
+        write_atomically(vex_file, json.dumps(openvex(scan, scan.policy), indent=2).encode() + b"\n")
+    if sarif_file:
+        from envkiln.judge.scan.formats.sarif import sarif
+
+        write_atomically(sarif_file, json.dumps(sarif(scan), indent=2).encode() + b"\n")
+
+
+def _print_scan(scan: "Scan", verbose: bool) -> None:
+    for cell in scan.cells:
+        click.secho(printable(f"{cell.name} for {cell.subject.platform}: {cell.tally}"), bold=True)
+        if cell.findings:
+            header = ("", "PACKAGE", "VERSION", "KIND", "ID", "SEVERITY", "FIXED", "NOTES")
+            print_table([header, *(["", *map(printable, row)] for row in _rows(cell))])
+        for gap in cell.uncovered:
+            click.echo(printable(f"  not covered ({gap.kind}): {gap.reason}{_names(gap, verbose)}"))
+        click.echo()
+    for ecosystem, day in scan.dates.items():
+        click.echo(printable(f"advisories for {ecosystem}: of {day}, {counted((date.today() - day).days, 'day')} old"))
+
+
+def _rows(cell: "ScannedCell") -> Iterator[tuple[str, ...]]:
+    """One source package of Debian's is often a dozen packages, which share a row."""
+    rows = defaultdict(list)
+    for finding in cell.findings:
+        package, ruling = finding.package, cell.ruling(finding)
+        notes = [alias for alias in finding.aliases if alias.startswith("CVE-") and alias not in finding.id]
+        notes += filter(None, ["inferred" if package.inferred else None, ruling])
+        facts = finding.id, finding.severity or "unrated", finding.fixed or "-", " ".join(notes)
+        rows[package.kind, package.project, package.project_version, *facts].append(package)
+    for (kind, _, _, *rest), (first, *others) in rows.items():
+        yield first.name + (f",+{len(others)}" if others else ""), first.version, kind, *rest
+
+
+def _names(gap: "Uncovered", verbose: bool) -> str:
+    named = gap.packages if verbose else gap.packages[:_MOST_NAMED]
+    rest = f" and {len(gap.packages) - len(named)} more" if len(named) < len(gap.packages) else ""
+    return f": {', '.join(named)}{rest}" if named else ""
+
+
+def _print_licences(scan: "LicenceScan") -> None:
+    for subject, licences in scan.licences:
+        marked = sum(licence.is_proprietary for licence in licences)
+        title = f"{subject.name} for {subject.platform}: {counted(len(licences), 'package')}, {marked} proprietary"
+        click.secho(printable(title), bold=True)
+        rows = (
+            (
+                one.package,
+                one.version,
+                one.kind,
+                "proprietary" if one.is_proprietary else "",
+                one.expression or "unknown",
+            )
+            for one in licences
+        )
+        print_table(["", *map(printable, row)] for row in rows)
+
+
+def _print_policy(scan: "Scan | LicenceScan", scope: str) -> None:
+    if not scan.policy:
+        return
+    for violation in scan.violations:
+        if not violation.finding:
+            click.echo(printable(f"{violation.cell}: {violation.cause}"))
+    verdict = f"is broken: {counted(len(scan.violations), 'violation')}" if scan.violations else f"is met{scope}"
+    click.echo(f"the policy {shown(scan.policy.file)} {verdict}")

@@ -1,0 +1,1 @@
+"""Each package's licence, as an SPDX expression."""

@@ -1,0 +1,107 @@
+"""Reads what packages declare. A lock has only conda's licences, so the others come from the packages themselves."""
+
+import json
+import re
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from remotezip import RemoteZip, RemoteZipError
+from urllib3.exceptions import HTTPError
+
+from envkiln.base.archives.deb import inflate_deb
+from envkiln.base.archives.decompress import reading
+from envkiln.base.archives.entry import Tree
+from envkiln.base.errors import EnvkilnError
+from envkiln.image.inventory import InstalledPackage
+from envkiln.image.records import debian_licences, python_metadata
+from envkiln.judge.scan.contents.debian import source_of
+from envkiln.judge.scan.contents.of_image import conda_owners, text_at
+from envkiln.judge.scan.contents.packages import PackageKind
+from envkiln.judge.scan.licences.spdx import PackageLicence
+from envkiln.model.lock import Deb, Lock, PyPIPackage
+from envkiln.store.fetch import http
+from envkiln.store.fetch.fetcher import Fetcher
+
+_AT_ONCE = 8
+_KINDS: dict[str, PackageKind] = {"dpkg": "debian", "conda": "conda", "pip": "pypi"}
+
+
+def licences_of_image(tree: Tree, installed: Sequence[InstalledPackage]) -> list[PackageLicence]:
+    def licence(package: InstalledPackage) -> PackageLicence:
+        declared = _copyright(package.name, tree) if package.manager == "dpkg" else package.record.licences
+        return PackageLicence(_KINDS[package.manager], package.name, package.version, tuple(declared))
+
+    owned = conda_owners(installed)
+    return sorted({licence(package) for package in installed if package not in owned})
+
+
+def licences_of_lock(lock: Lock, debs: Sequence[Deb], fetcher: Fetcher) -> list[PackageLicence]:
+    reader = _Reader(fetcher)
+    conda = (
+        PackageLicence("conda", package.name, package.version, (package.license,) if package.license else ())
+        for package in (*lock.conda, *lock.conda_cli)
+        if not package.replaced_by
+    )
+    sources = (PackageLicence("source", source.name, source.version or "") for source in lock.all_sources)
+    with fetcher.cache.in_use(), fetcher.reporter.task(f"read the licences of {lock.cell}"):
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            wheels = pool.map(reader.of_wheel, [wheel for wheel in lock.pypi if not wheel.replaced_by])
+            debian = dict(zip(debs, pool.map(reader.of_deb, debs), strict=True))
+        return sorted({*conda, *sources, *wheels, *_with_siblings(debian)})
+
+
+def _with_siblings(licences: dict[Deb, PackageLicence]) -> Iterator[PackageLicence]:
+    """Debian links a package's copyright file to that of another from the same source."""
+    by_source = {source_of(deb): licence.declared for deb, licence in licences.items() if licence.declared}
+    by_source.pop("", None)
+    for deb, licence in licences.items():
+        yield replace(licence, declared=licence.declared or by_source.get(source_of(deb), ()))
+
+
+def _copyright(package: str, tree: Tree) -> list[str]:
+    return debian_licences(text_at(f"usr/share/doc/{package}/copyright", tree))
+
+
+@dataclass(frozen=True)
+class _Reader:
+    fetcher: Fetcher
+
+    def of_deb(self, deb: Deb) -> PackageLicence:
+        def read() -> Sequence[str]:
+            with self.fetcher.cache.scratch() as scratch, self.fetcher.opening(deb) as archive:
+                return _copyright(deb.name, inflate_deb(archive, scratch / "inflated"))
+
+        return self._noted("debian", deb, read)
+
+    def of_wheel(self, wheel: PyPIPackage) -> PackageLicence:
+        return self._noted("pypi", wheel, lambda: self._from_wheel(wheel) if wheel.is_wheel else ())
+
+    def _from_wheel(self, wheel: PyPIPackage) -> Sequence[str]:
+        """NVIDIA's wheels are gigabytes, so only their metadata is fetched where the server allows it."""
+        cache = self.fetcher.cache
+        if not (cache.find("downloads", wheel.sha256) or cache.remotes.offline or cache.remotes.vendor):
+            options = {"timeout": http.timeout_seconds(), "headers": {"Accept-Encoding": "identity"}}
+            for url in self.fetcher.addresses_for(wheel):
+                with (
+                    suppress(RemoteZipError, HTTPError, zipfile.BadZipFile),
+                    RemoteZip(url, session=http.session(), **options) as archive,
+                ):
+                    return _in_wheel(archive)
+        with self.fetcher.opening(wheel) as path, reading(), zipfile.ZipFile(path) as archive:
+            return _in_wheel(archive)
+
+    def _noted(self, kind: PackageKind, pin: Deb | PyPIPackage, read: Callable[[], Sequence[str]]) -> PackageLicence:
+        try:
+            key = f"licences-{pin.sha256}"
+            note = self.fetcher.cache.ensure("notes", key, lambda to: to.write_text(json.dumps(read())))
+        except EnvkilnError as error:
+            return PackageLicence(kind, pin.name, pin.version, failure=error.cause)
+        return PackageLicence(kind, pin.name, pin.version, tuple(json.loads(note.read_bytes())))
+
+
+def _in_wheel(archive: zipfile.ZipFile) -> Sequence[str]:
+    found = (name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
+    return next((python_metadata(archive.read(name))[0].licences for name in found), ())

@@ -1,0 +1,168 @@
+"""scan.yaml: which findings fail, which are accepted for a while, and which licences and channels are denied."""
+
+from dataclasses import dataclass
+from datetime import date
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from packaging.utils import canonicalize_name
+
+from envkiln.base.errors import InputError, Origin, shown, suggest
+from envkiln.judge.scan.data.advisories import DEBIAN
+from envkiln.judge.scan.data.index import PYPI
+from envkiln.judge.scan.data.severity import SEVERITIES
+from envkiln.judge.scan.licences.spdx import PROPRIETARY, UNKNOWN, spdx_names
+from envkiln.judge.scan.matching import Vulnerability
+from envkiln.spec.language.document import Text, read_document
+from envkiln.spec.language.fields import Line, Lines, Section, matching, one_of, one_or_many, validated
+
+Ruling = Literal["fails", "allowed", "excepted"]
+
+if TYPE_CHECKING:
+    _Threshold = Text
+    _Ecosystems = tuple[Text, ...]
+    _Justification = Text
+    _Id = Text
+    _Reason = Text
+else:
+    _Threshold = one_of("severity", *SEVERITIES, "never")
+    _Ecosystems = one_or_many(one_of("ecosystem", PYPI, DEBIAN))
+    _Justification = one_of(
+        "justification",
+        "component_not_present",
+        "vulnerable_code_not_present",
+        "vulnerable_code_not_in_execute_path",
+        "vulnerable_code_cannot_be_controlled_by_adversary",
+        "inline_mitigations_already_exist",
+    )
+    _Id = matching(r"[\w.:-]+", "an advisory's id", "write one id to an exception, such as CVE-2023-43804")
+    _Reason = matching(r"\s*\S.*", "a reason", "say why it does no harm, or when it will be mended")
+
+
+class _Exception(Section):
+    id: _Id
+    reason: _Reason
+    expires: Line
+    package: Line | None = None
+    cell: Line | None = None
+    justification: _Justification | None = None
+
+
+class _Denied(Section):
+    licences: Lines = ()
+    channels: Lines = ()
+
+
+class _File(Section):
+    fail_at: _Threshold | None = None
+    fail_unrated: bool = True
+    fail_unfixed: bool = True
+    fail_inferred: bool = True
+    require_data: _Ecosystems | None = None
+    exceptions: tuple[_Exception, ...] = ()
+    deny: _Denied | None = None
+    author: Line | None = None
+
+
+@dataclass(frozen=True)
+class PolicyException:
+    id: str
+    reason: str
+    expires: date
+    """The last day on which it holds."""
+    origin: Origin
+    package: str = "*"
+    cell: str = "*"
+    justification: str | None = None
+    """One of OpenVEX's, if the image is not affected at all."""
+
+    def covers(self, finding: Vulnerability, cell: str) -> bool:
+        packages = map(canonicalize_name, (finding.package.name, finding.package.project))
+        return (
+            finding.is_called(self.id)
+            and any(fnmatchcase(name, canonicalize_name(self.package)) for name in packages)
+            and any(fnmatchcase(name, self.cell) for name in (cell, cell.partition(":")[0]))
+        )
+
+
+@dataclass(frozen=True)
+class ScanPolicy:
+    file: Path
+    today: date
+    fail_at: str = "low"
+    fail_unrated: bool = True
+    fail_unfixed: bool = True
+    fail_inferred: bool = True
+    require_data: tuple[str, ...] = (PYPI, DEBIAN)
+    exceptions: tuple[PolicyException, ...] = ()
+    denied_licences: tuple[str, ...] = ()
+    denied_channels: tuple[str, ...] = ()
+    author: str = "unknown"
+
+    @property
+    def expired(self) -> list[PolicyException]:
+        return [exception for exception in self.exceptions if exception.expires < self.today]
+
+    def exception_for(self, finding: Vulnerability, cell: str) -> PolicyException | None:
+        """The one that lasts longest, though it may have expired."""
+        covering = (exception for exception in self.exceptions if exception.covers(finding, cell))
+        return max(covering, key=lambda exception: exception.expires, default=None)
+
+    def ruling(self, finding: Vulnerability, cell: str) -> Ruling:
+        if (exception := self.exception_for(finding, cell)) and exception.expires >= self.today:
+            return "excepted"
+        is_spared = (finding.package.inferred and not self.fail_inferred) or not (finding.fixed or self.fail_unfixed)
+        return "fails" if self._is_grave(finding) and not is_spared else "allowed"
+
+    def _is_grave(self, finding: Vulnerability) -> bool:
+        if self.fail_at == "never":
+            return False
+        ranks: list[str] = list(SEVERITIES)
+        return ranks.index(finding.severity) >= ranks.index(self.fail_at) if finding.severity else self.fail_unrated
+
+
+def scan_policy(matrix: Path, named: Path | None = None) -> ScanPolicy | None:
+    """The named file, else the scan.yaml beside the matrix, if there is one."""
+    if named and not named.is_file():
+        raise InputError(f"there is no policy at {shown(named)}", hint="name a file like those of docs/scanning.md")
+    path = named or matrix.with_name("scan.yaml")
+    return _read(path) if path.exists() else None
+
+
+def _read(path: Path) -> ScanPolicy:
+    file = validated(_File, read_document(path))
+    denied = file.deny or _Denied()
+    return ScanPolicy(
+        file=path,
+        today=date.today(),
+        fail_at=file.fail_at or ScanPolicy.fail_at,
+        fail_unrated=file.fail_unrated,
+        fail_unfixed=file.fail_unfixed,
+        fail_inferred=file.fail_inferred,
+        require_data=ScanPolicy.require_data if file.require_data is None else file.require_data,
+        exceptions=tuple(map(_exception, file.exceptions)),
+        denied_licences=tuple(map(_licence, denied.licences)),
+        denied_channels=denied.channels,
+        author=file.author or ScanPolicy.author,
+    )
+
+
+def _exception(written: _Exception) -> PolicyException:
+    try:
+        expires = date.fromisoformat(written.expires)
+    except ValueError:
+        hint = "write it as year-month-day: 2027-03-31"
+        raise InputError(f"'{written.expires}' is not a date", hint=hint, origin=written.expires.origin) from None
+    reason, package, cell = " ".join(written.reason.split()), written.package or "*", written.cell or "*"
+    return PolicyException(written.id, reason, expires, written.id.origin, package, cell, written.justification)
+
+
+def _licence(glob: Text) -> Text:
+    """A misspelt name would deny nothing, and say nothing."""
+    names, (licence, *_) = [*spdx_names(), PROPRIETARY, UNKNOWN], glob.lower().split(" with ")
+    if licence.startswith("licenseref-") or any(fnmatchcase(name.lower(), licence) for name in names):
+        return glob
+    is_a_start = any(name.lower().startswith(licence) for name in names)
+    hint = f"write '{glob}*' for all that start so" if is_a_start else suggest(glob, names, listing=False)
+    raise InputError(f"SPDX has no licence '{glob}'", hint=hint, origin=glob.origin)
