@@ -18,9 +18,14 @@ when:
   - unless: {frameworks_from: base}
     conda: [ninja, setuptools]
 
-  # Later builds of conda's PyTorch bring their Triton.
-  - if: {frameworks_from: conda, cuda: ">=11.8", pytorch: ">=2.1,<2.6", platform: linux/amd64}
-    conda: [triton]
+  # Each PyTorch works with one Triton. conda's bring theirs from 2.6 on.
+  - if: {frameworks_from: conda, cuda: ">=11.8", platform: linux/amd64}
+    when:
+      - {if: {pytorch: "2.1"}, pip: [triton==2.1.*]}
+      - {if: {pytorch: "2.2"}, pip: [triton==2.2.*]}
+      - {if: {pytorch: "2.3"}, pip: [triton==2.3.*]}
+      - {if: {pytorch: "2.4"}, pip: [triton==3.0.*]}
+      - {if: {pytorch: "2.5"}, pip: [triton==3.1.*]}
 
   - if: {pytorch: ">=2.1"}
     checks:
@@ -53,8 +58,11 @@ when:
           hint: "write `jit: {gcc: ${{ newest_gcc }}}`, or leave `gcc` out"
       - unless: {frameworks_from: base}
         conda: [cuda-nvcc-impl, cuda-cudart-dev, cuda-cccl, cuda-driver-dev]
-        # This folder has NVIDIA's own layout. XLA reads the second name.
-        env: {CUDA_HOME: "/opt/conda/targets/${{ cuda_target }}", CUDA_DIR: "/opt/conda/targets/${{ cuda_target }}"}
+        # nvcc finds its parts only when it is started from this prefix's bin/. XLA reads the second name.
+        env: {CUDA_HOME: /opt/conda, CUDA_DIR: /opt/conda}
+        prepend:
+          CPATH: ["/opt/conda/targets/${{ cuda_target }}/include"]
+          LIBRARY_PATH: ["/opt/conda/targets/${{ cuda_target }}/lib", "/opt/conda/targets/${{ cuda_target }}/lib/stubs"]
       - if: {frameworks_from: base}
         env: {CUDA_HOME: /usr/local/cuda}
       # PyTorch's headers include these. Its wheels bring them.

@@ -13,8 +13,8 @@ from pathlib import Path
 from benchmark.measure import Figures, median_seconds
 from benchmark.stage import Stage
 from envkiln.base.archives.decompress import decompressed
-from envkiln.base.archives.spool import chunks_of
-from envkiln.layers.compress import COMPRESSORS, blocks
+from envkiln.base.archives.spool import blocks, chunks_of
+from envkiln.layers.compress import BLOCK, COMPRESSORS
 from envkiln.model.lock import Package
 from envkiln.spec.cell import Cell
 
@@ -34,7 +34,7 @@ def floor_of(stage: Stage, cell: Cell) -> Figures:
 
     with counted("download"), ThreadPoolExecutor(8) as pool:
         download = median_seconds(lambda: list(pool.map(fetcher.get, packages)), runs=1)
-    stream = blocks(chunk for package in packages for chunk in _contents(fetcher.get(package), package.file))
+    stream = blocks((chunk for package in packages for chunk in _contents(fetcher.get(package), package.file)), BLOCK)
     while True:
         with counted("decompress"):
             block = next(stream, None)

@@ -5,6 +5,7 @@ Stages are imported where they are used, so that a command starts without those 
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
@@ -47,9 +48,11 @@ if TYPE_CHECKING:
     from envkiln.ship.cloud.machine_images import MachineImages
     from envkiln.ship.export.engines import Loaded
     from envkiln.ship.export.exporter import Exported
+    from envkiln.ship.history.history import History
     from envkiln.ship.lock_export.exporter import ExportedLock
     from envkiln.ship.publish.publication import DocumentedImage, Documenter
     from envkiln.ship.publish.publisher import Published
+    from envkiln.ship.publish.push import SendLayer
     from envkiln.ship.render.folder import FileState
 
 StrPath = str | PathLike[str]
@@ -141,11 +144,20 @@ class Project:
         relock_missing: bool = False,
         jobs: int | None = None,
         executor: Executor = "local",
+        send: "SendLayer | None" = None,
     ) -> list["BuiltImage"]:
-        """Build cells into the layout. With `frozen` no lock is ever written."""
+        """Build cells into the layout. With `frozen` no lock is ever written. `send` is what `pushing` gives."""
+        from envkiln.judge.audit.store import passing_scan
+        from envkiln.layers.job import Watchers
+
+        def watchers(cell: Cell) -> Watchers:
+            """No audit follows a bare push."""
+            return Watchers(layer_made=partial(send, cell)) if send else Watchers(partial(passing_scan, self.cache))
+
+        builder = replace(self.builder, watchers=watchers)
         elsewhere = self._slurm(jobs) if executor == "slurm" else None
         chosen = [self._as_locked(cell) for cell in cells]
-        return self.builder.build(chosen, frozen=frozen, relock_missing=relock_missing, jobs=jobs, elsewhere=elsewhere)
+        return builder.build(chosen, frozen=frozen, relock_missing=relock_missing, jobs=jobs, elsewhere=elsewhere)
 
     def leftovers(self) -> "Leftovers":
         from envkiln.build.leftovers import leftovers
@@ -314,7 +326,16 @@ class Project:
         everything = self.matrix.cells
         return publish(cells, to, all_cells=everything, documenter=self._documenter, audit=self._audit_cell, **options)
 
-    def pushing(self, cells: Sequence[Cell], to: str) -> AbstractContextManager[None]:
+    def history(
+        self, registries: Sequence[str] = (), *, manifests: Sequence[StrPath] = (), insecure: bool = False
+    ) -> "History":
+        """The releases in these registries or repositories; by default, in those of the release manifest."""
+        from envkiln.ship.history.history import History
+
+        paths = list(map(Path, manifests))
+        return History(self.matrix, self.locks, self.cache, self.reporter, registries, paths, insecure)
+
+    def pushing(self, cells: Sequence[Cell], to: str) -> AbstractContextManager["SendLayer"]:
         """Pushes the cells once the block has built them."""
         from envkiln.ship.publish.push import pushed_afterwards
 

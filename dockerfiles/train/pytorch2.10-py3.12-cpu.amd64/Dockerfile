@@ -65,9 +65,11 @@ RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
     --mount=type=bind,from=sources,source=/built,target=/mnt/built \
     bash /mnt/scripts/steps.sh install_built /mnt/built /opt/conda/bin/python gputil horovod libnss-determined
 
-ENV CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK="true" \
+ENV CC="gcc-12" \
+    CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK="true" \
     CONDA_DIR="/opt/conda" \
     CONDA_PREFIX="/opt/conda" \
+    CXX="g++-12" \
     JUPYTER_CONFIG_DIR="/run/determined/jupyter/config" \
     JUPYTER_DATA_DIR="/run/determined/jupyter/data" \
     JUPYTER_RUNTIME_DIR="/run/determined/jupyter/runtime" \

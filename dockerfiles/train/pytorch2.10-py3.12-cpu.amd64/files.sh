@@ -21,7 +21,7 @@ copy_folder /mnt/local-profiler /usr/local/lib/envkiln-profile 0:0
 make_link ../lib/envkiln-profile/envkiln_profile.py /usr/local/bin/envkiln-profile 0:0
 write_file /opt/conda/conda-meta/history 644 0:0 '==> 2020-01-01 00:00:00 <==
 # cmd: envkiln build
-# update specs: ['"'"'google-cloud-sdk'"'"', '"'"'jupyterlab'"'"', '"'"'pip'"'"', '"'"'py-spy'"'"', '"'"'python'"'"', '"'"'pytorch'"'"']
+# update specs: ['"'"'google-cloud-sdk'"'"', '"'"'jupyterlab'"'"', '"'"'ninja'"'"', '"'"'pip'"'"', '"'"'py-spy'"'"', '"'"'python'"'"', '"'"'pytorch'"'"']
 '
 write_file /opt/conda/conda-meta/pinned 644 0:0 'python 3.12.*
 pytorch 2.10.0 cpu_mkl_py312_hca44ed5_103
@@ -36,7 +36,7 @@ import site
 import stat
 import sys
 
-CACHES = {"XDG_CACHE_HOME": ".cache", "XDG_CONFIG_HOME": ".config", "CUDA_CACHE_PATH": ".nv/ComputeCache"}  # type: dict[str, str]
+CACHES = {"XDG_CACHE_HOME": ".cache", "XDG_CONFIG_HOME": ".config", "CUDA_CACHE_PATH": ".nv/ComputeCache", "MPLCONFIGDIR": ".config/matplotlib", "TORCH_EXTENSIONS_DIR": ".cache/torch_extensions", "TORCH_HOME": ".cache/torch"}  # type: dict[str, str]
 """Each variable, with the folder under the home that it stands in for."""
 
 

@@ -16,7 +16,7 @@ ARG DEBIAN_VERSIONS
 RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
     --mount=type=bind,source=train/pytorch2.10-py3.13-cuda12.9.amd64/debian.txt,target=/mnt/debian.txt \
     --mount=type=secret,id=netrc,target=/root/.netrc \
-    bash /mnt/scripts/steps.sh debian /mnt/debian.txt 2026-12-25T20:10:54Z
+    bash /mnt/scripts/steps.sh debian /mnt/debian.txt 2026-12-29T03:24:53Z
 
 # conda packages, by their hashes
 RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
@@ -57,17 +57,25 @@ RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
     --mount=type=bind,from=sources,source=/built,target=/mnt/built \
     bash /mnt/scripts/steps.sh install_built /mnt/built /opt/conda/bin/python gputil libnss-determined
 
-ENV CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK="true" \
+ENV CC="gcc-12" \
+    CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK="true" \
     CONDA_DIR="/opt/conda" \
     CONDA_PREFIX="/opt/conda" \
+    CPATH="/opt/conda/targets/x86_64-linux/include" \
+    CUDA_DIR="/opt/conda" \
+    CUDA_HOME="/opt/conda" \
     CUDA_VERSION="12.9" \
+    CXX="g++-12" \
     JUPYTER_CONFIG_DIR="/run/determined/jupyter/config" \
     JUPYTER_DATA_DIR="/run/determined/jupyter/data" \
     JUPYTER_RUNTIME_DIR="/run/determined/jupyter/runtime" \
     LANG="C.UTF-8" \
     LC_ALL="C.UTF-8" \
     LD_LIBRARY_PATH="/usr/local/nvidia/lib64" \
+    LIBRARY_PATH="/opt/conda/targets/x86_64-linux/lib:/opt/conda/targets/x86_64-linux/lib/stubs" \
+    MELLANOX_VISIBLE_DEVICES="all" \
     MKL_INTERFACE_LAYER="LP64,GNU" \
+    NVCC_CCBIN="g++-12" \
     NVIDIA_DRIVER_CAPABILITIES="compute,utility" \
     NVIDIA_REQUIRE_CUDA="cuda>=12.9 driver>=525" \
     NVIDIA_VISIBLE_DEVICES="all" \

@@ -21,7 +21,7 @@ copy_folder /mnt/local-profiler /usr/local/lib/envkiln-profile 0:0
 make_link ../lib/envkiln-profile/envkiln_profile.py /usr/local/bin/envkiln-profile 0:0
 write_file /opt/conda/conda-meta/history 644 0:0 '==> 2020-01-01 00:00:00 <==
 # cmd: envkiln build
-# update specs: ['"'"'google-cloud-sdk'"'"', '"'"'jupyterlab'"'"', '"'"'pip'"'"', '"'"'py-spy'"'"', '"'"'python'"'"', '"'"'pytorch'"'"']
+# update specs: ['"'"'cuda-cccl'"'"', '"'"'cuda-driver-dev'"'"', '"'"'cuda-nvcc-impl'"'"', '"'"'google-cloud-sdk'"'"', '"'"'jupyterlab'"'"', '"'"'libcublas-dev'"'"', '"'"'libcusolver-dev'"'"', '"'"'libcusparse-dev'"'"', '"'"'ninja'"'"', '"'"'pip'"'"', '"'"'py-spy'"'"', '"'"'python'"'"', '"'"'pytorch'"'"']
 '
 write_file /opt/conda/conda-meta/pinned 644 0:0 'python 3.13.*
 cuda-version 12.9 h4f385c5_3
@@ -37,7 +37,7 @@ import site
 import stat
 import sys
 
-CACHES = {"XDG_CACHE_HOME": ".cache", "XDG_CONFIG_HOME": ".config", "CUDA_CACHE_PATH": ".nv/ComputeCache"}  # type: dict[str, str]
+CACHES = {"XDG_CACHE_HOME": ".cache", "XDG_CONFIG_HOME": ".config", "CUDA_CACHE_PATH": ".nv/ComputeCache", "MPLCONFIGDIR": ".config/matplotlib", "TORCH_EXTENSIONS_DIR": ".cache/torch_extensions", "TORCH_HOME": ".cache/torch", "TRITON_CACHE_DIR": ".triton/cache"}  # type: dict[str, str]
 """Each variable, with the folder under the home that it stands in for."""
 
 

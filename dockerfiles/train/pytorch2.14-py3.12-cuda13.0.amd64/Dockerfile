@@ -16,7 +16,7 @@ ARG DEBIAN_VERSIONS
 RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
     --mount=type=bind,source=train/pytorch2.14-py3.12-cuda13.0.amd64/debian.txt,target=/mnt/debian.txt \
     --mount=type=secret,id=netrc,target=/root/.netrc \
-    bash /mnt/scripts/steps.sh debian /mnt/debian.txt 2026-12-25T20:11:20Z
+    bash /mnt/scripts/steps.sh debian /mnt/debian.txt 2026-12-29T03:24:54Z
 
 # conda packages, by their hashes
 RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
@@ -57,16 +57,25 @@ RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
     --mount=type=bind,from=sources,source=/built,target=/mnt/built \
     bash /mnt/scripts/steps.sh install_built /mnt/built /opt/conda/bin/python gputil libnss-determined
 
-ENV CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK="true" \
+ENV CC="gcc-12" \
+    CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK="true" \
     CONDA_DIR="/opt/conda" \
     CONDA_PREFIX="/opt/conda" \
+    CPATH="/opt/conda/targets/x86_64-linux/include" \
+    CPLUS_INCLUDE_PATH="/opt/conda/lib/python3.12/site-packages/nvidia/cu13/include" \
+    CUDA_DIR="/opt/conda" \
+    CUDA_HOME="/opt/conda" \
     CUDA_VERSION="13.0" \
+    CXX="g++-12" \
     JUPYTER_CONFIG_DIR="/run/determined/jupyter/config" \
     JUPYTER_DATA_DIR="/run/determined/jupyter/data" \
     JUPYTER_RUNTIME_DIR="/run/determined/jupyter/runtime" \
     LANG="C.UTF-8" \
     LC_ALL="C.UTF-8" \
     LD_LIBRARY_PATH="/usr/local/nvidia/lib64" \
+    LIBRARY_PATH="/opt/conda/targets/x86_64-linux/lib:/opt/conda/targets/x86_64-linux/lib/stubs" \
+    MELLANOX_VISIBLE_DEVICES="all" \
+    NVCC_CCBIN="g++-12" \
     NVIDIA_DRIVER_CAPABILITIES="compute,utility" \
     NVIDIA_REQUIRE_CUDA="cuda>=13.0 driver>=580" \
     NVIDIA_VISIBLE_DEVICES="all" \

@@ -21,9 +21,10 @@ copy_folder /mnt/local-profiler /usr/local/lib/envkiln-profile 0:0
 make_link ../lib/envkiln-profile/envkiln_profile.py /usr/local/bin/envkiln-profile 0:0
 write_file /opt/conda/conda-meta/history 644 0:0 '==> 2020-01-01 00:00:00 <==
 # cmd: envkiln build
-# update specs: ['"'"'google-cloud-sdk'"'"', '"'"'jupyterlab'"'"', '"'"'numpy'"'"', '"'"'pip'"'"', '"'"'py-spy'"'"', '"'"'python'"'"']
+# update specs: ['"'"'cuda-cccl'"'"', '"'"'cuda-driver-dev'"'"', '"'"'cuda-nvcc-impl'"'"', '"'"'google-cloud-sdk'"'"', '"'"'jupyterlab'"'"', '"'"'ninja'"'"', '"'"'numpy'"'"', '"'"'pip'"'"', '"'"'py-spy'"'"', '"'"'python'"'"']
 '
 write_file /opt/conda/conda-meta/pinned 644 0:0 'python 3.12.*
+cuda-version 13.0 hc7b4dd1_3
 '
 write_file /opt/conda/.condarc 644 0:0 '{"channels": ["conda-forge"], "channel_priority": "strict", "auto_update_conda": false}
 '
@@ -35,7 +36,7 @@ import site
 import stat
 import sys
 
-CACHES = {"XDG_CACHE_HOME": ".cache", "XDG_CONFIG_HOME": ".config", "CUDA_CACHE_PATH": ".nv/ComputeCache"}  # type: dict[str, str]
+CACHES = {"XDG_CACHE_HOME": ".cache", "XDG_CONFIG_HOME": ".config", "CUDA_CACHE_PATH": ".nv/ComputeCache", "MPLCONFIGDIR": ".config/matplotlib", "TORCH_EXTENSIONS_DIR": ".cache/torch_extensions", "TORCH_HOME": ".cache/torch", "TRITON_CACHE_DIR": ".triton/cache"}  # type: dict[str, str]
 """Each variable, with the folder under the home that it stands in for."""
 
 

@@ -16,7 +16,7 @@ ARG DEBIAN_VERSIONS
 RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
     --mount=type=bind,source=train/pytorch2.3-py3.11-cuda11.8.amd64/debian.txt,target=/mnt/debian.txt \
     --mount=type=secret,id=netrc,target=/root/.netrc \
-    bash /mnt/scripts/steps.sh debian /mnt/debian.txt 2026-12-25T20:09:51Z
+    bash /mnt/scripts/steps.sh debian /mnt/debian.txt 2026-12-29T03:24:47Z
 
 # conda packages, by their hashes
 RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
@@ -57,16 +57,19 @@ RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
     --mount=type=bind,from=sources,source=/built,target=/mnt/built \
     bash /mnt/scripts/steps.sh install_built /mnt/built /opt/conda/bin/python gputil libnss-determined
 
-ENV CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK="true" \
+ENV CC="gcc-11" \
+    CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK="true" \
     CONDA_DIR="/opt/conda" \
     CONDA_PREFIX="/opt/conda" \
     CUDA_VERSION="11.8" \
+    CXX="g++-11" \
     JUPYTER_CONFIG_DIR="/run/determined/jupyter/config" \
     JUPYTER_DATA_DIR="/run/determined/jupyter/data" \
     JUPYTER_RUNTIME_DIR="/run/determined/jupyter/runtime" \
     LANG="C.UTF-8" \
     LC_ALL="C.UTF-8" \
     LD_LIBRARY_PATH="/usr/local/nvidia/lib64" \
+    MELLANOX_VISIBLE_DEVICES="all" \
     NVIDIA_DRIVER_CAPABILITIES="compute,utility" \
     NVIDIA_REQUIRE_CUDA="cuda>=11.8 driver>=450.80.02" \
     NVIDIA_VISIBLE_DEVICES="all" \

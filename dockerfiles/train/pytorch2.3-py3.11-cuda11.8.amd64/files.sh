@@ -19,18 +19,9 @@ make_folder /var/run/sshd 0:0
 make_folder /usr/local/lib/envkiln-profile 0:0
 copy_folder /mnt/local-profiler /usr/local/lib/envkiln-profile 0:0
 make_link ../lib/envkiln-profile/envkiln_profile.py /usr/local/bin/envkiln-profile 0:0
-write_file /opt/conda/lib/python3.11/site-packages/envkiln_user.py 644 0:0 'import os, pwd
-
-try:
-    "USER" in os.environ or pwd.getpwuid(os.getuid())
-except KeyError:
-    os.environ["USER"] = "uid%d" % os.getuid()
-'
-write_file /opt/conda/lib/python3.11/site-packages/envkiln_user.pth 644 0:0 'import envkiln_user
-'
 write_file /opt/conda/conda-meta/history 644 0:0 '==> 2020-01-01 00:00:00 <==
 # cmd: envkiln build
-# update specs: ['"'"'conda'"'"', '"'"'google-cloud-sdk'"'"', '"'"'jupyterlab'"'"', '"'"'pip'"'"', '"'"'py-spy'"'"', '"'"'python'"'"', '"'"'pytorch'"'"']
+# update specs: ['"'"'conda'"'"', '"'"'google-cloud-sdk'"'"', '"'"'jupyterlab'"'"', '"'"'ninja'"'"', '"'"'pip'"'"', '"'"'py-spy'"'"', '"'"'python'"'"', '"'"'pytorch'"'"']
 '
 write_file /opt/conda/conda-meta/pinned 644 0:0 'python 3.11.*
 cuda-version 11.8 h70ddcb2_3
@@ -38,5 +29,95 @@ cudatoolkit 11.8.0 h4ba93d1_13
 pytorch 2.3.1 cuda118_py311h0047a46_300
 '
 write_file /opt/conda/.condarc 644 0:0 '{"channels": ["conda-forge"], "channel_priority": "strict", "auto_update_conda": false}
+'
+write_file /opt/conda/lib/python3.11/site-packages/envkiln_start.py 644 0:0 '"""Fits each Python process to the uid that it runs as. A .pth file imports it, in any Python from 3.6 on."""
+
+import os
+import pwd
+import site
+import stat
+import sys
+
+CACHES = {"XDG_CACHE_HOME": ".cache", "XDG_CONFIG_HOME": ".config", "CUDA_CACHE_PATH": ".nv/ComputeCache", "MPLCONFIGDIR": ".config/matplotlib", "TORCH_EXTENSIONS_DIR": ".cache/torch_extensions", "TORCH_HOME": ".cache/torch", "TRITON_CACHE_DIR": ".triton/cache"}  # type: dict[str, str]
+"""Each variable, with the folder under the home that it stands in for."""
+
+
+def _name_the_uid() -> None:
+    """PyTorch 2 names a folder after the user, and fails for a uid with no name."""
+    try:
+        if "USER" not in os.environ:
+            pwd.getpwuid(os.getuid())
+    except KeyError:
+        os.environ["USER"] = "uid" + str(os.getuid())
+
+
+def _private_folder() -> str:
+    """Its name is easy to guess, so one that another user has made is passed over."""
+    for parent in filter(None, [os.environ.get("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"]):
+        for suffix in ("", "-" + os.urandom(8).hex()):
+            path = os.path.join(parent, "envkiln-" + str(os.getuid()) + suffix)
+            try:
+                os.makedirs(path, 0o700, exist_ok=True)
+                status = os.lstat(path)
+            except OSError:
+                continue
+            is_private = stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid() and not status.st_mode & 0o077
+            if is_private and os.access(path, os.W_OK):
+                return path
+    return ""
+
+
+def _give_caches() -> None:
+    home = os.path.expanduser("~")
+    folder = "" if os.access(home, os.W_OK) else _private_folder()
+    if not folder:
+        return
+    if home == "/" or not os.access(home, os.X_OK):
+        os.environ["HOME"] = folder
+        return
+    # A read-only home may hold credentials and models, which must stay in sight.
+    for name, usual in CACHES.items():
+        is_there = name != "XDG_CACHE_HOME" and os.path.exists(os.path.join(home, usual))
+        os.environ.setdefault(name, os.path.join(home if is_there else folder, usual))
+
+
+def _keep_the_hosts_packages_out() -> None:
+    """Apptainer and enroot mount the user'"'"'s home, whose ~/.local is for another Python."""
+    if os.environ.get("PYTHONUSERBASE") or not site.ENABLE_USER_SITE:
+        return
+    base, theirs = site.getuserbase(), site.getusersitepackages()
+    end = next((place for place, path in enumerate(sys.path) if path in site.getsitepackages()), len(sys.path))
+    # Before the standard library it can only be by PYTHONPATH, which is the user'"'"'s wish.
+    is_added = theirs in sys.path[:end] and os.path.dirname(os.__file__) in sys.path[: sys.path.index(theirs)]
+    later = sys.path[end:]
+    del sys.path[sys.path.index(theirs) if is_added else end :]
+    # Its .pth files have run already.
+    for name, module in list(sys.modules.items()) if is_added else ():
+        if str(getattr(module, "__file__", "")).startswith(theirs + os.sep):
+            del sys.modules[name]
+    site.USER_BASE = os.environ["PYTHONUSERBASE"] = os.path.join(base, "envkiln")
+    site.USER_SITE = site.USER_BASE + theirs[len(base) :]
+    if "sysconfig" in sys.modules:
+        sys.modules["sysconfig"].get_config_vars()["userbase"] = site.USER_BASE
+    if os.path.isdir(site.USER_SITE):
+        site.addsitedir(site.USER_SITE)
+    sys.path += later
+
+
+def _take_condas_libstdcxx() -> None:
+    """A process keeps the first copy. A wheel with a run path brings the system'"'"'s, too old for conda'"'"'s packages."""
+    library = os.path.join(sys.prefix, "lib", "libstdc++.so.6")
+    if os.path.exists(library):
+        import _ctypes
+
+        _ctypes.dlopen(library, os.RTLD_LAZY)
+
+
+_take_condas_libstdcxx()
+_name_the_uid()
+_give_caches()
+_keep_the_hosts_packages_out()
+'
+write_file /opt/conda/lib/python3.11/site-packages/envkiln_start.pth 644 0:0 'import envkiln_start
 '
 finish

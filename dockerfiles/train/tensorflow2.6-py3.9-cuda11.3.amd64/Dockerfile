@@ -16,7 +16,7 @@ ARG DEBIAN_VERSIONS
 RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
     --mount=type=bind,source=train/tensorflow2.6-py3.9-cuda11.3.amd64/debian.txt,target=/mnt/debian.txt \
     --mount=type=secret,id=netrc,target=/root/.netrc \
-    bash /mnt/scripts/steps.sh debian /mnt/debian.txt 2026-12-25T20:08:31Z
+    bash /mnt/scripts/steps.sh debian /mnt/debian.txt 2026-12-29T03:24:47Z
 
 # conda packages, by their hashes
 RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
@@ -67,6 +67,7 @@ ENV CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK="true" \
     LANG="C.UTF-8" \
     LC_ALL="C.UTF-8" \
     LD_LIBRARY_PATH="/usr/local/nvidia/lib64" \
+    MELLANOX_VISIBLE_DEVICES="all" \
     NVIDIA_DRIVER_CAPABILITIES="compute,utility" \
     NVIDIA_REQUIRE_CUDA="cuda>=11.3 driver>=450.80.02" \
     NVIDIA_VISIBLE_DEVICES="all" \

@@ -1,6 +1,7 @@
 """Builds one cell from its lock."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any, Self
@@ -13,6 +14,7 @@ from envkiln.build.inherited import InheritedLayers
 from envkiln.image.oci import Image
 from envkiln.image.pull import remote_image
 from envkiln.image.unpacked import image_root
+from envkiln.layers.job import Watchers
 from envkiln.layers.provider import LayerProvider
 from envkiln.model.lock import Lock
 from envkiln.plan.plan import plan
@@ -62,6 +64,7 @@ class CellBuild:
     reporter: Reporter
     jobs: int | None = None
     shared: SharedCache | None = None
+    watchers: Callable[[Cell], Watchers] = lambda _: Watchers()
 
     @cached_property
     def local(self) -> LocalInputs:
@@ -71,9 +74,7 @@ class CellBuild:
     def parent(self) -> "CellBuild | None":
         """Of the cell that this one extends."""
         cell, parent = self.cell.parent_cell, self.cell.parent
-        return (
-            CellBuild(cell, parent.lock, self.cache, self.reporter, self.jobs, self.shared) if cell and parent else None
-        )
+        return replace(self, cell=cell, lock=parent.lock) if cell and parent else None
 
     @cached_property
     def base(self) -> Image | None:
@@ -103,6 +104,7 @@ class CellBuild:
             jobs,
             self.shared,
             self._inherited.fetched,
+            self.watchers(cell),
         )
 
     def assemble(self) -> BuiltImage:

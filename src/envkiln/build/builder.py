@@ -13,6 +13,7 @@ from envkiln.build.inherited import published_layers
 from envkiln.build.receipt import Receipt, Watched
 from envkiln.build.status import in_layout, inputs_hash
 from envkiln.image.layout import Layout
+from envkiln.layers.job import Watchers
 from envkiln.lock.locker import Locker
 from envkiln.lock.locks import Locks
 from envkiln.lock.loosening.routine import condensed
@@ -37,9 +38,10 @@ class ImageBuilder:
     cache: Cache
     reporter: Reporter
     shared: SharedCache | None
+    watchers: Callable[[Cell], Watchers] = lambda _: Watchers()
 
     def prepare(self, cell: Cell, lock: Lock, jobs: int | None = None) -> CellBuild:
-        return CellBuild(cell, lock, self.cache, self.reporter, jobs, self.shared)
+        return CellBuild(cell, lock, self.cache, self.reporter, jobs, self.shared, self.watchers)
 
     def build(
         self,

@@ -41,6 +41,7 @@ def _in_binary(entry: Entry) -> Iterator[Embedded]:
         data = entry.data
         if isinstance(data, bytes):
             return data[offset : offset + size]
+        assert isinstance(data, Span)
         return b"".join(Span(data.file, size, data.offset + offset).chunks())
 
     sections = ElfReader(read, entry.size).sections()

@@ -1,14 +1,15 @@
-"""Installs a wheel into a tree. `installer` knows the format; this is where its files go."""
+"""Installs a wheel. `installer` knows the format; this is where its files go."""
 
 import base64
-import hashlib
+import io
 import posixpath
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import installer
 from installer.destinations import WheelDestination
@@ -19,34 +20,67 @@ from installer.sources import WheelFile
 from installer.utils import Scheme, construct_record_file, fix_shebang
 
 from envkiln.base.archives.decompress import reading
-from envkiln.base.archives.entry import BadArchive, Tree, file, inside
+from envkiln.base.archives.entry import BadArchive, Entry, Put, Span, Stream, Tree, file, inside
+from envkiln.base.archives.hashing import hashed_as_read, sha256_of
 from envkiln.base.archives.spool import Spool, chunks_of
 from envkiln.base.archives.trees import normalized
+from envkiln.base.archives.unzip import member_stream
 from envkiln.model.paths import PythonPaths
 
 warnings.filterwarnings("ignore", "Skip installing .* __pycache__", RuntimeWarning)
 
+_Content = Callable[[zipfile.ZipFile, zipfile.ZipInfo], Span | Stream]
+
 
 def installed_wheel(archive: Path, name: str, python: PythonPaths, spool: Spool) -> Tree:
     """Paths are relative to the prefix. `name` is the wheel's file name."""
-    destination = _TreeDestination(python, name.partition("-")[0], spool)
+    tree: Tree = {}
+
+    def put(path: str, entry: Entry) -> None:
+        tree[path] = replace(entry, data=spool.add(entry.chunks())) if isinstance(entry.data, bytes) else entry
+
+    _install(archive, name, python, put, lambda container, member: spool.add(chunks_of(container.open(member))))
+    return normalized(tree)
+
+
+def stream_wheel(archive: Path, name: str, python: PythonPaths, put: Put) -> None:
+    """Likewise, file by file."""
+    _install(archive, name, python, put, member_stream)
+
+
+def _install(archive: Path, name: str, python: PythonPaths, put: Put, content: _Content) -> None:
     with reading(), zipfile.ZipFile(archive) as container:
         container.filename = name
         for member in container.namelist():
             inside(member)
+        destination = _Destination(python, name.partition("-")[0], put)
         try:
-            installer.install(WheelFile(container), destination, {"INSTALLER": b"envkiln\n"})
-        except (InstallerError, InvalidRecordEntry, KeyError, ValueError) as error:
+            installer.install(_Source(container, content), destination, {"INSTALLER": b"envkiln\n"})
+        except (InstallerError, InvalidRecordEntry, KeyError, ValueError, NotImplementedError, RuntimeError) as error:
             raise BadArchive(f"is not a valid wheel ({error})") from None
-    return normalized(destination.tree)
 
 
-class _TreeDestination(WheelDestination):
-    def __init__(self, python: PythonPaths, distribution: str, spool: Spool) -> None:
-        self.tree: Tree = {}
-        self.spool = spool
-        self.interpreter = python.interpreter
-        self.folders = {
+class _Source(WheelFile):
+    """Gives the destination each member's content in place of an open file."""
+
+    def __init__(self, container: zipfile.ZipFile, content: _Content) -> None:
+        super().__init__(container)
+        members = (member for member in container.infolist() if not member.is_dir())
+        self._contents = (content(container, member) for member in members)
+
+    def get_contents(self) -> Iterator[Any]:
+        for record, _, is_executable in super().get_contents():
+            yield record, next(self._contents), is_executable
+
+
+class _Destination(WheelDestination):
+    """Puts nothing until the end, since of two files with one path the later is meant."""
+
+    def __init__(self, python: PythonPaths, distribution: str, put: Put) -> None:
+        self._put = put
+        self._files: list[tuple[str, Entry, RecordEntry]] = []
+        self._interpreter = python.interpreter
+        self._folders = {
             "purelib": python.site_packages,
             "platlib": python.site_packages,
             "headers": f"include/python{python.series}/{distribution}",
@@ -55,37 +89,39 @@ class _TreeDestination(WheelDestination):
         }
 
     def write_script(self, name: str, module: str, attr: str, section: Any) -> RecordEntry:
-        name, script = Script(name, module, attr, section).generate(self.interpreter, "posix")
-        return self._add("scripts", name, [script], executable=True)
+        name, script = Script(name, module, attr, section).generate(self._interpreter, "posix")
+        return self._add("scripts", name, file(script, executable=True))
 
-    def write_file(
-        self, scheme: Scheme, path: str | PathLike[str], stream: BinaryIO, is_executable: bool
-    ) -> RecordEntry:
-        if scheme != "scripts":
-            return self._add(scheme, fspath(path), chunks_of(stream), executable=is_executable)
-        with fix_shebang(stream, self.interpreter) as script:
-            return self._add(scheme, fspath(path), chunks_of(script), executable=True)
+    def write_file(self, scheme: Scheme, path: str | PathLike[str], stream: Any, is_executable: bool) -> RecordEntry:
+        data = stream.read() if isinstance(stream, io.BytesIO) else stream
+        entry = file(data, executable=is_executable or scheme == "scripts")
+        if scheme == "scripts" and next(filter(None, entry.chunks()), b"").startswith(b"#!"):
+            with fix_shebang(io.BytesIO(entry.read()), self._interpreter) as script:
+                entry = replace(entry, data=script.read())
+        return self._add(scheme, fspath(path), entry)
 
     def finalize_installation(
         self, scheme: Scheme, record_file_path: str, records: Iterable[tuple[Scheme, RecordEntry]]
     ) -> None:
         def way_to(other: str) -> str | None:
-            way = posixpath.relpath(f"/{self.folders[other]}", f"/{self.folders[scheme]}")
+            way = posixpath.relpath(f"/{self._folders[other]}", f"/{self._folders[scheme]}")
             return None if way == "." else f"{way}/"
 
-        self._add(scheme, record_file_path, [construct_record_file(records, way_to).read()], executable=False)
+        own_path = self._placed(scheme, record_file_path)
+        last = {path: entry for path, entry, _ in self._files} | {own_path: None}
+        hashes: dict[object, str] = {}
+        for path, entry, record in self._files:
+            watched = hashed_as_read(entry, hashes)
+            if last[path] is entry:
+                self._put(path, watched)
+            digest = bytes.fromhex(hashes.pop(watched.data, "") or sha256_of(entry))
+            record.hash_ = Hash("sha256", base64.urlsafe_b64encode(digest).decode().rstrip("="))
+        ways = {other: way_to(other) for other in self._folders}
+        self._put(own_path, file(construct_record_file(records, ways.get).read()))
 
-    def _add(self, scheme: str, path: str, chunks: Iterable[bytes], *, executable: bool) -> RecordEntry:
-        digest = hashlib.sha256()
+    def _add(self, scheme: str, path: str, entry: Entry) -> RecordEntry:
+        self._files.append((self._placed(scheme, path), entry, record := RecordEntry(path, None, entry.size)))
+        return record
 
-        def hashed() -> Iterator[bytes]:
-            for chunk in chunks:
-                digest.update(chunk)
-                yield chunk
-
-        entry = self.tree[inside(f"{self.folders[scheme]}/{path}")] = file(
-            self.spool.add(hashed()), executable=executable
-        )
-        return RecordEntry(
-            path, Hash("sha256", base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=")), entry.size
-        )
+    def _placed(self, scheme: str, path: str) -> str:
+        return inside(f"{self._folders[scheme]}/{path}")

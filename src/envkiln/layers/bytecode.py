@@ -1,12 +1,14 @@
 """Compiles a package's Python files with the image's own interpreter."""
 
+import os
 import struct
 import tempfile
 from pathlib import Path
 
-from envkiln.base.archives.entry import EPOCH, Span, Tree, file
+from envkiln.base.archives.entry import EPOCH, Entry, Span, Tree, file
 from envkiln.base.hashing import fingerprint
 from envkiln.image.unpacked import Root
+from envkiln.install.shipped_bytecode import bytecode_path
 from envkiln.layers.job import Job
 from envkiln.plan.recipes import COMPILE_WORKER, KEY_VERSION, Python
 from envkiln.plan.scripts import script_hashes
@@ -19,30 +21,24 @@ _LENGTH = struct.Struct("<I")
 def bytecode_of(tree: Tree, identity: str, python: Python | None, job: Job) -> Tree:
     """`identity` stands for the tree's content. Each package has a process of its own, since marshal's
     output depends on what a process did before; and a cache entry, so its neighbours can change cheaply."""
-    if not python or not python.compiler:
-        return {}
-    library = f"lib/python{python.series}", python.site_packages
-    sources = {
-        path: entry
-        for path, entry in sorted(tree.items())
-        if path.endswith(".py") and path.startswith(library) and entry.kind == "file"
-    }
-    if not sources:
+    sources = {path: entry for path, entry in sorted(tree.items()) if is_compiled(path, entry, python)}
+    if not (python and sources):
         return {}
     key = fingerprint(KEY_VERSION, identity, python.compiler, *script_hashes(COMPILE_WORKER))
     compiled = job.cache.ensure("bytecode", key, lambda to: _compile(sources, python, job, to))
     found: Tree = {}
     with compiled.open("rb") as stream:
-        whole = job.spool.add([data := stream.read()])
-    position = 0
-    for path in sources:
-        (size,) = _LENGTH.unpack_from(data, position)
-        position += _LENGTH.size + size
-        folder, _, name = path.removesuffix(".py").rpartition("/")
-        if size:
-            cached = f"{folder}/__pycache__/{name}.cpython-{python.series.replace('.', '')}.pyc"
-            found[cached] = file(Span(whole.file, size, whole.offset + position - size))
+        for path in sources:
+            if size := _LENGTH.unpack(stream.read(_LENGTH.size))[0]:
+                found[bytecode_path(path, python.series)] = file(Span(compiled, size, stream.tell()))
+                stream.seek(size, os.SEEK_CUR)
     return found
+
+
+def is_compiled(path: str, entry: Entry, python: Python | None) -> bool:
+    if not (python and python.compiler and entry.kind == "file" and path.endswith(".py")):
+        return False
+    return path.startswith((f"lib/python{python.series}", python.site_packages))
 
 
 def _root_with(python: Python, job: Job) -> Root:

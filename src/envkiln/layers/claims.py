@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import deflate
 
-from envkiln.base.archives.entry import Entry, Span, Tree
+from envkiln.base.archives.entry import Entry, Tree
 from envkiln.base.archives.trees import with_parents
 from envkiln.layers.cached import Claims
 
@@ -13,7 +13,7 @@ class Checksums:
     """Takes files' checksums as they pass into the layer, so that none is read twice."""
 
     def __init__(self) -> None:
-        self._checksums: dict[bytes | Span, int] = {}
+        self._checksums: dict[object, int] = {}
 
     def read(self, entry: Entry) -> Iterator[bytes]:
         checksum = 0
@@ -31,10 +31,12 @@ class Checksums:
         }
 
     def _signature(self, entry: Entry) -> str:
-        if entry.kind != "file":
-            return f"{entry.kind} {entry.target}"
-        if entry.data not in self._checksums:
+        if entry.kind == "file" and entry.data not in self._checksums:
             # It lost to another package's file.
             for _ in self.read(entry):
                 pass
-        return f"{entry.size} {self._checksums[entry.data]:x}"
+        return signature_of(entry, self._checksums.get(entry.data, 0))
+
+
+def signature_of(entry: Entry, checksum: int) -> str:
+    return f"{entry.size} {checksum:x}" if entry.kind == "file" else f"{entry.kind} {entry.target}"

@@ -1,14 +1,17 @@
 """Compresses a stream on all cores, to bytes that don't depend on how many there are."""
 
 import hashlib
+import struct
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from pathlib import Path
+from typing import BinaryIO
 
 import deflate
 import zstandard
 
+from envkiln.base.archives.entry import Stream
 from envkiln.image.oci import LAYER, Blob
 
 BLOCK = 4 << 20
@@ -18,36 +21,73 @@ COMPRESSORS: dict[str, Callable[[bytes], bytes | bytearray]] = {
     "gzip": lambda block: deflate.gzip_compress(block, 3),
     "zstd": lambda block: zstandard.ZstdCompressor(level=3).compress(block),
 }
+_GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
+_GZIP_TRAILER = struct.Struct("<II")
 
 
 def write_blob(path: Path, chunks: Iterable[bytes], compression: str, pool: Executor, ahead: int) -> Blob:
-    """`ahead` blocks at most are in memory, waiting to be compressed."""
-    plain, packed = hashlib.sha256(), hashlib.sha256()
-    pending: deque[Future[bytes | bytearray]] = deque()
     with path.open("wb") as file:
-
-        def write_until(left: int) -> None:
-            while len(pending) > left:
-                packed.update(data := pending.popleft().result())
-                file.write(data)
-
-        for block in blocks(chunks):
-            pending.append(pool.submit(COMPRESSORS[compression], block))
-            plain.update(block)
-            write_until(ahead)
-        write_until(0)
-        size = file.tell()
-    return Blob(path, f"{LAYER}+{compression}", f"sha256:{packed.hexdigest()}", size, f"sha256:{plain.hexdigest()}")
+        writer = BlobWriter(file, compression, pool, ahead)
+        for chunk in chunks:
+            writer.write(chunk)
+        return writer.finish()
 
 
-def blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    parts: list[bytes] = []
-    size = 0
-    for chunk in chunks:
-        while size + len(chunk) >= BLOCK:
-            yield b"".join([*parts, chunk[: BLOCK - size]])
-            chunk, parts, size = chunk[BLOCK - size :], [], 0
-        parts.append(chunk)
-        size += len(chunk)
-    if size:
-        yield b"".join(parts)
+class BlobWriter:
+    """`ahead` blocks at most are in memory, waiting to be compressed."""
+
+    def __init__(self, file: BinaryIO, compression: str, pool: Executor, ahead: int) -> None:
+        self._file, self._compression, self._pool, self._ahead = file, compression, pool, ahead
+        self._plain, self._packed = hashlib.sha256(), hashlib.sha256()
+        self._pending: deque[Future[bytes | bytearray]] = deque()
+        self._parts: list[bytes] = []
+        self._room = BLOCK
+
+    def write(self, chunk: bytes) -> None:
+        while len(chunk) >= self._room:
+            self._parts.append(chunk[: self._room])
+            chunk = chunk[self._room :]
+            self._pending.append(self._pool.submit(COMPRESSORS[self._compression], self._block()))
+            self._write_until(self._ahead)
+        self._parts.append(chunk)
+        self._room -= len(chunk)
+
+    def writing(self, stream: Stream) -> Iterator[bytes]:
+        """Its chunks, which are written as they are taken. Deflated ones become a gzip member as they are."""
+        if not (stream.deflated and self._compression == "gzip"):
+            for chunk in stream.chunks():
+                self.write(chunk)
+                yield chunk
+            return
+        self._flush()
+        for chunk in stream.chunks():
+            self._plain.update(chunk)
+            yield chunk
+        self._emit(_GZIP_HEADER)
+        for chunk in stream.deflated.span.chunks():
+            self._emit(chunk)
+        self._emit(_GZIP_TRAILER.pack(stream.deflated.crc32, stream.size % (1 << 32)))
+
+    def finish(self) -> Blob:
+        self._flush()
+        digest, diff_id = (f"sha256:{one.hexdigest()}" for one in (self._packed, self._plain))
+        return Blob(Path(self._file.name), f"{LAYER}+{self._compression}", digest, self._file.tell(), diff_id)
+
+    def _block(self) -> bytes:
+        self._plain.update(block := b"".join(self._parts))
+        self._parts, self._room = [], BLOCK
+        return block
+
+    def _flush(self) -> None:
+        # On this thread, since the few bytes between two large files would wait behind whole blocks.
+        last = COMPRESSORS[self._compression](block) if (block := self._block()) else b""
+        self._write_until(0)
+        self._emit(last)
+
+    def _write_until(self, left: int) -> None:
+        while len(self._pending) > left:
+            self._emit(self._pending.popleft().result())
+
+    def _emit(self, data: bytes | bytearray) -> None:
+        self._packed.update(data)
+        self._file.write(data)

@@ -4,13 +4,13 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from envkiln.base.archives.entry import EPOCH, Tree
+from envkiln.base.archives.entry import EPOCH, Entry, Tree
 from envkiln.base.archives.folder import read_changes
 from envkiln.base.archives.spool import Spool
 from envkiln.base.archives.trees import stacked
@@ -18,6 +18,7 @@ from envkiln.base.errors import EnvkilnError, Origin, shown
 from envkiln.base.platforms import Platform
 from envkiln.base.progress import Reporter
 from envkiln.base.secrets import hide, looks_secret, redacted
+from envkiln.image.oci import Blob
 from envkiln.image.unpacked import Root, Unpacked
 from envkiln.layers.cached import CachedLayer
 from envkiln.layers.cores import Cores
@@ -75,6 +76,24 @@ class LowerLayers(Protocol):
     def unpacked(self, recipe: Recipe) -> Unpacked: ...
 
     def root(self, recipes: Sequence[Recipe]) -> Root: ...
+
+
+class Inspection(Protocol):
+    """Sees a layer's files as they are packed, so that nothing need unpack it for that."""
+
+    def see(self, path: str, entry: Entry, chunks: Iterator[bytes]) -> None: ...
+
+    def see_hard_link(self, path: str, first: str) -> None: ...
+
+    def keep(self, blob: Blob) -> None: ...
+
+
+@dataclass(frozen=True)
+class Watchers:
+    """What later stages do while a build runs."""
+
+    inspection: Callable[[], Inspection] | None = None
+    layer_made: Callable[[Blob], None] = lambda _: None
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """Hands each recipe to its maker, and packs what comes back."""
 
-import re
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,14 +12,14 @@ from envkiln.layers import debian, files, packages, removal, source, state
 from envkiln.layers.cached import LayerNotes, write_layer
 from envkiln.layers.claims import Checksums
 from envkiln.layers.compress import write_blob
-from envkiln.layers.job import Job, LayerFiles
+from envkiln.layers.job import Job, LayerFiles, Watchers
+from envkiln.layers.streamed import make_streamed
 from envkiln.plan import recipes
 
 _MAKERS: dict[type[recipes.Recipe], Callable[[Any, Job], LayerFiles]] = {
     recipes.UnpackedDebs: debian.make_unpacked,
     recipes.InstalledDebs: debian.make_installed,
     recipes.PackageLayer: packages.make_packages,
-    recipes.HashedPackageLayer: packages.make_packages,
     recipes.MetadataOnlyLayer: packages.make_metadata_only,
     recipes.Removal: removal.make_removal,
     recipes.SourceCode: source.make_code,
@@ -30,7 +29,6 @@ _MAKERS: dict[type[recipes.Recipe], Callable[[Any, Job], LayerFiles]] = {
     recipes.GeneratedState: state.make_state,
     recipes.RunStep: state.make_step,
 }
-_FOR_THE_LOADER = re.compile(r"etc/ld\.so\.conf.*|usr/(local/)?lib[^/]*/([^/]*-gnu/)?[^/]*\.so[.\d]*")
 
 
 def files_for(job: Job) -> LayerFiles:
@@ -38,15 +36,18 @@ def files_for(job: Job) -> LayerFiles:
     return _MAKERS[type(job.recipe)](job.recipe, job)
 
 
-def make_layer(job: Job, compression: str, folder: Path) -> None:
+def make_layer(job: Job, compression: str, folder: Path, watchers: Watchers) -> None:
     folder.mkdir()
+    if isinstance(job.recipe, recipes.StreamedPackageLayer):
+        make_streamed(job.recipe, job, compression, folder, watchers.inspection() if watchers.inspection else None)
+        return
     recipe, made = job.recipe, files_for(job)
     tree, checksums = with_parents(made.tree), Checksums()
     chunks = _until(job.fetcher.stop, tar_chunks(tree, checksums.read))
     blob = write_blob(folder / "blob", chunks, compression, job.cores, job.cores.count)
     notes = LayerNotes(
         is_empty=not tree,
-        has_libraries=not isinstance(recipe, recipes.InstalledDebs) and any(map(_FOR_THE_LOADER.fullmatch, tree)),
+        has_libraries=not isinstance(recipe, recipes.InstalledDebs) and any(map(state.is_for_the_loader, tree)),
         scripts={name: found for name, part in made.parts.items() if (found := state.scripts_in(part))},
         env=made.env,
     )

@@ -1,18 +1,18 @@
-"""Makes a layer of conda packages and wheels. Nothing in them is run."""
+"""Makes a whole tree of conda packages and wheels, for tools and for layers in sorted order."""
 
 from contextlib import AbstractContextManager, nullcontext
 
 from envkiln.base.archives.entry import Tree
 from envkiln.base.archives.trees import under
-from envkiln.install.conda import conda_record, file_hashes, installed_conda
+from envkiln.install.conda import conda_record, installed_conda
 from envkiln.install.wheel import installed_wheel
 from envkiln.layers.bytecode import bytecode_of
 from envkiln.layers.job import Job, LayerFiles
 from envkiln.model.lock import CondaPackage, Package
-from envkiln.plan.recipes import HashedPackageLayer, MetadataOnlyLayer, PackageLayer
+from envkiln.plan.recipes import MetadataOnlyLayer, PackageLayer
 from envkiln.store.fetch.mirrors import public_channel_url
 
-_BZIP2_BYTES_PER_THREAD = 4 << 20
+BZIP2_BYTES_PER_THREAD = 4 << 20
 
 
 def make_packages(recipe: PackageLayer, job: Job) -> LayerFiles:
@@ -34,11 +34,10 @@ def _installed(package: Package, recipe: PackageLayer, job: Job) -> Tree:
     fetcher, python = job.fetcher, recipe.python
     if isinstance(package, CondaPackage):
         with _decoding_threads(package, job) as threads, fetcher.opening(package) as archive:
-            tree, listed = installed_conda(archive, package, recipe.prefix, python, job.spool, threads)
-        hashes = file_hashes(tree, listed) if isinstance(recipe, HashedPackageLayer) else {}
+            tree = installed_conda(archive, package, recipe.prefix, python, job.spool, threads)
         # A native package may share its bucket with any Python, or with none.
         tree |= bytecode_of(tree, package.sha256, python if package.is_for_python else None, job)
-        return tree | conda_record(package, public_channel_url(package.channel), tree, hashes)
+        return tree | conda_record(package, public_channel_url(package.channel), tree, {})
     assert python
     with fetcher.opening(package) as archive:
         tree = installed_wheel(archive, package.file, python, job.spool)
@@ -51,4 +50,4 @@ def _decoding_threads(package: CondaPackage, job: Job) -> AbstractContextManager
     if not package.file.endswith(".bz2"):
         return nullcontext(1)
     size = job.fetcher.get(package).stat().st_size
-    return job.cores.reserved(size // _BZIP2_BYTES_PER_THREAD)
+    return job.cores.reserved(size // BZIP2_BYTES_PER_THREAD)

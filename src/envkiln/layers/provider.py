@@ -23,7 +23,7 @@ from envkiln.image.oci import Blob
 from envkiln.image.unpacked import DamagedLayer, Root, Unpacked, root_of, unpack, unpack_blob
 from envkiln.layers.cached import CachedLayer, LayerNotes, read_layer
 from envkiln.layers.cores import Cores
-from envkiln.layers.job import Job
+from envkiln.layers.job import Job, Watchers
 from envkiln.layers.make import files_for, make_layer
 from envkiln.layers.sharing import download_layer, upload_layer
 from envkiln.plan.recipes import BaseLayer, InstalledDebs, PackageLayer, Recipe, SdistLayer, SourceBuild, Stack
@@ -46,6 +46,7 @@ class LayerProvider:
     shared: SharedCache | None = None
     fetched: Callable[[Blob], Blob] = lambda blob: blob
     """Downloads a layer of a base image that is not here yet."""
+    watchers: Watchers = field(default_factory=Watchers)
     made: set[str] = field(default_factory=set)
     """The keys of the recipes whose layers no cache had."""
 
@@ -90,12 +91,14 @@ class LayerProvider:
     def layer(self, recipe: Recipe) -> CachedLayer:
         def make(folder: Path) -> None:
             with self._job(recipe) as job:
-                make_layer(job, self.compression, folder)
+                make_layer(job, self.compression, folder, self.watchers)
             self.made.add(recipe.key)
 
         if layer := self.cached(recipe) or self._from_shared(recipe):
             return layer
         if layer := read_layer(self.cache.ensure("layers", self.key_of(recipe), make)):
+            if not layer.notes.is_empty and recipe.ships:
+                self.watchers.layer_made(layer.blob)
             self._share(recipe, layer)
             return layer
         raise EnvkilnError(f"the layer of {recipe.label} was damaged as it was written", hint="check the cache's disk")

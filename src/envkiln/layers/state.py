@@ -22,11 +22,20 @@ _SCRIPT = re.compile(
 )
 _LEFTOVERS = re.compile(rf"{_PREFIX}(/\.messages\.txt)?|var/cache/ldconfig/aux-cache|(.*/)?var/cache/fontconfig/.+")
 _NOT_ACTIVATION = re.compile(r"_|SHLVL|PWD|OLDPWD|.*CONDA.*BACKUP.*|.*BACKUP.*CONDA.*|_CONDA_.*|BASH_FUNC_.*")
+_FOR_THE_LOADER = re.compile(r"etc/ld\.so\.conf.*|usr/(local/)?lib[^/]*/([^/]*-gnu/)?[^/]*\.so[.\d]*")
 _ACTIVATE = Path(__file__).parent / "scripts" / "activate.sh"
 
 
+def is_for_the_loader(path: str) -> bool:
+    return bool(_FOR_THE_LOADER.fullmatch(path))
+
+
+def is_script(path: str) -> bool:
+    return bool(_SCRIPT.fullmatch(path))
+
+
 def scripts_in(tree: Tree) -> dict[str, str]:
-    found = ((path, entry) for path, entry in tree.items() if entry.kind == "file" and _SCRIPT.fullmatch(path))
+    found = ((path, entry) for path, entry in tree.items() if entry.kind == "file" and is_script(path))
     return {path: entry.read().decode(errors="surrogateescape") for path, entry in found}
 
 

@@ -10,7 +10,7 @@ from envkiln.base.facts import read_facts
 
 _TABLE = Path(__file__).parent / "facts" / "editions.yaml"
 
-Tier = Literal["cuda", "native", "framework", "large", "bucket"]
+Tier = Literal["system", "cuda", "small cuda", "native", "framework", "large", "bucket", "conda command"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Edition:
     variables: Mapping[str, str]
     records_addresses: bool
     records_settings: bool
-    hashes_files: bool
+    streams_packages: bool
     meets_needs: bool
     changes: tuple[str, ...] = ()
 

@@ -21,8 +21,8 @@ class Place(NamedTuple):
     label: str
 
 
-def grouped(packages: Sequence[Package], room: int, edition: int) -> dict[str, tuple[Package, ...]]:
-    """At most `room` layers by label, lowest first. If they are too few, the least of the large go into buckets."""
+def grouped(packages: Sequence[Package], room: int, edition: int) -> dict[Place, tuple[Package, ...]]:
+    """At most `room` layers, lowest first. If they are too few, the least of the large go into buckets."""
     large = sorted(
         (package for package in packages if _size(package) >= LARGE),
         key=lambda package: (-_size(package), package.name),
@@ -30,13 +30,13 @@ def grouped(packages: Sequence[Package], room: int, edition: int) -> dict[str, t
     # Only a base image with very many layers leaves so little room.
     is_cramped = room < _ALL_BUCKETS
     alone = {package.sha256 for package in large[: max(0, room - (len(_BUCKETS) + 1 if is_cramped else _ALL_BUCKETS))]}
+    order = editions()[edition].package_order
     layers: dict[Place, list[Package]] = {}
     for package in packages:
-        place = _own_place(package) if package.sha256 in alone else _bucket(package, is_cramped)
+        place = _own_place(package) if package.sha256 in alone else _bucket(package, is_cramped, order)
         layers.setdefault(place, []).append(package)
-    order = editions()[edition].package_order
     lowest_first = sorted(layers, key=lambda place: (order.index(place.tier), place.label))
-    return {place.label: tuple(layers[place]) for place in lowest_first}
+    return {place: tuple(layers[place]) for place in lowest_first}
 
 
 def is_for_python(package: Package) -> bool:
@@ -56,10 +56,10 @@ def _own_place(package: Package) -> Place:
     return Place("native" if package.name == "python" or not is_for_python(package) else "large", label)
 
 
-def _bucket(package: Package, is_cramped: bool) -> Place:
+def _bucket(package: Package, is_cramped: bool, order: Sequence[Tier]) -> Place:
     kind = "python" if is_for_python(package) else "native"
     if kind == "native" and is_cuda_package(package.name):
-        return Place("cuda", "small CUDA packages")
+        return Place("small cuda" if "small cuda" in order else "cuda", "small CUDA packages")
     size = "tiny" if _size(package) < _TINY else "medium"
     count = 1 if is_cramped else _BUCKETS[kind, size]
     return Place("bucket", f"{size} {kind} packages {zlib.crc32(package.name.encode()) % count + 1:02}/{count}")

@@ -7,11 +7,11 @@ from functools import cached_property
 from envkiln.base.globs import is_among
 from envkiln.model.channels import channels_by_name
 from envkiln.model.closure import package_closure
-from envkiln.model.editions import editions
+from envkiln.model.editions import Tier, editions
 from envkiln.model.lock import CondaPackage, Lock, Package
 from envkiln.model.paths import CONDA_CLI_PREFIX, CONDA_PREFIX, RECORD_OF
 from envkiln.plan.grouping import grouped, is_for_python
-from envkiln.plan.recipes import HashedPackageLayer, MetadataOnlyLayer, PackageLayer, Python, Stack
+from envkiln.plan.recipes import MetadataOnlyLayer, PackageLayer, Python, Stack, StreamedPackageLayer
 from envkiln.plan.system import System
 from envkiln.spec.cell import Cell
 
@@ -59,6 +59,17 @@ class PackagePlanner:
 
     @cached_property
     def layers(self) -> tuple[PackageLayer, ...]:
+        return tuple(layer for _, layer in self._by_tier)
+
+    @cached_property
+    def below_the_system(self) -> tuple[PackageLayer, ...]:
+        """The first of `layers`. A base image's system is not ours to move."""
+        order = editions()[self.cell.edition].package_order
+        lower = () if self.lock.base or self.system.inherited else order[: order.index("system")]
+        return tuple(layer for tier, layer in self._by_tier if tier in lower)
+
+    @cached_property
+    def _by_tier(self) -> list[tuple[Tier | None, PackageLayer]]:
         globs = [str(glob) for source in self.cell.spec.sources.values() for glob in source.replaces]
         everything: list[Package] = [*self.lock.conda, *self.lock.pypi]
         everything = [package for package in everything if not self._is_inherited(package)]
@@ -66,18 +77,19 @@ class PackagePlanner:
         everything = [package for package in everything if not package.replaced_by]
         replaced = [package for package in everything if globs and is_among(package.name, globs)]
         kept = [package for package in everything if package not in replaced] if replaced else everything
-        groups = grouped(kept, self.room, self.cell.edition)
-        layers = [
-            self._kind_for(packages)(label, packages, *self._place(packages)) for label, packages in groups.items()
-        ]
+        edition = editions()[self.cell.edition]
+        kind = StreamedPackageLayer if edition.streams_packages else PackageLayer
+        groups = grouped(kept, self.room, self.cell.edition).items()
+        layers = [(place.tier, kind(place.label, packages, *self._place(packages))) for place, packages in groups]
         if self.lock.conda_cli and not (self.system.inherited and self.system.inherited.parent.lock.conda_cli):
-            layers.append(PackageLayer("the conda command", self.lock.conda_cli, self._cli_python, CONDA_CLI_PREFIX))
-        if yielded:
-            layers.append(MetadataOnlyLayer("the records of replaced packages", yielded, *self._place(yielded)))
-        return (
-            *layers,
-            *(MetadataOnlyLayer(RECORD_OF + package.name, (package,), *self._place([package])) for package in replaced),
-        )
+            command = kind("the conda command", self.lock.conda_cli, self._cli_python, CONDA_CLI_PREFIX)
+            layers.append(("conda command", command))
+        records = [("the records of replaced packages", yielded)] if yielded else []
+        records += [(RECORD_OF + package.name, (package,)) for package in replaced]
+        return [
+            *sorted(layers, key=lambda layer: edition.package_order.index(layer[0])),
+            *((None, MetadataOnlyLayer(label, packages, *self._place(packages))) for label, packages in records),
+        ]
 
     @property
     def _cli_python(self) -> Python:
@@ -105,10 +117,6 @@ class PackagePlanner:
         python, usual = self._place(packages)
         python = python and replace(python, compiler=None)
         return (PackageLayer(label, tuple(packages), python, prefix or usual, ships=False),) if packages else ()
-
-    def _kind_for(self, packages: Sequence[Package]) -> type[PackageLayer]:
-        has_conda = any(isinstance(package, CondaPackage) for package in packages)
-        return HashedPackageLayer if has_conda and editions()[self.cell.edition].hashes_files else PackageLayer
 
     def _is_inherited(self, package: Package) -> bool:
         return bool(self.system.inherited and self.system.inherited.has(package))

@@ -36,9 +36,10 @@ def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) 
     shared = system.adding("Debian packages of features", spec.feature_apt, system.base)
     debian = system.adding("Debian packages", (*spec.apt, *lock.needed_apt), shared)
     stack: Stack = (
+        *packages.below_the_system,
         *shared,
         *packages.removal,
-        *packages.layers,
+        *packages.layers[len(packages.below_the_system) :],
         *debian[len(shared) :],
         *SourcePlanner(cell, lock, local, system, packages).layers(),
         *plan_files(cell, local, debian),

@@ -132,10 +132,11 @@ class PackageLayer(Recipe):
 
 
 @dataclass(frozen=True, eq=False)
-class HashedPackageLayer(PackageLayer):
-    """conda's records in it have each file's hash, by which the audit finds two packages with one path."""
+class StreamedPackageLayer(PackageLayer):
+    """Its files are in their archives' order. A wheel's deflate streams and a conda package's bytecode are kept, and
+    conda's records have each file's hash, by which the audit finds two packages with one path."""
 
-    kind = "HashedPackages"
+    kind = "StreamedPackages"
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,7 +37,11 @@ class System:
     @property
     def bare(self) -> Stack:
         """Enough to run a shell."""
-        return self.base[:1] if self.inherited and not self.lock.base else self.base
+        if not self.inherited or self.lock.base:
+            return self.base
+        history = self.image.config.get("history", ()) if self.image else ()
+        debian = (number for number, step in enumerate(history) if step["created_by"].endswith(f": {self.lock.os}"))
+        return self.base[next(debian, 0) :][:1]
 
     @cached_property
     def _inherited_debs(self) -> list[Deb]:

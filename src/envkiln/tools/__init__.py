@@ -83,5 +83,5 @@ def _install(packages: list[CondaPackage], prefix: Path, to: Path, cache: Cache)
     with Spool(to.parent) as spool:
         for package in packages:
             with fetcher.opening(package) as archive:
-                trees.append(installed_conda(archive, package, str(prefix), None, spool)[0])
+                trees.append(installed_conda(archive, package, str(prefix), None, spool))
         write_folder(to, stacked(trees))

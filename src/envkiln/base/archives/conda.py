@@ -1,13 +1,16 @@
 """Opens conda packages in both of their formats."""
 
 import zipfile
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from envkiln.base.archives.decompress import decompressed, reading
 from envkiln.base.archives.entry import Tree
 from envkiln.base.archives.read import read_archive
 from envkiln.base.archives.spool import Spool
-from envkiln.base.archives.untar import read_tar
+from envkiln.base.archives.tape import Tape
+from envkiln.base.archives.untar import Member, read_tar, stream_tar
 
 
 def open_conda(archive: Path, name: str, spool: Spool, threads: int) -> Tree:
@@ -20,3 +23,24 @@ def open_conda(archive: Path, name: str, spool: Spool, threads: int) -> Tree:
             if part.endswith(".tar.zst"):
                 tree |= read_tar(spool.add(decompressed(container.open(part), part)))
     return tree
+
+
+def stream_conda(archive: Path, name: str, threads: int = 1) -> Iterator[Member]:
+    """In the package's own order, in which the metadata comes first as a rule."""
+    if not name.endswith(".conda"):
+        yield from stream_tar(Tape(partial(_whole, archive, name, threads)))
+        return
+    with reading(), zipfile.ZipFile(archive) as container:
+        parts = sorted(part for part in container.namelist() if part.endswith(".tar.zst"))
+    for part in parts:
+        yield from stream_tar(Tape(partial(_part, archive, part)))
+
+
+def _whole(archive: Path, name: str, threads: int) -> Iterator[bytes]:
+    with archive.open("rb") as stream:
+        yield from decompressed(stream, name, threads)
+
+
+def _part(archive: Path, part: str) -> Iterator[bytes]:
+    with reading(), zipfile.ZipFile(archive) as container:
+        yield from decompressed(container.open(part), part)

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -41,22 +41,38 @@ class Span(NamedTuple):
                 os.close(descriptor)
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Stream:
+    """Bytes that are decoded as they are read. A second reading decodes them again."""
+
+    size: int
+    chunks: Callable[[], Iterator[bytes]]
+    deflated: "Deflated | None" = None
+
+
+class Deflated(NamedTuple):
+    """A stream's bytes as a zip file holds them. Reading the stream to its end proves that they are."""
+
+    span: Span
+    crc32: int
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     kind: Literal["file", "folder", "link"]
     mode: int
-    data: bytes | Span = b""
-    """Files with equal spans are hard links of each other."""
+    data: bytes | Span | Stream = b""
+    """Files with equal spans, or one stream, are hard links of each other."""
     target: str = ""
     uid: int = 0
     gid: int = 0
 
     @property
     def size(self) -> int:
-        return self.data.size if isinstance(self.data, Span) else len(self.data)
+        return len(self.data) if isinstance(self.data, bytes) else self.data.size
 
     def chunks(self) -> Iterator[bytes]:
-        return self.data.chunks() if isinstance(self.data, Span) else iter([self.data])
+        return iter([self.data]) if isinstance(self.data, bytes) else self.data.chunks()
 
     def read(self) -> bytes:
         return b"".join(self.chunks())
@@ -65,10 +81,13 @@ class Entry:
 Tree = dict[str, Entry]
 """By path, with no slash at either end. Parent folders may be left out."""
 
+Put = Callable[[str, Entry], None]
+"""Takes one path of a tree that is never held whole. It reads the entry to its end, at once."""
+
 FOLDER = Entry("folder", 0o755)
 
 
-def file(data: bytes | Span, *, executable: object = False) -> Entry:
+def file(data: bytes | Span | Stream, *, executable: object = False) -> Entry:
     return Entry("file", 0o755 if executable else 0o644, data)
 
 

@@ -1,17 +1,39 @@
-"""The hash of a tree."""
+"""The hashes of files and of trees."""
 
 import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
 
-from envkiln.base.archives.entry import Entry, Span, Tree
+from envkiln.base.archives.entry import Entry, Span, Stream, Tree
 from envkiln.base.hashing import fingerprint
+
+
+def sha256_of(entry: Entry) -> str:
+    digest = hashlib.sha256()
+    for chunk in entry.chunks():
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def hashed_as_read(entry: Entry, hashes: dict[object, str]) -> Entry:
+    """A stream that leaves its SHA-256 in `hashes`, under itself. Other data is cheap to read again."""
+    if not isinstance(source := entry.data, Stream):
+        return entry
+
+    def chunks() -> Iterator[bytes]:
+        digest = hashlib.sha256()
+        for chunk in source.chunks():
+            digest.update(chunk)
+            yield chunk
+        hashes[watched] = digest.hexdigest()
+
+    watched = Stream(source.size, chunks, source.deflated)
+    return replace(entry, data=watched)
 
 
 def tree_hash(tree: Tree) -> str:
     def described(entry: Entry) -> object:
-        digest = hashlib.sha256()
-        for chunk in entry.chunks():
-            digest.update(chunk)
-        return entry.kind, entry.mode, entry.uid, entry.gid, entry.target, digest.hexdigest()
+        return entry.kind, entry.mode, entry.uid, entry.gid, entry.target, sha256_of(entry)
 
     return fingerprint({path: described(entry) for path, entry in tree.items()})
 

@@ -1,7 +1,7 @@
 """Holds what was decompressed, so that entries can be read in sorted order with little memory."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import TracebackType
 from typing import IO, Self
@@ -33,3 +33,18 @@ class Spool:
 
 def chunks_of(stream: IO[bytes]) -> Iterable[bytes]:
     return iter(lambda: stream.read(_CHUNK), b"")
+
+
+def blocks(chunks: Iterable[bytes], size: int) -> Iterator[bytes]:
+    """All but the last have that size."""
+    parts: list[bytes] = []
+    room = size
+    for chunk in chunks:
+        while len(chunk) >= room:
+            yield b"".join([*parts, chunk[:room]])
+            chunk, parts, room = chunk[room:], [], size
+        if chunk:
+            parts.append(chunk)
+            room -= len(chunk)
+    if parts:
+        yield b"".join(parts)

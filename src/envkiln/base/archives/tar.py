@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from envkiln.base.archives.entry import EPOCH, Entry, Span, Tree
 
 _BLOCK = 512
+TAR_END = bytes(2 * _BLOCK)
 _HEADER = struct.Struct("100s8s8s8s12s12s8sc100s8s247x")
 _TYPES = {"file": b"0", "link": b"2", "folder": b"5"}
 _HARD_LINK, _PAX = b"1", b"x"
@@ -21,13 +22,25 @@ def tar_chunks(tree: Tree, read: Callable[[Entry], Iterable[bytes]] = Entry.chun
     for path in sorted(tree, key=lambda path: path.replace("/", "\0")):
         entry = tree[path]
         if entry.size and isinstance(entry.data, Span) and written.setdefault(entry, path) != path:
-            yield _headers(path, _HARD_LINK, entry, 0, written[entry])
+            yield hard_link_header(path, entry, written[entry])
             continue
-        name = f"{path}/" if entry.kind == "folder" else path
-        yield _headers(name, _TYPES[entry.kind], entry, entry.size, entry.target)
+        yield header_of(path, entry)
         yield from read(entry)
-        yield bytes(-entry.size % _BLOCK)
-    yield bytes(2 * _BLOCK)
+        yield padding_after(entry)
+    yield TAR_END
+
+
+def header_of(path: str, entry: Entry) -> bytes:
+    name = f"{path}/" if entry.kind == "folder" else path
+    return _headers(name, _TYPES[entry.kind], entry, entry.size, entry.target)
+
+
+def hard_link_header(path: str, entry: Entry, first: str) -> bytes:
+    return _headers(path, _HARD_LINK, entry, 0, first)
+
+
+def padding_after(entry: Entry) -> bytes:
+    return bytes(-entry.size % _BLOCK)
 
 
 def _headers(path: str, kind: bytes, entry: Entry, size: int, target: str) -> bytes:

@@ -41,13 +41,12 @@ def with_parents(tree: Mapping[str, N], below: Tree | None = None) -> dict[str, 
 def normalized(tree: Tree) -> Tree:
     """A package's files as root's, readable by all, and with nothing that would delete a lower layer's."""
     with_parents(tree)
-    for path in tree:
-        if path.startswith(WHITEOUT) or f"/{WHITEOUT}" in path:
-            raise BadArchive(f"has an entry that images would take for a deletion: {path!r}")
-    return {path: _normal(entry) for path, entry in tree.items()}
+    return {path: normal(path, entry) for path, entry in tree.items()}
 
 
-def _normal(entry: Entry) -> Entry:
+def normal(path: str, entry: Entry) -> Entry:
+    if path.startswith(WHITEOUT) or f"/{WHITEOUT}" in path:
+        raise BadArchive(f"has an entry that images would take for a deletion: {path!r}")
     if entry.kind == "file":
         if entry.mode in (0o644, 0o755) and not (entry.uid or entry.gid):
             return entry

@@ -4,13 +4,15 @@
 """
 
 import struct
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
 
-from envkiln.base.archives.entry import BadArchive, Entry, Span, Tree, inside
+from envkiln.base.archives.entry import BadArchive, Entry, Span, Stream, Tree, inside
+from envkiln.base.archives.tape import Tape
 
 _BLOCK = 512
-_HEADER = struct.Struct("100s8s8s8s12s12x8sc100s8s80x155s12x")
+_HEADER = struct.Struct("100s8s8s8s12s12s8sc100s8s80x155s12x")
 _END = bytes(_BLOCK)
 _POSIX = b"ustar\x0000"
 _FILES, _HARD_LINK, _LINK, _FOLDER = b"0\x007", b"1", b"2", b"5"
@@ -21,41 +23,77 @@ _LONGEST_EXTENSION = 1 << 20
 _BUFFER = 1 << 17
 """Each read lets another thread take the GIL, so one should bring many headers."""
 
+_Read = Callable[[int, int], bytes]
+_Data = Callable[[int, int], Span | Stream]
+"""Both take an offset and a size."""
+
+
+class Member(NamedTuple):
+    path: str
+    entry: Entry
+    """A hard link has the very entry of its file."""
+    date: bytes
+    """As the header has it."""
+
+    @property
+    def seconds(self) -> int:
+        return _number(self.date)
+
 
 def read_tar(span: Span) -> Tree:
     """Devices and pipes are left out."""
-    tree: Tree = {}
     with open(span.file, "rb", _BUFFER, closefd=not isinstance(span.file, int)) as stream:
-        try:
-            for name, kind, entry in _members(stream, span):
-                if kind == _HARD_LINK and inside(entry.target) not in tree:
-                    raise BadArchive(f"has a hard link to a file outside it: {entry.target!r}")
-                if path := inside(name):
-                    tree[path] = tree[inside(entry.target)] if kind == _HARD_LINK else entry
-        except (ValueError, struct.error) as error:
-            raise BadArchive(f"is damaged ({error})") from None
-    return tree
+
+        def read(offset: int, size: int) -> bytes:
+            stream.seek(span.offset + offset)
+            return stream.read(min(size, max(span.size - offset, 0)))
+
+        def data(offset: int, size: int) -> Span:
+            if offset + size > span.size:
+                raise ValueError("unexpected end of data")
+            return Span(span.file, size, span.offset + offset)
+
+        return {member.path: member.entry for member in _members(read, data)}
 
 
-def _members(stream: IO[bytes], span: Span) -> Iterator[tuple[str, bytes, Entry]]:
-    position, end = span.offset, span.offset + span.size
+def stream_tar(tape: Tape) -> Iterator[Member]:
+    """A file is cheap to read until the next member is asked for."""
+    yield from _members(tape.read, lambda offset, size: Stream(size, partial(tape.chunks, offset, size)))
+    tape.play_out()
+
+
+def _members(read: _Read, data: _Data) -> Iterator[Member]:
+    earlier: Tree = {}
+    try:
+        for name, kind, entry, date in _headers(read, data):
+            if kind == _HARD_LINK and inside(entry.target) not in earlier:
+                raise BadArchive(f"has a hard link to a file outside it: {entry.target!r}")
+            if path := inside(name):
+                earlier[path] = earlier[inside(entry.target)] if kind == _HARD_LINK else entry
+                yield Member(path, earlier[path], date)
+    except (ValueError, struct.error) as error:
+        raise BadArchive(f"is damaged ({error})") from None
+
+
+def _headers(read: _Read, data: _Data) -> Iterator[tuple[str, bytes, Entry, bytes]]:
+    position = 0
     extended: dict[bytes, bytes] = {}
     # Some writers leave out the empty blocks at the end, and the last file's padding.
-    while position < end or position == span.offset or extended:
-        stream.seek(position)
-        if (header := stream.read(min(_BLOCK, max(end - position, 0)))) and _END.startswith(header):
+    while (header := read(position, _BLOCK)) or not position or extended:
+        if header and _END.startswith(header):
             return
-        name, mode, uid, gid, size, checksum, kind, target, magic, prefix = _HEADER.unpack(header)
+        name, mode, uid, gid, size, date, checksum, kind, target, magic, prefix = _HEADER.unpack(header)
         if _number(checksum) != sum(header.translate(None, b"\0")) - sum(checksum) + 8 * ord(" "):
             raise ValueError("bad checksum")
         start = position + _BLOCK
         length = 0 if kind in _WITHOUT_DATA else int(extended[b"size"]) if b"size" in extended else _number(size)
         position = start + length + -length % _BLOCK
-        if length < 0 or start + length > end:
-            raise ValueError("unexpected end of data")
+        if length < 0:
+            raise ValueError("negative size")
+        content = data(start, length)
         if kind in _PAX or kind in _GNU_NAMES:
-            data = stream.read(min(length, _LONGEST_EXTENSION))
-            extended |= _records(data) if kind in _PAX else {_GNU_NAMES[kind]: data}
+            text = read(start, min(length, _LONGEST_EXTENSION))
+            extended |= _records(text) if kind in _PAX else {_GNU_NAMES[kind]: text}
         elif kind != _GLOBAL_PAX:
             if magic == _POSIX and prefix[0]:
                 name = prefix.partition(b"\0")[0] + b"/" + name
@@ -65,11 +103,12 @@ def _members(stream: IO[bytes], span: Span) -> Iterator[tuple[str, bytes, Entry]
             user = int(extended[b"uid"]) if b"uid" in extended else _number(uid)
             group = int(extended[b"gid"]) if b"gid" in extended else _number(gid)
             if kind == _FOLDER or (kind == b"\0" and path.endswith("/")):
-                yield path, kind, Entry("folder", _number(mode) & 0o7777, b"", "", user, group)
+                yield path, kind, Entry("folder", _number(mode) & 0o7777, b"", "", user, group), date
             elif kind in _FILES:
-                yield path, kind, Entry("file", _number(mode) & 0o7777, Span(span.file, length, start), "", user, group)
+                yield path, kind, Entry("file", _number(mode) & 0o7777, content, "", user, group), date
             elif kind in (_LINK, _HARD_LINK):
-                yield path, kind, Entry("link", 0o777, b"", _text(extended.get(b"linkpath", target)), user, group)
+                target = _text(extended.get(b"linkpath", target))
+                yield path, kind, Entry("link", 0o777, b"", target, user, group), date
             extended = {}
 
 

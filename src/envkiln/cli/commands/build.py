@@ -82,8 +82,10 @@ def command(
     if executor == "slurm":
         # The jobs must be cancelled when CI ends us, too.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with nullcontext() if push is None else project.pushing(cells, push):
-        images = project.build(cells, frozen=frozen, relock_missing=relock_missing, jobs=jobs, executor=executor)
+    with nullcontext() if push is None else project.pushing(cells, push) as send:
+        images = project.build(
+            cells, frozen=frozen, relock_missing=relock_missing, jobs=jobs, executor=executor, send=send
+        )
         project.builder.leave_receipt(receipt, project.matrix.path, images)
     for notice in project.leftovers().notices():
         project.reporter.warn(notice)

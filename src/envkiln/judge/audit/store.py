@@ -23,6 +23,7 @@ from envkiln.image.oci import Blob, Image
 from envkiln.judge.audit.evidence.loading import loading_of, unloadable_gpu_code
 from envkiln.judge.audit.evidence.network import network_parts
 from envkiln.judge.audit.evidence.scan import SCANS, Scan, scan_layer, verify_layer
+from envkiln.judge.audit.evidence.scan_passing import PassingScan
 from envkiln.judge.audit.evidence.view import View
 from envkiln.judge.audit.result import Audit
 from envkiln.judge.audit.rules import rules
@@ -122,11 +123,22 @@ def _is_known(layer: Blob, cache: Cache) -> bool:
     return bool(cache.intact("audits", _intact_key(layer)) and cache.intact("audits", _scan_key(layer)))
 
 
-def _scanned(layer: Blob, cache: Cache, advance: Advance = lambda _: None) -> Path:
-    def scan(to: Path) -> None:
-        to.write_bytes(gzip.compress(SCANS.dump_json(scan_layer(layer, advance), exclude_defaults=True), 1))
+def passing_scan(cache: Cache) -> PassingScan:
+    """For a layer that is being made. The audit will then not open it."""
 
-    return cache.ensure("audits", _scan_key(layer), scan)
+    def store(layer: Blob, scan: Scan) -> None:
+        cache.ensure("audits", _scan_key(layer), lambda to: _save(scan, to))
+        cache.ensure("audits", _intact_key(layer), Path.touch)
+
+    return PassingScan(store)
+
+
+def _scanned(layer: Blob, cache: Cache, advance: Advance = lambda _: None) -> Path:
+    return cache.ensure("audits", _scan_key(layer), lambda to: _save(scan_layer(layer, advance), to))
+
+
+def _save(scan: Scan, to: Path) -> None:
+    to.write_bytes(gzip.compress(SCANS.dump_json(scan, exclude_defaults=True), 1))
 
 
 def _load(path: Path) -> Scan:

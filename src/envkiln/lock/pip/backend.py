@@ -106,7 +106,7 @@ class BackendRunner:
         with Spool(to.parent) as spool:
             archives = ((self.fetcher.get(package), package) for package in packages if package.noarch != "python")
             write_folder(
-                to, stacked(installed_conda(path, package, _PYTHON, None, spool)[0] for path, package in archives)
+                to, stacked(installed_conda(path, package, _PYTHON, None, spool) for path, package in archives)
             )
 
 

@@ -1,29 +1,39 @@
 """A bare push, for trying an image out: no audit, attachments or release."""
 
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from envkiln.base.errors import InputError
 from envkiln.base.progress import Reporter
 from envkiln.build.status import BuiltImages
 from envkiln.image.artifact import image_artifact
+from envkiln.image.early_upload import EarlyUploads
+from envkiln.image.oci import Blob
+from envkiln.image.registry import RegistryClient
 from envkiln.ship.publish.mounting import donors, mount, relay
 from envkiln.ship.publish.names import moving_tag, parse_registry_prefix
 from envkiln.spec.cell import Cell
 from envkiln.store.cache import Cache
 from envkiln.tools import registry_client
 
+SendLayer = Callable[[Cell, Blob], None]
+_UPLOADS_AT_ONCE = 4
+
 
 @contextmanager
 def pushed_afterwards(
     cells: Sequence[Cell], to: str, *, all_cells: Sequence[Cell], images: BuiltImages, cache: Cache, reporter: Reporter
-) -> Iterator[None]:
-    """Checks the request before the block, which builds the cells, and pushes them after it."""
+) -> Iterator[SendLayer]:
+    """Checks the request before the block, which builds the cells, and pushes them after it.
+    The block may send each layer ahead as it is made."""
     prefix, by_name = parse_registry_prefix(to), with_all_platforms(all_cells, cells)
     with cache.in_use():
         registry = registry_client(cache)
         registry.crane()  # If it can't be had, better to know before the build.
-        yield
+        with _sent_ahead({name: prefix.repository(name) for name in by_name}, registry) as send:
+            yield send
         for name, same in by_name.items():
             built, repository = {cell: images.outline(cell) for cell in same}, prefix.repository(name)
             artifact = image_artifact(list(built.values()))
@@ -33,6 +43,24 @@ def pushed_afterwards(
                     relay(cell, image, repository, registry)
                 registry.push(artifact, repository, advance)
                 registry.tag(repository, artifact.digest, moving_tag(name))
+
+
+@contextmanager
+def _sent_ahead(repositories: dict[str, str], registry: RegistryClient) -> Iterator[SendLayer]:
+    stop = threading.Event()
+    uploads = {repository: EarlyUploads(registry, repository, stop) for repository in repositories.values()}
+
+    def send(cell: Cell, layer: Blob) -> None:
+        if cell.name in repositories:
+            pool.submit(uploads[repositories[cell.name]].send, layer)
+
+    pool = ThreadPoolExecutor(_UPLOADS_AT_ONCE)
+    try:
+        yield send
+        pool.shutdown()
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
 
 
 def with_all_platforms(all_cells: Sequence[Cell], cells: Sequence[Cell]) -> dict[str, list[Cell]]:

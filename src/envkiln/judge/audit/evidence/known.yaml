@@ -15,4 +15,4 @@ system_programs:
 # Python extensions that their package tries and does without, and Tk, which comes with Python and needs a screen.
 optional_binaries:
   ["*/numba/np/ufunc/*pool.*", "*/debugpy/_vendored/*", "*/_tkinter.*", "*/bin/wish*",
-   "*/cupy_backends/cuda/libs/cutensor.*"]
+   "*/cupy_backends/cuda/libs/cutensor.*", "*/torch_c_dlpack_ext/*"]

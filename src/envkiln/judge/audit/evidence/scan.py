@@ -6,6 +6,7 @@ import posixpath
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import IO, Any
 
 import zstandard
@@ -15,7 +16,7 @@ from pydantic import ConfigDict, TypeAdapter
 from envkiln.base.archives.entry import BadArchive
 from envkiln.base.progress import Advance
 from envkiln.image import elf
-from envkiln.image.binary import CHUNK, read_binary
+from envkiln.image.binary import CHUNK, Chunks, read_binary
 from envkiln.image.oci import Blob
 from envkiln.judge.audit.evidence.scanned_file import (
     LARGEST_RECORD,
@@ -95,28 +96,31 @@ def _described(path: str, member: tarfile.TarInfo, stream: IO[bytes], layer: Blo
         return ScannedFile("link", target=member.linkname)
     if member.islnk():
         return ScannedFile("hard link", target=_absolute(member.linkname))
-    size, is_executable = member.size, bool(member.mode & 0o111)
-    if not member.isreg() or member.issparse() or path.endswith(".pyc"):
+    if not member.isreg() or member.issparse():
+        return ScannedFile(size=member.size)
+
+    def again(offset: int) -> Iterator[bytes]:
+        with _opened(layer) as (second, _):
+            second.seek(member.offset_data + offset)
+            yield from _chunks(second, member.size - offset)
+
+    return scan_file(path, member.size, member.mode, _chunks(stream, member.size), again)
+
+
+def scan_file(path: str, size: int, mode: int, chunks: Iterator[bytes], again: Chunks) -> ScannedFile:
+    """It may leave some of `chunks` unread."""
+    if path.endswith(".pyc"):
         return ScannedFile(size=size)
     if size <= LARGEST_RECORD and (parse := parser_for(path)):
-        return parse(_exactly(stream, size))
-    first = _exactly(stream, min(size, CHUNK))
+        return parse(b"".join(chunks))
+    first, is_executable = next(chunks, b""), bool(mode & 0o111)
     if not first.startswith(elf.MAGIC):
         return plain_file(path, size, first, is_executable=is_executable)
-
-    def chunks(offset: int) -> Iterator[bytes]:
-        if not offset:
-            yield first
-            yield from _chunks(stream, size - len(first))
-            return
-        with _opened(layer) as (again, _):
-            again.seek(member.offset_data + offset)
-            yield from _chunks(again, size - offset)
-
     try:
-        return ScannedFile(size=size, is_executable=is_executable, binary=read_binary(chunks, size))
+        binary = read_binary(lambda offset: again(offset) if offset else chain([first], chunks), size)
     except elf.BadElf as error:
         return ScannedFile(size=size, is_executable=is_executable, damage=str(error))
+    return ScannedFile(size=size, is_executable=is_executable, binary=binary)
 
 
 def _chunks(stream: IO[bytes], size: int) -> Iterator[bytes]:

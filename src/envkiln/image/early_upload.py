@@ -1,0 +1,114 @@
+"""Sends layers to a repository before their image is whole. crane can't, as it pushes only whole images.
+
+This is only a head start: the push that follows sends whatever is missing, and explains any failure.
+"""
+
+import json
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from urllib.parse import urljoin, urlsplit
+
+import requests
+from requests.auth import HTTPBasicAuth
+
+from envkiln.base.errors import EnvkilnError, Stopped
+from envkiln.base.log import log
+from envkiln.base.process import output_of
+from envkiln.image.oci import Blob
+from envkiln.image.registry import RegistryClient
+from envkiln.store.fetch.http import session, timeout_seconds
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_Authorize = Callable[[requests.PreparedRequest], requests.PreparedRequest]
+
+
+@dataclass
+class EarlyUploads:
+    registry: RegistryClient
+    repository: str
+    stop: threading.Event
+
+    def send(self, layer: Blob) -> None:
+        for _ in range(2):
+            try:
+                self._send(layer)
+                return
+            except (OSError, KeyError, EnvkilnError, Stopped) as error:
+                log.debug("%s will travel with its image (%s)", layer.digest, type(error).__name__)
+                # Tokens last for minutes.
+                if getattr(getattr(error, "response", None), "status_code", None) != 401:
+                    break
+                vars(self).pop("_credentials", None)
+
+    def _send(self, layer: Blob) -> None:
+        if self._ask("HEAD", f"{self._blobs}{layer.digest}").status_code != 404:
+            return
+        (started := self._ask("POST", f"{self._blobs}uploads/")).raise_for_status()
+        place = urljoin(started.url, started.headers["Location"])
+        headers = {"Content-Type": "application/octet-stream"}
+        body = _Body(layer, self.stop)
+        self._ask("PUT", place, params={"digest": layer.digest}, headers=headers, data=body).raise_for_status()
+
+    def _ask(self, method: str, url: str, **options: object) -> requests.Response:
+        is_the_registry = urlsplit(url)[:2] == urlsplit(self._blobs)[:2]
+        response = requests.request(
+            method,
+            url,
+            auth=self._credentials if is_the_registry else _anonymous,
+            verify=session().verify,
+            timeout=timeout_seconds(),
+            allow_redirects=False,
+            **options,  # type: ignore[arg-type]
+        )
+        if response.status_code == 401:
+            response.raise_for_status()
+        return response
+
+    @cached_property
+    def _blobs(self) -> str:
+        host, _, name = self.repository.partition("/")
+        scheme = "https"
+        if urlsplit(f"//{host}").hostname in _LOOPBACK:
+            with suppress(OSError):
+                answer = requests.get(f"http://{host}/v2/", timeout=timeout_seconds(), allow_redirects=False)
+                scheme = "http" if answer.status_code in (200, 401) else "https"
+        return f"{scheme}://{host}/v2/{name}/blobs/"
+
+    @cached_property
+    def _credentials(self) -> _Authorize:
+        crane = self.registry.crane()
+        with suppress(EnvkilnError):
+            if token := output_of([crane, "auth", "token", "--push", self.repository]).strip():
+                return lambda request: _with_token(request, token)
+        with suppress(EnvkilnError):
+            login = json.loads(output_of([crane, "auth", "get", self.repository.partition("/")[0]]))
+            return HTTPBasicAuth(login["Username"].encode(), login["Secret"].encode())
+        return _anonymous
+
+
+def _anonymous(request: requests.PreparedRequest) -> requests.PreparedRequest:
+    """With no `auth` at all, requests would take a password from ~/.netrc."""
+    return request
+
+
+def _with_token(request: requests.PreparedRequest, token: str) -> requests.PreparedRequest:
+    request.headers["Authorization"] = f"Bearer {token}"
+    return request
+
+
+@dataclass(frozen=True)
+class _Body:
+    layer: Blob
+    stop: threading.Event
+
+    def __len__(self) -> int:
+        return self.layer.size
+
+    def __iter__(self) -> Iterator[bytes]:
+        for chunk in self.layer.span.chunks():
+            if self.stop.is_set():
+                raise Stopped
+            yield chunk
