@@ -78,7 +78,12 @@ class SubjectReader:
     def of_built(self, cell: Cell, image: Image) -> ScanSubject:
         """By its lock, unless that leaves out what a base image or a step brought."""
         is_partial = self.locks.current(cell).base or any(one.spec.run for one in cell.lineage)
-        return self.of_image(cell.name, image) if is_partial else self.of_cell(cell)
+        if not is_partial:
+            return self.of_cell(cell)
+        if not all(layer.path.exists() for layer in image.layers):
+            cause = "has packages that its lock doesn't list, so the policy needs its layers, which are not here"
+            raise cell.error(cause, hint=f"run `envkiln build {cell.name}` first")
+        return self.of_image(cell.name, image)
 
     def _in_file(self, path: Path) -> Iterator[ScanSubject]:
         if _is_a_lock(path) and (lock := read_lock(path)):

@@ -25,8 +25,9 @@ def contents_of_image(tree: Tree, installed: Sequence[InstalledPackage]) -> Scan
 
 
 def conda_owners(installed: Sequence[InstalledPackage]) -> dict[InstalledPackage, InstalledPackage]:
-    """For each Python distribution that a conda package installed, that package."""
-    distributions = {package.record_path: package for package in installed if package.manager == "pip"}
+    """For each Python distribution that a conda package installed, that package. Vendored ones stand alone."""
+    importable = (package for package in installed if package.folder.endswith("/site-packages"))
+    distributions = {package.record_path: package for package in importable}
     conda = (package for package in installed if package.manager == "conda")
     return {distributions[path]: owner for owner in conda for path in distributions.keys() & owner.files.keys()}
 
