@@ -320,11 +320,13 @@ class Project:
 
     # Shipping
 
-    def publish(self, cells: Sequence[Cell], to: Sequence[str], **options: Any) -> list["Published"]:
+    def publish(
+        self, cells: Sequence[Cell], to: Sequence[str], *, advisories: StrPath | None = None, **options: Any
+    ) -> list["Published"]:
         from envkiln.ship.publish.publisher import publish
 
-        everything = self.matrix.cells
-        return publish(cells, to, all_cells=everything, documenter=self._documenter, audit=self._audit_cell, **options)
+        options |= {"audit": self._audit_cell, "require_policy": partial(self._require_policy, advisories)}
+        return publish(cells, to, all_cells=self.matrix.cells, documenter=self._documenter, **options)
 
     def history(
         self, registries: Sequence[str] = (), *, manifests: Sequence[StrPath] = (), insecure: bool = False
@@ -388,6 +390,14 @@ class Project:
 
         fleet, policy = self.matrix.fleet, policy_beside(self.matrix.path)
         return audit_image(image, self.cache, self.reporter, fleet=fleet, policy=policy, name=cell.name)
+
+    def _require_policy(self, advisories: StrPath | None, images: Mapping[Cell, Image]) -> None:
+        from envkiln.judge.scan.policy import scan_policy
+        from envkiln.judge.scan.scanner import require_policy_met, scan
+
+        if policy := scan_policy(self.matrix.path):
+            subjects = [self._subject_reader.of_built(cell, image) for cell, image in images.items()]
+            require_policy_met(scan(subjects, self.advisories(advisories), policy, self.reporter))
 
     def _scan_subjects(self, targets: Iterable[Cell | StrPath], platform: str | None) -> "list[ScanSubject]":
         reader, subjects = self._subject_reader, []

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from envkiln.base.formatting import size_text
-from envkiln.cli.common.options import layout_option, with_cells, with_remotes
+from envkiln.cli.common.options import advisories_option, layout_option, with_cells, with_remotes
 from envkiln.cli.common.output import print_json, print_table
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @click.option("--dry-run", is_flag=True, help="Show what would travel, and change nothing.")
 @click.option("--sign", "key", metavar="KEY", help="Sign with cosign: a key file, env://VARIABLE or a KMS address.")
 @click.option("--allow-audit-errors", is_flag=True, help="Publish even a cell in which `audit` finds errors.")
+@advisories_option
 @click.option("--insecure", is_flag=True, help="Allow plain HTTP and unknown certificates.")
 @click.option(
     "--release",

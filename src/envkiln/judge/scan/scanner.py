@@ -61,7 +61,10 @@ def require_policy_met(result: Scan) -> None:
         causes = [f"{violation.cell}: {violation.cause}" for violation in result.violations]
         rest = [f"and {len(causes) - _MOST_NAMED} more"] if len(causes) > _MOST_NAMED else []
         cause = "\n  ".join([f"{shown(result.policy.file)} is broken:", *causes[:_MOST_NAMED], *rest])
-        raise EnvkilnError(cause, hint="`envkiln scan` lists all; mend them, or add exceptions to that file")
+        # A cell that was judged by its image has findings that a scan of its lock lacks.
+        is_by_image = any(not cell.subject.file for cell in result.cells)
+        command = "envkiln scan oci:LAYOUT:CELL" if is_by_image else "envkiln scan"
+        raise EnvkilnError(cause, hint=f"`{command}` lists all; mend them, or add exceptions to that file")
 
 
 def _violation(subject: ScanSubject, cause: str) -> Violation:

@@ -14,7 +14,7 @@ from envkiln.image.inventory import InstalledPackage, inventory_of
 from envkiln.image.oci import Image
 from envkiln.image.unpacked import image_root
 from envkiln.judge.scan.contents.of_image import contents_of_image, text_at
-from envkiln.judge.scan.contents.of_lock import contents_of_lock, shipped_debs
+from envkiln.judge.scan.contents.of_lock import contents_of_lock, may_have_steps, shipped_debs
 from envkiln.judge.scan.contents.packages import ScanContents
 from envkiln.judge.scan.licences.spdx import PackageLicence
 from envkiln.lock.locks import Locks
@@ -77,8 +77,7 @@ class SubjectReader:
 
     def of_built(self, cell: Cell, image: Image) -> ScanSubject:
         """By its lock, unless that leaves out what a base image or a step brought."""
-        is_partial = self.locks.current(cell).base or any(one.spec.run for one in cell.lineage)
-        if not is_partial:
+        if not (self.locks.current(cell).base or may_have_steps(cell)):
             return self.of_cell(cell)
         if not all(layer.path.exists() for layer in image.layers):
             cause = "has packages that its lock doesn't list, so the policy needs its layers, which are not here"

@@ -60,6 +60,7 @@ def publish(
     all_cells: Sequence[Cell],
     documenter: Documenter,
     audit: Callable[[Cell, Image], Audit],
+    require_policy: Callable[[Mapping[Cell, Image]], None],
     version: str | None = None,
     no_moving_tag: bool = False,
     force: bool = False,
@@ -90,6 +91,7 @@ def publish(
         _require_no_errors(
             {image.cell: audit(image.cell, image.image) for image in images}, reporter, allow_audit_errors
         )
+        require_policy({image.cell: image.image for image in images})
         publications.sort(key=lambda publication: len(publication.platforms[0].cell.lineage))
         lanes = [
             [

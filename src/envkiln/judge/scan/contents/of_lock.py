@@ -27,8 +27,14 @@ def contents_of_lock(lock: Lock, cell: Cell | None = None) -> ScanContents:
 def shipped_debs(lock: Lock, cell: Cell | None) -> Sequence[Deb]:
     if not cell:
         return lock.debian
-    asked = [*cell.spec.feature_apt, *cell.spec.apt, *lock.needed_apt]
+    inherited = cell.parent.record.apt if cell.parent else ()
+    asked = [*cell.spec.feature_apt, *cell.spec.apt, *inherited, *lock.needed_apt]
     return debian_closure([*base_names(lock.os, lock.debian), *asked], lock.debian)
+
+
+def may_have_steps(cell: Cell) -> bool:
+    """A published image that it extends may have had some."""
+    return bool(cell.published_ancestor) or any(one.spec.run for one in cell.lineage)
 
 
 def _system(lock: Lock, cell: Cell | None) -> _Found:
@@ -38,7 +44,7 @@ def _system(lock: Lock, cell: Cell | None) -> _Found:
         yield Uncovered("debian", reason, tuple(deb.name for deb in debs))
     else:
         yield from debian_contents(lock.os, debs, lock.debian)
-    if cell and cell.spec.run:
+    if cell and may_have_steps(cell):
         yield Uncovered("step", "a lock doesn't tell what `run` steps install; scan the built image")
 
 

@@ -1,0 +1,30 @@
+import pytest
+
+from support.advisories import advisory, write_zip
+from support.made_up import CELL
+
+
+@pytest.fixture(autouse=True)
+def built(locked, crane):
+    locked.env["ENVKILN_CRANE"] = str(crane)
+    locked.envkiln("build")
+
+
+def test_publish_enforces_the_policy_before_it_pushes(locked, registry):
+    def publish(*flags, **options):
+        return locked.envkiln("publish", "--to", f"{registry.address}/team", *flags, env=registry.env, **options)
+
+    write_zip(locked.path / "data/PyPI.zip", advisory("A-1", "old", "2"))
+    locked.write("scan.yaml", "require_data: [PyPI]")
+    assert "there are no advisories" in publish(status=2).stderr
+    assert f"{CELL}: old 1.0 has A-1" in publish("--advisories", "data", status=1).stderr
+    assert "A-1" in locked.envkiln("scan", f"oci:build/oci:{CELL}", "--advisories", "data", status=1).stdout
+    assert not registry.writes()
+    locked.write("scan.yaml", "require_data: [PyPI]\nexceptions: [{id: A-1, reason: Unused., expires: 2999-01-01}]")
+    publish("--advisories", "data")
+    assert registry.writes()
+
+
+def test_without_a_policy_publish_asks_for_no_advisories(locked, registry, repository):
+    locked.envkiln("publish", "--to", f"{registry.address}/team", env=registry.env)
+    assert not [path for path in repository.requests if "osv" in path]
