@@ -57,6 +57,11 @@ class Registry:
         headers = {"Accept": f"{INDEX}, {MANIFEST}"}
         return requests.get(f"{scheme}://{self.address}/v2/{path}", headers=headers, **options)
 
+    def put(self, path, manifest):
+        """As someone else would, to a registry without a password."""
+        headers = {"Content-Type": json.loads(manifest)["mediaType"]}
+        requests.put(f"http://{self.address}/v2/{path}", manifest, headers=headers).raise_for_status()
+
     def digest(self, repository, tag):
         return self.get(f"{repository}/manifests/{tag}").headers.get("Docker-Content-Digest")
 
@@ -78,7 +83,7 @@ def memory_registry(folder, crane):
 
 
 @contextmanager
-def _reference_registry(folder, crane, *, is_secure):
+def started_reference_registry(folder, crane, *, is_secure):
     folder.mkdir()
     registry = Registry(address := free_address(), folder, crane, is_secure)
     registry.log_in(PASSWORD if is_secure else None)
@@ -123,7 +128,7 @@ def front_of(upstream, answer):
             self.end_headers()
             self.wfile.write(b"" if self.command == "HEAD" else data)
 
-        do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = respond
+        do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = respond
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Front) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
@@ -133,7 +138,7 @@ def front_of(upstream, answer):
             server.shutdown()
 
 
-def _refusal(status, code, message, *headers):
+def refusal(status, code, message, *headers):
     return status, {"errors": [{"code": code, "message": message}]}, *headers
 
 
@@ -149,11 +154,11 @@ def like_ecr(registry, repositories, *, has_referrers=True):
     def answer(request):
         repository, kind, name = _route(request)
         if repository and repository not in repositories:
-            return _refusal(404, "NAME_UNKNOWN", f"The repository with name '{repository}' does not exist")
+            return refusal(404, "NAME_UNKNOWN", f"The repository with name '{repository}' does not exist")
         if kind == "referrers" and has_referrers:
             return 200, {"schemaVersion": 2, "mediaType": INDEX, "manifests": []}, {"Content-Type": INDEX}
         if (request.command, kind) == ("PUT", "manifests") and ":" not in name and registry.digest(repository, name):
-            return _refusal(400, "TAG_INVALID", f"The image tag '{name}' already exists, and the tag is immutable.")
+            return refusal(400, "TAG_INVALID", f"The image tag '{name}' already exists, and the tag is immutable.")
         return None
 
     return front_of(registry.address, answer)
@@ -168,11 +173,11 @@ def hiding_new_repositories(registry):
         challenge = {"WWW-Authenticate": f'Bearer realm="http://{request.headers["Host"]}/token"'}
         if request.path.startswith("/token"):
             if given not in ("", login):
-                return _refusal(401, "UNAUTHORIZED", "wrong password")
+                return refusal(401, "UNAUTHORIZED", "wrong password")
             return 200, {"token": "none" if not given else "push" if "push" in request.path else "pull"}
         if given == "Bearer push" or (given == "Bearer pull" and registry.get(f"{_route(request)[0]}/tags/list").ok):
             return None
-        return _refusal(401, "UNAUTHORIZED", "no access to this resource", challenge)
+        return refusal(401, "UNAUTHORIZED", "no access to this resource", challenge)
 
     return front_of(registry.address, answer)
 
@@ -191,12 +196,12 @@ def registry(tmp_path, crane):
 
 @pytest.fixture
 def real_registry(tmp_path, crane):
-    with _reference_registry(tmp_path / "real-registry", crane, is_secure=False) as started:
+    with started_reference_registry(tmp_path / "real-registry", crane, is_secure=False) as started:
         yield started
 
 
 @pytest.fixture
 def secure_registry(tmp_path, crane):
     """With TLS and a password, both of which its `env` supplies."""
-    with _reference_registry(tmp_path / "secure-registry", crane, is_secure=True) as started:
+    with started_reference_registry(tmp_path / "secure-registry", crane, is_secure=True) as started:
         yield started

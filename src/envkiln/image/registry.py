@@ -52,6 +52,11 @@ class StoredManifest(NamedTuple):
     def children(self) -> list[str]:
         return [child["digest"] for child in self.document.get("manifests") or ()]
 
+    @property
+    def inner_indexes(self) -> list[str]:
+        children = self.document.get("manifests") or ()
+        return [child["digest"] for child in children if re.search("index|list", child.get("mediaType", ""))]
+
 
 def referrers_tag(digest: str) -> str:
     """Where a registry without the referrers API lists what is attached to an image."""

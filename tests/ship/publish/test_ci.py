@@ -37,6 +37,7 @@ def test_the_script_finds_a_typing_error_before_it_builds(made_up, registry):
 
 @pytest.mark.slow
 @pytest.mark.needs("actionlint", "shellcheck")
-def test_the_example_workflow_passes_actionlint():
-    done = subprocess.run(["actionlint", "docs/examples/github-actions.yaml"], cwd=CHECKOUT, capture_output=True)
+@pytest.mark.parametrize("name", ["github-actions", "scheduled-fix"])
+def test_the_example_workflow_passes_actionlint(name):
+    done = subprocess.run(["actionlint", f"docs/examples/{name}.yaml"], cwd=CHECKOUT, capture_output=True)
     assert (done.returncode, done.stdout) == (0, b"")

@@ -1,16 +1,19 @@
 import json
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from envkiln.base.errors import EnvkilnError, InputError, suggest
 from envkiln.base.formatting import size_text
+from envkiln.cli.common.history import SUBCOMMANDS
 from envkiln.cli.common.options import DEFAULT_LAYOUT, complete_cell, file_option, json_option
 from envkiln.cli.common.output import print_table
 from envkiln.cli.common.progress import terminal_reporter
+from envkiln.cli.common.verbose import with_verbose
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -20,7 +23,41 @@ if TYPE_CHECKING:
     from envkiln.spec.cell import Cell
 
 
-@click.command("release")
+class _WithSubcommands(click.Command):
+    """Not a group, since its first word may also be a cell."""
+
+    def make_context(
+        self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
+    ) -> click.Context:
+        def parsed(words: list[str]) -> dict[str, Any]:
+            lenient = {"resilient_parsing": True, "ignore_unknown_options": True}
+            return click.Command.make_context(self, info_name, list(words), parent, **lenient).params
+
+        names = (given := parsed(args))["names"]
+        if not names or names[0] not in SUBCOMMANDS or _names_only_cells(given):
+            return super().make_context(info_name, args, parent, **extra)
+        at = next(at for at in range(len(args)) if parsed(args[: at + 1])["names"])
+        rest = [*args[:at], *args[at + 1 :]]
+        return with_verbose(SUBCOMMANDS[names[0]]).make_context(f"{info_name} {names[0]}", rest, parent, **extra)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, inner.get_short_help_str(100)) for name, inner in SUBCOMMANDS.items()])
+
+
+def _names_only_cells(given: dict[str, Any]) -> bool:
+    """Then it is shown, which changes nothing. --registry without --determined always means a subcommand."""
+    from envkiln.model.release import Release, read_release
+
+    if given["determined"] or given["registry"]:
+        return bool(given["determined"])
+    with suppress(InputError):
+        _only(given["names"], reduce(Release.updated, map(read_release, given["paths"])))
+        return True
+    return False
+
+
+@click.command("release", cls=_WithSubcommands)
 @file_option
 @json_option
 # Not `layout_option`: here its -o would be taken for the place of the joined manifest.
@@ -54,7 +91,9 @@ def command(
     prune: bool,
     as_json: bool,
 ) -> None:
-    """Show what was published, or join the release manifests of several jobs."""
+    """Show what was published, or join the release manifests of several jobs.
+
+    The commands below work on the releases that the registry keeps: `envkiln release find urllib3`."""
     import yaml
 
     from envkiln.model.release import Release, read_release, release_text

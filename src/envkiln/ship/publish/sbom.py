@@ -19,6 +19,7 @@ from envkiln.spec.language.source import Source
 from envkiln.spec.pip_sources import source_of
 
 MEDIA_TYPE = "application/vnd.cyclonedx+json"
+_TOOLS = {"components": [{"type": "application", "name": "envkiln"}]}
 
 Json = dict[str, Any]
 
@@ -41,12 +42,17 @@ def sbom(cell: Cell, lock: Lock, image: Image, components: Sequence[Component]) 
         "serialNumber": uuid.uuid5(uuid.NAMESPACE_URL, itself).urn,
         "version": 1,
         "metadata": {
-            "tools": {"components": [{"type": "application", "name": "envkiln"}]},
+            "tools": _TOOLS,
             "component": _component(itself, cell.name, image.digest, type="container"),
         },
         "components": listed,
         "dependencies": [*_dependencies(lock, {entry["bom-ref"] for entry in listed})],
     }
+
+
+def is_ours(document: Json) -> bool:
+    """Anyone may attach an SBOM to an image."""
+    return bool(document.get("metadata", {}).get("tools") == _TOOLS)
 
 
 def _base(lock: Lock) -> Iterator[Json]:

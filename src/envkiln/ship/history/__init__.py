@@ -1,0 +1,1 @@
+"""Past releases, as the registry has them: listed, searched, rolled back and retired."""

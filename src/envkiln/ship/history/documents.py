@@ -1,0 +1,89 @@
+"""Reads what is said of a release's images: their entries of the release manifest, and their SBOMs.
+
+No layer but the top one is ever downloaded, and that only for an image that has no record.
+"""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from envkiln.base.archives.entry import BadArchive
+from envkiln.image.labels import cell_name
+from envkiln.image.oci import CONFIG, Image
+from envkiln.image.own_records import own_records
+from envkiln.image.pull import RemoteImage, remote_image
+from envkiln.image.reader import MALFORMED, explaining_damage
+from envkiln.image.registry import RegistryClient, referrers_tag
+from envkiln.model.lock import Lock
+from envkiln.model.lock_file import require_readable
+from envkiln.model.paths import RECORDS
+from envkiln.model.release import ReleasedImage, ReleasedLayer, parse_release
+from envkiln.ship.history.past_release import PastRelease
+from envkiln.ship.publish import sbom
+from envkiln.spec.language.model import ABSENT
+
+
+@dataclass(frozen=True)
+class DocumentReader:
+    registry: RegistryClient
+
+    def entries(self, release: PastRelease) -> list[ReleasedImage]:
+        """One for each platform, as `publish` would add them to the release manifest now."""
+        if release.records:
+            blob = self._remote(release.repository).locate(release.records[-1].record.manifest, "blob")
+            entries = list(parse_release(b"".join(blob.chunks()), Path(release.reference)).images)
+        else:
+            entries = self.entries_in_image(release.repository, release.digest)
+        places = {"references": (release.reference,), "tags": tuple(f"{release.repository}:{t}" for t in release.tags)}
+        return [entry.model_copy(update=places) for entry in entries]
+
+    def entries_in_image(self, repository: str, digest: str) -> list[ReleasedImage]:
+        """From the spec and lock in the top layer. Empty for what envkiln did not build."""
+        remote = self._remote(repository)
+        with suppress(BadArchive, *MALFORMED):
+            children = [child["digest"] for child in remote.document(digest, "manifest").get("manifests", ())]
+            return list(filter(None, (_entry(remote, one) for one in children or [digest])))
+        return []
+
+    def sbom(self, release: PastRelease, platform: str) -> dict[str, Any] | None:
+        """None if the image has no record, and the registry lists no SBOM under a tag."""
+        remote = self._remote(release.repository)
+        with explaining_damage(release.reference):
+            if release.records:
+                blobs = {one.platform: one.sbom for one in release.records[-1].record.platforms}
+                return dict(remote.document(blobs[platform], "blob"))
+            listing = self.registry.manifest(f"{release.repository}:{referrers_tag(release.platforms[platform])}")
+            for digest in listing.children if listing else ():
+                if (manifest := remote.document(digest, "manifest")).get("artifactType") == sbom.MEDIA_TYPE:
+                    document = dict(remote.document(manifest["layers"][0]["digest"], "blob"))
+                    if sbom.is_ours(document):
+                        return document
+        return None
+
+    def _remote(self, repository: str) -> RemoteImage:
+        return remote_image(repository, self.registry)
+
+
+def _entry(remote: RemoteImage, digest: str) -> ReleasedImage | None:
+    config = remote.document(digest, "manifest").get("config", {})
+    if config.get("mediaType") != CONFIG or not _has_our_labels(remote.document(config["digest"], "blob")):
+        return None
+    # An image that was built FROM ours has our labels too, but another top layer.
+    if not (records := own_records(image := remote.outline(digest), remote.fetched)):
+        return None
+    spec, lock = (json.loads(records[f"{RECORDS}/{name}.json"]) for name in ("spec", "lock"))
+    require_readable(lock, Path(f"{remote.reference}@{digest}"))
+    return ReleasedImage(
+        cell=spec["cell"],
+        platform=image.platform,
+        cuda=None if spec["cuda"] == ABSENT else spec["cuda"],
+        digest=digest,
+        layers=tuple(ReleasedLayer(digest=layer.digest, size=layer.size) for layer in image.layers),
+        lock=Lock.model_validate(lock),
+    )
+
+
+def _has_our_labels(config: dict[str, Any]) -> bool:
+    return bool(cell_name(Image(config, ())))

@@ -1,0 +1,188 @@
+"""What the subcommands of `release` do."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cached_property, reduce
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from envkiln.base.errors import InputError, shown, suggest
+from envkiln.base.progress import Reporter
+from envkiln.lock.locks import Locks
+from envkiln.model.release import DEFAULT_RELEASE, Release, read_release, update_release
+from envkiln.ship.history.documents import DocumentReader
+from envkiln.ship.history.past_release import PastRelease
+from envkiln.ship.history.removal import Remover
+from envkiln.ship.history.retention import Limits, Retention, retentions
+from envkiln.ship.history.rollback import TagMove, plan_rollback
+from envkiln.ship.history.survey import Survey, Surveyor
+from envkiln.ship.history.uses import uses_of_images
+from envkiln.ship.publish.names import RegistryPrefix, moving_tag, parse_registry_prefix
+from envkiln.spec.cell import Cell
+from envkiln.spec.matrix import Matrix
+from envkiln.store.cache import Cache
+from envkiln.tools import registry_client
+
+if TYPE_CHECKING:
+    from envkiln.ship.history.search import SearchResult
+
+
+class History:
+    """Each call reads the registries anew. The matrix and the release manifests are used if they are there."""
+
+    def __init__(
+        self,
+        matrix: Matrix,
+        locks: Locks,
+        cache: Cache,
+        reporter: Reporter,
+        registries: Sequence[str],
+        manifests: Sequence[Path],
+        insecure: bool,
+    ) -> None:
+        self._matrix, self._locks, self._cache, self._reporter = matrix, locks, cache, reporter
+        self._named = list(dict.fromkeys(map(parse_registry_prefix, registries)))
+        self._paths = manifests or [path for path in [DEFAULT_RELEASE] if path.exists()]
+        self._registry = registry_client(cache, insecure=insecure)
+        self._documents = DocumentReader(self._registry)
+
+    def releases(self, cells: Sequence[str] = ()) -> list[PastRelease]:
+        """By repository and cell, the newest first."""
+        with self._cache.in_use():
+            survey = self._survey()
+        return survey.chosen(cells) if cells else survey.releases
+
+    def manifest(self, version: str | None = None) -> Release:
+        """That of one release, or of what is in use now."""
+        with self._cache.in_use():
+            tagged = [release for release in self._survey().chosen(()) if release.tags]
+            if version is None:
+                return self._manifest_of(_present(tagged))
+            tagged = [release for release in tagged if release.has_release_tag]
+            if not (releases := [release for release in tagged if release.version == version]):
+                raise InputError(f"there is no release '{version}'", hint=suggest(version, {r.name for r in tagged}))
+            return self._manifest_of(releases)
+
+    def find(self, wanted: str, advisories: str | Path | None = None) -> "SearchResult":
+        """The images that hold a package, or that an advisory affects."""
+        from envkiln.judge.scan.data.feeds import open_advisories
+        from envkiln.ship.history.queries import AdvisoryQuery, PackageQuery, is_advisory_id
+        from envkiln.ship.history.search import search
+
+        with self._cache.in_use():
+            query: PackageQuery | AdvisoryQuery
+            if is_advisory_id(wanted):
+                folder = Path(advisories) if advisories else None
+                query = AdvisoryQuery(wanted.strip(), open_advisories(folder, self._cache, self._reporter))
+            else:
+                query = PackageQuery.parse(wanted)
+            survey = self._surveyor.survey(self._places(), are_prefixes=not self._named)
+            result = search(query, survey.releases, self._documents, self._reporter)
+        return replace(result, unchecked=[*survey.unread, *result.unchecked])
+
+    def rollback(self, cells: Sequence[str] = (), *, to: str | None = None, dry_run: bool = False) -> list[TagMove]:
+        """Move tags back, and have the release manifests follow. Release tags stay."""
+        with self._cache.in_use():
+            survey = self._survey()
+            moves = plan_rollback(survey.chosen(cells), {one.name: one for one in survey.repositories}, to)
+            if dry_run:
+                return moves
+            # Also those that are there already, so that a second run finishes one that was cut short.
+            targets = [_as_current(move.target) for move in moves if move.target]
+            entries = {target: self._manifest_of([target]) for target in targets}
+            for move in moves:
+                if move.moves and move.target:
+                    self._registry.tag(move.target.repository, move.target.digest, moving_tag(move.target.cell))
+        for path, manifest in self._manifests().items():
+            for target in (target for target in targets if target.repository in _repositories_in(manifest)):
+                update_release(path, entries[target])
+        return moves
+
+    def retire(
+        self,
+        cells: Sequence[str] = (),
+        *,
+        keep: int | None = None,
+        older_than: str | None = None,
+        confirm: bool = False,
+        no_machine_images: bool = False,
+    ) -> list[Retention]:
+        """Without `confirm` it only says what would go."""
+        limits, manifests = Limits.parse(keep, older_than, datetime.now(UTC)), self._manifests()
+        if not no_machine_images and not any(manifest.machine_images for manifest in manifests.values()):
+            self._doubt_machine_images(is_deleting=confirm, has_manifest=bool(manifests))
+        uses = uses_of_images(manifests, list(filter(None, map(self._locks.read, self._cells))))
+        with self._cache.in_use():
+            survey = self._survey()
+            everything = [*survey.repositories, *self._surveyor.beside(survey)]
+            plan = retentions(survey.chosen(cells), everything, limits, uses, self._parents_of)
+            for repository in survey.repositories if confirm else ():
+                old = [one.release for one in plan if not one.kept_because and one.release in repository.releases]
+                if old:
+                    with self._reporter.task(f"retire {len(old)} of {repository.name}"):
+                        Remover(repository, self._registry).remove(old)
+        return plan
+
+    def _doubt_machine_images(self, *, is_deleting: bool, has_manifest: bool) -> None:
+        """Only the release manifest that `cloud build` wrote tells what a machine image holds."""
+        hint = (
+            "name the manifest that `cloud build` wrote with --release, or give --no-machine-images if there are none"
+        )
+        if (config := self._matrix.path.with_name("cloud.yaml")).exists():
+            cause = f"{shown(config)} describes machine images, and no release manifest here says what they hold"
+            if is_deleting:
+                raise InputError(cause, hint=hint)
+            self._reporter.warn(f"{cause}; {hint}")
+        elif not has_manifest and not self._matrix.path.exists():
+            self._reporter.warn(f"machine images are not checked; {hint}")
+
+    def _parents_of(self, release: PastRelease) -> list[str]:
+        if release.records:
+            return [digest for stored in release.records for digest in stored.record.parents]
+        return [digest for entry in self._documents.entries(release) for digest in entry.parents]
+
+    def _manifest_of(self, releases: Sequence[PastRelease]) -> Release:
+        oldest_first = sorted(releases, key=lambda release: release.order)
+        parts = (Release(version=one.version, images=tuple(self._documents.entries(one))) for one in oldest_first)
+        return reduce(Release.updated, parts, Release())
+
+    def _survey(self) -> Survey:
+        survey = self._surveyor.survey(self._places(), are_prefixes=not self._named)
+        for cause in survey.unread:
+            self._reporter.warn(f"not checked: {cause}")
+        return survey
+
+    def _places(self) -> list[RegistryPrefix]:
+        published = {name.rpartition("/")[0] for one in self._manifests().values() for name in _repositories_in(one)}
+        if not (places := self._named or list(map(parse_registry_prefix, sorted(published)))):
+            hint = "give --registry REGISTRY/PREFIX, as `publish --to` was given it"
+            raise InputError("no release manifest here says where the images are published", hint=hint)
+        return places
+
+    @property
+    def _surveyor(self) -> Surveyor:
+        released = (image.cell for manifest in self._manifests().values() for image in manifest.images)
+        environments = {name.partition(":")[0] for name in (*released, *(cell.name for cell in self._cells))}
+        return Surveyor(self._registry, self._reporter, environments)
+
+    @cached_property
+    def _cells(self) -> Sequence[Cell]:
+        return self._matrix.cells if self._matrix.path.exists() else ()
+
+    def _manifests(self) -> dict[Path, Release]:
+        return {path: read_release(path) for path in self._paths}
+
+
+def _repositories_in(manifest: Release) -> set[str]:
+    return {reference.partition("@")[0] for image in manifest.images for reference in image.references}
+
+
+def _as_current(release: PastRelease) -> PastRelease:
+    return replace(release, tags=tuple(dict.fromkeys([*release.tags, moving_tag(release.cell)])))
+
+
+def _present(releases: Sequence[PastRelease]) -> list[PastRelease]:
+    """For each cell in each repository, what its moving tag names, or else its newest release."""
+    best_last = sorted(releases, key=lambda release: (release.is_current, release.has_release_tag, release.order))
+    return list({(release.repository, release.cell): release for release in best_last}.values())

@@ -1,0 +1,139 @@
+"""What `release find` looks for: a package, perhaps in some versions, or what an advisory affects."""
+
+import operator
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from packaging.utils import canonicalize_name
+from rattler import Version
+from rattler.exceptions import InvalidVersionError
+
+from envkiln.base.errors import InputError
+from envkiln.judge.scan.contents.packages import ScannedPackage
+from envkiln.judge.scan.data.advisories import Advisories
+from envkiln.judge.scan.data.ranges import Undecided
+from envkiln.judge.scan.data.versions import BadVersion, debian_order, pypi_order
+from envkiln.ship.history.contents import HeldPackage, ImageContents
+
+_ADVISORY_ID = re.compile(r"(?i:(CVE|PYSEC|DSA|DLA|MAL)-\d|GHSA(-\w{4}){3}$|DEBIAN-CVE-)|[A-Z]{2,}-\d{4}-\d")
+_PACKAGE = re.compile(r"(?P<name>[\w@][\w.+/@-]*)\s*\[?(?P<bounds>[^\[\]]*)\]?", re.ASCII)
+_BOUND = re.compile(r"\s*(?P<sign>==|!=|<=|>=|<|>|=)\s*(?P<version>\d[\w.+~:!-]*?)(?P<star>\.?\*)?\s*", re.ASCII)
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+class Hit(NamedTuple):
+    kind: str
+    name: str
+    version: str
+    inferred: bool = False
+    """The advisory is Debian's, and the package is taken to be of the same upstream project."""
+    doubt: str | None = None
+    """Why it is not known whether this version is meant. It is listed all the same."""
+
+
+class Bound(NamedTuple):
+    sign: str
+    version: str
+    is_prefix: bool
+
+    def allows(self, package: HeldPackage) -> bool:
+        """Raises `BadVersion`."""
+        order, version = _order_of(package.kind), _as_precise_as(self.version, package)
+        if self.sign in _COMPARISONS:
+            return bool(_COMPARISONS[self.sign](order(version), order(self.version)))
+        if self.is_prefix:
+            is_equal = bool(re.match(rf"{re.escape(self.version)}(?!\d)", version))
+        else:
+            is_equal = version == self.version or order(version) == order(self.version)
+        return is_equal == (self.sign != "!=")
+
+
+@dataclass(frozen=True)
+class PackageQuery:
+    name: str
+    bounds: Sequence[Bound]
+
+    @classmethod
+    def parse(cls, typed: str) -> Self:
+        parts = _PACKAGE.fullmatch(typed.strip())
+        texts = parts["bounds"].split(",") if parts and parts["bounds"] else []
+        if not parts or len(bounds := list(filter(None, map(_bound, texts)))) < len(texts):
+            hint = "write a name such as urllib3, with bounds such as 'urllib3>=2,<2.0.6', or an advisory's id"
+            raise InputError(f"can't read '{typed}' as a package", hint=hint)
+        return cls(canonicalize_name(parts["name"]), bounds)
+
+    def hits(self, contents: ImageContents) -> Iterator[Hit]:
+        for package in contents.packages:
+            if self.name in (canonicalize_name(package.name), canonicalize_name(package.source)):
+                hit = Hit(package.kind, package.name, package.version)
+                try:
+                    if all(bound.allows(package) for bound in self.bounds):
+                        yield hit
+                except BadVersion as error:
+                    yield hit._replace(doubt=str(error))
+
+
+class AdvisoryQuery:
+    def __init__(self, id: str, advisories: Advisories) -> None:
+        if not (named := advisories.named(id)):
+            data = ", ".join(f"{ecosystem} of {day}" for ecosystem, day in advisories.dates.items())
+            hint = f"check its spelling, or search by the package's name; the advisories are for {data}"
+            raise InputError(f"no advisory in force has the id {id}", hint=hint)
+        self._advisories = advisories
+        self._ids = {advisory.id for advisory in named}
+        self._projects = {advisory.project for advisory in named}
+
+    def hits(self, contents: ImageContents) -> Iterator[Hit]:
+        for package in (package for package in contents.scanned if package.project in self._projects):
+            hit = Hit(package.kind, package.name, package.version, package.inferred)
+            try:
+                if self._affects(package):
+                    yield hit
+            except Undecided as doubt:
+                yield hit._replace(doubt=str(doubt))
+
+    def _affects(self, package: ScannedPackage) -> bool:
+        if not self._advisories.date_of(package.ecosystem):
+            raise Undecided("there are no advisories for this kind of package")
+        about = self._advisories.about(package.project, package.ecosystem)
+        named = [advisory.affected for advisory in about if advisory.id in self._ids]
+        # One record that is sure outweighs another's doubt.
+        named.sort(key=lambda affected: bool(affected.doubt))
+        return any(affected.holds(package.project_version) for affected in named)
+
+
+def is_advisory_id(typed: str) -> bool:
+    return bool(_ADVISORY_ID.match(typed.strip()))
+
+
+def _bound(text: str) -> Bound | None:
+    if not (parts := _BOUND.fullmatch(text)) or (parts["star"] and parts["sign"] in _COMPARISONS):
+        return None
+    # As for conda, =3.0 means 3.0.*.
+    return Bound(parts["sign"], parts["version"], is_prefix=bool(parts["star"]) or parts["sign"] == "=")
+
+
+def _order_of(kind: str) -> Callable[[str], Any]:
+    return {"debian": debian_order, "pypi": pypi_order}.get(kind, _conda_order)
+
+
+def _conda_order(text: str) -> Version:
+    """It also serves for crates, Go modules, npm's packages and sources."""
+    try:
+        version = Version(text.removeprefix("v"))
+    except InvalidVersionError:
+        raise BadVersion(text) from None
+    if re.fullmatch(r"[0-9a-f]{40,}", text):  # A commit's id says nothing of its order.
+        raise BadVersion(text)
+    return version
+
+
+def _as_precise_as(typed: str, package: HeldPackage) -> str:
+    """Debian's 1:1.2.13-1 is 1.2.13 to someone who types neither an epoch nor a revision."""
+    version = package.version
+    if package.kind == "debian":
+        version = version if ":" in typed else version.rpartition(":")[2]
+        version = version if "-" in typed else version.rpartition("-")[0] or version
+    return version

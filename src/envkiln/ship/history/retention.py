@@ -1,0 +1,105 @@
+"""Decides which releases may go."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from envkiln.base.errors import InputError
+from envkiln.ship.history.past_release import PastRelease
+from envkiln.ship.history.repository import Repository
+
+_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
+
+
+@dataclass(frozen=True)
+class Retention:
+    release: PastRelease
+    kept_because: str | None
+
+    def as_json(self) -> dict[str, Any]:
+        return self.release.as_json() | {"reason": self.kept_because}
+
+
+@dataclass(frozen=True)
+class Limits:
+    keep: int
+    """Of each cell."""
+    since: datetime | None
+
+    @classmethod
+    def parse(cls, keep: int | None, older_than: str | None, now: datetime) -> "Limits":
+        if keep is None and older_than is None:
+            raise InputError("nothing says which releases are old", hint="give --keep N, --older-than AGE or both")
+        if keep is not None and keep < 1:
+            raise InputError(f"--keep {keep} would leave a cell with no release", hint="keep 1 or more")
+        return cls(keep or 1, None if older_than is None else _moment(older_than, now))
+
+    def spare(self, release: PastRelease, newest_first: Sequence[PastRelease]) -> str | None:
+        """Publishes without a version, such as nightly ones, don't push those with one out of the count."""
+        rivals = [other for other in newest_first if other.has_release_tag or not release.has_release_tag]
+        if release in rivals[: self.keep]:
+            return f"among the newest {self.keep}"
+        return "not that old" if self.since and release.date and release.date >= self.since else None
+
+
+def retentions(
+    chosen: Sequence[PastRelease],
+    repositories: Sequence[Repository],
+    limits: Limits,
+    uses: Mapping[str, str],
+    parents_of: Callable[[PastRelease], Iterable[str]],
+) -> list[Retention]:
+    """`uses` says, by digest, what outside the registry needs an image. Releases that are not `chosen` all stay."""
+    reasons = {
+        release: _own_reason(release, repository, limits, uses) if release in chosen else "not chosen"
+        for repository in repositories
+        for release in repository.releases
+    }
+    pending = [release for release, reason in reasons.items() if reason and not release.is_gone]
+    while pending:
+        kept = pending.pop(0)
+        parents = set(parents_of(kept))
+        for release in (release for release, reason in reasons.items() if not reason and not release.is_gone):
+            # Deleting an image takes all of its tags, and many registries can't delete one tag alone.
+            if (release.repository, release.digest) == (kept.repository, kept.digest):
+                reasons[release] = f"the same image as {kept.name}"
+            elif parents & release.digests:
+                reasons[release] = f"{kept} is built on it"
+            else:
+                continue
+            pending.append(release)
+    return [Retention(release, reasons[release]) for release in chosen]
+
+
+def _own_reason(release: PastRelease, repository: Repository, limits: Limits, uses: Mapping[str, str]) -> str | None:
+    if not release.records:
+        return "no record says that envkiln published it"
+    if use := next((uses[digest] for digest in sorted(release.digests) if digest in uses), None):
+        return use
+    if release.is_gone:
+        return None
+    if tags := [tag for tag in release.tags if tag != release.release_tag]:
+        return f"tagged {', '.join(tags)}"
+    if indexes := [tag for tag in repository.tagged if _is_someones_index(tag, release, repository)]:
+        return f"part of {', '.join(indexes)}"
+    same_cell = [other for other in repository.releases if other.cell == release.cell]
+    return limits.spare(release, [other for other in same_cell if other.records and not other.is_gone])
+
+
+def _is_someones_index(tag: str, release: PastRelease, repository: Repository) -> bool:
+    index = repository.tagged[tag]
+    is_recorded = any(other.records and other.digest == index.digest for other in repository.releases)
+    return release.digest in index.children and not is_recorded
+
+
+def _moment(typed: str, now: datetime) -> datetime:
+    try:
+        if age := re.fullmatch(r"(\d+) ?([hdw])", typed.strip(), re.ASCII):
+            return now - timedelta(**{_UNITS[age[2]]: int(age[1])})
+        moment = datetime.fromisoformat(typed.strip())
+    except (ValueError, OverflowError):
+        hint = "write an age such as 90d, 12w or 36h, or a date such as 2026-01-31"
+        raise InputError(f"--older-than can't read '{typed}'", hint=hint) from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

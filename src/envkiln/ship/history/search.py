@@ -1,0 +1,75 @@
+"""Searches published images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.progress import Reporter
+from envkiln.base.threads import side_by_side
+from envkiln.image.reader import explaining_damage
+from envkiln.ship.history.contents import ImageContents
+from envkiln.ship.history.documents import DocumentReader
+from envkiln.ship.history.past_release import PastRelease
+from envkiln.ship.history.queries import AdvisoryQuery, Hit, PackageQuery
+from envkiln.ship.history.repository import QUESTIONS_AT_ONCE
+
+
+class FoundImage(NamedTuple):
+    release: PastRelease
+    platform: str
+    packages: list[Hit]
+
+    def as_json(self) -> dict[str, Any]:
+        return self.release.as_json() | {
+            "platform": self.platform,
+            "packages": [hit._asdict() for hit in self.packages],
+        }
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    images: list[FoundImage]
+    searched: int
+    """Each platform of each release counts."""
+    unchecked: list[str]
+    """Why each image or repository that may hold it was not searched."""
+
+    def as_json(self) -> dict[str, Any]:
+        images = [image.as_json() for image in self.images]
+        return {"images": images, "searched": self.searched, "unchecked": self.unchecked}
+
+
+def search(
+    query: PackageQuery | AdvisoryQuery, releases: Sequence[PastRelease], documents: DocumentReader, reporter: Reporter
+) -> SearchResult:
+    """An image that can't be read doesn't hide what the others hold."""
+
+    def search_one(release: PastRelease) -> list[FoundImage] | str:
+        try:
+            with explaining_damage(str(release)):
+                images = _contents_by_platform(release, documents, reporter).items()
+                return [
+                    FoundImage(release, platform, sorted(set(query.hits(one)), key=str)) for platform, one in images
+                ]
+        except EnvkilnError as error:
+            return f"{release}: {error.cause}"
+
+    results = side_by_side(search_one, [release for release in releases if not release.is_gone], QUESTIONS_AT_ONCE)
+    images = [image for result in results if isinstance(result, list) for image in result]
+    unchecked = [result for result in results if isinstance(result, str)]
+    return SearchResult([image for image in images if image.packages], len(images), unchecked)
+
+
+def _contents_by_platform(
+    release: PastRelease, documents: DocumentReader, reporter: Reporter
+) -> dict[str, ImageContents]:
+    locks = {entry.platform: entry.lock for entry in documents.entries(release) if entry.lock}
+    contents = {
+        platform: ImageContents(locks[platform], documents.sbom(release, platform)) for platform in release.platforms
+    }
+    if any(one.sbom is None for one in contents.values()):
+        reporter.warn(
+            f"{release} has no SBOM to be found, so its lock is searched, which lacks a base image's packages"
+        )
+    return contents
