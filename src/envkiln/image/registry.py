@@ -167,6 +167,9 @@ class RegistryClient:
                 for tag in tags:
                     self._delete(f"{repository}:{tag}")
                 self._delete(reference)
+            # The specification says that they are gone now, but crane's own registry keeps them.
+            for tag in (tag for tag in tags if self.digest(f"{repository}:{tag}") == digest):
+                self._delete(f"{repository}:{tag}")
 
     def _delete(self, reference: str) -> None:
         try:

@@ -63,6 +63,9 @@ def test_an_advisory_finds_the_versions_that_it_affects(site, tmp_path):
     assert found(find("PYSEC-2022-1")) == [(version, "pypi", "setuptools", "58.1.0") for version in "321"]
     packages = find("CVE-2023-1")["images"][0]["packages"]
     assert [(one["name"], one["inferred"]) for one in packages] == [("openssl", True), ("libssl3", False)]
+    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+        archive.writestr("only.json", json.dumps(records[0]))
+    assert "no advisories for Debian" in site.release("find", "CVE-2023-43804", "--advisories", tmp_path).stderr
     assert "no advisory in force" in site.release("find", "CVE-1999-1", "--advisories", tmp_path, status=2).stderr
 
 

@@ -186,3 +186,38 @@ def test_a_retirement_that_was_cut_short_is_finished_by_the_next(site):
 def test_limits_that_say_nothing_are_refused(keep, age):
     with pytest.raises(InputError):
         Limits.parse(keep, age, datetime.now(UTC))
+
+
+def test_tags_go_first_where_the_registry_deletes_no_image_that_has_one(site):
+    deleted_tags = []
+
+    def answer(request):
+        name = request.path.rpartition("/")[2]
+        if request.command != "DELETE":
+            return None
+        if not name.startswith("sha256:"):
+            deleted_tags.append(name)
+            return 202, {}
+        tags = set(site.registry.tags("ml/app")).difference(deleted_tags)
+        is_tagged = any(site.registry.digest("ml/app", tag) == name for tag in tags)
+        return refusal(400, "GOOGLE_MANIFEST_DANGLING_TAG", "still referenced by a tag") if is_tagged else None
+
+    with front_of(site.registry.address, answer) as address:
+        site.stranger.envkiln("release", "retire", "--keep=2", "--yes", "--registry", f"{address}/ml/app")
+    assert deleted_tags[0] == "py3.12-cpu-1"
+    assert [row["version"] for row in site.json("list", at="/app")] == ["3", "2"]
+
+
+def test_an_image_stays_whole_for_a_kept_release_an_index_or_a_record_that_cannot_be_read(site):
+    site.project.edit('steady: {base: "oci:../base"', 'steady: {env: {FOURTH: yes}, base: "oci:../base"')
+    site.publish("steady", "--version=4")
+    first = site.registry.get("ml/app/manifests/py3.12-cpu-1").content
+    site.registry.put("ml/app/manifests/theirs", index_of([descriptor(MANIFEST, first)]))
+    tag = next(tag for tag in site.registry.tags("ml/both") if f"{site.digest('both', 1)[7:]}.release-" in tag)
+    record = site.registry.get(f"ml/both/manifests/{tag}").json()
+    site.registry.put(f"ml/both/manifests/{tag}", canonical(record | {"annotations": {"envkiln.release": "{"}}))
+
+    done = site.release("retire", "--keep=2", "--json")
+    why = reasons(json.loads(done.stdout))
+    assert (why["steady 1"], why["app 1"]) == ("the same image as 3", "part of theirs")
+    assert why["both 1"].startswith("no record") and f"{tag} is not a record" in done.stderr

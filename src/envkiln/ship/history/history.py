@@ -73,8 +73,8 @@ class History:
         with self._cache.in_use():
             query: PackageQuery | AdvisoryQuery
             if is_advisory_id(wanted):
-                folder = Path(advisories) if advisories else None
-                query = AdvisoryQuery(wanted.strip(), open_advisories(folder, self._cache, self._reporter))
+                opened = open_advisories(Path(advisories) if advisories else None, self._cache, self._reporter)
+                query = AdvisoryQuery(wanted.strip(), opened, self._reporter)
             else:
                 query = PackageQuery.parse(wanted)
             survey = self._surveyor.survey(self._places(), are_prefixes=not self._named)

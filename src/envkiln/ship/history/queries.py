@@ -11,8 +11,10 @@ from rattler import Version
 from rattler.exceptions import InvalidVersionError
 
 from envkiln.base.errors import InputError
+from envkiln.base.progress import Reporter
 from envkiln.judge.scan.contents.packages import ScannedPackage
-from envkiln.judge.scan.data.advisories import Advisories
+from envkiln.judge.scan.data.advisories import DEBIAN, Advisories
+from envkiln.judge.scan.data.index import PYPI
 from envkiln.judge.scan.data.ranges import Undecided
 from envkiln.judge.scan.data.versions import BadVersion, debian_order, pypi_order
 from envkiln.ship.history.contents import HeldPackage, ImageContents
@@ -76,11 +78,13 @@ class PackageQuery:
 
 
 class AdvisoryQuery:
-    def __init__(self, id: str, advisories: Advisories) -> None:
+    def __init__(self, id: str, advisories: Advisories, reporter: Reporter) -> None:
         if not (named := advisories.named(id)):
             data = ", ".join(f"{ecosystem} of {day}" for ecosystem, day in advisories.dates.items())
             hint = f"check its spelling, or search by the package's name; the advisories are for {data}"
             raise InputError(f"no advisory in force has the id {id}", hint=hint)
+        for ecosystem in sorted({PYPI, DEBIAN} - {name.partition(":")[0] for name in advisories.dates}):
+            reporter.warn(f"there are no advisories for {ecosystem}, so what {id} affects there is not searched for")
         self._advisories = advisories
         self._ids = {advisory.id for advisory in named}
         self._projects = {advisory.project for advisory in named}
