@@ -11,14 +11,14 @@ from tempfile import TemporaryDirectory
 
 from benchmark.builders import BUILDERS
 from benchmark.daemons import program
-from benchmark.race import Row, pulls, race
+from benchmark.race import Row, adding, publishing, pulls, race
 from benchmark.scale import shipped_matrix, start_up
 from benchmark.solving import solving
-from benchmark.stage import CHECKOUT, GROWING, Stage
+from benchmark.stage import CHECKOUT, Stage
 from envkiln import EnvkilnError
 
-_RACES = {"cpu": GROWING, "cuda": "plain:*11.3", "cpu-pyc": "compiled:*cpu", "cuda-pyc": "compiled:*11.3"}
-_PARTS = ["start-up", "solving", *_RACES, "pulls", "matrix"]
+_RACES = {"pypi": "*13.0", "conda": "*12.4", "cuda": "*11.3", "cpu": "*cpu"}
+_PARTS = ["start-up", "solving", *_RACES, "publish", "adding", "pulls", "matrix"]
 _PROGRAMS = ("docker", "dockerd", "docker-buildx", "docker-registry", "buildah", "micromamba")
 
 
@@ -27,7 +27,9 @@ def rows(parts: Sequence[str], builders: Sequence[str], folder: Path) -> Iterato
     others: dict[str, Callable[[], Iterator[Row]]] = {
         "start-up": lambda: start_up(folder),
         "solving": lambda: solving(folder),
-        "pulls": lambda: pulls(stage()),
+        "publish": lambda: publishing(stage(), _RACES["cpu"]),
+        "adding": lambda: adding(stage(), _RACES["cpu"], builders),
+        "pulls": lambda: (row for race in ("pypi", "cpu") for row in pulls(stage(), _RACES[race])),
         "matrix": shipped_matrix,
     }
     for part in parts:
@@ -48,7 +50,7 @@ def main() -> None:
     with TemporaryDirectory(prefix="bench-") as folder:
         for work, who, figures in rows(parts, arguments.builder or list(BUILDERS), Path(folder)):
             print(
-                f"{work:38} {who:20}", ", ".join(f"{figure:.2f} {name}" for name, figure in figures.items()), flush=True
+                f"{work:38} {who:30}", ", ".join(f"{figure:.2f} {name}" for name, figure in figures.items()), flush=True
             )
             results.append({"work": work, "by": who} | figures)
             output.write_text(json.dumps(results, indent=2) + "\n")

@@ -42,12 +42,11 @@ def envkiln(stage: Stage, registry: Registry) -> Iterator[Prepare]:
 
 @contextmanager
 def buildkit(stage: Stage, registry: Registry) -> Iterator[Prepare]:
-    """The way is `split` or `one step`."""
     with docker_daemon() as docker, TemporaryDirectory(dir=stage.folder) as context:
         docker("pull", registry.base)
 
         def prepare(cell: Cell, way: str) -> Work:
-            write_context(Path(context), stage.project_of(cell), cell, registry.base, split=way == "split")
+            write_context(Path(context), stage.project_of(cell), cell, registry.base)
             command = ["docker-buildx", "build", "--network=host", "--push", f"--tag={registry.reference(cell)}"]
             return lambda: output_of([*command, context], env=docker.env)
 
@@ -56,7 +55,6 @@ def buildkit(stage: Stage, registry: Registry) -> Iterator[Prepare]:
 
 @contextmanager
 def buildah(stage: Stage, registry: Registry) -> Iterator[Prepare]:
-    """The way is `split` or `one step`."""
     with TemporaryDirectory(dir=stage.folder) as folder:
         context, own = Path(folder, "context"), {"TMPDIR": folder, "XDG_DATA_HOME": folder}
         Path(folder, "policy.json").write_text('{"default": [{"type": "insecureAcceptAnything"}]}')
@@ -74,7 +72,7 @@ def buildah(stage: Stage, registry: Registry) -> Iterator[Prepare]:
                 run("build", *flags, f"--tag={registry.reference(cell)}", context)
                 run("push", registry.reference(cell))
 
-            write_context(context, stage.project_of(cell), cell, registry.base, split=way == "split")
+            write_context(context, stage.project_of(cell), cell, registry.base)
             return build_and_push
 
         run("pull", registry.base)

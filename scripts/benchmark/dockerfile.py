@@ -8,7 +8,7 @@ import uv
 
 from envkiln import Project
 from envkiln.base.atomic import link_or_copy
-from envkiln.model.lock import CondaPackage
+from envkiln.model.lock import CondaPackage, PyPIPackage
 from envkiln.plan.grouping import LARGE
 from envkiln.spec.cell import Cell
 from envkiln.store.fetch.mirrors import index_urls
@@ -20,11 +20,11 @@ RUN --mount=type=cache,target=/cache --mount=type=bind,source=tools,target=/mnt/
 """
 _MICROMAMBA = "/mnt/tools/micromamba install --quiet --yes --ssl-verify /mnt/tools/trusted.pem --file /mnt/list.txt"
 _LINKING = "--always-copy --no-pyc"
-_UV = "/mnt/tools/uv pip install --quiet --no-deps --require-hashes --link-mode copy --python /opt/conda/bin/python"
+_UV = "/mnt/tools/uv pip install --quiet --no-deps --require-hashes --python /opt/conda/bin/python"
 
 
-def write_context(folder: Path, project: Project, cell: Cell, base: str, *, split: bool) -> None:
-    """With `split`, each large package has a step of its own, after one that fetches them all at once."""
+def write_context(folder: Path, project: Project, cell: Cell, base: str) -> None:
+    """Each large package has a step of its own, after one that fetches them all at once."""
     if not (tools := folder / "tools").exists():
         tools.mkdir(parents=True)
         needed = {"micromamba": shutil.which("micromamba"), "uv": uv.find_uv_bin()}
@@ -41,18 +41,24 @@ def write_context(folder: Path, project: Project, cell: Cell, base: str, *, spli
         lines = ["@EXPLICIT", *(f"{fetcher.conda_url(package)}#{package.sha256}" for package in packages)]
         step(name, lines, f"mkdir -p /opt/conda/conda-meta && {_MICROMAMBA} --prefix /opt/conda {flags}")
 
+    def pip(name: str, wheels: list[PyPIPackage], flags: str) -> None:
+        lines = [f"{wheel.name}=={wheel.version} --hash=sha256:{wheel.sha256}" for wheel in wheels]
+        step(f"pip-{name}", lines, f"{_UV} {flags} --default-index {index_urls(())[-1]} -r /mnt/list.txt")
+
     # Packages for any Python need one that is installed.
-    large = sorted(
-        (package for package in lock.conda if split and package.size >= LARGE), key=lambda package: -package.size
-    )
+    large = sorted((package for package in lock.conda if package.size >= LARGE), key=lambda package: -package.size)
     large = [package for package in large if package.name != "python" and package.noarch != "python"]
     if large:
         conda("large", large, "--download-only")
     for package in large:
         conda(package.name, [package], _LINKING)
     conda("rest", [package for package in lock.conda if package not in large], _LINKING)
-    wheels = [f"{package.name}=={package.version} --hash=sha256:{package.sha256}" for package in lock.pypi]
-    step("wheels", wheels, f"{_UV} --default-index {index_urls(())[-1]} -r /mnt/list.txt")
+    large_wheels = [wheel for wheel in lock.pypi if (wheel.size or 0) >= LARGE]
+    if large_wheels:
+        pip("large-wheels", large_wheels, "--link-mode symlink --target /cache/fetched")
+    for wheel in large_wheels:
+        pip(wheel.name, [wheel], "--link-mode copy")
+    pip("wheels", [wheel for wheel in lock.pypi if wheel not in large_wheels], "--link-mode copy")
     if cell.spec.bytecode:
         # Some packages hold files that are not valid Python.
         steps.append("RUN /opt/conda/bin/python -m compileall -qq -j0 /opt/conda/lib/python3.*/ || true\n")

@@ -6,13 +6,9 @@ defaults:
   pip: [nvidia-ml-py, tensorboard, tensorboard-plugin-profile, psutil, tqdm]
 
 environments:
-  plain:
-    bytecode: false
-    include: &cells
+  race:
+    include:
       - {cuda: none, python: 3.12, pytorch: 2.10}
       - {cuda: 11.3, python: 3.9, pytorch: 1.11}
-  compiled:
-    include: *cells
-  patched:
-    include:
-      - {cuda: none, python: 3.12, pytorch: [2.7.0, 2.7.1]}
+      - {cuda: 12.4, python: 3.11, pytorch: 2.5}
+      - {cuda: 13.0, python: 3.12, pytorch: 2.14, from_pypi: [pytorch]}

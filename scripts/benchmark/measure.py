@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import statistics
+import subprocess
 import threading
 import time
 from collections.abc import Callable
@@ -12,14 +13,14 @@ from pathlib import Path
 Figures = dict[str, float]
 
 
-def measured(work: Callable[[], object], disk: Path) -> Figures:
-    """Memory and disk are the most above what was in use at the start."""
+def measured(work: Callable[[], object], disk: Path, registry: Path) -> Figures:
+    """Memory and disk are the most above what was in use at the start. The registry's files don't count."""
     os.sync()
-    samples, done = [_in_use(disk)], threading.Event()
+    samples, done = [_in_use(disk, registry)], threading.Event()
 
     def watch() -> None:
-        while not done.wait(0.25):
-            samples.append(_in_use(disk))
+        while not done.wait(0.5):
+            samples.append(_in_use(disk, registry))
 
     threading.Thread(target=watch, daemon=True).start()
     try:
@@ -39,6 +40,8 @@ def median_seconds(work: Callable[[], object], runs: int = 5) -> float:
     return statistics.median(once() for _ in range(runs))
 
 
-def _in_use(disk: Path) -> tuple[int, int]:
+def _in_use(disk: Path, registry: Path) -> tuple[int, int]:
     (kilobytes,) = re.findall(r"^AnonPages: *(\d+)", Path("/proc/meminfo").read_text(), re.MULTILINE)
-    return int(kilobytes) * 1024, shutil.disk_usage(disk).used
+    used = shutil.disk_usage(disk).used
+    counted = subprocess.run(["du", "-s", "--block-size=1", registry], capture_output=True).stdout
+    return int(kilobytes) * 1024, used - int(counted.split()[0])

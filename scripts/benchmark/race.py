@@ -1,56 +1,73 @@
-"""The rows in which envkiln, BuildKit and buildah build the same lock."""
+"""The rows in which envkiln, BuildKit and buildah build the same lock, and what a node then pulls."""
 
+import statistics
 from collections.abc import Iterator, Sequence
 
 from benchmark.builders import BUILDERS, envkiln
 from benchmark.daemons import docker_daemon
 from benchmark.floor import floor_of
 from benchmark.measure import Figures, measured
-from benchmark.stage import GROWING, Stage
+from benchmark.stage import Stage
 from envkiln.spec.cell import Cell
 
 Row = tuple[str, str, Figures]
 """The work, who did it, and what it cost."""
+_RUNS = 3
 
 
 def race(stage: Stage, name: str, builders: Sequence[str]) -> Iterator[Row]:
-    """From an empty cache. The CPU cell without bytecode then gains a package."""
+    """From an empty cache."""
     cell = stage.project.cell(name)
     for builder in builders:
-        ways = ["push"] if builder == "envkiln" else ["split", "one step"]
-        added = [(stage.edited.cell(name), way) for way in ways if name == GROWING]
-        yield from _builds(stage, builder, [(cell, ways[0]), *added])
-    if cell.environment == "plain":
-        yield from _builds(stage, "envkiln", [(cell, "publish")])
-        yield cell.name, "floor", floor_of(stage, cell)
+        yield _median(stage, cell, "push") if builder == "envkiln" else _build(stage, builder, cell, "push")
+    yield cell.name, "floor", floor_of(stage, cell)
 
 
-def _builds(stage: Stage, builder: str, builds: Sequence[tuple[Cell, str]]) -> Iterator[Row]:
-    with stage.registry() as registry, BUILDERS[builder](stage, registry) as prepare:
-        for earlier, (cell, way) in enumerate(builds):
-            before = registry.received()
-            figures = measured(prepare(cell, way), stage.folder)
-            sizes = {"pushed MB": (registry.received() - before) / 1e6, "image MB": registry.image_size(cell) / 1e6}
-            yield "one more package" if earlier else cell.name, f"{builder}, {way}", figures | sizes
+def publishing(stage: Stage, name: str) -> Iterator[Row]:
+    yield _median(stage, stage.project.cell(name), "publish")
 
 
-def pulls(stage: Stage) -> Iterator[Row]:
-    """What a Docker node that has the old image pulls for the new."""
+def adding(stage: Stage, name: str, builders: Sequence[str]) -> Iterator[Row]:
+    """Each builder has built the cell without the package, and keeps its caches."""
+    cells = stage.project.cell(name), stage.with_a_small_package(name)
+    for builder in builders:
+        with stage.registry() as registry, BUILDERS[builder](stage, registry) as prepare:
+            prepare(cells[0], "push")()
+            before, figures = registry.received(), measured(prepare(cells[1], "push"), stage.folder, registry.folder)
+            yield "one more package", builder, figures | {"pushed MB": (registry.received() - before) / 1e6}
+
+
+def pulls(stage: Stage, name: str) -> Iterator[Row]:
+    """What a Docker node that has the cell pulls after each change."""
     changes = {
-        "one more package": (stage.project.cell(GROWING), stage.edited.cell(GROWING)),
-        "a patch release": (stage.project.cell("patched:*.0-*"), stage.project.cell("patched:*.1-*")),
+        "nothing": stage.project.cell(name),
+        "one more package": stage.with_a_small_package(name),
+        "a change to Debian": stage.with_another_debian(name),
     }
-    with stage.registry() as registry, envkiln(stage, registry) as prepare:
-        for change, cells in changes.items():
-            with docker_daemon() as docker:
-                for cell in cells:
-                    received, served = registry.received(), registry.served()
-                    prepare(cell, "push")()
-                    docker("pull", registry.reference(cell))
-                docker.run(registry.reference(cell), "python", "-c", "import torch")
+    with stage.registry() as registry, envkiln(stage, registry) as prepare, docker_daemon() as docker:
+        for change, cell in changes.items():
+            received = registry.received()
+            prepare(cell, "push")()
+            served = registry.served()
+            docker("pull", registry.reference(cell))
+            docker.run(registry.reference(cell), "python", "-c", "import torch")
             sizes = {
                 "pushed MB": registry.received() - received,
                 "pulled MB": registry.served() - served,
                 "image MB": registry.image_size(cell),
             }
-            yield f"pull after {change}", "Docker", {name: size / 1e6 for name, size in sizes.items()}
+            yield cell.name, f"pull after {change}", {figure: size / 1e6 for figure, size in sizes.items()}
+
+
+def _median(stage: Stage, cell: Cell, way: str) -> Row:
+    runs = [_build(stage, "envkiln", cell, way)[2] for _ in range(_RUNS)]
+    seconds = [run["seconds"] for run in runs]
+    medians = {figure: statistics.median(run[figure] for run in runs) for figure in runs[0]}
+    return cell.name, f"envkiln, {way}", medians | {"fastest s": min(seconds), "slowest s": max(seconds)}
+
+
+def _build(stage: Stage, builder: str, cell: Cell, way: str) -> Row:
+    stage.empty_the_cache()
+    with stage.registry() as registry, BUILDERS[builder](stage, registry) as prepare:
+        figures = measured(prepare(cell, way), stage.folder, registry.folder)
+        return cell.name, builder, figures | {"image MB": registry.image_size(cell) / 1e6}

@@ -17,9 +17,8 @@ from envkiln.spec.cell import Cell
 from envkiln.tools import tool
 
 CHECKOUT = Path(__file__).parents[2]
-GROWING = "plain:*cpu"
-"""The matrix's first cell, which has one more package in `Stage.edited`."""
-_SMALL_PACKAGE = "toolz"
+_SMALL_PACKAGE = "fd-find"
+"""Its name sorts it into the lowest bucket, which costs a node the most."""
 
 
 @dataclass(frozen=True)
@@ -55,20 +54,21 @@ class Registry:
 class Stage:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        matrix = Path(__file__).with_name("matrix.yaml").read_text()
-        self.project = self._project("first", matrix)
-        self.edited = self._project("edited", matrix.replace("conda: [", f"conda: [{_SMALL_PACKAGE}, "))
+        self._matrix = Path(__file__).with_name("matrix.yaml").read_text()
+        self.project = self._project("first", self._matrix)
         self._lock()
         self._ready = folder / "cache-with-the-base"
         cell = self.project.cells()[0]
         provider = self.project.builder.prepare(cell, lock := self.project.locks.current(cell)).provider
         self._base = provider.layers(system := System(lock, None).base)[0].blob.path
+        self._base_debs = system[0].inputs
         provider.root(system)
+        tool("lbzip2", self.project.cache)
         self._crane = tool("crane", self.project.cache)
         output_of(["cp", "-al", self.project.cache.path, self._ready])
 
     def project_of(self, cell: Cell) -> Project:
-        return self.edited if cell.environment.origin.file == self.edited.matrix.path else self.project
+        return self._at(Path(cell.environment.origin.file))
 
     def empty_the_cache(self) -> None:
         """Of all but the OS base and envkiln's helper programs."""
@@ -87,21 +87,40 @@ class Stage:
                 output_of([self._crane, "copy", registry.base, f"{address}/{environment}:os"])
             yield registry
 
+    def with_a_small_package(self, name: str) -> Cell:
+        project = self._variant("added", self._matrix.replace("conda: [", f"conda: [{_SMALL_PACKAGE}, "), name)
+        Project(project.matrix.path).lock([cell := project.cell(name)])
+        return cell
+
+    def with_another_debian(self, name: str) -> Cell:
+        """Its lowest Debian layer gains a package. An update changes the same layers, but can't be had on demand."""
+        project = self._variant("debian", self._matrix, name)
+        lock = project.locks.current(cell := project.cell(name))
+        extra = min((deb for deb in lock.debian if deb not in self._base_debs), key=lambda deb: len(deb.depends))
+        debs = tuple(deb.model_copy(update={"essential": True}) if deb is extra else deb for deb in lock.debian)
+        project.locks.write(cell, lock.model_copy(update={"debian": debs}))
+        return cell
+
+    def _variant(self, name: str, matrix: str, cell: str) -> Project:
+        project = self._project(name, matrix)
+        self._seed(project, project.cell(cell), self.project.locks.path(self.project.cell(cell)))
+        return project
+
     def _project(self, name: str, matrix: str) -> Project:
-        (path := self.folder / name / "matrix.yaml").parent.mkdir()
+        (path := self.folder / name / "matrix.yaml").parent.mkdir(exist_ok=True)
         path.write_text(matrix)
-        return Project(path, layout=self.folder / "oci", cache=self.folder / "cache")
+        return self._at(path)
+
+    def _at(self, matrix: Path) -> Project:
+        return Project(matrix, layout=self.folder / "oci", cache=self.folder / "cache")
 
     def _lock(self) -> None:
-        """Each lock starts from the one before it with the same Python, so that they differ only as their specs do.
-        It uses the user's cache, since solving fetches packages."""
+        """Each lock starts from the shipped cell's. It uses the user's cache, since solving fetches packages."""
         shipped = Project(CHECKOUT / "environments/matrix.yaml")
-        seeds = {
-            cell.python: shipped.locks.path(cell) for cell in shipped.cells()[::-1] if "pytorch" in cell.frameworks
-        }
-        for cell in (self.project.cell(GROWING), self.edited.cell(GROWING), *self.project.cells()[1:]):
-            locking = Project(self.project_of(cell).matrix.path)
-            (path := locking.locks.path(cell)).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(seeds[cell.python], path)
-            locking.lock([cell])
-            seeds[cell.python] = path
+        for cell in self.project.cells():
+            self._seed(self.project, cell, shipped.locks.path(shipped.cell(f"train:{cell.name.partition(':')[2]}")))
+        Project(self.project.matrix.path).lock(self.project.cells())
+
+    def _seed(self, project: Project, cell: Cell, lock: Path) -> None:
+        (path := project.locks.path(cell)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(lock, path)

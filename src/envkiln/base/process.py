@@ -1,5 +1,6 @@
 """Starts the programs that run on the host. Those that run inside an image go through `sandbox`."""
 
+import fcntl
 import os
 import shlex
 import subprocess
@@ -14,6 +15,7 @@ from envkiln.base.log import log
 from envkiln.base.secrets import redacted
 
 Argument = str | Path
+_CHUNK = 1 << 20
 
 
 class ProgramError(EnvkilnError):
@@ -94,7 +96,7 @@ def feed(
 
 @dataclass(frozen=True)
 class Running:
-    """A program that is watched as it works. Either method raises `ProgramError` if it fails."""
+    """A program that is watched as it works. Each method raises `ProgramError` if it fails."""
 
     program: Argument
     process: subprocess.Popen[bytes]
@@ -108,6 +110,15 @@ class Running:
             yield lines[-1]
         if self.process.wait():
             raise ProgramError(self.program, "".join(lines), "the program's own words are above")
+
+    def output(self) -> Iterator[bytes]:
+        """Its stdout as it comes. It must print little on stderr."""
+        stdout = self.process.stdout
+        assert stdout
+        with suppress(OSError):
+            fcntl.fcntl(stdout, fcntl.F_SETPIPE_SZ, _CHUNK)
+        yield from iter(lambda: stdout.read(_CHUNK), b"")
+        list(self.log())
 
     def prints_anything(self) -> bool:
         assert self.process.stdout

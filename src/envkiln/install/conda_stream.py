@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from envkiln.base.archives.bzip2 import Bzip2
 from envkiln.base.archives.conda import stream_conda
 from envkiln.base.archives.entry import FOLDER, Entry, Put, Tree, file, inside
 from envkiln.base.archives.hashing import hashed_as_read
@@ -26,12 +27,12 @@ class StreamedConda:
     bytecode: ShippedBytecode | None
     """Sees the package's own, which is never put."""
     hashes: ListedHashes = field(default_factory=dict)
-    _prepared: dict[tuple[Entry, str | None], Entry] = field(default_factory=dict)
+    _prepared: dict[tuple[object, str | None], Entry] = field(default_factory=dict)
 
-    def install(self, archive: Path, put: Put, threads: int = 1) -> None:
+    def install(self, archive: Path, put: Put, bzip2: Bzip2) -> None:
         python = self.python if self.package.noarch == "python" else None
         wanted = ["info/paths.json", *(["info/link.json"] if python else [])]
-        metadata = _first_of(stream_conda(archive, self.package.file), wanted)
+        metadata = _first_of(stream_conda(archive, self.package.file, Bzip2()), wanted)
         scripts = entry_points(metadata, python) if python else {}
 
         def place(path: str, entry: Entry) -> None:
@@ -46,7 +47,7 @@ class StreamedConda:
         awaited = {path for path in listing if "/__pycache__/" not in path}
         for path in sorted(folders & awaited):
             place(path, FOLDER)
-        for member in stream_conda(archive, self.package.file, threads):
+        for member in stream_conda(archive, self.package.file, bzip2):
             if (listed := listing.get(member.path)) and member.path not in folders:
                 if self.bytecode and not listed.get("prefix_placeholder"):
                     self.bytecode.see(member)
@@ -62,7 +63,7 @@ class StreamedConda:
         """Hard links stay one entry."""
         if entry.kind != "file":
             return entry
-        if (key := (entry, placeholder := listed.get("prefix_placeholder"))) not in self._prepared:
+        if (key := (entry.data, placeholder := listed.get("prefix_placeholder"))) not in self._prepared:
             if placeholder:
                 entry = hashed_as_read(relocated(entry, placeholder, self.prefix, listed.get("file_mode")), self.hashes)
             elif isinstance(sha256 := listed.get("sha256"), str):

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 from envkiln.base.archives.entry import BadArchive, Entry, Span, Stream, file
@@ -18,7 +17,7 @@ def relocated(entry: Entry, placeholder: str, prefix: str, mode: str | None) -> 
     if len(new) > len(old):
         raise BadArchive(f"can't be installed in a folder with a name as long as {prefix}")
     if isinstance(entry.data, Stream):
-        return replace(entry, data=Stream(entry.size, partial(_patched, entry.data, old, new)))
+        return entry.holding(Stream(entry.size, partial(_patched, entry.data, old, new)))
     assert isinstance(entry.data, Span)
     _patch_strings(entry.data, old, new)
     return entry

@@ -6,7 +6,6 @@ import posixpath
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -37,7 +36,7 @@ def installed_wheel(archive: Path, name: str, python: PythonPaths, spool: Spool)
     tree: Tree = {}
 
     def put(path: str, entry: Entry) -> None:
-        tree[path] = replace(entry, data=spool.add(entry.chunks())) if isinstance(entry.data, bytes) else entry
+        tree[path] = entry.holding(spool.add(entry.chunks())) if isinstance(entry.data, bytes) else entry
 
     _install(archive, name, python, put, lambda container, member: spool.add(chunks_of(container.open(member))))
     return normalized(tree)
@@ -97,7 +96,7 @@ class _Destination(WheelDestination):
         entry = file(data, executable=is_executable or scheme == "scripts")
         if scheme == "scripts" and next(filter(None, entry.chunks()), b"").startswith(b"#!"):
             with fix_shebang(io.BytesIO(entry.read()), self._interpreter) as script:
-                entry = replace(entry, data=script.read())
+                entry = entry.holding(script.read())
         return self._add(scheme, fspath(path), entry)
 
     def finalize_installation(

@@ -3,7 +3,7 @@
 import hashlib
 import struct
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future
 from pathlib import Path
 from typing import BinaryIO
@@ -17,17 +17,19 @@ from envkiln.image.oci import LAYER, Blob
 BLOCK = 4 << 20
 """Each block is a gzip member or zstd frame of its own; readers take their concatenation as one stream."""
 
-COMPRESSORS: dict[str, Callable[[bytes], bytes | bytearray]] = {
+Compressors = Mapping[str, Callable[[bytes], bytes | bytearray]]
+USUAL: Compressors = {
     "gzip": lambda block: deflate.gzip_compress(block, 3),
     "zstd": lambda block: zstandard.ZstdCompressor(level=3).compress(block),
 }
+FAST: Compressors = {**USUAL, "gzip": lambda block: deflate.gzip_compress(block, 1)}
 _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
 _GZIP_TRAILER = struct.Struct("<II")
 
 
 def write_blob(path: Path, chunks: Iterable[bytes], compression: str, pool: Executor, ahead: int) -> Blob:
     with path.open("wb") as file:
-        writer = BlobWriter(file, compression, pool, ahead)
+        writer = BlobWriter(file, compression, pool, ahead, USUAL)
         for chunk in chunks:
             writer.write(chunk)
         return writer.finish()
@@ -36,7 +38,8 @@ def write_blob(path: Path, chunks: Iterable[bytes], compression: str, pool: Exec
 class BlobWriter:
     """`ahead` blocks at most are in memory, waiting to be compressed."""
 
-    def __init__(self, file: BinaryIO, compression: str, pool: Executor, ahead: int) -> None:
+    def __init__(self, file: BinaryIO, compression: str, pool: Executor, ahead: int, levels: Compressors) -> None:
+        self._compress = levels[compression]
         self._file, self._compression, self._pool, self._ahead = file, compression, pool, ahead
         self._plain, self._packed = hashlib.sha256(), hashlib.sha256()
         self._pending: deque[Future[bytes | bytearray]] = deque()
@@ -47,7 +50,7 @@ class BlobWriter:
         while len(chunk) >= self._room:
             self._parts.append(chunk[: self._room])
             chunk = chunk[self._room :]
-            self._pending.append(self._pool.submit(COMPRESSORS[self._compression], self._block()))
+            self._pending.append(self._pool.submit(self._compress, self._block()))
             self._write_until(self._ahead)
         self._parts.append(chunk)
         self._room -= len(chunk)
@@ -80,7 +83,7 @@ class BlobWriter:
 
     def _flush(self) -> None:
         # On this thread, since the few bytes between two large files would wait behind whole blocks.
-        last = COMPRESSORS[self._compression](block) if (block := self._block()) else b""
+        last = self._compress(block) if (block := self._block()) else b""
         self._write_until(0)
         self._emit(last)
 

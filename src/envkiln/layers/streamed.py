@@ -1,10 +1,11 @@
 """Makes a layer of conda packages and wheels straight from their archives. Nothing in them is run."""
 
-from dataclasses import replace
 from pathlib import Path
 
+from envkiln.base.archives.bzip2 import Bzip2
 from envkiln.base.archives.entry import Entry, Put, Tree, file
 from envkiln.base.archives.tar import TAR_END
+from envkiln.base.errors import EnvkilnError
 from envkiln.base.hashing import fingerprint
 from envkiln.install.conda import conda_record, file_hashes
 from envkiln.install.conda_stream import StreamedConda
@@ -12,21 +13,23 @@ from envkiln.install.shipped_bytecode import ShippedBytecode, bytecode_path
 from envkiln.install.wheel import stream_wheel
 from envkiln.layers.bytecode import bytecode_of, is_compiled
 from envkiln.layers.cached import LayerNotes, write_layer
-from envkiln.layers.compress import BlobWriter
+from envkiln.layers.compress import FAST, BlobWriter
 from envkiln.layers.job import Inspection, Job
 from envkiln.layers.packages import BZIP2_BYTES_PER_THREAD
 from envkiln.layers.state import is_for_the_loader, scripts_in
 from envkiln.layers.tar_stream import PackageStream, TarStream
 from envkiln.model.lock import CondaPackage, PyPIPackage
 from envkiln.plan.recipes import Python, StreamedPackageLayer
+from envkiln.store.cache import Cache
 from envkiln.store.fetch.mirrors import public_channel_url
+from envkiln.tools import tool
 
 
 def make_streamed(
     recipe: StreamedPackageLayer, job: Job, compression: str, folder: Path, inspection: Inspection | None
 ) -> None:
     with (folder / "blob").open("wb") as stream:
-        writer = BlobWriter(stream, compression, job.cores, job.cores.count)
+        writer = BlobWriter(stream, compression, job.cores, job.cores.count, FAST)
         layer = TarStream(writer, job.fetcher.stop, inspection)
         parts = [(package, PackageStream(layer)) for package in recipe.packages]
         # Of two packages with one path, the later is meant.
@@ -67,7 +70,7 @@ class _Installing:
     def put(self, path: str, entry: Entry) -> None:
         self.tree[path] = entry
         if is_compiled(path, entry, self._python):
-            entry = self.sources[path] = replace(entry, data=entry.read())
+            entry = self.sources[path] = entry.holding(entry.read())
         self._put(path, entry)
 
     def compile(self, identity: str, job: Job) -> None:
@@ -92,9 +95,7 @@ def _conda(package: CondaPackage, recipe: StreamedPackageLayer, job: Job, put: P
     shipped = ShippedBytecode(python.series) if python and python.compiler else None
     files, conda = _Installing(python, put), StreamedConda(package, recipe.prefix, recipe.python, shipped)
     with job.fetcher.opening(package) as archive:
-        conda.install(
-            archive, files.put, max(1, min(job.cores.count, archive.stat().st_size // BZIP2_BYTES_PER_THREAD))
-        )
+        conda.install(archive, files.put, bzip2_for(package, job.cores.count, job.cache))
     for source in sorted(files.sources):
         if python and shipped and (compiled := shipped.take(source)):
             files.put(bytecode_path(source, python.series), file(compiled))
@@ -106,3 +107,14 @@ def _conda(package: CondaPackage, recipe: StreamedPackageLayer, job: Job, put: P
     files.compile(fingerprint(package.sha256, recipe.prefix), job)
     for path, record in conda_record(package, public_channel_url(package.channel), files.tree, hashes).items():
         put(path, record)
+
+
+def bzip2_for(package: CondaPackage, cores: int, cache: Cache) -> Bzip2:
+    threads = package.size // BZIP2_BYTES_PER_THREAD
+    if threads < 2 or not package.file.endswith(".bz2"):
+        return Bzip2()
+    try:
+        return Bzip2(min(threads, cores), tool("lbzip2", cache))
+    except EnvkilnError:
+        # conda-forge has none for Arm, and an older vendor folder lacks it.
+        return Bzip2(min(threads, cores))

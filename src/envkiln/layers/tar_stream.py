@@ -2,8 +2,8 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import deflate
 
@@ -16,7 +16,7 @@ from envkiln.layers.compress import BlobWriter
 from envkiln.layers.job import Inspection
 from envkiln.layers.state import is_script
 
-_LARGE = 64_000
+LARGE_FILE = 64_000
 """A smaller file is compressed with its neighbours, which saves more than a gzip member of its own costs."""
 _A_FOLDER = signature_of(FOLDER, 0)
 
@@ -31,49 +31,53 @@ class TarStream:
     written: set[str] = field(default_factory=set)
     not_folders: set[str] = field(default_factory=set)
     """They hide what later packages have under them."""
-    _linkable: dict[Entry, tuple[str, int]] = field(default_factory=dict)
+    _linkable: dict[object, tuple[str, int]] = field(default_factory=dict)
 
-    def write(self, path: str, entry: Entry, whole: Entry) -> int:
-        """Returns its checksum. `whole` is the entry, with its bytes at hand if they are few."""
+    def write(self, path: str, entry: Entry) -> int:
+        """Returns the checksum of its bytes."""
         self.written.add(path)
-        if entry.size and isinstance(entry.data, Stream):
-            self._linkable[entry] = path, (checksum := self._write(path, whole))
+        if not isinstance(data := entry.data, Stream) or not data.size:
+            return self._write_whole(path, entry)
+        if data not in self._linkable:
+            checksum = (
+                self._write_whole(path, entry) if data.size < LARGE_FILE else self._write_large(path, entry, data)
+            )
+            self._linkable[data] = path, checksum
             return checksum
-        return self._write(path, whole)
-
-    def link(self, path: str, entry: Entry) -> int | None:
-        """Likewise, as a hard link. None if its file has not been written."""
-        if not (first := self._linkable.get(entry)):
-            return None
-        self.written.add(path)
-        self.blob.write(hard_link_header(path, entry, first[0]))
+        first, checksum = self._linkable[data]
+        self.blob.write(hard_link_header(path, entry, first))
         if self.inspection:
-            self.inspection.see_hard_link(path, first[0])
-        return first[1]
+            self.inspection.see_hard_link(path, first)
+        return checksum
 
-    def _write(self, path: str, entry: Entry) -> int:
-        self.blob.write(header_of(path, entry))
-        if isinstance(entry.data, bytes):
-            self.blob.write(entry.data)
-            chunks: Iterable[bytes] = [entry.data]
-        else:
-            chunks = self.blob.writing(Stream(entry.size, entry.chunks, getattr(entry.data, "deflated", None)))
-        checksum = 0
+    def _write_whole(self, path: str, entry: Entry) -> int:
+        self._go_on()
+        self.blob.write(b"".join([header_of(path, entry), data := entry.read(), padding_after(entry)]))
+        if self.inspection:
+            self.inspection.see(path, entry, iter([data]))
+        return deflate.crc32(data)
+
+    def _write_large(self, path: str, entry: Entry, data: Stream) -> int:
+        checksum = data.deflated.crc32 if data.deflated else 0
 
         def passing() -> Iterator[bytes]:
             nonlocal checksum
-            for chunk in chunks:
-                if self.stop.is_set():
-                    raise Stopped
-                checksum = deflate.crc32(chunk, checksum)
+            for chunk in self.blob.writing(data):
+                self._go_on()
+                checksum = checksum if data.deflated else deflate.crc32(chunk, checksum)
                 yield chunk
 
+        self.blob.write(header_of(path, entry))
         rest = passing()
         if self.inspection:
             self.inspection.see(path, entry, rest)
         deque(rest, maxlen=0)
         self.blob.write(padding_after(entry))
         return checksum
+
+    def _go_on(self) -> None:
+        if self.stop.is_set():
+            raise Stopped
 
 
 @dataclass
@@ -93,12 +97,9 @@ class PackageStream:
             raise BadArchive(f"has an entry that escapes through {folder!r}, which is no folder: {path!r}")
         if folder in self._hidden or path in layer.not_folders:
             self._hidden.add(path)
-        is_lost = path in self._hidden or path in layer.written
-        if is_lost or is_script(path) or (checksum := layer.link(path, entry)) is None:
-            whole = replace(entry, data=entry.read()) if 0 < entry.size < _LARGE or is_script(path) else entry
-            checksum = _checksum(whole) if is_lost else layer.write(path, entry, whole)
-            if is_script(path):
-                self.scripts[path] = whole
+        if is_script(path):
+            entry = self.scripts[path] = entry.holding(entry.read())
+        checksum = _checksum(entry) if path in self._hidden or path in layer.written else layer.write(path, entry)
         if self.claims.setdefault(path, signature := signature_of(entry, checksum)) != signature:
             raise BadArchive(f"has two different entries at {path!r}")
         if entry.kind != "folder":

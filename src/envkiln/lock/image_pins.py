@@ -13,9 +13,9 @@ from envkiln.image.own_records import own_records
 from envkiln.image.reader import MALFORMED
 from envkiln.model.lock_file import readable_json, require_readable
 from envkiln.model.paths import RECORD_OF, RECORDS
-from envkiln.spec.extending.parent import ImagePin
-from envkiln.spec.extending.settings import as_inherited
+from envkiln.spec.inherited_settings import as_inherited
 from envkiln.spec.language.document import Text
+from envkiln.spec.parent import ImagePin
 from envkiln.store.cache import Cache
 
 

@@ -20,7 +20,7 @@ from envkiln.model.changes import Change, changes_between
 from envkiln.model.editions import edition_changes
 from envkiln.model.lock import BASE_IMAGE, Lock
 from envkiln.spec.cell import Cell, ParentCell
-from envkiln.spec.extending.parent import Parent
+from envkiln.spec.parent import Parent
 from envkiln.store.cache import Cache
 
 _AT_ONCE = 4

@@ -14,9 +14,9 @@ from envkiln.model.editions import editions, newest_edition
 from envkiln.model.lock import Lock
 from envkiln.model.lock_file import read_lock, write_lock
 from envkiln.spec.cell import Cell, ParentCell
-from envkiln.spec.extending.parent import ImagePin
 from envkiln.spec.language.document import Text
 from envkiln.spec.matrix import Matrix
+from envkiln.spec.parent import ImagePin
 from envkiln.store.cache import Cache
 
 LockState = Literal["current", "stale", "missing"]

@@ -6,7 +6,7 @@ from functools import cached_property
 from envkiln.model.closure import base_names, debian_closure
 from envkiln.model.lock import CondaPackage, Deb, Lock, Package
 from envkiln.plan.recipes import Removal, Stack
-from envkiln.spec.extending.parent import Parent
+from envkiln.spec.parent import Parent
 
 
 @dataclass(frozen=True)

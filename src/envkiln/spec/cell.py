@@ -10,16 +10,16 @@ from envkiln.base.platforms import Platform
 from envkiln.model.lock import Lock
 from envkiln.model.paths import CONDA_PREFIX, SECOND_CONDA_PREFIX
 from envkiln.spec.compose import Composition, compose
-from envkiln.spec.extending.parent import ImagePin, Parent, SpecRecord
-from envkiln.spec.extending.settings import inherited_from, inherited_from_a_cell, with_own_versions
 from envkiln.spec.features import Features
 from envkiln.spec.fleet import Fleet
 from envkiln.spec.imported.translation import Translation
 from envkiln.spec.imported.user_files import UserFiles, contents_of
+from envkiln.spec.inherited_settings import inherited_from, inherited_from_a_cell, with_own_versions
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import ABSENT, FRAMEWORKS, Contents, Index, Variant
 from envkiln.spec.merge import Spec, merge
 from envkiln.spec.needs import Needs
+from envkiln.spec.parent import ImagePin, Parent, SpecRecord
 from envkiln.spec.record import recorded, recorded_settings
 
 

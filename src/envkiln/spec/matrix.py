@@ -13,7 +13,6 @@ from envkiln.base.platforms import AMD64, PLATFORMS, host_platform
 from envkiln.base.progress import Reporter
 from envkiln.model.editions import newest_edition
 from envkiln.spec.cell import Cell, ParentCell
-from envkiln.spec.extending.parent import Parent
 from envkiln.spec.features import Features
 from envkiln.spec.fleet import Fleet, fleet_beside
 from envkiln.spec.imported.guess import guessed_axes
@@ -23,7 +22,8 @@ from envkiln.spec.language.document import Text, parse_document, read_text
 from envkiln.spec.language.fields import validated
 from envkiln.spec.language.model import ABSENT, AXES, FRAMEWORKS, Axes, Environment, MatrixFile, Variant
 from envkiln.spec.needs import Needs, needs_beside
-from envkiln.spec.parents import LockStore, parents_of, require_same_system
+from envkiln.spec.parent import Parent
+from envkiln.spec.parent_lookup import LockStore, parents_of, require_same_system
 from envkiln.spec.select import Selection
 
 MAX_CELLS = 10_000

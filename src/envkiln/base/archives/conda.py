@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from envkiln.base.archives.bzip2 import Bzip2
 from envkiln.base.archives.decompress import decompressed, reading
 from envkiln.base.archives.entry import Tree
 from envkiln.base.archives.read import read_archive
@@ -25,20 +26,15 @@ def open_conda(archive: Path, name: str, spool: Spool, threads: int) -> Tree:
     return tree
 
 
-def stream_conda(archive: Path, name: str, threads: int = 1) -> Iterator[Member]:
+def stream_conda(archive: Path, name: str, bzip2: Bzip2) -> Iterator[Member]:
     """In the package's own order, in which the metadata comes first as a rule."""
     if not name.endswith(".conda"):
-        yield from stream_tar(Tape(partial(_whole, archive, name, threads)))
+        yield from stream_tar(Tape(partial(bzip2.chunks, archive)))
         return
     with reading(), zipfile.ZipFile(archive) as container:
         parts = sorted(part for part in container.namelist() if part.endswith(".tar.zst"))
     for part in parts:
         yield from stream_tar(Tape(partial(_part, archive, part)))
-
-
-def _whole(archive: Path, name: str, threads: int) -> Iterator[bytes]:
-    with archive.open("rb") as stream:
-        yield from decompressed(stream, name, threads)
 
 
 def _part(archive: Path, part: str) -> Iterator[bytes]:

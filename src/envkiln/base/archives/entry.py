@@ -41,7 +41,7 @@ class Span(NamedTuple):
                 os.close(descriptor)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Stream:
     """Bytes that are decoded as they are read. A second reading decodes them again."""
 
@@ -75,7 +75,10 @@ class Entry:
         return iter([self.data]) if isinstance(self.data, bytes) else self.data.chunks()
 
     def read(self) -> bytes:
-        return b"".join(self.chunks())
+        return self.data if isinstance(self.data, bytes) else b"".join(self.data.chunks())
+
+    def holding(self, data: bytes | Span | Stream) -> "Entry":
+        return Entry(self.kind, self.mode, data, self.target, self.uid, self.gid)
 
 
 Tree = dict[str, Entry]

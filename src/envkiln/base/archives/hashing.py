@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import replace
 
 from envkiln.base.archives.entry import Entry, Span, Stream, Tree
 from envkiln.base.hashing import fingerprint
@@ -28,7 +27,7 @@ def hashed_as_read(entry: Entry, hashes: dict[object, str]) -> Entry:
         hashes[watched] = digest.hexdigest()
 
     watched = Stream(source.size, chunks, source.deflated)
-    return replace(entry, data=watched)
+    return entry.holding(watched)
 
 
 def tree_hash(tree: Tree) -> str:

@@ -4,6 +4,7 @@
 """
 
 import struct
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 
 from envkiln.base.archives.entry import EPOCH, Entry, Span, Tree
@@ -13,6 +14,7 @@ TAR_END = bytes(2 * _BLOCK)
 _HEADER = struct.Struct("100s8s8s8s12s12s8sc100s8s247x")
 _TYPES = {"file": b"0", "link": b"2", "folder": b"5"}
 _HARD_LINK, _PAX = b"1", b"x"
+_DATE = b"%011o" % EPOCH
 _LONGEST_NAME = 100
 _LARGEST = {"size": 8**11 - 1, "uid": 8**7 - 1, "gid": 8**7 - 1}
 
@@ -43,8 +45,16 @@ def padding_after(entry: Entry) -> bytes:
     return bytes(-entry.size % _BLOCK)
 
 
+def sum_of(header: bytes) -> int:
+    """Adler-32's lower half is the same sum, up to 65,520, and ten times as fast."""
+    return zlib.adler32(header, 0) & 0xFFFF if header.isascii() else sum(header)
+
+
 def _headers(path: str, kind: bytes, entry: Entry, size: int, target: str) -> bytes:
-    texts = {"path": path.encode(errors="surrogateescape"), "linkpath": target.encode(errors="surrogateescape")}
+    name = path.encode(errors="surrogateescape")
+    if len(name) <= _LONGEST_NAME and size <= _LARGEST["size"] and not (target or entry.uid or entry.gid):
+        return _header(name, kind, entry.mode, b"", size)
+    texts = {"path": name, "linkpath": target.encode(errors="surrogateescape")}
     numbers = {"size": size, "uid": entry.uid, "gid": entry.gid}
     extended = {key: text for key, text in texts.items() if len(text) > _LONGEST_NAME}
     for key, number in numbers.items():
@@ -58,9 +68,9 @@ def _headers(path: str, kind: bytes, entry: Entry, size: int, target: str) -> by
 
 
 def _header(name: bytes, kind: bytes, mode: int, target: bytes, size: int, uid: int = 0, gid: int = 0) -> bytes:
-    numbers = (b"%07o" % mode, b"%07o" % uid, b"%07o" % gid, b"%011o" % size, b"%011o" % EPOCH)
+    numbers = (b"%07o" % mode, b"%07o" % uid, b"%07o" % gid, b"%011o" % size, _DATE)
     header = _HEADER.pack(name, *numbers, b" " * 8, kind, target, b"ustar\x0000")
-    return b"%s%06o\0 %s" % (header[:148], sum(header.translate(None, b"\0")), header[156:])
+    return b"%s%06o\0 %s" % (header[:148], sum_of(header), header[156:])
 
 
 def _pax_record(key: bytes, value: bytes) -> bytes:

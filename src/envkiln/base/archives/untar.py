@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from envkiln.base.archives.entry import BadArchive, Entry, Span, Stream, Tree, inside
 from envkiln.base.archives.tape import Tape
+from envkiln.base.archives.tar import sum_of
 
 _BLOCK = 512
 _HEADER = struct.Struct("100s8s8s8s12s12s8sc100s8s80x155s12x")
@@ -83,7 +84,7 @@ def _headers(read: _Read, data: _Data) -> Iterator[tuple[str, bytes, Entry, byte
         if header and _END.startswith(header):
             return
         name, mode, uid, gid, size, date, checksum, kind, target, magic, prefix = _HEADER.unpack(header)
-        if _number(checksum) != sum(header.translate(None, b"\0")) - sum(checksum) + 8 * ord(" "):
+        if _number(checksum) != sum_of(header) - sum(checksum) + 8 * ord(" "):
             raise ValueError("bad checksum")
         start = position + _BLOCK
         length = 0 if kind in _WITHOUT_DATA else int(extended[b"size"]) if b"size" in extended else _number(size)

@@ -17,9 +17,9 @@ from envkiln.model.channels import channels_by_name
 from envkiln.model.closure import packages_by_name
 from envkiln.model.lock import Deb, Lineage, Lock, LockedSource, PyPIPackage
 from envkiln.spec.cell import Cell
-from envkiln.spec.extending.parent import Parent
-from envkiln.spec.extending.settings import versioned
+from envkiln.spec.inherited_settings import versioned
 from envkiln.spec.language.requirements import requirement_name
+from envkiln.spec.parent import Parent
 
 _KINDS = ("debian", "conda", "conda_cli", "provided", "pypi", "sources")
 

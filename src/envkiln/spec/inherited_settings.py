@@ -10,12 +10,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from envkiln.base.errors import Origin
-from envkiln.spec.extending.parent import Parent, SpecRecord, shown_by_lock
 from envkiln.spec.language.document import Table, Text
 from envkiln.spec.language.fields import validated
 from envkiln.spec.language.model import ABSENT, Contents
 from envkiln.spec.language.requirements import requirement_name
 from envkiln.spec.merge import Spec
+from envkiln.spec.parent import Parent, SpecRecord, shown_by_lock
 
 _INHERITED = (
     *("os", "base_python", "apt", "conda", "channels", "conda_cli", "exclude_newer", "from_pypi", "uses"),

@@ -10,10 +10,10 @@ from envkiln.model.facts import frameworks
 from envkiln.model.lock import Lock
 from envkiln.model.lock_file import read_lock
 from envkiln.spec.cell import Cell, ParentCell
-from envkiln.spec.extending.parent import ImagePin, Parent, record_of_a_lock
 from envkiln.spec.language.conditions import matches
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import ABSENT, Environment, Variant
+from envkiln.spec.parent import ImagePin, Parent, record_of_a_lock
 
 _OF_ITS_LOCK = "to change it, extend that cell's lock file, which gives only the pins"
 

@@ -1,1 +1,0 @@
-"""What `extends` names, and what a cell takes from it."""
