@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from envkiln.build.verify import Verification
     from envkiln.judge.audit.result import Audit
     from envkiln.judge.diff.compare import Diff
+    from envkiln.judge.fix.result import FixOutcome
     from envkiln.judge.fleet.grid import Grid
     from envkiln.judge.fleet.libraries import KernelReader
     from envkiln.judge.report.gather import Report
@@ -96,6 +97,17 @@ class Project:
         results = Locker(self.locks, self.cache, self.reporter).lock(wanted, freed, completing=True)
         if upgrade or any(result.cell not in wanted for result in results):
             self.matrix, self.locks = open_matrix(self.matrix.path, cache=self.cache)
+        return results
+
+    def fix(self, cells: Iterable[Cell], *, advisories: StrPath | None = None) -> list[tuple[LockResult, "FixOutcome"]]:
+        """Like `lock`, and then moves as few pins as clear what `scan` finds."""
+        from envkiln.judge.fix.result import fix_locks
+        from envkiln.judge.scan.policy import scan_policy
+
+        locker, wanted = Locker(self.locks, self.cache, self.reporter), [*map(self._as_locked, cells)]
+        with self.cache.in_use():
+            results = fix_locks(locker, wanted, self.advisories(advisories), scan_policy(self.matrix.path))
+        self.matrix, self.locks = open_matrix(self.matrix.path, cache=self.cache)
         return results
 
     def import_file(self, path: StrPath, **options: Any) -> "Imported":

@@ -85,7 +85,8 @@ class Bench:
         scans = []
         passing = Watchers(partial(PassingScan, lambda _, scan: scans.append(scan)))
         streamed, whole = self.layer(packages, watchers=passing), self.layer(packages, PackageLayer)
-        assert (found := files_of(streamed.blob)) == files_of(whole.blob)
+        found = files_of(streamed.blob)
+        assert found == files_of(whole.blob)
         assert (streamed.notes, _but_records(streamed.claims)) == (whole.notes, _but_records(whole.claims))
         assert list(streamed.claims) == list(whole.claims)
         assert [list(scan.items()) for scan in scans] == [list(scan_layer(streamed.blob).items())]

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 import trustme
 
-from envkiln import EnvkilnError, InputError
+from envkiln import EnvkilnError, InputError, Project
 from envkiln.lock.staleness.request import Update
 from envkiln.lock.system import apt_network, debian_apt
 from envkiln.lock.system.debian import solve_debian, upstream_tarball
@@ -18,6 +18,7 @@ from envkiln.model.lock import DebianFile
 from envkiln.store.cache import Cache
 from envkiln.store.fetch import mirrors
 from envkiln.tools import apt as pinned
+from support.advisories import advisory, write_zip
 from support.debian import DebianMirror, Key, deb_bytes
 from support.packages import serving
 
@@ -255,3 +256,24 @@ def test_the_pinned_keys_fit_debians_own_signatures(cache, suite, architecture):
     with debian_apt.apt_for(cache, suite, architecture) as apt:
         assert apt.sandbox
         assert f"[{architecture}]" in apt.run("apt-get", "--simulate", "install", "?essential")
+
+
+def test_a_fix_moves_only_what_the_mirror_mends(mirror, cache, workspace, repository, monkeypatch):
+    for name, value in repository.as_the_only_mirror().items():
+        monkeypatch.setenv(name, value)
+    for name, version in (("python", "3.12.4"), ("pip", "25.0"), ("htop", "1")):
+        repository.conda(name, version)
+    cell_of(workspace, "apt: [htop]\n    conda: [htop]\n    conda_cli: false")
+    project = Project(workspace.matrix, cache=cache.path)
+    project.lock(project.cells())
+    repository.conda("htop", "2")
+    for name in ("htop", "libcurses", "base-files"):
+        mirror.add(name, "2", **{"htop": {"Depends": "libcurses"}, "base-files": {"Essential": "yes"}}.get(name, {}))
+    shutil.rmtree(cache.path / "indexes", ignore_errors=True)
+    records = advisory("D-1", "htop", "2", "Debian:12"), advisory("D-2", "libcurses", "3", "Debian:12")
+    write_zip(workspace.path / "osv/all.zip", *records)
+    ((result, outcome),) = project.fix(project.cells(), advisories=workspace.path / "osv")
+    assert result.changes == [("debian", "htop", "1", "2")]
+    assert [(one.finding.id, one.blocker) for one in outcome.remaining] == [
+        ("D-2", "Debian's mirror has no version that mends it")
+    ]

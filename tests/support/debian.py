@@ -89,7 +89,7 @@ class DebianMirror:
 
     def add(self, name, version="1", **fields):
         """It replaces any other version, as in Debian's archive."""
-        file = f"pool/main/{name}_{version}_all.deb"
+        file = f"pool/main/{name[0]}/{name}/{name}_{version}_all.deb"
         fields |= {"Version": version, "Architecture": "all", "Filename": file, "Size": 1, "SHA256": _sha256(file)}
         self.packages[name] = f"Package: {name}\n" + "".join(f"{key}: {value}\n" for key, value in fields.items())
         self.publish()

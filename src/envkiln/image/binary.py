@@ -8,6 +8,7 @@ from isal import isal_zlib
 
 from envkiln.cuda.kernels import Kernels
 from envkiln.image.elf import BadElf, Elf, ElfReader
+from envkiln.image.embedded import Embedded, in_binary
 from envkiln.image.fatbin import SECTION, FatbinScanner
 from envkiln.image.symbols import Symbols, read_symbols
 
@@ -36,6 +37,7 @@ class Binary:
     """If not, it was cut short after all that the loader reads."""
     symbols: Symbols | None = None
     """None if they can't be read."""
+    embedded: tuple[Embedded, ...] = ()
 
 
 def read_binary(chunks: Chunks, size: int) -> Binary | None:
@@ -66,7 +68,8 @@ def read_binary(chunks: Chunks, size: int) -> Binary | None:
     symbols = None
     with suppress(BadElf):
         symbols = read_symbols(reader)
-    return Binary(elf, checksum, kernels, is_for_numpy_1, _STARTS_MODULE in texts, reader.has_its_end, symbols)
+    is_module, embedded = _STARTS_MODULE in texts, in_binary(kept.read, size)
+    return Binary(elf, checksum, kernels, is_for_numpy_1, is_module, reader.has_its_end, symbols, embedded)
 
 
 def _dynamic_chunks(first: bytes) -> range:

@@ -3,14 +3,17 @@
 import json
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Literal, NamedTuple
 
 from envkiln.base.archives.entry import Entry, Span, Tree
 from envkiln.image.elf import BadElf, ElfReader
 
 _LARGEST_RECORD = 8 << 20
+_UNREADABLE = (BadElf, zlib.error, ValueError, KeyError, TypeError, RecursionError)
+"""A record that can't be read is no record: packages ship broken ones as test data."""
 _CARGO, _GO = ".dep-v0", ".go.buildinfo"
 
 
@@ -21,33 +24,45 @@ class Embedded(NamedTuple):
 
 
 def embedded_in(tree: Tree) -> Iterator[tuple[str, Embedded]]:
-    """Each with its file. A record that can't be read is no record: packages ship broken ones as test data."""
+    """Of an unpacked image, each with its file."""
     for path, entry in tree.items():
-        with suppress(BadElf, zlib.error, ValueError, KeyError, TypeError):
-            if entry.kind == "file" and path.endswith("/package.json"):
-                yield from ((path, package) for package in _npm(json.loads(entry.read())))
-            elif entry.kind == "file" and (entry.mode & 0o100 or ".so" in path):
-                yield from ((path, package) for package in _in_binary(entry))
+        if entry.kind == "file" and is_npm_manifest(path):
+            yield from ((path, package) for package in in_npm_manifest(entry.read()))
+        elif entry.kind == "file" and may_run(path, is_executable=bool(entry.mode & 0o100)):
+            yield from ((path, package) for package in in_binary(partial(_part_of, entry), entry.size))
 
 
-def _npm(manifest: dict[str, object]) -> Iterator[Embedded]:
-    name, version = manifest["name"], manifest["version"]
-    if name and version and isinstance(name, str) and isinstance(version, str):
-        yield Embedded("npm", name, version)
+def is_npm_manifest(path: str) -> bool:
+    return path.endswith("/package.json")
 
 
-def _in_binary(entry: Entry) -> Iterator[Embedded]:
-    def read(offset: int, size: int) -> bytes:
-        data = entry.data
-        if isinstance(data, bytes):
-            return data[offset : offset + size]
-        assert isinstance(data, Span)
+def may_run(path: str, *, is_executable: bool) -> bool:
+    return is_executable or ".so" in path
+
+
+def in_npm_manifest(data: bytes) -> tuple[Embedded, ...]:
+    with suppress(*_UNREADABLE):
+        name, version = (manifest := json.loads(data))["name"], manifest["version"]
+        if name and version and isinstance(name, str) and isinstance(version, str):
+            return (Embedded("npm", *(text.encode(errors="replace").decode() for text in (name, version))),)
+    return ()
+
+
+def in_binary(read: Callable[[int, int], bytes], size: int) -> tuple[Embedded, ...]:
+    """`read` takes an offset and a size."""
+    found: list[Embedded] = []
+    with suppress(*_UNREADABLE):
+        sections = ElfReader(read, size).sections()
+        for name, parse in ((_CARGO, _crates), (_GO, _modules)):
+            if (span := sections.get(name)) and span.stop <= min(size, span.start + _LARGEST_RECORD):
+                found += parse(read(span.start, len(span)))
+    return tuple(found)
+
+
+def _part_of(entry: Entry, offset: int, size: int) -> bytes:
+    if isinstance(data := entry.data, Span):
         return b"".join(Span(data.file, size, data.offset + offset).chunks())
-
-    sections = ElfReader(read, entry.size).sections()
-    for name, parse in ((_CARGO, _crates), (_GO, _modules)):
-        if (span := sections.get(name)) and span.stop <= min(entry.size, span.start + _LARGEST_RECORD):
-            yield from parse(read(span.start, len(span)))
+    return entry.read()[offset : offset + size]
 
 
 def _crates(section: bytes) -> Iterator[Embedded]:

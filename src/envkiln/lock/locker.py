@@ -1,6 +1,6 @@
 """Brings lock files up to date."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -58,14 +58,21 @@ class Locker:
     locks: Locks
     cache: Cache
     reporter: Reporter
-    _once: Once = field(default_factory=Once)
+    once: Once = field(default_factory=Once)
     """What one cell's solve has learned from the indexes, the others need not ask again."""
 
-    def lock(self, cells: Iterable[Cell], update: Update, *, completing: bool = False) -> list[LockResult]:
+    def lock(
+        self,
+        cells: Iterable[Cell],
+        update: Update,
+        *,
+        completing: bool = False,
+        improve: Callable[[Cell, Lock], Lock] = lambda _, lock: lock,
+    ) -> list[LockResult]:
         """Pin each cell that needs it, in the cell's edition. If any can't be solved, no lock is written.
 
         With `completing`, a current lock that has no basis gains one. A cell that is only extended is locked too if
-        it needs it, and is not among the results."""
+        it needs it, and is not among the results. `improve` has the last word on each of the others."""
         chosen = {self.locks.path(cell): cell for cell in cells}
         everything = {self.locks.path(one): one for cell in chosen.values() for one in cell.lineage} | chosen
         olds = {cell: self.locks.read(cell) for cell in everything.values()}
@@ -73,8 +80,9 @@ class Locker:
         results: dict[Path, LockResult] = {}
 
         def locked(cell: Cell) -> LockResult:
-            freed = update if self.locks.path(cell) in chosen else Update()
-            return self._result(self._after_its_parent(cell, results, freed), olds[cell], freed, completing)
+            freed = update if (is_chosen := self.locks.path(cell) in chosen) else Update()
+            result = self._result(self._after_its_parent(cell, results, freed), olds[cell], freed, completing)
+            return replace(result, lock=improve(result.cell, result.lock)) if is_chosen else result
 
         with self.cache.in_use():
             for depth in sorted({len(cell.lineage) for cell in olds}):
@@ -122,7 +130,7 @@ class Locker:
         elif not (old or cell.extends) and (old := nearest_sibling(cell, self.locks.path(cell))):
             log.debug("%s starts from the pins of %s", cell.name, old.cell)
         with self.reporter.task(f"lock {cell.name} for {cell.platform}"), naming_the_line(cell):
-            return solve(cell, old, update, self.cache, self.reporter, self._once)
+            return solve(cell, old, update, self.cache, self.reporter, self.once)
 
     def _result(self, cell: Cell, old: Lock | None, update: Update, completing: bool) -> LockResult:
         lock = self.solved(cell, old, update)

@@ -70,7 +70,7 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
         groups = [spec.feature_apt, [*spec.apt, *supplies.apt], *(source.apt for source in sources)]
         is_same_system = (before.os, before.base) == (os, packages.base)
         pins = inheritance.debian(os) if inheritance else before.debian if is_same_system else ()
-        freed = Update() if inheritance else update
+        freed = Update() if inheritance else Update(update.everything, update.packages | update.debs)
         # Most cells of a matrix ask the same of Debian.
         question = (os, cell.platform, base and base.digest, tuple(map(tuple, groups)), pins, freed)
         debian = once.get(question, lambda: solve_debian(cell, groups, pins, freed, cache, base))
@@ -102,14 +102,19 @@ def _searched(cell: Cell, attempts: Iterable[Solvers]) -> tuple[EnvironmentSearc
         _require_hashes(search)
         refuse_clashes_with_conda(search)
     except CondaConflict as conflict:
-        raise conda_refusal(loosening.cell, conflict.requests, Trials(solvers)) from None
+        raise conda_refusal(loosening.cell, conflict.requests, _trials(solvers)) from None
     except PipConflict as conflict:
-        raise pip_refusal(conflict, Trials(solvers)) from None
+        raise pip_refusal(conflict, _trials(solvers)) from None
     except ForeignCompanion as conflict:
         raise companion_refusal(cell, conflict) from None
     if moved := search.cell.moved_to_pypi[len(cell.moved_to_pypi) :]:
         raise MovesToPypi(moved)
     return search, loosening.notes(search)
+
+
+def _trials(solvers: Solvers) -> Trials:
+    """Hints take long to find, and a refusal of our own limits shows none."""
+    return Trials(solvers, deadline=0) if solvers.update.has_limits else Trials(solvers)
 
 
 def _first_that_works(cell: Cell, attempts: Iterable[Solvers]) -> tuple[LooseningSearch, EnvironmentSearch] | None:

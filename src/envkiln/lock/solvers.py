@@ -52,7 +52,7 @@ def solvers_for(
         directs=dict(_directs(cell, kept, moves, reader)),
         excluded=frozenset(spec.pip_exclude) - {frameworks()[axis].distribution for axis in cell.frameworks},
     )
-    return Solvers(conda, pip, base, kept)
+    return Solvers(conda, pip, base, kept, update=update)
 
 
 def undated(old: Lock) -> Lock:

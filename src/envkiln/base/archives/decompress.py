@@ -1,6 +1,5 @@
 """Turns compressed streams into plain bytes."""
 
-import gzip
 import lzma
 import zipfile
 import zlib
@@ -10,11 +9,20 @@ from typing import IO, Any
 
 import rapidgzip
 import zstandard
+from isal import igzip, isal_zlib
 
 from envkiln.base.archives.entry import BadArchive
 from envkiln.base.archives.spool import chunks_of
 
-_DAMAGE = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile, zlib.error, zstandard.ZstdError)
+_DAMAGE: tuple[Any, ...] = (
+    EOFError,
+    igzip.BadGzipFile,
+    isal_zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    zlib.error,
+    zstandard.ZstdError,
+)
 
 
 def decompressed(stream: IO[bytes], name: str, threads: int = 1) -> Iterator[bytes]:
@@ -37,7 +45,7 @@ def reading() -> Iterator[None]:
 
 def _reader(stream: IO[bytes], name: str, threads: int) -> Any:
     if name.endswith(("gz", "gzip")):
-        return gzip.open(stream)
+        return igzip.open(stream)  # type: ignore[no-untyped-call]
     if name.endswith(("zst", "zstd")):
         return zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True)
     if name.endswith("xz"):

@@ -1,5 +1,5 @@
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -7,10 +7,11 @@ import click
 
 from envkiln.base.errors import InputError, shown
 from envkiln.base.plugins import plugin_names
-from envkiln.cli.common.options import with_cells
+from envkiln.cli.common.options import advisories_option, with_cells
 from envkiln.cli.common.output import print_json, print_table
 
 if TYPE_CHECKING:
+    from envkiln.judge.fix.result import FixOutcome
     from envkiln.lock.locker import LockResult
     from envkiln.project import Project
     from envkiln.spec.cell import Cell
@@ -30,6 +31,8 @@ _EVERYTHING = "*"
     help="Take the newest version of a package, or of all. Cells go before this option.",
 )
 @click.option("--upgrade", is_flag=True, help="Move the locks to the newest edition, and keep their pins.")
+@click.option("--fix", is_flag=True, help="Move as few pins as clear what `scan` finds, each as little as it can.")
+@advisories_option
 @click.option(
     "--export",
     type=click.Choice(plugin_names("envkiln.ship.lock_export.formats")),
@@ -43,36 +46,52 @@ def command(
     check: bool,
     update: tuple[str, ...],
     upgrade: bool,
+    fix: bool,
+    advisories: Path | None,
     export: str | None,
     to: str | None,
 ) -> None:
     """Pin every input of the cells by its hash, changing old locks as little as possible."""
-    if check and (update or upgrade or export):
-        writing = "--update" if update else "--upgrade" if upgrade else "--export"
-        raise InputError(f"--check writes nothing, and {writing} does", hint="give one of them")
+    writing = [
+        flag for flag, given in {"update": update, "upgrade": upgrade, "fix": fix, "export": export}.items() if given
+    ]
+    if check and writing:
+        raise InputError(f"--check writes nothing, and --{writing[0]} does", hint="give one of them")
+    if fix and (update or upgrade):
+        raise InputError(f"--fix changes as little as it can, and --{writing[0]} more", hint="run one after the other")
+    if advisories and not fix:
+        raise InputError("--advisories names the data for --fix", hint="give --fix too")
     paths = _export_paths(cells, export, to)
     for notice in project.leftovers().notices():
         project.reporter.warn(notice)
     if check:
         _check(project, cells, as_json)
         return
-    results = project.lock(cells, update=_EVERYTHING in update or update, upgrade=upgrade)
+    results: Sequence[tuple[LockResult, FixOutcome | None]]
+    if fix:
+        results = project.fix(cells, advisories=advisories)
+    else:
+        results = [(one, None) for one in project.lock(cells, update=_EVERYTHING in update or update, upgrade=upgrade)]
     described = []
-    for result, path in zip(results, paths, strict=True):
+    for (result, fixed), path in zip(results, paths, strict=True):
         if not as_json:
-            click.echo("\n".join(_lines(result)), err=bool(export and not path))
+            click.echo("\n".join(_lines(result, fixed)), err=bool(export and not path))
         exported = {"export": _export(project, result.cell, export, path, as_json)} if export else {}
-        described.append(_described(project, result.cell, _outcome(result)) | _details(result) | exported)
+        details = _details(result) | ({"fix": fixed.as_json()} if fixed else {})
+        described.append(_described(project, result.cell, _outcome(result)) | details | exported)
     if as_json:
         print_json(described)
 
 
-def _lines(locked: "LockResult") -> Iterator[str]:
+def _lines(locked: "LockResult", fixed: "FixOutcome | None") -> Iterator[str]:
     from envkiln.lock.loosening.routine import condensed
 
     yield f"{locked.cell.name}  {locked.cell.platform}  {_outcome(locked)}"
     yield from (f"  because {reason}" for reason in locked.reasons)
     yield from (f"  {change.kind}: {change}" for change in (locked.changes if locked.old else ()))
+    if fixed:
+        yield from (f"  {line}" for line in fixed.lines())
+        return
     yield from (f"  {line}" for line in locked.summary.lines())
     yield from (f"  note: {note}" for note in condensed(locked.notes))
 

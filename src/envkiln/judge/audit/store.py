@@ -19,11 +19,13 @@ from envkiln.base.hashing import fingerprint
 from envkiln.base.log import log
 from envkiln.base.progress import Advance, Reporter
 from envkiln.cuda.kernels import Kernels
+from envkiln.image.merged_tree import MergedTree
 from envkiln.image.oci import Blob, Image
 from envkiln.judge.audit.evidence.loading import loading_of, unloadable_gpu_code
 from envkiln.judge.audit.evidence.network import network_parts
 from envkiln.judge.audit.evidence.scan import SCANS, Scan, scan_layer, verify_layer
 from envkiln.judge.audit.evidence.scan_passing import PassingScan
+from envkiln.judge.audit.evidence.scanned_file import ScannedFile
 from envkiln.judge.audit.evidence.view import View
 from envkiln.judge.audit.result import Audit
 from envkiln.judge.audit.rules import rules
@@ -65,6 +67,12 @@ def cached_audit(image: Image, cache: Cache, needs: Needs) -> Audit | None:
 
 def view_of(image: Image, cache: Cache, needs: Needs) -> View:
     return View(image, [_load(_scanned(layer, cache)) for layer in image.layers], needs)
+
+
+def scanned_files(image: Image, cache: Cache, reporter: Reporter) -> MergedTree[ScannedFile]:
+    """It reads only the layers that no build or audit has seen."""
+    _read_layers([layer for layer in image.layers if not _is_known(layer, cache)], cache, reporter)
+    return MergedTree(_load(_scanned(layer, cache)) for layer in image.layers)
 
 
 def examined(image: Image, cache: Cache, reporter: Reporter, needs: Needs) -> Audit:

@@ -68,8 +68,8 @@ def _facts(cell: CellDiff) -> Iterator[Fact]:
     if cell.state == "removed":
         return
     yield from _hardware(cell.hardware, is_new=cell.state == "added")
-    yield "Push", _transfer(cell.push)
-    yield "Pull", _transfer(cell.pull) + (", on a node that has the old image" if cell.old_name else "")
+    yield "Push", transfer_text(cell.push)
+    yield "Pull", transfer_text(cell.pull) + (", on a node that has the old image" if cell.old_name else "")
     if cell.state == "changed":
         yield "Packages", _package_counts(cell.packages)
 
@@ -113,11 +113,11 @@ def _gpus(changes: Sequence[GpuChange]) -> str:
 
 
 def _totals(diff: Diff) -> list[Fact]:
-    pulls = ((f"Each {node} node pulls", _transfer(transfer)) for node, transfer in diff.pulls.items())
-    return [("Push", _transfer(diff.push)), *pulls]
+    pulls = ((f"Each {node} node pulls", transfer_text(transfer)) for node, transfer in diff.pulls.items())
+    return [("Push", transfer_text(diff.push)), *pulls]
 
 
-def _transfer(transfer: Transfer) -> str:
+def transfer_text(transfer: Transfer) -> str:
     if not transfer.layers:
         return "nothing"
     text = f"{'' if transfer.is_exact else 'about '}{size_text(transfer.size)} in {counted(transfer.layers, 'layer')}"

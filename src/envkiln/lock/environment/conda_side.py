@@ -26,10 +26,18 @@ from envkiln.store.fetch.fetcher import Fetcher
 
 
 class CondaSide:
-    def __init__(self, cell: Cell, solver: CondaSolver, old: Lock, fetcher: Fetcher, holds: Holds) -> None:
+    def __init__(
+        self,
+        cell: Cell,
+        solver: CondaSolver,
+        old: Lock,
+        fetcher: Fetcher,
+        holds: Holds,
+        limits: Iterable[Constraint] = (),
+    ) -> None:
         self._cell, self._solver, self._old, self._fetcher = cell, solver, old, fetcher
         self._requested = [*holds.conda, *requested(cell)]
-        self.limits: list[Constraint] = []
+        self.limits = list(limits)
         self._held = set(holds.conda_names)
         """Packages that came along, and that others need as conda has them."""
         self._out_of_reach: list[str] = []

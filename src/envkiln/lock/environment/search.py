@@ -23,6 +23,7 @@ from envkiln.lock.pip.fit import CELL_CUDA, CudaFit
 from envkiln.lock.pip.solver import PipSolution, PipSolver
 from envkiln.lock.pip.uv import PipRequest
 from envkiln.lock.pip.wheels import Linkage, linkage_of
+from envkiln.lock.staleness.request import Update
 from envkiln.lock.system.base_image import BaseImage
 from envkiln.model.facts import framework_of, frameworks
 from envkiln.model.lock import CondaPackage, Lock
@@ -40,6 +41,7 @@ class Solvers:
     old: Lock
     """With the pins that are to be kept."""
     holds: Holds = field(default_factory=Holds)
+    update: Update = field(default_factory=Update)
 
 
 class PipConflict(Exception):
@@ -98,7 +100,8 @@ class EnvironmentSearch:
         self.wanted += (one.direct.as_requirement(name) for name, one in solvers.pip.directs.items() if one.direct)
         self.requested = frozenset(map(requirement_name, self.wanted))
         conda = replace(solvers.conda, cuda=cell.cuda)
-        self.conda = CondaSide(cell, conda, solvers.old, solvers.pip.files.fetcher, solvers.holds)
+        limits = (Constraint(spec, (), None, (spec,)) for spec in solvers.update.conda_limits)
+        self.conda = CondaSide(cell, conda, solvers.old, solvers.pip.files.fetcher, solvers.holds, limits)
         self.fit = CudaFit(cell.cuda, cell.platform, self.requested, lambda: solvers.pip.listed("torch"))
         self.pip = replace(solvers.pip, fit=self.fit, overrides=cell.spec.pip_overrides)
         self.solution: PipSolution = {}
@@ -179,6 +182,7 @@ class EnvironmentSearch:
         # They also hold for what conda brought along and no wheel needs.
         wanted += (line for line in limits if requirement_name(line) in self.provided and not spec.base_python)
         constraints = [*limits, *self.solvers.holds.pip_limits, *(limit.spec for limit in self.unstated)]
+        constraints += self.solvers.update.pip_limits
         return self.pip.solve(PipRequest(wanted, constraints, spec.pip.allows_prereleases))
 
     def _other_versions(self, project: str) -> list[Version] | None:

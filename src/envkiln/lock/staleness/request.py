@@ -24,9 +24,19 @@ class Update:
 
     everything: bool = False
     packages: frozenset[str] = frozenset()
+    debs: frozenset[str] = frozenset()
+    """Freed in Debian alone, though conda has some of the same names."""
+    conda_limits: tuple[str, ...] = ()
+    pip_limits: tuple[str, ...] = ()
+    """Both hold for this solve, and are no part of the spec."""
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.conda_limits or self.pip_limits)
 
     def concerns(self, lock: Lock) -> bool:
-        return self.everything or (bool(self.packages) and not self.packages.isdisjoint(lock.names))
+        is_named = bool(self.packages) and not self.packages.isdisjoint(lock.names)
+        return self.everything or is_named or bool(self.debs) or self.has_limits
 
     def require_known(self, locks: Mapping[Cell, Lock | None]) -> None:
         known = {name for lock in locks.values() if lock and self.packages for name in lock.names}

@@ -8,7 +8,8 @@ from typing import Literal
 
 from envkiln.cuda.installed import BUILD_RECORDS
 from envkiln.image.binary import Binary
-from envkiln.image.records import Records, record_parser
+from envkiln.image.embedded import Embedded, in_npm_manifest, is_npm_manifest
+from envkiln.image.records import Records, debian_licences, record_parser
 
 LARGEST_RECORD = 32 << 20
 LARGEST_KEY_FILE = 32 << 10
@@ -17,7 +18,7 @@ _PRIVATE_KEY = re.compile(
     rb"-----BEGIN (?:RSA |DSA |EC |OPENSSH |PGP )?PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)++"
     rb"(?:[\w-]++: [^\n]*+\s++){0,4}[A-Za-z0-9+/=]{40}"
 )
-_KEPT_AS_TEXT = (*BUILD_RECORDS, "/pyvenv.cfg", "/etc/passwd", "/etc/group", "/etc/ld.so.preload")
+_KEPT_AS_TEXT = (*BUILD_RECORDS, "/pyvenv.cfg", "/etc/passwd", "/etc/group", "/etc/ld.so.preload", "/os-release")
 _IMPORT = re.compile(rb"\n((?:from [\w.]+ import (?:\([^)]*\)|.*))|import .*)")
 _DOCSTRING = re.compile(rb'"""[^"]*(?:"(?!"")[^"]*)*"""')
 _GUARDED = re.compile(rb"try:\s*\n((?:[ \t]+(?:from|import) .*\n)+)(?:.*\n){0,3}?[ \t]*except.*\n((?:.*\n?){0,3})")
@@ -45,6 +46,9 @@ class ScannedFile:
     """Likewise, the names in those whose failure it survives."""
     is_old_protobuf: bool = False
     """Whether protoc wrote it before 3.19."""
+    embedded: tuple[Embedded, ...] = ()
+    licences: tuple[str, ...] = ()
+    """Of a Debian package's copyright file."""
 
 
 def plain_file(path: str, size: int, start: bytes, *, is_executable: bool) -> ScannedFile:
@@ -56,7 +60,7 @@ def plain_file(path: str, size: int, start: bytes, *, is_executable: bool) -> Sc
     return ScannedFile(
         size=size,
         is_executable=is_executable,
-        has_private_key=size <= LARGEST_KEY_FILE and has_private_key(start),
+        has_private_key=_is_key_file(size, start),
         shebang=shebang.decode(errors="replace"),
         imports=imports.decode(errors="replace"),
         tried=" ".join(tried_names(code)),
@@ -71,6 +75,10 @@ def tried_names(code: bytes) -> list[str]:
     )
 
 
+def _is_key_file(size: int, start: bytes) -> bool:
+    return size <= LARGEST_KEY_FILE and has_private_key(start)
+
+
 def has_private_key(data: bytes) -> bool:
     return b"PRIVATE KEY" in data and bool(_PRIVATE_KEY.search(data))
 
@@ -79,6 +87,12 @@ def parser_for(path: str) -> Callable[[bytes], ScannedFile] | None:
     """A parser gives a file that says nothing when it can make no sense of the bytes."""
     if parse := record_parser(path):
         return lambda data: ScannedFile(size=len(data), records=parse(data))
+    if is_npm_manifest(path):
+        return lambda data: ScannedFile(
+            size=len(data), embedded=in_npm_manifest(data), has_private_key=_is_key_file(len(data), data)
+        )
+    if path.startswith("/usr/share/") and path.endswith("/copyright"):
+        return lambda data: ScannedFile(size=len(data), licences=tuple(debian_licences(data.decode(errors="replace"))))
     if path == "/etc/ld.so.cache":
         return _loader_cache
     return _text if path.endswith(_KEPT_AS_TEXT) else None

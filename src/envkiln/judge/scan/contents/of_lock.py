@@ -13,7 +13,8 @@ from envkiln.judge.scan.data.advisories import UPSTREAM
 from envkiln.judge.scan.data.index import PYPI
 from envkiln.judge.scan.data.versions import BadVersion, upstream_version
 from envkiln.model.closure import base_names, debian_closure
-from envkiln.model.lock import BASE_IMAGE, Deb, Lock, LockedSource
+from envkiln.model.facts import frameworks
+from envkiln.model.lock import BASE_IMAGE, CondaPackage, Deb, Lock, LockedSource
 from envkiln.spec.cell import Cell
 
 _Found = Iterator[ScannedPackage | Uncovered]
@@ -21,7 +22,9 @@ _Found = Iterator[ScannedPackage | Uncovered]
 
 def contents_of_lock(lock: Lock, cell: Cell | None = None) -> ScanContents:
     """Without the cell, Debian's packages include the compilers that stay out of the image."""
-    return gathered([*_system(lock, cell), *_conda(lock), *_conda_cli(lock), *_wheels(lock), *_sources(lock)])
+    return gathered(
+        [*_system(lock, cell), *_conda(lock), *_by_their_names(lock.conda_cli), *_wheels(lock), *_sources(lock)]
+    )
 
 
 def shipped_debs(lock: Lock, cell: Cell | None) -> Sequence[Deb]:
@@ -55,16 +58,19 @@ def _conda(lock: Lock) -> _Found:
         distributions[distribution.by].append((distribution.name, distribution.version))
     for name, version in distributions[BASE_IMAGE]:
         yield _from_pypi(name, version)
-    kept = ((package.name, package.version) for package in lock.conda if not package.replaced_by)
-    yield from conda_contents(kept, distributions)
+    kept = [package for package in lock.conda if not package.replaced_by]
+    if any(by != BASE_IMAGE and found for by, found in distributions.items()):
+        yield from conda_contents(((package.name, package.version) for package in kept), distributions)
+    else:
+        yield from _by_their_names(kept)
 
 
-def _conda_cli(lock: Lock) -> _Found:
-    """The lock names no distributions here, so each is taken to have its package's name."""
-    others = []
-    for package in lock.conda_cli:
+def _by_their_names(packages: Iterable[CondaPackage]) -> _Found:
+    """A lock names no distributions for the conda command, nor for a cell that asks nothing of pip."""
+    others, renamed = [], {known.conda: known.distribution for known in frameworks().values()}
+    for package in packages:
         if package.is_for_python and not has_upstream_project(package.name):
-            project = canonicalize_name(package.name)
+            project = renamed.get(package.name) or canonicalize_name(package.name)
             yield ScannedPackage("conda", package.name, package.version, PYPI, project, package.version, inferred=True)
         else:
             others.append((package.name, package.version))

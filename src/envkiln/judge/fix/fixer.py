@@ -1,0 +1,139 @@
+"""Takes one vulnerable package after another, and moves each as little as clears it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from envkiln.judge.scan.data.advisories import Advisories
+from envkiln.judge.scan.data.index import PYPI
+from envkiln.judge.scan.matching import Vulnerability, scan_lock, vulnerabilities_of
+from envkiln.judge.scan.policy import ScanPolicy
+from envkiln.lock.moving import Blocked, Manager, PinMover, Target
+from envkiln.lock.staleness.request import Update
+from envkiln.model.changes import changes_between
+from envkiln.model.lock import Lock
+
+_MOST_TRIALS = 6
+"""Of single versions, below one that is known to work."""
+_MOST_GOALS = 3
+
+FindingKey = tuple[str, str]
+"""A project and a fault. A wheel that takes a conda package's place has the same."""
+
+
+def key_of(finding: Vulnerability) -> FindingKey:
+    return finding.package.project, finding.id
+
+
+@dataclass
+class Fixer:
+    mover: PinMover
+    advisories: Advisories
+    policy: ScanPolicy | None
+    blockers: dict[tuple[str, str], str] = field(default_factory=dict)
+    """By a package's kind and name, what keeps it from a version with no findings."""
+    _reached: list[Target] = field(default_factory=list)
+
+    def findings(self, lock: Lock) -> list[Vulnerability]:
+        return self._counted(scan_lock(lock, self.advisories, self.mover.cell).findings)
+
+    def fixed(self) -> Lock:
+        lock = self.mover.start
+        for kind, name in dict.fromkeys(map(_subject, self.findings(lock))):
+            # An earlier move may have taken it along.
+            if own := [finding for finding in self.findings(lock) if _subject(finding) == (kind, name)]:
+                lock = self._debian(lock, own) if kind == "debian" else self._package(lock, own)
+        return lock
+
+    def blocker(self, finding: Vulnerability) -> str:
+        if not finding.fixed:
+            return "no version is known to mend it"
+        return self.blockers.get(_subject(finding), "it came with a move that clears more; fix again")
+
+    def _debian(self, lock: Lock, own: Sequence[Vulnerability]) -> Lock:
+        """A mirror has only the newest version."""
+        cell, names = self.mover.cell, frozenset(finding.package.name for finding in own)
+        blocker = "Debian's mirror has no version that mends it"
+        if cell.extends:
+            blocker = "it comes from what the cell extends; fix that"
+        elif any(finding.fixed for finding in own):
+            try:
+                lock = self._better(lock, self._reached, Update(debs=names), blocker)
+            except Blocked as blocked:
+                blocker = str(blocked)
+        self.blockers[_subject(own[0])] = blocker
+        return lock
+
+    def _package(self, lock: Lock, own: Sequence[Vulnerability]) -> Lock:
+        subject = _subject(own[0])
+        for target in self._goals(own):
+            try:
+                lock = self._lowest(lock, target)
+            except Blocked as blocked:
+                self.blockers.setdefault(subject, str(blocked))
+            else:
+                self._reached.append(target)
+                break
+        self.blockers.setdefault(subject, "its channel or index has no version that mends it")
+        return lock
+
+    def _goals(self, own: Sequence[Vulnerability]) -> Iterator[Target]:
+        """First the versions that leave no finding, then those that leave ever more."""
+        package, subject = own[0].package, _subject(own[0])
+        manager: Manager = "conda" if package.kind == "conda" else "pip"
+        if not any(finding.fixed for finding in own):
+            return
+        is_conda_command = package.kind == "conda" and not any(
+            (pin.name, pin.version) == (package.name, package.version) for pin in self.mover.start.conda
+        )
+        if is_conda_command and any(pin.name == package.name for pin in self.mover.start.conda_cli):
+            self.blockers[subject] = f"it is the conda command's; `envkiln lock --update {package.name}` moves it"
+            return
+        by_count, objections = defaultdict[int, list[str]](list), dict[int, str]()
+        for version in self.mover.later_versions(manager, package.name):
+            projects = {finding.package for finding in own}
+            left = sum(len(self._counted(vulnerabilities_of(one.at(version), self.advisories))) for one in projects)
+            if line := self.mover.objection(manager, package.name, version):
+                objections.setdefault(left, f"{version} is against {line}")
+            else:
+                by_count[left].append(version)
+        if objections and min(objections) < min(by_count, default=len(own)):
+            self.blockers[subject] = objections[min(objections)]
+        is_one_version = manager == "conda" and package.ecosystem == PYPI and package.project_version == package.version
+        for most in [count for count in sorted(by_count) if count < len(own)][:_MOST_GOALS]:
+            yield Target(manager, package.name, tuple(by_count[most]), package.project if is_one_version else None)
+
+    def _lowest(self, lock: Lock, target: Target) -> Lock:
+        """Of the locks that move the fewest packages, the one with the lowest version."""
+
+        def at(*versions: str) -> Lock:
+            targets = [*self._reached, replace(target, versions=versions)]
+            return self._better(lock, targets, Update(), "the packages that it needs have as many findings")
+
+        found = []
+        for number, version in enumerate(target.versions[:_MOST_TRIALS]):
+            with suppress(Blocked):
+                found.append(at(version))
+                if len(changes_between(lock, found[-1])) == 1:
+                    return found[-1]
+            if not (found or number):
+                # One solve tells whether any will do, and raises with the reason if none does.
+                anywhere = at(*target.versions)
+        return min(found or [anywhere], key=lambda new: len(changes_between(lock, new)))
+
+    def _better(self, lock: Lock, targets: Sequence[Target], update: Update, otherwise: str) -> Lock:
+        new = self.mover.moved(lock, targets, update)
+        if len(self.findings(new)) >= len(self.findings(lock)):
+            raise Blocked(otherwise)
+        return new
+
+    def _counted(self, findings: Sequence[Vulnerability]) -> list[Vulnerability]:
+        cell, policy = self.mover.cell.name, self.policy
+        return [finding for finding in findings if not policy or policy.ruling(finding, cell) != "excepted"]
+
+
+def _subject(finding: Vulnerability) -> tuple[str, str]:
+    """What moves as one. Debian's packages move with the others of their source."""
+    package = finding.package
+    return package.kind, package.project if package.kind == "debian" else package.name

@@ -1,0 +1,142 @@
+"""Moves single pins of a current lock to chosen versions, within what the cell asks for."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Literal
+
+import rattler
+from packaging.requirements import Requirement
+from packaging.version import InvalidVersion, Version
+
+from envkiln.base.errors import InputError
+from envkiln.lock.conda.solver import admits, limits_on, spec_name
+from envkiln.lock.environment.search import Solvers
+from envkiln.lock.locker import Locker
+from envkiln.lock.solvers import solvers_for
+from envkiln.lock.staleness.moves import Moves
+from envkiln.lock.staleness.request import Update
+from envkiln.lock.system.base_image import open_base
+from envkiln.model.facts import frameworks
+from envkiln.model.lock import Lock
+from envkiln.spec.cell import Cell
+from envkiln.spec.language.requirements import requirement_name
+from envkiln.store.fetch.fetcher import fetcher_for
+
+Manager = Literal["conda", "pip"]
+
+
+class Blocked(Exception):
+    """Says what stands in the way."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """Some versions of a package, lowest first."""
+
+    manager: Manager
+    name: str
+    versions: tuple[str, ...]
+    project: str | None = None
+    """The Python distribution of a conda package. No wheel of an older version may take its place."""
+
+    @property
+    def conda_limits(self) -> list[str]:
+        return [f"{self.name} {'|'.join(f'=={one}' for one in self.versions)}"] if self.manager == "conda" else []
+
+    def pip_limits(self, others: Sequence[str]) -> list[str]:
+        if self.manager == "conda":
+            return [f"{self.project}>={self.versions[0]}"] if self.project else []
+        skipped = (f",!={one}" for one in others if one not in self.versions)
+        return [f"{self.name}>={self.versions[0]}{''.join(skipped)}"]
+
+
+@dataclass
+class PinMover:
+    locker: Locker
+    cell: Cell
+    start: Lock
+
+    def later_versions(self, manager: Manager, name: str) -> list[str]:
+        """Than the one in `start`, lowest first, and without pre-releases."""
+        now = _versions(self.start).get((manager, name))
+        if not now:
+            return []
+        if manager == "conda":
+            listed = {str(record.version) for record in self._solvers.conda.builds_of([name]).get(name, ())}
+            later = (one for one in listed if rattler.Version(one) > rattler.Version(now) and not _is_prerelease(one))
+            return sorted(later, key=rattler.Version)
+        offered = (one.version for one in self._solvers.pip.listed(name) if not (one.file and one.file.is_yanked))
+        return [str(one) for one in sorted(offered) if one > Version(now) and not one.is_prerelease]
+
+    def objection(self, manager: Manager, name: str, version: str) -> str | None:
+        """The cell's own line that rules a version out, if the present one keeps to it."""
+        now = _versions(self.start).get((manager, name))
+        for line, allows in _bounds(self.cell, self.start, manager, name):
+            if not allows(version) and (not now or allows(now)):
+                return line
+        return None
+
+    def moved(self, lock: Lock, targets: Sequence[Target], update: Update) -> Lock:
+        """Raises `Blocked`. The last target is the new one."""
+        conda = tuple(spec for target in targets for spec in target.conda_limits)
+        pip = tuple(line for one in targets for line in one.pip_limits(self.later_versions("pip", one.name)))
+        try:
+            new = self.locker.solved(self.cell, lock, Update(False, update.packages, update.debs, conda, pip))
+        except InputError as error:
+            raise Blocked(next(self._holders(lock, targets), None) or error.cause.partition("\n")[0]) from None
+        if new.from_pypi != lock.from_pypi:
+            raise Blocked("it would take the framework from PyPI, which `from_pypi` does")
+        # A solve may loosen the lines of a file that the cell is `from`.
+        for (manager, name), version in _versions(new).items() - _versions(lock).items():
+            if line := self.objection(manager, name, version):
+                raise Blocked(f"it needs {name} {version}, against {line}")
+        return new
+
+    def _holders(self, lock: Lock, targets: Sequence[Target]) -> Iterator[str]:
+        for target in (target for target in targets[-1:] if target.manager == "conda"):
+            for package in lock.conda:
+                for limit in limits_on(target.name, package):
+                    if not any(admits(limit, version) for version in target.versions):
+                        yield f"{package.name} {package.version} needs {limit}, and no build that allows more fits"
+
+    @cached_property
+    def _solvers(self) -> Solvers:
+        cache, reporter, nothing = self.locker.cache, self.locker.reporter, (Update(), Moves())
+        base = open_base(self.cell, self.start, *nothing, cache, reporter)
+        fetcher = fetcher_for(self.cell, cache, reporter)
+        return solvers_for(self.cell, self.start, *nothing, base, fetcher, self.locker.once)
+
+
+def _versions(lock: Lock) -> dict[tuple[Manager, str], str]:
+    of_pip = [*(pin for pin in lock.pypi if not pin.asked), *(one.sdist for one in lock.sources if one.sdist)]
+    return {
+        **{("conda", package.name): package.version for package in lock.conda if not package.replaced_by},
+        **{("pip", pin.name): pin.version for pin in of_pip},
+    }
+
+
+def _bounds(cell: Cell, lock: Lock, manager: Manager, name: str) -> Iterator[tuple[str, Callable[[str], bool]]]:
+    """Each with where it was typed."""
+    projects = {one.name for one in lock.provided if one.by == name} if manager == "conda" else {name}
+    axes = {"python": ("python", cell.python)} | {
+        package: (axis, version)
+        for axis, version in cell.frameworks.items()
+        for package in (frameworks()[axis].conda, frameworks()[axis].distribution)
+    }
+    for axis, version in {axes[one] for one in (name, *projects) if one in axes}:
+        yield f"`{axis}: {version}` at {version.origin}", partial(admits, f"any ={version}")
+    for line in cell.spec.conda if manager == "conda" else ():
+        if spec_name(line) == name:
+            yield f"`{line}` at {line.origin}", partial(admits, line)
+    for line in (*cell.spec.pip.wanted, *cell.spec.pip.constraints, *cell.spec.pip_overrides):
+        if requirement_name(line) in projects:
+            yield f"`{line}` at {line.origin}", partial(Requirement(line).specifier.contains, prereleases=True)
+
+
+def _is_prerelease(version: str) -> bool:
+    """OpenSSL's 1.1.1a is none, though it reads as one."""
+    try:
+        return Version(version).is_prerelease and not version[-1].isalpha()
+    except InvalidVersion:
+        return False
