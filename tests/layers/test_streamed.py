@@ -1,5 +1,6 @@
 """Edition 2's package layers, against edition 1's maker, which unpacks everything and is the reference."""
 
+import base64
 import bz2
 import gzip
 import hashlib
@@ -48,8 +49,9 @@ class Bench:
         """A value is bytes, or those and what `ZipFile` needs to write them."""
         info = f"{name}-1.dist-info"
         own = {f"{info}/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\n", f"{info}/RECORD": b""}
+        listed = list(files.items()) if isinstance(files, dict) else files
         with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-            for path, value in [*(files.items() if isinstance(files, dict) else files), *own.items()]:
+            for path, value in [*listed, *((path, data) for path, data in own.items() if path not in dict(listed))]:
                 data, *how = value if isinstance(value, tuple) else (value, zipfile.ZIP_DEFLATED, 6, False)
                 archive.compression, archive.compresslevel, is_zip64 = how
                 with archive.open(path, "w", force_zip64=is_zip64) as member:
@@ -168,6 +170,14 @@ def test_of_two_files_at_one_path_of_a_wheel_the_later_is_meant(bench):
     assert (found[f"{SITE}/a"][1], found["opt/conda/bin/tool"][1]) == (b"2", b"#!/opt/conda/bin/python\n" + LARGE)
 
 
+def test_a_very_large_files_line_in_the_record_is_right(bench):
+    data = LARGE * 50
+    line = f"huge,sha256={base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode()[:-1]},{len(data)}\n".encode()
+    for stated in (line, b"huge,,\n"):
+        found = bench.agreed(bench.wheel({"huge": data, "one-1.dist-info/RECORD": stated}))
+        assert line in found[f"{SITE}/one-1.dist-info/RECORD"][1]
+
+
 def stating(offset, change):
     """Changes a number in the first member's entry of the zip's directory."""
 
@@ -254,6 +264,10 @@ def test_a_package_cannot_write_through_a_link_or_delete(bench, files):
 )
 def test_shipped_bytecode_is_taken_only_if_python_would_have(stated, taken):
     shipped = ShippedBytecode("3.12")
-    shipped.see(Member("a/__pycache__/b.cpython-312.pyc", file(struct.pack("<4sIIIc", b"mark", *stated, b"c")), b"0"))
-    shipped.see(Member("a/b.py", file(b"x = 1"), b"%o" % 77))
-    assert shipped.take("a/b.py") == (taken and struct.pack("<4sIIIc", b"mark", *taken, b"c"))
+    shipped.see(
+        Member(
+            "lib/python3.12/__pycache__/b.cpython-312.pyc", file(struct.pack("<4sIIIc", b"mark", *stated, b"c")), b"0"
+        )
+    )
+    shipped.see(Member("lib/python3.12/b.py", file(b"x = 1"), b"%o" % 77))
+    assert shipped.take("lib/python3.12/b.py") == (taken and struct.pack("<4sIIIc", b"mark", *taken, b"c"))

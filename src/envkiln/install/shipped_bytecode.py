@@ -22,6 +22,8 @@ class ShippedBytecode:
         self._sources: dict[str, tuple[int, int]] = {}
 
     def see(self, member: Member) -> None:
+        if not member.path.startswith(("lib/python", "site-packages/")):
+            return
         if member.entry.kind == "file" and member.path.endswith(self._ending):
             self._compiled[member.path] = member.entry.read()
         elif member.path.endswith(".py"):

@@ -3,6 +3,7 @@
 import base64
 import io
 import posixpath
+import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -28,6 +29,9 @@ from envkiln.model.paths import PythonPaths
 
 warnings.filterwarnings("ignore", "Skip installing .* __pycache__", RuntimeWarning)
 
+_TRUSTED = 16 << 20
+"""From this size a file's line in RECORD keeps the wheel's own hash, as pip does for all. Its CRC is still checked."""
+_SHA256 = re.compile(r"sha256=([A-Za-z0-9_-]{43})")
 _Content = Callable[[zipfile.ZipFile, zipfile.ZipInfo], Span | Stream]
 
 
@@ -54,7 +58,8 @@ def _install(archive: Path, name: str, python: PythonPaths, put: Put, content: _
             inside(member)
         destination = _Destination(python, name.partition("-")[0], put)
         try:
-            installer.install(_Source(container, content), destination, {"INSTALLER": b"envkiln\n"})
+            source = _Source(container, content, destination.hashes)
+            installer.install(source, destination, {"INSTALLER": b"envkiln\n"})
         except (InstallerError, InvalidRecordEntry, KeyError, ValueError, NotImplementedError, RuntimeError) as error:
             raise BadArchive(f"is not a valid wheel ({error})") from None
 
@@ -62,14 +67,18 @@ def _install(archive: Path, name: str, python: PythonPaths, put: Put, content: _
 class _Source(WheelFile):
     """Gives the destination each member's content in place of an open file."""
 
-    def __init__(self, container: zipfile.ZipFile, content: _Content) -> None:
+    def __init__(self, container: zipfile.ZipFile, content: _Content, hashes: dict[object, str]) -> None:
         super().__init__(container)
+        self._hashes = hashes
         members = (member for member in container.infolist() if not member.is_dir())
         self._contents = (content(container, member) for member in members)
 
     def get_contents(self) -> Iterator[Any]:
         for record, _, is_executable in super().get_contents():
-            yield record, next(self._contents), is_executable
+            data = next(self._contents)
+            if isinstance(data, Stream) and data.size >= _TRUSTED and (stated := _SHA256.fullmatch(record[1])):
+                self._hashes[data] = base64.urlsafe_b64decode(f"{stated[1]}=").hex()
+            yield record, data, is_executable
 
 
 class _Destination(WheelDestination):
@@ -77,6 +86,7 @@ class _Destination(WheelDestination):
 
     def __init__(self, python: PythonPaths, distribution: str, put: Put) -> None:
         self._put = put
+        self.hashes: dict[object, str] = {}
         self._files: list[tuple[str, Entry, RecordEntry]] = []
         self._interpreter = python.interpreter
         self._folders = {
@@ -108,12 +118,11 @@ class _Destination(WheelDestination):
 
         own_path = self._placed(scheme, record_file_path)
         last = {path: entry for path, entry, _ in self._files} | {own_path: None}
-        hashes: dict[object, str] = {}
         for path, entry, record in self._files:
-            watched = hashed_as_read(entry, hashes)
+            watched = entry if entry.data in self.hashes else hashed_as_read(entry, self.hashes)
             if last[path] is entry:
                 self._put(path, watched)
-            digest = bytes.fromhex(hashes.pop(watched.data, "") or sha256_of(entry))
+            digest = bytes.fromhex(self.hashes.pop(watched.data, "") or sha256_of(entry))
             record.hash_ = Hash("sha256", base64.urlsafe_b64encode(digest).decode().rstrip("="))
         ways = {other: way_to(other) for other in self._folders}
         self._put(own_path, file(construct_record_file(records, ways.get).read()))

@@ -3,6 +3,7 @@
 import os
 import struct
 import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from envkiln.base.archives.entry import EPOCH, Entry, Span, Tree, file
@@ -25,7 +26,7 @@ def bytecode_of(tree: Tree, identity: str, python: Python | None, job: Job) -> T
     if not (python and sources):
         return {}
     key = fingerprint(KEY_VERSION, identity, python.compiler, *script_hashes(COMPILE_WORKER))
-    compiled = job.cache.ensure("bytecode", key, lambda to: _compile(sources, python, job, to))
+    compiled = job.cache.ensure("bytecode", key, lambda to: _compile(sources.items(), python, job, to))
     found: Tree = {}
     with compiled.open("rb") as stream:
         for path in sources:
@@ -33,6 +34,14 @@ def bytecode_of(tree: Tree, identity: str, python: Python | None, job: Job) -> T
                 found[bytecode_path(path, python.series)] = file(Span(compiled, size, stream.tell()))
                 stream.seek(size, os.SEEK_CUR)
     return found
+
+
+def compiled_together(sources: Sequence[tuple[str, Entry]], python: Python, job: Job) -> Iterator[bytes]:
+    """In one process, since starting one for each small package takes longer than its work. Empty for bad syntax."""
+    _compile(sources, python, job, results := job.scratch / "bytecode")
+    with results.open("rb") as stream:
+        for _ in sources:
+            yield stream.read(_LENGTH.unpack(stream.read(_LENGTH.size))[0])
 
 
 def is_compiled(path: str, entry: Entry, python: Python | None) -> bool:
@@ -50,11 +59,11 @@ def _root_with(python: Python, job: Job) -> Root:
         return job.lower.root(python.inherited)
 
 
-def _compile(sources: Tree, python: Python, job: Job, to: Path) -> None:
+def _compile(sources: Iterable[tuple[str, Entry]], python: Python, job: Job, to: Path) -> None:
     sandbox = job.sandbox(_root_with(python, job).path)
     with tempfile.TemporaryDirectory(dir=job.tmp) as folder:
         with Path(folder, "in").open("wb") as requests:
-            for path, entry in sources.items():
+            for path, entry in sources:
                 for data in (f"{python.prefix}/{path}".encode(errors="surrogateescape"), entry.read()):
                     requests.write(_LENGTH.pack(len(data)) + data)
         inside = f"/tmp/{Path(folder).name}"

@@ -102,6 +102,8 @@ def inside(name: str) -> str:
     """An archive's name for an entry as a path in a tree; empty for the top folder."""
     if name.startswith("/") or (".." in name and ".." in name.split("/")) or "\0" in name:
         raise BadArchive(f"has an entry that escapes its folder: {name!r}")
+    if not (name.startswith(".") or name.endswith("/") or "/." in name or "//" in name):
+        return name
     path = posixpath.normpath(name)
     return "" if path == "." else path
 

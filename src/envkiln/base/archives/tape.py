@@ -17,6 +17,9 @@ class Tape:
         return b"".join(self._pieces(offset, size))
 
     def chunks(self, offset: int, size: int) -> Iterator[bytes]:
+        if 0 <= (at := offset - self._start) <= len(self._chunk) - size:
+            yield self._chunk[at : at + size]
+            return
         for piece in self._pieces(offset, size):
             size -= len(piece)
             yield piece

@@ -5,7 +5,7 @@
 
 import struct
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from envkiln.base.archives.entry import BadArchive, Entry, Span, Stream, Tree, inside
@@ -99,7 +99,7 @@ def _headers(read: _Read, data: _Data) -> Iterator[tuple[str, bytes, Entry, byte
             if magic == _POSIX and prefix[0]:
                 name = prefix.partition(b"\0")[0] + b"/" + name
             path = _text(extended.get(b"path", name))
-            if kind == _SPARSE or any(key.startswith(b"GNU.sparse") for key in extended):
+            if kind == _SPARSE or b"GNU.sparse" in b" ".join(extended):
                 raise BadArchive(f"has a sparse file, which is not supported: {path!r}")
             user = int(extended[b"uid"]) if b"uid" in extended else _number(uid)
             group = int(extended[b"gid"]) if b"gid" in extended else _number(gid)
@@ -125,6 +125,7 @@ def _records(data: bytes) -> dict[bytes, bytes]:
     return records
 
 
+@lru_cache(1 << 12)
 def _number(field: bytes) -> int:
     """GNU writes those that are too large for octal in base 256."""
     return int.from_bytes(field[1:]) if field[0] == 0x80 else int(field.partition(b"\0")[0].strip() or b"0", 8)

@@ -1,4 +1,5 @@
 import functools
+import gc
 import signal
 import sys
 from contextlib import nullcontext
@@ -96,6 +97,8 @@ def _tune_for_packing() -> None:
     """Here and not in the API, since it is the whole process's."""
     # A thread that comes back from a read would otherwise wait 5 ms for the GIL, once for each file.
     sys.setswitchinterval(0.0005)
+    # Each file leaves a few objects and no cycles, which the collector would walk again and again.
+    gc.set_threshold(100_000)
 
 
 def _print(images: list[dict[str, Any]], as_json: bool) -> None:

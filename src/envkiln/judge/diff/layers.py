@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from envkiln.base.hashing import fingerprint
 from envkiln.build.assemble import CellBuild
 from envkiln.judge.diff.base_image import cached_base
+from envkiln.model.editions import Tier, editions
 from envkiln.model.lock import Input, Lock
 from envkiln.plan.grouping import grouped
 from envkiln.plan.plan import MAX_LAYERS, plan
@@ -57,10 +58,12 @@ def planned_layers(build: CellBuild) -> Estimates:
 
 def locked_layers(lock: Lock) -> Estimates:
     """A sketch, for when there is no spec to plan with."""
-    groups: list[Sequence[Input]] = [
-        lock.debian,
-        *grouped([*lock.conda, *lock.pypi], MAX_LAYERS, lock.edition).values(),
-    ]
+    order = editions()[lock.edition].package_order
+    tiers: list[tuple[Tier, Sequence[Input]]] = [("system", lock.debian)]
+    tiers += (
+        (place.tier, pins) for place, pins in grouped([*lock.conda, *lock.pypi], MAX_LAYERS, lock.edition).items()
+    )
+    groups = [pins for _, pins in (tiers if _base(lock) else sorted(tiers, key=lambda tier: order.index(tier[0])))]
     packages = (LayerEstimate(fingerprint([pin.sha256 for pin in group]), _size_of(group)) for group in groups if group)
     return (*_base(lock), *packages, *(LayerEstimate(fingerprint(source), None) for source in lock.sources))
 
