@@ -53,11 +53,11 @@ def pull_as_kubelet(socket, image):
 def pushed(tmp_path_factory, cache_path):
     """The workspace, the image's reference, and what its files hash to in envkiln's own sandbox."""
     workspace = Workspace(tmp_path_factory.mktemp("runtimes"), cache_path)
-    workspace.write("matrix.yaml", "environments:\n  one: {python: 3.12, conda_cli: false, pip: [numpy]}\n")
+    workspace.write("matrix.yaml", "environments:\n  one: {python: 3.12, conda_cli: false, pip: [scipy]}\n")
     with reference_registry(tmp_path_factory.mktemp("registry"), address := free_address()):
         (built,) = workspace.json("build", "--push", address)
         labels = [layer["holds"] for layer in built["layers"]]
-        assert labels.index("debian-12") > next(n for n, label in enumerate(labels) if label.startswith("numpy"))
+        assert labels.index("debian-12") > next(n for n, label in enumerate(labels) if label.startswith("scipy"))
         yield workspace, f"{address}/one:py3.12-cpu", workspace.shell("one", LISTING.format("/"))
 
 

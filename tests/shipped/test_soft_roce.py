@@ -58,7 +58,7 @@ def guest_files(folder):
     for deb in folder.glob("*.deb"):
         subprocess.run(["dpkg-deb", "--extract", deb, unpacked], check=True)
     (first := folder / "initramfs").mkdir()
-    for name in ("busybox", *(f"{module}.ko" for module in MODULES)):
+    for name in ("bin/busybox", *(f"{module}.ko" for module in MODULES)):
         shutil.copy(next(path for path in unpacked.rglob(name) if path.is_file()), first)
     for name, text in {"init": INIT, "job": JOB, "as_nccl.py": AS_NCCL}.items():
         (first / name).write_text(text)

@@ -7,7 +7,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # settings.sh, which envkiln writes from cloud.yaml, sets these.
 # shellcheck disable=SC2034
 declare OS='' DRIVER='' DRIVER_FROM='' FABRIC_MANAGER='' MONITORING='' FILESYSTEMS_NAMED='' \
-    COMPONENTS='' PACKAGES=() DRIVER_PACKAGES=() REPOSITORIES=() IMAGES=() FILESYSTEMS=()
+    COMPONENTS='' PACKAGES=() DRIVER_PACKAGES=() REPOSITORIES=() IMAGES=() FILESYSTEMS=() NETWORK_MODULES=()
 # shellcheck source=/dev/null
 source settings.sh
 

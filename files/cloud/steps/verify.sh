@@ -44,6 +44,10 @@ for filesystem in "${FILESYSTEMS[@]}"; do
     fi
 done
 
+for module in "${NETWORK_MODULES[@]}"; do
+    check "$module is loaded" test -d "/sys/module/$module"
+done
+
 if [[ $DRIVER ]]; then
     version=$(module_version)
     mapfile -t driver < <(driver_packages)

@@ -31,7 +31,7 @@ class Blocked(Exception):
 
 
 @dataclass(frozen=True)
-class Target:
+class WantedVersions:
     """Some versions of a package, lowest first."""
 
     manager: Manager
@@ -77,7 +77,7 @@ class PinMover:
                 return line
         return None
 
-    def moved(self, lock: Lock, targets: Sequence[Target], update: Update) -> Lock:
+    def moved(self, lock: Lock, targets: Sequence[WantedVersions], update: Update) -> Lock:
         """Raises `Blocked`. The last target is the new one."""
         conda = tuple(spec for target in targets for spec in target.conda_limits)
         pip = tuple(line for one in targets for line in one.pip_limits(self.later_versions("pip", one.name)))
@@ -93,7 +93,7 @@ class PinMover:
                 raise Blocked(f"it needs {name} {version}, against {line}")
         return new
 
-    def _holders(self, lock: Lock, targets: Sequence[Target]) -> Iterator[str]:
+    def _holders(self, lock: Lock, targets: Sequence[WantedVersions]) -> Iterator[str]:
         for target in (target for target in targets[-1:] if target.manager == "conda"):
             for package in lock.conda:
                 for limit in limits_on(target.name, package):

@@ -120,7 +120,9 @@ def test_the_shell_is_interactive_and_survives_ctrl_c(tiny):
 
     terminal, inner = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), inner)
-    process = tiny.start("run", "tiny", "--shell", under=["setsid", "--ctty", "--wait"], **streams)
+    # Tests that a script runs in the background ignore Ctrl-C, and their children would too.
+    under = ["env", "--default-signal=INT", "setsid", "--ctty", "--wait"]
+    process = tiny.start("run", "tiny", "--shell", under=under, **streams)
     os.close(inner)
     assert b"job control" not in until(b"# ")
     os.write(terminal, b"python -c 'import time; print(6 * 7); time.sleep(99)'\n")

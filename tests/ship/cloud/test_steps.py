@@ -187,3 +187,16 @@ def test_a_b200_has_what_fabric_manager_needs_and_the_kernel_stays_held(root):
     assert {"nvlsm", "infiniband-diags"} <= root.installed().keys()
     assert root.run("cat /etc/modules-load.d/*").stdout == "ib_umad\n"
     assert {f"linux-headers-{KERNEL}", f"linux-modules-extra-{KERNEL}"} <= root.held()
+
+
+def test_a_fast_network_gets_its_drivers_or_the_build_fails(root):
+    for name in ("rdma-core", "ibverbs-providers", "ibverbs-utils"):
+        root.offer("ubuntu", name)
+    drivers = {f"{MODULES}/kernel/{name}.ko.zst": "" for name in ("ib_uverbs", "efa")}
+    root.offer("ubuntu", f"linux-modules-extra-{KERNEL}", files=drivers)
+    done = root.provision("networks", "networks: efa")
+    assert done.returncode == 0, done.stdout
+    assert "rdma-core" in root.installed() and f"linux-modules-extra-{KERNEL}" in root.held()
+    assert (root.path / "etc/modules-load.d/envkiln-networks.conf").read_text().split() == ["efa", "ib_uverbs"]
+    refused = root.provision("networks", "networks: roce")
+    assert refused.returncode and "has no module mlx5_ib" in refused.stdout

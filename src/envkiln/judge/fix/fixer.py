@@ -9,7 +9,7 @@ from envkiln.judge.scan.data.advisories import Advisories
 from envkiln.judge.scan.data.index import PYPI
 from envkiln.judge.scan.matching import Vulnerability, scan_lock, vulnerabilities_of
 from envkiln.judge.scan.policy import ScanPolicy
-from envkiln.lock.moving import Blocked, Manager, PinMover, Target
+from envkiln.lock.moving import Blocked, Manager, PinMover, WantedVersions
 from envkiln.lock.staleness.request import Update
 from envkiln.model.changes import changes_between
 from envkiln.model.lock import Lock
@@ -33,7 +33,7 @@ class Fixer:
     policy: ScanPolicy | None
     blockers: dict[tuple[str, str], str] = field(default_factory=dict)
     """By a package's kind and name, what keeps it from a version with no findings."""
-    _reached: list[Target] = field(default_factory=list)
+    _reached: list[WantedVersions] = field(default_factory=list)
 
     def findings(self, lock: Lock) -> list[Vulnerability]:
         return self._counted(scan_lock(lock, self.advisories, self.mover.cell).findings)
@@ -78,7 +78,7 @@ class Fixer:
         self.blockers.setdefault(subject, "its channel or index has no version that mends it")
         return lock
 
-    def _goals(self, own: Sequence[Vulnerability]) -> Iterator[Target]:
+    def _goals(self, own: Sequence[Vulnerability]) -> Iterator[WantedVersions]:
         """First the versions that leave no finding, then those that leave ever more."""
         package, subject = own[0].package, _subject(own[0])
         manager: Manager = "conda" if package.kind == "conda" else "pip"
@@ -102,9 +102,11 @@ class Fixer:
             self.blockers[subject] = objections[min(objections)]
         is_one_version = manager == "conda" and package.ecosystem == PYPI and package.project_version == package.version
         for most in [count for count in sorted(by_count) if count < len(own)][:_MOST_GOALS]:
-            yield Target(manager, package.name, tuple(by_count[most]), package.project if is_one_version else None)
+            yield WantedVersions(
+                manager, package.name, tuple(by_count[most]), package.project if is_one_version else None
+            )
 
-    def _lowest(self, lock: Lock, target: Target) -> Lock:
+    def _lowest(self, lock: Lock, target: WantedVersions) -> Lock:
         """Of the locks that move the fewest packages, the one with the lowest version."""
 
         def at(*versions: str) -> Lock:
@@ -122,7 +124,7 @@ class Fixer:
                 anywhere = at(*target.versions)
         return min(found or [anywhere], key=lambda new: len(changes_between(lock, new)))
 
-    def _better(self, lock: Lock, targets: Sequence[Target], update: Update, otherwise: str) -> Lock:
+    def _better(self, lock: Lock, targets: Sequence[WantedVersions], update: Update, otherwise: str) -> Lock:
         new = self.mover.moved(lock, targets, update)
         if len(self.findings(new)) >= len(self.findings(lock)):
             raise Blocked(otherwise)

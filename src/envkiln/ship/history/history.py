@@ -14,7 +14,7 @@ from envkiln.model.release import DEFAULT_RELEASE, Release, read_release, update
 from envkiln.ship.history.documents import DocumentReader
 from envkiln.ship.history.past_release import PastRelease
 from envkiln.ship.history.removal import Remover
-from envkiln.ship.history.retention import Limits, Retention, retentions
+from envkiln.ship.history.retention import Limits, ReleaseRetention, retentions
 from envkiln.ship.history.rollback import TagMove, plan_rollback
 from envkiln.ship.history.survey import Survey, Surveyor
 from envkiln.ship.history.uses import uses_of_images
@@ -107,7 +107,7 @@ class History:
         older_than: str | None = None,
         confirm: bool = False,
         no_machine_images: bool = False,
-    ) -> list[Retention]:
+    ) -> list[ReleaseRetention]:
         """Without `confirm` it only says what would go."""
         limits, manifests = Limits.parse(keep, older_than, datetime.now(UTC)), self._manifests()
         if not no_machine_images and not any(manifest.machine_images for manifest in manifests.values()):

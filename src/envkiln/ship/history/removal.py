@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 from envkiln.image.registry import RegistryClient, StoredManifest, referrers_tag
 from envkiln.ship.history.past_release import PastRelease
-from envkiln.ship.history.repository import Repository
+from envkiln.ship.history.repository import ImageRepository
 
 
 @dataclass(frozen=True)
 class Remover:
-    repository: Repository
+    repository: ImageRepository
     registry: RegistryClient
 
     def remove(self, releases: Sequence[PastRelease]) -> None:

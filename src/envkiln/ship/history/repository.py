@@ -21,7 +21,7 @@ _REFERRERS_TAG = re.compile(r"sha256-[0-9a-f]{64}")
 
 
 @dataclass(frozen=True)
-class Repository:
+class ImageRepository:
     name: str
     tagged: Mapping[str, StoredManifest]
     """By tag, whoever set it. Records and lists of referrers are left out."""
@@ -29,7 +29,7 @@ class Repository:
     """By cell, and then the newest first."""
 
 
-def read_repository(name: str, registry: RegistryClient, reporter: Reporter) -> Repository:
+def read_repository(name: str, registry: RegistryClient, reporter: Reporter) -> ImageRepository:
     tags = registry.tags(name)
     asked = [tag for tag in tags if not _REFERRERS_TAG.fullmatch(tag)]
     answers = side_by_side(registry.manifest, [f"{name}:{tag}" for tag in asked], QUESTIONS_AT_ONCE)
@@ -44,7 +44,7 @@ def read_repository(name: str, registry: RegistryClient, reporter: Reporter) -> 
     releases += filter(None, (_identified(name, digest, registry) for digest in untagged))
     releases = [_with_tags(release, releases, tagged) for release in releases]
     releases.sort(key=lambda release: release.order, reverse=True)
-    return Repository(name, tagged, sorted(releases, key=lambda release: release.cell))
+    return ImageRepository(name, tagged, sorted(releases, key=lambda release: release.cell))
 
 
 def _take_records(name: str, tagged: dict[str, StoredManifest], reporter: Reporter) -> Iterator[StoredRecord]:

@@ -8,13 +8,13 @@ from typing import Any
 
 from envkiln.base.errors import InputError
 from envkiln.ship.history.past_release import PastRelease
-from envkiln.ship.history.repository import Repository
+from envkiln.ship.history.repository import ImageRepository
 
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 
 
 @dataclass(frozen=True)
-class Retention:
+class ReleaseRetention:
     release: PastRelease
     kept_because: str | None
 
@@ -46,11 +46,11 @@ class Limits:
 
 def retentions(
     chosen: Sequence[PastRelease],
-    repositories: Sequence[Repository],
+    repositories: Sequence[ImageRepository],
     limits: Limits,
     uses: Mapping[str, str],
     parents_of: Callable[[PastRelease], Iterable[str]],
-) -> list[Retention]:
+) -> list[ReleaseRetention]:
     """`uses` says, by digest, what outside the registry needs an image. Releases that are not `chosen` all stay."""
     reasons = {
         release: _own_reason(release, repository, limits, uses) if release in chosen else "not chosen"
@@ -70,10 +70,12 @@ def retentions(
             else:
                 continue
             pending.append(release)
-    return [Retention(release, reasons[release]) for release in chosen]
+    return [ReleaseRetention(release, reasons[release]) for release in chosen]
 
 
-def _own_reason(release: PastRelease, repository: Repository, limits: Limits, uses: Mapping[str, str]) -> str | None:
+def _own_reason(
+    release: PastRelease, repository: ImageRepository, limits: Limits, uses: Mapping[str, str]
+) -> str | None:
     if not release.records:
         return "no record says that envkiln published it"
     if use := next((uses[digest] for digest in sorted(release.digests) if digest in uses), None):
@@ -88,7 +90,7 @@ def _own_reason(release: PastRelease, repository: Repository, limits: Limits, us
     return limits.spare(release, [other for other in same_cell if other.records and not other.is_gone])
 
 
-def _is_someones_index(tag: str, release: PastRelease, repository: Repository) -> bool:
+def _is_someones_index(tag: str, release: PastRelease, repository: ImageRepository) -> bool:
     index = repository.tagged[tag]
     is_recorded = any(other.records and other.digest == index.digest for other in repository.releases)
     return release.digest in index.children and not is_recorded

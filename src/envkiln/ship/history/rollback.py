@@ -9,7 +9,7 @@ from typing import Any
 from envkiln.base.errors import InputError, suggest
 from envkiln.model.release_record import ReleaseRecord
 from envkiln.ship.history.past_release import PastRelease, short_digest
-from envkiln.ship.history.repository import Repository
+from envkiln.ship.history.repository import ImageRepository
 from envkiln.ship.publish.names import moving_tag
 
 
@@ -81,7 +81,7 @@ class TagMove:
 
 
 def plan_rollback(
-    releases: Sequence[PastRelease], repositories: Mapping[str, Repository], to: str | None
+    releases: Sequence[PastRelease], repositories: Mapping[str, ImageRepository], to: str | None
 ) -> list[TagMove]:
     """`to` is a version, or the start of a digest. Without it the last release is undone."""
     by_tag = defaultdict(list)

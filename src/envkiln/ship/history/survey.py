@@ -8,13 +8,13 @@ from envkiln.base.errors import InputError, suggest
 from envkiln.base.progress import Reporter
 from envkiln.image.registry import Refused, RegistryClient
 from envkiln.ship.history.past_release import PastRelease
-from envkiln.ship.history.repository import Repository, read_repository
+from envkiln.ship.history.repository import ImageRepository, read_repository
 from envkiln.ship.publish.names import RegistryPrefix
 
 
 @dataclass(frozen=True)
 class Survey:
-    repositories: Sequence[Repository]
+    repositories: Sequence[ImageRepository]
     """Each has a release."""
     own: Collection[str]
     """Those that were named, or that belong to the project. Other projects may share a prefix."""
@@ -63,7 +63,7 @@ class Surveyor:
             frozenset(prefix for part in found for prefix in part.prefixes),
         )
 
-    def beside(self, survey: Survey) -> list[Repository]:
+    def beside(self, survey: Survey) -> list[ImageRepository]:
         """The other repositories under the same prefixes, whose images may extend those of the survey."""
         read = {repository.name for repository in survey.repositories}
         found = []
@@ -92,7 +92,7 @@ class Surveyor:
         children = {name for name in listed or () if name.rpartition("/")[0] == prefix}
         return sorted(children | {f"{prefix}/{environment}" for environment in self.environments})
 
-    def _read(self, names: Sequence[str]) -> tuple[list[Repository], list[Refused]]:
+    def _read(self, names: Sequence[str]) -> tuple[list[ImageRepository], list[Refused]]:
         repositories, refusals = [], []
         for name in names:
             try:

@@ -41,8 +41,8 @@ def conda_contents(
         yield Uncovered("conda", "no upstream project with advisories is known", tuple(sorted(unknown)))
 
 
-def has_upstream_project(name: str) -> bool:
-    return name in _projects()
+def is_in_the_table(name: str) -> bool:
+    return name in _projects() or is_among(name, _table().without_code)
 
 
 @cache

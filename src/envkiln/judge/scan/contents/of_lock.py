@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from packaging.utils import canonicalize_name
 
-from envkiln.judge.scan.contents.conda import conda_contents, has_upstream_project
+from envkiln.judge.scan.contents.conda import conda_contents, is_in_the_table
 from envkiln.judge.scan.contents.debian import debian_contents
 from envkiln.judge.scan.contents.packages import ScanContents, ScannedPackage, Uncovered, gathered
 from envkiln.judge.scan.data.advisories import UPSTREAM
@@ -69,7 +69,7 @@ def _by_their_names(packages: Iterable[CondaPackage]) -> _Found:
     """A lock names no distributions for the conda command, nor for a cell that asks nothing of pip."""
     others, renamed = [], {known.conda: known.distribution for known in frameworks().values()}
     for package in packages:
-        if package.is_for_python and not has_upstream_project(package.name):
+        if package.is_for_python and not is_in_the_table(package.name):
             project = renamed.get(package.name) or canonicalize_name(package.name)
             yield ScannedPackage("conda", package.name, package.version, PYPI, project, package.version, inferred=True)
         else:

@@ -107,16 +107,23 @@ def contents_of(machine: Machine, images: tuple[Preloaded, ...], *, on_aws: bool
         "REPOSITORIES": [_repository(machine, name) for name in dict.fromkeys([*needed, *spec.repositories])],
         "FILESYSTEMS": filesystems,
         "FILESYSTEMS_NAMED": "" if spec.filesystems is None else "yes",
+        "NETWORK_MODULES": sorted({module for one in spec.networks for module in cloud_facts().network_modules[one]}),
         "MONITORING": "yes" if spec.monitoring else "",
         "IMAGES": [f"{image.tag} {image.id}" for image in images],
     }
     # A file system that can't be had fails in seconds, and the driver compiles for minutes.
-    optional = {"filesystems": filesystems, "nvidia": spec.driver, "monitoring": spec.monitoring}
+    optional = {
+        "filesystems": filesystems,
+        "networks": spec.networks,
+        "nvidia": spec.driver,
+        "monitoring": spec.monitoring,
+    }
     steps = ("system", *(step for step, wanted in optional.items() if wanted), "docker", "reboot", "verify")
     record = [{"image": image.tag, "digest": image.image.digest, "id": image.id} for image in images]
     files = {
         "settings.sh": "".join(f"{name}={_shell(value)}\n" for name, value in settings.items()),
-        "daemon.json": json.dumps(_docker_settings(has_gpu=bool(spec.driver)), indent=2) + "\n",
+        "daemon.json": json.dumps(_docker_settings(has_gpu=bool(spec.driver), has_rdma=bool(spec.networks)), indent=2)
+        + "\n",
         "root/etc/envkiln/images.json": json.dumps(record, indent=2) + "\n",
     }
     return MachineContents(images, steps, files)
@@ -157,9 +164,11 @@ def _repository(machine: Machine, name: str) -> str:
     return line.format_map(vars(machine.system) | {"arch": machine.platform.architecture, "nvidia": nvidia})
 
 
-def _docker_settings(*, has_gpu: bool) -> dict[str, object]:
+def _docker_settings(*, has_gpu: bool, has_rdma: bool) -> dict[str, object]:
     # Docker 29 would take containerd's store, which gives loaded images other ids.
     settings: dict[str, object] = {"storage-driver": "overlay2", "log-opts": {"max-size": "100m", "max-file": "5"}}
+    if has_rdma:
+        settings["default-ulimits"] = {"memlock": {"Name": "memlock", "Soft": -1, "Hard": -1}}
     return settings | ({"runtimes": {"nvidia": {"path": "nvidia-container-runtime"}}} if has_gpu else {})
 
 

@@ -74,6 +74,7 @@ if TYPE_CHECKING:
     Accounts = tuple[Text, ...]
     Members = tuple[Text, ...]
     Filesystems = tuple[Text, ...]
+    Networks = tuple[Text, ...]
     CloudNames = tuple[Text, ...]
 else:
     MachineName = matching(
@@ -105,6 +106,7 @@ else:
         matching(r"(user|group|serviceAccount|domain):\S+", "a principal", "write it as group:ml@example.com")
     )
     Filesystems = one_or_many(one_of("file system", "nfs", "efs", "lustre"))
+    Networks = one_or_many(one_of("network that a machine can be set up for", *cloud_facts().network_modules))
     CloudNames = one_or_many(one_of("cloud", *CLOUDS))
 
 
@@ -195,6 +197,7 @@ class MachineEntry(Section):
     disk_gb: int = Field(100, ge=4, le=16384)
     apt: AptPackages = ()
     filesystems: Filesystems | None = None
+    networks: Networks = ()
     monitoring: bool = True
     repositories: dict[RepositoryName, Repository] = Field({})
     clouds: CloudNames | None = None

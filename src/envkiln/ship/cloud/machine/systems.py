@@ -33,6 +33,7 @@ class CloudFacts:
     systems: dict[str, MachineSystem]
     repositories: dict[str, VendorRepository]
     instance_types: dict[str, dict[str, str]]
+    network_modules: dict[str, list[str]]
 
 
 @cache

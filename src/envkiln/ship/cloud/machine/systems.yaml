@@ -68,3 +68,9 @@ repositories:
 instance_types:
   aws: {amd64: m6i.xlarge, arm64: m6g.xlarge}
   google: {amd64: n2-standard-4, arm64: t2a-standard-4}
+
+# The kernel's modules for each fast network.
+network_modules:
+  infiniband: [ib_uverbs, ib_umad, rdma_ucm, mlx5_ib]
+  roce: [ib_uverbs, rdma_ucm, mlx5_ib]
+  efa: [ib_uverbs, efa]
