@@ -18,6 +18,7 @@ import pytest
 import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as some
+from isal import isal_zlib
 
 from envkiln.base.archives.entry import EPOCH, file
 from envkiln.base.archives.untar import Member
@@ -207,6 +208,23 @@ def test_a_damaged_or_lying_member_is_named(bench, damage, method):
     with pytest.raises(EnvkilnError, match=r"one-1-py3-none-any.whl .*(damaged|not a valid)"):
         bench.layer([wheel])
     assert not list(bench.folder.glob("cache*/layers/*/blob"))
+
+
+def test_a_deflate_stream_that_only_lenient_decoders_take_is_refused(bench):
+    """Its one block has two codes of two bits, for `a` and for the end, and leaves the other two unused."""
+    order = (16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15)
+    bits = "1" + "01" + "0" * 10 + "1111" + "".join("100" if length in (0, 2) else "000" for length in order)
+    bits += "".join("1" if symbol in (97, 256) else "0" for symbol in range(258)) + "00" * 70_000 + "01"
+    stream = int(bits[::-1], 2).to_bytes((len(bits) + 7) // 8, "little")
+    assert isal_zlib.decompress(stream, -15) == b"a" * 70_000
+
+    def as_deflated(data):
+        for offset, value in ((8, zipfile.ZIP_DEFLATED << 16), (16, zlib.crc32(b"a" * 70_000)), (24, 70_000)):
+            data = stating(offset, lambda _, value=value: value)(data)
+        return data
+
+    with pytest.raises(EnvkilnError, match=r"damaged large .*invalid literal"):
+        bench.layer([bench.wheel({"large": (stream, zipfile.ZIP_STORED, None, False)}, damage=as_deflated)])
 
 
 def hard_link(target):

@@ -43,6 +43,8 @@ text = mmap.mmap((file := open(path, "rb")).fileno(), 0, prot=mmap.PROT_READ)
 start = text.find(b"libibverbs.so.1\\0")
 names = set(re.findall(rb"\\0(ibv_\\w+)(?=\\0)", text[max(0, start - 4000) : start + 4000]))
 verbs, count = ctypes.CDLL("libibverbs.so.1"), ctypes.c_int()
+# NCCL does without this one, which only the newest rdma-core has.
+names.discard(b"ibv_query_port_speed")
 found = [name for name in names if hasattr(verbs, name.decode())]
 verbs.ibv_get_device_list(ctypes.byref(count))
 print(f"NCCL's calls: {len(found)} of {len(names)}, devices: {count.value}")
@@ -79,8 +81,7 @@ def test_it_lists_the_device_and_completes_a_ping_pong(workspace, tmp_path):
     share = ["-virtfs", f"local,path={root},mount_tag=image,security_model=none,readonly=on"]
     command = ["qemu-system-x86_64", *machine, *boot, *share]
     said = subprocess.check_output(command, stdin=subprocess.DEVNULL, timeout=600).decode(errors="replace")
-    print(said)
-    assert re.search(r"hca_id:\s+rxe0", said) and "PORT_ACTIVE" in said
+    assert re.search(r"hca_id:\s+rxe0", said) and "PORT_ACTIVE" in said, said
     assert said.count("20 iters in") == 2
     found, wanted = map(int, re.search(r"NCCL's calls: (\d+) of (\d+), devices: 1", said).groups())
     assert found == wanted > 10

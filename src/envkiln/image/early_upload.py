@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 import requests
@@ -52,17 +53,9 @@ class EarlyUploads:
         body = _Body(layer, self.stop)
         self._ask("PUT", place, params={"digest": layer.digest}, headers=headers, data=body).raise_for_status()
 
-    def _ask(self, method: str, url: str, **options: object) -> requests.Response:
+    def _ask(self, method: str, url: str, **options: Any) -> requests.Response:
         is_the_registry = urlsplit(url)[:2] == urlsplit(self._blobs)[:2]
-        response = requests.request(
-            method,
-            url,
-            auth=self._credentials if is_the_registry else _anonymous,
-            verify=session().verify,
-            timeout=timeout_seconds(),
-            allow_redirects=False,
-            **options,  # type: ignore[arg-type]
-        )
+        response = _request(method, url, auth=self._credentials if is_the_registry else _anonymous, **options)
         if response.status_code == 401:
             response.raise_for_status()
         return response
@@ -73,7 +66,7 @@ class EarlyUploads:
         scheme = "https"
         if urlsplit(f"//{host}").hostname in _LOOPBACK:
             with suppress(OSError):
-                answer = requests.get(f"http://{host}/v2/", timeout=timeout_seconds(), allow_redirects=False)
+                answer = _request("GET", f"http://{host}/v2/", auth=_anonymous)
                 scheme = "http" if answer.status_code in (200, 401) else "https"
         return f"{scheme}://{host}/v2/{name}/blobs/"
 
@@ -87,6 +80,13 @@ class EarlyUploads:
             login = json.loads(output_of([crane, "auth", "get", self.repository.partition("/")[0]]))
             return HTTPBasicAuth(login["Username"].encode(), login["Secret"].encode())
         return _anonymous
+
+
+def _request(method: str, url: str, **options: Any) -> requests.Response:
+    with requests.Session() as client:
+        # Like crane, it takes no proxy to this host.
+        client.trust_env, client.verify = urlsplit(url).hostname not in _LOOPBACK, session().verify
+        return client.request(method, url, timeout=timeout_seconds(), allow_redirects=False, **options)
 
 
 def _anonymous(request: requests.PreparedRequest) -> requests.PreparedRequest:

@@ -19,7 +19,7 @@ class ShippedBytecode:
     def __init__(self, series: str) -> None:
         self._series, self._ending = series, bytecode_path("", series).rpartition("/")[2]
         self._compiled: dict[str, bytes] = {}
-        self._sources: dict[str, tuple[int, int]] = {}
+        self._sources: dict[str, tuple[int | None, int]] = {}
 
     def see(self, member: Member) -> None:
         if not member.path.startswith(("lib/python", "site-packages/")):

@@ -32,12 +32,12 @@ class Tape:
             pass
 
     def _pieces(self, offset: int, size: int) -> Iterator[bytes]:
-        if offset < self._start:
-            # Dear and rare. A second tape leaves this one where it is.
-            yield from Tape(self._play)._pieces(offset, size)
-            return
         end = offset + size
         while offset < end:
+            if offset < self._start:
+                # Dear and rare. A second tape leaves this one where it is.
+                yield from Tape(self._play)._pieces(offset, end - offset)
+                return
             if piece := self._chunk[offset - self._start : end - self._start]:
                 offset += len(piece)
                 yield piece

@@ -5,6 +5,7 @@
 
 import struct
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -37,8 +38,10 @@ class Member(NamedTuple):
     """As the header has it."""
 
     @property
-    def seconds(self) -> int:
-        return _number(self.date)
+    def seconds(self) -> int | None:
+        with suppress(ValueError):
+            return _number(self.date)
+        return None
 
 
 def read_tar(span: Span) -> Tree:

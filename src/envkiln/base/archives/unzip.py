@@ -5,16 +5,14 @@ import struct
 import zipfile
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
-from isal import igzip_lib, isal_zlib
+from zlib_ng import zlib_ng
 
 from envkiln.base.archives.entry import BadArchive, Deflated, Span, Stream
 from envkiln.base.archives.spool import chunks_of
 
 _LOCAL_HEADER = struct.Struct("<26xHH")
-_CHUNK = 1 << 20
-_BAD_STREAM: Any = isal_zlib.error
+_LARGEST_CHUNK = 4 << 20
 
 
 def member_stream(container: zipfile.ZipFile, member: zipfile.ZipInfo) -> Stream:
@@ -37,18 +35,19 @@ def _extracted(container: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[
 
 
 def _inflated(span: Span, member: zipfile.ZipInfo) -> Iterator[bytes]:
-    inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP_NO_HDR)
-    packed, size = span.chunks(), 0
+    """ISA-L is faster, but takes incomplete Huffman codes, which runtimes would refuse in the layer."""
+    inflater, packed, size, checksum = zlib_ng.decompressobj(-zlib_ng.MAX_WBITS), span.chunks(), 0, 0
     while not inflater.eof and size <= member.file_size:
-        if (given := next(packed, None) if inflater.needs_input else b"") is None:
-            raise _damaged(member, "it is cut short")
+        given = inflater.unconsumed_tail or next(packed, b"")
         try:
-            chunk = inflater.decompress(given, _CHUNK)
-        except _BAD_STREAM as error:
+            chunk = inflater.decompress(given, _LARGEST_CHUNK)
+        except zlib_ng.error as error:
             raise _damaged(member, str(error)) from None
-        size += len(chunk)
+        if not (given or chunk or inflater.eof):
+            raise _damaged(member, "it is cut short")
+        size, checksum = size + len(chunk), zlib_ng.crc32(chunk, checksum)
         yield chunk
-    if (size, inflater.crc) != (member.file_size, member.CRC):
+    if (size, checksum) != (member.file_size, member.CRC):
         raise _damaged(member, "its size or checksum is not the stated one")
     if inflater.unused_data or next(packed, b""):
         raise _damaged(member, "other bytes follow its end")
