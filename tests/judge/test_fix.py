@@ -67,6 +67,16 @@ def test_conda_packages_are_fixed_in_a_cell_that_asks_nothing_of_pip(fix):
     assert fix("conda: [native]", advisory("N-1", "native", "1.2"), held=[])[0] == {"native": "1.2 0"}
 
 
+def test_a_bound_for_another_python_does_not_hold(fix):
+    keys = """pip: [old, "old<1.1; python_version < '3.8'", bystander]\nconda: [native]"""
+    assert fix(keys, advisory("A-1", "old", "1.1"))[:2] == ({"old": "1.1"}, {})
+
+
+def test_a_fix_that_has_only_a_local_version_is_taken(fix, repository):
+    repository.wheel("old", "2.1+site")
+    assert fix(FREE, advisory("A-1", "old", "2.1"))[:2] == ({"old": "2.1+site"}, {})
+
+
 def test_an_exception_is_left_alone(fix, made_up):
     made_up.write("scan.yaml", "exceptions: [{id: A-1, reason: not called, expires: 2999-01-01}]")
     assert fix(FREE, advisory("A-1", "old", "1.1"))[:2] == ({}, {})

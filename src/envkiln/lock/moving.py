@@ -13,6 +13,7 @@ from envkiln.base.errors import InputError
 from envkiln.lock.conda.solver import admits, limits_on, spec_name
 from envkiln.lock.environment.search import Solvers
 from envkiln.lock.locker import Locker
+from envkiln.lock.pip.interpreter import Interpreter
 from envkiln.lock.solvers import solvers_for
 from envkiln.lock.staleness.moves import Moves
 from envkiln.lock.staleness.request import Update
@@ -67,12 +68,18 @@ class PinMover:
             later = (one for one in listed if rattler.Version(one) > rattler.Version(now) and not _is_prerelease(one))
             return sorted(later, key=rattler.Version)
         offered = (one.version for one in self._solvers.pip.listed(name) if not (one.file and one.file.is_yanked))
-        return [str(one) for one in sorted(offered) if one > Version(now) and not one.is_prerelease]
+        # Which local build, such as +cu124, is for the solve to choose.
+        releases = sorted({Version(one.public) for one in offered if not one.is_prerelease})
+        return [str(one) for one in releases if one > Version(now)]
+
+    def can_move(self, manager: Manager, name: str) -> bool:
+        """Not so for what comes from an address or a base image."""
+        return (manager, name) in _versions(self.start)
 
     def objection(self, manager: Manager, name: str, version: str) -> str | None:
         """The cell's own line that rules a version out, if the present one keeps to it."""
         now = _versions(self.start).get((manager, name))
-        for line, allows in _bounds(self.cell, self.start, manager, name):
+        for line, allows in _bounds(self.cell, self.start, manager, name, self._solvers.pip.python):
             if not allows(version) and (not now or allows(now)):
                 return line
         return None
@@ -116,7 +123,9 @@ def _versions(lock: Lock) -> dict[tuple[Manager, str], str]:
     }
 
 
-def _bounds(cell: Cell, lock: Lock, manager: Manager, name: str) -> Iterator[tuple[str, Callable[[str], bool]]]:
+def _bounds(
+    cell: Cell, lock: Lock, manager: Manager, name: str, python: Interpreter
+) -> Iterator[tuple[str, Callable[[str], bool]]]:
     """Each with where it was typed."""
     projects = {one.name for one in lock.provided if one.by == name} if manager == "conda" else {name}
     axes = {"python": ("python", cell.python)} | {
@@ -130,7 +139,7 @@ def _bounds(cell: Cell, lock: Lock, manager: Manager, name: str) -> Iterator[tup
         if spec_name(line) == name:
             yield f"`{line}` at {line.origin}", partial(admits, line)
     for line in (*cell.spec.pip.wanted, *cell.spec.pip.constraints, *cell.spec.pip_overrides):
-        if requirement_name(line) in projects:
+        if requirement_name(line) in projects and python.applies(Requirement(line)):
             yield f"`{line}` at {line.origin}", partial(Requirement(line).specifier.contains, prereleases=True)
 
 

@@ -41,7 +41,7 @@ def _inflated(span: Span, member: zipfile.ZipInfo) -> Iterator[bytes]:
         given = inflater.unconsumed_tail or next(packed, b"")
         try:
             chunk = inflater.decompress(given, _LARGEST_CHUNK)
-        except zlib_ng.error as error:
+        except zlib_ng.error as error:  # type: ignore[misc]
             raise _damaged(member, str(error)) from None
         if not (given or chunk or inflater.eof):
             raise _damaged(member, "it is cut short")

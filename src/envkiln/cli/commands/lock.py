@@ -91,7 +91,8 @@ def _lines(locked: "LockResult", fixed: "FixOutcome | None") -> Iterator[str]:
     yield from (f"  {change.kind}: {change}" for change in (locked.changes if locked.old else ()))
     if fixed:
         yield from (f"  {line}" for line in fixed.lines())
-        return
+        if locked.old and not locked.reasons:
+            return
     yield from (f"  {line}" for line in locked.summary.lines())
     yield from (f"  note: {note}" for note in condensed(locked.notes))
 

@@ -40,16 +40,22 @@ class Fixer:
 
     def fixed(self) -> Lock:
         lock = self.mover.start
-        for kind, name in dict.fromkeys(map(_subject, self.findings(lock))):
+        for kind, name in dict.fromkeys(map(_subject, self._in_reach(lock))):
             # An earlier move may have taken it along.
-            if own := [finding for finding in self.findings(lock) if _subject(finding) == (kind, name)]:
+            if own := [finding for finding in self._in_reach(lock) if _subject(finding) == (kind, name)]:
                 lock = self._debian(lock, own) if kind == "debian" else self._package(lock, own)
         return lock
 
-    def blocker(self, finding: Vulnerability) -> str:
+    def blocker(self, finding: Vulnerability, lock: Lock) -> str:
         if not finding.fixed:
             return "no version is known to mend it"
+        if lock.conda_cli and finding not in self._in_reach(lock):
+            return f"it is the conda command's own copy; `envkiln lock --update {finding.package.name}` moves it"
         return self.blockers.get(_subject(finding), "it came with a move that clears more; fix again")
+
+    def _in_reach(self, lock: Lock) -> list[Vulnerability]:
+        """A conda command that lives apart is solved apart, with no limits."""
+        return self.findings(lock.model_copy(update={"conda_cli": ()}))
 
     def _debian(self, lock: Lock, own: Sequence[Vulnerability]) -> Lock:
         """A mirror has only the newest version."""
@@ -84,11 +90,8 @@ class Fixer:
         manager: Manager = "conda" if package.kind == "conda" else "pip"
         if not any(finding.fixed for finding in own):
             return
-        is_conda_command = package.kind == "conda" and not any(
-            (pin.name, pin.version) == (package.name, package.version) for pin in self.mover.start.conda
-        )
-        if is_conda_command and any(pin.name == package.name for pin in self.mover.start.conda_cli):
-            self.blockers[subject] = f"it is the conda command's; `envkiln lock --update {package.name}` moves it"
+        if not self.mover.can_move(manager, package.name):
+            self.blockers[subject] = "it comes from an address, a source or the base image; change that in the matrix"
             return
         by_count, objections = defaultdict[int, list[str]](list), dict[int, str]()
         for version in self.mover.later_versions(manager, package.name):
@@ -121,12 +124,12 @@ class Fixer:
                     return found[-1]
             if not (found or number):
                 # One solve tells whether any will do, and raises with the reason if none does.
-                anywhere = at(*target.versions)
-        return min(found or [anywhere], key=lambda new: len(changes_between(lock, new)))
+                self.mover.moved(lock, [*self._reached, target], Update())
+        return min(found or [at(*target.versions)], key=lambda new: len(changes_between(lock, new)))
 
     def _better(self, lock: Lock, targets: Sequence[WantedVersions], update: Update, otherwise: str) -> Lock:
         new = self.mover.moved(lock, targets, update)
-        if len(self.findings(new)) >= len(self.findings(lock)):
+        if len(self._in_reach(new)) >= len(self._in_reach(lock)):
             raise Blocked(otherwise)
         return new
 

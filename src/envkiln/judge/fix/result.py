@@ -66,7 +66,7 @@ def fix_locks(
         before, after = ([planned_layers(CellBuild(cell, one, locker.cache, locker.reporter))] for one in (lock, new))
         outcomes[cell.name, cell.platform] = FixOutcome(
             tuple(finding for finding in fixer.findings(lock) if key_of(finding) not in set(map(key_of, left))),
-            tuple(Remaining(finding, fixer.blocker(finding)) for finding in left),
+            tuple(Remaining(finding, fixer.blocker(finding, new)) for finding in left),
             scan_lock(new, advisories, cell).uncovered,
             to_push(after, before),
             to_pull(after, before),

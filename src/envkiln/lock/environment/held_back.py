@@ -153,7 +153,8 @@ def _conda_causes(name: str, newest: list[rattler.RepoDataRecord], search: Envir
             if not admits(spec, version)
         )
     for limit in search.conda.limits:
-        if any(spec_name(spec) == name and not admits(spec, version) for spec in limit.constraints):
+        lasting = (spec for spec in limit.constraints if spec not in search.solvers.update.conda_limits)
+        if any(spec_name(spec) == name and not admits(spec, version) for spec in lasting):
             yield f"envkiln adds {limit.label}"
 
     def unmet(build: rattler.RepoDataRecord) -> list[str]:
