@@ -69,7 +69,7 @@ class _Install:
         # A native package may share its bucket with any Python, or with none.
         self._python = recipe.python if is_for_python(package) else None
         self.sources: Tree = {}
-        """Those that are still to be compiled."""
+        """Those that are still to be compiled. A framework has too many to keep in memory."""
         self._shipped: dict[str, bytes] = {}
         self._entries: Tree = {}
         self._hashes: dict[str, str] = {}
@@ -105,7 +105,8 @@ class _Install:
     def _put(self, path: str, entry: Entry) -> None:
         self._entries[path] = entry
         if is_compiled(path, entry, self._python):
-            entry = self.sources[path] = entry.holding(entry.read())
+            entry = entry.holding(source := entry.read())
+            self.sources[path] = entry.holding(self._job.spool.add([source]))
         self.part.put(self._folder + path, entry)
 
 
