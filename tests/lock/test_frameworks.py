@@ -141,6 +141,30 @@ def test_a_framework_that_is_a_dependency_is_the_newest_for_the_cells_cuda(stack
     assert "can't get torch>=2.14" in error and "it would work with `cuda: 13.0`" in error
 
 
+def test_a_framework_is_not_traded_for_a_newer_version_of_what_it_pins(stack, repository):
+    for minor, cuda in ((6, "12.4"), (7, "12.4"), (11, "12.8"), (15, "13.0"), (16, "13.0")):
+        repository.wheel("triton", f"3.{minor}")
+        runtime = "nvidia_cuda_runtime" + ("" if cuda >= "13" else "_cu12")
+        repository.wheel("torch", f"2.{minor}.0", requires=[f"{runtime}=={cuda}.1", f"triton==3.{minor}"])
+    said = locked(stack, "cuda: 12.8\npip: [torch!=2.10.0, triton>=2]")
+    assert (stack.locked("pypi")["torch"], stack.locked("pypi")["triton"]) == ("2.11.0", "3.11")
+    assert "triton is 3.11, not 3.16: torch 2.11.0 needs triton==3.11" in said
+
+
+def test_a_framework_is_held_back_from_the_newest_that_the_cells_cuda_allows(stack, repository):
+    repository.wheel("server", requires=["torch<2.6"])
+    assert "torch is 2.5.1, not 2.10.0: server 1.0 needs torch<2.6" in locked(stack, "cuda: 12.9\npip: [server]")
+
+
+def test_the_advice_for_a_files_torch_in_a_cpu_cell_works(stack, repository):
+    conda_torch(repository, "2.5.1")
+    stack.write("requirements.txt", "torch\n")
+    assert "without: [torch]" in locked(stack, "cuda: none\npytorch: 2.5\nfrom: requirements.txt")
+    stack.edit("from: requirements.txt", "from: {file: requirements.txt, without: [torch]}")
+    stack.envkiln("lock")
+    assert stack.locked("conda")["pytorch"] == "2.5.1" and not stack.locked("pypi")
+
+
 @pytest.mark.parametrize(
     ("pip", "note"), [("torch, tensorflow", "without CUDA"), ("tensorflow", "as tensorflow[and-cuda]")]
 )

@@ -65,6 +65,8 @@ def _of_pip(project: str, search: EnvironmentSearch) -> str | None:
     # That the very newest needs another Python would hide what holds it below the ones between.
     usable = {one.version for one in installable(search.pip.listed(project), search.pip.python)}
     newest = max(usable.intersection(newer) or newer)
+    if (ceiling := search.ceilings.get(project)) and ceiling > Version(version.public):
+        newest = ceiling
     return f"{project} is {version}, not {newest.public}: {next(_pip_causes(project, newest, search))}"
 
 

@@ -12,6 +12,7 @@ from envkiln.lock.environment.search import EnvironmentSearch
 from envkiln.model.facts import framework_of
 from envkiln.model.lock import Lock
 from envkiln.model.paths import CONDA_CLI_PREFIX
+from envkiln.spec.cell import Cell
 from envkiln.spec.language.requirements import requirement_name
 
 
@@ -51,11 +52,17 @@ def _accelerators(search: EnvironmentSearch, lock: Lock) -> Iterator[str]:
             yield f"{chosen} is taken as {search.cuda_extra}, for the cell's CUDA"
         elif not cell.cuda and search.has_cuda(project):
             size = sum(wheel.size or 0 for wheel in lock.pypi if is_cuda_package(wheel.name))
-            advice = "" if name in cell.frameworks else f"`{name}: VERSION` takes conda's CPU build, and "
+            advice = _way_to_a_cpu_build(cell, name, project)
             yield (
                 f"{chosen} from PyPI is a CUDA build, and brings {size_text(size)} of NVIDIA's wheels into this "
                 f"CPU cell; {advice}`cuda` makes it a GPU cell"
             )
+
+
+def _way_to_a_cpu_build(cell: Cell, axis: str, project: str) -> str:
+    if any(line.name == project for one in cell.translations for line in one.file.pip_for(cell.python)):
+        return f"`{axis}: VERSION` with `from: {{file: …, without: [{project}]}}` takes conda's CPU build, and "
+    return "" if axis in cell.frameworks else f"`{axis}: VERSION` takes conda's CPU build, and "
 
 
 def _unheeded(search: EnvironmentSearch) -> Iterator[str]:

@@ -14,6 +14,7 @@ from envkiln.base.log import log
 from envkiln.cuda.packages import is_cuda_package, wheel_cuda_major
 from envkiln.lock.conda.provided import Provided
 from envkiln.lock.conda.solver import CondaSolver, Unsolvable
+from envkiln.lock.environment.ceilings import ceiling_over
 from envkiln.lock.environment.conda_request import CondaConflict, Constraint
 from envkiln.lock.environment.conda_side import CondaSide
 from envkiln.lock.environment.holds import Holds
@@ -113,6 +114,8 @@ class EnvironmentSearch:
         self.cuda_extra: str | None = None
         """The requirement that gives its CUDA libraries to a framework that came without."""
         self._has_tried_cuda_extra = False
+        self.ceilings: dict[str, Version] = {}
+        """Of frameworks, the newest release for the cell's CUDA."""
 
     @property
     def provided(self) -> Mapping[str, Provided]:
@@ -144,7 +147,7 @@ class EnvironmentSearch:
                 self._extras_of_large_packages,
                 self._linkages,
             ),
-            *(self._cuda_for_a_lone_framework, self._spare_companions),
+            *(self._cuda_for_a_lone_framework, self._spare_companions, self._ceilings),
         )
         while True:
             self.solution = {}
@@ -183,6 +186,7 @@ class EnvironmentSearch:
         wanted += (line for line in limits if requirement_name(line) in self.provided and not spec.base_python)
         constraints = [*limits, *self.solvers.holds.pip_limits, *(limit.spec for limit in self.unstated)]
         constraints += self.solvers.update.pip_limits
+        constraints += (f"{name}<={version}" for name, version in self.ceilings.items())
         return self.pip.solve(PipRequest(wanted, constraints, spec.pip.allows_prereleases))
 
     def _other_versions(self, project: str) -> list[Version] | None:
@@ -327,6 +331,17 @@ class EnvironmentSearch:
 
     def _spare_companions(self) -> bool:
         return self.conda.keep_companions(self.solution)
+
+    def _ceilings(self) -> bool:
+        settled = {*self.ceilings, *self.pip.directs, *(pin.name for pin in self.pip.pins)}
+        new = {
+            name: ceiling
+            for name, chosen in self.installed.items()
+            if self.cell.cuda and framework_of(name) and name not in settled
+            if (ceiling := ceiling_over(chosen.candidate, self.wanted, self.pip, self.cell.cuda))
+        }
+        self.ceilings |= new
+        return bool(new)
 
     def _cuda_for_a_lone_framework(self) -> bool:
         """In a CUDA cell, the only framework is surely meant for the GPU."""
