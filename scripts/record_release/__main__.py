@@ -54,6 +54,7 @@ class Copy:
 def record_made_up(folder: Path, copy: Copy) -> None:
     scratch = copy.path.parent
     made_up.write_base(copy.path / "environments/base")
+    made_up.write_advisories(copy.path / "environments/advisories")
     made_up.write_mirror(scratch / "mirror")
     with _served(scratch / "mirror") as mirror, _registry(scratch) as registry:
         (scratch / "condarc").write_text(json.dumps({"mirrored_channels": {"conda-forge": [f"{mirror}/conda-forge"]}}))
@@ -92,8 +93,7 @@ def record_fresh(folder: Path, copy: Copy) -> None:
 
 
 def record_real(folder: Path, copy: Copy) -> None:
-    built = json.loads(copy.envkiln("build", "--json").stdout)
-    _record_recipes(folder, copy, {(image["cell"], image["platform"]): image for image in built})
+    _record_recipes(folder, copy, _built(copy))
 
 
 def record_features(folder: Path, copy: Copy) -> None:
@@ -107,7 +107,7 @@ def record_shipped(folder: Path, copy: Copy) -> None:
     """Without the features, so that the tests take them from the envkiln of their day, as a user's project does."""
     ignored = shutil.ignore_patterns("features", "*.schema.json")
     shutil.copytree(CHECKOUT / "environments", copy.path / "environments", ignore=ignored)
-    _record_recipes(folder, copy, {}, "environments")
+    _record_recipes(folder, copy, _built(copy, "--frozen"), "environments")
 
 
 def record_interface(path: Path) -> None:
@@ -127,6 +127,11 @@ def record_interface(path: Path) -> None:
     commands = dict(flags_of(command_line, "envkiln"))
     keys = {"matrix_keys": keys_of(), "feature_keys": keys_of("--feature")}
     _write_json(path, {"commands": commands, "make_targets": targets} | keys)
+
+
+def _built(copy: Copy, *flags: str) -> dict[tuple[str, str], Any]:
+    images = json.loads(copy.envkiln("build", "--json", *flags).stdout)
+    return {(image["cell"], image["platform"]): image for image in images}
 
 
 def _record_recipes(folder: Path, copy: Copy, built: Mapping[tuple[str, str], Any], *more: str) -> None:

@@ -70,6 +70,15 @@ def write_mirror(folder: Path) -> None:
     _write_wheel(folder, "scripted", scripted, requires=["commands", "plain"])
     _write_wheel(folder, "clashing", {"clashing-1.0.data/data/share/clash.txt": b"from a wheel\n"})
     _write_wheel(folder, "plain", {"plain.py": b""})
+    # Each size is packed in another way: with its neighbours, as it is, and with the hash that the wheel states.
+    _write_wheel(folder, "deflated", {f"deflated/{size}.bin": bytes(size) for size in (1_000, 100_000, 17_000_000)})
+
+
+def write_advisories(folder: Path) -> None:
+    ranges = [{"type": "ECOSYSTEM", "events": [{"introduced": "0"}, {"fixed": "2.0"}]}]
+    affected = [{"package": {"ecosystem": "PyPI", "name": "plain"}, "ranges": ranges}]
+    record = {"id": "MADE-UP-1", "modified": "2026-03-04T05:06:07Z", "summary": "A made-up fault", "affected": affected}
+    _write(folder / "PyPI.zip", _zip({"MADE-UP-1.json": json.dumps(record).encode()}))
 
 
 def write_base(folder: Path) -> None:
@@ -98,7 +107,7 @@ def write_base(folder: Path) -> None:
 
 
 def write_forks(folder: Path) -> None:
-    for name, file in (("apex", "setup.py"), ("nccl", "Makefile")):
+    for name, file in (("apex", "setup.py"), ("nccl", "Makefile"), ("aws-ofi-nccl", "autogen.sh")):
         _write(folder / name / file, b"# A stand-in.\n")
         git = ["git", "-C", str(folder / name), "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
         for words in (["init", "--initial-branch=main"], ["add", "--all"], ["commit", "--message=start"]):
@@ -170,7 +179,7 @@ def _write_wheel(mirror: Path, name: str, files: Mapping[str, bytes], requires: 
         f"{path},sha256={base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip('=')},{len(data)}\n"
         for path, data in members.items()
     )
-    wheel = _zip(members | {f"{info}/RECORD": f"{record}{info}/RECORD,,\n".encode()})
+    wheel = _zip(members | {f"{info}/RECORD": f"{record}{info}/RECORD,,\n".encode()}, zipfile.ZIP_DEFLATED)
     _write(mirror / "simple" / name / file, wheel)
     _write(mirror / "simple" / name / "index.html", f'<a href="{file}#sha256={_sha256(wheel)}">{file}</a>'.encode())
 
@@ -205,10 +214,10 @@ def _tar(files: Files) -> bytes:
     return buffer.getvalue()
 
 
-def _zip(files: Mapping[str, bytes]) -> bytes:
+def _zip(files: Mapping[str, bytes], method: int = zipfile.ZIP_STORED) -> bytes:
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, data in files.items():
-            archive.writestr(zipfile.ZipInfo(name), data)
+            archive.writestr(zipfile.ZipInfo(name), data, method)
     return buffer.getvalue()
 
 

@@ -3,7 +3,7 @@
 import shlex
 from typing import Any, NamedTuple
 
-_KINDS = {str: "<text>", bool: "<boolean>", int: "<number>", float: "<number>", dict: "<object>"}
+_KINDS = {str: "<text>", bool: "<boolean>", int: "<number>", float: "<number>", dict: "<object>", list: "<list>"}
 
 
 class Question(NamedTuple):
@@ -67,6 +67,18 @@ QUESTIONS = {
         Question(
             "publish packages settings --to {registry}/ml --version 2", free="sent.digest sent.size", growing="sent"
         ),
+        Question("publish packages --to {registry}/ml --version 3", free="sent.digest sent.size", growing="sent"),
+        Question("release list --registry {registry}/ml", free="date"),
+        Question("release find plain --registry {registry}/ml", free="date"),
+        Question("release rollback packages --to 2 --dry-run --registry {registry}/ml", untyped="reason"),
+        Question("release retire --keep 1 --registry {registry}/ml", free="date", untyped="reason"),
+        Question(
+            "use packages --on kubernetes --release releases/matrix.json -- true", free="text", growing="warnings"
+        ),
+        Question("scan packages --advisories environments/advisories", free="reason", growing="uncovered"),
+        Question("scan packages --licences"),
+        Question("why packages plain", free="chain notes"),
+        Question("lock packages --export conda-explicit", free="text warnings", growing="notes"),
         Question("export packages --format oci-archive --format docker-archive --format sif --format sqsh"),
         Question("release --release releases/matrix.json"),
         Question("release --release releases/matrix.json --determined packages 'gpu:*12.4'"),
@@ -82,7 +94,10 @@ QUESTIONS = {
         Question("cloud retire on-premises --keep 1", free="created reason"),
         Question("cloud determined --release machine-images.json"),
         Question("cache size", free="path size kinds"),
+        Question("cache verify", free="whole not_checked"),
         Question("cache gc --unused-days 100000", free="removed freed"),
+        Question("prune"),
+        Question("import environments/files/environment.yml --name again --offline", free="notes"),
         Question("init -f new/matrix.yaml", growing="written"),
         Question("doctor", free="ok detail", growing="answer", untyped="hint"),
         Question("completion bash", free="script"),

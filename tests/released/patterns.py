@@ -4,7 +4,7 @@ An object may have more keys than its pattern. A list must be as long as its pat
 "<text>" and the like stand for any value of a type. All else must be equal.
 """
 
-_TYPES = {"<text>": {str}, "<number>": {int, float}, "<boolean>": {bool}, "<object>": {dict}}
+_TYPES = {"<text>": {str}, "<number>": {int, float}, "<boolean>": {bool}, "<object>": {dict}, "<list>": {list}}
 
 
 def differences(pattern, found, path=""):

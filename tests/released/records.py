@@ -5,7 +5,8 @@
 | made-up | Locks of made-up packages, with a vendor folder, caches and a release | Building, and each command's JSON |
 | fresh | The `tiny` fixture's matrix, which has no lock | The JSON of commands that run an image |
 | real, heavy | Locks of real packages | Building, for as long as the mirrors have them |
-| shipped, features | Locks that take hours to build | The hash of their recipes |
+| features | Locks that take hours to build | The hash of their recipes |
+| shipped | The shipped matrix | The same. From release 2 on, a slow test also builds each cell to its digest |
 
 The folder of a project is that of a user, with the bulky parts in packed.tar.xz. releases/NAME.json is the release
 manifest of environments/NAME.yaml. scripts/record_release writes all but the specs.

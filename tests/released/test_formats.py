@@ -8,7 +8,7 @@ from envkiln import Project, Remotes
 from envkiln.model.lock_file import lock_text, read_lock
 
 
-@pytest.fixture(params=[1])
+@pytest.fixture(params=[1, 2])
 def kept(request):
     return Path(__file__).parent / "formats" / str(request.param)
 
@@ -16,7 +16,7 @@ def kept(request):
 def test_it_builds_to_its_digest(kept, tmp_path):
     remotes = Remotes(vendor=str(kept / "vendor"), offline=True)
     project = Project(kept / "matrix.yaml", layout=tmp_path / "oci", cache=tmp_path / "cache", remotes=remotes)
-    (built,) = project.build(project.cells(), frozen=True)
+    (built,) = project.build([project.cell("kept")], frozen=True)
     assert built.image.digest == (kept / "digest").read_text().strip()
 
 

@@ -1,4 +1,4 @@
-# An edition decides the bytes that a spec and a lock give. A released one never changes; the last is open.
+# An edition decides the bytes that a spec and a lock give. Both are released, and never change.
 #
 # lock_format:       the format in which its locks are written
 # package_order:     the tiers of layers, lowest first; plan/grouping.py says what each holds, and `system` is Debian
