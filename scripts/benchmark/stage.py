@@ -19,6 +19,7 @@ from envkiln.tools import tool
 CHECKOUT = Path(__file__).parents[2]
 _SMALL_PACKAGE = "fd-find"
 """Its name sorts it into the lowest bucket, which costs a node the most."""
+_SMALL_DEB = "tree"
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,6 @@ class Stage:
         cell = self.project.cells()[0]
         provider = self.project.builder.prepare(cell, lock := self.project.locks.current(cell)).provider
         self._base = provider.layers(system := System(lock, None).base)[0].blob.path
-        self._base_debs = system[0].inputs
         provider.root(system)
         tool("lbzip2", self.project.cache)
         self._crane = tool("crane", self.project.cache)
@@ -88,23 +88,21 @@ class Stage:
             yield registry
 
     def with_a_small_package(self, name: str) -> Cell:
-        project = self._variant("added", self._matrix.replace("conda: [", f"conda: [{_SMALL_PACKAGE}, "), name)
-        Project(project.matrix.path).lock([cell := project.cell(name)])
-        return cell
+        return self._variant("added", self._matrix.replace("conda: [", f"conda: [{_SMALL_PACKAGE}, "), name)
 
     def with_another_debian(self, name: str) -> Cell:
         """Its lowest Debian layer gains a package. An update changes the same layers, but can't be had on demand."""
-        project = self._variant("debian", self._matrix, name)
-        lock = project.locks.current(cell := project.cell(name))
-        extra = min((deb for deb in lock.debian if deb not in self._base_debs), key=lambda deb: len(deb.depends))
-        debs = tuple(deb.model_copy(update={"essential": True}) if deb is extra else deb for deb in lock.debian)
-        project.locks.write(cell, lock.model_copy(update={"debian": debs}))
+        cell = self._variant("debian", self._matrix.replace("defaults:", f"defaults:\n  apt: [{_SMALL_DEB}]"), name)
+        lock = (locks := self.project_of(cell).locks).current(cell)
+        debs = (deb.model_copy(update={"essential": deb.essential or deb.name == _SMALL_DEB}) for deb in lock.debian)
+        locks.write(cell, lock.model_copy(update={"debian": tuple(debs)}))
         return cell
 
-    def _variant(self, name: str, matrix: str, cell: str) -> Project:
-        project = self._project(name, matrix)
-        self._seed(project, project.cell(cell), self.project.locks.path(self.project.cell(cell)))
-        return project
+    def _variant(self, name: str, matrix: str, cell_name: str) -> Cell:
+        cell = (project := self._project(name, matrix)).cell(cell_name)
+        self._seed(project, cell, self.project.locks.path(self.project.cell(cell_name)))
+        Project(project.matrix.path).lock([cell])
+        return cell
 
     def _project(self, name: str, matrix: str) -> Project:
         (path := self.folder / name / "matrix.yaml").parent.mkdir(exist_ok=True)
