@@ -279,15 +279,20 @@ class Project:
     # Shipping
 
     def publish(
-        self, cells: Sequence[Cell], to: Sequence[str], *, advisories: StrPath | None = None, **options: Any
+        self,
+        cells: Sequence[Cell],
+        to: Sequence[str],
+        *,
+        advisories: StrPath | None = None,
+        allow_audit_errors: bool = False,
+        **options: Any,
     ) -> list["Published"]:
-        from envkiln.judge.scan.scanner import require_policy_met
+        from envkiln.judge.gate import Gate
         from envkiln.ship.publish.publisher import publish
 
         with self._call(cells) as (matrix, cells):
-            policy = partial(require_policy_met, self._subjects(matrix), _path(advisories))
-            options |= {"audit": self._chooser(matrix).audit_of, "require_policy": policy}
-            return publish(cells, to, all_cells=matrix.cells, documenter=self._documenter, **options)
+            gate = Gate(self._chooser(matrix), self._subjects(matrix), _path(advisories), allow_audit_errors)
+            return publish(cells, to, all_cells=matrix.cells, documenter=self._documenter, gate=gate, **options)
 
     def history(
         self, registries: Sequence[str] = (), *, manifests: Sequence[StrPath] = (), insecure: bool = False

@@ -17,6 +17,7 @@ from envkiln.base.facts import read_yaml
 from envkiln.base.globs import is_among
 from envkiln.base.hashing import file_sha256, fingerprint
 from envkiln.base.secrets import looks_secret
+from envkiln.model.import_rules import ImportRules
 
 Tier = Literal["system", "cuda", "small cuda", "native", "framework", "large", "bucket", "conda command"]
 
@@ -81,30 +82,6 @@ class MakerRules:
     """conda packages whose scripts need a shell and no files. If all are such, the image isn't unpacked to run them."""
     conda_record_fields: tuple[str, ...]
     """The fields of a pin that go into conda-meta."""
-
-
-@dataclass(frozen=True)
-class ImportRules:
-    """imports.yaml explains each field."""
-
-    replaced_channels: dict[str, tuple[str, ...]]
-    base_packages: tuple[str, ...]
-    base_projects: tuple[str, ...]
-    windows_packages: tuple[str, ...]
-    signs_of_a_freeze: tuple[str, ...]
-    selectors: tuple[str, ...]
-    toolkit_parts: tuple[str, ...]
-    conda_names: dict[str, str]
-    pypi_names: dict[str, str]
-    tied_to_torch: tuple[str, ...]
-    for_gpus: tuple[str, ...]
-    pythons: dict[str, dict[str, tuple[int, int]]]
-    tensorflow_cuda: dict[str, str]
-    backports: dict[str, int]
-    pypi_cuda_since: dict[str, dict[str, str]]
-    usual_pythons: tuple[str, ...]
-    usual_cudas: tuple[str, ...]
-    cuda_namers: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -18,7 +18,6 @@ from envkiln.base.progress import Reporter
 from envkiln.image.layout import Layout
 from envkiln.image.oci import Image
 from envkiln.image.registry import ImmutableTag, NoRepository, Refused, RegistryClient
-from envkiln.judge.audit.result import Audit
 from envkiln.model.release import DEFAULT_RELEASE, Release, ReleasedImage, release_so_far, update_release
 from envkiln.ship.publish.cosign import signer_for
 from envkiln.ship.publish.mounting import Donor, donors, mount
@@ -59,15 +58,13 @@ def publish(
     *,
     all_cells: Sequence[Cell],
     documenter: Documenter,
-    audit: Callable[[Cell, Image], Audit],
-    require_policy: Callable[[Mapping[Cell, Image]], None],
+    gate: Callable[[Mapping[Cell, Image]], None],
     version: str | None = None,
     no_moving_tag: bool = False,
     force: bool = False,
     dry_run: bool = False,
     key: str | None = None,
     insecure: bool = False,
-    allow_audit_errors: bool = False,
     release: Path = DEFAULT_RELEASE,
 ) -> list[Published]:
     """Push built cells to each REGISTRY/PREFIX of `to`, sign them with `key`, and add them to the release manifest."""
@@ -88,10 +85,7 @@ def publish(
 
         publications = [Publication(name, list(map(describe, same))) for name, same in by_name.items()]
         images = [documented for publication in publications for documented in publication.platforms]
-        _require_no_errors(
-            {image.cell: audit(image.cell, image.image) for image in images}, reporter, allow_audit_errors
-        )
-        require_policy({image.cell: image.image for image in images})
+        gate({image.cell: image.image for image in images})
         publications.sort(key=lambda publication: len(publication.platforms[0].cell.lineage))
         lanes = [
             [
@@ -208,19 +202,6 @@ def _in_round(lanes: Sequence[Sequence[Upload]], step: Callable[[Upload], T]) ->
     """Registries at once. Within one, cell after cell, so that a shared layer travels once."""
     with ThreadPoolExecutor(len(lanes)) as pool:
         return [result for results in pool.map(lambda lane: list(map(step, lane)), lanes) for result in results]
-
-
-def _require_no_errors(audits: Mapping[Cell, Audit], reporter: Reporter, allow_errors: bool) -> None:
-    found = {cell: audit.errors for cell, audit in audits.items() if audit.errors}
-    causes = [
-        f"the audit of {cell.name} for {cell.platform} has errors: {', '.join(sorted({error.id for error in errors}))}"
-        for cell, errors in found.items()
-    ]
-    if causes and not allow_errors:
-        hint = f"`envkiln audit {next(iter(found)).name}` explains; mend or waive them, or give --allow-audit-errors"
-        raise EnvkilnError("; ".join(causes), hint=hint)
-    for cause in causes:
-        reporter.warn(cause)
 
 
 def _entry(documented: DocumentedImage, results: Sequence[Published]) -> ReleasedImage:

@@ -11,7 +11,7 @@ from envkiln.base.errors import InputError, Origin
 from envkiln.base.globs import is_among
 from envkiln.base.versions import major, numbers, series
 from envkiln.cuda.packages import local_version_cuda, named_cuda_major, pypi_cuda, runtime_wheel_cuda
-from envkiln.model.editions import ImportRules
+from envkiln.model.import_rules import ImportRules
 from envkiln.spec.imported.lines.pip_line import PipLine
 from envkiln.spec.imported.parsed import ParsedFile
 from envkiln.spec.language.document import Text, read_text
