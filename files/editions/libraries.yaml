@@ -5,4 +5,5 @@
 - installer==1.1.0 # writes entry-point scripts and RECORD
 - packaging>=26.3,<=26.4 # spells the requirements in the image's copy of its spec
 - hpccm==26.5.0 # writes the steps and variables of `blocks`
+- pathspec==1.1.1 # decides what .gitignore and .dockerignore leave out
 - py-rattler==0.30.0 # gives the channels' public addresses in conda's records

@@ -39,10 +39,12 @@ if TYPE_CHECKING:
     from envkiln.judge.fix.result import FixOutcome
     from envkiln.judge.fleet.grid import Grid
     from envkiln.judge.fleet.libraries import KernelReader
+    from envkiln.judge.gate import Gate
     from envkiln.judge.report.gather import Report
     from envkiln.judge.scan.data.advisories import Advisories
     from envkiln.judge.scan.result import LicenceScan, Scan
     from envkiln.judge.scan.subjects import SubjectReader
+    from envkiln.judge.testing.kept import KeptResults
     from envkiln.judge.testing.runner import CheckResult
     from envkiln.lock.importing.importer import Imported
     from envkiln.lock.why import Explanation
@@ -150,7 +152,7 @@ class Project:
                 return build(lambda _: Watchers(partial(passing_scan, self.cache)))
             from envkiln.ship.publish.push import build_and_push
 
-            return build_and_push(build, cells, push, matrix.cells, self.images)
+            return build_and_push(build, cells, push, matrix.cells, self.images, self._gate(matrix).for_a_push)
 
     def leftovers(self) -> "Leftovers":
         from envkiln.build.leftovers import leftovers
@@ -198,7 +200,7 @@ class Project:
         from envkiln.judge.testing.targets import check_cells
 
         with self._call(cells) as (_, cells):
-            return check_cells(cells, profiles, self.images)
+            return check_cells(cells, profiles, self.images, self._results)
 
     def test_image(
         self, target: str, *, platform: str | None = None, profiles: Sequence[str] = ()
@@ -207,7 +209,7 @@ class Project:
         from envkiln.judge.testing.targets import check_image
 
         with self._call() as (matrix, _):
-            return check_image(target, platform, profiles, self._chooser(matrix))
+            return check_image(target, platform, profiles, self._chooser(matrix), self._results)
 
     def audit(
         self, targets: Sequence[str], platform: str | None = None, nodes: Sequence[str] = ()
@@ -287,11 +289,10 @@ class Project:
         allow_audit_errors: bool = False,
         **options: Any,
     ) -> list["Published"]:
-        from envkiln.judge.gate import Gate
         from envkiln.ship.publish.publisher import publish
 
         with self._call(cells) as (matrix, cells):
-            gate = Gate(self._chooser(matrix), self._subjects(matrix), _path(advisories), allow_audit_errors)
+            gate = self._gate(matrix, advisories, allow_audit_errors)
             return publish(cells, to, all_cells=matrix.cells, documenter=self._documenter, gate=gate, **options)
 
     def history(
@@ -308,29 +309,39 @@ class Project:
             return self._documenter.built(cell)
 
     def export(
-        self, cells: Sequence[Cell], formats: Sequence[str], to: Sequence[str], release: Path = DEFAULT_RELEASE
+        self,
+        cells: Sequence[Cell],
+        formats: Sequence[str],
+        to: Sequence[str],
+        release: Path = DEFAULT_RELEASE,
+        **gate: Any,
     ) -> list["Exported"]:
         from envkiln.ship.export.exporter import export
 
-        with self._call(cells) as (_, cells):
-            return export(cells, formats, to, release, images=self.images, cache=self.cache, reporter=self.reporter)
+        with self._call(cells) as (matrix, cells):
+            return export(cells, formats, to, release, images=self.images, gate=self._gate(matrix, **gate))
 
-    def load(self, cells: Sequence[Cell], engine: str) -> list["Loaded"]:
+    def load(self, cells: Sequence[Cell], engine: str, **gate: Any) -> list["Loaded"]:
         from envkiln.ship.export.engines import load
 
-        with self._call(cells) as (_, cells):
-            return load(cells, engine, self.images, self.reporter)
+        with self._call(cells) as (matrix, cells):
+            return load(cells, engine, self.images, self.reporter, self._gate(matrix, **gate))
 
     def render(self, cells: Sequence[Cell], folder: Path, *, check: bool) -> tuple[list[Cell], dict[str, "FileState"]]:
         from envkiln.ship.render.folder import render
 
         with self._call(cells) as (matrix, cells):
-            return render(cells, folder, check=check, all_cells=matrix.cells, locks=self.locks, cache=self.cache)
+            return render(cells, folder, check=check, all_cells=matrix.cells, locks=self.locks, gate=self._gate(matrix))
 
-    def machine_images(self, config: Path | None = None, release: Path = DEFAULT_RELEASE) -> "MachineImages":
+    def machine_images(
+        self, config: Path | None = None, release: Path = DEFAULT_RELEASE, **gate: Any
+    ) -> "MachineImages":
         from envkiln.ship.cloud.machine_images import MachineImages
 
-        return MachineImages(self.matrix, self.images, self.cache, self.reporter, config, release)
+        matrix = self.matrix
+        return MachineImages(
+            matrix, self.images, self.cache, self.reporter, config, release, self._gate(matrix, **gate)
+        )
 
     # What the stages work with. Each is made anew when it is asked for.
 
@@ -360,7 +371,15 @@ class Project:
         from envkiln.store.shared_cache import shared_cache_of
 
         shared = shared_cache_of(self.cache, self.reporter)
-        return ImageBuilder(self.layout, self.locks, self.cache, self.reporter, shared)
+        # The gate takes long to import, and only a shared cache needs it.
+        return ImageBuilder(
+            self.layout,
+            self.locks,
+            self.cache,
+            self.reporter,
+            shared,
+            lambda built: self._gate(self.matrix).for_a_shared_cache(built),
+        )
 
     @property
     def _locker(self) -> Locker:
@@ -370,7 +389,18 @@ class Project:
     def _documenter(self) -> "Documenter":
         from envkiln.ship.publish.publication import Documenter
 
-        return Documenter(self.path, self.images, self.builder)
+        return Documenter(self.path, self.images, self.builder, self._results)
+
+    @property
+    def _results(self) -> "KeptResults":
+        from envkiln.judge.testing.kept import KeptResults
+
+        return KeptResults(self.path, self.layout, self.cache)
+
+    def _gate(self, matrix: Matrix, advisories: StrPath | None = None, allow_audit_errors: bool = False) -> "Gate":
+        from envkiln.judge.gate import Gate
+
+        return Gate(self._chooser(matrix), self._subjects(matrix), self._results, _path(advisories), allow_audit_errors)
 
     def _advisories(self, folder: StrPath | None) -> "Advisories":
         from envkiln.judge.scan.data.feeds import open_advisories

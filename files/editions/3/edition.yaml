@@ -1,3 +1,5 @@
+steps_keep_owners: true
+refuses_references: true
 changes:
   - The image holds a copy of the lock, which names its edition. So its top layer and its digest change.
   - >-

@@ -16,3 +16,8 @@ def counted(number: int, noun: str) -> str:
 def and_more(items: Sequence[object], noun: str = "file") -> str:
     """The end of a sentence about the first of several."""
     return f" (and {counted(len(items) - 1, f'more {noun}')})" if len(items) > 1 else ""
+
+
+def listed(items: Sequence[str], most: int = 5) -> str:
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest

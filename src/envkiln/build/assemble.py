@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, Self
 
 from envkiln.base.platforms import default_jobs
@@ -38,6 +39,10 @@ class BuiltImage:
     reused: tuple[bool, ...]
     """Whether each layer came from the cache."""
     conflicts: tuple[Conflict, ...]
+    read: tuple[Path, ...]
+    """The files and folders that were read inside the user's folders, for this cell and those that it extends."""
+    package_layers: frozenset[str]
+    """The digests of the layers that hold only pinned packages, and so none of the user's secrets."""
 
     def as_reused(self) -> Self:
         return replace(self, reused=(True,) * len(self.reused))
@@ -79,8 +84,8 @@ class CellBuild:
 
     @cached_property
     def base(self) -> Image | None:
-        if self.parent:
-            return self.parent.assemble().image
+        if self._built_parent:
+            return self._built_parent.image
         if ancestor := self.cell.published_ancestor:
             return self._inherited.remote.outline(ancestor[1].digest)
         if not (self.cell.spec.base and self.lock.base):
@@ -114,6 +119,7 @@ class CellBuild:
         activated = {name: value for layer in made for name, value in layer.notes.env.items()}
         layers = [(recipe, layer) for recipe, layer in zip(self.recipes, made, strict=True) if not layer.notes.is_empty]
         config = image_config(self.cell, self.base, layers, activated)
+        parent = self._built_parent
         return BuiltImage(
             cell=self.cell,
             lock=self.lock,
@@ -121,7 +127,20 @@ class CellBuild:
             labels=tuple(recipe.label for recipe, _ in layers),
             reused=tuple(recipe.key not in self.provider.made for recipe, _ in layers),
             conflicts=tuple(conflicts_among(made, self.cache)),
+            read=(*(path for one in self.local.copies for path in one.copy.watched), *(parent.read if parent else ())),
+            package_layers=frozenset(layer.blob.digest for recipe, layer in layers if recipe.holds_only_packages)
+            | (parent.package_layers if parent else frozenset()),
         )
+
+    def share_withheld(self) -> None:
+        """Put the user's own layers in the shared cache. The caller has passed them through the gate."""
+        self.provider.share_withheld()
+        if self.parent:
+            self.parent.share_withheld()
+
+    @cached_property
+    def _built_parent(self) -> BuiltImage | None:
+        return self.parent.assemble() if self.parent else None
 
     @property
     def _inherited(self) -> InheritedLayers:

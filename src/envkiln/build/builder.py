@@ -9,6 +9,7 @@ from envkiln.base.errors import EnvkilnError, InputError, shown
 from envkiln.base.formatting import counted
 from envkiln.base.progress import Reporter
 from envkiln.build.assemble import BuiltImage, CellBuild
+from envkiln.build.changed_files import remember_files
 from envkiln.build.inherited import published_layers
 from envkiln.build.receipt import Receipt, Watched
 from envkiln.build.status import in_layout, inputs_hash
@@ -38,6 +39,8 @@ class ImageBuilder:
     cache: Cache
     reporter: Reporter
     shared: SharedCache | None
+    gate: Callable[[BuiltImage], None]
+    """Refuses an image whose layers may not go to a shared cache."""
 
     def prepare(self, cell: Cell, lock: Lock, jobs: int | None = None) -> CellBuild:
         return CellBuild(cell, lock, self.cache, self.reporter, jobs, self.shared)
@@ -78,6 +81,7 @@ class ImageBuilder:
             )
 
         blobs = [blob for built in images for blob in built.image.layers]
+        named = [path for built in images for cell in built.cell.lineage for path in cell.spec.local_paths]
         watched = Watched(
             settings=[
                 shipped.PACKAGE,
@@ -87,7 +91,8 @@ class ImageBuilder:
                 needs_path(matrix),
                 matrix.parent / "features",
             ],
-            local=[path for built in images for cell in built.cell.lineage for path in cell.spec.local_paths],
+            local=[*named, *(path for built in images for path in built.read)],
+            named=named,
             written=[
                 self.layout.path / "index.json",
                 *(path for built in images for path in self.locks.paths(built.cell)),
@@ -116,6 +121,8 @@ class ImageBuilder:
         """`made` has the keys of the recipes that were just made elsewhere, which don't count as reused."""
         cell = build.cell
         build.provider.made |= made
+        for line in filter(None, (folder.summary for folder in build.local.copies)):
+            self.reporter.note(f"{cell.name}: {line}")
         try:
             built = build.assemble()
         except MissingInput as error:
@@ -126,6 +133,10 @@ class ImageBuilder:
                 replace(build, cell=cell.taking_from_pypi(lock.from_pypi), lock=lock), relock_missing, made
             )
         self.layout.put(cell.name, built.image, inputs_hash(cell, build.lock, build.local), published_layers(cell))
+        remember_files(self.cache, self.layout, cell, built.image, build.local)
+        if self.shared and self.shared.is_writable:
+            self.gate(built)
+            build.share_withheld()
         if absent := [layer for layer in built.image.layers if not self.layout.blob(layer.digest).exists()]:
             self.reporter.note(
                 f"{cell.name}: {counted(len(absent), 'layer')} of the image that it extends stay in the registry; "

@@ -10,6 +10,7 @@ from envkiln.image.oci import Image
 from envkiln.layers.cached import CachedLayer
 from envkiln.plan.environment import final_env
 from envkiln.plan.recipes import BaseLayer, Recipe
+from envkiln.plan.references import as_meant
 from envkiln.spec.cell import Cell
 
 _CREATED = datetime.fromtimestamp(EPOCH, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
@@ -38,7 +39,7 @@ def image_config(
         "StopSignal": spec.stop_signal,
         "WorkingDir": spec.workdir,
         "User": spec.user,
-        "Labels": {**(inherited.get("Labels") or {}), **labels, **spec.labels},
+        "Labels": {**(inherited.get("Labels") or {}), **labels, **as_meant(spec.labels, cell.rules)},
     }
     history = list(base.config.get("history") or ()) if base else []
     own = (recipe for recipe, _ in layers if not (history and isinstance(recipe, BaseLayer)))

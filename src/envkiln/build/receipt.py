@@ -29,7 +29,9 @@ class Watched(NamedTuple):
     settings: Sequence[Path]
     """The files and folders that say what to build, envkiln itself among them. Some need not exist."""
     local: Sequence[Path]
-    """Those that specs name."""
+    """The user's files and folders that were read. A folder stands for the names in it, and not for what they hold."""
+    named: Sequence[Path]
+    """Those of `local` that a spec names, and that must therefore exist."""
     written: Sequence[Path]
     blobs: Sequence[Path]
     layers: Sequence[str]
@@ -45,7 +47,7 @@ class Receipt:
 
     @property
     def _key(self) -> str:
-        return f"receipt2-{hashlib.sha256(repr((os.getcwd(), __file__, self.request)).encode()).hexdigest()}"
+        return f"receipt3-{hashlib.sha256(repr((os.getcwd(), __file__, self.request)).encode()).hexdigest()}"
 
     def result(self) -> list[dict[str, Any]] | None:
         """What `build --json` would print, if it has nothing to do."""
@@ -59,22 +61,23 @@ class Receipt:
         # Finding the layers also keeps clean-ups from taking them for unused.
         is_whole = all(self.cache.find("layers", key) for key in record["layers"])
         is_unchanged = (
-            _stamps(record["watched"]) == record["stamps"] and _blob_stamps(record["blobs"]) == record["blobs"]
+            _stamps(record["watched"]) == record["stamps"]
+            and _local_stamps(record["local"]) == record["local"]
+            and _blob_stamps(record["blobs"]) == record["blobs"]
         )
         return record["result"] if is_whole and is_unchanged else None
 
     def keep(self, watched: Watched, result: list[dict[str, Any]], is_still_true: Callable[[], bool]) -> None:
         """Unless something changed while the build ran. `is_still_true` is asked after the stamps are taken."""
-        read = [*watched.settings, *watched.local]
-        inputs, outputs = _stamps(map(str, read)), _stamps(map(str, watched.written))
-        blobs = _blob_stamps(map(str, watched.blobs))
-        # A file that was deleted shows only in its folder's time, or by being missed.
-        folders = filter(os.path.isdir, _stamps(map(str, watched.local)))
-        times = [*(changed for changed, *_ in inputs.values()), *(os.stat(folder).st_ctime_ns for folder in folders)]
-        if any(map(self._may_be_after_the_start, times)) or not all(map(os.path.lexists, watched.local)):
+        inputs, outputs = _stamps(map(str, watched.settings)), _stamps(map(str, watched.written))
+        local, blobs = _local_stamps(map(str, watched.local)), _blob_stamps(map(str, watched.blobs))
+        # A file that was deleted shows in its folder's time, or by being missed.
+        times = (changed for changed, *_ in [*inputs.values(), *local.values()])
+        if any(map(self._may_be_after_the_start, times)) or not all(map(os.path.lexists, watched.named)):
             return
         record = {
-            "watched": list(dict.fromkeys(map(str, [*read, *watched.written]))),
+            "watched": list(dict.fromkeys(map(str, [*watched.settings, *watched.written]))),
+            "local": local,
             "stamps": inputs | outputs,
             "blobs": blobs,
             "layers": watched.layers,
@@ -94,6 +97,11 @@ def _checksum(text: bytes) -> bytes:
 
 def _stamps(paths: Iterable[str]) -> Stamps:
     return {path: stamp for top in paths for path, stamp in _walk(top)}
+
+
+def _local_stamps(paths: Iterable[str]) -> Stamps:
+    """A folder's time moves when a name in it comes or goes."""
+    return {path: [os.stat(path).st_ctime_ns] if os.path.isdir(path) else _stamp(path) for path in paths}
 
 
 def _walk(top: str) -> Iterator[tuple[str, list[int]]]:

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from envkiln.base.errors import InputError, shown
+from envkiln.base.formatting import listed
 from envkiln.base.hashing import fingerprint
 from envkiln.base.log import log
 from envkiln.base.progress import Reporter
+from envkiln.build.changed_files import changed_files
 from envkiln.build.config import image_config
 from envkiln.build.inherited import InheritedLayers, published_layers
 from envkiln.image.layout import Layout
@@ -116,12 +118,13 @@ class BuiltImages:
 
     def _stale(self, cell: Cell) -> InputError:
         try:
-            self.locks.current(cell)
+            lock = self.locks.current(cell)
         except InputError as error:
             return error
-        return cell.error(
-            f"has changed since it was built for {cell.platform}", hint=f"run `envkiln build {cell.name}`"
-        )
+        image = in_layout(self.layout, cell)
+        changed = changed_files(self.cache, self.layout, cell, image, read_local_inputs(cell, lock)) if image else []
+        cause = f"has changed since it was built for {cell.platform}" + (f" ({listed(changed, 3)})" if changed else "")
+        return cell.error(cause, hint=f"run `envkiln build {cell.name}`")
 
 
 def in_layout(layout: Layout, cell: Cell) -> Image | None:

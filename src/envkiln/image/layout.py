@@ -26,7 +26,7 @@ from envkiln.image.oci import (
     index_of,
 )
 from envkiln.image.reader import MALFORMED, LayoutReader
-from envkiln.spec.local_inputs import LAYOUT_MARK
+from envkiln.spec.copying.folder import LAYOUT_MARK
 
 DEFAULT_LAYOUT = Path("build/oci")
 

@@ -18,9 +18,10 @@ from envkiln.base.archives.trees import stacked
 from envkiln.base.archives.untar import read_tar
 from envkiln.base.errors import EnvkilnError
 from envkiln.base.hashing import fingerprint
+from envkiln.base.owner_marks import has_lost_its_mark, mark_owner
 from envkiln.base.progress import Reporter
 from envkiln.image.oci import Blob, Image
-from envkiln.store.cache import Cache
+from envkiln.store.cache import Cache, Kind
 
 _UNPACKED_AT_ONCE = 4
 _MOUNT_POINTS = {name: Entry("folder", 0o755) for name in ("proc", "dev", "sys")} | {"tmp": Entry("folder", 0o1777)}
@@ -51,17 +52,12 @@ class Root:
         """With the owners that files on disk can't have."""
         return stacked(layer.tree for layer in self.layers)
 
-    @property
-    def shared_folders(self) -> Tree:
-        """Those that someone other than root may write to."""
-        rows = json.loads(self.path.with_name("shared.json").read_bytes())
-        return {path: Entry("folder", mode, uid=uid, gid=gid) for path, (mode, uid, gid) in rows.items()}
-
 
 def unpack(cache: Cache, key: str, read: Callable[[], AbstractContextManager[Tree]]) -> Unpacked:
     def store(folder: Path) -> None:
         # Private, since it holds set-uid programs.
         folder.mkdir(0o700)
+        mark_owner(folder, (0, 0))
         names: dict[Entry, str] = {}
         rows = {}
         with read() as tree:
@@ -70,11 +66,16 @@ def unpack(cache: Cache, key: str, read: Callable[[], AbstractContextManager[Tre
                 if name and entry.size and isinstance(entry.data, Span):
                     name = names.setdefault(entry, name)
                 if name == str(number):
-                    write_file(folder / name, replace(entry, mode=entry.mode | 0o400))
+                    write_file(folder / name, replace(entry, mode=entry.mode | 0o400), marked=True)
                 rows[path] = entry.kind, entry.mode, name, entry.size, entry.target, entry.uid, entry.gid
         (folder / "tree.json").write_text(json.dumps(rows))
 
-    return Unpacked(cache.ensure("unpacked", key, store))
+    return Unpacked(_with_marks(cache, "unpacked", key, store))
+
+
+def _with_marks(cache: Cache, kind: Kind, key: str, make: Callable[[Path], None]) -> Path:
+    """An earlier release's entry has no marks of owners, and a cache that CI restored may have lost them."""
+    return cache.intact(kind, key, lambda folder: not has_lost_its_mark(folder)) or cache.ensure(kind, key, make)
 
 
 class DamagedLayer(EnvkilnError):
@@ -118,16 +119,11 @@ def image_root(image: Image, cache: Cache, reporter: Reporter) -> Root:
 def root_of(cache: Cache, layers: Sequence[Unpacked]) -> Root:
     def compose(folder: Path) -> None:
         folder.mkdir(0o700)
-        tree = stacked([_MOUNT_POINTS, *(layer.tree for layer in layers)])
-        write_folder(folder / "root", tree, _link)
-        shared = {
-            path: (entry.mode, entry.uid, entry.gid)
-            for path, entry in tree.items()
-            if entry.kind == "folder" and (entry.uid or entry.mode & 0o022)
-        }
-        (folder / "shared.json").write_text(json.dumps(shared))
+        mark_owner(folder, (0, 0))
+        write_folder(folder / "root", stacked([_MOUNT_POINTS, *(layer.tree for layer in layers)]), _link, marked=True)
 
-    return Root(cache.ensure("roots", fingerprint([layer.folder.name for layer in layers]), compose) / "root", layers)
+    key = fingerprint([layer.folder.name for layer in layers])
+    return Root(_with_marks(cache, "roots", key, compose) / "root", layers)
 
 
 def _link(path: str, entry: Entry) -> None:

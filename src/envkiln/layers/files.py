@@ -1,15 +1,16 @@
 """Makes a layer of the user's files and accounts."""
 
+import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from envkiln.base.archives.entry import EPOCH, FOLDER, Entry, Tree
 from envkiln.base.archives.hashing import tree_hash
-from envkiln.base.archives.trees import resolved, stacked, through_links
+from envkiln.base.archives.trees import resolved, stacked, through_links, with_parents
 from envkiln.base.errors import InputError
 from envkiln.layers.job import Job, LayerFiles
 from envkiln.layers.local import changed_meanwhile, held_still
-from envkiln.plan.recipes import FilesLayer
+from envkiln.plan.recipes import FilesLayer, RecordsOverSteps
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import Account
 
@@ -27,6 +28,21 @@ def make_files(recipe: FilesLayer, job: Job) -> LayerFiles:
         if entry != FOLDER or not (path in tree or (old and old.kind == "folder")):
             tree[path] = entry
     return LayerFiles({recipe.label: through_links(tree, below)})
+
+
+def make_records_over_steps(recipe: RecordsOverSteps, job: Job) -> LayerFiles:
+    """Each file gets the owner of its folder, as it would have had if the step had seen it."""
+    folders = {
+        path: entry
+        for step in recipe.below
+        for path, entry in job.lower.unpacked(step).tree.items()
+        if entry.kind == "folder"
+    }
+    tree = with_parents(recipe.tree, folders)
+    for path, entry in recipe.tree.items():
+        folder = tree[posixpath.dirname(path)]
+        tree[path] = replace(entry, uid=folder.uid, gid=folder.gid)
+    return LayerFiles({recipe.label: tree})
 
 
 def _accounts(accounts: Mapping[Text, Account], below: Tree) -> Tree:

@@ -10,11 +10,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from envkiln.base.archives.entry import EPOCH, Entry, Tree
+from envkiln.base.archives.entry import EPOCH, FOLDER, Entry, Tree
 from envkiln.base.archives.folder import read_changes
 from envkiln.base.archives.spool import Spool
 from envkiln.base.archives.trees import stacked
 from envkiln.base.errors import EnvkilnError, Origin, shown
+from envkiln.base.owner_marks import marked_owner
 from envkiln.base.platforms import Platform
 from envkiln.base.progress import Reporter
 from envkiln.base.secrets import hide, redacted
@@ -84,6 +85,7 @@ class Watchers:
 
     inspection: Callable[[], Inspection] | None = None
     layer_made: Callable[[Blob], None] = lambda _: None
+    """Both see only the layers that hold nothing but packages."""
 
 
 @dataclass
@@ -133,14 +135,22 @@ class Job:
     def changes(
         self, sandbox: Sandbox, below: Tree, command: Sequence[str], *, what: str, hint: str, at: object = None
     ) -> Tree:
-        """What a command changes in a root. Things that were there keep their owners."""
-        written = self.folder()
-        self.run(replace(sandbox, changes=written), command, what=what, hint=hint, at=at)
-        return {
-            path: replace(entry, uid=old.uid, gid=old.gid) if (old := below.get(path)) else entry
-            for path, entry in read_changes(written).items()
-            if path not in SUPPLIED
-        }
+        """Return what a command changes in a root. Unless the sandbox shows owners, what was there keeps its own."""
+        sandbox = replace(sandbox, changes=(written := self.folder()))
+        self.run(sandbox, command, what=what, hint=hint, at=at)
+        links = sandbox.link_owners
+
+        def owned(path: str, entry: Entry) -> Entry:
+            old = below.get(path, FOLDER)
+            if not sandbox.shows_owners:
+                uid, gid = old.uid, old.gid
+            elif entry.kind == "link":
+                uid, gid = links.get(path, (0, 0))
+            else:
+                uid, gid = marked_owner(written / path) or (0, 0)
+            return replace(entry, uid=uid, gid=gid)
+
+        return {path: owned(path, entry) for path, entry in read_changes(written).items() if path not in SUPPLIED}
 
     def supply(self, script: str, name: str) -> str:
         """Copy one of the edition's scripts into /tmp, and return its path there."""

@@ -26,8 +26,10 @@ _MAKERS: dict[type[recipes.Recipe], Callable[[Any, Job], LayerFiles]] = {
     recipes.SourceBuild: source.make_source_build,
     recipes.SdistLayer: source.make_sdists,
     recipes.FilesLayer: files.make_files,
+    recipes.RecordsOverSteps: files.make_records_over_steps,
     recipes.GeneratedState: state.make_state,
     recipes.RunStep: state.make_step,
+    recipes.RunStepWithOwners: state.make_step,
 }
 
 
@@ -39,7 +41,8 @@ def files_for(job: Job) -> LayerFiles:
 def make_layer(job: Job, compression: str, folder: Path, watchers: Watchers) -> None:
     folder.mkdir()
     if isinstance(job.recipe, recipes.StreamedPackageLayer):
-        make_streamed(job.recipe, job, compression, folder, watchers.inspection() if watchers.inspection else None)
+        inspection = watchers.inspection() if watchers.inspection and job.recipe.holds_only_packages else None
+        make_streamed(job.recipe, job, compression, folder, inspection)
         return
     recipe, made = job.recipe, files_for(job)
     tree, checksums = with_parents(made.tree), Checksums()

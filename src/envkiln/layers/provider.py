@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,8 @@ class LayerProvider:
     watchers: Watchers = field(default_factory=Watchers)
     made: set[str] = field(default_factory=set)
     """The keys of the recipes whose layers no cache had."""
+    withheld: dict[str, CachedLayer] | None = field(default_factory=dict)
+    """The user's own layers by their keys, which wait for the gate. None shares them at once."""
 
     def __post_init__(self) -> None:
         self.cores = Cores(self.jobs)
@@ -69,6 +72,11 @@ class LayerProvider:
             with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
                 list(pool.map(self._share, recipes, layers))
         return layers
+
+    def share_withheld(self) -> None:
+        if self.shared and self.withheld:
+            with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+                list(pool.map(partial(upload_layer, self.shared), self.withheld, self.withheld.values()))
 
     def lacking(self, recipes: Stack) -> list[Recipe]:
         """Those that must be made, after taking what the shared cache has."""
@@ -97,7 +105,7 @@ class LayerProvider:
         if layer := self.cached(recipe) or self._from_shared(recipe):
             return layer
         if layer := read_layer(self.cache.ensure("layers", self.key_of(recipe), make)):
-            if not layer.notes.is_empty and recipe.ships:
+            if not layer.notes.is_empty and recipe.ships and recipe.holds_only_packages:
                 self.watchers.layer_made(layer.blob)
             self._share(recipe, layer)
             return layer
@@ -143,8 +151,12 @@ class LayerProvider:
         return None
 
     def _share(self, recipe: Recipe, layer: CachedLayer) -> None:
-        if self.shared and recipe.is_reproducible and not isinstance(recipe, BaseLayer):
+        if not self.shared or not recipe.is_reproducible or isinstance(recipe, BaseLayer):
+            return
+        if recipe.holds_only_packages or self.withheld is None:
             upload_layer(self.shared, self.key_of(recipe), layer)
+        else:
+            self.withheld[self.key_of(recipe)] = layer
 
     def _make_all(self, recipes: Sequence[Recipe]) -> None:
         # A patch that doesn't apply is worth knowing before gigabytes are fetched.

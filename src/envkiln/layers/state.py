@@ -11,7 +11,7 @@ from envkiln.layers.job import Job, LayerFiles
 from envkiln.model.closure import dependencies_first
 from envkiln.model.lock import CondaPackage
 from envkiln.model.paths import CONDA_CLI_PREFIX, CONDA_PREFIX, SECOND_CONDA_PREFIX
-from envkiln.plan.recipes import GeneratedState, PackageLayer, Recipe, RunStep, Stack
+from envkiln.plan.recipes import GeneratedState, PackageLayer, Recipe, RunStep, RunStepWithOwners, Stack
 from envkiln.sandbox.bubblewrap import Mount, Sandbox
 
 _PREFIX = f"(?:{CONDA_PREFIX[1:]}|{SECOND_CONDA_PREFIX[1:]})"
@@ -54,7 +54,10 @@ def make_step(recipe: RunStep, job: Job) -> LayerFiles:
     root = job.lower.root(recipe.below)
     activated = {name: value for lower in recipe.below for name, value in job.lower.layer(lower).notes.env.items()}
     sandbox = replace(
-        job.sandbox(root.path, activated | dict(recipe.env)), workdir=recipe.workdir, network=recipe.network
+        job.sandbox(root.path, activated | dict(recipe.env)),
+        workdir=recipe.workdir,
+        network=recipe.network,
+        shows_owners=isinstance(recipe, RunStepWithOwners),
     )
     hint = "mend the step" if recipe.network else "a step has no network unless it says `network: true`"
     command = ["bash", "-euo", "pipefail", "-c", recipe.script]

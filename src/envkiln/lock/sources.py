@@ -122,7 +122,7 @@ class SourceLocker:
         (name, source), direct = source_of(self.cell, pin), direct_of(self.cell, pin.asked)
         with self.fetcher.cache.scratch() as scratch, Spool(scratch) as spool:
             code = fetched_code(pin.archive, source.git, pin.commit, source.only, self.fetcher, spool)
-            code |= (project_folder(direct) if direct else {}) | local_code(source)
+            code |= (project_folder(self.cell, direct) if direct else {}) | local_code(self.cell, source)
             project = PythonProject(within(direct.subdirectory, code) if direct and direct.subdirectory else code)
             declared = needs_of(self.cell, name, source, project.tree)
             is_described = name in self.cell.spec.sources and (source.against or not project.insists_on("torch"))

@@ -17,7 +17,9 @@ from envkiln.base.facts import read_yaml
 from envkiln.base.globs import is_among
 from envkiln.base.hashing import file_sha256, fingerprint
 from envkiln.base.secrets import looks_secret
+from envkiln.model.copy_rules import CopyRules
 from envkiln.model.import_rules import ImportRules
+from envkiln.model.variable_secrets import VariableSecrets
 
 Tier = Literal["system", "cuda", "small cuda", "native", "framework", "large", "bucket", "conda command"]
 
@@ -120,6 +122,14 @@ class Edition:
     makers: MakerRules
     unkeyed_scripts: frozenset[str]
     """The hashes of the scripts that released keys don't mention."""
+    copying: CopyRules | None = None
+    """An edition without these rules copied ignored files too."""
+    variable_secrets: VariableSecrets | None = None
+    """It replaces `secret_names`, and judges a variable by its value too."""
+    steps_keep_owners: bool = False
+    """Whether a step's `chown` reaches its layer."""
+    refuses_references: bool = False
+    """Whether `$NAME` is an error in a setting that no shell reads. If it is, `$$NAME` stands for that text."""
     changes: tuple[str, ...] = ()
     """What `lock --upgrade` tells whoever moves to it from the edition before."""
 
@@ -141,6 +151,8 @@ class Edition:
         return hashes if self.makers == editions()[1].makers else [*hashes, fingerprint(self.makers)]
 
     def is_secret(self, variable: str, value: str | None) -> bool:
+        if self.variable_secrets:
+            return self.variable_secrets.holds(variable, value or "")
         return looks_secret(variable, value or "", self.secret_names)
 
     def is_cuda_package(self, name: str) -> bool:

@@ -40,6 +40,8 @@ class ReleasedImage(Pinned):
     """A hash of all that decides the digest, which is known without a build."""
     layers: tuple[ReleasedLayer, ...] = ()
     lock: Lock | None = None
+    tested: bool | None = None
+    """Whether `envkiln test` had run on it. The first two releases didn't say."""
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -74,6 +76,7 @@ class ReleasedExport(Pinned):
     location: str
     sha256: str
     size: _Size
+    tested: bool | None = None
 
     @property
     def key(self) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from envkiln.cuda.variables import with_gpu_variables
 from envkiln.model.paths import CONDA_PREFIX, SYSTEM_PATH, search_path
+from envkiln.plan.references import as_meant
 from envkiln.spec.cell import Cell
 
 
@@ -20,7 +21,7 @@ def starting_env(cell: Cell, base: Mapping[str, str]) -> dict[str, str]:
 
 
 def final_env(cell: Cell, base: Mapping[str, str], activated: Mapping[str, str]) -> dict[str, str]:
-    env = starting_env(cell, base) | dict(activated) | {str(name): str(value) for name, value in cell.spec.env.items()}
+    env = starting_env(cell, base) | dict(activated) | as_meant(cell.spec.env, cell.rules)
     for name, folders in cell.spec.prepend.items():
         env[name] = search_path([*folders, env.get(name, "")])
     return dict(sorted(env.items()))

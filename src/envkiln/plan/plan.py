@@ -6,8 +6,9 @@ from envkiln.plan.environment import final_env, starting_env
 from envkiln.plan.files import plan_files
 from envkiln.plan.inherited import Inherited
 from envkiln.plan.packages import PackagePlanner
-from envkiln.plan.recipes import GeneratedState, RunStep, Stack
+from envkiln.plan.recipes import GeneratedState, RunStep, RunStepWithOwners, Stack
 from envkiln.plan.records import plan_records
+from envkiln.plan.references import require_no_references
 from envkiln.plan.sources import SourcePlanner, has_its_own_layer
 from envkiln.plan.system import System
 from envkiln.spec.cell import Cell
@@ -20,6 +21,7 @@ _FIXED_LAYERS = 7
 def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) -> Stack:
     """A pure function: all that it needs of this host is in `local`."""
     spec, rules, parent = cell.spec, cell.rules, cell.parent if cell.inherits_layers else None
+    require_no_references(cell)
     system = System(lock, base, Inherited(parent) if parent else None)
     foreign = len(base.layers) if base else 0
     most = min(rules.tiers.most_layers, rules.tiers.most_layers_with_a_base - foreign)
@@ -43,11 +45,13 @@ def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) 
     stack += (GeneratedState("generated state", rules, system.bare, stack, env),)
     workdirs = (record.workdir for record in parent.record.lineage) if parent else ()
     workdir = spec.workdir or next(filter(None, workdirs), None)
+    step_kind = RunStepWithOwners if rules.steps_keep_owners else RunStep
     for number, step in enumerate(spec.run, start=1):
         own = {str(name): str(value) for name, value in step.env.items() if value is not None}
         env = final_env(cell, system.env, {}) | own
-        stack += (RunStep(f"run step {number}", rules, step.script, env, workdir or "/", step.network, stack, own),)
+        stack += (step_kind(f"run step {number}", rules, step.script, env, workdir or "/", step.network, stack, own),)
     if len(stack) - foreign >= most:
         hint = "join some of its `run` steps or sources" + (", or take a base with fewer layers" if base else "")
         raise cell.error(f"would have {len(stack) + 1} layers, and at most {most + foreign} are allowed", hint=hint)
-    return (*stack, plan_records(cell, lock, system.env))
+    steps = (*system.inherited_steps, *(recipe for recipe in stack if isinstance(recipe, RunStep)))
+    return (*stack, plan_records(cell, lock, system.env, steps if rules.steps_keep_owners else ()))

@@ -42,6 +42,11 @@ class Recipe:
         return ()
 
     @property
+    def holds_only_packages(self) -> bool:
+        """Whether none of the user's own files or variables can be in it. Only then may it leave before the gate."""
+        return False
+
+    @property
     def hard_links(self) -> list[list[str]]:
         """They decide its blob and none of its files, and the first release's keys lack them."""
         return []
@@ -91,6 +96,10 @@ class UnpackedDebs(Recipe):
     debs: tuple[Deb, ...]
 
     @property
+    def holds_only_packages(self) -> bool:
+        return True
+
+    @property
     def inputs(self) -> tuple[Input, ...]:
         return self.debs
 
@@ -123,6 +132,11 @@ class PackageLayer(Recipe):
     python: Python | None
     """None if no package cares, so that cells with other Pythons share the layer."""
     prefix: str = CONDA_PREFIX
+
+    @property
+    def holds_only_packages(self) -> bool:
+        """A wheel that is named by its path or address may be the user's own."""
+        return not any(isinstance(package, PyPIPackage) and package.asked for package in self.packages)
 
     @property
     def inputs(self) -> tuple[Input, ...]:
@@ -262,6 +276,13 @@ class FilesLayer(_OnLowerLayers, Recipe):
 
 
 @dataclass(frozen=True, eq=False)
+class RecordsOverSteps(FilesLayer):
+    """The image's records, which must not undo a `chown` of their folders. `below` has only the steps."""
+
+    kind = "RecordsOverSteps"
+
+
+@dataclass(frozen=True, eq=False)
 class GeneratedState(_OnLowerLayers, Recipe):
     """What installers leave beside packages: the work of link scripts, the loader's cache, activation."""
 
@@ -287,3 +308,10 @@ class RunStep(_OnLowerLayers, Recipe):
     below: Stack
     own_env: Mapping[str, str] = field(compare=False)
     """Those of `env` that are the step's and not the image's."""
+
+
+@dataclass(frozen=True, eq=False)
+class RunStepWithOwners(RunStep):
+    """Its script sees who owns each file, and its `chown` holds."""
+
+    kind = "StepWithOwners"

@@ -12,12 +12,12 @@ from envkiln.model.lock_file import lock_text
 from envkiln.model.paths import CONDA_PREFIX, RECORDS
 from envkiln.plan.environment import final_env
 from envkiln.plan.packages import python_of
-from envkiln.plan.recipes import FilesLayer
+from envkiln.plan.recipes import FilesLayer, RecordsOverSteps, Stack
 from envkiln.spec.cell import Cell
 from envkiln.spec.pip_sources import named_directs
 
 
-def plan_records(cell: Cell, lock: Lock, base_env: Mapping[str, str]) -> FilesLayer:
+def plan_records(cell: Cell, lock: Lock, base_env: Mapping[str, str], steps: Stack = ()) -> FilesLayer:
     texts = {
         **image_records(cell, lock),
         # Debian's /etc/profile resets PATH for login shells.
@@ -29,7 +29,8 @@ def plan_records(cell: Cell, lock: Lock, base_env: Mapping[str, str]) -> FilesLa
     tree = {path: file(text.encode()) for path, text in texts.items()}
     if lock.conda_cli:
         tree[f"{CONDA_PREFIX[1:]}/bin/conda"] = file(cell.rules.text("templates/conda").encode(), executable=True)
-    return FilesLayer("spec and lock", cell.rules, tree, tree_hash(tree))
+    kind = RecordsOverSteps if steps else FilesLayer
+    return kind("spec and lock", cell.rules, tree, tree_hash(tree), below=steps)
 
 
 def image_records(cell: Cell, lock: Lock) -> dict[str, str]:

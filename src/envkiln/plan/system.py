@@ -45,6 +45,15 @@ class System:
         debian = (number for number, step in enumerate(history) if step["created_by"].endswith(f": {self.lock.os}"))
         return self.base[next(debian, 0) :][:1]
 
+    @property
+    def inherited_steps(self) -> Stack:
+        """The layers of the `run` steps in the image that the cell extends."""
+        history = self.image.config.get("history", ()) if self.image and self.inherited else ()
+        labels = (step.get("created_by", "") for step in history if not step.get("empty_layer"))
+        return tuple(
+            layer for layer, label in zip(self.base, labels, strict=False) if label.startswith("envkiln: run ")
+        )
+
     @cached_property
     def _inherited_debs(self) -> list[Deb]:
         pinned = {deb.sha256 for deb in self.lock.debian}

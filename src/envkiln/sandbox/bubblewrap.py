@@ -3,7 +3,6 @@
 import ctypes
 import os
 import signal
-import stat
 import subprocess
 import sys
 import tempfile
@@ -14,15 +13,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from envkiln.base import shipped
+from envkiln.base.archives.entry import EPOCH
 from envkiln.base.errors import EnvkilnError, Stopped
 from envkiln.base.log import log
 from envkiln.base.once import once_per_call
+from envkiln.base.owner_marks import Owner
 from envkiln.base.platforms import Platform, host_platform
 from envkiln.base.process import ProgramError, output_of
 from envkiln.base.secrets import redacted
 from envkiln.sandbox.emulation import launcher
 from envkiln.sandbox.namespaces import refusal
-from envkiln.sandbox.seccomp import pretending_filter
+from envkiln.sandbox.seccomp import pretending_filter, supervising_filter
 from envkiln.store.cache import Cache
 from envkiln.tools import tool
 
@@ -30,6 +32,9 @@ HOST_NAME = "envkiln"
 SUPPLIED = ("etc/hosts", "etc/resolv.conf")
 """Files that the sandbox mounts, as every runtime does, and that belong in no layer."""
 _HOSTS = f"127.0.0.1 localhost {HOST_NAME}\n::1 ip6-localhost\n".encode()
+_START_SUPERVISOR = (
+    "import sys; sys.path.append(sys.argv[1]); from envkiln.sandbox.owners.supervisor import main; main(sys.argv[2:])"
+)
 
 
 class Mount(NamedTuple):
@@ -59,10 +64,12 @@ class Sandbox:
     network: bool = False
     changes: Path | None = None
     """An empty folder that keeps what is written. Without it, that is lost at the end."""
-    writable: Sequence[str] | None = None
-    """The only folders that can be written to; by default all."""
     building: bool = False
-    """Whether chown and sync only pretend, and the host's devices stay hidden."""
+    """Whether sync only pretends, and the host's devices stay hidden."""
+    shows_owners: bool = False
+    """Whether files have their owners and permissions, as `owners/` describes. If not, a build's chown pretends."""
+    groups: Sequence[int] = ()
+    """The user's other groups."""
     platform: Platform = field(default_factory=host_platform)
     """That of the root's programs. Another than the host's is emulated."""
 
@@ -77,7 +84,8 @@ class Sandbox:
     ) -> int:
         """Returns the exit status, as a shell would give it. Streams that are not given are ours."""
         with ExitStack() as files:
-            hosts, seccomp = _readable(_HOSTS, files), _readable(pretending_filter(host_platform()), files)
+            hosts = _readable(_HOSTS, files)
+            seccomp = _readable(pretending_filter(host_platform(), with_chown=not self.shows_owners), files)
             # Not as arguments, which anyone on the host can read.
             settings = [word for name, value in sorted(self.env.items()) for word in ("--setenv", name, value)]
             variables = _readable(b"".join(os.fsencode(word) + b"\0" for word in settings), files)
@@ -87,7 +95,7 @@ class Sandbox:
             # Neither the variables nor whole scripts, which may hold anything.
             log.debug("run in the sandbox: %.200s", " ".join(redacted(word).partition("\n")[0] for word in command))
             with subprocess.Popen(
-                [*launcher(self.platform, self.program), self.program, *options, "--", *command],
+                [*launcher(self.platform, self.program), *self._supervisor(), self.program, *options, "--", *command],
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
@@ -119,6 +127,29 @@ class Sandbox:
             os.killpg(process.pid, signal.SIGKILL)
         process.kill()
 
+    @property
+    def link_owners(self) -> dict[str, Owner]:
+        """The owners that the command gave to links, by their paths in `changes`."""
+        listing = self._links_file
+        rows = os.fsdecode(listing.read_bytes()).split("\0")[:-1] if listing and listing.exists() else ()
+        return {path[1:]: (int(uid), int(gid)) for uid, gid, path in (row.split(":", 2) for row in rows)}
+
+    @property
+    def _links_file(self) -> Path | None:
+        return self.changes and self.changes.with_suffix(".links")
+
+    def _supervisor(self) -> list[str]:
+        if not self.shows_owners:
+            return []
+        # Some Pythons find their own library only by this variable.
+        python = ["env", f"LD_LIBRARY_PATH={os.environ.get('LD_LIBRARY_PATH', '')}", sys.executable, "-I", "-S"]
+        program, gids = (
+            supervising_filter(host_platform(), self.uid).hex(),
+            ",".join(map(str, [self.gid, *self.groups])),
+        )
+        settings = [shipped.PACKAGE.parent, program, self.root, self.uid, gids, EPOCH, self._links_file or ""]
+        return [*python, "-c", _START_SUPERVISOR, *map(str, settings)]
+
     def _isolation(self) -> Iterator[str]:
         yield from ("--unshare-all", "--unshare-user", "--die-with-parent", "--hostname", HOST_NAME)
         yield from ("--uid", str(self.uid), "--gid", str(self.gid), "--cap-drop" if self.uid else "--cap-add", "ALL")
@@ -132,9 +163,6 @@ class Sandbox:
             yield from ("--overlay", str(self.changes), str(work), "/")
         else:
             yield from ("--tmp-overlay", "/")
-        for folder in self.writable or ():
-            yield from ("--overlay-src", f"{self.root}{folder}", "--tmp-overlay", folder)
-            yield from ("--chmod", f"{stat.S_IMODE(os.stat(f'{self.root}{folder}').st_mode):o}", folder)
         yield from ("--proc", "/proc", "--dev", "/dev")
         if self.network:
             yield from (word for path in SUPPLIED for word in ("--ro-bind-try", f"/{path}", f"/{path}"))
@@ -144,8 +172,6 @@ class Sandbox:
             yield from ("--ro-bind", "/sys", "/sys")
         for mount in self.mounts:
             yield from (f"--{mount.kind}", str(mount.source.absolute()), mount.target)
-        if self.writable is not None:
-            yield from ("--remount-ro", "/")
         yield from ("--chdir", self.workdir)
 
 

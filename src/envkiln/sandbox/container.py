@@ -1,18 +1,17 @@
 """Sets a sandbox up as a container runtime would for an image."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from envkiln.base.archives.entry import parents
 from envkiln.base.errors import EnvkilnError, InputError, suggest
 from envkiln.base.platforms import PLATFORMS
 from envkiln.base.progress import Reporter
 from envkiln.image.oci import Image
 from envkiln.image.unpacked import Root, image_root
 from envkiln.sandbox.bubblewrap import Mount, Outcome, Sandbox, bubblewrap
-from envkiln.sandbox.gpu import gpu_mounts
+from envkiln.sandbox.gpu import gpu_mounts, with_gpus
 from envkiln.store.cache import Cache
 
 _LARGEST_ID = 2**32 - 2
@@ -21,10 +20,8 @@ _LARGEST_ID = 2**32 - 2
 def container(
     image: Image, root: Root, cache: Cache, user: str | None = None, mounts: Sequence[Mount] = (), network: bool = False
 ) -> Sandbox:
-    """On disk every file is the sandbox's one user's. So anyone but root gets a read-only root, with
-    just those folders writable that the image's owners and modes would let them write to."""
     settings = image.settings
-    uid, gid, home = _identity(root, user or settings.get("User") or "0")
+    uid, gid, groups, home = _identity(root, user or settings.get("User") or "0")
     return Sandbox(
         program=bubblewrap(cache),
         root=root.path,
@@ -34,7 +31,8 @@ def container(
         uid=uid,
         gid=gid,
         network=network,
-        writable=list(_writable_folders(root, uid, gid)) if uid else None,
+        shows_owners=True,
+        groups=groups,
         platform=PLATFORMS[image.platform],
     )
 
@@ -47,23 +45,15 @@ def parse_mount(text: str) -> Mount:
     return Mount(source, parts[2], "ro-bind" if parts[3] == "ro" else "bind")
 
 
-def _writable_folders(root: Root, uid: int, gid: int) -> Iterator[str]:
-    allowed = {
-        path
-        for path, folder in root.shared_folders.items()
-        if folder.mode & (0o200 if folder.uid == uid else 0o020 if folder.gid == gid else 0o002)
-    }
-    return (f"/{path}" for path in sorted(allowed) if allowed.isdisjoint(parents(path)))
-
-
-def _identity(root: Root, user: str) -> tuple[int, int, str]:
+def _identity(root: Root, user: str) -> tuple[int, int, list[int], str]:
     """By Docker's rules: an unknown uid is in group 0 and at home in /."""
     name, _, group = user.partition(":")
     accounts, groups = _database(root, "passwd"), _database(root, "group")
     uid = _number(name, accounts, "user")
     account = next((row for row in accounts if row[2] == str(uid) and len(row) > 5), None)
     gid = _number(group, groups, "group") if group else int(account[3]) if account else 0
-    return uid, gid, account[5] if account else "/"
+    others = (row for row in groups if account and not group and account[0] in row[3].split(","))
+    return uid, gid, [int(row[2]) for row in others if row[2].isdecimal()], account[5] if account else "/"
 
 
 def _database(root: Root, name: str) -> list[list[str]]:
@@ -96,14 +86,13 @@ def run_in_image(
     parsed = [parse_mount(mount) for mount in mounts]
     if workdir is not None and not workdir.startswith("/"):
         raise InputError(f"the working folder '{workdir}' is not absolute", hint="start it with /")
-    if gpu:
-        if not (devices := gpu_mounts()):
-            raise EnvkilnError("this host has no NVIDIA GPU with a driver", hint="see what `nvidia-smi` says")
-        parsed += devices
+    if gpu and not gpu_mounts():
+        raise EnvkilnError("this host or job has no NVIDIA GPU with a driver", hint="see what `nvidia-smi` says")
     # `env` gives a missing command the status that shells and Docker do.
     own = [*(image.settings.get("Entrypoint") or ()), *(image.settings.get("Cmd") or ())]
     words = ["/usr/bin/env", "--", *(command or own)]
     with cache.in_use():
         sandbox = container(image, image_root(image, cache, reporter), cache, user, parsed, network)
+        sandbox = with_gpus(sandbox, cache) if gpu else sandbox
         sandbox = replace(sandbox, env={**sandbox.env, **env}, workdir=workdir or sandbox.workdir)
         return sandbox.capture(words) if capture else Outcome(sandbox.run(words))

@@ -1,19 +1,22 @@
 """Reads all on this host that decides a cell's image, beside its spec and lock. Planning then needs no I/O."""
 
-import os
 import posixpath
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from envkiln.base.archives.entry import FOLDER, NEVER_COPIED, BadArchive, Tree, file, link
-from envkiln.base.archives.folder import read_file, read_folder
-from envkiln.base.archives.hashing import tree_hash
-from envkiln.base.archives.trees import normalized, only_these, under
+from packaging.utils import canonicalize_name
+
+from envkiln.base.archives.entry import FOLDER, BadArchive, Tree, file, link
+from envkiln.base.archives.folder import read_file
+from envkiln.base.archives.hashing import described
+from envkiln.base.archives.trees import normalized, under
 from envkiln.base.errors import InputError, shown
 from envkiln.base.hashing import file_sha256, fingerprint
+from envkiln.model.editions import Edition
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
+from envkiln.spec.copying.folder import CopiedFolder, Copy
 from envkiln.spec.language.direct import Direct
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import File
@@ -21,10 +24,6 @@ from envkiln.spec.language.source import Source
 from envkiln.spec.merge import Spec
 from envkiln.spec.pip_sources import direct_of, source_of
 from envkiln.spec.sm import sm_targets
-
-LAYOUT_MARK = ".envkiln-inputs"
-"""A folder that every layout of ours has."""
-_MARKS_OF_GENERATED = (LAYOUT_MARK, "pyvenv.cfg", "CACHEDIR.TAG")
 
 
 class PlacedFile(NamedTuple):
@@ -55,25 +54,36 @@ class LocalInputs:
     """By the source's name."""
     sm: tuple[int, ...]
     """Empty unless a source is compiled with nvcc."""
+    copies: Sequence[CopiedFolder]
+    described: Mapping[str, Mapping[str, object]]
+    """The hash and mode of each file of `files`, and of each source's code. They tell which file changed."""
 
 
 def read_local_inputs(cell: Cell, lock: Lock) -> LocalInputs:
-    placed, files = read_files(cell.spec)
-    code = {}
+    placed, files, copies = read_files(cell.spec, cell.rules)
+    code, hashes = {}, {"/": described(files)}
     for locked in lock.sources:
-        source, direct = source_of(cell, locked)[1], direct_of(cell, locked.asked)
-        tree = (project_folder(direct) if direct else {}) | local_code(source)
-        code[locked.name] = LocalCode(tree, patch_hashes(source), tree_hash(tree))
-    uses_nvcc = any(locked.nvcc for locked in lock.sources)
-    return LocalInputs(placed, files, tree_hash(files), code, sm_targets(cell) if uses_nvcc else ())
+        source, direct, tree = source_of(cell, locked)[1], direct_of(cell, locked.asked), Tree()
+        for folder in [*_folder_of(cell, direct, [source]), *_folders_of(cell, source)]:
+            tree |= folder.checked(f"in `sources: {{{locked.name}: …}}`").tree
+            copies.append(folder)
+        hashes[f"{locked.name}/"] = of_code = described(tree)
+        code[locked.name] = LocalCode(tree, patch_hashes(source), fingerprint(of_code))
+    sm = sm_targets(cell) if any(locked.nvcc for locked in lock.sources) else ()
+    return LocalInputs(placed, files, fingerprint(hashes["/"]), code, sm, copies, hashes)
 
 
-def read_files(spec: Spec) -> tuple[tuple[PlacedFile, ...], Tree]:
+def read_files(spec: Spec, edition: Edition) -> tuple[tuple[PlacedFile, ...], Tree, list[CopiedFolder]]:
     placed: list[PlacedFile] = []
     tree: Tree = {}
+    copies: list[CopiedFolder] = []
     for path, wanted in spec.files.items():
         try:
-            entries = _entries_of(wanted)
+            copy = None
+            if wanted.source and wanted.source.as_path().is_dir():
+                copies.append(CopiedFolder(wanted.source, edition, wanted.exclude, wanted.include))
+                copy = copies[-1].checked(f"in `files: {{{path}: {{from: …}}}}`")
+            entries = _entries_of(wanted, copy)
             placed.append(PlacedFile(path, wanted, entries))
             if path.endswith("/") and wanted.source and entries[""].kind == "file":
                 entries = {wanted.source.as_path().name: entries[""]}
@@ -81,50 +91,46 @@ def read_files(spec: Spec) -> tuple[tuple[PlacedFile, ...], Tree]:
             normalized(tree)
         except BadArchive as error:
             raise InputError(f"`files` {error}", hint="rename it, or put it elsewhere", origin=path.origin) from None
-    return tuple(placed), tree
+    return tuple(placed), tree, copies
 
 
-def local_code(source: Source) -> Tree:
-    own = _copied_folder(source.path, only_these(source.only)) if source.path else {}
-    return own | (_copied_folder(source.overlay) if source.overlay else {})
+def local_code(cell: Cell, source: Source) -> Tree:
+    """Read a source's folders for a solve, which must also work while a build would refuse them."""
+    return {path: entry for folder in _folders_of(cell, source) for path, entry in folder.copy.tree.items()}
 
 
-def project_folder(direct: Direct) -> Tree:
-    """`-e .` often names a whole repository, which also holds a virtual environment, the locks and the built images."""
-    if direct.kind != "folder":
-        return {}
-    top = direct.place.as_path()
-
-    def is_no_code(path: str) -> bool:
-        folder = top / path
-        holds_locks = folder.name == "locks" and any(folder.glob("*/*py3*.json"))
-        is_generated = any(os.path.exists(folder / mark) for mark in _MARKS_OF_GENERATED)
-        return folder.name in NEVER_COPIED or folder.suffix == ".egg-info" or holds_locks or is_generated
-
-    return read_folder(top, skip=is_no_code)
+def project_folder(cell: Cell, direct: Direct) -> Tree:
+    """Read one of pip's folders for a solve. Its patterns stand under its project's name, which is not yet known."""
+    is_alone = sum(other.kind == "folder" for other in cell.spec.pip.direct) == 1
+    named = (source for name, source in cell.spec.pip_builds.items() if str(name) == canonicalize_name(direct.label))
+    adjustments = list(cell.spec.pip_builds.values() if is_alone else named)
+    return next((folder.copy.tree for folder in _folder_of(cell, direct, adjustments)), {})
 
 
 def patch_hashes(source: Source) -> tuple[str, ...]:
     return tuple(file_sha256(patch.as_path()) for patch in source.patches)
 
 
-def _copied_folder(named: Text, is_taken: Callable[[str], bool] = lambda _: True) -> Tree:
-    tree = read_folder(
-        named.as_path(), skip=lambda path: posixpath.basename(path) in NEVER_COPIED or not is_taken(path)
-    )
-    # Each build would hold the one before it.
-    for path in (path for path in tree if posixpath.basename(path) == LAYOUT_MARK):
-        cause = f"{shown(named.as_path())} holds the built images, in {posixpath.dirname(path) or '.'}"
-        raise InputError(
-            cause, hint="name the folders that you want, or build with another --output", origin=named.origin
-        )
-    return tree
+def _folder_of(cell: Cell, direct: Direct | None, adjustments: Sequence[Source]) -> Iterator[CopiedFolder]:
+    if direct and direct.kind == "folder":
+        exclude = [line for source in adjustments for line in source.exclude]
+        include = [line for source in adjustments for line in source.include]
+        yield CopiedFolder(direct.place, cell.rules, exclude, include, is_python_project=True)
 
 
-def _entries_of(wanted: File) -> Tree:
-    if wanted.source and wanted.source.as_path().is_dir():
-        tree = {"": FOLDER} | _copied_folder(wanted.source)
+def _folders_of(cell: Cell, source: Source) -> Iterator[CopiedFolder]:
+    if source.path:
+        yield CopiedFolder(source.path, cell.rules, source.exclude, source.include, source.only)
+    if source.overlay:
+        yield CopiedFolder(source.overlay, cell.rules, source.exclude, source.include)
+
+
+def _entries_of(wanted: File, copy: Copy | None) -> Tree:
+    if copy:
+        tree = {"": FOLDER} | copy.tree
     elif wanted.source and wanted.source.as_path().is_file():
+        if wanted.exclude or wanted.include:
+            raise BadArchive(f"can't choose from {shown(wanted.source.as_path())}, which is a file and not a folder")
         tree = {"": read_file(wanted.source.as_path())}
     elif wanted.source:
         raise BadArchive(f"can't copy {shown(wanted.source.as_path())}, which is neither a file nor a folder")

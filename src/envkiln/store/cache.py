@@ -91,6 +91,12 @@ class Cache:
                 self._sound.add(path)
         return path
 
+    def put(self, kind: Kind, key: str, text: str) -> None:
+        """Replace an entry whose key stays while its text changes."""
+        with self.in_use():
+            self.discard(self.entry(kind, key))
+            self.ensure(kind, key, lambda to: to.write_text(text))
+
     @contextmanager
     def holding(self, kind: Kind, key: str) -> Iterator[Path]:
         """An entry's place, to ourselves."""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from envkiln.base.archives.entry import EPOCH, OPAQUE, WHITEOUT, Entry, Span, Tree, file, link
 from envkiln.base.archives.trees import with_parents
+from envkiln.base.owner_marks import mark_owner
 
 
 def read_folder(top: Path, *, skip: Callable[[str], bool] = lambda _: False) -> Tree:
@@ -33,7 +34,7 @@ def read_file(path: Path) -> Entry:
 
 
 def read_changes(top: Path) -> Tree:
-    """What the sandbox wrote. An overlay's marks of deletion become OCI's."""
+    """What the sandbox wrote, all as root's. An overlay's marks of deletion become OCI's."""
     tree: Tree = {}
     inodes: dict[int, Span] = {}
     pending = [""]
@@ -60,21 +61,32 @@ def read_changes(top: Path) -> Tree:
     return tree
 
 
-def write_file(path: Path | str, entry: Entry) -> None:
+def write_file(path: Path | str, entry: Entry, *, marked: bool = False) -> None:
     with open(path, "xb") as stream:
         stream.writelines(entry.chunks())
+    if marked:
+        mark_owner(path, (entry.uid, entry.gid))
     os.chmod(path, entry.mode)
     os.utime(path, (EPOCH, EPOCH))
 
 
-def write_folder(top: Path, tree: Tree, place: Callable[[str, Entry], None] = write_file) -> None:
-    """Create `top` with a tree in it. No entry lies behind a link, so nothing can land outside."""
+def write_folder(
+    top: Path, tree: Tree, place: Callable[[str, Entry], None] = write_file, *, marked: bool = False
+) -> None:
+    """Create `top` with a tree in it. No entry lies behind a link, so nothing can land outside.
+
+    With `marked`, each folder carries the mark of its owner.
+    """
     entries = sorted(with_parents(tree).items())
     top.mkdir()
     top.chmod(0o755)
+    if marked:
+        mark_owner(top, (0, 0))
     for path, entry in entries:
         if entry.kind == "folder":
             os.mkdir(f"{top}/{path}", 0o700)
+            if marked:
+                mark_owner(f"{top}/{path}", (entry.uid, entry.gid))
         elif entry.kind == "link":
             os.symlink(entry.target, f"{top}/{path}")
         else:

@@ -41,11 +41,13 @@ def hashed_as_read(entry: Entry, hashes: dict[object, str]) -> Entry:
     return entry.holding(watched)
 
 
-def tree_hash(tree: Tree) -> str:
-    def described(entry: Entry) -> object:
-        return entry.kind, entry.mode, entry.uid, entry.gid, entry.target, sha256_of(entry)
+def described(tree: Tree) -> dict[str, list[object]]:
+    """Return all that tells each entry from another, as values that JSON keeps."""
+    return {path: [one.kind, one.mode, one.uid, one.gid, one.target, sha256_of(one)] for path, one in tree.items()}
 
-    return fingerprint({path: described(entry) for path, entry in tree.items()})
+
+def tree_hash(tree: Tree) -> str:
+    return fingerprint(described(tree))
 
 
 def hard_links(tree: Tree) -> list[list[str]]:

@@ -108,7 +108,8 @@ class _Dispatcher:
 
     def _at_exchange(self, task: _Task) -> LayerProvider:
         """New each time, since a shared cache that has failed once is not asked again."""
-        return replace(task.provider, shared=SharedCache(str(self.exchange), self.builder.cache, self.builder.reporter))
+        exchange = SharedCache(str(self.exchange), self.builder.cache, self.builder.reporter)
+        return replace(task.provider, shared=exchange, withheld=None)
 
     def _is_ready(self, task: _Task) -> bool:
         return all(task.provider.key_of(lower) not in self.tasks for lower in layers_under(task.recipe))

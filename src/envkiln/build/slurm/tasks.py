@@ -7,7 +7,7 @@ copy, and layers travel both ways as a shared cache.
 import socket
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envkiln.base.errors import EnvkilnError
@@ -56,7 +56,8 @@ class LayerRequest:
         recipes = (recipe for top in build.recipes for recipe in (top, *layers_under(top)))
         if not (recipe := next((recipe for recipe in recipes if recipe.key == self.key), None)):
             raise cell.error("changed while its jobs waited", hint="build again")
-        build.provider.layers((recipe,))
+        # The exchange lies in the project's own folder, so nothing leaves by it.
+        replace(build.provider, withheld=None).layers((recipe,))
 
 
 def made_with(recipe: Recipe) -> Iterator[Recipe]:

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from envkiln.base.errors import EnvkilnError, InputError, shown
-from envkiln.cli.common.options import Command, file_option, json_option, layout_option, release_option, with_project
+from envkiln.cli.common.options import (
+    Command,
+    file_option,
+    gate_options,
+    json_option,
+    layout_option,
+    release_option,
+    with_project,
+)
 from envkiln.cli.common.output import print_json, print_table
 from envkiln.cli.common.progress import terminal_reporter
 
@@ -43,8 +51,9 @@ def with_targets(command: Command) -> Command:
         for ending in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(ending) == signal.SIG_DFL:
                 signal.signal(ending, signal.default_int_handler)
+        gate = {name: others.pop(name) for name in ("advisories", "allow_audit_errors") if name in others}
         try:
-            machines = project.machine_images(config, release)
+            machines = project.machine_images(config, release, **gate)
             command(machines=machines, targets=machines.targets(names, clouds), **others)
         except ImportError as error:
             if not (extra := _EXTRAS.get(str(error.name).partition(".")[0])):
@@ -100,6 +109,7 @@ def lock(machines: "MachineImages", targets: "list[Target]", as_json: bool, upda
 
 @command.command()
 @with_targets
+@gate_options
 def render(machines: "MachineImages", targets: "list[Target]", as_json: bool) -> None:
     """Write Packer's templates, each in a folder with all that it uploads."""
     _print((_row(target, folder=shown(folder)) for target, folder in machines.render(targets).items()), as_json)
@@ -115,6 +125,7 @@ def validate(machines: "MachineImages", targets: "list[Target]", as_json: bool) 
 
 @command.command()
 @with_targets
+@gate_options
 @click.option("--frozen", is_flag=True, help="Never write the lock; fail if a source image is not pinned.")
 @click.option("--dry-run", is_flag=True, help="Make every check, and say what would be built. Start and pin nothing.")
 def build(machines: "MachineImages", targets: "list[Target]", as_json: bool, frozen: bool, dry_run: bool) -> None:
@@ -141,6 +152,7 @@ def build(machines: "MachineImages", targets: "list[Target]", as_json: bool, fro
 
 @command.command()
 @with_targets
+@gate_options
 def publish(machines: "MachineImages", targets: "list[Target]", as_json: bool) -> None:
     """Copy built images to their regions, share them, and mark them as the newest."""
     images = machines.publish(targets)

@@ -1,11 +1,12 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
 import envkiln
 from envkiln.base.errors import InputError
 from envkiln.base.formatting import size_text
-from envkiln.cli.common.options import input_layout_option, release_option, with_cells
+from envkiln.cli.common.options import gate_options, input_layout_option, release_option, with_cells
 from envkiln.cli.common.output import print_json, print_table
 from envkiln.ship.export.formats import format_names
 
@@ -25,6 +26,7 @@ _DEFAULT_FOLDER = "build/export"
 @click.option("--load", "engine", type=click.Choice(["docker", "podman"]), help="Load the images into this engine.")
 @release_option("The release manifest, to which the files are added.")
 @input_layout_option
+@gate_options
 def command(
     project: "envkiln.Project",
     cells: "list[envkiln.Cell]",
@@ -33,13 +35,14 @@ def command(
     addresses: tuple[str, ...],
     engine: str | None,
     release: Path,
+    **gate: Any,
 ) -> None:
     """Write built images as files for Apptainer, enroot or Docker, here or in a bucket."""
     if not formats and (addresses or not engine):
         hint = f"give --format {'|'.join(format_names())}" + ("" if addresses else ", or --load docker|podman")
         raise InputError("no format is chosen", hint=hint)
-    files = project.export(cells, formats, addresses or [_DEFAULT_FOLDER], release) if formats else []
-    loaded = project.load(cells, engine) if engine else []
+    files = project.export(cells, formats, addresses or [_DEFAULT_FOLDER], release, **gate) if formats else []
+    loaded = project.load(cells, engine, **gate) if engine else []
     if as_json:
         print_json(
             [entry.model_dump() | {"sent": sent} for entry, sent in files] + [image._asdict() for image in loaded]

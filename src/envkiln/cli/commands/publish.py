@@ -5,7 +5,7 @@ import click
 import envkiln
 from envkiln.base.formatting import size_text
 from envkiln.cli.common.options import (
-    advisories_option,
+    gate_options,
     insecure_option,
     layout_option,
     release_option,
@@ -28,8 +28,7 @@ if TYPE_CHECKING:
 @click.option("--no-moving-tag", is_flag=True, help="Set only that tag, for repositories whose tags are immutable.")
 @click.option("--dry-run", is_flag=True, help="Show what would travel, and change nothing.")
 @click.option("--sign", "key", metavar="KEY", help="Sign with cosign: a key file, env://VARIABLE or a KMS address.")
-@click.option("--allow-audit-errors", is_flag=True, help="Publish even a cell in which `audit` finds errors.")
-@advisories_option
+@gate_options
 @insecure_option
 @release_option("The release manifest, to which the cells are added.")
 def command(

@@ -17,7 +17,7 @@ from envkiln.cli.common.output import print_json
 @click.argument("words", nargs=-1, metavar="[-- COMMAND...]")
 @layout_option
 @platform_option
-@click.option("--user", metavar="UID[:GID]", help="Who to run as. Anyone but root gets a read-only root.")
+@click.option("--user", metavar="UID[:GID]", help="Who to run as; by default the image's user.")
 @click.option("--mount", "mounts", metavar="SRC:DST[:ro]", multiple=True, help="A host path to show inside.")
 @click.option("--network", is_flag=True, help="Share the host's network; by default there is only loopback.")
 @click.option("--gpu", is_flag=True, help="Show the host's NVIDIA GPUs and driver.")

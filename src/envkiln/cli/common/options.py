@@ -27,7 +27,15 @@ platform_option = click.option("--platform", type=click.Choice(list(PLATFORMS)),
 advisories_option = click.option(
     "--advisories", type=click.Path(path_type=Path), metavar="DIR", help="Read OSV's zips from here, and fetch none."
 )
+_allow_audit_errors_option = click.option(
+    "--allow-audit-errors", is_flag=True, help="Go on although `audit` finds errors. A secret still stops it."
+)
 insecure_option = click.option("--insecure", is_flag=True, help="Allow plain HTTP and unknown certificates.")
+
+
+def gate_options(command: Command) -> Command:
+    """Add the options of the checks that an image passes before it leaves."""
+    return _allow_audit_errors_option(advisories_option(command))
 
 
 def _layout_option(*flags: str) -> Callable[[Command], Command]:

@@ -62,7 +62,7 @@ class ImageChooser:
             raise
         built = [cell for cell in cells if in_layout(self.images.layout, cell)]
         for cell in built or cells[:1]:
-            yield cell.name, self.images.last(cell)
+            yield cell.name, self.images.current(cell)
         for cell in cells:
             if cell not in built:
                 self.reporter.note(f"not audited: {cell.name} for {cell.platform} is not built")

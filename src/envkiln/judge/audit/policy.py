@@ -17,7 +17,8 @@ from envkiln.spec.language.fields import Line, Section, matching, one_of, valida
 from envkiln.spec.needs import Needs, needs_beside, shipped_needs
 
 _LAYER_IDS = ("large-layer", "too-many-layers")
-FINDING_IDS = sorted({*_LAYER_IDS, *FLEET_IDS, *(name for rule in rules() for name in rule.IDS)})
+FAILED_TEST = "failed-test"
+FINDING_IDS = sorted({*_LAYER_IDS, FAILED_TEST, *FLEET_IDS, *(name for rule in rules() for name in rule.IDS)})
 
 Id = Annotated[Text, one_of("finding", *FINDING_IDS)]
 Day = Annotated[Text, matching(r"\d{4}-\d\d-\d\d", "a date", "write it as year-month-day: 2027-03-31")]

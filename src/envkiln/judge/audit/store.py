@@ -7,8 +7,9 @@ import gzip
 import hashlib
 import json
 import os
+from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 
@@ -33,7 +34,14 @@ from envkiln.judge.audit.rules import rules
 from envkiln.spec.needs import Needs
 from envkiln.store.cache import Cache
 
-_SCANNER = ("judge/audit/evidence/scan*.py", "image/*.py", "cuda/*.py", "base/archives/*.py")
+_SCANNER = (
+    "judge/audit/evidence/scan*.py",
+    "judge/secrets/*.*",
+    "model/variable_secrets.py",
+    "image/*.py",
+    "cuda/*.py",
+    "base/archives/*.py",
+)
 _AUDITOR = (
     *_SCANNER,
     "judge/audit/**/*.py",
@@ -64,6 +72,13 @@ def scanned_files(image: Image, cache: Cache, reporter: Reporter) -> MergedTree[
     """It reads only the layers that no build or audit has seen."""
     _read_new_layers(image, cache, reporter)
     return MergedTree(_load(_scanned(layer, cache)) for layer in image.layers)
+
+
+def layer_scans(image: Image, cache: Cache, reporter: Reporter, skipping: Container[str]) -> list[Scan]:
+    """Return each layer's scan. It is empty for the digests in `skipping`, and for a layer that is not here."""
+    wanted = tuple(layer for layer in image.layers if layer.digest not in skipping and layer.path.exists())
+    _read_new_layers(replace(image, layers=wanted), cache, reporter)
+    return [_load(_scanned(layer, cache)) if layer in wanted else {} for layer in image.layers]
 
 
 def examined(image: Image, cache: Cache, reporter: Reporter, needs: Needs) -> Audit:
@@ -163,4 +178,5 @@ def _intact_key(layer: Blob) -> str:
 @cache
 def _code(*globs: str) -> str:
     files = sorted(path for glob in globs for path in shipped.PACKAGE.glob(glob))
+    files += sorted(shipped.EDITIONS.glob("*/secrets.yaml"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

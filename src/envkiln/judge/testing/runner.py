@@ -17,14 +17,17 @@ from envkiln.base.progress import Reporter
 from envkiln.judge.testing.deep import NEEDS_THE_DRIVER
 from envkiln.judge.testing.subject import Subject
 from envkiln.judge.testing.suite import Case, cases_for
+from envkiln.model.editions import editions
 from envkiln.sandbox.bubblewrap import Mount, Sandbox
 from envkiln.sandbox.container import container
-from envkiln.sandbox.gpu import gpu_mounts
+from envkiln.sandbox.gpu import gpu_mounts, with_gpus
 from envkiln.spec.language.model import ABSENT
 from envkiln.spec.local_inputs import read_files
 from envkiln.store.cache import Cache
 
 TIMEOUT_SECONDS = 900
+TIMEOUT_SECONDS_ON_A_GPU = 3600
+"""On a GPU that is newer than the image, the driver first compiles the framework's PTX."""
 _MOST_AT_ONCE = 4
 
 
@@ -52,7 +55,7 @@ class Runner:
         start, subject = time.monotonic(), self.subject
         status: Literal["passed", "failed", "not checked"]
         if case.needs_a_gpu and not gpu_mounts():
-            status, message = "not checked", "this host has no NVIDIA GPU"
+            status, message = "not checked", "this host has no NVIDIA GPU for this job"
         elif case.group != "start" and case.command[0] == "/bin/bash" and not self._has("/bin/bash"):
             status, message = "not checked", "the image has no bash"
         else:
@@ -64,18 +67,23 @@ class Runner:
         seconds = round(time.monotonic() - start, 2)
         return CheckResult(subject.name, subject.image.platform, case.group, case.name, status, message, seconds)
 
+    def _gets_gpus(self, case: Case) -> bool:
+        may_use_them = case.group in ("import", "deep") and self.subject.axes["cuda"] != ABSENT
+        return (case.needs_a_gpu or may_use_them) and bool(gpu_mounts())
+
     def _has(self, path: str) -> bool:
         return resolved(path, self.subject.root.tree) in self.subject.root.tree
 
     def _verdict(self, case: Case) -> tuple[bool, str]:
-        timer = threading.Timer(case.is_fine_after or TIMEOUT_SECONDS, (late := threading.Event()).set)
+        limit = TIMEOUT_SECONDS_ON_A_GPU if case.needs_a_gpu else TIMEOUT_SECONDS
+        timer = threading.Timer(case.is_fine_after or limit, (late := threading.Event()).set)
         timer.daemon = True
         timer.start()
         try:
             with self.cache.scratch() as scratch:
                 return case.verdict(self._sandbox(case, scratch).capture(case.command, stop=late))
         except Stopped:
-            return (True, "") if case.is_fine_after else (False, f"it did not end within {TIMEOUT_SECONDS} s")
+            return (True, "") if case.is_fine_after else (False, f"it did not end within {limit} s")
         except InputError as error:
             return False, error.cause
         finally:
@@ -83,14 +91,10 @@ class Runner:
 
     def _sandbox(self, case: Case, scratch: Path) -> Sandbox:
         setting = case.setting
-        mounts = [*_supplied(read_files(setting)[1], scratch)] if setting else []
-        mounts += (
-            gpu_mounts()
-            if case.needs_a_gpu or (case.group in ("import", "deep") and self.subject.axes["cuda"] != ABSENT)
-            else ()
-        )
+        mounts = [*_supplied(read_files(setting, editions()[self.subject.edition])[1], scratch)] if setting else []
         user = case.user or (setting.user if setting else None)
         sandbox = container(self.subject.image, self.subject.root, self.cache, user, mounts)
+        sandbox = with_gpus(sandbox, self.cache) if self._gets_gpus(case) else sandbox
         added = {**(setting.env if setting else {}), **case.env}
         env = {**sandbox.env, "IMAGE_WORKDIR": sandbox.workdir}
         env |= {str(name): value for name, value in added.items() if value is not None}

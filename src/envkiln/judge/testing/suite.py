@@ -16,6 +16,8 @@ from envkiln.spec.language.model import ABSENT, Contents
 from envkiln.spec.language.source import Check
 from envkiln.spec.merge import Spec, merge
 
+USUAL_GROUPS = ("start", "import", "deep", "compute", "feature")
+"""Any other group of checks is a profile's."""
 _PROFILES = Path(__file__).parent / "profiles"
 _ANY_PLATFORM = "any"
 _IMPORT = "import importlib, sys; [importlib.import_module(name) for name in sys.argv[1:]]"

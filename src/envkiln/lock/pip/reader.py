@@ -70,7 +70,7 @@ class MetadataReader:
         archive = self.files.pin(candidate) if candidate.file else None
         with fetcher.cache.scratch() as scratch, Spool(scratch) as spool:
             tree = fetched_code(archive, direct.place if direct else None, candidate.commit, (), fetcher, spool)
-            tree |= project_folder(direct) if direct else {}
+            tree |= project_folder(self.cell, direct) if direct else {}
             try:
                 yield tree, PythonProject(within(direct.subdirectory, tree) if direct and direct.subdirectory else tree)
             except BadArchive as error:
@@ -83,7 +83,7 @@ class MetadataReader:
         direct = candidate.direct
         code = self.files.pin(candidate).sha256 if candidate.file else candidate.commit
         if direct and direct.kind == "folder":
-            code = tree_hash(project_folder(direct))
+            code = tree_hash(project_folder(self.cell, direct))
         key = fingerprint(code, direct and (direct.subdirectory, direct.ref), self.backend.python.series)
         try:
             return metadata_from_note(self.files.noted("metadata", key, lambda: self._from_code(candidate)))

@@ -64,7 +64,7 @@ def _build_requirements(cell: Cell, lock: Lock) -> Iterator[str]:
         if source.path and locked:
             versions = in_the_image | {tool.name: tool.version for tool in locked.pypi}
             if not all(
-                _is_met(line, versions) for line in needs_of(cell, name, source, local_code(source)).requirements
+                _is_met(line, versions) for line in needs_of(cell, name, source, local_code(cell, source)).requirements
             ):
                 yield f"the build requirements of sources.{name} changed"
 

@@ -54,7 +54,7 @@ def _parts(cell: Cell) -> Iterator[tuple[str, object]]:
     yield "needs.yaml", cell.folder.needs.own_hash if needs_path(cell.environment.origin.file).exists() else None
     yield INDEX_PROJECTS, [(_identity(index), sorted(set(only))) for index, only in spec.index_projects.items()]
     yield FIND_LINKS, [*map(_identity, spec.pip.find_links), *([] if spec.pip.uses_indexes else ["--no-index"])]
-    yield from ((f"sources.{name}", sources[name]) for name in sorted(spec.pip_builds))
+    yield from ((f"sources.{name}", sources[name]) for name in sorted(spec.pip_builds) if name in sources)
     for file in (translation.file for translation in cell.translations):
         lines = [
             *(line._replace(channel="").text for line in file.conda),
@@ -62,19 +62,20 @@ def _parts(cell: Cell) -> Iterator[tuple[str, object]]:
         ]
         yield f"the file {file.path.name}", (sorted(lines), file.declared.python)
     for direct in spec.pip.direct:
-        yield from _direct_parts(direct)
+        yield from _direct_parts(cell, direct)
     for name, source in sorted(spec.sources.items()):
         yield f"sources.{name}", sources[name]
         yield source_address(name), source.git and _identity(source.git).removesuffix(".git")
         if source.builder in PYTHON_BUILDERS and (source.path or source.overlay or source.only):
-            code = local_code(source)
+            code = local_code(cell, source)
             needs = needs_of(cell, name, source, code)
             yield f"the build requirements of sources.{name}", (needs, "pyproject.toml" in code, sorted(source.only))
 
 
-def _direct_parts(direct: Direct) -> Iterator[tuple[str, object]]:
+def _direct_parts(cell: Cell, direct: Direct) -> Iterator[tuple[str, object]]:
     if direct.kind == "folder":
-        code = within(direct.subdirectory, project_folder(direct)) if direct.subdirectory else project_folder(direct)
+        code = project_folder(cell, direct)
+        code = within(direct.subdirectory, code) if direct.subdirectory else code
         kinds = sorted({posixpath.splitext(path)[1] for path in code} & set(COMPILED))
         yield f"what {direct.label} declares", (tree_hash(_declaring(code)), kinds)
     elif direct.is_local and direct.kind == "file":

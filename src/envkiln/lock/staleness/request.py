@@ -85,6 +85,7 @@ def request_of(cell: Cell) -> dict[str, Any]:
         | {
             name: (_source_request(source), "cuda" in source.model_fields_set)
             for name, source in spec.pip_builds.items()
+            if not source.only_chooses_files
         },
     }
 

@@ -2,7 +2,7 @@
 
 import fnmatch
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from envkiln.base.globs import is_among
 from envkiln.base.progress import Reporter
 from envkiln.build.status import BuiltImages
 from envkiln.cuda.catalog import Catalog
+from envkiln.judge.gate import Gate
 from envkiln.model.release import MachineImage, Release, release_so_far, update_release
 from envkiln.ship.cloud.folders import build_folder, remove_abandoned
 from envkiln.ship.cloud.machine.contents import MachineContents, chosen_cells, contents_of, driver_doubts, preloaded
@@ -34,11 +35,18 @@ _TARGETS = {
 
 class MachineImages:
     def __init__(
-        self, matrix: Matrix, images: BuiltImages, cache: Cache, reporter: Reporter, config: Path | None, release: Path
+        self,
+        matrix: Matrix,
+        images: BuiltImages,
+        cache: Cache,
+        reporter: Reporter,
+        config: Path | None,
+        release: Path,
+        gate: Gate,
     ) -> None:
         self._matrix, self._images, self._cache, self.reporter = matrix, images, cache, reporter
         self.config = config or matrix.path.with_name("cloud.yaml")
-        self.release = release
+        self.release, self._gate = release, gate
         self._machines = read_machines(self.config)
         self._pins = Pins(self.config)
         self._packer = Packer(cache, reporter)
@@ -70,7 +78,9 @@ class MachineImages:
         folders = {
             target: self._context.folder / "templates" / f"{target.machine.name}-{target.cloud}" for target in targets
         }
-        for build in self._drafts(targets):
+        drafts = self._drafts(targets)
+        self._require_passing(draft.contents for draft in drafts)
+        for build in drafts:
             if (folder := folders[build.target]).exists():
                 shutil.rmtree(folder)
             folder.mkdir(parents=True)
@@ -161,6 +171,7 @@ class MachineImages:
 
     def _builds(self, targets: Sequence[Target], *, frozen: bool, pinning: bool = True) -> list[MachineBuild]:
         contents = self._contents(targets)
+        self._require_passing(contents.values())
         release_so_far(self.release)  # A damaged manifest should not be found after an hour's build.
         for target in targets:
             if frozen and not self._pins.get(target):
@@ -170,6 +181,9 @@ class MachineImages:
             target.require_usable()
         sources = self.lock(targets) if pinning else self._sources(targets)
         return [MachineBuild(target, source, contents[target]) for target, source in sources.items()]
+
+    def _require_passing(self, contents: Iterable[MachineContents]) -> None:
+        self._gate({held.cell: held.image for machine in contents for held in machine.images})
 
     def _sources(self, targets: Sequence[Target]) -> dict[Target, SourceImage]:
         return {target: self._pins.get(target) or target.newest_source() for target in targets}

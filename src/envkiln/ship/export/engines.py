@@ -8,6 +8,7 @@ from envkiln.base.process import feed
 from envkiln.base.progress import Reporter
 from envkiln.build.status import BuiltImages
 from envkiln.image.archive import docker_archive
+from envkiln.judge.gate import Gate
 from envkiln.spec.cell import Cell
 
 
@@ -18,10 +19,11 @@ class Loaded(NamedTuple):
     engine: str
 
 
-def load(cells: Iterable[Cell], engine: str, built: BuiltImages, reporter: Reporter) -> list[Loaded]:
+def load(cells: Iterable[Cell], engine: str, built: BuiltImages, reporter: Reporter, gate: Gate) -> list[Loaded]:
     """Each under its cell's name. A name holds one platform there, so of several this host's is taken."""
     chosen = {cell.name: cell for cell in sorted(cells, key=lambda cell: (cell.name, cell.platform == host_platform()))}
     images = {name: built.current(cell) for name, cell in chosen.items()}
+    gate({chosen[name]: image for name, image in images.items()})
     for name, image in images.items():
         with reporter.task(f"load {name} into {engine}"):
             hint = f"check that `{engine} info` works for you"

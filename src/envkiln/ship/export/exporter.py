@@ -6,15 +6,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from envkiln.base.progress import Reporter
 from envkiln.build.status import BuiltImages
+from envkiln.judge.gate import Gate
 from envkiln.model.release import Release, ReleasedExport, release_so_far, update_release
 from envkiln.ship.export.destination import ExportDestination, destination
 from envkiln.ship.export.formats import Format, format_named
 from envkiln.ship.export.packing.image import ImageToExport
 from envkiln.spec.cell import Cell
 from envkiln.store.buckets.bucket import Stored
-from envkiln.store.cache import Cache
 
 
 class Exported(NamedTuple):
@@ -30,24 +29,25 @@ def export(
     release: Path,
     *,
     images: BuiltImages,
-    cache: Cache,
-    reporter: Reporter,
+    gate: Gate,
 ) -> list[Exported]:
     """Put each built cell, in each format, at each address; then the release manifest, which lists them."""
+    cache, reporter = images.cache, images.reporter
     formats = list(dict.fromkeys(formats))
     places = list(dict.fromkeys(destination(address, formats * len(cells)) for address in addresses))
-    named = [(cell.name, images.current(cell)) for cell in cells]
+    built = {cell: images.current(cell) for cell in cells}
     known = list(release_so_far(release).exports)
     results: list[Exported] = []
     with cache.in_use():
+        gate(built)
         for place in places:
             place.bucket.require_usable()
             known += place.release().exports
-        for name, image in named:
+        for cell, image in built.items():
             with ExitStack() as stack:
-                source = ImageToExport(name, image, cache, reporter, stack)
+                source = ImageToExport(cell.name, image, cache, reporter, stack)
                 for format_name in formats:
-                    done = list(_export_one(source, format_name, places, known))
+                    done = list(_export_one(source, format_name, places, known, bool(gate.results.of(image))))
                     update_release(release, Release(exports=tuple(result.entry for result in done)))
                     results += done
         # Older entries of ours may since have been replaced there by another host's.
@@ -58,7 +58,11 @@ def export(
 
 
 def _export_one(
-    source: ImageToExport, format_name: str, places: Sequence[ExportDestination], known: Sequence[ReleasedExport]
+    source: ImageToExport,
+    format_name: str,
+    places: Sequence[ExportDestination],
+    known: Sequence[ReleasedExport],
+    is_tested: bool,
 ) -> Iterator[Exported]:
     image, form = source.image, format_named(format_name)
     usual_name = f"{source.name.replace(':', '_')}_{image.architecture}{form.SUFFIX}"
@@ -78,7 +82,9 @@ def _export_one(
                     with source.reporter.task(f"write {usual_name}"):
                         form.write(source, path)
                 stored = place.bucket.upload(path, name, source.reporter)
-            entry = ReleasedExport(**origin, location=stored.location, sha256=stored.sha256, size=stored.size)
+            entry = ReleasedExport(
+                **origin, location=stored.location, sha256=stored.sha256, size=stored.size, tested=is_tested
+            )
             yield Exported(entry, stored.sent)
 
 

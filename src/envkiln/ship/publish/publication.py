@@ -12,6 +12,7 @@ from envkiln.build.builder import ImageBuilder
 from envkiln.build.status import BuiltImages, inputs_hash
 from envkiln.image.artifact import Artifact, attachment_artifact, image_artifact
 from envkiln.image.oci import Image
+from envkiln.judge.testing.kept import KeptResults
 from envkiln.model.lock import Lock
 from envkiln.model.release import ReleasedImage, ReleasedLayer
 from envkiln.ship.publish import provenance, sbom
@@ -27,6 +28,7 @@ class DocumentedImage:
     inputs: str
     sbom: dict[str, Any]
     provenance: dict[str, Any]
+    is_tested: bool
 
     @cached_property
     def sbom_bytes(self) -> bytes:
@@ -43,6 +45,7 @@ class DocumentedImage:
             inputs=self.inputs,
             layers=tuple(ReleasedLayer(digest=layer.digest, size=layer.size) for layer in self.image.layers),
             lock=self.lock,
+            tested=self.is_tested,
         )
 
     @property
@@ -80,6 +83,7 @@ class Documenter:
     matrix: Path
     images: BuiltImages
     builder: ImageBuilder
+    results: KeptResults
 
     def built(self, cell: Cell) -> DocumentedImage:
         """Provenance can't rest on trust, so an image that another program copied in is built again and compared."""
@@ -90,7 +94,8 @@ class Documenter:
         cell, lock = build.cell, build.lock
         inputs, components = inputs_hash(cell, lock, build.local), components_of(image, build.cache, build.reporter)
         statement = provenance.provenance(cell, lock, image, inputs, provenance.revision_of(self.matrix))
-        return DocumentedImage(cell, lock, image, inputs, sbom.sbom(cell, lock, image, components), statement)
+        bill, is_tested = sbom.sbom(cell, lock, image, components), bool(self.results.of(image))
+        return DocumentedImage(cell, lock, image, inputs, bill, statement, is_tested)
 
 
 def _bytes(document: object) -> bytes:

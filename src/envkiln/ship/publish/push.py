@@ -1,4 +1,4 @@
-"""A bare push, for trying an image out: no audit, attachments or release."""
+"""A bare push, for trying an image out. It has no audit, attachments or release."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -29,14 +29,17 @@ def build_and_push(
     to: str,
     all_cells: Sequence[Cell],
     images: BuiltImages,
+    gate: Callable[[BuiltImage], None],
 ) -> list[BuiltImage]:
-    """Checks the request, sends each layer ahead as `build` makes it, and then pushes the images."""
+    """Check the request, send package layers ahead as `build` makes them, and push the rest after the gate."""
     prefix, by_name, reporter = parse_registry_prefix(to), with_all_platforms(all_cells, cells), images.reporter
     with images.cache.in_use():
         registry = registry_client(images.cache)
         registry.crane()  # If it can't be had, better to know before the build.
         with _sent_ahead({name: prefix.repository(name) for name in by_name}, registry) as send:
             results = build(lambda cell: Watchers(layer_made=partial(send, cell)))
+        for result in results:
+            gate(result)
         # The build may have locked them, which changes what a cell is made of.
         as_built = {result.cell: result.cell for result in results}
         for name, same in by_name.items():

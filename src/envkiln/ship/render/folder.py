@@ -10,6 +10,7 @@ from envkiln.base.archives.entry import BadArchive, Tree, inside
 from envkiln.base.archives.folder import read_file
 from envkiln.base.atomic import replacing, write_atomically
 from envkiln.base.errors import InputError, Origin, shown
+from envkiln.judge.gate import Gate
 from envkiln.lock.locks import Locks
 from envkiln.model.editions import editions
 from envkiln.model.lock import Lock
@@ -19,7 +20,7 @@ from envkiln.ship.render.context import Context, folder_of
 from envkiln.ship.render.stages import BuildFileWriter
 from envkiln.ship.render.syntax import definition, dockerfile
 from envkiln.spec.cell import Cell
-from envkiln.spec.local_inputs import read_local_inputs
+from envkiln.spec.local_inputs import LocalInputs, read_local_inputs
 from envkiln.spec.pip_sources import source_of
 from envkiln.store.cache import Cache
 
@@ -31,21 +32,27 @@ _SCRIPTS = Path(__file__).parent / "scripts"
 
 
 def render(
-    cells: Sequence[Cell], folder: Path, *, check: bool, all_cells: Sequence[Cell], locks: Locks, cache: Cache
+    cells: Sequence[Cell], folder: Path, *, check: bool, all_cells: Sequence[Cell], locks: Locks, gate: Gate
 ) -> tuple[list[Cell], dict[str, FileState]]:
     """The cells that the folder is for, which include those that it had, and the files that differed."""
     chosen = [cell for cell in all_cells if cell in cells or f"{folder_of(cell)}/Dockerfile" in _listed(folder)]
-    tree = _rendered({cell: locks.current(cell) for cell in chosen}, cache)
+    current = {cell: locks.current(cell) for cell in chosen}
+    local = {cell: read_local_inputs(cell, lock) for cell, lock in current.items()}
+    tree = _rendered(current, local, gate.cache)
+    if not check:
+        for line in sorted({copied.summary for one in local.values() for copied in one.copies} - {""}):
+            gate.reporter.note(line)
+        gate.for_recipes({cell: one.files for cell, one in local.items()}, tree)
     return chosen, _differences(folder, tree) if check else _write(folder, tree)
 
 
-def _rendered(locks: Mapping[Cell, Lock], cache: Cache) -> Tree:
+def _rendered(locks: Mapping[Cell, Lock], local: Mapping[Cell, LocalInputs], cache: Cache) -> Tree:
     context = Context()
     for cell, lock in locks.items():
         if cell.extends and cell.inherits_layers:
             hint = "render the other cells by their names, or extend that cell's lock file"
             raise cell.error("builds on another's layers, which no recipe can say", hint=hint, at=cell.extends.named)
-        recipes = plan(cell, lock, read_local_inputs(cell, lock))
+        recipes = plan(cell, lock, local[cell])
         build_file = BuildFileWriter(cell, lock, recipes, context, cache).build_file()
         context.add(f"{folder_of(cell)}/Dockerfile", dockerfile(build_file))
         context.add(f"{folder_of(cell)}/Apptainer.def", definition(build_file))

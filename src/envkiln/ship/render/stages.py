@@ -25,6 +25,7 @@ from envkiln.plan.recipes import (
     SourceBuild,
     Stack,
 )
+from envkiln.plan.references import as_meant
 from envkiln.ship.render.context import (
     Context,
     conda_list,
@@ -222,4 +223,4 @@ class BuildFileWriter:
                 hint = "keep its value to one line with no '{{', and its name to letters, digits and . _ - /"
                 raise self.cell.error(f"has the label '{key}', which a recipe can't hold", hint=hint, at=key)
         own = {"org.opencontainers.image.title": self.cell.name, "envkiln.reproducible": "false"}
-        return own | {str(key): str(value) for key, value in self.cell.spec.labels.items()}
+        return own | as_meant(self.cell.spec.labels, self.cell.rules)

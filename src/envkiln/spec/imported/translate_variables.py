@@ -2,6 +2,7 @@
 
 import re
 
+from envkiln.base.references import references
 from envkiln.model.paths import CONDA_PREFIX
 from envkiln.spec.imported.translation import Translation
 from envkiln.spec.language.document import Text
@@ -14,6 +15,8 @@ def translate_variables(into: Translation) -> None:
         others = [Text(folder, at) for folder in folders if folder and folder not in (f"${name}", f"${{{name}}}")]
         if into.file.rules.is_secret(name, value):
             into.note(at, f"{name} is left out, since everyone who pulls the image could read it; set it at run time")
+        elif into.file.rules.refuses_references and (unknown := references(":".join(others))):
+            into.note(at, f"{name} is left out, since no shell fills in {unknown[0]}; set it under `env` in the matrix")
         elif name == "PATH" or (len(others) < len(folders) and "$" in value):
             into.prepend[name] = others
             into.note(at, f"{name} gets these folders before the image's own")

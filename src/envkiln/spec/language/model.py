@@ -95,11 +95,15 @@ class File(Section):
     link: Line | None = Field(None, description="The target of a symbolic link")
     mode: Mode | None = Field(None, description="Octal; by default 755 for folders and programs, else 644")
     owner: Owner | None = Field(None, description="UID:GID; by default root")
+    exclude: Lines = Field((), description="Patterns, as in .gitignore, for more to leave out of a folder")
+    include: Lines = Field((), description="Patterns for what to take from a folder although it is ignored")
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if sum(kind is not None for kind in (self.source, self.text, self.link)) > 1:
             raise invalid("a file has one of `from`, `text` and `link`", "keep one of them")
+        if (self.exclude or self.include) and not self.source:
+            raise invalid("`exclude` and `include` choose from a folder", "name it under `from`")
         return self
 
 
@@ -167,7 +171,7 @@ class Contents(Section):
     exclude_newer: Day | None = Field(None, description="Take no conda or PyPI package published after this date")
     indexes: Indexes = Field((), description="Package indexes that are searched before the default one")
     from_pypi: FrameworkNames = Field((), description="Frameworks to take from PyPI instead of conda-forge")
-    env: dict[Variable, Words] = Field({}, description="Environment variables, taken literally")
+    env: dict[Variable, Words] = Field({}, description="Environment variables; no shell reads their values")
     prepend: dict[Variable, Lines] = Field({}, description="Folders to put first in PATH and its like")
     files: dict[ImagePath, Annotated[File, shorthand(lambda path: {"from": path}, File)]] = Field(
         {}, description="Paths in the image, each with the file or folder to copy there"

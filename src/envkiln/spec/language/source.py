@@ -46,6 +46,8 @@ class Source(Section):
 
     path: Line | None = Field(None, description="A local folder")
     only: Lines = Field((), description="The files and folders to take; by default all")
+    exclude: Lines = Field((), description="Patterns, as in .gitignore, for more to leave out of a local folder")
+    include: Lines = Field((), description="Patterns for what to take from a local folder although it is ignored")
     git: Line | None = Field(None, description="A git repository, taken with its submodules")
     ref: Ref | None = Field(None, description="Its commit, tag or branch; the lock pins the commit")
     url: Line | None = Field(None, description="A tarball")
@@ -74,6 +76,10 @@ class Source(Section):
     @property
     def has_place(self) -> bool:
         return any(getattr(self, place) for place in PLACES)
+
+    @property
+    def only_chooses_files(self) -> bool:
+        return bool(self.model_fields_set) and self.model_fields_set <= {"exclude", "include"}
 
     def require_complete(self, name: Text) -> None:
         rules = [

@@ -3,7 +3,8 @@
 import io
 import posixpath
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 
 from pydantic import ConfigDict, TypeAdapter
@@ -19,6 +20,7 @@ from envkiln.image import elf
 from envkiln.image.binary import CHUNK, read_binary
 from envkiln.image.oci import Blob
 from envkiln.judge.audit.evidence.scanned_file import LARGEST_RECORD, ScannedFile, parser_for, plain_file
+from envkiln.judge.secrets.detector import secrets_in_file
 
 Scan = dict[str, ScannedFile]
 """By absolute path, in the layer's order, whiteouts included."""
@@ -56,18 +58,23 @@ def hard_link_to(name: str) -> ScannedFile:
     return ScannedFile("hard link", target=absolute(name))
 
 
-def scan_entry(path: str, entry: Entry, chunks: Iterator[bytes]) -> ScannedFile:
-    """`chunks` are the entry's bytes, of which some may be left unread."""
+def scan_entry(path: str, entry: Entry, chunks: Iterator[bytes], *, is_a_packages: bool = False) -> ScannedFile:
+    """`chunks` are the entry's bytes, of which some may be left unread. No secret is sought in a package's."""
+
+    def searched(file: ScannedFile, content: Iterable[bytes]) -> ScannedFile:
+        secrets = () if is_a_packages else secrets_in_file(path, content)
+        return replace(file, secrets=secrets) if secrets else file
+
     if entry.kind != "file":
         return _FOLDER if entry.kind == "folder" else ScannedFile("link", target=_printable(entry.target))
     size, chunks = entry.size, blocks(chunks, CHUNK)
     if path.endswith(".pyc"):
         return ScannedFile(size=size)
     if size <= LARGEST_RECORD and (parse := parser_for(path)):
-        return parse(b"".join(chunks))
+        return searched(parse(data := b"".join(chunks)), [data])
     first, is_executable = next(chunks, b""), bool(entry.mode & 0o111)
     if not first.startswith(elf.MAGIC):
-        return plain_file(path, size, first, is_executable=is_executable)
+        return searched(plain_file(path, size, first, is_executable=is_executable), chain([first], chunks))
 
     def chunks_from(offset: int) -> Iterator[bytes]:
         return islice(blocks(entry.chunks(), CHUNK), offset // CHUNK, None) if offset else chain([first], chunks)

@@ -1,4 +1,4 @@
-"""Scans a layer while a build packs it, with the result that reading its blob would give."""
+"""Scans a layer of pinned packages while a build packs it, so that the audit need not read its blob."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ class PassingScan:
 
     def see(self, path: str, entry: Entry, chunks: Iterator[bytes]) -> None:
         path = absolute(path)
-        self.scan[path] = scan_entry(path, entry, chunks)
+        self.scan[path] = scan_entry(path, entry, chunks, is_a_packages=True)
 
     def see_hard_link(self, path: str, first: str) -> None:
         self.scan[absolute(path)] = hard_link_to(first)

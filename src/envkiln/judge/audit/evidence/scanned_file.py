@@ -10,14 +10,9 @@ from envkiln.cuda.installed import BUILD_RECORDS
 from envkiln.image.binary import Binary
 from envkiln.image.embedded import Embedded, in_npm_manifest, is_npm_manifest
 from envkiln.image.records import Records, debian_licences, record_parser
+from envkiln.judge.secrets.detector import Secret
 
 LARGEST_RECORD = 32 << 20
-LARGEST_KEY_FILE = 32 << 10
-
-_PRIVATE_KEY = re.compile(
-    rb"-----BEGIN (?:RSA |DSA |EC |OPENSSH |PGP )?PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)++"
-    rb"(?:[\w-]++: [^\n]*+\s++){0,4}[A-Za-z0-9+/=]{40}"
-)
 _KEPT_AS_TEXT = (*BUILD_RECORDS, "/pyvenv.cfg", "/etc/passwd", "/etc/group", "/etc/ld.so.preload", "/os-release")
 _IMPORT = re.compile(rb"\n((?:from [\w.]+ import (?:\([^)]*\)|.*))|import .*)")
 _DOCSTRING = re.compile(rb'"""[^"]*(?:"(?!"")[^"]*)*"""')
@@ -37,7 +32,7 @@ class ScannedFile:
     damage: str = ""
     records: Records = ()
     text: str = ""
-    has_private_key: bool = False
+    secrets: tuple[Secret, ...] = ()
     shebang: str = ""
     """Of an executable script, its first line after the `#!`."""
     imports: str = ""
@@ -60,7 +55,6 @@ def plain_file(path: str, size: int, start: bytes, *, is_executable: bool) -> Sc
     return ScannedFile(
         size=size,
         is_executable=is_executable,
-        has_private_key=_is_key_file(size, start),
         shebang=shebang.decode(errors="replace"),
         imports=imports.decode(errors="replace"),
         tried=" ".join(tried_names(code)),
@@ -75,18 +69,12 @@ def tried_names(code: bytes) -> list[str]:
     )
 
 
-def _is_key_file(size: int, start: bytes) -> bool:
-    return size <= LARGEST_KEY_FILE and b"PRIVATE KEY" in start and bool(_PRIVATE_KEY.search(start))
-
-
 def parser_for(path: str) -> Callable[[bytes], ScannedFile] | None:
     """A parser gives a file that says nothing when it can make no sense of the bytes."""
     if parse := record_parser(path):
         return lambda data: ScannedFile(size=len(data), records=parse(data))
     if is_npm_manifest(path):
-        return lambda data: ScannedFile(
-            size=len(data), embedded=in_npm_manifest(data), has_private_key=_is_key_file(len(data), data)
-        )
+        return lambda data: ScannedFile(size=len(data), embedded=in_npm_manifest(data))
     if path.startswith("/usr/share/") and path.endswith("/copyright"):
         return lambda data: ScannedFile(size=len(data), licences=tuple(debian_licences(data.decode(errors="replace"))))
     if path == "/etc/ld.so.cache":

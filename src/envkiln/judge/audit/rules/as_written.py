@@ -1,0 +1,55 @@
+"""Settings that are not what their author meant: a `$NAME` that nothing filled in, and a `chown` that was lost."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from envkiln.base.references import references, refers_to_itself
+from envkiln.image.own_records import own_records
+from envkiln.judge.audit.evidence.view import View
+from envkiln.model.editions import Edition, editions
+from envkiln.model.findings import Finding
+from envkiln.model.paths import RECORDS
+
+IDS = ("unfilled-variable", "lost-owner")
+
+_UPGRADE = "run `envkiln lock --upgrade`"
+_SETS_AN_OWNER = re.compile(
+    r"\b(?:ch(?:own|grp)(?:\s+-\S+)*+\s+(?!(?:root|0)(?:[:.](?:root|0))?\s)"
+    r"|install\b[^\n;&|]*\s-[og]\s*+(?!(?:root|0)\s)"
+    r"|useradd\b[^\n;&|]*\s(?:-\w*m|--create-home)\b"
+    r"|adduser\b(?![^\n;&|]*--no-create-home)[^\n;&|]*\s--)"
+)
+
+
+def findings(view: View) -> Iterator[Finding]:
+    edition, spec = _records(view)
+    took_them_literally = edition and not edition.refuses_references
+    labels = view.image.settings.get("Labels") or {}
+    for kind, values in (("ENV", view.env), ("LABEL", labels)):
+        for name, value in ((name, str(value)) for name, value in values.items()):
+            is_cut_off = kind == "ENV" and refers_to_itself(name, value) and (took_them_literally or not edition)
+            was_typed = took_them_literally and name in spec.get("env" if kind == "ENV" else "labels", values)
+            if is_cut_off or (was_typed and references(value)):
+                problem = f"it holds the text {references(value)[0]}, which nothing fills in when a container starts"
+                fix = f"{_UPGRADE}, and follow the build's hint" if edition else "write out the value"
+                yield Finding("unfilled-variable", "error", f"{kind} {name}", problem, fix)
+    if edition and not edition.steps_keep_owners:
+        for script in (script for script in _steps(spec) if _SETS_AN_OWNER.search(script)):
+            line = next(filter(_SETS_AN_OWNER.search, script.splitlines()), script).strip()
+            problem = f"a step sets an owner (`{line[:60]}`), which edition {edition.number} loses: root owns the files"
+            yield Finding("lost-owner", "error", "layers", problem, _UPGRADE)
+
+
+def _records(view: View) -> tuple[Edition | None, dict[str, Any]]:
+    """Return the edition and the spec of an image that envkiln built."""
+    try:
+        records = {name: json.loads(text) for name, text in own_records(view.image).items()}
+        return editions()[records[f"{RECORDS}/lock.json"].get("edition", 1)], dict(records[f"{RECORDS}/spec.json"])
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return None, {}
+
+
+def _steps(spec: dict[str, Any]) -> list[str]:
+    return [*(_steps(spec["extends"]) if spec.get("extends") else ()), *map(str, spec.get("run", ()))]

@@ -1,0 +1,117 @@
+"""Secrets that everyone who can pull the image will have.
+
+Each layer is judged alone. A file that a later layer deletes is still pulled, and a package's file counts as the
+package's only in the layer that installs it, so a token that a step appends to /etc/bash.bashrc is found.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from packaging.utils import canonicalize_name
+
+from envkiln.base.formatting import and_more
+from envkiln.image.inventory import installed_packages
+from envkiln.image.merged_tree import MergedTree
+from envkiln.image.oci import Image
+from envkiln.image.own_records import own_records
+from envkiln.judge.audit.evidence.scanned_file import ScannedFile
+from envkiln.judge.audit.evidence.view import View
+from envkiln.judge.secrets.detector import PRIVATE_KEY, Secret, secret_in_variable, secrets_in_file
+from envkiln.model.findings import Finding
+from envkiln.model.paths import RECORDS
+
+IDS = ("secret", "private-key", "ssh-host-key")
+
+_HOST_KEY = re.compile(r"/ssh_host_\w*key$")
+_OTHERS_CODE = re.compile(
+    r"/(node_modules|usr/share/doc|go/(src|pkg)|\.cargo/registry|\.cache/(pip|uv))/|(conda|mamba|forge)[^/]*/pkgs/"
+    r"|/lib/python[\d.]+/(?!(site|dist)-packages/)|^/var/lib/(dpkg/info|apt/lists)/"
+)
+"""Where other people's files lie although no record in the layer lists them."""
+_REVOKE = "revoke it, and give it to the container at run time, or to a source under `secrets`"
+
+
+def findings(view: View) -> Iterator[Finding]:
+    return in_image(view.image, view.scans)
+
+
+def in_image(image: Image, scans: Sequence[Mapping[str, ScannedFile]]) -> Iterator[Finding]:
+    yield from (finding for finding, _ in in_settings(image.env.items(), (image.settings.get("Labels") or {}).items()))
+    history = [step for step in image.config.get("history") or () if isinstance(step, dict)]
+    texts = {
+        "command": " ".join([*(image.settings.get("Entrypoint") or ()), *(image.settings.get("Cmd") or ())]),
+        # An ENV line is judged above, if its value lasts. A build argument shows only here.
+        "history": "\n".join(str(step.get("created_by", "")) for step in history),
+    }
+    for place, text in texts.items():
+        for value in (value for value in image.env.values() if len(value) > 7):
+            text = text.replace(value, "")
+        for secret in secrets_in_file(f"{place}.txt", [text.encode(errors="surrogateescape")])[:1]:
+            yield Finding("secret", "error", place, f"{secret.kind}: whoever can pull the image has it", _REVOKE)
+    labels = [str(step.get("created_by")) for step in history if not step.get("empty_layer")]
+    yield from _in_layers(image, scans, labels if len(labels) == len(scans) else [""] * len(scans))
+
+
+def in_settings(env: Iterable[tuple[str, str]], labels: Iterable[tuple[str, str]]) -> Iterator[tuple[Finding, Secret]]:
+    for kind, values in (("ENV", env), ("LABEL", labels)):
+        for name, value in values:
+            if secret := secret_in_variable(name, str(value)):
+                problem = f"it holds {secret.kind}: whoever can pull the image has it"
+                yield Finding("secret", "error", f"{kind} {name}", problem, _REVOKE), secret
+
+
+def in_own_file(path: str, secrets: Iterable[Secret], where: str = "") -> Finding | None:
+    """Judge a file that no package owns."""
+    if not (real := [secret for secret in secrets if not secret.is_a_sample_at(path)]):
+        return None
+    if _HOST_KEY.search(path):
+        problem = f"an SSH host key{where}: whoever can pull the image can pose as any container of it"
+        fix = "delete it in the step that installs the server, and make keys at start-up (`ssh-keygen -A`)"
+        return Finding("ssh-host-key", "error", path, problem, fix)
+    # A waiver for a key must not cover a token in the same file.
+    first = next((secret for secret in real if secret.kind != PRIVATE_KEY), real[0])
+    problem = f"{first.kind} in line {first.line}{and_more(real, 'secret')}{where}: whoever can pull the image has it"
+    return Finding("private-key" if first.kind == PRIVATE_KEY else "secret", "error", path, problem, _REVOKE)
+
+
+def _in_layers(image: Image, scans: Sequence[Mapping[str, ScannedFile]], labels: Sequence[str]) -> Iterator[Finding]:
+    found: dict[tuple[str, str], Finding] = {}
+    sample_keys: dict[str, None] = {}
+    visible = None
+    for number, (scan, label) in enumerate(zip(scans, labels, strict=True), 1):
+        holding = {path: file for path, file in scan.items() if file.secrets}
+        is_compiled_here = label.startswith("envkiln: ") and label.endswith(", from source")
+        of_packages = _files_of_packages(image, scan) if holding and not is_compiled_here else set()
+        for path, file in holding.items():
+            is_a_packages = path in of_packages or path.removeprefix("/usr") in of_packages or _OTHERS_CODE.search(path)
+            if (_HOST_KEY.search(path) or not is_a_packages) and in_own_file(path, file.secrets):
+                visible = visible or MergedTree(scans)
+                is_there = (top := visible.file(path)) and top.secrets == file.secrets
+                where = "" if is_there else f", which a later layer hides but layer {number} still has"
+                finding = in_own_file(path, file.secrets, where)
+                found |= {(finding.id, path): finding} if finding else {}
+            elif any(secret.kind == PRIVATE_KEY for secret in file.secrets):
+                sample_keys[path] = None
+    yield from found.values()
+    if samples := sorted(sample_keys):
+        problem = f"a private key{and_more(samples)} that is most likely a sample for a package's tests"
+        yield Finding("private-key", "note", samples[0], problem, "none, unless it guards something", (*samples[1:],))
+
+
+def _files_of_packages(image: Image, scan: Mapping[str, ScannedFile]) -> set[str]:
+    """A distribution that was installed from a path or an address may be the user's own, and doesn't count."""
+    own_wheels, files = _directly_named(image), set()
+    for package in installed_packages({path: file.records for path, file in scan.items() if file.records}):
+        is_direct = package.record_path.replace("/METADATA", "/direct_url.json") in scan or package.name in own_wheels
+        if package.manager != "pip" or not (package.record_path.endswith("/METADATA") and is_direct):
+            files |= {*package.files, package.record_path}
+    return files
+
+
+def _directly_named(image: Image) -> set[str]:
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
+        pins = json.loads(own_records(image)[f"{RECORDS}/lock.json"]).get("pypi", ())
+        return {canonicalize_name(pin["name"]) for pin in pins if pin.get("asked")}
+    return set()

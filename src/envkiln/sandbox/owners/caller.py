@@ -1,0 +1,88 @@
+"""The process that waits for an answer: its arguments, its memory, and the files that it names."""
+
+import ctypes
+import errno
+import os
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from envkiln.sandbox.owners.calls import Call, Operand
+
+LIBC = ctypes.CDLL(None, use_errno=True)
+AT_EMPTY_PATH = 0x1000
+_AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
+_OPENAT2, _RESOLVE_BENEATH, _RESOLVE_IN_ROOT = 437, 0x08, 0x10
+_LONGEST_PATH = 4096
+
+
+def checked(result: int) -> int:
+    if result < 0:
+        raise OSError(number := ctypes.get_errno(), os.strerror(number))
+    return result
+
+
+def path_of(descriptor: int) -> bytes:
+    """Return an open file's path, as the sandbox sees it."""
+    return os.readlink(b"/proc/self/fd/%d" % descriptor)
+
+
+class Name(NamedTuple):
+    start: int
+    """The open folder at which `path` starts, or the file itself if `path` is empty."""
+    path: bytes
+    follows: bool = True
+
+
+class Caller:
+    def __init__(self, pid: int, call: Call, arguments: Sequence[int]) -> None:
+        self.pid, self.call, self.arguments = pid, call, arguments
+        self._open: list[int] = []
+        self._memory: int | None = None
+
+    def close(self) -> None:
+        for descriptor in self._open:
+            os.close(descriptor)
+
+    @property
+    def memory(self) -> int:
+        if self._memory is None:
+            self._memory = self._own("mem", os.O_RDWR)
+        return self._memory
+
+    def name(self, operand: Operand | None = None) -> Name:
+        folder, path_at, flags, follows = operand or self.call.operands[0]
+        address = 0 if path_at is None else self.arguments[path_at]
+        path = os.pread(self.memory, _LONGEST_PATH, address).partition(b"\0")[0] if address else b""
+        given = 0 if flags is None else self.arguments[flags]
+        if address and not path and not given & AT_EMPTY_PATH:
+            raise FileNotFoundError
+        descriptor = _AT_FDCWD if folder is None else ctypes.c_int(self.arguments[folder]).value
+        start = "root" if path.startswith(b"/") else "cwd" if descriptor == _AT_FDCWD else f"fd/{descriptor}"
+        return Name(self._own(start), path, follows and not given & _AT_SYMLINK_NOFOLLOW)
+
+    def find(self, name: Name) -> int | None:
+        """Return a descriptor that only names the file, or None. No link leads out of the sandbox's root."""
+        if not name.path:
+            return name.start
+        is_absolute = name.path.startswith(b"/")
+        flags = os.O_PATH | (0 if name.follows else os.O_NOFOLLOW)
+        how = struct.pack("QQQ", flags, 0, _RESOLVE_IN_ROOT if is_absolute else _RESOLVE_BENEATH)
+        while (found := LIBC.syscall(_OPENAT2, name.start, name.path, how, ctypes.c_size_t(len(how)))) < 0:
+            if ctypes.get_errno() == errno.EXDEV and not is_absolute:
+                return self.find_from_the_root(path_of(name.start) + b"/" + name.path, follows=name.follows)
+            # The kernel asks for another try if anything on the host was renamed meanwhile.
+            if ctypes.get_errno() != errno.EAGAIN:
+                return None
+        self._open.append(found)
+        return int(found)
+
+    def find_from_the_root(self, path: bytes, *, follows: bool = True) -> int | None:
+        return self.find(Name(self._own("root"), path, follows)) if path.startswith(b"/") else None
+
+    def folder_of(self, name: Name) -> int | None:
+        return self.find(Name(name.start, os.path.dirname(name.path.rstrip(b"/") or b"/")))
+
+    def _own(self, entry: str, flags: int = os.O_PATH) -> int:
+        self._open.append(os.open(f"/proc/{self.pid}/{entry}", flags))
+        return self._open[-1]

@@ -1,0 +1,235 @@
+"""Reads a folder by the rule in docs/matrix.md. A folder that is left out is never opened."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from envkiln.base.archives.entry import FOLDER, NEVER_COPIED, Tree, link, parents
+from envkiln.base.archives.folder import read_file
+from envkiln.base.archives.trees import only_these
+from envkiln.base.errors import InputError, shown
+from envkiln.base.formatting import listed
+from envkiln.model.copy_rules import CopyRules, FileKind
+from envkiln.model.editions import Edition, editions
+from envkiln.spec.copying.ignoring import Ignoring, ignoring_at
+from envkiln.spec.copying.patterns import NO_MATCH, Patterns
+from envkiln.spec.language.document import Text
+
+LAYOUT_MARK = ".envkiln-inputs"
+"""A folder that every layout of ours has."""
+Reason = Literal["credentials", "envkiln's outputs", "environments and caches", "ignored", "excluded"]
+_FIRST_EDITION_WITH_THE_RULE = 3
+_TAKEN_BY_EARLIER_EDITIONS = ("ignored", "environments and caches")
+_BYTES_LOOKED_AT = 16 << 10
+
+
+@dataclass
+class Copy:
+    tree: Tree = field(default_factory=dict)
+    left_out: dict[str, Reason] = field(default_factory=dict)
+    watched: list[Path] = field(default_factory=list)
+    """While none of these files and folders changes, reading again gives the same."""
+
+
+class _Place(NamedTuple):
+    """A folder that is still to be read, with what its entries inherit."""
+
+    prefix: str
+    ignoring: Ignoring
+    included_by: int = NO_MATCH
+    reason: Reason | None = None
+    """Why it is left out, if it is entered only to look for what `include` names."""
+
+
+@dataclass(frozen=True)
+class CopiedFolder:
+    named: Text
+    edition: Edition
+    exclude: Sequence[str] = ()
+    include: Sequence[str] = ()
+    only: Sequence[str] = ()
+    """A source's `only`. These paths are named, so they are taken even if they are ignored."""
+    is_python_project: bool = False
+
+    @cached_property
+    def copy(self) -> Copy:
+        top, copy = self.named.as_path(), Copy()
+        if (top / LAYOUT_MARK).exists():
+            hint = "name the folders that you want, or build with another --output"
+            raise InputError(f"{shown(top)} holds the built images", hint=hint, origin=self.named.origin)
+        ignoring, copy.watched = ignoring_at(top, self.named.origin.file)
+        pending = [_Place("", ignoring)]
+        for place in pending:
+            copy.watched.append(top / place.prefix)
+            for child in list(os.scandir(top / place.prefix)):
+                if inner := self._visit(child, place, copy):
+                    pending.append(inner)
+        self._settle_folders(copy)
+        return copy
+
+    def checked(self, keys: str) -> Copy:
+        """Refuse a copy that would surprise. `keys` says where `include` and `exclude` go."""
+        copy, folder, origin = self.copy, shown(self.named.as_path()), self.named.origin
+        # A released lock never silently gives another digest, except to stop a leak.
+        undecided = sorted(path for path, reason in copy.left_out.items() if reason in _TAKEN_BY_EARLIER_EDITIONS)
+        if undecided and not self.edition.copying:
+            cause = f"{folder} has files that edition {self.edition.number} copies and later ones leave out"
+            hint = f"list them under `exclude` or `include` {keys}, or run `envkiln lock --upgrade`"
+            raise InputError(f"{cause}: {listed(undecided)}", hint=hint, origin=origin)
+        lost = sorted(path for path, reason in copy.left_out.items() if reason != "excluded" and not _is_hidden(path))
+        if lost and all(_is_hidden(path) for path, entry in copy.tree.items() if entry.kind != "folder"):
+            cause = f"{folder} would be copied with nothing but dotfiles, since these are left out: {listed(lost)}"
+            raise InputError(cause, hint=f"name what you want under `include` {keys}", origin=origin)
+        return copy
+
+    @property
+    def summary(self) -> str:
+        """Say in one line what was left out, unless that is nothing."""
+        by_reason: dict[str, list[str]] = {}
+        for path, reason in sorted(self.copy.left_out.items(), key=lambda item: (item[0].count("/"), item[0])):
+            by_reason.setdefault(reason, []).append(path)
+        parts = [f"{listed(paths, 3)} ({reason})" for reason, paths in sorted(by_reason.items())]
+        return f"left out of {shown(self.named.as_path())}: {'; '.join(parts)}" if parts else ""
+
+    def _visit(self, child: os.DirEntry[str], place: _Place, copy: Copy) -> _Place | None:
+        """Take an entry or leave it out. Return it if it is a folder to enter."""
+        path, is_folder = place.prefix + child.name, child.is_dir(follow_symlinks=False)
+        if self._is_never_taken(child) or not self._is_wanted(path):
+            return None
+        ignoring = place.ignoring.at(child.name, is_folder)
+        if path in self._named_inside and ignoring.is_all_ignored:
+            ignoring = Ignoring(reads_files=False)
+        included_by = max(place.included_by, self._include.last_match(path, is_folder))
+        reason = self._reason(child, path, place, ignoring, self._include.selects(included_by), copy)
+        if reason:
+            if is_folder and self._must_look_inside(Path(child), path, reason, ignoring):
+                inherited = None if reason == "ignored" else reason
+                return _Place(f"{path}/", ignoring.inside(Path(child)), included_by, inherited)
+            copy.left_out[f"{path}/" if is_folder else path] = reason
+        elif is_folder:
+            copy.tree[path] = FOLDER
+            return _Place(f"{path}/", ignoring.inside(Path(child)), included_by)
+        elif child.is_symlink() or child.is_file():
+            copy.tree[path] = link(os.readlink(child)) if child.is_symlink() else read_file(Path(child))
+            copy.watched.append(Path(child))
+        return None
+
+    def _reason(
+        self, child: os.DirEntry[str], path: str, place: _Place, ignoring: Ignoring, is_included: bool, copy: Copy
+    ) -> Reason | None:
+        is_folder, rules = child.is_dir(follow_symlinks=False), self._rules
+        if self._exclude.matches(path, is_folder):
+            return "excluded"
+        if path in self._named_inside or self._include_by_name.matches(path, is_folder):
+            return None
+        if place.reason == "credentials" or self._credentials.matches(path, is_folder):
+            return "credentials"
+        if place.reason == "envkiln's outputs" or self._outputs.matches(path, is_folder):
+            return "envkiln's outputs"
+        if is_folder and self._is_our_folder(Path(child)):
+            return "envkiln's outputs"
+        if is_folder and not is_included and _has_one_of(Path(child), rules.marks_of_environments):
+            return "environments and caches"
+        reason = None if is_included else place.reason or ("ignored" if ignoring.is_ignored else None)
+        # A released edition would take an ignored file, so what it holds still matters.
+        if child.is_file(follow_symlinks=False) and not (reason and self.edition.copying):
+            with open(child, "rb") as stream:
+                start = stream.read(_BYTES_LOOKED_AT)
+            for found, regex in self._by_contents.items():
+                if regex.match(start):
+                    copy.watched.append(Path(child))
+                    return found
+        return reason
+
+    def _must_look_inside(self, folder: Path, path: str, reason: Reason, ignoring: Ignoring) -> bool:
+        if reason == "excluded":
+            return False
+        if any(named.startswith(f"{path}/") for named in self._named_inside):
+            return True
+        if reason != "ignored":
+            return self._include.may_match_below(path, by_name=True)
+        # An earlier edition asks about what is ignored, and must not ask about our own build/.
+        may_be_ours = not self.edition.copying and (folder / "oci" / LAYOUT_MARK).exists()
+        return may_be_ours or not ignoring.is_all_ignored or self._include.may_match_below(path)
+
+    def _is_never_taken(self, child: os.DirEntry[str]) -> bool:
+        """No edition has taken these, so they are not worth a word."""
+        if child.name in NEVER_COPIED or not self.is_python_project:
+            return child.name in NEVER_COPIED
+        was_generated = not self.edition.copying and _has_one_of(Path(child), ("pyvenv.cfg", "CACHEDIR.TAG"))
+        return was_generated or child.name.endswith(".egg-info")
+
+    def _is_our_folder(self, folder: Path) -> bool:
+        rules = self._rules
+        if folder.name == "locks" and any(folder.glob("*/*py3*.json")):
+            return True
+        is_beside = folder.name in rules.beside_a_layout and any(folder.parent.glob(f"*/{LAYOUT_MARK}"))
+        return is_beside or _has_one_of(folder, rules.marks_of_outputs)
+
+    def _settle_folders(self, copy: Copy) -> None:
+        """A folder that holds only what is left out must not show, since a clean clone lacks it."""
+        if self.edition.copying:
+            top = self.named.as_path()
+            emptied = [path for path, entry in copy.tree.items() if entry is FOLDER and os.listdir(top / path)]
+        else:
+            ours = (path for path, reason in copy.left_out.items() if reason == "envkiln's outputs")
+            # Released images have such folders, except for those that envkiln itself made.
+            emptied = [path for one in ours for path in parents(one.rstrip("/"))]
+        for path in emptied:
+            copy.tree.pop(path, None)
+        copy.tree |= {parent: FOLDER for path in copy.tree for parent in parents(path)}
+
+    @cached_property
+    def _rules(self) -> CopyRules:
+        rules = self.edition.copying or editions()[_FIRST_EDITION_WITH_THE_RULE].copying
+        assert rules
+        return rules
+
+    @cached_property
+    def _named_inside(self) -> set[str]:
+        return {path.strip("/") for path in self.only}
+
+    @cached_property
+    def _is_wanted(self) -> Callable[[str], bool]:
+        return only_these(self.only)
+
+    @cached_property
+    def _exclude(self) -> Patterns:
+        return Patterns.of_git(self.exclude)
+
+    @cached_property
+    def _include(self) -> Patterns:
+        return Patterns.of_git(self.include)
+
+    @cached_property
+    def _include_by_name(self) -> Patterns:
+        """Only a line with no wildcard takes a credential or an output."""
+        return Patterns.of_git(line for line in self.include if not re.search(r"[*?\[]", line))
+
+    @cached_property
+    def _credentials(self) -> Patterns:
+        return Patterns.of_git(self._rules.credentials.names)
+
+    @cached_property
+    def _outputs(self) -> Patterns:
+        return Patterns.of_git(self._rules.outputs.names)
+
+    @cached_property
+    def _by_contents(self) -> dict[Reason, re.Pattern[bytes]]:
+        kinds: dict[Reason, FileKind] = {
+            "credentials": self._rules.credentials,
+            "envkiln's outputs": self._rules.outputs,
+        }
+        return {reason: re.compile("|".join(kind.contents).encode()) for reason, kind in kinds.items()}
+
+
+def _has_one_of(folder: Path, marks: Sequence[str]) -> bool:
+    return any(os.path.exists(folder / mark) for mark in marks)
+
+
+def _is_hidden(path: str) -> bool:
+    return "/." in f"/{path}"

@@ -1,0 +1,98 @@
+"""What a repository's .gitignore and .dockerignore files leave out.
+
+git itself is not asked. Its global excludes and .git/info/exclude differ between a laptop and CI, and a CI job may
+have no git at all.
+"""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from envkiln.base import shipped
+from envkiln.spec.copying.patterns import NO_MATCH, Patterns
+
+GITIGNORE, DOCKERIGNORE = ".gitignore", ".dockerignore"
+
+
+class _IgnoreFile(NamedTuple):
+    patterns: Patterns
+    prefix: str = ""
+    """The path from the file's own folder to where the walk is."""
+    decided_by: int = NO_MATCH
+    """The last line that matched a folder on that path. For Docker, it holds below until a later line matches."""
+
+
+@dataclass(frozen=True)
+class Ignoring:
+    """The state of a walk at one path."""
+
+    git: tuple[_IgnoreFile, ...] = ()
+    """The nearest comes first, since it has the last word."""
+    docker: tuple[_IgnoreFile, ...] = ()
+    by_git: bool = False
+    reads_files: bool = True
+
+    @property
+    def is_ignored(self) -> bool:
+        return self.by_git or any(file.patterns.selects(file.decided_by) for file in self.docker)
+
+    @property
+    def is_all_ignored(self) -> bool:
+        """Docker, unlike git, lets a later line take back something inside an ignored folder."""
+        return self.by_git or any(
+            file.patterns.selects(file.decided_by) and not file.patterns.may_match_below(file.prefix[:-1], negated=True)
+            for file in self.docker
+        )
+
+    def at(self, name: str, is_folder: bool) -> Self:
+        """Step to an entry of this folder."""
+        matches = ((file.patterns, file.patterns.last_match(file.prefix + name, is_folder)) for file in self.git)
+        by_git = self.by_git or next((lines.selects(number) for lines, number in matches if number != NO_MATCH), False)
+        git = tuple(_IgnoreFile(lines, f"{prefix}{name}/") for lines, prefix, _ in self.git) if is_folder else ()
+        docker = tuple(
+            _IgnoreFile(lines, f"{prefix}{name}/", max(above, lines.last_match(prefix + name, is_folder)))
+            for lines, prefix, above in self.docker
+        )
+        return type(self)(git, docker, by_git, self.reads_files)
+
+    def inside(self, folder: Path, *, is_a_context: bool = False) -> Self:
+        """Add a folder's own files. Docker reads a .dockerignore only at the top of what it is given."""
+        if not self.reads_files:
+            return self
+        git = [_IgnoreFile(Patterns.of_git(lines))] if (lines := _lines(folder / GITIGNORE)) else []
+        lines = _lines(folder / DOCKERIGNORE) if is_a_context else []
+        docker = [_IgnoreFile(Patterns.of_docker(lines))] if lines else []
+        return replace(self, git=(*git, *self.git), docker=(*docker, *self.docker))
+
+
+def ignoring_at(top: Path, named_in: Path) -> tuple[Ignoring, list[Path]]:
+    """Return the state inside a folder that the file `named_in` names, and the paths that decided it."""
+    top, nothing = top.resolve(), Ignoring(reads_files=False)
+    if top.is_relative_to(shipped.EDITIONS.resolve()):
+        return nothing, []
+    root = _root(top, named_in.resolve())
+    folders = [folder for folder in (*reversed(top.parents), top) if folder.is_relative_to(root)]
+    state = Ignoring()
+    for folder in folders:
+        state = state if folder == root else state.at(folder.name, is_folder=True)
+        # An ignored clone of another repository still has its own rules.
+        state = Ignoring() if state.is_all_ignored and _is_a_repository(folder) else state
+        state = state.inside(folder, is_a_context=True)
+    read = [folder / name for folder in folders for name in (GITIGNORE, DOCKERIGNORE)]
+    return nothing if state.is_all_ignored else state, read
+
+
+def _root(top: Path, named_in: Path) -> Path:
+    """An archive of a repository has no .git, and must give the same image. There the matrix shows the root."""
+    own = next(filter(_is_a_repository, named_in.parents), None)
+    own = own or next((one.parent for one in named_in.parents[:2] if one.name == "environments"), named_in.parent)
+    return own if top.is_relative_to(own) else next(filter(_is_a_repository, (top, *top.parents)), top)
+
+
+def _is_a_repository(folder: Path) -> bool:
+    return os.path.lexists(folder / ".git")
+
+
+def _lines(path: Path) -> list[str]:
+    return path.read_text(encoding="utf-8-sig", errors="surrogateescape").split("\n") if path.is_file() else []

@@ -1,0 +1,107 @@
+"""Matches paths against the lines of a .gitignore or a .dockerignore.
+
+pathspec translates each line, and RE2 tries all lines in one pass. Like git, both see a name as bytes.
+"""
+
+import fnmatch
+import os
+import posixpath
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+_TOP = "top"
+"""Every line and path is put under this folder, so that pathspec treats no line as a special case."""
+NO_MATCH = -1
+
+
+class _Line(NamedTuple):
+    parts: tuple[str, ...]
+    """The pattern for each part of a path. It starts with `**` if it matches at any depth."""
+    is_negated: bool
+    needs_a_folder: bool
+
+
+class Patterns:
+    """A line matches a path itself, and not what lies below it. So the caller walks down from the top."""
+
+    def __init__(self, lines: Iterable[_Line]) -> None:
+        self._lines = list(lines)
+
+    @classmethod
+    def of_git(cls, typed: Iterable[str]) -> Self:
+        return cls(filter(None, map(_git_line, typed)))
+
+    @classmethod
+    def of_docker(cls, typed: Iterable[str]) -> Self:
+        return cls(filter(None, map(_docker_line, typed)))
+
+    def last_match(self, path: str, is_folder: bool) -> int:
+        """Return the number of the last line that matches, or NO_MATCH."""
+        if not self._lines:
+            return NO_MATCH
+        numbers, regexes = self._compiled
+        matched = (numbers[index] for index in regexes.Match(os.fsencode(f"{_TOP}/{path}")) or ())
+        return max((one for one in matched if is_folder or not self._lines[one].needs_a_folder), default=NO_MATCH)
+
+    def selects(self, number: int) -> bool:
+        return number != NO_MATCH and not self._lines[number].is_negated
+
+    def matches(self, path: str, is_folder: bool) -> bool:
+        return self.selects(self.last_match(path, is_folder))
+
+    def may_match_below(self, folder: str, *, negated: bool = False, by_name: bool = False) -> bool:
+        """Whether a walk must enter a folder for the sake of a line. With `by_name`, a `**` doesn't count."""
+
+        def leads_there(parts: tuple[str, ...]) -> bool:
+            for part, name in zip(parts, names, strict=False):
+                if part == "**":
+                    return not by_name
+                if not fnmatch.fnmatchcase(name, part.replace("[^", "[!")):
+                    return False
+            return len(parts) > len(names)
+
+        names = folder.split("/")
+        return any(line.is_negated == negated and leads_there(line.parts) for line in self._lines)
+
+    @cached_property
+    def _compiled(self) -> tuple[list[int], Any]:
+        import re2
+        from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+        options = re2.Options()
+        options.encoding, options.dot_nl, options.log_errors = re2.Options.Encoding.LATIN1, True, False
+        options.max_mem = 256 << 20
+        numbers, regexes = [], re2.Set.FullMatchSet(options)
+        for number, line in enumerate(self._lines):
+            # A last `**` means everything inside.
+            parts = (*line.parts, "*") if line.parts[-1] == "**" else line.parts
+            try:
+                regex, _ = GitIgnoreSpecPattern.pattern_to_regex(os.fsencode("/".join(("", _TOP, *parts))))
+                if regex:
+                    regexes.Add(regex)
+                    numbers.append(number)
+            except (ValueError, re2.error):
+                continue  # git passes over a malformed line too.
+        regexes.Compile()
+        return numbers, regexes
+
+
+def _git_line(typed: str) -> _Line | None:
+    text = re.sub(r"(?<!\\) +$", "", typed)
+    pattern = text.removeprefix("!").removesuffix("/")
+    if text.startswith("#") or not pattern.strip("/"):
+        return None
+    parts = pattern.removeprefix("/").split("/") if "/" in pattern else ["**", pattern]
+    return _Line(tuple(parts), text.startswith("!"), text.endswith("/"))
+
+
+def _docker_line(typed: str) -> _Line | None:
+    """Docker cleans a line like a path, and always matches it from the top. Its `**` may also start a name."""
+    text = typed.strip()
+    pattern = posixpath.normpath(text.removeprefix("!").strip() or ".").strip("/")
+    if typed.startswith("#") or pattern in ("", "."):
+        return None
+    parts = re.sub(r"(^|/)\*\*(?=[^/])", r"\1**/*", pattern).split("/")
+    return _Line(tuple(parts), text.startswith("!"), needs_a_folder=False)
