@@ -102,6 +102,7 @@ def values(url):
                 {"/x": {"text": "one\n", "mode": "600"}},
                 {"/x": {"text": "one\n", "owner": "1:1"}},
                 {"/x": {"link": "tree"}},
+                {"/x": {"from": "tree", "exclude": ["a"], "include": ["*"]}},
             )
         ],
         f"{SHELL}/when": [
@@ -116,6 +117,8 @@ def values(url):
         ],
         f"{CODE}/path": ["code", "tree"],
         f"{CODE}/only": [None, ["a"]],
+        f"{CODE}/exclude": [None, ["b"]],
+        f"{CODE}/include": [None, ["*"]],
         f"{CODE}/overlay": [None, "overlay"],
         f"{CODE}/patches": [None, ["change.patch"]],
         f"{CODE}/script": [_RECORD, f"{_RECORD}; : >$DESTDIR$PREFIX/more"],

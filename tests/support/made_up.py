@@ -97,3 +97,12 @@ def as_the_first_release_locked(workspace):
     cell = project.cells()[0].in_edition(1)
     lock = project.locks.read(cell).in_edition(1)
     project.locks.write(cell, lock.model_copy(update={"basis": None, "spec": request_hash(cell)}))
+
+
+def in_edition(workspace, edition):
+    """Locks its one cell, and moves that lock to an earlier edition."""
+    workspace.envkiln("lock")
+    project = workspace.project
+    cell = project.cells()[0].in_edition(edition)
+    lock = project.locks.read(cell).in_edition(edition)
+    project.locks.write(cell, lock.model_copy(update={"spec": request_hash(cell)}))

@@ -15,9 +15,10 @@ from envkiln.model.lock import Lock
 from envkiln.model.release import Release
 from envkiln.spec.language import model, source
 from envkiln.spec.needs import shipped_needs
+from envkiln.judge.secrets.detector import secrets_in_file
 
 STAGES = """cli project build.builder lock.solve lock.importing.importer judge.audit.choose judge.testing.targets
-    ship.publish.publisher ship.export.exporter ship.lock_export.exporter"""
+    judge.gate    ship.publish.publisher ship.export.exporter ship.lock_export.exporter"""
 
 for name in STAGES.split():
     importlib.import_module(f"envkiln.{name}")
@@ -27,5 +28,6 @@ for kind in (Lock, Release, model.MatrixFile, model.FeatureFile, model.Variant, 
     kind.model_rebuild()
 for read in (editions, shipped_needs, Catalog, cuda_names, facts.frameworks, facts.extension_facts):
     read()
+secrets_in_file("", [b""])
 # A fork's collector would otherwise walk all of this, and so copy its pages.
 gc.freeze()

@@ -22,6 +22,8 @@ _OVERLAP = 4096
 _MOST_IN_A_FILE = 20
 _ENDS_A_WORD = re.compile(rb"(?<!\\)(?<!%[\dA-F])[A-Za-z0-9]\Z")
 _SHORT_TOKEN = 24
+_A_BADGE = re.compile(rb"(?:\.svg|/badge|shields\.io)[^\s\"']*\Z")
+"""The token in the address of a README's badge is meant to be seen."""
 Evidence = Literal["token", "generated", "chosen"]
 """The value has the format of a service's tokens, looks generated, or could be a word that somebody chose."""
 _SUREST_FIRST = get_args(Evidence)
@@ -78,7 +80,7 @@ def _by_name(path: str, text: bytes) -> Iterator[Secret]:
         yield _secret("stored credentials", text[:_OVERLAP].decode("latin-1"), 1, "generated")
     elif len(text) < 200 and re.fullmatch(rb"[!-~]+", text.strip()) and suffix in ("", ".txt", ".token", ".secret"):
         name, value = _as_a_variable(stem if suffix == ".txt" else stem + suffix), text.strip().decode()
-        if _variables().by_name(name, value) and not is_placeholder(value):
+        if _variables().by_name(name, value) and not is_placeholder(value) and value.count(":") < 2:
             yield _secret("a credential", value)
 
 
@@ -92,6 +94,8 @@ def _by_value(path: str, text: bytes, line: int, is_binary: bool) -> Iterator[Se
         for match in rule.regex.finditer(text):
             groups = {name.decode(): (value or b"").decode("latin-1") for name, value in match.groupdict().items()}
             value = groups.get("secret") or match.group().decode("latin-1")
+            if rule.test != "token" and _A_BADGE.search(text[max(match.start() - 200, 0) : match.start()]):
+                continue
             if rule.test == "assignment":
                 value = value if groups["quote"] else value.partition(";")[0].rstrip(",)")
                 kind = _assigned(groups["name"], value, bool(groups["quote"]), _holds_settings(path))
@@ -112,8 +116,7 @@ def _is_real(rule: _Rule, value: str, text: bytes, span: tuple[int, int], in_set
     )
     if is_inside_a_word or is_a_made_up_token(value):
         return False
-    is_a_badge = re.search(rb"(?:\.svg|badge|shields\.io)[^\s]*\Z", text[max(start - 200, 0) : start])
-    return rule.test == "token" or rule.kind == PRIVATE_KEY or (looks_generated(value) and not is_a_badge)
+    return rule.test == "token" or rule.kind == PRIVATE_KEY or looks_generated(value)
 
 
 def _assigned(name: str, value: str, is_quoted: bool, in_settings: bool) -> str | None:

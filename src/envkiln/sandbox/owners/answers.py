@@ -120,8 +120,9 @@ class Answers:
             return None
         checked(fill(file, buffer := ctypes.create_string_buffer(size)))
         struct.pack_into("II", buffer, uid_at, *owner)
+        memory = caller.memory
         # After a signal the caller may have moved on, and may use that memory for something else.
-        if (memory := caller.memory) and self._is_waiting():
+        if self._is_waiting():
             os.pwrite(memory, buffer, caller.arguments[caller.call.value])
         return 0
 
