@@ -5,6 +5,7 @@ import bz2
 import hashlib
 import io
 import json
+import re
 import ssl
 import subprocess
 import tarfile
@@ -43,6 +44,28 @@ def symlink(target):
 
 
 @dataclass
+class WheelHost:
+    """Sends wheels as PyPI does, which serves any range but "the last N bytes"."""
+
+    suffix_status: int = 501
+    """Nexus answers 404."""
+    has_ranges: bool = True
+    sizes: list = field(default_factory=list)
+    """The size of each answer's body."""
+
+    def send(self, handler, data):
+        asked = re.fullmatch(r"bytes=(\d*)-(\d*)", handler.headers.get("Range", "")) if self.has_ranges else None
+        if asked and not asked[1]:
+            return answer(handler, self.suffix_status)
+        headers = {}
+        if asked:
+            first, last = int(asked[1]), min(int(asked[2] or len(data)), len(data) - 1)
+            headers, data = {"Content-Range": f"bytes {first}-{last}/{len(data)}"}, data[first : last + 1]
+        self.sizes.append(len(data))
+        return answer(handler, 206 if asked else 200, data, headers)
+
+
+@dataclass
 class Repository:
     """A conda channel at /channel and a Python index at /simple."""
 
@@ -51,6 +74,7 @@ class Repository:
     requests: list
     faults: dict
     """By a file's or a project's name, each next answer: functions of the handler and the file's bytes."""
+    wheels: WheelHost
     records: dict = field(default_factory=dict)
 
     def conda(self, name, version="1.0", files=None, *, depends=(), listed=None, build="0"):
@@ -76,7 +100,7 @@ class Repository:
 
     def part(self, name):
         """Another channel and index, under a folder of the same server."""
-        return Repository(self.folder / name, f"{self.url}/{name}", self.requests, self.faults)
+        return Repository(self.folder / name, f"{self.url}/{name}", self.requests, self.faults, self.wheels)
 
     def withdraw(self, path):
         path.unlink()
@@ -117,9 +141,10 @@ class Repository:
         return path
 
 
-def answer(handler, status, data=b""):
+def answer(handler, status, data=b"", headers=None):
     handler.send_response(status)
-    handler.send_header("Content-Length", len(data))
+    for name, value in {"Content-Length": len(data), **(headers or {})}.items():
+        handler.send_header(name, value)
     handler.end_headers()
     handler.wfile.write(data)
     return True
@@ -127,7 +152,7 @@ def answer(handler, status, data=b""):
 
 @contextmanager
 def repository_in(folder):
-    requests, faults = [], {}
+    requests, faults, wheels = [], {}, WheelHost()
 
     class Handler(SimpleHTTPRequestHandler):
         def log_message(self, *_):
@@ -139,6 +164,8 @@ def repository_in(folder):
             path = Path(self.translate_path(self.path))
             if faults.get(path.name):
                 faults[path.name].pop(0)(self, (path / "index.html" if path.is_dir() else path).read_bytes())
+            elif path.suffix == ".whl" and path.is_file():
+                wheels.send(self, path.read_bytes())
             else:
                 super().do_GET()
 
@@ -154,7 +181,7 @@ def repository_in(folder):
     folder.mkdir()
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        yield Repository(folder, f"http://127.0.0.1:{server.server_port}", requests, faults)
+        yield Repository(folder, f"http://127.0.0.1:{server.server_port}", requests, faults, wheels)
         server.shutdown()
 
 
