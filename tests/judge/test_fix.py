@@ -77,6 +77,15 @@ def test_a_fix_that_has_only_a_local_version_is_taken(fix, repository):
     assert fix(FREE, advisory("A-1", "old", "2.1"))[:2] == ({"old": "2.1+site"}, {})
 
 
+def test_the_version_after_the_last_affected_one_is_a_fix(fix):
+    assert fix(FREE, record("A-1", affected("old", "introduced 0 last_affected 1.1")))[:2] == ({"old": "1.2"}, {})
+
+
+def test_malware_is_no_way_out_of_other_findings(fix):
+    malware = record("MAL-1", affected("old", "introduced 1.1"))
+    assert fix(FREE, advisory("A-1", "old", "1.1"), advisory("A-2", "old", "1.1"), malware)[0] == {}
+
+
 def test_an_exception_is_left_alone(fix, made_up):
     made_up.write("scan.yaml", "exceptions: [{id: A-1, reason: not called, expires: 2999-01-01}]")
     assert fix(FREE, advisory("A-1", "old", "1.1"))[:2] == ({}, {})

@@ -3,11 +3,17 @@
 import hashlib
 import json
 import zipfile
+from datetime import UTC, datetime, timedelta
 
 from envkiln.model.lock import CondaPackage, Deb, Distribution, Lock, PyPIPackage
 
 HIGH = "CVSS:3.1/AV:N/AC:L/PR:L/UI:N/S:U/C:H/I:H/A:N"
 MEDIUM = "CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:L/I:N/A:N"
+TODAY = datetime.now(UTC).date()
+
+
+def days_ago(days):
+    return f"{TODAY - timedelta(days)}T00:00:00Z"
 
 
 def affected(name, events, ecosystem="PyPI", **more):
@@ -20,12 +26,25 @@ def affected(name, events, ecosystem="PyPI", **more):
 
 def record(id, *entries, cvss=None, **more):
     scores = {"severity": [{"type": "CVSS_V3", "score": cvss}]} if cvss else {}
-    return {"id": id, "modified": "2026-03-04T05:06:07Z", "affected": entries, **scores, **more}
+    return {"id": id, "modified": days_ago(0), "affected": entries, **scores, **more}
 
 
 def advisory(id, name, fixed=None, ecosystem="PyPI", **more):
     """About every version before `fixed`."""
     return record(id, affected(name, f"introduced 0 fixed {fixed}" if fixed else "introduced 0", ecosystem), **more)
+
+
+def debian_cve(cve, source, fixed=None, urgency="not yet assigned", **more):
+    """A CVE as OSV converts it from Debian's tracker: the score is NVD's, and the urgency is Debian's for a release."""
+    events = f"introduced 0 fixed {fixed}" if fixed else "introduced 0"
+    entry = affected(source, events, "Debian:12", ecosystem_specific={"urgency": urgency})
+    return record(f"DEBIAN-{cve}", entry, upstream=[cve], **more)
+
+
+def bulletin(id, source, fixed, *cves):
+    """A DSA or DLA as OSV converts it: it has no rating, and names each CVE in two ways."""
+    upstream = [name for cve in cves for name in (f"DEBIAN-{cve}", cve)]
+    return advisory(id, source, fixed, "Debian:12", upstream=upstream, summary=f"{source} - security update")
 
 
 def write_zip(path, *records):

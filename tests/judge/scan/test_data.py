@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from envkiln.model.lock_file import write_lock
-from support.advisories import advisory, deb, lock_with, wheel, write_zip
+from support.advisories import TODAY, advisory, deb, lock_with, wheel, write_zip
 
 LOCK = "lock.json"
 
@@ -51,7 +51,7 @@ def test_one_missing_feed_is_uncovered_and_no_data_is_bad_input(folder, reposito
     shown = folder.envkiln("scan", LOCK).stdout
     assert "0 findings in 1 package; 1 not covered" in shown
     assert "there are no advisories for Debian:12: bash" in shown
-    assert "advisories for PyPI: of 2026-03-04" in shown
+    assert f"advisories for PyPI: of {TODAY}" in shown
 
 
 def test_a_folder_is_read_anew_when_it_changes_or_its_index_is_damaged(folder, repository):

@@ -5,10 +5,22 @@ import pytest
 
 from envkiln import Project
 from envkiln.judge.report.packages import packages_of
-from envkiln.judge.scan.contents.of_lock import contents_of_lock
-from envkiln.judge.scan.matching import scan_lock, vulnerabilities_of
+from envkiln.judge.scan.contents.of_lock import UNREAD, contents_of_lock
+from envkiln.judge.scan.matching import matches_of, vulnerabilities_of
 from envkiln.model.lock import DebianFile, LockedSource
-from support.advisories import HIGH, advisory, affected, conda, deb, lock_with, provided, record, wheel, write_zip
+from support.advisories import (
+    HIGH,
+    advisory,
+    affected,
+    conda,
+    days_ago,
+    deb,
+    lock_with,
+    provided,
+    record,
+    wheel,
+    write_zip,
+)
 from support.workspace import CHECKOUT
 
 DEBIAN_VERSIONS = (
@@ -26,6 +38,10 @@ DEBIAN_VERSIONS = (
     ),
     *("1.0-1.1", "1.0a-1", "1.0+dfsg-1", "1.0.1-1", "1.0-2-1", "1.10-1", "1.9-1", "1:0.9-1", "0:1.0-1", "10:0.1"),
 )
+
+
+def scan_lock(lock, advisories):
+    return matches_of(contents_of_lock(lock), advisories)
 
 
 def found(lock, advisories):
@@ -150,7 +166,7 @@ def test_sources_and_the_conda_command_are_scanned(advisories_of):
         advisory("A-1", "horovod", "1"), advisory("A-2", "requests", "3"), advisory("A-3", "hwloc", "3-1", "Debian:12")
     )
     assert found(lock, advisories) == [("requests", "A-2", "3"), ("hvd", "A-1", "1"), ("hwloc", "A-3", "3")]
-    assert list(reasons(lock, advisories).values()) == [("ours",)]
+    assert reasons(lock, advisories) == {UNREAD: ("requests",), "compiled from code that names no release": ("ours",)}
 
 
 def test_an_ecosystem_without_data_is_uncovered(advisories_of):
@@ -180,8 +196,8 @@ def test_versions_that_cant_be_parsed_are_named(advisories_of):
 
 
 def test_withdrawn_records_are_dropped_also_when_an_older_zip_has_them(advisories_of, tmp_path):
-    write_zip(tmp_path / "advisories" / "old.zip", advisory("A-1", "six"), advisory("A-2", "six"))
-    withdrawn = record("A-1", withdrawn="2026-05-01T00:00:00Z", modified="2026-05-01T00:00:00Z")
+    write_zip(tmp_path / "advisories" / "old.zip", advisory("A-1", "six", modified=days_ago(9)), advisory("A-2", "six"))
+    withdrawn = record("A-1", withdrawn=days_ago(0))
     advisories = advisories_of(withdrawn, advisory("A-2", "six"))
     assert found(lock_with(pypi=[wheel("six", "1")]), advisories) == [("six", "A-2", None)]
     assert advisories.named("A-1") == []

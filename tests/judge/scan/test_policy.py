@@ -86,6 +86,7 @@ def test_a_denied_channel(folder):
         ("exceptions: [{id: A, reason: x}]", "'expires' is missing"),
         ("exceptions: [{id: A, reason: x, expires: 01/02/2027}]", "year-month-day"),
         ("deny: {licences: [AGPL]}", "write 'AGPL*'"),
+        ("max_age_days: a month", "takes a whole number"),
         ("", "expected `key: value` lines"),
     ],
 )
@@ -116,22 +117,19 @@ def test_exceptions_that_hold_are_exported_as_openvex(folder):
         "vulnerable_code_not_in_execute_path",
     )
     assert unaffected["vulnerability"] == {"name": "HIGH", "aliases": ["CVE-2026-1"]}
-    assert unaffected["products"] == [
-        {"@id": "pkg:oci/made?arch=amd64&tag=py3.12-cpu", "subcomponents": [{"@id": "pkg:pypi/six@1.0"}]}
-    ]
+    assert unaffected["products"] == [{"@id": "pkg:oci/made", "subcomponents": [{"@id": "pkg:pypi/six@1.0"}]}]
 
 
-def test_sarif_points_at_the_line_of_the_lock(folder):
+def test_sarif_points_at_the_line_of_the_lock_and_leaves_out_what_is_excepted(folder):
     failing(folder, EXCEPTIONS + "deny: {channels: main}", "--sarif", "out/scan.sarif")
     [run] = json.loads((folder.path / "out/scan.sarif").read_text())["runs"]
     results, rules = (
         {one["ruleId"]: one for one in run["results"]},
         {one["id"]: one for one in run["tool"]["driver"]["rules"]},
     )
-    assert results.keys() == rules.keys() == ALL | {"policy"}
+    assert results.keys() == rules.keys() == ALL - {"HIGH", "INFERRED"} | {"policy"}
     place = results["MEDIUM"]["locations"][0]["physicalLocation"]
     lines = (folder.path / place["artifactLocation"]["uri"]).read_text().splitlines()
     assert '"name": "six"' in lines[place["region"]["startLine"] - 1]
     assert (results["MEDIUM"]["level"], rules["MEDIUM"]["properties"]["security-severity"]) == ("error", "5.3")
-    assert results["HIGH"]["suppressions"][0]["justification"] == "Never called."
     assert rules["UNFIXED"]["shortDescription"]["text"] == r"\[click\](https://example.invalid) {{0}}"

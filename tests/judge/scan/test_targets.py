@@ -5,7 +5,7 @@ import pytest
 from envkiln.image.layout import Layout
 from envkiln.judge.scan.subjects import SubjectReader
 from envkiln.model.release import Release, ReleasedImage, write_release
-from support.advisories import HIGH, advisory, lock_with, wheel, write_zip
+from support.advisories import HIGH, TODAY, advisory, lock_with, wheel, write_zip
 from support.images import blob_of, image_of
 from support.made_up import CELL
 from support.packages import tar_bytes
@@ -35,7 +35,7 @@ def test_a_cell_is_scanned_from_its_lock(locked):
         [CELL, "conda", "pip", "25.0", "A-2", [], None, "26", False],
         [CELL, "pypi", "old", "1.0", "A-1", ["CVE-1"], "high", "1.1", False],
     ]
-    assert result["data_date"] == "2026-03-04"
+    assert result["data_date"] == str(TODAY)
     assert any("base image" in gap["reason"] for gap in result["uncovered"])
     assert locked.files() == before
     project = locked.project
@@ -111,7 +111,7 @@ def test_another_system_is_not_judged_by_debians_advisories(folder, foreign):
     result = folder.json("scan", "oci:image")
     assert "debian" not in [finding["kind"] for finding in result["findings"]]
     [gap] = [gap for gap in result["uncovered"] if gap["kind"] == "system"]
-    assert "Ubuntu 12" in gap["reason"] and gap["packages"] == ["libssl3", "python3-six"]
+    assert "ubuntu 12" in gap["reason"] and gap["packages"] == ["libssl3", "python3-six"]
 
 
 def test_the_report_keeps_advisories_as_text_and_fetches_none(locked, repository):
@@ -124,18 +124,22 @@ def test_the_report_keeps_advisories_as_text_and_fetches_none(locked, repository
     locked.envkiln("report")
     text = page.read_text()
     assert MARKUP not in text and text.count("&lt;script&gt;alert(1)") == 2
-    assert "Data for PyPI is of 2026-03-04" in text and "Not covered (debian)" in text
+    assert f"Data for PyPI is of {TODAY}" in text and "Not covered (debian)" in text
     assert "no folder" in locked.envkiln("report", "--advisories", "absent", status=2).stderr
 
 
 def test_a_real_lock_and_its_image_name_the_same_sources_and_versions(tiny):
     project = tiny.project
     [cell] = project.cells()
-    reader = SubjectReader(project.matrix, project.locks, project.cache, project.reporter, None)
+    reader = SubjectReader(project.matrix, project.images, project.cache, project.reporter, None)
     with project.cache.in_use():
-        by_lock, by_image = reader.of_cell(cell), reader.of_image("tiny", project.images.current(cell))
-    assert {package.kind for package in by_lock.contents.packages} == {"debian", "conda", "pypi"}
+        [by_lock], by_image = (
+            reader.of_file(tiny.lock_file, None),
+            reader.of_image("tiny", project.images.current(cell)),
+        )
+        locked, built = set(by_lock.contents().packages), set(by_image.contents().packages)
+    assert {package.kind for package in locked} == {"debian", "conda", "pypi"}
     # Only the image shows the distributions that others have vendored.
-    assert {package.kind for package in set(by_lock.contents.packages) ^ set(by_image.contents.packages)} <= {"pypi"}
-    assert set(by_lock.contents.packages) <= set(by_image.contents.packages)
+    assert {package.kind for package in locked ^ built} <= {"pypi"}
+    assert locked <= built
     assert by_lock.channels == by_image.channels

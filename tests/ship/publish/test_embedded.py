@@ -3,11 +3,14 @@ import subprocess
 import zlib
 
 from envkiln.base.archives.entry import Span, file
-from envkiln.image.embedded import embedded_in
+from envkiln.image.merged_tree import MergedTree
+from envkiln.judge.audit.evidence.scan import scan_entry
+from envkiln.judge.scan.contents.components import components_in
 
 
 def found_in(tree):
-    return {tuple(package) for _, package in embedded_in(tree)}
+    layer = {f"/{path}": scan_entry(f"/{path}", entry, entry.chunks()) for path, entry in tree.items()}
+    return {component[:3] for component in components_in(MergedTree([layer])) if component.kind != "os"}
 
 
 def test_the_modules_of_a_real_go_program_are_found(crane):

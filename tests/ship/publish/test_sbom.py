@@ -8,7 +8,7 @@ import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
-from envkiln.ship.publish.components import Component
+from envkiln.judge.scan.contents.components import Component
 from envkiln.ship.publish.provenance import provenance, revision_of
 from envkiln.ship.publish.sbom import sbom as sbom_of
 from envkiln.store.cache import Cache

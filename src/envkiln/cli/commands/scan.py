@@ -4,7 +4,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +12,11 @@ import click
 import envkiln
 from envkiln.base.errors import InputError, shown
 from envkiln.base.formatting import counted
-from envkiln.cli.common.options import Command, advisories_option, with_cells
+from envkiln.cli.common.options import Command, advisories_option, input_layout_option, with_cells
 from envkiln.cli.common.output import print_json, print_table, printable
 from envkiln.cli.common.verbose import verbose_option
 
 if TYPE_CHECKING:
-    from envkiln.judge.scan.contents.packages import Uncovered
     from envkiln.judge.scan.result import LicenceScan, Scan, ScannedCell
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
@@ -43,6 +41,7 @@ def _with_release_versions(command: Command) -> Command:
 @click.command("scan")
 @_with_release_versions
 @functools.partial(with_cells, takes_images=True)
+@input_layout_option
 @advisories_option
 @click.option("--policy", type=_FILE, help="The policy.  [default: scan.yaml beside the matrix]")
 @click.option("--licences", "--licenses", is_flag=True, help="List each package's licence instead.")
@@ -61,8 +60,9 @@ def command(
     vex: Path | None,
     verbose: bool,
 ) -> None:
-    """Find known vulnerabilities in cells' locks, in a release, or in anyone's image.
+    """Find known vulnerabilities in cells, in a release, or in anyone's image.
 
+    A cell is read from its built image if that is current, and else from its lock.
     In place of a CELL, give a lock file, a release manifest or its version, oci:DIR[:NAME], an archive, or a registry
     reference. The exit status is 1 if there is a policy and it is broken.
     """
@@ -73,16 +73,17 @@ def command(
     result: Scan | LicenceScan
     if licences:
         result = project.licences(targets, policy=policy, platform=platform)
-        show = functools.partial(_print_licences, result)
+        show, scope = functools.partial(_print_licences, result), " by the licences and channels"
     else:
         result = project.scan(targets, advisories=advisories, policy=policy, platform=platform)
         _write_files(result, sarif, vex)
         show = functools.partial(_print_scan, result, verbose)
+        scope = " by what is covered; the rest was not checked" if any(one.uncovered for one in result.cells) else ""
     if as_json:
         print_json(result.as_json())
     else:
         show()
-        _print_policy(result, " by the licences and channels" if licences else "")
+        _print_policy(result, scope)
     sys.exit(bool(result.violations))
 
 
@@ -104,16 +105,20 @@ def _write_files(scan: "Scan", sarif_file: Path | None, vex_file: Path | None) -
 
 
 def _print_scan(scan: "Scan", verbose: bool) -> None:
+    from envkiln.judge.scan.data.advisories import today
+
     for cell in scan.cells:
         click.secho(printable(f"{cell.name} for {cell.subject.platform}: {cell.tally}"), bold=True)
         if cell.findings:
             header = ("", "PACKAGE", "VERSION", "KIND", "ID", "SEVERITY", "FIXED", "NOTES")
             print_table([header, *(["", *map(printable, row)] for row in _rows(cell))])
+        for one in cell.matches.ignored:
+            click.echo(printable(f"  ignored: {one.reason}{_names(one.ids or one.packages, verbose)}"))
         for gap in cell.uncovered:
-            click.echo(printable(f"  not covered ({gap.kind}): {gap.reason}{_names(gap, verbose)}"))
+            click.echo(printable(f"  not covered ({gap.kind}): {gap.reason}{_names(gap.packages, verbose)}"))
         click.echo()
     for ecosystem, day in scan.dates.items():
-        click.echo(printable(f"advisories for {ecosystem}: of {day}, {counted((date.today() - day).days, 'day')} old"))
+        click.echo(printable(f"advisories for {ecosystem}: of {day}, {counted((today() - day).days, 'day')} old"))
 
 
 def _rows(cell: "ScannedCell") -> Iterator[tuple[str, ...]]:
@@ -122,16 +127,17 @@ def _rows(cell: "ScannedCell") -> Iterator[tuple[str, ...]]:
     for finding in cell.findings:
         package, ruling = finding.package, cell.ruling(finding)
         notes = [alias for alias in finding.aliases if alias.startswith("CVE-") and alias not in finding.id]
-        notes += filter(None, ["inferred" if package.inferred else None, ruling])
-        facts = finding.id, finding.severity or "unrated", finding.fixed or "-", " ".join(notes)
+        notes += [word for word, holds in (("malware", finding.is_malware), ("inferred", package.inferred)) if holds]
+        notes += filter(None, [ruling, package.place])
+        facts = finding.id, finding.severity or "unrated", finding.fix or "-", " ".join(notes)
         rows[package.kind, package.project, package.project_version, *facts].append(package)
     for (kind, _, _, *rest), (first, *others) in rows.items():
         yield first.name + (f",+{len(others)}" if others else ""), first.version, kind, *rest
 
 
-def _names(gap: "Uncovered", verbose: bool) -> str:
-    named = gap.packages if verbose else gap.packages[:_MOST_NAMED]
-    rest = f" and {len(gap.packages) - len(named)} more" if len(named) < len(gap.packages) else ""
+def _names(names: Sequence[str], verbose: bool) -> str:
+    named = names if verbose else names[:_MOST_NAMED]
+    rest = f" and {len(names) - len(named)} more" if len(named) < len(names) else ""
     return f": {', '.join(named)}{rest}" if named else ""
 
 

@@ -4,15 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
+from envkiln.judge.scan.contents.distributions import read_distributions
+from envkiln.judge.scan.contents.of_lock import contents_of_lock
 from envkiln.judge.scan.data.advisories import Advisories
 from envkiln.judge.scan.data.index import PYPI
-from envkiln.judge.scan.matching import Vulnerability, scan_lock, vulnerabilities_of
+from envkiln.judge.scan.matching import Matches, matches_of, vulnerabilities_of
 from envkiln.judge.scan.policy import ScanPolicy
+from envkiln.judge.scan.vulnerability import Vulnerability
 from envkiln.lock.moving import Blocked, Manager, PinMover, WantedVersions
 from envkiln.lock.staleness.request import Update
 from envkiln.model.changes import changes_between
 from envkiln.model.lock import Lock
+from envkiln.store.fetch.fetcher import fetcher_for
 
 _MOST_TRIALS = 6
 """Of single versions, below one that is known to work."""
@@ -33,8 +38,13 @@ class Fixer:
     """By a package's kind and name, what keeps it from a version with no findings."""
     _reached: list[WantedVersions] = field(default_factory=list)
 
+    def matches(self, lock: Lock) -> Matches:
+        cell, locker = self.mover.cell, self.mover.locker
+        read = partial(read_distributions, fetcher_for(cell, locker.cache, locker.reporter, lock))
+        return matches_of(contents_of_lock(lock, cell, read), self.advisories)
+
     def findings(self, lock: Lock) -> list[Vulnerability]:
-        return self._counted(scan_lock(lock, self.advisories, self.mover.cell).findings)
+        return self._counted(self.matches(lock).findings)
 
     def fixed(self) -> Lock:
         lock = self.mover.start
@@ -45,7 +55,7 @@ class Fixer:
         return lock
 
     def blocker(self, finding: Vulnerability, lock: Lock) -> str:
-        if not finding.fixed:
+        if not finding.fix:
             return "no version is known to mend it"
         if lock.conda_cli and finding not in self._in_reach(lock):
             return f"it is the conda command's own copy; `envkiln lock --update {finding.package.name}` moves it"
@@ -61,7 +71,7 @@ class Fixer:
         blocker = "Debian's mirror has no version that mends it"
         if cell.extends:
             blocker = "it comes from what the cell extends; fix that"
-        elif any(finding.fixed for finding in own):
+        elif any(finding.fix for finding in own):
             try:
                 lock = self._better(lock, self._reached, Update(debs=names), blocker)
             except Blocked as blocked:
@@ -86,7 +96,7 @@ class Fixer:
         """First the versions that leave no finding, then those that leave ever more."""
         package, subject = own[0].package, _subject(own[0])
         manager: Manager = "conda" if package.kind == "conda" else "pip"
-        if not any(finding.fixed for finding in own):
+        if not any(finding.fix for finding in own):
             return
         if not self.mover.can_move(manager, package.name):
             self.blockers[subject] = "it comes from an address, a source or the base image; change that in the matrix"
@@ -94,7 +104,10 @@ class Fixer:
         by_count, objections = defaultdict[int, list[str]](list), dict[int, str]()
         for version in self.mover.later_versions(manager, package.name):
             projects = {finding.package for finding in own}
-            left = sum(len(self._counted(vulnerabilities_of(one.at(version), self.advisories))) for one in projects)
+            there = [found for one in projects for found in vulnerabilities_of(one.at(version), self.advisories)]
+            if any(finding.is_malware for finding in self._counted(there)):
+                continue
+            left = len(self._counted(there))
             if line := self.mover.objection(manager, package.name, version):
                 objections.setdefault(left, f"{version} is against {line}")
             else:
@@ -127,7 +140,10 @@ class Fixer:
 
     def _better(self, lock: Lock, targets: Sequence[WantedVersions], update: Update, otherwise: str) -> Lock:
         new = self.mover.moved(lock, targets, update)
-        if len(self._in_reach(new)) >= len(self._in_reach(lock)):
+        before, after = self._in_reach(lock), self._in_reach(new)
+        if malware := [one for one in after if one.is_malware and one not in before]:
+            raise Blocked(f"it would bring {malware[0].package.name} {malware[0].package.version}, which is malware")
+        if len(after) >= len(before):
             raise Blocked(otherwise)
         return new
 

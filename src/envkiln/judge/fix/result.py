@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Any, NamedTuple
 
 from envkiln.base.formatting import counted
@@ -10,9 +11,9 @@ from envkiln.judge.diff.layers import Transfer, planned_layers, to_pull, to_push
 from envkiln.judge.diff.writing import transfer_text
 from envkiln.judge.fix.fixer import Fixer, key_of
 from envkiln.judge.scan.contents.packages import Uncovered
-from envkiln.judge.scan.data.advisories import Advisories
-from envkiln.judge.scan.matching import Vulnerability, scan_lock
+from envkiln.judge.scan.data.advisories import FRESH_DAYS, Advisories, today
 from envkiln.judge.scan.policy import ScanPolicy
+from envkiln.judge.scan.vulnerability import Vulnerability
 from envkiln.lock.locker import Locker, LockResult
 from envkiln.lock.moving import PinMover
 from envkiln.lock.staleness.request import Update
@@ -58,22 +59,27 @@ def fix_locks(
     locker: Locker, cells: Sequence[Cell], advisories: Advisories, policy: ScanPolicy | None
 ) -> list[tuple[LockResult, FixOutcome]]:
     """A stale lock is brought up to date first."""
-    outcomes = {}
+    outcomes, days = {}, set[date]()
 
     def improve(cell: Cell, lock: Lock) -> Lock:
         fixer = Fixer(PinMover(locker, cell, lock), advisories, policy)
         left = fixer.findings(new := fixer.fixed())
+        matches = fixer.matches(new)
+        days.update(filter(None, matches.dates.values()))
         before, after = ([planned_layers(CellBuild(cell, one, locker.cache, locker.reporter))] for one in (lock, new))
         outcomes[cell.name, cell.platform] = FixOutcome(
             tuple(finding for finding in fixer.findings(lock) if key_of(finding) not in set(map(key_of, left))),
             tuple(Remaining(finding, fixer.blocker(finding, new)) for finding in left),
-            scan_lock(new, advisories, cell).uncovered,
+            matches.uncovered,
             to_push(after, before),
             to_pull(after, before),
         )
         return new
 
     results = locker.lock(cells, Update(), completing=True, improve=improve)
+    age = (today() - min(days, default=today())).days
+    if age > (policy.settings.max_age_days if policy else FRESH_DAYS):
+        locker.reporter.warn(f"the advisories are {counted(age, 'day')} old, so later findings are not fixed")
     return [(result, outcomes[result.cell.name, result.cell.platform]) for result in results]
 
 

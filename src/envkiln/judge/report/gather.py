@@ -55,7 +55,7 @@ class Report:
     packages: dict[PackageRow, list[int]]
     """With the indexes of the entries that have each."""
     scan: Scan | None
-    """Of the cells that are locked. None if there are no advisories at hand."""
+    """It covers the cells that are locked, and is None if there are no advisories at hand."""
 
     @property
     def summary(self) -> str:

@@ -1,5 +1,6 @@
 """scan.yaml: which findings fail, which are accepted for a while, and which licences and channels are denied."""
 
+import os
 from dataclasses import dataclass
 from datetime import date
 from fnmatch import fnmatchcase
@@ -11,11 +12,11 @@ from pydantic import Field
 
 from envkiln.base.errors import InputError, Origin, shown, suggest
 from envkiln.base.globs import names_cell
-from envkiln.judge.scan.data.advisories import DEBIAN
+from envkiln.judge.scan.data.advisories import DEBIAN, FRESH_DAYS, today
 from envkiln.judge.scan.data.index import PYPI
 from envkiln.judge.scan.data.severity import SEVERITIES
 from envkiln.judge.scan.licences.spdx import PROPRIETARY, UNKNOWN, spdx_names
-from envkiln.judge.scan.matching import Vulnerability
+from envkiln.judge.scan.vulnerability import Fault, Vulnerability
 from envkiln.spec.language.document import Text, read_document
 from envkiln.spec.language.fields import Line, Lines, OneOrMany, Section, matching, one_of, validated
 
@@ -36,6 +37,7 @@ _Justification = Annotated[
 ]
 _Id = Annotated[Text, matching(r"[\w.:-]+", "an advisory's id", "write one id to an exception, such as CVE-2023-43804")]
 _Reason = Annotated[Text, matching(r"\s*\S.*", "a reason", "say why it does no harm, or when it will be mended")]
+_Days = Annotated[int, Field(ge=0)]
 
 
 class _Exception(Section):
@@ -55,9 +57,10 @@ class _Denied(Section):
 class _File(Section):
     fail_at: _Threshold = "low"
     fail_unrated: bool = True
-    fail_unfixed: bool = True
+    fail_unfixed: bool | None = None
     fail_inferred: bool = True
     require_data: _Ecosystems = (PYPI, DEBIAN)
+    max_age_days: _Days = FRESH_DAYS
     exceptions: tuple[_Exception, ...] = ()
     deny: _Denied = Field(default_factory=_Denied)
     author: Line | None = None
@@ -75,10 +78,10 @@ class PolicyException:
     justification: str | None = None
     """One of OpenVEX's, if the image is not affected at all."""
 
-    def covers(self, finding: Vulnerability, cell: str) -> bool:
+    def covers(self, finding: Vulnerability, fault: Fault, cell: str) -> bool:
         packages = map(canonicalize_name, (finding.package.name, finding.package.project))
         return (
-            finding.is_called(self.id)
+            self.id.upper() in finding.names_for(fault)
             and any(fnmatchcase(name, canonicalize_name(self.package)) for name in packages)
             and names_cell(self.cell, cell)
         )
@@ -97,17 +100,28 @@ class ScanPolicy:
     def expired(self) -> list[PolicyException]:
         return [exception for exception in self.exceptions if exception.expires < self.today]
 
-    def exception_for(self, finding: Vulnerability, cell: str) -> PolicyException | None:
-        """The one that lasts longest, though it may have expired."""
-        covering = (exception for exception in self.exceptions if exception.covers(finding, cell))
+    def exception_for(self, finding: Vulnerability, fault: Fault, cell: str) -> PolicyException | None:
+        """Return the one that lasts longest, though it may have expired."""
+        covering = (exception for exception in self.exceptions if exception.covers(finding, fault, cell))
         return max(covering, key=lambda exception: exception.expires, default=None)
 
+    def excepted(self, finding: Vulnerability, cell: str) -> dict[Fault, PolicyException]:
+        """Return the finding's faults that have an exception today."""
+        found = {fault: self.exception_for(finding, fault, cell) for fault in finding.faults}
+        return {fault: one for fault, one in found.items() if one and one.expires >= self.today}
+
     def ruling(self, finding: Vulnerability, cell: str) -> Ruling:
-        if (exception := self.exception_for(finding, cell)) and exception.expires >= self.today:
+        if len(self.excepted(finding, cell)) == len(finding.faults):
             return "excepted"
-        is_spared_as_inferred = finding.package.inferred and not self.settings.fail_inferred
-        is_spared = is_spared_as_inferred or not (finding.fixed or self.settings.fail_unfixed)
-        return "fails" if self._is_grave(finding) and not is_spared else "allowed"
+        return "fails" if finding.is_malware or (self._is_grave(finding) and self._counts(finding)) else "allowed"
+
+    def _counts(self, finding: Vulnerability) -> bool:
+        if finding.package.inferred and not self.settings.fail_inferred:
+            return False
+        # Every Debian system has faults that Debian has not fixed, and no image can do without its system.
+        # A Python package is the user's choice, so its unfixed fault deserves a decision.
+        by_default = finding.package.ecosystem == PYPI
+        return bool(finding.fix) or (by_default if self.settings.fail_unfixed is None else self.settings.fail_unfixed)
 
     def _is_grave(self, finding: Vulnerability) -> bool:
         if self.settings.fail_at == "never":
@@ -121,14 +135,17 @@ def scan_policy(matrix: Path, named: Path | None = None) -> ScanPolicy | None:
     """The named file, else the scan.yaml beside the matrix, if there is one."""
     if named and not named.is_file():
         raise InputError(f"there is no policy at {shown(named)}", hint="name a file like those of docs/scanning.md")
-    path = named or matrix.with_name("scan.yaml")
-    return _read(path) if path.exists() else None
+    # A link to a missing file is an error, and must not mean that there is no policy.
+    found = [named] if named else list(filter(os.path.lexists, map(matrix.with_name, ("scan.yaml", "scan.yml"))))
+    if found[1:]:
+        raise InputError(f"both {shown(found[0])} and {shown(found[1])} are a scan policy", hint="keep one of them")
+    return _read(found[0]) if found else None
 
 
 def _read(path: Path) -> ScanPolicy:
     file = validated(_File, read_document(path))
     exceptions = tuple(map(_exception, file.exceptions))
-    return ScanPolicy(path, date.today(), file, exceptions, tuple(map(_licence, file.deny.licences)))
+    return ScanPolicy(path, today(), file, exceptions, tuple(map(_licence, file.deny.licences)))
 
 
 def _exception(written: _Exception) -> PolicyException:

@@ -9,9 +9,10 @@ from envkiln.base.formatting import counted
 from envkiln.judge.scan.contents.packages import Uncovered
 from envkiln.judge.scan.data.advisories import UPSTREAM
 from envkiln.judge.scan.licences.spdx import PackageLicence
-from envkiln.judge.scan.matching import Matches, Vulnerability
+from envkiln.judge.scan.matching import Matches
 from envkiln.judge.scan.policy import Ruling, ScanPolicy
 from envkiln.judge.scan.subjects import ScanSubject
+from envkiln.judge.scan.vulnerability import Vulnerability
 
 
 @dataclass(frozen=True)
@@ -74,9 +75,13 @@ class Scan:
                 for cell in self.cells
                 for gap in cell.uncovered
             ],
+            "ignored": [_place(cell.subject) | vars(one) for cell in self.cells for one in cell.matches.ignored],
             "data_date": self.data_date and self.data_date.isoformat(),
             "data_dates": {name: day.isoformat() for name, day in self.dates.items()},
-            "scanned": [_place(cell.subject) | {"packages": cell.matches.checked} for cell in self.cells],
+            "scanned": [
+                _place(cell.subject) | {"packages": cell.matches.checked, "from": cell.subject.read}
+                for cell in self.cells
+            ],
             "policy": _policy(self.policy, self.violations),
         }
 
@@ -105,6 +110,9 @@ def _finding(cell: ScannedCell, finding: Vulnerability) -> dict[str, object]:
         "aliases": finding.aliases,
         "severity": finding.severity,
         "fixed": finding.fixed,
+        "last_affected": finding.last_affected,
+        "malware": finding.is_malware,
+        "place": finding.package.place or None,
         "inferred": finding.package.inferred,
         "project": finding.package.project,
         "score": finding.score,

@@ -5,12 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from envkiln.base.errors import EnvkilnError, shown
-from envkiln.base.formatting import and_more
+from envkiln.base.formatting import and_more, counted
 from envkiln.base.globs import is_among
 from envkiln.base.progress import Reporter
 from envkiln.image.oci import Image
+from envkiln.judge.scan.contents.distributions import offline
+from envkiln.judge.scan.contents.of_lock import UNREAD
 from envkiln.judge.scan.data.advisories import DEBIAN, UPSTREAM, Advisories
 from envkiln.judge.scan.data.feeds import NoAdvisories, open_advisories
+from envkiln.judge.scan.data.index import PYPI
 from envkiln.judge.scan.licences.spdx import PackageLicence
 from envkiln.judge.scan.matching import matches_of
 from envkiln.judge.scan.policy import ScanPolicy, scan_policy
@@ -24,7 +27,7 @@ _MOST_NAMED = 5
 def scan(
     subjects: Sequence[ScanSubject], advisories: Advisories, policy: ScanPolicy | None, reporter: Reporter
 ) -> Scan:
-    cells = [ScannedCell(subject, matches_of(subject.contents, advisories), policy) for subject in subjects]
+    cells = [ScannedCell(subject, matches_of(subject.contents(), advisories), policy) for subject in subjects]
     if not policy:
         return Scan(cells, None, ())
     for exception in policy.expired:
@@ -47,30 +50,35 @@ def scan_licences(subjects: Sequence[ScanSubject], policy: ScanPolicy | None, re
 
 
 def scan_for_report(reader: SubjectReader, folder: Path | None, cells: Sequence[Cell]) -> Scan | None:
-    """With the data at hand, since a report fetches nothing. None if there is none."""
+    """Use only what the cache has, since a report fetches nothing. Return None if there are no advisories."""
     policy = scan_policy(reader.matrix.path)
     try:
         advisories = open_advisories(folder, reader.cache, reader.reporter, fetching=False)
     except NoAdvisories:
         return None
+    reader = replace(reader, cache=offline(reader.cache))
     return scan(
         [*map(reader.of_cell, cells)], advisories, policy and replace(policy, denied_licences=()), reader.reporter
     )
 
 
 def require_policy_met(reader: SubjectReader, folder: Path | None, images: Mapping[Cell, Image]) -> None:
+    """Judge all that each image holds, and say what could not be judged."""
     if not (policy := scan_policy(reader.matrix.path)):
         return
-    subjects = [reader.of_built(cell, image) for cell, image in images.items()]
-    result = scan(subjects, open_advisories(folder, reader.cache, reader.reporter), policy, reader.reporter)
+    with reader.cache.in_use():
+        advisories = open_advisories(folder, reader.cache, reader.reporter)
+        subjects = [reader.of_built(cell, image) for cell, image in images.items()]
+        result = scan(subjects, advisories, policy, reader.reporter)
     if result.violations:
         causes = [f"{violation.cell}: {violation.cause}" for violation in result.violations]
         rest = [f"and {len(causes) - _MOST_NAMED} more"] if len(causes) > _MOST_NAMED else []
         cause = "\n  ".join([f"{shown(policy.file)} is broken:", *causes[:_MOST_NAMED], *rest])
-        # A cell that was judged by its image has findings that a scan of its lock lacks.
-        is_by_image = any(not cell.subject.file for cell in result.cells)
-        command = "envkiln scan oci:LAYOUT:CELL" if is_by_image else "envkiln scan"
-        raise EnvkilnError(cause, hint=f"`{command}` lists all; mend them, or add exceptions to that file")
+        raise EnvkilnError(cause, hint="`envkiln scan` lists all; mend them, or add exceptions to that file")
+    for cell in result.cells:
+        if kinds := ", ".join(sorted({gap.kind for gap in cell.uncovered})):
+            verdict = f"{cell.name} meets {shown(policy.file)} only as far as it is covered"
+            reader.reporter.warn(f"{verdict}: {cell.tally} ({kinds}); `envkiln scan -v` names them")
 
 
 def _violation(subject: ScanSubject, cause: str) -> Violation:
@@ -79,20 +87,35 @@ def _violation(subject: ScanSubject, cause: str) -> Violation:
 
 def _failing(cell: ScannedCell, policy: ScanPolicy) -> Iterator[Violation]:
     for finding in cell.findings:
-        if cell.ruling(finding) == "fails":
-            cause = f"{finding.package.name} {finding.package.version} has {finding.id}"
-            if exception := policy.exception_for(finding, cell.name):
-                cause += f", whose exception expired on {exception.expires}"
-            yield Violation(cell.name, cell.subject.platform, cause, finding)
+        if cell.ruling(finding) != "fails":
+            continue
+        package, excepted = finding.package, policy.excepted(finding, cell.name)
+        cause = f"{package.name} {package.version}{package.place and f' at {package.place}'} has {finding.id}"
+        cause += " (malware)" if finding.is_malware else ""
+        left = [fault for fault in finding.faults if fault not in excepted]
+        if expired := next(filter(None, (policy.exception_for(finding, fault, cell.name) for fault in left)), None):
+            cause += f", whose exception expired on {expired.expires}"
+        elif excepted:
+            cause += f", with no exception for {', '.join(fault.name for fault in left)}"
+        yield Violation(cell.name, cell.subject.platform, cause, finding)
 
 
 def _without_data(cell: ScannedCell, policy: ScanPolicy) -> Iterator[Violation]:
-    for ecosystem, day in cell.matches.dates.items():
-        name = DEBIAN if ecosystem == UPSTREAM else ecosystem.partition(":")[0]
-        is_said = ecosystem == UPSTREAM and any(other.startswith(DEBIAN) for other in cell.matches.dates)
-        if not day and name in policy.settings.require_data and not is_said:
-            missing = DEBIAN if ecosystem == UPSTREAM else ecosystem
-            yield _violation(cell.subject, f"there are no advisories for {missing}; add them, or set `require_data`")
+    settings, dates = policy.settings, cell.matches.dates
+    for ecosystem, day in dates.items():
+        # Native libraries are judged by Debian's data, of which the system's packages have told already.
+        if ecosystem == UPSTREAM and any(name.startswith(DEBIAN) and dates[name] == day for name in dates):
+            continue
+        name = DEBIAN if ecosystem == UPSTREAM else ecosystem
+        if not day and name.partition(":")[0] in settings.require_data:
+            yield _violation(cell.subject, f"there are no advisories for {name}; add them, or set `require_data`")
+        elif day and (age := (policy.today - day).days) > settings.max_age_days:
+            cause = f"the advisories for {name} are {counted(age, 'day')} old; get newer ones, or set `max_age_days`"
+            yield _violation(cell.subject, cause)
+    for gap in cell.uncovered:
+        if gap.reason == UNREAD and PYPI in settings.require_data:
+            what = f"conda's {gap.packages[0]}{and_more(gap.packages, 'package')} was not checked"
+            yield _violation(cell.subject, f"{what}; scan where its channel answers, or scan the built image")
 
 
 def _denied(subject: ScanSubject, licences: Sequence[PackageLicence], policy: ScanPolicy) -> Iterator[Violation]:

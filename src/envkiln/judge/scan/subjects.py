@@ -1,24 +1,29 @@
-"""The things that can be scanned: a cell's lock, a release's locks, and any image."""
+"""The things that can be scanned: a cell, a release's locks, and any image."""
 
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import Literal
 
-from envkiln.base.archives.entry import Tree
+from packaging.utils import canonicalize_name
+
 from envkiln.base.errors import InputError, shown
 from envkiln.base.progress import Reporter
-from envkiln.image.inventory import InstalledPackage, inventory_of
+from envkiln.build.status import BuiltImages
 from envkiln.image.oci import Image
-from envkiln.image.unpacked import image_root
-from envkiln.judge.scan.contents.of_image import contents_of_image, text_at
-from envkiln.judge.scan.contents.of_lock import contents_of_lock, may_have_steps, shipped_debs
-from envkiln.judge.scan.contents.packages import ScanContents
+from envkiln.judge.scan.contents.components import Component, components_key, components_of
+from envkiln.judge.scan.contents.distributions import read_distributions
+from envkiln.judge.scan.contents.of_files import contents_of_files
+from envkiln.judge.scan.contents.of_image import contents_of_image
+from envkiln.judge.scan.contents.of_lock import contents_of_lock, shipped_debs, sources_of
+from envkiln.judge.scan.contents.packages import ScanContents, ScannedPackage, gathered
+from envkiln.judge.scan.licences.of_image import licences_of_image
 from envkiln.judge.scan.licences.spdx import PackageLicence
-from envkiln.lock.locks import Locks
 from envkiln.model.channels import channel_name, channels_of_pins
 from envkiln.model.lock import Lock
 from envkiln.model.lock_file import read_lock
@@ -33,19 +38,21 @@ from envkiln.store.fetch.fetcher import Fetcher, fetcher_for
 class ScanSubject:
     name: str
     platform: str
-    contents: ScanContents
+    contents: Callable[[], ScanContents] = field(repr=False)
     channels: Mapping[str, Sequence[str]]
     """conda's packages by their channel."""
     licences: Callable[[], list[PackageLicence]] = field(repr=False)
-    """A function, since it may fetch."""
+    """This and `contents` are functions, since they may fetch."""
     file: Path | None = None
-    digest: str | None = None
+    digests: tuple[str, ...] = ()
+    """The image's digest, and that of the index in which it was published."""
+    read: Literal["lock", "image"] = "lock"
 
 
 @dataclass(frozen=True)
 class SubjectReader:
     matrix: Matrix
-    locks: Locks
+    images: BuiltImages
     cache: Cache
     reporter: Reporter
     images_named: Callable[[Sequence[str], str | None], list[tuple[str, Image]]]
@@ -64,7 +71,13 @@ class SubjectReader:
         return subjects
 
     def of_cell(self, cell: Cell) -> ScanSubject:
-        return self._of_lock(self.locks.current(cell), cell, self.locks.path(cell))
+        """Read its image if that is current, as `publish` will. Otherwise read its lock and its `files`."""
+        lock = self.images.locks.current(cell)
+        with suppress(InputError):
+            state, image = self.images.status(cell)
+            if image and state == "current":
+                return self.of_built(cell, image)
+        return self._of_lock(lock, cell, self.images.locks.path(cell))
 
     def of_file(self, path: Path, platform: str | None) -> list[ScanSubject]:
         """A lock, or a release manifest."""
@@ -75,29 +88,27 @@ class SubjectReader:
         return subjects
 
     def of_image(self, name: str, image: Image) -> ScanSubject:
-        """The cache must stay in use for as long as its licences may be asked for."""
-        tree = image_root(image, self.cache, self.reporter).tree
-        installed = inventory_of(tree)
-
-        def licences() -> list[PackageLicence]:
-            from envkiln.judge.scan.licences.declared import licences_of_image  # slow to import
-
-            return licences_of_image(tree, installed)
-
-        conda = (
-            (_recorded_channel(package, tree), package.name) for package in installed if package.manager == "conda"
-        )
-        contents = contents_of_image(tree, installed)
-        return ScanSubject(name, image.platform, contents, _grouped(conda), licences, digest=image.digest)
+        return _of_components(name, image, components_of(image, self.cache, self.reporter))
 
     def of_built(self, cell: Cell, image: Image) -> ScanSubject:
-        """By its lock, unless that leaves out what a base image or a step brought."""
-        if not (self.locks.current(cell).base or may_have_steps(cell)):
-            return self.of_cell(cell)
-        if not all(layer.path.exists() for layer in image.layers):
-            cause = "has packages that its lock doesn't list, so the policy needs its layers, which are not here"
-            raise cell.error(cause, hint=f"run `envkiln build {cell.name}` first")
-        return self.of_image(cell.name, image)
+        """The lock adds what the image doesn't record: compiled sources, and which packages were replaced."""
+        # A shared cache may have told of an image whose layers never came here.
+        if not (all(layer.path.exists() for layer in image.layers) or self.cache.find("notes", components_key(image))):
+            raise cell.error("can't be scanned, as its layers are not here", hint=f"run `envkiln build {cell.name}`")
+        lock = self.images.locks.current(cell)
+        components = [one for one in components_of(image, self.cache, self.reporter) if not _is_replaced(one, lock)]
+        subject = _of_components(cell.name, image, components)
+
+        def licences() -> list[PackageLicence]:
+            found = subject.licences()
+            named = {licence.package for licence in found if licence.kind == "pypi"}
+            others = (source for source in lock.all_sources if canonicalize_name(source.name) not in named)
+            return sorted([*found, *(PackageLicence("source", one.name, one.version or "") for one in others)])
+
+        # A policy may deny a channel by the matrix's name for it, which the image's records lack.
+        channels = _grouped([*_channels_of_image(components), *_channels_of_lock(lock, cell)])
+        contents, file = partial(_with_sources, subject.contents(), lock), self.images.locks.path(cell)
+        return replace(subject, contents=contents, channels=channels, licences=licences, file=file)
 
     def _in_file(self, path: Path) -> Iterator[ScanSubject]:
         if _is_a_lock(path) and (lock := read_lock(path)):
@@ -107,30 +118,59 @@ class SubjectReader:
             if not image.lock:
                 cause = f"{shown(path)} has no lock for {image.cell}"
                 raise InputError(cause, hint="scan its image, by its address in the registry")
-            yield replace(self._of_lock(image.lock, self._cell_with(image.lock), path), digest=image.digest)
+            digests = dict.fromkeys([image.digest, *(reference.rpartition("@")[2] for reference in image.references)])
+            yield replace(self._of_lock(image.lock, self._cell_with(image.lock), path), digests=tuple(digests))
 
     def _cell_with(self, lock: Lock) -> Cell | None:
         """If the matrix still has it, which tells Debian's packages from those of the compilers."""
         with suppress(InputError):
             cell = self.matrix.cell(lock.cell, lock.platform)
-            return cell if self.locks.current(cell).as_in_the_image() == lock.as_in_the_image() else None
+            return cell if self.images.locks.current(cell).as_in_the_image() == lock.as_in_the_image() else None
         return None
 
     def _of_lock(self, lock: Lock, cell: Cell | None, file: Path) -> ScanSubject:
+        bare = Fetcher(self.cache, self.reporter, dates=lock.debian_dates)
+        fetcher = fetcher_for(cell, self.cache, self.reporter, lock) if cell else bare
+
         def licences() -> list[PackageLicence]:
             from envkiln.judge.scan.licences.declared import licences_of_lock  # slow to import
 
-            bare = Fetcher(self.cache, self.reporter, dates=lock.debian_dates)
-            fetcher = fetcher_for(cell, self.cache, self.reporter, lock) if cell else bare
             return licences_of_lock(lock, shipped_debs(lock, cell), fetcher)
 
-        typed = channels_of_pins(cell.spec.channels, lock) if cell else {}
-        conda = (
-            (name, package.name)
-            for package in (*lock.conda, *lock.conda_cli)
-            for name in {package.channel, _channel(typed.get(package.channel, package.channel))}
-        )
-        return ScanSubject(lock.cell, lock.platform, contents_of_lock(lock, cell), _grouped(conda), licences, file)
+        def contents() -> ScanContents:
+            locked = contents_of_lock(lock, cell, partial(read_distributions, fetcher))
+            return gathered([*locked.packages, *locked.uncovered, *(contents_of_files(cell, lock) if cell else ())])
+
+        return ScanSubject(lock.cell, lock.platform, contents, _grouped(_channels_of_lock(lock, cell)), licences, file)
+
+
+def _of_components(name: str, image: Image, components: Sequence[Component]) -> ScanSubject:
+    def licences() -> list[PackageLicence]:
+        return sorted(set(licences_of_image(components)))
+
+    contents, channels = partial(contents_of_image, components), _grouped(_channels_of_image(components))
+    return ScanSubject(name, image.platform, contents, channels, licences, digests=(image.digest,), read="image")
+
+
+def _with_sources(contents: ScanContents, lock: Lock) -> ScanContents:
+    """A source that installs a distribution is listed once, as the source."""
+    sources = list(sources_of(lock))
+    built = {(one.ecosystem, one.project, one.project_version) for one in sources if isinstance(one, ScannedPackage)}
+    packages = (
+        one
+        for one in contents.packages
+        if one.kind != "pypi" or (one.ecosystem, one.project, one.project_version) not in built
+    )
+    # A scan of the lock calls the system's packages Debian's, and their kind must not change with a build.
+    gaps = (replace(gap, kind="debian") if gap.kind == "system" else gap for gap in contents.uncovered)
+    return gathered([*packages, *gaps, *sources])
+
+
+def _is_replaced(component: Component, lock: Lock) -> bool:
+    """The image keeps the record of a replaced package, and none of its files."""
+    pins = lock.conda if component.kind == "conda" else lock.pypi if component.kind == "pypi" else ()
+    replaced = {(canonicalize_name(pin.name), pin.version) for pin in pins if pin.replaced_by}
+    return (canonicalize_name(component.name), component.version) in replaced
 
 
 def _is_a_lock(path: Path) -> bool:
@@ -139,8 +179,15 @@ def _is_a_lock(path: Path) -> bool:
     return False
 
 
-def _recorded_channel(package: InstalledPackage, tree: Tree) -> str:
-    return _channel(str(json.loads(text_at(package.record_path, tree)).get("channel") or "unknown"))
+def _channels_of_image(components: Sequence[Component]) -> Iterator[tuple[str, str]]:
+    return ((_channel(one.channel or "unknown"), one.name) for one in components if one.kind == "conda")
+
+
+def _channels_of_lock(lock: Lock, cell: Cell | None) -> Iterator[tuple[str, str]]:
+    typed = channels_of_pins(cell.spec.channels, lock) if cell else {}
+    for package in (*lock.conda, *lock.conda_cli):
+        yield package.channel, package.name
+        yield _channel(typed.get(package.channel, package.channel)), package.name
 
 
 def _channel(written: str) -> str:
@@ -149,7 +196,7 @@ def _channel(written: str) -> str:
     return "defaults" if re.search(r"(^|/)pkgs/(main|r|free|pro)$", place) else channel_name(place)
 
 
-def _grouped(pairs: Iterator[tuple[str, str]]) -> dict[str, list[str]]:
+def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for channel, package in sorted(set(pairs)):
         groups.setdefault(channel, []).append(package)

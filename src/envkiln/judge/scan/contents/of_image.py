@@ -1,74 +1,83 @@
-"""What an image holds, by the records of its package managers."""
+"""Gives an image's components the names that advisories have for them."""
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from envkiln.base.archives.entry import Tree
-from envkiln.base.archives.trees import resolved
-from envkiln.image.embedded import embedded_in
-from envkiln.image.inventory import InstalledPackage
+from packaging.utils import canonicalize_name
+
+from envkiln.image.records import DPKG_STATUS, PYTHON_METADATA
+from envkiln.judge.scan.contents.components import Component
 from envkiln.judge.scan.contents.conda import conda_contents
 from envkiln.judge.scan.contents.packages import ScanContents, ScannedPackage, Uncovered, gathered
 from envkiln.judge.scan.data.advisories import DEBIAN
 from envkiln.judge.scan.data.index import PYPI
 
 _Found = Iterator[ScannedPackage | Uncovered]
+_NO_DATA = dict.fromkeys(("cargo", "golang", "npm"), "only PyPI's and Debian's advisories are read") | {
+    "bundle": "these wheels bring native libraries of their own, whose releases they don't record"
+}
+_INSTALLED = re.compile(rf".*/(?:site|dist)-packages/[^/]+(?:{PYTHON_METADATA})")
 
 
-def contents_of_image(tree: Tree, installed: Sequence[InstalledPackage]) -> ScanContents:
-    embedded = (
-        Uncovered(package.kind, "only PyPI's and Debian's advisories are read", (package.name,))
-        for _, package in embedded_in(tree)
-    )
-    return gathered([*_system(tree, installed), *_python_and_conda(installed), *embedded])
+def contents_of_image(components: Sequence[Component]) -> ScanContents:
+    others = (Uncovered(one.kind, _NO_DATA[one.kind], (one.name,)) for one in components if one.kind in _NO_DATA)
+    return gathered([*_system(components), *python_contents(components), *_conda(components), *others])
 
 
-def conda_owners(installed: Sequence[InstalledPackage]) -> dict[InstalledPackage, InstalledPackage]:
-    """For each Python distribution that a conda package installed, that package. Vendored ones stand alone."""
-    importable = (package for package in installed if package.folder.endswith("/site-packages"))
-    distributions = {package.record_path: package for package in importable}
-    conda = (package for package in installed if package.manager == "conda")
-    return {distributions[path]: owner for owner in conda for path in distributions.keys() & owner.files.keys()}
+def python_contents(components: Sequence[Component]) -> Iterator[ScannedPackage]:
+    """Debian patches its Python packages and keeps their versions, so its own advisories speak for them."""
+    for one in components:
+        if one.kind in ("pypi", "archive") and not is_condas(one) and one.owner != DPKG_STATUS[1:]:
+            name, place = canonicalize_name(one.name), "" if _INSTALLED.fullmatch(one.path) else f"/{one.path}"
+            spelled = one.name, one.version
+            yield ScannedPackage("pypi", name, one.version, PYPI, name, one.version, place=place, spelled=spelled)
 
 
-def text_at(path: str, tree: Tree) -> str:
-    entry = tree.get(resolved(path.lstrip("/"), tree))
-    return entry.read().decode(errors="replace") if entry else ""
+def is_condas(distribution: Component) -> bool:
+    """Whether a conda package is this distribution. One that the package has vendored stands alone."""
+    return "conda-meta/" in distribution.owner and bool(_INSTALLED.fullmatch(distribution.path))
 
 
-def _system(tree: Tree, installed: Sequence[InstalledPackage]) -> _Found:
-    release = text_at("etc/os-release", tree) or text_at("usr/lib/os-release", tree)
-    values = dict(re.findall(r"""^(\w+)=["']?([^"'\n]*)""", release, re.MULTILINE))
-    debs = [package for package in installed if package.manager == "dpkg"]
-    if values.get("ID") != "debian" or not (number := values.get("VERSION_ID")):
-        system = values.get("PRETTY_NAME") or values.get("ID") or "not named in /etc/os-release"
-        reason = f"the system is {system}, and only Debian's numbered releases are covered"
+def _system(components: Sequence[Component]) -> _Found:
+    system = next(one for one in components if one.kind == "os")
+    debs = [one for one in components if one.kind == "deb"]
+    if system.name != "debian" or not system.version:
+        name = "not named in /etc/os-release" if system.name == "linux" else f"{system.name} {system.version}".strip()
+        reason = f"the system is {name}, and only Debian's numbered releases are covered"
         yield Uncovered("system", reason, tuple(deb.name for deb in debs))
         return
     if not debs:
         yield Uncovered("system", "dpkg's list of packages is missing")
+    ecosystem = f"{DEBIAN}:{system.version}"
     for deb in debs:
-        source, _, version = (deb.record.source or deb.name).partition("@")
-        yield ScannedPackage("debian", deb.name, deb.version, f"{DEBIAN}:{number}", source, version or deb.version)
+        source, _, version = (deb.source or deb.name).partition("@")
+        yield ScannedPackage("debian", deb.name, deb.version, ecosystem, source, version or deb.version)
 
 
-def _python_and_conda(installed: Sequence[InstalledPackage]) -> _Found:
-    owners = conda_owners(installed)
-    by_prefix = defaultdict[str, dict[str, list[tuple[str, str]]]](lambda: defaultdict(list))
-    # Debian patches its Python packages and keeps their versions, so its own advisories speak for them.
-    from_debian = {path for package in installed if package.manager == "dpkg" for path in package.files}
-    for package in installed:
-        if owner := owners.get(package):
-            by_prefix[owner.folder][owner.name].append((package.name, _release(package.version, owner.version)))
-        elif package.manager == "pip" and package.record_path not in from_debian:
-            yield ScannedPackage("pypi", package.name, package.version, PYPI, package.name, package.version)
-    conda = [package for package in installed if package.manager == "conda"]
-    for prefix in {package.folder for package in conda}:
-        packages = [(package.name, package.version) for package in conda if package.folder == prefix]
-        yield from conda_contents(packages, by_prefix[prefix])
+def _conda(components: Sequence[Component]) -> _Found:
+    """Each conda environment stands alone, since two may have different versions of a package."""
+    owned, by_prefix = defaultdict(list), defaultdict(list)
+    for one in components:
+        if one.kind == "conda":
+            by_prefix[posixpath.dirname(one.path)].append(one)
+        elif is_condas(one):
+            owned[one.owner].append(one)
+    for packages in by_prefix.values():
+        distributions = defaultdict[str, list[tuple[str, str]]](list)
+        spellings: dict[tuple[str, str], tuple[str, str]] = {}
+        for package in packages:
+            for one in owned[package.path]:
+                distributions[package.name].append(known := (canonicalize_name(one.name), _release(one, package)))
+                spellings[known] = one.name, one.version
+        for found in conda_contents(((package.name, package.version) for package in packages), distributions):
+            if isinstance(found, ScannedPackage):
+                found = replace(found, spelled=spellings.get((found.project, found.project_version)))
+            yield found
 
 
-def _release(version: str, conda_version: str) -> str:
+def _release(distribution: Component, package: Component) -> str:
     """Frameworks that are built from a tag call themselves 1.11.0a0+git…, which would sort before the release."""
-    return conda_version if version.startswith(f"{conda_version}a0") else version
+    return package.version if distribution.version.startswith(f"{package.version}a0") else distribution.version

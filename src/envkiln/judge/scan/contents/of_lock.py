@@ -1,8 +1,9 @@
 """What a lock puts into its image."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name
 
@@ -17,13 +18,19 @@ from envkiln.model.facts import frameworks
 from envkiln.model.lock import BASE_IMAGE, CondaPackage, Deb, Lock, LockedSource
 from envkiln.spec.cell import Cell
 
+if TYPE_CHECKING:
+    from envkiln.judge.scan.contents.distributions import DistributionReader
+
+UNREAD = "they could not be fetched, so the Python distributions in them are only guessed from their names"
+
 _Found = Iterator[ScannedPackage | Uncovered]
 
 
-def contents_of_lock(lock: Lock, cell: Cell | None = None) -> ScanContents:
+def contents_of_lock(lock: Lock, cell: Cell | None = None, read: "DistributionReader" = lambda _: {}) -> ScanContents:
     """Without the cell, Debian's packages include the compilers that stay out of the image."""
     wheels = (_from_pypi(wheel.name, wheel.version) for wheel in lock.pypi if not wheel.replaced_by)
-    return gathered([*_system(lock, cell), *_conda(lock), *_by_their_names(lock.conda_cli), *wheels, *_sources(lock)])
+    conda = (*_conda(lock, read), *_unlisted(lock.conda_cli, read))
+    return gathered([*_system(lock, cell), *conda, *wheels, *sources_of(lock)])
 
 
 def shipped_debs(lock: Lock, cell: Cell | None) -> Sequence[Deb]:
@@ -50,37 +57,40 @@ def _system(lock: Lock, cell: Cell | None) -> _Found:
         yield Uncovered("step", "a lock doesn't tell what `run` steps install; scan the built image")
 
 
-def _conda(lock: Lock) -> _Found:
-    """Of a package that was replaced, the image has only the record."""
+def _conda(lock: Lock, read: "DistributionReader") -> _Found:
+    """The image has only the record of a package that was replaced."""
     distributions = defaultdict(list)
     for distribution in lock.provided:
         distributions[distribution.by].append((distribution.name, distribution.version))
     for name, version in distributions[BASE_IMAGE]:
         yield _from_pypi(name, version)
     kept = [package for package in lock.conda if not package.replaced_by]
-    if any(by != BASE_IMAGE and found for by, found in distributions.items()):
+    if any(package.name in distributions for package in kept):
         yield from conda_contents(((package.name, package.version) for package in kept), distributions)
     else:
-        yield from _by_their_names(kept)
+        yield from _unlisted(kept, read)
 
 
-def _by_their_names(packages: Iterable[CondaPackage]) -> _Found:
+def _unlisted(packages: Sequence[CondaPackage], read: "DistributionReader") -> _Found:
     """A lock names no distributions for the conda command, nor for a cell that asks nothing of pip."""
-    others, renamed = [], {known.conda: known.distribution for known in frameworks().values()}
-    for package in packages:
-        if package.is_for_python and not is_in_the_table(package.name):
-            project = renamed.get(package.name) or canonicalize_name(package.name)
-            yield ScannedPackage("conda", package.name, package.version, PYPI, project, package.version, inferred=True)
-        else:
-            others.append((package.name, package.version))
-    yield from conda_contents(others, {})
+    for_python = [package for package in packages if package.is_for_python and not is_in_the_table(package.name)]
+    found = read(for_python) if for_python else {}
+    unread = [package for package in for_python if package.name not in found]
+    renamed = {known.conda: known.distribution for known in frameworks().values()}
+    for package in unread:
+        # The guess may find a fault, but can't show that there is none.
+        project = renamed.get(package.name) or canonicalize_name(package.name)
+        yield ScannedPackage("conda", package.name, package.version, PYPI, project, package.version, inferred=True)
+        yield Uncovered("conda", UNREAD, (package.name,))
+    others = ((package.name, package.version) for package in packages if package not in unread)
+    yield from conda_contents(others, {name: provided for name, provided in found.items() if provided})
 
 
 def _from_pypi(name: str, version: str) -> ScannedPackage:
     return ScannedPackage("pypi", name, version, PYPI, canonicalize_name(name), version)
 
 
-def _sources(lock: Lock) -> _Found:
+def sources_of(lock: Lock) -> _Found:
     found = {source.name: _source(source) for source in lock.all_sources}
     yield from filter(None, found.values())
     if unknown := tuple(name for name, package in found.items() if not package):

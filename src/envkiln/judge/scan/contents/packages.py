@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 PackageKind = Literal["debian", "conda", "pypi", "source"]
@@ -20,6 +20,10 @@ class ScannedPackage:
     """And these as advisories do: conda's pytorch is PyPI's torch, and Debian's libssl3 is openssl."""
     inferred: bool = False
     """Whether the link between the two is our guess."""
+    place: str = field(default="", compare=False)
+    """Where the image has a distribution that no package manager installed, such as one that another has vendored."""
+    spelled: tuple[str, str] | None = field(default=None, compare=False)
+    """The name and version in a distribution's own metadata, by which other scanners know it."""
 
     def at(self, version: str) -> Self:
         return replace(self, version=version, project_version=version)

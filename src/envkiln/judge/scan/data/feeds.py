@@ -23,7 +23,7 @@ class NoAdvisories(InputError):
 
 
 def open_advisories(folder: Path | None, cache: Cache, reporter: Reporter, *, fetching: bool = True) -> Advisories:
-    """Those of `folder`, else of the one in ENVKILN_ADVISORIES, else OSV's. Without `fetching`, as they were cached."""
+    """Open `folder`, else the one in ENVKILN_ADVISORIES, else OSV's own data, which `fetching` may renew."""
     place = folder or os.environ.get("ENVKILN_ADVISORIES")
     with cache.in_use():
         if place:

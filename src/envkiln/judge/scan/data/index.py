@@ -17,7 +17,7 @@ from envkiln.judge.scan.data.osv import OsvRecord
 
 PYPI = "PyPI"
 
-_FORMAT = 1
+_FORMAT = 2
 _LONGEST_SUMMARY = 200
 _TABLES = """
 create table source (format, sha256);
@@ -45,10 +45,12 @@ class AdvisoryIndex:
 
     @classmethod
     def if_sound(cls, path: Path, sha256: str | None = None) -> Self | None:
-        """With `sha256`, only if it was made from that zip."""
+        """Open the index, unless it was made from another zip than `sha256` names. An earlier format lacks a few
+        fields of each record, so it serves only where there is no zip to index again."""
         with suppress(sqlite3.Error, EnvkilnError, ValueError):
             [(format, source)] = (index := cls(path))._rows("select format, sha256 from source")
-            return index if format == _FORMAT and sha256 in (None, source) else None
+            is_usable = (format, source) == (_FORMAT, sha256) if sha256 else format in range(_FORMAT + 1)
+            return index if is_usable else None
         return None
 
     @classmethod
@@ -68,6 +70,9 @@ class AdvisoryIndex:
     def dates(self) -> dict[str, date]:
         """By ecosystem, the day on which its newest record changed."""
         return {name: date.fromisoformat(day) for name, day in self._rows("select ecosystem, newest from ecosystems")}
+
+    def size(self, ecosystem: str) -> int:
+        return int(self._rows("select count(*) from projects where ecosystem = ?", ecosystem)[0][0])
 
     def ids_about(self, project: str) -> list[tuple[str, str]]:
         """Each with its ecosystem."""

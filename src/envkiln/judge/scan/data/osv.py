@@ -32,6 +32,9 @@ class _Remarks(_Part):
 
     severity: Any = None
     urgency: Any = None
+    cwe_ids: Any = None
+    last_known_affected_version_range: Any = None
+    """GitHub writes the end of a range here, as "< 2.0" or "<= 1.9", when it names no patched version."""
 
 
 class _Project(_Part):
@@ -50,6 +53,7 @@ class OsvAffected(_Part):
     versions: tuple[str, ...] = ()
     severity: tuple[_Score, ...] = ()
     ecosystem_specific: _Remarks | None = None
+    database_specific: _Remarks | None = None
 
 
 class OsvRecord(_Part):
@@ -59,6 +63,8 @@ class OsvRecord(_Part):
     aliases: tuple[str, ...] = ()
     upstream: tuple[str, ...] = ()
     """Where a distribution's record names its CVEs."""
+    related: tuple[str, ...] = ()
+    """Older copies of Debian's bulletins name their CVEs here."""
     summary: str = ""
     details: str = ""
     severity: tuple[_Score, ...] = ()

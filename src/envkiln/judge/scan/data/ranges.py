@@ -49,6 +49,8 @@ class AffectedVersions:
     """Single versions, which count beside the ranges."""
     doubt: str = ""
     """Why the ranges are incomplete."""
+    known: tuple[VersionRange, ...] = ()
+    """The same ranges, with the ends that GitHub notes beside them. They tell of fixes, and never clear a version."""
 
     def holds(self, version: str) -> bool:
         """Raises `Undecided`."""
@@ -72,6 +74,26 @@ class AffectedVersions:
         with suppress(Undecided):
             return self.holds(version)
         return True
+
+    def fixes(self) -> list[str]:
+        """Return the versions at which a range ends, unless another range holds them."""
+        spans = self.known or self.ranges
+        ends = (span.fixed for span in spans if span.fixed)
+        return [end for end in ends if not any(span.holds(end, self.order) for span in spans)]
+
+    def last_from(self, version: str) -> str | None:
+        """Return the affected version, this or a later one, after which the record names none. Raises `BadVersion`."""
+        spans = self.known or self.ranges
+        ends = [end for span in spans if (end := span.last_affected)]
+        if self.listed and not spans and not self.doubt:
+            ends.append(max(self.listed, key=self.order))
+
+        def goes_on(span: VersionRange, end: str) -> bool:
+            is_its_end = span.last_affected and self.order(span.last_affected) == self.order(end)
+            return span.holds(end, self.order) and not is_its_end
+
+        later = sorted((end for end in ends if self.order(end) >= self.order(version)), key=self.order)
+        return next((end for end in later if not any(goes_on(span, end) for span in spans)), None)
 
     def _is(self, listed: str, key: object) -> bool:
         with suppress(BadVersion):

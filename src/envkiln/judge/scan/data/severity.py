@@ -14,12 +14,15 @@ SEVERITIES: tuple[AdvisorySeverity, ...] = get_args(AdvisorySeverity)
 
 _CALCULATORS = {"CVSS_V4": CVSS4, "CVSS_V3": CVSS3, "CVSS_V2": CVSS2}
 """The newest first."""
-_WORDS: dict[str, AdvisorySeverity] = {"none": "low", "unimportant": "low", "moderate": "medium"}
+_MALICIOUS_CODE = "CWE-506"
+_WORDS: dict[str, AdvisorySeverity] = {"none": "low", "moderate": "medium"}
 _WORDS |= {severity: severity for severity in SEVERITIES}
 
 
 def rating_of(record: OsvRecord, entries: Sequence[OsvAffected]) -> tuple[AdvisorySeverity | None, float | None]:
     """The severity and the base score, for the project that `entries` are about."""
+    if is_malware(record):
+        return "critical", None
     scores = [*(score for entry in entries for score in entry.severity), *record.severity]
     for kind in _CALCULATORS:
         for score in scores:
@@ -29,6 +32,19 @@ def rating_of(record: OsvRecord, entries: Sequence[OsvAffected]) -> tuple[Adviso
     # Debian marks a provisional urgency with stars.
     words = (str(word).lower().rstrip("*") for remark in remarks for word in (remark.severity, remark.urgency) if word)
     return gravest(map(_WORDS.get, words)), None
+
+
+def is_malware(record: OsvRecord) -> bool:
+    """The OpenSSF's records of malicious packages have ids that start with MAL-, and GitHub's name a weakness."""
+    weaknesses = record.database_specific and record.database_specific.cwe_ids
+    is_listed = any(name.startswith("MAL-") for name in (record.id, *record.aliases))
+    return is_listed or (isinstance(weaknesses, list) and _MALICIOUS_CODE in weaknesses)
+
+
+def is_unimportant(entries: Sequence[OsvAffected]) -> bool:
+    """Debian says so, release by release, of a CVE that has no effect on security or whose code it doesn't build.
+    The record keeps the CVSS score that someone else gave it."""
+    return all(entry.ecosystem_specific and entry.ecosystem_specific.urgency == "unimportant" for entry in entries)
 
 
 def gravest(severities: Iterable[AdvisorySeverity | None]) -> AdvisorySeverity | None:

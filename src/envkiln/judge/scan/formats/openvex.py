@@ -1,15 +1,19 @@
 """The policy's exceptions as OpenVEX 0.2.0, so that other scanners and their readers see them."""
 
+import re
 import uuid
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from pathlib import Path
 
 from packageurl import PackageURL
 
 from envkiln.base.hashing import fingerprint
+from envkiln.image.local import is_local
 from envkiln.judge.scan.contents.packages import ScannedPackage
 from envkiln.judge.scan.data.index import PYPI
-from envkiln.judge.scan.policy import ScanPolicy
+from envkiln.judge.scan.policy import PolicyException, ScanPolicy
 from envkiln.judge.scan.result import Scan, ScannedCell
 from envkiln.judge.scan.subjects import ScanSubject
 
@@ -17,7 +21,7 @@ _Json = dict[str, object]
 
 
 def openvex(scan: Scan, policy: ScanPolicy) -> _Json:
-    """One statement for each finding that an exception covers today."""
+    """Write one statement for each CVE, or other fault, that an exception covers today."""
     statements = [statement for cell in scan.cells for statement in _statements(cell, policy)]
     return {
         "@context": "https://openvex.dev/ns/v0.2.0",
@@ -32,32 +36,51 @@ def openvex(scan: Scan, policy: ScanPolicy) -> _Json:
 
 def _statements(cell: ScannedCell, policy: ScanPolicy) -> Iterator[_Json]:
     for finding in cell.findings:
-        if cell.ruling(finding) != "excepted" or not (exception := policy.exception_for(finding, cell.name)):
-            continue
-        # Without a justification, the image has the fault and someone accepted the risk.
-        status = {"status": "affected", "action_statement": exception.reason}
-        if justification := exception.justification:
-            status = {"status": "not_affected", "justification": justification, "impact_statement": exception.reason}
-        yield {
-            "vulnerability": {"name": finding.id, "aliases": finding.aliases},
-            "products": [{"@id": _product(cell.subject), "subcomponents": [{"@id": _purl(finding.package)}]}],
-            **status,
-            "status_notes": f"This exception expires after {exception.expires}.",
-        }
+        for fault, exception in policy.excepted(finding, cell.name).items():
+            # Without a justification, the image has the fault and someone accepted the risk.
+            status = {"status": "affected", "action_statement": exception.reason}
+            if because := exception.justification:
+                status = {"status": "not_affected", "justification": because, "impact_statement": exception.reason}
+            parts = [{"@id": purl.to_string()} for purl in dict.fromkeys(_purls(finding.package))]
+            products = _products(cell.subject, exception)
+            yield {
+                "vulnerability": {"name": fault.name, "aliases": fault.aliases},
+                "products": [{"@id": product.to_string(), "subcomponents": parts} for product in products],
+                **status,
+                "status_notes": f"This exception expires after {exception.expires}.",
+            }
 
 
-def _product(subject: ScanSubject) -> str:
-    """A cell is published as ENVIRONMENT:TAG. Only an image or a release has a digest."""
-    name, _, tag = subject.name.partition("@")[0].rpartition("/")[2].partition(":")
-    qualifiers = {"arch": subject.platform.rpartition("/")[2], "tag": "" if subject.digest else tag}
-    return PackageURL("oci", None, name or "image", subject.digest, qualifiers).to_string()
+def _products(subject: ScanSubject, exception: PolicyException) -> list[PackageURL]:
+    """A scanner takes a statement only if its own purl of the image has every qualifier of ours. Grype's has no
+    architecture, Trivy's has no tag, and both have the digest of the index where there is one."""
+    name, tag = _published_as(subject.name)
+    if fnmatchcase(name, exception.cell):
+        return [PackageURL("oci", None, name)]
+    tagged = [PackageURL("oci", None, name, qualifiers={"tag": tag})] if tag else []
+    return [*(PackageURL("oci", None, name, digest) for digest in subject.digests), *tagged]
 
 
-def _purl(package: ScannedPackage) -> str:
+def _published_as(target: str) -> tuple[str, str]:
+    """Return the last part of the image's repository, and its tag. A cell is published as ENVIRONMENT:TAG."""
+    if is_local(target):
+        # The name follows the path, as in oci:DIR:NAME. An archive without one goes by its file's name.
+        path, _, named = re.sub(r"^(oci|oci-archive|docker-archive):", "", target).partition(":")
+        target = named or Path(path).name.partition(".")[0]
+    name, _, tag = target.partition("@")[0].rpartition("/")[2].partition(":")
+    return name.lower() or "image", tag
+
+
+def _purls(package: ScannedPackage) -> Iterator[PackageURL]:
+    """Yield each way in which scanners write the package, since they compare the text."""
     if package.kind == "debian":
-        return PackageURL("deb", "debian", package.name, package.version).to_string()
-    if package.ecosystem == PYPI:
-        return PackageURL("pypi", None, package.project, package.project_version).to_string()
-    return PackageURL(
-        "conda" if package.kind == "conda" else "generic", None, package.name, package.version
-    ).to_string()
+        # Trivy moves the epoch from the version into a qualifier.
+        epoch, _, version = package.version.rpartition(":")
+        yield PackageURL("deb", "debian", package.name, package.version)
+        yield PackageURL("deb", "debian", package.name, version, {"epoch": epoch})
+    elif package.ecosystem == PYPI:
+        name, version = package.spelled or (package.project, package.project_version)
+        yield PackageURL("pypi", None, package.project, version)
+        yield PackageURL("pypi", None, name.lower().replace("_", "-"), version)
+    else:
+        yield PackageURL("conda" if package.kind == "conda" else "generic", None, package.name, package.version)

@@ -7,8 +7,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from envkiln.base.errors import shown
-from envkiln.judge.scan.matching import Vulnerability
 from envkiln.judge.scan.result import Scan, ScannedCell
+from envkiln.judge.scan.vulnerability import Vulnerability
 
 _Json = dict[str, object]
 _DENIED = "policy"
@@ -16,9 +16,9 @@ _LOWEST_SCORES = {"low": 0.1, "medium": 4.0, "high": 7.0, "critical": 9.0}
 
 
 def sarif(scan: Scan) -> _Json:
-    findings = {finding.id: finding for cell in scan.cells for finding in cell.findings}
+    findings = {one.id: one for cell in scan.cells for one in cell.findings if cell.ruling(one) != "excepted"}
     rules = [_rule(finding) for _, finding in sorted(findings.items())]
-    rules.append({"id": _DENIED, "shortDescription": _message("A denied licence or channel, or missing data")})
+    rules.append({"id": _DENIED, "shortDescription": _message("A denied licence or channel, or missing or old data")})
     notes = [
         {
             "level": "warning",
@@ -53,13 +53,13 @@ def _results(cell: ScannedCell, scan: Scan) -> Iterator[_Json]:
 
     for finding in cell.findings:
         package, ruling = finding.package, cell.ruling(finding)
-        fix = f"fixed in {finding.fixed}" if finding.fixed else "no fix is known"
+        # GitHub opens an alert for every result, and takes no notice of SARIF's `suppressions`.
+        if ruling == "excepted":
+            continue
+        fix = f"fixed in {finding.fix}" if finding.fix else "no fix is known"
         text = f"{package.name} {package.version} has {finding.id}{' (inferred)' if package.inferred else ''}; {fix}"
         line = lines.get((package.name, package.version), 1)
-        found = result(finding.id, "error" if ruling == "fails" else "warning", text, line)
-        if ruling == "excepted" and cell.policy and (exception := cell.policy.exception_for(finding, cell.name)):
-            found["suppressions"] = [{"kind": "external", "status": "accepted", "justification": exception.reason}]
-        yield found
+        yield result(finding.id, "error" if ruling == "fails" else "warning", text, line)
     for violation in scan.violations:
         if not violation.finding and (violation.cell, violation.platform) == (cell.name, cell.subject.platform):
             yield result(_DENIED, "error", violation.cause)

@@ -5,37 +5,24 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from remotezip import RemoteZip, RemoteZipError
-from urllib3.exceptions import HTTPError
+from packaging.utils import canonicalize_name
 
 from envkiln.base.archives.deb import inflate_deb
 from envkiln.base.archives.decompress import reading
 from envkiln.base.archives.entry import Tree
+from envkiln.base.archives.trees import resolved
 from envkiln.base.errors import EnvkilnError
-from envkiln.image.inventory import InstalledPackage
 from envkiln.image.records import debian_licences, python_metadata
 from envkiln.judge.scan.contents.debian import source_of
-from envkiln.judge.scan.contents.of_image import conda_owners, text_at
 from envkiln.judge.scan.contents.packages import PackageKind
 from envkiln.judge.scan.licences.spdx import PackageLicence
 from envkiln.model.lock import Deb, Lock, PyPIPackage
-from envkiln.store.fetch import http
 from envkiln.store.fetch.fetcher import Fetcher
+from envkiln.store.fetch.zip_parts import read_by_ranges, served_metadata
 
 _AT_ONCE = 8
-_KINDS: dict[str, PackageKind] = {"dpkg": "debian", "conda": "conda", "pip": "pypi"}
-
-
-def licences_of_image(tree: Tree, installed: Sequence[InstalledPackage]) -> list[PackageLicence]:
-    def licence(package: InstalledPackage) -> PackageLicence:
-        declared = _copyright(package.name, tree) if package.manager == "dpkg" else package.record.licences
-        return PackageLicence(_KINDS[package.manager], package.name, package.version, tuple(declared))
-
-    owned = conda_owners(installed)
-    return sorted({licence(package) for package in installed if package not in owned})
 
 
 def licences_of_lock(lock: Lock, debs: Sequence[Deb], fetcher: Fetcher) -> list[PackageLicence]:
@@ -62,7 +49,8 @@ def _with_siblings(licences: dict[Deb, PackageLicence]) -> Iterator[PackageLicen
 
 
 def _copyright(package: str, tree: Tree) -> list[str]:
-    return debian_licences(text_at(f"usr/share/doc/{package}/copyright", tree))
+    entry = tree.get(resolved(f"usr/share/doc/{package}/copyright", tree))
+    return debian_licences(entry.read().decode(errors="replace")) if entry else []
 
 
 @dataclass(frozen=True)
@@ -83,13 +71,13 @@ class _Reader:
         """NVIDIA's wheels are gigabytes, so only their metadata is fetched where the server allows it."""
         cache = self.fetcher.cache
         if not (cache.find("downloads", wheel.sha256) or cache.remotes.offline or cache.remotes.vendor):
-            options = {"timeout": http.timeout_seconds(), "headers": {"Accept-Encoding": "identity"}}
             for url in self.fetcher.addresses_for(wheel):
-                with (
-                    suppress(RemoteZipError, HTTPError, zipfile.BadZipFile),
-                    RemoteZip(url, session=http.session(), **options) as archive,
-                ):
-                    return _in_wheel(archive)
+                (served,) = python_metadata(served_metadata(url))
+                # Some servers answer any address with a page.
+                if canonicalize_name(served.name) == canonicalize_name(wheel.name):
+                    return served.licences
+                if (licences := read_by_ranges(url, _in_wheel)) is not None:
+                    return licences
         with self.fetcher.opening(wheel) as path, reading(), zipfile.ZipFile(path) as archive:
             return _in_wheel(archive)
 
