@@ -415,9 +415,9 @@ class Project:
     def _subjects(self, matrix: Matrix) -> "SubjectReader":
         from envkiln.judge.scan.subjects import SubjectReader
 
-        # A scan of locks never imports what reads images.
+        # Only a scan of someone else's image imports what pulls images.
         return SubjectReader(
-            matrix, self.locks, self.cache, self.reporter, lambda *named: self._chooser(matrix).chosen(*named)
+            matrix, self.images, self.cache, self.reporter, lambda *named: self._chooser(matrix).chosen(*named)
         )
 
     def _kernels(self, matrix: Matrix) -> "KernelReader":

@@ -8,7 +8,6 @@ import tarfile
 
 import pytest
 
-
 CELL = "tiny:py3.12-cpu"
 SPEC = r"""
 accounts: {worker: {uid: 1000, home: /home/worker}, other: {uid: 1001, home: /home/other}}

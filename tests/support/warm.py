@@ -9,13 +9,13 @@ import pytest  # noqa: F401  Each fork runs the top of the main module again.
 from envkiln.base.plugins import plugins
 from envkiln.cuda.catalog import Catalog
 from envkiln.cuda.names import cuda_names
+from envkiln.judge.secrets.detector import secrets_in_file
 from envkiln.model import facts
 from envkiln.model.editions import editions
 from envkiln.model.lock import Lock
 from envkiln.model.release import Release
 from envkiln.spec.language import model, source
 from envkiln.spec.needs import shipped_needs
-from envkiln.judge.secrets.detector import secrets_in_file
 
 STAGES = """cli project build.builder lock.solve lock.importing.importer judge.audit.choose judge.testing.targets
     judge.gate    ship.publish.publisher ship.export.exporter ship.lock_export.exporter"""

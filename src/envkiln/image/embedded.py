@@ -5,10 +5,8 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
 from typing import Literal, NamedTuple
 
-from envkiln.base.archives.entry import Entry, Span, Tree
 from envkiln.image.elf import BadElf, ElfReader
 
 _LARGEST_RECORD = 8 << 20
@@ -21,15 +19,6 @@ class Embedded(NamedTuple):
     kind: Literal["cargo", "golang", "npm"]
     name: str
     version: str
-
-
-def embedded_in(tree: Tree) -> Iterator[tuple[str, Embedded]]:
-    """Of an unpacked image, each with its file."""
-    for path, entry in tree.items():
-        if entry.kind == "file" and is_npm_manifest(path):
-            yield from ((path, package) for package in in_npm_manifest(entry.read()))
-        elif entry.kind == "file" and may_run(path, is_executable=bool(entry.mode & 0o100)):
-            yield from ((path, package) for package in in_binary(partial(_part_of, entry), entry.size))
 
 
 def is_npm_manifest(path: str) -> bool:
@@ -57,12 +46,6 @@ def in_binary(read: Callable[[int, int], bytes], size: int) -> tuple[Embedded, .
             if (span := sections.get(name)) and span.stop <= min(size, span.start + _LARGEST_RECORD):
                 found += parse(read(span.start, len(span)))
     return tuple(found)
-
-
-def _part_of(entry: Entry, offset: int, size: int) -> bytes:
-    if isinstance(data := entry.data, Span):
-        return b"".join(Span(data.file, size, data.offset + offset).chunks())
-    return entry.read()[offset : offset + size]
 
 
 def _crates(section: bytes) -> Iterator[Embedded]:

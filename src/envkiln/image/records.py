@@ -26,6 +26,7 @@ class PackageRecord:
     architecture: str = ""
     source: str = ""
     """Debian's source package as NAME or NAME@VERSION, by which advisories know it."""
+    channel: str = ""
 
 
 Records = tuple[PackageRecord, ...]
@@ -81,7 +82,8 @@ def _conda_record(data: bytes) -> Records:
             _plain(path): _plain(hashes.get(path, "")) for path in record.get("files", ()) if not path.endswith(".pyc")
         }
         licences = (_plain(str(record["license"])),) if record.get("license") else ()
-        return (PackageRecord(_plain(record["name"]), _plain(record["version"]), files=files, licences=licences),)
+        name, version, channel = map(_plain, (record["name"], record["version"], str(record.get("channel") or "")))
+        return (PackageRecord(name, version, files=files, licences=licences, channel=channel),)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return ()
 

@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-from envkiln.lock.staleness.request import request_hash
 from envkiln.spec.local_inputs import read_local_inputs
 from support.credentials import private_key
 from support.made_up import files_of, in_edition, put_shell_base

@@ -71,7 +71,10 @@ def _provided(package: CondaPackage, files: Iterator[tuple[str, bytes]]) -> Iter
 
 def _listed_metadata(package: CondaPackage, fetcher: Fetcher) -> Iterator[tuple[str, bytes]]:
     log.debug("download the list of files of %s", fetcher.conda_url(package))
-    listing = asyncio.run(rattler.PathsJson.from_remote_url(client(), fetcher.conda_url(package)))
+    try:
+        listing = asyncio.run(rattler.PathsJson.from_remote_url(client(), fetcher.conda_url(package)))
+    except OSError:  # rattler asks for "the last N bytes", to which Nexus answers 404.
+        listing = None
     if not listing:  # The oldest packages have none.
         return _metadata(package, fetcher)
     paths = (str(entry.relative_path) for entry in listing.paths)

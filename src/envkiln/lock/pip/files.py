@@ -3,24 +3,18 @@
 import json
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
-
-import requests
-from remotezip import RemoteZip, RemoteZipError
-from urllib3.exceptions import HTTPError
 
 from envkiln.base.archives.decompress import reading
-from envkiln.base.log import log
 from envkiln.base.once import Once
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.finder import PackageFinder
 from envkiln.model.lock import PyPIPackage
-from envkiln.store.fetch import http
 from envkiln.store.fetch.fetcher import Fetcher
 from envkiln.store.fetch.unhashed import measured
+from envkiln.store.fetch.zip_parts import read_by_ranges, served_metadata
 
 
 @dataclass(frozen=True)
@@ -59,26 +53,13 @@ class CandidateFiles:
 
     def from_a_part(self, wheel: Candidate, read: Callable[[zipfile.ZipFile], Any]) -> Any:
         """By ranges, where the server has them."""
-        if url := self._remote(wheel):
-            log.debug("download parts of %s", url)
-            options = {"timeout": http.timeout_seconds(), "headers": {"Accept-Encoding": "identity"}}
-            with (
-                suppress(RemoteZipError, HTTPError, zipfile.BadZipFile),
-                RemoteZip(url, session=http.session(), **options) as archive,
-            ):
-                return read(archive)
+        if (url := self._remote(wheel)) and (found := read_by_ranges(url, read)) is not None:
+            return found
         with self.whole(wheel) as archive:
             return read(archive)
 
     def served_metadata(self, wheel: Candidate) -> bytes:
-        """PEP 658's file. Mirrors often have it and don't say so."""
-        if url := self._remote(wheel):
-            parts = urlsplit(url)
-            log.debug("download %s", url := parts._replace(path=f"{parts.path}.metadata").geturl())
-            with suppress(requests.RequestException):
-                if (answer := http.session().get(url, timeout=http.timeout_seconds())).ok:
-                    return answer.content
-        return b""
+        return served_metadata(url) if (url := self._remote(wheel)) else b""
 
     def _remote(self, wheel: Candidate) -> str | None:
         """Its address, unless it is on this host. An old pin comes with none."""

@@ -12,11 +12,11 @@ from envkiln.build.builder import ImageBuilder
 from envkiln.build.status import BuiltImages, inputs_hash
 from envkiln.image.artifact import Artifact, attachment_artifact, image_artifact
 from envkiln.image.oci import Image
+from envkiln.judge.scan.contents.components import components_of
 from envkiln.judge.testing.kept import KeptResults
 from envkiln.model.lock import Lock
 from envkiln.model.release import ReleasedImage, ReleasedLayer
 from envkiln.ship.publish import provenance, sbom
-from envkiln.ship.publish.components import components_of
 from envkiln.spec.cell import Cell
 
 

@@ -12,7 +12,7 @@ from envkiln.build.status import inputs_hash
 from envkiln.image.oci import Blob, Image
 from envkiln.image.registry import Refused, RegistryClient
 from envkiln.judge.audit.store import image_key
-from envkiln.ship.publish.components import components_key
+from envkiln.judge.scan.contents.components import components_key
 from envkiln.ship.publish.names import RegistryPrefix
 from envkiln.ship.publish.publication import DocumentedImage, Documenter
 from envkiln.spec.cell import Cell
