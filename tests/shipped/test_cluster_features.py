@@ -67,16 +67,17 @@ _PLUGIN = {
     "Makefile.am": "lib_LTLIBRARIES = libnccl-net.la\nlibnccl_net_la_SOURCES = net.c\n"
     "libnccl_net_la_LDFLAGS = -avoid-version -lfabric -lhwloc\n",
     "net.c": "#include <hwloc.h>\n#include <rdma/fabric.h>\n"
-    "int versions(void) { return fi_version() + hwloc_get_api_version(); }\n",
+    "int ncclNetPlugin_v10;\nint versions(void) { return fi_version() + hwloc_get_api_version(); }\n",
 }
 
 
 @pytest.mark.slow
 @pytest.mark.mirrors
-def test_efa_with_real_libfabric_and_a_stand_in_for_the_plugin(workspace):
+@pytest.mark.parametrize("cuda", ["12.4", "13.1"])
+def test_efa_with_real_libfabric_and_a_stand_in_for_the_plugin(workspace, cuda):
     commit(workspace.path / "plugin", _PLUGIN)
-    cell(workspace, "cuda: 12.4, bytecode: false, features: [nccl, {efa: {git: ../plugin, ref: main}}]")
-    workspace.write("fleet.yaml", "nodes: {p5: {instance: p5.48xlarge, driver: 550.54.14}}")
+    cell(workspace, f"cuda: {cuda}, bytecode: false, " + "features: [nccl, {efa: {git: ../plugin, ref: main}}]")
+    workspace.write("fleet.yaml", "nodes: {p5: {instance: p5.48xlarge, driver: 590}}")
     assert "libfabric has the EFA provider, and NCCL's plugin loads" in passed(workspace)[0]
     assert "NCCL uses EFA" in workspace.json("check")[0]["reason"]
     assert workspace.shell("one", "grep -c cudaMemcpy /usr/local/lib/libfabric.so") != "0"

@@ -89,15 +89,58 @@ def test_a_resumed_trial_ends_with_the_weights_of_one_that_never_stopped(shipped
     assert statuses(shipped, name)[CHECKPOINT_CHECK] == "passed"
 
 
-def test_with_pytorchs_default_no_trial_resumes_and_the_check_says_so(shipped, task):
-    shipped.extend("env: {TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD: 0}")
+CRAFT = """\
+import glob, os, pickle, sys, torch
+
+class MakesAFolder:
+    def __reduce__(self):
+        return os.mkdir, ("/run/determined/ran",)
+
+(path,) = glob.glob(f"/run/determined/.local/**/{sys.argv[1]}/{sys.argv[2]}", recursive=True)
+if path.endswith(".pth"):
+    torch.save(torch.load(path) | {"more": MakesAFolder()}, path)
+else:
+    with open(path, "wb") as file:
+        pickle.dump({"trial_id": MakesAFolder()}, file)
+"""
+
+
+@pytest.mark.parametrize("file", ["state_dict.pth", "trial_state.pkl"])
+def test_a_trial_refuses_a_crafted_checkpoint(shipped, task, file):
     shipped.envkiln("build", CPU, "--relock-missing")
     checkpoint = trained(shipped, CPU, task, "4")["checkpoint"]
-    script = f"cd model; python determined_trial.py 8 {checkpoint} 2>&1"
-    assert "Weights only load failed" in in_task(shipped, CPU, task, script, status=1)
-    results = shipped.json("test", CPU, status=1)
-    (failure,) = (result for result in results if result["status"] == "failed")
-    assert failure["name"] == CHECKPOINT_CHECK and "no trial can resume" in failure["message"]
+    (task / "craft.py").write_text(CRAFT)
+    script = f"""python craft.py {checkpoint} {file}; cd model
+        python determined_trial.py 8 {checkpoint} 2>&1 || true"""
+    printed = in_task(shipped, CPU, task, script)
+    assert not (task / "ran").exists() and "UnpicklingError" in printed
+
+
+def test_a_program_can_still_allow_more_of_numpy(shipped):
+    shipped.envkiln("build", CPU, "--relock-missing")
+    script = """cd /tmp; python - <<'END'
+import sys
+assert not {"torch", "numpy"} & set(sys.modules)
+import numpy, pickle, torch
+torch.save(numpy.ones(2), "floats.pt"), torch.save(numpy.random.get_state(), "state.pt")
+types = [numpy._core.multiarray._reconstruct, numpy.ndarray, numpy.dtype, numpy.dtypes.Float64DType]
+with torch.serialization.safe_globals(types):
+    print(torch.load("floats.pt").sum(), torch.load("state.pt")[0])
+print(torch.load("state.pt")[0])
+try:
+    torch.load("floats.pt")
+except pickle.UnpicklingError:
+    print("refused")
+END"""
+    assert shipped.shell(CPU, script).split() == ["2.0", "MT19937", "MT19937", "refused"]
+
+
+def test_with_the_safe_default_off_the_features_check_and_the_audit_fail(shipped):
+    shipped.extend("env: {TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD: 1}")
+    shipped.envkiln("build", CPU, "--relock-missing")
+    (failure,) = (result for result in shipped.json("test", CPU, status=1) if result["status"] == "failed")
+    assert "torch.load let a checkpoint call mkdir" in failure["message"]
+    assert "unsafe-variable" in shipped.envkiln("audit", CPU, status=1).stdout
 
 
 def test_the_11_3_cell_has_code_for_its_gpus(shipped):

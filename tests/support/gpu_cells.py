@@ -10,8 +10,8 @@ from support.images import Root, blob_of, fatbin, image_of
 PYTHON = CondaPackage(name="python", version="3", build="0", channel="none", subdir="noarch", sha256="0" * 64, size=1)
 
 
-def put_built(workspace, name, code, ptx=(), runtime=None):
-    """`runtime` is the version in the name of a libcudart beside it."""
+def put_built(workspace, name, code, ptx=(), runtime=None, add=lambda root: None, labels=None):
+    """`runtime` is the version in the name of a libcudart beside it, and `add` may put more files in."""
     project = workspace.project
     cell = project.cell(name)
     asked = {"cell": cell.name, "platform": cell.platform.name, "spec": request_hash(cell)}
@@ -21,5 +21,7 @@ def put_built(workspace, name, code, ptx=(), runtime=None):
     root.cuda_library("/usr/lib/libops.so", fatbin(code, ptx))
     if runtime:
         root.library(f"/usr/lib/libcudart.so.{runtime}")
-    image = image_of([blob_of(root.path.parent, root.tar())], final_env(cell, {}, {}), cell.platform.architecture)
+    add(root)
+    layers, settings = [blob_of(root.path.parent, root.tar())], labels and {"Labels": labels}
+    image = image_of(layers, final_env(cell, {}, {}), cell.platform.architecture, settings)
     project.layout.put(cell.name, image, inputs_hash(cell, lock, read_local_inputs(cell, lock)))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -13,6 +13,7 @@ from envkiln.base.facts import read_facts
 from envkiln.base.platforms import AMD64, PLATFORMS, Platform
 from envkiln.base.versions import branch, is_at_least, numbers, series
 from envkiln.cuda.kernels import TEGRA_SM
+from envkiln.cuda.other_makers import require_nvidias
 
 Tables = Mapping[str, Mapping[str, Any]]
 
@@ -85,6 +86,12 @@ class Catalog:
     def toolkit(self, cuda: str) -> Toolkit | None:
         return self.toolkits.get(series(cuda))
 
+    def at_least(self, cuda: str) -> Toolkit | None:
+        """An unknown toolkit needs a driver and a GPU that are no older than the known one before it does."""
+        earlier = (toolkit for toolkit in self.toolkits.values() if is_at_least(series(cuda), toolkit.version))
+        known = max(earlier, key=lambda toolkit: numbers(toolkit.version), default=None)
+        return known and replace(known, version=series(cuda))
+
     def cuda_of(self, driver: str) -> str:
         """The CUDA version that a driver reports: the newest whose PTX it compiles."""
         versions = (toolkit.version for toolkit in self.toolkits.values() if toolkit.ptx_runs_on(driver))
@@ -92,10 +99,13 @@ class Catalog:
 
     def gpu(self, name: str) -> Gpu:
         """By its short name, or as nvidia-smi prints it: `NVIDIA A100-SXM4-80GB`."""
+        if _words(name) not in self._gpus:
+            require_nvidias(name)
         if found := [words for words in self._gpus if words in _words(name)]:
             return self._gpus[max(found, key=len)]
         nearest = suggest(name.upper(), [gpu.name for gpu in self._gpus.values()], listing=False)
-        hint = f"{nearest} (a new GPU goes under `gpus` in fleet.yaml, with its sm)"
+        hint = f"{nearest} (a new GPU of NVIDIA's goes under `gpus` in fleet.yaml, with its sm; for another maker's, "
+        hint += "write `gpu: none` and no `driver`)"
         raise InputError(f"unknown GPU '{name}'", hint=hint, origin=getattr(name, "origin", None))
 
     def instance(self, name: str) -> Instance | None:

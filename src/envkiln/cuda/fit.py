@@ -29,6 +29,8 @@ class Fit:
     """None if the image names no CUDA, or one that the catalog lacks."""
     refusal: str | None
     """Why the runtime won't start the container."""
+    possible_refusal: str | None
+    """Why it won't if it reads NVIDIA_REQUIRE_*, where that is not known."""
     obstacles: Mapping[Obstacle, str]
     """Why CUDA won't work in it, whatever code its libraries hold."""
     without_code: Sequence[Library]
@@ -57,9 +59,9 @@ def fit(
     found: Accelerator,
     catalog: Catalog,
     *,
-    checks_requirements: bool,
+    checks_requirements: bool | None,
 ) -> Fit:
-    """`checks_requirements` says whether the node's runtime reads NVIDIA_REQUIRE_*."""
+    """`checks_requirements` says whether the node's runtime reads NVIDIA_REQUIRE_*. It is None if that is not known."""
     toolkit = catalog.toolkit(cuda) if cuda else None
     # The newest drivers may report a CUDA that the catalog lacks, so they can't be held against an image for one.
     is_past_catalog = (
@@ -70,10 +72,12 @@ def fit(
         alike = (library for library in libraries if library.is_essential == is_essential)
         return [library for library in alike if support(found.sm, library.sm, library.ptx) is level]
 
+    unmet = None if is_past_catalog else refusal(env, found)
     return Fit(
         toolkit,
-        refusal=refusal(env, found) if checks_requirements and not is_past_catalog else None,
-        obstacles=obstacles(toolkit, found, catalog) if cuda or libraries else {},
+        refusal=unmet if checks_requirements else None,
+        possible_refusal=unmet if checks_requirements is None else None,
+        obstacles=obstacles(catalog.at_least(cuda) if cuda else None, found, catalog) if cuda or libraries else {},
         without_code=having(Support.NONE, is_essential=True),
         through_ptx=having(Support.PTX, is_essential=True),
         optional_without_code=having(Support.NONE, is_essential=False),

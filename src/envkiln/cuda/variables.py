@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from envkiln.base.versions import major
-from envkiln.model.editions import Edition
+from envkiln.model.editions import Edition, editions
 from envkiln.model.paths import search_path
 
 VERSION_PATTERN = r"(\d{1,3}(?:\.\d{1,2})?)"
@@ -25,6 +25,14 @@ def driver_requirement(cuda: str, edition: Edition) -> str:
     """A driver for this CUDA, or one that runs it by minor-version compatibility. A space means "or"."""
     lowest = edition.lowest_drivers.get(cuda) or edition.lowest_drivers.get(str(major(cuda)))
     return f"cuda>={cuda} driver>={lowest}" if lowest else f"cuda>={cuda}"
+
+
+def mended_requirement(env: Mapping[str, str]) -> str | None:
+    """The newest edition's NVIDIA_REQUIRE_CUDA, if the image has a stricter one that an earlier edition wrote."""
+    if not (cuda := declared_cuda(env)):
+        return None
+    *earlier, newest = (driver_requirement(cuda, edition) for edition in editions().values())
+    return newest if env.get("NVIDIA_REQUIRE_CUDA") in set(earlier) - {newest} else None
 
 
 def declared_cuda(env: Mapping[str, str]) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from envkiln.base.errors import InputError, suggest
+from envkiln.cuda.other_makers import hint_for
 from envkiln.spec.language.document import Table, Text, read_document
 from envkiln.spec.language.fields import validated
 from envkiln.spec.language.model import FeatureFile
@@ -57,7 +58,8 @@ class Features:
 
     def _document(self, name: Text) -> Table:
         if name not in self._paths:
-            hint = suggest(name, self._paths) + f" (your own goes in features/{name}.yaml, beside the matrix)"
+            hint = hint_for(name, suggest(name, self._paths))
+            hint += f" (your own goes in features/{name}.yaml, beside the matrix)"
             raise InputError(f"unknown feature '{name}'", hint=hint, origin=name.origin)
         if name not in self._documents:
             self._documents[name] = read_document(self._paths[name])

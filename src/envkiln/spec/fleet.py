@@ -1,7 +1,7 @@
 """Reads fleet.yaml into node types."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,18 @@ from envkiln.base.platforms import AMD64, Platform
 from envkiln.base.versions import is_at_least, numbers
 from envkiln.cuda.catalog import Catalog, Gpu, Instance, Tables, platform_of
 from envkiln.cuda.driver import Accelerator, driver_mismatch
+from envkiln.cuda.other_makers import require_nvidias
+from envkiln.cuda.transport import (
+    MELLANOX_VARIABLE,
+    VERBS_NETWORKS,
+    Transport,
+    asks_for_mellanox,
+    efa_needs,
+    transport_on,
+)
 from envkiln.model.facts import runtimes
 from envkiln.spec.fleet_model import FleetFile, NodeEntry
-from envkiln.spec.language.document import Text, read_document
+from envkiln.spec.language.document import Table, Text, read_document
 from envkiln.spec.language.fields import validated
 
 
@@ -22,11 +31,22 @@ from envkiln.spec.language.fields import validated
 class Runtime:
     name: str = "docker"
     version: str | None = None
+    container_toolkit: str | None = None
+    """The version of NVIDIA's."""
 
     @property
-    def checks_requirements(self) -> bool:
-        """Whether NVIDIA_REQUIRE_CUDA can keep a container from starting."""
-        return runtimes()[self.name].checks_requirements
+    def checks_requirements(self) -> bool | None:
+        """Whether NVIDIA_REQUIRE_CUDA can keep a container from starting. None if the toolkit's version would tell."""
+        traits = runtimes()[self.name]
+        if not (traits.cdi_since_toolkit and self._has(traits.cdi_since)):
+            return traits.checks_requirements
+        return not is_at_least(self.container_toolkit, traits.cdi_since_toolkit) if self.container_toolkit else None
+
+    @property
+    def doubt(self) -> str:
+        """What decides, where `checks_requirements` is None."""
+        since = runtimes()[self.name].cdi_since_toolkit
+        return f"NVIDIA's container toolkit before {since} won't start it (give the node its `container_toolkit`)"
 
     @property
     def reads_zstd(self) -> bool:
@@ -66,6 +86,22 @@ class Node:
             theirs = ".".join(map(str, of_the_image))
             return f"`--nv` binds OpenGL libraries that are built for glibc {self.glibc}, and the image has {theirs}"
         return None
+
+    def mellanox_refusal(self, env: Mapping[str, str]) -> str | None:
+        """A node with EFA has the folders that enroot's hook mounts over, so there the container starts."""
+        if self.runtime.name == "enroot" and self.network not in (*VERBS_NETWORKS, "efa") and asks_for_mellanox(env):
+            return (
+                f"enroot won't start it: {MELLANOX_VARIABLE} is set, and the node's `network` is not InfiniBand or "
+                "RoCE; `envkiln lock --upgrade` takes it out of `rdma`"
+            )
+        return None
+
+    def transport(self, parts: Collection[str], env: Mapping[str, str]) -> Transport | None:
+        """What NCCL uses here."""
+        found = transport_on(self.network, parts, env, self.accelerator.sm if self.accelerator else 0)
+        if found and found.name == "EFA" and self.runtime.name == "enroot" and asks_for_mellanox(env):
+            return Transport("TCP", f"enroot hides EFA from an image that sets {MELLANOX_VARIABLE}")
+        return found
 
     def excuses(self, cell_name: str) -> bool:
         return any(names_cell(glob, cell_name) for glob in self.excused)
@@ -145,6 +181,7 @@ def fleet_gpus(matrix: Path, platform: Platform, tables: Tables) -> tuple[Catalo
 
 def _entries_and_catalog(path: Path, known: Tables | None) -> tuple[dict[Text, NodeEntry], Catalog]:
     document = read_document(path)
+    _require_nvidias_gpus(document)
     file = validated(FleetFile, document)
     if not file.nodes:
         hint = "add one under `nodes`, such as `a100: {gpu: A100, driver: 535}`"
@@ -156,12 +193,22 @@ def _entries_and_catalog(path: Path, known: Tables | None) -> tuple[dict[Text, N
     return file.nodes, Catalog(known, added)
 
 
+def _require_nvidias_gpus(document: Table) -> None:
+    """This comes before validation, which would stumble over such a node's `driver` and not say why."""
+    tables: dict[str, Any] = {str(key): value for key, value in document.items() if isinstance(value, dict)}
+    for entry in tables.get("nodes", {}).values():
+        if isinstance(entry, dict) and isinstance(gpu := entry.get("gpu"), Text) and gpu not in tables.get("gpus", ()):
+            require_nvidias(gpu)
+
+
 def _node(name: Text, entry: NodeEntry, catalog: Catalog) -> Node:
     gpu, platform, network = _hardware(name, entry, catalog)
     accelerator = Accelerator(gpu, str(entry.driver), catalog.cuda_of(entry.driver)) if gpu and entry.driver else None
-    runtime = _runtime(entry.runtime)
+    runtime = replace(_runtime(entry.runtime), container_toolkit=entry.container_toolkit)
     uses = (*entry.uses, *(["apptainer"] if runtime.name == "apptainer" else []))
-    uses += ("rdma",) if entry.network in ("infiniband", "roce") else ()
+    uses += ("rdma",) if entry.network in VERBS_NETWORKS else ()
+    uses += ("enroot",) if runtime.name == "enroot" and network not in VERBS_NETWORKS else ()
+    uses += tuple(efa_needs(gpu.sm)) if gpu and network == "efa" else ()
     return Node(str(name), accelerator, platform, runtime, entry.instance, entry.excused, entry.glibc, uses, network)
 
 

@@ -15,6 +15,9 @@ Driver = Annotated[
 Series = Annotated[Text, matching(r"\d{1,3}\.\d{1,2}", "a CUDA version", "write it as 12.4")]
 Network = Annotated[Text, one_of("network", *NETWORKS)]
 Glibc = Annotated[Text, matching(r"2\.\d{1,2}", "a version of glibc", "write it as `ldd --version` does: 2.28")]
+ContainerToolkit = Annotated[
+    Text, matching(r"\d{1,2}(\.\d{1,3}){1,2}", "a version", "write it as `nvidia-ctk --version` does: 1.18.2")
+]
 Sm = Annotated[Text, matching(r"[1-9]\d{1,2}", "an sm number", "write compute capability 8.6 as 86")]
 Cpu = Annotated[Text, one_of("CPU architecture", "amd64", "x86_64", "arm64", "aarch64")]
 Runtime = Annotated[
@@ -28,6 +31,7 @@ class NodeEntry(Section):
     driver: Driver | None = None
     cpu: Cpu | None = None
     runtime: Runtime | None = None
+    container_toolkit: ContainerToolkit | None = None
     network: Network | None = None
     glibc: Glibc | None = None
     uses: Uses = ()

@@ -73,7 +73,7 @@ def test_a_runtime_that_is_named_for_its_major_is_taken_to_be_the_declared_one(r
 
 def test_a_container_that_the_runtime_refuses(root, found, fleet):
     refused = [("container-refused", "error", "ENV NVIDIA_REQUIRE_CUDA")]
-    assert found(root, env=GPU_ENV, fleet=fleet("A100, driver: 535")) == refused
+    assert found(root, env=GPU_ENV, fleet=fleet("A100, driver: 535, container_toolkit: 1.17")) == refused
     widened = GPU_ENV | {"NVIDIA_REQUIRE_CUDA": "cuda>=12.4 brand=tesla,driver>=535,driver<536"}
     assert found(root, env=widened, fleet=fleet("A100, driver: 535")) == []
 

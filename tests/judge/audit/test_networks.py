@@ -2,19 +2,14 @@
 
 import pytest
 
-from envkiln.cuda.transport import transport_on
 from envkiln.spec.fleet import read_fleet
+from support.efa import with_efa
 from support.images import GPU_ENV
 
 
 def with_verbs(root):
     root.library("/usr/lib/libibverbs.so.1")
     root.write("/etc/libibverbs.d/mlx5.driver", "driver mlx5")
-
-
-def with_efa(root):
-    fabric = root.library("/usr/lib/libfabric.so.1", "", root.library("/usr/lib/libefa.so.1"))
-    root.library("/usr/lib/libnccl-net.so", "", fabric, f"-Wl,-rpath-link,{fabric.parent}")
 
 
 @pytest.mark.parametrize(
@@ -33,6 +28,6 @@ def test_a_fall_back_to_tcp_is_named(root, audit, tmp_path, node, add, before, a
     root.library("/usr/lib/libnccl.so.2")
     for expected in (before, after):
         audited = audit(root, env=GPU_ENV, fleet=fleet)
-        assert transport_on(fleet.nodes[0].network, audited.network_parts).name == expected
+        assert fleet.nodes[0].transport(audited.network_parts, GPU_ENV).name == expected
         assert [finding.id for finding in audited.findings] == (["nccl-falls-back"] if expected == "TCP" else [])
         add(root)

@@ -26,7 +26,7 @@ def random_nodes(count):
     edges = ((toolkit.paired_driver, toolkit.lowest_driver) for toolkit in CATALOG.toolkits.values())
     drivers = sorted({driver for pair in edges for driver in pair})
     for number in range(count):
-        runtime = chance.choice(["docker", "apptainer"])
+        runtime = chance.choice(["docker 28", "apptainer"])
         yield f"  n{number}: {{gpu: {chance.choice(gpus)}, driver: {chance.choice(drivers)}, runtime: {runtime}}}"
 
 

@@ -63,10 +63,21 @@ def test_only_refusals_that_nobody_excepted_fail(project):
     project.write(
         "fleet.yaml", "nodes: {v100: {gpu: V100, driver: 580, except: ['*13.0', nosuch]}, a: {gpu: L4, driver: 580}}"
     )
-    passed = project.envkiln("check")
+    passed = project.envkiln("check", "--allow-unknown")
     assert "(excepted)" in passed.stdout
     assert "'nosuch' matches no cell" in passed.stderr
     assert "runs on none of v100" in project.envkiln("check", "--cuda", "13.0", "--node", "v*", status=1).stderr
+
+
+def test_unknown_is_no_pass_unless_it_is_allowed(project):
+    said = project.envkiln("check", CUDA_11_8, status=1).stderr
+    assert f"{CUDA_11_8} is not known to run on v100, t4, a100, h100\n" in said and "won't run" not in said
+    assert not project.envkiln("check", CUDA_11_8, "--allow-unknown").stderr
+    assert "won't run on t4" in project.envkiln("check", CUDA_12, "--allow-unknown", status=1).stderr
+    project.write("fleet.yaml", "nodes: {a: {gpu: A100, driver: 580, except: train}}")
+    project.envkiln("check", CUDA_11_8, status=1)
+    put_built(project, CUDA_11_8, code=[80])
+    project.envkiln("check", CUDA_11_8)
 
 
 def test_with_no_cell_to_suggest_it_names_the_toolkits_that_fit(project):
@@ -100,7 +111,7 @@ def test_a_built_image_is_judged_by_its_binaries_until_its_lock_changes(project)
 
     lock = project.project.locks.path(project.project.cell(CUDA_11_3))
     lock.write_text(lock.read_text().replace("debian-12", "debian-13"))
-    assert outcomes(project, CUDA_11_3)[CUDA_11_3, "a100"]["verdict"] == "unknown"
+    assert outcomes(project, CUDA_11_3, status=1)[CUDA_11_3, "a100"]["verdict"] == "unknown"
 
 
 def test_bad_input(project):
@@ -109,7 +120,7 @@ def test_bad_input(project):
 
 
 def test_the_shipped_matrix_passes_on_the_shipped_fleet(workspace):
-    checked = workspace.envkiln("check", "-f", CHECKOUT / "environments" / "matrix.yaml")
+    checked = workspace.envkiln("check", "--allow-unknown", "-f", CHECKOUT / "environments" / "matrix.yaml")
     assert CUDA_11_3 in checked.stdout
     assert checked.stderr == ""
 
@@ -122,3 +133,8 @@ def test_the_built_cuda_11_3_cell_is_native_on_an_a100_and_not_on_an_h100(worksp
     assert found[CUDA_11_3, "a100"]["verdict"] == "runs"
     assert found[CUDA_11_3, "h100"]["verdict"] == "ptx"
     assert "libtorch_cuda" in found[CUDA_11_3, "h100"]["reason"]
+
+
+def test_a_cell_that_a_node_excepts_is_not_suggested_for_it(project):
+    project.write("fleet.yaml", "nodes: {t4: {gpu: T4, driver: 470, except: '*cuda11.8'}}")
+    assert outcomes(project, CUDA_12, status=1)[CUDA_12, "t4"]["nearest"]["cell"] == CUDA_11_3

@@ -20,7 +20,7 @@ def accelerator(gpu, driver):
     return Accelerator(CATALOG.gpu(gpu), driver, CATALOG.cuda_of(driver))
 
 
-def judged(cuda, gpu, driver, libraries=None, runtime="docker", **others):
+def judged(cuda, gpu, driver, libraries=None, runtime="docker 28", **others):
     node = Node("node", accelerator(gpu, driver), runtime=Runtime(*runtime.split()))
     return judge(Demands("linux/amd64", cuda, libraries=libraries, **others), node, CATALOG)
 
@@ -126,7 +126,7 @@ def test_an_old_soci_draws_a_remark_on_gzip_layers(runtime, is_zstd, is_warned):
 
 def test_what_is_not_known_is_no_pass():
     assert judged("12.4", "A100", "550").verdict == "unknown"
-    assert judged("19.0", "A100", "550", []).verdict == "unknown"
+    assert judged("19.0", "A100", "900", []).verdict == "unknown"
 
 
 @pytest.mark.parametrize(("driver", "verdict"), [("550", "wont-run"), ("900", "unknown")])

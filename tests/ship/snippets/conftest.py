@@ -9,7 +9,7 @@ from uv import find_uv_bin
 from envkiln.model.lock import Lock, PyPIPackage
 from envkiln.model.release import Release, ReleasedImage, write_release
 
-EVERYTHING = {"ray": "2.50.1", "aiohttp-cors": "0.8", "wget": "1", "jupyterhub": "5.4.0", "lomond": "0.3"}
+EVERYTHING = {"ray": "2.61.0", "aiohttp-cors": "0.8", "wget": "1", "jupyterhub": "5.4.0", "lomond": "0.3"}
 ODD_WORDS = (
     *("y", "No", "1e-3", "0o7", "010", "1_000", "null", "~", "", "2026-01-01", "=", "<<"),
     *("a: b # c", "- x", "*", "{username}", "--", "--json", " é\U0001f600 ", "\u2028\x85"),

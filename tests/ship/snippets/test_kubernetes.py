@@ -3,6 +3,7 @@
 import re
 
 import pytest
+import yaml
 from kubernetes_validate.utils import ValidationError, all_versions, validate
 
 ALL_OPTIONS = ("--nodes=3", "--gpus=8", "--cpus=4", "--memory=1536m", "-e", "A=1", "--pull-secret=login", "--name=mine")
@@ -87,7 +88,7 @@ def test_a_ray_cluster_has_its_gpus_on_the_workers(site):
     assert (cluster["apiVersion"], cluster["kind"], cluster["spec"]["rayVersion"]) == (
         "ray.io/v1",
         "RayCluster",
-        "2.50.1",
+        "2.61.0",
     )
     head, (workers,) = cluster["spec"]["headGroupSpec"], cluster["spec"]["workerGroupSpecs"]
     for group in (head, workers):
@@ -100,6 +101,22 @@ def test_a_ray_cluster_has_its_gpus_on_the_workers(site):
     assert container_of(workers)["resources"] == {"limits": LIMITS} and variables_of(workers) == {"A": "1"}
     assert "resources" not in container_of(head) and head["rayStartParams"] == {"num-cpus": "0"}
     assert variables_of(head) == {"NVIDIA_VISIBLE_DEVICES": "void", "A": "1"}
+
+
+@pytest.mark.parametrize(
+    ("version", "flags", "has_token", "warns"),
+    [
+        ("2.61.0", (), True, False),
+        ("2.52.0", (), True, False),
+        ("2.50.1", (), False, True),
+        ("2.61.0", ("-e", "RAY_AUTH_MODE=disabled"), False, False),
+    ],
+)
+def test_a_ray_cluster_asks_for_a_token_if_its_ray_can(site, version, flags, has_token, warns):
+    site.publish(site.released(site.cpu, "0", {"ray": version, "aiohttp-cors": "0.8", "wget": "1"}))
+    done = site.use("--on=ray", *flags)
+    assert yaml.safe_load(done.stdout)["spec"].get("authOptions") == ({"mode": "token"} if has_token else None)
+    assert ("asks for no token" in done.stderr) == warns
 
 
 def test_ray_needs_what_kuberays_probes_use(site):

@@ -17,8 +17,14 @@ if TYPE_CHECKING:
 @with_cells
 @click.option("--fleet", type=click.Path(path_type=Path), help="The node types.  [default: fleet.yaml beside -f]")
 @click.option("--node", "nodes", metavar="NAME", multiple=True, help="Only this node type; a glob will do.")
+@click.option("--allow-unknown", is_flag=True, help="Fail only for what is known not to run, as before a build.")
 def command(
-    project: "envkiln.Project", cells: "list[envkiln.Cell]", as_json: bool, fleet: Path | None, nodes: tuple[str, ...]
+    project: "envkiln.Project",
+    cells: "list[envkiln.Cell]",
+    as_json: bool,
+    fleet: Path | None,
+    nodes: tuple[str, ...],
+    allow_unknown: bool,
 ) -> None:
     """Say whether each cell will run on each node type of the fleet, and if not, why."""
     grid = project.check(cells, fleet, nodes)
@@ -26,11 +32,16 @@ def command(
         print_json([judged.as_json() for judged in grid.verdicts])
     else:
         _print(grid)
-    if grid.failures:
-        lines = [f"error: {failure}" for failure in grid.failures]
-        hint = "hint: change the cell or the node; if another node runs it, list it in this one's `except`"
-        click.echo("\n".join([*lines, hint]), err=True)
+    unchecked = [] if allow_unknown else grid.unchecked
+    _complain(grid.failures, "change the cell or the node; if another node runs it, list it in this one's `except`")
+    _complain(unchecked, "build it, or add to fleet.yaml what the reason names; --allow-unknown accepts this")
+    if grid.failures or unchecked:
         sys.exit(1)
+
+
+def _complain(causes: list[str], hint: str) -> None:
+    if causes:
+        click.echo("\n".join([*(f"error: {cause}" for cause in causes), f"hint: {hint}"]), err=True)
 
 
 def _print(grid: "Grid") -> None:

@@ -11,12 +11,13 @@ from dataclasses import replace
 from envkiln.base.formatting import and_more
 from envkiln.cuda.driver import Obstacle
 from envkiln.cuda.fit import Fit, Library, fit
-from envkiln.cuda.transport import transport_on
-from envkiln.image.labels import is_a_cpu_cell
+from envkiln.cuda.triton import TRITON_FINDING, triton_failure
+from envkiln.cuda.variables import mended_requirement
+from envkiln.image.labels import cell_name, is_a_cpu_cell, uses_of
 from envkiln.image.oci import Image
 from envkiln.judge.audit.result import Audit
 from envkiln.model.findings import Finding, Severity
-from envkiln.spec.fleet import Fleet
+from envkiln.spec.fleet import Fleet, Node
 
 FLEET_IDS = (
     "container-refused",
@@ -46,17 +47,22 @@ def against_fleet(image: Image, audit: Audit, fleet: Fleet, name: str) -> list[F
         return []
     libraries = audit.libraries
     main_path = next((library.path for library in libraries if library.is_essential), "ENV CUDA_VERSION")
+    triton = next((finding.path for finding in audit.findings if finding.id == TRITON_FINDING), None)
     by_node = []
     for node in nodes:
         if (found := node.accelerator) and not (name and node.excuses(name)):
             checks = node.runtime.checks_requirements
             fitted = fit(audit.cuda, image.env, libraries, found, fleet.catalog, checks_requirements=checks)
             where = f"on node type {node.name}, {found}"
-            by_node.append([*_at_start(fitted, where, main_path), *_in_libraries(fitted, where, found.sm)])
-            if (transport := transport_on(node.network, audit.network_parts)) and transport.lacking:
-                fix = f"add `features: [{transport.feature}]`" if transport.feature else "leave the plugin out"
-                problem = f"on node type {node.name}, whose network is {node.network}, {transport}"
-                by_node[-1].append(Finding("nccl-falls-back", "warning", f"network {node.network}", problem, fix))
+            by_node.append([*_at_start(fitted, where, main_path, image, node), *_in_libraries(fitted, where, found.sm)])
+            if (transport := node.transport(audit.network_parts, image.env)) and transport.fix:
+                path, problem = f"network {node.network}", f"whose network is {node.network}, {transport}"
+                problem = f"on node type {node.name}, {problem}"
+                by_node[-1].append(Finding("nccl-falls-back", "warning", path, problem, transport.fix))
+            if triton and (failure := triton_failure(found.driver)):
+                severity: Severity = "error" if "compile" in (*uses_of(image), *node.uses) else "note"
+                fix = "upgrade the driver there, or keep the image off those nodes"
+                by_node[-1].append(Finding("driver-too-old", severity, triton, f"{where}, {failure}", fix))
             if warning := node.glibc_warning(audit.glibc):
                 problem = f"on node type {node.name}, {warning}: they won't load, though CUDA will"
                 by_node[-1].append(Finding("host-glibc", "warning", "platform", problem, "take a later `os` or `base`"))
@@ -68,10 +74,15 @@ def against_fleet(image: Image, audit: Audit, fleet: Fleet, name: str) -> list[F
     ]
 
 
-def _at_start(fitted: Fit, where: str, path: str) -> Iterator[Finding]:
+def _at_start(fitted: Fit, where: str, path: str, image: Image, node: Node) -> Iterator[Finding]:
+    is_our_fault = cell_name(image) is not None and mended_requirement(image.env) and not fitted.obstacles
+    fix = "run `envkiln lock --upgrade`" if is_our_fault else _NEWER_DRIVER
     if fitted.refusal:
         problem = f"{where}, the container will not start: {fitted.refusal}"
-        yield Finding("container-refused", "error", "ENV NVIDIA_REQUIRE_CUDA", problem, _NEWER_DRIVER)
+        yield Finding("container-refused", "error", "ENV NVIDIA_REQUIRE_CUDA", problem, fix)
+    elif fitted.possible_refusal and not fitted.obstacles:
+        problem = f"{where}, {node.runtime.doubt}: {fitted.possible_refusal}"
+        yield Finding("container-refused", "warning", "ENV NVIDIA_REQUIRE_CUDA", problem, fix)
     # One cause makes one finding: a refusal stands for the old driver, and a library without code for the old GPU.
     is_told = {Obstacle.OLD_DRIVER: bool(fitted.refusal), Obstacle.OLD_GPU: bool(fitted.without_code)}
     for obstacle, reason in fitted.obstacles.items():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from envkiln.base.globs import names_cell
 from envkiln.base.progress import Reporter
+from envkiln.cuda.triton import TRITON_FINDING
 from envkiln.image.oci import Image
 from envkiln.judge.fleet.grid import Grid, judge_all
 from envkiln.judge.fleet.libraries import KernelReader
@@ -31,7 +32,7 @@ def check_fleet(
     def demands_of(cell: Cell) -> Demands:
         is_zstd = cell.spec.compression == "zstd"
         if not cell.cuda:
-            return Demands(cell.platform.name, None, is_zstd=is_zstd)
+            return Demands(cell.platform.name, None, final_env(cell, {}, {}), is_zstd)
         if not (image := image_of(cell)):
             return Demands(cell.platform.name, cell.cuda, final_env(cell, {}, {}), is_zstd)
         if not (audit := kernels.audit(image, may_read=cell in chosen)):
@@ -47,6 +48,8 @@ def check_fleet(
             audit.lost_gpu_code,
             audit.glibc,
             audit.network_parts,
+            any(finding.id == TRITON_FINDING for finding in audit.findings),
+            cell.spec.uses,
         )
 
     return judge_all(cells, nodes, fleet.catalog, demands_of, alternatives=all_cells)

@@ -80,6 +80,17 @@ class Grid:
                 found.append(f"{name} runs on none of {', '.join(node.name for node in self.nodes)}")
         return found
 
+    @property
+    def unchecked(self) -> list[str]:
+        """An `unknown` is no pass on a node where the cell must run, nor when no node is known to run it."""
+        found = []
+        for name, row in self.rows.items():
+            runs = any(verdict.verdict in (Verdict.RUNS, Verdict.PTX) for verdict in row)
+            unknown = (verdict for verdict in row if verdict.verdict is Verdict.UNKNOWN)
+            if nodes := [verdict.node.name for verdict in unknown if verdict.is_required or not runs]:
+                found.append(f"{name} is not known to run on {', '.join(nodes)}")
+        return found
+
 
 def judge_all(
     cells: Sequence[Cell],
@@ -97,7 +108,8 @@ def judge_all(
     @cache
     def better(node: Node, wants_gpu: bool, than: int) -> dict[Cell, int]:
         alike = (cell for cell in alternatives if bool(cell.cuda) == wants_gpu and cell.platform == node.platform)
-        return {cell: quality for cell in alike if (quality := judged(cell, node).quality) < than}
+        wanted = (cell for cell in alike if not node.excuses(cell.name))
+        return {cell: quality for cell in wanted if (quality := judged(cell, node).quality) < than}
 
     def verdict_on(cell: Cell, node: Node) -> NodeVerdict:
         found = judged(cell, node)

@@ -9,7 +9,7 @@ from envkiln.cuda.catalog import Catalog, Toolkit
 from envkiln.cuda.driver import Accelerator
 from envkiln.cuda.fit import Fit, Library, fit
 from envkiln.cuda.kernels import Support, support
-from envkiln.cuda.transport import transport_on
+from envkiln.cuda.triton import triton_failure
 from envkiln.spec.fleet import Node
 
 _NAMES_SHOWN = 3
@@ -57,15 +57,24 @@ class Demands:
     lost_gpu_code: Sequence[str] = ()
     glibc: tuple[int, ...] = ()
     network_parts: Sequence[str] = ()
+    has_cuda_12_triton: bool = False
+    """Whether its Triton needs a newer driver than its CUDA does."""
+    uses: Sequence[str] = ()
 
 
 def judge(demands: Demands, node: Node, catalog: Catalog) -> Judgement:
     judgement = _by_rules(demands, node, catalog)
     # Only a remark, since an image that has no index for lazy loading is pulled whole.
     remarks = [None if demands.is_zstd else node.runtime.gzip_warning, node.glibc_warning(demands.glibc)]
-    remarks.append(str(transport_on(node.network, demands.network_parts) or ""))
+    remarks.append(str(node.transport(demands.network_parts, demands.env) or ""))
     if judgement.verdict is Verdict.WONT_RUN:
         return judgement
+    if refusal := node.mellanox_refusal(demands.env):
+        return _refused(refusal)
+    if demands.has_cuda_12_triton and node.accelerator and (failure := triton_failure(node.accelerator.driver)):
+        if "compile" in (*demands.uses, *node.uses):
+            return _refused(failure)
+        remarks.append(failure)
     return judgement._replace(reason="; ".join(filter(None, [judgement.reason, *remarks])))
 
 
@@ -84,6 +93,8 @@ def _by_rules(demands: Demands, node: Node, catalog: Catalog) -> Judgement:
     fitted = fit(demands.cuda, demands.env, demands.libraries or (), found, catalog, checks_requirements=checks)
     if reason := _why_not(fitted, node.runtime.name, found.sm):
         return _refused(reason)
+    if fitted.possible_refusal:
+        return Judgement(Verdict.UNKNOWN, f"{node.runtime.doubt}: {fitted.possible_refusal}")
     if not fitted.toolkit:
         return Judgement(Verdict.UNKNOWN, f"CUDA {demands.cuda} is not among the `toolkits` that envkiln knows")
     if demands.libraries is None:

@@ -46,6 +46,8 @@ class ExtensionFacts:
 @dataclass(frozen=True)
 class RuntimeTraits:
     checks_requirements: bool
+    cdi_since_toolkit: str | None = None
+    cdi_since: str | None = None
     zstd_since: str | None = None
     lazy_gzip_since: str | None = None
 

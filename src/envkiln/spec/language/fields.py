@@ -18,6 +18,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from envkiln.base.errors import InputError, Origin, suggest
+from envkiln.cuda.other_makers import hint_for
 from envkiln.spec.language.document import Table, Text
 
 T = TypeVar("T")
@@ -50,7 +51,8 @@ def matching(pattern: str, what: str, hint: str) -> GetPydanticSchema:
         if not isinstance(value, Text):
             raise invalid(f"expected {what}", "quote a value that holds ': ' or starts with [ or {")
         if not compiled.fullmatch(value):
-            raise invalid(f"{str(value)!r} is not {what}", hint, at=value)
+            advice = hint_for(value, hint) if "version" in what else hint
+            raise invalid(f"{str(value)!r} is not {what}", advice, at=value)
         return value
 
     return _checked_by(check, _SCALAR_SCHEMA)
@@ -136,7 +138,7 @@ class Section(BaseModel):
             data = {key: value for key, value in data.items() if not key.startswith("x-")}
         for key, value in data.items():
             if key not in known:
-                raise invalid(f"unknown key '{key}'", suggest(key, known), at=key)
+                raise invalid(f"unknown key '{key}'", hint_for(key, suggest(key, known)), at=key)
             if value is None and key in cls.never_empty:
                 raise invalid(f"'{key}' has no value", "give it one, or remove the line", at=key)
         return {str(key): value for key, value in data.items() if value is not None}

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator
 
 from envkiln.cuda.driver import DRIVER_PATHS, LARGEST_STUB, LINKED_NAMES
+from envkiln.cuda.variables import mended_requirement
 from envkiln.judge.audit.evidence.view import View
 from envkiln.model.findings import Finding, Severity
 
@@ -57,6 +58,9 @@ def _variables(view: View) -> Iterator[Finding]:
     if not env.get("NVIDIA_REQUIRE_CUDA"):
         problem = "it is not set: on too old a driver the container will start, and fail at its first CUDA call"
         yield _variable("NVIDIA_REQUIRE_CUDA", "warning", problem, "set it to cuda>= and the image's CUDA version")
+    elif view.is_ours and (mended := mended_requirement(env)):
+        problem = f"it lacks the `{mended.split()[-1]}` of later editions, so it refuses drivers that can run the image"
+        yield _variable("NVIDIA_REQUIRE_CUDA", "warning", problem, "run `envkiln lock --upgrade`")
     for name, folder in DRIVER_PATHS.items():
         if folder not in (entry.rstrip("/") for entry in env.get(name, "").split(":")):
             lost = "nvidia-smi" if name == "PATH" else "libcuda"

@@ -6,6 +6,20 @@ from envkiln.ship.snippets.parts.workload import Workload
 TAKES = SLURM_TAKES
 TAKES_SEVERAL_CELLS = False
 
+_WITHOUT_GPUS = (
+    "# The image asks for GPUs, which fails on a node without them.",
+    "export NVIDIA_VISIBLE_DEVICES=void",
+)
+_ADAPTERS = (
+    "# Where enroot restricts /dev, a job must ask for Mellanox adapters. Asking fails on a node that has none.",
+    "adapters=void",
+    "if compgen -G '/sys/bus/pci/drivers/mlx?_core/*/infiniband_verbs/*' >/dev/null &&",
+    "  [ -e /dev/infiniband/rdma_cm ] && [ -e /sys/class/infiniband_mad ]; then",
+    "  adapters=all",
+    "fi",
+    'export MELLANOX_VISIBLE_DEVICES="${MELLANOX_VISIBLE_DEVICES:-$adapters}"',
+)
+
 
 def text(workload: Workload) -> str:
     mounts = "".join(shell_word(f",{mount}") for mount in workload.options.mount)
@@ -14,13 +28,14 @@ def text(workload: Workload) -> str:
         f'--container-mounts="$PWD:$PWD"{mounts}',
         '--container-workdir="$PWD"',
     ]
-    if workload.gpus or not workload.cell.cuda:
-        return sbatch_script(workload, [], launch)
-    preparation = [
-        "# The image asks for GPUs, which fails on a node without them.",
-        "export NVIDIA_VISIBLE_DEVICES=void",
-    ]
-    return sbatch_script(workload, preparation, [*launch, "--container-env=NVIDIA_VISIBLE_DEVICES"])
+    cell, settings = workload.cell, dict[str, tuple[str, ...]]()
+    if cell.cuda and not workload.gpus:
+        settings["NVIDIA_VISIBLE_DEVICES"] = _WITHOUT_GPUS
+    # A lock doesn't list the packages of a base image.
+    if not cell.lacks("libibverbs1", "rdma-core") or (cell.lock and cell.lock.base):
+        settings["MELLANOX_VISIBLE_DEVICES"] = _ADAPTERS
+    launch += [f"--container-env={','.join(settings)}"] if settings else []
+    return sbatch_script(workload, [line for lines in settings.values() for line in lines], launch)
 
 
 def _enroot_name(reference: str) -> str:

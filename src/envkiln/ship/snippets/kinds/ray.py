@@ -2,14 +2,19 @@
 
 from dataclasses import replace
 
+from packaging.requirements import Requirement
+
 from envkiln.base.errors import InputError
 from envkiln.ship.snippets.parts.options import WorkloadOptions
 from envkiln.ship.snippets.parts.pods import env_list, placement, pod_variables, resources
 from envkiln.ship.snippets.parts.workload import PublishedCell, Workload
 from envkiln.ship.snippets.parts.yaml_text import without_empty, yaml_text
+from envkiln.spec.needs import is_within
 
 TAKES = frozenset({"name", "nodes", "gpus", "cpus", "memory", "env", "pull_secret"})
 TAKES_SEVERAL_CELLS = False
+
+_WITH_TOKENS = Requirement("ray>=2.52")
 
 
 def text(workload: Workload) -> str:
@@ -27,9 +32,21 @@ def text(workload: Workload) -> str:
         "template": _pod("ray-worker", cell, options, workload.gpus),
     }
     version = cell.packages.get("ray") or cell.packages.get("ray-core")
-    spec = without_empty({"rayVersion": version, "headGroupSpec": head, "workerGroupSpecs": [workers]})
+    versioned = {"rayVersion": version, "authOptions": _authentication(workload, version)}
+    spec = without_empty({**versioned, "headGroupSpec": head, "workerGroupSpecs": [workers]})
     cluster = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": workload.name}, "spec": spec}
     return yaml_text(f"{cell.name}, for KubeRay. Start it with: kubectl apply -f FILE", cluster)
+
+
+def _authentication(workload: Workload, version: str | None) -> dict[str, str]:
+    """KubeRay makes a secret with a token, and gives it to every pod. It refuses that for an older or unknown Ray."""
+    if workload.options.env.get("RAY_AUTH_MODE", "").lower() == "disabled":
+        return {}
+    if version and is_within(version, _WITH_TOKENS):
+        return {"mode": "token"}
+    remedy = "publish it with Ray 2.52 or later" if version else "add `rayVersion` and `authOptions: {mode: token}`"
+    workload.warnings.append(f"the cluster asks for no token, so whoever reaches it can run code on it; {remedy}")
+    return {}
 
 
 def _require_ray(workload: Workload) -> None:
