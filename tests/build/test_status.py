@@ -30,7 +30,7 @@ def test_an_edit_that_leaves_the_lock_alone_is_seen_by_every_command(built, edit
     assert (state(built), built.json("check")[0]["verdict"]) == ("current", "runs")
     built.write("tree/a", "2") if edit == "file" else built.edit("A: one", "A: two")
     assert state(built) == "stale"
-    assert built.json("check")[0]["verdict"] == "unknown"
+    assert built.json("check", status=1)[0]["verdict"] == "unknown"
     assert built.json("report")["cells"][0]["state"] == "not built"
     assert "this is the earlier image" in built.envkiln("audit").stderr
     for words in (["test"], ["sbom", "fake"], ["export", "--format=oci-archive"]):
@@ -96,5 +96,5 @@ def test_other_targets_make_compiled_code_stale(built, with_shell, edit):
     built.extend("cuda: 12.4\nsources: {code: {path: tree, cuda: true, builder: checkout, prefix: /code}}")
     built.envkiln("build")
     built.extend("sm: [90]") if edit == "sm" else built.write("fleet.yaml", "nodes: {h100: {gpu: H100, driver: 550}}")
-    done = built.envkiln("check", "--json")
+    done = built.envkiln("check", "--json", status=1)
     assert "does not match its spec and lock" in done.stderr and '"unknown"' in done.stdout

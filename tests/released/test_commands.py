@@ -63,7 +63,9 @@ def changed_answers(workspace, answers, registry_address=""):
     for answer in filled(answers):
         # Other tests use the shared cache, so none may clean it.
         env = {"ENVKILN_CACHE": str(workspace.path / "cache")} if answer["words"][0] == "cache" else {}
-        printed = workspace.envkiln(*answer["words"], status=answer["status"], env=env).stdout
+        # The releases passed a cell whose only verdicts were unknown.
+        allowed = ["--allow-unknown"] if answer["words"][0] == "check" else []
+        printed = workspace.envkiln(*answer["words"], *allowed, status=answer["status"], env=env).stdout
         line = " ".join(answer["words"])
         corrected = next((pattern for command, pattern in CORRECTED.items() if line.startswith(command)), "$")
         found = differences(answer["prints"], json.loads(printed))
