@@ -32,8 +32,7 @@ def test_an_edit_that_leaves_the_lock_alone_is_seen_by_every_command(built, edit
     assert state(built) == "stale"
     assert built.json("check", status=1)[0]["verdict"] == "unknown"
     assert built.json("report")["cells"][0]["state"] == "not built"
-    assert "this is the earlier image" in built.envkiln("audit").stderr
-    for words in (["test"], ["sbom", "fake"], ["export", "--format=oci-archive"]):
+    for words in (["audit"], ["test"], ["sbom", "fake"], ["export", "--format=oci-archive"]):
         assert "has changed since it was built" in built.envkiln(*words, status=2).stderr
 
 

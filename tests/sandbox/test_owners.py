@@ -126,6 +126,20 @@ def test_checks_meet_the_same_permissions(owned):
     assert "Permission denied" in results["it reads root's file"]["message"]
 
 
+def test_a_cell_that_extends_it_keeps_them(owned, tmp_path):
+    child = owned.copy_to(tmp_path / "child")
+    child.matrix.write_text(child.matrix.read_text() + "  child: {extends: tiny, env: {A: b}}\n")
+    child.envkiln("build", "child")
+    assert child.shell("child", "stat -c %U /data /opt/conda/conda-meta").split() == ["worker", "worker"]
+
+
+@pytest.mark.slow
+def test_a_debian_packages_script_gives_its_folders_away(like_tiny):
+    like_tiny.extend("apt: [redis-server]")
+    like_tiny.envkiln("build")
+    assert like_tiny.shell(CELL, "stat -c %U:%G /var/lib/redis /etc/shadow").split() == ["redis:redis", "root:shadow"]
+
+
 def test_a_mounted_folder_is_the_users_own_and_gets_no_marks(owned, tmp_path):
     owned.shell(CELL, "touch /srv/new; [ $(stat -c %u /srv) = 1000 ]", "--mount", f"{tmp_path}:/srv")
     owned.shell(CELL, "! chown 5 /srv/new", "--mount", f"{tmp_path}:/srv", "--user", "0")

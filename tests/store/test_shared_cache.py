@@ -113,7 +113,7 @@ def test_a_step_with_the_network_is_not_shared(first, with_shell, tmp_path):
     is_shared = {
         label: (tmp_path / "shared/blobs" / digest.replace(":", "/")).exists() for label, digest in digests.items()
     }
-    assert [label for label, shared in is_shared.items() if not shared] == ["run step 1"]
+    assert [label for label, shared in is_shared.items() if not shared] == ["run step 1", "spec and lock"]
     assert "uses the network" in first.envkiln("build", "--offline", status=2).stderr
 
 

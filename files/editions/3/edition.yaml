@@ -6,3 +6,16 @@ changes:
     An image for CUDA 13.4 or later starts on driver 580, as every CUDA 13 image does. NVIDIA_REQUIRE_CUDA takes that
     driver from the major version.
   - Sources can be compiled with CUDA 13.4 and 13.5, and for the Rubin GPUs (sm 107) and other newer ones in a fleet.
+  - >-
+    What .gitignore and .dockerignore name, and virtual environments, are left out of a copied folder. `include` takes
+    them back.
+  - A `chown` holds, in a step and in the script of a Debian package that the cell adds.
+  - "`$NAME` is refused in `env`, `labels` and paths, where no shell fills it in. `$$NAME` stands for that text."
+  - An imported variable is left out if its name or its value shows a credential. A harmless one, such as PAD_TOKEN, stays.
+  - >-
+    With `determined`, the image no longer sets TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD. Trials resume, and `torch.load` refuses
+    a file that would run code. Allow your own types with `torch.serialization.add_safe_globals`.
+  - "`rdma` no longer sets MELLANOX_VISIBLE_DEVICES, so enroot starts the image on a node without InfiniBand."
+  - >-
+    `efa` takes aws-ofi-nccl 1.17.3, conda-forge's rdma-core and libcudart.so, for CUDA 13 and for P5 and P6 instances.
+    That release needs CUDA 12 or later.

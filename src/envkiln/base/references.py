@@ -8,16 +8,25 @@ _OF_THE_LOADER = ("ORIGIN", "LIB", "PLATFORM")
 
 
 def references(value: str) -> list[str]:
-    """Return them as they are typed, without those that a second `$` escapes."""
-    return [found for found in re.findall(rf"(?<!\$){_REFERENCE}", value) if _name(found) not in _OF_THE_LOADER]
+    """Return them as they are typed. In a text of several words, a bare name counts only as part of a path."""
+    is_a_text = len(value.split()) > 1
+    return [
+        found[0]
+        for found in _unescaped_ones(value)
+        if not is_a_text or "{" in found[0] or value[found.end() :].startswith(("/", ":"))
+    ]
 
 
 def refers_to_itself(name: str, value: str) -> bool:
-    return name in map(_name, references(value))
+    return any(_name(found[0]) == name for found in _unescaped_ones(value))
 
 
 def unescaped(value: str) -> str:
     return re.sub(rf"\$(?={_REFERENCE})", "", value)
+
+
+def _unescaped_ones(value: str) -> list[re.Match[str]]:
+    return [found for found in re.finditer(rf"(?<!\$){_REFERENCE}", value) if _name(found[0]) not in _OF_THE_LOADER]
 
 
 def _name(reference: str) -> str:

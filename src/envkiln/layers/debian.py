@@ -12,7 +12,7 @@ from envkiln.base.archives.trees import stacked, through_links, with_parents
 from envkiln.base.platforms import AMD64
 from envkiln.layers.job import Job, LayerFiles
 from envkiln.model.lock import Deb
-from envkiln.plan.recipes import InstalledDebs, UnpackedDebs
+from envkiln.plan.recipes import InstalledDebs, InstalledDebsWithOwners, UnpackedDebs
 
 _SHADOW_GID = 42
 _APT_SOURCES = {"sources.list": "etc/apt/sources.list", "debian.sources": "etc/apt/sources.list.d/debian.sources"}
@@ -33,13 +33,14 @@ def make_installed(recipe: InstalledDebs, job: Job) -> LayerFiles:
         write_folder(path, below)
     command = ["sh", "-e", job.supply(recipe.scripts[0], "install.sh")]
     hint = "a package's installation script may need what a build lacks: the network, or other users"
-    changes = job.changes(job.sandbox(path), below, command, what=f"installing {recipe.label}", hint=hint)
+    sandbox = replace(job.sandbox(path), shows_owners=isinstance(recipe, InstalledDebsWithOwners))
+    changes = job.changes(sandbox, below, command, what=f"installing {recipe.label}", hint=hint)
     leftovers = re.compile("|".join(job.edition.makers.dpkg_leftovers))
     tree = {name: entry for name, entry in changes.items() if not leftovers.fullmatch(name)}
     if not recipe.below:
         tree = stacked([below, tree])
         tree |= _apt_sources(tree)
-    return LayerFiles({recipe.label: _with_owners(tree, packaged, below)})
+    return LayerFiles({recipe.label: tree if sandbox.shows_owners else _with_owners(tree, packaged, below)})
 
 
 def _merged_usr(job: Job) -> Tree:

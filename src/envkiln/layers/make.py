@@ -19,6 +19,7 @@ from envkiln.plan import recipes
 _MAKERS: dict[type[recipes.Recipe], Callable[[Any, Job], LayerFiles]] = {
     recipes.UnpackedDebs: debian.make_unpacked,
     recipes.InstalledDebs: debian.make_installed,
+    recipes.InstalledDebsWithOwners: debian.make_installed,
     recipes.PackageLayer: packages.make_packages,
     recipes.MetadataOnlyLayer: packages.make_metadata_only,
     recipes.Removal: removal.make_removal,

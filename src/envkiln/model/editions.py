@@ -127,7 +127,7 @@ class Edition:
     variable_secrets: VariableSecrets | None = None
     """It replaces `secret_names`, and judges a variable by its value too."""
     steps_keep_owners: bool = False
-    """Whether a step's `chown` reaches its layer."""
+    """Whether a `chown` reaches its layer, in a step or in the script of a Debian package that a cell adds."""
     refuses_references: bool = False
     """Whether `$NAME` is an error in a setting that no shell reads. If it is, `$$NAME` stands for that text."""
     changes: tuple[str, ...] = ()

@@ -53,5 +53,7 @@ def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) 
     if len(stack) - foreign >= most:
         hint = "join some of its `run` steps or sources" + (", or take a base with fewer layers" if base else "")
         raise cell.error(f"would have {len(stack) + 1} layers, and at most {most + foreign} are allowed", hint=hint)
-    steps = (*system.inherited_steps, *(recipe for recipe in stack if isinstance(recipe, RunStep)))
+    # An inherited layer may have to be downloaded, so it is asked for only if its script speaks of owners.
+    inherits_owners = parent and any("chown" in script for record in parent.record.lineage for script in record.run)
+    steps = (*(system.inherited_steps if inherits_owners else ()), *(one for one in stack if isinstance(one, RunStep)))
     return (*stack, plan_records(cell, lock, system.env, steps if rules.steps_keep_owners else ()))

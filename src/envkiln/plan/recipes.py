@@ -116,6 +116,13 @@ class InstalledDebs(_OnLowerLayers, UnpackedDebs):
         return ("scripts/debian-add.sh" if self.below else "scripts/debian-bootstrap.sh",)
 
 
+@dataclass(frozen=True, eq=False)
+class InstalledDebsWithOwners(InstalledDebs):
+    """A package's script may give its folders to the account that it adds, and that holds."""
+
+    kind = "DebianWithOwners"
+
+
 @dataclass(frozen=True)
 class Python(PythonPaths):
     compiler: str | None = None

@@ -8,7 +8,7 @@ from envkiln.image.oci import Image
 from envkiln.model.closure import base_names, debian_closure
 from envkiln.model.lock import Deb, Lock
 from envkiln.plan.inherited import Inherited
-from envkiln.plan.recipes import BaseLayer, InstalledDebs, Stack, UnpackedDebs
+from envkiln.plan.recipes import BaseLayer, InstalledDebs, InstalledDebsWithOwners, Stack, UnpackedDebs
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,8 @@ class System:
         """`below`, with a layer for the named packages if it lacks any."""
         installed: list[Deb] = [deb for lower in below if isinstance(lower, InstalledDebs) for deb in lower.debs]
         debs = tuple(debian_closure(names, self.lock.debian, [*self._inherited_debs, *installed]))
-        return (*below, InstalledDebs(label, self.lock.rules, debs, below, ships=ships)) if debs else below
+        kind = InstalledDebsWithOwners if ships and self.lock.rules.steps_keep_owners else InstalledDebs
+        return (*below, kind(label, self.lock.rules, debs, below, ships=ships)) if debs else below
 
     def just(self, name: str) -> Stack:
         """A root in which a package runs, and that doesn't wait for dpkg."""

@@ -37,6 +37,7 @@ class SpecRecord(_Lenient):
     pip_constraints: tuple[str, ...] = ()
     sources: dict[str, RecordedSource] = {}
     workdir: str | None = None
+    run: tuple[str, ...] = ()
     extends: "SpecRecord | None" = None
 
     @property

@@ -80,7 +80,8 @@ def test_an_ignored_file_that_changes_leaves_the_image_current(app):
 
 def test_an_ignored_folder_is_never_opened(app):
     litter(app)
-    watch = "sys.addaudithook(lambda event, of: event in ('open', 'os.scandir', 'os.listdir') and print(of[0], file=sys.stderr))"
+    events = ("open", "os.scandir", "os.listdir")
+    watch = f"sys.addaudithook(lambda event, of: event in {events} and print(of[0], file=sys.stderr))"
     for _ in range(2):
         command = [sys.executable, "-c", f"import sys; from envkiln.cli import main; {watch}; main(['build'])"]
         opened = subprocess.run(command, cwd=app.path, env=app.variables(), capture_output=True, text=True, check=True)

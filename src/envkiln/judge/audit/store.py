@@ -9,6 +9,7 @@ import json
 import os
 from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
@@ -127,6 +128,9 @@ def _read(layer: Blob, cache: Cache, advance: Advance) -> None:
         if was_scanned or layer.digest:
             verify_layer(layer)
     except BadArchive as error:
+        # A build hashes a layer again only if its date has changed.
+        with suppress(OSError):
+            os.utime(layer.path)
         hint = "build, pull or copy the image again"
         raise EnvkilnError(f"the layer {layer.digest or layer.diff_id} {error}", hint=hint) from None
     cache.ensure("audits", _intact_key(layer), Path.touch)

@@ -71,7 +71,7 @@ samples:
   chosen: '(?i)(^|/)(examples?|samples?|tutorials?|demos?)/|\.(md|rst)$'
 
 # A value is a stand-in if it matches this, or if it is made only of the words below.
-placeholder: '(?i)example|placeholder|redacted|your|change_?me|replace|dummy|insert|insecure|^tiger|[=<>~]=\d|x{5}|0{10}|\*\*\*|\.\.\.|…|^[$%@&*!<{(\[]|\$[{(]|\{\w*\}|\{\{|%[s(]|<\w.*>|^[\^~=<>v]*\d+\.\d'
+placeholder: '(?i)example|placeholder|redacted|your|change_?me|replace|dummy|insert|insecure|^tiger|[=<>~]=\d|x{5}|0{10}|\*\*\*|\.\.\.|…|^[$%@&*!<{(\[]|\$[{(]|\{\w*\}|\{\{|%[s(]|<\w.*>|^[\^~=<>v]*(\d+:)?\d+\.\d'
 placeholder_words:
   [a, access, admin, an, api, app, auth, bar, baz, client, db, default, demo, dev, fake, foo, guest, here, id, invalid, is,
    key, local, login, me, minio, my, mysql, name, new, none, not, "null", old, pass, passwd, password, postgres, private, pw,

@@ -32,7 +32,8 @@ def findings(view: View) -> Iterator[Finding]:
             is_cut_off = kind == "ENV" and refers_to_itself(name, value) and (took_them_literally or not edition)
             was_typed = took_them_literally and name in spec.get("env" if kind == "ENV" else "labels", values)
             if is_cut_off or (was_typed and references(value)):
-                problem = f"it holds the text {references(value)[0]}, which nothing fills in when a container starts"
+                typed = f"${name}" if is_cut_off else references(value)[0]
+                problem = f"it holds the text {typed}, which nothing fills in when a container starts"
                 fix = f"{_UPGRADE}, and follow the build's hint" if edition else "write out the value"
                 yield Finding("unfilled-variable", "error", f"{kind} {name}", problem, fix)
     if edition and not edition.steps_keep_owners:
