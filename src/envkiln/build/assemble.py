@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any, Self
 
 from envkiln.base.platforms import default_jobs
@@ -39,7 +38,7 @@ class BuiltImage:
     reused: tuple[bool, ...]
     """Whether each layer came from the cache."""
     conflicts: tuple[Conflict, ...]
-    read: tuple[Path, ...]
+    read: tuple[str, ...]
     """The files and folders that were read inside the user's folders, for this cell and those that it extends."""
     package_layers: frozenset[str]
     """The digests of the layers that hold only pinned packages, and so none of the user's secrets."""

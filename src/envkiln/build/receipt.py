@@ -28,7 +28,7 @@ _COARSE_TICK_NS = 2_000_000_000
 class Watched(NamedTuple):
     settings: Sequence[Path]
     """The files and folders that say what to build, envkiln itself among them. Some need not exist."""
-    local: Sequence[Path]
+    local: Sequence[Path | str]
     """The user's files and folders that were read. A folder stands for the names in it, and not for what they hold."""
     named: Sequence[Path]
     """Those of `local` that a spec names, and that must therefore exist."""

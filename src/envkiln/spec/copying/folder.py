@@ -31,7 +31,7 @@ _BYTES_LOOKED_AT = 16 << 10
 class Copy:
     tree: Tree = field(default_factory=dict)
     left_out: dict[str, Reason] = field(default_factory=dict)
-    watched: list[Path] = field(default_factory=list)
+    watched: list[str] = field(default_factory=list)
     """While none of these files and folders changes, reading again gives the same."""
 
 
@@ -64,8 +64,8 @@ class CopiedFolder:
         ignoring, copy.watched = ignoring_at(top, self.named.origin.file)
         pending = [_Place("", ignoring)]
         for place in pending:
-            copy.watched.append(top / place.prefix)
-            for child in list(os.scandir(top / place.prefix)):
+            copy.watched.append(folder := f"{top}/{place.prefix}")
+            for child in list(os.scandir(folder)):
                 if inner := self._visit(child, place, copy):
                     pending.append(inner)
         self._settle_folders(copy)
@@ -108,14 +108,14 @@ class CopiedFolder:
         if reason:
             if is_folder and self._must_look_inside(Path(child), path, reason, ignoring):
                 inherited = None if reason == "ignored" else reason
-                return _Place(f"{path}/", ignoring.inside(Path(child)), included_by, inherited)
+                return _Place(f"{path}/", ignoring.inside(child.path), included_by, inherited)
             copy.left_out[f"{path}/" if is_folder else path] = reason
         elif is_folder:
             copy.tree[path] = FOLDER
-            return _Place(f"{path}/", ignoring.inside(Path(child)), included_by)
+            return _Place(f"{path}/", ignoring.inside(child.path), included_by)
         elif child.is_symlink() or child.is_file():
             copy.tree[path] = link(os.readlink(child)) if child.is_symlink() else read_file(Path(child))
-            copy.watched.append(Path(child))
+            copy.watched.append(child.path)
         return None
 
     def _reason(
@@ -130,18 +130,18 @@ class CopiedFolder:
             return "credentials"
         if place.reason == "envkiln's outputs" or self._outputs.matches(path, is_folder):
             return "envkiln's outputs"
-        if is_folder and self._is_our_folder(Path(child)):
+        if is_folder and self._is_our_folder(child):
             return "envkiln's outputs"
-        if is_folder and not is_included and _has_one_of(Path(child), rules.marks_of_environments):
+        if is_folder and not is_included and _has_one_of(child, rules.marks_of_environments):
             return "environments and caches"
         reason = None if is_included else place.reason or ("ignored" if ignoring.is_ignored else None)
         # A released edition would take an ignored file, so what it holds still matters.
         if child.is_file(follow_symlinks=False) and not (reason and self.edition.copying):
-            with open(child, "rb") as stream:
+            with open(child, "rb", buffering=0) as stream:
                 start = stream.read(_BYTES_LOOKED_AT)
             for found, regex in self._by_contents.items():
                 if regex.match(start):
-                    copy.watched.append(Path(child))
+                    copy.watched.append(child.path)
                     return found
         return reason
 
@@ -160,21 +160,23 @@ class CopiedFolder:
         """No edition has taken these, so they are not worth a word."""
         if child.name in NEVER_COPIED or not self.is_python_project:
             return child.name in NEVER_COPIED
-        was_generated = not self.edition.copying and _has_one_of(Path(child), ("pyvenv.cfg", "CACHEDIR.TAG"))
+        was_generated = (
+            not self.edition.copying and child.is_dir() and _has_one_of(child, ("pyvenv.cfg", "CACHEDIR.TAG"))
+        )
         return was_generated or child.name.endswith(".egg-info")
 
-    def _is_our_folder(self, folder: Path) -> bool:
+    def _is_our_folder(self, folder: os.DirEntry[str]) -> bool:
         rules = self._rules
-        if folder.name == "locks" and any(folder.glob("*/*py3*.json")):
+        if folder.name == "locks" and any(Path(folder).glob("*/*py3*.json")):
             return True
-        is_beside = folder.name in rules.beside_a_layout and any(folder.parent.glob(f"*/{LAYOUT_MARK}"))
+        is_beside = folder.name in rules.beside_a_layout and any(Path(folder).parent.glob(f"*/{LAYOUT_MARK}"))
         return is_beside or _has_one_of(folder, rules.marks_of_outputs)
 
     def _settle_folders(self, copy: Copy) -> None:
         """A folder that holds only what is left out must not show, since a clean clone lacks it."""
         if self.edition.copying:
             top = self.named.as_path()
-            emptied = [path for path, entry in copy.tree.items() if entry is FOLDER and os.listdir(top / path)]
+            emptied = [path for path, entry in copy.tree.items() if entry is FOLDER and os.listdir(f"{top}/{path}")]
         else:
             ours = (path for path, reason in copy.left_out.items() if reason == "envkiln's outputs")
             # Released images have such folders, except for those that envkiln itself made.
@@ -227,8 +229,8 @@ class CopiedFolder:
         return {reason: re.compile("|".join(kind.contents).encode()) for reason, kind in kinds.items()}
 
 
-def _has_one_of(folder: Path, marks: Sequence[str]) -> bool:
-    return any(os.path.exists(folder / mark) for mark in marks)
+def _has_one_of(folder: os.DirEntry[str], marks: Sequence[str]) -> bool:
+    return any(os.access(f"{folder.path}/{mark}", os.F_OK) for mark in marks)
 
 
 def _is_hidden(path: str) -> bool:

@@ -56,17 +56,17 @@ class Ignoring:
         )
         return type(self)(git, docker, by_git, self.reads_files)
 
-    def inside(self, folder: Path, *, is_a_context: bool = False) -> Self:
+    def inside(self, folder: str | Path, *, is_a_context: bool = False) -> Self:
         """Add a folder's own files. Docker reads a .dockerignore only at the top of what it is given."""
         if not self.reads_files:
             return self
-        git = [_IgnoreFile(Patterns.of_git(lines))] if (lines := _lines(folder / GITIGNORE)) else []
-        lines = _lines(folder / DOCKERIGNORE) if is_a_context else []
+        git = [_IgnoreFile(Patterns.of_git(lines))] if (lines := _lines(f"{folder}/{GITIGNORE}")) else []
+        lines = _lines(f"{folder}/{DOCKERIGNORE}") if is_a_context else []
         docker = [_IgnoreFile(Patterns.of_docker(lines))] if lines else []
         return replace(self, git=(*git, *self.git), docker=(*docker, *self.docker))
 
 
-def ignoring_at(top: Path, named_in: Path) -> tuple[Ignoring, list[Path]]:
+def ignoring_at(top: Path, named_in: Path) -> tuple[Ignoring, list[str]]:
     """Return the state inside a folder that the file `named_in` names, and the paths that decided it."""
     top, nothing = top.resolve(), Ignoring(reads_files=False)
     if top.is_relative_to(shipped.EDITIONS.resolve()):
@@ -79,7 +79,7 @@ def ignoring_at(top: Path, named_in: Path) -> tuple[Ignoring, list[Path]]:
         # An ignored clone of another repository still has its own rules.
         state = Ignoring() if state.is_all_ignored and _is_a_repository(folder) else state
         state = state.inside(folder, is_a_context=True)
-    read = [folder / name for folder in folders for name in (GITIGNORE, DOCKERIGNORE)]
+    read = [f"{folder}/{name}" for folder in folders for name in (GITIGNORE, DOCKERIGNORE)]
     return nothing if state.is_all_ignored else state, read
 
 
@@ -94,5 +94,5 @@ def _is_a_repository(folder: Path) -> bool:
     return os.path.lexists(folder / ".git")
 
 
-def _lines(path: Path) -> list[str]:
-    return path.read_text(encoding="utf-8-sig", errors="surrogateescape").split("\n") if path.is_file() else []
+def _lines(path: str) -> list[str]:
+    return Path(path).read_text("utf-8-sig", "surrogateescape").split("\n") if os.path.isfile(path) else []
