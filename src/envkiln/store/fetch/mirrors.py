@@ -10,13 +10,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypedDict
 
-import yaml
-
 from envkiln.base.addresses import expanded, is_address
-from envkiln.base.errors import EnvkilnError, InputError, shown
+from envkiln.base.errors import InputError
 from envkiln.base.once import once_per_call
 from envkiln.base.process import output_of
 from envkiln.model.channels import DEFAULT_INDEX
+from envkiln.store.fetch.condarc import conda_settings
 
 _OSV_BUCKET = "https://storage.googleapis.com/osv-vulnerabilities"
 _SNAPSHOT_OPTIONS = {
@@ -41,11 +40,16 @@ def channel_address(channel: str) -> str:
     """As it was typed, in the spec or in conda's configuration."""
     if is_address(channel):
         return channel
-    settings = _condarc()
+    settings = conda_settings()
     if mirrored := (settings.get("mirrored_channels") or {}).get(channel):
         return str(mirrored[0])
     if channel == "defaults":
         return _defaults(settings)
+    if members := (settings.get("custom_multichannels") or {}).get(channel):
+        if len(members) == 1 and is_address(members[0]):
+            return str(members[0])
+        cause = f"this host's configuration makes `{channel}` a list of other channels"
+        raise InputError(cause, hint="name those in `channels` instead", origin=getattr(channel, "origin", None))
     custom = (settings.get("custom_channels") or {}).get(channel)
     if server := custom or os.environ.get("CONDA_CHANNEL_ALIAS") or settings.get("channel_alias"):
         return f"{server.rstrip('/')}/{channel}"
@@ -62,7 +66,7 @@ def _defaults(settings: dict[str, Any]) -> str:
 
 def conda_connection() -> Connection:
     """conda's `ssl_verify` and `proxy_servers`."""
-    settings, connection = _condarc(), Connection()
+    settings, connection = conda_settings(), Connection()
     verify = str(os.environ.get("CONDA_SSL_VERIFY") or settings.get("ssl_verify", True))
     if verify.lower() not in ("true", "yes", "on", "1", "truststore"):
         connection["verify"] = verify.lower() not in ("false", "no", "off", "0") and os.path.expanduser(verify)
@@ -77,20 +81,6 @@ def public_channel_url(name: str) -> str:
     import rattler  # slow to import
 
     return rattler.Channel(name).base_url
-
-
-@once_per_call
-def _condarc() -> dict[str, Any]:
-    places = ["/etc/conda/.condarc", "~/.config/conda/.condarc", "~/.conda/.condarc", "~/.condarc", "~/.mambarc"]
-    settings: dict[str, Any] = {}
-    for path in (Path(place).expanduser() for place in [*places, os.environ.get("CONDARC", "")]):
-        if os.path.isfile(path):
-            try:
-                settings.update(yaml.safe_load(path.read_bytes()) or {})
-            except (yaml.YAMLError, ValueError):
-                cause = f"{shown(path)} is not a conda configuration"
-                raise EnvkilnError(cause, hint="mend it; mirrors are read from there") from None
-    return settings
 
 
 def index_urls(extra: Iterable[str]) -> list[str]:
