@@ -4,7 +4,7 @@ Blobs are written before the index that needs them and removed after it, so it i
 """
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
@@ -104,7 +104,7 @@ class Layout:
         dropped = [listed for listed in self._named() if listed not in named]
         self._write(self.path / "index.json", index_of(sorted(named, key=_name)))
         if dropped:
-            for digest in set(self._reachable(dropped)) - set(self._reachable(named)):
+            for digest in self._reachable(dropped) - self._reachable(named):
                 self.blob(digest).unlink(missing_ok=True)
         for folder in (self.path, self.path / "blobs" / "sha256", self.path / LAYOUT_MARK):
             remove_abandoned_drafts(folder)
@@ -124,11 +124,13 @@ class Layout:
         self._write(self.blob(digest_of(index)), index)
         return descriptor(INDEX, index)
 
-    def _reachable(self, descriptors: list[Descriptor]) -> Iterator[str]:
-        for described in descriptors:
-            yield described["digest"]
-            if re.search("manifest|index", described["mediaType"]):
-                yield from self._reachable(self._children(described))
+    def _reachable(self, descriptors: list[Descriptor]) -> set[str]:
+        found, pending = set(), list(descriptors)
+        for described in pending:
+            if described["digest"] not in found and re.search("manifest|index", described["mediaType"]):
+                pending += self._children(described)
+            found.add(described["digest"])
+        return found
 
     def _children(self, described: Descriptor) -> list[Descriptor]:
         with suppress(BadArchive, *MALFORMED):

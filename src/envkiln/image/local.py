@@ -11,7 +11,7 @@ from envkiln.base.errors import InputError, shown, suggest
 from envkiln.base.platforms import host_platform
 from envkiln.image.finders import files_in_archive, files_in_folder
 from envkiln.image.oci import LAYER, Image
-from envkiln.image.reader import LayoutReader, blob_at, explaining_damage, names_of, parsed, platform_name
+from envkiln.image.reader import LayoutReader, blob_at, diff_ids_of, explaining_damage, names_of, parsed, platform_name
 
 _SCHEMES = ("oci:", "oci-archive:", "docker-archive:")
 _ARCHIVE = re.compile(r"\.(tar|tar\.gz|tgz)(:|$)")
@@ -81,7 +81,7 @@ def _in_layout(reader: LayoutReader) -> Iterator[_Choice]:
 
 def _in_docker_archive(reader: LayoutReader) -> Iterator[_Choice]:
     def image(config: Any, layers: list[str]) -> Image:
-        pairs = zip(layers, config["rootfs"]["diff_ids"] or (), strict=True)
+        pairs = zip(layers, diff_ids_of(config), strict=True)
         return Image(config, tuple(blob_at(reader.file(name), LAYER, "", diff_id) for name, diff_id in pairs))
 
     for saved in parsed(reader.file("manifest.json")):

@@ -8,6 +8,7 @@ from typing import Generic
 
 from envkiln.base.archives.entry import FOLDER, Entry, parents
 from envkiln.base.archives.trees import N, TreeNode, apply_layer, follow_links, resolved
+from envkiln.base.limits import counted_layers
 
 
 class MergedTree(Generic[N]):
@@ -15,7 +16,7 @@ class MergedTree(Generic[N]):
         """Each layer is in the order of its tar file. A node of the kind "hard link" names its file in `target`."""
         self._nodes: dict[str, N | Entry] = {}
         self._resolved: dict[str, str | None] = {}
-        for layer in layers:
+        for layer in counted_layers(layers):
             apply_layer(self._nodes, self._extracted(layer))
 
     @cached_property

@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 
 from envkiln.base.archives.entry import BadArchive, Span
 from envkiln.base.errors import EnvkilnError
+from envkiln.base.limits import LAYERS_OF_AN_IMAGE, TooLarge
 from envkiln.image.finders import FileFinder
 from envkiln.image.oci import LAYER, NAME, Blob, Descriptor, Image, blob_name
 
@@ -23,6 +24,7 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
 _LARGEST_DOCUMENT = 16 << 20
+_DEEPEST_INDEX = 16
 _NAME_KEYS = (NAME, "io.containerd.image.name")
 
 
@@ -46,7 +48,15 @@ class BlobSource(ABC):
         return document
 
     def images_under(self, digest: str) -> Iterator[IndexEntry]:
-        """Those of an index, or the one of a manifest."""
+        """Yield the images of an index, or the one of a manifest."""
+        return self._images_under(digest, 0, set())
+
+    def _images_under(self, digest: str, depth: int, seen: set[str]) -> Iterator[IndexEntry]:
+        if digest in seen:
+            return
+        seen.add(digest)
+        if depth > _DEEPEST_INDEX:
+            raise TooLarge(f"an image's indexes are nested more than {_DEEPEST_INDEX} deep", "copy the image alone")
         document = self.document(digest, "manifest")
         if "config" in document:
             yield IndexEntry(digest, platform_name(self.document(document["config"]["digest"], "blob")))
@@ -55,13 +65,13 @@ class BlobSource(ABC):
             if child.get("platform") and not re.search("index|list", child.get("mediaType", "")):
                 yield IndexEntry(child["digest"], platform_name(child["platform"]))
             else:
-                yield from self.images_under(child["digest"])
+                yield from self._images_under(child["digest"], depth + 1, seen)
 
     def image(self, digest: str, elsewhere: Callable[[str], Path | None] = lambda _: None) -> Image:
         """`elsewhere` gives the future path of a layer that need not be here yet."""
         manifest = self.document(digest, "manifest")
         config = self.document(manifest["config"]["digest"], "blob")
-        pairs = zip(manifest["layers"] or (), config["rootfs"]["diff_ids"] or (), strict=True)
+        pairs = zip(manifest["layers"] or (), diff_ids_of(config), strict=True)
         return Image(config, tuple(self._layer(layer, diff_id, elsewhere) for layer, diff_id in pairs))
 
     def _layer(self, layer: Descriptor, diff_id: str, elsewhere: Callable[[str], Path | None]) -> Blob:
@@ -98,6 +108,13 @@ class LayoutReader(BlobSource):
         return list(parsed(self.file("index.json"))["manifests"] or ()) if self.has_file("index.json") else []
 
 
+def diff_ids_of(config: Any) -> list[str]:
+    if len(diff_ids := list(config["rootfs"]["diff_ids"] or ())) > LAYERS_OF_AN_IMAGE:
+        cause = f"the image has {len(diff_ids):,} layers, and at most {LAYERS_OF_AN_IMAGE:,} are read"
+        raise TooLarge(cause, "no runtime starts such an image; merge its layers")
+    return diff_ids
+
+
 def names_of(listed: Descriptor) -> tuple[str, ...]:
     annotations = listed.get("annotations") or {}
     return tuple(annotations[key] for key in _NAME_KEYS if key in annotations)
@@ -120,7 +137,7 @@ def checked_digest(digest: str) -> str:
 
 def parsed(span: Span) -> Any:
     if span.size > _LARGEST_DOCUMENT:
-        raise BadArchive("has a manifest that is too large to be one")
+        raise BadArchive(f"has a manifest that is too large to be one (over {_LARGEST_DOCUMENT >> 20} MiB)")
     return json.loads(b"".join(span.chunks()))
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from envkiln.base.atomic import write_atomically
 from envkiln.base.errors import InputError, Origin
 from envkiln.base.hashing import fingerprint
+from envkiln.base.limits import LOCK_MB, read_at_most
 from envkiln.base.platforms import PLATFORMS
 from envkiln.image.own_records import own_records
 from envkiln.image.reader import MALFORMED
@@ -36,8 +37,8 @@ class ImagePins:
         if not (path := self.path(reference, platform)).exists():
             return self._fetched.get(path) or self.fetch(reference, platform)
         try:
-            return _validated(json.loads(path.read_bytes()), path)
-        except ValueError:
+            return _validated(json.loads(read_at_most(path, LOCK_MB)), path)
+        except (ValueError, RecursionError):
             hint = "restore it from version control, or delete it and run `envkiln lock`"
             raise InputError(f"the pin of {reference} is damaged", hint=hint, origin=Origin(path)) from None
 

@@ -1,11 +1,13 @@
 """The lock files beside a matrix."""
 
 import json
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from envkiln.base.errors import shown
+from envkiln.base.limits import LOCK_MB, TooLarge, read_at_most
 from envkiln.base.progress import Reporter
 from envkiln.lock.image_pins import ImagePins
 from envkiln.lock.staleness.reasons import why_stale
@@ -81,8 +83,9 @@ class Locks:
 
 def _header(path: Path | str) -> tuple[int, tuple[str, ...]]:
     """A lock's edition and `from_pypi`. What is wrong with a lock is reported when it is read whole."""
-    with suppress(OSError, ValueError, AttributeError, TypeError), open(path, "rb") as file:
-        if (edition := (lock := json.load(file)).get("edition", 1)) in editions():
+    with suppress(OSError, ValueError, AttributeError, TypeError, RecursionError, TooLarge):
+        lock = json.loads(read_at_most(Path(path), LOCK_MB)) if os.path.exists(path) else None
+        if lock is not None and (edition := lock.get("edition", 1)) in editions():
             return int(edition), tuple(map(str, lock.get("from_pypi", ())))
     return newest_edition(), ()
 

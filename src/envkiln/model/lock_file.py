@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from envkiln.base.atomic import write_atomically
 from envkiln.base.errors import InputError, Origin, too_new
+from envkiln.base.limits import LOCK_MB, read_at_most
 from envkiln.model.editions import editions, newest_edition
 from envkiln.model.lock import Lock
 
@@ -16,10 +17,12 @@ _RESTORE = "restore it from version control, or delete it and run `envkiln lock`
 
 def read_lock(path: Path) -> Lock | None:
     try:
-        data = json.loads(path.read_bytes())
+        data = json.loads(read_at_most(path, LOCK_MB))
     except FileNotFoundError:
+        if path.is_symlink():
+            raise InputError("the lock is a link that leads nowhere", hint=_RESTORE, origin=Origin(path)) from None
         return None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         origin = Origin(path, getattr(error, "lineno", 1), getattr(error, "colno", 1))
         raise InputError("the lock is not valid JSON", hint=_RESTORE, origin=origin) from None
     require_readable(data, path)

@@ -4,7 +4,7 @@ import bz2
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import AbstractContextManager
 from typing import IO, Any
 
@@ -23,9 +23,10 @@ _DAMAGE: tuple[Any, ...] = (
     zlib.error,
     zstandard.ZstdError,
 )
+_MAGIC = {b"\x1f\x8b": ".gz", b"\x28\xb5\x2f\xfd": ".zst", b"\xfd7zXZ": ".xz", b"BZh": ".bz2"}
 
 
-def decompressed(stream: IO[bytes], name: str) -> Iterator[bytes]:
+def decompressed(stream: IO[bytes], name: str) -> Generator[bytes, None, None]:
     """`name` is a file name or a media type; its ending says how the stream is compressed."""
     try:
         with reading(), _reader(stream, name) as reader:
@@ -35,6 +36,11 @@ def decompressed(stream: IO[bytes], name: str) -> Iterator[bytes]:
         if error.errno:
             raise
         raise BadArchive(f"is damaged ({error})") from None
+
+
+def compression_of(start: bytes) -> str:
+    """Return the suffix of the compression that a file's first bytes show, or nothing."""
+    return next((suffix for magic, suffix in _MAGIC.items() if start.startswith(magic)), "")
 
 
 def reading() -> AbstractContextManager[None]:

@@ -1,13 +1,19 @@
 """Reads tar and zip archives into trees whose contents lie in a spool."""
 
+import re
 import stat
 import zipfile
+from contextlib import closing, suppress
 from pathlib import Path
 
-from envkiln.base.archives.decompress import decompressed, reading
-from envkiln.base.archives.entry import FOLDER, Tree, file, inside
+from envkiln.base.archives.decompress import compression_of, decompressed, reading
+from envkiln.base.archives.entry import FOLDER, BadArchive, Tree, file, inside
 from envkiln.base.archives.spool import Spool, chunks_of
-from envkiln.base.archives.untar import read_tar
+from envkiln.base.archives.untar import is_tar_header, read_tar
+from envkiln.base.archives.unzip import require_few_members
+
+_NAME_OF_AN_ARCHIVE = re.compile(r"\.(zip|tar(\.\w+)?|tgz|tbz2?|txz|tzst)$", re.IGNORECASE)
+_NAME_OF_A_FORMAT = re.compile(r"\.[a-z]\w*$", re.IGNORECASE)
 
 
 def read_archive(path: Path, name: str, spool: Spool) -> Tree:
@@ -18,8 +24,31 @@ def read_archive(path: Path, name: str, spool: Spool) -> Tree:
         return read_tar(spool.add(decompressed(stream, name)))
 
 
+def is_named_as_an_archive(name: str) -> bool:
+    return bool(_NAME_OF_AN_ARCHIVE.search(name))
+
+
+def archive_suffix(path: Path, name: str) -> str | None:
+    """Tell from a download's first bytes which suffix `read_archive` needs. Return None for a plain file.
+
+    Many formats are zip files inside, such as `.pt` and `.npz`. Those stay whole.
+    """
+    with path.open("rb") as stream:
+        start, is_named_so = stream.read(8), is_named_as_an_archive(name)
+    for suffix in (f".tar{compression_of(start)}", name.removesuffix(".zip")):
+        with suppress(BadArchive), path.open("rb") as stream, closing(decompressed(stream, suffix)) as chunks:
+            if is_tar_header(next(chunks, b"")):
+                return suffix
+    may_be_zip = name.endswith(".zip") or (start.startswith(b"PK") and not _NAME_OF_A_FORMAT.search(name))
+    if (is_named_so and start.startswith(b"PK")) or (may_be_zip and zipfile.is_zipfile(path)):
+        return ".zip"
+    # It is a damaged archive, and reading it will say how.
+    return f".tar{compression_of(start)}" if is_named_so and compression_of(start) else None
+
+
 def _read_zip(path: Path, spool: Spool) -> Tree:
     tree: Tree = {}
+    require_few_members(path)
     with reading(), zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
             with archive.open(member) as stream:

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from envkiln.base.archives.entry import BadArchive, Entry, Span, Stream, Tree, as_damage, inside
 from envkiln.base.archives.tape import Tape
 from envkiln.base.archives.tar import sum_of
+from envkiln.base.limits import ENTRIES_OF_AN_ARCHIVE, LONGEST_PATH, NAMES_OF_AN_ARCHIVE_MB, TooLarge, too_many_entries
 
 _BLOCK = 512
 _HEADER = struct.Struct("100s8s8s8s12s12s8sc100s8s80x155s12x")
@@ -21,7 +22,10 @@ _FILES, _HARD_LINK, _LINK, _FOLDER = b"0\x007", b"1", b"2", b"5"
 _WITHOUT_DATA = b"123456"
 _PAX, _GLOBAL_PAX, _SPARSE = b"xX", b"g", b"S"
 _GNU_NAMES = {b"L": b"path", b"K": b"linkpath"}
+_EXTENSIONS = b"xXgLK"
+_MOST_EXTENSIONS = 16
 _LONGEST_EXTENSION = 1 << 20
+_LONGEST_NAMES = NAMES_OF_AN_ARCHIVE_MB * 10**6
 _BUFFER = 1 << 17
 """Each read lets another thread take the GIL, so one should bring many headers."""
 
@@ -78,6 +82,14 @@ def list_layer(tape: Tape) -> Iterator[Listed]:
         position += len(rest)
 
 
+def is_tar_header(start: bytes) -> bool:
+    """Return whether these bytes can start a tar file."""
+    with suppress(ValueError, struct.error):
+        checksum = _HEADER.unpack(header := start[:_BLOCK])[6]
+        return sum_of(header) - sum(checksum) + 8 * ord(" ") == _number(checksum)
+    return False
+
+
 def _stream(tape: Tape, offset: int, size: int) -> Stream:
     return Stream(size, partial(tape.chunks, offset, size))
 
@@ -95,7 +107,7 @@ def _members(read: _Read, data: _Data) -> Iterator[Member]:
 
 def _headers(read: _Read, data: _Data, *, is_lenient: bool = False) -> Generator[Listed, None, int]:
     """Return the offset of the first byte that was not read."""
-    position = 0
+    position = entries = extensions = named = 0
     extended: dict[bytes, bytes] = {}
     # Some writers leave out the empty blocks at the end, and the last file's padding. An empty layer may have no bytes.
     while (header := read(position, _BLOCK)) or extended or not (position or is_lenient):
@@ -112,6 +124,8 @@ def _headers(read: _Read, data: _Data, *, is_lenient: bool = False) -> Generator
         if length < 0:
             raise ValueError("negative size")
         content = data(start, length)
+        if (extensions := extensions + 1 if kind in _EXTENSIONS else 0) > _MOST_EXTENSIONS:
+            raise ValueError("too many extended headers in a row")
         if kind in _PAX or kind in _GNU_NAMES:
             text = read(start, min(length, _LONGEST_EXTENSION))
             extended |= _records(text) if kind in _PAX else {_GNU_NAMES[kind]: text}
@@ -119,6 +133,10 @@ def _headers(read: _Read, data: _Data, *, is_lenient: bool = False) -> Generator
             if magic == _POSIX and prefix[0]:
                 name = prefix.partition(b"\0")[0] + b"/" + name
             path = _text(extended.get(b"GNU.sparse.name") or extended.get(b"path", name))
+            longest = max(len(path), len(extended.get(b"linkpath", b"")))
+            entries, named = entries + 1, named + longest
+            if entries > ENTRIES_OF_AN_ARCHIVE or named > _LONGEST_NAMES or longest > LONGEST_PATH:
+                raise _over_a_limit(entries, longest)
             user = int(extended[b"uid"]) if b"uid" in extended else 0 if is_lenient else _number(uid)
             group = int(extended[b"gid"]) if b"gid" in extended else 0 if is_lenient else _number(gid)
             if kind == _SPARSE or b"GNU.sparse" in b" ".join(extended):
@@ -141,6 +159,15 @@ def _headers(read: _Read, data: _Data, *, is_lenient: bool = False) -> Generator
     return position + len(header)
 
 
+def _over_a_limit(entries: int, longest: int) -> TooLarge:
+    if longest > LONGEST_PATH:
+        cause = f"an archive or a layer has a path of more than {LONGEST_PATH:,} characters"
+        return TooLarge(cause, "Linux can't open such a path; shorten it")
+    if entries > ENTRIES_OF_AN_ARCHIVE:
+        return too_many_entries()
+    return TooLarge(f"an archive or a layer has more than {NAMES_OF_AN_ARCHIVE_MB} MB of paths")
+
+
 def _after_sparse_map(read: _Read, position: int, header: bytes) -> int:
     """GNU's list of a file's holes may go on after the header. Each block says whether another follows."""
     goes_on = header[482]
@@ -157,13 +184,13 @@ def _sparse_size(header: bytes, extended: dict[bytes, bytes]) -> int:
 
 def _records(data: bytes) -> dict[bytes, bytes]:
     """Each is `LENGTH KEY=VALUE` and a newline."""
-    records = {}
-    while data.strip(b"\0"):
-        digits, _, _ = data[:20].partition(b" ")
-        if not len(digits) < (length := int(digits)) <= len(data):
+    records, start, end = {}, 0, len(data.rstrip(b"\0"))
+    while start < end:
+        digits, _, _ = data[start : start + 20].partition(b" ")
+        if not len(digits) < (length := int(digits)) <= len(data) - start:
             raise ValueError("bad extended header")
-        key, _, value = data[len(digits) + 1 : length - 1].partition(b"=")
-        records[key], data = value, data[length:]
+        key, _, value = data[start + len(digits) + 1 : start + length - 1].partition(b"=")
+        records[key], start = value, start + length
     return records
 
 

@@ -1,18 +1,35 @@
 """Reads a zip file's members so that their deflate streams can be used again."""
 
 import os
+import re
 import struct
 import zipfile
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 from zlib_ng import zlib_ng
 
 from envkiln.base.archives.entry import BadArchive, Deflated, Span, Stream
 from envkiln.base.archives.spool import chunks_of
+from envkiln.base.limits import ENTRIES_OF_AN_ARCHIVE, too_many_entries
 
 _LOCAL_HEADER = struct.Struct("<26xHH")
 _LARGEST_CHUNK = 4 << 20
+_ZIP64_END = re.compile(rb"PK\x06\x06.{28}(.{8}).{16}PK\x06\x07.{16}PK\x05\x06", re.DOTALL)
+_LONGEST_END = 56 + 20 + 22 + 65_535
+
+
+def require_few_members(archive: Path) -> None:
+    """Refuse a zip file by what its last bytes state, since `zipfile` loads the list of members whole.
+
+    Only zip64's record can state more than 65,535 members. It lies before the usual one and its comment.
+    """
+    with archive.open("rb") as stream:
+        stream.seek(max(stream.seek(0, os.SEEK_END) - _LONGEST_END, 0))
+        end = stream.read()
+    if (record := _ZIP64_END.search(end)) and int.from_bytes(record[1], "little") > ENTRIES_OF_AN_ARCHIVE:
+        raise too_many_entries()
 
 
 def member_stream(container: zipfile.ZipFile, member: zipfile.ZipInfo) -> Stream:

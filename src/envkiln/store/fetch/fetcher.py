@@ -12,8 +12,10 @@ from urllib.parse import quote
 
 from envkiln.base.addresses import expanded, is_address
 from envkiln.base.archives.entry import BadArchive
+from envkiln.base.archives.unzip import require_few_members
 from envkiln.base.errors import EnvkilnError, InputError, Stopped
 from envkiln.base.hashing import file_sha256
+from envkiln.base.limits import TooLarge
 from envkiln.base.progress import Advance, Reporter
 from envkiln.base.secrets import redacted
 from envkiln.model.channels import channels_of_pins
@@ -31,9 +33,16 @@ class MissingInput(EnvkilnError):
 
     def __init__(self, missing: Input) -> None:
         self.missing = missing
-        hint = "`envkiln build --relock-missing` pins what vanished anew, and so changes the image"
         if isinstance(missing, DebianFile):
-            hint += "; to keep it, set ENVKILN_DEBIAN_SNAPSHOT to Debian's snapshot archive"
+            hint = (
+                "`envkiln build --relock-missing` takes the file that superseded it, and so changes the image; "
+                "to keep it, set ENVKILN_DEBIAN_SNAPSHOT to Debian's snapshot archive"
+            )
+        else:
+            hint = (
+                "`envkiln build --relock-missing` takes another build of that version, if there is one; "
+                "`envkiln lock --update NAME` takes another version"
+            )
         super().__init__(f"{missing.file} is on none of the mirrors", hint=hint)
 
 
@@ -72,7 +81,11 @@ class Fetcher:
         """An archive to read. One that turns out to be unsafe or unreadable leaves the cache."""
         path = self.get(wanted)
         try:
+            if wanted.file.endswith((".whl", ".conda")):
+                require_few_members(path)
             yield path
+        except TooLarge as error:
+            raise TooLarge(f"{wanted.file}: {error.cause}", error.hint) from None
         except BadArchive as error:
             self.cache.discard(path)
             hint = "nothing of it was kept; pin another version, and tell its publisher"
