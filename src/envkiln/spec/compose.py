@@ -15,6 +15,7 @@ from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import ABSENT, Contents
 
 DEFAULT_OS = "debian-12"
+MAX_FEATURE_DEPTH = 50
 
 
 @dataclass(frozen=True)
@@ -112,12 +113,15 @@ def _use_features(
     used: dict[Text, list[Contents]] = {name: [] for name in inherited}
     started = set(inherited)
 
-    def use(name: Text, options: Variables) -> None:
+    def use(name: Text, options: Variables, depth: int = 1) -> None:
         if name not in started:
+            if depth > MAX_FEATURE_DEPTH:
+                cause = f"with '{name}', features include each other more than {MAX_FEATURE_DEPTH} deep"
+                raise InputError(cause, hint="list them side by side under `features`", origin=name.origin)
             started.add(name)
             parts = list(_applicable(*features.load(name, {**options, **chosen.get(name, {})}, axes), matcher))
             for needed, needed_options in _uses(parts):
-                use(needed, needed_options)
+                use(needed, needed_options, depth + 1)
             used[name] = parts
 
     for name in chosen:

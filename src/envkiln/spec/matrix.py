@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
 
+from envkiln.base.beside import require_readable_names
 from envkiln.base.errors import InputError, Origin
 from envkiln.base.log import log
 from envkiln.base.platforms import AMD64, PLATFORMS, host_platform
@@ -25,6 +26,9 @@ from envkiln.spec.parent_lookup import LockStore, parents_of, require_same_syste
 from envkiln.spec.select import Selection
 
 MAX_CELLS = 10_000
+MAX_EXTENDS_DEPTH = 20
+MAX_RULE_MATCHES = 200_000
+"""How many cells the entries of `include` and `exclude` may name in all, counting a cell each time."""
 
 Point = tuple[Text, ...]
 """A value on each of `AXES`."""
@@ -36,11 +40,13 @@ class Matrix:
 
     def __init__(self, path: Path, locks: LockStore, reporter: Reporter | None = None, text: str | None = None) -> None:
         """`text` is read in place of the file's."""
+        require_readable_names(path)
         self.path, self._text = path, text
         self._folder = MatrixFolder(path)
         self._locks = locks
         self._reporter = reporter or Reporter()
         self._expanded: dict[str, list[Cell]] = {}
+        self._room, self._room_for_rules = MAX_CELLS, MAX_RULE_MATCHES
 
     @cached_property
     def cells(self) -> list[Cell]:
@@ -88,6 +94,8 @@ class Matrix:
         file = validated(MatrixFile, document)
         if not file.environments:
             raise InputError("there are no environments", hint="add one under `environments`", origin=document.origin)
+        for name in itertools.islice(file.environments, MAX_CELLS, None):
+            raise _too_many(name)
         return file
 
     def _cells_of(self, children: tuple[Text, ...], name: Text) -> list[Cell]:
@@ -95,30 +103,35 @@ class Matrix:
         if name in children:
             cause = f"environments extend each other: {' → '.join([*children, name])}"
             raise InputError(cause, hint="take one `extends` out", origin=name.origin)
+        if len(children) > MAX_EXTENDS_DEPTH:
+            raise _too_deep(children[0])
         if name not in self._expanded:
             extends = self._file.environments[name].extends
             self._expanded[name] = list(self._extending(name, children) if extends else self._own_cells(name))
+            self._room -= len(self._expanded[name])
         return self._expanded[name]
 
     def _own_cells(self, name: Text) -> Iterator[Cell]:
         environment = self._file.environments[name]
         common = (self._file.defaults or Variant(), environment)
         axes = self._axes(name, common)
-        points: dict[Point, tuple[Variant, ...]] = {}
+        points: dict[Point, list[Variant]] = {}
         # An environment that leaves Python to its `include` entries has no cells but theirs.
         if axes["python"] != (ABSENT,) or not environment.include:
-            points = dict.fromkeys(_product(name, axes, self._room), common)
+            points = {point: [] for point in _product(name, axes, self._room)}
         for rule in environment.exclude:
-            for point in itertools.product(*_narrowed(axes, rule).values()):
+            self._spend(name, sum(len(axes[axis]) * len(patterns) for axis, patterns in rule.axes().items()))
+            for point in self._matched(name, _narrowed(axes, rule)) if points else ():
                 points.pop(point, None)
         for entry in environment.include:
-            for point in _product(name, self._axes(name, (*common, entry)), self._room):
-                points[point] = (*points.get(point, common), entry)
+            _require_cells(name, own := self._axes(name, (*common, entry)), self._room)
+            for point in self._matched(name, own):
+                points.setdefault(point, []).append(entry)
             if len(points) > self._room:
                 raise _too_many(name)
         if not points:
             raise InputError(f"'{name}' has no cells", hint="`exclude` leaves none", origin=name.origin)
-        yield from (self._cell(name, point, parts) for point, parts in points.items())
+        yield from (self._cell(name, point, (*common, *entries)) for point, entries in points.items())
         for warning in _idle_rules(name, environment, axes):
             self._reporter.warn(warning)
 
@@ -127,6 +140,8 @@ class Matrix:
         cells_of = partial(self._cells_of, (*children, name))
         cells: dict[Point, Cell] = {}
         for parent in parents_of(name, self._file.environments, defaults, cells_of, self._locks):
+            if isinstance(parent, ParentCell) and len(parent.cell.lineage) > MAX_EXTENDS_DEPTH:
+                raise _too_deep(name)
             # A cell of this matrix has the defaults already.
             parts = (Variant() if isinstance(parent, ParentCell) else defaults, environment)
             fixed = {
@@ -134,7 +149,7 @@ class Matrix:
                 for axis, value in parent.record.axes.items()
                 if value != ABSENT or axis not in FRAMEWORKS
             }
-            for point in _product(name, self._axes(name, parts) | fixed, self._room):
+            for point in _product(name, self._axes(name, parts) | fixed, self._room - len(cells)):
                 if point in cells:
                     cause = f"two cells that '{name}' extends have the same axes"
                     raise InputError(cause, hint="extend one environment", origin=parent.named.origin)
@@ -142,9 +157,15 @@ class Matrix:
                 require_same_system(cells[point])
         return cells.values()
 
-    @property
-    def _room(self) -> int:
-        return MAX_CELLS - sum(map(len, self._expanded.values()))
+    def _matched(self, name: Text, axes: AxisValues) -> Iterator[Point]:
+        self._spend(name, math.prod(map(len, axes.values())))
+        return itertools.product(*axes.values())
+
+    def _spend(self, name: Text, matches: int) -> None:
+        self._room_for_rules -= matches
+        if self._room_for_rules < 0:
+            cause = f"with '{name}', `include` and `exclude` match more than {MAX_RULE_MATCHES:,} times"
+            raise InputError(cause, hint="join entries, or split the file", origin=name.origin)
 
     def _cell(
         self, name: Text, point: Point, parts: tuple[Variant, ...], parent: ParentCell | Parent | None = None
@@ -194,6 +215,11 @@ def _idle_rules(name: Text, environment: Environment, axes: AxisValues) -> Itera
 
 
 def _product(name: Text, axes: AxisValues, room: int) -> Iterator[Point]:
+    _require_cells(name, axes, room)
+    return itertools.product(*axes.values())
+
+
+def _require_cells(name: Text, axes: AxisValues, room: int) -> None:
     if axes["python"] == (ABSENT,):
         raise InputError(f"'{name}' names no Python", hint="add a line like `python: 3.12`", origin=name.origin)
     for axis, values in axes.items():
@@ -201,7 +227,11 @@ def _product(name: Text, axes: AxisValues, room: int) -> Iterator[Point]:
             raise InputError(f"the {axis} axis of '{name}' is empty", hint="give it a value", origin=name.origin)
     if math.prod(map(len, axes.values())) > room:
         raise _too_many(name)
-    return itertools.product(*axes.values())
+
+
+def _too_deep(name: Text) -> InputError:
+    cause = f"'{name}' extends through more than {MAX_EXTENDS_DEPTH} environments"
+    return InputError(cause, hint="extend an earlier one, and share the rest as features", origin=name.origin)
 
 
 def _too_many(name: Text) -> InputError:

@@ -1,7 +1,8 @@
 """Finds what an environment extends. It has one cell for each that it finds."""
 
+import fnmatch
+import re
 from collections.abc import Callable, Iterable, Sequence
-from fnmatch import fnmatchcase
 from typing import Protocol
 
 from envkiln.base.errors import InputError, shown, suggest
@@ -14,7 +15,7 @@ from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import ABSENT, FRAMEWORKS, Environment, Variant
 from envkiln.spec.parent import ImagePin, Parent, record_of_a_lock
 
-_OF_ITS_LOCK = "to change it, extend that cell's lock file, which gives only the pins"
+_OF_ITS_LOCK = "to change it, extend that cell's lock file, which gives only the packages"
 
 
 class LockStore(Protocol):
@@ -76,14 +77,13 @@ def require_same_system(cell: Cell) -> None:
 
 
 def _cells(name: Text, named: Text, environments: Iterable[Text], cells_of: Callable[[Text], list[Cell]]) -> list[Cell]:
-    others = [other for other in environments if other != name]
-    if not (chosen := [other for other in others if fnmatchcase(other, named.partition(":")[0])]):
-        hint = (
-            f"{suggest(named, others)}; a lock's name ends in .json, and an image is REGISTRY/NAME:TAG or oci:DIR:NAME"
-        )
+    matches_it = re.compile(fnmatch.translate(named.partition(":")[0])).match
+    if not (chosen := [other for other in filter(matches_it, environments) if other != name]):
+        nearest = suggest(named, (other for other in environments if other != name))
+        hint = f"{nearest}; a lock's name ends in .json, and an image is REGISTRY/NAME:TAG or oci:DIR:NAME"
         raise InputError(f"no other environment matches '{named}'", hint=hint, origin=named.origin)
     cells = [cell for other in chosen for cell in cells_of(other)]
-    if not (found := [cell for cell in cells if ":" not in named or fnmatchcase(cell.name, named)]):
+    if not (found := [cell for cell in cells if ":" not in named or fnmatch.fnmatchcase(cell.name, named)]):
         hint = suggest(named, {cell.name for cell in cells})
         raise InputError(f"no cell matches '{named}'", hint=hint, origin=named.origin)
     return found

@@ -4,14 +4,17 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import yaml
 
 from envkiln.base.errors import InputError, Origin, shown
+from envkiln.base.limits import read_at_most
 
 MAX_VALUES = 1_000_000
 MAX_DEPTH = 40
+MAX_ALIASED_VALUES = 200_000
+MAX_ALIASED_CHARACTERS = 20_000_000
 
 
 class Text(str):
@@ -45,17 +48,12 @@ class Items(list[Any]):
 
 def read_text(path: Path, named_at: Origin | None = None, largest_mb: int = 1) -> str:
     try:
-        with path.open("rb") as file:
-            data = file.read(largest_mb * 10**6 + 1)
+        data = read_at_most(path, largest_mb)
     except OSError as error:
         hint = "paths are relative to the file that names them"
         if not named_at:
             hint = "name another file with -f, or start a project with `envkiln init`"
         raise InputError(f"can't read {shown(path)}: {error.strerror}", hint=hint, origin=named_at) from None
-    if len(data) > largest_mb * 10**6:
-        raise InputError(
-            f"the file is over {largest_mb} MB", hint="check that it is the right one", origin=Origin(path)
-        )
     try:
         # By its byte-order mark. PowerShell's `>` writes UTF-16.
         return data.decode(json.detect_encoding(data))
@@ -88,14 +86,24 @@ def _origin(path: Path, mark: Any) -> Origin:
     return Origin(path, mark.line + 1, mark.column + 1)
 
 
+class _Anchored(NamedTuple):
+    value: Any
+    values: int
+    characters: int
+    height: int
+
+
 class _Reader:
     """Builds values from parser events, so that limits hold before anything is expanded."""
 
     def __init__(self, path: Path, events: Iterator[yaml.Event]) -> None:
         self.path = path
         self.events = events
-        self.anchors: dict[str, tuple[Any, int]] = {}
-        self.values = 0
+        self.anchors: dict[str, _Anchored] = {}
+        self.values = self.characters = 0
+        self.aliased_values = self.aliased_characters = 0
+        self.deepest = 0
+        """The greatest depth within the value that is being read, with its aliases expanded."""
 
     def document(self) -> Any:
         documents = []
@@ -107,14 +115,17 @@ class _Reader:
         return documents[0] if documents else None
 
     def value(self, event: Any, depth: int) -> Any:
-        if depth > MAX_DEPTH:
-            raise self.error(event, "values are nested too deeply", "check the brackets")
         if isinstance(event, yaml.AliasEvent):
-            return self.alias(event)
-        before = self.values
-        self.values += 1
+            return self.alias(event, depth)
+        values, characters, deepest = self.values, self.characters, self.deepest
+        self.values, self.deepest = values + 1, depth
+        if depth > MAX_DEPTH:
+            raise self.error(event, f"values are nested more than {MAX_DEPTH} deep", "check the brackets")
+        if self.values > MAX_VALUES:
+            raise self.error(event, f"the file has more than {MAX_VALUES:,} values", "check that it is the right one")
         value: Any
         if isinstance(event, yaml.ScalarEvent):
+            self.characters += len(event.value)
             is_null = not event.style and event.value in ("", "~", "null")
             value = None if is_null else Text(event.value, _origin(self.path, event.start_mark))
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -122,16 +133,23 @@ class _Reader:
         else:
             value = self.table(event, depth + 1)
         if event.anchor:
-            self.anchors[event.anchor] = value, self.values - before
+            sizes = self.values - values, self.characters - characters, self.deepest - depth
+            self.anchors[event.anchor] = _Anchored(value, *sizes)
+        self.deepest = max(deepest, self.deepest)
         return value
 
-    def alias(self, event: yaml.AliasEvent) -> Any:
+    def alias(self, event: yaml.AliasEvent, depth: int) -> Any:
         if event.anchor not in self.anchors:
             raise self.error(event, f"unknown alias *{event.anchor}", "quote a value that starts with *")
-        value, size = self.anchors[event.anchor]
-        self.values += size
-        if self.values > MAX_VALUES:
-            raise self.error(event, "aliases expand to over a million values", "use fewer nested aliases")
+        value, values, characters, height = self.anchors[event.anchor]
+        self.values, self.aliased_values = self.values + values, self.aliased_values + values
+        self.characters, self.aliased_characters = self.characters + characters, self.aliased_characters + characters
+        self.deepest = max(self.deepest, depth + height)
+        if self.deepest > MAX_DEPTH:
+            raise self.error(event, f"aliases nest values more than {MAX_DEPTH} deep", "use fewer nested aliases")
+        if self.aliased_values > MAX_ALIASED_VALUES or self.aliased_characters > MAX_ALIASED_CHARACTERS:
+            most = f"{MAX_ALIASED_VALUES:,} values or {MAX_ALIASED_CHARACTERS:,} characters"
+            raise self.error(event, f"aliases expand to more than {most}", "put what is shared under `defaults`")
         return value
 
     def items(self, depth: int) -> Items:
@@ -152,8 +170,8 @@ class _Reader:
             if not isinstance(key, Text):
                 raise self.error(event, "a key must be text", "quote a value that starts with { or [")
             if key == "<<":
-                merged += value if isinstance(value, list) else [value]
-                if not all(isinstance(other, Table) for other in merged):
+                merged += (others := value if isinstance(value, list) else [value])
+                if not all(isinstance(other, Table) for other in others):
                     raise self.error(event, "`<<` takes mappings", "give it the alias of a mapping")
             elif key in table:
                 first = next(existing for existing in table if existing == key).origin.line

@@ -1,0 +1,57 @@
+"""Refuses a file beside the matrix that is surely meant to be read, and would not be.
+
+Most of these files are optional. Without this check, `scan.yml` or a link that leads nowhere would count as "no
+policy", and the command would pass.
+"""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from envkiln.base.errors import InputError, shown
+
+_FILES = ("audit.yaml", "cloud.yaml", "fleet.yaml", "needs.yaml", "scan.yaml")
+_FOLDERS = ("features", "profiles")
+_SUFFIXES = (".yaml", ".yml")
+
+
+def require_readable_names(matrix: Path) -> None:
+    # A matrix that is there was named on purpose, so its namesakes are other matrices.
+    files = _FILES if matrix.exists() else (*_FILES, matrix.name)
+    by_spelling = {_spelled(name): name for name in files}
+    for path in _listed(matrix.parent):
+        if (meant := by_spelling.get(_spelled(path.name))) and (path.name != matrix.name or not path.exists()):
+            _require_named(path, meant)
+        elif (folder := path.name.lower()) in _FOLDERS:
+            _require_folder(path, folder)
+
+
+def _require_folder(folder: Path, meant: str) -> None:
+    """A file in these folders may have either suffix, but a name has only one file."""
+    files = [path for path in _listed(folder) if _spelled(path.name).endswith(".yaml") and path.name[0] != "."]
+    if files or not folder.exists():
+        _require_named(folder, meant)
+    names = {path.name for path in files}
+    for path in files:
+        is_plain = path.name == path.name.lower() and path.suffix in _SUFFIXES
+        _require_named(path, path.name if is_plain and _spelled(path.name) not in names else _spelled(path.name))
+
+
+def _require_named(path: Path, meant: str) -> None:
+    if path.name != meant:
+        is_taken = meant in os.listdir(path.parent)
+        hint = f"merge it into {meant}, or give it another name" if is_taken else f"rename it to {meant}"
+        raise InputError(f"{shown(path)} would not be read, since envkiln looks for {meant}", hint=hint)
+    if path.is_symlink() and not path.exists():
+        cause = f"{shown(path)} is a link to {os.readlink(path)}, which does not exist"
+        raise InputError(cause, hint="restore what it links to, or delete the link")
+
+
+def _spelled(name: str) -> str:
+    """Return the usual spelling of a name. Some editors add `.txt` to the name that was typed."""
+    stem, suffix = os.path.splitext(name.lower().strip().removesuffix(".txt"))
+    return f"{stem}.yaml" if suffix in _SUFFIXES else name
+
+
+def _listed(folder: Path) -> Iterator[Path]:
+    return (folder / name for name in sorted(os.listdir(folder))) if folder.is_dir() else iter(())
