@@ -21,6 +21,7 @@ from envkiln.model.editions import edition_changes, newest_edition
 from envkiln.model.lock import BASE_IMAGE, Lock, LockMetadata
 from envkiln.spec.cell import Cell, ParentCell
 from envkiln.spec.parent import Parent
+from envkiln.spec.record import recorded_request
 from envkiln.store.cache import Cache
 
 _AT_ONCE = 4
@@ -147,6 +148,6 @@ def _in_edition_of(cell: Cell, old: Lock) -> Lock:
     before, moved = cell.in_edition(old.edition), old.in_edition(cell.edition)
     if why_stale(before, old):
         return moved.model_copy(update={"spec": "0" * 64})
-    return moved.model_copy(
-        update={"spec": request_hash(cell), "basis": old.basis or LockMetadata(hashes=input_hashes(before))}
-    )
+    basis = old.basis or LockMetadata(hashes=input_hashes(before))
+    basis = basis.model_copy(update={"request": recorded_request(cell.spec, cell.rules)})
+    return moved.model_copy(update={"spec": request_hash(cell), "basis": basis})

@@ -12,6 +12,7 @@ from envkiln.lock.environment.conflicts import AbiConflict, CondaConflict, PipCo
 from envkiln.lock.environment.held_back import held_back, upper_limits
 from envkiln.lock.environment.notes import notes_on
 from envkiln.lock.environment.resolver import EnvironmentResolver
+from envkiln.lock.extending.debian import unstated_apt
 from envkiln.lock.pip.solver import PipSolver, ResolvedPackage
 from envkiln.lock.resolving.conda_refusal import conda_refusal
 from envkiln.lock.resolving.loop import SolveAttempt, loosening_with, resolve
@@ -25,7 +26,10 @@ from envkiln.lock.system.debian import solve_debian
 from envkiln.model.lock import Distribution, Lock, LockMetadata, PyPIPackage
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.requirements import requirement_name
+from envkiln.spec.record import recorded_request
 from envkiln.store.cache import Cache
+
+_NO_INDEX = "what it extends has `--no-index`: add `-f FOLDER` to `pip`, or name an index, as in `indexes: [default]`"
 
 
 def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: Reporter, once: Once) -> Lock:
@@ -39,7 +43,8 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
         lock = _with_packages(setup, resolver, clashes)
         lock = _with_sources(lock, setup, resolver)
         supplies = supplies_for(resolver, lock)
-        lock = lock.model_copy(update={"needed_apt": supplies.apt, "caches": supplies.caches})
+        needed_apt = tuple(sorted({*supplies.apt, *(unstated_apt(parent) if (parent := cell.parent) else ())}))
+        lock = lock.model_copy(update={"needed_apt": needed_apt, "caches": supplies.caches})
         lock = _with_debian(lock, setup, update, once)
         notes = (
             *(attempt.loosening.notes(resolver) if attempt.loosening else ()),
@@ -50,6 +55,7 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
         )
     metadata = LockMetadata(
         hashes=setup.input_hashes,
+        request=recorded_request(cell.spec, cell.rules),
         notes=notes,
         held_back=tuple(causes.result()),
         companions=tuple(sorted(resolver.conda.companions)),
@@ -70,12 +76,17 @@ def _resolved(
         moved = one.moved_to_pypi
         return setups.get(moved, lambda: SolveSetup(cell.taking_from_pypi(moved), old, update, cache, reporter, once))
 
-    attempt = resolve(cell, loosening_with(lambda one: setup_for(one).strictest_first()))
+    inheritance = setup_for(cell).inheritance if cell.extends else None
+    asked = cell.edited(*inheritance.waivers.edits()) if inheritance else cell
+    attempt = resolve(asked, loosening_with(lambda one: setup_for(one).strictest_first()))
     match attempt.conflict:
         case CondaConflict(requests):
             raise conda_refusal(attempt, requests)
         case PipConflict(explanation):
-            raise pip_refusal(attempt, explanation)
+            refusal = pip_refusal(attempt, explanation)
+            if explanation.missing and inheritance and inheritance.shuts_out_indexes:
+                refusal.hint = _NO_INDEX
+            raise refusal
         case AbiConflict(wheel, framework):
             raise abi_refusal(attempt.cell, wheel, framework)
     _require_hashes(attempt.resolver)
@@ -138,7 +149,7 @@ def _with_debian(lock: Lock, setup: SolveSetup, update: Update, once: Once) -> L
     cell, before, base = setup.cell, setup.before, setup.base
     groups = (cell.spec.feature_apt, (*cell.spec.apt, *lock.needed_apt), *(source.apt for source in lock.sources))
     if setup.inheritance:
-        pins, freed = setup.inheritance.debian(lock.os), Update()
+        pins, freed = setup.inheritance.debian(lock.os, update)
     else:
         pins = before.debian if (before.os, before.base) == (lock.os, lock.base) else ()
         freed = Update(update.everything, update.packages | update.debs)

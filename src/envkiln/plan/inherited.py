@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from envkiln.model.closure import base_names, debian_closure
 from envkiln.model.lock import CondaPackage, Deb, Lock, Package
 from envkiln.plan.recipes import Removal, Stack
 from envkiln.spec.parent import Parent
@@ -15,11 +14,7 @@ class Inherited:
 
     @cached_property
     def debs(self) -> list[Deb]:
-        """The lock also has those of toolchains."""
-        lock = self.parent.lock
-        return debian_closure(
-            [*base_names(lock.rules, lock.os, lock.debian), *self.parent.record.apt, *lock.needed_apt], lock.debian
-        )
+        return self.parent.shipped_debs
 
     def has(self, package: Package) -> bool:
         return _identity(package) in self._packages

@@ -14,14 +14,17 @@ from envkiln.model.paths import CONDA_PREFIX, SECOND_CONDA_PREFIX
 from envkiln.spec.compose import Composition, compose
 from envkiln.spec.imported.translation import Translation
 from envkiln.spec.imported.user_files import contents_of
-from envkiln.spec.inherited_settings import inherited_from, inherited_from_a_cell, with_own_versions
+from envkiln.spec.inherited_settings import inherited_from, inherited_from_a_cell, with_own_versions, with_pip_options
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import ABSENT, FRAMEWORKS, Contents, Variant
+from envkiln.spec.language.requirements import read_requirements
 from envkiln.spec.line_edits import LineEdit, with_edits
 from envkiln.spec.matrix_folder import MatrixFolder
 from envkiln.spec.merge import Spec, merge
 from envkiln.spec.parent import ImagePin, Parent, SpecRecord
 from envkiln.spec.record import recorded, recorded_settings
+
+MAX_SOURCES = 200
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,20 @@ class Cell:
         return bool(self.extends and getattr(line, "origin", None) == self.extends.named.origin)
 
     @property
+    def adds_packages(self) -> bool:
+        """Return whether it says anything about conda's or pip's packages that it doesn't inherit."""
+        spec, inherited = self.spec, self.inherited
+        lines = (*spec.conda, *spec.pip.wanted, *spec.pip.constraints, *spec.pip_overrides, *spec.pip_dependencies_of)
+        return bool(
+            not (self.extends and inherited and self.axes == self.extends.record.axes)
+            or spec.pip.direct
+            or spec.sources
+            or not all(map(self.inherits, lines))
+            or set(spec.pip_exclude) != set(inherited.pip_exclude)
+            or spec.conda_cli != inherited.conda_cli
+        )
+
+    @property
     def inherits_layers(self) -> bool:
         return bool(self.extends and self.extends.has_layers)
 
@@ -111,8 +128,14 @@ class Cell:
     @cached_property
     def spec(self) -> Spec:
         spec = merge(self.composition, (path for one in self.translations for path in one.file.paths))
+        if len(spec.sources) > MAX_SOURCES:
+            raise self.error(f"has more than {MAX_SOURCES} sources", hint="join some of them; each takes a layer")
         if self.extends and self.inherited:
-            spec = with_own_versions(spec, self.inherited, self.extends.named.origin)
+            spec = with_own_versions(spec, self.inherited, origin := self.extends.named.origin)
+            if self.rules.hands_down_requests:
+                recorded_options = read_requirements(Text(line, origin) for line in self.extends.record.pip_options)
+                options = self.parent_cell.spec.pip if self.parent_cell else recorded_options
+                spec = with_pip_options(spec, self.inherited, options)
         return with_edits(spec, self.edits) if self.edits else spec
 
     def record(self, *, with_settings: bool) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from envkiln.base.errors import Origin
 from envkiln.spec.language.document import Table, Text
 from envkiln.spec.language.fields import validated
 from envkiln.spec.language.model import ABSENT, Contents, Index
-from envkiln.spec.language.requirements import any_version, requirement_name
+from envkiln.spec.language.requirements import Requirements, any_version, requirement_name
 from envkiln.spec.merge import Spec
 from envkiln.spec.parent import Parent, SpecRecord, shown_by_lock
 
@@ -27,7 +27,7 @@ def inherited_from(parent: Parent) -> Contents:
     shown = shown_by_lock(parent.lock)
     shown["from_pypi"] = [name for name in shown["from_pypi"] if parent.record.axes[name] != ABSENT]
     if not parent.has_layers:
-        return _as_typed(shown, parent.named.origin)
+        return _as_typed(_settings(parent.record) | shown, parent.named.origin)
     base = {"base": parent.named, "os": None} if parent.lock.base else {"base": ABSENT}
     return _as_typed(shown | _settings(parent.record) | base, parent.named.origin)
 
@@ -74,8 +74,10 @@ def with_own_versions(spec: Spec, inherited: Contents, inherited_at: Origin) -> 
     def is_superseded(line: Text) -> bool:
         return line.origin == inherited_at and bool(chosen & versioned([line]))
 
+    own_apt = {line.partition("=")[0] for line in own(spec.apt) if "=" in line}
     return replace(
         spec,
+        apt=tuple(line for line in spec.apt if not (line.origin == inherited_at and _is_pinned(line, own_apt))),
         conda=tuple(
             Text(_CONDA_LINE.sub(r"\1", line), line.origin) if is_superseded(line) else line for line in spec.conda
         ),
@@ -88,11 +90,30 @@ def with_own_versions(spec: Spec, inherited: Contents, inherited_at: Origin) -> 
     )
 
 
+def with_pip_options(spec: Spec, inherited: Contents, parent: Requirements) -> Spec:
+    """Add the parent's pip options to the cell's. A cell that names an index of its own lifts `--no-index`."""
+    own, names_an_index = spec.pip, not {index.url for index in inherited.indexes}.issuperset(spec.indexes)
+    pip = replace(
+        own,
+        uses_indexes=own.uses_indexes and (parent.uses_indexes or names_an_index),
+        find_links=[*parent.find_links, *own.find_links],
+        allows_prereleases=own.allows_prereleases or parent.allows_prereleases,
+        no_binary=[*(name for name in parent.no_binary if name not in own.only_binary), *own.no_binary],
+        only_binary=[*(name for name in parent.only_binary if name not in own.no_binary), *own.only_binary],
+    )
+    return replace(spec, pip=pip)
+
+
 def as_inherited(record: dict[str, Any]) -> dict[str, Any]:
     """Without the rest, which may name hosts that a team's repository should not."""
     kept = {key: value for key, value in record.items() if key in (*_INHERITED, *SpecRecord.model_fields)}
     kept["sources"] = {name: {"against": source.get("against", [])} for name, source in record["sources"].items()}
     return kept | ({"extends": as_inherited(record["extends"])} if "extends" in record else {})
+
+
+def _is_pinned(apt_line: str, names: set[str]) -> bool:
+    name, _, version = apt_line.partition("=")
+    return bool(version) and name in names
 
 
 def versioned(lines: Iterable[str]) -> set[str]:

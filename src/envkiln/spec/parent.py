@@ -8,7 +8,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from envkiln.base.hashing import fingerprint
-from envkiln.model.lock import BASE_IMAGE, Lock, Pinned, Sha256
+from envkiln.model.closure import base_names, debian_closure
+from envkiln.model.lock import BASE_IMAGE, Deb, Lock, Pinned, Sha256
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import ABSENT, AXES
 
@@ -35,6 +36,7 @@ class SpecRecord(_Lenient):
     features: tuple[str, ...] = ()
     apt: tuple[str, ...] = ()
     pip_constraints: tuple[str, ...] = ()
+    pip_options: tuple[str, ...] = ()
     sources: dict[str, RecordedSource] = {}
     workdir: str | None = None
     extends: "SpecRecord | None" = None
@@ -74,8 +76,15 @@ class Parent:
     record: SpecRecord
     lock: Lock
     has_layers: bool
-    """A lock file gives only its pins."""
+    """A lock file gives only its packages."""
     image: ImagePin | None = None
+
+    @property
+    def shipped_debs(self) -> list[Deb]:
+        """Return the Debian packages of its image. The lock also has those of toolchains."""
+        lock = self.lock
+        names = [*base_names(lock.rules, lock.os, lock.debian), *self.record.apt, *lock.needed_apt]
+        return debian_closure(names, lock.debian)
 
     @property
     def lock_hash(self) -> str:
@@ -86,8 +95,9 @@ def record_of_a_lock(lock: Lock) -> SpecRecord:
     """A lock has its cell's axes in the cell's name."""
     axes = dict(re.findall(r"([a-z]+)([\d.]+)", lock.cell.partition(":")[2]))
     python = axes.pop("py", "")
+    request = (lock.basis and lock.basis.request) or {}
     return SpecRecord.model_validate(
-        {**axes, "cell": lock.cell, "python": python, "platform": lock.platform, "os": lock.os}
+        {**request, **axes, "cell": lock.cell, "python": python, "platform": lock.platform, "os": lock.os}
     )
 
 

@@ -8,8 +8,14 @@ from envkiln.base.addresses import is_address
 from envkiln.base.secrets import without_credentials, without_passwords
 from envkiln.model.editions import Edition
 from envkiln.spec.language.document import Text
+from envkiln.spec.language.requirements import Requirements
 from envkiln.spec.language.source import Check, Source
 from envkiln.spec.merge import Spec
+
+_REQUEST = (
+    *("apt", "conda", "exclude_newer", "uses"),
+    *("pip", "pip_constraints", "pip_dependencies_of", "pip_exclude", "pip_options", "pip_overrides"),
+)
 
 
 def recorded(spec: Spec, edition: Edition) -> dict[str, Any]:
@@ -32,6 +38,7 @@ def recorded_settings(spec: Spec, edition: Edition) -> dict[str, Any]:
         "base_python": spec.base_python,
         "channels": [channel for channel in spec.channels if not is_address(channel)],
         "conda_cli": spec.conda_cli,
+        "pip_options": _pip_options(spec.pip) if edition.hands_down_requests else [],
         "pip_constraints": sorted(set(spec.pip.constraints)),
         "pip_dependencies_of": sorted(spec.pip_dependencies_of),
         "pip_overrides": sorted(set(spec.pip_overrides)),
@@ -62,6 +69,25 @@ def recorded_settings(spec: Spec, edition: Edition) -> dict[str, Any]:
         "compression": spec.compression,
     }
     return {key: value for key, value in settings.items() if value or value is False}
+
+
+def recorded_request(spec: Spec, edition: Edition) -> dict[str, Any] | None:
+    """Return what a lock hands down to a cell that extends it. A change to any of these keys makes the lock stale."""
+    if not edition.hands_down_requests:
+        return None
+    record = recorded(spec, edition) | recorded_settings(spec, edition)
+    given = ((key, record[key]) for key in _REQUEST if record.get(key))
+    return {key: str(value) if isinstance(value, str) else tuple(map(str, value)) for key, value in given}
+
+
+def _pip_options(pip: Requirements) -> list[str]:
+    """Return pip's options that name no place."""
+    kinds = {"--no-binary": pip.no_binary, "--only-binary": pip.only_binary}
+    return [
+        *([] if pip.uses_indexes else ["--no-index"]),
+        *(["--pre"] if pip.allows_prereleases else []),
+        *(f"{option} {name.replace('*', ':all:')}" for option, names in kinds.items() for name in sorted(set(names))),
+    ]
 
 
 def _source(source: Source, edition: Edition) -> dict[str, object]:

@@ -63,6 +63,10 @@ def admits(spec: str, version: str) -> bool:
     return not versions or rattler.VersionSpec(versions).matches(rattler.Version(version))
 
 
+def is_met_by(spec: str, package: CondaPackage) -> bool:
+    return bool(match_spec(spec).matches(_record(package, _NO_CHANNEL)))
+
+
 def limits_on(name: str, package: CondaPackage) -> list[str]:
     return [spec for spec in (*package.depends, *package.constrains) if re.split(r"[\s=<>!~\[]", spec)[0] == name]
 
@@ -81,9 +85,13 @@ class CondaSolver:
     cutoff: datetime | None = None
     installed: Sequence[CondaPackage] = field(default=(), repr=False)
     """Those of `preferred` that are at hand in layers, whatever the channels have."""
+    gone: frozenset[str] = field(default=frozenset(), repr=False)
+    """The hashes of packages that the mirrors have dropped. Another build of the same version must replace each."""
 
     def solve(self, specs: Iterable[str], constraints: Iterable[str] = ()) -> tuple[CondaPackage, ...]:
         specs, constraints = list(specs), list(constraints)
+        if any(package.sha256 in self.gone for package in self.preferred):
+            constraints += (f"{package.name} =={package.version}" for package in self.preferred)
         log.debug("solve %s on %s, within %s", specs, list(self._urls.values()), constraints)
         kept = {f"{self._url_of(package)}{package.subdir}/{package.file}": package for package in self._kept}
         by_place = {(package.channel, package.subdir, package.file): package for package in self._kept}
@@ -160,7 +168,7 @@ class CondaSolver:
         pins = [package.model_copy(update={"replaced_by": None}) for package in self.preferred]
         hashes = {package.sha256 for package in self.installed}
         at_hand = [package for package in pins if package.sha256 in hashes]
-        pins = [package for package in pins if package.sha256 not in hashes]
+        pins = [package for package in pins if package.sha256 not in hashes and package.sha256 not in self.gone]
         if not (self.have_moved and pins):
             return [*at_hand, *(package for package in pins if package.channel in self._urls)]
         offered = self.listed([package.name for package in pins])

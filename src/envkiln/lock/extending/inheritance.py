@@ -12,6 +12,11 @@ from envkiln.lock.conda.provided import Provided
 from envkiln.lock.environment.conda_request import CondaRequest
 from envkiln.lock.environment.inherited import PARENT, ParentConstraints
 from envkiln.lock.environment.resolver import Solvers
+from envkiln.lock.extending.debian import may_bring_compilers
+from envkiln.lock.extending.waivers import Waivers
+from envkiln.lock.pip.candidate import Candidate
+from envkiln.lock.pip.solver import candidate_of
+from envkiln.lock.staleness.request import Update
 from envkiln.model.changes import changes_between
 from envkiln.model.channels import channels_by_name
 from envkiln.model.closure import packages_by_name
@@ -28,13 +33,23 @@ class Inheritance:
     def __init__(self, cell: Cell, parent: Parent, solvers: Solvers) -> None:
         """`solvers` have the cell's own old pins."""
         self._cell, self._parent, self._solvers, self._lock = cell, parent, solvers, parent.lock
-        named = [wheel for wheel in parent.lock.pypi if wheel.asked]
+        sdists = () if parent.has_layers else (source.sdist for source in parent.lock.sources if not source.asked)
+        of_indexes = [pin for pin in (*parent.lock.pypi, *sdists) if pin and not pin.asked]
+        # If nothing can move, no index needs to hear the names of the parent's packages.
+        may_move = not parent.has_layers or cell.adds_packages
         with ThreadPoolExecutor(16) as pool:
-            unlisted = pool.map(self._unlisted, (wheel for wheel in parent.lock.pypi if not wheel.asked))
-            self._opaque = [*named, *filter(None, unlisted)] if parent.has_layers else []
-            """Wheels that the cell's indexes don't have. They can't move, nor can what they need."""
-            if not parent.has_layers:
-                self._require_their_places(list(filter(None, unlisted)))
+            listed = {one.name: one for one in pool.map(self._listed, of_indexes if may_move else ()) if one}
+        self._opaque = [wheel for wheel in parent.lock.pypi if parent.has_layers and wheel.name not in listed]
+        """Wheels that the cell's indexes don't have. They can't move, nor can what they need."""
+        if not parent.has_layers:
+            self._require_their_places([pin for pin in of_indexes if pin.name not in listed])
+            self._require_their_code()
+        self.waivers = Waivers(cell, parent.lock, solvers.pip)
+        self._solvers = replace(solvers, pip=self.waivers.solver(listed.values()))
+
+    @property
+    def shuts_out_indexes(self) -> bool:
+        return "--no-index" in self._parent.record.pip_options and not self._cell.spec.pip.uses_indexes
 
     def strictest_first(self) -> Iterator[Solvers]:
         """First with every pin held, then with them as wishes, and last without what only came along."""
@@ -48,13 +63,16 @@ class Inheritance:
         old = self._solvers.old
         return _merged(old, self._lock, own_first=bool(old.extends and old.extends.lock == self._parent.lock_hash))
 
-    def debian(self, os: str) -> tuple[Deb, ...]:
-        """The pins to start from."""
+    def debian(self, os: str, update: Update) -> tuple[tuple[Deb, ...], Update]:
+        """Return the pins to start from, and which of them may move. An update leaves the parent's alone."""
         own = self._solvers.old
-        return self.pins.debian if own.os == self._lock.os == os else self._lock.debian if self._lock.os == os else ()
+        pins = self.pins.debian if own.os == self._lock.os == os else self._lock.debian if self._lock.os == os else ()
+        return pins, Update(packages=update.debs)
 
     def completed(self, lock: Lock) -> Lock:
         parent, theirs = self._parent, self._lock
+        needs = {wheel.sha256: wheel.needs for wheel in theirs.pypi}
+        wheels = [_with_needs(wheel, needs.get(wheel.sha256, ()), lock) for wheel in lock.pypi]
         built = tuple(source.model_copy(update=_WITHOUT_TOOLS) for source in theirs.all_sources if parent.has_layers)
         lineage = Lineage(
             cell=theirs.cell, lock=parent.lock_hash, image=parent.image and parent.image.image, sources=built
@@ -62,7 +80,7 @@ class Inheritance:
         changes: dict[str, Any] = {
             "extends": lineage,
             "provided": tuple(one for one in lock.provided if one.by != PARENT),
-            "pypi": tuple(sorted([*lock.pypi, *self._opaque], key=lambda wheel: wheel.name)),
+            "pypi": tuple(sorted([*wheels, *self._opaque], key=lambda wheel: wheel.name)),
             "conda_cli": theirs.conda_cli if parent.has_layers and theirs.conda_cli else lock.conda_cli,
         }
         return lock.model_copy(update=changes)
@@ -73,15 +91,18 @@ class Inheritance:
             if change.kind in ("conda", "pypi", "debian") and change.old and (change.new or change.kind != "debian"):
                 what = f"moves from {change.old} to {change.new}" if change.new else f"{change.old} makes way"
                 yield f"{theirs.cell}'s {change.name} {what}, since the additions need that"
-        have = {pin.name for pin in lock.beside_conda}
-        if left_out := [pin.name for pin in theirs.beside_conda if pin.asked and pin.name not in have]:
-            yield f"a lock doesn't say where code comes from, so these are left out: {', '.join(left_out)}"
+        if may_bring_compilers(self._parent):
+            yield (
+                f"{theirs.cell}'s lock doesn't tell its image's Debian packages from the tools that built its sources, "
+                "so this image has both; `envkiln lock --upgrade` in its project mends that"
+            )
 
     def _with(self, pins: Lock, kept: ParentConstraints) -> Solvers:
         solvers, are_built = self._solvers, self._parent.has_layers
         conda = replace(solvers.conda, preferred=pins.conda, installed=self._lock.conda if are_built else ())
         sdists = (source.sdist for source in pins.sources if source.sdist)
         wheels = [pin for pin in (*pins.pypi, *sdists) if not pin.asked and pin.name not in kept.built]
+        wheels = [pin for pin in wheels if pin.sha256 not in solvers.update.gone]
         for name in kept.built.keys() & solvers.pip.directs.keys():
             cause = f"gets {name} from an address, and has it built in {self._parent.named}"
             raise self._cell.error(cause, hint="leave the line out", at=self._parent.named)
@@ -101,13 +122,17 @@ class Inheritance:
         of_pip = [pin for pin in (*theirs.pypi, *sdists) if not pin.asked and pin.name not in built]
         own = versioned(line for line in self._cell.spec.pip.wanted if line.origin != named.origin)
         own |= self._solvers.pip.directs.keys()
-        limits = [line for line in self._parent.record.pip_constraints if not own & {requirement_name(line)}]
+        limits = [line for record in self._parent.record.lineage for line in record.pip_constraints]
+        limits = [line for line in limits if requirement_name(line) not in own and self.waivers.allows(line)]
         return ParentConstraints(
             conda=(*conda, CondaRequest(f"the packages of {named}", roots, named)),
             conda_names=frozenset(package.name for package in held if not package.replaced_by),
             pip=tuple(pin.name for pin in of_pip),
             pip_limits=(*limits, *(f"{pin.name}=={pin.version}" for pin in of_pip if everything or pin.name in fixed)),
             built=built,
+            waived_limits=self.waivers.limits(),
+            # A later release of such a project may need more, and the lock doesn't say which release was read.
+            met=frozenset(filter(self._cell.inherits, self._cell.spec.pip_dependencies_of) if everything else ()),
         )
 
     def _built(self) -> dict[str, Provided]:
@@ -133,9 +158,9 @@ class Inheritance:
         globs += (name for wheel in self._opaque for name in wheel.needs)
         yield from (package.name for name, package in packages_by_name(self._lock).items() if is_among(name, globs))
 
-    def _unlisted(self, wheel: PyPIPackage) -> PyPIPackage | None:
-        listed = self._solvers.pip.files.finder.files(wheel.name)
-        return None if any(file.may_be(wheel) for file in listed) else wheel
+    def _listed(self, pin: PyPIPackage) -> Candidate | None:
+        listed = self._solvers.pip.files.finder.files(pin.name)
+        return next((candidate_of(pin, file) for file in listed if file.may_be(pin)), None)
 
     def _require_their_places(self, unlisted: Sequence[PyPIPackage]) -> None:
         """Another package of the same name must not stand in."""
@@ -144,9 +169,40 @@ class Inheritance:
         for package in (package for package in self._lock.conda if package.channel not in known):
             cause = f"extends a lock that has {package.name} from the channel {package.channel}"
             raise cell.error(cause, hint="name that channel in `channels`", at=named)
-        for wheel in unlisted:
-            cause = f"extends a lock that has {wheel.file}, which its indexes lack"
-            raise cell.error(cause, hint="name the index that has it in `indexes`", at=named)
+        for pin in (pin for pin in unlisted if pin.name not in self._decided()):
+            cause = f"extends a lock that has {pin.file}, which its indexes lack"
+            hint = "name the index that has it in `indexes`, or its folder with `-f` under `pip`"
+            raise cell.error(cause, hint=hint, at=named)
+
+    def _require_their_code(self) -> None:
+        """A lock pins code and patches by hash, and doesn't say where they are or how they are built."""
+        theirs = self._lock
+        described = theirs.basis.hashes if theirs.basis else {}
+        adjusted = (one for one in theirs.all_sources if one.patches or f"sources.{one.name}" in described)
+        names = {pin.name for pin in theirs.beside_conda if pin.asked} | {source.name for source in adjusted}
+        names |= {source.name for source in theirs.inherited_sources}
+        if missing := sorted(name for name in names if canonicalize_name(name) not in self._decided()):
+            listing = ", ".join(missing)
+            cause = f"extends a lock that has {listing}, and a lock doesn't say where code is or how to build it"
+            hint = (
+                "extend that cell's image instead; or repeat its `features`, `sources` or `pip` lines for these; "
+                f"or do without them, with `pip_exclude: [{listing}]`"
+            )
+            raise self._cell.error(cause, hint=hint, at=self._parent.named)
+
+    def _decided(self) -> set[str]:
+        """Return the projects that the cell leaves out, builds itself, or takes in a version of its own."""
+        spec = self._cell.spec
+        own = versioned(line for line in spec.pip.wanted if not self._cell.inherits(line))
+        built = map(canonicalize_name, (*spec.sources, *spec.pip_builds))
+        return {*spec.pip_exclude, *built, *self._solvers.pip.directs, *own}
+
+
+def _with_needs(wheel: PyPIPackage, in_the_parent: Sequence[str], lock: Lock) -> PyPIPackage:
+    """The parent may have asked for one of its extras, which the cell doesn't know."""
+    has = {pin.name for pin in lock.beside_conda} | {one.name for one in lock.provided}
+    lost = has.intersection(in_the_parent).difference(wheel.needs)
+    return wheel.model_copy(update={"needs": tuple(sorted({*wheel.needs, *lost}))}) if lost else wheel
 
 
 _WITHOUT_TOOLS = {"nvcc": None, "apt": (), "conda": (), "pypi": ()}
