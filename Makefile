@@ -6,8 +6,9 @@ MATRIX ?= environments/matrix.yaml
 
 BIN := .venv/bin
 ENVKILN := $(BIN)/envkiln
-# Mirrors drop old packages, and an old clone should still build. FROZEN=1 forbids any change to a lock.
-LOCKING := $(if $(filter 1,$(FROZEN)),--frozen,--relock-missing)
+# Mirrors drop old files, and an old clone should still build. FROZEN=1 forbids any change to a lock. It is the
+# default in CI, where nobody would see the change or commit it.
+LOCKING := $(if $(filter-out 0 false False FALSE no off,$(or $(FROZEN),$(CI))),--frozen,--relock-missing)
 
 # The shell reads these from the environment, so that their values stay text.
 export CUDA FRAMEWORK MATRIX

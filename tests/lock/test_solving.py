@@ -93,8 +93,9 @@ def test_locks_change_only_what_is_asked_or_what_vanished(made_up, repository):
 
     repository.withdraw(first["bb"])
     assert "bb-1.0-0.tar.bz2 is on none of the mirrors" in made_up.envkiln("build", status=1).stderr
+    repository.conda("bb", build="1")
     assert "RELOCKED" in made_up.envkiln("build", "--relock-missing").stderr
-    assert versions() == ["2.0", "2.0", "1.0"]
+    assert versions() == ["2.0", "1.0", "1.0"]
 
 
 def test_a_lock_that_cant_be_read_is_kept(made_up):

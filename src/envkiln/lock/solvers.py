@@ -70,6 +70,7 @@ def _solvers_for(
     conda = CondaSolver(
         fetcher.cache, spec.channels, cell.platform, glibc, cell.cuda, have_moved, kept.conda, spec.cutoff
     )
+    conda = replace(conda, gone=update.gone)
     own = base.pin.python if base else None
     python = Interpreter(own.version if own else cell.python, glibc, cell.platform)
     files = CandidateFiles(PackageFinder(spec, fetcher.find_links, once), fetcher, once)
@@ -79,6 +80,7 @@ def _solvers_for(
 
     reader = MetadataReader(cell, files, BackendRunner(python, conda, fetcher, base, tools))
     pins = [*(pin for pin in kept.pypi if not pin.asked), *filter(None, (source.sdist for source in kept.sources))]
+    pins = [pin for pin in pins if pin.sha256 not in update.gone]
     pip = PipSolver(
         python,
         files,

@@ -32,7 +32,7 @@ from envkiln.spec.pip_sources import direct_of, source_of
 from envkiln.spec.sm import sm_targets
 from envkiln.spec.source_order import PYTHON_BUILDERS, build_order, image_packages_of
 from envkiln.store.fetch import git
-from envkiln.store.fetch.code import fetched_code
+from envkiln.store.fetch.code import fetched_code, is_plain_file
 from envkiln.store.fetch.fetcher import Fetcher
 
 _PACKAGING_TOOLS = ("setuptools", "wheel", "packaging")
@@ -84,6 +84,7 @@ class SourceLocker:
         previous, asked = self._previous(name), code_request(source)
         pin = LockedSource(name=name, asked=asked, patches=patch_hashes(source))
         is_kept = asked == previous.asked and name not in self.update and name not in self.changed.repositories
+        is_kept = is_kept and not (previous.debian and previous.debian.sha256 in self.update.gone)
         code: dict[str, object]
         if is_kept and previous.sdist and self.changed.indexes:
             same = self.pypi.newest_sdist(f"{previous.sdist.name}=={previous.sdist.version}")
@@ -122,6 +123,11 @@ class SourceLocker:
         (name, source), direct = source_of(self.cell, pin), direct_of(self.cell, pin.asked)
         with self.fetcher.cache.scratch() as scratch, Spool(scratch) as spool:
             code = fetched_code(pin.archive, source.git, pin.commit, source.only, self.fetcher, spool)
+            is_alone = source.builder not in ("checkout", "script") and not (source.overlay or source.patches)
+            if source.url and pin.tarball and is_alone and is_plain_file(pin.tarball, self.fetcher):
+                cause = f"can't build {name} with {source.builder}, since {pin.tarball.file} is not an archive"
+                hint = "to copy the file into a folder of the image, add `builder: checkout` and `prefix: FOLDER`"
+                raise self.cell.error(cause, hint=hint, at=source.url)
             code |= (project_folder(direct) if direct else {}) | local_code(source)
             project = PythonProject(within(direct.subdirectory, code) if direct and direct.subdirectory else code)
             declared = needs_of(self.cell, name, source, project.tree)
@@ -156,7 +162,8 @@ class SourceLocker:
         nvcc = None
         if self.cell.cuda and (source.cuda if "cuda" in source.model_fields_set else shown.uses_nvcc):
             sm_targets(self.cell)
-            kept = None if self.update.everything else previous.nvcc
+            is_gone = previous.nvcc and any(deb.sha256 in self.update.gone for deb in previous.nvcc.debs)
+            kept = None if self.update.everything or is_gone else previous.nvcc
             nvcc, more_apt, more_specs = choose_nvcc(self.cell, name, toolchain, self.base, kept, self.fetcher.cache)
             apt, specs = [*apt, *more_apt], [*specs, *more_specs, *(shown.conda if more_specs else ())]
         try:
@@ -197,10 +204,12 @@ class SourceLocker:
             distribution.name: Provided(distribution.name, distribution.version, distribution.name, [])
             for distribution in seen
         }
+        gone = [pin for pin in previous.pypi if pin.sha256 in self.update.gone]
         solver = replace(
             self.pypi,
             provided={name: distribution for name, distribution in provided.items() if name not in _PACKAGING_TOOLS},
-            pins=self.update.keeping(previous.pypi),
+            pins=[pin for pin in self.update.keeping(previous.pypi) if pin not in gone],
         )
         limits = limits_of(self.cell.folder.needs, {package.name: package.version for package in against})
-        return solver.tools(requirements, [limit.spec for limit in limits])
+        same_versions = (f"{pin.name}=={pin.version}" for pin in gone)
+        return solver.tools(requirements, [*(limit.spec for limit in limits), *same_versions])
