@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import re
 import shutil
 import sys
 from urllib.parse import urlsplit
@@ -11,12 +12,15 @@ import pytest
 import trustme
 
 from envkiln import EnvkilnError, InputError, Project
+from envkiln.lock.locker import Locker
 from envkiln.lock.staleness.request import Update
 from envkiln.lock.system import apt_network, debian_apt
 from envkiln.lock.system.debian import solve_debian, upstream_tarball
+from envkiln.lock.vanished import relocked
 from envkiln.model.lock import DebianFile
 from envkiln.store.cache import Cache
 from envkiln.store.fetch import mirrors
+from envkiln.store.fetch.fetcher import fetcher_for
 from envkiln.tools import apt as pinned
 from support.advisories import advisory, write_zip
 from support.debian import DebianMirror, Key, deb_bytes
@@ -91,6 +95,26 @@ def test_old_pins_stay_until_they_are_updated(solve, mirror):
     assert versions(added, "base-files", "htop", "libcurses", "tree") == ["1", "1", "1", "2"]
     updated = solve("htop, tree", added, update=["htop"])
     assert versions(updated, "base-files", "htop", "libcurses", "tree") == ["1", "2", "1", "2"]
+
+
+def test_a_superseded_file_is_replaced_and_its_conda_namesake_stays(made_up, repository, mirror, cache, monkeypatch):
+    def publish_files():
+        for path in re.findall(r"Filename: (.*)", mirror.index.read_text()):
+            (mirror.folder / "debian" / path).parent.mkdir(parents=True, exist_ok=True)
+            (mirror.folder / "debian" / path).write_text(path)
+
+    for name, value in (made_up.env | {"ENVKILN_DEBIAN_SNAPSHOT": repository.url}).items():
+        monkeypatch.setenv(name, value)
+    repository.conda("htop")
+    made_up.edit("base: oci:../base", "apt: [htop]\n    conda: [htop]")
+    project = Project(made_up.matrix, cache=cache.path)
+    (first,) = project.lock(project.cells())
+    repository.conda("htop", "2.0")
+    mirror.add("htop", "2", Depends="libcurses")
+    publish_files()
+    locker, error = Locker(project.locks, cache, project.reporter), EnvkilnError("gone", hint="")
+    relocked(locker, first.cell, first.lock, lambda cell, lock: fetcher_for(cell, cache, project.reporter, lock), error)
+    assert (made_up.locked("debian")["htop"], made_up.locked("conda")["htop"]) == ("2", "1.0")
 
 
 def test_an_unknown_package_gets_a_suggestion(solve):
