@@ -301,7 +301,7 @@ class Project:
         """The releases in these registries or repositories; by default, in those of the release manifest."""
         from envkiln.ship.history.history import History
 
-        return History(self.path, self.cache, self.reporter, registries, list(map(Path, manifests)), insecure)
+        return History(self.matrix.path, self.cache, self.reporter, registries, list(map(Path, manifests)), insecure)
 
     def documented(self, cell: Cell) -> "DocumentedImage":
         """A built image with its SBOM and provenance."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envkiln.base import shipped
-from envkiln.base.errors import EnvkilnError, InputError, shown
+from envkiln.base.errors import InputError
 from envkiln.base.formatting import counted
 from envkiln.base.progress import Reporter
 from envkiln.build.assemble import BuiltImage, CellBuild
@@ -19,7 +19,7 @@ from envkiln.lock.locker import Locker
 from envkiln.lock.locks import Locks
 from envkiln.lock.loosening.routine import condensed
 from envkiln.lock.staleness.request import Update
-from envkiln.model.changes import changes_between
+from envkiln.lock.vanished import relocked
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
 from envkiln.spec.fleet import fleet_path
@@ -128,10 +128,10 @@ class ImageBuilder:
         except MissingInput as error:
             if not relock_missing:
                 raise
-            lock = self._relocked(build, error)
-            return self._build(
-                replace(build, cell=cell.taking_from_pypi(lock.from_pypi), lock=lock), relock_missing, made
+            cell, lock = relocked(
+                self._locker, cell, build.lock, lambda *locked: self.prepare(*locked).provider.fetcher, error
             )
+            return self._build(replace(build, cell=cell, lock=lock), relock_missing, made)
         self.layout.put(cell.name, built.image, inputs_hash(cell, build.lock, build.local), published_layers(cell))
         remember_files(self.cache, self.layout, cell, built.image, build.local)
         if self.shared and self.shared.is_writable:
@@ -145,19 +145,3 @@ class ImageBuilder:
         for conflict in built.conflicts if not all(built.reused) else ():
             self.reporter.warn(f"{cell.name}: {conflict}")
         return built
-
-    def _relocked(self, failed: CellBuild, error: MissingInput) -> Lock:
-        cell, lock = failed.cell, failed.lock
-        # The failed build's own fetcher has been told to stop.
-        gone = self.prepare(cell, lock).provider.fetcher.vanished(lock.inputs)
-        new = self._locker.solved(cell, lock, Update(packages=frozenset(getattr(pin, "name", "") for pin in gone)))
-        if not gone or not set(gone).isdisjoint(new.inputs):
-            hint = "the mirror's index still lists it; try again later, or another mirror"
-            raise EnvkilnError(error.cause, hint=hint)
-        self.locks.write(cell, new)
-        changes = ", ".join(map(str, changes_between(lock, new)))
-        self.reporter.warn(
-            f"RELOCKED {cell.name}, since its mirrors no longer have {', '.join(pin.file for pin in gone)}. "
-            f"The image will differ from earlier builds: {changes}. Commit {shown(self.locks.path(cell))}."
-        )
-        return new

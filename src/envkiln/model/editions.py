@@ -130,6 +130,8 @@ class Edition:
     """Whether a `chown` reaches its layer, in a step or in the script of a Debian package that a cell adds."""
     refuses_references: bool = False
     """Whether `$NAME` is an error in a setting that no shell reads. If it is, `$$NAME` stands for that text."""
+    hands_down_requests: bool = False
+    """Whether a cell inherits its parent's pip options, and a lock keeps the lines that it was solved from."""
     changes: tuple[str, ...] = ()
     """What `lock --upgrade` tells whoever moves to it from the edition before."""
 

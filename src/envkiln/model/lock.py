@@ -193,6 +193,8 @@ class LockMetadata(Pinned):
 
     hashes: dict[str, str]
     """Of each thing that the solve depended on."""
+    request: dict[str, str | tuple[str, ...]] | None = None
+    """The lines that it was solved from, for a cell that extends it. Locks before edition 3 don't have them."""
     moved_channels: dict[str, str] = {}
     """For the pins' name of a channel that has another address now, its present name."""
     debian_dates: dict[str, tuple[str, ...]] = {}

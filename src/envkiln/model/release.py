@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError
 
 from envkiln.base.atomic import locked, write_atomically
 from envkiln.base.errors import InputError, Origin, shown, too_new
+from envkiln.base.limits import RELEASE_MB, read_at_most
 from envkiln.model.lock import Lock, Pinned
 from envkiln.model.lock_file import readable_json, require_readable
 
@@ -131,7 +132,7 @@ def parent_images(lock: Lock) -> list[str]:
 
 def read_release(path: Path) -> Release:
     try:
-        return parse_release(path.read_bytes(), path)
+        return parse_release(read_at_most(path, RELEASE_MB), path)
     except (FileNotFoundError, IsADirectoryError):
         raise InputError(f"there is no release manifest at {shown(path)}", hint=_WHERE_FROM) from None
 

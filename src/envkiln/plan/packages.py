@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from envkiln.base.globs import is_among
+from envkiln.base.versions import series
 from envkiln.model.channels import channels_by_name
 from envkiln.model.closure import package_closure
 from envkiln.model.editions import Tier
@@ -99,6 +100,9 @@ class PackagePlanner:
     @property
     def _cli_python(self) -> Python:
         plain = python_of(self.cell, self.lock)
+        own = next(package for package in self.lock.conda_cli if package.name == "python")
+        if (other := series(own.version)) != plain.series:
+            plain = replace(plain, series=other, site_packages=own.site_packages or f"lib/python{other}/site-packages")
         return replace(plain, interpreter=f"{CONDA_CLI_PREFIX}/bin/python", prefix=CONDA_CLI_PREFIX)
 
     def holding(self, label: str, packages: Sequence[Package]) -> Stack:

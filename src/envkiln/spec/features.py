@@ -1,6 +1,7 @@
 """Finds features, and fills in their options and the cell's axes."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from envkiln.spec.language.model import FeatureFile
 
 _PLACEHOLDER = re.compile(r"\$\{\{\s*([\w-]+)\s*\}\}")
 _SHELL_KEYS = ("run", "script")
+_MOST_FILLED = 1_000_000
 
 Variables = Mapping[str, Any]
 
@@ -25,7 +27,7 @@ class Features:
             path.stem: path for folder in folders for kind in ("*.yml", "*.yaml") for path in folder.glob(kind)
         }
         self._documents: dict[str, Table] = {}
-        self._placeholders: dict[str, set[str]] = {}
+        self._placeholders: dict[str, Counter[str]] = {}
         self._loaded: dict[tuple[object, ...], tuple[FeatureFile, Variables]] = {}
 
     @property
@@ -53,6 +55,9 @@ class Features:
         # entry keeps the values alive.
         key = (name, *(id(variables.get(placeholder)) for placeholder in self._placeholders[name]))
         if key not in self._loaded:
+            if sum(uses * _size(variables.get(one)) for one, uses in self._placeholders[name].items()) > _MOST_FILLED:
+                cause = f"the options of the feature '{name}' expand to more than {_MOST_FILLED:,} characters"
+                raise InputError(cause, hint="pass each option on only once", origin=name.origin)
             self._loaded[key] = validated(FeatureFile, _filled(document, variables)), variables
         return self._loaded[key][0], variables
 
@@ -63,7 +68,7 @@ class Features:
             raise InputError(f"unknown feature '{name}'", hint=hint, origin=name.origin)
         if name not in self._documents:
             self._documents[name] = read_document(self._paths[name])
-            self._placeholders[name] = set(_placeholders_in(self._documents[name]))
+            self._placeholders[name] = Counter(_placeholders_in(self._documents[name]))
         return self._documents[name]
 
 
@@ -76,6 +81,11 @@ def _require_options(name: Text, document: Table, known: Variables, variables: V
         if variables[option] in (None, "", []):
             hint = f"write `- {name}: {{{option}: …}}`"
             raise InputError(f"the feature '{name}' needs its option '{option}'", hint=hint, origin=name.origin)
+
+
+def _size(value: Any) -> int:
+    items = [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + (len(value) if isinstance(value, str) else sum(map(_size, items)))
 
 
 def _placeholders_in(value: Any) -> Iterator[str]:

@@ -30,9 +30,16 @@ def build_order(cell: Cell) -> list[Text]:
 
 def sources_before(cell: Cell, source: Source) -> list[Text]:
     """The sources that a build sees, directly or through one another."""
-    sources = cell.spec.sources
-    direct = _named_sources(cell, source)
-    return list(dict.fromkeys(earlier for name in direct for earlier in [*sources_before(cell, sources[name]), name]))
+    found: list[Text] = []
+
+    def visit(later: Source) -> None:
+        for name in _named_sources(cell, later):
+            if name not in found:
+                visit(cell.spec.sources[name])
+                found.append(name)
+
+    visit(source)
+    return found
 
 
 def image_packages_of(cell: Cell, source: Source, lock: Lock) -> list[str]:

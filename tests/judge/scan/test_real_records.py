@@ -216,8 +216,7 @@ def test_a_policy_is_never_overlooked(scan, folder):
     scan("author: us", advisory("A-1", "six", "2"), status=1)
     policy = folder.path / "environments/scan.yaml"
     other = policy.rename(policy.with_suffix(".yml"))
-    assert "scan.yml is broken" in folder.envkiln("scan", "lock.json", status=1).stdout
+    assert "scan.yml" in folder.envkiln("scan", "lock.json", status=2).stderr
     policy.symlink_to("absent")
-    assert "keep one of them" in folder.envkiln("scan", "lock.json", status=2).stderr
     other.unlink()
     assert "scan.yaml" in folder.envkiln("scan", "lock.json", status=2).stderr

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, Protocol, TypeVar
 
 from envkiln.base.archives.entry import FOLDER, OPAQUE, WHITEOUT, BadArchive, Entry, Tree, file, parents
+from envkiln.base.limits import counted_layers
 
 _MAX_LINKS = 40
 """As in Linux."""
@@ -57,7 +58,7 @@ def normal(path: str, entry: Entry) -> Entry:
 def stacked(layers: Iterable[Tree]) -> Tree:
     """What a container sees."""
     merged: Tree = {}
-    for layer in layers:
+    for layer in counted_layers(layers):
         apply_layer(merged, layer)
     return merged
 

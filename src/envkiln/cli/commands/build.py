@@ -27,9 +27,11 @@ def _unless_up_to_date(build: Command) -> Command:
 
     @functools.wraps(build)
     def wrapper(**options: Any) -> None:
+        from envkiln.base.beside import require_readable_names
         from envkiln.build.receipt import Receipt
         from envkiln.store.cache import Cache
 
+        require_readable_names(options["file"])
         receipt = Receipt(Cache(), [options[name] for name in _DECIDING])
         if _only_builds(**options) and (result := receipt.result()):
             if is_verbose():
@@ -55,7 +57,7 @@ def _only_builds(
 @with_cells
 @layout_option
 @click.option("--frozen", is_flag=True, help="Never write a lock; fail if one is missing or stale.")
-@click.option("--relock-missing", is_flag=True, help="Pin anew the packages that no mirror has any more.")
+@click.option("--relock-missing", is_flag=True, help="Replace vanished files; only Debian's change version.")
 @click.option("-j", "--jobs", type=click.IntRange(min=1), envvar="ENVKILN_JOBS", help="Cores to use; all by default.")
 @click.option("--verify", metavar="DIGEST|RELEASE", help="Build without the layer cache, compare, and write nothing.")
 @click.option("--executor", type=click.Choice(["local", "slurm"]), default="local", help="Where layers are made.")

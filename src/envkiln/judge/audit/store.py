@@ -20,6 +20,7 @@ from envkiln.base import shipped
 from envkiln.base.archives.entry import BadArchive
 from envkiln.base.errors import EnvkilnError, Stopped
 from envkiln.base.hashing import fingerprint
+from envkiln.base.limits import counted_layers
 from envkiln.base.log import log
 from envkiln.base.progress import Advance, Reporter
 from envkiln.image.merged_tree import MergedTree
@@ -66,7 +67,7 @@ def cached_audit(image: Image, cache: Cache, needs: Needs) -> Audit | None:
 
 
 def view_of(image: Image, cache: Cache, needs: Needs) -> View:
-    return View(image, [_load(_scanned(layer, cache)) for layer in image.layers], needs)
+    return View(image, list(counted_layers(_load(_scanned(layer, cache)) for layer in image.layers)), needs)
 
 
 def scanned_files(image: Image, cache: Cache, reporter: Reporter) -> MergedTree[ScannedFile]:

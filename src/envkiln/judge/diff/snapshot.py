@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from envkiln.base.errors import EnvkilnError, InputError, Origin, shown
+from envkiln.base.limits import RELEASE_MB, read_at_most
 from envkiln.base.process import ProgramError, output_of
 from envkiln.base.progress import Reporter
 from envkiln.build.assemble import CellBuild
@@ -154,7 +155,7 @@ class SnapshotReader:
 
 def _is_lock(path: Path) -> bool:
     try:
-        document = json.loads(path.read_bytes())
+        document = json.loads(read_at_most(path, RELEASE_MB))
     except (ValueError, RecursionError) as error:
         origin = Origin(path, getattr(error, "lineno", 1), getattr(error, "colno", 1))
         raise InputError("the file is not valid JSON", hint=_KINDS, origin=origin) from None

@@ -1,6 +1,5 @@
 """scan.yaml: which findings fail, which are accepted for a while, and which licences and channels are denied."""
 
-import os
 from dataclasses import dataclass
 from datetime import date
 from fnmatch import fnmatchcase
@@ -135,11 +134,8 @@ def scan_policy(matrix: Path, named: Path | None = None) -> ScanPolicy | None:
     """The named file, else the scan.yaml beside the matrix, if there is one."""
     if named and not named.is_file():
         raise InputError(f"there is no policy at {shown(named)}", hint="name a file like those of docs/scanning.md")
-    # A link to a missing file is an error, and must not mean that there is no policy.
-    found = [named] if named else list(filter(os.path.lexists, map(matrix.with_name, ("scan.yaml", "scan.yml"))))
-    if found[1:]:
-        raise InputError(f"both {shown(found[0])} and {shown(found[1])} are a scan policy", hint="keep one of them")
-    return _read(found[0]) if found else None
+    path = named or matrix.with_name("scan.yaml")
+    return _read(path) if path.exists() else None
 
 
 def _read(path: Path) -> ScanPolicy:

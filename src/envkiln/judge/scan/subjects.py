@@ -13,6 +13,7 @@ from typing import Literal
 from packaging.utils import canonicalize_name
 
 from envkiln.base.errors import InputError, shown
+from envkiln.base.limits import RELEASE_MB, read_at_most
 from envkiln.base.progress import Reporter
 from envkiln.build.status import BuiltImages
 from envkiln.image.oci import Image
@@ -175,7 +176,7 @@ def _is_replaced(component: Component, lock: Lock) -> bool:
 
 def _is_a_lock(path: Path) -> bool:
     with suppress(OSError, ValueError, RecursionError):
-        return isinstance(document := json.loads(path.read_bytes()), dict) and "cell" in document
+        return isinstance(document := json.loads(read_at_most(path, RELEASE_MB)), dict) and "cell" in document
     return False
 
 

@@ -11,6 +11,7 @@ from envkiln.base.log import log
 from envkiln.lock.conda.provided import Provided, is_large, provided_by
 from envkiln.lock.conda.solver import CondaSolver, admits, limits_on, spec_name
 from envkiln.lock.environment.conda_request import (
+    ANY_PYTHON,
     CONDA_COMMAND,
     CondaRequest,
     python_request,
@@ -169,11 +170,15 @@ class CondaEnvironment:
     def cli_apart(self, kept: Sequence[CondaPackage]) -> tuple[CondaPackage, ...]:
         if not self.is_cli_apart:
             return ()
-        requests = [python_request(self._cell), CONDA_COMMAND]
+        pythons = [python_request(self._cell), ANY_PYTHON]
+        if any(package.name == "python" and not admits(pythons[0].specs[0], package.version) for package in kept):
+            pythons.reverse()
         shared = {package.name: package for package in (*self.packages, *kept)}
-        if not (packages := try_solve(replace(self._solver, cuda=None, preferred=list(shared.values())), requests)):
-            raise CondaConflict(requests)
-        return packages
+        solver = replace(self._solver, cuda=None, preferred=list(shared.values()))
+        for python in pythons:
+            if packages := try_solve(solver, [python, CONDA_COMMAND]):
+                return packages
+        raise CondaConflict([python_request(self._cell), CONDA_COMMAND])
 
     def _requests(self) -> list[CondaRequest]:
         cli = [CONDA_COMMAND] if self.has_cli and not self.is_cli_apart else []

@@ -21,6 +21,10 @@ class CondaRequest:
 
 
 CONDA_COMMAND = CondaRequest("the conda command (`conda_cli: false` leaves it out)", ("conda",))
+# The free-threaded builds have another ABI, and few packages.
+_USUAL_ABI = ('python_abi[build="^.*_cp3[0-9]+m?$"]',)
+ANY_PYTHON = CondaRequest("Python", ("python >=3", "pip"), None, _USUAL_ABI)
+"""The conda command may run on another Python than the cell's, if the channel has no build of it for that one."""
 
 
 def try_solve(solver: CondaSolver, requests: Sequence[CondaRequest]) -> tuple[CondaPackage, ...] | None:
@@ -52,9 +56,7 @@ def requested(cell: Cell) -> Iterator[CondaRequest]:
 
 
 def python_request(cell: Cell) -> CondaRequest:
-    # The free-threaded builds have another ABI, and few packages.
-    usual_abi = ('python_abi[build="^.*_cp3[0-9]+m?$"]',)
-    return CondaRequest(f"Python {cell.python}", (f"python={cell.python}", "pip"), cell.python, usual_abi)
+    return CondaRequest(f"Python {cell.python}", (f"python={cell.python}", "pip"), cell.python, _USUAL_ABI)
 
 
 def _accelerator(cell: Cell) -> CondaRequest:

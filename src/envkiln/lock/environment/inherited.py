@@ -20,3 +20,7 @@ class ParentConstraints:
     pip_limits: tuple[str, ...] = ()
     built: Mapping[str, Provided] = field(default_factory=dict)
     """Distributions that no index has."""
+    waived_limits: frozenset[str] = frozenset()
+    """The limits from the table of needs that the parent doesn't keep to."""
+    met: frozenset[str] = frozenset()
+    """The lines under `pip_dependencies_of` that the held pins already answer."""

@@ -56,7 +56,8 @@ def may_move_to_pypi(cell: Cell, framework: str) -> bool:
 class EnvironmentResolver:
     def __init__(self, cell: Cell, solvers: Solvers) -> None:
         self.cell, self.solvers = cell, solvers
-        self.wanted = [*_framework_requirements(cell), *cell.spec.pip.wanted, *cell.spec.pip_dependencies_of]
+        self.wanted = [*_framework_requirements(cell), *cell.spec.pip.wanted]
+        self.wanted += (line for line in cell.spec.pip_dependencies_of if line not in solvers.parent.met)
         self.wanted += (one.direct.as_requirement(name) for name, one in solvers.pip.directs.items() if one.direct)
         self.requested = frozenset(map(requirement_name, self.wanted))
         conda = replace(solvers.conda, cuda=cell.cuda)
@@ -182,7 +183,7 @@ class EnvironmentResolver:
     def _add_unstated_limits(self) -> bool:
         versions = {package.name: package.version for package in self.conda.packages}
         versions |= {name: str(chosen.candidate.version) for name, chosen in self.installed.items()}
-        known = {limit.spec for limit in (*self.unstated, *self.waived_limits)}
+        known = {limit.spec for limit in (*self.unstated, *self.waived_limits)} | self.solvers.parent.waived_limits
         new = [
             limit
             for limit in limits_of(self.cell.folder.needs, versions, self.cell.spec.pip_overrides)

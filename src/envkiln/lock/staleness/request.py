@@ -28,6 +28,8 @@ class Update:
     conda_limits: tuple[str, ...] = ()
     pip_limits: tuple[str, ...] = ()
     """Both hold for this solve, and are no part of the spec."""
+    gone: frozenset[str] = frozenset()
+    """The hashes of files that the mirrors have dropped. Their packages keep their versions."""
 
     @classmethod
     def of(cls, freed: bool | Iterable[str]) -> Self:
@@ -35,7 +37,7 @@ class Update:
 
     @property
     def has_limits(self) -> bool:
-        return bool(self.conda_limits or self.pip_limits)
+        return bool(self.conda_limits or self.pip_limits or self.gone)
 
     def concerns(self, lock: Lock) -> bool:
         is_named = bool(self.packages) and not self.packages.isdisjoint(lock.names)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from envkiln.base.archives.entry import Tree, file
 from envkiln.base.archives.folder import read_file
+from envkiln.base.archives.read import is_named_as_an_archive
 from envkiln.base.archives.spool import Spool
 from envkiln.base.progress import Reporter
 from envkiln.base.secrets import without_credentials, without_passwords
@@ -104,6 +105,9 @@ class SourceWriter:
                 python = python_of(self.cell, self.lock).interpreter
                 return [["take_sdist", python, sdist.name, sdist.file, sdist.sha256, *indexes_of(self.cell)]]
             case Tarball() as tarball if code.url and not code.url.startswith("file:"):
+                if not is_named_as_an_archive(tarball.file):
+                    # Only its bytes tell whether to unpack it, so it is copied from this host.
+                    return []
                 return [["take_tarball", without_credentials(code.url), tarball.sha256]]
             case DebianFile() as upstream:
                 return [["take_debian_source", upstream.path, upstream.sha256, self.lock.date or ""]]
