@@ -122,7 +122,8 @@ def root_of(cache: Cache, layers: Sequence[Unpacked]) -> Root:
         mark_owner(folder, (0, 0))
         write_folder(folder / "root", stacked([_MOUNT_POINTS, *(layer.tree for layer in layers)]), _link, marked=True)
 
-    key = fingerprint([layer.folder.name for layer in layers])
+    # An earlier release that shares the cache expects other files in a root.
+    key = fingerprint("marked", [layer.folder.name for layer in layers])
     return Root(_with_marks(cache, "roots", key, compose) / "root", layers)
 
 

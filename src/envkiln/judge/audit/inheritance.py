@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from envkiln.base.formatting import listed
 from envkiln.model.closure import debian_closure
 from envkiln.model.findings import Finding
 from envkiln.model.lock import Lock
@@ -10,20 +11,18 @@ from envkiln.spec.parent import Parent
 
 IDS = ("not-inherited",)
 
-_MOST_NAMED = 8
-
 
 def findings(cell: Cell, lock: Lock) -> Iterator[Finding]:
     if not (parent := cell.parent):
         return
     theirs = parent.lock
     if names := sorted({*_lost_debs(parent, lock), *(() if cell.adds_packages else _other_packages(theirs, lock))}):
-        problem = f"it differs from {theirs.cell} in {_listed(names)}, though nothing that it adds asks for that"
+        problem = f"it differs from {theirs.cell} in {listed(names)}, though nothing that it adds asks for that"
         yield Finding(IDS[0], "error", "layers", problem, f"run `envkiln lock {cell.name} --update`")
     extended, added = cell.parent_cell, sorted({one.name for one in lock.pypi if not one.asked} - theirs.names)
     is_forbidden = extended and not extended.spec.pip.uses_indexes and cell.spec.indexes == extended.spec.indexes
     if is_forbidden and cell.spec.pip.uses_indexes and added:
-        problem = f"an index was asked for {_listed(added)}, though {theirs.cell} has `--no-index`"
+        problem = f"an index was asked for {listed(added)}, though {theirs.cell} has `--no-index`"
         yield Finding(IDS[0], "error", "layers", problem, "run `envkiln lock --upgrade`")
 
 
@@ -40,8 +39,3 @@ def _other_packages(theirs: Lock, lock: Lock) -> set[str]:
         return {(pin.name, pin.sha256) for pin in one.conda} | {(pin.name, pin.sha256) for pin in one.pypi}
 
     return {name for name, _ in pins(theirs) ^ pins(lock)}
-
-
-def _listed(names: list[str]) -> str:
-    rest = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
