@@ -99,9 +99,9 @@ def started_reference_registry(folder, crane, *, is_secure):
 
 
 @contextmanager
-def front_of(upstream, answer):
+def front_of(upstream, answer, listener=None):
     """The address of a server that passes requests on to `upstream`, unless `answer(request)` gives a status, a JSON
-    body and perhaps headers. It adds a real service's rules to a stand-in."""
+    body and perhaps headers. It adds a real service's rules to a stand-in. `listener` is a socket to serve on."""
 
     class Front(BaseHTTPRequestHandler):
         def log_message(self, *_):
@@ -131,6 +131,9 @@ def front_of(upstream, answer):
         do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = respond
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Front) as server:
+        if listener:
+            server.socket.close()
+            server.socket = listener
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield f"127.0.0.1:{server.server_port}"
@@ -142,7 +145,7 @@ def refusal(status, code, message, *headers):
     return status, {"errors": [{"code": code, "message": message}]}, *headers
 
 
-def _route(request):
+def route_of(request):
     """The repository, the kind of thing asked for, and its name."""
     found = re.match(r"/v2/(.+)/(manifests|blobs|referrers|tags)/([^?]*)", request.path)
     return found.groups() if found else (None, None, None)
@@ -152,7 +155,7 @@ def like_ecr(registry, repositories, *, has_referrers=True):
     """Only `repositories` exist, and their tags are immutable."""
 
     def answer(request):
-        repository, kind, name = _route(request)
+        repository, kind, name = route_of(request)
         if repository and repository not in repositories:
             return refusal(404, "NAME_UNKNOWN", f"The repository with name '{repository}' does not exist")
         if kind == "referrers" and has_referrers:
@@ -175,7 +178,7 @@ def hiding_new_repositories(registry):
             if given not in ("", login):
                 return refusal(401, "UNAUTHORIZED", "wrong password")
             return 200, {"token": "none" if not given else "push" if "push" in request.path else "pull"}
-        if given == "Bearer push" or (given == "Bearer pull" and registry.get(f"{_route(request)[0]}/tags/list").ok):
+        if given == "Bearer push" or (given == "Bearer pull" and registry.get(f"{route_of(request)[0]}/tags/list").ok):
             return None
         return refusal(401, "UNAUTHORIZED", "no access to this resource", challenge)
 

@@ -17,15 +17,19 @@ class FailureKind(Enum):
     REPOSITORY_NOT_CREATED = r"NAME_UNKNOWN: The repository with name"
     UNKNOWN_REPOSITORY = r"NAME_UNKNOWN"
     NOT_FOUND = r"(MANIFEST|BLOB)_UNKNOWN|NOT_FOUND|status code 404"
-    IMMUTABLE_TAG = r"(?i)(TAG_INVALID|PRECONDITION|DENIED|UNSUPPORTED|TAG_IMMUTABLE)[^;]*immutab[^;]*"
+    TOO_MANY_REQUESTS = r"TOOMANYREQUESTS[^;]*|status code 429[\w ]*"
+    IMMUTABLE_TAG = r"(?i)(TAG_INVALID|PRECONDITION|DENIED|UNSUPPORTED|TAG_IMMUTABLE|IMMUTABLE_TAG)[^;]*immutab[^;]*"
     # Google says this. Other registries delete a manifest's tags with it.
     STILL_TAGGED = r"DANGLING_TAG"
-    REFUSED = r"(UNAUTHORIZED|DENIED)[^;]*|status code 40[13] \w*"
+    # GitLab says PROTECTED of a repository that has rules for its tags.
+    REFUSED = r"(UNAUTHORIZED|DENIED|PROTECTED_)[^;]*|status code 40[13] \w*"
     WRONG_BYTES = r"(DIGEST|SIZE|BLOB_UPLOAD)_INVALID"
     NO_CREDENTIALS = r"(?<=error getting credentials - ).*"
     UNTRUSTED_CERTIFICATE = r"x509: [^;]*"
     UNREACHABLE = r"connection refused|no such host|i/o timeout|network is unreachable"
-    NO_TLS = r"server gave HTTP response to HTTPS client$"
+    NO_TLS = r"(server gave HTTP response to HTTPS client|first record does not look like a TLS handshake)$"
+    # The first two come from what `plain_http.py` sets. The last is crane's own rule for a token service.
+    PLAIN_HTTP = r'65536: invalid port|refusing to use HTTP_PROXY|realm scheme "http" not allowed'
     UNSUPPORTED = r"UNSUPPORTED[^;]*|METHOD_NOT_ALLOWED[^;]*|status code 40[05][\w ]*"
     # `crane auth token` fails in these two ways if the registry has no token service.
     NEEDS_NO_LOGIN = r'scheme "" is not bearer'
@@ -43,6 +47,11 @@ class CraneFailure(NamedTuple):
     @property
     def is_absent(self) -> bool:
         return self.kind in (FailureKind.NOT_FOUND, FailureKind.UNKNOWN_REPOSITORY, FailureKind.REPOSITORY_NOT_CREATED)
+
+    @property
+    def is_unknown_manifest(self) -> bool:
+        """The registry itself says so. A bare 404 may come from a proxy."""
+        return self.reason == "MANIFEST_UNKNOWN"
 
 
 class FinishedBlob(NamedTuple):

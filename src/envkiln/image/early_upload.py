@@ -17,10 +17,10 @@ from requests.auth import HTTPBasicAuth
 from envkiln.base.errors import EnvkilnError, Stopped
 from envkiln.base.log import log
 from envkiln.image.oci import Blob
+from envkiln.image.plain_http import is_loopback
 from envkiln.image.registry import RegistryClient
 from envkiln.store.fetch.http import session, timeout_seconds
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _Authorize = Callable[[requests.PreparedRequest], requests.PreparedRequest]
 
 
@@ -47,6 +47,8 @@ class EarlyUploads:
             return
         (started := self._ask("POST", f"{self._blobs}uploads/")).raise_for_status()
         place = urljoin(started.url, started.headers["Location"])
+        if urlsplit(place).scheme != "https" and not _is_this_host(place):
+            return
         headers = {"Content-Type": "application/octet-stream"}
         body = _Body(layer, self.stop)
         self._ask("PUT", place, params={"digest": layer.digest}, headers=headers, data=body).raise_for_status()
@@ -62,7 +64,7 @@ class EarlyUploads:
     def _blobs(self) -> str:
         host, _, name = self.repository.partition("/")
         scheme = "https"
-        if urlsplit(f"//{host}").hostname in _LOOPBACK:
+        if _is_this_host(f"//{host}"):
             with suppress(OSError):
                 answer = _request("GET", f"http://{host}/v2/", auth=_anonymous)
                 scheme = "http" if answer.status_code in (200, 401) else "https"
@@ -79,10 +81,14 @@ class EarlyUploads:
         return _anonymous
 
 
+def _is_this_host(url: str) -> bool:
+    return is_loopback(urlsplit(url).hostname or "")
+
+
 def _request(method: str, url: str, **options: Any) -> requests.Response:
     with requests.Session() as client:
         # Like crane, it takes no proxy to this host.
-        client.trust_env, client.verify = urlsplit(url).hostname not in _LOOPBACK, session().verify
+        client.trust_env, client.verify = not _is_this_host(url), session().verify
         return client.request(method, url, timeout=timeout_seconds(), allow_redirects=False, **options)
 
 

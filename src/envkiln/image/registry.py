@@ -4,22 +4,28 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from envkiln.base.errors import EnvkilnError, InputError
-from envkiln.base.process import Argument, ProgramError, output_of, started
+from envkiln.base.hashing import file_sha256
+from envkiln.base.process import Argument, ProgramError, Running, output_of, started
 from envkiln.base.progress import Advance
 from envkiln.image.artifact import Artifact
 from envkiln.image.crane import CraneFailure, FailureKind, failure_of, finished_blob, user_and_password
 from envkiln.image.oci import digest_of
+from envkiln.image.plain_http import transport_to, waiver_hint
 from envkiln.image.reader import BlobKind, explaining_damage
 from envkiln.store.cache import Cache
 
 _QUESTIONS_AT_ONCE = 8
 _DELETION_REFUSALS = (FailureKind.UNSUPPORTED, FailureKind.REFUSED, FailureKind.IMMUTABLE_TAG)
+_ON_GHCR = (
+    "There, use the package's page or GitHub's Packages API to delete each image that a run without --yes lists, "
+    "and the versions whose tags start with its digest"
+)
 
 
 class Refused(EnvkilnError):
@@ -62,15 +68,15 @@ class RegistryClient:
     insecure: bool = False
 
     def digest(self, reference: str) -> str | None:
-        """None if the registry has no such image."""
+        """None if the registry has no such image. It asks with HEAD, which Docker Hub doesn't count as a pull."""
         with _explained(reference, may_be_absent=True):
-            return output_of(self._command("digest", reference)).strip()
+            return self._ask(["digest"], reference).strip()
         return None
 
     def save(self, reference: str, kind: BlobKind, to: Path) -> bool:
         """Download what REPOSITORY@DIGEST names. False if the registry lacks it."""
         with _explained(reference, may_be_absent=True):
-            output_of(self._command(kind, reference), to=to)
+            self._ask([kind], reference, to=to)
             return True
         return False
 
@@ -80,6 +86,27 @@ class RegistryClient:
                 return None
             return StoredManifest(digest_of(data := path.read_bytes()), dict(json.loads(data)))
 
+    def manifest_by_digest(self, repository: str, digest: str) -> StoredManifest | None:
+        """The cache may answer, so this doesn't tell whether the registry still has it."""
+        with explaining_damage(f"{repository}@{digest}"):
+            data = self.content(repository, digest, "manifest")
+            return None if data is None else StoredManifest(digest, dict(json.loads(data)))
+
+    def content(self, repository: str, digest: str, kind: BlobKind) -> bytes | None:
+        """A manifest or a small blob. It is downloaded only once, since Docker Hub counts each manifest as a pull."""
+        key = digest.partition(":")[2]
+        if re.fullmatch(r"[0-9a-f]{64}", key) and (
+            path := self.cache.intact("downloads", key, lambda path: file_sha256(path) == key)
+        ):
+            return path.read_bytes()
+        with self.cache.scratch() as folder:
+            if not self.save(f"{repository}@{digest}", kind, path := folder / "content"):
+                return None
+            # The digest of a signed manifest of Docker's first format is not the hash of its bytes.
+            if digest_of(data := path.read_bytes()) == digest:
+                self.cache.ensure("downloads", key, path.rename)
+            return data
+
     def listed_referrers(self, repository: str, digest: str) -> list[str]:
         """Those under the image's `referrers_tag`. crane can't ask the referrers API."""
         listing = self.manifest(f"{repository}:{referrers_tag(digest)}")
@@ -88,15 +115,18 @@ class RegistryClient:
     def tags(self, repository: str) -> list[str]:
         """Empty if there is no such repository."""
         with _explained(repository, may_be_absent=True):
-            return output_of(self._command("ls", repository)).split()
+            return self._ask(["ls"], repository).split()
         return []
 
     def repositories(self, host: str) -> list[str] | None:
         """None if the registry won't say. The OCI specification has no such list, and many registries keep none."""
-        try:
-            return [f"{host}/{name}" for name in output_of(self._command("catalog", host)).split()]
-        except ProgramError:
-            return None
+        with _explained(host, may_be_absent=True):
+            try:
+                return [f"{host}/{name}" for name in self._ask(["catalog"], host).split()]
+            except ProgramError as error:
+                if failure_of(error).kind not in (FailureKind.REFUSED, FailureKind.UNSUPPORTED):
+                    raise
+        return None
 
     def missing(self, repository: str, digests: Iterable[str]) -> list[str]:
         """Those of the blobs that the repository lacks."""
@@ -109,18 +139,18 @@ class RegistryClient:
         """Raises `Refused` or `NoRepository`. One that the first push would make is taken to be there."""
         with _explained(repository):
             try:
-                output_of(self._command("manifest", f"{repository}@{digest_of(b'')}"))
+                self._ask(["manifest"], f"{repository}@{digest_of(b'')}")
             except ProgramError as error:
                 if failure_of(error).kind not in (FailureKind.NOT_FOUND, FailureKind.UNKNOWN_REPOSITORY):
                     raise
 
     def push_token(self, repository: str) -> str:
         """Raises `ProgramError` if the registry has no token service."""
-        return output_of(self._command("auth", "token", "--push", repository)).strip()
+        return self._ask(["auth", "token", "--push"], repository).strip()
 
     def stored_login(self, host: str) -> tuple[str, str]:
         """Raises `ProgramError` if the user has not logged in."""
-        return user_and_password(output_of(self._command("auth", "get", host)))
+        return user_and_password(self._ask(["auth", "get"], host))
 
     def accepts_login(self, repository: str) -> bool:
         """Whether the registry knows the user, whatever it says of the repository. It changes nothing there."""
@@ -149,11 +179,11 @@ class RegistryClient:
     def copy(self, source: str, repository: str, digest: str) -> None:
         """Within a registry no blob travels. No tag is set."""
         with _explained(repository):
-            output_of(self._command("copy", f"{source}@{digest}", f"{repository}@{digest}"))
+            self._ask(["copy"], f"{source}@{digest}", f"{repository}@{digest}")
 
     def tag(self, repository: str, digest: str, tag: str) -> None:
         with _explained(f"{repository}:{tag}"):
-            output_of(self._command("tag", f"{repository}@{digest}", tag))
+            self._ask(["tag"], f"{repository}@{digest}", then=[tag])
 
     def delete(self, repository: str, digest: str, tags: Sequence[str] = ()) -> None:
         """A manifest, and with it every tag that names it. `tags` are those. One that is gone is no error."""
@@ -173,18 +203,22 @@ class RegistryClient:
 
     def _delete(self, reference: str) -> None:
         try:
-            output_of(self._command("delete", reference))
+            self._ask(["delete"], reference)
         except ProgramError as error:
+            failure = failure_of(error)
+            # Quay deletes only tags. It says this of a manifest that has none, and collects that manifest later.
+            if failure.is_unknown_manifest and "@" in reference:
+                return
             # A proxy that passes no DELETE on may answer 404 too.
-            if (failure := failure_of(error)).is_absent and not self.digest(reference):
+            if failure.is_absent and not self.digest(reference):
                 return
             if failure.is_absent or failure.kind in _DELETION_REFUSALS:
-                raise _forbids_deletion(reference, failure.reason) from None
+                raise _forbids_deletion(reference, failure) from None
             raise
 
     def _accepts_password(self, host: str) -> bool:
         try:
-            output_of(self._command("catalog", host))
+            self._ask(["catalog"], host)
         except ProgramError as error:
             return failure_of(error).kind is not FailureKind.REFUSED
         return True
@@ -193,7 +227,7 @@ class RegistryClient:
         sizes, sent = artifact.blob_sizes, []
         with self.cache.scratch() as folder:
             artifact.lay_out(folder)
-            with started(self._command("push", folder, f"{repository}@{artifact.digest}")) as process:
+            with self._start(["push", folder], f"{repository}@{artifact.digest}") as process:
                 for line in process.log():
                     if blob := finished_blob(line):
                         advance(sizes.pop(blob.digest, 0))
@@ -203,12 +237,19 @@ class RegistryClient:
 
     def _has_blob(self, reference: str) -> bool:
         # crane can't ask without downloading, so the first byte is the answer.
-        with _explained(reference, may_be_absent=True), started(self._command("blob", reference)) as process:
+        with _explained(reference, may_be_absent=True), self._start(["blob"], reference) as process:
             return process.prints_anything()
         return False
 
-    def _command(self, *words: Argument) -> list[Argument]:
-        return [self.crane(), *words, f"--insecure={self.insecure}"]
+    def _ask(
+        self, words: Sequence[Argument], *references: str, then: Sequence[str] = (), to: Path | None = None
+    ) -> str:
+        insecure, env = transport_to(references, insecure=self.insecure)
+        return output_of([self.crane(), *words, *references, *then, f"--insecure={insecure}"], env=env, to=to)
+
+    def _start(self, words: Sequence[Argument], reference: str) -> AbstractContextManager[Running]:
+        insecure, env = transport_to([reference], insecure=self.insecure)
+        return started([self.crane(), *words, reference, f"--insecure={insecure}"], env=env)
 
 
 @contextmanager
@@ -243,16 +284,28 @@ def _error_for(reference: str, failure: CraneFailure) -> EnvkilnError:
             hint = "check the name, and that the registry is up"
             return EnvkilnError(f"can't reach {host}: {failure.reason}", hint=hint)
         case FailureKind.NO_TLS:
-            return EnvkilnError(f"{host} does not speak TLS", hint="--insecure allows plain HTTP")
+            return EnvkilnError(f"{host} does not speak TLS", hint=waiver_hint(host))
+        case FailureKind.PLAIN_HTTP:
+            cause = f"{host} or its token service does not speak TLS, and plain HTTP is allowed only on loopback"
+            return EnvkilnError(cause, hint=waiver_hint(host))
+        case FailureKind.TOO_MANY_REQUESTS:
+            hint = f"try again later; `docker login {host}` may raise the limit"
+            return EnvkilnError(f"{host} limits its requests ({failure.reason})", hint=hint)
     return EnvkilnError(f"{repository}: {failure.message}", hint="try again; what has arrived does not travel twice")
 
 
-def _forbids_deletion(reference: str, words: str) -> InputError:
-    hint = (
-        "log in as someone who may delete, or have deletion turned on; "
-        "the reference registry needs REGISTRY_STORAGE_DELETE_ENABLED=true"
-    )
-    return InputError(f"{reference.partition('/')[0]} forbids deletion of {reference} ({words})", hint=hint)
+def _forbids_deletion(reference: str, failure: CraneFailure) -> InputError:
+    host = reference.partition("/")[0]
+    if failure.kind is FailureKind.REFUSED:
+        hint = "log in as someone who may delete, and check the repository's rules for protected tags"
+    elif failure.kind is FailureKind.IMMUTABLE_TAG:
+        hint = "lift the repository's rule for immutable tags"
+    elif host == "ghcr.io":
+        hint = f"GHCR never allows this. {_ON_GHCR}"
+    else:
+        # Both give the same answer, and either may be behind another name.
+        hint = f"the reference registry needs REGISTRY_STORAGE_DELETE_ENABLED=true. GHCR never allows this. {_ON_GHCR}"
+    return InputError(f"{host} forbids deletion of {reference} ({failure.reason})", hint=hint)
 
 
 def _immutable(reference: str, repository: str) -> EnvkilnError:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envkiln.base.errors import EnvkilnError, InputError
-from envkiln.base.process import Argument, ProgramError, output_of
+from envkiln.base.process import ProgramError, output_of
+from envkiln.image.plain_http import transport_to
 from envkiln.ship.publish.provenance import PREDICATE_TYPE
 from envkiln.ship.publish.publication import Publication
 from envkiln.store.cache import Cache
@@ -37,29 +38,28 @@ class Signer:
             signed = self._signed(reference := f"{repository}@{digest}")
             for kind in sorted(predicates.keys() - signed):
                 (predicate := self.folder / "predicate.json").write_text(json.dumps(predicates[kind]))
-                self._sign("attest", f"--type={kind}", f"--predicate={predicate}", reference)
+                self._sign(reference, "attest", f"--type={kind}", f"--predicate={predicate}")
             if _SIGNATURE not in signed:
-                self._sign("sign", reference)
+                self._sign(reference, "sign")
 
-    def _sign(self, *words: str) -> None:
+    def _sign(self, reference: str, *words: str) -> None:
         try:
-            output_of(self._command(*words, f"--key={self.key}", "--yes", *_SIGN_PRIVATELY))
+            self._run(reference, *words, f"--key={self.key}", "--yes", *_SIGN_PRIVATELY)
         except ProgramError as error:
-            raise EnvkilnError(f"can't sign {words[-1]}: {_last_words(error)}", hint="no tag has moved") from None
+            raise EnvkilnError(f"can't sign {reference}: {_last_words(error)}", hint="no tag has moved") from None
 
     def _signed(self, reference: str) -> set[str]:
         """The kinds of claim that this key has made. cosign fails if there are none."""
         trust = (f"--key={self.folder}/key.pub", f"--trusted-root={self.folder}/root.json", "--insecure-ignore-tlog")
         try:
-            return {
-                load["critical"]["type"] for load in json.loads(output_of(self._command("verify", reference, *trust)))
-            }
+            return {load["critical"]["type"] for load in json.loads(self._run(reference, "verify", *trust))}
         except ProgramError:
             return set()
 
-    def _command(self, *words: str) -> list[Argument]:
-        insecure = ("--allow-http-registry", "--allow-insecure-registry") if self.insecure else ()
-        return [self.program, *words, *insecure]
+    def _run(self, reference: str, *words: str) -> str:
+        insecure, env = transport_to([reference], insecure=self.insecure)
+        flags = ("--allow-http-registry", "--allow-insecure-registry") if insecure else ()
+        return output_of([self.program, *words, *flags, reference], env=env)
 
 
 @contextmanager
