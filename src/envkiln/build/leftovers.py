@@ -1,20 +1,27 @@
 """What cells that are gone from a matrix have left behind."""
 
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from envkiln.base.errors import InputError, shown
+from envkiln.base.errors import EnvkilnError, InputError, shown
+from envkiln.base.platforms import PLATFORMS
+from envkiln.base.process import output_of
 from envkiln.image.layout import Layout
-from envkiln.lock.locks import Locks, open_matrix
+from envkiln.lock.locks import Locks
+from envkiln.lock.neighbours import cells_beside
+from envkiln.model.release import parent_images
 from envkiln.spec.cell import Cell
-from envkiln.spec.language.document import read_text
 from envkiln.spec.matrix import Matrix
 
 
 class Leftovers(NamedTuple):
     locks: list[Path]
     images: list[str]
+    doubt: InputError | None = None
+    """Why it is not known what other cells use. Nothing counts as left over then."""
 
     def notices(self) -> list[str]:
         things = [*(f"the lock {shown(path)}" for path in self.locks), *(f"the image {name}" for name in self.images)]
@@ -35,18 +42,52 @@ def leftovers(matrix: Matrix, locks: Locks, layout: Layout) -> Leftovers:
     if not any(found):
         return found
     try:
-        return _unclaimed(matrix.cells, [*matrix.cells, *_cells_beside(matrix.path)], locks, layout)
-    except InputError:
-        return Leftovers([], [])
+        known = [*matrix.cells, *cells_beside(matrix.path)]
+        return _without_parents(_unclaimed(matrix.cells, known, locks, layout), known, locks, layout)
+    except InputError as error:
+        return Leftovers([], [], error)
 
 
 def _unclaimed(own: list[Cell], known: list[Cell], locks: Locks, layout: Layout) -> Leftovers:
-    paths = sorted(set(locks.folder.glob("*/*.json")) - {path for cell in known for path in locks.paths(cell)})
+    found = {path for one in PLATFORMS.values() for path in locks.folder.glob(f"*/*.{one.architecture}.json")}
+    claimed = {path.resolve() for cell in known for path in locks.paths(cell)}
+    paths = sorted(path for path in found if path.resolve() not in claimed)
     environments = {*(cell.environment for cell in own), *(path.parent.name for path in paths)}
     names = set(layout.names()) - {cell.name for cell in known}
     return Leftovers(paths, sorted(name for name in names if name.partition(":")[0] in environments))
 
 
-def _cells_beside(matrix: Path) -> list[Cell]:
-    others = (path for path in matrix.parent.glob("*.y*ml") if not path.samefile(matrix))
-    return [cell for path in others if "environments:" in read_text(path) for cell in open_matrix(path)[0].cells]
+def _without_parents(found: Leftovers, known: Sequence[Cell], locks: Locks, layout: Layout) -> Leftovers:
+    """Leave out each image and lock that a cell builds on, or that a YAML file of the project names."""
+    if not any(found):
+        return found
+    pinned = {digest for lock in filter(None, map(locks.read, known)) for digest in parent_images(lock)}
+    text = _yaml_text(locks.folder.parent)
+
+    def is_used(name: str) -> bool:
+        images = (layout.get(name, platform) for platform in PLATFORMS)
+        # A layout's only image may be named by the folder alone.
+        endings = [f":{name}", *([layout.path.name] if layout.names() == [name] else [])]
+        is_named = any(re.search(rf"oci:\S*{re.escape(ending)}/?(?![\w.:/-])", text) for ending in endings)
+        return is_named or any(image.digest in pinned for image in images if image)
+
+    used = set(filter(is_used, found.images))
+    # A kept image keeps its lock, which is the only way to build it again.
+    unused = (path for path in found.locks if f"{path.parent.name}:{path.name.rsplit('.', 2)[0]}" not in used)
+    return Leftovers(
+        [path for path in unused if f"{path.parent.name}/{path.name}" not in text],
+        [name for name in found.images if name not in used],
+    )
+
+
+def _yaml_text(folder: Path) -> str:
+    """Join the YAML files in a folder and its subfolders, and all others of its git repository."""
+    paths = {*folder.glob("*.y*ml"), *folder.glob("*/*.y*ml")}
+    with suppress(EnvkilnError):
+        listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", ":/*.yaml", ":/*.yml"]
+        paths.update(folder / name for name in output_of(listing, cwd=folder).split("\0") if name)
+    texts = []
+    for path in filter(Path.is_file, paths):
+        with suppress(OSError):
+            texts.append(path.read_text(errors="replace"))
+    return "\n".join(texts)

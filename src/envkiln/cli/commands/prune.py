@@ -1,7 +1,7 @@
 import click
 
 import envkiln
-from envkiln.base.errors import shown
+from envkiln.base.errors import InputError, shown
 from envkiln.cli.common.options import layout_option, with_project
 from envkiln.cli.common.output import print_json
 
@@ -13,6 +13,9 @@ from envkiln.cli.common.output import print_json
 def command(project: "envkiln.Project", as_json: bool, dry_run: bool) -> None:
     """Remove the locks and built images of cells that are no longer in the matrix."""
     leftovers = project.leftovers()
+    if doubt := leftovers.doubt:
+        cause = f"nothing is removed, since it is not known what other cells use: {doubt.cause}"
+        raise InputError(cause, hint=doubt.hint, origin=doubt.origin)
     if not dry_run:
         leftovers.remove(project.layout)
     locks = [shown(path) for path in leftovers.locks]

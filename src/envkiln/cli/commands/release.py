@@ -137,9 +137,9 @@ def _warn_of_removed_cells(shown: "Release", manifests: "dict[Path, Release]", m
     except EnvkilnError as error:
         reporter.warn(f"the release is not compared with the matrix, which can't be read: {error.cause}")
         return []
-    removed = removed_cells(shown, cells)
+    removed = removed_cells(shown, cells, matrix)
     for path, manifest in manifests.items():
-        for cell in (cell for cell in removed_cells(manifest, cells) if cell in removed):
+        for cell in (cell for cell in removed_cells(manifest, cells, matrix) if cell in removed):
             reporter.warn(removal_warning(cell, path, matrix))
     return removed
 
@@ -151,7 +151,7 @@ def _pruned(path: Path, matrix: Path) -> "Release":
     cells = _cells_of(matrix)
 
     def prune(release: "Release") -> "Release":
-        for name, platform in (removed := removed_cells(release, cells)):
+        for name, platform in (removed := removed_cells(release, cells, matrix, must_know=True)):
             terminal_reporter().note(f"dropped {name} for {platform}")
         return without_cells(release, removed)
 

@@ -1,14 +1,16 @@
 """Where exports go, and the copy of the release manifest that lists them there."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from envkiln.base.errors import InputError
+from envkiln.base.hashing import file_sha256
 from envkiln.base.progress import Reporter
 from envkiln.base.secrets import redacted
-from envkiln.model.release import Release, parse_release, release_text
+from envkiln.model.release import Release, ReleasedExport, parse_release, release_text
 from envkiln.ship.export.formats import format_named, format_names
-from envkiln.store.buckets import open_bucket
+from envkiln.store.buckets import Folder, open_bucket
 from envkiln.store.buckets.bucket import Bucket
 
 MANIFEST = "release.json"
@@ -32,6 +34,17 @@ class ExportDestination:
         news = release.model_copy(update={"exports": here})
         with reporter.task(f"store {self.bucket.location(MANIFEST)}"):
             self.bucket.update(MANIFEST, lambda text: release_text(self._parsed(text).updated(news)).encode())
+
+    def require_replaceable(self, name: str, new: Path, known: Sequence[ReleasedExport]) -> None:
+        """Refuse to put `new` in the place of a file that no export wrote."""
+        location = self.bucket.location(name)
+        if any(export.location == location for export in known) or (there := self.bucket.checksum(name)) is None:
+            return
+        # In a bucket only envkiln's uploads have a checksum. A folder may have moved since its manifest was written.
+        is_ours = bool(there) and not isinstance(self.bucket, Folder)
+        if not is_ours and there not in {export.sha256 for export in known} and there != file_sha256(new):
+            hint = "move or delete it; or name the release manifest that lists it with --release"
+            raise InputError(f"{location} is in the way, and no release manifest says that it is an export", hint=hint)
 
     def _holds(self, location: str) -> bool:
         return location == self.bucket.location(location.rpartition("/")[2])

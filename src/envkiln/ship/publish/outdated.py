@@ -7,6 +7,7 @@ from pathlib import Path
 
 from envkiln.base.errors import InputError, shown
 from envkiln.image.layout import Layout
+from envkiln.lock.neighbours import cells_beside
 from envkiln.model.release import Release, ReleasedExport
 from envkiln.ship.publish.names import short_digest
 from envkiln.spec.cell import Cell
@@ -15,11 +16,20 @@ CellKey = tuple[str, str]
 """A cell's name and platform."""
 
 
-def removed_cells(release: Release, cells: Sequence[Cell]) -> list[CellKey]:
-    """Those that the release has and the matrix doesn't."""
+def removed_cells(release: Release, cells: Sequence[Cell], matrix: Path, *, must_know: bool = False) -> list[CellKey]:
+    """Return the cells that the release has, and that neither the matrix nor one beside it has.
+
+    If one beside it can't be read, there are none, or with `must_know` that is an error."""
     listed = {(image.cell, image.platform) for image in release.images}
     listed |= {(export.cell, export.platform) for export in release.exports}
-    return sorted(listed - {(cell.name, cell.platform.name) for cell in cells})
+    if not (removed := listed - {(cell.name, cell.platform.name) for cell in cells}):
+        return []
+    try:
+        return sorted(removed - {(cell.name, cell.platform.name) for cell in cells_beside(matrix)})
+    except InputError:
+        if must_know:
+            raise
+        return []
 
 
 def removal_warning(removed: CellKey, manifest: Path, matrix: Path) -> str:
