@@ -1,5 +1,6 @@
 """What one push carries: a manifest or an index, and everything that it names."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from envkiln.image.oci import (
     blob_name,
     canonical,
     descriptor,
+    digest_of,
     index_of,
 )
 
@@ -83,6 +85,19 @@ def documents_artifact(
     """One that stands alone. Each document comes with its media type."""
     layers = [(descriptor(media_type, data), data) for media_type, data in documents]
     return _artifact(artifact_type, layers, annotations=annotations)
+
+
+def with_copy_as_blob(artifact: Artifact) -> Artifact:
+    """Add the manifest's own bytes as a last layer. Docker Hub counts reading a manifest as a pull, but not a blob."""
+    copy = artifact.manifests[artifact.digest]
+    top = descriptor(MANIFEST, manifest := manifest_from_copy(copy))
+    return Artifact(top, {top["digest"]: manifest}, {**artifact.blobs, digest_of(copy): copy})
+
+
+def manifest_from_copy(copy: bytes) -> bytes:
+    """Return the manifest whose last layer `with_copy_as_blob` gave these bytes."""
+    document = json.loads(copy)
+    return canonical(document | {"layers": [*document["layers"], descriptor("application/json", copy)]})
 
 
 def _artifact(artifact_type: str, layers: Sequence[tuple[Descriptor, bytes]], **others: object) -> Artifact:

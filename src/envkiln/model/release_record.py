@@ -4,15 +4,16 @@ from typing import Annotated
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-ARTIFACT_TYPE = "application/vnd.envkiln.release.v1+json"
+ARTIFACT_TYPE = "application/json"
+"""GitLab refuses a type that is not on its list, so a record is known by its tag and its annotation."""
 ANNOTATION = "envkiln.release"
-"""The record is an annotation of its OCI manifest, so that one request reads it."""
+"""The key under which a record's OCI manifest holds it."""
 
 Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
 
 
 class _Recorded(BaseModel):
-    # A later envkiln may add keys. If it changes the meaning of one, it takes another artifact type.
+    # A later envkiln may add keys. If it changes the meaning of one, it takes another annotation.
     model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
 
 
@@ -40,3 +41,17 @@ class ReleaseRecord(_Recorded):
     """The published images that it was built on."""
     attachments: tuple[Digest, ...] = ()
     """The manifests of the SBOMs, provenance and signatures that this publish added."""
+
+
+class TagNote(_Recorded):
+    """Says where a moving tag stands among the publishes, when the tag and their records alone would mislead.
+
+    A publish is named by the start of its record's digest."""
+
+    cell: str
+    date: AwareDatetime
+    current: str | None = None
+    before: dict[str, str | None] = {}
+    """Where a rollback of each publish leads."""
+    stood_at: dict[str, str] = {}
+    """For each publish that did not move the tag, the one that had brought it to the same image."""

@@ -119,6 +119,7 @@ def rollback(history: "History", as_json: bool, cells: list[str], to: str | None
 @click.option("--older-than", metavar="AGE", help="Keep all that are younger: 90d, 12w, 36h or a date.")
 @click.option("--yes", is_flag=True, help="Delete. Without this it only says what it would.")
 @click.option("--no-machine-images", is_flag=True, help="Go on though no release manifest lists machine images.")
+@click.option("--allow-unread", is_flag=True, help="Go on though some repositories under the prefix can't be read.")
 def retire(history: "History", as_json: bool, cells: list[str], yes: bool, **limits: Any) -> None:
     """Delete old releases from the registry, unless something still uses them."""
     plan = history.retire(cells, confirm=yes, **limits)

@@ -53,7 +53,8 @@ class History:
     def manifest(self, version: str | None = None) -> Release:
         """That of one release, or of what is in use now."""
         with one_call(), self._cache.in_use():
-            tagged = [release for release in self._survey().chosen(()) if release.tags]
+            survey = self._survey()
+            tagged = [one for one in (survey.chosen(()) if survey.project_cells else survey.releases) if one.tags]
             if version is None:
                 return self._manifest_of(_present(tagged))
             tagged = [release for release in tagged if release.has_release_tag]
@@ -74,7 +75,7 @@ class History:
                 query = AdvisoryQuery(wanted.strip(), opened, self._reporter)
             else:
                 query = PackageQuery.parse(wanted)
-            survey = self._surveyor.survey(self._places(), are_prefixes=not self._named)
+            survey = self._surveyor().survey(self._places(), are_prefixes=not self._named)
             result = search(query, survey.releases, self._registry, self._reporter)
         return replace(result, unchecked=[*survey.unread, *result.unchecked])
 
@@ -82,15 +83,16 @@ class History:
         """Move tags back, and have the release manifests follow. Release tags stay."""
         with one_call(), self._cache.in_use():
             survey = self._survey()
-            moves = plan_rollback(survey.chosen(cells), {one.name: one for one in survey.repositories}, to)
+            repositories = {repository.name: repository for repository in survey.repositories}
+            tags = dict.fromkeys((release.repository, release.cell) for release in survey.chosen(cells))
+            moves = plan_rollback([repositories[name].histories[cell] for name, cell in tags], to)
             if dry_run:
                 return moves
             # Also those that are there already, so that a second run finishes one that was cut short.
             targets = [_as_current(move.target) for move in moves if move.target]
             entries = {target: self._manifest_of([target]) for target in targets}
             for move in moves:
-                if move.moves and move.target:
-                    self._registry.tag(move.target.repository, move.target.digest, moving_tag(move.target.cell))
+                move.carry_out(self._registry)
         for path, manifest in self._manifests().items():
             for target in (target for target in targets if target.repository in _repositories_in(manifest)):
                 update_release(path, entries[target])
@@ -104,22 +106,34 @@ class History:
         older_than: str | None = None,
         confirm: bool = False,
         no_machine_images: bool = False,
+        allow_unread: bool = False,
     ) -> list[ReleaseRetention]:
         """Without `confirm` it only says what would go."""
         limits, manifests = Limits.parse(keep, older_than), self._manifests()
         if not no_machine_images and not any(manifest.machine_images for manifest in manifests.values()):
             self._doubt_machine_images(is_deleting=confirm, has_manifest=bool(manifests))
-        uses = uses_of_images(manifests, list(filter(None, map(Locks(self._matrix).read, self._cells))))
+        uses = uses_of_images(manifests, Locks(self._matrix), self._cells)
         with one_call(), self._cache.in_use():
-            survey = self._survey()
-            everything = [*survey.repositories, *self._surveyor.beside(survey)]
-            plan = retentions(survey.chosen(cells), everything, limits, uses, self._parents_of)
+            survey = (surveyor := self._surveyor()).survey(self._places(), are_prefixes=not self._named)
+            chosen, everything = survey.chosen(cells), surveyor.widened(survey)
+            plan = retentions(chosen, everything.repositories, limits, uses, self._parents_of)
+            old = [one.release for one in plan if not one.kept_because]
+            self._doubt_unread(everything.unread, is_refused=confirm and bool(old) and not allow_unread)
             for repository in survey.repositories if confirm else ():
-                old = [one.release for one in plan if not one.kept_because and one.release in repository.releases]
-                if old:
-                    with self._reporter.task(f"retire {len(old)} of {repository.name}"):
-                        Remover(repository, self._registry).remove(old)
+                if here := [release for release in old if release.repository == repository.name]:
+                    with self._reporter.task(f"retire {len(here)} of {repository.name}"):
+                        (remover := Remover(repository, self._registry)).require_unchanged()
+                        remover.remove(here)
         return plan
+
+    def _doubt_unread(self, causes: Sequence[str], *, is_refused: bool) -> None:
+        """An image in a repository that was not read may be built on one that would be deleted."""
+        if causes and is_refused:
+            cause = "nothing is deleted, since images that could not be read may be built on these releases"
+            hint = "make those repositories readable, or give --allow-unread if nothing there extends these releases"
+            raise InputError("\n".join([f"{cause}:", *causes]), hint=hint)
+        for cause in causes:
+            self._reporter.warn(f"not checked: {cause}")
 
     def _doubt_machine_images(self, *, is_deleting: bool, has_manifest: bool) -> None:
         """Only the release manifest that `cloud build` wrote tells what a machine image holds."""
@@ -145,7 +159,7 @@ class History:
         return reduce(Release.updated, parts, Release())
 
     def _survey(self) -> Survey:
-        survey = self._surveyor.survey(self._places(), are_prefixes=not self._named)
+        survey = self._surveyor().survey(self._places(), are_prefixes=not self._named)
         for cause in survey.unread:
             self._reporter.warn(f"not checked: {cause}")
         return survey
@@ -157,11 +171,9 @@ class History:
             raise InputError("no release manifest here says where the images are published", hint=hint)
         return places
 
-    @property
     def _surveyor(self) -> Surveyor:
         released = (image.cell for manifest in self._manifests().values() for image in manifest.images)
-        environments = {name.partition(":")[0] for name in (*released, *(cell.name for cell in self._cells))}
-        return Surveyor(self._registry, self._reporter, environments)
+        return Surveyor(self._registry, self._reporter, {*released, *(cell.name for cell in self._cells)})
 
     @property
     def _cells(self) -> Sequence[Cell]:

@@ -4,12 +4,14 @@ The OCI distribution specification deletes a manifest by its digest, and with it
 manifests and an image's attachments, so those are deleted one by one. Blobs are the registry's to collect.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from envkiln.base.errors import EnvkilnError, InputError
 from envkiln.image.registry import RegistryClient, StoredManifest, referrers_tag
 from envkiln.ship.history.past_release import PastRelease
-from envkiln.ship.history.repository import ImageRepository
+from envkiln.ship.history.repository import ImageRepository, digests_of_tags
+from envkiln.ship.publish.records import store_note
 
 
 @dataclass(frozen=True)
@@ -17,44 +19,76 @@ class Remover:
     repository: ImageRepository
     registry: RegistryClient
 
+    def require_unchanged(self) -> None:
+        """Reading all repositories may take minutes, in which someone may publish, roll back or set a tag."""
+        name = self.repository.name
+        if digests_of_tags(name, self.registry.tags(name), self.registry) != self.repository.tagged:
+            raise EnvkilnError(
+                f"{name} has changed since it was read, so nothing is deleted there", hint="run this again"
+            )
+
     def remove(self, releases: Sequence[PastRelease]) -> None:
         """Records go last, so that the next run finishes one that was cut short."""
         needed = self._needed_without(releases)
+        records = [stored for release in releases for stored in release.records]
+        attachments = {one for stored in records for one in stored.record.attachments} - needed
         # An index goes before its manifests, which some registries won't delete while it names them.
         tops = [release.digest for release in releases]
-        images = dict.fromkeys([*tops, *(digest for release in releases for digest in release.platforms.values())])
-        doomed = [digest for digest in images if digest not in needed]
-        for digest in doomed:
-            tags = [tag for tag, manifest in self.repository.tagged.items() if manifest.digest == digest]
-            self.registry.delete(self.repository.name, digest, tags)
-        records = [stored for release in releases for stored in release.records]
-        self._remove_attachments(doomed, {one for stored in records for one in stored.record.attachments} - needed)
-        for stored in records:
-            self.registry.delete(self.repository.name, stored.digest, [stored.tag])
+        children = (digest for release in releases for digest in release.platforms.values())
+        for digest in dict.fromkeys([*tops, *children]):
+            if digest not in needed:
+                self._remove_image(digest, attachments)
+        old_notes = self._replace_notes(releases)
+        for tag in [*(stored.tag for stored in records), *old_notes]:
+            self.registry.delete(self.repository.name, self.repository.tagged[tag], [tag])
 
     def _needed_without(self, releases: Sequence[PastRelease]) -> set[str]:
         """All that the other releases and tags lead to. Two indexes may share a platform's image."""
-        retired_tags = {release.release_tag for release in releases if release.has_release_tag}
-        kept = [manifest for tag, manifest in self.repository.tagged.items() if tag not in retired_tags]
         others = (release for release in self.repository.releases if release not in releases)
-        return {digest for release in others for digest in release.digests} | self._under(kept)
+        recorded = {digest for release in others for digest in release.digests}
+        return recorded | self._under(self.repository.unrecorded.values())
 
     def _under(self, manifests: Iterable[StoredManifest]) -> set[str]:
         found = set()
         for manifest in manifests:
-            inner = (self.registry.manifest(f"{self.repository.name}@{digest}") for digest in manifest.inner_indexes)
+            inner = (self.registry.manifest_by_digest(self.repository.name, one) for one in manifest.inner_indexes)
             found |= {manifest.digest, *manifest.children, *self._under(filter(None, inner))}
         return found
 
-    def _remove_attachments(self, subjects: Collection[str], ours: set[str]) -> None:
+    def _remove_image(self, digest: str, attachments: set[str]) -> None:
+        """The image goes first, so that one which may not be deleted keeps its signatures."""
+        name, tags = self.repository.name, [tag for tag, named in self.repository.tagged.items() if named == digest]
+        try:
+            self.registry.delete(name, digest, tags)
+        except InputError:
+            raise
+        except EnvkilnError:
+            # GitLab answers with an internal error while something is attached to the image.
+            self._remove_attachments(digest, attachments)
+            self.registry.delete(name, digest, tags)
+        else:
+            self._remove_attachments(digest, attachments)
+
+    def _remove_attachments(self, subject: str, ours: set[str]) -> None:
         name = self.repository.name
-        manifests = list(filter(None, (self.registry.manifest(f"{name}@{digest}") for digest in sorted(ours))))
-        for subject in subjects:
-            if listing := self.registry.manifest(f"{name}:{(tag := referrers_tag(subject))}"):
-                # The list is how others find what they attached, so it stays, with all that it names.
-                if not ours.issuperset(listing.children):
-                    continue
-                self.registry.delete(name, listing.digest, [tag])
-            for manifest in manifests:
-                if manifest.document.get("subject", {}).get("digest") == subject:
-                    self.registry.delete(name, manifest.digest)
+        if listing := self.registry.manifest(f"{name}:{(tag := referrers_tag(subject))}"):
+            # The list is how others find what they attached, so it stays, with all that it names.
+            if not ours.issuperset(listing.children):
+                return
+            self.registry.delete(name, listing.digest, [tag])
+        for digest in listing.children if listing else self._attached_to(subject, ours):
+            self.registry.delete(name, digest)
+
+    def _attached_to(self, subject: str, ours: set[str]) -> list[str]:
+        records = (one.record for old in self.repository.releases if subject in old.digests for one in old.records)
+        digests = sorted(ours.intersection(digest for record in records for digest in record.attachments))
+        manifests = filter(None, (self.registry.manifest_by_digest(self.repository.name, one) for one in digests))
+        return [one.digest for one in manifests if one.document.get("subject", {}).get("digest") == subject]
+
+    def _replace_notes(self, releases: Sequence[PastRelease]) -> list[str]:
+        """Save what the doomed records say of the way back. Returns the tags of the notes that are no longer needed."""
+        cells = dict.fromkeys(release.cell for release in releases)
+        for cell in cells:
+            if note := self.repository.histories[cell].note_for_removal(releases):
+                store_note(note, self.repository.name, self.registry)
+        return [tag for tag, note in self.repository.notes.items() if note.cell in cells]

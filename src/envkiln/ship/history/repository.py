@@ -1,77 +1,97 @@
 """Reads the releases of one repository from its tags."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-
-from pydantic import ValidationError
+from functools import cached_property
 
 from envkiln.base.progress import Reporter
 from envkiln.base.threads import side_by_side
-from envkiln.image.registry import RegistryClient, StoredManifest
-from envkiln.model.release_record import ANNOTATION, ARTIFACT_TYPE, ReleaseRecord
+from envkiln.image.registry import RegistryClient, StoredManifest, referrers_tag
+from envkiln.model.release_record import ReleaseRecord, TagNote
 from envkiln.ship.history.documents import entries_in_image
 from envkiln.ship.history.past_release import PastRelease, StoredRecord
-from envkiln.ship.publish.names import RECORD_TAG, moving_tag
+from envkiln.ship.history.tag_history import TagHistory
+from envkiln.ship.publish.names import HOLD_TAG, NOTE_TAG, RECORD_TAG, moving_tag, subject_of
+from envkiln.ship.publish.records import Stored, read_stored
 
 QUESTIONS_AT_ONCE = 8
-
-_REFERRERS_TAG = re.compile(r"sha256-[0-9a-f]{64}")
 
 
 @dataclass(frozen=True)
 class ImageRepository:
     name: str
-    tagged: Mapping[str, StoredManifest]
-    """By tag, whoever set it. Records and lists of referrers are left out."""
+    tagged: Mapping[str, str]
+    """The digest of each tag, whoever set it. Lists of referrers are left out."""
     releases: Sequence[PastRelease]
     """By cell, and then the newest first."""
+    notes: Mapping[str, TagNote]
+    """By tag."""
+    unrecorded: Mapping[str, StoredManifest]
+    """By tag, each manifest that no record describes."""
+
+    @cached_property
+    def histories(self) -> dict[str, TagHistory]:
+        """By cell."""
+        return {
+            cell: TagHistory(
+                [release for release in self.releases if release.cell == cell],
+                self.tagged.get(moving_tag(cell)),
+                [note for note in self.notes.values() if note.cell == cell],
+            )
+            for cell in dict.fromkeys(release.cell for release in self.releases)
+        }
 
 
 def read_repository(name: str, registry: RegistryClient, reporter: Reporter) -> ImageRepository:
-    tags = registry.tags(name)
-    asked = [tag for tag in tags if not _REFERRERS_TAG.fullmatch(tag)]
-    answers = side_by_side(registry.manifest, [f"{name}:{tag}" for tag in asked], QUESTIONS_AT_ONCE)
-    tagged = {tag: manifest for tag, manifest in zip(asked, answers, strict=True) if manifest}
-    records = list(_take_records(name, tagged, reporter))
-    releases = _recorded(name, records, tagged, registry)
-    releases += _tagged_without_record(name, releases, tagged, registry)
+    """It downloads no manifest of a recorded release, since Docker Hub would count each one as a pull."""
+    tagged = digests_of_tags(name, tags := registry.tags(name), registry)
+
+    def read_all(kind: type[Stored], wanted: Sequence[str], remark: str) -> dict[str, Stored]:
+        found = side_by_side(lambda tag: read_stored(kind, name, tag, tagged[tag], registry), wanted, QUESTIONS_AT_ONCE)
+        for tag in (tag for tag, one in zip(wanted, found, strict=True) if not one):
+            reporter.warn(f"{name}:{tag} is not a record that this envkiln can read{remark}")
+        return {tag: one for tag, one in zip(wanted, found, strict=True) if one}
+
+    records = read_all(ReleaseRecord, [*filter(RECORD_TAG.fullmatch, tagged)], "; its image counts as unrecorded")
+    notes = read_all(TagNote, [*filter(NOTE_TAG.fullmatch, tagged)], "")
+    images = {tag: digest for tag, digest in tagged.items() if tag not in records and tag not in notes}
+    releases = _recorded(name, [StoredRecord(tag, tagged[tag], one) for tag, one in records.items()], images, registry)
+    unrecorded = _unrecorded(name, releases, images, registry)
+    releases += _tagged_without_record(name, releases, images, registry)
     known = {digest for release in releases for digest in release.digests}
-    subjects = {tag.replace("-", ":") for tag in tags if _REFERRERS_TAG.fullmatch(tag)}
-    # Before there were records, only the list of its attachments was left of an image whose tag had moved on.
+    # Only the tags of its attachments or its record may be left of an image whose own tag has moved on.
+    subjects = set(filter(None, (subject_of(tag) for tag in tags if not NOTE_TAG.fullmatch(tag))))
     untagged = (digest for digest in sorted(subjects - known) if registry.digest(f"{name}@{digest}"))
     releases += filter(None, (_identified(name, digest, registry) for digest in untagged))
-    releases = [_with_tags(release, releases, tagged) for release in releases]
+    releases = [_with_tags(release, releases, images) for release in releases]
     releases.sort(key=lambda release: release.order, reverse=True)
-    return ImageRepository(name, tagged, sorted(releases, key=lambda release: release.cell))
+    return ImageRepository(name, tagged, sorted(releases, key=lambda release: release.cell), notes, unrecorded)
 
 
-def _take_records(name: str, tagged: dict[str, StoredManifest], reporter: Reporter) -> Iterator[StoredRecord]:
-    for tag in list(filter(RECORD_TAG.fullmatch, tagged)):
-        if record := _record_in(tagged[tag]):
-            yield StoredRecord(tag, tagged.pop(tag).digest, record)
-        else:
-            reporter.warn(f"{name}:{tag} is not a record that this envkiln can read; its image counts as unrecorded")
+def digests_of_tags(name: str, tags: Sequence[str], registry: RegistryClient) -> dict[str, str]:
+    asked = [tag for tag in tags if tag != referrers_tag(subject_of(tag) or "")]
+    answers = side_by_side(registry.digest, [f"{name}:{tag}" for tag in asked], QUESTIONS_AT_ONCE)
+    return {tag: digest for tag, digest in zip(asked, answers, strict=True) if digest}
 
 
-def _record_in(manifest: StoredManifest) -> ReleaseRecord | None:
-    if manifest.document.get("artifactType") != ARTIFACT_TYPE:
-        return None
-    try:
-        return ReleaseRecord.model_validate_json((manifest.document.get("annotations") or {}).get(ANNOTATION, ""))
-    except ValidationError:
-        return None
+def _unrecorded(
+    name: str, recorded: Sequence[PastRelease], tagged: Mapping[str, str], registry: RegistryClient
+) -> dict[str, StoredManifest]:
+    digests = sorted(set(tagged.values()).difference(release.digest for release in recorded))
+    found = side_by_side(lambda digest: registry.manifest_by_digest(name, digest), digests, QUESTIONS_AT_ONCE)
+    manifests = {manifest.digest: manifest for manifest in found if manifest}
+    return {tag: manifests[digest] for tag, digest in tagged.items() if digest in manifests}
 
 
 def _recorded(
-    name: str, records: Sequence[StoredRecord], tagged: Mapping[str, StoredManifest], registry: RegistryClient
+    name: str, records: Sequence[StoredRecord], tagged: Mapping[str, str], registry: RegistryClient
 ) -> list[PastRelease]:
     """Publishes of one image under one version are one release."""
     groups = defaultdict(list)
     for stored in sorted(records, key=lambda stored: stored.record.date):
         groups[stored.record.cell, stored.record.version, stored.record.digest].append(stored)
-    untagged = sorted({digest for *_, digest in groups} - {manifest.digest for manifest in tagged.values()})
+    untagged = sorted({digest for *_, digest in groups} - set(tagged.values()))
     found = side_by_side(registry.digest, [f"{name}@{digest}" for digest in untagged], QUESTIONS_AT_ONCE)
     gone = set(untagged).difference(found)
     return [
@@ -89,12 +109,12 @@ def _recorded(
 
 
 def _tagged_without_record(
-    name: str, recorded: Sequence[PastRelease], tagged: Mapping[str, StoredManifest], registry: RegistryClient
+    name: str, recorded: Sequence[PastRelease], tagged: Mapping[str, str], registry: RegistryClient
 ) -> Iterator[PastRelease]:
     """The tag is all that tells of their version."""
     tags_of = defaultdict(list)
-    for tag, manifest in tagged.items():
-        tags_of[manifest.digest].append(tag)
+    for tag, digest in tagged.items():
+        tags_of[digest].append(tag)
     for digest, tags in tags_of.items():
         known = [release for release in recorded if release.digest == digest]
         if not (image := known[0] if known else _identified(name, digest, registry)):
@@ -113,9 +133,8 @@ def _identified(name: str, digest: str, registry: RegistryClient) -> PastRelease
     return PastRelease(name, entries[0].cell, None, digest, {entry.platform: entry.digest for entry in entries})
 
 
-def _with_tags(
-    release: PastRelease, releases: Sequence[PastRelease], tagged: Mapping[str, StoredManifest]
-) -> PastRelease:
+def _with_tags(release: PastRelease, releases: Sequence[PastRelease], tagged: Mapping[str, str]) -> PastRelease:
     taken = {other.release_tag for other in releases if other.digest == release.digest} - {release.release_tag}
-    tags = [tag for tag, manifest in tagged.items() if manifest.digest == release.digest and tag not in taken]
+    named = (tag for tag, digest in tagged.items() if digest == release.digest)
+    tags = [tag for tag in named if tag not in taken and not HOLD_TAG.fullmatch(tag)]
     return replace(release, tags=tuple(sorted(tags, key=lambda tag: (tag != release.release_tag, tag))))

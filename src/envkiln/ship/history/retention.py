@@ -9,6 +9,7 @@ from typing import Any
 from envkiln.base.errors import InputError
 from envkiln.ship.history.past_release import PastRelease
 from envkiln.ship.history.repository import ImageRepository
+from envkiln.ship.history.tag_history import TagHistory
 
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 
@@ -36,12 +37,19 @@ class Limits:
             raise InputError(f"--keep {keep} would leave a cell with no release", hint="keep 1 or more")
         return cls(keep or 1, None if older_than is None else _moment(older_than))
 
-    def spare(self, release: PastRelease, newest_first: Sequence[PastRelease]) -> str | None:
-        """Publishes without a version, such as nightly ones, don't push those with one out of the count."""
-        rivals = [other for other in newest_first if other.has_release_tag or not release.has_release_tag]
-        if release in rivals[: self.keep]:
+    def spare(self, release: PastRelease, history: TagHistory) -> str | None:
+        newest_first = [other for other in history.releases if other.records and not other.is_gone]
+        if self._is_among_first(release, newest_first):
             return f"among the newest {self.keep}"
-        return "not that old" if self.since and release.date and release.date >= self.since else None
+        if self.since and release.date and release.date >= self.since:
+            return "not that old"
+        # Releases that were undone, or that changed nothing, must not push out those that a rollback needs.
+        return "a rollback leads to it" if self._is_among_first(release, history.releases_on_way_back) else None
+
+    def _is_among_first(self, release: PastRelease, releases: Sequence[PastRelease]) -> bool:
+        """Publishes without a version, such as nightly ones, don't push those with one out of the count."""
+        rivals = [other for other in releases if other.has_release_tag or not release.has_release_tag]
+        return release in rivals[: self.keep]
 
 
 def retentions(
@@ -51,7 +59,7 @@ def retentions(
     uses: Mapping[str, str],
     parents_of: Callable[[PastRelease], Iterable[str]],
 ) -> list[ReleaseRetention]:
-    """`uses` says, by digest, what outside the registry needs an image. Releases that are not `chosen` all stay."""
+    """`uses` says, by digest or tag, what outside the registry needs an image. Releases that are not `chosen` stay."""
     reasons = {
         release: _own_reason(release, repository, limits, uses) if release in chosen else "not chosen"
         for repository in repositories
@@ -78,22 +86,16 @@ def _own_reason(
 ) -> str | None:
     if not release.records:
         return "no record says that envkiln published it"
-    if use := next((use for digest, use in uses.items() if digest in release.digests), None):
+    names = {*release.digests, *(f"{release.repository}:{tag}" for tag in release.tags)}
+    if use := next((use for name, use in uses.items() if name in names), None):
         return use
     if release.is_gone:
         return None
     if tags := [tag for tag in release.tags if tag != release.release_tag]:
         return f"tagged {', '.join(tags)}"
-    if indexes := [tag for tag in repository.tagged if _is_someones_index(tag, release, repository)]:
+    if indexes := [tag for tag, manifest in repository.unrecorded.items() if release.digest in manifest.children]:
         return f"part of {', '.join(indexes)}"
-    same_cell = [other for other in repository.releases if other.cell == release.cell]
-    return limits.spare(release, [other for other in same_cell if other.records and not other.is_gone])
-
-
-def _is_someones_index(tag: str, release: PastRelease, repository: ImageRepository) -> bool:
-    index = repository.tagged[tag]
-    is_recorded = any(other.records and other.digest == index.digest for other in repository.releases)
-    return release.digest in index.children and not is_recorded
+    return limits.spare(release, repository.histories[release.cell])
 
 
 def _moment(typed: str) -> datetime:

@@ -1,55 +1,17 @@
 """Decides where each moving tag goes back to."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from envkiln.base.errors import InputError, suggest
+from envkiln.image.registry import RegistryClient
 from envkiln.model.release_record import ReleaseRecord
 from envkiln.ship.history.past_release import PastRelease
-from envkiln.ship.history.repository import ImageRepository
-from envkiln.ship.publish.names import moving_tag, short_digest
-
-
-@dataclass(frozen=True)
-class TagHistory:
-    """One cell in one repository."""
-
-    releases: Sequence[PastRelease]
-    """The newest first."""
-    digest: str | None
-    """What its moving tag names. None if it has none."""
-
-    @property
-    def cell(self) -> str:
-        return self.releases[0].cell
-
-    @property
-    def tag(self) -> str:
-        return f"{self.releases[0].repository}:{moving_tag(self.cell)}"
-
-    @property
-    def current_name(self) -> str | None:
-        current = _best([release for release in self.releases if release.is_current])
-        return current.name if current else self.digest and short_digest(self.digest)
-
-    @property
-    def arrival(self) -> ReleaseRecord | None:
-        """The last publish that moved the tag to where it is."""
-        records = (stored.record for release in self.releases if release.is_current for stored in release.records)
-        return max((record for record in records if record.moved_tag), key=lambda record: record.date, default=None)
-
-    def before(self, arrival: ReleaseRecord) -> PastRelease | None:
-        """What the tag named until then. If that is no release, or is gone, the newest one that is older."""
-        others = [release for release in self.releases if not release.is_gone and not release.is_current]
-        replaced = [release for release in others if release.digest == arrival.replaced]
-        return (
-            _best([release for release in replaced if _is_older(release, arrival.date)])
-            or _best(replaced)
-            or next((release for release in others if release.date and _is_older(release, arrival.date)), None)
-        )
+from envkiln.ship.history.tag_history import Step, TagHistory, best_of
+from envkiln.ship.publish.names import moving_tag
+from envkiln.ship.publish.records import hold, store_note
 
 
 @dataclass(frozen=True)
@@ -58,10 +20,23 @@ class TagMove:
     target: PastRelease | None = None
     reason: str | None = None
     """Why the tag stays."""
+    step: Step | None = None
 
     @property
     def moves(self) -> bool:
         return self.reason is None
+
+    def carry_out(self, registry: RegistryClient) -> None:
+        """The tag moves last. What comes before it changes nothing for a tag that has not moved."""
+        if not (self.moves and self.step):
+            return
+        history, repository = self.history, self.history.repository
+        left = [release for release in history.releases if release.is_current]
+        if left and not any(release.has_release_tag for release in left):
+            hold(left[0].digest, repository, registry)
+        if note := history.note_for_move(self.step):
+            store_note(note, repository, registry)
+        registry.tag(repository, self.step.digest, moving_tag(history.cell))
 
     def as_json(self) -> dict[str, Any]:
         target = self.target
@@ -76,17 +51,8 @@ class TagMove:
         }
 
 
-def plan_rollback(
-    releases: Sequence[PastRelease], repositories: Mapping[str, ImageRepository], to: str | None
-) -> list[TagMove]:
+def plan_rollback(histories: Sequence[TagHistory], to: str | None) -> list[TagMove]:
     """`to` is a version, or the start of a digest. Without it the last release is undone."""
-    by_tag = defaultdict(list)
-    for release in releases:
-        by_tag[release.repository, moving_tag(release.cell)].append(release)
-    histories = [
-        TagHistory(same, manifest.digest if (manifest := repositories[repository].tagged.get(tag)) else None)
-        for (repository, tag), same in by_tag.items()
-    ]
     if not any(history.digest for history in histories):
         hint = "they were published with --no-moving-tag; have the nodes pull an earlier release's tag"
         raise InputError("none of these cells has a tag that moves", hint=hint)
@@ -96,23 +62,39 @@ def plan_rollback(
 
 def _undoing_the_last(histories: Sequence[TagHistory]) -> list[TagMove]:
     """A release often changes only some cells. The others stay, however old their own last change is."""
-    if not (arrivals := [history.arrival for history in histories if history.arrival]):
+    if not (arrivals := list(filter(None, map(_arrival, histories)))):
         raise InputError("no record says which release came before the present one", hint=_choices(histories))
-    last = max(arrivals, key=lambda record: record.date)
-    name = f"release {last.version}" if last.version else "the last publish"
+    undone = {_release_of(record) for history in histories for record in history.undone}
+    newest_first = sorted(arrivals, key=lambda record: record.date, reverse=True)
+    for last in newest_first:
+        moves = [_undoing(last, history) for history in histories]
+        if any(move.moves for move in moves):
+            return moves
+        # The cells that a release added stay when it is undone, and must not block the next rollback.
+        if _release_of(last) not in undone:
+            break
+    raise InputError(f"the cells that {_name_of(last)} changed have no earlier release", hint=_choices(histories))
 
-    def move_of(history: TagHistory) -> TagMove:
-        arrival = history.arrival
-        # Jobs that publish one version side by side each have a date of their own.
-        if not arrival or (arrival.version or arrival.date) != (last.version or last.date):
-            return TagMove(history, reason=f"{name} did not move it")
-        target = history.before(arrival)
-        return TagMove(history, target, None if target else "it has no earlier release")
 
-    moves = list(map(move_of, histories))
-    if not any(move.moves for move in moves):
-        raise InputError(f"the cells that {name} changed have no earlier release", hint=_choices(histories))
-    return moves
+def _undoing(last: ReleaseRecord, history: TagHistory) -> TagMove:
+    if not (arrival := _arrival(history)) or _release_of(arrival) != _release_of(last):
+        return TagMove(history, reason=f"{_name_of(last)} did not move it")
+    if not (earlier := history.way_back[1:]):
+        return TagMove(history, reason="it has no earlier release")
+    return TagMove(history, history.release_at(earlier[0]), step=earlier[0])
+
+
+def _arrival(history: TagHistory) -> ReleaseRecord | None:
+    return history.current.record if history.current else None
+
+
+def _release_of(record: ReleaseRecord) -> str | datetime:
+    """Jobs that publish one version side by side each have a date of their own."""
+    return record.version or record.date
+
+
+def _name_of(record: ReleaseRecord) -> str:
+    return f"release {record.version}" if record.version else "the last publish"
 
 
 def _going_to(to: str, histories: Sequence[TagHistory]) -> list[TagMove]:
@@ -120,9 +102,10 @@ def _going_to(to: str, histories: Sequence[TagHistory]) -> list[TagMove]:
         matching = [release for release in history.releases if not release.is_gone and _is_called(release, to)]
         if len({release.digest for release in matching}) > 1:
             raise InputError(f"several images of {history.cell} start with {to}", hint="give more of the digest")
-        if not (target := _best(matching)):
+        if not matching:
             return TagMove(history, reason=f"it has no release {to}")
-        return TagMove(history, target, "it is there already" if target.is_current else None)
+        target = best_of(matching)
+        return TagMove(history, target, "it is there already" if target.is_current else None, history.step_of(target))
 
     moves = list(map(move_of, histories))
     if not any(move.target for move in moves):
@@ -135,15 +118,6 @@ def _is_called(release: PastRelease, typed: str) -> bool:
     if typed.startswith("sha256:"):
         return typed != "sha256:" and release.digest.startswith(typed)
     return release.version == typed and release.has_release_tag
-
-
-def _is_older(release: PastRelease, date: datetime) -> bool:
-    return not release.records or release.records[0].record.date < date
-
-
-def _best(same_image: Sequence[PastRelease]) -> PastRelease | None:
-    """The newest that has a version to be called by."""
-    return max(same_image, key=lambda release: (release.has_release_tag, release.order), default=None)
 
 
 def _choices(histories: Sequence[TagHistory]) -> str:

@@ -1,9 +1,10 @@
 """Finds the repositories under the registries that a user names, and reads them."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from envkiln.base.errors import InputError, suggest
+from envkiln.base.errors import EnvkilnError, InputError, suggest
 from envkiln.base.globs import names_cell
 from envkiln.base.progress import Reporter
 from envkiln.image.registry import Refused, RegistryClient
@@ -16,19 +17,19 @@ from envkiln.ship.publish.names import RegistryPrefix
 class Survey:
     repositories: Sequence[ImageRepository]
     """Each has a release."""
-    own: Collection[str]
-    """Those that were named, or that belong to the project. Other projects may share a prefix."""
     unread: Sequence[str]
     """Why each repository that may have releases was not read."""
-    prefixes: frozenset[str] = frozenset()
-    """Those under which every repository was looked at."""
+    project_cells: Collection[str]
+    """Empty if there is no project here."""
+    named: Collection[str] = ()
+    """The repositories that the user named one by one."""
 
     @property
     def releases(self) -> list[PastRelease]:
         return [release for repository in self.repositories for release in repository.releases]
 
     def chosen(self, cells: Sequence[str]) -> list[PastRelease]:
-        """By cell, environment or glob. None given means all of the `own` repositories."""
+        """By cell, environment or glob. None given means the project's own, since other projects may share a prefix."""
         releases = self.releases
         for name in cells:
             if not any(names_cell(name, release.cell) for release in releases):
@@ -36,67 +37,113 @@ class Survey:
                 raise InputError(f"no published cell matches '{name}'", hint=suggest(name, known))
         if cells:
             return [release for release in releases if any(names_cell(name, release.cell) for name in cells)]
-        if not self.own:
+        own = self._own_cells([release for release in releases if release.repository not in self.named])
+        if not (found := [one for one in releases if one.repository in self.named or one.cell in own]):
             hint = f"name the cells, or a repository such as {self.repositories[0].name}"
-            raise InputError("all releases there are of environments that this project doesn't have", hint=hint)
-        return [release for release in releases if release.repository in self.own]
+            raise InputError("all releases there are of cells that this project doesn't have", hint=hint)
+        return found
+
+    def _own_cells(self, releases: Sequence[PastRelease]) -> set[str]:
+        groups = _published_together(releases)
+        if self.project_cells:
+            # A cell that has left the matrix is still the project's, if it was published with one that has not.
+            environments = set(map(_environment_of, self.project_cells))
+            related = (cell for group in groups if not group.isdisjoint(self.project_cells) for cell in group)
+            return {cell for cell in related if _environment_of(cell) in environments}
+        if len(groups) > 1:
+            first, second = sorted(map(min, groups))[:2]
+            cause = f"{first} and {second} may be of different projects, and no matrix here says which cells are yours"
+            raise InputError(cause, hint="run this in the project, or name the cells or their repository")
+        return {cell for group in groups for cell in group}
 
 
-@dataclass(frozen=True)
+def _published_together(releases: Sequence[PastRelease]) -> list[set[str]]:
+    """Group the cells that are known to be of one project. All records of one publish have the same date."""
+    publishes = defaultdict(set)
+    for release in releases:
+        for stored in release.records:
+            publishes[stored.record.date].add(release.cell)
+    groups = [{cell} for cell in {release.cell for release in releases}]
+    for cells in {frozenset(cells) for cells in publishes.values()}:
+        joined = {cell for group in groups if group & cells for cell in group}
+        groups = [joined, *(group for group in groups if not group & cells)]
+    return groups
+
+
+def _environment_of(cell: str) -> str:
+    return cell.partition(":")[0]
+
+
 class Surveyor:
-    registry: RegistryClient
-    reporter: Reporter
-    environments: Collection[str]
-    """The project's. Empty if there is none here."""
+    """It reads each repository, and each registry's list of them, once."""
+
+    def __init__(self, registry: RegistryClient, reporter: Reporter, project_cells: Collection[str]) -> None:
+        self._registry, self._reporter, self._cells = registry, reporter, project_cells
+        self._read_so_far: dict[str, ImageRepository | Refused] = {}
+        self._lists: dict[str, list[str] | EnvkilnError | None] = {}
 
     def survey(self, places: Sequence[RegistryPrefix], *, are_prefixes: bool) -> Survey:
         """Each place is what `publish --to` was given or, unless they all `are_prefixes`, a repository."""
         found = [self._at(place, are_prefixes) for place in places]
         return Survey(
             list({repository.name: repository for part in found for repository in part.repositories}.values()),
-            {name for part in found for name in part.own},
             list(dict.fromkeys(cause for part in found for cause in part.unread)),
-            frozenset(prefix for part in found for prefix in part.prefixes),
+            self._cells,
+            {name for part in found for name in part.named},
         )
 
-    def beside(self, survey: Survey) -> list[ImageRepository]:
-        """The other repositories under the same prefixes, whose images may extend those of the survey."""
-        read = {repository.name for repository in survey.repositories}
-        found = []
-        for prefix in sorted({name.rpartition("/")[0] for name in read} - survey.prefixes):
-            repositories, refusals = self._read([name for name in self._under(prefix) if name not in read])
-            found += repositories
-            for refusal in refusals:
-                self.reporter.warn(f"not checked: {refusal.cause}")
-        return found
+    def widened(self, survey: Survey) -> Survey:
+        """Add all other repositories below the same prefixes, since their images may extend those of the survey."""
+        names, unread = [repository.name for repository in survey.repositories], list(survey.unread)
+        for prefix in sorted({name.rpartition("/")[0] for name in names}):
+            names += self._under(prefix, at_any_depth=True)
+            unread += self._unlisted(host := prefix.partition("/")[0])
+            if self._lists[host] is None and not self._cells:
+                unread.append(f"{host} does not list its repositories, and no matrix here names the project's")
+        repositories, refusals = self._read(list(dict.fromkeys(names)))
+        return Survey(repositories, list(dict.fromkeys([*unread, *(one.cause for one in refusals)])), self._cells)
 
     def _at(self, place: RegistryPrefix, is_prefix: bool) -> Survey:
         # Some registries refuse what does not exist, so a refusal to read a prefix means nothing yet.
         itself, refused = self._read([str(place)] if place.prefix and not is_prefix else [])
         if itself:
-            return Survey(itself, {str(place)}, ())
+            return Survey(itself, (), self._cells, {str(place)})
         repositories, refusals = self._read(self._under(str(place)))
         if not repositories:
-            raise next(iter([*refusals, *refused]), _nothing_at(place))
-        names = [repository.name for repository in repositories]
-        own = [name for name in names if not self.environments or name.rpartition("/")[2] in self.environments]
-        return Survey(repositories, own, [refusal.cause for refusal in refusals], frozenset([str(place)]))
+            failure = listed if isinstance(listed := self._lists[place.host], EnvkilnError) else _nothing_at(place)
+            raise next(iter([*refusals, *refused]), failure)
+        return Survey(repositories, [*(one.cause for one in refusals), *self._unlisted(place.host)], self._cells)
 
-    def _under(self, prefix: str) -> list[str]:
-        if (listed := self.registry.repositories(host := prefix.partition("/")[0])) is None:
-            self.reporter.warn(f"{host} does not list its repositories, so only those of this project are read")
-        children = {name for name in listed or () if name.rpartition("/")[0] == prefix}
-        return sorted(children | {f"{prefix}/{environment}" for environment in self.environments})
+    def _under(self, prefix: str, *, at_any_depth: bool = False) -> list[str]:
+        listed = self._listed(prefix.partition("/")[0])
+        below = (name for name in listed if name.startswith(f"{prefix}/"))
+        children = {name for name in below if at_any_depth or name.rpartition("/")[0] == prefix}
+        return sorted(children | {f"{prefix}/{_environment_of(cell)}" for cell in self._cells})
+
+    def _listed(self, host: str) -> list[str]:
+        if host not in self._lists:
+            try:
+                self._lists[host] = self._registry.repositories(host)
+            except EnvkilnError as error:
+                self._lists[host] = error
+            if self._lists[host] is None:
+                self._reporter.warn(f"{host} does not list its repositories, so only those of this project are read")
+        return listed if isinstance(listed := self._lists[host], list) else []
+
+    def _unlisted(self, host: str) -> list[str]:
+        error = self._lists[host]
+        return [f"the list of repositories failed: {error.cause}"] if isinstance(error, EnvkilnError) else []
 
     def _read(self, names: Sequence[str]) -> tuple[list[ImageRepository], list[Refused]]:
-        repositories, refusals = [], []
-        for name in names:
+        for name in (name for name in names if name not in self._read_so_far):
             try:
-                with self.reporter.task(f"read {name}"):
-                    repositories.append(read_repository(name, self.registry, self.reporter))
+                with self._reporter.task(f"read {name}"):
+                    self._read_so_far[name] = read_repository(name, self._registry, self._reporter)
             except Refused as refusal:
-                refusals.append(refusal)
-        return [repository for repository in repositories if repository.releases], refusals
+                self._read_so_far[name] = refusal
+        found = [self._read_so_far[name] for name in names]
+        repositories = [one for one in found if isinstance(one, ImageRepository) and one.releases]
+        return repositories, [one for one in found if isinstance(one, Refused)]
 
 
 def _nothing_at(place: RegistryPrefix) -> InputError:

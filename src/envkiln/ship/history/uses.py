@@ -4,19 +4,28 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envkiln.base.errors import shown
-from envkiln.model.lock import Lock
+from envkiln.lock.locks import Locks
+from envkiln.model.lock_file import read_lock
 from envkiln.model.release import Release, parent_images
+from envkiln.spec.cell import Cell
 
 
-def uses_of_images(manifests: Mapping[Path, Release], locks: Sequence[Lock]) -> dict[str, str]:
-    """By digest. The uses that are hardest to mend come first, and of several for one digest those are named."""
+def uses_of_images(manifests: Mapping[Path, Release], locks: Locks, cells: Sequence[Cell]) -> dict[str, str]:
+    """By digest or by REPOSITORY:TAG. If an image has several uses, the one that is hardest to mend is named."""
     uses: dict[str, str] = {}
     for machine in (machine for release in manifests.values() for machine in release.machine_images):
         for reference in machine.images:
             uses.setdefault(reference.rpartition("@")[2], f"in the machine image {machine.name} ({machine.id})")
-    for lock in locks:
+    # Other matrices may share the folder, so every lock in it counts. `_extended` holds the locks of the parents.
+    paths = (path for path in sorted(locks.folder.glob("*/*.*.json")) if path.parent != locks.images.folder)
+    for lock in filter(None, map(read_lock, paths)):
         for digest in parent_images(lock):
             uses.setdefault(digest, f"the lock of {lock.cell} builds on it")
+    # A cell may name an image that no lock has pinned yet.
+    for cell in cells:
+        bases = [part.base for part in cell.composition.everything]
+        for reference in filter(None, [*bases, cell.published_ancestor and cell.published_ancestor[0]]):
+            uses.setdefault(reference.rpartition("@")[2], f"{cell.name} builds on it")
     for path, release in manifests.items():
         for image in release.images:
             uses.setdefault(image.digest, f"in {shown(path)}")

@@ -1,14 +1,17 @@
 """The names that a cell has in a registry."""
 
+import base64
 import re
 from dataclasses import dataclass
 
 from envkiln.base.errors import InputError
-from envkiln.base.hashing import fingerprint
 
 _HOST = r"(?:[a-z0-9-]+(?:\.[a-z0-9-]+)+(?::\d+)?|(?:[a-z0-9-]+|\[[0-9a-f:]+\]):\d+)"
 _PATH_PART = r"[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*"
-RECORD_TAG = re.compile(r"sha256-[0-9a-f]{64}\.release-[0-9a-f]+-\d+")
+RECORD_TAG = re.compile(r"sha256-[0-9a-f]{64}\.release-(?:(?P<copy>[\w-]{43})|[0-9a-f]+-\d+)", re.ASCII)
+"""The second form is that of records which have no copy as a blob."""
+NOTE_TAG = re.compile(r"sha256-[0-9a-f]{64}\.note")
+HOLD_TAG = re.compile(r"sha256-[0-9a-f]{64}\.image")
 _LONGEST_TAG = 128
 _EXAMPLE = "write it like registry.example.com/team or localhost:5000"
 
@@ -59,6 +62,28 @@ def release_tag(cell: str, version: str) -> str:
     return tag
 
 
-def record_tag(cell: str, version: str | None, digest: str, number: int) -> str:
-    """It starts as the tags of an image's attachments do, which tools that list tags know to pass over."""
-    return f"{digest.replace(':', '-')}.release-{fingerprint(cell, version)[:12]}-{number}"
+def record_tag(image: str, copy: str) -> str:
+    """It starts as the tags of an image's attachments do, which tools that list tags know to pass over.
+
+    It ends with the digest of the record's copy, in base64, since a tag is too short for two in hexadecimal."""
+    encoded = base64.urlsafe_b64encode(bytes.fromhex(copy.partition(":")[2])).decode().rstrip("=")
+    return f"{image.replace(':', '-')}.release-{encoded}"
+
+
+def copy_named_by(tag: str) -> str | None:
+    encoded = (parts := RECORD_TAG.fullmatch(tag)) and parts["copy"]
+    return f"sha256:{base64.urlsafe_b64decode(f'{encoded}=').hex()}" if encoded else None
+
+
+def note_tag(note: str) -> str:
+    return f"{note.replace(':', '-')}.note"
+
+
+def hold_tag(image: str) -> str:
+    """It keeps an image that has no other tag. Quay and GitLab delete those."""
+    return f"{image.replace(':', '-')}.image"
+
+
+def subject_of(tag: str) -> str | None:
+    """Return the digest that a tag starts with, as those of an image's attachments and records do."""
+    return f"sha256:{parts[1]}" if (parts := re.match(r"sha256-([0-9a-f]{64})($|\.)", tag)) else None

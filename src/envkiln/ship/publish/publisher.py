@@ -1,14 +1,13 @@
-"""Publishes cells in rounds: check, push by digest, tag, record.
+"""Publishes cells in rounds: check, push by digest, record, tag.
 
 A round ends in every registry before the next begins. So a publish that fails or is killed leaves each
-tag on a whole image, and the next one has only the rest to do.
+tag on a whole image that has its record, and the next one has only the rest to do.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
@@ -26,6 +25,8 @@ from envkiln.ship.publish.outdated import removal_warning, removed_cells
 from envkiln.ship.publish.publication import DocumentedImage, Documenter, Publication
 from envkiln.ship.publish.push import with_all_platforms
 from envkiln.ship.publish.recording import Recorder
+from envkiln.ship.publish.records import hold, records_of
+from envkiln.ship.publish.released_tags import is_published
 from envkiln.ship.publish.shared_results import from_shared_results, share_results
 from envkiln.ship.publish.upload import Upload
 from envkiln.spec.cell import Cell
@@ -74,7 +75,7 @@ def publish(
     by_name = with_all_platforms(all_cells, cells)
     release_tags = {name: None if version is None else release_tag(name, version) for name in by_name}
     cache, reporter = documenter.builder.cache, documenter.builder.reporter
-    for removed in removed_cells(release_so_far(release), all_cells):
+    for removed in removed_cells(release_so_far(release), all_cells, documenter.matrix):
         reporter.warn(removal_warning(removed, release, documenter.matrix))
     with cache.in_use(), ExitStack() as stack:
         signer = stack.enter_context(signer_for(key, cache, insecure)) if key is not None else None
@@ -100,19 +101,17 @@ def publish(
         _in_round(lanes, uploader.check_early)
         results = _in_round(lanes, uploader.push)
         _in_round(lanes, uploader.check)
-        recorder = Recorder(registry, version, datetime.now(UTC), is_signing=bool(signer))
+        recorder = Recorder(registry, version, is_signing=bool(signer))
         states_before = _in_round(lanes, recorder.look)
         if signer:
             for upload in chain(*lanes):
                 with reporter.task(f"sign {upload.publication.name} in {upload.repository}"):
                     signer.sign(upload.publication, upload.repository)
+        recorder.record(states_before)
         _in_round(lanes, uploader.tag)
-        for before in states_before:
-            recorder.record(before)
+        update_release(release, Release(version=version, images=tuple(_entry(image, results) for image in images)))
         for documented in images:
             share_results(documented, cache, documenter.builder.shared)
-    entries = [_entry(image, results) for image in images]
-    update_release(release, Release(version=version, images=tuple(entries)))
     return results
 
 
@@ -148,13 +147,28 @@ class _Uploader:
         return Published(upload, {digest: sizes[digest] for digest in sent})
 
     def tag(self, upload: Upload) -> None:
+        repository, digest = upload.repository, upload.publication.digest
+        if not upload.release_tag:
+            hold(digest, repository, self.registry)
         for tag in upload.tags:
             # Registries with immutable tags refuse even to set one to what it is.
-            if self.registry.digest(f"{upload.repository}:{tag}") != upload.publication.digest:
-                try:
-                    self.registry.tag(upload.repository, upload.publication.digest, tag)
-                except ImmutableTag as error:
-                    raise EnvkilnError(error.cause, hint=_way_around(upload, tag)) from None
+            if (replaced := self.registry.digest(f"{repository}:{tag}")) == digest:
+                continue
+            if replaced and self._may_lose_last_tag(upload, tag, replaced):
+                hold(replaced, repository, self.registry)
+            try:
+                self.registry.tag(repository, digest, tag)
+            except ImmutableTag as error:
+                raise EnvkilnError(error.cause, hint=_way_around(upload, tag)) from None
+
+    def _may_lose_last_tag(self, upload: Upload, tag: str, image: str) -> bool:
+        """Whether this is a published image that no release tag but `tag` names."""
+        repository = upload.repository
+        records = list(filter(None, records_of(image, repository, self.registry)))
+        others = {release_tag(record.cell, record.version) for record in records if record.version} - {tag}
+        if any(self.registry.digest(f"{repository}:{other}") == image for other in sorted(others)):
+            return False
+        return bool(records) or is_published(image, repository, self.registry)
 
     def rehearse(self, lane: Sequence[Upload]) -> list[Published]:
         asked: set[tuple[str, str]] = set()

@@ -5,16 +5,15 @@ Each record has a tag of its own that never moves. So jobs may publish at once, 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from itertools import count
+from datetime import UTC, datetime, timedelta
 
-from envkiln.image.artifact import Artifact, documents_artifact
 from envkiln.image.oci import digest_of
 from envkiln.image.registry import RegistryClient
 from envkiln.model.release import Release, release_text
-from envkiln.model.release_record import ANNOTATION, ARTIFACT_TYPE, RecordedPlatform, ReleaseRecord
+from envkiln.model.release_record import ARTIFACT_TYPE, RecordedPlatform, ReleaseRecord
 from envkiln.ship.publish import sbom
-from envkiln.ship.publish.names import moving_tag, record_tag
+from envkiln.ship.publish.names import moving_tag
+from envkiln.ship.publish.records import records_of, store_record
 from envkiln.ship.publish.upload import Upload
 
 
@@ -25,6 +24,8 @@ class StateBefore:
     upload: Upload
     moving_digest: str | None
     attachments: frozenset[str]
+    dates: Sequence[datetime]
+    """Those of the records of the image that the moving tag names."""
 
     @property
     def tag_moves(self) -> bool:
@@ -35,24 +36,29 @@ class StateBefore:
 class Recorder:
     registry: RegistryClient
     version: str | None
-    date: datetime
     is_signing: bool
 
     def look(self, upload: Upload) -> StateBefore:
         moving = self.registry.digest(f"{upload.repository}:{moving_tag(upload.publication.name)}")
-        return StateBefore(upload, moving, self._listed_attachments(upload))
+        records = records_of(moving, upload.repository, self.registry) if moving else ()
+        return StateBefore(upload, moving, self._listed_attachments(upload), [one.date for one in records if one])
 
-    def record(self, before: StateBefore) -> None:
+    def record(self, states: Sequence[StateBefore]) -> None:
+        """All get one date, after those of the releases that they replace, even if this host's clock is behind."""
+        earlier = (date + timedelta(microseconds=1) for before in states for date in before.dates)
+        date = max([datetime.now(UTC), *earlier])
+        for before in states:
+            self._record(before, date)
+
+    def _record(self, before: StateBefore, date: datetime) -> None:
         """A publish that changed nothing gets no second record."""
         publication, repository = before.upload.publication, before.upload.repository
         signatures = self._listed_attachments(before.upload) - before.attachments
-        tags = (record_tag(publication.name, self.version, publication.digest, number) for number in count(1))
-        while self.registry.digest(f"{repository}:{(tag := next(tags))}"):
-            if not before.tag_moves and not signatures:
+        if not before.tag_moves and not signatures:
+            earlier = filter(None, records_of(publication.digest, repository, self.registry))
+            if any((record.cell, record.version) == (publication.name, self.version) for record in earlier):
                 return
-        artifact = self._artifact(before, sorted(signatures))
-        self.registry.push(artifact, repository, lambda _: None)
-        self.registry.tag(repository, artifact.digest, tag)
+        self._store(before, date, sorted(signatures))
 
     def _listed_attachments(self, upload: Upload) -> frozenset[str]:
         """cosign doesn't say what it pushed, so its signatures are known as what this list gained."""
@@ -63,14 +69,14 @@ class Recorder:
             digest for subject in subjects for digest in self.registry.listed_referrers(upload.repository, subject)
         )
 
-    def _artifact(self, before: StateBefore, signatures: Sequence[str]) -> Artifact:
+    def _store(self, before: StateBefore, date: datetime, signatures: Sequence[str]) -> None:
         publication = before.upload.publication
         entries = tuple(documented.release_entry for documented in publication.platforms)
         manifest = release_text(Release(version=self.version, images=entries)).encode()
         record = ReleaseRecord(
             cell=publication.name,
             version=self.version,
-            date=self.date,
+            date=date,
             digest=publication.digest,
             platforms=tuple(
                 RecordedPlatform(platform=one.image.platform, digest=one.image.digest, sbom=digest_of(one.sbom_bytes))
@@ -84,5 +90,4 @@ class Recorder:
         )
         # The repository has the SBOMs already. Named here, they can be found without the referrers API.
         sboms = [(sbom.MEDIA_TYPE, documented.sbom_bytes) for documented in publication.platforms]
-        annotations = {ANNOTATION: record.model_dump_json(exclude_defaults=True)}
-        return documents_artifact(ARTIFACT_TYPE, [(ARTIFACT_TYPE, manifest), *sboms], annotations)
+        store_record(record, [(ARTIFACT_TYPE, manifest), *sboms], before.upload.repository, self.registry)
