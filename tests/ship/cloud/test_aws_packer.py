@@ -84,10 +84,11 @@ def test_build_copy_share_list_and_retire(site, aws, instance, configure):
     site.envkiln("cloud", "build")
     second = {row["id"] for row in site.json("cloud", "publish")}
     assert {row["id"] for row in site.json("cloud", "list")} == second | set(first.values())
-    dry = site.json("cloud", "retire", "--keep", 1)
+    assert {row["action"] for row in site.json("cloud", "retire", "--keep", 1)} == {"kept"}, "they are shared"
+    dry = site.json("cloud", "retire", "--keep", 1, "--allow-shared")
     assert {row["id"] for row in dry if row["action"] == "would retire"} == set(first.values())
     assert len(site.json("cloud", "list")) == 6
-    site.envkiln("cloud", "retire", "--keep", 1, "--yes")
+    site.envkiln("cloud", "retire", "--keep", 1, "--yes", "--allow-shared")
     assert {row["id"] for row in site.json("cloud", "list")} == second
 
 

@@ -12,6 +12,7 @@ from envkiln.base.errors import EnvkilnError, InputError, Stopped
 from envkiln.ship.cloud.machine.machine import read_machines
 from envkiln.ship.cloud.targets.aws.account import AwsAccount
 from envkiln.ship.cloud.targets.aws.region import Region
+from envkiln.ship.cloud.targets.aws.uses import uses_in
 from support.cloud import answering
 
 AT_ONCE = SimpleNamespace(wait=lambda _: False)
@@ -75,22 +76,33 @@ def test_waiting_can_be_stopped(stubbed):
         region.wait_for("ami-1", stop)
 
 
-def test_uses_are_found_on_every_page_and_in_other_accounts(stubbed):
+def test_uses_are_found_on_every_page_in_fleets_and_by_the_last_launch(stubbed, session):
     region, stubber = stubbed
-    launched = {"LastLaunchedTime": f"{datetime.now(UTC) - timedelta(days=2):%Y-%m-%dT%H:%M:%SZ}"}
     images = [
-        {"ImageId": "ami-shared", **launched},
-        {"ImageId": "ami-private", **launched},
+        {"ImageId": "ami-launched", "LastLaunchedTime": f"{datetime.now(UTC) - timedelta(days=2):%Y-%m-%dT%H:%M:%SZ}"},
         {"ImageId": "ami-forgotten", "LastLaunchedTime": "2020-01-01T00:00:00Z"},
         {"ImageId": "ami-protected", "DeregistrationProtection": "enabled-without-cooldown"},
     ]
-    stubber.add_response("describe_image_attribute", {"LaunchPermissions": [{"UserId": "111122223333"}]})
-    stubber.add_response("describe_image_attribute", {"LaunchPermissions": []})
-    stubber.add_response("describe_launch_templates", {"LaunchTemplates": []})
     stubber.add_response("describe_instances", {"Reservations": [], "NextToken": "more"})
     last = {"Reservations": [{"Instances": [{"InstanceId": "i-1", "ImageId": "ami-running"}]}]}
     stubber.add_response("describe_instances", last, {"Filters": ANY, "NextToken": "more"})
-    assert set(region.uses(images)) == {"ami-shared", "ami-protected", "ami-running"}
+    spots = [
+        {"SpotInstanceRequestId": "sir-1", "State": state, "LaunchSpecification": {"ImageId": f"ami-{state}"}}
+        for state in ("open", "cancelled")
+    ]
+    stubber.add_response("describe_spot_instance_requests", {"SpotInstanceRequests": spots})
+    config = {"IamFleetRole": "role", "TargetCapacity": 1, "LaunchSpecifications": [{"ImageId": "ami-spot-fleet"}]}
+    spot_fleet = {"SpotFleetRequestId": "sfr-1", "SpotFleetRequestState": "active", "SpotFleetRequestConfig": config}
+    stubber.add_response("describe_spot_fleet_requests", {"SpotFleetRequestConfigs": [spot_fleet]})
+    configs = [{"Overrides": [{"ImageId": "ami-fleet"}]}]
+    fleet = {"FleetId": "fleet-1", "FleetState": "active", "LaunchTemplateConfigs": configs}
+    stubber.add_response("describe_fleets", {"Fleets": [fleet]})
+    stubber.add_response("describe_launch_templates", {"LaunchTemplates": []})
+    region.autoscaling = session.client("autoscaling", "us-west-2")
+    with Stubber(region.autoscaling) as autoscaling:
+        autoscaling.add_response("describe_launch_configurations", {"LaunchConfigurations": []})
+        found = {id.removeprefix("ami-") for id in uses_in(region, images)}
+    assert found == {"launched", "protected", "running", "open", "spot-fleet", "fleet"}
 
 
 def test_a_snapshot_of_another_ami_stays_and_one_that_cannot_go_is_named(stubbed):

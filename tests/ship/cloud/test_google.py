@@ -3,6 +3,7 @@
 import json
 import subprocess
 import tarfile
+from unittest.mock import patch
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -27,6 +28,7 @@ class ComputeEngine:
         self.things = {ZONE: {"name": "us-central1-a"}, f"{ZONE}/machineTypes/n2-standard-4": {"guestCpus": 4}}
         self.policies, self.changes, self.disks = {}, [], []
         self.is_throttling = True
+        self.other_zone = {"warning": {"code": "NO_RESULTS_ON_PAGE"}}
         self.add(DEBIAN, name="debian-12-v1", family="debian-12")
 
     def add(self, collection, **image):
@@ -55,7 +57,7 @@ class ComputeEngine:
     def get(self, path, page):
         parent, _, last = path.rpartition("/")
         if parent.endswith("/aggregated"):
-            return {"items": {"zones/a": {"disks": self.disks}, "zones/b": {"warning": {}}}}
+            return {"items": {"zones/a": {"disks": self.disks}, "zones/b": self.other_zone}}
         if last in ("images", "zones"):
             items = self.within(path)
             return {"items": items[page : page + 1]} | ({"nextPageToken": str(page + 1)} if items[page + 1 :] else {})
@@ -137,6 +139,24 @@ def test_retire(site, gce, packer):
     actions = {row["id"]: row["action"] for row in site.json("cloud", "retire", "--keep", 1, "--yes")}
     assert actions == {used: "kept", old: "retired", newest: "kept"}
     assert {path for path in gce.things if path.startswith(IMAGES)} == {stranger, used, newest}
+
+
+def test_retire_keeps_an_image_whose_users_it_cannot_see(fake_site, gce):
+    fake_site.write("cloud.yaml", "machines: {node: {os: debian-12, cells: fake, google: {project: ours, zone: z}}}")
+
+    def ours(number):
+        labels = {"envkiln-machine": "node", "envkiln-builder": "googlecompute", "envkiln-inputs": f"{number:012}"}
+        return gce.add(IMAGES, name=f"envkiln-node-{number:012}", labels=labels)
+
+    shared, private, _ = map(ours, range(3))
+    gce.policies[shared] = {"bindings": [{"role": "roles/compute.imageUser", "members": ["group:ml@example.com"]}]}
+    words = ["cloud", "retire", "--keep=1", "--yes"]
+    with patch.dict(gce.other_zone, warning={"code": "UNREACHABLE"}):
+        assert "zones/b" in fake_site.envkiln(*words, status=1).stderr and not gce.changes
+    fake_site.envkiln(*words)
+    assert (shared in gce.things, private in gce.things) == (True, False)
+    fake_site.envkiln(*words, "--allow-shared")
+    assert shared not in gce.things
 
 
 @pytest.mark.parametrize(

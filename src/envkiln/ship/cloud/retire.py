@@ -1,9 +1,9 @@
 """Decides which old images may go."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 
-from envkiln.ship.cloud.machine.target import ListedImage
+from envkiln.ship.cloud.machine.target import ListedImage, Target
 
 
 class Retention(NamedTuple):
@@ -12,17 +12,29 @@ class Retention(NamedTuple):
 
 
 def retentions(
-    images: Sequence[ListedImage], keep: int, uses: Mapping[str, str], released: Collection[str]
+    target: Target, keep: int, released: Collection[str], sources: Collection[str], *, allow_shared: bool
 ) -> list[Retention]:
     """For one machine's images, newest first in each place. One that is not ready is never among the `keep`."""
+    uses = target.uses(images := target.existing())
     newest_first = sorted(images, key=lambda image: (image.place, -image.created.timestamp(), image.id))
+    unfinished = [image for image in images if not image.is_ready and image.state != "failed"]
 
     def reason(image: ListedImage) -> str | None:
         ready = [other for other in newest_first if other.place == image.place and other.is_ready]
         if image in ready[:keep]:
             return f"among the newest {keep}"
-        if not image.is_ready and image.state != "failed":
+        if image in unfinished:
             return image.state
-        return uses.get(image.id) or ("in the release manifest" if image.id in released else None)
+        if image.id in uses:
+            return uses[image.id]
+        if image.id in released:
+            return "in the release manifest"
+        if image.id in sources:
+            return "the source image of a machine"
+        if copy := next((other for other in unfinished if other.name == image.name and image.is_ready), None):
+            return f"being copied to {copy.place}"
+        if image.is_ready and not allow_shared and target.is_shared(image):
+            return "shared with accounts whose use of it can't be seen; --allow-shared retires it"
+        return None
 
     return [Retention(image, reason(image)) for image in newest_first]

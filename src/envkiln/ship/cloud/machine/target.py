@@ -155,6 +155,10 @@ class Target(ABC):
         """By id, what depends on each image that is in use."""
 
     @abstractmethod
+    def is_shared(self, image: ListedImage) -> bool:
+        """Whether other accounts may use it. Their instances and templates can't be seen."""
+
+    @abstractmethod
     def remove(self, image: ListedImage) -> None: ...
 
     def leftovers(self, build: MachineBuild) -> list[str]:

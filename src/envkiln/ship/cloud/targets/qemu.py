@@ -19,6 +19,7 @@ from envkiln.ship.cloud.machine.sections import QemuSection
 from envkiln.ship.cloud.machine.target import ListedImage, MachineBuild, SourceImage, Target, TargetContext
 from envkiln.ship.cloud.machine.template import command_of
 from envkiln.ship.cloud.targets.disk_address import download_disk, public_address
+from envkiln.ship.cloud.targets.disk_uses import local_uses
 
 if TYPE_CHECKING:
     from envkiln.ship.cloud.targets.google.imports import Importer
@@ -154,7 +155,11 @@ class QemuTarget(Target):
         return disks + (self._importer.images.existing() if self._importer else [])
 
     def uses(self, images: list[ListedImage]) -> dict[str, str]:
-        return self._importer.images.uses() if self._importer else {}
+        disks = [image.id for image in images if image.place == _HERE]
+        return local_uses(disks) | (self._importer.images.uses() if self._importer else {})
+
+    def is_shared(self, image: ListedImage) -> bool:
+        return bool(self._importer and image.place != _HERE and self._importer.images.is_shared(image))
 
     def remove(self, image: ListedImage) -> None:
         if self._importer and image.place != _HERE:

@@ -47,9 +47,7 @@ class AwsAccount:
         """Their clients are made here, since a session is for one thread and clients are for any."""
         session = self._session
         return {
-            name: Region(
-                name, session.client("ec2", name, config=_PATIENT), session.client("ssm", name, config=_PATIENT)
-            )
+            name: Region(name, *(session.client(kind, name, config=_PATIENT) for kind in ("ec2", "ssm", "autoscaling")))
             for name in map(str, self._spec.regions)
         }
 

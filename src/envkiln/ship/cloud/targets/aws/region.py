@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
 from threading import Event
 from typing import Any
 
@@ -19,7 +18,6 @@ BUILD_TAG = "envkiln:build"
 
 _POLL_SECONDS = 15
 _POLLS = 4 * 3600 // _POLL_SECONDS
-_RECENTLY = timedelta(days=30)
 _LIVE = ("pending", "running", "stopping", "stopped")
 
 
@@ -36,13 +34,14 @@ def code_of(error: ClientError) -> str:
 
 
 class Region:
-    def __init__(self, name: str, ec2: Any, ssm: Any) -> None:
+    def __init__(self, name: str, ec2: Any, ssm: Any, autoscaling: Any = None) -> None:
         self.name = name
         self.ec2 = ec2
         self.ssm = ssm
+        self.autoscaling = autoscaling
 
     def images(self, owner: str = "self", **filters: str) -> list[Ami]:
-        return self._all("describe_images", "Images", Owners=[owner], Filters=_filters(filters))
+        return self.listed("describe_images", "Images", Owners=[owner], Filters=_filters(filters))
 
     def named(self, name: str) -> Ami | None:
         """Names are unique in a region, and unlike tags are there from the first moment."""
@@ -97,7 +96,7 @@ class Region:
         wanted = [{"UserId": str(account)} for account in sorted(set(accounts))] + (
             [{"Group": "all"}] if public else []
         )
-        granted = [permission for permission in self._permissions(id) if permission.keys() & {"UserId", "Group"}]
+        granted = [permission for permission in self.permissions(id) if permission.keys() & {"UserId", "Group"}]
         changes = {
             "Remove": [grant for grant in granted if grant not in wanted],
             "Add": [grant for grant in wanted if grant not in granted],
@@ -117,27 +116,6 @@ class Region:
         if self.parameter(name) != id:
             self.ssm.put_parameter(Name=name, Value=id, Type="String", DataType="aws:ec2:image", Overwrite=True)
 
-    def uses(self, images: list[Ami]) -> dict[str, str]:
-        uses = {}
-        for image in images:
-            if image.get("DeregistrationProtection", "").startswith("enabled"):
-                uses[image["ImageId"]] = "protected from deregistration"
-            # Other accounts' instances can't be seen from here.
-            launched = image.get("LastLaunchedTime")
-            is_recent = launched and datetime.now(UTC) - datetime.fromisoformat(launched) < _RECENTLY
-            if is_recent and self._permissions(image["ImageId"]):
-                uses[image["ImageId"]] = f"shared, and launched on {str(launched)[:10]}"
-        for template in self._all("describe_launch_templates", "LaunchTemplates"):
-            id = template["LaunchTemplateId"]
-            for version in self._all(
-                "describe_launch_template_versions", "LaunchTemplateVersions", LaunchTemplateId=id
-            ):
-                if used := version["LaunchTemplateData"].get("ImageId"):
-                    uses[used] = (
-                        f"in launch template {template['LaunchTemplateName']}, version {version['VersionNumber']}"
-                    )
-        return uses | {instance["ImageId"]: f"run by {instance['InstanceId']}" for instance in self._instances({})}
-
     def remove(self, image: Ami) -> None:
         self.ec2.deregister_image(ImageId=image["ImageId"])
         for number, snapshot in enumerate(snapshots := _snapshots(image)):
@@ -151,25 +129,25 @@ class Region:
 
     def leftovers(self, build: str) -> list[str]:
         ours = {f"tag:{BUILD_TAG}": build}
-        volumes = self._all("describe_volumes", "Volumes", Filters=_filters(ours | {"status": "available"}))
-        groups = self._all("describe_security_groups", "SecurityGroups", Filters=_filters(ours))
+        volumes = self.listed("describe_volumes", "Volumes", Filters=_filters(ours | {"status": "available"}))
+        groups = self.listed("describe_security_groups", "SecurityGroups", Filters=_filters(ours))
         keys = self.ec2.describe_key_pairs(Filters=_filters(ours))["KeyPairs"]
         return [
-            *(f"instance {instance['InstanceId']}" for instance in self._instances(ours)),
+            *(f"instance {instance['InstanceId']}" for instance in self.instances(ours)),
             *(f"volume {volume['VolumeId']}" for volume in volumes),
             *(f"security group {group['GroupId']}" for group in groups),
             *(f"key pair {key['KeyName']}" for key in keys),
         ]
 
-    def _instances(self, filters: Mapping[str, str]) -> list[Any]:
+    def instances(self, filters: Mapping[str, str]) -> list[Any]:
         live = [*_filters(filters), {"Name": "instance-state-name", "Values": list(_LIVE)}]
-        reservations = self._all("describe_instances", "Reservations", Filters=live)
+        reservations = self.listed("describe_instances", "Reservations", Filters=live)
         return [instance for reservation in reservations for instance in reservation["Instances"]]
 
-    def _permissions(self, id: str) -> list[dict[str, str]]:
+    def permissions(self, id: str) -> list[dict[str, str]]:
         return list(self.ec2.describe_image_attribute(ImageId=id, Attribute="launchPermission")["LaunchPermissions"])
 
-    def _all(self, operation: str, key: str, **arguments: object) -> list[Any]:
+    def listed(self, operation: str, key: str, **arguments: object) -> list[Any]:
         return [item for page in self.ec2.get_paginator(operation).paginate(**arguments) for item in page[key]]
 
 

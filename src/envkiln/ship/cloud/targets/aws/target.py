@@ -27,6 +27,7 @@ from envkiln.ship.cloud.machine.target import (
 from envkiln.ship.cloud.targets.aws.account import AwsAccount
 from envkiln.ship.cloud.targets.aws.region import BUILD_TAG, INPUTS_TAG, MACHINE_TAG, Region, code_of, talking
 from envkiln.ship.cloud.targets.aws.ssh_access import launch_access, template_access
+from envkiln.ship.cloud.targets.aws.uses import uses_in
 
 _ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
 _DEAD = ("failed", "error", "invalid")
@@ -175,10 +176,14 @@ class AwsTarget(Target):
         uses: dict[str, str] = {}
         for region in (self._account.regions[name] for name in {image.place for image in images}):
             with talking(region.name):
-                uses |= region.uses(region.of_machine(self.machine.name))
+                uses |= uses_in(region, region.of_machine(self.machine.name))
                 if self._parameter and (newest := region.parameter(self._parameter)):
                     uses[newest] = f"named by {self._parameter}"
         return uses
+
+    def is_shared(self, image: ListedImage) -> bool:
+        with talking(image.place):
+            return bool(self._account.regions[image.place].permissions(image.id))
 
     def remove(self, image: ListedImage) -> None:
         region = self._account.regions[image.place]

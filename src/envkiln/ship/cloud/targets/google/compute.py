@@ -38,9 +38,13 @@ class Compute:
             yield from page.get("items", ())
 
     def everywhere(self, project: str, kind: str) -> Iterator[Any]:
-        """Of all zones and regions."""
+        """Those of all zones and regions. It fails if one of these doesn't answer."""
         for page in self._pages(f"projects/{project}/aggregated/{kind}", {}):
-            for scope in page.get("items", {}).values():
+            scopes = page.get("items", {})
+            silent = [name for name, scope in scopes.items() if scope.get("warning", {}).get("code") == "UNREACHABLE"]
+            if missing := [*silent, *page.get("unreachables", ())]:
+                raise EnvkilnError(f"can't list the {kind} of {project} in {missing[0]}", hint="run this again later")
+            for scope in scopes.values():
                 yield from scope.get(kind, ())
 
     def post(self, path: str, body: object) -> None:

@@ -86,6 +86,10 @@ class Images:
         # Templates may name an image without its project.
         return {f"{self.collection}/{link.rpartition('/')[2]}": use for link, use in uses.items()}
 
+    def is_shared(self, image: ListedImage) -> bool:
+        """Any role on the image itself may let someone start it in another project."""
+        return any(binding.get("members") for binding in self._policy(image.id).get("bindings", ()))
+
     def remove(self, image: ListedImage) -> None:
         self.compute.change("DELETE", image.id)
 
@@ -94,8 +98,11 @@ class Images:
         name = f"envkiln-{self._ours['envkiln-machine']}-{labels.get('envkiln-inputs', '')[:12]}"
         return bool(self._ours.items() <= labels.items() and image["name"] == name)
 
+    def _policy(self, path: str) -> Any:
+        return self.compute.get(f"{path}/getIamPolicy?optionsRequestedPolicyVersion={_POLICY_VERSION}") or {}
+
     def _share(self, path: str) -> None:
-        policy = self.compute.get(f"{path}/getIamPolicy?optionsRequestedPolicyVersion={_POLICY_VERSION}")
+        policy = self._policy(path)
         bindings = policy.get("bindings", [])
         others = [binding for binding in bindings if binding["role"] != _USER or "condition" in binding]
         granted = {member for binding in bindings if binding not in others for member in binding["members"]}

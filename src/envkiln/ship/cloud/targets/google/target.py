@@ -103,6 +103,9 @@ class GoogleTarget(Target):
     def uses(self, images: list[ListedImage]) -> dict[str, str]:
         return self._images.uses()
 
+    def is_shared(self, image: ListedImage) -> bool:
+        return self._images.is_shared(image)
+
     def remove(self, image: ListedImage) -> None:
         self._images.remove(image)
 

@@ -1,0 +1,70 @@
+"""Finds what in one account and region runs an AMI, or may start it."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+
+from envkiln.ship.cloud.targets.aws.region import Ami, Region
+
+_RECENTLY = timedelta(days=30)
+_BY_PARAMETER = "resolve:ssm:"
+_ENDED = ("cancelled", "deleted", "failed", "closed")
+
+Use = tuple[str | None, str]
+"""An AMI's id or the parameter that holds it, and what uses it."""
+
+
+def uses_in(region: Region, images: Sequence[Ami]) -> dict[str, str]:
+    """By id. It fails if a list can't be read, so that nothing is deleted on a guess."""
+    running = ((instance["ImageId"], f"run by {instance['InstanceId']}") for instance in region.instances({}))
+    found = [*_marks(images), *_requests(region), *_launch_configurations(region), *_templates(region), *running]
+    named = {image: use for image, use in found if image}
+    return {id: use for image, use in named.items() if (id := _resolved(image, region))}
+
+
+def _marks(images: Sequence[Ami]) -> Iterator[Use]:
+    for image in images:
+        # A provisioner such as Determined's master starts instances by the id, and may have none at the moment.
+        launched = image.get("LastLaunchedTime")
+        if launched and datetime.now(UTC) - datetime.fromisoformat(launched) < _RECENTLY:
+            yield image["ImageId"], f"launched on {launched[:10]}"
+        if image.get("DeregistrationProtection", "").startswith("enabled"):
+            yield image["ImageId"], "protected from deregistration"
+
+
+def _templates(region: Region) -> Iterator[Use]:
+    for template in region.listed("describe_launch_templates", "LaunchTemplates"):
+        id, name = template["LaunchTemplateId"], template["LaunchTemplateName"]
+        for one in region.listed("describe_launch_template_versions", "LaunchTemplateVersions", LaunchTemplateId=id):
+            yield one["LaunchTemplateData"].get("ImageId"), f"in launch template {name}, version {one['VersionNumber']}"
+
+
+def _launch_configurations(region: Region) -> Iterator[Use]:
+    for page in region.autoscaling.get_paginator("describe_launch_configurations").paginate():
+        for one in page["LaunchConfigurations"]:
+            yield one["ImageId"], f"in launch configuration {one['LaunchConfigurationName']}"
+
+
+def _requests(region: Region) -> Iterator[Use]:
+    """Fleets and Spot requests start instances later, when there is capacity."""
+    for spot in region.listed("describe_spot_instance_requests", "SpotInstanceRequests"):
+        if not spot["State"].startswith(_ENDED):
+            yield spot.get("LaunchSpecification", {}).get("ImageId"), f"requested by {spot['SpotInstanceRequestId']}"
+    for fleet in region.listed("describe_spot_fleet_requests", "SpotFleetRequestConfigs"):
+        if not fleet["SpotFleetRequestState"].startswith(_ENDED):
+            for launch in fleet["SpotFleetRequestConfig"].get("LaunchSpecifications", ()):
+                yield launch.get("ImageId"), f"requested by {fleet['SpotFleetRequestId']}"
+    for fleet in region.listed("describe_fleets", "Fleets"):
+        if not fleet["FleetState"].startswith(_ENDED):
+            for config in fleet.get("LaunchTemplateConfigs", ()):
+                for override in config.get("Overrides", ()):
+                    yield override.get("ImageId"), f"requested by {fleet['FleetId']}"
+
+
+def _resolved(image: str, region: Region) -> str | None:
+    """A parameter's name may end with a version or a label, which SSM understands too."""
+    if not image.startswith(_BY_PARAMETER):
+        return image
+    try:
+        return region.parameter(image.removeprefix(_BY_PARAMETER))
+    except region.ssm.exceptions.ParameterVersionNotFound:
+        return None
