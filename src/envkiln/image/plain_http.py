@@ -21,29 +21,29 @@ _METADATA_SERVICES = ("169.254.0.0/16", "fd00:ec2::/64", "metadata.google.intern
 _MAY_FALL_BACK = re.compile(r"^[\d.]+$|:|127\.0\.0\.1|(^|\.)local(host)?$")
 
 
-class Transport(NamedTuple):
+class ClientSettings(NamedTuple):
     """How to start a client."""
 
     insecure: bool
     env: dict[str, str | None]
 
 
-def transport_to(references: Collection[str], *, insecure: bool) -> Transport:
+def client_settings(references: Collection[str], *, insecure: bool) -> ClientSettings:
     """Each reference starts with a registry's host. `insecure` waives the rules for all of them."""
     hosts = {reference.partition("/")[0].lower() for reference in references}
     waived = hosts & set(os.environ.get(VARIABLE, "").lower().replace(",", " ").split())
     names = {_name_of(host) for host in hosts - waived}
     local = set(filter(is_loopback, names))
     if insecure or (waived and names == local):
-        return Transport(True, {})
+        return ClientSettings(True, {})
     if not (tempting := set(filter(_MAY_FALL_BACK.search, names))):
-        return Transport(False, {})
+        return ClientSettings(False, {})
     # Go has one list of exceptions for both schemes. The user's list is needed only if HTTPS has a proxy.
     exceptions = _variable("NO_PROXY") if _variable("HTTPS_PROXY") else ""
     direct = ",".join(filter(None, [exceptions, *sorted(local | waived), *_METADATA_SERVICES]))
     env: dict[str, str | None] = {"HTTP_PROXY": DEAD_PROXY, "NO_PROXY": direct, "http_proxy": None, "no_proxy": None}
     # That list may name the registry. With this variable Go refuses every plain request, whatever the list says.
-    return Transport(False, env | ({"REQUEST_METHOD": "GET"} if exceptions and tempting - local else {}))
+    return ClientSettings(False, env | ({"REQUEST_METHOD": "GET"} if exceptions and tempting - local else {}))
 
 
 def is_loopback(name: str) -> bool:

@@ -16,7 +16,7 @@ from envkiln.base.progress import Advance
 from envkiln.image.artifact import Artifact
 from envkiln.image.crane import CraneFailure, FailureKind, failure_of, finished_blob, user_and_password
 from envkiln.image.oci import digest_of
-from envkiln.image.plain_http import transport_to, waiver_hint
+from envkiln.image.plain_http import client_settings, waiver_hint
 from envkiln.image.reader import BlobKind, explaining_damage
 from envkiln.store.cache import Cache
 
@@ -244,11 +244,11 @@ class RegistryClient:
     def _ask(
         self, words: Sequence[Argument], *references: str, then: Sequence[str] = (), to: Path | None = None
     ) -> str:
-        insecure, env = transport_to(references, insecure=self.insecure)
+        insecure, env = client_settings(references, insecure=self.insecure)
         return output_of([self.crane(), *words, *references, *then, f"--insecure={insecure}"], env=env, to=to)
 
     def _start(self, words: Sequence[Argument], reference: str) -> AbstractContextManager[Running]:
-        insecure, env = transport_to([reference], insecure=self.insecure)
+        insecure, env = client_settings([reference], insecure=self.insecure)
         return started([self.crane(), *words, reference, f"--insecure={insecure}"], env=env)
 
 

@@ -9,7 +9,7 @@ from envkiln.base.errors import InputError, suggest
 from envkiln.image.registry import RegistryClient
 from envkiln.model.release_record import ReleaseRecord
 from envkiln.ship.history.past_release import PastRelease
-from envkiln.ship.history.tag_history import Step, TagHistory, best_of
+from envkiln.ship.history.tag_history import TagHistory, TagStep, best_of
 from envkiln.ship.publish.names import moving_tag
 from envkiln.ship.publish.records import hold, store_note
 
@@ -20,7 +20,7 @@ class TagMove:
     target: PastRelease | None = None
     reason: str | None = None
     """Why the tag stays."""
-    step: Step | None = None
+    step: TagStep | None = None
 
     @property
     def moves(self) -> bool:

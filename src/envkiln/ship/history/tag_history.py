@@ -18,7 +18,7 @@ from envkiln.ship.history.past_release import PastRelease
 from envkiln.ship.publish.names import moving_tag, short_digest
 
 
-class Step(NamedTuple):
+class TagStep(NamedTuple):
     id: str
     digest: str
     record: ReleaseRecord | None = None
@@ -48,7 +48,7 @@ class TagHistory:
         return f"{self.repository}:{moving_tag(self.cell)}"
 
     @cached_property
-    def current(self) -> Step | None:
+    def current(self) -> TagStep | None:
         return self._step_at(self.digest)
 
     @property
@@ -56,7 +56,7 @@ class TagHistory:
         return self.release_at(self.current).name if self.current else self.digest and short_digest(self.digest)
 
     @cached_property
-    def way_back(self) -> list[Step]:
+    def way_back(self) -> list[TagStep]:
         """The present step, and then where each rollback would lead. A release that was undone is not among them."""
         # If someone gave the tag to an image that is no release, the last publish is the best guess.
         last = max(self._publishes, key=lambda step: self._dates[step.id], default=None)
@@ -74,15 +74,15 @@ class TagHistory:
         standing = {step.id for step in self._from(self.current, self._before)}
         return [step.record for step in self._publishes if step.record and step.id not in standing]
 
-    def release_at(self, step: Step) -> PastRelease:
+    def release_at(self, step: TagStep) -> PastRelease:
         """The newest release that the image had while the tag stood at this step."""
         same_image = [release for release in self.releases if release.digest == step.digest]
         return best_of([release for release in same_image if step in self._steps_of(release)] or same_image)
 
-    def step_of(self, release: PastRelease) -> Step:
+    def step_of(self, release: PastRelease) -> TagStep:
         return self._steps_of(release)[-1]
 
-    def note_for_move(self, target: Step) -> TagNote | None:
+    def note_for_move(self, target: TagStep) -> TagNote | None:
         """None if the tag's new image says enough."""
         return None if self._step_at(target.digest) == target else self._note(target, self._before)
 
@@ -96,7 +96,7 @@ class TagHistory:
         is_clear = (before, self.current) == (left._before, left.current) and left._stood.items() <= self._stood.items()
         return None if is_clear else self._note(self.current, before)
 
-    def _note(self, current: Step | None, before: dict[str, Step | None]) -> TagNote:
+    def _note(self, current: TagStep | None, before: dict[str, TagStep | None]) -> TagNote:
         # It must count as the latest, even if this host's clock is behind another's.
         latest = max([datetime.now(UTC), *self._dates.values(), *(note.date for note in self.notes)])
         return TagNote(
@@ -108,22 +108,22 @@ class TagHistory:
         )
 
     @cached_property
-    def _publishes(self) -> list[Step]:
+    def _publishes(self) -> list[TagStep]:
         records = (stored for release in self.releases for stored in release.records if stored.record.moved_tag)
         oldest_first = sorted(records, key=lambda stored: stored.record.date)
-        return [Step(_id_of(stored.digest), stored.record.digest, stored.record) for stored in oldest_first]
+        return [TagStep(_id_of(stored.digest), stored.record.digest, stored.record) for stored in oldest_first]
 
     @cached_property
     def _dates(self) -> dict[str, datetime]:
         return {step.id: step.record.date for step in self._publishes if step.record}
 
     @cached_property
-    def _steps(self) -> dict[str, Step]:
-        images = (Step(_id_of(release.digest), release.digest) for release in self.releases)
+    def _steps(self) -> dict[str, TagStep]:
+        images = (TagStep(_id_of(release.digest), release.digest) for release in self.releases)
         return {step.id: step for step in (*images, *self._publishes)}
 
     @cached_property
-    def _visits(self) -> dict[str, list[tuple[datetime, Step]]]:
+    def _visits(self) -> dict[str, list[tuple[datetime, TagStep]]]:
         """By image, each time that the tag is known to have come to it, the oldest first."""
         dated = [(note.date, note.current or "") for note in self.notes]
         visits = defaultdict(list)
@@ -132,7 +132,7 @@ class TagHistory:
                 visits[step.digest].append((date, step))
         return dict(visits)
 
-    def _step_at(self, digest: str | None, date: datetime | None = None) -> Step | None:
+    def _step_at(self, digest: str | None, date: datetime | None = None) -> TagStep | None:
         """Where the tag stood if it named this image at that date, or names it now. None if that is no release."""
         if earlier := [step for since, step in self._visits.get(digest or "", ()) if not date or since < date]:
             return earlier[-1]
@@ -142,7 +142,7 @@ class TagHistory:
                 return self._steps[_id_of(release.digest)]
         return None
 
-    def _steps_of(self, release: PastRelease) -> list[Step]:
+    def _steps_of(self, release: PastRelease) -> list[TagStep]:
         ids = [_id_of(stored.digest) for stored in release.records] or [_id_of(release.digest)]
         return [self._stood.get(id) or self._steps[id] for id in ids]
 
@@ -151,7 +151,7 @@ class TagHistory:
         return max(self.notes, key=lambda note: note.date, default=None)
 
     @cached_property
-    def _stood(self) -> dict[str, Step]:
+    def _stood(self) -> dict[str, TagStep]:
         """For each publish that did not move the tag, the step that had its image."""
         noted, stood = self._last_note.stood_at if self._last_note else {}, {}
         for _, digest, record in (stored for release in self.releases for stored in release.records):
@@ -161,10 +161,10 @@ class TagHistory:
         return stood
 
     @cached_property
-    def _before(self) -> dict[str, Step | None]:
+    def _before(self) -> dict[str, TagStep | None]:
         """For each publish, the step that its rollback leads to. It has no cycle, so rollbacks come to an end."""
         noted = self._last_note.before if self._last_note else {}
-        before: dict[str, Step | None] = {}
+        before: dict[str, TagStep | None] = {}
         for step in self._publishes:
             assert step.record
             if step.id in noted:
@@ -175,7 +175,7 @@ class TagHistory:
         return before
 
     @staticmethod
-    def _from(step: Step | None, before: dict[str, Step | None]) -> Iterator[Step]:
+    def _from(step: TagStep | None, before: dict[str, TagStep | None]) -> Iterator[TagStep]:
         while step:
             yield step
             step = before.get(step.id)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from envkiln.base.errors import EnvkilnError, InputError
 from envkiln.base.process import ProgramError, output_of
-from envkiln.image.plain_http import transport_to
+from envkiln.image.plain_http import client_settings
 from envkiln.ship.publish.provenance import PREDICATE_TYPE
 from envkiln.ship.publish.publication import Publication
 from envkiln.store.cache import Cache
@@ -57,7 +57,7 @@ class Signer:
             return set()
 
     def _run(self, reference: str, *words: str) -> str:
-        insecure, env = transport_to([reference], insecure=self.insecure)
+        insecure, env = client_settings([reference], insecure=self.insecure)
         flags = ("--allow-http-registry", "--allow-insecure-registry") if insecure else ()
         return output_of([self.program, *words, *flags, reference], env=env)
 
