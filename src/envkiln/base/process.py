@@ -129,10 +129,13 @@ class Running:
 
 
 @contextmanager
-def started(command: Sequence[Argument]) -> Iterator[Running]:
-    """Start a program, which is killed if it outlasts the block."""
+def started(command: Sequence[Argument], *, env: Mapping[str, str | None] | None = None) -> Iterator[Running]:
+    """Start a program, which is killed if it outlasts the block. `env` is as for `output_of`."""
     log_command(command)
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    variables = {name: value for name, value in {**os.environ, **(env or {})}.items() if value is not None}
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=variables
+    ) as process:
         try:
             yield Running(command[0], process)
         finally:

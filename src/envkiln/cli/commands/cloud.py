@@ -179,9 +179,12 @@ def list_(machines: "MachineImages", targets: "list[Target]", as_json: bool) -> 
 @with_targets
 @click.option("--keep", type=click.IntRange(min=1), default=3, show_default=True, help="How many, in each place.")
 @click.option("--yes", is_flag=True, help="Delete. Without this it only says what it would.")
-def retire(machines: "MachineImages", targets: "list[Target]", as_json: bool, keep: int, yes: bool) -> None:
+@click.option("--allow-shared", is_flag=True, help="Also delete shared images, whose users can't be seen.")
+def retire(
+    machines: "MachineImages", targets: "list[Target]", as_json: bool, keep: int, yes: bool, allow_shared: bool
+) -> None:
     """Delete old images with their snapshots, unless they are in use."""
-    plan = machines.retirement(targets, keep)
+    plan = machines.retirement(targets, keep, allow_shared=allow_shared)
 
     def carry_out() -> Iterable[Row]:
         for target, (image, kept_because) in plan:

@@ -23,7 +23,7 @@ from envkiln.cli.common.verbose import with_verbose
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from envkiln.model.release import Release, ReleasedExport
+    from envkiln.model.release import Release, ReleasedExport, ReleasedImage
     from envkiln.ship.publish.outdated import CellKey
     from envkiln.spec.cell import Cell
 
@@ -105,14 +105,18 @@ def command(
 
 
 def _print(release: "Release", cell_remarks: "dict[CellKey, str]", remarks: "dict[ReleasedExport, str]") -> None:
+    def remark_on(entry: "ReleasedImage | ReleasedExport", *others: str | None) -> str:
+        untested = "not tested" if entry.tested is False else None
+        return "; ".join(filter(None, [*others, cell_remarks.get((entry.cell, entry.platform)), untested]))
+
     print_table(
-        (image.cell, image.platform, size_text(image.size), at, cell_remarks.get((image.cell, image.platform), ""))
+        (image.cell, image.platform, size_text(image.size), at, remark_on(image))
         for image in release.images
         for at in image.references
     )
     rows = []
     for export in release.exports:
-        remark = "; ".join(filter(None, [remarks.get(export), cell_remarks.get((export.cell, export.platform))]))
+        remark = remark_on(export, remarks.get(export))
         rows.append((export.cell, export.platform, size_text(export.size), export.location, remark))
     print_table(rows)
     print_table((image.name, image.cloud, image.region, image.id) for image in release.machine_images)
@@ -137,9 +141,9 @@ def _warn_of_removed_cells(shown: "Release", manifests: "dict[Path, Release]", m
     except EnvkilnError as error:
         reporter.warn(f"the release is not compared with the matrix, which can't be read: {error.cause}")
         return []
-    removed = removed_cells(shown, cells)
+    removed = removed_cells(shown, cells, matrix)
     for path, manifest in manifests.items():
-        for cell in (cell for cell in removed_cells(manifest, cells) if cell in removed):
+        for cell in (cell for cell in removed_cells(manifest, cells, matrix) if cell in removed):
             reporter.warn(removal_warning(cell, path, matrix))
     return removed
 
@@ -151,7 +155,7 @@ def _pruned(path: Path, matrix: Path) -> "Release":
     cells = _cells_of(matrix)
 
     def prune(release: "Release") -> "Release":
-        for name, platform in (removed := removed_cells(release, cells)):
+        for name, platform in (removed := removed_cells(release, cells, matrix, must_know=True)):
             terminal_reporter().note(f"dropped {name} for {platform}")
         return without_cells(release, removed)
 

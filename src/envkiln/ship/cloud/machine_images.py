@@ -1,7 +1,6 @@
 """What the `cloud` commands do, over the machines of one cloud.yaml."""
 
 import fnmatch
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -20,6 +19,7 @@ from envkiln.ship.cloud.machine.target import MachineBuild, SourceImage, Target,
 from envkiln.ship.cloud.machine.template import write_template
 from envkiln.ship.cloud.packer import Packer
 from envkiln.ship.cloud.pins import Pins
+from envkiln.ship.cloud.rendered import replace_rendered
 from envkiln.ship.cloud.retire import Retention, retentions
 from envkiln.spec.matrix import Matrix
 from envkiln.store.cache import Cache
@@ -81,10 +81,9 @@ class MachineImages:
         drafts = self._drafts(targets)
         self._require_passing(draft.contents for draft in drafts)
         for build in drafts:
-            if (folder := folders[build.target]).exists():
-                shutil.rmtree(folder)
-            folder.mkdir(parents=True)
-            write_template(build, folder, self._packer.version, with_images=True)
+            with build_folder(self._context.folder) as draft:
+                write_template(build, draft, self._packer.version, with_images=True)
+                replace_rendered(folders[build.target], draft)
         return folders
 
     def validate(self, targets: Sequence[Target]) -> None:
@@ -133,14 +132,15 @@ class MachineImages:
             cause = "\n".join(dict.fromkeys(failure.cause for failure in failures))
             raise EnvkilnError(cause, hint=f"{failures[0].hint}; the next run does only what is missing")
 
-    def retirement(self, targets: Sequence[Target], keep: int) -> list[tuple[Target, Retention]]:
+    def retirement(
+        self, targets: Sequence[Target], keep: int, *, allow_shared: bool = False
+    ) -> list[tuple[Target, Retention]]:
         """What to keep and what may go. Nothing is deleted here."""
         released = {image.id for image in release_so_far(self.release).machine_images}
-        existing = {target: target.existing() for target in targets}
         return [
             (target, retention)
-            for target, images in existing.items()
-            for retention in retentions(images, keep, target.uses(images), released)
+            for target in targets
+            for retention in retentions(target, keep, released, self._pins.source_ids, allow_shared=allow_shared)
         ]
 
     def _target(self, machine: Machine, cloud: str) -> Target:

@@ -25,6 +25,10 @@ class Pins:
         self.path = config.parent / "locks" / f"{config.stem}.json"
         self._pins = self._read()
 
+    @property
+    def source_ids(self) -> set[str]:
+        return {pin.source.id for pin in self._pins.values()}
+
     def get(self, target: Target) -> SourceImage | None:
         """None also if cloud.yaml now asks for another source."""
         pin = self._pins.get(_key(target))

@@ -81,6 +81,7 @@ def _export_one(
                 if not path.exists():
                     with source.reporter.task(f"write {usual_name}"):
                         form.write(source, path)
+                place.require_replaceable(name, path, known)
                 stored = place.bucket.upload(path, name, source.reporter)
             entry = ReleasedExport(
                 **origin, location=stored.location, sha256=stored.sha256, size=stored.size, tested=is_tested

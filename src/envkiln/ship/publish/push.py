@@ -16,6 +16,7 @@ from envkiln.image.registry import RegistryClient
 from envkiln.layers.job import Watchers
 from envkiln.ship.publish.mounting import donors, mount, relay
 from envkiln.ship.publish.names import moving_tag, parse_registry_prefix
+from envkiln.ship.publish.released_tags import require_unreleased_tag
 from envkiln.spec.cell import Cell
 from envkiln.tools import registry_client
 
@@ -46,6 +47,7 @@ def build_and_push(
             built = {as_built[cell]: images.outline(as_built[cell]) for cell in same}
             repository = prefix.repository(name)
             artifact = image_artifact(list(built.values()))
+            require_unreleased_tag(name, artifact.digest, repository, registry)
             with reporter.task(f"push {name} to {repository}", sum(artifact.blob_sizes.values())) as advance:
                 for cell, image in built.items():
                     mount(donors(cell, prefix, images.layout, registry), repository, registry)
