@@ -22,6 +22,7 @@ _OVERLAP = 4096
 _MOST_IN_A_FILE = 20
 _ENDS_A_WORD = re.compile(rb"(?<!\\)(?<!%[\dA-F])[A-Za-z0-9]\Z")
 _SHORT_TOKEN = 24
+_MORE_WORDS = re.compile(rb" +\w")
 _A_BADGE = re.compile(rb"(?:\.svg|/badge|shields\.io)[^\s\"']*\Z")
 """The token in the address of a README's badge is meant to be seen."""
 Evidence = Literal["token", "generated", "chosen"]
@@ -98,7 +99,9 @@ def _by_value(path: str, text: bytes, line: int, is_binary: bool) -> Iterator[Se
                 continue
             if rule.test == "assignment":
                 value = value if groups["quote"] else value.partition(";")[0].rstrip(",)")
-                kind = _assigned(groups["name"], value, bool(groups["quote"]), _holds_settings(path))
+                # A translation of "password" is a phrase, and so is nsswitch.conf's `passwd: files systemd`.
+                is_a_phrase = not groups["name"].isupper() and _MORE_WORDS.match(text, match.end())
+                kind = _assigned(groups["name"], value, bool(groups["quote"]), _holds_settings(path) and not is_a_phrase)
             else:
                 kind = rule.kind if _is_real(rule, value, text, match.span(), _holds_settings(path)) else None
             if kind:

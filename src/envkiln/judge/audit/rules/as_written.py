@@ -35,7 +35,9 @@ def findings(view: View) -> Iterator[Finding]:
                 typed = f"${name}" if is_cut_off else references(value)[0]
                 problem = f"it holds the text {typed}, which nothing fills in when a container starts"
                 fix = f"{_UPGRADE}, and follow the build's hint" if edition else "write out the value"
-                yield Finding("unfilled-variable", "error", f"{kind} {name}", problem, fix)
+                # A value that is only a bare name may well be meant as that text.
+                is_doubtful = not is_cut_off and value == typed and "{" not in value
+                yield Finding("unfilled-variable", "warning" if is_doubtful else "error", f"{kind} {name}", problem, fix)
     if edition and not edition.steps_keep_owners:
         for script in (script for script in _steps(spec) if _SETS_AN_OWNER.search(script)):
             line = next(filter(_SETS_AN_OWNER.search, script.splitlines()), script).strip()
