@@ -156,15 +156,6 @@ def test_a_framework_is_held_back_from_the_newest_that_the_cells_cuda_allows(sta
     assert "torch is 2.5.1, not 2.10.0: server 1.0 needs torch<2.6" in locked(stack, "cuda: 12.9\npip: [server]")
 
 
-def test_the_advice_for_a_files_torch_in_a_cpu_cell_works(stack, repository):
-    conda_torch(repository, "2.5.1")
-    stack.write("requirements.txt", "torch\n")
-    assert "without: [torch]" in locked(stack, "cuda: none\npytorch: 2.5\nfrom: requirements.txt")
-    stack.edit("from: requirements.txt", "from: {file: requirements.txt, without: [torch]}")
-    stack.envkiln("lock")
-    assert stack.locked("conda")["pytorch"] == "2.5.1" and not stack.locked("pypi")
-
-
 @pytest.mark.parametrize(
     ("pip", "note"), [("torch, tensorflow", "without CUDA"), ("tensorflow", "as tensorflow[and-cuda]")]
 )

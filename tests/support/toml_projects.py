@@ -9,6 +9,9 @@ from packaging.requirements import Requirement
 
 from envkiln.base.errors import InputError, Origin
 from envkiln.base.platforms import AMD64
+from envkiln.model.editions import editions, newest_edition
+from envkiln.spec.imported.outdated import outdated
+from envkiln.spec.imported.parsed import parse_file
 from envkiln.spec.imported.reading import read_declared
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import From
@@ -33,6 +36,13 @@ def declared_in(path, extras=(), groups=(), platform=AMD64):
     declared = read_declared(named_by_from(path, extras, groups), platform)
     read_requirements(declared.pip)
     return declared
+
+
+def outdated_in(path, python="3.12", extras=(), groups=()):
+    """Return why a lock is older than its project, as text. It is empty if the lock is up to date."""
+    file = parse_file(named_by_from(path, extras, groups), AMD64, editions()[newest_edition()])
+    assert file.declared.made_from
+    return str(outdated(file, python) or "")
 
 
 def refusal_of(path, **choices):

@@ -131,7 +131,7 @@ def _bounds(
     }
     for axis, version in {axes[one] for one in (name, *projects) if one in axes}:
         yield f"`{axis}: {version}` at {version.origin}", partial(admits, f"any ={version}")
-    for line in cell.spec.conda if manager == "conda" else ():
+    for line in (*cell.spec.conda, *cell.spec.conda_constraints) if manager == "conda" else ():
         if spec_name(line) == name:
             yield f"`{line}` at {line.origin}", partial(admits, line)
     for line in (*cell.spec.pip.wanted, *cell.spec.pip.constraints, *cell.spec.pip_overrides):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ImportRules:
-    """imports.yaml explains each field."""
+    """The imports.yaml that first sets a field explains it. The defaults are how editions 1 and 2 read."""
 
     replaced_channels: dict[str, tuple[str, ...]]
     base_packages: tuple[str, ...]
@@ -25,3 +25,13 @@ class ImportRules:
     usual_pythons: tuple[str, ...]
     usual_cudas: tuple[str, ...]
     cuda_namers: tuple[str, ...]
+    applies_constraints: bool = False
+    keeps_conda_ranges: bool = False
+    keeps_names_private: bool = False
+    checks_every_hash: bool = False
+    takes_cpu_builds: bool = False
+    cuda_wheels: tuple[str, ...] = ()
+    reads_cuda_ranges: bool = False
+    knows_conda_lists_by_lines: bool = False
+    includes_once: bool = False
+    records_local_files: bool = False

@@ -205,6 +205,8 @@ class LockMetadata(Pinned):
     """pip's projects that came from conda, since their framework did."""
     upper_limits: dict[str, tuple[str, ...]] = {}
     """By project, what other wheels ask of it, as NAME SPECIFIER."""
+    local_files: tuple[str, ...] = ()
+    """These pinned files came from this host's folders, such as one that `--find-links` names."""
 
 
 class Lock(Pinned):

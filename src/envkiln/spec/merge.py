@@ -1,6 +1,6 @@
 """Merges the parts that apply to a cell into its spec."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,8 +10,11 @@ from packaging.utils import canonicalize_name
 
 from envkiln.base.errors import InputError, shown
 from envkiln.model.channels import DEFAULT_CHANNEL
+from envkiln.model.import_rules import ImportRules
 from envkiln.spec.compose import DEFAULT_OS, Composition
+from envkiln.spec.imported.translation import Translation
 from envkiln.spec.language.document import Text
+from envkiln.spec.language.hashes import hashes_in
 from envkiln.spec.language.model import ABSENT, Account, Contents, File
 from envkiln.spec.language.requirements import Requirements, named_requirement, read_requirements, requirement_name
 from envkiln.spec.language.source import Check, Source, Step
@@ -30,6 +33,8 @@ class Spec:
     """Kept apart from `apt`, so that the cells with the same features share a layer."""
     apt: tuple[Text, ...]
     conda: tuple[Text, ...]
+    conda_constraints: tuple[Text, ...]
+    """These limit conda's packages and install none."""
     channels: tuple[str, ...]
     conda_cli: bool
     pip: Requirements
@@ -40,6 +45,8 @@ class Spec:
     indexes: tuple[Text, ...]
     index_projects: Mapping[Text, tuple[Text, ...]]
     """Of the indexes that are limited to some."""
+    replacing_index: Text | None
+    """If an index takes the default one's place, that is searched only where `indexes` names it."""
     from_pypi: tuple[Text, ...]
     env: Mapping[Text, Text]
     prepend: Mapping[Text, tuple[Text, ...]]
@@ -91,7 +98,8 @@ class Spec:
         return self.dependencies_of.wanted
 
 
-def merge(parts: Composition, user_files: Iterable[Path] = ()) -> Spec:
+def merge(parts: Composition, rules: ImportRules, translations: Sequence[Translation] = ()) -> Spec:
+    """The `translations` are among the parts already. They add what the matrix has no key for."""
     everything = parts.everything
 
     def last(key: str, default: Any = None) -> Any:
@@ -104,7 +112,12 @@ def merge(parts: Composition, user_files: Iterable[Path] = ()) -> Spec:
     def updated(key: str) -> dict[Any, Any]:
         return {name: value for part in everything for name, value in getattr(part, key).items()}
 
-    pip = read_requirements(line for part in everything for line in part.pip)
+    pip = read_requirements((line for part in everything for line in part.pip), rules)
+    pip.constraints += (named_requirement(line) for one in translations for line in one.constraints)
+    for line in joined("pip_overrides") if rules.checks_every_hash else ():
+        if hashes := hashes_in(line):
+            pip.hashes.setdefault(named_requirement(line), []).extend(hashes)
+    replacing = [pip.index_url, *(one.replacing_index for one in translations)] if rules.keeps_names_private else []
     indexes = [index for part in everything for index in part.indexes]
     sources = merged_sources(part.sources for part in everything)
     pip_builds = {name: source for name, source in sources.items() if (pip.wanted or pip.direct) and _adjusts(source)}
@@ -118,10 +131,11 @@ def merge(parts: Composition, user_files: Iterable[Path] = ()) -> Spec:
         feature_apt=joined("apt", parts.from_features),
         apt=joined("apt", parts.own),
         conda=joined("conda"),
+        conda_constraints=tuple(line for one in translations for line in one.conda_constraints),
         channels=tuple(dict.fromkeys([*joined("channels"), DEFAULT_CHANNEL])),
         conda_cli=last("conda_cli", True),
         pip=pip,
-        dependencies_of=read_requirements(joined("pip_dependencies_of")),
+        dependencies_of=read_requirements(joined("pip_dependencies_of"), rules),
         pip_overrides=tuple(map(named_requirement, joined("pip_overrides"))),
         pip_exclude=tuple(sorted({requirement_name(named_requirement(line)) for line in joined("pip_exclude")})),
         exclude_newer=last("exclude_newer"),
@@ -131,6 +145,7 @@ def merge(parts: Composition, user_files: Iterable[Path] = ()) -> Spec:
             for index in indexes
             if index.only
         },
+        replacing_index=next(filter(None, replacing), None),
         from_pypi=joined("from_pypi"),
         env=updated("env"),
         prepend={
@@ -155,7 +170,7 @@ def merge(parts: Composition, user_files: Iterable[Path] = ()) -> Spec:
         stop_signal=last("stop_signal"),
         bytecode=last("bytecode", True),
         compression=last("compression", "gzip"),
-        user_files=tuple(user_files),
+        user_files=tuple(path for one in translations for path in one.file.paths),
     )
     _require_existing(spec.named_paths)
     for direct in spec.dependencies_of.direct:

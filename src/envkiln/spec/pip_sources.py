@@ -5,6 +5,7 @@ from envkiln.model.paths import EDITABLE_SOURCES
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.direct import Direct
 from envkiln.spec.language.document import Text
+from envkiln.spec.language.requirements import requirement_name
 from envkiln.spec.language.source import Source
 from envkiln.spec.merge_sources import merged
 
@@ -55,3 +56,16 @@ def _placed(direct: Direct, name: Text) -> Source:
         env={text(variable): text(value) for variable, value in variables.items() if value},
         prefix=text(f"{EDITABLE_SOURCES}/{name}") if direct.is_editable else None,
     )
+
+
+def may_take_cpu_build(cell: Cell, framework: str) -> bool:
+    """Whether conda's CPU build may stand in for a framework's wheel. It may not if the matrix insists on the wheel."""
+    spec, project = cell.spec, cell.rules.frameworks[framework].distribution
+    # A file that names a framework for pip gets `from_pypi` unasked.
+    of_files = {translation.file.asked.file.origin for translation in cell.translations}
+    named = {
+        str(name) for part in cell.composition.everything for name in part.from_pypi if name.origin not in of_files
+    }
+    hashed = (requirement_name(line) for line in spec.pip.hashes if line.origin.file not in spec.user_files)
+    is_insisted_on = framework in named or project in (*hashed, *(direct.name for direct in spec.pip.direct))
+    return not (cell.cuda or spec.base_python or is_insisted_on)

@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 
 from envkiln.spec.language.requirements import read_requirements
 from support.packages import commit, repository_in
-from support.toml_projects import declared_in, indexes_of, pins_of, written
+from support.toml_projects import declared_in, indexes_of, outdated_in, pins_of, written
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("poetry")]
 
@@ -104,6 +104,7 @@ def test_the_packages_are_those_that_poetry_installs(locked, extras, groups):
     expected = {name: DIRECT.get(name, version) for name, version in found}
     new, old = (declared_in(path, extras, groups) for path in (locked / "poetry.lock", in_the_old_format(locked)))
     assert len(expected) >= 7
+    assert not any(outdated_in(locked / "poetry.lock", python, extras, groups) for python in ("3.9", "3.13"))
     assert pins_of(new, THIS_PYTHON) == expected
     for python in ("3.9.0", THIS_PYTHON, "3.13.1"):
         assert pins_of(old, python) == pins_of(new, python)

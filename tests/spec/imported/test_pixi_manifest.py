@@ -104,7 +104,8 @@ def test_pypi_options_are_taken_or_noted(manifest):
     assert indexes_of(declared) == [("https://extra.example",), ("https://main.example",)]
     assert declared.pip == ["-f ./wheels", "-f https://links.example", "--only-binary :all:"]
     assert declared.overrides == ["numpy>=2"]
-    assert notes_of(declared) == ["`activation.scripts` is not used", "`constraints` is not used"]
+    assert (declared.conda_constraints, declared.replacing_index) == (["openssl <4"], "https://main.example")
+    assert notes_of(declared) == ["`activation.scripts` is not used"]
 
 
 def test_a_platform_can_name_cuda(manifest):

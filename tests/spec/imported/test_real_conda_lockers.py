@@ -9,10 +9,11 @@ import pytest
 
 from envkiln.base.errors import InputError
 from envkiln.base.platforms import AMD64
-from envkiln.spec.imported.reading import files_in, read_declared
+from envkiln.spec.imported.folders import files_in
+from envkiln.spec.imported.reading import read_declared
 from envkiln.spec.language.requirements import read_requirements
 from support.packages import commit
-from support.toml_projects import named_by_from
+from support.toml_projects import named_by_from, outdated_in
 
 pytestmark = pytest.mark.slow
 
@@ -87,6 +88,9 @@ def test_pixi(repository, python_line, run, tmp_path):
     assert (direct["tool"].ref, direct["tool"].subdirectory) == (head, "python")
     indexes = [(index.url, index.only) for index in declared.indexes]
     assert indexes == [(f"{url}/own/simple", ("private",)), (f"{url}/simple", ())]
+    assert not outdated_in(folder / "pixi.lock")
+    run("pixi", "add", "--frozen", "--no-install", "unused")
+    assert "asks for unused" in outdated_in(folder / "pixi.lock")
 
 
 @pytest.mark.needs("conda-lock", "micromamba")
@@ -116,3 +120,13 @@ def test_conda_lock(repository, python_line, run, tmp_path):
     run("conda-lock", "render", "--kind", "explicit", "--platform", "linux-64")
     listed = read_declared(named_by_from(folder / "conda-linux-64.lock"), AMD64)
     assert (len(listed.conda), listed.pip) == (len(declared.conda), declared.pip) and "md5=" in listed.conda[0]
+
+
+@pytest.mark.needs("conda-lock", "micromamba")
+def test_conda_locks_file_is_out_of_date_once_its_source_names_more(repository, python_line, run, tmp_path):
+    text = f"channels: [{repository.url}/channel]\nplatforms: [linux-64]\ndependencies:\n- python 3.12.*\n"
+    (source := tmp_path / "project/environment.yml").write_text(text)
+    run("conda-lock", "--conda", shutil.which("micromamba"), "--pypi_to_conda_lookup_file", "names.json")
+    assert not outdated_in(lock := source.with_name("conda-lock.yml"))
+    source.write_text(f"{text}- unused\n")
+    assert "asks for unused" in outdated_in(lock)

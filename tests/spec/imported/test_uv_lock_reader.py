@@ -12,7 +12,7 @@ import uv
 from envkiln.base.platforms import AMD64, ARM64
 from envkiln.spec.language.requirements import read_requirements
 from support.packages import commit, repository_in
-from support.toml_projects import declared_in, indexes_of, line_at, notes_of, pins_of, refusal_of, written
+from support.toml_projects import declared_in, indexes_of, line_at, notes_of, outdated_in, pins_of, refusal_of, written
 
 PROJECT = """
 [project]
@@ -147,6 +147,15 @@ def test_the_manifest_asks_the_same_indexes(locked):
     declared = declared_in(locked / "pyproject.toml", extras=["all"])
     assert [index[1:] for index in indexes_of(declared) if "/gpu/" in index[0]] == [("engine",)]
     assert {one.name: one.kind for one in read_requirements(declared.pip).direct} == DIRECT
+
+
+@pytest.mark.parametrize(("extras", "groups"), [([], []), (["cpu"], ["dev"]), (["all"], [])])
+def test_what_uv_has_just_written_is_not_out_of_date(locked, extras, groups):
+    options = [*(f"--extra={name}" for name in extras), *(f"--group={name}" for name in groups)]
+    run_uv(locked, "export", "--frozen", "--no-default-groups", *options, "-o=pylock.new.toml")
+    for python in ("3.8", "3.9", "3.13"):
+        assert outdated_in(locked / "uv.lock", python, extras, groups) == ""
+        assert outdated_in(locked / "pylock.new.toml", python) == ""
 
 
 def test_conflicting_extras_are_refused(locked):

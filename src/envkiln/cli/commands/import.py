@@ -22,13 +22,17 @@ from envkiln.cli.common.output import print_json
 @click.option("--offline", is_flag=True, help="Add the environment without locking it, and contact nothing.")
 def command(project: "envkiln.Project", path: Path, as_json: bool, **options: Any) -> None:
     """Add an environment.yml, a requirements file, a pyproject.toml or a lock to the matrix, and lock it."""
+    from envkiln.lock.importing.ignoring import ignore_outputs
     from envkiln.lock.loosening.routine import condensed
 
     imported = project.import_file(path, **options)
+    gitignore = ignore_outputs(Path())
     if as_json:
         print_json(imported.as_json())
         return
     click.echo(f"added {imported.environment} to {shown(project.path)}")
+    if gitignore:
+        click.echo(f"added /build/ to {shown(gitignore)}")
     summaries = {result.cell: result.summary.lines() for result in imported.locks}
     for cell in imported.cells:
         click.echo(f"{cell.name}  {cell.platform}  {'locked' if cell in summaries else 'not locked'}")

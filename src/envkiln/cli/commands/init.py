@@ -32,14 +32,16 @@ environments:
 def command(file: Path, as_json: bool) -> None:
     """Write a starter matrix, and its schema for editors."""
     from envkiln.base.atomic import write_atomically
+    from envkiln.lock.importing.ignoring import ignore_outputs
     from envkiln.spec.schema import schema_text
 
     if file.exists():
         raise InputError(f"{shown(file)} already exists", hint="edit it, or name a new one with -f")
-    texts = {file: _STARTER, file.with_name("matrix.schema.json"): schema_text(), Path(".gitignore"): "/build/\n"}
+    texts = {file: _STARTER, file.with_name("matrix.schema.json"): schema_text()}
     written = [path for path in texts if not path.exists()]
     for path in written:
         write_atomically(path, texts[path].encode())
+    written += filter(None, [ignore_outputs(Path())])
     if as_json:
         print_json({"written": [shown(path) for path in written]})
     else:

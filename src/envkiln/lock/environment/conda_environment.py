@@ -80,9 +80,9 @@ class CondaEnvironment:
             self.packages, self._provided = packages, None
         return packages is not None
 
-    def adopt(self, project: str, versions: str) -> bool:
-        """Takes one of pip's projects from the channel instead, if that has it."""
-        for name in dict.fromkeys([project, project.replace("-", "_")]):
+    def adopt(self, project: str, versions: str, package: str | None = None) -> bool:
+        """Takes one of pip's projects from the channel instead, if that has it. `package` is conda's name for it."""
+        for name in [package] if package else dict.fromkeys([project, project.replace("-", "_")]):
             companion = CondaRequest(f"{name} from conda, like its framework", (f"{name}{versions}",))
             packages = try_solve(self._solver, [*self._requests(), companion])
             if packages and project in (provided := provided_by(packages, self._fetcher, self._whole)):
@@ -120,9 +120,14 @@ class CondaEnvironment:
     def is_held(self, project: str) -> bool:
         by = self.provided[project].by
         asked = {spec_name(spec) for spec in self._cell.spec.conda}
-        asked |= {name for known in frameworks().values() for name in (known.conda, known.variant, *known.packages)}
+        return by in asked or by in self._held or not self.may_be_replaced(project)
+
+    def may_be_replaced(self, project: str) -> bool:
+        """Whether a wheel of the same version would do as well as conda's package."""
+        by = self.provided[project].by
+        of_frameworks = {name for one in frameworks().values() for name in (one.conda, one.variant, *one.packages)}
         provides_more = Counter(one.by for one in self.provided.values())[by] > 1
-        return by in asked or by in self._held or project in self.companions or provides_more
+        return not (by in of_frameworks or project in self.companions or provides_more)
 
     def objector_to(self, package: str, version: Version) -> str | None:
         """A line or a package that would not do with that version in its place."""

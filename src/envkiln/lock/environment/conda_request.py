@@ -35,6 +35,7 @@ def try_solve(solver: CondaSolver, requests: Sequence[CondaRequest]) -> tuple[Co
 
 def requested(cell: Cell) -> Iterator[CondaRequest]:
     """All that the cell asks of conda, except the conda command."""
+    yield from (CondaRequest(f"the constraint {spec}", (), spec, (spec,)) for spec in cell.spec.conda_constraints)
     if cell.spec.base_python:
         yield CondaRequest("packages beside the base's Python", (), None, ("python <0",))
         yield replace(_accelerator(cell), specs=())

@@ -14,6 +14,7 @@ from envkiln.model.lock import Lock
 from envkiln.model.paths import CONDA_CLI_PREFIX
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.requirements import requirement_name
+from envkiln.spec.pip_sources import may_take_cpu_build
 
 
 def notes_on(resolver: EnvironmentResolver, lock: Lock, clashes: Mapping[str, Clash]) -> list[str]:
@@ -32,7 +33,9 @@ def _origins(resolver: EnvironmentResolver, lock: Lock) -> Iterator[str]:
         )
         cause = ", ".join(linked) or "the rest of the cell"
         yield f"{name} comes from PyPI, since conda's build doesn't go with {cause}"
-    if companions := sorted(resolver.conda.companions):
+    if resolver.cpu_build:
+        yield f"{resolver.cpu_build} is conda's CPU build, since the cell has no `cuda` and its wheel is a CUDA build"
+    if companions := sorted(resolver.conda.companions.keys() - {resolver.cpu_build}):
         yield f"from conda, like the framework that they are compiled against: {', '.join(companions)}"
     for name in sorted(resolver.pip.from_sdist & resolver.installed.keys()):
         yield f"{name} is built from its sdist, since its wheels are compiled against another build of the framework"
@@ -60,9 +63,11 @@ def _accelerators(resolver: EnvironmentResolver, lock: Lock) -> Iterator[str]:
 
 
 def _way_to_a_cpu_build(cell: Cell, axis: str, project: str) -> str:
-    if any(line.name == project for one in cell.translations for line in one.file.pip_for(cell.python)):
-        return f"`{axis}: VERSION` with `from: {{file: …, without: [{project}]}}` takes conda's CPU build, and "
-    return "" if axis in cell.frameworks else f"`{axis}: VERSION` takes conda's CPU build, and "
+    if not may_take_cpu_build(cell, axis) or project != "torch":
+        return ""
+    if cell.rules.imports.takes_cpu_builds:
+        return "conda has no CPU build that fits the rest; PyTorch's CPU index under `indexes` has one, and "
+    return "`envkiln lock --upgrade` takes conda's CPU build if one fits, and "
 
 
 def _unheeded(resolver: EnvironmentResolver) -> Iterator[str]:
@@ -83,9 +88,14 @@ def _unheeded(resolver: EnvironmentResolver) -> Iterator[str]:
             known = set(map(canonicalize_name, chosen.metadata.extras))
             unknown = sorted(extra for extra in Requirement(line).extras if canonicalize_name(extra) not in known)
             yield from (f"{chosen.candidate} has no extra '{extra}', so that adds nothing" for extra in unknown)
-    hashed = set(map(requirement_name, resolver.cell.spec.pip.hashes))
+    hashed = set(map(requirement_name, resolver.hashes))
     if unchecked := sorted(hashed & resolver.solution.keys() - resolver.installed.keys()):
-        yield f"`--hash` was not checked for these, which are not taken from an index: {', '.join(unchecked)}"
+        if resolver.checked_before_cpu_build.issuperset(unchecked):
+            yield f"conda's CPU builds take the place of the wheels that `--hash` names: {', '.join(unchecked)}"
+        else:
+            yield f"`--hash` was not checked for these, which are not taken from an index: {', '.join(unchecked)}"
+    unused = resolver.cell.spec.pip.unused.items()
+    yield from (text for option, text in unused if option.origin.file not in resolver.cell.spec.user_files)
 
 
 def _doubts(resolver: EnvironmentResolver) -> Iterator[str]:

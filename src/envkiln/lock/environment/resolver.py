@@ -16,7 +16,7 @@ from envkiln.lock.conda.solver import CondaSolver
 from envkiln.lock.environment.ceilings import ceiling_over
 from envkiln.lock.environment.conda_environment import CondaEnvironment
 from envkiln.lock.environment.conda_request import CondaRequest
-from envkiln.lock.environment.conflicts import AbiConflict, PipConflict
+from envkiln.lock.environment.conflicts import AbiConflict, CondaConflict, PipConflict
 from envkiln.lock.environment.inherited import ParentConstraints
 from envkiln.lock.environment.limits import UnstatedLimit, limits_of
 from envkiln.lock.pip.candidate import Candidate
@@ -33,6 +33,7 @@ from envkiln.spec.cell import Cell
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import ABSENT
 from envkiln.spec.language.requirements import any_version, requirement_name
+from envkiln.spec.pip_sources import may_take_cpu_build
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,13 @@ class EnvironmentResolver:
         self.wanted = [*_framework_requirements(cell), *cell.spec.pip.wanted, *cell.spec.pip_dependencies_of]
         self.wanted += (one.direct.as_requirement(name) for name, one in solvers.pip.directs.items() if one.direct)
         self.requested = frozenset(map(requirement_name, self.wanted))
+        hashes = cell.spec.pip.hashes.items()
+        self.hashes = {line: allowed for line, allowed in hashes if solvers.pip.python.applies(Requirement(line))}
+        self._has_tried_cpu_build = False
+        self._start()
+
+    def _start(self) -> None:
+        cell, solvers = self.cell, self.solvers
         conda = replace(solvers.conda, cuda=cell.cuda)
         limits = (CondaRequest(spec, (), None, (spec,)) for spec in solvers.update.conda_limits)
         self.conda = CondaEnvironment(cell, conda, solvers.old, solvers.pip.files.fetcher, solvers.parent, limits)
@@ -75,6 +83,10 @@ class EnvironmentResolver:
         self._has_tried_cuda_extra = False
         self.ceilings: dict[str, Version] = {}
         """For each framework, its newest release for the cell's CUDA."""
+        self.cpu_build: str | None = None
+        """This framework's project comes from conda, because its wheel would bring CUDA into a CPU cell."""
+        self.checked_before_cpu_build: set[str] = set()
+        """The stated hashes of these projects were right for the wheels that were chosen until then."""
         self._reuse_old_companions()
 
     @property
@@ -105,7 +117,16 @@ class EnvironmentResolver:
         Some facts cost too much to learn of every candidate, such as what a wheel links to. Each refinement looks one
         kind up for the chosen packages, and returns True if it changed what the solvers are asked.
         """
+        try:
+            return self._refined_once()
+        except (CondaConflict, AbiConflict):
+            if not self._give_up_cpu_build():
+                raise
+            return False
+
+    def _refined_once(self) -> bool:
         refinements = (
+            self._take_cpu_build,
             self._add_unstated_limits,
             self._require_inherited_builds,
             self._move_conda_for_pip,
@@ -145,7 +166,7 @@ class EnvironmentResolver:
         elif project := next(inferred, None):
             self.fit.waived.add(project)
         else:
-            return False
+            return self._give_up_cpu_build()
         return True
 
     def _solve_pip(self) -> PipSolution:
@@ -165,7 +186,9 @@ class EnvironmentResolver:
             of_conda = self.provided.keys() - self.solvers.parent.built.keys()
             # An old pin of a wheel must not win over what is now asked of conda.
             pins = [pin for pin in self.pip.pins if not (pin.name in of_conda and self.conda.is_held(pin.name))]
-            self.pip = replace(self.pip, pins=pins)
+            hashed = of_conda.intersection(map(requirement_name, self.hashes))
+            swapped = filter(self.conda.may_be_replaced, hashed) if self.cell.rules.imports.checks_every_hash else ()
+            self.pip = replace(self.pip, pins=pins, hashed=frozenset(swapped))
         wanted = [any_version(line) if line in self.overruled else line for line in self.wanted]
         wanted += (*filter(None, [self.cuda_extra]), *self.solvers.parent.pip)
         limits = [*(line for line in spec.pip.constraints if line not in self.overruled), *spec.pip_overrides]
@@ -212,6 +235,7 @@ class EnvironmentResolver:
             name: chosen.candidate.version
             for name, chosen in self.solution.items()
             if name in self.provided and chosen.candidate != Candidate(name, Version(self.provided[name].version))
+            if not (name in self.pip.hashed and chosen.candidate.version == Version(self.provided[name].version))
         }
         for name in wishes.keys() & self.pip.directs.keys():
             if self.cell.spec.base_python or self.conda.is_held(name):
@@ -280,10 +304,37 @@ class EnvironmentResolver:
         versions = f">={series(wheel.version.base_version)}" if is_matched else ""
         if not cell.spec.base_python and (wheel.name in self.conda.provided or self.conda.adopt(wheel.name, versions)):
             return
-        may_move = may_move_to_pypi(cell, framework)
+        may_move = may_move_to_pypi(cell, framework) or project == self.cpu_build
         if may_move or not self.pip.files.finder.candidates(wheel.name, self.pip.python, wheels=False, sdists=True):
             raise AbiConflict(wheel, framework)
         self.pip = replace(self.pip, from_sdist=self.pip.from_sdist | {wheel.name})
+
+    def _take_cpu_build(self) -> bool:
+        """PyPI's torch brings gigabytes of NVIDIA's wheels, which a cell with no CUDA has no use for."""
+        if self._has_tried_cpu_build or not self.cell.rules.imports.takes_cpu_builds:
+            return False
+        for name, known in frameworks().items():
+            project = known.distribution
+            if known.pypi_cpu != known.pypi_cuda or project not in self.installed or project in self.solvers.parent.pip:
+                continue
+            if self.has_cuda(project) and may_take_cpu_build(self.cell, name) and self._are_hashes_right():
+                self._has_tried_cpu_build = True
+                pinned = [f"=={Version(pin.version).public}" for pin in self.pip.pins if pin.name == project]
+                if any(self.conda.adopt(project, versions, known.conda) for versions in (*pinned, "")):
+                    self.cpu_build, self.checked_before_cpu_build = project, set(self.installed)
+                    return True
+        return False
+
+    def _are_hashes_right(self) -> bool:
+        chosen = ((self.installed.get(requirement_name(line)), allowed) for line, allowed in self.hashes.items())
+        files = ((one.candidate, allowed) for one, allowed in chosen if one and one.candidate.file)
+        return all(self.pip.files.has_one_of(candidate, allowed) for candidate, allowed in files)
+
+    def _give_up_cpu_build(self) -> bool:
+        """Start over with the wheel, if the rest of the cell doesn't go with conda's build."""
+        if had_one := bool(self.cpu_build):
+            self._start()
+        return had_one
 
     def _reuse_old_companions(self) -> None:
         """Reuses the old lock's conda builds of packages like torchvision, instead of trying their wheels first."""

@@ -11,7 +11,7 @@ from envkiln.lock.environment.conflicts import LockRefusal
 from envkiln.lock.pip.finder import PackageFinder, installable
 from envkiln.lock.pip.interpreter import Interpreter
 from envkiln.spec.fleet import Fleet
-from envkiln.spec.imported.guess import Guess, allowed_pythons, guess_cuda, guess_python, guessed_axes
+from envkiln.spec.imported.guess import Guess, allowed_cudas, allowed_pythons, guess_cuda, guess_python, guessed_axes
 from envkiln.spec.imported.lines.pip_line import PipLine
 from envkiln.spec.imported.parsed import ParsedFile
 from envkiln.spec.language.document import Text
@@ -32,7 +32,9 @@ def first_axes(file: ParsedFile, given: Mapping[str, Guess], fleet: Fleet | None
 
 
 def usual_cuda(file: ParsedFile, guess: Guess, fleet: Fleet | None, reason: str = "the usual one") -> Guess:
-    best = min(usual := file.rules.imports.usual_cudas, key=lambda cuda: len(misfits(cuda, fleet)))
+    allowed = allowed_cudas(file)[0]
+    usual = [cuda for cuda in file.rules.imports.usual_cudas if cuda in allowed] or allowed or [guess.value]
+    best = min(usual, key=lambda cuda: len(misfits(cuda, fleet)))
     return _instead(guess, best, reason if best == usual[0] else "which runs on the most of the fleet")
 
 

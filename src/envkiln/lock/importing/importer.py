@@ -34,10 +34,10 @@ from envkiln.model.editions import editions, newest_edition
 from envkiln.model.facts import framework_of
 from envkiln.spec.cell import Cell
 from envkiln.spec.fleet import fleet_beside
-from envkiln.spec.imported.guess import Guess
+from envkiln.spec.imported.folders import ChosenFiles, choose_files
+from envkiln.spec.imported.guess import Guess, allowed_cudas
 from envkiln.spec.imported.lines.declared import Note
-from envkiln.spec.imported.parsed import parse_file
-from envkiln.spec.imported.reading import files_in
+from envkiln.spec.imported.parsed import ParsedFile, parse_file
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import ABSENT, From
 from envkiln.spec.matrix import Matrix
@@ -80,11 +80,13 @@ class FileImporter:
         self._matrix, self._request, self._locker = matrix, request, locker
         if not request.path.exists():
             raise InputError(f"{shown(request.path)} does not exist", hint="name a file, or a folder that has one")
-        self._path, *self._others = files_in(request.path) if request.path.is_dir() else [request.path]
+        files = self._chosen_files()
+        self._path, self._also, self._others = files.first, files.also, files.left_out
         self._origin = Origin(self._path)
         chosen = {key: tuple(map(self._typed, getattr(request, key))) for key in ("extras", "groups", "without")}
-        asked = From(file=self._typed(self._path.name), keep_channels=request.keep_channels, **chosen)
-        self._file, self._fleet = parse_file(asked, AMD64, editions()[newest_edition()]), fleet_beside(matrix)
+        also = tuple(self._typed(os.path.relpath(path, self._path.parent)) for path in self._also)
+        asked = From(file=self._typed(self._path.name), also=also, keep_channels=request.keep_channels, **chosen)
+        self._file, self._fleet = _parsed(asked), fleet_beside(matrix)
         self._name = request.name or _as_a_name(self._file.declared.name or self._path.resolve().parent.name)
         given = {"python": request.python, "cuda": request.cuda}
         self._given = {axis: Guess(self._typed(value), "", is_stated=True) for axis, value in given.items() if value}
@@ -93,17 +95,48 @@ class FileImporter:
         self._check_options()
         axes, locks = first_axes(self._file, self._given, self._fleet), list[LockResult]()
         cells = self._cells(axes)
+        self._require_the_same_cells(axes)
+        for outdated in filter(None, (translation.outdated for translation in cells[0].translations)):
+            raise outdated.as_error()
         if not self._request.offline:
             with self._locker.cache.in_use():
                 axes, locks = self._locked(self._with_the_best_python(axes, cells[0]))
             cells = [result.cell for result in locks]
+        text = self._text(axes)
         for result in locks:
             self._locker.locks.write(result.cell, result.lock)
         if not self._matrix.exists() and not (schema := self._matrix.with_name("matrix.schema.json")).exists():
             write_atomically(schema, schema_text().encode())
-        save(self._matrix, self._text(axes))
+        save(self._matrix, text)
         of_lines = locks[0].notes if locks else [str(note) for one in cells[0].translations for note in one.notes]
         return Imported(self._name, cells, [*self._notes_on(axes), *of_lines], _needs(cells[0]), locks)
+
+    def _chosen_files(self) -> ChosenFiles:
+        request = self._request
+        if not request.path.is_dir():
+            return ChosenFiles(request.path, [], [])
+        has_choices = bool(request.extras or request.groups)
+        return choose_files(
+            request.path, lambda path: _parsed(From(file=Text(path.name, Origin(path)))), has_choices=has_choices
+        )
+
+    def _require_the_same_cells(self, axes: Guesses) -> None:
+        """The text of the others stays, but a new name could still alter them, as a glob under `extends` would."""
+
+        def others(text: str | None) -> set[Cell]:
+            return {
+                cell
+                for cell in Matrix(self._matrix, self._locker.locks, text=text).cells
+                if cell.environment != self._name
+            }
+
+        try:
+            before = others(None)
+        except InputError:
+            return  # There is no matrix yet, or it waits for this environment.
+        if changed := sorted(cell.name for cell in before ^ others(self._text(axes))):
+            cause = f"an environment '{self._name}' would change the matrix's other cells, such as {changed[0]}"
+            raise InputError(cause, hint="give it another name with --name", origin=Origin(self._matrix))
 
     def _check_options(self) -> None:
         forms = {
@@ -135,7 +168,9 @@ class FileImporter:
                 locks = [self._lock(cell) for cell in self._cells(axes)]
             except InputError as error:
                 refusals.append(error)
-                waiting += other_axes(self._file, axes, self._given, error) if isinstance(error, LockRefusal) else ()
+                later = other_axes(self._file, axes, self._given, error) if isinstance(error, LockRefusal) else ()
+                allowed, limit = allowed_cudas(self._file)
+                waiting += (one for one in later if not limit or one["cuda"].value in (axes["cuda"].value, *allowed))
                 continue
             except EnvkilnError as error:
                 error.hint = _with_options(error.hint)
@@ -153,16 +188,12 @@ class FileImporter:
         return LockResult(cell.taking_from_pypi(lock.from_pypi), lock, None)
 
     def _unforeseen_framework(self, axes: Guesses, result: LockResult) -> str | None:
-        """One that makes a cell with no CUDA download NVIDIA's wheels anyway."""
+        """Return a framework that came along as a CUDA wheel, or for which conda's CPU build had to stand in."""
         has_gpus = not self._fleet or any(node.accelerator for node in self._fleet.nodes)
-        wheels, platform = result.lock.pypi, result.cell.platform
-        if (
-            axes["cuda"].value == ABSENT
-            and has_gpus
-            and any(wheel_cuda_major(one.name, one.version, platform) for one in wheels)
-        ):
-            return next((wheel.name for wheel in wheels if framework_of(wheel.name)), None)
-        return None
+        lock, platform = result.lock, result.cell.platform
+        has_cuda = any(wheel_cuda_major(one.name, one.version, platform) for one in lock.pypi)
+        projects = [*(lock.basis.companions if lock.basis else ()), *(wheel.name for wheel in lock.pypi if has_cuda)]
+        return next(filter(framework_of, projects), None) if axes["cuda"].value == ABSENT and has_gpus else None
 
     def _cells(self, axes: Guesses) -> list[Cell]:
         matrix = Matrix(self._matrix, self._locker.locks, text=self._text(axes))
@@ -171,6 +202,7 @@ class FileImporter:
     def _text(self, axes: Mapping[str, Guess]) -> str:
         request = self._request
         options: dict[str, Value] = {key: [*getattr(request, key)] for key in ("extras", "groups", "without")}
+        options = {"also": [os.path.relpath(path, self._matrix.parent) for path in self._also], **options}
         options = {key: value for key, value in options.items() if value}
         options |= {"keep_channels": "true"} if request.keep_channels else {}
         file = os.path.relpath(self._path, self._matrix.parent)
@@ -179,8 +211,10 @@ class FileImporter:
         return with_environment(self._matrix, matrix_text(self._matrix), self._name, keys)
 
     def _notes_on(self, axes: Guesses) -> Iterator[str]:
-        if self._others:
-            yield f"{self._path.name} is taken, and not {', '.join(other.name for other in self._others)}"
+        if self._also or self._others:
+            together = "".join(f" with {path.name}" for path in self._also)
+            others = f", and not {', '.join(other.name for other in self._others)}" if self._others else ""
+            yield f"{self._path.name} is taken{together}{others}"
         for axis, guess in axes.items():
             if guess.reason:
                 yield str(Note(guess.value.origin, f"`{axis}: {guess.value}`, {guess.reason}"))
@@ -194,6 +228,10 @@ class FileImporter:
 
     def _typed(self, value: str) -> Text:
         return Text(value, self._origin)
+
+
+def _parsed(asked: From) -> ParsedFile:
+    return parse_file(asked, AMD64, editions()[newest_edition()])
 
 
 def _with_options(hint: str) -> str:

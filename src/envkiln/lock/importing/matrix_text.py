@@ -2,13 +2,16 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from envkiln.base.atomic import write_atomically
-from envkiln.base.errors import InputError
+from envkiln.base.errors import InputError, Origin
 from envkiln.spec.language.document import parse_document, read_text
 
 Value = str | list[str] | Mapping[str, "Value"]
@@ -21,27 +24,67 @@ def matrix_text(path: Path) -> str:
 
 
 def with_environment(path: Path, text: str, name: str, keys: Mapping[str, Value]) -> str:
+    """The new text is read back, and returned only if it says what the old one did, and the new environment."""
+    old = _meaning(path, text)
+    environments = old.get("environments") or {}
+    if not isinstance(environments, dict):
+        hint = "write each environment as `NAME:`, with its keys below it"
+        raise InputError("'environments' takes a mapping", hint=hint, origin=Origin(path))
+    for taken in (taken for taken in environments if taken == name):
+        hint = "give the new one another with --name; `envkiln lock` takes up changes to a file that it is from"
+        raise InputError(f"there is an environment '{name}' already", hint=hint, origin=taken.origin)
+    expected = {**old, "environments": {**environments, name: keys}}
+    for new in _insertions(text, name, keys):
+        with suppress(InputError):
+            if _meaning(path, new) == expected:
+                return new
+    hint = f"add this under `environments` yourself, and run `envkiln lock`: {_flow({name: keys})[1:-1]}"
+    raise InputError(
+        "an environment can't be added without changing what else the file says", hint=hint, origin=Origin(path)
+    )
+
+
+def _meaning(path: Path, text: str) -> dict[str, Any]:
+    """Keys that start with `x-` only hold anchors, so they count where those are used."""
+    if not re.search(r"^(?!---\s*$)[ \t]*[^#\s]", text, re.MULTILINE):
+        return {}
+    return {key: value for key, value in parse_document(path, text).items() if not key.startswith("x-")}
+
+
+def _insertions(text: str, name: str, keys: Mapping[str, Value]) -> Iterator[str]:
+    """The end of the environments is the natural place. Their start is safe whatever the last value is."""
     newline = "\r\n" if "\r\n" in text else "\n"
-    text += "" if text.endswith("\n") else newline
-    if not (root := _root(path, text)) or all(key.value != "environments" for key, _ in root.value):
-        text += f"environments:{newline}"
-        root = _root(path, text)
-    assert root
-    key, environments = next(pair for pair in root.value if pair[0].value == "environments")
-    for taken, _ in environments.value if isinstance(environments, yaml.MappingNode) else ():
-        if taken.value == name:
-            origin = parse_document(path, text).origin._replace(line=taken.start_mark.line + 1)
-            hint = "give the new one another with --name; `envkiln lock` takes up changes to a file that it is from"
-            raise InputError(f"there is an environment '{name}' already", hint=hint, origin=origin)
+    ended = text if text.endswith("\n") else text + newline
+    if not (found := _environments_in(yaml.compose(text, Loader=yaml.BaseLoader))):
+        text = ended = f"{ended}environments:{newline}"
+        with suppress(yaml.YAMLError):
+            found = _environments_in(yaml.compose(text, Loader=yaml.BaseLoader))
+    if not found:
+        return
+    key, environments = found
+    is_mapping = isinstance(environments, yaml.MappingNode)
     if isinstance(environments, yaml.MappingNode) and environments.flow_style:
-        place = environments.start_mark.index + 1
-        return f"{text[:place]}{json.dumps(name)}: {json.dumps(keys)}{', ' if environments.value else ''}{text[place:]}"
-    first = environments.value[0][0] if isinstance(environments, yaml.MappingNode) else None
-    indent = " " * (first.start_mark.column if first else key.start_mark.column + 2)
-    step = indent[key.start_mark.column :]
+        place = text.index("{", environments.start_mark.index) + 1
+        yield f"{text[:place]}{json.dumps(name)}: {json.dumps(keys)}{', ' if environments.value else ''}{text[place:]}"
+        return
+    first = environments.value[0][0].start_mark if is_mapping else None
+    indent = " " * (first.column if first else key.start_mark.column + 2)
+    step = indent[key.start_mark.column :] or "  "
     lines = [f"{indent}{_flow(name)}:", *(f"{indent}{step}{one}: {_flow(value)}" for one, value in keys.items())]
-    place = _end_of_block(text, key.end_mark.index, len(indent))
-    return text[:place] + newline.join([*([""] if first else []), *lines, ""]) + text[place:]
+    place = _end_of_block(ended, first.index if first else key.end_mark.index, len(indent))
+    yield ended[:place] + newline.join([*([""] if first else []), *lines, ""]) + ended[place:]
+    if first:
+        place = first.index - first.column
+        yield text[:place] + newline.join([*lines, "", ""]) + text[place:]
+
+
+def _environments_in(node: yaml.Node | None) -> tuple[yaml.Node, yaml.Node] | None:
+    """Return the key and its value, also if `<<` brings them in."""
+    pairs = node.value if isinstance(node, yaml.MappingNode) else []
+    merged = [value for key, value in pairs if key.value == "<<"]
+    mappings = (one for value in merged for one in (value.value if isinstance(value, yaml.SequenceNode) else [value]))
+    own = (pair for pair in pairs if pair[0].value == "environments")
+    return next(chain(own, filter(None, map(_environments_in, mappings))), None)
 
 
 def save(path: Path, text: str) -> None:
@@ -51,14 +94,6 @@ def save(path: Path, text: str) -> None:
     write_atomically(path.resolve(), text.encode(encoding))
     if mode:
         path.chmod(mode)
-
-
-def _root(path: Path, text: str) -> yaml.MappingNode | None:
-    if not re.search(r"^\s*[^#\s]", text, re.MULTILINE):
-        return None
-    parse_document(path, text)  # For its errors.
-    root = yaml.compose(text, Loader=yaml.BaseLoader)
-    return root if isinstance(root, yaml.MappingNode) else None
 
 
 def _end_of_block(text: str, start: int, indent: int) -> int:

@@ -43,6 +43,7 @@ class CondaLoosening:
     def choose(self, on_pypi: Sequence[str]) -> None:
         """What needs a framework that is `on_pypi` has to come from there too."""
         of_pip = set(map(requirement_name, self._cell.spec.pip.wanted))
+        of_pip -= {project for translation in self._cell.translations for project in translation.met_by_conda}
         for name, framework in frameworks().items():
             if name in (*on_pypi, *self._cell.spec.from_pypi) or framework.distribution in of_pip:
                 self._fixed.append(CondaRequest(f"no {name}", (), None, (f"{framework.variant} <0",)))

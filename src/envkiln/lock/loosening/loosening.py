@@ -23,6 +23,8 @@ class Loosening:
                 f"put it there, or leave it out with `without: [{path.as_path().name if path.strip('./') else path}]`"
             )
             raise cell.error(cause, hint=hint, at=path)
+        for outdated in filter(None, (translation.outdated for translation in cell.translations)):
+            raise outdated.as_error()
         self.cell = cell
         self._conda, self._pip = CondaLoosening(cell, solvers), PipLoosening(cell, solvers.pip)
         self._on_pypi: list[str] = []

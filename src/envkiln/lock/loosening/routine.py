@@ -7,6 +7,7 @@ from collections.abc import Iterable
 _ROUTINE = {
     " is a base package of the system that exported": "base packages of the exporting system are left to the solver",
     " is taken in another build": "the same versions are taken in other builds",
+    " is left out, since the cell has no CUDA": "CUDA's packages are left out, since the cell has no CUDA",
 }
 _FEWEST = 4
 

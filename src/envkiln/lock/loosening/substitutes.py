@@ -1,18 +1,18 @@
 """What may stand in for one conda line of a user's file, the nearest first."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import rattler
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
+from envkiln.base.addresses import is_address
+from envkiln.base.globs import is_among
 from envkiln.base.versions import series
 from envkiln.lock.conda.solver import admits, match_spec, spec_name
 from envkiln.lock.pip.finder import installable
 from envkiln.lock.pip.solver import PipSolver
-from envkiln.model.channels import DEFAULT_CHANNEL
+from envkiln.model.channels import DEFAULT_CHANNEL, channel_name
 from envkiln.spec.imported.lines.conda_line import CondaLine
 from envkiln.spec.imported.translation import Translation
 from envkiln.spec.language.document import Text
@@ -46,13 +46,26 @@ class Substitutes:
             return self._translation.channels == [DEFAULT_CHANNEL] and not self.line.build
         return any(spec_name(spec) == "python" for spec in self._records[-1].depends) and self.line.name != "python"
 
+    @property
+    def _may_come_from_pypi(self) -> bool:
+        """Anyone can publish a namesake of a private channel's package on PyPI."""
+        rules = self._file.rules.imports
+        public = [DEFAULT_CHANNEL, *(name for names in rules.replaced_channels.values() for name in names)]
+        has_private_channel = rules.keeps_names_private and any(
+            is_address(channel) and not is_among(channel_name(channel), public)
+            for channel in self._translation.channels
+        )
+        is_public = any(channel_name(str(record.channel)) == DEFAULT_CHANNEL for record in self._records)
+        is_known = self.line.name in rules.pypi_names or is_among(self.line.name, rules.tied_to_torch)
+        return self.is_for_python and (not has_private_channel or is_known or (is_public and not self.line.channel))
+
     def has_another_hash(self) -> bool:
         return bool(self.line.keys) and not self._is_listed(self.line) and self._is_listed(self.line._replace(keys=()))
 
     def __iter__(self) -> Iterator[Substitute]:
         line = self.line
         yield from (Substitute(one) for one in dict.fromkeys([line, line.in_any_build()]) if self._is_listed(one))
-        if self.is_for_python and (requirement := self._on_pypi()):
+        if self._may_come_from_pypi and (requirement := self._on_pypi()):
             yield Substitute(pip=requirement)
         if self._file.declared.is_lock:
             return
@@ -60,7 +73,7 @@ class Substitutes:
         if self._file.is_export:
             if self._usable and line.name != "python":
                 yield Substitute(line.at(""), changes_version=True)
-            if self.is_for_python and self._pip.listed(self.project):
+            if self._may_come_from_pypi and self._pip.listed(self.project):
                 yield Substitute(pip=Text(self.project, line.origin), changes_version=True)
             if not self.is_for_python or self._records:
                 yield Substitute(changes_version=True)
@@ -75,13 +88,11 @@ class Substitutes:
 
     def _on_pypi(self) -> Text | None:
         """A wheel, unless conda's builds show that there is nothing to compile."""
-        line = self.line
-        versions = f"=={line.pinned}{'' if line.version.startswith('==') else '.*'}" if line.pinned else line.version
         is_compiled = any(record.subdir != "noarch" for record in self._records)
-        with suppress(InvalidSpecifier):
-            asked, listed = SpecifierSet(versions), installable(self._pip.listed(self.project), self._pip.python)
+        if (asked := self.line.specifiers) is not None:
+            listed = installable(self._pip.listed(self.project), self._pip.python)
             if any(asked.contains(one.version) and (one.is_wheel or not is_compiled) for one in listed):
-                return Text(f"{self.project}{asked}", line.origin)
+                return Text(f"{self.project}{asked}", self.line.origin)
         return None
 
     def _other_versions(self) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +18,7 @@ from envkiln.base.once import Once
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.finder import PackageFinder
 from envkiln.model.lock import PyPIPackage
+from envkiln.spec.language.hashes import has_one_of, parts_of
 from envkiln.store.fetch import http
 from envkiln.store.fetch.fetcher import Fetcher
 from envkiln.store.fetch.unhashed import measured
@@ -41,6 +42,11 @@ class CandidateFiles:
         asked = candidate.direct.asked if candidate.direct else ""
         name, version = candidate.name or "unnamed", str(candidate.version)  # An address is named once it is read.
         return PyPIPackage(name=name, version=version, file=file.name, sha256=sha256, size=size, asked=asked)
+
+    def has_one_of(self, candidate: Candidate, stated: Collection[str]) -> bool:
+        """The file is downloaded only if a hash other than SHA-256 has to be checked."""
+        pin, others = self.pin(candidate), [one for one in stated if parts_of(one)[0] != "sha256"]
+        return pin.sha256 in stated or (bool(others) and has_one_of(self.fetcher.get(pin), others))
 
     def noted(self, what: str, key: str | None, learn: Callable[[], object]) -> Any:
         """As JSON gives it back. Without a key, the cache doesn't keep it."""

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, cached_property, partial
-from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -15,13 +14,13 @@ from envkiln.base.once import Once
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.interpreter import Interpreter
 from envkiln.model.facts import frameworks
+from envkiln.spec.imported.lines.addresses import has_pytorchs_path
 from envkiln.spec.language.requirements import requirement_name, version_or_none
 from envkiln.spec.merge import Spec
 from envkiln.store.fetch import mirrors
 from envkiln.store.fetch.simple_index import ListedFile, files_linked_from, files_of
 
 _SDIST = re.compile(r"(.+?)(\.tar\.gz|\.tgz|\.zip|\.tar\.bz2|\.tar\.xz)")
-_PYTORCH_PATH = re.compile(r"/whl(/nightly|/test)?(/(cu\d+|cpu|rocm[\d.]+|xpu))?/?$")
 _AFTER_EVERY_WHEEL = 1 << 20
 
 
@@ -33,7 +32,9 @@ class PackageFinder:
     """Shared by all cells of a command."""
 
     def files(self, project: str) -> list[ListedFile]:
-        linked = (file for page in self.find_links for file in self.pages.get(page, partial(files_linked_from, page)))
+        # Of two files with one name, this host's is taken, so that a rebuilt wheel always counts.
+        pages = sorted(self.find_links, key=lambda page: not page.startswith("file:"))
+        linked = (file for page in pages for file in self.pages.get(page, partial(files_linked_from, page)))
         own = [file for file in linked if version_of(file.name, project)]
         return [*own, *self._indexed(project)] if self.spec.pip.uses_indexes else own
 
@@ -94,11 +95,16 @@ class PackageFinder:
         limits = [self.spec.index_projects.get(index, ()) for index in self.spec.indexes]
         listed = zip(mirrors.index_urls(self.spec.indexes), [*limits, ()], strict=True)
         indexes = [(url, [str(canonicalize_name(glob)) for glob in only]) for url, only in listed]
-        return sorted(indexes, key=lambda index: not index[1])
+        return sorted(indexes[:-1] if self.replaces_the_default else indexes, key=lambda index: not index[1])
+
+    @cached_property
+    def replaces_the_default(self) -> bool:
+        """PyTorch's index has no private names, and files name it with `--index-url` though it lacks most projects."""
+        return bool((index := self.spec.replacing_index) and not self._is_pytorchs(mirrors.index_urls([index])[0]))
 
     def _is_pytorchs(self, index: str) -> bool:
         """Or a mirror of it. It also holds old copies of what PyTorch needs."""
-        return bool(_PYTORCH_PATH.search(urlsplit(index).path) and self._page("torch", index))
+        return bool(has_pytorchs_path(index) and self._page("torch", index))
 
     def _page(self, project: str, index: str) -> list[ListedFile]:
         return self.pages.get((index, project), lambda: files_of(project, index, self._known_projects))

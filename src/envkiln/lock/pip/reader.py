@@ -24,6 +24,7 @@ from envkiln.model.lock import LockedSource, PyPIPackage
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.direct import Direct
 from envkiln.spec.language.document import Text
+from envkiln.spec.language.hashes import parts_of
 from envkiln.spec.local_inputs import project_folder
 from envkiln.store.fetch import git
 from envkiln.store.fetch.code import fetched_code
@@ -51,6 +52,14 @@ class MetadataReader:
         if direct.is_wheel and self.backend.python.rank(direct.file) is None:
             cause = f"asks for {direct.file}, which is not for {self.backend.python}"
             hint = "name the wheel that is, or limit the line with a marker such as `; python_version == '3.11'`"
+            raise self.cell.error(cause, hint=hint, at=direct.place)
+        if (
+            direct.kind != "file"
+            and (direct.hashes or direct.further_hashes)
+            and self.cell.rules.imports.checks_every_hash
+        ):
+            cause = f"gives a hash for {direct.label}, and only a file's can be checked"
+            hint = "remove the hash, or name an archive; a commit pins a repository"
             raise self.cell.error(cause, hint=hint, at=direct.place)
         commit = (old.commit if isinstance(old, LockedSource) else None) or self._commit(direct)
         file = self._file(direct, old) if direct.kind == "file" else None
@@ -128,13 +137,18 @@ class MetadataReader:
 
     def _file(self, direct: Direct, old: PyPIPackage | LockedSource | None) -> ListedFile:
         url, kept = expanded(direct.address), old.tarball if isinstance(old, LockedSource) else old
-        if kept:
-            return ListedFile(direct.file, url, "", {"sha256": kept.sha256}, kept.size)
-        sha256, size = self.files.once.get(url, lambda: measured(url, {}, self.files.fetcher.cache))
-        if direct.hashes and sha256 not in direct.hashes:
-            cause = f"needs {direct.file}, whose SHA-256 is {sha256}, and the requirement gives another"
-            raise self.cell.error(cause, hint="if you trust the file, write its hash there", at=direct.place)
-        return ListedFile(direct.file, url, "", {"sha256": sha256}, size)
+        sha256, size = (
+            (kept.sha256, kept.size)
+            if kept
+            else self.files.once.get(url, lambda: measured(url, {}, self.files.fetcher.cache))
+        )
+        file = ListedFile(direct.file, url, "", {"sha256": sha256}, size)
+        for stated in filter(None, (direct.hashes, *direct.further_hashes)):
+            if not self.files.has_one_of(Candidate(direct.name, UNKNOWN_VERSION, file, direct), stated):
+                algorithm = parts_of(stated[0])[0]
+                cause = f"needs {direct.file}, whose SHA-256 is {sha256}, and the requirement gives another {algorithm}"
+                raise self.cell.error(cause, hint="if you trust the file, write its hash there", at=direct.place)
+        return file
 
 
 def _with_torch(metadata: CoreMetadata, project: PythonProject) -> CoreMetadata:

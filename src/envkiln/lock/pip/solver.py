@@ -56,6 +56,8 @@ class PipSolver:
     """Whether they came from these indexes."""
     not_preferred: frozenset[str] = frozenset()
     """Provided projects whose present version is no better than another."""
+    hashed: frozenset[str] = frozenset()
+    """These provided projects have a stated hash, so the index's file of the same version takes their place."""
     directs: Mapping[str, Candidate] = field(default_factory=dict)
     excluded: frozenset[str] = frozenset()
     overrides: Sequence[str] = ()
@@ -185,7 +187,12 @@ class _Provider:
         self._tried: Counter[str] = Counter()
 
     def candidates(self, project: str) -> Sequence[Candidate]:
-        return self._once.get(project, lambda: self._candidates(project))
+        return self._once.get(project, lambda: [self._honouring_hashes(one) for one in self._candidates(project)])
+
+    def _honouring_hashes(self, candidate: Candidate) -> Candidate:
+        is_hashed = candidate.is_provided and candidate.name in self.solver.hashed
+        listed = self.solver.listed(candidate.name) if is_hashed else ()
+        return next((other for other in listed if other.version == candidate.version), candidate)
 
     def metadata(self, candidate: Candidate) -> CoreMetadata:
         self._tried[candidate.name] += 1

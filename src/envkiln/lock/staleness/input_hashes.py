@@ -49,7 +49,7 @@ def _parts(cell: Cell) -> Iterator[tuple[str, object]]:
     sources = request.pop("sources")
     yield from request.items()
     yield CHANNELS, [without_credentials(f"{channel.rstrip('/')}/") for channel in spec.channels]
-    yield INDEXES, [_identity(index) for index in spec.indexes]
+    yield INDEXES, [*map(_identity, spec.indexes), *(["--index-url"] if spec.replacing_index else [])]
     yield BASE_ADDRESS, spec.base
     yield "needs.yaml", cell.folder.needs.own_hash if needs_path(cell.environment.origin.file).exists() else None
     yield INDEX_PROJECTS, [(_identity(index), sorted(set(only))) for index, only in spec.index_projects.items()]
@@ -63,6 +63,8 @@ def _parts(cell: Cell) -> Iterator[tuple[str, object]]:
         yield f"the file {file.path.name}", (sorted(lines), file.declared.python)
     for direct in spec.pip.direct:
         yield from _direct_parts(direct)
+        if cell.rules.imports.checks_every_hash:
+            yield f"the hash of {direct.label}", direct.further_hashes
     for name, source in sorted(spec.sources.items()):
         yield f"sources.{name}", sources[name]
         yield source_address(name), source.git and _identity(source.git).removesuffix(".git")

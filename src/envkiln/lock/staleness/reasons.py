@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from envkiln.lock.staleness.corrections import corrections
 from envkiln.lock.staleness.input_hashes import changed_parts
+from envkiln.lock.staleness.local_files import rebuilt_files
 from envkiln.lock.staleness.request import request_hash
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
@@ -20,6 +21,8 @@ def why_stale(cell: Cell, lock: Lock) -> list[str]:
     may_differ = lock.basis and lock.rules.hashes_addresses
     if not (changes or may_differ) and lock.spec != request_hash(cell):
         changes = ["the spec changed"]
+    changes += (str(one.outdated) for one in cell.translations if one.outdated)
+    changes += (f"the file {file} changed" for file in rebuilt_files(cell, lock))
     return changes or list(_gaps(cell, lock))
 
 

@@ -67,6 +67,7 @@ def request_of(cell: Cell) -> dict[str, Any]:
         and (parent.lock_hash, parent.has_layers, parent.image and parent.image.image),
         "apt": sorted({*spec.feature_apt, *spec.apt}),
         "conda": sorted(spec.conda),
+        "conda_constraints": sorted(set(spec.conda_constraints)),
         "conda_cli": spec.conda_cli,
         "pip": sorted(set(spec.pip.wanted)),
         "pip_constraints": sorted(set(spec.pip.constraints)),

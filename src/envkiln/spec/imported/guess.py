@@ -12,10 +12,12 @@ from envkiln.base.globs import is_among
 from envkiln.base.versions import major, numbers, series
 from envkiln.cuda.packages import local_version_cuda, named_cuda_major, pypi_cuda, runtime_wheel_cuda
 from envkiln.model.import_rules import ImportRules
+from envkiln.spec.imported.lines.conda_line import CondaLine
 from envkiln.spec.imported.lines.pip_line import PipLine
 from envkiln.spec.imported.parsed import ParsedFile
 from envkiln.spec.language.document import Text, read_text
 from envkiln.spec.language.model import ABSENT
+from envkiln.spec.language.requirement_files import LARGEST_MB
 from envkiln.spec.language.requirements import version_or_none
 
 _IN_A_BUILD = re.compile(r"cuda(1\d)\.?(\d)")
@@ -95,6 +97,29 @@ def _python_ranges(file: ParsedFile) -> Iterator[tuple[PipLine, int, int]]:
 
 
 def guess_cuda(file: ParsedFile, python: str) -> Guess:
+    guess, (allowed, limit) = _likeliest_cuda(file, python), allowed_cudas(file)
+    if guess.is_stated or not (limit and allowed):
+        return guess
+    if len(allowed) == 1:
+        return Guess(Text(allowed[0], limit.origin), "as the file says", is_stated=True)
+    return guess if guess.value in allowed else Guess(Text(allowed[0], limit.origin), f"the usual one within {limit}")
+
+
+def allowed_cudas(file: ParsedFile) -> tuple[list[str], CondaLine | None]:
+    """Return them best first, with the first line that limits them to a range, such as pytorch-cuda>=11.7."""
+    known = file.rules.imports
+    cudas = dict.fromkeys([*known.usual_cudas, *sorted(file.rules.hardware["toolkits"], key=numbers, reverse=True)])
+    lines = [line for line in map(file.conda_line, known.cuda_namers) if line and _is_a_range(file, line)]
+    ranges = [str(line.specifiers) for line in lines] + ["<12" for line in lines if line.name == "cudatoolkit"]
+    allowed = [cuda for cuda in cudas if not SpecifierSet(",".join([f"=={cuda}.*", *ranges])).is_unsatisfiable()]
+    return allowed, next(iter(lines), None)
+
+
+def _is_a_range(file: ParsedFile, line: CondaLine) -> bool:
+    return file.rules.imports.reads_cuda_ranges and bool(line.specifiers) and "." not in (line.pinned or "")
+
+
+def _likeliest_cuda(file: ParsedFile, python: str) -> Guess:
     named, known = file.pip_for(python), file.rules.imports
     for version, origin in _stated_cudas(file, named):
         if version == ABSENT or version in file.rules.hardware["toolkits"]:
@@ -123,7 +148,7 @@ def guess_cuda(file: ParsedFile, python: str) -> Guess:
 def _torch_in_a_comment(file: ParsedFile, named: list[PipLine]) -> Iterator[tuple[str, Text]]:
     """People comment it out of a freeze, to install it by hand."""
     if file.is_freeze and not file.declared.is_lock and all(line.name != "torch" for line in named):
-        for number, line in enumerate(read_text(file.path).splitlines(), start=1):
+        for number, line in enumerate(read_text(file.path, largest_mb=LARGEST_MB).splitlines(), start=1):
             if found := re.match(r"[\s#-]*torch==(\d+\.\d+)", line):
                 yield "pytorch", Text(found[1], Origin(file.path, number))
 
@@ -159,7 +184,8 @@ def _stated_cudas(file: ParsedFile, named: list[PipLine]) -> Iterator[tuple[str,
     runtimes = ((runtime_wheel_cuda(line.name, str(line.pinned)), line.text.origin) for line in named if line.pinned)
     yield from sorted(((cuda, at) for cuda, at in runtimes if cuda), key=lambda one: numbers(one[0]), reverse=True)
     for name in file.rules.imports.cuda_namers:
-        if (stated := file.conda_line(name)) and (found := re.match(r"[=> ]*(\d+\.\d+)", stated.version)):
+        stated = file.conda_line(name)
+        if stated and not _is_a_range(file, stated) and (found := re.match(r"[=> ]*(\d+\.\d+)", stated.version)):
             yield found[1], stated.origin
     for conda in file.conda:
         if conda.name in ("cpuonly", "pytorch-cpu"):
@@ -181,7 +207,8 @@ def _stated_cudas(file: ParsedFile, named: list[PipLine]) -> Iterator[tuple[str,
 
 def _by_addresses(file: ParsedFile, named: list[PipLine]) -> Iterator[tuple[str, Origin]]:
     indexes = [index.url for index in file.declared.indexes]
-    places = [*indexes, *(line.text for line in file.pip if line in named or not line.requirement)]
+    applying = {line.text for line in named}
+    places = [*indexes, *(line.text for line in file.pip if line.text in applying or not line.requirement)]
     for text in (*places, *file.declared.channels):
         if found := _IN_AN_ADDRESS.search(text.partition(" --hash")[0]):
             yield f"{found[1]}.{found[2]}", text.origin

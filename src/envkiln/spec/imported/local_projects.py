@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from envkiln.base.errors import InputError
 from envkiln.spec.imported.poetry.tables import PoetryTables
 from envkiln.spec.imported.projects.dependency import Dependency
 from envkiln.spec.imported.projects.pip_collector import PipCollector
@@ -13,11 +14,13 @@ from envkiln.spec.imported.projects.project_tables import MAIN, ProjectTables, S
 from envkiln.spec.imported.projects.pythons import PythonSet
 from envkiln.spec.imported.projects.toml_values import TomlValue, read_toml
 from envkiln.spec.imported.uv.workspace import UvWorkspace
+from envkiln.spec.language.requirement_files import DEEPEST_INCLUDE
 
 
 @dataclass
 class LocalProjects:
     lines: PipCollector
+    _depth: int = 0
     _selections: dict[Path, ProjectSelection] = field(default_factory=dict)
 
     def tables(self, document: TomlValue, workspace: UvWorkspace) -> ProjectTables:
@@ -46,7 +49,12 @@ class LocalProjects:
         if selection.taken != before:
             # A package's metadata has no sources, so a public project would take the place of its sibling.
             found = list(selection.dependencies())
+            if self._depth >= DEEPEST_INCLUDE:
+                cause = f"local projects depend on each other more than {DEEPEST_INCLUDE} deep"
+                raise InputError(cause, hint="list them in one workspace instead", origin=dependency.origin)
+            self._depth += 1
             self.add((one, pythons) for one, pythons in found if not is_package or one.address or one.index)
+            self._depth -= 1
 
     def _selection(self, path: Path) -> ProjectSelection:
         if (key := path.resolve()) not in self._selections:

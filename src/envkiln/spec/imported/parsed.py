@@ -15,7 +15,10 @@ from envkiln.spec.imported.lines.conda_line import CondaLine, read_conda_line
 from envkiln.spec.imported.lines.declared import Declared, Note
 from envkiln.spec.imported.lines.pip_line import PipLine, read_pip_line, with_included
 from envkiln.spec.imported.reading import read_declared
+from envkiln.spec.language.document import read_text
+from envkiln.spec.language.hashes import without_hashes
 from envkiln.spec.language.model import From
+from envkiln.spec.language.requirement_files import LARGEST_MB, Includes
 from envkiln.spec.language.requirements import applies
 
 
@@ -34,7 +37,7 @@ class ParsedFile:
 
     @property
     def paths(self) -> list[Path]:
-        return [self.path, *self.declared.files]
+        return [self.path, *self.declared.files, *(source.path for source in self.declared.made_from)]
 
     @cached_property
     def is_export(self) -> bool:
@@ -53,6 +56,12 @@ class ParsedFile:
         """The named requirements whose markers hold."""
         return [line for line in self.pip if line.requirement and applies(line.requirement, python, self.platform)]
 
+    def project_of(self, line: CondaLine) -> str:
+        """Return PyPI's name for a conda package."""
+        is_renamed = self.declared.is_conda_binding and self.rules.imports.keeps_conda_ranges
+        name = self.rules.imports.conda_names.get(line.name, line.name) if is_renamed else line.name
+        return self.rules.imports.pypi_names.get(name) or canonicalize_name(name)
+
     def conda_line(self, name: str) -> CondaLine | None:
         return next(
             (line for line in self.conda if self.rules.imports.conda_names.get(line.name, line.name) == name), None
@@ -60,9 +69,13 @@ class ParsedFile:
 
 
 def parse_file(asked: From, platform: Platform, rules: Edition) -> ParsedFile:
-    declared = read_declared(asked, platform)
-    conda = list(map(read_conda_line, declared.conda))
-    pip = list(map(read_pip_line, with_included(declared.pip, declared.files)))
+    declared = read_declared(asked, platform, rules.imports)
+    conda = [read_conda_line(line, keeps_hash=rules.imports.checks_every_hash) for line in declared.conda]
+    lines = list(with_included(declared.pip, includes := Includes(rules.imports.includes_once)))
+    declared.files += includes.paths
+    if declared.is_lock and not rules.imports.checks_every_hash:
+        lines = [without_hashes(line) if re.search(r"--hash=(?!sha256:)", line) else line for line in lines]
+    pip = list(map(read_pip_line, lines))
     file = ParsedFile(asked, platform, rules, declared, conda, pip)
     _leave_out(file)
     _refuse_windows(file)
@@ -80,7 +93,11 @@ def _leave_out(file: ParsedFile) -> None:
 
     for name in file.asked.without:
         lines: list[CondaLine | PipLine] = [*file.conda, *file.pip]
-        if not (named := [line for line in lines if name_of(line) == canonicalize_name(name)]):
+        named = [line for line in lines if name_of(line) == canonicalize_name(name)]
+        # An outdated lock can be taken as it is, by leaving out what only its project asks for.
+        sources = (read_text(source.path, largest_mb=LARGEST_MB) for source in file.declared.made_from)
+        words = (canonicalize_name(word) for text in sources for word in re.findall(r"[\w.-]+", text))
+        if not (named or canonicalize_name(name) in words):
             hint = suggest(name, map(name_of, lines), listing=False)
             raise InputError(f"{file.path.name} has no line for '{name}'", hint=hint, origin=name.origin)
         file.declared.notes += (Note(line.text.origin, f"{name} is left out, as `without` says") for line in named)

@@ -1,38 +1,75 @@
 """Finds out what kind of file a user has, and reads it."""
 
-from pathlib import Path
+from dataclasses import fields
 from types import ModuleType
 
-from envkiln.base.errors import InputError, Origin, shown
+from envkiln.base.errors import InputError, Origin
 from envkiln.base.platforms import Platform
 from envkiln.base.plugins import plugins
-from envkiln.spec.imported.lines.declared import Declared, UserFile
-from envkiln.spec.language.document import read_text
+from envkiln.model.editions import editions, newest_edition
+from envkiln.model.import_rules import ImportRules
+from envkiln.spec.imported.lines.declared import Declared, NoPackageList, Note, UserFile
+from envkiln.spec.language.document import Text, read_text
 from envkiln.spec.language.model import From
+from envkiln.spec.language.requirement_files import LARGEST_MB, MOST_REQUIREMENTS, too_many_requirements
 
-_LARGEST_MB = 50
+_MOST_HANDWRITTEN_ITEMS = 20_000
+"""The formats that people write are slow to parse, so their items are estimated first."""
 
 
-def read_declared(asked: From, platform: Platform) -> Declared:
-    path = asked.file.as_path()
-    text = read_text(path, asked.file.origin, _LARGEST_MB).replace("\r\n", "\n")
-    if not (kind := next((kind for kind in _formats() if kind.recognises(path, text)), None)):
-        raise InputError("this is no kind of file that envkiln reads", hint=_kinds(), origin=Origin(path))
-    declared: Declared = kind.read(UserFile(path, text, platform, asked.extras, asked.groups))
+def read_declared(asked: From, platform: Platform, rules: ImportRules | None = None) -> Declared:
+    """The files are read as the newest edition does, unless `rules` are another's."""
+    rules = rules or editions()[newest_edition()].imports
+    declared = _read(asked.file, platform, rules, asked.extras, asked.groups)
+    for named in asked.also:
+        _add(declared, _read(named, platform, rules), named)
     return declared
 
 
-def files_in(folder: Path) -> list[Path]:
-    """Those that describe an environment, the most exact first."""
-    found = [path for kind in _formats() for glob in kind.NAMES for path in sorted(folder.glob(glob))]
-    if not found:
-        raise InputError(f"{shown(folder)} has no file that describes an environment", hint=_kinds())
-    return list(dict.fromkeys(found))
-
-
-def _formats() -> list[ModuleType]:
+def formats() -> list[ModuleType]:
     return sorted(plugins("envkiln.spec.imported.formats"), key=lambda kind: kind.RANK)
 
 
-def _kinds() -> str:
-    return f"name one of these: {', '.join(kind.DESCRIPTION for kind in _formats())}"
+def kinds_hint() -> str:
+    return f"name one of these: {', '.join(kind.DESCRIPTION for kind in formats())}"
+
+
+def _read(
+    named: Text, platform: Platform, rules: ImportRules, extras: tuple[Text, ...] = (), groups: tuple[Text, ...] = ()
+) -> Declared:
+    path = named.as_path()
+    plain = path.parent / path.name.lower()
+    # Even telling a file's kind takes long for a huge one, so its name sets a first limit.
+    by_name = (kind.LARGEST_MB for kind in reversed(formats()) if kind.recognises(plain, ""))
+    largest = next(by_name, max(kind.LARGEST_MB for kind in formats()) if "lock" in plain.name else LARGEST_MB)
+    text = read_text(path, named.origin, largest).replace("\r\n", "\n")
+    if not (kind := next((kind for kind in formats() if kind.recognises(plain, text)), None)):
+        # Many other things are called env.yaml or conda_build_config.yaml, but an environment.yml is then damaged.
+        error = InputError if plain.stem == "environment" else NoPackageList
+        raise error("this is no kind of file that envkiln reads", hint=kinds_hint(), origin=Origin(path))
+    if len(text) > kind.LARGEST_MB * 10**6:
+        cause = f"the file is over {kind.LARGEST_MB} MB"
+        raise InputError(cause, hint="check that it is the right one", origin=Origin(path))
+    if kind.LARGEST_MB == 1 and text.count("\n") + text.count(",") > _MOST_HANDWRITTEN_ITEMS:
+        cause = f"the file has over {_MOST_HANDWRITTEN_ITEMS:,} lines and list items"
+        raise InputError(cause, hint="check that it is the right one", origin=Origin(path))
+    declared: Declared = kind.read(UserFile(path, text, platform, rules, extras, groups))
+    if len(declared.conda) + len(declared.pip) > MOST_REQUIREMENTS:
+        raise too_many_requirements(Origin(path))
+    declared.notes += (Note(at, f"{name} is not used") for marks in declared.documents for at, name in marks.unused())
+    declared.made_from = [source for source in declared.made_from if source.path.is_file()]
+    return declared
+
+
+def _add(first: Declared, other: Declared, named: Text) -> None:
+    """Lists add up, and both ranges of Pythons hold. Of other settings, the first file's wins."""
+    if first.is_lock or other.is_lock:
+        hint = "take the lock alone, and add the other packages under `pip` or `conda`"
+        raise InputError("`also` can't add to a lock, nor name one", hint=hint, origin=named.origin)
+    if first.python and other.python:
+        first.python = Text(f"{first.python},{other.python}", first.python.origin)
+    for name in (field.name for field in fields(Declared)):
+        ours, theirs = getattr(first, name), getattr(other, name)
+        both = ours + theirs if isinstance(ours, list) else theirs | ours if isinstance(ours, dict) else ours or theirs
+        setattr(first, name, both)
+    first.files.append(named.as_path())

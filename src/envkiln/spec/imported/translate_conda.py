@@ -1,13 +1,16 @@
 """Translates a file's channels and conda lines. What only a solve can tell is loosened when the cell is locked."""
 
-from packaging.utils import canonicalize_name
+from collections import defaultdict
+
+from packaging.specifiers import SpecifierSet
 
 from envkiln.base.globs import is_among
 from envkiln.base.versions import major, series
 from envkiln.model.channels import DEFAULT_CHANNEL, channels_by_name
 from envkiln.spec.imported.guess import admits_python
 from envkiln.spec.imported.lines.addresses import short_channel
-from envkiln.spec.imported.lines.conda_line import CondaLine
+from envkiln.spec.imported.lines.conda_line import CondaLine, read_conda_line
+from envkiln.spec.imported.lines.pip_line import PipLine
 from envkiln.spec.imported.translation import Translation
 from envkiln.spec.language.document import Text
 
@@ -15,7 +18,9 @@ from envkiln.spec.language.document import Text
 class CondaTranslator:
     def __init__(self, into: Translation) -> None:
         self.into, self.file, self._rules = into, into.file, into.file.rules
-        self._of_pip = {line.name: line for line in self.file.pip_for(into.axes["python"])}
+        self._of_pip = defaultdict[str, list[PipLine]](list)
+        for line in self.file.pip_for(into.axes["python"]):
+            self._of_pip[line.name].append(line)
 
     def translate(self) -> None:
         named = (Text(line.channel, line.origin) for line in self.file.conda if line.channel)
@@ -27,6 +32,13 @@ class CondaTranslator:
                 seen.add(channel)
                 self._add_channel(Text(channel, typed.origin))
         self.into.conda += filter(None, map(self._translated, self.file.conda))
+        # The cell's own axes say which Python and which CUDA it has.
+        of_axes = ("python", *self._rules.imports.selectors, *self._rules.imports.cuda_namers)
+        for line in map(read_conda_line, self.file.declared.conda_constraints):
+            if is_among(line.name, of_axes):
+                self.into.note(line.origin, f"the constraint {line} is left to the cell's axes")
+            else:
+                self.into.conda_constraints.append(line._replace(channel="").text)
 
     def _add_channel(self, channel: Text) -> None:
         if why := self._why_replaced(channel):
@@ -60,12 +72,14 @@ class CondaTranslator:
     def _why_left_out(self, line: CondaLine, is_replaced: bool) -> str | None:
         facts, cuda, python = self._rules.imports, self.into.cuda, self.into.axes["python"]
         is_exact = (self.file.declared.is_lock and not is_replaced) or self.file.asked.keep_channels
-        project = facts.pypi_names.get(line.name) or canonicalize_name(line.name)
+        project = self.file.project_of(line)
         if line.name == "python":
             typed = Text(f"=={line.pinned}.*" if line.pinned else line.version, line.origin)
             return None if admits_python(typed, python) else f"gives way to the cell's Python {python}"
         if project in self._of_pip and project != "pip" and not self.file.is_export:
-            return f"gives way to pip's {self._of_pip[project]}, as it does when conda installs the file"
+            if why := self._why_pip_wins(line, project):
+                return why
+            self.into.met_by_conda.add(project)
         if self.file.is_export and not is_exact and is_among(line.name, facts.base_packages):
             return "is a base package of the system that exported the file, so the solver chooses its own"
         if is_exact and "cuda" not in self.into.overruled:
@@ -83,6 +97,24 @@ class CondaTranslator:
             return f"is left to the cell's `cuda: {cuda}`, since cudatoolkit ends at 11.8"
         return None
 
+    def _why_pip_wins(self, line: CondaLine, project: str) -> str | None:
+        """pip runs after conda, and leaves conda's package alone if that meets its line."""
+        lines, ours = self._of_pip[project], line.specifiers
+        theirs = SpecifierSet(",".join(str(one.requirement.specifier) for one in lines if one.requirement))
+        replaced = f"gives way to pip's {lines[-1]}, as it does when conda installs the file"
+        if not self._rules.imports.keeps_conda_ranges:
+            return replaced
+        if self.file.declared.is_conda_binding or ours is None or _is_within(ours, theirs):
+            return None
+        if (ours & theirs).is_unsatisfiable() or self.file.declared.is_lock:
+            return replaced
+        if line.channel and not self._why_replaced(short_channel(line.channel)):
+            return None
+        # The channel may have no version in both ranges, so the package comes from PyPI, where pip would turn then.
+        if not _is_within(theirs, ours):
+            self.into.constraints.append(Text(f"{project}{ours}", line.origin))
+        return f"comes from PyPI, in a version that also meets pip's {lines[-1]}"
+
     def _why_any_version(self, line: CondaLine) -> str | None:
         is_for_cuda = self._rules.is_cuda_package(line.name) or is_among(line.name, self._rules.imports.toolkit_parts)
         if "cuda" in self.into.overruled and is_for_cuda:
@@ -93,3 +125,9 @@ class CondaTranslator:
             if is_tied or line.name == framework.conda or is_among(line.name, framework.packages):
                 return f"the cell has `{name}: {series(self.into.axes[name])}`"
         return None
+
+
+def _is_within(inner: SpecifierSet, outer: SpecifierSet) -> bool:
+    """`packaging` compares no ranges that have `===`."""
+    is_comparable = "===" not in f"{inner}{outer}"
+    return is_comparable and SpecifierSet(str(inner), True).is_subset(SpecifierSet(str(outer), True))

@@ -10,6 +10,7 @@ from envkiln.spec.imported.guess import Guess, guessed_axes
 from envkiln.spec.imported.lines.conda_line import CondaLine
 from envkiln.spec.imported.lines.declared import Note
 from envkiln.spec.imported.lines.pip_line import PipLine
+from envkiln.spec.imported.outdated import Outdated, outdated
 from envkiln.spec.imported.parsed import ParsedFile
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import ABSENT, Index
@@ -23,7 +24,12 @@ class Translation:
     conda: list[CondaLine] = field(default_factory=list)
     channels: list[Text] = field(default_factory=list)
     pip: list[PipLine] = field(default_factory=list)
+    constraints: list[Text] = field(default_factory=list)
+    conda_constraints: list[Text] = field(default_factory=list)
+    met_by_conda: set[str] = field(default_factory=set)
+    """The file names these projects for pip too, and conda's package is to meet that line."""
     indexes: list[Index] = field(default_factory=list)
+    replacing_index: Text | None = None
     env: dict[Text, Text] = field(default_factory=dict)
     prepend: dict[Text, list[Text]] = field(default_factory=dict)
     missing: list[Text] = field(default_factory=list)
@@ -40,6 +46,10 @@ class Translation:
 
     def note(self, at: Origin, text: str) -> None:
         self.own_notes.append(Note(at, text))
+
+    @cached_property
+    def outdated(self) -> Outdated | None:
+        return outdated(self.file, self.axes["python"])
 
     @cached_property
     def overruled(self) -> dict[str, Guess]:

@@ -36,7 +36,7 @@ class UserFiles:
 def contents_of(translation: Translation) -> Contents:
     """As if it were typed into the matrix."""
     declared, origin = translation.file.declared, translation.file.asked.file.origin
-    of_pip = {line.name for line in translation.file.pip_for(translation.axes["python"])}
+    of_pip = {line.name for line in translation.file.pip_for(translation.axes["python"])} - translation.met_by_conda
     from_pypi = [
         Text(name, origin)
         for name, framework in translation.file.rules.frameworks.items()

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -14,6 +15,7 @@ from envkiln.base.errors import InputError, shown
 from envkiln.base.hashing import fingerprint
 from envkiln.base.secrets import redacted, without_credentials
 from envkiln.spec.language.document import Text
+from envkiln.spec.language.hashes import ALGORITHMS, stated_hash
 
 _NAMED = re.compile(r"([A-Za-z0-9][\w.-]*\s*(?:\[[^\]]*\])?)\s*@\s*(.+)")
 _MARKER = re.compile(r"\s+;\s*|;\s+|;(?=\(?(?:python|sys|platform|os|implementation)_)")
@@ -36,6 +38,9 @@ class Direct:
     subdirectory: str = ""
     is_editable: bool = False
     hashes: tuple[str, ...] = ()
+    """The file must have one of these."""
+    further_hashes: tuple[tuple[str, ...], ...] = ()
+    """The file must also have one of each group. They stay out of `asked`, as in the released editions."""
     namesakes: int = 0
     """How many with the same label come before it."""
 
@@ -67,14 +72,11 @@ class Direct:
         file = self.file if self.kind == "file" else ""
         return fingerprint(self.kind, self.label, file, self.ref, self.subdirectory, self.is_editable, self.hashes)[:12]
 
-    def is_same_code(self, other: Self) -> bool:
-        """Under the same marker, whichever extras each asks for."""
-
-        def identity(one: Self) -> Self:
-            place = Text(str(one.place.as_path().resolve()), one.place.origin) if one.is_local else one.place
-            return replace(one, place=place, extras="", namesakes=0)
-
-        return identity(self) == identity(other)
+    @property
+    def identity(self) -> Self:
+        """Two lines with the same identity name the same code under the same marker, whichever extras each asks for."""
+        place = Text(str(self.place.as_path().resolve()), self.place.origin) if self.is_local else self.place
+        return replace(self, place=place, extras="", namesakes=0)
 
     def with_extras_of(self, other: Self) -> Self:
         extras = sorted(set(re.findall(r"[\w.-]+", self.extras + other.extras)))
@@ -82,9 +84,6 @@ class Direct:
 
     def as_requirement(self, name: str) -> Text:
         return Text(f"{name}{self.extras}" + (f"; {self.marker}" if self.marker else ""), self.place.origin)
-
-    def after(self, earlier: list[Self]) -> Self:
-        return replace(self, namesakes=sum(replace(other, namesakes=0).label == self.label for other in earlier))
 
 
 def is_direct(line: str) -> bool:
@@ -104,7 +103,7 @@ def read_direct(line: Text, *, is_editable: bool = False, hashes: tuple[str, ...
     project = project or options.get("egg", "")
     try:
         parsed = Requirement(f"{project or 'unnamed'}{extras}" + (f"; {marker}" if marker else ""))
-    except InvalidRequirement:
+    except (InvalidRequirement, RecursionError):
         hint = "write it like NAME[EXTRA] @ ADDRESS ; MARKER"
         raise InputError(f"{redacted(line)!r} is not a requirement", hint=hint, origin=line.origin) from None
     subdirectory = options.get("subdirectory", "").strip("/")
@@ -118,7 +117,16 @@ def read_direct(line: Text, *, is_editable: bool = False, hashes: tuple[str, ...
         subdirectory=posixpath.normpath(f"/{subdirectory}").strip("/"),
         is_editable=is_editable,
         hashes=(options["sha256"],) if "sha256" in options else hashes,
+        further_hashes=(*_other_hashes(fragment), *([hashes] if hashes and "sha256" in options else [])),
     )
+
+
+def _other_hashes(fragment: str) -> Iterator[tuple[str]]:
+    """A digest under an unknown key is meant as a hash too, so that a misspelled algorithm is refused."""
+    for key, value in parse_qsl(fragment):
+        is_digest = key.lower() in ALGORITHMS or re.fullmatch(r"[0-9a-fA-F]{32,}", value)
+        if is_digest and key not in ("sha256", "egg", "subdirectory"):
+            yield (stated_hash(key, value),)
 
 
 def _placed(text: Text) -> Direct:

@@ -1,8 +1,9 @@
 """Reads pip's requirement lines, whether they stand in a spec or in `-r` files."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -10,20 +11,28 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from envkiln.base.errors import InputError, Origin, shown
+from envkiln.base.errors import InputError
 from envkiln.base.markers import marker_environment, marker_holds
 from envkiln.base.platforms import Platform
 from envkiln.base.secrets import redacted
+from envkiln.model.editions import editions, newest_edition
+from envkiln.model.import_rules import ImportRules
 from envkiln.spec.language.direct import Direct, is_direct, read_direct
-from envkiln.spec.language.document import Text, read_text
+from envkiln.spec.language.document import Text
+from envkiln.spec.language.hashes import hashes_in, without_hashes
+from envkiln.spec.language.requirement_files import MOST_REQUIREMENTS, Includes, too_many_requirements
 
-_COMMENT = re.compile(r"(^|\s)#.*")
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[=\s]*(.*)")
-_NEXT_OPTION = re.compile(r"\s+(?=--[a-z]|-[a-z]\s)")
-_HASH = re.compile(r"\s+--hash[=\s]\s*sha256:([0-9a-f]{64})")
+_NEXT_OPTION = re.compile(r"(?<!\s)\s+(?=--[a-z]|-[a-z]\s)")
+_QUOTED_START = re.compile(r"""(["'])(.*?)\1""")
 _SUPPORTED = "-r, -c, -e, -f, --pre, --index-url, --extra-index-url, --no-index, --no-binary and --only-binary"
-_WITHOUT_EFFECT = ("--trusted-host", "--require-hashes", "--no-cache-dir", "--no-build-isolation", "--prefer-binary")
-"""Every file is locked by its hash, plain HTTP needs no trust here, and a build that imports torch is given it."""
+_WITHOUT_EFFECT = {
+    "--trusted-host": "plain HTTP needs no trust here, and a certificate is always checked",
+    "--require-hashes": "every file is locked by its hash, also one whose line states none",
+    "--no-cache-dir": "no cache enters an image",
+    "--no-build-isolation": "a build that imports torch is given the cell's anyway",
+    "--prefer-binary": "the newest version that fits is taken; `--only-binary` rules out sdists",
+}
 _FLAGS = {"--pre", "--no-index", *_WITHOUT_EFFECT} - {"--trusted-host"}
 
 
@@ -33,6 +42,8 @@ class Requirements:
     direct: list[Direct] = field(default_factory=list)
     constraints: list[Text] = field(default_factory=list)
     indexes: list[Text] = field(default_factory=list)
+    index_url: Text | None = None
+    """This one of the indexes was given with `--index-url`, which to pip means in place of the default one."""
     find_links: list[Text] = field(default_factory=list)
     """Addresses of pages, and of this host's folders."""
     uses_indexes: bool = True
@@ -43,40 +54,54 @@ class Requirements:
     hashes: dict[Text, list[str]] = field(default_factory=dict)
     """The files that a requirement's `--hash` options allow."""
     allows_prereleases: bool = False
+    unused: dict[Text, str] = field(default_factory=dict)
+    """Each option that is accepted and changes nothing has the reason here."""
 
 
-def read_requirements(lines: Iterable[Text]) -> Requirements:
-    found = Requirements()
-    _collect(lines, found, into=found.wanted, parents=())
-    return found
+def read_requirements(lines: Iterable[Text], rules: ImportRules | None = None) -> Requirements:
+    """They are read as the newest edition does, unless `rules` are another's."""
+    reader = _Reader(Includes((rules or editions()[newest_edition()].imports).includes_once))
+    if len(lines := list(lines)) > MOST_REQUIREMENTS:
+        raise too_many_requirements(lines[MOST_REQUIREMENTS].origin)
+    reader.read(lines, as_constraints=False)
+    return replace(reader.found, direct=list(reader.directs.values()), files=reader.includes.paths)
 
 
-def _collect(lines: Iterable[Text], found: Requirements, into: list[Text], parents: tuple[Path, ...]) -> None:
-    for line in one_option_each(lines):
-        option = _OPTION.fullmatch(line)
-        if not option and is_direct(bare := Text(_HASH.sub("", line), line.origin)):
-            _add_direct(read_direct(bare, hashes=tuple(_HASH.findall(line))), found, into)
-            continue
-        if not option:
-            into.append(requirement := named_requirement(line))
-            if hashes := _HASH.findall(line):
-                found.hashes.setdefault(requirement, []).extend(hashes)
-            continue
-        name, value = option[1], Text(option[2].strip("\"'"), line.origin)
+@dataclass
+class _Reader:
+    includes: Includes
+    found: Requirements = field(default_factory=Requirements)
+    directs: dict[Direct, Direct] = field(default_factory=dict)
+    """They are kept by their identity, so that two lines for the same code become one."""
+    labels: Counter[str] = field(default_factory=Counter)
+
+    def read(self, lines: Iterable[Text], *, as_constraints: bool) -> None:
+        for line in one_option_each(lines):
+            if option := _OPTION.fullmatch(line):
+                self._take_option(option[1], Text(_unquoted(option[2]), line.origin), as_constraints)
+            elif is_direct(bare := without_hashes(line)):
+                self._add_direct(read_direct(bare, hashes=hashes_in(line)), as_constraints)
+            else:
+                requirement = named_requirement(line)
+                (self.found.constraints if as_constraints else self.found.wanted).append(requirement)
+                if hashes := hashes_in(line):
+                    self.found.hashes.setdefault(requirement, []).extend(hashes)
+
+    def _take_option(self, name: str, value: Text, as_constraints: bool) -> None:
+        found = self.found
         if value and name in _FLAGS:
             hint = "give each requirement a line of its own"
-            raise InputError(f"{name} is followed by {redacted(value)!r}", hint=hint, origin=line.origin)
+            raise InputError(f"{name} is followed by {redacted(value)!r}", hint=hint, origin=value.origin)
         if name in ("-r", "--requirement", "-c", "--constraint"):
-            path = value.as_path()
-            if path.resolve() in parents:
-                raise InputError(f"{shown(path)} includes itself", hint="remove this line", origin=line.origin)
-            found.files.append(path)
-            target = into if name in ("-r", "--requirement") else found.constraints
-            _collect(logical_lines(path, read_text(path, line.origin)), found, target, (*parents, path.resolve()))
-        elif name in ("-i", "--index-url", "--extra-index-url"):
+            as_constraints = as_constraints or name in ("-c", "--constraint")
+            self.read(self.includes.lines_of(value, as_constraints=as_constraints), as_constraints=as_constraints)
+        elif name in ("-i", "--index-url"):
+            found.indexes.append(value)
+            found.index_url = value
+        elif name == "--extra-index-url":
             found.indexes.append(value)
         elif name in ("-e", "--editable"):
-            _add_direct(read_direct(value, is_editable=True), found, into)
+            self._add_direct(read_direct(value, is_editable=True), as_constraints)
         elif name in ("-f", "--find-links"):
             found.find_links.append(value)
         elif name == "--no-index":
@@ -86,35 +111,33 @@ def _collect(lines: Iterable[Text], found: Requirements, into: list[Text], paren
             projects += ("*" if word == ":all:" else canonicalize_name(word.strip()) for word in value.split(","))
         elif name == "--pre":
             found.allows_prereleases = True
-        elif name not in _WITHOUT_EFFECT:
+        elif name in _WITHOUT_EFFECT:
+            found.unused[Text(name, value.origin)] = f"{name} is not used, since {_WITHOUT_EFFECT[name]}"
+        else:
             hint = f"the options that can be locked are {_SUPPORTED}"
-            raise InputError(f"pip's option {name} is not supported", hint=hint, origin=line.origin)
+            raise InputError(f"pip's option {name} is not supported", hint=hint, origin=value.origin)
+
+    def _add_direct(self, direct: Direct, as_constraints: bool) -> None:
+        if as_constraints:
+            hint = "move the line among the requirements"
+            raise InputError("a constraint can't be an address or a path", hint=hint, origin=direct.place.origin)
+        if (key := direct.identity) not in self.directs:
+            self.directs[key] = replace(direct, namesakes=self.labels[direct.label])
+            self.labels[direct.label] += 1
+        self.directs[key] = self.directs[key].with_extras_of(direct)
 
 
-def _add_direct(direct: Direct, found: Requirements, into: list[Text]) -> None:
-    if into is not found.wanted:
-        hint = "move the line among the requirements"
-        raise InputError("a constraint can't be an address or a path", hint=hint, origin=direct.place.origin)
-    if not any(map(direct.is_same_code, found.direct)):
-        found.direct.append(direct.after(found.direct))
-    found.direct = [one.with_extras_of(direct) if one.is_same_code(direct) else one for one in found.direct]
+def _unquoted(value: str) -> str:
+    """A quote at the end of a marker belongs to the marker."""
+    if quoted := _QUOTED_START.match(value):
+        return quoted[2] + value[quoted.end() :]
+    return value if re.search(r";.*['\"]", value) else value.strip("\"'")
 
 
 def one_option_each(lines: Iterable[Text]) -> Iterator[Text]:
     for line in lines:
         parts = _NEXT_OPTION.split(line) if line.startswith("-") else [line]
         yield from (Text(part, line.origin) for part in parts)
-
-
-def logical_lines(path: Path, text: str) -> Iterator[Text]:
-    pending, start = "", 1
-    for number, physical in enumerate([*text.splitlines(), ""], start=1):
-        line = _COMMENT.sub("", physical).rstrip()
-        pending += line.removesuffix("\\")
-        if not line.endswith("\\"):
-            if pending.strip():
-                yield Text(pending.strip(), Origin(path, start))
-            pending, start = "", number + 1
 
 
 def requirement_name(requirement: str) -> str:
@@ -142,8 +165,8 @@ def applies(requirement: Requirement, python: str, platform: Platform, extra: st
 
 def named_requirement(line: Text) -> Text:
     try:
-        requirement = Requirement(_HASH.sub("", line))
-    except InvalidRequirement:
+        requirement = Requirement(without_hashes(line))
+    except (InvalidRequirement, RecursionError):
         cause = f"{redacted(line)!r} is not a requirement"
         raise InputError(cause, hint="write it like numpy, numpy==2.1 or numpy>=2,<3", origin=line.origin) from None
     if requirement.url:

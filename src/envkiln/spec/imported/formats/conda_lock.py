@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from envkiln.base.errors import InputError, Origin, suggest
-from envkiln.spec.imported.lines.declared import Declared, UserFile
+from envkiln.spec.imported.lines.declared import Declared, LockSource, UserFile
 from envkiln.spec.imported.lines.generated import (
     GeneratedMapping,
     mending_hint,
@@ -23,6 +23,7 @@ from envkiln.spec.language.fields import Line
 
 DESCRIPTION = "conda-lock.yml"
 RANK = 4
+LARGEST_MB = 50
 NAMES = ("conda-lock.yml", "conda-lock.yaml", "*.conda-lock.yml", "*.conda-lock.yaml")
 
 _MAIN = "main"
@@ -50,6 +51,7 @@ class _CondaLockPackage(GeneratedMapping):
 
 class _CondaLockMetadata(GeneratedMapping):
     channels: tuple[_CondaLockAddress, ...] = ()
+    sources: tuple[Line, ...] = ()
 
 
 class _CondaLockFile(GeneratedMapping):
@@ -87,6 +89,9 @@ def read(file: UserFile) -> Declared:
     # A package stands there once for each of its categories.
     declared.conda, declared.pip = list(dict.fromkeys(declared.conda)), list(dict.fromkeys(declared.pip))
     declared.channels = channels_in_order([channel.url for channel in lock.metadata.channels], channels)
+    # conda-lock reads a pyproject.toml by its own rules, and of several files the last one's lines win.
+    if len(sources := lock.metadata.sources) == 1 and sources[0].endswith((".yml", ".yaml")):
+        declared.made_from.append(LockSource(sources[0].as_path(), command))
     return declared
 
 

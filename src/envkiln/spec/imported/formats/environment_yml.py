@@ -5,42 +5,43 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envkiln.base.errors import InputError, Origin
-from envkiln.spec.imported.lines.declared import Declared, Note, UserFile
+from envkiln.spec.imported.lines.declared import Declared, NoPackageList, UserFile
+from envkiln.spec.imported.lines.marks import Marks
 from envkiln.spec.language.document import Table, Text, parse_document
 
 DESCRIPTION = "environment.yml"
 RANK = 30
+LARGEST_MB = 1
 NAMES = ("environment.y*ml", "env.y*ml", "conda*.y*ml", "environment?*.y*ml", "docker/environment.y*ml")
 
-_READ = ("name", "channels", "dependencies", "variables")
 _SELECTOR = re.compile(r"sel\((\w+)\)")
 
 
 def recognises(path: Path, text: str) -> bool:
-    return bool(re.search(r"""^\s*["']?dependencies["']?\s*:(\s|$)""", text, re.MULTILINE)) and path.suffix != ".toml"
+    return (
+        bool(re.search(r"""^[ \t]*["']?dependencies["']?\s*:(\s|$)""", text, re.MULTILINE)) and path.suffix != ".toml"
+    )
 
 
 def read(file: UserFile) -> Declared:
     file.require_no_choices(DESCRIPTION)
     document = parse_document(file.path, file.text)
     keys = {str(key): key for key in document}
-    name, declared = document.get(file.value("name")), Declared()
+    marks = Marks(file.path, document, {(key,): key.origin.line for key in document}, tool="conda")
+
+    def used(name: str) -> Text:
+        marks.used.add((name,))
+        return keys.get(name) or file.value(name)
+
+    name, declared = document.get(used("name")), Declared(documents=[marks])
     declared.name = name if isinstance(name, str) else None
-    declared.channels += (_line(channel, keys["channels"]) for channel in _items(document, keys.get("channels")))
-    for item in _items(document, keys.get("dependencies")):
-        _add_dependency(item, keys["dependencies"], declared)
+    declared.channels += (_line(channel, used("channels")) for channel in _items(document, used("channels")))
+    for item in _items(document, key := used("dependencies")):
+        _add_dependency(item, key, declared)
     if not (declared.conda or declared.pip):
         hint = "list conda's packages under `dependencies`, and pip's under `- pip:` there"
-        raise InputError("the file names no package", hint=hint, origin=document.origin)
-    if key := keys.get("variables"):
-        declared.env |= _variables(document[key] or Table(), key)
-    declared.notes += (
-        Note(key.origin, f"`{key}` is not used, since an image has its own")
-        if key in ("prefix", "platforms")
-        else Note(key.origin, f"`{key}` is no key of conda's, and is not used")
-        for key in document
-        if key not in _READ
-    )
+        raise NoPackageList("the file names no package", hint=hint, origin=document.origin)
+    declared.env |= _variables(document.get(key := used("variables")) or Table(), key)
     return declared
 
 
@@ -58,9 +59,9 @@ def _add_dependency(item: object, under: Text, declared: Declared) -> None:
             _add_dependency(item[key], key, declared)
 
 
-def _items(table: Table, key: Text | None) -> list[object]:
-    value = table[key] if key else None
-    if key and isinstance(value, Table):
+def _items(table: Table, key: Text) -> list[object]:
+    value = table.get(key)
+    if isinstance(value, Table):
         raise InputError(f"'{key}' takes a list", hint="start each of its lines with '- '", origin=key.origin)
     return [value] if isinstance(value, Text) else value or []
 

@@ -11,6 +11,7 @@ from envkiln.spec.language.document import Text
 
 DESCRIPTION = "an @EXPLICIT list"
 RANK = 6
+LARGEST_MB = 10
 NAMES = ("conda-linux-*.lock", "conda-*.lock", "*_conda_spec.txt", "*explicit*.txt", "spec-file.txt")
 
 _MARK = "@EXPLICIT"

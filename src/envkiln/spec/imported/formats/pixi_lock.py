@@ -5,15 +5,17 @@ from pathlib import Path
 
 from envkiln.base.errors import InputError, suggest
 from envkiln.base.secrets import redacted
-from envkiln.spec.imported.lines.declared import Declared, Note, UserFile
+from envkiln.spec.imported.lines.declared import Declared, LockSource, Note, UserFile
 from envkiln.spec.imported.lines.generated import mending_hint, nothing_for_the_platform, read_generated
 from envkiln.spec.imported.lines.pinned_files import CondaFile, channel_address, channels_in_order
 from envkiln.spec.imported.pixi.model import FORMATS, PixiLockFile, PixiPackage
 from envkiln.spec.imported.pixi.pypi import add_pypi_packages
 from envkiln.spec.language.document import Text
+from envkiln.spec.language.requirements import requirement_name
 
 DESCRIPTION = "pixi.lock"
 RANK = 2
+LARGEST_MB = 50
 NAMES = ("pixi.lock",)
 
 _COMMAND = "pixi lock"
@@ -55,6 +57,9 @@ def read(file: UserFile) -> Declared:
     ]
     declared.channels = channels_in_order(listed, channels)
     add_pypi_packages(declared, wheels, environment, lock.version)
+    manifests = (file.path.with_name(name) for name in ("pixi.toml", "pyproject.toml"))
+    of_conda = frozenset(map(requirement_name, re.findall(r"pkg:pypi/([\w.-]+)", file.text)))
+    declared.made_from += [LockSource(path, _COMMAND, of_conda) for path in manifests if path.is_file()][:1]
     return declared
 
 

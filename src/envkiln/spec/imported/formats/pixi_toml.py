@@ -13,6 +13,7 @@ from envkiln.spec.imported.projects.toml_values import parse_toml
 
 DESCRIPTION = "pixi.toml"
 RANK = 45
+LARGEST_MB = 1
 NAMES = ("pixi.toml",)
 
 _WORKSPACE = re.compile(r"^\[(workspace|project)\].*\n(?:(?!\[).*\n)*?channels\s*=", re.MULTILINE)
@@ -29,7 +30,8 @@ def read(file: UserFile) -> Declared:
     if not (workspace := environment.workspace):
         raise manifest.error("the file has no [workspace]", "name the pixi.toml of the workspace that it is in")
     environment.check()
-    lines = PipCollector(Declared(name=workspace["name"].text("") or None), file.platform)
-    take_pixi(environment, LocalProjects(lines))
+    manifest.marks.tool = "pixi"
+    lines = PipCollector(Declared(name=workspace["name"].text("") or None, documents=[manifest.marks]), file.platform)
+    take_pixi(environment, LocalProjects(lines), file.rules)
     lines.declared.notes += note_of_others(environment=(environments_of(manifest), ["default", environment.name]))
     return lines.finish()

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from envkiln.base.errors import InputError, Origin
 from envkiln.spec.imported.lines.choices import known_names, note_of_others
-from envkiln.spec.imported.lines.declared import Declared, UserFile
+from envkiln.spec.imported.lines.declared import Declared, LockSource, UserFile
 from envkiln.spec.imported.lines.generated import mended_by
 from envkiln.spec.imported.poetry.tables import PoetryTables
 from envkiln.spec.imported.poetry.versions import as_specifiers
@@ -37,6 +37,7 @@ from envkiln.spec.language.document import Text
 
 DESCRIPTION = "poetry.lock"
 RANK = 14
+LARGEST_MB = 50
 NAMES = ("poetry.lock",)
 
 _FIRST_WITH_MARKERS = Version("2.1")
@@ -48,7 +49,7 @@ def recognises(path: Path, text: str) -> bool:
 
 
 def read(file: UserFile) -> Declared:
-    declared = Declared(is_lock=True)
+    declared = Declared(is_lock=True, made_from=[LockSource(file.path.with_name("pyproject.toml"), "poetry lock")])
     with mended_by("poetry lock", file):
         lock = parse_lock(file)
         metadata, packages = lock["metadata"], lock["package"].elements()

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from envkiln.spec.imported.lines.choices import known_names, note_of_others
-from envkiln.spec.imported.lines.declared import Declared, UserFile
+from envkiln.spec.imported.lines.declared import Declared, LockSource, UserFile
 from envkiln.spec.imported.lines.generated import mended_by
 from envkiln.spec.imported.projects.dependency import normalized, specifiers
 from envkiln.spec.imported.projects.lock_files import check_format, check_platform, own_package_note
@@ -16,9 +16,11 @@ from envkiln.spec.imported.projects.toml_values import TomlValue, parse_toml
 
 DESCRIPTION = "pylock.toml"
 RANK = 12
+LARGEST_MB = 50
 NAMES = ("pylock.toml", "pylock.*.toml")
 
 _COMMAND = "uv export -o pylock.toml` or `pip lock"
+_PARTIAL_EXPORT = re.compile(r"^#.* --(only-|no-emit-package|prune|package|script)", re.MULTILINE)
 _CREATOR = re.compile(r"^created-by\s*=", re.MULTILINE)
 
 
@@ -60,6 +62,10 @@ def read(file: UserFile) -> Declared:
         for dependency, usable in locked_dependencies(package, pythons, file.platform):
             lines.add(dependency, usable)
     declared.notes += note_of_others(extra=(known_extras, extras), group=(known_groups, groups))
+    is_exported = re.search(r"^#\s+uv export", file.text, re.MULTILINE)
+    if (declared.name or is_exported) and not _PARTIAL_EXPORT.search(file.text):
+        command = f"uv export -o {file.path.name}" if is_exported else _COMMAND
+        declared.made_from.append(LockSource(file.path.with_name("pyproject.toml"), command))
     return lines.finish()
 
 
@@ -70,6 +76,6 @@ def _validate(lock: TomlValue) -> None:
         Pylock.from_dict(lock.data)
     except PylockValidationError as error:
         steps = re.findall(r"\[(\d+)\]|([\w-]+)", error.context or "")
-        at = TomlValue(None, tuple(key or int(number) for number, key in steps), lock.file, lock.lines)
+        at = TomlValue(None, tuple(key or int(number) for number, key in steps), lock.marks)
         cause = f"{at} is not valid" if steps else "the lock is not valid"
         raise at.error(f"{cause}: {error.message.splitlines()[0]}", "mend it") from None

@@ -6,17 +6,17 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from envkiln.spec.imported.lines.choices import known_names, note_of_others
-from envkiln.spec.imported.lines.declared import Declared, Note, UserFile
+from envkiln.spec.imported.lines.declared import Declared, NoPackageList, Note, UserFile
 from envkiln.spec.imported.local_projects import LocalProjects
 from envkiln.spec.imported.pixi.environment import ManifestEnvironment, environments_of
 from envkiln.spec.imported.pixi.tables import take_pixi
 from envkiln.spec.imported.poetry.tables import PoetryTables
 from envkiln.spec.imported.projects.dependency import normalized, specifiers
+from envkiln.spec.imported.projects.other_indexes import take_other_indexes
 from envkiln.spec.imported.projects.pip_collector import PipCollector
 from envkiln.spec.imported.projects.project_selection import ProjectSelection
 from envkiln.spec.imported.projects.project_tables import MAIN, ProjectTables, Scope, is_dynamic
 from envkiln.spec.imported.projects.pythons import ANY_PYTHON
-from envkiln.spec.imported.projects.settings_notes import note_unused
 from envkiln.spec.imported.projects.toml_values import parse_toml
 from envkiln.spec.imported.uv.settings import check_conflicts, take_uv_settings
 from envkiln.spec.imported.uv.workspace import UvWorkspace
@@ -24,6 +24,7 @@ from envkiln.spec.language.document import Text
 
 DESCRIPTION = "pyproject.toml"
 RANK = 50
+LARGEST_MB = 1
 NAMES = ("pyproject.toml",)
 
 _OWN_TABLE = re.compile(r"^\[+(project|dependency-groups|tool\.(poetry|pixi|uv))[].]", re.MULTILINE)
@@ -34,7 +35,8 @@ def recognises(path: Path, text: str) -> bool:
 
 
 def read(file: UserFile) -> Declared:
-    document, declared = parse_toml(file.path, file.text), Declared()
+    document = parse_toml(file.path, file.text)
+    declared = Declared(documents=[document.marks])
     tool, lines = document["tool"], PipCollector(declared, file.platform)
     projects, workspace = LocalProjects(lines), UvWorkspace.around(document, declared.files)
     tables = projects.tables(document, workspace)
@@ -48,11 +50,12 @@ def read(file: UserFile) -> Declared:
     if not tables.name and (members := tool["uv"]["workspace"]):
         projects.add((workspace.member(name, members.origin), ANY_PYTHON) for name in workspace.members)
     if environment:
-        take_pixi(environment, projects)
+        take_pixi(environment, projects, file.rules)
     root = ProjectSelection(ProjectTables(workspace.root, sources=workspace.sources(workspace.root)), file.platform)
     take_uv_settings(workspace, document, root, lines)
-    lines.searched += PoetryTables(tool["poetry"], declared.notes).searched_indexes()
-    note_unused(tool["pdm"], ("build", "version", "scripts", "distribution"), declared)
+    PoetryTables(tool["poetry"], declared.notes).take_sources(lines)
+    if file.rules.keeps_names_private:
+        take_other_indexes(tool, lines)
     declared.notes += note_of_others(
         extra=(tables.names("extra"), extras),
         group=(tables.names("group"), groups),
@@ -67,9 +70,10 @@ def _check_has_dependencies(tables: ProjectTables, declared: Declared) -> None:
     document, tool = tables.document, tables.document["tool"]
     hint = "list them in `project.dependencies`, or name a requirements file instead"
     if is_dynamic(document, "dependencies") and MAIN not in tables.lists:
-        raise document["project"]["dynamic"].error("only the project's build code knows its dependencies", hint)
+        cause = "only the project's build code knows its dependencies"
+        raise NoPackageList(cause, hint=hint, origin=document["project"]["dynamic"].origin)
     if not (tables.lists or document["project"] or tool["poetry"] or tool["pixi"] or tool["uv"]["workspace"]):
-        raise document.error("the file lists no dependencies", hint)
+        raise NoPackageList("the file lists no dependencies", hint=hint, origin=document.origin)
     if is_dynamic(document, "optional-dependencies") and not tables.names("extra"):
         text = "only the project's build code knows its extras, so none can be chosen"
         declared.notes.append(Note(document["project"]["dynamic"].origin, text))
@@ -97,7 +101,7 @@ def _choose(file: UserFile, selection: ProjectSelection) -> ManifestEnvironment 
 
 def _python(tables: ProjectTables, groups: list[str]) -> Text | None:
     """uv lets a group ask for a newer one."""
-    settings = tables.document["tool"]["uv"]["dependency-groups"].entries()
+    settings = tables.document["tool"]["uv"]["dependency-groups"].handled().entries()
     of_groups = [
         specifiers(table["requires-python"].text("")) for name, table in settings if normalized(name) in groups
     ]

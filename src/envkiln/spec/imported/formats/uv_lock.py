@@ -3,10 +3,11 @@
 import re
 from collections import defaultdict
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 from envkiln.base.errors import Origin
 from envkiln.spec.imported.lines.choices import known_names, note_of_others
-from envkiln.spec.imported.lines.declared import Declared, UserFile
+from envkiln.spec.imported.lines.declared import Declared, LockSource, UserFile
 from envkiln.spec.imported.lines.generated import mended_by
 from envkiln.spec.imported.projects.dependency import normalized, specifiers
 from envkiln.spec.imported.projects.lock_files import check_format, check_platform, own_package_note, parse_lock
@@ -20,6 +21,7 @@ from envkiln.spec.imported.uv.settings import check_conflicts
 
 DESCRIPTION = "uv.lock"
 RANK = 10
+LARGEST_MB = 50
 NAMES = ("uv.lock",)
 
 _START = re.compile(r"(#.*\n|\n)*version = \d+\n(revision = \d+\n)?requires-python = ")
@@ -57,11 +59,33 @@ def read(file: UserFile) -> Declared:
             declared.notes.append(own_package_note(declared.name, graph.packages[project]))
     declared.notes += note_of_others(extra=(known_extras, extras), group=(known_groups, groups))
     with mended_by("uv lock", file):
+        if project is not None or lock["manifest"]["members"]:
+            recorded = None if project is None else _recorded(graph.packages[project])
+            overridden = frozenset(
+                normalized(one["name"].text()) for one in lock["manifest"]["overrides"].elements() if one["name"]
+            )
+            declared.made_from.append(
+                LockSource(file.path.with_name("pyproject.toml"), "uv lock", overridden, recorded)
+            )
         return _installed(graph, file, PipCollector(declared, file.platform))
 
 
 def _is_the_project(package: TomlValue) -> bool:
     return any(package["source"][kind].data == "." for kind in ("editable", "virtual", "directory"))
+
+
+def _recorded(project: TomlValue) -> frozenset[tuple[str, str]] | None:
+    """Return the lock's copy of what the project asks for. The first releases of uv kept none."""
+    if not (metadata := project["metadata"]):
+        return None
+    lists = [metadata["requires-dist"], *(listed for _, listed in metadata["requires-dev"].entries())]
+    found = set()
+    for entry in (entry for listed in lists for entry in listed.elements()):
+        query = dict(parse_qsl(entry["git"].text("").partition("#")[0].partition("?")[2]))
+        refs = (f"@{query[key]}" for key in ("rev", "tag", "branch") if key in query)
+        details = ("", *map(normalized, entry["extras"].texts()), *refs)
+        found |= {(normalized(entry["name"].text()), detail) for detail in details}
+    return frozenset(found)
 
 
 def _members(lock: TomlValue, graph: UvGraph) -> list[int]:

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from envkiln.base.addresses import is_address
 
 _ANACONDAS = re.compile(r"/pkgs/(main|r|free|msys2)/?$")
+_PYTORCH_PATH = re.compile(r"/whl(/nightly|/test)?(/(cu\d+|cpu|rocm[\d.]+|xpu))?/?$")
 
 
 def short_channel(channel: str) -> str:
@@ -23,6 +24,10 @@ def is_public_index(address: str) -> bool:
     from pypi_simple import PYPI_SIMPLE_ENDPOINT  # slow to import
 
     return urlsplit(address).netloc == urlsplit(PYPI_SIMPLE_ENDPOINT).netloc
+
+
+def has_pytorchs_path(index: str) -> bool:
+    return bool(_PYTORCH_PATH.search(urlsplit(index).path))
 
 
 @cache

@@ -3,12 +3,15 @@
 import re
 from typing import NamedTuple
 
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
 from envkiln.base.errors import InputError, Origin
 from envkiln.base.secrets import redacted
+from envkiln.spec.imported.lines.pinned_files import checked_hash
 from envkiln.spec.language.document import Text
 
 _SUBDIR = r"/(?:noarch|(?:linux|osx|win)-\w+)"
-_BY_ADDRESS = re.compile(rf"(\S+://\S+){_SUBDIR}/(\S+)-([^-]+)-([^-]+?)(?:\.conda|\.tar\.bz2)(?:#\w+)?")
+_BY_ADDRESS = re.compile(rf"(\S+://\S+){_SUBDIR}/(\S+)-([^-]+)-([^-]+?)(?:\.conda|\.tar\.bz2)(?:#(?:sha256:)?(\w+))?")
 # conda also takes one colon, for a namespace that it ignores. Who writes that means the channel.
 _LINE = re.compile(
     rf"(?:(?P<channel>\S+?)(?:{_SUBDIR})?::|(?P<namespace>[\w-]+):)?(?P<name>\w[\w.+-]*)"
@@ -34,6 +37,15 @@ class CondaLine(NamedTuple):
         return found[1] if (found := re.fullmatch(r"={1,2}(\d[\w.+!]*?)\.?\*?", self.version)) else None
 
     @property
+    def specifiers(self) -> SpecifierSet | None:
+        """Its versions in pip's spelling. That has no alternatives, so a line such as 1.2|1.4 gives None."""
+        exact = self.pinned and f"=={self.pinned}{'' if self.version.startswith('==') else '.*'}"
+        try:
+            return SpecifierSet(exact or self.version)
+        except InvalidSpecifier:
+            return None
+
+    @property
     def text(self) -> Text:
         start = f"{self.channel}::{self.name}" if self.channel else self.name
         if self.build and self.version.startswith("==") and not self.keys:
@@ -53,9 +65,13 @@ class CondaLine(NamedTuple):
         return self.in_any_build()._replace(version=version)
 
 
-def read_conda_line(text: Text) -> CondaLine:
+def read_conda_line(text: Text, *, keeps_hash: bool = True) -> CondaLine:
+    """`keeps_hash` concerns the hash at the end of an address, which the released editions drop."""
     if address := _BY_ADDRESS.fullmatch(text):
-        return CondaLine(address[2], text.origin, f"=={address[3]}", address[4], address[1])
+        digest = address[5] if keeps_hash else None
+        algorithm = "sha256" if digest and len(digest) > 32 else "md5"
+        hashes = ((algorithm, checked_hash(algorithm, Text(digest, text.origin))),) if digest else ()
+        return CondaLine(address[2], text.origin, f"=={address[3]}", address[4], address[1], hashes)
     if not (found := _LINE.fullmatch(re.sub(r"(?<=[=<>,|])\s+|\s+(?=[,|])", "", text.strip()))):
         hint = "write it like numpy, numpy=2.1 or numpy>=2,<3; pip's lines go under `- pip:`"
         raise InputError(f"{redacted(text)!r} is not a conda package", hint=hint, origin=text.origin)

@@ -11,6 +11,7 @@ from envkiln.base.addresses import is_address
 from envkiln.base.errors import InputError
 from envkiln.base.secrets import redacted
 from envkiln.spec.language.document import Text
+from envkiln.spec.language.hashes import ALGORITHMS, as_options, stated_hash
 
 _CONDA_FILE = re.compile(r"(?P<name>\w[\w.+-]*)-(?P<version>[\w.+!]+)-(?P<build>[\w.+]+)\.(conda|tar\.bz2)", re.ASCII)
 _SUBDIR = re.compile(r"noarch|(linux|osx|win|freebsd|zos|emscripten|wasi)-\w+")
@@ -96,9 +97,10 @@ def address_line(name: Text, location: Text, sha256: Text | None = None) -> Text
 
 
 def _hash_option(location: Text, sha256: Text | None) -> str:
-    in_the_address = dict(parse_qsl(location.partition("#")[2])).get("sha256")
-    sha256 = sha256 or (Text(in_the_address, location.origin) if in_the_address else None)
-    return f" --hash=sha256:{checked_hash('sha256', sha256)}" if sha256 else ""
+    in_the_address = dict(parse_qsl(location.partition("#")[2]))
+    if sha256 := sha256 or Text(in_the_address.get("sha256", ""), location.origin):
+        return as_options([checked_hash("sha256", sha256)])
+    return as_options([stated_hash(name, in_the_address[name]) for name in ALGORITHMS if name in in_the_address][:1])
 
 
 def _project(name: Text) -> str:

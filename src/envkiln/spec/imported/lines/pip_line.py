@@ -2,18 +2,16 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from envkiln.base.errors import InputError, shown
 from envkiln.spec.language.direct import is_direct
-from envkiln.spec.language.document import Text, read_text
+from envkiln.spec.language.document import Text
+from envkiln.spec.language.requirement_files import Includes
 from envkiln.spec.language.requirements import (
-    logical_lines,
     named_requirement,
     one_option_each,
     requirement_name,
@@ -21,7 +19,7 @@ from envkiln.spec.language.requirements import (
 )
 
 _INCLUDE = re.compile(r"""(?:-r|--requirement)[=\s]*["']?(?:file:(?://)?)?(.+?)["']?""")
-_OPTIONS_AFTER = re.compile(r"\s+(?=(?:-i|-f|--index-url|--extra-index-url|--find-links|--pre)\b)")
+_OPTIONS_AFTER = re.compile(r"(?<!\s)\s+(?=(?:-i|-f|--index-url|--extra-index-url|--find-links|--pre)\b)")
 
 
 class PipLine(NamedTuple):
@@ -57,14 +55,21 @@ def read_pip_line(text: Text) -> PipLine:
     return PipLine(text, Requirement(named_requirement(text)) if is_named else None)
 
 
-def with_included(lines: Iterable[Text], files: list[Path], parents: tuple[Path, ...] = ()) -> Iterator[Text]:
-    """Each option gets a line of its own. The files that `-r` names are added to `files`."""
-    split = (Text(part, line.origin) for line in lines for part in _OPTIONS_AFTER.split(line, maxsplit=1))
-    for line in one_option_each(split):
-        if not (included := _INCLUDE.fullmatch(line)):
+def with_included(lines: Iterable[Text], includes: Includes) -> Iterator[Text]:
+    """Give each option a line of its own, and put the lines of the files that `-r` names in its place."""
+    for line in one_option_each(part for typed in lines for part in _apart_from_options(typed)):
+        if included := _INCLUDE.fullmatch(line):
+            yield from with_included(includes.lines_of(Text(included[1], line.origin)), includes)
+        else:
             yield line
-            continue
-        if (path := Text(included[1], line.origin).as_path()).resolve() in parents:
-            raise InputError(f"{shown(path)} includes itself", hint="remove this line", origin=line.origin)
-        files.append(path)
-        yield from with_included(logical_lines(path, read_text(path, line.origin)), files, (*parents, path.resolve()))
+
+
+def as_extra_index(line: Text) -> Text:
+    """Turn an `--index-url` into an index that is searched beside the default one."""
+    return Text(re.sub(r"(^|\s)(-i|--index-url)(?=[=\s]|https?:)[=\s]*", r"\1--extra-index-url ", line), line.origin)
+
+
+def _apart_from_options(line: Text) -> list[Text]:
+    """pip passes over an index that follows a requirement, so such a one never replaces the default index."""
+    first, *rest = (Text(part, line.origin) for part in _OPTIONS_AFTER.split(line, maxsplit=1))
+    return [first, *(rest if first.startswith("-") else map(as_extra_index, rest))]

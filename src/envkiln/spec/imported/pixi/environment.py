@@ -1,5 +1,6 @@
 """Finds the features of one pixi environment, and their tables for one platform."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -11,6 +12,8 @@ from envkiln.base.platforms import Platform
 from envkiln.spec.imported.lines.choices import known_names
 from envkiln.spec.imported.projects.toml_values import TomlValue
 from envkiln.spec.language.document import Text
+
+_OF_THE_DEFAULT_FEATURE = re.compile(r".*dependencies|constraints|activation|target|system-requirements|pypi-options")
 
 
 @dataclass
@@ -74,6 +77,21 @@ class ManifestEnvironment:
             if any(fnmatchcase(name, selector) for name in self._selectors)
         ]
         return [feature, *fitting]
+
+    def pass_over_the_rest(self) -> None:
+        """Mark the tables of other environments, features and platforms, which pixi would not use here either."""
+        features = self.features
+        taken = {self._table.path, *(table.path for feature in features for table in self.targets(feature))}
+        holders = (self.manifest["environments"], self.manifest["feature"], *(one["target"] for one in features))
+        for table in (table for holder in holders for _, table in holder.entries() if table.path not in taken):
+            table.handled()
+        if not self.has_default_feature:
+            for _, table in (pair for pair in self.manifest.entries() if _OF_THE_DEFAULT_FEATURE.fullmatch(pair[0])):
+                table.handled()
+        self.workspace["platforms"].handled()
+        self.workspace["dependencies"].handled()
+        if all(feature["channels"] for feature in features):
+            self.workspace["channels"].handled()
 
     @property
     def _table(self) -> TomlValue:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from envkiln.base.versions import numbers
+from envkiln.model.import_rules import ImportRules
 from envkiln.spec.imported.lines.declared import Declared, Note
 from envkiln.spec.imported.local_projects import LocalProjects
 from envkiln.spec.imported.pixi.dependencies import match_spec, pypi_dependency
@@ -11,48 +12,32 @@ from envkiln.spec.imported.pixi.environment import ManifestEnvironment
 from envkiln.spec.imported.projects.dependency import Dependency, normalized
 from envkiln.spec.imported.projects.pip_collector import PipCollector
 from envkiln.spec.imported.projects.pythons import PythonSet, pythons_of
-from envkiln.spec.imported.projects.settings_notes import note_index_strategy, note_unused, take_cutoff
+from envkiln.spec.imported.projects.settings_notes import note_index_strategy, take_cutoff, take_prereleases
 from envkiln.spec.imported.projects.toml_values import TomlValue
 from envkiln.spec.language.document import Text
 
 _CONDA_TABLES = ("dependencies", "host-dependencies", "build-dependencies")
-_TARGET_KEYS = (*_CONDA_TABLES, "pypi-dependencies", "activation", "tasks")
-_FEATURE_KEYS = (
-    *(*_TARGET_KEYS, "target", "channels", "platforms", "system-requirements", "pypi-options"),
-    *("workspace", "project", "package", "feature", "environments", "tool", "$schema"),
-    *("features", "no-default-feature"),
-)
-_WORKSPACE_KEYS = (
-    *("channels", "channel-priority", "platforms", "pypi-options", "exclude-newer", "dependencies"),
-    *("name", "version", "description", "authors", "license", "license-file", "readme", "homepage", "repository"),
-    *("documentation", "requires-pixi", "preview", "build-variants", "build-variants-files", "target", "audit"),
-)
-_PYPI_OPTIONS = (
-    *("index-url", "extra-index-urls", "find-links", "index-strategy", "dependency-overrides"),
-    *("no-binary", "no-build", "no-build-isolation", "prerelease-mode"),
-)
 
 
-def take_pixi(environment: ManifestEnvironment, projects: LocalProjects) -> None:
+def take_pixi(environment: ManifestEnvironment, projects: LocalProjects, rules: ImportRules) -> None:
     lines, workspace = projects.lines, environment.workspace
     declared = lines.declared
     declared.channels += _channels(environment)
-    declared.cuda = _cuda(environment)
+    declared.cuda, declared.is_conda_binding = _cuda(environment), True
+    environment.pass_over_the_rest()
     for feature in environment.features:
         targets = environment.targets(feature)
         conda = _merged([target[key] for target in targets for key in _CONDA_TABLES])
         declared.conda += (match_spec(name, entry, workspace) for name, entry in conda)
         projects.add(_pypi(_merged([target["pypi-dependencies"] for target in targets]), lines))
         _take_activation([target["activation"] for target in targets], declared)
-        note_unused(feature, _FEATURE_KEYS, declared)
-        for target in targets[1:]:
-            note_unused(target, _TARGET_KEYS, declared)
+        if rules.applies_constraints:
+            limits = _merged([target["constraints"] for target in targets])
+            declared.conda_constraints += (match_spec(name, entry, workspace) for name, entry in limits)
     declared.conda = list(dict.fromkeys(declared.conda))
     _take_pypi_options([table["pypi-options"] for table in (*environment.features, workspace)], lines)
-    if (cutoff := workspace["exclude-newer"]).is_table:
-        note_unused(cutoff, ["cutoff"], declared)
+    cutoff = workspace["exclude-newer"]
     take_cutoff(cutoff["cutoff"] if cutoff.is_table else cutoff, declared)
-    note_unused(workspace, _WORKSPACE_KEYS, declared)
     if (priority := workspace["channel-priority"]).text("strict") != "strict":
         declared.notes.append(Note(priority.origin, f"{priority} is not used"))
     if workspace["platforms"].elements() and not environment.platform_entry:
@@ -61,8 +46,9 @@ def take_pixi(environment: ManifestEnvironment, projects: LocalProjects) -> None
 
 
 def _merged(tables: list[TomlValue]) -> list[tuple[Text, TomlValue]]:
-    """A later table's entry replaces an earlier one's."""
-    return list({name.lower(): (name, entry) for table in tables for name, entry in table.entries()}.values())
+    """A later table's entry replaces an earlier one's. Whoever reads an entry checks its keys."""
+    entries = (pair for table in tables for pair in table.handled().entries())
+    return list({name.lower(): (name, entry) for name, entry in entries}.values())
 
 
 def _pypi(entries: list[tuple[Text, TomlValue]], lines: PipCollector) -> Iterator[tuple[Dependency, PythonSet]]:
@@ -76,7 +62,7 @@ def _channels(environment: ManifestEnvironment) -> list[Text]:
         value = channel["priority"] if channel.is_table else None
         if value and not isinstance(value.data, int):
             raise value.error("a channel's priority is a whole number", "write it in digits, without quotes")
-        return int(value.data) if value else 0
+        return int(value.handled().data) if value else 0
 
     workspace = environment.workspace["channels"]
     # An environment's own table, unlike a feature, doesn't bring the workspace's channels forward.
@@ -97,7 +83,7 @@ def _cuda(environment: ManifestEnvironment) -> Text | None:
 
 
 def _take_activation(tables: list[TomlValue], declared: Declared) -> None:
-    for name, value in {name: value for table in tables for name, value in table["env"].entries()}.items():
+    for name, value in {name: value for table in tables for name, value in table["env"].handled().entries()}.items():
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             raise value.error(f"{str(name)!r} is not a variable's name", "use letters, digits and _")
         if re.search(r"\$[\w{(]|`", value.scalar()):
@@ -105,14 +91,14 @@ def _take_activation(tables: list[TomlValue], declared: Declared) -> None:
             declared.notes.append(Note(value.origin, text))
         else:
             declared.env.setdefault(name, Text(str(value.data), value.origin))
-    for table in tables:
-        note_unused(table, ["env"], declared)
 
 
 def _take_pypi_options(tables: list[TomlValue], lines: PipCollector) -> None:
     declared = lines.declared
     lines.searched += (url for options in tables for url in options["extra-index-urls"].texts())
-    lines.searched += [options["index-url"].text() for options in tables if options["index-url"]][:1]
+    if default := next((options["index-url"].text() for options in tables if options["index-url"]), None):
+        lines.searched.append(default)
+        declared.replacing_index = default
     overrides = _merged([options["dependency-overrides"] for options in reversed(tables)])
     for dependency, pythons in _pypi(overrides, lines):
         lines.add_override(dependency, pythons, declared.overrides)
@@ -125,7 +111,5 @@ def _take_pypi_options(tables: list[TomlValue], lines: PipCollector) -> None:
                     lines.option(option, Text(normalized(name), name.origin))
             elif options[key].flag():
                 lines.option(option, Text(":all:", options[key].origin))
-        if options["prerelease-mode"].text("") == "allow":
-            lines.option("--pre", Text("", options["prerelease-mode"].origin))
+        take_prereleases(options["prerelease-mode"], lines)
         note_index_strategy(options["index-strategy"], declared)
-        note_unused(options, _PYPI_OPTIONS, declared)

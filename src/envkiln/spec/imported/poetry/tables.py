@@ -8,9 +8,11 @@ from envkiln.base.errors import suggest
 from envkiln.spec.imported.lines.declared import Note
 from envkiln.spec.imported.poetry.versions import as_specifiers, python_marker
 from envkiln.spec.imported.projects.dependency import Dependency, address_in, all_of, normalized
+from envkiln.spec.imported.projects.pip_collector import PipCollector
 from envkiln.spec.imported.projects.project_tables import MAIN, ProjectTables, Scope, SourceEntry, is_dynamic
 from envkiln.spec.imported.projects.toml_values import TomlValue
 from envkiln.spec.language.document import Text
+from envkiln.spec.language.requirements import requirement_name
 
 _KEYS = (
     *("version", "extras", "optional", "python", "platform", "markers", "source", "allow-prereleases"),
@@ -34,13 +36,13 @@ class PoetryTables:
         if MAIN in tables.lists and not is_dynamic(tables.document, "dependencies"):
             self._add_sources(tables, main, None)
         elif main:
-            tables.list_for(MAIN, main.origin).listings.append(partial(self._listed, main, is_main=True))
+            tables.list_for(MAIN, main.origin).listings.append(partial(self._listed, main.handled(), is_main=True))
             if tables.names("extra"):
                 self._add_sources(tables, main, None, only_optional=True)
         if not tables.names("extra"):
             for extra, names in self.poetry["extras"].entries():
                 listed = tables.list_for(Scope("extra", normalized(extra)), extra.origin)
-                listed.listings.append(partial(self._extra, names))
+                listed.listings.append(partial(self._extra, names.handled()))
         standard_groups = tables.names("group")
         groups = [
             (name, group["dependencies"], group["include-groups"].texts())
@@ -54,23 +56,36 @@ class PoetryTables:
             if scope.name in standard_groups:
                 self._add_sources(tables, dependencies, scope)
             else:
-                tables.lists[scope].listings.append(partial(self._listed, dependencies))
+                tables.lists[scope].listings.append(partial(self._listed, dependencies.handled()))
 
-    def searched_indexes(self) -> list[Text]:
-        """In the order of search. The public one is listed only where another comes after it."""
+    def take_sources(self, lines: PipCollector) -> None:
+        """Poetry stops asking the public index once a primary source is listed, unless that index is listed too."""
+        lines.searched += self._searched_indexes()
+        if (sources := self._searched_sources()) and not any(map(_is_public, sources)):
+            lines.declared.replacing_index = _url(sources[0])
+        for source in self.poetry["source"].elements():
+            source["name"].handled()
+            source["url"].handled()  # That of an explicit source is read where a dependency names it.
+
+    def _searched_indexes(self) -> list[Text]:
+        """Return them in the order of search. The public one is listed only where another comes after it."""
+        sources = self._searched_sources()
+        return [_url(source) for source in (sources[:-1] if sources and _is_public(sources[-1]) else sources)]
+
+    def _searched_sources(self) -> list[TomlValue]:
         ranked = [(self._priority(source), source) for source in self.poetry["source"].elements()]
         if not any(rank <= _PRIORITIES.index("primary") or _is_public(source) for rank, source in ranked):
             ranked.append((_PRIORITIES.index("primary"), self.poetry["source"]))
-        sources = [source for rank, source in sorted(ranked, key=lambda one: one[0]) if _PRIORITIES[rank] != "explicit"]
-        if sources and _is_public(sources[-1]):
-            sources.pop()
-        return [_url(source) for source in sources]
+        return [source for rank, source in sorted(ranked, key=lambda one: one[0]) if _PRIORITIES[rank] != "explicit"]
 
     def _add_sources(
         self, tables: ProjectTables, table: TomlValue, scope: Scope | None, *, only_optional: bool = False
     ) -> None:
         """Beside a standard list, Poetry's table only adds to what that list has."""
+        listed = _names_in_standard_lists(tables.document)
         for name, entry in _entries(table):
+            if normalized(name) in listed:
+                entry.handled()
             if not only_optional or is_optional(entry):
                 source = SourceEntry(partial(self._dependency, name, entry), marker_of(entry), scope)
                 tables.sources.setdefault(normalized(name), []).append(source)
@@ -110,7 +125,7 @@ class PoetryTables:
     def _index(self, name: TomlValue) -> Text | None:
         known = {source["name"].text().lower(): source for source in self.poetry["source"].elements()}
         if (wanted := name.text().lower()) == "pypi":
-            return _public_index(name) if self.searched_indexes() else None
+            return _public_index(name) if self._searched_indexes() else None
         if wanted not in known:
             hint = suggest(wanted, known) if known else "add a [[tool.poetry.source]] with this `name` and a `url`"
             raise name.error(f"there is no source named '{name.text()}'", hint)
@@ -137,6 +152,13 @@ def marker_of(entry: TomlValue) -> Text:
     )
     python = python_marker(entry["python"].text("*"))
     return Text(all_of(entry["markers"].text(""), python, systems), entry.origin)
+
+
+def _names_in_standard_lists(document: TomlValue) -> set[str]:
+    project = document["project"]
+    tables = (project["optional-dependencies"], document["dependency-groups"])
+    lists = [project["dependencies"], *(listed for table in tables for _, listed in table.entries())]
+    return {requirement_name(line) for one in lists if one.is_list for line in one.data if isinstance(line, str)}
 
 
 def _entries(table: TomlValue) -> list[tuple[Text, TomlValue]]:

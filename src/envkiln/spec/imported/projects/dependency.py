@@ -14,6 +14,7 @@ from envkiln.base.errors import InputError, Origin
 from envkiln.base.secrets import redacted
 from envkiln.spec.imported.projects.toml_values import TomlValue
 from envkiln.spec.language.document import Text
+from envkiln.spec.language.hashes import as_options
 
 _NAME = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", re.ASCII)
 _SCP_ADDRESS = re.compile(r"([\w.-]+@[\w.-]+):/?(.*)")
@@ -36,7 +37,7 @@ class Dependency:
     """False for a folder of which only the dependencies are installed. None leaves it to the folder's own file."""
     index: Text | None = None
     hashes: tuple[str, ...] = ()
-    """Their SHA-256 digests, if only some files will do."""
+    """If only some files will do, these are their hashes."""
 
     @property
     def folder(self) -> Path | None:
@@ -55,11 +56,8 @@ class Dependency:
     def line(self) -> Text:
         line = self.name + (f"[{','.join(self.extras)}]" if self.extras else "")
         line += f" @ {self.address}" if self.address else self.versions
-        if self.is_editable and self.folder:
-            # An option's value loses a quote at its end.
-            return Text(f"-e {line} ; ({self.marker})" if self.marker else f"-e {line}", self.origin)
         line += f" ; {self.marker}" if self.marker else ""
-        return Text(line + "".join(f" --hash=sha256:{digest}" for digest in self.hashes), self.origin)
+        return Text(f"-e {line}" if self.is_editable and self.folder else line + as_options(self.hashes), self.origin)
 
 
 def parse_dependency(text: Text) -> Dependency:

@@ -7,7 +7,7 @@ from packaging.version import InvalidVersion, Version
 from envkiln.base.errors import too_new
 from envkiln.spec.imported.lines.declared import Note, UserFile
 from envkiln.spec.imported.projects.dependency import Dependency, normalized
-from envkiln.spec.imported.projects.pip_collector import sha256_among
+from envkiln.spec.imported.projects.pip_collector import checkable_hashes
 from envkiln.spec.imported.projects.pythons import pythons_of
 from envkiln.spec.imported.projects.toml_values import TomlValue, parse_toml
 
@@ -35,7 +35,7 @@ def version_in(value: TomlValue) -> Version:
 def limited_to_files(package: TomlValue, files: list[TomlValue]) -> Dependency:
     """Return the package as a dependency with its files' hashes. The caller adds its version or address."""
     hashes = (file["hash"].text("") if file.is_table else file.text() for file in files)
-    return Dependency(normalized(package["name"].text()), package["name"].origin, hashes=sha256_among(hashes))
+    return Dependency(normalized(package["name"].text()), package["name"].origin, hashes=checkable_hashes(hashes))
 
 
 def own_package_note(name: str, at: TomlValue) -> Note:

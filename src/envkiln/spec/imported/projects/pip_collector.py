@@ -14,7 +14,9 @@ from envkiln.spec.imported.lines.declared import Declared, Note
 from envkiln.spec.imported.projects.dependency import Dependency, path_address
 from envkiln.spec.imported.projects.pythons import NO_PYTHON, PythonSet, pythons_of
 from envkiln.spec.language.document import Text
+from envkiln.spec.language.hashes import is_valid, stated_hash
 from envkiln.spec.language.model import Index
+from envkiln.spec.language.requirement_files import MOST_REQUIREMENTS, too_many_requirements
 
 
 @dataclass
@@ -26,6 +28,7 @@ class PipCollector:
     flat: set[str] = field(default_factory=set)
     """Those addresses of indexes that are plain lists of files."""
     _wanted: dict[str, PythonSet] = field(default_factory=lambda: defaultdict(PythonSet))
+    _added: set[tuple[int, str]] = field(default_factory=set)
     _pinned: dict[str, dict[Text, PythonSet]] = field(default_factory=lambda: defaultdict(dict))
 
     def add(self, dependency: Dependency, pythons: PythonSet, into: list[Text] | None = None) -> None:
@@ -93,14 +96,17 @@ class PipCollector:
         if re.search(r"[\0\n\r]", line):
             raise InputError("a value spans lines", hint="write it on one line", origin=line.origin)
         lines = self.declared.pip if into is None else into
-        if line not in lines:
+        if (key := (id(lines), line)) not in self._added:
+            self._added.add(key)
             lines.append(line)
+        if len(lines) > MOST_REQUIREMENTS:
+            raise too_many_requirements(line.origin)
 
 
-def sha256_among(hashes: Iterable[str]) -> tuple[str, ...]:
-    """From ALGORITHM:DIGEST. None if a file has another kind, since it would be ruled out."""
-    found = [re.fullmatch(r"sha256:([0-9a-f]{64})", one.lower()) for one in hashes]
-    return tuple(dict.fromkeys(digest[1] for digest in found if digest)) if all(found) else ()
+def checkable_hashes(hashes: Iterable[str]) -> tuple[str, ...]:
+    """Take one ALGORITHM:DIGEST for each file. Return none if a file lacks one, since it would be ruled out."""
+    stated = [stated_hash(*one.partition(":")[::2]) for one in hashes]
+    return tuple(dict.fromkeys(stated)) if all(map(is_valid, stated)) else ()
 
 
 def _checked(index: Text) -> Text:

@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from envkiln.base.errors import InputError, Origin
+from envkiln.base.errors import Origin
+from envkiln.spec.imported.lines.declared import NoPackageList
 from envkiln.spec.imported.projects.dependency import Dependency, normalized, parse_dependency, specifiers
 from envkiln.spec.imported.projects.toml_values import TomlValue
 from envkiln.spec.language.document import Text, read_text
@@ -66,17 +67,19 @@ def standard_tables(document: TomlValue, files: list[Path]) -> ProjectTables:
     if project["requires-python"]:
         tables.python = specifiers(project["requires-python"].text())
     if project["dependencies"]:
-        tables.list_for(MAIN, project.origin).listings.append(partial(_parsed, project["dependencies"]))
+        tables.list_for(MAIN, project.origin).listings.append(partial(_parsed, project["dependencies"].handled()))
     for extra, listed in project["optional-dependencies"].entries():
-        tables.list_for(Scope("extra", normalized(extra)), extra.origin).listings.append(partial(_parsed, listed))
+        tables.list_for(Scope("extra", normalized(extra)), extra.origin).listings.append(
+            partial(_parsed, listed.handled())
+        )
     for scope, paths in _dynamic(document):
         tables.list_for(scope, paths.origin).listings.append(partial(_from_files, paths, files))
     for group, listed in document["dependency-groups"].entries():
         found = tables.list_for(Scope("group", normalized(group)), group.origin)
-        found.listings.append(partial(_parsed, listed, in_group=True))
+        found.listings.append(partial(_parsed, listed.handled(), in_group=True))
         found.included_groups += (item["include-group"].text() for item in listed.elements() if item.is_table)
     if old_dev := tool["uv"]["dev-dependencies"]:
-        tables.list_for(Scope("group", "dev"), old_dev.origin).listings.append(partial(_parsed, old_dev))
+        tables.list_for(Scope("group", "dev"), old_dev.origin).listings.append(partial(_parsed, old_dev.handled()))
     return tables
 
 
@@ -113,7 +116,7 @@ def _from_files(paths: TomlValue, files: list[Path]) -> list[Dependency]:
             line = Text(re.sub(r"(^|\s)#.*", "", physical).strip(), Origin(path, number))
             if line.startswith("-") or line.endswith("\\"):
                 cause = "a file of dynamic dependencies can't have pip's options"
-                raise InputError(cause, hint=f"name {path.name} instead of {paths.file.name}", origin=line.origin)
+                raise NoPackageList(cause, hint=f"name {path.name} instead of {paths.file.name}", origin=line.origin)
             if line:
                 found.append(parse_dependency(line))
     return found

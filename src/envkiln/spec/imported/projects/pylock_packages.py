@@ -9,10 +9,11 @@ from envkiln.base.platforms import Platform
 from envkiln.spec.imported.lines.pinned_files import is_on_the_public_index
 from envkiln.spec.imported.projects.dependency import Dependency, git_address, path_address, with_subdirectory
 from envkiln.spec.imported.projects.lock_files import version_in
-from envkiln.spec.imported.projects.pip_collector import sha256_among
+from envkiln.spec.imported.projects.pip_collector import checkable_hashes
 from envkiln.spec.imported.projects.pythons import ANY_PYTHON, NO_PYTHON, PythonSet, pythons_of
 from envkiln.spec.imported.projects.toml_values import TomlValue
 from envkiln.spec.language.document import Text
+from envkiln.spec.language.hashes import ALGORITHMS
 
 
 def locked_dependencies(
@@ -60,7 +61,10 @@ def _address(file: TomlValue) -> str:
 
 
 def _hashes(files: list[TomlValue]) -> tuple[str, ...]:
-    return sha256_among(f"sha256:{file['hashes']['sha256'].text('')}" for file in files)
+    def best(hashes: TomlValue) -> str:
+        return next((f"{name}:{hashes[name].text()}" for name in ALGORITHMS if hashes[name]), "")
+
+    return checkable_hashes(best(file["hashes"]) for file in files)
 
 
 def _tags(file: TomlValue) -> list[str]:

@@ -1,21 +1,12 @@
 """What the settings of uv and pixi have in common."""
 
 import re
-from collections.abc import Collection
 from datetime import datetime
 
 from envkiln.spec.imported.lines.declared import Declared, Note
+from envkiln.spec.imported.projects.pip_collector import PipCollector
 from envkiln.spec.imported.projects.toml_values import TomlValue
 from envkiln.spec.language.document import Text
-
-
-def note_unused(table: TomlValue, known: Collection[str], declared: Declared) -> None:
-    """`known` has the settings that are taken, and those that can't change what is installed."""
-    for key, value in table.entries():
-        if key not in known and value.data not in ([], {}, False):
-            # A key is the user's own text, and might be an address.
-            named = value if re.fullmatch(r"[\w-]+", key) else f"a key of {table}"
-            declared.notes.append(Note(value.origin, f"{named} is not used"))
 
 
 def take_cutoff(value: TomlValue, declared: Declared) -> None:
@@ -34,3 +25,10 @@ def take_cutoff(value: TomlValue, declared: Declared) -> None:
 def note_index_strategy(value: TomlValue, declared: Declared) -> None:
     if value.text("first-index") != "first-index":
         declared.notes.append(Note(value.origin, f"{value} is not used: the first index that has a project decides"))
+
+
+def take_prereleases(value: TomlValue, lines: PipCollector) -> None:
+    if (mode := value.text("")) == "allow":
+        lines.option("--pre", Text("", mode.origin))
+    elif mode in ("disallow", "explicit"):
+        lines.declared.notes.append(Note(mode.origin, "a prerelease is still taken where nothing else fits"))

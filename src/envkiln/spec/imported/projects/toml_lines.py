@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 
-KeyPath = tuple[str | int, ...]
+from envkiln.spec.imported.lines.marks import KeyPath
 
 _TOKEN = re.compile(
     r"""

@@ -2,14 +2,15 @@
 
 import re
 import tomllib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 from envkiln.base.errors import InputError, Origin, suggest
-from envkiln.spec.imported.projects.toml_lines import KeyPath, lines_of
+from envkiln.spec.imported.lines.marks import KeyPath, Marks
+from envkiln.spec.imported.projects.toml_lines import lines_of
 from envkiln.spec.language.document import Text, read_text
 
 _MERGE_MARKER = re.compile(r"^<{7} ", re.MULTILINE)
@@ -18,29 +19,34 @@ _PLACE = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)")
 
 @dataclass(slots=True)
 class TomlValue:
-    """False if the file doesn't have it. Then it reads as an empty table or list."""
+    """False if the file doesn't have it. Then it reads as an empty table or list. Reading a value marks it as used."""
 
     data: Any
     path: KeyPath
-    file: Path
-    lines: Mapping[KeyPath, int]
+    marks: Marks
 
     def __bool__(self) -> bool:
         return self.data is not None
 
     def __getitem__(self, key: str) -> "TomlValue":
-        return TomlValue(self._table().get(key), (*self.path, key), self.file, self.lines)
+        self.marks.entered.add(self.path)
+        return TomlValue(self._table().get(key), (*self.path, key), self.marks)
 
     def __str__(self) -> str:
         return f"`{'.'.join(key for key in self.path if isinstance(key, str))}`"
 
     @property
+    def file(self) -> Path:
+        return self.marks.file
+
+    @property
     def origin(self) -> Origin:
-        """Of an absent value, that of the table that lacks it."""
-        path = self.path
-        while path and path not in self.lines:
-            path = path[:-1]
-        return Origin(self.file, self.lines.get(path, 1))
+        return self.marks.origin(self.path)
+
+    def handled(self) -> "TomlValue":
+        """Mark all of it as used. This is for what is read only if it is chosen, or whose keys are checked."""
+        self.marks.used.add(self.path)
+        return self
 
     @property
     def is_table(self) -> bool:
@@ -57,13 +63,14 @@ class TomlValue:
     def elements(self) -> list["TomlValue"]:
         if self and not self.is_list:
             raise self._expected("a list", "write it in brackets: […]")
-        return [TomlValue(item, (*self.path, at), self.file, self.lines) for at, item in enumerate(self.data or ())]
+        self.marks.entered.add(self.path)
+        return [TomlValue(item, (*self.path, at), self.marks) for at, item in enumerate(self.data or ())]
 
     def one_or_many(self) -> list["TomlValue"]:
         return [self] if self and not self.is_list else self.elements()
 
     def text(self, default: str | None = None) -> Text:
-        data = self.data if self else default
+        data = self.handled().data if self else default
         if not isinstance(data, str):
             raise self._expected("a string", "write it in quotes")
         return Text(data.strip(), self.origin)
@@ -73,12 +80,12 @@ class TomlValue:
 
     def scalar(self) -> Text:
         """Also a number or a date, as text."""
-        return Text(str(self.data), self.origin) if isinstance(self.data, int | float | date) else self.text()
+        return Text(str(self.data), self.origin) if isinstance(self.handled().data, int | float | date) else self.text()
 
     def flag(self, default: bool = False) -> bool:
         if self and not isinstance(self.data, bool):
             raise self._expected("true or false", "write true or false, without quotes")
-        return bool(self.data) if self else default
+        return bool(self.handled().data) if self else default
 
     def check_keys(self, known: Collection[str]) -> None:
         for key in self._table():
@@ -101,7 +108,7 @@ class TomlValue:
 
 def parse_toml(path: Path, text: str, hint: str = "check the quotes, commas and brackets up to this line") -> TomlValue:
     try:
-        return TomlValue(tomllib.loads(text), (), path, lines_of(text))
+        return TomlValue(data := tomllib.loads(text), (), Marks(path, data, lines_of(text)))
     except RecursionError:
         raise InputError("values are nested too deeply", hint="check the brackets", origin=Origin(path)) from None
     except ValueError as error:

@@ -1,28 +1,16 @@
 """uv's indexes, constraints, overrides and other settings in a pyproject.toml."""
 
+from dataclasses import replace
+
 from envkiln.spec.imported.lines.declared import Note
 from envkiln.spec.imported.projects.dependency import normalized, parse_dependency
 from envkiln.spec.imported.projects.pip_collector import PipCollector
 from envkiln.spec.imported.projects.project_selection import ProjectSelection
 from envkiln.spec.imported.projects.pythons import pythons_of
-from envkiln.spec.imported.projects.settings_notes import note_index_strategy, note_unused, take_cutoff
+from envkiln.spec.imported.projects.settings_notes import note_index_strategy, take_cutoff, take_prereleases
 from envkiln.spec.imported.projects.toml_values import TomlValue
 from envkiln.spec.imported.uv.workspace import UvWorkspace
 from envkiln.spec.language.document import Text
-
-_TAKEN = (
-    *("sources", "no-sources", "workspace", "package", "conflicts", "dev-dependencies", "dependency-groups"),
-    *("index", "index-url", "extra-index-url", "find-links", "no-index", "index-strategy", "environments"),
-    *("constraint-dependencies", "override-dependencies", "exclude-dependencies", "exclude-newer", "prerelease"),
-    *("no-binary", "no-binary-package", "no-build", "no-build-package"),
-)
-_WITHOUT_EFFECT = (
-    *("default-groups", "required-version", "required-environments", "managed", "build-backend", "add-bounds"),
-    *("cache-dir", "cache-keys", "no-cache", "link-mode", "compile-bytecode", "preview", "preview-features"),
-    *("python-preference", "python-downloads", "native-tls", "system-certs", "allow-insecure-host", "offline"),
-    *("concurrent-builds", "concurrent-downloads", "concurrent-installs", "publish-url", "trusted-publishing"),
-    *("no-build-isolation", "no-build-isolation-package", "reinstall", "reinstall-package"),
-)
 
 
 def take_uv_settings(workspace: UvWorkspace, own: TomlValue, root: ProjectSelection, lines: PipCollector) -> None:
@@ -41,13 +29,18 @@ def take_uv_settings(workspace: UvWorkspace, own: TomlValue, root: ProjectSelect
     environments = [marker.text() for marker in uv["environments"].one_or_many()]
     if environments and not any(pythons_of(marker, lines.platform) for marker in environments):
         declared.notes.append(Note(uv["environments"].origin, f"the project is not meant for {lines.platform}"))
-    for table in [uv] if settings.file == uv.file else [uv, settings]:
-        note_unused(table, (*_TAKEN, *_WITHOUT_EFFECT), declared)
+    if settings.file != uv.file:
+        settings.marks.tool = "uv"
+        declared.documents.append(settings.marks)
+    if uv.file != own.file:
+        # The root of the workspace is another project, of which only uv's settings concern this one.
+        declared.documents.append(replace(uv.marks, data={"tool": {"uv": uv.data}}))
+        uv["dev-dependencies"].handled()
 
 
 def check_conflicts(conflicts: TomlValue, project: str, extras: list[str], groups: list[str]) -> None:
     """uv.lock has the same list."""
-    for conflict in conflicts.elements():
+    for conflict in conflicts.handled().elements():
         chosen = [
             f"the {kind} '{name}'"
             for item in conflict.elements()
@@ -66,20 +59,23 @@ def flat_indexes(settings: TomlValue) -> list[Text]:
 
 def _take_indexes(settings: TomlValue, own: TomlValue, lines: PipCollector) -> None:
     lines.flat.update(flat_indexes(settings), flat_indexes(own["tool"]["uv"]))
+    for index in (*settings["index"].elements(), *own["tool"]["uv"]["index"].elements()):
+        if index["explicit"].flag():
+            index["url"].handled()  # It is read where a source names the index.
     general = [index for index in settings["index"].elements() if not index["explicit"].flag()]
     defaults = [index["url"] for index in general if index["default"].flag()] or [settings["index-url"]]
     lines.searched += (index["url"].text() for index in general if not index["default"].flag())
     lines.searched += [*settings["extra-index-url"].texts(), *(url.text() for url in defaults[:1] if url)]
     lines.searched += settings["find-links"].texts()
+    # An index that is both explicit and the default leaves no index for the other projects.
+    replacing = [*(index["url"] for index in settings["index"].elements() if index["default"].flag()), *defaults]
+    lines.declared.replacing_index = replacing[0].text("") or lines.declared.replacing_index
 
 
 def _take_options(settings: TomlValue, lines: PipCollector) -> None:
     if settings["no-index"].flag():
         lines.option("--no-index", Text("", settings["no-index"].origin))
-    if (prerelease := settings["prerelease"].text("")) == "allow":
-        lines.option("--pre", Text("", prerelease.origin))
-    elif prerelease == "disallow":
-        lines.declared.notes.append(Note(prerelease.origin, "a prerelease is still taken where nothing else fits"))
+    take_prereleases(settings["prerelease"], lines)
     for key, option in (("no-binary", "--no-binary"), ("no-build", "--only-binary")):
         if settings[key].flag():
             lines.option(option, Text(":all:", settings[key].origin))
@@ -88,6 +84,6 @@ def _take_options(settings: TomlValue, lines: PipCollector) -> None:
 
 
 def _for_all_packages(listed: TomlValue, lines: PipCollector) -> list[Text]:
-    for scoped in (item for item in listed.elements() if item.is_table):
+    for scoped in (item.handled() for item in listed.elements() if item.is_table):
         lines.declared.notes.append(Note(scoped.origin, f"an entry of {listed} is for one package only, and not used"))
     return [item.text() for item in listed.elements() if not item.is_table]

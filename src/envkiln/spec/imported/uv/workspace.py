@@ -63,7 +63,7 @@ class UvWorkspace:
         return Dependency(name, named_at, address=path_address(path), is_editable=True)
 
     def _entry(self, name: Text, source: TomlValue, holder: TomlValue) -> SourceEntry:
-        source.check_keys(_KEYS)
+        source.handled().check_keys(_KEYS)
         if sum(bool(source[kind]) for kind in _KINDS) != 1:
             raise source.error(f"the source of {name} must be of one kind", f"give it one of {', '.join(_KINDS)}")
         scopes = (Scope(kind, normalized(source[kind].text())) for kind in ("extra", "group") if source[kind])

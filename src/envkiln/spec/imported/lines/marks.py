@@ -1,0 +1,79 @@
+"""Keeps track of the keys that a reader used in a TOML or YAML file, so that no other key is dropped in silence."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from envkiln.base.errors import Origin
+from envkiln.base.facts import read_facts
+from envkiln.base.globs import is_among
+
+KeyPath = tuple[str | int, ...]
+
+
+@dataclass
+class Marks:
+    file: Path
+    data: Any
+    lines: Mapping[KeyPath, int]
+    tool: str = ""
+    """If the whole file is one tool's, as uv.toml is, its keys are judged as those under `tool.NAME`."""
+    used: set[KeyPath] = field(default_factory=set)
+    """All that is below these counts as used too."""
+    entered: set[KeyPath] = field(default_factory=set)
+    """The reader looked into these. An unused table that it never entered is reported once, as a whole."""
+
+    def origin(self, path: KeyPath) -> Origin:
+        """An absent value gets the line of the table that lacks it."""
+        while path and path not in self.lines:
+            path = path[:-1]
+        return Origin(self.file, self.lines.get(path, 1))
+
+    def unused(self) -> Iterator[tuple[Origin, str]]:
+        """Yield the place and the name of each value that may bear on an installation, and that nothing used."""
+        for path in self._unused_below((), self.data):
+            keys = [key for key in path if isinstance(key, str)]
+            # A key is the user's own text, and might be an address. Locks keep notes, and name no hosts.
+            name = ".".join(key if re.fullmatch(r"[\w$-]+", key) else "…" for key in keys)
+            yield self.origin(path), f"`{name}`"
+
+    def _unused_below(self, path: KeyPath, data: Any) -> Iterator[KeyPath]:
+        for key, value in data.items() if isinstance(data, dict) else enumerate(data):
+            if (below := (*path, key)) in self.used or value is False or value in (None, [], {}):
+                continue
+            if self._is_inert(below, value):
+                continue
+            if isinstance(value, dict | list) and (below in self.entered or self._is_a_known_tool(below)):
+                yield from self._unused_below(below, value)
+            else:
+                yield below
+
+    def _is_a_known_tool(self, path: KeyPath) -> bool:
+        return not self.tool and path[0] == "tool" and len(path) == 2 and path[1] in _inert_keys()
+
+    def _is_inert(self, path: KeyPath, value: Any) -> bool:
+        keys = [*(["tool", self.tool] if self.tool else []), *(key for key in path if isinstance(key, str))]
+        if keys[0] != "tool" or len(keys) == 1:
+            return is_among(".".join(keys), _inert_keys()["pyproject"])
+        if keys[1] in _inert_keys():
+            return len(keys) > 2 and is_among(".".join(keys[2:]), _inert_keys()[keys[1]])
+        return not _lists_dependencies(value)
+
+
+def _lists_dependencies(table: Any) -> bool:
+    """This tells an installer that we don't know from a linter or a test runner."""
+    pending = [table]
+    for one in pending:
+        if isinstance(one, dict):
+            if any(key.endswith("dependencies") and isinstance(value, dict | list) for key, value in one.items()):
+                return True
+            pending += one.values()
+    return False
+
+
+@cache
+def _inert_keys() -> dict[str, list[str]]:
+    return read_facts(Path(__file__).with_name("inert_keys.yaml"), dict[str, list[str]])
