@@ -38,6 +38,7 @@ INHERITED = {
     "compression": ("compression: zstd", lambda spec: spec.compression),
     "pip.wanted": ("pip: [lib]", lambda spec: spec.pip.wanted),
     "pip.indexes": ("pip: ['--extra-index-url http://127.0.0.1/own']", lambda spec: spec.indexes),
+    "replacing_index": ("pip: ['--index-url http://127.0.0.1/own']", lambda spec: spec.replacing_index),
     "pip.find_links": ("pip: [-f features]", lambda spec: spec.pip.find_links),
     "pip.uses_indexes": ("pip: [--no-index]", lambda spec: spec.pip.uses_indexes),
     "pip.no_binary": ("pip: [--no-binary lib]", lambda spec: spec.pip.no_binary),
@@ -51,9 +52,9 @@ NOT_INHERITED = {
         *("env", "prepend", "labels", "workdir", "user", "command", "entrypoint", "ports", "volumes", "stop_signal"),
     ),
     "it chooses cells, or brings other keys": (*AXES, "extends", "include", "exclude", "from_", "when", "refuse"),
-    "the solve takes it from the parent's record and pins": ("pip.constraints", "pip.hashes"),
-    "it is part of an inherited key": ("feature_apt", "dependencies_of", "index_projects"),
-    "it only says where lines were read": ("pip.files", "user_files"),
+    "the solve takes it from the parent's record and pins": ("pip.constraints", "pip.hashes", "conda_constraints"),
+    "it is part of an inherited key": ("feature_apt", "dependencies_of", "index_projects", "pip.index_url"),
+    "it only says where lines were read": ("pip.files", "user_files", "pip.unused"),
 }
 
 
@@ -178,6 +179,14 @@ def test_no_index_is_asked_unless_the_child_names_one(without_an_index, reposito
     team.edit("public]", "public], indexes: [default]")
     team.envkiln("lock", TEAM)
     assert wheels(team) == {"own": "1.0", "public": "1.0"}
+
+
+def test_a_private_index_of_an_image_keeps_the_default_one_out(with_shell, repository):
+    (private := repository.part("private")).wheel("own")
+    repository.wheel("added")
+    with_shell.extend(f"pip: [--index-url {private.url}/simple, own]")
+    assert "`indexes: [default]`" in child_of(with_shell, "image", "pip: [added]").envkiln("lock", status=2).stderr
+    assert not [path for path in repository.requests if path.startswith("/simple")]
 
 
 def test_with_nothing_added_no_index_hears_of_the_parents_wheels(with_shell, repository):

@@ -66,6 +66,7 @@ def values(url):
             None,
             "environment.yml",
             {"file": "environment.yml", "without": ["aa"], "keep_channels": True},
+            {"file": "pyproject.toml", "also": ["environment.yml"]},
             {"file": "pyproject.toml", "extras": ["more"]},
             {"file": "pyproject.toml", "groups": ["dev"]},
         ],

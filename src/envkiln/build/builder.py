@@ -18,6 +18,7 @@ from envkiln.layers.job import Watchers
 from envkiln.lock.locker import Locker
 from envkiln.lock.locks import Locks
 from envkiln.lock.loosening.routine import condensed
+from envkiln.lock.staleness.local_files import paths_to_watch
 from envkiln.lock.staleness.request import Update
 from envkiln.lock.vanished import relocked
 from envkiln.model.lock import Lock
@@ -81,7 +82,7 @@ class ImageBuilder:
             )
 
         blobs = [blob for built in images for blob in built.image.layers]
-        named = [path for built in images for cell in built.cell.lineage for path in cell.spec.local_paths]
+        named = [path for built in images for cell in built.cell.lineage for path in self._local_paths(cell)]
         watched = Watched(
             settings=[
                 shipped.PACKAGE,
@@ -101,6 +102,10 @@ class ImageBuilder:
             layers=[blob.path.parent.name for blob in blobs if blob.path.parents[1].name == "layers"],
         )
         receipt.keep(watched, [built.as_reused().as_json() for built in images], are_still_ours)
+
+    def _local_paths(self, cell: Cell) -> list[Path]:
+        lock = self.locks.read(cell)
+        return [*cell.spec.local_paths, *(paths_to_watch(cell, lock) if lock else ())]
 
     @property
     def _locker(self) -> Locker:

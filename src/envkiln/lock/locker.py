@@ -12,6 +12,8 @@ from envkiln.base.threads import side_by_side
 from envkiln.lock.locks import Locks
 from envkiln.lock.siblings import nearest_sibling
 from envkiln.lock.staleness.input_hashes import input_hashes
+from envkiln.lock.staleness.local_files import rebuilt_files
+from envkiln.lock.staleness.older_readings import misreadings
 from envkiln.lock.staleness.reasons import why_stale
 from envkiln.lock.staleness.request import Update, request_hash
 from envkiln.lock.summary import LockSummary, summary_of
@@ -127,6 +129,8 @@ class Locker:
         # The solvers take long to import, and most builds need none.
         from envkiln.lock.solve import solve
 
+        if old:
+            update = replace(update, packages=update.packages.union(rebuilt_files(cell, old).values()))
         if update.everything:
             cell = cell.taking_from_pypi(())
         elif not (old or cell.extends) and (old := nearest_sibling(cell, self.locks.path(cell))):
@@ -146,7 +150,7 @@ class Locker:
 def _in_edition_of(cell: Cell, old: Lock) -> Lock:
     """It is stale there if it was before, or if the edition asks for more."""
     before, moved = cell.in_edition(old.edition), old.in_edition(cell.edition)
-    if why_stale(before, old):
+    if why_stale(before, old) or misreadings(before, old):
         return moved.model_copy(update={"spec": "0" * 64})
     basis = old.basis or LockMetadata(hashes=input_hashes(before))
     basis = basis.model_copy(update={"request": recorded_request(cell.spec, cell.rules)})

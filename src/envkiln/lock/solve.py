@@ -2,8 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from packaging.requirements import Requirement
-
 from envkiln.base.once import Once
 from envkiln.base.plugins import plugins
 from envkiln.base.progress import Reporter
@@ -12,6 +10,7 @@ from envkiln.lock.environment.conflicts import AbiConflict, CondaConflict, PipCo
 from envkiln.lock.environment.held_back import held_back, upper_limits
 from envkiln.lock.environment.notes import notes_on
 from envkiln.lock.environment.resolver import EnvironmentResolver
+from envkiln.lock.environment.stated_hashes import require_hashes
 from envkiln.lock.extending.debian import unstated_apt
 from envkiln.lock.pip.solver import PipSolver, ResolvedPackage
 from envkiln.lock.resolving.conda_refusal import conda_refusal
@@ -19,6 +18,7 @@ from envkiln.lock.resolving.loop import SolveAttempt, loosening_with, resolve
 from envkiln.lock.resolving.pip_refusal import abi_refusal, pip_refusal
 from envkiln.lock.solvers import SolveSetup
 from envkiln.lock.sources import SourceLocker
+from envkiln.lock.staleness.local_files import local_files
 from envkiln.lock.staleness.origins import settled
 from envkiln.lock.staleness.request import Update
 from envkiln.lock.supplies import missing_libraries, supplies_for
@@ -29,7 +29,7 @@ from envkiln.spec.language.requirements import requirement_name
 from envkiln.spec.record import recorded_request
 from envkiln.store.cache import Cache
 
-_NO_INDEX = "what it extends has `--no-index`: add `-f FOLDER` to `pip`, or name an index, as in `indexes: [default]`"
+_NO_INDEX = "what it extends shuts out the default index; add `-f FOLDER` to `pip`, or write `indexes: [default]`"
 
 
 def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: Reporter, once: Once) -> Lock:
@@ -60,6 +60,7 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
         held_back=tuple(causes.result()),
         companions=tuple(sorted(resolver.conda.companions)),
         upper_limits=upper_limits(resolver),
+        local_files=local_files(cell, lock),
     )
     lock = _dated(lock, metadata, setup.before)
     for module in plugins("envkiln.lock.checks"):
@@ -89,18 +90,9 @@ def _resolved(
             raise refusal
         case AbiConflict(wheel, framework):
             raise abi_refusal(attempt.cell, wheel, framework)
-    _require_hashes(attempt.resolver)
+    require_hashes(attempt.resolver)
     refuse_clashes_with_conda(attempt.resolver)
     return setup_for(attempt.cell), attempt
-
-
-def _require_hashes(resolver: EnvironmentResolver) -> None:
-    for line, allowed in resolver.cell.spec.pip.hashes.items():
-        chosen = resolver.installed.get(requirement_name(line))
-        pin = chosen and chosen.candidate.file and resolver.pip.pin(chosen)
-        if pin and resolver.pip.python.applies(Requirement(line)) and pin.sha256 not in allowed:
-            hint = f"add --hash=sha256:{pin.sha256} if you trust it"
-            raise resolver.cell.error(f"needs {pin.file}, which no --hash allows", hint=hint, at=line)
 
 
 def _from_pip(cell: Cell, resolver: EnvironmentResolver, *, wheels: bool) -> list[ResolvedPackage]:

@@ -127,7 +127,7 @@ class Cell:
 
     @cached_property
     def spec(self) -> Spec:
-        spec = merge(self.composition, (path for one in self.translations for path in one.file.paths))
+        spec = merge(self.composition, self.rules.imports, self.translations)
         if len(spec.sources) > MAX_SOURCES:
             raise self.error(f"has more than {MAX_SOURCES} sources", hint="join some of them; each takes a layer")
         if self.extends and self.inherited:
@@ -136,6 +136,8 @@ class Cell:
                 recorded_options = read_requirements(Text(line, origin) for line in self.extends.record.pip_options)
                 options = self.parent_cell.spec.pip if self.parent_cell else recorded_options
                 spec = with_pip_options(spec, self.inherited, options)
+        if self.parent_cell and not spec.replacing_index:
+            spec = replace(spec, replacing_index=self.parent_cell.spec.replacing_index)
         return with_edits(spec, self.edits) if self.edits else spec
 
     def record(self, *, with_settings: bool) -> dict[str, Any]:

@@ -6,9 +6,10 @@ from typing import Any
 
 from envkiln.base.addresses import is_address
 from envkiln.base.secrets import without_credentials, without_passwords
+from envkiln.model.channels import DEFAULT_INDEX
 from envkiln.model.editions import Edition
+from envkiln.spec.imported.lines.addresses import has_pytorchs_path
 from envkiln.spec.language.document import Text
-from envkiln.spec.language.requirements import Requirements
 from envkiln.spec.language.source import Check, Source
 from envkiln.spec.merge import Spec
 
@@ -38,7 +39,7 @@ def recorded_settings(spec: Spec, edition: Edition) -> dict[str, Any]:
         "base_python": spec.base_python,
         "channels": [channel for channel in spec.channels if not is_address(channel)],
         "conda_cli": spec.conda_cli,
-        "pip_options": _pip_options(spec.pip) if edition.hands_down_requests else [],
+        "pip_options": _pip_options(spec) if edition.hands_down_requests else [],
         "pip_constraints": sorted(set(spec.pip.constraints)),
         "pip_dependencies_of": sorted(spec.pip_dependencies_of),
         "pip_overrides": sorted(set(spec.pip_overrides)),
@@ -80,11 +81,13 @@ def recorded_request(spec: Spec, edition: Edition) -> dict[str, Any] | None:
     return {key: str(value) if isinstance(value, str) else tuple(map(str, value)) for key, value in given}
 
 
-def _pip_options(pip: Requirements) -> list[str]:
-    """Return pip's options that name no place."""
+def _pip_options(spec: Spec) -> list[str]:
+    """Return pip's options that name no place. A private `--index-url` rules out the default index for a child too."""
+    pip, index = spec.pip, spec.replacing_index
+    is_private = index and not has_pytorchs_path(index) and DEFAULT_INDEX not in spec.indexes
     kinds = {"--no-binary": pip.no_binary, "--only-binary": pip.only_binary}
     return [
-        *([] if pip.uses_indexes else ["--no-index"]),
+        *([] if pip.uses_indexes and not is_private else ["--no-index"]),
         *(["--pre"] if pip.allows_prereleases else []),
         *(f"{option} {name.replace('*', ':all:')}" for option, names in kinds.items() for name in sorted(set(names))),
     ]

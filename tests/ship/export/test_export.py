@@ -114,7 +114,7 @@ def test_enroots_files_keep_values_as_text(few, bwrap):
     (workdir := few.path / "it's $HERE").mkdir()
     command = ["sh", "-c", 'printf "%s|" "$PWD" "$LATE" "$0"', "a b"]
     put_image(few, Env=["PLAIN=a b $c", "QUOTED='q'", f"LATE={late}"], Cmd=command, WorkingDir=str(workdir))
-    done = few.envkiln("export", "--platform=linux/amd64", "--format=sqsh", "--to=image.sqsh")
+    done = few.envkiln("export", "--platform=linux/amd64", "--format=sqsh", "--to=image.sqsh", "--allow-audit-errors")
     assert "can't hold the value of LATE" in done.stderr
     unsquashfs(few, "-d", "root", "image.sqsh", "etc/rc", "etc/environment", "etc/fstab")
     assert (few.path / "root/etc/environment").read_text() == "PLAIN=a b $c\nQUOTED=\"'q'\"\n"
@@ -125,7 +125,7 @@ def test_enroots_files_keep_values_as_text(few, bwrap):
 
 def test_pyxis_can_turn_the_entrypoint_off(few, bwrap):
     put_image(few, Entrypoint=["echo", "entered"], Env=["LATE=${kept}"], WorkingDir="/usr")
-    exported(few, "sqsh", "image.sqsh")
+    few.envkiln("export", "--platform=linux/amd64", "--format=sqsh", "--to=image.sqsh", "--allow-audit-errors")
     unsquashfs(few, "-d", "root", "image.sqsh", "etc")
     assert started_by_rc(few, bwrap, "with", "words") == "entered with words\n"
     (few.path / "root/etc/rc.local").write_text('exec "$@"\n')
@@ -168,9 +168,9 @@ def overwrite_four_bytes(path, at=4):
 @pytest.mark.mirrors
 def test_a_damaged_layer_is_never_exported(few, form):
     overwrite_four_bytes(put_image(few).layers[-1].path)
-    with pytest.raises(EnvkilnError, match=r"blobs/sha256/\w+ is damaged"):
+    with pytest.raises(EnvkilnError, match=r"the layer \S+ is damaged"):
         exported(few, form, "out")
-    assert not list((few.path / "out").iterdir()) and not (few.path / "build/release.json").exists()
+    assert not list(few.path.glob("out/*")) and not (few.path / "build/release.json").exists()
 
 
 def test_an_engine_gets_no_image_with_a_damaged_layer(few, tmp_path, monkeypatch):

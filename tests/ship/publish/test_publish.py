@@ -6,7 +6,6 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import trustme
 
 from benchmark.daemons import free_address
 from envkiln import EnvkilnError, InputError
@@ -158,12 +157,9 @@ def test_only_what_was_built_is_published(made_up, registry):
 
 
 def test_a_cell_with_audit_errors_is_refused_unless_allowed(built, registry):
-    built.write("id_ecdsa", trustme.CA().private_key_pem.bytes())
-    digest = change(built, "files: {/root/.ssh/id_ecdsa: id_ecdsa}")
-    assert (
-        f"error: the audit of {CELL} for linux/amd64 has errors: private-key"
-        in publish(built, registry, "--force", status=1).stderr
-    )
+    digest = change(built, "command: [absent]")
+    refusal = publish(built, registry, "--force", status=1).stderr
+    assert f"error: the audit of {CELL} for linux/amd64 has errors: bad-command" in refusal
     assert not registry.writes()
     assert "warning: the audit" in publish(built, registry, "--allow-audit-errors").stderr
     assert registry.digest("team/fake", TAG) == digest

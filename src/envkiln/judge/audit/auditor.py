@@ -1,5 +1,6 @@
 """Audits an image: its own findings, those against the fleet, and the waivers."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, date, datetime
 
@@ -24,6 +25,7 @@ def audit_image(
     policy: AuditPolicy | None = None,
     name: str = "",
     today: date | None = None,
+    of_the_cell: Iterable[Finding] = (),
 ) -> Audit:
     """Reads the layers that it has not read before. `name` is what waivers and the fleet know the image by."""
     policy = policy or AuditPolicy()
@@ -32,6 +34,7 @@ def audit_image(
     findings = [
         *(_as_asked(finding, askers) for finding in audit.findings),
         *policy.layer_findings(image),
+        *of_the_cell,
         *(against_fleet(image, audit, fleet, name) if fleet else ()),
     ]
     findings = [policy.applied(finding, name, today or datetime.now(UTC).date()) for finding in findings]

@@ -10,6 +10,7 @@ from envkiln.build.status import BuiltImages, in_layout
 from envkiln.image.local import is_local, open_local
 from envkiln.image.oci import Image
 from envkiln.image.pull import remote_image
+from envkiln.judge.audit import inheritance, older_readings
 from envkiln.judge.audit.auditor import audit_image
 from envkiln.judge.audit.policy import policy_beside
 from envkiln.judge.audit.result import Audit
@@ -29,13 +30,16 @@ class ImageChooser:
     reporter: Reporter
 
     def chosen(self, targets: Sequence[str], platform: str | None) -> list[tuple[str, Image]]:
+        return [(name, image) for name, image, _ in self._with_cells(targets, platform)]
+
+    def _with_cells(self, targets: Sequence[str], platform: str | None) -> list[tuple[str, Image, Cell | None]]:
         """A cell's name has no slash, and a registry reference must have one, so that a typo pulls nothing."""
         images = [] if targets else list(self._built([], platform))
         for target in targets:
             if is_local(target):
-                images.append((target, open_local(target, platform)))
+                images.append((target, open_local(target, platform), None))
             elif "/" in target:
-                images.append((target, self._pulled(target.removeprefix("docker://"), platform)))
+                images.append((target, self._pulled(target.removeprefix("docker://"), platform), None))
             else:
                 images += self._built([target], platform)
         return images
@@ -43,17 +47,19 @@ class ImageChooser:
     def audited(
         self, targets: Sequence[str], platform: str | None, nodes: Sequence[str]
     ) -> list[tuple[str, Image, Audit]]:
-        fleet, policy = chosen_fleet(self.matrix, nodes), policy_beside(self.matrix.path)
-        return [
-            (name, image, audit_image(image, self.cache, self.reporter, fleet=fleet, policy=policy, name=name))
-            for name, image in self.chosen(targets, platform)
-        ]
+        fleet = chosen_fleet(self.matrix, nodes)
+        found = self._with_cells(targets, platform)
+        return [(name, image, self._audit(name, image, cell, fleet)) for name, image, cell in found]
 
     def audit_of(self, cell: Cell, image: Image) -> Audit:
-        fleet, policy = self.matrix.fleet, policy_beside(self.matrix.path)
-        return audit_image(image, self.cache, self.reporter, fleet=fleet, policy=policy, name=cell.name)
+        return self._audit(cell.name, image, cell, self.matrix.fleet)
 
-    def _built(self, names: list[str], platform: str | None) -> Iterator[tuple[str, Image]]:
+    def _audit(self, name: str, image: Image, cell: Cell | None, fleet: Fleet | None) -> Audit:
+        lock, policy = self.images.locks.read(cell) if cell else None, policy_beside(self.matrix.path)
+        older = [*older_readings.findings(cell, lock), *inheritance.findings(cell, lock)] if cell and lock else []
+        return audit_image(image, self.cache, self.reporter, fleet=fleet, policy=policy, name=name, of_the_cell=older)
+
+    def _built(self, names: list[str], platform: str | None) -> Iterator[tuple[str, Image, Cell | None]]:
         try:
             cells = self.matrix.select(Selection(names, platform=platform))
         except InputError as error:
@@ -62,7 +68,7 @@ class ImageChooser:
             raise
         built = [cell for cell in cells if in_layout(self.images.layout, cell)]
         for cell in built or cells[:1]:
-            yield cell.name, self.images.current(cell)
+            yield cell.name, self.images.current(cell), cell
         for cell in cells:
             if cell not in built:
                 self.reporter.note(f"not audited: {cell.name} for {cell.platform} is not built")

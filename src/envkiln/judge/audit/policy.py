@@ -9,6 +9,7 @@ from typing import Annotated
 
 from envkiln.base.errors import InputError
 from envkiln.image.oci import Image
+from envkiln.judge.audit import inheritance, older_readings
 from envkiln.judge.audit.nodes import FLEET_IDS
 from envkiln.judge.audit.rules import rules
 from envkiln.model.findings import Finding
@@ -18,7 +19,10 @@ from envkiln.spec.needs import Needs, needs_beside, shipped_needs
 
 _LAYER_IDS = ("large-layer", "too-many-layers")
 FAILED_TEST = "failed-test"
-FINDING_IDS = sorted({*_LAYER_IDS, FAILED_TEST, *FLEET_IDS, *(name for rule in rules() for name in rule.IDS)})
+_OF_CELLS = (*older_readings.IDS, *inheritance.IDS)
+FINDING_IDS = sorted(
+    {*_LAYER_IDS, FAILED_TEST, *_OF_CELLS, *FLEET_IDS, *(name for rule in rules() for name in rule.IDS)}
+)
 
 Id = Annotated[Text, one_of("finding", *FINDING_IDS)]
 Day = Annotated[Text, matching(r"\d{4}-\d\d-\d\d", "a date", "write it as year-month-day: 2027-03-31")]

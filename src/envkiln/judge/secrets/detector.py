@@ -101,7 +101,9 @@ def _by_value(path: str, text: bytes, line: int, is_binary: bool) -> Iterator[Se
                 value = value if groups["quote"] else value.partition(";")[0].rstrip(",)")
                 # A translation of "password" is a phrase, and so is nsswitch.conf's `passwd: files systemd`.
                 is_a_phrase = not groups["name"].isupper() and _MORE_WORDS.match(text, match.end())
-                kind = _assigned(groups["name"], value, bool(groups["quote"]), _holds_settings(path) and not is_a_phrase)
+                kind = _assigned(
+                    groups["name"], value, bool(groups["quote"]), _holds_settings(path) and not is_a_phrase
+                )
             else:
                 kind = rule.kind if _is_real(rule, value, text, match.span(), _holds_settings(path)) else None
             if kind:

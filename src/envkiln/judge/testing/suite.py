@@ -8,6 +8,7 @@ from envkiln.base.errors import InputError, Origin, suggest
 from envkiln.cuda.driver import DRIVER_PROGRAMS
 from envkiln.judge.testing.deep import DeepTest
 from envkiln.judge.testing.subject import Subject
+from envkiln.model.editions import editions
 from envkiln.sandbox.bubblewrap import Outcome
 from envkiln.spec.compose import compose
 from envkiln.spec.features import Features
@@ -92,4 +93,4 @@ def profile(name: str, matrix: Path, axes: Mapping[str, str], edition: int) -> S
     if name not in known.names:
         raise InputError(f"unknown profile '{name}'", hint=suggest(name, known.names - {_ANY_PLATFORM, "hpc"}))
     asking = Contents.model_construct(features=({Text(name, Origin(matrix)): {}},))
-    return merge(compose([asking], axes, edition, known))
+    return merge(compose([asking], axes, edition, known), editions()[edition].imports)

@@ -32,6 +32,12 @@ def pip_refusal(failed: SolveAttempt, conflict: PipExplanation) -> LockRefusal:
     cause = f"can't get {what} from PyPI: {conflict.text}{''.join([*places, *facts] if len(places) > 1 else facts)}"
     if project := conflict.needed_by_address:
         hint = f"only the matrix says where code comes from, so add that `{project} @ ADDRESS` line to `pip` too"
+    elif (index := cell.spec.replacing_index) and (project := _only_looked_for_privately(resolver, conflict)):
+        cause += f"\n  {index.origin}: this index takes the default one's place, and has no {project}"
+        hint = (
+            f"publish it there; or, if it is a public package, add `{{url: default, only: [{project}]}}` to `indexes`"
+        )
+        hint += ", or make that index an extra one, as with --extra-index-url"
     else:
         lines = [*reversed(wanted), *(line for line, _ in others if line not in (cell.cuda, cell.python))]
         otherwise = leaving_out(cell, what, requirement_name(what)) if len(lines) == 1 else None
@@ -50,6 +56,12 @@ def abi_refusal(cell: Cell, wheel: Candidate, framework: str) -> InputError:
     hint = f"build it against the cell's own, with a line under `pip` like `{name} @ git+ADDRESS@TAG`"
     typed = next((line for line in cell.spec.pip.wanted if requirement_name(line) == name), None)
     return cell.error(cause, hint=hint, at=typed or cell.frameworks.get(framework))
+
+
+def _only_looked_for_privately(resolver: EnvironmentResolver, conflict: PipExplanation) -> str | None:
+    finder = resolver.pip.files.finder
+    missing = (name for name, _ in conflict.missing if name != CELL_CUDA and name not in resolver.provided)
+    return next((name for name in missing if finder.replaces_the_default and not finder.files(name)), None)
 
 
 def _other_lines(resolver: EnvironmentResolver, conflict: PipExplanation) -> Iterator[tuple[Text, str]]:

@@ -225,6 +225,7 @@ class From(Section):
     """A file that names packages in another tool's format."""
 
     file: Line = Field(description="An environment.yml, a requirements file, a pyproject.toml or a lock")
+    also: Lines = Field((), description="More such files, whose packages are installed together with the first's")
     extras: Lines = Field((), description="The project's extras to take too")
     groups: Lines = Field((), description="Dependency groups, conda-lock's categories, or pixi's environment")
     keep_channels: bool = Field(False, description="Use `defaults`, `pytorch` and `nvidia` if the file names them")
