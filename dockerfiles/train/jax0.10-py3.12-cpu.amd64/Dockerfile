@@ -73,6 +73,8 @@ ENV CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK="true" \
 
 # Accounts and files
 RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
+    --mount=type=bind,source=shared/local-numpy_random_state.py,target=/mnt/local-numpy_random_state.py \
+    --mount=type=bind,source=shared/local-trial_state.py,target=/mnt/local-trial_state.py \
     --mount=type=bind,source=shared/local-profiler,target=/mnt/local-profiler \
     --mount=type=bind,source=train/jax0.10-py3.12-cpu.amd64/files.sh,target=/mnt/files.sh \
     bash /mnt/files.sh

@@ -16,6 +16,9 @@ netgroup:  nis
 '
 make_folder /etc/determined/conda.d 0:0
 make_folder /var/run/sshd 0:0
+copy_file /mnt/local-numpy_random_state.py /usr/local/lib/envkiln/after-import/torch._weights_only_unpickler.py 644 0:0
+copy_file /mnt/local-trial_state.py /usr/local/lib/envkiln/after-import/determined.pytorch._pytorch_trial.py 644 0:0
+copy_file /mnt/local-trial_state.py /usr/local/lib/envkiln/after-import/determined.pytorch.deepspeed._deepspeed_trial.py 644 0:0
 make_folder /usr/local/lib/envkiln-profile 0:0
 copy_folder /mnt/local-profiler /usr/local/lib/envkiln-profile 0:0
 make_link ../lib/envkiln-profile/envkiln_profile.py /usr/local/bin/envkiln-profile 0:0
@@ -36,8 +39,14 @@ import site
 import stat
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 CACHES = {"XDG_CACHE_HOME": ".cache", "XDG_CONFIG_HOME": ".config", "CUDA_CACHE_PATH": ".nv/ComputeCache"}  # type: dict[str, str]
 """Each variable, with the folder under the home that it stands in for."""
+AFTER_IMPORT = "/usr/local/lib/envkiln/after-import"
+"""If a feature puts MODULE.py here, its `adjust(module)` is called once that module has been imported."""
 
 
 def _name_the_uid() -> None:
@@ -111,6 +120,40 @@ def _take_condas_libstdcxx() -> None:
         _ctypes.dlopen(library, os.RTLD_LAZY)
 
 
+class _Adjuster:
+    """A finder that leaves the finding to the others. It reads and imports nothing until a module is asked for."""
+
+    def __init__(self, files: "list[str]") -> None:
+        self._files = files
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+        if name + ".py" not in self._files:
+            return None
+        others = [one for one in sys.meta_path if not isinstance(one, _Adjuster) and hasattr(one, "find_spec")]
+        spec: Any = next(filter(None, (one.find_spec(name, path, target) for one in others)), None)
+        if not (spec and spec.loader):
+            return spec
+        execute, script = spec.loader.exec_module, os.path.join(AFTER_IMPORT, name + ".py")
+
+        def exec_module(module: "Any") -> None:
+            execute(module)
+            # The modules of a zip file share one loader.
+            if module.__name__ == name:
+                with open(script, "rb") as file:
+                    names: Any = {"__name__": __name__}
+                    exec(compile(file.read(), script, "exec"), names)
+                names["adjust"](module)
+
+        spec.loader.exec_module = exec_module
+        return spec
+
+
+def _adjust_modules() -> None:
+    if os.access(AFTER_IMPORT, os.R_OK):
+        sys.meta_path.insert(0, _Adjuster(os.listdir(AFTER_IMPORT)))
+
+
+_adjust_modules()
 _take_condas_libstdcxx()
 _name_the_uid()
 _give_caches()

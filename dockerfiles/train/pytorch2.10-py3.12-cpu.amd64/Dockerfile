@@ -80,11 +80,12 @@ ENV CC="gcc-12" \
     PYTHONFAULTHANDLER="1" \
     PYTHONHASHSEED="0" \
     PYTHONUNBUFFERED="1" \
-    TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD="1" \
     XML_CATALOG_FILES="file:///opt/conda/etc/xml/catalog file:///etc/xml/catalog"
 
 # Accounts and files
 RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
+    --mount=type=bind,source=shared/local-numpy_random_state.py,target=/mnt/local-numpy_random_state.py \
+    --mount=type=bind,source=shared/local-trial_state.py,target=/mnt/local-trial_state.py \
     --mount=type=bind,source=shared/local-profiler,target=/mnt/local-profiler \
     --mount=type=bind,source=train/pytorch2.10-py3.12-cpu.amd64/files.sh,target=/mnt/files.sh \
     bash /mnt/files.sh

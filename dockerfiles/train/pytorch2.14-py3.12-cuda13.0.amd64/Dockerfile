@@ -74,7 +74,6 @@ ENV CC="gcc-12" \
     LC_ALL="C.UTF-8" \
     LD_LIBRARY_PATH="/usr/local/nvidia/lib64" \
     LIBRARY_PATH="/opt/conda/targets/x86_64-linux/lib:/opt/conda/targets/x86_64-linux/lib/stubs" \
-    MELLANOX_VISIBLE_DEVICES="all" \
     NVCC_CCBIN="g++-12" \
     NVIDIA_DRIVER_CAPABILITIES="compute,utility" \
     NVIDIA_REQUIRE_CUDA="cuda>=13.0 driver>=580" \
@@ -83,11 +82,12 @@ ENV CC="gcc-12" \
     PYTHONFAULTHANDLER="1" \
     PYTHONHASHSEED="0" \
     PYTHONUNBUFFERED="1" \
-    TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD="1" \
     XML_CATALOG_FILES="file:///opt/conda/etc/xml/catalog file:///etc/xml/catalog"
 
 # Accounts and files
 RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
+    --mount=type=bind,source=shared/local-numpy_random_state.py,target=/mnt/local-numpy_random_state.py \
+    --mount=type=bind,source=shared/local-trial_state.py,target=/mnt/local-trial_state.py \
     --mount=type=bind,source=shared/local-profiler,target=/mnt/local-profiler \
     --mount=type=bind,source=train/pytorch2.14-py3.12-cuda13.0.amd64/files.sh,target=/mnt/files.sh \
     bash /mnt/files.sh

@@ -69,7 +69,6 @@ ENV CC="gcc-11" \
     LANG="C.UTF-8" \
     LC_ALL="C.UTF-8" \
     LD_LIBRARY_PATH="/usr/local/nvidia/lib64" \
-    MELLANOX_VISIBLE_DEVICES="all" \
     NVIDIA_DRIVER_CAPABILITIES="compute,utility" \
     NVIDIA_REQUIRE_CUDA="cuda>=11.8 driver>=450.80.02" \
     NVIDIA_VISIBLE_DEVICES="all" \
@@ -81,6 +80,8 @@ ENV CC="gcc-11" \
 
 # Accounts and files
 RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
+    --mount=type=bind,source=shared/local-numpy_random_state.py,target=/mnt/local-numpy_random_state.py \
+    --mount=type=bind,source=shared/local-trial_state.py,target=/mnt/local-trial_state.py \
     --mount=type=bind,source=shared/local-profiler,target=/mnt/local-profiler \
     --mount=type=bind,source=train/pytorch2.3-py3.11-cuda11.8.amd64/files.sh,target=/mnt/files.sh \
     bash /mnt/files.sh

@@ -73,7 +73,6 @@ ENV CC="gcc-12" \
     LC_ALL="C.UTF-8" \
     LD_LIBRARY_PATH="/usr/local/nvidia/lib64" \
     LIBRARY_PATH="/opt/conda/targets/x86_64-linux/lib:/opt/conda/targets/x86_64-linux/lib/stubs" \
-    MELLANOX_VISIBLE_DEVICES="all" \
     NVCC_CCBIN="g++-12" \
     NVIDIA_DRIVER_CAPABILITIES="compute,utility" \
     NVIDIA_REQUIRE_CUDA="cuda>=12.4 driver>=525" \
@@ -86,6 +85,8 @@ ENV CC="gcc-12" \
 
 # Accounts and files
 RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
+    --mount=type=bind,source=shared/local-numpy_random_state.py,target=/mnt/local-numpy_random_state.py \
+    --mount=type=bind,source=shared/local-trial_state.py,target=/mnt/local-trial_state.py \
     --mount=type=bind,source=shared/local-profiler,target=/mnt/local-profiler \
     --mount=type=bind,source=train/pytorch2.5-py3.11-cuda12.4.amd64/files.sh,target=/mnt/files.sh \
     bash /mnt/files.sh

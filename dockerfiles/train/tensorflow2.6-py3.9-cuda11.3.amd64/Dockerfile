@@ -67,7 +67,6 @@ ENV CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK="true" \
     LANG="C.UTF-8" \
     LC_ALL="C.UTF-8" \
     LD_LIBRARY_PATH="/usr/local/nvidia/lib64" \
-    MELLANOX_VISIBLE_DEVICES="all" \
     NVIDIA_DRIVER_CAPABILITIES="compute,utility" \
     NVIDIA_REQUIRE_CUDA="cuda>=11.3 driver>=450.80.02" \
     NVIDIA_VISIBLE_DEVICES="all" \
@@ -78,6 +77,8 @@ ENV CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK="true" \
 
 # Accounts and files
 RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
+    --mount=type=bind,source=shared/local-numpy_random_state.py,target=/mnt/local-numpy_random_state.py \
+    --mount=type=bind,source=shared/local-trial_state.py,target=/mnt/local-trial_state.py \
     --mount=type=bind,source=shared/local-profiler,target=/mnt/local-profiler \
     --mount=type=bind,source=train/tensorflow2.6-py3.9-cuda11.3.amd64/files.sh,target=/mnt/files.sh \
     bash /mnt/files.sh
