@@ -19,3 +19,11 @@ changes:
   - >-
     `efa` takes aws-ofi-nccl 1.17.3, conda-forge's rdma-core and libcudart.so, for CUDA 13 and for P5 and P6 instances.
     That release needs CUDA 12 or later.
+  - An index that replaces the default one, as `--index-url` does, is no longer followed by it.
+  - uv's and pixi's constraints hold, and so do both ranges of a package that a file names for conda and for pip.
+  - A package with a stated hash is installed from that file, even where conda has the same version.
+  - A cell with no CUDA takes conda's CPU build of torch, and leaves out an imported file's CUDA wheels.
+  - A range such as `pytorch-cuda>=11.7` no longer means 11.7, and a comment no longer makes a requirements file conda's.
+  - >-
+    A cell that extends another inherits its `--no-index`, `--pre`, `--no-binary` and `--only-binary`, and from a cell of
+    the same matrix also its `-f`. The lock keeps the lines that it was solved from, for such a cell.
