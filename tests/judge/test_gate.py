@@ -112,6 +112,13 @@ def test_a_secret_that_a_step_writes_or_an_own_wheel_holds_is_found(with_shell, 
     assert found == {"made", "own.py"}
 
 
+def test_a_secret_is_found_in_a_steps_text_and_among_pythons_own_files(with_shell, ways_out):
+    own = f"/opt/conda/lib/python3.12/sitecustomize.py: {{text: 'KEY = \"{github_token()}\"'}}"
+    with_shell.extend(f"run: [export PGPASSWORD=marmalade]\nfiles: {{{own}}}")
+    refusal = with_shell.envkiln(*ways_out["push"], status=1).stderr
+    assert "spec.json: a value for PGPASSWORD" in refusal and "sitecustomize.py: a GitHub token" in refusal
+
+
 def wheel_holding(repository, name, token):
     return repository.wheel(name, "1.0", files={f"{name}.py": f"KEY = '{token}'"}).read_bytes()
 

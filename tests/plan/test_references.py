@@ -11,6 +11,8 @@ from support.made_up import CELL, in_edition
         ('env: {PATH: "/app/bin:$PATH"}', "prepend: {PATH: [FOLDER]}"),
         ('labels: {rev: "${GIT_SHA}"}', "$${GIT_SHA} if you mean that text"),
         ("env: {HF_HOME: $HOME/.cache}", "write the value itself"),
+        ('labels: {rev: "$(git rev-parse HEAD)"}', "write the value itself"),
+        ("run: [{script: make, env: {LIBS: $CUDA_HOME/lib}}]", 'export LIBS="$CUDA_HOME/lib"'),
         ("prepend: {PATH: [$HOME/bin]}", "write out the path"),
         ("workdir: /home/$USER", "write out the path"),
         ('run: [{script: make, env: {PATH: "/x:${PATH}"}}]', 'export PATH="/x:${PATH}"'),

@@ -62,6 +62,7 @@ MAY_WORKER = {
     "touch /group/new": True,
     "touch /tmp/new && chmod 600 /tmp/new && mv /tmp/new ~/new && cat ~/new": True,
     "mkdir -p /srv": True,
+    "rmdir /data/roots-folder && mkdir /data/roots-folder && touch /data/roots-folder/new": True,
     "echo b >>/data/roots": False,
     "touch /data/roots": False,
     "chmod 666 /data/roots": False,
@@ -142,7 +143,7 @@ def test_a_debian_packages_script_gives_its_folders_away(like_tiny):
 
 def test_a_mounted_folder_is_the_users_own_and_gets_no_marks(owned, tmp_path):
     owned.shell(CELL, "touch /srv/new; [ $(stat -c %u /srv) = 1000 ]", "--mount", f"{tmp_path}:/srv")
-    owned.shell(CELL, "! chown 5 /srv/new", "--mount", f"{tmp_path}:/srv", "--user", "0")
+    owned.shell(CELL, "chown 5 /srv/new", "--mount", f"{tmp_path}:/srv", "--user", "0")
     assert os.listxattr(tmp_path / "new") == []
 
 

@@ -57,6 +57,13 @@ def in_files(seed=0):
         "secrets/db_password.txt": ("{}\n", word("file", 18)),
         "tests/conftest.py": ("KEY = '{}'\n", "AIza" + word("google", 35)),
         "docker-config.json": ('{{"auths": {{"example.org": {{"auth": "{}"}}}}}}\n', word("docker", 32)),
+        "test.py": ('openai.api_key = "{}"\n', "sk-" + word("evaluation", 48)),
+        "comet.py": ('os.environ.setdefault("COMET_API_KEY", "{}")\n', word("comet", 32, _HEX)),
+        "pod.yaml": ("env:\n  - name: AWS_SECRET_ACCESS_KEY\n    value: {}\n", word("pod", 40)),
+        "setup.sh": ("aws configure set aws_secret_access_key {}\n", word("configure", 40, _HEX)),
+        "get.sh": ("curl -fsS -u ci:{} https://example.org\n", word("curl", 12) + "3"),
+        "typed.py": ('API_KEY_MISTRAL: Optional[str] = "{}"\n', word("mistral", 32, _HEX)),
+        "at.py": ('DATABASE = "postgresql://ml:{}@db/ml"\n', "P@" + word("at", 10) + "1"),
         "prod.env": ("JWT_SECRET={}\n", word("jwt", 32, _HEX)),
     }
 
@@ -83,5 +90,8 @@ def in_variables():
         "STORAGE": ("AccountName=team;AccountKey={}==;EndpointSuffix=example.org", generated("azure", 86)),
         "MODELS": ("https://{}@git.example.org/models.git", generated("user", 30) + "5"),
         "DATA": ("https://example.org/data.tar?token={}", generated("query", 32)),
+        "DB_PASSWORD_RO": ("{}", "quince" + generated("ro", 3)),
+        "S3_KEY": ("{}", hexadecimal("s3", 40)),
+        "AWS_SECRET_ACCESS_KEY": ("/{}", "Z" + generated("slash", 38)),
         "HUB": ("{}", hugging_face_token("variable")),
     }

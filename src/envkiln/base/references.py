@@ -2,7 +2,7 @@
 
 import re
 
-_REFERENCE = r"\$(?:\{[A-Za-z_]\w*[^}]*\}|[A-Z_][A-Z\d_]+\b)"
+_REFERENCE = r"\$(?:\{[A-Za-z_]\w*[^}]*\}|[A-Z_][A-Z\d_]+\b|[a-z]+_proxy\b|\((?:git|date)\b[^)]*\))"
 _OF_THE_LOADER = ("ORIGIN", "LIB", "PLATFORM")
 """The dynamic loader fills these in itself."""
 
@@ -13,7 +13,7 @@ def references(value: str) -> list[str]:
     return [
         found[0]
         for found in _unescaped_ones(value)
-        if not is_a_text or "{" in found[0] or value[found.end() :].startswith(("/", ":"))
+        if not is_a_text or found[0][1] in "{(" or value[found.end() :].startswith(("/", ":"))
     ]
 
 

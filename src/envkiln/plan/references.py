@@ -32,9 +32,10 @@ def require_no_references(cell: Cell) -> None:
         *spec.checks.values(),
     ]
     for name, own in (variable for script in scripts for variable in script.env.items()):
-        if own and refers_to_itself(name, own):
+        # A script may well want a bare name as text, to fill it in later.
+        if own and (refers_to_itself(name, own) or any("{" in found or found != own for found in references(own))):
             hint = f'write `export {name}="{own}"` in a script, or write out its whole value'
-            raise cell.error(f"sets {name} from itself under `env`, which no shell fills in", hint=hint, at=own)
+            raise cell.error(f"sets {name} from a variable under `env`, which no shell fills in", hint=hint, at=own)
 
 
 def as_meant(values: Mapping[Text, Text], edition: Edition) -> dict[str, str]:

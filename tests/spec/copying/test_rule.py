@@ -78,6 +78,25 @@ def test_an_ignored_file_that_changes_leaves_the_image_current(app):
     assert app.json("build")[0]["digest"] != first[0]["digest"]
 
 
+def test_a_build_sees_an_edit_to_an_ignore_file_that_it_does_not_copy(app):
+    app.write("../.dockerignore", "**/.gitignore\n")
+    assert "sub/kept.log" in taken(app)
+    app.envkiln("build")
+    app.write("../app/sub/.gitignore", "")
+    assert "sub/kept.log" not in taken(app)
+
+
+def test_a_dockerfiles_own_list_does_not_switch_gitignore_off(app):
+    app.write("../.dockerignore", "*\n!src\n")
+    app.write("../app/run.log", "")
+    assert "run.log" not in taken(app)
+
+
+def test_a_pattern_that_matches_nothing_is_named(app):
+    app.edit("../app}", "{from: ../app, exclude: [./sub, app/data]}}")
+    assert "sub/ (excluded); nothing matches app/data under `exclude`" in app.envkiln("build").stderr
+
+
 def test_an_ignored_folder_is_never_opened(app):
     litter(app)
     events = ("open", "os.scandir", "os.listdir")

@@ -14,6 +14,7 @@ import re2
 from envkiln.base.globs import is_among
 from envkiln.judge.secrets.values import is_a_made_up_token, is_placeholder, looks_chosen, looks_generated, secret_rules
 from envkiln.model.editions import editions, newest_edition
+from envkiln.model.paths import RECORDS
 from envkiln.model.variable_secrets import VariableSecrets
 
 PRIVATE_KEY = "a private key"
@@ -21,6 +22,8 @@ _OVERLAP = 4096
 """Chunks overlap by this much, so that no credential is cut in two."""
 _MOST_IN_A_FILE = 20
 _ENDS_A_WORD = re.compile(rb"(?<!\\)(?<!%[\dA-F])[A-Za-z0-9]\Z")
+_OUR_SPEC = f"/{RECORDS}/spec.json"
+"""It has the text of the image's steps."""
 _SHORT_TOKEN = 24
 _MORE_WORDS = re.compile(rb" +\w")
 _A_BADGE = re.compile(rb"(?:\.svg|/badge|shields\.io)[^\s\"']*\Z")
@@ -79,7 +82,11 @@ def _by_name(path: str, text: bytes) -> Iterator[Secret]:
     stem, suffix = posixpath.splitext(posixpath.basename(path))
     if is_among(f"/{path}", secret_rules().stores) and text.strip():
         yield _secret("stored credentials", text[:_OVERLAP].decode("latin-1"), 1, "generated")
-    elif len(text) < 200 and re.fullmatch(rb"[!-~]+", text.strip()) and suffix in ("", ".txt", ".token", ".secret"):
+    elif (
+        len(text) < 200
+        and re.fullmatch(rb"[!-~]+", text.strip())
+        and suffix in ("", ".txt", ".token", ".secret", ".key")
+    ):
         name, value = _as_a_variable(stem if suffix == ".txt" else stem + suffix), text.strip().decode()
         if _variables().by_name(name, value) and not is_placeholder(value) and value.count(":") < 2:
             yield _secret("a credential", value)
@@ -101,6 +108,9 @@ def _by_value(path: str, text: bytes, line: int, is_binary: bool) -> Iterator[Se
                 value = value if groups["quote"] else value.partition(";")[0].rstrip(",)")
                 # A translation of "password" is a phrase, and so is nsswitch.conf's `passwd: files systemd`.
                 is_a_phrase = not groups["name"].isupper() and _MORE_WORDS.match(text, match.end())
+                # Prose, and a list of names, also put one word after another.
+                if groups["loosely"] and not (len(value) >= 16 and looks_generated(value)):
+                    continue
                 kind = _assigned(
                     groups["name"], value, bool(groups["quote"]), _holds_settings(path) and not is_a_phrase
                 )
@@ -133,7 +143,8 @@ def _assigned(name: str, value: str, is_quoted: bool, in_settings: bool) -> str 
         # A setting may also name another one, or a file.
         is_real = not re.fullmatch(r"[A-Z]+(_[A-Z]+)+|[\w./-]+\.[a-z_]+|.*\w[(\[].*", value)
     elif (is_quoted or in_settings) and (is_a_password or re.search(r"SECRET|API_?KEY|ACCESS_?(KEY|TOKEN)", variable)):
-        is_real = looks_chosen(value)
+        is_a_name = not is_a_password and re.fullmatch(r"[a-z\d]+(-[a-z\d]+)+", value) and not looks_generated(value)
+        is_real = looks_chosen(value) and not is_a_name
     else:
         is_real = len(value) >= 16 and looks_generated(value) and not re.search(r"\w[(\[]", value)
     return f"a value for {name[-60:].strip('-.')}" if is_real else None
@@ -142,7 +153,9 @@ def _assigned(name: str, value: str, is_quoted: bool, in_settings: bool) -> str 
 def _holds_settings(path: str) -> bool:
     name = posixpath.basename(path)
     suffix = posixpath.splitext(name)[1][1:].lower()
-    return not suffix or suffix in secret_rules().settings or name.startswith((".env", "Dockerfile"))
+    return (
+        not suffix or suffix in secret_rules().settings or name.startswith((".env", "Dockerfile")) or path == _OUR_SPEC
+    )
 
 
 def _as_a_variable(name: str) -> str:

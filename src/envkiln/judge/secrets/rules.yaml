@@ -23,10 +23,11 @@ detect_secrets:
 tokens:
   a Hugging Face token: '(?:hf|api_org)_[A-Za-z]{34}\b'
   an Anthropic key: 'sk-ant-[a-z]+\d\d-[\w-]{40,}'
+  an OpenAI key: 'sk-(?:proj|svcacct|admin)-[\w-]{40,}'
   a GitHub token: 'github_pat_\w{60,}'
   a Google key: 'AIza[\w-]{35}|GOCSPX-[\w-]{28}'
   an NVIDIA key: 'nvapi-[\w-]{40,}'
-  a Weights & Biases key: 'wandb_v1_\w{40,}|(?:wandb[. ]login|WANDB_\w*KEY)[^\n]{0,24}?\b(?P<secret>[0-9a-f]{40})\b'
+  a Weights & Biases key: 'wandb_v1_\w{40,}|(?:wandb[. ]login|WANDB_\w*KEY)(?s:.{0,32}?)\b(?P<secret>[0-9a-f]{40})\b'
   a Databricks token: 'dapi[0-9a-f]{32}'
   a Docker Hub token: 'dckr_(?:pat|oat)_[\w-]{24,}'
   a Groq key: 'gsk_[A-Za-z0-9]{48,}'
@@ -50,12 +51,16 @@ likely:
 
 # These may be any word that somebody chose.
 passwords:
-  a password in an address: '://[^\s/:@"''<>]*:(?P<secret>[^\s/@"''<>]{3,})@[\w\[]'
+  a password in an address: '://[^\s/:@"''<>]*:(?P<secret>[^\s/"''<>,]{3,})@[\w\[]'
+  a password in a command: '(?:curl\b[^\n]{0,200}? (?:-u|--user) ["'']?[\w.@-]+:|(?:login|sshpass)\b[^\n]{0,80}? -p ?["'']?)(?P<secret>[^\s"''\\]{6,})'
   a password of a .netrc: '(?:machine\s+\S+|default)\s+login\s+\S+\s+password\s+(?P<secret>[^\s"''\\]+)'
   a password in a connection string: ';\s?(?:Password|password|PWD|Pwd|pwd)=(?P<secret>[^\s;"''\\]{4,})'
 
-# A value under a name that suggests a credential. The newest edition's secrets.yaml then judges the name.
-assignment: '(?P<name>[\w.-]*(?i:passw(?:or)?d|passphrase|pwd|pass|secret|token|[a-z_.-]key|credentials?|auth|_pat)(?:_?\d+|_B64|_PROD|_DEV)?)[\\"''\]]{0,3}(?:: str)?[ \t]*(?::=|=>|[:=])[ \t]*(?P<quote>\\?["'']?)(?P<secret>[^\s"''\\`]{6,})'
+# A value under a name that suggests a credential. The newest edition's secrets.yaml then judges the name. Between them
+# stands what code or settings put there, the comma of `getenv("NAME", "value")`, Kubernetes's `value:`, or the space of
+# a Dockerfile's ENV and of `aws configure set`.
+assignment: >-
+  (?P<name>[\w.-]*(?:(?i:passw(?:or)?d|passphrase|pwd|pass|secret|token|[a-z_.-]key|credentials?|auth|_pat)(?:_?\d+)?|(?:PASSWORD|SECRET|TOKEN|KEY)_[A-Z\d_]+))(?:[\\"'\]]{0,3}(?:: (?:str|Optional\[str\]|str \| None))?[ \t]*(?::=|=>|[:=])[ \t]*|"?\s+value: |(?P<loosely>\\?["'],\s*| ))(?P<quote>\\?["']?)(?P<secret>[^\s"'\\`]{6,})
 
 # A file of such a name is a credential, unless it is empty.
 stores:
@@ -67,11 +72,11 @@ settings: [env, ini, cfg, cnf, conf, config, properties, toml, yaml, yml, sh, ba
 
 # Tests and manuals are full of made-up credentials. In the paths of each entry, only what is surer than its key counts.
 samples:
-  generated: '(?i)(^|[/_.-])(tests?|testing|testdata|testsuite|unit|conftest|fixtures?|mocks?)([/_.-]|$)|(^|/)docs?(_src)?/'
-  chosen: '(?i)(^|/)(examples?|samples?|tutorials?|demos?)/|\.(md|rst)$'
+  generated: '(^|/)(tests?|testing|testdata|testsuite|t/unit|fixtures?|docs?|docs_src)/|(^|/)testing_utils\.py$'
+  chosen: '(^|/)(examples?|samples?|tutorials?|demos?)/|\.(md|rst)$|(^|/)(test_\w*|conftest)\.py$'
 
 # A value is a stand-in if it matches this, or if it is made only of the words below.
-placeholder: '(?i)example|placeholder|redacted|your|change_?me|replace|dummy|insert|insecure|^tiger|[=<>~]=\d|x{5}|0{10}|\*\*\*|\.\.\.|…|^[$%@&*!<{(\[]|\$[{(]|\{\w*\}|\{\{|%[s(]|<\w.*>|^[\^~=<>v]*(\d+:)?\d+\.\d'
+placeholder: '(?i)example|placeholder|redacted|your|change_?me|replace|dummy|insert|insecure|^tiger|[=<>~]=\d|x{5}|0{10}|\*\*\*|\.\.\.|…|^[$%@&*!]+[a-z_.]+([%/:].*)?$|^\$[a-z]+(_[a-z]+\d?)+$|^\$\d$|^[<{(\[]|\$[{(]|\{\w*\}|\{\{|%[s(]|<\w.*>|^[\^~=<>v]*(\d+:)?\d+\.\d'
 placeholder_words:
   [a, access, admin, an, api, app, auth, bar, baz, client, db, default, demo, dev, fake, foo, guest, here, id, invalid, is,
    key, local, login, me, minio, my, mysql, name, new, none, not, "null", old, pass, passwd, password, postgres, private, pw,

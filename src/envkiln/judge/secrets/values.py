@@ -47,7 +47,8 @@ def looks_generated(value: str) -> bool:
     runs = _A_RUN.findall(value)
     changes = len(runs) - len(re.findall(r"[A-Za-z\d]+", value))
     is_counting = sum(abs(ord(second) - ord(first)) == 1 for first, second in pairwise(value)) > len(value) * 0.6
-    return changes >= max(4, len(value) / 7) and sum(map(len, runs)) < 4 * len(runs) and not is_counting
+    keeps_changing = changes >= max(4, len(value) / 7) and sum(map(len, runs)) < 4 * len(runs)
+    return (keeps_changing or bool(changes and re.fullmatch(r"[\da-f]{32,}", value))) and not is_counting
 
 
 def looks_chosen(value: str) -> bool:

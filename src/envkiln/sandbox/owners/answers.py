@@ -17,6 +17,7 @@ Answer = int | None
 _MACHINE = os.uname().machine
 _STAT_SIZE, _UID_IN_STAT = (144, 28) if _MACHINE == "x86_64" else (128, 24)
 _STATX_SIZE, _UID_IN_STATX = 256, 20
+_COPIES_LOSE_MARKS = [int(part) for part in os.uname().release.replace("-", ".").split(".")[:2]] < [6, 6]
 _UNCHANGED = 0xFFFFFFFF
 _ACCESS = {os.O_RDONLY: os.R_OK, os.O_WRONLY: os.W_OK}
 
@@ -58,7 +59,7 @@ class Answers:
         if self._sandbox.uid:
             return self._unless_anothers(caller, file)
         if not (self._sandbox.links or self._is_in_the_image(caller, file)):
-            return None
+            return 0  # A mounted file stays its owner's on the host, and `cp -a` must not fail for that.
         old, mode = self._owner(caller, file) or (0, 0), os.fstat(file).st_mode
         given = (caller.arguments[caller.call.value + place] & _UNCHANGED for place in (0, 1))
         uid, gid = (was if now == _UNCHANGED else now for was, now in zip(old, given, strict=True))
@@ -137,7 +138,8 @@ class Answers:
             return None if folder is None else self._owner(caller, folder)
         # An overlay's top has no mark. Before Linux 6.6, nor has a folder that it copied into memory.
         if stat.S_ISDIR(status.st_mode) and not is_a_build and self._is_in_the_image(caller, file):
-            return marked_owner(self._sandbox.root + os.fsdecode(path_of(file)))
+            path = path_of(file)
+            return marked_owner(self._sandbox.root + os.fsdecode(path)) if path == b"/" or _COPIES_LOSE_MARKS else None
         return None
 
     def _is_in_the_image(self, caller: Caller, file: int) -> bool:

@@ -15,7 +15,7 @@ from envkiln.base.errors import InputError, shown
 from envkiln.base.formatting import listed
 from envkiln.model.copy_rules import CopyRules, FileKind
 from envkiln.model.editions import Edition, editions
-from envkiln.spec.copying.ignoring import Ignoring, ignoring_at
+from envkiln.spec.copying.ignoring import GITIGNORE, Ignoring, ignoring_at
 from envkiln.spec.copying.patterns import NO_MATCH, Patterns
 from envkiln.spec.language.document import Text
 
@@ -88,16 +88,21 @@ class CopiedFolder:
 
     @property
     def summary(self) -> str:
-        """Say in one line what was left out, unless that is nothing."""
+        """Say in one line what was left out, and which patterns match nothing. It is empty if there is neither."""
         by_reason: dict[str, list[str]] = {}
         for path, reason in sorted(self.copy.left_out.items(), key=lambda item: (item[0].count("/"), item[0])):
             by_reason.setdefault(reason, []).append(path)
         parts = [f"{listed(paths, 3)} ({reason})" for reason, paths in sorted(by_reason.items())]
-        return f"left out of {shown(self.named.as_path())}: {'; '.join(parts)}" if parts else ""
+        unmatched = {"exclude": self._exclude.unmatched, "include": self._include.unmatched}
+        doubts = [f"nothing matches {listed(lines)} under `{key}`" for key, lines in unmatched.items() if lines]
+        text = "; ".join([*(parts or ["nothing"]), *doubts])
+        return f"left out of {shown(self.named.as_path())}: {text}" if parts or doubts else ""
 
     def _visit(self, child: os.DirEntry[str], place: _Place, copy: Copy) -> _Place | None:
         """Take an entry or leave it out. Return it if it is a folder to enter."""
         path, is_folder = place.prefix + child.name, child.is_dir(follow_symlinks=False)
+        if child.name == GITIGNORE:
+            copy.watched.append(child.path)
         if self._is_never_taken(child) or not self._is_wanted(path):
             return None
         ignoring = place.ignoring.at(child.name, is_folder)
@@ -201,16 +206,16 @@ class CopiedFolder:
 
     @cached_property
     def _exclude(self) -> Patterns:
-        return Patterns.of_git(self.exclude)
+        return Patterns.of_a_matrix(self.exclude)
 
     @cached_property
     def _include(self) -> Patterns:
-        return Patterns.of_git(self.include)
+        return Patterns.of_a_matrix(self.include)
 
     @cached_property
     def _include_by_name(self) -> Patterns:
         """Only a line with no wildcard takes a credential or an output."""
-        return Patterns.of_git(line for line in self.include if not re.search(r"[*?\[]", line))
+        return Patterns.of_a_matrix(line for line in self.include if not re.search(r"[*?\[]", line))
 
     @cached_property
     def _credentials(self) -> Patterns:

@@ -22,6 +22,16 @@ class _IgnoreFile(NamedTuple):
     decided_by: int = NO_MATCH
     """The last line that matched a folder on that path. For Docker, it holds below until a later line matches."""
 
+    @property
+    def ignores_all(self) -> bool:
+        """Docker, unlike git, lets a later line take back something inside an ignored folder."""
+        patterns = self.patterns
+        return patterns.selects(self.decided_by) and not patterns.may_match_below(self.prefix[:-1], negated=True)
+
+    @property
+    def passes_it_over(self) -> bool:
+        return self.ignores_all and self.patterns.matches_everything(self.decided_by)
+
 
 @dataclass(frozen=True)
 class Ignoring:
@@ -39,11 +49,7 @@ class Ignoring:
 
     @property
     def is_all_ignored(self) -> bool:
-        """Docker, unlike git, lets a later line take back something inside an ignored folder."""
-        return self.by_git or any(
-            file.patterns.selects(file.decided_by) and not file.patterns.may_match_below(file.prefix[:-1], negated=True)
-            for file in self.docker
-        )
+        return self.by_git or any(file.ignores_all for file in self.docker)
 
     def at(self, name: str, is_folder: bool) -> Self:
         """Step to an entry of this folder."""
@@ -80,6 +86,8 @@ def ignoring_at(top: Path, named_in: Path) -> tuple[Ignoring, list[str]]:
         state = Ignoring() if state.is_all_ignored and _is_a_repository(folder) else state
         state = state.inside(folder, is_a_context=True)
     read = [f"{folder}/{name}" for folder in folders for name in (GITIGNORE, DOCKERIGNORE)]
+    # A .dockerignore that starts with `*` lists what some Dockerfile needs, and says nothing of this folder.
+    state = replace(state, docker=tuple(file for file in state.docker if not file.passes_it_over))
     return nothing if state.is_all_ignored else state, read
 
 

@@ -17,6 +17,7 @@ NO_MATCH = -1
 
 
 class _Line(NamedTuple):
+    typed: str
     parts: tuple[str, ...]
     """The pattern for each part of a path. It starts with `**` if it matches at any depth."""
     is_negated: bool
@@ -27,11 +28,16 @@ class Patterns:
     """A line matches a path itself, and not what lies below it. So the caller walks down from the top."""
 
     def __init__(self, lines: Iterable[_Line]) -> None:
-        self._lines = list(lines)
+        self._lines, self._matched = list(lines), set[int]()
 
     @classmethod
     def of_git(cls, typed: Iterable[str]) -> Self:
         return cls(filter(None, map(_git_line, typed)))
+
+    @classmethod
+    def of_a_matrix(cls, typed: Iterable[str]) -> Self:
+        """git matches nothing with `./data`, and whoever types it under `exclude` means `/data`."""
+        return cls.of_git(re.sub(r"^(!?)\./", r"\1/", line) for line in typed)
 
     @classmethod
     def of_docker(cls, typed: Iterable[str]) -> Self:
@@ -42,8 +48,19 @@ class Patterns:
         if not self._lines:
             return NO_MATCH
         numbers, regexes = self._compiled
-        matched = (numbers[index] for index in regexes.Match(os.fsencode(f"{_TOP}/{path}")) or ())
-        return max((one for one in matched if is_folder or not self._lines[one].needs_a_folder), default=NO_MATCH)
+        if not (found := regexes.Match(os.fsencode(f"{_TOP}/{path}"))):
+            return NO_MATCH
+        matched = [numbers[index] for index in found if is_folder or not self._lines[numbers[index]].needs_a_folder]
+        self._matched.update(matched)
+        return max(matched, default=NO_MATCH)
+
+    @property
+    def unmatched(self) -> list[str]:
+        """The lines that no path has matched so far."""
+        return [line.typed for number, line in enumerate(self._lines) if number not in self._matched]
+
+    def matches_everything(self, number: int) -> bool:
+        return set(self._lines[number].parts) <= {"*", "**"}
 
     def selects(self, number: int) -> bool:
         return number != NO_MATCH and not self._lines[number].is_negated
@@ -94,7 +111,7 @@ def _git_line(typed: str) -> _Line | None:
     if text.startswith("#") or not pattern.strip("/"):
         return None
     parts = pattern.removeprefix("/").split("/") if "/" in pattern else ["**", pattern]
-    return _Line(tuple(parts), text.startswith("!"), text.endswith("/"))
+    return _Line(typed, tuple(parts), text.startswith("!"), text.endswith("/"))
 
 
 def _docker_line(typed: str) -> _Line | None:
@@ -104,4 +121,4 @@ def _docker_line(typed: str) -> _Line | None:
     if typed.startswith("#") or pattern in ("", "."):
         return None
     parts = re.sub(r"(^|/)\*\*(?=[^/])", r"\1**/*", pattern).split("/")
-    return _Line(tuple(parts), text.startswith("!"), needs_a_folder=False)
+    return _Line(typed, tuple(parts), text.startswith("!"), needs_a_folder=False)

@@ -26,7 +26,7 @@ IDS = ("secret", "private-key", "ssh-host-key")
 
 _HOST_KEY = re.compile(r"/ssh_host_\w*key$")
 _OTHERS_CODE = re.compile(
-    r"/(node_modules|usr/share/doc|go/(src|pkg)|\.cargo/registry|\.cache/(pip|uv))/|(conda|mamba|forge)[^/]*/pkgs/"
+    r"/(node_modules|usr/share/doc|go/(src|pkg)|\.cargo/registry|\.cache/uv/archive-v\d+)/|(conda|mamba|forge)[^/]*/pkgs/"
     r"|/lib/python[\d.]+/(?!(site|dist)-packages/)|^/var/lib/(dpkg/info|apt/lists)/"
 )
 """Where other people's files lie although no record in the layer lists them."""
@@ -85,7 +85,8 @@ def _in_layers(image: Image, scans: Sequence[Mapping[str, ScannedFile]], labels:
         is_compiled_here = label.startswith("envkiln: ") and label.endswith(", from source")
         of_packages = _files_of_packages(image, scan) if holding and not is_compiled_here else set()
         for path, file in holding.items():
-            is_a_packages = path in of_packages or path.removeprefix("/usr") in of_packages or _OTHERS_CODE.search(path)
+            is_a_packages = path in of_packages or path.removeprefix("/usr") in of_packages
+            is_a_packages |= "/node_modules/" in path if label == "envkiln: files" else bool(_OTHERS_CODE.search(path))
             if (_HOST_KEY.search(path) or not is_a_packages) and in_own_file(path, file.secrets):
                 visible = visible or MergedTree(scans)
                 is_there = (top := visible.file(path)) and top.secrets == file.secrets
