@@ -154,17 +154,22 @@ def test_the_audit_finds_the_same_in_anyones_image(workspace):
     assert "a later layer hides" in found["/root/.git-credentials"]
 
 
-def test_a_failed_test_is_kept_until_that_check_passes(with_shell, ways_out):
-    def released():
-        return json.loads((with_shell.path / "build/release.json").read_text())
+def released(workspace):
+    return json.loads((workspace.path / "build/release.json").read_text())
 
+
+def test_an_untested_image_passes_and_its_release_says_so(made_up, ways_out):
+    made_up.envkiln("build")
+    assert "not tested" in made_up.envkiln(*ways_out["publish"]).stderr
+    assert released(made_up)["images"][0]["tested"] is False
+    assert "not tested" in made_up.envkiln("release").stdout
+
+
+def test_a_failed_test_is_kept_until_that_check_passes(with_shell, ways_out):
     with_shell.write("profiles/site.yaml", "checks: {it is fit: 'false'}")
     with_shell.write("profiles/any.yaml", "checks: {}")
     with_shell.extend("command: [/bin/bash, -c, 'true']")
     with_shell.envkiln("build")
-    assert "not tested" in with_shell.envkiln(*ways_out["publish"]).stderr
-    assert released()["images"][0]["tested"] is False
-
     with_shell.envkiln("test", "--profile", "site", status=1)
     with_shell.envkiln("test")
     shutil.rmtree(with_shell.path / "build")
@@ -181,7 +186,7 @@ def test_a_failed_test_is_kept_until_that_check_passes(with_shell, ways_out):
     with_shell.write("profiles/site.yaml", "checks: {it is fit: 'true'}")
     with_shell.envkiln("test", "--profile", "site")
     with_shell.envkiln(*ways_out["publish"])
-    assert released()["images"][0]["tested"] and released()["exports"][0]["tested"]
+    assert released(with_shell)["images"][0]["tested"] and released(with_shell)["exports"][0]["tested"]
 
 
 def test_export_and_cloud_apply_the_audit_and_the_scan_policy(made_up, repository):

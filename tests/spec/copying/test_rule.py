@@ -154,8 +154,8 @@ def test_a_released_edition_asks_before_it_drops_anything_but_a_credential(app):
     refusal = app.envkiln("build", "--frozen", status=2).stderr
     assert "data/big.csv, env/, only/logs/a.log, run.log, sub/a.tmp and 1 more" in refusal and ".env" not in refusal
     app.edit("../app}", "{from: ../app, include: ['*']}}")
-    everything = [*(path for path in SOURCE if path.startswith("app/")), *IGNORED, *ENVIRONMENT]
-    assert taken(app) == sorted(path.removeprefix("app/") for path in everything)
+    # The second release gave this digest for the same folder without its .env.
+    assert digest(app) == "sha256:227e939416fa5da53f97071055acfd2e2a16620470c70f0fc514f1d0fda04bdf"
     app.edit("include: ['*']", "exclude: [env, wandb, '*.log', '*.csv', '*.tmp']")
     assert taken(app) == [".env.example", "data/.keep", "main.py", "sub/.gitignore"]
     app.edit(", exclude: [env, wandb, '*.log', '*.csv', '*.tmp']", "")
