@@ -48,6 +48,7 @@ def no_accounts():
 
 CORRECTED = {
     "export": r"\[3\]\.(sha256|size) ",  # A sqsh's /etc/rc did not source /etc/rc.local.
+    "init": r"\.written has nothing like '\.gitignore'",  # `import` has written it by then.
     # The master refuses a small disk, a tag may move, and a CPU machine has no CUDA image.
     "cloud determined": r".*(_size is 100, and was 50|\.image\.(cpu|cuda) is '[^']*@sha256:|\[1\].*\.cuda is missing)",
 }

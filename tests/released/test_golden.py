@@ -76,9 +76,11 @@ def test_maintainer_scripts_ran(system):
     assert "mirror.invalid" in system.text("/etc/apt/sources.list")
 
 
-def test_owners_come_from_packages_and_overrides(system):
+def test_owners_come_from_packages_and_overrides(system, record):
     assert system.owner_and_mode("/usr/bin/locate") == (0, 101, 0o2775)
-    assert system.owner_and_mode("/usr/bin/updatedb") == (0, 0, 0o755)
+    # Only its script gives it a group. An edition that loses the group must also drop the group's rights.
+    keeps_owners = editions()[record.edition].steps_keep_owners
+    assert system.owner_and_mode("/usr/bin/updatedb") == ((0, 101, 0o2775) if keeps_owners else (0, 0, 0o755))
     assert system.owner_and_mode("/var/lib/locate/index") == (6, 12, 0o640)
     assert system.owner_and_mode("/etc/shadow") == (0, 42, 0o640)
 

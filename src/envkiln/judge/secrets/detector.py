@@ -25,6 +25,7 @@ _ENDS_A_WORD = re.compile(rb"(?<!\\)(?<!%[\dA-F])[A-Za-z0-9]\Z")
 _OUR_SPEC = f"/{RECORDS}/spec.json"
 """It has the text of the image's steps."""
 _SHORT_TOKEN = 24
+_MOST_COUNTED = 6
 _MORE_WORDS = re.compile(rb" +\w")
 _A_BADGE = re.compile(rb"(?:\.svg|/badge|shields\.io)[^\s\"']*\Z")
 """The token in the address of a README's badge is meant to be seen."""
@@ -189,9 +190,14 @@ def _compiled() -> tuple[list[_Rule], Any]:
     ]
     any_of_them = re2.Set.SearchSet(options)
     for pattern in [*(pattern for _, _, pattern in patterns), r"\z"]:
-        any_of_them.Add(pattern.encode())
+        any_of_them.Add(_loosened(pattern).encode())
     any_of_them.Compile()
     return [_Rule(kind, test, re2.compile(pattern.encode(), options)) for kind, test, pattern in patterns], any_of_them
+
+
+def _loosened(pattern: str) -> str:
+    """Return a pattern that matches at least as much, and counts less. Each count multiplies the states of a set."""
+    return re.sub(r"\{(\d+)(,\d*)?\}", lambda count: f"{{{min(int(count[1]), _MOST_COUNTED)},}}", pattern)
 
 
 def _patterns(plugin: str) -> Iterator[str]:

@@ -4,47 +4,34 @@ A project keeps nothing between calls: each call reads the matrix, the locks and
 Stages are imported where they are used, so that a command starts without those that it doesn't need.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from envkiln.base.once import one_call
-from envkiln.base.progress import Reporter
-from envkiln.image.layout import DEFAULT_LAYOUT, Layout
 from envkiln.image.oci import Image
-from envkiln.lock.locker import Locker, LockResult
-from envkiln.lock.locks import Locks, LockState
+from envkiln.lock.locker import LockResult
+from envkiln.lock.locks import LockState
 from envkiln.lock.staleness.request import Update
 from envkiln.model.release import DEFAULT_RELEASE, Release
+from envkiln.project.parts import ProjectParts, StrPath, optional_path
 from envkiln.spec.cell import Cell
 from envkiln.spec.fleet import required_fleet
 from envkiln.spec.matrix import Matrix
 from envkiln.spec.select import Selection
-from envkiln.store.cache import Cache
-from envkiln.store.remotes import Remotes
 
 if TYPE_CHECKING:
     from envkiln.build.assemble import BuiltImage
-    from envkiln.build.builder import ImageBuilder
     from envkiln.build.leftovers import Leftovers
-    from envkiln.build.status import BuiltImages
     from envkiln.build.vendor import Vendored
     from envkiln.build.verify import Verification
-    from envkiln.judge.audit.choose import ImageChooser
     from envkiln.judge.audit.result import Audit
     from envkiln.judge.diff.compare import Diff
     from envkiln.judge.fix.result import FixOutcome
     from envkiln.judge.fleet.grid import Grid
-    from envkiln.judge.fleet.libraries import KernelReader
-    from envkiln.judge.gate import Gate
     from envkiln.judge.report.gather import Report
-    from envkiln.judge.scan.data.advisories import Advisories
     from envkiln.judge.scan.result import LicenceScan, Scan
-    from envkiln.judge.scan.subjects import SubjectReader
-    from envkiln.judge.testing.kept import KeptResults
     from envkiln.judge.testing.runner import CheckResult
     from envkiln.lock.importing.importer import Imported
     from envkiln.lock.why import Explanation
@@ -54,27 +41,14 @@ if TYPE_CHECKING:
     from envkiln.ship.export.exporter import Exported
     from envkiln.ship.history.history import History
     from envkiln.ship.lock_export.exporter import ExportedLock
-    from envkiln.ship.publish.publication import DocumentedImage, Documenter
+    from envkiln.ship.publish.publication import DocumentedImage
     from envkiln.ship.publish.publisher import Published
     from envkiln.ship.render.folder import FileState
 
-StrPath = str | PathLike[str]
 Executor = Literal["local", "slurm"]
 
 
-class Project:
-    def __init__(
-        self,
-        matrix: StrPath = "environments/matrix.yaml",
-        *,
-        layout: StrPath = DEFAULT_LAYOUT,
-        cache: StrPath | None = None,
-        reporter: Reporter | None = None,
-        remotes: Remotes | None = None,
-    ) -> None:
-        self.path, self.layout, self.reporter = Path(matrix), Layout(Path(layout)), reporter or Reporter()
-        self.cache = Cache(_path(cache), remotes)
-
+class Project(ProjectParts):
     # Cells and locks
 
     def cells(self, selection: Selection | None = None) -> list[Cell]:
@@ -124,7 +98,7 @@ class Project:
         from envkiln.ship.lock_export.exporter import export_lock
 
         with self._call([cell]) as (_, [cell]):
-            return export_lock(cell, self.locks.current(cell), format, _path(to), self.cache, self.reporter)
+            return export_lock(cell, self.locks.current(cell), format, optional_path(to), self.cache, self.reporter)
 
     # Building
 
@@ -245,7 +219,7 @@ class Project:
         from envkiln.judge.scan.scanner import scan
 
         with self._call() as (matrix, _), self.cache.in_use():
-            rules, data = scan_policy(self.path, _path(policy)), self._advisories(advisories)
+            rules, data = scan_policy(self.path, optional_path(policy)), self._advisories(advisories)
             return scan(self._subjects(matrix).of_targets(targets, platform), data, rules, self.reporter)
 
     def licences(
@@ -255,7 +229,7 @@ class Project:
         from envkiln.judge.scan.scanner import scan_licences
 
         with self._call() as (matrix, _), self.cache.in_use():
-            rules = scan_policy(self.path, _path(policy))
+            rules = scan_policy(self.path, optional_path(policy))
             return scan_licences(self._subjects(matrix).of_targets(targets, platform), rules, self.reporter)
 
     def diff(self, old: str, new: str | None = None, globs: Sequence[str] = ()) -> "Diff":
@@ -342,89 +316,3 @@ class Project:
         return MachineImages(
             matrix, self.images, self.cache, self.reporter, config, release, self._gate(matrix, **gate)
         )
-
-    # What the stages work with. Each is made anew when it is asked for.
-
-    @contextmanager
-    def _call(self, cells: Iterable[Cell] = ()) -> Iterator[tuple[Matrix, list[Cell]]]:
-        """The matrix as it is now, and the caller's cells as that has them."""
-        with one_call():
-            yield (matrix := self.matrix), matrix.current(cells)
-
-    @property
-    def matrix(self) -> Matrix:
-        return Matrix(self.path, self.locks)
-
-    @property
-    def locks(self) -> Locks:
-        return Locks(self.path, self.cache)
-
-    @property
-    def images(self) -> "BuiltImages":
-        from envkiln.build.status import BuiltImages
-
-        return BuiltImages(self.layout, self.locks, self.cache, self.reporter)
-
-    @property
-    def builder(self) -> "ImageBuilder":
-        from envkiln.build.builder import ImageBuilder
-        from envkiln.store.shared_cache import shared_cache_of
-
-        shared = shared_cache_of(self.cache, self.reporter)
-        # The gate takes long to import, and only a shared cache needs it.
-        return ImageBuilder(
-            self.layout,
-            self.locks,
-            self.cache,
-            self.reporter,
-            shared,
-            lambda built: self._gate(self.matrix).for_a_shared_cache(built),
-        )
-
-    @property
-    def _locker(self) -> Locker:
-        return Locker(self.locks, self.cache, self.reporter)
-
-    @property
-    def _documenter(self) -> "Documenter":
-        from envkiln.ship.publish.publication import Documenter
-
-        return Documenter(self.path, self.images, self.builder, self._results)
-
-    @property
-    def _results(self) -> "KeptResults":
-        from envkiln.judge.testing.kept import KeptResults
-
-        return KeptResults(self.path, self.layout, self.cache)
-
-    def _gate(self, matrix: Matrix, advisories: StrPath | None = None, allow_audit_errors: bool = False) -> "Gate":
-        from envkiln.judge.gate import Gate
-
-        return Gate(self._chooser(matrix), self._subjects(matrix), self._results, _path(advisories), allow_audit_errors)
-
-    def _advisories(self, folder: StrPath | None) -> "Advisories":
-        from envkiln.judge.scan.data.feeds import open_advisories
-
-        return open_advisories(_path(folder), self.cache, self.reporter)
-
-    def _chooser(self, matrix: Matrix) -> "ImageChooser":
-        from envkiln.judge.audit.choose import ImageChooser
-
-        return ImageChooser(matrix, self.images, self.cache, self.reporter)
-
-    def _subjects(self, matrix: Matrix) -> "SubjectReader":
-        from envkiln.judge.scan.subjects import SubjectReader
-
-        # Only a scan of someone else's image imports what pulls images.
-        return SubjectReader(
-            matrix, self.images, self.cache, self.reporter, lambda *named: self._chooser(matrix).chosen(*named)
-        )
-
-    def _kernels(self, matrix: Matrix) -> "KernelReader":
-        from envkiln.judge.fleet.libraries import KernelReader
-
-        return KernelReader(self.cache, self.reporter, matrix.needs)
-
-
-def _path(typed: StrPath | None) -> Path | None:
-    return Path(typed) if typed else None

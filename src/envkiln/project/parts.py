@@ -1,0 +1,130 @@
+"""What the stages work with. Each part is made anew when it is asked for, and imported only then."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from envkiln.base.once import one_call
+from envkiln.base.progress import Reporter
+from envkiln.image.layout import DEFAULT_LAYOUT, Layout
+from envkiln.lock.locker import Locker
+from envkiln.lock.locks import Locks
+from envkiln.spec.cell import Cell
+from envkiln.spec.matrix import Matrix
+from envkiln.store.cache import Cache
+from envkiln.store.remotes import Remotes
+
+if TYPE_CHECKING:
+    from envkiln.build.builder import ImageBuilder
+    from envkiln.build.status import BuiltImages
+    from envkiln.judge.audit.choose import ImageChooser
+    from envkiln.judge.fleet.libraries import KernelReader
+    from envkiln.judge.gate import Gate
+    from envkiln.judge.scan.data.advisories import Advisories
+    from envkiln.judge.scan.subjects import SubjectReader
+    from envkiln.judge.testing.kept import KeptResults
+    from envkiln.ship.publish.publication import Documenter
+
+StrPath = str | PathLike[str]
+
+
+class ProjectParts:
+    def __init__(
+        self,
+        matrix: StrPath = "environments/matrix.yaml",
+        *,
+        layout: StrPath = DEFAULT_LAYOUT,
+        cache: StrPath | None = None,
+        reporter: Reporter | None = None,
+        remotes: Remotes | None = None,
+    ) -> None:
+        self.path, self.layout, self.reporter = Path(matrix), Layout(Path(layout)), reporter or Reporter()
+        self.cache = Cache(optional_path(cache), remotes)
+
+    @contextmanager
+    def _call(self, cells: Iterable[Cell] = ()) -> Iterator[tuple[Matrix, list[Cell]]]:
+        """The matrix as it is now, and the caller's cells as that has them."""
+        with one_call():
+            yield (matrix := self.matrix), matrix.current(cells)
+
+    @property
+    def matrix(self) -> Matrix:
+        return Matrix(self.path, self.locks)
+
+    @property
+    def locks(self) -> Locks:
+        return Locks(self.path, self.cache)
+
+    @property
+    def images(self) -> "BuiltImages":
+        from envkiln.build.status import BuiltImages
+
+        return BuiltImages(self.layout, self.locks, self.cache, self.reporter)
+
+    @property
+    def builder(self) -> "ImageBuilder":
+        from envkiln.build.builder import ImageBuilder
+        from envkiln.store.shared_cache import shared_cache_of
+
+        shared = shared_cache_of(self.cache, self.reporter)
+        # The gate takes long to import, and only a shared cache needs it.
+        return ImageBuilder(
+            self.layout,
+            self.locks,
+            self.cache,
+            self.reporter,
+            shared,
+            lambda built: self._gate(self.matrix).for_a_shared_cache(built),
+        )
+
+    @property
+    def _locker(self) -> Locker:
+        return Locker(self.locks, self.cache, self.reporter)
+
+    @property
+    def _documenter(self) -> "Documenter":
+        from envkiln.ship.publish.publication import Documenter
+
+        return Documenter(self.path, self.images, self.builder, self._results)
+
+    @property
+    def _results(self) -> "KeptResults":
+        from envkiln.judge.testing.kept import KeptResults
+
+        return KeptResults(self.path, self.layout, self.cache)
+
+    def _gate(self, matrix: Matrix, advisories: StrPath | None = None, allow_audit_errors: bool = False) -> "Gate":
+        from envkiln.judge.gate import Gate
+
+        return Gate(
+            self._chooser(matrix), self._subjects(matrix), self._results, optional_path(advisories), allow_audit_errors
+        )
+
+    def _advisories(self, folder: StrPath | None) -> "Advisories":
+        from envkiln.judge.scan.data.feeds import open_advisories
+
+        return open_advisories(optional_path(folder), self.cache, self.reporter)
+
+    def _chooser(self, matrix: Matrix) -> "ImageChooser":
+        from envkiln.judge.audit.choose import ImageChooser
+
+        return ImageChooser(matrix, self.images, self.cache, self.reporter)
+
+    def _subjects(self, matrix: Matrix) -> "SubjectReader":
+        from envkiln.judge.scan.subjects import SubjectReader
+
+        # Only a scan of someone else's image imports what pulls images.
+        return SubjectReader(
+            matrix, self.images, self.cache, self.reporter, lambda *named: self._chooser(matrix).chosen(*named)
+        )
+
+    def _kernels(self, matrix: Matrix) -> "KernelReader":
+        from envkiln.judge.fleet.libraries import KernelReader
+
+        return KernelReader(self.cache, self.reporter, matrix.needs)
+
+
+def optional_path(typed: StrPath | None) -> Path | None:
+    return Path(typed) if typed else None
