@@ -58,17 +58,16 @@ class _Rule(NamedTuple):
 def secrets_in_file(path: str, chunks: Iterable[bytes]) -> tuple[Secret, ...]:
     """Of a binary file only the first chunk is searched, which is where a checkpoint keeps its settings."""
     found: dict[str, Secret] = {}
-    tail, line, is_wide = b"", 1, False
+    text, line, is_wide = b"", 1, False
     for number, chunk in enumerate(chunks):
         is_wide = is_wide or (not number and chunk.startswith((BOM_UTF16_LE, BOM_UTF16_BE)))
-        text = tail + (chunk.replace(b"\0", b"") if is_wide else chunk)
+        line += text.count(b"\n", 0, -_OVERLAP)
+        text = text[-_OVERLAP:] + (chunk.replace(b"\0", b"") if is_wide else chunk)
         is_binary = not number and b"\0" in text[:8000]
         for secret in [*(() if number else _by_name(path, text)), *_by_value(path, text, line, is_binary)]:
             found.setdefault(secret.mark, secret)
         if is_binary or len(found) >= _MOST_IN_A_FILE:
             break
-        tail = text[-_OVERLAP:]
-        line += text.count(b"\n", 0, len(text) - len(tail))
     return tuple(sorted(found.values(), key=lambda secret: (_SUREST_FIRST.index(secret.evidence), secret.line)))
 
 
