@@ -154,6 +154,15 @@ def test_the_audit_finds_the_same_in_anyones_image(workspace):
     assert "a later layer hides" in found["/root/.git-credentials"]
 
 
+def test_a_clean_audit_is_not_reused_for_an_image_with_another_history(workspace):
+    for name, arguments in (("clean", ""), ("leaking", f"|1 TOKEN={github_token()}")):
+        image = image_of([blob_of(workspace.path, tar_of(("app/main.py", b"")))])
+        image.config["history"] = [{"created_by": f"RUN {arguments} /bin/sh -c make"}]
+        Layout(workspace.path / name).put("image", image)
+    workspace.envkiln("audit", "oci:clean")
+    assert [one["path"] for one in audited(workspace, "oci:leaking") if one["id"] == "secret"] == ["history"]
+
+
 def released(workspace):
     return json.loads((workspace.path / "build/release.json").read_text())
 

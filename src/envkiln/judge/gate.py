@@ -1,9 +1,8 @@
 """The gate: the checks that all must pass which leaves this machine. docs/security.md says which apply to what."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 
 from envkiln.base.archives.entry import Tree
 from envkiln.base.errors import EnvkilnError, shown
@@ -14,8 +13,6 @@ from envkiln.judge.audit.choose import ImageChooser
 from envkiln.judge.audit.policy import FAILED_TEST, policy_beside
 from envkiln.judge.audit.rules import secrets
 from envkiln.judge.audit.store import layer_scans
-from envkiln.judge.scan.scanner import require_policy_met
-from envkiln.judge.scan.subjects import SubjectReader
 from envkiln.judge.secrets.detector import secrets_in_file
 from envkiln.judge.testing.kept import KeptResults
 from envkiln.model.findings import Finding
@@ -28,9 +25,8 @@ _MOST_SHOWN = 30
 @dataclass(frozen=True)
 class Gate:
     chooser: ImageChooser
-    subjects: SubjectReader
     results: KeptResults
-    advisories: Path | None = None
+    require_scan_policy_met: Callable[[Mapping[Cell, Image]], None]
     allow_audit_errors: bool = False
 
     @property
@@ -51,7 +47,7 @@ class Gate:
                 )
             self._require_no_audit_errors({cell: found for cell, found in errors.items() if found})
             if images:
-                require_policy_met(self.subjects, self.advisories, images)
+                self.require_scan_policy_met(images)
         if untested := sorted({cell.name for cell, image in images.items() if not self.results.of(image)}):
             self.reporter.note(f"not tested: {', '.join(untested)}; `envkiln test` has not run on this image")
 

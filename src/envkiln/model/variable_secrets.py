@@ -23,6 +23,7 @@ class VariableSecrets:
         def has(regex: str, text: str) -> bool:
             return bool(re.search(regex, text, re.IGNORECASE))
 
-        is_named_so = has(self.names, name) or (has(self.doubtful_names, name) and has(self.keys, value))
+        if not (has(self.names, name) or (has(self.doubtful_names, name) and has(self.keys, value))):
+            return False
         is_harmless = has(self.harmless_names, name) or has(rf"\A(?:{self.harmless_values})\Z", value)
-        return is_named_so and len(value) >= _SHORTEST_SECRET and not is_harmless
+        return len(value) >= _SHORTEST_SECRET and not is_harmless

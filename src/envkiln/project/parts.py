@@ -1,6 +1,6 @@
 """What the stages work with. Each part is made anew when it is asked for, and imported only then."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -19,6 +19,7 @@ from envkiln.store.remotes import Remotes
 if TYPE_CHECKING:
     from envkiln.build.builder import ImageBuilder
     from envkiln.build.status import BuiltImages
+    from envkiln.image.oci import Image
     from envkiln.judge.audit.choose import ImageChooser
     from envkiln.judge.fleet.libraries import KernelReader
     from envkiln.judge.gate import Gate
@@ -98,9 +99,13 @@ class ProjectParts:
     def _gate(self, matrix: Matrix, advisories: StrPath | None = None, allow_audit_errors: bool = False) -> "Gate":
         from envkiln.judge.gate import Gate
 
-        return Gate(
-            self._chooser(matrix), self._subjects(matrix), self._results, optional_path(advisories), allow_audit_errors
-        )
+        def require_scan_policy_met(images: "Mapping[Cell, Image]") -> None:
+            # The scanner takes long to import, and a push doesn't need it.
+            from envkiln.judge.scan.scanner import require_policy_met
+
+            require_policy_met(self._subjects(matrix), optional_path(advisories), images)
+
+        return Gate(self._chooser(matrix), self._results, require_scan_policy_met, allow_audit_errors)
 
     def _advisories(self, folder: StrPath | None) -> "Advisories":
         from envkiln.judge.scan.data.feeds import open_advisories

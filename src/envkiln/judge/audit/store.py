@@ -166,8 +166,9 @@ def _load(path: Path) -> Scan:
 
 def image_key(image: Image, needs: Needs) -> str:
     layers = [layer.diff_id for layer in image.layers]
-    code = _code(*_AUDITOR)
-    return f"image-{fingerprint(code, image.architecture, dict(image.settings), needs.own_hash, layers)}"
+    # A build argument shows only in the history, so two images may differ in nothing else.
+    described = dict(image.settings), image.config.get("history")
+    return f"image-{fingerprint(_code(*_AUDITOR), image.architecture, described, needs.own_hash, layers)}"
 
 
 def _scan_key(layer: Blob) -> str:
