@@ -9,6 +9,7 @@ import tarfile
 import pytest
 
 from envkiln.image.layout import Layout
+from envkiln.judge.gate import Gate
 from support import credentials
 from support.advisories import advisory, write_zip
 from support.credentials import github_token, private_key
@@ -97,6 +98,24 @@ def test_a_secret_stops_every_way_out_until_it_is_waived(made_up, ways_out, keys
     made_up.write("audit.yaml", WAIVER.format(finding, path))
     for words in ways_out.values():
         made_up.envkiln(*words)
+
+
+def test_a_push_sends_the_image_that_passed_and_not_one_built_meanwhile(made_up, ways_out, registry, monkeypatch):
+    made_up.write("app/main.py", "the application")
+    made_up.extend("files: {/app: app}")
+    judge = Gate.for_a_push
+
+    def judge_and_then_build_another(gate, built):
+        judge(gate, built)
+        made_up.write("app/main.py", github_token())
+        made_up.envkiln("build")
+
+    monkeypatch.setattr(Gate, "for_a_push", judge_and_then_build_another)
+    for name, value in made_up.env.items():
+        monkeypatch.setenv(name, value)
+    made_up.project.build(made_up.project.cells(), push=ways_out["push"][-1])
+    left = what_left(made_up, registry)
+    assert "the application" in left and github_token() not in left
 
 
 def test_a_secret_that_a_step_writes_or_an_own_wheel_holds_is_found(with_shell, ways_out, repository):

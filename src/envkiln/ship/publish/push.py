@@ -39,12 +39,11 @@ def build_and_push(
         registry.crane()  # If it can't be had, better to know before the build.
         with _sent_ahead({name: prefix.repository(name) for name in by_name}, registry) as send:
             results = build(lambda cell: Watchers(layer_made=partial(send, cell)))
-        for result in results:
-            gate(result)
-        # The build may have locked them, which changes what a cell is made of.
-        as_built = {result.cell: result.cell for result in results}
-        for name, same in by_name.items():
-            built = {as_built[cell]: images.outline(as_built[cell]) for cell in same}
+            for result in results:
+                gate(result)
+        for name in by_name:
+            # These passed the gate. Another build may have replaced them in the layout since.
+            built = {result.cell: result.image for result in results if result.cell.name == name}
             repository = prefix.repository(name)
             artifact = image_artifact(list(built.values()))
             require_unreleased_tag(name, artifact.digest, repository, registry)
