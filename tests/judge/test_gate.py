@@ -5,10 +5,14 @@ import io
 import json
 import shutil
 import tarfile
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from envkiln.image.layout import Layout
+from envkiln.judge.audit.evidence.scan import scan_layer
+from envkiln.judge.audit.store import layer_scans
 from envkiln.judge.gate import Gate
 from support import credentials
 from support.advisories import advisory, write_zip
@@ -136,6 +140,24 @@ def test_a_secret_is_found_in_a_steps_text_and_among_pythons_own_files(with_shel
     with_shell.extend(f"run: [export PGPASSWORD=marmalade]\nfiles: {{{own}}}")
     refusal = with_shell.envkiln(*ways_out["push"], status=1).stderr
     assert "spec.json: a value for PGPASSWORD" in refusal and "sitecustomize.py: a GitHub token" in refusal
+
+
+def test_what_a_build_sees_of_its_own_layers_is_what_reading_them_gives(with_shell, monkeypatch):
+    with_shell.write("app/log.txt", "a line\n" * 400_000 + github_token(1))
+    with_shell.write("app/tool", Path(shutil.which("cat")).read_bytes())
+    with_shell.write("app/gone.py", f"KEY = '{github_token(2)}'")
+    with_shell.extend("files: {/app: app}\nrun: [cp /app/log.txt /a && cp -l /a /b && cp -s /a /c && rm /app/gone.py]")
+    project = with_shell.project
+    for name, value in with_shell.env.items():
+        monkeypatch.setenv(name, value)
+    [built] = project.build(project.cells())
+    own = [layer for layer in built.image.layers[1:] if layer.digest not in built.package_layers]
+    read = [scan_layer(layer) for layer in own]
+    monkeypatch.delattr("envkiln.judge.audit.store.scan_layer")
+    seen = layer_scans(replace(built.image, layers=tuple(own)), project.cache, project.reporter, skipping=())
+    assert [list(scan.items()) for scan in seen] == [list(scan.items()) for scan in read]
+    holding = {path for scan in seen for path, file in scan.items() if file.secrets}
+    assert holding == {"/app/log.txt", "/app/gone.py", "/a"}
 
 
 def wheel_holding(repository, name, token):

@@ -87,7 +87,7 @@ class Bench:
     def agreed(self, *packages):
         """The files, once both makers are seen to give the same."""
         scans = []
-        passing = Watchers(partial(PassingScan, lambda _, scan: scans.append(scan)))
+        passing = Watchers(lambda _: PassingScan(lambda _, scan: scans.append(scan), holds_only_packages=True))
         streamed, whole = self.layer(packages, watchers=passing), self.layer(packages, PackageLayer)
         found = files_of(streamed.blob)
         assert found == files_of(whole.blob)

@@ -83,9 +83,9 @@ class Inspection(Protocol):
 class Watchers:
     """What later stages do while a build runs."""
 
-    inspection: Callable[[], Inspection] | None = None
+    inspection: Callable[[Recipe], Inspection | None] = lambda _: None
     layer_made: Callable[[Blob], None] = lambda _: None
-    """Both see only the layers that hold nothing but packages."""
+    """It sees only the layers that hold nothing but packages."""
 
 
 @dataclass

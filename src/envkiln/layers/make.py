@@ -1,18 +1,20 @@
 """Hands each recipe to its maker, and packs what comes back."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from envkiln.base.archives.tar import tar_chunks
+from envkiln.base.archives.entry import Tree
+from envkiln.base.archives.tar import TAR_END, hard_link_header, header_of, in_tar_order, padding_after
 from envkiln.base.archives.trees import with_parents
 from envkiln.base.errors import Stopped
 from envkiln.layers import debian, files, packages, removal, source, state
 from envkiln.layers.cached import LayerNotes, write_layer
 from envkiln.layers.claims import Checksums
-from envkiln.layers.compress import write_blob
-from envkiln.layers.job import Job, LayerFiles, Watchers
+from envkiln.layers.compress import BlobWriter
+from envkiln.layers.job import Inspection, Job, LayerFiles, Watchers
 from envkiln.layers.streamed import make_streamed
 from envkiln.plan import recipes
 
@@ -41,16 +43,16 @@ def files_for(job: Job) -> LayerFiles:
 
 def make_layer(job: Job, compression: str, folder: Path, watchers: Watchers) -> None:
     folder.mkdir()
+    inspection = watchers.inspection(job.recipe)
     if isinstance(job.recipe, recipes.StreamedPackageLayer):
-        inspection = watchers.inspection() if watchers.inspection and job.recipe.holds_only_packages else None
         make_streamed(job.recipe, job, compression, folder, inspection)
         return
     recipe, made = job.recipe, files_for(job)
     tree, checksums = with_parents(made.tree), Checksums()
-    chunks = _until(job.fetcher.stop, tar_chunks(tree, checksums.read))
-    blob = write_blob(
-        folder / "blob", chunks, compression, job.edition.makers.levels[compression], job.cores, job.cores.count
-    )
+    with (folder / "blob").open("wb") as file:
+        writer = BlobWriter(file, compression, job.edition.makers.levels[compression], job.cores, job.cores.count)
+        _pack(tree, checksums, writer, inspection, job.fetcher.stop)
+        blob = writer.finish()
     notes = LayerNotes(
         is_empty=not tree,
         has_libraries=not isinstance(recipe, recipes.InstalledDebs) and any(map(state.is_for_the_loader, tree)),
@@ -59,10 +61,31 @@ def make_layer(job: Job, compression: str, folder: Path, watchers: Watchers) -> 
     )
     is_installed = isinstance(recipe, recipes.PackageLayer | recipes.SourceBuild | recipes.SdistLayer)
     write_layer(blob, notes, checksums.claims(made.parts) if is_installed else {})
+    if inspection:
+        inspection.keep(blob)
 
 
-def _until(stop: threading.Event, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    for chunk in chunks:
+def _pack(
+    tree: Tree, checksums: Checksums, writer: BlobWriter, inspection: Inspection | None, stop: threading.Event
+) -> None:
+    """The inspection sees the very bytes that are written, even if a file changes meanwhile."""
+
+    def write(chunk: bytes) -> bytes:
         if stop.is_set():
             raise Stopped
-        yield chunk
+        writer.write(chunk)
+        return chunk
+
+    for path, entry, first in in_tar_order(tree):
+        if first != path:
+            write(hard_link_header(path, entry, first))
+            if inspection:
+                inspection.see_hard_link(path, first)
+            continue
+        write(header_of(path, entry))
+        passing = map(write, checksums.read(entry))
+        if inspection:
+            inspection.see(path, entry, passing)
+        deque(passing, maxlen=0)
+        write(padding_after(entry))
+    write(TAR_END)

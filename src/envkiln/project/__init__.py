@@ -122,11 +122,14 @@ class Project(ProjectParts):
                 from envkiln.build.slurm.dispatch import make_on_slurm
 
                 build = partial(build, elsewhere=make_on_slurm)
+            watchers = Watchers(partial(passing_scan, self.cache, with_packages=push is None))
             if push is None:
-                return build(lambda _: Watchers(partial(passing_scan, self.cache)))
+                return build(lambda _: watchers)
             from envkiln.ship.publish.push import build_and_push
 
-            return build_and_push(build, cells, push, matrix.cells, self.images, self._gate(matrix).for_a_push)
+            return build_and_push(
+                build, watchers, cells, push, matrix.cells, self.images, self._gate(matrix).for_a_push
+            )
 
     def leftovers(self) -> "Leftovers":
         from envkiln.build.leftovers import leftovers

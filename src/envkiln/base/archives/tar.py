@@ -20,16 +20,22 @@ _LARGEST = {"size": 8**11 - 1, "uid": 8**7 - 1, "gid": 8**7 - 1}
 
 
 def tar_chunks(tree: Tree, read: Callable[[Entry], Iterable[bytes]] = Entry.chunks) -> Iterator[bytes]:
-    written: dict[Entry, str] = {}
-    for path in sorted(tree, key=lambda path: path.replace("/", "\0")):
-        entry = tree[path]
-        if entry.size and isinstance(entry.data, Span) and written.setdefault(entry, path) != path:
-            yield hard_link_header(path, entry, written[entry])
+    for path, entry, first in in_tar_order(tree):
+        if first != path:
+            yield hard_link_header(path, entry, first)
             continue
         yield header_of(path, entry)
         yield from read(entry)
         yield padding_after(entry)
     yield TAR_END
+
+
+def in_tar_order(tree: Tree) -> Iterator[tuple[str, Entry, str]]:
+    """Yield each path, its entry, and the first path of the same file. A later one becomes a hard link."""
+    written: dict[Entry, str] = {}
+    for path in sorted(tree, key=lambda path: path.replace("/", "\0")):
+        entry = tree[path]
+        yield path, entry, written.setdefault(entry, path) if entry.size and isinstance(entry.data, Span) else path
 
 
 def header_of(path: str, entry: Entry) -> bytes:

@@ -33,6 +33,7 @@ from envkiln.judge.audit.evidence.scanned_file import ScannedFile
 from envkiln.judge.audit.evidence.view import View
 from envkiln.judge.audit.result import Audit
 from envkiln.judge.audit.rules import rules
+from envkiln.plan.recipes import Recipe, StreamedPackageLayer
 from envkiln.spec.needs import Needs
 from envkiln.store.cache import Cache
 
@@ -142,14 +143,17 @@ def _is_known(layer: Blob, cache: Cache) -> bool:
     return bool(cache.intact("audits", _intact_key(layer)) and cache.intact("audits", _scan_key(layer)))
 
 
-def passing_scan(cache: Cache) -> PassingScan:
-    """For a layer that is being made. The audit will then not open it."""
+def passing_scan(cache: Cache, recipe: Recipe, *, with_packages: bool) -> PassingScan | None:
+    """Scan a layer as it is made, so that the gate and the audit need not open it. Only the audit reads packages."""
+    is_the_users = recipe.ships and not recipe.holds_only_packages
+    if not (is_the_users or (with_packages and isinstance(recipe, StreamedPackageLayer))):
+        return None
 
     def store(layer: Blob, scan: Scan) -> None:
         cache.ensure("audits", _scan_key(layer), lambda to: _save(scan, to))
         cache.ensure("audits", _intact_key(layer), Path.touch)
 
-    return PassingScan(store)
+    return PassingScan(store, recipe.holds_only_packages)
 
 
 def _scanned(layer: Blob, cache: Cache, advance: Advance = lambda _: None) -> Path:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 from envkiln.base.errors import InputError
@@ -26,6 +27,7 @@ _UPLOADS_AT_ONCE = 4
 
 def build_and_push(
     build: Callable[[Callable[[Cell], Watchers]], list[BuiltImage]],
+    watchers: Watchers,
     cells: Sequence[Cell],
     to: str,
     all_cells: Sequence[Cell],
@@ -38,7 +40,7 @@ def build_and_push(
         registry = registry_client(images.cache)
         registry.crane()  # If it can't be had, better to know before the build.
         with _sent_ahead({name: prefix.repository(name) for name in by_name}, registry) as send:
-            results = build(lambda cell: Watchers(layer_made=partial(send, cell)))
+            results = build(lambda cell: replace(watchers, layer_made=partial(send, cell)))
             for result in results:
                 gate(result)
         for name in by_name:

@@ -1,4 +1,4 @@
-"""Scans a layer of pinned packages while a build packs it, so that the audit need not read its blob."""
+"""Scans a layer while a build packs it, so that neither the audit nor the gate need read its blob."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -11,11 +11,12 @@ from envkiln.judge.audit.evidence.scan import Scan, absolute, hard_link_to, scan
 @dataclass
 class PassingScan:
     store: Callable[[Blob, Scan], None]
+    holds_only_packages: bool
     scan: Scan = field(default_factory=dict)
 
     def see(self, path: str, entry: Entry, chunks: Iterator[bytes]) -> None:
         path = absolute(path)
-        self.scan[path] = scan_entry(path, entry, chunks, is_a_packages=True)
+        self.scan[path] = scan_entry(path, entry, chunks, is_a_packages=self.holds_only_packages)
 
     def see_hard_link(self, path: str, first: str) -> None:
         self.scan[absolute(path)] = hard_link_to(first)
