@@ -97,7 +97,7 @@ def test_the_page_in_a_browser(reported):
 
         page.locator("rect").first.hover()
         assert page.locator("rect.same").count() == 2
-        assert "debian-12" in page.inner_text("#layer")
+        assert "in 2 of 2 images" in page.inner_text("#layer")
 
         names = page.locator("#packages tbody tr:visible td:first-child")
         assert names.count() > 100

@@ -28,7 +28,7 @@ CELL, FOLDER = "small:py3.12-cpu", "small/py3.12-cpu.amd64"
 AWKWARD = """it's "$HOME" `id` \\ {{ BASE }} ${PATH} %post #"""
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 LABEL = AWKWARD.replace("{{", "{")
-LINES = f"{AWKWARD}\n%post\nBootstrap: docker\nRUN false\\\n"
+LINES = f"{AWKWARD.replace('{PATH}', '{0}')}\n%post\nBootstrap: docker\nRUN false\\\n"
 PACKAGES = """
 import importlib.metadata as m, json, glob, subprocess
 conda = [json.load(open(path)) for path in glob.glob("/opt/conda/conda-meta/*.json")]
@@ -52,8 +52,8 @@ def matrix(sha256):
         "apt": ["jq"],
         "conda": ["toolz"],
         "pip": ["six", "GPUtil"],
-        "env": {"AWKWARD": AWKWARD},
-        "labels": {"awkward": LABEL},
+        "env": {"AWKWARD": AWKWARD.replace("${", "$${")},
+        "labels": {"awkward": LABEL.replace("${", "$${")},
         "accounts": {"ada": {"uid": 4321, "home": "/var/lib/ada"}},
         "workdir": "/work in $progress",
         "command": ["printf", "%s", LINES],
