@@ -92,6 +92,12 @@ def test_a_dockerfiles_own_list_does_not_switch_gitignore_off(app):
     assert "run.log" not in taken(app)
 
 
+def test_an_ignore_file_means_the_same_in_a_locale_that_is_not_utf_8(app):
+    write(app, {".gitignore": "café.txt\n", "app/café.txt": ""})
+    app.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "café.txt" not in taken(app)
+
+
 def test_a_pattern_that_matches_nothing_is_named(app):
     app.edit("../app}", "{from: ../app, exclude: [./sub, app/data]}}")
     assert "sub/ (excluded); nothing matches app/data under `exclude`" in app.envkiln("build").stderr

@@ -94,8 +94,9 @@ class Patterns:
         for number, line in enumerate(self._lines):
             # A last `**` means everything inside.
             parts = (*line.parts, "*") if line.parts[-1] == "**" else line.parts
+            pattern = "/".join(("", _TOP, *parts)).encode(errors="surrogateescape")
             try:
-                regex, _ = GitIgnoreSpecPattern.pattern_to_regex(os.fsencode("/".join(("", _TOP, *parts))))
+                regex, _ = GitIgnoreSpecPattern.pattern_to_regex(pattern)
                 if regex:
                     regexes.Add(regex)
                     numbers.append(number)
