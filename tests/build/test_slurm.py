@@ -41,7 +41,8 @@ def running_source_build(slurm, process):
 
 @pytest.mark.slow
 @needs_slurm
-def test_each_layer_is_made_once_though_a_job_is_killed(site, slurm, tmp_path):
+@pytest.mark.parametrize("how", [["--full", "--signal=KILL"], []], ids=["killed", "cancelled"])
+def test_each_layer_is_made_once_though_a_job_is_ended(site, slurm, tmp_path, how):
     site.extend(SOURCE.format(f'{(pause := Pause()).command}; echo built >"$DESTDIR/word"'))
     site.matrix.write_text(
         site.matrix.read_text() + "  twin: {python: 3.12, conda_cli: false, pip: [six, iniconfig]}\n"
@@ -52,7 +53,7 @@ def test_each_layer_is_made_once_though_a_job_is_killed(site, slurm, tmp_path):
     process = cluster.start("build", "--executor", "slurm", "--json")
     victim = running_source_build(slurm, process)
     first_try = pause.reached_by(process)
-    slurm("scancel", "--full", "--signal=KILL", victim)
+    slurm("scancel", *how, victim)
     pause.end(pause.reached_by(process, other_than=first_try))
     stdout, stderr = process.communicate()
     assert process.returncode == 0, stderr

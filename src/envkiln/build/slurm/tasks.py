@@ -4,6 +4,7 @@ All that the node shares with us is the project's folder. Inputs go through an e
 copy, and layers travel both ways as a shared cache.
 """
 
+import signal
 import socket
 import tempfile
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from pathlib import Path
 from envkiln.base.errors import EnvkilnError
 from envkiln.base.progress import Reporter
 from envkiln.build.assemble import CellBuild
+from envkiln.layers.job import CommandFailed
 from envkiln.lock.locks import open_matrix
 from envkiln.model.lock import Lock
 from envkiln.plan.recipes import BaseLayer, Recipe
@@ -44,6 +46,9 @@ class LayerRequest:
             except OSError as error:
                 return EnvkilnError(f"on {socket.gethostname()}: {error}", hint="check the node's $TMPDIR")
             except EnvkilnError as error:
+                # Slurm signals every process of a job that it ends, so a command may die first. It is tried again.
+                if isinstance(error, CommandFailed) and error.status == 128 + signal.SIGTERM:
+                    return None
                 error.hint = error.hint.replace(folder, str(self.exchange.parent))
                 return error
         return None
