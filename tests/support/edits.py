@@ -62,6 +62,7 @@ def values(url):
         f"{PLAIN}/pip_exclude": [None, ["inner"]],
         f"{PLAIN}/pip_overrides": [None, ["inner==1.0"]],
         f"{PLAIN}/exclude_newer": [None, "2100-01-01"],
+        f"{PLAIN}/as_of": [None, "2100-01-01"],
         f"{PLAIN}/from": [
             None,
             "environment.yml",

@@ -94,7 +94,7 @@ def _solvers_for(
 
 
 def _undated(old: Lock) -> Lock:
-    """Without the pins that `exclude_newer` decides."""
+    """Without the pins that `exclude_newer` and `as_of` decide."""
     sources = tuple(source.model_copy(update={"conda": (), "pypi": ()}) for source in old.sources if not source.sdist)
     return old.model_copy(update={"conda": (), "conda_cli": (), "provided": (), "pypi": (), "sources": sources})
 

@@ -42,6 +42,7 @@ class Spec:
     pip_overrides: tuple[Text, ...]
     pip_exclude: tuple[str, ...]
     exclude_newer: Text | None
+    as_of: Text | None
     indexes: tuple[Text, ...]
     index_projects: Mapping[Text, tuple[Text, ...]]
     """Of the indexes that are limited to some."""
@@ -139,6 +140,7 @@ def merge(parts: Composition, rules: ImportRules, translations: Sequence[Transla
         pip_overrides=tuple(map(named_requirement, joined("pip_overrides"))),
         pip_exclude=tuple(sorted({requirement_name(named_requirement(line)) for line in joined("pip_exclude")})),
         exclude_newer=last("exclude_newer"),
+        as_of=last("as_of"),
         indexes=tuple(dict.fromkeys([*(index.url for index in indexes), *pip.indexes])),
         index_projects={
             index.url: tuple(project for same in indexes if same.url == index.url for project in same.only)

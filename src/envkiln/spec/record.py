@@ -14,7 +14,7 @@ from envkiln.spec.language.source import Check, Source
 from envkiln.spec.merge import Spec
 
 _REQUEST = (
-    *("apt", "conda", "exclude_newer", "uses"),
+    *("apt", "conda", "exclude_newer", "as_of", "uses"),
     *("pip", "pip_constraints", "pip_dependencies_of", "pip_exclude", "pip_options", "pip_overrides"),
 )
 
@@ -45,6 +45,7 @@ def recorded_settings(spec: Spec, edition: Edition) -> dict[str, Any]:
         "pip_overrides": sorted(set(spec.pip_overrides)),
         "pip_exclude": list(spec.pip_exclude),
         "exclude_newer": spec.exclude_newer,
+        "as_of": spec.as_of,
         "from_pypi": sorted(spec.from_pypi),
         "env": _variables(spec.env, edition),
         "prepend": dict(sorted(spec.prepend.items())),

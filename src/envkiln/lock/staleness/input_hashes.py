@@ -19,7 +19,8 @@ from envkiln.spec.needs import needs_path
 from envkiln.spec.source_order import PYTHON_BUILDERS
 
 CHANNELS, INDEXES, BASE_ADDRESS = "channels", "indexes", "the address of base"
-INDEX_PROJECTS, FIND_LINKS, DATE = "the projects of indexes", "--find-links or --no-index", "exclude_newer"
+INDEX_PROJECTS, FIND_LINKS = "the projects of indexes", "--find-links or --no-index"
+DATES = frozenset({"exclude_newer", "as_of"})
 _DECLARING = re.compile(r"pyproject\.toml|setup\.(py|cfg)|(.*/)?requirements[^/]*(/.*)?\.(txt|in)|VERSION|version\.txt")
 """The files of a Python project that its version and requirements are commonly read from."""
 _FILE_NAME = re.compile(r"[\w./-]+\.(?:txt|in|pip|toml|cfg|json|ya?ml|py)\b")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from envkiln.lock.staleness.input_hashes import (
     BASE_ADDRESS,
     CHANNELS,
-    DATE,
+    DATES,
     FIND_LINKS,
     INDEX_PROJECTS,
     INDEXES,
@@ -38,7 +38,8 @@ def origin_changes(cell: Cell, old: Lock) -> OriginChanges:
     """A sibling's pins may be old, so each of those is looked for again."""
     if old.cell == cell.name:
         return _since(cell, old)
-    everywhere = OriginChanges(base=True, repositories=frozenset(cell.spec.sources), date=bool(cell.spec.exclude_newer))
+    is_dated = bool(cell.spec.exclude_newer or cell.spec.as_of)
+    everywhere = OriginChanges(base=True, repositories=frozenset(cell.spec.sources), date=is_dated)
     changes = _since(cell, old) if old.basis else everywhere
     return replace(changes, channels=True, indexes=True, are_all_that_changed=False)
 
@@ -61,7 +62,7 @@ def _since(cell: Cell, old: Lock) -> OriginChanges:
         base=BASE_ADDRESS in changed,
         repositories=repositories,
         directs=frozenset(direct.asked for direct in directs),
-        date=DATE in changed,
+        date=bool(DATES & changed),
         prereleases="pip_pre" in changed,
         are_all_that_changed=changed <= addresses,
     )

@@ -82,6 +82,7 @@ def request_of(cell: Cell) -> dict[str, Any]:
         "pip_overrides": sorted(set(spec.pip_overrides)),
         "pip_exclude": spec.pip_exclude,
         "exclude_newer": spec.exclude_newer,
+        "as_of": spec.as_of,
         "uses": spec.uses,
         "from_pypi": sorted(spec.from_pypi),
         "sources": {name: _source_request(source) for name, source in spec.sources.items()}

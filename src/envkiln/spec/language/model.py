@@ -120,7 +120,8 @@ class Index(Section):
 
 def _real_day(day: Text) -> Text:
     try:
-        datetime.fromisoformat(day)
+        if day != ABSENT:
+            datetime.fromisoformat(day)
     except ValueError:
         raise invalid(f"{str(day)!r} is not a date", "write it like 2023-06-30", at=day) from None
     return day
@@ -129,6 +130,9 @@ def _real_day(day: Text) -> Text:
 Indexes = OneOrMany[Annotated[Index, shorthand(lambda url: {"url": url}, Index)]]
 Day = Annotated[
     Text, matching(r"\d{4}-\d\d-\d\d([T ].+)?", "a date", "write it like 2023-06-30"), AfterValidator(_real_day)
+]
+DayOrNone = Annotated[
+    Text, matching(r"none|\d{4}-\d\d-\d\d", "a date", "write it like 2023-06-30, or none"), AfterValidator(_real_day)
 ]
 
 
@@ -169,6 +173,9 @@ class Contents(Section):
     pip_overrides: Lines = Field((), description="Requirements that replace what any package asks of those projects")
     pip_exclude: Lines = Field((), description="Projects that are left out, whichever package asks for them")
     exclude_newer: Day | None = Field(None, description="Take no conda or PyPI package published after this date")
+    as_of: DayOrNone | None = Field(
+        None, description="Prefer the packages of this date; none takes the newest, even beside an old pin"
+    )
     indexes: Indexes = Field((), description="Package indexes that are searched before the default one")
     from_pypi: FrameworkNames = Field((), description="Frameworks to take from PyPI instead of conda-forge")
     env: dict[Variable, Words] = Field({}, description="Environment variables; no shell reads their values")
