@@ -10,7 +10,7 @@ from pathlib import Path
 
 from envkiln.base.errors import InputError, shown
 
-_FILES = ("audit.yaml", "cloud.yaml", "fleet.yaml", "needs.yaml", "scan.yaml")
+_FILES = ("audit.yaml", "calls.yaml", "cloud.yaml", "fleet.yaml", "needs.yaml", "scan.yaml")
 _FOLDERS = ("features", "profiles")
 _SUFFIXES = (".yaml", ".yml")
 

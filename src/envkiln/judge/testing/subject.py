@@ -16,6 +16,7 @@ from envkiln.image.labels import uses_of
 from envkiln.image.oci import Image
 from envkiln.image.own_records import own_records
 from envkiln.image.unpacked import Root
+from envkiln.judge.testing.distribution import Distribution, distributions_in, distributions_named
 from envkiln.judge.testing.package import TestedPackage
 from envkiln.model.closure import packages_by_name
 from envkiln.model.editions import newest_edition
@@ -42,6 +43,9 @@ class Subject:
     """Users' own profiles are beside it."""
     axes: Mapping[str, str]
     packages: list[TestedPackage]
+    distributions: Mapping[str, Distribution]
+    tried: frozenset[str]
+    """The names of the distributions whose calls are made."""
     edition: int = field(default_factory=newest_edition)
     checks: Mapping[Text, Check] = field(default_factory=dict)
     is_for_any_uid: bool = True
@@ -52,20 +56,27 @@ def subject_of_cell(cell: Cell, lock: Lock, image: Image, root: Root) -> Subject
     site = f"{python.prefix}/{python.site_packages}"
     names = {*_requested(cell, lock), *(frameworks()[axis].distribution for axis in cell.frameworks)}
     names = {(locked[name].replaced_by or name) if name in locked else name for name in names}
-    packages = {one.name: one for one in _tested(names, inventory_of(root.tree), [site])}
+    installed = inventory_of(root.tree)
+    packages = {one.name: one for one in _tested(names, installed, [site])}
     # If pip's record is gone, the import by name shows whether the package is too.
     for name in names.intersection(wheel.name for wheel in lock.pypi) - packages.keys():
         packages[name] = TestedPackage(name, site, (f"{site}/{name.replace('-', '_')}.py",))
     testable = [packages[name] for name in sorted(packages) if packages[name].tops or packages[name].commands]
-    matrix = cell.environment.origin.file
-    return Subject(cell.name, image, root, matrix, cell.axes, testable, cell.edition, cell.spec.checks)
+    # A conda package with no files, such as opencv or dask, stands for what it depends on.
+    empty = (one.name for one in installed if one.manager == "conda" and not one.files and one.name in names)
+    names |= {_name(need, lock) for name in list(empty) if name in locked for need in locked[name].needs}
+    distributions, matrix = distributions_in(installed, [site]), cell.environment.origin.file
+    tried = distributions_named(names, distributions)
+    return Subject(
+        cell.name, image, root, matrix, cell.axes, testable, distributions, tried, cell.edition, cell.spec.checks
+    )
 
 
 def subject_of_image(name: str, image: Image, root: Root, matrix: Path) -> Subject:
     """What its spec names, if it has one of ours. Otherwise its frameworks, and what no other package needs."""
     installed = inventory_of(root.tree)
     sites = _sites_of_its_python(image, root, installed)
-    distributions = {one.name: one for one in installed if one.manager == "pip" and one.folder in sites}
+    distributions = distributions_in(installed, sites)
     versions = {axis: distributions.get(framework.distribution) for axis, framework in frameworks().items()}
     python = next((found[1] for site in sites if (found := _SITE.fullmatch(site))), ABSENT)
     axes = {axis: series(found.version) if found else ABSENT for axis, found in versions.items()}
@@ -75,11 +86,12 @@ def subject_of_image(name: str, image: Image, root: Root, matrix: Path) -> Subje
             requirement_name(line.rpartition("::")[2]) for key in ("conda", "pip") for line in json.loads(text)[key]
         }
     else:
-        requirements = (line for one in distributions.values() for line in one.record.requires if "extra" not in line)
+        requirements = (line for one in distributions.values() for line in one.requires if "extra" not in line)
         names = distributions.keys() - set(map(requirement_name, requirements))
     names |= {found.name for found in versions.values() if found}
     packages = [one for one in _tested(names, installed, sites) if one.tops or one.commands]
-    return Subject(name, image, root, matrix, axes, packages, is_for_any_uid="any-uid" in uses_of(image))
+    tried, is_for_any_uid = distributions_named(names, distributions), "any-uid" in uses_of(image)
+    return Subject(name, image, root, matrix, axes, packages, distributions, tried, is_for_any_uid=is_for_any_uid)
 
 
 def _sites_of_its_python(image: Image, root: Root, installed: Iterable[InstalledPackage]) -> list[str]:
