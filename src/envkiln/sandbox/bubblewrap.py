@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -24,6 +24,7 @@ from envkiln.base.process import ProgramError, output_of
 from envkiln.base.secrets import redacted
 from envkiln.sandbox.emulation import launcher
 from envkiln.sandbox.namespaces import refusal
+from envkiln.sandbox.running import Running
 from envkiln.sandbox.seccomp import pretending_filter, supervising_filter
 from envkiln.store.cache import Cache
 from envkiln.tools import tool
@@ -72,6 +73,8 @@ class Sandbox:
     """The user's other groups."""
     platform: Platform = field(default_factory=host_platform)
     """That of the root's programs. Another than the host's is emulated."""
+    stop_signal: int | None = None
+    """With one, the command is PID 1, as in a container, and is asked to end before it is killed."""
 
     def run(
         self,
@@ -83,13 +86,33 @@ class Sandbox:
         stop: threading.Event | None = None,
     ) -> int:
         """Returns the exit status, as a shell would give it. Streams that are not given are ours."""
+        with self.started(command, stdin=stdin, stdout=stdout, stderr=stderr) as running:
+            try:
+                while (status := running.wait(0.5 if stop else None)) is None:
+                    if stop and stop.is_set():
+                        raise Stopped
+            finally:
+                if self.stop_signal:
+                    running.stop(self.stop_signal)
+        return status
+
+    @contextmanager
+    def started(
+        self,
+        command: Sequence[str],
+        *,
+        stdin: IO[bytes] | int | None = None,
+        stdout: IO[bytes] | None = None,
+        stderr: IO[bytes] | None = None,
+    ) -> Iterator[Running]:
+        """What still runs at the end of the block is killed."""
         with ExitStack() as files:
-            hosts = _readable(_HOSTS, files)
+            hosts, info = _readable(_HOSTS, files), _readable(b"", files)
             seccomp = _readable(pretending_filter(host_platform(), with_chown=not self.shows_owners), files)
             # Not as arguments, which anyone on the host can read.
             settings = [word for name, value in sorted(self.env.items()) for word in ("--setenv", name, value)]
             variables = _readable(b"".join(os.fsencode(word) + b"\0" for word in settings), files)
-            options = [*self._isolation(), "--args", str(variables), *self._file_system(hosts)]
+            options = [*self._isolation(), "--args", str(variables), "--info-fd", str(info), *self._file_system(hosts)]
             if self.building:
                 options += ["--seccomp", str(seccomp), "--new-session"]
             # Neither the variables nor whole scripts, which may hold anything.
@@ -99,20 +122,15 @@ class Sandbox:
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
-                pass_fds=(hosts, variables, *([seccomp] if self.building else [])),
+                pass_fds=(hosts, variables, info, *([seccomp] if self.building else [])),
                 env={},
                 umask=0o022,
                 process_group=0 if self.building else None,
             ) as process:
                 try:
-                    while process.returncode is None:
-                        with suppress(subprocess.TimeoutExpired):
-                            process.wait(0.5 if stop else None)
-                        if stop and stop.is_set():
-                            raise Stopped
+                    yield Running(process, info)
                 finally:
                     self._end(process)
-        return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
     def capture(self, command: Sequence[str], stop: threading.Event | None = None) -> Outcome:
         with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
@@ -151,10 +169,16 @@ class Sandbox:
         return [*python, "-c", _START_SUPERVISOR, *map(str, settings)]
 
     def _isolation(self) -> Iterator[str]:
-        yield from ("--unshare-all", "--unshare-user", "--die-with-parent", "--hostname", HOST_NAME)
+        yield from ("--unshare-user", "--unshare-ipc", "--unshare-pid", "--unshare-uts")
+        yield from ("--die-with-parent", "--hostname", HOST_NAME)
         yield from ("--uid", str(self.uid), "--gid", str(self.gid), "--cap-drop" if self.uid else "--cap-add", "ALL")
-        if self.network:
-            yield "--share-net"
+        if not self.network:
+            yield "--unshare-net"
+        # Outside a build /sys is the host's, and a JVM fails if /proc names the cgroups differently.
+        if self.building:
+            yield "--unshare-cgroup-try"
+        if self.stop_signal:
+            yield "--as-pid-1"
 
     def _file_system(self, hosts: int) -> Iterator[str]:
         yield from ("--overlay-src", str(self.root))

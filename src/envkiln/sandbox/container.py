@@ -1,6 +1,7 @@
 """Sets a sandbox up as a container runtime would for an image."""
 
 import re
+import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -35,6 +36,17 @@ def container(
         groups=groups,
         platform=PLATFORMS[image.platform],
     )
+
+
+def own_command(image: Image) -> list[str]:
+    return [*(image.settings.get("Entrypoint") or ()), *(image.settings.get("Cmd") or ())]
+
+
+def stop_signal(image: Image) -> int:
+    """An image may give it as SIGINT, INT, 2 or SIGRTMIN+3."""
+    name, _, offset = str(image.settings.get("StopSignal") or "").upper().removeprefix("SIG").partition("+")
+    number = int(name) if name.isdecimal() else getattr(signal, f"SIG{name}", signal.SIGTERM)
+    return number + int(offset) if offset.isdecimal() else number
 
 
 def parse_mount(text: str) -> Mount:
@@ -89,10 +101,10 @@ def run_in_image(
     if gpu and not gpu_mounts():
         raise EnvkilnError("this host or job has no NVIDIA GPU with a driver", hint="see what `nvidia-smi` says")
     # `env` gives a missing command the status that shells and Docker do.
-    own = [*(image.settings.get("Entrypoint") or ()), *(image.settings.get("Cmd") or ())]
-    words = ["/usr/bin/env", "--", *(command or own)]
+    words = ["/usr/bin/env", "--", *(command or own_command(image))]
     with cache.in_use():
         sandbox = container(image, image_root(image, cache, reporter), cache, user, parsed, network)
         sandbox = with_gpus(sandbox, cache) if gpu else sandbox
-        sandbox = replace(sandbox, env={**sandbox.env, **env}, workdir=workdir or sandbox.workdir)
+        variables, folder = {**sandbox.env, **env}, workdir or sandbox.workdir
+        sandbox = replace(sandbox, env=variables, workdir=folder, stop_signal=stop_signal(image))
         return sandbox.capture(words) if capture else Outcome(sandbox.run(words))

@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -35,6 +36,8 @@ def command(
         raise InputError("--shell takes no command, and prints no JSON", hint="leave one of them out")
     env = dict(_variables((*(["TERM"] if shell else []), *options.pop("variables"))))
     words = ("bash", "-i") if shell else words
+    # Ending by an exception lets the sandbox send the image's stop signal first.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     outcome = project.run(cell, words, env=env, capture=as_json, **options)
     if as_json:
         print_json({"cell": cell.name, "platform": cell.platform.name, **outcome._asdict()})

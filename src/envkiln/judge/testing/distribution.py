@@ -37,5 +37,7 @@ def distributions_named(names: Collection[str], distributions: Mapping[str, Dist
     """Return the distributions that have one of these names, or that a conda package of such a name holds."""
     wanted = set(map(canonicalize_name, names))
     return frozenset(
-        name for name, one in distributions.items() if name in wanted or canonicalize_name(one.conda_name or "") in wanted
+        name
+        for name, one in distributions.items()
+        if name in wanted or canonicalize_name(one.conda_name or "") in wanted
     )

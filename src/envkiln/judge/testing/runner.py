@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from envkiln.base.errors import InputError, Stopped
 from envkiln.base.platforms import default_jobs
 from envkiln.base.progress import Reporter
 from envkiln.judge.testing.deep import NEEDS_THE_DRIVER
+from envkiln.judge.testing.start import check_start
 from envkiln.judge.testing.subject import Subject
 from envkiln.judge.testing.suite import Case, cases_for
 from envkiln.model.editions import editions
@@ -49,14 +50,24 @@ class Runner:
 
     def run_all(self, profiles: Sequence[str]) -> list[CheckResult]:
         with ThreadPoolExecutor(min(default_jobs(), _MOST_AT_ONCE)) as pool:
-            return list(pool.map(self._run, list(cases_for(self.subject, profiles))))
+            cases = list(cases_for(self.subject, profiles))
+            started = pool.submit(lambda: list(self._start()))
+            others = list(pool.map(self._run, cases))
+            return [*started.result(), *others]
+
+    def _start(self) -> Iterator[CheckResult]:
+        start, subject = time.monotonic(), self.subject
+        with self.reporter.task("start: its command"):
+            for result in check_start(subject.image, subject.root, subject.of_its_command, self.cache):
+                seconds, start = round(time.monotonic() - start, 2), time.monotonic()
+                yield CheckResult(subject.name, subject.image.platform, "start", *result, seconds)
 
     def _run(self, case: Case) -> CheckResult:
         start, subject = time.monotonic(), self.subject
         status: Literal["passed", "failed", "not checked"]
         if case.needs_a_gpu and not gpu_mounts():
             status, message = "not checked", "this host has no NVIDIA GPU for this job"
-        elif case.group != "start" and case.command[0] == "/bin/bash" and not self._has("/bin/bash"):
+        elif case.command[0] == "/bin/bash" and not self._has("/bin/bash"):
             status, message = "not checked", "the image has no bash"
         else:
             with self.reporter.task(f"{case.group}: {case.name}"):
@@ -76,14 +87,14 @@ class Runner:
 
     def _verdict(self, case: Case) -> tuple[bool, str]:
         limit = TIMEOUT_SECONDS_ON_A_GPU if case.needs_a_gpu else TIMEOUT_SECONDS
-        timer = threading.Timer(case.is_fine_after or limit, (late := threading.Event()).set)
+        timer = threading.Timer(limit, (late := threading.Event()).set)
         timer.daemon = True
         timer.start()
         try:
             with self.cache.scratch() as scratch:
                 return case.verdict(self._sandbox(case, scratch).capture(case.command, stop=late))
         except Stopped:
-            return (True, "") if case.is_fine_after else (False, f"it did not end within {limit} s")
+            return False, f"it did not end within {limit} s"
         except InputError as error:
             return False, error.cause
         finally:
@@ -98,9 +109,7 @@ class Runner:
         added = {**(setting.env if setting else {}), **case.env}
         env = {**sandbox.env, "IMAGE_WORKDIR": sandbox.workdir}
         env |= {str(name): value for name, value in added.items() if value is not None}
-        # Docker makes a working folder that is missing.
-        is_own = case.group == "start" and (sandbox.workdir == "/" or self._has(sandbox.workdir))
-        return replace(sandbox, env=env, workdir=sandbox.workdir if is_own else "/tmp")
+        return replace(sandbox, env=env, workdir="/tmp")
 
 
 def _supplied(tree: Tree, scratch: Path) -> list[Mount]:

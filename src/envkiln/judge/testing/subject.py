@@ -18,6 +18,7 @@ from envkiln.image.own_records import own_records
 from envkiln.image.unpacked import Root
 from envkiln.judge.testing.distribution import Distribution, distributions_in, distributions_named
 from envkiln.judge.testing.package import TestedPackage
+from envkiln.judge.testing.start import Expectations, expectations_of
 from envkiln.model.closure import packages_by_name
 from envkiln.model.editions import newest_edition
 from envkiln.model.facts import frameworks
@@ -49,6 +50,7 @@ class Subject:
     edition: int = field(default_factory=newest_edition)
     checks: Mapping[Text, Check] = field(default_factory=dict)
     is_for_any_uid: bool = True
+    of_its_command: Expectations = field(default_factory=Expectations)
 
 
 def subject_of_cell(cell: Cell, lock: Lock, image: Image, root: Root) -> Subject:
@@ -68,7 +70,17 @@ def subject_of_cell(cell: Cell, lock: Lock, image: Image, root: Root) -> Subject
     distributions, matrix = distributions_in(installed, [site]), cell.environment.origin.file
     tried = distributions_named(names, distributions)
     return Subject(
-        cell.name, image, root, matrix, cell.axes, testable, distributions, tried, cell.edition, cell.spec.checks
+        cell.name,
+        image,
+        root,
+        matrix,
+        cell.axes,
+        testable,
+        distributions,
+        tried,
+        cell.edition,
+        cell.spec.checks,
+        of_its_command=expectations_of(cell),
     )
 
 

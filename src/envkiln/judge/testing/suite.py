@@ -1,11 +1,10 @@
-"""The checks of an image: its start, its packages, a computation, its features', and a platform's."""
+"""The checks of an image: its packages, a computation, its features', and a platform's."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from envkiln.base.errors import InputError, Origin, suggest
-from envkiln.cuda.driver import DRIVER_PROGRAMS
 from envkiln.judge.testing.deep import DeepTest
 from envkiln.judge.testing.subject import Subject
 from envkiln.model.editions import editions
@@ -23,18 +22,11 @@ _PROFILES = Path(__file__).parent / "profiles"
 _ANY_PLATFORM = "any"
 _IMPORT = "import importlib, sys; [importlib.import_module(name) for name in sys.argv[1:]]"
 _LINES_KEPT = 12
-_SECONDS_TO_START = 3
 
 
 def _by_status(outcome: Outcome) -> tuple[bool, str]:
     lines = (outcome.stdout + outcome.stderr).strip().splitlines()[-_LINES_KEPT:]
     return not outcome.status, "\n".join(lines) or f"it ended with status {outcome.status}" if outcome.status else ""
-
-
-def _by_starting(outcome: Outcome) -> tuple[bool, str]:
-    """It may well end with an error of its own, since it has no arguments, data or network."""
-    could_not = outcome.status in (126, 127) or outcome.stderr.startswith("bwrap: ")
-    return _by_status(outcome) if could_not else (True, "")
 
 
 @dataclass(frozen=True)
@@ -48,8 +40,6 @@ class Case:
     env: Mapping[Text, Text | None] = field(default_factory=dict)
     needs_a_gpu: bool = False
     verdict: Callable[[Outcome], tuple[bool, str]] = _by_status
-    is_fine_after: int | None = None
-    """Seconds, for a command that need not end."""
 
 
 def cases_for(subject: Subject, profiles: Sequence[str]) -> Iterator[Case]:
@@ -57,17 +47,6 @@ def cases_for(subject: Subject, profiles: Sequence[str]) -> Iterator[Case]:
     settings = {name: profile(name, subject.matrix, subject.axes, subject.edition) for name in profiles}
     everywhere = profile(_ANY_PLATFORM, subject.matrix, subject.axes, subject.edition)
     first = next(iter(settings.values()), everywhere if subject.is_for_any_uid else None)
-    own = subject.image.settings
-    if command := [*(own.get("Entrypoint") or ()), *(own.get("Cmd") or ())]:
-        needs_a_gpu = command[0] in DRIVER_PROGRAMS
-        yield Case(
-            "start",
-            "its command starts",
-            command,
-            needs_a_gpu=needs_a_gpu,
-            verdict=_by_starting,
-            is_fine_after=_SECONDS_TO_START,
-        )
     for package in (package for package in subject.packages if package.tops):
         yield Case("import", package.name, ["python3", "-c", _IMPORT, *package.tops], first)
     for package in subject.packages:

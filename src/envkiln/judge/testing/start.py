@@ -1,0 +1,148 @@
+"""Starts an image's own command as PID 1, waits for its port, and asks it to stop."""
+
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import IO, Literal, NamedTuple
+
+from envkiln.base import shipped
+from envkiln.base.archives.trees import resolved
+from envkiln.base.errors import InputError
+from envkiln.cuda.driver import DRIVER_PROGRAMS
+from envkiln.cuda.variables import declared_cuda
+from envkiln.image.oci import Image
+from envkiln.image.unpacked import Root
+from envkiln.sandbox.bubblewrap import Sandbox
+from envkiln.sandbox.container import container, own_command, stop_signal
+from envkiln.sandbox.gpu import gpu_mounts, with_gpus
+from envkiln.sandbox.ports import connect, listeners
+from envkiln.sandbox.running import GRACE_SECONDS, Running
+from envkiln.spec.cell import Cell
+from envkiln.spec.language.document import Text
+from envkiln.store.cache import Cache
+
+SECONDS_TO_START = 4
+SECONDS_TO_ANSWER = 120
+_SECONDS_ON_LOOPBACK = 5
+"""A server may bind its port on loopback first, to see that it is free."""
+_STARTS, _STOPS = "its command starts", "its command stops"
+_LINES_SHOWN = 12
+_NOT_STARTED = re.compile(r"\Abwrap: |^\[FATAL tini ", re.MULTILINE)
+_CODE_IS_MISSING = re.compile(r"^(ModuleNotFound|Import|Syntax)Error: |: No module named|ould not import", re.MULTILINE)
+_NO_GPU = re.compile(r"libcuda\.so|no NVIDIA driver|no CUDA[- ]|CUDA driver version is insufficient", re.IGNORECASE)
+
+
+class StartResult(NamedTuple):
+    name: str
+    status: Literal["passed", "failed", "not checked"]
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Expectations:
+    """What a command must do beyond starting. Of anyone's image, nothing more is known."""
+
+    is_users_own: bool = False
+    ports: tuple[str, ...] = ()
+    """One of these must answer."""
+    must_stop: bool = False
+
+
+def expectations_of(cell: Cell) -> Expectations:
+    """A feature's server needs its platform around it, so only the user's own is waited for."""
+
+    def is_own(text: object) -> bool:
+        return isinstance(text, Text) and not text.origin.file.is_relative_to(shipped.EDITIONS)
+
+    spec = cell.spec
+    has_own_command = any(
+        is_own(word) and not cell.inherits(word) for word in (*(spec.entrypoint or ()), *spec.command)
+    )
+    ports = tuple(map(str, spec.ports)) if has_own_command and any(map(is_own, spec.ports)) else ()
+    return Expectations(has_own_command, ports, must_stop=cell.edition >= 3)
+
+
+def check_start(image: Image, root: Root, expected: Expectations, cache: Cache) -> Iterator[StartResult]:
+    if not (command := own_command(image)):
+        return
+    if not gpu_mounts() and any(word in DRIVER_PROGRAMS for word in command):
+        yield StartResult(_STARTS, "not checked", "this host has no NVIDIA GPU for this job")
+        return
+    try:
+        sandbox = _sandbox(image, root, cache)
+    except InputError as error:
+        yield StartResult(_STARTS, "failed", error.cause)
+        return
+    with (
+        tempfile.TemporaryFile("a+b") as output,
+        sandbox.started(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output) as running,
+    ):
+        failure = _unanswered(running, expected.ports) if expected.ports else _not_started(running, output, expected)
+        if failure and not gpu_mounts() and _NO_GPU.search(_tail(output)):
+            yield StartResult(_STARTS, "not checked", "it needs NVIDIA's driver, and this host has no GPU")
+        elif failure:
+            yield StartResult(_STARTS, "failed", f"{failure}\n{_tail(output)}".strip())
+        else:
+            yield StartResult(_STARTS, "passed")
+            if expected.must_stop and running.wait(0) is None:
+                yield _stopped(running, stop_signal(image))
+
+
+def _sandbox(image: Image, root: Root, cache: Cache) -> Sandbox:
+    sandbox = container(image, root, cache)
+    sandbox = with_gpus(sandbox, cache) if declared_cuda(image.env) and gpu_mounts() else sandbox
+    # Docker makes a working folder that is missing.
+    exists = sandbox.workdir == "/" or resolved(sandbox.workdir, root.tree) in root.tree
+    return replace(sandbox, workdir=sandbox.workdir if exists else "/tmp", stop_signal=stop_signal(image))
+
+
+def _not_started(running: Running, output: IO[bytes], expected: Expectations) -> str:
+    """It may well end with an error of its own, since it has no arguments, data or network."""
+    if not (status := running.wait(SECONDS_TO_START)):
+        return ""
+    lacks_code = expected.is_users_own and _CODE_IS_MISSING.search(_tail(output))
+    could_not = status in (126, 127) or lacks_code or _NOT_STARTED.search(_tail(output))
+    return f"it ended with status {status}" if could_not else ""
+
+
+def _unanswered(running: Running, ports: tuple[str, ...]) -> str:
+    """Listening is not enough, since a server such as gunicorn listens before it loads its application."""
+    named, deadline = " or ".join(ports), time.monotonic() + SECONDS_TO_ANSWER
+    tried, local_since = set[str](), None
+    while (status := running.wait(0.1)) is None:
+        found = list(listeners(pid)) if (pid := running.pid) else []
+        reachable = [one for one in found if one.port in ports and not one.is_local]
+        if any(one.port.endswith("udp") or (one.port in tried and not one.unaccepted) for one in reachable):
+            return ""
+        for listener in reachable:
+            if pid and listener.port not in tried:
+                connect(pid, listener)
+        tried = {one.port for one in reachable}
+        local = next((one for one in found if one.port in ports and not reachable), None)
+        local_since = local and (local_since or time.monotonic())
+        if local and local_since and time.monotonic() > local_since + _SECONDS_ON_LOOPBACK:
+            return f"it listens only on {local.address}, which nothing outside a container reaches; bind it to 0.0.0.0"
+        if time.monotonic() > deadline:
+            others = {one.port for one in found if one.port not in ports and not one.is_local}
+            instead = f"; it listens on {', '.join(sorted(others))}, which `ports` doesn't name" if others else ""
+            return f"nothing answered on {named} within {SECONDS_TO_ANSWER} s{instead}"
+    return f"it ended with status {status} before it answered on {named}"
+
+
+def _stopped(running: Running, number: int) -> StartResult:
+    if running.stop(number):
+        return StartResult(_STOPS, "passed")
+    name = next((one.name for one in signal.Signals if one == number), f"signal {number}")
+    cause = f"it still ran {GRACE_SECONDS} s after {name}, so a runtime would have to kill it"
+    return StartResult(_STOPS, "failed", f"{cause}; handle that signal, or name the one that ends it in `stop_signal`")
+
+
+def _tail(output: IO[bytes]) -> str:
+    size = os.fstat(output.fileno()).st_size
+    text = os.pread(output.fileno(), 8192, max(size - 8192, 0)).decode(errors="replace")
+    return "\n".join(text.strip().splitlines()[-_LINES_SHOWN:])

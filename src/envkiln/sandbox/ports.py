@@ -1,0 +1,52 @@
+"""Finds out whether a server in a sandbox answers, from outside the sandbox's own network."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from pathlib import Path
+from typing import NamedTuple
+
+_WAITING = {"tcp": "0A", "udp": "07"}
+"""The kernel's states for a socket that listens, and for one that is bound and has no peer."""
+# Only a process with one thread may join a user namespace. 0xB701 asks for the one that owns the network.
+_CONNECT = """
+import ctypes, fcntl, os, socket, sys
+network, setns = os.open(f"/proc/{sys.argv[1]}/ns/net", os.O_RDONLY), ctypes.CDLL(None).setns
+if setns(fcntl.ioctl(network, 0xB701), 0) or setns(network, 0):
+    sys.exit(1)
+socket.create_connection((sys.argv[2], int(sys.argv[3])), timeout=5).close()
+"""
+
+
+class Listener(NamedTuple):
+    port: str
+    """As an image names it, such as 8000/tcp."""
+    address: IPv4Address | IPv6Address
+    unaccepted: int
+    """How many connections wait for the server to take them."""
+
+    @property
+    def is_local(self) -> bool:
+        return (getattr(self.address, "ipv4_mapped", None) or self.address).is_loopback
+
+
+def listeners(pid: int) -> Iterator[Listener]:
+    """Yield those in the network of a process. There are none once it has ended."""
+    for table in ("tcp", "tcp6", "udp", "udp6"):
+        with suppress(OSError):
+            for row in Path(f"/proc/{pid}/net/{table}").read_text().splitlines()[1:]:
+                _, local, _, state, queues = row.split()[:5]
+                if state == _WAITING[protocol := table[:3]]:
+                    address, port = local.split(":")
+                    words = (int(address[start : start + 8], 16) for start in range(0, len(address), 8))
+                    packed = b"".join(word.to_bytes(4, sys.byteorder) for word in words)
+                    yield Listener(f"{int(port, 16)}/{protocol}", ip_address(packed), int(queues[9:], 16))
+
+
+def connect(pid: int, listener: Listener) -> None:
+    """Open a connection and close it. It stays in the server's queue until the server accepts it."""
+    host = "127.0.0.1" if listener.address.version == 4 else "::1"
+    words = [sys.executable, "-I", "-S", "-c", _CONNECT, str(pid), host, listener.port.partition("/")[0]]
+    subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, check=False)
