@@ -2,6 +2,7 @@ steps_keep_owners: true
 refuses_references: true
 changes:
   - The image holds a copy of the lock, which names its edition. So its top layer and its digest change.
+  - Debian's base also has time zones, /etc/mime.types, `ps` and tini. So its layer changes.
   - >-
     An image for CUDA 13.4 or later starts on driver 580, as every CUDA 13 image does. NVIDIA_REQUIRE_CUDA takes that
     driver from the major version.
