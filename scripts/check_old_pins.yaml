@@ -1,0 +1,44 @@
+# For scripts/check_old_pins.py: forty releases of widely used packages from 2022 to 2024, chosen before any was tried.
+# Each has the Python of its cell, which is 3.12 where the release can be installed on it from wheels.
+"3.12":
+  - accelerate==0.25.0
+  - altair==4.2.2
+  - anthropic==0.25.0
+  - bokeh==3.1.1
+  - dask==2023.12.0
+  - datasets==2.14.4
+  - diffusers==0.24.0
+  - fastapi==0.95.0
+  - flask==2.1.2
+  - geopandas==0.13.2
+  - gradio==4.19.2
+  - huggingface-hub==0.19.4
+  - imbalanced-learn==0.11.0
+  - langchain==0.1.0
+  - librosa==0.10.1
+  - lightgbm==4.1.0
+  - mlflow==2.9.2
+  - networkx==2.8.8
+  - openai==1.30.1
+  - optuna==3.1.0
+  - pandas==2.1.4
+  - peft==0.7.1
+  - plotly==5.13.0
+  - pytorch-lightning==2.1.0
+  - seaborn==0.12.0
+  - sentence-transformers==2.5.1
+  - streamlit==1.28.0
+  - transformers==4.36.2
+  - umap-learn==0.5.6
+  - xarray==2023.1.0
+  - xgboost==1.7.6
+"3.10":
+  - gensim==4.3.0
+  - matplotlib==3.5.2
+  - pyarrow==11.0.0
+  - scikit-image==0.19.3
+  - scikit-learn==1.1.2
+  - shap==0.41.0
+  - spacy==3.4.1
+  - statsmodels==0.13.2
+  - wandb==0.13.5
