@@ -20,6 +20,8 @@ from envkiln.lock.environment.conda_request import (
 )
 from envkiln.lock.environment.conflicts import CondaConflict
 from envkiln.lock.environment.inherited import ParentConstraints
+from envkiln.lock.holding.conda_holds import CondaHold, conda_holds
+from envkiln.lock.holding.wishes import Wishes, is_own_lock
 from envkiln.model.facts import frameworks
 from envkiln.model.lock import CondaPackage, Lock
 from envkiln.spec.cell import Cell
@@ -50,7 +52,10 @@ class CondaEnvironment:
         self.packages: tuple[CondaPackage, ...] = ()
         self._provided: dict[str, Provided] | None = None
         self._whole: set[str] = set()
+        self.holds: dict[CondaHold, CondaRequest] = {}
         self._solve()
+        kept = {package.name for package in old.conda} if is_own_lock(cell, old) else set()
+        self._hold([hold for hold in conda_holds(Wishes(cell), self.packages, solver) if hold.name not in kept])
 
     @property
     def provided(self) -> dict[str, Provided]:
@@ -80,6 +85,30 @@ class CondaEnvironment:
             self.limits += limits
             self.packages, self._provided = packages, None
         return packages is not None
+
+    def release_holds(self, projects: Collection[str]) -> bool:
+        """Let those projects be new again. Return whether any was held."""
+        names = {self.provided[project].by for project in projects if self.holds and project in self.provided}
+        before, self.holds = self.holds, {hold: one for hold, one in self.holds.items() if hold.name not in names}
+        if before != self.holds:
+            self._solve()
+        return before != self.holds
+
+    def _hold(self, holds: Sequence[CondaHold]) -> None:
+        """Keep as many as the channel can meet, without moving a feature's package or the conda command."""
+        if not holds:
+            return
+        lines = self._cell.spec.conda
+        fixed = {"conda", *map(spec_name, set(lines).difference(Wishes(self._cell).own(lines)))}
+        floors = tuple(f"{one.name} >={one.version}" for one in self.packages if one.name in fixed)
+        requests = {hold: CondaRequest(hold.spec, (), None, (hold.spec,)) for hold in holds}
+        asked = [*self._requests(), CondaRequest("the features", (), None, floors), *requests.values()]
+        if packages := try_solve(self._solver, asked):
+            self.holds |= requests
+            self.packages, self._provided = packages, None
+        elif len(holds) > 1:
+            self._hold(holds[: len(holds) // 2])
+            self._hold(holds[len(holds) // 2 :])
 
     def adopt(self, project: str, versions: str, package: str | None = None) -> bool:
         """Takes one of pip's projects from the channel instead, if that has it. `package` is conda's name for it."""
@@ -139,13 +168,21 @@ class CondaEnvironment:
 
     def only_for_the_cli(self) -> set[str]:
         """The names of the packages that nothing else needs."""
+        specs = (spec for request in self._requests() if request is not CONDA_COMMAND for spec in request.specs)
+        return {package.name for package in self.packages} - self._with_their_needs(specs)
+
+    def features_allow(self, project: str, version: Version) -> bool:
+        """Return whether the features' conda packages could stay as they are beside that version."""
+        lines = self._cell.spec.conda
+        of_features = set(lines).difference(Wishes(self._cell).own(lines))
+        return not of_features or self._with_their_needs(of_features).isdisjoint(self._objectors(project, version))
+
+    def _with_their_needs(self, specs: Iterable[str]) -> set[str]:
         by_name = {package.name: package for package in self.packages}
-        needed = [
-            spec_name(spec) for request in self._requests() if request is not CONDA_COMMAND for spec in request.specs
-        ]
+        needed = [name for name in map(spec_name, specs) if name in by_name]
         for name in needed:
             needed += (other for other in by_name[name].needs if other in by_name and other not in needed)
-        return by_name.keys() - set(needed)
+        return set(needed)
 
     def make_way(self, wishes: Mapping[str, Version], given_by_address: Collection[str]) -> bool:
         """For the versions that pip chose in place of conda's. False if its wheels can simply take their places."""
@@ -187,10 +224,13 @@ class CondaEnvironment:
 
     def _requests(self) -> list[CondaRequest]:
         cli = [CONDA_COMMAND] if self.has_cli and not self.is_cli_apart else []
-        return [*self._requested, *cli, *self.companions.values(), *self.limits]
+        return [*self._requested, *cli, *self.companions.values(), *self.limits, *self.holds.values()]
 
     def _solve(self) -> None:
         packages = try_solve(self._solver, self._requests()) if any(one.specs for one in self._requested) else ()
+        if packages is None and self.holds:
+            self.holds = {}
+            packages = try_solve(self._solver, self._requests())
         if packages is None and self.has_cli and not self.is_cli_apart:
             self.is_cli_apart = True
             packages = try_solve(self._solver, self._requests())

@@ -11,6 +11,7 @@ from packaging.version import Version
 from envkiln.lock.conda.solver import admits, limits_on, spec_name
 from envkiln.lock.environment.inherited import PARENT
 from envkiln.lock.environment.resolver import EnvironmentResolver
+from envkiln.lock.holding.explanations import held_by
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.finder import installable, version_of
 from envkiln.lock.pip.fit import CELL_CUDA
@@ -25,10 +26,23 @@ _UNTOLD = "the solver traded it for the versions of other packages"
 def held_back(resolver: EnvironmentResolver) -> list[str]:
     """Newest among what the user's own line allows."""
     of_interest = resolver.requested.union(filter(framework_of, resolver.installed)) - _only_inherited(resolver)
-    projects = sorted(of_interest & resolver.solution.keys() - resolver.pip.directs.keys())
+    holds, held = resolver.holds, held_by(resolver.holds) | _held_in_conda(resolver)
+    of_interest |= holds.moved_in(holds.ties.survey) if holds.ties else set()
+    projects = sorted(of_interest & resolver.solution.keys() - resolver.pip.directs.keys() - held.keys())
     with ThreadPoolExecutor(16) as pool:
-        from_conda = pool.submit(lambda: list(_of_conda(resolver)))
-        return [*filter(None, pool.map(lambda project: _of_pip(project, resolver), projects)), *from_conda.result()]
+        from_conda = pool.submit(lambda: [line for name, line in _of_conda(resolver) if name not in held])
+        of_pip = filter(None, pool.map(lambda project: _of_pip(project, resolver), projects))
+        own_first = sorted(held, key=lambda name: (name not in resolver.requested, name))
+        return [*of_pip, *from_conda.result(), *(held[name] for name in own_first)]
+
+
+def _held_in_conda(resolver: EnvironmentResolver) -> dict[str, str]:
+    locked = {package.name: package.version for package in resolver.conda.packages}
+    return {
+        hold.name: f"{hold.name} is {locked[hold.name]}, not {hold.instead_of}: it goes with {hold.era.cause}"
+        for hold in resolver.conda.holds
+        if hold.name in locked
+    }
 
 
 def _only_inherited(resolver: EnvironmentResolver) -> set[str]:
@@ -133,7 +147,7 @@ def _unmet_needs(newest: Candidate, resolver: EnvironmentResolver) -> Iterator[s
         yield f"that needs {name}{unmet[name]}, and the cell has {versions[name]}"
 
 
-def _of_conda(resolver: EnvironmentResolver) -> Iterator[str]:
+def _of_conda(resolver: EnvironmentResolver) -> Iterator[tuple[str, str]]:
     locked = {package.name: package for package in resolver.conda.packages}
     specs = {spec_name(spec): spec for spec in resolver.cell.spec.conda if not resolver.cell.inherits(spec)}
     for name, builds in sorted(resolver.solvers.conda.builds_of(specs).items()) if specs else ():
@@ -141,7 +155,7 @@ def _of_conda(resolver: EnvironmentResolver) -> Iterator[str]:
         newest = max((build.version for build in allowed), default=None)
         if newest and name in locked and newest > rattler.Version(locked[name].version):
             cause = next(_conda_causes(name, [build for build in allowed if build.version == newest], resolver))
-            yield f"{name} is {locked[name].version}, not {newest}: {cause}"
+            yield name, f"{name} is {locked[name].version}, not {newest}: {cause}"
 
 
 def _conda_causes(name: str, newest: list[rattler.RepoDataRecord], resolver: EnvironmentResolver) -> Iterator[str]:

@@ -9,6 +9,7 @@ from envkiln.base.formatting import size_text
 from envkiln.cuda.packages import is_cuda_package
 from envkiln.lock.environment.clashes import Clash
 from envkiln.lock.environment.resolver import EnvironmentResolver
+from envkiln.lock.holding.explanations import notes_on_holds
 from envkiln.model.facts import framework_of
 from envkiln.model.lock import Lock
 from envkiln.model.paths import CONDA_CLI_PREFIX
@@ -19,6 +20,7 @@ from envkiln.spec.pip_sources import may_take_cpu_build
 
 def notes_on(resolver: EnvironmentResolver, lock: Lock, clashes: Mapping[str, Clash]) -> list[str]:
     notes = [*_origins(resolver, lock), *_accelerators(resolver, lock), *_doubts(resolver), *_unheeded(resolver)]
+    notes += notes_on_holds(resolver.holds)
     notes += (
         f"{clash.winner} provides {clash.module}, so {name} has only its record" for name, clash in clashes.items()
     )

@@ -19,6 +19,9 @@ from envkiln.lock.environment.conda_request import CondaRequest
 from envkiln.lock.environment.conflicts import AbiConflict, CondaConflict, PipConflict
 from envkiln.lock.environment.inherited import ParentConstraints
 from envkiln.lock.environment.limits import UnstatedLimit, limits_of
+from envkiln.lock.holding.pip_holds import PipHolds
+from envkiln.lock.holding.survey import Survey
+from envkiln.lock.holding.wishes import Wishes, is_own_lock
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.explanation import PipExplanation
 from envkiln.lock.pip.fit import CELL_CUDA, CudaFit
@@ -28,7 +31,7 @@ from envkiln.lock.pip.wheels import Linkage, linkage_of
 from envkiln.lock.staleness.request import Update
 from envkiln.lock.system.base_image import BaseImage
 from envkiln.model.facts import framework_of, frameworks
-from envkiln.model.lock import CondaPackage, Lock
+from envkiln.model.lock import CondaPackage, Distribution, Lock, PyPIPackage
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import ABSENT
@@ -74,6 +77,7 @@ class EnvironmentResolver:
         self.fit = CudaFit(cell.cuda, cell.platform, self.requested, lambda: solvers.pip.listed("torch"))
         self.pip = replace(solvers.pip, fit=self.fit, overrides=cell.spec.pip_overrides)
         self.solution: PipSolution = {}
+        self.holds = PipHolds()
         self.cli_apart: tuple[CondaPackage, ...] = ()
         self.unstated: list[UnstatedLimit] = []
         self.waived_limits: list[UnstatedLimit] = []
@@ -121,7 +125,7 @@ class EnvironmentResolver:
         try:
             return self._refined_once()
         except (CondaConflict, AbiConflict):
-            if not self._give_up_cpu_build():
+            if not (self._give_up_cpu_build() or self.holds.give_up()):
                 raise
             return False
 
@@ -136,6 +140,7 @@ class EnvironmentResolver:
             self._add_cuda_extra,
             self._drop_unused_companions,
             self._add_cuda_upper_bounds,
+            self._hold_back,
         )
         self.solution = {}
         if self._add_unstated_limits():
@@ -157,6 +162,8 @@ class EnvironmentResolver:
         own = (line for line in own if line != any_version(line) and line not in (*spec.pip_overrides, *self.overruled))
         optional = (limit for limit in self.unstated if limit.optional and requirement_name(limit.spec) in involved)
         inferred = (name for name, _ in self.fit.linkages if name in involved and self.fit.is_inferred(name))
+        if self.holds.give_way(involved, self.provided) or self.conda.release_holds(involved):
+            return True
         if lines := list(own):
             self.overruled += lines
         elif self.cuda_extra:
@@ -167,7 +174,7 @@ class EnvironmentResolver:
         elif project := next(inferred, None):
             self.fit.waived.add(project)
         else:
-            return self._give_up_cpu_build()
+            return self._give_up_cpu_build() or self.holds.give_up()
         return True
 
     def _solve_pip(self) -> PipSolution:
@@ -192,13 +199,44 @@ class EnvironmentResolver:
             self.pip = replace(self.pip, pins=pins, hashed=frozenset(swapped))
         wanted = [any_version(line) if line in self.overruled else line for line in self.wanted]
         wanted += (*filter(None, [self.cuda_extra]), *self.solvers.parent.pip)
-        limits = [*(line for line in spec.pip.constraints if line not in self.overruled), *spec.pip_overrides]
-        # They also hold for what conda brought along and no wheel needs.
-        wanted += (line for line in limits if requirement_name(line) in self.provided and not spec.base_python)
-        constraints = [*limits, *self.solvers.parent.pip_limits, *(limit.spec for limit in self.unstated)]
-        constraints += self.solvers.update.pip_limits
-        constraints += (f"{name}<={version}" for name, version in self.ceilings.items())
-        return self.pip.solve(PipRequest(wanted, constraints, spec.pip.allows_prereleases))
+        holds = self.holds.constraints(self.provided)
+        # These also apply to what conda brought along and no wheel needs.
+        everywhere = [*self._own_limits, *(str(limit) for limit in holds if limit.kind == "undeclared")]
+        wanted += (line for line in everywhere if requirement_name(line) in self.provided and not spec.base_python)
+        request = PipRequest(wanted, [*self._limits, *map(str, holds)], spec.pip.allows_prereleases)
+        return replace(self.pip, preferred=self.holds.preferred).solve(request)
+
+    @property
+    def _own_limits(self) -> list[str]:
+        spec = self.cell.spec
+        return [*(line for line in spec.pip.constraints if line not in self.overruled), *spec.pip_overrides]
+
+    @property
+    def _limits(self) -> list[str]:
+        return [
+            *self._own_limits,
+            *self.solvers.parent.pip_limits,
+            *(limit.spec for limit in self.unstated),
+            *self.solvers.update.pip_limits,
+            *(f"{name}<={version}" for name, version in self.ceilings.items()),
+        ]
+
+    def _hold_back(self) -> bool:
+        """It comes last, so that the holds start from the solution that the cell would have without them."""
+        old, parent = self.solvers.old, self.solvers.parent
+        pins: list[Distribution | PyPIPackage] = [*old.provided, *self.solvers.pip.pins]
+        before = {pin.name: Version(pin.version) for pin in pins if is_own_lock(self.cell, old)}
+        survey = Survey(
+            Wishes(self.cell),
+            self.pip,
+            self.solution,
+            [line for line in self.wanted if line not in self.overruled],
+            self._limits,
+            kept={*before, *parent.pip, *parent.built},
+            versions_before=before,
+            is_allowed=self.conda.features_allow,
+        )
+        return self.holds.refine(survey)
 
     def _other_versions(self, project: str) -> list[Version] | None:
         return [] if project in self.solvers.parent.built else self.conda.other_versions(project)

@@ -17,6 +17,7 @@ from envkiln.store.fetch.simple_index import ListedFile
 BY_ADDRESS = "0+by.address"
 """No project has this version. It stands where a package names another by its address."""
 _GPU_WORDS = re.compile(r"cuda|gpu|torch|tensorflow", re.IGNORECASE)
+_ACCOUNT = re.compile(r"://(?:www\.)?(git(?:hub|lab)\.com/(?!sponsors/|orgs/)[\w.-]+)/")
 
 
 class Candidate(NamedTuple):
@@ -59,6 +60,8 @@ class CoreMetadata(NamedTuple):
     """What an sdist's backend asks for, beside the requirements in pyproject.toml."""
     doubt: str = ""
     """Why an sdist's requirements may be incomplete."""
+    maker: str = ""
+    """The account that hosts its code."""
 
     def requirements_on(self, project: str) -> Iterator[Requirement]:
         for line in self.requires:
@@ -69,6 +72,7 @@ class CoreMetadata(NamedTuple):
 
 def read_metadata(content: bytes) -> CoreMetadata:
     headers = HeaderParser().parsestr(text := content.decode(errors="replace"))
+    links = " ".join([*headers.get_all("Home-page", []), *headers.get_all("Project-URL", [])])
     return CoreMetadata(
         name=canonicalize_name(headers.get("Name", "").strip()),
         version=headers.get("Version", "").strip(),
@@ -76,4 +80,5 @@ def read_metadata(content: bytes) -> CoreMetadata:
         requires_python=headers["Requires-Python"],
         extras=tuple(headers.get_all("Provides-Extra", [])),
         speaks_of_gpus=bool(_GPU_WORDS.search(text)),
+        maker=account[1].lower() if (account := _ACCOUNT.search(links)) else "",
     )

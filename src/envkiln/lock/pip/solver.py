@@ -54,6 +54,8 @@ class PipSolver:
     """Kept wherever the requirements allow."""
     trusts_pins: bool = False
     """Whether they came from these indexes."""
+    preferred: Mapping[str, Version] = field(default_factory=dict)
+    """These versions are taken wherever the requirements allow, in place of pins and of what is provided."""
     not_preferred: frozenset[str] = frozenset()
     """Provided projects whose present version is no better than another."""
     hashed: frozenset[str] = frozenset()
@@ -74,7 +76,7 @@ class PipSolver:
         )
         if not request.wanted:
             return {}
-        if self.trusts_pins and self.pins:
+        if self.trusts_pins and self.pins and not self.preferred:
             with suppress(Unsolvable):
                 return self._solve(_Provider(self, request, only_pins=True))
             log.debug("the old pins alone don't do")
@@ -121,7 +123,7 @@ class PipSolver:
         preferred = {
             name: Version(had.version) for name, had in self.provided.items() if name not in self.not_preferred
         }
-        preferred |= {pin.name: Version(pin.version) for pin in self.pins}
+        preferred |= {pin.name: Version(pin.version) for pin in self.pins} | dict(self.preferred)
         pins = resolve(provider.request, provider, preferred, self.python, self.files.fetcher.cache)
         pins.pop(CELL_CUDA, None)
         solution = {}

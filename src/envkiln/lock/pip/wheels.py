@@ -34,7 +34,7 @@ def wheel_metadata(wheel: Candidate, files: CandidateFiles) -> CoreMetadata:
         found: CoreMetadata = served if served.name == wheel.name else files.from_a_part(wheel, _own_metadata)
         return found
 
-    return metadata_from_note(files.noted("metadata", wheel.sha256, learn))
+    return metadata_from_note(files.noted("wheel-metadata", wheel.sha256, learn))
 
 
 def metadata_from_note(fields: list[object]) -> CoreMetadata:

@@ -5,6 +5,7 @@ None of it decides the image of an existing lock, so it may grow at any time.
 
 import re
 from dataclasses import dataclass
+from datetime import date
 from functools import cache
 from pathlib import Path
 
@@ -50,6 +51,24 @@ class RuntimeTraits:
     cdi_since: str | None = None
     zstd_since: str | None = None
     lazy_gzip_since: str | None = None
+
+
+@dataclass(frozen=True)
+class UndeclaredUse:
+    limit: str
+    before: date
+    why: str
+
+
+@dataclass(frozen=True)
+class HoldingFacts:
+    always_new: tuple[str, ...]
+    undeclared: dict[str, UndeclaredUse]
+
+
+@cache
+def holding_facts() -> HoldingFacts:
+    return read_facts(_HERE / "holding.yaml", HoldingFacts)
 
 
 @cache

@@ -1,0 +1,94 @@
+"""The holds on the Python packages that a cell asks of conda.
+
+Native libraries stay new. conda-forge states their bounds exactly, and they get most of the security fixes.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import date
+from typing import NamedTuple
+
+import rattler
+from packaging.version import InvalidVersion, Version
+
+from envkiln.base.versions import series
+from envkiln.lock.conda.solver import CondaSolver, admits, spec_name
+from envkiln.lock.holding.timeline import Era, Release, contemporary, era_of, series_began
+from envkiln.lock.holding.wishes import Wishes, is_always_new
+from envkiln.model.facts import frameworks
+from envkiln.model.lock import CondaPackage
+
+_IS_CAPPED = re.compile(r"<|(?<![>!])=|^[\w.-]+\s+\d")
+
+
+class CondaHold(NamedTuple):
+    name: str
+    version: Version
+    instead_of: str
+    era: Era
+
+    @property
+    def spec(self) -> str:
+        return f"{self.name} <={self.version}"
+
+
+def conda_holds(wishes: Wishes, packages: Sequence[CondaPackage], solver: CondaSolver) -> list[CondaHold]:
+    """Return the packages of a solution that are newer than the old releases which they are tied to."""
+    by_name, cell = {package.name: package for package in packages if package.is_for_python}, wishes.cell
+    lines = [line for line in wishes.own(cell.spec.conda) if spec_name(line) in by_name]
+    capped = {spec_name(line) for line in lines if _IS_CAPPED.search(line.rpartition("::")[2])} - {"python"}
+    dated = {spec_name(line) for line in wishes.dated(lines)}
+    if wishes.are_off or not (capped or dated):
+        return []
+    python, builds = by_name["python"].version, solver.builds_of(by_name)
+    releases = {name: list(_releases(builds.get(name, ()), python, name, lines)) for name in by_name}
+    leads = [(wishes.stated_era, name) for name in dated if wishes.stated_era]
+    for name in capped:
+        version = by_name[name].version
+        day = next((one.day for one in releases[name] if one.version == _parsed(version)), None)
+        if day and wishes.is_old(day):
+            leads += ((era_of(name, version, day), need) for need in by_name[name].needs)
+    axes = {package for axis in cell.frameworks for package in (frameworks()[axis].conda, frameworks()[axis].variant)}
+    seen, holds = {*axes, *(set(map(spec_name, cell.spec.conda)) - set(map(spec_name, lines)))}, []
+    while leads:
+        leads.remove(lead := min(leads))
+        era, name = lead
+        if name in seen or name not in by_name or is_always_new(name):
+            continue
+        seen.add(name)
+        if release := contemporary(releases[name], era, python):
+            later = era._replace(day=max(era.day, series_began(releases[name], release.version)))
+            leads += ((later, need) for need in by_name[name].needs)
+            if rattler.Version(by_name[name].version) > rattler.Version(str(release.version)):
+                holds.append(CondaHold(name, release.version, by_name[name].version, era))
+    return holds
+
+
+def _releases(
+    builds: Sequence[rattler.RepoDataRecord], python: str, name: str, lines: Sequence[str]
+) -> Iterator[Release]:
+    """A version is as old as its first build."""
+    days, usable = dict[Version, date](), set[Version]()
+    own = [line for line in lines if spec_name(line) == name]
+    for build in builds:
+        if (version := _parsed(str(build.version))) and not version.is_prerelease and build.timestamp:
+            days[version] = min(days.get(version, date.max), build.timestamp.date())
+            if _runs_on(build, python) and all(admits(line, str(version)) for line in own):
+                usable.add(version)
+    is_pure = any(build.subdir == "noarch" for build in builds)
+    yield from (Release(version, day, version in usable, is_pure) for version, day in days.items())
+
+
+def _runs_on(build: rattler.RepoDataRecord, python: str) -> bool:
+    return all(
+        admits(spec, python if spec.startswith("python ") else series(python))
+        for spec in build.depends
+        if spec.startswith(("python ", "python_abi "))
+    )
+
+
+def _parsed(version: str) -> Version | None:
+    with suppress(InvalidVersion):
+        return Version(version)
+    return None

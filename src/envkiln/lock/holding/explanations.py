@@ -1,0 +1,61 @@
+"""Says what the holds did, and what they could not do."""
+
+from collections.abc import Iterator
+
+from packaging.version import Version
+
+from envkiln.lock.holding.limit import Firmness
+from envkiln.lock.holding.pip_holds import PipHolds
+from envkiln.lock.holding.survey import Survey
+from envkiln.lock.holding.timeline import next_break
+from envkiln.lock.pip.finder import installable
+
+
+def held_by(holds: PipHolds) -> dict[str, str]:
+    """Return a line for each project that is older than its dependents allow, because of a hold."""
+    if not holds.ties:
+        return {}
+    survey, causes = holds.ties.survey, {}
+    for name, tie in holds.ties.tied.items():
+        version = survey.version(name)
+        has_moved = name in holds.preferred and version < holds.unheld.get(name, version)
+        could_be_later = any(one.is_usable and one.version > version for one in survey.releases(name))
+        if has_moved or (could_be_later and (name in holds.preferred or version <= tie.release.version)):
+            causes[name] = f"it goes with {tie.era.cause}"
+    causes |= {one.project: one.why for one in holds.limits.values() if one.why and one.project not in causes}
+    versions = {name: Version(one.version) for name, one in survey.pip.provided.items()}
+    versions |= {name: survey.version(name) for name in survey.solution}
+    newer = {name: _newer(survey, name, versions[name]) for name in causes if name in versions}
+    return {name: f"{name} is {versions[name]}, not {to.public}: {causes[name]}" for name, to in newer.items() if to}
+
+
+def _newer(survey: Survey, name: str, version: Version) -> Version | None:
+    """Return the newest release, if the packages that need this one would take any later release."""
+    listed = [one.version for one in installable(survey.pip.listed(name), survey.pip.python)]
+    later = [one for one in listed if Version(one.public) > Version(version.public)]
+    later = [one for one in later if not one.is_prerelease] or later
+    asked = survey.asked_of(name, survey.solution if name in survey.solution else ())
+    return max(later) if any(asked.contains(one, prereleases=True) for one in later) else None
+
+
+def notes_on_holds(holds: PipHolds) -> Iterator[str]:
+    if holds.has_given_up:
+        yield "the requirements could be met only with no package held back to the time of an old release"
+    if not (ties := holds.ties):
+        return
+    survey = ties.survey
+    for limit in holds.waived.values():
+        is_broken = limit.project in survey.solution and not limit.admits(survey.version(limit.project))
+        if limit.firmness == Firmness.HOLD and is_broken:
+            chosen = survey.solution[limit.project].candidate
+            yield f"the requirements need {chosen}, so it could not be held back ({limit.why})"
+    majors = {name: next_break(tie.release.version) for name, tie in ties.tied.items() if name in survey.kept}
+    far = [name for name, major in majors.items() if major and survey.version(name).major >= major]
+    if far := sorted(name for name in far if (name, "major") not in holds.waived):
+        yield (
+            f"the earlier pins of {', '.join(far)} were kept, and are much newer than {ties.tied[far[0]].era.cause}; "
+            "`envkiln lock --update` takes the versions of that time"
+        )
+    if ties.undated:
+        names = ", ".join(sorted(ties.undated))
+        yield f"the index gives no dates for {names}, so it could not be judged which releases go together"

@@ -1,0 +1,38 @@
+"""A bound that envkiln adds to a solve, and gives up if the requirements are against it."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+
+class Firmness(IntEnum):
+    """Of the limits that take part in a conflict, the least firm gives way."""
+
+    STAY_NEW = 0
+    """It keeps a package that is not tied to an old release at the version that it would have anyway."""
+    HOLD = 1
+    FLOOR = 2
+    """It keeps the solver from going back to releases that are older than any reason for it."""
+
+
+class Limit(NamedTuple):
+    project: str
+    bounds: str
+    firmness: Firmness
+    kind: str
+    """A project has at most one limit of a kind."""
+    why: str = ""
+    fallback: str = ""
+    """Wider bounds, which are tried before the limit is given up."""
+
+    def __str__(self) -> str:
+        return self.project + self.bounds
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.project, self.kind
+
+    def admits(self, version: Version) -> bool:
+        return SpecifierSet(self.bounds).contains(version, prereleases=True)

@@ -1,0 +1,147 @@
+"""The holds on pip's packages in one attempt at a solve.
+
+The cell is first solved without them. A package that is tied to an old release then gets the version of that time as a
+preference, which uv passes over if another package needs a later one. Only the step to a later major version is a
+limit, so that the other package goes back instead.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from packaging.version import Version
+
+from envkiln.base.log import log
+from envkiln.lock.holding.limit import Firmness, Limit
+from envkiln.lock.holding.rejections import against_prereleases, against_rejections
+from envkiln.lock.holding.survey import Survey
+from envkiln.lock.holding.ties import Tie, Ties
+from envkiln.lock.holding.timeline import contemporary, next_break
+from envkiln.model.facts import holding_facts
+
+_MOST_ROUNDS = 6
+"""Each round finds the dependencies of the older releases that the round before chose."""
+
+
+@dataclass
+class PipHolds:
+    preferred: dict[str, Version] = field(default_factory=dict)
+    limits: dict[tuple[str, str], Limit] = field(default_factory=dict)
+    waived: dict[tuple[str, str], Limit] = field(default_factory=dict)
+    ties: Ties | None = None
+    unheld: dict[str, Version] = field(default_factory=dict)
+    """The solution from before any package was held back by date."""
+    has_given_up: bool = False
+    _floors: dict[str, Limit] = field(default_factory=dict)
+    """These packages could not stay new beside a hold, and may go back this far."""
+    _rounds: int = 0
+
+    def constraints(self, provided: Collection[str]) -> list[Limit]:
+        """conda may move what it provides, so only holds apply to that."""
+        limits = [*self.limits.values(), *self._stay_new()]
+        return [limit for limit in limits if limit.firmness == Firmness.HOLD or limit.project not in provided]
+
+    def refine(self, survey: Survey) -> bool:
+        """Return whether the solution has packages that the holds now rule out, or would rather have older."""
+        if self.has_given_up or survey.wishes.are_off:
+            return False
+        return (
+            self._add(against_prereleases(survey), survey)
+            or self._add(against_rejections(survey, self.preferred), survey)
+            or self._hold_by_date(survey)
+        )
+
+    def give_way(self, involved: Collection[str], provided: Collection[str]) -> bool:
+        """Loosen the least firm of the limits that take part in a conflict. Return False if there is none."""
+        limits = [limit for limit in self.constraints(provided) if limit.project in involved]
+        if not limits:
+            return False
+        first = min(limits, key=lambda limit: (limit.firmness, limit.project))
+        log.debug("%s gives way", first)
+        if first.firmness == Firmness.STAY_NEW:
+            self._floors |= {one.project: self._floor(one) for one in limits if one.firmness == Firmness.STAY_NEW}
+        elif first.key not in self.limits:
+            del self.unheld[first.project]
+        elif first.fallback:
+            self.limits[first.key] = first._replace(bounds=first.fallback, fallback="")
+        else:
+            self.waived[first.key] = self.limits.pop(first.key)
+            # What went back only for its sake may stay new after all.
+            self._floors = {name: floor for name, floor in self._floors.items() if name not in involved}
+        return True
+
+    def give_up(self) -> bool:
+        """Drop all holds, so that a refusal is about the user's requirements alone. Return whether there were any."""
+        had_any = bool(self.preferred or self.limits)
+        if had_any:
+            self.preferred, self.limits, self.ties, self.has_given_up = {}, {}, None, True
+        return had_any
+
+    def moved_in(self, survey: Survey) -> set[str]:
+        """Return the projects that are older for a hold's sake, though they are not tied to an old release."""
+        lower = {name for name in self._floors if name in survey.solution and name in self.unheld}
+        lower = {name for name in lower if survey.version(name) < self.unheld[name]}
+        return lower | {project for project, kind in self.limits if kind == "extra"}
+
+    def _add(self, limits: Iterable[Limit], survey: Survey) -> bool:
+        new = [one for one in limits if one.key not in self.waived and self._is_news(one)]
+        self.limits |= {limit.key: limit for limit in new}
+        versions = {name: Version(one.version) for name, one in survey.pip.provided.items()}
+        versions |= {name: survey.version(name) for name in survey.solution}
+        return any(limit.project in versions and not limit.admits(versions[limit.project]) for limit in new)
+
+    def _is_news(self, limit: Limit) -> bool:
+        known = self.limits.get(limit.key)
+        return not known or known.bounds not in (limit.bounds, limit.fallback)
+
+    def _hold_by_date(self, survey: Survey) -> bool:
+        self.ties = ties = Ties(survey, self.moved_in(survey))
+        if self._rounds == _MOST_ROUNDS or not (ties.tied or ties.old_releases):
+            return False
+        if not self._rounds:
+            self.unheld = {name: survey.version(name) for name in survey.solution if survey.is_free(name)}
+        # In the first round the tied packages are still new, and their bounds are about to change.
+        dependents = [name for name in survey.solution if self._rounds or name not in ties.tied]
+        movable = {name: tie for name, tie in ties.tied.items() if tie.era.overrides_pins or name not in survey.kept}
+        targets = {name: self._target(survey, name, tie, dependents) for name, tie in movable.items()}
+        targets = {name: target for name, target in targets.items() if target <= self.unheld.get(name, target)}
+        is_new = any(survey.version(name) > target != self.preferred.get(name) for name, target in targets.items())
+        limits = [limit for name, tie in movable.items() for limit in _limits_of(survey, name, tie)]
+        self.preferred |= {name: target for name, target in targets.items() if is_new or name in self.preferred}
+        self._rounds += 1
+        return self._add([*limits, *_on_undeclared(survey, ties)], survey) or is_new
+
+    def _target(self, survey: Survey, name: str, tie: Tie, dependents: Iterable[str]) -> Version:
+        releases = survey.releases(name, tie.within & survey.asked_of(name, dependents))
+        return (contemporary(releases, tie.era, survey.pip.python.version) or tie.release).version
+
+    def _stay_new(self) -> Iterator[Limit]:
+        if not (self.ties and (self.preferred or self.limits)):
+            return
+        held = {*self.preferred, *(one.project for one in self.limits.values() if one.firmness == Firmness.HOLD)}
+        for name in sorted(self.unheld.keys() - held):
+            firmness = Firmness.FLOOR if name in self.ties.survey.of_features else Firmness.STAY_NEW
+            yield self._floors.get(name) or Limit(name, f">={self.unheld[name].public}", firmness, "new")
+
+    def _floor(self, limit: Limit) -> Limit:
+        assert self.ties
+        survey, eras = self.ties.survey, [*self.ties.old_releases.values(), *(t.era for t in self.ties.tied.values())]
+        then = contemporary(survey.releases(limit.project), min(eras), survey.pip.python.version) if eras else None
+        lowest = min(then.version, self.unheld[limit.project]) if then else self.unheld[limit.project]
+        return limit._replace(bounds=f">={lowest.public}", firmness=Firmness.FLOOR)
+
+
+def _limits_of(survey: Survey, name: str, tie: Tie) -> Iterator[Limit]:
+    usable = [release.version for release in survey.releases(name) if release.is_usable]
+    if (major := next_break(tie.release.version)) and max(usable).major >= major and not tie.is_loose:
+        yield Limit(name, f"<{major}", Firmness.HOLD, "major", f"it goes with {tie.era.cause}")
+    # uv would rather go back to an sdist that doesn't build than pass over a preference.
+    if survey.solution[name].candidate.is_wheel:
+        yield Limit(name, f">={min(usable).public}", Firmness.FLOOR, "wheels")
+
+
+def _on_undeclared(survey: Survey, ties: Ties) -> Iterator[Limit]:
+    eras = [*ties.old_releases.values(), *(tie.era for tie in ties.tied.values())]
+    for name, known in holding_facts().undeclared.items():
+        era = min(eras)
+        if era.day < known.before and name not in survey.capped and (era.overrides_pins or name not in survey.kept):
+            yield Limit(name, known.limit, Firmness.HOLD, "undeclared", f"code from {era.day.year} {known.why}")

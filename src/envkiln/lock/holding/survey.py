@@ -1,0 +1,178 @@
+"""A solution of pip's requirements, with the dates and bounds that say which of its packages have met."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from envkiln.lock.holding.timeline import Release
+from envkiln.lock.holding.wishes import Wishes
+from envkiln.lock.pip.candidate import CoreMetadata
+from envkiln.lock.pip.finder import installable, version_of
+from envkiln.lock.pip.interpreter import Interpreter
+from envkiln.lock.pip.solver import PipSolution, PipSolver, asked_versions
+from envkiln.spec.language.requirements import requirement_name
+
+_FOR_ITS_DEVELOPERS = re.compile(
+    r"(^|-)(dev(el\w*)?|test(s|ing)?|docs?|documentation|lint\w*|quality|style|typ(es|ing)|mypy|ci|bench\w*"
+    r"|examples?|build|release)(-|$)"
+)
+_UNIONS = ("all", "complete", "full")
+_EXTRA = re.compile(r"""extra\s*==\s*["']([^"']+)""")
+
+
+@dataclass(frozen=True)
+class Survey:
+    wishes: Wishes
+    pip: PipSolver
+    solution: PipSolution
+    wanted: Sequence[str]
+    limits: Sequence[str]
+    """The constraints of the solve, apart from the holds."""
+    kept: Collection[str]
+    """The projects that have a pin in the lock already."""
+    versions_before: dict[str, Version]
+    is_allowed: Callable[[str, Version], bool]
+    """Whether conda's packages can do with that version of a project that it provides."""
+
+    def version(self, project: str) -> Version:
+        return self.solution[project].candidate.version
+
+    def was_lowered(self, project: str, version: Version) -> bool:
+        """Pins that were chosen beside a later release of it say nothing about this one."""
+        return self.versions_before.get(project, version) > version
+
+    @cached_property
+    def own_lines(self) -> list[str]:
+        return [*self.wishes.own([*self.wanted, *self.limits])]
+
+    @cached_property
+    def requested(self) -> set[str]:
+        return set(map(requirement_name, self.wishes.own(self.wanted))) & self.solution.keys()
+
+    @cached_property
+    def of_features(self) -> set[str]:
+        """The features' projects, and what those need."""
+        spec, own = self.wishes.cell.spec, set(self.own_lines)
+        lines = (line for line in (*spec.pip.wanted, *spec.pip_dependencies_of) if line not in own)
+        found = [name for name in map(requirement_name, lines) if name in self.solution]
+        for name in found:
+            found += (need for need in self.solution[name].needs if need not in found)
+        return set(found)
+
+    @cached_property
+    def named_by_features(self) -> set[str]:
+        lines = self.wishes.cell.spec.pip.wanted
+        return set(map(requirement_name, lines)) - set(map(requirement_name, self.own_lines))
+
+    @cached_property
+    def capped(self) -> dict[str, SpecifierSet]:
+        """The projects whose later versions the user rules out."""
+        names = set(map(requirement_name, self.own_lines)) & self.solution.keys()
+        asked = {name: asked_versions(name, self.own_lines, self.pip.python) for name in sorted(names)}
+        return {
+            name: bounds
+            for name, bounds in asked.items()
+            if any(bound.operator in ("==", "===", "~=", "<", "<=") for bound in bounds)
+        }
+
+    def is_pinned(self, project: str) -> bool:
+        bounds = self.capped.get(project, ())
+        return any(bound.operator in ("==", "===") and not bound.version.endswith("*") for bound in bounds)
+
+    def is_free(self, project: str) -> bool:
+        """Whether an index, or conda, could give it in another version."""
+        is_fixed = project in self.pip.provided and self.pip.other_versions(project) in ([], ())
+        return not (is_fixed or self.is_pinned(project) or self.solution[project].candidate.direct)
+
+    def asked_of(self, project: str, dependents: Iterable[str]) -> SpecifierSet:
+        """Return what the cell's lines and those packages ask of a project."""
+        lines = (
+            line
+            for name in dependents
+            if project in self.solution[name].needs
+            for line in self.solution[name].metadata.requirements_on(project)
+        )
+        asked = asked_versions(project, [*self.wanted, *self.limits], self.pip.python)
+        for line in lines:
+            is_met = line.specifier.contains(self.version(project), prereleases=True)
+            if is_met and (self.pip.python.applies(line) or _extra_of(line)):
+                asked &= line.specifier
+        return asked
+
+    def read_ahead(self, projects: Iterable[str]) -> None:
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(self.pip.files.finder.files, projects))
+
+    def releases(self, project: str, within: SpecifierSet | None = None) -> list[Release]:
+        """Return its final releases that the index gives a date for."""
+        return [
+            one._replace(is_usable=one.is_usable and (not within or within.contains(one.version)))
+            for one in self._releases[project] or self._read_releases(project)
+        ]
+
+    def day_of(self, project: str) -> date | None:
+        public = Version(self.version(project).public)
+        return next((one.day for one in self.releases(project) if Version(one.version.public) == public), None)
+
+    def has_later(self, project: str) -> bool:
+        version = Version(self.version(project).public)
+        listed = installable(self.pip.listed(project), self.pip.python)
+        return any(not one.version.is_prerelease and Version(one.version.public) > version for one in listed)
+
+    def has_choice(self, project: str) -> bool:
+        return len({one.version.public for one in self.pip.listed(project)}) > 1
+
+    @cached_property
+    def _releases(self) -> defaultdict[str, list[Release]]:
+        return defaultdict(list)
+
+    def _read_releases(self, project: str) -> list[Release]:
+        days: dict[Version, str] = {}
+        for file in self.pip.files.finder.files(project):
+            if file.uploaded and not file.is_yanked and (version := version_of(file.name, project)):
+                days[version] = min(days.get(version, file.uploaded), file.uploaded)
+        wheels = {one.version: one for one in installable(self.pip.listed(project), self.pip.python) if one.is_wheel}
+        usable: Collection[Version] = wheels
+        if project in self.pip.provided:
+            others = self.pip.other_versions(project)
+            offered = (one for one in (wheels if others is None else others) if self.is_allowed(project, one))
+            usable = {*offered, Version(self.pip.provided[project].version)}
+        self._releases[project] = [
+            Release(one, date.fromisoformat(day[:10]), one in usable, one in wheels and not wheels[one].is_compiled)
+            for one, day in sorted(days.items())
+            if not one.is_prerelease
+        ]
+        return self._releases[project]
+
+
+def optional_bounds(metadata: CoreMetadata, python: Interpreter) -> dict[str, list[SpecifierSet]]:
+    """Return the projects that a package names in its extras for users, each with the bounds of those extras."""
+    found: dict[str, dict[str, list[SpecifierSet]]] = defaultdict(lambda: defaultdict(list))
+    for requirement, extra in _in_extras(metadata, python):
+        kind = "developers" if _FOR_ITS_DEVELOPERS.search(extra) else "union" if extra in _UNIONS else "users"
+        found[canonicalize_name(requirement.name)][kind].append(requirement.specifier)
+    # An extra such as `all` may take in the developers' tools too.
+    chosen = {name: by["users"] or ([] if by["developers"] else by["union"]) for name, by in found.items()}
+    return {name: bounds for name, bounds in chosen.items() if bounds}
+
+
+def _in_extras(metadata: CoreMetadata, python: Interpreter) -> Iterator[tuple[Requirement, str]]:
+    for line in metadata.requires:
+        if extra := _EXTRA.search(line):
+            with suppress(InvalidRequirement):
+                if python.applies(requirement := Requirement(line), extra[1]):
+                    yield requirement, canonicalize_name(extra[1])
+
+
+def _extra_of(requirement: Requirement) -> bool:
+    return bool(_EXTRA.search(str(requirement.marker)))

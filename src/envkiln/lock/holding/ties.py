@@ -1,0 +1,141 @@
+"""Finds the packages of a solution that are tied to an old release, and the time of each."""
+
+import heapq
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+
+from envkiln.lock.holding.survey import Survey, optional_bounds
+from envkiln.lock.holding.timeline import Era, Release, contemporary, era_of, series_began
+from envkiln.lock.holding.wishes import is_always_new
+from envkiln.model.facts import holding_facts
+from envkiln.spec.language.requirements import requirement_name
+
+
+class Tie(NamedTuple):
+    era: Era
+    release: Release
+    """The one that it would have, if the packages that are not tied asked nothing of it."""
+    within: SpecifierSet
+    is_loose: bool
+    """Whether it is only an optional part that came along, which is not worth holding another package back for."""
+
+
+class _Lead(NamedTuple):
+    era: Era
+    is_loose: bool
+    project: str
+
+
+@dataclass
+class Ties:
+    survey: Survey
+    moved: Collection[str]
+    """The projects that a hold has made older. Each is now an old release itself."""
+    old_releases: dict[str, Era] = field(default_factory=dict)
+    tied: dict[str, Tie] = field(default_factory=dict)
+    undated: set[str] = field(default_factory=set)
+    """These would count, and their index gives no dates."""
+
+    def __post_init__(self) -> None:
+        survey, leads = self.survey, list[_Lead]()
+        if stated := survey.wishes.stated_era:
+            for name in set(map(requirement_name, survey.wishes.dated(survey.wanted))) & survey.solution.keys():
+                leads += [_Lead(stated, False, name)] if survey.is_free(name) else self._leads(name, stated)
+        pins = [name for name in survey.capped if survey.is_pinned(name)]
+        self._follow(leads := [*leads, *self._from(pins)])
+        # What is tied already has its time. Its own, earlier date would otherwise pull the rest further back.
+        if more := self._from(name for name in self._pushed_back() if name not in (*pins, *self.tied)):
+            self._follow([*leads, *more])
+
+    def _pushed_back(self) -> Iterator[str]:
+        """Yield the packages that may be old for a range's, a pin's or a hold's sake."""
+        survey = self.survey
+        for name, chosen in survey.solution.items():
+            needs_a_pin = name in survey.requested and not survey.capped.keys().isdisjoint(chosen.needs)
+            if name in survey.capped or needs_a_pin or name in self.moved:
+                yield name
+
+    def _from(self, suspects: Iterable[str]) -> list[_Lead]:
+        """Note which of them are old releases, and return what is tied to those directly."""
+        self.survey.read_ahead(names := [name for name in suspects if self._may_matter(name)])
+        self.old_releases |= (old := {name: era for name in names if (era := self._own_era(name))})
+        return [lead for name, era in old.items() for lead in self._leads(name, era)]
+
+    def _may_matter(self, name: str) -> bool:
+        """If it leaves nothing to hold back, no index is asked for its date."""
+        survey = self.survey
+        undeclared = holding_facts().undeclared.keys() & {*survey.solution, *survey.pip.provided}
+        movable = undeclared.difference(survey.kept, survey.capped)
+        movable.update(filter(self._may_be_held, self._neighbours(name)))
+        return bool(movable) and not survey.solution[name].candidate.direct
+
+    def _own_era(self, name: str) -> Era | None:
+        survey, version = self.survey, self.survey.version(name)
+        if not (day := survey.day_of(name)):
+            self.undated |= {name} if survey.has_later(name) and not survey.releases(name) else set()
+            return None
+        if not (survey.wishes.is_old(day) and (survey.is_pinned(name) or survey.has_later(name))):
+            return None
+        return era_of(name, version, day, overrides_pins=survey.was_lowered(name, version))
+
+    def _neighbours(self, name: str) -> Iterator[str]:
+        yield from self.survey.solution[name].needs
+        yield from self._optional(name)
+        yield from self._add_ons(name)
+
+    def _optional(self, name: str) -> dict[str, list[SpecifierSet]]:
+        solution = self.survey.solution
+        named = optional_bounds(solution[name].metadata, self.survey.pip.python)
+        return {other: bounds for other, bounds in named.items() if other in solution and other != name}
+
+    def _add_ons(self, name: str) -> Iterator[str]:
+        """Yield what its own makers build on it with no lower bound, since they test only their current releases."""
+        maker = self.survey.solution[name].metadata.maker
+        for other, chosen in self.survey.solution.items() if maker else ():
+            if chosen.metadata.maker == maker and name in chosen.needs:
+                bounds = (bound for line in chosen.metadata.requirements_on(name) for bound in line.specifier)
+                if not any(bound.operator in (">", ">=", "==", "~=") for bound in bounds):
+                    yield other
+
+    def _leads(self, name: str, era: Era) -> Iterator[_Lead]:
+        firm = {*self.survey.solution[name].needs, *self.survey.requested}
+        yield from (_Lead(era, other not in firm, other) for other in self._neighbours(name))
+
+    def _may_be_held(self, name: str) -> bool:
+        survey = self.survey
+        return not is_always_new(name) and name not in survey.named_by_features and survey.is_free(name)
+
+    def _follow(self, leads: list[_Lead]) -> None:
+        """The earliest time wins, since a later release states its lower bounds and an earlier one knew no upper."""
+        survey, seen = self.survey, set[str]()
+        survey.read_ahead(survey.solution if leads else ())
+        heapq.heapify(leads := [*leads])
+        while leads:
+            era, is_loose, name = heapq.heappop(leads)
+            is_settled = name in self.old_releases and self.old_releases[name].day <= era.day
+            if name in seen or is_settled or not self._may_be_held(name):
+                continue
+            seen.add(name)
+            releases = survey.releases(name, within := self._within(name))
+            self.undated |= set() if releases or not survey.has_choice(name) else {name}
+            if release := contemporary(releases, era, survey.pip.python.version):
+                self.tied[name] = Tie(era, release, within, is_loose)
+                # A release that had to be later than that time needs the dependencies of its own.
+                later = era._replace(day=max(era.day, series_began(releases, release.version)))
+                for need in survey.solution[name].needs:
+                    heapq.heappush(leads, _Lead(later, is_loose, need))
+
+    def _within(self, name: str) -> SpecifierSet:
+        """Return the bounds that the user and the pinned releases set, in their extras too."""
+        survey = self.survey
+        pinned = [other for other in survey.solution if other in survey.capped]
+        within = survey.asked_of(name, pinned)
+        versions = [release.version for release in survey.releases(name, within) if release.is_usable]
+        for other in self.old_releases.keys() & pinned:
+            bounds = self._optional(other).get(name, ())
+            if admitted := [version for version in versions if any(one.contains(version) for one in bounds)]:
+                within &= SpecifierSet(f">={min(admitted).public},<={max(admitted).public}")
+        return within

@@ -1,0 +1,58 @@
+"""What a cell's own lines say of time: which are old pins, and which `as_of` is meant for."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from functools import cached_property
+
+from packaging.utils import canonicalize_name
+
+from envkiln.base import shipped
+from envkiln.base.globs import is_among
+from envkiln.lock.holding.timeline import OLD_AFTER, Era
+from envkiln.model.facts import holding_facts
+from envkiln.model.lock import Lock
+from envkiln.spec.cell import Cell
+from envkiln.spec.language.document import Text
+from envkiln.spec.language.model import ABSENT
+
+
+@dataclass(frozen=True)
+class Wishes:
+    cell: Cell
+
+    @property
+    def are_off(self) -> bool:
+        return self.cell.spec.as_of == ABSENT
+
+    @cached_property
+    def stated_era(self) -> Era | None:
+        as_of = self.cell.spec.as_of
+        return Era(date.fromisoformat(as_of), f"`as_of: {as_of}`", True) if as_of and not self.are_off else None
+
+    def is_old(self, day: date) -> bool:
+        now = datetime.now(UTC)
+        return day < min(self.cell.spec.cutoff or now, now).date() - OLD_AFTER
+
+    def own(self, lines: Iterable[str]) -> list[Text]:
+        """Leave out the lines that envkiln or a feature added."""
+        typed = (line for line in lines if isinstance(line, Text) and line.origin not in self._of_features)
+        return [line for line in typed if not line.origin.file.is_relative_to(shipped.EDITIONS)]
+
+    def dated(self, lines: Iterable[str]) -> list[Text]:
+        """`as_of` is for the imported lines. If nothing is imported, it is for all of the user's own."""
+        files = self.cell.spec.user_files
+        return [line for line in self.own(lines) if self.stated_era and (not files or line.origin.file in files)]
+
+    @cached_property
+    def _of_features(self) -> set[object]:
+        return {line.origin for part in self.cell.composition.from_features for line in (*part.pip, *part.conda)}
+
+
+def is_own_lock(cell: Cell, old: Lock) -> bool:
+    """A lock keeps its pins, and so does what a cell extends. A sibling's were chosen beside other packages."""
+    return old.cell == cell.name or bool(cell.extends)
+
+
+def is_always_new(name: str) -> bool:
+    return is_among(canonicalize_name(name), holding_facts().always_new)
