@@ -10,6 +10,7 @@ from envkiln.base.formatting import counted
 from envkiln.judge.audit.evidence.importance import family_of
 from envkiln.judge.audit.evidence.known import is_optional
 from envkiln.judge.audit.evidence.scanned_file import tried_names
+from envkiln.judge.testing.failure import lacks_the_driver
 from envkiln.judge.testing.package import TestedPackage
 from envkiln.sandbox.bubblewrap import Outcome
 
@@ -27,7 +28,6 @@ _BROKEN_COMMAND = re.compile(
 )
 _LOST_NAME = re.compile(r"ImportError: cannot import name|AttributeError: (module|`np\.)")
 _UNLOADED = re.compile("cannot open shared object|crashed")
-NEEDS_THE_DRIVER = re.compile(r"lib(cuda|nvidia-\w+|nvcuvid)\.so")
 
 
 class Attempt(NamedTuple):
@@ -59,7 +59,7 @@ class DeepTest:
         if len(attempts) < len(self.parts):
             return False, f"it ended with status {outcome.status} after {len(attempts)} parts. {outcome.stderr}".strip()
         failed = [one for one in attempts if one.failure and (one.kind, one.failure) != ("command", "no end")]
-        for_gpus = [one for one in failed if NEEDS_THE_DRIVER.search(one.failure)]
+        for_gpus = [one for one in failed if lacks_the_driver(one.failure)]
         broken = [one for one in failed if one not in for_gpus and self._is_broken(one, attempts)]
         optional = [one for one in failed if one not in (*for_gpus, *broken)]
         lines = [*_listed("broken", broken), *_listed("optional", optional), *_listed("needs a GPU", for_gpus)]

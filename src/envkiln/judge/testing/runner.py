@@ -14,7 +14,7 @@ from envkiln.base.archives.trees import resolved, within
 from envkiln.base.errors import InputError, Stopped
 from envkiln.base.platforms import default_jobs
 from envkiln.base.progress import Reporter
-from envkiln.judge.testing.deep import NEEDS_THE_DRIVER
+from envkiln.judge.testing.failure import lacks_the_driver
 from envkiln.judge.testing.start import check_start
 from envkiln.judge.testing.subject import Subject
 from envkiln.judge.testing.suite import Case, cases_for
@@ -72,21 +72,21 @@ class Runner:
         else:
             with self.reporter.task(f"{case.group}: {case.name}"):
                 has_passed, message = self._verdict(case)
-            status = "passed" if has_passed else "failed"
-            if case.group == "import" and NEEDS_THE_DRIVER.search(message) and not gpu_mounts():
-                status, message = "not checked", "it links to NVIDIA's driver, and this host has no GPU"
+            status = "not checked" if has_passed is None else "passed" if has_passed else "failed"
+            if case.group in ("import", "call") and lacks_the_driver(message) and not gpu_mounts():
+                status, message = "not checked", "it needs NVIDIA's driver, and this host has no GPU"
         seconds = round(time.monotonic() - start, 2)
         return CheckResult(subject.name, subject.image.platform, case.group, case.name, status, message, seconds)
 
     def _gets_gpus(self, case: Case) -> bool:
-        may_use_them = case.group in ("import", "deep") and self.subject.axes["cuda"] != ABSENT
+        may_use_them = case.group in ("import", "deep", "call") and self.subject.axes["cuda"] != ABSENT
         return (case.needs_a_gpu or may_use_them) and bool(gpu_mounts())
 
     def _has(self, path: str) -> bool:
         return resolved(path, self.subject.root.tree) in self.subject.root.tree
 
-    def _verdict(self, case: Case) -> tuple[bool, str]:
-        limit = TIMEOUT_SECONDS_ON_A_GPU if case.needs_a_gpu else TIMEOUT_SECONDS
+    def _verdict(self, case: Case) -> tuple[bool | None, str]:
+        limit = TIMEOUT_SECONDS_ON_A_GPU if case.needs_a_gpu else case.seconds_allowed or TIMEOUT_SECONDS
         timer = threading.Timer(limit, (late := threading.Event()).set)
         timer.daemon = True
         timer.start()

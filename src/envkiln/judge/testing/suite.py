@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from envkiln.base.errors import InputError, Origin, suggest
+from envkiln.judge.testing.call import SECONDS_FOR_A_CALL, call_command, call_verdict
+from envkiln.judge.testing.call_table import calls_beside, calls_that_apply
 from envkiln.judge.testing.deep import DeepTest
 from envkiln.judge.testing.subject import Subject
 from envkiln.model.editions import editions
@@ -16,7 +18,7 @@ from envkiln.spec.language.model import ABSENT, Contents
 from envkiln.spec.language.source import Check
 from envkiln.spec.merge import Spec, merge
 
-USUAL_GROUPS = ("start", "import", "deep", "compute", "feature")
+USUAL_GROUPS = ("start", "import", "deep", "call", "compute", "feature")
 """Any other group of checks is a profile's."""
 _PROFILES = Path(__file__).parent / "profiles"
 _ANY_PLATFORM = "any"
@@ -39,7 +41,9 @@ class Case:
     user: str | None = None
     env: Mapping[Text, Text | None] = field(default_factory=dict)
     needs_a_gpu: bool = False
-    verdict: Callable[[Outcome], tuple[bool, str]] = _by_status
+    verdict: Callable[[Outcome], tuple[bool | None, str]] = _by_status
+    """Says whether it passed, or None if it was not checked, and what there is to say."""
+    seconds_allowed: int | None = None
 
 
 def cases_for(subject: Subject, profiles: Sequence[str]) -> Iterator[Case]:
@@ -52,11 +56,21 @@ def cases_for(subject: Subject, profiles: Sequence[str]) -> Iterator[Case]:
     for package in subject.packages:
         if (deep := DeepTest(package, subject.root.path)).parts:
             yield Case("deep", f"the parts of {package.name}", deep.command("python3"), first, verdict=deep.verdict)
+    yield from _of_calls(subject, first)
     if subject.axes["python"] != ABSENT:
         yield from _of_checks("compute", everywhere.checks, first)
     yield from _of_checks("feature", subject.checks, None)
     for group, setting in settings.items():
         yield from _of_checks(group, setting.checks, setting)
+
+
+def _of_calls(subject: Subject, setting: Spec | None) -> Iterator[Case]:
+    versions = {name: one.version for name, one in subject.distributions.items()}
+    for name, call in calls_that_apply(versions, subject.tried, calls_beside(subject.matrix)).items():
+        title, command = f"{name} {call.does}", call_command(call)
+        yield Case(
+            "call", title, command, setting, env=call.env, verdict=call_verdict, seconds_allowed=SECONDS_FOR_A_CALL
+        )
 
 
 def _of_checks(group: str, checks: Mapping[Text, Check], setting: Spec | None) -> Iterator[Case]:
