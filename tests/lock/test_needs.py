@@ -1,8 +1,12 @@
 """What `lock` does about needs that no metadata states, and that it makes real packages work."""
 
+import re
+
 import pytest
 
-from support.made_up import files_of
+from envkiln.spec.needs import needs_beside
+from support.made_up import files_of, in_edition
+from support.stacks import conda_cudas
 
 OWN = "own: {when: lib<2, limits: [inner<2], programs: {rclone: rclone}, why: it is so}"
 
@@ -19,11 +23,88 @@ def test_a_users_entry_limits_the_solve_and_a_change_to_it_makes_the_lock_stale(
 
 
 @pytest.mark.parametrize(
-    "text", ["own: {when: lib, why: no need}", "own: text", "own: {when: '>>', limits: [a], why: x}"]
+    "text",
+    [
+        "own: {when: lib, why: no need}",
+        "own: text",
+        "own: {when: '>>', limits: [a], why: x}",
+        "own: {when: lib, files: {/etc/../../x: text}, why: x}",
+        "own: {when: lib, gpu_libraries: [libz.so.1], why: x}",
+        "own: {when: lib, data: {fetch: get, found_at: data}, why: x}",
+    ],
 )
 def test_a_wrong_entry_is_refused_at_its_line(made_up, text):
     made_up.write("needs.yaml", f"\n{text}")
     assert "needs.yaml:2:" in made_up.envkiln("lock", status=2).stderr
+
+
+def test_a_file_from_before_the_later_keys_keeps_its_hash(tmp_path):
+    (tmp_path / "needs.yaml").write_text(OWN)
+    assert (
+        needs_beside(tmp_path / "matrix.yaml").own_hash
+        == "2221fd29a3001dbce4c8e999d0c5092d28d5169295b5dffaa09aaafad067eb03"
+    )
+
+
+SETTINGS = """
+one: {when: lib, variables: {MUJOCO_GL: egl, PYOPENGL_PLATFORM: egl}, files: {/etc/icd.json: ours}, why: it is so}
+two: {when: lib, variables: {NVIDIA_DRIVER_CAPABILITIES: graphics}, only_for_gpus: true, why: it is so}
+"""
+_NAMES = ("MUJOCO_GL", "PYOPENGL_PLATFORM", "NVIDIA_DRIVER_CAPABILITIES")
+
+
+@pytest.mark.parametrize(
+    ("keys", "values", "text"),
+    [
+        ("cuda: 12.8", ["egl", "egl", "compute,utility,graphics"], "ours"),
+        ("env: {MUJOCO_GL: osmesa}\nfiles: {/etc/icd.json: {text: mine}}", ["osmesa", None, None], "mine"),
+    ],
+)
+def test_needed_variables_and_files_reach_the_image_and_the_users_own_win(made_up, repository, keys, values, text):
+    conda_cudas(repository)
+    repository.wheel("lib")
+    made_up.write("needs.yaml", SETTINGS)
+    made_up.extend(f"pip: [lib]\n{keys}")
+    made_up.envkiln("build")
+    project = made_up.project
+    assert [*map(project.images.last(project.cells()[0]).env.get, _NAMES)] == values
+    assert files_of(made_up)["etc/icd.json"] == text
+
+
+def test_a_released_edition_gets_no_variable_and_is_told(made_up, repository):
+    repository.wheel("lib")
+    made_up.write("needs.yaml", SETTINGS)
+    in_edition(made_up, 2)
+    made_up.extend("pip: [lib]")
+    assert "lib needs egl in MUJOCO_GL" in made_up.envkiln("lock").stdout
+    assert "needed_" not in made_up.lock_file.read_text()
+
+
+def test_an_optional_need_is_met_for_a_package_that_an_extra_names(made_up, repository):
+    repository.wheel("lib")
+    repository.wheel("gym", requires=['lib; extra == "physics"'])
+    repository.wheel("app", requires=["lib"])
+    made_up.write("needs.yaml", "own: {when: lib, variables: {BACK_END: egl}, optional: true, why: it is so}")
+    made_up.extend("pip: [app]")
+    assert "BACK_END" not in made_up.envkiln("lock").stdout
+    made_up.edit("app", "'gym[physics]'")
+    assert "BACK_END is egl for lib" in made_up.envkiln("lock").stdout
+
+
+def test_following_the_warning_about_data_puts_it_into_the_image_and_ends_the_warning(with_shell, repository):
+    repository.wheel("lib")
+    data = "{variable: LIB_DATA, fetch: 'echo \"a: b\" >$LIB_DATA/words', found_at: [$LIB_DATA/words]}"
+    with_shell.write("needs.yaml", f"own: {{when: lib, why: downloads its words, data: {data}}}")
+    with_shell.extend("pip: [lib]")
+    (advice,) = re.findall(r"lib downloads its words; .* add `(.*)`", with_shell.envkiln("lock").stderr)
+    with_shell.envkiln("build")
+    assert advice in with_shell.envkiln("audit").stdout
+    # This base has no chmod.
+    with_shell.extend(advice.replace("}, run:", "}\nrun:").replace("chmod", "echo"))
+    assert "its words" not in with_shell.envkiln("lock").stderr
+    with_shell.envkiln("build")
+    assert files_of(with_shell)["opt/data/lib/words"] == "a: b\n"
+    assert "its words" not in with_shell.envkiln("audit").stdout
 
 
 def test_the_audit_sees_two_conda_packages_with_one_path_in_our_own_image(made_up, repository):

@@ -146,3 +146,10 @@ def fatbin(code=(), ptx=(), payload=b"\0" * 8):
 def binary_at(path):
     size = path.stat().st_size
     return read_binary(lambda offset: Span(path, size - offset, offset).chunks(), size)
+
+
+def opening(names, gpu_code):
+    """C source whose `f` opens these libraries by name, and returns 0 if it finds one."""
+    section = f'__attribute__((section(".nv_fatbin"))) const unsigned char code[] = {{{",".join(map(str, gpu_code))}}};'
+    tries = "".join(f'if (dlopen("{name}", RTLD_NOW)) return 0; ' for name in names)
+    return f"#include <dlfcn.h>\n{section if gpu_code else ''}\nint f(void) {{ {tries}return 1; }}"

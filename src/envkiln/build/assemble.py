@@ -117,7 +117,7 @@ class CellBuild:
         made = self.provider.layers(self.recipes)
         activated = {name: value for layer in made for name, value in layer.notes.env.items()}
         layers = [(recipe, layer) for recipe, layer in zip(self.recipes, made, strict=True) if not layer.notes.is_empty]
-        config = image_config(self.cell, self.base, layers, activated)
+        config = image_config(self.cell, self.lock, self.base, layers, activated)
         parent = self._built_parent
         return BuiltImage(
             cell=self.cell,

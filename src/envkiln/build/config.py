@@ -8,6 +8,7 @@ from envkiln.base.archives.entry import EPOCH
 from envkiln.image.labels import REPRODUCIBLE, TITLE, USES
 from envkiln.image.oci import Image
 from envkiln.layers.cached import CachedLayer
+from envkiln.model.lock import Lock
 from envkiln.plan.environment import final_env
 from envkiln.plan.recipes import BaseLayer, Recipe
 from envkiln.plan.references import as_meant
@@ -17,7 +18,11 @@ _CREATED = datetime.fromtimestamp(EPOCH, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def image_config(
-    cell: Cell, base: Image | None, layers: Sequence[tuple[Recipe, CachedLayer]], activated: Mapping[str, str]
+    cell: Cell,
+    lock: Lock,
+    base: Image | None,
+    layers: Sequence[tuple[Recipe, CachedLayer]],
+    activated: Mapping[str, str],
 ) -> dict[str, Any]:
     spec = cell.spec
     inherited: dict[str, Any] = dict(base.settings) if base else {"Cmd": ["/bin/bash"]}
@@ -31,7 +36,9 @@ def image_config(
     labels = {TITLE: cell.name, REPRODUCIBLE: str(cell.is_reproducible).lower()}
     labels |= {USES: " ".join(spec.uses)} if spec.uses else {}
     settings: dict[str, Any] = {
-        "Env": [f"{name}={value}" for name, value in final_env(cell, base.env if base else {}, activated).items()],
+        "Env": [
+            f"{name}={value}" for name, value in final_env(cell, base.env if base else {}, activated, lock).items()
+        ],
         "Cmd": list(spec.command),
         "Entrypoint": list(spec.entrypoint or ()),
         "ExposedPorts": (inherited.get("ExposedPorts") or {}) | {port: {} for port in spec.ports},

@@ -137,4 +137,4 @@ def inputs_hash(cell: Cell, lock: Lock, local: LocalInputs) -> str:
     recipes = [recipe.key for recipe in plan(cell, lock, local)]
     if (extended := cell.parent_cell) and (parent := cell.parent):
         recipes.append(inputs_hash(extended, parent.lock, read_local_inputs(extended, parent.lock)))
-    return fingerprint(lock.base, recipes, cell.spec.compression, image_config(cell, None, (), {}))
+    return fingerprint(lock.base, recipes, cell.spec.compression, image_config(cell, lock, None, (), {}))

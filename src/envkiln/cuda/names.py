@@ -11,6 +11,7 @@ from envkiln.base.facts import read_facts
 class CudaNames:
     packages: tuple[str, ...]
     driver_libraries: tuple[str, ...]
+    toolkit_files: tuple[str, ...]
     optional_kernels: tuple[str, ...]
     opaque_kernels: tuple[str, ...]
     main_kernels: tuple[str, ...]

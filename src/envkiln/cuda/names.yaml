@@ -10,6 +10,9 @@ packages:
 driver_libraries:
   [libcuda.so*, libnvidia-*, libnvcuvid.so*, libnvoptix.so*, libcudadebugger.so*, libGLX_nvidia.so*, libnvdla_*]
 
+# Where NVIDIA's own tools lie in an image whose package manager the audit doesn't know. They try many libraries.
+toolkit_files: ["/usr/local/cuda*", /opt/nvidia/*, /opt/hpcx/*]
+
 # Libraries whose kernels only some GPUs, or a few operations, use.
 optional_kernels:
   ["*/libcusparseLt*", "*nvshmem*", "*/libcudnn_engines*", "*/libcudnn_ext*", "*/libmagma*", "*/libtorch_cuda_linalg*",

@@ -1,5 +1,6 @@
 """Reads an ELF file of any size from a stream, in bounded memory."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from isal import isal_zlib
 
 from envkiln.cuda.kernels import Kernels
+from envkiln.cuda.libraries import GpuBinary
 from envkiln.image.elf import BadElf, Elf, ElfReader
 from envkiln.image.embedded import Embedded, in_binary
 from envkiln.image.fatbin import SECTION, FatbinScanner
@@ -24,6 +26,8 @@ _KNOWS_NUMPY_2 = b"numpy._core._multiarray_umath"
 """Both come from `import_array()` in NumPy's C headers. Rust's bindings, which serve both, lack the `%x`."""
 _STARTS_MODULE = b"PyInit_"
 _TEXTS = (_USES_NUMPY, _KNOWS_NUMPY_2, _STARTS_MODULE)
+_NVIDIA_SONAME = re.compile(rb"[^\w ](lib(?:cu|nv|nccl|npp)\w{0,40}\.so(?:\.\d+)+)\0")
+"""A whole string, or the end of a path. A name after a space is only part of a message."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,12 +42,18 @@ class Binary:
     symbols: Symbols | None = None
     """None if they can't be read."""
     embedded: tuple[Embedded, ...] = ()
+    nvidia_names: tuple[str, ...] = ()
+    """The sonames like NVIDIA's among its strings, other than its own and those that it links to."""
+
+    def as_a_gpu_binary(self, name: str) -> GpuBinary:
+        return GpuBinary(name, self.elf.needed, self.nvidia_names, bool(self.kernels), bool(self.elf.runpath))
 
 
-def read_binary(chunks: Chunks, size: int) -> Binary | None:
+def read_binary(chunks: Chunks, size: int, *, with_symbols: bool = True) -> Binary | None:
     """None for an ELF file that is not a program or a shared library. Raises `BadElf`."""
     kept, fatbins = _Kept(chunks), FatbinScanner()
     dynamic, checksum, texts, seam = range(0), 0, set(), b""
+    names: set[str] = set()
     for index, chunk in enumerate(chunks(0)):
         kept.chunks[index] = chunk
         if not index:
@@ -57,6 +67,7 @@ def read_binary(chunks: Chunks, size: int) -> Binary | None:
         fatbins.feed(chunk)
         if not (was_inside and fatbins.is_inside):
             seam += chunk[:64]
+            names.update(_nvidia_sonames(seam), _nvidia_sonames(chunk))
             texts |= {text for text in _TEXTS if text in chunk or text in seam}
         seam = chunk[-64:]
     elf, kernels = reader.elf(), fatbins.kernels()
@@ -67,9 +78,20 @@ def read_binary(chunks: Chunks, size: int) -> Binary | None:
     is_for_numpy_1 = _USES_NUMPY in texts and _KNOWS_NUMPY_2 not in texts
     symbols = None
     with suppress(BadElf):
-        symbols = read_symbols(reader)
+        symbols = read_symbols(reader) if with_symbols else None
     is_module, embedded = _STARTS_MODULE in texts, in_binary(kept.read, size)
-    return Binary(elf, checksum, kernels, is_for_numpy_1, is_module, reader.has_its_end, symbols, embedded)
+    named = tuple(sorted(names - {elf.soname, *elf.needed}))
+    return Binary(elf, checksum, kernels, is_for_numpy_1, is_module, reader.has_its_end, symbols, embedded, named)
+
+
+def _nvidia_sonames(data: bytes) -> Iterator[str]:
+    """A search for fixed text is many times faster than the pattern, which so runs only near each hit."""
+    at = data.find(b".so.")
+    while at >= 0:
+        start = data.rfind(b"lib", max(at - 48, 0), at)
+        if start > 0 and (found := _NVIDIA_SONAME.match(data, start - 1)):
+            yield found[1].decode()
+        at = data.find(b".so.", at + 4)
 
 
 def _dynamic_chunks(first: bytes) -> range:

@@ -9,6 +9,7 @@ from envkiln.base.log import log
 from envkiln.base.once import Once
 from envkiln.base.progress import Reporter
 from envkiln.base.threads import side_by_side
+from envkiln.lock.first_use import data_warnings
 from envkiln.lock.locks import Locks
 from envkiln.lock.siblings import nearest_sibling
 from envkiln.lock.staleness.input_hashes import input_hashes
@@ -99,6 +100,10 @@ class Locker:
                 self.locks.write(result.cell, result.lock)
             if result.is_changed and path not in chosen:
                 self.reporter.note(f"locked {result.cell.name} too, which is extended")
+        for warning in dict.fromkeys(
+            text for path in chosen for text in data_warnings(results[path].cell, results[path].lock)
+        ):
+            self.reporter.warn(warning)
         return [results[path] for path in chosen]
 
     def _after_its_parent(self, cell: Cell, results: Mapping[Path, LockResult], update: Update) -> Cell:

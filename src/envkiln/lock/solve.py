@@ -44,7 +44,7 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
         lock = _with_sources(lock, setup, resolver)
         supplies = supplies_for(resolver, lock)
         needed_apt = tuple(sorted({*supplies.apt, *(unstated_apt(parent) if (parent := cell.parent) else ())}))
-        lock = lock.model_copy(update={"needed_apt": needed_apt, "caches": supplies.caches})
+        lock = lock.model_copy(update={"needed_apt": needed_apt, **supplies.settings})
         lock = _with_debian(lock, setup, update, once)
         notes = (
             *(attempt.loosening.notes(resolver) if attempt.loosening else ()),

@@ -1,23 +1,28 @@
 """The system libraries and programs that a cell's wheels need, and that no metadata can say."""
 
+import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from envkiln.base.globs import is_among
 from envkiln.cuda.names import cuda_names
 from envkiln.cuda.packages import is_cuda_package, library_cuda_major
 from envkiln.lock.environment.resolver import EnvironmentResolver
+from envkiln.lock.needed_settings import needed_settings
 from envkiln.lock.pip.wheels import linkage_of
 from envkiln.lock.system.debian_apt import apt_for
 from envkiln.model.facts import debian_package_of, framework_of
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
+from envkiln.spec.language.requirements import requirement_name
 from envkiln.spec.needs import FROM_CONDA
 from envkiln.store.cache import Cache
 
+_EXTRA = re.compile(r"""extra\s*==\s*["']([^"']+)""")
 _OF_GLIBC = (
     "libc.so*",
     "libm.so*",
@@ -33,7 +38,8 @@ _OF_GLIBC = (
 
 class Supplies(NamedTuple):
     apt: tuple[str, ...]
-    caches: dict[str, str]
+    settings: dict[str, dict[str, str]]
+    """The lock's fields for caches, variables and files."""
     notes: list[str]
 
 
@@ -49,14 +55,17 @@ def supplies_for(resolver: EnvironmentResolver, lock: Lock) -> Supplies:
         versions.setdefault("torch", versions["pytorch"])
     has = {*(package.name for package in lock.conda), *spec.apt, *spec.feature_apt}
     inherited = parent.lock.needed_apt if (parent := cell.parent) and parent.has_layers else ()
-    apt, notes = dict.fromkeys(inherited), []
+    apt, notes, named = dict.fromkeys(inherited), [*resolver.gpu_libraries.notes()], _named(resolver)
+    asked = []
     for name, need in cell.folder.needs.of(versions):
-        is_asked = (
-            need.use in spec.uses if need.use else name in wheels and (name in resolver.requested or not need.optional)
-        )
-        for thing, supplier in {**need.links, **need.opens, **need.programs}.items() if is_asked else ():
+        is_asked = need.use in spec.uses if need.use else name in wheels and (name in named or not need.optional)
+        if not is_asked or (need.only_for_gpus and not cell.cuda):
+            continue
+        asked.append((name, need))
+        for thing, supplier in {**need.links, **need.opens, **need.programs}.items():
             package, from_conda = supplier.removeprefix(FROM_CONDA), supplier.startswith(FROM_CONDA)
-            if has & {package, *_conda_names(thing)} or package in apt or (need.only_for_gpus and not cell.cuda):
+            # conda's libEGL and libGL only pass calls on, so a back end still needs Debian's drivers.
+            if has & {package, *(() if need.variables else _conda_names(thing))} or package in apt:
                 continue
             # A base may have it, and need not have apt.
             if from_conda or spec.base or not cell.rules.adds_needed_packages:
@@ -66,7 +75,19 @@ def supplies_for(resolver: EnvironmentResolver, lock: Lock) -> Supplies:
                 notes.append(f"Debian's {package} is added, since {name} needs {thing}")
     needs = cell.folder.needs.of(versions) if cell.rules.start_hook.caches else ()
     caches = {str(name): str(usual) for _, need in needs for name, usual in need.caches.items()}
-    return Supplies(tuple(sorted(apt)), dict(sorted(caches.items())), notes)
+    settings, remarks = needed_settings(resolver, lock, asked)
+    return Supplies(tuple(sorted(apt)), {"caches": dict(sorted(caches.items())), **settings}, [*notes, *remarks])
+
+
+def _named(resolver: EnvironmentResolver) -> set[str]:
+    """Return the projects that the cell names, by themselves or through an extra, as gymnasium[mujoco] does."""
+    named = set(resolver.requested)
+    for line in (line for line in resolver.wanted if "[" in line and requirement_name(line) in resolver.solution):
+        extras = set(map(canonicalize_name, Requirement(line).extras))
+        for needed in resolver.solution[requirement_name(line)].metadata.requires:
+            if extras.intersection(map(canonicalize_name, _EXTRA.findall(needed))):
+                named.add(requirement_name(needed))
+    return named
 
 
 def missing_libraries(resolver: EnvironmentResolver, lock: Lock, cache: Cache) -> Iterator[str]:

@@ -86,6 +86,16 @@ class MakerRules:
     """The fields of a pin that go into conda-meta."""
 
 
+@dataclass(frozen=True)
+class NeededSettings:
+    """How the variables that a lock's packages need join an image's others."""
+
+    lists: dict[str, str]
+    """The variables to which they are appended, each with its separator. Any other is only a default."""
+    must_agree: tuple[tuple[str, ...], ...]
+    """If the spec or the base sets one of a group, the others get no default."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Edition:
     __pydantic_config__ = ConfigDict(extra="forbid")
@@ -132,6 +142,8 @@ class Edition:
     """Whether `$NAME` is an error in a setting that no shell reads. If it is, `$$NAME` stands for that text."""
     hands_down_requests: bool = False
     """Whether a cell inherits its parent's pip options, and a lock keeps the lines that it was solved from."""
+    needed_settings: NeededSettings | None = None
+    """With it, a lock gets the NVIDIA libraries that its wheels load, and the variables and files of needs.yaml."""
     changes: tuple[str, ...] = ()
     """What `lock --upgrade` tells whoever moves to it from the edition before."""
 

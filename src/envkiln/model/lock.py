@@ -12,6 +12,7 @@ BASE_IMAGE = "base"
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 FileName = Annotated[str, Field(pattern=r"^[^/.\-][^/]*$")]
+ImagePath = Annotated[str, Field(pattern=r"^(/\.*[\w+-][\w.+-]*)+$")]
 
 
 Archive = Literal["debian", "debian-security", "base"]
@@ -234,6 +235,10 @@ class Lock(Pinned):
     """Names among them that wheels need and don't say."""
     caches: dict[str, str] = {}
     """The variables that name its packages' caches, each with its usual folder under a home."""
+    needed_variables: dict[str, str] = {}
+    """What its packages need set, such as a renderer's back end. The spec's own `env` wins."""
+    needed_files: dict[ImagePath, str] = {}
+    """The small files that they need, as text by path. The spec's own `files` win."""
     conda: tuple[CondaPackage, ...] = ()
     conda_cli: tuple[CondaPackage, ...] = ()
     """Only if the conda command lives apart."""

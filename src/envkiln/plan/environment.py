@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from envkiln.cuda.variables import with_gpu_variables
+from envkiln.model.lock import Lock
 from envkiln.model.paths import CONDA_PREFIX, SYSTEM_PATH, search_path
 from envkiln.plan.references import as_meant
 from envkiln.spec.cell import Cell
@@ -20,8 +21,27 @@ def starting_env(cell: Cell, base: Mapping[str, str]) -> dict[str, str]:
     return with_gpu_variables(env, cell.cuda, cell.rules) if cell.cuda else env
 
 
-def final_env(cell: Cell, base: Mapping[str, str], activated: Mapping[str, str]) -> dict[str, str]:
-    env = starting_env(cell, base) | dict(activated) | as_meant(cell.spec.env, cell.rules)
+def final_env(
+    cell: Cell, base: Mapping[str, str], activated: Mapping[str, str], lock: Lock | None = None
+) -> dict[str, str]:
+    """Without the lock, the variables that its packages need are left out."""
+    env, own = starting_env(cell, base) | dict(activated), as_meant(cell.spec.env, cell.rules)
+    env |= (_needed(lock, env, own) if lock else {}) | own
     for name, folders in cell.spec.prepend.items():
         env[name] = search_path([*folders, env.get(name, "")])
     return dict(sorted(env.items()))
+
+
+def _needed(lock: Lock, env: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:
+    if not (rules := lock.rules.needed_settings):
+        return {}
+    chosen, added = {**env, **own}, {}
+    for name, value in lock.needed_variables.items():
+        if separator := rules.lists.get(name):
+            items = [*env.get(name, "").split(separator), *value.split(separator)]
+            # The container runtime takes `all` only by itself.
+            added[name] = "all" if "all" in items else separator.join(dict.fromkeys(filter(None, items)))
+        elif name not in env:
+            rivals = (other for group in rules.must_agree if name in group for other in group)
+            added |= {name: value} if all(chosen.get(other, value) == value for other in rivals) else {}
+    return added

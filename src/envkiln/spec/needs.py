@@ -1,5 +1,6 @@
 """What packages need and their metadata doesn't say: the shipped table, and needs.yaml beside a matrix."""
 
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -12,18 +13,62 @@ from pydantic import AfterValidator, Field, model_validator
 
 from envkiln.base.errors import InputError
 from envkiln.base.hashing import fingerprint
+from envkiln.cuda.libraries import soname_of
 from envkiln.model.facts import NEEDS
 from envkiln.spec.language.document import Table, Text, read_document
-from envkiln.spec.language.fields import Line, OneOrMany, Section, Variable, invalid, matching, validated
+from envkiln.spec.language.fields import Line, OneOrMany, Section, Variable, Words, invalid, matching, validated
 from envkiln.spec.language.model import Use
 from envkiln.spec.language.requirements import named_requirement, version_or_none
 
 FROM_CONDA = "conda::"
+_DATA = "/opt/data"
+_KINDS = ("limits", "links", "opens", "programs", "caches", "gpu_libraries", "variables", "files", "data")
 
 RequirementLines = OneOrMany[Annotated[Line, AfterValidator(named_requirement)]]
 Supplier = Annotated[
     Text, matching(r"(conda::)?[a-z0-9][\w.+-]*", "a package", "write a Debian package's name, or conda::NAME")
 ]
+
+
+AbsolutePath = Annotated[Text, matching(r"(/\.*[\w+-][\w.+-]*)+", "a path in the image", "write it like /etc/app.conf")]
+Place = Annotated[
+    Text,
+    matching(r"(\$\w+|~|\*)?/\S+", "a place for data", "start it with /, ~/, */ or $VARIABLE/, like /opt/data/*.bin"),
+]
+
+
+def _gpu_library(name: Text) -> Text:
+    if not soname_of(name):
+        hint = "write a soname such as libcublas.so.12; any other library goes under `opens`"
+        raise invalid(f"'{name}' is not one of NVIDIA's libraries that envkiln knows", hint)
+    return name
+
+
+class Data(Section):
+    """What a package downloads at its first use."""
+
+    fetch: Line
+    """A shell command that downloads it."""
+    variable: Variable | None = None
+    """It names the folder for the data."""
+    found_at: OneOrMany[Place]
+    """Globs of files, of which any shows that the data is there."""
+    packages: OneOrMany[Line] = ()
+    """Globs of the packages that hold it."""
+
+    def as_a_matrix_has_it(self, package: str) -> str:
+        """Return the keys that put it into an image, as one line of YAML."""
+        step = f"run: [{{network: true, script: {json.dumps(self._script(package))}}}]"
+        return f"env: {{{self.variable}: {_DATA}/{package}}}, {step}" if self.variable else step
+
+    def as_a_dockerfile_has_it(self, package: str) -> str:
+        setting = f"set {self.variable} to {_DATA}/{package}, and " if self.variable else ""
+        return f"{setting}run `{self._script(package)}` in the build"
+
+    def _script(self, package: str) -> str:
+        """Some downloaders leave files that only their owner can read."""
+        folder = f"{_DATA}/{package}"
+        return f"mkdir -p {folder} && {self.fetch} && chmod -R a+rX {folder}" if self.variable else str(self.fetch)
 
 
 class Need(Section):
@@ -34,16 +79,18 @@ class Need(Section):
     opens: dict[Line, Supplier] = Field({})
     programs: dict[Line, Supplier] = Field({})
     caches: dict[Variable, Line] = Field({})
+    gpu_libraries: OneOrMany[Annotated[Line, AfterValidator(_gpu_library)]] = ()
+    variables: dict[Variable, Line] = Field({})
+    files: dict[AbsolutePath, Words] = Field({})
+    data: Data | None = None
     optional: bool = False
     use: Use | None = None
     only_for_gpus: bool = False
 
     @model_validator(mode="after")
     def _needs_something(self) -> Self:
-        if not (self.limits or self.links or self.opens or self.programs or self.caches):
-            raise invalid(
-                "it names nothing that is needed", "give it `limits`, `links`, `opens`, `programs` or `caches`"
-            )
+        if not any(getattr(self, kind) for kind in _KINDS):
+            raise invalid("it names nothing that is needed", f"give it one of {', '.join(_KINDS)}")
         return self
 
 

@@ -124,3 +124,35 @@ def test_users_add_to_the_table_and_take_from_it(root, audit, tmp_path):
     (tmp_path / "needs.yaml").write_text("magic:\nown: {when: ours, programs: {rsync: rsync}, why: it copies with it}")
     [finding] = audit(root, policy=policy_beside(tmp_path / "matrix.yaml")).errors
     assert "apt: [rsync]" in finding.fix
+
+
+def test_a_renderer_needs_a_back_end_unless_the_image_has_chosen_another(root, audit):
+    def problems(env):
+        return " ".join(one.problem for one in audit(root, env=env).findings if one.id == "unstated-need")
+
+    root.distribution(SITE, "dm_control")
+    assert "MUJOCO_GL=egl" in problems({}) and "libEGL.so.1" in problems({})
+    assert not problems({"MUJOCO_GL": "osmesa"}) and not problems({"PYOPENGL_PLATFORM": "osmesa"})
+    for name in ("libEGL.so.1", "libGL.so.1", "libOpenGL.so.0"):
+        root.library(f"/usr/lib/{name}")
+    assert not problems({"MUJOCO_GL": "egl"})
+    on_a_gpu = GPU_ENV | {"MUJOCO_GL": "egl"}
+    assert "graphics in NVIDIA_DRIVER_CAPABILITIES" in problems(on_a_gpu) and "10_nvidia.json" in problems(on_a_gpu)
+    root.write("/usr/share/glvnd/egl_vendor.d/10_nvidia.json", "{}")
+    assert not problems(on_a_gpu | {"NVIDIA_DRIVER_CAPABILITIES": "all"})
+
+
+@pytest.mark.parametrize(
+    ("path", "env", "expected"),
+    [
+        ("/data/tokenizers/punkt_tab.zip", {}, ["warning"]),
+        ("/data/tokenizers/punkt_tab.zip", {"NLTK_DATA": "/none:/data/"}, []),
+        ("/other/file", {"NLTK_DATA": "/data"}, ["warning"]),
+        ("/usr/share/nltk_data/tokenizers/punkt_tab.zip", {}, []),
+        ("/root/nltk_data/tokenizers/punkt_tab.zip", {}, ["note"]),
+    ],
+)
+def test_data_that_is_fetched_at_first_use_must_lie_where_any_uid_finds_it(root, found, path, env, expected):
+    root.distribution(SITE, "nltk")
+    root.write(path, "data")
+    assert [severity for name, severity, _ in found(root, env=env) if name == "data-at-first-use"] == expected

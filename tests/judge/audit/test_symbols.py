@@ -1,5 +1,6 @@
 """What loads and what doesn't, beyond libraries' names. The real loader is asked too."""
 
+import json
 import shutil
 
 import pytest
@@ -107,7 +108,7 @@ def test_one_of_several_alternatives_is_enough(root, found):
     root.distribution(SITE, "codec", *paths)
     for major in (4, 6):
         (root / f"/usr/lib/libav.so.{major}").unlink()
-    assert {severity for _, severity, _ in found(root)} == {"note"}
+    assert found(root) == []
     (root / "/usr/lib/libav.so.5").unlink()
     assert {severity for _, severity, _ in found(root)} == {"error"}
 
@@ -193,3 +194,18 @@ def test_a_plugin_of_a_library_that_works_is_no_error(root, found):
     )
     root.distribution(SITE, "file", f"{SITE}/nvidia/libfile.so.0", plugin)
     assert found(root) == [("missing-library", "note", plugin)]
+
+
+@pytest.mark.parametrize("manager", ["conda", "dpkg"])
+def test_what_a_distribution_ships_for_other_programs_to_load_draws_no_note(root, found, manager):
+    root.library("/usr/lib/libmath.so.1")
+    root.library("/usr/lib/libmath_blacs.so.1", "int MPI_Abort(void); int g(void) { return MPI_Abort(); }")
+    root.library("/usr/lib/libmath_ucx.so.1", "", absent(root, "libucp.so.0"))
+    assert [severity for _, severity, _ in found(root)] == ["warning", "warning"]
+    files = [f"lib/libmath{suffix}.so.1" for suffix in ("", "_blacs", "_ucx")]
+    if manager == "conda":
+        root.write("/usr/conda-meta/math-1-0.json", json.dumps({"name": "math", "version": "1", "files": files}))
+    else:
+        root.write("/var/lib/dpkg/status", "Package: math\nStatus: install ok installed\nVersion: 1\n")
+        root.write("/var/lib/dpkg/info/math.list", "".join(f"/usr/{file}\n" for file in files))
+    assert found(root) == []

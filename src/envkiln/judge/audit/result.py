@@ -22,6 +22,8 @@ class Audit:
     """The files that can't be loaded and are all that their packages have for GPUs."""
     glibc: tuple[int, ...] = ()
     network_parts: tuple[str, ...] = ()
+    unopened: tuple[str, ...] = ()
+    """The NVIDIA libraries that its GPU code opens by name, can't do without, and won't find."""
 
     @property
     def libraries(self) -> list[Library]:

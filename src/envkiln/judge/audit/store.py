@@ -25,8 +25,10 @@ from envkiln.base.log import log
 from envkiln.base.progress import Advance, Reporter
 from envkiln.image.merged_tree import MergedTree
 from envkiln.image.oci import Blob, Image
+from envkiln.judge.audit.actionable import is_actionable
 from envkiln.judge.audit.evidence.loading import loading_of, unloadable_gpu_code
 from envkiln.judge.audit.evidence.network import network_parts
+from envkiln.judge.audit.evidence.opened import unopened_libraries
 from envkiln.judge.audit.evidence.scan import SCANS, Scan, scan_layer, verify_layer
 from envkiln.judge.audit.evidence.scan_passing import PassingScan
 from envkiln.judge.audit.evidence.scanned_file import ScannedFile
@@ -87,9 +89,12 @@ def layer_scans(image: Image, cache: Cache, reporter: Reporter, skipping: Contai
 def examined(image: Image, cache: Cache, reporter: Reporter, needs: Needs) -> Audit:
     def examine(to: Path) -> None:
         view = view_of(image, cache, needs)
-        findings = tuple(finding for rule in rules() for finding in rule.findings(view))
+        findings = tuple(finding for rule in rules() for finding in rule.findings(view) if is_actionable(view, finding))
         audit = Audit(findings, view.kernels, view.cuda, *unloadable_gpu_code(view), view.glibc, network_parts(view))
+        unopened = {one.soname.text: None for one in unopened_libraries(view) if one.severity == "error"}
+        audit = replace(audit, unopened=tuple(unopened))
         loading_of.cache_clear()
+        unopened_libraries.cache_clear()
         to.write_text(json.dumps(asdict(audit)))
 
     # Of an image that only a shared cache describes, there are no layers to read.

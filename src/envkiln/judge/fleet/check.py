@@ -50,6 +50,7 @@ def check_fleet(
             audit.network_parts,
             any(finding.id == TRITON_FINDING for finding in audit.findings),
             cell.spec.uses,
+            audit.unopened,
         )
 
     return judge_all(cells, nodes, fleet.catalog, demands_of, alternatives=all_cells)

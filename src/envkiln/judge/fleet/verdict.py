@@ -60,6 +60,7 @@ class Demands:
     has_cuda_12_triton: bool = False
     """Whether its Triton needs a newer driver than its CUDA does."""
     uses: Sequence[str] = ()
+    unopened: Sequence[str] = ()
 
 
 def judge(demands: Demands, node: Node, catalog: Catalog) -> Judgement:
@@ -89,6 +90,8 @@ def _by_rules(demands: Demands, node: Node, catalog: Catalog) -> Judgement:
         return _refused("the node has no GPU")
     if lost := demands.lost_gpu_code:
         return _refused(f"{lost[0].rpartition('/')[2]} can't be loaded; `envkiln audit` says why")
+    if demands.unopened:
+        return _refused(f"its GPU code opens {demands.unopened[0]} and won't find it; `envkiln audit` says more")
     checks = node.runtime.checks_requirements
     fitted = fit(demands.cuda, demands.env, demands.libraries or (), found, catalog, checks_requirements=checks)
     if reason := _why_not(fitted, node.runtime.name, found.sm):

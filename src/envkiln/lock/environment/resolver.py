@@ -17,6 +17,7 @@ from envkiln.lock.environment.ceilings import ceiling_over
 from envkiln.lock.environment.conda_environment import CondaEnvironment
 from envkiln.lock.environment.conda_request import CondaRequest
 from envkiln.lock.environment.conflicts import AbiConflict, CondaConflict, PipConflict
+from envkiln.lock.environment.gpu_libraries import GpuLibraries
 from envkiln.lock.environment.inherited import ParentConstraints
 from envkiln.lock.environment.limits import UnstatedLimit, limits_of
 from envkiln.lock.holding.pip_holds import PipHolds
@@ -76,6 +77,7 @@ class EnvironmentResolver:
         self.conda = CondaEnvironment(cell, conda, solvers.old, solvers.pip.files.fetcher, solvers.parent, limits)
         self.fit = CudaFit(cell.cuda, cell.platform, self.requested, lambda: solvers.pip.listed("torch"))
         self.pip = replace(solvers.pip, fit=self.fit, overrides=cell.spec.pip_overrides)
+        self.gpu_libraries = GpuLibraries(self, solvers.base)
         self.solution: PipSolution = {}
         self.holds = PipHolds()
         self.cli_apart: tuple[CondaPackage, ...] = ()
@@ -141,6 +143,7 @@ class EnvironmentResolver:
             self._drop_unused_companions,
             self._add_cuda_upper_bounds,
             self._hold_back,
+            self.gpu_libraries.add_missing,
         )
         self.solution = {}
         if self._add_unstated_limits():

@@ -38,6 +38,8 @@ class CudaFit:
     """Of the wheels that an earlier solve chose, since reading them all would take gigabytes."""
     waived: set[str] = field(default_factory=set)
     """Projects that need not fit what was only inferred of them."""
+    libraries: dict[tuple[str, Version], list[str]] = field(default_factory=dict)
+    """For a wheel, the requirements that bring the NVIDIA libraries which it loads and doesn't ask for."""
     has_torch: bool = False
 
     @property
@@ -78,6 +80,9 @@ class CudaFit:
         """Whether a limit on it could be waived."""
         linkages = [linkage for (name, _), linkage in self.linkages.items() if name == project]
         is_guess = any(linkage.framework for linkage in linkages) or project not in self.requested
+        is_guess = is_guess or any(lines for (name, _), lines in self.libraries.items() if name == project)
+        # A wheel that only opens CUDA's libraries still works on the CPU without them.
+        is_guess = is_guess or any(linkage.oldest_cuda and not linkage.cuda for linkage in linkages)
         return bool(linkages) and is_guess and project not in self.waived
 
     def _by_its_linkage(self, wheel: Candidate, metadata: CoreMetadata) -> Iterator[str]:
@@ -86,6 +91,10 @@ class CudaFit:
         is_meant = is_bound or not (wheel.name in self.waived or named_cuda_major(wheel.name))
         if linkage.cuda and is_meant and (self.cuda or linkage.framework):
             yield CELL_CUDA + _one_of(linkage.cuda)
+        if self.cuda and wheel.name not in self.waived:
+            yield from self.libraries.get((wheel.name, wheel.version), ())
+            if not linkage.cuda and (oldest := linkage.oldest_cuda):
+                yield f"{CELL_CUDA}>={oldest}"
         links_to_torch = any(
             name == wheel.name and found.framework == "pytorch" for (name, _), found in self.linkages.items()
         )

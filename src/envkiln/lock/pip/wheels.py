@@ -4,19 +4,25 @@ import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import IO, NamedTuple
+from itertools import islice
+from typing import NamedTuple
 
 from envkiln.base.archives.entry import BadArchive
+from envkiln.base.archives.spool import blocks
+from envkiln.base.archives.unzip import member_stream
 from envkiln.base.globs import is_among
 from envkiln.base.log import log
+from envkiln.cuda.libraries import GpuBinary, Wanted, cuda_majors_of, wanted_by
 from envkiln.cuda.packages import library_cuda_major
-from envkiln.image.elf import BadElf, ElfReader
+from envkiln.image.binary import CHUNK, read_binary
+from envkiln.image.elf import BadElf
 from envkiln.lock.pip.candidate import Candidate, CoreMetadata, read_metadata
 from envkiln.lock.pip.files import CandidateFiles
 from envkiln.model.facts import frameworks
 
 _TOP_MODULE = re.compile(r"(\w+)(?:(/__init__\.py)|\.py|\.[\w.-]*so)")
 _LIBRARY = re.compile(r".*\.so(\.[\d.]+)?")
+_NVIDIAS = ("libcu", "libnv", "libnccl", "libnpp")
 
 
 class Linkage(NamedTuple):
@@ -26,6 +32,17 @@ class Linkage(NamedTuple):
     """The majors that it has code for."""
     framework: str | None = None
     libraries: tuple[str, ...] = ()
+    gpu_binaries: tuple[GpuBinary, ...] = ()
+    own_gpu_libraries: tuple[str, ...] = ()
+
+    def gpu_parts(self) -> list[tuple[GpuBinary, list[Wanted]]]:
+        return [(binary, [*wanted_by(binary, self.own_gpu_libraries)]) for binary in self.gpu_binaries]
+
+    @property
+    def oldest_cuda(self) -> int | None:
+        """The lowest major that has the libraries which it opens by name. A cell of a later one can be given those."""
+        parts = (wanted for binary, wanted in self.gpu_parts() if binary.has_kernels)
+        return min((major for wanted in parts for major in cuda_majors_of(wanted) or ()), default=None)
 
 
 def wheel_metadata(wheel: Candidate, files: CandidateFiles) -> CoreMetadata:
@@ -69,33 +86,28 @@ def _is_namespace(archive: zipfile.ZipFile, init: zipfile.ZipInfo) -> bool:
 
 
 def linkage_of(wheel: Candidate, files: CandidateFiles) -> Linkage:
-    def learn() -> Linkage:
+    def learn() -> tuple[list[str], list[GpuBinary], list[str]]:
         log.debug("reading what %s links to", wheel)
         with files.whole(wheel) as archive:
             libraries = [info for info in archive.infolist() if _LIBRARY.fullmatch(info.filename)]
-            needed = {name for info in libraries for name in _needed_by(archive.open(info), info.file_size)}
-        needed -= {info.filename.rpartition("/")[2] for info in libraries}
-        majors = sorted({major for name in needed if (major := library_cuda_major(name))})
-        linked = (name for name, known in frameworks().items() if any(is_among(one, known.libraries) for one in needed))
-        return Linkage(tuple(majors), next(linked, None), tuple(sorted(needed)))
+            binaries = [binary for info in libraries if (binary := _read(archive, info))]
+        own = {info.filename.rpartition("/")[2] for info in libraries}
+        for_gpus = [one for one in binaries if one.named or any(name.startswith(_NVIDIAS) for name in one.linked)]
+        needed = {name for binary in binaries for name in binary.linked} - own
+        return sorted(needed), for_gpus, sorted(name for name in own if name.startswith(_NVIDIAS))
 
-    majors, framework, libraries = files.noted("links", files.pin(wheel).sha256, learn)
-    return Linkage(tuple(majors), framework, tuple(libraries))
+    needed, for_gpus, own = files.noted("linkage", files.pin(wheel).sha256, learn)
+    majors = sorted({major for name in needed if (major := library_cuda_major(name))})
+    linked = (name for name, known in frameworks().items() if any(is_among(one, known.libraries) for one in needed))
+    binaries = tuple(GpuBinary(name, tuple(links), tuple(named), *rest) for name, links, named, *rest in for_gpus)
+    return Linkage(tuple(majors), next(linked, None), tuple(needed), binaries, tuple(own))
 
 
-def _needed_by(library: IO[bytes], size: int) -> Iterator[str]:
-    """A step back in a zip's member inflates it again from its start, so the blocks that were read are kept."""
-    blocks: dict[int, bytes] = {}
+def _read(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> GpuBinary | None:
+    def chunks(offset: int) -> Iterator[bytes]:
+        return islice(blocks(member_stream(archive, member).chunks(), CHUNK), offset // CHUNK, None)
 
-    def block(number: int) -> bytes:
-        if number not in blocks:
-            library.seek(number << 20)
-            blocks[number] = library.read(1 << 20)
-        return blocks[number]
-
-    def read(offset: int, count: int) -> bytes:
-        first = offset >> 20
-        return b"".join(map(block, range(first, (offset + count >> 20) + 1)))[offset - (first << 20) :][:count]
-
-    with library, suppress(BadElf):
-        yield from ElfReader(read, size).elf().needed
+    with suppress(BadElf):
+        if member.file_size and (binary := read_binary(chunks, member.file_size, with_symbols=False)):
+            return binary.as_a_gpu_binary(member.filename.rpartition("/")[2])
+    return None

@@ -138,6 +138,131 @@ java:
   why: runs on the JVM
   optional: true
 
+# These put the libraries' names together as they run, so their binaries' strings don't show them.
+cupy-cuda-11:
+  when: [cupy-cuda11x]
+  gpu_libraries: [libcublas.so.11, libcurand.so.10, libcusolver.so.11, libcusparse.so.11, libnvrtc.so.11.2]
+  why: only wraps those libraries
+cupy-cuda-12:
+  when: [cupy-cuda12x]
+  gpu_libraries: [libcublas.so.12, libcurand.so.10, libcusolver.so.11, libcusparse.so.12, libnvrtc.so.12]
+  why: only wraps those libraries
+cupy-cuda-13:
+  when: [cupy-cuda13x]
+  gpu_libraries: [libcublas.so.13, libcurand.so.10, libcusolver.so.12, libcusparse.so.12, libnvrtc.so.13]
+  why: only wraps those libraries
+onnxruntime-cudnn:
+  when: [onnxruntime-gpu>=1.19]
+  gpu_libraries: [libcudnn.so.9]
+  why: runs convolutions with it
+
+# Rendering with no display. EGL takes the GPU if there is one, and otherwise Mesa, which Debian's libgl1 brings.
+mujoco:
+  when: [mujoco, mujoco-mjx, dm-control, robosuite, metaworld, gymnasium-robotics, playground, myosuite]
+  opens: &egl {libEGL.so.1: libegl1, libGL.so.1: libgl1, libOpenGL.so.0: libopengl0}
+  variables: {MUJOCO_GL: egl}
+  why: renders with EGL where there is no display
+  optional: true
+pyopengl:
+  when: [pyrender, pyopengl]
+  opens: {libEGL.so.1: libegl1, libGL.so.1: libgl1, libOpenGL.so.0: libopengl0, libGLU.so.1: libglu1-mesa}
+  variables: {PYOPENGL_PLATFORM: egl}
+  why: renders with EGL where there is no display
+  optional: true
+vtk:
+  when: [vtk>=9.4, pyvista]
+  opens: *egl
+  why: renders with EGL where there is no display
+  optional: true
+moderngl:
+  when: [moderngl]
+  opens: *egl
+  why: renders with EGL where there is no display
+  optional: true
+open3d-headless:
+  when: [open3d, open3d-cpu]
+  variables: {EGL_PLATFORM: surfaceless}
+  why: otherwise Mesa looks for an X server
+  optional: true
+nvidia-egl:
+  when:
+    [mujoco, mujoco-mjx, dm-control, robosuite, metaworld, gymnasium-robotics, playground, myosuite, pyrender, pyopengl,
+     vtk>=9.4, pyvista, moderngl, open3d, pybullet]
+  opens: *egl
+  variables: {NVIDIA_DRIVER_CAPABILITIES: graphics}
+  files:
+    /usr/share/glvnd/egl_vendor.d/10_nvidia.json: |
+      {"file_format_version": "1.0.0", "ICD": {"library_path": "libEGL_nvidia.so.0"}}
+  why: otherwise it renders on the CPU
+  optional: true
+  only_for_gpus: true
+qt:
+  when: [pyqt5, pyqt6, pyside2, pyside6, pyside6-essentials]
+  opens:
+    {libGL.so.1: libgl1, libEGL.so.1: libegl1, libglib-2.0.so.0: libglib2.0-0, libfontconfig.so.1: libfontconfig1,
+     libdbus-1.so.3: libdbus-1-3, libxkbcommon.so.0: libxkbcommon0}
+  # Qt takes the first that starts, so a display is still used if there is one.
+  variables: {QT_QPA_PLATFORM: xcb;offscreen}
+  why: ends the process if it finds no display
+  optional: true
+
+nltk-data:
+  when: [nltk]
+  why: needs data such as its tokenizers, which is downloaded apart
+  data:
+    variable: NLTK_DATA
+    fetch: python -m nltk.downloader -e -d $NLTK_DATA punkt punkt_tab stopwords
+    found_at: [$NLTK_DATA/*/*, /usr/share/nltk_data/*, /usr/local/share/nltk_data/*, /usr/lib/nltk_data/*,
+               /usr/local/lib/nltk_data/*, /opt/*/nltk_data/*, ~/nltk_data/*]
+    packages: [nltk_data, nltk-data]
+tiktoken-data:
+  when: [tiktoken]
+  why: downloads each encoding at its first use
+  data:
+    variable: TIKTOKEN_CACHE_DIR
+    fetch: python -c 'import tiktoken as t; [t.get_encoding(name) for name in t.list_encoding_names()]'
+    found_at: [$TIKTOKEN_CACHE_DIR/*, $DATA_GYM_CACHE_DIR/*]
+spacy-models:
+  when: [spacy]
+  why: needs a trained pipeline, which is downloaded apart
+  data:
+    fetch: python -m spacy download en_core_web_sm
+    found_at: ["*/vocab/strings.json"]
+    packages: [spacy-model-*, "??-core-*", "??-dep-*", xx-ent-*]
+playwright-browsers:
+  when: [playwright]
+  why: needs a browser, which is downloaded apart
+  data:
+    variable: PLAYWRIGHT_BROWSERS_PATH
+    fetch: playwright install --with-deps chromium
+    found_at: [$PLAYWRIGHT_BROWSERS_PATH/*/INSTALLATION_COMPLETE, "*/.local-browsers/*", ~/.cache/ms-playwright/*/*]
+    packages: [chromium, google-chrome-*]
+easyocr-models:
+  when: [easyocr]
+  why: downloads its models at their first use
+  data:
+    variable: EASYOCR_MODULE_PATH
+    fetch: python -c 'import easyocr, sys; easyocr.Reader(sys.argv[1:], gpu=False)' en
+    found_at: [$EASYOCR_MODULE_PATH/model/*, $MODULE_PATH/model/*, ~/.EasyOCR/model/*]
+stanza-models:
+  when: [stanza]
+  why: downloads its models at their first use
+  data:
+    variable: STANZA_RESOURCES_DIR
+    fetch: python -c 'import stanza, sys; stanza.download(sys.argv[1])' en
+    found_at: [$STANZA_RESOURCES_DIR/*/*, ~/stanza_resources/*/*]
+rembg-models:
+  when: [rembg]
+  why: downloads its models at their first use
+  data:
+    variable: U2NET_HOME
+    fetch: python -c 'import rembg; rembg.new_session()'
+    found_at: [$U2NET_HOME/*.onnx, ~/.u2net/*.onnx]
+unidic-dictionary:
+  when: [unidic]
+  why: needs its dictionary, which is downloaded apart
+  data: {fetch: python -m unidic download latest, found_at: ["*/unidic/dicdir/sys.dic"]}
+
 torch-compile:
   when: [torch>=2]
   programs: {g++: g++}

@@ -178,10 +178,10 @@ class BuildFileWriter:
             if re.search("[\n\r]", value):
                 cause = f"has a line break in the variable {name}, which a Dockerfile's ENV can't hold"
                 raise cell.error(cause, hint="put the text in a file, under `files`", at=value)
-        alone = final_env(cell, {}, activated)
+        alone = final_env(cell, {}, activated, self.lock)
         if not cell.spec.base:
             return Env(alone)
-        on_base = final_env(cell, dict.fromkeys(alone, INHERITED), activated)
+        on_base = final_env(cell, dict.fromkeys(alone, INHERITED), activated, self.lock)
         defaults = {name: alone[name] for name, value in on_base.items() if value == INHERITED}
         return Env({name: value for name, value in on_base.items() if name not in defaults}, defaults)
 

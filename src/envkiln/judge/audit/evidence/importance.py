@@ -34,12 +34,15 @@ class Importance:
         owner = view.owner_of(path)
         if owner and self.is_the_gpu_code(path):
             return "error" if view.is_pips(owner) or role == "extension" else "warning"
-        if family_of(path) in self._working_families and (owner or "-packages/" in path):
+        if self.has_a_working_alternative(path) and (owner or "-packages/" in path):
             return "note"
         if not owner:
             # What was copied in is there to be used.
             return "error" if role == "extension" else "warning"
         return self._in_a_package(path, owner)
+
+    def has_a_working_alternative(self, path: str) -> bool:
+        return family_of(path) in self._working_families
 
     def is_the_gpu_code(self, path: str) -> bool:
         """Whether its package has no other for GPUs that loads, in an image that is for them."""

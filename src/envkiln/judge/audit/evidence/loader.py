@@ -73,6 +73,16 @@ class Loader:
             self._found[key] = next(usable, None)
         return self._found[key]
 
+    def opened_by(self, path: str, name: str, host: str | None) -> str | None:
+        """Return what `dlopen` finds when that file calls it. `host` is the program that has loaded the file."""
+        if not (elf := self.elf(path)):
+            return next(filter(self._tree.file, self.candidates(name, self.library_path)), None)
+        if elf.runpath:
+            return self.find(name, elf.machine, (*self.library_path, *self._expanded(elf.runpath, path)))
+        program = self.elf(host or "")
+        inherited = self._expanded(program.rpath, host) if host and program and not program.runpath else ()
+        return self.find(name, elf.machine, (*self._expanded(elf.rpath, path), *inherited, *self.library_path))
+
     def links(
         self, path: str, host: str | None = None, presumed: Presumption = lambda _: None, opened: Sequence[str] = ()
     ) -> list[Link]:

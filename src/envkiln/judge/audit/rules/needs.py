@@ -1,13 +1,16 @@
 """What the table of needs says that the image's packages lack."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from envkiln.image.inventory import InstalledPackage
 from envkiln.judge.audit.evidence.view import View
+from envkiln.model.editions import NeededSettings, editions, newest_edition
 from envkiln.model.findings import Finding, Severity
 from envkiln.model.paths import START_HOOK
 from envkiln.spec.needs import FROM_CONDA, Need, is_within
@@ -24,7 +27,10 @@ def findings(view: View) -> Iterator[Finding]:
         versions = {name: package.version for name, package in packages.items()}
         found = [(packages[name], need) for name, need in view.needs.of(versions)]
         for package, need in (one for one in found if view.is_for_gpus or not one[1].only_for_gpus):
-            for key, finding in (*_limits(view, package, need, packages), *_supplies(view, package, need)):
+            if _has_another_back_end(view, need):
+                continue
+            lacking = (*_supplies(view, package, need), *_settings(view, package, need))
+            for key, finding in (*_limits(view, package, need, packages), *lacking):
                 if key not in told or finding.severity == "error":
                     told[key] = finding
         yield from _caches(view, [(package, need) for package, need in found if need.caches])
@@ -54,6 +60,45 @@ def _supplies(view: View, package: InstalledPackage, need: Need) -> Iterator[tup
         )
         problem = f"{package} needs {name}, which is not in the image: {need.why}"
         yield name, _finding(package, need, problem, view.fix(line, f"install {name}"))
+
+
+def _has_another_back_end(view: View, need: Need) -> bool:
+    """The entry's libraries are for the back end that its variables choose, and the image may choose another."""
+    rules = _joining()
+    chosen = (
+        (other, value)
+        for name, value in need.variables.items()
+        if name not in rules.lists
+        for other in (name, *(other for group in rules.must_agree if name in group for other in group))
+    )
+    return any(view.env.get(name, value) != value for name, value in chosen)
+
+
+def _settings(view: View, package: InstalledPackage, need: Need) -> Iterator[tuple[str, Finding]]:
+    """A platform may set a variable or mount a file, so their lack is never an error by itself."""
+    if not view.is_pips(package):
+        return
+    lacking = {}
+    for name, value in need.variables.items():
+        present = view.env.get(name, "")
+        if separator := _joining().lists.get(name):
+            if not {value, "all"} & set(present.split(separator)):
+                whole = separator.join(filter(None, [present, value]))
+                lacking[name] = f"{value} in {name}", f"env: {{{name}: '{whole}'}}", f"set {name} to {whole}"
+        elif not present:
+            lacking[name] = f"{name}={value}", f"env: {{{name}: '{value}'}}", "set it"
+    for path, text in need.files.items():
+        if not view.tree.file(path):
+            lacking[path] = path, f"files: {{{path}: {{text: {json.dumps(text)}}}}}", "write that file"
+    for key, (thing, line, elsewhere) in lacking.items():
+        problem = f"{package} needs {thing}, which the image lacks: {need.why}"
+        yield key, replace(_finding(package, need, problem, view.fix(line, elsewhere)), severity="warning")
+
+
+def _joining() -> NeededSettings:
+    rules = editions()[newest_edition()].needed_settings
+    assert rules
+    return rules
 
 
 def _can_open(view: View, name: str) -> bool:

@@ -1,0 +1,140 @@
+"""Which of NVIDIA's libraries a binary needs, by its links and by the names in its strings.
+
+A package that must also start with no GPU opens them with `dlopen`, so the loader's tables don't show them.
+libraries.yaml explains the fields.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from envkiln.base.facts import read_facts
+from envkiln.base.globs import is_among
+
+# auditwheel puts a hash into the name of a library that it copies into a wheel.
+_SONAME = re.compile(r"(lib\w+)(-[0-9a-f]{8})?\.so\.(\d+)[.\d]*")
+
+
+@dataclass(frozen=True)
+class GpuLibrary:
+    files: tuple[str, ...]
+    conda: str
+    wheel: str
+    cuda: dict[int, tuple[int, ...]] | None = None
+    optional: bool = False
+    probed: bool = False
+    apart: bool = False
+    beside: tuple[str, ...] = ()
+    title: str = ""
+
+    def project(self, cuda: int) -> str:
+        return self.wheel.format(cu=f"-cu{cuda}", old_cu=f"-cu{cuda}" if cuda < 13 else "")
+
+
+class Soname(NamedTuple):
+    text: str
+    stem: str
+    major: int
+    library: GpuLibrary
+    is_renamed: bool
+
+    @property
+    def cuda_majors(self) -> tuple[int, ...]:
+        """It is empty if the name doesn't tell."""
+        return (self.major,) if self.library.cuda is None else self.library.cuda.get(self.major, ())
+
+    def fits(self, cuda: int) -> bool:
+        return not self.cuda_majors or cuda in self.cuda_majors
+
+
+class GpuBinary(NamedTuple):
+    """What one file says of NVIDIA's libraries."""
+
+    name: str
+    linked: tuple[str, ...] = ()
+    named: tuple[str, ...] = ()
+    """The sonames among its strings."""
+    has_kernels: bool = False
+    has_runpath: bool = False
+    """If it has, the loader ignores the RPATH by which conda's Python finds conda's libraries."""
+
+    @classmethod
+    def opening(cls, names: Iterable[str]) -> "GpuBinary":
+        """Stand in for code that opens these by names which it puts together, so that no string shows them."""
+        return cls("", named=tuple(map(str, names)), has_kernels=True)
+
+
+class Wanted(NamedTuple):
+    """One library that one binary needs. Any of the names will do."""
+
+    names: tuple[Soname, ...]
+    is_linked: bool
+    is_essential: bool
+    """Whether the binary can't do its main work on a GPU without it."""
+
+    @property
+    def library(self) -> GpuLibrary:
+        return self.names[0].library
+
+    def name_for(self, cuda: int) -> Soname | None:
+        return max((name for name in self.names if name.fits(cuda)), key=lambda name: name.major, default=None)
+
+
+@cache
+def gpu_libraries() -> list[GpuLibrary]:
+    table = read_facts(Path(__file__).with_suffix(".yaml"), dict[str, GpuLibrary])
+    return [replace(library, title=title) for title, library in table.items()]
+
+
+@cache
+def soname_of(name: str) -> Soname | None:
+    """Return None for any name but that of a known library, with its version."""
+    if not (found := _SONAME.fullmatch(name)):
+        return None
+    library = next((one for one in gpu_libraries() if is_among(found[1], one.files)), None)
+    return Soname(name, found[1], int(found[3]), library, bool(found[2])) if library else None
+
+
+def wanted_by(binary: GpuBinary, own_files: Collection[str] = ()) -> Iterator[Wanted]:
+    """Yield what it needs from outside its package, whose file names are `own_files`."""
+    own = {(name.stem, name.major) for name in _known(own_files)}
+    linked, named = (
+        [name for name in _known(names) if (name.stem, name.major) not in own]
+        for names in (binary.linked, binary.named)
+    )
+    if itself := soname_of(binary.name):
+        # NVIDIA's libraries try many others. But a wheel may copy in only cuDNN's front end, which opens the rest.
+        parts = [name for name in named if name.library is itself.library and itself.is_renamed]
+        yield from (Wanted(names, is_linked=False, is_essential=True) for names in _by_library(parts))
+        return
+    # A binary that links to an optional library is an optional part of its package, as a TensorRT back end is.
+    is_essential = not any(name.library.optional for name in linked)
+    yield from (Wanted(names, is_linked=True, is_essential=is_essential) for names in _by_library(linked))
+    if not (binary.has_kernels or linked):
+        return
+    opened = (name for name in named if not name.library.probed)
+    for names in _by_library(name for name in opened if all(name.library is not one.library for one in linked)):
+        # If it links to some libraries, it opens the others because it can do without them.
+        needs_it = not (names[0].library.optional or any(not name.library.probed for name in linked))
+        yield Wanted(names, is_linked=False, is_essential=needs_it)
+
+
+def cuda_majors_of(wanted: Iterable[Wanted]) -> set[int] | None:
+    """Return the CUDA majors that have all that one binary needs, or None if the names don't tell."""
+    telling = [one for one in wanted if (one.is_linked or one.is_essential) and all(n.cuda_majors for n in one.names)]
+    each = [{major for name in one.names for major in name.cuda_majors} for one in telling]
+    return set.intersection(*each) if each else None
+
+
+def _known(names: Iterable[str]) -> list[Soname]:
+    return [soname for name in sorted(names) if (soname := soname_of(name))]
+
+
+def _by_library(names: Iterable[Soname]) -> list[tuple[Soname, ...]]:
+    groups: dict[str, list[Soname]] = {}
+    for name in names:
+        groups.setdefault(name.library.title, []).append(name)
+    return [tuple(group) for group in groups.values()]

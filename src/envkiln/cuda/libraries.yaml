@@ -1,0 +1,37 @@
+# NVIDIA's libraries that other packages load. These only judge, or guide a new solve.
+#
+# files:    globs of the names of its files, up to the `.so`
+# conda:    its package on conda-forge, whose major version is the soname's
+# wheel:    its project on PyPI, where {cu} is `-cu12` and the like, and {old_cu} is that only before CUDA 13
+# cuda:     for each soname's major, the CUDA majors that have it. Without this key the two are the same
+# optional: only a few uses need it, so it is never added unasked
+# probed:   programs open it only to see if it is there, so only a link to it counts
+# apart:    it is no part of the toolkit, so conda's `cudatoolkit` and `targets` folder lack it
+# beside:   more of conda's packages that come with it
+cuBLAS: {files: [libcublas, libcublasLt], conda: libcublas, wheel: "nvidia-cublas{old_cu}"}
+cuDNN:
+  {files: [libcudnn, libcudnn_*], conda: cudnn, wheel: "nvidia-cudnn{cu}", apart: true,
+   cuda: {7: [10], 8: [11, 12], 9: [11, 12, 13]}}
+cuFFT:
+  {files: [libcufft, libcufftw], conda: libcufft, wheel: "nvidia-cufft{old_cu}", cuda: {10: [10, 11], 11: [12], 12: [13]}}
+cuRAND: {files: [libcurand], conda: libcurand, wheel: "nvidia-curand{old_cu}", cuda: {}}
+cuSOLVER:
+  {files: [libcusolver, libcusolverMg], conda: libcusolver, wheel: "nvidia-cusolver{old_cu}",
+   cuda: {10: [10, 11], 11: [11, 12], 12: [13]}}
+cuSPARSE:
+  {files: [libcusparse], conda: libcusparse, wheel: "nvidia-cusparse{old_cu}", cuda: {10: [10], 11: [11], 12: [12, 13]}}
+NPP: {files: [libnpp*], conda: libnpp, wheel: "nvidia-npp{old_cu}"}
+nvJitLink: {files: [libnvJitLink], conda: libnvjitlink, wheel: "nvidia-nvjitlink{old_cu}", probed: true}
+nvJPEG: {files: [libnvjpeg], conda: libnvjpeg, wheel: "nvidia-nvjpeg{old_cu}"}
+# Kernels that are compiled at run time include the runtime's headers.
+NVRTC: {files: [libnvrtc], conda: cuda-nvrtc, wheel: "nvidia-cuda-nvrtc{old_cu}", beside: [cuda-cudart-dev]}
+the CUDA runtime: {files: [libcudart], conda: cuda-cudart, wheel: "nvidia-cuda-runtime{old_cu}", probed: true}
+
+NCCL: {files: [libnccl], conda: nccl, wheel: "nvidia-nccl{cu}", cuda: {}, apart: true, optional: true}
+cuTENSOR: {files: [libcutensor*], conda: cutensor, wheel: "cutensor{cu}", cuda: {}, apart: true, optional: true}
+cuSPARSELt:
+  {files: [libcusparseLt], conda: cusparselt, wheel: "nvidia-cusparselt{cu}", cuda: {}, apart: true, optional: true}
+CUPTI: {files: [libcupti], conda: cuda-cupti, wheel: "nvidia-cuda-cupti{old_cu}", optional: true, probed: true}
+TensorRT:
+  {files: [libnvinfer*, libnvonnxparser], conda: "", wheel: "tensorrt{cu}-libs", cuda: {}, apart: true, optional: true,
+   probed: true}

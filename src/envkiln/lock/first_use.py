@@ -1,0 +1,48 @@
+"""Warns of the data that a cell's packages download at their first use, unless the cell seems to put it in.
+
+Steps and variables are no input of a lock, so this is worked out each time and not stored. Only the audit can be sure.
+"""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from envkiln.base.globs import is_among
+from envkiln.model.lock import Lock
+from envkiln.spec.cell import Cell
+from envkiln.spec.needs import Data
+
+
+def data_warnings(cell: Cell, lock: Lock) -> Iterator[str]:
+    # What a base or a parent's image has, its maker has seen to.
+    inherited = parent.lock.names if (parent := cell.parent) and parent.has_layers else set()
+    sdists = (source.sdist for source in lock.sources if source.sdist)
+    versions = {pin.name: pin.version for pin in lock.conda} | {pin.name: pin.version for pin in (*lock.pypi, *sdists)}
+    told = []
+    for name, need in cell.folder.needs.of({name: versions[name] for name in versions.keys() - inherited}):
+        if (data := need.data) and data not in told and (cell.cuda or not need.only_for_gpus):
+            told.append(data)
+            if not _is_seen_to(cell, lock, data):
+                yield f"{name} {need.why}; to have that in the image, add `{data.as_a_matrix_has_it(name)}`"
+
+
+def _is_seen_to(cell: Cell, lock: Lock, data: Data) -> bool:
+    spec = cell.spec
+    if data.variable in spec.env or any(is_among(name, data.packages) for name in lock.names):
+        return True
+    if not data.variable and any(_without_its_last_word(data.fetch) in step.script for step in spec.run):
+        return True
+    texts = [*spec.files, *(word.strip("'\"") for step in spec.run for word in step.script.split())]
+    return any(_lies_above(path.rstrip("/"), place) for path in texts if path.count("/") > 1 for place in data.found_at)
+
+
+def _without_its_last_word(command: str) -> str:
+    """That word names one model among many, and the user may well choose another."""
+    return command.rpartition(" ")[0] if command.count(" ") > 1 else command
+
+
+def _lies_above(path: str, place: str) -> bool:
+    """A folder such as /usr/share lies above too much to count."""
+    folder = place.partition("*")[0]
+    return fnmatchcase(path, place) or (
+        folder.startswith(f"{path}/") and path.count("/") >= min(3, folder.count("/") - 1)
+    )
