@@ -15,12 +15,14 @@ from envkiln.base.errors import EnvkilnError, InputError, shown
 from envkiln.base.log import log
 from envkiln.base.secrets import spellings
 from envkiln.image.unpacked import Root
+from envkiln.install.stamping import stamped
 from envkiln.install.wheel import installed_wheel
 from envkiln.layers.bytecode import bytecode_of
 from envkiln.layers.job import CommandFailed, Job, LayerFiles
 from envkiln.layers.local import changed_meanwhile, held_still
 from envkiln.layers.parallelism import affordable_jobs, ran_out_of_memory
-from envkiln.plan.recipes import SdistLayer, SourceBuild, SourceCode, code_hash
+from envkiln.model.dev_packages import FOR_THE_OLD_C_API, Lack, fails_on_the_old_c_api, how_to_add, lack_in
+from envkiln.plan.recipes import InstalledDebs, SdistLayer, SourceBuild, SourceCode, code_hash
 from envkiln.sandbox.bubblewrap import Mount
 from envkiln.store.fetch.code import fetched_code
 
@@ -98,7 +100,7 @@ def _build(recipe: SourceBuild, root: Root, secrets: dict[str, str], job: Job) -
     hint = f"more tools go under `toolchain`, and packages of the image under `against`, in `sources: {recipe.name}`"
     while True:
         log.debug("building %s with %d jobs at a time", recipe.name, jobs)
-        work = _workplace(job.lower.unpacked(recipe.code).tree, job)
+        work = _workplace(_with_its_version(job.lower.unpacked(recipe.code).tree, recipe), job)
         sandbox = job.sandbox(root.path, _variables(recipe, jobs) | secrets)
         command = ["bash", "-c", job.edition.text("builders/around.sh"), recipe.builder, script, *recipe.args]
         try:
@@ -106,11 +108,29 @@ def _build(recipe: SourceBuild, root: Root, secrets: dict[str, str], job: Job) -
             job.run(sandbox, command, what=f"building {recipe.name}", hint=hint, at=recipe.name)
         except CommandFailed as error:
             if jobs == 1 or not ran_out_of_memory(error.status, error.log):
+                if lack := _lack(error, recipe):
+                    way = how_to_add(lack, recipe.name, sees_the_cells=recipe.sees_dev_packages)
+                    error.hint = error.hint.replace(hint, f"it needs {lack.name}, so {way}")
+                elif fails_on_the_old_c_api(error.log):
+                    error.hint = error.hint.replace(hint, FOR_THE_OLD_C_API)
                 raise
             jobs //= 2
             job.reporter.warn(f"building {recipe.name} ran out of memory; trying again with {jobs} at a time")
         else:
             return work
+
+
+def _lack(error: CommandFailed, recipe: SourceBuild) -> Lack | None:
+    layers = (layer for layer in recipe.tools if isinstance(layer, InstalledDebs))
+    return lack_in(error.log, {deb.name for layer in layers for deb in layer.debs})
+
+
+def _with_its_version(code: Tree, recipe: SourceBuild) -> Tree:
+    """The variables are part of the recipe's key, so the files that say the same need not be."""
+    version = recipe.env.get(recipe.edition.building.version_variables[0])
+    if not (version and recipe.edition.building.takes_versions_from_git):
+        return code
+    return stamped(code, recipe.env.get("SUBDIRECTORY", ""), recipe.name, version)
 
 
 def _workplace(code: Tree, job: Job) -> Path:

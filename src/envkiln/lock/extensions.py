@@ -23,6 +23,7 @@ class BuildNeeds(NamedTuple):
     uses_nvcc: bool = False
     nvcc: str | None = None
     """Its version, if that is not the cell's."""
+    asks_for_libraries: bool = False
 
 
 def build_needs(cell: Cell, name: str, project: PythonProject, lock: Lock) -> BuildNeeds:

@@ -132,7 +132,16 @@ def _with_sources(lock: Lock, setup: SolveSetup, resolver: EnvironmentResolver) 
     cell, solvers, pip = setup.cell, setup.solvers, resolver.pip
     tools = PipSolver(pip.python, pip.files, pip.read, trusts_pins=not setup.changed.indexes)
     locker = SourceLocker(
-        cell, lock, setup.before, solvers.update, setup.changed, solvers.conda, tools, setup.fetcher, setup.base
+        cell,
+        lock,
+        setup.before,
+        solvers.update,
+        setup.changed,
+        solvers.conda,
+        tools,
+        setup.fetcher,
+        setup.base,
+        solvers.reader,
     )
     return lock.model_copy(update={"sources": locker.lock_all(_from_pip(cell, resolver, wheels=False))})
 

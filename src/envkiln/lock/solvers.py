@@ -90,7 +90,7 @@ def _solvers_for(
         directs=dict(_directs(cell, kept, changed, reader)),
         excluded=frozenset(spec.pip_exclude) - {frameworks()[axis].distribution for axis in cell.frameworks},
     )
-    return Solvers(conda, pip, base, kept, update=update)
+    return Solvers(conda, pip, base, kept, reader, update=update)
 
 
 def _undated(old: Lock) -> Lock:

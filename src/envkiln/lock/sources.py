@@ -7,20 +7,25 @@ from urllib.parse import urlsplit
 from envkiln.base.archives.spool import Spool
 from envkiln.base.archives.trees import within
 from envkiln.base.errors import suggest
+from envkiln.base.platforms import host_platform
 from envkiln.base.secrets import without_credentials
 from envkiln.lock.conda.provided import Provided
 from envkiln.lock.conda.solver import CondaSolver, Unsolvable
+from envkiln.lock.dev_packages import lacks_a_compiler, missing_dev_packages
 from envkiln.lock.environment.limits import limits_of
 from envkiln.lock.extensions import BuildNeeds, build_needs
 from envkiln.lock.nvcc import choose_nvcc
+from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.code import PythonProject
+from envkiln.lock.pip.reader import MetadataReader
 from envkiln.lock.pip.solver import PipSolver, ResolvedPackage, names_an_address
-from envkiln.lock.staleness.code_needs import CodeNeeds, needs_of
+from envkiln.lock.staleness.code_needs import CodeNeeds, dev_packages_of, needs_of
 from envkiln.lock.staleness.origins import OriginChanges
 from envkiln.lock.staleness.request import Update, code_request
 from envkiln.lock.system.base_image import BaseImage
-from envkiln.lock.system.debian import upstream_tarball
+from envkiln.lock.system.debian import solve_debian, upstream_tarball
 from envkiln.model.closure import package_closure, packages_by_name
+from envkiln.model.dev_packages import lack_in
 from envkiln.model.facts import builder_packages
 from envkiln.model.lock import BASE_IMAGE, CondaPackage, Lock, LockedSource, Package, PyPIPackage, Tarball
 from envkiln.spec.cell import Cell
@@ -51,13 +56,14 @@ class SourceLocker:
     pypi: PipSolver
     fetcher: Fetcher
     base: BaseImage | None
+    reader: MetadataReader
 
     def lock_all(self, of_pip: Sequence[ResolvedPackage]) -> tuple[LockedSource, ...]:
         """In the order of building."""
         spec = self.cell.spec
         for name in spec.pip_builds.keys() - {chosen.candidate.name for chosen in of_pip}:
             spec.pip_builds[name].require_complete(name)
-        built = [self._with_tools(self._pin_requirement(chosen), chosen.metadata.builds_with) for chosen in of_pip]
+        built = [self._with_tools(self._pin_requirement(chosen), chosen) for chosen in of_pip]
         return (
             *built,
             *(self._with_tools(self._pin_code(name, spec.sources[name])) for name in build_order(self.cell)),
@@ -134,9 +140,11 @@ class SourceLocker:
             is_described = name in self.cell.spec.sources and (source.against or not project.insists_on("torch"))
             if source.builder not in PYTHON_BUILDERS or is_described:
                 return declared, BuildNeeds()
-            return declared, build_needs(self.cell, name, project, self.packages)
+            shown = build_needs(self.cell, name, project, self.packages)
+            return declared, shown._replace(asks_for_libraries=project.asks_for_libraries)
 
-    def _with_tools(self, pin: LockedSource, asked_by_backend: Sequence[str] = ()) -> LockedSource:
+    def _with_tools(self, pin: LockedSource, chosen: ResolvedPackage | None = None) -> LockedSource:
+        """`chosen` is given for one of pip's requirements."""
         needs, shown = self._needs(pin)
         pin = pin.model_copy(update={"against": shown.against, "env": shown.env})
         name, source = source_of(self.cell, pin)
@@ -144,7 +152,7 @@ class SourceLocker:
         if shown.nvcc and not toolchain.nvcc:
             toolchain = toolchain.model_copy(update={"nvcc": Text(shown.nvcc, name.origin)})
         # As without build isolation: the image's own torch counts, whichever the project asks for.
-        asked = (*needs.requirements, *asked_by_backend, *shown.pip)
+        asked = (*needs.requirements, *(chosen.metadata.builds_with if chosen else ()), *shown.pip)
         given = set(map(requirement_name, toolchain.pip))
         requirements = [
             line
@@ -152,10 +160,18 @@ class SourceLocker:
             if requirement_name(line) not in shown.against
             and not (names_an_address(line) and requirement_name(line) in given)
         ]
-        apt: list[str] = [
-            *(builder_packages()[source.builder] if needs.compiler or shown.uses_nvcc else ()),
-            *toolchain.apt,
-        ]
+        # A backend that fails here, or that needs no torch and asks for libraries, may show what the build will lack.
+        may_lack = chosen and (chosen.metadata.doubt or shown.asks_for_libraries) and "torch" not in shown.against
+        failure = self.reader.failure_of(chosen.candidate) if chosen and may_lack else None
+        is_compiled = needs.compiler or shown.uses_nvcc
+        if chosen and self.cell.rules.building.sees_dev_packages:
+            # cffi writes its C code during the build.
+            is_compiled = is_compiled or "cffi" in map(requirement_name, asked)
+            is_compiled = is_compiled or bool(failure and lack_in(failure.output, ()))
+        apt: list[str] = [*(builder_packages()[source.builder] if is_compiled else ()), *toolchain.apt]
+        apt += dev_packages_of(self.cell) if chosen and is_compiled else ()
+        if chosen and failure and not self._may_find_it_elsewhere(name):
+            self._require_dev_packages(name, chosen.candidate, failure.output, apt)
         if source.patches:
             apt.append("patch")
         specs: list[str] = [*toolchain.conda]
@@ -173,6 +189,33 @@ class SourceLocker:
             hint = f"change `toolchain` under `sources: {name}`, or take the package from conda-forge"
             raise self.cell.error(f"can't get the tools that build {name}: {error}", hint=hint, at=name) from None
         return pin.model_copy(update={"nvcc": nvcc, "apt": tuple(sorted(set(apt))), "conda": conda, "pypi": pypi})
+
+    def _may_find_it_elsewhere(self, name: Text) -> bool:
+        """Whether the build has more than Debian's packages, or a base image that the backend didn't see."""
+        if self.base and self.cell.platform != host_platform():
+            return True
+        own = self.cell.spec.pip_builds.get(name)
+        return bool(
+            own and (own.env or own.args or own.patches or own.against or (own.toolchain and own.toolchain.conda))
+        )
+
+    def _require_dev_packages(self, name: Text, candidate: Candidate, failure: str, apt: Sequence[str]) -> None:
+        # The backend ran with no compiler. If it got as far as needing one, it could do without what it missed before.
+        if lacks_a_compiler(failure) or not lack_in(failure, ()):
+            return
+        if lack := lack_in(failure, self._installed(apt)):
+            with self.reader.code(candidate) as (_, project):
+                raise missing_dev_packages(self.cell, self._line_of(name), lack, project)
+
+    def _line_of(self, name: Text) -> Text:
+        return Text(
+            name, next((one for one in self.cell.spec.pip.wanted if requirement_name(one) == name), name).origin
+        )
+
+    def _installed(self, apt: Sequence[str]) -> set[str]:
+        """Return the names of these packages and of all that they depend on."""
+        debs = solve_debian(self.cell, [apt], self.old.debian, Update(), self.fetcher.cache, self.base)
+        return {*(line.partition("=")[0] for line in apt), *(deb.name for deb in debs)}
 
     def _against(self, name: str, source: Source) -> list[Package]:
         names = image_packages_of(self.cell, source, self.packages)

@@ -5,7 +5,7 @@ and each other file replaces the earlier one of its name. A released folder neve
 edition adds needs a default here which keeps the earlier bytes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +17,7 @@ from envkiln.base.facts import read_yaml
 from envkiln.base.globs import is_among
 from envkiln.base.hashing import file_sha256, fingerprint
 from envkiln.base.secrets import looks_secret
+from envkiln.model.build_rules import BuildRules
 from envkiln.model.copy_rules import CopyRules
 from envkiln.model.import_rules import ImportRules
 from envkiln.model.variable_secrets import VariableSecrets
@@ -132,6 +133,7 @@ class Edition:
     makers: MakerRules
     unkeyed_scripts: frozenset[str]
     """The hashes of the scripts that released keys don't mention."""
+    building: BuildRules = field(default_factory=BuildRules)
     copying: CopyRules | None = None
     """An edition without these rules copied ignored files too."""
     variable_secrets: VariableSecrets | None = None

@@ -233,6 +233,8 @@ class SourceBuild(Recipe):
     """Holds `against`, in layers that the image has anyway where it can."""
     secrets: tuple[Text, ...] = field(default=(), compare=False)
     """The names of this host's variables that it sees."""
+    sees_dev_packages: bool = field(default=False, compare=False)
+    """Whether the cell's `-dev` packages are among its tools. It only words a hint."""
 
     @property
     def scripts(self) -> tuple[str, ...]:

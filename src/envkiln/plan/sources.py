@@ -44,7 +44,7 @@ class SourcePlanner:
         replaced = [str(glob) for earlier in before for glob in self.cell.spec.sources[earlier].replaces]
         against = package_closure(image_packages_of(self.cell, source, self.lock), self.lock)
         against = [package for package in against if not is_among(package.name, replaced)]
-        nvcc = locked.nvcc
+        nvcc, building = locked.nvcc, self.cell.rules.building
         tools = (
             *self.system.adding("a toolchain", locked.apt, self.system.base, ships=False),
             *(
@@ -69,11 +69,12 @@ class SourcePlanner:
                 **self.system.env,
                 "PREFIX": source.prefix or "/usr/local",
                 "CONDA_PREFIX": self.cell.conda_prefix,
-                **({"SETUPTOOLS_SCM_PRETEND_VERSION": locked.version} if locked.version else {}),
+                **(dict.fromkeys(building.version_variables, locked.version) if locked.version else {}),
                 **(nvcc_variables(nvcc, self.local.sm) if nvcc else {}),
                 **{variable: value for variable, value in source.env.items() if value is not None},
             },
             secrets=source.secrets,
+            sees_dev_packages=building.sees_dev_packages and name not in self.cell.spec.sources,
             python=self.packages.python if has_python else None,
             tools=tools,
             against=tuple(against),

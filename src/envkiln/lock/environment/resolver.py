@@ -26,6 +26,7 @@ from envkiln.lock.holding.wishes import Wishes, is_own_lock
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.explanation import PipExplanation
 from envkiln.lock.pip.fit import CELL_CUDA, CudaFit
+from envkiln.lock.pip.reader import MetadataReader
 from envkiln.lock.pip.solver import PipSolution, PipSolver
 from envkiln.lock.pip.uv import PipRequest, PipUnsolvable
 from envkiln.lock.pip.wheels import Linkage, linkage_of
@@ -47,6 +48,7 @@ class Solvers:
     base: BaseImage | None
     old: Lock
     """With the pins that are to be kept."""
+    reader: MetadataReader
     parent: ParentConstraints = field(default_factory=ParentConstraints)
     update: Update = field(default_factory=Update)
 

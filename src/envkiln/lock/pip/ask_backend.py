@@ -1,12 +1,14 @@
 """Runs in the sandbox, on the cell's Python, and asks a build backend for a project's metadata (PEP 517).
 
 It leaves /tmp/asked.json with what the backend asks for, and then /tmp/METADATA. It must run on Python 3.6.
+With ENVKILN_BUILDS_A_WHEEL it gets the metadata from a whole wheel, which shows that the project builds.
 """
 
 import glob
 import importlib
 import importlib.machinery
 import json
+import os
 import shutil
 import sys
 import zipfile
@@ -38,6 +40,7 @@ class PretendTorch:
 
 
 def main(name: str, *folders: str) -> None:
+    open("/tmp/started", "w").close()
     pretender: Any = PretendTorch()
     sys.meta_path.append(pretender)
     sys.path[:0] = folders
@@ -46,7 +49,7 @@ def main(name: str, *folders: str) -> None:
     backend = getattr(backend, attribute) if attribute else backend
     with open("/tmp/asked.json", "w") as file:
         json.dump(getattr(backend, "get_requires_for_build_wheel", list)(), file)
-    if hasattr(backend, "prepare_metadata_for_build_wheel"):
+    if hasattr(backend, "prepare_metadata_for_build_wheel") and "ENVKILN_BUILDS_A_WHEEL" not in os.environ:
         backend.prepare_metadata_for_build_wheel("/tmp")
     else:
         zipfile.ZipFile("/tmp/" + backend.build_wheel("/tmp")).extractall("/tmp")

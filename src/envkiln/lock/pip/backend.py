@@ -1,7 +1,8 @@
 """Runs a project's build backend for its metadata: in the sandbox, with no network and none of this host's files."""
 
 import json
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -38,7 +39,17 @@ UNDECLARED_TOOLS = {
 
 
 class BackendFailed(Exception):
-    """With the end of what it printed."""
+    """Its message is the end of what the backend printed."""
+
+    def __init__(self, output: str, *, has_started: bool = True) -> None:
+        super().__init__("\n".join(output.strip().splitlines()[-_LINES_SHOWN:]))
+        self.output, self.has_started = output, has_started
+
+    @property
+    def last_words(self) -> str:
+        lines = [line.strip() for line in self.output.splitlines() if line.strip()]
+        errors = [line for line in lines if re.match(r"[\w.]*(error|exception):", line, re.IGNORECASE)]
+        return (errors or lines or ["it printed nothing"])[-1]
 
 
 @dataclass(frozen=True)
@@ -49,17 +60,19 @@ class BackendRunner:
     base: BaseImage | None
     solve_tools: Callable[[Sequence[str], Interpreter], Sequence[PyPIPackage]]
 
-    def metadata(self, code: Tree, subdirectory: str, project: PythonProject, version: str) -> CoreMetadata:
-        """`version` is for backends that would read it from git's history."""
+    def metadata(
+        self, code: Tree, subdirectory: str, project: PythonProject, variables: Mapping[str, str]
+    ) -> CoreMetadata:
         system = project.build_system
         declared = [*system["requires"], *undeclared_tools(project), *(["numpy"] if project.imports("numpy") else [])]
         of_base = self.base.image.env.get("PATH", "") if self.base else ""
-        variables = dict.fromkeys(project.variables("SKIP_CUDA_BUILD"), "TRUE") | {
+        variables = {
+            **variables,
+            **dict.fromkeys(project.variables("SKIP_CUDA_BUILD"), "TRUE"),
             "PATH": search_path([f"{_TOOLS}/bin:{_PYTHON}/bin", of_base, SYSTEM_PATH]),
             "PYTHONPATH": f"{_TOOLS}/site-packages",
             "HOME": "/tmp",
             "LANG": "C.UTF-8",
-            "SETUPTOOLS_SCM_PRETEND_VERSION": version,
         }
         command = ["/usr/bin/env", "python3", "/tmp/ask.py", system["build-backend"], *system.get("backend-path", ())]
         asked: list[str] = []
@@ -74,9 +87,10 @@ class BackendRunner:
                 known, asked = asked, json.loads(_left_in(work, "asked.json") or "[]")
                 if metadata := _left_in(work, "METADATA"):
                     return read_metadata(metadata)._replace(builds_with=tuple(asked))
+                has_started = (work / "started").exists()
                 if asked == known:
                     break
-        raise BackendFailed("\n".join((outcome.stdout + outcome.stderr).strip().splitlines()[-_LINES_SHOWN:]))
+        raise BackendFailed(outcome.stdout + outcome.stderr, has_started=has_started)
 
     def _furnish(self, work: Path, code: Tree, requirements: Sequence[str]) -> None:
         paths = PythonPaths(self.python.series, "/usr/bin/env python3", _TOOLS, "site-packages")

@@ -20,6 +20,8 @@ from envkiln.lock.pip.candidate import CoreMetadata, read_metadata
 from envkiln.spec.language.requirements import requirement_name
 
 _LOOKS_AT_ITS_HOST = re.compile(r"\bsys\.|platform\.|environ|getenv")
+_ASSIGNS_TO_A_MACRO = re.compile(rb"(?m)^[ \t]+Py_(TYPE|SIZE|REFCNT)\([^\n=]*\) *=[^=]")
+_CONFIG_PROGRAM = re.compile(r"\w-config\b|\b(pg|mysql|mariadb|pkg)_?config\b|_posix\b", re.IGNORECASE)
 _DEFAULT_BUILD_SYSTEM = {"requires": ["setuptools", "wheel"], "build-backend": "setuptools.build_meta:__legacy__"}
 _BuildSystem = TypedDict(
     "_BuildSystem", {"requires": list[str], "build-backend": str, "backend-path": list[str]}, total=False
@@ -53,6 +55,28 @@ class PythonProject:
     @property
     def build_system(self) -> dict[str, Any]:
         return _DEFAULT_BUILD_SYSTEM | dict(self._pyproject.get("build-system", {}))
+
+    @property
+    def name(self) -> str:
+        """It is empty if only running the project's code would tell."""
+        return canonicalize_name(self._pyproject.get("project", {}).get("name") or "".join(self.setup_argument("name")))
+
+    @cached_property
+    def settings(self) -> str:
+        """The text of the files that describe its build, without whole-line comments."""
+        texts = (self._read(path).decode(errors="replace") for path in ("pyproject.toml", "setup.cfg", "setup.py"))
+        return re.sub(r"(?m)^[ \t]*#.*", "", "\n".join(texts))
+
+    @property
+    def asks_for_libraries(self) -> bool:
+        """Whether its setup.py seems to run pkg-config, pg_config or their like."""
+        return bool(_CONFIG_PROGRAM.search(self._setup_text))
+
+    @property
+    def uses_the_old_c_api(self) -> bool:
+        """Whether it assigns to Py_TYPE or its like, which Python 3.11 forbids, and knows no other way."""
+        texts = [self._read(path) for path in self.tree if path.endswith((".c", ".cpp", ".h"))]
+        return any(map(_ASSIGNS_TO_A_MACRO.search, texts)) and not any(b"Py_SET_" in text for text in texts)
 
     @property
     def has_cuda_code(self) -> bool:

@@ -14,12 +14,16 @@ from envkiln.base.archives.spool import Spool
 from envkiln.base.archives.trees import within
 from envkiln.base.hashing import fingerprint
 from envkiln.base.log import log
+from envkiln.install.stamping import stamped
 from envkiln.lock.pip.backend import BackendFailed, BackendRunner
 from envkiln.lock.pip.candidate import Candidate, CoreMetadata
 from envkiln.lock.pip.code import PythonProject
 from envkiln.lock.pip.files import CandidateFiles
 from envkiln.lock.pip.finder import version_of
+from envkiln.lock.pip.git_version import version_from_git, version_tool
+from envkiln.lock.pip.imported_project import as_imported
 from envkiln.lock.pip.wheels import metadata_from_note, wheel_metadata
+from envkiln.model.dev_packages import lack_in
 from envkiln.model.lock import LockedSource, PyPIPackage
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.direct import Direct
@@ -45,7 +49,26 @@ class MetadataReader:
         place = candidate.direct and (candidate.direct.address, candidate.direct.subdirectory, candidate.commit)
         source = candidate.sha256 or (candidate.file and candidate.file.url)
         python = None if candidate.is_wheel else self.backend.python.series
-        return self.files.once.get(("metadata", source, place, python), lambda: self._read(candidate))
+        key = ("metadata", source, place, python, place and self.cell.edition)
+        metadata = self.files.once.get(key, lambda: self._read(candidate))
+        return as_imported(metadata, candidate.direct, self.cell) if candidate.direct else metadata
+
+    def failure_of(self, candidate: Candidate, *, builds_a_wheel: bool = False) -> BackendFailed | None:
+        """Run a project's backend, also where its files tell its metadata. The cache keeps the outcome."""
+
+        def outcome() -> tuple[str, bool] | None:
+            with self.code(candidate) as (tree, project):
+                try:
+                    self._ask_backend(candidate, tree, project, builds_a_wheel=builds_a_wheel)
+                except BackendFailed as error:
+                    return error.output, error.has_started
+            return None
+
+        base = self.backend.base and self.backend.base.digest
+        # A folder's failure may lie with its tools, and its owner will want to see it tried again.
+        key = None if candidate.direct else fingerprint(self._key(candidate), base, self.cell.platform.name)
+        failed = self.files.noted("backend", key, outcome)
+        return BackendFailed(failed[0], has_started=failed[1]) if failed else None
 
     def candidate_for(self, direct: Direct, old: PyPIPackage | LockedSource | None) -> Candidate:
         """`old` is its pin, if that is to be kept."""
@@ -64,6 +87,8 @@ class MetadataReader:
         commit = (old.commit if isinstance(old, LockedSource) else None) or self._commit(direct)
         file = self._file(direct, old) if direct.kind == "file" else None
         candidate = Candidate(direct.name, UNKNOWN_VERSION, file, direct, commit)
+        if self.cell.rules.building.takes_versions_from_git and not direct.is_wheel:
+            candidate = candidate._replace(version=self._version_from_git(candidate, old) or UNKNOWN_VERSION)
         metadata = self.metadata(candidate)
         name = str(canonicalize_name(metadata.name or direct.name))
         if not name or name != (direct.name or name):
@@ -86,18 +111,29 @@ class MetadataReader:
                 cause, at = f"needs {direct.label if direct else candidate}, which {error}", direct and direct.place
                 raise self.cell.error(cause, hint="mend it, or take another version", at=at) from None
 
+    def _version_from_git(self, candidate: Candidate, old: PyPIPackage | LockedSource | None) -> Version | None:
+        direct, locked = candidate.direct, _version((old and old.version) or "")
+        assert direct
+        with self.code(candidate) as (_, project):
+            found = version_from_git(direct, candidate.commit, project, None if locked == UNKNOWN_VERSION else locked)
+            return found or _version(project.stated_metadata().version if "PKG-INFO" in project.tree else "")
+
     def _read(self, candidate: Candidate) -> CoreMetadata:
         if candidate.is_wheel:
             return wheel_metadata(candidate, self.files)
+        try:
+            note = self.files.noted("metadata", self._key(candidate), lambda: self._from_code(candidate))
+        except BackendFailed as error:
+            return self._as_stated(candidate, error)
+        return metadata_from_note(note)
+
+    def _key(self, candidate: Candidate) -> str:
         direct = candidate.direct
         code = self.files.pin(candidate).sha256 if candidate.file else candidate.commit
         if direct and direct.kind == "folder":
             code = tree_hash(project_folder(self.cell, direct))
-        key = fingerprint(code, direct and (direct.subdirectory, direct.ref), self.backend.python.series)
-        try:
-            return metadata_from_note(self.files.noted("metadata", key, lambda: self._from_code(candidate)))
-        except BackendFailed as error:
-            return self._as_stated(candidate, str(error))
+        told = direct and (direct.subdirectory, direct.ref, str(candidate.version), self.cell.rules.building)
+        return fingerprint(code, told, self.backend.python.series)
 
     def _from_code(self, candidate: Candidate) -> CoreMetadata:
         direct = candidate.direct
@@ -113,21 +149,39 @@ class MetadataReader:
             found = project.certain_metadata(is_sdist) or (stated if is_sdist and project.imports("torch") else None)
             if not found:
                 log.debug("asking the build backend of %s for its metadata", direct.label if direct else candidate)
-                version = (_version(direct.ref) if direct else candidate.version) or UNKNOWN_VERSION
-                found = self.backend.metadata(tree, direct.subdirectory if direct else "", project, str(version))
+                found = self._ask_backend(candidate, tree, project)
             return _with_torch(found, project)
 
-    def _as_stated(self, candidate: Candidate, failure: str) -> CoreMetadata:
+    def _ask_backend(
+        self, candidate: Candidate, tree: Tree, project: PythonProject, *, builds_a_wheel: bool = False
+    ) -> CoreMetadata:
+        direct, rules, version = candidate.direct, self.cell.rules.building, candidate.version
+        if direct and version == UNKNOWN_VERSION:
+            version = _version(direct.ref) or version
+        subdirectory = direct.subdirectory if direct else ""
+        variables = {"ENVKILN_BUILDS_A_WHEEL": "1"} if builds_a_wheel else {}
+        if direct and rules.takes_versions_from_git:
+            # An archive that git made may state its version, or the project may have one to fall back on.
+            if version == UNKNOWN_VERSION and version_tool(project):
+                with suppress(BackendFailed):
+                    return self.backend.metadata(tree, subdirectory, project, variables)
+            tree = stamped(tree, subdirectory, candidate.name or project.name, str(version))
+        variables |= dict.fromkeys(rules.version_variables, str(version))
+        return self.backend.metadata(tree, subdirectory, project, variables)
+
+    def _as_stated(self, candidate: Candidate, failure: BackendFailed) -> CoreMetadata:
         log.debug("the build backend of %s failed: %s", candidate, failure)
         with self.code(candidate) as (_, project):
             stated = _with_torch(project.stated_metadata(), project)
-            if (direct := candidate.direct) and not (stated.version or project.imports("torch")):
+            # The cell's Debian packages may bring what the backend missed. If they don't, the lock is refused later.
+            is_for_later = project.imports("torch") or lack_in(failure.output, ())
+            if (direct := candidate.direct) and not (stated.version or is_for_later):
                 cause = f"can't get the metadata of {direct.label}, whose build backend ran with no network:\n{failure}"
                 hint = (
                     "name what it lacks under `requires` in its pyproject.toml, or describe its build under `sources`"
                 )
                 raise self.cell.error(cause, hint=hint, at=direct.place)
-            return stated._replace(doubt=failure.rpartition("\n")[2].strip() or "it printed nothing")
+            return stated._replace(doubt=failure.last_words)
 
     def _commit(self, direct: Direct) -> str | None:
         def resolved() -> str:

@@ -4,6 +4,7 @@ import tomllib
 from typing import NamedTuple
 
 from envkiln.base.archives.entry import Tree
+from envkiln.model.dev_packages import for_builds
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.source import Source
@@ -29,3 +30,9 @@ def needs_of(cell: Cell, name: Text, source: Source, code: Tree) -> CodeNeeds:
         return CodeNeeds(_DEFAULT_BUILD_REQUIREMENTS, compiler)
     except (ValueError, TypeError) as error:
         raise cell.error(f"can't read the pyproject.toml of {name}: {error}", hint="mend it", at=name) from None
+
+
+def dev_packages_of(cell: Cell) -> list[str]:
+    """Return the cell's Debian packages that pip's compiled requirements see, and pkg-config to find them."""
+    packages = for_builds(cell.spec.apt) if cell.rules.building.sees_dev_packages else []
+    return [*packages, "pkgconf"] if packages else []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from envkiln.lock.staleness.code_needs import dev_packages_of
 from envkiln.lock.staleness.corrections import corrections
 from envkiln.lock.staleness.input_hashes import changed_parts
 from envkiln.lock.staleness.local_files import rebuilt_files
@@ -34,5 +35,9 @@ def _gaps(cell: Cell, lock: Lock) -> Iterator[str]:
     yield from (f"it lacks the conda package {name}" for name in sorted(needed - pinned))
     sources = {source.name for source in lock.sources}
     yield from (f"it lacks the source {name}" for name in cell.spec.sources if name not in sources)
+    # A lock that `--upgrade` moves here was solved for builds that didn't see these.
+    for source in (one for one in lock.sources if one.name not in cell.spec.sources and "gcc" in one.apt):
+        unseen = (name for name in dev_packages_of(cell) if name.partition("=")[0].endswith("-dev"))
+        yield from (f"the build of {source.name} lacks {name}" for name in unseen if name not in source.apt)
     if cell.spec.base and not lock.base:
         yield "it lacks the base image"

@@ -3,6 +3,8 @@
 import os
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -15,6 +17,7 @@ from envkiln.base.process import ProgramError, output_of
 from envkiln.base.secrets import redacted
 from envkiln.spec.language.document import Text
 from envkiln.store.cache import Cache
+from envkiln.store.fetch.git_history import History
 from envkiln.store.fetch.vendored import cached_input
 
 # A commit's files must not depend on this host's settings.
@@ -40,11 +43,18 @@ def resolve_ref(repository: Text, ref: Text) -> str:
 
 def _whole_commit(repository: Text, start: str) -> str | None:
     """A server tells no commit by its first digits, so this takes the history."""
-    with tempfile.TemporaryDirectory() as folder:
-        _git(repository, "clone", "--quiet", "--bare", "--filter=tree:0", "--", _public_address(repository), folder)
-        commits = _git(repository, "rev-list", "--all", cwd=Path(folder)).split()
+    with history_of(repository) as history:
+        commits = _git(repository, "rev-list", "--all", cwd=history.top).split()
     found = [commit for commit in commits if commit.startswith(start)]
     return found[0] if len(found) == 1 else None
+
+
+@contextmanager
+def history_of(repository: Text) -> Iterator[History]:
+    """Clone a repository's commits and tags, without its files."""
+    with tempfile.TemporaryDirectory() as folder:
+        _git(repository, "clone", "--quiet", "--bare", "--filter=tree:0", "--", _public_address(repository), folder)
+        yield History(Path(folder))
 
 
 def commit_archive(repository: Text, commit: str, cache: Cache) -> Path:

@@ -1,0 +1,11 @@
+# How this edition builds pip's requirements that are code. Each column is off in the editions before it.
+building:
+  # Compiled code sees the `-dev` packages and the build tools that the cell lists under `apt`.
+  sees_dev_packages: true
+
+  # Code comes without its git history, so the lock holds the version that the history gave. These variables tell it
+  # to the build. versioneer and the tools that read PKG-INFO have none, and get a file from install/stamping.py.
+  version_variables:
+    [SETUPTOOLS_SCM_PRETEND_VERSION, PDM_BUILD_SCM_VERSION, POETRY_DYNAMIC_VERSIONING_BYPASS,
+     UV_DYNAMIC_VERSIONING_BYPASS, PBR_VERSION]
+  takes_versions_from_git: true
