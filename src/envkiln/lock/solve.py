@@ -16,6 +16,7 @@ from envkiln.lock.pip.solver import PipSolver, ResolvedPackage
 from envkiln.lock.resolving.conda_refusal import conda_refusal
 from envkiln.lock.resolving.loop import SolveAttempt, loosening_with, resolve
 from envkiln.lock.resolving.pip_refusal import abi_refusal, pip_refusal
+from envkiln.lock.resolving.stacks import require_cuda_builds
 from envkiln.lock.solvers import SolveSetup
 from envkiln.lock.sources import SourceLocker
 from envkiln.lock.staleness.local_files import local_files
@@ -90,6 +91,7 @@ def _resolved(
             raise refusal
         case AbiConflict(wheel, framework):
             raise abi_refusal(attempt.cell, wheel, framework)
+    require_cuda_builds(attempt)
     require_hashes(attempt.resolver)
     refuse_clashes_with_conda(attempt.resolver)
     return setup_for(attempt.cell), attempt

@@ -10,8 +10,10 @@ from envkiln.cuda.packages import CONDA_VERSION_PACKAGES, CUDA_SELECTOR, conda_v
 from envkiln.lock.conda.solver import CondaSolver, spec_name
 from envkiln.lock.environment.conda_request import CondaRequest, try_solve
 from envkiln.lock.environment.conflicts import LockRefusal
+from envkiln.lock.resolving.available import on_the_channels
 from envkiln.lock.resolving.hints import HintChecker, changed, joined, leaving_out, with_pip
 from envkiln.lock.resolving.loop import SolveAttempt
+from envkiln.lock.resolving.stacks import other_stacks
 from envkiln.model.channels import channel_name
 from envkiln.spec.cell import Cell
 
@@ -25,6 +27,17 @@ def conda_refusal(failed: SolveAttempt, requests: Sequence[CondaRequest]) -> Loc
     name = spec_name([*culprit.specs, *culprit.constraints][0])
     if name not in (names := [*solver.package_names(), *(package.name for package in solver.installed)]):
         cause = f"asks for '{name}', which is not on {' or '.join(map(channel_name, solver.channels))}"
+        if cell.cuda and culprit.at is cell.cuda:
+            cause = (
+                f"needs '{name}' for CUDA {cell.cuda}, and {' or '.join(map(channel_name, solver.channels))} has none"
+            )
+            otherwise = "name a framework and take it with `from_pypi`, since its wheels bring CUDA; or add a channel"
+            error = cell.error(
+                f"{cause} for {cell.platform}",
+                hint=joined(other_stacks(cell, failed.solvers), otherwise),
+                at=culprit.at,
+            )
+            return LockRefusal(error, checker.working_axes)
         hint = next(_other_names(cell, culprit, name, names, checker), None)
         hint = hint or leaving_out(cell, culprit.at, name) or "check its spelling, and `channels`"
         return LockRefusal(cell.error(f"{cause} for {cell.platform}", hint=hint, at=culprit.at), checker.working_axes)
@@ -33,11 +46,16 @@ def conda_refusal(failed: SolveAttempt, requests: Sequence[CondaRequest]) -> Loc
     held = (one for one in failed.solvers.parent.conda if try_solve(solver, [one, culprit]) is None)
     beside = next((f", beside {one.label}" for one in held), "") if try_solve(solver, [culprit]) else ""
     otherwise = leaving_out(cell, culprit.at, name) or "no single change that was tried makes it lock"
-    hint = joined(_ways_out(cell, solver, before, culprit, name, checker), otherwise)
-    error = cell.error(
-        f"can't get {culprit.label}{context} on {cell.platform}{dated}{beside}", hint=hint, at=culprit.at
-    )
     is_a_framework = any(culprit.at is version for version in cell.frameworks.values())
+    hint = joined(_ways_out(cell, solver, before, culprit, name, checker), "")
+    hint = hint or joined(
+        other_stacks(cell, failed.solvers) if is_a_framework or culprit.at is cell.cuda else (), otherwise
+    )
+    existing = on_the_channels(name, culprit.specs[0], solver) if culprit.specs else ""
+    facts = f"\n  {existing}" if existing else ""
+    error = cell.error(
+        f"can't get {culprit.label}{context} on {cell.platform}{dated}{beside}{facts}", hint=hint, at=culprit.at
+    )
     return LockRefusal(
         error, checker.working_axes, is_about_cuda=is_a_framework or name.startswith(("torch", "pytorch"))
     )

@@ -26,9 +26,9 @@ _MOST_HINTS = 3
 class HintChecker:
     """Solves variants of a cell that failed, for a limited time."""
 
-    def __init__(self, solvers: Solvers) -> None:
+    def __init__(self, solvers: Solvers, seconds: float = _SECONDS_FOR_HINTS) -> None:
         # A refusal of the limits that `lock --fix` sets shows no hint.
-        self._deadline = 0 if solvers.update.has_limits else time.monotonic() + _SECONDS_FOR_HINTS
+        self._deadline = 0 if solvers.update.has_limits else time.monotonic() + seconds
         self._solvers = replace(solvers, pip=replace(solvers.pip, deadline=self._deadline))
         self.last_conflict: PipExplanation | None = None
         self.working_axes: dict[str, str] = {}

@@ -12,8 +12,11 @@ from envkiln.lock.pip.candidate import BY_ADDRESS, Candidate
 from envkiln.lock.pip.explanation import PipExplanation
 from envkiln.lock.pip.finder import version_of
 from envkiln.lock.pip.fit import CELL_CUDA
+from envkiln.lock.pip.solver import asked_versions
+from envkiln.lock.resolving.available import on_the_index, pythons_with_wheels
 from envkiln.lock.resolving.hints import HintChecker, changed, joined, leaving_out, with_pip
 from envkiln.lock.resolving.loop import SolveAttempt
+from envkiln.lock.resolving.stacks import other_stacks
 from envkiln.model.facts import frameworks
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.document import Text
@@ -41,7 +44,8 @@ def pip_refusal(failed: SolveAttempt, conflict: PipExplanation) -> LockRefusal:
     else:
         lines = [*reversed(wanted), *(line for line, _ in others if line not in (cell.cuda, cell.python))]
         otherwise = leaving_out(cell, what, requirement_name(what)) if len(lines) == 1 else None
-        hint = joined(_ways_out(cell, conflict, lines, checker), otherwise or _NOTHING_FOUND)
+        stacks = other_stacks(cell, failed.solvers) if any(_axis_of(cell, line) for line in lines) else ()
+        hint = joined(_ways_out(resolver, conflict, lines, checker), "") or joined(stacks, otherwise or _NOTHING_FOUND)
     error = cell.error(cause, hint=hint, at=wanted[-1] if wanted else None)
     return LockRefusal(error, checker.working_axes, is_about_cuda=bool(conflict.cudas) or what.startswith("torch"))
 
@@ -106,18 +110,38 @@ def _facts(resolver: EnvironmentResolver, conflict: PipExplanation) -> Iterator[
                     )
                     yield f"{project}=={pin} {why}" if pin else f"{project} {why}"
                     break
+            if existing := on_the_index(project, asked_versions(project, resolver.wanted, python), resolver.pip):
+                yield existing
 
 
-def _ways_out(cell: Cell, conflict: PipExplanation, lines: Sequence[Text], checker: HintChecker) -> Iterator[str]:
+def _ways_out(
+    resolver: EnvironmentResolver, conflict: PipExplanation, lines: Sequence[Text], checker: HintChecker
+) -> Iterator[str]:
+    cell = resolver.cell
     if cuda := checker.working_cuda(cell, conflict):
         yield f"it would work with `cuda: {cuda}`"
-    if (python := conflict.lowest_python) and checker.works_with(cell, "python", python):
+    if ((python := conflict.lowest_python) and checker.works_with(cell, "python", python)) or (
+        python := _python_with_a_wheel(cell, conflict, resolver, checker)
+    ):
         yield f"it would work with Python {python}"
     for line in lines:
         yield from _loosened(cell, line, checker)
     for line in lines if len(lines) > 1 else ():
         if not (_axis_of(cell, line) or cell.inherits(line)) and checker.outcome(changed(cell, line, None)):
             yield f"it would work without {line}"
+
+
+def _python_with_a_wheel(
+    cell: Cell, conflict: PipExplanation, resolver: EnvironmentResolver, checker: HintChecker
+) -> str | None:
+    """An old release has no wheel for a later Python, and uv can't tell that from a release that doesn't exist."""
+    solver = resolver.pip
+    for project in (project for project, _ in conflict.missing if project in resolver.requested):
+        asked = asked_versions(project, resolver.wanted, solver.python)
+        for python in pythons_with_wheels(project, asked, solver)[:2]:
+            if checker.works_with(cell, "python", python):
+                return python
+    return None
 
 
 def _axis_of(cell: Cell, line: Text) -> str | None:

@@ -1,0 +1,61 @@
+"""Says which versions of a package exist, and for which Pythons, when the one that was asked for can't be had."""
+
+import re
+from collections.abc import Mapping
+from itertools import groupby
+
+from packaging.specifiers import SpecifierSet
+
+from envkiln.base.versions import distance, numbers
+from envkiln.lock.conda.solver import CondaSolver, admits
+from envkiln.lock.pip.finder import version_of
+from envkiln.lock.pip.solver import PipSolver
+
+_MOST_GROUPS = 4
+
+
+def on_the_channels(name: str, asked: str, solver: CondaSolver) -> str:
+    pythons: dict[str, set[str]] = {}
+    for build in sorted(solver.builds_of([name]).get(name, ()), key=lambda build: build.version, reverse=True):
+        found = (re.match(r"python_abi (\d\.\d+)|python >=(\d\.\d+)[^,]*,<\d\.\d+", line) for line in build.depends)
+        series = (one[1] or one[2] for one in found if one and not build.noarch.python)
+        pythons.setdefault(str(build.version), set()).update(series)
+    return _summary(name, pythons, [version for version in pythons if admits(asked, version)], "")
+
+
+def on_the_index(name: str, asked: SpecifierSet, solver: PipSolver) -> str:
+    pythons = _wheels_of(name, solver)
+    return _summary(name, pythons, [version for version in pythons if asked.contains(version)], "wheels of ")
+
+
+def pythons_with_wheels(name: str, asked: SpecifierSet, solver: PipSolver) -> list[str]:
+    """Return the Pythons that the asked versions have wheels for, the nearest first. None if the cell's is one."""
+    own, wheels = solver.python.series, _wheels_of(name, solver)
+    found = {python for version, pythons in wheels.items() if asked.contains(version) for python in pythons}
+    return [] if own in found else sorted(found, key=lambda python: (abs(distance(python, own)), numbers(python)))
+
+
+def _wheels_of(name: str, solver: PipSolver) -> dict[str, set[str]]:
+    """Return the Pythons of each version's wheels for the cell's processor. An sdist doesn't say where it builds."""
+    machine, pythons = solver.python.platform.machine, dict[str, set[str]]()
+    files = ((version_of(file.name, name), file) for file in solver.files.finder.files(name) if not file.is_yanked)
+    files = ((version, file) for version, file in files if version and not version.is_prerelease)
+    for version, file in sorted(((one, file) for one, file in files if one), key=lambda pair: pair[0], reverse=True):
+        if re.search(rf"(linux\w*_{machine}|-any)\.whl$", file.name) and "musllinux" not in file.name:
+            exact = re.findall(r"-cp(\d)(\d+)-cp\d+m?u?-", file.name)
+            pythons.setdefault(str(version), set()).update(map(".".join, exact))
+    return pythons
+
+
+def _summary(name: str, pythons: Mapping[str, set[str]], wanted: list[str], kind: str) -> str:
+    """Versions come newest first, and neighbours for the same Pythons are named together."""
+    groups = [(found, list(versions)) for found, versions in groupby(pythons, lambda one: frozenset(pythons[one]))]
+    first = sorted(groups, key=lambda group: set(wanted).isdisjoint(group[1]))[:_MOST_GROUPS]
+    parts = [
+        (f"{versions[-1]} to {versions[0]}" if len(versions) > 1 else versions[0])
+        + (f" for Python {', '.join(sorted(found, key=numbers))}" if found else "")
+        for found, versions in groups
+        if (found, versions) in first
+    ]
+    more = "; and others" if len(groups) > len(first) else ""
+    return f"there are {kind}{name} {'; '.join(parts)}{more}" if parts else ""
