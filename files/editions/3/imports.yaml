@@ -31,3 +31,7 @@ imports:
 
   # A lock notes which of its files came from this host's folders, so that it is stale once a rebuild renames one.
   records_local_files: true
+
+  # `.python-version` is read as pyenv and uv do, and so are its like in other tools. Earlier editions take the first
+  # thing in it that looks like a version.
+  reads_version_files: true

@@ -35,3 +35,4 @@ class ImportRules:
     knows_conda_lists_by_lines: bool = False
     includes_once: bool = False
     records_local_files: bool = False
+    reads_version_files: bool = False

@@ -15,6 +15,7 @@ from envkiln.cli.common.output import print_json
 @click.option("--name", help="Of the environment; by default the file's own, or its folder's.")
 @click.option("--python", metavar="VERSION", help="By default what the file shows.")
 @click.option("--cuda", metavar="VERSION|none", help="By default what the file and the fleet show.")
+@click.option("--as-of", metavar="DATE|none", help="Prefer the packages of this date; by default the project's own.")
 @click.option("--extra", "extras", multiple=True, help="Also take an extra of the project.")
 @click.option("--group", "groups", multiple=True, help="Also take a dependency group, or choose pixi's environment.")
 @click.option("--without", metavar="PACKAGE", multiple=True, help="Leave out the file's line for a package.")

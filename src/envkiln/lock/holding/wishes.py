@@ -42,7 +42,15 @@ class Wishes:
     def dated(self, lines: Iterable[str]) -> list[Text]:
         """`as_of` is for the imported lines. If nothing is imported, it is for all of the user's own."""
         files = self.cell.spec.user_files
-        return [line for line in self.own(lines) if self.stated_era and (not files or line.origin.file in files)]
+        own = self.own(lines) if self.stated_era else []
+        return [line for line in own if not files or line.origin.file in files or line.origin in self._of_projects]
+
+    @cached_property
+    def _of_projects(self) -> set[object]:
+        """The line that installs an imported file's own project brings requirements of the same time."""
+        folders = (direct.place for direct in self.cell.spec.pip.direct if direct.kind == "folder")
+        files = [file.resolve() for file in self.cell.spec.user_files]
+        return {one.origin for one in folders if any(file.is_relative_to(one.as_path().resolve()) for file in files)}
 
     @cached_property
     def _of_features(self) -> set[object]:

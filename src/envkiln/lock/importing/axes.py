@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 
 from envkiln.base.versions import major, numbers
 from envkiln.cuda.driver import obstacles
@@ -11,7 +12,15 @@ from envkiln.lock.environment.conflicts import LockRefusal
 from envkiln.lock.pip.finder import PackageFinder, installable
 from envkiln.lock.pip.interpreter import Interpreter
 from envkiln.spec.fleet import Fleet
-from envkiln.spec.imported.guess import Guess, allowed_cudas, allowed_pythons, guess_cuda, guess_python, guessed_axes
+from envkiln.spec.imported.guess import (
+    Guess,
+    Surroundings,
+    allowed_cudas,
+    allowed_pythons,
+    guess_cuda,
+    guess_python,
+    guessed_axes,
+)
 from envkiln.spec.imported.lines.pip_line import PipLine
 from envkiln.spec.imported.parsed import ParsedFile
 from envkiln.spec.language.document import Text
@@ -20,8 +29,8 @@ from envkiln.spec.language.model import ABSENT
 Guesses = dict[str, Guess]
 
 
-def first_axes(file: ParsedFile, given: Mapping[str, Guess], fleet: Fleet | None) -> Guesses:
-    python = given.get("python") or guess_python(file)
+def first_axes(file: ParsedFile, given: Mapping[str, Guess], fleet: Fleet | None, around: Surroundings) -> Guesses:
+    python = given.get("python") or guess_python(file, around)
     cuda = given.get("cuda") or guess_cuda(file, python.value)
     if fleet and not cuda.is_stated and cuda.value != ABSENT:
         if not any(node.accelerator for node in fleet.nodes):
@@ -51,7 +60,7 @@ def misfits(cuda: str, fleet: Fleet | None) -> list[str]:
     return found
 
 
-def python_with_most_wheels(file: ParsedFile, guess: Guess, finder: PackageFinder) -> Guess:
+def python_with_most_wheels(file: ParsedFile, guess: Guess, finder: PackageFinder, day: date | None) -> Guess:
     """The index knows better than any table which Python a list of versions was made for."""
     glibc = file.rules.debian[finder.spec.os].glibc
 
@@ -65,7 +74,7 @@ def python_with_most_wheels(file: ParsedFile, guess: Guess, finder: PackageFinde
 
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(finder.files, {line.name for line in file.pip_for(guess.value)}))
-    missing = {python: lacking(python) for python in (guess.value, *allowed_pythons(file)[0])}
+    missing = {python: lacking(python) for python in (guess.value, *allowed_pythons(file, day)[0])}
     best = min(missing, key=lambda python: len(missing[python]))
     gained = next((line for line in missing[guess.value] if line not in missing[best]), None)
     return Guess(Text(best, gained.text.origin), f"which {gained} has a wheel for") if gained else guess

@@ -11,11 +11,13 @@ from envkiln.base.addresses import is_address
 from envkiln.base.atomic import write_atomically
 from envkiln.base.errors import EnvkilnError, InputError, Origin, shown
 from envkiln.base.log import log
-from envkiln.base.once import Once
 from envkiln.base.platforms import AMD64
 from envkiln.base.secrets import without_credentials
 from envkiln.cuda.packages import wheel_cuda_major
+from envkiln.lock.conda.solver import CondaSolver
+from envkiln.lock.dev_packages import MissingDevPackages
 from envkiln.lock.environment.conflicts import LockRefusal
+from envkiln.lock.importing.additions import Additions, OwnProject
 from envkiln.lock.importing.axes import (
     Guesses,
     first_axes,
@@ -24,9 +26,12 @@ from envkiln.lock.importing.axes import (
     python_with_most_wheels,
     usual_cuda,
 )
+from envkiln.lock.importing.dating import FirstRelease, first_releases, project_date
 from envkiln.lock.importing.matrix_text import Value, matrix_text, save, with_environment
+from envkiln.lock.importing.own_project import is_the_folder, project_file, why_it_cant_build, why_no_package
 from envkiln.lock.locker import Locker, LockResult
 from envkiln.lock.pip.finder import PackageFinder
+from envkiln.lock.solvers import SolveSetup
 from envkiln.lock.staleness.request import Update
 from envkiln.lock.unreachable import naming_the_line
 from envkiln.model.channels import DEFAULT_CHANNEL, DEFAULT_INDEX
@@ -35,7 +40,7 @@ from envkiln.model.facts import framework_of
 from envkiln.spec.cell import Cell
 from envkiln.spec.fleet import fleet_beside
 from envkiln.spec.imported.folders import ChosenFiles, choose_files
-from envkiln.spec.imported.guess import Guess, allowed_cudas
+from envkiln.spec.imported.guess import Guess, Surroundings, allowed_cudas
 from envkiln.spec.imported.lines.declared import Note
 from envkiln.spec.imported.parsed import ParsedFile, parse_file
 from envkiln.spec.language.document import Text
@@ -44,6 +49,7 @@ from envkiln.spec.matrix import Matrix
 from envkiln.spec.schema import schema_text
 from envkiln.store.fetch import mirrors
 from envkiln.store.fetch.fetcher import fetcher_for
+from envkiln.store.fetch.git_history import History
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,7 @@ class ImportRequest:
     name: str | None = None
     python: str | None = None
     cuda: str | None = None
+    as_of: str | None = None
     extras: Sequence[str] = ()
     groups: Sequence[str] = ()
     without: Sequence[str] = ()
@@ -90,17 +97,23 @@ class FileImporter:
         self._name = request.name or _as_a_name(self._file.declared.name or self._path.resolve().parent.name)
         given = {"python": request.python, "cuda": request.cuda}
         self._given = {axis: Guess(self._typed(value), "", is_stated=True) for axis, value in given.items() if value}
+        self._folders = _folders_around(self._path, request.path)
+        self._added = Additions(as_of=request.as_of)
 
     def run(self) -> Imported:
         self._check_options()
-        axes, locks = first_axes(self._file, self._given, self._fleet), list[LockResult]()
+        axes, locks = self._first_axes(), list[LockResult]()
         cells = self._cells(axes)
         self._require_the_same_cells(axes)
         for outdated in filter(None, (translation.outdated for translation in cells[0].translations)):
             raise outdated.as_error()
-        if not self._request.offline:
+        self._add_the_project(axes, cells[0])
+        if self._request.offline:
+            self._add_the_date(cells[0], [])
+            cells = self._cells(axes := self._first_axes())
+        else:
             with self._locker.cache.in_use():
-                axes, locks = self._locked(self._with_the_best_python(axes, cells[0]))
+                axes, locks = self._locked_with_the_project(self._axes_by_the_indexes(cells[0]))
             cells = [result.cell for result in locks]
         text = self._text(axes)
         for result in locks:
@@ -110,6 +123,45 @@ class FileImporter:
         save(self._matrix, text)
         of_lines = locks[0].notes if locks else [str(note) for one in cells[0].translations for note in one.notes]
         return Imported(self._name, cells, [*self._notes_on(axes), *of_lines], _needs(cells[0]), locks)
+
+    def _first_axes(self) -> Guesses:
+        return first_axes(self._file, self._given, self._fleet, Surroundings(self._folders, self._added.day))
+
+    def _add_the_date(self, cell: Cell, releases: list[FirstRelease]) -> None:
+        """A date that the option or the matrix's defaults give stays."""
+        if not cell.spec.as_of and (found := project_date(self._file, releases)):
+            self._added.as_of = str(found.day)
+            effect = "Packages of that time are preferred; remove the line for today's"
+            self._added.notes.append(Note(found.at, f"`as_of: {found.day}`, {found.reason}. {effect}"))
+
+    def _add_the_project(self, axes: Guesses, cell: Cell) -> None:
+        folder = self._request.path if self._request.path.is_dir() else self._path.parent
+        if not (described := project_file(folder)) or any(is_the_folder(one, folder) for one in cell.spec.pip.direct):
+            return
+        path = os.path.relpath(folder, self._matrix.parent)
+        self._added.project = project = OwnProject(described, path if path.startswith(".") else f"./{path}")
+        if not (self._request.path.is_dir() or any(map(described.samefile, filter(Path.exists, self._file.paths)))):
+            project.left_out = f"only {self._path.name} was named; `pip: [{project.line}]` adds it"
+        else:
+            project.left_out = why_no_package(folder)
+        try:
+            self._cells(axes)
+        except InputError as error:
+            project.left_out = error.cause
+
+    def _locked_with_the_project(self, first: Guesses) -> tuple[Guesses, list[LockResult]]:
+        """Its packages are worth having even if the project itself can't be installed."""
+        if (project := self._added.project) and not project.left_out:
+            try:
+                axes, locks = self._locked(first)
+                locker, cell = self._locker, locks[0].cell
+                setup = SolveSetup(cell, locks[0].lock, Update(), locker.cache, locker.reporter, locker.once)
+                project.left_out = why_it_cant_build(project.file.parent, setup.solvers)
+            except InputError as error:
+                project.left_out = f"with it, {' '.join(error.cause.split())}"
+            if not project.left_out:
+                return axes, locks
+        return self._locked(first)
 
     def _chosen_files(self) -> ChosenFiles:
         request = self._request
@@ -143,19 +195,24 @@ class FileImporter:
             "--name": (self._name, r"[a-z0-9]+([._-][a-z0-9]+)*", "my-project"),
             "--python": (self._request.python, r"3\.\d+(\.\d+)?", "3.12"),
             "--cuda": (self._request.cuda, r"none|\d+\.\d+(\.\d+)?", "12.4, or none"),
+            "--as-of": (self._request.as_of, r"none|\d{4}-\d\d-\d\d", "2023-06-30, or none"),
         }
         for option, (value, form, example) in forms.items():
             if value and not re.fullmatch(form, value, re.ASCII):
                 raise InputError(f"{option} can't be {value!r}", hint=f"write it like {example}")
 
-    def _with_the_best_python(self, axes: Guesses, cell: Cell) -> Guesses:
-        if axes["python"].is_stated:
-            return axes
-        finder = PackageFinder(
-            cell.spec, fetcher_for(cell, self._locker.cache, self._locker.reporter).find_links, Once()
-        )
+    def _axes_by_the_indexes(self, cell: Cell) -> Guesses:
+        """They know when each pin came out, and for which Pythons."""
+        locker, spec = self._locker, cell.spec
+        finder = PackageFinder(spec, fetcher_for(cell, locker.cache, locker.reporter).find_links, locker.once)
+        conda = CondaSolver(locker.cache, spec.channels, cell.platform, cell.rules.debian[spec.os].glibc)
         with naming_the_line(cell):
-            return axes | {"python": python_with_most_wheels(self._file, axes["python"], finder)}
+            translation = next(one for one in cell.translations if one.file.path.samefile(self._path))
+            self._add_the_date(cell, first_releases(translation, finder, conda))
+            python = (axes := self._first_axes())["python"]
+            if python.is_stated or python.is_advised:
+                return axes
+            return axes | {"python": python_with_most_wheels(self._file, python, finder, self._added.day)}
 
     def _locked(self, first: Guesses) -> tuple[Guesses, list[LockResult]]:
         waiting, tried, refusals = [first], [], []
@@ -167,6 +224,8 @@ class FileImporter:
             try:
                 locks = [self._lock(cell) for cell in self._cells(axes)]
             except InputError as error:
+                if isinstance(error, MissingDevPackages) and self._added.take_packages(error):
+                    return self._locked(axes)
                 refusals.append(error)
                 later = other_axes(self._file, axes, self._given, error) if isinstance(error, LockRefusal) else ()
                 allowed, limit = allowed_cudas(self._file)
@@ -208,16 +267,20 @@ class FileImporter:
         file = os.path.relpath(self._path, self._matrix.parent)
         keys: dict[str, Value] = {"from": {"file": file, **options} if options else file}
         keys |= {axis: guess.value for axis, guess in axes.items()}
+        keys |= self._added.keys()
         return with_environment(self._matrix, matrix_text(self._matrix), self._name, keys)
 
     def _notes_on(self, axes: Guesses) -> Iterator[str]:
-        if self._also or self._others:
+        project = self._added.project
+        left_out = [path.name for path in self._others if not (project and path.name == "setup.py")]
+        if self._also or left_out:
             together = "".join(f" with {path.name}" for path in self._also)
-            others = f", and not {', '.join(other.name for other in self._others)}" if self._others else ""
+            others = f", and not {', '.join(left_out)}" if left_out else ""
             yield f"{self._path.name} is taken{together}{others}"
         for axis, guess in axes.items():
             if guess.reason:
                 yield str(Note(guess.value.origin, f"`{axis}: {guess.value}`, {guess.reason}"))
+        yield from map(str, [*self._added.notes, *([project.note] if project else [])])
         yield from misfits(axes["cuda"].value, self._fleet)
 
     def _as_for_import(self, error: InputError) -> InputError:
@@ -232,6 +295,13 @@ class FileImporter:
 
 def _parsed(asked: From) -> ParsedFile:
     return parse_file(asked, AMD64, editions()[newest_edition()])
+
+
+def _folders_around(file: Path, named: Path) -> list[Path]:
+    """Return the file's folder, and those above it up to the top of its repository, or else the named folder."""
+    history, folder = History.holding(file), file.parent.resolve()
+    top = history.top if history else named.resolve()
+    return [folder, *(above for above in folder.parents if above.is_relative_to(top))]
 
 
 def _with_options(hint: str) -> str:

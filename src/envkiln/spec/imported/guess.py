@@ -1,7 +1,10 @@
 """Which Python, CUDA and framework a user's file is for, as far as it tells."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import date, timedelta
+from pathlib import Path
 from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -14,6 +17,7 @@ from envkiln.cuda.packages import local_version_cuda, named_cuda_major, pypi_cud
 from envkiln.model.import_rules import ImportRules
 from envkiln.spec.imported.lines.conda_line import CondaLine
 from envkiln.spec.imported.lines.pip_line import PipLine
+from envkiln.spec.imported.named_pythons import in_guides, in_version_files
 from envkiln.spec.imported.parsed import ParsedFile
 from envkiln.spec.language.document import Text, read_text
 from envkiln.spec.language.model import ABSENT
@@ -30,6 +34,16 @@ class Guess(NamedTuple):
     reason: str
     is_stated: bool = False
     """Otherwise another value may do as well."""
+    is_advised: bool = False
+    """Whether the project's README names it. Then only a refusal is a reason for another."""
+
+
+class Surroundings(NamedTuple):
+    """What `import` knows of a file's project."""
+
+    folders: Sequence[Path]
+    """The file's own and those above it, as far as the project reaches."""
+    day: date | None = None
 
 
 def guessed_axes(file: ParsedFile, python: str | None = None) -> dict[str, Guess]:
@@ -38,15 +52,23 @@ def guessed_axes(file: ParsedFile, python: str | None = None) -> dict[str, Guess
     return guesses | {"cuda": guess_cuda(file, python)} | dict([*_frameworks(file, python)][:1])
 
 
-def guess_python(file: ParsedFile) -> Guess:
-    allowed, limit = allowed_pythons(file)
+def guess_python(file: ParsedFile, surroundings: Surroundings | None = None) -> Guess:
+    """Only `import` gives `surroundings`. It writes the result down, so that editing a README renames no cell."""
+    folders, day = surroundings or ([file.path.parent], None)
+    allowed, limit = allowed_pythons(file, day)
     if len(allowed) == 1 and limit:
         return Guess(Text(allowed[0], limit.origin), "as the file says", is_stated=True)
-    if (beside := file.path.with_name(".python-version")).is_file():
+    if file.rules.imports.reads_version_files:
+        if named := _first_allowed(in_version_files(folders), allowed):
+            return Guess(named, "as the file says", is_stated=True)
+    elif (beside := file.path.with_name(".python-version")).is_file():
         found = re.search(r"3\.\d+", read_text(beside))
         if found and found[0] in allowed:
             return Guess(Text(found[0], Origin(beside)), "as the file says", is_stated=True)
-    origin, reason = limit.origin if limit else Origin(file.path), "the usual one that the file allows"
+    if named := _first_allowed(in_guides(folders) if surroundings else (), allowed):
+        return Guess(named, "as its command says", is_advised=True)
+    when = f" in {day.year}" if day else ""
+    origin, reason = limit.origin if limit else Origin(file.path), f"the usual one{when} that the file allows"
     for line, lowest, highest in _python_ranges(file):
         if (narrowed := [one for one in allowed if lowest <= numbers(one)[1] <= highest]) and narrowed[0] != allowed[0]:
             origin, reason = line.text.origin, f"to go with {line}"
@@ -54,15 +76,31 @@ def guess_python(file: ParsedFile) -> Guess:
     return Guess(Text(allowed[0], origin), reason)
 
 
-def allowed_pythons(file: ParsedFile) -> tuple[list[str], Text | None]:
-    """Best first, and the line that limits them."""
-    line, limit = file.conda_line("python"), file.declared.python
+def _first_allowed(ranges: Iterable[Text], allowed: Sequence[str]) -> Text | None:
+    for asked in ranges:
+        with suppress(InputError, StopIteration):
+            return Text(next(python for python in allowed if admits_python(asked, python)), asked.origin)
+    return None
+
+
+def _usual_pythons(known: ImportRules, day: date | None) -> list[str]:
+    """Python has a release each October since 3.8 in 2019, and it takes a year until most packages have its wheels."""
+    usual = (day - timedelta(days=300)).year - 2012 if day else None
+    if usual is None or usual >= numbers(known.usual_pythons[0])[1]:
+        return list(known.usual_pythons)
+    minor = max(usual, 7)
+    return sorted(known.usual_pythons, key=lambda python: abs(numbers(python)[1] - minor + 0.25))
+
+
+def allowed_pythons(file: ParsedFile, day: date | None = None) -> tuple[list[str], Text | None]:
+    """Return them with the line that limits them. The first is the best for packages of that day."""
+    line, limit, usual = file.conda_line("python"), file.declared.python, _usual_pythons(file.rules.imports, day)
     if line and line.pinned and line.pinned.count("."):
         allowed, limit = [series(line.pinned)], line.text
     elif limit := Text(f"=={line.pinned}.*" if line.pinned else line.version, line.origin) if line else limit:
-        allowed = [one for one in file.rules.imports.usual_pythons if admits_python(limit, one)]
+        allowed = [one for one in usual if admits_python(limit, one)]
     else:
-        allowed = list(file.rules.imports.usual_pythons)
+        allowed = usual
     if limit and not any(one.startswith("3.") for one in allowed):
         hint = "envkiln builds images with Python 3.6 and later; change this line"
         raise InputError("the file asks for a Python that can't be had", hint=hint, origin=limit.origin)

@@ -1,4 +1,4 @@
-"""pyproject.toml, with the tables of uv, Poetry and pixi. The project's own package is not installed."""
+"""pyproject.toml, with the tables of uv, Poetry and pixi. `import` adds the project's own package under `pip`."""
 
 import re
 from pathlib import Path

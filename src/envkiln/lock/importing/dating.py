@@ -1,0 +1,113 @@
+"""Finds the date of an imported project: that of its files in git, or else that of its newest pin."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from envkiln.base.errors import Origin
+from envkiln.base.globs import is_among
+from envkiln.lock.conda.solver import CondaSolver, admits
+from envkiln.lock.pip.finder import PackageFinder, version_of
+from envkiln.spec.imported.lines.conda_line import CondaLine
+from envkiln.spec.imported.lines.pip_line import PipLine
+from envkiln.spec.imported.parsed import ParsedFile
+from envkiln.spec.imported.translation import Translation
+from envkiln.spec.language.requirements import applies
+from envkiln.store.fetch.git_history import History
+
+_RECENT = timedelta(days=180)
+"""Today's packages are close enough to those of such a date."""
+_EARLIEST = date(2010, 1, 1)
+"""A commit before this had a clock that was wrong, or that was set to zero on purpose."""
+_NOT_THE_PROJECTS_OWN = ("python", "pip", "setuptools", "wheel")
+
+
+class ProjectDate(NamedTuple):
+    day: date
+    reason: str
+    at: Origin
+
+
+class FirstRelease(NamedTuple):
+    """When a line could first be met. The file can't be older than that."""
+
+    day: date
+    line: str
+    at: Origin
+    is_pin: bool
+
+
+def project_date(file: ParsedFile, releases: list[FirstRelease]) -> ProjectDate | None:
+    """Return None if nothing shows a date, or if it is recent."""
+    found, newest = _from_git(file), max(releases, default=None)
+    if newest and (newest.day > found.day if found else any(release.is_pin for release in releases)):
+        what = "its newest pin" if newest.is_pin else "the newest thing that it needs"
+        found = ProjectDate(newest.day, f"when {newest.line} came out, {what}", newest.at)
+    return found if found and not _is_recent(found.day) else None
+
+
+def _from_git(file: ParsedFile) -> ProjectDate | None:
+    if not (history := History.holding(file.path)):
+        return None
+    paths = [path.resolve() for path in file.paths]
+    commits = history.last_commits(paths, 2)
+    if not commits or commits[0].day < _EARLIEST:
+        return None
+    last, at = commits[0], Origin(file.path)
+    if history.is_cut_at(last):
+        reason = f"the date of the commit {last.id:.7}, at which this shallow clone ends"
+    elif len(commits) == 1 and _is_recent(last.day):
+        # Old files were just put into a repository, or new ones were written. Only their pins can tell which.
+        return None
+    else:
+        reason = f"the date of the last commit that changed it, {last.id:.7}"
+    return ProjectDate(last.day, reason + (", without your edits" if _is_edited(history, file.path) else ""), at)
+
+
+def _is_edited(history: History, path: Path) -> bool:
+    """git's own comparison would run the repository's filters."""
+    return history.committed_text(path).split() != path.read_text("utf-8", errors="replace").split()
+
+
+def _is_recent(day: date) -> bool:
+    return day > datetime.now(UTC).date() - _RECENT
+
+
+def first_releases(translation: Translation, finder: PackageFinder, conda: CondaSolver) -> list[FirstRelease]:
+    """Ask the indexes and channels. A line for which they give no date is left out."""
+    python, platform = translation.axes["python"], translation.file.platform
+    lines = [line for line in translation.pip if line.requirement and applies(line.requirement, python, platform)]
+    with ThreadPoolExecutor(16) as pool:
+        of_pip = list(pool.map(lambda line: _on_the_index(line, finder), lines))
+    return [*filter(None, of_pip), *_on_the_channels(translation, conda)]
+
+
+def _on_the_index(line: PipLine, finder: PackageFinder) -> FirstRelease | None:
+    assert line.requirement
+    asked = line.requirement.specifier
+    times = (
+        datetime.fromisoformat(file.uploaded)
+        for file in finder.files(line.name)
+        if file.uploaded and (version := version_of(file.name, line.name))
+        if asked.contains(version, prereleases=bool(asked.prereleases))
+    )
+    first = min((time.date() for time in times), default=None)
+    return FirstRelease(first, str(line), line.text.origin, _is_a_pin(line)) if first else None
+
+
+def _on_the_channels(translation: Translation, conda: CondaSolver) -> Iterator[FirstRelease]:
+    """Only pins are looked up. A channel may have got an old project late, and an export's lowest packages move."""
+    base = translation.file.rules.imports.base_packages
+    lines = [line for line in translation.conda if _is_a_pin(line) and not is_among(line.name, base)]
+    listed = conda.listed([line.name for line in lines]) if lines else {}
+    for line in lines:
+        spec = line.in_any_build().text
+        builds = (build for build in listed.get(line.name, ()) if admits(spec, str(build.version)))
+        if first := min((build.timestamp for build in builds if build.timestamp), default=None):
+            yield FirstRelease(first.date(), str(line), line.origin, is_pin=True)
+
+
+def _is_a_pin(line: PipLine | CondaLine) -> bool:
+    return bool(line.pinned) and line.name not in _NOT_THE_PROJECTS_OWN
