@@ -127,9 +127,10 @@ def _lack(error: CommandFailed, recipe: SourceBuild) -> Lack | None:
 
 def _with_its_version(code: Tree, recipe: SourceBuild) -> Tree:
     """The variables are part of the recipe's key, so the files that say the same need not be."""
-    version = recipe.env.get(recipe.edition.building.version_variables[0])
-    if not (version and recipe.edition.building.takes_versions_from_git):
+    rules = recipe.edition.building
+    if not (rules.takes_versions_from_git and recipe.env.keys() >= set(rules.version_variables)):
         return code
+    version = recipe.env[rules.version_variables[0]]
     return stamped(code, recipe.env.get("SUBDIRECTORY", ""), recipe.name, version)
 
 
