@@ -15,6 +15,7 @@ from envkiln.store.fetch.mirrors import index_urls
 
 _CONDA = ["numpy", "scipy"]
 _PIP = ["transformers", "peft", "datasets", "accelerate", "wandb"]
+_OLD = ["transformers==4.39.3", "accelerate", "wandb"]
 _ONE = "python: 3.11, cuda: 12.4, pytorch: 2.5"
 _TWELVE = "python: ['3.10', 3.11, 3.12], pytorch: [2.5, 2.6, 2.7, 2.8]"
 _HOPELESS = "python: 3.12, cuda: 13.0, pytorch: 2.14, from_pypi: [pytorch]"
@@ -46,6 +47,7 @@ def solving(folder: Path) -> Iterator[Row]:
         ("lock a CUDA cell", "micromamba and uv", peers),
         ("lock a CUDA cell", "envkiln", lambda: lock(_ONE, _PIP)),
         ("lock a CPU cell", "envkiln", lambda: lock("python: 3.11, pytorch: 2.5", _PIP)),
+        ("lock a CPU cell with an old pin", "envkiln", lambda: lock("python: 3.11, pytorch: 2.5", _OLD)),
         ("lock 12 CPU cells", "envkiln", lambda: lock(_TWELVE, _PIP)),
         ("refuse a hopeless solve", "envkiln", hopeless),
     ):

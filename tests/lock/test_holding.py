@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from support.advisories import advisory, write_zip
 from support.stacks import COMPILED, conda_torch, with_dates
 
 TODAY = datetime.now(UTC).date().isoformat()
@@ -85,6 +86,13 @@ def test_a_new_package_stays_new_if_the_hold_can_give_way_within_a_major_version
     release("app", "2.0", TODAY, "hub>=1.3")
     versions, _ = locked(stack, "pip: [models==4.0, app]")
     assert (versions["app"], versions["hub"]) == ("2.0", "1.3.0")
+
+
+def test_a_hold_doesnt_go_below_what_a_new_package_states_in_an_extra(stack, release):
+    release("frames", "1.0", "2024-01-01", "hub; extra == 'remote'")
+    release("frames", "2.0", TODAY, "hub>=1.4; extra == 'remote'")
+    versions, _ = locked(stack, "pip: [models==4.0, frames]")
+    assert (versions["frames"], versions["hub"]) == ("2.0", "1.4.0")
 
 
 def test_a_new_package_goes_back_rather_than_bring_a_major_version_that_the_pin_never_met(stack, release):
@@ -207,6 +215,15 @@ def test_a_siblings_new_pins_dont_reach_a_cell_with_an_old_pin(stack):
     project = stack.project
     hubs = [pin.version for cell in project.cells() for pin in project.locks.read(cell).pypi if pin.name == "hub"]
     assert sorted(hubs) == ["1.2.1", "2.0.0"]
+
+
+def test_a_fix_moves_a_held_package_and_it_stays_there(stack):
+    locked(stack, "pip: [models==4.0]")
+    write_zip(stack.path / "data/PyPI.zip", advisory("A-1", "hub", "2.0.0"))
+    stack.envkiln("lock", "--fix", env={"ENVKILN_ADVISORIES": "data"})
+    stack.edit("[models==4.0]", "[models==4.0, other]")
+    versions, _ = locked(stack, "")
+    assert (versions["hub"], versions["http"]) == ("2.0.0", "0.1")
 
 
 def test_old_code_keeps_pkg_resources(stack, release, repository):

@@ -86,14 +86,6 @@ class CondaEnvironment:
             self.packages, self._provided = packages, None
         return packages is not None
 
-    def release_holds(self, projects: Collection[str]) -> bool:
-        """Let those projects be new again. Return whether any was held."""
-        names = {self.provided[project].by for project in projects if self.holds and project in self.provided}
-        before, self.holds = self.holds, {hold: one for hold, one in self.holds.items() if hold.name not in names}
-        if before != self.holds:
-            self._solve()
-        return before != self.holds
-
     def _hold(self, holds: Sequence[CondaHold]) -> None:
         """Keep as many as the channel can meet, without moving a feature's package or the conda command."""
         if not holds:
@@ -137,7 +129,8 @@ class CondaEnvironment:
             return None
         if not _is_same(self._package(had.by).version, had.version):
             return []
-        own = [spec for spec in self.specs if spec_name(spec) == had.by]
+        holds = {hold.spec for hold in self.holds}
+        own = [spec for spec in self.specs if spec_name(spec) == had.by and spec not in holds]
         beyond = [spec for spec in self._out_of_reach if spec_name(spec) == had.by]
         listed = {str(record.version) for record in self._solver.builds_of([had.by]).get(had.by, ())}
         allowed = (
@@ -186,6 +179,11 @@ class CondaEnvironment:
 
     def make_way(self, wishes: Mapping[str, Version], given_by_address: Collection[str]) -> bool:
         """For the versions that pip chose in place of conda's. False if its wheels can simply take their places."""
+        later = {self.provided[name].by for name in wishes if wishes[name] > Version(self.provided[name].version)}
+        if any(hold.name in later for hold in self.holds):
+            self.holds = {hold: request for hold, request in self.holds.items() if hold.name not in later}
+            self._solve()
+            return True
         cli = self.only_for_the_cli()
         objectors = {project: set(self._objectors(project, version)) for project, version in wishes.items()}
         if any(cli & names for names in objectors.values()):

@@ -167,7 +167,7 @@ class EnvironmentResolver:
         own = (line for line in own if line != any_version(line) and line not in (*spec.pip_overrides, *self.overruled))
         optional = (limit for limit in self.unstated if limit.optional and requirement_name(limit.spec) in involved)
         inferred = (name for name, _ in self.fit.linkages if name in involved and self.fit.is_inferred(name))
-        if self.holds.give_way(involved, self.provided) or self.conda.release_holds(involved):
+        if self.holds.give_way(involved, self.provided):
             return True
         if lines := list(own):
             self.overruled += lines

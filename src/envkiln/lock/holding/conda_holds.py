@@ -47,7 +47,9 @@ def conda_holds(wishes: Wishes, packages: Sequence[CondaPackage], solver: CondaS
     for name in capped:
         version = by_name[name].version
         day = next((one.day for one in releases[name] if one.version == _parsed(version)), None)
-        if day and wishes.is_old(day):
+        is_chosen = any(line.endswith(version) for line in lines if spec_name(line) == name)
+        has_later = any(rattler.Version(str(one.version)) > rattler.Version(version) for one in releases[name])
+        if day and wishes.is_old(day) and (is_chosen or has_later):
             leads += ((era_of(name, version, day), need) for need in by_name[name].needs)
     axes = {package for axis in cell.frameworks for package in (frameworks()[axis].conda, frameworks()[axis].variant)}
     seen, holds = {*axes, *(set(map(spec_name, cell.spec.conda)) - set(map(spec_name, lines)))}, []

@@ -13,7 +13,7 @@ from packaging.version import Version
 from envkiln.base.log import log
 from envkiln.lock.holding.limit import Firmness, Limit
 from envkiln.lock.holding.rejections import against_prereleases, against_rejections
-from envkiln.lock.holding.survey import Survey
+from envkiln.lock.holding.survey import Survey, lowest_admitted
 from envkiln.lock.holding.ties import Tie, Ties
 from envkiln.lock.holding.timeline import contemporary, next_break
 from envkiln.model.facts import holding_facts
@@ -46,7 +46,7 @@ class PipHolds:
             return False
         return (
             self._add(against_prereleases(survey), survey)
-            or self._add(against_rejections(survey, self.preferred), survey)
+            or self._add(against_rejections(survey), survey)
             or self._hold_by_date(survey)
         )
 
@@ -110,8 +110,11 @@ class PipHolds:
         self._rounds += 1
         return self._add([*limits, *_on_undeclared(survey, ties)], survey) or is_new
 
-    def _target(self, survey: Survey, name: str, tie: Tie, dependents: Iterable[str]) -> Version:
-        releases = survey.releases(name, tie.within & survey.asked_of(name, dependents))
+    def _target(self, survey: Survey, name: str, tie: Tie, dependents: Collection[str]) -> Version:
+        """A package that can use it, as pandas does pyarrow, must not find it too old either."""
+        lowest = {lowest_admitted(survey.optional[other].get(name, ())) for other in dependents}
+        usable = ",".join(f">={version}" for version in lowest if version <= self.unheld.get(name, version))
+        releases = survey.releases(name, tie.within & survey.asked_of(name, dependents) & usable)
         return (contemporary(releases, tie.era, survey.pip.python.version) or tie.release).version
 
     def _stay_new(self) -> Iterator[Limit]:

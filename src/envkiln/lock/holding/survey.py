@@ -26,6 +26,7 @@ _FOR_ITS_DEVELOPERS = re.compile(
     r"(^|-)(dev(el\w*)?|test(s|ing)?|docs?|documentation|lint\w*|quality|style|typ(es|ing)|mypy|ci|bench\w*"
     r"|examples?|build|release)(-|$)"
 )
+_ANY = Version("0.dev0")
 _UNIONS = ("all", "complete", "full")
 _EXTRA = re.compile(r"""extra\s*==\s*["']([^"']+)""")
 
@@ -109,6 +110,22 @@ class Survey:
                 asked &= line.specifier
         return asked
 
+    def optional_bounds(self, metadata: CoreMetadata, among: Collection[str]) -> dict[str, list[SpecifierSet]]:
+        """Return the projects that a package names in its extras for users, each with the bounds of those extras."""
+        found: dict[str, dict[str, list[SpecifierSet]]] = defaultdict(lambda: defaultdict(list))
+        lines = (line for line in metadata.requires if among and "extra" in line and requirement_name(line) in among)
+        for requirement, extra in _in_extras(lines, self.pip.python):
+            kind = "developers" if _FOR_ITS_DEVELOPERS.search(extra) else "union" if extra in _UNIONS else "users"
+            found[canonicalize_name(requirement.name)][kind].append(requirement.specifier)
+        # An extra such as `all` may take in the developers' tools too.
+        chosen = {name: by["users"] or ([] if by["developers"] else by["union"]) for name, by in found.items()}
+        return {name: bounds for name, bounds in chosen.items() if bounds and name != metadata.name}
+
+    @cached_property
+    def optional(self) -> dict[str, dict[str, list[SpecifierSet]]]:
+        """For each package, the others of the solution that it can use."""
+        return {name: self.optional_bounds(chosen.metadata, self.solution) for name, chosen in self.solution.items()}
+
     def read_ahead(self, projects: Iterable[str]) -> None:
         with ThreadPoolExecutor(16) as pool:
             list(pool.map(self.pip.files.finder.files, projects))
@@ -155,19 +172,16 @@ class Survey:
         return self._releases[project]
 
 
-def optional_bounds(metadata: CoreMetadata, python: Interpreter) -> dict[str, list[SpecifierSet]]:
-    """Return the projects that a package names in its extras for users, each with the bounds of those extras."""
-    found: dict[str, dict[str, list[SpecifierSet]]] = defaultdict(lambda: defaultdict(list))
-    for requirement, extra in _in_extras(metadata, python):
-        kind = "developers" if _FOR_ITS_DEVELOPERS.search(extra) else "union" if extra in _UNIONS else "users"
-        found[canonicalize_name(requirement.name)][kind].append(requirement.specifier)
-    # An extra such as `all` may take in the developers' tools too.
-    chosen = {name: by["users"] or ([] if by["developers"] else by["union"]) for name, by in found.items()}
-    return {name: bounds for name, bounds in chosen.items() if bounds}
+def lowest_admitted(alternatives: Iterable[SpecifierSet]) -> Version:
+    def lowest(bounds: SpecifierSet) -> Version:
+        lower = (bound.version for bound in bounds if bound.operator in (">", ">=", "~=", "=="))
+        return max((Version(Version(one.removesuffix(".*")).public) for one in lower), default=_ANY)
+
+    return min(map(lowest, alternatives), default=_ANY)
 
 
-def _in_extras(metadata: CoreMetadata, python: Interpreter) -> Iterator[tuple[Requirement, str]]:
-    for line in metadata.requires:
+def _in_extras(lines: Iterable[str], python: Interpreter) -> Iterator[tuple[Requirement, str]]:
+    for line in lines:
         if extra := _EXTRA.search(line):
             with suppress(InvalidRequirement):
                 if python.applies(requirement := Requirement(line), extra[1]):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
-from envkiln.lock.holding.survey import Survey, optional_bounds
+from envkiln.lock.holding.survey import Survey
 from envkiln.lock.holding.timeline import Era, Release, contemporary, era_of, series_began
 from envkiln.lock.holding.wishes import is_always_new
 from envkiln.model.facts import holding_facts
@@ -83,13 +83,8 @@ class Ties:
 
     def _neighbours(self, name: str) -> Iterator[str]:
         yield from self.survey.solution[name].needs
-        yield from self._optional(name)
+        yield from self.survey.optional[name]
         yield from self._add_ons(name)
-
-    def _optional(self, name: str) -> dict[str, list[SpecifierSet]]:
-        solution = self.survey.solution
-        named = optional_bounds(solution[name].metadata, self.survey.pip.python)
-        return {other: bounds for other, bounds in named.items() if other in solution and other != name}
 
     def _add_ons(self, name: str) -> Iterator[str]:
         """Yield what its own makers build on it with no lower bound, since they test only their current releases."""
@@ -135,7 +130,7 @@ class Ties:
         within = survey.asked_of(name, pinned)
         versions = [release.version for release in survey.releases(name, within) if release.is_usable]
         for other in self.old_releases.keys() & pinned:
-            bounds = self._optional(other).get(name, ())
+            bounds = survey.optional[other].get(name, ())
             if admitted := [version for version in versions if any(one.contains(version) for one in bounds)]:
                 within &= SpecifierSet(f">={min(admitted).public},<={max(admitted).public}")
         return within
