@@ -34,7 +34,6 @@ write_file /opt/conda/.condarc 644 0:0 '{"channels": ["conda-forge"], "channel_p
 write_file /opt/conda/lib/python3.12/site-packages/envkiln_start.py 644 0:0 '"""Fits each Python process to the uid that it runs as. A .pth file imports it, in any Python from 3.6 on."""
 
 import os
-import pwd
 import site
 import stat
 import sys
@@ -49,20 +48,14 @@ AFTER_IMPORT = "/usr/local/lib/envkiln/after-import"
 """If a feature puts MODULE.py here, its `adjust(module)` is called once that module has been imported."""
 
 
-def _name_the_uid() -> None:
-    """PyTorch 2 names a folder after the user, and fails for a uid with no name."""
-    try:
-        if "USER" not in os.environ:
-            pwd.getpwuid(os.getuid())
-    except KeyError:
-        os.environ["USER"] = "uid" + str(os.getuid())
-
-
 def _private_folder() -> str:
-    """Its name is easy to guess, so one that another user has made is passed over."""
+    """Its name is easy to guess, so one that another user has made is passed over.
+
+    any-uid/nss_envkiln.c tries the same names in the same order, so that all programs agree.
+    """
     for parent in filter(None, [os.environ.get("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"]):
-        for suffix in ("", "-" + os.urandom(8).hex()):
-            path = os.path.join(parent, "envkiln-" + str(os.getuid()) + suffix)
+        for number in range(100):
+            path = os.path.join(parent, "envkiln-" + str(os.getuid()) + ("-" + str(number) if number else ""))
             try:
                 os.makedirs(path, 0o700, exist_ok=True)
                 status = os.lstat(path)
@@ -155,7 +148,6 @@ def _adjust_modules() -> None:
 
 _adjust_modules()
 _take_condas_libstdcxx()
-_name_the_uid()
 _give_caches()
 _keep_the_hosts_packages_out()
 '

@@ -16,7 +16,7 @@ ARG DEBIAN_VERSIONS
 RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
     --mount=type=bind,source=train/tensorflow2.18-py3.12-cpu.amd64/debian.txt,target=/mnt/debian.txt \
     --mount=type=secret,id=netrc,target=/root/.netrc \
-    bash /mnt/scripts/steps.sh debian /mnt/debian.txt 2026-12-25T20:06:49Z
+    bash /mnt/scripts/steps.sh debian /mnt/debian.txt 2026-12-31T23:11:36Z
 
 # conda packages, by their hashes
 RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
@@ -57,7 +57,8 @@ RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
     --mount=type=bind,from=sources,source=/built,target=/mnt/built \
     bash /mnt/scripts/steps.sh install_built /mnt/built /opt/conda/bin/python gputil libnss-determined
 
-ENV CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK="true" \
+ENV BASH_ENV="/etc/profile.d/envkiln-home.sh" \
+    CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK="true" \
     CONDA_DIR="/opt/conda" \
     CONDA_PREFIX="/opt/conda" \
     JUPYTER_CONFIG_DIR="/run/determined/jupyter/config" \
@@ -78,6 +79,10 @@ RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
     --mount=type=bind,source=shared/local-profiler,target=/mnt/local-profiler \
     --mount=type=bind,source=train/tensorflow2.18-py3.12-cpu.amd64/files.sh,target=/mnt/files.sh \
     bash /mnt/files.sh
+
+# A name and a home for any uid, and the command's init
+RUN --mount=type=bind,source=shared/any-uid-3,target=/mnt/any-uid-3 \
+    bash /mnt/any-uid-3/install_any_uid.sh libnss_envkiln.amd64.so
 
 LABEL "envkiln.reproducible"="false" \
     "org.opencontainers.image.title"="train:tensorflow2.18-py3.12-cpu"

@@ -3,6 +3,11 @@ refuses_references: true
 changes:
   - The image holds a copy of the lock, which names its edition. So its top layer and its digest change.
   - Debian's base also has time zones, /etc/mime.types, `ps` and tini. So its layer changes.
+  - A base image gets those that it lacks from its own apt.
+  - >-
+    A uid with no account has a name, such as uid12345, and a private home in every program. For that /etc/nsswitch.conf
+    names one more module, and BASH_ENV is set. Python no longer sets USER.
+  - The entrypoint, or else the command, runs under tini, so that it stops on its stop signal.
   - >-
     An image for CUDA 13.4 or later starts on driver 580, as every CUDA 13 image does. NVIDIA_REQUIRE_CUDA takes that
     driver from the major version.

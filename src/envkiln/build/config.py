@@ -48,13 +48,17 @@ def image_config(
         "User": spec.user,
         "Labels": {**(inherited.get("Labels") or {}), **labels, **as_meant(spec.labels, cell.rules)},
     }
+    config = inherited | {key: value for key, value in settings.items() if value}
+    if system := cell.rules.ordinary_system:
+        entrypoint, command = system.with_init(config.get("Entrypoint") or (), config.get("Cmd") or ())
+        config |= {key: words for key, words in (("Entrypoint", entrypoint), ("Cmd", command)) if words}
     history = list(base.config.get("history") or ()) if base else []
     own = (recipe for recipe, _ in layers if not (history and isinstance(recipe, BaseLayer)))
     return {
         "created": _CREATED,
         "os": "linux",
         "architecture": cell.platform.architecture,
-        "config": inherited | {key: value for key, value in settings.items() if value},
+        "config": config,
         "rootfs": {"type": "layers", "diff_ids": [layer.blob.diff_id for _, layer in layers]},
         "history": history + [{"created": _CREATED, "created_by": f"envkiln: {recipe.label}"} for recipe in own],
     }

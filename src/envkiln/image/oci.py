@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from envkiln.base.archives.entry import Span
+from envkiln.model.ordinary_system import without_init
 
 INDEX = "application/vnd.oci.image.index.v1+json"
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
@@ -124,5 +125,5 @@ class Image:
 
     @property
     def command(self) -> tuple[str, ...]:
-        """The entrypoint, or else the command."""
-        return tuple(map(str, self.settings.get("Entrypoint") or self.settings.get("Cmd") or ()))
+        """The entrypoint, or else the command, without the init that envkiln puts before it."""
+        return tuple(map(str, without_init(self.settings.get("Entrypoint") or self.settings.get("Cmd") or ())))

@@ -10,7 +10,7 @@ from envkiln.base.archives.entry import Tree
 from envkiln.base.archives.tar import TAR_END, hard_link_header, header_of, in_tar_order, padding_after
 from envkiln.base.archives.trees import with_parents
 from envkiln.base.errors import Stopped
-from envkiln.layers import debian, files, packages, removal, source, state
+from envkiln.layers import any_uid, debian, files, packages, removal, source, state
 from envkiln.layers.cached import LayerNotes, write_layer
 from envkiln.layers.claims import Checksums
 from envkiln.layers.compress import BlobWriter
@@ -31,6 +31,7 @@ _MAKERS: dict[type[recipes.Recipe], Callable[[Any, Job], LayerFiles]] = {
     recipes.FilesLayer: files.make_files,
     recipes.RecordsOverSteps: files.make_records_over_steps,
     recipes.GeneratedState: state.make_state,
+    recipes.StateForAnyUid: any_uid.make_state_for_any_uid,
     recipes.RunStep: state.make_step,
     recipes.RunStepWithOwners: state.make_step,
 }

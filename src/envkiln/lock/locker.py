@@ -20,6 +20,7 @@ from envkiln.lock.staleness.request import Update, request_hash
 from envkiln.lock.summary import LockSummary, summary_of
 from envkiln.lock.unreachable import naming_the_line
 from envkiln.model.changes import Change, changes_between
+from envkiln.model.closure import base_names
 from envkiln.model.editions import edition_changes, newest_edition
 from envkiln.model.lock import BASE_IMAGE, Lock, LockMetadata
 from envkiln.spec.cell import Cell, ParentCell
@@ -123,7 +124,7 @@ class Locker:
         """Writes nothing."""
         if old and old.edition != cell.edition:
             log.debug("%s moves from edition %d to %d", cell.name, old.edition, cell.edition)
-            old = _in_edition_of(cell, old)
+            old = _in_edition_of(cell, old, is_offline=self.cache.remotes.offline)
         reasons = why_stale(cell, old) if old else []
         state = "missing" if not old else f"stale: {'; '.join(reasons)}" if reasons else "current"
         log.debug("the lock of %s for %s is %s", cell.name, cell.platform, state)
@@ -152,10 +153,13 @@ class Locker:
         return LockResult(cell, lock, old, tuple(reasons))
 
 
-def _in_edition_of(cell: Cell, old: Lock) -> Lock:
+def _in_edition_of(cell: Cell, old: Lock, *, is_offline: bool) -> Lock:
     """It is stale there if it was before, or if the edition asks for more."""
     before, moved = cell.in_edition(old.edition), old.in_edition(cell.edition)
-    if why_stale(before, old) or misreadings(before, old):
+    lacks_debs = not {deb.name for deb in old.debian}.issuperset(base_names(cell.rules, old.os, ()))
+    # Only a look at a base image tells what it lacks, and that is no reason to refuse an upgrade offline.
+    may_lack_debs = old.base and not is_offline and cell.rules.ordinary_system != old.rules.ordinary_system
+    if lacks_debs or may_lack_debs or why_stale(before, old) or misreadings(before, old):
         return moved.model_copy(update={"spec": "0" * 64})
     basis = old.basis or LockMetadata(hashes=input_hashes(before))
     basis = basis.model_copy(update={"request": recorded_request(cell.spec, cell.rules)})

@@ -24,6 +24,7 @@ from envkiln.lock.staleness.origins import settled
 from envkiln.lock.staleness.request import Update
 from envkiln.lock.supplies import missing_libraries, supplies_for
 from envkiln.lock.system.debian import solve_debian
+from envkiln.lock.system.expected_files import base_additions
 from envkiln.model.lock import Distribution, Lock, LockMetadata, PyPIPackage
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.requirements import requirement_name
@@ -44,7 +45,9 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
         lock = _with_packages(setup, resolver, clashes)
         lock = _with_sources(lock, setup, resolver)
         supplies = supplies_for(resolver, lock)
-        needed_apt = tuple(sorted({*supplies.apt, *(unstated_apt(parent) if (parent := cell.parent) else ())}))
+        additions = base_additions(setup.base, lock, setup.before, once)
+        inherited_apt = unstated_apt(parent) if (parent := cell.parent) else ()
+        needed_apt = tuple(sorted({*supplies.apt, *additions.apt, *inherited_apt}))
         lock = lock.model_copy(update={"needed_apt": needed_apt, **supplies.settings})
         lock = _with_debian(lock, setup, update, once)
         notes = (
@@ -52,6 +55,7 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
             *(setup.inheritance.notes(lock) if setup.inheritance else ()),
             *notes_on(resolver, lock, clashes),
             *supplies.notes,
+            *additions.notes,
             *missing_libraries(resolver, lock, cache),
         )
     metadata = LockMetadata(

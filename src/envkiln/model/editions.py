@@ -20,6 +20,7 @@ from envkiln.base.secrets import looks_secret
 from envkiln.model.build_rules import BuildRules
 from envkiln.model.copy_rules import CopyRules
 from envkiln.model.import_rules import ImportRules
+from envkiln.model.ordinary_system import OrdinarySystem
 from envkiln.model.variable_secrets import VariableSecrets
 
 Tier = Literal["system", "cuda", "small cuda", "native", "framework", "large", "bucket", "conda command"]
@@ -138,6 +139,8 @@ class Edition:
     """An edition without these rules copied ignored files too."""
     variable_secrets: VariableSecrets | None = None
     """It replaces `secret_names`, and judges a variable by its value too."""
+    ordinary_system: OrdinarySystem | None = None
+    """With it, any uid has a name and a home, the command has an init, and a base image gets what it lacks."""
     steps_keep_owners: bool = False
     """Whether a `chown` reaches its layer, in a step or in the script of a Debian package that a cell adds."""
     refuses_references: bool = False

@@ -6,7 +6,7 @@ from envkiln.plan.environment import final_env, starting_env
 from envkiln.plan.files import plan_files
 from envkiln.plan.inherited import Inherited
 from envkiln.plan.packages import PackagePlanner
-from envkiln.plan.recipes import GeneratedState, RunStep, RunStepWithOwners, Stack
+from envkiln.plan.recipes import RunStep, RunStepWithOwners, Stack
 from envkiln.plan.records import plan_records
 from envkiln.plan.references import require_no_references
 from envkiln.plan.sources import SourcePlanner, has_its_own_layer
@@ -42,7 +42,7 @@ def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) 
         *plan_files(cell, local, debian),
     )
     env = starting_env(cell, system.env) | {"CONDA_PREFIX": cell.conda_prefix}
-    stack += (GeneratedState("generated state", rules, system.bare, stack, env),)
+    stack += (system.state(stack, env),)
     workdirs = (record.workdir for record in parent.record.lineage) if parent else ()
     workdir = spec.workdir or next(filter(None, workdirs), None)
     step_kind = RunStepWithOwners if rules.steps_keep_owners else RunStep

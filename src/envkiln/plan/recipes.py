@@ -8,9 +8,11 @@ from typing import ClassVar
 from envkiln.base.archives.entry import Tree
 from envkiln.base.archives.hashing import hard_links
 from envkiln.base.hashing import compared_fields, fingerprint
+from envkiln.base.platforms import PLATFORMS
 from envkiln.image.oci import Blob
 from envkiln.model.editions import Edition
 from envkiln.model.lock import CondaPackage, Deb, Input, PyPIPackage
+from envkiln.model.ordinary_system import SCRIPTS, nss_module_file
 from envkiln.model.paths import CONDA_PREFIX, TOOLCHAIN_PREFIX, PythonPaths
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import Account
@@ -303,6 +305,21 @@ class GeneratedState(_OnLowerLayers, Recipe):
     @property
     def scripts(self) -> tuple[str, ...]:
         return "scripts/activate.sh", "scripts/post-link.sh"
+
+
+@dataclass(frozen=True, eq=False)
+class StateForAnyUid(GeneratedState):
+    """It also has the NSS module and the scripts that give any uid a name and a home."""
+
+    kind = "StateForAnyUid"
+    settings: Stack
+    """The layers of `below` that may hold glibc and its settings."""
+    is_inherited: bool
+    """Whether the image that the cell extends has the module and the scripts."""
+
+    @property
+    def scripts(self) -> tuple[str, ...]:
+        return *super().scripts, *SCRIPTS.values(), *map(nss_module_file, PLATFORMS.values())
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Plans what lies under the packages: Debian, or a base image."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +9,19 @@ from envkiln.image.oci import Image
 from envkiln.model.closure import base_names, debian_closure
 from envkiln.model.lock import Deb, Lock
 from envkiln.plan.inherited import Inherited
-from envkiln.plan.recipes import BaseLayer, InstalledDebs, InstalledDebsWithOwners, Stack, UnpackedDebs
+from envkiln.plan.recipes import (
+    BaseLayer,
+    FilesLayer,
+    GeneratedState,
+    InstalledDebs,
+    InstalledDebsWithOwners,
+    Recipe,
+    Stack,
+    StateForAnyUid,
+    UnpackedDebs,
+)
+
+_MAY_HOLD_SETTINGS = re.compile(r"(?!envkiln: )|envkiln: (debian-|Debian |files$|run |base layer)")
 
 
 @dataclass(frozen=True)
@@ -30,7 +43,9 @@ class System:
         )
         if self.inherited:
             moved = [deb.name for deb in self.inherited.debs if deb not in self._inherited_debs]
-            return self.adding("Debian packages that moved", moved, layers)
+            # A parent of an earlier edition has a smaller base.
+            names = base_names(self.lock.rules, self.lock.os, ()) if self.lock.rules.ordinary_system else []
+            return self.adding("Debian packages that moved", [*moved, *names], layers)
         if self.lock.base:
             return layers
         debs = debian_closure(base_names(self.lock.rules, self.lock.os, self.lock.debian), self.lock.debian)
@@ -48,11 +63,27 @@ class System:
     @property
     def inherited_steps(self) -> Stack:
         """The layers of the `run` steps in the image that the cell extends."""
+        return tuple(layer for layer, label in self._inherited_labels if label.startswith("envkiln: run "))
+
+    @property
+    def _inherited_labels(self) -> list[tuple[Recipe, str]]:
         history = self.image.config.get("history", ()) if self.image and self.inherited else ()
         labels = (step.get("created_by", "") for step in history if not step.get("empty_layer"))
-        return tuple(
-            layer for layer, label in zip(self.base, labels, strict=False) if label.startswith("envkiln: run ")
+        return list(zip(self.base, labels, strict=False))
+
+    def state(self, below: Stack, env: Mapping[str, str]) -> GeneratedState:
+        label, rules = "generated state", self.lock.rules
+        if not rules.ordinary_system:
+            return GeneratedState(label, rules, self.bare, below, env)
+        is_inherited = bool(self.inherited and self.inherited.parent.lock.rules.ordinary_system)
+        # An inherited layer may have to be downloaded, so as few as possible are read.
+        unread = {
+            layer for layer, made_by in self._inherited_labels if is_inherited or not _MAY_HOLD_SETTINGS.match(made_by)
+        }
+        settings = (
+            one for one in below if isinstance(one, BaseLayer | InstalledDebs | FilesLayer) and one not in unread
         )
+        return StateForAnyUid(label, rules, self.bare, below, env, tuple(settings), is_inherited)
 
     @cached_property
     def _inherited_debs(self) -> list[Deb]:

@@ -2,7 +2,7 @@
 . /mnt/scripts/steps.sh
 
 start_build
-debian /mnt/source-horovod/debian.txt 2026-12-25T20:23:52Z
+debian /mnt/source-horovod/debian.txt 2026-12-31T23:11:36Z
 python_tools /opt/conda/bin/python lib/python3.12/site-packages /mnt/source-horovod/requirements.txt
 
 take_sdist /opt/conda/bin/python horovod horovod-0.28.1.tar.gz 92a43f5a94c43907a56805bad15f19700c62ffc83b7ca483f9e104e229f67ef0

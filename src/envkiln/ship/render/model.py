@@ -67,5 +67,8 @@ class BuildFile:
     stages: Sequence[Stage]
     """The last is the image."""
     labels: Mapping[str, str]
+    entrypoint: Sequence[str] | None
+    """None keeps that of the base image."""
+    command: Sequence[str]
     spec: Spec
-    """It gives the settings that need no translation, such as the user and the command."""
+    """It gives the settings that need no translation, such as the user and the ports."""

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
@@ -26,6 +26,7 @@ from envkiln.plan.recipes import (
     Stack,
 )
 from envkiln.plan.references import as_meant
+from envkiln.ship.render.any_uid import any_uid_step
 from envkiln.ship.render.context import (
     Context,
     conda_list,
@@ -82,6 +83,7 @@ class BuildFileWriter:
         if packages_in([*self.recipes, *(tool for source in self._sources for tool in source.tools)], CondaPackage):
             stages.insert(0, Stage("micromamba", "MICROMAMBA"))
             images["MICROMAMBA"] = _facts().micromamba
+        entrypoint, command = self._entrypoint_and_command()
         return BuildFile(
             heading=f"{cell.name} for {cell.platform}.\nWritten by `envkiln render`; change the matrix, not this file.",
             platform=cell.platform,
@@ -89,8 +91,18 @@ class BuildFileWriter:
             arguments=[*_ARGUMENTS, *self._variables_in_addresses()],
             stages=[*stages, Stage("image", packages, list(self._image()))],
             labels=self._labels(),
+            entrypoint=entrypoint,
+            command=command,
             spec=cell.spec,
         )
+
+    def _entrypoint_and_command(self) -> tuple[Sequence[str] | None, Sequence[str]]:
+        """A recipe can't read its base's entrypoint, for which the command may be only arguments."""
+        spec, system = self.cell.spec, self.cell.rules.ordinary_system
+        if not system or (spec.base and spec.entrypoint is None):
+            return spec.entrypoint, spec.command
+        entrypoint, command = system.with_init(spec.entrypoint or (), spec.command)
+        return entrypoint or spec.entrypoint, command
 
     def _of_kind(self, kind: type[R]) -> list[R]:
         return [recipe for recipe in self.recipes if isinstance(recipe, kind)]
@@ -158,6 +170,8 @@ class BuildFileWriter:
             yield Run("What the sources built, without their toolchains", [[*install, *names]], [SCRIPTS, _BUILT])
         yield self._env()
         yield self._files()
+        if self.cell.rules.ordinary_system:
+            yield any_uid_step(self.cell, self.context)
         for number, step in enumerate(self._of_kind(RunStep), start=1):
             secrets = [name for name, value in step.own_env.items() if self.cell.rules.is_secret(name, value)]
             reading = "".join(f"{reading_secret(name)}\n" for name in secrets)

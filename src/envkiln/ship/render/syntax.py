@@ -9,7 +9,6 @@ from hpccm.primitives import baseimage, comment, copy, environment, label, raw, 
 from envkiln.ship.render.model import BuildFile, BuildMount, Env, Run, Stage
 from envkiln.ship.render.quoting import assignments, for_definition, for_docker, one_line
 from envkiln.spec.hpccm_adapter import hpccm_speaking
-from envkiln.spec.merge import Spec
 
 _NETRC = "--mount=type=secret,id=netrc,target=/root/.netrc"
 _NEXT = " \\\n    "
@@ -26,8 +25,8 @@ def dockerfile(file: BuildFile) -> str:
         text += label(metadata={f'"{for_docker(key)}"': f'"{for_docker(value)}"' for key, value in file.labels.items()})
         text += [workdir(directory=f'"{for_docker(spec.workdir)}"')] if spec.workdir else []
         text += [user(user=spec.user)] if spec.user else []
-        text += [raw(docker=line) for line in _runtime_settings(spec)]
-        text += [raw(docker=f"CMD {json.dumps(list(spec.command))}")] if spec.command else []
+        text += [raw(docker=line) for line in _runtime_settings(file)]
+        text += [raw(docker=f"CMD {json.dumps(list(file.command))}")] if file.command else []
         return f"{text}\n"
 
 
@@ -66,9 +65,9 @@ def definition(file: BuildFile) -> str:
                 text += _apptainer_stage(stage, file)
         text += shell(commands=[one_line(["rm", "-r", *(mount.target for mount in _mounts(file.stages[-1]))])])
         text += label(metadata=dict(file.labels))
-        if file.spec.command or file.spec.entrypoint:
-            start = f'{one_line(file.spec.entrypoint)} "$@"' if file.spec.entrypoint else '"$@"'
-            text += runscript(commands=[f'[ "$#" -gt 0 ] || set -- {one_line(file.spec.command)}', start], _args=False)
+        if file.command or file.entrypoint:
+            start = f'{one_line(file.entrypoint)} "$@"' if file.entrypoint else '"$@"'
+            text += runscript(commands=[f'[ "$#" -gt 0 ] || set -- {one_line(file.command)}', start], _args=False)
         return f"{text}\n"
 
 
@@ -105,12 +104,13 @@ def _together(*primitives: Any) -> Any:
     return group
 
 
-def _runtime_settings(spec: Spec) -> list[str]:
+def _runtime_settings(file: BuildFile) -> list[str]:
+    spec = file.spec
     # Docker expands variables there.
     volumes = [folder.replace("$", r"\$") for folder in spec.volumes]
     return [
         *([f"EXPOSE {' '.join(spec.ports)}"] if spec.ports else []),
         *([f"VOLUME {json.dumps(volumes)}"] if spec.volumes else []),
         *([f"STOPSIGNAL {spec.stop_signal}"] if spec.stop_signal else []),
-        *([f"ENTRYPOINT {json.dumps(list(spec.entrypoint))}"] if spec.entrypoint is not None else []),
+        *([f"ENTRYPOINT {json.dumps(list(file.entrypoint))}"] if file.entrypoint is not None else []),
     ]

@@ -81,6 +81,9 @@ def _essential():
     yield deb("coreutils", _lent(*COREUTILS, "find", "sed"), Essential="yes")
     yield deb("dpkg", {"usr/bin/dpkg": stand_in("dpkg")}, Essential="yes")
     yield deb("libc-bin", {"sbin/ldconfig": stand_in("ldconfig")}, Essential="yes", scripts={"postinst": "ldconfig\n"})
+    # The host's loader, which starts the lent programs, looks in another folder first.
+    glibc = {"usr/lib/libc.so.6": "\x7fELF, made up\n", "etc/nsswitch.conf": "passwd: files # made up\n"}
+    yield deb("libc6", glibc, Essential="yes")
 
 
 def _toolchain():

@@ -1,0 +1,23 @@
+"""The step of a rendered recipe that gives any uid a name and a home, as layers/any_uid.py does in a built image."""
+
+import posixpath
+from pathlib import Path
+
+from envkiln.base.archives.entry import file
+from envkiln.model.ordinary_system import SCRIPTS as IMAGE_SCRIPTS
+from envkiln.model.ordinary_system import nss_module_file
+from envkiln.ship.render.context import Context
+from envkiln.ship.render.model import BuildMount, Run
+from envkiln.spec.cell import Cell
+
+
+def any_uid_step(cell: Cell, context: Context) -> Run:
+    """It has a folder of its own, so that the rendered folders of earlier editions stay current."""
+    mount, module = BuildMount(f"shared/any-uid-{cell.edition}"), nss_module_file(cell.platform)
+    for path in (
+        Path(__file__).with_name("install_any_uid.sh"),
+        *map(cell.rules.path, [*IMAGE_SCRIPTS.values(), module]),
+    ):
+        context.tree[f"{mount.source}/{path.name}"] = file(path.read_bytes())
+    command = ["bash", f"{mount.target}/install_any_uid.sh", posixpath.basename(module)]
+    return Run("A name and a home for any uid, and the command's init", [command], [mount])
