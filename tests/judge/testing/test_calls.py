@@ -1,5 +1,7 @@
 """The real calls of `envkiln test`."""
 
+import re
+
 import pytest
 
 from envkiln.base.errors import InputError
@@ -65,3 +67,19 @@ def test_a_wrong_entry_is_refused_with_its_line(workspace, entry, cause):
     with pytest.raises(InputError, match=cause) as refusal:
         calls_beside(workspace.matrix)
     assert refusal.value.origin.line == 2
+
+
+def test_a_waived_failure_is_shown_as_such_until_its_waiver_expires(like_tiny):
+    like_tiny.write("calls.yaml", "six: {does: fails, script: 'import yaml'}")
+    like_tiny.envkiln("build")
+    failed = like_tiny.envkiln("test", status=1)
+    assert 'fix: yaml is missing: add `pip: ["pyyaml"]`' in failed.stdout
+    waivers = failed.stderr.splitlines()[-1].strip().replace("WHY", "we never call it")
+    like_tiny.write("audit.yaml", waivers)
+    results = {one["name"]: one for one in like_tiny.json("test", "--junit", "results.xml")}
+    assert results["six fails"]["status"] == "waived"
+    assert "we never call it" in results["six fails"]["message"].splitlines()[0]
+    assert '<skipped message="waived until' in (like_tiny.path / "results.xml").read_text()
+    like_tiny.write("audit.yaml", re.sub(r"expires: \d+", "expires: 2020", waivers))
+    refusal = like_tiny.envkiln("export", "tiny", "--format", "oci-archive", "--to", "image.tar", status=1)
+    assert "failed-test at call: six fails" in refusal.stderr

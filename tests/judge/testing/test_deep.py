@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 
 import pytest
 
@@ -15,10 +16,13 @@ PACKAGES = {
         "extra.py": "import not_installed",
         "script.py": "import sys; sys.exit(1)",
         "abort.py": "import os; os.abort()",
+        "contrib/old.py": "from six import renamed",
     },
     "writer": {"deeper/__init__.py": "", "deeper/event.py": MISMATCH},
     "tool": {},
+    "lazy": {"core.py": "from six import renamed"},
 }
+SIDE_COMMANDS = {"sound-cli": "tool", "sound.cmd": "serve", "sound-env.sh": "sourced"}
 
 
 @pytest.fixture(scope="module")
@@ -27,11 +31,12 @@ def several(tiny, tmp_path_factory):
     workspace = tiny.copy_to(tmp_path_factory.mktemp("several"))
     for name, modules in PACKAGES.items():
         files = {f"{name}/{path}": text for path, text in {"__init__.py": "", **modules}.items()}
-        record = "".join(f"{path},,\n" for path in (*files, f"../../../bin/{name}"))
+        in_bin = [name, *(SIDE_COMMANDS if name == "sound" else ())]
+        record = "".join(f"{path},,\n" for path in (*files, *(f"../../../bin/{one}" for one in in_bin)))
         info = f"{name}-1.dist-info"
         for path, text in {
             **files,
-            f"{info}/METADATA": f"Name: {name}\nVersion: 1\n",
+            f"{info}/METADATA": f"Name: {name}\nVersion: 1\nRequires-Dist: six\n",
             f"{info}/RECORD": record,
         }.items():
             workspace.write(f"site/{path}", text)
@@ -41,6 +46,8 @@ def several(tiny, tmp_path_factory):
     )
     workspace.write("serve", "#!/opt/gone/python\n").chmod(0o755)
     commands = {f"/opt/conda/bin/{name}": "tool" if name == "tool" else "fine" for name in PACKAGES}
+    workspace.write("sourced", "export A=1\n").chmod(0o755)
+    commands |= {f"/opt/conda/bin/{name}": file for name, file in SIDE_COMMANDS.items()}
     workspace.extend(f"files: {commands | {SITE: 'site', '/serve': 'serve'}}\ncommand: [/serve]")
     workspace.envkiln("build")
     image = workspace.project.images.current(workspace.project.cell("tiny"))
@@ -54,11 +61,15 @@ def test_anyones_image_is_tried_in_depth_and_the_optional_is_told_from_the_broke
     results = {result["name"]: result for result in several.json("test", "oci:foreign", status=1)}
     aside.rename(several.matrix)
     failed = {name: result["message"] for name, result in results.items() if result["status"] == "failed"}
-    assert failed.keys() == {"its command starts", "the parts of writer", "the parts of tool"}
+    assert failed.keys() == {"its command starts", "the parts of writer", "the parts of tool", "the parts of lazy"}
+    assert re.match(r"broken: lazy.core: ImportError.*\nfix: lazy 1 and six \S+ don't fit", failed["the parts of lazy"])
+    sound = results["the parts of sound"]["message"]
+    assert "stale: sound.contrib.old" in sound and "optional: sound-cli" in sound
+    assert "sound.cmd" not in sound and "sound-env.sh" not in sound
     assert failed["the parts of writer"].startswith("broken: writer.deeper.event: TypeError")
     assert "renamed" in failed["the parts of tool"]
     assert "optional: sound.extra: ModuleNotFoundError" in results["the parts of sound"]["message"]
-    assert results["six"]["status"] == "passed"
+    assert results["sound"]["status"] == "passed"
 
 
 def python(workspace, code, *flags):

@@ -1,6 +1,8 @@
+import json
 import sys
 import textwrap
 from collections import Counter
+from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,11 +10,14 @@ from typing import TYPE_CHECKING
 import click
 
 import envkiln
+from envkiln.base.errors import shown
 from envkiln.cli.common.options import layout_option, with_cells
 from envkiln.cli.common.output import print_json
 
 if TYPE_CHECKING:
     from envkiln.judge.testing.runner import CheckResult
+
+_USUAL_WAIVER = timedelta(days=90)
 
 
 @click.command("test")
@@ -35,7 +40,7 @@ def command(
     profiles: tuple[str, ...],
     junit: Path | None,
 ) -> None:
-    """Run built images: their command, their packages' modules and commands, each framework, and their checks.
+    """Run built images: their command, their packages' parts and real calls, each framework, and their checks.
 
     In place of a cell it takes anyone's image: oci:DIR[:NAME], an archive, or a registry reference.
     """
@@ -51,6 +56,7 @@ def command(
         print_json([result._asdict() for result in results])
     else:
         _print_table(results)
+        _say_how_to_waive(results, project.path)
     sys.exit(any(result.status == "failed" for result in results))
 
 
@@ -63,4 +69,15 @@ def _print_table(results: "list[CheckResult]") -> None:
         if result.message:
             click.echo(textwrap.indent(result.message, " " * 29))
     counts = Counter(result.status for result in results)
-    click.echo(f"{counts['passed']} passed, {counts['failed']} failed, {counts['not checked']} not checked")
+    waived = f", {counts['waived']} waived" if counts["waived"] else ""
+    click.echo(f"{counts['passed']} passed, {counts['failed']} failed, {counts['not checked']} not checked{waived}")
+
+
+def _say_how_to_waive(results: "list[CheckResult]", matrix: Path) -> None:
+    if failed := next((result for result in results if result.status == "failed"), None):
+        path, expires = json.dumps(f"{failed.group}: {failed.name}", ensure_ascii=False), date.today() + _USUAL_WAIVER
+        click.echo(
+            f"hint: a failure that does no harm can be waived in {shown(matrix.with_name('audit.yaml'))}, like this:\n"
+            f"  waivers: [{{id: failed-test, path: {path}, reason: WHY, expires: {expires}}}]",
+            err=True,
+        )

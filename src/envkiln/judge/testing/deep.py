@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,13 +10,17 @@ from envkiln.base.formatting import counted
 from envkiln.judge.audit.evidence.importance import family_of
 from envkiln.judge.audit.evidence.known import is_optional
 from envkiln.judge.audit.evidence.scanned_file import tried_names
-from envkiln.judge.testing.failure import lacks_the_driver
+from envkiln.judge.testing.distribution import Distributions
+from envkiln.judge.testing.failure import Verdict, lacks_the_driver
+from envkiln.judge.testing.misfit import Misfit, misfit_in
 from envkiln.judge.testing.package import TestedPackage
 from envkiln.sandbox.bubblewrap import Outcome
 
 _PROBE = Path(__file__).parent / "scripts" / "probe.py"
 _MOST = {"extension": 100, "library": 30, "module": 400, "command": 8}
 _LINES_SHOWN = 4
+_MANY_MODULES = 5
+_HEADINGS = ("broken", "stale", "optional", "needs a GPU")
 _MISMATCH = re.compile(
     r"(Import|OS)Error: .*undefined symbol|version `.*' not found|executable stack|Descriptors cannot"
     r"|no locator available|_ARRAY_API|multiarray failed to import|numpy\.\w+ size changed"
@@ -24,9 +28,8 @@ _MISMATCH = re.compile(
 """No package means to have these. They show that two things in the image don't fit."""
 _BROKEN_COMMAND = re.compile(
     r"won't start|FileNotFoundError.*/bin/|Exec format|crashed|No module named '(pkg_resources|distutils|imp)'"
-    r"|cannot open shared object|SyntaxError"
+    r"|cannot open shared object|SyntaxError|ImportError: cannot import name|AttributeError: (module|`np\.)"
 )
-_LOST_NAME = re.compile(r"ImportError: cannot import name|AttributeError: (module|`np\.)")
 _UNLOADED = re.compile("cannot open shared object|crashed")
 
 
@@ -34,18 +37,26 @@ class Attempt(NamedTuple):
     kind: str
     name: str
     failure: str
+    traceback: str
 
     def __str__(self) -> str:
         return f"{self.name.rpartition('/')[2]}: {self.failure}"
 
+    @property
+    def output(self) -> str:
+        return self.traceback or self.failure
+
 
 class DeepTest:
-    def __init__(self, package: TestedPackage, root: Path) -> None:
-        self._package, self._root = package, root
+    def __init__(
+        self, package: TestedPackage, installed: Distributions, remedies: Callable[[list[str]], list[str]]
+    ) -> None:
+        self._remedies = remedies
+        self._package, self._installed, self._root = package, installed, installed.root
         self._all = {
             "extension": package.extensions,
             "library": package.libraries,
-            "command": package.commands,
+            "command": [path for path in package.commands if self._is_a_program(path)],
             "module": package.submodules,
         }
         self.parts = [(kind, name) for kind, names in self._all.items() for name in names[: _MOST[kind]]]
@@ -53,28 +64,59 @@ class DeepTest:
     def command(self, python: str) -> list[str]:
         return [python, "-c", _PROBE.read_text(), json.dumps([self._package.tops, self.parts])]
 
-    def verdict(self, outcome: Outcome) -> tuple[bool, str]:
-        """Whether it passed, and what there is to say."""
+    def verdict(self, outcome: Outcome) -> Verdict:
         attempts = [Attempt(*json.loads(line)) for line in outcome.stdout.splitlines() if line.startswith('["')]
         if len(attempts) < len(self.parts):
-            return False, f"it ended with status {outcome.status} after {len(attempts)} parts. {outcome.stderr}".strip()
-        failed = [one for one in attempts if one.failure and (one.kind, one.failure) != ("command", "no end")]
-        for_gpus = [one for one in failed if lacks_the_driver(one.failure)]
-        broken = [one for one in failed if one not in for_gpus and self._is_broken(one, attempts)]
-        optional = [one for one in failed if one not in (*for_gpus, *broken)]
-        lines = [*_listed("broken", broken), *_listed("optional", optional), *_listed("needs a GPU", for_gpus)]
+            message = f"it ended with status {outcome.status} after {len(attempts)} parts. {outcome.stderr}"
+            return Verdict(False, message.strip())
+        by_heading: dict[str, list[Attempt]] = {heading: [] for heading in _HEADINGS}
+        for one in (one for one in attempts if one.failure and (one.kind, one.failure) != ("command", "no end")):
+            by_heading[self._heading(one, attempts)].append(one)
+        lines = [line for heading, failed in by_heading.items() for line in _listed(heading, failed)]
         if untried := sum(map(len, self._all.values())) - len(self.parts):
             lines.append(f"tried the first {len(self.parts)} parts, and not {untried} more")
-        return not broken, "\n".join(lines)
+        outputs = list({one.failure: one.output for one in by_heading["broken"]}.values())
+        return Verdict(not outputs, "\n".join([*lines, *self._remedies(outputs[:_LINES_SHOWN])]))
+
+    def _heading(self, attempt: Attempt, attempts: Sequence[Attempt]) -> str:
+        if lacks_the_driver(attempt.output):
+            return "needs a GPU"
+        misfit = misfit_in(attempt.output, self._installed)
+        if attempt.kind == "command":
+            if self._is_broken_command(attempt, misfit):
+                return "broken"
+        elif self._is_broken(attempt, attempts) or (misfit and self._matters(attempt, misfit, attempts)):
+            return "broken"
+        return "stale" if misfit else "optional"
+
+    def _matters(self, attempt: Attempt, misfit: Misfit, attempts: Sequence[Attempt]) -> bool:
+        """Healthy packages have seldom used modules that nobody kept up, and back ends for releases of long ago."""
+        own = self._installed.owner_of_module(attempt.name)
+        if not own or not misfit.user.always_needs(misfit.provider.name):
+            return False
+        if misfit.user is not own and not own.always_needs(misfit.user.name):
+            return False
+        is_at_the_top = attempt.name.rpartition(".")[0] in self._package.tops
+        alike = sum(one.failure == attempt.failure for one in attempts)
+        return is_at_the_top or alike >= max(_MANY_MODULES, len(attempts) / 10)
+
+    def _is_broken_command(self, attempt: Attempt, misfit: Misfit | None) -> bool:
+        """A side command may be left over from an earlier release, or need more than its package does."""
+        if _MISMATCH.search(attempt.failure):
+            return True
+        if self._package.is_side_command(attempt.name):
+            return False
+        lacks_a_module = not self._package.has_extras and "ModuleNotFoundError" in attempt.failure
+        return bool(misfit or lacks_a_module or _BROKEN_COMMAND.search(attempt.failure))
+
+    def _is_a_program(self, path: str) -> bool:
+        """A package also puts files into bin/ that a shell sources, or that are only read."""
+        if (file := self._root / path[1:]).is_symlink() or not file.is_file():
+            return True
+        with file.open("rb") as stream:
+            return bool(file.stat().st_mode & 0o111) and stream.read(4).startswith((b"#!", b"\x7fELF"))
 
     def _is_broken(self, attempt: Attempt, attempts: Sequence[Attempt]) -> bool:
-        if attempt.kind == "command":
-            # A side tool may be left over or need more than its package does, and any may need an extra.
-            is_main = len(self._package.commands) == 1 or attempt.name.endswith(f"/{self._package.name}")
-            lacks_a_module = not self._package.has_extras and "ModuleNotFoundError" in attempt.failure
-            if is_main and (lacks_a_module or _LOST_NAME.search(attempt.failure)):
-                return True
-            return bool(_MISMATCH.search(attempt.failure) or _BROKEN_COMMAND.search(attempt.failure))
         working = [one for one in attempts if not one.failure]
         path = attempt.name if "/" in attempt.name else f"/{attempt.name.replace('.', '/')}.cpython-"
         if is_optional(path) or any(family_of(one.name) == family_of(attempt.name) for one in working):

@@ -1,21 +1,57 @@
 """Reads what a program printed when it failed."""
 
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
+from envkiln.sandbox.bubblewrap import Outcome
+
+_LINES_KEPT = 12
 _NO_DRIVER = re.compile(
     r"lib(cuda|nvidia-\w+|nvcuvid)\.so|Found no NVIDIA driver|CUDA driver version is insufficient"
     r"|cudaError(InsufficientDriver|NoDevice)|CUDA_ERROR_NO_DEVICE|no CUDA-capable device|No CUDA GPUs are available"
     r"|NVMLError_LibraryNotFound|CUDA driver library cannot be found|\b0 active drivers"
 )
-_ERROR = re.compile(r"^(?:\w+\.)*\w*(?:Error|Exception)\w*(?::|$)", re.MULTILINE)
+_TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n((?:(?: .*)?\n)*)")
+_FRAME = re.compile(r'^  File "(.+)", line \d+', re.MULTILINE)
+_CHAINED = re.compile(r"\n(The above exception was the direct cause|During handling of the above exception).*\s*\Z")
 
 
-def last_error(output: str) -> str:
-    """Return the last exception and what follows it, or all of the output if it shows none."""
-    starts = [found.start() for found in _ERROR.finditer(output)]
-    return output[starts[-1] :] if starts else output
+class Verdict(NamedTuple):
+    has_passed: bool | None
+    """None means that it was not checked."""
+    message: str = ""
+
+
+class Raised(NamedTuple):
+    error: str
+    """The exception's type and its message."""
+    files: Sequence[str] = ()
+    """The traceback's files, from the outermost call inwards."""
+
+
+def verdict_by_status(outcome: Outcome) -> Verdict:
+    if not outcome.status:
+        return Verdict(True)
+    output = (outcome.stdout + outcome.stderr).strip()
+    last_lines = "\n".join(output.splitlines()[-_LINES_KEPT:])
+    return Verdict(False, last_lines or f"it ended with status {outcome.status}")
+
+
+def exceptions_in(output: str) -> list[Raised]:
+    """Return the last exception, and then those that led to it. Output with no traceback counts as one error."""
+    before, *parts = _TRACEBACK.split(output)
+    chain: list[Raised] = []
+    for frames, error in reversed(list(zip(parts[::2], parts[1::2], strict=True))):
+        if chain and not _CHAINED.search(error):
+            break
+        # An earlier exception's traceback starts where it was caught, so the later one has its callers.
+        files = _FRAME.findall(frames)
+        callers = chain[-1].files[:-1] if chain else ()
+        chain.append(Raised(_CHAINED.sub("", error).strip(), [*callers, *files]))
+    return chain or [Raised(before.strip())]
 
 
 def lacks_the_driver(output: str) -> bool:
-    """Frameworks also warn of a missing driver and go on, so only the error itself counts."""
-    return bool(_NO_DRIVER.search(last_error(output)))
+    """Frameworks also warn of a missing driver and go on, so only the errors themselves count."""
+    return any(_NO_DRIVER.search(raised.error) for raised in exceptions_in(output))

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from envkiln.judge.testing.runner import CheckResult
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_ELEMENTS = {"failed": "failure", "not checked": "skipped"}
+_ELEMENTS = {"failed": "failure", "not checked": "skipped", "waived": "skipped"}
 
 
 def junit_xml(results: Sequence[CheckResult]) -> bytes:
@@ -20,15 +20,20 @@ def junit_xml(results: Sequence[CheckResult]) -> bytes:
             named = {"classname": f"{name} {result.group}", "name": result.name, "time": str(result.seconds)}
             case = ElementTree.SubElement(suite, "testcase", named)
             if result.status in _ELEMENTS:
-                last_line = result.message.rpartition("\n")[2]
-                ElementTree.SubElement(case, _ELEMENTS[result.status], message=last_line).text = result.message
+                lines = result.message.splitlines() or [""]
+                summary = lines[0] if result.status == "waived" else _last_error_line(lines)
+                ElementTree.SubElement(case, _ELEMENTS[result.status], message=summary).text = result.message
     ElementTree.indent(top)
     # XML has no way to write these characters, wherever they stand.
     text = _NOT_XML.sub("", ElementTree.tostring(top, encoding="unicode"))
     return f"<?xml version='1.0' encoding='utf-8'?>\n{text}".encode()
 
 
+def _last_error_line(lines: Sequence[str]) -> str:
+    return next((line for line in reversed(lines) if not line.startswith("fix: ")), "")
+
+
 def _counts(results: Sequence[CheckResult]) -> dict[str, str]:
-    statuses = [result.status for result in results]
-    counts = {"tests": len(statuses), "failures": statuses.count("failed"), "skipped": statuses.count("not checked")}
+    elements = [_ELEMENTS.get(result.status) for result in results]
+    counts = {"tests": len(elements), "failures": elements.count("failure"), "skipped": elements.count("skipped")}
     return {name: str(count) for name, count in counts.items()}

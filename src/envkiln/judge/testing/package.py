@@ -3,12 +3,14 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from posixpath import basename
 
 from packaging.utils import canonicalize_name
 
 _MODULE = re.compile(r"((?:[A-Za-z]\w*/)*[A-Za-z]\w*)/__init__\.py|([A-Za-z]\w*)(?:\.py|\.(?:cpython-|abi3)[\w-]*\.so)")
 _PUBLIC = re.compile(r"((?:[A-Za-z]\w*/)+[A-Za-z]\w*)(?:/__init__)?\.py")
 _EXTENSION = re.compile(r"([\w/]+)\.(?:cpython-[\w-]+|abi3)\.so")
+_OF_OTHER_SYSTEMS = (".cmd", ".bat", ".ps1", ".exe", ".dll", ".vbs", ".csh", ".fish", ".zsh", ".nu", ".xsh")
 _STRAYS = {"test", "tests", "testing", "doc", "docs", "example", "examples", "benchmarks", "setup", "scripts"}
 _NOT_FOR_USERS = re.compile(r"(^|\.)(conftest|main|test_\w+|demos?|tools|vendored|externals?|third_party)(\.|$)")
 
@@ -53,7 +55,17 @@ class TestedPackage:
     @property
     def commands(self) -> list[str]:
         folder = f"{self.site_packages.partition('/lib')[0]}/bin/"
-        return [path for path in self.files if re.fullmatch(rf"{re.escape(folder)}\w[\w.-]*", path)]
+        paths = (path for path in self.files if re.fullmatch(rf"{re.escape(folder)}\w[\w.-]*", path))
+        return sorted(
+            (path for path in paths if not path.lower().endswith(_OF_OTHER_SYSTEMS)), key=self.is_side_command
+        )
+
+    def is_side_command(self, path: str) -> bool:
+        """A main command is named like the package or its module, as `aws` is in awscli."""
+        command, package, *tops = (
+            re.sub(r"[\W_]", "", name).lower() for name in (basename(path), self.name, *self.tops)
+        )
+        return bool(tops) and not package.startswith(command) and command not in tops
 
     @cached_property
     def _paths(self) -> list[str]:

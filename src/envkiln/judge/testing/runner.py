@@ -14,12 +14,13 @@ from envkiln.base.archives.trees import resolved, within
 from envkiln.base.errors import InputError, Stopped
 from envkiln.base.platforms import default_jobs
 from envkiln.base.progress import Reporter
-from envkiln.judge.testing.failure import lacks_the_driver
+from envkiln.judge.testing.failure import Verdict, lacks_the_driver
+from envkiln.judge.testing.remedies import Remedies
 from envkiln.judge.testing.start import check_start
 from envkiln.judge.testing.subject import Subject
 from envkiln.judge.testing.suite import Case, cases_for
 from envkiln.model.editions import editions
-from envkiln.sandbox.bubblewrap import Mount, Sandbox
+from envkiln.sandbox.bubblewrap import Mount, Outcome, Sandbox
 from envkiln.sandbox.container import container
 from envkiln.sandbox.gpu import gpu_mounts, with_gpus
 from envkiln.spec.language.model import ABSENT
@@ -31,13 +32,15 @@ TIMEOUT_SECONDS_ON_A_GPU = 3600
 """On a GPU that is newer than the image, the driver first compiles the framework's PTX."""
 _MOST_AT_ONCE = 4
 
+Status = Literal["passed", "failed", "not checked", "waived"]
+
 
 class CheckResult(NamedTuple):
     cell: str
     platform: str
     group: str
     name: str
-    status: Literal["passed", "failed", "not checked"]
+    status: Status
     message: str
     seconds: float
 
@@ -45,12 +48,13 @@ class CheckResult(NamedTuple):
 @dataclass(frozen=True)
 class Runner:
     subject: Subject
+    remedies: Remedies
     cache: Cache
     reporter: Reporter
 
     def run_all(self, profiles: Sequence[str]) -> list[CheckResult]:
         with ThreadPoolExecutor(min(default_jobs(), _MOST_AT_ONCE)) as pool:
-            cases = list(cases_for(self.subject, profiles))
+            cases = list(cases_for(self.subject, profiles, self.remedies))
             started = pool.submit(lambda: list(self._start()))
             others = list(pool.map(self._run, cases))
             return [*started.result(), *others]
@@ -64,19 +68,30 @@ class Runner:
 
     def _run(self, case: Case) -> CheckResult:
         start, subject = time.monotonic(), self.subject
-        status: Literal["passed", "failed", "not checked"]
-        if case.needs_a_gpu and not gpu_mounts():
-            status, message = "not checked", "this host has no NVIDIA GPU for this job"
-        elif case.command[0] == "/bin/bash" and not self._has("/bin/bash"):
-            status, message = "not checked", "the image has no bash"
-        else:
-            with self.reporter.task(f"{case.group}: {case.name}"):
-                has_passed, message = self._verdict(case)
-            status = "not checked" if has_passed is None else "passed" if has_passed else "failed"
-            if case.group in ("import", "call") and lacks_the_driver(message) and not gpu_mounts():
-                status, message = "not checked", "it needs NVIDIA's driver, and this host has no GPU"
+        has_passed, message = self._verdict(case)
         seconds = round(time.monotonic() - start, 2)
+        status: Status = "not checked" if has_passed is None else "passed" if has_passed else "failed"
         return CheckResult(subject.name, subject.image.platform, case.group, case.name, status, message, seconds)
+
+    def _verdict(self, case: Case) -> Verdict:
+        if case.needs_a_gpu and not gpu_mounts():
+            return Verdict(None, "this host has no NVIDIA GPU for this job")
+        if case.command[0] == "/bin/bash" and not self._has("/bin/bash"):
+            return Verdict(None, "the image has no bash")
+        with self.reporter.task(f"{case.group}: {case.name}"):
+            try:
+                outcome = self._outcome(case)
+            except Stopped:
+                return Verdict(False, f"it did not end within {_seconds_allowed(case)} s")
+            except InputError as error:
+                return Verdict(False, error.cause)
+            verdict, output = case.verdict(outcome), outcome.stdout + outcome.stderr
+            # Users' own checks are left as they are, since what their scripts miss is seldom a package.
+            if verdict.has_passed is not False or case.group not in ("import", "call", "compute"):
+                return verdict
+            if case.group != "compute" and lacks_the_driver(output) and not gpu_mounts():
+                return Verdict(None, "it needs NVIDIA's driver, and this host has no GPU")
+            return Verdict(False, "\n".join([verdict.message, *self.remedies.lines_for([output])]))
 
     def _gets_gpus(self, case: Case) -> bool:
         may_use_them = case.group in ("import", "deep", "call") and self.subject.axes["cuda"] != ABSENT
@@ -85,18 +100,13 @@ class Runner:
     def _has(self, path: str) -> bool:
         return resolved(path, self.subject.root.tree) in self.subject.root.tree
 
-    def _verdict(self, case: Case) -> tuple[bool | None, str]:
-        limit = TIMEOUT_SECONDS_ON_A_GPU if case.needs_a_gpu else case.seconds_allowed or TIMEOUT_SECONDS
-        timer = threading.Timer(limit, (late := threading.Event()).set)
+    def _outcome(self, case: Case) -> Outcome:
+        timer = threading.Timer(_seconds_allowed(case), (late := threading.Event()).set)
         timer.daemon = True
         timer.start()
         try:
             with self.cache.scratch() as scratch:
-                return case.verdict(self._sandbox(case, scratch).capture(case.command, stop=late))
-        except Stopped:
-            return False, f"it did not end within {limit} s"
-        except InputError as error:
-            return False, error.cause
+                return self._sandbox(case, scratch).capture(case.command, stop=late)
         finally:
             timer.cancel()
 
@@ -110,6 +120,10 @@ class Runner:
         env = {**sandbox.env, "IMAGE_WORKDIR": sandbox.workdir}
         env |= {str(name): value for name, value in added.items() if value is not None}
         return replace(sandbox, env=env, workdir="/tmp")
+
+
+def _seconds_allowed(case: Case) -> int:
+    return TIMEOUT_SECONDS_ON_A_GPU if case.needs_a_gpu else case.seconds_allowed or TIMEOUT_SECONDS
 
 
 def _supplied(tree: Tree, scratch: Path) -> list[Mount]:

@@ -16,7 +16,7 @@ from envkiln.image.labels import uses_of
 from envkiln.image.oci import Image
 from envkiln.image.own_records import own_records
 from envkiln.image.unpacked import Root
-from envkiln.judge.testing.distribution import Distribution, distributions_in, distributions_named
+from envkiln.judge.testing.distribution import Distributions, distributions_in
 from envkiln.judge.testing.package import TestedPackage
 from envkiln.judge.testing.start import Expectations, expectations_of
 from envkiln.model.closure import packages_by_name
@@ -44,13 +44,14 @@ class Subject:
     """Users' own profiles are beside it."""
     axes: Mapping[str, str]
     packages: list[TestedPackage]
-    distributions: Mapping[str, Distribution]
+    distributions: Distributions
     tried: frozenset[str]
     """The names of the distributions whose calls are made."""
     edition: int = field(default_factory=newest_edition)
     checks: Mapping[Text, Check] = field(default_factory=dict)
     is_for_any_uid: bool = True
     of_its_command: Expectations = field(default_factory=Expectations)
+    cell: Cell | None = None
 
 
 def subject_of_cell(cell: Cell, lock: Lock, image: Image, root: Root) -> Subject:
@@ -67,8 +68,7 @@ def subject_of_cell(cell: Cell, lock: Lock, image: Image, root: Root) -> Subject
     # A conda package with no files, such as opencv or dask, stands for what it depends on.
     empty = (one.name for one in installed if one.manager == "conda" and not one.files and one.name in names)
     names |= {_name(need, lock) for name in list(empty) if name in locked for need in locked[name].needs}
-    distributions, matrix = distributions_in(installed, [site]), cell.environment.origin.file
-    tried = distributions_named(names, distributions)
+    distributions, matrix = distributions_in(installed, [site], root.path), cell.environment.origin.file
     return Subject(
         cell.name,
         image,
@@ -77,10 +77,11 @@ def subject_of_cell(cell: Cell, lock: Lock, image: Image, root: Root) -> Subject
         cell.axes,
         testable,
         distributions,
-        tried,
+        distributions.named(names),
         cell.edition,
         cell.spec.checks,
         of_its_command=expectations_of(cell),
+        cell=cell,
     )
 
 
@@ -88,8 +89,8 @@ def subject_of_image(name: str, image: Image, root: Root, matrix: Path) -> Subje
     """What its spec names, if it has one of ours. Otherwise its frameworks, and what no other package needs."""
     installed = inventory_of(root.tree)
     sites = _sites_of_its_python(image, root, installed)
-    distributions = distributions_in(installed, sites)
-    versions = {axis: distributions.get(framework.distribution) for axis, framework in frameworks().items()}
+    distributions = distributions_in(installed, sites, root.path)
+    versions = {axis: distributions.by_name.get(framework.distribution) for axis, framework in frameworks().items()}
     python = next((found[1] for site in sites if (found := _SITE.fullmatch(site))), ABSENT)
     axes = {axis: series(found.version) if found else ABSENT for axis, found in versions.items()}
     axes |= {"python": python, "cuda": declared_cuda(image.env) or ABSENT, "platform": image.platform}
@@ -98,11 +99,11 @@ def subject_of_image(name: str, image: Image, root: Root, matrix: Path) -> Subje
             requirement_name(line.rpartition("::")[2]) for key in ("conda", "pip") for line in json.loads(text)[key]
         }
     else:
-        requirements = (line for one in distributions.values() for line in one.requires if "extra" not in line)
-        names = distributions.keys() - set(map(requirement_name, requirements))
+        requirements = (line for one in distributions.by_name.values() for line in one.requires if "extra" not in line)
+        names = distributions.by_name.keys() - set(map(requirement_name, requirements))
     names |= {found.name for found in versions.values() if found}
     packages = [one for one in _tested(names, installed, sites) if one.tops or one.commands]
-    tried, is_for_any_uid = distributions_named(names, distributions), "any-uid" in uses_of(image)
+    tried, is_for_any_uid = distributions.named(names), "any-uid" in uses_of(image)
     return Subject(name, image, root, matrix, axes, packages, distributions, tried, is_for_any_uid=is_for_any_uid)
 
 

@@ -8,6 +8,8 @@ from envkiln.base.errors import InputError, Origin, suggest
 from envkiln.judge.testing.call import SECONDS_FOR_A_CALL, call_command, call_verdict
 from envkiln.judge.testing.call_table import calls_beside, calls_that_apply
 from envkiln.judge.testing.deep import DeepTest
+from envkiln.judge.testing.failure import Verdict, verdict_by_status
+from envkiln.judge.testing.remedies import Remedies
 from envkiln.judge.testing.subject import Subject
 from envkiln.model.editions import editions
 from envkiln.sandbox.bubblewrap import Outcome
@@ -23,12 +25,6 @@ USUAL_GROUPS = ("start", "import", "deep", "call", "compute", "feature")
 _PROFILES = Path(__file__).parent / "profiles"
 _ANY_PLATFORM = "any"
 _IMPORT = "import importlib, sys; [importlib.import_module(name) for name in sys.argv[1:]]"
-_LINES_KEPT = 12
-
-
-def _by_status(outcome: Outcome) -> tuple[bool, str]:
-    lines = (outcome.stdout + outcome.stderr).strip().splitlines()[-_LINES_KEPT:]
-    return not outcome.status, "\n".join(lines) or f"it ended with status {outcome.status}" if outcome.status else ""
 
 
 @dataclass(frozen=True)
@@ -41,12 +37,11 @@ class Case:
     user: str | None = None
     env: Mapping[Text, Text | None] = field(default_factory=dict)
     needs_a_gpu: bool = False
-    verdict: Callable[[Outcome], tuple[bool | None, str]] = _by_status
-    """Says whether it passed, or None if it was not checked, and what there is to say."""
+    verdict: Callable[[Outcome], Verdict] = verdict_by_status
     seconds_allowed: int | None = None
 
 
-def cases_for(subject: Subject, profiles: Sequence[str]) -> Iterator[Case]:
+def cases_for(subject: Subject, profiles: Sequence[str], remedies: Remedies) -> Iterator[Case]:
     """Packages are tried as the first profile's user, or else a cell's as a uid that it doesn't know."""
     settings = {name: profile(name, subject.matrix, subject.axes, subject.edition) for name in profiles}
     everywhere = profile(_ANY_PLATFORM, subject.matrix, subject.axes, subject.edition)
@@ -54,7 +49,7 @@ def cases_for(subject: Subject, profiles: Sequence[str]) -> Iterator[Case]:
     for package in (package for package in subject.packages if package.tops):
         yield Case("import", package.name, ["python3", "-c", _IMPORT, *package.tops], first)
     for package in subject.packages:
-        if (deep := DeepTest(package, subject.root.path)).parts:
+        if (deep := DeepTest(package, subject.distributions, remedies.lines_for)).parts:
             yield Case("deep", f"the parts of {package.name}", deep.command("python3"), first, verdict=deep.verdict)
     yield from _of_calls(subject, first)
     if subject.axes["python"] != ABSENT:
@@ -65,8 +60,8 @@ def cases_for(subject: Subject, profiles: Sequence[str]) -> Iterator[Case]:
 
 
 def _of_calls(subject: Subject, setting: Spec | None) -> Iterator[Case]:
-    versions = {name: one.version for name, one in subject.distributions.items()}
-    for name, call in calls_that_apply(versions, subject.tried, calls_beside(subject.matrix)).items():
+    calls = calls_that_apply(subject.distributions.versions, subject.tried, calls_beside(subject.matrix))
+    for name, call in calls.items():
         title, command = f"{name} {call.does}", call_command(call)
         yield Case(
             "call", title, command, setting, env=call.env, verdict=call_verdict, seconds_allowed=SECONDS_FOR_A_CALL

@@ -1,14 +1,20 @@
 """Tests built cells, and anyone's image."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
+from envkiln.base.progress import Reporter
 from envkiln.build.status import BuiltImages
 from envkiln.image.unpacked import image_root
 from envkiln.judge.audit.choose import ImageChooser
+from envkiln.judge.audit.policy import FAILED_TEST, AuditPolicy, policy_beside
 from envkiln.judge.testing.kept import KeptResults
-from envkiln.judge.testing.runner import CheckResult, Runner
-from envkiln.judge.testing.subject import subject_of_cell, subject_of_image
+from envkiln.judge.testing.releases import no_releases, releases_for
+from envkiln.judge.testing.remedies import Remedies
+from envkiln.judge.testing.runner import CheckResult, Runner, Status
+from envkiln.judge.testing.subject import Subject, subject_of_cell, subject_of_image
 from envkiln.judge.testing.suite import USUAL_GROUPS
+from envkiln.model.findings import Finding
 from envkiln.spec.cell import Cell
 
 
@@ -20,8 +26,7 @@ def check_cells(
     with cache.in_use():
         for cell, image in built.items():
             subject = subject_of_cell(cell, images.locks.current(cell), image, image_root(image, cache, reporter))
-            results += (own := Runner(subject, cache, reporter).run_all(profiles))
-            kept.add(image, own, groups=[*USUAL_GROUPS, *profiles])
+            results += _checked(subject, profiles, kept, reporter)
     return results
 
 
@@ -32,6 +37,23 @@ def check_image(
     with cache.in_use():
         [(_, image)] = chooser.chosen([target], platform)
         subject = subject_of_image(target, image, image_root(image, cache, reporter), chooser.matrix.path)
-        results = Runner(subject, cache, reporter).run_all(profiles)
-        kept.add(image, results, groups=profiles)
-        return results
+        return _checked(subject, profiles, kept, reporter)
+
+
+def _checked(subject: Subject, profiles: Sequence[str], kept: KeptResults, reporter: Reporter) -> list[CheckResult]:
+    policy, cell = policy_beside(kept.matrix), subject.cell
+    # Nothing says which index anyone's image came from, and its private names are not for a public one.
+    releases = releases_for(cell) if cell and not kept.cache.remotes.offline else no_releases
+    results = Runner(subject, Remedies(subject, policy.needs, releases), kept.cache, reporter).run_all(profiles)
+    # A waived failure is kept as a failure, so that the gate refuses the image once the waiver has expired.
+    kept.add(subject.image, results, groups=[*USUAL_GROUPS, *profiles] if cell else profiles)
+    return [_with_waivers(result, policy) if result.status == "failed" else result for result in results]
+
+
+def _with_waivers(result: CheckResult, policy: AuditPolicy) -> CheckResult:
+    failure = Finding(FAILED_TEST, "error", f"{result.group}: {result.name}", "this check failed", "")
+    judged = policy.applied(failure, result.cell, datetime.now(UTC).date())
+    if judged == failure:
+        return result
+    status: Status = "failed" if judged.severity == "error" else "waived"
+    return result._replace(status=status, message=f"{judged.problem}\n{result.message}")

@@ -13,6 +13,8 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
+import traceback
 from typing import List, Sequence
 
 SECONDS = {"module": 60, "extension": 60, "library": 60, "command": 15}
@@ -41,20 +43,21 @@ def is_python_script(path: str) -> bool:
     return bool(words) and "python" in words[0] and bool(shutil.which(words[0]))
 
 
-def failure_of(kind: str, name: str) -> str:
+def failure_of(kind: str, name: str) -> List[str]:
+    """Return the error in one line, and its traceback. Both are empty if the part works."""
     signal.alarm(SECONDS[kind])
     try:
         attempt(kind, name)
     except (SystemExit, subprocess.TimeoutExpired):
         pass
     except BaseException as error:
-        return type(error).__name__ + ": " + " ".join(str(error).split())[:400]
-    return ""
+        return [type(error).__name__ + ": " + " ".join(str(error).split())[:400], traceback.format_exc()[-20000:]]
+    return ["", ""]
 
 
-def in_a_fork(parts: Sequence[Sequence[str]]) -> List[str]:
+def in_a_fork(parts: Sequence[Sequence[str]]) -> List[List[str]]:
     """The failures of the first few, and at least of one."""
-    with open("/tmp/.probed", "w+") as results:
+    with tempfile.TemporaryFile("w+") as results:
         child = os.fork()
         if not child:
             for kind, name in parts:
@@ -65,7 +68,7 @@ def in_a_fork(parts: Sequence[Sequence[str]]) -> List[str]:
         found = [json.loads(line) for line in results][: len(parts)]
     if len(found) < len(parts):
         number = os.WTERMSIG(status) if os.WIFSIGNALED(status) else 0
-        found.append({0: "", signal.SIGALRM: "no end"}.get(number, "crashed with signal " + str(number)))
+        found.append([{0: "", signal.SIGALRM: "no end"}.get(number, "crashed with signal " + str(number)), ""])
     return found
 
 
@@ -83,7 +86,7 @@ def main() -> None:
         # Modules build on each other, and are quicker together. Two builds of one library don't go together.
         together = [part for part in parts if part[0] == "module"] if parts[0][0] == "module" else parts[:1]
         for failure in in_a_fork(together):
-            print(json.dumps([*parts.pop(0), failure]), file=report, flush=True)
+            print(json.dumps([*parts.pop(0), *failure]), file=report, flush=True)
     os._exit(0)
 
 

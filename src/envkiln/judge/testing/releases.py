@@ -1,0 +1,62 @@
+"""Asks a cell's index when a project's releases came out, and for which Python they can be installed."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.once import Once
+from envkiln.base.versions import numbers
+from envkiln.lock.pip.finder import PackageFinder, installable, version_of
+from envkiln.lock.pip.interpreter import Interpreter
+from envkiln.spec.cell import Cell
+from envkiln.store.fetch.fetcher import find_links_of
+
+_OLDEST_MINOR_OF_PYTHON = 8
+
+
+class Release(NamedTuple):
+    version: Version
+    day: date
+    python: str | None
+    """The newest Python that can install it, up to the cell's. A pre-release or a yanked one has none."""
+
+
+Releases = Callable[[str], Sequence[Release]]
+"""Gives a project's releases from the lowest version up, or none if their dates are unknown."""
+
+
+def no_releases(project: str) -> Sequence[Release]:
+    return ()
+
+
+def releases_for(cell: Cell) -> Releases:
+    finder, glibc = PackageFinder(cell.spec, find_links_of(cell), Once()), cell.rules.debian[cell.spec.os].glibc
+    minor = numbers(cell.python)[1]
+    minors = range(min(minor, _OLDEST_MINOR_OF_PYTHON), minor + 1)
+    # The last number stands for the newest patch release.
+    pythons = [Interpreter(f"3.{minor}.99", glibc, cell.platform) for minor in minors]
+    found = Once()
+    return lambda project: found.get(project, lambda: _listed(project, finder, pythons))
+
+
+def _listed(project: str, finder: PackageFinder, pythons: Sequence[Interpreter]) -> list[Release]:
+    days: dict[Version, date] = {}
+    try:
+        for file in (files := finder.files(project)):
+            if file.uploaded and (version := version_of(file.name, project)):
+                days[version] = min(date.fromisoformat(file.uploaded[:10]), days.get(version, date.max))
+    except (EnvkilnError, ValueError):
+        # The failed check is reported all the same, and its remedy then names the two packages.
+        return []
+    # An old sdist of a compiled package seldom builds, so sdists count only where no wheel is compiled.
+    sdists = all(file.name.endswith("-any.whl") for file in files if file.name.endswith(".whl"))
+    newest_python = {
+        candidate.version: python.series
+        for python in pythons
+        for candidate in installable(finder.candidates(project, python, wheels=True, sdists=sdists), python)
+        if not candidate.version.is_prerelease
+    }
+    return [Release(version, days[version], newest_python.get(version)) for version in sorted(days)]
