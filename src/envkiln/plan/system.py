@@ -1,6 +1,5 @@
 """Plans what lies under the packages: Debian, or a base image."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,13 +14,10 @@ from envkiln.plan.recipes import (
     GeneratedState,
     InstalledDebs,
     InstalledDebsWithOwners,
-    Recipe,
     Stack,
     StateForAnyUid,
     UnpackedDebs,
 )
-
-_MAY_HOLD_SETTINGS = re.compile(r"(?!envkiln: )|envkiln: (debian-|Debian |files$|run |base layer)")
 
 
 @dataclass(frozen=True)
@@ -43,9 +39,7 @@ class System:
         )
         if self.inherited:
             moved = [deb.name for deb in self.inherited.debs if deb not in self._inherited_debs]
-            # A parent of an earlier edition has a smaller base.
-            names = base_names(self.lock.rules, self.lock.os, ()) if self.lock.rules.ordinary_system else []
-            return self.adding("Debian packages that moved", [*moved, *names], layers)
+            return self.adding("Debian packages that moved", moved, layers)
         if self.lock.base:
             return layers
         debs = debian_closure(base_names(self.lock.rules, self.lock.os, self.lock.debian), self.lock.debian)
@@ -63,27 +57,11 @@ class System:
     @property
     def inherited_steps(self) -> Stack:
         """The layers of the `run` steps in the image that the cell extends."""
-        return tuple(layer for layer, label in self._inherited_labels if label.startswith("envkiln: run "))
-
-    @property
-    def _inherited_labels(self) -> list[tuple[Recipe, str]]:
         history = self.image.config.get("history", ()) if self.image and self.inherited else ()
         labels = (step.get("created_by", "") for step in history if not step.get("empty_layer"))
-        return list(zip(self.base, labels, strict=False))
-
-    def state(self, below: Stack, env: Mapping[str, str]) -> GeneratedState:
-        label, rules = "generated state", self.lock.rules
-        if not rules.ordinary_system:
-            return GeneratedState(label, rules, self.bare, below, env)
-        is_inherited = bool(self.inherited and self.inherited.parent.lock.rules.ordinary_system)
-        # An inherited layer may have to be downloaded, so as few as possible are read.
-        unread = {
-            layer for layer, made_by in self._inherited_labels if is_inherited or not _MAY_HOLD_SETTINGS.match(made_by)
-        }
-        settings = (
-            one for one in below if isinstance(one, BaseLayer | InstalledDebs | FilesLayer) and one not in unread
+        return tuple(
+            layer for layer, label in zip(self.base, labels, strict=False) if label.startswith("envkiln: run ")
         )
-        return StateForAnyUid(label, rules, self.bare, below, env, tuple(settings), is_inherited)
 
     @cached_property
     def _inherited_debs(self) -> list[Deb]:
@@ -96,6 +74,15 @@ class System:
         debs = tuple(debian_closure(names, self.lock.debian, [*self._inherited_debs, *installed]))
         kind = InstalledDebsWithOwners if ships and self.lock.rules.steps_keep_owners else InstalledDebs
         return (*below, kind(label, self.lock.rules, debs, below, ships=ships)) if debs else below
+
+    def state(self, below: Stack, env: Mapping[str, str]) -> GeneratedState:
+        label, rules = "generated state", self.lock.rules
+        if not rules.ordinary_system:
+            return GeneratedState(label, rules, self.bare, below, env)
+        # A parent is of the same edition, so its layers are settled and need not be downloaded.
+        kinds = (InstalledDebs, FilesLayer) if self.inherited else (BaseLayer, InstalledDebs, FilesLayer)
+        settings = tuple(layer for layer in below if isinstance(layer, kinds))
+        return StateForAnyUid(label, rules, self.bare, below, env, settings, is_inherited=bool(self.inherited))
 
     def just(self, name: str) -> Stack:
         """A root in which a package runs, and that doesn't wait for dpkg."""

@@ -134,6 +134,7 @@ def assert_as_specified(workspace, run):
     assert run("/srv/a $folder/a program") == "ran\n"
     assert run("stat", "-c%F", "/srv/a $folder/empty", "/srv/a $folder/dangling") == "directory\nsymbolic link\n"
     assert run("getent", "passwd", "ada") == "ada:x:4321:4321::/var/lib/ada:/bin/bash\n"
+    assert "determined files envkiln\n" in run("grep", "^passwd:", "/etc/nsswitch.conf")
     assert run("cat", "/opt/scripted") == f"new\n{AWKWARD}"
     assert run("find", "/opt/packed", "/mnt", "-type", "f") == "/opt/packed/word\n"
     assert run("find", "/opt/conda", "-path", "*/toolz/*.py") == ""
@@ -154,6 +155,8 @@ def test_buildkit_builds_the_dockerfile_through_the_bake_file(rendered, argument
 
     assert_as_specified(rendered, run)
     assert run() == LINES
+    unknown = docker("run", "--rm", "--network=none", "--user=12345", CELL, "bash", "-c", "whoami; echo ~")
+    assert unknown.split() == ["uid12345", "/tmp/envkiln-12345"]
     assert run("pwd") == "/work in $progress\n"
     assert run("stat", "-c%a %u:%g", "/etc/it's text") == "604 4321:4321\n"
     assert json.loads(docker("inspect", CELL))[0]["Config"]["Labels"]["awkward"] == LABEL
