@@ -60,6 +60,7 @@ def test_a_call_needs_one_package_that_is_tried_and_all_its_companions(workspace
         ("a: {does: x, script: x, whith: b}", "unknown key 'whith'"),
         ("a: {does: x, script: x, with: 'b >> 1'}", "not a requirement"),
         ("my own call: {does: x, script: x}", "not a package's name"),
+        pytest.param(f"a: {{does: x, script: {'x' * 200_000}}}", "is over 100,000 bytes", id="long"),
     ],
 )
 def test_a_wrong_entry_is_refused_with_its_line(workspace, entry, cause):

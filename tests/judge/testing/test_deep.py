@@ -20,6 +20,7 @@ PACKAGES = {
     },
     "writer": {"deeper/__init__.py": "", "deeper/event.py": MISMATCH},
     "tool": {},
+    "gone": {"__init__.py": "import not_installed", "part.py": ""},
     "lazy": {"core.py": "from six import renamed"},
 }
 SIDE_COMMANDS = {"sound-cli": "tool", "sound.cmd": "serve", "sound-env.sh": "sourced"}
@@ -61,7 +62,14 @@ def test_anyones_image_is_tried_in_depth_and_the_optional_is_told_from_the_broke
     results = {result["name"]: result for result in several.json("test", "oci:foreign", status=1)}
     aside.rename(several.matrix)
     failed = {name: result["message"] for name, result in results.items() if result["status"] == "failed"}
-    assert failed.keys() == {"its command starts", "the parts of writer", "the parts of tool", "the parts of lazy"}
+    assert failed.keys() == {
+        "its command starts",
+        "the parts of writer",
+        "the parts of tool",
+        "the parts of lazy",
+        "gone",
+    }
+    assert results["the parts of gone"]["status"] == "not checked"
     assert re.match(r"broken: lazy.core: ImportError.*\nfix: lazy 1 and six \S+ don't fit", failed["the parts of lazy"])
     sound = results["the parts of sound"]["message"]
     assert "stale: sound.contrib.old" in sound and "optional: sound-cli" in sound

@@ -15,6 +15,8 @@ from envkiln.spec.language.requirements import named_requirement
 from envkiln.spec.needs import RequirementLines, is_within
 
 _SHIPPED = Path(__file__).parent / "calls"
+_LARGEST_SCRIPT = 100_000
+"""A script is passed as one argument, which Linux limits to 128 KiB."""
 
 
 class Call(Section):
@@ -75,7 +77,10 @@ def _is_met(line: str, versions: Mapping[str, str]) -> bool:
 def _call(name: Text, entry: object) -> Call:
     if not isinstance(entry, Table):
         raise InputError(f"'{name}' takes a mapping", hint="give it `does` and `script`", origin=name.origin)
-    if (call := validated(Call, entry)).when:
+    if len((call := validated(Call, entry)).script.encode()) > _LARGEST_SCRIPT:
+        hint = "put the code into the image with `files`, and import it in the script"
+        raise InputError(f"the script of '{name}' is over {_LARGEST_SCRIPT:,} bytes", hint=hint, origin=name.origin)
+    if call.when:
         return call
     try:
         return call.model_copy(update={"when": (named_requirement(name),)})

@@ -65,6 +65,8 @@ class DeepTest:
         return [python, "-c", _PROBE.read_text(), json.dumps([self._package.tops, self.parts])]
 
     def verdict(self, outcome: Outcome) -> Verdict:
+        if self._package.tops and "imported" not in outcome.stdout.splitlines():
+            return Verdict(None, "the package itself did not import")
         attempts = [Attempt(*json.loads(line)) for line in outcome.stdout.splitlines() if line.startswith('["')]
         if len(attempts) < len(self.parts):
             message = f"it ended with status {outcome.status} after {len(attempts)} parts. {outcome.stderr}"

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from envkiln.sandbox.bubblewrap import Outcome
 
 _LINES_KEPT = 12
+_LINES_READ = 600
+_LONGEST_LINE = 1000
 _NO_DRIVER = re.compile(
     r"lib(cuda|nvidia-\w+|nvcuvid)\.so|Found no NVIDIA driver|CUDA driver version is insufficient"
     r"|cudaError(InsufficientDriver|NoDevice)|CUDA_ERROR_NO_DEVICE|no CUDA-capable device|No CUDA GPUs are available"
@@ -33,14 +35,19 @@ class Raised(NamedTuple):
 def verdict_by_status(outcome: Outcome) -> Verdict:
     if not outcome.status:
         return Verdict(True)
-    output = (outcome.stdout + outcome.stderr).strip()
+    output = shortened(outcome.stdout + outcome.stderr).strip()
     last_lines = "\n".join(output.splitlines()[-_LINES_KEPT:])
     return Verdict(False, last_lines or f"it ended with status {outcome.status}")
 
 
+def shortened(output: str) -> str:
+    """A program may print megabytes, even on one line, and patterns would take minutes over those."""
+    return "".join(f"{line[:_LONGEST_LINE]}\n" for line in output.splitlines()[-_LINES_READ:])
+
+
 def exceptions_in(output: str) -> list[Raised]:
-    """Return the last exception, and then those that led to it. Output with no traceback counts as one error."""
-    before, *parts = _TRACEBACK.split(output)
+    """Return the last exception, and then those that led to it. With no traceback, the last line is the error."""
+    before, *parts = _TRACEBACK.split(shortened(output))
     chain: list[Raised] = []
     for frames, error in reversed(list(zip(parts[::2], parts[1::2], strict=True))):
         if chain and not _CHAINED.search(error):
@@ -49,7 +56,7 @@ def exceptions_in(output: str) -> list[Raised]:
         files = _FRAME.findall(frames)
         callers = chain[-1].files[:-1] if chain else ()
         chain.append(Raised(_CHAINED.sub("", error).strip(), [*callers, *files]))
-    return chain or [Raised(before.strip())]
+    return chain or [Raised(before.strip().rpartition("\n")[2])]
 
 
 def lacks_the_driver(output: str) -> bool:

@@ -10,12 +10,12 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from envkiln.judge.testing.distribution import Distribution, Distributions
-from envkiln.judge.testing.failure import Raised, exceptions_in
+from envkiln.judge.testing.failure import Raised, exceptions_in, shortened
 from envkiln.spec.language.requirements import version_or_none
 
 _VERSION = r"\d+(?:\.\d+)*(?:(?:a|b|rc|\.dev|\.post)\d+)?"
 _BOUND = rf"(?:[<>]=?|[=!~]=) ?{_VERSION}"
-_NAME = r"(?P<name>[A-Za-z][\w.-]*)"
+_NAME = r"\b(?P<name>[A-Za-z][\w.-]{0,60})"
 _STATED = (
     (rf"{_NAME}(?:\[[\w,]+\])?[`'\"]?(?: version)? ?(?P<bounds>{_BOUND}(?:(?:, ?| and ){_BOUND})*)", "{bounds}"),
     (rf"{_NAME}(?: version)? v?(?P<version>{_VERSION}) or (?:less|lower|older|earlier)", "<={version}"),
@@ -69,7 +69,7 @@ def suspects_in(output: str, installed: Distributions) -> Misfit | None:
     """Guess the pair for an error of no known form: from an earlier warning, or the traceback's last two packages."""
     chain = exceptions_in(output)
     callers = _callers(chain[-1], installed)
-    warnings = "\n".join(line for line in output.splitlines() if not line.startswith(" "))
+    warnings = "\n".join(line for line in shortened(output).splitlines() if not line.startswith(" "))
     for provider, stated in _unmet_bounds(warnings, installed):
         if user := next((one for one in callers if one is not provider), None):
             return Misfit(user, provider, stated)

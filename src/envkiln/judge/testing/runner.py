@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -56,8 +56,21 @@ class Runner:
         with ThreadPoolExecutor(min(default_jobs(), _MOST_AT_ONCE)) as pool:
             cases = list(cases_for(self.subject, profiles, self.remedies))
             started = pool.submit(lambda: list(self._start()))
-            others = list(pool.map(self._run, cases))
-            return [*started.result(), *others]
+            running = {number: pool.submit(self._run, case) for number, case in enumerate(cases) if not case.implied_by}
+            deep = {cases[number].name: run for number, run in running.items() if cases[number].group == "deep"}
+            # These are queued last, so whatever one waits for has already started.
+            for number, case in enumerate(cases):
+                if case.implied_by:
+                    running[number] = pool.submit(self._run_unless_shown, case, deep.get(case.implied_by))
+            try:
+                return [*started.result(), *(running[number].result() for number in sorted(running))]
+            finally:
+                pool.shutdown(cancel_futures=True)
+
+    def _run_unless_shown(self, case: Case, other: Future[CheckResult] | None) -> CheckResult:
+        if other and (result := other.result()).status == "passed":
+            return result._replace(group=case.group, name=case.name, message="", seconds=0.0)
+        return self._run(case)
 
     def _start(self) -> Iterator[CheckResult]:
         start, subject = time.monotonic(), self.subject

@@ -9,6 +9,7 @@ from envkiln.judge.testing.call import SECONDS_FOR_A_CALL, call_command, call_ve
 from envkiln.judge.testing.call_table import calls_beside, calls_that_apply
 from envkiln.judge.testing.deep import DeepTest
 from envkiln.judge.testing.failure import Verdict, verdict_by_status
+from envkiln.judge.testing.package import TestedPackage
 from envkiln.judge.testing.remedies import Remedies
 from envkiln.judge.testing.subject import Subject
 from envkiln.model.editions import editions
@@ -39,6 +40,8 @@ class Case:
     needs_a_gpu: bool = False
     verdict: Callable[[Outcome], Verdict] = verdict_by_status
     seconds_allowed: int | None = None
+    implied_by: str | None = None
+    """The name of a check that does all this one does. If that passes, this one needs no container."""
 
 
 def cases_for(subject: Subject, profiles: Sequence[str], remedies: Remedies) -> Iterator[Case]:
@@ -47,16 +50,21 @@ def cases_for(subject: Subject, profiles: Sequence[str], remedies: Remedies) -> 
     everywhere = profile(_ANY_PLATFORM, subject.matrix, subject.axes, subject.edition)
     first = next(iter(settings.values()), everywhere if subject.is_for_any_uid else None)
     for package in (package for package in subject.packages if package.tops):
-        yield Case("import", package.name, ["python3", "-c", _IMPORT, *package.tops], first)
+        command = ["python3", "-c", _IMPORT, *package.tops]
+        yield Case("import", package.name, command, first, implied_by=_parts_of(package))
     for package in subject.packages:
         if (deep := DeepTest(package, subject.distributions, remedies.lines_for)).parts:
-            yield Case("deep", f"the parts of {package.name}", deep.command("python3"), first, verdict=deep.verdict)
+            yield Case("deep", _parts_of(package), deep.command("python3"), first, verdict=deep.verdict)
     yield from _of_calls(subject, first)
     if subject.axes["python"] != ABSENT:
         yield from _of_checks("compute", everywhere.checks, first)
     yield from _of_checks("feature", subject.checks, None)
     for group, setting in settings.items():
         yield from _of_checks(group, setting.checks, setting)
+
+
+def _parts_of(package: TestedPackage) -> str:
+    return f"the parts of {package.name}"
 
 
 def _of_calls(subject: Subject, setting: Spec | None) -> Iterator[Case]:

@@ -3,7 +3,6 @@
 The package is imported once. Its parts are tried in forks, so that one which crashes or hangs ends nothing else.
 """
 
-import contextlib
 import ctypes
 import importlib
 import json
@@ -80,8 +79,8 @@ def main() -> None:
     for stream in (0, 1, 2):
         os.dup2(quiet, stream)
     for top in tops:
-        with contextlib.suppress(Exception):
-            importlib.import_module(top)
+        importlib.import_module(top)
+    print("imported", file=report, flush=True)
     while parts:
         # Modules build on each other, and are quicker together. Two builds of one library don't go together.
         together = [part for part in parts if part[0] == "module"] if parts[0][0] == "module" else parts[:1]
