@@ -5,7 +5,7 @@ import re
 import pytest
 
 from envkiln.spec.needs import needs_beside
-from support.made_up import files_of, in_edition
+from support.made_up import files_of, in_edition, put_shell_base
 from support.stacks import conda_cudas
 
 OWN = "own: {when: lib<2, limits: [inner<2], programs: {rclone: rclone}, why: it is so}"
@@ -71,6 +71,16 @@ def test_needed_variables_and_files_reach_the_image_and_the_users_own_win(made_u
     assert files_of(made_up)["etc/icd.json"] == text
 
 
+def test_a_back_end_is_chosen_only_once_a_base_has_its_libraries(made_up, repository, bwrap):
+    repository.wheel("dm_control")
+    made_up.extend("pip: [dm_control]")
+    notes = made_up.envkiln("lock").stdout
+    assert "`apt: [libegl1]` adds" in notes and "MUJOCO_GL" not in notes
+    put_shell_base(made_up, bwrap, **{f"usr/lib/lib{name}": "" for name in ("EGL.so.1", "GL.so.1", "OpenGL.so.0")})
+    notes = made_up.envkiln("lock", "--update").stdout
+    assert "apt:" not in notes and "MUJOCO_GL is egl" in notes
+
+
 def test_a_released_edition_gets_no_variable_and_is_told(made_up, repository):
     repository.wheel("lib")
     made_up.write("needs.yaml", SETTINGS)
@@ -96,11 +106,11 @@ def test_following_the_warning_about_data_puts_it_into_the_image_and_ends_the_wa
     data = "{variable: LIB_DATA, fetch: 'echo \"a: b\" >$LIB_DATA/words', found_at: [$LIB_DATA/words]}"
     with_shell.write("needs.yaml", f"own: {{when: lib, why: downloads its words, data: {data}}}")
     with_shell.extend("pip: [lib]")
-    (advice,) = re.findall(r"lib downloads its words; .* add `(.*)`", with_shell.envkiln("lock").stderr)
+    (advice,) = re.findall(r"lib downloads its words; .* add (`.*`)", with_shell.envkiln("lock").stderr)
     with_shell.envkiln("build")
     assert advice in with_shell.envkiln("audit").stdout
     # This base has no chmod.
-    with_shell.extend(advice.replace("}, run:", "}\nrun:").replace("chmod", "echo"))
+    with_shell.extend("\n".join(re.findall("`(.*?)`", advice)).replace("chmod", "echo"))
     assert "its words" not in with_shell.envkiln("lock").stderr
     with_shell.envkiln("build")
     assert files_of(with_shell)["opt/data/lib/words"] == "a: b\n"
@@ -120,6 +130,10 @@ def test_the_audit_sees_two_conda_packages_with_one_path_in_our_own_image(made_u
 
 
 _TORCHCODEC = "import torchcodec.decoders"
+_FRAME = "from dm_control import suite; assert suite.load('cartpole', 'balance').physics.render(48, 64).std() > 1"
+_WINDOW = (
+    "from PySide6.QtWidgets import QApplication, QLabel; app = QApplication([]); assert QLabel('a').grab().width()"
+)
 _WRITER = "from tensorboard.summary.writer.event_file_writer import EventFileWriter; EventFileWriter('/tmp/t').close()"
 
 
@@ -129,6 +143,9 @@ _WRITER = "from tensorboard.summary.writer.event_file_writer import EventFileWri
     ("keys", "call"),
     [
         ("python: 3.11, pip: [tensorboard==2.8.0]", _WRITER),
+        ("python: 3.12, pip: [dm_control]", _FRAME),
+        ("python: 3.12, cuda: 12.8, apt: [libgl1, libosmesa6], env: {MUJOCO_GL: egl}, pip: [dm_control]", _FRAME),
+        ("python: 3.12, pip: [PySide6-Essentials]", _WINDOW),
         ("python: 3.12, pip: [librosa]", "import librosa, numpy; librosa.feature.mfcc(y=numpy.ones(4096))"),
         ("python: 3.12, pip: [opencv-python, python-magic]", "import cv2, magic; magic.from_buffer(b'a')"),
         ("python: 3.12, pytorch: '2.10', apt: [ffmpeg], pip: [torchcodec==0.10.0]", _TORCHCODEC),

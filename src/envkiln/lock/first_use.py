@@ -22,7 +22,7 @@ def data_warnings(cell: Cell, lock: Lock) -> Iterator[str]:
         if (data := need.data) and data not in told and (cell.cuda or not need.only_for_gpus):
             told.append(data)
             if not _is_seen_to(cell, lock, data):
-                yield f"{name} {need.why}; to have that in the image, add `{data.as_a_matrix_has_it(name)}`"
+                yield f"{name} {need.why}; to have that in the image, add {data.as_a_matrix_has_it(name)}"
 
 
 def _is_seen_to(cell: Cell, lock: Lock, data: Data) -> bool:

@@ -13,13 +13,13 @@ from envkiln.cuda.names import cuda_names
 from envkiln.cuda.packages import is_cuda_package, library_cuda_major
 from envkiln.lock.environment.resolver import EnvironmentResolver
 from envkiln.lock.needed_settings import needed_settings
-from envkiln.lock.pip.wheels import linkage_of
+from envkiln.lock.pip.wheels import contents_of, linkage_of
 from envkiln.lock.system.debian_apt import apt_for
 from envkiln.model.facts import debian_package_of, framework_of
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.requirements import requirement_name
-from envkiln.spec.needs import FROM_CONDA
+from envkiln.spec.needs import FROM_CONDA, Need
 from envkiln.store.cache import Cache
 
 _EXTRA = re.compile(r"""extra\s*==\s*["']([^"']+)""")
@@ -56,23 +56,29 @@ def supplies_for(resolver: EnvironmentResolver, lock: Lock) -> Supplies:
     has = {*(package.name for package in lock.conda), *spec.apt, *spec.feature_apt}
     inherited = parent.lock.needed_apt if (parent := cell.parent) and parent.has_layers else ()
     apt, notes, named = dict.fromkeys(inherited), [*resolver.gpu_libraries.notes()], _named(resolver)
-    asked = []
+    base, asked = resolver.solvers.base, list[tuple[str, Need]]()
+    in_the_base = {path.rpartition("/")[2] for path in base.root.tree if ".so" in path} if base else set()
     for name, need in cell.folder.needs.of(versions):
         is_asked = need.use in spec.uses if need.use else name in wheels and (name in named or not need.optional)
         if not is_asked or (need.only_for_gpus and not cell.cuda):
             continue
-        asked.append((name, need))
+        is_met = True
         for thing, supplier in {**need.links, **need.opens, **need.programs}.items():
             package, from_conda = supplier.removeprefix(FROM_CONDA), supplier.startswith(FROM_CONDA)
             # conda's libEGL and libGL only pass calls on, so a back end still needs Debian's drivers.
             if has & {package, *(() if need.variables else _conda_names(thing))} or package in apt:
                 continue
-            # A base may have it, and need not have apt.
+            if thing in in_the_base:
+                continue
+            # A base need not have apt.
             if from_conda or spec.base or not cell.rules.adds_needed_packages:
                 notes.append(f"{name} needs {thing}, which `{'conda' if from_conda else 'apt'}: [{package}]` adds")
+                is_met = False
             else:
                 apt[str(package)] = None
                 notes.append(f"Debian's {package} is added, since {name} needs {thing}")
+        # Choosing a back end whose libraries are missing can break even the import.
+        asked += [(name, need)] if is_met else []
     needs = cell.folder.needs.of(versions) if cell.rules.start_hook.caches else ()
     caches = {str(name): str(usual) for _, need in needs for name, usual in need.caches.items()}
     settings, remarks = needed_settings(resolver, lock, asked)
@@ -113,8 +119,19 @@ def missing_libraries(resolver: EnvironmentResolver, lock: Lock, cache: Cache) -
     }
     known = _debian_names(cell, cache) if any(wanted.values()) else set()
     for name, libraries in wanted.items():
-        if found := {package: library for package, library in libraries.items() if package in known}:
+        found = {package: library for package, library in libraries.items() if package in known}
+        brought = _libraries_of_dependencies(resolver, name) if found else set()
+        if found := {package: library for package, library in found.items() if library not in brought}:
             yield f"parts of {name} link to {', '.join(found.values())}, which `apt: [{', '.join(found)}]` adds"
+
+
+def _libraries_of_dependencies(resolver: EnvironmentResolver, project: str) -> set[str]:
+    """A project may keep its libraries in another wheel, as PyQt does."""
+    needed = (
+        resolver.installed[name].candidate for name in resolver.installed[project].needs if name in resolver.installed
+    )
+    paths = (path for wheel in needed if wheel.is_compiled for path in contents_of(wheel, resolver.pip.files).checksums)
+    return {path.rpartition("/")[2] for path in paths}
 
 
 def _is_a_systems(library: str) -> bool:

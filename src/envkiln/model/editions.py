@@ -97,6 +97,9 @@ class NeededSettings:
     must_agree: tuple[tuple[str, ...], ...]
     """If the spec or the base sets one of a group, the others get no default."""
 
+    def group_of(self, variable: str) -> tuple[str, ...]:
+        return next((group for group in self.must_agree if variable in group), (variable,))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Edition:

@@ -41,7 +41,6 @@ def _needed(lock: Lock, env: Mapping[str, str], own: Mapping[str, str]) -> dict[
             items = [*env.get(name, "").split(separator), *value.split(separator)]
             # The container runtime takes `all` only by itself.
             added[name] = "all" if "all" in items else separator.join(dict.fromkeys(filter(None, items)))
-        elif name not in env:
-            rivals = (other for group in rules.must_agree if name in group for other in group)
-            added |= {name: value} if all(chosen.get(other, value) == value for other in rivals) else {}
+        elif name not in env and all(chosen.get(other, value) == value for other in rules.group_of(name)):
+            added[name] = value
     return added

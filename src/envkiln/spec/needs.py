@@ -57,9 +57,9 @@ class Data(Section):
     """Globs of the packages that hold it."""
 
     def as_a_matrix_has_it(self, package: str) -> str:
-        """Return the keys that put it into an image, as one line of YAML."""
-        step = f"run: [{{network: true, script: {json.dumps(self._script(package))}}}]"
-        return f"env: {{{self.variable}: {_DATA}/{package}}}, {step}" if self.variable else step
+        """Return the keys that put it into an image, each as a line of YAML in backquotes."""
+        step = f"`run: [{{network: true, script: {json.dumps(self._script(package))}}}]`"
+        return f"`env: {{{self.variable}: {_DATA}/{package}}}` and {step}" if self.variable else step
 
     def as_a_dockerfile_has_it(self, package: str) -> str:
         setting = f"set {self.variable} to {_DATA}/{package}, and " if self.variable else ""

@@ -165,9 +165,14 @@ mujoco:
   optional: true
 pyopengl:
   when: [pyrender, pyopengl]
-  opens: {libEGL.so.1: libegl1, libGL.so.1: libgl1, libOpenGL.so.0: libopengl0, libGLU.so.1: libglu1-mesa}
+  opens: *egl
   variables: {PYOPENGL_PLATFORM: egl}
   why: renders with EGL where there is no display
+  optional: true
+pyrender:
+  when: [pyrender]
+  opens: {libGLU.so.1: libglu1-mesa}
+  why: imports its viewer, which loads that library
   optional: true
 vtk:
   when: [vtk>=9.4, pyvista]
@@ -211,7 +216,7 @@ nltk-data:
   why: needs data such as its tokenizers, which is downloaded apart
   data:
     variable: NLTK_DATA
-    fetch: python -m nltk.downloader -e -d $NLTK_DATA punkt punkt_tab stopwords
+    fetch: python -c 'import nltk, sys; nltk.download(sys.argv[1:], raise_on_error=True)' punkt punkt_tab stopwords
     found_at: [$NLTK_DATA/*/*, /usr/share/nltk_data/*, /usr/local/share/nltk_data/*, /usr/lib/nltk_data/*,
                /usr/local/lib/nltk_data/*, /opt/*/nltk_data/*, ~/nltk_data/*]
     packages: [nltk_data, nltk-data]

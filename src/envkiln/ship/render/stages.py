@@ -211,7 +211,7 @@ class BuildFileWriter:
                 commands += self._placing(placed, mounts)
         # The lock's copy is left out, since this image is not the one that it pins.
         for path, entry in records.tree.items():
-            if f"/{path}".startswith(f"{CONDA_PREFIX}/"):
+            if f"/{path}".startswith(f"{CONDA_PREFIX}/") or f"/{path}" in self.lock.needed_files:
                 commands.append(["write_file", f"/{path}", f"{entry.mode:o}", "0:0", entry.read().decode()])
         script = self.context.add_script(f"{folder_of(self.cell)}/files.sh", lines([*commands, ["finish"]]))
         return Run("Accounts and files", [["bash", script.target]], list(dict.fromkeys([*mounts, script])))

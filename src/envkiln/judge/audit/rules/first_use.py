@@ -21,7 +21,8 @@ def findings(view: View) -> Iterator[Finding]:
         told.append(data)
         if any(is_among(package.name, data.packages) for package in view.packages):
             continue
-        package, fix = packages[name], view.fix(data.as_a_matrix_has_it(name), data.as_a_dockerfile_has_it(name))
+        package = packages[name]
+        fix = f"add {data.as_a_matrix_has_it(name)}" if view.is_ours else data.as_a_dockerfile_has_it(name)
         if not (found := _copy(view, data, ("/root", "/home/*"))):
             problem = f"{package} {need.why}, and the image has none: that fails with no network or no writable home"
             yield Finding(IDS[0], "warning", package.record_path, problem, fix, use=str(need.use or ""))

@@ -64,14 +64,8 @@ def _supplies(view: View, package: InstalledPackage, need: Need) -> Iterator[tup
 
 def _has_another_back_end(view: View, need: Need) -> bool:
     """The entry's libraries are for the back end that its variables choose, and the image may choose another."""
-    rules = _joining()
-    chosen = (
-        (other, value)
-        for name, value in need.variables.items()
-        if name not in rules.lists
-        for other in (name, *(other for group in rules.must_agree if name in group for other in group))
-    )
-    return any(view.env.get(name, value) != value for name, value in chosen)
+    choices = ((name, value) for name, value in need.variables.items() if name not in _joining().lists)
+    return any(view.env.get(other, value) != value for name, value in choices for other in _joining().group_of(name))
 
 
 def _settings(view: View, package: InstalledPackage, need: Need) -> Iterator[tuple[str, Finding]]:
@@ -85,7 +79,7 @@ def _settings(view: View, package: InstalledPackage, need: Need) -> Iterator[tup
             if not {value, "all"} & set(present.split(separator)):
                 whole = separator.join(filter(None, [present, value]))
                 lacking[name] = f"{value} in {name}", f"env: {{{name}: '{whole}'}}", f"set {name} to {whole}"
-        elif not present:
+        elif not any(map(view.env.get, _joining().group_of(name))):
             lacking[name] = f"{name}={value}", f"env: {{{name}: '{value}'}}", "set it"
     for path, text in need.files.items():
         if not view.tree.file(path):
