@@ -79,6 +79,16 @@ def test_a_frameworks_copy_is_shared(made_up, engine, repository, requires, path
     assert "libcublas" not in made_up.locked("conda")
 
 
+def test_conda_has_the_older_cudnn_that_cant_lie_beside_torchs_wheel_of_it(made_up, engine, repository):
+    repository.wheel("torch", "2.10.0", requires=["nvidia-cudnn-cu12==9.1", "nvidia-cublas-cu12"])
+    for version in ("8.9", "9.1"):
+        repository.conda("cudnn", version)
+        repository.wheel("nvidia_cudnn_cu12", version, {f"nvidia/cudnn/lib/libcudnn.so.{version[0]}": library()})
+    engine("3.0", "libcudnn.so.8")
+    locked(made_up, "cuda: 12.8\npip: [engine, torch]")
+    assert (made_up.locked("conda")["cudnn"], made_up.locked("pypi")["nvidia-cudnn-cu12"]) == ("8.9", "9.1")
+
+
 def test_a_binary_with_a_runpath_is_shown_the_toolkits_own_folder(made_up, engine):
     engine("3.0", "libcublas.so.12", flags=["-Wl,--enable-new-dtags,-rpath,/build"])
     assert locked(made_up, "cuda: 12.8\npip: [engine]")[1] == "/opt/conda/targets/x86_64-linux/lib"

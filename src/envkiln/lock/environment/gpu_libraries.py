@@ -72,8 +72,10 @@ class GpuLibraries:
         if not self.resolver.cell.rules.needed_settings:
             return False
         lacking = [one for one in self._demands() if not (one.soname.library.optional or self._has(one))]
-        # One solve usually does for all. If it doesn't, each is tried alone.
         of_conda = [one for one in lacking if self._may_come_from_conda(one)]
+        if self._has_nvidias_wheels and [one for one in lacking if self._add_wheel(one)]:
+            return True
+        # One solve usually does for all. If it doesn't, each is tried alone.
         if self._add_from_conda(of_conda) or any(self._add_from_conda([one]) for one in of_conda):
             return True
         return bool([one for one in lacking if self._add_wheel(one)])
@@ -145,11 +147,13 @@ class GpuLibraries:
         return is_searched and not self.resolver.cell.spec.base_python
 
     def _may_come_from_conda(self, demand: _Demand) -> bool:
-        """Beside NVIDIA's wheels, conda's packages would bring a second cuBLAS."""
-        cell, library = self.resolver.cell, demand.soname.library
-        has_wheels = any(name.startswith("nvidia-cublas") for name in self.resolver.installed)
-        is_the_cells = demand.cuda == major(str(cell.cuda))
-        return bool(library.conda) and is_the_cells and self._reaches_conda(demand) and not has_wheels
+        is_the_cells = demand.cuda == major(str(self.resolver.cell.cuda))
+        return bool(demand.soname.library.conda) and is_the_cells and self._reaches_conda(demand)
+
+    @property
+    def _has_nvidias_wheels(self) -> bool:
+        """Beside those, another wheel is better than conda's package, which would bring a second cuBLAS."""
+        return any(name.startswith("nvidia-cublas") for name in self.resolver.installed)
 
     def _is_loaded_by_a_framework(self, demand: _Demand) -> bool:
         return demand.follows_a_framework and demand.project not in self._added
