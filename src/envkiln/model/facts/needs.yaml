@@ -62,7 +62,7 @@ opencv:
   why: is built with windows
 open3d:
   when: [open3d, open3d-cpu]
-  links: {libGL.so.1: libgl1, libEGL.so.1: libegl1, libudev.so.1: libudev1}
+  links: {libGL.so.1: libgl1, libEGL.so.1: libegl1, libudev.so.1: libudev1, libusb-1.0.so.0: libusb-1.0-0}
   why: is built with windows
 magic:
   when: [python-magic]
