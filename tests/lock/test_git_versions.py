@@ -7,7 +7,7 @@ import pytest
 from envkiln.base.archives.entry import file
 from envkiln.lock.pip.code import PythonProject
 from envkiln.lock.pip.git_version import version_tool
-from envkiln.store.fetch.git_history import History
+from envkiln.store.fetch.git_history import GitHistory
 from support.packages import commit, git
 
 DYNAMIC = '[project]\nname = "{name}"\ndynamic = ["version"]\n'
@@ -57,7 +57,7 @@ def test_the_version_is_the_one_that_the_projects_tool_gives(tmp_path, name, tag
     for number in range(later):
         commit(tmp_path, {"notes": str(number)})
     tool = version_tool(PythonProject({"pyproject.toml": file((tmp_path / "pyproject.toml").read_bytes())}))
-    place = History.holding(tmp_path / "pyproject.toml").describe("HEAD", name)
+    place = GitHistory.holding(tmp_path / "pyproject.toml").describe("HEAD", name)
     assert str(tool.version_at(place)) == version.format(git(tmp_path, "rev-parse", "HEAD"))
 
 

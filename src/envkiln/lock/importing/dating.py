@@ -15,7 +15,7 @@ from envkiln.spec.imported.lines.pip_line import PipLine
 from envkiln.spec.imported.parsed import ParsedFile
 from envkiln.spec.imported.translation import Translation
 from envkiln.spec.language.requirements import applies
-from envkiln.store.fetch.git_history import History
+from envkiln.store.fetch.git_history import GitHistory
 
 _RECENT = timedelta(days=180)
 """Today's packages are close enough to those of such a date."""
@@ -49,7 +49,7 @@ def project_date(file: ParsedFile, releases: list[FirstRelease]) -> ProjectDate 
 
 
 def _from_git(file: ParsedFile) -> ProjectDate | None:
-    if not (history := History.holding(file.path)):
+    if not (history := GitHistory.holding(file.path)):
         return None
     paths = [path.resolve() for path in file.paths]
     commits = history.last_commits(paths, 2)
@@ -66,7 +66,7 @@ def _from_git(file: ParsedFile) -> ProjectDate | None:
     return ProjectDate(last.day, reason + (", without your edits" if _is_edited(history, file.path) else ""), at)
 
 
-def _is_edited(history: History, path: Path) -> bool:
+def _is_edited(history: GitHistory, path: Path) -> bool:
     """git's own comparison would run the repository's filters."""
     return history.committed_text(path).split() != path.read_text("utf-8", errors="replace").split()
 

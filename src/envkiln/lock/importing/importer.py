@@ -49,7 +49,7 @@ from envkiln.spec.matrix import Matrix
 from envkiln.spec.schema import schema_text
 from envkiln.store.fetch import mirrors
 from envkiln.store.fetch.fetcher import fetcher_for
-from envkiln.store.fetch.git_history import History
+from envkiln.store.fetch.git_history import GitHistory
 
 
 @dataclass(frozen=True)
@@ -299,7 +299,7 @@ def _parsed(asked: From) -> ParsedFile:
 
 def _folders_around(file: Path, named: Path) -> list[Path]:
     """Return the file's folder, and those above it up to the top of its repository, or else the named folder."""
-    history, folder = History.holding(file), file.parent.resolve()
+    history, folder = GitHistory.holding(file), file.parent.resolve()
     top = history.top if history else named.resolve()
     return [folder, *(above for above in folder.parents if above.is_relative_to(top))]
 

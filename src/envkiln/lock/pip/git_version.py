@@ -13,7 +13,7 @@ from envkiln.model import facts
 from envkiln.spec.language.direct import Direct
 from envkiln.spec.language.requirements import version_or_none
 from envkiln.store.fetch import git
-from envkiln.store.fetch.git_history import Description, History
+from envkiln.store.fetch.git_history import Description, GitHistory
 
 _LOOKS_ABOVE_ITS_FOLDER = re.compile(r"""root["']?\s*[=:]\s*["']\.\.|search.parent|versioneer|dynamic.versioning""")
 
@@ -56,10 +56,10 @@ def version_from_git(direct: Direct, commit: str | None, project: PythonProject,
     return tool.version_at(place) if place and (place.tag or not old) else old
 
 
-def _checkout_of(direct: Direct, project: PythonProject) -> History | None:
+def _checkout_of(direct: Direct, project: PythonProject) -> GitHistory | None:
     """A project that was copied into another's repository must not get that one's tags."""
     folder = (direct.place.as_path() / direct.subdirectory).resolve()
-    history = History.holding(folder / ("pyproject.toml" if "pyproject.toml" in project.tree else "setup.py"))
+    history = GitHistory.holding(folder / ("pyproject.toml" if "pyproject.toml" in project.tree else "setup.py"))
     return history if history and (history.top == folder or _LOOKS_ABOVE_ITS_FOLDER.search(project.settings)) else None
 
 

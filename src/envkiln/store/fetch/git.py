@@ -17,7 +17,7 @@ from envkiln.base.process import ProgramError, output_of
 from envkiln.base.secrets import redacted
 from envkiln.spec.language.document import Text
 from envkiln.store.cache import Cache
-from envkiln.store.fetch.git_history import History
+from envkiln.store.fetch.git_history import GitHistory
 from envkiln.store.fetch.vendored import cached_input
 
 # A commit's files must not depend on this host's settings.
@@ -50,11 +50,11 @@ def _whole_commit(repository: Text, start: str) -> str | None:
 
 
 @contextmanager
-def history_of(repository: Text) -> Iterator[History]:
+def history_of(repository: Text) -> Iterator[GitHistory]:
     """Clone a repository's commits and tags, without its files."""
     with tempfile.TemporaryDirectory() as folder:
         _git(repository, "clone", "--quiet", "--bare", "--filter=tree:0", "--", _public_address(repository), folder)
-        yield History(Path(folder))
+        yield GitHistory(Path(folder))
 
 
 def commit_archive(repository: Text, commit: str, cache: Cache) -> Path:

@@ -44,7 +44,7 @@ class Description(NamedTuple):
 
 
 @dataclass(frozen=True)
-class History:
+class GitHistory:
     top: Path
     """The top of a checkout, or a bare repository."""
 
