@@ -128,11 +128,13 @@ def test_a_dependency_with_no_wheel_of_that_time_takes_the_first_that_has_one(ma
 
 
 def test_a_pure_dependency_is_one_that_has_met_the_cells_python(made_up, release):
-    release("old", "1.0", "2022-01-01", "pure")
+    release("old", "1.0", "2022-01-01", "pure", "dated")
+    release("dated", "2021.6.0", "2021-06-01")
+    release("dated", "2021.12.0", "2022-01-02")
     days = {"1.0": "2021-01-01", "1.5": "2023-11-01", "1.9": "2025-01-01", "2.0": "2023-06-01"}
     for version, day in days.items():
         release("pure", version, day)
-    assert locked(made_up, "pip: [old==1.0]")[0]["pure"] == "1.5"
+    assert locked(made_up, "pip: [old==1.0]")[0] == {"old": "1.0", "pure": "1.5", "dated": "2021.6.0"}
 
 
 def test_an_add_on_by_the_same_makers_with_no_lower_bound_is_tied(made_up, release):

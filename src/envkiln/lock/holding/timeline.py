@@ -11,6 +11,7 @@ from envkiln.base.versions import numbers
 OLD_AFTER = timedelta(days=180)
 """A younger release still meets today's packages, and its makers still mend it for them."""
 _TO_CATCH_UP = timedelta(days=90)
+_FIRST_YEAR = 2000
 _FIRST_ROUTINE_MAJOR = 10
 """A project with more majors raises the number by the calendar, and not for a break."""
 
@@ -77,4 +78,5 @@ def _series(version: Version) -> tuple[int, int]:
 
 
 def _line(version: Version) -> tuple[int, ...]:
-    return (version.major,) if version.major else _series(version)
+    """Return what the releases share that are meant to be compatible. A year, or a leading 0, promises nothing."""
+    return (version.major,) if 0 < version.major < _FIRST_YEAR else _series(version)
