@@ -228,6 +228,13 @@ def test_a_fix_moves_a_held_package_and_it_stays_there(stack):
     assert (versions["hub"], versions["http"]) == ("2.0.0", "0.1")
 
 
+def test_nothing_is_held_to_a_release_that_the_cells_python_broke(made_up, release):
+    release("old", "1.0", "2024-01-05", "pydantic")
+    for version, day in {"2.5.3": "2023-12-22", "2.7.1": "2024-04-23", "2.7.4": "2024-06-12", "2.13.0": TODAY}.items():
+        release("pydantic", version, day)
+    assert locked(made_up, "pip: [old==1.0]")[0]["pydantic"] == "2.7.4"
+
+
 def test_old_code_keeps_pkg_resources(stack, release, repository):
     for version in ("81.0", "84.0"):
         repository.conda_python("setuptools", version)

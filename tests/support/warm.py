@@ -22,7 +22,7 @@ STAGES = """cli project build.builder lock.solve lock.importing.importer judge.a
 
 for name in STAGES.split():
     importlib.import_module(f"envkiln.{name}")
-for name in ("cli.commands", "lock.checks", "spec.imported.formats", "judge.audit.rules"):
+for name in ("cli.commands", "spec.imported.formats", "judge.audit.rules"):
     plugins(f"envkiln.{name}")
 for kind in (Lock, Release, model.MatrixFile, model.FeatureFile, model.Variant, source.Source):
     kind.model_rebuild()

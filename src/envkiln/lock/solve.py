@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from envkiln.base.once import Once
-from envkiln.base.plugins import plugins
 from envkiln.base.progress import Reporter
 from envkiln.lock.environment.clashes import Clash, clashes_in, refuse_clashes_with_conda
 from envkiln.lock.environment.conflicts import AbiConflict, CondaConflict, PipConflict
@@ -68,8 +67,6 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
         local_files=local_files(cell, lock),
     )
     lock = _dated(lock, metadata, setup.before)
-    for module in plugins("envkiln.lock.checks"):
-        module.check(cell, lock)
     return settled(cell, old, lock, setup.changed) if old else lock
 
 

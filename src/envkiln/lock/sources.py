@@ -14,6 +14,8 @@ from envkiln.lock.conda.solver import CondaSolver, Unsolvable
 from envkiln.lock.dev_packages import lacks_a_compiler, missing_dev_packages
 from envkiln.lock.environment.limits import limits_of
 from envkiln.lock.extensions import BuildNeeds, build_needs
+from envkiln.lock.holding.build_tools import preferred_tools
+from envkiln.lock.holding.wishes import Wishes
 from envkiln.lock.nvcc import choose_nvcc
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.code import PythonProject
@@ -184,7 +186,7 @@ class SourceLocker:
             apt, specs = [*apt, *more_apt], [*specs, *more_specs, *(shown.conda if more_specs else ())]
         try:
             conda = self._conda_tools(specs, previous)
-            pypi = self._python_tools([*requirements, *toolchain.pip], self._against(name, source), previous)
+            pypi = self._python_tools([*requirements, *toolchain.pip], self._against(name, source), previous, pin)
         except Unsolvable as error:
             hint = f"change `toolchain` under `sources: {name}`, or take the package from conda-forge"
             raise self.cell.error(f"can't get the tools that build {name}: {error}", hint=hint, at=name) from None
@@ -233,7 +235,7 @@ class SourceLocker:
         return replace(self.conda, preferred=self.update.keeping(previous.conda)).solve(specs) if specs else ()
 
     def _python_tools(
-        self, requirements: Sequence[str], against: Sequence[Package], previous: LockedSource
+        self, requirements: Sequence[str], against: Sequence[Package], previous: LockedSource, pin: LockedSource
     ) -> tuple[PyPIPackage, ...]:
         if not requirements:
             return ()
@@ -253,6 +255,8 @@ class SourceLocker:
             provided={name: distribution for name, distribution in provided.items() if name not in _PACKAGING_TOOLS},
             pins=[pin for pin in self.update.keeping(previous.pypi) if pin not in gone],
         )
+        if pin.sdist and (pin.sdist != previous.sdist or not solver.pins):
+            solver = replace(solver, preferred=preferred_tools(Wishes(self.cell), pin.sdist, requirements, solver))
         limits = limits_of(self.cell.folder.needs, {package.name: package.version for package in against})
         same_versions = (f"{pin.name}=={pin.version}" for pin in gone)
         return solver.tools(requirements, [*(limit.spec for limit in limits), *same_versions])

@@ -24,7 +24,7 @@ from envkiln.base.process import ProgramError, output_of
 from envkiln.base.secrets import redacted
 from envkiln.sandbox.emulation import launcher
 from envkiln.sandbox.namespaces import refusal
-from envkiln.sandbox.running import Running
+from envkiln.sandbox.running import RunningCommand
 from envkiln.sandbox.seccomp import pretending_filter, supervising_filter
 from envkiln.store.cache import Cache
 from envkiln.tools import tool
@@ -104,7 +104,7 @@ class Sandbox:
         stdin: IO[bytes] | int | None = None,
         stdout: IO[bytes] | None = None,
         stderr: IO[bytes] | None = None,
-    ) -> Iterator[Running]:
+    ) -> Iterator[RunningCommand]:
         """What still runs at the end of the block is killed."""
         with ExitStack() as files:
             hosts, info = _readable(_HOSTS, files), _readable(b"", files)
@@ -128,7 +128,7 @@ class Sandbox:
                 process_group=0 if self.building else None,
             ) as process:
                 try:
-                    yield Running(process, info)
+                    yield RunningCommand(process, info)
                 finally:
                     self._end(process)
 

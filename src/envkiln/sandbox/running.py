@@ -11,7 +11,7 @@ GRACE_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Running:
+class RunningCommand:
     bubblewrap: subprocess.Popen[bytes]
     info: int
     """The descriptor of the file in which bubblewrap describes the sandbox."""

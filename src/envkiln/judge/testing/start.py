@@ -21,7 +21,7 @@ from envkiln.sandbox.bubblewrap import Sandbox
 from envkiln.sandbox.container import container, own_command, stop_signal
 from envkiln.sandbox.gpu import gpu_mounts, with_gpus
 from envkiln.sandbox.ports import connect, listeners
-from envkiln.sandbox.running import GRACE_SECONDS, Running
+from envkiln.sandbox.running import GRACE_SECONDS, RunningCommand
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.document import Text
 from envkiln.store.cache import Cache
@@ -101,7 +101,7 @@ def _sandbox(image: Image, root: Root, cache: Cache) -> Sandbox:
     return replace(sandbox, workdir=sandbox.workdir if exists else "/tmp", stop_signal=stop_signal(image))
 
 
-def _not_started(running: Running, output: IO[bytes], expected: Expectations) -> str:
+def _not_started(running: RunningCommand, output: IO[bytes], expected: Expectations) -> str:
     """It may well end with an error of its own, since it has no arguments, data or network."""
     if not (status := running.wait(SECONDS_TO_START)):
         return ""
@@ -110,7 +110,7 @@ def _not_started(running: Running, output: IO[bytes], expected: Expectations) ->
     return f"it ended with status {status}" if could_not else ""
 
 
-def _unanswered(running: Running, ports: tuple[str, ...]) -> str:
+def _unanswered(running: RunningCommand, ports: tuple[str, ...]) -> str:
     """Listening is not enough, since a server such as gunicorn listens before it loads its application."""
     named, deadline = " or ".join(ports), time.monotonic() + SECONDS_TO_ANSWER
     tried, local_since = set[str](), None
@@ -134,7 +134,7 @@ def _unanswered(running: Running, ports: tuple[str, ...]) -> str:
     return f"it ended with status {status} before it answered on {named}"
 
 
-def _stopped(running: Running, number: int) -> StartResult:
+def _stopped(running: RunningCommand, number: int) -> StartResult:
     if running.stop(number):
         return StartResult(_STOPS, "passed")
     name = next((one.name for one in signal.Signals if one == number), f"signal {number}")

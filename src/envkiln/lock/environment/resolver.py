@@ -21,7 +21,7 @@ from envkiln.lock.environment.gpu_libraries import GpuLibraries
 from envkiln.lock.environment.inherited import ParentConstraints
 from envkiln.lock.environment.limits import UnstatedLimit, limits_of
 from envkiln.lock.holding.pip_holds import PipHolds
-from envkiln.lock.holding.survey import Survey
+from envkiln.lock.holding.survey import SolutionSurvey
 from envkiln.lock.holding.wishes import Wishes, is_own_lock
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.explanation import PipExplanation
@@ -231,7 +231,7 @@ class EnvironmentResolver:
         old, parent = self.solvers.old, self.solvers.parent
         pins: list[Distribution | PyPIPackage] = [*old.provided, *self.solvers.pip.pins]
         before = {pin.name: Version(pin.version) for pin in pins if is_own_lock(self.cell, old)}
-        survey = Survey(
+        survey = SolutionSurvey(
             Wishes(self.cell),
             self.pip,
             self.solution,

@@ -14,7 +14,7 @@ from packaging.version import InvalidVersion, Version
 
 from envkiln.base.versions import series
 from envkiln.lock.conda.solver import CondaSolver, admits, spec_name
-from envkiln.lock.holding.timeline import Era, Release, contemporary, era_of, series_began
+from envkiln.lock.holding.timeline import DatedRelease, Era, contemporary, era_of, series_began
 from envkiln.lock.holding.wishes import Wishes, is_always_new
 from envkiln.model.facts import frameworks
 from envkiln.model.lock import CondaPackage
@@ -69,7 +69,7 @@ def conda_holds(wishes: Wishes, packages: Sequence[CondaPackage], solver: CondaS
 
 def _releases(
     builds: Sequence[rattler.RepoDataRecord], python: str, name: str, lines: Sequence[str]
-) -> Iterator[Release]:
+) -> Iterator[DatedRelease]:
     """A version is as old as its first build."""
     days, usable = dict[Version, date](), set[Version]()
     own = [line for line in lines if spec_name(line) == name]
@@ -79,7 +79,7 @@ def _releases(
             if _runs_on(build, python) and all(admits(line, str(version)) for line in own):
                 usable.add(version)
     is_pure = any(build.subdir == "noarch" for build in builds)
-    yield from (Release(version, day, version in usable, is_pure) for version, day in days.items())
+    yield from (DatedRelease(version, day, version in usable, is_pure) for version, day in days.items())
 
 
 def _runs_on(build: rattler.RepoDataRecord, python: str) -> bool:

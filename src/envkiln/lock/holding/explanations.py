@@ -6,7 +6,7 @@ from packaging.version import Version
 
 from envkiln.lock.holding.limit import Firmness
 from envkiln.lock.holding.pip_holds import PipHolds
-from envkiln.lock.holding.survey import Survey
+from envkiln.lock.holding.survey import SolutionSurvey
 from envkiln.lock.holding.timeline import next_break
 from envkiln.lock.pip.finder import installable
 
@@ -29,7 +29,7 @@ def held_by(holds: PipHolds) -> dict[str, str]:
     return {name: f"{name} is {versions[name]}, not {to.public}: {causes[name]}" for name, to in newer.items() if to}
 
 
-def _newer(survey: Survey, name: str, version: Version) -> Version | None:
+def _newer(survey: SolutionSurvey, name: str, version: Version) -> Version | None:
     """Return the newest release, if the packages that need this one would take any later release."""
     listed = [one.version for one in installable(survey.pip.listed(name), survey.pip.python)]
     later = [one for one in listed if Version(one.public) > Version(version.public)]

@@ -13,7 +13,7 @@ from packaging.version import Version
 from envkiln.base.log import log
 from envkiln.lock.holding.limit import Firmness, Limit
 from envkiln.lock.holding.rejections import against_prereleases, against_rejections
-from envkiln.lock.holding.survey import Survey, lowest_admitted
+from envkiln.lock.holding.survey import SolutionSurvey, lowest_admitted
 from envkiln.lock.holding.ties import Tie, Ties
 from envkiln.lock.holding.timeline import contemporary, next_break
 from envkiln.model.facts import holding_facts
@@ -40,7 +40,7 @@ class PipHolds:
         limits = [*self.limits.values(), *self._stay_new()]
         return [limit for limit in limits if limit.firmness == Firmness.HOLD or limit.project not in provided]
 
-    def refine(self, survey: Survey) -> bool:
+    def refine(self, survey: SolutionSurvey) -> bool:
         """Return whether the solution has packages that the holds now rule out, or would rather have older."""
         if self.has_given_up or survey.wishes.are_off:
             return False
@@ -76,13 +76,13 @@ class PipHolds:
             self.preferred, self.limits, self.ties, self.has_given_up = {}, {}, None, True
         return had_any
 
-    def moved_in(self, survey: Survey) -> set[str]:
+    def moved_in(self, survey: SolutionSurvey) -> set[str]:
         """Return the projects that are older for a hold's sake, though they are not tied to an old release."""
         lower = {name for name in self._floors if name in survey.solution and name in self.unheld}
         lower = {name for name in lower if survey.version(name) < self.unheld[name]}
         return lower | {project for project, kind in self.limits if kind == "extra"}
 
-    def _add(self, limits: Iterable[Limit], survey: Survey) -> bool:
+    def _add(self, limits: Iterable[Limit], survey: SolutionSurvey) -> bool:
         new = [one for one in limits if one.key not in self.waived and self._is_news(one)]
         self.limits |= {limit.key: limit for limit in new}
         versions = {name: Version(one.version) for name, one in survey.pip.provided.items()}
@@ -93,7 +93,7 @@ class PipHolds:
         known = self.limits.get(limit.key)
         return not known or known.bounds not in (limit.bounds, limit.fallback)
 
-    def _hold_by_date(self, survey: Survey) -> bool:
+    def _hold_by_date(self, survey: SolutionSurvey) -> bool:
         self.ties = ties = Ties(survey, self.moved_in(survey))
         if self._rounds == _MOST_ROUNDS or not (ties.tied or ties.old_releases):
             return False
@@ -110,7 +110,7 @@ class PipHolds:
         self._rounds += 1
         return self._add([*limits, *_on_undeclared(survey, ties)], survey) or is_new
 
-    def _target(self, survey: Survey, name: str, tie: Tie, dependents: Collection[str]) -> Version:
+    def _target(self, survey: SolutionSurvey, name: str, tie: Tie, dependents: Collection[str]) -> Version:
         """A package that can use it, as pandas does pyarrow, must not find it too old either."""
         lowest = {lowest_admitted(survey.optional[other].get(name, ())) for other in dependents}
         usable = ",".join(f">={version}" for version in lowest if version <= self.unheld.get(name, version))
@@ -133,7 +133,7 @@ class PipHolds:
         return limit._replace(bounds=f">={lowest.public}", firmness=Firmness.FLOOR)
 
 
-def _limits_of(survey: Survey, name: str, tie: Tie) -> Iterator[Limit]:
+def _limits_of(survey: SolutionSurvey, name: str, tie: Tie) -> Iterator[Limit]:
     usable = [release.version for release in survey.releases(name) if release.is_usable]
     if (major := next_break(tie.release.version)) and max(usable).major >= major and not tie.is_loose:
         yield Limit(name, f"<{major}", Firmness.HOLD, "major", f"it goes with {tie.era.cause}")
@@ -142,9 +142,9 @@ def _limits_of(survey: Survey, name: str, tie: Tie) -> Iterator[Limit]:
         yield Limit(name, f">={min(usable).public}", Firmness.FLOOR, "wheels")
 
 
-def _on_undeclared(survey: Survey, ties: Ties) -> Iterator[Limit]:
+def _on_undeclared(survey: SolutionSurvey, ties: Ties) -> Iterator[Limit]:
     eras = [*ties.old_releases.values(), *(tie.era for tie in ties.tied.values())]
     for name, known in holding_facts().undeclared.items():
         era = min(eras)
         if era.day < known.before and name not in survey.capped and (era.overrides_pins or name not in survey.kept):
-            yield Limit(name, known.limit, Firmness.HOLD, "undeclared", f"code from {era.day.year} {known.why}")
+            yield Limit(name, f"<{known.below}", Firmness.HOLD, "undeclared", f"code from {era.day.year} {known.why}")

@@ -7,7 +7,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from envkiln.lock.holding.limit import Firmness, Limit
-from envkiln.lock.holding.survey import Survey, lowest_admitted
+from envkiln.lock.holding.survey import SolutionSurvey, lowest_admitted
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.finder import installable
 from envkiln.model.facts import framework_of
@@ -16,7 +16,7 @@ _READ_AT_ONCE = 8
 _MOST_READ = 120
 
 
-def against_prereleases(survey: Survey) -> Iterator[Limit]:
+def against_prereleases(survey: SolutionSurvey) -> Iterator[Limit]:
     """uv takes a pre-release to keep another package new. The last final release is preferred, and then any."""
     for name, chosen in survey.solution.items():
         if not chosen.candidate.version.is_prerelease or name in survey.kept or not _may_move(survey, name):
@@ -32,7 +32,7 @@ def against_prereleases(survey: Survey) -> Iterator[Limit]:
             yield Limit(name, newest, Firmness.HOLD, "pre-release", why, fallback=oldest)
 
 
-def against_rejections(survey: Survey) -> Iterator[Limit]:
+def against_rejections(survey: SolutionSurvey) -> Iterator[Limit]:
     """A package may state its lower bound on torch only in an extra, and still refuse to use an older one.
 
     For any other project than a framework, that counts only if the user asks for both.
@@ -54,7 +54,7 @@ def against_rejections(survey: Survey) -> Iterator[Limit]:
                 break
 
 
-def _may_move(survey: Survey, name: str) -> bool:
+def _may_move(survey: SolutionSurvey, name: str) -> bool:
     is_provided = survey.solution[name].candidate.is_provided
     return not (is_provided or name in survey.named_by_features) and survey.is_free(name)
 
@@ -64,7 +64,7 @@ def _rejects(alternatives: Sequence[SpecifierSet], version: Version) -> bool:
     return Version(version.public) < lowest_admitted(alternatives)
 
 
-def _newest_that_accepts(survey: Survey, chosen: Candidate, other: str, version: Version) -> Version | None:
+def _newest_that_accepts(survey: SolutionSurvey, chosen: Candidate, other: str, version: Version) -> Version | None:
     listed, asked = installable(survey.pip.listed(chosen.name), survey.pip.python), survey.asked_of(chosen.name, ())
     older = [one for one in listed if one.is_wheel and one.version < chosen.version and not one.version.is_prerelease]
     older = [one for one in older if asked.contains(one.version)][:_MOST_READ]

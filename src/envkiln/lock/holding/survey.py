@@ -14,12 +14,13 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from envkiln.lock.holding.timeline import Release
+from envkiln.lock.holding.timeline import DatedRelease
 from envkiln.lock.holding.wishes import Wishes
 from envkiln.lock.pip.candidate import CoreMetadata
 from envkiln.lock.pip.finder import installable, version_of
 from envkiln.lock.pip.interpreter import Interpreter
 from envkiln.lock.pip.solver import PipSolution, PipSolver, asked_versions
+from envkiln.model.facts import holding_facts
 from envkiln.spec.language.requirements import requirement_name
 
 _FOR_ITS_DEVELOPERS = re.compile(
@@ -32,7 +33,7 @@ _EXTRA = re.compile(r"""extra\s*==\s*["']([^"']+)""")
 
 
 @dataclass(frozen=True)
-class Survey:
+class SolutionSurvey:
     wishes: Wishes
     pip: PipSolver
     solution: PipSolution
@@ -130,7 +131,7 @@ class Survey:
         with ThreadPoolExecutor(16) as pool:
             list(pool.map(self.pip.files.finder.files, projects))
 
-    def releases(self, project: str, within: SpecifierSet | None = None) -> list[Release]:
+    def releases(self, project: str, within: SpecifierSet | None = None) -> list[DatedRelease]:
         """Return its final releases that the index gives a date for."""
         return [
             one._replace(is_usable=one.is_usable and (not within or within.contains(one.version)))
@@ -150,10 +151,10 @@ class Survey:
         return len({one.version.public for one in self.pip.listed(project)}) > 1
 
     @cached_property
-    def _releases(self) -> defaultdict[str, list[Release]]:
+    def _releases(self) -> defaultdict[str, list[DatedRelease]]:
         return defaultdict(list)
 
-    def _read_releases(self, project: str) -> list[Release]:
+    def _read_releases(self, project: str) -> list[DatedRelease]:
         days: dict[Version, str] = {}
         for file in self.pip.files.finder.files(project):
             if file.uploaded and not file.is_yanked and (version := version_of(file.name, project)):
@@ -164,8 +165,12 @@ class Survey:
             others = self.pip.other_versions(project)
             offered = (one for one in (wheels if others is None else others) if self.is_allowed(project, one))
             usable = {*offered, Version(self.pip.provided[project].version)}
+        if (broken := holding_facts().broken.get(project)) and self.pip.python.meets(broken.python):
+            usable = [version for version in usable if not SpecifierSet(broken.versions).contains(version)]
         self._releases[project] = [
-            Release(one, date.fromisoformat(day[:10]), one in usable, one in wheels and not wheels[one].is_compiled)
+            DatedRelease(
+                one, date.fromisoformat(day[:10]), one in usable, one in wheels and not wheels[one].is_compiled
+            )
             for one, day in sorted(days.items())
             if not one.is_prerelease
         ]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
-from envkiln.lock.holding.survey import Survey
-from envkiln.lock.holding.timeline import Era, Release, contemporary, era_of, series_began
+from envkiln.lock.holding.survey import SolutionSurvey
+from envkiln.lock.holding.timeline import DatedRelease, Era, contemporary, era_of, series_began
 from envkiln.lock.holding.wishes import is_always_new
 from envkiln.model.facts import holding_facts
 from envkiln.spec.language.requirements import requirement_name
@@ -16,7 +16,7 @@ from envkiln.spec.language.requirements import requirement_name
 
 class Tie(NamedTuple):
     era: Era
-    release: Release
+    release: DatedRelease
     """The one that it would have, if the packages that are not tied asked nothing of it."""
     within: SpecifierSet
     is_loose: bool
@@ -31,7 +31,7 @@ class _Lead(NamedTuple):
 
 @dataclass
 class Ties:
-    survey: Survey
+    survey: SolutionSurvey
     moved: Collection[str]
     """The projects that a hold has made older. Each is now an old release itself."""
     old_releases: dict[str, Era] = field(default_factory=dict)

@@ -16,7 +16,7 @@ _FIRST_ROUTINE_MAJOR = 10
 """A project with more majors raises the number by the calendar, and not for a break."""
 
 
-class Release(NamedTuple):
+class DatedRelease(NamedTuple):
     version: Version
     day: date
     is_usable: bool
@@ -39,7 +39,7 @@ def era_of(name: str, version: object, day: date, *, overrides_pins: bool = Fals
     return Era(day, f"{name} {version}, which is from {day}", overrides_pins=overrides_pins)
 
 
-def contemporary(releases: Sequence[Release], era: Era, python: str) -> Release | None:
+def contemporary(releases: Sequence[DatedRelease], era: Era, python: str) -> DatedRelease | None:
     """Return the usable release nearest to the one that was current then. None if there was none yet."""
     then = max((release.version for release in releases if release.day <= era.day), default=None)
     usable = sorted(release for release in releases if release.is_usable)
@@ -57,7 +57,7 @@ def contemporary(releases: Sequence[Release], era: Era, python: str) -> Release 
     return max(release for release in later if _series(release.version) == _series(first.version))
 
 
-def series_began(releases: Sequence[Release], version: Version) -> date:
+def series_began(releases: Sequence[DatedRelease], version: Version) -> date:
     """A late patch release was still written for the dependencies of this day."""
     same = (one for one in releases if _series(one.version) == _series(version) and one.version <= version)
     return min(release.day for release in same if version.major or release.version == version)

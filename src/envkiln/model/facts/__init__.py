@@ -55,13 +55,20 @@ class RuntimeTraits:
 
 @dataclass(frozen=True)
 class UndeclaredUse:
-    limit: str
+    below: int
     before: date
     why: str
 
 
 @dataclass(frozen=True)
+class BrokenReleases:
+    versions: str
+    python: str
+
+
+@dataclass(frozen=True)
 class HoldingFacts:
+    broken: dict[str, BrokenReleases]
     always_new: tuple[str, ...]
     undeclared: dict[str, UndeclaredUse]
 

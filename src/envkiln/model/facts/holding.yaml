@@ -9,6 +9,10 @@ always_new:
   # They keep their old interface, and new packages need their additions.
   six, typing-extensions, packaging, attrs, idna]
 
-# Old code uses these without declaring them. A limit holds beside a release from before its day.
+# A later patch release of Python broke these, which no date shows. Nothing is held back to them.
+broken:
+  pydantic: {versions: ">=2,<2.7.4", python: ">=3.12.4"}
+
+# Old code uses these without declaring them. Beside a release from `before` that day, each stays `below` that major.
 undeclared:
-  setuptools: {limit: <82, before: 2026-02-08, why: "may import `pkg_resources`, which setuptools 82 dropped"}
+  setuptools: {below: 82, before: 2026-02-08, why: "may import `pkg_resources`, which setuptools 82 dropped"}

@@ -1,0 +1,39 @@
+"""The tools that build an old sdist are of the major versions that it was written for, as Cython 0.29 for PyYAML 5."""
+
+from collections.abc import Iterable
+from datetime import date
+
+from packaging.version import Version
+
+from envkiln.lock.holding.timeline import next_break
+from envkiln.lock.holding.wishes import Wishes, is_always_new
+from envkiln.lock.pip.finder import installable
+from envkiln.lock.pip.solver import PipSolver
+from envkiln.model.facts import holding_facts
+from envkiln.model.lock import PyPIPackage
+from envkiln.spec.language.requirements import requirement_name
+
+_COMPILED_AGAINST = "numpy"
+"""What is built against NumPy 2 runs on either major version, and what is built against NumPy 1 doesn't."""
+
+
+def preferred_tools(
+    wishes: Wishes, sdist: PyPIPackage, requirements: Iterable[str], pip: PipSolver
+) -> dict[str, Version]:
+    finder = pip.files.finder
+    uploaded = next((file.uploaded for file in finder.files(sdist.name) if file.may_be(sdist)), None)
+    if wishes.are_off or not uploaded or not wishes.is_old(day := date.fromisoformat(uploaded[:10])):
+        return {}
+    preferred = {}
+    for name in set(map(requirement_name, requirements)) - {_COMPILED_AGAINST, *pip.provided}:
+        finals = [one for one in installable(pip.listed(name), pip.python) if not one.version.is_prerelease]
+        then = [one.version for one in finals if one.file and (one.file.uploaded or "~")[:10] <= day.isoformat()]
+        versions = [one.version for one in finals if one.is_wheel]
+        if (known := holding_facts().undeclared.get(name)) and day < known.before:
+            versions = [version for version in versions if version.major < known.below]
+        elif then and (major := next_break(max(then))) and not is_always_new(name):
+            versions = [version for version in versions if version.major < major]
+        else:
+            continue
+        preferred |= {name: max(versions)} if versions else {}
+    return preferred
