@@ -24,7 +24,7 @@ def preferred_tools(
     uploaded = next((file.uploaded for file in finder.files(sdist.name) if file.may_be(sdist)), None)
     if wishes.are_off or not uploaded or not wishes.is_old(day := date.fromisoformat(uploaded[:10])):
         return {}
-    preferred = {}
+    preferred: dict[str, Version] = {}
     for name in set(map(requirement_name, requirements)) - {_COMPILED_AGAINST, *pip.provided}:
         finals = [one for one in installable(pip.listed(name), pip.python) if not one.version.is_prerelease]
         then = [one.version for one in finals if one.file and (one.file.uploaded or "~")[:10] <= day.isoformat()]
