@@ -21,7 +21,8 @@ PACKAGES = {
     "writer": {"deeper/__init__.py": "", "deeper/event.py": MISMATCH},
     "tool": {},
     "gone": {"__init__.py": "import not_installed", "part.py": ""},
-    "lazy": {"core.py": "from six import renamed"},
+    "lazy": {"core.py": "import jit"},
+    "jit": {"__init__.py": "from six import renamed"},
 }
 SIDE_COMMANDS = {"sound-cli": "tool", "sound.cmd": "serve", "sound-env.sh": "sourced"}
 
@@ -37,7 +38,7 @@ def several(tiny, tmp_path_factory):
         info = f"{name}-1.dist-info"
         for path, text in {
             **files,
-            f"{info}/METADATA": f"Name: {name}\nVersion: 1\nRequires-Dist: six\n",
+            f"{info}/METADATA": f"Name: {name}\nVersion: 1\nRequires-Dist: {'jit' if name == 'lazy' else 'six'}\n",
             f"{info}/RECORD": record,
         }.items():
             workspace.write(f"site/{path}", text)
@@ -70,7 +71,7 @@ def test_anyones_image_is_tried_in_depth_and_the_optional_is_told_from_the_broke
         "gone",
     }
     assert results["the parts of gone"]["status"] == "not checked"
-    assert re.match(r"broken: lazy.core: ImportError.*\nfix: lazy 1 and six \S+ don't fit", failed["the parts of lazy"])
+    assert re.match(r"broken: lazy.core: ImportError.*\nfix: jit 1 and six \S+ don't fit", failed["the parts of lazy"])
     sound = results["the parts of sound"]["message"]
     assert "stale: sound.contrib.old" in sound and "optional: sound-cli" in sound
     assert "sound.cmd" not in sound and "sound-env.sh" not in sound
