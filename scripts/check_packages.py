@@ -1,58 +1,76 @@
-"""Holds what envkiln says of widely used packages against a short real call of each, as a uid with no home.
+"""Builds a cell for each topic of the shipped calls, and reports what `envkiln test` says of each call.
 
-Where the call works, nothing may block the package. Where it fails, `lock`, `audit` or `test` must have said so.
+A topic's cell has the first package that each of its calls names, and the packages that the call needs beside it.
+The exit status is 1 if a cell can't be built or a call fails.
 """
 
 import argparse
 import json
-import re
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import yaml
+from packaging.requirements import Requirement
 
-from envkiln import Project
+from envkiln import EnvkilnError, Project
+from envkiln.judge.testing.call_table import Call, shipped_calls
 
-_GROUPS = Path(__file__).with_suffix(".yaml")
+_TOPICS = Path(str(files("envkiln.judge.testing") / "calls"))
+_TOPICS_WITH_TORCH = {"audio", "llm", "torch"}
+_FROM_CONDA = {"torch"}
+_NEEDING_A_GPU = {"vllm"}
 
 
-def outcomes(name: str, group: dict[str, Any], folder: Path) -> Iterator[str]:
-    keys = {"python": "3.12", "conda_cli": False, "pip": list(group["calls"]), **group.get("keys", {})}
-    (matrix := folder / "matrix.yaml").write_text(json.dumps({"environments": {name: keys}}))
+def calls_of(topic: str) -> dict[str, Call]:
+    return {name: shipped_calls()[name] for name in yaml.safe_load((_TOPICS / f"{topic}.yaml").read_text())}
+
+
+def cell_for(topic: str, calls: Mapping[str, Call]) -> dict[str, object]:
+    names = {Requirement(line).name for call in calls.values() for line in (call.when[0], *call.companions)}
+    keys = {"python": "3.12", "conda_cli": False, "pip": sorted(names - _FROM_CONDA - _NEEDING_A_GPU)}
+    # conda's build for the CPU is gigabytes smaller than PyPI's.
+    return {**keys, "pytorch": "2.10"} if topic in _TOPICS_WITH_TORCH else keys
+
+
+def outcomes(topic: str, folder: Path) -> Iterator[tuple[str, str, str]]:
+    """Yield the name of each call, its status, and what `test` says of it."""
+    calls = calls_of(topic)
+    (matrix := folder / "matrix.yaml").write_text(json.dumps({"environments": {topic: cell_for(topic, calls)}}))
     project = Project(matrix, layout=folder / "oci")
-    [built] = project.build(project.cells())
-    findings = project.audit([name])[0][2].findings
-    blocks = [f"{finding.path} {finding.problem}" for finding in findings if finding.severity == "error"]
-    blocks += (f"{one.name} {one.message}" for one in project.test([built.cell]) if one.status == "failed")
-    warnings = [*built.lock.notes, *(f"{one.path} {one.problem}" for one in findings if one.severity == "warning")]
-    print(name, *(f"\n  blocks: {line[:500]}" for line in blocks), *(f"\n  says: {line[:300]}" for line in warnings))
-    explained = set()
-    for package, call in group["calls"].items():
-        done = project.run(built.cell, ["timeout", "300", "python", "-c", call], user="12345", capture=True)
-        naming = re.compile(rf"\b{package.replace('-', '[-_]')}\b", re.IGNORECASE)
-        if not done.status:
-            yield "works"
-            continue
-        explained |= set(filter(naming.search, blocks))
-        yield (outcome := "fails, as was said" if any(map(naming.search, blocks + warnings)) else "FAILS UNANNOUNCED")
-        print(f"  {package} {outcome}: {done.stderr.strip()[-400:]}")
-    yield from ("BLOCKS IN VAIN" for line in blocks if line not in explained)
-    shutil.rmtree(folder / "oci")
+    try:
+        [built] = project.build(project.cells())
+        results = {result.name: result for result in project.test([built.cell]) if result.group == "call"}
+    except EnvkilnError as error:
+        yield f"the cell {topic}", "failed", str(error)
+        return
+    finally:
+        shutil.rmtree(folder / "oci", ignore_errors=True)
+    for name, call in calls.items():
+        if result := results.get(f"{name} {call.does}"):
+            yield name, result.status, result.message
+        else:
+            yield name, "not made", f"the cell has no {' with '.join([call.when[0], *call.companions])}"
 
 
 def main() -> None:
-    groups = yaml.safe_load(_GROUPS.read_text())
+    topics = sorted(path.stem for path in _TOPICS.glob("*.yaml"))
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(groups)}; all by default")
+    parser.add_argument("topics", nargs="*", metavar="TOPIC", help=f"of {', '.join(topics)}; all by default")
+    chosen = parser.parse_args().topics or topics
+    if unknown := sorted(set(chosen) - set(topics)):
+        parser.error(f"unknown topic '{unknown[0]}'; there are {', '.join(topics)}")
     (folder := Path("build/packages")).mkdir(parents=True, exist_ok=True)
-    names = parser.parse_args().groups or groups
-    counts = Counter(outcome for name in names for outcome in outcomes(name, groups[name], folder))
+    counts: Counter[str] = Counter()
+    for topic in chosen:
+        for name, status, message in outcomes(topic, folder):
+            counts[status] += 1
+            print(f"{status}: {name}", *message.splitlines(), sep="\n    ", flush=True)
     print(json.dumps(counts))
-    sys.exit(any(outcome.isupper() for outcome in counts))
+    sys.exit(bool(counts["failed"]))
 
 
 if __name__ == "__main__":

@@ -94,7 +94,6 @@ deltalake:
   does: appends to a Delta table and reads it
   script: |
     import os
-    import sys
     import deltalake
     import pyarrow as pa
     for n in (1, 2):

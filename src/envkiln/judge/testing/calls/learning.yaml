@@ -198,7 +198,7 @@ scikit-optimize:
     import skopt
     assert skopt.gp_minimize(lambda x: x[0] ** 2, [(-1.0, 1.0)], n_calls=11, random_state=0).fun < 0.5
 faiss:
-  when: [faiss, faiss-cpu, faiss-gpu]
+  when: [faiss-cpu, faiss-gpu, faiss]
   with: numpy
   does: trains an index and finds a neighbour
   script: |

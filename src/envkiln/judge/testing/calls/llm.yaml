@@ -210,7 +210,7 @@ langchain:
     agent = create_agent(FakeListChatModel(responses=["cat"]), tools=[])
     assert agent.invoke({"messages": [{"role": "user", "content": "a"}]})["messages"][-1].content == "cat"
 langchain-0:
-  when: "langchain>=0.0.100,<1"
+  when: "langchain>=0.0.90,<1"
   does: runs a chain with a scripted model
   env: {LANGCHAIN_TRACING_V2: "false", LANGSMITH_TRACING: "false"}
   script: |

@@ -113,12 +113,12 @@ psutil:
     import psutil
     assert 0 < psutil.Process().memory_info().rss and psutil.virtual_memory().total > 0
 ipython:
-  does: runs a cell and completes a name
+  does: runs a cell and a magic command
   script: |
     from IPython.core.interactiveshell import InteractiveShell
     shell = InteractiveShell.instance()
     assert shell.run_cell("kitten = 6\nkitten + 1").result == 7
-    assert "kitten" in shell.complete("kitt")[1]
+    assert "kitten" in shell.run_cell("%who_ls").result
 ipykernel:
   does: starts a kernel and runs a cell in it
   script: |

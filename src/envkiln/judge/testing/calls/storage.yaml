@@ -162,7 +162,7 @@ sqlalchemy:
         db.execute(table.insert(), [{"n": 1}, {"n": 2}])
         assert db.execute(sa.select(sa.func.sum(table.c.n))).scalar() == 3
 psycopg2:
-  when: [psycopg2, psycopg2-binary]
+  when: [psycopg2-binary, psycopg2]
   does: has libpq parse an address and try a socket
   script: |
     import os

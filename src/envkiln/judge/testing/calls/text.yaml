@@ -1,6 +1,15 @@
 # Tokenisers, language processing and documents.
 tokenizers:
-  when: tokenizers>=0.10
+  when: tokenizers>=1
+  does: saves a tokeniser, loads it and encodes a text
+  script: |
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    tokenizer = Tokenizer(models.WordLevel({"?": 0, "a": 1, "cat": 2}, unk_token="?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save("t.json")
+    assert list(Tokenizer.from_file("t.json").compile().encode("a cat").ids) == [1, 2]
+tokenizers-0:
+  when: "tokenizers>=0.10,<1"
   does: trains a tokeniser, saves it and encodes a text
   script: |
     from tokenizers import Tokenizer, models, pre_tokenizers, trainers
@@ -23,7 +32,8 @@ tiktoken:
   does: encodes a text with a vocabulary of its own
   script: |
     import tiktoken
-    encoding = tiktoken.Encoding("a", pat_str=r"\w+", mergeable_ranks={b"a": 0, b"b": 1, b"ab": 2}, special_tokens={})
+    ranks = {b"a": 0, b"b": 1, b"ab": 2}
+    encoding = tiktoken.Encoding("a", pat_str=r"\w+", mergeable_ranks=ranks, special_tokens={"<end>": 3})
     assert encoding.encode("aba") == [2, 0]
 nltk:
   does: stems words, and splits a text with the data for that

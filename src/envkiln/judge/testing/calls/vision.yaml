@@ -9,7 +9,7 @@ pillow:
         image.resize((16, 16)).save(name)
         assert Image.open(name).getbbox()
 opencv:
-  when: [opencv-python, opencv-python-headless, opencv-contrib-python, opencv-contrib-python-headless]
+  when: [opencv-python-headless, opencv-python, opencv-contrib-python, opencv-contrib-python-headless]
   does: writes and reads an image, and finds its edges
   script: |
     import cv2
@@ -120,7 +120,6 @@ imagehash:
 pytesseract:
   does: reads a word with Tesseract
   script: |
-    import sys
     import pytesseract
     from PIL import Image, ImageDraw
     image = Image.new("L", (70, 30), 255)
