@@ -127,6 +127,14 @@ def test_a_dependency_with_no_wheel_of_that_time_takes_the_first_that_has_one(ma
     assert locked(made_up, "pip: [old==1.0]")[0]["arrays"] == "1.26.4"
 
 
+def test_a_major_version_that_the_cells_python_forces_gets_a_note(made_up, release):
+    release("old", "1.0", "2022-01-01", "frames")
+    release("frames", "1.4.0", "2021-06-01", tag="cp38-cp38-linux_x86_64")
+    release("frames", "2.1.0", "2023-09-01", tag=COMPILED)
+    locked(made_up, "pip: [old==1.0]")
+    assert "frames 1.4.0 goes with old 1.0, which is from 2022-01-01, but has no wheel" in notes_of(made_up)
+
+
 def test_a_pure_dependency_is_one_that_has_met_the_cells_python(made_up, release):
     release("old", "1.0", "2022-01-01", "pure", "dated")
     release("dated", "2021.6.0", "2021-06-01")

@@ -7,7 +7,8 @@ from packaging.version import Version
 from envkiln.lock.holding.limit import Firmness
 from envkiln.lock.holding.pip_holds import PipHolds
 from envkiln.lock.holding.survey import SolutionSurvey
-from envkiln.lock.holding.timeline import next_break
+from envkiln.lock.holding.ties import Ties
+from envkiln.lock.holding.timeline import current_on, next_break
 from envkiln.lock.pip.finder import installable
 
 
@@ -56,6 +57,21 @@ def notes_on_holds(holds: PipHolds) -> Iterator[str]:
             f"the earlier pins of {', '.join(far)} were kept, and are much newer than {ties.tied[far[0]].era.cause}; "
             "`envkiln lock --update` takes the versions of that time"
         )
+    yield from _too_old_for_python(ties)
     if ties.undated:
         names = ", ".join(sorted(ties.undated))
         yield f"the index gives no dates for {names}, so it could not be judged which releases go together"
+
+
+def _too_old_for_python(ties: Ties) -> Iterator[str]:
+    """No hold can help where the whole major version of that time has no wheel for the cell's Python."""
+    survey = ties.survey
+    for name, tie in sorted(ties.tied.items()):
+        releases = survey.releases(name)
+        then, is_compiled = current_on(tie.era.day, releases), survey.solution[name].candidate.is_compiled
+        major = next_break(then) if then and then.major and is_compiled else None
+        if major and not any(one.is_usable and one.version.major < major for one in releases):
+            yield (
+                f"{name} {then} goes with {tie.era.cause}, but has no wheel for Python {survey.pip.python.series}; "
+                f"if {name} {survey.version(name)} doesn't work with it, take a Python of that time"
+            )

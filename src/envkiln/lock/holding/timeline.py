@@ -39,9 +39,13 @@ def era_of(name: str, version: object, day: date, *, overrides_pins: bool = Fals
     return Era(day, f"{name} {version}, which is from {day}", overrides_pins=overrides_pins)
 
 
+def current_on(day: date, releases: Sequence[DatedRelease]) -> Version | None:
+    return max((release.version for release in releases if release.day <= day), default=None)
+
+
 def contemporary(releases: Sequence[DatedRelease], era: Era, python: str) -> DatedRelease | None:
     """Return the usable release nearest to the one that was current then. None if there was none yet."""
-    then = max((release.version for release in releases if release.day <= era.day), default=None)
+    then = current_on(era.day, releases)
     usable = sorted(release for release in releases if release.is_usable)
     if not (then and usable):
         return None

@@ -122,7 +122,7 @@ class MetadataReader:
         if candidate.is_wheel:
             return wheel_metadata(candidate, self.files)
         try:
-            note = self.files.noted("metadata", self._key(candidate), lambda: self._from_code(candidate))
+            note = self.files.noted("code-metadata", self._key(candidate), lambda: self._from_code(candidate))
         except BackendFailed as error:
             return self._as_stated(candidate, error)
         return metadata_from_note(note)
