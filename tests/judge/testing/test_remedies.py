@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from envkiln.judge.testing.distribution import Distribution, Distributions
+from envkiln.judge.testing.distribution import Distributions, InstalledDistribution
 from envkiln.judge.testing.misfit import misfit_in
 from support.stacks import with_dates
 
@@ -92,7 +92,7 @@ def test_what_is_missing_is_named_by_its_package(like_tiny):
 )
 def test_an_error_shows_which_packages_do_not_fit(tmp_path, frames, error, pair):
     versions = {"app": "1", "numba": "0.63", "numpy": "2.6.0"}
-    found = {name: Distribution(name, one, "/s", [f"/s/{name}/__init__.py"]) for name, one in versions.items()}
+    found = {name: InstalledDistribution(name, one, "/s", [f"/s/{name}/__init__.py"]) for name, one in versions.items()}
     lines = "".join(f'  File "/s/{name}/__init__.py", line 1, in <module>\n' for name in frames.split())
     misfit = misfit_in(f"Traceback (most recent call last):\n{lines}{error}\n", Distributions(found, tmp_path))
     assert (misfit and f"{misfit.user.name} {misfit.provider.name} {misfit.stated}") == pair

@@ -12,9 +12,9 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from envkiln.base.versions import series
-from envkiln.judge.testing.distribution import Distribution, Distributions
+from envkiln.judge.testing.distribution import Distributions, InstalledDistribution
 from envkiln.judge.testing.misfit import Misfit
-from envkiln.judge.testing.releases import Release, Releases
+from envkiln.judge.testing.releases import DatedRelease, Releases
 from envkiln.model.facts import framework_of
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.requirements import applies, requirement_name, version_or_none
@@ -23,7 +23,7 @@ _CONDA_LINE = re.compile(r"(?:.*::)?([\w.-]+)\s*([<>!=~]*)\s*(\S*).*")
 
 
 class _Move(NamedTuple):
-    package: Distribution
+    package: InstalledDistribution
     bounds: str
     versions: Sequence[Version]
     """The releases within the bounds that can be installed, the best one last. With no dates there are none."""
@@ -79,7 +79,7 @@ class Bounds:
             return f'change `{pin.text}` to `{pin.axis}: "{series(str(move.versions[-1]))}"`{move.afterword}'
         return f"change `{pin.text}` to `{move.requirement}`{move.afterword}"
 
-    def _back(self, newer: Distribution, older: Distribution, day: date) -> Iterator[_Move]:
+    def _back(self, newer: InstalledDistribution, older: InstalledDistribution, day: date) -> Iterator[_Move]:
         """Take the newer package back to the series that was current on the older one's day."""
         installed = Version(newer.version)
         earlier = [one for one in self._allowed(newer, older) if one.version < installed]
@@ -98,14 +98,14 @@ class Bounds:
             versions = [one.version for one in usable if one.version <= target]
             yield _Move(newer, _up_to(target, installed), versions, afterword)
 
-    def _forward(self, older: Distribution, newer: Distribution, day: date) -> Iterator[_Move]:
+    def _forward(self, older: InstalledDistribution, newer: InstalledDistribution, day: date) -> Iterator[_Move]:
         """Take the older package on to its first release that can have met the newer one, or else to its last."""
         later = [one for one in self._usable(older, newer) if one.version > Version(older.version)]
         if later:
             first = next((one for one in later if one.day >= day), later[-1]).version
             yield _Move(older, f">={first}", [one.version for one in reversed(later) if one.version >= first])
 
-    def _day_of(self, package: Distribution) -> date | None:
+    def _day_of(self, package: InstalledDistribution) -> date | None:
         version = version_or_none(package.version.partition("+")[0])
         return next((one.day for one in self.releases(package.name) if one.version == version), None)
 
@@ -113,10 +113,10 @@ class Bounds:
     def _python(self) -> str | None:
         return series(self.cell.python) if self.cell else None
 
-    def _usable(self, package: Distribution, partner: Distribution) -> list[Release]:
+    def _usable(self, package: InstalledDistribution, partner: InstalledDistribution) -> list[DatedRelease]:
         return [one for one in self._allowed(package, partner) if one.python == self._python]
 
-    def _allowed(self, package: Distribution, partner: Distribution) -> list[Release]:
+    def _allowed(self, package: InstalledDistribution, partner: InstalledDistribution) -> list[DatedRelease]:
         """The partner stays where it is, and so does what the user pinned. Their requirements must still be met."""
         pinned = (one for one in self.installed.by_name.values() if any("==" in str(p.allows) for p in self._pins(one)))
         limits = [
@@ -135,7 +135,7 @@ class Bounds:
         pins = (pin for pin in self._pins(move.package) if pin.allows)
         return next((pin for pin in pins if not any(version in pin.allows for version in move.versions)), None)
 
-    def _pins(self, package: Distribution) -> Iterator[_Pin]:
+    def _pins(self, package: InstalledDistribution) -> Iterator[_Pin]:
         if not (cell := self.cell):
             return
         if (axis := framework_of(package.name)) and (version := cell.frameworks.get(axis)):
@@ -155,7 +155,7 @@ def _up_to(version: Version, installed: Version) -> str:
     return f"<{version.major}.{version.minor + 1}"
 
 
-def _specifiers(operator: str, rest: str, package: Distribution) -> SpecifierSet:
+def _specifiers(operator: str, rest: str, package: InstalledDistribution) -> SpecifierSet:
     """Read conda's bounds. One that pip has no words for counts as a pin of the installed version."""
     if not rest:
         return SpecifierSet()

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from envkiln.judge.testing.call_table import Call
-from envkiln.judge.testing.failure import Verdict, verdict_by_status
+from envkiln.judge.testing.failure import CheckVerdict, verdict_by_status
 from envkiln.sandbox.bubblewrap import Outcome
 
 SECONDS_FOR_A_CALL = 300
@@ -16,7 +16,7 @@ def call_command(call: Call, python: str = "python3") -> list[str]:
     return [python, "-c", _LAUNCHER.read_text(), call.script]
 
 
-def call_verdict(outcome: Outcome) -> Verdict:
+def call_verdict(outcome: Outcome) -> CheckVerdict:
     if outcome.status == NOT_CHECKED:
-        return Verdict(None, outcome.stdout.strip().rpartition("\n")[2] or "the script gave no reason")
+        return CheckVerdict(None, outcome.stdout.strip().rpartition("\n")[2] or "the script gave no reason")
     return verdict_by_status(outcome)

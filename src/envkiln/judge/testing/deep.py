@@ -11,7 +11,7 @@ from envkiln.judge.audit.evidence.importance import family_of
 from envkiln.judge.audit.evidence.known import is_optional
 from envkiln.judge.audit.evidence.scanned_file import tried_names
 from envkiln.judge.testing.distribution import Distributions
-from envkiln.judge.testing.failure import Verdict, lacks_the_driver
+from envkiln.judge.testing.failure import CheckVerdict, lacks_the_driver
 from envkiln.judge.testing.misfit import Misfit, misfit_in
 from envkiln.judge.testing.package import TestedPackage
 from envkiln.sandbox.bubblewrap import Outcome
@@ -64,13 +64,13 @@ class DeepTest:
     def command(self, python: str) -> list[str]:
         return [python, "-c", _PROBE.read_text(), json.dumps([self._package.tops, self.parts])]
 
-    def verdict(self, outcome: Outcome) -> Verdict:
+    def verdict(self, outcome: Outcome) -> CheckVerdict:
         if self._package.tops and "imported" not in outcome.stdout.splitlines():
-            return Verdict(None, "the package itself did not import")
+            return CheckVerdict(None, "the package itself did not import")
         attempts = [Attempt(*json.loads(line)) for line in outcome.stdout.splitlines() if line.startswith('["')]
         if len(attempts) < len(self.parts):
             message = f"it ended with status {outcome.status} after {len(attempts)} parts. {outcome.stderr}"
-            return Verdict(False, message.strip())
+            return CheckVerdict(False, message.strip())
         by_heading: dict[str, list[Attempt]] = {heading: [] for heading in _HEADINGS}
         for one in (one for one in attempts if one.failure and (one.kind, one.failure) != ("command", "no end")):
             by_heading[self._heading(one, attempts)].append(one)
@@ -78,7 +78,7 @@ class DeepTest:
         if untried := sum(map(len, self._all.values())) - len(self.parts):
             lines.append(f"tried the first {len(self.parts)} parts, and not {untried} more")
         outputs = list({one.failure: one.output for one in by_heading["broken"]}.values())
-        return Verdict(not outputs, "\n".join([*lines, *self._remedies(outputs[:_LINES_SHOWN])]))
+        return CheckVerdict(not outputs, "\n".join([*lines, *self._remedies(outputs[:_LINES_SHOWN])]))
 
     def _heading(self, attempt: Attempt, attempts: Sequence[Attempt]) -> str:
         if lacks_the_driver(attempt.output):

@@ -13,7 +13,7 @@ from envkiln.image.inventory import InstalledPackage
 
 
 @dataclass(frozen=True, eq=False)
-class Distribution:
+class InstalledDistribution:
     name: str
     version: str
     site_packages: str
@@ -47,7 +47,7 @@ class Distribution:
 
 @dataclass(frozen=True)
 class Distributions:
-    by_name: Mapping[str, Distribution]
+    by_name: Mapping[str, InstalledDistribution]
     root: Path
     """The folder that the image is unpacked in."""
 
@@ -64,27 +64,27 @@ class Distributions:
             if name in wanted or canonicalize_name(one.conda_name or "") in wanted
         )
 
-    def owner_of_file(self, path: str) -> Distribution | None:
+    def owner_of_file(self, path: str) -> InstalledDistribution | None:
         return self._by_file.get(path)
 
-    def owner_of_module(self, module: str) -> Distribution | None:
+    def owner_of_module(self, module: str) -> InstalledDistribution | None:
         """Return the owner of the module, or of the nearest package above it. A namespace like `google` has none."""
         while module and module not in self._by_module:
             module = module.rpartition(".")[0]
         return self._by_module.get(module)
 
-    def sources_of(self, distribution: Distribution) -> Iterator[bytes]:
+    def sources_of(self, distribution: InstalledDistribution) -> Iterator[bytes]:
         """A file of someone else's image may be a link to anywhere on this host, so only those inside it are read."""
         for path in (self.root / path[1:] for path in distribution.files if path.endswith(".py")):
             if path.is_file() and path.resolve().is_relative_to(self.root.resolve()):
                 yield path.read_bytes()
 
     @cached_property
-    def _by_file(self) -> dict[str, Distribution]:
+    def _by_file(self) -> dict[str, InstalledDistribution]:
         return {path: one for one in self.by_name.values() for path in one.files}
 
     @cached_property
-    def _by_module(self) -> dict[str, Distribution]:
+    def _by_module(self) -> dict[str, InstalledDistribution]:
         return {module: one for one in self.by_name.values() for module in one.modules()}
 
 
@@ -94,5 +94,7 @@ def distributions_in(installed: Sequence[InstalledPackage], sites: Collection[st
         owner = next((owner for owner in of_conda if one.record_path in owner.files), None)
         # conda's list of files is the fuller one.
         files, conda_name = (owner.files, owner.name) if owner else (one.files, None)
-        found[one.name] = Distribution(one.name, one.version, one.folder, files, one.record.requires, conda_name)
+        found[one.name] = InstalledDistribution(
+            one.name, one.version, one.folder, files, one.record.requires, conda_name
+        )
     return Distributions(found, root)

@@ -19,7 +19,7 @@ _FRAME = re.compile(r'^  File "(.+)", line \d+', re.MULTILINE)
 _CHAINED = re.compile(r"\n(The above exception was the direct cause|During handling of the above exception).*\s*\Z")
 
 
-class Verdict(NamedTuple):
+class CheckVerdict(NamedTuple):
     has_passed: bool | None
     """None means that it was not checked."""
     message: str = ""
@@ -32,12 +32,12 @@ class Raised(NamedTuple):
     """The traceback's files, from the outermost call inwards."""
 
 
-def verdict_by_status(outcome: Outcome) -> Verdict:
+def verdict_by_status(outcome: Outcome) -> CheckVerdict:
     if not outcome.status:
-        return Verdict(True)
+        return CheckVerdict(True)
     output = shortened(outcome.stdout + outcome.stderr).strip()
     last_lines = "\n".join(output.splitlines()[-_LINES_KEPT:])
-    return Verdict(False, last_lines or f"it ended with status {outcome.status}")
+    return CheckVerdict(False, last_lines or f"it ended with status {outcome.status}")
 
 
 def shortened(output: str) -> str:

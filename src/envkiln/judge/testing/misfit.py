@@ -9,7 +9,7 @@ from typing import NamedTuple
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from envkiln.judge.testing.distribution import Distribution, Distributions
+from envkiln.judge.testing.distribution import Distributions, InstalledDistribution
 from envkiln.judge.testing.failure import Raised, exceptions_in, shortened
 from envkiln.spec.language.requirements import version_or_none
 
@@ -48,8 +48,8 @@ _OF_THE_SURROUNDINGS = re.compile(
 
 
 class Misfit(NamedTuple):
-    user: Distribution
-    provider: Distribution
+    user: InstalledDistribution
+    provider: InstalledDistribution
     """The user's code expects something else of this one."""
     stated: SpecifierSet | None = None
     """The provider's versions that the error asks for, if it names any."""
@@ -95,14 +95,14 @@ def stated_bounds(error: str) -> Iterator[tuple[str, SpecifierSet]]:
             yield "torch" if name == "pytorch" else name, specifiers
 
 
-def _callers(raised: Raised, installed: Distributions) -> list[Distribution]:
+def _callers(raised: Raised, installed: Distributions) -> list[InstalledDistribution]:
     """Return the packages of a traceback, the innermost first. A library that fails to load is the innermost."""
     files = [*raised.files, *_LIBRARY.findall(raised.error)]
     owners = (installed.owner_of_file(posixpath.normpath(path)) for path in reversed(files))
     return list(dict.fromkeys(filter(None, owners)))
 
 
-def _unmet_bounds(text: str, installed: Distributions) -> Iterator[tuple[Distribution, SpecifierSet]]:
+def _unmet_bounds(text: str, installed: Distributions) -> Iterator[tuple[InstalledDistribution, SpecifierSet]]:
     for name, bounds in stated_bounds(text):
         provider = installed.by_name.get(name) or installed.owner_of_module(name.replace("-", "_"))
         version = provider and version_or_none(provider.version)
@@ -111,8 +111,8 @@ def _unmet_bounds(text: str, installed: Distributions) -> Iterator[tuple[Distrib
 
 
 def _providers(
-    raised: Raised, callers: Sequence[Distribution], installed: Distributions
-) -> Iterator[tuple[Distribution, SpecifierSet | None]]:
+    raised: Raised, callers: Sequence[InstalledDistribution], installed: Distributions
+) -> Iterator[tuple[InstalledDistribution, SpecifierSet | None]]:
     yield from _unmet_bounds(raised.error, installed)
     for module, sign in _SIGNS_OF_A_PROVIDER.items():
         if re.search(sign, raised.error) and (
@@ -130,7 +130,9 @@ def _providers(
         yield from ((provider, None) for provider in _definers(name, callers, installed))
 
 
-def _definers(name: str, callers: Sequence[Distribution], installed: Distributions) -> Iterator[Distribution]:
+def _definers(
+    name: str, callers: Sequence[InstalledDistribution], installed: Distributions
+) -> Iterator[InstalledDistribution]:
     """The traceback of a wrong call ends in the caller, so the callee is looked for in what the caller requires."""
     if name.startswith("__") or name == "NoneType" or name in dir(builtins):
         return

@@ -14,7 +14,7 @@ from envkiln.base.archives.trees import resolved, within
 from envkiln.base.errors import InputError, Stopped
 from envkiln.base.platforms import default_jobs
 from envkiln.base.progress import Reporter
-from envkiln.judge.testing.failure import Verdict, lacks_the_driver
+from envkiln.judge.testing.failure import CheckVerdict, lacks_the_driver
 from envkiln.judge.testing.remedies import Remedies
 from envkiln.judge.testing.start import check_start
 from envkiln.judge.testing.subject import Subject
@@ -86,25 +86,25 @@ class Runner:
         status: Status = "not checked" if has_passed is None else "passed" if has_passed else "failed"
         return CheckResult(subject.name, subject.image.platform, case.group, case.name, status, message, seconds)
 
-    def _verdict(self, case: Case) -> Verdict:
+    def _verdict(self, case: Case) -> CheckVerdict:
         if case.needs_a_gpu and not gpu_mounts():
-            return Verdict(None, "this host has no NVIDIA GPU for this job")
+            return CheckVerdict(None, "this host has no NVIDIA GPU for this job")
         if case.command[0] == "/bin/bash" and not self._has("/bin/bash"):
-            return Verdict(None, "the image has no bash")
+            return CheckVerdict(None, "the image has no bash")
         with self.reporter.task(f"{case.group}: {case.name}"):
             try:
                 outcome = self._outcome(case)
             except Stopped:
-                return Verdict(False, f"it did not end within {_seconds_allowed(case)} s")
+                return CheckVerdict(False, f"it did not end within {_seconds_allowed(case)} s")
             except InputError as error:
-                return Verdict(False, error.cause)
+                return CheckVerdict(False, error.cause)
             verdict, output = case.verdict(outcome), outcome.stdout + outcome.stderr
             # Users' own checks are left as they are, since what their scripts miss is seldom a package.
             if verdict.has_passed is not False or case.group not in ("import", "call", "compute"):
                 return verdict
             if case.group != "compute" and lacks_the_driver(output) and not gpu_mounts():
-                return Verdict(None, "it needs NVIDIA's driver, and this host has no GPU")
-            return Verdict(False, "\n".join([verdict.message, *self.remedies.lines_for([output])]))
+                return CheckVerdict(None, "it needs NVIDIA's driver, and this host has no GPU")
+            return CheckVerdict(False, "\n".join([verdict.message, *self.remedies.lines_for([output])]))
 
     def _gets_gpus(self, case: Case) -> bool:
         may_use_them = case.group in ("import", "deep", "call") and self.subject.axes["cuda"] != ABSENT

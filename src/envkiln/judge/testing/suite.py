@@ -8,7 +8,7 @@ from envkiln.base.errors import InputError, Origin, suggest
 from envkiln.judge.testing.call import SECONDS_FOR_A_CALL, call_command, call_verdict
 from envkiln.judge.testing.call_table import calls_beside, calls_that_apply
 from envkiln.judge.testing.deep import DeepTest
-from envkiln.judge.testing.failure import Verdict, verdict_by_status
+from envkiln.judge.testing.failure import CheckVerdict, verdict_by_status
 from envkiln.judge.testing.package import TestedPackage
 from envkiln.judge.testing.remedies import Remedies
 from envkiln.judge.testing.subject import Subject
@@ -38,7 +38,7 @@ class Case:
     user: str | None = None
     env: Mapping[Text, Text | None] = field(default_factory=dict)
     needs_a_gpu: bool = False
-    verdict: Callable[[Outcome], Verdict] = verdict_by_status
+    verdict: Callable[[Outcome], CheckVerdict] = verdict_by_status
     seconds_allowed: int | None = None
     implied_by: str | None = None
     """The name of a check that does all this one does. If that passes, this one needs no container."""
