@@ -171,8 +171,8 @@ pyopengl:
   optional: true
 pyrender:
   when: [pyrender]
-  opens: {libGLU.so.1: libglu1-mesa}
-  why: imports its viewer, which loads that library
+  opens: {libGLU.so.1: libglu1-mesa, libXrender.so.1: libxrender1}
+  why: imports its viewer, which loads those libraries
   optional: true
 vtk:
   when: [vtk>=9.4, pyvista]
@@ -188,6 +188,11 @@ open3d-headless:
   when: [open3d, open3d-cpu]
   variables: {EGL_PLATFORM: surfaceless}
   why: otherwise Mesa looks for an X server
+  optional: true
+open3d-vulkan:
+  when: [open3d>=0.20, open3d-cpu>=0.20]
+  opens: {libvulkan.so.1: mesa-vulkan-drivers}
+  why: renders with Vulkan
   optional: true
 nvidia-egl:
   when:
