@@ -14,7 +14,7 @@ from packaging.version import Version
 from envkiln.base.versions import series
 from envkiln.judge.testing.distribution import Distributions, InstalledDistribution
 from envkiln.judge.testing.misfit import Misfit
-from envkiln.judge.testing.releases import DatedRelease, Releases
+from envkiln.judge.testing.releases import ListedRelease, Releases
 from envkiln.model.facts import framework_of
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.requirements import applies, requirement_name, version_or_none
@@ -113,10 +113,10 @@ class Bounds:
     def _python(self) -> str | None:
         return series(self.cell.python) if self.cell else None
 
-    def _usable(self, package: InstalledDistribution, partner: InstalledDistribution) -> list[DatedRelease]:
+    def _usable(self, package: InstalledDistribution, partner: InstalledDistribution) -> list[ListedRelease]:
         return [one for one in self._allowed(package, partner) if one.python == self._python]
 
-    def _allowed(self, package: InstalledDistribution, partner: InstalledDistribution) -> list[DatedRelease]:
+    def _allowed(self, package: InstalledDistribution, partner: InstalledDistribution) -> list[ListedRelease]:
         """The partner stays where it is, and so does what the user pinned. Their requirements must still be met."""
         pinned = (one for one in self.installed.by_name.values() if any("==" in str(p.allows) for p in self._pins(one)))
         limits = [

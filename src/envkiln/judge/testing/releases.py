@@ -17,18 +17,18 @@ from envkiln.store.fetch.fetcher import find_links_of
 _OLDEST_MINOR_OF_PYTHON = 8
 
 
-class DatedRelease(NamedTuple):
+class ListedRelease(NamedTuple):
     version: Version
     day: date
     python: str | None
     """The newest Python that can install it, up to the cell's. A pre-release or a yanked one has none."""
 
 
-Releases = Callable[[str], Sequence[DatedRelease]]
+Releases = Callable[[str], Sequence[ListedRelease]]
 """Gives a project's releases from the lowest version up, or none if their dates are unknown."""
 
 
-def no_releases(project: str) -> Sequence[DatedRelease]:
+def no_releases(project: str) -> Sequence[ListedRelease]:
     return ()
 
 
@@ -42,7 +42,7 @@ def releases_for(cell: Cell) -> Releases:
     return lambda project: found.get(project, lambda: _listed(project, finder, pythons))
 
 
-def _listed(project: str, finder: PackageFinder, pythons: Sequence[Interpreter]) -> list[DatedRelease]:
+def _listed(project: str, finder: PackageFinder, pythons: Sequence[Interpreter]) -> list[ListedRelease]:
     days: dict[Version, date] = {}
     try:
         for file in (files := finder.files(project)):
@@ -59,4 +59,4 @@ def _listed(project: str, finder: PackageFinder, pythons: Sequence[Interpreter])
         for candidate in installable(finder.candidates(project, python, wheels=True, sdists=sdists), python)
         if not candidate.version.is_prerelease
     }
-    return [DatedRelease(version, days[version], newest_python.get(version)) for version in sorted(days)]
+    return [ListedRelease(version, days[version], newest_python.get(version)) for version in sorted(days)]
