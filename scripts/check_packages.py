@@ -17,7 +17,7 @@ import yaml
 from packaging.requirements import Requirement
 
 from envkiln import EnvkilnError, Project
-from envkiln.judge.testing.call_table import Call, shipped_calls
+from envkiln.judge.testing.call_table import RealCall, shipped_calls
 
 _TOPICS = Path(str(files("envkiln.judge.testing") / "calls"))
 _TOPICS_WITH_TORCH = {"audio", "llm", "torch"}
@@ -25,11 +25,11 @@ _FROM_CONDA = {"torch"}
 _NEEDING_A_GPU = {"vllm"}
 
 
-def calls_of(topic: str) -> dict[str, Call]:
+def calls_of(topic: str) -> dict[str, RealCall]:
     return {name: shipped_calls()[name] for name in yaml.safe_load((_TOPICS / f"{topic}.yaml").read_text())}
 
 
-def cell_for(topic: str, calls: Mapping[str, Call]) -> dict[str, object]:
+def cell_for(topic: str, calls: Mapping[str, RealCall]) -> dict[str, object]:
     names = {Requirement(line).name for call in calls.values() for line in (call.when[0], *call.companions)}
     keys = {"python": "3.12", "conda_cli": False, "pip": sorted(names - _FROM_CONDA - _NEEDING_A_GPU)}
     # conda's build for the CPU is gigabytes smaller than PyPI's.

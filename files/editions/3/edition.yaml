@@ -9,6 +9,14 @@ changes:
     names one more module, and BASH_ENV is set. Python no longer sets USER.
   - The entrypoint, or else the command, runs under tini, so that it stops on its stop signal.
   - >-
+    A new solve adds the NVIDIA libraries that wheels load, and the variables and files with which renderers work without
+    a display, such as MUJOCO_GL=egl. Your own `env` wins.
+  - pip's compiled requirements are built with the `-dev` packages and build tools under `apt`.
+  - >-
+    A folder or git requirement that takes its version from git is built with that version. If a lock has `0+unknown`,
+    run `envkiln lock --update NAME`.
+  - "`.python-version` is read as pyenv and uv read it, and so are `.tool-versions` and `runtime.txt`."
+  - >-
     An image for CUDA 13.4 or later starts on driver 580, as every CUDA 13 image does. NVIDIA_REQUIRE_CUDA takes that
     driver from the major version.
   - Sources can be compiled with CUDA 13.4 and 13.5, and for the Rubin GPUs (sm 107) and other newer ones in a fleet.

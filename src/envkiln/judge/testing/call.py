@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from envkiln.judge.testing.call_table import Call
+from envkiln.judge.testing.call_table import RealCall
 from envkiln.judge.testing.failure import CheckVerdict, verdict_by_status
 from envkiln.sandbox.bubblewrap import Outcome
 
@@ -12,7 +12,7 @@ NOT_CHECKED = 77
 _LAUNCHER = Path(__file__).parent / "scripts" / "call.py"
 
 
-def call_command(call: Call, python: str = "python3") -> list[str]:
+def call_command(call: RealCall, python: str = "python3") -> list[str]:
     return [python, "-c", _LAUNCHER.read_text(), call.script]
 
 

@@ -19,7 +19,7 @@ _LARGEST_SCRIPT = 100_000
 """A script is passed as one argument, which Linux limits to 128 KiB."""
 
 
-class Call(Section):
+class RealCall(Section):
     """Python source that does a package's main job on tiny data."""
 
     when: RequirementLines = ()
@@ -32,8 +32,8 @@ class Call(Section):
 
 
 @cache
-def shipped_calls() -> Mapping[str, Call]:
-    calls: dict[str, Call] = {}
+def shipped_calls() -> Mapping[str, RealCall]:
+    calls: dict[str, RealCall] = {}
     for path in sorted(_SHIPPED.glob("*.yaml")):
         for name, entry in read_document(path).items():
             if name in calls:
@@ -42,7 +42,7 @@ def shipped_calls() -> Mapping[str, Call]:
     return calls
 
 
-def calls_beside(matrix: Path) -> Mapping[str, Call]:
+def calls_beside(matrix: Path) -> Mapping[str, RealCall]:
     """The user's entries replace the shipped ones of their names, and an empty entry removes one."""
     if not (path := matrix.with_name("calls.yaml")).exists():
         return shipped_calls()
@@ -51,8 +51,8 @@ def calls_beside(matrix: Path) -> Mapping[str, Call]:
 
 
 def calls_that_apply(
-    versions: Mapping[str, str], tried: Collection[str] | None = None, calls: Mapping[str, Call] | None = None
-) -> dict[str, Call]:
+    versions: Mapping[str, str], tried: Collection[str] | None = None, calls: Mapping[str, RealCall] | None = None
+) -> dict[str, RealCall]:
     """Return the calls for these installed distributions, by their entries' names.
 
     Only a distribution in `tried` selects a call; by default any does. `calls` defaults to the shipped ones.
@@ -74,10 +74,10 @@ def _is_met(line: str, versions: Mapping[str, str]) -> bool:
     return version is not None and is_within(version, requirement)
 
 
-def _call(name: Text, entry: object) -> Call:
+def _call(name: Text, entry: object) -> RealCall:
     if not isinstance(entry, Table):
         raise InputError(f"'{name}' takes a mapping", hint="give it `does` and `script`", origin=name.origin)
-    if len((call := validated(Call, entry)).script.encode()) > _LARGEST_SCRIPT:
+    if len((call := validated(RealCall, entry)).script.encode()) > _LARGEST_SCRIPT:
         hint = "put the code into the image with `files`, and import it in the script"
         raise InputError(f"the script of '{name}' is over {_LARGEST_SCRIPT:,} bytes", hint=hint, origin=name.origin)
     if call.when:

@@ -64,7 +64,7 @@ def expectations_of(cell: Cell) -> Expectations:
         is_own(word) and not cell.inherits(word) for word in (*(spec.entrypoint or ()), *spec.command)
     )
     ports = tuple(map(str, spec.ports)) if has_own_command and any(map(is_own, spec.ports)) else ()
-    return Expectations(has_own_command, ports, must_stop=cell.edition >= 3)
+    return Expectations(has_own_command, ports, must_stop=cell.rules.ordinary_system is not None)
 
 
 def check_start(image: Image, root: Root, expected: Expectations, cache: Cache) -> Iterator[StartResult]:

@@ -16,6 +16,26 @@ old-tensorflow:
   when: [tensorflow<2.7]
   limits: [numpy<1.24, protobuf<3.21]
   why: uses `np.object`, and generated code that protobuf 4 refuses
+tensorflow-numpy-2:
+  when: ["tensorflow>=2.18,<2.23", "tensorflow-cpu>=2.18,<2.23"]
+  limits: [numpy<2.6]
+  why: can't be imported beside NumPy 2.6
+  optional: true
+removed-from-numpy:
+  when: [gym<0.27, imgaug<0.4.1, fasttext<0.9.4]
+  limits: [numpy<2]
+  why: uses what NumPy 2 dropped, and has had no release since
+  optional: true
+faster-whisper-av:
+  when: [faster-whisper<1.2.2]
+  limits: [av<17]
+  why: opens audio with `metadata_errors`, which PyAV 19 lacks
+  optional: true
+skl2onnx-sklearn:
+  when: [skl2onnx<1.20.1]
+  limits: [scikit-learn<1.9]
+  why: imports a class that later releases of scikit-learn lack
+  optional: true
 torch-mkl:
   when: [pytorch<2.1]
   limits: [mkl<2024.1]
