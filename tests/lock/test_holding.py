@@ -191,6 +191,10 @@ def test_as_of_dates_the_imported_lines_and_not_the_others(stack):
     assert "models is 4.0, not 5.0: it goes with `as_of: 2024-04-10`" in held
 
 
+def test_as_of_wins_over_the_date_of_a_pin_in_the_project(stack):
+    assert locked(stack, "pip: [models==4.0]\nas_of: 2025-06-01")[0]["hub"] == "1.4.0"
+
+
 def test_as_of_never_limits_a_feature_or_what_did_not_exist_then(stack, release):
     release("young", "1.0", "2025-01-01")
     release("young", "2.0", TODAY)

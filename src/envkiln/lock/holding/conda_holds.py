@@ -44,7 +44,7 @@ def conda_holds(wishes: Wishes, packages: Sequence[CondaPackage], solver: CondaS
     python, builds = by_name["python"].version, solver.builds_of(by_name)
     releases = {name: list(_releases(builds.get(name, ()), python, name, lines)) for name in by_name}
     leads = [(wishes.stated_era, name) for name in dated if wishes.stated_era]
-    for name in capped:
+    for name in capped - dated:
         version = by_name[name].version
         day = next((one.day for one in releases[name] if one.version == _parsed(version)), None)
         is_chosen = any(line.endswith(version) for line in lines if spec_name(line) == name)

@@ -132,9 +132,9 @@ class SolutionSurvey:
             list(pool.map(self.pip.files.finder.files, projects))
 
     def releases(self, project: str, within: SpecifierSet | None = None) -> list[DatedRelease]:
-        """Return its final releases that the index gives a date for."""
+        """Return the releases that the index gives a date for. Pre-releases count only if it has no others."""
         return [
-            one._replace(is_usable=one.is_usable and (not within or within.contains(one.version)))
+            one._replace(is_usable=one.is_usable and (not within or within.contains(one.version, prereleases=True)))
             for one in self._releases[project] or self._read_releases(project)
         ]
 
@@ -167,12 +167,13 @@ class SolutionSurvey:
             usable = {*offered, Version(self.pip.provided[project].version)}
         if (broken := holding_facts().broken.get(project)) and self.pip.python.meets(broken.python):
             usable = [version for version in usable if not SpecifierSet(broken.versions).contains(version)]
+        has_finals = not all(version.is_prerelease for version in days)
         self._releases[project] = [
             DatedRelease(
                 one, date.fromisoformat(day[:10]), one in usable, one in wheels and not wheels[one].is_compiled
             )
             for one, day in sorted(days.items())
-            if not one.is_prerelease
+            if not (one.is_prerelease and has_finals)
         ]
         return self._releases[project]
 

@@ -41,13 +41,15 @@ class Ties:
 
     def __post_init__(self) -> None:
         survey, leads = self.survey, list[_Lead]()
+        # A project's date wins over that of a pin in it, since its authors ran that pin with the packages of that date.
+        dated = set(map(requirement_name, survey.wishes.dated(survey.own_lines))) & survey.solution.keys()
         if stated := survey.wishes.stated_era:
-            for name in set(map(requirement_name, survey.wishes.dated(survey.wanted))) & survey.solution.keys():
+            for name in dated:
                 leads += [_Lead(stated, False, name)] if survey.is_free(name) else self._leads(name, stated)
-        pins = [name for name in survey.capped if survey.is_pinned(name)]
+        pins = [name for name in survey.capped if survey.is_pinned(name) and name not in dated]
         self._follow(leads := [*leads, *self._from(pins)])
         # What is tied already has its time. Its own, earlier date would otherwise pull the rest further back.
-        if more := self._from(name for name in self._pushed_back() if name not in (*pins, *self.tied)):
+        if more := self._from(name for name in self._pushed_back() if name not in (*pins, *dated, *self.tied)):
             self._follow([*leads, *more])
 
     def _pushed_back(self) -> Iterator[str]:
