@@ -262,6 +262,7 @@ def test_an_index_with_no_dates_locks_and_says_what_was_not_judged(made_up, repo
         repository.wheel("hub", version)
     assert locked(made_up, "pip: [models==1.0]")[0]["hub"] == "2.0"
     assert "the index gives no dates for models" in notes_of(made_up)
+    made_up.edit("models==1.0", "models")
     assert locked(made_up, "as_of: 2024-01-01")[0]["hub"] == "2.0"
     assert "the index gives no dates for hub, models" in notes_of(made_up)
 

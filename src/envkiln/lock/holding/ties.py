@@ -121,9 +121,10 @@ class Ties:
             if release := contemporary(releases, era, survey.pip.python.version):
                 self.tied[name] = Tie(era, release, within, is_loose)
                 # A release that had to be later than that time needs the dependencies of its own.
-                later = era._replace(day=max(era.day, series_began(releases, release.version)))
-                for need in survey.solution[name].needs:
-                    heapq.heappush(leads, _Lead(later, is_loose, need))
+                era = era._replace(day=max(era.day, series_began(releases, release.version)))
+            # A private index may give no dates, while the public one has them for its packages' dependencies.
+            for need in survey.solution[name].needs if release or not releases else ():
+                heapq.heappush(leads, _Lead(era, is_loose, need))
 
     def _within(self, name: str) -> SpecifierSet:
         """Return the bounds that the user and the pinned releases set, in their extras too."""
