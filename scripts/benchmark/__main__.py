@@ -12,13 +12,13 @@ from tempfile import TemporaryDirectory
 from benchmark.builders import BUILDERS
 from benchmark.daemons import program
 from benchmark.race import Row, adding, publishing, pulls, race
-from benchmark.scale import shipped_matrix, start_up
+from benchmark.scale import shipped_matrix, start_up, testing
 from benchmark.solving import solving
 from benchmark.stage import CHECKOUT, Stage
 from envkiln import EnvkilnError
 
 _RACES = {"pypi": "*13.0", "conda": "*12.4", "cuda": "*11.3", "cpu": "*cpu"}
-_PARTS = ["start-up", "solving", *_RACES, "publish", "adding", "pulls", "matrix"]
+_PARTS = ["start-up", "solving", "testing", *_RACES, "publish", "adding", "pulls", "matrix"]
 _PROGRAMS = ("docker", "dockerd", "docker-buildx", "docker-registry", "buildah", "micromamba")
 
 
@@ -27,6 +27,7 @@ def rows(parts: Sequence[str], builders: Sequence[str], folder: Path) -> Iterato
     others: dict[str, Callable[[], Iterator[Row]]] = {
         "start-up": lambda: start_up(folder),
         "solving": lambda: solving(folder),
+        "testing": lambda: testing("train:pytorch*-cpu"),
         "publish": lambda: publishing(stage(), _RACES["cpu"]),
         "adding": lambda: adding(stage(), _RACES["cpu"], builders),
         "pulls": lambda: (row for race in ("pypi", "cpu") for row in pulls(stage(), _RACES[race])),
@@ -43,7 +44,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(parts := arguments.parts or _PARTS) - set(_PARTS):
         parser.error(f"there is no part {unknown.pop()}")
-    if set(parts) - {"start-up", "solving", "matrix"} and (os.geteuid() or not all(map(program, _PROGRAMS))):
+    if set(parts) - {"start-up", "solving", "testing", "matrix"} and (os.geteuid() or not all(map(program, _PROGRAMS))):
         sys.exit(f"the peers need root, and {', '.join(_PROGRAMS)}; docs/development.md says where to get them")
     (output := CHECKOUT / "build" / "bench.json").parent.mkdir(exist_ok=True)
     results = []

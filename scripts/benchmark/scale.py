@@ -1,4 +1,4 @@
-"""The rows about whole matrices, in which envkiln has no peer."""
+"""The rows about whole matrices and tests, in which envkiln has no peer."""
 
 import sys
 from collections.abc import Iterator
@@ -47,3 +47,11 @@ def shipped_matrix() -> Iterator[Row]:
                 once[key] = min(share, once.get(key, share))
     sizes = {"stored MB": sum(stored.values()) / 1e6, "each package once MB": sum(once.values()) / 1e6}
     yield "the matrix in a registry", "envkiln", sizes
+
+
+def testing(cell: str) -> Iterator[Row]:
+    """The cell is built first, in the user's own cache and layout, and unpacked by a first run."""
+    _envkiln("build", "--frozen", cell)
+    _envkiln("run", cell, "--", "true")
+    seconds = median_seconds(partial(_envkiln, "test", cell, "--profile=determined"), runs=1)
+    yield "test the CPU PyTorch cell", "envkiln", {"seconds": seconds}
