@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from support.advisories import advisory, write_zip
-from support.stacks import COMPILED, conda_torch, with_dates
+from support.stacks import COMPILED, conda_torch, dated_conda, with_dates
 
 TODAY = datetime.now(UTC).date().isoformat()
 THEN = "2024-04-02"
@@ -43,6 +43,12 @@ def locked(workspace, keys, *flags):
     workspace.extend(keys) if keys else None
     (result,) = workspace.json("lock", *flags)
     return workspace.locked("pypi"), result["summary"]["held_back"]
+
+
+def dated_conda_python(repository, name, version, day, needs):
+    path = repository.conda_python(name, version, depends=needs)
+    repository.records[path.name]["timestamp"] = int(datetime.fromisoformat(f"{day}T00:00Z").timestamp() * 1000)
+    repository.conda("a-later-upload")
 
 
 def notes_of(workspace):
@@ -247,6 +253,42 @@ def test_nothing_is_held_to_a_release_that_the_cells_python_broke(made_up, relea
     assert locked(made_up, "pip: [old==1.0]")[0]["pydantic"] == "2.7.4"
 
 
+def test_a_hold_doesnt_go_back_past_an_extra_that_is_asked_for(stack, release):
+    for version, day in {"1.4.1": "2025-05-02", "1.5.0": "2025-07-01", "2.0.0": TODAY}.items():
+        release("hub", version, day, "http", "other; extra == 'fast'\nProvides-Extra: fast")
+    versions, _ = locked(stack, "pip: [models==4.0, 'hub[fast]']")
+    assert versions["hub"] == "1.4.1" and "other" in versions
+
+
+def test_a_pair_stays_together_if_the_index_has_lost_the_early_files_of_one(made_up, release):
+    for version, day in {"0.1": "2023-01-01", "0.2": "2023-10-01", "0.3": TODAY}.items():
+        release("front", version, day, f"back=={version}; extra == 'cpu'")
+        if version != "0.1":
+            release("back", version, day)
+    assert locked(made_up, "pip: [front, back]\nas_of: 2023-06-30")[0] == {"front": "0.2", "back": "0.2"}
+
+
+@pytest.mark.parametrize(("name", "is_locked_first"), [("certifi", False), ("arrays", True)])
+def test_a_hold_moves_neither_certificates_nor_the_locks_pins_back(made_up, release, name, is_locked_first):
+    release("old", "1.0", THEN, "frames")
+    for version, day, bound in (("1.0", "2024-01-01", "<2"), ("2.0", TODAY, "")):
+        release(name, version, day)
+        release("frames", version, day, name + bound)
+    made_up.extend(f"pip: [{name}]")
+    if is_locked_first:
+        made_up.envkiln("lock")
+    made_up.edit(f"[{name}]", f"[{name}, old==1.0]")
+    assert locked(made_up, "")[0] == {"old": "1.0", "frames": "2.0", name: "2.0"}
+
+
+def test_a_date_that_cant_be_read_counts_as_none(made_up, release):
+    for version in ("1.0", "2.0"):
+        release("models", version, "last spring", "hub")
+        release("hub", version, TODAY)
+    locked(made_up, "pip: [models==1.0]")
+    assert "the index gives no dates for models" in notes_of(made_up)
+
+
 def test_old_code_keeps_pkg_resources(stack, release, repository):
     for version in ("81.0", "84.0"):
         repository.conda_python("setuptools", version)
@@ -270,14 +312,19 @@ def test_an_index_with_no_dates_locks_and_says_what_was_not_judged(made_up, repo
 @pytest.mark.parametrize("keys", ["conda: [models=4.0]", "conda: [models]\nas_of: 2024-04-10"])
 def test_condas_python_packages_are_held_and_its_libraries_stay_new(made_up, repository, keys):
     for day, models, rest in ((THEN, "4.0", "1.0"), (TODAY, "5.0", "2.0")):
-        paths = [
-            repository.conda_python("models", models, depends=["hub", "libssl"]),
-            repository.conda_python("hub", rest),
-            repository.conda("libssl", rest),
-        ]
-        for path in paths:
-            repository.records[path.name]["timestamp"] = int(datetime.fromisoformat(f"{day}T00:00Z").timestamp() * 1000)
-    repository.conda("unrelated")
+        dated_conda_python(repository, "models", models, day, ["hub", "libssl"])
+        dated_conda_python(repository, "hub", rest, day, [])
+        dated_conda(repository, "libssl", rest, day)
     _, held = locked(made_up, keys)
     assert [made_up.locked("conda")[name] for name in ("models", "hub", "libssl")] == ["4.0", "1.0", "2.0"]
     assert any(line.startswith("hub is 1.0, not 2.0: it goes with") for line in held)
+
+
+def test_a_hold_in_conda_gives_way_to_another_package_that_is_asked_for(made_up, repository):
+    for name, version, day, needs in (
+        *(("models", "4.0", THEN, ["hub"]), ("app", "0.1", "2018-01-01", []), ("app", "3.0", TODAY, ["hub >=1.3"])),
+        *(("hub", "1.2", THEN, []), ("hub", "1.3", "2025-01-01", []), ("hub", "2.0", TODAY, [])),
+    ):
+        dated_conda_python(repository, name, version, day, needs)
+    locked(made_up, "conda: [models=4.0, app]")
+    assert [made_up.locked("conda")[name] for name in ("app", "hub")] == ["3.0", "1.3"]

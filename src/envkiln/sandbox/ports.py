@@ -16,7 +16,10 @@ import ctypes, fcntl, os, socket, sys
 network, setns = os.open(f"/proc/{sys.argv[1]}/ns/net", os.O_RDONLY), ctypes.CDLL(None).setns
 if setns(fcntl.ioctl(network, 0xB701), 0) or setns(network, 0):
     sys.exit(1)
-socket.create_connection((sys.argv[2], int(sys.argv[3])), timeout=5).close()
+try:
+    socket.create_connection(("127.0.0.1", int(sys.argv[2])), timeout=5).close()
+except OSError:
+    socket.create_connection(("::1", int(sys.argv[2])), timeout=5).close()
 """
 
 
@@ -45,8 +48,7 @@ def listeners(pid: int) -> Iterator[Listener]:
                     yield Listener(f"{int(port, 16)}/{protocol}", ip_address(packed), int(queues[9:], 16))
 
 
-def connect(pid: int, listener: Listener) -> None:
+def connect(pid: int, listener: Listener) -> bool:
     """Open a connection and close it. It stays in the server's queue until the server accepts it."""
-    host = "127.0.0.1" if listener.address.version == 4 else "::1"
-    words = [sys.executable, "-I", "-S", "-c", _CONNECT, str(pid), host, listener.port.partition("/")[0]]
-    subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    words = [sys.executable, "-I", "-S", "-c", _CONNECT, str(pid), listener.port.partition("/")[0]]
+    return not subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, check=False).returncode

@@ -40,9 +40,10 @@ def test_a_server_answers_and_stops(started):
         ("command: [python, -m, app.nope]", "No module named 'app'"),
         ("command: [python, -c, 'exit(\"no config\")']\nports: 8000", "before it answered on 8000/tcp\nno config"),
         (f'command: [python, -c, "{LISTENS}; time.sleep(3); exit(4)"]\nports: 8000', "status 4 before it answered"),
+        ('command: [python, -c, \'print("no libcuda.so.1"); exit("no app")\']\nports: 8000', "no app"),
         ("command: [python, -m, http.server, -b, 127.0.0.1]\nports: 8000", "bind it to 0.0.0.0"),
     ],
-    ids=["its code is missing", "it ends", "it never accepts", "only on loopback"],
+    ids=["its code is missing", "it ends", "it never accepts", "it warns of the driver first", "only on loopback"],
 )
 def test_a_server_that_nobody_could_reach_fails(started, keys, said):
     (result,) = started(keys, SECONDS_TO_START=60).values()
@@ -57,6 +58,11 @@ def test_a_server_on_another_port_is_named(started):
 def test_any_other_command_need_only_start(started):
     (result,) = started("command: [python, -c, 'exit(\"give me arguments\")']", SECONDS_TO_START=60).values()
     assert result.status == "passed"
+
+
+def test_a_script_that_the_image_lacks_is_no_pass(started):
+    (result,) = started("command: [python, /work/train.py]", SECONDS_TO_START=60).values()
+    assert result.status == "not checked" and "/work/train.py" in result.message
 
 
 def test_a_command_that_ignores_its_stop_signal_fails(started, monkeypatch):

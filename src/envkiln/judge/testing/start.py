@@ -17,6 +17,7 @@ from envkiln.cuda.driver import DRIVER_PROGRAMS
 from envkiln.cuda.variables import declared_cuda
 from envkiln.image.oci import Image
 from envkiln.image.unpacked import Root
+from envkiln.judge.testing.failure import lacks_the_driver
 from envkiln.sandbox.bubblewrap import Sandbox
 from envkiln.sandbox.container import container, own_command, stop_signal
 from envkiln.sandbox.gpu import gpu_mounts, with_gpus
@@ -34,7 +35,8 @@ _STARTS, _STOPS = "its command starts", "its command stops"
 _LINES_SHOWN = 12
 _NOT_STARTED = re.compile(r"\Abwrap: |^\[FATAL tini ", re.MULTILINE)
 _CODE_IS_MISSING = re.compile(r"^(ModuleNotFound|Import|Syntax)Error: |: No module named|ould not import", re.MULTILINE)
-_NO_GPU = re.compile(r"libcuda\.so|no NVIDIA driver|no CUDA[- ]|CUDA driver version is insufficient", re.IGNORECASE)
+_CANT_RUN = (126, 127, 128 + signal.SIGILL, 128 + signal.SIGSEGV)
+_MOST_REFUSALS = 5
 
 
 class StartResult(NamedTuple):
@@ -82,15 +84,16 @@ def check_start(image: Image, root: Root, expected: Expectations, cache: Cache) 
         tempfile.TemporaryFile("a+b") as output,
         sandbox.started(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output) as running,
     ):
-        failure = _unanswered(running, expected.ports) if expected.ports else _not_started(running, output, expected)
-        if failure and not gpu_mounts() and _NO_GPU.search(_tail(output)):
-            yield StartResult(_STARTS, "not checked", "it needs NVIDIA's driver, and this host has no GPU")
-        elif failure:
-            yield StartResult(_STARTS, "failed", f"{failure}\n{_tail(output)}".strip())
-        else:
-            yield StartResult(_STARTS, "passed")
+        result = _answer(running, expected.ports) if expected.ports else _start(running, output, expected)
+        may_need_a_gpu = declared_cuda(image.env) and not gpu_mounts() and running.wait(0) is not None
+        if result.status == "passed":
+            yield result
             if expected.must_stop and running.wait(0) is None:
                 yield _stopped(running, stop_signal(image))
+        elif may_need_a_gpu and lacks_the_driver(_tail(output)):
+            yield StartResult(_STARTS, "not checked", "it needs NVIDIA's driver, and this host has no GPU")
+        else:
+            yield result._replace(message=f"{result.message}\n{_tail(output)}".strip())
 
 
 def _sandbox(image: Image, root: Root, cache: Cache) -> Sandbox:
@@ -101,37 +104,42 @@ def _sandbox(image: Image, root: Root, cache: Cache) -> Sandbox:
     return replace(sandbox, workdir=sandbox.workdir if exists else "/tmp", stop_signal=stop_signal(image))
 
 
-def _not_started(running: RunningCommand, output: IO[bytes], expected: Expectations) -> str:
+def _start(running: RunningCommand, output: IO[bytes], expected: Expectations) -> StartResult:
     """It may well end with an error of its own, since it has no arguments, data or network."""
-    if not (status := running.wait(SECONDS_TO_START)):
-        return ""
-    lacks_code = expected.is_users_own and _CODE_IS_MISSING.search(_tail(output))
-    could_not = status in (126, 127) or lacks_code or _NOT_STARTED.search(_tail(output))
-    return f"it ended with status {status}" if could_not else ""
+    status, said = running.wait(SECONDS_TO_START), _tail(output)
+    lacks_code = expected.is_users_own and _CODE_IS_MISSING.search(said)
+    if status and (status in _CANT_RUN or lacks_code or _NOT_STARTED.search(said)):
+        return _failed(f"it ended with status {status}")
+    if status and "can't open file" in said:
+        return StartResult(_STARTS, "not checked", "its script is not in the image, so the platform must mount it")
+    return StartResult(_STARTS, "passed")
 
 
-def _unanswered(running: RunningCommand, ports: tuple[str, ...]) -> str:
+def _answer(running: RunningCommand, ports: tuple[str, ...]) -> StartResult:
     """Listening is not enough, since a server such as gunicorn listens before it loads its application."""
     named, deadline = " or ".join(ports), time.monotonic() + SECONDS_TO_ANSWER
-    tried, local_since = set[str](), None
+    connected, refusals, local_since = set[str](), 0, None
     while (status := running.wait(0.1)) is None:
         found = list(listeners(pid)) if (pid := running.pid) else []
         reachable = [one for one in found if one.port in ports and not one.is_local]
-        if any(one.port.endswith("udp") or (one.port in tried and not one.unaccepted) for one in reachable):
-            return ""
-        for listener in reachable:
-            if pid and listener.port not in tried:
-                connect(pid, listener)
-        tried = {one.port for one in reachable}
+        if any(one.port.endswith("udp") or (one.port in connected and not one.unaccepted) for one in reachable):
+            return StartResult(_STARTS, "passed")
+        connected = {one.port for one in reachable if one.port in connected or (pid and connect(pid, one))}
+        if (refusals := refusals + 1 if reachable and not connected else 0) > _MOST_REFUSALS:
+            return StartResult(_STARTS, "not checked", f"it listens on {named}, but envkiln can't connect on this host")
         local = next((one for one in found if one.port in ports and not reachable), None)
         local_since = local and (local_since or time.monotonic())
         if local and local_since and time.monotonic() > local_since + _SECONDS_ON_LOOPBACK:
-            return f"it listens only on {local.address}, which nothing outside a container reaches; bind it to 0.0.0.0"
+            return _failed(f"it listens only on {local.address}, which nothing outside reaches; bind it to 0.0.0.0")
         if time.monotonic() > deadline:
             others = {one.port for one in found if one.port not in ports and not one.is_local}
             instead = f"; it listens on {', '.join(sorted(others))}, which `ports` doesn't name" if others else ""
-            return f"nothing answered on {named} within {SECONDS_TO_ANSWER} s{instead}"
-    return f"it ended with status {status} before it answered on {named}"
+            return _failed(f"nothing answered on {named} within {SECONDS_TO_ANSWER} s{instead}")
+    return _failed(f"it ended with status {status} before it answered on {named}")
+
+
+def _failed(cause: str) -> StartResult:
+    return StartResult(_STARTS, "failed", cause)
 
 
 def _stopped(running: RunningCommand, number: int) -> StartResult:

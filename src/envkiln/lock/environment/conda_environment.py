@@ -22,7 +22,7 @@ from envkiln.lock.environment.conflicts import CondaConflict
 from envkiln.lock.environment.inherited import ParentConstraints
 from envkiln.lock.holding.conda_holds import CondaHold, conda_holds
 from envkiln.lock.holding.wishes import Wishes, is_own_lock
-from envkiln.model.facts import frameworks
+from envkiln.model.facts import frameworks, holding_facts
 from envkiln.model.lock import CondaPackage, Lock
 from envkiln.spec.cell import Cell
 from envkiln.store.fetch.fetcher import Fetcher
@@ -54,8 +54,7 @@ class CondaEnvironment:
         self._whole: set[str] = set()
         self.holds: dict[CondaHold, CondaRequest] = {}
         self._solve()
-        kept = {package.name for package in old.conda} if is_own_lock(cell, old) else set()
-        self._hold([hold for hold in conda_holds(Wishes(cell), self.packages, solver) if hold.name not in kept])
+        self._hold_back()
 
     @property
     def provided(self) -> dict[str, Provided]:
@@ -86,21 +85,26 @@ class CondaEnvironment:
             self.packages, self._provided = packages, None
         return packages is not None
 
-    def _hold(self, holds: Sequence[CondaHold]) -> None:
-        """Keep as many as the channel can meet, without moving a feature's package or the conda command."""
-        if not holds:
-            return
-        lines = self._cell.spec.conda
-        fixed = {"conda", *map(spec_name, set(lines).difference(Wishes(self._cell).own(lines)))}
-        floors = tuple(f"{one.name} >={one.version}" for one in self.packages if one.name in fixed)
+    def _hold_back(self) -> None:
+        """The other packages that were asked for, and the lock's pins, stay as new as they are."""
+        kept = {package.name for package in self._old.conda} if is_own_lock(self._cell, self._old) else set()
+        holds = [hold for hold in conda_holds(Wishes(self._cell), self.packages, self._solver) if hold.name not in kept]
+        asked = {spec_name(spec) for request in self._requests() for spec in request.specs}
+        firm = {*asked, *kept, *holding_facts().always_new} - {hold.name for hold in holds}
+        floors = tuple(f"{one.name} >={one.version}" for one in self.packages if one.name in firm)
+        self._hold(holds, CondaRequest("what is not held back", (), None, floors))
+
+    def _hold(self, holds: Sequence[CondaHold], floors: CondaRequest) -> None:
+        """Keep as many as the channel can meet."""
         requests = {hold: CondaRequest(hold.spec, (), None, (hold.spec,)) for hold in holds}
-        asked = [*self._requests(), CondaRequest("the features", (), None, floors), *requests.values()]
-        if packages := try_solve(self._solver, asked):
+        if holds and (packages := try_solve(self._solver, [*self._requests(), floors, *requests.values()])):
             self.holds |= requests
             self.packages, self._provided = packages, None
         elif len(holds) > 1:
-            self._hold(holds[: len(holds) // 2])
-            self._hold(holds[len(holds) // 2 :])
+            self._hold(holds[: len(holds) // 2], floors)
+            self._hold(holds[len(holds) // 2 :], floors)
+        elif holds and holds[0].wider_bound:
+            self._hold([holds[0]._replace(bound=holds[0].wider_bound, wider_bound="")], floors)
 
     def adopt(self, project: str, versions: str, package: str | None = None) -> bool:
         """Takes one of pip's projects from the channel instead, if that has it. `package` is conda's name for it."""

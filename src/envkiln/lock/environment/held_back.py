@@ -41,7 +41,7 @@ def _held_in_conda(resolver: EnvironmentResolver) -> dict[str, str]:
     return {
         hold.name: f"{hold.name} is {locked[hold.name]}, not {hold.instead_of}: it goes with {hold.era.cause}"
         for hold in resolver.conda.holds
-        if hold.name in locked
+        if locked.get(hold.name, hold.instead_of) != hold.instead_of
     }
 
 

@@ -6,7 +6,7 @@ from datetime import date
 from packaging.version import Version
 
 from envkiln.lock.holding.timeline import next_break
-from envkiln.lock.holding.wishes import Wishes, is_always_new
+from envkiln.lock.holding.wishes import Wishes, is_never_tied
 from envkiln.lock.pip.finder import installable
 from envkiln.lock.pip.solver import PipSolver
 from envkiln.model.facts import holding_facts
@@ -31,7 +31,7 @@ def preferred_tools(
         versions = [one.version for one in finals if one.is_wheel]
         if (known := holding_facts().undeclared.get(name)) and day < known.before:
             versions = [version for version in versions if version.major < known.below]
-        elif then and (major := next_break(max(then))) and not is_always_new(name):
+        elif then and (major := next_break(max(then))) and not is_never_tied(name):
             versions = [version for version in versions if version.major < major]
         else:
             continue

@@ -14,8 +14,8 @@ from packaging.version import InvalidVersion, Version
 
 from envkiln.base.versions import series
 from envkiln.lock.conda.solver import CondaSolver, admits, spec_name
-from envkiln.lock.holding.timeline import DatedRelease, Era, contemporary, era_of, series_began
-from envkiln.lock.holding.wishes import Wishes, is_always_new
+from envkiln.lock.holding.timeline import DatedRelease, Era, contemporary, era_of, next_break, series_began
+from envkiln.lock.holding.wishes import Wishes, is_never_tied
 from envkiln.model.facts import frameworks
 from envkiln.model.lock import CondaPackage
 
@@ -24,13 +24,15 @@ _IS_CAPPED = re.compile(r"<|(?<![>!])=|^[\w.-]+\s+\d")
 
 class CondaHold(NamedTuple):
     name: str
-    version: Version
+    bound: str
+    wider_bound: str
+    """It only keeps out a later major version, and is tried if the other can't be met. It may be empty."""
     instead_of: str
     era: Era
 
     @property
     def spec(self) -> str:
-        return f"{self.name} <={self.version}"
+        return f"{self.name} {self.bound}"
 
 
 def conda_holds(wishes: Wishes, packages: Sequence[CondaPackage], solver: CondaSolver) -> list[CondaHold]:
@@ -56,14 +58,17 @@ def conda_holds(wishes: Wishes, packages: Sequence[CondaPackage], solver: CondaS
     while leads:
         leads.remove(lead := min(leads))
         era, name = lead
-        if name in seen or name not in by_name or is_always_new(name):
+        if name in seen or name not in by_name or is_never_tied(name):
             continue
         seen.add(name)
         if release := contemporary(releases[name], era, python):
             later = era._replace(day=max(era.day, series_began(releases[name], release.version)))
             leads += ((later, need) for need in by_name[name].needs)
             if rattler.Version(by_name[name].version) > rattler.Version(str(release.version)):
-                holds.append(CondaHold(name, release.version, by_name[name].version, era))
+                major = next_break(release.version)
+                holds.append(
+                    CondaHold(name, f"<={release.version}", f"<{major}" if major else "", by_name[name].version, era)
+                )
     return holds
 
 

@@ -121,8 +121,11 @@ class PipHolds:
         if not (self.ties and (self.preferred or self.limits)):
             return
         held = {*self.preferred, *(one.project for one in self.limits.values() if one.firmness == Firmness.HOLD)}
+        survey, moves_pins = self.ties.survey, any(era.overrides_pins for era in self.ties.old_releases.values())
         for name in sorted(self.unheld.keys() - held):
-            firmness = Firmness.FLOOR if name in self.ties.survey.of_features else Firmness.STAY_NEW
+            is_kept = name in survey.kept and not moves_pins
+            is_firm = is_kept or name in survey.of_features or name in holding_facts().always_new
+            firmness = Firmness.FLOOR if is_firm else Firmness.STAY_NEW
             yield self._floors.get(name) or Limit(name, f">={self.unheld[name].public}", firmness, "new")
 
     def _floor(self, limit: Limit) -> Limit:

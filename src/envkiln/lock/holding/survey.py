@@ -1,6 +1,7 @@
 """A solution of pip's requirements, with the dates and bounds that say which of its packages have met."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -126,6 +127,27 @@ class SolutionSurvey:
     def optional(self) -> dict[str, dict[str, list[SpecifierSet]]]:
         """For each package, the others of the solution that it can use."""
         return {name: self.optional_bounds(chosen.metadata, self.solution) for name, chosen in self.solution.items()}
+
+    def metadata_of(self, project: str, version: Version) -> CoreMetadata:
+        """It is empty for a release with no wheel, since reading an sdist may mean running it."""
+        wheel = next((one for one in self.pip.listed(project) if one.version == version and one.is_wheel), None)
+        return self.pip.read(wheel) if wheel else CoreMetadata()
+
+    def first_with_its_extras(self, project: str, start: Version) -> Version:
+        """A solver takes an extra that a release doesn't have for an empty one, so a hold must not go back that far."""
+        lines = [*self.wanted, *(line for chosen in self.solution.values() for line in chosen.metadata.requires)]
+        asking = CoreMetadata(requires=tuple(line for line in lines if "[" in line)).requirements_on(project)
+        asked = {canonicalize_name(extra) for one in asking if self.pip.python.applies(one) for extra in one.extras}
+        asked &= set(map(canonicalize_name, self.solution[project].metadata.extras))
+        usable = (release.version for release in self.releases(project) if release.is_usable)
+        versions = [version for version in usable if start <= version < self.version(project)]
+
+        def has_them(version: Version) -> bool:
+            return asked <= set(map(canonicalize_name, self.metadata_of(project, version).extras))
+
+        if not (asked and versions) or has_them(start):
+            return start
+        return [*versions, self.version(project)][bisect_left(versions, True, key=has_them)]
 
     def read_ahead(self, projects: Iterable[str]) -> None:
         with ThreadPoolExecutor(16) as pool:

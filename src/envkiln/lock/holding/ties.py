@@ -3,13 +3,14 @@
 import heapq
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import date
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
 from envkiln.lock.holding.survey import SolutionSurvey
 from envkiln.lock.holding.timeline import DatedRelease, Era, contemporary, era_of, series_began
-from envkiln.lock.holding.wishes import is_always_new
+from envkiln.lock.holding.wishes import is_never_tied
 from envkiln.model.facts import holding_facts
 from envkiln.spec.language.requirements import requirement_name
 
@@ -103,10 +104,31 @@ class Ties:
 
     def _may_be_held(self, name: str) -> bool:
         survey = self.survey
-        return not is_always_new(name) and name not in survey.named_by_features and survey.is_free(name)
+        return not is_never_tied(name) and name not in survey.named_by_features and survey.is_free(name)
 
     def _follow(self, leads: list[_Lead]) -> None:
-        """The earliest time wins, since a later release states its lower bounds and an earlier one knew no upper."""
+        if not_before := dict(self._lost(self._walk(leads, {}))):
+            self._walk(leads, not_before)
+
+    def _lost(self, absent: Iterable[str]) -> Iterator[tuple[str, date]]:
+        """An index may have deleted a project's early files, as it has jaxlib's.
+
+        If a release of that time names the project, both take the day of its first file that is left.
+        """
+        survey = self.survey
+        then = {name: tie.release.version for name, tie in self.tied.items()}
+        then |= {name: survey.version(name) for name in self.old_releases if name not in then}
+        for name in absent:
+            users = (one for one in then if name in (*survey.solution[one].needs, *survey.optional[one]))
+            named_by = [one for one in users if any(survey.metadata_of(one, then[one]).requirements_on(name))]
+            if day := min((release.day for release in survey.releases(name) if release.is_usable), default=None):
+                yield from ((one, day) for one in (name, *named_by) if named_by)
+
+    def _walk(self, leads: list[_Lead], not_before: dict[str, date]) -> set[str]:
+        """Tie what the leads reach, and return the projects that had no release yet.
+
+        The earliest time wins, since a later release states its lower bounds and an earlier one knew no upper.
+        """
         survey, seen = self.survey, set[str]()
         survey.read_ahead(survey.solution if leads else ())
         heapq.heapify(leads := [*leads])
@@ -116,15 +138,21 @@ class Ties:
             if name in seen or is_settled or not self._may_be_held(name):
                 continue
             seen.add(name)
+            era = era._replace(day=max(era.day, not_before.get(name, date.min)))
             releases = survey.releases(name, within := self._within(name))
             self.undated |= set() if releases or not survey.has_choice(name) else {name}
-            if release := contemporary(releases, era, survey.pip.python.version):
+            release = contemporary(releases, era, survey.pip.python.version)
+            if release and (lowest := survey.first_with_its_extras(name, release.version)) > release.version:
+                releases = survey.releases(name, within := within & f">={lowest.public}")
+                release = contemporary(releases, era, survey.pip.python.version)
+            if release:
                 self.tied[name] = Tie(era, release, within, is_loose)
                 # A release that had to be later than that time needs the dependencies of its own.
                 era = era._replace(day=max(era.day, series_began(releases, release.version)))
             # A private index may give no dates, while the public one has them for its packages' dependencies.
             for need in survey.solution[name].needs if release or not releases else ():
                 heapq.heappush(leads, _Lead(era, is_loose, need))
+        return seen - self.tied.keys()
 
     def _within(self, name: str) -> SpecifierSet:
         """Return the bounds that the user and the pinned releases set, in their extras too."""

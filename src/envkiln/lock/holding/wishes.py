@@ -62,5 +62,5 @@ def is_own_lock(cell: Cell, old: Lock) -> bool:
     return old.cell == cell.name or bool(cell.extends)
 
 
-def is_always_new(name: str) -> bool:
-    return is_among(canonicalize_name(name), holding_facts().always_new)
+def is_never_tied(name: str) -> bool:
+    return is_among(canonicalize_name(name), (*holding_facts().always_new, *holding_facts().never_tied))

@@ -70,6 +70,7 @@ class BrokenReleases:
 class HoldingFacts:
     broken: dict[str, BrokenReleases]
     always_new: tuple[str, ...]
+    never_tied: tuple[str, ...]
     undeclared: dict[str, UndeclaredUse]
 
 

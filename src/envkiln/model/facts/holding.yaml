@@ -1,11 +1,12 @@
 # Exceptions to the rule that an old release gets the dependencies of its time. docs/packages.md explains the rule.
 
-# These are never held back. Names are globs, as PyPI or conda-forge has them.
-always_new:
-  # An old copy is wrong or unsafe today, whatever code uses it.
-  [certifi, ca-certificates, truststore, pip-system-certs, tzdata, python-tzdata, pytz, astropy-iers-data,
+# An old copy of these is wrong or unsafe today, so a hold on another package gives way before one of them goes back.
+always_new: [certifi, ca-certificates, truststore, pip-system-certs, tzdata, python-tzdata, pytz, astropy-iers-data]
+
+# These get no hold of their own. Names are globs, as PyPI or conda-forge has them.
+never_tied:
   # They install and build other packages.
-  pip, wheel, setuptools, uv, conda, "conda-*", python, python-abi,
+  [pip, wheel, setuptools, uv, conda, "conda-*", python, python-abi,
   # They keep their old interface, and new packages need their additions.
   six, typing-extensions, packaging, attrs, idna]
 

@@ -1,6 +1,8 @@
 """Asks a Python package index, or a page of links, where a project's files are."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
@@ -108,10 +110,18 @@ def _in_folder(path: Path) -> list[ListedFile] | None:
 
 def _from_json(file: Mapping[str, Any], page: str) -> ListedFile:
     """pypi-simple's models would take longer over a page's thousands of files than the whole solve."""
-    size, python, uploaded = file.get("size"), file.get("requires-python"), file.get("upload-time")
+    size, python, uploaded = file.get("size"), file.get("requires-python"), _time(file.get("upload-time"))
     return ListedFile(
         file["filename"], file["url"], page, file["hashes"], size, python, uploaded, bool(file.get("yanked"))
     )
+
+
+def _time(text: Any) -> str | None:
+    """A time that isn't in the standard's form counts as none."""
+    with suppress(ValueError, TypeError):
+        if datetime.fromisoformat(text).tzinfo and text[4] == "-":
+            return str(text)
+    return None
 
 
 def _from_html(html: bytes, page: str) -> Iterator[ListedFile]:
@@ -131,6 +141,6 @@ def _from_html(html: bytes, page: str) -> Iterator[ListedFile]:
             page=page,
             hashes={algorithm: digest} if algorithm in ("md5", "sha1", "sha256", "sha384", "sha512") else {},
             requires_python=attributes.get("requires-python"),
-            uploaded=attributes.get("upload-time"),
+            uploaded=_time(attributes.get("upload-time")),
             is_yanked="yanked" in attributes,
         )
