@@ -11,7 +11,7 @@ class Firmness(IntEnum):
     """Of the limits that take part in a conflict, the least firm gives way."""
 
     STAY_NEW = 0
-    """It keeps a package that is not tied to an old release at the version that it would have anyway."""
+    """It keeps a package as new as it would be anyway, or as its own time if it is tied."""
     HOLD = 1
     FLOOR = 2
     """It keeps the solver from going back to releases that are older than any reason for it."""

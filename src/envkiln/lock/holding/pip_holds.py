@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from packaging.version import Version
 
 from envkiln.base.log import log
+from envkiln.base.versions import series
 from envkiln.lock.holding.limit import Firmness, Limit
 from envkiln.lock.holding.rejections import against_prereleases, against_rejections
 from envkiln.lock.holding.survey import SolutionSurvey, lowest_admitted
@@ -57,8 +58,9 @@ class PipHolds:
             return False
         first = min(limits, key=lambda limit: (limit.firmness, limit.project))
         log.debug("%s gives way", first)
-        if first.firmness == Firmness.STAY_NEW:
-            self._floors |= {one.project: self._floor(one) for one in limits if one.firmness == Firmness.STAY_NEW}
+        if first.firmness == Firmness.STAY_NEW and first.key not in self.limits:
+            untied = (one for one in limits if one.firmness == Firmness.STAY_NEW and one.key not in self.limits)
+            self._floors |= {one.project: self._floor(one) for one in untied}
         elif first.key not in self.limits:
             del self.unheld[first.project]
         elif first.fallback:
@@ -105,7 +107,8 @@ class PipHolds:
         targets = {name: self._target(survey, name, tie, dependents) for name, tie in movable.items()}
         targets = {name: target for name, target in targets.items() if target <= self.unheld.get(name, target)}
         is_new = any(survey.version(name) > target != self.preferred.get(name) for name, target in targets.items())
-        limits = [limit for name, tie in movable.items() for limit in _limits_of(survey, name, tie)]
+        unheld = {name: self.unheld.get(name) or survey.version(name) for name in movable}
+        limits = [limit for name, tie in movable.items() for limit in _limits_of(survey, name, tie, unheld[name])]
         self.preferred |= {name: target for name, target in targets.items() if is_new or name in self.preferred}
         self._rounds += 1
         return self._add([*limits, *_on_undeclared(survey, ties)], survey) or is_new
@@ -136,10 +139,13 @@ class PipHolds:
         return limit._replace(bounds=f">={lowest.public}", firmness=Firmness.FLOOR)
 
 
-def _limits_of(survey: SolutionSurvey, name: str, tie: Tie) -> Iterator[Limit]:
+def _limits_of(survey: SolutionSurvey, name: str, tie: Tie, unheld: Version) -> Iterator[Limit]:
     usable = [release.version for release in survey.releases(name) if release.is_usable]
     if (major := next_break(tie.release.version)) and max(usable).major >= major and not tie.is_loose:
         yield Limit(name, f"<{major}", Firmness.HOLD, "major", f"it goes with {tie.era.cause}")
+    # If two preferences collide, as torchvision's and torchaudio's can over torch, uv may go back far with both.
+    if not any(name in chosen.needs for chosen in survey.solution.values()) and tie.release.version <= unheld:
+        yield Limit(name, f">={series(tie.release.version.base_version)}", Firmness.STAY_NEW, "time")
     # uv would rather go back to an sdist that doesn't build than pass over a preference.
     if survey.solution[name].candidate.is_wheel:
         yield Limit(name, f">={min(usable).public}", Firmness.FLOOR, "wheels")
