@@ -17,7 +17,9 @@ def test_the_image_is_an_ordinary_system(tiny):
     script = """
         python -c 'import six, ssl, sys; print(sys.version_info[:2], sys.prefix, ssl.get_default_verify_paths().cafile)'
         pip check
-        dpkg --audit && dpkg --verify && apt-get check >/dev/null
+        dpkg --audit && apt-get check >/dev/null
+        # envkiln adds a line to this configuration file, for a uid with no home.
+        dpkg --verify | grep -v ' c /etc/bash.bashrc$' || true
         ls /opt/conda/conda-meta/python-3.12.*.json >/dev/null
     """
     assert tiny.shell("tiny", script) == "(3, 12) /opt/conda /opt/conda/ssl/cert.pem\nNo broken requirements found."

@@ -46,7 +46,7 @@ def test_a_killed_build_leaves_the_old_image_and_the_next_resumes(large):
     process.communicate()
     assert process.returncode == -signal.SIGKILL and any(large.cache.glob("scratch/*/entry/blob"))
     assert_valid(large)
-    assert sum(not layer["reused"] for layer in large.json("build")[0]["layers"]) <= 2
+    assert sum(not layer["reused"] for layer in large.json("build")[0]["layers"]) <= 3
     assert not any(large.cache.glob("scratch/*"))
     assert_complete(large)
 

@@ -100,7 +100,7 @@ def test_of_linked_builds_for_several_cudas_the_cells_counts_and_an_optional_par
     repository.wheel("many", "1.0", files, tag=COMPILED)
     linking(repository, "plain", "1.0", "libcuda.so.1")
     notes, _ = locked(made_up, "cuda: 13.0\npip: [many, plain]")
-    assert made_up.locked("conda")["libcublas"] == "13.0.1" and notes.count("note:") == 1
+    assert made_up.locked("conda")["libcublas"] == "13.0.1" and notes.count("note: lib") == 1 and "cudnn" not in notes
 
 
 def test_a_released_edition_is_only_told(made_up, engine):

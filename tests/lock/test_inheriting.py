@@ -29,6 +29,7 @@ INHERITED = {
     "pip_overrides": ("pip_overrides: [lib<2]", lambda spec: spec.pip_overrides),
     "pip_exclude": ("pip_exclude: [lib]", lambda spec: spec.pip_exclude),
     "exclude_newer": ("exclude_newer: 2024-01-01", lambda spec: spec.exclude_newer),
+    "as_of": ("as_of: 2024-01-01", lambda spec: spec.as_of),
     "indexes": ("indexes: [{url: 'http://127.0.0.1/own', only: [lib]}]", lambda spec: spec.index_projects),
     "from_pypi": ("from_pypi: [jax]", lambda spec: spec.from_pypi),
     "sm": ("sm: [80]", lambda spec: spec.sm),

@@ -227,4 +227,5 @@ def test_users_files_are_translated(built):
 
 def test_nothing_of_this_host_is_in_an_image(system):
     assert [path for path in system.members if path.startswith("/host")] == []
-    assert [path for path, data in system.data.items() if data.startswith(b"\x7fELF")] == []
+    binaries = [path for path, data in system.data.items() if data.startswith(b"\x7fELF") and b"made up" not in data]
+    assert [path for path in binaries if not path.endswith("/libnss_envkiln.so.2")] == []

@@ -75,7 +75,7 @@ class DebianMirror:
     sources: str = ""
 
     def __post_init__(self):
-        for name in editions()[1].debian["debian-12"].base:
+        for name in editions()[max(editions())].debian["debian-12"].base:
             self.add(name)
         self.add("base-files", Essential="yes")
 

@@ -5,8 +5,8 @@ checks:
   Python is on PATH without an entrypoint: |
     python3 -m pip --version || { echo "ENV alone must put python3 with pip on PATH; it is $PATH"; exit 1; }
   any uid can read the software: |
-    closed=$(find /opt /usr "$IMAGE_WORKDIR" -xdev \( -path /etc -o -path /root -o -path /var -o -path /run \) -prune \
-      -o ! -type l \( ! -perm -o=r -o -type d ! -perm -o=x \) -print | head -5)
+    closed=$(find /opt /usr "$IMAGE_WORKDIR" -xdev \( -path /etc -o -path /root -o -path /var -o -path /run \
+      -o -path '/tmp/envkiln-*' \) -prune -o ! -type l \( ! -perm -o=r -o -type d ! -perm -o=x \) -print | head -5)
     [ -z "$closed" ] || { echo "only their owner can read:" $closed; exit 1; }
 
 when:
