@@ -289,6 +289,13 @@ def test_a_date_that_cant_be_read_counts_as_none(made_up, release):
     assert "the index gives no dates for models" in notes_of(made_up)
 
 
+def test_two_pins_of_which_one_rejects_the_other_get_a_note(made_up, release):
+    release("frames", "2.2", THEN, "sql>=2; extra == 'sql'")
+    release("sql", "1.4", THEN)
+    locked(made_up, "pip: [frames==2.2, sql==1.4]")
+    assert "frames 2.2 needs sql>=2 to use it, and the cell has 1.4" in notes_of(made_up)
+
+
 def test_old_code_keeps_pkg_resources(stack, release, repository):
     for version in ("81.0", "84.0"):
         repository.conda_python("setuptools", version)

@@ -6,6 +6,7 @@ from packaging.version import Version
 
 from envkiln.lock.holding.limit import Firmness
 from envkiln.lock.holding.pip_holds import PipHolds
+from envkiln.lock.holding.rejections import rejections_in
 from envkiln.lock.holding.survey import SolutionSurvey
 from envkiln.lock.holding.ties import Ties
 from envkiln.lock.holding.timeline import current_on, next_break
@@ -57,6 +58,7 @@ def notes_on_holds(holds: PipHolds) -> Iterator[str]:
             f"the earlier pins of {', '.join(far)} were kept, and are much newer than {ties.tied[far[0]].era.cause}; "
             "`envkiln lock --update` takes the versions of that time"
         )
+    yield from (f"{survey.solution[one.project].candidate} {one}" for one in rejections_in(survey))
     yield from _too_old_for_python(ties)
     if ties.undated:
         names = ", ".join(sorted(ties.undated))

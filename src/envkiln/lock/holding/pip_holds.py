@@ -82,7 +82,7 @@ class PipHolds:
         """Return the projects that are older for a hold's sake, though they are not tied to an old release."""
         lower = {name for name in self._floors if name in survey.solution and name in self.unheld}
         lower = {name for name in lower if survey.version(name) < self.unheld[name]}
-        return lower | {project for project, kind in self.limits if kind == "extra"}
+        return lower | {project for project, kind in self.limits if kind.startswith("extra")}
 
     def _add(self, limits: Iterable[Limit], survey: SolutionSurvey) -> bool:
         new = [one for one in limits if one.key not in self.waived and self._is_news(one)]

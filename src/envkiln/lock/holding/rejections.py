@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -32,7 +33,18 @@ def against_prereleases(survey: SolutionSurvey) -> Iterator[Limit]:
             yield Limit(name, newest, Firmness.HOLD, "pre-release", why, fallback=oldest)
 
 
-def against_rejections(survey: SolutionSurvey) -> Iterator[Limit]:
+class Rejection(NamedTuple):
+    project: str
+    other: str
+    version: Version
+    """The cell's version of the other project."""
+    bounds: SpecifierSet
+
+    def __str__(self) -> str:
+        return f"needs {self.other}{self.bounds} to use it, and the cell has {self.version}"
+
+
+def rejections_in(survey: SolutionSurvey) -> Iterator[Rejection]:
     """A package may state its lower bound on torch only in an extra, and still refuse to use an older one.
 
     For any other project than a framework, that counts only if the user asks for both.
@@ -43,15 +55,18 @@ def against_rejections(survey: SolutionSurvey) -> Iterator[Limit]:
     for name, chosen in survey.solution.items():
         fixed = frameworks | pins if name in survey.requested else frameworks
         for other, bounds in survey.optional_bounds(chosen.metadata, fixed).items():
-            has, is_kept = fixed[other], {name, other} <= set(survey.kept)
-            if not (_rejects(bounds, has) and _may_move(survey, name)) or (
-                is_kept and not survey.was_lowered(other, has)
-            ):
-                continue
-            if older := _newest_that_accepts(survey, chosen.candidate, other, has):
-                why = f"that needs {other}{bounds[0]} to use it, and the cell has {has}"
-                yield Limit(name, f"<={older.public}", Firmness.HOLD, "extra", why)
-                break
+            if _rejects(bounds, fixed[other]):
+                yield Rejection(name, other, fixed[other], bounds[0])
+
+
+def against_rejections(survey: SolutionSurvey) -> Iterator[Limit]:
+    for rejection in rejections_in(survey):
+        name, other, version, _ = rejection
+        were_locked_together = {name, other} <= set(survey.kept) and not survey.was_lowered(other, version)
+        if were_locked_together or not _may_move(survey, name):
+            continue
+        if older := _newest_that_accepts(survey, survey.solution[name].candidate, other, version):
+            yield Limit(name, f"<={older.public}", Firmness.HOLD, f"extra for {other}", f"that {rejection}")
 
 
 def _may_move(survey: SolutionSurvey, name: str) -> bool:

@@ -144,6 +144,10 @@ graphviz:
   programs: {dot: graphviz}
   why: draws with it
   optional: true
+kaleido:
+  when: [kaleido>=1]
+  programs: {chromium: chromium}
+  why: draws Plotly's figures in a browser
 tesseract:
   when: [pytesseract]
   programs: {tesseract: tesseract-ocr}
