@@ -36,6 +36,11 @@ skl2onnx-sklearn:
   limits: [scikit-learn<1.9]
   why: imports a class that later releases of scikit-learn lack
   optional: true
+torch-transformers:
+  when: [pytorch<2.5, torch<2.5]
+  limits: [transformers!=5.14.*]
+  why: has no public `DTensor`, which transformers 5.14 imports although it accepts this torch
+  optional: true
 torch-mkl:
   when: [pytorch<2.1]
   limits: [mkl<2024.1]
