@@ -5,6 +5,7 @@ import re
 import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 GRACE_SECONDS = 10
 """How long Docker waits after the stop signal. Kubernetes waits longer."""
@@ -21,6 +22,14 @@ class RunningCommand:
         """The host's number for the sandbox's PID 1. It is None before the start and after the end."""
         found = re.search(rb'"child-pid": (\d+)\D', os.pread(self.info, 4096, 0))
         return int(found[1]) if found and self.bubblewrap.poll() is None else None
+
+    def processor_ticks(self) -> int:
+        """Return how much processor time the sandbox's living processes have used."""
+        ticks = 0
+        with suppress(OSError):
+            for path in Path(f"/proc/{self.pid}/root/proc").glob("[0-9]*/stat"):
+                ticks += sum(map(int, path.read_bytes().rpartition(b")")[2].split()[11:15]))
+        return ticks
 
     def wait(self, seconds: float | None) -> int | None:
         """Return the exit status, as a shell would give it, or None if the command still runs."""

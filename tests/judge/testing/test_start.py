@@ -60,6 +60,12 @@ def test_any_other_command_need_only_start(started):
     assert result.status == "passed"
 
 
+def test_a_command_is_watched_while_it_is_busy(started):
+    code = "import time\\nend = time.time() + 5\\nwhile time.time() < end: pass\\nimport nope"
+    (result,) = started(f'command: [python, -c, "{code}"]', SECONDS_TO_START=3).values()
+    assert result.status == "failed" and "nope" in result.message
+
+
 def test_a_script_that_the_image_lacks_is_no_pass(started):
     (result,) = started("command: [python, /work/train.py]", SECONDS_TO_START=60).values()
     assert result.status == "not checked" and "/work/train.py" in result.message

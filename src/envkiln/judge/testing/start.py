@@ -29,6 +29,8 @@ from envkiln.store.cache import Cache
 
 SECONDS_TO_START = 4
 SECONDS_TO_ANSWER = 120
+_SECONDS_WHILE_BUSY = 30
+_IDLE_TICKS = 5
 _SECONDS_ON_LOOPBACK = 5
 """A server may bind its port on loopback first, to see that it is free."""
 _STARTS, _STOPS = "its command starts", "its command stops"
@@ -106,7 +108,13 @@ def _sandbox(image: Image, root: Root, cache: Cache) -> Sandbox:
 
 def _start(running: RunningCommand, output: IO[bytes], expected: Expectations) -> StartResult:
     """It may well end with an error of its own, since it has no arguments, data or network."""
-    status, said = running.wait(SECONDS_TO_START), _tail(output)
+    ticks, deadline = 0, time.monotonic() + _SECONDS_WHILE_BUSY
+    while (status := running.wait(SECONDS_TO_START)) is None and expected.is_users_own and time.monotonic() < deadline:
+        # While it works, it may still be importing what comes before the missing module.
+        before, ticks = ticks, running.processor_ticks()
+        if abs(ticks - before) <= _IDLE_TICKS:
+            break
+    said = _tail(output)
     lacks_code = expected.is_users_own and _CODE_IS_MISSING.search(said)
     if status and (status in _CANT_RUN or lacks_code or _NOT_STARTED.search(said)):
         return _failed(f"it ended with status {status}")
