@@ -36,7 +36,7 @@ def _is_seen_to(cell: Cell, lock: Lock, data: Data) -> bool:
 
 
 def _without_its_last_word(command: str) -> str:
-    """That word names one model among many, and the user may well choose another."""
+    """A download command ends with a model's name, and the user may choose another model."""
     return command.rpartition(" ")[0] if command.count(" ") > 1 else command
 
 

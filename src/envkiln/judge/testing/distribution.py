@@ -28,7 +28,7 @@ class InstalledDistribution:
 
     @cached_property
     def requirements(self) -> list[Requirement]:
-        """Those of its extras are among them, and their names are normalised."""
+        """Return its requirements, including those of its extras, with normalised project names."""
         found = []
         for line in self.requires:
             with suppress(InvalidRequirement):

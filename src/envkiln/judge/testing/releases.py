@@ -9,7 +9,7 @@ from packaging.version import Version
 from envkiln.base.errors import EnvkilnError
 from envkiln.base.once import Once
 from envkiln.base.versions import numbers
-from envkiln.lock.pip.finder import PackageFinder, installable, version_of
+from envkiln.lock.pip.finder import PackageFinder, installable, release_days
 from envkiln.lock.pip.interpreter import Interpreter
 from envkiln.spec.cell import Cell
 from envkiln.store.fetch.fetcher import find_links_of
@@ -43,11 +43,8 @@ def releases_for(cell: Cell) -> Releases:
 
 
 def _listed(project: str, finder: PackageFinder, pythons: Sequence[Interpreter]) -> list[ListedRelease]:
-    days: dict[Version, date] = {}
     try:
-        for file in (files := finder.files(project)):
-            if file.uploaded and (version := version_of(file.name, project)):
-                days[version] = min(date.fromisoformat(file.uploaded[:10]), days.get(version, date.max))
+        days = release_days(files := finder.files(project), project)
     except (EnvkilnError, ValueError):
         # The failed check is reported all the same, and its remedy then names the two packages.
         return []

@@ -8,7 +8,7 @@ from packaging.version import Version
 
 
 class Firmness(IntEnum):
-    """Of the limits that take part in a conflict, the least firm gives way."""
+    """When limits conflict, the solve gives up the one with the lowest firmness first."""
 
     STAY_NEW = 0
     """It keeps a package as new as it would be anyway, or as its own time if it is tied."""

@@ -18,7 +18,7 @@ from packaging.version import Version
 from envkiln.lock.holding.timeline import DatedRelease
 from envkiln.lock.holding.wishes import Wishes
 from envkiln.lock.pip.candidate import CoreMetadata
-from envkiln.lock.pip.finder import installable, version_of
+from envkiln.lock.pip.finder import installable, release_days
 from envkiln.lock.pip.interpreter import Interpreter
 from envkiln.lock.pip.solver import PipSolution, PipSolver, asked_versions
 from envkiln.model.facts import holding_facts
@@ -177,10 +177,7 @@ class SolutionSurvey:
         return defaultdict(list)
 
     def _read_releases(self, project: str) -> list[DatedRelease]:
-        days: dict[Version, str] = {}
-        for file in self.pip.files.finder.files(project):
-            if file.uploaded and not file.is_yanked and (version := version_of(file.name, project)):
-                days[version] = min(days.get(version, file.uploaded), file.uploaded)
+        days = release_days((file for file in self.pip.files.finder.files(project) if not file.is_yanked), project)
         wheels = {one.version: one for one in installable(self.pip.listed(project), self.pip.python) if one.is_wheel}
         usable: Collection[Version] = wheels
         if project in self.pip.provided:
@@ -191,9 +188,7 @@ class SolutionSurvey:
             usable = [version for version in usable if not SpecifierSet(broken.versions).contains(version)]
         has_finals = not all(version.is_prerelease for version in days)
         self._releases[project] = [
-            DatedRelease(
-                one, date.fromisoformat(day[:10]), one in usable, one in wheels and not wheels[one].is_compiled
-            )
+            DatedRelease(one, day, one in usable, one in wheels and not wheels[one].is_compiled)
             for one, day in sorted(days.items())
             if not (one.is_prerelease and has_finals)
         ]

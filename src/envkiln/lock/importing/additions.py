@@ -14,9 +14,9 @@ from envkiln.spec.imported.lines.declared import Note
 @dataclass
 class OwnProject:
     file: Path
-    """Its pyproject.toml or setup.py."""
+    """The project's pyproject.toml or setup.py."""
     line: str
-    """Its folder, as a line under `pip`."""
+    """The line under `pip` that installs the project from its folder."""
     left_out: str | None = None
     """Why it is not installed."""
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from envkiln.base.errors import Origin
 from envkiln.base.globs import is_among
 from envkiln.lock.conda.solver import CondaSolver, admits
-from envkiln.lock.pip.finder import PackageFinder, version_of
+from envkiln.lock.pip.finder import PackageFinder, release_days
 from envkiln.spec.imported.lines.conda_line import CondaLine
 from envkiln.spec.imported.lines.pip_line import PipLine
 from envkiln.spec.imported.parsed import ParsedFile
@@ -87,13 +87,9 @@ def first_releases(translation: Translation, finder: PackageFinder, conda: Conda
 def _on_the_index(line: PipLine, finder: PackageFinder) -> FirstRelease | None:
     assert line.requirement
     asked = line.requirement.specifier
-    times = (
-        datetime.fromisoformat(file.uploaded)
-        for file in finder.files(line.name)
-        if file.uploaded and (version := version_of(file.name, line.name))
-        if asked.contains(version, prereleases=bool(asked.prereleases))
-    )
-    first = min((time.date() for time in times), default=None)
+    days = release_days(finder.files(line.name), line.name)
+    meeting = (day for version, day in days.items() if asked.contains(version, prereleases=bool(asked.prereleases)))
+    first = min(meeting, default=None)
     return FirstRelease(first, str(line), line.text.origin, _is_a_pin(line)) if first else None
 
 

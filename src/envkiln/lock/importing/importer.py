@@ -202,7 +202,7 @@ class FileImporter:
                 raise InputError(f"{option} can't be {value!r}", hint=f"write it like {example}")
 
     def _axes_by_the_indexes(self, cell: Cell) -> Guesses:
-        """They know when each pin came out, and for which Pythons."""
+        """The indexes tell when each pinned release came out, and which Pythons it has files for."""
         locker, spec = self._locker, cell.spec
         finder = PackageFinder(spec, fetcher_for(cell, locker.cache, locker.reporter).find_links, locker.once)
         conda = CondaSolver(locker.cache, spec.channels, cell.platform, cell.rules.debian[spec.os].glibc)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from functools import cache, cached_property, partial
 
 from packaging.utils import canonicalize_name
@@ -132,6 +132,15 @@ def version_of(file: str, project: str) -> Version | None:
 
 
 _parsed = cache(version_or_none)
+
+
+def release_days(files: Iterable[ListedFile], project: str) -> dict[Version, date]:
+    """Return the day on which each version's first file was uploaded. A version with no dated file is left out."""
+    days: dict[Version, date] = {}
+    for file in files:
+        if file.uploaded and (version := version_of(file.name, project)):
+            days[version] = min(date.fromisoformat(file.uploaded[:10]), days.get(version, date.max))
+    return days
 
 
 def _build_number(file: str) -> int:
