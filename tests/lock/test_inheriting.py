@@ -44,13 +44,17 @@ INHERITED = {
     "pip.uses_indexes": ("pip: [--no-index]", lambda spec: spec.pip.uses_indexes),
     "pip.no_binary": ("pip: [--no-binary lib]", lambda spec: spec.pip.no_binary),
     "pip.only_binary": ("pip: ['--only-binary :all:']", lambda spec: spec.pip.only_binary),
+    "slim": ("slim: true", lambda spec: spec.slim),
     "pip.allows_prereleases": ("pip: [--pre]", lambda spec: spec.pip.allows_prereleases),
 }
 """For each key that a child's spec takes from its parent's: a line that sets it, and where the spec has it."""
 NOT_INHERITED = {
-    "the parent's layers have the result": ("files", "accounts", "sources", "run", "pip.direct", "pip_builds"),
+    "the parent's layers have the result": (
+        *("files", "downloads", "models", "certificates", "accounts", "sources", "run", "pip.direct", "pip_builds"),
+    ),
     "the parent's configuration has it": (
         *("env", "prepend", "labels", "workdir", "user", "command", "entrypoint", "ports", "volumes", "stop_signal"),
+        "healthcheck",
     ),
     "it chooses cells, or brings other keys": (*AXES, "extends", "include", "exclude", "from_", "when", "refuse"),
     "the solve takes it from the parent's record and pins": ("pip.constraints", "pip.hashes", "conda_constraints"),

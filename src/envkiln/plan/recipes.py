@@ -49,6 +49,11 @@ class Recipe:
         return False
 
     @property
+    def holds_bulk_data(self) -> bool:
+        """Whether it is for files such as weights, of which the parts that hardly compress are stored as they are."""
+        return False
+
+    @property
     def hard_links(self) -> list[list[str]]:
         """They decide its blob and none of its files, and the first release's keys lack them."""
         return []

@@ -18,8 +18,9 @@ from envkiln.spec.pip_sources import named_directs
 
 
 def plan_records(cell: Cell, lock: Lock, base_env: Mapping[str, str], steps: Stack = ()) -> FilesLayer:
+    own = {*cell.spec.files, *cell.spec.downloads}
     texts = {
-        **{path[1:]: text for path, text in lock.needed_files.items() if path not in cell.spec.files},
+        **{path[1:]: text for path, text in lock.needed_files.items() if path not in own},
         **image_records(cell, lock),
         # Debian's /etc/profile resets PATH for login shells.
         "etc/profile.d/envkiln.sh": f"export PATH={shlex.quote(final_env(cell, base_env, {})['PATH'])}\n",

@@ -22,7 +22,7 @@ def require_no_references(cell: Cell) -> None:
             hint = f"write the value itself, or ${found} if you mean that text"
             raise cell.error(f"has {found} in `env` or `labels`, which no shell fills in", hint=hint, at=value)
     folders = (folder for folders in spec.prepend.values() for folder in folders)
-    for path in filter(None, [*folders, *spec.files, *spec.volumes, spec.workdir]):
+    for path in filter(None, [*folders, *spec.files, *spec.downloads, *spec.volumes, spec.workdir]):
         for found in references(path):
             raise cell.error(f"has {found} in a path, which no shell fills in", hint="write out the path", at=path)
     scripts: list[Step | Source | Check] = [

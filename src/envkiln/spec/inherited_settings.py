@@ -18,6 +18,7 @@ from envkiln.spec.parent import Parent, SpecRecord, shown_by_lock
 _INHERITED = (
     *("os", "base_python", "apt", "conda", "channels", "conda_cli", "exclude_newer", "as_of", "from_pypi", "uses"),
     *("pip", "pip_dependencies_of", "pip_overrides", "pip_exclude", "sm", "checks", "bytecode", "compression"),
+    "slim",
 )
 _CONDA_LINE = re.compile(r"(?:.*::)?([\w.-]+)(.*)", re.DOTALL)
 

@@ -15,6 +15,8 @@ from envkiln.spec.compose import DEFAULT_OS, Composition
 from envkiln.spec.imported.translation import Translation
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.hashes import hashes_in
+from envkiln.spec.language.healthcheck import Healthcheck
+from envkiln.spec.language.hub_model import HubModel
 from envkiln.spec.language.model import ABSENT, Account, Contents, File
 from envkiln.spec.language.requirements import Requirements, named_requirement, read_requirements, requirement_name
 from envkiln.spec.language.source import Check, Source, Step
@@ -52,6 +54,10 @@ class Spec:
     env: Mapping[Text, Text]
     prepend: Mapping[Text, tuple[Text, ...]]
     files: Mapping[Text, File]
+    downloads: Mapping[Text, File]
+    """The entries under `files` that have a `url`. `files` has the others."""
+    models: tuple[HubModel, ...]
+    certificates: tuple[Text, ...]
     accounts: Mapping[Text, Account]
     sources: Mapping[Text, Source]
     pip_builds: Mapping[Text, Source]
@@ -69,6 +75,8 @@ class Spec:
     ports: tuple[Text, ...]
     volumes: tuple[Text, ...]
     stop_signal: Text | None
+    healthcheck: Healthcheck | None
+    slim: bool
     bytecode: bool
     compression: str
     user_files: tuple[Path, ...]
@@ -86,7 +94,8 @@ class Spec:
     def named_paths(self) -> list[Text]:
         built = (*self.sources.values(), *self.pip_builds.values())
         sources = (path for source in built for path in (source.path, source.overlay, *source.patches))
-        return [path for path in (*(file.source for file in self.files.values()), *sources) if path]
+        copied = (file.source for file in self.files.values())
+        return [path for path in (*copied, *self.certificates, *sources) if path]
 
     @property
     def local_paths(self) -> list[Path]:
@@ -154,7 +163,10 @@ def merge(parts: Composition, rules: ImportRules, translations: Sequence[Transla
             name: tuple(dict.fromkeys(folder for part in reversed(everything) for folder in part.prepend.get(name, ())))
             for name in updated("prepend")
         },
-        files=updated("files"),
+        files={path: file for path, file in updated("files").items() if not file.url},
+        downloads={path: file for path, file in updated("files").items() if file.url},
+        models=tuple({model.repo: model for part in everything for model in part.models}.values()),
+        certificates=joined("certificates"),
         accounts=updated("accounts"),
         sources={name: source for name, source in sources.items() if name not in pip_builds},
         pip_builds={Text(canonicalize_name(name), name.origin): source for name, source in pip_builds.items()},
@@ -170,6 +182,8 @@ def merge(parts: Composition, rules: ImportRules, translations: Sequence[Transla
         ports=tuple(sorted(joined("ports"))),
         volumes=tuple(sorted(joined("volumes"))),
         stop_signal=last("stop_signal"),
+        healthcheck=last("healthcheck"),
+        slim=last("slim", False),
         bytecode=last("bytecode", True),
         compression=last("compression", "gzip"),
         user_files=tuple(path for one in translations for path in one.file.paths),

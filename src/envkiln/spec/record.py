@@ -28,7 +28,7 @@ def recorded(spec: Spec, edition: Edition) -> dict[str, Any]:
         "conda": sorted(spec.conda),
         "pip": sorted(set(spec.pip.wanted)),
         "sources": {name: _source(source, edition) for name, source in sorted(spec.sources.items())},
-        "files": sorted(spec.files),
+        "files": sorted([*spec.files, *spec.downloads]),
         "run": [_shell_text(step.script, edition) for step in spec.run],
     }
 
@@ -67,6 +67,8 @@ def recorded_settings(spec: Spec, edition: Edition) -> dict[str, Any]:
         "ports": spec.ports,
         "volumes": spec.volumes,
         "stop_signal": spec.stop_signal,
+        "models": sorted(model.repo for model in spec.models),
+        "slim": spec.slim or None,
         "bytecode": spec.bytecode,
         "compression": spec.compression,
     }

@@ -25,7 +25,9 @@ from envkiln.spec.language.fields import (
     one_of,
     shorthand,
 )
-from envkiln.spec.language.source import CheckOrScript, Source, StepOrScript
+from envkiln.spec.language.healthcheck import Healthcheck
+from envkiln.spec.language.hub_model import HubModels
+from envkiln.spec.language.source import CheckOrScript, Sha256, Source, StepOrScript
 
 FRAMEWORKS = ("pytorch", "tensorflow", "jax")
 AXES = ("python", "cuda", *FRAMEWORKS, "platform")
@@ -67,7 +69,7 @@ Versions = _OptionalAxis[Annotated[Text, matching(r"none|\d+(\.\d+){0,3}", "a ve
 SmTargets = OneOrMany[Annotated[Text, matching(r"[1-9]\d?\.?\d", "a compute capability", "write it like 80 or 8.0")]]
 Platforms = OneOrMany[Annotated[Text, one_of("platform", *PLATFORMS)]]
 FrameworkNames = OneOrMany[Annotated[Text, one_of("framework", *FRAMEWORKS)]]
-OperatingSystem = Annotated[Text, one_of("os", "debian-12", "debian-13")]
+OperatingSystem = Annotated[Text, one_of("os", "debian-12", "debian-13", "ubuntu-22.04", "ubuntu-24.04")]
 Compression = Annotated[Text, one_of("compression", "gzip", "zstd")]
 Ports = OneOrMany[
     Annotated[
@@ -88,9 +90,11 @@ User = Annotated[Text, matching(r"[\w.-]+(:[\w.-]+)?", "a user", "write it as NA
 
 
 class File(Section):
-    """What lies at a path in the image. With none of `from`, `text` and `link`, an empty folder."""
+    """What lies at a path in the image. With none of `from`, `url`, `text` and `link`, an empty folder."""
 
     source: Line | None = Field(None, alias="from", description="A file or folder to copy")
+    url: Line | None = Field(None, description="A file to download")
+    sha256: Sha256 | None = Field(None, description="Its hash; without one, the lock pins what it finds")
     text: Words | None = Field(None, description="The file's content")
     link: Line | None = Field(None, description="The target of a symbolic link")
     mode: Mode | None = Field(None, description="Octal; by default 755 for folders and programs, else 644")
@@ -100,8 +104,10 @@ class File(Section):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if sum(kind is not None for kind in (self.source, self.text, self.link)) > 1:
-            raise invalid("a file has one of `from`, `text` and `link`", "keep one of them")
+        if sum(kind is not None for kind in (self.source, self.url, self.text, self.link)) > 1:
+            raise invalid("a file has one of `from`, `url`, `text` and `link`", "keep one of them")
+        if self.sha256 and not self.url:
+            raise invalid("`sha256` is the hash of a download", "give its address under `url`, or remove the hash")
         if (self.exclude or self.include) and not self.source:
             raise invalid("`exclude` and `include` choose from a folder", "name it under `from`")
         return self
@@ -183,6 +189,8 @@ class Contents(Section):
     files: dict[ImagePath, Annotated[File, shorthand(lambda path: {"from": path}, File)]] = Field(
         {}, description="Paths in the image, each with the file or folder to copy there"
     )
+    models: HubModels = Field((), description="Models from the Hugging Face hub, which then load with no network")
+    certificates: Lines = Field((), description="Files with certificates that every program in the image trusts")
     accounts: dict[Name, Account] = Field({}, description="Users to add, each with a group and a home")
     sources: dict[Name, Source] = Field({}, description="Code to compile")
     sm: SmTargets | None = Field(
@@ -199,6 +207,8 @@ class Contents(Section):
     ports: Ports = Field((), description="Ports that it listens on, such as 8888 or 53/udp")
     volumes: ImagePaths = Field((), description="Folders that a runtime keeps outside the container's layers")
     stop_signal: Signal | None = Field(None, description="What asks it to end; SIGTERM by default")
+    healthcheck: Healthcheck | None = Field(None, description="How a runtime tells that the container works")
+    slim: bool | None = Field(None, description="Leave out package managers, headers, static libraries, docs and tests")
     bytecode: bool | None = Field(None, description="Compile Python files; true by default")
     compression: Compression | None = Field(None, description="Of layers; gzip by default")
     refuse: Refusal | None = Field(None, description="Under `when`: why those cells can't have this")

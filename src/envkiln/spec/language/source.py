@@ -104,13 +104,21 @@ class Check(Section):
 
 
 class Step(Section):
-    """Shell text that runs as root in the image, and whose changes become a layer."""
+    """Shell text that runs in the image, and whose changes become a layer."""
 
     script: Words = Field(default_factory=lambda: Text("", Origin(Path())), description="Run by bash")
     block: Line | None = Field(None, description="Instead of a script: one of hpccm's building blocks, such as pmix")
     options: dict[Variable, Any] = Field({}, description="The block's options")
     env: dict[Variable, Words | None] = Field({}, description="Variables for the script")
     network: bool = Field(False, description="Lets it use the network, so the image is not reproducible")
+    secrets: VariableNames = Field(
+        (), description="Variables of this host that the script sees. They stay out of its key and its output"
+    )
+    reads: Lines | None = Field(
+        None, description="The paths under `files`, and the local projects, that it sees; by default all"
+    )
+    workdir: ImagePath | None = Field(None, description="Where it starts, made if it is missing; by default the cell's")
+    user: Line | None = Field(None, description="Who runs it, as NAME, UID or UID:GID; by default root")
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
