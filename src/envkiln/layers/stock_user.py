@@ -1,0 +1,29 @@
+"""Removes the user `ubuntu`, to which Canonical's images give uid 1000, if a cell wants that uid or that name."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from envkiln.base.archives.entry import Tree
+from envkiln.spec.language.document import Text
+from envkiln.spec.language.model import Account
+
+_NAME, _UID = "ubuntu", 1000
+_ENTRY = b"ubuntu:x:1000:1000:Ubuntu:/home/ubuntu:/bin/bash"
+"""An account that merely has the same name is someone's own, and stays."""
+_TABLES = ("etc/passwd", "etc/shadow", "etc/group", "etc/gshadow")
+
+
+def without_stock_user(accounts: Mapping[Text, Account], below: Tree) -> Tree:
+    """Return the files that change. Its memberships go too, since a new `ubuntu` must not inherit `sudo`."""
+    is_in_the_way = any(name == _NAME or account.uid == _UID for name, account in accounts.items())
+    if not (is_in_the_way and (users := below.get("etc/passwd")) and _ENTRY in users.read().splitlines()):
+        return {}
+    tree = {}
+    for path in (path for path in _TABLES if path in below):
+        rows = [line.split(":") for line in below[path].read().decode().splitlines()]
+        for row in rows if path.endswith(("group", "gshadow")) else ():
+            row[-1] = ",".join(member for member in row[-1].split(",") if member != _NAME)
+        tree[path] = replace(
+            below[path], data="".join(":".join(row) + "\n" for row in rows if row[0] != _NAME).encode()
+        )
+    return tree
