@@ -23,6 +23,7 @@ from envkiln.plan.recipes import Stack
 from envkiln.spec.cell import Cell
 from envkiln.spec.local_inputs import LocalInputs, read_local_inputs
 from envkiln.store.cache import Cache
+from envkiln.store.fetch.base_reference import base_reference
 from envkiln.store.fetch.fetcher import fetcher_for
 from envkiln.store.shared_cache import SharedCache
 from envkiln.tools import registry_client
@@ -87,9 +88,9 @@ class CellBuild:
             return self._built_parent.image
         if ancestor := self.cell.published_ancestor:
             return self._inherited.remote.outline(ancestor[1].digest)
-        if not (self.cell.spec.base and self.lock.base):
+        if not (self.lock.base and (reference := base_reference(self.cell))):
             return None
-        return remote_image(self.cell.spec.base, registry_client(self.cache)).pull(self.lock.base.digest)
+        return remote_image(reference, registry_client(self.cache)).pull(self.lock.base.digest)
 
     @cached_property
     def recipes(self) -> Stack:

@@ -18,6 +18,7 @@ from envkiln.spec.pip_sources import source_of
 from envkiln.store.buckets import open_bucket
 from envkiln.store.buckets.bucket import Bucket
 from envkiln.store.cache import Cache
+from envkiln.store.fetch.base_reference import base_reference
 from envkiln.store.fetch.fetcher import Fetcher
 from envkiln.store.fetch.git import commit_archive
 from envkiln.store.fetch.vendored import vendor_input
@@ -88,6 +89,6 @@ def commits(cell: Cell, lock: Lock, cache: Cache) -> Downloads:
 def base_files(cell: Cell, lock: Lock, cache: Cache) -> Downloads:
     if ancestor := cell.published_ancestor:
         return remote_image(ancestor[0], registry_client(cache)).files(ancestor[1].digest)
-    if not (cell.spec.base and lock.base):
+    if not (lock.base and (reference := base_reference(cell))):
         return {}
-    return remote_image(cell.spec.base, registry_client(cache)).files(lock.base.digest)
+    return remote_image(reference, registry_client(cache)).files(lock.base.digest)

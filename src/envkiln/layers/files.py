@@ -10,6 +10,7 @@ from envkiln.base.archives.trees import resolved, stacked, through_links, with_p
 from envkiln.base.errors import InputError
 from envkiln.layers.job import Job, LayerFiles
 from envkiln.layers.local import changed_meanwhile, held_still
+from envkiln.layers.stock_user import without_stock_user
 from envkiln.plan.recipes import FilesLayer, RecordsOverSteps
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import Account
@@ -46,7 +47,7 @@ def make_records_over_steps(recipe: RecordsOverSteps, job: Job) -> LayerFiles:
 
 
 def _accounts(accounts: Mapping[Text, Account], below: Tree) -> Tree:
-    tree: Tree = {}
+    tree = without_stock_user(accounts, below)
     for name, account in accounts.items():
         gid = account.uid if account.gid is None else account.gid
         for path, line in _lines(name, account, gid, below | tree):

@@ -15,7 +15,7 @@ FileName = Annotated[str, Field(pattern=r"^[^/.\-][^/]*$")]
 ImagePath = Annotated[str, Field(pattern=r"^(/\.*[\w+-][\w.+-]*)+$")]
 
 
-Archive = Literal["debian", "debian-security", "base"]
+Archive = Literal["debian", "debian-security", "ubuntu", "ubuntu-ports", "base"]
 """The last means any of the base image's apt sources."""
 
 
@@ -40,6 +40,9 @@ class Deb(DebianFile):
     """With as much of its control file as apt needs to add packages beside it."""
 
     essential: bool = False
+    """On Ubuntu, also a later version of one of the image's own packages. Either belongs to the base system."""
+    source_version: str = ""
+    """On Ubuntu, its source package's version if that differs, since advisories go by it."""
     multi_arch: str = ""
     depends: str = ""
     provides: str = ""

@@ -8,6 +8,7 @@ from envkiln.lock.staleness.input_hashes import changed_parts
 from envkiln.lock.staleness.local_files import rebuilt_files
 from envkiln.lock.staleness.request import request_hash
 from envkiln.model.lock import Lock
+from envkiln.model.ubuntu import is_ubuntu
 from envkiln.spec.cell import Cell
 
 
@@ -39,5 +40,5 @@ def _gaps(cell: Cell, lock: Lock) -> Iterator[str]:
     for source in (one for one in lock.sources if one.name not in cell.spec.sources and "gcc" in one.apt):
         unseen = (name for name in dev_packages_of(cell) if name.partition("=")[0].endswith("-dev"))
         yield from (f"the build of {source.name} lacks {name}" for name in unseen if name not in source.apt)
-    if cell.spec.base and not lock.base:
+    if (cell.spec.base or is_ubuntu(cell.spec.os)) and not lock.base:
         yield "it lacks the base image"

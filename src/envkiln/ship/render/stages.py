@@ -116,9 +116,9 @@ class BuildFileWriter:
         return [*(part for layer in self._of_kind(SdistLayer) for part in layer.parts), *self._of_kind(SourceBuild)]
 
     def _base_image(self) -> str:
-        reference = self.cell.spec.base
-        if not (reference and self.lock.base):
-            return self.lock.rules.debian[self.lock.os].image
+        reference = self.cell.spec.base or self.lock.rules.debian[self.lock.os].image
+        if not self.lock.base:
+            return reference
         # No builder reads a layout by its path, so the user pushes it and names it.
         name = "local-base" if reference.startswith("oci:") else re.sub(r"(:[\w.-]+)?(@.*)?$", "", reference)
         return f"{name}@{self.lock.base.digest}"

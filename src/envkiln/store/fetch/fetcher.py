@@ -34,9 +34,10 @@ class MissingInput(EnvkilnError):
     def __init__(self, missing: Input) -> None:
         self.missing = missing
         if isinstance(missing, DebianFile):
+            system = "Ubuntu" if missing.archive.startswith("ubuntu") else "Debian"
             hint = (
                 "`envkiln build --relock-missing` takes the file that superseded it, and so changes the image; "
-                "to keep it, set ENVKILN_DEBIAN_SNAPSHOT to Debian's snapshot archive"
+                f"to keep it, set ENVKILN_{system.upper()}_SNAPSHOT to {system}'s snapshot archive"
             )
         else:
             hint = (
