@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from envkiln.base.archives.entry import EPOCH
+from envkiln.image.build_labels import unlabelled
 from envkiln.image.labels import REPRODUCIBLE, TITLE, USES
 from envkiln.image.oci import Image
 from envkiln.layers.cached import CachedLayer
@@ -25,7 +26,8 @@ def image_config(
     activated: Mapping[str, str],
 ) -> dict[str, Any]:
     spec = cell.spec
-    inherited: dict[str, Any] = dict(base.settings) if base else {"Cmd": ["/bin/bash"]}
+    # A commit that labels the parent says nothing true of this image.
+    inherited: dict[str, Any] = dict(unlabelled(base).settings) if base else {"Cmd": ["/bin/bash"]}
     if spec.entrypoint is not None:
         # As in a Dockerfile, the earlier command was meant for the earlier entrypoint.
         inherited = {
@@ -44,6 +46,7 @@ def image_config(
         "ExposedPorts": (inherited.get("ExposedPorts") or {}) | {port: {} for port in spec.ports},
         "Volumes": (inherited.get("Volumes") or {}) | {folder: {} for folder in spec.volumes},
         "StopSignal": spec.stop_signal,
+        "Healthcheck": spec.healthcheck and spec.healthcheck.as_setting,
         "WorkingDir": spec.workdir,
         "User": spec.user,
         "Labels": {**(inherited.get("Labels") or {}), **labels, **as_meant(spec.labels, cell.rules)},

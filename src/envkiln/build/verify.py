@@ -1,8 +1,8 @@
 """Checks that a lock still gives the image that it once gave, by building every layer anew."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from envkiln.build.assemble import BuiltImage, CellBuild
 from envkiln.build.builder import ImageBuilder
 from envkiln.build.difference import Difference, first_difference
 from envkiln.build.inherited import InheritedLayers
+from envkiln.image.build_labels import build_labels_of, labelled, require_usable_labels
 from envkiln.image.oci import Image
 from envkiln.image.pull import remote_image
 from envkiln.model.changes import changes_between
@@ -46,13 +47,22 @@ class _OnlyInputs(Cache):
         return super().entry(kind, key) if kind in _NOT_MADE_HERE else self._folder / kind / key
 
 
-def verify(builder: ImageBuilder, cells: Sequence[Cell], against: str, jobs: int | None = None) -> list[Verification]:
-    """`against` is a manifest's digest or a release. Neither locks nor the layout are written."""
+def verify(
+    builder: ImageBuilder,
+    cells: Sequence[Cell],
+    against: str,
+    jobs: int | None = None,
+    labels: Mapping[str, str] | None = None,
+) -> list[Verification]:
+    """`against` is a manifest's digest or a release. Neither locks nor the layout are written.
+
+    Without `labels`, the build gets those that the original was built with."""
+    require_usable_labels(labels or {})
     is_digest = re.fullmatch(r"sha256:\w*|[0-9a-f]{64}", against)
     expected = (_of_digest if is_digest else _of_release)(builder, cells, against)
     locks = {cell: builder.locks.current(cell) for cell in expected}
     with builder.cache.in_use():
-        return [_verify(builder, cell, locks[cell], released, jobs) for cell, released in expected.items()]
+        return [_verify(builder, cell, locks[cell], released, jobs, labels) for cell, released in expected.items()]
 
 
 def _of_digest(builder: ImageBuilder, cells: Sequence[Cell], typed: str) -> dict[Cell, ReleasedImage]:
@@ -87,12 +97,22 @@ def _of_release(builder: ImageBuilder, cells: Sequence[Cell], name: str) -> dict
     return found
 
 
-def _verify(builder: ImageBuilder, cell: Cell, lock: Lock, expected: ReleasedImage, jobs: int | None) -> Verification:
+def _verify(
+    builder: ImageBuilder,
+    cell: Cell,
+    lock: Lock,
+    expected: ReleasedImage,
+    jobs: int | None,
+    labels: Mapping[str, str] | None,
+) -> Verification:
     if expected.lock and (changes := changes_between(expected.lock, lock)):
         builder.reporter.warn(f"the lock of {cell.name} has changed since the release: {', '.join(map(str, changes))}")
     with builder.cache.scratch() as folder:
         cache = _OnlyInputs(builder.cache, folder)
         built = CellBuild(cell, lock, cache, builder.reporter, jobs).assemble()
+        local = _in_layout(builder, cell, expected.digest)
+        labels = labels or (build_labels_of(local) if local else expected.build_labels)
+        built = replace(built, image=labelled(built.image, labels))
         if built.image.digest == expected.digest:
             difference = None
         elif original := _original(builder, cell, expected):
@@ -123,4 +143,7 @@ def _by_digests(expected: ReleasedImage, built: BuiltImage) -> Difference:
     known = {layer.digest for layer in expected.layers}
     new = [label for label, layer in zip(built.labels, built.image.layers, strict=True) if layer.digest not in known]
     where = f", first in the layer of {new[0]}" if known and new else ""
-    return Difference(f"differs{where}; no file can be named without the original, in the layout or a registry")
+    unknown = "" if known else ", and if that was built with --label, give the same here"
+    return Difference(
+        f"differs{where}; no file can be named without the original, in the layout or a registry{unknown}"
+    )

@@ -27,6 +27,21 @@ class ReleasedLayer(Pinned):
     size: _Size
 
 
+class HealthProbe(Pinned):
+    """An image's health check. The defaults are Docker's."""
+
+    command: tuple[str, ...]
+    interval_ns: _Size = 30 * 10**9
+    timeout_ns: _Size = 30 * 10**9
+    retries: _Size = 3
+
+
+class RunSettings(Pinned):
+    ports: tuple[str, ...] = ()
+    """Such as 8888/tcp."""
+    healthcheck: HealthProbe | None = None
+
+
 class ReleasedImage(Pinned):
     cell: str
     platform: str
@@ -43,6 +58,9 @@ class ReleasedImage(Pinned):
     lock: Lock | None = None
     tested: bool | None = None
     """Whether `envkiln test` had run on it. The first two releases didn't say."""
+    build_labels: dict[str, str] = Field({})
+    """What `build --label` gave it. They decide its digest together with `inputs`."""
+    run: RunSettings = Field(default_factory=RunSettings)
 
     @property
     def key(self) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Keeps the results of `envkiln test` by the image's digest, for the gate.
 
 They lie both beside the image and in the cache. A layout may travel to another CI job, and one that is deleted and
-built again gives the same digest.
+built again gives the same digest. The digest is the one without build labels, since a new label mends nothing.
 """
 
 import json
@@ -15,6 +15,7 @@ from typing import NamedTuple
 from envkiln.base.atomic import write_atomically
 from envkiln.base.errors import InputError, shown
 from envkiln.base.hashing import fingerprint
+from envkiln.image.build_labels import unlabelled
 from envkiln.image.layout import Layout
 from envkiln.image.oci import Image
 from envkiln.spec.copying.folder import LAYOUT_MARK
@@ -60,10 +61,10 @@ class KeptResults:
                     write_atomically(self._in_layout(image), text.encode())
 
     def _key(self, image: Image) -> str:
-        return f"tested-{fingerprint(str(self.matrix.resolve()), image.digest)}"
+        return f"tested-{fingerprint(str(self.matrix.resolve()), unlabelled(image).digest)}"
 
     def _in_layout(self, image: Image) -> Path:
-        return self.layout.path / LAYOUT_MARK / f"{image.digest.partition(':')[2]}.tested"
+        return self.layout.path / LAYOUT_MARK / f"{unlabelled(image).digest.partition(':')[2]}.tested"
 
 
 def _read(path: Path) -> list[KeptResult]:

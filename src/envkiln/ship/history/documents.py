@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from envkiln.base.archives.entry import BadArchive
+from envkiln.image.build_labels import build_labels_of
 from envkiln.image.labels import cell_name
 from envkiln.image.oci import CONFIG, Image
 from envkiln.image.own_records import own_records
 from envkiln.image.pull import RemoteImage, remote_image
 from envkiln.image.reader import MALFORMED, explaining_damage
 from envkiln.image.registry import RegistryClient, referrers_tag
+from envkiln.image.run_settings import run_settings
 from envkiln.model.lock import Lock
 from envkiln.model.lock_file import require_readable
 from envkiln.model.paths import RECORDS
@@ -76,6 +78,8 @@ def _entry(remote: RemoteImage, digest: str) -> ReleasedImage | None:
         digest=digest,
         layers=tuple(ReleasedLayer(digest=layer.digest, size=layer.size) for layer in image.layers),
         lock=Lock.model_validate(lock),
+        build_labels=build_labels_of(image),
+        run=run_settings(image),
     )
 
 

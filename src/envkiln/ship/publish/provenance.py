@@ -6,6 +6,7 @@ from typing import Any
 
 from envkiln.base.errors import EnvkilnError
 from envkiln.base.process import output_of
+from envkiln.image.build_labels import build_labels_of
 from envkiln.image.oci import Image
 from envkiln.model.lock import Lock
 from envkiln.ship.publish.purl import input_purl
@@ -28,6 +29,7 @@ def provenance(cell: Cell, lock: Lock, image: Image, inputs: str, revision: str 
         for source in lock.sources
         for patch in source.patches
     ]
+    given = {"revision": revision, "labels": build_labels_of(image)}
     return {
         "_type": "https://in-toto.io/Statement/v1",
         "subject": [{"name": cell.name, "digest": {"sha256": image.digest.partition(":")[2]}}],
@@ -35,7 +37,7 @@ def provenance(cell: Cell, lock: Lock, image: Image, inputs: str, revision: str 
         "predicate": {
             "buildDefinition": {
                 "buildType": "urn:envkiln:build:1",
-                "externalParameters": cell.as_json() | ({"revision": revision} if revision else {}),
+                "externalParameters": cell.as_json() | {name: value for name, value in given.items() if value},
                 "internalParameters": {"spec": lock.spec, "inputs": inputs},
                 "resolvedDependencies": [*base, *files, *commits, *patches],
             },

@@ -11,7 +11,9 @@ from envkiln.build.assemble import CellBuild
 from envkiln.build.builder import ImageBuilder
 from envkiln.build.status import BuiltImages, inputs_hash
 from envkiln.image.artifact import Artifact, attachment_artifact, image_artifact
+from envkiln.image.build_labels import build_labels_of
 from envkiln.image.oci import Image
+from envkiln.image.run_settings import run_settings
 from envkiln.judge.scan.contents.components import components_of
 from envkiln.judge.testing.kept import KeptResults
 from envkiln.model.lock import Lock
@@ -46,6 +48,8 @@ class DocumentedImage:
             layers=tuple(ReleasedLayer(digest=layer.digest, size=layer.size) for layer in self.image.layers),
             lock=self.lock,
             tested=self.is_tested,
+            build_labels=build_labels_of(self.image),
+            run=run_settings(self.image),
         )
 
     @property

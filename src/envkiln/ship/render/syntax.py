@@ -6,9 +6,11 @@ from typing import Any
 import hpccm
 from hpccm.primitives import baseimage, comment, copy, environment, label, raw, runscript, shell, user, workdir
 
+from envkiln.image.health import health_command
 from envkiln.ship.render.model import BuildFile, BuildMount, Env, Run, Stage
 from envkiln.ship.render.quoting import assignments, for_definition, for_docker, one_line
 from envkiln.spec.hpccm_adapter import hpccm_speaking
+from envkiln.spec.language.healthcheck import Healthcheck
 
 _NETRC = "--mount=type=secret,id=netrc,target=/root/.netrc"
 _NEXT = " \\\n    "
@@ -104,6 +106,12 @@ def _together(*primitives: Any) -> Any:
     return group
 
 
+def _healthcheck(check: Healthcheck) -> str:
+    """A shell's line is given as words too, since it may hold a line break."""
+    words = health_command({"Healthcheck": check.as_setting})
+    return " ".join(["HEALTHCHECK", *check.flags, f"CMD {json.dumps(words)}" if words else "NONE"])
+
+
 def _runtime_settings(file: BuildFile) -> list[str]:
     spec = file.spec
     # Docker expands variables there.
@@ -112,5 +120,6 @@ def _runtime_settings(file: BuildFile) -> list[str]:
         *([f"EXPOSE {' '.join(spec.ports)}"] if spec.ports else []),
         *([f"VOLUME {json.dumps(volumes)}"] if spec.volumes else []),
         *([f"STOPSIGNAL {spec.stop_signal}"] if spec.stop_signal else []),
+        *([_healthcheck(spec.healthcheck)] if spec.healthcheck else []),
         *([f"ENTRYPOINT {json.dumps(list(file.entrypoint))}"] if file.entrypoint is not None else []),
     ]

@@ -83,7 +83,8 @@ class PublishedCells:
         if not is_whole or first.platform not in PLATFORMS:
             cause = f"the release manifest is damaged: it has {name!r} for {first.platform!r} at {reference!r}"
             raise InputError(cause, hint="restore it, or move it away and publish again")
-        return PublishedCell(name, first.cuda, reference, tuple(image.platform for image in images), first.lock)
+        platforms = tuple(image.platform for image in images)
+        return PublishedCell(name, first.cuda, reference, platforms, first.lock, first.run)
 
 
 def _matching(pattern: str, names: Sequence[str]) -> list[str]:

@@ -7,12 +7,15 @@ from itertools import islice, pairwise
 
 from envkiln.base.formatting import and_more
 from envkiln.cuda.driver import DRIVER_PROGRAMS
+from envkiln.image.health import health_command
 from envkiln.judge.audit.evidence.view import View
 from envkiln.model.findings import Finding, Severity
 
 IDS = ("bad-command", "bad-workdir", "dangling-link", "missing-interpreter", "unknown-user")
 
 _MOST_INTERPRETERS = 5
+_FIRST_PROGRAM = re.compile(r"\s*(curl|wget|nc|python[\d.]*|/[\w./-]+)(?:\s|$)")
+"""Any other first word of a shell's line may be the shell's own."""
 _MOUNTED = ("/proc/", "/dev/", "/sys/", "/run/", "/usr/local/nvidia/")
 
 
@@ -20,6 +23,7 @@ def findings(view: View) -> Iterator[Finding]:
     yield from _user(view)
     yield from _workdir(view)
     yield from _command(view)
+    yield from _healthcheck(view)
     yield from _programs(view)
 
 
@@ -63,6 +67,17 @@ def _command(view: View) -> Iterator[Finding]:
                 f"its {key.lower()} runs this script, which is missing: unless it is mounted, the container will end"
             )
             yield Finding("bad-command", "warning", path, problem, "copy it in with `files`, or correct `command`")
+
+
+def _healthcheck(view: View) -> Iterator[Finding]:
+    words = health_command(view.image.settings)
+    programs = words[:1]
+    if words[1:2] == ["-c"] and (first := _FIRST_PROGRAM.match(" ".join(words[2:]))):
+        programs.append(first[1])
+    causes = (_why_not(view, name) for name in programs if name not in DRIVER_PROGRAMS)
+    if cause := next(filter(None, causes), None):
+        fix = "install what is missing, with `apt` or `files`, or correct `healthcheck`"
+        yield Finding("bad-command", "warning", "HEALTHCHECK", f"the container will never be healthy: {cause}", fix)
 
 
 def _why_not(view: View, name: str, depth: int = 0) -> str | None:

@@ -1,5 +1,7 @@
 """A Job. On several nodes it is an indexed one, with a service through which its pods find the first."""
 
+import math
+
 from envkiln.ship.snippets.parts.pods import env_list, placement, pod_variables, resources, unexpanded
 from envkiln.ship.snippets.parts.workload import Workload
 from envkiln.ship.snippets.parts.yaml_text import without_empty, yaml_text
@@ -34,10 +36,28 @@ def _container(workload: Workload) -> dict[str, object]:
             "image": workload.cell.reference,
             "command": [unexpanded(word) for word in workload.options.command],
             "env": _env(workload),
+            "readinessProbe": _probe(workload),
             "resources": resources(workload.options, workload.gpus),
             "volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}],
         }
     )
+
+
+def _probe(workload: Workload) -> dict[str, object]:
+    """Kubernetes ignores an image's health check. Docker only reports a failed one, as a readiness probe does, while
+    a liveness probe would end the job. The check is meant for the image's own command."""
+    if not (check := workload.cell.run.healthcheck) or workload.options.command:
+        return {}
+    return {
+        "exec": {"command": [unexpanded(word) for word in check.command]},
+        "periodSeconds": _whole_seconds(check.interval_ns),
+        "timeoutSeconds": _whole_seconds(check.timeout_ns),
+        "failureThreshold": check.retries,
+    }
+
+
+def _whole_seconds(nanoseconds: int) -> int:
+    return min(math.ceil(nanoseconds / 10**9), 2**31 - 1)
 
 
 def _env(workload: Workload) -> list[dict[str, object]]:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from envkiln.base.errors import InputError
 from envkiln.model.lock import Lock
+from envkiln.model.release import RunSettings
 from envkiln.ship.snippets.parts.options import LONGEST_NAME, WorkloadOptions
 
 
@@ -18,6 +19,7 @@ class PublishedCell:
     platforms: tuple[str, ...]
     lock: Lock | None
     """Of the first platform."""
+    run: RunSettings
 
     @cached_property
     def packages(self) -> dict[str, str]:
