@@ -1,14 +1,16 @@
 """Makes a layer of conda packages and wheels straight from their archives. Nothing in them is run."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
 from pathlib import Path
 
-from envkiln.base.archives.entry import Entry, Tree, file
+from envkiln.base.archives.entry import Entry, Put, Tree, file
 from envkiln.base.archives.tar import TAR_END
 from envkiln.install.conda import conda_record, file_hashes
 from envkiln.install.conda_stream import StreamedConda
 from envkiln.install.shipped_bytecode import ShippedBytecode, bytecode_path
+from envkiln.install.trimmer import trimmed
 from envkiln.install.wheel import stream_wheel
 from envkiln.layers.bytecode import compiled_together, is_compiled
 from envkiln.layers.cached import LayerNotes, write_layer
@@ -20,6 +22,7 @@ from envkiln.layers.tar_stream import PackageStream, TarStream
 from envkiln.model.lock import CondaPackage, Package
 from envkiln.plan.grouping import is_for_python
 from envkiln.plan.recipes import StreamedPackageLayer
+from envkiln.plan.slim_recipes import SlimPackageLayer
 from envkiln.store.fetch.mirrors import public_channel_url
 
 _A_FILE = file(b"")
@@ -76,7 +79,8 @@ class _Install:
                 self._put_conda(package, archive)
             else:
                 assert self._python
-                stream_wheel(archive, package.file, self._python, self._put)
+                with self._putting() as put:
+                    stream_wheel(archive, package.file, self._python, put)
 
     def put_the_rest(self, compiled: Iterator[bytes]) -> None:
         """Bytecode, of which `compiled` has one for each of `sources`, and conda's record."""
@@ -93,12 +97,19 @@ class _Install:
     def _put_conda(self, package: CondaPackage, archive: Path) -> None:
         shipped = ShippedBytecode(self._python.series) if self._python and self._python.compiler else None
         conda = StreamedConda(package, self._recipe.prefix, self._recipe.python, shipped)
-        conda.install(archive, self._put, bzip2_for(package, self._job.cores.count, self._job.cache))
+        with self._putting() as put:
+            conda.install(archive, put, bzip2_for(package, self._job.cores.count, self._job.cache))
         self._hashes = file_hashes(self._entries, conda.hashes)
         for source in sorted(self.sources):
             if shipped and (bytecode := shipped.take(source)):
                 self._shipped[source] = bytecode
                 del self.sources[source]
+
+    def _putting(self) -> AbstractContextManager[Put]:
+        recipe = self._recipe
+        if isinstance(recipe, SlimPackageLayer) and (trimming := recipe.trimmings.get(self.package.sha256)):
+            return trimmed(self._put, trimming.files, self._job.spool, strips=trimming.strips)
+        return nullcontext(self._put)
 
     def _put(self, path: str, entry: Entry) -> None:
         self._entries[path] = entry
