@@ -52,6 +52,12 @@ def values(url):
         f"{PLAIN}/entrypoint": [None, ["env"], []],
         f"{PLAIN}/ports": [None, [80], ["53/udp"]],
         f"{PLAIN}/volumes": [None, ["/data"]],
+        f"{PLAIN}/healthcheck": [
+            None,
+            "none",
+            {"command": ["true"], "interval": "5s", "timeout": "1s", "retries": 2},
+            {"command": "true", "start_period": "1m", "start_interval": "1s"},
+        ],
         f"{PLAIN}/stop_signal": [None, "SIGINT"],
         f"{PLAIN}/when": [None, [{"if": {"python": "3.5"}, "refuse": {"why": "is too old", "hint": "take 3.12"}}]],
         f"{PLAIN}/uses": [None, ["compile"]],

@@ -1,6 +1,6 @@
 """Builds cells into a layout, locking them first if they need it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from envkiln.build.changed_files import remember_files
 from envkiln.build.inherited import published_layers
 from envkiln.build.receipt import Receipt, Watched
 from envkiln.build.status import in_layout, inputs_hash
+from envkiln.image.build_labels import labelled, require_usable_labels
 from envkiln.image.layout import Layout
 from envkiln.layers.job import Watchers
 from envkiln.lock.locker import Locker
@@ -55,12 +56,14 @@ class ImageBuilder:
         relock_missing: bool = False,
         jobs: int | None = None,
         elsewhere: Elsewhere | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> list[BuiltImage]:
         """With `frozen` no lock is ever written."""
         if frozen and relock_missing:
             raise InputError("--frozen forbids what --relock-missing does", hint="give one of them")
         if elsewhere and relock_missing:
             raise InputError("--relock-missing works only on this host", hint="leave it or --executor out")
+        require_usable_labels(labels := labels or {})
         self.layout.require_usable()
         locks = {cell: self.locks.current(cell) for cell in cells} if frozen else self._locked(cells)
         for cell in (cell for cell in locks if self.cache.remotes.offline and not cell.is_reproducible):
@@ -70,7 +73,7 @@ class ImageBuilder:
                 elsewhere(self, jobs, [self.prepare(*locked, jobs) for locked in locks.items()]) if elsewhere else set()
             )
             builds = (replace(self.prepare(cell, lock, jobs), watchers=watchers) for cell, lock in locks.items())
-            return [self._build(build, relock_missing, made) for build in builds]
+            return [self._build(build, relock_missing, made, labels) for build in builds]
 
     def leave_receipt(self, receipt: Receipt, matrix: Path, images: Sequence[BuiltImage]) -> None:
         def are_still_ours() -> bool:
@@ -122,7 +125,7 @@ class ImageBuilder:
                 self.reporter.note(f"{result.cell.name}: {line}")
         return {result.cell: result.lock for result in results}
 
-    def _build(self, build: CellBuild, relock_missing: bool, made: set[str]) -> BuiltImage:
+    def _build(self, build: CellBuild, relock_missing: bool, made: set[str], labels: Mapping[str, str]) -> BuiltImage:
         """`made` has the keys of the recipes that were just made elsewhere, which don't count as reused."""
         cell = build.cell
         build.provider.made |= made
@@ -136,7 +139,8 @@ class ImageBuilder:
             cell, lock = relocked(
                 self._locker, cell, build.lock, lambda *locked: self.prepare(*locked).provider.fetcher, error
             )
-            return self._build(replace(build, cell=cell, lock=lock), relock_missing, made)
+            return self._build(replace(build, cell=cell, lock=lock), relock_missing, made, labels)
+        built = replace(built, image=labelled(built.image, labels))
         self.layout.put(cell.name, built.image, inputs_hash(cell, build.lock, build.local), published_layers(cell))
         remember_files(self.cache, self.layout, cell, built.image, build.local)
         if self.shared and self.shared.is_writable:

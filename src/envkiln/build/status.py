@@ -12,6 +12,7 @@ from envkiln.base.progress import Reporter
 from envkiln.build.changed_files import changed_files
 from envkiln.build.config import image_config
 from envkiln.build.inherited import InheritedLayers, published_layers
+from envkiln.image.build_labels import unlabelled
 from envkiln.image.layout import Layout
 from envkiln.image.oci import Image
 from envkiln.image.own_records import own_records
@@ -49,7 +50,8 @@ class BuiltImages:
             if noted := self.layout.inputs_of(image):
                 is_current = self.has_inputs(cell, noted)
             else:
-                is_current = rebuild().digest == image.digest if rebuild else self._agrees_with_its_records(cell, image)
+                plain = unlabelled(image)
+                is_current = rebuild().digest == plain.digest if rebuild else self._agrees_with_its_records(cell, image)
             status = ImageStatus("current" if is_current else "stale", image)
         log.debug("the image of %s for %s is %s", cell.name, cell.platform, status.state)
         return status

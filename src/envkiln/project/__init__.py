@@ -111,13 +111,17 @@ class Project(ProjectParts):
         jobs: int | None = None,
         executor: Executor = "local",
         push: str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> list["BuiltImage"]:
-        """Build cells into the layout, and with `push` into that registry. With `frozen` no lock is ever written."""
+        """Build cells into the layout, and with `push` into that registry. With `frozen` no lock is ever written.
+        The `labels` are no part of the spec, and change no layer."""
         from envkiln.judge.audit.store import passing_scan
         from envkiln.layers.job import Watchers
 
         with self._call(cells) as (matrix, cells):
-            build = partial(self.builder.build, cells, frozen=frozen, relock_missing=relock_missing, jobs=jobs)
+            build = partial(
+                self.builder.build, cells, frozen=frozen, relock_missing=relock_missing, jobs=jobs, labels=labels
+            )
             if executor == "slurm":
                 from envkiln.build.slurm.dispatch import make_on_slurm
 
@@ -137,11 +141,13 @@ class Project(ProjectParts):
         with self._call() as (matrix, _):
             return leftovers(matrix, self.locks, self.layout)
 
-    def verify(self, cells: Sequence[Cell], against: str, jobs: int | None = None) -> list["Verification"]:
+    def verify(
+        self, cells: Sequence[Cell], against: str, jobs: int | None = None, labels: Mapping[str, str] | None = None
+    ) -> list["Verification"]:
         from envkiln.build.verify import verify
 
         with self._call(cells) as (_, cells):
-            return verify(self.builder, cells, against, jobs)
+            return verify(self.builder, cells, against, jobs, labels)
 
     def vendor(self, cells: Sequence[Cell], to: str) -> "Vendored":
         from envkiln.build.vendor import vendor

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from envkiln.project import Executor, Project
     from envkiln.spec.cell import Cell
 
-_DECIDING = ("file", "layout", "names", "cuda", "cpu", "framework", "platform", "remotes")
+_DECIDING = ("file", "layout", "names", "cuda", "cpu", "framework", "platform", "remotes", "labels")
 _M_ARENA_MAX = -8
 
 
@@ -43,6 +43,13 @@ def _unless_up_to_date(build: Command) -> Command:
     return wrapper
 
 
+def _parse_labels(_context: click.Context, _option: click.Parameter, typed: tuple[str, ...]) -> dict[str, str]:
+    """A word with no `=` is not shown, since it may be the second half of a secret."""
+    if not all("=" in label for label in typed):
+        raise InputError("a --label has no value", hint="write NAME=VALUE, in quotes if it holds a space")
+    return {name: value for name, _, value in (label.partition("=") for label in typed)}
+
+
 def _only_builds(
     verify: str | None, push: str | None, frozen: bool, relock_missing: bool, remotes: Remotes, **_: Any
 ) -> bool:
@@ -62,6 +69,14 @@ def _only_builds(
 @click.option("--verify", metavar="DIGEST|RELEASE", help="Build without the layer cache, compare, and write nothing.")
 @click.option("--executor", type=click.Choice(["local", "slurm"]), default="local", help="Where layers are made.")
 @click.option("--push", metavar="REGISTRY/PREFIX", help="Also push, with none of `publish`'s audit and attachments.")
+@click.option(
+    "--label",
+    "labels",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_parse_labels,
+    help="Add a label that is no part of the spec, such as a commit. No layer changes.",
+)
 def command(
     project: "Project",
     cells: "list[Cell]",
@@ -73,19 +88,22 @@ def command(
     verify: str | None,
     executor: "Executor",
     push: str | None,
+    labels: dict[str, str],
 ) -> None:
     """Build cells into an OCI layout, each under its name."""
     if verify is not None:
         if relock_missing or push is not None or executor != "local":
             hint = "leave out --relock-missing, --push and --executor"
             raise InputError("--verify builds here, from the lock as it is, and writes nothing", hint=hint)
-        _verify(project, cells, verify, jobs, as_json)
+        _verify(project, cells, verify, jobs, labels, as_json)
         return
     _tune_for_packing()
     if executor == "slurm":
         # The jobs must be cancelled when CI ends us, too.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-    images = project.build(cells, frozen=frozen, relock_missing=relock_missing, jobs=jobs, executor=executor, push=push)
+    images = project.build(
+        cells, frozen=frozen, relock_missing=relock_missing, jobs=jobs, executor=executor, push=push, labels=labels
+    )
     project.builder.leave_receipt(receipt, project.path, images)
     for notice in project.leftovers().notices():
         project.reporter.warn(notice)
@@ -120,8 +138,10 @@ def _print(images: list[dict[str, Any]], as_json: bool) -> None:
     )
 
 
-def _verify(project: "Project", cells: "list[Cell]", against: str, jobs: int | None, as_json: bool) -> None:
-    results = project.verify(cells, against, jobs)
+def _verify(
+    project: "Project", cells: "list[Cell]", against: str, jobs: int | None, labels: dict[str, str], as_json: bool
+) -> None:
+    results = project.verify(cells, against, jobs, labels)
     if as_json:
         print_json([result.as_json() for result in results])
     else:

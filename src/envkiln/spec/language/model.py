@@ -25,7 +25,7 @@ from envkiln.spec.language.fields import (
     one_of,
     shorthand,
 )
-from envkiln.spec.language.healthcheck import Healthcheck
+from envkiln.spec.language.healthcheck import HealthcheckOrCommand
 from envkiln.spec.language.hub_model import HubModels
 from envkiln.spec.language.source import CheckOrScript, Sha256, Source, StepOrScript
 
@@ -207,7 +207,7 @@ class Contents(Section):
     ports: Ports = Field((), description="Ports that it listens on, such as 8888 or 53/udp")
     volumes: ImagePaths = Field((), description="Folders that a runtime keeps outside the container's layers")
     stop_signal: Signal | None = Field(None, description="What asks it to end; SIGTERM by default")
-    healthcheck: Healthcheck | None = Field(None, description="How a runtime tells that the container works")
+    healthcheck: HealthcheckOrCommand | None = Field(None, description="How a runtime tells that the container works")
     slim: bool | None = Field(None, description="Leave out package managers, headers, static libraries, docs and tests")
     bytecode: bool | None = Field(None, description="Compile Python files; true by default")
     compression: Compression | None = Field(None, description="Of layers; gzip by default")

@@ -12,6 +12,8 @@ from contextlib import suppress
 from packaging.utils import canonicalize_name
 
 from envkiln.base.formatting import and_more
+from envkiln.image.build_labels import unlabelled
+from envkiln.image.health import health_command
 from envkiln.image.inventory import installed_packages
 from envkiln.image.merged_tree import MergedTree
 from envkiln.image.oci import Image
@@ -38,10 +40,13 @@ def findings(view: View) -> Iterator[Finding]:
 
 
 def in_image(image: Image, scans: Sequence[Mapping[str, ScannedFile]]) -> Iterator[Finding]:
-    yield from (finding for finding, _ in in_settings(image.env.items(), (image.settings.get("Labels") or {}).items()))
+    # The configuration still holds a label that `build --label` has replaced.
+    named = [label for one in (image, unlabelled(image)) for label in (one.settings.get("Labels") or {}).items()]
+    yield from dict.fromkeys(finding for finding, _ in in_settings(image.env.items(), named))
     history = [step for step in image.config.get("history") or () if isinstance(step, dict)]
     texts = {
         "command": " ".join([*(image.settings.get("Entrypoint") or ()), *(image.settings.get("Cmd") or ())]),
+        "healthcheck": " ".join(health_command(image.settings)),
         # An ENV line is judged above, if its value lasts. A build argument shows only here.
         "history": "\n".join(str(step.get("created_by", "")) for step in history),
     }
