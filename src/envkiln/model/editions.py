@@ -19,6 +19,7 @@ from envkiln.base.hashing import file_sha256, fingerprint
 from envkiln.base.secrets import looks_secret
 from envkiln.model.build_rules import BuildRules
 from envkiln.model.copy_rules import CopyRules
+from envkiln.model.download_rules import DownloadRules
 from envkiln.model.import_rules import ImportRules
 from envkiln.model.ordinary_system import OrdinarySystem
 from envkiln.model.variable_secrets import VariableSecrets
@@ -140,6 +141,8 @@ class Edition:
     building: BuildRules = field(default_factory=BuildRules)
     copying: CopyRules | None = None
     """An edition without these rules copied ignored files too."""
+    downloads: DownloadRules | None = None
+    """An edition without these rules refuses `models`, and `files` with `url`."""
     variable_secrets: VariableSecrets | None = None
     """It replaces `secret_names`, and judges a variable by its value too."""
     ordinary_system: OrdinarySystem | None = None
