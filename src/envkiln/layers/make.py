@@ -15,13 +15,16 @@ from envkiln.layers.cached import LayerNotes, write_layer
 from envkiln.layers.claims import Checksums
 from envkiln.layers.compress import BlobWriter
 from envkiln.layers.job import Inspection, Job, LayerFiles, Watchers
+from envkiln.layers.slim_debian import make_slim_debs
 from envkiln.layers.streamed import make_streamed
 from envkiln.plan import recipes
+from envkiln.plan.slim_recipes import SlimDebs
 
 _MAKERS: dict[type[recipes.Recipe], Callable[[Any, Job], LayerFiles]] = {
     recipes.UnpackedDebs: debian.make_unpacked,
     recipes.InstalledDebs: debian.make_installed,
     recipes.InstalledDebsWithOwners: debian.make_installed,
+    SlimDebs: make_slim_debs,
     recipes.PackageLayer: packages.make_packages,
     recipes.MetadataOnlyLayer: packages.make_metadata_only,
     recipes.Removal: removal.make_removal,

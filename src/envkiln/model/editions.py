@@ -22,6 +22,7 @@ from envkiln.model.copy_rules import CopyRules
 from envkiln.model.download_rules import DownloadRules
 from envkiln.model.import_rules import ImportRules
 from envkiln.model.ordinary_system import OrdinarySystem
+from envkiln.model.slim_rules import SlimRules
 from envkiln.model.variable_secrets import VariableSecrets
 
 Tier = Literal["system", "cuda", "small cuda", "native", "framework", "large", "bucket", "conda command"]
@@ -155,6 +156,8 @@ class Edition:
     """Whether a cell inherits its parent's pip options, and a lock keeps the lines that it was solved from."""
     needed_settings: NeededSettings | None = None
     """With it, a lock gets the NVIDIA libraries that its wheels load, and the variables and files of needs.yaml."""
+    slim: SlimRules | None = None
+    """An edition without these rules refuses `slim`."""
     changes: tuple[str, ...] = ()
     """What `lock --upgrade` tells whoever moves to it from the edition before."""
 

@@ -9,6 +9,7 @@ from envkiln.plan.packages import PackagePlanner
 from envkiln.plan.recipes import RunStep, RunStepWithOwners, Stack
 from envkiln.plan.records import plan_records
 from envkiln.plan.references import require_no_references
+from envkiln.plan.slim import slimmed
 from envkiln.plan.sources import SourcePlanner, has_its_own_layer
 from envkiln.plan.system import System
 from envkiln.spec.cell import Cell
@@ -50,6 +51,7 @@ def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) 
         own = {str(name): str(value) for name, value in step.env.items() if value is not None}
         env = final_env(cell, system.env, {}, lock) | own
         stack += (step_kind(f"run step {number}", rules, step.script, env, workdir or "/", step.network, stack, own),)
+    stack = slimmed(cell, lock, stack)
     if len(stack) - foreign >= most:
         hint = "join some of its `run` steps or sources" + (", or take a base with fewer layers" if base else "")
         raise cell.error(f"would have {len(stack) + 1} layers, and at most {most + foreign} are allowed", hint=hint)

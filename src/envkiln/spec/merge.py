@@ -143,7 +143,7 @@ def merge(parts: Composition, rules: ImportRules, translations: Sequence[Transla
         conda=joined("conda"),
         conda_constraints=tuple(line for one in translations for line in one.conda_constraints),
         channels=tuple(dict.fromkeys([*joined("channels"), DEFAULT_CHANNEL])),
-        conda_cli=last("conda_cli", True),
+        conda_cli=last("conda_cli", not last("slim")),
         pip=pip,
         dependencies_of=read_requirements(joined("pip_dependencies_of"), rules),
         pip_overrides=tuple(map(named_requirement, joined("pip_overrides"))),

@@ -8,6 +8,7 @@ from envkiln.model.lock import BASE_IMAGE, Lock
 from envkiln.plan.inherited import Inherited
 from envkiln.plan.plan import plan
 from envkiln.plan.recipes import InstalledDebs
+from envkiln.plan.slim_choice import without_slimmed_conda
 from envkiln.spec.cell import Cell
 from envkiln.spec.local_inputs import read_local_inputs
 
@@ -37,7 +38,8 @@ def _shipped(cell: Cell, lock: Lock) -> Iterator[PackageRow]:
     inherited = Inherited(parent).debs if (parent := cell.parent) and parent.has_layers else ()
     versions = {deb.name: deb.version for deb in (*inherited, *debs)}
     yield from (PackageRow(name, version, "Debian") for name, version in versions.items())
-    yield from (PackageRow(package.name, f"{package.version} {package.build}", "conda") for package in lock.conda)
+    conda = without_slimmed_conda(cell, lock).conda
+    yield from (PackageRow(package.name, f"{package.version} {package.build}", "conda") for package in conda)
     yield from (PackageRow(package.name, package.version, "PyPI") for package in lock.pypi)
     yield from (
         PackageRow(distribution.name, distribution.version, "base")

@@ -29,6 +29,7 @@ from envkiln.model.channels import channel_name, channels_of_pins
 from envkiln.model.lock import Lock
 from envkiln.model.lock_file import read_lock
 from envkiln.model.release import read_release
+from envkiln.plan.slim_choice import without_slimmed_conda
 from envkiln.spec.cell import Cell
 from envkiln.spec.matrix import Matrix
 from envkiln.store.cache import Cache
@@ -136,7 +137,7 @@ class SubjectReader:
         def licences() -> list[PackageLicence]:
             from envkiln.judge.scan.licences.declared import licences_of_lock  # slow to import
 
-            return licences_of_lock(lock, shipped_debs(lock, cell), fetcher)
+            return licences_of_lock(without_slimmed_conda(cell, lock), shipped_debs(lock, cell), fetcher)
 
         def contents() -> ScanContents:
             locked = contents_of_lock(lock, cell, partial(read_distributions, fetcher))

@@ -54,6 +54,9 @@ class ImageContents:
             if one.kind == "pypi" and (one.name, one.version) not in known
         )
         conda = conda_contents(((one.name, one.version) for one in self.packages if one.kind == "conda"), {})
+        # The lock of a slim image pins conda packages that the image lacks.
+        shipped = {one.name for one in self.packages if one.kind == "conda"}
+        locked = tuple(one for one in locked if one.kind != "conda" or one.name in shipped)
         return gathered([*(one for one in locked if one.kind != "debian"), *debian, *python, *conda]).packages
 
     @cached_property

@@ -13,6 +13,7 @@ from envkiln.base.secrets import without_credentials
 from envkiln.image.oci import Image
 from envkiln.judge.scan.contents.components import Component
 from envkiln.model.lock import Lock, LockedSource
+from envkiln.plan.slim_choice import without_slimmed_conda
 from envkiln.ship.publish.purl import input_purl, purl, pypi_purl
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.source import Source
@@ -25,6 +26,7 @@ Json = dict[str, Any]
 
 
 def sbom(cell: Cell, lock: Lock, image: Image, components: Sequence[Component]) -> Json:
+    lock = without_slimmed_conda(cell, lock)
     components = [component for component in components if component.version or component.kind in ("os", "deb")]
     system = next(component for component in components if component.kind == "os")
     listed = [

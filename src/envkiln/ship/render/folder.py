@@ -52,6 +52,8 @@ def _rendered(locks: Mapping[Cell, Lock], local: Mapping[Cell, LocalInputs], cac
         if cell.extends and cell.inherits_layers:
             hint = "render the other cells by their names, or extend that cell's lock file"
             raise cell.error("builds on another's layers, which no recipe can say", hint=hint, at=cell.extends.named)
+        if cell.spec.slim:
+            raise cell.error("is `slim`, which no recipe can say", hint="render the other cells by their names")
         recipes = plan(cell, lock, local[cell])
         build_file = BuildFileWriter(cell, lock, recipes, context, cache).build_file()
         context.add(f"{folder_of(cell)}/Dockerfile", dockerfile(build_file))

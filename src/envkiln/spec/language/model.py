@@ -173,7 +173,7 @@ class Contents(Section):
     apt: AptPackages = Field((), description="Debian packages")
     conda: Lines = Field((), description="conda match specs")
     channels: Lines = Field((), description="conda channels that are searched before conda-forge")
-    conda_cli: bool | None = Field(None, description="Install the `conda` command; true by default")
+    conda_cli: bool | None = Field(None, description="Install the `conda` command; true by default, unless `slim`")
     pip: Lines = Field((), description="Lines of a requirements file, such as `numpy<2` or `-r FILE`")
     pip_dependencies_of: Lines = Field((), description="Requirements of which only the dependencies are installed")
     pip_overrides: Lines = Field((), description="Requirements that replace what any package asks of those projects")

@@ -16,6 +16,7 @@ from envkiln.judge.scan.data.versions import BadVersion, upstream_version
 from envkiln.model.closure import base_names, debian_closure
 from envkiln.model.facts import frameworks
 from envkiln.model.lock import BASE_IMAGE, CondaPackage, Deb, Lock, LockedSource
+from envkiln.plan.slim_choice import slim_choice, without_slimmed_conda
 from envkiln.spec.cell import Cell
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ _Found = Iterator[ScannedPackage | Uncovered]
 def contents_of_lock(lock: Lock, cell: Cell | None = None, read: "DistributionReader" = lambda _: {}) -> ScanContents:
     """Without the cell, Debian's packages include the compilers that stay out of the image."""
     wheels = (_from_pypi(wheel.name, wheel.version) for wheel in lock.pypi if not wheel.replaced_by)
-    conda = (*_conda(lock, read), *_unlisted(lock.conda_cli, read))
+    conda = (*_conda(without_slimmed_conda(cell, lock), read), *_unlisted(lock.conda_cli, read))
     return gathered([*_system(lock, cell), *conda, *wheels, *sources_of(lock)])
 
 
@@ -38,7 +39,8 @@ def shipped_debs(lock: Lock, cell: Cell | None) -> Sequence[Deb]:
         return lock.debian
     inherited = cell.parent.record.apt if cell.parent else ()
     asked = [*cell.spec.feature_apt, *cell.spec.apt, *inherited, *lock.needed_apt]
-    return debian_closure([*base_names(lock.rules, lock.os, lock.debian), *asked], lock.debian)
+    debs = debian_closure([*base_names(lock.rules, lock.os, lock.debian), *asked], lock.debian)
+    return [deb for deb in debs if deb.name not in slim.debian] if (slim := slim_choice(cell, lock)) else debs
 
 
 def may_have_steps(cell: Cell) -> bool:

@@ -1,0 +1,45 @@
+# What `slim: true` leaves out. envkiln/model/slim_rules.py explains each column, and docs/slim.md has the reasons.
+slim:
+  # The libraries that only apt needs stay, since wheels and sources link to whatever the ordinary base has.
+  debian:
+    [adduser, apt, debconf, debian-archive-keyring, dpkg, gpgv, init-system-helpers, libapt-pkg*, perl-base, sqv]
+  debian_installers: [apt, debconf, dpkg]
+  debian_for_scripts: [adduser, perl-base]
+  step_programs:
+    {apt: apt, apt-get: apt, apt-key: apt, apt-mark: apt, dpkg: dpkg, dpkg-deb: dpkg, dpkg-divert: dpkg, dpkg-query: dpkg,
+     dpkg-reconfigure: debconf, update-alternatives: dpkg}
+  # setuptools stays, since many packages import it, pkg_resources or its distutils and don't say so.
+  conda: [pip, wheel, ld_impl_*]
+  compilers:
+    [gcc, gcc-?, gcc-??, clang, clang-?, clang-??, tcc, gcc_impl_*, clang_impl_*, cuda-nvcc-impl, pocl-cpu, rustc, rust]
+  for_compiling: [ld_impl_*]
+  kernel_headers: [cccl, cub, cutlass, thrust]
+  stripped:
+    [python, libpython, libgcc, libgcc-ng, libgomp, libstdcxx, libstdcxx-ng, libgfortran?]
+  files:
+    left_out:
+      - (usr/)?share/(doc|doc-base|gtk-doc|info|lintian|man)/.+
+      - man/man\w+/.+
+      - (usr/)?share/locale/[^/]+/LC_(MESSAGES|TIME)/[^/]+\.mo
+      - etc/conda/test-files/.+
+      - lib/python3[^/]*/(idlelib/idle_test/.+|lib-dynload/(_test|_ctypes_test|_xxtestfuzz)[^/]*)
+    kept:
+      - (.*/)?(?i:[^/]*(copying|copyright|licen[cs]e|notice|eula)[^/]*)(?<!\.h)(?<!\.py)(?<!\.\d\.gz)
+      - (.*/)?(?i:licen[cs]es)/.+
+      # Debian links a package's folder to that of another from the same source, which has the licence.
+      - usr/share/doc/[^/]+
+      # Python's sysconfig reads it.
+      - include/python3[^/]*/pyconfig\.h
+      # Kernels that are compiled at run time are linked with these.
+      - (.*/)?lib(cudadevrt|[^/]*device[^/]*)\.a
+  # Within site-packages only these are known to be for compilers alone. Others, such as CuPy's, are read at run time.
+  headers:
+    - (usr/)?include/.+
+    - lib/python3[^/]*/site-packages/(jaxlib|numpy/_?core|pyarrow|tensorflow|torch)/include/.+
+  static_libraries: ['(.*/)?lib[^/]+\.a']
+  remains:
+    apt: ['(etc|var/cache|var/lib|var/log)/apt(/.+)?']
+    debconf: ['var/cache/debconf(/.+)?']
+    dpkg: ['var/lib/dpkg/info/[^/]+\.(config|postinst|postrm|preinst|prerm|shlibs|symbols|templates|triggers)']
+    pip: ['lib/python3[^/]*/ensurepip(/.+)?']
+    ld_impl_*: ['(share/python_)?compiler_compat(/.+)?']

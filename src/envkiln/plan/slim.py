@@ -1,0 +1,151 @@
+"""Turns the plan of an ordinary image into that of a slim one."""
+
+import re
+from collections.abc import Callable
+from dataclasses import fields, replace
+from itertools import takewhile
+
+from envkiln.base.globs import is_among
+from envkiln.model.lock import CondaPackage, Lock, Package
+from envkiln.plan.packages import python_of
+from envkiln.plan.recipes import (
+    BaseLayer,
+    InstalledDebs,
+    PackageLayer,
+    Recipe,
+    RunStep,
+    Stack,
+    StreamedPackageLayer,
+)
+from envkiln.plan.slim_choice import SlimChoice, slim_choice
+from envkiln.plan.slim_recipes import SlimDebs, SlimPackageLayer, Trimming
+from envkiln.spec.cell import Cell
+
+_CALLED = re.compile(
+    r"(?:^|[;&|(`{])\s*(?:(?:then|else|do|if|!|sudo|env|exec|time|xargs|\w+=\S*)\s+)*(?:/\S*/)?([\w-]+)(?=\s|$)",
+    re.MULTILINE,
+)
+_QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|(?<!\S)#.*|\\\n""")
+
+
+def slimmed(cell: Cell, lock: Lock, stack: Stack) -> Stack:
+    """Debian's and the packages' layers are replaced. All others stay, and are then made on the slim ones."""
+    _require_own_layers(cell)
+    if not cell.spec.slim:
+        return stack
+    if not (choice := slim_choice(cell, lock)):
+        raise cell.error(f"is `slim`, which edition {lock.edition} lacks", hint="run `envkiln lock --upgrade`")
+    _require_programs_of_steps(choice)
+    return _SlimPlanner(choice).stack(stack)
+
+
+def _require_own_layers(cell: Cell) -> None:
+    if not (cell.extends and cell.inherits_layers):
+        return
+    named, packages_only = cell.extends.named, "name its lock file in `extends`, which gives only its packages"
+    if getattr(cell.extends.record, "slim", None):
+        hint = f"{packages_only}, or extend a cell that is not slim"
+        raise cell.error(f"builds on the layers of {named}, which is slim and so only for running", hint=hint, at=named)
+    if cell.spec.slim:
+        hint = f"write `slim: false`; or {packages_only}, and write `conda_cli: false`"
+        raise cell.error(f"is `slim`, and can't take files out of the layers of {named}", hint=hint, at=named)
+
+
+def _require_programs_of_steps(choice: SlimChoice) -> None:
+    """A step would fail without them too, but only after the whole build, and not at all behind `|| true`."""
+    cell = choice.cell
+    for step in cell.spec.run:
+        for program in _CALLED.findall(_QUOTED_OR_COMMENT.sub(" ", step.script)):
+            if (package := choice.rules.step_programs.get(program)) in choice.debian:
+                hint = f"list Debian's packages under `apt` in its place, or keep the program with `apt: [{package}]`"
+            elif program == "conda" and not (cell.spec.conda_cli or cell.spec.base or "conda" in choice.lock.names):
+                hint = "list its packages under `conda` in its place, or keep the program with `conda_cli: true`"
+            else:
+                continue
+            raise cell.error(f"has a step that calls {program}, which `slim` leaves out", hint=hint, at=step.script)
+
+
+class _Rewriter:
+    """Replaces recipes wherever they are referred to. Many refer to one, so each is worked out once."""
+
+    def __init__(self, change: Callable[[Recipe], Stack]) -> None:
+        self._change = change
+        self._done: dict[Recipe, Stack] = {}
+
+    def stack(self, stack: Stack) -> Stack:
+        for recipe in stack:
+            if recipe not in self._done:
+                self._done[recipe] = self._change(recipe)
+        return tuple(new for recipe in stack for new in self._done[recipe])
+
+    def within(self, recipe: Recipe) -> Recipe:
+        """Return the recipe with each of its stacks rewritten."""
+        values = {field.name: getattr(recipe, field.name) for field in fields(recipe)}
+        stacks = {name: value for name, value in values.items() if _is_a_stack(value)}
+        changed = {name: new for name, old in stacks.items() if (new := self.stack(old)) != old}
+        return replace(recipe, **changed) if changed else recipe  # type: ignore[arg-type]
+
+
+def _is_a_stack(value: object) -> bool:
+    return isinstance(value, tuple) and bool(value) and isinstance(value[0], Recipe)
+
+
+class _SlimPlanner(_Rewriter):
+    def __init__(self, choice: SlimChoice) -> None:
+        super().__init__(self._slim)
+        self._choice = choice
+        self._for_sources = _Rewriter(self._whole)
+
+    def _slim(self, recipe: Recipe) -> Stack:
+        if isinstance(recipe, InstalledDebs):
+            return (self._debian(recipe) if recipe.ships else recipe,)
+        if isinstance(recipe, StreamedPackageLayer):
+            return self._packages(recipe)
+        # What lies on the layers `below` sees the image as it will be. The rest, such as a source, is made apart.
+        if not hasattr(recipe, "below"):
+            return self._for_sources.stack((recipe,))
+        recipe = self.within(recipe)
+        return (self._with_pip(recipe) if isinstance(recipe, RunStep) else recipe,)
+
+    def _whole(self, recipe: Recipe) -> Stack:
+        """Sources are compiled against whole packages. The image has no use for those, so they are only unpacked."""
+        if isinstance(recipe, StreamedPackageLayer):
+            python = recipe.python and replace(recipe.python, compiler=None)
+            return (PackageLayer(recipe.label, recipe.edition, recipe.packages, python, recipe.prefix, ships=False),)
+        return (self._for_sources.within(recipe),)
+
+    def _debian(self, whole: InstalledDebs) -> SlimDebs:
+        gone = self._choice.debian
+        return SlimDebs(
+            whole.label,
+            whole.edition,
+            tuple(deb for deb in whole.debs if deb.name not in gone),
+            below=(*whole.below, whole),
+            gone=tuple(sorted(gone)),
+            files=self._choice.files(gone),
+        )
+
+    def _packages(self, whole: StreamedPackageLayer) -> Stack:
+        is_the_cells = whole.prefix == self._choice.cell.conda_prefix
+        gone = self._choice.conda if is_the_cells else frozenset()
+        packages = tuple(one for one in whole.packages if not (isinstance(one, CondaPackage) and one.name in gone))
+        # A wheel that is named by its path or address may be the user's own.
+        trimmings = {one.sha256: self._trimming(one, gone) for one in packages if not getattr(one, "asked", "")}
+        layer = SlimPackageLayer(whole.label, whole.edition, packages, whole.python, whole.prefix, trimmings)
+        return (layer,) if packages else ()
+
+    def _trimming(self, package: Package, gone: frozenset[str]) -> Trimming:
+        choice, name = self._choice, package.name
+        is_for_kernels = choice.lock.rules.is_cuda_package(name) or is_among(name, choice.rules.kernel_headers)
+        files = choice.files(gone if name == "python" else (), keeps_headers=is_for_kernels)
+        return Trimming(files, isinstance(package, CondaPackage) and is_among(name, choice.rules.stripped))
+
+    def _with_pip(self, step: RunStep) -> RunStep:
+        """Lend pip to a step. What it installs has a true record, and pip itself reaches no layer."""
+        cell, lock = self._choice.cell, self._choice.lock
+        pip = tuple(one for one in lock.conda if one.name == "pip" and one.name in self._choice.conda)
+        if not pip:
+            return step
+        tool = PackageLayer("pip, for steps", step.edition, pip, python_of(cell, lock), ships=False)
+        base = tuple(takewhile(lambda lower: isinstance(lower, BaseLayer), step.below))
+        return replace(step, below=(*base, tool, *step.below[len(base) :]))
