@@ -17,13 +17,21 @@ def remember_files(cache: Cache, layout: Layout, cell: Cell, image: Image, local
 
 def changed_files(cache: Cache, layout: Layout, cell: Cell, image: Image, local: LocalInputs) -> list[str]:
     """Return a phrase for each file. There are none if the cache has forgotten that build."""
-    note = cache.intact("notes", _key(layout, cell))
-    if not note or (then := json.loads(note.read_bytes()).get(image.digest)) is None:
+    if (then := _remembered(cache, layout, cell, image)) is None:
         return []
     now = _by_path(local)
     differing = sorted(path for path in then.keys() | now.keys() if then.get(path) != now.get(path))
     verbs = {path: "is new" if path not in then else "changed" if path in now else "is gone" for path in differing}
     return [f"{path} {verb}" for path, verb in verbs.items()]
+
+
+def deleted_files(cache: Cache, layout: Layout, cell: Cell, image: Image, local: LocalInputs) -> set[str]:
+    return (_remembered(cache, layout, cell, image) or {}).keys() - _by_path(local).keys()
+
+
+def _remembered(cache: Cache, layout: Layout, cell: Cell, image: Image) -> dict[str, object] | None:
+    note = cache.intact("notes", _key(layout, cell))
+    return json.loads(note.read_bytes()).get(image.digest) if note else None
 
 
 def _by_path(local: LocalInputs) -> dict[str, object]:

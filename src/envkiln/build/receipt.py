@@ -17,12 +17,10 @@ from typing import Any, NamedTuple
 
 from envkiln.base.archives.entry import NEVER_COPIED
 from envkiln.base.atomic import write_atomically
+from envkiln.base.known_files import may_be_after
 from envkiln.store.cache import Cache
 
 Stamps = dict[str, list[int]]
-_CLOCK_TICK_NS = 20_000_000
-_COARSE_TICK_NS = 2_000_000_000
-"""Of file systems that keep whole seconds."""
 
 
 class Watched(NamedTuple):
@@ -73,7 +71,7 @@ class Receipt:
         local, blobs = _local_stamps(map(str, watched.local)), _blob_stamps(map(str, watched.blobs))
         # A file that was deleted shows in its folder's time, or by being missed.
         times = (changed for changed, *_ in [*inputs.values(), *local.values()])
-        if any(map(self._may_be_after_the_start, times)) or not all(map(os.path.lexists, watched.named)):
+        if any(may_be_after(one, self.started) for one in times) or not all(map(os.path.lexists, watched.named)):
             return
         record = {
             "watched": list(dict.fromkeys(map(str, [*watched.settings, *watched.written]))),
@@ -86,9 +84,6 @@ class Receipt:
         if is_still_true():
             text = json.dumps(record).encode()
             write_atomically(self.cache.entry("notes", self._key), _checksum(text) + b"\n" + text)
-
-    def _may_be_after_the_start(self, changed: int) -> bool:
-        return changed > self.started - (_CLOCK_TICK_NS if changed % 10**9 else _COARSE_TICK_NS)
 
 
 def _checksum(text: bytes) -> bytes:

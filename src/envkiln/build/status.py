@@ -72,12 +72,12 @@ class BuiltImages:
             raise self._stale(cell) if image else self._missing(cell)
         return image
 
-    def last(self, cell: Cell) -> Image:
-        """Refuses a missing image, and warns of a stale one."""
+    def last(self, cell: Cell, *, but_for_files: bool = False) -> Image:
+        """Refuses a missing image, and warns of a stale one. With `but_for_files`, only its spec and lock count."""
         state, image = self.status(cell)
         if not image:
             raise self._missing(cell)
-        if state == "stale":
+        if state == "stale" and not (but_for_files and self._agrees_with_its_records(cell, image)):
             self.reporter.warn(f"{self._stale(cell).cause}; this is the earlier image")
         return self._whole(cell, image)
 

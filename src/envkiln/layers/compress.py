@@ -18,13 +18,17 @@ from envkiln.image.oci import LAYER, Blob
 BLOCK = 4 << 20
 """Each block is a gzip member or zstd frame of its own; readers take their concatenation as one stream."""
 
+_SAMPLE = 64 << 10
 _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
 _GZIP_TRAILER = struct.Struct("<II")
 
 
-def compressed(compression: str, level: int, block: bytes) -> bytes | bytearray:
+def compressed(compression: str, level: int, block: bytes, stored_above: float | None = None) -> bytes | bytearray:
+    """With `stored_above`, gzip stores a block of which a sample keeps more than that share."""
     if compression == "gzip":
-        return deflate.gzip_compress(block, level)
+        sample = block[BLOCK // 2 : BLOCK // 2 + _SAMPLE] if stored_above and len(block) == BLOCK else b""
+        is_stored = sample and stored_above and len(deflate.deflate_compress(sample, level)) > stored_above * _SAMPLE
+        return deflate.gzip_compress(block, 0 if is_stored else level)
     return zstandard.ZstdCompressor(level=level).compress(block)
 
 
@@ -39,8 +43,16 @@ def write_blob(path: Path, chunks: Iterable[bytes], compression: str, level: int
 class BlobWriter:
     """`ahead` blocks at most are in memory, waiting to be compressed."""
 
-    def __init__(self, file: BinaryIO, compression: str, level: int, pool: Executor, ahead: int) -> None:
-        self._compress = partial(compressed, compression, level)
+    def __init__(
+        self,
+        file: BinaryIO,
+        compression: str,
+        level: int,
+        pool: Executor,
+        ahead: int,
+        stored_above: float | None = None,
+    ) -> None:
+        self._compress = partial(compressed, compression, level, stored_above=stored_above)
         self._file, self._compression, self._pool, self._ahead = file, compression, pool, ahead
         self._plain, self._packed = hashlib.sha256(), hashlib.sha256()
         self._pending: deque[Future[bytes | bytearray]] = deque()

@@ -9,9 +9,9 @@ from envkiln.base.archives.hashing import tree_hash
 from envkiln.base.archives.trees import resolved, stacked, through_links, with_parents
 from envkiln.base.errors import InputError
 from envkiln.layers.job import Job, LayerFiles
-from envkiln.layers.local import changed_meanwhile, held_still
+from envkiln.layers.local import changed_meanwhile, held_still, verified
 from envkiln.layers.stock_user import without_stock_user
-from envkiln.plan.recipes import FilesLayer, RecordsOverSteps
+from envkiln.plan.recipes import FilesLayer, OwnFiles, RecordsOverSteps, Stack
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import Account
 
@@ -23,12 +23,25 @@ def make_files(recipe: FilesLayer, job: Job) -> LayerFiles:
     below = stacked(job.lower.unpacked(lower).tree for lower in recipe.below)
     tree = {path: FOLDER for path in recipe.folders if resolved(path, below) not in below}
     tree |= _accounts(recipe.accounts, below | own)
-    for path, entry in own.items():
-        old = below.get(resolved(path, below))
-        # Copying a folder to /tmp or /home/me adds to it, and must not change who may write there.
-        if entry != FOLDER or not (path in tree or (old and old.kind == "folder")):
-            tree[path] = entry
-    return LayerFiles({recipe.label: through_links(tree, below)})
+    return LayerFiles({recipe.label: _added(own, tree, below)})
+
+
+def make_own_files(recipe: OwnFiles, job: Job) -> LayerFiles:
+    own = {path: verified(entry, recipe.hashes[path], recipe.label) for path, entry in recipe.tree.items()}
+    return LayerFiles({recipe.label: fitted(own, recipe.below, job)})
+
+
+def fitted(tree: Tree, below: Stack, job: Job) -> Tree:
+    """Return the tree as it must be to keep the links and folders of those layers."""
+    return _added(tree, {}, stacked(map(job.lower.outline, below)))
+
+
+def _added(own: Tree, tree: Tree, below: Tree) -> Tree:
+    def is_there(path: str) -> bool:
+        return path in tree or bool((old := below.get(resolved(path, below))) and old.kind == "folder")
+
+    # Copying a folder to /tmp or /home/me adds to it, and must not change who may write there.
+    return through_links(tree | {path: one for path, one in own.items() if one != FOLDER or not is_there(path)}, below)
 
 
 def make_records_over_steps(recipe: RecordsOverSteps, job: Job) -> LayerFiles:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Protocol
 
 from envkiln.base.archives.entry import EPOCH, FOLDER, Entry, Tree
-from envkiln.base.archives.folder import read_changes
+from envkiln.base.archives.folder import read_changes, write_folder
 from envkiln.base.archives.spool import Spool
 from envkiln.base.archives.trees import stacked
 from envkiln.base.errors import EnvkilnError, Origin, shown
@@ -65,6 +65,8 @@ class LowerLayers(Protocol):
     def layer(self, recipe: Recipe) -> CachedLayer: ...
 
     def unpacked(self, recipe: Recipe) -> Unpacked: ...
+
+    def outline(self, recipe: Recipe) -> Tree: ...
 
     def root(self, recipes: Sequence[Recipe]) -> Root: ...
 
@@ -133,10 +135,24 @@ class Job:
                 raise CommandFailed(what, status, log, hint, getattr(at, "origin", None))
 
     def changes(
-        self, sandbox: Sandbox, below: Tree, command: Sequence[str], *, what: str, hint: str, at: object = None
+        self,
+        sandbox: Sandbox,
+        below: Tree,
+        command: Sequence[str],
+        *,
+        what: str,
+        hint: str,
+        at: object = None,
+        made: Tree | None = None,
     ) -> Tree:
-        """Return what a command changes in a root. Unless the sandbox shows owners, what was there keeps its own."""
-        sandbox = replace(sandbox, changes=(written := self.folder()))
+        """Return what a command changes in a root, where it also finds the folders `made`.
+
+        Unless the sandbox shows owners, what was there keeps its own.
+        """
+        sandbox, own = replace(sandbox, changes=(written := self.folder())), (sandbox.uid, sandbox.gid)
+        if made:
+            written.rmdir()
+            write_folder(written, made, marked=True)
         self.run(sandbox, command, what=what, hint=hint, at=at)
         links = sandbox.link_owners
 
@@ -145,9 +161,9 @@ class Job:
             if not sandbox.shows_owners:
                 uid, gid = old.uid, old.gid
             elif entry.kind == "link":
-                uid, gid = links.get(path, (0, 0))
+                uid, gid = links.get(path, own)
             else:
-                uid, gid = marked_owner(written / path) or (0, 0)
+                uid, gid = marked_owner(written / path) or own
             return replace(entry, uid=uid, gid=gid)
 
         return {path: owned(path, entry) for path, entry in read_changes(written).items() if path not in SUPPLIED}

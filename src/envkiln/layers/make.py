@@ -10,7 +10,7 @@ from envkiln.base.archives.entry import Tree
 from envkiln.base.archives.tar import TAR_END, hard_link_header, header_of, in_tar_order, padding_after
 from envkiln.base.archives.trees import with_parents
 from envkiln.base.errors import Stopped
-from envkiln.layers import any_uid, debian, files, packages, removal, source, state
+from envkiln.layers import any_uid, debian, files, packages, projects, removal, source, state, steps
 from envkiln.layers.cached import LayerNotes, write_layer
 from envkiln.layers.claims import Checksums
 from envkiln.layers.compress import BlobWriter
@@ -32,11 +32,14 @@ _MAKERS: dict[type[recipes.Recipe], Callable[[Any, Job], LayerFiles]] = {
     recipes.SourceBuild: source.make_source_build,
     recipes.SdistLayer: source.make_sdists,
     recipes.FilesLayer: files.make_files,
+    recipes.OwnFiles: files.make_own_files,
+    recipes.StandInBuild: projects.make_stand_in_build,
+    recipes.ProjectPart: projects.make_project_part,
     recipes.RecordsOverSteps: files.make_records_over_steps,
     recipes.GeneratedState: state.make_state,
     recipes.StateForAnyUid: any_uid.make_state_for_any_uid,
-    recipes.RunStep: state.make_step,
-    recipes.RunStepWithOwners: state.make_step,
+    recipes.RunStep: steps.make_step,
+    recipes.RunStepWithOwners: steps.make_step,
 }
 
 
@@ -54,7 +57,9 @@ def make_layer(job: Job, compression: str, folder: Path, watchers: Watchers) -> 
     recipe, made = job.recipe, files_for(job)
     tree, checksums = with_parents(made.tree), Checksums()
     with (folder / "blob").open("wb") as file:
-        writer = BlobWriter(file, compression, job.edition.makers.levels[compression], job.cores, job.cores.count)
+        bulk = job.edition.own_layers if recipe.holds_bulk_data else None
+        level = bulk.bulk_level if bulk else job.edition.makers.levels[compression]
+        writer = BlobWriter(file, compression, level, job.cores, job.cores.count, bulk.stored_above if bulk else None)
         _pack(tree, checksums, writer, inspection, job.fetcher.stop)
         blob = writer.finish()
     notes = LayerNotes(
@@ -63,7 +68,9 @@ def make_layer(job: Job, compression: str, folder: Path, watchers: Watchers) -> 
         scripts={name: found for name, part in made.parts.items() if (found := state.scripts_in(part))},
         env=made.env,
     )
-    is_installed = isinstance(recipe, recipes.PackageLayer | recipes.SourceBuild | recipes.SdistLayer)
+    is_installed = isinstance(
+        recipe, recipes.PackageLayer | recipes.SourceBuild | recipes.SdistLayer | recipes.ProjectPart
+    )
     write_layer(blob, notes, checksums.claims(made.parts) if is_installed else {})
     if inspection:
         inspection.keep(blob)

@@ -4,6 +4,7 @@ Each maker asks for what it stands on, and the cache lets one thread or process 
 others wait. So there is no scheduler, and builds that share a cache share their work.
 """
 
+import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
@@ -13,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from envkiln.base.archives.entry import BadArchive, Tree
+from envkiln.base.archives.entry import WHITEOUT, BadArchive, Entry, Tree
 from envkiln.base.archives.spool import Spool
 from envkiln.base.errors import EnvkilnError, Stopped
 from envkiln.base.hashing import fingerprint
@@ -125,6 +126,18 @@ class LayerProvider:
             # Its size and date had shown nothing.
             self.cache.discard(self.cache.entry("layers", self.key_of(recipe)))
             raise
+
+    def outline(self, recipe: Recipe) -> Tree:
+        """Return a layer's folders, links and whiteouts. Unlike its files, they need no check of thousands of paths."""
+
+        def note(to: Path) -> None:
+            entries = self.unpacked(recipe).tree.items()
+            kept = ((path, one) for path, one in entries if one.kind != "file" or WHITEOUT in path)
+            to.write_text(json.dumps({path: [one.kind, one.mode, one.target, one.uid, one.gid] for path, one in kept}))
+
+        blob = self.layer(recipe).blob
+        rows = json.loads(self.cache.ensure("notes", f"outline-{fingerprint(blob.digest)}", note).read_bytes())
+        return {path: Entry(kind, mode, b"", *rest) for path, (kind, mode, *rest) in rows.items()}
 
     def root(self, recipes: Sequence[Recipe]) -> Root:
         with ThreadPoolExecutor(self.jobs) as pool:

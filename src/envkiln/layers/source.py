@@ -1,9 +1,7 @@
 """Patches and compiles sources, in the sandbox and with no network."""
 
 import hashlib
-import os
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 from envkiln.base.addresses import secret_variable
@@ -13,12 +11,12 @@ from envkiln.base.archives.hashing import tree_hash
 from envkiln.base.archives.trees import normalized, stacked, through_links, under
 from envkiln.base.errors import EnvkilnError, InputError, shown
 from envkiln.base.log import log
-from envkiln.base.secrets import spellings
 from envkiln.image.unpacked import Root
 from envkiln.install.stamping import stamped
 from envkiln.install.wheel import installed_wheel
 from envkiln.layers.bytecode import bytecode_of
 from envkiln.layers.job import CommandFailed, Job, LayerFiles
+from envkiln.layers.leaks import require_no_secrets
 from envkiln.layers.local import changed_meanwhile, held_still
 from envkiln.layers.parallelism import affordable_jobs, ran_out_of_memory
 from envkiln.model.dev_packages import FOR_THE_OLD_C_API, Lack, fails_on_the_old_c_api, how_to_add, lack_in
@@ -68,25 +66,8 @@ def make_source_build(recipe: SourceBuild, job: Job) -> LayerFiles:
     if not tree:
         hint = "a build installs into $DESTDIR$PREFIX, or leaves wheels in $WHEELS"
         raise EnvkilnError(f"building {recipe.name} installed nothing", hint=hint, origin=recipe.name.origin)
-    for name, secret in secrets.items():
-        if path := _path_holding(secret, tree):
-            cause = f"building {recipe.name} wrote the secret {name} into /{path}"
-            raise EnvkilnError(
-                cause, hint="nothing of it was kept; let the build only read it", origin=recipe.name.origin
-            )
+    require_no_secrets(secrets, tree, f"building {recipe.name}", recipe.name)
     return LayerFiles({recipe.name: tree})
-
-
-def _path_holding(secret: str, tree: Tree) -> str | None:
-    wanted = [os.fsencode(spelling) for spelling in spellings(secret)]
-    overlap = max(map(len, wanted), default=1)
-    for path, entry in tree.items():
-        window = b""
-        for chunk in chain([os.fsencode(f"{path}\0{entry.target}\0")], entry.chunks()):
-            window = window[-overlap:] + chunk
-            if any(spelling in window for spelling in wanted):
-                return path
-    return None
 
 
 def make_sdists(recipe: SdistLayer, job: Job) -> LayerFiles:

@@ -1,4 +1,4 @@
-"""Runs what can't be compiled: conda's link and activation scripts, ldconfig, and `run` steps."""
+"""Runs what can't be compiled: conda's link and activation scripts, and ldconfig."""
 
 import json
 import re
@@ -10,14 +10,10 @@ from envkiln.layers.cached import CachedLayer
 from envkiln.layers.job import Job, LayerFiles
 from envkiln.model.closure import dependencies_first
 from envkiln.model.lock import CondaPackage
-from envkiln.model.paths import CONDA_CLI_PREFIX, CONDA_PREFIX, SECOND_CONDA_PREFIX
-from envkiln.plan.recipes import GeneratedState, PackageLayer, Recipe, RunStep, RunStepWithOwners, Stack
+from envkiln.model.paths import ANY_CONDA_PREFIX, CONDA_CLI_PREFIX, CONDA_SCRIPT
+from envkiln.plan.recipes import GeneratedState, PackageLayer, Recipe, Stack
 from envkiln.sandbox.bubblewrap import Mount, Sandbox
 
-_PREFIX = f"(?:{CONDA_PREFIX[1:]}|{SECOND_CONDA_PREFIX[1:]})"
-_SCRIPT = re.compile(
-    rf"{_PREFIX}/(bin/\.[^/]+-post-link\.sh|etc/conda/(activate\.d/[^/]+\.sh|env_vars\.d/[^/]+\.json))"
-)
 _FOR_THE_LOADER = re.compile(r"etc/ld\.so\.conf.*|usr/(local/)?lib[^/]*/([^/]*-gnu/)?[^/]*\.so[.\d]*")
 
 
@@ -26,7 +22,7 @@ def is_for_the_loader(path: str) -> bool:
 
 
 def is_script(path: str) -> bool:
-    return bool(_SCRIPT.fullmatch(path))
+    return bool(CONDA_SCRIPT.fullmatch(path))
 
 
 def scripts_in(tree: Tree) -> dict[str, str]:
@@ -45,24 +41,9 @@ def make_state(recipe: GeneratedState, job: Job) -> LayerFiles:
             command = ["bash", "-ec", script, "bash", *(word for package in linked for word in _identity(package))]
             hint = "if the script needs the network, take the package from elsewhere"
             written = job.changes(sandbox, below, command, what="a conda package's link script", hint=hint)
-            tree |= _without_leftovers(written, below, job)
+            tree |= without_leftovers(written, below, job)
         env = _activation(sandbox, scripts, job)
     return LayerFiles({recipe.label: tree}, env)
-
-
-def make_step(recipe: RunStep, job: Job) -> LayerFiles:
-    root = job.lower.root(recipe.below)
-    activated = {name: value for lower in recipe.below for name, value in job.lower.layer(lower).notes.env.items()}
-    sandbox = replace(
-        job.sandbox(root.path, activated | dict(recipe.env)),
-        workdir=recipe.workdir,
-        network=recipe.network,
-        shows_owners=isinstance(recipe, RunStepWithOwners),
-    )
-    hint = "mend the step" if recipe.network else "a step has no network unless it says `network: true`"
-    command = ["bash", "-euo", "pipefail", "-c", recipe.script]
-    written = job.changes(sandbox, root.tree, command, what=recipe.label, hint=hint, at=recipe.script)
-    return LayerFiles({recipe.label: _without_leftovers(written, root.tree, job)})
 
 
 def _identity(package: CondaPackage) -> tuple[str, str, str]:
@@ -76,7 +57,8 @@ def _sandbox_for_scripts(recipe: GeneratedState, scripts: dict[str, dict[str, st
         return job.sandbox(root.path, recipe.env), root.tree
     texts = {path: text for found in scripts.values() for path, text in found.items()}
     tree = {
-        re.sub(f"^{_PREFIX}/", "", path): file(text.encode(errors="surrogateescape")) for path, text in texts.items()
+        re.sub(f"^{ANY_CONDA_PREFIX}/", "", path): file(text.encode(errors="surrogateescape"))
+        for path, text in texts.items()
     }
     write_folder(prefix := job.scratch / "prefix", tree)
     sandbox = job.sandbox((root := job.lower.root(recipe.system)).path, recipe.env)
@@ -115,10 +97,10 @@ def _loader_cache(layers: dict[Recipe, CachedLayer], job: Job) -> Tree:
     root = job.lower.root([recipe for recipe in layers if not isinstance(recipe, PackageLayer)])
     hint = "check the libraries that `files` and `sources` add"
     written = job.changes(job.sandbox(root.path), root.tree, ["ldconfig"], what="ldconfig", hint=hint)
-    return _without_leftovers(written, root.tree, job)
+    return without_leftovers(written, root.tree, job)
 
 
-def _without_leftovers(written: Tree, below: Tree, job: Job) -> Tree:
+def without_leftovers(written: Tree, below: Tree, job: Job) -> Tree:
     """It also drops the folders that were only passed through, or mounted on."""
     leftovers = re.compile("|".join(job.edition.makers.script_leftovers))
     kept = {

@@ -22,6 +22,7 @@ from envkiln.model.copy_rules import CopyRules
 from envkiln.model.download_rules import DownloadRules
 from envkiln.model.import_rules import ImportRules
 from envkiln.model.ordinary_system import OrdinarySystem
+from envkiln.model.own_layers import OwnLayerRules
 from envkiln.model.slim_rules import SlimRules
 from envkiln.model.variable_secrets import VariableSecrets
 
@@ -158,6 +159,8 @@ class Edition:
     """With it, a lock gets the NVIDIA libraries that its wheels load, and the variables and files of needs.yaml."""
     slim: SlimRules | None = None
     """An edition without these rules refuses `slim`."""
+    own_layers: OwnLayerRules | None = None
+    """Without them, all of `files` is one layer beneath the generated state, and each local project is one."""
     changes: tuple[str, ...] = ()
     """What `lock --upgrade` tells whoever moves to it from the edition before."""
 

@@ -1,5 +1,6 @@
 """Where things are in an image."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -17,6 +18,11 @@ RECORD_OF = "the record of "
 """Starts the label of a layer that has only a package's record."""
 RECORDS = "usr/share/envkiln"
 """The folder with the image's own spec and lock, as a path in a tree."""
+ANY_CONDA_PREFIX = f"(?:{CONDA_PREFIX[1:]}|{SECOND_CONDA_PREFIX[1:]})"
+CONDA_SCRIPT = re.compile(
+    rf"{ANY_CONDA_PREFIX}/(bin/\.[^/]+-post-link\.sh|etc/conda/(activate\.d/[^/]+\.sh|env_vars\.d/[^/]+\.json))"
+)
+"""Matches the paths of link and activation scripts in a tree."""
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,139 @@
-"""Plans the layer of a spec's `files`, `accounts` and working folder."""
+"""Plans the top of an image: the user's files, local projects and steps. docs/code.md has the reasons."""
 
 import posixpath
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
-from envkiln.plan.recipes import FilesLayer, Stack
+from packaging.utils import canonicalize_name
+
+from envkiln.base.archives.entry import FOLDER, Tree, parents
+from envkiln.base.archives.hashing import described
+from envkiln.base.errors import suggest
+from envkiln.base.hashing import fingerprint
+from envkiln.model.paths import CONDA_SCRIPT
+from envkiln.plan.projects import ProjectPlanner
+from envkiln.plan.recipes import FilesLayer, OwnFiles, Stack
+from envkiln.plan.splitting import Share, shares_of
+from envkiln.plan.steps import StepPlanner
 from envkiln.spec.cell import Cell
+from envkiln.spec.language.document import Text
 from envkiln.spec.local_inputs import LocalInputs
 
+_LIBRARY = re.compile(r"\.so[.\d]*$")
 
-def plan_files(cell: Cell, local: LocalInputs, system: Stack) -> Stack:
-    spec = cell.spec
-    folders = (posixpath.normpath(spec.workdir).strip("/"),) if spec.workdir else ()
-    if not (local.files or spec.accounts or folders):
-        return ()
-    return (
-        FilesLayer("files", cell.rules, local.files, local.files_hash, spec.accounts, folders, system, local.placed),
-    )
+
+@dataclass(frozen=True)
+class FilesPlanner:
+    """Each file comes just before the first step that reads it, and what no step reads comes last."""
+
+    cell: Cell
+    local: LocalInputs
+    projects: Sequence[ProjectPlanner]
+    system: Stack
+    """The layers whose folders and links the files must respect."""
+
+    @cached_property
+    def settings(self) -> Stack:
+        """The layer that the generated state depends on. Before edition 3 it has all of the files."""
+        spec, tree = self.cell.spec, self._with_folders(self._settings)
+        folders = (posixpath.normpath(spec.workdir).strip("/"),) if spec.workdir else ()
+        if not (tree or spec.accounts or folders):
+            return ()
+        label = "files: accounts and settings" if self.cell.rules.own_layers else "files"
+        return (FilesLayer(label, self.cell.rules, tree, self._hash(tree), spec.accounts, folders, self.system),)
+
+    def on(self, stack: Stack, steps: StepPlanner, most: int) -> Stack:
+        """Return the stack with the rest on it. `most` limits the layers of each kind."""
+        run, below = self.cell.spec.run, (*self.system, *self.settings)
+        waiting, projects, laid = self._waiting, list(self.projects), Tree()
+        for number, step in enumerate([*run, None], start=1):
+            paths, names = self._named(step.reads) if step and step.reads is not None else (None, None)
+            now = [path for path in waiting if paths is None or not paths.isdisjoint(["", path, *parents(path)])]
+            seen = [one for one in projects if names is None or one.built.name in names]
+            # The layer of settings has laid these down already, but a step may write over them.
+            added = self._stage(
+                [one for one in now if number > 1 or one not in self._settings], seen, laid, below, most
+            )
+            stack += added
+            if step:
+                stack += (steps.step(number, step, stack),)
+                below += (*added, stack[-1])
+                waiting, projects = sorted({*waiting} - {*now}), [one for one in projects if one not in seen]
+                laid |= self._with_folders(now)
+        return stack
+
+    def _stage(self, paths: list[str], projects: list[ProjectPlanner], laid: Tree, below: Stack, most: int) -> Stack:
+        if not (rules := self.cell.rules.own_layers):
+            return ()
+        shares = shares_of({path: self.local.files[path] for path in paths}, rules, most)
+        of_projects = [project.layers(below, most) for project in projects]
+        return (
+            *(layer for large, _ in of_projects for layer in large),
+            *(self._layer(share, laid, below) for share in shares if share.is_large),
+            *(layer for _, small in of_projects for layer in small),
+            *(self._layer(share, laid, below) for share in shares if not share.is_large),
+        )
+
+    def _layer(self, share: Share, laid: Tree, below: Stack) -> OwnFiles:
+        # A step may have given a folder another owner since, and a plain folder leaves that as it is.
+        tree = {path: FOLDER if path in laid else entry for path, entry in self._with_folders(share.paths).items()}
+        label = f"files: {share.name}" if share.name else "files"
+        return OwnFiles(label, self.cell.rules, tree, self.local.hashes, self._hash(tree), below, share.is_large)
+
+    @cached_property
+    def _waiting(self) -> list[str]:
+        """The paths that may lie above the state. A folder that holds something comes with that."""
+        if not (rules := self.cell.rules.own_layers):
+            return []
+        occupied = {parent for path in self.local.files for parent in parents(path)}
+        return [path for path in self.local.files if path not in occupied and path not in rules.edited_by_the_state]
+
+    @cached_property
+    def _settings(self) -> set[str]:
+        files, rules = self.local.files, self.cell.rules.own_layers
+        # An activation script may read any file.
+        if not rules or any(map(CONDA_SCRIPT.fullmatch, files)):
+            return set(files)
+        pattern = re.compile("|".join(rules.read_by_the_state))
+        names_folders = any(path.startswith("etc/ld.so.conf") for path in files)
+        return {
+            path
+            for path in files
+            if pattern.fullmatch(path) or path in rules.edited_by_the_state or (names_folders and _LIBRARY.search(path))
+        }
+
+    def _named(self, reads: Sequence[Text]) -> tuple[set[str], set[str]]:
+        """Return the paths and the projects that a step's `reads` names."""
+        spec, paths, names = self.cell.spec, set[str](), set[str]()
+        prefixes = {one.built.name: one.built.env["PREFIX"].strip("/") for one in self.projects}
+        others = [*self.local.files, *(posixpath.normpath(path).strip("/") for path in spec.downloads)]
+        known = {"", *others, *(parent for path in others for parent in parents(path))}
+        for line in reads:
+            if line.startswith("/"):
+                paths.add(path := posixpath.normpath(line).strip("/"))
+                names |= (inside := {name for name, prefix in prefixes.items() if _overlap(path, prefix)})
+                is_in_a_download = any(folder.endswith("/") and line.startswith(folder) for folder in spec.downloads)
+                is_known = bool(path in known or inside or is_in_a_download)
+            else:
+                names |= (
+                    meant := {one for one in self.local.code if canonicalize_name(one) == canonicalize_name(line)}
+                )
+                is_known = bool(meant)
+            if not is_known:
+                nearest = suggest(line, [*(f"/{path}" for path in known), *self.local.code], listing=False)
+                hint = f"{nearest} (name a path in the image that `files` fills, or a project or source)"
+                raise self.cell.error(f"has a step that reads {line}, which it doesn't add", hint=hint, at=line)
+        return paths, names
+
+    def _with_folders(self, paths: Iterable[str]) -> Tree:
+        files = self.local.files
+        return {one: files[one] for path in sorted(paths) for one in (*parents(path), path) if one in files}
+
+    def _hash(self, tree: Tree) -> str:
+        return fingerprint(described(tree, self.local.hashes))
+
+
+def _overlap(path: str, prefix: str) -> bool:
+    return prefix != "usr/local" and (path in ("", prefix, *parents(prefix)) or prefix in parents(path))

@@ -2,15 +2,17 @@
 
 from envkiln.image.oci import Image
 from envkiln.model.lock import Lock
-from envkiln.plan.environment import final_env, starting_env
-from envkiln.plan.files import plan_files
+from envkiln.plan.environment import starting_env
+from envkiln.plan.files import FilesPlanner
 from envkiln.plan.inherited import Inherited
 from envkiln.plan.packages import PackagePlanner
-from envkiln.plan.recipes import RunStep, RunStepWithOwners, Stack
+from envkiln.plan.projects import projects_among
+from envkiln.plan.recipes import RunStep, Stack
 from envkiln.plan.records import plan_records
 from envkiln.plan.references import require_no_references
 from envkiln.plan.slim import slimmed
 from envkiln.plan.sources import SourcePlanner, has_its_own_layer
+from envkiln.plan.steps import StepPlanner
 from envkiln.plan.system import System
 from envkiln.spec.cell import Cell
 from envkiln.spec.local_inputs import LocalInputs
@@ -33,29 +35,33 @@ def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) 
     packages = PackagePlanner(cell, lock, system, room)
     shared = system.adding("Debian packages of features", spec.feature_apt, system.base)
     debian = system.adding("Debian packages", (*spec.apt, *lock.needed_apt), shared)
+    sources = SourcePlanner(cell, lock, local, system, packages).layers()
+    projects = list(projects_among(sources, cell, lock, local))
+    files = FilesPlanner(cell, local, projects, debian)
     stack: Stack = (
         *packages.below_the_system,
         *shared,
         *packages.removal,
         *packages.layers[len(packages.below_the_system) :],
         *debian[len(shared) :],
-        *SourcePlanner(cell, lock, local, system, packages).layers(),
-        *plan_files(cell, local, debian),
+        *(source for source in sources if all(source is not project.built for project in projects)),
+        *files.settings,
     )
-    env = starting_env(cell, system.env) | {"CONDA_PREFIX": cell.conda_prefix}
-    stack += (system.state(stack, env),)
-    workdirs = (record.workdir for record in parent.record.lineage) if parent else ()
-    workdir = spec.workdir or next(filter(None, workdirs), None)
-    step_kind = RunStepWithOwners if rules.steps_keep_owners else RunStep
-    for number, step in enumerate(spec.run, start=1):
-        own = {str(name): str(value) for name, value in step.env.items() if value is not None}
-        env = final_env(cell, system.env, {}, lock) | own
-        stack += (step_kind(f"run step {number}", rules, step.script, env, workdir or "/", step.network, stack, own),)
-    stack = slimmed(cell, lock, stack)
-    if len(stack) - foreign >= most:
+    stack += (system.state(stack, starting_env(cell, system.env) | {"CONDA_PREFIX": cell.conda_prefix}),)
+    stack = slimmed(cell, lock, _with_own_layers(stack, files, StepPlanner(cell, lock, system)))
+    if len(stack) >= (limit := rules.own_layers.most_layers if rules.own_layers else most + foreign):
         hint = "join some of its `run` steps or sources" + (", or take a base with fewer layers" if base else "")
-        raise cell.error(f"would have {len(stack) + 1} layers, and at most {most + foreign} are allowed", hint=hint)
+        raise cell.error(f"would have {len(stack) + 1} layers, and at most {limit} are allowed", hint=hint)
     # An inherited layer may have to be downloaded, so it is asked for only if its script speaks of owners.
     inherits_owners = parent and any("chown" in script for record in parent.record.lineage for script in record.run)
     steps = (*(system.inherited_steps if inherits_owners else ()), *(one for one in stack if isinstance(one, RunStep)))
     return (*stack, plan_records(cell, lock, system.env, steps if rules.steps_keep_owners else ()))
+
+
+def _with_own_layers(stack: Stack, files: FilesPlanner, steps: StepPlanner) -> Stack:
+    """The user's files take no room from the packages, whose layers would then change. They share layers instead."""
+    rules = files.cell.rules
+    most = rules.own_layers.most_large_layers if rules.own_layers else 1
+    while len(whole := files.on(stack, steps, most)) >= rules.tiers.most_layers_with_a_base and most > 1:
+        most //= 2
+    return whole

@@ -16,11 +16,11 @@ from envkiln.model.ordinary_system import SCRIPTS, nss_module_file
 from envkiln.model.paths import CONDA_PREFIX, TOOLCHAIN_PREFIX, PythonPaths
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import Account
-from envkiln.spec.local_inputs import PlacedFile
 
 KEY_VERSION = 1
 """Released caches and release manifests hold keys, so this stays. Other bytes take another recipe, or a new field."""
 COMPILE_WORKER = "scripts/compile_worker.py"
+STAND_IN = b"# envkiln's stand-in for the file "
 
 
 @dataclass(frozen=True, eq=False)
@@ -263,6 +263,51 @@ class SourceBuild(Recipe):
         }
 
 
+def stand_in_for(path: str) -> bytes:
+    return b"%s%s\n" % (STAND_IN, fingerprint(path).encode())
+
+
+@dataclass(frozen=True, eq=False)
+class StandInBuild(SourceBuild):
+    """A project's build with stand-ins for its modules, which shows where each of them goes."""
+
+    kind = "BuiltWithStandIns"
+    paths: frozenset[str] = field(default=frozenset(), compare=False)
+
+
+@dataclass(frozen=True, eq=False)
+class ProjectPart(Recipe):
+    """A project's installed files that have the name and the bytes of one of `files`, or else all the others."""
+
+    kind = "ProjectPart"
+    basis: SourceBuild
+    """The one of the next two builds that decides what the layer has."""
+    whole: SourceBuild = field(compare=False)
+    stand_ins: StandInBuild | None = field(compare=False)
+    hashes: Mapping[str, str] = field(compare=False)
+    """Of all the project's files."""
+    files: tuple[tuple[str, str], ...]
+    """Paths in the project, with their hashes."""
+    replaced: tuple[str, ...]
+    """Paths in the image that are left out."""
+    python: Python | None
+    below: Stack
+    is_bulk: bool
+    is_the_rest: bool = False
+
+    @property
+    def scripts(self) -> tuple[str, ...]:
+        return (COMPILE_WORKER,)
+
+    @property
+    def holds_bulk_data(self) -> bool:
+        return self.is_bulk
+
+    @property
+    def beneath(self) -> Stack:
+        return (self.whole, *self.below, *(self.python.runtime if self.python else ()))
+
+
 @dataclass(frozen=True, eq=False)
 class SdistLayer(Recipe):
     kind = "Merged"
@@ -283,12 +328,28 @@ class FilesLayer(_OnLowerLayers, Recipe):
     folders: tuple[str, ...] = ()
     """Made only if missing."""
     below: Stack = ()
-    placed: tuple[PlacedFile, ...] = field(default=(), compare=False)
-    """`tree`, as the spec names its parts."""
 
     @property
     def hard_links(self) -> list[list[str]]:
         return hard_links(self.tree)
+
+
+@dataclass(frozen=True, eq=False)
+class OwnFiles(_OnLowerLayers, Recipe):
+    """Some of the user's files, which are read only as they are packed."""
+
+    kind = "OwnFiles"
+    tree: Tree = field(compare=False)
+    hashes: Mapping[str, str] = field(compare=False)
+    content: str
+    """The hash of `tree`."""
+    below: Stack
+    """The layers whose folders and links it keeps."""
+    is_bulk: bool
+
+    @property
+    def holds_bulk_data(self) -> bool:
+        return self.is_bulk
 
 
 @dataclass(frozen=True, eq=False)
@@ -346,3 +407,8 @@ class RunStepWithOwners(RunStep):
     """Its script sees who owns each file, and its `chown` holds."""
 
     kind = "StepWithOwners"
+    user: Text | None = None
+    secrets: tuple[Text, ...] = field(default=(), compare=False)
+    """The names of this host's variables that it sees."""
+    sees_all_files: bool = field(default=True, compare=False)
+    """It only words a hint."""

@@ -167,13 +167,17 @@ class Project(ProjectParts):
         env: Mapping[str, str] | None = None,
         workdir: str | None = None,
         capture: bool = False,
+        live: bool = False,
     ) -> "Outcome":
         """Run a command, by default the image's own, in a built image. Mounts are SRC:DST or SRC:DST:ro.
-        Its output goes to our streams, or with `capture` into the outcome."""
+        Its output goes to our streams, or with `capture` into the outcome. `live` shows your own files in place of
+        their copies."""
+        from envkiln.build.live import with_working_tree
         from envkiln.sandbox.container import run_in_image
 
         with self._call([cell]) as (_, [cell]):
-            run = partial(run_in_image, self.images.last(cell), command, self.cache, self.reporter, capture=capture)
+            image, tree = with_working_tree(self.images, cell) if live else (self.images.last(cell), None)
+            run = partial(run_in_image, image, command, self.cache, self.reporter, capture=capture, live=tree)
             return run(user=user, mounts=mounts, network=network, gpu=gpu, env=env or {}, workdir=workdir)
 
     # Judging

@@ -13,6 +13,7 @@ from envkiln.image.oci import Image
 from envkiln.image.unpacked import Root, image_root
 from envkiln.sandbox.bubblewrap import Mount, Outcome, Sandbox, bubblewrap
 from envkiln.sandbox.gpu import gpu_mounts, with_gpus
+from envkiln.sandbox.live import WorkingTree
 from envkiln.store.cache import Cache
 
 _LARGEST_ID = 2**32 - 2
@@ -22,7 +23,7 @@ def container(
     image: Image, root: Root, cache: Cache, user: str | None = None, mounts: Sequence[Mount] = (), network: bool = False
 ) -> Sandbox:
     settings = image.settings
-    uid, gid, groups, home = _identity(root, user or settings.get("User") or "0")
+    uid, gid, groups, home = identity_of(root, user or settings.get("User") or "0")
     return Sandbox(
         program=bubblewrap(cache),
         root=root.path,
@@ -57,7 +58,7 @@ def parse_mount(text: str) -> Mount:
     return Mount(source, parts[2], "ro-bind" if parts[3] == "ro" else "bind")
 
 
-def _identity(root: Root, user: str) -> tuple[int, int, list[int], str]:
+def identity_of(root: Root, user: str) -> tuple[int, int, list[int], str]:
     """By Docker's rules: an unknown uid is in group 0 and at home in /."""
     name, _, group = user.partition(":")
     accounts, groups = _database(root, "passwd"), _database(root, "group")
@@ -94,6 +95,7 @@ def run_in_image(
     env: Mapping[str, str],
     workdir: str | None,
     capture: bool,
+    live: WorkingTree | None = None,
 ) -> Outcome:
     parsed = [parse_mount(mount) for mount in mounts]
     if workdir is not None and not workdir.startswith("/"):
@@ -102,8 +104,10 @@ def run_in_image(
         raise EnvkilnError("this host or job has no NVIDIA GPU with a driver", hint="see what `nvidia-smi` says")
     # `env` gives a missing command the status that shells and Docker do.
     words = ["/usr/bin/env", "--", *(command or own_command(image))]
-    with cache.in_use():
-        sandbox = container(image, image_root(image, cache, reporter), cache, user, parsed, network)
+    with cache.in_use(), cache.scratch() as scratch:
+        root = image_root(image, cache, reporter)
+        parsed = [*(live.mounts(root, scratch, reporter) if live else ()), *parsed]
+        sandbox = container(image, root, cache, user, parsed, network)
         sandbox = with_gpus(sandbox, cache) if gpu else sandbox
         variables, folder = {**sandbox.env, **env}, workdir or sandbox.workdir
         sandbox = replace(sandbox, env=variables, workdir=folder, stop_signal=stop_signal(image))

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from envkiln.base.archives.entry import FOLDER, BadArchive, Tree, file, link
+from envkiln.base.archives.entry import FOLDER, BadArchive, Entry, Span, Tree, file, link
 from envkiln.base.archives.folder import read_file
-from envkiln.base.archives.hashing import described
+from envkiln.base.archives.hashing import described, sha256_of
 from envkiln.base.archives.trees import normalized, under
 from envkiln.base.errors import InputError, shown
 from envkiln.base.hashing import file_sha256, fingerprint
+from envkiln.base.known_files import KnownFiles
 from envkiln.model.editions import Edition
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
@@ -24,6 +25,8 @@ from envkiln.spec.language.source import Source
 from envkiln.spec.merge import Spec
 from envkiln.spec.pip_sources import direct_of, source_of
 from envkiln.spec.sm import sm_targets
+from envkiln.spec.source_order import PYTHON_BUILDERS
+from envkiln.spec.stand_ins import only_copied
 
 
 class PlacedFile(NamedTuple):
@@ -42,6 +45,9 @@ class LocalCode:
     tree: Tree = field(default_factory=dict)
     patch_hashes: tuple[str, ...] = ()
     tree_hash: str = fingerprint({})
+    hashes: Mapping[str, str] = field(default_factory=dict)
+    only_copied: frozenset[str] = frozenset()
+    """Of a Python project, the files that its build backend doesn't look into."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,8 @@ class LocalInputs:
     placed: tuple[PlacedFile, ...]
     files: Tree
     """All of `placed`, where it lies in the image."""
-    files_hash: str
+    hashes: Mapping[str, str]
+    """Of each of those."""
     code: Mapping[str, LocalCode]
     """By the source's name."""
     sm: tuple[int, ...]
@@ -60,20 +67,38 @@ class LocalInputs:
 
 
 def read_local_inputs(cell: Cell, lock: Lock) -> LocalInputs:
-    placed, files, copies = read_files(cell.spec, cell.rules)
-    code, hashes = {}, {"/": described(files)}
+    known, rules = cell.folder.known_files, cell.rules.own_layers
+    placed, files, copies = read_files(cell.spec, cell.rules, known)
+    code, of_files = {}, _hashes(files, known)
+    descriptions = {"/": described(files, of_files)}
     for locked in lock.sources:
         source, direct, tree = source_of(cell, locked)[1], direct_of(cell, locked.asked), Tree()
         for folder in [*_folder_of(cell, direct, [source]), *_folders_of(cell, source)]:
             tree |= folder.checked(f"in `sources: {{{locked.name}: …}}`").tree
             copies.append(folder)
-        hashes[f"{locked.name}/"] = of_code = described(tree)
-        code[locked.name] = LocalCode(tree, patch_hashes(source), fingerprint(of_code))
+        descriptions[f"{locked.name}/"] = of_code = described(tree, hashes := _hashes(tree, known))
+        copied = frozenset[str]()
+        if rules and source.builder in PYTHON_BUILDERS:
+            copied = only_copied(tree, direct.subdirectory if direct else "", rules)
+        code[locked.name] = LocalCode(tree, patch_hashes(source), fingerprint(of_code), hashes, copied)
+    known.save()
     sm = sm_targets(cell) if any(locked.nvcc for locked in lock.sources) else ()
-    return LocalInputs(placed, files, fingerprint(hashes["/"]), code, sm, copies, hashes)
+    return LocalInputs(placed, files, of_files, code, sm, copies, descriptions)
 
 
-def read_files(spec: Spec, edition: Edition) -> tuple[tuple[PlacedFile, ...], Tree, list[CopiedFolder]]:
+def _hashes(tree: Tree, known: KnownFiles) -> dict[str, str]:
+    def sha256(entry: Entry) -> str:
+        if not isinstance(span := entry.data, Span):
+            return sha256_of(entry)
+        # The file may have grown since its size was taken.
+        return known.answer(str(span.file), f"sha256 of {span.size}", lambda: sha256_of(entry))
+
+    return {path: sha256(entry) for path, entry in tree.items()}
+
+
+def read_files(
+    spec: Spec, edition: Edition, known: KnownFiles | None = None
+) -> tuple[tuple[PlacedFile, ...], Tree, list[CopiedFolder]]:
     placed: list[PlacedFile] = []
     tree: Tree = {}
     copies: list[CopiedFolder] = []
@@ -81,7 +106,7 @@ def read_files(spec: Spec, edition: Edition) -> tuple[tuple[PlacedFile, ...], Tr
         try:
             copy = None
             if wanted.source and wanted.source.as_path().is_dir():
-                copies.append(CopiedFolder(wanted.source, edition, wanted.exclude, wanted.include))
+                copies.append(CopiedFolder(wanted.source, edition, wanted.exclude, wanted.include, known=known))
                 copy = copies[-1].checked(f"in `files: {{{path}: {{from: …}}}}`")
             entries = _entries_of(wanted, copy)
             placed.append(PlacedFile(path, wanted, entries))
@@ -115,14 +140,18 @@ def _folder_of(cell: Cell, direct: Direct | None, adjustments: Sequence[Source])
     if direct and direct.kind == "folder":
         exclude = [line for source in adjustments for line in source.exclude]
         include = [line for source in adjustments for line in source.include]
-        yield CopiedFolder(direct.place, cell.rules, exclude, include, is_python_project=True)
+        yield CopiedFolder(
+            direct.place, cell.rules, exclude, include, is_python_project=True, known=cell.folder.known_files
+        )
 
 
 def _folders_of(cell: Cell, source: Source) -> Iterator[CopiedFolder]:
     if source.path:
-        yield CopiedFolder(source.path, cell.rules, source.exclude, source.include, source.only)
+        yield CopiedFolder(
+            source.path, cell.rules, source.exclude, source.include, source.only, known=cell.folder.known_files
+        )
     if source.overlay:
-        yield CopiedFolder(source.overlay, cell.rules, source.exclude, source.include)
+        yield CopiedFolder(source.overlay, cell.rules, source.exclude, source.include, known=cell.folder.known_files)
 
 
 def _entries_of(wanted: File, copy: Copy | None) -> Tree:

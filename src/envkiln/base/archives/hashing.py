@@ -1,7 +1,7 @@
 """The hashes of files and of trees."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from envkiln.base.archives.entry import BadArchive, Entry, Span, Stream, Tree
 from envkiln.base.hashing import fingerprint
@@ -41,9 +41,13 @@ def hashed_as_read(entry: Entry, hashes: dict[object, str]) -> Entry:
     return entry.holding(watched)
 
 
-def described(tree: Tree) -> dict[str, list[object]]:
-    """Return all that tells each entry from another, as values that JSON keeps."""
-    return {path: [one.kind, one.mode, one.uid, one.gid, one.target, sha256_of(one)] for path, one in tree.items()}
+def described(tree: Tree, hashes: Mapping[str, str] | None = None) -> dict[str, list[object]]:
+    """Return all that tells each entry from another, as values that JSON keeps. It reads what `hashes` lacks."""
+    known = hashes or {}
+    return {
+        path: [one.kind, one.mode, one.uid, one.gid, one.target, known.get(path) or sha256_of(one)]
+        for path, one in tree.items()
+    }
 
 
 def tree_hash(tree: Tree) -> str:

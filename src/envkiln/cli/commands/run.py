@@ -20,6 +20,7 @@ from envkiln.cli.common.output import print_json
 @platform_option
 @click.option("--user", metavar="UID[:GID]", help="Who to run as; by default the image's user.")
 @click.option("--mount", "mounts", metavar="SRC:DST[:ro]", multiple=True, help="A host path to show inside.")
+@click.option("--live", is_flag=True, help="Show your own files in place of their copies, so that edits need no build.")
 @click.option("--network", is_flag=True, help="Share the host's network; by default there is only loopback.")
 @click.option("--gpu", is_flag=True, help="Show the host's NVIDIA GPUs and driver.")
 @click.option(

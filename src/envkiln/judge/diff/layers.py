@@ -12,7 +12,7 @@ from envkiln.model.editions import Tier
 from envkiln.model.lock import Input, Lock
 from envkiln.plan.grouping import grouped
 from envkiln.plan.plan import plan
-from envkiln.plan.recipes import FilesLayer, GeneratedState, MetadataOnlyLayer, Recipe
+from envkiln.plan.recipes import FilesLayer, GeneratedState, MetadataOnlyLayer, OwnFiles, ProjectPart, Recipe
 
 _GROWTH = {".conda": 1.4, ".bz2": 1.15, ".deb": 1.5, ".whl": 1.05}
 """A gzip layer's size over that of its packages, which are compressed harder. docs/diff.md has the measurements."""
@@ -98,7 +98,9 @@ def _base(lock: Lock) -> list[LayerEstimate]:
 
 
 def _estimate(recipe: Recipe) -> int | None:
-    if isinstance(recipe, FilesLayer):
+    if isinstance(recipe, ProjectPart) and not recipe.is_the_rest:
+        return sum(recipe.whole.code.local[path].size for path, _ in recipe.files)
+    if isinstance(recipe, FilesLayer | OwnFiles):
         return sum(entry.size for entry in recipe.tree.values())
     return 0 if isinstance(recipe, GeneratedState | MetadataOnlyLayer) else _size_of(recipe.inputs)
 

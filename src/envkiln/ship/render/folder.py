@@ -55,7 +55,7 @@ def _rendered(locks: Mapping[Cell, Lock], local: Mapping[Cell, LocalInputs], cac
         if cell.spec.slim:
             raise cell.error("is `slim`, which no recipe can say", hint="render the other cells by their names")
         recipes = plan(cell, lock, local[cell])
-        build_file = BuildFileWriter(cell, lock, recipes, context, cache).build_file()
+        build_file = BuildFileWriter(cell, lock, recipes, local[cell].placed, context, cache).build_file()
         context.add(f"{folder_of(cell)}/Dockerfile", dockerfile(build_file))
         context.add(f"{folder_of(cell)}/Apptainer.def", definition(build_file))
     for script in [*_SCRIPTS.glob("*.sh"), *_SCRIPTS.glob("*.py")]:

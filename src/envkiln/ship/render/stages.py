@@ -19,6 +19,7 @@ from envkiln.plan.recipes import (
     FilesLayer,
     InstalledDebs,
     MetadataOnlyLayer,
+    ProjectPart,
     Recipe,
     RunStep,
     SdistLayer,
@@ -70,6 +71,7 @@ class BuildFileWriter:
     cell: Cell
     lock: Lock
     recipes: Stack
+    placed: Sequence[PlacedFile]
     context: Context
     cache: Cache
 
@@ -113,7 +115,9 @@ class BuildFileWriter:
 
     @cached_property
     def _sources(self) -> list[SourceBuild]:
-        return [*(part for layer in self._of_kind(SdistLayer) for part in layer.parts), *self._of_kind(SourceBuild)]
+        sdists = (part for layer in self._of_kind(SdistLayer) for part in layer.parts)
+        projects = (part.whole for part in self._of_kind(ProjectPart) if part.is_the_rest)
+        return [*sdists, *self._of_kind(SourceBuild), *projects]
 
     def _base_image(self) -> str:
         reference = self.cell.spec.base or self.lock.rules.debian[self.lock.os].image
@@ -172,13 +176,18 @@ class BuildFileWriter:
         yield self._files()
         if self.cell.rules.ordinary_system:
             yield any_uid_step(self.cell, self.context)
-        for number, step in enumerate(self._of_kind(RunStep), start=1):
+        for number, (typed, step) in enumerate(zip(self.cell.spec.run, self._of_kind(RunStep), strict=True), start=1):
+            for key in (key for key in ("reads", "user") if key in typed.model_fields_set):
+                hint = f"render the other cells by their names, or take `{key}` out"
+                raise self.cell.error(f"has a step with `{key}`, which `render` can't write", hint=hint, at=step.script)
             secrets = [name for name, value in step.own_env.items() if self.cell.rules.is_secret(name, value)]
+            secrets += typed.secrets
             reading = "".join(f"{reading_secret(name)}\n" for name in secrets)
             script = self._file(f"step-{number}.sh", reading + without_passwords(step.script))
             env = [f"{name}={value}" for name, value in step.own_env.items() if name not in secrets]
             command = ["env", "-C", step.workdir, *env, "bash", "-euo", "pipefail", script.target]
-            yield Run(f"Run step {number}", [command], [script], secrets=secrets)
+            making_it = [["mkdir", "-p", step.workdir]] if typed.workdir else []
+            yield Run(f"Run step {number}", [*making_it, command], [script], secrets=secrets)
 
     def _env(self) -> Env:
         cell, prefix = self.cell, self.cell.conda_prefix
@@ -200,15 +209,13 @@ class BuildFileWriter:
         return Env({name: value for name, value in on_base.items() if name not in defaults}, defaults)
 
     def _files(self) -> Run:
-        *own, records = self._of_kind(FilesLayer)
-        commands, mounts = [], [SCRIPTS]
-        for layer in own:
-            commands += [["make_folder", f"/{folder}", "0:0"] for folder in layer.folders]
-            for name, account in layer.accounts.items():
-                gid = account.uid if account.gid is None else account.gid
-                commands.append(["add_account", name, str(account.uid), str(gid), account.home])
-            for placed in layer.placed:
-                commands += self._placing(placed, mounts)
+        spec, records, mounts = self.cell.spec, self._of_kind(FilesLayer)[-1], [SCRIPTS]
+        commands = [["make_folder", f"/{posixpath.normpath(spec.workdir).strip('/')}", "0:0"]] if spec.workdir else []
+        for name, account in spec.accounts.items():
+            gid = account.uid if account.gid is None else account.gid
+            commands.append(["add_account", name, str(account.uid), str(gid), account.home])
+        for placed in self.placed:
+            commands += self._placing(placed, mounts)
         # The lock's copy is left out, since this image is not the one that it pins.
         for path, entry in records.tree.items():
             if f"/{path}".startswith(f"{CONDA_PREFIX}/") or f"/{path}" in self.lock.needed_files:

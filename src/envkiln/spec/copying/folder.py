@@ -4,15 +4,17 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from envkiln.base.archives.entry import FOLDER, NEVER_COPIED, Tree, link, parents
 from envkiln.base.archives.folder import read_file
 from envkiln.base.archives.trees import only_these
 from envkiln.base.errors import InputError, shown
 from envkiln.base.formatting import listed
+from envkiln.base.hashing import fingerprint
+from envkiln.base.known_files import KnownFiles
 from envkiln.model.copy_rules import CopyRules, FileKind
 from envkiln.model.editions import Edition, editions
 from envkiln.spec.copying.ignoring import GITIGNORE, Ignoring, ignoring_at
@@ -54,6 +56,7 @@ class CopiedFolder:
     only: Sequence[str] = ()
     """A source's `only`. These paths are named, so they are taken even if they are ignored."""
     is_python_project: bool = False
+    known: KnownFiles | None = None
 
     @cached_property
     def copy(self) -> Copy:
@@ -142,13 +145,20 @@ class CopiedFolder:
         reason = None if is_included else place.reason or ("ignored" if ignoring.is_ignored else None)
         # A released edition would take an ignored file, so what it holds still matters.
         if child.is_file(follow_symlinks=False) and not (reason and self.edition.copying):
-            with open(child, "rb", buffering=0) as stream:
-                start = stream.read(_BYTES_LOOKED_AT)
-            for found, regex in self._by_contents.items():
-                if regex.match(start):
-                    copy.watched.append(child.path)
-                    return found
+            read = partial(self._kind_by_contents, child.path)
+            if found := self.known.answer(child.path, self._question, read) if self.known else read():
+                copy.watched.append(child.path)
+                return cast(Reason, found)
         return reason
+
+    def _kind_by_contents(self, path: str) -> str:
+        with open(path, "rb", buffering=0) as stream:
+            start = stream.read(_BYTES_LOOKED_AT)
+        return next((found for found, regex in self._by_contents.items() if regex.match(start)), "")
+
+    @cached_property
+    def _question(self) -> str:
+        return fingerprint([regex.pattern.decode() for regex in self._by_contents.values()])[:12]
 
     def _must_look_inside(self, folder: Path, path: str, reason: Reason, ignoring: Ignoring) -> bool:
         if reason == "excluded":

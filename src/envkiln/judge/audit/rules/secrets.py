@@ -88,10 +88,11 @@ def _in_layers(image: Image, scans: Sequence[Mapping[str, ScannedFile]], labels:
     for number, (scan, label) in enumerate(zip(scans, labels, strict=True), 1):
         holding = {path: file for path, file in scan.items() if file.secrets}
         is_compiled_here = label.startswith("envkiln: ") and label.endswith(", from source")
+        is_copied = label.startswith("envkiln: files")
         of_packages = _files_of_packages(image, scan) if holding and not is_compiled_here else set()
         for path, file in holding.items():
             is_a_packages = path in of_packages or path.removeprefix("/usr") in of_packages
-            is_a_packages |= "/node_modules/" in path if label == "envkiln: files" else bool(_OTHERS_CODE.search(path))
+            is_a_packages |= "/node_modules/" in path if is_copied else bool(_OTHERS_CODE.search(path))
             if (_HOST_KEY.search(path) or not is_a_packages) and in_own_file(path, file.secrets):
                 visible = visible or MergedTree(scans)
                 is_there = (top := visible.file(path)) and top.secrets == file.secrets

@@ -1,0 +1,107 @@
+"""Makes the layers of a local Python project, with no build backend if only its modules have changed."""
+
+import base64
+import hashlib
+import json
+import posixpath
+import re
+from collections.abc import Mapping
+
+from packaging.utils import canonicalize_version
+
+from envkiln.base.archives.entry import Entry, Tree, file
+from envkiln.base.archives.hashing import described, sha256_of
+from envkiln.base.archives.trees import under, within
+from envkiln.base.hashing import fingerprint
+from envkiln.base.log import log
+from envkiln.layers.bytecode import bytecode_of, is_compiled
+from envkiln.layers.files import fitted
+from envkiln.layers.job import CommandFailed, Job, LayerFiles
+from envkiln.layers.local import verified
+from envkiln.layers.source import make_source_build
+from envkiln.plan.recipes import STAND_IN, ProjectPart, StandInBuild, stand_in_for
+
+_PLACES = "places.json"
+"""In the result of a build with stand-ins. For each path that has one, it gives the project's file and the mode."""
+_RECORD = re.compile(r".*\.dist-info/RECORD")
+_HASH_AND_SIZE = re.compile(rb"sha256=[\w-]{43},\d+")
+_VERSION = re.compile(r".*-packages/[^/-]+-([^/]+)\.dist-info/METADATA")
+
+
+def make_stand_in_build(recipe: StandInBuild, job: Job) -> LayerFiles:
+    """The result is empty if it can't be trusted."""
+    try:
+        tree = make_source_build(recipe, job).tree
+    except CommandFailed:
+        log.debug("%s doesn't build with stand-ins", recipe.name)
+        return LayerFiles({recipe.name: {}})
+    by_text, places, rest = {stand_in_for(path): path for path in recipe.paths}, {}, Tree()
+    for path, entry in tree.items():
+        if original := by_text.get(entry.read()):
+            places[path] = original, entry.mode
+        else:
+            rest[path] = entry
+    if doubt := _doubt(recipe, places, rest):
+        log.debug("%s is built from its real files, since %s", recipe.name, doubt)
+        return LayerFiles({recipe.name: {}})
+    return LayerFiles({recipe.name: rest | {_PLACES: file(json.dumps(places).encode())}})
+
+
+def _doubt(recipe: StandInBuild, places: Mapping[str, object], rest: Tree) -> str | None:
+    assert recipe.python
+    locked = recipe.env.get(recipe.edition.building.version_variables[0])
+    for path, entry in rest.items():
+        if STAND_IN in entry.read():
+            return f"/{path} quotes a module"
+        if locked and (found := _VERSION.fullmatch(path)) and len({*map(canonicalize_version, (found[1], locked))}) > 1:
+            return f"its version would be {found[1]}"
+    scripts = f"{recipe.python.prefix.strip('/')}/bin/"
+    return next((f"the first line of /{path} is rewritten" for path in places if path.startswith(scripts)), None)
+
+
+def make_project_part(recipe: ProjectPart, job: Job) -> LayerFiles:
+    installed, hashes = _installed(recipe, job)
+    members = {(posixpath.basename(path), digest) for path, digest in recipe.files}
+    names, replaced = {name for name, _ in members}, set(recipe.replaced)
+
+    def is_a_member(path: str, entry: Entry) -> bool:
+        name = posixpath.basename(path)
+        return entry.kind == "file" and name in names and (name, hashes.get(path) or sha256_of(entry)) in members
+
+    tree = {
+        path: entry
+        for path, entry in installed.items()
+        if is_a_member(path, entry) != recipe.is_the_rest and path not in replaced
+    }
+    if python := recipe.python:
+        prefix = python.prefix.strip("/")
+        sources = {path: one for path, one in within(prefix, tree).items() if is_compiled(path, one, python)}
+        known = {path: hashes[f"{prefix}/{path}"] for path in sources if f"{prefix}/{path}" in hashes}
+        identity = fingerprint(prefix, described(sources, known))
+        tree |= under(prefix, bytecode_of(sources, identity, python, job))
+    return LayerFiles({recipe.whole.name: fitted(tree, recipe.below, job)})
+
+
+def _installed(recipe: ProjectPart, job: Job) -> tuple[Tree, dict[str, str]]:
+    """Return what the project's build installs, and the hashes that are known without reading."""
+    tree = dict(job.lower.unpacked(recipe.stand_ins).tree) if recipe.stand_ins else {}
+    if _PLACES not in tree:
+        return job.lower.unpacked(recipe.whole).tree, {}
+    code, hashes, lines = recipe.whole.code.local, {}, {}
+    for path, (original, mode) in json.loads(tree.pop(_PLACES).read()).items():
+        hashes[path], text = recipe.hashes[original], stand_in_for(original)
+        tree[path] = Entry("file", mode, verified(code[original], hashes[path], recipe.label).data)
+        lines[_as_in_a_record(hashlib.sha256(text).hexdigest(), len(text))] = _as_in_a_record(
+            hashes[path], code[original].size
+        )
+    for path in filter(_RECORD.fullmatch, tree) if recipe.is_the_rest else ():
+        # The project's own files may have such a name too.
+        if path not in hashes:
+            tree[path] = tree[path].holding(
+                _HASH_AND_SIZE.sub(lambda old: lines.get(old[0], old[0]), tree[path].read())
+            )
+    return tree, hashes
+
+
+def _as_in_a_record(sha256: str, size: int) -> bytes:
+    return b"sha256=%s,%d" % (base64.urlsafe_b64encode(bytes.fromhex(sha256)).rstrip(b"="), size)

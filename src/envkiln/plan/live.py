@@ -1,0 +1,76 @@
+"""Says where an image has copies of the user's files, so that a container can show the originals there."""
+
+import posixpath
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from envkiln.base import shipped
+from envkiln.base.archives.entry import Tree, parents
+from envkiln.model.lock import Lock
+from envkiln.plan.packages import python_of
+from envkiln.spec.cell import Cell
+from envkiln.spec.language.document import Text
+from envkiln.spec.local_inputs import local_code, project_folder
+from envkiln.spec.pip_sources import direct_of, source_of
+from envkiln.spec.source_order import PYTHON_BUILDERS
+
+_NOT_INSTALLED = {"test", "tests", "doc", "docs", "example", "examples", "benchmarks", "scripts", "notebooks"}
+
+
+class LiveMount(NamedTuple):
+    source: Path
+    target: str
+    listed_as: str
+    """Its path in the list of what a build copied."""
+
+
+def live_mounts(cell: Cell, lock: Lock) -> list[LiveMount]:
+    """A folder comes before what lies in it. Those of the cells that it extends are among them."""
+    parent, extended = cell.parent_cell, cell.parent
+    mounts = [*(live_mounts(parent, extended.lock) if parent and extended else ()), *_of_sources(cell, lock)]
+    for path, wanted in cell.spec.files.items():
+        if wanted.source and (source := _users(wanted.source)):
+            target = posixpath.join(path, source.name) if path.endswith("/") and source.is_file() else path
+            target = "/" + posixpath.normpath(target).strip("/")
+            mounts += _each_child(source) if target == "/" else [LiveMount(source, target, target)]
+    return sorted({mount.target: mount for mount in mounts}.values(), key=lambda mount: mount.target)
+
+
+def _each_child(folder: Path) -> list[LiveMount]:
+    """Nothing can be mounted on the root."""
+    return [LiveMount(child, f"/{child.name}", f"/{child.name}") for child in folder.iterdir()]
+
+
+def _of_sources(cell: Cell, lock: Lock) -> Iterator[LiveMount]:
+    for locked in lock.sources:
+        source, direct = source_of(cell, locked)[1], direct_of(cell, locked.asked)
+        named = direct.place if direct and direct.kind == "folder" else source.path
+        if not (named and (folder := _users(named))):
+            continue
+        if source.prefix and (source.builder in ("checkout", "editable") or "EDITABLE" in source.env):
+            yield LiveMount(folder, posixpath.normpath(source.prefix), locked.name)
+        elif source.builder in PYTHON_BUILDERS:
+            python, top = python_of(cell, lock), direct.subdirectory if direct else ""
+            code = project_folder(cell, direct) if direct else local_code(cell, source)
+            for path, installed in _packages(code, f"{top}/" if top else "", locked.name):
+                target = f"{python.prefix}/{python.site_packages}/{installed}"
+                yield LiveMount(folder / path, target, f"{locked.name}/{path}")
+
+
+def _packages(code: Tree, top: str, project: str) -> Iterator[tuple[str, str]]:
+    """Yield each package or module of a project, with its path under site-packages, as build backends find them."""
+    folders = {posixpath.dirname(path) for path in code if path.endswith("/__init__.py") and path.startswith(top)}
+    outermost = (folder for folder in folders if folders.isdisjoint(parents(folder)) and f"{folder}/" != top)
+    name = project.replace("-", "_")
+    lone = [path for base in (top, f"{top}src/") for path in (base + name, f"{base}{name}.py") if path in code]
+    for path in sorted({*outermost, *lone}):
+        first, _, rest = (inside := path.removeprefix(top)).partition("/")
+        if first not in _NOT_INSTALLED:
+            yield path, rest if rest and first in ("src", "lib", "python") else inside
+
+
+def _users(named: Text) -> Path | None:
+    """The files of a shipped feature are not the user's."""
+    path = named.as_path().resolve()
+    return None if path.is_relative_to(shipped.EDITIONS.resolve()) else path
