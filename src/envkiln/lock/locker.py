@@ -15,7 +15,7 @@ from envkiln.lock.siblings import nearest_sibling
 from envkiln.lock.staleness.input_hashes import input_hashes
 from envkiln.lock.staleness.local_files import rebuilt_files
 from envkiln.lock.staleness.older_readings import misreadings
-from envkiln.lock.staleness.reasons import why_stale
+from envkiln.lock.staleness.reasons import why_stale, why_to_solve
 from envkiln.lock.staleness.request import Update, request_hash
 from envkiln.lock.summary import LockSummary, summary_of
 from envkiln.lock.unreachable import naming_the_line
@@ -132,9 +132,10 @@ class Locker:
             return old
         if self.cache.remotes.offline:
             raise cell.error("can't be locked offline", hint="run `envkiln lock` where the mirrors answer")
-        # The solvers take long to import, and most builds need none.
-        from envkiln.lock.solve import solve
+        # These take long to import, and most builds need neither.
+        from envkiln.lock.downloads.pinner import DownloadPinner
 
+        needs_a_solve = not old or why_to_solve(cell, old) or update.concerns(old.without_downloads())
         if old:
             update = replace(update, packages=update.packages.union(rebuilt_files(cell, old).values()))
         if update.everything:
@@ -142,7 +143,13 @@ class Locker:
         elif not (old or cell.extends) and (old := nearest_sibling(cell, self.locks.path(cell))):
             log.debug("%s starts from the pins of %s", cell.name, old.cell)
         with self.reporter.task(f"lock {cell.name} for {cell.platform}"), naming_the_line(cell):
-            return solve(cell, old, update, self.cache, self.reporter, self.once)
+            (downloads := DownloadPinner(cell, old, update, self.cache, self.once)).check()
+            if old and not needs_a_solve:
+                return downloads.completed(old)
+            from envkiln.lock.solve import solve
+
+            before = old and old.without_downloads()
+            return downloads.completed(solve(cell, before, update, self.cache, self.reporter, self.once))
 
     def _result(self, cell: Cell, old: Lock | None, update: Update, completing: bool) -> LockResult:
         lock = self.solved(cell, old, update)
@@ -159,7 +166,7 @@ def _in_edition_of(cell: Cell, old: Lock, *, is_offline: bool) -> Lock:
     lacks_debs = not {deb.name for deb in old.debian}.issuperset(base_names(cell.rules, old.os, ()))
     # Only a look at a base image tells what it lacks, and that is no reason to refuse an upgrade offline.
     may_lack_debs = old.base and not is_offline and cell.rules.ordinary_system != old.rules.ordinary_system
-    if lacks_debs or may_lack_debs or why_stale(before, old) or misreadings(before, old):
+    if lacks_debs or may_lack_debs or why_to_solve(before, old) or misreadings(before, old):
         return moved.model_copy(update={"spec": "0" * 64})
     basis = old.basis or LockMetadata(hashes=input_hashes(before))
     basis = basis.model_copy(update={"request": recorded_request(cell.spec, cell.rules)})

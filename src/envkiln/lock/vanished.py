@@ -43,7 +43,7 @@ def _mended(
     """Yield each cell with its old lock, its new one and what it lost, starting with the oldest ancestor."""
     parent = cell.parent
     built = _in_its_layers(parent) if parent and parent.has_layers else set()
-    gone = fetcher_for(cell, lock).vanished([pin for pin in lock.inputs if pin.sha256 not in built])
+    gone = fetcher_for(cell, lock).vanished([pin for pin in lock.without_downloads().inputs if pin.sha256 not in built])
     if parent and isinstance(cell.extends, ParentCell):
         yield from (earlier := list(_mended(locker, cell.extends.cell, parent.lock, fetcher_for)))
         cell = cell.extending(replace(cell.extends, cell=earlier[-1][0], lock=earlier[-1][2]))

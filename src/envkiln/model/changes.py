@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+from envkiln.base.formatting import size_text
+from envkiln.base.hashing import fingerprint
 from envkiln.model.lock import Lock
 
 
 class Change(NamedTuple):
     kind: str
-    """edition, base, debian, conda, pypi or source."""
+    """edition, base, debian, conda, pypi, source, model or download."""
     name: str
     old: str | None
     new: str | None
@@ -36,6 +38,7 @@ def _files(lock: Lock) -> dict[tuple[str, str], str]:
     return {
         **{("conda", package.name): package.sha256 for package in lock.conda},
         **{("pypi", package.name): package.sha256 for package in lock.pypi},
+        **{("model", model.repo): fingerprint(model.files) for model in lock.all_models},
         **{("source", source.name): source.archive.sha256 for source in lock.sources if source.archive},
     }
 
@@ -54,4 +57,6 @@ def _versions(lock: Lock | None) -> dict[tuple[str, str], str]:
             ("source", source.name): source.archive.file if source.archive else source.commit or "local"
             for source in lock.all_sources
         },
+        **{("model", model.repo): f"{model.commit:.12} ({size_text(model.size)})" for model in lock.all_models},
+        **{("download", file.path): f"sha256:{file.sha256:.12}" for file in lock.all_downloads},
     }

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from envkiln.model.editions import Edition, editions
 
@@ -12,9 +12,18 @@ BASE_IMAGE = "base"
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 FileName = Annotated[str, Field(pattern=r"^[^/.\-][^/]*$")]
+Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
+RepoName = Annotated[str, Field(pattern=r"^(\w[\w.-]*/)?\w[\w.-]*$")]
 ImagePath = Annotated[str, Field(pattern=r"^(/\.*[\w+-][\w.+-]*)+$")]
 
 
+def _stays_inside(path: str) -> str:
+    if "\0" in path or any(name in ("", ".", "..") or name.startswith(".wh.") for name in path.split("/")):
+        raise ValueError("it is no path inside a folder")
+    return path
+
+
+InnerPath = Annotated[str, AfterValidator(_stays_inside)]
 Archive = Literal["debian", "debian-security", "ubuntu", "ubuntu-ports", "base"]
 """The last means any of the base image's apt sources."""
 
@@ -113,6 +122,75 @@ class Tarball(Pinned):
     size: int | None = None
 
 
+class Download(Pinned):
+    """One of the spec's `files`. Its address stays in the spec."""
+
+    path: str
+    sha256: Sha256
+    size: int
+
+    @property
+    def name(self) -> str:
+        return self.path
+
+    @property
+    def file(self) -> str:
+        return self.path.rpartition("/")[2]
+
+
+class ModelFile(Pinned):
+    path: InnerPath
+    sha256: Sha256
+    size: int
+
+
+class HubFile(ModelFile):
+    """With all that it takes to download it."""
+
+    repo: str
+    commit: str
+
+    @property
+    def name(self) -> str:
+        return self.repo
+
+    @property
+    def file(self) -> str:
+        return f"{self.repo}/{self.path}"
+
+
+class LockedModel(Pinned):
+    repo: RepoName
+    full_name: RepoName | None = None
+    """If the hub now has it under another name, as it has gpt2 under openai-community/gpt2."""
+    revision: InnerPath | None = None
+    only: tuple[str, ...] = ()
+    """Both as the spec has them."""
+    commit: Commit
+    license: str | None = None
+    """As its card names it."""
+    task: str | None = None
+    library: str | None = None
+    """transformers asks the hub for both, to make a pipeline from a name."""
+    files: tuple[ModelFile, ...]
+
+    @property
+    def inputs(self) -> list[HubFile]:
+        return [HubFile(repo=self.repo, commit=self.commit, **dict(file)) for file in self.files]
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
+
+class ModelChoice(Pinned):
+    """How a model's files were chosen."""
+
+    formats: tuple[str, ...] = ()
+    """The formats of weights that the cell's packages could load."""
+    note: str | None = None
+
+
 class Distribution(Pinned):
     """A Python distribution that a conda package or the base image has, and that pip must leave alone."""
 
@@ -154,7 +232,7 @@ class LockedSource(Pinned):
     name: FileName
     asked: str = ""
     """A short hash of the spec's words for the code, which keep their meaning until they change."""
-    commit: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")] | None = None
+    commit: Commit | None = None
     tarball: Tarball | None = None
     sdist: PyPIPackage | None = None
     debian: DebianFile | None = None
@@ -190,6 +268,9 @@ class Lineage(Pinned):
     """Of the manifest, if it is a published image."""
     sources: tuple[LockedSource, ...] = ()
     """Those that come built, in its layers."""
+    models: tuple[LockedModel, ...] = ()
+    downloads: tuple[Download, ...] = ()
+    """Both come in its layers too."""
 
 
 class LockMetadata(Pinned):
@@ -213,6 +294,9 @@ class LockMetadata(Pinned):
     """By project, what other wheels ask of it, as NAME SPECIFIER."""
     local_files: tuple[str, ...] = ()
     """These pinned files came from this host's folders, such as one that `--find-links` names."""
+    model_choices: dict[str, ModelChoice] = {}
+    download_addresses: dict[str, str] = {}
+    """A short hash of each download's address, by its path."""
 
 
 class Lock(Pinned):
@@ -248,6 +332,8 @@ class Lock(Pinned):
     provided: tuple[Distribution, ...] = ()
     pypi: tuple[PyPIPackage, ...] = ()
     sources: tuple[LockedSource, ...] = ()
+    models: tuple[LockedModel, ...] = ()
+    downloads: tuple[Download, ...] = ()
 
     @model_validator(mode="after")
     def _edition_fits_format(self) -> Self:
@@ -280,7 +366,9 @@ class Lock(Pinned):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self.basis.notes if self.basis else ()
+        if not self.basis:
+            return ()
+        return (*self.basis.notes, *(choice.note for choice in self.basis.model_choices.values() if choice.note))
 
     @property
     def conda_inputs(self) -> list[CondaPackage]:
@@ -290,7 +378,8 @@ class Lock(Pinned):
     def inputs(self) -> "list[Input]":
         """Every file that a build downloads."""
         tools = (pin for source in self.sources for pin in source.inputs)
-        return list(dict.fromkeys([*self.debian, *self.conda, *self.conda_cli, *self.pypi, *tools]))
+        data: list[Input] = [*(pin for model in self.models for pin in model.inputs), *self.downloads]
+        return list(dict.fromkeys([*self.debian, *self.conda, *self.conda_cli, *self.pypi, *tools, *data]))
 
     @property
     def names(self) -> set[str]:
@@ -306,11 +395,27 @@ class Lock(Pinned):
         return (*self.inherited_sources, *self.sources)
 
     @property
+    def all_models(self) -> tuple[LockedModel, ...]:
+        """Of two with one name the image holds both, and loads the later."""
+        inherited = self.extends.models if self.extends else ()
+        return (*(model for model in inherited if model not in self.models), *self.models)
+
+    @property
+    def all_downloads(self) -> tuple[Download, ...]:
+        inherited = self.extends.downloads if self.extends else ()
+        return tuple({file.path: file for file in (*inherited, *self.downloads)}.values())
+
+    def without_downloads(self) -> Self:
+        """Return it as the solvers gave it, with no models and no downloaded files."""
+        nothing = {"models": (), "downloads": ()}
+        return self.model_copy(update={**nothing, "extends": self.extends and self.extends.model_copy(update=nothing)})
+
+    @property
     def beside_conda(self) -> list[PyPIPackage | LockedSource]:
         return [*self.pypi, *self.all_sources]
 
 
-Input = DebianFile | CondaPackage | PyPIPackage | Tarball
+Input = DebianFile | CondaPackage | PyPIPackage | Tarball | HubFile | Download
 
 
 Package = CondaPackage | PyPIPackage

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from envkiln.lock.staleness.code_needs import dev_packages_of
 from envkiln.lock.staleness.corrections import corrections
+from envkiln.lock.staleness.downloads import download_changes
 from envkiln.lock.staleness.input_hashes import changed_parts
 from envkiln.lock.staleness.local_files import rebuilt_files
 from envkiln.lock.staleness.request import request_hash
@@ -14,6 +15,11 @@ from envkiln.spec.cell import Cell
 
 def why_stale(cell: Cell, lock: Lock) -> list[str]:
     """Empty if it is current."""
+    return [*why_to_solve(cell, lock), *download_changes(cell, lock)]
+
+
+def why_to_solve(cell: Cell, lock: Lock) -> list[str]:
+    """Return the reasons that concern its packages. Models and downloaded files are pinned without a solve."""
     if lock.edition != cell.edition:
         return [f"it is of edition {lock.edition}, not {cell.edition}"]
     if (parent := cell.parent_cell) and not (cell.parent and not why_stale(parent, cell.parent.lock)):

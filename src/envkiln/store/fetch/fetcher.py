@@ -1,6 +1,7 @@
 """Finds each locked file on this host's mirrors, and admits it to the cache only by its hash."""
 
 import itertools
+import shlex
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,8 +20,10 @@ from envkiln.base.limits import TooLarge
 from envkiln.base.progress import Advance, Reporter
 from envkiln.base.secrets import redacted
 from envkiln.model.channels import channels_of_pins
-from envkiln.model.lock import CondaPackage, DebianFile, Input, Lock, PyPIPackage
+from envkiln.model.lock import CondaPackage, DebianFile, Download, HubFile, Input, Lock, PyPIPackage
 from envkiln.spec.cell import Cell
+from envkiln.spec.downloads import WantedFile, wanted_files, wanted_models
+from envkiln.spec.language.document import Text
 from envkiln.store.cache import Cache
 from envkiln.store.fetch import mirrors
 from envkiln.store.fetch.vendored import cached_input
@@ -47,6 +50,23 @@ class MissingInput(EnvkilnError):
         super().__init__(f"{missing.file} is on none of the mirrors", hint=hint)
 
 
+@contextmanager
+def at_the_line_of(typed: Text | None) -> Iterator[None]:
+    try:
+        yield
+    except EnvkilnError as error:
+        error.origin = error.origin or (typed.origin if typed else None)
+        raise
+
+
+def changed_file(wanted: WantedFile, found: str, expected: str) -> EnvkilnError:
+    stated = wanted.file.sha256
+    cause = f"{redacted(wanted.url)} has the SHA-256 {found}, not the {'stated' if stated else 'locked'} {expected}"
+    remedy = "write its hash under `sha256`, and run `envkiln lock`" if stated else None
+    hint = f"if you trust the new file, {remedy or f'run `envkiln lock --update {shlex.quote(wanted.path)}`'}"
+    return EnvkilnError(cause, hint=hint, origin=(stated or wanted.url).origin)
+
+
 @dataclass
 class Fetcher:
     cache: Cache
@@ -59,6 +79,10 @@ class Fetcher:
     find_links: Sequence[str] = ()
     dates: Mapping[str, str] = field(default_factory=dict)
     """When each of Debian's files was pinned."""
+    files: Mapping[str, WantedFile] = field(default_factory=dict)
+    """The spec's `files` with a `url`, by their paths."""
+    models: Mapping[str, Text] = field(default_factory=dict)
+    """Where each model's name was typed."""
     base_archives: Callable[[], Sequence[str]] = tuple
     """The addresses in a base image's apt sources, which have the packages that were locked against it."""
     stop: threading.Event = field(default_factory=threading.Event)
@@ -73,7 +97,8 @@ class Fetcher:
             "downloads", wanted.sha256, lambda path: file_sha256(path) == path.name
         ):
             self.reporter.warn(f"the cached {wanted.file} is damaged; fetching it again")
-        path = cached_input(self.cache, wanted.sha256, wanted.file, partial(self._download, wanted))
+        with at_the_line_of(self._line_of(wanted)):
+            path = cached_input(self.cache, wanted.sha256, wanted.file, partial(self._download, wanted))
         self._verified.add(wanted.sha256)
         return path
 
@@ -92,8 +117,19 @@ class Fetcher:
             hint = "nothing of it was kept; pin another version, and tell its publisher"
             raise EnvkilnError(f"{wanted.file} {error}", hint=hint) from None
 
+    def _line_of(self, wanted: Input) -> Text | None:
+        if isinstance(wanted, Download) and wanted.path in self.files:
+            return self.files[wanted.path].url
+        return self.models.get(wanted.repo) if isinstance(wanted, HubFile) else None
+
     def _download(self, wanted: Input, to: Path) -> None:
         """The hash decides, so a place that fails or has other bytes matters only if no later one has the file."""
+        if isinstance(wanted, HubFile):
+            self._download_from_the_hub(wanted, to)
+            return
+        if isinstance(wanted, Download):
+            self._download_from_its_url(wanted, to)
+            return
         failures: list[EnvkilnError] = []
         for place in self._places(wanted):
             try:
@@ -105,14 +141,41 @@ class Fetcher:
                 failures.append(error)
         raise failures[0] if failures else MissingInput(wanted)
 
+    def _download_from_the_hub(self, wanted: HubFile, to: Path) -> None:
+        from envkiln.store.fetch.hub import Hub
+
+        with self._progress_of(wanted) as advance:
+            found = Hub().download(wanted, to, advance)
+        if found != wanted.sha256:
+            cause = f"{wanted.path} of the model {wanted.repo} has the SHA-256 {found}, not the locked {wanted.sha256}"
+            raise EnvkilnError(cause, hint="nothing of it was kept; try again, or another mirror in HF_ENDPOINT")
+
+    def _download_from_its_url(self, wanted: Download, to: Path) -> None:
+        from envkiln.store.fetch import http
+
+        typed = self.files[wanted.path]
+        try:
+            with self._progress_of(wanted) as advance:
+                found = http.download(expanded(typed.url), to, advance)
+        except http.NotThere:
+            hint = "write its new address and run `envkiln lock`, or use a `--vendor` copy"
+            raise EnvkilnError(f"{redacted(typed.url)} is no longer there", hint=hint) from None
+        if found != wanted.sha256:
+            raise changed_file(typed, found, wanted.sha256)
+
+    @contextmanager
+    def _progress_of(self, wanted: Input) -> Iterator[Advance]:
+        reporter = self.reporter if (wanted.size or 0) >= _WORTH_SHOWING else Reporter()
+        with reporter.task(f"fetch {wanted.file}", wanted.size) as advance:
+            yield partial(self._advance, advance)
+
     def _downloads(self, wanted: Input, url: str, to: Path) -> bool:
         from envkiln.store.fetch import http
 
-        reporter = self.reporter if (wanted.size or 0) >= _WORTH_SHOWING else Reporter()
         connection = mirrors.conda_connection() if isinstance(wanted, CondaPackage) else None
         try:
-            with reporter.task(f"fetch {wanted.file}", wanted.size) as advance:
-                found = http.download(url, to, partial(self._advance, advance), connection)
+            with self._progress_of(wanted) as advance:
+                found = http.download(url, to, advance, connection)
         except http.NotThere:
             return False
         if found != wanted.sha256:
@@ -205,4 +268,7 @@ def addresses_of(cell: Cell, lock: Lock | None) -> dict[str, str]:
 
 def fetcher_for(cell: Cell, cache: Cache, reporter: Reporter, lock: Lock | None = None) -> Fetcher:
     channels, dates = channels_of_pins(cell.spec.channels, lock), lock.debian_dates if lock else {}
-    return Fetcher(cache, reporter, channels, cell.spec.indexes, addresses_of(cell, lock), find_links_of(cell), dates)
+    files = {wanted.path: wanted for wanted in wanted_files(cell)}
+    models = {str(model.repo): model.repo for model in wanted_models(cell)}
+    addresses, links = addresses_of(cell, lock), find_links_of(cell)
+    return Fetcher(cache, reporter, channels, cell.spec.indexes, addresses, links, dates, files, models)

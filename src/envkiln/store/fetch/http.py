@@ -6,6 +6,7 @@ import re
 import shutil
 import ssl
 import time
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -76,18 +77,19 @@ def has_netrc_entry(url: str) -> bool:
     return get_netrc_auth(url) is not None
 
 
-def download(url: str, to: Path, advance: Advance, connection: Connection | None = None) -> str:
+def download(url: str, to: Path, advance: Advance, connection: Connection | None = None, token: str = "") -> str:
     """Save a file, going on where a cut connection left off, and return its SHA-256."""
     log.debug("download %s", url)
     if url.startswith("file:"):
         return _copy(Path(url2pathname(urlsplit(url).path)), to)
     digest, cuts, furthest = hashlib.sha256(), 0, 0
+    auth = partial(_with_token, token) if token else None
     with to.open("wb") as file:
         while True:
             headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={file.tell()}-"} if file.tell() else {})
             try:
                 with session().get(
-                    url, headers=headers, stream=True, timeout=timeout_seconds(), **connection or {}
+                    url, headers=headers, auth=auth, stream=True, timeout=timeout_seconds(), **connection or {}
                 ) as response:
                     if response.status_code in (404, 410):
                         log.debug("%s answered %d", url, response.status_code)
@@ -112,6 +114,12 @@ def download(url: str, to: Path, advance: Advance, connection: Connection | None
                     raise unreachable(url, error) from None
                 log.debug("%s was cut at byte %d; resuming", url, file.tell())
                 time.sleep(0.2 * cuts)
+
+
+def _with_token(token: str, request: requests.PreparedRequest) -> requests.PreparedRequest:
+    """requests takes it off again when it is redirected to another host. A plain header would lose against ~/.netrc."""
+    request.headers["Authorization"] = f"Bearer {token}"
+    return request
 
 
 def size_of(url: str) -> int | None:

@@ -1,0 +1,139 @@
+"""Plans the layers of a cell's models, and of its files with a `url`."""
+
+import json
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from envkiln.base.archives.entry import Tree, file, link, parents
+from envkiln.base.archives.hashing import tree_hash
+from envkiln.base.errors import Origin
+from envkiln.base.formatting import and_more
+from envkiln.model.download_rules import DownloadRules
+from envkiln.model.editions import Edition
+from envkiln.model.lock import Download, HubFile, Input, Lock, LockedModel
+from envkiln.plan.packages import python_of
+from envkiln.plan.recipes import Recipe, Stack
+from envkiln.spec.cell import Cell
+from envkiln.spec.downloads import wanted_files
+
+
+@dataclass(frozen=True)
+class PlacedDownload:
+    path: str
+    """As in a tree."""
+    sha256: str
+    pin: Download | HubFile = field(compare=False)
+    """A model's later commit mostly has the same weights, and then keeps their layers."""
+    mode: int = 0o644
+    owner: tuple[int, int] = (0, 0)
+    origin: Origin | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, eq=False)
+class DownloadLayer(Recipe):
+    """A model may be private or gated, so the layer waits for the gate, as the user's own files do."""
+
+    kind = "Downloads"
+    files: tuple[PlacedDownload, ...]
+    below: Stack
+    """The system, whose folders and links the files' paths lead through. It is empty if they can't."""
+    tree: Tree = field(default_factory=dict, compare=False)
+    """What makes the models' files load by name."""
+    content: str = ""
+    """The hash of `tree`."""
+
+    @property
+    def holds_bulk_data(self) -> bool:
+        return True
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return tuple(one.pin for one in self.files)
+
+    @property
+    def beneath(self) -> Stack:
+        return self.below
+
+
+def plan_downloads(cell: Cell, lock: Lock, system: Stack) -> Stack:
+    """Return the layers of the large files, and then one for all the rest."""
+    if not ((lock.models or lock.downloads) and (rules := cell.rules.downloads)):
+        return ()
+    inherited = _blobs(lock.extends.models if lock.extends else (), rules)
+    files = [one for path, one in _blobs(lock.models, rules).items() if path not in inherited]
+    files += _with_urls(cell, lock)
+    large = [one for one in files if one.pin.size >= rules.large_bytes]
+    layers = [
+        DownloadLayer(
+            f"{group[0].pin.file}{and_more(group)}",
+            cell.rules,
+            tuple(group),
+            system if any(isinstance(one.pin, Download) for one in group) else (),
+        )
+        for group in _in_groups(large, rules.most_layers - 1)
+    ]
+    small = tuple(one for one in files if one.pin.size < rules.large_bytes)
+    tree: Tree = {}
+    if lock.models:
+        python = python_of(cell, lock)
+        module = f"{python.prefix[1:]}/{python.site_packages}/{rules.models_module}"
+        tree[f"{module}.py"] = file(models_module(cell.rules, rules.models_folder).encode())
+        tree[f"{module}.pth"] = file(f"import {rules.models_module}\n".encode())
+    for model in lock.models:
+        tree |= _snapshot(model, rules)
+    if small or tree:
+        layers.append(DownloadLayer("small downloads", cell.rules, small, system, tree, tree_hash(tree)))
+    return tuple(layers)
+
+
+def models_module(edition: Edition, folder: str) -> str:
+    return edition.text("templates/hub_models.py").replace('FOLDER = ""', f"FOLDER = {json.dumps(folder)}")
+
+
+def _folder_of(model: LockedModel, rules: DownloadRules) -> str:
+    return f"{rules.models_folder[1:]}/models--{model.repo.replace('/', '--')}"
+
+
+def _blobs(models: Sequence[LockedModel], rules: DownloadRules) -> Mapping[str, PlacedDownload]:
+    placed = (
+        PlacedDownload(f"{_folder_of(model, rules)}/blobs/{pin.sha256}", pin.sha256, pin)
+        for model in models
+        for pin in model.inputs
+    )
+    return {one.path: one for one in placed}
+
+
+def _snapshot(model: LockedModel, rules: DownloadRules) -> Tree:
+    """With `refs`, a program that is pointed at the folder as its cache finds the model too."""
+    tree = {f"refs/{name}": file(model.commit.encode()) for name in ("main", model.revision) if name}
+    for one in model.files:
+        tree[f"snapshots/{model.commit}/{one.path}"] = link(f"{'../' * (one.path.count('/') + 2)}blobs/{one.sha256}")
+    described = model.model_dump(include={"repo", "full_name", "revision", "commit", "task", "library"})
+    tree["locked.json"] = file(json.dumps(described, sort_keys=True).encode())
+    # A branch such as main/x can't lie beside the file main.
+    tree = {path: entry for path, entry in tree.items() if not path.startswith("refs/main/")}
+    return {f"{_folder_of(model, rules)}/{path}": entry for path, entry in tree.items()}
+
+
+def _with_urls(cell: Cell, lock: Lock) -> Iterator[PlacedDownload]:
+    pins = {pin.path: pin for pin in lock.downloads}
+    own = {posixpath.normpath(path): one for path, one in cell.spec.files.items()}
+    for path, url, wanted in wanted_files(cell):
+        for above in parents(path):
+            if above in pins or (above in own and (own[above].link or own[above].text is not None)):
+                hint = "download it to where that leads, or to another folder"
+                raise cell.error(f"downloads {path}, but `files` makes {above} no folder", hint=hint, at=url)
+        uid, gid = map(int, (wanted.owner or "0:0").split(":"))
+        mode = int(wanted.mode or "644", 8)
+        yield PlacedDownload(path[1:], pins[path].sha256, pins[path], mode, (uid, gid), url.origin)
+
+
+def _in_groups(files: Sequence[PlacedDownload], most: int) -> list[list[PlacedDownload]]:
+    """If layers run out, the two smallest neighbours share one. Those are mostly shards of one model."""
+    groups, sizes = [[one] for one in files], [one.pin.size for one in files]
+    while len(groups) > most:
+        first = min(range(len(groups) - 1), key=lambda place: sizes[place] + sizes[place + 1])
+        groups[first] += groups.pop(first + 1)
+        sizes[first] += sizes.pop(first + 1)
+    return groups

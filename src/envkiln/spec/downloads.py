@@ -1,0 +1,52 @@
+"""The models and the files that a cell's own layers take from the network."""
+
+import posixpath
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from envkiln.base.archives.entry import WHITEOUT
+from envkiln.spec.cell import Cell
+from envkiln.spec.language.document import Text
+from envkiln.spec.language.hub_model import HubModel
+from envkiln.spec.language.model import File
+
+
+class WantedFile(NamedTuple):
+    path: str
+    """Where it lies in the image."""
+    url: Text
+    file: File
+
+
+def wanted_models(cell: Cell) -> list[HubModel]:
+    """A lock that is extended brings no layers, so its models count as the cell's own."""
+    models: dict[str, HubModel] = {}
+    if cell.extends and not cell.inherits_layers and (parent := cell.parent):
+        origin = parent.named.origin
+        for pin in parent.lock.all_models:
+            models[pin.repo.lower()] = HubModel.model_construct(
+                repo=Text(pin.repo, origin),
+                revision=Text(pin.revision, origin) if pin.revision else None,
+                only=tuple(Text(glob, origin) for glob in pin.only),
+            )
+    models |= {model.repo.lower(): model for model in cell.spec.models}
+    return [models[name] for name in sorted(models)]
+
+
+def wanted_files(cell: Cell) -> list[WantedFile]:
+    files: dict[str, WantedFile] = {}
+    for typed, file in cell.spec.downloads.items():
+        assert file.url
+        path = posixpath.normpath(f"/{typed.strip('/')}")
+        path = posixpath.join(path, _file_name(cell, file.url)) if typed.endswith("/") or path == "/" else path
+        if files.setdefault(path, wanted := WantedFile(path, file.url, file)) is not wanted:
+            raise cell.error(f"downloads two files to {path}", hint="give one of them another path", at=typed)
+    return [files[path] for path in sorted(files)]
+
+
+def _file_name(cell: Cell, url: Text) -> str:
+    _, slash, name = url.partition("#")[0].partition("?")[0].split("://")[-1].rpartition("/")
+    name = unquote(name)
+    if not slash or name in ("", ".", "..") or name.startswith(WHITEOUT) or any(mark in name for mark in "$/\0\n"):
+        raise cell.error("can't tell a file's name from its `url`", hint="end its path with a name, and no /", at=url)
+    return name
