@@ -1,0 +1,187 @@
+"""`models`, and `files` with `url`, from a line of the matrix to an image's layers."""
+
+import hashlib
+import json
+import shutil
+import tarfile
+
+import pytest
+
+from support.hub import TOKEN, hub_for
+from support.made_up import CELL, in_edition
+
+FILES = {
+    "config.json": '{"a": 1}',
+    "tokenizer.json": "{}",
+    "model.safetensors": "safe weights",
+    "pytorch_model.bin": "pickled weights",
+    "onnx/model.onnx": "onnx weights",
+}
+FIRST_LINE = 7
+"""Of those that a test adds to the matrix."""
+
+
+@pytest.fixture
+def hub(made_up):
+    with hub_for(made_up) as started:
+        started.publish("acme/tiny", FILES)
+        started.plain["/data/words.txt"] = b"some words"
+        yield started
+
+
+def lock_of(workspace):
+    return json.loads(workspace.lock_file.read_text())
+
+
+def entries_of(workspace, cell=0):
+    """Each path of the built image, with its header and bytes."""
+    project, found = workspace.project, {}
+    for layer in project.images.last(project.cells()[cell]).layers:
+        with tarfile.open(layer.path) as archive:
+            found |= {one.name: (one, archive.extractfile(one).read() if one.isfile() else b"") for one in archive}
+    return found
+
+
+def blobs_of(workspace, cell=0):
+    return {data.decode() for path, (one, data) in entries_of(workspace, cell).items() if "/blobs/" in path}
+
+
+def test_a_lock_pins_one_format_and_downloads_no_weights(made_up, hub):
+    made_up.extend("models: acme/tiny")
+    said = made_up.envkiln("lock")
+    (model,) = lock_of(made_up)["models"]
+    assert (model["commit"], model["license"]) == (hub.repos["acme/tiny"].refs["main"], "apache-2.0")
+    assert model["files"] == [
+        {"path": path, "sha256": hashlib.sha256(FILES[path].encode()).hexdigest(), "size": len(FILES[path])}
+        for path in ("config.json", "model.safetensors", "tokenizer.json")
+    ]
+    assert "pytorch_model.bin" in said.stdout + said.stderr
+    assert not hub.large_downloads
+    made_up.envkiln("build")
+    assert blobs_of(made_up) == {FILES[file["path"]] for file in model["files"]}
+
+
+def test_pins_stay_until_they_are_updated_and_need_no_solve(made_up, hub, repository):
+    made_up.extend(f"models: [{{repo: acme/tiny}}]\nfiles: {{/data/: {{url: '{hub.storage}/data/words.txt'}}}}")
+    made_up.envkiln("lock")
+    first = lock_of(made_up)
+    newer = hub.publish("acme/tiny", FILES | {"config.json": "{}"})
+    hub.plain["/data/words.txt"] = b"other words"
+    made_up.env["CONDA_CHANNEL_ALIAS"] = made_up.env["PIP_INDEX_URL"] = f"{hub.storage}/no-packages"
+    made_up.edit("acme/tiny", "acme/tiny, only: onnx/*")
+    assert "acme/tiny" in "".join(made_up.project.locks.why_stale(made_up.project.cells()[0]))
+    made_up.envkiln("lock")
+    (model,) = lock_of(made_up)["models"]
+    assert (model["commit"], lock_of(made_up)["downloads"]) == (first["models"][0]["commit"], first["downloads"])
+    assert [file["path"] for file in model["files"]] == ["config.json", "onnx/model.onnx", "tokenizer.json"]
+    made_up.envkiln("lock", "--update", "acme/tiny")
+    assert (lock_of(made_up)["models"][0]["commit"], lock_of(made_up)["downloads"]) == (newer, first["downloads"])
+    made_up.envkiln("lock", "--update", "/data/words.txt")
+    assert lock_of(made_up)["downloads"][0]["sha256"] == hashlib.sha256(b"other words").hexdigest()
+    assert not [path for _, _, path, _ in hub.requests if "no-packages" in path]
+
+
+def test_a_download_has_its_mode_and_owner_and_keeps_the_systems_links(with_shell, hub):
+    with_shell.env["DATA"] = hub.storage
+    with_shell.extend("""
+        files:
+          /bin/: {url: '${DATA}/data/words.txt?download=1', mode: 750, owner: '7:8'}
+          /etc/words: {url: '${DATA}/data/words.txt'}
+        run: [cp /etc/words /copied]
+    """)
+    with_shell.envkiln("build")
+    entries = entries_of(with_shell)
+    words, plain = entries["usr/bin/words.txt"][0], entries["etc/words"][0]
+    assert (words.mode, words.uid, words.gid, plain.mode, plain.uid) == (0o750, 7, 8, 0o644, 0)
+    assert entries["bin"][0].issym()
+    assert entries["copied"][1] == b"some words"
+    with_shell.edit("/etc/words: ", "/usr/bin: ")
+    with_shell.envkiln("lock")
+    assert f"matrix.yaml:{FIRST_LINE + 2}:" in with_shell.envkiln("build", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("acme/absent", "no model acme/absent"),
+        ("acme/private", "no model acme/private"),
+        ("acme/gated", "acme/gated is gated"),
+        ("{repo: acme/tiny, revision: v9}", "no revision v9"),
+        ("{repo: acme/tiny, only: '*.gguf'}", "no file '*.gguf'"),
+        ("https://example.org/acme/tiny", "not a model's name"),
+    ],
+)
+def test_a_wrong_model_is_named_with_its_line(made_up, hub, line, named):
+    hub.publish("acme/private", FILES, private=True)
+    hub.publish("acme/gated", FILES, gated="manual")
+    made_up.extend(f"models:\n  - {line}")
+    before = made_up.files()
+    said = made_up.envkiln("lock", status=2).stderr
+    assert f"matrix.yaml:{FIRST_LINE + 1}:" in said
+    assert named in said
+    assert "127.0.0.2" not in said
+    assert made_up.files() == before
+
+
+def test_a_file_whose_hash_has_changed_is_named_with_its_line(made_up, hub):
+    made_up.extend(f"models: acme/tiny\nfiles: {{/words: {{url: '{hub.storage}/data/words.txt'}}}}")
+    made_up.envkiln("lock")
+    shutil.rmtree(made_up.cache / "downloads")
+    hub.plain["/data/words.txt"] = b"other words"
+    said = made_up.envkiln("build", status=1).stderr
+    assert f"matrix.yaml:{FIRST_LINE + 1}:" in said
+    made_up.envkiln(*said.split("`envkiln ")[1].partition("`")[0].split())
+    hub.plain |= {path: b"tampered" for path in hub.plain if path.startswith("/large/")}
+    shutil.rmtree(made_up.cache / "downloads")
+    said = made_up.envkiln("build", status=1).stderr
+    assert f"matrix.yaml:{FIRST_LINE}:" in said
+    assert "model.safetensors" in said
+
+
+def test_the_token_and_the_mirror_reach_no_output_and_no_other_host(made_up, hub):
+    hub.publish("acme/gated", FILES, gated="manual", private=True)
+    (home := made_up.path.with_name("hf-home")).mkdir()
+    (home / "token").write_text(TOKEN + "\n")
+    made_up.extend("models: acme/gated")
+    runs = [made_up.envkiln("-v", "build"), made_up.envkiln("sbom", CELL)]
+    assert hub.large_downloads
+    assert {server for server, _, _, headers in hub.requests if "Authorization" in headers} == {hub.url}
+    shutil.rmtree(made_up.cache)
+    (home / "token").write_text("hf_aTokenThatWasRevoked")
+    runs.append(made_up.envkiln("-v", "build", status=2))
+    texts = [*(run.stdout + run.stderr for run in runs), made_up.lock_file.read_text()]
+    texts += (data.decode(errors="replace") for _, data in entries_of(made_up).values())
+    for secret in (TOKEN, "hf_aTokenThatWasRevoked", "127.0.0.2", "signature="):
+        assert not [text for text in texts if secret in text]
+
+
+def test_a_vendored_copy_builds_the_same_image_offline(made_up, hub, monkeypatch):
+    made_up.extend(f"models: acme/tiny\nfiles: {{/words: {{url: '{hub.storage}/data/words.txt'}}}}")
+    digest = made_up.json("build")[0]["digest"]
+    monkeypatch.setattr("envkiln.build.vendor.all_pins", list)
+    made_up.project.vendor(made_up.project.cells(), to=str(made_up.path / "vendored"))
+    shutil.rmtree(made_up.cache)
+    shutil.rmtree(made_up.layout)
+    hub.requests.clear()
+    assert made_up.json("build", "--offline", "--vendor", "vendored")[0]["digest"] == digest
+    assert not hub.requests
+
+
+def test_a_child_keeps_its_parents_models_and_adds_its_own(made_up, hub):
+    hub.publish("acme/other", {"model.safetensors": "other weights"})
+    made_up.extend("models: acme/tiny")
+    made_up.matrix.write_text(
+        made_up.matrix.read_text()
+        + f"  kid:\n    extends: {CELL}\n    models: [acme/other, {{repo: acme/tiny, only: onnx}}]\n"
+    )
+    made_up.envkiln("build")
+    assert blobs_of(made_up, 1) == blobs_of(made_up, 0) | {"other weights", "onnx weights"}
+    assert len(hub.large_downloads) == 3
+
+
+def test_an_earlier_edition_refuses_them_until_it_is_upgraded(made_up, hub):
+    in_edition(made_up, 2)
+    made_up.extend("models: acme/tiny")
+    assert "lock --upgrade" in made_up.envkiln("lock", status=2).stderr
+    made_up.envkiln("lock", "--upgrade")
+    assert lock_of(made_up)["models"]
