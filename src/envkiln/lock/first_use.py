@@ -29,9 +29,12 @@ def _is_seen_to(cell: Cell, lock: Lock, data: Data) -> bool:
     spec = cell.spec
     if data.variable in spec.env or any(is_among(name, data.packages) for name in lock.names):
         return True
-    if not data.variable and any(_without_its_last_word(data.fetch) in step.script for step in spec.run):
+    if data.model and lock.all_models:
         return True
-    texts = [*spec.files, *(word.strip("'\"") for step in spec.run for word in step.script.split())]
+    if data.fetch and not data.variable and any(_without_its_last_word(data.fetch) in step.script for step in spec.run):
+        return True
+    words = (word.strip("'\"") for step in spec.run for word in step.script.split())
+    texts = [*spec.files, *(file.path for file in lock.all_downloads), *words]
     return any(_lies_above(path.rstrip("/"), place) for path in texts if path.count("/") > 1 for place in data.found_at)
 
 

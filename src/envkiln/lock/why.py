@@ -13,6 +13,7 @@ from envkiln.model.closure import base_names
 from envkiln.model.facts import frameworks
 from envkiln.model.lock import BASE_IMAGE, Lock
 from envkiln.spec.cell import Cell
+from envkiln.spec.downloads import wanted_files
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.requirements import requirement_name
 from envkiln.spec.pip_sources import named_directs
@@ -25,7 +26,7 @@ class Explanation(NamedTuple):
     name: str
     version: str
     kind: str
-    """conda, pypi, source, base or debian."""
+    """conda, pypi, source, base, debian, model or download."""
     asked: list[str]
     """The lines of the spec that ask for it."""
     needed_by: list[str]
@@ -65,10 +66,15 @@ def why(cell: Cell, lock: Lock, package: str) -> list[Explanation]:
                 if key in other.needs
             ],
             chain=_chain(key, graph),
-            notes=[note for note in said if {key[1], canonicalize_name(package)} & set(re.findall(r"[\w-]+", note))],
+            notes=[note for note in said if {key[1], canonicalize_name(package)} & _words_of(note)],
         )
         for key in keys
     ]
+
+
+def _words_of(note: str) -> set[str]:
+    """A note on a model starts with its name, which has a slash."""
+    return {note.partition(" ")[0], *re.findall(r"[\w-]+", note)}
 
 
 def _chain(wanted: Key, graph: dict[Key, _Locked]) -> list[str]:
@@ -119,6 +125,8 @@ def _graph(cell: Cell, lock: Lock) -> dict[Key, _Locked]:
             other.name for other in lock.debian if names & {other.name, *re.findall(r"[^\s,()]+", other.provides)}
         )
         graph["debian", deb.name] = _Locked(deb.version, {("debian", name): "" for name in providers})
+    graph |= {("model", model.repo): _Locked(model.commit[:12]) for model in lock.all_models}
+    graph |= {("download", file.path): _Locked(f"sha256:{file.sha256:.12}") for file in lock.all_downloads}
     for key, reason in _asked(cell, lock, projects):
         if key in graph:
             graph[key].asked.append(reason)
@@ -141,12 +149,16 @@ def _asked(cell: Cell, lock: Lock, projects: dict[str, Key]) -> Iterator[tuple[K
     yield from ((projects.get(requirement_name(line)), typed("pip", line)) for line in spec.pip.wanted)
     yield from ((projects[name], f"`pip` at {direct.place.origin}") for name, direct in named_directs(cell, lock))
     yield from ((("source", name), typed("sources", name)) for name in spec.sources)
+    yield from ((("model", model.repo), typed("models", model.repo)) for model in spec.models)
+    yield from ((("download", file.path), f"`files` at {file.url.origin}") for file in wanted_files(cell))
     yield from ((("debian", line.partition("=")[0]), typed("apt", line)) for line in (*spec.feature_apt, *spec.apt))
     yield from ((("debian", name), "the table of needs") for name in lock.needed_apt)
     if parent := cell.parent:
         theirs, reason = parent.lock, typed("extends", parent.named)
         yield from ((("conda", package.name), reason) for package in theirs.conda)
         yield from ((projects.get(pin.name), reason) for pin in theirs.beside_conda)
+        yield from ((("model", model.repo), reason) for model in theirs.all_models)
+        yield from ((("download", file.path), reason) for file in theirs.all_downloads)
     yield ("conda", "conda"), "the conda command (`conda_cli`)"
     yield from (
         (("debian", name), "Debian's base system")

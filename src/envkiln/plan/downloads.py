@@ -11,7 +11,7 @@ from envkiln.base.errors import Origin
 from envkiln.base.formatting import and_more
 from envkiln.model.download_rules import DownloadRules
 from envkiln.model.editions import Edition
-from envkiln.model.lock import Download, HubFile, Input, Lock, LockedModel
+from envkiln.model.lock import Download, HubFile, Input, Lock, LockedModel, ModelFile
 from envkiln.plan.packages import python_of
 from envkiln.plan.recipes import Recipe, Stack
 from envkiln.spec.cell import Cell
@@ -82,6 +82,8 @@ def plan_downloads(cell: Cell, lock: Lock, system: Stack) -> Stack:
         tree[f"{module}.pth"] = file(f"import {rules.models_module}\n".encode())
     for model in lock.models:
         tree |= _snapshot(model, rules)
+        # It is the path for programs that don't use huggingface_hub.
+        tree[f"{rules.models_folder[1:]}/{model.repo}"] = link(f"/{_folder_of(model, rules)}/snapshots/{model.commit}")
     if small or tree:
         layers.append(DownloadLayer("small downloads", cell.rules, small, system, tree, tree_hash(tree)))
     return tuple(layers)
@@ -95,9 +97,14 @@ def _folder_of(model: LockedModel, rules: DownloadRules) -> str:
     return f"{rules.models_folder[1:]}/models--{model.repo.replace('/', '--')}"
 
 
+def _blob_of(pin: ModelFile) -> str:
+    """It ends with the file's name, by which the gate judges a file and reports it."""
+    return f"blobs/{pin.sha256}-{posixpath.basename(pin.path)[-40:]}"
+
+
 def _blobs(models: Sequence[LockedModel], rules: DownloadRules) -> Mapping[str, PlacedDownload]:
     placed = (
-        PlacedDownload(f"{_folder_of(model, rules)}/blobs/{pin.sha256}", pin.sha256, pin)
+        PlacedDownload(f"{_folder_of(model, rules)}/{_blob_of(pin)}", pin.sha256, pin)
         for model in models
         for pin in model.inputs
     )
@@ -108,7 +115,7 @@ def _snapshot(model: LockedModel, rules: DownloadRules) -> Tree:
     """With `refs`, a program that is pointed at the folder as its cache finds the model too."""
     tree = {f"refs/{name}": file(model.commit.encode()) for name in ("main", model.revision) if name}
     for one in model.files:
-        tree[f"snapshots/{model.commit}/{one.path}"] = link(f"{'../' * (one.path.count('/') + 2)}blobs/{one.sha256}")
+        tree[f"snapshots/{model.commit}/{one.path}"] = link("../" * (one.path.count("/") + 2) + _blob_of(one))
     described = model.model_dump(include={"repo", "full_name", "revision", "commit", "task", "library"})
     tree["locked.json"] = file(json.dumps(described, sort_keys=True).encode())
     # A branch such as main/x can't lie beside the file main.

@@ -17,6 +17,7 @@ from envkiln.cuda.libraries import soname_of
 from envkiln.model.facts import NEEDS
 from envkiln.spec.language.document import Table, Text, read_document
 from envkiln.spec.language.fields import Line, OneOrMany, Section, Variable, Words, invalid, matching, validated
+from envkiln.spec.language.hub_model import Repo
 from envkiln.spec.language.model import Use
 from envkiln.spec.language.requirements import named_requirement, version_or_none
 
@@ -47,8 +48,10 @@ def _gpu_library(name: Text) -> Text:
 class Data(Section):
     """What a package downloads at its first use."""
 
-    fetch: Line
+    fetch: Line | None = None
     """A shell command that downloads it."""
+    model: Repo | None = None
+    """In place of that command, a model of the hub that the package is often used with."""
     variable: Variable | None = None
     """It names the folder for the data."""
     found_at: OneOrMany[Place]
@@ -56,12 +59,22 @@ class Data(Section):
     packages: OneOrMany[Line] = ()
     """Globs of the packages that hold it."""
 
+    @model_validator(mode="after")
+    def _has_one_way(self) -> Self:
+        if bool(self.fetch) == bool(self.model):
+            raise invalid("`data` has one of `fetch` and `model`", "give it a command, or a model of the hub")
+        return self
+
     def as_a_matrix_has_it(self, package: str) -> str:
         """Return the keys that put it into an image, each as a line of YAML in backquotes."""
+        if self.model:
+            return f"the models that you use under `models`, as in `models: [{self.model}]`"
         step = f"`run: [{{network: true, script: {json.dumps(self._script(package))}}}]`"
         return f"`env: {{{self.variable}: {_DATA}/{package}}}` and {step}" if self.variable else step
 
     def as_a_dockerfile_has_it(self, package: str) -> str:
+        if self.model:
+            return f"set HF_HOME to {_DATA}/huggingface, and run `hf download {self.model}` or the like in the build"
         setting = f"set {self.variable} to {_DATA}/{package}, and " if self.variable else ""
         return f"{setting}run `{self._script(package)}` in the build"
 

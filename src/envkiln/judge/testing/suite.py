@@ -13,6 +13,8 @@ from envkiln.judge.testing.package import TestedPackage
 from envkiln.judge.testing.remedies import Remedies
 from envkiln.judge.testing.subject import Subject
 from envkiln.model.editions import editions
+from envkiln.model.lock import Lock
+from envkiln.model.paths import RECORDS
 from envkiln.sandbox.bubblewrap import Outcome
 from envkiln.spec.compose import compose
 from envkiln.spec.features import Features
@@ -24,6 +26,7 @@ from envkiln.spec.merge import Spec, merge
 USUAL_GROUPS = ("start", "import", "deep", "call", "compute", "feature")
 """Any other group of checks is a profile's."""
 _PROFILES = Path(__file__).parent / "profiles"
+_MODEL_CHECK = Path(__file__).parent / "scripts" / "model.py"
 _ANY_PLATFORM = "any"
 _IMPORT = "import importlib, sys; [importlib.import_module(name) for name in sys.argv[1:]]"
 
@@ -56,6 +59,7 @@ def cases_for(subject: Subject, profiles: Sequence[str], remedies: Remedies) -> 
         if (deep := DeepTest(package, subject.distributions, remedies.lines_for)).parts:
             yield Case("deep", _parts_of(package), deep.command("python3"), first, verdict=deep.verdict)
     yield from _of_calls(subject, first)
+    yield from _of_models(subject, first)
     if subject.axes["python"] != ABSENT:
         yield from _of_checks("compute", everywhere.checks, first)
     yield from _of_checks("feature", subject.checks, None)
@@ -74,6 +78,16 @@ def _of_calls(subject: Subject, setting: Spec | None) -> Iterator[Case]:
         yield Case(
             "call", title, command, setting, env=call.env, verdict=call_verdict, seconds_allowed=SECONDS_FOR_A_CALL
         )
+
+
+def _of_models(subject: Subject, setting: Spec | None) -> Iterator[Case]:
+    record, rules = subject.root.tree.get(f"{RECORDS}/lock.json"), editions()[subject.edition].downloads
+    if not (record and rules and rules.models_folder[1:] in subject.root.tree):
+        return
+    how = "name" if "huggingface-hub" in subject.distributions.by_name else "path"
+    for repo in dict.fromkeys(model.repo for model in Lock.model_validate_json(record.read()).all_models):
+        command = ["python3", "-c", _MODEL_CHECK.read_text(), f"/{RECORDS}", rules.models_folder, repo, how]
+        yield Case("call", f"{repo} is found by its {how}", command, setting, seconds_allowed=SECONDS_FOR_A_CALL)
 
 
 def _of_checks(group: str, checks: Mapping[Text, Check], setting: Spec | None) -> Iterator[Case]:

@@ -297,6 +297,18 @@ rembg-models:
     variable: U2NET_HOME
     fetch: python -c 'import rembg; rembg.new_session()'
     found_at: [$U2NET_HOME/*.onnx, ~/.u2net/*.onnx]
+sentence-transformers-models:
+  when: [sentence-transformers]
+  why: downloads its model at its first use
+  data:
+    model: sentence-transformers/all-MiniLM-L6-v2
+    found_at: [/hub-models/*/locked.json, "*/models--*/snapshots/*/config.json", "*/1_Pooling/config.json"]
+faster-whisper-models:
+  when: [faster-whisper]
+  why: downloads its model at its first use
+  data:
+    model: Systran/faster-whisper-small
+    found_at: [/hub-models/*/locked.json, "*/*whisper*/model.bin"]
 unidic-dictionary:
   when: [unidic]
   why: needs its dictionary, which is downloaded apart

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-PackageKind = Literal["debian", "conda", "pypi", "source"]
+PackageKind = Literal["debian", "conda", "pypi", "source", "model", "download"]
 
 
 @dataclass(frozen=True, order=True)

@@ -17,6 +17,7 @@ from envkiln.base.errors import EnvkilnError
 from envkiln.image.records import debian_licences, python_metadata
 from envkiln.judge.scan.contents.debian import source_of
 from envkiln.judge.scan.contents.packages import PackageKind
+from envkiln.judge.scan.licences.models import licences_of_downloads
 from envkiln.judge.scan.licences.spdx import PackageLicence
 from envkiln.model.lock import Deb, Lock, PyPIPackage
 from envkiln.store.fetch.fetcher import Fetcher
@@ -37,7 +38,7 @@ def licences_of_lock(lock: Lock, debs: Sequence[Deb], fetcher: Fetcher) -> list[
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             wheels = pool.map(reader.of_wheel, [wheel for wheel in lock.pypi if not wheel.replaced_by])
             debian = dict(zip(debs, pool.map(reader.of_deb, debs), strict=True))
-        return sorted({*conda, *sources, *wheels, *_with_siblings(debian)})
+        return sorted({*conda, *sources, *wheels, *_with_siblings(debian), *licences_of_downloads(lock)})
 
 
 def _with_siblings(licences: dict[Deb, PackageLicence]) -> Iterator[PackageLicence]:

@@ -1,0 +1,30 @@
+"""The licences of models, as their cards named them when they were locked."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from envkiln.image.oci import Image
+from envkiln.image.own_records import own_records
+from envkiln.judge.scan.licences.spdx import PackageLicence
+from envkiln.model.lock import Lock, LockedModel
+from envkiln.model.paths import RECORDS
+
+_SAYS_NOTHING = (None, "unknown", "other")
+
+
+def licence_of(model: LockedModel) -> PackageLicence:
+    declared = () if model.license in _SAYS_NOTHING else tuple(str(model.license).split(" AND "))
+    return PackageLicence("model", model.repo, model.commit[:12], declared)
+
+
+def licences_of_downloads(lock: Lock) -> Iterator[PackageLicence]:
+    """A file with a `url` declares none, as a source doesn't."""
+    yield from map(licence_of, lock.all_models)
+    yield from (PackageLicence("download", file.path, "") for file in lock.all_downloads)
+
+
+def licences_of_downloads_in(image: Image) -> list[PackageLicence]:
+    """They are read from the image's copy of its lock. Another program's image has none."""
+    with suppress(KeyError, FileNotFoundError, ValueError):
+        return list(licences_of_downloads(Lock.model_validate_json(own_records(image)[f"{RECORDS}/lock.json"])))
+    return []
