@@ -10,6 +10,7 @@ from envkiln.base.platforms import PLATFORMS
 from envkiln.judge.scan.contents.debian import OWN_VERSIONS, without_rebuild
 from envkiln.lock.system.debian_apt import apt_for
 from envkiln.model.editions import editions, newest_edition
+from envkiln.model.ubuntu import is_ubuntu
 from envkiln.store.cache import Cache
 
 HEADER = """\
@@ -35,7 +36,7 @@ def main() -> None:
 
 
 def packages() -> Iterator[tuple[str, str, str, str]]:
-    for release in editions()[newest_edition()].debian.values():
+    for release in (row for os, row in editions()[newest_edition()].debian.items() if not is_ubuntu(os)):
         for platform in PLATFORMS.values():
             with apt_for(Cache(), release.suite, platform.architecture) as apt:
                 listing = apt.run("apt-cache", "dumpavail")

@@ -39,6 +39,7 @@ def examine_host(cache: Cache) -> list[HostCheck]:
         ("overlays in the cache", True, _overlay),
         *((f"{platform} images", False, partial(_emulation, platform)) for platform in others),
         ("Debian mirror", True, lambda _: redacted(mirrors.debian_mirror("debian"))),
+        ("Ubuntu mirror", False, lambda _: redacted(mirrors.debian_mirror("ubuntu"))),
         ("conda mirror", True, lambda _: redacted(mirrors.channel_url("conda-forge"))),
         ("Python index", True, lambda _: redacted(mirrors.index_urls([])[0])),
         ("locking Debian packages", False, _apt),

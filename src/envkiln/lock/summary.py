@@ -69,5 +69,5 @@ def _cudas(cell: Cell, lock: Lock, distributions: list[Supplied]) -> Iterator[Su
         if framework_of(one.name) and (cuda := local_version_cuda(one.version.partition("+")[2])):
             yield Supplied("CUDA", cuda, one.origin)
     yield from (Supplied("CUDA", one.version, one.channel) for one in lock.conda if one.name in CONDA_VERSION_PACKAGES)
-    if cell.cuda and lock.base:
+    if cell.cuda and lock.os == BASE_IMAGE:
         yield Supplied("CUDA", cell.cuda, "the base")

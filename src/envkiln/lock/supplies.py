@@ -14,10 +14,10 @@ from envkiln.cuda.packages import is_cuda_package, library_cuda_major
 from envkiln.lock.environment.resolver import EnvironmentResolver
 from envkiln.lock.needed_settings import needed_settings
 from envkiln.lock.pip.wheels import contents_of, linkage_of
-from envkiln.lock.system.debian_apt import apt_for
+from envkiln.lock.system.debian import system_apt
 from envkiln.model.facts import debian_package_of, framework_of
 from envkiln.model.lock import Lock
-from envkiln.spec.cell import Cell
+from envkiln.model.ubuntu import is_a_snap, is_ubuntu
 from envkiln.spec.language.requirements import requirement_name
 from envkiln.spec.needs import FROM_CONDA, Need
 from envkiln.store.cache import Cache
@@ -70,13 +70,17 @@ def supplies_for(resolver: EnvironmentResolver, lock: Lock) -> Supplies:
                 continue
             if thing in in_the_base:
                 continue
+            if is_a_snap(package, lock.os):
+                notes.append(f"{name} needs {thing}, which Ubuntu has only as a snap; `os: debian-12` has it")
+                is_met = False
             # A base need not have apt.
-            if from_conda or spec.base or not cell.rules.adds_needed_packages:
+            elif from_conda or spec.base or not cell.rules.adds_needed_packages:
                 notes.append(f"{name} needs {thing}, which `{'conda' if from_conda else 'apt'}: [{package}]` adds")
                 is_met = False
             else:
                 apt[str(package)] = None
-                notes.append(f"Debian's {package} is added, since {name} needs {thing}")
+                system = "Ubuntu" if is_ubuntu(lock.os) else "Debian"
+                notes.append(f"{system}'s {package} is added, since {name} needs {thing}")
         # Choosing a back end whose libraries are missing can break even the import.
         asked += [(name, need)] if is_met else []
     needs = cell.folder.needs.of(versions) if cell.rules.start_hook.caches else ()
@@ -106,7 +110,9 @@ def missing_libraries(resolver: EnvironmentResolver, lock: Lock, cache: Cache) -
     wheels = [one for one in chosen if one.is_compiled and not (is_cuda_package(one.name) or framework_of(one.name))]
     with ThreadPoolExecutor(4) as pool:
         linkages = list(pool.map(lambda wheel: linkage_of(wheel, resolver.pip.files), [] if cell.spec.base else wheels))
-    has = {package.name for package in lock.conda} | {deb.name.removesuffix("t64") for deb in lock.debian}
+    base = resolver.solvers.base
+    debs = [*(deb.name for deb in lock.debian), *(base.debs if base and not cell.spec.base else ())]
+    has = {package.name for package in lock.conda} | {name.removesuffix("t64") for name in debs}
     wanted = {
         wheel.name: {
             package: library
@@ -117,7 +123,7 @@ def missing_libraries(resolver: EnvironmentResolver, lock: Lock, cache: Cache) -
         }
         for wheel, linkage in zip(wheels, linkages, strict=False)
     }
-    known = _debian_names(cell, cache) if any(wanted.values()) else set()
+    known = _debian_names(resolver, cache) if any(wanted.values()) else set()
     for name, libraries in wanted.items():
         found = {package: library for package, library in libraries.items() if package in known}
         brought = _libraries_of_dependencies(resolver, name) if found else set()
@@ -148,6 +154,6 @@ def _conda_names(thing: str) -> set[str]:
     return {stem, stem.removeprefix("lib"), *bundles}
 
 
-def _debian_names(cell: Cell, cache: Cache) -> set[str]:
-    with apt_for(cache, cell.rules.debian[cell.spec.os].suite, cell.platform.architecture) as apt:
+def _debian_names(resolver: EnvironmentResolver, cache: Cache) -> set[str]:
+    with system_apt(resolver.cell, resolver.solvers.base, cache) as apt:
         return {name.removesuffix("t64") for name in apt.run("apt-cache", "pkgnames").split()}

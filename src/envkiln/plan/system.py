@@ -1,4 +1,4 @@
-"""Plans what lies under the packages: Debian, or a base image."""
+"""Plans what lies under the packages: Debian, Ubuntu's image or a base image."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -37,12 +37,13 @@ class System:
         layers: Stack = tuple(
             BaseLayer(f"base layer {n}", self.lock.rules, blob.digest, blob) for n, blob in enumerate(blobs, start=1)
         )
+        names = base_names(self.lock.rules, self.lock.os, self.lock.debian)
         if self.inherited:
             moved = [deb.name for deb in self.inherited.debs if deb not in self._inherited_debs]
-            return self.adding("Debian packages that moved", moved, layers)
+            return self.adding("Debian packages that moved", [*moved, *(names if self.lock.base else ())], layers)
         if self.lock.base:
-            return layers
-        debs = debian_closure(base_names(self.lock.rules, self.lock.os, self.lock.debian), self.lock.debian)
+            return self.adding(f"what {self.lock.os} lacks", names, layers)
+        debs = debian_closure(names, self.lock.debian)
         return (InstalledDebs(self.lock.os, self.lock.rules, tuple(debs)),)
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 from envkiln.base.errors import InputError, suggest
 from envkiln.base.platforms import PLATFORMS
 from envkiln.base.versions import series
-from envkiln.model.editions import editions
+from envkiln.model.editions import DebianRelease, editions, newest_edition
 from envkiln.spec.features import Features, Variables
 from envkiln.spec.language.conditions import Matcher, matches
 from envkiln.spec.language.document import Text
@@ -56,7 +56,7 @@ def _without_blocks(parts: list[Contents], axes: Variables, edition: int) -> lis
     # hpccm takes long to import.
     from envkiln.spec.blocks import with_blocks_expanded
 
-    distro = editions()[edition].debian[_os_of(parts)].like
+    distro = _release(_os_of(parts), edition).like
     return [with_blocks_expanded(part, PLATFORMS[axes["platform"]], distro) for part in parts]
 
 
@@ -70,11 +70,16 @@ def _os_of(parts: Sequence[Contents]) -> str:
     return next((part.os for part in reversed(parts) if part.os), DEFAULT_OS)
 
 
+def _release(os: str, edition: int) -> DebianRelease:
+    """A solve refuses a system that the edition lacks. The cell must still be read, for `lock --upgrade` to move it."""
+    return editions()[edition].debian.get(os) or editions()[newest_edition()].debian[os]
+
+
 @cache
 def _system_of(os: str, python: str, cuda: str, platform: str, edition: int) -> Variables:
     """`newest_gcc` is what the cell's nvcc accepts, and `usual_gcc` the newest of Debian's within that."""
     rules = editions()[edition]
-    newest, offered = int(rules.hardware["toolkits"].get(cuda, {}).get("gcc", 99)), rules.debian[os].gcc
+    newest, offered = int(rules.hardware["toolkits"].get(cuda, {}).get("gcc", 99)), _release(os, edition).gcc
     usual = next((gcc for gcc in offered if gcc <= newest), min(offered))
     target = "sbsa" if PLATFORMS[platform].machine == "aarch64" else PLATFORMS[platform].machine
     return {

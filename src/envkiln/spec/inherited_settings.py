@@ -8,6 +8,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from envkiln.base.errors import Origin
+from envkiln.model.lock import BASE_IMAGE
 from envkiln.spec.language.document import Table, Text
 from envkiln.spec.language.fields import validated
 from envkiln.spec.language.model import ABSENT, Contents, Index
@@ -29,7 +30,7 @@ def inherited_from(parent: Parent) -> Contents:
     shown["from_pypi"] = [name for name in shown["from_pypi"] if parent.record.axes[name] != ABSENT]
     if not parent.has_layers:
         return _as_typed(_settings(parent.record) | shown, parent.named.origin)
-    base = {"base": parent.named, "os": None} if parent.lock.base else {"base": ABSENT}
+    base = {"base": parent.named, "os": None} if parent.lock.os == BASE_IMAGE else {"base": ABSENT}
     return _as_typed(shown | _settings(parent.record) | base, parent.named.origin)
 
 

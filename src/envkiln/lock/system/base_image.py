@@ -11,15 +11,19 @@ from packaging.version import InvalidVersion, Version
 
 from envkiln.base.archives.entry import Entry
 from envkiln.base.archives.trees import resolved
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.hashing import fingerprint
 from envkiln.base.progress import Reporter
 from envkiln.image.inventory import inventory_of
 from envkiln.image.oci import Image
 from envkiln.image.pull import remote_image
+from envkiln.image.records import DPKG_STATUS, record_parser
 from envkiln.image.unpacked import Root, image_root
 from envkiln.lock.conda.provided import Provided
 from envkiln.lock.staleness.origins import OriginChanges
 from envkiln.lock.staleness.request import Update, base_request
 from envkiln.lock.system.apt import Apt
+from envkiln.lock.system.ubuntu import KEYRING, ubuntu_apt
 from envkiln.model.facts import framework_of, frameworks
 from envkiln.model.lock import BASE_IMAGE, Base, BasePython, Lock
 from envkiln.model.paths import CONDA_PREFIX
@@ -27,6 +31,7 @@ from envkiln.sandbox.bubblewrap import Sandbox
 from envkiln.sandbox.container import container
 from envkiln.spec.cell import Cell
 from envkiln.store.cache import Cache
+from envkiln.store.fetch.base_reference import UBUNTU_IMAGE, base_reference
 from envkiln.tools import registry_client
 
 _ASK_PYTHON = """
@@ -34,6 +39,7 @@ import json, platform, sys, sysconfig
 paths = sysconfig.get_paths()
 print(json.dumps([platform.python_version(), sys.executable, paths["scripts"], paths["platlib"], sys.path]))
 """
+_MIRROR_HINT = f"set {UBUNTU_IMAGE} to a copy of Canonical's repository, such as registry.example.com/library/ubuntu"
 _LIBC = re.compile(r"(usr/)?lib(64|/[^/]+-gnu)/libc\.so\.6")
 
 
@@ -50,7 +56,7 @@ class BaseImage:
         if (parent := self.cell.parent) and parent.has_layers and parent.lock.base:
             return parent.lock.base
         python = self._python[0] if self.cell.spec.base_python else None
-        return Base(asked=base_request(self.cell), sha256=self.digest.partition(":")[2], python=python)
+        return Base(asked=_asked(self.cell), sha256=self.digest.partition(":")[2], python=python)
 
     @property
     def sandbox(self) -> Sandbox:
@@ -59,14 +65,33 @@ class BaseImage:
     def entry(self, path: str) -> Entry | None:
         return self.root.tree.get(resolved(path, self.root.tree))
 
+    @cached_property
+    def debs(self) -> set[str]:
+        """The names of the packages that its dpkg has installed."""
+        parse = record_parser(DPKG_STATUS)
+        return {record.name for record in parse(self._read(DPKG_STATUS[1:]))} if parse else set()
+
+    def _read(self, path: str) -> bytes:
+        return entry.read() if (entry := self.entry(path)) else b""
+
+    @cached_property
+    def _status(self) -> str:
+        return self._read(DPKG_STATUS[1:]).decode(errors="replace")
+
     @contextmanager
     def apt(self) -> Iterator[Apt]:
-        """The base's own apt resolves for it, so that its sources, keys and preferences apply."""
-        if not (status := self.entry("var/lib/dpkg/status")) or not self.entry("usr/bin/apt-get"):
+        """A `base` resolves with its own apt, so that its sources, keys and preferences apply."""
+        cell = self.cell
+        if not cell.spec.base:
+            suite = cell.rules.debian[cell.spec.os].suite
+            with ubuntu_apt(self.cache, suite, cell.platform, self._read(KEYRING), self._status) as apt:
+                yield apt
+            return
+        if not self.entry(DPKG_STATUS[1:]) or not self.entry("usr/bin/apt-get"):
             hint = "take a base that is made from Debian or Ubuntu"
-            raise self.cell.error("needs Debian packages, and its base has no apt", hint=hint, at=self.cell.spec.base)
+            raise cell.error("needs Debian packages, and its base has no apt", hint=hint, at=cell.spec.base)
         with self.cache.scratch() as home:
-            apt = Apt(home, home / "lists", self.sandbox, status.read().decode(errors="replace"))
+            apt = Apt(home, home / "lists", self.sandbox, self._status)
             apt.configure({})
             apt.run("apt-get", "update", hint="check the base's own apt sources")
             yield apt
@@ -103,6 +128,13 @@ class BaseImage:
 
     def require_fit(self) -> None:
         cell = self.cell
+        if not cell.spec.base:
+            named = dict(re.findall(r'^(\w+)="?([^"\n]*)', self._read("etc/os-release").decode(errors="replace"), re.M))
+            if f"{named.get('ID')}-{named.get('VERSION_ID')}" != cell.spec.os:
+                cause = (
+                    f"asks for {cell.spec.os}, and {base_reference(cell)} is {named.get('PRETTY_NAME', 'no Ubuntu')}"
+                )
+                raise cell.error(cause, hint=_MIRROR_HINT, at=cell.spec.os)
         if not cell.spec.base_python:
             if self.entry(f"{CONDA_PREFIX}/bin/python"):
                 hint = "use that Python, with `base_python: true`"
@@ -143,21 +175,32 @@ class BaseImage:
 def open_base(
     cell: Cell, old: Lock, update: Update, changed: OriginChanges, cache: Cache, reporter: Reporter
 ) -> BaseImage | None:
-    if not (reference := cell.spec.base):
+    if cell.spec.os not in cell.rules.debian and not cell.spec.base:
+        hint = "run `envkiln lock --upgrade`" + (" for what it extends" if cell.extends else "")
+        raise cell.error(f"is of edition {cell.edition}, which has no {cell.spec.os}", hint=hint, at=cell.spec.os)
+    if not (reference := base_reference(cell)):
         return None
     if cell.inherits_layers and old.base:
         ancestor = cell.published_ancestor
-        digest = ancestor[1].digest if ancestor else old.base.digest
+        reference, digest = (ancestor[0], ancestor[1].digest) if ancestor else (reference, old.base.digest)
         with reporter.task("read the base image"):
             image = remote_image(reference, registry_client(cache)).pull(digest)
         return BaseImage(cell, digest, image, image_root(image, cache, reporter), cache)
-    kept = old.base if old.base and old.base.asked == base_request(cell) and BASE_IMAGE not in update else None
+    kept = old.base if old.base and old.base.asked == _asked(cell) and BASE_IMAGE not in update else None
     remote = remote_image(reference, registry_client(cache))
     if kept and changed.base and not remote.offers(kept.digest):
         kept = None
-    digest = kept.digest if kept else remote.resolve(cell.platform.name)
-    with reporter.task("read the base image"):
-        image = remote.pull(digest)
+    try:
+        digest = kept.digest if kept else remote.resolve(cell.platform.name)
+        with reporter.task("read the base image"):
+            image = remote.pull(digest)
+    except EnvkilnError as error:
+        error.hint = error.hint if cell.spec.base else f"{error.hint}; or {_MIRROR_HINT}"
+        raise
     base = BaseImage(cell, digest, image, image_root(image, cache, reporter), cache)
     base.require_fit()
     return base
+
+
+def _asked(cell: Cell) -> str:
+    return base_request(cell) if cell.spec.base else fingerprint(cell.spec.os)[:12]

@@ -1,7 +1,8 @@
 """Pins Debian packages, and the upstream tarballs of Debian's sources."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, suppress
 from email.message import Message
 
 from envkiln.base.errors import InputError, suggest
@@ -10,8 +11,11 @@ from envkiln.lock.staleness.request import Update
 from envkiln.lock.system.apt import Apt
 from envkiln.lock.system.base_image import BaseImage
 from envkiln.lock.system.debian_apt import apt_for
+from envkiln.lock.system.stand_ins import stand_ins_for, standing_in, stands_in
+from envkiln.lock.system.ubuntu import ubuntu_archive
 from envkiln.model.closure import base_names, debian_closure
 from envkiln.model.lock import BASE_IMAGE, Archive, Deb, DebianFile
+from envkiln.model.ubuntu import is_a_snap, is_ubuntu
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.document import Text
 from envkiln.store.cache import Cache
@@ -26,28 +30,56 @@ def solve_debian(
     base: BaseImage | None,
 ) -> tuple[Deb, ...]:
     """The base system and each group of packages. apt takes the old pins as installed, and so keeps them."""
-    os = BASE_IMAGE if base else cell.spec.os
+    os = BASE_IMAGE if cell.spec.base else cell.spec.os
     pins = {} if update.everything else {deb.name: deb for deb in old}
-    wanted = [name for group in (base_names(cell.rules, os, ()), *groups) for name in group]
+    lacking = [name for name in base_names(cell.rules, os, ()) if not (base and name in base.debs)]
+    wanted = [name for group in (lacking, *groups) for name in group]
+    for name in (name for name in wanted if is_a_snap(name, os)):
+        hint = "leave it out, or take `os: debian-12`, which has chromium, chromium-driver and firefox-esr"
+        raise cell.error(
+            f"asks for '{name}', which {os} has only as a snap, and no container runs one", hint=hint, at=name
+        )
     changes = [name for name in wanted if not _is_pinned(name, pins)] + [name for name in pins if name in update]
     if changes:
-        with base.apt() if base else apt_for(cache, cell.rules.debian[os].suite, cell.platform.architecture) as apt:
+        with system_apt(cell, base, cache) as apt:
             apt.set_installed("\n".join(map(_status, pins.values())))
+            stand_ins = stand_ins_for(wanted, apt) if is_ubuntu(os) else {}
+            changes = [stand_ins.get(name, name) for name in changes]
             steps = _simulate(apt, cell, changes if pins or base else ["?essential", *changes])
             for name in re.findall(r"^Remv ([^\s:]+)", steps, re.MULTILINE):
                 pins.pop(name, None)
             apt.set_installed("")
-            pins |= {deb.name: deb for deb in installed_by(steps, apt, "base" if base else None)}
+            if base and is_ubuntu(os):
+                archive = ubuntu_archive(cell.platform)
+                pins |= {one["Package"]: _ubuntu_deb(one, archive, base.debs) for one in _chosen(steps, apt)}
+                pins |= {new: standing_in(pins[new], old) for old, new in stand_ins.items() if new in pins}
+            else:
+                pins |= {deb.name: deb for deb in installed_by(steps, apt, "base" if base else None)}
     solved = sorted(pins.values(), key=lambda deb: deb.name)
     system = debian_closure(base_names(cell.rules, os, solved), solved)
     needed = {*system, *(deb for group in groups for deb in debian_closure(group, solved, system))}
     return tuple(deb for deb in solved if deb in needed)
 
 
+def system_apt(cell: Cell, base: BaseImage | None, cache: Cache) -> AbstractContextManager[Apt]:
+    return base.apt() if base else apt_for(cache, cell.rules.debian[cell.spec.os].suite, cell.platform.architecture)
+
+
 def installed_by(steps: str, apt: Apt, archive: Archive | None = None) -> list[Deb]:
+    return [_deb(stanza, archive) for stanza in _chosen(steps, apt)]
+
+
+def _chosen(steps: str, apt: Apt) -> list[Message]:
     """The packages that `apt-get --simulate` said it would install."""
     chosen = re.findall(r"^Inst ([^\s:]+)\S* (?:\[\S+\] )?\((\S+)", steps, re.MULTILINE)
-    return [_deb(stanza, archive) for stanza in apt.stanzas("show", [*map("=".join, chosen)])]
+    return apt.stanzas("show", [*map("=".join, chosen)])
+
+
+def _ubuntu_deb(stanza: Message, archive: Archive, in_the_image: Collection[str]) -> Deb:
+    """A package of the image may move only because another did, so nothing that the cell names need depend on it."""
+    source_version = stanza.get("Source", "").partition(" ")[2].strip("()")
+    own = {"essential": stanza["Package"] in in_the_image, "source_version": source_version}
+    return _deb(stanza, archive).model_copy(update=own)
 
 
 def single_debs(cell: Cell, suite: str, names: Sequence[str], cache: Cache) -> tuple[Deb, ...]:
@@ -63,7 +95,9 @@ def single_debs(cell: Cell, suite: str, names: Sequence[str], cache: Cache) -> t
 
 def _is_pinned(request: str, pins: dict[str, Deb]) -> bool:
     name, _, version = request.partition("=")
-    return name in pins and version in ("", pins[name].version)
+    if name in pins:
+        return version in ("", pins[name].version)
+    return not version and any(deb.archive.startswith("ubuntu") and stands_in(deb, name) for deb in pins.values())
 
 
 def _simulate(apt: Apt, cell: Cell, requests: Sequence[str]) -> str:
@@ -86,10 +120,23 @@ def _explained(output: str, apt: Apt, cell: Cell, requests: Sequence[str]) -> In
         offered = [stanza["Version"] for stanza in apt.stanzas("show", [name])]
         if version and version not in offered:
             return cell.error(f"can't get {request}", hint=f"the mirror has {', '.join(offered)}", at=request)
+    if phased := _phased_that_would_fit(apt, requests):
+        hint = f"lock again in a few days, or take it now with `apt: [{', '.join(phased)}]`"
+        return cell.error("needs an update that Ubuntu is still phasing in", hint=hint, at=next(iter(typed), None))
     reasons = "\n".join(line for line in output.splitlines() if line.startswith((" ", "E:")))
     culprit = next((request for request in typed if f" {request.partition('=')[0]} " in reasons), None)
     hint = "leave one of them out, or free the old pins with `envkiln lock --update`"
     return cell.error(f"asks for Debian packages that don't fit together:\n{reasons}", hint=hint, at=culprit)
+
+
+def _phased_that_would_fit(apt: Apt, requests: Sequence[str]) -> list[str]:
+    if (preferences := apt.home / "preferences").exists():
+        preferences.unlink()
+        with suppress(ProgramError):
+            steps = apt.run("apt-get", "--simulate", "--allow-downgrades", "install", "--", *requests)
+            phased = (one for one in _chosen(steps, apt) if one["Phased-Update-Percentage"])
+            return sorted(f"{one['Package']}={one['Version']}" for one in phased)
+    return []
 
 
 def _archive(path: str) -> Archive:
@@ -127,7 +174,7 @@ def _status(deb: Deb) -> str:
 def upstream_tarball(cell: Cell, request: Text, cache: Cache) -> DebianFile:
     """The `.orig` tarball of a source given as SUITE/NAME, such as bookworm/hwloc."""
     suite, _, name = request.partition("/")
-    suites = [release.suite for release in cell.rules.debian.values()]
+    suites = [release.suite for os, release in cell.rules.debian.items() if not is_ubuntu(os)]
     if suite not in suites or not name:
         hint = f"write SUITE/NAME, with one of {', '.join(suites)}"
         raise cell.error(f"names the Debian source '{request}'", hint=hint, at=request)

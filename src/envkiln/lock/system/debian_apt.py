@@ -1,12 +1,13 @@
-"""Sets apt up for Debian's own archives. It is the pinned apt, or the host's where that one can't run."""
+"""Sets apt up for a system's own archives. It is the pinned apt, or the host's where that one can't run."""
 
 import os
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from envkiln.base.errors import EnvkilnError, InputError
 from envkiln.base.log import log
@@ -26,30 +27,46 @@ _VERSION = ("/usr/bin/apt-get", "--version")
 _UNKNOWN_KEY = re.compile("NO_PUBKEY|Missing key")
 
 
-@contextmanager
-def apt_for(cache: Cache, suite: str, architecture: str, *, kind: str = "deb", updates: bool = True) -> Iterator[Apt]:
+@dataclass(frozen=True)
+class AptSources:
+    system: Literal["debian", "ubuntu"]
+    mirror_of: Mapping[str, str]
+    """By suite, with the release's own first."""
+    components: str
+    keyring: bytes | None = None
+    """Without one, Debian's keys are trusted."""
+
+
+def apt_for(
+    cache: Cache, suite: str, architecture: str, *, kind: str = "deb", updates: bool = True
+) -> AbstractContextManager[Apt]:
     """apt with fresh, signature-checked indexes of a Debian suite. `kind` is deb or deb-src."""
-    site_keys = _site_keys()
     mirror_of = {suite: mirrors.debian_mirror("debian")}
     if updates:
         mirror_of[f"{suite}-updates"] = mirror_of[suite]
         mirror_of[f"{suite}-security"] = mirrors.debian_mirror("debian-security")
+    return apt_with(cache, AptSources("debian", mirror_of, _COMPONENTS), architecture, kind)
+
+
+@contextmanager
+def apt_with(cache: Cache, sources: AptSources, architecture: str, kind: str = "deb") -> Iterator[Apt]:
+    site_keys, mirror_of = _site_keys(sources.system), sources.mirror_of
     network = host_settings(mirror_of.values())
     with (
         cache.in_use(),
-        cache.holding("indexes", f"apt-{kind}-{suite}-{architecture}") as indexes,
+        cache.holding("indexes", f"apt-{kind}-{next(iter(mirror_of))}-{architecture}") as indexes,
         cache.scratch() as home,
     ):
         if sandbox := _sandbox_or_host(cache):
             shown = files_named(network, mirror_of.values())
             sandbox = replace(sandbox, mounts=[Mount(path, str(path), "ro-bind") for path in shown])
         apt = Apt(home, indexes / "lists", sandbox)
-        keyrings = ",".join(_keyrings(apt, site_keys))
-        lines = (f"{kind} [signed-by={keyrings}] {url} {name} {_COMPONENTS}\n" for name, url in mirror_of.items())
+        signed_by = f"[signed-by={','.join(_keyrings(apt, sources.keyring, site_keys))}]"
+        lines = (f"{kind} {signed_by} {url} {suite} {sources.components}\n" for suite, url in mirror_of.items())
         (home / "sources.list").write_text("".join(lines))
         (home / "empty").mkdir()
         apt.configure(_own_settings(apt, architecture) | network)
-        _update(apt)
+        _update(apt, sources.system)
         yield apt
 
 
@@ -82,18 +99,25 @@ def _pinned(cache: Cache) -> Sandbox:
     return sandbox
 
 
-def _site_keys() -> bytes | None:
-    if not (path := os.environ.get("ENVKILN_DEBIAN_KEYRING")):
+def _keyring_variable(system: str) -> str:
+    return f"ENVKILN_{system.upper()}_KEYRING"
+
+
+def _site_keys(system: str = "debian") -> bytes | None:
+    if not (path := os.environ.get(_keyring_variable(system))):
         return None
     try:
         return Path(path).read_bytes()
     except OSError as error:
-        cause = f"ENVKILN_DEBIAN_KEYRING names {path}, which can't be read ({error.strerror})"
+        cause = f"{_keyring_variable(system)} names {path}, which can't be read ({error.strerror})"
         raise InputError(cause, hint="name a file that `gpg --export` wrote, or unset it") from None
 
 
-def _keyrings(apt: Apt, site_keys: bytes | None) -> Iterator[str]:
-    if apt.sandbox or os.path.exists(_DEBIAN_KEYRING):
+def _keyrings(apt: Apt, own: bytes | None, site_keys: bytes | None) -> Iterator[str]:
+    if own is not None:
+        (apt.home / "archive.gpg").write_bytes(own)
+        yield apt.path_of("archive.gpg")
+    elif apt.sandbox or os.path.exists(_DEBIAN_KEYRING):
         yield _DEBIAN_KEYRING
     if site_keys:
         # apt tells a keyring's format by its name.
@@ -117,10 +141,12 @@ def _own_settings(apt: Apt, architecture: str) -> dict[str, str]:
     }
 
 
-def _update(apt: Apt) -> None:
+def _update(apt: Apt, system: str) -> None:
     try:
         apt.run("apt-get", "update", hint="check the mirror that `envkiln doctor` shows")
     except ProgramError as error:
         if _UNKNOWN_KEY.search(error.output):
-            error.hint = "if your site signs this mirror, name the file with its public key in ENVKILN_DEBIAN_KEYRING"
+            error.hint = (
+                f"if your site signs this mirror, name the file with its public key in {_keyring_variable(system)}"
+            )
         raise

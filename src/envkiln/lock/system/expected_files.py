@@ -18,7 +18,7 @@ class BaseAdditions(NamedTuple):
 
 def base_additions(base: BaseImage | None, lock: Lock, old: Lock, once: Once) -> BaseAdditions:
     """The user didn't ask for these packages, so an apt that is absent or fails gives a note and never a refusal."""
-    if not (base and (system := lock.rules.ordinary_system)):
+    if not (base and base.cell.spec.base and (system := lock.rules.ordinary_system)):
         return BaseAdditions()
     missing = {
         what: expected

@@ -20,9 +20,8 @@ def input_purl(pinned: Input) -> str:
     match pinned:
         case DebianFile():
             architecture = pinned.architecture if isinstance(pinned, Deb) else "source"
-            return purl(
-                "deb" if pinned.archive == "base" else "deb/debian", pinned.name, pinned.version, arch=architecture
-            )
+            kind = "deb" if pinned.archive == "base" else f"deb/{pinned.archive.partition('-')[0]}"
+            return purl(kind, pinned.name, pinned.version, arch=architecture)
         case CondaPackage():
             place = {"channel": pinned.channel, "subdir": pinned.subdir, "type": pinned.suffix.removeprefix(".")}
             return purl("conda", pinned.name, pinned.version, build=pinned.build, **place)

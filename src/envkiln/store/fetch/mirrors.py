@@ -21,6 +21,7 @@ _OSV_BUCKET = "https://storage.googleapis.com/osv-vulnerabilities"
 _SNAPSHOT_OPTIONS = {
     "debian": "Acquire::Snapshots::URI::Origin::Debian",
     "debian-security": "Acquire::Snapshots::URI::Override::Label::Debian-Security",
+    "ubuntu": "Acquire::Snapshots::URI::Origin::Ubuntu",
 }
 
 
@@ -110,11 +111,10 @@ def _default_index() -> str:
 
 
 def debian_mirror(archive: str) -> str:
-    """The address of `debian` or `debian-security`: the user's, the host's, or the public one."""
-    if archive == "debian-security" and (security := os.environ.get("ENVKILN_DEBIAN_SECURITY_MIRROR")):
-        return security.rstrip("/")
-    if mirror := os.environ.get("ENVKILN_DEBIAN_MIRROR"):
-        return mirror.rstrip("/") + archive.removeprefix("debian")
+    """The address of an archive, such as `debian` or `ubuntu-ports`: the user's, the host's, or the public one."""
+    for name in (archive, archive.partition("-")[0]):
+        if mirror := os.environ.get(f"ENVKILN_{name.upper().replace('-', '_')}_MIRROR"):
+            return mirror.rstrip("/") + archive.removeprefix(name)
     return _apt_source(archive) or public_debian_mirror(archive)
 
 
@@ -122,9 +122,10 @@ def debian_mirror(archive: str) -> str:
 def _apt_source(archive: str) -> str | None:
     sources = [*Path("/etc/apt").glob("sources.list"), *sorted(Path("/etc/apt").glob("sources.list.d/*"))]
     in_use = [path for path in sources if path.suffix in (".list", ".sources") and os.access(path, os.R_OK)]
-    # Other vendors have a /debian too, but none of them has these components.
-    one_line = rf"^deb\s.*?(https?://\S+/{archive})/?\s+\S+\s+main\b"
-    stanza = rf"^URIs:\s*(https?://\S+/{archive})/?\s*\n(?:.+\n)*?Components:\s*main\b"
+    # Other vendors have a /debian too, but none of them has these components. A PPA has a /ubuntu with `main`.
+    components = r"main[ \t]+(?:restricted|universe)" if archive.startswith("ubuntu") else "main"
+    one_line = rf"^deb\s.*?(https?://\S+/{archive})/?\s+\S+\s+{components}\b"
+    stanza = rf"^URIs:\s*(https?://\S+/{archive})/?\s*\n(?:.+\n)*?Components:\s*{components}\b"
     for path in in_use:
         if found := re.search(f"{one_line}|{stanza}", path.read_text(errors="replace"), re.MULTILINE):
             return found[1] or found[2]
@@ -133,11 +134,13 @@ def _apt_source(archive: str) -> str | None:
 
 @cache
 def public_debian_mirror(archive: str) -> str:
-    """Where package URLs look for a Debian package when they name no repository."""
+    """Where package URLs look for a package when they name no repository."""
     from packageurl.contrib.purl2url import get_download_url  # slow to import
 
-    any_package: str = get_download_url("pkg:deb/debian/apt@1?arch=all")  # type: ignore[no-untyped-call]
-    return any_package.partition("/pool/")[0] + archive.removeprefix("debian")
+    system = archive.partition("-")[0]
+    any_package: str = get_download_url(f"pkg:deb/{system}/apt@1?arch=all")  # type: ignore[no-untyped-call]
+    address = any_package.partition("/pool/")[0] + archive.removeprefix(system)
+    return address.replace("//archive.", "//ports.") if archive == "ubuntu-ports" else address
 
 
 def advisories_url(ecosystem: str) -> str:
@@ -148,8 +151,9 @@ def advisories_url(ecosystem: str) -> str:
 
 def debian_snapshot(archive: str, date: str) -> str | None:
     """The address of an archive as it was at a time, such as 2026-01-31T12:00:00Z."""
-    stamp = re.sub("[-:]", "", date)
-    if server := os.environ.get("ENVKILN_DEBIAN_SNAPSHOT"):
+    # Ubuntu's snapshots have every architecture in one archive.
+    stamp, archive = re.sub("[-:]", "", date), archive.removesuffix("-ports")
+    if server := os.environ.get(f"ENVKILN_{archive.partition('-')[0].upper()}_SNAPSHOT"):
         return f"{server.rstrip('/')}/{archive}/{stamp}"
     return _apt_setting(_SNAPSHOT_OPTIONS[archive]).replace("@SNAPSHOTID@", stamp).rstrip("/") or None
 

@@ -1,5 +1,6 @@
 """A script for sbatch, on a cluster with Pyxis and enroot."""
 
+from envkiln.model.lock import BASE_IMAGE
 from envkiln.ship.snippets.parts.sbatch import SLURM_TAKES, sbatch_script, shell_word
 from envkiln.ship.snippets.parts.workload import Workload
 
@@ -32,7 +33,7 @@ def text(workload: Workload) -> str:
     if cell.cuda and not workload.gpus:
         settings["NVIDIA_VISIBLE_DEVICES"] = _WITHOUT_GPUS
     # A lock doesn't list the packages of a base image.
-    if not cell.lacks("libibverbs1", "rdma-core") or (cell.lock and cell.lock.base):
+    if not cell.lacks("libibverbs1", "rdma-core") or (cell.lock and cell.lock.os == BASE_IMAGE):
         settings["MELLANOX_VISIBLE_DEVICES"] = _ADAPTERS
     launch += [f"--container-env={','.join(settings)}"] if settings else []
     return sbatch_script(workload, [line for lines in settings.values() for line in lines], launch)

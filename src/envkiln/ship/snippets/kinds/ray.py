@@ -5,6 +5,7 @@ from dataclasses import replace
 from packaging.requirements import Requirement
 
 from envkiln.base.errors import InputError
+from envkiln.model.lock import BASE_IMAGE
 from envkiln.ship.snippets.parts.options import WorkloadOptions
 from envkiln.ship.snippets.parts.pods import env_list, placement, pod_variables, resources
 from envkiln.ship.snippets.parts.workload import PublishedCell, Workload
@@ -57,7 +58,7 @@ def _require_ray(workload: Workload) -> None:
         cause = f"{cell.name} has Ray without its `default` extra, which KubeRay's health checks need"
         raise InputError(cause, hint=cell.how_to_add("ray"))
     # A lock doesn't list the programs of a base image.
-    if cell.lock and not cell.lock.base and cell.lacks("wget"):
+    if cell.lock and cell.lock.os != BASE_IMAGE and cell.lacks("wget"):
         workload.warnings.append(
             f"{cell.name} has no wget, which KubeRay's health checks run; {cell.how_to_add('ray')}"
         )
