@@ -95,9 +95,9 @@ def test_records_as_windows_and_macos_zip_them(folder):
         (zip_of({"A-1.json": json.dumps(advisory("A-1", "six", summary="\ud800"))}), "damaged record, 'A-1.json'"),
         (
             lambda path: write_zip(path, advisory("A-1", "left-pad", ecosystem="npm")),
-            "no advisories for PyPI or Debian in",
+            "no advisories for PyPI, Debian or Ubuntu in",
         ),
-        (lambda path: None, "no advisories for PyPI or Debian in data"),
+        (lambda path: None, "no advisories for PyPI, Debian or Ubuntu in data"),
         (lambda path: path.parent.rmdir(), "there is no folder data"),
     ],
 )

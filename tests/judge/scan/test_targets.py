@@ -107,11 +107,11 @@ def test_anyones_image(folder, foreign):
 
 
 def test_another_system_is_not_judged_by_debians_advisories(folder, foreign):
-    foreign('ID=ubuntu\nVERSION_ID="12"\nPRETTY_NAME="Ubuntu 12"\n')
+    foreign('ID=kali\nVERSION_ID="12"\nPRETTY_NAME="Kali 12"\n')
     result = folder.json("scan", "oci:image")
     assert "debian" not in [finding["kind"] for finding in result["findings"]]
     [gap] = [gap for gap in result["uncovered"] if gap["kind"] == "system"]
-    assert "ubuntu 12" in gap["reason"] and gap["packages"] == ["libssl3", "python3-six"]
+    assert "kali 12" in gap["reason"] and gap["packages"] == ["libssl3", "python3-six"]
 
 
 def test_the_report_keeps_advisories_as_text_and_fetches_none(locked, repository):

@@ -128,7 +128,8 @@ def _rows(cell: "ScannedCell") -> Iterator[tuple[str, ...]]:
         package, ruling = finding.package, cell.ruling(finding)
         notes = [alias for alias in finding.aliases if alias.startswith("CVE-") and alias not in finding.id]
         notes += [word for word, holds in (("malware", finding.is_malware), ("inferred", package.inferred)) if holds]
-        notes += filter(None, [ruling, package.place])
+        in_pro = finding.fixed_in_pro and f"(Ubuntu Pro has {finding.fixed_in_pro})"
+        notes += filter(None, [in_pro, ruling, package.place])
         facts = finding.id, finding.severity or "unrated", finding.fix or "-", " ".join(notes)
         rows[package.kind, package.project, package.project_version, *facts].append(package)
     for (kind, _, _, *rest), (first, *others) in rows.items():

@@ -10,6 +10,7 @@ from envkiln.judge.scan.contents.distributions import read_distributions
 from envkiln.judge.scan.contents.of_lock import contents_of_lock
 from envkiln.judge.scan.data.advisories import Advisories
 from envkiln.judge.scan.data.index import PYPI
+from envkiln.judge.scan.data.systems import family_of
 from envkiln.judge.scan.matching import Matches, matches_of, vulnerabilities_of
 from envkiln.judge.scan.policy import ScanPolicy
 from envkiln.judge.scan.vulnerability import Vulnerability
@@ -55,6 +56,8 @@ class Fixer:
         return lock
 
     def blocker(self, finding: Vulnerability, lock: Lock) -> str:
+        if finding.fixed_in_pro:
+            return f"only Ubuntu Pro has the fix, {finding.fixed_in_pro}"
         if not finding.fix:
             return "no version is known to mend it"
         if lock.conda_cli and finding not in self._in_reach(lock):
@@ -68,7 +71,7 @@ class Fixer:
     def _debian(self, lock: Lock, own: Sequence[Vulnerability]) -> Lock:
         """A mirror has only the newest version."""
         cell, names = self.mover.cell, frozenset(finding.package.name for finding in own)
-        blocker = "Debian's mirror has no version that mends it"
+        blocker = f"{family_of(own[0].package.ecosystem)}'s mirror has no version that mends it"
         if cell.extends:
             blocker = "it comes from what the cell extends; fix that"
         elif any(finding.fix for finding in own):

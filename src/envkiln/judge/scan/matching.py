@@ -7,15 +7,18 @@ from dataclasses import dataclass
 from datetime import date
 
 from envkiln.judge.scan.contents.packages import ScanContents, ScannedPackage, Uncovered, gathered
-from envkiln.judge.scan.data.advisories import DEBIAN, UPSTREAM, Advisories, order_of
+from envkiln.judge.scan.data.advisories import UPSTREAM, Advisories, order_of
+from envkiln.judge.scan.data.systems import DEBIAN, UBUNTU, family_of, is_a_kernel
 from envkiln.judge.scan.data.versions import BadVersion
 from envkiln.judge.scan.vulnerability import Vulnerability, findings_of
 
-_KERNEL_SOURCE = re.compile(r"linux(-[\d.]+)?(-signed-\w+)?")
-_KERNEL_ITSELF = re.compile(r"linux-(libc-dev|headers|image|kbuild|source|doc|config|support|compiler)(-.*)?")
+_KERNEL_ITSELF = re.compile(r"linux-(libc-dev|headers|image|modules|kbuild|source|doc|config|support|compiler)(-.*)?")
 _KERNEL = "a container runs on its host's kernel, so the kernel's advisories don't apply"
-_KERNEL_TOOL = f"{DEBIAN}'s advisories don't tell the kernel's tools from the kernel"
-_UNIMPORTANT = f"{DEBIAN} rates these advisories as unimportant"
+_KERNEL_TOOL = "{}'s advisories don't tell the kernel's tools from the kernel"
+_UNIMPORTANT = {
+    DEBIAN: "Debian rates these advisories as unimportant",
+    UBUNTU: "Ubuntu rates these advisories as negligible",
+}
 
 
 @dataclass(frozen=True)
@@ -51,15 +54,16 @@ def matches_of(contents: ScanContents, advisories: Advisories) -> Matches:
     ignored: list[tuple[str, str, str]] = []
     uncovered, checked = list(contents.uncovered), 0
     for package in contents.packages:
-        if package.kind == "debian" and _KERNEL_SOURCE.fullmatch(package.project):
+        system = UBUNTU if family_of(package.ecosystem) == UBUNTU else DEBIAN
+        if is_a_kernel(package.project, package.ecosystem):
             if _KERNEL_ITSELF.fullmatch(package.name):
                 ignored.append((_KERNEL, package.name, ""))
             else:
-                uncovered.append(Uncovered(package.kind, _KERNEL_TOOL, (package.name,)))
+                uncovered.append(Uncovered(package.kind, _KERNEL_TOOL.format(system), (package.name,)))
             continue
         affecting, doubts = advisories.affecting(package.project, package.ecosystem, package.project_version)
         findings += vulnerabilities_of(package, advisories)
-        ignored += ((_UNIMPORTANT, package.name, advisory.id) for advisory in affecting if advisory.is_unimportant)
+        ignored += ((_UNIMPORTANT[system], package.name, one.id) for one in affecting if one.is_unimportant)
         if reason := _why_unchecked(package, advisories, has_data=bool(dates[package.ecosystem])):
             doubts = [reason]
         else:
@@ -77,6 +81,8 @@ def _why_unchecked(package: ScannedPackage, advisories: Advisories, has_data: bo
     # Debian may never have shipped the project, as with most versions of Python.
     if is_upstream and not advisories.about(package.project, UPSTREAM):
         return f"{DEBIAN}'s advisories never name the upstream project"
+    if family_of(package.ecosystem) == UBUNTU and "fips" in package.project_version.lower():
+        return "Ubuntu's FIPS builds have advisories of their own, which are not read"
     try:
         order_of(package.ecosystem)(package.project_version)
     except BadVersion as error:

@@ -11,9 +11,10 @@ from pydantic import Field
 
 from envkiln.base.errors import InputError, Origin, shown, suggest
 from envkiln.base.globs import names_cell
-from envkiln.judge.scan.data.advisories import DEBIAN, FRESH_DAYS, today
+from envkiln.judge.scan.data.advisories import FRESH_DAYS, today
 from envkiln.judge.scan.data.index import PYPI
 from envkiln.judge.scan.data.severity import SEVERITIES
+from envkiln.judge.scan.data.systems import DEBIAN, UBUNTU
 from envkiln.judge.scan.licences.spdx import PROPRIETARY, UNKNOWN, spdx_names
 from envkiln.judge.scan.vulnerability import Fault, Vulnerability
 from envkiln.spec.language.document import Text, read_document
@@ -22,7 +23,7 @@ from envkiln.spec.language.fields import Line, Lines, OneOrMany, Section, matchi
 Ruling = Literal["fails", "allowed", "excepted"]
 
 _Threshold = Annotated[str, one_of("severity", *SEVERITIES, "never")]
-_Ecosystems = OneOrMany[Annotated[str, one_of("ecosystem", PYPI, DEBIAN)]]
+_Ecosystems = OneOrMany[Annotated[str, one_of("ecosystem", PYPI, DEBIAN, UBUNTU)]]
 _Justification = Annotated[
     Text,
     one_of(
@@ -58,7 +59,7 @@ class _File(Section):
     fail_unrated: bool = True
     fail_unfixed: bool | None = None
     fail_inferred: bool = True
-    require_data: _Ecosystems = (PYPI, DEBIAN)
+    require_data: _Ecosystems = (PYPI, DEBIAN, UBUNTU)
     max_age_days: _Days = FRESH_DAYS
     exceptions: tuple[_Exception, ...] = ()
     deny: _Denied = Field(default_factory=_Denied)

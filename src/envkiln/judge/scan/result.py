@@ -110,6 +110,7 @@ def _finding(cell: ScannedCell, finding: Vulnerability) -> dict[str, object]:
         "aliases": finding.aliases,
         "severity": finding.severity,
         "fixed": finding.fixed,
+        "fixed_in_pro": finding.fixed_in_pro,
         "last_affected": finding.last_affected,
         "malware": finding.is_malware,
         "place": finding.package.place or None,

@@ -11,9 +11,10 @@ from envkiln.base.progress import Reporter
 from envkiln.image.oci import Image
 from envkiln.judge.scan.contents.distributions import offline
 from envkiln.judge.scan.contents.of_lock import UNREAD
-from envkiln.judge.scan.data.advisories import DEBIAN, UPSTREAM, Advisories
+from envkiln.judge.scan.data.advisories import UPSTREAM, Advisories
 from envkiln.judge.scan.data.feeds import NoAdvisories, open_advisories
 from envkiln.judge.scan.data.index import PYPI
+from envkiln.judge.scan.data.systems import DEBIAN
 from envkiln.judge.scan.licences.spdx import PackageLicence
 from envkiln.judge.scan.matching import matches_of
 from envkiln.judge.scan.policy import ScanPolicy, scan_policy

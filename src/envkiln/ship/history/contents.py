@@ -13,6 +13,7 @@ from envkiln.judge.scan.contents.debian import without_rebuild
 from envkiln.judge.scan.contents.of_lock import contents_of_lock
 from envkiln.judge.scan.contents.packages import ScannedPackage, gathered
 from envkiln.judge.scan.data.index import PYPI
+from envkiln.judge.scan.data.systems import system_ecosystem
 from envkiln.model.lock import Lock
 
 _KINDS = {"deb": "debian", "generic": "source"}
@@ -88,7 +89,7 @@ def _held(purl: PackageURL) -> HeldPackage:
 def _scanned_deb(purl: PackageURL) -> ScannedPackage:
     source, _, source_version = _qualifier(purl, "upstream").partition("@")
     system, _, release = _qualifier(purl, "distro").rpartition("-")
-    version, ecosystem = purl.version or "", f"{system.capitalize()}:{release}"
+    version, ecosystem = purl.version or "", system_ecosystem(system, release)
     return ScannedPackage(
         "debian", purl.name, version, ecosystem, source or purl.name, source_version or without_rebuild(version)
     )

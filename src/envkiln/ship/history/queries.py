@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 from packaging.utils import canonicalize_name
@@ -13,13 +14,16 @@ from rattler.exceptions import InvalidVersionError
 from envkiln.base.errors import InputError
 from envkiln.base.progress import Reporter
 from envkiln.judge.scan.contents.packages import ScannedPackage
-from envkiln.judge.scan.data.advisories import DEBIAN, Advisories
+from envkiln.judge.scan.data.advisories import Advisories, Advisory
 from envkiln.judge.scan.data.index import PYPI
 from envkiln.judge.scan.data.ranges import Undecided
+from envkiln.judge.scan.data.systems import DEBIAN, UBUNTU, family_of
 from envkiln.judge.scan.data.versions import BadVersion, debian_order, pypi_order
 from envkiln.ship.history.contents import HeldPackage, ImageContents
 
-_ADVISORY_ID = re.compile(r"(?i:(CVE|PYSEC|DSA|DLA|MAL)-\d|GHSA(-\w{4}){3}$|DEBIAN-CVE-)|[A-Z]{2,}-\d{4}-\d")
+_ADVISORY_ID = re.compile(
+    r"(?i:(CVE|PYSEC|DSA|DLA|USN|MAL)-\d|GHSA(-\w{4}){3}$|(DEBIAN|UBUNTU)-CVE-)|[A-Z]{2,}-\d{4}-\d"
+)
 _PACKAGE = re.compile(r"(?P<name>[\w@][\w.+/@-]*)\s*\[?(?P<bounds>[^\[\]]*)\]?", re.ASCII)
 _BOUND = re.compile(r"\s*(?P<sign>==|!=|<=|>=|<|>|=)\s*(?P<version>\d[\w.+~:!-]*?)(?P<star>\.?\*)?\s*", re.ASCII)
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -85,12 +89,26 @@ class AdvisoryQuery:
             raise InputError(f"no advisory in force has the id {id}", hint=hint)
         for ecosystem in sorted({PYPI, DEBIAN} - {name.partition(":")[0] for name in advisories.dates}):
             reporter.warn(f"there are no advisories for {ecosystem}, so what {id} affects there is not searched for")
-        self._advisories = advisories
+        self._id, self._advisories, self._reporter = id, advisories, reporter
+        self._take(named)
+        self._include = cache(self._include_now)
+
+    def _take(self, named: Sequence[Advisory]) -> None:
         self._ids = {advisory.id for advisory in named}
         self._projects = {advisory.project for advisory in named}
 
+    def _include_now(self, ecosystem: str) -> None:
+        """Ubuntu's advisories are fetched only once an image turns out to be Ubuntu."""
+        if not self._advisories.date_of(ecosystem):
+            cause = f"there are no advisories for {ecosystem}"
+            self._reporter.warn(f"{cause}, so what {self._id} affects there is not searched for")
+        self._take(self._advisories.named(self._id))
+
     def hits(self, contents: ImageContents) -> Iterator[Hit]:
-        for package in (package for package in contents.scanned if package.project in self._projects):
+        scanned = contents.scanned
+        for ecosystem in {package.ecosystem for package in scanned if family_of(package.ecosystem) == UBUNTU}:
+            self._include(ecosystem)
+        for package in (package for package in scanned if package.project in self._projects):
             hit = Hit(package.kind, package.name, package.version, package.inferred)
             try:
                 if self._affects(package):

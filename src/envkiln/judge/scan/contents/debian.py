@@ -7,16 +7,18 @@ from pathlib import Path
 
 from envkiln.base.facts import read_facts
 from envkiln.judge.scan.contents.packages import ScannedPackage, Uncovered
-from envkiln.judge.scan.data.advisories import DEBIAN
+from envkiln.judge.scan.data.systems import system_ecosystem
 from envkiln.model.lock import Deb
+from envkiln.model.ubuntu import is_ubuntu
 
 OWN_VERSIONS = Path(__file__).with_name("debian_own_versions.yaml")
 _POOL = re.compile(r"pool/.+/((?:lib)?\w)/(?P<source>\1[^/]*)/[^/]+")
 
 
 def debian_contents(os: str, shipped: Sequence[Deb], locked: Sequence[Deb]) -> Iterator[ScannedPackage | Uncovered]:
-    """A package that has a version of its own takes its source's from another of the `locked` ones."""
-    ecosystem = f"{DEBIAN}:{os.removeprefix('debian-')}"
+    """A package that has a version of its own takes its source's from another of the `locked` ones.
+    Ubuntu's pins state it."""
+    ecosystem = system_ecosystem(*os.split("-", 1))
     lenders = [deb for deb in locked if not _has_own_version(deb)]
     unknown = []
     for deb in shipped:
@@ -24,7 +26,9 @@ def debian_contents(os: str, shipped: Sequence[Deb], locked: Sequence[Deb]) -> I
         lender = (
             deb if not _has_own_version(deb) else _lender(deb, [one for one in lenders if source_of(one) == source])
         )
-        if source and lender:
+        if source and is_ubuntu(os):
+            yield ScannedPackage("debian", deb.name, deb.version, ecosystem, source, deb.source_version or deb.version)
+        elif source and lender:
             yield ScannedPackage("debian", deb.name, deb.version, ecosystem, source, without_rebuild(lender.version))
         else:
             unknown.append(deb.name)

@@ -12,11 +12,11 @@ from envkiln.image.records import DPKG_STATUS, PYTHON_METADATA
 from envkiln.judge.scan.contents.components import Component
 from envkiln.judge.scan.contents.conda import conda_contents
 from envkiln.judge.scan.contents.packages import ScanContents, ScannedPackage, Uncovered, gathered
-from envkiln.judge.scan.data.advisories import DEBIAN
 from envkiln.judge.scan.data.index import PYPI
+from envkiln.judge.scan.data.systems import system_ecosystem
 
 _Found = Iterator[ScannedPackage | Uncovered]
-_NO_DATA = dict.fromkeys(("cargo", "golang", "npm"), "only PyPI's and Debian's advisories are read") | {
+_NO_DATA = dict.fromkeys(("cargo", "golang", "npm"), "only PyPI's, Debian's and Ubuntu's advisories are read") | {
     "bundle": "these wheels bring native libraries of their own, whose releases they don't record"
 }
 _INSTALLED = re.compile(rf".*/(?:site|dist)-packages/[^/]+(?:{PYTHON_METADATA})")
@@ -44,14 +44,14 @@ def is_condas(distribution: Component) -> bool:
 def _system(components: Sequence[Component]) -> _Found:
     system = next(one for one in components if one.kind == "os")
     debs = [one for one in components if one.kind == "deb"]
-    if system.name != "debian" or not system.version:
+    if system.name not in ("debian", "ubuntu") or not system.version:
         name = "not named in /etc/os-release" if system.name == "linux" else f"{system.name} {system.version}".strip()
-        reason = f"the system is {name}, and only Debian's numbered releases are covered"
+        reason = f"the system is {name}, and only Debian's and Ubuntu's numbered releases are covered"
         yield Uncovered("system", reason, tuple(deb.name for deb in debs))
         return
     if not debs:
         yield Uncovered("system", "dpkg's list of packages is missing")
-    ecosystem = f"{DEBIAN}:{system.version}"
+    ecosystem = system_ecosystem(system.name, system.version)
     for deb in debs:
         source, _, version = (deb.source or deb.name).partition("@")
         yield ScannedPackage("debian", deb.name, deb.version, ecosystem, source, version or deb.version)

@@ -50,11 +50,13 @@ def may_have_steps(cell: Cell) -> bool:
 
 def _system(lock: Lock, cell: Cell | None) -> _Found:
     debs = shipped_debs(lock, cell)
-    if lock.base:
+    if lock.os == BASE_IMAGE:
         reason = "a lock doesn't tell a base image's system or what it holds; scan the built image"
         yield Uncovered("debian", reason, tuple(deb.name for deb in debs))
     else:
         yield from debian_contents(lock.os, debs, lock.debian)
+        if lock.base:
+            yield Uncovered("debian", "a lock doesn't list the packages of Ubuntu's own image; scan the built image")
     if cell and may_have_steps(cell):
         yield Uncovered("step", "a lock doesn't tell what `run` steps install; scan the built image")
 

@@ -1,7 +1,7 @@
 """All the advisories at hand, by project and by id."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
@@ -11,15 +11,14 @@ from envkiln.judge.scan.data.index import PYPI, AdvisoryIndex, project_name
 from envkiln.judge.scan.data.osv import OsvAffected, OsvRecord
 from envkiln.judge.scan.data.ranges import AffectedVersions, Undecided, VersionRange, ranges_of
 from envkiln.judge.scan.data.severity import AdvisorySeverity, is_malware, is_unimportant, rating_of
+from envkiln.judge.scan.data.systems import DEBIAN, UBUNTU, family_of, with_pro
 from envkiln.judge.scan.data.versions import BadVersion, VersionOrder, debian_order, pypi_order
 
-DEBIAN = "Debian"
-"""With a release it is `Debian:12`."""
 UPSTREAM = "upstream"
 """No ecosystem of OSV's: a project's own releases, as far as Debian's advisories tell of them."""
 FRESH_DAYS = 14
 """OSV's data for PyPI and for a supported Debian changes every few days, so data older than this is an old copy."""
-_BULLETINS = ("DSA-", "DLA-", "DTSA-")
+_BULLETINS = ("DSA-", "DLA-", "DTSA-", "USN-")
 
 
 @dataclass(frozen=True)
@@ -32,14 +31,16 @@ class Advisory:
     severity: AdvisorySeverity | None
     score: float | None
     project: str
-    """A project of PyPI's, or a source package of Debian's."""
+    """A project of PyPI's, or a source package of Debian's or Ubuntu's."""
     affected: AffectedVersions
     is_malware: bool = False
     is_unimportant: bool = False
+    needs_pro: bool = False
+    """Whether its fixes are only for subscribers to Ubuntu Pro."""
 
     @property
     def is_bulletin(self) -> bool:
-        """Debian announces an update in one record, beside the record of each CVE that the update mends."""
+        """Debian and Ubuntu announce an update in one record, beside the record of each CVE that the update mends."""
         return self.id.startswith(_BULLETINS)
 
     @property
@@ -52,19 +53,29 @@ class Advisory:
 
 
 class Advisories:
-    def __init__(self, indexes: Sequence[AdvisoryIndex]) -> None:
-        self._indexes = indexes
+    def __init__(
+        self, indexes: Sequence[AdvisoryIndex], ubuntus: Callable[[], AdvisoryIndex | None] = lambda: None
+    ) -> None:
+        """`ubuntus` is called only once something of Ubuntu's is looked up, since it may fetch 800 MB."""
+        self._indexes, self._ubuntus = indexes, cache(ubuntus)
         # Cells have most of their packages in common.
         self.about, self.affecting, self.date_of = cache(self._about), cache(self._affecting), cache(self._date_of)
         self.dates = dict(_dates(indexes))
         """By ecosystem, the day on which its newest record changed."""
 
+    def _include(self, ecosystem: str) -> None:
+        if family_of(ecosystem) == UBUNTU and (index := self._ubuntus()) and index not in self._indexes:
+            indexes = [*self._indexes, index]
+            self.dates, self._indexes = dict(_dates(indexes)), indexes
+
     def _date_of(self, ecosystem: str) -> date | None:
         """None if there is no data for it."""
+        self._include(ecosystem)
         return max((day for name, day in self.dates.items() if _applies(name, ecosystem)), default=None)
 
     def _about(self, project: str, ecosystem: str) -> list[Advisory]:
         """Whatever the version. Withdrawn records are left out."""
+        self._include(ecosystem)
         listed = (pair for index in self._indexes for pair in index.ids_about(project))
         records = filter(None, map(self._record, sorted({id for id, name in listed if _applies(name, ecosystem)})))
         return list(filter(None, (_advisory(record, project, ecosystem) for record in records)))
@@ -85,6 +96,8 @@ class Advisories:
 
     def named(self, id: str) -> list[Advisory]:
         """Return the advisories with this id or alias, in any case: one for each project and ecosystem."""
+        if id.upper().startswith(("UBUNTU-", "USN-")):
+            self._include(UBUNTU)
         ids = sorted({found for index in self._indexes for found in index.ids_called(id)})
         return [
             advisory
@@ -106,8 +119,8 @@ def today() -> date:
 
 
 def cve_in(name: str) -> str | None:
-    """Debian's record of CVE-2024-1 is called DEBIAN-CVE-2024-1."""
-    return cve if (cve := name.upper().removeprefix("DEBIAN-")).startswith("CVE-") else None
+    """Debian's record of CVE-2024-1 is called DEBIAN-CVE-2024-1, and Ubuntu's UBUNTU-CVE-2024-1."""
+    return cve if (cve := name.upper().removeprefix("DEBIAN-").removeprefix("UBUNTU-")).startswith("CVE-") else None
 
 
 def _dates(indexes: Sequence[AdvisoryIndex]) -> Iterator[tuple[str, date]]:
@@ -123,14 +136,14 @@ def order_of(ecosystem: str) -> VersionOrder:
 
 
 def _is_known(ecosystem: str) -> bool:
-    return ecosystem.partition(":")[0] in (PYPI, DEBIAN)
+    return family_of(ecosystem) in (PYPI, DEBIAN, UBUNTU)
 
 
 def _applies(named: str, wanted: str) -> bool:
     """Whether records of the one ecosystem speak of the other's packages."""
     if wanted == UPSTREAM:
-        return named.partition(":")[0] == DEBIAN
-    return _is_known(named) and named in (wanted, wanted.partition(":")[0])
+        return family_of(named) == DEBIAN
+    return _is_known(named) and named in (wanted, family_of(wanted), with_pro(wanted))
 
 
 def _subject(entry: OsvAffected) -> tuple[str, str]:
@@ -143,12 +156,35 @@ def _advisory(record: OsvRecord, project: str, ecosystem: str) -> Advisory | Non
     entries = [entry for entry, name, named in subjects if name == project and _applies(named, ecosystem)]
     if not entries:
         return None
-    entries = _of_the_newest_release(entries) if ecosystem == UPSTREAM else entries
+    entries = _of_the_newest_release(entries) if ecosystem == UPSTREAM else _deciding(entries)
     affected = _in_upstream(entries) if ecosystem == UPSTREAM else _affected(entries, ecosystem)
     mended = filter(cve_in, record.related) if record.id.startswith(_BULLETINS) else ()
-    aliases = tuple(sorted({*record.aliases, *record.upstream, *mended} - {record.id}))
-    kinds = is_malware(record), is_unimportant(entries)
+    names = {*record.aliases, *record.upstream, *mended}
+    if listed := _cves_listed_for(entries):
+        names = {name for name in names if cve_in(name) in listed} | listed
+    aliases = tuple(sorted(names - {record.id}))
+    kinds = is_malware(record), is_unimportant(record, entries), all(map(_is_pros, entries))
     return Advisory(record.id, aliases, record.summary, *rating_of(record, entries), project, affected, *kinds)
+
+
+def _is_pros(entry: OsvAffected) -> bool:
+    return _subject(entry)[1].startswith(with_pro(f"{UBUNTU}:"))
+
+
+def _deciding(entries: Sequence[OsvAffected]) -> list[OsvAffected]:
+    """Where a record speaks of a release both with and without Ubuntu Pro, take the side that has a fix."""
+    free, pro = ([entry for entry in entries if _is_pros(entry) == side] for side in (False, True))
+
+    def has_a_fix(side: Sequence[OsvAffected]) -> bool:
+        return any("fixed" in event for entry in side for span in entry.ranges for event in span.events)
+
+    return free if free and (has_a_fix(free) or not has_a_fix(pro)) else pro
+
+
+def _cves_listed_for(entries: Sequence[OsvAffected]) -> set[str]:
+    """One notice of Ubuntu's covers several releases, and names the CVEs of them all."""
+    maps = (entry.database_specific.cves_map for entry in entries if entry.database_specific)
+    return {cve.id for listing in maps if listing for cve in listing.cves}
 
 
 def _affected(entries: Sequence[OsvAffected], ecosystem: str) -> AffectedVersions:

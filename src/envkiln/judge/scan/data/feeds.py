@@ -8,14 +8,15 @@ from envkiln.base.errors import EnvkilnError, InputError, shown
 from envkiln.base.hashing import file_sha256, fingerprint
 from envkiln.base.progress import Reporter
 from envkiln.base.secrets import redacted
-from envkiln.judge.scan.data.advisories import DEBIAN, Advisories
+from envkiln.judge.scan.data.advisories import Advisories
 from envkiln.judge.scan.data.index import PYPI, AdvisoryIndex
 from envkiln.judge.scan.data.osv import records_in
+from envkiln.judge.scan.data.systems import DEBIAN, UBUNTU
 from envkiln.store.cache import Cache
 from envkiln.store.fetch.mirrors import advisories_url
 
 _FRESH_SECONDS = 24 * 3600
-_WHERE_FROM = "put OSV's zips, such as PyPI.zip and Debian.zip, in a folder, and name it with --advisories"
+_WHERE_FROM = "put OSV's zips, such as PyPI.zip, Debian.zip and Ubuntu.zip, in a folder, and name it with --advisories"
 
 
 class NoAdvisories(InputError):
@@ -25,16 +26,23 @@ class NoAdvisories(InputError):
 def open_advisories(folder: Path | None, cache: Cache, reporter: Reporter, *, fetching: bool = True) -> Advisories:
     """Open `folder`, else the one in ENVKILN_ADVISORIES, else OSV's own data, which `fetching` may renew."""
     place = folder or os.environ.get("ENVKILN_ADVISORIES")
+    may_fetch = fetching and not cache.remotes.offline
+
+    def ubuntus() -> AdvisoryIndex | None:
+        with cache.in_use():
+            return None if place else _of_feed(UBUNTU, cache, reporter, may_fetch)
+
     with cache.in_use():
         if place:
             indexes = [_of_zip(path, cache, reporter) for path in _zips(Path(place).expanduser())]
         else:
-            may_fetch = fetching and not cache.remotes.offline
             indexes = list(filter(None, (_of_feed(name, cache, reporter, may_fetch) for name in (PYPI, DEBIAN))))
-    if (advisories := Advisories(indexes)).dates:
+    if (advisories := Advisories(indexes, ubuntus)).dates:
         return advisories
     if place:
-        raise InputError(f"there are no advisories for PyPI or Debian in {shown(Path(place))}", hint=_WHERE_FROM)
+        raise InputError(
+            f"there are no advisories for PyPI, Debian or Ubuntu in {shown(Path(place))}", hint=_WHERE_FROM
+        )
     raise NoAdvisories("there are no advisories in the cache, and none could be fetched", hint=_WHERE_FROM)
 
 

@@ -17,7 +17,7 @@ from envkiln.judge.scan.data.osv import OsvRecord
 
 PYPI = "PyPI"
 
-_FORMAT = 2
+_FORMAT = 3
 _LONGEST_SUMMARY = 200
 _TABLES = """
 create table source (format, sha256);

@@ -4,6 +4,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
@@ -11,6 +12,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from envkiln.base.errors import InputError
+from envkiln.judge.scan.data.systems import UBUNTU, is_a_kernel
 
 
 class _Part(BaseModel):
@@ -27,11 +29,23 @@ class _Score(_Part):
     score: str
 
 
+class _Cve(_Part):
+    id: str
+
+
+class _CvesOfARelease(_Part):
+    cves: tuple[_Cve, ...] = ()
+
+
 class _Remarks(_Part):
-    """Each database rates in its own words: GitHub's has `severity`, and Debian's `urgency`."""
+    """Each database rates in its own words: GitHub's has `severity`, Debian's `urgency`, and Ubuntu's older records
+    `ubuntu_priority`."""
 
     severity: Any = None
     urgency: Any = None
+    ubuntu_priority: Any = None
+    cves_map: _CvesOfARelease | None = None
+    """Which of the CVEs of one of Ubuntu's notices concern this package in this release."""
     cwe_ids: Any = None
     last_known_affected_version_range: Any = None
     """GitHub writes the end of a range here, as "< 2.0" or "<= 1.9", when it names no patched version."""
@@ -86,7 +100,7 @@ def records_in(archive: Path, name: str) -> Iterator[OsvRecord]:
                 raise damaged("holds no advisories")
             for member in members:
                 try:
-                    record = OsvRecord.model_validate(json.loads(opened.read(member)))
+                    record = OsvRecord.model_validate(_without_ubuntus_kernels(json.loads(opened.read(member))))
                     record.model_dump_json()  # Half a character can't be stored.
                 except ValidationError as error:
                     problem = error.errors()[0]
@@ -97,6 +111,19 @@ def records_in(archive: Path, name: str) -> Iterator[OsvRecord]:
                 yield record
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise damaged(f"is damaged: {error}") from None
+
+
+def _without_ubuntus_kernels(record: Any) -> Any:
+    """They are most of Ubuntu's data, and no scan looks them up. A record of another shape is left to be refused."""
+
+    def is_needed(entry: Any) -> bool:
+        package = entry["package"]
+        return not (package["ecosystem"].startswith(UBUNTU) and is_a_kernel(package["name"], UBUNTU))
+
+    with suppress(KeyError, TypeError, AttributeError):
+        if isinstance(record["affected"], list):
+            return record | {"affected": list(filter(is_needed, record["affected"]))}
+    return record
 
 
 def _is_a_record(member: PurePosixPath) -> bool:

@@ -1,4 +1,4 @@
-"""How grave an advisory is: by its CVSS score, or else in its database's own words."""
+"""How grave an advisory is: by Ubuntu's priority, by its CVSS score, or else in its database's own words."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -8,6 +8,7 @@ from typing import Literal, get_args
 from cvss import CVSS2, CVSS3, CVSS4, CVSSError
 
 from envkiln.judge.scan.data.osv import OsvAffected, OsvRecord
+from envkiln.judge.scan.data.systems import UBUNTU
 
 AdvisorySeverity = Literal["low", "medium", "high", "critical"]
 SEVERITIES: tuple[AdvisorySeverity, ...] = get_args(AdvisorySeverity)
@@ -15,7 +16,7 @@ SEVERITIES: tuple[AdvisorySeverity, ...] = get_args(AdvisorySeverity)
 _CALCULATORS = {"CVSS_V4": CVSS4, "CVSS_V3": CVSS3, "CVSS_V2": CVSS2}
 """The newest first."""
 _MALICIOUS_CODE = "CWE-506"
-_WORDS: dict[str, AdvisorySeverity] = {"none": "low", "moderate": "medium"}
+_WORDS: dict[str, AdvisorySeverity] = {"none": "low", "negligible": "low", "moderate": "medium"}
 _WORDS |= {severity: severity for severity in SEVERITIES}
 
 
@@ -23,6 +24,21 @@ def rating_of(record: OsvRecord, entries: Sequence[OsvAffected]) -> tuple[Adviso
     """The severity and the base score, for the project that `entries` are about."""
     if is_malware(record):
         return "critical", None
+    severity, score = _by_score_or_words(record, entries)
+    return _WORDS.get(_ubuntus_priority(record, entries), severity), score
+
+
+def _ubuntus_priority(record: OsvRecord, entries: Sequence[OsvAffected]) -> str:
+    """It weighs how Ubuntu builds and sets up the package, which the score that someone else gave does not."""
+    noted = (entry.ecosystem_specific.ubuntu_priority for entry in entries if entry.ecosystem_specific)
+    own = (score.score for entry in entries for score in entry.severity if score.type == UBUNTU)
+    general = (score.score for score in record.severity if score.type == UBUNTU)
+    return str(next(filter(None, [*own, *noted, *general]), "")).lower()
+
+
+def _by_score_or_words(
+    record: OsvRecord, entries: Sequence[OsvAffected]
+) -> tuple[AdvisorySeverity | None, float | None]:
     scores = [*(score for entry in entries for score in entry.severity), *record.severity]
     for kind in _CALCULATORS:
         for score in scores:
@@ -41,9 +57,11 @@ def is_malware(record: OsvRecord) -> bool:
     return is_listed or (isinstance(weaknesses, list) and _MALICIOUS_CODE in weaknesses)
 
 
-def is_unimportant(entries: Sequence[OsvAffected]) -> bool:
+def is_unimportant(record: OsvRecord, entries: Sequence[OsvAffected]) -> bool:
     """Debian says so, release by release, of a CVE that has no effect on security or whose code it doesn't build.
-    The record keeps the CVSS score that someone else gave it."""
+    The record keeps the CVSS score that someone else gave it. Ubuntu's word for that is negligible."""
+    if _ubuntus_priority(record, entries) == "negligible":
+        return True
     return all(entry.ecosystem_specific and entry.ecosystem_specific.urgency == "unimportant" for entry in entries)
 
 

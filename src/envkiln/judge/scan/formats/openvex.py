@@ -13,6 +13,7 @@ from envkiln.base.hashing import fingerprint
 from envkiln.image.local import is_local
 from envkiln.judge.scan.contents.packages import ScannedPackage
 from envkiln.judge.scan.data.index import PYPI
+from envkiln.judge.scan.data.systems import family_of
 from envkiln.judge.scan.policy import PolicyException, ScanPolicy
 from envkiln.judge.scan.result import Scan, ScannedCell
 from envkiln.judge.scan.subjects import ScanSubject
@@ -76,8 +77,9 @@ def _purls(package: ScannedPackage) -> Iterator[PackageURL]:
     if package.kind == "debian":
         # Trivy moves the epoch from the version into a qualifier.
         epoch, _, version = package.version.rpartition(":")
-        yield PackageURL("deb", "debian", package.name, package.version)
-        yield PackageURL("deb", "debian", package.name, version, {"epoch": epoch})
+        system = family_of(package.ecosystem).lower()
+        yield PackageURL("deb", system, package.name, package.version)
+        yield PackageURL("deb", system, package.name, version, {"epoch": epoch})
     elif package.ecosystem == PYPI:
         name, version = package.spelled or (package.project, package.project_version)
         yield PackageURL("pypi", None, package.project, version)
