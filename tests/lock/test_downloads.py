@@ -88,6 +88,7 @@ def test_a_download_has_its_mode_and_owner_and_keeps_the_systems_links(with_shel
           /bin/: {url: '${DATA}/data/words.txt?download=1', mode: 750, owner: '7:8'}
           /etc/words: {url: '${DATA}/data/words.txt'}
         run: [cp /etc/words /copied]
+        workdir: /srv
     """)
     with_shell.envkiln("build")
     entries = entries_of(with_shell)
@@ -95,7 +96,7 @@ def test_a_download_has_its_mode_and_owner_and_keeps_the_systems_links(with_shel
     assert (words.mode, words.uid, words.gid, plain.mode, plain.uid) == (0o750, 7, 8, 0o644, 0)
     assert entries["bin"][0].issym()
     assert entries["copied"][1] == b"some words"
-    with_shell.edit("/etc/words: ", "/usr/bin: ")
+    with_shell.edit("/etc/words: ", "/srv: ")
     with_shell.envkiln("lock")
     assert f"matrix.yaml:{FIRST_LINE + 2}:" in with_shell.envkiln("build", status=2).stderr
 

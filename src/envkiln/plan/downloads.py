@@ -2,8 +2,10 @@
 
 import json
 import posixpath
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from envkiln.base.archives.entry import Tree, file, link, parents
 from envkiln.base.archives.hashing import tree_hash
@@ -37,7 +39,7 @@ class DownloadLayer(Recipe):
     kind = "Downloads"
     files: tuple[PlacedDownload, ...]
     below: Stack
-    """The system, whose folders and links the files' paths lead through. It is empty if they can't."""
+    """The system, whose folders and links a file's path leads through. A model's paths don't, so it needs none."""
     tree: Tree = field(default_factory=dict, compare=False)
     """What makes the models' files load by name."""
     content: str = ""
@@ -56,24 +58,34 @@ class DownloadLayer(Recipe):
         return self.below
 
 
-def plan_downloads(cell: Cell, lock: Lock, system: Stack) -> Stack:
-    """Return the layers of the large files, and then one for all the rest."""
-    if not ((lock.models or lock.downloads) and (rules := cell.rules.downloads)):
-        return ()
+class DownloadLayers(NamedTuple):
+    for_the_state: Stack = ()
+    """The libraries and settings that the generated state reads."""
+    others: Stack = ()
+    """They lie above the state, so that its scripts never unpack weights."""
+
+
+def plan_downloads(cell: Cell, lock: Lock, system: Stack) -> DownloadLayers:
+    if not ((lock.models or lock.downloads) and (rules := cell.rules.downloads) and (own := cell.rules.own_layers)):
+        return DownloadLayers()
+
+    def layer(label: str, files: Sequence[PlacedDownload], tree: Tree) -> DownloadLayer:
+        below = system if any(isinstance(one.pin, Download) for one in files) else ()
+        return DownloadLayer(label, cell.rules, tuple(files), below, tree, tree_hash(tree))
+
     inherited = _blobs(lock.extends.models if lock.extends else (), rules)
     files = [one for path, one in _blobs(lock.models, rules).items() if path not in inherited]
     files += _with_urls(cell, lock)
-    large = [one for one in files if one.pin.size >= rules.large_bytes]
-    layers = [
-        DownloadLayer(
-            f"{group[0].pin.file}{and_more(group)}",
-            cell.rules,
-            tuple(group),
-            system if any(isinstance(one.pin, Download) for one in group) else (),
-        )
-        for group in _in_groups(large, rules.most_layers - 1)
-    ]
-    small = tuple(one for one in files if one.pin.size < rules.large_bytes)
+    is_read = re.compile("|".join([*own.read_by_the_state, *own.edited_by_the_state])).fullmatch
+    read, files = [one for one in files if is_read(one.path)], [one for one in files if not is_read(one.path)]
+    large = _in_groups([one for one in files if one.pin.size >= rules.large_bytes], rules.most_layers - 1)
+    layers = [layer(f"download: {group[0].pin.file}{and_more(group)}", group, {}) for group in large]
+    small, tree = [one for one in files if one.pin.size < rules.large_bytes], _by_name(cell, lock, rules)
+    layers += [layer("small downloads", small, tree)] if small or tree else []
+    return DownloadLayers((layer("downloaded libraries", read, {}),) if read else (), tuple(layers))
+
+
+def _by_name(cell: Cell, lock: Lock, rules: DownloadRules) -> Tree:
     tree: Tree = {}
     if lock.models:
         python = python_of(cell, lock)
@@ -84,9 +96,7 @@ def plan_downloads(cell: Cell, lock: Lock, system: Stack) -> Stack:
         tree |= _snapshot(model, rules)
         # It is the path for programs that don't use huggingface_hub.
         tree[f"{rules.models_folder[1:]}/{model.repo}"] = link(f"/{_folder_of(model, rules)}/snapshots/{model.commit}")
-    if small or tree:
-        layers.append(DownloadLayer("small downloads", cell.rules, small, system, tree, tree_hash(tree)))
-    return tuple(layers)
+    return tree
 
 
 def models_module(edition: Edition, folder: str) -> str:
