@@ -10,7 +10,7 @@ from envkiln.base.archives.entry import Tree
 from envkiln.base.archives.tar import TAR_END, hard_link_header, header_of, in_tar_order, padding_after
 from envkiln.base.archives.trees import with_parents
 from envkiln.base.errors import Stopped
-from envkiln.layers import any_uid, debian, files, packages, projects, removal, source, state, steps
+from envkiln.layers import any_uid, debian, downloads, files, packages, projects, removal, source, state, steps
 from envkiln.layers.cached import LayerNotes, write_layer
 from envkiln.layers.claims import Checksums
 from envkiln.layers.compress import BlobWriter
@@ -18,6 +18,7 @@ from envkiln.layers.job import Inspection, Job, LayerFiles, Watchers
 from envkiln.layers.slim_debian import make_slim_debs
 from envkiln.layers.streamed import make_streamed
 from envkiln.plan import recipes
+from envkiln.plan.downloads import DownloadLayer
 from envkiln.plan.slim_recipes import SlimDebs
 
 _MAKERS: dict[type[recipes.Recipe], Callable[[Any, Job], LayerFiles]] = {
@@ -31,6 +32,7 @@ _MAKERS: dict[type[recipes.Recipe], Callable[[Any, Job], LayerFiles]] = {
     recipes.SourceCode: source.make_code,
     recipes.SourceBuild: source.make_source_build,
     recipes.SdistLayer: source.make_sdists,
+    DownloadLayer: downloads.make_downloads,
     recipes.FilesLayer: files.make_files,
     recipes.OwnFiles: files.make_own_files,
     recipes.StandInBuild: projects.make_stand_in_build,

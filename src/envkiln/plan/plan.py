@@ -2,6 +2,7 @@
 
 from envkiln.image.oci import Image
 from envkiln.model.lock import Lock
+from envkiln.plan.downloads import plan_downloads
 from envkiln.plan.environment import starting_env
 from envkiln.plan.files import FilesPlanner
 from envkiln.plan.inherited import Inherited
@@ -38,6 +39,7 @@ def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) 
     sources = SourcePlanner(cell, lock, local, system, packages).layers()
     projects = list(projects_among(sources, cell, lock, local))
     files = FilesPlanner(cell, local, projects, debian)
+    downloads = plan_downloads(cell, lock, (*debian, *files.settings))
     stack: Stack = (
         *packages.below_the_system,
         *shared,
@@ -46,9 +48,10 @@ def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) 
         *debian[len(shared) :],
         *(source for source in sources if all(source is not project.built for project in projects)),
         *files.settings,
+        *downloads.for_the_state,
     )
     stack += (system.state(stack, starting_env(cell, system.env) | {"CONDA_PREFIX": cell.conda_prefix}),)
-    stack = slimmed(cell, lock, _with_own_layers(stack, files, StepPlanner(cell, lock, system)))
+    stack = slimmed(cell, lock, _with_own_layers(stack + downloads.others, files, StepPlanner(cell, lock, system)))
     if len(stack) >= (limit := rules.own_layers.most_layers if rules.own_layers else most + foreign):
         hint = "join some of its `run` steps or sources" + (", or take a base with fewer layers" if base else "")
         raise cell.error(f"would have {len(stack) + 1} layers, and at most {limit} are allowed", hint=hint)

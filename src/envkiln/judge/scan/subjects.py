@@ -23,6 +23,7 @@ from envkiln.judge.scan.contents.of_files import contents_of_files
 from envkiln.judge.scan.contents.of_image import contents_of_image
 from envkiln.judge.scan.contents.of_lock import contents_of_lock, shipped_debs, sources_of
 from envkiln.judge.scan.contents.packages import ScanContents, ScannedPackage, gathered
+from envkiln.judge.scan.licences.models import licences_of_downloads, licences_of_downloads_in
 from envkiln.judge.scan.licences.of_image import licences_of_image
 from envkiln.judge.scan.licences.spdx import PackageLicence
 from envkiln.model.channels import channel_name, channels_of_pins
@@ -102,7 +103,7 @@ class SubjectReader:
         subject = _of_components(cell.name, image, components)
 
         def licences() -> list[PackageLicence]:
-            found = subject.licences()
+            found = {*subject.licences(), *licences_of_downloads(lock)}
             named = {licence.package for licence in found if licence.kind == "pypi"}
             others = (source for source in lock.all_sources if canonicalize_name(source.name) not in named)
             return sorted([*found, *(PackageLicence("source", one.name, one.version or "") for one in others)])
@@ -148,7 +149,7 @@ class SubjectReader:
 
 def _of_components(name: str, image: Image, components: Sequence[Component]) -> ScanSubject:
     def licences() -> list[PackageLicence]:
-        return sorted(set(licences_of_image(components)))
+        return sorted({*licences_of_image(components), *licences_of_downloads_in(image)})
 
     contents, channels = partial(contents_of_image, components), _grouped(_channels_of_image(components))
     return ScanSubject(name, image.platform, contents, channels, licences, digests=(image.digest,), read="image")

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 from packaging.utils import canonicalize_name
 
-from envkiln.model.lock import CondaPackage, Deb, DebianFile, Input, PyPIPackage
+from envkiln.model.lock import CondaPackage, Deb, DebianFile, HubFile, Input, PyPIPackage
 
 
 def purl(kind: str, name: str, version: str | None, **qualifiers: str) -> str:
@@ -27,4 +27,6 @@ def input_purl(pinned: Input) -> str:
             return purl("conda", pinned.name, pinned.version, build=pinned.build, **place)
         case PyPIPackage():
             return pypi_purl(pinned.name, pinned.version)
+        case HubFile():
+            return f"{purl('huggingface', pinned.repo, pinned.commit)}#{quote(pinned.path)}"
     return purl("generic", pinned.file, None, checksum=f"sha256:{pinned.sha256}")

@@ -15,6 +15,7 @@ from envkiln.judge.scan.contents.components import Component
 from envkiln.model.lock import Lock, LockedSource
 from envkiln.plan.slim_choice import without_slimmed_conda
 from envkiln.ship.publish.purl import input_purl, purl, pypi_purl
+from envkiln.ship.publish.sbom_models import model_components
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.source import Source
 from envkiln.spec.pip_sources import source_of
@@ -37,6 +38,7 @@ def sbom(cell: Cell, lock: Lock, image: Image, components: Sequence[Component]) 
         *_python(lock, components),
         *_embedded(components),
         *(_source(source, source_of(cell, source)[1]) for source in lock.all_sources),
+        *model_components(lock),
     ]
     itself = purl("oci", cell.environment, image.digest, arch=cell.platform.architecture)
     return {

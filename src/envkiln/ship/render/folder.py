@@ -54,6 +54,10 @@ def _rendered(locks: Mapping[Cell, Lock], local: Mapping[Cell, LocalInputs], cac
             raise cell.error("builds on another's layers, which no recipe can say", hint=hint, at=cell.extends.named)
         if cell.spec.slim:
             raise cell.error("is `slim`, which no recipe can say", hint="render the other cells by their names")
+        for line in (*(model.repo for model in lock.models), *cell.spec.downloads):
+            raise cell.error(
+                f"downloads {line}, which no recipe can say", hint="render the other cells by their names", at=line
+            )
         recipes = plan(cell, lock, local[cell])
         build_file = BuildFileWriter(cell, lock, recipes, local[cell].placed, context, cache).build_file()
         context.add(f"{folder_of(cell)}/Dockerfile", dockerfile(build_file))
