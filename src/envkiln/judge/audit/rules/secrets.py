@@ -29,7 +29,7 @@ IDS = ("secret", "private-key", "ssh-host-key")
 _HOST_KEY = re.compile(r"/ssh_host_\w*key$")
 _OTHERS_CODE = re.compile(
     r"/(node_modules|usr/share/doc|go/(src|pkg)|\.cargo/registry|\.cache/uv/archive-v\d+)/|(conda|mamba|forge)[^/]*/pkgs/"
-    r"|/lib/python[\d.]+/(?!(site|dist)-packages/)|^/var/lib/(dpkg/info|apt/lists)/"
+    r"|/lib/python[\d.]+/(?!(site|dist)-packages/)|^/var/lib/(dpkg/info/|dpkg/status-old$|apt/lists/)"
 )
 """Where other people's files lie although no record in the layer lists them."""
 _REVOKE = "revoke it, and give it to the container at run time, or to a source under `secrets`"
