@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmark.builders import BUILDERS
+from benchmark.code import editing, packing_weights, slim_server
 from benchmark.daemons import program
 from benchmark.race import Row, adding, publishing, pulls, race
 from benchmark.scale import shipped_matrix, start_up, testing
@@ -18,7 +19,7 @@ from benchmark.stage import CHECKOUT, Stage
 from envkiln import EnvkilnError
 
 _RACES = {"pypi": "*13.0", "conda": "*12.4", "cuda": "*11.3", "cpu": "*cpu"}
-_PARTS = ["start-up", "solving", "testing", *_RACES, "publish", "adding", "pulls", "matrix"]
+_PARTS = ["start-up", "solving", "testing", *_RACES, "publish", "adding", "pulls", "edit", "weights", "slim", "matrix"]
 _PROGRAMS = ("docker", "dockerd", "docker-buildx", "docker-registry", "buildah", "micromamba")
 
 
@@ -31,6 +32,9 @@ def rows(parts: Sequence[str], builders: Sequence[str], folder: Path) -> Iterato
         "publish": lambda: publishing(stage(), _RACES["cpu"]),
         "adding": lambda: adding(stage(), _RACES["cpu"], builders),
         "pulls": lambda: (row for race in ("pypi", "cpu") for row in pulls(stage(), _RACES[race])),
+        "edit": lambda: editing(stage(), _RACES["pypi"], builders),
+        "weights": lambda: packing_weights(stage()),
+        "slim": lambda: slim_server(stage(), builders),
         "matrix": shipped_matrix,
     }
     for part in parts:

@@ -21,7 +21,7 @@ Prepare = Callable[[Cell, str], Work]
 
 @contextmanager
 def envkiln(stage: Stage, registry: Registry) -> Iterator[Prepare]:
-    """The way is `push`, or `publish`, which adds the audit, the SBOM and the provenance."""
+    """The way is `build`, `push`, or `publish`, which adds the audit, the SBOM and the provenance."""
     stage.empty_the_cache()
 
     def prepare(cell: Cell, way: str) -> Work:
@@ -35,18 +35,20 @@ def envkiln(stage: Stage, registry: Registry) -> Iterator[Prepare]:
             run("build", "--frozen")
             run("publish", "--to", registry.address)
 
-        return publish if way == "publish" else lambda: run("build", "--frozen", "--push", registry.address)
+        flags = ["--push", registry.address] if way == "push" else []
+        return publish if way == "publish" else lambda: run("build", "--frozen", *flags)
 
     yield prepare
 
 
 @contextmanager
 def buildkit(stage: Stage, registry: Registry) -> Iterator[Prepare]:
-    with docker_daemon() as docker, TemporaryDirectory(dir=stage.folder) as context:
+    with docker_daemon() as docker, TemporaryDirectory(dir=stage.folder) as empty:
         docker("pull", registry.base)
 
         def prepare(cell: Cell, way: str) -> Work:
-            write_context(Path(context), stage.project_of(cell), cell, registry.base)
+            context = next((path.as_path() for path in cell.spec.named_paths if path == "../app"), Path(empty))
+            write_context(context, stage.project_of(cell), cell, registry.base)
             command = ["docker-buildx", "build", "--network=host", "--push", f"--tag={registry.reference(cell)}"]
             return lambda: output_of([*command, context], env=docker.env)
 

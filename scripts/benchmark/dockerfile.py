@@ -18,6 +18,7 @@ RUN --mount=type=cache,target=/cache --mount=type=bind,source=tools,target=/mnt/
     export SSL_CERT_FILE=/mnt/tools/trusted.pem MAMBA_ROOT_PREFIX=/cache/mamba XDG_CACHE_HOME=/cache && {command}
 """
 _MICROMAMBA = "/mnt/tools/micromamba install --quiet --yes --ssl-verify /mnt/tools/trusted.pem --file /mnt/list.txt"
+_APPLICATION = ("weights.bin", "pyproject.toml", "src")
 _LINKING = "--always-copy --no-pyc"
 _UV = "/mnt/tools/uv pip install --quiet --no-deps --require-hashes --python /opt/conda/bin/python"
 
@@ -64,4 +65,6 @@ def write_context(folder: Path, project: Project, cell: Cell, base: str) -> None
     if cell.spec.bytecode:
         # Some packages hold files that are not valid Python.
         steps.append("RUN /opt/conda/bin/python -m compileall -qq -j0 /opt/conda/lib/python3.*/ || true\n")
+    # What changes least comes first.
+    steps += (f"COPY {name} /app/{name}\n" for name in _APPLICATION if (folder / name).exists())
     (folder / "Dockerfile").write_text(f"FROM {base}\nENV PATH=/opt/conda/bin:/usr/bin:/bin\n{''.join(steps)}")

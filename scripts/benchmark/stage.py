@@ -45,6 +45,12 @@ class Registry:
         uploads = self._logged(r'"PUT /v2/\S+digest=sha256(?:%3A|:)(\w+)\S* \S+" 201')
         return sum((blobs / upload[:2] / upload / "data").stat().st_size for upload in uploads)
 
+    def last_manifest(self) -> str:
+        repository, reference = self._logged(r'"PUT /v2/(\S+/manifests/\S+) \S+" 201')[-1].split("/manifests/")
+        return output_of(
+            [self.crane, "manifest", f"{self.address}/{repository}{'@' if ':' in reference else ':'}{reference}"]
+        )
+
     def served(self) -> int:
         return sum(map(int, self._logged(r'"GET /v2/\S+/blobs/\S+ \S+" 200 (\d+)')))
 
@@ -89,6 +95,15 @@ class Stage:
 
     def with_a_small_package(self, name: str) -> Cell:
         return self._variant("added", self._matrix.replace("conda: [", f"conda: [{_SMALL_PACKAGE}, "), name)
+
+    def with_keys(self, folder: str, keys: str, name: str) -> Cell:
+        return self._variant(folder, self._matrix.replace("defaults:\n", f"defaults:\n{keys}"), name)
+
+    def cell_of(self, folder: str, matrix: str) -> Cell:
+        """Lock the one cell of another matrix."""
+        (cell,) = (project := self._project(folder, matrix)).cells()
+        Project(project.matrix.path).lock([cell])
+        return cell
 
     def with_another_debian(self, name: str) -> Cell:
         """Its lowest Debian layer gains a package. An update changes the same layers, but can't be had on demand."""

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from envkiln.base.known_files import KnownFiles
+from envkiln.base.file_memory import FileMemory
 from support.made_up import files_of, in_edition
 
 
@@ -80,7 +80,7 @@ def test_an_edit_that_keeps_the_size_and_the_date_is_seen(made_up):
 def test_a_file_that_was_just_written_is_not_taken_as_known(tmp_path):
     """A second write within the same tick of the clock would leave its dates as they are."""
     (path := tmp_path / "file").write_text("one")
-    known, answers = KnownFiles(), iter("abc")
+    known, answers = FileMemory(), iter("abc")
     assert [known.answer(str(path), "?", lambda: next(answers)) for _ in "12"] == ["a", "b"]
 
 

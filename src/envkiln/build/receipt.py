@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from envkiln.base.archives.entry import NEVER_COPIED
 from envkiln.base.atomic import write_atomically
-from envkiln.base.known_files import may_be_after
+from envkiln.base.file_memory import may_be_after
 from envkiln.store.cache import Cache
 
 Stamps = dict[str, list[int]]

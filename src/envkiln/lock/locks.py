@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from envkiln.base.errors import shown
-from envkiln.base.known_files import KnownFiles
+from envkiln.base.file_memory import FileMemory
 from envkiln.base.limits import LOCK_MB, TooLarge, read_at_most
 from envkiln.base.progress import Reporter
 from envkiln.lock.image_pins import ImagePins
@@ -31,7 +31,7 @@ class Locks:
     def __init__(self, matrix: Path, cache: Cache | None = None) -> None:
         self.folder = matrix.parent / "locks"
         self.images = ImagePins(self.folder / "_extended", cache)
-        self.known_files = FileNotes(cache, matrix) if cache else KnownFiles()
+        self.file_memory = FileNotes(cache, matrix) if cache else FileMemory()
 
     def path(self, cell: Cell) -> Path:
         return Path(self._name(cell))

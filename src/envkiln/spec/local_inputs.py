@@ -12,8 +12,8 @@ from envkiln.base.archives.folder import read_file
 from envkiln.base.archives.hashing import described, sha256_of
 from envkiln.base.archives.trees import normalized, under
 from envkiln.base.errors import InputError, shown
+from envkiln.base.file_memory import FileMemory
 from envkiln.base.hashing import file_sha256, fingerprint
-from envkiln.base.known_files import KnownFiles
 from envkiln.model.editions import Edition
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
@@ -67,7 +67,7 @@ class LocalInputs:
 
 
 def read_local_inputs(cell: Cell, lock: Lock) -> LocalInputs:
-    known, rules = cell.folder.known_files, cell.rules.own_layers
+    known, rules = cell.folder.file_memory, cell.rules.own_layers
     placed, files, copies = read_files(cell.spec, cell.rules, known)
     code, of_files = {}, _hashes(files, known)
     descriptions = {"/": described(files, of_files)}
@@ -86,7 +86,7 @@ def read_local_inputs(cell: Cell, lock: Lock) -> LocalInputs:
     return LocalInputs(placed, files, of_files, code, sm, copies, descriptions)
 
 
-def _hashes(tree: Tree, known: KnownFiles) -> dict[str, str]:
+def _hashes(tree: Tree, known: FileMemory) -> dict[str, str]:
     def sha256(entry: Entry) -> str:
         if not isinstance(span := entry.data, Span):
             return sha256_of(entry)
@@ -97,7 +97,7 @@ def _hashes(tree: Tree, known: KnownFiles) -> dict[str, str]:
 
 
 def read_files(
-    spec: Spec, edition: Edition, known: KnownFiles | None = None
+    spec: Spec, edition: Edition, known: FileMemory | None = None
 ) -> tuple[tuple[PlacedFile, ...], Tree, list[CopiedFolder]]:
     placed: list[PlacedFile] = []
     tree: Tree = {}
@@ -141,17 +141,17 @@ def _folder_of(cell: Cell, direct: Direct | None, adjustments: Sequence[Source])
         exclude = [line for source in adjustments for line in source.exclude]
         include = [line for source in adjustments for line in source.include]
         yield CopiedFolder(
-            direct.place, cell.rules, exclude, include, is_python_project=True, known=cell.folder.known_files
+            direct.place, cell.rules, exclude, include, is_python_project=True, known=cell.folder.file_memory
         )
 
 
 def _folders_of(cell: Cell, source: Source) -> Iterator[CopiedFolder]:
     if source.path:
         yield CopiedFolder(
-            source.path, cell.rules, source.exclude, source.include, source.only, known=cell.folder.known_files
+            source.path, cell.rules, source.exclude, source.include, source.only, known=cell.folder.file_memory
         )
     if source.overlay:
-        yield CopiedFolder(source.overlay, cell.rules, source.exclude, source.include, known=cell.folder.known_files)
+        yield CopiedFolder(source.overlay, cell.rules, source.exclude, source.include, known=cell.folder.file_memory)
 
 
 def _entries_of(wanted: File, copy: Copy | None) -> Tree:

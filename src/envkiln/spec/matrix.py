@@ -42,7 +42,7 @@ class Matrix:
         """`text` is read in place of the file's."""
         require_readable_names(path)
         self.path, self._text = path, text
-        self._folder = MatrixFolder(path, locks.known_files)
+        self._folder = MatrixFolder(path, locks.file_memory)
         self._locks = locks
         self._reporter = reporter or Reporter()
         self._expanded: dict[str, list[Cell]] = {}

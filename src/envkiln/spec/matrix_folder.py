@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from envkiln.base.known_files import KnownFiles
+from envkiln.base.file_memory import FileMemory
 from envkiln.model.editions import editions
 from envkiln.spec.features import Features
 from envkiln.spec.fleet import Fleet, fleet_beside
@@ -13,8 +13,8 @@ from envkiln.spec.needs import Needs, needs_beside
 
 
 class MatrixFolder:
-    def __init__(self, matrix: Path, known_files: KnownFiles | None = None) -> None:
-        self.matrix, self.user_files, self.known_files = matrix, UserFiles(), known_files or KnownFiles()
+    def __init__(self, matrix: Path, file_memory: FileMemory | None = None) -> None:
+        self.matrix, self.user_files, self.file_memory = matrix, UserFiles(), file_memory or FileMemory()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy reads the files again, since what was read is remembered by the identity of objects."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 from envkiln.base.errors import InputError, shown, suggest
-from envkiln.base.known_files import KnownFiles
+from envkiln.base.file_memory import FileMemory
 from envkiln.base.platforms import AMD64
 from envkiln.model.lock import Lock
 from envkiln.model.lock_file import read_lock
@@ -20,7 +20,7 @@ _OF_ITS_LOCK = "to change it, extend that cell's lock file, which gives only the
 
 
 class LockStore(Protocol):
-    known_files: KnownFiles
+    file_memory: FileMemory
 
     def in_its_edition(self, cell: Cell) -> Cell: ...
 

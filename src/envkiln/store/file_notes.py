@@ -3,12 +3,12 @@
 import json
 from pathlib import Path
 
+from envkiln.base.file_memory import Answers, FileMemory
 from envkiln.base.hashing import fingerprint
-from envkiln.base.known_files import Answers, KnownFiles
 from envkiln.store.cache import Cache
 
 
-class FileNotes(KnownFiles):
+class FileNotes(FileMemory):
     def __init__(self, cache: Cache, matrix: Path) -> None:
         super().__init__()
         self._cache, self._key = cache, f"known-files-{fingerprint(str(matrix.absolute()))}"

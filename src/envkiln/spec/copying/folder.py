@@ -12,9 +12,9 @@ from envkiln.base.archives.entry import FOLDER, NEVER_COPIED, Tree, link, parent
 from envkiln.base.archives.folder import read_file
 from envkiln.base.archives.trees import only_these
 from envkiln.base.errors import InputError, shown
+from envkiln.base.file_memory import FileMemory
 from envkiln.base.formatting import listed
 from envkiln.base.hashing import fingerprint
-from envkiln.base.known_files import KnownFiles
 from envkiln.model.copy_rules import CopyRules, FileKind
 from envkiln.model.editions import Edition, editions
 from envkiln.spec.copying.ignoring import GITIGNORE, Ignoring, ignoring_at
@@ -56,7 +56,7 @@ class CopiedFolder:
     only: Sequence[str] = ()
     """A source's `only`. These paths are named, so they are taken even if they are ignored."""
     is_python_project: bool = False
-    known: KnownFiles | None = None
+    known: FileMemory | None = None
 
     @cached_property
     def copy(self) -> Copy:

@@ -19,7 +19,7 @@ def may_be_after(changed: int, moment: int) -> bool:
     return changed > moment - (_CLOCK_TICK_NS if changed % 10**9 else _COARSE_TICK_NS)
 
 
-class KnownFiles:
+class FileMemory:
     """A file counts as unchanged while its inode, size and both dates are. No program can set the date of change."""
 
     def __init__(self) -> None:
