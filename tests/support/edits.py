@@ -121,6 +121,12 @@ def values(url):
             ["cat /tree/a /app/code/a >/both"],
             *([{"script": "echo $A ${MODE-} $PWD $PATH >/said", "env": {"A": word}}] for word in "12"),
             [{"script": "echo $A ${MODE-} $PWD $PATH >/said", "env": {"A": "1"}, "network": True}],
+            *([{"script": "echo /tree/* >/said", "reads": paths}] for paths in ([], ["/tree/a"])),
+            *(
+                [{"script": "echo $PWD $HOME $UID >/tmp/said", "user": "root", "workdir": to}]
+                for to in ("/one", "/two")
+            ),
+            [{"script": "echo $PWD $HOME $UID >/tmp/said", "user": "7", "secrets": ["EDITS_SECRET"]}],
             *([{"block": "apt_get", "options": {"ospackages": [name]}}] for name in ("aa", "bb")),
         ],
         f"{CODE}/path": ["code", "tree"],
