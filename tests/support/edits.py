@@ -7,6 +7,8 @@ import shutil
 from dataclasses import dataclass, field
 from functools import partial, reduce
 
+import trustme
+
 from support.packages import commit, git, tar_bytes
 from support.workspace import Workspace
 
@@ -58,6 +60,7 @@ def values(url):
             {"command": ["true"], "interval": "5s", "timeout": "1s", "retries": 2},
             {"command": "true", "start_period": "1m", "start_interval": "1s"},
         ],
+        f"{SHELL}/certificates": [None, ["authority.pem"]],
         f"{PLAIN}/stop_signal": [None, "SIGINT"],
         f"{PLAIN}/when": [None, [{"if": {"python": "3.5"}, "refuse": {"why": "is too old", "hint": "take 3.12"}}]],
         f"{PLAIN}/uses": [None, ["compile"]],
@@ -162,6 +165,7 @@ TEXTS = {
     "code/a": ["one\n", "two\n"],
     "overlay/c": ["one\n", "two\n"],
     "change.patch": [f"--- /dev/null\n+++ b/patched\n@@ -0,0 +1 @@\n+{word}\n" for word in ("one", "two")],
+    "authority.pem": [trustme.CA().cert_pem.bytes().decode() for _ in range(2)],
     "list.txt": ["", "pinned==1.0\n", "pinned==2.0\n"],
     "features/site.yaml": [f"options: {{word: one}}\nenv:\n  {name}: ${{{{ word }}}}\n" for name in ("MODE", "OTHER")],
     "environment.yml": [f"dependencies: [tool, aa={version}]\n" for version in ("1.0", "2.0")],

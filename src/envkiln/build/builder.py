@@ -24,6 +24,7 @@ from envkiln.lock.staleness.request import Update
 from envkiln.lock.vanished import relocked
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
+from envkiln.spec.certificates import certificate_warnings
 from envkiln.spec.fleet import fleet_path
 from envkiln.spec.needs import needs_path
 from envkiln.store.cache import Cache
@@ -131,6 +132,8 @@ class ImageBuilder:
         build.provider.made |= made
         for line in filter(None, (folder.summary for folder in build.local.copies)):
             self.reporter.note(f"{cell.name}: {line}")
+        for line in certificate_warnings(build.local.certificates):
+            self.reporter.warn(f"{cell.name}: {line}")
         try:
             built = build.assemble()
         except MissingInput as error:

@@ -12,12 +12,14 @@ from envkiln.base.archives.trees import with_parents
 from envkiln.base.errors import Stopped
 from envkiln.layers import any_uid, debian, downloads, files, packages, projects, removal, source, state, steps
 from envkiln.layers.cached import LayerNotes, write_layer
+from envkiln.layers.certificates import make_bundle_links, make_trusted_certificates
 from envkiln.layers.claims import Checksums
 from envkiln.layers.compress import BlobWriter
 from envkiln.layers.job import Inspection, Job, LayerFiles, Watchers
 from envkiln.layers.slim_debian import make_slim_debs
 from envkiln.layers.streamed import make_streamed
 from envkiln.plan import recipes
+from envkiln.plan.certificates import BundleLinks, TrustedCertificates
 from envkiln.plan.downloads import DownloadLayer
 from envkiln.plan.slim_recipes import SlimDebs
 
@@ -38,6 +40,8 @@ _MAKERS: dict[type[recipes.Recipe], Callable[[Any, Job], LayerFiles]] = {
     recipes.StandInBuild: projects.make_stand_in_build,
     recipes.ProjectPart: projects.make_project_part,
     recipes.RecordsOverSteps: files.make_records_over_steps,
+    BundleLinks: make_bundle_links,
+    TrustedCertificates: make_trusted_certificates,
     recipes.GeneratedState: state.make_state,
     recipes.StateForAnyUid: any_uid.make_state_for_any_uid,
     recipes.RunStep: steps.make_step,

@@ -18,6 +18,7 @@ from envkiln.base.globs import is_among
 from envkiln.base.hashing import file_sha256, fingerprint
 from envkiln.base.secrets import looks_secret
 from envkiln.model.build_rules import BuildRules
+from envkiln.model.certificate_rules import CertificateRules
 from envkiln.model.copy_rules import CopyRules
 from envkiln.model.download_rules import DownloadRules
 from envkiln.model.import_rules import ImportRules
@@ -161,6 +162,8 @@ class Edition:
     """An edition without these rules refuses `slim`."""
     own_layers: OwnLayerRules | None = None
     """Without them, all of `files` is one layer beneath the generated state, and each local project is one."""
+    certificates: CertificateRules | None = None
+    """An edition without these rules refuses `certificates`."""
     changes: tuple[str, ...] = ()
     """What `lock --upgrade` tells whoever moves to it from the edition before."""
 

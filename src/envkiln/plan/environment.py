@@ -11,7 +11,7 @@ from envkiln.spec.cell import Cell
 
 def starting_env(cell: Cell, base: Mapping[str, str]) -> dict[str, str]:
     """The base image's variables and ours, before conda's activation scripts and the spec have their say."""
-    env = {"PATH": SYSTEM_PATH, **cell.rules.variables, **base}
+    env = {"PATH": SYSTEM_PATH, **cell.rules.variables, **_certificate_variables(cell), **base}
     if not cell.spec.base_python:
         env["CONDA_PREFIX"] = CONDA_PREFIX
     # What it extends may have put folders before conda's.
@@ -30,6 +30,11 @@ def final_env(
     for name, folders in cell.spec.prepend.items():
         env[name] = search_path([*folders, env.get(name, "")])
     return dict(sorted(env.items()))
+
+
+def _certificate_variables(cell: Cell) -> dict[str, str]:
+    rules = cell.rules.certificates
+    return dict.fromkeys(rules.variables, rules.bundle) if rules and cell.has_certificates else {}
 
 
 def _needed(lock: Lock, env: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:

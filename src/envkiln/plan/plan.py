@@ -2,6 +2,7 @@
 
 from envkiln.image.oci import Image
 from envkiln.model.lock import Lock
+from envkiln.plan.certificates import plan_certificates
 from envkiln.plan.downloads import plan_downloads
 from envkiln.plan.environment import starting_env
 from envkiln.plan.files import FilesPlanner
@@ -47,6 +48,7 @@ def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) 
         *packages.layers[len(packages.below_the_system) :],
         *debian[len(shared) :],
         *(source for source in sources if all(source is not project.built for project in projects)),
+        *plan_certificates(cell, lock, local.certificates, system, debian),
         *files.settings,
         *downloads.for_the_state,
     )

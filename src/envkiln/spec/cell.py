@@ -115,6 +115,12 @@ class Cell:
     def inherits_layers(self) -> bool:
         return bool(self.extends and self.extends.has_layers)
 
+    @property
+    def has_certificates(self) -> bool:
+        """Whether it names any, or builds on layers that have some."""
+        parents = self.extends.record.lineage if self.extends and self.inherits_layers else ()
+        return bool(self.spec.certificates) or any(record.certificates for record in parents)
+
     @cached_property
     def composition(self) -> Composition:
         """Far cheaper than the spec, and enough to list thousands of cells."""

@@ -14,9 +14,11 @@ from envkiln.base.archives.trees import normalized, under
 from envkiln.base.errors import InputError, shown
 from envkiln.base.file_memory import FileMemory
 from envkiln.base.hashing import file_sha256, fingerprint
+from envkiln.base.x509 import content_hash
 from envkiln.model.editions import Edition
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
+from envkiln.spec.certificates import CertificateFile, read_certificates
 from envkiln.spec.copying.folder import CopiedFolder, Copy
 from envkiln.spec.language.direct import Direct
 from envkiln.spec.language.document import Text
@@ -64,6 +66,7 @@ class LocalInputs:
     copies: Sequence[CopiedFolder]
     described: Mapping[str, Mapping[str, object]]
     """The hash and mode of each file of `files`, and of each source's code. They tell which file changed."""
+    certificates: Sequence[CertificateFile] = ()
 
 
 def read_local_inputs(cell: Cell, lock: Lock) -> LocalInputs:
@@ -83,7 +86,9 @@ def read_local_inputs(cell: Cell, lock: Lock) -> LocalInputs:
         code[locked.name] = LocalCode(tree, patch_hashes(source), fingerprint(of_code), hashes, copied)
     known.save()
     sm = sm_targets(cell) if any(locked.nvcc for locked in lock.sources) else ()
-    return LocalInputs(placed, files, of_files, code, sm, copies, descriptions)
+    certificates = read_certificates(cell.spec.certificates)
+    descriptions[""] = {str(one.named): [content_hash(one.certificates)] for one in certificates}
+    return LocalInputs(placed, files, of_files, code, sm, copies, descriptions, certificates)
 
 
 def _hashes(tree: Tree, known: FileMemory) -> dict[str, str]:

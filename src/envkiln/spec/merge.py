@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from envkiln.base.errors import InputError, shown
 from envkiln.model.channels import DEFAULT_CHANNEL
 from envkiln.model.import_rules import ImportRules
+from envkiln.spec.certificates import read_certificates
 from envkiln.spec.compose import DEFAULT_OS, Composition
 from envkiln.spec.imported.translation import Translation
 from envkiln.spec.language.document import Text
@@ -189,6 +190,7 @@ def merge(parts: Composition, rules: ImportRules, translations: Sequence[Transla
         user_files=tuple(path for one in translations for path in one.file.paths),
     )
     _require_existing(spec.named_paths)
+    read_certificates(spec.certificates)  # So that a wrong file is refused before the solve.
     for direct in spec.dependencies_of.direct:
         hint = "name a project of an index, or move the line to `pip`"
         raise InputError("`pip_dependencies_of` takes no address or path", hint=hint, origin=direct.place.origin)

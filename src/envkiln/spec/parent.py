@@ -40,6 +40,7 @@ class SpecRecord(_Lenient):
     sources: dict[str, RecordedSource] = {}
     workdir: str | None = None
     run: tuple[str, ...] = ()
+    certificates: tuple[str, ...] = ()
     extends: "SpecRecord | None" = None
 
     @property

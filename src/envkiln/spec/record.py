@@ -68,6 +68,7 @@ def recorded_settings(spec: Spec, edition: Edition) -> dict[str, Any]:
         "volumes": spec.volumes,
         "stop_signal": spec.stop_signal,
         "models": sorted(model.repo for model in spec.models),
+        "certificates": sorted({named.as_path().name for named in spec.certificates}),
         "slim": spec.slim or None,
         "bytecode": spec.bytecode,
         "compression": spec.compression,

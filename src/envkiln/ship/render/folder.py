@@ -58,6 +58,9 @@ def _rendered(locks: Mapping[Cell, Lock], local: Mapping[Cell, LocalInputs], cac
             raise cell.error(
                 f"downloads {line}, which no recipe can say", hint="render the other cells by their names", at=line
             )
+        for named in cell.spec.certificates:
+            hint = "render the other cells by their names, or build this one with `envkiln build`"
+            raise cell.error("has `certificates`, which no recipe can say", hint=hint, at=named)
         recipes = plan(cell, lock, local[cell])
         build_file = BuildFileWriter(cell, lock, recipes, local[cell].placed, context, cache).build_file()
         context.add(f"{folder_of(cell)}/Dockerfile", dockerfile(build_file))

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from envkiln.base.platforms import PLATFORMS
 from envkiln.base.versions import series
+from envkiln.spec.language.certificate_files import CertificateFiles
 from envkiln.spec.language.document import Items, Text
 from envkiln.spec.language.fields import (
     AptPackages,
@@ -190,7 +191,9 @@ class Contents(Section):
         {}, description="Paths in the image, each with the file or folder to copy there"
     )
     models: HubModels = Field((), description="Models from the Hugging Face hub, which then load with no network")
-    certificates: Lines = Field((), description="Files with certificates that every program in the image trusts")
+    certificates: CertificateFiles = Field(
+        (), description="Files with certificates that every program in the image trusts"
+    )
     accounts: dict[Name, Account] = Field({}, description="Users to add, each with a group and a home")
     sources: dict[Name, Source] = Field({}, description="Code to compile")
     sm: SmTargets | None = Field(

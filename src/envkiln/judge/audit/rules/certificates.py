@@ -1,27 +1,60 @@
 """Whether TLS has authorities to trust."""
 
+import posixpath
 from collections.abc import Iterator
 
 from envkiln.judge.audit.evidence.view import View
 from envkiln.model.findings import Finding
 
-IDS = ("no-certificates",)
+IDS = ("no-certificates", "untrusted-authority")
 
 _BUNDLES = (
     *("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"),
     *("/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem", "/usr/lib/ssl/cert.pem"),
 )
-_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
+_ANCHORS = "/usr/local/share/ca-certificates"
+_OWN_BUNDLES = {"/certifi/cacert.pem": "REQUESTS_CA_BUNDLE", "/ssl/cacert.pem": "SSL_CERT_FILE"}
+"""The ends of their paths, each with the variable that its readers prefer to it."""
+_KEY = "certificates: [FILE]"
 _CLIENTS = ("python3", "python", "curl", "wget", "git")
 
 
 def findings(view: View) -> Iterator[Finding]:
+    yield from _missing_bundles(view)
+    anchors = [f"{_ANCHORS}/{name}" for name in view.tree.names_in(_ANCHORS) if name.endswith(".crt")]
+    if listed := [path for path in anchors if posixpath.basename(path).startswith("envkiln-")]:
+        yield from _variables_that_hide(view, listed)
+    elif anchors:
+        yield from _added_by_hand(view, anchors[0])
+
+
+def _variables_that_hide(view: View, anchors: list[str]) -> Iterator[Finding]:
+    """A layer of `certificates` adds to each bundle that the base names. It can't add to a file that comes later."""
+    reached = {path for scan in view.scans if not scan.keys().isdisjoint(anchors) for path in scan}
+    for name in _VARIABLES:
+        if (path := view.tree.resolve(view.env.get(name) or _BUNDLES[0])) and path not in reached:
+            problem = f"it names {view.env.get(name, path)}, to which `certificates` were not added"
+            fix = "remove it from `env`, and list that file under `certificates`"
+            yield Finding("untrusted-authority", "warning", f"ENV {name}", problem, fix)
+
+
+def _added_by_hand(view: View, anchor: str) -> Iterator[Finding]:
+    unset = tuple(ending for ending, variable in _OWN_BUNDLES.items() if not view.env.get(variable))
+    if own := [path for path, file in view.tree.files.items() if path.endswith(unset) and file.kind == "file"]:
+        problem = f"only the system's programs get this authority: `update-ca-certificates` doesn't reach {own[0]}"
+        fix = view.fix(_KEY, f"set SSL_CERT_FILE and REQUESTS_CA_BUNDLE to {_BUNDLES[0]}")
+        yield Finding("untrusted-authority", "warning", anchor, problem, fix)
+
+
+def _missing_bundles(view: View) -> Iterator[Finding]:
     def has(path: str) -> bool:
         return bool((file := view.tree.file(path)) and file.size)
 
     for name in (name for name in _VARIABLES if view.env.get(name) and not has(view.env[name])):
         problem = f"it names {view.env[name]}, which is missing or empty: unless that is mounted, TLS will fail"
-        yield Finding("no-certificates", "warning", f"ENV {name}", problem, "copy it in with `files`, or unset it")
+        fix = f"unset it and add `{_KEY}`" if view.is_ours else view.fix(_KEY, "copy the file in, or unset it")
+        yield Finding("no-certificates", "warning", f"ENV {name}", problem, fix)
     if any(map(has, (*_BUNDLES, view.env.get("SSL_CERT_FILE", "/")))):
         return
     libraries = (path for name, paths in view.by_name.items() if name.startswith("libssl.so") for path in paths)

@@ -1,0 +1,98 @@
+"""Reads X.509 certificates. The parser is a lenient one, since real authorities break rules that OpenSSL ignores."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+_BEGIN = re.compile(r"-----BEGIN ([^\r\n-]+)-----")
+_NOT_DER = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
+"""What the parser raises for bytes that are something else."""
+
+
+class PemBlock(NamedTuple):
+    label: str
+    line: int
+    der: bytes
+    """Empty if the block is damaged."""
+
+
+@dataclass(frozen=True, order=True)
+class Certificate:
+    der: bytes = field(repr=False)
+    subject_hash: str
+    """The name under which OpenSSL looks for it in a folder."""
+    name: str = field(compare=False)
+    expires: datetime = field(compare=False)
+    is_an_anchor: bool = field(compare=False)
+    """Whether a chain can end in it, or pass through it. A server's own certificate is none unless it signed itself."""
+
+
+def content_hash(certificates: Iterable[Certificate]) -> str:
+    return hashlib.sha256(b"".join(sorted({one.der for one in certificates}))).hexdigest()
+
+
+def pem_of(der: bytes) -> bytes:
+    text = base64.b64encode(der)
+    lines = (text[start : start + 64] for start in range(0, len(text), 64))
+    return b"\n".join([b"-----BEGIN CERTIFICATE-----", *lines, b"-----END CERTIFICATE-----", b""])
+
+
+def pem_blocks(text: str) -> Iterator[PemBlock]:
+    """The library's reader tells no lines, and passes over a block that is cut short or indented."""
+    parts = _BEGIN.split(text)
+    line = 1 + parts[0].count("\n")
+    for label, rest in zip(parts[1::2], parts[2::2], strict=True):
+        body, has_end, _ = rest.partition(f"-----END {label}-----")
+        der = b""
+        with suppress(ValueError):
+            der = base64.b64decode("".join(body.split()), validate=True) if has_end else b""
+        yield PemBlock(label, line, der)
+        line += rest.count("\n")
+
+
+def certificates_in(der: bytes) -> list[Certificate]:
+    """Read one certificate, or a PKCS #7 list of them. There are none in anything else."""
+    from asn1crypto import cms, x509  # slow to import
+
+    with suppress(*_NOT_DER):
+        return [_described(x509.Certificate.load(der, strict=True))]
+    with suppress(*_NOT_DER):
+        return [_described(one.chosen) for one in cms.ContentInfo.load(der, strict=True)["content"]["certificates"]]
+    return []
+
+
+def is_private_key(der: bytes) -> bool:
+    """A PKCS #12 file counts, since it is made to carry one."""
+    from asn1crypto import keys, pkcs12  # slow to import
+
+    for kind in (keys.PrivateKeyInfo, keys.EncryptedPrivateKeyInfo, keys.RSAPrivateKey, keys.ECPrivateKey, pkcs12.Pfx):
+        with suppress(*_NOT_DER):
+            return bool(kind.load(der, strict=True).native)
+    return False
+
+
+def _described(parsed: Any) -> Certificate:
+    der, subject = bytes(parsed.dump()), parsed.subject
+    is_an_anchor = subject.dump() == parsed.issuer.dump() or bool(parsed.ca)
+    name = subject.native.get("common_name") or subject.human_friendly
+    return Certificate(der, _subject_hash(subject), str(name), parsed.not_valid_after, is_an_anchor)
+
+
+def _subject_hash(name: Any) -> str:
+    """OpenSSL hashes a name's parts as UTF-8, in ASCII's lower case and with single spaces."""
+    from asn1crypto import core, parser
+
+    def canonical(attribute: Any) -> bytes:
+        value = core.load(attribute["value"].dump())
+        if isinstance(value, core.AbstractString) and not isinstance(value, core.NumericString):
+            text = value.contents.decode("latin-1") if isinstance(value, core.TeletexString) else value.native
+            value = core.UTF8String(b" ".join(text.encode().split()).lower().decode())
+        return bytes(parser.emit(0, 1, core.Sequence.tag, attribute["type"].dump() + value.dump()))
+
+    parts = (parser.emit(0, 1, core.Set.tag, b"".join(sorted(map(canonical, part)))) for part in name.chosen)
+    return hashlib.sha1(b"".join(parts), usedforsecurity=False).digest()[3::-1].hex()
