@@ -12,6 +12,7 @@ from envkiln.cuda.packages import conda_runtime
 from envkiln.model.closure import base_names
 from envkiln.model.facts import frameworks
 from envkiln.model.lock import BASE_IMAGE, Lock
+from envkiln.model.ubuntu import is_ubuntu
 from envkiln.spec.cell import Cell
 from envkiln.spec.downloads import wanted_files
 from envkiln.spec.language.document import Text
@@ -161,7 +162,7 @@ def _asked(cell: Cell, lock: Lock, projects: dict[str, Key]) -> Iterator[tuple[K
         yield from ((("download", file.path), reason) for file in theirs.all_downloads)
     yield ("conda", "conda"), "the conda command (`conda_cli`)"
     yield from (
-        (("debian", name), "Debian's base system")
+        (("debian", name), f"{'Ubuntu' if is_ubuntu(lock.os) else 'Debian'}'s base system")
         for name in dict.fromkeys(base_names(lock.rules, lock.os, lock.debian))
     )
     yield from ((("debian", name), f"the build of {source.name}") for source in lock.sources for name in source.apt)
