@@ -155,6 +155,9 @@ class SourceLocker:
             toolchain = toolchain.model_copy(update={"nvcc": Text(shown.nvcc, name.origin)})
         # As without build isolation: the image's own torch counts, whichever the project asks for.
         asked = (*needs.requirements, *(chosen.metadata.builds_with if chosen else ()), *shown.pip)
+        # Hatchling asks for this one only once it is told that the build is editable.
+        if "hatchling" in map(requirement_name, asked) and (source.builder == "editable" or "EDITABLE" in source.env):
+            asked += ("editables",)
         given = set(map(requirement_name, toolchain.pip))
         requirements = [
             line
