@@ -19,7 +19,7 @@ from envkiln.layers.job import Watchers
 from envkiln.layers.provider import LayerProvider
 from envkiln.model.lock import Lock
 from envkiln.plan.plan import plan
-from envkiln.plan.recipes import Stack
+from envkiln.plan.recipes import PackageLayer, ProjectPart, SdistLayer, SourceBuild, Stack
 from envkiln.spec.cell import Cell
 from envkiln.spec.local_inputs import LocalInputs, read_local_inputs
 from envkiln.store.cache import Cache
@@ -119,14 +119,15 @@ class CellBuild:
         activated = {name: value for layer in made for name, value in layer.notes.env.items()}
         layers = [(recipe, layer) for recipe, layer in zip(self.recipes, made, strict=True) if not layer.notes.is_empty]
         config = image_config(self.cell, self.lock, self.base, layers, activated)
-        parent = self._built_parent
+        installed = [layer for recipe, layer in layers if isinstance(recipe, PackageLayer | SourceBuild | SdistLayer)]
+        edited, parent = [layer for recipe, layer in layers if isinstance(recipe, ProjectPart)], self._built_parent
         return BuiltImage(
             cell=self.cell,
             lock=self.lock,
             image=Image(config, tuple(layer.blob for _, layer in layers)),
             labels=tuple(recipe.label for recipe, _ in layers),
             reused=tuple(recipe.key not in self.provider.made for recipe, _ in layers),
-            conflicts=tuple(conflicts_among(made, self.cache)),
+            conflicts=tuple(conflicts_among(installed, edited, self.cache)),
             read=(*(path for one in self.local.copies for path in one.copy.watched), *(parent.read if parent else ())),
             package_layers=frozenset(layer.blob.digest for recipe, layer in layers if recipe.holds_only_packages)
             | (parent.package_layers if parent else frozenset()),

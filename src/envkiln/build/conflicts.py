@@ -1,12 +1,16 @@
 """Finds the paths that two packages claim with different bytes. The one that is applied later wins."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from envkiln.base.hashing import fingerprint
-from envkiln.layers.cached import CachedLayer
+from envkiln.layers.cached import CachedLayer, Claims
 from envkiln.store.cache import Cache
+
+_Claimed = dict[str, tuple[str, str]]
+"""For each path, the package that has it so far, and its signature."""
 
 
 class Conflict(NamedTuple):
@@ -19,17 +23,25 @@ class Conflict(NamedTuple):
         return f"{self.winner} and {self.loser} both have {self.paths[0]}{more}; {self.winner}'s is kept"
 
 
-def conflicts_among(layers: Sequence[CachedLayer], cache: Cache) -> list[Conflict]:
-    key = f"conflicts-{fingerprint([layer.blob.diff_id for layer in layers])}"
-    note = cache.ensure("notes", key, lambda to: to.write_text(json.dumps(_find(layers))))
-    return [Conflict(*load) for load in json.loads(note.read_bytes())]
+def conflicts_among(layers: Sequence[CachedLayer], edited: Sequence[CachedLayer], cache: Cache) -> list[Conflict]:
+    """`edited` are the layers of the user's projects, on top. While their paths stay, the others are not read again."""
+    on_top = [layer.claims for layer in edited]
+    paths = sorted({path for claims in on_top for own in claims.values() for path in own})
+
+    def note(to: Path) -> None:
+        claimed: _Claimed = {}
+        conflicts = _find((layer.claims for layer in layers), claimed)
+        to.write_text(json.dumps([conflicts, {path: claimed[path] for path in paths if path in claimed}]))
+
+    key = f"conflicts2-{fingerprint([layer.blob.diff_id for layer in layers], paths)}"
+    below, claimed = json.loads(cache.ensure("notes", key, note).read_bytes())
+    return sorted([*(Conflict(*conflict) for conflict in below), *_find(on_top, claimed)])
 
 
-def _find(layers: Sequence[CachedLayer]) -> list[Conflict]:
-    claimed: dict[str, tuple[str, str]] = {}
+def _find(layers: Iterable[Claims], claimed: _Claimed) -> list[Conflict]:
     found: dict[tuple[str, str], list[str]] = {}
-    for layer in layers:
-        for package, paths in layer.claims.items():
+    for claims in layers:
+        for package, paths in claims.items():
             for path, signature in paths.items():
                 earlier, theirs = claimed.get(path, (package, signature))
                 # One of the same name has taken its place, in a cell that extends another.

@@ -91,6 +91,9 @@ class Gate:
         return self._unwaived(cell, findings())
 
     def _unwaived(self, cell: Cell, findings: Iterable[Finding]) -> list[Finding]:
+        # Reading the policy takes a noticeable part of a push. A file that is there must still be sound.
+        if not (findings := list(findings)) and not self.chooser.matrix.path.with_name("audit.yaml").exists():
+            return []
         policy, today = policy_beside(self.chooser.matrix.path), datetime.now(UTC).date()
         return [one for found in findings if (one := policy.applied(found, cell.name, today)).severity == "error"]
 

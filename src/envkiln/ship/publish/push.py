@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import partial
 
 from envkiln.base.errors import InputError
+from envkiln.base.once import Once
 from envkiln.build.assemble import BuiltImage
 from envkiln.build.status import BuiltImages
 from envkiln.image.artifact import image_artifact
-from envkiln.image.early_upload import EarlyUploads
 from envkiln.image.oci import Blob
 from envkiln.image.registry import RegistryClient
 from envkiln.layers.job import Watchers
@@ -60,12 +60,14 @@ def build_and_push(
 
 @contextmanager
 def _sent_ahead(repositories: dict[str, str], registry: RegistryClient) -> Iterator[SendLayer]:
-    stop = threading.Event()
-    uploads = {repository: EarlyUploads(registry, repository, stop) for repository in repositories.values()}
+    stop, uploads = threading.Event(), Once()
 
     def send(cell: Cell, layer: Blob) -> None:
-        if cell.name in repositories:
-            pool.submit(uploads[repositories[cell.name]].send, layer)
+        # It takes long to import, and after an edit of code there is nothing to send ahead.
+        from envkiln.image.early_upload import EarlyUploads
+
+        if repository := repositories.get(cell.name):
+            pool.submit(uploads.get(repository, partial(EarlyUploads, registry, repository, stop)).send, layer)
 
     pool = ThreadPoolExecutor(_UPLOADS_AT_ONCE)
     try:

@@ -4,7 +4,6 @@ from contextlib import suppress
 
 from envkiln.base.errors import InputError
 from envkiln.image.registry import Refused, RegistryClient, referrers_tag
-from envkiln.ship.publish import provenance, sbom
 from envkiln.ship.publish.names import moving_tag, short_digest
 from envkiln.ship.publish.records import records_of
 
@@ -26,6 +25,9 @@ def is_published(image: str, repository: str, registry: RegistryClient) -> bool:
     # An envkiln that wrote no records left an SBOM and a provenance on each platform's image.
     manifest = registry.manifest_by_digest(repository, image)
     subject = next(iter(manifest.children if manifest else ()), image)
-    listing = registry.manifest(f"{repository}:{referrers_tag(subject)}")
-    types = {entry.get("artifactType") for entry in listing.document.get("manifests") or ()} if listing else set()
+    if not (listing := registry.manifest(f"{repository}:{referrers_tag(subject)}")):
+        return False
+    from envkiln.ship.publish import provenance, sbom  # slow to import
+
+    types = {entry.get("artifactType") for entry in listing.document.get("manifests") or ()}
     return types >= {sbom.MEDIA_TYPE, provenance.MEDIA_TYPE}
