@@ -241,8 +241,8 @@ CLIENTS = PYTHON_CLIENTS | {
     "Debian's curl": "/usr/bin/curl --fail --silent --show-error $URL",
     "conda's curl": "/opt/conda/bin/curl --fail --silent --show-error $URL",
     "wget": "wget --output-document=/dev/null $URL",
-    "apt": "/usr/lib/apt/apt-helper -o Acquire::Retries=0 download-file $URL/channel/noarch/repodata.json "
-    "$(mktemp -d)/file",
+    "apt": "/usr/lib/apt/apt-helper -o Acquire::Retries=0 -o APT::Sandbox::User=root "
+    "download-file $URL/channel/noarch/repodata.json $(mktemp -d)/file",
     "Debian's git": "/usr/bin/git ls-remote $URL/code/.git",
     "conda's git": "/opt/conda/bin/git ls-remote $URL/code/.git",
     "Node": "node -e \"require('https').get('$URL', answer => answer.resume())\"",
