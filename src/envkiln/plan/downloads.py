@@ -66,7 +66,7 @@ class DownloadLayers(NamedTuple):
 
 
 def plan_downloads(cell: Cell, lock: Lock, system: Stack) -> DownloadLayers:
-    if not ((lock.models or lock.downloads) and (rules := cell.rules.downloads) and (own := cell.rules.own_layers)):
+    if not ((lock.all_models or lock.downloads) and (rules := cell.rules.downloads) and (own := cell.rules.own_layers)):
         return DownloadLayers()
 
     def layer(label: str, files: Sequence[PlacedDownload], tree: Tree) -> DownloadLayer:
@@ -87,7 +87,8 @@ def plan_downloads(cell: Cell, lock: Lock, system: Stack) -> DownloadLayers:
 
 def _by_name(cell: Cell, lock: Lock, rules: DownloadRules) -> Tree:
     tree: Tree = {}
-    if lock.models:
+    # A cell may have another Python than what it extends.
+    if lock.all_models:
         python = python_of(cell, lock)
         module = f"{python.prefix[1:]}/{python.site_packages}/{rules.models_module}"
         tree[f"{module}.py"] = file(models_module(cell.rules, rules.models_folder).encode())
@@ -95,7 +96,8 @@ def _by_name(cell: Cell, lock: Lock, rules: DownloadRules) -> Tree:
     for model in lock.models:
         tree |= _snapshot(model, rules)
         # It is the path for programs that don't use huggingface_hub.
-        tree[f"{rules.models_folder[1:]}/{model.repo}"] = link(f"/{_folder_of(model, rules)}/snapshots/{model.commit}")
+        path, snapshot = f"{rules.models_folder}/{model.repo}", f"/{_folder_of(model, rules)}/snapshots/{model.commit}"
+        tree[path[1:]] = link(posixpath.relpath(snapshot, posixpath.dirname(path)))
     return tree
 
 

@@ -30,9 +30,7 @@ class _LockedModel:
     def hf_hub_download(self, original: "Any", call: "Any") -> "Any":
         name = "/".join(filter(None, [call.get("subfolder"), call["filename"]]))
         if not self._path(name):
-            from huggingface_hub import utils
-
-            raise vars(utils)["EntryNotFoundError"](
+            raise _utilities().EntryNotFoundError(
                 "The image's {} has no file {}. If the hub has it, name it under `only` in envkiln's matrix, "
                 "or pass force_download=True.".format(self.facts["repo"], name)
             )
@@ -46,10 +44,8 @@ class _LockedModel:
     def snapshot_download(self, original: "Any", call: "Any") -> "Any":
         if not call.get("local_dir"):
             return self.snapshot
-        from huggingface_hub import utils
-
         patterns = {name: call.get(name) for name in ("allow_patterns", "ignore_patterns")}
-        for name in vars(utils)["filter_repo_objects"](self._files(), **patterns):
+        for name in _utilities().filter_repo_objects(self._files(), **patterns):
             self._copied(name, call["local_dir"])
         return os.path.realpath(os.path.expanduser(call["local_dir"]))
 
@@ -104,6 +100,12 @@ class _LockedModel:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         os.replace(shutil.copyfile(self._path(name), path + "." + uuid.uuid4().hex), path)
         return path
+
+
+def _utilities() -> "Any":
+    import huggingface_hub.utils
+
+    return huggingface_hub.utils
 
 
 def _model_for(call: "Any") -> "_LockedModel | None":

@@ -67,7 +67,7 @@ def by_default(files: Sizes, loadable: Sequence[str]) -> set[str]:
     """Return all that a library may read, with one format and one precision of each model's weights."""
     files = {path: size for path, size in files.items() if not re.search(_facts().not_for_loading, path, re.I)}
     weights, order = _weights_in(files), [*loadable, *_facts().formats]
-    chosen = [one for group in _groups(weights, lambda one: one.folder) for one in _one_format(group, order)]
+    chosen = [one for model in _models_in(weights) for one in _one_format(model, order)]
     if _PIPELINE_INDEX in files and (parts := [one for one in chosen if one.folder]):
         # The weights at the top are the whole pipeline in one file, and some folders serve only an export of it.
         is_native = min(parts, key=lambda one: order.index(one.format)).format in ("safetensors", "pytorch")
@@ -148,6 +148,13 @@ def _groups(weights: Iterable[_WeightFile], key: Callable[[_WeightFile], Hashabl
     for one in weights:
         groups[key(one)].append(one)
     return list(groups.values())
+
+
+def _models_in(weights: Sequence[_WeightFile]) -> Iterator[list[_WeightFile]]:
+    """A folder holds one model if any weights in it have a library's usual name. Otherwise each name is a model."""
+    for folder in _groups(weights, lambda one: one.folder):
+        is_one = any(re.fullmatch(_facts().usual_names, one.name) or _export_folder(one.path) for one in folder)
+        yield from [folder] if is_one else _groups(folder, lambda one: one.name)
 
 
 def _one_format(weights: Sequence[_WeightFile], order: Sequence[str]) -> list[_WeightFile]:

@@ -6,7 +6,12 @@ import shutil
 import tarfile
 
 import pytest
+from cyclonedx.schema import SchemaVersion
+from cyclonedx.validation.json import JsonStrictValidator
 
+from envkiln.model.lock import HubFile, LockedModel, ModelFile
+from envkiln.plan.downloads import plan_downloads
+from envkiln.store.fetch.hub import Hub
 from support.hub import TOKEN, hub_for
 from support.made_up import CELL, in_edition
 
@@ -59,6 +64,11 @@ def test_a_lock_pins_one_format_and_downloads_no_weights(made_up, hub):
     assert not hub.large_downloads
     made_up.envkiln("build")
     assert blobs_of(made_up) == {FILES[file["path"]] for file in model["files"]}
+    text = made_up.envkiln("sbom", CELL).stdout
+    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(text) is None
+    (listed,) = (one for one in json.loads(text)["components"] if one["type"] == "machine-learning-model")
+    assert listed["purl"] == f"pkg:huggingface/acme/tiny@{model['commit']}"
+    assert listed["licenses"] == [{"expression": "Apache-2.0"}]
 
 
 def test_pins_stay_until_they_are_updated_and_need_no_solve(made_up, hub, repository):
@@ -74,7 +84,10 @@ def test_pins_stay_until_they_are_updated_and_need_no_solve(made_up, hub, reposi
     (model,) = lock_of(made_up)["models"]
     assert (model["commit"], lock_of(made_up)["downloads"]) == (first["models"][0]["commit"], first["downloads"])
     assert [file["path"] for file in model["files"]] == ["config.json", "onnx/model.onnx", "tokenizer.json"]
+    shutil.copy(made_up.lock_file, made_up.path / "before.json")
     made_up.envkiln("lock", "--update", "acme/tiny")
+    (changed,) = made_up.json("diff", "before.json")["cells"]
+    assert [(one["kind"], one["name"]) for one in changed["packages"]] == [("model", "acme/tiny")]
     assert (lock_of(made_up)["models"][0]["commit"], lock_of(made_up)["downloads"]) == (newer, first["downloads"])
     made_up.envkiln("lock", "--update", "/data/words.txt")
     assert lock_of(made_up)["downloads"][0]["sha256"] == hashlib.sha256(b"other words").hexdigest()
@@ -186,3 +199,46 @@ def test_an_earlier_edition_refuses_them_until_it_is_upgraded(made_up, hub):
     assert "lock --upgrade" in made_up.envkiln("lock", status=2).stderr
     made_up.envkiln("lock", "--upgrade")
     assert lock_of(made_up)["models"]
+
+
+def test_the_licence_policy_covers_a_model_and_render_refuses_it(made_up, hub):
+    hub.publish("acme/tiny", FILES, cardData={"license": "cc-by-nc-4.0"})
+    made_up.write("scan.yaml", "deny: {licences: [CC-BY-NC-*]}")
+    made_up.extend("models: acme/tiny")
+    for stage in ("lock", "build"):
+        made_up.envkiln(stage)
+        (violation,) = made_up.json("scan", "--licences", status=1)["policy"]["violations"]
+        assert "acme/tiny" in violation["cause"]
+    assert f"matrix.yaml:{FIRST_LINE}:" in made_up.envkiln("render", status=2).stderr
+
+
+def test_a_package_that_needs_a_model_is_warned_of_until_there_is_one(made_up, hub, repository):
+    repository.conda_python("sentence-transformers", "5.0")
+    made_up.extend("conda: [sentence-transformers]")
+    assert "`models" in made_up.envkiln("lock").stderr
+    made_up.extend("models: acme/tiny")
+    assert "`models" not in made_up.envkiln("build").stderr
+    assert "data-at-first-use" not in made_up.envkiln("audit", "--json").stdout
+
+
+def test_shards_share_a_few_layers_that_outlive_a_commit(made_up):
+    made_up.envkiln("lock")
+    (cell,) = (project := made_up.project).cells()
+
+    def layers(commit):
+        shards = tuple(ModelFile(path=f"{n:02}.safetensors", sha256=f"{n:064}", size=5 * 10**9) for n in range(30))
+        models = (LockedModel(repo="acme/large", commit=commit * 40, files=shards),)
+        return plan_downloads(cell, project.locks.read(cell).model_copy(update={"models": models}), ()).others
+
+    first, second = layers("a"), layers("b")
+    assert sorted(len(layer.files) for layer in first) == [0, 4, 4, 4, 4, 4, 4, 6]
+    assert [one.key == other.key for one, other in zip(first, second, strict=True)] == [*[True] * 7, False]
+
+
+def test_a_file_too_large_for_plain_http_comes_through_the_client(made_up, hub, tmp_path, monkeypatch):
+    for name, value in made_up.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+    commit, sha256 = hub.repos["acme/tiny"].refs["main"], hashlib.sha256(b"safe weights").hexdigest()
+    pin = HubFile(repo="acme/tiny", commit=commit, path="model.safetensors", sha256=sha256, size=10**11)
+    assert Hub().download(pin, tmp_path / "file", lambda _: None) == sha256
