@@ -20,9 +20,14 @@ from envkiln.cli.common.output import print_json
 @click.option("--group", "groups", multiple=True, help="Also take a dependency group, or choose pixi's environment.")
 @click.option("--without", metavar="PACKAGE", multiple=True, help="Leave out the file's line for a package.")
 @click.option("--keep-channels", is_flag=True, help="Use `defaults`, `pytorch` and `nvidia` if the file names them.")
+@click.option("--build-arg", "build_args", metavar="NAME=VALUE", multiple=True, help="Set an ARG of a Dockerfile.")
+@click.option("--target", metavar="STAGE", help="The stage of a Dockerfile; by default its last.")
+@click.option(
+    "--context", metavar="FOLDER", help="A Dockerfile's build context; by default where its COPY paths exist."
+)
 @click.option("--offline", is_flag=True, help="Add the environment without locking it, and contact nothing.")
 def command(project: "envkiln.Project", path: Path, as_json: bool, **options: Any) -> None:
-    """Add an environment.yml, a requirements file, a pyproject.toml or a lock to the matrix, and lock it."""
+    """Add an environment.yml, a requirements file, a pyproject.toml, a lock or a Dockerfile, and lock it."""
     from envkiln.lock.importing.ignoring import ignore_outputs
     from envkiln.lock.loosening.routine import condensed
 
@@ -38,6 +43,13 @@ def command(project: "envkiln.Project", path: Path, as_json: bool, **options: An
     for cell in imported.cells:
         click.echo(f"{cell.name}  {cell.platform}  {'locked' if cell in summaries else 'not locked'}")
         click.echo("".join(f"  {line}\n" for line in summaries.get(cell, ())), nl=False)
+    if (lines := imported.run_lines) and lines.total:
+        click.echo(
+            f"  {lines.locked} of {lines.total} RUN lines became locked inputs ({lines.locked / lines.total:.0%})"
+        )
+    for label, numbers in (("steps", lines.steps), ("not reproducible", lines.not_reproducible)) if lines else ():
+        if numbers:
+            click.echo(f"  {label}: line{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}")
     for line in (
         *(f"note: {note}" for note in condensed(imported.notes)),
         *(f"needs: {need}" for need in imported.needs),

@@ -2,8 +2,9 @@
 
 import os
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,24 @@ class ImportRequest:
     keep_channels: bool = False
     offline: bool = False
     """Then the environment is added and not locked."""
+    build_args: Sequence[str] = ()
+    """These three are for a Dockerfile, and are those of `docker build`."""
+    target: str | None = None
+    context: Path | str | None = None
+
+
+@dataclass(frozen=True)
+class RunLines:
+    """What became of the RUN lines that a Dockerfile's image depends on."""
+
+    total: int
+    steps: list[int]
+    """The lines of which anything is left to run."""
+    not_reproducible: list[int]
+
+    @property
+    def locked(self) -> int:
+        return self.total - len(self.steps)
 
 
 @dataclass(frozen=True)
@@ -76,29 +95,139 @@ class Imported:
     needs: list[str]
     """The channels, indexes, repositories and paths that it takes, but for conda-forge and the default index."""
     locks: list[LockResult]
+    run_lines: RunLines | None = None
 
     def as_json(self) -> dict[str, Any]:
         cells = list(dict.fromkeys(cell.name for cell in self.cells))
-        return {"environment": self.environment, "cells": cells, "notes": self.notes, "needs": self.needs}
+        found = {"environment": self.environment, "cells": cells, "notes": self.notes, "needs": self.needs}
+        lines = self.run_lines
+        return found | ({"run_lines": {**asdict(lines), "locked": lines.locked}} if lines else {})
 
 
-class FileImporter:
+class Importer(ABC):
+    """What all imports share: the options, the search for axes that lock, and the saving."""
+
+    _origin: Origin
+    _name: str
+    _file: ParsedFile
+
     def __init__(self, matrix: Path, request: ImportRequest, locker: Locker) -> None:
         self._matrix, self._request, self._locker = matrix, request, locker
         if not request.path.exists():
             raise InputError(f"{shown(request.path)} does not exist", hint="name a file, or a folder that has one")
+        self._fleet, self._added = fleet_beside(matrix), Additions(as_of=request.as_of)
+
+    @abstractmethod
+    def _text(self, axes: Mapping[str, Guess]) -> str:
+        """Return the matrix with the new environment."""
+
+    @abstractmethod
+    def _cells(self, axes: Guesses) -> list[Cell]: ...
+
+    @abstractmethod
+    def _as_for_import(self, error: InputError) -> InputError: ...
+
+    @property
+    def _given(self) -> dict[str, Guess]:
+        given = {"python": self._request.python, "cuda": self._request.cuda}
+        return {axis: Guess(self._typed(value), "", is_stated=True) for axis, value in given.items() if value}
+
+    def _save(self, axes: Guesses, locks: list[LockResult]) -> None:
+        text = self._text(axes)
+        for result in locks:
+            self._locker.locks.write(result.cell, result.lock)
+        if not self._matrix.exists() and not (schema := self._matrix.with_name("matrix.schema.json")).exists():
+            write_atomically(schema, schema_text().encode())
+        save(self._matrix, text)
+
+    def _require_the_same_cells(self, axes: Guesses) -> None:
+        """The text of the others stays, but a new name could still alter them, as a glob under `extends` would."""
+
+        def others(text: str | None) -> set[Cell]:
+            return {
+                cell
+                for cell in Matrix(self._matrix, self._locker.locks, text=text).cells
+                if cell.environment != self._name
+            }
+
+        try:
+            before = others(None)
+        except InputError:
+            return  # There is no matrix yet, or it waits for this environment.
+        if changed := sorted(cell.name for cell in before ^ others(self._text(axes))):
+            cause = f"an environment '{self._name}' would change the matrix's other cells, such as {changed[0]}"
+            raise InputError(cause, hint="give it another name with --name", origin=Origin(self._matrix))
+
+    def _check_options(self) -> None:
+        forms = {
+            "--name": (self._name, r"[a-z0-9]+([._-][a-z0-9]+)*", "my-project"),
+            "--python": (self._request.python, r"3\.\d+(\.\d+)?", "3.12"),
+            "--cuda": (self._request.cuda, r"none|\d+\.\d+(\.\d+)?", "12.4, or none"),
+            "--as-of": (self._request.as_of, r"none|\d{4}-\d\d-\d\d", "2023-06-30, or none"),
+        }
+        for option, (value, form, example) in forms.items():
+            if value and not re.fullmatch(form, value, re.ASCII):
+                raise InputError(f"{option} can't be {value!r}", hint=f"write it like {example}")
+
+    def _locked(self, first: Guesses) -> tuple[Guesses, list[LockResult]]:
+        waiting, tried, refusals = [first], [], []
+        for axes in waiting:
+            if (values := {axis: guess.value for axis, guess in axes.items()}) in tried:
+                continue
+            tried.append(values)
+            log.debug("trying %s", values)
+            try:
+                locks = [self._lock(cell) for cell in self._cells(axes)]
+            except InputError as error:
+                if isinstance(error, MissingDevPackages) and self._added.take_packages(error):
+                    return self._locked(axes)
+                refusals.append(error)
+                later = other_axes(self._file, axes, self._given, error) if isinstance(error, LockRefusal) else ()
+                allowed, limit = allowed_cudas(self._file)
+                waiting += (one for one in later if not limit or one["cuda"].value in (axes["cuda"].value, *allowed))
+                continue
+            except EnvkilnError as error:
+                error.hint = _with_options(error.hint)
+                raise
+            if not (refusals or axes["cuda"].is_stated) and (framework := self._unforeseen_framework(axes, locks[0])):
+                reason = f"the usual one, since {framework} comes with the file's packages"
+                return self._locked(axes | {"cuda": usual_cuda(self._file, axes["cuda"], self._fleet, reason)})
+            return axes, locks
+        # Other axes may have got past the first refusal, to the one that the user has to mend.
+        others = (error for error in refusals if not (isinstance(error, LockRefusal) and error.is_about_cuda))
+        raise self._as_for_import(next(others, refusals[0]))
+
+    def _lock(self, cell: Cell) -> LockResult:
+        lock = self._locker.solved(cell, self._locker.locks.read(cell), Update())
+        return LockResult(cell.taking_from_pypi(lock.from_pypi), lock, None)
+
+    def _unforeseen_framework(self, axes: Guesses, result: LockResult) -> str | None:
+        """Return a framework that came along as a CUDA wheel, or for which conda's CPU build had to stand in."""
+        has_gpus = not self._fleet or any(node.accelerator for node in self._fleet.nodes)
+        lock, platform = result.lock, result.cell.platform
+        has_cuda = any(wheel_cuda_major(one.name, one.version, platform) for one in lock.pypi)
+        projects = [*(lock.basis.companions if lock.basis else ()), *(wheel.name for wheel in lock.pypi if has_cuda)]
+        return next(filter(framework_of, projects), None) if axes["cuda"].value == ABSENT and has_gpus else None
+
+    def _typed(self, value: str) -> Text:
+        return Text(value, self._origin)
+
+
+class FileImporter(Importer):
+    def __init__(self, matrix: Path, request: ImportRequest, locker: Locker) -> None:
+        super().__init__(matrix, request, locker)
+        if request.build_args or request.target or request.context:
+            hint = "leave it out, or name a file called Dockerfile, NAME.Dockerfile or Dockerfile.NAME"
+            raise InputError("--build-arg, --target and --context are for a Dockerfile", hint=hint)
         files = self._chosen_files()
         self._path, self._also, self._others = files.first, files.also, files.left_out
         self._origin = Origin(self._path)
         chosen = {key: tuple(map(self._typed, getattr(request, key))) for key in ("extras", "groups", "without")}
         also = tuple(self._typed(os.path.relpath(path, self._path.parent)) for path in self._also)
         asked = From(file=self._typed(self._path.name), also=also, keep_channels=request.keep_channels, **chosen)
-        self._file, self._fleet = _parsed(asked), fleet_beside(matrix)
-        self._name = request.name or _as_a_name(self._file.declared.name or self._path.resolve().parent.name)
-        given = {"python": request.python, "cuda": request.cuda}
-        self._given = {axis: Guess(self._typed(value), "", is_stated=True) for axis, value in given.items() if value}
+        self._file = _parsed(asked)
+        self._name = request.name or as_a_name(self._file.declared.name or self._path.resolve().parent.name)
         self._folders = _folders_around(self._path, request.path)
-        self._added = Additions(as_of=request.as_of)
 
     def run(self) -> Imported:
         self._check_options()
@@ -115,14 +244,9 @@ class FileImporter:
             with self._locker.cache.in_use():
                 axes, locks = self._locked_with_the_project(self._axes_by_the_indexes(cells[0]))
             cells = [result.cell for result in locks]
-        text = self._text(axes)
-        for result in locks:
-            self._locker.locks.write(result.cell, result.lock)
-        if not self._matrix.exists() and not (schema := self._matrix.with_name("matrix.schema.json")).exists():
-            write_atomically(schema, schema_text().encode())
-        save(self._matrix, text)
+        self._save(axes, locks)
         of_lines = locks[0].notes if locks else [str(note) for one in cells[0].translations for note in one.notes]
-        return Imported(self._name, cells, [*self._notes_on(axes), *of_lines], _needs(cells[0]), locks)
+        return Imported(self._name, cells, [*self._notes_on(axes), *of_lines], needs_of(cells[0]), locks)
 
     def _first_axes(self) -> Guesses:
         return first_axes(self._file, self._given, self._fleet, Surroundings(self._folders, self._added.day))
@@ -172,35 +296,6 @@ class FileImporter:
             request.path, lambda path: _parsed(From(file=Text(path.name, Origin(path)))), has_choices=has_choices
         )
 
-    def _require_the_same_cells(self, axes: Guesses) -> None:
-        """The text of the others stays, but a new name could still alter them, as a glob under `extends` would."""
-
-        def others(text: str | None) -> set[Cell]:
-            return {
-                cell
-                for cell in Matrix(self._matrix, self._locker.locks, text=text).cells
-                if cell.environment != self._name
-            }
-
-        try:
-            before = others(None)
-        except InputError:
-            return  # There is no matrix yet, or it waits for this environment.
-        if changed := sorted(cell.name for cell in before ^ others(self._text(axes))):
-            cause = f"an environment '{self._name}' would change the matrix's other cells, such as {changed[0]}"
-            raise InputError(cause, hint="give it another name with --name", origin=Origin(self._matrix))
-
-    def _check_options(self) -> None:
-        forms = {
-            "--name": (self._name, r"[a-z0-9]+([._-][a-z0-9]+)*", "my-project"),
-            "--python": (self._request.python, r"3\.\d+(\.\d+)?", "3.12"),
-            "--cuda": (self._request.cuda, r"none|\d+\.\d+(\.\d+)?", "12.4, or none"),
-            "--as-of": (self._request.as_of, r"none|\d{4}-\d\d-\d\d", "2023-06-30, or none"),
-        }
-        for option, (value, form, example) in forms.items():
-            if value and not re.fullmatch(form, value, re.ASCII):
-                raise InputError(f"{option} can't be {value!r}", hint=f"write it like {example}")
-
     def _axes_by_the_indexes(self, cell: Cell) -> Guesses:
         """The indexes tell when each pinned release came out, and which Pythons it has files for."""
         locker, spec = self._locker, cell.spec
@@ -213,46 +308,6 @@ class FileImporter:
             if python.is_stated or python.is_advised:
                 return axes
             return axes | {"python": python_with_most_wheels(self._file, python, finder, self._added.day)}
-
-    def _locked(self, first: Guesses) -> tuple[Guesses, list[LockResult]]:
-        waiting, tried, refusals = [first], [], []
-        for axes in waiting:
-            if (values := {axis: guess.value for axis, guess in axes.items()}) in tried:
-                continue
-            tried.append(values)
-            log.debug("trying %s", values)
-            try:
-                locks = [self._lock(cell) for cell in self._cells(axes)]
-            except InputError as error:
-                if isinstance(error, MissingDevPackages) and self._added.take_packages(error):
-                    return self._locked(axes)
-                refusals.append(error)
-                later = other_axes(self._file, axes, self._given, error) if isinstance(error, LockRefusal) else ()
-                allowed, limit = allowed_cudas(self._file)
-                waiting += (one for one in later if not limit or one["cuda"].value in (axes["cuda"].value, *allowed))
-                continue
-            except EnvkilnError as error:
-                error.hint = _with_options(error.hint)
-                raise
-            if not (refusals or axes["cuda"].is_stated) and (framework := self._unforeseen_framework(axes, locks[0])):
-                reason = f"the usual one, since {framework} comes with the file's packages"
-                return self._locked(axes | {"cuda": usual_cuda(self._file, axes["cuda"], self._fleet, reason)})
-            return axes, locks
-        # Other axes may have got past the first refusal, to the one that the user has to mend.
-        others = (error for error in refusals if not (isinstance(error, LockRefusal) and error.is_about_cuda))
-        raise self._as_for_import(next(others, refusals[0]))
-
-    def _lock(self, cell: Cell) -> LockResult:
-        lock = self._locker.solved(cell, self._locker.locks.read(cell), Update())
-        return LockResult(cell.taking_from_pypi(lock.from_pypi), lock, None)
-
-    def _unforeseen_framework(self, axes: Guesses, result: LockResult) -> str | None:
-        """Return a framework that came along as a CUDA wheel, or for which conda's CPU build had to stand in."""
-        has_gpus = not self._fleet or any(node.accelerator for node in self._fleet.nodes)
-        lock, platform = result.lock, result.cell.platform
-        has_cuda = any(wheel_cuda_major(one.name, one.version, platform) for one in lock.pypi)
-        projects = [*(lock.basis.companions if lock.basis else ()), *(wheel.name for wheel in lock.pypi if has_cuda)]
-        return next(filter(framework_of, projects), None) if axes["cuda"].value == ABSENT and has_gpus else None
 
     def _cells(self, axes: Guesses) -> list[Cell]:
         matrix = Matrix(self._matrix, self._locker.locks, text=self._text(axes))
@@ -289,9 +344,6 @@ class FileImporter:
         cause = re.sub(rf"(?m)^  {re.escape(shown(self._matrix))}:\d+:\d+: ", "  ", error.cause)
         return InputError(cause, hint=_with_options(error.hint), origin=origin)
 
-    def _typed(self, value: str) -> Text:
-        return Text(value, self._origin)
-
 
 def _parsed(asked: From) -> ParsedFile:
     return parse_file(asked, AMD64, editions()[newest_edition()])
@@ -310,11 +362,11 @@ def _with_options(hint: str) -> str:
     return re.sub(r"with (Python|CUDA) (\d+\.\d+)", lambda found: f"with --{found[1].lower()} {found[2]}", hint)
 
 
-def _as_a_name(text: str) -> str:
+def as_a_name(text: str) -> str:
     return "-".join(re.findall(r"[a-z0-9]+", text.lower()))[:60].strip("-") or "imported"
 
 
-def _needs(cell: Cell) -> list[str]:
+def needs_of(cell: Cell) -> list[str]:
     spec = cell.spec
     # Asking pip for its index is slow, so that is done only for a file that names one.
     named = (index for index in spec.indexes if index != DEFAULT_INDEX)

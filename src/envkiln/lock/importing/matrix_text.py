@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -23,8 +23,11 @@ def matrix_text(path: Path) -> str:
     return (read_text(path) if path.exists() else "") or _NEW_MATRIX
 
 
-def with_environment(path: Path, text: str, name: str, keys: Mapping[str, Value]) -> str:
-    """The new text is read back, and returned only if it says what the old one did, and the new environment."""
+def with_environment(path: Path, text: str, name: str, keys: Mapping[str, Value], body: Sequence[str] = ()) -> str:
+    """The new text is read back, and returned only if it says what the old one did, and the new environment.
+
+    `body` has the keys as lines of YAML, if one line for each won't do.
+    """
     old = _meaning(path, text)
     environments = old.get("environments") or {}
     if not isinstance(environments, dict):
@@ -34,7 +37,7 @@ def with_environment(path: Path, text: str, name: str, keys: Mapping[str, Value]
         hint = "give the new one another with --name; `envkiln lock` takes up changes to a file that it is from"
         raise InputError(f"there is an environment '{name}' already", hint=hint, origin=taken.origin)
     expected = {**old, "environments": {**environments, name: keys}}
-    for new in _insertions(text, name, keys):
+    for new in _insertions(text, name, keys, body or [f"{one}: {_flow(value)}" for one, value in keys.items()]):
         with suppress(InputError):
             if _meaning(path, new) == expected:
                 return new
@@ -51,7 +54,7 @@ def _meaning(path: Path, text: str) -> dict[str, Any]:
     return {key: value for key, value in parse_document(path, text).items() if not key.startswith("x-")}
 
 
-def _insertions(text: str, name: str, keys: Mapping[str, Value]) -> Iterator[str]:
+def _insertions(text: str, name: str, keys: Mapping[str, Value], body: Sequence[str]) -> Iterator[str]:
     """The end of the environments is the natural place. Their start is safe whatever the last value is."""
     newline = "\r\n" if "\r\n" in text else "\n"
     ended = text if text.endswith("\n") else text + newline
@@ -70,7 +73,7 @@ def _insertions(text: str, name: str, keys: Mapping[str, Value]) -> Iterator[str
     first = environments.value[0][0].start_mark if is_mapping else None
     indent = " " * (first.column if first else key.start_mark.column + 2)
     step = indent[key.start_mark.column :] or "  "
-    lines = [f"{indent}{_flow(name)}:", *(f"{indent}{step}{one}: {_flow(value)}" for one, value in keys.items())]
+    lines = [f"{indent}{_flow(name)}:", *(line and f"{indent}{step}{line}" for line in body)]
     place = _end_of_block(ended, first.index if first else key.end_mark.index, len(indent))
     yield ended[:place] + newline.join([*([""] if first else []), *lines, ""]) + ended[place:]
     if first:

@@ -1,0 +1,109 @@
+"""The build context: which of its files Docker would copy, and how to make envkiln take the same."""
+
+import glob
+import os
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from e2b_dockerfile_utils import PatternMatcher
+
+from envkiln.base.errors import InputError, Origin
+from envkiln.model.editions import editions, newest_edition
+from envkiln.spec.copying.folder import CopiedFolder, Copy
+from envkiln.spec.copying.patterns import Patterns
+from envkiln.spec.language.document import Text, read_text
+
+_HOLDS_DOCKERFILES = re.compile(r"(?i)\.?(docker(files?)?|devcontainer|containers?|deploy(ment)?|ci)")
+
+
+def likeliest_context(dockerfile: Path, sources: Sequence[str]) -> Path:
+    """Return the Dockerfile's folder, or the one above it in which more of the copied paths exist."""
+    own = Path(os.path.abspath(dockerfile)).parent
+    top = next((folder for folder in (own, *own.parents) if (folder / ".git").exists()), Path.cwd())
+    folders = [own, *(folder for folder in own.parents if folder.is_relative_to(top))]
+    is_apart = any(_HOLDS_DOCKERFILES.fullmatch(folder.name) for folder in folders[:-1])
+
+    def found(folder: Path) -> tuple[int, bool]:
+        count = sum(bool(glob.glob(source.lstrip("/"), root_dir=folder, include_hidden=True)) for source in sources)
+        return count, is_apart and folder == top and "." in map(posixpath.normpath, sources)
+
+    return max(folders, key=found)
+
+
+@dataclass
+class FolderChoice:
+    include: list[str]
+    exclude: list[str]
+    leaves: dict[str, Path]
+    withheld: list[str]
+    """What Docker would copy and envkiln takes only if it is named, such as credentials."""
+
+
+@dataclass
+class BuildContext:
+    folder: Path
+    dockerfile: Path
+    matrix: Path
+    _choices: dict[tuple[Path, tuple[str, ...]], FolderChoice] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        own = self.dockerfile.with_name(f"{self.dockerfile.name}.dockerignore")
+        path = own if own.is_file() else self.folder / ".dockerignore"
+        try:
+            self._ignored = PatternMatcher(read_text(path).splitlines() if path.is_file() else [])
+        except ValueError as error:
+            raise InputError(str(error), hint="mend that line, as Docker refuses it too", origin=Origin(path)) from None
+
+    def path(self, source: str) -> Path:
+        """As in Docker, `..` can't lead out of the context."""
+        return self.folder / posixpath.normpath(f"/{source}").lstrip("/")
+
+    def is_ignored(self, host: Path) -> bool:
+        path = os.path.relpath(host, self.folder)
+        return (
+            path != "." and self._ignored.matches(path) and not (host.is_dir() and self._ignored.may_match_under(path))
+        )
+
+    def matches(self, pattern: str) -> list[Path]:
+        relative = os.path.relpath(self.path(pattern), self.folder).replace("[^", "[!")
+        found = (self.folder / path for path in glob.glob(relative, root_dir=self.folder, include_hidden=True))
+        return sorted(host for host in found if not self.is_ignored(host) and host.name != ".git")
+
+    def is_a_credential(self, host: Path) -> bool:
+        rules = editions()[newest_edition()].copying
+        return bool(rules) and Patterns.of_git(rules.credentials.names if rules else ()).matches(
+            host.name, host.is_dir()
+        )
+
+    def choose_from(self, host: Path, excluded: Sequence[str] = ()) -> FolderChoice:
+        """`excluded` has the patterns of COPY's own `--exclude`."""
+        if (key := (host, tuple(excluded))) not in self._choices:
+            self._choices[key] = self._choice(host, PatternMatcher([*excluded]))
+        return self._choices[key]
+
+    def _choice(self, host: Path, excluded: PatternMatcher) -> FolderChoice:
+        def is_unwanted(path: str) -> bool:
+            return self.is_ignored(host / path) or excluded.matches(path.rstrip("/"))
+
+        def read(include: list[str]) -> Copy:
+            return CopiedFolder(Text(str(host), Origin(self.matrix)), editions()[newest_edition()], (), include).copy
+
+        copy = read([])
+        ignored = [path for path, reason in copy.left_out.items() if reason == "ignored" and not is_unwanted(path)]
+        if include := sorted(map(pattern_for, ignored)):
+            copy = read(include)
+        unwanted = {path for path in copy.tree if is_unwanted(path)}
+        exclude = sorted(pattern_for(path) for path in unwanted if posixpath.dirname(path) not in unwanted)
+        occupied = {posixpath.dirname(path) for path in copy.tree}
+        leaves = {path: host / path for path in copy.tree if path not in occupied and path not in unwanted}
+        reasons = ("credentials", "environments and caches")
+        withheld = [path for path, reason in copy.left_out.items() if reason in reasons and not is_unwanted(path)]
+        withheld += [".git/"] if (host / ".git").exists() and not is_unwanted(".git") else []
+        return FolderChoice(include, exclude, leaves, sorted(withheld))
+
+
+def pattern_for(path: str) -> str:
+    return "/" + re.sub(r"([*?\[\\])", r"\\\1", path)

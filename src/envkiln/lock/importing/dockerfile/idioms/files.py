@@ -1,0 +1,249 @@
+"""Commands that make, change or remove files whose contents are known."""
+
+import fnmatch
+import os
+import posixpath
+import re
+from dataclasses import replace
+
+from envkiln.lock.importing.dockerfile.draft import Placed, is_within, overlap
+from envkiln.lock.importing.dockerfile.lifting import Lifting, NotLiftable, read_options, require
+from envkiln.lock.importing.dockerfile.tables import command_table, fits_any
+from envkiln.lock.importing.dockerfile.variables import is_known
+
+_PYTHON = re.compile(r"/(usr(/local)?/|opt/conda/)?bin/(python|pip)(3(\.\d+)?)?")
+_ACTIVATION = re.compile(
+    r"(source|\.) \S*(activate|conda\.sh)( \S+)?|(conda|micromamba) activate \S+|export PATH=\S*conda\S*"
+)
+
+
+def make_folder(at: Lifting, path: str) -> None:
+    """Each folder that is new belongs to the user."""
+    if not at.draft.is_a_folder(path):
+        if at.draft.owner:
+            make_folder(at, posixpath.dirname(path))
+        at.place(path, "folder")
+
+
+def _mkdir(at: Lifting) -> bool:
+    at.require_plain()
+    options = read_options(at.arguments, "pvm:", "parents verbose mode=")
+    mode = options.last("-m --mode")
+    paths = [at.untouched(word) if mode or at.draft.owner else at.path(word) for word in options.operands]
+    require(re.fullmatch(r"([0-7]{3,4})?", mode) and at.draft.owner is not None)
+    require(not any(map(at.draft.may_be_replaced, paths)))
+    require(at.reading.run_lines[at.line] or not any(map(at.draft.is_touched, paths)))
+    for path in (path for path in paths if not at.draft.is_a_folder(path)):
+        make_folder(at, path)
+        at.draft.placed[-1].keys |= {"mode": mode} if mode else {}
+    return True
+
+
+def _link(at: Lifting) -> bool:
+    at.require_plain()
+    options = read_options(at.arguments, "sfnvT", "symbolic force no-dereference verbose")
+    require("-s --symbolic" in options and len(options.operands) == 2 and is_known(*options.operands))
+    target, name = options.operands
+    path = at.path(name)
+    if name.endswith("/") or at.draft.is_a_folder(path):
+        require("-n -T --no-dereference" not in options)
+        path = posixpath.join(path, posixpath.basename(target.rstrip("/")))
+    if _names_the_python(at, posixpath.join(posixpath.dirname(path), target), path):
+        return True
+    if path == "/etc/profile.d/conda.sh":
+        return True
+    require("*" not in target and not at.draft.at(at.untouched(path)))
+    at.place(path, "link", link=target)
+    return True
+
+
+def _names_the_python(at: Lifting, target: str, path: str) -> bool:
+    """The cell's Python has all of its usual names."""
+    python, found = at.draft.python, _PYTHON.fullmatch(posixpath.normpath(target))
+    if not (found and _PYTHON.fullmatch(path)) or at.draft.uses_base_python:
+        return False
+    if python.is_the_systems and found[5] and found[3] == "python":
+        python.version = at.said(found[4])
+    return True
+
+
+def _alternatives(at: Lifting) -> bool:
+    match at.arguments:
+        case ["--install", path, _, target, _]:
+            return _names_the_python(at, target, path)
+        case ["--set", name, target]:
+            return _names_the_python(at, target, f"/usr/bin/{name}")
+        case ["--config", name]:
+            return bool(_PYTHON.fullmatch(f"/usr/bin/{name}"))
+    return False
+
+
+def _write(at: Lifting) -> bool:
+    command, words = at.command, at.arguments
+    require(len(command.written) == 1 and not command.piped and is_known(*words, command.document or ""))
+    if command.program == "cat":
+        require(command.document is not None and not words)
+        text = command.document or ""
+    else:
+        # Each shell's `echo` reads backslashes and options in its own way.
+        require(not any(re.search(r"^-|[\\*?]", word) for word in words))
+        text = " ".join(words) + "\n"
+    path = at.path(command.written[0])
+    if path.endswith(("bashrc", "profile", "/conda.sh")) and _ACTIVATION.fullmatch(text.strip()):
+        return True
+    old = at.draft.at(at.untouched(path))
+    if old and old.kind == "text" and not old.is_read:
+        old.keys["text"] = (old.keys["text"] if command.appends else "") + text
+        old.made_by.add(command.key)
+    else:
+        require(not (command.appends or at.draft.holding(path) or path.startswith(("/proc/", "/sys/", "/dev/"))))
+        at.place(path, "text", text=text)
+    at.draft.prepare(path, at.line)
+    return True
+
+
+def _own_entries(at: Lifting, word: str, *, is_recursive: bool) -> list[Placed]:
+    """Return the entries that a change to a path concerns, if they are all that it concerns."""
+    draft, pattern = at.draft, at.path(word)
+    require(not draft.is_touched(pattern) and pattern not in command_table().system_folders)
+    require(not (is_recursive and any(step.is_opaque for step in draft.steps)))
+    require(not any(overlap(pattern, prefix) for prefix in draft.python.prefixes if prefix != "/usr/local"))
+    require(set(pattern).isdisjoint("*?["))
+    if not draft.at(pattern):
+        host = draft.host_path(pattern)
+        holder = next(iter(draft.holding(pattern)), None)
+        if host and holder and holder.kind == "copy" and not host.is_dir() and not holder.is_read:
+            keys = {key: value for key, value in holder.keys.items() if key == "owner"}
+            draft.place(Placed(pattern, "copy", at.line, keys, at.host_file(pattern), made_by={at.command.key}))
+        else:
+            require(not holder and draft.is_a_folder(pattern))
+            is_a_home = any(home == pattern for *_, home in draft.users.values())
+            require(not is_a_home and not (draft.is_on_a_base and is_recursive and not draft.below(pattern)))
+            draft.place(Placed(pattern, "folder", at.line, is_folder=True, made_by={at.command.key}))
+    found = draft.below(pattern) if is_recursive else [one for one in draft.placed if one.path == pattern]
+    require(not any(one.is_read or one.kind in ("checkout", "wheels") for one in found))
+    for one in found:
+        one.made_by.add(at.command.key)
+    return found
+
+
+def _chmod(at: Lifting) -> bool:
+    at.require_plain()
+    options = read_options(at.arguments, "Rv", "recursive")
+    require(len(options.operands) > 1)
+    mode, *words = options.operands
+    is_octal = re.fullmatch(r"[0-7]{3,4}", mode)
+    require(is_octal or mode in ("+x", "a+x", "ugo+x", "a+rx", "+rx", "u+x"))
+    hosts = [at.draft.host_path(at.path(word)) for word in words]
+    if not is_octal and all(host and host.is_file() and os.access(host, os.X_OK) for host in hosts):
+        return True
+    found = [one for word in words for one in _own_entries(at, word, is_recursive="-R --recursive" in options)]
+    require(
+        not any(one.kind == "link" or (one.is_folder and one.host and "-R --recursive" in options) for one in found)
+    )
+    for one in found:
+        old = int(one.keys.get("mode", "755" if one.is_folder else "644"), 8)
+        one.keys["mode"] = mode if is_octal else f"{old | (0o100 if mode == 'u+x' else 0o111):o}"
+    return True
+
+
+def _chown(at: Lifting) -> bool:
+    at.require_plain()
+    options = read_options(at.arguments, "Rv", "recursive")
+    require(len(options.operands) > 1)
+    typed, *words = options.operands
+    is_recursive = "-R --recursive" in options
+    require(owner := at.draft.owner_of(typed.rstrip(":"), with_own_group=True))
+    assert owner
+    paths = [at.path(word) for word in words]
+    homes = [one.value["home"] for one in at.draft.accounts.values() if owner.startswith(f"{one.value['uid']}:")]
+    require(not any(at.draft.is_touched(path) for path in paths) and not any(step.is_opaque for step in at.draft.steps))
+    found = [one for path in paths if path not in homes for one in _own_entries(at, path, is_recursive=is_recursive)]
+    found += (one for path in paths if path in homes and is_recursive for one in at.draft.below(path))
+    require(is_recursive or not any(one.is_folder and one.host for one in found))
+    require(not any(one.is_read or one.kind == "checkout" for one in found))
+    for one in list(found) if is_recursive else ():
+        folder = posixpath.dirname(one.path)
+        while any(is_within(folder, path) and folder != path for path in paths) and not at.draft.holding(folder):
+            found += [] if at.draft.at(folder) else [at.draft.place(Placed(folder, "folder", at.line, is_folder=True))]
+            folder = posixpath.dirname(folder)
+    for one in found:
+        group = owner.partition(":")[2] if ":" in typed else one.keys.get("owner", "0:0").partition(":")[2]
+        one.keys["owner"] = f"{owner.partition(':')[0]}:{group}"
+    return True
+
+
+def _remove(at: Lifting) -> bool:
+    draft, table = at.draft, command_table()
+    at.require_plain()
+    options = read_options(at.arguments, "rRfvd", "recursive force verbose")
+    gone: list[Placed] = []
+    is_after_a_step = at.reading.run_lines.get(at.line) is False
+    for pattern in map(at.path, options.operands):
+        matched = [
+            one for one in draft.placed if overlap(pattern, one.path) and one.path.count("/") >= pattern.count("/")
+        ]
+        is_ours = any(fnmatch.fnmatchcase(one.path, pattern) for one in matched)
+        if fits_any(table.caches, pattern):
+            require(not is_after_a_step and not (matched and draft.is_touched(pattern)))
+            require(not (pattern.endswith("tmp/*") and draft.is_touched(pattern)))
+        elif pattern.startswith("/etc/apt/sources.list.d/"):
+            require(not draft.is_on_a_base and "apt" not in draft.prepared)
+        elif _PYTHON.fullmatch(pattern):
+            require(not draft.uses_base_python)
+        else:
+            require(is_ours and not draft.is_touched(pattern))
+            require(all(one.path == pattern or one in matched for one in draft.holding(pattern)))
+        require(not any(one.is_read for one in matched))
+        gone += matched
+    for one in gone:
+        if not draft.is_a_folder(folder := posixpath.dirname(one.path)) or draft.below(folder) == [one]:
+            draft.placed = [other for other in draft.placed if other is not one]
+            is_removed_too = any(other.path == folder or is_within(folder, other.path) for other in gone)
+            if not is_removed_too and not draft.is_a_folder(folder):
+                draft.place(Placed(folder, "folder", at.line, is_folder=True))
+    draft.placed = [one for one in draft.placed if one not in gone]
+    return True
+
+
+def _move(at: Lifting) -> bool:
+    draft = at.draft
+    at.require_plain()
+    options = read_options(at.arguments, "fvrRap")
+    require(len(options.operands) == 2)
+    old, new = map(at.untouched, options.operands)
+    if options.operands[1].endswith("/") or draft.is_a_folder(new):
+        new = at.untouched(posixpath.join(new, posixpath.basename(old)))
+    entry = draft.at(old)
+    if not entry or draft.below(old) != [entry] or draft.holding(old) not in ([], [entry]) or draft.below(new):
+        raise NotLiftable
+    require(not (entry.is_read or entry.is_spent or options.operands[0].endswith("/.")))
+    require(not (entry.is_below_steps and draft.holding(new)))
+    if at.command.program == "mv":
+        draft.placed.remove(entry)
+    else:
+        require(draft.owner == entry.keys.get("owner", "") and entry.kind != "link")
+    entry.made_by.add(at.command.key)
+    draft.place(replace(entry, path=new, keys=dict(entry.keys)))
+    draft.prepare(new, at.line)
+    return True
+
+
+def _ldconfig(at: Lifting) -> bool:
+    """envkiln runs it after the locked inputs, and before the steps."""
+    libraries = (one for one in at.draft.placed if re.search(r"\.so\b|/lib(64)?$", one.path))
+    is_needed = any(step.is_opaque or "lib" in step.words for step in at.draft.steps) or any(libraries)
+    return not (at.arguments or is_needed)
+
+
+LIFTERS = {
+    "mkdir": _mkdir,
+    "ln": _link,
+    "update-alternatives": _alternatives,
+    "echo|cat": _write,
+    "chmod": _chmod,
+    "chown": _chown,
+    "rm": _remove,
+    "mv|cp": _move,
+    "ldconfig": _ldconfig,
+}

@@ -1,0 +1,282 @@
+"""pip, `uv pip` and `setup.py`, with virtual environments and the wheels that one stage builds for another."""
+
+import posixpath
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from envkiln.base.errors import InputError, Origin
+from envkiln.lock.importing.dockerfile.draft import Placed, is_within, overlap
+from envkiln.lock.importing.dockerfile.idioms.downloads import run_downloaded
+from envkiln.lock.importing.dockerfile.lifting import CommandOptions, Lifting, NotLiftable, read_options, require
+from envkiln.lock.importing.dockerfile.python_packages import (
+    LocalLine,
+    add_prefix,
+    add_requirements,
+    enter_environment,
+    name_of,
+    require_the_environment,
+    requirements_in,
+)
+from envkiln.lock.importing.dockerfile.tables import command_table
+from envkiln.lock.importing.dockerfile.variables import is_known, spelled, unknown_names
+from envkiln.spec.imported.lines.addresses import is_public_index
+from envkiln.spec.language.direct import is_direct
+
+_LONG = (
+    "requirement= constraint= editable= find-links= index-url= extra-index-url= index= default-index= no-index pre "
+    "no-binary= only-binary= upgrade upgrade-strategy= force-reinstall reinstall ignore-installed user system quiet "
+    "verbose no-cache-dir no-cache cache-dir= trusted-host= timeout= default-timeout= retries= prefer-binary no-input "
+    "no-build-isolation disable-pip-version-check no-warn-script-location break-system-packages root-user-action= "
+    "progress-bar= compile no-compile compile-bytecode use-pep517 require-hashes no-color yes no-deps wheel-dir= "
+    "prefix= python= index-strategy= link-mode= no-progress exists-action= use-feature= isolated"
+)
+_ONLY_IMPORTS = re.compile(r"(\s*(import [\w., ]+|from [\w.]+ import [\w, ]+|print\([^()]*\))\s*(;|$))+")
+
+
+def run_pip(at: Lifting, words: list[str]) -> bool:
+    require_the_environment(at)
+    if words[:2] == ["config", "set"]:
+        return _configure(at, words[2:])
+    options = read_options(words, "r:c:e:f:i:w:p:UIqvy", _LONG)
+    require(options.operands and {*unknown_names(" ".join(words))} <= at.reading.secrets.keys())
+    action, *options.operands = options.operands
+    if action == "uninstall":
+        return _uninstall(at, options)
+    require(action in ("install", "wheel", "sync"))
+    if action == "sync":
+        options.given += (("-r", file) for file in options.operands)
+        options.operands = []
+    lines, wheels = _lines(at, options)
+    # Wheels that were built without their dependencies get those when they are installed.
+    require("--no-deps" not in options or action == "wheel" or wheels)
+    try:
+        requirements_in(lines, Origin(at.reading.file, at.line))
+    except InputError:
+        raise NotLiftable from None
+    builds = _build_variables(at, lines)
+    if action == "wheel":
+        build_wheels(at, options.last("-w --wheel-dir") or ".", lines)
+    else:
+        if "--prefix" in options:
+            add_prefix(at, at.path(options.last("--prefix")))
+        _note_version(at, at.command.program)
+        add_requirements(at, lines, upgrades="-U --upgrade" in options)
+    at.draft.python.builds |= {name: at.said({"env": variables}) for name, variables in builds.items()}
+    at.draft.python.projects_by[at.line] = at.command.key
+    _add_indexes(at, options)
+    return True
+
+
+def _lines(at: Lifting, options: CommandOptions) -> tuple[list[str], bool]:
+    """Return the lines for the matrix, and whether wheels that an earlier command built are among them."""
+    lines, has_wheels = list[str](), False
+    for name, value in [*options.given, *(("", operand) for operand in options.operands)]:
+        if name in ("-r", "--requirement", "-c", "--constraint"):
+            require("://" not in value)
+            lines.append(LocalLine(name[:3].replace("--", "-"), at.host_file(value)))
+        elif name in ("-f", "--find-links", "", "-e", "--editable") and (built := _wheels_at(at, value)):
+            lines += () if name in ("-f", "--find-links") else (one.value for one in built.requirements)
+            has_wheels = True
+        elif name in ("-f", "--find-links"):
+            lines.append(f"-f {spelled(value)}" if "://" in value else LocalLine("-f", at.host_file(value)))
+        elif name in ("", "-e", "--editable"):
+            lines.append(requirement_line(at, value, is_editable=bool(name)))
+        elif name in ("--no-binary", "--only-binary", "--pre"):
+            lines.append(f"{name} {value}".strip())
+    require("--no-index" not in options or has_wheels)
+    return lines, has_wheels
+
+
+def _wheels_at(at: Lifting, word: str) -> Placed | None:
+    path = at.command.path(word.removeprefix("file://"))
+    folders = (
+        one for one in reversed(at.draft.placed) if one.kind == "wheels" and is_direct(word + "/" * ("/" in word))
+    )
+    return next(
+        (
+            one
+            for one in folders
+            if is_within(path, one.path) and (path == one.path or re.search(r"\*|\.whl|\.gz", path))
+        ),
+        None,
+    )
+
+
+def requirement_line(at: Lifting, typed: str, *, is_editable: bool = False) -> str:
+    start = "-e " if is_editable else ""
+    word, bracket, extras = typed.partition("[")
+    if "://" in typed:
+        require(not re.search(r"ssh://|file:", typed) and "fetch" not in at.draft.prepared)
+        return start + spelled(typed)
+    if not (is_direct(typed) or is_editable):
+        require(is_known(typed))
+        return typed
+    require("build" not in at.draft.prepared)
+    path = at.path(word)
+    entry = next(iter(at.draft.holding(path)), None)
+    if entry and entry.kind == "download" and entry.path == path:
+        require(entry.keys["url"].endswith(posixpath.basename(path)) and not at.draft.may_be_changed(path))
+        entry.made_by.add(at.command.key)
+        return str(entry.keys["url"]) + (f"#sha256={entry.keys['sha256']}" if "sha256" in entry.keys else "")
+    if entry and entry.kind == "checkout":
+        require(not (at.draft.may_be_changed(entry.path) or "script" in entry.keys))
+        require(all(one is entry or one.kind == "folder" for one in at.draft.below(entry.path)))
+        entry.made_by.add(at.command.key)
+        at.draft.python.editable |= {entry.path: at.command.key} if is_editable else {}
+        url, ref, folder = entry.keys["git"], entry.keys["ref"], posixpath.relpath(path, entry.path)
+        line = f"git+{url}{'' if ref == 'HEAD' else f'@{ref}'}{'' if folder == '.' else f'#subdirectory={folder}'}"
+        return start + (f"{name_of(line)}[{extras} @ {line}" if bracket else line)
+    host = at.host_file(word) if at.draft.host_path(path) else _copied_project(at, path)
+    require(all(one.kind in ("copy", "folder") for one in at.draft.below(path)))
+    at.draft.python.editable |= {path: at.command.key} if is_editable else {}
+    if host.is_dir() and not any((host / name).exists() for name in ("pyproject.toml", "setup.py")):
+        at.host_file(posixpath.join(path, "pyproject.toml"))
+    return LocalLine(start.strip(), host, bracket + extras)
+
+
+def _copied_project(at: Lifting, path: str) -> Path:
+    """Return the folder whose parts were copied one by one, if they still lie as they do on this host."""
+    files = (at.draft.at(posixpath.join(path, name)) for name in ("pyproject.toml", "setup.py"))
+    host = next((one.host.parent for one in files if one and one.host), None)
+    if not host or at.draft.may_be_changed(path):
+        raise NotLiftable
+    parts = (one for one in at.draft.below(path) if one.host)
+    require(all(one.host == host / posixpath.relpath(one.path, path) for one in parts))
+    return host
+
+
+def _build_variables(at: Lifting, lines: list[str]) -> dict[str, dict[str, str]]:
+    """Return the variables for each project that they are meant for. A wheel from an index reads none."""
+    table, own = command_table(), at.command.own_variables
+    variables = at.draft.variables.own | own
+    named = (canonicalize_name(one.name) for one in requirements_in(lines, Origin(at.reading.file, at.line)))
+    patterns = {str(name): table.build_variables[name] for name in named if name in table.build_variables}
+    others = [name for name in own if not re.fullmatch(table.harmless_variables, name)]
+    for line in lines:
+        if line.is_a_project if isinstance(line, LocalLine) else re.search(r"git\+", line):
+            pattern = "|".join([table.build_variables["*"], *others])
+            name = name_of(line)
+            require(name or not any(re.fullmatch(pattern, one) for one in variables))
+            patterns |= {name: "|".join([pattern, table.build_variables.get(name, pattern)])} if name else {}
+    builds = {
+        project: {name: value for name, value in variables.items() if re.fullmatch(pattern, name) and value}
+        for project, pattern in patterns.items()
+    }
+    require(all(any(name in given for given in builds.values()) or not own[name] for name in others))
+    require(all(is_known(*given.values()) for given in builds.values()))
+    require(not (patterns and "build" in at.draft.prepared))
+    return {project: given for project, given in builds.items() if given}
+
+
+def _add_indexes(at: Lifting, options: CommandOptions) -> None:
+    python = at.draft.python
+    main = options.last("-i --index-url --default-index")
+    main = main or next(filter(None, map(at.variable, ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"))), "")
+    main = main or python.configured.get("index-url", "")
+    extra = " ".join(map(at.variable, ("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX"))).split()
+    extra += [*options.all("--extra-index-url --index"), *python.configured.get("extra-index-url", "").split()]
+    for url in (spelled(url) for url in (main, *extra) if url and not is_public_index(url)):
+        python.indexes += [] if any(one.value == url for one in python.indexes) else [at.said(url)]
+    python.pip += (at.said(f"-f {spelled(url)}") for url in at.variable("PIP_FIND_LINKS").split() if "://" in url)
+    if {*options.operands} - {"pip", "setuptools", "wheel"} or "-r --requirement -e" in options:
+        python.main_indexes.add("" if not main or any(map(is_public_index, (main, *extra))) else spelled(main))
+
+
+def _configure(at: Lifting, words: list[str]) -> bool:
+    require(len(words) == 2 and words[0] in ("global.index-url", "global.extra-index-url"))
+    at.draft.python.configured[words[0].removeprefix("global.")] = words[1]
+    at.note("the cell's packages come from this index, and the image's own pip is not told of it")
+    return True
+
+
+def _uninstall(at: Lifting, options: CommandOptions) -> bool:
+    python, names = at.draft.python, [str(canonicalize_name(name)) for name in options.operands]
+    files = [one.value for one in python.pip if isinstance(one.value, LocalLine)]
+    in_files = {canonicalize_name(one.name) for one in requirements_in(files, Origin(at.reading.file, at.line))}
+    require(not (at.draft.uses_base_python or python.file or python.conda or "-r --requirement" in options))
+    require(in_files.isdisjoint(names) and {"pip", "torch"}.isdisjoint(names) and is_known(*names))
+    require(not any(step.is_opaque for step in at.draft.steps))
+    own = [one for one in python.pip if name_of(one.value) in names]
+    require(not any(is_direct(one.value.removeprefix("-e ")) for one in own))
+    python.pip = [one for one in python.pip if one not in own]
+    python.dependencies_of += own
+    python.excluded += map(at.said, names)
+    python.uninstalled_by |= dict.fromkeys(names, at.command.key)
+    return True
+
+
+def build_wheels(at: Lifting, folder: str, lines: list[str]) -> None:
+    path = at.path(folder)
+    require(all(one.kind in ("folder", "wheels") for one in at.draft.below(path)))
+    entry = at.draft.at(path)
+    entry = entry if entry and entry.kind == "wheels" else at.place(path, "wheels")
+    entry.requirements += map(at.said, lines)
+    entry.made_by.add(at.command.key)
+    entry.is_spent = True
+
+
+def _note_version(at: Lifting, program: str) -> None:
+    python = at.draft.python
+    if (found := re.fullmatch(r"(?:python|pip)(3\.\d+)", program)) and (python.is_the_systems or not python.version):
+        python.version = at.said(found[1])
+
+
+def make_venv(at: Lifting, words: list[str]) -> bool:
+    require_the_environment(at)
+    long = "system-site-packages copies upgrade-deps clear seed python= prompt= without-pip relocatable"
+    options = read_options(words, "p:q", long)
+    require(len(options.operands) < 2)
+    enter_environment(at, at.path([*options.operands, at.variable("UV_PROJECT_ENVIRONMENT") or ".venv"][0]))
+    _note_version(at, at.command.program)
+    if found := re.search(r"3\.\d+(\.\d+)?", options.last("-p --python")):
+        at.draft.python.version = at.said(found[0])
+    return True
+
+
+def _python(at: Lifting) -> bool:
+    modules: dict[str, Callable[[Lifting, list[str]], bool]] = {
+        "pip": run_pip,
+        "venv": make_venv,
+        "virtualenv": make_venv,
+    }
+    match [part for word in at.arguments for part in (["-m", "pip"] if word == "-mpip" else [word])]:
+        case ["-m", module, *words] if module in modules:
+            return modules[module](at, words)
+        case ["-m", "build", *words]:
+            options = read_options(words, "wo:", "wheel outdir=")
+            project = [*options.operands, "."][0]
+            build_wheels(at, options.last("-o --outdir") or f"{project}/dist", [requirement_line(at, at.path(project))])
+        case ["setup.py" | "./setup.py", *words] if (
+            words and {*words} <= {"build", "install", "develop", "--user"} and words != ["build"]
+        ):
+            return run_pip(at, ["install", *(["-e"] if "develop" in words else []), "."])
+        case ["setup.py", "bdist_wheel"]:
+            build_wheels(at, "dist", [requirement_line(at, ".")])
+        case ["-c", code] if _ONLY_IMPORTS.fullmatch(code):
+            at.require_plain()
+            modules_named = re.findall(r"(?:import|from) (\w+)", code)
+            require(
+                not any(
+                    overlap(at.path(name), one.path)
+                    for name in modules_named
+                    for one in at.draft.placed
+                    if one.kind != "folder"
+                )
+            )
+            at.draft.checks[f"line {at.line}: {' '.join(code.split())[:60]}"] = at.said(at.command.text)
+            require(is_known(code))
+        case [script, *words] if not script.startswith("-"):
+            return run_downloaded(at, script, words)
+        case _:
+            return False
+    return True
+
+
+LIFTERS = {
+    r"pip(3(\.\d+)?)?": lambda at: run_pip(at, at.arguments),
+    r"python(3(\.\d+)?)?": _python,
+    "virtualenv": lambda at: make_venv(at, at.arguments),
+}

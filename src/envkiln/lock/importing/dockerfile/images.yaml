@@ -1,0 +1,100 @@
+# What `import` knows of the images that a Dockerfile starts FROM. The first entry whose `name` and `tag` match counts,
+# and an image with none stays the `base`. Both are regular expressions, and the tag's groups give the axes.
+#   system:       the release under `systems` if the tag names none. With one, axes and `os` replace the image
+#   python:       its Python if the tag names none; `pythons` has it from each release of the image on
+#   cudas:        its CUDA, from each release on
+#   keeps_python: the image stays the base, and has the Python that the cell uses
+#   prefixes:     where its Python lies. Paths there are made to lead to the cell's
+#   The other keys say what the image has, and so what the cell needs in its place.
+images:
+  - name: python
+    tag: &python '(?P<python>3\.\d+(\.\d+)?)?.*slim.*'
+    system: trixie
+    python: "3.13"
+    prefixes: [/usr/local]
+    command: [python3]
+  - name: python
+    tag: '(?P<python>3\.\d+(\.\d+)?)?(?!.*(alpine|windows)).*'
+    system: trixie
+    python: "3.13"
+    prefixes: [/usr/local]
+    command: [python3]
+    apt:
+      [build-essential, bzip2, curl, file, git, gnupg, libffi-dev, libglib2.0-dev, libjpeg-dev, libpng-dev, libpq-dev,
+       libsm6, libssl-dev, libxext6, libxml2-dev, libxrender1, libxslt1-dev, openssh-client, pkg-config, unzip, wget,
+       zlib1g-dev]
+    note: has many Debian packages for compiling. The most used ones are under `apt`; remove those that you don't need
+  - name: (ghcr.io/astral-sh|astral)/uv
+    tag: '.*python(?P<python>3\.\d+)-(bookworm|trixie).*'
+    system: trixie
+    prefixes: [/usr/local]
+    pip: [uv]
+  - name: (nvcr.io/)?nvidia/cuda
+    tag: '(?P<cuda>1\d\.\d+)[\d.]*-(?P<cudnn>cudnn\d*-)?(base|runtime|(?P<devel>devel))(-ubuntu.*)?'
+    system: ubuntu18.04
+    env: {LD_LIBRARY_PATH: "\uE000LD_LIBRARY_PATH\uE001"}
+  - name: pytorch/pytorch
+    tag: '(?P<pytorch>\d+\.\d+(\.\d+)?)-cuda(?P<cuda>1\d\.\d+)-cudnn\d*-(runtime|(?P<devel>devel))'
+    system: ubuntu22.04
+    pythons: {"1.0": "3.7", "1.7": "3.8", "1.9": "3.7", "1.13": "3.10", "2.4": "3.11", "2.10": "3.12"}
+    has_conda: true
+    pip: [numpy, pyyaml, requests, tqdm, psutil, setuptools, torchvision]
+    env: {LD_LIBRARY_PATH: "\uE000LD_LIBRARY_PATH\uE001"}
+    workdir: /workspace
+    note: has torchvision and some helpers, which are under `pip`. Add torchaudio if you use it
+  - name: continuumio/miniconda3?|conda/miniconda3|(quay.io/)?condaforge/(miniforge3|mambaforge)
+    system: bookworm
+    has_conda: true
+    apt: [git, wget, bzip2]
+  - name: continuumio/anaconda3?
+    system: bookworm
+    has_conda: true
+    apt: [git, wget, bzip2]
+    conda: [jupyter, matplotlib, numpy, pandas, scikit-learn, scipy, seaborn]
+    note: has hundreds of packages. The most used ones are under `conda`; add the others that you need
+  - name: (ghcr.io/mamba-org|mambaorg)/micromamba
+    tag: (?!.*(cuda|alpine)).*
+    system: bookworm
+    has_conda: true
+    env: {MAMBA_USER: mambauser, MAMBA_USER_ID: "57439", MAMBA_USER_GID: "57439", MAMBA_ROOT_PREFIX: /opt/conda}
+    user: mambauser
+    workdir: /tmp
+  - {name: ubuntu, tag: '(22\.04|24\.04|jammy|noble|latest)(-\d+)?', system: ubuntu24.04}
+  - {name: debian, tag: '(12|13|bookworm|trixie|latest|stable)\b.*', system: trixie}
+
+  - name: nvcr.io/nvidia/(pytorch|tensorflow|jax|nemo|tensorrt|tritonserver)
+    keeps_python: true
+    pythons: {"17.0": "3.6", "20.12": "3.8", "23.05": "3.10", "24.11": "3.12"}
+    cudas:
+      {"19.03": "10.1", "19.11": "10.2", "20.06": "11.0", "20.10": "11.1", "21.02": "11.2", "21.04": "11.3", "21.07": "11.4",
+       "21.11": "11.5", "22.01": "11.6", "22.05": "11.7", "22.09": "11.8", "23.01": "12.0", "23.03": "12.1", "23.08": "12.2",
+       "23.11": "12.3", "24.03": "12.4", "24.06": "12.5", "24.08": "12.6", "25.01": "12.8", "25.04": "12.9", "25.08": "13.0"}
+    workdir: /workspace
+  - name: tensorflow/tensorflow
+    keeps_python: true
+    pythons: {"1.0": "3.6", "2.6": "3.8", "2.14": "3.11"}
+  - name: (quay.io/)?jupyter/.*
+    keeps_python: true
+    env: {NB_USER: jovyan, NB_UID: "1000", NB_GID: "100", HOME: /home/jovyan, CONDA_DIR: /opt/conda}
+    user: "1000"
+    workdir: /home/jovyan
+  - name: pytorch/.*|rocm/(pytorch|tensorflow).*|huggingface/.*|vllm/.*|rayproject/.*|rapidsai/.*|.*\b(python|pytorch|conda)\b.*
+    keeps_python: true
+
+# The words in a tag that name a system, each with the `os` that stands for it and the version of its own `python3`.
+systems:
+  trixie|^13\b|debian13: {os: debian-13, python: "3.13"}
+  bookworm|^12(-|$|\.\d+(-slim)?$)|debian12: {os: debian-12, python: "3.11"}
+  bullseye: {os: debian-12, python: "3.9", is_exact: false}
+  buster|stretch: {os: debian-12, python: "3.7", is_exact: false}
+  noble|(ubuntu|^)24\.04: {os: ubuntu-24.04, python: "3.12"}
+  jammy|(ubuntu|^)22\.04: {os: ubuntu-22.04, python: "3.10"}
+  focal|(ubuntu|^)20\.04: {os: ubuntu-22.04, python: "3.8", is_exact: false}
+  bionic|xenial|(ubuntu|^)1[68]\.04: {os: ubuntu-22.04, python: "3.6", is_exact: false}
+
+# A base needs glibc and bash.
+without_equivalent: scratch:latest|.*\b(alpine|busybox|distroless|nanoserver|windowsservercore)\b.*
+
+# Images that only carry a program for `COPY --from`, each with the package that has it.
+tools:
+  (ghcr.io/astral-sh|astral)/uv: uv

@@ -1,0 +1,243 @@
+"""Adds an environment that does what a Dockerfile did. The matrix doesn't refer to the Dockerfile afterwards."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from envkiln.base.errors import EnvkilnError, InputError, Origin, shown, suggest
+from envkiln.base.secrets import without_credentials
+from envkiln.image.pull import remote_image
+from envkiln.lock.importing.axes import Guesses
+from envkiln.lock.importing.dockerfile.context import BuildContext, likeliest_context
+from envkiln.lock.importing.dockerfile.draft import Draft, Reading, Said
+from envkiln.lock.importing.dockerfile.environment import EnvironmentKeys, regret_what_was_left_open
+from envkiln.lock.importing.dockerfile.package_keys import PackageKeys
+from envkiln.lock.importing.dockerfile.stages import StageReader
+from envkiln.lock.importing.dockerfile.syntax import read_dockerfile
+from envkiln.lock.importing.dockerfile.tables import image_table
+from envkiln.lock.importing.dockerfile.yaml_text import EnvironmentText
+from envkiln.lock.importing.importer import Imported, Importer, ImportRequest, RunLines, as_a_name, needs_of
+from envkiln.lock.importing.matrix_text import matrix_text, with_environment
+from envkiln.lock.locker import Locker, LockResult
+from envkiln.spec.cell import Cell
+from envkiln.spec.imported.guess import Guess
+from envkiln.spec.imported.lines.declared import Note
+from envkiln.spec.language.document import Text
+from envkiln.spec.matrix import Matrix
+from envkiln.tools import registry_client
+
+SecretFinder = Callable[[str, str], object]
+"""Return something true if a variable of this name and value holds a credential."""
+
+
+class DockerfileImporter(Importer):
+    def __init__(self, matrix: Path, request: ImportRequest, locker: Locker, find_secret: SecretFinder) -> None:
+        super().__init__(matrix, request, locker)
+        self._path, self._origin, self._find_secret = request.path, Origin(request.path), find_secret
+        if request.extras or request.groups or request.without or request.keep_channels:
+            hint = "leave it out, and edit the environment afterwards"
+            raise InputError("--extra, --group, --without and --keep-channels are not for a Dockerfile", hint=hint)
+        self._dockerfile = read_dockerfile(request.path)
+        copies = (one for stage in self._dockerfile.stages for one in stage.instructions if one.name in ("COPY", "ADD"))
+        sources = [
+            source
+            for one in copies
+            if not any(flag.startswith("--from") for flag in one.flags)
+            for source in one.args[:-1]
+        ]
+        if request.context and not Path(request.context).is_dir():
+            raise InputError(
+                f"{shown(Path(request.context))} is no folder", hint="give --context what you gave `docker build`"
+            )
+        folder = Path(os.path.abspath(request.context or likeliest_context(request.path, sources)))
+        self._context = BuildContext(folder, request.path, Path(os.path.abspath(matrix)))
+        variant = re.sub(r"(?i)(docker|container)file", "", request.path.name)
+        self._name = request.name or as_a_name(f"{folder.name} {variant} {request.target or ''}")
+        self._writer = EnvironmentText(self._context.matrix.parent, "".join(filter(str.isprintable, request.path.name)))
+        self._inspect = cache(self._configuration_of)
+        self._last_text = ""
+
+    def run(self) -> Imported:
+        self._check_options()
+        self._reading, self._draft = self._read()
+        self._packages = PackageKeys(EnvironmentKeys(self._draft, self._reading))
+        self._file = self._packages.file
+        axes, locks = self._packages.first_axes(self._given, self._fleet), list[LockResult]()
+        self._require_no_secret(self._keys(axes, self._packages))
+        try:
+            cells = self._cells(axes)
+            self._require_the_same_cells(axes)
+        except InputError as error:
+            raise self._as_for_import(error) from None
+        if not self._request.offline:
+            with self._locker.cache.in_use():
+                axes, locks = self._locked_on_its_base(axes)
+            cells = [result.cell for result in locks]
+        self._save(axes, locks)
+        return Imported(self._name, cells, self._notes(axes, locks), self._needs(cells[0]), locks, self._run_lines())
+
+    def _read(self) -> tuple[Reading, Draft]:
+        """Read it again and again, until no line shows that an earlier one should have stayed a step."""
+        given = dict(_build_argument(typed) for typed in self._request.build_args)
+        reading = Reading(self._path, self._request.offline, frozenset())
+        while True:
+            stages = StageReader(self._dockerfile, reading, self._context, given, self._inspect, self._is_secret)
+            draft = stages.read(self._request.target)
+            regret_what_was_left_open(draft, reading)
+            for other in filter(None, stages.drafts.values()):
+                unfinished = (one for one in other.placed if one.keys.get("is_installed") is False)
+                reading.regrets.update(*(one.made_by for one in unfinished))
+            if reading.regrets <= reading.kept:
+                break
+            reading = Reading(self._path, reading.offline, reading.kept | reading.regrets)
+        if draft.is_on_a_base and re.fullmatch(
+            image_table().without_equivalent, draft.image + ":latest" * (":" not in draft.image)
+        ):
+            hint = "start from a Debian or Ubuntu image; `slim: true` then makes the image small"
+            raise reading.error(draft.line, f"{draft.image} has no equivalent, since a base needs glibc and bash", hint)
+        declared = {
+            word.partition("=")[0]
+            for one in (
+                *self._dockerfile.arguments,
+                *(one for stage in self._dockerfile.stages for one in stage.instructions),
+            )
+            if one.name == "ARG"
+            for word in one.args
+        }
+        for name in sorted(given.keys() - declared):
+            reading.note(
+                1,
+                f"--build-arg {name} is not used, since no ARG has that name; {suggest(name, declared, listing=False)}",
+            )
+        for stage in (one for one in self._dockerfile.stages if one.start.start_line not in stages.drafts):
+            reading.note(
+                stage.start.start_line, f"the stage {stage.name} is not needed for this image; --target imports it"
+            )
+        for line in sorted(reading.run_lines.keys() - draft.run_lines):
+            reading.note(line, "nothing that this line makes is copied into the image")
+        return reading, draft
+
+    def _is_secret(self, name: str, value: str) -> bool:
+        return bool(self._find_secret(name, value))
+
+    def _configuration_of(self, image: str, platform: str, line: int) -> Mapping[str, Any] | None:
+        if self._request.offline:
+            return None
+        with self._locker.cache.in_use():
+            remote = remote_image(Text(image, Origin(self._path, line)), registry_client(self._locker.cache))
+            try:
+                config: Mapping[str, Any] = remote.outline(remote.resolve(platform)).config.get("config") or {}
+            except EnvkilnError as error:
+                error.origin, error.hint = Origin(self._path, line), f"{error.hint}; --offline imports without it"
+                raise
+        return config
+
+    def _keys(self, axes: Guesses, packages: PackageKeys) -> dict[str, Any]:
+        keys = packages.keys(axes)
+        keys["apt"] = [*keys["apt"], *(Said(name, 0) for name in self._added.apt)]
+        # Docker installs the newest dependencies, also beside an old pin.
+        keys |= {"as_of": self._request.as_of or "none"} | packages.environment.keys()
+        return {key: value for key, value in keys.items() if value or value is False}
+
+    def _text(self, axes: Mapping[str, Guess], packages: PackageKeys | None = None) -> str:
+        keys = self._keys(dict(axes), packages or self._packages)
+        lines = [f"# Imported from {self._writer.dockerfile}, which is not read again.", *self._writer.lines(keys)]
+        meaning = {key: self._writer.meaning(value) for key, value in keys.items()}
+        self._last_text = with_environment(self._matrix, matrix_text(self._matrix), self._name, meaning, lines)
+        return self._last_text
+
+    def _cells(self, axes: Guesses) -> list[Cell]:
+        """The paths that are missing are left out, so that all else is checked."""
+        packages = (
+            PackageKeys(replace(self._packages.environment, has_missing_paths=False)) if self._reading.missing else None
+        )
+        return Matrix(self._matrix, self._locker.locks, text=self._text(axes, packages)).cells_of(self._name)
+
+    def _locked_on_its_base(self, axes: Guesses) -> tuple[Guesses, list[LockResult]]:
+        """Only the base's own files tell whether it has a Python, and which."""
+        try:
+            return self._locked(axes)
+        except InputError as error:
+            if found := re.match(r"write `python: (3\.\d+)", error.hint):
+                python = Guess(Text(found[1], Origin(self._path, self._draft.line)), "which the base has", True)
+                return self._locked_on_its_base(axes | {"python": python})
+            if error.hint.startswith("use that Python"):
+                self._draft.keys["base_python"] = Said(True, self._draft.line)
+                return self._locked_on_its_base(axes)
+            error.hint += "; --offline writes the environment without locking it, for you to edit"
+            raise
+
+    def _require_no_secret(self, value: Any, name: str = "", line: int = 1) -> None:
+        if isinstance(value, Said):
+            self._require_no_secret(value.value, name, value.line or line)
+        elif isinstance(value, dict | list):
+            for key, one in value.items() if isinstance(value, dict) else (("", one) for one in value):
+                self._require_no_secret(one, key if name in ("env", "labels") or key in ("env", "labels") else "", line)
+            self._require_no_secret(
+                " ".join(one for one in value if isinstance(one, str) and isinstance(value, list)), "", line
+            )
+        elif isinstance(value, str) and self._is_secret(name or "text", value):
+            hint = "pass it in an ARG with a name such as API_TOKEN, or set it at run time"
+            raise self._reading.error(line, "a credential is typed here, and the matrix must not hold one", hint)
+
+    def _as_for_import(self, error: InputError) -> InputError:
+        """The matrix's lines were never written, so the error names those of the Dockerfile."""
+
+        def place(line: int) -> Origin:
+            comments = re.findall(
+                rf"(?m)  # {re.escape(self._writer.dockerfile)}:(\d+)\r?$",
+                "\n".join(self._last_text.split("\n")[:line]),
+            )
+            return Origin(self._path, int(comments[-1]) if comments else self._draft.line)
+
+        is_ours = not error.origin or (
+            error.origin.file == self._matrix and self._last_text and error.origin.line >= self._first_line()
+        )
+        origin = place(error.origin.line if error.origin else 0) if is_ours else error.origin
+        cause = re.sub(
+            rf"{re.escape(shown(self._matrix))}:(\d+):\d+", lambda found: str(place(int(found[1]))), error.cause
+        )
+        return InputError(cause, hint=error.hint, origin=origin)
+
+    def _first_line(self) -> int:
+        return self._last_text.count("\n", 0, max(self._last_text.rfind("# Imported from"), 0))
+
+    def _run_lines(self) -> RunLines:
+        lines = sorted(self._draft.run_lines)
+        steps = [line for line in lines if not self._reading.run_lines[line]]
+        return RunLines(len(lines), steps, sorted({step.line for step in self._draft.steps if step.network}))
+
+    def _notes(self, axes: Guesses, locks: list[LockResult]) -> list[str]:
+        notes = [*self._reading.notes, *self._added.notes]
+        notes += (
+            Note(guess.value.origin, f"`{axis}: {guess.value}`, {guess.reason}")
+            for axis, guess in axes.items()
+            if guess.reason
+        )
+        for kind, what in (("apt", "apt's"), ("python", "Python's")):
+            if kind in self._draft.prepared and any(
+                step.line > self._draft.prepared[kind] for step in self._draft.steps
+            ):
+                text = f"this may change how {what} packages are installed, so later installations of them stay steps"
+                notes.append(Note(Origin(self._path, self._draft.prepared[kind]), text))
+        is_apart = self._context.folder != Path(os.path.abspath(self._path)).parent and not self._request.context
+        first = [f"the build context is {shown(self._context.folder)}; --context names another"] if is_apart else []
+        return [*first, *map(str, sorted(notes)), *(locks[0].notes if locks else [])]
+
+    def _needs(self, cell: Cell) -> list[str]:
+        spec = cell.spec
+        addresses = [*(one.url for one in spec.downloads.values()), *(one.git for one in spec.sources.values())]
+        places = [*filter(None, [spec.base]), *needs_of(cell), *(without_credentials(one) for one in addresses if one)]
+        return [*dict.fromkeys([*map(str, places), *map(shown, self._reading.missing)])]
+
+
+def _build_argument(typed: str) -> tuple[str, str]:
+    """As in Docker, a name alone takes this host's variable."""
+    name, has_value, value = typed.partition("=")
+    if not (has_value or name in os.environ):
+        raise InputError(f"--build-arg {name} has no value", hint=f"write it as {name}=VALUE")
+    return name, value if has_value else os.environ[name]

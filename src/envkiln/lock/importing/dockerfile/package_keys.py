@@ -1,0 +1,147 @@
+"""The keys for a draft's packages, and the axes that they and its image call for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from envkiln.base.errors import Origin
+from envkiln.base.platforms import PLATFORMS
+from envkiln.base.versions import series
+from envkiln.lock.importing.axes import Guesses, first_axes
+from envkiln.lock.importing.dockerfile.draft import Said
+from envkiln.lock.importing.dockerfile.environment import EnvironmentKeys
+from envkiln.lock.importing.dockerfile.python_packages import LocalLine, name_of
+from envkiln.model.editions import editions, newest_edition
+from envkiln.spec.fleet import Fleet
+from envkiln.spec.imported.guess import Guess, Surroundings, guessed_axes
+from envkiln.spec.imported.lines.declared import Declared
+from envkiln.spec.imported.lines.pip_line import read_pip_line, with_included
+from envkiln.spec.imported.parsed import ParsedFile, parse_file
+from envkiln.spec.imported.translate_conda import CondaTranslator
+from envkiln.spec.imported.translation import Translation
+from envkiln.spec.language.document import Text
+from envkiln.spec.language.model import ABSENT, FRAMEWORKS, From, Index
+from envkiln.spec.language.requirement_files import Includes
+
+
+@dataclass
+class PackageKeys:
+    environment: EnvironmentKeys
+
+    def _text(self, said: Said) -> Text:
+        return Text(said.value, Origin(self.environment.reading.file, said.line))
+
+    def _is_there(self, line: str) -> bool:
+        return not isinstance(line, LocalLine) or line.path.exists()
+
+    @cached_property
+    def _own_file(self) -> ParsedFile:
+        """The Dockerfile's own lines, as if they stood in an environment.yml."""
+        draft, rules = self.environment.draft, editions()[newest_edition()]
+        python, path = draft.python, self.environment.reading.file
+        indexes = [Index.model_construct(url=self._text(one), only=()) for one in python.indexes]
+        declared = Declared(channels=[*map(self._text, python.channels)], indexes=indexes)
+        lines = with_included((self._text(one) for one in python.pip if self._is_there(one.value)), Includes(True))
+        asked = From(file=Text(path.name, Origin(path)))
+        conda = [one.value for one in python.conda]
+        return ParsedFile(asked, PLATFORMS[draft.platform], rules, declared, conda, [*map(read_pip_line, lines)])
+
+    @cached_property
+    def file(self) -> ParsedFile:
+        """With the lines of the file under `from`."""
+        own, said = self._own_file, self.environment.draft.python.file
+        if not (said and said.value["file"].exists()):
+            return own
+        lists = {
+            key: tuple(self._text(Said(one, said.line)) for one in said.value.get(key, ()))
+            for key in ("extras", "groups")
+        }
+        other = parse_file(
+            From(file=self._text(Said(str(said.value["file"]), said.line)), **lists), own.platform, own.rules
+        )
+        other.declared.indexes += own.declared.indexes
+        return ParsedFile(
+            other.asked, own.platform, own.rules, other.declared, own.conda + other.conda, own.pip + other.pip
+        )
+
+    def first_axes(self, given: Mapping[str, Guess], fleet: Fleet | None) -> Guesses:
+        draft, given = self.environment.draft, dict(given)
+        guessed = first_axes(self.file, given, fleet, Surroundings([self.file.path.parent]))["python"]
+        version = draft.python.version
+        if draft.usual_python and not (version or (guessed.is_stated and not draft.uses_base_python)):
+            version = Said(draft.usual_python, draft.line)
+        if version:
+            reason = "in its newest patch release" if version.value != series(version.value) else ""
+            given.setdefault("python", Guess(self._text(Said(series(version.value), version.line)), reason, True))
+        axes = first_axes(self.file, given, fleet, Surroundings([self.file.path.parent]))
+        # PyPI's frameworks bring their own CUDA, whichever the image has.
+        is_the_packages = axes["cuda"].is_stated or axes["cuda"].reason.startswith("which PyPI's")
+        of_the_image = draft.keys.get("cuda", Said(ABSENT, draft.line) if draft.uses_base_python else None)
+        if of_the_image and "cuda" not in given and (draft.uses_base_python or not is_the_packages):
+            axes["cuda"] = Guess(self._text(of_the_image), "", is_stated=True)
+        if draft.uses_base_python and not version:
+            axes["python"] = axes["python"]._replace(
+                reason="a guess, since the base was not read; `lock` says if it is wrong"
+            )
+        return axes
+
+    def keys(self, axes: Guesses) -> dict[str, Any]:
+        environment = self.environment
+        draft, python = environment.draft, environment.draft.python
+        keys: dict[str, Any] = {key: draft.keys[key] for key in ("os", "base", "base_python") if key in draft.keys}
+        if python.file and (environment.has_missing_paths or python.file.value["file"].exists()):
+            chosen = {key: value for key, value in python.file.value.items() if value}
+            keys["from"] = Said(chosen if len(chosen) > 1 else chosen["file"], python.file.line)
+        guesses = {} if draft.uses_base_python else guessed_axes(self._own_file, axes["python"].value)
+        axes = {**axes, **{name: guesses[name] for name in FRAMEWORKS if name in guesses and name not in axes}}
+        is_own = {axis: guess.value.origin.file == environment.reading.file for axis, guess in axes.items()}
+        keys |= {axis: Said(str(guess.value), guess.value.origin.line * is_own[axis]) for axis, guess in axes.items()}
+        keys |= {"platform": Said(draft.platform, draft.line)} if "amd64" not in draft.platform else {}
+        translation = Translation(
+            self._own_file, dict.fromkeys(FRAMEWORKS, ABSENT) | {axis: one.value for axis, one in axes.items()}
+        )
+        CondaTranslator(translation).translate()
+        for note in translation.own_notes:
+            environment.reading.note(note.at.line, note.text)
+        conda = [Said(str(line.text), line.origin.line) for line in translation.conda]
+        named = {line.name for line in self.file.pip}
+        has_its_own = "torch" in named or any(
+            "cudnn" in name for name in (*named, *(line.name for line in self.file.conda))
+        )
+        has_cuda = axes["cuda"].value != ABSENT
+        conda += [Said(str(draft.cudnn.value.text), draft.line)] if draft.cudnn and has_cuda and not has_its_own else []
+        conda += (one for one in python.conda_tools if environment.runs(one.value))
+        keys |= {"features": draft.lists["features"] if has_cuda else [], "apt": draft.apt, "conda": conda}
+        keys["channels"] = [Said(str(one), one.origin.line) for one in translation.channels if one != "conda-forge"]
+        if not (python.has_conda or draft.uses_base_python):
+            keys["conda_cli"] = False
+        keys["from_pypi"] = (
+            ["pytorch"]
+            if "pytorch" in axes and has_cuda and any(line.name == "torch" for line in self._own_file.pip)
+            else []
+        )
+        return keys | self._pip_keys()
+
+    def _pip_keys(self) -> dict[str, Any]:
+        environment = self.environment
+        python = environment.draft.python
+        lines = [one for one in python.pip if environment.has_missing_paths or self._is_there(one.value)]
+        for tool in python.tools:
+            name = str(name_of(tool.value))
+            if not (environment.runs(name) or environment.runs(f"{name}x")):
+                environment.reading.note(tool.line, f"{name} is left out, since it only installed what is now locked")
+            elif all(name_of(one.value) != name for one in lines):
+                lines.append(tool)
+        # An index takes the default one's place only if no command does without it.
+        only = [one for one in python.indexes if python.main_indexes == {one.value}]
+        lines = [*(Said(f"--index-url {one.value}", one.line) for one in only), *lines]
+        keys = {
+            "indexes": [one for one in python.indexes if one not in only],
+            "pip": [*{one.value: one for one in lines}.values()],
+        }
+        return keys | {
+            "pip_dependencies_of": python.dependencies_of,
+            "pip_overrides": python.overrides,
+            "pip_exclude": python.excluded,
+        }

@@ -1,0 +1,146 @@
+"""Reads one RUN line: lifts each command that can be lifted, and makes a step of the others."""
+
+import posixpath
+import re
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from urllib.parse import urlsplit
+
+from envkiln.base.plugins import plugins
+from envkiln.lock.importing.dockerfile.draft import Draft, DraftStep, Reading
+from envkiln.lock.importing.dockerfile.idioms.downloads import address_and_output
+from envkiln.lock.importing.dockerfile.lifting import Lifting, NotLiftable, require
+from envkiln.lock.importing.dockerfile.shell import ShellCommand, ShellScript
+from envkiln.lock.importing.dockerfile.step_effects import StepEffects, said_plainly
+from envkiln.lock.importing.dockerfile.step_script import in_its_shell, joined
+from envkiln.lock.importing.dockerfile.tables import command_table, fits_any
+from envkiln.lock.importing.dockerfile.variables import is_known
+
+_WRAPPER = re.compile(
+    r"sudo( -[EH])*|(conda|mamba|micromamba) run( --no-capture-output| --live-stream| (-n|--name|-p) \S+)*"
+)
+_INSTALLER = re.compile(r"apt(-get)?|pip[\d.]*|python[\d.]*|conda|mamba|uv|poetry|ldconfig")
+
+
+@dataclass
+class RunLine:
+    line: int
+    text: str
+    shell: tuple[str, ...]
+    draft: Draft
+    reading: Reading
+    has_secret_files: bool = False
+    """An installer may read its settings from one, which no lock would see."""
+    step: DraftStep | None = None
+    _kept: list[ShellCommand] = field(default_factory=list)
+    _is_as_typed: bool = True
+
+    def read(self) -> DraftStep | None:
+        draft = self.draft
+        self.reading.run_lines[self.line] = True
+        for command in self._commands():
+            if not (self._is_needless(command) or self._lift(command)):
+                self._keep(self._with_a_locked_archive(command))
+        if not (step := self.step):
+            return None
+        if not self._is_as_typed:
+            step.workdir = self._kept[0].folder or draft.folder
+        script = self.text if self._is_as_typed else joined(self._kept, step.workdir)
+        installs = re.search(r"\bapt(-get|itude)? .*\b(install|build-dep|\S*upgrade|source)\b|\.sh\b", step.words)
+        # A locked image has no package lists, which an earlier line fetched for this one.
+        if draft.has_apt_lists and installs and not re.match(r"[^&;]*apt\S* .*update", script):
+            step.script = "sudo apt-get update\n" * ("sudo" in script) if step.user else "apt-get update\n"
+            step.network |= bool(step.script)
+        step.script += in_its_shell(script.strip(), self.shell, is_one_chain=not self._is_as_typed)
+        for entry in (one for one in draft.placed if one.line == self.line and one.kind in ("folder", "link", "text")):
+            # What is only a part of the step's own work reads better there.
+            if entry.is_read and any(one is not entry for one in draft.holding(entry.path)):
+                self.reading.regrets |= entry.made_by
+        return step
+
+    def _commands(self) -> list[ShellCommand]:
+        draft, machine = self.draft, "aarch64" if "arm64" in self.draft.platform else "x86_64"
+        outputs = command_table().outputs | dict.fromkeys(("uname -m", "arch", "uname -p"), machine)
+        outputs["dpkg --print-architecture"] = draft.platform.split("/")[1]
+        whole = self.reading.kept | ({(self.line,)} if not re.search(r"\b(ba|da)?sh$", self.shell[0]) else set())
+        exits = any(re.fullmatch(r"-\w*e\w*", word) for word in self.shell)
+        commands = ShellScript(
+            self.text, self.line, draft.folder, draft.variables, outputs, whole, exits_on_error=exits
+        ).commands()
+        if len(commands) == 1 and (only := commands[0]).program in ("bash", "sh") and len(only.words) == 3:
+            program, flags, text = only.words
+            is_alone = not (only.piped or only.written or only.inline or only.assigned) and only.folder == draft.folder
+            if is_alone and flags in ("-c", "-lc", "-ec") and is_known(text):
+                self.text, self.shell = text, (program, flags)
+                return self._commands()
+        return commands
+
+    def _is_needless(self, command: ShellCommand) -> bool:
+        draft, table, text = self.draft, command_table(), said_plainly(_unwrapped(command).words)
+        if fits_any(table.activations, text) and "python" not in draft.prepared and not draft.uses_base_python:
+            self._is_as_typed = False
+            return "bashrc" not in text or not draft.is_touched(command.path(command.words[-1]))
+        only_filters = all(piped[:1] in (["grep"], ["head"], ["tail"]) for piped in command.piped)
+        if command.written or not only_filters or (len(command.calls) > 1 + len(command.piped)):
+            return False
+        if re.fullmatch(r"(apt|apt-get|aptitude)( -\S+)* update( -\S+)*", text):
+            draft.has_apt_lists = True
+            return not self.step
+        if fits_any(table.needless_alone, text):
+            return not self.step
+        return fits_any(table.needless, text) and not (
+            draft.uses_base_python and re.match(r"(conda|mamba) (init|config)", text)
+        )
+
+    def _lift(self, command: ShellCommand) -> bool:
+        command, is_kept = _unwrapped(command), command.key in self.reading.kept or self.has_secret_files
+        # What follows a sourced script may depend on anything that it has set.
+        if not command.words or any(one.program in ("source", ".") for one in self._kept):
+            return False
+        for module in plugins("envkiln.lock.importing.dockerfile.idioms"):
+            for programs, lifter in module.LIFTERS.items() if not is_kept or hasattr(module, "READS_STEPS") else ():
+                if re.fullmatch(programs, command.program):
+                    with suppress(NotLiftable):
+                        if lifter(Lifting(command, self.draft, self.reading)):
+                            self._is_as_typed = False
+                            return True
+        self.reading.regrets.add(command.key)
+        return False
+
+    def _with_a_locked_archive(self, command: ShellCommand) -> ShellCommand:
+        """Turn `curl … | tar` into a locked download, and a step that needs no network."""
+        at = Lifting(command, self.draft, self.reading)
+        with suppress(NotLiftable):
+            require(len(command.piped) == 1 and command.piped[0][:1] == ["tar"] and is_known(*command.piped[0]))
+            require(not (command.written or self.has_secret_files or "fetch" in self.draft.prepared))
+            url, output = address_and_output(at)
+            name = re.sub(r"[^\w.-]", "", posixpath.basename(urlsplit(url).path))
+            path = at.untouched(f"/tmp/line-{self.line}-{len(self._kept)}-{name}")
+            require(output == "-")
+            at.place(path, "download", url=url)
+            self._is_as_typed = False
+            text = f"{shlex.join(command.piped[0])} <{path} && rm {path}"
+            return replace(command, text=text, words=command.piped[0], calls=[command.piped[0], ["rm", path]])
+        return command
+
+    def _keep(self, command: ShellCommand) -> None:
+        draft = self.draft
+        if not (step := self.step):
+            self.step = step = DraftStep(self.line, "", draft.folder, draft.user, draft.variables.own)
+            draft.steps.append(step)
+        self._kept.append(command)
+        self.reading.run_lines[self.line] = False
+        self.reading.regrets.update(command.within)
+        StepEffects(command, draft, self.reading).add_to(step)
+
+
+def _unwrapped(command: ShellCommand) -> ShellCommand:
+    """Leave out what only starts an installer: sudo, `conda run`, and a `yes` that answers its questions."""
+    if command.words in (["yes"], ["echo", "y"]) and len(command.piped) == 1:
+        command = replace(command, words=command.piped[0], piped=[])
+    if found := _WRAPPER.match(said_plainly(command.words)):
+        rest = command.words[len(found[0].split()) :]
+        if rest and _INSTALLER.fullmatch(posixpath.basename(rest[0])):
+            return replace(command, words=rest)
+    return command

@@ -1,0 +1,249 @@
+"""Flattens the script of a RUN line into the commands that it would run, each with its folder and its variables."""
+
+import fnmatch
+import posixpath
+import re
+from collections import ChainMap
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from envkiln.lock.importing.dockerfile.shell_words import Node, WordReader, nodes_in, parse_shell
+from envkiln.lock.importing.dockerfile.variables import is_known, unknown
+
+Key = tuple[int, ...]
+"""A place in the Dockerfile: a line, and then the offsets of a command in its script."""
+_HARMLESS_OUTPUTS = ("/dev/null", "/dev/stdout", "/dev/stderr", "1", "2")
+
+
+def absolute(path: str, folder: str | None) -> str:
+    """The result has a mark if the folder is needed and not known."""
+    if not path.startswith("/") and (folder is None or not is_known(path[:1])):
+        return unknown() + path
+    return "/" + posixpath.normpath(posixpath.join(folder or "/", path)).lstrip("/")
+
+
+@dataclass
+class ShellCommand:
+    key: Key
+    text: str
+    folder: str | None
+    """None after a `cd` whose target only running tells."""
+    assigned: dict[str, str]
+    """What earlier commands of this RUN line have set."""
+    exported: frozenset[str]
+    calls: list[list[str]]
+    """The words of every program in it, also in its branches and substitutions."""
+    words: list[str] = field(default_factory=list)
+    """Empty unless it is one program, or a pipeline that starts with one."""
+    piped: list[list[str]] = field(default_factory=list)
+    inline: dict[str, str] = field(default_factory=dict)
+    written: list[str] = field(default_factory=list)
+    """The files that it redirects to."""
+    appends: bool = False
+    document: str | None = None
+    """The text of its here-document."""
+    may_fail: bool = False
+    within: tuple[Key, ...] = ()
+    """The constructs that it is part of, and that can't be taken apart if it stays a step."""
+
+    @property
+    def program(self) -> str:
+        return posixpath.basename(self.words[0]) if self.words else ""
+
+    @property
+    def own_variables(self) -> dict[str, str]:
+        return {name: value for name, value in self.assigned.items() if name in self.exported} | self.inline
+
+    def path(self, word: str) -> str:
+        return absolute(word, self.folder)
+
+
+class ShellScript:
+    """`whole` has the constructs that an earlier reading found must stay in one piece."""
+
+    def __init__(
+        self,
+        text: str,
+        line: int,
+        folder: str,
+        variables: Mapping[str, str],
+        outputs: Mapping[str, str],
+        whole: Collection[Key],
+        *,
+        exits_on_error: bool = False,
+    ) -> None:
+        self._text, self._line, self._whole, self._exits_on_error = text, line, whole, exits_on_error
+        self._folder: str | None = folder
+        self._assigned: dict[str, str] = {}
+        self._exported, self._pushed = set(variables), list[str | None]()
+        self._place = {"PWD": folder}
+        self._reader = WordReader(text.encode(), ChainMap(self._assigned, self._place, variables), outputs)  # type: ignore[arg-type]
+
+    def commands(self) -> list[ShellCommand]:
+        tree = parse_shell(self._text)
+        if tree is None:
+            return [ShellCommand((self._line,), self._text, self._folder, {}, frozenset(), [[unknown()]])]
+        found = [] if (self._line,) in self._whole else list(self._sequence(tree.get("Stmts", []), (), False))
+        # What follows these may never run, or run in another way.
+        changes_flow = ("exit", "exec", "eval", "trap", "alias", "return", "umask")
+        if (self._line,) in self._whole or any(call[0] in changes_flow for one in found for call in one.calls):
+            return [replace(self._kept(tree, (), False), key=(self._line,), text=self._text)]
+        return found
+
+    def _sequence(self, statements: list[Node], within: tuple[Key, ...], may_fail: bool) -> Iterator[ShellCommand]:
+        for statement in statements:
+            is_a_chain = statement.get("Cmd", {}).get("Op") == "&&"
+            goes_on = statement is not statements[-1] and (is_a_chain or not self._exits_on_error)
+            # After a failure in `a && b; c`, the rest of the chain is skipped and the script goes on.
+            inner = (*within, self._key(statement)) if goes_on and is_a_chain else within
+            yield from self._statement(statement, inner, may_fail or goes_on)
+
+    def _statement(self, node: Node, within: tuple[Key, ...], may_fail: bool) -> Iterator[ShellCommand]:
+        command, reader, key = node.get("Cmd", {}), self._reader, self._key(node)
+        kind, inner = command.get("Op") or command.get("Type"), (*within, key)
+        is_plain = not (node.get("Negated") or node.get("Background") or node.get("Redirs"))
+        if reader.truth(node) is not None and (may_fail or reader.truth(node)):
+            return
+        if kind in ("CallExpr", "|") and not (node.get("Negated") or node.get("Background")):
+            yield from self._program(node, within, may_fail)
+        elif key in self._whole or not is_plain:
+            yield self._kept(node, within, may_fail)
+        elif kind == "&&":
+            yield from self._statement(command["X"], within, may_fail)
+            if reader.truth(command["X"]) is not False:
+                yield from self._statement(command["Y"], within, may_fail)
+        elif kind == "||" and reader.truth(command["X"]) is not None:
+            yield from () if reader.truth(command["X"]) else self._statement(command["Y"], within, may_fail)
+        elif kind == "||" and re.fullmatch(r"true|:|echo [^>|`(]*", reader.text(command["Y"]).rstrip(";")):
+            yield from self._statement(command["X"], inner, True)
+        elif kind in ("Block", "Subshell"):
+            before = self._folder, dict(self._assigned)
+            yield from self._sequence(command.get("Stmts", []), inner, may_fail)
+            if kind == "Subshell":
+                self._move(before[0])
+                self._assigned.clear()
+                self._assigned.update(before[1])
+        elif kind in ("IfClause", "CaseClause") and (branch := self._branch(command)) is not None:
+            yield from self._sequence(branch, within, may_fail)
+        elif kind == "ForClause" and (items := self._items(command["Loop"])) is not None and len(within) < 3:
+            for item in items:
+                self._assigned[command["Loop"]["Name"]["Value"]] = item
+                yield from self._sequence(command.get("Do", []), inner, may_fail)
+        elif kind == "DeclClause" and command["Variant"]["Value"] == "export":
+            self._exported.update(one["Name"]["Value"] for one in command.get("Args", ()) if "Name" in one)
+            yield from self._assign(node, command.get("Args", []), within)
+        else:
+            yield self._kept(node, within, may_fail)
+
+    def _branch(self, clause: Node) -> list[Node] | None:
+        reader = self._reader
+        if "Word" in clause:
+            value = reader.value(clause["Word"])
+            items = [(reader.value(one), item) for item in clause.get("Items", ()) for one in item["Patterns"]]
+            chosen = (item.get("Stmts", []) for pattern, item in items if fnmatch.fnmatchcase(value, pattern))
+            return next(chosen, []) if is_known(value, *(pattern for pattern, _ in items)) else None
+        conditions = clause.get("Cond", [])
+        holds = reader.truth(conditions[0]) if len(conditions) == 1 else None if conditions else True
+        return None if holds is None else clause.get("Then", []) if holds else self._branch(clause.get("Else", {}))
+
+    def _items(self, loop: Node) -> list[str] | None:
+        items = self._reader.fields(loop.get("Items", []))
+        return items if 0 < len(items) <= 50 and is_known(*items) and not re.search(r"[*?\[]", "".join(items)) else None
+
+    def _assign(self, node: Node, assignments: list[Node], within: tuple[Key, ...]) -> Iterator[ShellCommand]:
+        typed = [one for one in assignments if not (one.get("Naked") and "Name" in one)]
+        is_simple = all("Name" in one and one.keys().isdisjoint(("Append", "Array", "Index")) for one in typed)
+        values = {one["Name"]["Value"]: self._reader.value(one.get("Value")) for one in typed if is_simple}
+        if is_simple and not any(unknown() in value for value in values.values()):
+            self._assigned.update(values)
+        else:
+            yield self._kept(node, within, False)
+
+    def _program(self, node: Node, within: tuple[Key, ...], may_fail: bool) -> Iterator[ShellCommand]:
+        reader, parts = self._reader, list(_pipeline(node))
+        first = parts[0].get("Cmd", {})
+        if any(part.get("Cmd", {}).get("Type") != "CallExpr" for part in parts):
+            yield self._kept(node, within, may_fail)
+            return
+        words, *piped = (reader.fields(part["Cmd"].get("Args", [])) for part in parts)
+        match words:
+            case [] if not (piped or node.get("Redirs")):
+                yield from self._assign(node, first.get("Assigns", []), within)
+                return
+            case ["cd" | "pushd", folder] if is_known(absolute(folder, self._folder)) and "*" not in folder:
+                if folder != "-" or self._pushed:
+                    target = self._pushed[-1] if folder == "-" else absolute(folder, self._folder)
+                    self._pushed.append(self._folder)
+                    self._move(target)
+                    return
+            case ["cd"] if is_known(home := reader.variables.get("HOME", unknown())):
+                self._move(home)
+                return
+            case ["eval", *_] if re.fullmatch(r'eval "\$\(\S*(conda|mamba) .*hook[\w -]*\)";?', reader.text(node)):
+                return
+            case ["set", *options] if re.fullmatch(r"( -[euxv]*o? ?(pipefail)?)+", f" {' '.join(options)}"):
+                self._exits_on_error |= any(re.match(r"-\w*e", option) for option in options)
+                return
+        command = self._kept(node, within, may_fail)
+        redirects = [redirect for part in parts for redirect in part.get("Redirs", ())]
+        documents = [one for one in redirects if one["Op"] in ("<<", "<<-")]
+        if not any(one["Op"] in ("<", "<<<", "<>", "<&") for one in redirects) and len(documents) < 2:
+            command.words, command.piped = words, piped
+        command.inline = {one["Name"]["Value"]: reader.value(one.get("Value")) for one in first.get("Assigns", ())}
+        command.appends = any(one["Op"].endswith(">>") for one in redirects)
+        command.document = next(map(self._document, documents), None)
+        if any(one.get("N", {}).get("Value") == "2" and self._is_to_a_file(one) for one in redirects):
+            command.words = []
+        yield command
+
+    def _document(self, redirect: Node) -> str:
+        body = redirect.get("Hdoc", {})
+        if re.search(r"""['"\\]""", self._reader.text(redirect["Word"])):
+            text = "".join(part.get("Value", "") for part in body.get("Parts", ()))
+        else:
+            has_escapes = any("\\" in part.get("Value", "") for part in body.get("Parts", ()))
+            text = unknown() if has_escapes else self._reader.value({"Parts": [{"Type": "DblQuoted", **body}]})
+        return re.sub(r"(?m)^\t+", "", text) if redirect["Op"] == "<<-" else text
+
+    def _kept(self, node: Node, within: tuple[Key, ...], may_fail: bool) -> ShellCommand:
+        """Return a construct as it is typed. What it may change of the shell's state is unknown from then on."""
+        reader, inside = self._reader, list(nodes_in(node))
+        folder, assigned = self._folder, dict(self._assigned)
+        is_one_program = node.get("Cmd", {}).get("Type") == "CallExpr" and "Args" in node["Cmd"]
+        for one in () if is_one_program else inside:
+            if "Name" in one and "Value" in one["Name"]:
+                self._assigned[one["Name"]["Value"]] = unknown()
+        calls = [
+            words for one in inside if one.get("Type") == "CallExpr" and (words := reader.fields(one.get("Args", [])))
+        ]
+        if any(call[0] in ("cd", "pushd", "popd") for call in calls):
+            calls += [] if is_one_program else [[unknown()]]
+            self._move(folder if node.get("Cmd", {}).get("Type") == "Subshell" else None)
+        for name in (name for call in calls if call[0] in ("unset", "read") for name in call[1:]):
+            self._assigned[name] = unknown()
+        redirects = [redirect for one in inside for redirect in one.get("Redirs", ())]
+        calls += (["cat", reader.value(one["Word"])] for one in redirects if one["Op"] == "<")
+        written = [reader.value(one["Word"]) for one in redirects if self._is_to_a_file(one)]
+        # A here-document's text lies after the end of its line, so the script can't be cut there.
+        within = ((self._line,), *within) if any("Hdoc" in one for one in redirects) else within
+        text = reader.text(node)
+        text = text.removesuffix(";").rstrip() if node.get("Semicolon") else text
+        command = ShellCommand(self._key(node), text, folder, assigned, frozenset(self._exported), calls)
+        return replace(command, written=written, may_fail=may_fail, within=within)
+
+    def _is_to_a_file(self, redirect: Node) -> bool:
+        return ">" in redirect["Op"] and self._reader.value(redirect["Word"]) not in _HARMLESS_OUTPUTS
+
+    def _move(self, folder: str | None) -> None:
+        self._folder, self._place["PWD"] = folder, folder or unknown()
+
+    def _key(self, node: Node) -> Key:
+        return self._line, node.get("Pos", {}).get("Offset", 0), node.get("End", {}).get("Offset", 0)
+
+
+def _pipeline(node: Node) -> Iterator[Node]:
+    if node.get("Cmd", {}).get("Op") == "|":
+        yield from _pipeline(node["Cmd"]["X"])
+        yield from _pipeline(node["Cmd"]["Y"])
+    else:
+        yield node

@@ -1,0 +1,59 @@
+"""Writes the script of a step, so that it does under envkiln's `bash -euo pipefail` what it did under its own shell."""
+
+import re
+import shlex
+from collections.abc import Sequence
+
+from envkiln.lock.importing.dockerfile.shell import ShellCommand
+from envkiln.lock.importing.dockerfile.variables import in_double_quotes, is_known, unknown
+
+_ONLY_IN_BASH = re.compile(r"\becho\b[^&;|]*\\|&>|\{[^{}]*(,|\.\.)[^{}]*\}|\$'|\becho -e")
+"""dash reads these in another way."""
+_QUOTED_OR_SPACE = re.compile(r"""('[^']*'|"(?:\\.|[^"\\])*"|\\.)|\s*&&\s*|\s+""")
+
+
+def assignment(name: str, value: str) -> str:
+    return f"{name}={shlex.quote(value) if is_known(value) else in_double_quotes(value)}"
+
+
+def joined(commands: Sequence[ShellCommand], folder: str | None) -> str:
+    """Return the commands as one chain, with the `cd`s and the assignments that they need."""
+    parts, assigned = list[str](), dict[str, str]()
+    for command in commands:
+        if command.folder and command.folder != folder:
+            parts.append(f"cd {shlex.quote(command.folder)}")
+        folder = command.folder
+        for name, value in command.assigned.items():
+            # A value that only running tells is set by a command that is among these.
+            if assigned.get(name) != value and unknown() not in value:
+                parts.append("export " * (name in command.exported) + assignment(name, value))
+            assigned[name] = value
+        needs_braces = command.may_fail or re.search(r"\|\||&&|&$", command.text)
+        ending = (
+            " || true;"
+            if command.may_fail and not command.text.endswith("&")
+            else ""
+            if command.text.endswith("&")
+            else ";"
+        )
+        parts.append(f"{{ {command.text}{ending} }}" if needs_braces else command.text)
+    return " &&\n".join(parts)
+
+
+def in_its_shell(script: str, shell: Sequence[str], *, is_one_chain: bool) -> str:
+    program, *options = shell
+    is_usual = re.fullmatch(r"(\S*/)?(ba)?sh", program) and re.fullmatch(
+        r"( -[euxoc]+| pipefail)*", " ".join(["", *options])
+    )
+    if not is_usual or (not program.endswith("bash") and _ONLY_IN_BASH.search(script)):
+        return f"exec {shlex.join([*shell, script])}"
+    if not re.search(r'#|<<|\[\[|"[^"]*\$\(|\n', script):
+        script = _QUOTED_OR_SPACE.sub(lambda found: found[1] or (" &&\n" if "&&" in found[0] else " "), script)
+    flags = "".join(option for option in options if option.startswith("-"))
+    lenient = {
+        "+e": "e" not in flags and not is_one_chain and re.search(r";|(?<!&&)\n", script),
+        "+u": "u" not in flags and re.search(r"\$|\bsource |(^|\s)\. ", script),
+        "+o pipefail": "pipefail" not in options and re.search(r"(?<!\|)\|(?!\|)", script),
+    }
+    chosen = [option for option, is_needed in lenient.items() if is_needed]
+    return f"set {' '.join(chosen)}\n{script}" if chosen else script
