@@ -46,7 +46,7 @@ outputs:
 # Any other program may read and write anywhere, and may use the network.
 offline:
   ["[", ".", basename, bunzip2, cat, cd, chgrp, chmod, chown, cp, cut, dirname, dos2unix, echo, "false", find, grep, gunzip,
-   gzip, head, install, ln, ls, md5sum, mkdir, mv, nproc, patch, popd, printf, pushd, pwd, rm, rmdir, sed, set, sha1sum,
+   gzip, head, id, install, ln, ls, md5sum, mkdir, mv, nproc, patch, popd, printf, pushd, pwd, rm, rmdir, sed, set, sha1sum,
    sha256sum, sha512sum, sort, tail, tar, tee, test, touch, tr, "true", uname, unset, unxz, unzip, wc, which, addgroup,
    adduser, chpasswd, chsh, debconf-set-selections, dpkg, dpkg-reconfigure, fc-cache, groupadd, groupdel, groupmod,
    ldconfig, locale-gen, localedef, lsb_release, passwd, ssh-keygen, update-alternatives, update-ca-certificates,

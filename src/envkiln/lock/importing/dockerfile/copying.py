@@ -41,7 +41,10 @@ class Copier:
             self.from_host(context.path(source), unpacks=unpacks)
             return
         if not (hosts := context.matches(source)):
-            self.reading.note(self.line, f"{source} matches nothing in {shown(context.folder)}, so nothing is copied")
+            self.reading.note(
+                self.line,
+                f"{source} matches nothing in {shown(context.folder)}, and copies nothing; if it should, import again",
+            )
             self.reading.missing |= {context.path(source): self.line} if self.reading.offline else {}
         for host in hosts:
             if context.is_a_credential(host):

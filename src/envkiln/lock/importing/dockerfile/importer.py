@@ -138,6 +138,8 @@ class DockerfileImporter(Importer):
 
     def _keys(self, axes: Guesses, packages: PackageKeys) -> dict[str, Any]:
         keys = packages.keys(axes)
+        missing = self._reading.missing.items() if packages.environment.has_missing_paths else ()
+        keys = {"awaits": [Said(path, line) for path, line in missing if not re.search(r"[*?\[]", str(path))]} | keys
         keys["apt"] = [*keys["apt"], *(Said(name, 0) for name in self._added.apt)]
         # Docker installs the newest dependencies, also beside an old pin.
         keys |= {"as_of": self._request.as_of or "none"} | packages.environment.keys()
