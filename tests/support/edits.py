@@ -49,6 +49,7 @@ def values(url):
         f"{PLAIN}/from_pypi": [None, ["jax"]],
         f"{PLAIN}/conda_cli": [False, True],
         f"{PLAIN}/compression": ["gzip", "zstd"],
+        f"{PLAIN}/awaits": [None, ["tree"]],
         f"{PLAIN}/exclude": [None, [{"python": "3.11", "jax": "0.4"}]],
         f"{PLAIN}/include": [None, [{"python": "3.12", "env": {"INCLUDED": "1"}}]],
         f"{PLAIN}/entrypoint": [None, ["env"], []],
@@ -100,7 +101,10 @@ def values(url):
             None,
             *(
                 {"me": {"uid": 1000, "gid": 1000, "home": "/home/me"} | more}
-                for more in ({}, {"uid": 7}, {"gid": 7}, {"home": "/me"})
+                for more in (
+                    *({}, {"uid": 7}, {"gid": 7}, {"home": "/me"}),
+                    *({"group": "us"}, {"shell": "/bin/sh"}, {"skeleton": True}),
+                )
             ),
         ],
         f"{SHELL}/files": [

@@ -1,6 +1,7 @@
 """Makes a layer of the user's files and accounts."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -67,7 +68,16 @@ def _accounts(accounts: Mapping[Text, Account], below: Tree) -> Tree:
             if old := tree.get(path) or below.get(path):
                 tree[path] = replace(old, data=old.read() + f"{line}\n".encode())
         tree[account.home.strip("/")] = Entry("folder", 0o755, uid=account.uid, gid=gid)
+        if account.skeleton:
+            tree |= {path: replace(entry, uid=account.uid, gid=gid) for path, entry in _skeleton(account, below)}
     return tree
+
+
+def _skeleton(account: Account, below: Tree) -> Iterator[tuple[str, Entry]]:
+    home, settings = account.home.strip("/"), below.get("etc/login.defs")
+    mode = re.search(rb"(?m)^HOME_MODE\s+([0-7]+)", settings.read() if settings else b"")
+    yield home, Entry("folder", int(mode[1], 8) if mode else 0o755)
+    yield from ((home + path.removeprefix("etc/skel"), below[path]) for path in below if path.startswith("etc/skel/"))
 
 
 def _lines(name: Text, account: Account, gid: int, tree: Tree) -> Iterator[tuple[str, str]]:
@@ -78,9 +88,9 @@ def _lines(name: Text, account: Account, gid: int, tree: Tree) -> Iterator[tuple
     if name in users or str(account.uid) in users.values():
         cause = f"the image already has a user named {name} or with the uid {account.uid}"
         raise InputError(cause, hint="choose another name or uid", origin=name.origin)
-    yield "etc/passwd", f"{name}:x:{account.uid}:{gid}::{account.home}:/bin/bash"
+    yield "etc/passwd", f"{name}:x:{account.uid}:{gid}::{account.home}:{account.shell or '/bin/bash'}"
     # With `*` there is no password, yet sshd doesn't take the account for locked.
     yield "etc/shadow", f"{name}:*:{EPOCH // 86400}:0:99999:7:::"
     if str(gid) not in groups.values():
-        yield "etc/group", f"{name}:x:{gid}:"
-        yield "etc/gshadow", f"{name}:*::"
+        yield "etc/group", f"{account.group or name}:x:{gid}:"
+        yield "etc/gshadow", f"{account.group or name}:*::"

@@ -80,11 +80,17 @@ class Project(ProjectParts):
             return fix_locks(self._locker, cells, self._advisories(advisories), scan_policy(self.path))
 
     def import_file(self, path: StrPath, **options: Any) -> "Imported":
-        """Add an environment that is `from` a file, and lock it. The options are those of `envkiln import`."""
+        """Add an environment from a file or a Dockerfile, and lock it. The options are those of `envkiln import`."""
+        from envkiln.judge.secrets.detector import secret_in_variable
+        from envkiln.lock.importing.dockerfile.importer import DockerfileImporter
+        from envkiln.lock.importing.dockerfile.syntax import is_a_dockerfile
         from envkiln.lock.importing.importer import FileImporter, ImportRequest
 
+        request = ImportRequest(Path(path), **options)
         with one_call():
-            return FileImporter(self.path, ImportRequest(Path(path), **options), self._locker).run()
+            if is_a_dockerfile(request.path):
+                return DockerfileImporter(self.path, request, self._locker, secret_in_variable).run()
+            return FileImporter(self.path, request, self._locker).run()
 
     def why(self, cell: Cell, package: str) -> "list[Explanation]":
         """Why its lock has a package, for each kind of package with that name."""

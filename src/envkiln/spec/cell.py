@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
-from envkiln.base.errors import InputError, Origin
+from envkiln.base.errors import InputError, Origin, shown
 from envkiln.base.platforms import Platform
 from envkiln.base.versions import series
 from envkiln.model.editions import Edition, editions
@@ -16,7 +16,7 @@ from envkiln.spec.imported.translation import Translation
 from envkiln.spec.imported.user_files import contents_of
 from envkiln.spec.inherited_settings import inherited_from, inherited_from_a_cell, with_own_versions, with_pip_options
 from envkiln.spec.language.document import Text
-from envkiln.spec.language.model import ABSENT, FRAMEWORKS, Contents, Variant
+from envkiln.spec.language.model import ABSENT, FRAMEWORKS, Contents, Variant, awaited_paths
 from envkiln.spec.language.requirements import read_requirements
 from envkiln.spec.line_edits import LineEdit, with_edits
 from envkiln.spec.matrix_folder import MatrixFolder
@@ -59,9 +59,8 @@ class Cell:
     @cached_property
     def translations(self) -> list[Translation]:
         """Of the files that `from` names."""
-        return [
-            self.folder.user_files.translated(part.from_, self.axes, self.rules) for part in self.parts if part.from_
-        ]
+        parts = () if awaited_paths(self.parts) else self.parts
+        return [self.folder.user_files.translated(part.from_, self.axes, self.rules) for part in parts if part.from_]
 
     @cached_property
     def contents(self) -> tuple[Contents, ...]:
@@ -133,6 +132,9 @@ class Cell:
 
     @cached_property
     def spec(self) -> Spec:
+        for path in awaited_paths(self.parts):
+            hint = "put it there, or remove it from `awaits` and from the keys that name it"
+            raise self.error(f"needs {shown(path.as_path())}, which does not exist", hint=hint, at=path)
         spec = merge(self.composition, self.rules.imports, self.translations)
         if len(spec.sources) > MAX_SOURCES:
             raise self.error(f"has more than {MAX_SOURCES} sources", hint="join some of them; each takes a layer")

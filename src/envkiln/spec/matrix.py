@@ -8,6 +8,7 @@ from pathlib import Path
 
 from envkiln.base.beside import require_readable_names
 from envkiln.base.errors import InputError, Origin
+from envkiln.base.formatting import listed
 from envkiln.base.log import log
 from envkiln.base.platforms import AMD64, PLATFORMS, host_platform
 from envkiln.base.progress import Reporter
@@ -18,7 +19,7 @@ from envkiln.spec.imported.guess import guessed_axes
 from envkiln.spec.language.conditions import matches
 from envkiln.spec.language.document import Text, parse_document, read_text
 from envkiln.spec.language.fields import validated
-from envkiln.spec.language.model import ABSENT, AXES, FRAMEWORKS, Axes, Environment, MatrixFile, Variant
+from envkiln.spec.language.model import ABSENT, AXES, FRAMEWORKS, Axes, Environment, MatrixFile, Variant, awaited_paths
 from envkiln.spec.matrix_folder import MatrixFolder
 from envkiln.spec.needs import Needs
 from envkiln.spec.parent import Parent
@@ -53,8 +54,18 @@ class Matrix:
         cells = [cell for name in self._file.environments for cell in self._cells_of((), name)]
         # Specs are merged when they are needed. One cell of each kind shows their mistakes now.
         for cell in {tuple(map(id, cell.parts)): cell for cell in cells}.values():
-            _ = cell.spec
+            if awaited := awaited_paths(cell.parts):
+                self._reporter.warn(f"{awaited[0].origin}: '{cell.environment}' still awaits {listed(awaited)}")
+            else:
+                _ = cell.spec
         log.debug("%s has %d cells", self.path, len(cells))
+        return cells
+
+    def cells_of(self, environment: str) -> list[Cell]:
+        """Return one environment's cells, whatever mistakes the specs of the others have."""
+        cells = [cell for name in self._file.environments if name == environment for cell in self._cells_of((), name)]
+        for cell in cells:
+            _ = cell.spec
         return cells
 
     @property
@@ -190,7 +201,7 @@ class Matrix:
         platforms = typed.get("platform") or (Text(AMD64.name, name.origin),)
         axes: AxisValues = {}
         for part in parts:
-            if part.from_:
+            if part.from_ and not awaited_paths(parts):
                 # A lock is found by its cell's axes, so they are guessed as they were when it was written.
                 edition = editions()[self._locks.oldest_edition(name)]
                 file = self._folder.user_files.parsed(part.from_, PLATFORMS[platforms[0]], edition)

@@ -213,6 +213,9 @@ class BuildFileWriter:
         commands = [["make_folder", f"/{posixpath.normpath(spec.workdir).strip('/')}", "0:0"]] if spec.workdir else []
         for name, account in spec.accounts.items():
             gid = account.uid if account.gid is None else account.gid
+            if account.group or account.shell or account.skeleton:
+                cause = "has an account with a `group`, a `shell` or a `skeleton`, which a recipe can't express"
+                raise self.cell.error(cause, hint="remove those keys, or build it with `envkiln build`", at=name)
             commands.append(["add_account", name, str(account.uid), str(gid), account.home])
         for placed in self.placed:
             commands += self._placing(placed, mounts)

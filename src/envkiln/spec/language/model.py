@@ -118,6 +118,9 @@ class Account(Section):
     uid: int = Field(ge=1, le=2_000_000)
     gid: int | None = Field(None, ge=0, le=2_000_000, description="The uid by default")
     home: ImagePath = Field(description="A folder that is made for it")
+    group: Name | None = Field(None, description="The name of its group, if that is new; by default its own")
+    shell: ImagePath | None = Field(None, description="Its login shell; /bin/bash by default")
+    skeleton: bool = Field(False, description="Fill its home from /etc/skel, with the mode that useradd would give it")
 
 
 class Index(Section):
@@ -264,8 +267,14 @@ class Environment(Variant):
     extends: Line | None = Field(
         None, description="What to add to: cells of this matrix, a lock file, or an image that envkiln built"
     )
+    awaits: Lines = Field((), description="Paths that are still to come. Until then it is listed, and can't be locked")
     exclude: tuple[Axes, ...] = Field((), description="Combinations to leave out of the product")
     include: tuple[Variant, ...] = Field((), description="More cells, or more contents for some")
+
+
+def awaited_paths(parts: tuple[Variant, ...]) -> list[Text]:
+    named = (path for part in parts if isinstance(part, Environment) for path in part.awaits)
+    return [path for path in named if not path.as_path().exists()]
 
 
 class MatrixFile(Section):
