@@ -209,7 +209,7 @@ def test_the_licence_policy_covers_a_model_and_render_refuses_it(made_up, hub):
         made_up.envkiln(stage)
         (violation,) = made_up.json("scan", "--licences", status=1)["policy"]["violations"]
         assert "acme/tiny" in violation["cause"]
-    assert f"matrix.yaml:{FIRST_LINE}:" in made_up.envkiln("render", status=2).stderr
+    assert "acme/tiny" in made_up.envkiln("render", status=2).stderr
 
 
 def test_a_package_that_needs_a_model_is_warned_of_until_there_is_one(made_up, hub, repository):
