@@ -65,6 +65,8 @@ def locked_layers(lock: Lock) -> Estimates:
         for place, pins in grouped([*lock.conda, *lock.pypi], lock.rules.tiers.most_layers, lock.rules).items()
     )
     groups = [pins for _, pins in (tiers if _base(lock) else sorted(tiers, key=lambda tier: order.index(tier[0])))]
+    groups += ([pin] for model in lock.all_models for pin in model.inputs)
+    groups += ([pin] for pin in lock.all_downloads)
     packages = (LayerEstimate(fingerprint([pin.sha256 for pin in group]), _size_of(group)) for group in groups if group)
     return (*_base(lock), *packages, *(LayerEstimate(fingerprint(source), None) for source in lock.sources))
 

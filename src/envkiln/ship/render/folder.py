@@ -20,6 +20,7 @@ from envkiln.ship.render.context import Context, folder_of
 from envkiln.ship.render.stages import BuildFileWriter
 from envkiln.ship.render.syntax import definition, dockerfile
 from envkiln.spec.cell import Cell
+from envkiln.spec.downloads import wanted_models
 from envkiln.spec.local_inputs import LocalInputs, read_local_inputs
 from envkiln.spec.pip_sources import source_of
 from envkiln.store.cache import Cache
@@ -54,7 +55,7 @@ def _rendered(locks: Mapping[Cell, Lock], local: Mapping[Cell, LocalInputs], cac
             raise cell.error("builds on another's layers, which no recipe can say", hint=hint, at=cell.extends.named)
         if cell.spec.slim:
             raise cell.error("is `slim`, which no recipe can say", hint="render the other cells by their names")
-        for line in (*(model.repo for model in lock.models), *cell.spec.downloads):
+        for line in (*(model.repo for model in wanted_models(cell)), *cell.spec.downloads):
             raise cell.error(
                 f"downloads {line}, which no recipe can say", hint="render the other cells by their names", at=line
             )
