@@ -7,9 +7,9 @@ from typing import Any
 from envkiln.base.errors import Origin
 from envkiln.base.versions import major, numbers, series
 from envkiln.cuda.packages import pypi_cuda
-from envkiln.lock.importing.dockerfile.draft import Draft, Reading, Said
-from envkiln.lock.importing.dockerfile.tables import KnownImage, SystemRelease, image_table
-from envkiln.lock.importing.dockerfile.variables import unknown
+from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Reading, Said
+from envkiln.lock.importing.dockerfile.drafting.tables import KnownImage, SystemRelease, image_table
+from envkiln.lock.importing.dockerfile.drafting.variables import unknown
 from envkiln.spec.imported.lines.conda_line import CondaLine
 
 Inspector = Callable[[str, str, int], Mapping[str, Any] | None]

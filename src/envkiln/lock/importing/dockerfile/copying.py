@@ -13,8 +13,8 @@ from urllib.parse import unquote, urlsplit
 from envkiln.base.errors import shown
 from envkiln.base.formatting import listed
 from envkiln.lock.importing.dockerfile.context import BuildContext, pattern_for
-from envkiln.lock.importing.dockerfile.draft import Draft, DraftStep, Placed, Reading
-from envkiln.lock.importing.dockerfile.variables import spelled
+from envkiln.lock.importing.dockerfile.drafting.draft import Draft, DraftStep, Placed, Reading
+from envkiln.lock.importing.dockerfile.drafting.variables import spelled
 
 _NAMED_LIKE_A_FILE = re.compile(
     r".+\.(?!d$)\w+|Makefile|LICENSE|README|VERSION|Dockerfile|Pipfile|\.\w*(rc|version|env)"

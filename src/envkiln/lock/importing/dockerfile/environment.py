@@ -10,12 +10,12 @@ from typing import Any
 
 from envkiln.base.errors import Origin
 from envkiln.base.references import references
-from envkiln.lock.importing.dockerfile.draft import Draft, DraftStep, Placed, Reading, Said, is_within
+from envkiln.lock.importing.dockerfile.drafting.draft import Draft, DraftStep, Placed, Reading, Said, is_within
+from envkiln.lock.importing.dockerfile.drafting.python_packages import local_projects
+from envkiln.lock.importing.dockerfile.drafting.tables import command_table
+from envkiln.lock.importing.dockerfile.drafting.variables import is_known, spelled, unknown, unknown_names
 from envkiln.lock.importing.dockerfile.idioms.checkouts import source_name
-from envkiln.lock.importing.dockerfile.python_packages import local_projects
 from envkiln.lock.importing.dockerfile.step_script import assignment
-from envkiln.lock.importing.dockerfile.tables import command_table
-from envkiln.lock.importing.dockerfile.variables import is_known, spelled, unknown, unknown_names
 from envkiln.model.paths import CONDA_PREFIX, SYSTEM_PATH
 
 _ACTIVATE = "# The image's one Python environment is always active.\ndeactivate() { :; }\n"
@@ -239,7 +239,7 @@ class EnvironmentKeys:
             owned = [one for one in folders if one.keys]
             if owned:
                 lines = (f"install -d {' '.join(_as_options(one.keys))} {shlex.quote(one.path)}" for one in owned)
-                yield Said({"script": "\n".join(lines), "reads": []}, owned[0].line)
+                yield Said({"script": "\n".join(lines), "user": "root", "reads": []}, owned[0].line)
             plain = [one.path for one in folders if not one.keys and not is_within(step.workdir, one.path)]
             plain = [path for path in plain if not any(is_within(read, path) for read in reads)]
             if step.is_opaque:
@@ -261,7 +261,7 @@ class EnvironmentKeys:
                 "network": step.network,
             }
             usual = draft.keys["workdir"].value if "workdir" in draft.keys else "/"
-            keys |= {"workdir": step.workdir if step.workdir != usual else "", "user": step.user}
+            keys |= {"workdir": step.workdir if step.workdir != usual else "", "user": step.user or "root"}
             yield Said({key: value for key, value in keys.items() if value} | {"reads": reads}, step.line)
 
     def _reads(self, step: DraftStep, number: int) -> tuple[list[str], list[Placed]]:

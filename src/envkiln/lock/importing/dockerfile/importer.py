@@ -13,12 +13,12 @@ from envkiln.base.secrets import without_credentials
 from envkiln.image.pull import remote_image
 from envkiln.lock.importing.axes import Guesses
 from envkiln.lock.importing.dockerfile.context import BuildContext, likeliest_context
-from envkiln.lock.importing.dockerfile.draft import Draft, Reading, Said
+from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Reading, Said
+from envkiln.lock.importing.dockerfile.drafting.tables import image_table
 from envkiln.lock.importing.dockerfile.environment import EnvironmentKeys, regret_what_was_left_open
 from envkiln.lock.importing.dockerfile.package_keys import PackageKeys
 from envkiln.lock.importing.dockerfile.stages import StageReader
 from envkiln.lock.importing.dockerfile.syntax import read_dockerfile
-from envkiln.lock.importing.dockerfile.tables import image_table
 from envkiln.lock.importing.dockerfile.yaml_text import EnvironmentText
 from envkiln.lock.importing.importer import Imported, Importer, ImportRequest, RunLines, as_a_name, needs_of
 from envkiln.lock.importing.matrix_text import matrix_text, with_environment

@@ -9,8 +9,8 @@ from dataclasses import replace
 from envkiln.base.errors import shown
 from envkiln.lock.importing.dockerfile.bases import name_and_tag
 from envkiln.lock.importing.dockerfile.copying import Copier
-from envkiln.lock.importing.dockerfile.draft import Draft, DraftStep, InlinedStage, Said, is_within, overlap
-from envkiln.lock.importing.dockerfile.tables import command_table, image_table
+from envkiln.lock.importing.dockerfile.drafting.draft import Draft, DraftStep, InlinedStage, Said, is_within, overlap
+from envkiln.lock.importing.dockerfile.drafting.tables import command_table, image_table
 from envkiln.model.paths import CONDA_PREFIX
 
 _PYTHONS_OWN = re.compile(

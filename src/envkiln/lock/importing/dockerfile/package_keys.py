@@ -9,9 +9,9 @@ from envkiln.base.errors import Origin
 from envkiln.base.platforms import PLATFORMS
 from envkiln.base.versions import series
 from envkiln.lock.importing.axes import Guesses, first_axes
-from envkiln.lock.importing.dockerfile.draft import Said
+from envkiln.lock.importing.dockerfile.drafting.draft import Said
+from envkiln.lock.importing.dockerfile.drafting.python_packages import LocalLine, name_of
 from envkiln.lock.importing.dockerfile.environment import EnvironmentKeys
-from envkiln.lock.importing.dockerfile.python_packages import LocalLine, name_of
 from envkiln.model.editions import editions, newest_edition
 from envkiln.spec.fleet import Fleet
 from envkiln.spec.imported.guess import Guess, Surroundings, guessed_axes

@@ -23,12 +23,12 @@ from envkiln.base.secrets import hide
 from envkiln.lock.importing.dockerfile.bases import Inspector, start_from
 from envkiln.lock.importing.dockerfile.context import BuildContext
 from envkiln.lock.importing.dockerfile.copying import Copier
-from envkiln.lock.importing.dockerfile.draft import Draft, Placed, Reading, Said
+from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Placed, Reading, Said
+from envkiln.lock.importing.dockerfile.drafting.shell import absolute
+from envkiln.lock.importing.dockerfile.drafting.variables import is_known, spelled, unknown, unknown_names
 from envkiln.lock.importing.dockerfile.other_stages import copy_from_image, copy_from_stage
 from envkiln.lock.importing.dockerfile.run_line import RunLine
-from envkiln.lock.importing.dockerfile.shell import absolute
 from envkiln.lock.importing.dockerfile.syntax import BuildStage, ParsedDockerfile
-from envkiln.lock.importing.dockerfile.variables import is_known, spelled, unknown, unknown_names
 
 SecretTest = Callable[[str, str], bool]
 """Whether a variable of this name and value holds a credential."""

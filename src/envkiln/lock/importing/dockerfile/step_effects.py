@@ -8,10 +8,10 @@ from functools import cached_property
 
 from envkiln.base.errors import InputError
 from envkiln.base.versions import major
-from envkiln.lock.importing.dockerfile.draft import Draft, DraftStep, Placed, Reading, is_within, overlap
-from envkiln.lock.importing.dockerfile.shell import ShellCommand
-from envkiln.lock.importing.dockerfile.tables import command_table
-from envkiln.lock.importing.dockerfile.variables import is_known, spelled
+from envkiln.lock.importing.dockerfile.drafting.draft import Draft, DraftStep, Placed, Reading, is_within, overlap
+from envkiln.lock.importing.dockerfile.drafting.shell import ShellCommand
+from envkiln.lock.importing.dockerfile.drafting.tables import command_table
+from envkiln.lock.importing.dockerfile.drafting.variables import is_known, spelled
 from envkiln.spec.language.document import read_text
 
 _RUNS_A_SCRIPT = re.compile(r"(\S*/)?(ba|da|z)?sh|source|\.|(?!\S*autogen)\S*\.sh")

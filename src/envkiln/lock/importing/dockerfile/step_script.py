@@ -4,8 +4,8 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from envkiln.lock.importing.dockerfile.shell import ShellCommand
-from envkiln.lock.importing.dockerfile.variables import in_double_quotes, is_known, unknown
+from envkiln.lock.importing.dockerfile.drafting.shell import ShellCommand
+from envkiln.lock.importing.dockerfile.drafting.variables import in_double_quotes, is_known, unknown
 
 _ONLY_IN_BASH = re.compile(r"\becho\b[^&;|]*\\|&>|\{[^{}]*(,|\.\.)[^{}]*\}|\$'|\becho -e")
 """dash reads these in another way."""

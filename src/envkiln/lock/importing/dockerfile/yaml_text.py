@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from envkiln.lock.importing.dockerfile.draft import Said
-from envkiln.lock.importing.dockerfile.python_packages import LocalLine
+from envkiln.lock.importing.dockerfile.drafting.draft import Said
+from envkiln.lock.importing.dockerfile.drafting.python_packages import LocalLine
 from envkiln.lock.importing.matrix_text import Value
 
 _WIDTH = 100

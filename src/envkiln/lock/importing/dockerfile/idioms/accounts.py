@@ -2,8 +2,8 @@
 
 import re
 
-from envkiln.lock.importing.dockerfile.lifting import CommandOptions, Lifting, read_options, require
-from envkiln.lock.importing.dockerfile.variables import is_known
+from envkiln.lock.importing.dockerfile.drafting.lifting import CommandOptions, Lifting, read_options, require
+from envkiln.lock.importing.dockerfile.drafting.variables import is_known
 
 _FIRST, _LAST_OF_THE_SYSTEM = 1000, 999
 _NAME = re.compile(r"[a-z0-9]+([._-][a-z0-9]+)*")

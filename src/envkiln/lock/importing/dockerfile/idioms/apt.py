@@ -2,9 +2,9 @@
 
 import re
 
-from envkiln.lock.importing.dockerfile.lifting import Lifting, read_options, require
-from envkiln.lock.importing.dockerfile.tables import command_table
-from envkiln.lock.importing.dockerfile.variables import is_known
+from envkiln.lock.importing.dockerfile.drafting.lifting import Lifting, read_options, require
+from envkiln.lock.importing.dockerfile.drafting.tables import command_table
+from envkiln.lock.importing.dockerfile.drafting.variables import is_known
 
 _PACKAGE = re.compile(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+](=[\w.+:~-]+)?")
 _LONG = (

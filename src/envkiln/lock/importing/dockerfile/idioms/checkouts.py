@@ -5,10 +5,10 @@ import posixpath
 import re
 import shlex
 
-from envkiln.lock.importing.dockerfile.draft import Placed, Said, is_within
-from envkiln.lock.importing.dockerfile.lifting import Lifting, NotLiftable, read_options, require
-from envkiln.lock.importing.dockerfile.tables import command_table
-from envkiln.lock.importing.dockerfile.variables import in_double_quotes, is_known, spelled, unknown_names
+from envkiln.lock.importing.dockerfile.drafting.draft import Placed, Said, is_within
+from envkiln.lock.importing.dockerfile.drafting.lifting import Lifting, NotLiftable, read_options, require
+from envkiln.lock.importing.dockerfile.drafting.tables import command_table
+from envkiln.lock.importing.dockerfile.drafting.variables import in_double_quotes, is_known, spelled, unknown_names
 
 _CLONE = "branch= depth= recursive recurse-submodules single-branch quiet shallow-submodules filter= no-tags jobs="
 _REF = re.compile(r"\w[\w./+-]*")

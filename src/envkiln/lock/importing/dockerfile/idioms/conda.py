@@ -4,9 +4,19 @@ import re
 from pathlib import Path
 
 from envkiln.base.errors import InputError, Origin
-from envkiln.lock.importing.dockerfile.lifting import CommandOptions, Lifting, NotLiftable, read_options, require
-from envkiln.lock.importing.dockerfile.python_packages import enter_environment, name_of, require_the_environment
-from envkiln.lock.importing.dockerfile.variables import is_known, spelled, unknown_names
+from envkiln.lock.importing.dockerfile.drafting.lifting import (
+    CommandOptions,
+    Lifting,
+    NotLiftable,
+    read_options,
+    require,
+)
+from envkiln.lock.importing.dockerfile.drafting.python_packages import (
+    enter_environment,
+    name_of,
+    require_the_environment,
+)
+from envkiln.lock.importing.dockerfile.drafting.variables import is_known, spelled, unknown_names
 from envkiln.model.paths import CONDA_PREFIX
 from envkiln.spec.imported.lines.conda_line import read_conda_line
 from envkiln.spec.language.document import Text, read_text

@@ -4,9 +4,15 @@ import posixpath
 import re
 from urllib.parse import unquote, urlsplit
 
-from envkiln.lock.importing.dockerfile.lifting import CommandOptions, Lifting, NotLiftable, read_options, require
-from envkiln.lock.importing.dockerfile.python_packages import add_prefix
-from envkiln.lock.importing.dockerfile.variables import is_known, spelled, unknown_names
+from envkiln.lock.importing.dockerfile.drafting.lifting import (
+    CommandOptions,
+    Lifting,
+    NotLiftable,
+    read_options,
+    require,
+)
+from envkiln.lock.importing.dockerfile.drafting.python_packages import add_prefix
+from envkiln.lock.importing.dockerfile.drafting.variables import is_known, spelled, unknown_names
 
 _WGET = (
     "quiet no-verbose output-document= directory-prefix= no-check-certificate continue progress= tries= timeout= "

@@ -6,10 +6,10 @@ import posixpath
 import re
 from dataclasses import replace
 
-from envkiln.lock.importing.dockerfile.draft import Placed, is_within, overlap
-from envkiln.lock.importing.dockerfile.lifting import Lifting, NotLiftable, read_options, require
-from envkiln.lock.importing.dockerfile.tables import command_table, fits_any
-from envkiln.lock.importing.dockerfile.variables import is_known
+from envkiln.lock.importing.dockerfile.drafting.draft import Placed, is_within, overlap
+from envkiln.lock.importing.dockerfile.drafting.lifting import Lifting, NotLiftable, read_options, require
+from envkiln.lock.importing.dockerfile.drafting.tables import command_table, fits_any
+from envkiln.lock.importing.dockerfile.drafting.variables import is_known
 
 _PYTHON = re.compile(r"/(usr(/local)?/|opt/conda/)?bin/(python|pip)(3(\.\d+)?)?")
 _ACTIVATION = re.compile(

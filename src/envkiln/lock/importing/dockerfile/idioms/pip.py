@@ -8,10 +8,15 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from envkiln.base.errors import InputError, Origin
-from envkiln.lock.importing.dockerfile.draft import Placed, is_within, overlap
-from envkiln.lock.importing.dockerfile.idioms.downloads import run_downloaded
-from envkiln.lock.importing.dockerfile.lifting import CommandOptions, Lifting, NotLiftable, read_options, require
-from envkiln.lock.importing.dockerfile.python_packages import (
+from envkiln.lock.importing.dockerfile.drafting.draft import Placed, is_within, overlap
+from envkiln.lock.importing.dockerfile.drafting.lifting import (
+    CommandOptions,
+    Lifting,
+    NotLiftable,
+    read_options,
+    require,
+)
+from envkiln.lock.importing.dockerfile.drafting.python_packages import (
     LocalLine,
     add_prefix,
     add_requirements,
@@ -20,8 +25,9 @@ from envkiln.lock.importing.dockerfile.python_packages import (
     require_the_environment,
     requirements_in,
 )
-from envkiln.lock.importing.dockerfile.tables import command_table
-from envkiln.lock.importing.dockerfile.variables import is_known, spelled, unknown_names
+from envkiln.lock.importing.dockerfile.drafting.tables import command_table
+from envkiln.lock.importing.dockerfile.drafting.variables import is_known, spelled, unknown_names
+from envkiln.lock.importing.dockerfile.idioms.downloads import run_downloaded
 from envkiln.spec.imported.lines.addresses import is_public_index
 from envkiln.spec.language.direct import is_direct
 

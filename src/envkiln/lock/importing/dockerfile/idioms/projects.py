@@ -8,14 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from envkiln.base.errors import InputError
-from envkiln.lock.importing.dockerfile.idioms.pip import build_wheels, make_venv, requirement_line, run_pip
-from envkiln.lock.importing.dockerfile.lifting import CommandOptions, Lifting, NotLiftable, read_options, require
-from envkiln.lock.importing.dockerfile.python_packages import (
+from envkiln.lock.importing.dockerfile.drafting.lifting import (
+    CommandOptions,
+    Lifting,
+    NotLiftable,
+    read_options,
+    require,
+)
+from envkiln.lock.importing.dockerfile.drafting.python_packages import (
     add_requirements,
     enter_environment,
     require_the_environment,
 )
-from envkiln.lock.importing.dockerfile.variables import is_known
+from envkiln.lock.importing.dockerfile.drafting.variables import is_known
+from envkiln.lock.importing.dockerfile.idioms.pip import build_wheels, make_venv, requirement_line, run_pip
 from envkiln.lock.importing.own_project import why_no_package
 from envkiln.spec.language.document import read_text
 

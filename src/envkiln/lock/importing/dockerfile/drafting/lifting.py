@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from envkiln.base.errors import shown
-from envkiln.lock.importing.dockerfile.draft import Draft, Placed, Reading, Said
-from envkiln.lock.importing.dockerfile.shell import ShellCommand
-from envkiln.lock.importing.dockerfile.variables import is_known
+from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Placed, Reading, Said
+from envkiln.lock.importing.dockerfile.drafting.shell import ShellCommand
+from envkiln.lock.importing.dockerfile.drafting.variables import is_known
 
 
 class NotLiftable(Exception):

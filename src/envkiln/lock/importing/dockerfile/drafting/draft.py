@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from envkiln.base.errors import InputError, Origin
-from envkiln.lock.importing.dockerfile.shell import Key
-from envkiln.lock.importing.dockerfile.tables import command_table
-from envkiln.lock.importing.dockerfile.variables import StageVariables, is_known
+from envkiln.lock.importing.dockerfile.drafting.shell import Key
+from envkiln.lock.importing.dockerfile.drafting.tables import command_table
+from envkiln.lock.importing.dockerfile.drafting.variables import StageVariables, is_known
 from envkiln.spec.imported.lines.declared import Note
 
 

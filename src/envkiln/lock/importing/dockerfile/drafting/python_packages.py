@@ -10,9 +10,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from envkiln.base.errors import InputError, Origin
-from envkiln.lock.importing.dockerfile.draft import Draft, Said
-from envkiln.lock.importing.dockerfile.lifting import Lifting, require
-from envkiln.lock.importing.dockerfile.tables import command_table
+from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Said
+from envkiln.lock.importing.dockerfile.drafting.lifting import Lifting, require
+from envkiln.lock.importing.dockerfile.drafting.tables import command_table
 from envkiln.model.paths import CONDA_PREFIX
 from envkiln.spec.language.direct import is_direct
 from envkiln.spec.language.document import Text, read_text

@@ -7,8 +7,8 @@ from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from envkiln.lock.importing.dockerfile.shell_words import Node, WordReader, nodes_in, parse_shell
-from envkiln.lock.importing.dockerfile.variables import is_known, unknown
+from envkiln.lock.importing.dockerfile.drafting.shell_words import Node, WordReader, nodes_in, parse_shell
+from envkiln.lock.importing.dockerfile.drafting.variables import is_known, unknown
 
 Key = tuple[int, ...]
 """A place in the Dockerfile: a line, and then the offsets of a command in its script."""

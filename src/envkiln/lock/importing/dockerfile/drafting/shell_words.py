@@ -14,7 +14,7 @@ from typing import Any
 from e2b_dockerfile_utils import ShellLex
 
 from envkiln.base.process import ProgramError, output_of
-from envkiln.lock.importing.dockerfile.variables import is_known, unknown
+from envkiln.lock.importing.dockerfile.drafting.variables import is_known, unknown
 
 Node = dict[str, Any]
 _BRACES = re.compile(r"\{[^{}]*(,|\.\.)[^{}]*\}")
