@@ -4,11 +4,16 @@ import json
 
 import pytest
 
+from envkiln.base.progress import Reporter
 from envkiln.image.layout import Layout
 from envkiln.judge.scan.contents.packages import ScanContents, ScannedPackage
+from envkiln.judge.scan.data.feeds import open_advisories
 from envkiln.judge.scan.data.osv import records_in
 from envkiln.judge.scan.matching import matches_of
-from support.advisories import HIGH, TODAY, advisory, affected, debian_cve, record, write_zip
+from envkiln.ship.history.contents import ImageContents
+from envkiln.ship.history.queries import AdvisoryQuery
+from envkiln.store.cache import Cache
+from support.advisories import HIGH, TODAY, advisory, affected, debian_cve, lock_with, record, write_zip
 from support.images import blob_of, image_of
 from support.packages import tar_bytes
 
@@ -97,3 +102,15 @@ def test_any_ubuntu_image_is_judged_by_ubuntus_data_which_only_it_fetches(folder
     assert [(one["id"][-1], one["ruling"]) for one in result["findings"]] == [("1", "excepted"), ("2", "allowed")]
     [statement] = json.loads((folder.path / "vex.json").read_text())["statements"]
     assert statement["products"][0]["subcomponents"] == [{"@id": "pkg:deb/ubuntu/libssl3t64@3.0.13-0ubuntu3"}]
+
+
+def test_a_search_of_releases_reads_ubuntus_data_for_an_ubuntu_image(repository, tmp_path, monkeypatch):
+    write_zip(repository.folder / "osv/Debian/all.zip", debian_cve("CVE-2024-1", "libav"))
+    write_zip(repository.folder / "osv/Ubuntu/all.zip", cve(1, entry("7:6.2-1")))
+    monkeypatch.setenv("ENVKILN_ADVISORIES_MIRROR", f"{repository.url}/osv")
+    monkeypatch.delenv("ENVKILN_ADVISORIES", raising=False)
+    purl = "pkg:deb/ubuntu/libavcodec60@7:6.1-3?distro=ubuntu-24.04&upstream=ffmpeg"
+    contents = ImageContents(lock_with(), {"components": [{"type": "library", "purl": purl}]})
+    for id in ("CVE-2024-1", "UBUNTU-CVE-2024-1"):
+        query = AdvisoryQuery(id, open_advisories(None, Cache(tmp_path / "cache"), Reporter()), Reporter())
+        assert [hit.name for hit in query.hits(contents)] == ["libavcodec60"]
