@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from envkiln.cli.common.options import complete_cell, file_option, json_option, platform_option
+from envkiln.cli.common.options import complete_cell, file_option, input_layout_option, json_option, platform_option
 from envkiln.cli.common.output import print_json
 from envkiln.cli.common.progress import terminal_reporter
 from envkiln.ship.snippets.kinds import kind_names
@@ -45,8 +45,13 @@ class _WithCommand(click.Command):
 @click.option("-e", "--env", metavar="NAME=VALUE", multiple=True, help="Set a variable.")
 @click.option("--mount", metavar="SRC:DST[:ro]", multiple=True, help="A path of the node to show inside.")
 @click.option("--pull-secret", metavar="NAME", help="The Kubernetes secret that has the registry's login.")
-def command(file: Path, as_json: bool, names: list[str], kind: str, release: str, **given: Any) -> None:
-    """Print the file that runs a published cell, by digest, on a cluster."""
+@click.option(
+    "--local", is_flag=True, help="On a laptop, take the image that was built here and not the published one."
+)
+@input_layout_option
+def command(file: Path, as_json: bool, names: list[str], kind: str, release: str, layout: Path, **given: Any) -> None:
+    """Print the file that runs a cell on a cluster or a laptop."""
+    from envkiln.image.layout import Layout
     from envkiln.ship.snippets.parts.options import WorkloadOptions, parse_host_mount, parse_memory, parse_variable
     from envkiln.ship.snippets.published import PublishedCells
     from envkiln.ship.snippets.snippet import cluster_snippet
@@ -55,7 +60,7 @@ def command(file: Path, as_json: bool, names: list[str], kind: str, release: str
     given["memory"] = None if given["memory"] is None else parse_memory(given["memory"])
     given["env"] = dict(map(parse_variable, given["env"]))
     given["mount"] = tuple(map(parse_host_mount, given["mount"]))
-    snippet = cluster_snippet(kind, names, published, WorkloadOptions(**given))
+    snippet = cluster_snippet(kind, names, published, WorkloadOptions(**given), Layout(layout))
     for warning in snippet.warnings:
         terminal_reporter().warn(warning)
     if as_json:

@@ -33,6 +33,15 @@ class PublishedCells:
         names = dict.fromkeys(name for pattern in patterns for name in self._matches(pattern))
         return [self._cell(name) for name in names]
 
+    @property
+    def is_asked_for(self) -> bool:
+        """Whether the user has named a release or a registry."""
+        return Path(self.release) != DEFAULT_RELEASE or self.registry is not None
+
+    def has(self, patterns: Sequence[str]) -> bool:
+        published = [image.cell for image in self._images] if Path(self.release).exists() else []
+        return any(_matching(pattern, published) for pattern in patterns)
+
     def is_gone_from_matrix(self, name: str) -> bool:
         return bool(self._in_matrix) and name not in self._in_matrix
 
@@ -83,8 +92,9 @@ class PublishedCells:
         if not is_whole or first.platform not in PLATFORMS:
             cause = f"the release manifest is damaged: it has {name!r} for {first.platform!r} at {reference!r}"
             raise InputError(cause, hint="restore it, or move it away and publish again")
+        digests = tuple(image.digest for image in images)
         platforms = tuple(image.platform for image in images)
-        return PublishedCell(name, first.cuda, reference, platforms, first.lock, first.run)
+        return PublishedCell(name, first.cuda, reference, platforms, first.lock, first.run, digests)
 
 
 def _matching(pattern: str, names: Sequence[str]) -> list[str]:

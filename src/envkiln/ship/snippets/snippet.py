@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from envkiln.base.errors import InputError, suggest
+from envkiln.image.layout import Layout
 from envkiln.ship.snippets.kinds import kind_named, kind_names
+from envkiln.ship.snippets.laptop import Laptop
 from envkiln.ship.snippets.parts.options import WorkloadOptions
 from envkiln.ship.snippets.parts.workload import Workload
 from envkiln.ship.snippets.published import PublishedCells
@@ -34,7 +36,7 @@ class ClusterSnippet:
 
 
 def cluster_snippet(
-    kind: str, names: Sequence[str], published: PublishedCells, options: WorkloadOptions
+    kind: str, names: Sequence[str], published: PublishedCells, options: WorkloadOptions, layout: Layout
 ) -> ClusterSnippet:
     """No names mean every published cell."""
     if kind not in kind_names():
@@ -43,7 +45,8 @@ def cluster_snippet(
     if refused := [_as_typed(option) for option in options.given if option not in writer.TAKES]:
         hint = f"leave out {' and '.join(refused)}; it takes {', '.join(map(_as_typed, sorted(writer.TAKES)))}"
         raise InputError(f"--on {kind} has no place for {' or '.join(refused)}", hint=hint)
-    cells = published.named(names or ["*"])
+    laptop, patterns = Laptop(published, layout) if "local" in writer.TAKES else None, names or ["*"]
+    cells = laptop.cells(patterns, only_built=options.local) if laptop else published.named(patterns)
     if len(cells) > 1 and not writer.TAKES_SEVERAL_CELLS:
         hint = f"name one of {', '.join(cell.name for cell in cells)}"
         raise InputError(f"--on {kind} runs one cell, and {len(cells)} are chosen", hint=hint)
@@ -51,6 +54,7 @@ def cluster_snippet(
         raise InputError(f"{cells[0].name} has no CUDA, so it can't use a GPU", hint="leave out --gpus")
     gone = [f"{cell.name} is no longer in the matrix" for cell in cells if published.is_gone_from_matrix(cell.name)]
     workload = Workload(tuple(cells), options, gone)
+    workload = laptop.with_working_tree(workload) if laptop else workload
     return ClusterSnippet(kind, workload, writer.text(workload))
 
 

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 
 class SnippetKind(Protocol):
     TAKES: frozenset[str]
-    """The fields of `WorkloadOptions` that it can express. The others are refused, so none is silently lost."""
+    """The fields of `WorkloadOptions` that it can express. The others are refused, so none is silently lost.
+    A kind that takes `local` runs on the user's own machine, and gets the working tree."""
     TAKES_SEVERAL_CELLS: bool
 
     def text(self, workload: "Workload") -> str:

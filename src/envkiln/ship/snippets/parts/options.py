@@ -36,6 +36,8 @@ class WorkloadOptions:
     env: Mapping[str, str] = field(default_factory=dict)
     mount: tuple[HostMount, ...] = ()
     pull_secret: str | None = None
+    local: bool = False
+    """Whether to take the image that was built here, even if one is published."""
 
     def __post_init__(self) -> None:
         if self.name is not None and not re.fullmatch(rf"[a-z][a-z0-9-]{{0,{LONGEST_NAME - 1}}}(?<!-)", self.name):

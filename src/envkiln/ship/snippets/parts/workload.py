@@ -3,11 +3,12 @@
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from envkiln.base.errors import InputError
 from envkiln.model.lock import Lock
 from envkiln.model.release import RunSettings
-from envkiln.ship.snippets.parts.options import LONGEST_NAME, WorkloadOptions
+from envkiln.ship.snippets.parts.options import LONGEST_NAME, HostMount, WorkloadOptions
 
 
 @dataclass(frozen=True)
@@ -15,11 +16,15 @@ class PublishedCell:
     name: str
     cuda: str | None
     reference: str
-    """REPOSITORY@DIGEST."""
+    """REPOSITORY@DIGEST, or the cell's name if it was only built here."""
     platforms: tuple[str, ...]
     lock: Lock | None
     """Of the first platform."""
     run: RunSettings
+    digests: tuple[str, ...]
+    """Of each platform's manifest."""
+    loading: str = ""
+    """For an image that was only built here, the command that gives it to Docker."""
 
     @cached_property
     def packages(self) -> dict[str, str]:
@@ -39,11 +44,19 @@ class PublishedCell:
         return f"add {feature} to the `features` of {environment}, then build and publish the cell again"
 
 
+class WorkingTree(NamedTuple):
+    """Its paths on the host are relative to the current folder."""
+
+    matrix: str
+    mounts: tuple[HostMount, ...]
+
+
 @dataclass(frozen=True)
 class Workload:
     cells: tuple[PublishedCell, ...]
     options: WorkloadOptions
     warnings: list[str] = field(default_factory=list)
+    tree: WorkingTree | None = None
 
     @property
     def cell(self) -> PublishedCell:

@@ -1,0 +1,65 @@
+"""Chooses the mounts that show the working tree in a container, without hiding what else the build put there."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from envkiln.base.formatting import listed
+from envkiln.base.progress import Reporter
+from envkiln.image.oci import Image
+from envkiln.judge.audit.store import layer_scans
+from envkiln.model.lock import Lock
+from envkiln.plan.live import live_mounts
+from envkiln.ship.snippets.parts.options import HostMount
+from envkiln.spec.cell import Cell
+from envkiln.store.cache import Cache
+
+_MAKES_FILES = re.compile(r"envkiln: (run step \d+|.*, from source)")
+_NOT_NEEDED = re.compile(r"/(__pycache__/|[^/]*\.egg-info/|\.wh\.)")
+
+
+def mounts_of_the_tree(cell: Cell, lock: Lock, image: Image | None, warnings: list[str]) -> tuple[HostMount, ...]:
+    """Without the image, only the spec says what lies beside the user's files."""
+    live, mounts = live_mounts(cell, lock), dict[str, Path]()
+    others = [*_named_by_the_spec(cell), *(_made_by_the_build(image) if image and live else ())]
+    for mount in live:
+        inside = (path.removeprefix(f"{mount.target}/") for path in others if path.startswith(f"{mount.target}/"))
+        if kept := sorted({path for path in inside if not os.path.lexists(mount.source / path)}):
+            cause = f"the build also puts {listed(kept, 3)} into {mount.target}"
+            warnings.append(
+                f"{cause}, so the files beside those are mounted one by one; after adding one, run `use` again"
+            )
+        mounts |= dict(_around(mount.source, mount.target, kept))
+    if live and not image and any(one.spec.run for one in cell.lineage):
+        warnings.append(
+            "the image was not built here, so the mounts hide anything that its steps wrote into your folders"
+        )
+    return tuple(HostMount(os.path.relpath(source), target, False) for target, source in sorted(mounts.items()))
+
+
+def _named_by_the_spec(cell: Cell) -> Iterator[str]:
+    for spec in (one.spec for one in cell.lineage):
+        yield from (posixpath.normpath(str(path)) for path in spec.files)
+        # A download into a folder gets its name from its address.
+        yield from (posixpath.normpath(f"{path}*" if path.endswith("/") else path) for path in spec.downloads)
+
+
+def _made_by_the_build(image: Image) -> Iterator[str]:
+    labels = (str(step.get("created_by")) for step in image.config.get("history", ()) if not step.get("empty_layer"))
+    made = {layer.digest for layer, label in zip(image.layers, labels, strict=False) if _MAKES_FILES.fullmatch(label)}
+    with (cache := Cache()).in_use():
+        scans = layer_scans(image, cache, Reporter(), skipping={layer.digest for layer in image.layers} - made)
+    return (
+        path for scan in scans for path, file in scan.items() if file.kind != "folder" and not _NOT_NEEDED.search(path)
+    )
+
+
+def _around(source: Path, target: str, kept: Sequence[str]) -> Iterator[tuple[str, Path]]:
+    if not (kept and source.is_dir()):
+        yield target, source
+        return
+    for child in (child for child in source.iterdir() if child.exists() and child.name != "__pycache__"):
+        inside = [path.removeprefix(f"{child.name}/") for path in kept if path.startswith(f"{child.name}/")]
+        yield from _around(child, f"{target}/{child.name}", inside)
