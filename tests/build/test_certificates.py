@@ -113,6 +113,10 @@ WRONG_FILES = {
     ),
     "empty": (b"", "holds no certificate"),
     "a proxy's page": (b"<html>Access denied</html>", "holds no certificate"),
+    "a field that OpenSSL can't read": (
+        ssl.DER_cert_to_PEM_cert(der(OURS).replace(b"\x02\x01\x02", b"\x04\x01\x02", 1)).encode(),
+        "ca:1 is a damaged certificate",
+    ),
     "cut short": (f"\n{pem(OURS)[:200]}\n{pem(THEIRS)}".encode(), "ca:2 is a damaged certificate"),
 }
 

@@ -10,8 +10,8 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 _BEGIN = re.compile(r"-----BEGIN ([^\r\n-]+)-----")
-_NOT_DER = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
-"""What the parser raises for bytes that are something else."""
+_NOT_DER = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError, OSError)
+"""What the parser and OpenSSL raise for bytes that are something else."""
 
 
 class PemBlock(NamedTuple):
@@ -77,7 +77,11 @@ def is_private_key(der: bytes) -> bool:
 
 
 def _described(parsed: Any) -> Certificate:
+    import ssl  # slow to import
+
     der, subject = bytes(parsed.dump()), parsed.subject
+    # The parser reads only the fields that we ask for. OpenSSL would refuse a whole bundle for damage in another.
+    ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=der)
     is_an_anchor = subject.dump() == parsed.issuer.dump() or bool(parsed.ca)
     name = subject.native.get("common_name") or subject.human_friendly
     return Certificate(der, _subject_hash(subject), str(name), parsed.not_valid_after, is_an_anchor)
