@@ -13,7 +13,7 @@ from envkiln.build.status import in_layout
 from envkiln.image.layout import DEFAULT_LAYOUT, Layout
 from envkiln.image.run_settings import run_settings
 from envkiln.lock.locks import Locks, open_matrix
-from envkiln.ship.snippets.parts.workload import PublishedCell, WorkingTree, Workload
+from envkiln.ship.snippets.parts.workload import MountedTree, PublishedCell, Workload
 from envkiln.ship.snippets.published import PublishedCells
 from envkiln.ship.snippets.tree_mounts import mounts_of_the_tree
 from envkiln.spec.cell import Cell
@@ -50,7 +50,7 @@ class Laptop:
         elif lock and chosen.lock and chosen.lock.platform == lock.platform and chosen.lock.inputs != lock.inputs:
             workload.warnings.append(f"the published {name} has other packages than the working tree's lock")
         mounts = mounts_of_the_tree(cell, lock, built, workload.warnings) if (lock := lock or chosen.lock) else ()
-        return replace(workload, tree=WorkingTree(os.path.relpath(self.published.matrix), mounts))
+        return replace(workload, tree=MountedTree(os.path.relpath(self.published.matrix), mounts))
 
     @property
     def _has_matrix(self) -> bool:

@@ -44,7 +44,7 @@ class PublishedCell:
         return f"add {feature} to the `features` of {environment}, then build and publish the cell again"
 
 
-class WorkingTree(NamedTuple):
+class MountedTree(NamedTuple):
     """Its paths on the host are relative to the current folder."""
 
     matrix: str
@@ -56,7 +56,7 @@ class Workload:
     cells: tuple[PublishedCell, ...]
     options: WorkloadOptions
     warnings: list[str] = field(default_factory=list)
-    tree: WorkingTree | None = None
+    tree: MountedTree | None = None
 
     @property
     def cell(self) -> PublishedCell:
