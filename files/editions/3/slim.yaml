@@ -22,6 +22,8 @@ slim:
       - man/man\w+/.+
       - (usr/)?share/locale/[^/]+/LC_(MESSAGES|TIME)/[^/]+\.mo
       - etc/conda/test-files/.+
+      # It needs Perl, and `openssl rehash` has taken its place.
+      - (usr/)?bin/c_rehash
       - lib/python3[^/]*/(idlelib/idle_test/.+|lib-dynload/(_test|_ctypes_test|_xxtestfuzz)[^/]*)
     kept:
       - (.*/)?(?i:[^/]*(copying|copyright|licen[cs]e|notice|eula)[^/]*)(?<!\.h)(?<!\.py)(?<!\.\d\.gz)
@@ -41,5 +43,6 @@ slim:
     apt: ['(etc|var/cache|var/lib|var/log)/apt(/.+)?']
     debconf: ['var/cache/debconf(/.+)?']
     dpkg: ['var/lib/dpkg/info/[^/]+\.(config|postinst|postrm|preinst|prerm|shlibs|symbols|templates|triggers)']
+    perl-base: [usr/sbin/(pam-auth-update|pam_getenv)]
     pip: ['lib/python3[^/]*/ensurepip(/.+)?']
     ld_impl_*: ['(share/python_)?compiler_compat(/.+)?']

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import fields, replace
 from itertools import takewhile
+from typing import Any
 
 from envkiln.base.globs import is_among
 from envkiln.model.lock import CondaPackage, Lock, Package
@@ -78,16 +79,16 @@ class _Rewriter:
                 self._done[recipe] = self._change(recipe)
         return tuple(new for recipe in stack for new in self._done[recipe])
 
-    def within(self, recipe: Recipe) -> Recipe:
-        """Return the recipe with each of its stacks rewritten."""
-        values = {field.name: getattr(recipe, field.name) for field in fields(recipe)}
-        stacks = {name: value for name, value in values.items() if _is_a_stack(value)}
-        changed = {name: new for name, old in stacks.items() if (new := self.stack(old)) != old}
-        return replace(recipe, **changed) if changed else recipe  # type: ignore[arg-type]
-
-
-def _is_a_stack(value: object) -> bool:
-    return isinstance(value, tuple) and bool(value) and isinstance(value[0], Recipe)
+    def within(self, recipe: Recipe, for_parts: "_Rewriter") -> Recipe:
+        """Rewrite the stacks that a recipe stands on. `for_parts` takes the single recipes that it is made from."""
+        changed: dict[str, Any] = {}
+        for field in fields(recipe):
+            if isinstance(old := getattr(recipe, field.name), Recipe):
+                (changed[field.name],) = for_parts.stack((old,))
+            elif isinstance(old, tuple) and old and isinstance(old[0], Recipe):
+                changed[field.name] = self.stack(old)
+        is_same = all(new == getattr(recipe, name) for name, new in changed.items())
+        return recipe if is_same else replace(recipe, **changed)
 
 
 class _SlimPlanner(_Rewriter):
@@ -104,7 +105,7 @@ class _SlimPlanner(_Rewriter):
         # What lies on the layers `below` sees the image as it will be. The rest, such as a source, is made apart.
         if not hasattr(recipe, "below"):
             return self._for_sources.stack((recipe,))
-        recipe = self.within(recipe)
+        recipe = self.within(recipe, self._for_sources)
         return (self._with_pip(recipe) if isinstance(recipe, RunStep) else recipe,)
 
     def _whole(self, recipe: Recipe) -> Stack:
@@ -112,7 +113,7 @@ class _SlimPlanner(_Rewriter):
         if isinstance(recipe, StreamedPackageLayer):
             python = recipe.python and replace(recipe.python, compiler=None)
             return (PackageLayer(recipe.label, recipe.edition, recipe.packages, python, recipe.prefix, ships=False),)
-        return (self._for_sources.within(recipe),)
+        return (self._for_sources.within(recipe, self._for_sources),)
 
     def _debian(self, whole: InstalledDebs) -> SlimDebs:
         gone = self._choice.debian

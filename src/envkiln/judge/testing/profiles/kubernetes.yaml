@@ -3,7 +3,9 @@ user: 12345:12345
 
 checks:
   Python is on PATH without an entrypoint: |
-    python3 -m pip --version || { echo "ENV alone must put python3 with pip on PATH; it is $PATH"; exit 1; }
+    # A slim image has no pip.
+    if grep -qs '^  "slim": true' /usr/share/envkiln/spec.json; then python3 --version; else python3 -m pip --version; fi ||
+      { echo "ENV alone must put python3 with pip on PATH; it is $PATH"; exit 1; }
   any uid can read the software: |
     closed=$(find /opt /usr "$IMAGE_WORKDIR" -xdev \( -path /etc -o -path /root -o -path /var -o -path /run \
       -o -path '/tmp/envkiln-*' \) -prune -o ! -type l \( ! -perm -o=r -o -type d ! -perm -o=x \) -print | head -5)
