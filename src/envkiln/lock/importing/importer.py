@@ -104,7 +104,7 @@ class Imported:
         return found | ({"run_lines": {**asdict(lines), "locked": lines.locked}} if lines else {})
 
 
-class Importer(ABC):
+class MatrixImporter(ABC):
     """What all imports share: the options, the search for axes that lock, and the saving."""
 
     _origin: Origin
@@ -213,7 +213,7 @@ class Importer(ABC):
         return Text(value, self._origin)
 
 
-class FileImporter(Importer):
+class FileImporter(MatrixImporter):
     def __init__(self, matrix: Path, request: ImportRequest, locker: Locker) -> None:
         super().__init__(matrix, request, locker)
         if request.build_args or request.target or request.context:

@@ -83,6 +83,8 @@ def _replace_by_axes(
         reading.note(
             line, f"`os: {system.os}` stands for an older system, where some of apt's packages had other names"
         )
+    if system.os == "ubuntu-24.04":
+        draft.users["ubuntu"], draft.groups["ubuntu"] = (1000, 1000, "/home/ubuntu"), 1000
     if image.note:
         reading.note(line, f"{draft.image} {image.note}")
     draft.apt += said(*image.apt, *(["build-essential"] if draft.has_nvcc else []))

@@ -19,6 +19,7 @@ from envkiln.lock.importing.dockerfile.drafting.variables import spelled
 _NAMED_LIKE_A_FILE = re.compile(
     r".+\.(?!d$)\w+|Makefile|LICENSE|README|VERSION|Dockerfile|Pipfile|\.\w*(rc|version|env)"
 )
+_MOST_COPIED_SINGLY = 2
 _ARCHIVE = re.compile(r".*\.(tar(\.(gz|bz2|xz))?|tgz|tbz2?|txz)")
 
 
@@ -75,7 +76,9 @@ class Copier:
             path = posixpath.normpath(posixpath.join(self.destination, os.path.relpath(host, self.context.folder)))
         else:
             path = self.destination if is_folder else self.path_for(host.name)
-        self.put(Placed(path, "copy", self.line, {}, host, is_folder))
+        self.put(
+            Placed(path, "copy", self.line, {}, host, is_folder, may_be_a_file=self.into_a_folder and not host.exists())
+        )
 
     def from_address(self, url: str) -> None:
         address, _, fragment = url.partition("#")
@@ -107,57 +110,47 @@ class Copier:
         while "owner" in new.keys and not (self.draft.is_a_folder(missing) or self.draft.is_touched(missing)):
             self.draft.place(Placed(missing, "folder", self.line, {"owner": owner}, is_folder=True))
             missing = posixpath.dirname(missing)
-        entries = self._put(new)
-        paths = [one.path for one in entries]
+        self._put(new)
         changes = [f"chown -R {shlex.quote(typed)}"] if owner is None else []
         changes += [f"chmod -R {shlex.quote(mode)}"] if mode and not is_simple_mode else []
-        if changes and paths:
-            self.step(" &&\n".join(f"{change} {shlex.join(paths)}" for change in changes), paths, entries)
-        for path in paths:
-            self.draft.prepare(path + "/" * new.is_folder, self.line)
+        if changes:
+            self.step(" &&\n".join(f"{change} {shlex.quote(new.path)}" for change in changes), [new.path], [])
+        for path in new.contents:
+            self.draft.prepare(path + "/" * (new.is_folder and not new.leaves), self.line)
 
-    def _put(self, new: Placed) -> list[Placed]:
+    def _put(self, new: Placed) -> None:
         draft, host = self.draft, new.host
         if host and host.is_dir():
             choice = self.context.choose_from(host, self.excluded)
             self._note_withheld(choice.withheld)
             new.leaves = dict(choice.leaves)
-            new.keys |= {key: [*lines] for key in ("include", "exclude") if (lines := getattr(choice, key))}
+            for key in (key for key in ("include", "exclude") if getattr(choice, key)):
+                new.keys[key] = [*dict.fromkeys([*getattr(choice, key), *new.keys.get(key, ())])]
         elif host and host.is_file() and not (bits := stat.S_IMODE(host.stat().st_mode)) & stat.S_IROTH:
             new.keys.setdefault("mode", f"{bits:o}")
-        same = [one for one in draft.placed if one.path == new.path and one.kind != "folder" and not one.is_below_steps]
-        shares_a_folder = new.is_folder and any(one.host != host or one.is_read for one in same)
-        # The matrix has one entry for a path.
-        if new.leaves and host and (shares_a_folder or new.path == "/"):
-            kept = {key: value for key, value in new.keys.items() if key == "owner"}
-            names = sorted({path.partition("/")[0] for path in new.leaves})
-            parts = (
-                Placed(
-                    posixpath.join(new.path, name), "copy", new.line, dict(kept), host / name, (host / name).is_dir()
-                )
-                for name in names
-            )
-            return [one for part in parts for one in self._put(part)]
+        same = [one for one in draft.placed if one.path == new.path and one.kind != "folder"]
         seen = {path: what for one in draft.placed if one.is_read for path, what in one.contents.items()}
+        again = [(path, what) for path, what in new.contents.items() if path in seen]
         changed = [
             path
-            for path, what in new.contents.items()
-            if path in seen and (seen[path] != what or draft.may_be_replaced(path))
+            for path, what in again
+            if draft.may_be_replaced(path) or (seen[path] != what and not self._is_a_guess(new))
         ]
-        if (
-            shares_a_folder
-            or (changed and not new.leaves)
-            or (new.is_below_steps and (same or draft.is_touched(new.path)))
-        ):
+        is_in_the_way = new.is_below_steps and (same or draft.is_touched(new.path))
+        if is_in_the_way or len(changed) > _MOST_COPIED_SINGLY or (changed and not new.leaves):
             self._copy_by_a_step(new)
-            return [new]
+            return
         for path in changed:
             inner = posixpath.relpath(path, new.path)
             new.keys.setdefault("exclude", []).append(pattern_for(inner))
             kept = {key: value for key, value in new.keys.items() if key == "owner"}
             self._copy_by_a_step(Placed(path, "copy", new.line, kept, new.leaves.pop(inner)))
-        draft.placed = [one for one in draft.placed if one not in same or one.is_read]
-        return [draft.place(new)]
+        replaced = [one for one in same if not one.is_read and (one.host == host or not new.is_folder)]
+        draft.placed = [one for one in draft.placed if one not in replaced]
+        draft.place(new)
+
+    def _is_a_guess(self, new: Placed) -> bool:
+        return bool(new.is_folder and new.host and not new.host.exists())
 
     def _copy_by_a_step(self, new: Placed) -> None:
         """An earlier step sees another file at this path, so this one waits elsewhere until then."""

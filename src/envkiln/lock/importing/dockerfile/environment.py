@@ -1,5 +1,6 @@
 """Turns the draft of the last stage into the keys of an environment, but for its Python packages and its axes."""
 
+import itertools
 import posixpath
 import re
 import shlex
@@ -11,7 +12,7 @@ from typing import Any
 from envkiln.base.errors import Origin
 from envkiln.base.references import references
 from envkiln.lock.importing.dockerfile.drafting.draft import Draft, DraftStep, Placed, Reading, Said, is_within
-from envkiln.lock.importing.dockerfile.drafting.python_packages import local_projects
+from envkiln.lock.importing.dockerfile.drafting.python_packages import local_projects, name_of
 from envkiln.lock.importing.dockerfile.drafting.tables import command_table
 from envkiln.lock.importing.dockerfile.drafting.variables import is_known, spelled, unknown, unknown_names
 from envkiln.lock.importing.dockerfile.idioms.checkouts import source_name
@@ -20,7 +21,7 @@ from envkiln.model.paths import CONDA_PREFIX, SYSTEM_PATH
 
 _ACTIVATE = "# The image's one Python environment is always active.\ndeactivate() { :; }\n"
 _IN_A_PREFIX = re.compile(
-    r"(?<![\w./-])(/usr/local/bin/[\w.-]+|/usr/bin/(?:python3?|pip3?)[\d.]*|/usr/local/lib/python3\.\d+)(?![\w.-])"
+    r"(?<![\w./-])(/(?:usr/local|(?:root|home/\w+)/\.local)/bin/[\w.-]+|/usr/bin/(?:python3?|pip3?)[\d.]*|/usr/local/lib/python3\.\d+)(?![\w.-])"
 )
 _SETTINGS = ("workdir", "user", "entrypoint", "command", "stop_signal", "healthcheck")
 
@@ -28,6 +29,12 @@ _SETTINGS = ("workdir", "user", "entrypoint", "command", "stop_signal", "healthc
 def regret_what_was_left_open(draft: Draft, reading: Reading) -> None:
     python = draft.python
     reading.regrets.update(draft.lone_groups.values(), (python.uninstalled_by[name] for name in python.pulled_back))
+    settings = str([*draft.variables.env.values(), *(one.value for one in draft.keys.values())])
+    for entry in (one for one in draft.placed if one.is_spent):
+        if entry.build and entry.path in settings:
+            reading.regrets |= entry.spent_by
+        elif not entry.build:
+            reading.note(entry.line, f"{entry.path} is not in the image, since it only served an installation")
     for folder, key in python.editable.items():
         if any(
             one.kind in ("download", "text", "link") or (one.kind == "checkout" and one.path != folder)
@@ -79,7 +86,12 @@ class EnvironmentKeys:
         draft = self.draft
         env, prepend = self._variables
         keys: dict[str, Any] = {"accounts": draft.accounts, "env": env, "prepend": prepend, "files": self._files()}
-        keys |= {"sources": self._sources(), "run": [*self._steps()], "checks": draft.checks}
+        keys |= {
+            "models": draft.lists["models"],
+            "sources": self._sources(),
+            "run": [*self._steps()],
+            "checks": draft.checks,
+        }
         keys["labels"] = {
             name: Said(_as_text(one.value), one.line)
             for name, one in draft.labels.items()
@@ -178,18 +190,13 @@ class EnvironmentKeys:
             {"/usr/local/bin/python", "/usr/local/bin/python3"} if "/usr/local" in python.prefixes else set()
         )
         for path in sorted(named):
-            is_pythons = (
-                python.is_the_systems
-                if path.startswith("/usr/bin")
-                else python.is_the_systems or "/usr/local" in python.prefixes
-            )
-            is_made_otherwise = (
-                draft.holding(path)
-                or (draft.builds and "python" not in path)
-                or any(path in step.touches and not step.is_opaque for step in draft.steps)
-            )
-            if is_pythons and not is_made_otherwise:
-                links[path] = Said({"link": CONDA_PREFIX + re.sub(r"^/usr(/local)?", "", path)}, draft.line)
+            name = posixpath.basename(path)
+            is_pythons = python.is_the_systems or (not path.startswith("/usr/bin") and "/usr/local" in python.prefixes)
+            is_installed = name.startswith(("python", "pip")) or any(name_of(one.value) == name for one in python.pip)
+            may_be_built = draft.builds or any(step.is_opaque for step in draft.steps)
+            is_written = draft.holding(path) or any(path in step.touches and not step.is_opaque for step in draft.steps)
+            if is_pythons and not is_written and (is_installed or not may_be_built):
+                links[path] = Said({"link": CONDA_PREFIX + re.sub(r"^.*(?=/(bin|lib)/)", "", path)}, draft.line)
         for path, tool in python.tool_paths.items():
             if re.search(rf"(?<![\w./-]){re.escape(path)}\b", self.what_runs):
                 links[path] = Said({"link": f"{CONDA_PREFIX}/bin/{tool}"}, draft.line)
@@ -199,13 +206,29 @@ class EnvironmentKeys:
         files = dict(self._python_links)
         for entry in (one for one in self._placed if one.kind != "checkout"):
             keys = {"from": entry.host} if entry.host else {}
-            keys |= {key: value for key, value in entry.keys.items() if key not in ("script", "name", "is_installed")}
+            keys |= entry.keys
             if entry.kind == "folder" and not keys and self._is_made_anyway(entry):
                 continue
-            earlier = files.pop(entry.path, None)
-            if earlier and entry.kind == "folder":
-                keys = (earlier.value if isinstance(earlier.value, dict) else {"from": earlier.value}) | keys
-            files[entry.path] = Said(entry.host if [*keys] == ["from"] and entry.host else keys, entry.line)
+            is_a_copied_folder = entry.is_folder and entry.host
+            if is_a_copied_folder or (entry.kind == "folder" and entry.path in files):
+                # A mapping has a key once, so a second entry for a folder spells its path in another way.
+                spellings = (entry.path.rstrip("/") + "/." * number + "/" for number in itertools.count())
+                path = next(
+                    one
+                    for one in itertools.chain([] if entry.may_be_a_file else [entry.path], spellings)
+                    if one not in files
+                )
+            else:
+                files.pop(path := entry.path, None)
+            files[path] = Said(entry.host if [*keys] == ["from"] and entry.host else keys, entry.line)
+            # The folder that is copied into keeps its owner and its mode.
+            if (
+                is_a_copied_folder
+                and (earlier := files.get(entry.path))
+                and isinstance(earlier.value, dict)
+                and "from" not in earlier.value
+            ):
+                files[entry.path] = files.pop(entry.path) if earlier.value else earlier
         return files
 
     def _is_made_anyway(self, folder: Placed) -> bool:
@@ -242,11 +265,10 @@ class EnvironmentKeys:
                 yield Said({"script": "\n".join(lines), "user": "root", "reads": []}, owned[0].line)
             plain = [one.path for one in folders if not one.keys and not is_within(step.workdir, one.path)]
             plain = [path for path in plain if not any(is_within(read, path) for read in reads)]
-            if step.is_opaque:
-                reads += [
-                    *self._python_links,
-                    *(name for name, line in projects if self.has_missing_paths and line <= step.line),
-                ]
+            reads += self._python_links
+            reads += (
+                name for name, line in projects if step.is_opaque and self.has_missing_paths and line <= step.line
+            )
             # A step also sees what earlier ones have read.
             reads = [one for one in reads if one not in laid]
             laid.update(reads)

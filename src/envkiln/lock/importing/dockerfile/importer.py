@@ -20,7 +20,7 @@ from envkiln.lock.importing.dockerfile.package_keys import PackageKeys
 from envkiln.lock.importing.dockerfile.stages import StageReader
 from envkiln.lock.importing.dockerfile.syntax import read_dockerfile
 from envkiln.lock.importing.dockerfile.yaml_text import EnvironmentText
-from envkiln.lock.importing.importer import Imported, Importer, ImportRequest, RunLines, as_a_name, needs_of
+from envkiln.lock.importing.importer import Imported, ImportRequest, MatrixImporter, RunLines, as_a_name, needs_of
 from envkiln.lock.importing.matrix_text import matrix_text, with_environment
 from envkiln.lock.locker import Locker, LockResult
 from envkiln.spec.cell import Cell
@@ -34,7 +34,7 @@ SecretFinder = Callable[[str, str], object]
 """Return something true if a variable of this name and value holds a credential."""
 
 
-class DockerfileImporter(Importer):
+class DockerfileImporter(MatrixImporter):
     def __init__(self, matrix: Path, request: ImportRequest, locker: Locker, find_secret: SecretFinder) -> None:
         super().__init__(matrix, request, locker)
         self._path, self._origin, self._find_secret = request.path, Origin(request.path), find_secret
@@ -89,8 +89,7 @@ class DockerfileImporter(Importer):
             draft = stages.read(self._request.target)
             regret_what_was_left_open(draft, reading)
             for other in filter(None, stages.drafts.values()):
-                unfinished = (one for one in other.placed if one.keys.get("is_installed") is False)
-                reading.regrets.update(*(one.made_by for one in unfinished))
+                reading.regrets.update(*(one.commands for one in other.started_builds if not one.is_installed))
             if reading.regrets <= reading.kept:
                 break
             reading = Reading(self._path, reading.offline, reading.kept | reading.regrets)
@@ -226,6 +225,9 @@ class DockerfileImporter(Importer):
             ):
                 text = f"this may change how {what} packages are installed, so later installations of them stay steps"
                 notes.append(Note(Origin(self._path, self._draft.prepared[kind]), text))
+        if self._reading.missing:
+            text = "some paths are missing, and what they hold may change the import; it is best done again with them"
+            notes.append(Note(Origin(self._path, min(self._reading.missing.values())), text))
         is_apart = self._context.folder != Path(os.path.abspath(self._path)).parent and not self._request.context
         first = [f"the build context is {shown(self._context.folder)}; --context names another"] if is_apart else []
         return [*first, *map(str, sorted(notes)), *(locks[0].notes if locks else [])]

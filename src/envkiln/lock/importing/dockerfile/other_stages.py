@@ -21,8 +21,8 @@ _PYTHONS_OWN = re.compile(
 def copy_from_image(copier: Copier, image: str, source: str) -> None:
     name, tag = name_and_tag(image)
     for tool in (tool for pattern, tool in image_table().tools.items() if re.fullmatch(pattern, name)):
-        version = re.fullmatch(r"\d+\.\d+(\.\d+)?", tag)
-        line = f"{tool}=={tag}{'' if version[1] else '.*'}" if version else tool
+        version = re.match(r"\d+\.\d+(\.\d+)?", tag)
+        line = f"{tool}=={version[0]}{'' if version[1] else '.*'}" if version else tool
         copier.draft.python.tools.append(Said(line, copier.line))
         copier.draft.python.tool_paths[copier.path_for(posixpath.basename(source))] = posixpath.basename(source)
         return
@@ -40,6 +40,9 @@ def _prebuilt(copier: Copier, name: str, source: str, how: str) -> None:
 
 def copy_from_stage(copier: Copier, stage: Draft, name: str, typed: str) -> None:
     draft, reading = copier.draft, copier.reading
+    if stage.is_on_a_base and not (stage.run_lines or stage.placed):
+        copy_from_image(copier, stage.image, typed)
+        return
     source = posixpath.normpath(f"/{typed.lstrip('/')}")
     folder = re.sub(r"/[^/]*[*?\[].*", "", source) or "/"
     prefixes = [one for one in (CONDA_PREFIX, *stage.python.prefixes) if one != "/usr/local" and overlap(source, one)]
@@ -47,16 +50,17 @@ def copy_from_stage(copier: Copier, stage: Draft, name: str, typed: str) -> None
     holder = next((one for one in stage.holding(folder) if one.path != source), None)
     inside = [one for one in stage.placed if overlap(source, one.path) and one.path.count("/") >= source.count("/")]
     if holder and holder.kind == "wheels":
-        inside, holder, copier = [replace(holder, path=source)], None, replace(copier, into_a_folder=False)
+        # The wheels that a glob names go into the folder that it is copied to.
+        inside, holder = [replace(holder, path=source)], None
     host = stage.host_path(source) if holder else None
     for entry in (one for one in [*inside, *filter(None, [holder])] if one.is_spent and one.kind != "wheels"):
-        reading.regrets |= entry.made_by
+        reading.regrets |= entry.spent_by
     is_built = bool(stage.builds) and not (holder or prefixes)
     is_built = is_built and (
         overlap(source, "/usr/local") or any(folder in one.value["script"] for one in stage.builds.values())
     )
     if is_built and copier.destination not in (source, posixpath.dirname(source)):
-        reading.regrets |= stage.built_by
+        reading.regrets.update(*(one.commands for one in stage.started_builds))
     is_found = bool(takes_python or is_built or (host and host.exists()) or (inside and not holder))
     is_found = is_found or bool(host and not any(step.is_opaque for step in stage.steps))
     is_changed = any(step.is_opaque for step in stage.steps) and (takes_python or not (host or inside))
@@ -71,6 +75,8 @@ def copy_from_stage(copier: Copier, stage: Draft, name: str, typed: str) -> None
         draft.run_lines |= stage.run_lines
         _prebuilt(copier, name, source, f"docker cp $(docker create $(docker build -q --target {name} .)):{folder}")
         return
+    if stage.lists["models"] and re.search(r"/\.cache|^/(root|home/\w+)$", source):
+        draft.lists["models"] += (one for one in stage.lists["models"] if one not in draft.lists["models"])
     draft.run_lines |= {line for line in stage.run_lines if needs_steps or reading.run_lines[line]}
     if takes_python or (needs_steps and any(step.is_opaque for step in stage.steps) and stage.python.pip):
         _take_python(draft, stage)
@@ -150,7 +156,9 @@ def _inline(copier: Copier, stage: Draft, name: str) -> InlinedStage:
     is_pythons = [
         top for top in tops if any(is_within(top, one) for one in stage.python.prefixes if one != "/usr/local")
     ]
-    inlined = draft.inlined[stage.own_line] = InlinedStage(closing, sorted(tops - {*is_pythons}))
+    leftovers = sorted(tops - {*is_pythons})
+    links = [one for one in stage.python.prefixes if any(is_within(one, top) for top in leftovers)]
+    inlined = draft.inlined[stage.own_line] = InlinedStage(closing, leftovers, links)
     closing.script = _closing_script(inlined)
     draft.placed += stage.placed
     draft.steps += [*stage.steps, closing]
@@ -192,4 +200,6 @@ def _closing_script(inlined: InlinedStage) -> str:
         )
         restoring.append(f"rm -r {saved}")
     removal = [f"rm -rf {' '.join(leftovers)}"] if leftovers else []
+    for link in (one for one in inlined.links if any(is_within(one, top) for top in leftovers)):
+        removal.append(f"mkdir -p {shlex.quote(posixpath.dirname(link))} && ln -s {CONDA_PREFIX} {shlex.quote(link)}")
     return "\n".join([*(["shopt -s dotglob"] if moved else []), *saving, *removal, *restoring]) or "true"

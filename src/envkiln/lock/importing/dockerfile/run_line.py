@@ -66,7 +66,14 @@ class RunLine:
         whole = self.reading.kept | ({(self.line,)} if not re.search(r"\b(ba|da)?sh$", self.shell[0]) else set())
         exits = any(re.fullmatch(r"-\w*e\w*", word) for word in self.shell)
         commands = ShellScript(
-            self.text, self.line, draft.folder, draft.variables, outputs, whole, exits_on_error=exits
+            self.text,
+            self.line,
+            draft.folder,
+            draft.variables,
+            outputs,
+            whole,
+            exits_on_error=exits,
+            expands_braces="bash" in self.shell[0],
         ).commands()
         if len(commands) == 1 and (only := commands[0]).program in ("bash", "sh") and len(only.words) == 3:
             program, flags, text = only.words
@@ -87,6 +94,12 @@ class RunLine:
         if re.fullmatch(r"(apt|apt-get|aptitude)( -\S+)* update( -\S+)*", text):
             draft.has_apt_lists = True
             return not self.step
+        if fits_any(table.of_the_old_system, text) and not draft.is_on_a_base and "apt" not in draft.prepared:
+            self.reading.note(
+                self.line, "this is left out, since the cell has its own apt sources, and the host's mirror"
+            )
+            self._is_as_typed = False
+            return True
         if fits_any(table.needless_alone, text):
             return not self.step
         return fits_any(table.needless, text) and not (

@@ -122,8 +122,10 @@ class StepEffects:
             # A checkout has no .git. And what was built in it, or downloaded to be run, is not in the image.
             needs_git = entry.kind == "checkout" and re.search(r"\bgit (?!clone|config)", words)
             is_only_removed = self.command.program == "rm" and entry.kind in ("checkout", "copy")
-            if is_used and (needs_git or (entry.is_spent and not is_only_removed)):
+            if is_used and needs_git:
                 regrets |= entry.made_by
+            if is_used and entry.is_spent and not is_only_removed:
+                regrets |= entry.spent_by
         for folder, key in draft.python.editable.items():
             if _CHANGES_CODE.search(words) and any(is_within(path, folder) for path in self._paths):
                 regrets.add(key)

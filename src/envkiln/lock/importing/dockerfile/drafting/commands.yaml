@@ -22,6 +22,11 @@ needless_alone:
   - (conda|mamba|micromamba) (clean|build purge-all)( .*)?
   - (pip[\d.]*|python[\d.]* -m pip|uv|poetry) cache (purge|clean|clear|prune|remove)( .*)?
   - find (/opt/conda|/usr/local|/usr/lib/python|\S*/\.?(venv|miniconda3?|conda))\S* .*-name (\*\.(py[co]|a|js\.map)|__pycache__) .*
+# These mend or redirect the apt sources of an image that `os` has replaced. Mirrors are settings of the host.
+of_the_old_system:
+  - apt-key (del 7fa2af80|adv .*(nvidia|3bf863cc|7fa2af80|A4B469963BF863CC|F60F4B3D7FA2AF80).*)
+  - rm( -\S+)*( /etc/apt/sources\.list\.d/\S+| /etc/apt/apt\.conf\.d/docker-clean)+
+  - sed -i\S* .*((archive|security|ports)\\?\.ubuntu|(deb|security)\\?\.debian)\b.* /etc/apt/sources\.list\S*
 # The cell's one Python environment is always active.
 activations:
   - (source|\.) (\S*/)?(activate|conda\.sh|mamba\.sh)( \S+)?
@@ -62,14 +67,12 @@ system_tools:
 # Locked inputs lie below all steps. So once a step or a copied path matches one of these, later commands of that
 # kind stay steps too. They are searched for anywhere in the words. A script of which nothing is known matches all.
 prepares:
-  apt: '/etc/apt/|(add-apt-repository|apt-add-repository|apt-mark|debconf-set-selections|apt-key|dpkg -[irP]|dpkg --(inst|add-|unp|rem|pur))|\bapt(-get|itude)? .*\b(remove|purge|\S+\.deb)\b'
+  apt: '/etc/apt/(?!apt\.conf\.d/(docker-clean|keep-cache))|(add-apt-repository|apt-add-repository|apt-mark|debconf-set-selections|apt-key|dpkg -[irP]|dpkg --(inst|add-|unp|rem|pur))|\bapt(-get|itude)? .*\b(remove|purge|\S+\.deb)\b'
   python: >-
-    \b(pip[\d.]*|conda|mamba|micromamba|poetry|pdm|pipenv|pixi|pyenv|mim|uv) (?!.*--no-deps).*\b(install|uninstall|remove|create|update|upgrade|sync|add|config|global|local|venv)\b|setup\.py .*\b(install|develop)|-m venv|virtualenv |pip\.conf|uv\.toml|\.condarc|\.netrc
+    \b(pip[\d.]*|conda|mamba|micromamba|poetry|pdm|pipenv|pixi|pyenv|mim|uv) (?!.*--no-deps).*\b(install|uninstall|remove|create|update|upgrade|sync|add|config|global|local|venv)\b|setup\.py .*\b(install|develop)|-m venv|virtualenv |(^|/)(pip\.conf|\.condarc)|/(etc|\.config)/uv/|\.netrc
   build: '\b(make|ninja|cmake)\b.*install\b|\bapt(-get|itude)? .*\binstall\b|dpkg -i|\b(tar|unzip|cp|mv|ln) .*/usr/(local|lib|include)'
   accounts: '\b(useradd|adduser|groupadd|addgroup|userdel|usermod|groupmod|groupdel)\b|/etc/(passwd|group|skel|login.defs|default/useradd)'
   fetch: 'git config.*(insteadof|insteadOf|credential|http\.)|\.netrc|\.gitconfig|\.git-credentials|\.wgetrc|\.curlrc|/etc/hosts|/\.ssh\b'
-# These match `prepares`, and yet don't change what an installation gives.
-prepares_nothing: '(rm|apt-key)\b.*|.*/etc/apt/apt\.conf\.d/(docker-clean|keep-cache).*'
 
 # Every image has these folders.
 system_folders:

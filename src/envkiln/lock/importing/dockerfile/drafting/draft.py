@@ -17,6 +17,7 @@ from envkiln.base.errors import InputError, Origin
 from envkiln.lock.importing.dockerfile.drafting.shell import Key
 from envkiln.lock.importing.dockerfile.drafting.tables import command_table
 from envkiln.lock.importing.dockerfile.drafting.variables import StageVariables, is_known
+from envkiln.model.paths import CONDA_PREFIX
 from envkiln.spec.imported.lines.declared import Note
 
 
@@ -38,6 +39,16 @@ def overlap(one: str, other: str) -> bool:
     )
 
 
+@dataclass
+class BuildInProgress:
+    """The commands that have run in a checkout or a copied folder. They are a source once the last one installs."""
+
+    name: str = ""
+    script: list[str] = field(default_factory=list)
+    commands: set[Key] = field(default_factory=set)
+    is_installed: bool = False
+
+
 @dataclass(eq=False)
 class Placed:
     """Something at a path of the image. Wheels that were only built to be installed never get there."""
@@ -49,8 +60,11 @@ class Placed:
     """Its keys under `files` or `sources`."""
     host: Path | None = None
     is_folder: bool = False
+    may_be_a_file: bool = False
+    """Whether it is missing, and goes into the folder at its path if it turns out to be a file."""
     made_by: set[Key] = field(default_factory=set)
     """The commands that must be steps if it can't be lifted after all."""
+    build: "BuildInProgress | None" = None
     after_steps: int = 0
     is_read: bool = False
     is_spent: bool = False
@@ -58,6 +72,10 @@ class Placed:
     leaves: dict[str, Path] = field(default_factory=dict)
     """What a copied folder holds, by the path in it."""
     requirements: list[Said] = field(default_factory=list)
+
+    @property
+    def spent_by(self) -> set[Key]:
+        return self.build.commands if self.build else self.made_by
 
     @property
     def contents(self) -> dict[str, object]:
@@ -100,6 +118,8 @@ class InlinedStage:
 
     closing: DraftStep
     leftovers: list[str]
+    links: list[str]
+    """The links to the cell's Python that lie among the leftovers."""
     copies: list[tuple[str, str, bool]] = field(default_factory=list)
     """Each has a source, a destination, and whether a file goes into that as into a folder."""
 
@@ -176,7 +196,9 @@ class Draft:
     """The environment's keys that have one value."""
     variables: StageVariables = field(default_factory=StageVariables)
     env_lines: dict[str, int] = field(default_factory=dict)
-    lists: dict[str, list[Said]] = field(default_factory=lambda: {"ports": [], "volumes": [], "features": []})
+    lists: dict[str, list[Said]] = field(
+        default_factory=lambda: {"ports": [], "volumes": [], "features": [], "models": []}
+    )
     labels: dict[str, Said] = field(default_factory=dict)
     checks: dict[str, Said] = field(default_factory=dict)
     apt: list[Said] = field(default_factory=list)
@@ -193,7 +215,7 @@ class Draft:
     """The RUN lines that this image depends on, also those of other stages."""
     placed: list[Placed] = field(default_factory=list)
     builds: dict[str, Said] = field(default_factory=dict)
-    built_by: set[Key] = field(default_factory=set)
+    started_builds: list[BuildInProgress] = field(default_factory=list)
     accounts: dict[str, Said] = field(default_factory=dict)
     users: dict[str, tuple[int, int, str]] = field(default_factory=lambda: {"root": (0, 0, "/root")})
     groups: dict[str, int] = field(default_factory=lambda: {"root": 0, "users": 100, "nogroup": 65534})
@@ -261,7 +283,9 @@ class Draft:
         """Return the file or folder of the build context that is at this path, if no step can have changed it."""
         copies = [one for one in self.holding(path) if one.host or one.path == path or one.kind == "checkout"]
         hosts = [one.host / posixpath.relpath(path, one.path) if one.host else None for one in copies]
-        found = next((place for place, host in enumerate(hosts) if not host or host.exists()), 0)
+        found = next((place for place, host in enumerate(hosts) if not host or host.exists()), None)
+        # Of several copies that lack it, the one that names it counts.
+        found = next((place for place, one in enumerate(copies) if one.path == path), 0) if found is None else found
         return hosts[found] if copies and not self.may_be_changed(path, copies[found].after_steps) else None
 
     def is_a_folder(self, path: str) -> bool:
@@ -277,12 +301,14 @@ class Draft:
 
     def place(self, new: Placed) -> Placed:
         new.after_steps = len(self.steps)
+        # What is put into the Dockerfile's own Python belongs into the cell's.
+        for prefix in self.python.prefixes if not self.uses_base_python else ():
+            if new.path.startswith(f"{prefix}/lib/python3" if prefix == "/usr/local" else f"{prefix}/"):
+                new.path = CONDA_PREFIX + new.path.removeprefix(prefix)
         self.placed.append(new)
         return new
 
     def prepare(self, text: str, line: int, kinds: Iterable[str] = ()) -> None:
-        table = command_table()
-        if not re.fullmatch(table.prepares_nothing, text):
-            for kind, pattern in table.prepares.items():
-                if kind in kinds or re.search(pattern, text):
-                    self.prepared.setdefault(kind, line)
+        for kind, pattern in command_table().prepares.items():
+            if kind in kinds or re.search(pattern, text):
+                self.prepared.setdefault(kind, line)

@@ -91,7 +91,7 @@ class Lifting:
         require((owner := self.draft.owner) is not None)
         is_folder = kind in ("folder", "checkout", "wheels")
         keys |= {"owner": owner} if owner else {}
-        return self.draft.place(Placed(path, kind, self.line, keys, None, is_folder, {self.command.key}))
+        return self.draft.place(Placed(path, kind, self.line, keys, None, is_folder, made_by={self.command.key}))
 
     def host_file(self, word: str) -> Path:
         """Return the file or folder of the build context that an earlier COPY put at this path."""

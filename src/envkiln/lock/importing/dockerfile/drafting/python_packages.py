@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -18,7 +19,7 @@ from envkiln.spec.language.direct import is_direct
 from envkiln.spec.language.document import Text, read_text
 from envkiln.spec.language.requirements import read_requirements, requirement_name
 
-_INSTALLERS = ("poetry", "pipenv", "pdm", "pipx", "virtualenv")
+_INSTALLERS = ("poetry", "pipenv", "pdm", "pipx", "virtualenv", "poetry-plugin-export")
 
 
 class LocalLine(str):
@@ -58,6 +59,13 @@ def enter_environment(at: Lifting, path: str) -> None:
     if not python.own_prefix:
         at.note(f"the cell has one Python environment, in {CONDA_PREFIX}, and {path} is a link to it")
     python.own_prefix = path
+
+
+def add_file(at: Lifting, selection: dict[str, Any]) -> None:
+    """An environment is `from` one file."""
+    python = at.draft.python
+    require(not python.file or python.file.value["file"] == selection["file"])
+    python.file = at.said(selection)
 
 
 def require_the_environment(at: Lifting) -> None:

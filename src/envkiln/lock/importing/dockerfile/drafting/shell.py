@@ -6,6 +6,7 @@ import re
 from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 from envkiln.lock.importing.dockerfile.drafting.shell_words import Node, WordReader, nodes_in, parse_shell
 from envkiln.lock.importing.dockerfile.drafting.variables import is_known, unknown
@@ -71,13 +72,15 @@ class ShellScript:
         whole: Collection[Key],
         *,
         exits_on_error: bool = False,
+        expands_braces: bool = False,
     ) -> None:
         self._text, self._line, self._whole, self._exits_on_error = text, line, whole, exits_on_error
         self._folder: str | None = folder
         self._assigned: dict[str, str] = {}
         self._exported, self._pushed = set(variables), list[str | None]()
         self._place = {"PWD": folder}
-        self._reader = WordReader(text.encode(), ChainMap(self._assigned, self._place, variables), outputs)  # type: ignore[arg-type]
+        scopes = ChainMap(self._assigned, self._place, cast(dict[str, str], variables))
+        self._reader = WordReader(text.encode(), scopes, outputs, expands_braces)
 
     def commands(self) -> list[ShellCommand]:
         tree = parse_shell(self._text)

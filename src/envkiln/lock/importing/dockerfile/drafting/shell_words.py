@@ -44,6 +44,7 @@ class WordReader:
     variables: ChainMap[str, str]
     outputs: Mapping[str, str]
     """What some commands print in any image, such as `uname -m`."""
+    expands_braces: bool
 
     def text(self, node: Node) -> str:
         return self.source[node["Pos"]["Offset"] : node["End"]["Offset"]].decode()
@@ -73,7 +74,7 @@ class WordReader:
             match part["Type"]:
                 case "Lit" if is_quoted:
                     yield re.sub(r'\\([$`"\\])|\\\n', r"\1", text), False
-                case "Lit" if not _BRACES.search(text):
+                case "Lit" if not (self.expands_braces and _BRACES.search(text)):
                     home = self.variables.get("HOME", unknown("HOME")) if not place and text[:2] in ("~", "~/") else ""
                     yield home + re.sub(r"\\(.)|\\\n", r"\1", text[bool(home) :]), False
                 case "SglQuoted" if not part.get("Dollar"):

@@ -52,6 +52,7 @@ class CommandTable:
 
     needless: tuple[str, ...]
     needless_alone: tuple[str, ...]
+    of_the_old_system: tuple[str, ...]
     activations: tuple[str, ...]
     caches: tuple[str, ...]
     outputs: dict[str, str]
@@ -60,7 +61,6 @@ class CommandTable:
     writes_in_its_folder: str
     system_tools: tuple[str, ...]
     prepares: dict[str, str]
-    prepares_nothing: str
     system_folders: tuple[str, ...]
     python_packages: str
     python_modules: dict[str, str]

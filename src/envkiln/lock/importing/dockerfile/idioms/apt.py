@@ -10,7 +10,7 @@ _PACKAGE = re.compile(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+](=[\w.+:~-]+)?")
 _LONG = (
     "yes assume-yes force-yes quiet no-install-recommends no-install-suggests fix-missing fix-broken "
     "allow-unauthenticated allow-downgrades allow-change-held-packages allow-remove-essential no-upgrade "
-    "option= auto-remove reinstall"
+    "option= auto-remove autoremove purge reinstall"
 )
 
 
@@ -24,6 +24,10 @@ def _apt(at: Lifting) -> bool:
         require(not draft.is_on_a_base and "apt" not in draft.prepared and at.command.key not in at.reading.kept)
         at.note("no upgrade is needed: the lock starts from the newest system, and `envkiln lock --update` moves it")
         return True
+    if action in ("purge", "remove", "autoremove"):
+        return _remove(
+            at, packages, takes_dependencies=action == "autoremove" or "--auto-remove --autoremove" in options
+        )
     require(action == "install")
     for package in packages:
         if (found := re.fullmatch(table.python_packages, package)) and not draft.has_python:
@@ -57,6 +61,16 @@ def _apt(at: Lifting) -> bool:
                 draft.python.pip.append(at.said(project))
             else:
                 at.note(f"the cell's Python doesn't see Debian's {name}; add its project under `pip` if you import it")
+    return True
+
+
+def _remove(at: Lifting, packages: list[str], *, takes_dependencies: bool) -> bool:
+    """What only helped to install the rest is not needed at all, since builds bring their own tools."""
+    draft = at.draft
+    own = [one for one in draft.apt if one.value in packages and one.line != draft.line]
+    require(takes_dependencies and len(own) == len(packages) and at.command.key not in at.reading.kept)
+    require(not draft.steps and not any(name.startswith("lib") for name in packages))
+    draft.apt = [one for one in draft.apt if one not in own]
     return True
 
 

@@ -5,7 +5,7 @@ import posixpath
 import re
 import shlex
 
-from envkiln.lock.importing.dockerfile.drafting.draft import Placed, Said, is_within
+from envkiln.lock.importing.dockerfile.drafting.draft import BuildInProgress, Placed, Said, is_within
 from envkiln.lock.importing.dockerfile.drafting.lifting import Lifting, NotLiftable, read_options, require
 from envkiln.lock.importing.dockerfile.drafting.tables import command_table
 from envkiln.lock.importing.dockerfile.drafting.variables import in_double_quotes, is_known, spelled, unknown_names
@@ -76,7 +76,10 @@ def _build(at: Lifting) -> bool:
     require(is_known(*variables.values()) and "DESTDIR" not in command.text)
     if entry.kind == "copy":
         require(entry.host and entry.host.is_dir())
-    script = entry.keys.setdefault("script", [])
+    if not (build := entry.build):
+        entry.build = build = BuildInProgress(source_name(entry.path, [one.name for one in draft.started_builds]))
+        draft.started_builds.append(build)
+    script = build.script
     folder = posixpath.relpath(at.path("."), entry.path) if is_within(at.path("."), entry.path) else "."
     typed = " ".join(_in_the_source(word, entry.path) for word in command.words)
     assignments = "".join(f"{name}={shlex.quote(value)} " for name, value in variables.items())
@@ -84,11 +87,11 @@ def _build(at: Lifting) -> bool:
     script += (line for line in (f"mkdir -p {shlex.quote(one)}" for one in made if one != ".") if line not in script)
     script.append(assignments + typed if folder == "." else f"(cd {shlex.quote(folder)} && {assignments}{typed})")
     require(is_within(at.path("."), entry.path) or named.startswith("/"))
-    entry.made_by.add(command.key)
-    entry.keys["is_installed"] = bool(_INSTALLS.fullmatch(" ".join([command.program, *words[1:]])))
+    build.commands.add(command.key)
+    build.is_installed = bool(_INSTALLS.fullmatch(" ".join([command.program, *words[1:]])))
     entry.is_spent = True
-    if entry.keys["is_installed"]:
-        _add_source(at, entry)
+    if build.is_installed:
+        _add_source(at, entry, build)
     return True
 
 
@@ -113,10 +116,9 @@ def _in_the_source(word: str, top: str) -> str:
     return shlex.quote(word)
 
 
-def _add_source(at: Lifting, entry: Placed) -> None:
+def _add_source(at: Lifting, entry: Placed, build: BuildInProgress) -> None:
     draft = at.draft
-    name = entry.keys.setdefault("name", source_name(entry.path, [*draft.builds]))
-    lines = entry.keys["script"]
+    name, lines = build.name, build.script
     tools = ["build-essential", *(one for one in ("cmake", "ninja") if any(one in line for line in lines))]
     debian = [
         one.value.partition("=")[0] for one in draft.apt if not re.fullmatch(command_table().from_nvidia, one.value)
@@ -129,7 +131,6 @@ def _add_source(at: Lifting, entry: Placed) -> None:
     draft.builds[name] = Said(
         {key: value for key, value in keys.items() if value}, entry.line if not entry.host else at.line
     )
-    draft.built_by |= entry.made_by
 
 
 def source_name(path: str, taken: list[str]) -> str:

@@ -17,11 +17,11 @@ _ACTIVATION = re.compile(
 )
 
 
-def make_folder(at: Lifting, path: str) -> None:
+def _make_folder(at: Lifting, path: str) -> None:
     """Each folder that is new belongs to the user."""
     if not at.draft.is_a_folder(path):
         if at.draft.owner:
-            make_folder(at, posixpath.dirname(path))
+            _make_folder(at, posixpath.dirname(path))
         at.place(path, "folder")
 
 
@@ -34,7 +34,7 @@ def _mkdir(at: Lifting) -> bool:
     require(not any(map(at.draft.may_be_replaced, paths)))
     require(at.reading.run_lines[at.line] or not any(map(at.draft.is_touched, paths)))
     for path in (path for path in paths if not at.draft.is_a_folder(path)):
-        make_folder(at, path)
+        _make_folder(at, path)
         at.draft.placed[-1].keys |= {"mode": mode} if mode else {}
     return True
 
@@ -96,7 +96,8 @@ def _write(at: Lifting) -> bool:
         old.keys["text"] = (old.keys["text"] if command.appends else "") + text
         old.made_by.add(command.key)
     else:
-        require(not (command.appends or at.draft.holding(path) or path.startswith(("/proc/", "/sys/", "/dev/"))))
+        require(not (at.draft.holding(path) or path.startswith(("/proc/", "/sys/", "/dev/"))))
+        require(not command.appends or _is_surely_missing(at, path))
         at.place(path, "text", text=text)
     at.draft.prepare(path, at.line)
     return True
@@ -107,7 +108,7 @@ def _own_entries(at: Lifting, word: str, *, is_recursive: bool) -> list[Placed]:
     draft, pattern = at.draft, at.path(word)
     require(not draft.is_touched(pattern) and pattern not in command_table().system_folders)
     require(not (is_recursive and any(step.is_opaque for step in draft.steps)))
-    require(not any(overlap(pattern, prefix) for prefix in draft.python.prefixes if prefix != "/usr/local"))
+    require(not any(is_within(pattern, prefix) for prefix in draft.python.prefixes if prefix != "/usr/local"))
     require(set(pattern).isdisjoint("*?["))
     if not draft.at(pattern):
         host = draft.host_path(pattern)
@@ -127,11 +128,38 @@ def _own_entries(at: Lifting, word: str, *, is_recursive: bool) -> list[Placed]:
     return found
 
 
+def _matches(at: Lifting, pattern: str) -> list[str]:
+    """Return the files that a glob names, if they can only come from the build context."""
+    if set(pattern).isdisjoint("*?["):
+        return [pattern]
+    folder = posixpath.dirname(pattern)
+    require(folder not in command_table().system_folders and not at.draft.may_be_changed(pattern))
+    require(
+        all(
+            one.host.exists() if one.host else one.kind == "folder"
+            for one in (*at.draft.below(folder), *at.draft.holding(folder))
+        )
+    )
+    paths = (
+        path
+        for one in at.draft.placed
+        for path in one.contents
+        if overlap(pattern, path) and "/." not in path[len(folder) :]
+    )
+    require(
+        (found := sorted({*paths}))
+        and len(found) <= 10
+        and all(path.count("/") == pattern.count("/") for path in found)
+    )
+    return found
+
+
 def _chmod(at: Lifting) -> bool:
     at.require_plain()
     options = read_options(at.arguments, "Rv", "recursive")
     require(len(options.operands) > 1)
-    mode, *words = options.operands
+    mode, *patterns = options.operands
+    words = [path for pattern in patterns for path in _matches(at, at.path(pattern))]
     is_octal = re.fullmatch(r"[0-7]{3,4}", mode)
     require(is_octal or mode in ("+x", "a+x", "ugo+x", "a+rx", "+rx", "u+x"))
     hosts = [at.draft.host_path(at.path(word)) for word in words]
@@ -173,6 +201,31 @@ def _chown(at: Lifting) -> bool:
     return True
 
 
+def _copied_folder_with(at: Lifting, pattern: str) -> Placed | None:
+    """Return the one copy that a path can come from, if it is not too late to leave the path out of it."""
+    draft, holders = at.draft, at.draft.holding(pattern)
+    is_only_a_copy = len(holders) == 1 and holders[0].kind == "copy" and holders[0].path != pattern
+    is_installed = any(is_within(pattern, folder) for folder in draft.python.editable)
+    return (
+        holders[0] if is_only_a_copy and not (holders[0].is_read or draft.is_touched(pattern) or is_installed) else None
+    )
+
+
+def _touch(at: Lifting) -> bool:
+    at.require_plain()
+    for path in map(at.untouched, read_options(at.arguments, "").operands):
+        require(_is_surely_missing(at, path))
+        at.place(path, "text", text="")
+    return True
+
+
+def _is_surely_missing(at: Lifting, path: str) -> bool:
+    draft, folder = at.draft, posixpath.dirname(path)
+    is_ours = draft.at(folder) and not re.match(r"/(etc|var|usr|opt/conda)/", folder) and not draft.is_on_a_base
+    is_unknown = draft.holding(path) or any(step.is_opaque for step in draft.steps)
+    return bool((is_ours or folder == "/etc/sudoers.d") and not is_unknown)
+
+
 def _remove(at: Lifting) -> bool:
     draft, table = at.draft, command_table()
     at.require_plain()
@@ -187,8 +240,12 @@ def _remove(at: Lifting) -> bool:
         if fits_any(table.caches, pattern):
             require(not is_after_a_step and not (matched and draft.is_touched(pattern)))
             require(not (pattern.endswith("tmp/*") and draft.is_touched(pattern)))
-        elif pattern.startswith("/etc/apt/sources.list.d/"):
-            require(not draft.is_on_a_base and "apt" not in draft.prepared)
+        elif (holder := _copied_folder_with(at, pattern)) and not matched:
+            holder.keys.setdefault("exclude", []).append(pattern.removeprefix(holder.path.rstrip("/")))
+            holder.leaves = {
+                path: host for path, host in holder.leaves.items() if not overlap(pattern, f"{holder.path}/{path}")
+            }
+            holder.made_by.add(at.command.key)
         elif _PYTHON.fullmatch(pattern):
             require(not draft.uses_base_python)
         else:
@@ -214,7 +271,12 @@ def _move(at: Lifting) -> bool:
     old, new = map(at.untouched, options.operands)
     if options.operands[1].endswith("/") or draft.is_a_folder(new):
         new = at.untouched(posixpath.join(new, posixpath.basename(old)))
-    entry = draft.at(old)
+    entry, host = draft.at(old), draft.host_path(old)
+    if not entry and host and host.is_file() and at.command.program == "cp":
+        require(not (draft.below(new) or (draft.holding(new)[:1] and draft.holding(new)[0].is_read)))
+        at.place(new, "copy").host = host
+        draft.prepare(new, at.line)
+        return True
     if not entry or draft.below(old) != [entry] or draft.holding(old) not in ([], [entry]) or draft.below(new):
         raise NotLiftable
     require(not (entry.is_read or entry.is_spent or options.operands[0].endswith("/.")))
@@ -241,6 +303,7 @@ LIFTERS = {
     "ln": _link,
     "update-alternatives": _alternatives,
     "echo|cat": _write,
+    "touch": _touch,
     "chmod": _chmod,
     "chown": _chown,
     "rm": _remove,

@@ -2,7 +2,9 @@
 
 import posixpath
 import re
+import tomllib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -18,6 +20,7 @@ from envkiln.lock.importing.dockerfile.drafting.lifting import (
 )
 from envkiln.lock.importing.dockerfile.drafting.python_packages import (
     LocalLine,
+    add_file,
     add_prefix,
     add_requirements,
     enter_environment,
@@ -30,6 +33,8 @@ from envkiln.lock.importing.dockerfile.drafting.variables import is_known, spell
 from envkiln.lock.importing.dockerfile.idioms.downloads import run_downloaded
 from envkiln.spec.imported.lines.addresses import is_public_index
 from envkiln.spec.language.direct import is_direct
+from envkiln.spec.language.document import read_text
+from envkiln.spec.language.requirements import requirement_name
 
 _LONG = (
     "requirement= constraint= editable= find-links= index-url= extra-index-url= index= default-index= no-index pre "
@@ -57,7 +62,12 @@ def run_pip(at: Lifting, words: list[str]) -> bool:
         options.operands = []
     lines, wheels = _lines(at, options)
     # Wheels that were built without their dependencies get those when they are installed.
-    require("--no-deps" not in options or action == "wheel" or wheels)
+    require(
+        "--no-deps" not in options
+        or action == "wheel"
+        or wheels
+        or all(_has_its_dependencies(at, line) for line in lines)
+    )
     try:
         requirements_in(lines, Origin(at.reading.file, at.line))
     except InputError:
@@ -80,7 +90,11 @@ def _lines(at: Lifting, options: CommandOptions) -> tuple[list[str], bool]:
     """Return the lines for the matrix, and whether wheels that an earlier command built are among them."""
     lines, has_wheels = list[str](), False
     for name, value in [*options.given, *(("", operand) for operand in options.operands)]:
-        if name in ("-r", "--requirement", "-c", "--constraint"):
+        exported = at.draft.at(at.command.path(value)) if name in ("-r", "--requirement") else None
+        if exported and "selection" in exported.keys:
+            add_file(at, exported.keys["selection"])
+            exported.made_by.add(at.command.key)
+        elif name in ("-r", "--requirement", "-c", "--constraint"):
             require("://" not in value)
             lines.append(LocalLine(name[:3].replace("--", "-"), at.host_file(value)))
         elif name in ("-f", "--find-links", "", "-e", "--editable") and (built := _wheels_at(at, value)):
@@ -94,6 +108,19 @@ def _lines(at: Lifting, options: CommandOptions) -> tuple[list[str], bool]:
             lines.append(f"{name} {value}".strip())
     require("--no-index" not in options or has_wheels)
     return lines, has_wheels
+
+
+def _has_its_dependencies(at: Lifting, line: str) -> bool:
+    """Return whether a project's folder asks for nothing that is not installed already, so that --no-deps is idle."""
+    python, origin = at.draft.python, Origin(at.reading.file, at.line)
+    if not (isinstance(line, LocalLine) and line.is_a_project and not line.extras):
+        return False
+    with suppress(InputError, ValueError, KeyError, TypeError):
+        project = tomllib.loads(read_text(line.path / "pyproject.toml"))["project"]
+        installed = {canonicalize_name(one.name) for one in requirements_in((one.value for one in python.pip), origin)}
+        asked = {requirement_name(one) for one in project.get("dependencies", ())}
+        return "dependencies" not in project.get("dynamic", ()) and asked <= installed
+    return False
 
 
 def _wheels_at(at: Lifting, word: str) -> Placed | None:
@@ -128,7 +155,7 @@ def requirement_line(at: Lifting, typed: str, *, is_editable: bool = False) -> s
         entry.made_by.add(at.command.key)
         return str(entry.keys["url"]) + (f"#sha256={entry.keys['sha256']}" if "sha256" in entry.keys else "")
     if entry and entry.kind == "checkout":
-        require(not (at.draft.may_be_changed(entry.path) or "script" in entry.keys))
+        require(not (at.draft.may_be_changed(entry.path) or entry.build))
         require(all(one is entry or one.kind == "folder" for one in at.draft.below(entry.path)))
         entry.made_by.add(at.command.key)
         at.draft.python.editable |= {entry.path: at.command.key} if is_editable else {}
@@ -272,6 +299,7 @@ def _python(at: Lifting) -> bool:
                     if one.kind != "folder"
                 )
             )
+            at.note("this only imports, so it is a check that `envkiln test` runs")
             at.draft.checks[f"line {at.line}: {' '.join(code.split())[:60]}"] = at.said(at.command.text)
             require(is_known(code))
         case [script, *words] if not script.startswith("-"):

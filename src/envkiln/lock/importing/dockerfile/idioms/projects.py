@@ -4,6 +4,7 @@ import posixpath
 import re
 import tomllib
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,11 @@ from envkiln.base.errors import InputError
 from envkiln.lock.importing.dockerfile.drafting.lifting import (
     CommandOptions,
     Lifting,
-    NotLiftable,
     read_options,
     require,
 )
 from envkiln.lock.importing.dockerfile.drafting.python_packages import (
+    add_file,
     add_requirements,
     enter_environment,
     require_the_environment,
@@ -31,7 +32,7 @@ _UV_SYNC = (
 )
 _POETRY = (
     "no-root no-dev only= with= without= extras= all-extras no-interaction no-ansi no-cache sync compile quiet "
-    "verbose no-directory"
+    "verbose no-directory format= output= without-hashes without-urls"
 )
 
 
@@ -47,6 +48,12 @@ def _uv(at: Lifting) -> bool:
             python.version = at.said(version)
         case ["build", *words] if {*words} <= {"--wheel"}:
             build_wheels(at, "dist", [requirement_line(at, ".")])
+        case ["export", *words]:
+            options = read_options(
+                words, "qo:", f"{_UV_SYNC} format= output-file= no-hashes no-emit-project no-emit-workspace"
+            )
+            require("--no-emit-project --no-emit-workspace" in options)
+            _export(at, options.last("-o --output-file"), _uv_selection(_without_output(at), options))
         case ["sync", *words]:
             _sync(at, read_options(words, "qvp:", _UV_SYNC))
         case _:
@@ -54,51 +61,60 @@ def _uv(at: Lifting) -> bool:
     return True
 
 
-def _sync(at: Lifting, options: CommandOptions) -> None:
+def _uv_selection(at: Lifting, options: CommandOptions) -> dict[str, Any]:
     file, settings = _project_file(at, "uv.lock")
     declared, of_uv = settings.get("dependency-groups", {}), settings.get("tool", {}).get("uv", {})
     usual = of_uv.get("default-groups", ["dev"] if "dev" in declared or "dev-dependencies" in of_uv else [])
-    groups = (
-        [*declared]
-        if usual == "all" or "--all-groups" in options
-        else []
-        if "--no-default-groups" in options
-        else usual
-    )
+    if usual == "all" or "--all-groups" in options:
+        usual = [*declared]
     left_out = [*options.all("--no-group"), *(["dev"] if "--no-dev" in options or at.variable("UV_NO_DEV") else [])]
-    groups = [group for group in [*groups, *options.all("--group")] if group not in left_out]
+    groups = [*([] if "--no-default-groups" in options else usual), *options.all("--group")]
+    return _selection(file, options, settings, [group for group in groups if group not in left_out])
+
+
+def _sync(at: Lifting, options: CommandOptions) -> None:
     installs_itself = "--no-install-project --no-install-workspace" not in options
     prefix = at.draft.python.own_prefix or at.path(at.variable("UV_PROJECT_ENVIRONMENT") or ".venv")
-    _take(at, file, _extras(options, settings), groups, installs_itself, "--no-editable" not in options, prefix)
+    _take(at, _uv_selection(at, options), prefix, installs_itself, is_editable="--no-editable" not in options)
     if found := re.search(r"3\.\d+", options.last("-p --python")):
         at.draft.python.version = at.said(found[0])
 
 
 def _poetry(at: Lifting) -> bool:
+    if at.arguments[:2] == ["self", "add"]:
+        return all(word.startswith("poetry-plugin-export") for word in at.arguments[2:])
     if at.arguments[:1] == ["build"]:
         build_wheels(at, "dist", [requirement_line(at, ".")])
         return True
-    options = read_options(at.arguments, "nqvE:", _POETRY)
-    require(options.operands in (["install"], ["sync"]))
-    file, settings = _project_file(at, "poetry.lock")
+    options = read_options(at.arguments, "nqvE:f:o:", _POETRY)
+    require(options.operands in (["install"], ["sync"], ["export"]))
+    is_an_export = options.operands == ["export"]
+    file, settings = _project_file(_without_output(at) if is_an_export else at, "poetry.lock")
     of_poetry = settings.get("tool", {}).get("poetry", {})
     usual = [name for name, group in of_poetry.get("group", {}).items() if not group.get("optional")]
     usual += [*(["dev"] if "dev-dependencies" in of_poetry else []), *settings.get("dependency-groups", {})]
     only, more, fewer = (",".join(options.all(name)).split(",") for name in ("--only", "--with", "--without"))
     require("--only" not in options or "main" in only)
     left_out = ["", "main", *fewer, *(["dev"] if "--no-dev" in options else [])]
-    groups = [name for name in (only if "--only" in options else [*usual, *more]) if name not in left_out]
-    prefix = at.path(".venv") if at.variable("POETRY_VIRTUALENVS_IN_PROJECT") else ""
-    _take(
-        at,
-        file,
-        _extras(options, settings),
-        groups,
-        "--no-root" not in options,
-        True,
-        at.draft.python.own_prefix or prefix,
-    )
+    asked = only if "--only" in options else more if is_an_export else [*usual, *more]
+    selection = _selection(file, options, settings, [name for name in asked if name not in left_out])
+    if is_an_export:
+        _export(at, options.last("-o --output"), selection)
+    else:
+        prefix = at.path(".venv") if at.variable("POETRY_VIRTUALENVS_IN_PROJECT") else ""
+        _take(at, selection, at.draft.python.own_prefix or prefix, "--no-root" not in options, is_editable=True)
     return True
+
+
+def _without_output(at: Lifting) -> Lifting:
+    return replace(at, command=replace(at.command, written=[]))
+
+
+def _export(at: Lifting, output: str, selection: dict[str, Any]) -> None:
+    """The file is never written. A later `pip install -r` of it installs from the lock."""
+    require(len(files := [*filter(None, [output]), *at.command.written]) == 1)
+    entry = at.place(at.untouched(files[0]), "wheels", selection=selection)
+    entry.is_spent, entry.is_folder = True, False
 
 
 def _project_file(at: Lifting, lock: str) -> tuple[Path, dict[str, Any]]:
@@ -112,30 +128,25 @@ def _project_file(at: Lifting, lock: str) -> tuple[Path, dict[str, Any]]:
     return at.host_file(lock) if is_named else project, settings
 
 
-def _extras(options: CommandOptions, settings: dict[str, Any]) -> list[str]:
-    declared = settings.get("project", {}).get("optional-dependencies") or settings.get("tool", {}).get(
-        "poetry", {}
-    ).get("extras", {})
-    return [*declared] if "--all-extras" in options else " ".join(options.all("-E --extra --extras")).split()
+def _selection(file: Path, options: CommandOptions, settings: dict[str, Any], groups: list[str]) -> dict[str, Any]:
+    """Return the keys of `from`."""
+    of_poetry = settings.get("tool", {}).get("poetry", {})
+    declared = settings.get("project", {}).get("optional-dependencies") or of_poetry.get("extras", {})
+    extras = [*declared] if "--all-extras" in options else " ".join(options.all("-E --extra --extras")).split()
+    return {"file": file, "extras": [*dict.fromkeys(extras)], "groups": [*dict.fromkeys(groups)]}
 
 
-def _take(
-    at: Lifting, file: Path, extras: list[str], groups: list[str], installs_itself: bool, is_editable: bool, prefix: str
-) -> None:
-    python = at.draft.python
-    if python.file and python.file.value["file"] != file:
-        raise NotLiftable
-    # Poetry installs the project only if its code has been copied by then.
-    has_code = any(
-        one.is_folder and one.host for one in (*at.draft.below(at.path(".")), *at.draft.holding(at.path(".")))
-    )
+def _take(at: Lifting, selection: dict[str, Any], prefix: str, installs_itself: bool, *, is_editable: bool) -> None:
+    file, here = selection["file"], at.path(".")
+    # The project is installed only if its code has been copied by then.
+    has_code = any(one.is_folder and one.host for one in (*at.draft.below(here), *at.draft.holding(here)))
     is_a_package = installs_itself and has_code and (not file.exists() or not why_no_package(file.parent))
     lines = [requirement_line(at, ".", is_editable=is_editable)] if is_a_package else []
     if prefix and posixpath.normpath(prefix) not in ("/usr", "/usr/local"):
         enter_environment(at, prefix)
     add_requirements(at, lines)
-    python.file = at.said({"file": file, "extras": [*dict.fromkeys(extras)], "groups": [*dict.fromkeys(groups)]})
-    python.projects_by[at.line] = at.command.key
+    add_file(at, selection)
+    at.draft.python.projects_by[at.line] = at.command.key
 
 
 def _pipx(at: Lifting) -> bool:

@@ -1,0 +1,294 @@
+"""What a Dockerfile's lines become. test_dockerfile_parity.py compares whole images with BuildKit's."""
+
+import textwrap
+from dataclasses import dataclass
+
+import pytest
+
+from envkiln.base.errors import InputError
+from envkiln.spec.local_inputs import read_files
+
+SLIM = "FROM python:3.12-slim\n"
+PROJECT = '[build-system]\nrequires = []\n[project]\nname = "mine"\nversion = "1"\ndependencies = ["six"]\n'
+TOKEN = "hf_" + "kQzWmXrLpTvNbYcDgHsJfAeUiOoPlKjMnB"
+
+
+@dataclass
+class Import:
+    result: object
+    cell: object
+
+    @property
+    def spec(self):
+        return self.cell.spec
+
+    @property
+    def steps(self):
+        return self.result.run_lines.steps
+
+    @property
+    def files(self):
+        tree = read_files(self.spec, self.cell.rules)[1]
+        return {f"/{path}": entry for path, entry in tree.items() if entry.kind == "file"}
+
+
+def write(workspace, files):
+    for name, text in files.items():
+        workspace.write(f"../{name}", text)
+
+
+@pytest.fixture
+def imported(workspace, monkeypatch):
+    monkeypatch.chdir(workspace.path)
+
+    def run(text, files=None, name="Dockerfile", **options):
+        write(workspace, {name: text, **(files or {})})
+        result = workspace.project.import_file(name, **{"offline": True} | options)
+        (cell,) = (cell for cell in workspace.project.cells() if cell.environment == result.environment)
+        return Import(result, cell)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("image", "cell", "os", "base"),
+    [
+        ("python:3.11-slim-bookworm", "py3.11-cpu", "debian-12", None),
+        ("docker.io/library/python:3.12", "py3.12-cpu", "debian-13", None),
+        ("nvidia/cuda:12.4.1-cudnn-runtime-ubuntu22.04", "py3.10-cuda12.4", "ubuntu-22.04", None),
+        ("pytorch/pytorch:2.5.1-cuda12.4-cudnn9-runtime", "pytorch2.5-py3.11-cuda12.4", "ubuntu-22.04", None),
+        ("nvcr.io/nvidia/pytorch:24.01-py3", "py3.10-cuda12.3", None, "nvcr.io/nvidia/pytorch:24.01-py3"),
+        ("registry.example/team/base:7", "py3.12-cpu", None, "registry.example/team/base:7"),
+    ],
+)
+def test_an_image_becomes_axes_or_the_base(imported, image, cell, os, base):
+    made = imported(f"FROM {image}\n")
+    assert (made.cell.name, made.spec.base) == (f"work:{cell}", base)
+    assert base or made.spec.os == os
+
+
+def test_pypis_torch_keeps_its_gpu_on_a_plain_image(imported):
+    made = imported(SLIM + "RUN pip install torch==2.5.1\n")
+    assert (made.cell.cuda, made.spec.from_pypi) == ("12.4", ("pytorch",))
+
+
+@pytest.mark.parametrize(
+    ("lines", "apt", "pip", "steps"),
+    [
+        ("RUN apt-get update && apt-get -qq install -y jq && rm -rf /var/lib/apt/lists/*", ["jq"], [], []),
+        ("RUN apt-get install -y cmake", ["cmake", "gcc", "libc6-dev", "make"], [], []),
+        ("RUN apt install -y jq\nRUN echo deb x >> /etc/apt/sources.list\nRUN apt install -y bc", ["jq"], [], [3, 4]),
+        ("RUN curl -s https://x.example/setup | bash\nRUN apt-get install -y nodejs", [], [], [2, 3]),
+        ("RUN locale-gen C\nRUN apt-get install -y jq && pip install six", ["jq"], ["six"], [2]),
+        ("RUN pip install 'six<1.16' idna\nRUN pip install six==1.17", [], ["idna", "six==1.17"], []),
+        ("RUN pip install six==1.15\nRUN pip install -U six", [], ["six"], []),
+        ("RUN pip install --target /x idna\nRUN pip install six", [], [], [2, 3]),
+        ("RUN pip uninstall -y six\nRUN pip install idna", [], [], [2, 3]),
+        ("RUN pip install six\nRUN pip uninstall -y six && pip install six==1.15", [], ["six==1.15"], []),
+        ("ENV PIP_CONSTRAINT=/c.txt\nRUN pip install six", [], [], [3]),
+        ("RUN --mount=type=secret,id=conf,target=/etc/pip.conf pip install private", [], [], [2]),
+        ('ARG A=1 B\nRUN if [ "$A" = 1 ]; then pip install six; else pip install idna; fi', [], ["six"], []),
+        ('ARG B\nRUN [ -n "$B" ] && pip install six || true', [], [], []),
+        ("RUN test -f /x && pip install six; echo done", [], [], [2]),
+        ("RUN for one in six idna; do pip install $one; done", [], ["six", "idna"], []),
+        ("RUN pip install six==$(cat /version)", [], [], [2]),
+        ("RUN pip install six>=1.16", [], [], [2]),
+        ("RUN <<END\nset -e\npip install six\napt-get install -y jq\nEND", ["jq"], ["six"], []),
+        ('RUN ["pip", "install", "six"]', [], ["six"], []),
+        (
+            "RUN python -m venv /a && /a/bin/pip install six\nRUN python -m venv /b && /b/bin/pip install idna",
+            [],
+            ["six"],
+            [3],
+        ),
+    ],
+)
+def test_a_command_is_lifted_only_where_its_place_cant_matter(imported, lines, apt, pip, steps):
+    made = imported(f"{SLIM}{lines}\n")
+    assert (list(made.spec.apt), made.spec.pip.wanted, made.steps) == (apt, pip, steps)
+
+
+def test_a_later_pin_wins_over_a_file(imported):
+    text = SLIM + "COPY r.txt .\nRUN pip install -r r.txt\nRUN pip install six==1.15\n"
+    assert imported(text, {"r.txt": "six==1.17\n"}).spec.pip_overrides == ("six==1.15",)
+
+
+def test_a_file_that_a_step_has_changed_is_not_read_from_the_host(imported):
+    text = SLIM + "COPY r.txt .\nRUN sed -i /six/d r.txt\nRUN pip install -r r.txt\n"
+    made = imported(text, {"r.txt": "six\n"})
+    assert (made.spec.pip.wanted, made.steps, made.result.run_lines.not_reproducible) == ([], [3, 4], [4])
+
+
+def test_minicondas_installer_and_its_environment(imported):
+    made = imported("""
+        FROM nvidia/cuda:11.8.0-runtime-ubuntu22.04
+        RUN wget -q https://x.example/Miniconda3-latest-Linux-$(uname -m).sh -O ~/m.sh && bash ~/m.sh -b && rm ~/m.sh
+        ENV PATH=/root/miniconda3/bin:$PATH
+        RUN conda create -y -n job python=3.9 && conda init bash && echo "conda activate job" >> ~/.bashrc
+        RUN conda run -n job conda install -y -c pytorch -c bioconda pytorch=2.1 pytorch-cuda=11.8 pysam
+    """)
+    assert (made.cell.name, made.steps) == ("work:pytorch2.1-py3.9-cuda11.8", [])
+    assert "pysam" in made.spec.conda and made.spec.channels == ("bioconda", "conda-forge")
+    assert made.spec.files["/root/miniconda3"].link == "/opt/conda" and not made.spec.downloads
+
+
+@pytest.mark.parametrize(
+    "install",
+    [
+        "RUN pip install poetry && poetry install --no-root --only main",
+        "RUN pip install poetry && poetry export -o r.txt && pip install -r r.txt",
+        "COPY --from=ghcr.io/astral-sh/uv:0.9 /uv /bin/\nRUN uv sync --no-dev --no-install-project",
+    ],
+)
+def test_a_projects_tool_gives_way_to_its_file(imported, install):
+    made = imported(f"{SLIM}WORKDIR /app\nCOPY pyproject.toml .\n{install}\n", {"pyproject.toml": PROJECT})
+    assert (made.spec.pip.wanted, made.steps) == (["six"], [])
+
+
+def test_a_clone_with_its_build_and_a_download(imported):
+    made = imported(f"""
+        {SLIM}
+        RUN git clone https://x.example/tool /t && cd /t && git checkout v2 && mkdir b && cd b \\
+            && cmake .. && make -j$(nproc) install && rm -rf /t
+        RUN git clone -b v1 https://x.example/lib.git && pip install ./lib && rm -r lib
+        RUN curl -fsSL -o /m.bin https://x.example/m && echo "{"a" * 64}  /m.bin" | sha256sum -c
+        RUN git clone https://x.example/other /o && make -C /o
+    """)
+    assert made.steps == [8] and made.spec.downloads["/m.bin"].sha256 == "a" * 64
+    assert {name: (one.ref, one.builder) for name, one in made.spec.sources.items()} == {
+        "t": ("v2", "script"),
+        "o-checkout": ("HEAD", "checkout"),
+    }
+    assert [(one.place, one.ref) for one in made.spec.pip.direct] == [("https://x.example/lib.git", "v1")]
+
+
+@pytest.mark.parametrize(
+    ("built", "taken"),
+    [
+        ("python -m venv /v && /v/bin/pip install -r r.txt", "COPY --from=b /v /v"),
+        ("pip install --user -r r.txt", "COPY --from=b /root/.local /root/.local"),
+        ("pip install --prefix=/i -r r.txt", "COPY --from=b /i /usr/local"),
+        ("pip wheel -w /w -r r.txt", "COPY --from=b /w /w\nRUN pip install --no-index /w/* && rm -rf /w"),
+        ("pip wheel -w /w -r r.txt", "RUN --mount=from=b,source=/w,target=/w pip install /w/*.whl"),
+    ],
+)
+def test_a_builders_packages_come_without_its_tools_and_files(imported, built, taken):
+    text = (
+        f"FROM python:3.11 AS b\nCOPY r.txt .\nRUN apt-get install -y swig && {built}\nFROM python:3.11-slim\n{taken}\n"
+    )
+    made = imported(text, {"r.txt": "six\n"})
+    assert (made.spec.pip.wanted, made.spec.apt, made.spec.run) == (["six"], (), ())
+    assert "/r.txt" not in made.files
+
+
+def test_a_target_and_its_arguments(imported):
+    text = "ARG V=3.10\nFROM python:$V-slim AS a\nARG V\nENV SEEN=$V\nFROM a AS b\nRUN pip install six\n"
+    made = imported(text, target="a", build_args=["V=3.11"])
+    assert (made.cell.python, made.spec.env, made.spec.pip.wanted) == ("3.11", {"SEEN": "3.11"}, [])
+
+
+def test_a_copy_takes_what_docker_would_but_for_credentials(imported):
+    files = dict.fromkeys(("a.py", "made/b.py", "made/c.log", ".env", "conf/d.ini", "conf/e.txt"), "x")
+    files |= {".gitignore": "made/\n", ".dockerignore": "**/*.log\n.*ignore\nenvironments\nDockerfile\n"}
+    made = imported(SLIM + "COPY . /app\nCOPY conf/*.ini .en? /etc/x/\nCOPY --chmod=600 a.py /app/conf\n", files)
+    in_app = {"a.py", "made/b.py", "conf/d.ini", "conf/e.txt", "conf/a.py"}
+    assert set(made.files) == {"/etc/x/d.ini", *(f"/app/{name}" for name in in_app)}
+    assert made.files["/app/conf/a.py"].mode == 0o600 and any(".env" in note for note in made.result.notes)
+
+
+def test_a_folder_keeps_its_owner_when_files_are_copied_into_it(imported):
+    made = imported(
+        SLIM + "RUN useradd me && mkdir /app && chown me /app\nCOPY a /app\nCOPY b /app\n", {"a/1": "", "b/2": ""}
+    )
+    tree = read_files(made.spec, made.cell.rules)[1]
+    assert [tree[path].uid for path in ("app", "app/1", "app/2")] == [1000, 0, 0]
+
+
+def test_the_context_is_where_the_copied_paths_are(imported):
+    made = imported(SLIM + "COPY a.py /\n", {"a.py": "x"}, name="docker/gpu.Dockerfile")
+    assert made.result.environment == "work-gpu" and set(made.files) == {"/a.py"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_from_windows(imported, encoding):
+    text = "# escape=`\r\nFROM python:3.12-slim\r\nRUN pip install `\r\n  six\r\nCOPY <<END /a\r\none\r\nEND\r\n"
+    made = imported(text.encode(encoding), name="Containerfile")
+    assert made.spec.pip.wanted == ["six"] and made.files["/a"].read() == b"one\n"
+
+
+def test_no_secret_reaches_the_matrix_or_the_output(workspace):
+    dockerfile = f"""
+        {SLIM}
+        ARG HF_TOKEN
+        ARG OTHER={TOKEN}
+        ENV HF_TOKEN=$HF_TOKEN DB_PASSWORD=hunter2x9 PLAIN=1
+        RUN pip install --index-url https://me:s3cretpw@x.example/simple six
+        RUN python fetch.py
+    """
+    write(workspace, {"Dockerfile": dockerfile})
+    done = workspace.envkiln("import", "Dockerfile", "--offline", "--build-arg", "HF_TOKEN=given4711")
+    everything = workspace.matrix.read_text() + done.stdout + done.stderr
+    assert not [secret for secret in (TOKEN, "hunter2x9", "s3cretpw", "given4711") if secret in everything]
+    (cell,) = workspace.project.cells()
+    assert cell.spec.env == {"PLAIN": "1"} and "HF_TOKEN" in cell.spec.run[0].secrets
+
+
+@pytest.mark.parametrize(
+    ("lines", "said"),
+    [
+        ("COPY gone.py /", "gone.py"),
+        ("COPY hidden /", ".dockerignore"),
+        ("ONBUILD RUN true", "no equivalent"),
+        ("RUN --mount=type=ssh git clone x", "no equivalent"),
+        ("RUN --security=insecure true", "no equivalent"),
+        ("FROM alpine:3.20", "no equivalent"),
+        ("FROM python:${UNSET}-slim", "no image"),
+        ("COPY --from=golang:1.22 /usr/local/go /go", "does not exist"),
+        ("INSTALL six", "unknown instruction"),
+        ("STOPSIGNAL SIGSEGV", "unknown signal"),
+        (f"RUN login --with {TOKEN}", "credential"),
+    ],
+)
+def test_bad_input_is_named_with_its_line_and_changes_nothing(imported, workspace, lines, said):
+    workspace.write("matrix.yaml", "environments:\n  old: {python: 3.12}\n")
+    before = workspace.matrix.read_bytes()
+    with pytest.raises(InputError) as caught:
+        imported(f"{SLIM}\n{lines}\n", {"hidden": "", ".dockerignore": "hidden\n"}, offline="alpine" in lines)
+    error = caught.value
+    assert (error.origin.file.name, error.origin.line) == ("Dockerfile", 3) and said in error.cause
+    assert workspace.matrix.read_bytes() == before and TOKEN not in str(error)
+
+
+def test_offline_a_missing_path_is_only_listed(workspace):
+    workspace.write("matrix.yaml", "environments:\n  old: {python: 3.12}\n")
+    write(workspace, {"Dockerfile": SLIM + "COPY r.txt src /app/\nRUN pip install -r /app/r.txt\n"})
+    found = workspace.json("import", "Dockerfile", "--offline")
+    assert found["needs"] == ["r.txt", "src"]
+    assert found["run_lines"] == {"total": 1, "locked": 1, "steps": [], "not_reproducible": []}
+    assert len(workspace.json("list")) == 2
+    assert "r.txt, which does not exist" in workspace.envkiln("lock", "work", status=2).stderr
+    write(workspace, {"r.txt": "six\n", "src/a.py": ""})
+    assert [cell.spec.pip.wanted for cell in workspace.project.cells()] == [[], ["six"]]
+
+
+def test_steps_keep_their_order_their_variables_and_their_shell(with_shell):
+    dockerfile = """
+        ARG BASE
+        FROM $BASE
+        ARG WHO=arg
+        WORKDIR /job
+        COPY one/ .
+        ENV STAGE=early PRICE='$FIVE'
+        RUN false | true; echo "$WHO $STAGE [$LATER] $PRICE" *.txt >first
+        COPY two/ .
+        ENV STAGE=late LATER=set
+        RUN echo $STAGE *.txt $(cat a.txt) >second
+    """
+    write(with_shell, {"Dockerfile": textwrap.dedent(dockerfile), "one/a.txt": "1", "two/a.txt": "2", "two/b.txt": ""})
+    (old,) = with_shell.project.cells()
+    with_shell.matrix.unlink()
+    with_shell.envkiln("import", "Dockerfile", "--offline", "--build-arg", "BASE=stand-in", "--name", "job")
+    with_shell.edit("base: stand-in", f"base: {old.spec.base}\n    bytecode: false")
+    with_shell.envkiln("build")
+    said = with_shell.shell("job", 'cat first second; echo "$PRICE [$WHO]"')
+    assert said.splitlines() == ["arg early [] $FIVE a.txt", "late a.txt b.txt 2", "$FIVE []"]
