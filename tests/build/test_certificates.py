@@ -189,6 +189,16 @@ def test_children_keep_the_authority_for_new_packages_and_may_add_their_own(with
         assert both(BUNDLE) == both("/opt/conda/ssl/cacert.pem") == {der(OURS), der(THEIRS), der(CONDAS)}
 
 
+@pytest.mark.parametrize("line", [f"files: {{{BUNDLE}: theirs.pem}}", f"run: [cp /theirs.pem {BUNDLE}]"])
+def test_a_child_adds_to_a_bundle_that_its_parent_made_by_hand(with_bundles, bwrap, line):
+    put_shell_base(with_bundles, bwrap, **{BUNDLE[1:]: pem(DEBIANS), "theirs.pem": pem(THEIRS)})
+    with_bundles.extend(line)
+    with with_bundles.matrix.open("a") as matrix:
+        matrix.write("  child: {extends: fake, certificates: [ours.pem]}\n")
+    with_bundles.envkiln("build")
+    assert trusted_by(with_bundles, "child:py3.12-cpu")(BUNDLE) == {der(OURS), der(THEIRS)}
+
+
 def test_only_another_certificate_changes_the_image_and_the_hosts_never_do(with_bundles):
     with_bundles.extend("certificates: [ours.pem]")
     digest = with_bundles.json("build")[0]["digest"]

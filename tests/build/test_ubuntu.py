@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+import trustme
 
 from envkiln.image.layout import Layout
 from envkiln.model.lock_file import read_lock
@@ -105,6 +106,17 @@ def test_a_cell_extends_one_on_ubuntu(ubuntu, archive):
         assert [one["digest"] for one in built["layers"][:2]] == [one["digest"] for one in parent["layers"][:2]]
         lock = read_lock(next(top.path.glob("environments/locks/top/*.json")))
         assert (lock.os, {deb.name for deb in lock.debian}) == ("ubuntu-24.04", BASE_SYSTEM | {"htop"})
+
+
+def test_a_childs_certificates_join_the_roots_that_were_added_to_ubuntu(ubuntu, archive, bwrap):
+    public, ours = (trustme.CA().cert_pem.bytes().decode() for _ in range(2))
+    bundle = "etc/ssl/certs/ca-certificates.crt"
+    apt = f"#!/bin/bash\nmkdir -p /etc/ssl/certs\nprintf %s '{public}' >/{bundle}\n"
+    put_image(ubuntu, archive, bwrap, **{"usr/bin/apt-get": apt})
+    ubuntu.write("ours.pem", ours)
+    ubuntu.edit("environments:\n", "environments:\n  child: {extends: fake, certificates: [ours.pem]}\n")
+    ubuntu.envkiln("build")
+    assert files_of(ubuntu)[bundle] == public + ours
 
 
 def test_debians_names_find_ubuntus_packages(ubuntu, archive):

@@ -1,5 +1,6 @@
 """Plans the layer that makes an image trust more authorities. docs/networks.md has the reasons."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -17,7 +18,11 @@ from envkiln.spec.certificates import CertificateFile
 
 CERTIFI_HOOK = "templates/envkiln_certifi.py"
 _LABEL = "certificates"
-_MAY_HOLD_BUNDLES = (_LABEL, "base layer", "Debian packages", "debian-", "files: accounts and settings", "run step")
+_MAY_HOLD_BUNDLES = re.compile(
+    rf"envkiln: ({_LABEL}|base layer \d+|debian-\d+|what \S+ lacks|Debian packages.*|run step \d+"
+    r"|files(: (accounts and settings|(small )?data( \d+/\d+)?))?)"
+)
+"""The labels in a parent's history, by which alone its layers are known before they are downloaded."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +121,6 @@ def _without_inherited_bulk(system: System, debian: Stack) -> Stack:
     bulk = {
         layer
         for layer, label in zip(inherited, labels, strict=True)
-        if label.startswith("envkiln: ") and not label.removeprefix("envkiln: ").startswith(_MAY_HOLD_BUNDLES)
+        if label.startswith("envkiln: ") and not _MAY_HOLD_BUNDLES.fullmatch(label)
     }
     return tuple(layer for layer in debian if layer not in bulk)
