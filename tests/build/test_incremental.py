@@ -12,6 +12,7 @@ from envkiln.spec.language import model, source
 from envkiln.spec.language.document import read_document
 from envkiln.spec.language.fields import Section, validated
 from support import edits
+from support.hub import hub_for
 from support.made_up import put_shell_base
 from support.workspace import Workspace
 
@@ -87,7 +88,10 @@ def test_edits_in_a_random_order(made_up, repository, bwrap, share):
     editor.done.clear()
     everything = editor.edits(edits.values(repository.url), edits.TEXTS)
     chosen = random.Random(0).sample(everything, len(everything))[share]
-    print("compared after", compared := hold_against_fresh_builds(editor, chosen), "edits")
+    with hub_for(made_up) as hub:
+        for ref in ("old", "main"):
+            hub.publish("acme/tiny", {"config.json": ref, "model.safetensors": "a", "model.onnx": "b"}, ref)
+        print("compared after", compared := hold_against_fresh_builds(editor, chosen), "edits")
     assert compared >= len(chosen) // 3
 
 
