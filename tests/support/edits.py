@@ -64,6 +64,12 @@ def values(url):
         f"{SHELL}/certificates": [None, ["authority.pem"]],
         f"{PLAIN}/stop_signal": [None, "SIGINT"],
         f"{PLAIN}/when": [None, [{"if": {"python": "3.5"}, "refuse": {"why": "is too old", "hint": "take 3.12"}}]],
+        f"{PLAIN}/models": [
+            None,
+            ["acme/tiny"],
+            [{"repo": "acme/tiny", "revision": "old"}],
+            [{"repo": "acme/tiny", "only": ["*.onnx"]}],
+        ],
         f"{PLAIN}/uses": [None, ["compile"]],
         f"{PLAIN}/user": [None, "1000", "root"],
         f"{PLAIN}/command": [None, ["bash"], ["bash", "-l"]],
@@ -117,6 +123,8 @@ def values(url):
                 {"/x": {"text": "one\n", "mode": "600"}},
                 {"/x": {"text": "one\n", "owner": "1:1"}},
                 {"/x": {"link": "tree"}},
+                *({"/x": {"url": tarball["url"]}} for tarball in tarballs),
+                {"/x": tarballs[0] | {"mode": "600", "owner": "1:1"}},
                 {"/x": {"from": "tree", "exclude": ["a"], "include": ["*"]}},
             )
         ],
