@@ -6,16 +6,13 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import (
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     GetPydanticSchema,
-    PlainSerializer,
-    PlainValidator,
     ValidationError,
-    WithJsonSchema,
     model_validator,
 )
-from pydantic_core import ErrorDetails, PydanticCustomError
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import ErrorDetails, PydanticCustomError, core_schema
 
 from envkiln.base.errors import InputError, Origin, suggest
 from envkiln.cuda.other_makers import hint_for
@@ -24,7 +21,7 @@ from envkiln.spec.language.document import Table, Text
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
-_SCALAR_SCHEMA = WithJsonSchema({"type": ["string", "number", "boolean"]})
+_SCALAR_SCHEMA = {"type": ["string", "number", "boolean"]}
 _EXPECTED = {
     "tuple_type": ("a list", "write it as [a, b], or as lines that start with '- '"),
     "dict_type": ("a mapping", "write it as `key: value` lines"),
@@ -64,27 +61,32 @@ def one_of(what: str, *choices: str) -> GetPydanticSchema:
             raise invalid(f"unknown {what} '{value}'", suggest(str(value), choices))
         return value
 
-    return _checked_by(check, WithJsonSchema({"enum": list(choices)}))
+    return _checked_by(check, {"enum": list(choices)})
 
 
-def _checked_by(check: Callable[[object], Text], schema: WithJsonSchema) -> GetPydanticSchema:
-    return annotated_with(lambda _: (PlainValidator(check), PlainSerializer(str), schema))
-
-
-def annotated_with(annotations: Callable[[Any], tuple[object, ...]]) -> GetPydanticSchema:
-    """One annotation that stands for several, which may depend on the annotated type."""
-    return GetPydanticSchema(lambda kind, handler: handler.generate_schema(Annotated[kind, *annotations(kind)]))
-
-
-def shorthand(expand: Callable[[Text], object], full_form: Any) -> BeforeValidator:
-    """Lets a scalar stand for a longer form."""
-    return BeforeValidator(
-        lambda value: expand(value) if isinstance(value, Text) else value,
-        json_schema_input_type=full_form | str | float,
+def _checked_by(check: Callable[[object], Text], schema: JsonSchemaValue) -> GetPydanticSchema:
+    as_text = core_schema.plain_serializer_function_ser_schema(str)
+    return GetPydanticSchema(
+        lambda *_: core_schema.no_info_plain_validator_function(check, serialization=as_text), lambda *_: dict(schema)
     )
 
 
-OneOrMany = Annotated[tuple[T, ...], annotated_with(lambda kind: (shorthand(lambda text: [text], kind),))]
+def shorthand(expand: Callable[[Text], object], prepare: Callable[[object], object] | None = None) -> GetPydanticSchema:
+    """Lets a scalar stand for a longer form. `prepare` sees any other value first.
+
+    pydantic's BeforeValidator would work out the JSON Schema's input type at every start, which doubles the wait.
+    """
+
+    def expanded(value: object) -> object:
+        return expand(value) if isinstance(value, Text) else prepare(value) if prepare else value
+
+    return GetPydanticSchema(
+        lambda kind, handler: core_schema.no_info_before_validator_function(expanded, handler(kind)),
+        lambda schema, handler: {"anyOf": [handler(schema), {"type": "string"}, {"type": "number"}]},
+    )
+
+
+OneOrMany = Annotated[tuple[T, ...], shorthand(lambda text: [text])]
 
 Words = Annotated[Text, matching(r"[^\0]*", "text", "remove the NUL character")]
 Line = Annotated[Text, matching(r"[^\0\n\r]+", "one line of text", "it can't be empty or span lines")]

@@ -29,4 +29,4 @@ class HubModel(Section):
     )
 
 
-HubModels = OneOrMany[Annotated[HubModel, shorthand(lambda repo: {"repo": repo}, HubModel)]]
+HubModels = OneOrMany[Annotated[HubModel, shorthand(lambda repo: {"repo": repo})]]

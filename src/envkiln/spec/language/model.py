@@ -20,7 +20,6 @@ from envkiln.spec.language.fields import (
     T,
     Variable,
     Words,
-    annotated_with,
     invalid,
     matching,
     one_of,
@@ -56,12 +55,7 @@ def _with_protocol(port: Text) -> Text:
     return Text(f"{int(number)}/{protocol or 'tcp'}", port.origin)
 
 
-_OptionalAxis = Annotated[
-    tuple[T, ...],
-    annotated_with(
-        lambda kind: (shorthand(lambda text: [text], kind), BeforeValidator(_with_nulls_as_absent, kind | str | float))
-    ),
-]
+_OptionalAxis = Annotated[tuple[T, ...], shorthand(lambda text: [text], _with_nulls_as_absent)]
 Pythons = OneOrMany[Annotated[Text, matching(r"3\.\d+(\.\d+)?", "a Python 3 version", "write it like 3.12 or 3.12.4")]]
 Patterns = _OptionalAxis[Line]
 _Cuda = Annotated[Text, matching(r"none|\d+\.\d+(\.\d+)?", "a CUDA version", "write it like 12.4, or none")]
@@ -137,7 +131,7 @@ def _real_day(day: Text) -> Text:
     return day
 
 
-Indexes = OneOrMany[Annotated[Index, shorthand(lambda url: {"url": url}, Index)]]
+Indexes = OneOrMany[Annotated[Index, shorthand(lambda url: {"url": url})]]
 Day = Annotated[
     Text, matching(r"\d{4}-\d\d-\d\d([T ].+)?", "a date", "write it like 2023-06-30"), AfterValidator(_real_day)
 ]
@@ -190,7 +184,7 @@ class Contents(Section):
     from_pypi: FrameworkNames = Field((), description="Frameworks to take from PyPI instead of conda-forge")
     env: dict[Variable, Words] = Field({}, description="Environment variables; no shell reads their values")
     prepend: dict[Variable, Lines] = Field({}, description="Folders to put first in PATH and its like")
-    files: dict[ImagePath, Annotated[File, shorthand(lambda path: {"from": path}, File)]] = Field(
+    files: dict[ImagePath, Annotated[File, shorthand(lambda path: {"from": path})]] = Field(
         {}, description="Paths in the image, each with the file or folder to copy there"
     )
     models: HubModels = Field((), description="Models from the Hugging Face hub, which then load with no network")
@@ -258,7 +252,7 @@ class From(Section):
 class Variant(Axes, Contents):
     """Axes, and the contents of their cells."""
 
-    from_: Annotated[From, shorthand(lambda file: {"file": file}, From)] | None = Field(
+    from_: Annotated[From, shorthand(lambda file: {"file": file})] | None = Field(
         None, alias="from", description="A file to take packages from, and the axes that are not given here"
     )
 

@@ -127,5 +127,5 @@ class Step(Section):
         return self
 
 
-StepOrScript = Annotated[Step, shorthand(lambda script: {"script": script}, Step)]
-CheckOrScript = Annotated[Check, shorthand(lambda script: {"script": script}, Check)]
+StepOrScript = Annotated[Step, shorthand(lambda script: {"script": script})]
+CheckOrScript = Annotated[Check, shorthand(lambda script: {"script": script})]

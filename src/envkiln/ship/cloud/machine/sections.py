@@ -175,7 +175,7 @@ class MachineEntry(Section):
     cells: Lines
     platform: PlatformName | None = None
     registry: Registry | None = None
-    driver: Annotated[Driver | None, shorthand(lambda text: {"version": text}, Driver)] = None
+    driver: Annotated[Driver | None, shorthand(lambda text: {"version": text})] = None
     disk_gb: int = Field(100, ge=4, le=16384)
     apt: AptPackages = ()
     filesystems: Filesystems | None = None
