@@ -49,6 +49,7 @@ def values(url):
         f"{PLAIN}/from_pypi": [None, ["jax"]],
         f"{PLAIN}/conda_cli": [False, True],
         f"{PLAIN}/compression": ["gzip", "zstd"],
+        f"{PLAIN}/slim": [False, True],
         f"{PLAIN}/awaits": [None, ["tree"]],
         f"{PLAIN}/exclude": [None, [{"python": "3.11", "jax": "0.4"}]],
         f"{PLAIN}/include": [None, [{"python": "3.12", "env": {"INCLUDED": "1"}}]],

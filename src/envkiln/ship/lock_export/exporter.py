@@ -30,6 +30,8 @@ def export_lock(cell: Cell, lock: Lock, format: str, to: Path | None, cache: Cac
     if to:
         _require_usable(to, writer, cell)
     export = LockExport(cell, lock, fetcher_for(cell, cache, reporter, lock), to.parent if to else Path())
+    if cell.spec.slim:
+        export.warn("the cell is `slim`, and this file gives whole packages, also those that its image leaves out")
     with cache.in_use():
         text = writer.text(export)
     if to and to.exists() and not to.is_file():  # Such as /dev/stdout, which must not be replaced.
