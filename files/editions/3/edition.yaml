@@ -23,6 +23,9 @@ changes:
   - >-
     What .gitignore and .dockerignore name, and virtual environments, are left out of a copied folder. `include` takes
     them back.
+  - >-
+    Your large files get layers of their own, and your small files and Python projects lie on top, so that an edit changes
+    one small layer.
   - A `chown` holds, in a step and in the script of a Debian package that the cell adds.
   - "`$NAME` is refused in `env`, `labels` and paths, where no shell fills it in. `$$NAME` stands for that text."
   - An imported variable is left out if its name or its value shows a credential. A harmless one, such as PAD_TOKEN, stays.
