@@ -176,3 +176,15 @@ def test_live_writes_reach_the_working_tree(with_shell):
     build(with_shell)
     with_shell.shell("fake", "echo result >/app/result", "--live")
     assert (folder / "result").read_text() == "result\n"
+
+
+def test_weights_that_were_packed_again_are_not_read_at_each_later_build(with_shell):
+    with_shell.write("weights.bin", noise(9_000_000))
+    with_shell.extend("files: {/weights.bin: weights.bin}")
+    before = build(with_shell)
+    with_shell.extend("accounts: {me: {uid: 1000, home: /home/me}}")
+    after = build(with_shell)
+    assert "files: weights.bin" in made(after) and max(layer["size"] for layer in new_layers(before, after)) < 99_000
+    (cell,) = (project := with_shell.project).cells()
+    (built,) = project.build([cell])
+    assert all(layer.path.samefile(project.layout.blob(layer.digest)) for layer in built.image.layers[1:])

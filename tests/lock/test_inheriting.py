@@ -57,6 +57,7 @@ NOT_INHERITED = {
         "healthcheck",
     ),
     "it chooses cells, or brings other keys": (*AXES, "extends", "include", "exclude", "from_", "when", "refuse"),
+    "it only holds the cell back until its files are there": ("awaits",),
     "the solve takes it from the parent's record and pins": ("pip.constraints", "pip.hashes", "conda_constraints"),
     "it is part of an inherited key": ("feature_apt", "dependencies_of", "index_projects", "pip.index_url"),
     "it only says where lines were read": ("pip.files", "user_files", "pip.unused"),

@@ -1,10 +1,11 @@
 # Beyond edition 1's base, programs take for granted that there are time zones, MIME types and `ps`. tini is the first
-# process of an image's command. Debian 13 moved names such as US/Eastern to a package of their own.
+# process of an image's command. Debian 13 moved names such as US/Eastern to a package of their own, and its apt no
+# longer brings `useradd`.
 debian:
   debian-12:
     base: [apt, ca-certificates, mawk, media-types, netbase, procps, tini, tzdata, usr-is-merged]
   debian-13:
-    base: [apt, ca-certificates, mawk, media-types, netbase, procps, tini, tzdata, tzdata-legacy]
+    base: [apt, ca-certificates, mawk, media-types, netbase, passwd, procps, tini, tzdata, tzdata-legacy]
   # Ubuntu starts from `image`, Canonical's own, which the lock pins. `base` is installed on it, but for what it has.
   # The first gcc is the system's default. The glibc of a solve is read from the image.
   ubuntu-22.04:

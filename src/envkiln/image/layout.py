@@ -11,7 +11,6 @@ from pathlib import Path
 from envkiln.base.archives.entry import BadArchive
 from envkiln.base.atomic import link_or_copy, locked, remove_abandoned_drafts, replacing, write_atomically
 from envkiln.base.errors import InputError, shown
-from envkiln.base.hashing import file_sha256
 from envkiln.image.finders import files_in_folder
 from envkiln.image.oci import (
     INDEX,
@@ -144,10 +143,8 @@ class Layout:
 
     def _place(self, layer: Blob) -> None:
         path = self.blob(layer.digest)
-        is_whole = path.exists() and (
-            _stamp(path) == _stamp(layer.path) or f"sha256:{file_sha256(path)}" == layer.digest
-        )
-        if not is_whole:
+        # The same bytes from another entry of the cache are replaced too, or each build would have to hash them.
+        if not (path.exists() and _stamp(path) == _stamp(layer.path)):
             with replacing(path) as draft:
                 link_or_copy(layer.path, draft)
 

@@ -7,7 +7,7 @@ from released.golden.made_up.archives import Link, Owned, Package, deb, stand_in
 _EMPTY = """
     autoconf automake curl git ibverbs-providers ibverbs-utils infiniband-diags krb5-user libaio-dev libc6-dev
     libcu++-dev libcub-dev libcudart11.0 libgl1 libglib2.0-0 libibverbs1 libkrb5-dev librdmacm1 libthrust-dev libtool
-    media-types netbase ninja-build nvidia-cuda-dev openssh-client pdsh pkgconf procps rdmacm-utils tini tzdata
+    media-types netbase ninja-build nvidia-cuda-dev openssh-client passwd pdsh pkgconf procps rdmacm-utils tini tzdata
     tzdata-legacy usr-is-merged wget
 """
 _RANDOM = '"$RANDOM$RANDOM"'
