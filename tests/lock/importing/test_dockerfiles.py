@@ -8,7 +8,7 @@ import pytest
 from envkiln.base.errors import InputError
 from envkiln.spec.local_inputs import read_files
 
-SLIM = "FROM python:3.12-slim\n"
+SLIM = "FROM python:3.12-slim-bookworm\n"
 PROJECT = '[build-system]\nrequires = []\n[project]\nname = "mine"\nversion = "1"\ndependencies = ["six"]\n'
 TOKEN = "hf_" + "kQzWmXrLpTvNbYcDgHsJfAeUiOoPlKjMnB"
 
@@ -92,7 +92,10 @@ def test_pypis_torch_keeps_its_gpu_on_a_plain_image(imported):
         ("RUN test -f /x && pip install six; echo done", [], [], [2]),
         ("RUN for one in six idna; do pip install $one; done", [], ["six", "idna"], []),
         ("RUN pip install six==$(cat /version)", [], [], [2]),
-        ("RUN pip install six>=1.16", [], [], [2]),
+        ("RUN pip install six>=1.16", [], ["six"], []),
+        ("RUN pip install six >/log", [], [], [2]),
+        ("ARG V=1\nRUN [ ${#V} -gt 0 ] && P=six || P=idna; pip install $P", [], ["six"], []),
+        ("RUN apt-get install -y jq bc && apt-get purge -y --auto-remove bc", ["jq"], [], []),
         ("RUN <<END\nset -e\npip install six\napt-get install -y jq\nEND", ["jq"], ["six"], []),
         ('RUN ["pip", "install", "six"]', [], ["six"], []),
         (
@@ -173,12 +176,28 @@ def test_a_clone_with_its_build_and_a_download(imported):
     ],
 )
 def test_a_builders_packages_come_without_its_tools_and_files(imported, built, taken):
-    text = (
-        f"FROM python:3.11 AS b\nCOPY r.txt .\nRUN apt-get install -y swig && {built}\nFROM python:3.11-slim\n{taken}\n"
-    )
+    text = f"FROM python:3.12 AS b\nCOPY r.txt .\nRUN apt-get install -y swig && {built}\n{SLIM}{taken}\n"
     made = imported(text, {"r.txt": "six\n"})
     assert (made.spec.pip.wanted, made.spec.apt, made.spec.run) == (["six"], (), ())
     assert "/r.txt" not in made.files
+
+
+def test_a_builders_steps_run_once_and_leave_only_what_is_copied(imported):
+    made = imported(
+        """
+        FROM python:3.12-slim AS common
+        RUN python -m prepare
+        WORKDIR /app
+        FROM common AS builder
+        COPY private.py .
+        RUN python private.py >made.txt
+        FROM common
+        COPY --from=builder /app/made.txt .
+        """,
+        {"private.py": ""},
+    )
+    first, second, closing = (step.script for step in made.spec.run)
+    assert "prepare" in first and "private.py" in second and "rm -rf /app\n" in closing
 
 
 def test_a_target_and_its_arguments(imported):

@@ -39,12 +39,11 @@ def start_from(reference: str, platform: str, line: int, reading: Reading, inspe
     )
     draft.python.version = Said(python, line) if "python" in parts else None
     draft.variables.of_the_base = {"PATH": unknown("PATH"), "HOME": "/root", **image.env}
-    cuda = (
-        parts.get("cuda")
-        or _at_release(image.cudas, tag)
-        or next(iter(re.findall(r"cuda[-:]?(1\d\.\d)", f"{name}:{tag}")), None)
-    )
+    in_the_name = re.search(r"cu(?:da[-:]?)?(1\d)\.?(\d)", f"{name}:{tag}")
+    cuda = parts.get("cuda") or _at_release(image.cudas, tag) or (".".join(in_the_name.groups()) if in_the_name else "")
     draft.keys |= {"cuda": Said(cuda, line)} if cuda else {}
+    if "nvidia/cuda" in name and cuda:
+        draft.variables.of_the_base["CUDA_VERSION"] = tag.partition("-")[0]
     if image.user:
         uid = int(image.env.get("MAMBA_USER_ID") or image.env["NB_UID"])
         user = image.env.get("MAMBA_USER") or image.env["NB_USER"]
@@ -78,7 +77,9 @@ def _replace_by_axes(
 
     is_an_old_tag = "python" in parts and (numbers(parts["python"])[1] < 9 or parts["python"].count(".") > 1)
     is_named = any(re.search(words, f"-{name_and_tag(draft.image)[1]}") for words in image_table().systems)
-    draft.keys["os"] = Said("debian-12" if is_an_old_tag and not is_named else system.os, line)
+    if is_an_old_tag and not is_named:
+        system = _system("", "", "bookworm") or system
+    draft.keys["os"] = Said(system.os, line)
     if not system.is_exact:
         reading.note(
             line, f"`os: {system.os}` stands for an older system, where some of apt's packages had other names"
@@ -87,8 +88,9 @@ def _replace_by_axes(
         draft.users["ubuntu"], draft.groups["ubuntu"] = (1000, 1000, "/home/ubuntu"), 1000
     if image.note:
         reading.note(line, f"{draft.image} {image.note}")
-    draft.apt += said(*image.apt, *(["build-essential"] if draft.has_nvcc else []))
+    draft.apt += said(*system.apt, *image.apt, *(["build-essential"] if draft.has_nvcc else []))
     python.pip += said(*image.pip)
+    python.tools += said(*image.tools)
     python.conda += said(*(CondaLine(name, Origin(reading.file, line)) for name in image.conda))
     python.has_conda = image.has_conda
     python.prefixes |= dict.fromkeys(image.prefixes, line)
@@ -122,7 +124,8 @@ def _keep_as_base(draft: Draft, image: KnownImage, reading: Reading, inspect: In
         reading.note(line, f"{draft.image} stays the base, since later lines need its CUDA toolkit or its apt source")
     is_plain = image.system or name_and_tag(draft.image)[0] in ("ubuntu", "debian", "nvidia/cuda")
     draft.may_have_python = not (is_plain or draft.has_python)
-    if (config := inspect(draft.image, draft.platform, line)) is None:
+    is_unusable = re.fullmatch(image_table().without_equivalent, ":".join(name_and_tag(draft.image)))
+    if is_unusable or (config := inspect(draft.image, draft.platform, line)) is None:
         variables.is_base_known = bool(is_plain and "cuda" not in draft.image)
         if not (is_plain or image.workdir):
             reading.note(line, "the base was not read, so it is taken to run as root in /")

@@ -11,8 +11,9 @@ from typing import Any
 
 from envkiln.base.errors import Origin
 from envkiln.base.references import references
+from envkiln.lock.importing.dockerfile.context import pattern_for
 from envkiln.lock.importing.dockerfile.drafting.draft import Draft, DraftStep, Placed, Reading, Said, is_within
-from envkiln.lock.importing.dockerfile.drafting.python_packages import local_projects, name_of
+from envkiln.lock.importing.dockerfile.drafting.python_packages import local_projects, name_of, project_name
 from envkiln.lock.importing.dockerfile.drafting.tables import command_table
 from envkiln.lock.importing.dockerfile.drafting.variables import is_known, spelled, unknown, unknown_names
 from envkiln.lock.importing.dockerfile.idioms.checkouts import source_name
@@ -41,14 +42,11 @@ def regret_what_was_left_open(draft: Draft, reading: Reading) -> None:
             for one in draft.below(folder)
         ):
             reading.regrets.add(key)
-    if any(step.is_opaque for step in draft.steps):
-        # A step must name the projects that it reads.
-        nameless = (line for name, line in local_projects(draft, Origin(reading.file)) if not name)
-        reading.regrets.update(
-            python.projects_by[line]
-            for line in nameless
-            if any(step.is_opaque and step.line >= line for step in draft.steps)
-        )
+    # A step that can't name a project reads everything, which is wrong only if more is copied after it.
+    last = max((one.after_steps for one in draft.placed if not one.is_below_steps), default=0)
+    for name, line in local_projects(draft, Origin(reading.file)):
+        if not name and any(step.is_opaque and step.line >= line for step in draft.steps[:last]):
+            reading.regrets.add(python.projects_by[line])
 
 
 @dataclass
@@ -228,7 +226,10 @@ class EnvironmentKeys:
                 and isinstance(earlier.value, dict)
                 and "from" not in earlier.value
             ):
-                files[entry.path] = files.pop(entry.path) if earlier.value else earlier
+                if earlier.value.items() <= keys.items():
+                    files[entry.path] = files.pop(path)
+                else:
+                    files[entry.path] = files.pop(entry.path)
         return files
 
     def _is_made_anyway(self, folder: Placed) -> bool:
@@ -238,10 +239,30 @@ class EnvironmentKeys:
 
     def _sources(self) -> dict[str, Said]:
         sources = dict(self.draft.builds)
+        settings = dict(self.draft.python.builds)
+
+        def adjust(name: str, line: int, **keys: Any) -> None:
+            settings[name] = Said((settings[name].value if name in settings else {}) | keys, line)
+
         for entry in (one for one in self._placed if one.kind == "checkout"):
+            if name := entry.keys.get("installed_as"):
+                adjust(name, entry.line, prefix=entry.path)
+                continue
             keys = {"git": entry.keys["git"], "ref": entry.keys["ref"], "builder": "checkout", "prefix": entry.path}
             sources[source_name(f"{entry.path}-checkout", [*sources])] = Said(keys, entry.line)
-        return sources | self.draft.python.builds
+        # An editable project brings its folder, which must be where Docker had it and hold no more than it did there.
+        for folder, parts in self.draft.python.editable_parts.items():
+            copies = [one for one in self._placed if one.host]
+            hosts = [*parts, *(one.host for one in copies if one.host)]
+            whole = next((one for one in copies if one.host == folder and "exclude" not in one.keys), None)
+            if not (name := project_name(folder)):
+                continue
+            if whole and whole.path in self.draft.python.editable and whole.path != "/":
+                adjust(name, whole.line, prefix=whole.path)
+            elif not any(map(folder.is_relative_to, hosts)):
+                names = {host.relative_to(folder).parts[0] for host in hosts if host.is_relative_to(folder)}
+                adjust(name, 0, exclude=["/*", *(f"!{pattern_for(one)}" for one in sorted(names))])
+        return sources | settings
 
     @cached_property
     def _early_folders(self) -> dict[DraftStep, list[str]]:
@@ -255,7 +276,7 @@ class EnvironmentKeys:
 
     def _steps(self) -> Iterator[Said]:
         draft = self.draft
-        projects = [(name, line) for name, line in local_projects(draft, Origin(self.reading.file)) if name]
+        projects = local_projects(draft, Origin(self.reading.file))
         laid: set[str] = set()
         for number, step in enumerate(draft.steps):
             reads, folders = self._reads(step, number)
@@ -266,9 +287,8 @@ class EnvironmentKeys:
             plain = [one.path for one in folders if not one.keys and not is_within(step.workdir, one.path)]
             plain = [path for path in plain if not any(is_within(read, path) for read in reads)]
             reads += self._python_links
-            reads += (
-                name for name, line in projects if step.is_opaque and self.has_missing_paths and line <= step.line
-            )
+            seen = [name for name, line in projects if step.is_opaque and self.has_missing_paths and line <= step.line]
+            reads += filter(None, seen)
             # A step also sees what earlier ones have read.
             reads = [one for one in reads if one not in laid]
             laid.update(reads)
@@ -284,7 +304,10 @@ class EnvironmentKeys:
             }
             usual = draft.keys["workdir"].value if "workdir" in draft.keys else "/"
             keys |= {"workdir": step.workdir if step.workdir != usual else "", "user": step.user or "root"}
-            yield Said({key: value for key, value in keys.items() if value} | {"reads": reads}, step.line)
+            yield Said(
+                {key: value for key, value in keys.items() if value} | ({"reads": reads} if all(seen) else {}),
+                step.line,
+            )
 
     def _reads(self, step: DraftStep, number: int) -> tuple[list[str], list[Placed]]:
         """Return the paths that a step reads, and the folders that it must find although later lines fill them."""

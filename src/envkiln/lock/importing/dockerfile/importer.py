@@ -12,6 +12,7 @@ from envkiln.base.errors import EnvkilnError, InputError, Origin, shown, suggest
 from envkiln.base.secrets import without_credentials
 from envkiln.image.pull import remote_image
 from envkiln.lock.importing.axes import Guesses
+from envkiln.lock.importing.dockerfile.bases import name_and_tag
 from envkiln.lock.importing.dockerfile.context import BuildContext, likeliest_context
 from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Reading, Said
 from envkiln.lock.importing.dockerfile.drafting.tables import image_table
@@ -93,11 +94,11 @@ class DockerfileImporter(MatrixImporter):
             if reading.regrets <= reading.kept:
                 break
             reading = Reading(self._path, reading.offline, reading.kept | reading.regrets)
-        if draft.is_on_a_base and re.fullmatch(
-            image_table().without_equivalent, draft.image + ":latest" * (":" not in draft.image)
-        ):
+        if draft.is_on_a_base and re.fullmatch(image_table().without_equivalent, ":".join(name_and_tag(draft.image))):
             hint = "start from a Debian or Ubuntu image; `slim: true` then makes the image small"
-            raise reading.error(draft.line, f"{draft.image} has no equivalent, since a base needs glibc and bash", hint)
+            raise reading.error(
+                draft.line, f"{draft.image} has no equivalent, since a cell needs glibc, bash and Python 3", hint
+            )
         declared = {
             word.partition("=")[0]
             for one in (
@@ -169,7 +170,7 @@ class DockerfileImporter(MatrixImporter):
             if error.hint.startswith("use that Python"):
                 self._draft.keys["base_python"] = Said(True, self._draft.line)
                 return self._locked_on_its_base(axes)
-            error.hint += "; --offline writes the environment without locking it, for you to edit"
+            error.hint += " (--offline writes the environment without a lock, for you to edit)"
             raise
 
     def _require_no_secret(self, value: Any, name: str = "", line: int = 1) -> None:

@@ -121,6 +121,8 @@ def _take_python(draft: Draft, stage: Draft) -> None:
         known = [one.value for one in getattr(ours, name)]
         getattr(ours, name).extend(one for one in getattr(theirs, name) if one.value not in known)
     ours.builds |= theirs.builds
+    ours.editable |= theirs.editable
+    ours.editable_parts |= theirs.editable_parts
     ours.projects_by |= theirs.projects_by
     ours.main_indexes |= theirs.main_indexes
     ours.file, ours.version = ours.file or theirs.file, theirs.version or ours.version
@@ -144,39 +146,50 @@ def _inline(copier: Copier, stage: Draft, name: str) -> InlinedStage:
     draft.python.tools += stage.python.tools
     draft.accounts = stage.accounts | draft.accounts
     draft.lists["features"] += (one for one in stage.lists["features"] if one not in draft.lists["features"])
-    made = [
-        *(one.path for one in stage.placed),
-        *(path for step in stage.steps for path in (step.workdir, *step.folders, *step.touches)),
-    ]
+    # Both may start from one stage, whose steps and files the image has already.
+    shared = sum(ours.line == theirs.line for ours, theirs in zip(draft.steps, stage.steps, strict=False))
+    twins = {(one.line, one.path): one for one in draft.placed}
+    steps, placed = stage.steps[shared:], [one for one in stage.placed if (one.line, one.path) not in twins]
+    made = [path for one in placed for path in one.contents or [one.path]]
+    made += (path for step in steps for path in (step.workdir, *step.folders, *step.touches))
     tops = {_top_of(path, draft) for path in made} - {""}
-    for entry in stage.placed:
-        entry.after_steps += len(draft.steps)
+    for step in steps:
+        step.reads = [twins.get((one.line, one.path), one) for one in step.reads]
+    for entry in placed:
+        entry.after_steps = max(entry.after_steps - shared, 0) + len(draft.steps)
+    for entry in (*placed, *(one for step in steps for one in step.reads)):
         entry.is_read = True
-    closing = DraftStep(copier.line, "", reads=[*stage.placed], words="mv", touches=[*tops])
-    is_pythons = [
-        top for top in tops if any(is_within(top, one) for one in stage.python.prefixes if one != "/usr/local")
-    ]
-    leftovers = sorted(tops - {*is_pythons})
-    links = [one for one in stage.python.prefixes if any(is_within(one, top) for top in leftovers)]
-    inlined = draft.inlined[stage.own_line] = InlinedStage(closing, leftovers, links)
+    prefixes = [one for one in stage.python.prefixes if one != "/usr/local"]
+    leftovers = sorted(top for top in tops if not any(is_within(top, prefix) for prefix in prefixes))
+    emptied = [one for one in draft.placed if any(is_within(one.path, top) for top in leftovers)]
+    closing = DraftStep(copier.line, "", reads=[*placed], words="mv", touches=[*leftovers])
+    inlined = draft.inlined[stage.own_line] = InlinedStage(closing, leftovers, prefixes, [one.path for one in emptied])
     closing.script = _closing_script(inlined)
-    draft.placed += stage.placed
-    draft.steps += [*stage.steps, closing]
+    draft.placed += placed
+    draft.steps += [*steps, closing]
     draft.prepared = stage.prepared | draft.prepared
     return inlined
 
 
 def _top_of(path: str, draft: Draft) -> str:
-    """Return the highest folder of a path that the image would not have without the stage."""
+    """Return the highest folder of a path in which the image would have nothing without the stage."""
+
+    def is_occupied(top: str) -> bool:
+        is_known = top in command_table().system_folders or any(
+            is_within(home, top) for *_, home in draft.users.values()
+        )
+        files = (
+            path for one in draft.placed if one.kind != "folder" or one.keys for path in one.contents or [one.path]
+        )
+        is_the_bases = draft.is_on_a_base and is_within(draft.folder, top) and not draft.at(top)
+        return is_known or is_the_bases or any(is_within(one, top) for one in files) or draft.is_touched(top)
+
     parts = path.strip("/").split("/")
     tops = ("/" + "/".join(parts[:depth]) for depth in range(1, len(parts) + 1))
-    top = next((top for top in tops if not (draft.is_a_folder(top) and (top != draft.folder or draft.below(top)))), "")
+    top = next((top for top in tops if not is_occupied(top)), "")
     is_the_systems = re.match(r"/(usr/(?!src/)|etc/|var/|lib|bin/|sbin/|opt/conda/|dev/|proc/)", top)
-    return (
-        ""
-        if is_the_systems or draft.holding(top) or not re.fullmatch(r"[\w./-]+", top) or draft.is_touched(top)
-        else top
-    )
+    is_in_a_source = any(one.kind == "checkout" for one in draft.holding(top))
+    return "" if is_the_systems or is_in_a_source or not re.fullmatch(r"[\w./-]+", top) else top
 
 
 def _closing_script(inlined: InlinedStage) -> str:
@@ -200,6 +213,7 @@ def _closing_script(inlined: InlinedStage) -> str:
         )
         restoring.append(f"rm -r {saved}")
     removal = [f"rm -rf {' '.join(leftovers)}"] if leftovers else []
+    removal += (f"mkdir -p {shlex.quote(folder)}" for folder in inlined.folders)
     for link in (one for one in inlined.links if any(is_within(one, top) for top in leftovers)):
         removal.append(f"mkdir -p {shlex.quote(posixpath.dirname(link))} && ln -s {CONDA_PREFIX} {shlex.quote(link)}")
     return "\n".join([*(["shopt -s dotglob"] if moved else []), *saving, *removal, *restoring]) or "true"

@@ -1,7 +1,8 @@
 """The keys for a draft's packages, and the axes that they and its image call for."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -71,12 +72,26 @@ class PackageKeys:
         version = draft.python.version
         if draft.usual_python and not (version or (guessed.is_stated and not draft.uses_base_python)):
             version = Said(draft.usual_python, draft.line)
+        if not (version or guessed.is_stated) and (
+            found := re.search(r"/lib/python(3\.\d+)", self.environment.what_runs)
+        ):
+            version = Said(found[1], draft.line)
         if version:
             reason = "in its newest patch release" if version.value != series(version.value) else ""
             given.setdefault("python", Guess(self._text(Said(series(version.value), version.line)), reason, True))
         axes = first_axes(self.file, given, fleet, Surroundings([self.file.path.parent]))
+        if "cuda" not in draft.keys and "cuda" not in given:
+            # Without an extra these bring no CUDA, so they have only used the CPU.
+            idle = [
+                one
+                for one in self.file.pip
+                if one.name in ("tensorflow", "jax") and one.requirement and not one.requirement.extras
+            ]
+            others = replace(self.file, pip=[one for one in self.file.pip if one not in idle])
+            axes = first_axes(others, {**given, "python": axes["python"]}, fleet, Surroundings([]))
         # PyPI's frameworks bring their own CUDA, whichever the image has.
-        is_the_packages = axes["cuda"].is_stated or axes["cuda"].reason.startswith("which PyPI's")
+        is_from_pypi = any(self.file.rules.framework_of(line.name) for line in self.file.pip)
+        is_the_packages = axes["cuda"].is_stated or (is_from_pypi and axes["cuda"].reason.startswith("which PyPI's"))
         of_the_image = draft.keys.get("cuda", Said(ABSENT, draft.line) if draft.uses_base_python else None)
         if of_the_image and "cuda" not in given and (draft.uses_base_python or not is_the_packages):
             axes["cuda"] = Guess(self._text(of_the_image), "", is_stated=True)

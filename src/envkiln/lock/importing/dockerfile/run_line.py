@@ -42,6 +42,7 @@ class RunLine:
         for command in self._commands():
             if not (self._is_needless(command) or self._lift(command)):
                 self._keep(self._with_a_locked_archive(command))
+        self._give_checkouts_their_owner()
         if not (step := self.step):
             return None
         if not self._is_as_typed:
@@ -59,6 +60,13 @@ class RunLine:
                 self.reading.regrets |= entry.made_by
         return step
 
+    def _give_checkouts_their_owner(self) -> None:
+        """A source has no owner but root, so a step hands it over. That step changes no file."""
+        for entry in (one for one in self.draft.placed if one.kind == "checkout" and "owner" in one.keys):
+            script = f"chown -R {entry.keys.pop('owner')} {shlex.quote(entry.path)}"
+            self.draft.steps.insert(len(self.draft.steps) - bool(self.step), DraftStep(self.line, script))
+            self.reading.run_lines[self.line] = False
+
     def _commands(self) -> list[ShellCommand]:
         draft, machine = self.draft, "aarch64" if "arm64" in self.draft.platform else "x86_64"
         outputs = command_table().outputs | dict.fromkeys(("uname -m", "arch", "uname -p"), machine)
@@ -73,7 +81,7 @@ class RunLine:
             outputs,
             whole,
             exits_on_error=exits,
-            expands_braces="bash" in self.shell[0],
+            is_bash="bash" in self.shell[0],
         ).commands()
         if len(commands) == 1 and (only := commands[0]).program in ("bash", "sh") and len(only.words) == 3:
             program, flags, text = only.words
@@ -94,10 +102,10 @@ class RunLine:
         if re.fullmatch(r"(apt|apt-get|aptitude)( -\S+)* update( -\S+)*", text):
             draft.has_apt_lists = True
             return not self.step
-        if fits_any(table.of_the_old_system, text) and not draft.is_on_a_base and "apt" not in draft.prepared:
-            self.reading.note(
-                self.line, "this is left out, since the cell has its own apt sources, and the host's mirror"
-            )
+        # NVIDIA has rebuilt its own images with the new key.
+        has_its_sources = not draft.is_on_a_base or ("nvidia/cuda:" in draft.image and text.startswith("apt-key"))
+        if fits_any(table.of_the_old_system, text) and has_its_sources and "apt" not in draft.prepared:
+            self.reading.note(self.line, "this is left out, since apt's keys are current and its mirror is the host's")
             self._is_as_typed = False
             return True
         if fits_any(table.needless_alone, text):
@@ -107,7 +115,10 @@ class RunLine:
         )
 
     def _lift(self, command: ShellCommand) -> bool:
-        command, is_kept = _unwrapped(command), command.key in self.reading.kept or self.has_secret_files
+        command, is_kept = (
+            self._without_a_mistyped_bound(_unwrapped(command)),
+            command.key in self.reading.kept or self.has_secret_files,
+        )
         # What follows a sourced script may depend on anything that it has set.
         if not command.words or any(one.program in ("source", ".") for one in self._kept):
             return False
@@ -120,6 +131,14 @@ class RunLine:
                             return True
         self.reading.regrets.add(command.key)
         return False
+
+    def _without_a_mistyped_bound(self, command: ShellCommand) -> ShellCommand:
+        """The shell takes the `>` of an unquoted `six>=1.16` for a redirection, so pip never saw a version."""
+        if not (command.written and all(re.match(r"=\d", name) for name in command.written)):
+            return command
+        text = f"the shell reads >{command.written[0]} as a redirection, so any version is taken, as in Docker"
+        self.reading.note(self.line, text)
+        return replace(command, written=[])
 
     def _with_a_locked_archive(self, command: ShellCommand) -> ShellCommand:
         """Turn `curl … | tar` into a locked download, and a step that needs no network."""
@@ -142,6 +161,10 @@ class RunLine:
         if not (step := self.step):
             self.step = step = DraftStep(self.line, "", draft.folder, draft.user, draft.variables.own)
             draft.steps.append(step)
+        is_anywhere = all(word.startswith(("/", "-")) for word in (*command.words[1:], *command.written))
+        if command.program in ("ln", "rm", "cp", "mv", "mkdir") and is_anywhere and not command.piped:
+            # The folder that it happens to run in may be gone, with the build that was lifted.
+            command = replace(command, folder=draft.folder)
         self._kept.append(command)
         self.reading.run_lines[self.line] = False
         self.reading.regrets.update(command.within)

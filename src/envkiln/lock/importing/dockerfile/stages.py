@@ -353,6 +353,10 @@ class _InstructionReader:
         step = RunLine(self.line, text, shell, draft, self.reading, has_secret_files=bool(starts)).read()
         draft.variables.args = args
         draft.placed = [one for one in draft.placed if one not in mounted or one.is_read]
+        if any(one.is_read for one in mounted):
+            self.reading.note(
+                self.line, "the step removes the mounted files, and they stay in a lower layer of the image"
+            )
         if step:
             step.network &= dict(self.flags).get("network") != "none"
             step.secrets += secrets

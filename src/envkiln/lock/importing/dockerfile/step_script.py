@@ -50,8 +50,9 @@ def in_its_shell(script: str, shell: Sequence[str], *, is_one_chain: bool) -> st
     if not re.search(r'#|<<|\[\[|"[^"]*\$\(|\n', script):
         script = _QUOTED_OR_SPACE.sub(lambda found: found[1] or (" &&\n" if "&&" in found[0] else " "), script)
     flags = "".join(option for option in options if option.startswith("-"))
+    unquoted = script if "$(" in script else _QUOTED_OR_SPACE.sub(lambda found: "" if found[1] else found[0], script)
     lenient = {
-        "+e": "e" not in flags and not is_one_chain and re.search(r";|(?<!&&)\n", script),
+        "+e": "e" not in flags and not is_one_chain and re.search(r";|(?<!&&)\n", unquoted),
         "+u": "u" not in flags and re.search(r"\$|\bsource |(^|\s)\. ", script),
         "+o pipefail": "pipefail" not in options and re.search(r"(?<!\|)\|(?!\|)", script),
     }

@@ -13,7 +13,7 @@ needless:
   - \S+ (--version|-V|-version)|(which|whereis|ls|pwd|echo|printf|printenv|uname|whoami|id|df|du|nproc|sync|hash|date)( .*)?|env|nvidia-smi
   - cat /etc/(\S*release|issue)
   - add-apt-repository( -\S+)* (ppa:deadsnakes/ppa|universe|multiverse)( -\S+)*
-  - poetry config( --local)? (virtualenvs|installer)\.\S+ \S+|poetry (env use|check)( .*)?
+  - poetry config( --local)? (?!virtualenvs.in-project)(virtualenvs|installer)\.\S+ \S+|poetry (env use|check)( .*)?
   - pip[\d.]* config set global.(no-cache-dir|break-system-packages|trusted-host|timeout|progress_bar) \S+
   - rm( -\S+)* /usr/lib/python[\d.*]*/EXTERNALLY-MANAGED
 # These are needless too, unless an earlier command of their RUN line stays a step and may have left something.
@@ -35,7 +35,7 @@ activations:
   - (conda|mamba|micromamba) (activate|deactivate)( \S+)?
 # Removing these changes nothing, since no locked input leaves anything there.
 caches:
-  - /var/(lib/apt/lists|cache/(apt|debconf)|log)(/.*)?
+  - /var/(lib/apt/lists|cache/(apt|apk|yum|debconf)|log)(/.*|\*)?
   - (/root|/home/[^/]+)/\.cache(/(\*|pip|uv|pypoetry)(/.*)?)?
   - /opt/conda/pkgs(/.*)?
   - /(var/)?tmp/(\*|[^/]*cache[^/]*)
@@ -81,6 +81,8 @@ system_folders:
    /usr/lib/x86_64-linux-gnu, /usr/lib/aarch64-linux-gnu, /usr/lib64, /usr/local, /usr/local/bin, /usr/local/include,
    /usr/local/lib, /usr/local/sbin, /usr/local/share, /usr/local/src, /usr/sbin, /usr/share, /usr/src, /var, /var/lib,
    /var/log, /var/run, /var/tmp]
+# And Debian and Ubuntu have these groups.
+groups: {root: 0, adm: 4, sudo: 27, audio: 29, www-data: 33, video: 44, staff: 50, users: 100, nogroup: 65534}
 
 # The cell's own Python takes the place of these Debian packages.
 python_packages: '(lib)?python(?P<python>3\.\d+)?3?(?<!python)(-(dev|venv|pip|distutils|setuptools|wheel|full|minimal|tk|lib2to3|virtualenv))?|python(-dev)?-is-python3'

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from envkiln.base.errors import InputError, Origin
+from envkiln.base.versions import major
 from envkiln.lock.importing.dockerfile.drafting.shell import Key
 from envkiln.lock.importing.dockerfile.drafting.tables import command_table
 from envkiln.lock.importing.dockerfile.drafting.variables import StageVariables, is_known
@@ -119,7 +120,9 @@ class InlinedStage:
     closing: DraftStep
     leftovers: list[str]
     links: list[str]
-    """The links to the cell's Python that lie among the leftovers."""
+    """The links to the cell's Python."""
+    folders: list[str]
+    """The image's own empty folders that lie among the leftovers."""
     copies: list[tuple[str, str, bool]] = field(default_factory=list)
     """Each has a source, a destination, and whether a file goes into that as into a folder."""
 
@@ -147,6 +150,8 @@ class PythonPackages:
     """What `pip config` has set."""
     editable: dict[str, Key] = field(default_factory=dict)
     """The folders that Python is to import from. In the cell it imports from a copy, which nothing later changes."""
+    editable_parts: dict[Path, list[Path]] = field(default_factory=dict)
+    """For each such folder of this host, what had been copied of it."""
     projects_by: dict[int, Key] = field(default_factory=dict)
     """The command that installs, by its line."""
     prefixes: dict[str, int] = field(default_factory=dict)
@@ -218,7 +223,7 @@ class Draft:
     started_builds: list[BuildInProgress] = field(default_factory=list)
     accounts: dict[str, Said] = field(default_factory=dict)
     users: dict[str, tuple[int, int, str]] = field(default_factory=lambda: {"root": (0, 0, "/root")})
-    groups: dict[str, int] = field(default_factory=lambda: {"root": 0, "users": 100, "nogroup": 65534})
+    groups: dict[str, int] = field(default_factory=lambda: dict(command_table().groups))
     lone_groups: dict[str, Key] = field(default_factory=dict)
     """Groups that were added, and are not yet an account's."""
     steps: list[DraftStep] = field(default_factory=list)
@@ -238,6 +243,14 @@ class Draft:
     @property
     def uses_base_python(self) -> bool:
         return "base_python" in self.keys
+
+    @property
+    def cuda_build(self) -> dict[str, Any]:
+        """Return the keys that give a source what a CUDA image for development has."""
+        if not self.has_nvcc:
+            return {}
+        is_packaged = not self.is_on_a_base and major(self.keys["cuda"].value) >= 12
+        return {"cuda": True} | ({"toolchain": {"conda": ["cuda-libraries-dev"]}} if is_packaged else {})
 
     @property
     def owner(self) -> str | None:

@@ -8,13 +8,13 @@
 #   The other keys say what the image has, and so what the cell needs in its place.
 images:
   - name: python
-    tag: &python '(?P<python>3\.\d+(\.\d+)?)?.*slim.*'
+    tag: '(?!2|.*alpine)(?P<python>3\.\d+(\.\d+)?)?.*slim.*'
     system: trixie
     python: "3.13"
     prefixes: [/usr/local]
     command: [python3]
   - name: python
-    tag: '(?P<python>3\.\d+(\.\d+)?)?(?!.*(alpine|windows)).*'
+    tag: '(?!2|.*alpine)(?P<python>3\.\d+(\.\d+)?)?(?!.*(alpine|windows)).*'
     system: trixie
     python: "3.13"
     prefixes: [/usr/local]
@@ -28,7 +28,7 @@ images:
     tag: '.*python(?P<python>3\.\d+)-(bookworm|trixie).*'
     system: trixie
     prefixes: [/usr/local]
-    pip: [uv]
+    tools: [uv]
   - name: (nvcr.io/)?nvidia/cuda
     tag: '(?P<cuda>1\d\.\d+)[\d.]*-(?P<cudnn>cudnn\d*-)?(base|runtime|(?P<devel>devel))(-ubuntu.*)?'
     system: ubuntu18.04
@@ -71,8 +71,11 @@ images:
        "23.11": "12.3", "24.03": "12.4", "24.06": "12.5", "24.08": "12.6", "25.01": "12.8", "25.04": "12.9", "25.08": "13.0"}
     workdir: /workspace
   - name: tensorflow/tensorflow
+    tag: .*gpu.*
     keeps_python: true
-    pythons: {"1.0": "3.6", "2.6": "3.8", "2.14": "3.11"}
+    pythons: &tensorflow {"1.0": "3.6", "2.6": "3.8", "2.14": "3.11"}
+    cudas: {"1.13": "10.0", "2.1": "10.1", "2.4": "11.0", "2.5": "11.2", "2.12": "11.8", "2.15": "12.3"}
+  - {name: tensorflow/tensorflow, keeps_python: true, pythons: *tensorflow}
   - name: (quay.io/)?jupyter/.*
     keeps_python: true
     env: {NB_USER: jovyan, NB_UID: "1000", NB_GID: "100", HOME: /home/jovyan, CONDA_DIR: /opt/conda}
@@ -82,8 +85,9 @@ images:
     keeps_python: true
 
 # The words in a tag that name a system, each with the `os` that stands for it and the version of its own `python3`.
+# `apt` has what Docker's image of it has, and `os` lacks.
 systems:
-  trixie|^13\b|debian13: {os: debian-13, python: "3.13"}
+  trixie|^13\b|debian13: {os: debian-13, python: "3.13", apt: [passwd]}
   bookworm|^12(-|$|\.\d+(-slim)?$)|debian12: {os: debian-12, python: "3.11"}
   bullseye: {os: debian-12, python: "3.9", is_exact: false}
   buster|stretch: {os: debian-12, python: "3.7", is_exact: false}
@@ -92,8 +96,8 @@ systems:
   focal|(ubuntu|^)20\.04: {os: ubuntu-22.04, python: "3.8", is_exact: false}
   bionic|xenial|(ubuntu|^)1[68]\.04: {os: ubuntu-22.04, python: "3.6", is_exact: false}
 
-# A base needs glibc and bash.
-without_equivalent: scratch:latest|.*\b(alpine|busybox|distroless|nanoserver|windowsservercore)\b.*
+# A base needs glibc and bash, and a cell has Python 3.
+without_equivalent: python:2.*|scratch:latest|.*\b(alpine|busybox|distroless|nanoserver|windowsservercore)\b.*
 
 # Images that only carry a program for `COPY --from`, each with the package that has it.
 tools:

@@ -99,7 +99,8 @@ class Lifting:
         if host is None or "*" in path:
             raise NotLiftable
         if not host.exists():
-            require(not any(step.is_opaque for step in self.draft.steps))
+            # A step may have made it since the copy.
+            require(not any(step.is_opaque for step in self.draft.steps[self.draft.holding(path)[0].after_steps :]))
             if not self.reading.offline:
                 cause = f"{posixpath.basename(path)} is read here, and {shown(host)} does not exist"
                 raise self.reading.error(self.line, cause, "put it there, or name the build context with --context")

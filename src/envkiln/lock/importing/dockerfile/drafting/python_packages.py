@@ -66,6 +66,7 @@ def add_file(at: Lifting, selection: dict[str, Any]) -> None:
     python = at.draft.python
     require(not python.file or python.file.value["file"] == selection["file"])
     python.file = at.said(selection)
+    python.pulled_back |= python.uninstalled_by.keys()
 
 
 def require_the_environment(at: Lifting) -> None:
@@ -148,7 +149,10 @@ def add_requirements(at: Lifting, lines: list[str], *, upgrades: bool = False) -
         python.dependencies_of = [one for one in python.dependencies_of if name_of(one.value) != name]
         python.pulled_back.discard(name)
         del python.uninstalled_by[name]
-    python.pulled_back |= python.uninstalled_by.keys()
+    for name in python.uninstalled_by:
+        # Another build of it, as opencv-python-headless is of opencv-python, doesn't bring it back.
+        if not (names and all(one.startswith(f"{name}-") for one in names)):
+            python.pulled_back.add(name)
     python.overrides = [
         one
         for one in python.overrides

@@ -43,6 +43,7 @@ class ShellCommand:
     appends: bool = False
     document: str | None = None
     """The text of its here-document."""
+    is_bash: bool = False
     may_fail: bool = False
     within: tuple[Key, ...] = ()
     """The constructs that it is part of, and that can't be taken apart if it stays a step."""
@@ -72,15 +73,16 @@ class ShellScript:
         whole: Collection[Key],
         *,
         exits_on_error: bool = False,
-        expands_braces: bool = False,
+        is_bash: bool = False,
     ) -> None:
         self._text, self._line, self._whole, self._exits_on_error = text, line, whole, exits_on_error
         self._folder: str | None = folder
+        self._previous: str | None = None
         self._assigned: dict[str, str] = {}
         self._exported, self._pushed = set(variables), list[str | None]()
         self._place = {"PWD": folder}
         scopes = ChainMap(self._assigned, self._place, cast(dict[str, str], variables))
-        self._reader = WordReader(text.encode(), scopes, outputs, expands_braces)
+        self._reader = WordReader(text.encode(), scopes, outputs, is_bash)
 
     def commands(self) -> list[ShellCommand]:
         tree = parse_shell(self._text)
@@ -117,6 +119,8 @@ class ShellScript:
                 yield from self._statement(command["Y"], within, may_fail)
         elif kind == "||" and reader.truth(command["X"]) is not None:
             yield from () if reader.truth(command["X"]) else self._statement(command["Y"], within, may_fail)
+        elif kind == "||" and (chosen := self._alternative(command)):
+            yield from self._statement(chosen, within, may_fail)
         elif kind == "||" and re.fullmatch(r"true|:|echo [^>|`(]*", reader.text(command["Y"]).rstrip(";")):
             yield from self._statement(command["X"], inner, True)
         elif kind in ("Block", "Subshell"):
@@ -137,6 +141,17 @@ class ShellScript:
             yield from self._assign(node, command.get("Args", []), within)
         else:
             yield self._kept(node, within, may_fail)
+
+    def _alternative(self, command: Node) -> Node | None:
+        """Return what runs of `TEST && NAME=VALUE || OTHER`. An assignment can't fail, so that is an `if`."""
+        first = command["X"].get("Cmd", {})
+        if first.get("Op") != "&&" or self._reader.truth(first["X"]) is not True:
+            return None
+        then: Node = first["Y"]
+        is_an_assignment = then["Cmd"].get("Type") == "DeclClause" or (
+            then["Cmd"].keys() >= {"Assigns"} and "Args" not in then["Cmd"]
+        )
+        return then if is_an_assignment else None
 
     def _branch(self, clause: Node) -> list[Node] | None:
         reader = self._reader
@@ -174,11 +189,13 @@ class ShellScript:
                 yield from self._assign(node, first.get("Assigns", []), within)
                 return
             case ["cd" | "pushd", folder] if is_known(absolute(folder, self._folder)) and "*" not in folder:
-                if folder != "-" or self._pushed:
-                    target = self._pushed[-1] if folder == "-" else absolute(folder, self._folder)
-                    self._pushed.append(self._folder)
-                    self._move(target)
+                if folder != "-" or self._previous:
+                    self._pushed += [self._folder] if words[0] == "pushd" else []
+                    self._move(self._previous if folder == "-" else absolute(folder, self._folder))
                     return
+            case ["popd"] if self._pushed:
+                self._move(self._pushed.pop())
+                return
             case ["cd"] if is_known(home := reader.variables.get("HOME", unknown())):
                 self._move(home)
                 return
@@ -232,12 +249,13 @@ class ShellScript:
         text = reader.text(node)
         text = text.removesuffix(";").rstrip() if node.get("Semicolon") else text
         command = ShellCommand(self._key(node), text, folder, assigned, frozenset(self._exported), calls)
-        return replace(command, written=written, may_fail=may_fail, within=within)
+        return replace(command, written=written, may_fail=may_fail, within=within, is_bash=reader.is_bash)
 
     def _is_to_a_file(self, redirect: Node) -> bool:
         return ">" in redirect["Op"] and self._reader.value(redirect["Word"]) not in _HARMLESS_OUTPUTS
 
     def _move(self, folder: str | None) -> None:
+        self._previous = self._folder
         self._folder, self._place["PWD"] = folder, folder or unknown()
 
     def _key(self, node: Node) -> Key:

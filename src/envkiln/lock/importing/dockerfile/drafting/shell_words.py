@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.metadata import distribution
+from operator import eq, ge, gt, le, lt, ne
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +18,28 @@ from envkiln.base.process import ProgramError, output_of
 from envkiln.lock.importing.dockerfile.drafting.variables import is_known, unknown
 
 Node = dict[str, Any]
+_COMPARISONS = {"-eq": eq, "-ne": ne, "-gt": gt, "-ge": ge, "-lt": lt, "-le": le}
+_ESCAPES = {"n": "\n", "t": "\t", "\\": "\\"}
+_MOST_OPERATORS = 250
 _BRACES = re.compile(r"\{[^{}]*(,|\.\.)[^{}]*\}")
 
 
 @lru_cache(4096)
 def parse_shell(text: str) -> Node | None:
-    """Return shfmt's tree, or None if the text is no valid script."""
+    """Return shfmt's tree, or None if the text is no valid script or its tree would be too deep to walk."""
+    if len(re.findall(r"&&|\||\(", text)) > _MOST_OPERATORS:
+        return None
     program = next(Path(file.locate()) for file in distribution("shfmt-py").files or () if file.name == "shfmt")
     try:
         tree: Node = json.loads(output_of([program, "--to-json", "--language-dialect=bash"], reads=text))
     except ProgramError:
         return None
     return tree
+
+
+def unescaped(text: str) -> str:
+    """Fill in the escapes that `printf` and every `echo` that knows any read alike."""
+    return re.sub(r"\\(.?)", lambda found: _ESCAPES.get(found[1], unknown()), text)
 
 
 def nodes_in(node: Any) -> Iterator[Node]:
@@ -44,7 +55,7 @@ class WordReader:
     variables: ChainMap[str, str]
     outputs: Mapping[str, str]
     """What some commands print in any image, such as `uname -m`."""
-    expands_braces: bool
+    is_bash: bool
 
     def text(self, node: Node) -> str:
         return self.source[node["Pos"]["Offset"] : node["End"]["Offset"]].decode()
@@ -74,11 +85,13 @@ class WordReader:
             match part["Type"]:
                 case "Lit" if is_quoted:
                     yield re.sub(r'\\([$`"\\])|\\\n', r"\1", text), False
-                case "Lit" if not (self.expands_braces and _BRACES.search(text)):
+                case "Lit" if not (self.is_bash and _BRACES.search(text)):
                     home = self.variables.get("HOME", unknown("HOME")) if not place and text[:2] in ("~", "~/") else ""
                     yield home + re.sub(r"\\(.)|\\\n", r"\1", text[bool(home) :]), False
                 case "SglQuoted" if not part.get("Dollar"):
                     yield text, False
+                case "SglQuoted" if self.is_bash:
+                    yield unescaped(text), False
                 case "DblQuoted":
                     yield "".join(text for text, _ in self._pieces(part, is_quoted=True)), False
                 case "ParamExp":
@@ -90,6 +103,9 @@ class WordReader:
 
     def _parameter(self, part: Node) -> str:
         text = self.text(part)
+        if part.get("Length") and "Index" not in part:
+            value = self.variables.get(part["Param"]["Value"], "")
+            return str(len(value)) if is_known(value) else unknown()
         if re.search(r"\$\(|`|\$\{?[^A-Za-z_{]|\b(RANDOM|HOSTNAME|UID|EUID|OLDPWD|BASH\w*|SHELL)\b", text):
             return unknown()
         try:
@@ -106,7 +122,10 @@ class WordReader:
         elif command.get("Type") == "TestClause":
             result = self._bash_test(command["X"])
         elif command.get("Type") == "CallExpr" and not statement.get("Redirs"):
-            result = _posix_test(self.fields(command.get("Args", [])))
+            words = self.fields(command.get("Args", []))
+            # dash knows no `==`, and fails.
+            result = _posix_test(["=" if word == "==" else word for word in words])
+            result = False if result is not None and "==" in words and not self.is_bash else result
         return None if result is None else result != bool(statement.get("Negated"))
 
     def _bash_test(self, test: Node) -> bool | None:
@@ -137,6 +156,6 @@ def _posix_test(words: list[str]) -> bool | None:
             return not value
         case [left, "=" | "!=" as operator, right]:
             return (left == right) == (operator == "=")
-        case [left, "-eq" | "-ne" as operator, right] if left.isdecimal() and right.isdecimal():
-            return (int(left) == int(right)) == (operator == "-eq")
+        case [left, name, right] if name in _COMPARISONS and left.isdecimal() and right.isdecimal():
+            return bool(_COMPARISONS[name](int(left), int(right)))
     return None

@@ -23,6 +23,7 @@ class KnownImage:
     apt: tuple[str, ...] = ()
     conda: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
     prefixes: tuple[str, ...] = ()
     workdir: str = ""
@@ -36,6 +37,7 @@ class SystemRelease:
     os: str
     python: str
     is_exact: bool = True
+    apt: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class CommandTable:
     system_tools: tuple[str, ...]
     prepares: dict[str, str]
     system_folders: tuple[str, ...]
+    groups: dict[str, int]
     python_packages: str
     python_modules: dict[str, str]
     from_nvidia: str

@@ -51,7 +51,7 @@ def _clone(at: Lifting, words: list[str]) -> bool:
     url, ref = options.operands[0], options.last("-b --branch") or "HEAD"
     require(re.match(r"(https?|git)://", url) and {*unknown_names(url)} <= at.reading.secrets.keys())
     path = at.untouched([*options.operands[1:], posixpath.basename(url.rstrip("/")).removesuffix(".git")][0])
-    require(_REF.fullmatch(ref) and at.draft.owner == "" and path != "/")
+    require(_REF.fullmatch(ref) and path != "/")
     require(all(one.kind == "folder" and not one.keys for one in at.draft.below(path)))
     at.place(path, "checkout", git=spelled(url), ref=ref)
     return True
@@ -126,8 +126,11 @@ def _add_source(at: Lifting, entry: Placed, build: BuildInProgress) -> None:
     keys = {"path": entry.host} if entry.host else {"git": entry.keys["git"], "ref": entry.keys["ref"]}
     start = ["source=$PWD"] if any("$source" in line for line in lines) else []
     keys |= {"builder": "script", "script": "\n".join([*start, *lines, ""])}
-    keys |= {"against": [other for other in draft.builds if other != name], "cuda": draft.has_nvcc}
-    keys |= {"toolchain": {"apt": sorted({*debian, *(tool.replace("ninja", "ninja-build") for tool in tools)})}}
+    keys |= {"against": [other for other in draft.builds if other != name], **draft.cuda_build}
+    keys |= {
+        "toolchain": keys.get("toolchain", {})
+        | {"apt": sorted({*debian, *(tool.replace("ninja", "ninja-build") for tool in tools)})}
+    }
     draft.builds[name] = Said(
         {key: value for key, value in keys.items() if value}, entry.line if not entry.host else at.line
     )

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from envkiln.base.errors import InputError, Origin
+from envkiln.base.versions import series
 from envkiln.lock.importing.dockerfile.drafting.lifting import (
     CommandOptions,
     Lifting,
@@ -58,6 +59,7 @@ def _conda(at: Lifting) -> bool:
     if prefix := _prefix(at, options, files if action != "install" else []):
         enter_environment(at, prefix)
     python.has_conda = True
+    python.pulled_back |= python.uninstalled_by.keys()
     python.channels += (at.said(spelled(channel)) for channel in options.all("-c --channel"))
     python.file = at.said({"file": files[0]}) if files else python.file
     if files and action == "create":
@@ -65,6 +67,8 @@ def _conda(at: Lifting) -> bool:
     for line in lines:
         if line.name == "python" and line.pinned and "." in line.pinned:
             python.version = at.said(line.pinned)
+        elif line.name == "cudatoolkit" and line.pinned:
+            python.conda.append(at.said(line.at(f"={series(line.pinned)}")))
         elif line.name not in _OWN_TOOLS or (line.name == "pip" and line.version):
             earlier = [one for one in python.conda if one.value.name == line.name]
             if line.version or action == "update" or not earlier:

@@ -8,6 +8,8 @@ from dataclasses import replace
 
 from envkiln.lock.importing.dockerfile.drafting.draft import Placed, is_within, overlap
 from envkiln.lock.importing.dockerfile.drafting.lifting import Lifting, NotLiftable, read_options, require
+from envkiln.lock.importing.dockerfile.drafting.shell import ShellCommand
+from envkiln.lock.importing.dockerfile.drafting.shell_words import unescaped
 from envkiln.lock.importing.dockerfile.drafting.tables import command_table, fits_any
 from envkiln.lock.importing.dockerfile.drafting.variables import is_known
 
@@ -78,16 +80,27 @@ def _alternatives(at: Lifting) -> bool:
     return False
 
 
+def _printed(command: ShellCommand) -> str:
+    match [command.program, *command.words[1:]]:
+        case ["cat"] if command.document is not None:
+            return command.document
+        case ["printf", text] if "%" not in text:
+            return unescaped(text.replace('\\"', '"') if command.is_bash else text)
+        case ["printf", "%s\\n", *lines]:
+            return "".join(f"{line}\n" for line in lines)
+        case ["echo", "-e", *words] if command.is_bash:
+            return unescaped(" ".join(words)) + "\n"
+        case ["echo", *words] if not (words and words[0].startswith("-")):
+            # dash's `echo` always reads escapes.
+            return (str if command.is_bash else unescaped)(" ".join(words)) + "\n"
+    raise NotLiftable
+
+
 def _write(at: Lifting) -> bool:
-    command, words = at.command, at.arguments
-    require(len(command.written) == 1 and not command.piped and is_known(*words, command.document or ""))
-    if command.program == "cat":
-        require(command.document is not None and not words)
-        text = command.document or ""
-    else:
-        # Each shell's `echo` reads backslashes and options in its own way.
-        require(not any(re.search(r"^-|[\\*?]", word) for word in words))
-        text = " ".join(words) + "\n"
+    command = at.command
+    require(len(command.written) == 1 and not command.piped and is_known(text := _printed(command)))
+    is_quoted = re.fullmatch(r"""\w+( -e)? +\$?('[^']*'|"(\\.|[^"\\])*") *>.*""", command.text, re.DOTALL)
+    require(is_quoted or command.document or set(text).isdisjoint("*?["))
     path = at.path(command.written[0])
     if path.endswith(("bashrc", "profile", "/conda.sh")) and _ACTIVATION.fullmatch(text.strip()):
         return True
@@ -97,7 +110,7 @@ def _write(at: Lifting) -> bool:
         old.made_by.add(command.key)
     else:
         require(not (at.draft.holding(path) or path.startswith(("/proc/", "/sys/", "/dev/"))))
-        require(not command.appends or _is_surely_missing(at, path))
+        require(not command.appends or text.startswith("#!") or _is_surely_missing(at, path))
         at.place(path, "text", text=text)
     at.draft.prepare(path, at.line)
     return True
@@ -302,7 +315,7 @@ LIFTERS = {
     "mkdir": _mkdir,
     "ln": _link,
     "update-alternatives": _alternatives,
-    "echo|cat": _write,
+    "echo|printf|cat": _write,
     "touch": _touch,
     "chmod": _chmod,
     "chown": _chown,

@@ -49,7 +49,7 @@ _ONLY_IMPORTS = re.compile(r"(\s*(import [\w., ]+|from [\w.]+ import [\w, ]+|pri
 
 def run_pip(at: Lifting, words: list[str]) -> bool:
     require_the_environment(at)
-    if words[:2] == ["config", "set"]:
+    if words[:2] in (["config", "set"], ["config", "unset"]):
         return _configure(at, words[2:])
     options = read_options(words, "r:c:e:f:i:w:p:UIqvy", _LONG)
     require(options.operands and {*unknown_names(" ".join(words))} <= at.reading.secrets.keys())
@@ -80,7 +80,9 @@ def run_pip(at: Lifting, words: list[str]) -> bool:
             add_prefix(at, at.path(options.last("--prefix")))
         _note_version(at, at.command.program)
         add_requirements(at, lines, upgrades="-U --upgrade" in options)
-    at.draft.python.builds |= {name: at.said({"env": variables}) for name, variables in builds.items()}
+    at.draft.python.builds |= {
+        name: at.said({"env": variables, **at.draft.cuda_build}) for name, variables in builds.items()
+    }
     at.draft.python.projects_by[at.line] = at.command.key
     _add_indexes(at, options)
     return True
@@ -161,12 +163,18 @@ def requirement_line(at: Lifting, typed: str, *, is_editable: bool = False) -> s
         at.draft.python.editable |= {entry.path: at.command.key} if is_editable else {}
         url, ref, folder = entry.keys["git"], entry.keys["ref"], posixpath.relpath(path, entry.path)
         line = f"git+{url}{'' if ref == 'HEAD' else f'@{ref}'}{'' if folder == '.' else f'#subdirectory={folder}'}"
+        # What an editable install compiles lies among its code, so that must be the one in this folder.
+        if is_editable and folder == "." and at.draft.has_nvcc and (name := name_of(line)):
+            entry.keys["installed_as"] = name
         return start + (f"{name_of(line)}[{extras} @ {line}" if bracket else line)
     host = at.host_file(word) if at.draft.host_path(path) else _copied_project(at, path)
     require(all(one.kind in ("copy", "folder") for one in at.draft.below(path)))
     at.draft.python.editable |= {path: at.command.key} if is_editable else {}
     if host.is_dir() and not any((host / name).exists() for name in ("pyproject.toml", "setup.py")):
         at.host_file(posixpath.join(path, "pyproject.toml"))
+    if is_editable:
+        copied = [one.host for one in (*at.draft.below(path), *at.draft.holding(path)) if one.host]
+        at.draft.python.editable_parts.setdefault(host, []).extend(copied)
     return LocalLine(start.strip(), host, bracket + extras)
 
 
@@ -219,9 +227,10 @@ def _add_indexes(at: Lifting, options: CommandOptions) -> None:
 
 
 def _configure(at: Lifting, words: list[str]) -> bool:
-    require(len(words) == 2 and words[0] in ("global.index-url", "global.extra-index-url"))
-    at.draft.python.configured[words[0].removeprefix("global.")] = words[1]
-    at.note("the cell's packages come from this index, and the image's own pip is not told of it")
+    require(len(words) in (1, 2) and words[0] in ("global.index-url", "global.extra-index-url"))
+    at.draft.python.configured[words[0].removeprefix("global.")] = "".join(words[1:])
+    if words[1:] and not is_public_index(words[1]):
+        at.note("the cell's packages come from this index, and the image's own pip is not told of it")
     return True
 
 
@@ -229,8 +238,10 @@ def _uninstall(at: Lifting, options: CommandOptions) -> bool:
     python, names = at.draft.python, [str(canonicalize_name(name)) for name in options.operands]
     files = [one.value for one in python.pip if isinstance(one.value, LocalLine)]
     in_files = {canonicalize_name(one.name) for one in requirements_in(files, Origin(at.reading.file, at.line))}
-    require(not (at.draft.uses_base_python or python.file or python.conda or "-r --requirement" in options))
-    require(in_files.isdisjoint(names) and {"pip", "torch"}.isdisjoint(names) and is_known(*names))
+    of_conda = {"pip", "torch", *(one.value.name for one in python.conda)}
+    has_conda_file = python.file and python.file.value["file"].suffix not in (".lock", ".toml")
+    require(not (at.draft.uses_base_python or has_conda_file or "-r --requirement" in options))
+    require(in_files.isdisjoint(names) and of_conda.isdisjoint(names) and is_known(*names))
     require(not any(step.is_opaque for step in at.draft.steps))
     own = [one for one in python.pip if name_of(one.value) in names]
     require(not any(is_direct(one.value.removeprefix("-e ")) for one in own))

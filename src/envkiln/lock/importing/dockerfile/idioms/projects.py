@@ -81,6 +81,9 @@ def _sync(at: Lifting, options: CommandOptions) -> None:
 
 
 def _poetry(at: Lifting) -> bool:
+    if at.arguments[:1] == ["config"] and "virtualenvs.in-project" in at.arguments:
+        at.draft.python.configured["in-project"] = at.arguments[-1]
+        return True
     if at.arguments[:2] == ["self", "add"]:
         return all(word.startswith("poetry-plugin-export") for word in at.arguments[2:])
     if at.arguments[:1] == ["build"]:
@@ -101,7 +104,8 @@ def _poetry(at: Lifting) -> bool:
     if is_an_export:
         _export(at, options.last("-o --output"), selection)
     else:
-        prefix = at.path(".venv") if at.variable("POETRY_VIRTUALENVS_IN_PROJECT") else ""
+        in_project = at.variable("POETRY_VIRTUALENVS_IN_PROJECT") or at.draft.python.configured.get("in-project")
+        prefix = at.path(".venv") if in_project in ("1", "true", "True") else ""
         _take(at, selection, at.draft.python.own_prefix or prefix, "--no-root" not in options, is_editable=True)
     return True
 
