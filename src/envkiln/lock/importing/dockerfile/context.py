@@ -11,6 +11,7 @@ from pathlib import Path
 from e2b_dockerfile_utils import PatternMatcher
 
 from envkiln.base.errors import InputError, Origin
+from envkiln.lock.importing.dockerfile.drafting.naming import pattern_for
 from envkiln.model.editions import editions, newest_edition
 from envkiln.spec.copying.folder import CopiedFolder, Copy
 from envkiln.spec.copying.patterns import Patterns
@@ -103,7 +104,3 @@ class BuildContext:
         withheld = [path for path, reason in copy.left_out.items() if reason in reasons and not is_unwanted(path)]
         withheld += [".git/"] if (host / ".git").exists() and not is_unwanted(".git") else []
         return FolderChoice(include, exclude, leaves, sorted(withheld))
-
-
-def pattern_for(path: str) -> str:
-    return "/" + re.sub(r"([*?\[\\])", r"\\\1", path)

@@ -12,8 +12,9 @@ from urllib.parse import unquote, urlsplit
 
 from envkiln.base.errors import shown
 from envkiln.base.formatting import listed
-from envkiln.lock.importing.dockerfile.context import BuildContext, pattern_for
+from envkiln.lock.importing.dockerfile.context import BuildContext
 from envkiln.lock.importing.dockerfile.drafting.draft import Draft, DraftStep, Placed, Reading
+from envkiln.lock.importing.dockerfile.drafting.naming import pattern_for
 from envkiln.lock.importing.dockerfile.drafting.variables import spelled
 
 _NAMED_LIKE_A_FILE = re.compile(

@@ -16,11 +16,11 @@ from envkiln.lock.importing.dockerfile.bases import name_and_tag
 from envkiln.lock.importing.dockerfile.context import BuildContext, likeliest_context
 from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Reading, Said
 from envkiln.lock.importing.dockerfile.drafting.tables import image_table
-from envkiln.lock.importing.dockerfile.environment import EnvironmentKeys, regret_what_was_left_open
-from envkiln.lock.importing.dockerfile.package_keys import PackageKeys
 from envkiln.lock.importing.dockerfile.stages import StageReader
 from envkiln.lock.importing.dockerfile.syntax import read_dockerfile
-from envkiln.lock.importing.dockerfile.yaml_text import EnvironmentText
+from envkiln.lock.importing.dockerfile.writing.environment import EnvironmentKeys, regret_what_was_left_open
+from envkiln.lock.importing.dockerfile.writing.package_keys import PackageKeys
+from envkiln.lock.importing.dockerfile.writing.yaml_text import EnvironmentText
 from envkiln.lock.importing.importer import Imported, ImportRequest, MatrixImporter, RunLines, as_a_name, needs_of
 from envkiln.lock.importing.matrix_text import matrix_text, with_environment
 from envkiln.lock.locker import Locker, LockResult

@@ -26,16 +26,21 @@ def copy_from_image(copier: Copier, image: str, source: str) -> None:
         copier.draft.python.tools.append(Said(line, copier.line))
         copier.draft.python.tool_paths[copier.path_for(posixpath.basename(source))] = posixpath.basename(source)
         return
-    _prebuilt(copier, name, source, f"docker cp $(docker create {image}):{source}")
+    _prebuilt(copier, name, source, image)
 
 
-def _prebuilt(copier: Copier, name: str, source: str, how: str) -> None:
+def _prebuilt(copier: Copier, name: str, source: str, image: str) -> None:
     """No locked input stands for it, and no step can make it. So the user has to bring it."""
-    source = re.sub(r"/[^/]*[*?\[].*", "", source)
-    host = copier.context.path(f"prebuilt/{re.sub(r'[^A-Za-z0-9.]+', '-', name)}/{source}")
-    hint = f"{source} of {name} has no equivalent, so put it there: `{how} {shown(host)}`"
+    top = f"prebuilt/{re.sub(r'[^A-Za-z0-9.]+', '-', name)}"
+    whole = posixpath.normpath("/" + re.sub(r"(^|/)[^/]*[*?\[].*", "", source).lstrip("/"))
+    host = copier.context.path(top + whole)
+    how = f"mkdir -p {shown(host.parent)} && docker cp $(docker create {image} none):{whole} {shown(host)}"
+    hint = f"{whole} of {name} has no equivalent, so put it there: `{how}`"
     copier.reading.note(copier.line, hint)
-    copier.from_host(host, hint=hint)
+    if host.exists():
+        copier.from_context(f"{top}/{source}")
+    else:
+        copier.from_host(host, hint=hint)
 
 
 def copy_from_stage(copier: Copier, stage: Draft, name: str, typed: str) -> None:
@@ -73,7 +78,8 @@ def copy_from_stage(copier: Copier, stage: Draft, name: str, typed: str) -> None
     if is_foreign and (needs_steps or (takes_python and stage.uses_base_python != draft.uses_base_python)):
         reading.run_lines |= dict.fromkeys(stage.run_lines, False)
         draft.run_lines |= stage.run_lines
-        _prebuilt(copier, name, source, f"docker cp $(docker create $(docker build -q --target {name} .)):{folder}")
+        options = f"-f {shown(reading.file)} --target {name} {shown(copier.context.folder)}"
+        _prebuilt(copier, name, source, f"$(docker build -q {options})")
         return
     if stage.lists["models"] and re.search(r"/\.cache|^/(root|home/\w+)$", source):
         draft.lists["models"] += (one for one in stage.lists["models"] if one not in draft.lists["models"])

@@ -11,11 +11,11 @@ from envkiln.base.plugins import plugins
 from envkiln.lock.importing.dockerfile.drafting.draft import Draft, DraftStep, Reading
 from envkiln.lock.importing.dockerfile.drafting.lifting import Lifting, NotLiftable, require
 from envkiln.lock.importing.dockerfile.drafting.shell import ShellCommand, ShellScript
+from envkiln.lock.importing.dockerfile.drafting.step_script import in_its_shell, joined
 from envkiln.lock.importing.dockerfile.drafting.tables import command_table, fits_any
 from envkiln.lock.importing.dockerfile.drafting.variables import is_known
 from envkiln.lock.importing.dockerfile.idioms.downloads import address_and_output
 from envkiln.lock.importing.dockerfile.step_effects import StepEffects, said_plainly
-from envkiln.lock.importing.dockerfile.step_script import in_its_shell, joined
 
 _WRAPPER = re.compile(
     r"sudo( -[EH])*|(conda|mamba|micromamba) run( --no-capture-output| --live-stream| (-n|--name|-p) \S+)*"

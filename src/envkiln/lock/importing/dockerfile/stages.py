@@ -26,6 +26,7 @@ from envkiln.lock.importing.dockerfile.copying import Copier
 from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Placed, Reading, Said
 from envkiln.lock.importing.dockerfile.drafting.shell import absolute
 from envkiln.lock.importing.dockerfile.drafting.variables import is_known, spelled, unknown, unknown_names
+from envkiln.lock.importing.dockerfile.mounts import RunMounts
 from envkiln.lock.importing.dockerfile.other_stages import copy_from_image, copy_from_stage
 from envkiln.lock.importing.dockerfile.run_line import RunLine
 from envkiln.lock.importing.dockerfile.syntax import BuildStage, ParsedDockerfile
@@ -311,61 +312,20 @@ class _InstructionReader:
             copy_from_image(copier, other, source)
 
     def _run(self) -> None:
-        draft, before = self.draft, list(self.draft.placed)
-        mounts = [
-            dict(part.partition("=")[::2] for part in next(csv.reader([value])))
-            for name, value in self.flags
-            if name == "mount"
-        ]
-        starts, ends, secrets, args = list[str](), list[str](), list[str](), dict(draft.variables.args)
-        for mount in mounts:
-            target = absolute(mount.get("target") or mount.get("dst") or mount.get("destination") or "", draft.folder)
-            match mount.get("type", "bind"):
-                case "bind":
-                    is_new = not (draft.below(target) or draft.holding(target) or draft.is_touched(target))
-                    self._copy_one(
-                        self._copier(target), mount.get("source") or mount.get("src") or ".", mount.get("from")
-                    )
-                    added = [one for one in draft.placed if one not in before]
-                    ends += (
-                        [target]
-                        if is_new and target not in (draft.folder, "/tmp")
-                        else [path for one in added for path in _tops(one)]
-                    )
-                case "cache" | "tmpfs":
-                    ends += [] if target.startswith("/var/") else [f"{target}/*"]
-                case "secret":
-                    name = mount.get("env") or re.sub(r"\W", "_", mount.get("id") or posixpath.basename(target)).upper()
-                    secrets.append(name)
-                    self.reading.secrets.setdefault(name, self.line)
-                    self.reading.note(self.line, f"a build takes the secret from this host's variable {name}")
-                    draft.variables.args[name] = unknown(name)
-                    has_a_target = bool(mount.keys() & {"target", "dst", "destination"})
-                    if has_a_target or "env" not in mount:
-                        ends.append(path := target if has_a_target else f"/run/secrets/{mount.get('id')}")
-                        starts.append(f'install -D -m 400 /dev/stdin {shlex.quote(path)} < <(printf %s "${name}")')
-                case kind:
-                    hint = "use an HTTPS address with a token from an ARG" if kind == "ssh" else "remove it"
-                    raise self.reading.error(self.line, f"a mount of type {kind} has no equivalent", hint)
-        mounted = [one for one in draft.placed if one not in before]
-        text, shell = self._script()
+        draft = self.draft
+        mounts = RunMounts(self.line, draft, self.reading, self._mount)
+        for value in (value for name, value in self.flags if name == "mount"):
+            mounts.add(dict(part.partition("=")[::2] for part in next(csv.reader([value]))))
         draft.run_lines.add(self.line)
-        step = RunLine(self.line, text, shell, draft, self.reading, has_secret_files=bool(starts)).read()
-        draft.variables.args = args
-        draft.placed = [one for one in draft.placed if one not in mounted or one.is_read]
-        if any(one.is_read for one in mounted):
-            self.reading.note(
-                self.line, "the step removes the mounted files, and they stay in a lower layer of the image"
-            )
-        if step:
-            step.network &= dict(self.flags).get("network") != "none"
-            step.secrets += secrets
-            removal = " ".join(shlex.quote(path.removesuffix("/*")) + "/*" * path.endswith("/*") for path in ends)
-            trap = [f"trap {shlex.quote(f'rm -rf {removal}')} EXIT"] if ends else []
-            step.script = "\n".join(
-                [*trap, *starts, re.sub(r"(?m)^exec ", "", step.script, count=1) if ends else step.script]
-            )
-            step.touches += (path for path in ends if not path.endswith("*"))
+        text, shell = self._script()
+        step = RunLine(self.line, text, shell, draft, self.reading, has_secret_files=mounts.has_secret_files).read()
+        mounts.end(step)
+        if step and dict(self.flags).get("network") == "none":
+            step.network = False
+
+    def _mount(self, source: str, target: str, other: str | None) -> None:
+        if other or self.draft.host_path(target) != self.stages.context.path(source):
+            self._copy_one(self._copier(target), source, other)
 
     def _script(self) -> tuple[str, tuple[str, ...]]:
         shell, documents = self.draft.shell, self.instruction.heredocs
@@ -385,7 +345,3 @@ class _InstructionReader:
 
 def _content(document: DockerfileHeredoc) -> str:
     return chomp_heredoc_content(document.content) if document.chomp else document.content
-
-
-def _tops(entry: Placed) -> list[str]:
-    return sorted({posixpath.join(entry.path, path.partition("/")[0]) for path in entry.leaves}) or [entry.path]

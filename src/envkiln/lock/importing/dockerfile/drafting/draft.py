@@ -145,7 +145,6 @@ class PythonPackages:
     tools: list[Said] = field(default_factory=list)
     """Installers that are needed only if something still runs them."""
     tool_paths: dict[str, str] = field(default_factory=dict)
-    conda_tools: list[Said] = field(default_factory=list)
     configured: dict[str, str] = field(default_factory=dict)
     """What `pip config` has set."""
     editable: dict[str, Key] = field(default_factory=dict)

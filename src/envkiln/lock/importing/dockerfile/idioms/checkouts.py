@@ -7,6 +7,7 @@ import shlex
 
 from envkiln.lock.importing.dockerfile.drafting.draft import BuildInProgress, Placed, Said, is_within
 from envkiln.lock.importing.dockerfile.drafting.lifting import Lifting, NotLiftable, read_options, require
+from envkiln.lock.importing.dockerfile.drafting.naming import source_name
 from envkiln.lock.importing.dockerfile.drafting.tables import command_table
 from envkiln.lock.importing.dockerfile.drafting.variables import in_double_quotes, is_known, spelled, unknown_names
 
@@ -133,13 +134,6 @@ def _add_source(at: Lifting, entry: Placed, build: BuildInProgress) -> None:
     }
     draft.builds[name] = Said(
         {key: value for key, value in keys.items() if value}, entry.line if not entry.host else at.line
-    )
-
-
-def source_name(path: str, taken: list[str]) -> str:
-    name = "-".join(re.findall(r"[a-z0-9]+", posixpath.basename(path).lower()))[:60].strip("-") or "source"
-    return next(
-        one for number in range(len(taken) + 1) if (one := f"{name}-{number + 1}" if number else name) not in taken
     )
 
 

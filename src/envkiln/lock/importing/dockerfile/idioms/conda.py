@@ -73,8 +73,6 @@ def _conda(at: Lifting) -> bool:
             earlier = [one for one in python.conda if one.value.name == line.name]
             if line.version or action == "update" or not earlier:
                 python.conda = [*(one for one in python.conda if one not in earlier), at.said(line)]
-        elif line.name == "mamba":
-            python.conda_tools.append(at.said("mamba"))
     return True
 
 

@@ -12,7 +12,7 @@ from envkiln.base.versions import series
 from envkiln.lock.importing.axes import Guesses, first_axes
 from envkiln.lock.importing.dockerfile.drafting.draft import Said
 from envkiln.lock.importing.dockerfile.drafting.python_packages import LocalLine, name_of
-from envkiln.lock.importing.dockerfile.environment import EnvironmentKeys
+from envkiln.lock.importing.dockerfile.writing.environment import EnvironmentKeys
 from envkiln.model.editions import editions, newest_edition
 from envkiln.spec.fleet import Fleet
 from envkiln.spec.imported.guess import Guess, Surroundings, guessed_axes
@@ -126,7 +126,7 @@ class PackageKeys:
         )
         has_cuda = axes["cuda"].value != ABSENT
         conda += [Said(str(draft.cudnn.value.text), draft.line)] if draft.cudnn and has_cuda and not has_its_own else []
-        conda += (one for one in python.conda_tools if environment.runs(one.value))
+        conda += (Said(tool, 0) for tool in ("mamba", "micromamba") if python.has_conda and environment.runs(tool))
         keys |= {"features": draft.lists["features"] if has_cuda else [], "apt": draft.apt, "conda": conda}
         keys["channels"] = [Said(str(one), one.origin.line) for one in translation.channels if one != "conda-forge"]
         if not (python.has_conda or draft.uses_base_python):
