@@ -27,6 +27,7 @@ STATUS = "\n".join(
     ]
 )
 BASE_SYSTEM = {"ca-certificates", "media-types", "netbase", "tini", "tzdata", "tzdata-legacy"}
+PATH = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +96,7 @@ def test_a_cell_lies_on_the_pinned_image_and_names_no_mirror(ubuntu, archive, bw
     assert [change["name"] for change in ubuntu.json("lock", "--update", "base")[0]["changes"]] == ["base"]
 
 
+@pytest.mark.slow
 def test_a_cell_extends_one_on_ubuntu(ubuntu, archive):
     archive.add("htop")
     archive.publish()
@@ -108,6 +110,7 @@ def test_a_cell_extends_one_on_ubuntu(ubuntu, archive):
         assert (lock.os, {deb.name for deb in lock.debian}) == ("ubuntu-24.04", BASE_SYSTEM | {"htop"})
 
 
+@pytest.mark.slow
 def test_a_childs_certificates_join_the_roots_that_were_added_to_ubuntu(ubuntu, archive, bwrap):
     public, ours = (trustme.CA().cert_pem.bytes().decode() for _ in range(2))
     bundle = "etc/ssl/certs/ca-certificates.crt"
@@ -155,6 +158,7 @@ def test_a_phased_update_is_taken_only_by_name(ubuntu, archive):
     assert ubuntu.locked("debian")["libnew"] == "2"
 
 
+@pytest.mark.slow
 def test_arm64_and_22_04(ubuntu, archive, bwrap):
     ubuntu.extend("platform: linux/arm64")
     (older := UbuntuArchive(archive.folder, archive.key, "22.04")).add_the_base_system()
@@ -172,6 +176,7 @@ def test_arm64_and_22_04(ubuntu, archive, bwrap):
     assert after.base.sha256 != before.base.sha256
 
 
+@pytest.mark.slow
 def test_a_superseded_file_comes_from_the_snapshots_or_is_relocked(ubuntu, archive, tmp_path):
     # The cache is shared, so the file must be one that no other test has fetched.
     path = archive.add("htop", "1", files={"place": str(tmp_path)})
@@ -207,6 +212,7 @@ def test_a_lock_is_scanned_by_its_sources_and_fixed(ubuntu, archive, tmp_path):
     assert ubuntu.locked("debian")["bsdutils"] == "1:2.39-9ubuntu1"
 
 
+@pytest.mark.slow
 def test_an_image_or_an_archive_that_is_not_ubuntus_is_refused(ubuntu, archive, bwrap, tmp_path):
     archive.key = Key()
     archive.publish()
@@ -217,6 +223,7 @@ def test_an_image_or_an_archive_that_is_not_ubuntus_is_refused(ubuntu, archive, 
     assert "24.04 is Debian 12" in ubuntu.envkiln("lock", "--update", "base", status=2).stderr
 
 
+@pytest.mark.slow
 def test_an_earlier_edition_is_told_to_upgrade(ubuntu):
     ubuntu.edit("os: ubuntu-24.04", "base: oci:../base")
     in_edition(ubuntu, 2)
@@ -237,6 +244,14 @@ def test_the_ports_mirror_and_the_snapshots_follow_the_main_one(monkeypatch):
     )
 
 
+def system_and_step_of(workspace):
+    """Build it, and return those two layers."""
+    labels = [layer["holds"] for layer in workspace.json("build")[0]["layers"]]
+    project = workspace.project
+    layers = dict(zip(labels, project.images.last(project.cells()[0]).layers, strict=True))
+    return [layers["debian-12"], layers["run step 1"]]
+
+
 @pytest.fixture
 def real_stand_in(like_tiny, key, registry, tmp_path):
     """Debian 12 with Ubuntu's files and user, less what Canonical's image lacks. The archive has those packages."""
@@ -246,12 +261,8 @@ def real_stand_in(like_tiny, key, registry, tmp_path):
             dpkg --purge ca-certificates openssl media-types netbase tini tzdata; rm -f /etc/apt/sources.list
             useradd --uid 1000 --comment Ubuntu --shell /bin/bash --groups sudo --create-home ubuntu
     """)
-    labels = [layer["holds"] for layer in like_tiny.json("build")[0]["layers"]]
-    project = like_tiny.project
-    layers = dict(zip(labels, project.images.last(project.cells()[0]).layers, strict=True))
     own = blob_of(tmp_path, tar_bytes(ubuntu_files("24.04", key)))
-    path = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
-    image = image_of([layers["debian-12"], layers["run step 1"], own], path, settings={"Cmd": ["/bin/bash"]})
+    image = image_of([*system_and_step_of(like_tiny), own], PATH, settings={"Cmd": ["/bin/bash"]})
     Layout(tmp_path / "canonical").put("24.04", image)
     registry.crane("push", tmp_path / "canonical", f"{registry.address}/library/ubuntu:24.04")
     archive = UbuntuArchive(tmp_path / "archive", key)
@@ -286,3 +297,29 @@ def test_a_real_dpkg_installs_zstd_packages_and_the_image_works(real_stand_in, w
     assert {purl.split("/")[1] for purl in purls if purl.startswith("pkg:deb/")} == {"ubuntu"}
     data = write_zip(tmp_path / "osv.zip", advisory("UBUNTU-CVE-1", "glibc", None, "Ubuntu:24.04:LTS"))
     assert {one["package"] for one in workspace.json("scan", "--advisories", data)["findings"]} == {"libc6", "libc-bin"}
+
+
+@pytest.mark.slow
+def test_any_base_keeps_a_package_that_must_move_with_another(like_tiny, archive, workspace, tmp_path):
+    """Without a pin for it, the base's apt would remove it to make room for the later library."""
+    old = [archive.add("library", "1"), archive.add("program", "1", Depends="library (= 1)")]
+    for name in ("program", "plugin"):
+        archive.add(name, "2", Depends="library (= 2)")
+    archive.add("library", "2")
+    archive.publish()
+    for path in old:
+        like_tiny.write(f"debs/{path.rpartition('/')[2]}", (archive.folder / "ubuntu" / path).read_bytes())
+    with serving(archive.folder) as address:
+        like_tiny.extend(f"""
+            files: {{/debs: debs}}
+            run:
+              - |
+                dpkg --install /debs/*; rm -f /etc/apt/sources.list.d/*
+                echo 'deb [trusted=yes] http://{address}/ubuntu noble main' >/etc/apt/sources.list
+        """)
+        Layout(tmp_path / "theirs").put("base", image_of(system_and_step_of(like_tiny), PATH))
+        workspace.write("matrix.yaml", f"environments:\n  real:\n    python: 3.12\n    base: oci:{tmp_path}/theirs\n")
+        workspace.extend("conda_cli: false\nbytecode: false\napt: [plugin]")
+        workspace.envkiln("build")
+    listed = workspace.shell("real", "dpkg-query --show library plugin program")
+    assert listed.split() == ["library", "2", "plugin", "2", "program", "2"]

@@ -161,8 +161,8 @@ def _asked(cell: Cell, lock: Lock, projects: dict[str, Key]) -> Iterator[tuple[K
         yield from ((("model", model.repo), reason) for model in theirs.all_models)
         yield from ((("download", file.path), reason) for file in theirs.all_downloads)
     yield ("conda", "conda"), "the conda command (`conda_cli`)"
-    yield from (
-        (("debian", name), f"{'Ubuntu' if is_ubuntu(lock.os) else 'Debian'}'s base system")
-        for name in dict.fromkeys(base_names(lock.rules, lock.os, lock.debian))
-    )
+    moved = {deb.name for deb in lock.debian if deb.in_the_base}
+    system = f"{'Ubuntu' if is_ubuntu(lock.os) else 'Debian'}'s base system"
+    for name in dict.fromkeys(base_names(lock.rules, lock.os, lock.debian)):
+        yield ("debian", name), "the base image, which has another version" if name in moved else system
     yield from ((("debian", name), f"the build of {source.name}") for source in lock.sources for name in source.apt)

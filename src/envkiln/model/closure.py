@@ -11,7 +11,8 @@ from envkiln.model.lock import CondaPackage, Deb, Lock, Package
 
 def base_names(edition: Edition, os: str, among: Iterable[Deb]) -> list[str]:
     release = edition.debian.get(os)
-    return [*release.base, *(deb.name for deb in among if deb.essential)] if release else []
+    own = (deb.name for deb in among if deb.in_the_base or (release and deb.essential))
+    return [*(release.base if release else ()), *own]
 
 
 def debian_closure(names: Iterable[str], among: Sequence[Deb], installed: Iterable[Deb] = ()) -> list[Deb]:

@@ -49,7 +49,9 @@ class Deb(DebianFile):
     """With as much of its control file as apt needs to add packages beside it."""
 
     essential: bool = False
-    """On Ubuntu, also a later version of one of the image's own packages. Either belongs to the base system."""
+    in_the_base: bool = False
+    """Whether the base image has another version of it. apt may have moved it only because another package moved, and
+    would remove it if it were left behind. So it belongs to the base system, as an essential package does."""
     source_version: str = ""
     """On Ubuntu, its source package's version if that differs, since advisories go by it."""
     multi_arch: str = ""

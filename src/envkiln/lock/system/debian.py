@@ -1,7 +1,7 @@
 """Pins Debian packages, and the upstream tarballs of Debian's sources."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from email.message import Message
 
@@ -49,12 +49,8 @@ def solve_debian(
             for name in re.findall(r"^Remv ([^\s:]+)", steps, re.MULTILINE):
                 pins.pop(name, None)
             apt.set_installed("")
-            if base and is_ubuntu(os):
-                archive = ubuntu_archive(cell.platform)
-                pins |= {one["Package"]: _ubuntu_deb(one, archive, base.debs) for one in _chosen(steps, apt)}
-                pins |= {new: standing_in(pins[new], old) for old, new in stand_ins.items() if new in pins}
-            else:
-                pins |= {deb.name: deb for deb in installed_by(steps, apt, "base" if base else None)}
+            pins |= {one["Package"]: _deb_on(base, one) if base else _deb(one) for one in _chosen(steps, apt)}
+            pins |= {new: standing_in(pins[new], old) for old, new in stand_ins.items() if new in pins}
     solved = sorted(pins.values(), key=lambda deb: deb.name)
     system = debian_closure(base_names(cell.rules, os, solved), solved)
     needed = {*system, *(deb for group in groups for deb in debian_closure(group, solved, system))}
@@ -65,8 +61,8 @@ def system_apt(cell: Cell, base: BaseImage | None, cache: Cache) -> AbstractCont
     return base.apt() if base else apt_for(cache, cell.rules.debian[cell.spec.os].suite, cell.platform.architecture)
 
 
-def installed_by(steps: str, apt: Apt, archive: Archive | None = None) -> list[Deb]:
-    return [_deb(stanza, archive) for stanza in _chosen(steps, apt)]
+def installed_by(steps: str, apt: Apt) -> list[Deb]:
+    return [_deb(stanza) for stanza in _chosen(steps, apt)]
 
 
 def _chosen(steps: str, apt: Apt) -> list[Message]:
@@ -75,11 +71,12 @@ def _chosen(steps: str, apt: Apt) -> list[Message]:
     return apt.stanzas("show", [*map("=".join, chosen)])
 
 
-def _ubuntu_deb(stanza: Message, archive: Archive, in_the_image: Collection[str]) -> Deb:
-    """A package of the image may move only because another did, so nothing that the cell names need depend on it."""
-    source_version = stanza.get("Source", "").partition(" ")[2].strip("()")
-    own = {"essential": stanza["Package"] in in_the_image, "source_version": source_version}
-    return _deb(stanza, archive).model_copy(update=own)
+def _deb_on(base: BaseImage, stanza: Message) -> Deb:
+    own: dict[str, object] = {"in_the_base": stanza["Package"] in base.debs}
+    if base.cell.spec.base:
+        return _deb(stanza, "base").model_copy(update=own)
+    own["source_version"] = stanza.get("Source", "").partition(" ")[2].strip("()")
+    return _deb(stanza, ubuntu_archive(base.cell.platform)).model_copy(update=own)
 
 
 def single_debs(cell: Cell, suite: str, names: Sequence[str], cache: Cache) -> tuple[Deb, ...]:
