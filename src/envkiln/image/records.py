@@ -27,6 +27,7 @@ class PackageRecord:
     source: str = ""
     """Debian's source package as NAME or NAME@VERSION, by which advisories know it."""
     channel: str = ""
+    maintainer: str = ""
 
 
 Records = tuple[PackageRecord, ...]
@@ -100,6 +101,7 @@ def _dpkg_status(data: bytes) -> Records:
             stanza.get("Version", ""),
             architecture=stanza.get("Architecture", ""),
             source=re.sub(r" \((.*)\)", r"@\1", stanza.get("Source", "")),
+            maintainer=stanza.get("Maintainer", ""),
         )
         for stanza in stanzas
         if stanza.get("Status", "").endswith(" installed")

@@ -85,6 +85,8 @@ def test_kernels_are_not_indexed_and_never_look_clean(advisories_of, tmp_path):
 
 def test_any_ubuntu_image_is_judged_by_ubuntus_data_which_only_it_fetches(folder, repository):
     status = "Package: libssl3t64\nStatus: install ok installed\nSource: openssl\nVersion: 3.0.13-0ubuntu3\n"
+    status += "Maintainer: Ubuntu Developers <list@lists.ubuntu.com>\n\n"
+    status += "Package: libcudnn9\nStatus: install ok installed\nVersion: 9.1-1\nMaintainer: A <a@example.org>\n"
     for system, release in (("debian", "12"), ("ubuntu", "24.04")):
         files = {"etc/os-release": f'ID={system}\nVERSION_ID="{release}"\n', "var/lib/dpkg/status": status}
         Layout(folder.path / system).put("theirs", image_of([blob_of(folder.path, tar_bytes(files))]))
@@ -100,6 +102,7 @@ def test_any_ubuntu_image_is_judged_by_ubuntus_data_which_only_it_fetches(folder
     write_zip(repository.folder / "osv/Ubuntu/all.zip", *records)
     result = folder.json("scan", "oci:ubuntu", "--vex", "vex.json")
     assert [(one["id"][-1], one["ruling"]) for one in result["findings"]] == [("1", "excepted"), ("2", "allowed")]
+    assert (result["scanned"][0]["packages"], [gap["packages"] for gap in result["uncovered"]]) == (1, [["libcudnn9"]])
     [statement] = json.loads((folder.path / "vex.json").read_text())["statements"]
     assert statement["products"][0]["subcomponents"] == [{"@id": "pkg:deb/ubuntu/libssl3t64@3.0.13-0ubuntu3"}]
 

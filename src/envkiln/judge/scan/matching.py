@@ -81,6 +81,8 @@ def _why_unchecked(package: ScannedPackage, advisories: Advisories, has_data: bo
     # Debian may never have shipped the project, as with most versions of Python.
     if is_upstream and not advisories.about(package.project, UPSTREAM):
         return f"{DEBIAN}'s advisories never name the upstream project"
+    if package.is_foreign:
+        return "these are other vendors' packages, which Ubuntu's advisories don't follow"
     if family_of(package.ecosystem) == UBUNTU and "fips" in package.project_version.lower():
         return "Ubuntu's FIPS builds have advisories of their own, which are not read"
     try:

@@ -15,7 +15,7 @@ from envkiln.judge.audit.evidence.scanned_file import ScannedFile
 from envkiln.judge.audit.store import scanned_files
 from envkiln.store.cache import Cache
 
-_FORMAT = 5
+_FORMAT = 6
 _ARCHIVE = re.compile(r".*/(?P<name>[\w.]+)-(?P<version>\d[\w.!+]*)-(?:(?:[^/-]+-){2,3}[^/-]+\.whl|py\d[^/]*\.egg)")
 _Files = MergedTree[ScannedFile]
 
@@ -35,6 +35,7 @@ class Component(NamedTuple):
     channel: str = ""
     owner: str = ""
     """The record of the conda or Debian package that installed this Python distribution."""
+    maintainer: str = ""
 
 
 def components_of(image: Image, cache: Cache, reporter: Reporter) -> list[Component]:
@@ -77,7 +78,8 @@ def _packages(tree: _Files, installed: Sequence[InstalledPackage]) -> Iterator[C
         name, version, licences = record.name, record.version, list(record.licences)
         if package.manager == "dpkg":
             licences = list(found.licences) if (found := tree.file(f"/usr/share/doc/{name}/copyright")) else []
-            yield Component("deb", name, version, licences, path, record.architecture, record.source)
+            deb = Component("deb", name, version, licences, path, record.architecture, record.source)
+            yield deb._replace(maintainer=record.maintainer)
         elif package.manager == "conda":
             yield Component("conda", name, version, licences, path, channel=record.channel)
         else:

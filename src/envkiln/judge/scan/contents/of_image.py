@@ -19,6 +19,8 @@ _Found = Iterator[ScannedPackage | Uncovered]
 _NO_DATA = dict.fromkeys(("cargo", "golang", "npm"), "only PyPI's, Debian's and Ubuntu's advisories are read") | {
     "bundle": "these wheels bring native libraries of their own, whose releases they don't record"
 }
+_UBUNTUS_OWN = re.compile(r"[@.](ubuntu|canonical)\.com\b", re.IGNORECASE)
+"""dpkg doesn't note where a package came from, but Ubuntu puts its own maintainer even on what it takes from Debian."""
 _INSTALLED = re.compile(rf".*/(?:site|dist)-packages/[^/]+(?:{PYTHON_METADATA})")
 
 
@@ -54,7 +56,10 @@ def _system(components: Sequence[Component]) -> _Found:
     ecosystem = system_ecosystem(system.name, system.version)
     for deb in debs:
         source, _, version = (deb.source or deb.name).partition("@")
-        yield ScannedPackage("debian", deb.name, deb.version, ecosystem, source, version or deb.version)
+        is_foreign = bool(system.name == "ubuntu" and deb.maintainer and not _UBUNTUS_OWN.search(deb.maintainer))
+        yield ScannedPackage(
+            "debian", deb.name, deb.version, ecosystem, source, version or deb.version, is_foreign=is_foreign
+        )
 
 
 def _conda(components: Sequence[Component]) -> _Found:

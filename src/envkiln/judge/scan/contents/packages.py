@@ -24,6 +24,8 @@ class ScannedPackage:
     """Where the image has a distribution that no package manager installed, such as one that another has vendored."""
     spelled: tuple[str, str] | None = field(default=None, compare=False)
     """The name and version in a distribution's own metadata, by which other scanners know it."""
+    is_foreign: bool = field(default=False, compare=False)
+    """Whether another vendor made it than the one whose advisories are read. Those may still name its source."""
 
     def at(self, version: str) -> Self:
         return replace(self, version=version, project_version=version)
