@@ -117,6 +117,10 @@ WRONG_FILES = {
         ssl.DER_cert_to_PEM_cert(der(OURS).replace(b"\x02\x01\x02", b"\x04\x01\x02", 1)).encode(),
         "ca:1 is a damaged certificate",
     ),
+    "a dash that was lost": (
+        (pem(OURS)[1:] + pem(THEIRS)).encode(),
+        f"ca:{len(pem(OURS).splitlines())} is a damaged certificate",
+    ),
     "cut short": (f"\n{pem(OURS)[:200]}\n{pem(THEIRS)}".encode(), "ca:2 is a damaged certificate"),
 }
 

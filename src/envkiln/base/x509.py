@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 _BEGIN = re.compile(r"-----BEGIN ([^\r\n-]+)-----")
+_END = re.compile(r"-END ([A-Z0-9 ]+)-")
 _NOT_DER = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError, OSError)
 """What the parser and OpenSSL raise for bytes that are something else."""
 
@@ -46,13 +47,21 @@ def pem_blocks(text: str) -> Iterator[PemBlock]:
     """The library's reader tells no lines, and passes over a block that is cut short or indented."""
     parts = _BEGIN.split(text)
     line = 1 + parts[0].count("\n")
+    yield from _without_a_start(parts[0], line)
     for label, rest in zip(parts[1::2], parts[2::2], strict=True):
-        body, has_end, _ = rest.partition(f"-----END {label}-----")
+        body, has_end, after = rest.partition(f"-----END {label}-----")
         der = b""
         with suppress(ValueError):
             der = base64.b64decode("".join(body.split()), validate=True) if has_end else b""
         yield PemBlock(label, line, der)
         line += rest.count("\n")
+        yield from _without_a_start(after, line)
+
+
+def _without_a_start(between: str, last_line: int) -> Iterator[PemBlock]:
+    """A block whose first line was damaged in copying would otherwise pass for a comment."""
+    if end := _END.search(between):
+        yield PemBlock(end[1], last_line - between.count("\n", end.start()), b"")
 
 
 def certificates_in(der: bytes) -> list[Certificate]:
