@@ -51,7 +51,7 @@ class BuiltImages:
                 is_current = self.has_inputs(cell, noted)
             else:
                 plain = unlabelled(image)
-                is_current = rebuild().digest == plain.digest if rebuild else self._agrees_with_its_records(cell, image)
+                is_current = rebuild().digest == plain.digest if rebuild else self.agrees_with_its_records(cell, image)
             status = ImageStatus("current" if is_current else "stale", image)
         log.debug("the image of %s for %s is %s", cell.name, cell.platform, status.state)
         return status
@@ -77,7 +77,7 @@ class BuiltImages:
         state, image = self.status(cell)
         if not image:
             raise self._missing(cell)
-        if state == "stale" and not (but_for_files and self._agrees_with_its_records(cell, image)):
+        if state == "stale" and not (but_for_files and self.agrees_with_its_records(cell, image)):
             self.reporter.warn(f"{self._stale(cell).cause}; this is the earlier image")
         return self._whole(cell, image)
 
@@ -103,7 +103,7 @@ class BuiltImages:
             self.layout.put(cell.name, InheritedLayers(cell, self.cache).whole(image))
         return image
 
-    def _agrees_with_its_records(self, cell: Cell, image: Image) -> bool:
+    def agrees_with_its_records(self, cell: Cell, image: Image) -> bool:
         """An image that holds none is taken on trust."""
         if not (held := own_records(image)):
             return True

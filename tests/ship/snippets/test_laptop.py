@@ -62,7 +62,7 @@ def test_a_dev_container_refuses_text_that_it_would_change(site):
 def test_a_laptop_gets_the_built_image_until_one_is_published(made_up, registry, started, tmp_path):
     made_up.env |= registry.env | {"ENVKILN_CRANE": str(registry.crane_path)}
     code = made_up.write('my "app", $x/main.py', "").parent
-    made_up.extend(f"files: {{/app: '{code.name}'}}\nports: [80, 8888, 53/udp]")
+    made_up.extend(f"files: {{/app: '{code.name}'}}\nports: [80, 8080, 53/udp]")
 
     def use(*flags):
         return made_up.json("use", "--on=docker", *flags)
@@ -74,7 +74,7 @@ def test_a_laptop_gets_the_built_image_until_one_is_published(made_up, registry,
     assert words[-1] == CELL
     assert mounts_in(word.removeprefix("--mount=") for word in words if "--mount" in word) == {"/app": str(code)}
     published = {word.removeprefix("--publish=127.0.0.1:") for word in words if "--publish" in word}
-    assert published == {"8080:80/tcp", "8888:8888/tcp", "8053:53/udp"}
+    assert published == {"16080:80/tcp", "8080:8080/tcp", "8053:53/udp"}
     with pytest.raises(subprocess.CalledProcessError):
         started(use()["text"], folder=tmp_path)
 
@@ -82,9 +82,10 @@ def test_a_laptop_gets_the_built_image_until_one_is_published(made_up, registry,
     assert (use()["cells"][0]["image"].startswith(registry.address), use()["warnings"]) == (True, [])
     container = json.loads(made_up.envkiln("use", "--on=devcontainer").stdout)
     assert mounts_in(container["mounts"]) == {"/app": f"${{localWorkspaceFolder}}/environments/{code.name}"}
-    assert sorted(container["forwardPorts"]) == [80, 8888]
+    assert sorted(container["forwardPorts"]) == [80, 8080]
 
     made_up.extend("env: {NEWER: 1}")
+    assert "has changed since it was built" in use("--local")["warnings"][0]
     made_up.envkiln("build")
     assert "--local" in use()["warnings"][0]
     assert (use("--local")["cells"][0]["image"], use("--local")["warnings"]) == (CELL, [])

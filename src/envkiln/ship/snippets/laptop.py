@@ -9,7 +9,8 @@ from pathlib import Path
 
 from envkiln.base.errors import InputError, shown
 from envkiln.base.platforms import host_platform
-from envkiln.build.status import in_layout
+from envkiln.base.progress import Reporter
+from envkiln.build.status import BuiltImages, in_layout
 from envkiln.image.layout import DEFAULT_LAYOUT, Layout
 from envkiln.image.run_settings import run_settings
 from envkiln.lock.locks import Locks, open_matrix
@@ -19,6 +20,7 @@ from envkiln.ship.snippets.tree_mounts import mounts_of_the_tree
 from envkiln.spec.cell import Cell
 from envkiln.spec.matrix import Matrix
 from envkiln.spec.select import Selection
+from envkiln.store.cache import Cache
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Laptop:
         lock, built = self._project[1].read(cell), in_layout(self.layout, cell)
         if built and built.digest not in chosen.digests:
             workload.warnings.append(f"this runs the published {name}; for the other one that you built, give --local")
+        elif built and chosen.loading and not self._images.agrees_with_its_records(cell, built):
+            workload.warnings.append(f"{name} has changed since it was built; run `{self._command('build', cell)}`")
         elif lock and chosen.lock and chosen.lock.platform == lock.platform and chosen.lock.inputs != lock.inputs:
             workload.warnings.append(f"the published {name} has other packages than the working tree's lock")
         mounts = mounts_of_the_tree(cell, lock, built, workload.warnings) if (lock := lock or chosen.lock) else ()
@@ -59,6 +63,10 @@ class Laptop:
     @cached_property
     def _project(self) -> tuple[Matrix, Locks]:
         return open_matrix(self.published.matrix)
+
+    @property
+    def _images(self) -> BuiltImages:
+        return BuiltImages(self.layout, self._project[1], Cache(), Reporter())
 
     def _built(self, cell: Cell) -> PublishedCell | None:
         if not (image := in_layout(self.layout, cell)):

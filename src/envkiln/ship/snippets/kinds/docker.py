@@ -70,8 +70,11 @@ def _or_fail(test: str, hint: str) -> str:
 
 def _flags(workload: Workload) -> list[str]:
     plain = [*engine_flags(workload), *(f"--env={name}={text}" for name, text in container_variables(workload).items())]
-    for port, protocol in exposed_ports(workload):
-        plain.append(f"--publish=127.0.0.1:{port + _PORT_OFFSET * (port < _FIRST_FREE_PORT)}:{port}/{protocol}")
+    for port, protocol in (ports := exposed_ports(workload)):
+        outside = port
+        while outside < _FIRST_FREE_PORT or (outside != port and (outside, protocol) in ports):
+            outside += _PORT_OFFSET
+        plain.append(f"--publish=127.0.0.1:{outside}:{port}/{protocol}")
     mounts = map(_mount_flag, [*tree_mounts(workload), *workload.options.mount])
     return ["--rm --interactive", '"--user=$(id -u):$(id -g)"', *map(shell_word, plain), *mounts]
 
