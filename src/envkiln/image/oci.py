@@ -107,6 +107,12 @@ class Image:
         return sum(layer.size for layer in self.layers)
 
     @property
+    def layer_origins(self) -> list[str]:
+        """What its history says made each layer. Another program's image may have less history than layers."""
+        steps = (step for step in self.config.get("history") or () if isinstance(step, dict))
+        return [str(step.get("created_by", "")) for step in steps if not step.get("empty_layer")]
+
+    @property
     def platform(self) -> str:
         return f"{self.config['os']}/{self.config['architecture']}"
 

@@ -113,9 +113,7 @@ def _bundles(cell: Cell, lock: Lock, rules: CertificateRules, is_meant: Callable
 
 def _without_inherited_bulk(system: System, debian: Stack) -> Stack:
     """A parent's layers may have to be downloaded, so those of its packages, code and models are left alone."""
-    history = system.image.config.get("history", ()) if system.image and system.inherited else ()
-    labels = [str(step.get("created_by", "")) for step in history if not step.get("empty_layer")]
-    inherited = [layer for layer in debian if isinstance(layer, BaseLayer)]
+    labels, inherited = system.inherited_origins, [layer for layer in debian if isinstance(layer, BaseLayer)]
     if len(labels) != len(inherited):
         return debian
     bulk = {

@@ -58,11 +58,12 @@ class System:
     @property
     def inherited_steps(self) -> Stack:
         """The layers of the `run` steps in the image that the cell extends."""
-        history = self.image.config.get("history", ()) if self.image and self.inherited else ()
-        labels = (step.get("created_by", "") for step in history if not step.get("empty_layer"))
-        return tuple(
-            layer for layer, label in zip(self.base, labels, strict=False) if label.startswith("envkiln: run ")
-        )
+        labelled = zip(self.base, self.inherited_origins, strict=False)
+        return tuple(layer for layer, label in labelled if label.startswith("envkiln: run "))
+
+    @property
+    def inherited_origins(self) -> list[str]:
+        return self.image.layer_origins if self.image and self.inherited else []
 
     @cached_property
     def _inherited_debs(self) -> list[Deb]:

@@ -59,6 +59,5 @@ def sizes_of(images: Mapping[str, Image]) -> Sizes:
 
 def _labels(image: Image) -> list[str]:
     """A base image may have less history than layers."""
-    steps = (step for step in image.config.get("history", ()) if not step.get("empty_layer"))
-    labels = [str(step.get("created_by", "")).removeprefix("envkiln: ")[:200] for step in steps]
+    labels = [origin.removeprefix("envkiln: ")[:200] for origin in image.layer_origins]
     return ["base image"] * (len(image.layers) - len(labels)) + labels

@@ -47,8 +47,8 @@ def _named_by_the_spec(cell: Cell) -> Iterator[str]:
 
 
 def _made_by_the_build(image: Image) -> Iterator[str]:
-    labels = (str(step.get("created_by")) for step in image.config.get("history", ()) if not step.get("empty_layer"))
-    made = {layer.digest for layer, label in zip(image.layers, labels, strict=False) if _MAKES_FILES.fullmatch(label)}
+    labelled = zip(image.layers, image.layer_origins, strict=False)
+    made = {layer.digest for layer, label in labelled if _MAKES_FILES.fullmatch(label)}
     with (cache := Cache()).in_use():
         scans = layer_scans(image, cache, Reporter(), skipping={layer.digest for layer in image.layers} - made)
     return (

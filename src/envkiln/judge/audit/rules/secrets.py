@@ -55,7 +55,7 @@ def in_image(image: Image, scans: Sequence[Mapping[str, ScannedFile]]) -> Iterat
             text = text.replace(value, "")
         for secret in secrets_in_file(f"{place}.txt", [text.encode(errors="surrogateescape")])[:1]:
             yield Finding("secret", "error", place, f"{secret.kind}: whoever can pull the image has it", _REVOKE)
-    labels = [str(step.get("created_by")) for step in history if not step.get("empty_layer")]
+    labels = image.layer_origins
     yield from _in_layers(image, scans, labels if len(labels) == len(scans) else [""] * len(scans))
 
 
