@@ -4,7 +4,7 @@ import posixpath
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from envkiln.base.archives.entry import WHITEOUT
+from envkiln.base.archives.entry import WHITEOUT, Tree
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.hub_model import HubModel
@@ -42,6 +42,12 @@ def wanted_files(cell: Cell) -> list[WantedFile]:
         if files.setdefault(path, wanted := WantedFile(path, file.url, file)) is not wanted:
             raise cell.error(f"downloads two files to {path}", hint="give one of them another path", at=typed)
     return [files[path] for path in sorted(files)]
+
+
+def without_downloads(tree: Tree, cell: Cell) -> Tree:
+    """Return the tree with nothing at or below the path of a download."""
+    taken = tuple(f"{wanted.path[1:]}/" for wanted in wanted_files(cell))
+    return {path: entry for path, entry in tree.items() if not f"{path}/".startswith(taken)}
 
 
 def _file_name(cell: Cell, url: Text) -> str:

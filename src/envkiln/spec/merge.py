@@ -166,7 +166,7 @@ def merge(parts: Composition, rules: ImportRules, translations: Sequence[Transla
         },
         files={path: file for path, file in updated("files").items() if not file.url},
         downloads={path: file for path, file in updated("files").items() if file.url},
-        models=tuple({model.repo: model for part in everything for model in part.models}.values()),
+        models=tuple({name: model for part in everything for name, model in _models_of(part).items()}.values()),
         certificates=joined("certificates"),
         accounts=updated("accounts"),
         sources={name: source for name, source in sources.items() if name not in pip_builds},
@@ -208,3 +208,13 @@ def _require_existing(paths: Iterable[Text]) -> None:
         if not path.as_path().exists():
             hint = "paths are relative to the file that names them"
             raise InputError(f"{shown(path.as_path())} does not exist", hint=hint, origin=path.origin)
+
+
+def _models_of(part: Contents) -> dict[str, HubModel]:
+    """A name loads one commit. A later part may replace a model, but one list that has it twice means both."""
+    models: dict[str, HubModel] = {}
+    for model in part.models:
+        if models.setdefault(model.repo.lower(), model) != model:
+            hint = "an image has one revision of a model; name it once, with all of its files under `only`"
+            raise InputError(f"`models` has {model.repo} twice", hint=hint, origin=model.repo.origin)
+    return models

@@ -15,6 +15,7 @@ LAYOUTS = {
         consolidated.safetensors original/consolidated.00.pth original/params.json""",
     "only the publisher's own copy": "+params.json +consolidated.safetensors",
     "only pickles, with extra heads": "+pytorch_model.bin +sparse_linear.pt onnx/model.onnx onnx/model.onnx_data",
+    "pickles, beside a head that is none": "+pytorch_model.bin +projection.safetensors projection.pt tf_model.h5",
     "two precisions": """
         +model.safetensors model.fp32-00001-of-00002.safetensors model.fp32-00002-of-00002.safetensors
         model.safetensors.index.fp32.json""",

@@ -1,5 +1,8 @@
 """Pins a file that has a `url`."""
 
+import re
+from pathlib import Path
+
 from envkiln.base.addresses import expanded
 from envkiln.base.errors import InputError
 from envkiln.base.secrets import redacted
@@ -9,6 +12,12 @@ from envkiln.store.cache import Cache
 from envkiln.store.fetch import http
 from envkiln.store.fetch.fetcher import at_the_line_of, changed_file
 from envkiln.store.fetch.unhashed import measured
+
+_IN_ITS_PLACE = {
+    "a web page": re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)\b", re.IGNORECASE),
+    "a pointer of Git LFS": re.compile(rb"version \S+/spec/v1\s+oid sha256:"),
+}
+"""What a server sends with status 200 for a link that shows a file, or that needs a login."""
 
 
 def pin_file(wanted: WantedFile, cache: Cache) -> Download:
@@ -21,6 +30,16 @@ def pin_file(wanted: WantedFile, cache: Cache) -> Download:
         if stated and (size := http.size_of(url)):
             return Download(path=wanted.path, sha256=stated, size=size)
         sha256, size = measured(url, {}, cache)
+        if not stated:
+            _require_the_file_itself(wanted, cache.entry("downloads", sha256))
     if stated and stated != sha256:
         raise changed_file(wanted, sha256, stated)
     return Download(path=wanted.path, sha256=sha256, size=size)
+
+
+def _require_the_file_itself(wanted: WantedFile, fetched: Path) -> None:
+    with fetched.open("rb") as file:
+        start = b"" if wanted.path.lower().endswith((".html", ".htm")) else file.read(1000)
+    for what in (what for what, pattern in _IN_ITS_PLACE.items() if pattern.match(start)):
+        hint = f"write the link that downloads the file; if this is what you want, add `sha256: {fetched.name}`"
+        raise InputError(f"{redacted(wanted.url)} gives {what}, and not the file itself", hint=hint)

@@ -151,10 +151,18 @@ def _groups(weights: Iterable[_WeightFile], key: Callable[[_WeightFile], Hashabl
 
 
 def _models_in(weights: Sequence[_WeightFile]) -> Iterator[list[_WeightFile]]:
-    """A folder holds one model if any weights in it have a library's usual name. Otherwise each name is a model."""
+    """A folder holds one model if any weights in it have a library's usual name. Otherwise each name is a model.
+
+    Safetensors of another name, such as an extra head's, stand apart. They would outrank the model's own weights."""
+
+    def is_usual(one: _WeightFile) -> bool:
+        return bool(re.fullmatch(_facts().usual_names, one.name) or _export_folder(one.path))
+
     for folder in _groups(weights, lambda one: one.folder):
-        is_one = any(re.fullmatch(_facts().usual_names, one.name) or _export_folder(one.path) for one in folder)
-        yield from [folder] if is_one else _groups(folder, lambda one: one.name)
+        is_one = any(map(is_usual, folder))
+        apart = {one.name for one in folder if not is_one or (one.format == "safetensors" and not is_usual(one))}
+        yield from _groups((one for one in folder if one.name not in apart), lambda one: one.folder)
+        yield from _groups((one for one in folder if one.name in apart), lambda one: one.name)
 
 
 def _one_format(weights: Sequence[_WeightFile], order: Sequence[str]) -> list[_WeightFile]:

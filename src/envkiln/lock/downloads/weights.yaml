@@ -15,7 +15,7 @@ formats:
 
 # PyTorch's endings are also used for voices, extra heads and the like. Such a file counts as the weights only if it has
 # one of these names, or the name of a file in another format.
-usual_names: '(diffusion_|open_clip_)?pytorch_model|(adapter_)?model|consolidated|ggml-model'
+usual_names: '(diffusion_|open_clip_)?pytorch_model|(adapter_|open_clip_)?model|consolidated|ggml-model'
 # What follows a name of weights in the name of a file that belongs to them: the index of shards, or ONNX's data.
 attachments: '\.index(\.\w+)?\.json$|(?<=\.onnx)[._]data(_\d+)?$'
 shards: '-\d{5}-of-\d{5}|(?<=consolidated)\.\d\d'

@@ -68,8 +68,8 @@ def timeout_seconds() -> int:
 def unreachable(url: str, error: Exception) -> EnvkilnError:
     hint = "check the network, the credentials, and the mirrors that `envkiln doctor` shows"
     kind = Forbidden if getattr(getattr(error, "response", None), "status_code", None) == 403 else EnvkilnError
-    # A client's message has the query with no host before it.
-    words = re.sub(r"(url: \S*?)\?\S*", r"\1", str(error))
+    # The client names the last address that it tried. That may be a signed one, or part of a variable's value.
+    words = re.sub(r" (with|for) url: \S*", "", str(error))
     return kind(redacted(f"can't fetch {url} ({words})"), hint=hint)
 
 
