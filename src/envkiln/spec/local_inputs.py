@@ -20,6 +20,7 @@ from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
 from envkiln.spec.certificates import CertificateFile, read_certificates
 from envkiln.spec.copying.folder import CopiedFolder, Copy
+from envkiln.spec.downloads import without_downloads
 from envkiln.spec.language.direct import Direct
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import File
@@ -72,6 +73,8 @@ class LocalInputs:
 def read_local_inputs(cell: Cell, lock: Lock) -> LocalInputs:
     known, rules = cell.folder.file_memory, cell.rules.own_layers
     placed, files, copies = read_files(cell.spec, cell.rules, known)
+    # A copied folder may hold an older copy of a download, which would lie over the locked one.
+    files = without_downloads(files, cell)
     code, of_files = {}, _hashes(files, known)
     descriptions = {"/": described(files, of_files)}
     for locked in lock.sources:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import socket
 import tarfile
 
 import pytest
@@ -51,7 +52,12 @@ def blobs_of(workspace, cell=0):
     return {data.decode() for path, (one, data) in entries_of(workspace, cell).items() if "/blobs/" in path}
 
 
-def test_a_lock_pins_one_format_and_downloads_no_weights(made_up, hub):
+def test_a_lock_pins_one_format_and_its_licence_and_downloads_no_weights(made_up, hub):
+    def denied():
+        (violation,) = made_up.json("scan", "--licences", status=1)["policy"]["violations"]
+        return violation["cause"]
+
+    made_up.write("scan.yaml", "deny: {licences: [Apache-*]}")
     made_up.extend("models: acme/tiny")
     said = made_up.envkiln("lock")
     (model,) = lock_of(made_up)["models"]
@@ -61,14 +67,17 @@ def test_a_lock_pins_one_format_and_downloads_no_weights(made_up, hub):
         for path in ("config.json", "model.safetensors", "tokenizer.json")
     ]
     assert "pytorch_model.bin" in said.stdout + said.stderr
+    assert "acme/tiny" in denied()
     assert not hub.large_downloads
     made_up.envkiln("build")
+    assert "acme/tiny" in denied()
     assert blobs_of(made_up) == {FILES[file["path"]] for file in model["files"]}
     text = made_up.envkiln("sbom", CELL).stdout
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(text) is None
     (listed,) = (one for one in json.loads(text)["components"] if one["type"] == "machine-learning-model")
     assert listed["purl"] == f"pkg:huggingface/acme/tiny@{model['commit']}"
     assert listed["licenses"] == [{"expression": "Apache-2.0"}]
+    assert "acme/tiny" in made_up.envkiln("render", status=2).stderr
 
 
 def test_pins_stay_until_they_are_updated_and_need_no_solve(made_up, hub, repository):
@@ -96,10 +105,12 @@ def test_pins_stay_until_they_are_updated_and_need_no_solve(made_up, hub, reposi
 
 def test_a_download_has_its_mode_and_owner_and_keeps_the_systems_links(with_shell, hub):
     with_shell.env["DATA"] = hub.storage
+    with_shell.write("etc/words", "an older copy")
     with_shell.extend("""
         files:
           /bin/: {url: '${DATA}/data/words.txt?download=1', mode: 750, owner: '7:8'}
           /etc/words: {url: '${DATA}/data/words.txt'}
+          /etc: etc
         run: [cp /etc/words /copied]
         workdir: /srv
     """)
@@ -122,6 +133,7 @@ def test_a_download_has_its_mode_and_owner_and_keeps_the_systems_links(with_shel
         ("acme/gated", "acme/gated is gated"),
         ("{repo: acme/tiny, revision: v9}", "no revision v9"),
         ("{repo: acme/tiny, only: '*.gguf'}", "no file '*.gguf'"),
+        ("acme/tiny\n  - {repo: Acme/Tiny, revision: v9}", "has Acme/Tiny twice"),
         ("https://example.org/acme/tiny", "not a model's name"),
     ],
 )
@@ -131,10 +143,28 @@ def test_a_wrong_model_is_named_with_its_line(made_up, hub, line, named):
     made_up.extend(f"models:\n  - {line}")
     before = made_up.files()
     said = made_up.envkiln("lock", status=2).stderr
-    assert f"matrix.yaml:{FIRST_LINE + 1}:" in said
+    assert f"matrix.yaml:{FIRST_LINE + 1 + line.count(chr(10))}:" in said
     assert named in said
     assert "127.0.0.2" not in said
     assert made_up.files() == before
+
+
+def test_a_page_in_place_of_the_file_is_refused_unless_its_hash_is_stated(made_up, hub):
+    hub.plain["/blob/a.pt"] = b"\n<!DOCTYPE html><title>Sign in</title>"
+    made_up.extend(f"files: {{/a.pt: {{url: '{hub.storage}/blob/a.pt'}}}}")
+    said = made_up.envkiln("lock", status=2).stderr
+    assert f"matrix.yaml:{FIRST_LINE}:" in said and "a web page" in said
+    made_up.edit("{url", "{" + said.split("`")[1] + ", url")
+    made_up.envkiln("lock")
+
+
+def test_an_error_shows_no_part_of_a_variables_address_but_the_host(made_up):
+    made_up.extend("files: {/a.pt: {url: '${LINK}'}}")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        link = f"http://127.0.0.1:{deaf.getsockname()[1]}/a-share-token/a.pt"
+        said = made_up.envkiln("lock", status=1, env={"LINK": link}).stderr
+    assert "${LINK}" in said and "a-share-token" not in said
 
 
 def test_a_file_whose_hash_has_changed_is_named_with_its_line(made_up, hub):
@@ -193,6 +223,7 @@ def test_a_child_keeps_its_parents_models_and_adds_its_own(made_up, hub):
     assert len(hub.large_downloads) == 3
 
 
+@pytest.mark.slow
 def test_an_earlier_edition_refuses_them_until_it_is_upgraded(made_up, hub):
     in_edition(made_up, 2)
     made_up.extend("models: acme/tiny")
@@ -201,17 +232,7 @@ def test_an_earlier_edition_refuses_them_until_it_is_upgraded(made_up, hub):
     assert lock_of(made_up)["models"]
 
 
-def test_the_licence_policy_covers_a_model_and_render_refuses_it(made_up, hub):
-    hub.publish("acme/tiny", FILES, cardData={"license": "cc-by-nc-4.0"})
-    made_up.write("scan.yaml", "deny: {licences: [CC-BY-NC-*]}")
-    made_up.extend("models: acme/tiny")
-    for stage in ("lock", "build"):
-        made_up.envkiln(stage)
-        (violation,) = made_up.json("scan", "--licences", status=1)["policy"]["violations"]
-        assert "acme/tiny" in violation["cause"]
-    assert "acme/tiny" in made_up.envkiln("render", status=2).stderr
-
-
+@pytest.mark.slow
 def test_a_package_that_needs_a_model_is_warned_of_until_there_is_one(made_up, hub, repository):
     repository.conda_python("sentence-transformers", "5.0")
     made_up.extend("conda: [sentence-transformers]")
