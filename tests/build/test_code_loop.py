@@ -4,6 +4,8 @@ import os
 import random
 import subprocess
 import time
+from pathlib import Path
+from sysconfig import get_config_var
 
 import pytest
 
@@ -188,3 +190,44 @@ def test_weights_that_were_packed_again_are_not_read_at_each_later_build(with_sh
     (cell,) = (project := with_shell.project).cells()
     (built,) = project.build([cell])
     assert all(layer.path.samefile(project.layout.blob(layer.digest)) for layer in built.image.layers[1:])
+
+
+def test_live_keeps_the_files_that_resolve_names(with_shell):
+    with_shell.write("root/etc/tool.conf", "built")
+    with_shell.extend("files: {/: root}")
+    build(with_shell)
+    with_shell.write("root/etc/tool.conf", "edited ")
+    assert with_shell.shell("fake", "cat /etc/tool.conf /etc/hosts", "--live").startswith("edited 127.0.0.1")
+
+
+def test_a_download_wins_over_a_folders_file_and_is_never_hidden(made_up, repository):
+    (repository.folder / "model.bin").write_text("weights")
+    pointer = made_up.write("app/data/model.bin", "a pointer of Git LFS")
+    made_up.extend(f"files: {{/app: app, /app/data/: {{url: '{repository.url}/model.bin'}}}}")
+    build(made_up)
+    assert files_of(made_up)["app/data/model.bin"] == "weights"
+    pointer.unlink()
+    pointer.parent.rmdir()
+    pointer.parent.symlink_to("/mnt/data")
+    said = made_up.envkiln("build", status=2).stderr
+    assert "/app/data no folder" in said and "matrix.yaml:7" in said
+
+
+def test_a_patched_module_of_the_same_size_runs_and_a_linked_library_is_found(tiny, like_tiny):
+    """Every file has one date, so only the size could tell Python that its bytecode is out of date."""
+    modules = "/opt/conda/lib/python3.12"
+    original = tiny.envkiln("run", "tiny", "--", "cat", f"{modules}/string.py").stdout
+    like_tiny.write("string.py", original.replace("'01234567'", "'patched!'"))
+    like_tiny.write("vendor/v1/libz.so.1", (Path("/usr/lib") / get_config_var("MULTIARCH") / "libz.so.1").read_bytes())
+    like_tiny.extend(f"""
+        files:
+          {modules}/string.py: string.py
+          /opt/vendor: vendor
+          /opt/vendor/current: {{link: v1}}
+          /usr/local/lib/libz.so.1: {{link: /opt/vendor/current/libz.so.1}}
+        run: ['cd {modules}/site-packages; chown -R 7 six.py __pycache__; sed -i s/Benjamin/Xxxxxxxx/ six.py']
+    """)
+    build(like_tiny)
+    script = "python -c 'import six, string; print(string.octdigits, six.__author__)'; /sbin/ldconfig -p"
+    said = like_tiny.shell("tiny", f"{script}; stat -c %u {modules}/site-packages/__pycache__")
+    assert said.startswith("patched! Xxxxxxxx") and "/usr/local/lib/libz.so.1" in said and said.endswith("\n7")

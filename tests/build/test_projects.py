@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from envkiln.base.archives.entry import file
+from envkiln.base.archives.entry import file, link
 from envkiln.model.editions import editions
 from envkiln.spec.stand_ins import only_copied
 
@@ -101,6 +101,38 @@ def test_a_setup_script_that_looks_into_a_module_gets_the_real_one(like_tiny):
     with_project(like_tiny, {"setup.py": setup})
     assert after_an_edit(like_tiny)[1]
     assert "print('two')" in like_tiny.shell("tiny", "cat /opt/conda/lib/python3.12/site-packages/mine-*/METADATA")
+
+
+@pytest.mark.slow
+def test_a_list_of_requirements_that_gets_a_stand_in_is_not_taken_for_empty(like_tiny):
+    more = 'version = "1"\ndynamic = ["dependencies"]\n[tool.setuptools.dynamic]\ndependencies.file = "deps/my list.in"'
+    with_project(like_tiny, {"pyproject.toml": pyproject("setuptools", more), "deps/my list.in": "six\n"})
+    metadata = like_tiny.shell("tiny", "cat /opt/conda/lib/python3.12/site-packages/mine-*/METADATA")
+    assert "Requires-Dist: six" in metadata
+
+
+@pytest.mark.slow
+def test_a_module_that_is_installed_under_another_name_follows_its_edits(like_tiny):
+    like_tiny.write("mine/src/mine/sub/filler.py", "N = 1\n" * 20_000)
+    like_tiny.matrix.with_name("mine").joinpath("src/mine/sub/__init__.py").symlink_to("../shared.py")
+    with_project(like_tiny, {"pyproject.toml": pyproject("setuptools"), "src/mine/shared.py": "A = 1\n"})
+    like_tiny.write("mine/src/mine/shared.py", "")
+    like_tiny.envkiln("build")
+    assert like_tiny.shell("tiny", "cat /opt/conda/lib/python3.12/site-packages/mine/sub/__init__.py") == ""
+
+
+@pytest.mark.slow
+def test_a_project_without_stand_ins_keeps_a_steps_folders_and_live_hides_no_package(like_tiny):
+    like_tiny.extend("sources: {mine: {args: [--quiet]}}\nrun: [{script: 'chown 7 /opt/conda/lib', reads: []}]")
+    with_project(like_tiny, {"pyproject.toml": pyproject("setuptools"), "wheel/__init__.py": ""})
+    script = "stat -c %u /opt/conda/lib; mine; python -c 'from wheel import __version__'"
+    assert like_tiny.shell("tiny", f"cd /; {script}", "--live").split() == ["7", "one"]
+
+
+def test_the_target_of_a_link_that_a_backend_reads_gets_no_stand_in():
+    code = {"pyproject.toml": file(pyproject("hatchling").encode()), "README.md": link("docs/index.md")}
+    code |= {"docs/index.md": file(b""), "docs/other.md": file(b"")}
+    assert only_copied(code, "", editions()[3].own_layers) == {"docs/other.md"}
 
 
 @pytest.mark.parametrize(

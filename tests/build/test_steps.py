@@ -90,3 +90,17 @@ def test_an_unknown_user_is_named_with_its_line(with_shell):
     with_shell.extend("run: [{script: ':', user: nobody-here}]")
     said = with_shell.envkiln("build", status=2).stderr
     assert "matrix.yaml:7" in said and "nobody-here" in said
+
+
+def test_a_step_runs_again_when_it_is_given_another_secret(with_shell):
+    with_shell.extend("run: [{script: 'echo ${TOKEN+given} >/seen'}]")
+    with_shell.envkiln("build")
+    with_shell.edit("/seen'", "/seen', secrets: TOKEN")
+    with_shell.envkiln("build", env={"TOKEN": "tok-of-the-host-123"})
+    assert files_of(with_shell)["seen"] == "given\n"
+
+
+def test_an_odd_password_and_a_readme_with_the_proxys_port_raise_no_alarm(with_shell):
+    with_shell.extend("run: [{script: 'echo Open http://127.0.0.1:9 now >/README', network: true}]")
+    with_shell.envkiln("build", env={"https_proxy": "http://me:pa[ssword@127.0.0.1:9", **NO_PROXY})
+    assert "README" in files_of(with_shell)

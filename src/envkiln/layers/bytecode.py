@@ -1,12 +1,16 @@
 """Compiles a package's Python files with the image's own interpreter."""
 
 import os
+import posixpath
+import re
 import struct
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from envkiln.base.archives.entry import EPOCH, Entry, Span, Tree, file
+from envkiln.base.archives.entry import EPOCH, WHITEOUT, Entry, Span, Tree, file
+from envkiln.base.archives.hashing import described
+from envkiln.base.archives.trees import stacked, under, with_parents, within
 from envkiln.base.hashing import fingerprint
 from envkiln.image.unpacked import Root
 from envkiln.install.shipped_bytecode import bytecode_path
@@ -15,6 +19,7 @@ from envkiln.plan.recipes import COMPILE_WORKER, KEY_VERSION, Python
 from envkiln.store.fetch.fetcher import MissingInput
 
 _LENGTH = struct.Struct("<I")
+_CACHED = re.compile(r"(.*/)__pycache__/([^/]+)\.cpython-[^/]+\.pyc")
 
 
 def bytecode_of(tree: Tree, identity: str, python: Python | None, job: Job) -> Tree:
@@ -43,9 +48,36 @@ def compiled_together(sources: Sequence[tuple[str, Entry]], python: Python, job:
 
 
 def is_compiled(path: str, entry: Entry, python: Python | None) -> bool:
-    if not (python and python.compiler and entry.kind == "file" and path.endswith(".py")):
-        return False
-    return path.startswith((f"lib/python{python.series}", python.site_packages))
+    return bool(python and entry.kind == "file" and python.compiles(path))
+
+
+def with_bytecode(tree: Tree, hashes: Mapping[str, str], python: Python | None, job: Job) -> Tree:
+    """The paths are the image's. `hashes` has those that are known without reading."""
+    if not python:
+        return tree
+    prefix = python.prefix.strip("/")
+    sources = {path: one for path, one in within(prefix, tree).items() if is_compiled(path, one, python)}
+    known = {path: hashes[f"{prefix}/{path}"] for path in sources if f"{prefix}/{path}" in hashes}
+    return tree | under(prefix, bytecode_of(sources, fingerprint(prefix, described(sources, known)), python, job))
+
+
+def without_outdated_bytecode(changes: Tree, below: Tree) -> Tree:
+    """Delete the bytecode of each module that a step has edited.
+
+    All files of an image have one date, so Python would miss an edit that keeps the size.
+    """
+
+    def is_edited(path: str) -> bool:
+        old, new = below.get(path), changes.get(path)
+        return bool(new and not (old and old.size == new.size and old.read() == new.read()))
+
+    cached = (found for path in below if path.endswith(".pyc") and (found := _CACHED.fullmatch(path)))
+    outdated = {found[0] for found in cached if is_edited(f"{found[1]}{found[2]}.py") and not is_edited(found[0])}
+    if not outdated:
+        return changes
+    after = stacked([below, changes])
+    marks = {f"/{WHITEOUT}".join(posixpath.split(path)): file(b"") for path in outdated if path in after}
+    return with_parents({path: one for path, one in changes.items() if path not in outdated} | marks, after)
 
 
 def _root_with(python: Python, job: Job) -> Root:

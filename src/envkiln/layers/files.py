@@ -9,6 +9,7 @@ from envkiln.base.archives.entry import EPOCH, FOLDER, Entry, Tree
 from envkiln.base.archives.hashing import tree_hash
 from envkiln.base.archives.trees import resolved, stacked, through_links, with_parents
 from envkiln.base.errors import InputError
+from envkiln.layers.bytecode import with_bytecode
 from envkiln.layers.job import Job, LayerFiles
 from envkiln.layers.local import changed_meanwhile, held_still, verified
 from envkiln.layers.stock_user import without_stock_user
@@ -29,6 +30,7 @@ def make_files(recipe: FilesLayer, job: Job) -> LayerFiles:
 
 def make_own_files(recipe: OwnFiles, job: Job) -> LayerFiles:
     own = {path: verified(entry, recipe.hashes[path], recipe.label) for path, entry in recipe.tree.items()}
+    own = with_bytecode(own, recipe.hashes, recipe.python, job)
     return LayerFiles({recipe.label: fitted(own, recipe.below, job)})
 
 

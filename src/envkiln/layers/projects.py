@@ -10,11 +10,9 @@ from collections.abc import Mapping
 from packaging.utils import canonicalize_version
 
 from envkiln.base.archives.entry import Entry, Tree, file
-from envkiln.base.archives.hashing import described, sha256_of
-from envkiln.base.archives.trees import under, within
-from envkiln.base.hashing import fingerprint
+from envkiln.base.archives.hashing import sha256_of
 from envkiln.base.log import log
-from envkiln.layers.bytecode import bytecode_of, is_compiled
+from envkiln.layers.bytecode import with_bytecode
 from envkiln.layers.files import fitted
 from envkiln.layers.job import CommandFailed, Job, LayerFiles
 from envkiln.layers.local import verified
@@ -60,47 +58,44 @@ def _doubt(recipe: StandInBuild, places: Mapping[str, object], rest: Tree) -> st
 
 
 def make_project_part(recipe: ProjectPart, job: Job) -> LayerFiles:
-    installed, hashes = _installed(recipe, job)
+    installed, originals = _installed(recipe, job)
+    hashes, own = {path: recipe.hashes[original] for path, original in originals.items()}, dict(recipe.files)
     members = {(posixpath.basename(path), digest) for path, digest in recipe.files}
     names, replaced = {name for name, _ in members}, set(recipe.replaced)
 
     def is_a_member(path: str, entry: Entry) -> bool:
+        # A link or a setting may install a file under another name, and its bytes are only in its own part's key.
+        if path in originals:
+            return originals[path] in own
         name = posixpath.basename(path)
-        return entry.kind == "file" and name in names and (name, hashes.get(path) or sha256_of(entry)) in members
+        return entry.kind == "file" and name in names and (name, sha256_of(entry)) in members
 
     tree = {
         path: entry
         for path, entry in installed.items()
         if is_a_member(path, entry) != recipe.is_the_rest and path not in replaced
     }
-    if python := recipe.python:
-        prefix = python.prefix.strip("/")
-        sources = {path: one for path, one in within(prefix, tree).items() if is_compiled(path, one, python)}
-        known = {path: hashes[f"{prefix}/{path}"] for path in sources if f"{prefix}/{path}" in hashes}
-        identity = fingerprint(prefix, described(sources, known))
-        tree |= under(prefix, bytecode_of(sources, identity, python, job))
+    tree = with_bytecode(tree, hashes, recipe.python, job)
     return LayerFiles({recipe.whole.name: fitted(tree, recipe.below, job)})
 
 
 def _installed(recipe: ProjectPart, job: Job) -> tuple[Tree, dict[str, str]]:
-    """Return what the project's build installs, and the hashes that are known without reading."""
+    """Return what the project's build installs, and for each path that had a stand-in, the project's file."""
     tree = dict(job.lower.unpacked(recipe.stand_ins).tree) if recipe.stand_ins else {}
     if _PLACES not in tree:
         return job.lower.unpacked(recipe.whole).tree, {}
-    code, hashes, lines = recipe.whole.code.local, {}, {}
+    code, originals, lines = recipe.whole.code.local, {}, {}
     for path, (original, mode) in json.loads(tree.pop(_PLACES).read()).items():
-        hashes[path], text = recipe.hashes[original], stand_in_for(original)
-        tree[path] = Entry("file", mode, verified(code[original], hashes[path], recipe.label).data)
-        lines[_as_in_a_record(hashlib.sha256(text).hexdigest(), len(text))] = _as_in_a_record(
-            hashes[path], code[original].size
-        )
+        originals[path], sha256, text = original, recipe.hashes[original], stand_in_for(original)
+        tree[path] = Entry("file", mode, verified(code[original], sha256, recipe.label).data)
+        lines[_as_in_a_record(hashlib.sha256(text).hexdigest(), len(text))] = _as_in_a_record(sha256, tree[path].size)
     for path in filter(_RECORD.fullmatch, tree) if recipe.is_the_rest else ():
         # The project's own files may have such a name too.
-        if path not in hashes:
+        if path not in originals:
             tree[path] = tree[path].holding(
                 _HASH_AND_SIZE.sub(lambda old: lines.get(old[0], old[0]), tree[path].read())
             )
-    return tree, hashes
+    return tree, originals
 
 
 def _as_in_a_record(sha256: str, size: int) -> bytes:

@@ -7,6 +7,7 @@ from envkiln.base.archives.entry import FOLDER, Tree, parents
 from envkiln.base.archives.trees import resolved, with_parents
 from envkiln.base.errors import InputError
 from envkiln.image.unpacked import Root
+from envkiln.layers.bytecode import without_outdated_bytecode
 from envkiln.layers.job import Job, LayerFiles
 from envkiln.layers.leaks import host_proxy, require_no_proxy, require_no_secrets
 from envkiln.layers.state import without_leftovers
@@ -34,6 +35,7 @@ def make_step(recipe: RunStep, job: Job) -> LayerFiles:
     made = _missing_workdir(sandbox, root.tree) if newer else {}
     written = job.changes(sandbox, root.tree, command, what=recipe.label, hint=hint, at=recipe.script, made=made)
     tree = without_leftovers(written, root.tree, job)
+    tree = without_outdated_bytecode(tree, root.tree) if newer else tree
     require_no_secrets(secrets, tree, recipe.label, recipe.script)
     require_no_proxy(proxy, tree, recipe.label, recipe.script)
     return LayerFiles({recipe.label: tree})

@@ -137,11 +137,10 @@ def _snapshot(model: LockedModel, rules: DownloadRules) -> Tree:
 
 def _with_urls(cell: Cell, lock: Lock) -> Iterator[PlacedDownload]:
     pins = {pin.path: pin for pin in lock.downloads}
-    own = {posixpath.normpath(path): one for path, one in cell.spec.files.items()}
     for path, url, wanted in wanted_files(cell):
         for above in parents(path):
-            if above in pins or (above in own and (own[above].link or own[above].text is not None)):
-                hint = "download it to where that leads, or to another folder"
+            if above in pins:
+                hint = "download it to another folder"
                 raise cell.error(f"downloads {path}, but `files` makes {above} no folder", hint=hint, at=url)
         uid, gid = map(int, (wanted.owner or "0:0").split(":"))
         mode = int(wanted.mode or "644", 8)

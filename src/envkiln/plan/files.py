@@ -10,11 +10,12 @@ from packaging.utils import canonicalize_name
 
 from envkiln.base.archives.entry import FOLDER, Tree, parents
 from envkiln.base.archives.hashing import described
+from envkiln.base.archives.trees import resolved, within
 from envkiln.base.errors import suggest
 from envkiln.base.hashing import fingerprint
 from envkiln.model.paths import CONDA_SCRIPT
 from envkiln.plan.projects import ProjectPlanner
-from envkiln.plan.recipes import FilesLayer, OwnFiles, Stack
+from envkiln.plan.recipes import FilesLayer, OwnFiles, Python, Stack
 from envkiln.plan.splitting import Share, shares_of
 from envkiln.plan.steps import StepPlanner
 from envkiln.spec.cell import Cell
@@ -33,6 +34,7 @@ class FilesPlanner:
     projects: Sequence[ProjectPlanner]
     system: Stack
     """The layers whose folders and links the files must respect."""
+    python: Python
 
     @cached_property
     def settings(self) -> Stack:
@@ -80,7 +82,9 @@ class FilesPlanner:
         # A step may have given a folder another owner since, and a plain folder leaves that as it is.
         tree = {path: FOLDER if path in laid else entry for path, entry in self._with_folders(share.paths).items()}
         label = f"files: {share.name}" if share.name else "files"
-        return OwnFiles(label, self.cell.rules, tree, self.local.hashes, self._hash(tree), below, share.is_large)
+        python = self.python if any(map(self.python.compiles, within(self.python.prefix.strip("/"), tree))) else None
+        hashes = self.local.hashes
+        return OwnFiles(label, self.cell.rules, tree, hashes, self._hash(tree), below, share.is_large, python)
 
     @cached_property
     def _waiting(self) -> list[str]:
@@ -98,11 +102,14 @@ class FilesPlanner:
             return set(files)
         pattern = re.compile("|".join(rules.read_by_the_state))
         names_folders = any(path.startswith("etc/ld.so.conf") for path in files)
-        return {
+        read = {
             path
             for path in files
             if pattern.fullmatch(path) or path in rules.edited_by_the_state or (names_folders and _LIBRARY.search(path))
         }
+        # ldconfig skips a link that leads nowhere. Any other link may lie on the way to its target.
+        targets = ({resolved(path, files) for path in read} - read) & files.keys()
+        return read | targets | {path for path, entry in files.items() if targets and entry.kind == "link"}
 
     def _named(self, reads: Sequence[Text]) -> tuple[set[str], set[str]]:
         """Return the paths and the projects that a step's `reads` names."""

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.utils import canonicalize_name
+
 from envkiln.base import shipped
 from envkiln.base.archives.entry import Tree, parents
 from envkiln.model.lock import Lock
@@ -43,6 +45,7 @@ def _each_child(folder: Path) -> list[LiveMount]:
 
 
 def _of_sources(cell: Cell, lock: Lock) -> Iterator[LiveMount]:
+    packages = [*(one.name for one in lock.conda), *(one.name for one in lock.pypi)]
     for locked in lock.sources:
         source, direct = source_of(cell, locked)[1], direct_of(cell, locked.asked)
         named = direct.place if direct and direct.kind == "folder" else source.path
@@ -53,7 +56,11 @@ def _of_sources(cell: Cell, lock: Lock) -> Iterator[LiveMount]:
         elif source.builder in PYTHON_BUILDERS:
             python, top = python_of(cell, lock), direct.subdirectory if direct else ""
             code = project_folder(cell, direct) if direct else local_code(cell, source)
+            others = {canonicalize_name(name) for name in packages} - {canonicalize_name(locked.name)}
             for path, installed in _packages(code, f"{top}/" if top else "", locked.name):
+                # A folder such as datasets/ that the project doesn't install must not hide the package of that name.
+                if canonicalize_name(installed) in others:
+                    continue
                 target = f"{python.prefix}/{python.site_packages}/{installed}"
                 yield LiveMount(folder / path, target, f"{locked.name}/{path}")
 

@@ -39,7 +39,7 @@ def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) 
     debian = system.adding("Debian packages", (*spec.apt, *lock.needed_apt), shared)
     sources = SourcePlanner(cell, lock, local, system, packages).layers()
     projects = list(projects_among(sources, cell, lock, local))
-    files = FilesPlanner(cell, local, projects, debian)
+    files = FilesPlanner(cell, local, projects, debian, packages.python)
     downloads = plan_downloads(cell, lock, (*debian, *files.settings))
     stack: Stack = (
         *packages.below_the_system,

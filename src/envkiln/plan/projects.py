@@ -10,7 +10,7 @@ from envkiln.base.archives.hashing import described
 from envkiln.base.hashing import fingerprint
 from envkiln.model.lock import Lock
 from envkiln.model.own_layers import OwnLayerRules
-from envkiln.plan.recipes import ProjectPart, Recipe, SourceBuild, Stack, StandInBuild, code_hash, stand_in_for
+from envkiln.plan.recipes import ProjectPart, Recipe, RunStep, SourceBuild, Stack, StandInBuild, code_hash, stand_in_for
 from envkiln.plan.splitting import Share, shares_of
 from envkiln.spec.cell import Cell
 from envkiln.spec.local_inputs import LocalCode, LocalInputs
@@ -31,11 +31,12 @@ class ProjectPlanner:
 
     def layers(self, below: Stack, most: int) -> tuple[Stack, Stack]:
         """Return those of its large files, and those of the rest."""
+        # A build's own layer has plain folders, which would undo a step's `chown`.
+        if self._is_one_piece and not any(isinstance(lower, RunStep) for lower in below):
+            return (), (self.built,)
         # Without stand-ins each edit compiles it again, so only its large files are worth keeping apart.
         shares = shares_of(self.code.tree, self.rules, most)
         shares = [share for share in shares if share.is_large or (share.name and self._stand_ins)]
-        if not (shares or self._stand_ins or self.replaced):
-            return (), (self.built,)
         parts = tuple(self._part(share, below) for share in shares)
         taken = tuple(sorted(file for part in parts for file in part.files))
         rest = replace(self._part(Share("", []), below), basis=self._whole, files=taken, is_the_rest=True)
@@ -59,10 +60,15 @@ class ProjectPlanner:
         )
 
     @cached_property
+    def _is_one_piece(self) -> bool:
+        has_large_files = any(entry.size >= self.rules.large_bytes for entry in self.code.tree.values())
+        return not (has_large_files or (self.may_stand_in and self.code.only_copied) or self.replaced)
+
+    @cached_property
     def _whole(self) -> SourceBuild:
-        """The parts compile their own bytecode."""
+        """The parts compile their own bytecode. A build that is packed as a layer can be made on another machine."""
         python = self.built.python and replace(self.built.python, compiler=None)
-        return replace(self.built, python=python, ships=False)
+        return replace(self.built, python=python, ships=self._is_one_piece)
 
     @cached_property
     def _stand_ins(self) -> StandInBuild | None:

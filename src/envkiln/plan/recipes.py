@@ -20,7 +20,8 @@ from envkiln.spec.language.model import Account
 KEY_VERSION = 1
 """Released caches and release manifests hold keys, so this stays. Other bytes take another recipe, or a new field."""
 COMPILE_WORKER = "scripts/compile_worker.py"
-STAND_IN = b"# envkiln's stand-in for the file "
+STAND_IN = b"envkiln's stand-in for the file "
+"""It is no valid Python, requirement or setting, so that a backend which parses it fails."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +138,11 @@ class Python(PythonPaths):
     runtime: Stack = field(default=(), compare=False)
     inherited: Stack = field(default=(), compare=False)
     """Large layers that have the same Python, for when the mirrors no longer do."""
+
+    def compiles(self, path: str) -> bool:
+        """The path is relative to the prefix."""
+        is_a_module = path.endswith(".py") and path.startswith((f"lib/python{self.series}", self.site_packages))
+        return bool(self.compiler and is_a_module)
 
 
 @dataclass(frozen=True, eq=False)
@@ -277,7 +283,7 @@ class StandInBuild(SourceBuild):
 
 @dataclass(frozen=True, eq=False)
 class ProjectPart(Recipe):
-    """A project's installed files that have the name and the bytes of one of `files`, or else all the others."""
+    """A project's installed files that are copies of `files`, or else all the others."""
 
     kind = "ProjectPart"
     basis: SourceBuild
@@ -335,7 +341,7 @@ class FilesLayer(_OnLowerLayers, Recipe):
 
 
 @dataclass(frozen=True, eq=False)
-class OwnFiles(_OnLowerLayers, Recipe):
+class OwnFiles(Recipe):
     """Some of the user's files, which are read only as they are packed."""
 
     kind = "OwnFiles"
@@ -346,10 +352,20 @@ class OwnFiles(_OnLowerLayers, Recipe):
     below: Stack
     """The layers whose folders and links it keeps."""
     is_bulk: bool
+    python: Python | None = None
+    """Set if some lie among that Python's modules, whose bytecode must then be replaced too."""
+
+    @property
+    def scripts(self) -> tuple[str, ...]:
+        return (COMPILE_WORKER,) if self.python else ()
 
     @property
     def holds_bulk_data(self) -> bool:
         return self.is_bulk
+
+    @property
+    def beneath(self) -> Stack:
+        return (*self.below, *(self.python.runtime if self.python else ()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -408,7 +424,7 @@ class RunStepWithOwners(RunStep):
 
     kind = "StepWithOwners"
     user: Text | None = None
-    secrets: tuple[Text, ...] = field(default=(), compare=False)
+    secrets: tuple[Text, ...] = ()
     """The names of this host's variables that it sees."""
     sees_all_files: bool = field(default=True, compare=False)
     """It only words a hint."""

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -188,15 +188,20 @@ class Sandbox:
         else:
             yield from ("--tmp-overlay", "/")
         yield from ("--proc", "/proc", "--dev", "/dev")
+        # A folder that is mounted on /etc would otherwise hide the files by which names are resolved.
+        yield from _binding(mount for mount in self.mounts if mount.target == "/etc")
         if self.network:
             yield from (word for path in SUPPLIED for word in ("--ro-bind-try", f"/{path}", f"/{path}"))
         else:
             yield from ("--perms", "0644", "--ro-bind-data", str(hosts), "/etc/hosts")
         if not self.building:
             yield from ("--ro-bind", "/sys", "/sys")
-        for mount in self.mounts:
-            yield from (f"--{mount.kind}", str(mount.source.absolute()), mount.target)
+        yield from _binding(mount for mount in self.mounts if mount.target != "/etc")
         yield from ("--chdir", self.workdir)
+
+
+def _binding(mounts: Iterable[Mount]) -> list[str]:
+    return [word for mount in mounts for word in (f"--{mount.kind}", str(mount.source.absolute()), mount.target)]
 
 
 def _readable(data: bytes, files: ExitStack) -> int:

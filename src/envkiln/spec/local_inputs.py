@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from envkiln.base.archives.entry import FOLDER, BadArchive, Entry, Span, Tree, file, link
+from envkiln.base.archives.entry import FOLDER, BadArchive, Entry, Span, Tree, file, link, parents
 from envkiln.base.archives.folder import read_file
 from envkiln.base.archives.hashing import described, sha256_of
 from envkiln.base.archives.trees import normalized, under
@@ -20,7 +20,7 @@ from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
 from envkiln.spec.certificates import CertificateFile, read_certificates
 from envkiln.spec.copying.folder import CopiedFolder, Copy
-from envkiln.spec.downloads import without_downloads
+from envkiln.spec.downloads import wanted_files, without_downloads
 from envkiln.spec.language.direct import Direct
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import File
@@ -75,6 +75,7 @@ def read_local_inputs(cell: Cell, lock: Lock) -> LocalInputs:
     placed, files, copies = read_files(cell.spec, cell.rules, known)
     # A copied folder may hold an older copy of a download, which would lie over the locked one.
     files = without_downloads(files, cell)
+    _require_folders_above_downloads(files, cell)
     code, of_files = {}, _hashes(files, known)
     descriptions = {"/": described(files, of_files)}
     for locked in lock.sources:
@@ -92,6 +93,13 @@ def read_local_inputs(cell: Cell, lock: Lock) -> LocalInputs:
     certificates = read_certificates(cell.spec.certificates)
     descriptions[""] = {str(one.named): [content_hash(one.certificates)] for one in certificates}
     return LocalInputs(placed, files, of_files, code, sm, copies, descriptions, certificates)
+
+
+def _require_folders_above_downloads(files: Tree, cell: Cell) -> None:
+    for path, url, _ in wanted_files(cell):
+        for above in (above for above in parents(path[1:]) if files.get(above, FOLDER).kind != "folder"):
+            hint = "download it to where that leads, or to another folder"
+            raise cell.error(f"downloads {path}, but `files` makes /{above} no folder", hint=hint, at=url)
 
 
 def _hashes(tree: Tree, known: FileMemory) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 Such a project is built with a line of text standing in for each of those files, and the real ones are put in later.
 An edit to one of them leaves that build's key as it was, so no backend runs. layers/projects.py checks the result, and
-builds from the real files if a stand-in came out changed.
+builds from the real files if the backend failed on a stand-in or changed one.
 """
 
 import ast
@@ -13,6 +13,7 @@ import tomllib
 from packaging.utils import canonicalize_name
 
 from envkiln.base.archives.entry import Entry, Tree
+from envkiln.base.archives.trees import resolved
 from envkiln.model.own_layers import OwnLayerRules, StandInRules
 
 _SETTINGS = ("pyproject.toml", "setup.cfg", "setup.py")
@@ -42,7 +43,8 @@ def only_copied(code: Tree, subdirectory: str, rules: OwnLayerRules) -> frozense
         is_unsure = not name.endswith(".py") and (has_script or not folder)
         return is_unsure or name in named or bool(re.fullmatch(table.read_by_backends, name))
 
-    return frozenset(path for path, entry in code.items() if entry.kind == "file" and not is_read(path, entry))
+    read = {resolved(path, code) for path, entry in code.items() if entry.kind != "folder" and is_read(path, entry)}
+    return frozenset(path for path, entry in code.items() if entry.kind == "file" and path not in read)
 
 
 def _is_declared(texts: dict[str, str], table: StandInRules) -> bool:
