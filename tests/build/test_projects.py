@@ -129,6 +129,13 @@ def test_a_project_without_stand_ins_keeps_a_steps_folders_and_live_hides_no_pac
     assert like_tiny.shell("tiny", f"cd /; {script}", "--live").split() == ["7", "one"]
 
 
+@pytest.mark.slow
+def test_an_activation_script_that_a_project_installs_is_run(like_tiny):
+    data = '[tool.setuptools.data-files]\n"etc/conda/activate.d" = ["env.sh"]'
+    with_project(like_tiny, {"pyproject.toml": pyproject("setuptools") + data, "env.sh": "export MINE=active\n"})
+    assert "MINE=active" in like_tiny.project.images.last(like_tiny.project.cells()[0]).config["config"]["Env"]
+
+
 def test_the_target_of_a_link_that_a_backend_reads_gets_no_stand_in():
     code = {"pyproject.toml": file(pyproject("hatchling").encode()), "README.md": link("docs/index.md")}
     code |= {"docs/index.md": file(b""), "docs/other.md": file(b"")}

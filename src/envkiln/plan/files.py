@@ -130,7 +130,7 @@ class FilesPlanner:
                 is_known = bool(meant)
             if not is_known:
                 nearest = suggest(line, [*(f"/{path}" for path in known), *self.local.code], listing=False)
-                hint = f"{nearest} (name a path in the image that `files` fills, or a project or source)"
+                hint = f"{nearest} (name a path that `files` fills, or a project; a step always sees the rest)"
                 raise self.cell.error(f"has a step that reads {line}, which it doesn't add", hint=hint, at=line)
         return paths, names
 

@@ -17,8 +17,6 @@ from envkiln.spec.local_inputs import LocalCode, LocalInputs
 from envkiln.spec.pip_sources import source_of
 from envkiln.spec.source_order import PYTHON_BUILDERS
 
-_FOR_ACTIVATION = ("activate.d/", "env_vars.d/")
-
 
 @dataclass(frozen=True)
 class ProjectPlanner:
@@ -92,7 +90,7 @@ def projects_among(sources: Stack, cell: Cell, lock: Lock, local: LocalInputs) -
         locked = next(one for one in lock.sources if one.name == built.name)
         source, code = source_of(cell, locked)[1], local.code[locked.name]
         is_local = source.builder in PYTHON_BUILDERS and not (locked.archive or locked.commit)
-        if not is_local or source.replaces or any(mark in path for path in code.tree for mark in _FOR_ACTIVATION):
+        if not is_local or source.replaces or code.may_activate:
             continue
         homes = tuple(f"{home.strip('/')}/" for home in (built.python and built.python.prefix, source.prefix) if home)
         replaced = sorted(path for one in named if (path := posixpath.normpath(one).strip("/")).startswith(homes))

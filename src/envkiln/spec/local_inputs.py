@@ -29,7 +29,7 @@ from envkiln.spec.merge import Spec
 from envkiln.spec.pip_sources import direct_of, source_of
 from envkiln.spec.sm import sm_targets
 from envkiln.spec.source_order import PYTHON_BUILDERS
-from envkiln.spec.stand_ins import only_copied
+from envkiln.spec.stand_ins import may_activate, only_copied
 
 
 class PlacedFile(NamedTuple):
@@ -51,6 +51,7 @@ class LocalCode:
     hashes: Mapping[str, str] = field(default_factory=dict)
     only_copied: frozenset[str] = frozenset()
     """Of a Python project, the files that its build backend doesn't look into."""
+    may_activate: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,9 @@ def read_local_inputs(cell: Cell, lock: Lock) -> LocalInputs:
         copied = frozenset[str]()
         if rules and source.builder in PYTHON_BUILDERS:
             copied = only_copied(tree, direct.subdirectory if direct else "", rules)
-        code[locked.name] = LocalCode(tree, patch_hashes(source), fingerprint(of_code), hashes, copied)
+        code[locked.name] = LocalCode(
+            tree, patch_hashes(source), fingerprint(of_code), hashes, copied, may_activate(tree)
+        )
     known.save()
     sm = sm_targets(cell) if any(locked.nvcc for locked in lock.sources) else ()
     certificates = read_certificates(cell.spec.certificates)

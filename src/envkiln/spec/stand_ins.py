@@ -47,6 +47,12 @@ def only_copied(code: Tree, subdirectory: str, rules: OwnLayerRules) -> frozense
     return frozenset(path for path, entry in code.items() if entry.kind == "file" and path not in read)
 
 
+def may_activate(code: Tree) -> bool:
+    """Return whether a project may install one of conda's activation scripts, which must lie beneath the state."""
+    settings = (_text(entry) for path, entry in code.items() if posixpath.basename(path) in _SETTINGS)
+    return any(mark in text for text in (*code, *settings) for mark in ("activate.d", "env_vars.d"))
+
+
 def _is_declared(texts: dict[str, str], table: StandInRules) -> bool:
     try:
         requires = tomllib.loads(texts.get("pyproject.toml", "")).get("build-system", {}).get("requires", ())
