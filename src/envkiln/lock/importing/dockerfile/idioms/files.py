@@ -252,7 +252,8 @@ def _remove(at: Lifting) -> bool:
         is_ours = any(fnmatch.fnmatchcase(one.path, pattern) for one in matched)
         if fits_any(table.caches, pattern):
             require(not is_after_a_step and not (matched and draft.is_touched(pattern)))
-            require(not (pattern.endswith("tmp/*") and draft.is_touched(pattern)))
+            may_be_filled = draft.is_touched(pattern) or any(step.is_opaque for step in draft.steps)
+            require(not (pattern.endswith("tmp/*") and may_be_filled))
         elif (holder := _copied_folder_with(at, pattern)) and not matched:
             holder.keys.setdefault("exclude", []).append(pattern.removeprefix(holder.path.rstrip("/")))
             holder.leaves = {
