@@ -136,6 +136,19 @@ def test_an_activation_script_that_a_project_installs_is_run(like_tiny):
     assert "MINE=active" in like_tiny.project.images.last(like_tiny.project.cells()[0]).config["config"]["Env"]
 
 
+@pytest.mark.slow
+def test_a_new_version_in_a_module_reaches_the_lock_and_later_edits_run_no_backend(like_tiny):
+    files = {
+        "pyproject.toml": pyproject("flit", 'dynamic = ["version"]'),
+        "src/mine/__init__.py": "__version__ = '1.0'",
+    }
+    with_project(like_tiny, files)
+    like_tiny.write("mine/src/mine/__init__.py", f"__version__ = '2.0'\n# {like_tiny.path}\n")
+    like_tiny.envkiln("build")
+    assert like_tiny.project.locks.read(like_tiny.project.cells()[0]).sources[0].version == "2.0"
+    assert not after_an_edit(like_tiny)[1]
+
+
 def test_the_target_of_a_link_that_a_backend_reads_gets_no_stand_in():
     code = {"pyproject.toml": file(pyproject("hatchling").encode()), "README.md": link("docs/index.md")}
     code |= {"docs/index.md": file(b""), "docs/other.md": file(b"")}

@@ -28,7 +28,7 @@ def test_a_step_reaches_a_server_through_the_hosts_proxy(like_tiny):
             self.wfile.write(b"through the proxy")
 
     fetch = "import urllib.request as u; u.urlretrieve('http://files.invalid/data', '/data')"
-    like_tiny.extend(f'run:\n  - network: true\n    script: python -c "{fetch}"')
+    like_tiny.extend(f'run:\n  - network: true\n    script: python -c "{fetch}" {like_tiny.path}')
     with HTTPServer(("127.0.0.1", 0), Proxy) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         address = f"127.0.0.1:{server.server_port}"

@@ -97,7 +97,7 @@ def layers_of(workspace):
 
 def test_the_layers_have_the_owners_that_the_steps_gave(owned):
     found = {}
-    for layer in layers_of(owned)[-5:]:
+    for layer in layers_of(owned)[-6:]:
         with tarfile.open(layer) as archive:
             found |= {member.name: f"{member.uid}:{member.gid} {member.mode:o}" for member in archive}
     assert {path: found.get(path) for path in OWNERS} == OWNERS

@@ -9,3 +9,4 @@ building:
     [SETUPTOOLS_SCM_PRETEND_VERSION, PDM_BUILD_SCM_VERSION, POETRY_DYNAMIC_VERSIONING_BYPASS,
      UV_DYNAMIC_VERSIONING_BYPASS, PBR_VERSION]
   takes_versions_from_git: true
+  watches_version_lines: true

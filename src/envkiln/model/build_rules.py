@@ -10,3 +10,5 @@ class BuildRules:
     sees_dev_packages: bool = False
     version_variables: tuple[str, ...] = ("SETUPTOOLS_SCM_PRETEND_VERSION",)
     takes_versions_from_git: bool = False
+    watches_version_lines: bool = False
+    """Whether a lock is stale once a local project's `__version__` has changed."""

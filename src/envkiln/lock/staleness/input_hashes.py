@@ -23,6 +23,8 @@ INDEX_PROJECTS, FIND_LINKS = "the projects of indexes", "--find-links or --no-in
 DATES = frozenset({"exclude_newer", "as_of"})
 _DECLARING = re.compile(r"pyproject\.toml|setup\.(py|cfg)|(.*/)?requirements[^/]*(/.*)?\.(txt|in)|VERSION|version\.txt")
 """The files of a Python project that its version and requirements are commonly read from."""
+_VERSION_MODULE = re.compile(r"([^/]+/){0,3}(__init__|__about__|_*version_*)\.py")
+_VERSION_LINE = re.compile(r"(?m)^(?:__version__|VERSION)\b.*")
 _FILE_NAME = re.compile(r"[\w./-]+\.(?:txt|in|pip|toml|cfg|json|ya?ml|py)\b")
 
 
@@ -80,7 +82,8 @@ def _direct_parts(cell: Cell, direct: Direct) -> Iterator[tuple[str, object]]:
         code = project_folder(cell, direct)
         code = within(direct.subdirectory, code) if direct.subdirectory else code
         kinds = sorted({posixpath.splitext(path)[1] for path in code} & set(COMPILED))
-        yield f"what {direct.label} declares", (tree_hash(_declaring(code)), kinds)
+        versions = _version_lines(code) if cell.rules.building.watches_version_lines else ()
+        yield f"what {direct.label} declares", (tree_hash(_declaring(code)), kinds, *versions)
     elif direct.is_local and direct.kind == "file":
         yield f"the file {direct.file}", file_sha256(direct.place.as_path())
     else:
@@ -96,6 +99,12 @@ def _declaring(code: Tree) -> Tree:
         lists = {posixpath.basename(name) for name in names if not name.endswith(".py")}
         found += (one for one in code if one not in found and (one in names or posixpath.basename(one) in lists))
     return {path: code[path] for path in found}
+
+
+def _version_lines(code: Tree) -> list[str]:
+    """Only these lines count, so that another edit of their modules needs no solve."""
+    texts = (code[path].read().decode(errors="replace") for path in code if _VERSION_MODULE.fullmatch(path))
+    return sorted(line.strip() for text in texts for line in _VERSION_LINE.findall(text))
 
 
 def _identity(address: str) -> str:
