@@ -10,7 +10,7 @@ from sysconfig import get_config_var
 import pytest
 
 from envkiln.base.file_memory import FileMemory
-from support.made_up import files_of, in_edition
+from support.made_up import files_of, in_edition, put_shell_base
 
 
 def noise(size, seed=0):
@@ -231,3 +231,20 @@ def test_a_patched_module_of_the_same_size_runs_and_a_linked_library_is_found(ti
     script = "python -c 'import six, string; print(string.octdigits, six.__author__)'; /sbin/ldconfig -p"
     said = like_tiny.shell("tiny", f"{script}; stat -c %u {modules}/site-packages/__pycache__")
     assert said.startswith("patched! Xxxxxxxx") and "/usr/local/lib/libz.so.1" in said and said.endswith("\n7")
+
+
+def test_the_audit_names_a_patch_that_an_earlier_edition_loses(made_up, bwrap):
+    modules = "usr/lib/python3.12"
+    names = ("same.py", "longer.py", "__pycache__/same.cpython-312.pyc", "__pycache__/longer.cpython-312.pyc")
+    put_shell_base(made_up, bwrap, **{f"{modules}/{name}": "one\n" for name in names})
+    made_up.extend(f"run: ['cd /{modules}; echo two >same.py; echo three >longer.py']")
+
+    def lost():
+        build(made_up)
+        ((_, _, audit),) = made_up.project.audit(["fake"])
+        return [(one.path, one.others) for one in audit.findings if one.id == "lost-patch"]
+
+    in_edition(made_up, 2)
+    assert lost() == [(f"/{modules}/same.py", ())]
+    made_up.envkiln("lock", "--upgrade")
+    assert lost() == []

@@ -1,20 +1,24 @@
-"""Settings that are not what their author meant: a `$NAME` that nothing filled in, and a `chown` that was lost."""
+"""Settings that are not what their author meant: a `$NAME` that nothing filled in, a lost `chown`, a lost patch."""
 
 import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
+from envkiln.base.formatting import and_more
 from envkiln.base.references import references, refers_to_itself
 from envkiln.image.own_records import own_records
+from envkiln.install.shipped_bytecode import bytecode_path
 from envkiln.judge.audit.evidence.view import View
 from envkiln.model.editions import Edition, editions
 from envkiln.model.findings import Finding
 from envkiln.model.paths import RECORDS
 
-IDS = ("unfilled-variable", "lost-owner")
+IDS = ("unfilled-variable", "lost-owner", "lost-patch")
 
 _UPGRADE = "run `envkiln lock --upgrade`"
+_PATCHING = ("envkiln: files", "envkiln: run step")
+_SERIES = re.compile(r"/lib/python(3\.\d+)/")
 _SETS_AN_OWNER = re.compile(
     r"\b(?:ch(?:own|grp)(?:\s+-\S+)*+\s+(?!(?:root|0)(?:[:.](?:root|0))?\s)"
     r"|install\b[^\n;&|]*\s-[og]\s*+(?!(?:root|0)\s)"
@@ -45,6 +49,27 @@ def findings(view: View) -> Iterator[Finding]:
             line = next(filter(_SETS_AN_OWNER.search, script.splitlines()), script).strip()
             problem = f"a step sets an owner (`{line[:60]}`), which edition {edition.number} loses: root owns the files"
             yield Finding("lost-owner", "error", "layers", problem, _UPGRADE)
+    if edition and not edition.own_layers and (modules := sorted(set(_behind_old_bytecode(view)))):
+        problem = f"it was written again at the same size{and_more(modules)}, so Python runs the earlier bytecode"
+        # A scan has no hashes, and the file may only have been given another mode.
+        yield Finding("lost-patch", "warning", modules[0], problem, _UPGRADE, tuple(modules[1:]))
+
+
+def _behind_old_bytecode(view: View) -> Iterator[str]:
+    """Every file has one date, so only its size can tell Python that a module has changed."""
+    for number, (origin, scan) in enumerate(zip(view.image.layer_origins, view.scans, strict=False)):
+        modules = (path for path in scan if path.endswith(".py") and origin.startswith(_PATCHING))
+        for path in modules:
+            compiled = bytecode_path(path, series[1]) if (series := _SERIES.search(path)) else None
+            earlier = next((lower for lower in reversed(view.scans[:number]) if compiled in lower), {})
+            if (
+                compiled
+                and compiled not in scan
+                and path in earlier
+                and earlier[path].size == scan[path].size
+                and view.tree.file(compiled)
+            ):
+                yield path
 
 
 def _records(view: View) -> tuple[Edition | None, dict[str, Any]]:
