@@ -2,7 +2,9 @@
 
 import textwrap
 from dataclasses import dataclass
+from pathlib import Path
 
+import certifi
 import pytest
 
 from envkiln.base.errors import InputError
@@ -91,6 +93,14 @@ def test_pypis_torch_keeps_its_gpu_on_a_plain_image(imported):
         ('ARG B\nRUN [ -n "$B" ] && pip install six || true', [], [], []),
         ("RUN test -f /x && pip install six; echo done", [], [], [2]),
         ("RUN for one in six idna; do pip install $one; done", [], ["six", "idna"], []),
+        ("RUN pip install six==1.15 && pip install --force-reinstall six", [], ["six"], []),
+        ("RUN pip install six==1.15\nRUN python -m fit\nRUN pip install six==1.17", [], ["six==1.15"], [3, 4]),
+        ("RUN pip install six\nRUN pip install --pre idna", [], ["six"], [3]),
+        ("RUN apt-get install -y -o APT::Install-Recommends=true git", [], [], [2]),
+        ("RUN apt-get install -y -o Dpkg::Options::=--path-exclude=/usr/share/* jq", [], [], [2]),
+        ("ARG PIP_TOKEN\nRUN pip install -i https://me:$PIP_TOKEN@x.example six", [], ["six"], []),
+        ("RUN --mount=type=secret,id=t pip install -i https://me:$(cat /run/secrets/t)@x.example six", [], ["six"], []),
+        ("RUN --mount=type=secret,id=t NETRC=/run/secrets/t pip install six", [], [], [2]),
         ("RUN pip install six==$(cat /version)", [], [], [2]),
         ("RUN pip install six>=1.16", [], ["six"], []),
         ("RUN pip install six >/log", [], [], [2]),
@@ -182,6 +192,130 @@ def test_a_builders_packages_come_without_its_tools_and_files(imported, built, t
     assert "/r.txt" not in made.files
 
 
+@pytest.mark.parametrize(
+    ("taken", "extras"),
+    [
+        ("COPY --from=b /s/dist/*.whl /tmp/\nRUN pip install /tmp/*.whl && rm /tmp/*.whl", ""),
+        ("COPY --from=b /s/dist/*.whl /w/\nRUN pip install --no-index -f /w mine && rm -r /w", ""),
+        ("COPY --from=b /s/dist /w\nRUN pip install '/w/mine-1-py3-none-any.whl[more]'", "[more]"),
+    ],
+)
+def test_a_wheel_from_a_builder_stands_for_its_project(imported, workspace, taken, extras):
+    text = f"FROM python:3.12 AS b\nWORKDIR /s\nCOPY . .\nRUN python -m build\n{SLIM}{taken}\n"
+    made = imported(text, {"pyproject.toml": PROJECT + "[project.optional-dependencies]\nmore = []\n"})
+    (project,) = made.spec.pip.direct
+    assert project.place.as_path().resolve() == workspace.path and project.extras == extras
+    assert not (made.spec.run or made.files)
+
+
+def test_a_wheel_keeps_its_version_and_its_lack_of_dependencies(imported):
+    text = "FROM python:3.12 AS b\nRUN pip wheel --no-deps -w /w six==1.15\n" + SLIM + "COPY --from=b /w /w\n"
+    assert "six==1.15" in imported(text + "RUN pip install --no-index -f /w six\n").spec.pip.wanted
+    assert imported(text + "RUN pip install --no-deps /w/*\n", name="b.Dockerfile").steps == [2, 5]
+
+
+def test_a_wheel_keeps_its_index_and_its_headers(imported):
+    built = "apt-get install -y libpq-dev && pip wheel -w /w --extra-index-url https://x.example/simple ours"
+    made = imported(f"FROM python:3.12-slim AS b\nRUN {built}\n{SLIM}COPY --from=b /w /w\nRUN pip install /w/*\n")
+    assert ([*made.spec.indexes], made.spec.apt) == (["https://x.example/simple"], ("libpq-dev",))
+
+
+def test_a_part_of_a_builders_folder_is_as_the_builder_left_it(imported):
+    made = imported(
+        """
+        FROM python:3.12-slim AS b
+        COPY --chown=7:7 app /s
+        RUN rm /s/conf/private.ini /s/gone.py && curl -o /s/models/m https://x.example/m
+        RUN python -m venv /v && echo x >/v/marker
+        FROM python:3.12-slim
+        COPY --from=b /s/conf /conf
+        COPY --from=b /s/*.py /code/
+        COPY --from=b /s/models /models
+        COPY --from=b /v /v
+        """,
+        dict.fromkeys(("app/conf/a.ini", "app/conf/private.ini", "app/a.py", "app/gone.py"), "x"),
+    )
+    owners = {path: one.uid for path, one in made.files.items() if not path.endswith("activate")}
+    assert owners == {"/conf/a.ini": 7, "/code/a.py": 7, "/opt/conda/marker": 0}
+    assert [*made.spec.downloads] == ["/models/m"]
+
+
+def test_a_builders_folder_comes_with_what_programs_put_there(imported):
+    start = "FROM python:3.12-slim AS b\nWORKDIR /s\nRUN mkdir /models && apt install -y --no-install-recommends jq\n"
+    filled = imported(f"{start}RUN python -m fetch\n{SLIM}COPY --from=b /models /models\n")
+    assert "fetch" in filled.spec.run[0].script
+    whole = imported(f"{start}RUN touch /s/a && cp /s/a /usr/a\n{SLIM}COPY --from=b /usr /usr\n", name="b.Dockerfile")
+    assert whole.spec.apt == ("jq",)
+
+
+@pytest.mark.parametrize(
+    ("option", "taken", "seen_at"),
+    [
+        ("--prefix=/i", "/i /usr/local", "/opt/conda"),
+        ("--target /i", "/i /usr/local/lib/python3.12/site-packages", "/opt/conda/lib/python3.12/site-packages"),
+        ("--user", "/root/.local /home/me/.local", "/home/me/.local"),
+    ],
+)
+def test_what_a_builders_step_installs_goes_where_python_looks(imported, option, taken, seen_at):
+    made = imported(
+        f"FROM python:3.12-slim AS b\nRUN pip install --no-deps {option} six\n{SLIM}COPY --from=b {taken}\n"
+    )
+    assert seen_at in made.spec.run[-1].script.split()
+
+
+def test_a_builders_scripts_come_with_its_packages(imported):
+    text = f"FROM python:3.12 AS b\nRUN pip install uv\n{SLIM}COPY --from=b /usr/local/bin/uv /usr/local/bin/\n"
+    made = imported(text + "CMD uv run serve\n")
+    assert (made.spec.pip.wanted, made.spec.apt, made.spec.run) == (["uv"], (), ())
+
+
+@pytest.mark.parametrize(
+    ("lines", "steps"),
+    [
+        ("COPY . .\nCOPY prod.py mine/settings.py\nRUN pip install .", [5]),
+        ("COPY . .\nRUN rm mine/settings.py && pip install .", [4]),
+        ("COPY pyproject.toml .\nCOPY mine mine\nRUN pip install -e .\nCOPY prod.py mine/settings.py", [5]),
+        ("COPY . .\nCOPY docker/start.sh .\nRUN pip install .", []),
+        ("COPY pyproject.toml prod.py ./\nRUN uv sync", []),
+    ],
+)
+def test_a_project_is_built_from_the_host_only_if_it_lay_as_it_does_there(imported, lines, steps):
+    files = dict.fromkeys(("prod.py", "mine/settings.py", "docker/start.sh"), "") | {"pyproject.toml": PROJECT}
+    made = imported(f"{SLIM}WORKDIR /app\n{lines}\n", files)
+    assert (made.steps, len(made.spec.pip.direct)) == (steps, 0 if steps else 1)
+
+
+def test_settings_of_uv_and_poetry(imported):
+    files = {"pyproject.toml": PROJECT + '[dependency-groups]\ndev = ["idna"]\n'}
+    start = "FROM debian:12\nCOPY pyproject.toml .\n"
+    made = imported(start + "ENV UV_PYTHON=3.13\nRUN uv sync && uv sync --inexact --no-dev\n", files)
+    assert (made.cell.python, sorted(made.spec.pip.wanted)) == ("3.13", ["idna", "six"])
+    assert imported(start + "ARG POETRY_HTTP_BASIC_A_PASSWORD\nRUN poetry install\n", name="b.Dockerfile").steps == [4]
+
+
+def test_two_downloads_of_a_model_are_one(imported):
+    (model,) = imported(SLIM + "RUN hf download a/b x.json && hf download a/b y.bin\n").spec.models
+    assert model.only == ("x.json", "y.bin")
+
+
+def test_a_recursive_chmod_and_a_cache_mount(imported):
+    lines = "RUN mkdir -p /a/b/c && chmod -R 777 /a\nRUN --mount=type=cache,target=/c echo x >/c/x && cp /c/x /x\n"
+    made = imported(SLIM + lines)
+    assert read_files(made.spec, made.cell.rules)[1]["a/b"].mode == 0o777 and set(made.files) == {"/x"}
+
+
+def test_a_companys_authority_reaches_python(imported, workspace):
+    root = Path(certifi.where()).read_text().partition("-----END CERTIFICATE-----")
+    text = SLIM + "COPY ca.crt /usr/local/share/ca-certificates/\nRUN update-ca-certificates\n"
+    made = imported(text, {"ca.crt": root[0] + root[1]})
+    assert ([one.as_path().resolve() for one in made.spec.certificates], made.steps) == (
+        [workspace.path / "ca.crt"],
+        [],
+    )
+    text = SLIM + "RUN curl -o /usr/local/share/ca-certificates/a.crt https://x.example/a && update-ca-certificates\n"
+    assert "SSL_CERT_FILE" in imported(text, name="b.Dockerfile").spec.env
+
+
 def test_a_builders_steps_run_once_and_leave_only_what_is_copied(imported):
     made = imported(
         """
@@ -266,6 +400,11 @@ def test_no_secret_reaches_the_matrix_or_the_output(workspace):
         ("INSTALL six", "unknown instruction"),
         ("STOPSIGNAL SIGSEGV", "unknown signal"),
         (f"RUN login --with {TOKEN}", "credential"),
+        ("RUN export DB_PASSWORD=hunter2x9 && python a.py", "credential"),
+        ("RUN wget --password=hunter2x9 https://x.example/a", "credential"),
+        ("RUN poetry config http-basic.corp me hunter2x9", "credential"),
+        ("RUN echo 'root:hunter2x9' | chpasswd", "credential"),
+        ("RUN curl -H 'Authorization: Bearer hunter2x9' https://x.example/a", "credential"),
     ],
 )
 def test_bad_input_is_named_with_its_line_and_changes_nothing(imported, workspace, lines, said):

@@ -88,7 +88,7 @@ def _replace_by_axes(
         draft.users["ubuntu"], draft.groups["ubuntu"] = (1000, 1000, "/home/ubuntu"), 1000
     if image.note:
         reading.note(line, f"{draft.image} {image.note}")
-    draft.apt += said(*system.apt, *image.apt, *(["build-essential"] if draft.has_nvcc else []))
+    draft.apt += said(*image.apt, *(["build-essential"] if draft.has_nvcc else []))
     python.pip += said(*image.pip)
     python.tools += said(*image.tools)
     python.conda += said(*(CondaLine(name, Origin(reading.file, line)) for name in image.conda))

@@ -155,6 +155,7 @@ class Copier:
 
     def _copy_by_a_step(self, new: Placed) -> None:
         """An earlier step sees another file at this path, so this one waits elsewhere until then."""
+        self.reading.regrets |= new.spent_by if new.is_spent else set()
         staged, path = self._staged(new), shlex.quote(new.path)
         folder = shlex.quote(new.path if new.is_folder else posixpath.dirname(new.path))
         self.step(

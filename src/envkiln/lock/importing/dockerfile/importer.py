@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from envkiln.lock.importing.axes import Guesses
 from envkiln.lock.importing.dockerfile.bases import name_and_tag
 from envkiln.lock.importing.dockerfile.context import BuildContext, likeliest_context
 from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Reading, Said
+from envkiln.lock.importing.dockerfile.drafting.python_packages import local_projects
 from envkiln.lock.importing.dockerfile.drafting.tables import image_table
 from envkiln.lock.importing.dockerfile.stages import StageReader
 from envkiln.lock.importing.dockerfile.syntax import read_dockerfile
@@ -33,6 +35,17 @@ from envkiln.tools import registry_client
 
 SecretFinder = Callable[[str, str], object]
 """Return something true if a variable of this name and value holds a credential."""
+_VALUE = r"""(?P<value>[^\s'"$`\\;&|<>()-][^\s'"$`\\;&|<>()]*)"""
+_NAMED_VALUE = re.compile(rf"""(?<![^\s'";(])(?:--)?(?P<name>[A-Z]\w*|(?<=--)[\w-]+)=['"]?{_VALUE}""")
+_PASSWORDS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"""--password ['"]?{_VALUE}""",
+        rf"""poetry config (?:http-basic\.\S+ \S+|pypi-token\.\S+) ['"]?{_VALUE}""",
+        rf"""\b(\w+):(?!\1['" ]){_VALUE}['"]? *\| *(?:sudo )?chpasswd""",
+        rf"""(?i)authorization: *(?:bearer|basic|token) {_VALUE}""",
+    )
+]
 
 
 class DockerfileImporter(MatrixImporter):
@@ -182,7 +195,7 @@ class DockerfileImporter(MatrixImporter):
             self._require_no_secret(
                 " ".join(one for one in value if isinstance(one, str) and isinstance(value, list)), "", line
             )
-        elif isinstance(value, str) and self._is_secret(name or "text", value):
+        elif isinstance(value, str) and any(starmap(self._is_secret, [(name or "text", value), *_named_in(value)])):
             hint = "pass it in an ARG with a name such as API_TOKEN, or set it at run time"
             raise self._reading.error(line, "a credential is typed here, and the matrix must not hold one", hint)
 
@@ -231,13 +244,24 @@ class DockerfileImporter(MatrixImporter):
             notes.append(Note(Origin(self._path, min(self._reading.missing.values())), text))
         is_apart = self._context.folder != Path(os.path.abspath(self._path)).parent and not self._request.context
         first = [f"the build context is {shown(self._context.folder)}; --context names another"] if is_apart else []
-        return [*first, *map(str, sorted(notes)), *(locks[0].notes if locks else [])]
+        # A lock file's reader doesn't know that `pip` has the project.
+        untrue = [f"own package, {name}," for name, _ in local_projects(self._draft, self._origin)]
+        of_the_lock = (note for note in (locks[0].notes if locks else ()) if not any(one in note for one in untrue))
+        return [*first, *map(str, sorted(notes)), *of_the_lock]
 
     def _needs(self, cell: Cell) -> list[str]:
         spec = cell.spec
         addresses = [*(one.url for one in spec.downloads.values()), *(one.git for one in spec.sources.values())]
         places = [*filter(None, [spec.base]), *needs_of(cell), *(without_credentials(one) for one in addresses if one)]
         return [*dict.fromkeys([*map(str, places), *map(shown, self._reading.missing)])]
+
+
+def _named_in(script: str) -> Iterator[tuple[str, str]]:
+    """Yield the values that a script gives a name to, since the name tells more than a short value does."""
+    for found in _NAMED_VALUE.finditer(script):
+        yield found["name"].upper().replace("-", "_"), found["value"]
+    for pattern in _PASSWORDS:
+        yield from (("PASSWORD", found["value"]) for found in pattern.finditer(script))
 
 
 def _build_argument(typed: str) -> tuple[str, str]:

@@ -19,7 +19,8 @@ class RunMounts:
     reading: Reading
     copy: Callable[[str, str, str | None], None]
     """Copy a source to a target, from the build context or else from the named stage."""
-    _starts: list[str] = field(default_factory=list)
+    secret_files: dict[str, str] = field(default_factory=dict)
+    """For each path, the variable that has its text."""
     _removed: list[str] = field(default_factory=list)
     _emptied: list[str] = field(default_factory=list)
     _secrets: list[str] = field(default_factory=list)
@@ -28,10 +29,6 @@ class RunMounts:
 
     def __post_init__(self) -> None:
         self._args = dict(self.draft.variables.args)
-
-    @property
-    def has_secret_files(self) -> bool:
-        return bool(self._starts)
 
     def add(self, mount: dict[str, str]) -> None:
         draft, typed = self.draft, mount.get("target") or mount.get("dst") or mount.get("destination") or ""
@@ -68,12 +65,13 @@ class RunMounts:
         self.draft.variables.args[name] = unknown(name)
         if target or "env" not in mount:
             self._removed.append(path := target or f"/run/secrets/{mount.get('id')}")
-            self._starts.append(f'install -D -m 400 /dev/stdin {shlex.quote(path)} < <(printf %s "${name}")')
+            self.secret_files[path] = name
 
     def end(self, step: DraftStep | None) -> None:
         draft = self.draft
         draft.variables.args = self._args
-        draft.placed = [one for one in draft.placed if one not in self._mounted or one.is_read]
+        gone = [*self._mounted, *(one for folder in self._emptied for one in draft.below(folder))]
+        draft.placed = [one for one in draft.placed if one not in gone or one.is_read]
         if any(one.is_read for one in self._mounted):
             self.reading.note(self.line, "the step removes the mounted files, and they stay in a lower layer")
             if self._hidden:
@@ -86,4 +84,8 @@ class RunMounts:
             paths = [*map(shlex.quote, self._removed), *(f"{shlex.quote(folder)}/*" for folder in self._emptied)]
             if paths:
                 trap = f"trap {shlex.quote(' '.join(['rm -rf', *paths]))} EXIT"
-                step.script = "\n".join([trap, *self._starts, re.sub(r"(?m)^exec ", "", step.script, count=1)])
+                starts = (
+                    f'install -D -m 400 /dev/stdin {shlex.quote(path)} < <(printf %s "${name}")'
+                    for path, name in self.secret_files.items()
+                )
+                step.script = "\n".join([trap, *starts, re.sub(r"(?m)^exec ", "", step.script, count=1)])

@@ -4,18 +4,30 @@ import copy
 import posixpath
 import re
 import shlex
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+from glob import glob
+from pathlib import Path
 
 from envkiln.base.errors import shown
 from envkiln.lock.importing.dockerfile.bases import name_and_tag
 from envkiln.lock.importing.dockerfile.copying import Copier
-from envkiln.lock.importing.dockerfile.drafting.draft import Draft, DraftStep, InlinedStage, Said, is_within, overlap
+from envkiln.lock.importing.dockerfile.drafting.draft import (
+    Draft,
+    DraftStep,
+    InlinedStage,
+    Placed,
+    Said,
+    is_within,
+    overlap,
+)
 from envkiln.lock.importing.dockerfile.drafting.tables import command_table, image_table
 from envkiln.model.paths import CONDA_PREFIX
 
 _PYTHONS_OWN = re.compile(
     r".*/(site|dist)-packages|.*/lib/python3[\d.*]*|/usr/local(/bin|/lib)?|.*/\.local(/bin|/lib)?"
 )
+_THE_SYSTEMS = re.compile(r"/|/(usr(?!/src|/local/)|etc|var(?!/www)|lib(64)?|s?bin)(/.*)?")
 
 
 def copy_from_image(copier: Copier, image: str, source: str) -> None:
@@ -48,94 +60,195 @@ def copy_from_stage(copier: Copier, stage: Draft, name: str, typed: str) -> None
     if stage.is_on_a_base and not (stage.run_lines or stage.placed):
         copy_from_image(copier, stage.image, typed)
         return
-    source = posixpath.normpath(f"/{typed.lstrip('/')}")
-    folder = re.sub(r"/[^/]*[*?\[].*", "", source) or "/"
-    prefixes = [one for one in (CONDA_PREFIX, *stage.python.prefixes) if one != "/usr/local" and overlap(source, one)]
-    takes_python = bool(prefixes or _PYTHONS_OWN.fullmatch(source))
-    holder = next((one for one in stage.holding(folder) if one.path != source), None)
-    inside = [one for one in stage.placed if overlap(source, one.path) and one.path.count("/") >= source.count("/")]
-    if holder and holder.kind == "wheels":
-        # The wheels that a glob names go into the folder that it is copied to.
-        inside, holder = [replace(holder, path=source)], None
-    host = stage.host_path(source) if holder else None
-    for entry in (one for one in [*inside, *filter(None, [holder])] if one.is_spent and one.kind != "wheels"):
-        reading.regrets |= entry.spent_by
-    is_built = bool(stage.builds) and not (holder or prefixes)
-    is_built = is_built and (
-        overlap(source, "/usr/local") or any(folder in one.value["script"] for one in stage.builds.values())
-    )
-    if is_built and copier.destination not in (source, posixpath.dirname(source)):
+    taken = _TakenPath(stage, posixpath.normpath(f"/{typed.lstrip('/')}"), draft)
+    source, needs_steps = taken.source, taken.needs_steps
+    for entry in (one for one in [*taken.inside, *filter(None, [taken.holder])] if one.is_spent):
+        if needs_steps or entry.kind != "wheels":
+            reading.regrets |= entry.spent_by
+    if taken.is_built and copier.destination not in (source, posixpath.dirname(source)):
         reading.regrets.update(*(one.commands for one in stage.started_builds))
-    is_found = bool(takes_python or is_built or (host and host.exists()) or (inside and not holder))
-    is_found = is_found or bool(host and not any(step.is_opaque for step in stage.steps))
-    is_changed = any(step.is_opaque for step in stage.steps) and (takes_python or not (host or inside))
-    needs_steps = not is_found or is_changed or stage.may_be_changed(source)
-    if needs_steps and stage.is_on_a_base and "cuda" in stage.keys and "cuda" in draft.keys and not draft.is_on_a_base:
-        reading.regrets.add((draft.line,))
-    if needs_steps and stage.is_on_a_base and "cuda" in stage.keys and "cuda" in draft.keys and draft.is_on_a_base:
-        draft.keys["base"] = stage.keys["base"]
+    if needs_steps and stage.is_on_a_base and "cuda" in stage.keys and "cuda" in draft.keys:
+        if draft.is_on_a_base:
+            draft.keys["base"] = stage.keys["base"]
+        else:
+            reading.regrets.add((draft.line,))
     is_foreign = stage.is_on_a_base and stage.keys["base"].value != draft.keys.get("base", Said("", 0)).value
-    if is_foreign and (needs_steps or (takes_python and stage.uses_base_python != draft.uses_base_python)):
+    if is_foreign and (needs_steps or (taken.has_python and stage.uses_base_python != draft.uses_base_python)):
         reading.run_lines |= dict.fromkeys(stage.run_lines, False)
         draft.run_lines |= stage.run_lines
         options = f"-f {shown(reading.file)} --target {name} {shown(copier.context.folder)}"
         _prebuilt(copier, name, source, f"$(docker build -q {options})")
         return
-    if stage.lists["models"] and re.search(r"/\.cache|^/(root|home/\w+)$", source):
-        draft.lists["models"] += (one for one in stage.lists["models"] if one not in draft.lists["models"])
+    if taken.has_models or needs_steps:
+        draft.models |= stage.models
+        draft.models_by |= stage.models_by
     draft.run_lines |= {line for line in stage.run_lines if needs_steps or reading.run_lines[line]}
-    if takes_python or (needs_steps and any(step.is_opaque for step in stage.steps) and stage.python.pip):
+    runs_python = needs_steps and any(step.is_opaque for step in stage.steps) and stage.python.pip
+    if taken.has_python or runs_python or source == "/usr":
         _take_python(draft, stage)
         moved = (
-            copier.destination + prefix.removeprefix(folder) if is_within(prefix, folder) else prefix
-            for prefix in prefixes
+            copier.destination + prefix.removeprefix(taken.folder) if is_within(prefix, taken.folder) else prefix
+            for prefix in taken.prefixes
         )
         new = [one for one in moved if one not in command_table().system_folders]
         draft.python.prefixes |= dict.fromkeys([*new, *(stage.python.prefixes if needs_steps else ())], copier.line)
-    if is_built or needs_steps:
+    if taken.is_built or needs_steps:
         draft.builds |= stage.builds
     if needs_steps:
-        inlined = draft.inlined.get(stage.own_line) or _inline(copier, stage, name)
-        if not (takes_python and (not prefixes or any(is_within(folder, one) for one in prefixes))):
-            is_a_folder = copier.into_a_folder or draft.is_a_folder(copier.destination)
-            inlined.copies.append((source, copier.destination, is_a_folder))
-            inlined.closing.touches.append(copier.destination)
-            inlined.closing.script = _closing_script(inlined)
-            if owner := copier.flags.get("chown"):
-                copier.step(
-                    f"chown -R {shlex.quote(owner)} {shlex.quote(copier.destination)}", [copier.destination], []
-                )
-            if mode := copier.flags.get("chmod"):
-                copier.step(f"chmod -R {shlex.quote(mode)} {shlex.quote(copier.destination)}", [copier.destination], [])
+        _take_by_steps(copier, taken, name)
+    else:
+        _take_entries(copier, taken)
+
+
+@dataclass
+class _TakenPath:
+    """What a stage has at the path that is copied out of it."""
+
+    stage: Draft
+    source: str
+    taker: Draft
+
+    @cached_property
+    def folder(self) -> str:
+        """Return the source, or the folder that its glob starts in."""
+        return re.sub(r"/[^/]*[*?\[].*", "", self.source) or "/"
+
+    @cached_property
+    def prefixes(self) -> list[str]:
+        known = (CONDA_PREFIX, *self.stage.python.prefixes)
+        return [one for one in known if one != "/usr/local" and overlap(self.source, one)]
+
+    @property
+    def has_python(self) -> bool:
+        is_a_script = _PYTHONS_OWN.fullmatch(posixpath.dirname(self.source)) and "/bin/" in self.source
+        is_pips = is_a_script and not (self.inside or self.holder or self.stage.builds or self.stage.steps)
+        return bool(self.prefixes or _PYTHONS_OWN.fullmatch(self.source) or is_pips)
+
+    @property
+    def has_models(self) -> bool:
+        return bool(self.stage.models and re.search(r"/\.cache(/huggingface|$)|^/(root|home/\w+)$", self.source))
+
+    @cached_property
+    def holder(self) -> Placed | None:
+        """Return the entry of which the source is a part."""
+        latest = next(iter(self.stage.holding(self.folder)), None)
+        return latest if latest and latest.path != self.source else None
+
+    @cached_property
+    def inside(self) -> list[Placed]:
+        return self.stage.matching(self.source)
+
+    @cached_property
+    def hosts(self) -> list[Path]:
+        """Return the parts of a copied folder that the source names."""
+        if not (self.holder and self.holder.host):
+            return []
+        inner = posixpath.relpath(self.source, self.holder.path)
+        if not self.holder.host.exists():
+            return [self.holder.host / inner] if self.source == self.folder else []
+        return sorted(self.holder.host / one for one in glob(inner, root_dir=self.holder.host, include_hidden=True))
+
+    @cached_property
+    def is_built(self) -> bool:
+        builds = self.stage.builds.values()
+        is_named = overlap(self.source, "/usr/local") or any(self.folder in one.value["script"] for one in builds)
+        return bool(builds) and is_named and not (self.holder or self.prefixes)
+
+    @cached_property
+    def needs_steps(self) -> bool:
+        stage, kind = self.stage, self.holder.kind if self.holder else ""
+        is_one_file = any(one.path == self.source and not one.is_folder for one in self.inside)
+        is_only_files = is_one_file or (self.source == self.folder and any(map(Path.is_file, self.hosts)))
+        # A program may fill any folder, also one that it is not told of.
+        shared = () if stage.own_line in self.taker.inlined else [step.line for step in self.taker.steps]
+        may_be_filled = any(step.is_opaque and step.line not in shared for step in stage.steps)
+        if stage.may_be_changed(self.source) or (may_be_filled and not (is_only_files or kind == "wheels")):
+            return True
+        # apt and useradd put files there too.
+        if _THE_SYSTEMS.fullmatch(self.source) and not (is_one_file or _PYTHONS_OWN.fullmatch(self.source)):
+            return not self.is_built
+        is_listed = self.hosts or (self.inside and kind in ("", "copy")) or kind == "wheels"
+        return not (is_listed or self.has_python or self.has_models or self.is_built)
+
+
+def _take_by_steps(copier: Copier, taken: _TakenPath, name: str) -> None:
+    draft, destination = copier.draft, copier.destination
+    inlined = draft.inlined.get(taken.stage.own_line) or _inline(copier, taken.stage, name)
+    is_the_cells = any(is_within(taken.folder, one) for one in (*taken.prefixes, "/usr"))
+    # A step's pip does put files where `--user` or `--prefix` says, and a lifted one does not.
+    words = "".join(step.words for step in taken.stage.steps)
+    is_a_steps = "python" in taken.stage.prepared or re.search(r"--(user|prefix|target)\b", words)
+    if taken.has_python and (is_the_cells or not (taken.prefixes or is_a_steps)):
         return
-    if host:
-        copier.from_host(host)
-    for entry in inside:
+    is_a_prefix = re.search(rf"--prefix[= ]{re.escape(taken.source)}\b", words)
+    is_for_python = (is_a_prefix and destination == "/usr/local") or destination.startswith("/usr/local/lib/python3")
+    if is_for_python and "/usr/local" in draft.python.prefixes:
+        destination = CONDA_PREFIX + destination.removeprefix("/usr/local")
+    inlined.copies.append((taken.source, destination, copier.into_a_folder or draft.is_a_folder(destination)))
+    inlined.closing.touches.append(destination)
+    inlined.closing.script = _closing_script(inlined)
+    for program in (one for one in ("chown", "chmod") if copier.flags.get(one)):
+        copier.step(shlex.join([program, "-R", copier.flags[program], destination]), [destination], [])
+
+
+def _take_entries(copier: Copier, taken: _TakenPath) -> None:
+    def put(entry: Placed, path: str) -> None:
+        copier.put(replace(entry, path=path or "/", line=copier.line, keys=copy.deepcopy(entry.keys), is_read=False))
+
+    source, holder = taken.source, taken.holder
+    if any(one and one.kind == "wheels" for one in (holder, *taken.inside)):
+        _take_pips_settings(copier.draft, taken.stage)
+    if holder and holder.kind == "wheels":
+        path = copier.path_for(posixpath.basename(source))
+        if not copier.draft.is_a_folder(folder := posixpath.dirname(path)):
+            copier.draft.place(Placed(folder, "folder", copier.line, is_folder=True))
+        put(replace(holder, is_folder=False), path)
+        return
+    for host in taken.hosts if holder else ():
+        assert holder and holder.host
+        # What the stage has removed from the folder stays out, and the files keep their owner.
+        inner = host.relative_to(holder.host).as_posix()
+        patterns = (one for one in holder.keys.get("exclude", ()) if overlap(one, f"/{inner}"))
+        excluded = ["/".join(one.strip("/").split("/")[inner.count("/") + 1 :]) for one in patterns]
+        if all(excluded) and not (copier.context.is_ignored(host) and source != taken.folder):
+            flags = {"chown": holder.keys.get("owner", "")} | copier.flags
+            into = copier.into_a_folder or len(taken.hosts) > 1
+            replace(copier, flags=flags, excluded=[*copier.excluded, *excluded], into_a_folder=into).from_host(host)
+    for entry in taken.inside:
         top = "/".join(entry.path.split("/")[: source.count("/") + 1])
         is_one_file = entry.path == top and not entry.is_folder
-        path = (
-            copier.path_for(posixpath.basename(top))
-            if is_one_file
-            else copier.destination.rstrip("/") + entry.path.removeprefix(top)
-        )
-        copier.put(replace(entry, path=path or "/", line=copier.line, keys=copy.deepcopy(entry.keys), is_read=False))
+        inner = entry.path.removeprefix(top)
+        put(entry, copier.path_for(posixpath.basename(top)) if is_one_file else copier.destination.rstrip("/") + inner)
+    # What the stage put into its venv lies in the cell's prefix.
+    for entry in taken.stage.below(CONDA_PREFIX) if taken.has_python else ():
+        if not copier.draft.at(entry.path) and entry not in taken.inside:
+            put(entry, entry.path)
 
 
 def _take_python(draft: Draft, stage: Draft) -> None:
     ours, theirs = draft.python, stage.python
-    for name in ("pip", "conda", "channels", "indexes", "overrides", "excluded", "dependencies_of"):
+    for name in ("pip", "conda", "channels", "overrides", "excluded", "dependencies_of", "tools"):
         known = [one.value for one in getattr(ours, name)]
         getattr(ours, name).extend(one for one in getattr(theirs, name) if one.value not in known)
-    ours.builds |= theirs.builds
     ours.editable |= theirs.editable
     ours.editable_parts |= theirs.editable_parts
     ours.projects_by |= theirs.projects_by
-    ours.main_indexes |= theirs.main_indexes
     ours.file, ours.version = ours.file or theirs.file, theirs.version or ours.version
     ours.own_prefix = ours.own_prefix or theirs.own_prefix
     ours.has_conda |= theirs.has_conda
     draft.usual_python = stage.usual_python if stage.has_python else draft.usual_python
     draft.may_have_python = False
+    _take_pips_settings(draft, stage)
+
+
+def _take_pips_settings(draft: Draft, stage: Draft) -> None:
+    """Packages that the stage fetched or built must come from the same indexes, and be built in the same way."""
+    ours, theirs = draft.python, stage.python
+    known = [one.value for one in ours.indexes]
+    ours.indexes += (one for one in theirs.indexes if one.value not in known)
+    ours.main_indexes |= theirs.main_indexes
+    ours.options_by |= theirs.options_by
+    ours.builds |= theirs.builds
     # What was compiled there is compiled for the cell, with the same headers.
     draft.apt += (
         one
@@ -151,7 +264,8 @@ def _inline(copier: Copier, stage: Draft, name: str) -> InlinedStage:
     draft.apt += (one for one in stage.apt if all(one.value != own.value for own in draft.apt))
     draft.python.tools += stage.python.tools
     draft.accounts = stage.accounts | draft.accounts
-    draft.lists["features"] += (one for one in stage.lists["features"] if one not in draft.lists["features"])
+    for key in ("features", "certificates"):
+        draft.lists[key] += (one for one in stage.lists[key] if one not in draft.lists[key])
     # Both may start from one stage, whose steps and files the image has already.
     shared = sum(ours.line == theirs.line for ours, theirs in zip(draft.steps, stage.steps, strict=False))
     twins = {(one.line, one.path): one for one in draft.placed}
@@ -202,8 +316,9 @@ def _closing_script(inlined: InlinedStage) -> str:
     def typed(path: str) -> str:
         return re.sub(r"([^\w/.*?\[\]-])", r"\\\1", path)
 
-    moved = [one for one in inlined.copies if one[0] != one[1] or one[0] not in inlined.leftovers]
-    leftovers = [path for path in inlined.leftovers if (path, path) not in (one[:2] for one in inlined.copies)]
+    in_place = [source for source, destination, _ in inlined.copies if source == destination]
+    leftovers = [path for path in inlined.leftovers if not any(is_within(path, one) for one in in_place)]
+    moved = [one for one in inlined.copies if one[0] != one[1] or any(is_within(one[0], top) for top in leftovers)]
     saving, restoring = [], []
     for number, (source, destination, is_a_folder) in enumerate(moved, start=1):
         saved, to = f"/tmp/from-{number}", shlex.quote(destination)
@@ -222,4 +337,4 @@ def _closing_script(inlined: InlinedStage) -> str:
     removal += (f"mkdir -p {shlex.quote(folder)}" for folder in inlined.folders)
     for link in (one for one in inlined.links if any(is_within(one, top) for top in leftovers)):
         removal.append(f"mkdir -p {shlex.quote(posixpath.dirname(link))} && ln -s {CONDA_PREFIX} {shlex.quote(link)}")
-    return "\n".join([*(["shopt -s dotglob"] if moved else []), *saving, *removal, *restoring]) or "true"
+    return "\n".join([*(["shopt -s dotglob"] if moved else []), *saving, *removal, *restoring])

@@ -13,7 +13,7 @@ from envkiln.lock.importing.dockerfile.drafting.lifting import Lifting, NotLifta
 from envkiln.lock.importing.dockerfile.drafting.shell import ShellCommand, ShellScript
 from envkiln.lock.importing.dockerfile.drafting.step_script import in_its_shell, joined
 from envkiln.lock.importing.dockerfile.drafting.tables import command_table, fits_any
-from envkiln.lock.importing.dockerfile.drafting.variables import is_known
+from envkiln.lock.importing.dockerfile.drafting.variables import is_known, unknown
 from envkiln.lock.importing.dockerfile.idioms.downloads import address_and_output
 from envkiln.lock.importing.dockerfile.step_effects import StepEffects, said_plainly
 
@@ -30,11 +30,18 @@ class RunLine:
     shell: tuple[str, ...]
     draft: Draft
     reading: Reading
-    has_secret_files: bool = False
-    """An installer may read its settings from one, which no lock would see."""
+    secret_files: dict[str, str]
     step: DraftStep | None = None
     _kept: list[ShellCommand] = field(default_factory=list)
     _is_as_typed: bool = True
+
+    @property
+    def _may_read_a_secret_file(self) -> bool:
+        """An installer may take its settings from one, which no lock would see. A `$(cat …)` is only a variable."""
+        return not all(
+            path.startswith("/run/secrets/") and 0 < self.text.count(path) == self.text.count(f"$(cat {path})")
+            for path in self.secret_files
+        )
 
     def read(self) -> DraftStep | None:
         draft = self.draft
@@ -71,6 +78,7 @@ class RunLine:
         draft, machine = self.draft, "aarch64" if "arm64" in self.draft.platform else "x86_64"
         outputs = command_table().outputs | dict.fromkeys(("uname -m", "arch", "uname -p"), machine)
         outputs["dpkg --print-architecture"] = draft.platform.split("/")[1]
+        outputs |= {f"cat {path}": unknown(name) for path, name in self.secret_files.items()}
         whole = self.reading.kept | ({(self.line,)} if not re.search(r"\b(ba|da)?sh$", self.shell[0]) else set())
         exits = any(re.fullmatch(r"-\w*e\w*", word) for word in self.shell)
         commands = ShellScript(
@@ -117,7 +125,7 @@ class RunLine:
     def _lift(self, command: ShellCommand) -> bool:
         command, is_kept = (
             self._without_a_mistyped_bound(_unwrapped(command)),
-            command.key in self.reading.kept or self.has_secret_files,
+            command.key in self.reading.kept or self._may_read_a_secret_file,
         )
         # What follows a sourced script may depend on anything that it has set.
         if not command.words or any(one.program in ("source", ".") for one in self._kept):
@@ -145,7 +153,7 @@ class RunLine:
         at = Lifting(command, self.draft, self.reading)
         with suppress(NotLiftable):
             require(len(command.piped) == 1 and command.piped[0][:1] == ["tar"] and is_known(*command.piped[0]))
-            require(not (command.written or self.has_secret_files or "fetch" in self.draft.prepared))
+            require(not (command.written or self._may_read_a_secret_file or "fetch" in self.draft.prepared))
             url, output = address_and_output(at)
             name = re.sub(r"[^\w.-]", "", posixpath.basename(urlsplit(url).path))
             path = at.untouched(f"/tmp/line-{self.line}-{len(self._kept)}-{name}")

@@ -52,7 +52,6 @@ class StageReader:
     build_args: Mapping[str, str]
     inspect: Inspector
     is_secret: SecretTest
-    used_args: set[str] = field(default_factory=set)
     drafts: dict[int, Draft | None] = field(default_factory=dict)
     """By the line of each stage's FROM. It is None while the stage is being read."""
 
@@ -133,7 +132,6 @@ class StageReader:
     def arguments(self, instruction: DockerfileInstruction, variables: Mapping[str, str]) -> dict[str, str]:
         found: dict[str, str] = {}
         for name, has_default, typed in (word.partition("=") for word in instruction.args):
-            self.used_args.add(name)
             default = (
                 self.expanded(typed, variables, instruction.start_line) if has_default else self._globals.get(name)
             )
@@ -318,7 +316,7 @@ class _InstructionReader:
             mounts.add(dict(part.partition("=")[::2] for part in next(csv.reader([value]))))
         draft.run_lines.add(self.line)
         text, shell = self._script()
-        step = RunLine(self.line, text, shell, draft, self.reading, has_secret_files=mounts.has_secret_files).read()
+        step = RunLine(self.line, text, shell, draft, self.reading, mounts.secret_files).read()
         mounts.end(step)
         if step and dict(self.flags).get("network") == "none":
             step.network = False

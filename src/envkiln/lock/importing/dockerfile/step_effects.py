@@ -129,6 +129,8 @@ class StepEffects:
         for folder, key in draft.python.editable.items():
             if _CHANGES_CODE.search(words) and any(is_within(path, folder) for path in self._paths):
                 regrets.add(key)
+        if any("/.cache/huggingface" in path for path in self._paths):
+            regrets.update(draft.models_by)
         if re.search(r"\b(user|add)\w+|chown|chgrp", words):
             regrets.update(draft.lone_groups.values())
         if "cuda" in draft.keys and not draft.is_on_a_base:

@@ -162,6 +162,8 @@ class PythonPackages:
     uninstalled_by: dict[str, Key] = field(default_factory=dict)
     pulled_back: set[str] = field(default_factory=set)
     """Uninstalled projects that a later installation may have brought back."""
+    options_by: dict[Key, set[str]] = field(default_factory=dict)
+    """For each command that names packages, its options that would apply to the whole cell, such as `--pre`."""
     main_indexes: set[str] = field(default_factory=set)
     """The `--index-url` of each command that names packages, which is empty for the default one."""
 
@@ -201,8 +203,10 @@ class Draft:
     variables: StageVariables = field(default_factory=StageVariables)
     env_lines: dict[str, int] = field(default_factory=dict)
     lists: dict[str, list[Said]] = field(
-        default_factory=lambda: {"ports": [], "volumes": [], "features": [], "models": []}
+        default_factory=lambda: {"ports": [], "volumes": [], "features": [], "certificates": []}
     )
+    models: dict[str, Said] = field(default_factory=dict)
+    models_by: set[Key] = field(default_factory=set)
     labels: dict[str, Said] = field(default_factory=dict)
     checks: dict[str, Said] = field(default_factory=dict)
     apt: list[Said] = field(default_factory=list)
@@ -277,6 +281,11 @@ class Draft:
 
     def below(self, folder: str) -> list[Placed]:
         return [one for one in self.placed if is_within(one.path, folder)]
+
+    def matching(self, pattern: str) -> list[Placed]:
+        """Return what a path or a glob names, and what lies below that."""
+        depth = pattern.rstrip("/").count("/")
+        return [one for one in self.placed if overlap(pattern, one.path) and one.path.rstrip("/").count("/") >= depth]
 
     def is_touched(self, path: str, since: int = 0) -> bool:
         return not is_known(path) or any(overlap(one, path) for step in self.steps[since:] for one in step.touches)

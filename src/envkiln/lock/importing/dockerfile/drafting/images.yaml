@@ -85,9 +85,8 @@ images:
     keeps_python: true
 
 # The words in a tag that name a system, each with the `os` that stands for it and the version of its own `python3`.
-# `apt` has what Docker's image of it has, and `os` lacks.
 systems:
-  trixie|^13\b|debian13: {os: debian-13, python: "3.13", apt: [passwd]}
+  trixie|^13\b|debian13: {os: debian-13, python: "3.13"}
   bookworm|^12(-|$|\.\d+(-slim)?$)|debian12: {os: debian-12, python: "3.11"}
   bullseye: {os: debian-12, python: "3.9", is_exact: false}
   buster|stretch: {os: debian-12, python: "3.7", is_exact: false}

@@ -3,9 +3,9 @@
 import getopt
 import posixpath
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from envkiln.base.errors import shown
 from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Placed, Reading, Said
@@ -58,9 +58,6 @@ class Lifting:
     @property
     def arguments(self) -> list[str]:
         return self.command.words[1:]
-
-    def running(self, words: list[str]) -> Self:
-        return replace(self, command=replace(self.command, words=words))
 
     def said(self, value: Any) -> Said:
         return Said(value, self.line)

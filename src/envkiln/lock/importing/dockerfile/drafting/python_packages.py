@@ -1,5 +1,6 @@
 """Adds to a stage's one Python environment, so that a later installation wins over an earlier one."""
 
+import posixpath
 import re
 import tomllib
 from collections.abc import Iterable
@@ -65,7 +66,9 @@ def add_file(at: Lifting, selection: dict[str, Any]) -> None:
     """An environment is `from` one file."""
     python = at.draft.python
     require(not python.file or python.file.value["file"] == selection["file"])
-    python.file = at.said(selection)
+    earlier = python.file.value if python.file else {}
+    lists = {key: [*dict.fromkeys([*earlier.get(key, ()), *selection[key]])] for key in ("extras", "groups")}
+    python.file = at.said(selection | lists)
     python.pulled_back |= python.uninstalled_by.keys()
 
 
@@ -84,6 +87,19 @@ def require_the_environment(at: Lifting) -> None:
         name for name in draft.variables.own | at.command.own_variables if re.fullmatch(table.installer_variables, name)
     )
     require(all(re.fullmatch(table.harmless_variables, name) for name in settings))
+
+
+def lies_as_on_the_host(draft: Draft, path: str, host: Path) -> bool:
+    """A project is built from this host's folder, so nothing that its build may take can have been changed."""
+    if any(one.made_by and "exclude" in one.keys for one in (*draft.holding(path), *draft.below(path))):
+        return False
+    for entry in (one for one in draft.below(path) if one.kind != "folder"):
+        inner = posixpath.relpath(entry.path, path)
+        is_code = any(name.endswith((".py", ".toml", ".cfg")) for name in entry.contents)
+        is_its_own = is_code or (inner != "." and (host / inner.partition("/")[0]).exists())
+        if not entry.host or (entry.host != host / inner and is_its_own):
+            return False
+    return True
 
 
 def project_name(folder: Path) -> str | None:
@@ -166,6 +182,8 @@ def add_requirements(at: Lifting, lines: list[str], *, upgrades: bool = False) -
             is_replaced = (new.specifier & old.specifier).is_unsatisfiable() if new else name in names
             if not (is_replaced or (new and upgrades and old.specifier and not new.specifier)):
                 continue
+            # A step between the two has used the earlier version.
+            require(not any(step.is_opaque and step.line >= earlier.line for step in at.draft.steps))
             if not is_a_file:
                 python.pip.remove(earlier)
                 python.pip += [Said(f"{old.name}[{','.join(sorted(old.extras))}]", earlier.line)] if old.extras else []

@@ -37,7 +37,6 @@ class SystemRelease:
     os: str
     python: str
     is_exact: bool = True
-    apt: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,9 @@ _LONG = (
     "allow-unauthenticated allow-downgrades allow-change-held-packages allow-remove-essential no-upgrade "
     "option= auto-remove autoremove purge reinstall"
 )
+_HARMLESS_SETTINGS = re.compile(
+    r"(?i)( ?(acquire::\S+|dpkg::(options::=--force-\w+|use-pty=\w+)|apt::install-(recommends|suggests)=(0|false|no)))*"
+)
 
 
 def _apt(at: Lifting) -> bool:
@@ -45,7 +48,7 @@ def _apt(at: Lifting) -> bool:
     require(at.command.key not in at.reading.kept)
     require(all(map(_PACKAGE.fullmatch, others)) and not (others and "apt" in draft.prepared))
     settings = " ".join(options.all("-o --option"))
-    require(re.fullmatch(r"( ?(dpkg::|acquire::|apt::install-(recommends|suggests))\S+)*", settings.lower()))
+    require(_HARMLESS_SETTINGS.fullmatch(settings))
     if others != packages:
         at.note("the cell's Python, which is conda-forge's, takes the place of the system's")
     if "--no-install-recommends" not in options and "recommends" not in settings.lower() and others:

@@ -167,6 +167,17 @@ def _matches(at: Lifting, pattern: str) -> list[str]:
     return found
 
 
+def _folders_between(at: Lifting, tops: list[str], entries: list[Placed]) -> list[Placed]:
+    """Give an entry to each folder that only exists because of those below it, since `-R` changes it too."""
+    made = []
+    for entry in entries:
+        folder = posixpath.dirname(entry.path)
+        while any(is_within(folder, top) and folder != top for top in tops) and not at.draft.holding(folder):
+            made += [] if at.draft.at(folder) else [at.draft.place(Placed(folder, "folder", at.line, is_folder=True))]
+            folder = posixpath.dirname(folder)
+    return made
+
+
 def _chmod(at: Lifting) -> bool:
     at.require_plain()
     options = read_options(at.arguments, "Rv", "recursive")
@@ -176,12 +187,13 @@ def _chmod(at: Lifting) -> bool:
     is_octal = re.fullmatch(r"[0-7]{3,4}", mode)
     require(is_octal or mode in ("+x", "a+x", "ugo+x", "a+rx", "+rx", "u+x"))
     hosts = [at.draft.host_path(at.path(word)) for word in words]
-    if not is_octal and all(host and host.is_file() and os.access(host, os.X_OK) for host in hosts):
+    has_a_mode = any("mode" in one.keys for word in words for one in at.draft.holding(word))
+    if not (is_octal or has_a_mode) and all(host and host.is_file() and os.access(host, os.X_OK) for host in hosts):
         return True
-    found = [one for word in words for one in _own_entries(at, word, is_recursive="-R --recursive" in options)]
-    require(
-        not any(one.kind == "link" or (one.is_folder and one.host and "-R --recursive" in options) for one in found)
-    )
+    is_recursive = "-R --recursive" in options
+    found = [one for word in words for one in _own_entries(at, word, is_recursive=is_recursive)]
+    require(not any(one.kind == "link" or (one.is_folder and one.host and is_recursive) for one in found))
+    found += _folders_between(at, words, found) if is_recursive else ()
     for one in found:
         old = int(one.keys.get("mode", "755" if one.is_folder else "644"), 8)
         one.keys["mode"] = mode if is_octal else f"{old | (0o100 if mode == 'u+x' else 0o111):o}"
@@ -203,11 +215,7 @@ def _chown(at: Lifting) -> bool:
     found += (one for path in paths if path in homes and is_recursive for one in at.draft.below(path))
     require(is_recursive or not any(one.is_folder and one.host for one in found))
     require(not any(one.is_read or one.kind == "checkout" for one in found))
-    for one in list(found) if is_recursive else ():
-        folder = posixpath.dirname(one.path)
-        while any(is_within(folder, path) and folder != path for path in paths) and not at.draft.holding(folder):
-            found += [] if at.draft.at(folder) else [at.draft.place(Placed(folder, "folder", at.line, is_folder=True))]
-            folder = posixpath.dirname(folder)
+    found += _folders_between(at, paths, found) if is_recursive else ()
     for one in found:
         group = owner.partition(":")[2] if ":" in typed else one.keys.get("owner", "0:0").partition(":")[2]
         one.keys["owner"] = f"{owner.partition(':')[0]}:{group}"
@@ -246,9 +254,7 @@ def _remove(at: Lifting) -> bool:
     gone: list[Placed] = []
     is_after_a_step = at.reading.run_lines.get(at.line) is False
     for pattern in map(at.path, options.operands):
-        matched = [
-            one for one in draft.placed if overlap(pattern, one.path) and one.path.count("/") >= pattern.count("/")
-        ]
+        matched = draft.matching(pattern)
         is_ours = any(fnmatch.fnmatchcase(one.path, pattern) for one in matched)
         if fits_any(table.caches, pattern):
             require(not is_after_a_step and not (matched and draft.is_touched(pattern)))

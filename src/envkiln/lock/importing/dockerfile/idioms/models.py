@@ -17,7 +17,11 @@ def _download(at: Lifting) -> bool:
         and not any(name.startswith("HF_H") for name in at.draft.variables)
     )
     keys = {"repo": repository, "revision": options.last("--revision"), "only": files}
-    at.draft.lists["models"].append(at.said({key: value for key, value in keys.items() if value}))
+    if earlier := at.draft.models.get(repository):
+        require(earlier.value.get("revision", "") == keys["revision"] and bool(files) == ("only" in earlier.value))
+        keys["only"] = [*dict.fromkeys([*earlier.value.get("only", ()), *files])]
+    at.draft.models[repository] = at.said({key: value for key, value in keys.items() if value})
+    at.draft.models_by.add(at.command.key)
     return True
 
 

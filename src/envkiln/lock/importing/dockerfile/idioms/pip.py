@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from envkiln.base.errors import InputError, Origin
-from envkiln.lock.importing.dockerfile.drafting.draft import Placed, is_within, overlap
+from envkiln.lock.importing.dockerfile.drafting.draft import Placed, overlap
 from envkiln.lock.importing.dockerfile.drafting.lifting import (
     CommandOptions,
     Lifting,
@@ -24,6 +24,7 @@ from envkiln.lock.importing.dockerfile.drafting.python_packages import (
     add_prefix,
     add_requirements,
     enter_environment,
+    lies_as_on_the_host,
     name_of,
     require_the_environment,
     requirements_in,
@@ -44,6 +45,7 @@ _LONG = (
     "progress-bar= compile no-compile compile-bytecode use-pep517 require-hashes no-color yes no-deps wheel-dir= "
     "prefix= python= index-strategy= link-mode= no-progress exists-action= use-feature= isolated"
 )
+_UPGRADES = "-U --upgrade -I --ignore-installed --force-reinstall"
 _ONLY_IMPORTS = re.compile(r"(\s*(import [\w., ]+|from [\w.]+ import [\w, ]+|print\([^()]*\))\s*(;|$))+")
 
 
@@ -61,25 +63,25 @@ def run_pip(at: Lifting, words: list[str]) -> bool:
         options.given += (("-r", file) for file in options.operands)
         options.operands = []
     lines, wheels = _lines(at, options)
-    # Wheels that were built without their dependencies get those when they are installed.
-    require(
-        "--no-deps" not in options
-        or action == "wheel"
-        or wheels
-        or all(_has_its_dependencies(at, line) for line in lines)
-    )
+    if "--no-deps" in options and action != "wheel":
+        whole = [one.value for built in wheels if "lacks_dependencies" not in built.keys for one in built.requirements]
+        require(all(line in whole or _has_its_dependencies(at, line) for line in lines))
     try:
         requirements_in(lines, Origin(at.reading.file, at.line))
     except InputError:
         raise NotLiftable from None
     builds = _build_variables(at, lines)
     if action == "wheel":
-        build_wheels(at, options.last("-w --wheel-dir") or ".", lines)
+        build_wheels(at, options.last("-w --wheel-dir") or ".", lines, has_dependencies="--no-deps" not in options)
     else:
         if "--prefix" in options:
             add_prefix(at, at.path(options.last("--prefix")))
         _note_version(at, at.command.program)
-        add_requirements(at, lines, upgrades="-U --upgrade" in options)
+        choose_python(at, options)
+        add_requirements(at, lines, upgrades=_UPGRADES in options)
+    if _asks_an_index(options):
+        spreading = {line for line in lines if line == "--pre" or line.endswith("-binary :all:")}
+        at.draft.python.options_by[at.command.key] = spreading
     at.draft.python.builds |= {
         name: at.said({"env": variables, **at.draft.cuda_build}) for name, variables in builds.items()
     }
@@ -88,9 +90,9 @@ def run_pip(at: Lifting, words: list[str]) -> bool:
     return True
 
 
-def _lines(at: Lifting, options: CommandOptions) -> tuple[list[str], bool]:
-    """Return the lines for the matrix, and whether wheels that an earlier command built are among them."""
-    lines, has_wheels = list[str](), False
+def _lines(at: Lifting, options: CommandOptions) -> tuple[list[str], list[Placed]]:
+    """Return the lines for the matrix, and the wheels of earlier commands that are among them."""
+    lines, wheels = list[str](), list[Placed]()
     for name, value in [*options.given, *(("", operand) for operand in options.operands)]:
         exported = at.draft.at(at.command.path(value)) if name in ("-r", "--requirement") else None
         if exported and "selection" in exported.keys:
@@ -99,17 +101,26 @@ def _lines(at: Lifting, options: CommandOptions) -> tuple[list[str], bool]:
         elif name in ("-r", "--requirement", "-c", "--constraint"):
             require("://" not in value)
             lines.append(LocalLine(name[:3].replace("--", "-"), at.host_file(value)))
-        elif name in ("-f", "--find-links", "", "-e", "--editable") and (built := _wheels_at(at, value)):
-            lines += () if name in ("-f", "--find-links") else (one.value for one in built.requirements)
-            has_wheels = True
+        elif name in ("-f", "--find-links", "") and (built := _wheels_at(at, value, is_searched=bool(name))):
+            # The lines that they were built from say which versions these are, also for a name that pip finds there.
+            lines += _with_extras([one.value for one in built.requirements], value)
+            wheels.append(built)
         elif name in ("-f", "--find-links"):
             lines.append(f"-f {spelled(value)}" if "://" in value else LocalLine("-f", at.host_file(value)))
         elif name in ("", "-e", "--editable"):
             lines.append(requirement_line(at, value, is_editable=bool(name)))
         elif name in ("--no-binary", "--only-binary", "--pre"):
             lines.append(f"{name} {value}".strip())
-    require("--no-index" not in options or has_wheels)
-    return lines, has_wheels
+    require("--no-index" not in options or wheels)
+    return lines, wheels
+
+
+def _with_extras(lines: list[str], typed: str) -> list[str]:
+    if not (extras := re.search(r"\[.*\]$", typed)):
+        return lines
+    if len(lines) != 1 or not isinstance(project := lines[0], LocalLine) or not project.is_a_project:
+        raise NotLiftable
+    return [LocalLine(project.option, project.path, extras[0])]
 
 
 def _has_its_dependencies(at: Lifting, line: str) -> bool:
@@ -125,19 +136,13 @@ def _has_its_dependencies(at: Lifting, line: str) -> bool:
     return False
 
 
-def _wheels_at(at: Lifting, word: str) -> Placed | None:
-    path = at.command.path(word.removeprefix("file://"))
-    folders = (
-        one for one in reversed(at.draft.placed) if one.kind == "wheels" and is_direct(word + "/" * ("/" in word))
-    )
-    return next(
-        (
-            one
-            for one in folders
-            if is_within(path, one.path) and (path == one.path or re.search(r"\*|\.whl|\.gz", path))
-        ),
-        None,
-    )
+def _wheels_at(at: Lifting, word: str, *, is_searched: bool) -> Placed | None:
+    path = at.command.path(word := re.sub(r"^file://|\[.*\]$", "", word))
+    names_files = re.search(r"(^|/)[\w.-]*\*|\.whl|\.gz", word)
+    for one in reversed(at.draft.placed) if "://" not in word and (is_searched or names_files) else ():
+        if one.kind == "wheels" and one.requirements and (overlap(path, one.path) or overlap(one.path, path)):
+            return one
+    return None
 
 
 def requirement_line(at: Lifting, typed: str, *, is_editable: bool = False) -> str:
@@ -168,7 +173,7 @@ def requirement_line(at: Lifting, typed: str, *, is_editable: bool = False) -> s
             entry.keys["installed_as"] = name
         return start + (f"{name_of(line)}[{extras} @ {line}" if bracket else line)
     host = at.host_file(word) if at.draft.host_path(path) else _copied_project(at, path)
-    require(all(one.kind in ("copy", "folder") for one in at.draft.below(path)))
+    require(lies_as_on_the_host(at.draft, path, host))
     at.draft.python.editable |= {path: at.command.key} if is_editable else {}
     if host.is_dir() and not any((host / name).exists() for name in ("pyproject.toml", "setup.py")):
         at.host_file(posixpath.join(path, "pyproject.toml"))
@@ -179,13 +184,11 @@ def requirement_line(at: Lifting, typed: str, *, is_editable: bool = False) -> s
 
 
 def _copied_project(at: Lifting, path: str) -> Path:
-    """Return the folder whose parts were copied one by one, if they still lie as they do on this host."""
+    """Return the folder whose parts were copied one by one."""
     files = (at.draft.at(posixpath.join(path, name)) for name in ("pyproject.toml", "setup.py"))
     host = next((one.host.parent for one in files if one and one.host), None)
     if not host or at.draft.may_be_changed(path):
         raise NotLiftable
-    parts = (one for one in at.draft.below(path) if one.host)
-    require(all(one.host == host / posixpath.relpath(one.path, path) for one in parts))
     return host
 
 
@@ -212,6 +215,11 @@ def _build_variables(at: Lifting, lines: list[str]) -> dict[str, dict[str, str]]
     return {project: given for project, given in builds.items() if given}
 
 
+def _asks_an_index(options: CommandOptions) -> bool:
+    names_packages = {*options.operands} - {"pip", "setuptools", "wheel"} or "-r --requirement -e --editable" in options
+    return bool(names_packages) and "--no-index" not in options
+
+
 def _add_indexes(at: Lifting, options: CommandOptions) -> None:
     python = at.draft.python
     main = options.last("-i --index-url --default-index")
@@ -222,7 +230,7 @@ def _add_indexes(at: Lifting, options: CommandOptions) -> None:
     for url in (spelled(url) for url in (main, *extra) if url and not is_public_index(url)):
         python.indexes += [] if any(one.value == url for one in python.indexes) else [at.said(url)]
     python.pip += (at.said(f"-f {spelled(url)}") for url in at.variable("PIP_FIND_LINKS").split() if "://" in url)
-    if {*options.operands} - {"pip", "setuptools", "wheel"} or "-r --requirement -e" in options:
+    if _asks_an_index(options):
         python.main_indexes.add("" if not main or any(map(is_public_index, (main, *extra))) else spelled(main))
 
 
@@ -252,12 +260,13 @@ def _uninstall(at: Lifting, options: CommandOptions) -> bool:
     return True
 
 
-def build_wheels(at: Lifting, folder: str, lines: list[str]) -> None:
+def build_wheels(at: Lifting, folder: str, lines: list[str], *, has_dependencies: bool = False) -> None:
     path = at.path(folder)
     require(all(one.kind in ("folder", "wheels") for one in at.draft.below(path)))
     entry = at.draft.at(path)
     entry = entry if entry and entry.kind == "wheels" else at.place(path, "wheels")
     entry.requirements += map(at.said, lines)
+    entry.keys |= {} if has_dependencies else {"lacks_dependencies": True}
     entry.made_by.add(at.command.key)
     entry.is_spent = True
 
@@ -275,9 +284,14 @@ def make_venv(at: Lifting, words: list[str]) -> bool:
     require(len(options.operands) < 2)
     enter_environment(at, at.path([*options.operands, at.variable("UV_PROJECT_ENVIRONMENT") or ".venv"][0]))
     _note_version(at, at.command.program)
-    if found := re.search(r"3\.\d+(\.\d+)?", options.last("-p --python")):
-        at.draft.python.version = at.said(found[0])
+    choose_python(at, options)
     return True
+
+
+def choose_python(at: Lifting, options: CommandOptions) -> None:
+    typed = options.last("-p --python") or (at.variable("UV_PYTHON") if at.command.program == "uv" else "")
+    if found := re.search(r"3\.\d+(\.\d+)?", typed):
+        at.draft.python.version = at.said(found[0])
 
 
 def _python(at: Lifting) -> bool:

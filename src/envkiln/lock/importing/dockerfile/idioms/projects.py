@@ -22,7 +22,13 @@ from envkiln.lock.importing.dockerfile.drafting.python_packages import (
     require_the_environment,
 )
 from envkiln.lock.importing.dockerfile.drafting.variables import is_known
-from envkiln.lock.importing.dockerfile.idioms.pip import build_wheels, make_venv, requirement_line, run_pip
+from envkiln.lock.importing.dockerfile.idioms.pip import (
+    build_wheels,
+    choose_python,
+    make_venv,
+    requirement_line,
+    run_pip,
+)
 from envkiln.lock.importing.own_project import why_no_package
 from envkiln.spec.language.document import read_text
 
@@ -67,7 +73,7 @@ def _uv_selection(at: Lifting, options: CommandOptions) -> dict[str, Any]:
     usual = of_uv.get("default-groups", ["dev"] if "dev" in declared or "dev-dependencies" in of_uv else [])
     if usual == "all" or "--all-groups" in options:
         usual = [*declared]
-    left_out = [*options.all("--no-group"), *(["dev"] if "--no-dev" in options or at.variable("UV_NO_DEV") else [])]
+    left_out = [*options.all("--no-group"), *(["dev"] if "--no-dev" in options or _is_set(at, "UV_NO_DEV") else [])]
     groups = [*([] if "--no-default-groups" in options else usual), *options.all("--group")]
     return _selection(file, options, settings, [group for group in groups if group not in left_out])
 
@@ -75,9 +81,16 @@ def _uv_selection(at: Lifting, options: CommandOptions) -> dict[str, Any]:
 def _sync(at: Lifting, options: CommandOptions) -> None:
     installs_itself = "--no-install-project --no-install-workspace" not in options
     prefix = at.draft.python.own_prefix or at.path(at.variable("UV_PROJECT_ENVIRONMENT") or ".venv")
-    _take(at, _uv_selection(at, options), prefix, installs_itself, is_editable="--no-editable" not in options)
-    if found := re.search(r"3\.\d+", options.last("-p --python")):
-        at.draft.python.version = at.said(found[0])
+    selection, python = _uv_selection(at, options), at.draft.python
+    if "--inexact" not in options and python.file and python.file.value["file"] == selection["file"]:
+        python.file = None
+    is_editable = "--no-editable" not in options and not _is_set(at, "UV_NO_EDITABLE")
+    _take(at, selection, prefix, installs_itself, is_editable=is_editable)
+    choose_python(at, options)
+
+
+def _is_set(at: Lifting, name: str) -> bool:
+    return at.variable(name).lower() in ("1", "true", "yes", "on")
 
 
 def _poetry(at: Lifting) -> bool:
@@ -91,6 +104,9 @@ def _poetry(at: Lifting) -> bool:
         return True
     options = read_options(at.arguments, "nqvE:f:o:", _POETRY)
     require(options.operands in (["install"], ["sync"], ["export"]))
+    # Only Poetry knows which of its sources these are for.
+    variables = at.draft.variables.own | at.command.own_variables
+    require(not any(name.startswith(("POETRY_HTTP_BASIC", "POETRY_CERTIFICATES")) for name in variables))
     is_an_export = options.operands == ["export"]
     file, settings = _project_file(_without_output(at) if is_an_export else at, "poetry.lock")
     of_poetry = settings.get("tool", {}).get("poetry", {})
@@ -143,7 +159,8 @@ def _selection(file: Path, options: CommandOptions, settings: dict[str, Any], gr
 def _take(at: Lifting, selection: dict[str, Any], prefix: str, installs_itself: bool, *, is_editable: bool) -> None:
     file, here = selection["file"], at.path(".")
     # The project is installed only if its code has been copied by then.
-    has_code = any(one.is_folder and one.host for one in (*at.draft.below(here), *at.draft.holding(here)))
+    copies = (one for one in (*at.draft.below(here), *at.draft.holding(here)) if one.host)
+    has_code = any(one.is_folder or one.path.endswith(".py") for one in copies)
     is_a_package = installs_itself and has_code and (not file.exists() or not why_no_package(file.parent))
     lines = [requirement_line(at, ".", is_editable=is_editable)] if is_a_package else []
     if prefix and posixpath.normpath(prefix) not in ("/usr", "/usr/local"):

@@ -7,7 +7,7 @@ from typing import Any
 
 from envkiln.base.errors import Origin
 from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Reading
-from envkiln.lock.importing.dockerfile.drafting.python_packages import local_projects
+from envkiln.lock.importing.dockerfile.drafting.python_packages import lies_as_on_the_host, local_projects
 from envkiln.lock.importing.dockerfile.writing.file_keys import FileKeys
 from envkiln.lock.importing.dockerfile.writing.python_links import python_links, what_runs
 from envkiln.lock.importing.dockerfile.writing.settings import SettingKeys
@@ -26,10 +26,14 @@ def regret_what_was_left_open(draft: Draft, reading: Reading) -> None:
         elif not entry.build:
             reading.note(entry.line, f"{entry.path} is not in the image, since it only served an installation")
     for folder, key in python.editable.items():
-        if any(
-            one.kind in ("download", "text", "link") or (one.kind == "checkout" and one.path != folder)
-            for one in draft.below(folder)
-        ):
+        added = [one for one in draft.below(folder) if one.kind != "folder" and one.path != folder]
+        # Python imports from this very folder only if all of it was copied.
+        project = draft.at(f"{folder}/pyproject.toml") or draft.at(f"{folder}/setup.py")
+        host = project.host.parent if project and project.host else None
+        if not all(one.host for one in added) or (host and not lies_as_on_the_host(draft, folder, host)):
+            reading.regrets.add(key)
+    for key, options in python.options_by.items():
+        if not all(options <= others for others in python.options_by.values()):
             reading.regrets.add(key)
     # A step that can't name a project reads everything, which is wrong only if more is copied after it.
     last = max((one.after_steps for one in draft.placed if not one.is_below_steps), default=0)
@@ -57,9 +61,10 @@ class EnvironmentKeys:
         files = FileKeys(draft, python_links(draft, self.what_runs), self.has_missing_paths)
         return {
             "accounts": draft.accounts,
+            "certificates": [*{one.value: one for one in draft.lists["certificates"] if one.value.exists()}.values()],
             **settings,
             "files": files.files(),
-            "models": draft.lists["models"],
+            "models": [*draft.models.values()],
             "sources": files.sources(),
             "run": [*StepKeys(draft, self.reading, files, settings["env"]).steps()],
             "checks": draft.checks,

@@ -38,6 +38,10 @@ class SettingKeys:
         for tool, variables in _FOR_RUNNING.items():
             if draft.python.file and not draft.uses_base_python and f"{tool} run" in self.running:
                 env |= {name: Said(value, draft.python.file.line) for name, value in variables.items()}
+        for step in (one for one in draft.steps if re.search(r"update-ca-cert|ca-certificates\.crt", one.words)):
+            # Docker's Python read the system's store, and conda's has one of its own.
+            if not (draft.uses_base_python or draft.python.has_conda):
+                env.setdefault("SSL_CERT_FILE", Said("/etc/ssl/certs/ca-certificates.crt", step.line))
         labels = dict(item for name, one in draft.labels.items() for item in self._as_typed(name, one).items())
         return {"env": env, "prepend": prepend, "labels": labels}
 

@@ -28,6 +28,8 @@ class StepKeys:
         projects = local_projects(draft, Origin(self.reading.file))
         laid: set[str] = set()
         for number, step in enumerate(draft.steps):
+            if not step.script:
+                continue
             reads, folders = self._reads(step, number)
             owned = [one for one in folders if one.keys]
             if owned:
