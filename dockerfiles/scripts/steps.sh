@@ -42,14 +42,12 @@ snapshot() { echo "${DEBIAN_SNAPSHOT%/}/$1/${2//[-:]/}"; }
 # debian LIST DATE: the date is the lock's, at which the snapshot archive has every version.
 debian() {
   local wanted suite list=/etc/apt/sources.list.d/envkiln-snapshot.list
-  local archive=debian security=debian-security components='contrib non-free'
   mapfile -t wanted <"$1"
   [ "${DEBIAN_VERSIONS:-}" != current ] || wanted=("${wanted[@]%%=*}")
   if [ -n "${DEBIAN_SNAPSHOT:-}" ]; then
     suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
-    if grep -qx ID=ubuntu /etc/os-release; then archive=ubuntu security=ubuntu components='restricted universe multiverse'; fi
-    printf "deb [check-valid-until=no] %s %s main $components\n" "$(snapshot "$archive" "$2")" "$suite" \
-      "$(snapshot "$archive" "$2")" "$suite-updates" "$(snapshot "$security" "$2")" "$suite-security" >"$list"
+    printf 'deb [check-valid-until=no] %s %s main contrib non-free\n' "$(snapshot debian "$2")" "$suite" \
+      "$(snapshot debian "$2")" "$suite-updates" "$(snapshot debian-security "$2")" "$suite-security" >"$list"
   fi
   apt update
   apt_install "${wanted[@]}" || fail "apt can't install the locked packages" \
@@ -237,10 +235,6 @@ copy_folder() {
 
 # add_account NAME UID GID HOME: with `*` there is no password, yet sshd doesn't take the account for locked.
 add_account() {
-  # The user that Canonical's images come with gives way.
-  if [[ $1 == ubuntu || $2 == 1000 ]] && grep -qx ubuntu:x:1000:1000:Ubuntu:/home/ubuntu:/bin/bash /etc/passwd; then
-    userdel ubuntu
-  fi
   getent group "$3" >/dev/null || groupadd --gid "$3" "$1"
   useradd --uid "$2" --gid "$3" --home-dir "$4" --shell /bin/bash --password '*' --no-log-init --no-create-home "$1"
   make_folder "$4" "$2:$3"

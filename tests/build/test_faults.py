@@ -98,13 +98,15 @@ def test_builds_that_share_a_cache_make_a_layer_once_and_gc_waits(large):
     large.envkiln("cache", "gc")
     outputs = [process.communicate()[0] for process in builds]
     assert [process.returncode for process in builds] == [0] * 4
-    assert sum('"reused": false,\n        "holds": "files"' in output for output in outputs) == 1
+    assert sum('"reused": false,\n        "holds": "files: weights"' in output for output in outputs) == 1
     assert_complete(large)
 
 
 def test_a_damaged_layer_is_made_again(large):
     (built,) = large.json("build")
-    blob = large.project.layout.blob(next(layer["digest"] for layer in built["layers"] if layer["holds"] == "files"))
+    blob = large.project.layout.blob(
+        next(layer["digest"] for layer in built["layers"] if layer["holds"] == "files: weights")
+    )
     blob.chmod(0o644)
     with blob.open("r+b") as file:
         file.write(b"damage")

@@ -31,7 +31,7 @@ def without_debug_data(data: bytes) -> bytes:
     """Anything that is not such a file, or that can't be understood, comes back as it is."""
     try:
         return _stripped(data) if data.startswith(_LITTLE_ENDIAN_64) else data
-    except (struct.error, IndexError):
+    except (struct.error, IndexError, OverflowError):
         return data
 
 

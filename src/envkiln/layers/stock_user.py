@@ -8,15 +8,20 @@ from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import Account
 
 _NAME, _UID = "ubuntu", 1000
-_ENTRY = b"ubuntu:x:1000:1000:Ubuntu:/home/ubuntu:/bin/bash"
+STOCK_ENTRY = b"ubuntu:x:1000:1000:Ubuntu:/home/ubuntu:/bin/bash"
 """An account that merely has the same name is someone's own, and stays."""
 _TABLES = ("etc/passwd", "etc/shadow", "etc/group", "etc/gshadow")
 
 
+def may_be_in_the_way(accounts: Mapping[Text, Account]) -> bool:
+    return any(name == _NAME or account.uid == _UID for name, account in accounts.items())
+
+
 def without_stock_user(accounts: Mapping[Text, Account], below: Tree) -> Tree:
     """Return the files that change. Its memberships go too, since a new `ubuntu` must not inherit `sudo`."""
-    is_in_the_way = any(name == _NAME or account.uid == _UID for name, account in accounts.items())
-    if not (is_in_the_way and (users := below.get("etc/passwd")) and _ENTRY in users.read().splitlines()):
+    if not (
+        may_be_in_the_way(accounts) and (users := below.get("etc/passwd")) and STOCK_ENTRY in users.read().splitlines()
+    ):
         return {}
     tree = {}
     for path in (path for path in _TABLES if path in below):

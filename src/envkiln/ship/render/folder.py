@@ -63,7 +63,7 @@ def _rendered(locks: Mapping[Cell, Lock], local: Mapping[Cell, LocalInputs], cac
             hint = "render the other cells by their names, or build this one with `envkiln build`"
             raise cell.error("has `certificates`, which no recipe can say", hint=hint, at=named)
         recipes = plan(cell, lock, local[cell])
-        build_file = BuildFileWriter(cell, lock, recipes, local[cell].placed, context, cache).build_file()
+        build_file = BuildFileWriter(cell, lock, recipes, local[cell], context, cache).build_file()
         context.add(f"{folder_of(cell)}/Dockerfile", dockerfile(build_file))
         context.add(f"{folder_of(cell)}/Apptainer.def", definition(build_file))
     for script in [*_SCRIPTS.glob("*.sh"), *_SCRIPTS.glob("*.py")]:

@@ -11,8 +11,10 @@ from typing import TypeVar
 
 from envkiln.base.facts import read_facts
 from envkiln.base.secrets import without_credentials, without_passwords
+from envkiln.layers.stock_user import STOCK_ENTRY, may_be_in_the_way
 from envkiln.model.lock import CondaPackage, Deb, Lock, PyPIPackage
 from envkiln.model.paths import CONDA_CLI_PREFIX, CONDA_PREFIX
+from envkiln.model.ubuntu import is_ubuntu
 from envkiln.plan.environment import final_env
 from envkiln.plan.packages import python_of
 from envkiln.plan.recipes import (
@@ -43,7 +45,7 @@ from envkiln.ship.render.model import INHERITED, MICROMAMBA, SCRIPTS, STEPS, Bui
 from envkiln.ship.render.sources import SourceWriter
 from envkiln.ship.render.wheels import wheel_list
 from envkiln.spec.cell import Cell
-from envkiln.spec.local_inputs import PlacedFile
+from envkiln.spec.local_inputs import LocalInputs, PlacedFile
 from envkiln.store.cache import Cache
 
 R = TypeVar("R", bound=Recipe)
@@ -71,7 +73,7 @@ class BuildFileWriter:
     cell: Cell
     lock: Lock
     recipes: Stack
-    placed: Sequence[PlacedFile]
+    local: LocalInputs
     context: Context
     cache: Cache
 
@@ -211,13 +213,15 @@ class BuildFileWriter:
     def _files(self) -> Run:
         spec, records, mounts = self.cell.spec, self._of_kind(FilesLayer)[-1], [SCRIPTS]
         commands = [["make_folder", f"/{posixpath.normpath(spec.workdir).strip('/')}", "0:0"]] if spec.workdir else []
+        if is_ubuntu(spec.os) and may_be_in_the_way(spec.accounts):
+            commands.append(["sh", "-c", '! grep -qxF "$0" /etc/passwd || userdel ubuntu', STOCK_ENTRY.decode()])
         for name, account in spec.accounts.items():
             gid = account.uid if account.gid is None else account.gid
             if account.group or account.shell or account.skeleton:
                 cause = "has an account with a `group`, a `shell` or a `skeleton`, which a recipe can't express"
                 raise self.cell.error(cause, hint="remove those keys, or build it with `envkiln build`", at=name)
             commands.append(["add_account", name, str(account.uid), str(gid), account.home])
-        for placed in self.placed:
+        for placed in self.local.placed:
             commands += self._placing(placed, mounts)
         # The lock's copy is left out, since this image is not the one that it pins.
         for path, entry in records.tree.items():
