@@ -9,9 +9,11 @@ own_layers:
   groups:
     data: {from_bytes: 128000, layer_bytes: 16000000, most_layers: 2}
     small data: {from_bytes: 0, layer_bytes: 1000000, most_layers: 2}
-    code: {from_bytes: 0, layer_bytes: 100000, most_layers: 8}
+    code: {from_bytes: 0, layer_bytes: 100000, most_layers: 16}
   code_suffixes:
     ["", .py, .pyi, .sh, .bash, .yaml, .yml, .toml, .cfg, .conf, .ini, .sql, .html, .css, .js, .ts, .j2, .jinja, .r, .jl]
+  # An installed project's code counts this many times, for its bytecode.
+  growth_by_bytecode: 3
   # Files that have less than this in all share one layer.
   one_layer_bytes: 100000
 

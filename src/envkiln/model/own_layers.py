@@ -27,6 +27,7 @@ class OwnLayerRules:
     most_large_layers: int
     groups: dict[str, FileGroup]
     code_suffixes: tuple[str, ...]
+    growth_by_bytecode: int
     one_layer_bytes: int
     most_layers: int
     bulk_level: int

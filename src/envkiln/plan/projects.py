@@ -32,8 +32,9 @@ class ProjectPlanner:
         # A build's own layer has plain folders, which would undo a step's `chown`.
         if self._is_one_piece and not any(isinstance(lower, RunStep) for lower in below):
             return (), (self.built,)
+        gets_bytecode = bool(self.built.python and self.built.python.compiler) and "EDITABLE" not in self.built.env
+        shares = shares_of(self.code.tree, self.rules, most, gets_bytecode=gets_bytecode)
         # Without stand-ins each edit compiles it again, so only its large files are worth keeping apart.
-        shares = shares_of(self.code.tree, self.rules, most)
         shares = [share for share in shares if share.is_large or (share.name and self._stand_ins)]
         parts = tuple(self._part(share, below) for share in shares)
         taken = tuple(sorted(file for part in parts for file in part.files))

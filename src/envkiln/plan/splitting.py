@@ -20,7 +20,7 @@ class Share(NamedTuple):
     is_large: bool = False
 
 
-def shares_of(tree: Tree, rules: OwnLayerRules, most: int) -> list[Share]:
+def shares_of(tree: Tree, rules: OwnLayerRules, most: int, *, gets_bytecode: bool = False) -> list[Share]:
     """Lowest first, and with at most `most` layers of each kind.
 
     Only a file's name and size choose its layer, so that a project's file has the same one wherever it is installed.
@@ -34,6 +34,7 @@ def shares_of(tree: Tree, rules: OwnLayerRules, most: int) -> list[Share]:
     for name, group in rules.groups.items():
         paths, count = by_group.get(name, []), 1
         size = sum(tree[path].size for path in paths)
+        size *= rules.growth_by_bytecode if gets_bytecode and name == "code" else 1
         while count * 2 <= min(most, group.most_layers) and count * group.layer_bytes < size:
             count *= 2
         shares += _buckets(name, paths, count)

@@ -450,3 +450,10 @@ def test_steps_keep_their_order_their_variables_and_their_shell(with_shell):
     with_shell.envkiln("build")
     said = with_shell.shell("job", 'cat first second; echo "$PRICE [$WHO]"')
     assert said.splitlines() == ["arg early [] $FIVE a.txt", "late a.txt b.txt 2", "$FIVE []"]
+
+
+def test_a_removal_that_is_not_carried_out_is_named(imported):
+    assert any(
+        "/usr/local/bin/pip is not removed" in note
+        for note in imported(SLIM + "RUN rm /usr/local/bin/pip\n").result.notes
+    )

@@ -43,7 +43,7 @@ def test_extras_and_groups_choose_the_packages(tmp_path):
     assert declared.pip == [f'app==1.0 ; python_full_version < "3.12" --hash=sha256:{DIGEST}']
     assert line_at(declared.pip[0].origin) == 'name = "app"'
     assert notes_of(declared) == [
-        "the project's own package, model, is left out; only its dependencies are installed",
+        "the project's own package, model, is left out unless `pip` names its folder",
         "not chosen, and so left out: the extra gpu; the group test",
     ]
     declared = declared_in(path, extras=["gpu"], groups=["test"])

@@ -138,7 +138,7 @@ def test_each_package_is_pinned_to_its_files_and_its_index(locked):
     assert (len(direct["by-git"].ref), direct["by-git"].subdirectory) == (40, "python")
     assert direct["by-url"].hashes and direct["by-path"].hashes and direct["member"].is_editable
     assert notes_of(declared) == [
-        "the project's own package, model, is left out; only its dependencies are installed",
+        "the project's own package, model, is left out unless `pip` names its folder",
         "not chosen, and so left out: the extras all, cpu, empty; the group dev",
     ]
 

@@ -39,7 +39,7 @@ def limited_to_files(package: TomlValue, files: list[TomlValue]) -> Dependency:
 
 
 def own_package_note(name: str, at: TomlValue) -> Note:
-    return Note(at.origin, f"the project's own package, {name}, is left out; only its dependencies are installed")
+    return Note(at.origin, f"the project's own package, {name}, is left out unless `pip` names its folder")
 
 
 def check_platform(environments: TomlValue, file: UserFile, hint: str) -> None:

@@ -268,6 +268,7 @@ def _remove(at: Lifting) -> bool:
             holder.made_by.add(at.command.key)
         elif _PYTHON.fullmatch(pattern):
             require(not draft.uses_base_python)
+            at.reading.note(at.line, f"{pattern} is not removed, since the cell has its own Python; `slim` drops pip")
         else:
             require(is_ours and not draft.is_touched(pattern))
             require(all(one.path == pattern or one in matched for one in draft.holding(pattern)))
