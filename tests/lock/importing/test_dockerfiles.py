@@ -457,3 +457,8 @@ def test_a_removal_that_is_not_carried_out_is_named(imported):
         "/usr/local/bin/pip is not removed" in note
         for note in imported(SLIM + "RUN rm /usr/local/bin/pip\n").result.notes
     )
+
+
+def test_a_step_that_updates_apts_lists_has_a_network(imported):
+    (step,) = imported(SLIM + "RUN apt-get update -y && echo deb x | tee -a /etc/apt/sources.list.d/x.list\n").spec.run
+    assert "apt-get update" in step.script and step.network

@@ -59,8 +59,9 @@ class RunLine:
         # A locked image has no package lists, which an earlier line fetched for this one.
         if draft.has_apt_lists and installs and not re.match(r"[^&;]*apt\S* .*update", script):
             step.script = "sudo apt-get update\n" * ("sudo" in script) if step.user else "apt-get update\n"
-            step.network |= bool(step.script)
         step.script += in_its_shell(script.strip(), self.shell, is_one_chain=not self._is_as_typed)
+        # A line that stays as it was typed keeps its needless update, which without a network would only warn.
+        step.network |= bool(re.search(r"\bapt(-get|itude)?( -\S+)* update\b", step.script))
         for entry in (one for one in draft.placed if one.line == self.line and one.kind in ("folder", "link", "text")):
             # What is only a part of the step's own work reads better there.
             if entry.is_read and any(one is not entry for one in draft.holding(entry.path)):
