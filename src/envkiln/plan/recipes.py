@@ -398,6 +398,8 @@ class StateForAnyUid(GeneratedState):
     """The layers of `below` that may hold glibc and its settings."""
     is_inherited: bool
     """Whether the image that the cell extends has the module and the scripts."""
+    platform: str
+    """It chooses the module, and the layers below may be the same for two platforms."""
 
     @property
     def scripts(self) -> tuple[str, ...]:

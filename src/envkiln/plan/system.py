@@ -84,7 +84,7 @@ class System:
         # A parent is of the same edition, so its layers are settled and need not be downloaded.
         kinds = (InstalledDebs, FilesLayer) if self.inherited else (BaseLayer, InstalledDebs, FilesLayer)
         settings = tuple(layer for layer in below if isinstance(layer, kinds))
-        return StateForAnyUid(label, rules, self.bare, below, env, settings, is_inherited=bool(self.inherited))
+        return StateForAnyUid(label, rules, self.bare, below, env, settings, bool(self.inherited), self.lock.platform)
 
     def just(self, name: str) -> Stack:
         """A root in which a package runs, and that doesn't wait for dpkg."""
