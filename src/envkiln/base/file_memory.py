@@ -8,7 +8,7 @@ from typing import Any
 
 _CLOCK_TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
-"""Of file systems that keep whole seconds."""
+"""Some file systems keep dates in whole seconds, or even in steps of two."""
 
 Answers = dict[str, tuple[list[int], dict[str, Any]]]
 """By path: the file's stamp, and the answer to each question about it."""

@@ -24,12 +24,16 @@ _GZIP_TRAILER = struct.Struct("<II")
 
 
 def compressed(compression: str, level: int, block: bytes, stored_above: float | None = None) -> bytes | bytearray:
-    """With `stored_above`, gzip stores a block of which a sample keeps more than that share."""
+    """With `stored_above`, gzip leaves a block uncompressed if compressing it would save little."""
     if compression == "gzip":
-        sample = block[BLOCK // 2 : BLOCK // 2 + _SAMPLE] if stored_above and len(block) == BLOCK else b""
-        is_stored = sample and stored_above and len(deflate.deflate_compress(sample, level)) > stored_above * _SAMPLE
+        is_stored = stored_above and len(block) == BLOCK and _compressed_share(block, level) > stored_above
         return deflate.gzip_compress(block, 0 if is_stored else level)
     return zstandard.ZstdCompressor(level=level).compress(block)
+
+
+def _compressed_share(block: bytes, level: int) -> float:
+    """Return the share of its size that a sample from the middle of a whole block keeps."""
+    return len(deflate.deflate_compress(block[BLOCK // 2 : BLOCK // 2 + _SAMPLE], level)) / _SAMPLE
 
 
 def write_blob(path: Path, chunks: Iterable[bytes], compression: str, level: int, pool: Executor, ahead: int) -> Blob:

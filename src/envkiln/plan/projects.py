@@ -22,13 +22,14 @@ from envkiln.spec.source_order import PYTHON_BUILDERS
 class ProjectPlanner:
     built: SourceBuild
     code: LocalCode
-    may_stand_in: bool
+    replaceable: frozenset[str]
+    """The files that get stand-ins. There are none if the spec changes how the project is built."""
     replaced: tuple[str, ...]
     """The paths at which `files` has something else. Those win, though they may lie lower."""
     rules: OwnLayerRules
 
     def layers(self, below: Stack, most: int) -> tuple[Stack, Stack]:
-        """Return those of its large files, and those of the rest."""
+        """Return the layers of the project's large files, and the layers of its other files."""
         # A build's own layer has plain folders, which would undo a step's `chown`.
         if self._is_one_piece and not any(isinstance(lower, RunStep) for lower in below):
             return (), (self.built,)
@@ -61,7 +62,7 @@ class ProjectPlanner:
     @cached_property
     def _is_one_piece(self) -> bool:
         has_large_files = any(entry.size >= self.rules.large_bytes for entry in self.code.tree.values())
-        return not (has_large_files or (self.may_stand_in and self.code.only_copied) or self.replaced)
+        return not (has_large_files or self.replaceable or self.replaced)
 
     @cached_property
     def _whole(self) -> SourceBuild:
@@ -71,7 +72,7 @@ class ProjectPlanner:
 
     @cached_property
     def _stand_ins(self) -> StandInBuild | None:
-        if not (self.may_stand_in and (paths := self.code.only_copied)):
+        if not (paths := self.replaceable):
             return None
         tree = {path: one.holding(stand_in_for(path)) if path in paths else one for path, one in self.code.tree.items()}
         known = {path: digest for path, digest in self.code.hashes.items() if path not in paths}
@@ -96,4 +97,4 @@ def projects_among(sources: Stack, cell: Cell, lock: Lock, local: LocalInputs) -
         homes = tuple(f"{home.strip('/')}/" for home in (built.python and built.python.prefix, source.prefix) if home)
         replaced = sorted(path for one in named if (path := posixpath.normpath(one).strip("/")).startswith(homes))
         has_more = source.patches or source.secrets or source.args or source.toolchain or source.against or locked.apt
-        yield ProjectPlanner(built, code, not has_more, tuple(replaced), rules)
+        yield ProjectPlanner(built, code, frozenset() if has_more else code.only_copied, tuple(replaced), rules)

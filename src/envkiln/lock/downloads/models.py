@@ -23,7 +23,7 @@ _AT_ONCE = 8
 class ModelPinner:
     cache: Cache
     once: Once
-    """With it, all cells that are locked together get one commit."""
+    """Asks the hub once for each model, so that cells which are locked together pin the same commit."""
     hub: Hub = field(default_factory=Hub)
 
     def listing(self, model: HubModel, commit: str | None) -> HubListing:

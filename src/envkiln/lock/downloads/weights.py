@@ -46,7 +46,7 @@ class _WeightFile(NamedTuple):
     path: str
     size: int
     folder: str
-    """Of the model that it is weights of. For onnx/model.onnx that is the top."""
+    """The folder of the model that these weights belong to. For onnx/model.onnx it is the repository's top."""
     format: str
     name: str
     """Without its ending, its shard's number and its variant."""
@@ -166,7 +166,7 @@ def _models_in(weights: Sequence[_WeightFile]) -> Iterator[list[_WeightFile]]:
 
 
 def _one_format(weights: Sequence[_WeightFile], order: Sequence[str]) -> list[_WeightFile]:
-    """Of that format, a copy in an export's folder or under a second name is taken only if there is no other."""
+    """Take the first format of `order` that is there. An exported or renamed copy counts only if there is no other."""
 
     def rank(one: _WeightFile) -> tuple[int, bool, bool]:
         is_second = bool(re.fullmatch(_facts().second_copies, one.name))

@@ -114,7 +114,10 @@ def records_in(archive: Path, name: str) -> Iterator[OsvRecord]:
 
 
 def _without_ubuntus_kernels(record: Any) -> Any:
-    """They are most of Ubuntu's data, and no scan looks them up. A record of another shape is left to be refused."""
+    """Drop a record's entries for Ubuntu's kernels, which are most of its data and which no scan looks up.
+
+    A malformed record comes back unchanged, so that the caller refuses it.
+    """
 
     def is_needed(entry: Any) -> bool:
         package = entry["package"]

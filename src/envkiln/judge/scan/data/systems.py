@@ -3,11 +3,11 @@
 import re
 
 DEBIAN, UBUNTU = "Debian", "Ubuntu"
-"""With a release they are `Debian:12` and `Ubuntu:24.04:LTS`."""
+"""OSV's names for these ecosystems. A record adds the release, as in `Debian:12` and `Ubuntu:24.04:LTS`."""
 
 _DEBIANS_KERNEL = re.compile(r"linux(-[\d.]+)?(-signed-\w+)?")
 _UBUNTUS_KERNELS = re.compile(r"linux(-(?!firmware|base$|atm$).+)?")
-"""It has a hundred of them, such as linux-aws-6.8."""
+"""Ubuntu has about a hundred source packages for kernels, such as linux-aws-6.8."""
 
 
 def system_ecosystem(system: str, release: str) -> str:

@@ -24,7 +24,7 @@ def licences_of_downloads(lock: Lock) -> Iterator[PackageLicence]:
 
 
 def licences_of_downloads_in(image: Image) -> list[PackageLicence]:
-    """They are read from the image's copy of its lock. Another program's image has none."""
+    """Read the licences from the image's copy of its lock. An image that envkiln didn't build gives none."""
     with suppress(KeyError, FileNotFoundError, ValueError):
         return list(licences_of_downloads(Lock.model_validate_json(own_records(image)[f"{RECORDS}/lock.json"])))
     return []
