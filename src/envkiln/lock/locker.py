@@ -73,12 +73,14 @@ class Locker:
         *,
         upgrade: bool = False,
         completing: bool = False,
+        dry_run: bool = False,
         improve: Callable[[Cell, Lock], Lock] = lambda _, lock: lock,
     ) -> list[LockResult]:
         """Pin each cell that needs it, in its edition or with `upgrade` the newest. If one fails, no lock is written.
 
         With `completing`, a current lock that has no basis gains one. A cell that is only extended is locked too if
-        it needs it, and is not among the results. `improve` has the last word on each of the others."""
+        it needs it, and is not among the results. `improve` has the last word on each of the others. A dry run gives
+        the same results, and writes no lock."""
         chosen = {self.locks.path(cell): cell.in_edition(newest_edition()) if upgrade else cell for cell in cells}
         everything = {self.locks.path(one): one for cell in chosen.values() for one in cell.lineage} | chosen
         olds = {cell: self.locks.read(cell) for cell in everything.values()}
@@ -95,17 +97,21 @@ class Locker:
                 generation = [cell for cell in olds if len(cell.lineage) == depth]
                 results |= {self.locks.path(one.cell): one for one in side_by_side(locked, generation, _AT_ONCE)}
         for path, result in results.items():
-            if isinstance(parent := result.cell.extends, Parent) and parent.image:
-                self.locks.images.keep(parent.named, parent.image)
-            if result.lock != result.old:
-                self.locks.write(result.cell, result.lock)
+            if not dry_run:
+                self._write(result)
             if result.is_changed and path not in chosen:
-                self.reporter.note(f"locked {result.cell.name} too, which is extended")
+                self.reporter.note(f"{'would lock' if dry_run else 'locked'} {result.cell.name} too, which is extended")
         for warning in dict.fromkeys(
             text for path in chosen for text in data_warnings(results[path].cell, results[path].lock)
         ):
             self.reporter.warn(warning)
         return [results[path] for path in chosen]
+
+    def _write(self, result: LockResult) -> None:
+        if isinstance(parent := result.cell.extends, Parent) and parent.image:
+            self.locks.images.keep(parent.named, parent.image)
+        if result.lock != result.old:
+            self.locks.write(result.cell, result.lock)
 
     def _after_its_parent(self, cell: Cell, results: Mapping[Path, LockResult], update: Update) -> Cell:
         parent = cell.extends

@@ -56,7 +56,7 @@ class FixOutcome:
 
 
 def fix_locks(
-    locker: Locker, cells: Sequence[Cell], advisories: Advisories, policy: ScanPolicy | None
+    locker: Locker, cells: Sequence[Cell], advisories: Advisories, policy: ScanPolicy | None, *, dry_run: bool = False
 ) -> list[tuple[LockResult, FixOutcome]]:
     """A stale lock is brought up to date first."""
     outcomes, days = {}, set[date]()
@@ -76,7 +76,7 @@ def fix_locks(
         )
         return new
 
-    results = locker.lock(cells, Update(), completing=True, improve=improve)
+    results = locker.lock(cells, Update(), completing=True, dry_run=dry_run, improve=improve)
     age = (today() - min(days, default=today())).days
     if age > (policy.settings.max_age_days if policy else FRESH_DAYS):
         locker.reporter.warn(f"the advisories are {counted(age, 'day')} old, so later findings are not fixed")
