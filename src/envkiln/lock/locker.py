@@ -11,6 +11,8 @@ from envkiln.base.progress import Reporter
 from envkiln.base.threads import side_by_side
 from envkiln.lock.first_use import data_warnings
 from envkiln.lock.locks import Locks
+from envkiln.lock.ranking import RankedChange, ranked
+from envkiln.lock.requested import requested_on_either_side
 from envkiln.lock.siblings import nearest_sibling
 from envkiln.lock.staleness.input_hashes import input_hashes
 from envkiln.lock.staleness.local_files import rebuilt_files
@@ -47,6 +49,13 @@ class LockResult:
     @property
     def changes(self) -> list[Change]:
         return changes_between(self.old, self.lock)
+
+    @property
+    def ranked_changes(self) -> list[RankedChange]:
+        """The changes to an earlier lock, with those that matter most first."""
+        if not self.old:
+            return []
+        return ranked(self.changes, requested_on_either_side(self.old, self.lock, self.cell))
 
     @property
     def summary(self) -> LockSummary:

@@ -9,6 +9,8 @@ from dataclasses import replace
 
 from envkiln.base.errors import EnvkilnError, InputError, shown
 from envkiln.lock.locker import Locker
+from envkiln.lock.ranking import in_one_line, ranked
+from envkiln.lock.requested import requested_in
 from envkiln.lock.staleness.request import Update
 from envkiln.model.changes import changes_between
 from envkiln.model.lock import Deb, DebianFile, Input, Lock, Package
@@ -29,7 +31,7 @@ def relocked(locker: Locker, cell: Cell, lock: Lock, fetcher_for: FetcherFor, er
         if new != locker.locks.read(one):
             locker.locks.write(one, new)
             cause = f"its mirrors no longer have {_files(gone)}" if gone else "what it extends was"
-            changes = ", ".join(map(str, changes_between(old, new)))
+            changes = in_one_line(ranked(changes_between(old, new), requested_in(new, one)))
             locker.reporter.warn(
                 f"RELOCKED {one.name}, since {cause}. The image will differ from earlier builds: {changes}. "
                 f"Commit {shown(locker.locks.path(one))}."

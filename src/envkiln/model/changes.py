@@ -1,15 +1,18 @@
 """What differs between two locks of a cell."""
 
+import re
 from typing import NamedTuple
 
 from envkiln.base.formatting import size_text
 from envkiln.base.hashing import fingerprint
 from envkiln.model.lock import Lock
 
+_IMAGES = {"base": "the base image", "extends": "the extended image"}
+
 
 class Change(NamedTuple):
     kind: str
-    """edition, base, debian, conda, pypi, source, model or download."""
+    """edition, base, debian, conda, pypi, source, tool, model or download."""
     name: str
     old: str | None
     new: str | None
@@ -19,11 +22,21 @@ class Change(NamedTuple):
             return f"{self.name} {self.old} → {self.new}"
         return f"+{self.name} {self.new}" if self.new else f"-{self.name} {self.old}"
 
+    def brief(self) -> "Change":
+        """Return it as people read it: with short hashes, and with the two images named in words."""
+        old, new = (text and re.sub(r"\b([0-9a-f]{12})[0-9a-f]{28,}\b", r"\1", text) for text in (self.old, self.new))
+        if old == new:
+            old, new = self.old, self.new
+        return Change(self.kind, _IMAGES.get(self.name, self.name) if self.kind == "base" else self.name, old, new)
+
 
 def changes_between(old: Lock | None, new: Lock | None) -> list[Change]:
     before, after = _versions(old), _versions(new)
     if old and new:
         before["edition", "edition"], after["edition", "edition"] = str(old.edition), str(new.edition)
+        # The tools of a source that comes or goes are no news.
+        built = {source.name for source in old.sources} & {source.name for source in new.sources}
+        before, after = before | _tools(old, built), after | _tools(new, built)
         old_files, new_files = _files(old), _files(new)
         for key in old_files.keys() & new_files.keys():
             if before[key] == after[key] and old_files[key] != new_files[key]:
@@ -37,10 +50,22 @@ def _files(lock: Lock) -> dict[tuple[str, str], str]:
     """One version may be other bytes on another index."""
     return {
         **{("conda", package.name): package.sha256 for package in lock.conda},
+        **{("conda", f"{package.name} (of the conda command)"): package.sha256 for package in lock.conda_cli},
         **{("pypi", package.name): package.sha256 for package in lock.pypi},
         **{("model", model.repo): fingerprint(model.files) for model in lock.all_models},
         **{("source", source.name): source.archive.sha256 for source in lock.sources if source.archive},
     }
+
+
+def _tools(lock: Lock, sources: set[str]) -> dict[tuple[str, str], str]:
+    """Return what builds these sources. It stays out of the image, but a change to it compiles them again."""
+    tools: dict[tuple[str, str], str] = {}
+    for source in (one for one in lock.sources if one.name in sources):
+        versions = {deb.name: deb.version for deb in (source.nvcc.debs if source.nvcc else ())}
+        versions |= {wheel.name: wheel.version for wheel in source.pypi}
+        versions |= {package.name: f"{package.version} {package.build}" for package in source.conda}
+        tools |= {("tool", f"{name} (builds {source.name})"): version for name, version in versions.items()}
+    return tools
 
 
 def _versions(lock: Lock | None) -> dict[tuple[str, str], str]:

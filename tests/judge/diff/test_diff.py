@@ -5,8 +5,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from envkiln.judge.diff.layers import LayerEstimate, to_pull, to_push
+from envkiln.model.lock import Lock
 from envkiln.model.lock_file import read_lock
 from envkiln.model.release import Release, ReleasedImage, ReleasedLayer, write_release
+from support.advisories import conda
 from support.gpu_cells import put_built
 from support.workspace import CHECKOUT
 
@@ -150,7 +152,7 @@ def test_markdown_keeps_a_lock_s_text_as_text(workspace):
     tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(text)
     cells = [tokens[at + 1].children for at, token in enumerate(tokens) if token.type == "td_open"]
     assert [(cell.type, cell.content) for cell in cells[3]] == [("text", version)]
-    assert len(cells) == 4
+    assert len(cells) == 10
 
 
 def test_markdown_fits_in_a_comment(workspace):
@@ -160,7 +162,31 @@ def test_markdown_fits_in_a_comment(workspace):
     text = workspace.envkiln("diff", CUDA_11_3, changed, "--markdown").stdout
     assert len(text) < 65_536
     assert "3000 added" in text
-    assert "more, which `envkiln diff` lists" in text
+    assert "more, which `envkiln diff --all-changes` lists" in text
+    assert "package-number-2999" in workspace.envkiln("diff", CUDA_11_3, changed, "--markdown", "--all-changes").stdout
+
+
+def test_markdown_of_many_cells_fits_and_says_a_shared_change_once(workspace):
+    def release(version):
+        template = Lock(format=1, cell="", platform="linux/amd64", spec="0" * 64, os="debian-12")
+        locks = (
+            template.model_copy(
+                update={
+                    "cell": f"{'e' * 90}{number}:py3.12-cpu",
+                    "conda": (conda("zlib", version, build=f"b{number}"),),
+                }
+            )
+            for number in range(300)
+        )
+        images = tuple(ReleasedImage(cell=lock.cell, platform=lock.platform, digest="", lock=lock) for lock in locks)
+        write_release(path := workspace.path / f"{version}.json", Release(images=images))
+        return path
+
+    text = workspace.envkiln("diff", release("1.0"), release("2.0"), "--markdown").stdout
+    assert len(text) < 65_536
+    (row,) = (line for line in text.splitlines() if "zlib" in line)
+    assert "300 cells" in row
+    assert "more cells" in text.splitlines()[-1]
 
 
 def test_a_registry_shares_any_layer_and_a_node_only_those_on_the_same_base():

@@ -12,8 +12,15 @@ from envkiln.cli.common.output import print_json
 @with_project
 @click.option("--cell", "globs", metavar="CELL", multiple=True, help="Only this cell or environment; a glob will do.")
 @click.option("--markdown", "as_markdown", is_flag=True, help="Print the result as Markdown, for a pull request.")
+@click.option("--all-changes", is_flag=True, help="List every change, not only those that matter most.")
 def command(
-    project: "envkiln.Project", as_json: bool, old: str, new: str | None, globs: tuple[str, ...], as_markdown: bool
+    project: "envkiln.Project",
+    as_json: bool,
+    old: str,
+    new: str | None,
+    globs: tuple[str, ...],
+    as_markdown: bool,
+    all_changes: bool,
 ) -> None:
     """Explain a change: packages, GPUs, drivers, and the bytes to push and pull.
 
@@ -28,4 +35,4 @@ def command(
     if as_json:
         print_json(diff.as_json())
     else:
-        click.echo(markdown(diff) if as_markdown else plain_text(diff))
+        click.echo((markdown if as_markdown else plain_text)(diff, everything=all_changes))

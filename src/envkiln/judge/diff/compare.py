@@ -14,6 +14,7 @@ from envkiln.judge.diff.pairing import Pair, paired
 from envkiln.judge.diff.snapshot import CellVersion, Snapshot
 from envkiln.judge.fleet.libraries import KernelReader
 from envkiln.judge.fleet.verdict import Verdict, judge
+from envkiln.lock.ranking import RankedChange, notable_as_json, ranked
 from envkiln.model.changes import Change, changes_between
 from envkiln.spec.fleet import Fleet, Node
 
@@ -26,6 +27,8 @@ class CellDiff:
     state: str
     """added, removed or changed."""
     packages: list[Change]
+    ranked: list[RankedChange]
+    """The same changes, with those that matter most first."""
     hardware: Hardware
     push: Transfer
     pull: Transfer
@@ -38,6 +41,7 @@ class CellDiff:
             "was": self.old_name,
             "state": self.state,
             "packages": [change._asdict() for change in self.packages],
+            "notable": notable_as_json(self.ranked),
             **self.hardware.as_json(),
             "push": self.push.as_json(),
             "pull": self.pull.as_json(),
@@ -92,7 +96,9 @@ def compare(
             state = "changed" if before and after else "added" if after else "removed"
             hardware = hardware_between(before, after, nodes, catalog, kernels)
             transfers = to_push([now], published), to_pull([now], [was])
-            cells.append(CellDiff(version, before.name if before else None, state, packages, hardware, *transfers))
+            in_order = ranked(packages, {key for side in (before, after) if side for key in side.requested})
+            old_name = before.name if before else None
+            cells.append(CellDiff(version, old_name, state, packages, in_order, hardware, *transfers))
 
     def pull_of(node: Node) -> Transfer:
         def is_taken(version: CellVersion) -> bool:

@@ -17,6 +17,7 @@ from envkiln.image.layout import Layout
 from envkiln.image.oci import Image
 from envkiln.judge.diff.layers import Estimates, LayerEstimate, locked_layers, planned_layers
 from envkiln.lock.locks import lock_state, open_matrix
+from envkiln.lock.requested import PackageKey, requested_in
 from envkiln.model.lock import Lock
 from envkiln.model.lock_file import read_lock
 from envkiln.model.release import DEFAULT_RELEASE, ReleasedImage, read_release, release_so_far
@@ -39,6 +40,12 @@ class CellVersion:
     is_planned: bool = False
     image: Image | None = None
     """That of a CUDA cell, if this host has it."""
+    asked: frozenset[PackageKey] | None = None
+    """The packages that its spec names. None if there is only the lock to go by."""
+
+    @property
+    def requested(self) -> frozenset[PackageKey]:
+        return self.asked or (requested_in(self.lock) if self.lock else frozenset())
 
     @property
     def environment(self) -> str:
@@ -106,7 +113,8 @@ class SnapshotReader:
 
     def _planned(self, cell: Cell, lock: Lock) -> CellVersion:
         build = CellBuild(cell, lock, self.cache, self.reporter)
-        version = CellVersion(cell.name, cell.platform.name, lock, planned_layers(build), is_planned=True)
+        layers, asked = planned_layers(build), requested_in(lock, cell)
+        version = CellVersion(cell.name, cell.platform.name, lock, layers, is_planned=True, asked=asked)
         if not (cell.cuda and version.is_built):
             return version
         return replace(version, image=InheritedLayers(cell, self.cache).whole(build.assemble().image))

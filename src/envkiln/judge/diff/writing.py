@@ -1,8 +1,8 @@
 """Puts a comparison into words: plain for a terminal, and Markdown for a pull request."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from envkiln.base.formatting import counted, size_text
@@ -11,45 +11,97 @@ from envkiln.judge.diff.compare import CellDiff, Diff
 from envkiln.judge.diff.hardware import GpuChange, Hardware
 from envkiln.judge.diff.layers import Transfer
 from envkiln.judge.fleet.verdict import Judgement, Verdict
+from envkiln.lock.ranking import RankedChange, change_lines, counts_by_state, counts_of_rest, shown_and_rest
 from envkiln.model.changes import Change
 
 _MOST_MARKDOWN = 60_000
 """GitHub takes 65,536 characters in a comment."""
+_WIDEST_TEXT = 120
+_COLUMNS = ("Package", "From", "Old", "New", "Note")
+_LISTED = "which `envkiln diff --all-changes` lists"
 
 Fact = tuple[str, str]
 
 
-def plain_text(diff: Diff) -> str:
+def plain_text(diff: Diff, *, everything: bool = False) -> str:
     lines = [f"{diff.old} → {diff.new}: {_summary(diff)}"]
     for cell in diff.cells:
-        packages = [f"    {change.kind}: {change}" for change in cell.packages]
+        packages = [f"    {line}" for line in change_lines(cell.ranked, everything=everything)]
         lines += ["", _title(cell), *_aligned(list(_facts(cell))), *packages]
     if len(diff.cells) > 1 or (diff.cells and diff.pulls):
         lines += ["", "In all", *_aligned(_totals(diff))]
     return "\n".join(lines)
 
 
-def markdown(diff: Diff) -> str:
-    """The lists of packages get shorter until it fits in a comment."""
-    rows = max((len(cell.packages) for cell in diff.cells), default=0)
-    while len(text := "\n".join(_markdown_lines(diff, rows))) > _MOST_MARKDOWN and rows:
-        rows //= 2
-    return text
+def markdown(diff: Diff, *, everything: bool = False) -> str:
+    """To fit in a comment, it first shortens each cell's list of packages, and then leaves out cells."""
+    head = "\n".join(_markdown_head(diff))
+    rows, cells = max((len(cell.ranked) for cell in diff.cells), default=0), len(diff.cells)
+    while True:
+        text = "\n".join([head, *_markdown_cells(diff.cells, cells, rows)])
+        if everything or len(text) <= _MOST_MARKDOWN or not cells:
+            return text
+        rows, cells = (rows * 3 // 4, cells) if rows else (0, cells * 3 // 4)
 
 
-def _markdown_lines(diff: Diff, rows: int) -> Iterator[str]:
+def _markdown_head(diff: Diff) -> Iterator[str]:
     yield from (f"## Images: {_escaped(diff.old)} → {_escaped(diff.new)}", "", f"{_summary(diff).capitalize()}.")
     if diff.cells:
         yield from ("", *_bullets(_totals(diff)))
+    # Most cells of a matrix share most changes, so each is said once.
+    cells_by_change = defaultdict(list)
     for cell in diff.cells:
+        for one in (one for one in cell.ranked if one.is_notable):
+            cells_by_change[_without_builds(one)].append(cell.version.name)
+    shown, rest = shown_and_rest(sorted(cells_by_change, key=lambda one: one.order))
+    if not shown:
+        return
+    yield from ("", "### Major changes and requested packages", "")
+    if len(diff.cells) > 1:
+        yield from _table((*_COLUMNS, "In"), ((*_row(one), _places(cells_by_change[one])) for one in shown))
+    else:
+        yield from _table(_COLUMNS, map(_row, shown))
+    if rest:
+        yield from ("", f"And {counts_of_rest(rest)}.")
+
+
+def _places(cells: Sequence[str]) -> str:
+    return cells[0] if len(cells) == 1 else counted(len(cells), "cell")
+
+
+def _markdown_cells(cells: Sequence[CellDiff], most_cells: int, most_rows: int) -> Iterator[str]:
+    for cell in cells[:most_cells]:
         yield from ("", f"### {_escaped(_title(cell))}", "", *_bullets(list(_facts(cell))))
-        if cell.packages:
-            yield from ("", "<details><summary>Packages</summary>", "", "| Package | From | Old | New |", "|-|-|-|-|")
-            for kind, name, old, new in cell.packages[:rows]:
-                yield f"| {' | '.join(_escaped(text or '') for text in (name, kind, old, new))} |"
-            if cell.packages[rows:]:
-                yield from ("", f"And {len(cell.packages) - rows} more, which `envkiln diff` lists.")
+        if cell.ranked and most_rows:
+            table = _table(_COLUMNS, map(_row, cell.ranked[:most_rows]))
+            yield from ("", "<details><summary>Packages</summary>", "", *table)
+            if cell.ranked[most_rows:]:
+                yield from ("", f"And {len(cell.ranked) - most_rows} more, {_LISTED}.")
             yield from ("", "</details>")
+    if cells[most_cells:]:
+        yield from ("", f"And {counted(len(cells) - most_cells, 'more cell')}, {_LISTED}.")
+    elif not most_rows and any(cell.ranked for cell in cells):
+        yield from ("", f"There is no room for each cell's packages, {_LISTED}.")
+
+
+def _without_builds(one: RankedChange) -> RankedChange:
+    """conda has a build for each Python, and so one new version would look like several changes."""
+    kind, name, old, new = one.change
+    if kind != "conda" or one.state == "rebuilt":
+        return one
+    return one._replace(change=Change(kind, name, old and old.partition(" ")[0], new and new.partition(" ")[0]))
+
+
+def _row(one: RankedChange) -> tuple[str, ...]:
+    kind, name, old, new = one.change.brief()
+    return name, kind, old or "", new or "", ", ".join(one.marks)
+
+
+def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
+    yield from (f"| {' | '.join(columns)} |", "|-" * len(columns) + "|")
+    for row in rows:
+        texts = (text if len(text) <= _WIDEST_TEXT else f"{text[:_WIDEST_TEXT]}…" for text in row)
+        yield f"| {' | '.join(map(_escaped, texts))} |"
 
 
 def _summary(diff: Diff) -> str:
@@ -71,7 +123,7 @@ def _facts(cell: CellDiff) -> Iterator[Fact]:
     yield "Push", transfer_text(cell.push)
     yield "Pull", transfer_text(cell.pull) + (", on a node that has the old image" if cell.old_name else "")
     if cell.state == "changed":
-        yield "Packages", _package_counts(cell.packages)
+        yield "Packages", counts_by_state(cell.ranked) or "the same versions"
 
 
 def _hardware(hardware: Hardware, *, is_new: bool) -> Iterator[Fact]:
@@ -122,13 +174,6 @@ def transfer_text(transfer: Transfer) -> str:
         return "nothing"
     text = f"{'' if transfer.is_exact else 'about '}{size_text(transfer.size)} in {counted(transfer.layers, 'layer')}"
     return text + (f", not counting {transfer.unsized} that only a build can measure" if transfer.unsized else "")
-
-
-def _package_counts(changes: Sequence[Change]) -> str:
-    counts = Counter(
-        "changed" if change.old and change.new else "added" if change.new else "removed" for change in changes
-    )
-    return ", ".join(f"{count} {state}" for state, count in sorted(counts.items())) or "the same versions"
 
 
 def _aligned(facts: Sequence[Fact]) -> list[str]:
