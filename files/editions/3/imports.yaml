@@ -35,3 +35,6 @@ imports:
   # `.python-version` is read as pyenv and uv do, and so are its like in other tools. Earlier editions take the first
   # thing in it that looks like a version.
   reads_version_files: true
+
+  # uv's and pixi's `exclude-newer` limits the solve if it is a period, as it does if it is a date.
+  reads_periods: true

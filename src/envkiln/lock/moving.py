@@ -1,7 +1,7 @@
 """Moves single pins of a current lock to chosen versions, within what the cell asks for."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Literal
 
@@ -57,14 +57,29 @@ class PinMover:
 
     def later_versions(self, manager: Manager, name: str) -> list[str]:
         """Than the one in `start`, lowest first, and without pre-releases."""
+        return self._later(manager, name, self._solvers)
+
+    def too_new_versions(self, manager: Manager, name: str) -> list[str]:
+        """Return the later versions that only `exclude_newer` rules out."""
+        if not self.cell.spec.exclude_newer:
+            return []
+        conda, pip = self._solvers.conda, self._solvers.pip
+        finder = replace(pip.files.finder, spec=replace(self.cell.spec, exclude_newer=None))
+        unlimited = replace(
+            self._solvers, conda=replace(conda, cutoff=None), pip=replace(pip, files=replace(pip.files, finder=finder))
+        )
+        allowed = self.later_versions(manager, name)
+        return [version for version in self._later(manager, name, unlimited) if version not in allowed]
+
+    def _later(self, manager: Manager, name: str, solvers: Solvers) -> list[str]:
         now = _versions(self.start).get((manager, name))
         if not now:
             return []
         if manager == "conda":
-            listed = {str(record.version) for record in self._solvers.conda.builds_of([name]).get(name, ())}
+            listed = {str(record.version) for record in solvers.conda.builds_of([name]).get(name, ())}
             later = (one for one in listed if rattler.Version(one) > rattler.Version(now) and not _is_prerelease(one))
             return sorted(later, key=rattler.Version)
-        offered = (one.version for one in self._solvers.pip.listed(name) if not (one.file and one.file.is_yanked))
+        offered = (one.version for one in solvers.pip.listed(name) if not (one.file and one.file.is_yanked))
         # Which local build, such as +cu124, is for the solve to choose.
         releases = sorted({Version(one.public) for one in offered if not one.is_prerelease})
         return [str(one) for one in releases if one > Version(now)]

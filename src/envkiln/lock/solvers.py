@@ -10,6 +10,7 @@ from packaging.version import Version
 from envkiln.base.once import Once
 from envkiln.base.progress import Reporter
 from envkiln.lock.conda.solver import CondaSolver
+from envkiln.lock.cooling_off import without_recent_pins
 from envkiln.lock.environment.resolver import Solvers
 from envkiln.lock.extending.inheritance import Inheritance
 from envkiln.lock.pip.backend import BackendRunner
@@ -51,6 +52,8 @@ class SolveSetup:
         )
         self.changed = origin_changes(cell, old) if old else OriginChanges()
         self.before = (_undated(old) if self.changed.date else old) if old else self.blank
+        if self.changed.period:
+            self.before = without_recent_pins(self.before, cell, self.fetcher, once)
         if (parent := cell.parent) and parent.lock.base:
             self.before = self.before.model_copy(update={"base": parent.lock.base})
         self.base = open_base(cell, self.before, update, self.changed, cache, reporter)
@@ -67,10 +70,8 @@ def _solvers_for(
     spec, kept = cell.spec, _kept(old, update)
     glibc = base.glibc if base else cell.rules.debian[spec.os].glibc
     have_moved = changed.channels or bool(old.moved_channels)
-    conda = CondaSolver(
-        fetcher.cache, spec.channels, cell.platform, glibc, cell.cuda, have_moved, kept.conda, spec.cutoff
-    )
-    conda = replace(conda, gone=update.gone)
+    conda = CondaSolver(fetcher.cache, spec.channels, cell.platform, glibc, cell.cuda, have_moved, kept.conda)
+    conda = replace(conda, cutoff=spec.cutoff(datetime.now(UTC)), gone=update.gone)
     own = base.pin.python if base else None
     python = Interpreter(own.version if own else cell.python, glibc, cell.platform)
     files = CandidateFiles(PackageFinder(spec, fetcher.find_links, once), fetcher, once)

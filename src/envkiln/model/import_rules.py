@@ -36,3 +36,4 @@ class ImportRules:
     includes_once: bool = False
     records_local_files: bool = False
     reads_version_files: bool = False
+    reads_periods: bool = False

@@ -19,6 +19,7 @@ from envkiln.spec.language.hashes import hashes_in
 from envkiln.spec.language.healthcheck import Healthcheck
 from envkiln.spec.language.hub_model import HubModel
 from envkiln.spec.language.model import ABSENT, Account, Contents, File
+from envkiln.spec.language.period import is_a_period, start_of_period
 from envkiln.spec.language.requirements import Requirements, named_requirement, read_requirements, requirement_name
 from envkiln.spec.language.source import Check, Source, Step
 from envkiln.spec.merge_sources import merged_sources
@@ -84,10 +85,20 @@ class Spec:
     """Those that `from` names, and that they include."""
 
     @property
-    def cutoff(self) -> datetime | None:
+    def has_a_period(self) -> bool:
+        return is_a_period(self.exclude_newer)
+
+    @property
+    def cutoff_text(self) -> str:
+        """Ends the words "newer than". Locks keep such notes, so a period is not turned into a date here."""
+        return f"`exclude_newer: {self.exclude_newer}` allows" if self.has_a_period else str(self.exclude_newer)
+
+    def cutoff(self, now: datetime) -> datetime | None:
         """The last moment that `exclude_newer` allows. A day counts whole, and times are UTC unless they say."""
         if not self.exclude_newer:
             return None
+        if self.has_a_period:
+            return start_of_period(self.exclude_newer, now)
         moment = datetime.fromisoformat(self.exclude_newer + ("T23:59:59" if len(self.exclude_newer) == 10 else ""))
         return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 

@@ -118,6 +118,8 @@ def test_dynamic_dependencies_come_from_their_files(project, tmp_path):
         (with_uv(["a"], 'sources.a = { git = "x", brnach = "y" }'), "unknown key 'brnach'", 5),
         (with_uv(["a"], 'sources.a = { path = "x", marker = "linux" }'), "not a marker", 5),
         (with_uv(["a"], 'exclude-newer = "2024-13-01"'), "not a date", 5),
+        (with_uv(["a"], 'exclude-newer = "soon"'), "not a date or a period", 5),
+        (with_uv(["a"], 'exclude-newer = "P9999W"'), "more than 9999 days", 5),
     ],
 )
 def test_a_fault_is_refused_at_its_line(project, text, cause, line):
@@ -231,10 +233,9 @@ def test_uvs_settings_are_taken_or_noted(project):
     assert noted == ["index-strategy", "override-dependencies", "resolution"]
 
 
-def test_a_moving_cutoff_is_noted(project):
-    declared = declared_in(project(with_uv([], 'exclude-newer = "7 days"')))
-    assert declared.exclude_newer is None
-    assert notes_of(declared) == ["`tool.uv.exclude-newer` is not used, since it is not a fixed date"]
+def test_a_period_is_taken(project):
+    declared = declared_in(project(with_uv([], 'exclude-newer = "1 week"')))
+    assert (declared.exclude_newer, notes_of(declared)) == ("7 days", [])
 
 
 def test_a_uv_toml_replaces_the_settings(project, tmp_path):

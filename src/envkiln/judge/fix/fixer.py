@@ -105,7 +105,8 @@ class Fixer:
             self.blockers[subject] = "it comes from an address, a source or the base image; change that in the matrix"
             return
         by_count, objections = defaultdict[int, list[str]](list), dict[int, str]()
-        for version in self.mover.later_versions(manager, package.name):
+        too_new = self.mover.too_new_versions(manager, package.name)
+        for version in (*self.mover.later_versions(manager, package.name), *too_new):
             projects = {finding.package for finding in own}
             there = [found for one in projects for found in vulnerabilities_of(one.at(version), self.advisories)]
             if any(finding.is_malware for finding in self._counted(there)):
@@ -113,6 +114,8 @@ class Fixer:
             left = len(self._counted(there))
             if line := self.mover.objection(manager, package.name, version):
                 objections.setdefault(left, f"{version} is against {line}")
+            elif version in too_new and (limit := self.mover.cell.spec.exclude_newer):
+                objections.setdefault(left, f"{version} is too new for `exclude_newer: {limit}` at {limit.origin}")
             else:
                 by_count[left].append(version)
         if objections and min(objections) < min(by_count, default=len(own)):

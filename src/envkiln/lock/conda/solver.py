@@ -134,11 +134,11 @@ class CondaSolver:
         for name, records in self.listed(list(names)).items():
             first = next(channel for channel in self._urls if any(self._place(one)[0] == channel for one in records))
             found[name] = [
-                record for record in records if self._place(record)[0] == first and not self._is_too_new(record)
+                record for record in records if self._place(record)[0] == first and not self.is_too_new(record)
             ]
         return found
 
-    def _is_too_new(self, record: rattler.RepoDataRecord) -> bool:
+    def is_too_new(self, record: rattler.RepoDataRecord) -> bool:
         return bool(self.cutoff and record.timestamp and record.timestamp > self.cutoff)
 
     def listed(self, names: list[str]) -> dict[str, list[rattler.RepoDataRecord]]:

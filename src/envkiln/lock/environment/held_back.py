@@ -90,7 +90,7 @@ def _pip_causes(project: str, newest: Version, resolver: EnvironmentResolver) ->
     if newest.public not in usable:
         files = [file for file in pip.files.finder.files(project) if version_of(file.name, project) == newest]
         if all(map(pip.files.finder.is_too_new, files)):
-            yield f"that is newer than {spec.exclude_newer}"
+            yield f"that is newer than {spec.cutoff_text}"
         if not any(pip.python.meets(file.requires_python) for file in files):
             yield f"that needs Python {files[0].requires_python}"
         yield f"that has no file for {pip.python}"

@@ -32,7 +32,7 @@ class Wishes:
 
     def is_old(self, day: date) -> bool:
         now = datetime.now(UTC)
-        return day < min(self.cell.spec.cutoff or now, now).date() - OLD_AFTER
+        return day < min(self.cell.spec.cutoff(now) or now, now).date() - OLD_AFTER
 
     def own(self, lines: Iterable[str]) -> list[Text]:
         """Leave out the lines that envkiln or a feature added."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from functools import cache, cached_property, partial
 
 from packaging.utils import canonicalize_name
@@ -74,7 +74,7 @@ class PackageFinder:
 
     @cached_property
     def _cutoff(self) -> datetime | None:
-        return self.spec.cutoff
+        return self.spec.cutoff(datetime.now(UTC))
 
     def _indexed(self, project: str) -> list[ListedFile]:
         """The first index that has a project decides, so that no public namesake takes a private one's place."""

@@ -94,13 +94,16 @@ class PipSolver:
 
     def listed(self, project: str) -> list[Candidate]:
         """On the indexes, newest first."""
-        wheels, sdists = self._kinds(project)
-        found = self.files.finder.candidates(project, self.python, wheels=wheels, sdists=sdists)
+        finder, (wheels, sdists) = self.files.finder, self._kinds(project)
+        found = finder.candidates(project, self.python, wheels=wheels, sdists=sdists)
         for pin in (pin for pin in self.pins if pin.name == project and self.may_keep(pin)):
-            same = next((file for file in self.files.finder.files(project) if file.may_be(pin)), None)
+            same = next((file for file in finder.files(project) if file.may_be(pin)), None)
             if same or self.trusts_pins:
                 kept = candidate_of(pin, same)
                 found = [kept if other.version == kept.version else other for other in found]
+                # A period is for what a solve chooses, so it doesn't move back what a parent has pinned.
+                if same and finder.spec.has_a_period and finder.is_too_new(same) and kept not in found:
+                    found = sorted([kept, *found], key=lambda one: one.version, reverse=True)
         return found
 
     def may_keep(self, pin: PyPIPackage) -> bool:

@@ -43,6 +43,7 @@ def conda_refusal(failed: SolveAttempt, requests: Sequence[CondaRequest]) -> Loc
         return LockRefusal(cell.error(f"{cause} for {cell.platform}", hint=hint, at=culprit.at), checker.working_axes)
     context = f" for Python {cell.python}" + (f" and CUDA {cell.cuda}" if cell.cuda else "") if count > 2 else ""
     dated = f", as of {cell.spec.exclude_newer}" if cell.spec.exclude_newer else ""
+    dated = f", among what {cell.spec.cutoff_text}" if cell.spec.has_a_period else dated
     held = (one for one in failed.solvers.parent.conda if try_solve(solver, [one, culprit]) is None)
     beside = next((f", beside {one.label}" for one in held), "") if try_solve(solver, [culprit]) else ""
     otherwise = leaving_out(cell, culprit.at, name) or "no single change that was tried makes it lock"

@@ -104,9 +104,7 @@ def _facts(resolver: EnvironmentResolver, conflict: PipExplanation) -> Iterator[
                 version = version_of(file.name, project)
                 if version and version not in usable and (pin == str(version) or not usable):
                     why = (
-                        f"is newer than {spec.exclude_newer}"
-                        if finder.is_too_new(file)
-                        else f"has no file for {python}"
+                        f"is newer than {spec.cutoff_text}" if finder.is_too_new(file) else f"has no file for {python}"
                     )
                     yield f"{project}=={pin} {why}" if pin else f"{project} {why}"
                     break

@@ -20,7 +20,6 @@ from envkiln.spec.source_order import PYTHON_BUILDERS
 
 CHANNELS, INDEXES, BASE_ADDRESS = "channels", "indexes", "the address of base"
 INDEX_PROJECTS, FIND_LINKS = "the projects of indexes", "--find-links or --no-index"
-DATES = frozenset({"exclude_newer", "as_of"})
 _DECLARING = re.compile(r"pyproject\.toml|setup\.(py|cfg)|(.*/)?requirements[^/]*(/.*)?\.(txt|in)|VERSION|version\.txt")
 """The files of a Python project that its version and requirements are commonly read from."""
 _VERSION_MODULE = re.compile(r"([^/]+/){0,3}(__init__|__about__|_*version_*)\.py")

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from envkiln.lock.staleness.input_hashes import (
     BASE_ADDRESS,
     CHANNELS,
-    DATES,
     FIND_LINKS,
     INDEX_PROJECTS,
     INDEXES,
@@ -17,6 +16,7 @@ from envkiln.lock.staleness.reasons import why_stale
 from envkiln.lock.staleness.request import request_hash
 from envkiln.model.lock import CondaPackage, Lock
 from envkiln.spec.cell import Cell
+from envkiln.spec.language.period import is_a_period
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class OriginChanges:
     directs: frozenset[str] = frozenset()
     """By their `asked`."""
     date: bool = False
+    period: bool = False
+    """Whether the pins may be too recent for the cell's period. Unlike a new date, that frees no others."""
     prereleases: bool = False
     """Whether `--pre` came or went."""
     are_all_that_changed: bool = False
@@ -38,10 +40,11 @@ def origin_changes(cell: Cell, old: Lock) -> OriginChanges:
     """A sibling's pins may be old, so each of those is looked for again."""
     if old.cell == cell.name:
         return _since(cell, old)
-    is_dated = bool(cell.spec.exclude_newer or cell.spec.as_of)
-    everywhere = OriginChanges(base=True, repositories=frozenset(cell.spec.sources), date=is_dated)
+    spec = cell.spec
+    is_dated = bool(spec.as_of or (spec.exclude_newer and not spec.has_a_period))
+    everywhere = OriginChanges(base=True, repositories=frozenset(spec.sources), date=is_dated)
     changes = _since(cell, old) if old.basis else everywhere
-    return replace(changes, channels=True, indexes=True, are_all_that_changed=False)
+    return replace(changes, channels=True, indexes=True, period=spec.has_a_period, are_all_that_changed=False)
 
 
 def _since(cell: Cell, old: Lock) -> OriginChanges:
@@ -50,19 +53,23 @@ def _since(cell: Cell, old: Lock) -> OriginChanges:
         # It can't tell where it changed. So packages are looked for, and branches stay where they were pinned.
         channels = len({*spec.channels, *(package.channel for package in old.conda_inputs)}) > 1
         may_have_moved = bool(channels or spec.indexes) and bool(why_stale(cell, old))
-        return OriginChanges(channels, indexes=True, are_all_that_changed=True) if may_have_moved else OriginChanges()
+        moved = OriginChanges(channels, indexes=True, are_all_that_changed=True) if may_have_moved else OriginChanges()
+        return replace(moved, period=spec.has_a_period)
     changed = set(changed_parts(cell, old))
     repositories = frozenset(name for name in spec.sources if source_address(name) in changed)
     directs = [direct for direct in spec.pip.direct if direct_address(direct) in changed]
     of_indexes = {INDEXES, INDEX_PROJECTS, FIND_LINKS}
     addresses = {CHANNELS, *of_indexes, BASE_ADDRESS, *map(source_address, repositories), *map(direct_address, directs)}
+    is_limit_new = "exclude_newer" in changed
+    has_lost_a_period = not spec.exclude_newer and is_a_period((old.basis.request or {}).get("exclude_newer"))
     return OriginChanges(
         channels=CHANNELS in changed,
         indexes=bool(of_indexes & changed),
         base=BASE_ADDRESS in changed,
         repositories=repositories,
         directs=frozenset(direct.asked for direct in directs),
-        date=bool(DATES & changed),
+        date="as_of" in changed or (is_limit_new and not (spec.has_a_period or has_lost_a_period)),
+        period=is_limit_new and spec.has_a_period,
         prereleases="pip_pre" in changed,
         are_all_that_changed=changed <= addresses,
     )

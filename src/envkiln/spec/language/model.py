@@ -27,6 +27,7 @@ from envkiln.spec.language.fields import (
 )
 from envkiln.spec.language.healthcheck import HealthcheckOrCommand
 from envkiln.spec.language.hub_model import HubModels
+from envkiln.spec.language.period import PERIOD, is_a_period
 from envkiln.spec.language.source import CheckOrScript, Sha256, Source, StepOrScript
 
 FRAMEWORKS = ("pytorch", "tensorflow", "jax")
@@ -124,7 +125,7 @@ class Index(Section):
 
 def _real_day(day: Text) -> Text:
     try:
-        if day != ABSENT:
+        if day != ABSENT and not is_a_period(day):
             datetime.fromisoformat(day)
     except ValueError:
         raise invalid(f"{str(day)!r} is not a date", "write it like 2023-06-30", at=day) from None
@@ -132,8 +133,14 @@ def _real_day(day: Text) -> Text:
 
 
 Indexes = OneOrMany[Annotated[Index, shorthand(lambda url: {"url": url})]]
-Day = Annotated[
-    Text, matching(r"\d{4}-\d\d-\d\d([T ].+)?", "a date", "write it like 2023-06-30"), AfterValidator(_real_day)
+DayOrPeriod = Annotated[
+    Text,
+    matching(
+        rf"\d{{4}}-\d\d-\d\d([T ].+)?|{PERIOD}",
+        "a date or a period",
+        "write it like 2023-06-30, or like 7 days; a period is up to 9999 hours, days or weeks",
+    ),
+    AfterValidator(_real_day),
 ]
 DayOrNone = Annotated[
     Text, matching(r"none|\d{4}-\d\d-\d\d", "a date", "write it like 2023-06-30, or none"), AfterValidator(_real_day)
@@ -176,7 +183,10 @@ class Contents(Section):
     pip_dependencies_of: Lines = Field((), description="Requirements of which only the dependencies are installed")
     pip_overrides: Lines = Field((), description="Requirements that replace what any package asks of those projects")
     pip_exclude: Lines = Field((), description="Projects that are left out, whichever package asks for them")
-    exclude_newer: Day | None = Field(None, description="Take no conda or PyPI package published after this date")
+    exclude_newer: DayOrPeriod | None = Field(
+        None,
+        description="Take no conda or PyPI package published after this date, or in a period such as the last 7 days",
+    )
     as_of: DayOrNone | None = Field(
         None, description="Prefer the packages of this date; none takes the newest, even beside an old pin"
     )

@@ -52,7 +52,7 @@ def read(file: UserFile) -> Declared:
     if environment:
         take_pixi(environment, projects, file.rules)
     root = ProjectSelection(ProjectTables(workspace.root, sources=workspace.sources(workspace.root)), file.platform)
-    take_uv_settings(workspace, document, root, lines)
+    take_uv_settings(workspace, document, root, lines, file.rules)
     PoetryTables(tool["poetry"], declared.notes).take_sources(lines)
     if file.rules.keeps_names_private:
         take_other_indexes(tool, lines)

@@ -37,7 +37,7 @@ def take_pixi(environment: ManifestEnvironment, projects: LocalProjects, rules: 
     declared.conda = list(dict.fromkeys(declared.conda))
     _take_pypi_options([table["pypi-options"] for table in (*environment.features, workspace)], lines)
     cutoff = workspace["exclude-newer"]
-    take_cutoff(cutoff["cutoff"] if cutoff.is_table else cutoff, declared)
+    take_cutoff(cutoff["cutoff"] if cutoff.is_table else cutoff, declared, rules)
     if (priority := workspace["channel-priority"]).text("strict") != "strict":
         declared.notes.append(Note(priority.origin, f"{priority} is not used"))
     if workspace["platforms"].elements() and not environment.platform_entry:

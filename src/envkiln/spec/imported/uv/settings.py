@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from envkiln.model.import_rules import ImportRules
 from envkiln.spec.imported.lines.declared import Note
 from envkiln.spec.imported.projects.dependency import normalized, parse_dependency
 from envkiln.spec.imported.projects.pip_collector import PipCollector
@@ -13,12 +14,14 @@ from envkiln.spec.imported.uv.workspace import UvWorkspace
 from envkiln.spec.language.document import Text
 
 
-def take_uv_settings(workspace: UvWorkspace, own: TomlValue, root: ProjectSelection, lines: PipCollector) -> None:
+def take_uv_settings(
+    workspace: UvWorkspace, own: TomlValue, root: ProjectSelection, lines: PipCollector, rules: ImportRules
+) -> None:
     """`own` is the project's document, and `root` gives the sources of the workspace's root."""
     declared, settings, uv = lines.declared, workspace.settings, workspace.root["tool"]["uv"]
     _take_indexes(settings, own, lines)
     _take_options(settings, lines)
-    take_cutoff(settings["exclude-newer"], declared)
+    take_cutoff(settings["exclude-newer"], declared, rules)
     note_index_strategy(settings["index-strategy"], declared)
     for key, into in (("constraint-dependencies", declared.constraints), ("override-dependencies", declared.overrides)):
         for text in _for_all_packages(uv[key], lines):
