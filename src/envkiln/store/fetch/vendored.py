@@ -32,7 +32,17 @@ def cached_input(cache: Cache, key: str, what: str, fetch: Callable[[Path], obje
             raise EnvkilnError(f"{what} is {where}, and this run is offline", hint=hint)
         fetch(to)
 
-    cache.intact("downloads", key, _has_its_hash)
+    return kept_download(cache, key, obtain)
+
+
+def intact_download(cache: Cache, key: str) -> Path | None:
+    """A damaged one is removed."""
+    return cache.intact("downloads", key, _has_its_hash)
+
+
+def kept_download(cache: Cache, key: str, obtain: Callable[[Path], object]) -> Path:
+    """Return the cache's file, after calling `obtain` if there is none. That must check what it gets."""
+    intact_download(cache, key)
     path = cache.ensure("downloads", key, obtain)
     _date_as_checked(path)
     return path
