@@ -64,20 +64,27 @@ class Project(ProjectParts):
             return self.locks.state(cell)
 
     def lock(
-        self, cells: Iterable[Cell], *, update: bool | Iterable[str] = False, upgrade: bool = False
+        self,
+        cells: Iterable[Cell],
+        *,
+        update: bool | Iterable[str] = False,
+        upgrade: bool = False,
+        dry_run: bool = False,
     ) -> list[LockResult]:
         """Pin each cell that needs it. `update` frees all old pins, or the named ones. `upgrade` moves the locks to
-        the newest edition. If any cell can't be solved, no lock is written."""
+        the newest edition. If any cell can't be solved, or with `dry_run`, no lock is written."""
         with self._call(cells) as (_, cells):
-            return self._locker.lock(cells, Update.of(update), upgrade=upgrade, completing=True)
+            return self._locker.lock(cells, Update.of(update), upgrade=upgrade, completing=True, dry_run=dry_run)
 
-    def fix(self, cells: Iterable[Cell], *, advisories: StrPath | None = None) -> list[tuple[LockResult, "FixOutcome"]]:
+    def fix(
+        self, cells: Iterable[Cell], *, advisories: StrPath | None = None, dry_run: bool = False
+    ) -> list[tuple[LockResult, "FixOutcome"]]:
         """Like `lock`, and then moves as few pins as clear what `scan` finds."""
         from envkiln.judge.fix.result import fix_locks
         from envkiln.judge.scan.policy import scan_policy
 
         with self._call(cells) as (_, cells), self.cache.in_use():
-            return fix_locks(self._locker, cells, self._advisories(advisories), scan_policy(self.path))
+            return fix_locks(self._locker, cells, self._advisories(advisories), scan_policy(self.path), dry_run=dry_run)
 
     def import_file(self, path: StrPath, **options: Any) -> "Imported":
         """Add an environment from a file or a Dockerfile, and lock it. The options are those of `envkiln import`."""
