@@ -19,6 +19,7 @@ from envkiln.layers.job import Watchers
 from envkiln.lock.locker import Locker
 from envkiln.lock.locks import Locks
 from envkiln.lock.loosening.routine import condensed
+from envkiln.lock.ranking import in_one_line
 from envkiln.lock.staleness.local_files import paths_to_watch
 from envkiln.lock.staleness.request import Update
 from envkiln.lock.vanished import relocked
@@ -119,7 +120,7 @@ class ImageBuilder:
         results = self._locker.lock(cells, Update())
         for result in results:
             if result.old and result.is_changed:
-                changes = ", ".join(map(str, result.changes)) or "no package changed"
+                changes = in_one_line(result.ranked_changes)
                 reasons = "; ".join(result.reasons)
                 self.reporter.note(f"the lock of {result.cell.name} was stale ({reasons}), and is new: {changes}")
             for line in (*result.summary.lines()[1:], *condensed(result.notes)) if result.is_changed else ():

@@ -14,6 +14,8 @@ from envkiln.build.inherited import InheritedLayers
 from envkiln.image.build_labels import build_labels_of, labelled, require_usable_labels
 from envkiln.image.oci import Image
 from envkiln.image.pull import remote_image
+from envkiln.lock.ranking import in_one_line, ranked
+from envkiln.lock.requested import requested_in
 from envkiln.model.changes import changes_between
 from envkiln.model.lock import Lock
 from envkiln.model.release import DEFAULT_RELEASE, ReleasedImage, named_release, release_so_far
@@ -106,7 +108,8 @@ def _verify(
     labels: Mapping[str, str] | None,
 ) -> Verification:
     if expected.lock and (changes := changes_between(expected.lock, lock)):
-        builder.reporter.warn(f"the lock of {cell.name} has changed since the release: {', '.join(map(str, changes))}")
+        listing = in_one_line(ranked(changes, requested_in(lock, cell)))
+        builder.reporter.warn(f"the lock of {cell.name} has changed since the release: {listing}")
     with builder.cache.scratch() as folder:
         cache = _OnlyInputs(builder.cache, folder)
         built = CellBuild(cell, lock, cache, builder.reporter, jobs).assemble()
