@@ -40,7 +40,7 @@ _FLAGS = {
     "ADD": "chown chmod link checksum keep-git-dir exclude",
     "HEALTHCHECK": "interval timeout start-period start-interval retries",
 }
-_SOME_SECRET = "Zq3vXw8LrT5mKp2nYd7c"
+_STAND_IN_VALUE = "Zq3vXw8LrT5mKp2nYd7c"
 """With this value a variable is judged by its name alone."""
 
 
@@ -136,9 +136,9 @@ class StageReader:
                 self.expanded(typed, variables, instruction.start_line) if has_default else self._globals.get(name)
             )
             value = self.build_args.get(name, default)
-            if value is not None or self.is_secret(name, _SOME_SECRET):
+            if value is not None or self.is_secret(name, _STAND_IN_VALUE):
                 found[name] = self.without_secret(
-                    name, _SOME_SECRET if value is None else value, instruction.start_line
+                    name, _STAND_IN_VALUE if value is None else value, instruction.start_line
                 )
         return found
 
