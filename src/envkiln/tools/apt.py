@@ -1,5 +1,6 @@
 """A root file system with a pinned apt and Debian's keys, so that a host needs neither."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -42,8 +43,18 @@ def apt_root(cache: Cache) -> Path:
     return cache.ensure("tools", f"apt-{fingerprint(pins.packages)[:16]}", partial(_unpack, pins, cache))
 
 
+def apt_downloads(cache: Cache) -> dict[str, Callable[[], Path]]:
+    """By its hash, how to get each of the packages into the cache."""
+    fetcher = _fetcher(pins := apt_pins(), cache)
+    return {package.sha256: partial(fetcher.get, package) for package in pins.packages}
+
+
+def _fetcher(pins: AptPins, cache: Cache) -> Fetcher:
+    return _AnyMirrorFetcher(cache, Reporter(), dates={package.file: pins.date for package in pins.packages})
+
+
 def _unpack(pins: AptPins, cache: Cache, to: Path) -> None:
-    fetcher = _AnyMirrorFetcher(cache, Reporter(), dates={package.file: pins.date for package in pins.packages})
+    fetcher = _fetcher(pins, cache)
 
     def files_of(package: DebianFile) -> Tree:
         with fetcher.opening(package) as archive:

@@ -13,6 +13,7 @@ from pathlib import Path
 from envkiln.base.archives.entry import EPOCH
 from envkiln.base.errors import EnvkilnError, InputError
 from envkiln.base.hashing import file_sha256
+from envkiln.base.shipped import BUNDLED
 from envkiln.store.buckets import open_bucket
 from envkiln.store.buckets.bucket import Bucket, Damaged, Stored
 from envkiln.store.buckets.folder import Folder
@@ -20,10 +21,12 @@ from envkiln.store.cache import Cache
 
 
 def cached_input(cache: Cache, key: str, what: str, fetch: Callable[[Path], object]) -> Path:
-    """From the cache, else from the vendored copy, else by `fetch`, which checks what it gets."""
+    """From the cache, else from a bundled or vendored copy, else by `fetch`, which checks what it gets."""
 
     def obtain(to: Path) -> None:
         vendor = cache.remotes.vendor
+        if BUNDLED.is_dir() and _take(Folder(BUNDLED), key, what, to):
+            return
         if vendor and _take(_opened(vendor), key, what, to):
             return
         if cache.remotes.offline:
