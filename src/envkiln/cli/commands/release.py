@@ -1,7 +1,7 @@
 import json
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -18,7 +18,7 @@ from envkiln.cli.common.options import (
 )
 from envkiln.cli.common.output import print_table
 from envkiln.cli.common.progress import terminal_reporter
-from envkiln.cli.common.verbose import with_verbose
+from envkiln.cli.common.subcommands import CellsOrSubcommand
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -28,25 +28,7 @@ if TYPE_CHECKING:
     from envkiln.spec.cell import Cell
 
 
-class _CellsOrSubcommand(click.Command):
-    """A click group can't take arguments of its own in place of a subcommand."""
-
-    def make_context(
-        self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
-    ) -> click.Context:
-        # This parse stops at the first word that is no option, and takes the rest for names.
-        first = super().make_context(info_name, [*args], parent, resilient_parsing=True, allow_interspersed_args=False)
-        if not (words := first.params["names"]) or words[0] not in SUBCOMMANDS:
-            return super().make_context(info_name, args, parent, **extra)
-        rest = [*args[: -len(words)], *words[1:]]
-        return with_verbose(SUBCOMMANDS[words[0]]).make_context(f"{info_name} {words[0]}", rest, parent, **extra)
-
-    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, inner.get_short_help_str(100)) for name, inner in SUBCOMMANDS.items()])
-
-
-@click.command("release", cls=_CellsOrSubcommand)
+@click.command("release", cls=CellsOrSubcommand, subcommands=SUBCOMMANDS)
 @file_option
 @json_option
 @input_layout_option
