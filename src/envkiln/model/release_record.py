@@ -41,6 +41,8 @@ class ReleaseRecord(_Recorded):
     """The published images that it was built on."""
     attachments: tuple[Digest, ...] = ()
     """The manifests of the SBOMs, provenance and signatures that this publish added."""
+    passed: str | None = None
+    """A key of the image and of its tests, if `envkiln ci` saw them pass."""
 
 
 class TagNote(_Recorded):

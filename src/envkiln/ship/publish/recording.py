@@ -3,8 +3,8 @@
 Each record has a tag of its own that never moves. So jobs may publish at once, and tags may be immutable.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from envkiln.image.oci import digest_of
@@ -37,6 +37,8 @@ class Recorder:
     registry: RegistryClient
     version: str | None
     is_signing: bool
+    passed: Mapping[str, str] = field(default_factory=dict)
+    """By cell, the key under which it has passed its tests."""
 
     def look(self, upload: Upload) -> StateBefore:
         moving = self.registry.digest(f"{upload.repository}:{moving_tag(upload.publication.name)}")
@@ -56,7 +58,8 @@ class Recorder:
         signatures = self._listed_attachments(before.upload) - before.attachments
         if not before.tag_moves and not signatures:
             earlier = filter(None, records_of(publication.digest, repository, self.registry))
-            if any((record.cell, record.version) == (publication.name, self.version) for record in earlier):
+            alike = (one for one in earlier if (one.cell, one.version) == (publication.name, self.version))
+            if any(self.passed.get(publication.name) in (None, record.passed) for record in alike):
                 return
         self._store(before, date, sorted(signatures))
 
@@ -87,6 +90,7 @@ class Recorder:
             replaced=before.moving_digest if before.tag_moves else None,
             parents=tuple(digest for entry in entries for digest in entry.parents),
             attachments=(*(artifact.digest for artifact in publication.artifacts[1:]), *signatures),
+            passed=self.passed.get(publication.name),
         )
         # The repository has the SBOMs already. Named here, they can be found without the referrers API.
         sboms = [(sbom.MEDIA_TYPE, documented.sbom_bytes) for documented in publication.platforms]

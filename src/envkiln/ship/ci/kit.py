@@ -1,0 +1,84 @@
+"""Writes the workflows of `init --ci`."""
+
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+
+from envkiln.base.errors import InputError, shown
+from envkiln.base.plugins import plugin
+from envkiln.ship.ci.repository import UserRepository
+from envkiln.ship.publish.names import parse_registry_prefix
+
+TEMPLATES = Path(__file__).with_name("templates")
+RUNNER_IMAGE = "envkiln-runner:py3.12-cpu"
+"""The cell of templates/runner.yaml."""
+_IMAGE_NAME = re.compile(r"[\w.-]+(:\d+)?(/[a-z0-9._-]+)*(:[\w.-]+)?(@sha256:[0-9a-f]{64})?", re.ASCII)
+
+
+class Workflows(NamedTuple):
+    files: Mapping[str, str]
+    """By their paths from the repository's root."""
+    runner_prefix: str
+    """Where they look for the runner's image, unless the user named it."""
+    steps: Sequence[str]
+    """What the user has yet to do on the service."""
+
+
+@dataclass(frozen=True)
+class Kit:
+    repository: UserRepository
+    registry: str | None
+    """None for the service's own."""
+    runner: str | None
+
+    @property
+    def name(self) -> str:
+        return self.repository.kit_name
+
+    @property
+    def registry_host(self) -> str | None:
+        return self.registry and self.registry.partition("/")[0]
+
+    def render(self, template: str, **settings: object) -> str:
+        # GitHub's expressions have Jinja's usual braces.
+        templates = jinja2.Environment(
+            "[%",
+            "%]",
+            "[[",
+            "]]",
+            "[#",
+            "#]",
+            loader=jinja2.FileSystemLoader(TEMPLATES),
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+        )
+        templates.filters["quoted"] = lambda text: json.dumps(str(text), ensure_ascii=False)
+        return templates.get_template(f"{template}.jinja").render(kit=self, **settings)
+
+
+def planned_kit(forge: str, matrix: Path, to: str | None, runner: str | None) -> tuple[dict[Path, str], list[str]]:
+    """Return the files that are still to be written, and what the user must do next. Refuses to replace a file."""
+    repository = UserRepository.holding(matrix)
+    for text in (str(repository.matrix), repository.main_branch):
+        if "$" in text or not text.isprintable():
+            raise InputError(f"a workflow can't hold the name {text!r} as text", hint="rename it, without $")
+    if runner is not None and not _IMAGE_NAME.fullmatch(runner):
+        raise InputError("--runner is not the name of an image", hint="write REGISTRY/NAME:TAG, with no credentials")
+    kit = Kit(repository, None if to is None else str(parse_registry_prefix(to)), runner)
+    workflows: Workflows = plugin(f"{__package__}.forges", forge).workflows(kit)
+    files = {repository.root / name: text for name, text in workflows.files.items()}
+    for path in filter(os.path.lexists, files):
+        if not path.is_file() or path.read_bytes().replace(b"\r\n", b"\n") != files[path].encode():
+            hint = "nothing was written; move it away, run this again, and carry your edits over"
+            raise InputError(f"{shown(path)} already exists, and differs from what would be written", hint=hint)
+    image = f"publish the runner's image: envkiln ci runner-image --to {workflows.runner_prefix}"
+    steps = [*([] if runner else [image]), *workflows.steps]
+    return {path: text for path, text in files.items() if not path.exists()}, steps

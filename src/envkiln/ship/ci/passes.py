@@ -1,0 +1,95 @@
+"""Tells which cells need no new test, by a key of the image and of all that its tests read."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from envkiln.base.errors import EnvkilnError, InputError, shown
+from envkiln.base.hashing import file_sha256, fingerprint
+from envkiln.base.process import ProgramError
+from envkiln.base.threads import side_by_side
+from envkiln.build.status import BuiltImages, inputs_hash
+from envkiln.image.oci import Image
+from envkiln.image.pull import remote_image
+from envkiln.image.registry import RegistryClient
+from envkiln.judge.audit.policy import policy_beside
+from envkiln.judge.diff.revision import Revision
+from envkiln.lock.locks import Locks, open_matrix
+from envkiln.model.release import DEFAULT_RELEASE, named_release, release_so_far
+from envkiln.ship.publish.names import RegistryPrefix, moving_tag
+from envkiln.ship.publish.records import records_of
+from envkiln.spec.cell import Cell
+from envkiln.spec.local_inputs import read_local_inputs
+
+CellsByName = Mapping[str, Sequence[Cell]]
+"""The platforms of each cell."""
+
+_JUDGING_FILES = ("audit.yaml", "calls.yaml", "needs.yaml", "scan.yaml", "profiles/**/*")
+_LOOKUPS_AT_ONCE = 4
+
+
+def by_name(cells: Sequence[Cell]) -> CellsByName:
+    return {cell.name: [other for other in cells if other.name == cell.name] for cell in cells}
+
+
+def pass_key(platforms: Sequence[Cell], matrix: Path, locks: Locks, profiles: Sequence[str]) -> str:
+    """While the key stays the same, a cell that has passed would pass again. Its locks must be current."""
+    images = []
+    for cell in platforms:
+        lock = locks.current(cell)
+        images.append((inputs_hash(cell, lock, read_local_inputs(cell, lock)), cell.spec.checks))
+    paths = (path for pattern in _JUDGING_FILES for path in matrix.parent.glob(pattern) if path.is_file())
+    files = {str(path.relative_to(matrix.parent)): file_sha256(path) for path in paths}
+    today = datetime.now(UTC).date().isoformat()
+    expired = [waiver for waiver in policy_beside(matrix).waivers if waiver.expires < today]
+    return fingerprint(images, files, expired, sorted(set(profiles)), version("envkiln"))
+
+
+def changed_since(since: str, cells: Sequence[Cell], matrix: Path, images: BuiltImages) -> list[Cell]:
+    """`since` is a release manifest, the version of the default one, or else a git revision."""
+    if Path(since).is_file() or release_so_far(DEFAULT_RELEASE).version == since:
+        return images.changed_since(named_release(since), cells)
+    try:
+        revision = Revision.named(since, matrix)
+    except ProgramError as error:
+        reason = error.output.partition("\n")[0]
+        hint = f"give a file such as {shown(DEFAULT_RELEASE)}, or a commit; a shallow clone may have to fetch it first"
+        raise InputError(f"'{since}' is neither a release manifest nor a git revision ({reason})", hint=hint) from None
+    before: dict[str, str] = {}
+    # Nothing counts as unchanged on the word of a matrix that is missing or can't be read.
+    with revision.checked_out(matrix, images.cache) as (_, old), suppress(EnvkilnError):
+        old_matrix, old_locks = open_matrix(old)
+        chosen = {(cell.name, cell.platform) for cell in cells}
+        before = _keys([cell for cell in old_matrix.cells if (cell.name, cell.platform) in chosen], old, old_locks)
+    now = _keys(cells, matrix, images.locks)
+    return [cell for cell in cells if cell.name not in now or now[cell.name] != before.get(cell.name)]
+
+
+def _keys(cells: Sequence[Cell], matrix: Path, locks: Locks) -> dict[str, str]:
+    """A cell that can't be planned, as with a stale lock, has none."""
+    keys = {}
+    for name, platforms in by_name(cells).items():
+        with suppress(EnvkilnError):
+            keys[name] = pass_key(platforms, matrix, locks, ())
+    return keys
+
+
+def published_passes(
+    keys: Mapping[str, str], prefixes: Sequence[RegistryPrefix], registry: RegistryClient
+) -> dict[str, list[Image]]:
+    """Return the images, without their layers, of each cell whose moving tag names one that passed with this key."""
+
+    def lookup(name: str) -> list[Image]:
+        for repository in (prefix.repository(name) for prefix in prefixes):
+            # The repository may be new, or a record damaged. If the registry is at fault, the publish will say so.
+            with suppress(EnvkilnError):
+                digest = registry.digest(f"{repository}:{moving_tag(name)}")
+                for record in filter(None, records_of(digest, repository, registry) if digest else ()):
+                    if record.passed == keys[name]:
+                        return [remote_image(repository, registry).outline(one.digest) for one in record.platforms]
+        return []
+
+    found = side_by_side(lookup, list(keys), _LOOKUPS_AT_ONCE)
+    return {name: images for name, images in zip(keys, found, strict=True) if images}
