@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from envkiln.lock.importing.importer import Imported
     from envkiln.lock.why import Explanation
     from envkiln.sandbox.bubblewrap import Outcome
+    from envkiln.ship.ci.pipeline import PipelineOutcome
     from envkiln.ship.cloud.machine_images import MachineImages
     from envkiln.ship.export.engines import Loaded
     from envkiln.ship.export.exporter import Exported
@@ -294,6 +295,24 @@ class Project(ProjectParts):
         with self._call(cells) as (matrix, cells):
             gate = self._gate(matrix, advisories, allow_audit_errors)
             return publish(cells, to, all_cells=matrix.cells, documenter=self._documenter, gate=gate, **options)
+
+    def ci(
+        self,
+        cells: Sequence[Cell],
+        to: Sequence[str] = (),
+        *,
+        advisories: StrPath | None = None,
+        allow_audit_errors: bool = False,
+        **options: Any,
+    ) -> "PipelineOutcome":
+        """Check the locks, then build and test each cell. If all pass, publish them to the registries of `to`."""
+        from envkiln.ship.ci.pipeline import Pipeline
+
+        with self._call(cells) as (matrix, cells):
+            gate = self._gate(matrix, advisories, allow_audit_errors)
+            publish = partial(self.publish, advisories=advisories, allow_audit_errors=allow_audit_errors)
+            stages = self.build, self.test, gate, publish
+            return Pipeline(self.path, matrix.cells, self.images, self._results, *stages).run(cells, to, **options)
 
     def history(
         self, registries: Sequence[str] = (), *, manifests: Sequence[StrPath] = (), insecure: bool = False

@@ -67,6 +67,7 @@ def publish(
     key: str | None = None,
     insecure: bool = False,
     release: Path = DEFAULT_RELEASE,
+    passed: Mapping[str, str] | None = None,
 ) -> list[Published]:
     """Push built cells to each REGISTRY/PREFIX of `to`, sign them with `key`, and add them to the release manifest."""
     if no_moving_tag and version is None:
@@ -101,7 +102,7 @@ def publish(
         _in_round(lanes, uploader.check_early)
         results = _in_round(lanes, uploader.push)
         _in_round(lanes, uploader.check)
-        recorder = Recorder(registry, version, is_signing=bool(signer))
+        recorder = Recorder(registry, version, is_signing=bool(signer), passed=passed or {})
         states_before = _in_round(lanes, recorder.look)
         if signer:
             for upload in chain(*lanes):
