@@ -1,5 +1,4 @@
 import functools
-import gc
 import signal
 import sys
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ from envkiln.base.errors import InputError
 from envkiln.base.formatting import size_text
 from envkiln.cli.common.options import Command, layout_option, with_cells, with_remotes
 from envkiln.cli.common.output import print_json, print_table
+from envkiln.cli.common.tuning import tune_for_packing
 from envkiln.cli.common.verbose import is_verbose
 from envkiln.store.remotes import Remotes
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from envkiln.spec.cell import Cell
 
 _DECIDING = ("file", "layout", "names", "cuda", "cpu", "framework", "platform", "remotes", "labels")
-_M_ARENA_MAX = -8
 
 
 def _unless_up_to_date(build: Command) -> Command:
@@ -97,7 +96,7 @@ def command(
             raise InputError("--verify builds here, from the lock as it is, and writes nothing", hint=hint)
         _verify(project, cells, verify, jobs, labels, as_json)
         return
-    _tune_for_packing()
+    tune_for_packing()
     if executor == "slurm":
         # The jobs must be cancelled when CI ends us, too.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -108,19 +107,6 @@ def command(
     for notice in project.leftovers().notices():
         project.reporter.warn(notice)
     _print([built.as_json() for built in images], as_json)
-
-
-def _tune_for_packing() -> None:
-    """Here and not in the API, since it is the whole process's."""
-    import ctypes
-
-    # A thread that comes back from a read would otherwise wait 5 ms for the GIL, once for each file.
-    sys.setswitchinterval(0.0005)
-    # Each file leaves a few objects and no cycles, which the collector would walk again and again.
-    gc.set_threshold(100_000)
-    # glibc gives each thread a heap of its own, and each heap keeps the most that it ever held. musl has one.
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_ARENA_MAX, 1)
 
 
 def _print(images: list[dict[str, Any]], as_json: bool) -> None:

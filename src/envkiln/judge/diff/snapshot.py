@@ -1,7 +1,6 @@
 """Reads one side of a comparison: a lock, a release manifest, a matrix, or a git revision."""
 
 import json
-import os
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,13 +8,14 @@ from pathlib import Path
 
 from envkiln.base.errors import EnvkilnError, InputError, Origin, shown
 from envkiln.base.limits import RELEASE_MB, read_at_most
-from envkiln.base.process import ProgramError, output_of
+from envkiln.base.process import ProgramError
 from envkiln.base.progress import Reporter
 from envkiln.build.assemble import CellBuild
 from envkiln.build.inherited import InheritedLayers
 from envkiln.image.layout import Layout
 from envkiln.image.oci import Image
 from envkiln.judge.diff.layers import Estimates, LayerEstimate, locked_layers, planned_layers
+from envkiln.judge.diff.revision import Revision
 from envkiln.lock.locks import lock_state, open_matrix
 from envkiln.lock.requested import PackageKey, requested_in
 from envkiln.model.lock import Lock
@@ -131,32 +131,25 @@ class SnapshotReader:
         return Snapshot(label, tuple(map(version, release.images)))
 
     def _of_name(self, name: str) -> Snapshot:
-        folder = self.matrix.resolve().parent
         try:
-            root = Path(_git(folder if folder.is_dir() else Path.cwd(), "rev-parse", "--show-toplevel"))
-            tree = _git(root, "rev-parse", "--verify", "--end-of-options", f"{name}^{{tree}}")
+            revision = Revision.named(name, self.matrix)
         except EnvkilnError as error:
             if (version := release_so_far(DEFAULT_RELEASE).version) == name:
                 return self._of_release(DEFAULT_RELEASE)
             reason = (error.output if isinstance(error, ProgramError) else error.cause).partition("\n")[0]
             hint = f"{_KINDS}; {DEFAULT_RELEASE} has the version {version}" if version else _KINDS
             raise InputError(f"'{name}' is neither a file nor a git revision ({reason})", hint=hint) from None
-        return self._of_revision(name, root, tree)
+        return self._of_revision(name, revision)
 
-    def _of_revision(self, revision: str, root: Path, tree: str) -> Snapshot:
-        folder = self.matrix.resolve().parent
-        with self.cache.in_use(), self.cache.scratch() as scratch:
-            # A spec may name any file of the repository. An index of our own leaves the user's alone.
-            for words in (["read-tree", tree], ["checkout-index", "--all", f"--prefix={scratch}/tree/"]):
-                _git(root, *words, index=scratch / "index")
-            matrix = scratch / "tree" / os.path.relpath(folder, root) / self.matrix.name
+    def _of_revision(self, revision: str, found: Revision) -> Snapshot:
+        with found.checked_out(self.matrix, self.cache) as (copy, matrix):
             if not matrix.exists():
                 self.reporter.warn(f"{revision} has no {shown(self.matrix)}, so every cell is new")
                 return Snapshot(revision, ())
             try:
                 return self.of_matrix(revision, matrix)
             except EnvkilnError as error:
-                cause = error.cause.replace(f"{scratch}/tree/", "")
+                cause = error.cause.replace(f"{copy}/", "")
                 self.reporter.warn(f"going by the locks of {revision} alone, as its matrix can't be planned: {cause}")
                 return Snapshot(revision, _of_locks(sorted(matrix.parent.glob("locks/*/*.json"))))
 
@@ -172,8 +165,3 @@ def _is_lock(path: Path) -> bool:
 
 def _of_locks(paths: list[Path]) -> tuple[CellVersion, ...]:
     return tuple(CellVersion(lock.cell, lock.platform, lock) for lock in filter(None, map(read_lock, paths)))
-
-
-def _git(folder: Path, *words: str, index: Path | None = None) -> str:
-    env = {"GIT_INDEX_FILE": str(index)} if index else {}
-    return output_of(["git", "-c", "core.sparseCheckout=false", *words], cwd=folder, env=env).strip()
