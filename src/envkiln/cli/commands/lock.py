@@ -7,6 +7,7 @@ import click
 
 import envkiln
 from envkiln.base.errors import InputError, shown
+from envkiln.base.formatting import counted
 from envkiln.base.plugins import plugin_names
 from envkiln.cli.common.options import advisories_option, with_cells
 from envkiln.cli.common.output import print_json, print_table
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from envkiln.lock.locker import LockResult
 
 _EVERYTHING = "*"
+_IN_A_DRY_RUN = {"created": "would be created", "changed": "would change", "current": "current"}
 
 
 @click.command("lock")
@@ -32,6 +34,8 @@ _EVERYTHING = "*"
 @click.option("--upgrade", is_flag=True, help="Move the locks to the newest edition, and keep their pins.")
 @click.option("--fix", is_flag=True, help="Move as few pins as clear what `scan` finds, each as little as it can.")
 @advisories_option
+@click.option("--dry-run", is_flag=True, help="Say what would change, and write no lock.")
+@click.option("--all-changes", is_flag=True, help="List every change, not only those that matter most.")
 @click.option(
     "--export",
     type=click.Choice(plugin_names("envkiln.ship.lock_export.formats")),
@@ -47,6 +51,8 @@ def command(
     upgrade: bool,
     fix: bool,
     advisories: Path | None,
+    dry_run: bool,
+    all_changes: bool,
     export: str | None,
     to: str | None,
 ) -> None:
@@ -55,7 +61,12 @@ def command(
         flag for flag, given in {"update": update, "upgrade": upgrade, "fix": fix, "export": export}.items() if given
     ]
     if check and writing:
-        raise InputError(f"--check writes nothing, and --{writing[0]} does", hint="give one of them")
+        hint = "give one of them" if export else f"to see what --{writing[0]} would do, give --dry-run and no --check"
+        raise InputError(f"--check writes nothing, and --{writing[0]} does", hint=hint)
+    if dry_run and check:
+        raise InputError("--check tests the locks as they are, and --dry-run solves", hint="give one of them")
+    if dry_run and export:
+        raise InputError("--export prints a lock that is written, and --dry-run writes none", hint="give one of them")
     if fix and (update or upgrade):
         raise InputError(f"--fix changes as little as it can, and --{writing[0]} more", hint="run one after the other")
     if advisories and not fix:
@@ -68,26 +79,33 @@ def command(
         return
     results: Sequence[tuple[LockResult, FixOutcome | None]]
     if fix:
-        results = project.fix(cells, advisories=advisories)
+        results = project.fix(cells, advisories=advisories, dry_run=dry_run)
     else:
-        results = [(one, None) for one in project.lock(cells, update=_EVERYTHING in update or update, upgrade=upgrade)]
+        locked = project.lock(cells, update=_EVERYTHING in update or update, upgrade=upgrade, dry_run=dry_run)
+        results = [(one, None) for one in locked]
     described = []
     for (result, fixed), path in zip(results, paths, strict=True):
         if not as_json:
-            click.echo("\n".join(_lines(result, fixed)), err=bool(export and not path))
+            lines = _lines(result, fixed, dry_run=dry_run, all_changes=all_changes)
+            click.echo("\n".join(lines), err=bool(export and not path))
         exported = {"export": _export(project, result.cell, export, path, as_json)} if export else {}
         details = _details(result) | ({"fix": fixed.as_json()} if fixed else {})
         described.append(_described(project, result.cell, _outcome(result)) | details | exported)
     if as_json:
         print_json(described)
+    elif dry_run:
+        changed = sum(result.is_changed for result, _ in results)
+        click.echo(f"{changed} of {counted(len(results), 'lock')} would change; nothing was written")
 
 
-def _lines(locked: "LockResult", fixed: "FixOutcome | None") -> Iterator[str]:
+def _lines(locked: "LockResult", fixed: "FixOutcome | None", *, dry_run: bool, all_changes: bool) -> Iterator[str]:
     from envkiln.lock.loosening.routine import condensed
+    from envkiln.lock.ranking import change_lines
 
-    yield f"{locked.cell.name}  {locked.cell.platform}  {_outcome(locked)}"
+    outcome = _IN_A_DRY_RUN[_outcome(locked)] if dry_run else _outcome(locked)
+    yield f"{locked.cell.name}  {locked.cell.platform}  {outcome}"
     yield from (f"  because {reason}" for reason in locked.reasons)
-    yield from (f"  {change.kind}: {change}" for change in (locked.changes if locked.old else ()))
+    yield from (f"  {line}" for line in change_lines(locked.ranked_changes, everything=all_changes))
     if fixed:
         yield from (f"  {line}" for line in fixed.lines())
         if locked.old and not locked.reasons:
@@ -97,8 +115,11 @@ def _lines(locked: "LockResult", fixed: "FixOutcome | None") -> Iterator[str]:
 
 
 def _details(result: "LockResult") -> dict[str, object]:
+    from envkiln.lock.ranking import notable_as_json
+
     return {
         "changes": [change._asdict() for change in result.changes],
+        "notable": notable_as_json(result.ranked_changes),
         "notes": result.notes,
         "reasons": result.reasons,
         "summary": result.summary.as_json(),
