@@ -2,10 +2,10 @@
 
 import posixpath
 import zlib
-from collections.abc import Callable
 from typing import NamedTuple
 
 from envkiln.base.archives.entry import Tree
+from envkiln.base.grouping import grouped_by
 from envkiln.model.own_layers import OwnLayerRules
 
 _LONGEST_NAME = 80
@@ -30,7 +30,7 @@ def shares_of(tree: Tree, rules: OwnLayerRules, most: int, *, gets_bytecode: boo
     rest = [path for path in sorted(tree) if path not in large]
     if most < 2 or sum(tree[path].size for path in rest) < rules.one_layer_bytes:
         return [*shares, *([Share("", rest)] if rest else [])]
-    by_group = _grouped(rest, lambda path: _group_of(path, tree[path].size, rules))
+    by_group = grouped_by(rest, lambda path: _group_of(path, tree[path].size, rules))
     for name, group in rules.groups.items():
         paths, count = by_group.get(name, []), 1
         size = sum(tree[path].size for path in paths)
@@ -46,11 +46,11 @@ def _buckets(name: str, paths: list[str], count: int) -> list[Share]:
         number = zlib.crc32(posixpath.basename(path).encode(errors="surrogateescape")) % count
         return f"{name} {number + 1}/{count}" if count > 1 else name
 
-    return [Share(*bucket) for bucket in sorted(_grouped(paths, label).items())]
+    return [Share(*bucket) for bucket in sorted(grouped_by(paths, label).items())]
 
 
 def _large_shares(large: dict[str, str], most: int) -> list[Share]:
-    namesakes = sorted(_grouped(sorted(large), large.__getitem__).values())
+    namesakes = sorted(grouped_by(sorted(large), large.__getitem__).values())
     count, shares = min(len(namesakes), most), []
     for number in range(count):
         neighbours = namesakes[number * len(namesakes) // count : (number + 1) * len(namesakes) // count]
@@ -68,10 +68,3 @@ def _group_of(path: str, size: int, rules: OwnLayerRules) -> str:
     group = next(name for name, group in rules.groups.items() if size >= group.from_bytes)
     is_code = not rules.groups[group].from_bytes and posixpath.splitext(path)[1].lower() in rules.code_suffixes
     return "code" if is_code else group
-
-
-def _grouped(paths: list[str], key: Callable[[str], str]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
-    for path in paths:
-        groups.setdefault(key(path), []).append(path)
-    return groups

@@ -2,8 +2,7 @@
 
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
@@ -12,6 +11,7 @@ from typing import NamedTuple
 
 from envkiln.base.facts import read_facts
 from envkiln.base.globs import is_among
+from envkiln.base.grouping import grouped_by
 
 Sizes = Mapping[str, int]
 """The files of a repository, by their paths."""
@@ -72,7 +72,7 @@ def by_default(files: Sizes, loadable: Sequence[str]) -> set[str]:
         # The weights at the top are the whole pipeline in one file, and some folders serve only an export of it.
         is_native = min(parts, key=lambda one: order.index(one.format)).format in ("safetensors", "pytorch")
         chosen = [one for one in parts if not is_native or one.format in ("safetensors", "pytorch")]
-    groups = _groups(chosen, lambda one: (one.folder, one.name))
+    groups = grouped_by(chosen, lambda one: (one.folder, one.name)).values()
     taken = {one.path for group in groups for one in _one_variant(group)}
     unused = {_export_folder(one.path) for one in weights} - {"", *map(_export_folder, taken)}
     return taken | {path for path in files.keys() - {one.path for one in weights} if _export_folder(path) not in unused}
@@ -143,13 +143,6 @@ def _folders_above(path: str) -> Iterator[str]:
         yield path
 
 
-def _groups(weights: Iterable[_WeightFile], key: Callable[[_WeightFile], Hashable]) -> list[list[_WeightFile]]:
-    groups = defaultdict(list)
-    for one in weights:
-        groups[key(one)].append(one)
-    return list(groups.values())
-
-
 def _models_in(weights: Sequence[_WeightFile]) -> Iterator[list[_WeightFile]]:
     """A folder holds one model if any weights in it have a library's usual name. Otherwise each name is a model.
 
@@ -158,11 +151,11 @@ def _models_in(weights: Sequence[_WeightFile]) -> Iterator[list[_WeightFile]]:
     def is_usual(one: _WeightFile) -> bool:
         return bool(re.fullmatch(_facts().usual_names, one.name) or _export_folder(one.path))
 
-    for folder in _groups(weights, lambda one: one.folder):
+    for folder in grouped_by(weights, lambda one: one.folder).values():
         is_one = any(map(is_usual, folder))
         apart = {one.name for one in folder if not is_one or (one.format == "safetensors" and not is_usual(one))}
-        yield from _groups((one for one in folder if one.name not in apart), lambda one: one.folder)
-        yield from _groups((one for one in folder if one.name in apart), lambda one: one.name)
+        yield from grouped_by((one for one in folder if one.name not in apart), lambda one: one.folder).values()
+        yield from grouped_by((one for one in folder if one.name in apart), lambda one: one.name).values()
 
 
 def _one_format(weights: Sequence[_WeightFile], order: Sequence[str]) -> list[_WeightFile]:
@@ -185,4 +178,4 @@ def _one_variant(weights: Sequence[_WeightFile]) -> list[_WeightFile]:
         place = preferred.index(variant) if variant in preferred else len(preferred)
         return place, sum(one.size for one in group), variant
 
-    return min(_groups(weights, lambda one: one.variant), key=rank)
+    return min(grouped_by(weights, lambda one: one.variant).values(), key=rank)
