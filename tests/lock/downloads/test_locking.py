@@ -223,6 +223,18 @@ def test_a_child_keeps_its_parents_models_and_adds_its_own(made_up, hub):
     assert len(hub.large_downloads) == 3
 
 
+def test_an_sbom_drops_a_download_that_a_child_replaces_and_an_export_names_what_it_lacks(made_up, hub):
+    url = f"{hub.storage}/data/words.txt"
+    made_up.write("data/a.txt", "the child's")
+    made_up.extend(f"models: acme/tiny\nfiles: {{/data/a.txt: {{url: '{url}'}}, /data/b.txt: {{url: '{url}'}}}}")
+    made_up.matrix.write_text(made_up.matrix.read_text() + "  kid: {extends: fake, files: {/data: {from: data}}}\n")
+    made_up.envkiln("build", "kid")
+    components = json.loads(made_up.envkiln("sbom", "kid").stdout)["components"]
+    assert [one["name"] for one in components if one["type"] == "file"] == ["/data/b.txt"]
+    (exported,) = made_up.json("lock", "fake", "--export", "conda-explicit")
+    assert all(name in " ".join(exported["export"]["warnings"]) for name in ("acme/tiny", "/data/a.txt"))
+
+
 @pytest.mark.slow
 def test_an_earlier_edition_refuses_them_until_it_is_upgraded(made_up, hub):
     in_edition(made_up, 2)

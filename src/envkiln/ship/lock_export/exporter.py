@@ -32,6 +32,8 @@ def export_lock(cell: Cell, lock: Lock, format: str, to: Path | None, cache: Cac
     export = LockExport(cell, lock, fetcher_for(cell, cache, reporter, lock), to.parent if to else Path())
     if cell.spec.slim:
         export.warn("the cell is `slim`, and this file gives whole packages, also those that its image leaves out")
+    export.warn_of([*dict.fromkeys(model.repo for model in lock.all_models)], "no export has the cell's models")
+    export.warn_of([file.path for file in lock.all_downloads], "no export has the files that the cell downloads")
     with cache.in_use():
         text = writer.text(export)
     if to and to.exists() and not to.is_file():  # Such as /dev/stdout, which must not be replaced.

@@ -38,7 +38,7 @@ def sbom(cell: Cell, lock: Lock, image: Image, components: Sequence[Component]) 
         *_python(lock, components),
         *_embedded(components),
         *(_source(source, source_of(cell, source)[1]) for source in lock.all_sources),
-        *model_components(lock),
+        *model_components(cell, lock),
     ]
     itself = purl("oci", cell.environment, image.digest, arch=cell.platform.architecture)
     return {

@@ -6,9 +6,12 @@ from typing import Any
 from envkiln.judge.scan.licences.models import licence_of
 from envkiln.model.lock import Download, HubFile, Lock
 from envkiln.ship.publish.purl import input_purl, purl
+from envkiln.spec.cell import Cell
+from envkiln.spec.downloads import wanted_files
+from envkiln.spec.local_inputs import read_files
 
 
-def model_components(lock: Lock) -> Iterator[dict[str, Any]]:
+def model_components(cell: Cell, lock: Lock) -> Iterator[dict[str, Any]]:
     """A cell may add files to a model that it inherits, and the model is then listed once."""
     listed: dict[str, dict[str, Any]] = {}
     for model in lock.all_models:
@@ -19,7 +22,18 @@ def model_components(lock: Lock) -> Iterator[dict[str, Any]]:
         entry |= {"licenses": [{"expression": expression}]} if expression else {}
         entry |= {"modelCard": {"modelParameters": {"task": model.task}}} if model.task else {}
     yield from listed.values()
-    yield from map(_file, lock.all_downloads)
+    yield from map(_file, _downloads_in_the_image(cell, lock))
+
+
+def _downloads_in_the_image(cell: Cell, lock: Lock) -> list[Download]:
+    """A child's `files` are no input of its lock, so the lock still has a parent's download that they replace."""
+    undecided, replaced = {file.path for file in lock.all_downloads}, set[str]()
+    for one in cell.lineage:
+        undecided -= {wanted.path for wanted in wanted_files(one)}
+        if undecided:
+            copied = read_files(one.spec, one.rules)[1]
+            replaced |= {path for path in undecided if path[1:] in copied}
+    return [file for file in lock.all_downloads if file.path not in replaced]
 
 
 def _file(pin: HubFile | Download) -> dict[str, Any]:
