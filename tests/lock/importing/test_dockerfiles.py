@@ -91,6 +91,9 @@ def test_pypis_torch_keeps_its_gpu_on_a_plain_image(imported):
         ("RUN --mount=type=secret,id=conf,target=/etc/pip.conf pip install private", [], [], [2]),
         ('ARG A=1 B\nRUN if [ "$A" = 1 ]; then pip install six; else pip install idna; fi', [], ["six"], []),
         ('ARG B\nRUN [ -n "$B" ] && pip install six || true', [], [], []),
+        ('ARG B=1\nRUN [ -n "$B" ] && pip install six || true', [], ["six"], []),
+        ("RUN pip install six\nRUN pip install idna || true", [], ["six"], [3]),
+        ("RUN pip install six; apt-get install -y jq || echo no jq", [], ["six"], [2]),
         ("RUN test -f /x && pip install six; echo done", [], [], [2]),
         ("RUN for one in six idna; do pip install $one; done", [], ["six", "idna"], []),
         ("RUN pip install six==1.15 && pip install --force-reinstall six", [], ["six"], []),
@@ -119,6 +122,14 @@ def test_pypis_torch_keeps_its_gpu_on_a_plain_image(imported):
 def test_a_command_is_lifted_only_where_its_place_cant_matter(imported, lines, apt, pip, steps):
     made = imported(f"{SLIM}{lines}\n")
     assert (list(made.spec.apt), made.spec.pip.wanted, made.steps) == (apt, pip, steps)
+
+
+def test_an_optional_installation_and_a_dropped_check_are_told(imported):
+    made = imported(SLIM + "RUN pip install six && pip check && ls /srv/x && echo done\nRUN pip install idna || true\n")
+    (step,) = made.spec.run
+    assert (step.script, step.network) == ("pip install idna || true", True)
+    assert any(":2:" in note and "left out: `pip check`, `ls`;" in note for note in made.result.notes)
+    assert any(":3:" in note and "not locked" in note for note in made.result.notes)
 
 
 def test_a_later_pin_wins_over_a_file(imported):

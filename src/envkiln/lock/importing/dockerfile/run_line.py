@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
+from envkiln.base.formatting import listed
 from envkiln.base.plugins import plugins
 from envkiln.lock.importing.dockerfile.drafting.draft import Draft, DraftStep, Reading
 from envkiln.lock.importing.dockerfile.drafting.lifting import Lifting, NotLiftable, require
@@ -20,6 +21,8 @@ from envkiln.lock.importing.dockerfile.step_effects import StepEffects, said_pla
 _WRAPPER = re.compile(
     r"sudo( -[EH])*|(conda|mamba|micromamba) run( --no-capture-output| --live-stream| (-n|--name|-p) \S+)*"
 )
+_BEYOND_PLAIN_WORDS = re.compile(r" (?![a-zV-]{1,20}( |$)).*", re.DOTALL)
+"""A note names a command without its paths, addresses and other values."""
 _INSTALLER = re.compile(r"apt(-get)?|pip[\d.]*|python[\d.]*|conda|mamba|uv|poetry|ldconfig")
 
 
@@ -33,6 +36,7 @@ class RunLine:
     secret_files: dict[str, str]
     step: DraftStep | None = None
     _kept: list[ShellCommand] = field(default_factory=list)
+    _reports: list[str] = field(default_factory=list)
     _is_as_typed: bool = True
 
     @property
@@ -50,6 +54,9 @@ class RunLine:
             if not (self._is_needless(command) or self._lift(command)):
                 self._keep(self._with_a_locked_archive(command))
         self._give_checkouts_their_owner()
+        if self._reports and not (self.step and self._is_as_typed):
+            reports = listed([*dict.fromkeys(self._reports)])
+            self.reading.note(self.line, f"what only reports is left out: {reports}; to test it, add it to `checks`")
         if not (step := self.step):
             return None
         if not self._is_as_typed:
@@ -117,6 +124,9 @@ class RunLine:
             self.reading.note(self.line, "this is left out, since apt's keys are current and its mirror is the host's")
             self._is_as_typed = False
             return True
+        if fits_any(table.only_report, text):
+            self._reports.append(f"`{_BEYOND_PLAIN_WORDS.sub('', text)}`")
+            return True
         if fits_any(table.needless_alone, text):
             return not self.step
         return fits_any(table.needless, text) and not (
@@ -128,6 +138,9 @@ class RunLine:
             self._without_a_mistyped_bound(_unwrapped(command)),
             command.key in self.reading.kept or self._may_read_a_secret_file,
         )
+        if command.is_optional and any(map(_installs, command.calls)):
+            self.reading.note(self.line, "`||` lets this installation fail, so it stays a step, and is not locked")
+            return False
         # What follows a sourced script may depend on anything that it has set.
         if not command.words or any(one.program in ("source", ".") for one in self._kept):
             return False
@@ -178,6 +191,10 @@ class RunLine:
         self.reading.run_lines[self.line] = False
         self.reading.regrets.update(command.within)
         StepEffects(command, draft, self.reading).add_to(step)
+
+
+def _installs(words: list[str]) -> bool:
+    return "install" in words and any(_INSTALLER.fullmatch(posixpath.basename(word)) for word in words[:2])
 
 
 def _unwrapped(command: ShellCommand) -> ShellCommand:

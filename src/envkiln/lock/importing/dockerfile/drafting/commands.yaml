@@ -1,21 +1,26 @@
 # What `import` knows of the commands in a RUN line. A pattern is a regular expression for a command's words, joined by
 # spaces, with the program's folder left out.
 
-# Housekeeping that a locked image does without, and commands that only print.
+# Housekeeping that a locked image does without, and messages.
 needless:
   - (pip[\d.]*|python[\d.]* -m pip)( -\S+)* install( -\S+)* pip( -\S+)*
-  - (conda|mamba|micromamba) (init|shell init|shell hook|info|list|env list|config --show)( .*)?
+  - (conda|mamba|micromamba) (init|shell init|shell hook)( .*)?
   - (conda|mamba) (update|upgrade)( -\S+| base| defaults| conda-forge| conda| mamba| pip)+
   - conda config( --system)? (--set (always_yes|auto_update_conda|auto_activate\w*|changeps1|show_channel_urls|solver|channel_priority|remote_\w+) \S+ ?)+
   - conda tos .*
-  - (pip[\d.]*|python[\d.]* -m pip|uv pip) (list|freeze|show|check|debug)( .*)?
   - python[\d.]* -m (ensurepip|pipx ensurepath)( .*)?|pipx ensurepath
-  - \S+ (--version|-V|-version)|(which|whereis|ls|pwd|echo|printf|printenv|uname|whoami|id|df|du|nproc|sync|hash|date)( .*)?|env|nvidia-smi
-  - cat /etc/(\S*release|issue)
+  - (echo|printf|sync|hash)( .*)?
   - add-apt-repository( -\S+)* (ppa:deadsnakes/ppa|universe|multiverse)( -\S+)*
-  - poetry config( --local)? (?!virtualenvs.in-project)(virtualenvs|installer)\.\S+ \S+|poetry (env use|check)( .*)?
+  - poetry config( --local)? (?!virtualenvs.in-project)(virtualenvs|installer)\.\S+ \S+|poetry env use( .*)?
   - pip[\d.]* config set global.(no-cache-dir|break-system-packages|trusted-host|timeout|progress_bar) \S+
   - rm( -\S+)* /usr/lib/python[\d.*]*/EXTERNALLY-MANAGED
+# These change nothing either. But their author may count on their output or their failure, so they get a note.
+only_report:
+  - (conda|mamba|micromamba) (info|list|env list|config --show)( .*)?
+  - (pip[\d.]*|python[\d.]* -m pip|uv pip) (list|freeze|show|check|debug)( .*)?
+  - \S+ (--version|-V|-version)|(which|whereis|ls|pwd|printenv|uname|whoami|id|df|du|nproc|date)( .*)?|env|nvidia-smi
+  - cat /etc/(\S*release|issue)
+  - poetry check( .*)?
 # These are needless too, unless an earlier command of their RUN line stays a step and may have left something.
 needless_alone:
   - (apt|apt-get|aptitude)( -\S+)* (clean|autoclean|autoremove|dist-clean)( all| autoclean| -\S+)*

@@ -45,6 +45,8 @@ class ShellCommand:
     """The text of its here-document."""
     is_bash: bool = False
     may_fail: bool = False
+    is_optional: bool = False
+    """Whether `|| true` says that its failure is expected. A mere `;` after it doesn't."""
     within: tuple[Key, ...] = ()
     """The constructs that it is part of, and that can't be taken apart if it stays a step."""
 
@@ -112,7 +114,7 @@ class ShellScript:
         if kind in ("CallExpr", "|") and not (node.get("Negated") or node.get("Background")):
             yield from self._program(node, within, may_fail)
         elif key in self._whole or not is_plain:
-            yield self._kept(node, within, may_fail)
+            yield replace(self._kept(node, within, may_fail), is_optional=self._expects_failure(command))
         elif kind == "&&":
             yield from self._statement(command["X"], within, may_fail)
             if reader.truth(command["X"]) is not False:
@@ -121,8 +123,10 @@ class ShellScript:
             yield from () if reader.truth(command["X"]) else self._statement(command["Y"], within, may_fail)
         elif kind == "||" and (chosen := self._alternative(command)):
             yield from self._statement(chosen, within, may_fail)
-        elif kind == "||" and re.fullmatch(r"true|:|echo [^>|`(]*", reader.text(command["Y"]).rstrip(";")):
-            yield from self._statement(command["X"], inner, True)
+        elif self._ignores_failure(command):
+            is_optional = self._expects_failure(command)
+            for one in self._statement(command["X"], inner, True):
+                yield replace(one, is_optional=one.is_optional or is_optional)
         elif kind in ("Block", "Subshell"):
             before = self._folder, dict(self._assigned)
             yield from self._sequence(command.get("Stmts", []), inner, may_fail)
@@ -141,6 +145,14 @@ class ShellScript:
             yield from self._assign(node, command.get("Args", []), within)
         else:
             yield self._kept(node, within, may_fail)
+
+    def _ignores_failure(self, command: Node) -> bool:
+        otherwise = self._reader.text(command["Y"]).rstrip(";") if command.get("Op") == "||" else ""
+        return bool(re.fullmatch(r"true|:|echo [^>|`(]*", otherwise))
+
+    def _expects_failure(self, command: Node) -> bool:
+        """In `TEST && COMMAND || true`, the `true` is there for the test, and not for the command."""
+        return self._ignores_failure(command) and self._reader.truth(_first_of_chain(command["X"])) is None
 
     def _alternative(self, command: Node) -> Node | None:
         """Return what runs of `TEST && NAME=VALUE || OTHER`. An assignment can't fail, so that is an `if`."""
@@ -260,6 +272,10 @@ class ShellScript:
 
     def _key(self, node: Node) -> Key:
         return self._line, node.get("Pos", {}).get("Offset", 0), node.get("End", {}).get("Offset", 0)
+
+
+def _first_of_chain(node: Node) -> Node:
+    return _first_of_chain(node["Cmd"]["X"]) if node.get("Cmd", {}).get("Op") == "&&" else node
 
 
 def _pipeline(node: Node) -> Iterator[Node]:

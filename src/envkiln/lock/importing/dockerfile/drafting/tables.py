@@ -52,6 +52,7 @@ class CommandTable:
     """commands.yaml explains each field."""
 
     needless: tuple[str, ...]
+    only_report: tuple[str, ...]
     needless_alone: tuple[str, ...]
     of_the_old_system: tuple[str, ...]
     activations: tuple[str, ...]
