@@ -1,12 +1,11 @@
-"""For CI: checks the locks, builds and tests each cell, and publishes them if all have passed."""
+"""For CI: checks the locks, builds and tests each cell, and publishes them if all have passed.
+
+It calls `envkiln ci`, which has more options. Here one `--to` takes several registries.
+"""
 
 import argparse
-import json
-import subprocess
+import os
 import sys
-
-from envkiln import EnvkilnError
-from envkiln.ship.publish.names import parse_registry_prefix, release_tag
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -22,46 +21,13 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def given(**options: str | None) -> list[str]:
-    return [f"--{name.replace('_', '-')}={value}" for name, value in options.items() if value is not None]
-
-
-def main(arguments: argparse.Namespace) -> int:
-    def envkiln(command: str, *words: str, stdout: int | None = None) -> subprocess.CompletedProcess[bytes]:
-        line = [sys.executable, "-m", "envkiln", command, f"--file={arguments.file}", *words]
-        return subprocess.run(line, stdout=stdout)
-
-    chosen = [*given(changed_since=arguments.changed_since), "--", *arguments.cells]
-    if (listed := envkiln("list", "--json", *chosen, stdout=subprocess.PIPE)).returncode:
-        return listed.returncode
-    if not (cells := list(dict.fromkeys(load["cell"] for load in json.loads(listed.stdout)))):
-        print("no cell has changed", file=sys.stderr)
-        return 0
-
-    # A typing error is better found now than after an hour of building.
-    destinations = [f"--to={parse_registry_prefix(address)}" for address in arguments.to]
-    if arguments.version is not None:
-        release_tag(max(cells, key=len), arguments.version)
-    if status := envkiln("lock", "--check", *cells).returncode:
-        return status
-
-    failed = [
-        cell for cell in cells if envkiln("build", "--frozen", cell).returncode or envkiln("test", cell).returncode
-    ]
-    if failed:
-        print(f"failed, so nothing is published: {', '.join(failed)}", file=sys.stderr)
-        return 1
-    if not destinations:
-        return 0
-    options = given(version=arguments.version, sign=arguments.sign)
-    flags = {"--dry-run": arguments.dry_run, "--no-moving-tag": arguments.no_moving_tag}
-    options += [flag for flag, is_given in flags.items() if is_given]
-    return envkiln("publish", *destinations, *options, *cells).returncode
+def words_for_ci(cells: list[str], to: list[str], **options: str | bool | None) -> list[str]:
+    words = [f"--to={address}" for address in to]
+    for name, value in options.items():
+        flag = f"--{name.replace('_', '-')}"
+        words += [f"{flag}={value}"] if isinstance(value, str) else [flag] if value else []
+    return [*words, "--", *cells]
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main(parse_arguments()))
-    except EnvkilnError as error:
-        print(error, file=sys.stderr)
-        sys.exit(error.exit_status)
+    os.execv(sys.executable, [sys.executable, "-m", "envkiln", "ci", *words_for_ci(**vars(parse_arguments()))])

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from envkiln.base.errors import InputError, shown
+from envkiln.base.plugins import plugin_names
 from envkiln.cli.common.options import file_option, json_option
 from envkiln.cli.common.output import print_json
 
@@ -29,20 +30,37 @@ environments:
 @click.command("init")
 @file_option
 @json_option
-def command(file: Path, as_json: bool) -> None:
-    """Write a starter matrix, and its schema for editors."""
+@click.option(
+    "--ci",
+    "forge",
+    type=click.Choice(plugin_names("envkiln.ship.ci.forges")),
+    help="Also write workflows for this service. A matrix that is there is kept.",
+)
+@click.option("--to", metavar="REGISTRY/PREFIX", help="Where they publish; by default, the service's own registry.")
+@click.option("--runner", metavar="IMAGE", help="Their image; by default, envkiln-runner in that registry.")
+def command(file: Path, as_json: bool, forge: str | None, to: str | None, runner: str | None) -> None:
+    """Write a starter matrix and its schema for editors, and with --ci the workflows of your repository."""
     from envkiln.base.atomic import write_atomically
     from envkiln.lock.importing.ignoring import ignore_outputs
     from envkiln.spec.schema import schema_text
 
-    if file.exists():
+    if not forge and (to, runner) != (None, None):
+        raise InputError("--to and --runner are settings of the workflows", hint="give --ci too")
+    if file.exists() and not forge:
         raise InputError(f"{shown(file)} already exists", hint="edit it, or name a new one with -f")
-    texts = {file: _STARTER, file.with_name("matrix.schema.json"): schema_text()}
+    texts = {} if file.exists() else {file: _STARTER, file.with_name("matrix.schema.json"): schema_text()}
+    steps = ["envkiln build"]
+    if forge:
+        from envkiln.ship.ci.kit import planned_kit
+
+        workflows, steps = planned_kit(forge, file, to, runner)
+        texts |= workflows
+        steps.append("run `envkiln lock`, and commit the locks with these files")
     written = [path for path in texts if not path.exists()]
     for path in written:
         write_atomically(path, texts[path].encode())
     written += filter(None, [ignore_outputs(Path())])
     if as_json:
-        print_json({"written": [shown(path) for path in written]})
+        print_json({"written": [shown(path) for path in written], "next": steps})
     else:
-        click.echo("".join(f"wrote {shown(path)}\n" for path in written) + "next: envkiln build")
+        click.echo("\n".join([*(f"wrote {shown(path)}" for path in written), *(f"next: {step}" for step in steps)]))

@@ -1,0 +1,134 @@
+"""`envkiln ci`, and the script that calls it."""
+
+import json
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from envkiln.ship.ci.passes import changed_since
+from support.packages import commit
+from support.workspace import CHECKOUT, Workspace
+
+
+@pytest.fixture
+def project(like_tiny, registry):
+    like_tiny.env |= registry.env | {"ENVKILN_CRANE": str(registry.crane_path)}
+    return like_tiny
+
+
+def build_matrix(workspace, registry, *words, status=0):
+    command = [sys.executable, CHECKOUT / "scripts" / "build_matrix.py", *words, "--to", registry.address]
+    env = workspace.variables(registry.env)
+    done = subprocess.run(command, cwd=workspace.path, env=env, capture_output=True, text=True)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stderr
+
+
+def states(outcome):
+    return [cell["state"] for cell in outcome["cells"]]
+
+
+def test_only_what_is_locked_and_has_passed_is_published_and_it_is_tested_once(project, registry):
+    spec, ci = project.matrix.read_text(), ("ci", "--to", registry.address)
+    project.extend("apt: [htop]")
+    assert "envkiln lock" in project.envkiln(*ci, status=1).stderr
+    project.write("matrix.yaml", spec + "    checks: {fails: 'false'}\n")
+    assert "nothing is published: tiny:py3.12-cpu" in project.envkiln(*ci, "--junit=junit.xml", status=1).stderr
+    assert ElementTree.parse(project.path / "junit.xml").getroot().get("failures") == "1"
+    assert not registry.writes()
+
+    project.write("matrix.yaml", spec)
+    first = project.json(*ci)
+    assert states(first) == ["passed"] and registry.digest("tiny", "py3.12-cpu") == first["cells"][0]["digest"]
+
+    # What a project knows of tests goes by its place, so the copy knows nothing.
+    elsewhere = project.copy_to(project.path.with_name("elsewhere"))
+    elsewhere.envkiln("build")
+    second = elsewhere.envkiln(*ci, "--version=1", "--json")
+    assert states(json.loads(second.stdout)) == ["passed before"] and "not tested" not in second.stderr
+    assert registry.digest("tiny", "py3.12-cpu-1") == first["cells"][0]["digest"]
+    assert elsewhere.json("release")["images"][0]["tested"]
+
+
+@pytest.mark.slow
+def test_a_published_image_is_tested_again_when_its_tests_change(project, registry):
+    # A check that names a host is no part of the image, so the digest can't tell of this change.
+    project.extend("checks: {own: 'true http://example.invalid'}")
+    ci = ("ci", "--to", registry.address)
+    (published,) = project.json(*ci)["cells"]
+    assert states(project.json(*ci, "--profile=kubernetes")) == ["passed"]
+    assert states(project.json(*ci, "--profile=kubernetes")) == ["passed before"]
+    project.edit("true http", "false http")
+    (failed,) = project.json(*ci, status=1)["cells"]
+    assert (failed["state"], failed["digest"]) == ("failed", published["digest"])
+
+
+@pytest.mark.slow
+def test_a_cell_with_a_network_step_is_always_tested(project, registry):
+    project.extend("run: [{script: 'true', network: true}]")
+    assert [states(project.json("ci", "--to", registry.address)) for _ in range(2)] == [["passed"], ["passed"]]
+
+
+@pytest.mark.slow
+def test_the_gate_fails_a_cell_that_is_not_to_be_published_yet(project):
+    project.write("audit.yaml", "max_layers: 1")
+    project.envkiln("ci")
+    project.write("scan.yaml", "fail_at: low")
+    (project.path / "no-advisories").mkdir()
+    (cell,) = project.json("ci", "--advisories=no-advisories", status=1)["cells"]
+    assert "advisor" in cell["error"]
+
+
+def test_a_revision_tells_which_cells_changed(made_up):
+    def changed(since="HEAD"):
+        project = made_up.project
+        return [cell.environment for cell in changed_since(since, project.cells(), project.path, project.images)]
+
+    empty = commit(made_up.path, {"README": ""}, branch="main")
+    made_up.matrix.write_text(
+        "defaults: {base: 'oci:../base', python: 3.12, conda_cli: false, bytecode: false}\n"
+        "environments:\n  plain: {env: {A: b}}\n  app: {files: {/app: ../app.py}, checks: {own: ': http://a.invalid'}}\n"
+    )
+    (made_up.path / "app.py").write_text("1")
+    made_up.envkiln("lock")
+    commit(made_up.path, {})
+    assert changed(empty) == ["plain", "app"]
+    assert "no cell has changed" in made_up.envkiln("ci", "--changed-since=HEAD").stderr
+    for edit, expected in [
+        (lambda: (made_up.path / "README").write_text("new"), []),
+        (lambda: (made_up.path / "app.py").write_text("2"), ["app"]),
+        (lambda: made_up.edit("A: b", "A: c"), ["plain"]),
+        (lambda: made_up.edit("a.invalid", "b.invalid"), ["app"]),
+        (lambda: made_up.write("profiles/own.yaml", "checks: {}"), ["plain", "app"]),
+    ]:
+        edit()
+        assert changed() == expected
+        commit(made_up.path, {})
+    assert "shallow" in made_up.envkiln("ci", "--changed-since=nowhere", status=2).stderr
+
+
+def test_a_typing_error_is_found_before_the_build(made_up, registry):
+    assert "can't be part of a tag" in build_matrix(made_up, registry, "--version=1 beta", status=2)
+    assert "no tag at all" in made_up.envkiln("ci", "--to", registry.address, "--no-moving-tag", status=2).stderr
+    assert not made_up.layout.exists()
+
+
+@pytest.mark.slow
+def test_the_script_publishes_what_changed_since_a_release(project, registry):
+    build_matrix(project, registry, "--version=1", "--no-moving-tag", "tiny")
+    assert registry.digest("tiny", "py3.12-cpu-1") == project.json("build")[0]["digest"]
+    assert not registry.digest("tiny", "py3.12-cpu")
+    assert build_matrix(project, registry, "--changed-since=build/release.json") == "no cell has changed\n"
+
+
+def test_a_login_is_stored_and_never_shown(tmp_path, crane, cache_path):
+    workspace = Workspace(tmp_path, cache_path, {"DOCKER_CONFIG": str(tmp_path / "docker")})
+    (tmp_path / "password").write_text("-a pass word\r\n")
+    with (tmp_path / "password").open() as password:
+        done = workspace.envkiln("ci", "login", "localhost:5000/ml", "--username=me", "-v", stdin=password)
+    assert "pass word" not in done.stderr
+    assert workspace.envkiln("ci", "login", "localhost:5000", "--username=me", status=2).stderr.count("empty")
+    stored = subprocess.check_output([crane, "auth", "get", "localhost:5000"], env=workspace.variables())
+    assert json.loads(stored)["Secret"] == "-a pass word"
