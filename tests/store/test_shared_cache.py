@@ -117,16 +117,8 @@ def test_a_step_with_the_network_is_not_shared(first, with_shell, tmp_path):
     assert "uses the network" in first.envkiln("build", "--offline", status=2).stderr
 
 
-def test_a_new_machine_publishes_an_unchanged_cell_without_its_layers(first, registry, crane, tmp_path):
+def test_a_new_machine_publishes_from_the_shared_cache(first, registry, crane, tmp_path):
     first.env |= registry.env | {"ENVKILN_CRANE": str(crane)}
     (built,) = first.json("build")
-    new_machine(first, tmp_path / "publisher").envkiln("publish", "--to", to := f"{registry.address}/team")
-    second = new_machine(first, tmp_path / "second")
-    (published,) = second.json("publish", "--to", to, "--version", "2")
-    assert published["digest"] == registry.digest("team/fake", "py3.12-cpu-2") == built["digest"]
-    assert published["sent"] == []
-    assert not second.layout.exists() and not (second.cache / "layers").exists()
-
-    # A registry that lacks the image gets it from the shared cache.
-    second.envkiln("publish", "--to", f"{registry.address}/other")
-    assert "PASS" in registry.crane("validate", "--remote", f"{registry.address}/other/fake@{built['digest']}")
+    new_machine(first, tmp_path / "second").envkiln("publish", "--to", f"{registry.address}/team")
+    assert "PASS" in registry.crane("validate", "--remote", f"{registry.address}/team/fake@{built['digest']}")

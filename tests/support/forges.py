@@ -58,15 +58,21 @@ class Forge:
             if not request:
                 return found | {"CI_COMMIT_BRANCH": "main"}
             of_request = {
-                **{"IID": request["number"], "PROJECT_ID": PROJECT_ID, "SOURCE_PROJECT_ID": request["project"]},
-                **{"TITLE": request["title"], "SOURCE_BRANCH_NAME": request["head"]},
+                "IID": request["number"],
+                "PROJECT_ID": PROJECT_ID,
+                "SOURCE_PROJECT_ID": request["project"],
+                "TITLE": request["title"],
+                "SOURCE_BRANCH_NAME": request["head"],
                 "TARGET_BRANCH_NAME": request["base"],
             }
             return found | {f"CI_MERGE_REQUEST_{name}": str(value) for name, value in of_request.items()}
         (path := scratch / "event.json").write_text(json.dumps(self.event(request)))
         return {
-            **{"GITHUB_ACTIONS": "true", "GITHUB_API_URL": f"{self.url}/api/v3", "GITHUB_SERVER_URL": self.url},
-            **{"GITHUB_REPOSITORY": REPOSITORY, "GITHUB_EVENT_PATH": str(path)},
+            "GITHUB_ACTIONS": "true",
+            "GITHUB_API_URL": f"{self.url}/api/v3",
+            "GITHUB_SERVER_URL": self.url,
+            "GITHUB_REPOSITORY": REPOSITORY,
+            "GITHUB_EVENT_PATH": str(path),
             "GITHUB_REF_NAME": f"{request['number']}/merge" if request else "main",
         }
 
@@ -167,9 +173,14 @@ def forge_in(folder):
 
         def serve_git(self, address, data):
             env = {
-                **{"PATH": os.environ["PATH"], "GIT_PROJECT_ROOT": folder, "GIT_HTTP_EXPORT_ALL": "1"},
-                **{"REQUEST_METHOD": self.command, "PATH_INFO": address.path, "QUERY_STRING": address.query},
-                **{"REMOTE_USER": "job", "CONTENT_TYPE": self.headers.get("Content-Type", "")},
+                "PATH": os.environ["PATH"],
+                "GIT_PROJECT_ROOT": folder,
+                "GIT_HTTP_EXPORT_ALL": "1",
+                "REQUEST_METHOD": self.command,
+                "PATH_INFO": address.path,
+                "QUERY_STRING": address.query,
+                "REMOTE_USER": "job",
+                "CONTENT_TYPE": self.headers.get("Content-Type", ""),
                 "HTTP_CONTENT_ENCODING": self.headers.get("Content-Encoding", ""),
             }
             output = subprocess.run(["git", "http-backend"], input=data, env=env, capture_output=True).stdout

@@ -1,25 +1,29 @@
 """Builds one cell from its lock."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, Self
 
 from envkiln.base.platforms import default_jobs
 from envkiln.base.progress import Reporter
+from envkiln.base.threads import side_by_side
 from envkiln.build.config import image_config
 from envkiln.build.conflicts import Conflict, conflicts_among
 from envkiln.build.inherited import InheritedLayers
 from envkiln.build.libraries import require_pinned_libraries
-from envkiln.image.oci import Image
+from envkiln.build.listing import ListedLayer, Listing
+from envkiln.image.loan import on_trust
+from envkiln.image.oci import Blob, Image
 from envkiln.image.pull import remote_image
 from envkiln.image.unpacked import image_root
+from envkiln.layers.cached import CachedLayer
 from envkiln.layers.job import Watchers
-from envkiln.layers.provider import LayerProvider
+from envkiln.layers.provider import LayerProvider, stand_in_name
 from envkiln.model.lock import Lock
 from envkiln.plan.plan import plan
-from envkiln.plan.recipes import PackageLayer, ProjectPart, SdistLayer, SourceBuild, Stack
+from envkiln.plan.recipes import BaseLayer, PackageLayer, ProjectPart, SdistLayer, SourceBuild, Stack
 from envkiln.spec.cell import Cell
 from envkiln.spec.local_inputs import LocalInputs, read_local_inputs
 from envkiln.store.cache import Cache
@@ -27,6 +31,10 @@ from envkiln.store.fetch.base_reference import base_reference
 from envkiln.store.fetch.fetcher import fetcher_for
 from envkiln.store.shared_cache import SharedCache
 from envkiln.tools import registry_client
+
+Lend = Callable[[Cell, Sequence[str]], Mapping[str, CachedLayer]]
+"""Returns the layers that a cell may borrow from a registry. Each is asked for by its recipe's key or by its digest."""
+_DOWNLOADS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,7 @@ class BuiltImage:
     """The files and folders that were read inside the user's folders, for this cell and those that it extends."""
     package_layers: frozenset[str]
     """The digests of the layers that hold only pinned packages, and so none of the user's secrets."""
+    listing: Listing
 
     def as_reused(self) -> Self:
         return replace(self, reused=(True,) * len(self.reused))
@@ -71,6 +80,7 @@ class CellBuild:
     jobs: int | None = None
     shared: SharedCache | None = None
     watchers: Callable[[Cell], Watchers] = lambda _: Watchers()
+    lend: Lend | None = None
 
     @cached_property
     def local(self) -> LocalInputs:
@@ -87,10 +97,14 @@ class CellBuild:
         if self._built_parent:
             return self._built_parent.image
         if ancestor := self.cell.published_ancestor:
-            return self._inherited.remote.outline(ancestor[1].digest)
+            return self._with_loans(self._inherited.remote.outline(ancestor[1].digest))
         if not (self.lock.base and (reference := base_reference(self.cell))):
             return None
-        return remote_image(reference, registry_client(self.cache)).pull(self.lock.base.digest)
+        remote = remote_image(reference, registry_client(self.cache))
+        if not self.lend or not (image := self._with_loans(remote.outline(self.lock.base.digest))).loans:
+            return remote.pull(self.lock.base.digest)
+        layers = side_by_side(lambda one: one if one.loan else remote.fetched(one), image.layers, _DOWNLOADS_AT_ONCE)
+        return replace(image, layers=tuple(layers))
 
     @cached_property
     def recipes(self) -> Stack:
@@ -112,6 +126,7 @@ class CellBuild:
             self.shared,
             self._inherited.fetched,
             self.watchers(cell),
+            partial(self.lend, cell) if self.lend else None,
         )
 
     def assemble(self) -> BuiltImage:
@@ -121,16 +136,18 @@ class CellBuild:
         config = image_config(self.cell, self.lock, self.base, layers, activated)
         installed = [layer for recipe, layer in layers if isinstance(recipe, PackageLayer | SourceBuild | SdistLayer)]
         edited, parent = [layer for recipe, layer in layers if isinstance(recipe, ProjectPart)], self._built_parent
+        conflicts, note = conflicts_among(installed, edited, self.cache)
         return BuiltImage(
             cell=self.cell,
             lock=self.lock,
             image=Image(config, tuple(layer.blob for _, layer in layers)),
             labels=tuple(recipe.label for recipe, _ in layers),
             reused=tuple(recipe.key not in self.provider.made for recipe, _ in layers),
-            conflicts=tuple(conflicts_among(installed, edited, self.cache)),
+            conflicts=tuple(conflicts),
             read=(*(path for one in self.local.copies for path in one.copy.watched), *(parent.read if parent else ())),
             package_layers=frozenset(layer.blob.digest for recipe, layer in layers if recipe.holds_only_packages)
             | (parent.package_layers if parent else frozenset()),
+            listing=self._listing(made, note),
         )
 
     def share_withheld(self) -> None:
@@ -138,6 +155,33 @@ class CellBuild:
         self.provider.share_withheld()
         if self.parent:
             self.parent.share_withheld()
+
+    def _with_loans(self, image: Image) -> Image:
+        """Borrow the layers that are not here. Their digests are pinned, so only their facts rest on trust."""
+        absent = [layer.digest for layer in image.layers if not layer.path.exists()]
+        offered = self.lend(self.cell, absent) if self.lend and absent else {}
+
+        def borrowed(layer: Blob) -> Blob:
+            return replace(layer, loan=offered[layer.digest].blob.loan) if layer.digest in offered else layer
+
+        return replace(image, layers=tuple(map(borrowed, image.layers)))
+
+    def _listing(self, made: Sequence[CachedLayer], conflicts: str) -> Listing:
+        provider = self.provider
+        layers = (
+            ListedLayer(provider.key_of(recipe), layer.blob.described, vars(layer.notes), layer.blob.path.parent.name)
+            for recipe, layer in zip(self.recipes, made, strict=True)
+            if recipe.is_reproducible and not isinstance(recipe, BaseLayer)
+        )
+        # A result may leave only if all of its files are in the image, since the gate sees no others.
+        parts = (
+            one for one in self.recipes if isinstance(one, ProjectPart) and not (one.replaced or self.cell.spec.slim)
+        )
+        builds = dict.fromkeys(part.stand_ins for part in parts)
+        stand_ins = ((stand_in_name(one), on_trust(one.key, provider.loans_under(one))) for one in builds if one)
+        # The cell that this one extends may never be published itself.
+        lower = self._built_parent.listing if self._built_parent else Listing()
+        return Listing((*lower.layers, *layers), conflicts, (*lower.stand_ins, *stand_ins))
 
     @cached_property
     def _built_parent(self) -> BuiltImage | None:

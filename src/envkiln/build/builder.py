@@ -2,19 +2,24 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 from pathlib import Path
 
 from envkiln.base import shipped
 from envkiln.base.errors import InputError
 from envkiln.base.formatting import counted
 from envkiln.base.progress import Reporter
-from envkiln.build.assemble import BuiltImage, CellBuild
+from envkiln.base.threads import side_by_side
+from envkiln.build.assemble import BuiltImage, CellBuild, Lend
 from envkiln.build.changed_files import remember_files
 from envkiln.build.inherited import published_layers
+from envkiln.build.listing import write_listing
 from envkiln.build.receipt import Receipt, Watched
 from envkiln.build.status import in_layout, inputs_hash
 from envkiln.image.build_labels import labelled, require_usable_labels
 from envkiln.image.layout import Layout
+from envkiln.image.loan import despite_lost_layers
+from envkiln.image.oci import Blob
 from envkiln.layers.job import Watchers
 from envkiln.lock.locker import Locker
 from envkiln.lock.locks import Locks
@@ -34,6 +39,7 @@ from envkiln.store.shared_cache import SharedCache
 
 Elsewhere = Callable[["ImageBuilder", int | None, Sequence[CellBuild]], set[str]]
 """Has other machines make some layers, leaves those in the cache, and returns their recipes' keys."""
+_DOWNLOADS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -45,9 +51,12 @@ class ImageBuilder:
     shared: SharedCache | None
     gate: Callable[[BuiltImage], None]
     """Refuses an image whose layers may not go to a shared cache."""
+    lend: Lend | None = None
+    downloads_loans: bool = False
+    """Whether the layout is to get the borrowed layers. Otherwise they stay in their registry."""
 
     def prepare(self, cell: Cell, lock: Lock, jobs: int | None = None) -> CellBuild:
-        return CellBuild(cell, lock, self.cache, self.reporter, jobs, self.shared)
+        return CellBuild(cell, lock, self.cache, self.reporter, jobs, self.shared, lend=self.lend)
 
     def build(
         self,
@@ -86,6 +95,9 @@ class ImageBuilder:
                 for built, image in held
             )
 
+        # Another build may not trust that registry.
+        if any(built.image.loans for built in images):
+            return
         blobs = [blob for built in images for blob in built.image.layers]
         named = [path for built in images for cell in built.cell.lineage for path in self._local_paths(cell)]
         watched = Watched(
@@ -136,7 +148,7 @@ class ImageBuilder:
         for line in certificate_warnings(build.local.certificates):
             self.reporter.warn(f"{cell.name}: {line}")
         try:
-            built = build.assemble()
+            build, built = self._assembled(build)
         except MissingInput as error:
             if not relock_missing:
                 raise
@@ -146,15 +158,26 @@ class ImageBuilder:
             return self._build(replace(build, cell=cell, lock=lock), relock_missing, made, labels)
         built = replace(built, image=labelled(built.image, labels))
         self.layout.put(cell.name, built.image, inputs_hash(cell, build.lock, build.local), published_layers(cell))
+        write_listing(self.layout, cell, built.image, built.listing)
         remember_files(self.cache, self.layout, cell, built.image, build.local)
         if self.shared and self.shared.is_writable:
             self.gate(built)
             build.share_withheld()
         if absent := [layer for layer in built.image.layers if not self.layout.blob(layer.digest).exists()]:
-            self.reporter.note(
-                f"{cell.name}: {counted(len(absent), 'layer')} of the image that it extends stay in the registry; "
-                "run, test, audit, export and publish fetch them"
-            )
+            note = f"{counted(len(absent), 'layer')} stay in the registry; run, test, audit and export fetch them"
+            self.reporter.note(f"{cell.name}: {note}")
         for conflict in built.conflicts if not all(built.reused) else ():
             self.reporter.warn(f"{cell.name}: {conflict}")
         return built
+
+    def _assembled(self, first: CellBuild) -> tuple[CellBuild, BuiltImage]:
+        attempts = chain([first], map(replace, repeat(first)))
+
+        def attempt() -> tuple[CellBuild, BuiltImage]:
+            (build := next(attempts)).provider.made = first.provider.made
+            layers = (built := build.assemble()).image.layers
+            # The small top layer has the spec and the lock, which many commands read.
+            side_by_side(Blob.here, layers if self.downloads_loans else layers[-1:], _DOWNLOADS_AT_ONCE)
+            return build, built
+
+        return despite_lost_layers(attempt)

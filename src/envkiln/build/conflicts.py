@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envkiln.base.hashing import fingerprint
+from envkiln.image.loan import told
 from envkiln.layers.cached import CachedLayer, Claims
 from envkiln.store.cache import Cache
 
@@ -23,19 +24,26 @@ class Conflict(NamedTuple):
         return f"{self.winner} and {self.loser} both have {self.paths[0]}{more}; {self.winner}'s is kept"
 
 
-def conflicts_among(layers: Sequence[CachedLayer], edited: Sequence[CachedLayer], cache: Cache) -> list[Conflict]:
-    """`edited` are the layers of the user's projects, on top. While their paths stay, the others are not read again."""
+def conflicts_among(
+    layers: Sequence[CachedLayer], edited: Sequence[CachedLayer], cache: Cache
+) -> tuple[list[Conflict], str]:
+    """Return the conflicts, and the key of the note that spares reading `layers` again.
+
+    `edited` are the layers of the user's projects, on top. The note holds while their paths stay."""
     on_top = [layer.claims for layer in edited]
     paths = sorted({path for claims in on_top for own in claims.values() for path in own})
 
     def note(to: Path) -> None:
+        if text := told((loan for layer in layers for loan in layer.blob.loans), key):
+            to.write_bytes(text)
+            return
         claimed: _Claimed = {}
         conflicts = _find((layer.claims for layer in layers), claimed)
         to.write_text(json.dumps([conflicts, {path: claimed[path] for path in paths if path in claimed}]))
 
     key = f"conflicts2-{fingerprint([layer.blob.diff_id for layer in layers], paths)}"
     below, claimed = json.loads(cache.ensure("notes", key, note).read_bytes())
-    return sorted([*(Conflict(*conflict) for conflict in below), *_find(on_top, claimed)])
+    return sorted([*(Conflict(*conflict) for conflict in below), *_find(on_top, claimed)]), key
 
 
 def _find(layers: Iterable[Claims], claimed: _Claimed) -> list[Conflict]:

@@ -1,9 +1,13 @@
-"""The layers of a published image that a cell extends. They stay in their registry until something reads them."""
+"""The layers that a cell borrows, or has from a published image that it extends.
+
+They stay in their registry until something reads them.
+"""
 
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from envkiln.base.errors import EnvkilnError
 from envkiln.image.oci import Blob, Image
 from envkiln.image.pull import RemoteImage, remote_image
 from envkiln.spec.cell import Cell
@@ -29,8 +33,18 @@ class InheritedLayers:
         return remote_image(self.cell.published_ancestor[0], registry_client(self.cache))
 
     def fetched(self, layer: Blob) -> Blob:
-        return layer if layer.path.exists() or not self.cell.published_ancestor else self.remote.fetched(layer)
+        if layer.here().path.exists():
+            return layer
+        if layer.loan:
+            try:
+                return remote_image(layer.loan.repository, registry_client(self.cache)).fetched(layer)
+            except EnvkilnError as error:
+                raise EnvkilnError(error.cause, hint=f"make it again with `envkiln build {self.cell.name}`") from None
+        return self.remote.fetched(layer) if self.cell.published_ancestor else layer
 
-    def whole(self, image: Image) -> Image:
+    def whole(self, image: Image, *, but_for_loans: bool = False) -> Image:
+        def get(layer: Blob) -> Blob:
+            return layer if layer.loan and but_for_loans else self.fetched(layer)
+
         with self.cache.in_use(), ThreadPoolExecutor(_AT_ONCE) as pool:
-            return Image(image.config, tuple(pool.map(self.fetched, image.layers)))
+            return Image(image.config, tuple(pool.map(get, image.layers)))

@@ -65,7 +65,7 @@ def _without_parents(found: Leftovers, known: Sequence[Cell], locks: Locks, layo
     text = _yaml_text(locks.folder.parent)
 
     def is_used(name: str) -> bool:
-        images = (layout.get(name, platform) for platform in PLATFORMS)
+        images = (layout.get(name, platform, may_lack=()) for platform in PLATFORMS)
         # A layout's only image may be named by the folder alone.
         endings = [f":{name}", *([layout.path.name] if layout.names() == [name] else [])]
         is_named = any(re.search(rf"oci:\S*{re.escape(ending)}/?(?![\w.:/-])", text) for ending in endings)

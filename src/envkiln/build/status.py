@@ -66,7 +66,7 @@ class BuiltImages:
         return self._whole(cell, self.outline(cell, rebuild))
 
     def outline(self, cell: Cell, rebuild: Callable[[], Image] | None = None) -> Image:
-        """Likewise, and without fetching the layers that it extends."""
+        """Likewise, and without fetching the layers that it extends or has borrowed."""
         state, image = self.status(cell, rebuild)
         if not image or state == "stale":
             raise self._stale(cell) if image else self._missing(cell)
@@ -99,7 +99,7 @@ class BuiltImages:
     def _whole(self, cell: Cell, image: Image) -> Image:
         if all(layer.path.exists() for layer in image.layers):
             return image
-        with self.reporter.task(f"fetch the layers that {cell.name} extends"):
+        with self.reporter.task(f"fetch the layers of {cell.name} that are in a registry"):
             self.layout.put(cell.name, InheritedLayers(cell, self.cache).whole(image))
         return image
 

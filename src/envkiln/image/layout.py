@@ -3,15 +3,18 @@
 Blobs are written before the index that needs them and removed after it, so it is valid at every moment.
 """
 
+import json
 import re
 from collections.abc import Container
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from envkiln.base.archives.entry import BadArchive
 from envkiln.base.atomic import link_or_copy, locked, remove_abandoned_drafts, replacing, write_atomically
 from envkiln.base.errors import InputError, shown
 from envkiln.image.finders import files_in_folder
+from envkiln.image.loan import Loan
 from envkiln.image.oci import (
     INDEX,
     LAYOUT_VERSION,
@@ -47,17 +50,22 @@ class Layout:
     def put(self, name: str, image: Image, inputs: str | None = None, may_lack: Container[str] = ()) -> None:
         """Make `name` mean this image on its platform. The name's other platforms stay.
 
-        `may_lack` has the digests of the layers that can be fetched later, which OCI allows a layout to be without."""
+        `may_lack` has the digests of the layers that can be fetched later, which OCI allows a layout to be without.
+        Borrowed layers can too."""
         with locked(self.path / ".lock"):
             self._write(self.path / "oci-layout", LAYOUT_VERSION)
             named = self._named()
             for layer in image.layers:
-                if layer.path.exists() or layer.digest not in may_lack:
+                if layer.path.exists() or not (layer.loan or layer.digest in may_lack):
                     self._place(layer)
             self._write(self.blob(image.config_digest), image.config_bytes)
             self._write(self.blob(image.digest), image.manifest_bytes)
             if inputs:
                 self._write(self._inputs_path(image), "\n".join(sorted({inputs, *self.inputs_of(image)})).encode())
+            if lenders := {layer.digest: layer.loan.repository for layer in image.layers if layer.loan}:
+                self._write(self._lenders_path(image.digest), json.dumps(lenders).encode())
+            else:
+                self._lenders_path(image.digest).unlink(missing_ok=True)
             top = self._index_with(name, image)
             self._list([listed for listed in named if _name(listed) != name] + [top | {"annotations": {NAME: name}}])
 
@@ -68,18 +76,33 @@ class Layout:
         with locked(self.path / ".lock"):
             self._list([listed for listed in self._named() if _name(listed) != name])
 
-    def get(self, name: str, platform: str, may_lack: Container[str] = ()) -> Image | None:
-        """None also if a part of it is gone or unreadable, which a build mends."""
+    def get(self, name: str, platform: str, may_lack: Container[str] | None = None) -> Image | None:
+        """None also if a part of it is gone or unreadable, which a build mends.
 
-        def future_path(digest: str) -> Path | None:
-            return self.blob(digest) if digest in may_lack and not self._reader.has(digest) else None
-
+        A caller that gives `may_lack` can fetch layers, so its image may lack the borrowed ones too."""
         for listed in (listed for listed in self._named() if _name(listed) == name):
             with suppress(BadArchive, *MALFORMED):
                 for entry in self._reader.images_under(listed["digest"]):
                     if entry.platform == platform:
-                        return self._reader.image(entry.digest, future_path)
+                        return self._image(entry.digest, may_lack)
         return None
+
+    def _image(self, digest: str, may_lack: Container[str] | None) -> Image:
+        lenders = dict(json.loads(path.read_bytes())) if (path := self._lenders_path(digest)).exists() else {}
+
+        def future_path(layer: str) -> Path | None:
+            is_elsewhere = may_lack is not None and (layer in may_lack or layer in lenders)
+            return self.blob(layer) if is_elsewhere and not self._reader.has(layer) else None
+
+        image = self._reader.image(digest, future_path)
+        layers = (
+            replace(one, loan=Loan(lenders[one.digest])) if one.digest in lenders else one for one in image.layers
+        )
+        return replace(image, layers=tuple(layers))
+
+    def _lenders_path(self, digest: str) -> Path:
+        """The file names the repository of each borrowed layer."""
+        return self.path / LAYOUT_MARK / f"{digest.partition(':')[2]}.lenders"
 
     def inputs_of(self, image: Image) -> list[str]:
         """The hashes of the inputs that are known to give it. Empty for an image that another program put here."""

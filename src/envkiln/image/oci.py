@@ -3,12 +3,13 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from envkiln.base.archives.entry import Span
+from envkiln.image.loan import Loan
 from envkiln.model.ordinary_system import without_init
 
 INDEX = "application/vnd.oci.image.index.v1+json"
@@ -45,7 +46,7 @@ def index_of(manifests: Sequence[Mapping[str, Any]]) -> bytes:
 
 @dataclass(frozen=True)
 class Blob:
-    """A compressed layer on this host."""
+    """A compressed layer. One that is borrowed or inherited may not be at its path yet."""
 
     path: Path
     media_type: str
@@ -56,6 +57,17 @@ class Blob:
     """The digest of the tar stream inside."""
     offset: int = 0
     """Where it starts, in an archive of a whole image."""
+    loan: Loan | None = field(default=None, compare=False)
+
+    @property
+    def loans(self) -> list[Loan]:
+        return [self.loan] if self.loan else []
+
+    def here(self) -> "Blob":
+        """Return the layer, after downloading it if it is borrowed."""
+        if self.loan and self.loan.fetch:
+            self.loan.fetch()
+        return self
 
     @property
     def span(self) -> Span:
@@ -100,6 +112,10 @@ class Image:
     def digests(self) -> list[str]:
         """Those of all its blobs."""
         return [self.digest, self.config_digest, *(layer.digest for layer in self.layers)]
+
+    @property
+    def loans(self) -> list[Loan]:
+        return [layer.loan for layer in self.layers if layer.loan]
 
     @property
     def size(self) -> int:

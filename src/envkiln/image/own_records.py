@@ -14,7 +14,7 @@ from envkiln.model.paths import RECORDS
 _LARGEST_RECORDS_LAYER = 4 << 20
 
 
-def own_records(image: Image, fetched: Callable[[Blob], Blob] = lambda blob: blob) -> dict[str, str]:
+def own_records(image: Image, fetched: Callable[[Blob], Blob] = Blob.here) -> dict[str, str]:
     """By their paths. Empty for another program's image."""
     if not image.layers or image.layers[-1].size > _LARGEST_RECORDS_LAYER:
         return {}

@@ -40,6 +40,10 @@ class NoRepository(EnvkilnError):
     """The registry takes no push until someone has created the repository."""
 
 
+class NoAnswer(Exception):
+    """A request about a blob failed, which says nothing of the blob. It names no address, as one may be signed."""
+
+
 class StoredManifest(NamedTuple):
     """A manifest or an index."""
 
@@ -144,9 +148,10 @@ class RegistryClient:
                 if failure_of(error).kind not in (FailureKind.NOT_FOUND, FailureKind.UNKNOWN_REPOSITORY):
                     raise
 
-    def push_token(self, repository: str) -> str:
+    def token(self, repository: str, *, to_push: bool, mounting_from: str | None = None) -> str:
         """Raises `ProgramError` if the registry has no token service."""
-        return self._ask(["auth", "token", "--push"], repository).strip()
+        mounts = [f"--mount={mounting_from}"] if mounting_from else []
+        return self._ask(["auth", "token", f"--push={to_push}", *mounts], repository).strip()
 
     def stored_login(self, host: str) -> tuple[str, str]:
         """Raises `ProgramError` if the user has not logged in."""
@@ -156,7 +161,7 @@ class RegistryClient:
         """Whether the registry knows the user, whatever it says of the repository. It changes nothing there."""
         host = repository.partition("/")[0]
         try:
-            self.push_token(repository)
+            self.token(repository, to_push=True)
             # Token services serve strangers too.
             self.stored_login(host)
         except ProgramError as error:
@@ -165,11 +170,13 @@ class RegistryClient:
             return kind is FailureKind.NEEDS_NO_LOGIN
         return True
 
-    def push(self, artifact: Artifact, repository: str, advance: Advance) -> list[str]:
-        """By digest, so no tag moves. Returns the blobs that had to travel."""
+    def push(self, artifact: Artifact, repository: str, advance: Advance, tag: str | None = None) -> list[str]:
+        """Without a `tag` it goes by digest, so no tag moves. Returns the blobs that had to travel."""
         with _explained(repository):
             try:
-                return self._push(artifact, repository, advance)
+                return self._push(
+                    artifact, f"{repository}:{tag}" if tag else f"{repository}@{artifact.digest}", advance
+                )
             except ProgramError as error:
                 # The registry checks each blob. If ours is damaged, trying again would not help.
                 if failure_of(error).kind is FailureKind.WRONG_BYTES:
@@ -223,11 +230,11 @@ class RegistryClient:
             return failure_of(error).kind is not FailureKind.REFUSED
         return True
 
-    def _push(self, artifact: Artifact, repository: str, advance: Advance) -> list[str]:
+    def _push(self, artifact: Artifact, reference: str, advance: Advance) -> list[str]:
         sizes, sent = artifact.blob_sizes, []
         with self.cache.scratch() as folder:
             artifact.lay_out(folder)
-            with self._start(["push", folder], f"{repository}@{artifact.digest}") as process:
+            with self._start(["push", folder], reference) as process:
                 for line in process.log():
                     if blob := finished_blob(line):
                         advance(sizes.pop(blob.digest, 0))

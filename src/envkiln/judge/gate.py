@@ -8,6 +8,7 @@ from envkiln.base.archives.entry import Tree
 from envkiln.base.errors import EnvkilnError, shown
 from envkiln.base.progress import Reporter
 from envkiln.build.assemble import BuiltImage
+from envkiln.build.inherited import published_layers
 from envkiln.image.oci import Image
 from envkiln.judge.audit.choose import ImageChooser
 from envkiln.judge.audit.policy import FAILED_TEST, policy_beside
@@ -79,7 +80,10 @@ class Gate:
         self._refuse(None, left)
 
     def _secrets_of(self, built: BuiltImage) -> list[Finding]:
-        scans = layer_scans(built.image, self.cache, self.reporter, skipping=built.package_layers)
+        # A published parent passed the gate when it left, so it is not downloaded for this.
+        inherited = published_layers(built.cell)
+        absent = {one.digest for one in built.image.layers if one.digest in inherited and not one.path.exists()}
+        scans = layer_scans(built.image, self.cache, self.reporter, skipping=built.package_layers | absent)
         return self._unwaived(built.cell, secrets.in_image(built.image, scans))
 
     def _failed(self, cell: Cell, image: Image) -> list[Finding]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from envkiln.base.hashing import file_sha256
 from envkiln.image.oci import Blob
 
+CLAIMS = "claims.json"
 Claims = dict[str, dict[str, str]]
 """For each package, a short signature of what it has at each path."""
 
@@ -30,15 +31,21 @@ class CachedLayer:
     @property
     def claims(self) -> Claims:
         """Empty for a layer of a base image."""
-        path = self.blob.path.with_name("claims.json")
+        if self.blob.loan:
+            return dict(json.loads(self.blob.loan.fact(claims_name(self.blob)) or "{}"))
+        path = self.blob.path.with_name(CLAIMS)
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+
+def claims_name(layer: Blob) -> str:
+    return f"claims-{layer.digest.partition(':')[2]}"
 
 
 def write_layer(blob: Blob, notes: LayerNotes, claims: Claims) -> None:
     """Describe a blob, in its folder."""
     blob.path.chmod(0o444)
     record = {"blob": blob.described | {"path": blob.path.name}, "notes": vars(notes), "at": blob.path.stat().st_mtime}
-    blob.path.with_name("claims.json").write_text(json.dumps(claims))
+    blob.path.with_name(CLAIMS).write_text(json.dumps(claims))
     blob.path.with_name("layer.json").write_text(json.dumps(record))
 
 

@@ -52,7 +52,7 @@ def make_records_over_steps(recipe: RecordsOverSteps, job: Job) -> LayerFiles:
     folders = {
         path: entry
         for step in recipe.below
-        for path, entry in job.lower.unpacked(step).tree.items()
+        for path, entry in job.lower.outline(step).items()
         if entry.kind == "folder"
     }
     tree = with_parents(recipe.tree, folders)

@@ -16,6 +16,7 @@ from envkiln.layers.certificates import make_bundle_links, make_trusted_certific
 from envkiln.layers.claims import Checksums
 from envkiln.layers.compress import BlobWriter
 from envkiln.layers.job import Inspection, Job, LayerFiles, Watchers
+from envkiln.layers.outline import keep_outline
 from envkiln.layers.slim_debian import make_slim_debs
 from envkiln.layers.streamed import make_streamed
 from envkiln.plan import recipes
@@ -78,6 +79,7 @@ def make_layer(job: Job, compression: str, folder: Path, watchers: Watchers) -> 
         recipe, recipes.PackageLayer | recipes.SourceBuild | recipes.SdistLayer | recipes.ProjectPart
     )
     write_layer(blob, notes, checksums.claims(made.parts) if is_installed else {})
+    keep_outline(blob, tree, job.cache)
     if inspection:
         inspection.keep(blob)
 

@@ -4,31 +4,45 @@ Each maker asks for what it stands on, and the cache lets one thread or process 
 others wait. So there is no scheduler, and builds that share a cache share their work.
 """
 
-import json
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from envkiln.base.archives.entry import WHITEOUT, BadArchive, Entry, Tree
+from envkiln.base.archives.entry import BadArchive, Tree
 from envkiln.base.archives.spool import Spool
+from envkiln.base.archives.untar import read_tar
 from envkiln.base.errors import EnvkilnError, Stopped
 from envkiln.base.hashing import fingerprint
 from envkiln.base.log import log
 from envkiln.base.platforms import Platform
 from envkiln.base.progress import Reporter
+from envkiln.image.loan import Loan, on_trust, told
 from envkiln.image.oci import Blob
 from envkiln.image.unpacked import DamagedLayer, Root, Unpacked, root_of, unpack, unpack_blob
 from envkiln.layers.cached import CachedLayer, LayerNotes, read_layer
 from envkiln.layers.cores import Cores
 from envkiln.layers.job import Job, Watchers
 from envkiln.layers.make import files_for, make_layer
+from envkiln.layers.outline import outline_name, outline_text, parse_outline
 from envkiln.layers.sharing import download_layer, upload_layer
-from envkiln.plan.recipes import BaseLayer, InstalledDebs, PackageLayer, Recipe, SdistLayer, SourceBuild, Stack
+from envkiln.plan.recipes import (
+    BaseLayer,
+    FilesLayer,
+    InstalledDebs,
+    OwnFiles,
+    PackageLayer,
+    ProjectPart,
+    Recipe,
+    SdistLayer,
+    SourceBuild,
+    Stack,
+    StandInBuild,
+)
 from envkiln.store.cache import Cache
 from envkiln.store.fetch.fetcher import Fetcher
 from envkiln.store.shared_cache import SharedCache
@@ -47,8 +61,10 @@ class LayerProvider:
     jobs: int
     shared: SharedCache | None = None
     fetched: Callable[[Blob], Blob] = lambda blob: blob
-    """Downloads a layer of a base image that is not here yet."""
+    """Downloads a layer that is borrowed or inherited, if it is not here yet."""
     watchers: Watchers = field(default_factory=Watchers)
+    lend: Callable[[Sequence[str]], Mapping[str, CachedLayer]] | None = None
+    """Returns the layers that a registry has for these keys, and downloads none."""
     made: set[str] = field(default_factory=set)
     """The keys of the recipes whose layers no cache had."""
     withheld: dict[str, CachedLayer] | None = field(default_factory=dict)
@@ -56,6 +72,8 @@ class LayerProvider:
 
     def __post_init__(self) -> None:
         self.cores = Cores(self.jobs)
+        self._borrowed: dict[str, CachedLayer] = {}
+        self._loans: dict[Recipe, tuple[Loan, ...]] = {}
 
     @property
     def stop(self) -> threading.Event:
@@ -80,8 +98,10 @@ class LayerProvider:
                 list(pool.map(partial(upload_layer, self.shared), self.withheld, self.withheld.values()))
 
     def lacking(self, recipes: Stack) -> list[Recipe]:
-        """Those that must be made, after taking what the shared cache has."""
+        """Those that must be made, after taking what a registry or the shared cache has."""
         missing = [recipe for recipe in recipes if not self.cached(recipe)]
+        if self._borrow([recipe for recipe in missing if recipe.is_reproducible]):
+            missing = [recipe for recipe in missing if not self.cached(recipe)]
         if not (missing and self.shared):
             return missing
         with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
@@ -91,7 +111,10 @@ class LayerProvider:
     def cached(self, recipe: Recipe) -> CachedLayer | None:
         if isinstance(recipe, BaseLayer):
             return CachedLayer(recipe.blob, LayerNotes())
-        if not self.cache.find("layers", key := self.key_of(recipe)):
+        if borrowed := self._borrowed.get(key := self.key_of(recipe)):
+            return borrowed
+        places = dict.fromkeys([key, on_trust(key, self.loans_under(recipe))])
+        if not (key := next((place for place in places if self.cache.find("layers", place)), "")):
             return None
         if not (folder := self.cache.intact("layers", key, read_layer)):
             self.reporter.warn(f"the cached layer of {recipe.label} is damaged; making it again")
@@ -105,7 +128,8 @@ class LayerProvider:
 
         if layer := self.cached(recipe) or self._from_shared(recipe):
             return layer
-        if layer := read_layer(self.cache.ensure("layers", self.key_of(recipe), make)):
+        place = on_trust(self.key_of(recipe), self.loans_under(recipe))
+        if layer := read_layer(self.cache.ensure("layers", place, make)):
             if not layer.notes.is_empty and recipe.ships and recipe.holds_only_packages:
                 self.watchers.layer_made(layer.blob)
             self._share(recipe, layer)
@@ -116,28 +140,30 @@ class LayerProvider:
         @contextmanager
         def read() -> Iterator[Tree]:
             with self._job(recipe) as job:
-                yield files_for(job).tree
+                tar = told(loans, stand_in_name(recipe)) if isinstance(recipe, StandInBuild) else None
+                yield read_tar(job.spool.add([tar])) if tar else files_for(job).tree
 
         if not recipe.ships:
-            return unpack(self.cache, recipe.key, read)
+            return unpack(self.cache, on_trust(recipe.key, loans := self.loans_under(recipe)), read)
+        if (layer := self.layer(recipe)).notes.is_empty:
+            # It is in no image, so no registry has its blob.
+            return unpack(self.cache, "empty", lambda: nullcontext({}))
         try:
-            return unpack_blob(self.cache, self.fetched(self.layer(recipe).blob))
+            return unpack_blob(self.cache, self.fetched(layer.blob))
         except DamagedLayer:
             # Its size and date had shown nothing.
-            self.cache.discard(self.cache.entry("layers", self.key_of(recipe)))
+            if (folder := layer.blob.path.parent).parent == self.cache.entry("layers", ""):
+                self.cache.discard(folder)
             raise
 
     def outline(self, recipe: Recipe) -> Tree:
         """Return a layer's folders, links and whiteouts. Unlike its files, they need no check of thousands of paths."""
-
-        def note(to: Path) -> None:
-            entries = self.unpacked(recipe).tree.items()
-            kept = ((path, one) for path, one in entries if one.kind != "file" or WHITEOUT in path)
-            to.write_text(json.dumps({path: [one.kind, one.mode, one.target, one.uid, one.gid] for path, one in kept}))
-
-        blob = self.layer(recipe).blob
-        rows = json.loads(self.cache.ensure("notes", f"outline-{fingerprint(blob.digest)}", note).read_bytes())
-        return {path: Entry(kind, mode, b"", *rest) for path, (kind, mode, *rest) in rows.items()}
+        if (layer := self.layer(recipe)).notes.is_empty:
+            return {}
+        if not self.cache.find("notes", name := outline_name(layer.blob)) and (text := told(layer.blob.loans, name)):
+            return parse_outline(text)
+        note = self.cache.ensure("notes", name, lambda to: to.write_text(outline_text(self.unpacked(recipe).tree)))
+        return parse_outline(note.read_bytes())
 
     def root(self, recipes: Sequence[Recipe]) -> Root:
         with ThreadPoolExecutor(self.jobs) as pool:
@@ -145,6 +171,28 @@ class LayerProvider:
 
     def key_of(self, recipe: Recipe) -> str:
         return fingerprint(recipe.key, self.compression, *recipe.hard_links)
+
+    def loans_under(self, recipe: Recipe) -> tuple[Loan, ...]:
+        """Return a loan of each repository on whose word the recipe's layer rests."""
+        if self.lend and recipe not in self._loans:
+            if isinstance(recipe, BaseLayer):
+                loans = recipe.blob.loans
+            elif borrowed := self._borrowed and self._borrowed.get(self.key_of(recipe)):
+                loans = borrowed.blob.loans
+            else:
+                loans = [loan for lower in recipe.beneath for loan in self.loans_under(lower)]
+            self._loans[recipe] = tuple({loan.repository: loan for loan in loans}.values())
+        return self._loans.get(recipe, ())
+
+    def _borrow(self, recipes: Sequence[Recipe]) -> bool:
+        if not self.lend or all(map(_is_quicker_to_make, recipes)):
+            return False
+        offered = self.lend([self.key_of(recipe) for recipe in recipes])
+        # An image shows what it rests on only by its layers, and it has no empty ones.
+        lenders = {loan.repository for one in offered.values() if not one.notes.is_empty for loan in one.blob.loans}
+        self._borrowed |= {key: one for key, one in offered.items() if one.blob.loans[0].repository in lenders}
+        self._loans.clear()
+        return bool(lenders)
 
     @contextmanager
     def _job(self, recipe: Recipe) -> Iterator[Job]:
@@ -165,6 +213,9 @@ class LayerProvider:
 
     def _share(self, recipe: Recipe, layer: CachedLayer) -> None:
         if not self.shared or not recipe.is_reproducible or isinstance(recipe, BaseLayer):
+            return
+        # Those who trust the shared cache may not trust the registry.
+        if self.loans_under(recipe):
             return
         if recipe.holds_only_packages or self.withheld is None:
             upload_layer(self.shared, self.key_of(recipe), layer)
@@ -194,6 +245,16 @@ class LayerProvider:
                 for future in work:
                     future.cancel()
                 raise
+
+
+def stand_in_name(recipe: StandInBuild) -> str:
+    """Return the name under which a registry keeps its result. With that, an edited module needs no build tools."""
+    return f"stand-ins-{recipe.key}"
+
+
+def _is_quicker_to_make(recipe: Recipe) -> bool:
+    """If the cache lacks only such layers, as after an edit, asking a registry would take longer than making them."""
+    return isinstance(recipe, OwnFiles | ProjectPart | FilesLayer) and not recipe.holds_bulk_data
 
 
 def _urgency(recipe: Recipe) -> tuple[int, int]:

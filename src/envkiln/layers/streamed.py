@@ -16,6 +16,7 @@ from envkiln.layers.bytecode import compiled_together, is_compiled
 from envkiln.layers.cached import LayerNotes, write_layer
 from envkiln.layers.compress import BlobWriter
 from envkiln.layers.job import Inspection, Job
+from envkiln.layers.outline import keep_outline
 from envkiln.layers.packages import bzip2_for
 from envkiln.layers.state import is_for_the_loader, scripts_in
 from envkiln.layers.tar_stream import PackageStream, TarStream
@@ -55,6 +56,7 @@ def make_streamed(
         for name, part in parts.items()
     }
     write_layer(blob, notes, claims)
+    keep_outline(blob, layer.outline, job.cache)
     if inspection:
         inspection.keep(blob)
 

@@ -14,6 +14,7 @@ from envkiln.base.errors import Stopped
 from envkiln.layers.claims import crc32_of, signature_of
 from envkiln.layers.compress import BlobWriter
 from envkiln.layers.job import Inspection
+from envkiln.layers.outline import is_in_an_outline
 from envkiln.layers.state import is_script
 
 LARGE_FILE = 64_000
@@ -31,11 +32,14 @@ class TarStream:
     written: set[str] = field(default_factory=set)
     not_folders: set[str] = field(default_factory=set)
     """They hide what later packages have under them."""
+    outline: Tree = field(default_factory=dict)
     _linkable: dict[object, tuple[str, int]] = field(default_factory=dict)
 
     def write(self, path: str, entry: Entry) -> int:
         """Returns the checksum of its bytes."""
         self.written.add(path)
+        if is_in_an_outline(path, entry):
+            self.outline[path] = entry
         if not isinstance(data := entry.data, Stream) or not data.size:
             return self._write_whole(path, entry)
         if data not in self._linkable:

@@ -5,10 +5,12 @@ Stages are imported where they are used, so that a command starts without those 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from envkiln.base.errors import InputError
 from envkiln.base.once import one_call
 from envkiln.image.oci import Image
 from envkiln.lock.locker import LockResult
@@ -126,28 +128,42 @@ class Project(ProjectParts):
         executor: Executor = "local",
         push: str | None = None,
         labels: Mapping[str, str] | None = None,
+        cache_from: Sequence[str] = (),
     ) -> list["BuiltImage"]:
         """Build cells into the layout, and with `push` into that registry. With `frozen` no lock is ever written.
-        The `labels` are no part of the spec, and change no layer."""
+        The `labels` are no part of the spec, and change no layer. Layers that were published under `push` or a
+        REGISTRY/PREFIX of `cache_from` are not made again."""
         from envkiln.judge.audit.store import passing_scan
         from envkiln.layers.job import Watchers
 
         with self._call(cells) as (matrix, cells):
-            build = partial(
-                self.builder.build, cells, frozen=frozen, relock_missing=relock_missing, jobs=jobs, labels=labels
-            )
+            builder, elsewhere, trusted = self.builder, None, [*([] if push is None else [push]), *cache_from]
+            layers = self._registry_cache(matrix, trusted) if trusted else None
             if executor == "slurm":
                 from envkiln.build.slurm.dispatch import make_on_slurm
 
-                build = partial(build, elsewhere=make_on_slurm)
+                elsewhere = make_on_slurm
+                if cache_from:
+                    hint = "leave one of them out; a shared cache works with Slurm"
+                    raise InputError("Slurm's nodes can't take layers from --cache-from", hint=hint)
+            elif layers:
+                builder = replace(builder, lend=layers.lend, downloads_loans=push is None)
+            build = partial(
+                builder.build,
+                cells,
+                frozen=frozen,
+                relock_missing=relock_missing,
+                jobs=jobs,
+                elsewhere=elsewhere,
+                labels=labels,
+            )
             watchers = Watchers(partial(passing_scan, self.cache, with_packages=push is None))
-            if push is None:
+            if push is None or not layers:
                 return build(lambda _: watchers)
             from envkiln.ship.publish.push import build_and_push
 
-            return build_and_push(
-                build, watchers, cells, push, matrix.cells, self.images, self._gate(matrix).for_a_push
-            )
+            gate = self._gate(matrix).for_a_push
+            return build_and_push(build, watchers, cells, push, matrix.cells, self.images, gate, layers)
 
     def leftovers(self) -> "Leftovers":
         from envkiln.build.leftovers import leftovers

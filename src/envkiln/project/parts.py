@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from envkiln.judge.scan.subjects import SubjectReader
     from envkiln.judge.testing.kept import KeptResults
     from envkiln.ship.publish.publication import Documenter
+    from envkiln.ship.publish.registry_cache import RegistryCache
 
 StrPath = str | PathLike[str]
 
@@ -106,6 +107,14 @@ class ProjectParts:
             require_policy_met(self._subjects(matrix), optional_path(advisories), images)
 
         return Gate(self._chooser(matrix), self._results, require_scan_policy_met, allow_audit_errors)
+
+    def _registry_cache(self, matrix: Matrix, prefixes: Iterable[str]) -> "RegistryCache":
+        from envkiln.ship.publish.names import parse_registry_prefix
+        from envkiln.ship.publish.registry_cache import RegistryCache
+        from envkiln.tools import registry_client
+
+        trusted = list(map(parse_registry_prefix, prefixes))
+        return RegistryCache(trusted, matrix.cells, registry_client(self.cache), self.reporter)
 
     def _advisories(self, folder: StrPath | None) -> "Advisories":
         from envkiln.judge.scan.data.feeds import open_advisories

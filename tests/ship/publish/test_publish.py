@@ -146,14 +146,12 @@ def test_two_publishes_at_once_both_stay_in_the_release(built, registry):
     assert sorted(released(built).images[0].tags) == [f"{team}/{CELL}" for team in teams]
 
 
-def test_only_what_was_built_is_published(made_up, registry):
+def test_what_is_missing_or_stale_is_built_but_never_locked(made_up, registry):
     made_up.env["ENVKILN_CRANE"] = str(registry.crane_path)
-    made_up.envkiln("lock")
-    assert "envkiln build" in publish(made_up, registry, status=2).stderr
+    assert "envkiln lock" in publish(made_up, registry, status=2).stderr and not registry.writes()
     made_up.envkiln("build")
     made_up.matrix.write_text(f"{made_up.matrix.read_text()}    env: {{LATE: yes}}\n")
-    assert "has changed since it was built" in publish(made_up, registry, status=2).stderr
-    assert not registry.writes()
+    assert published(made_up, registry)[0]["digest"] == made_up.json("build")[0]["digest"]
 
 
 def test_a_cell_with_audit_errors_is_refused_unless_allowed(built, registry):

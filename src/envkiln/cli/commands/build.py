@@ -7,7 +7,7 @@ import click
 
 from envkiln.base.errors import InputError
 from envkiln.base.formatting import size_text
-from envkiln.cli.common.options import Command, layout_option, with_cells, with_remotes
+from envkiln.cli.common.options import Command, cache_from_option, layout_option, with_cells, with_remotes
 from envkiln.cli.common.output import print_json, print_table
 from envkiln.cli.common.tuning import tune_for_packing
 from envkiln.cli.common.verbose import is_verbose
@@ -68,6 +68,7 @@ def _only_builds(
 @click.option("--verify", metavar="DIGEST|RELEASE", help="Build without the layer cache, compare, and write nothing.")
 @click.option("--executor", type=click.Choice(["local", "slurm"]), default="local", help="Where layers are made.")
 @click.option("--push", metavar="REGISTRY/PREFIX", help="Also push, with none of `publish`'s audit and attachments.")
+@cache_from_option
 @click.option(
     "--label",
     "labels",
@@ -87,12 +88,13 @@ def command(
     verify: str | None,
     executor: "Executor",
     push: str | None,
+    cache_from: tuple[str, ...],
     labels: dict[str, str],
 ) -> None:
     """Build cells into an OCI layout, each under its name."""
     if verify is not None:
-        if relock_missing or push is not None or executor != "local":
-            hint = "leave out --relock-missing, --push and --executor"
+        if relock_missing or push is not None or cache_from or executor != "local":
+            hint = "leave out --relock-missing, --push, --cache-from and --executor"
             raise InputError("--verify builds here, from the lock as it is, and writes nothing", hint=hint)
         _verify(project, cells, verify, jobs, labels, as_json)
         return
@@ -101,7 +103,14 @@ def command(
         # The jobs must be cancelled when CI ends us, too.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     images = project.build(
-        cells, frozen=frozen, relock_missing=relock_missing, jobs=jobs, executor=executor, push=push, labels=labels
+        cells,
+        frozen=frozen,
+        relock_missing=relock_missing,
+        jobs=jobs,
+        executor=executor,
+        push=push,
+        labels=labels,
+        cache_from=cache_from,
     )
     project.builder.leave_receipt(receipt, project.path, images)
     for notice in project.leftovers().notices():

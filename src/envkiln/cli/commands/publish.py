@@ -5,6 +5,7 @@ import click
 import envkiln
 from envkiln.base.formatting import size_text
 from envkiln.cli.common.options import (
+    cache_from_option,
     gate_options,
     insecure_option,
     layout_option,
@@ -13,6 +14,7 @@ from envkiln.cli.common.options import (
     with_remotes,
 )
 from envkiln.cli.common.output import print_json, print_table
+from envkiln.cli.common.tuning import tune_for_packing
 
 if TYPE_CHECKING:
     from envkiln.ship.publish.publisher import Published
@@ -28,13 +30,15 @@ if TYPE_CHECKING:
 @click.option("--no-moving-tag", is_flag=True, help="Set only that tag, for repositories whose tags are immutable.")
 @click.option("--dry-run", is_flag=True, help="Show what would travel, and change nothing.")
 @click.option("--sign", "key", metavar="KEY", help="Sign with cosign: a key file, env://VARIABLE or a KMS address.")
+@cache_from_option
 @gate_options
 @insecure_option
 @release_option("The release manifest, to which the cells are added.")
 def command(
     project: "envkiln.Project", cells: "list[envkiln.Cell]", as_json: bool, dry_run: bool, **options: Any
 ) -> None:
-    """Push built cells to registries, each with its SBOM and provenance."""
+    """Push cells with their SBOMs and provenance, building what is missing."""
+    tune_for_packing()
     results = project.publish(cells, dry_run=dry_run, **options)
     if as_json:
         print_json([result.as_json() | {"dry_run": dry_run} for result in results])

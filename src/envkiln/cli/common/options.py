@@ -31,6 +31,9 @@ _allow_audit_errors_option = click.option(
     "--allow-audit-errors", is_flag=True, help="Go on although `audit` finds errors. A secret still stops it."
 )
 insecure_option = click.option("--insecure", is_flag=True, help="Allow plain HTTP and unknown certificates.")
+cache_from_option = click.option(
+    "--cache-from", metavar="REGISTRY/PREFIX", multiple=True, help="Trust and reuse the layers published there too."
+)
 
 
 def gate_options(command: Command) -> Command:

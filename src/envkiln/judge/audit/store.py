@@ -1,6 +1,7 @@
 """Keeps each layer's scan, and each image's findings, in the cache.
 
-Keys hold a hash of the code that made the entry, so a new release never reads an old one's results.
+Keys hold a hash of the code that made the entry, so a new release never reads an old one's results. That holds for
+those that a registry keeps too, which go by the same names.
 """
 
 import gzip
@@ -11,7 +12,7 @@ from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -23,6 +24,8 @@ from envkiln.base.hashing import fingerprint
 from envkiln.base.limits import counted_layers
 from envkiln.base.log import log
 from envkiln.base.progress import Advance, Reporter
+from envkiln.base.threads import side_by_side
+from envkiln.image.loan import on_trust, told
 from envkiln.image.merged_tree import MergedTree
 from envkiln.image.oci import Blob, Image
 from envkiln.judge.audit.actionable import is_actionable
@@ -58,13 +61,14 @@ _AUDITOR = (
     "spec/needs.py",
 )
 _AUDITS = TypeAdapter(Audit)
+_QUESTIONS_AT_ONCE = 8
 _MOST_THREADS = 4
 """Each may hold 130 MB of a large library."""
 
 
 def cached_audit(image: Image, cache: Cache, needs: Needs) -> Audit | None:
     """What an earlier audit found in the image itself, before any fleet or waiver. It opens no layer."""
-    if not (path := cache.intact("audits", image_key(image, needs))):
+    if not (path := cache.intact("audits", _image_key(image, needs))):
         return None
     return _AUDITS.validate_python(json.loads(path.read_bytes()))
 
@@ -80,8 +84,8 @@ def scanned_files(image: Image, cache: Cache, reporter: Reporter) -> MergedTree[
 
 
 def layer_scans(image: Image, cache: Cache, reporter: Reporter, skipping: Container[str]) -> list[Scan]:
-    """Return each layer's scan. It is empty for the digests in `skipping`, and for a layer that is not here."""
-    wanted = tuple(layer for layer in image.layers if layer.digest not in skipping and layer.path.exists())
+    """Return each layer's scan. It is empty for the digests in `skipping`."""
+    wanted = tuple(layer for layer in image.layers if layer.digest not in skipping)
     _read_new_layers(replace(image, layers=wanted), cache, reporter)
     return [_load(_scanned(layer, cache)) if layer in wanted else {} for layer in image.layers]
 
@@ -97,18 +101,20 @@ def examined(image: Image, cache: Cache, reporter: Reporter, needs: Needs) -> Au
         unopened_libraries.cache_clear()
         to.write_text(json.dumps(asdict(audit)))
 
-    # Of an image that only a shared cache describes, there are no layers to read.
-    if not all(os.path.exists(layer.path) for layer in image.layers) and (audit := cached_audit(image, cache, needs)):
-        return audit
     with cache.in_use():
-        _read_new_layers(image, cache, reporter)
-        cache.ensure("audits", image_key(image, needs), examine)
+        if text := told(image.loans, audit_name(image, needs)):
+            _read_new_layers(replace(image, layers=tuple(one for one in image.layers if not one.loan)), cache, reporter)
+            cache.ensure("audits", _image_key(image, needs), lambda to: to.write_bytes(text))
+        else:
+            _read_new_layers(image, cache, reporter)
+            cache.ensure("audits", _image_key(image, needs), examine)
         audit = cached_audit(image, cache, needs)
     assert audit
     return audit
 
 
 def _read_new_layers(image: Image, cache: Cache, reporter: Reporter) -> None:
+    side_by_side(partial(_take_told_scan, cache), [layer for layer in image.layers if layer.loan], _QUESTIONS_AT_ONCE)
     if not (layers := [layer for layer in image.layers if not _is_known(layer, cache)]):
         return
     pool, is_stopped = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)), False
@@ -127,8 +133,14 @@ def _read_new_layers(image: Image, cache: Cache, reporter: Reporter) -> None:
             pool.shutdown(cancel_futures=True)
 
 
+def _take_told_scan(cache: Cache, layer: Blob) -> None:
+    if not cache.intact("audits", _scan_key(layer)) and (scan := told(layer.loans, scan_name(layer))):
+        cache.ensure("audits", _scan_key(layer), lambda to: to.write_bytes(scan))
+
+
 def _read(layer: Blob, cache: Cache, advance: Advance) -> None:
     log.debug("read the layer %s", layer.digest or layer.diff_id)
+    layer.here()
     try:
         was_scanned = cache.intact("audits", _scan_key(layer))
         _scanned(layer, cache, advance)
@@ -145,7 +157,8 @@ def _read(layer: Blob, cache: Cache, advance: Advance) -> None:
 
 def _is_known(layer: Blob, cache: Cache) -> bool:
     """Whether this very file was read and found whole. Another with the same digest may be damaged."""
-    return bool(cache.intact("audits", _intact_key(layer)) and cache.intact("audits", _scan_key(layer)))
+    is_whole = not layer.path.exists() or cache.intact("audits", _intact_key(layer))
+    return bool(is_whole and cache.intact("audits", _scan_key(layer)))
 
 
 def passing_scan(cache: Cache, recipe: Recipe, *, with_packages: bool) -> PassingScan | None:
@@ -166,22 +179,34 @@ def _scanned(layer: Blob, cache: Cache, advance: Advance = lambda _: None) -> Pa
 
 
 def _save(scan: Scan, to: Path) -> None:
-    to.write_bytes(gzip.compress(SCANS.dump_json(scan, exclude_defaults=True), 1))
+    to.write_bytes(gzip.compress(SCANS.dump_json(scan, exclude_defaults=True), 1, mtime=0))
 
 
 def _load(path: Path) -> Scan:
     return SCANS.validate_json(gzip.decompress(path.read_bytes()))
 
 
-def image_key(image: Image, needs: Needs) -> str:
+def audit_name(image: Image, needs: Needs) -> str:
     layers = [layer.diff_id for layer in image.layers]
     # A build argument shows only in the history, so two images may differ in nothing else.
     described = dict(image.settings), image.config.get("history")
     return f"image-{fingerprint(_code(*_AUDITOR), image.architecture, described, needs.own_hash, layers)}"
 
 
+def scan_name(layer: Blob) -> str:
+    return f"layer-{fingerprint(scanner_version(), layer.diff_id)}"
+
+
+def scanner_version() -> str:
+    return _code(*_SCANNER)
+
+
+def _image_key(image: Image, needs: Needs) -> str:
+    return on_trust(audit_name(image, needs), image.loans)
+
+
 def _scan_key(layer: Blob) -> str:
-    return f"layer-{fingerprint(_code(*_SCANNER), layer.diff_id)}"
+    return on_trust(scan_name(layer), layer.loans)
 
 
 def _intact_key(layer: Blob) -> str:

@@ -17,7 +17,7 @@ from envkiln.base.limits import RELEASE_MB, read_at_most
 from envkiln.base.progress import Reporter
 from envkiln.build.status import BuiltImages
 from envkiln.image.oci import Image
-from envkiln.judge.scan.contents.components import Component, components_key, components_of
+from envkiln.judge.scan.contents.components import Component, components_of
 from envkiln.judge.scan.contents.distributions import read_distributions
 from envkiln.judge.scan.contents.of_files import contents_of_files
 from envkiln.judge.scan.contents.of_image import contents_of_image
@@ -95,9 +95,6 @@ class SubjectReader:
 
     def of_built(self, cell: Cell, image: Image) -> ScanSubject:
         """The lock adds what the image doesn't record: compiled sources, and which packages were replaced."""
-        # A shared cache may have told of an image whose layers never came here.
-        if not (all(layer.path.exists() for layer in image.layers) or self.cache.find("notes", components_key(image))):
-            raise cell.error("can't be scanned, as its layers are not here", hint=f"run `envkiln build {cell.name}`")
         lock = self.images.locks.current(cell)
         components = [one for one in components_of(image, self.cache, self.reporter) if not _is_replaced(one, lock)]
         subject = _of_components(cell.name, image, components)

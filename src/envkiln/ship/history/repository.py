@@ -12,7 +12,7 @@ from envkiln.model.release_record import ReleaseRecord, TagNote
 from envkiln.ship.history.documents import entries_in_image
 from envkiln.ship.history.past_release import PastRelease, StoredRecord
 from envkiln.ship.history.tag_history import TagHistory
-from envkiln.ship.publish.names import HOLD_TAG, NOTE_TAG, RECORD_TAG, moving_tag, subject_of
+from envkiln.ship.publish.names import HOLD_TAG, LAYERS_TAG, NOTE_TAG, RECORD_TAG, moving_tag, subject_of
 from envkiln.ship.publish.records import Stored, read_stored
 
 QUESTIONS_AT_ONCE = 8
@@ -55,7 +55,8 @@ def read_repository(name: str, registry: RegistryClient, reporter: Reporter) -> 
 
     records = read_all(ReleaseRecord, [*filter(RECORD_TAG.fullmatch, tagged)], "; its image counts as unrecorded")
     notes = read_all(TagNote, [*filter(NOTE_TAG.fullmatch, tagged)], "")
-    images = {tag: digest for tag, digest in tagged.items() if tag not in records and tag not in notes}
+    ours = {*records, *notes, *filter(LAYERS_TAG.fullmatch, tagged)}
+    images = {tag: digest for tag, digest in tagged.items() if tag not in ours}
     releases = _recorded(name, [StoredRecord(tag, tagged[tag], one) for tag, one in records.items()], images, registry)
     unrecorded = _unrecorded(name, releases, images, registry)
     releases += _tagged_without_record(name, releases, images, registry)

@@ -45,7 +45,7 @@ def mount(found: list[Donor], repository: str, registry: RegistryClient) -> None
 
 def relay(cell: Cell, image: Image, repository: str, registry: RegistryClient) -> None:
     """Passes on what this host lacks too, from whichever registry."""
-    absent = [layer.digest for layer in image.layers if not layer.path.exists()]
+    absent = [layer.digest for layer in image.layers if not (layer.loan or layer.path.exists())]
     if (published := _published(cell)) and absent:
         registry.copy(published.repository, repository, published.digest)
 

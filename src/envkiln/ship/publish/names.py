@@ -3,8 +3,10 @@
 import base64
 import re
 from dataclasses import dataclass
+from datetime import datetime
 
 from envkiln.base.errors import InputError
+from envkiln.base.hashing import fingerprint
 
 _HOST = r"(?:[a-z0-9-]+(?:\.[a-z0-9-]+)+(?::\d+)?|(?:[a-z0-9-]+|\[[0-9a-f:]+\]):\d+)"
 _PATH_PART = r"[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*"
@@ -12,6 +14,9 @@ RECORD_TAG = re.compile(r"sha256-[0-9a-f]{64}\.release-(?:(?P<copy>[\w-]{43})|[0
 """The second form is that of records which have no copy as a blob."""
 NOTE_TAG = re.compile(r"sha256-[0-9a-f]{64}\.note")
 HOLD_TAG = re.compile(r"sha256-[0-9a-f]{64}\.image")
+LAYERS_TAG = re.compile(
+    r"sha256-(?P<image>[0-9a-f]{24})\.layers-(?P<cell>[0-9a-f]{8})-(?P<date>[0-9a-f]{1,13})-(?P<record>[0-9a-f]{64})"
+)
 _LONGEST_TAG = 128
 _EXAMPLE = "write it like registry.example.com/team or localhost:5000"
 
@@ -77,6 +82,20 @@ def copy_named_by(tag: str) -> str | None:
 
 def note_tag(note: str) -> str:
     return f"{note.replace(':', '-')}.note"
+
+
+def layers_tag(image: str, cell: str, platform: str, date: datetime, record: str) -> str:
+    """The list of tags is then enough to find a cell's newest record of layers, to read it, and to retire it."""
+    start, milliseconds = image.replace(":", "-")[: len("sha256-") + 24], int(date.timestamp() * 1000)
+    return f"{start}.layers-{cell_mark(cell, platform)}-{milliseconds:x}-{record.partition(':')[2]}"
+
+
+def cell_mark(cell: str, platform: str) -> str:
+    return fingerprint(cell, platform)[:8]
+
+
+def records_layers_of(tag: str, image: str) -> bool:
+    return bool((parts := LAYERS_TAG.fullmatch(tag)) and image.startswith(f"sha256:{parts['image']}"))
 
 
 def hold_tag(image: str) -> str:

@@ -49,7 +49,7 @@ def export_remark(export: ReleasedExport, release: Release, layout: Layout) -> s
     published, built = release.image(export.cell, export.platform), None
     # A damaged layout should not keep a manifest from being shown.
     with suppress(InputError):
-        built = layout.get(export.cell, export.platform)
+        built = layout.get(export.cell, export.platform, may_lack=())
     if not (current := published or built) or current.digest == export.digest:
         return ""
     if built and built.digest == export.digest:

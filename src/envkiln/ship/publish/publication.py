@@ -2,23 +2,27 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from envkiln.build.assemble import CellBuild
 from envkiln.build.builder import ImageBuilder
+from envkiln.build.inherited import InheritedLayers
 from envkiln.build.status import BuiltImages, inputs_hash
 from envkiln.image.artifact import Artifact, attachment_artifact, image_artifact
 from envkiln.image.build_labels import build_labels_of
 from envkiln.image.oci import Image
 from envkiln.image.run_settings import run_settings
+from envkiln.judge.audit.store import passing_scan
 from envkiln.judge.scan.contents.components import components_of
 from envkiln.judge.testing.kept import KeptResults
+from envkiln.layers.job import Watchers
 from envkiln.model.lock import Lock
 from envkiln.model.release import ReleasedImage, ReleasedLayer
 from envkiln.ship.publish import provenance, sbom
+from envkiln.ship.publish.registry_cache import RegistryCache
 from envkiln.spec.cell import Cell
 
 
@@ -72,6 +76,10 @@ class Publication:
         return [image_artifact([platform.image for platform in self.platforms]), *attachments]
 
     @property
+    def cells(self) -> list[Cell]:
+        return [platform.cell for platform in self.platforms]
+
+    @property
     def digest(self) -> str:
         return self.artifacts[0].digest
 
@@ -93,6 +101,21 @@ class Documenter:
         """Provenance can't rest on trust, so an image that another program copied in is built again and compared."""
         build = self.builder.prepare(cell, self.images.locks.current(cell))
         return self.documented(build, self.images.current(cell, rebuild=lambda: build.assemble().image))
+
+    def to_publish(self, cell: Cell, layers: RegistryCache) -> DocumentedImage:
+        """Take the layout's image if it is current. Otherwise build it, from what the registries have."""
+        builder = replace(self.builder, lend=layers.lend)
+        build = builder.prepare(cell, self.images.locks.current(cell))
+        state, last = self.images.status(cell, rebuild=lambda: build.assemble().image)
+        current = last if state == "current" else None
+        if not (image := current and layers.renewed(cell, current)):
+            watchers = Watchers(partial(passing_scan, builder.cache, with_packages=True))
+            labels = build_labels_of(current) if current else None
+            image = builder.build([cell], lambda _: watchers, frozen=True, labels=labels)[0].image
+            if current and current.digest != image.digest:
+                cause = "since its borrowed layers are gone or from a registry that is not named here"
+                builder.reporter.warn(f"{cell.name} was built again, {cause}; it is now {image.digest}")
+        return self.documented(build, InheritedLayers(cell, builder.cache).whole(image, but_for_loans=True))
 
     def documented(self, build: CellBuild, image: Image) -> DocumentedImage:
         cell, lock = build.cell, build.lock

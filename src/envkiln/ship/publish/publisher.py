@@ -1,4 +1,4 @@
-"""Publishes cells in rounds: check, push by digest, record, tag.
+"""Publishes cells in rounds: check, push by digest, record, tag, record the layers.
 
 A round ends in every registry before the next begins. So a publish that fails or is killed leaves each
 tag on a whole image that has its record, and the next one has only the rest to do.
@@ -15,10 +15,12 @@ from typing import Any, TypeVar
 from envkiln.base.errors import EnvkilnError, InputError
 from envkiln.base.progress import Reporter
 from envkiln.image.layout import Layout
+from envkiln.image.loan import despite_lost_layers
 from envkiln.image.oci import Image
 from envkiln.image.registry import ImmutableTag, NoRepository, Refused, RegistryClient
 from envkiln.model.release import DEFAULT_RELEASE, Release, ReleasedImage, release_so_far, update_release
 from envkiln.ship.publish.cosign import signer_for
+from envkiln.ship.publish.layer_records import LayerRecorder
 from envkiln.ship.publish.mounting import Donor, donors, mount
 from envkiln.ship.publish.names import parse_registry_prefix, release_tag
 from envkiln.ship.publish.outdated import removal_warning, removed_cells
@@ -26,8 +28,9 @@ from envkiln.ship.publish.publication import DocumentedImage, Documenter, Public
 from envkiln.ship.publish.push import with_all_platforms
 from envkiln.ship.publish.recording import Recorder
 from envkiln.ship.publish.records import hold, records_of
+from envkiln.ship.publish.registry_cache import RegistryCache
 from envkiln.ship.publish.released_tags import is_published
-from envkiln.ship.publish.shared_results import from_shared_results, share_results
+from envkiln.ship.publish.stocking import Stocker
 from envkiln.ship.publish.upload import Upload
 from envkiln.spec.cell import Cell
 from envkiln.tools import registry_client
@@ -68,11 +71,15 @@ def publish(
     insecure: bool = False,
     release: Path = DEFAULT_RELEASE,
     passed: Mapping[str, str] | None = None,
+    cache_from: Sequence[str] = (),
 ) -> list[Published]:
-    """Push built cells to each REGISTRY/PREFIX of `to`, sign them with `key`, and add them to the release manifest."""
+    """Push cells to each REGISTRY/PREFIX of `to`, sign them with `key`, and add them to the release manifest.
+
+    A cell that is not built yet is built from the layers that `to` and `cache_from` have."""
     if no_moving_tag and version is None:
         raise InputError("--no-moving-tag would leave the images with no tag at all", hint="give --version too")
     prefixes = list(dict.fromkeys(map(parse_registry_prefix, to)))
+    trusted = [*prefixes, *map(parse_registry_prefix, cache_from)]
     by_name = with_all_platforms(all_cells, cells)
     release_tags = {name: None if version is None else release_tag(name, version) for name in by_name}
     cache, reporter = documenter.builder.cache, documenter.builder.reporter
@@ -81,26 +88,26 @@ def publish(
     with cache.in_use(), ExitStack() as stack:
         signer = stack.enter_context(signer_for(key, cache, insecure)) if key is not None else None
         registry = registry_client(cache, insecure=insecure)
+        layers, layout = RegistryCache(trusted, all_cells, registry, reporter), documenter.builder.layout
+        uploader = _Uploader(registry, Stocker(layers), layout, reporter, force)
 
-        def describe(cell: Cell) -> DocumentedImage:
-            return from_shared_results(documenter, cell, registry, prefixes) or documenter.built(cell)
-
-        publications = [Publication(name, list(map(describe, same))) for name, same in by_name.items()]
-        images = [documented for publication in publications for documented in publication.platforms]
-        gate({image.cell: image.image for image in images})
-        publications.sort(key=lambda publication: len(publication.platforms[0].cell.lineage))
-        lanes = [
-            [
-                Upload(publication, prefix, release_tags[publication.name], not no_moving_tag)
-                for publication in publications
+        def check_and_push() -> tuple[list[list[Upload]], list[Published]]:
+            described = {name: [documenter.to_publish(cell, layers) for cell in same] for name, same in by_name.items()}
+            gate({one.cell: one.image for same in described.values() for one in same})
+            publications = [Publication(name, same) for name, same in described.items()]
+            publications.sort(key=lambda publication: len(publication.cells[0].lineage))
+            lanes = [
+                [Upload(one, prefix, release_tags[one.name], not no_moving_tag) for one in publications]
+                for prefix in prefixes
             ]
-            for prefix in prefixes
-        ]
-        uploader = _Uploader(registry, documenter.builder.layout, reporter, force)
+            if dry_run:
+                return lanes, [result for lane in lanes for result in uploader.rehearse(lane)]
+            _in_round(lanes, uploader.check_early)
+            return lanes, _in_round(lanes, uploader.push)
+
+        lanes, results = despite_lost_layers(check_and_push)
         if dry_run:
-            return [result for lane in lanes for result in uploader.rehearse(lane)]
-        _in_round(lanes, uploader.check_early)
-        results = _in_round(lanes, uploader.push)
+            return results
         _in_round(lanes, uploader.check)
         recorder = Recorder(registry, version, is_signing=bool(signer), passed=passed or {})
         states_before = _in_round(lanes, recorder.look)
@@ -110,15 +117,16 @@ def publish(
                     signer.sign(upload.publication, upload.repository)
         recorder.record(states_before)
         _in_round(lanes, uploader.tag)
+        images = [documented for upload in lanes[0] for documented in upload.publication.platforms]
         update_release(release, Release(version=version, images=tuple(_entry(image, results) for image in images)))
-        for documented in images:
-            share_results(documented, cache, documenter.builder.shared)
+        _in_round(lanes, LayerRecorder(layers, layout, cache, reporter).record)
     return results
 
 
 @dataclass(frozen=True)
 class _Uploader:
     registry: RegistryClient
+    stocker: Stocker
     layout: Layout
     reporter: Reporter
     force: bool
@@ -143,7 +151,7 @@ class _Uploader:
             sent = [
                 blob
                 for artifact in publication.artifacts
-                for blob in self.registry.push(artifact, upload.repository, advance)
+                for blob in self.stocker.push(artifact, publication.cells, upload.repository, advance)
             ]
         return Published(upload, {digest: sizes[digest] for digest in sent})
 
@@ -184,11 +192,15 @@ class _Uploader:
                 missing = new
             for donor in self._donors(upload):
                 missing = self.registry.missing(donor.repository, missing)
-            results.append(Published(upload, {digest: sizes[digest] for digest in missing}))
+            image = upload.publication.artifacts[0]
+            lacking = [digest for digest in missing if digest in image.blobs]
+            mountable = self.stocker.sources(image, upload.publication.cells, upload.repository, lacking)
+            self.stocker.count_as_pushed(image, upload.repository)
+            results.append(Published(upload, {digest: sizes[digest] for digest in missing if digest not in mountable}))
         return results
 
     def _donors(self, upload: Upload) -> list[Donor]:
-        cells = (platform.cell for platform in upload.publication.platforms)
+        cells = upload.publication.cells
         return [donor for cell in cells for donor in donors(cell, upload.prefix, self.layout, self.registry)]
 
     def _missing(self, upload: Upload, digests: Sequence[str]) -> list[str] | None:

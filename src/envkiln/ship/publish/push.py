@@ -7,19 +7,21 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from envkiln.base.errors import InputError
-from envkiln.base.once import Once
+from envkiln.base.errors import EnvkilnError, InputError, Stopped
+from envkiln.base.log import log
 from envkiln.build.assemble import BuiltImage
 from envkiln.build.status import BuiltImages
 from envkiln.image.artifact import image_artifact
-from envkiln.image.oci import Blob
-from envkiln.image.registry import RegistryClient
+from envkiln.image.loan import despite_lost_layers
+from envkiln.image.oci import Blob, Image
+from envkiln.image.registry import NoAnswer
 from envkiln.layers.job import Watchers
 from envkiln.ship.publish.mounting import donors, mount, relay
 from envkiln.ship.publish.names import moving_tag, parse_registry_prefix
+from envkiln.ship.publish.registry_cache import RegistryCache
 from envkiln.ship.publish.released_tags import require_unreleased_tag
+from envkiln.ship.publish.stocking import Stocker
 from envkiln.spec.cell import Cell
-from envkiln.tools import registry_client
 
 SendLayer = Callable[[Cell, Blob], None]
 _UPLOADS_AT_ONCE = 4
@@ -33,41 +35,56 @@ def build_and_push(
     all_cells: Sequence[Cell],
     images: BuiltImages,
     gate: Callable[[BuiltImage], None],
+    layers: RegistryCache,
 ) -> list[BuiltImage]:
     """Check the request, send package layers ahead as `build` makes them, and push the rest after the gate."""
-    prefix, by_name, reporter = parse_registry_prefix(to), with_all_platforms(all_cells, cells), images.reporter
-    with images.cache.in_use():
-        registry = registry_client(images.cache)
-        registry.crane()  # If it can't be had, better to know before the build.
-        with _sent_ahead({name: prefix.repository(name) for name in by_name}, registry) as send:
+    prefix, by_name = parse_registry_prefix(to), with_all_platforms(all_cells, cells)
+    registry, stocker = layers.registry, Stocker(layers)
+
+    def attempt() -> list[BuiltImage]:
+        with _sent_ahead({name: prefix.repository(name) for name in by_name}, layers) as send:
             results = build(lambda cell: replace(watchers, layer_made=partial(send, cell)))
             for result in results:
                 gate(result)
         for name in by_name:
             # These passed the gate. Another build may have replaced them in the layout since.
-            built = {result.cell: result.image for result in results if result.cell.name == name}
-            repository = prefix.repository(name)
-            artifact = image_artifact(list(built.values()))
-            require_unreleased_tag(name, artifact.digest, repository, registry)
-            with reporter.task(f"push {name} to {repository}", sum(artifact.blob_sizes.values())) as advance:
-                for cell, image in built.items():
-                    mount(donors(cell, prefix, images.layout, registry), repository, registry)
-                    relay(cell, image, repository, registry)
+            push(name, {result.cell: result.image for result in results if result.cell.name == name})
+        return results
+
+    def push(name: str, built: dict[Cell, Image]) -> None:
+        repository, artifact = prefix.repository(name), image_artifact(list(built.values()))
+        is_first = require_unreleased_tag(name, artifact.digest, repository, registry) is None
+        with images.reporter.task(f"push {name} to {repository}", sum(artifact.blob_sizes.values())) as advance:
+            for cell, image in built.items():
+                mount(donors(cell, prefix, images.layout, registry), repository, registry)
+                relay(cell, image, repository, registry)
+            # After an edit of code there is nothing to mount, and asking would take long.
+            if is_first or layers.was_asked:
+                stocker.push(artifact, list(built), repository, advance)
+            else:
                 registry.push(artifact, repository, advance)
-                registry.tag(repository, artifact.digest, moving_tag(name))
-    return results
+            registry.tag(repository, artifact.digest, moving_tag(name))
+
+    with images.cache.in_use():
+        registry.crane()  # If it can't be had, better to know before the build.
+        return despite_lost_layers(attempt)
 
 
 @contextmanager
-def _sent_ahead(repositories: dict[str, str], registry: RegistryClient) -> Iterator[SendLayer]:
-    stop, uploads = threading.Event(), Once()
+def _sent_ahead(repositories: dict[str, str], layers: RegistryCache) -> Iterator[SendLayer]:
+    """This is only a head start. The push that follows sends whatever is missing, and explains any failure."""
+    stop = threading.Event()
+
+    def upload(repository: str, layer: Blob) -> None:
+        try:
+            if (blobs := layers.blobs(repository)).size_of(layer.digest) is None:
+                blobs.send(layer.digest, layer, stop)
+        except (NoAnswer, OSError, EnvkilnError, Stopped) as error:
+            log.debug("%s will travel with its image (%s)", layer.digest, type(error).__name__)
 
     def send(cell: Cell, layer: Blob) -> None:
-        # It takes long to import, and after an edit of code there is nothing to send ahead.
-        from envkiln.image.early_upload import EarlyUploads
-
         if repository := repositories.get(cell.name):
-            pool.submit(uploads.get(repository, partial(EarlyUploads, registry, repository, stop)).send, layer)
+            pool.submit(upload, repository, layer)
 
     pool = ThreadPoolExecutor(_UPLOADS_AT_ONCE)
     try:

@@ -8,8 +8,10 @@ from envkiln.ship.publish.names import moving_tag, short_digest
 from envkiln.ship.publish.records import records_of
 
 
-def require_unreleased_tag(cell: str, digest: str, repository: str, registry: RegistryClient) -> None:
-    """Refuse to give the cell's moving tag to `digest` while that tag names another image, which was published."""
+def require_unreleased_tag(cell: str, digest: str, repository: str, registry: RegistryClient) -> str | None:
+    """Refuse to give the cell's moving tag to `digest` while that tag names another image, which was published.
+
+    Return what the tag names now."""
     tag, current = f"{repository}:{moving_tag(cell)}", None
     # Some registries refuse to read a repository that doesn't exist yet. If access is the cause, the push says so.
     with suppress(Refused):
@@ -17,6 +19,7 @@ def require_unreleased_tag(cell: str, digest: str, repository: str, registry: Re
     if current and current != digest and is_published(current, repository, registry):
         cause = f"{tag} names a published release ({short_digest(current)}), which `build --push` does not replace"
         raise InputError(cause, hint="push to another prefix to try the image out, or use `envkiln publish`")
+    return current
 
 
 def is_published(image: str, repository: str, registry: RegistryClient) -> bool:

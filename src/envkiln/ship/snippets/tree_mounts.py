@@ -4,10 +4,12 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from envkiln.base.formatting import listed
 from envkiln.base.progress import Reporter
+from envkiln.build.inherited import InheritedLayers
 from envkiln.image.oci import Image
 from envkiln.judge.audit.store import layer_scans
 from envkiln.model.lock import Lock
@@ -23,7 +25,7 @@ _NOT_NEEDED = re.compile(r"/(__pycache__/|[^/]*\.egg-info/|\.wh\.)")
 def mounts_of_the_tree(cell: Cell, lock: Lock, image: Image | None, warnings: list[str]) -> tuple[HostMount, ...]:
     """Without the image, only the spec says what lies beside the user's files."""
     live, mounts = live_mounts(cell, lock), dict[str, Path]()
-    others = [*_named_by_the_spec(cell), *(_made_by_the_build(image) if image and live else ())]
+    others = [*_named_by_the_spec(cell), *(_made_by_the_build(cell, image) if image and live else ())]
     for mount in live:
         inside = (path.removeprefix(f"{mount.target}/") for path in others if path.startswith(f"{mount.target}/"))
         if kept := sorted({path for path in inside if not os.path.lexists(mount.source / path)}):
@@ -46,11 +48,12 @@ def _named_by_the_spec(cell: Cell) -> Iterator[str]:
         yield from (posixpath.normpath(f"{path}*" if path.endswith("/") else path) for path in spec.downloads)
 
 
-def _made_by_the_build(image: Image) -> Iterator[str]:
+def _made_by_the_build(cell: Cell, image: Image) -> Iterator[str]:
     labelled = zip(image.layers, image.layer_origins, strict=False)
-    made = {layer.digest for layer, label in labelled if _MAKES_FILES.fullmatch(label)}
+    made = [layer for layer, label in labelled if _MAKES_FILES.fullmatch(label) and (layer.loan or layer.path.exists())]
     with (cache := Cache()).in_use():
-        scans = layer_scans(image, cache, Reporter(), skipping={layer.digest for layer in image.layers} - made)
+        whole = InheritedLayers(cell, cache).whole(replace(image, layers=tuple(made)))
+        scans = layer_scans(whole, cache, Reporter(), skipping=())
     return (
         path for scan in scans for path, file in scan.items() if file.kind != "folder" and not _NOT_NEEDED.search(path)
     )

@@ -9,10 +9,11 @@ from envkiln.base.hashing import fingerprint
 from envkiln.base.progress import Reporter
 from envkiln.image.embedded import may_run
 from envkiln.image.inventory import InstalledPackage, installed_packages
+from envkiln.image.loan import on_trust, told
 from envkiln.image.merged_tree import MergedTree
 from envkiln.image.oci import Image
 from envkiln.judge.audit.evidence.scanned_file import ScannedFile
-from envkiln.judge.audit.store import scanned_files
+from envkiln.judge.audit.store import scanned_files, scanner_version
 from envkiln.store.cache import Cache
 
 _FORMAT = 6
@@ -39,15 +40,17 @@ class Component(NamedTuple):
 
 
 def components_of(image: Image, cache: Cache, reporter: Reporter) -> list[Component]:
-    def read() -> list[Component]:
-        return components_in(scanned_files(image, cache, reporter))
+    def read() -> bytes:
+        return told(image.loans, name) or json.dumps(components_in(scanned_files(image, cache, reporter))).encode()
 
-    note = cache.ensure("notes", components_key(image), lambda to: to.write_text(json.dumps(read())))
+    note = cache.ensure(
+        "notes", on_trust(name := components_name(image), image.loans), lambda to: to.write_bytes(read())
+    )
     return [Component(*load) for load in json.loads(note.read_bytes())]
 
 
-def components_key(image: Image) -> str:
-    return f"installed-{fingerprint(_FORMAT, image.digest)}"
+def components_name(image: Image) -> str:
+    return f"installed-{fingerprint(_FORMAT, scanner_version(), image.digest)}"
 
 
 def components_in(tree: _Files) -> list[Component]:

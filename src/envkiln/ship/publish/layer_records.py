@@ -1,0 +1,133 @@
+"""Puts a published image's layers on record, with all that later builds, audits and SBOMs would read them for."""
+
+import io
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from envkiln.base.archives.tar import tar_chunks
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.progress import Reporter
+from envkiln.base.threads import side_by_side
+from envkiln.build.listing import Listing, read_listing
+from envkiln.image.artifact import documents_artifact
+from envkiln.image.layout import Layout
+from envkiln.image.loan import Loan, on_trust, told
+from envkiln.image.oci import Blob, Image, digest_of
+from envkiln.image.unpacked import Unpacked
+from envkiln.judge.audit.store import audit_name, scan_name
+from envkiln.judge.scan.contents.components import components_name
+from envkiln.layers.cached import CLAIMS, claims_name
+from envkiln.layers.outline import outline_name
+from envkiln.model.layer_record import LayerRecord, RecordedBlob, RecordedLayer
+from envkiln.model.release_record import ARTIFACT_TYPE
+from envkiln.ship.publish.names import layers_tag
+from envkiln.ship.publish.registry_cache import RegistryCache, host_of
+from envkiln.ship.publish.upload import Upload
+from envkiln.spec.cell import Cell
+from envkiln.store.cache import Cache, Kind
+
+_BUNDLE_TYPE = "application/octet-stream"
+"""It is on GitLab's list of types."""
+_LARGEST_STAND_IN_BUILD = 8 << 20
+_BUNDLES_AT_ONCE = 4
+
+_Facts = Mapping[str, bytes | None]
+
+
+@dataclass(frozen=True)
+class LayerRecorder:
+    """It sees only images that have passed the gate."""
+
+    layers: RegistryCache
+    layout: Layout
+    cache: Cache
+    reporter: Reporter
+
+    def record(self, upload: Upload) -> None:
+        """The image is published already, so a failure here is only a warning."""
+        try:
+            for platform in upload.publication.platforms:
+                self._record(platform.cell, platform.image, upload)
+        except EnvkilnError as error:
+            self.reporter.warn(f"other machines can't reuse the layers in {upload.repository}: {error.cause}")
+
+    def _record(self, cell: Cell, image: Image, upload: Upload) -> None:
+        listing, repository = read_listing(self.layout, cell, image), upload.repository
+        layers = _recorded_layers(image, listing)
+        names = {audit_name(image, cell.folder.needs), components_name(image)}
+        for old in self.layers.sound_records(cell, repository):
+            has_names = names <= {name for bundle in old.facts.values() for name in bundle}
+            if (
+                old.image == image.digest
+                and has_names
+                and {one.key for one in layers} <= {one.key for one in old.layers}
+            ):
+                return
+        folders = {one.blob["digest"]: one.folder for one in listing.layers}
+
+        def bundle(layer: Blob | None) -> tuple[bytes, tuple[str, ...]]:
+            facts = self._of_layer(layer, folders.get(layer.digest)) if layer else self._of_image(cell, image, listing)
+            known = {name: data for name, data in facts.items() if data is not None}
+            data = _zipped(known)
+            # A registry keeps its damaged copy of a blob, whatever it is sent.
+            while (host_of(repository), digest_of(data)) in self.layers.damaged:
+                data = _zipped(known, comment=digest_of(data))
+            return data, tuple(known)
+
+        bundles = dict(side_by_side(bundle, [*image.layers, None], _BUNDLES_AT_ONCE))
+        facts = {digest_of(data): held for data, held in bundles.items()}
+        record = LayerRecord(image=image.digest, date=datetime.now(UTC), layers=tuple(layers), facts=facts)
+        text = record.model_dump_json(exclude_defaults=True).encode()
+        documents = [(ARTIFACT_TYPE, text), *((_BUNDLE_TYPE, data) for data in bundles)]
+        tag = layers_tag(upload.publication.digest, cell.name, image.platform, record.date, digest_of(text))
+        self.layers.registry.push(documents_artifact(ARTIFACT_TYPE, documents, {}), repository, lambda _: None, tag)
+
+    def _of_layer(self, layer: Blob, folder: str | None) -> _Facts:
+        made_here = self.cache.intact("layers", folder) if folder and not layer.loan else None
+        return {
+            scan_name(layer): self._known("audits", scan_name(layer), layer.loans),
+            outline_name(layer): self._known("notes", outline_name(layer), layer.loans),
+            claims_name(layer): _read(made_here / CLAIMS) if made_here else told(layer.loans, claims_name(layer)),
+        }
+
+    def _of_image(self, cell: Cell, image: Image, listing: Listing) -> _Facts:
+        entries: list[tuple[Kind, str]] = [("audits", audit_name(image, cell.folder.needs))]
+        entries += (("notes", name) for name in (components_name(image), listing.conflicts) if name)
+        facts = {name: self._known(kind, name, image.loans) for kind, name in entries}
+        return facts | {name: self._stand_in_build(key) or told(image.loans, name) for name, key in listing.stand_ins}
+
+    def _known(self, kind: Kind, name: str, loans: list[Loan]) -> bytes | None:
+        path = self.cache.intact(kind, on_trust(name, loans)) or self.cache.intact(kind, name)
+        return _read(path) or told(loans, name)
+
+    def _stand_in_build(self, key: str) -> bytes | None:
+        if not (folder := self.cache.intact("unpacked", key)):
+            return None
+        tree = Unpacked(folder).tree
+        is_small = sum(entry.size for entry in tree.values()) <= _LARGEST_STAND_IN_BUILD
+        return b"".join(tar_chunks(tree)) if is_small else None
+
+
+def _recorded_layers(image: Image, listing: Listing) -> list[RecordedLayer]:
+    keyed = [RecordedLayer(blob=RecordedBlob(**one.blob), key=one.key, notes=one.notes) for one in listing.layers]
+    listed = {one.blob.digest for one in keyed}
+    return keyed + [
+        RecordedLayer(blob=RecordedBlob(**one.described)) for one in image.layers if one.digest not in listed
+    ]
+
+
+def _read(path: Path | None) -> bytes | None:
+    return path.read_bytes() if path else None
+
+
+def _zipped(facts: Mapping[str, bytes], comment: str = "") -> bytes:
+    """The same facts give the same bytes, so a layer's zip file travels once however many images have the layer."""
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as bundle:
+        bundle.comment = comment.encode()
+        for name, data in facts.items():
+            is_packed = data.startswith(b"\x1f\x8b")
+            bundle.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_STORED if is_packed else zipfile.ZIP_DEFLATED, 1)
+    return stream.getvalue()

@@ -1,0 +1,230 @@
+"""Finds the layers that registries already have, by the records that `publish` left there.
+
+A record's tag names its blob, and the record names all else by digest. So damage shows as a wrong hash, and no
+manifest is read, which Docker Hub would count as a pull.
+"""
+
+import zipfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.log import log
+from envkiln.base.once import Once
+from envkiln.base.progress import Reporter
+from envkiln.base.threads import side_by_side
+from envkiln.image.loan import Loan, LostLayer
+from envkiln.image.oci import Blob, Image
+from envkiln.image.pull import repository_of
+from envkiln.image.registry import NoAnswer, Refused, RegistryClient
+from envkiln.layers.cached import CachedLayer, LayerNotes
+from envkiln.ship.publish.names import LAYERS_TAG, RegistryPrefix, cell_mark, short_digest
+from envkiln.spec.cell import Cell
+from envkiln.store.fetch.vendored import intact_download, kept_download
+
+if TYPE_CHECKING:
+    from envkiln.image.blobs import RepositoryBlobs
+    from envkiln.model.layer_record import LayerRecord, RecordedLayer
+
+QUESTIONS_AT_ONCE = 8
+_RECORDS_OF_THE_CELL = 5
+_OTHER_CELLS = 20
+"""In each repository. Only the newest record of each is read."""
+
+
+class RegistryCache:
+    """It reads only below the `trusted` prefixes. Whatever goes wrong there is a miss."""
+
+    def __init__(
+        self, trusted: Sequence[RegistryPrefix], all_cells: Sequence[Cell], registry: RegistryClient, reporter: Reporter
+    ) -> None:
+        self.registry, self._reporter, self._once = registry, reporter, Once()
+        self._trusted, self._all_cells = list(dict.fromkeys(trusted)), all_cells
+        self.was_asked = False
+        self.damaged: set[tuple[str, str]] = set()
+        """The host and the digest of each blob that has other bytes. A registry's repositories share their storage."""
+        self._lost: set[tuple[str, str]] = set()
+        """The repository and the digest of each blob that a record named, and that could not be had."""
+        self._bundles: dict[str, dict[str, list[str]]] = {}
+        """For each repository, the digests of the zip files that hold a fact."""
+
+    def lend(self, cell: Cell, names: Sequence[str]) -> dict[str, CachedLayer]:
+        """Return the layers that are on record and still there. Each name is a recipe's key or a layer's digest."""
+        return {name: layer for name, (_, layer) in self._found(cell, names, self._repositories(cell)).items()}
+
+    def holders(self, cell: Cell, digests: Sequence[str], beside: str) -> dict[str, str]:
+        """Return, for each of these layers that one has, another repository in the registry of `beside`."""
+        others = [one for one in self._repositories(cell) if one != beside and host_of(one) == host_of(beside)]
+        return {digest: repository for digest, (repository, _) in self._found(cell, digests, others).items()}
+
+    def renewed(self, cell: Cell, image: Image) -> Image | None:
+        """Return a layout's image with today's loans. None if it rests on a registry that is not trusted now, or if
+        a borrowed layer is neither here nor there."""
+        if not all(self._is_trusted(loan.repository) for loan in image.loans):
+            return None
+        offered = self.lend(cell, [one.digest for one in image.layers if one.loan or not one.path.exists()])
+        layers = []
+        for layer in image.layers:
+            lent = offered[layer.digest].blob if layer.digest in offered else None
+            if layer.path.exists():
+                layers.append(replace(layer, loan=replace(lent.loan, fetch=None) if lent and lent.loan else None))
+            elif lent or not layer.loan:
+                layers.append(replace(layer, path=lent.path, loan=lent.loan) if lent else layer)
+            else:
+                return None
+        return replace(image, layers=tuple(layers))
+
+    def sound_records(self, cell: Cell, repository: str) -> list["LayerRecord"]:
+        """Return the cell's newest records that name nothing which is known to be lost."""
+        records = self._read([(repository, digest) for digest in self._listed(cell, repository)[0]])
+        return [one for _, one in records if not any((repository, digest) in self._lost for digest in one.facts)]
+
+    def blobs(self, repository: str) -> "RepositoryBlobs":
+        # It takes long to import, and a push after an edit of code asks nothing.
+        from envkiln.image.blobs import RepositoryBlobs
+
+        return self._once.get(("blobs", repository), partial(RepositoryBlobs, self.registry, repository))
+
+    def _found(
+        self, cell: Cell, names: Sequence[str], repositories: Sequence[str]
+    ) -> dict[str, tuple[str, CachedLayer]]:
+        found: dict[str, tuple[str, CachedLayer]] = {}
+        batches = self._batches(cell, repositories)
+        while (wanted := set(names) - found.keys()) and (batch := next(batches, None)) is not None:
+            self.was_asked = True
+            for repository, record in self._read(batch):
+                named = {name: one for one in record.layers for name in (one.key, one.blob.digest) if name in wanted}
+                offers = side_by_side(partial(self._offer, repository), list(named.values()), QUESTIONS_AT_ONCE)
+                found |= {name: (repository, one) for name, one in zip(named, offers, strict=True) if name and one}
+                wanted -= found.keys()
+        return found
+
+    def _batches(self, cell: Cell, repositories: Sequence[str]) -> Iterator[list[tuple[str, str]]]:
+        """Yield records to read, the likeliest first. An unchanged cell needs only the first."""
+        own = [one for one in repositories if one.endswith(f"/{cell.environment}")]
+        yield [(one, digest) for one in own for digest in self._listed(cell, one)[0][:1]]
+        listed = side_by_side(partial(self._listed, cell), repositories, QUESTIONS_AT_ONCE)
+        pairs = zip(repositories, listed, strict=True)
+        yield [(one, digest) for one, (of_the_cell, of_others) in pairs for digest in (*of_the_cell, *of_others)]
+
+    def _repositories(self, cell: Cell) -> list[str]:
+        cells = dict.fromkeys(one.name.partition(":")[0] for one in (*cell.lineage, *self._all_cells))
+        found = [prefix.repository(name) for name in cells for prefix in self._trusted]
+        parent = repository_of(ancestor[0]) if (ancestor := cell.published_ancestor) else None
+        return list(dict.fromkeys([*found, *([parent] if parent and self._is_trusted(parent) else [])]))
+
+    def _is_trusted(self, repository: str) -> bool:
+        return any(repository.startswith(f"{prefix}/") for prefix in self._trusted)
+
+    def _listed(self, cell: Cell, repository: str) -> tuple[list[str], list[str]]:
+        """Return the digests of the cell's records and of other cells', each with the newest first."""
+        tags = filter(
+            None, map(LAYERS_TAG.fullmatch, self._once.get(("tags", repository), partial(self._tags, repository)))
+        )
+        by_cell: dict[str, list[str]] = {}
+        for tag in sorted(tags, key=lambda tag: int(tag["date"], 16), reverse=True):
+            by_cell.setdefault(tag["cell"], []).append(f"sha256:{tag['record']}")
+        own = by_cell.pop(cell_mark(cell.name, cell.platform.name), [])
+        return own[:_RECORDS_OF_THE_CELL], [digests[0] for digests in by_cell.values()][:_OTHER_CELLS]
+
+    def _tags(self, repository: str) -> list[str]:
+        try:
+            return self.registry.tags(repository)
+        except Refused as error:
+            # Some registries say this of a repository that doesn't exist yet.
+            log.debug("%s", error.cause)
+        except EnvkilnError as error:
+            self._warn(f"no layers are reused from {host_of(repository)}: {error.cause}", once_for=host_of(repository))
+        return []
+
+    def _read(self, places: Sequence[tuple[str, str]]) -> list[tuple[str, "LayerRecord"]]:
+        def read(place: tuple[str, str]) -> "LayerRecord | None":
+            return self._once.get(("record", *place), partial(self._record, *place))
+
+        records = side_by_side(read, places, QUESTIONS_AT_ONCE)
+        return [(repository, record) for (repository, _), record in zip(places, records, strict=True) if record]
+
+    def _record(self, repository: str, digest: str) -> "LayerRecord | None":
+        from envkiln.model.layer_record import LayerRecord
+
+        if not (path := self._download(repository, digest, "a record of layers")):
+            return None
+        try:
+            record = LayerRecord.model_validate_json(path.read_bytes())
+        except ValueError:
+            self._warn(f"{repository} has a record of layers that this envkiln can't read; doing without it")
+            return None
+        for bundle, names in record.facts.items():
+            for name in names:
+                self._bundles.setdefault(repository, {}).setdefault(name, []).append(bundle)
+        return record
+
+    def _offer(self, repository: str, layer: "RecordedLayer") -> CachedLayer | None:
+        try:
+            notes, digest = LayerNotes(**layer.notes), layer.blob.digest
+        except TypeError:
+            # A later envkiln noted something that may change the image.
+            return None
+        if not notes.is_empty:
+            if (repository, digest) in self._lost:
+                return None
+            try:
+                if self.blobs(repository).size_of(digest) != layer.blob.size:
+                    return None
+            except NoAnswer as error:
+                self._warn(f"{repository} doesn't say which layers it has ({error})", once_for=repository)
+                return None
+        # A damaged download is removed now, since its file would be taken for the layer.
+        intact_download(cache := self.registry.cache, key := digest.partition(":")[2])
+        loan = Loan(
+            repository,
+            partial(self._fact, repository),
+            partial(self._fetch, repository, layer.blob.digest, layer.blob.size),
+        )
+        return CachedLayer(Blob(cache.entry("downloads", key), **layer.blob.model_dump(), loan=loan), notes)
+
+    def _fact(self, repository: str, name: str) -> bytes | None:
+        for digest in dict.fromkeys(self._bundles.get(repository, {}).get(name, ())):
+            if path := self._download(repository, digest, "what is known of a layer"):
+                try:
+                    with zipfile.ZipFile(path) as bundle:
+                        return bundle.read(name)
+                except (zipfile.BadZipFile, KeyError):
+                    self._lost.add((repository, digest))
+        return None
+
+    def _fetch(self, repository: str, digest: str, size: int) -> None:
+        if not self._download(repository, digest, "a layer", size):
+            raise LostLayer(f"{repository} no longer has the layer {digest}", hint="try again")
+
+    def _download(self, repository: str, digest: str, what: str, size: int | None = None) -> Path | None:
+        def save(to: Path) -> None:
+            if (repository, digest) in self._lost:
+                raise NoAnswer
+            reporter = self._reporter if size else Reporter()
+            with reporter.task(f"fetch the layer {short_digest(digest)}", size) as advance:
+                try:
+                    is_intact = self.blobs(repository).save(digest, to, advance)
+                except NoAnswer:
+                    is_intact = self.blobs(repository).save(digest, to, advance)
+            if not is_intact:
+                self.damaged.add((host_of(repository), digest))
+                raise NoAnswer("it is damaged")
+
+        try:
+            return kept_download(self.registry.cache, digest.partition(":")[2], save)
+        except NoAnswer as error:
+            if (repository, digest) not in self._lost:
+                self._lost.add((repository, digest))
+                self._warn(f"can't read {what} in {repository} ({error}); doing without it")
+            return None
+
+    def _warn(self, message: str, once_for: str = "") -> None:
+        self._once.get(("warned", once_for or message), partial(self._reporter.warn, message))
+
+
+def host_of(repository: str) -> str:
+    return repository.partition("/")[0]

@@ -1,0 +1,89 @@
+"""Pushes so that a repository ends up with every blob, although some are only in other repositories."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from envkiln.base.errors import EnvkilnError
+from envkiln.base.progress import Advance
+from envkiln.base.threads import side_by_side
+from envkiln.image.artifact import Artifact
+from envkiln.image.oci import Blob
+from envkiln.image.registry import NoAnswer
+from envkiln.ship.publish.registry_cache import QUESTIONS_AT_ONCE, RegistryCache, host_of
+from envkiln.spec.cell import Cell
+
+_DOWNLOADS_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Stocker:
+    layers: RegistryCache
+    _pushed: dict[tuple[str, str], str] = field(default_factory=dict)
+    """By host and digest, a repository that got a layer in this run. No record says so yet."""
+
+    def push(self, artifact: Artifact, cells: Sequence[Cell], repository: str, advance: Advance) -> list[str]:
+        """Return the blobs that had to travel."""
+        sizes, host = artifact.blob_sizes, host_of(repository)
+        held = dict(
+            zip(sizes, side_by_side(partial(self._size, repository), list(sizes), QUESTIONS_AT_ONCE), strict=True)
+        )
+        lacking = {digest: artifact.blobs[digest] for digest in sizes if held[digest] is None}
+        sources = self.sources(artifact, cells, repository, lacking)
+        mounted = side_by_side(partial(self._mount, repository), list(sources.items()), QUESTIONS_AT_ONCE)
+        needed = [one for one in lacking.values() if isinstance(one, Blob) and one.digest not in mounted]
+        side_by_side(Blob.here, needed, _DOWNLOADS_AT_ONCE)
+        sent = self.layers.registry.push(artifact, repository, advance)
+        for digest in sizes:
+            is_damaged = held[digest] not in (None, sizes[digest]) or (host, digest) in self.layers.damaged
+            # crane looks at no blob if the repository has the manifest.
+            is_doubtful = is_damaged or (digest in lacking and digest not in (*sent, *mounted))
+            if is_doubtful and self._mend(repository, digest, artifact.blobs[digest], is_damaged=is_damaged):
+                sent.append(digest)
+        self.count_as_pushed(artifact, repository)
+        return sent
+
+    def sources(
+        self, artifact: Artifact, cells: Sequence[Cell], repository: str, lacking: Collection[str]
+    ) -> dict[str, str]:
+        """Return the repository from which each of the lacking layers can be mounted, if there is one."""
+        host, found = host_of(repository), dict[str, str]()
+        layers = [digest for digest in lacking if isinstance(artifact.blobs[digest], Blob)]
+        for cell in cells:
+            found |= self.layers.holders(cell, [digest for digest in layers if digest not in found], repository)
+        return {digest: self._pushed[host, digest] for digest in layers if (host, digest) in self._pushed} | found
+
+    def count_as_pushed(self, artifact: Artifact, repository: str) -> None:
+        self._pushed.update({(host_of(repository), digest): repository for digest in artifact.blobs})
+
+    def _size(self, repository: str, digest: str) -> int | None:
+        with suppress(NoAnswer):
+            return self.layers.blobs(repository).size_of(digest)
+        return None
+
+    def _mount(self, repository: str, offer: tuple[str, str]) -> str | None:
+        with suppress(NoAnswer):
+            return offer[0] if self.layers.blobs(repository).mount(*offer) else None
+        return None
+
+    def _mend(self, repository: str, digest: str, content: Blob | bytes, *, is_damaged: bool) -> bool:
+        """Send a blob that is damaged or still missing, and return whether that was needed."""
+        blobs = self.layers.blobs(repository)
+        try:
+            if not is_damaged and blobs.size_of(digest) is not None:
+                return False
+        except NoAnswer:
+            # crane has found nothing wrong, and nothing says otherwise.
+            return False
+        try:
+            blobs.send(digest, content.here() if isinstance(content, Blob) else content)
+            with self.layers.registry.cache.scratch() as scratch:
+                if not is_damaged or blobs.save(digest, scratch / "blob"):
+                    self.layers.damaged.discard((host_of(repository), digest))
+                    return True
+        except NoAnswer as error:
+            cause = f"{repository} has lost or damaged the blob {digest}, and did not take it again ({error})"
+            raise EnvkilnError(cause, hint="try again; no tag has moved") from None
+        cause = f"{host_of(repository)} keeps a damaged copy of the blob {digest}, so nobody could pull the image"
+        raise EnvkilnError(cause, hint="have that blob deleted from the registry's storage, and try again")
