@@ -48,11 +48,13 @@ def test_a_lock_stays_as_days_pass_and_each_solve_counts_from_its_own_day(made_u
     ten_days_later(made_up, "lock")
     made_up.envkiln("lock", "--update")
     assert made_up.lock_file.read_bytes() == before
+    release("2.1", 1, ["six"])
+    assert "only its notes" in made_up.envkiln("lock", "--update", "--dry-run").stdout
     made_up.edit("[six]", "[six, idna]")
     ten_days_later(made_up, "lock")
     assert versions(made_up) == {"git": "1.0", "six": "1.0", "idna": "2.0"}
     ten_days_later(made_up, "lock", "--update")
-    assert versions(made_up) == {"git": "2.0", "six": "2.0", "idna": "2.0"}
+    assert versions(made_up) == {"git": "2.1", "six": "2.1", "idna": "2.0"}
 
 
 def test_a_new_period_moves_only_the_pins_that_are_too_recent(made_up, release):

@@ -104,6 +104,8 @@ def _lines(locked: "LockResult", fixed: "FixOutcome | None", *, dry_run: bool, a
 
     outcome = _IN_A_DRY_RUN[_outcome(locked)] if dry_run else _outcome(locked)
     yield f"{locked.cell.name}  {locked.cell.platform}  {outcome}"
+    if dry_run and not locked.is_changed and locked.lock != locked.old:
+        yield "  its pins would stay, and only its notes would be rewritten"
     yield from (f"  because {reason}" for reason in locked.reasons)
     yield from (f"  {line}" for line in change_lines(locked.ranked_changes, everything=all_changes))
     if fixed:
