@@ -12,6 +12,7 @@ from envkiln.base.archives.entry import EPOCH, WHITEOUT, Entry, Span, Tree, file
 from envkiln.base.archives.hashing import described
 from envkiln.base.archives.trees import stacked, under, with_parents, within
 from envkiln.base.hashing import fingerprint
+from envkiln.image.loan import on_trust
 from envkiln.image.unpacked import Root
 from envkiln.install.shipped_bytecode import bytecode_path
 from envkiln.layers.job import Job
@@ -29,6 +30,8 @@ def bytecode_of(tree: Tree, identity: str, python: Python | None, job: Job) -> T
     if not (python and sources):
         return {}
     key = fingerprint(KEY_VERSION, identity, python.compiler, *job.edition.key_parts(COMPILE_WORKER))
+    # The Python that compiles may stand on borrowed layers.
+    key = on_trust(key, (loan for lower in python.runtime for loan in job.lower.loans_under(lower)))
     compiled = job.cache.ensure("bytecode", key, lambda to: _compile(sources.items(), python, job, to))
     found: Tree = {}
     with compiled.open("rb") as stream:

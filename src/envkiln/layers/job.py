@@ -19,6 +19,7 @@ from envkiln.base.owner_marks import marked_owner
 from envkiln.base.platforms import Platform
 from envkiln.base.progress import Reporter
 from envkiln.base.secrets import hide, redacted
+from envkiln.image.loan import Loan
 from envkiln.image.oci import Blob
 from envkiln.image.unpacked import Root, Unpacked
 from envkiln.layers.cached import CachedLayer
@@ -69,6 +70,8 @@ class LowerLayers(Protocol):
     def outline(self, recipe: Recipe) -> Tree: ...
 
     def root(self, recipes: Sequence[Recipe]) -> Root: ...
+
+    def loans_under(self, recipe: Recipe) -> tuple[Loan, ...]: ...
 
 
 class Inspection(Protocol):
