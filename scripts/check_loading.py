@@ -16,8 +16,8 @@ from envkiln.image.unpacked import image_root
 from envkiln.judge.audit.evidence.loading import loading_of
 from envkiln.judge.audit.evidence.view import View
 from envkiln.judge.audit.store import examined, view_of
-from envkiln.sandbox.bubblewrap import Mount
 from envkiln.sandbox.container import container
+from envkiln.sandbox.interface import Mount
 from envkiln.spec.cell import Cell
 
 _OPEN_EACH = """

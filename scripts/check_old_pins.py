@@ -15,7 +15,7 @@ from envkiln import Project
 from envkiln.base.errors import EnvkilnError
 from envkiln.judge.testing.call import SECONDS_FOR_A_CALL, call_command, call_verdict
 from envkiln.judge.testing.call_table import calls_that_apply
-from envkiln.sandbox.bubblewrap import Outcome
+from envkiln.sandbox.interface import Outcome
 from envkiln.spec.language.requirements import requirement_name
 from envkiln.store.fetch.mirrors import index_urls
 

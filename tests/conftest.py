@@ -6,9 +6,9 @@ import pytest
 from hypothesis import settings
 
 from benchmark.daemons import program
-from envkiln.sandbox.bubblewrap import bubblewrap
 from envkiln.store.cache import Cache
 from envkiln.store.fetch.mirrors import index_urls
+from envkiln.tools import tool
 from support.packages import repository_in
 from support.workspace import Workspace
 
@@ -67,7 +67,7 @@ def cache_path(tmp_path_factory, worker_id):
 
 @pytest.fixture(scope="session")
 def bwrap(cache_path):
-    return bubblewrap(Cache(cache_path))
+    return tool("bwrap", Cache(cache_path))
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from envkiln.base.errors import EnvkilnError
 from envkiln.base.platforms import AMD64, ARM64, host_platform
 from envkiln.base.progress import Reporter
 from envkiln.image.unpacked import image_root
-from envkiln.sandbox.bubblewrap import Sandbox
 from envkiln.sandbox.emulation import launcher, smallest_program
+from envkiln.sandbox.interface import Sandbox
 from support.workspace import CHECKOUT
 
 OTHER = ARM64 if host_platform() == AMD64 else AMD64

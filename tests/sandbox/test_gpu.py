@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from envkiln.sandbox import gpu
-from envkiln.sandbox.bubblewrap import Sandbox
+from envkiln.sandbox.interface import Sandbox
 from envkiln.store.cache import Cache
 from support.images import Root
 

@@ -14,7 +14,7 @@ APPARMOR, CLONE = "kernel.apparmor_restrict_unprivileged_userns", "kernel.unpriv
 MAX_USER, MAX_NET = "user.max_user_namespaces", "user.max_net_namespaces"
 TRY = """
 import sys
-from envkiln.sandbox.bubblewrap import bubblewrap
+from envkiln.sandbox.choice import sandbox_kind
 from envkiln.store.cache import Cache
 try:
     bubblewrap(Cache(sys.argv[1]))

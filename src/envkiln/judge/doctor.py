@@ -1,20 +1,16 @@
 """Tries what builds need from a host."""
 
 import shutil
-import sys
-import tempfile
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 from envkiln.base.errors import EnvkilnError
 from envkiln.base.platforms import PLATFORMS, Platform, host_platform
-from envkiln.base.process import ProgramError, output_of
+from envkiln.base.process import output_of
 from envkiln.base.secrets import redacted
 from envkiln.lock.system.debian_apt import describe_apt
-from envkiln.sandbox.bubblewrap import bubblewrap
-from envkiln.sandbox.emulation import launcher
+from envkiln.sandbox.choice import sandbox_kind
 from envkiln.store.cache import Cache
 from envkiln.store.fetch import mirrors
 
@@ -35,8 +31,8 @@ def examine_host(cache: Cache) -> list[HostCheck]:
     probes: list[tuple[str, bool, Callable[[Cache], str]]] = [
         ("cache", True, _cache),
         ("room for a GPU cell", False, _room),
-        ("sandbox", True, _sandbox),
-        ("overlays in the cache", True, _overlay),
+        ("sandbox", True, lambda _: sandbox_kind(cache).describe()),
+        ("overlays in the cache", True, lambda _: "work" if sandbox_kind(cache).has_namespaces else "not needed"),
         *((f"{platform} images", False, partial(_emulation, platform)) for platform in others),
         ("Debian mirror", True, lambda _: redacted(mirrors.debian_mirror("debian"))),
         ("Ubuntu mirror", False, lambda _: redacted(mirrors.debian_mirror("ubuntu"))),
@@ -69,28 +65,9 @@ def _room(cache: Cache) -> str:
     return f"{free / 1e9:.0f} GB are free"
 
 
-def _sandbox(cache: Cache) -> str:
-    with cache.in_use():
-        return output_of([bubblewrap(cache), "--version"]).strip()
-
-
-def _overlay(cache: Cache) -> str:
-    with cache.in_use(), cache.scratch() as scratch:
-        lower, upper, work, target = (Path(tempfile.mkdtemp(dir=scratch)) for _ in range(4))
-        overlay: list[str | Path] = ["--overlay-src", lower, "--overlay", upper, work, target]
-        write: list[str | Path] = [sys.executable, "-Ic", "import sys; open(sys.argv[1], 'x')", target / "file"]
-        try:
-            output_of([bubblewrap(cache), "--unshare-user", "--bind", "/", "/", *overlay, *write])
-        except ProgramError as error:
-            hint = "it takes Linux 5.11, and ENVKILN_CACHE on a local disk: not NFS, nor a container's own overlay"
-            raise EnvkilnError(error.output, hint=hint) from None
-    return "work"
-
-
 def _emulation(platform: Platform, cache: Cache) -> str:
     with cache.in_use():
-        is_private = launcher(platform, bubblewrap(cache))
-    return "run with qemu-user, in a namespace of their own" if is_private else "run with the host's own emulator"
+        return sandbox_kind(cache).describe_emulation(platform)
 
 
 def _apt(cache: Cache) -> str:

@@ -27,7 +27,8 @@ from envkiln.layers.cores import Cores
 from envkiln.model.editions import Edition
 from envkiln.model.paths import SYSTEM_PATH
 from envkiln.plan.recipes import Recipe
-from envkiln.sandbox.bubblewrap import SUPPLIED, Mount, Sandbox, bubblewrap
+from envkiln.sandbox.choice import sandbox_kind
+from envkiln.sandbox.interface import SUPPLIED, Mount, Sandbox
 from envkiln.store.cache import Cache
 from envkiln.store.fetch.fetcher import Fetcher
 
@@ -122,9 +123,9 @@ class Job:
         for name, value in (env or {}).items():
             if self.edition.is_secret(name, value):
                 hide(value, f"${{{name}}}")
-        program, mounts = bubblewrap(self.cache), [Mount(self.tmp, "/tmp")]
+        kind, mounts = sandbox_kind(self.cache), [Mount(self.tmp, "/tmp")]
         variables = {"PATH": SYSTEM_PATH, "SOURCE_DATE_EPOCH": str(EPOCH), **self.edition.makers.env, **(env or {})}
-        return Sandbox(program, root, variables, mounts, building=True, platform=self.platform)
+        return Sandbox(kind, root, variables, mounts, building=True, platform=self.platform)
 
     def run(self, sandbox: Sandbox, command: Sequence[str], *, what: str, hint: str, at: object = None) -> None:
         with tempfile.TemporaryFile(dir=self.scratch) as output:

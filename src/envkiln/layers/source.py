@@ -21,7 +21,7 @@ from envkiln.layers.local import changed_meanwhile, held_still
 from envkiln.layers.parallelism import affordable_jobs, ran_out_of_memory
 from envkiln.model.dev_packages import FOR_THE_OLD_C_API, Lack, fails_on_the_old_c_api, how_to_add, lack_in
 from envkiln.plan.recipes import InstalledDebs, SdistLayer, SourceBuild, SourceCode, code_hash
-from envkiln.sandbox.bubblewrap import Mount
+from envkiln.sandbox.interface import Mount
 from envkiln.store.fetch.code import fetched_code
 
 

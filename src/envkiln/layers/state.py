@@ -12,7 +12,7 @@ from envkiln.model.closure import dependencies_first
 from envkiln.model.lock import CondaPackage
 from envkiln.model.paths import ANY_CONDA_PREFIX, CONDA_CLI_PREFIX, CONDA_SCRIPT
 from envkiln.plan.recipes import GeneratedState, PackageLayer, Recipe, Stack
-from envkiln.sandbox.bubblewrap import Mount, Sandbox
+from envkiln.sandbox.interface import Mount, Sandbox
 
 _FOR_THE_LOADER = re.compile(r"etc/ld\.so\.conf.*|usr/(local/)?lib[^/]*/([^/]*-gnu/)?[^/]*\.so[.\d]*")
 

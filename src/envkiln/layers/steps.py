@@ -12,8 +12,8 @@ from envkiln.layers.job import Job, LayerFiles
 from envkiln.layers.leaks import host_proxy, require_no_proxy, require_no_secrets
 from envkiln.layers.state import without_leftovers
 from envkiln.plan.recipes import RunStep, RunStepWithOwners
-from envkiln.sandbox.bubblewrap import Sandbox
 from envkiln.sandbox.container import identity_of
+from envkiln.sandbox.interface import Sandbox
 from envkiln.spec.language.document import Text
 
 

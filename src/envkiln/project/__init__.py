@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from envkiln.judge.testing.runner import CheckResult
     from envkiln.lock.importing.importer import Imported
     from envkiln.lock.why import Explanation
-    from envkiln.sandbox.bubblewrap import Outcome
+    from envkiln.sandbox.interface import Outcome
     from envkiln.ship.ci.pipeline import PipelineOutcome
     from envkiln.ship.cloud.machine_images import MachineImages
     from envkiln.ship.export.engines import Loaded

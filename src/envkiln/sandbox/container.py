@@ -11,8 +11,9 @@ from envkiln.base.platforms import PLATFORMS
 from envkiln.base.progress import Reporter
 from envkiln.image.oci import Image
 from envkiln.image.unpacked import Root, image_root
-from envkiln.sandbox.bubblewrap import Mount, Outcome, Sandbox, bubblewrap
+from envkiln.sandbox.choice import sandbox_kind
 from envkiln.sandbox.gpu import gpu_mounts, with_gpus
+from envkiln.sandbox.interface import Mount, Outcome, Sandbox
 from envkiln.sandbox.live import WorkingTree
 from envkiln.store.cache import Cache
 
@@ -25,7 +26,7 @@ def container(
     settings = image.settings
     uid, gid, groups, home = identity_of(root, user or settings.get("User") or "0")
     return Sandbox(
-        program=bubblewrap(cache),
+        kind=sandbox_kind(cache),
         root=root.path,
         env={"HOME": home} | image.env,
         mounts=mounts,

@@ -15,6 +15,7 @@ from envkiln.base.errors import EnvkilnError
 from envkiln.base.once import once_per_call
 from envkiln.base.platforms import AMD64, ARM64, Platform, host_platform
 from envkiln.base.process import ProgramError, output_of
+from envkiln.sandbox.translation.programs import loader_segment
 from envkiln.tools import override_variable, overriding_program
 
 Launcher = tuple[str, ...]
@@ -52,6 +53,30 @@ def launcher(platform: Platform, bwrap: Path) -> Launcher:
     return _working_launcher(platform, bwrap, _qemu(platform))
 
 
+def static_qemu(platform: Platform) -> Path:
+    """Return the emulator for a sandbox that starts it itself, inside a root that has none of the host's libraries."""
+    if not (qemu := _qemu(platform)):
+        raise _lacks_qemu(platform)
+    if _names_a_loader(qemu):
+        hint = "it must be statically linked, as the package qemu-user-static's is"
+        raise EnvkilnError(f"{qemu} can't run {platform} programs here", hint=hint)
+    return Path(qemu)
+
+
+def _names_a_loader(program: str) -> bool:
+    with open(program, "rb") as stream:
+        return bool(loader_segment(stream.fileno()))
+
+
+def _lacks_qemu(platform: Platform) -> EnvkilnError:
+    name = f"qemu-{platform.machine}"
+    hint = (
+        "install the package qemu-user-static; or, without root, "
+        f"name a statically linked {name} in {override_variable(name)}"
+    )
+    return EnvkilnError(f"running {platform} programs on this host needs qemu-user, which it lacks", hint=hint)
+
+
 def _qemu(platform: Platform) -> str | None:
     name = f"qemu-{platform.machine}"
     found = overriding_program(name) or shutil.which(f"{name}-static") or shutil.which(name)
@@ -64,13 +89,8 @@ def _working_launcher(platform: Platform, bwrap: Path, qemu: str | None) -> Laun
         return private
     if not _failure((), platform, bwrap):
         return ()
-    name = f"qemu-{platform.machine}"
     if not qemu:
-        hint = (
-            "install the package qemu-user-static; or, without root, "
-            f"name a statically linked {name} in {override_variable(name)}"
-        )
-        raise EnvkilnError(f"running {platform} programs on this host needs qemu-user, which it lacks", hint=hint)
+        raise _lacks_qemu(platform)
     hint = (
         "it must be statically linked, as the package qemu-user-static's is; "
         "before Linux 6.7, an admin must also register it with binfmt_misc, with the flag F"

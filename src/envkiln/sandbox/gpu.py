@@ -9,7 +9,7 @@ from pathlib import Path
 from envkiln.base.process import output_of
 from envkiln.cuda.driver import DRIVER_PREFIX, LIBCUDA, is_compute_library
 from envkiln.model.paths import SYSTEM_PATH, search_path
-from envkiln.sandbox.bubblewrap import Mount, Sandbox
+from envkiln.sandbox.interface import Mount, Sandbox
 from envkiln.store.cache import Cache
 
 _CACHED_LIBRARY = re.compile(r"^\s*(\S+) \(libc6,(?:x86-64|AArch64).*=> (.+)", re.MULTILINE)

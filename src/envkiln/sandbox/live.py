@@ -14,7 +14,7 @@ from envkiln.base.errors import shown
 from envkiln.base.formatting import listed
 from envkiln.base.progress import Reporter
 from envkiln.image.unpacked import Root
-from envkiln.sandbox.bubblewrap import Mount
+from envkiln.sandbox.interface import Mount
 
 _NOT_NEEDED = re.compile(r"(^|/)(__pycache__|[^/]*\.egg-info)/")
 

@@ -1,15 +1,22 @@
-"""Says why this host refuses a sandbox, and what allows one."""
+"""Says why this host refuses user namespaces, and what allows them."""
 
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 from typing import NamedTuple
-
-from envkiln.base.errors import EnvkilnError
 
 _APPARMOR = "kernel.apparmor_restrict_unprivileged_userns"
 _SYSCTL_FILE = "/etc/sysctl.d/99-userns.conf"
 _PROFILE_FILE = "/etc/apparmor.d/envkiln"
+# In two steps, since AppArmor allows the user namespace and then takes away the rights that the others need.
+_TRY = """
+import ctypes, os, sys
+unshare = ctypes.CDLL(None, use_errno=True).unshare
+if unshare(0x10000000) or unshare(0x6C020000):
+    sys.exit("unshare: " + os.strerror(ctypes.get_errno()))
+"""
 
 
 class _Switch(NamedTuple):
@@ -49,13 +56,14 @@ _CONTAINERS = {
 }
 
 
-def refusal(bwrap: Path, output: str, root: Path = Path("/")) -> EnvkilnError:
-    """One line of cause and one of hint, for a bubblewrap that failed with `output`. `root` has /proc and /etc."""
-    reason, hint = _diagnosis(bwrap, " ".join(output.split()) or f"{bwrap.name} failed", root)
-    return EnvkilnError(f"the sandbox needs user namespaces, and {reason}", hint=hint)
+def why_none_can_be_made() -> str | None:
+    """Try the namespaces that bubblewrap would make, in a process of our own."""
+    tried = subprocess.run([sys.executable, "-I", "-S", "-c", _TRY], capture_output=True, text=True, check=False)
+    return tried.stderr.strip() if tried.returncode else None
 
 
-def _diagnosis(bwrap: Path, output: str, root: Path) -> tuple[str, str]:
+def diagnosis(bwrap: Path, output: str, root: Path = Path("/")) -> tuple[str, str]:
+    """Return a cause and a hint, each in one line, for a failure with `output`. `root` has /proc and /etc."""
     # All of them at once, so that following the hint leads to no second refusal.
     switches = [switch for switch in _SWITCHES if _sysctl(switch.sysctl, root) == switch.forbidding]
     release = _os_release(root)
@@ -76,6 +84,9 @@ def _diagnosis(bwrap: Path, output: str, root: Path) -> tuple[str, str]:
         return reason, _set_sysctls(switches)
     if (root / "proc/self/ns").is_dir() and not (root / "proc/self/ns/user").is_symlink():
         return f"the kernel of {system} has none", "boot a kernel that was built with CONFIG_USER_NS"
+    if "overlay" in output:
+        hint = "use Linux 5.11 or later, and put ENVKILN_CACHE on a local disk that isn't an overlay"
+        return f"the cache can't hold an overlay ({output})", hint
     hint = "no sysctl forbids them, so run envkiln outside the sandbox, chroot or restricted service that it is in"
     return f"{system} refuses them here ({output})", hint
 

@@ -61,22 +61,33 @@ def tool(program: str, cache: Cache) -> Path:
     """Where one of the programs of tools.yaml is."""
     if own := overriding_program(program):
         return own
-    packages = pins_of(program)
-    if not packages or not _runs_here(packages):
+    if not can_be_fetched(program):
         if found := shutil.which(program):
             return Path(found)
         hint = f"install {tool_specs()[program]}, and put it on PATH or name it in {override_variable(program)}"
         raise EnvkilnError(f"envkiln has no pinned {program} for this host", hint=hint)
-    # Programs have their prefix written into them, so a cache that was moved needs new copies.
-    key = f"{program}-{fingerprint(packages, str(cache.path))[:16]}"
+    packages, key = pins_of(program), _key(program, cache)
     prefix = cache.ensure("tools", key, lambda to: _install(packages, cache.entry("tools", key), to, cache))
     return prefix / "bin" / program
 
 
-def _runs_here(packages: list[CondaPackage]) -> bool:
+def is_at_hand(program: str, cache: Cache) -> bool:
+    """Return whether `tool` gives it with no download."""
+    if overriding_program(program):
+        return True
+    return bool(cache.find("tools", _key(program, cache)) if can_be_fetched(program) else shutil.which(program))
+
+
+def _key(program: str, cache: Cache) -> str:
+    """Programs have their prefix written into them, so a cache that was moved needs new copies."""
+    return f"{program}-{fingerprint(pins_of(program), str(cache.path))[:16]}"
+
+
+def can_be_fetched(program: str) -> bool:
     """conda-forge's C programs need glibc, which Alpine lacks. Its Go programs need nothing."""
+    packages = pins_of(program)
     is_static = all(package.name != "libgcc" for package in packages)
-    return is_static or os.path.exists(_GLIBC_LOADERS[host_platform()])
+    return bool(packages) and (is_static or os.path.exists(_GLIBC_LOADERS[host_platform()]))
 
 
 def registry_client(cache: Cache, *, insecure: bool = False) -> RegistryClient:

@@ -10,8 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from envkiln.model.editions import editions
-from envkiln.sandbox.bubblewrap import bubblewrap
 from envkiln.store.cache import Cache
+from envkiln.tools import tool
 from released.golden.building import Golden
 from released.golden.host import lending_bwrap
 from released.golden.made_up.mirrors import mirrors_in
@@ -36,7 +36,7 @@ def main():
 
 
 def _record(record, scratch):
-    bwrap = bubblewrap(Cache(scratch / "tools"))
+    bwrap = tool("bwrap", Cache(scratch / "tools"))
     with mirrors_in(scratch / "mirrors") as (variables, packages):
         locks = _locks(Golden.copied(scratch / "locking", ENVKILN_BWRAP=bwrap, **variables), record.edition)
     (scratch / "vendor/inputs").mkdir(parents=True)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from envkiln.judge.testing.call_table import RealCall
 from envkiln.judge.testing.failure import CheckVerdict, verdict_by_status
-from envkiln.sandbox.bubblewrap import Outcome
+from envkiln.sandbox.interface import Outcome
 
 SECONDS_FOR_A_CALL = 300
 NOT_CHECKED = 77

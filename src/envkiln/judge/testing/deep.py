@@ -14,7 +14,7 @@ from envkiln.judge.testing.distribution import Distributions
 from envkiln.judge.testing.failure import CheckVerdict, lacks_the_driver
 from envkiln.judge.testing.misfit import Misfit, misfit_in
 from envkiln.judge.testing.package import TestedPackage
-from envkiln.sandbox.bubblewrap import Outcome
+from envkiln.sandbox.interface import Outcome
 
 _PROBE = Path(__file__).parent / "scripts" / "probe.py"
 _MOST = {"extension": 100, "library": 30, "module": 400, "command": 8}

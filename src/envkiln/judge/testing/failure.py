@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from envkiln.sandbox.bubblewrap import Outcome
+from envkiln.sandbox.interface import Outcome
 
 _LINES_KEPT = 12
 _LINES_READ = 600

@@ -20,9 +20,9 @@ from envkiln.judge.testing.start import check_start
 from envkiln.judge.testing.subject import Subject
 from envkiln.judge.testing.suite import Case, cases_for
 from envkiln.model.editions import editions
-from envkiln.sandbox.bubblewrap import Mount, Outcome, Sandbox
 from envkiln.sandbox.container import container
 from envkiln.sandbox.gpu import gpu_mounts, with_gpus
+from envkiln.sandbox.interface import Mount, Outcome, Sandbox
 from envkiln.spec.language.model import ABSENT
 from envkiln.spec.local_inputs import read_files
 from envkiln.store.cache import Cache

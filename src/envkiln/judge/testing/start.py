@@ -18,9 +18,9 @@ from envkiln.cuda.variables import declared_cuda
 from envkiln.image.oci import Image
 from envkiln.image.unpacked import Root
 from envkiln.judge.testing.failure import lacks_the_driver
-from envkiln.sandbox.bubblewrap import Sandbox
 from envkiln.sandbox.container import container, own_command, stop_signal
 from envkiln.sandbox.gpu import gpu_mounts, with_gpus
+from envkiln.sandbox.interface import Sandbox
 from envkiln.sandbox.ports import connect, listeners
 from envkiln.sandbox.running import GRACE_SECONDS, RunningCommand
 from envkiln.spec.cell import Cell

@@ -15,7 +15,7 @@ from envkiln.judge.testing.subject import Subject
 from envkiln.model.editions import editions
 from envkiln.model.lock import Lock
 from envkiln.model.paths import RECORDS
-from envkiln.sandbox.bubblewrap import Outcome
+from envkiln.sandbox.interface import Outcome
 from envkiln.spec.compose import compose
 from envkiln.spec.features import Features
 from envkiln.spec.language.document import Text

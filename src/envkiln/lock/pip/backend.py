@@ -21,7 +21,8 @@ from envkiln.lock.pip.interpreter import Interpreter
 from envkiln.lock.system.base_image import BaseImage
 from envkiln.model.lock import CondaPackage, PyPIPackage
 from envkiln.model.paths import SYSTEM_PATH, PythonPaths, search_path
-from envkiln.sandbox.bubblewrap import Mount, Sandbox, bubblewrap
+from envkiln.sandbox.choice import sandbox_kind
+from envkiln.sandbox.interface import Mount, Sandbox
 from envkiln.spec.language.requirements import requirement_name
 from envkiln.store.fetch.fetcher import Fetcher
 from envkiln.tools.apt import apt_root
@@ -108,7 +109,7 @@ class BackendRunner:
         """For this host's processor, since metadata is not worth an emulator."""
         cache = self.fetcher.cache
         base = self.base if self.base and self.python.platform == host_platform() else None
-        sandbox = Sandbox(bubblewrap(cache), base.root.path if base else apt_root(cache), building=True)
+        sandbox = Sandbox(sandbox_kind(cache), base.root.path if base else apt_root(cache), building=True)
         if base and base.cell.spec.base_python:
             return sandbox
         solver = replace(self.conda, platform=host_platform(), cuda=None, preferred=())

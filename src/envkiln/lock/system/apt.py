@@ -10,7 +10,7 @@ from pathlib import Path
 from envkiln.base.process import ProgramError, output_of
 from envkiln.lock.system.apt_network import authorities, proxy_exceptions, proxy_settings
 from envkiln.model.paths import SYSTEM_PATH
-from envkiln.sandbox.bubblewrap import Mount, Sandbox
+from envkiln.sandbox.interface import Mount, Sandbox
 
 _SANDBOX_HOME, _SANDBOX_LISTS = "/envkiln/apt", "/envkiln/lists"
 

@@ -27,8 +27,8 @@ from envkiln.lock.system.ubuntu import KEYRING, ubuntu_apt
 from envkiln.model.facts import framework_of, frameworks
 from envkiln.model.lock import BASE_IMAGE, Base, BasePython, Lock
 from envkiln.model.paths import CONDA_PREFIX
-from envkiln.sandbox.bubblewrap import Sandbox
 from envkiln.sandbox.container import container
+from envkiln.sandbox.interface import Sandbox
 from envkiln.spec.cell import Cell
 from envkiln.store.cache import Cache
 from envkiln.store.fetch.base_reference import UBUNTU_IMAGE, base_reference

@@ -15,7 +15,8 @@ from envkiln.base.once import once_per_call
 from envkiln.base.process import ProgramError, output_of
 from envkiln.lock.system.apt import Apt
 from envkiln.lock.system.apt_network import files_named, host_settings
-from envkiln.sandbox.bubblewrap import Mount, Sandbox, bubblewrap
+from envkiln.sandbox.choice import sandbox_kind
+from envkiln.sandbox.interface import Mount, Sandbox
 from envkiln.store.cache import Cache
 from envkiln.store.fetch import mirrors
 from envkiln.tools.apt import apt_root
@@ -92,7 +93,7 @@ def _sandbox_or_host(cache: Cache) -> Sandbox | None:
 
 
 def _pinned(cache: Cache) -> Sandbox:
-    sandbox = Sandbox(bubblewrap(cache), apt_root(cache), network=True, building=True)
+    sandbox = Sandbox(sandbox_kind(cache), apt_root(cache), network=True, building=True)
     if (outcome := sandbox.capture(_VERSION)).status:
         hint = "it takes Linux 5.11, bubblewrap 0.11, and ENVKILN_CACHE on a local disk that allows programs"
         raise EnvkilnError(f"the pinned apt doesn't start in the sandbox ({outcome.stderr.strip()})", hint=hint)

@@ -1,24 +1,21 @@
 """Decides each call by the files' marks. A file with no mark is the sandbox's own, and is left to the kernel."""
 
-import ctypes
 import errno
 import os
 import stat
 import struct
-from collections.abc import Callable
 from typing import NamedTuple
 
 from envkiln.base.owner_marks import Owner, mark_owner, marked_owner
-from envkiln.sandbox.owners.caller import AT_EMPTY_PATH, LIBC, Caller, Name, checked, path_of
-from envkiln.sandbox.owners.calls import FOR_EVERYONE
+from envkiln.sandbox.notifications import LIBC, checked
+from envkiln.sandbox.owners.caller import AT_EMPTY_PATH, Caller, Name
+from envkiln.sandbox.owners.descriptions import STAT, STATX, Layout
 
 Answer = int | None
 """An errno, 0 for a call that is done, or None to let the kernel make the call."""
-_MACHINE = os.uname().machine
-_STAT_SIZE, _UID_IN_STAT = (144, 28) if _MACHINE == "x86_64" else (128, 24)
-_STATX_SIZE, _UID_IN_STATX = 256, 20
 _COPIES_LOSE_MARKS = [int(part) for part in os.uname().release.replace("-", ".").split(".")[:2]] < [6, 6]
-_UNCHANGED = 0xFFFFFFFF
+UNCHANGED = 0xFFFFFFFF
+_FLAGS_IN_ACTION, _SA_RESTART = 8, 0x10000000
 _ACCESS = {os.O_RDONLY: os.R_OK, os.O_WRONLY: os.W_OK}
 
 
@@ -35,39 +32,42 @@ class Supervised(NamedTuple):
 
 
 class Answers:
-    def __init__(self, sandbox: Supervised, is_waiting: Callable[[], bool]) -> None:
-        self._sandbox, self._is_waiting = sandbox, is_waiting
+    def __init__(self, sandbox: Supervised) -> None:
+        self._sandbox = sandbox
         self._links: dict[bytes, Owner] = {}
         self._searchable: dict[bytes, bool] = {b"": True, b"/": True}
 
     def stat(self, caller: Caller) -> Answer:
-        def fill(file: int, buffer: object) -> int:
-            return int(LIBC.syscall(getattr(FOR_EVERYONE["newfstatat"], _MACHINE), file, b"", buffer, AT_EMPTY_PATH))
-
-        return self._describe(caller, fill, _STAT_SIZE, _UID_IN_STAT)
+        return self._describe(caller, STAT)
 
     def statx(self, caller: Caller) -> Answer:
-        def fill(file: int, buffer: object) -> int:
-            number, mask = getattr(FOR_EVERYONE["statx"], _MACHINE), ctypes.c_uint(caller.arguments[3])
-            return int(LIBC.syscall(number, file, b"", AT_EMPTY_PATH, mask, buffer))
+        return self._describe(caller, STATX)
 
-        return self._describe(caller, fill, _STATX_SIZE, _UID_IN_STATX)
+    def restart(self, caller: Caller) -> Answer:
+        """Make calls go on after SIGCHLD's handler.
+
+        A signal interrupts a call that still waits for us. A shell doesn't expect that of `stat`, and would take it for
+        a missing file. The calls that programs use to wait for this signal are never restarted.
+        """
+        (flags,) = struct.unpack("Q", caller.read(address := caller.arguments[1] + _FLAGS_IN_ACTION, 8).ljust(8))
+        caller.write(address, struct.pack("Q", flags | _SA_RESTART))
+        return None
 
     def chown(self, caller: Caller) -> Answer:
-        if (file := self._reach(caller, caller.name())) is None:
+        if (file := self.reach(caller, caller.name())) is None:
             return None
         if self._sandbox.uid:
             return self._unless_anothers(caller, file)
-        if not (self._sandbox.links or self._is_in_the_image(caller, file)):
+        if not (self._sandbox.links or caller.is_in_the_image(file)):
             return 0  # A mounted file stays its owner's on the host, and `cp -a` must not fail for that.
-        old, mode = self._owner(caller, file) or (0, 0), os.fstat(file).st_mode
-        given = (caller.arguments[caller.call.value + place] & _UNCHANGED for place in (0, 1))
-        uid, gid = (was if now == _UNCHANGED else now for was, now in zip(old, given, strict=True))
+        old, mode = self.owner(caller, file) or (0, 0), os.fstat(file).st_mode
+        given = (caller.arguments[caller.call.value + place] & UNCHANGED for place in (0, 1))
+        uid, gid = (was if now == UNCHANGED else now for was, now in zip(old, given, strict=True))
         try:
             # The kernel does the rest of a chown: it copies the file into the layer, and drops its set-uid bit.
             checked(LIBC.fchownat(file, b"", -1, -1, AT_EMPTY_PATH))
             if stat.S_ISLNK(mode):
-                self._note_link(path_of(file), (uid, gid))
+                self._note_link(caller.path_of(file), (uid, gid))
             elif (stat.S_ISREG(mode) or stat.S_ISDIR(mode)) and (uid, gid) != old and not _mark(file, (uid, gid)):
                 return errno.ENOTSUP
         except OSError as error:
@@ -76,7 +76,7 @@ class Answers:
 
     def open(self, caller: Caller, flags: int | None = None) -> Answer:
         flags, name = caller.arguments[caller.call.value] if flags is None else flags, caller.name()
-        if (file := self._reach(caller, name)) is None:
+        if (file := self.reach(caller, name)) is None:
             return self._needs(caller, caller.folder_of(name), os.W_OK) if flags & os.O_CREAT else None
         if flags & os.O_PATH or (flags & os.O_CREAT and flags & os.O_EXCL):
             return None
@@ -87,75 +87,65 @@ class Answers:
         return self.open(caller, os.O_WRONLY | os.O_CREAT)
 
     def access(self, caller: Caller) -> Answer:
-        return self._needs(caller, self._reach(caller, caller.name()), caller.arguments[caller.call.value] & 0o7)
+        return self._needs(caller, self.reach(caller, caller.name()), caller.arguments[caller.call.value] & 0o7)
 
     def enter(self, caller: Caller) -> Answer:
-        return self._needs(caller, self._reach(caller, caller.name()), os.X_OK) if self._sandbox.uid else None
+        return self._needs(caller, self.reach(caller, caller.name()), os.X_OK) if self._sandbox.uid else None
 
     def create(self, caller: Caller) -> Answer:
         name = caller.name()
-        return self._needs(caller, caller.folder_of(name), os.W_OK) if self._reach(caller, name) is None else None
+        return self._needs(caller, caller.folder_of(name), os.W_OK) if self.reach(caller, name) is None else None
 
     def remove(self, caller: Caller) -> Answer:
         name = caller.name()
-        return None if self._reach(caller, name) is None else self._replacing(caller, name)
+        return None if self.reach(caller, name) is None else self._replacing(caller, name)
 
     def rename(self, caller: Caller) -> Answer:
         old, new = map(caller.name, caller.call.operands)
-        if self._reach(caller, old) is None:
+        if self.reach(caller, old) is None:
             return None
         return self._replacing(caller, old) or self._replacing(caller, new)
 
     def chmod(self, caller: Caller) -> Answer:
-        return self._unless_anothers(caller, self._reach(caller, caller.name()))
+        return self._unless_anothers(caller, self.reach(caller, caller.name()))
 
     def touch(self, caller: Caller) -> Answer:
-        file, sets_a_date = self._reach(caller, caller.name()), bool(caller.arguments[2])
+        file, sets_a_date = self.reach(caller, caller.name()), bool(caller.arguments[2])
         refusal = self._unless_anothers(caller, file)
         return refusal if sets_a_date or not refusal else self._needs(caller, file, os.W_OK)
 
-    def _describe(self, caller: Caller, fill: Callable[[int, object], int], size: int, uid_at: int) -> Answer:
-        file = self._reach(caller, caller.name())
-        owner = None if file is None else self._owner(caller, file)
+    def _describe(self, caller: Caller, layout: Layout) -> Answer:
+        file = self.reach(caller, caller.name())
+        owner = None if file is None else self.owner(caller, file)
         if file is None or owner is None or owner == (self._sandbox.uid, self._sandbox.gids[0]):
             return None
-        checked(fill(file, buffer := ctypes.create_string_buffer(size)))
-        struct.pack_into("II", buffer, uid_at, *owner)
-        memory = caller.memory
-        # After a signal the caller may have moved on, and may use that memory for something else.
-        if self._is_waiting():
-            os.pwrite(memory, buffer, caller.arguments[caller.call.value])
+        struct.pack_into("II", description := layout.of(file, caller), layout.owner, *owner)
+        caller.write(caller.arguments[caller.call.value], description.raw)
         return 0
 
-    def _owner(self, caller: Caller, file: int) -> Owner | None:
+    def owner(self, caller: Caller, file: int) -> Owner | None:
         if owner := marked_owner(f"/proc/self/fd/{file}"):
             return owner
         status, is_a_build = os.fstat(file), bool(self._sandbox.links)
         if stat.S_ISLNK(status.st_mode):
-            if (path := path_of(file)) in self._links or is_a_build or status.st_mtime != self._sandbox.date:
+            if (path := caller.path_of(file)) in self._links or is_a_build or status.st_mtime != self._sandbox.date:
                 return self._links.get(path)
             folder = caller.find_from_the_root(os.path.dirname(path))
-            return None if folder is None else self._owner(caller, folder)
+            return None if folder is None else self.owner(caller, folder)
         # An overlay's top has no mark. Before Linux 6.6, nor has a folder that it copied into memory.
-        if stat.S_ISDIR(status.st_mode) and not is_a_build and self._is_in_the_image(caller, file):
-            path = path_of(file)
+        if stat.S_ISDIR(status.st_mode) and not is_a_build and caller.is_in_the_image(file):
+            path = caller.path_of(file)
             return marked_owner(self._sandbox.root + os.fsdecode(path)) if path == b"/" or _COPIES_LOSE_MARKS else None
         return None
 
-    def _is_in_the_image(self, caller: Caller, file: int) -> bool:
-        """Tell the image's files from what is mounted. In an overlay, only folders share one device number."""
-        is_a_folder = stat.S_ISDIR(os.fstat(file).st_mode)
-        folder = file if is_a_folder else caller.find_from_the_root(os.path.dirname(path_of(file)))
-        return folder is not None and os.fstat(folder).st_dev == os.stat(f"/proc/{caller.pid}/root").st_dev
-
-    def _reach(self, caller: Caller, name: Name) -> int | None:
+    def reach(self, caller: Caller, name: Name) -> int | None:
         """Find a file. Raise `Denied` if a folder on the way to it is closed to the sandbox's user."""
         file = caller.find(name)
         if self._sandbox.uid and name.path:
             # A process may work in a folder that it could not have walked into.
-            start = b"" if name.path.startswith(b"/") else path_of(name.start).rstrip(b"/")
+            start = b"" if name.path.startswith(b"/") else caller.path_of(name.start).rstrip(b"/")
             typed = os.path.normpath(start + b"/" + name.path.lstrip(b"/"))
-            for path in {typed, typed if file is None else path_of(file)}:
+            for path in {typed, typed if file is None else caller.path_of(file)}:
                 while (path := os.path.dirname(path)) not in (b"", b"/") and not start.startswith(path + b"/"):
                     if not self._is_searchable(caller, path):
                         raise Denied
@@ -170,20 +160,20 @@ class Answers:
         return self._searchable[folder]
 
     def _needs(self, caller: Caller, file: int | None, wanted: int) -> Answer:
-        if file is None or not (owner := self._owner(caller, file)) or owner[0] == self._sandbox.uid:
+        if file is None or not (owner := self.owner(caller, file)) or owner[0] == self._sandbox.uid:
             return None
         granted = os.fstat(file).st_mode >> (3 if owner[1] in self._sandbox.gids else 0)
         return errno.EACCES if wanted & ~granted else None
 
     def _unless_anothers(self, caller: Caller, file: int | None) -> Answer:
-        owner = None if file is None else self._owner(caller, file)
+        owner = None if file is None else self.owner(caller, file)
         return errno.EPERM if owner and owner[0] != self._sandbox.uid else None
 
     def _replacing(self, caller: Caller, name: Name) -> Answer:
         if (folder := caller.folder_of(name)) is None:
             return None
         is_guarded = os.fstat(folder).st_mode & stat.S_ISVTX and self._unless_anothers(caller, folder)
-        in_a_sticky_folder = self._unless_anothers(caller, self._reach(caller, name)) if is_guarded else None
+        in_a_sticky_folder = self._unless_anothers(caller, self.reach(caller, name)) if is_guarded else None
         return self._needs(caller, folder, os.W_OK) or in_a_sticky_folder
 
     def _note_link(self, path: bytes, owner: Owner) -> None:

@@ -3,28 +3,16 @@
 import ctypes
 import errno
 import os
+import stat
 import struct
-from collections.abc import Sequence
 from typing import NamedTuple
 
+from envkiln.sandbox.notifications import LIBC, CallQueue, Notification, failure
 from envkiln.sandbox.owners.calls import Call, Operand
 
-LIBC = ctypes.CDLL(None, use_errno=True)
-AT_EMPTY_PATH = 0x1000
-_AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
+AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW = 0x1000, -100, 0x100
 _OPENAT2, _RESOLVE_BENEATH, _RESOLVE_IN_ROOT = 437, 0x08, 0x10
 _LONGEST_PATH = 4096
-
-
-def checked(result: int) -> int:
-    if result < 0:
-        raise OSError(number := ctypes.get_errno(), os.strerror(number))
-    return result
-
-
-def path_of(descriptor: int) -> bytes:
-    """Return an open file's path, as the sandbox sees it."""
-    return os.readlink(b"/proc/self/fd/%d" % descriptor)
 
 
 class Name(NamedTuple):
@@ -35,8 +23,9 @@ class Name(NamedTuple):
 
 
 class Caller:
-    def __init__(self, pid: int, call: Call, arguments: Sequence[int]) -> None:
-        self.pid, self.call, self.arguments = pid, call, arguments
+    def __init__(self, queue: CallQueue, waiting: Notification, call: Call) -> None:
+        self.queue, self.waiting, self.call = queue, waiting, call
+        self.pid, self.arguments = waiting.pid, waiting.arguments
         self._open: list[int] = []
         self._memory: int | None = None
 
@@ -50,16 +39,32 @@ class Caller:
             self._memory = self._own("mem", os.O_RDWR)
         return self._memory
 
+    def read(self, address: int, size: int) -> bytes:
+        """The result is shorter where the caller's memory ends."""
+        try:
+            return os.pread(self.memory, size, address)
+        except (OSError, OverflowError):
+            raise failure(errno.EFAULT) from None
+
+    def write(self, address: int, data: bytes) -> None:
+        memory = self.memory
+        # After a signal the caller may have moved on, and may use that memory for something else.
+        if data and self.queue.is_waiting(self.waiting):
+            try:
+                os.pwrite(memory, data, address)
+            except (OSError, OverflowError):
+                raise failure(errno.EFAULT) from None
+
     def name(self, operand: Operand | None = None) -> Name:
         folder, path_at, flags, follows = operand or self.call.operands[0]
         address = 0 if path_at is None else self.arguments[path_at]
-        path = os.pread(self.memory, _LONGEST_PATH, address).partition(b"\0")[0] if address else b""
+        path = self.read(address, _LONGEST_PATH).partition(b"\0")[0] if address else b""
         given = 0 if flags is None else self.arguments[flags]
         if address and not path and not given & AT_EMPTY_PATH:
-            raise FileNotFoundError
-        descriptor = _AT_FDCWD if folder is None else ctypes.c_int(self.arguments[folder]).value
-        start = "root" if path.startswith(b"/") else "cwd" if descriptor == _AT_FDCWD else f"fd/{descriptor}"
-        return Name(self._own(start), path, follows and not given & _AT_SYMLINK_NOFOLLOW)
+            raise failure(errno.ENOENT)
+        descriptor = AT_FDCWD if folder is None else ctypes.c_int(self.arguments[folder]).value
+        start = "root" if path.startswith(b"/") else "cwd" if descriptor == AT_FDCWD else f"fd/{descriptor}"
+        return Name(self._own(start), path, follows and not given & AT_SYMLINK_NOFOLLOW)
 
     def find(self, name: Name) -> int | None:
         """Return a descriptor that only names the file, or None. No link leads out of the sandbox's root."""
@@ -70,7 +75,7 @@ class Caller:
         how = struct.pack("QQQ", flags, 0, _RESOLVE_IN_ROOT if is_absolute else _RESOLVE_BENEATH)
         while (found := LIBC.syscall(_OPENAT2, name.start, name.path, how, ctypes.c_size_t(len(how)))) < 0:
             if ctypes.get_errno() == errno.EXDEV and not is_absolute:
-                return self.find_from_the_root(path_of(name.start) + b"/" + name.path, follows=name.follows)
+                return self.find_from_the_root(self.path_of(name.start) + b"/" + name.path, follows=name.follows)
             # The kernel asks for another try if anything on the host was renamed meanwhile.
             if ctypes.get_errno() != errno.EAGAIN:
                 return None
@@ -82,6 +87,16 @@ class Caller:
 
     def folder_of(self, name: Name) -> int | None:
         return self.find(Name(name.start, os.path.dirname(name.path.rstrip(b"/") or b"/")))
+
+    def path_of(self, file: int) -> bytes:
+        """Return an open file's path, as the sandbox sees it."""
+        return os.readlink(b"/proc/self/fd/%d" % file)
+
+    def is_in_the_image(self, file: int) -> bool:
+        """Tell the image's files from what is mounted. In an overlay, only folders share one device number."""
+        is_a_folder = stat.S_ISDIR(os.fstat(file).st_mode)
+        folder = file if is_a_folder else self.find_from_the_root(os.path.dirname(self.path_of(file)))
+        return folder is not None and os.fstat(folder).st_dev == os.stat(f"/proc/{self.pid}/root").st_dev
 
     def _own(self, entry: str, flags: int = os.O_PATH) -> int:
         self._open.append(os.open(f"/proc/{self.pid}/{entry}", flags))

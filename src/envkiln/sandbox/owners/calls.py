@@ -21,11 +21,14 @@ class Call(NamedTuple):
     operands: tuple[Operand, ...]
     value: int = 0
     """The position of the buffer, the new uid, or the wanted access."""
+    only_if: tuple[tuple[int, bool, int], ...] = ()
+    """For each condition on an argument: its position, whether it must equal a value or differ, and that value."""
 
 
 _PATH, _LINK, _OPEN = Operand(path=0), Operand(path=0, follows=False), Operand(folder=0)
 _AT, _LINK_AT = Operand(0, 1), Operand(0, 1, follows=False)
 _SECOND, _SECOND_AT = Operand(path=1, follows=False), Operand(2, 3, follows=False)
+_SIGCHLD = 17
 
 FOR_EVERYONE = {
     "stat": Call(4, None, "stat", (_PATH,), 1),
@@ -38,6 +41,7 @@ FOR_EVERYONE = {
     "lchown": Call(94, None, "chown", (_LINK,), 1),
     "fchownat": Call(260, 54, "chown", (Operand(0, 1, 4),), 2),
     "execve": Call(59, 221, "enter", (_PATH,)),
+    "rt_sigaction": Call(13, 134, "restart", (), only_if=((0, True, _SIGCHLD), (1, False, 0))),
 }
 FOR_ALL_BUT_ROOT = {
     "open": Call(2, None, "open", (_PATH,), 1),

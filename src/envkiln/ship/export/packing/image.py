@@ -14,7 +14,7 @@ from envkiln.base.archives.trees import stacked
 from envkiln.base.progress import Reporter
 from envkiln.image.archive import damaged_layer, require_intact
 from envkiln.image.oci import Blob, Image
-from envkiln.sandbox.bubblewrap import SUPPLIED
+from envkiln.sandbox.interface import SUPPLIED
 from envkiln.store.cache import Cache
 
 _LAYERS_AT_ONCE = 4

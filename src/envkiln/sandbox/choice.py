@@ -1,0 +1,116 @@
+"""Chooses the kind of sandbox that works on this host. Each kind proves itself before it is used."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from envkiln.base.errors import EnvkilnError, InputError
+from envkiln.base.log import log
+from envkiln.base.once import Once, once_per_call
+from envkiln.base.platforms import host_platform
+from envkiln.sandbox.bubblewrap import Bubblewrap
+from envkiln.sandbox.emulation import smallest_program
+from envkiln.sandbox.interface import Sandbox, SandboxKind
+from envkiln.sandbox.namespaces import diagnosis, why_none_can_be_made
+from envkiln.sandbox.translating import Translating
+from envkiln.sandbox.translation.landlock import landlock_version
+from envkiln.store.cache import Cache
+from envkiln.tools import can_be_fetched, is_at_hand, tool
+
+VARIABLE = "ENVKILN_SANDBOX"
+_ANY = "auto"
+
+
+class _Unfit(Exception):
+    """Its message says why a kind doesn't work here."""
+
+
+def sandbox_kind(cache: Cache) -> SandboxKind:
+    if sys.platform != "linux":
+        hint = "build on a Linux machine or in a Linux virtual machine"
+        raise EnvkilnError("building and running images needs Linux", hint=hint)
+    if (wanted := os.environ.get(VARIABLE, "").strip().lower() or _ANY) not in (_ANY, *_KINDS):
+        raise InputError(f"{VARIABLE} is '{os.environ[VARIABLE]}'", hint=f"set it to {', '.join(_KINDS)} or {_ANY}")
+    return _choices().get((cache.path, wanted), lambda: _chosen(cache, wanted))
+
+
+@once_per_call
+def _choices() -> Once:
+    return Once()
+
+
+def _chosen(cache: Cache, wanted: str) -> SandboxKind:
+    failures: dict[str, str] = {}
+    # Who accepts the pod as the boundary still gets the best that the kernel has.
+    for name in {_ANY: ["namespaces", "landlock"], "pod": list(_KINDS)}.get(wanted, [wanted]):
+        try:
+            return _KINDS[name](cache)
+        except _Unfit as error:
+            log.debug("the sandbox '%s' doesn't work here: %s", name, failures.setdefault(name, str(error)))
+    raise _refusal(cache, wanted, failures)
+
+
+def _with_namespaces(cache: Cache) -> SandboxKind:
+    # AppArmor may allow them to bubblewrap alone. Otherwise it isn't worth a download.
+    if not is_at_hand("bwrap", cache):
+        if os.environ.get(VARIABLE) != "namespaces" and (cause := why_none_can_be_made()):
+            raise _Unfit(cause)
+        if not can_be_fetched("bwrap"):
+            raise _Unfit("envkiln has no bubblewrap for this host")
+    return _proven(Bubblewrap(tool("bwrap", cache)), cache)
+
+
+def _with_landlock(cache: Cache) -> SandboxKind:
+    if not landlock_version():
+        raise _Unfit("there is no Landlock")
+    return _proven(Translating(cache, is_confined=True), cache)
+
+
+def _within_the_pod(cache: Cache) -> SandboxKind:
+    return _proven(Translating(cache, is_confined=False), cache)
+
+
+_KINDS: dict[str, Callable[[Cache], SandboxKind]] = {
+    "namespaces": _with_namespaces,
+    "landlock": _with_landlock,
+    "pod": _within_the_pod,
+}
+
+
+def _proven(kind: SandboxKind, cache: Cache) -> SandboxKind:
+    """Start a program that only a root in the cache has, and see that what is written lands beside that root."""
+    with cache.in_use(), cache.scratch() as scratch:
+        root, changes = scratch / "root", scratch / "changes"
+        root.mkdir()
+        changes.mkdir()
+        (program := root / scratch.name).write_bytes(smallest_program(host_platform()))
+        program.chmod(0o755)
+        outcome = Sandbox(kind, root, changes=changes, building=True).capture([f"/{program.name}"])
+        if outcome.status or os.listdir(root) != [program.name] or not (changes / "proc").is_dir():
+            raise _Unfit(" ".join(outcome.stderr.split()) or "it didn't show a command its own root")
+    return kind
+
+
+def _refusal(cache: Cache, wanted: str, failures: dict[str, str]) -> EnvkilnError:
+    causes, hints = [], []
+    if "namespaces" in failures:
+        bwrap = (
+            tool("bwrap", cache) if is_at_hand("bwrap", cache) else Path(cache.entry("tools", "bwrap-0"), "bin/bwrap")
+        )
+        cause, hint = diagnosis(bwrap, failures.pop("namespaces"))
+        causes, hints = [f"as to user namespaces, {cause}"], [hint]
+    causes += (f"without namespaces, {cause}" for cause in list(failures.values())[-1:])
+    if wanted == "namespaces" and _works(_with_landlock, cache):
+        hints.insert(0, f"unset {VARIABLE}")
+    elif wanted != "pod" and _works(_within_the_pod, cache):
+        hints.insert(0, f"if this pod or machine holds nothing that a package's code mustn't see, set {VARIABLE}=pod")
+    hint = "; or ".join(hints) or "use Linux 5.13 or later, allow ptrace, and put ENVKILN_CACHE where programs may run"
+    return EnvkilnError(f"no sandbox works here: {'; '.join(causes)}", hint=hint)
+
+
+def _works(kind: Callable[[Cache], SandboxKind], cache: Cache) -> bool:
+    try:
+        return bool(kind(cache))
+    except _Unfit:
+        return False

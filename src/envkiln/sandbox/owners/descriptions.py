@@ -1,0 +1,29 @@
+"""The two structures in which the kernel describes a file."""
+
+import ctypes
+from typing import NamedTuple
+
+from envkiln.sandbox.notifications import LIBC, MACHINE, checked
+from envkiln.sandbox.owners.caller import AT_EMPTY_PATH, Caller
+from envkiln.sandbox.owners.calls import FOR_EVERYONE
+
+_NEWFSTATAT, _STATX = (getattr(FOR_EVERYONE[name], MACHINE) for name in ("newfstatat", "statx"))
+
+
+class Layout(NamedTuple):
+    size: int
+    owner: int
+    """The offset of the uid, which the gid follows."""
+    inode: int
+
+    def of(self, file: int, caller: Caller) -> ctypes.Array[ctypes.c_char]:
+        buffer = ctypes.create_string_buffer(self.size)
+        if self is STATX:
+            checked(LIBC.syscall(_STATX, file, b"", AT_EMPTY_PATH, ctypes.c_uint(caller.arguments[3]), buffer))
+        else:
+            checked(LIBC.syscall(_NEWFSTATAT, file, b"", buffer, AT_EMPTY_PATH))
+        return buffer
+
+
+STAT = Layout(144, 28, 8) if MACHINE == "x86_64" else Layout(128, 24, 8)
+STATX = Layout(256, 20, 32)

@@ -1,0 +1,92 @@
+"""The waiting process, whose paths lead into the sandbox's view and not into the host's root."""
+
+import errno
+import os
+import stat
+
+from envkiln.sandbox.notifications import CallQueue, Notification, failure
+from envkiln.sandbox.owners.caller import Caller, Name
+from envkiln.sandbox.owners.calls import Call
+from envkiln.sandbox.translation.view import Place, View, process_field
+
+ANSWERED = -(1 << 32)
+"""The result of an action that has seen to the answer itself."""
+_THE_ROOT = -1
+
+
+class Guest(Caller):
+    def __init__(self, queue: CallQueue, waiting: Notification, call: Call, view: View) -> None:
+        super().__init__(queue, waiting, call)
+        self.view = view
+        view.begin(self.pid)
+
+    def value(self, further: int = 0) -> int:
+        """Return the argument that the call's table points at, or one of those that follow it."""
+        return self.arguments[self.call.value + further]
+
+    def text(self, address: int) -> bytes:
+        text, size = b"", 256
+        while b"\0" not in text:
+            text += self.read(address + len(text), size := size * 4) or b"\0"
+        return text.partition(b"\0")[0]
+
+    def masked(self, mode: int) -> int:
+        return mode & 0o7777 & ~int(process_field(self.pid, b"Umask"), 8)
+
+    def working_folder(self) -> int:
+        return self._own("cwd")
+
+    def place(self, name: Name | None = None) -> Place:
+        start, path, follows = name or self.name()
+        if not path:
+            return self.view.open_file(start)
+        if not path.startswith(b"/"):
+            if (folder := self.view.path_of(super().path_of(start))) is None:
+                raise failure(errno.ENOENT)
+            path = folder + b"/" + path
+        return self.view.resolve(path, follows=follows)
+
+    def entry(self, name: Name | None = None) -> Place:
+        """Return the place of an entry that is to be made, removed or renamed. A final slash follows no link."""
+        start, typed, _ = name or self.name()
+        if (path := typed.rstrip(b"/") or typed).rpartition(b"/")[2] in (b".", b"..") and self.call.action in _TAKING:
+            raise failure(errno.EINVAL)
+        place = self.place(Name(start, path, follows=False))
+        if path != typed and (status := place.status_if_any()) and not stat.S_ISDIR(status.st_mode):
+            raise failure(errno.ENOTDIR if self.call.action in _TAKING else errno.EEXIST)
+        return place
+
+    def hold(self, place: Place, flags: int = os.O_PATH) -> int:
+        """Open a file until the call is answered."""
+        return self.keep(os.open(place.host, flags if place.is_nameless else flags | os.O_NOFOLLOW))
+
+    def keep(self, file: int) -> int:
+        self._open.append(file)
+        return file
+
+    def find(self, name: Name) -> int | None:
+        try:
+            return self.hold(self.place(name))
+        except OSError:
+            return None
+
+    def folder_of(self, name: Name) -> int | None:
+        return self.find(Name(name.start, os.path.dirname(name.path.rstrip(b"/") or b"/") or b"."))
+
+    def path_of(self, file: int) -> bytes:
+        path = self.view.path_of(host := super().path_of(file))
+        return host if path is None else path or b"/"
+
+    def is_in_the_image(self, file: int) -> bool:
+        return self.view.open_file(file).mount is None
+
+    def _own(self, entry: str, flags: int = os.O_PATH) -> int:
+        if entry == "root":
+            return _THE_ROOT
+        try:
+            return super()._own(entry, flags)
+        except FileNotFoundError:
+            raise failure(errno.EBADF) from None
+
+
+_TAKING = ("writing.remove", "writing.remove_folder", "writing.rename")

@@ -1,0 +1,62 @@
+"""Answers the calls about who the caller is, and on which host, as a user namespace with one mapped user would."""
+
+import ctypes
+import errno
+import os
+import struct
+
+from envkiln.sandbox.owners.answers import UNCHANGED
+from envkiln.sandbox.translation.guest import Guest
+from envkiln.sandbox.translation.settings import Supervision
+
+_FIELD_SIZE = 65
+
+
+class Identity:
+    def __init__(self, settings: Supervision) -> None:
+        self._uid, self._gid = settings.uid, settings.gids[0]
+        system, _, *rest = map(os.fsencode, os.uname())
+        fields = (system, settings.host_name, *rest, b"(none)")
+        self._system = b"".join(field.ljust(_FIELD_SIZE, b"\0") for field in fields)
+
+    def system(self, guest: Guest) -> int:
+        guest.write(guest.value(), self._system)
+        return 0
+
+    def user(self, _: Guest) -> int:
+        return self._uid
+
+    def group(self, _: Guest) -> int:
+        return self._gid
+
+    def users(self, guest: Guest) -> int:
+        return self._all_three(guest, self._uid)
+
+    def groups(self, guest: Guest) -> int:
+        return self._all_three(guest, self._gid)
+
+    def other_groups(self, _: Guest) -> int:
+        return 0
+
+    def set_users(self, guest: Guest) -> int:
+        return self._unless_another(guest, self._uid)
+
+    def set_groups(self, guest: Guest) -> int:
+        return self._unless_another(guest, self._gid)
+
+    def signal(self, guest: Guest) -> int | None:
+        """Landlock keeps signals inside only from Linux 6.12. A process group has the number of its first process."""
+        pid = ctypes.c_int(guest.value()).value
+        is_outside = pid == -1 or (pid and os.path.exists(f"/proc/{abs(pid)}") and not guest.view.is_inside(abs(pid)))
+        return -errno.ESRCH if is_outside else None
+
+    @staticmethod
+    def _all_three(guest: Guest, number: int) -> int:
+        for address in guest.arguments[:3]:
+            guest.write(address, struct.pack("I", number))
+        return 0
+
+    @staticmethod
+    def _unless_another(guest: Guest, own: int) -> int:
+        wanted = {argument & UNCHANGED for argument in guest.arguments[: guest.call.value]}
+        return 0 if wanted <= {own, UNCHANGED} else -errno.EINVAL

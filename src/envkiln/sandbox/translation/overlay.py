@@ -1,0 +1,105 @@
+"""Keeps what a command writes apart from the image's files, by the rules of the kernel's overlay file system.
+
+A path here is the sandbox's, with no links in it, and the root is empty. When a folder is copied, each of its entries
+gets an empty stand-in. So the copy alone says which names exist, and the kernel can list it.
+"""
+
+import os
+import stat
+
+from envkiln.base.owner_marks import mark_owner, marked_owner
+
+_WHITEOUT, _OPAQUE = b".wh.", b".wh..wh..opq"
+
+
+class Overlay:
+    def __init__(self, lower: bytes, upper: bytes) -> None:
+        self.lower, self.upper = lower, upper
+        self.stand_ins: set[bytes] = set()
+        self.merged: dict[bytes, int] = {}
+        """The copied folders, each with its inode."""
+        self.first_inodes: dict[int, int] = {}
+        """A copied folder keeps its number, since programs that walk a tree check it on their way back."""
+        self._opaque: set[int] = set()
+        self._merge(b"")
+
+    def is_copied(self, path: bytes) -> bool:
+        """Return whether a path lies in the upper folder, or would if it existed."""
+        while path:
+            if path in self.stand_ins:
+                return False
+            path = path.rpartition(b"/")[0]
+        return True
+
+    def copy_up(self, path: bytes, *, with_content: bool = True) -> bytes:
+        if not self.is_copied(path):
+            self.copy_up(path.rpartition(b"/")[0])
+            source, copy = self.lower + path, self.upper + path
+            status = os.lstat(source)
+            if stat.S_ISDIR(status.st_mode):
+                self._merge(path)
+            elif stat.S_ISREG(status.st_mode) and with_content:
+                copy_content(source, copy)
+            if not stat.S_ISLNK(status.st_mode):
+                if owner := marked_owner(os.fsdecode(source)):
+                    mark_owner(os.fsdecode(copy), owner)
+                os.chmod(copy, stat.S_IMODE(status.st_mode))
+            os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
+            self.stand_ins.remove(path)
+        return self.upper + path
+
+    def forget(self, path: bytes, inode: int) -> None:
+        """Note that an entry was removed or replaced."""
+        self.stand_ins.discard(path)
+        self._opaque.discard(inode)
+        if copy := self.merged.pop(path, None):
+            del self.first_inodes[copy]
+
+    def note_new_folder(self, path: bytes, *, was_moved: bool) -> None:
+        """The kernel hides what lies below a folder that replaces something, or that is moved into a copied one."""
+        if path.rpartition(b"/")[0] in self.merged and (was_moved or os.path.lexists(self.lower + path)):
+            self._opaque.add(os.lstat(self.upper + path).st_ino)
+
+    def finish(self, folder: bytes = b"") -> None:
+        """Leave only the changes in the upper folder, with OCI's marks for what was deleted."""
+        status = os.lstat(copy := self.upper + folder)
+        os.chmod(copy, 0o700)
+        entries = list(os.scandir(copy))
+        marks = [_OPAQUE] if status.st_ino in self._opaque else []
+        if folder in self.merged:
+            deleted = set(os.listdir(self.lower + folder)).difference(entry.name for entry in entries)
+            marks += (_WHITEOUT + name for name in deleted)
+        for entry in entries:
+            is_a_folder = entry.is_dir(follow_symlinks=False)
+            if (path := folder + b"/" + entry.name) in self.stand_ins:
+                (os.rmdir if is_a_folder else os.unlink)(entry.path)
+            elif is_a_folder:
+                self.finish(path)
+        for name in marks:
+            os.close(os.open(copy + b"/" + name, os.O_CREAT | os.O_EXCL, 0o644))
+        os.chmod(copy, stat.S_IMODE(status.st_mode))
+
+    def _merge(self, folder: bytes) -> None:
+        """A folder that the upper one had from the start is merged with the image's folder of that name."""
+        there = set(os.listdir(copy := self.upper + folder))
+        for entry in os.scandir(self.lower + folder):
+            path = folder + b"/" + entry.name
+            if entry.name in there:
+                if entry.is_dir(follow_symlinks=False):
+                    self._merge(path)
+                continue
+            if entry.is_symlink():
+                os.symlink(os.readlink(entry.path), self.upper + path)
+            elif entry.is_dir():
+                os.mkdir(self.upper + path, 0o700)
+            else:
+                os.mknod(self.upper + path, stat.S_IFREG | 0o600)
+            self.stand_ins.add(path)
+        self.merged[folder] = inode = os.lstat(copy).st_ino
+        self.first_inodes[inode] = os.lstat(self.lower + folder).st_ino
+
+
+def copy_content(source: bytes, to: bytes) -> None:
+    with open(source, "rb", buffering=0) as original, open(to, "wb", buffering=0) as copy:
+        while os.sendfile(copy.fileno(), original.fileno(), None, 1 << 30):
+            pass

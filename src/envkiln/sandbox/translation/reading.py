@@ -1,0 +1,170 @@
+"""Makes the calls that open or describe a file."""
+
+import _thread
+import ctypes
+import errno
+import fcntl
+import os
+import stat
+import struct
+
+from envkiln.sandbox.notifications import LIBC, CallQueue, Notification, checked, failure
+from envkiln.sandbox.owners.answers import Answers, Denied
+from envkiln.sandbox.owners.caller import Name
+from envkiln.sandbox.owners.descriptions import STAT, STATX, Layout
+from envkiln.sandbox.translation.guest import ANSWERED, Guest
+from envkiln.sandbox.translation.settings import Supervision
+from envkiln.sandbox.translation.view import Place, View
+
+_NOBODY = 65534
+_STATFS_SIZE, _TERMINALS_NUMBER = 120, 0x80045430
+_ONLY_THE_FLAGS = 0x7FFFFFFF
+_ANY_EXECUTE_BIT = 0o111
+
+
+class Reading:
+    def __init__(self, settings: Supervision, view: View, owners: Answers) -> None:
+        self._settings, self._view, self._owners = settings, view, owners
+        self._host_owner = os.getuid()
+        self._links_opened = 0
+
+    def open(self, guest: Guest) -> int:
+        return self._open(guest, guest.value() & _ONLY_THE_FLAGS, guest.value(1))
+
+    def create(self, guest: Guest) -> int:
+        return self._open(guest, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, guest.value())
+
+    def stat(self, guest: Guest) -> int:
+        return self._describe(guest, STAT)
+
+    def statx(self, guest: Guest) -> int:
+        return self._describe(guest, STATX)
+
+    def access(self, guest: Guest) -> int:
+        place, wanted = guest.place(), guest.value() & 0o7
+        mode = place.status().st_mode
+        is_stored = stat.S_ISREG(mode) or stat.S_ISDIR(mode)
+        if wanted & os.W_OK and is_stored and place.mount and not place.mount.is_writable:
+            raise failure(errno.EROFS)
+        if self._settings.uid:
+            is_allowed = stat.S_ISLNK(mode) or os.access(place.host, wanted)
+        else:
+            is_allowed = bool(not wanted & os.X_OK or stat.S_ISDIR(mode) or mode & _ANY_EXECUTE_BIT)
+        return 0 if is_allowed else -errno.EACCES
+
+    def read_link(self, guest: Guest) -> int:
+        # With an empty path, this call means the descriptor itself, and needs no flag for that.
+        operand = guest.call.operands[0]
+        is_open = operand.folder is not None and not guest.text(guest.arguments[1])
+        place = guest.place(guest.name(operand._replace(path=None) if is_open else operand))
+        if place.is_nameless:
+            raise failure(errno.ENOENT)
+        guest.write(guest.value(), target := self._view.link_target(place)[: guest.value(1) & _ONLY_THE_FLAGS])
+        return len(target)
+
+    def describe_file_system(self, guest: Guest) -> int:
+        checked(LIBC.fstatfs(guest.hold(guest.place()), buffer := ctypes.create_string_buffer(_STATFS_SIZE)))
+        guest.write(guest.value(), buffer.raw)
+        return 0
+
+    def working_folder(self, guest: Guest) -> int:
+        if (path := self._view.path_of(os.readlink(b"/proc/%d/cwd" % guest.pid))) is None:
+            raise failure(errno.ENOENT)
+        if len(text := (path or b"/") + b"\0") > guest.value(1):
+            raise failure(errno.ERANGE)
+        guest.write(guest.value(), text)
+        return len(text)
+
+    def get_attribute(self, guest: Guest) -> int:
+        place = guest.place()
+        value = os.getxattr(place.host, guest.text(guest.value()), follow_symlinks=place.is_nameless)
+        if room := guest.value(2):
+            if len(value) > room:
+                raise failure(errno.ERANGE)
+            guest.write(guest.value(1), value)
+        return len(value)
+
+    def _describe(self, guest: Guest, layout: Layout) -> int:
+        file = guest.hold(guest.place(name := guest.name()))
+        if self._settings.uid and self._settings.shows_owners and self._owners.reach(guest, name) is None:
+            raise Denied
+        description = layout.of(file, guest)
+        if not (owner := self._settings.shows_owners and self._owners.owner(guest, file)):
+            is_ours = struct.unpack_from("I", description, layout.owner)[0] == self._host_owner
+            owner = (self._settings.uid, self._settings.gids[0]) if is_ours else (_NOBODY, _NOBODY)
+        struct.pack_into("II", description, layout.owner, *owner)
+        if first := self._view.overlay.first_inodes.get(struct.unpack_from("Q", description, layout.inode)[0]):
+            struct.pack_into("Q", description, layout.inode, first)
+        guest.write(guest.value(), description.raw)
+        return 0
+
+    def _open(self, guest: Guest, flags: int, mode: int) -> int:
+        start, path, _ = guest.name()
+        flags &= os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC if flags & os.O_PATH else -1
+        must_be_new = flags & os.O_CREAT and flags & os.O_EXCL
+        place = guest.place(Name(start, path, follows=not (flags & os.O_NOFOLLOW or must_be_new)))
+        plain = flags | os.O_NOCTTY | (0 if place.is_nameless else os.O_NOFOLLOW)
+        if flags & os.O_TMPFILE == os.O_TMPFILE:
+            place.status()
+            file = os.open(self._view.writable(place), plain, guest.masked(mode))
+        elif not (status := place.status_if_any() if flags & os.O_CREAT else place.status()):
+            file = os.open(self._view.writable_entry(place), plain, guest.masked(mode))
+        elif must_be_new:
+            raise failure(errno.EEXIST)
+        elif flags & os.O_PATH:
+            file = self._only_named(place, status.st_mode, plain)
+        elif stat.S_ISFIFO(status.st_mode) and not flags & os.O_NONBLOCK:
+            # It waits for the other end, which will need an answer too.
+            _thread.start_new_thread(_open_pipe, (guest.queue, guest.waiting, os.dup(guest.hold(place)), flags))
+            return ANSWERED
+        elif stat.S_ISREG(status.st_mode) and flags & (os.O_ACCMODE | os.O_TRUNC):
+            file = os.open(self._view.writable(place, with_content=not flags & os.O_TRUNC), plain)
+        else:
+            file = self._opened_for_reading(place, plain)
+        guest.queue.answer_with(guest.waiting, guest.keep(file), closes_on_exec=bool(flags & os.O_CLOEXEC))
+        return ANSWERED
+
+    def _opened_for_reading(self, place: Place, flags: int) -> int:
+        file = os.open(place.host, flags)
+        if place.path == b"/dev/ptmx":
+            # The sandbox sees its own terminals, and none of the job's.
+            terminal = b"/dev/pts/%d" % struct.unpack("I", fcntl.ioctl(file, _TERMINALS_NUMBER, bytes(4)))[0]
+            self._view.mount(terminal, terminal, is_writable=True)
+        elif place.path.startswith(b"/proc/") and place.path.endswith((b"/maps", b"/smaps")):
+            return self._with_the_sandboxs_paths(file)
+        return file
+
+    def _with_the_sandboxs_paths(self, maps: int) -> int:
+        """Programs find their own libraries by this list."""
+        with open(maps, "rb") as stream:
+            rows = [line.partition(b" /") for line in stream.read().split(b"\n")]
+        lines = (
+            b" ".join((start, self._view.path_of(b"/" + path) or b"/" + path)) if path else start
+            for start, _, path in rows
+        )
+        os.pwrite(file := checked(LIBC.memfd_create(b"maps", 0)), b"\n".join(lines), 0)
+        return file
+
+    def _only_named(self, place: Place, mode: int, flags: int) -> int:
+        """The kernel doesn't pass on a descriptor that merely names a file, so an ordinary one stands in for it."""
+        if stat.S_ISDIR(mode) or stat.S_ISREG(mode) or flags & os.O_DIRECTORY:
+            return os.open(place.host, flags & ~os.O_PATH)
+        self._links_opened += 1
+        self._view.alias(stand_in := b"%s/named-%d" % (self._settings.private, self._links_opened), place.path)
+        return os.open(stand_in, os.O_RDONLY | os.O_CREAT, 0o400)
+
+
+def _open_pipe(queue: CallQueue, waiting: Notification, named: int, flags: int) -> None:
+    held = [named]
+    try:
+        try:
+            held.append(os.open(b"/proc/self/fd/%d" % named, flags & ~(os.O_NOFOLLOW | os.O_CREAT)))
+        except OSError as error:
+            queue.answer(waiting, -(error.errno or errno.EIO))
+        else:
+            queue.answer_with(waiting, held[-1], closes_on_exec=bool(flags & os.O_CLOEXEC))
+    except OSError:
+        pass  # The caller was killed meanwhile.
+    finally:
+        for file in held:
+            os.close(file)

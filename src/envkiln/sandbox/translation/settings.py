@@ -1,0 +1,32 @@
+"""What the supervisor is told, through a file in memory."""
+
+from typing import NamedTuple
+
+OPENED_A_PORT = b'"opened-a-port": true\n'
+
+
+class Supervision(NamedTuple):
+    command: list[bytes]
+    env: dict[bytes, bytes]
+    workdir: bytes
+    root: bytes
+    changes: bytes
+    keeps_changes: bool
+    private: bytes
+    """An empty folder for the supervisor's own files."""
+    mounts: list[tuple[bytes, bytes, bool]]
+    """Each has its source, its target and whether it is writable. A later one may lie inside an earlier one."""
+    host_name: bytes
+    uid: int
+    gids: tuple[int, ...]
+    network: bool
+    shows_owners: bool
+    links: str
+    date: int
+    emulator: bytes
+    """qemu-user, if the root's programs are for another processor."""
+    is_confined: bool
+    filter: bytes
+    password: int
+    info: int
+    """The descriptor of a file in which the supervisor reports, as bubblewrap does."""

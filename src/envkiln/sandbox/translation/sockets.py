@@ -1,0 +1,164 @@
+"""Lets a sandbox's processes reach each other's sockets, and none of the job's.
+
+The supervisor binds and connects a socket of its own, and puts that in place of the caller's. Until then the caller's
+Unix socket is a dead end, which can't be connected. So it gains nothing by changing an address after it was read.
+
+Without a network there is only TCP over IPv4. Whatever address a server asks for, it gets one on the host's loopback
+that was drawn for this sandbox, and only such a server can be reached.
+"""
+
+import _socket
+import errno
+import os
+import struct
+from _socket import AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, SOCK_DGRAM, SOCK_SEQPACKET, SOCK_STREAM, SOL_SOCKET
+
+from envkiln.sandbox.notifications import failure
+from envkiln.sandbox.owners.caller import Name
+from envkiln.sandbox.translation.guest import ANSWERED, Guest
+from envkiln.sandbox.translation.settings import OPENED_A_PORT, Supervision
+from envkiln.sandbox.translation.writing import Writing
+
+_KIND, _LONGEST_ADDRESS, _BACKLOG, _SECONDS_TO_CONNECT = 0xF, 128, 4096, 2
+_LISTENS = b"0A"
+
+
+class Sockets:
+    def __init__(self, settings: Supervision, writing: Writing) -> None:
+        self._settings, self._writing = settings, writing
+        self._token = os.urandom(8)
+        self._loopback = bytes([127, self._token[0] | 1, self._token[1], self._token[2] & 0x7F | 1])
+        self._made: dict[int, tuple[int, int]] = {}
+        """By their inodes, the family and the kind that the caller asked for."""
+        self._names: dict[int, bytes] = {}
+
+    def make(self, guest: Guest) -> int | None:
+        family, flags, protocol = (argument & 0xFFFFFFFF for argument in guest.arguments[:3])
+        kind = flags & _KIND
+        if self._settings.network and family in (AF_INET, AF_INET6, AF_NETLINK):
+            return None
+        if family == AF_INET and kind == SOCK_STREAM and protocol in (0, _socket.IPPROTO_TCP):
+            made = self._tcp()
+        elif family == AF_UNIX or (family == AF_INET and kind == SOCK_DGRAM):
+            made, other_end = _socket.socketpair(AF_UNIX, SOCK_STREAM if kind == SOCK_STREAM else SOCK_SEQPACKET)
+            other_end.close()
+        elif family == AF_NETLINK and protocol == _socket.NETLINK_ROUTE:
+            # Programs list the interfaces with it.
+            (made := _socket.socket(family, kind, protocol)).bind((0, 0))
+        else:
+            raise failure(errno.EAFNOSUPPORT)
+        file = self._ready(guest, made, flags, (family, kind))
+        guest.queue.answer_with(guest.waiting, file, closes_on_exec=bool(flags & os.O_CLOEXEC))
+        return ANSWERED
+
+    def make_pair(self, guest: Guest) -> int | None:
+        family, flags = (argument & 0xFFFFFFFF for argument in guest.arguments[:2])
+        if family != AF_UNIX:
+            raise failure(errno.EOPNOTSUPP)
+        if flags & _KIND in (SOCK_STREAM, SOCK_SEQPACKET):
+            return None
+        # An end for datagrams could send to any address. This kind keeps messages apart too.
+        ends = (self._ready(guest, end, flags, (0, 0)) for end in _socket.socketpair(AF_UNIX, SOCK_SEQPACKET))
+        numbers = [guest.queue.give(guest.waiting, end, closes_on_exec=bool(flags & os.O_CLOEXEC)) for end in ends]
+        guest.write(guest.arguments[3], struct.pack("ii", *numbers))
+        return 0
+
+    def bind(self, guest: Guest) -> int | None:
+        (family, kind), address = self._asked(guest)
+        if family == AF_UNIX:
+            made = self._unix(kind)
+            self._bind_unix(guest, made, address[2:])
+            # One that listens can't be connected.
+            made.listen(_BACKLOG)
+            self._names[os.fstat(made.fileno()).st_ino] = address
+        elif self._settings.network:
+            return None
+        elif family == AF_NETLINK:
+            return 0
+        else:
+            os.write(self._settings.info, OPENED_A_PORT)
+            if (family, kind) != (AF_INET, SOCK_STREAM):
+                raise failure(errno.EADDRNOTAVAIL)
+            (made := self._tcp()).bind((_socket.inet_ntoa(self._loopback), int.from_bytes(address[2:4], "big")))
+        return self._replace(guest, made, (family, kind))
+
+    def connect(self, guest: Guest) -> int | None:
+        (family, kind), address = self._asked(guest)
+        port = int.from_bytes(address[2:4], "big")
+        if family == AF_UNIX:
+            (made := self._unix(kind)).settimeout(0)
+            made.connect(self._unix_address(guest, address[2:]))
+        elif self._settings.network:
+            return None
+        elif (family, kind) == (AF_INET, SOCK_STREAM) and self._listens_on(port):
+            (made := self._tcp()).settimeout(_SECONDS_TO_CONNECT)
+            made.connect((_socket.inet_ntoa(self._loopback), port))
+        else:
+            raise failure(errno.ECONNREFUSED if address[4:5] in (b"\x7f", b"\0") else errno.ENETUNREACH)
+        return self._replace(guest, made, (family, kind))
+
+    def name(self, guest: Guest) -> int | None:
+        if not (address := self._names.get(self._inode(guest))):
+            return None
+        room = int.from_bytes(guest.read(guest.arguments[2], 4), "little")
+        guest.write(guest.arguments[1], (address + b"\0")[:room])
+        guest.write(guest.arguments[2], struct.pack("I", len(address)))
+        return 0
+
+    def _asked(self, guest: Guest) -> tuple[tuple[int, int], bytes]:
+        address = guest.read(guest.arguments[1], min(guest.arguments[2] & 0xFFFFFFFF, _LONGEST_ADDRESS))
+        return self._made.get(self._inode(guest), (0, 0)), address
+
+    @staticmethod
+    def _inode(guest: Guest) -> int:
+        return os.stat(b"/proc/%d/fd/%d" % (guest.pid, guest.arguments[0] & 0xFFFFFFFF)).st_ino
+
+    @staticmethod
+    def _unix(kind: int) -> _socket.socket:
+        if kind not in (SOCK_STREAM, SOCK_SEQPACKET):
+            raise failure(errno.ECONNREFUSED)
+        return _socket.socket(AF_UNIX, kind)
+
+    @staticmethod
+    def _tcp() -> _socket.socket:
+        made = _socket.socket(AF_INET, SOCK_STREAM)
+        # Without this, `listen` alone would open a port to the pod's network.
+        made.setsockopt(SOL_SOCKET, _socket.SO_BINDTODEVICE, b"lo")
+        made.setsockopt(SOL_SOCKET, _socket.SO_REUSEADDR, 1)
+        made.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+        return made
+
+    def _bind_unix(self, guest: Guest, made: _socket.socket, name: bytes) -> None:
+        if not name.partition(b"\0")[0]:
+            made.bind(self._unix_address(guest, name or os.urandom(8)))
+            return
+        place = guest.entry(Name(guest.working_folder(), name.partition(b"\0")[0]))
+        if place.status_if_any():
+            raise failure(errno.EADDRINUSE)
+        folder, _, last = (host := self._writing.new(place)).rpartition(b"/")
+        # The host's path may be too long for an address.
+        made.bind(b"/proc/self/fd/%d/%s" % (guest.keep(os.open(folder, os.O_PATH)), last))
+        os.chmod(host, guest.masked(0o777))
+
+    def _unix_address(self, guest: Guest, name: bytes) -> bytes:
+        if path := name.partition(b"\0")[0]:
+            return b"/proc/self/fd/%d" % guest.hold(guest.place(Name(guest.working_folder(), path)))
+        return b"\0%s%x" % (self._token.hex().encode(), hash(name))
+
+    def _listens_on(self, port: int) -> bool:
+        """A server of the job that listens on every address would answer too, but then none of ours could listen."""
+        ours = b"%08X:%04X" % (int.from_bytes(self._loopback, "little"), port)
+        with open("/proc/self/net/tcp", "rb") as table:
+            return any(row.split()[1:4:2] == [ours, _LISTENS] for row in table)
+
+    def _ready(self, guest: Guest, made: _socket.socket, flags: int, asked: tuple[int, int]) -> int:
+        os.set_blocking(file := guest.keep(made.detach()), not flags & os.O_NONBLOCK)
+        self._made[os.fstat(file).st_ino] = asked
+        return file
+
+    def _replace(self, guest: Guest, made: _socket.socket, asked: tuple[int, int]) -> int:
+        with open(b"/proc/%d/fdinfo/%d" % (guest.pid, number := guest.arguments[0] & 0xFFFFFFFF), "rb") as about:
+            flags = int(about.read().partition(b"flags:")[2].split()[0], 8)
+        file = self._ready(guest, made, flags, asked)
+        guest.queue.give(guest.waiting, file, closes_on_exec=bool(flags & os.O_CLOEXEC), number=number)
+        return 0

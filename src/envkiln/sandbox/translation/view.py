@@ -1,0 +1,214 @@
+"""Finds the host's file for a path of the sandbox, through its links, its mounts and its overlay."""
+
+import errno
+import os
+import stat
+from typing import NamedTuple
+
+from envkiln.sandbox.notifications import failure
+from envkiln.sandbox.processes import descends
+from envkiln.sandbox.translation.overlay import Overlay
+
+_MOST_LINKS = 40
+_DELETED = b" (deleted)"
+_PROC = b"/proc"
+_LINKS_TO_FILES = (b"cwd", b"exe", b"root")
+_FOLDERS_OF_LINKS = (b"/fd", b"/map_files", b"/ns")
+
+
+class Bind(NamedTuple):
+    target: bytes
+    is_writable: bool
+
+
+NAMELESS, OUTDATED = Bind(b"nameless", True), Bind(b"outdated", False)
+"""Stand for the mount of an open file that no path leads to. The second is for the image's own files."""
+
+
+class Place(NamedTuple):
+    path: bytes
+    """The sandbox's path, with no links in it. The root's is empty."""
+    host: bytes
+    mount: Bind | None
+    """None stands for the overlay."""
+
+    @property
+    def is_nameless(self) -> bool:
+        """If so, `host` is a link in /proc to a file that the supervisor holds open, and is to be followed."""
+        return self.mount is NAMELESS or self.mount is OUTDATED
+
+    def status(self) -> os.stat_result:
+        return os.stat(self.host, follow_symlinks=self.is_nameless)
+
+    def status_if_any(self) -> os.stat_result | None:
+        try:
+            return self.status()
+        except FileNotFoundError:
+            return None
+
+
+class View:
+    def __init__(self, overlay: Overlay, keeper: int, first_process: int) -> None:
+        self.overlay = overlay
+        self._keeper, self._first_process = keeper, first_process
+        self._mounts: dict[bytes, Place] = {}
+        self._paths = {overlay.lower: b"", overlay.upper: b""}
+        """By the host's path of a folder or a file, where the sandbox sees it."""
+        self._folders: dict[bytes, Place] = {}
+        self._pid = self._links_followed = 0
+        self._is_personal = False
+        self._held: list[int] = []
+        self.visited: list[Place] = []
+        """What the present call has looked at."""
+
+    def begin(self, pid: int) -> None:
+        """Start on a call of this thread."""
+        self._pid, self.visited = pid, []
+        while self._held:
+            os.close(self._held.pop())
+
+    def mount(self, source: bytes, target: bytes, *, is_writable: bool) -> None:
+        self._mounts[target] = Place(target, source, Bind(target, is_writable))
+        self.alias(source, target)
+        self.forget_folders()
+
+    def alias(self, host: bytes, path: bytes) -> None:
+        self._paths[host] = path
+
+    def is_mounted_on(self, place: Place) -> bool:
+        return not place.path or place.path in self._mounts
+
+    def is_inside(self, pid: int) -> bool:
+        return descends(pid, self._keeper)
+
+    def forget_folders(self) -> None:
+        self._folders.clear()
+
+    def resolve(self, path: bytes, *, follows: bool = True) -> Place:
+        """The path is absolute. Its last part needn't exist."""
+        self._links_followed, self._is_personal = 0, False
+        self.visited.append(place := self._resolve(path, follows))
+        return place
+
+    def folder_of(self, place: Place) -> Place:
+        return self.resolve(place.path.rpartition(b"/")[0])
+
+    def path_of(self, host: bytes) -> bytes | None:
+        """Return where the sandbox sees the file that the kernel names so, or None if it doesn't."""
+        if host.endswith(_DELETED) and not os.path.lexists(host):
+            return None
+        above = host
+        while above:
+            if (path := self._paths.get(above)) is not None:
+                return path + host[len(above) :]
+            above = above.rpartition(b"/")[0]
+        return None
+
+    def open_file(self, file: int) -> Place:
+        """Return the place of a file that the supervisor holds open."""
+        host = os.readlink(link := b"/proc/self/fd/%d" % file)
+        if (path := self.path_of(host)) is None:
+            return Place(host, link, NAMELESS)
+        is_the_images = host.startswith(self.overlay.lower + b"/")
+        try:
+            self.visited.append(place := self._resolve(path, follows=False))
+        except OSError:
+            return Place(path, link, OUTDATED)
+        # A file of the image may have been replaced since it was opened.
+        is_outdated = is_the_images and place.host != host and not os.path.isdir(link)
+        return Place(path, link, OUTDATED) if is_outdated or not os.path.lexists(place.host) else place
+
+    def writable(self, place: Place, *, with_content: bool = True) -> bytes:
+        """Return the host's path at which an existing file or folder may be changed."""
+        if place.mount:
+            if not (place.mount.is_writable or self._is_of_a_process(place.path)):
+                raise failure(errno.EROFS)
+            return place.host
+        folders = len(self.overlay.merged)
+        try:
+            return self.overlay.copy_up(place.path, with_content=with_content)
+        finally:
+            if len(self.overlay.merged) != folders:
+                self.forget_folders()
+
+    def writable_entry(self, place: Place) -> bytes:
+        """Return the host's path at which an entry may be made, removed or replaced."""
+        if place.is_nameless or self.is_mounted_on(place):
+            raise failure(errno.EBUSY)
+        return self.writable(self.folder_of(place)) + b"/" + place.path.rpartition(b"/")[2]
+
+    def link_target(self, place: Place) -> bytes:
+        if place.path in (b"/proc/self", b"/proc/thread-self"):
+            process = process_field(self._pid, b"Tgid")
+            return process if place.path == b"/proc/self" else b"%s/task/%d" % (process, self._pid)
+        target = os.readlink(place.host)
+        if self._leads_to_an_open_file(place) and (path := self.path_of(target)) is not None:
+            return path or b"/"
+        return target
+
+    def _resolve(self, path: bytes, follows: bool) -> Place:
+        if not path:
+            return Place(b"", self.overlay.upper, None)
+        above, _, name = path.rpartition(b"/")
+        folder = self._folders.get(above) or self._folder(above)
+        if name in (b"", b"."):
+            return folder
+        if name == b"..":
+            return self._folder(folder.path.rpartition(b"/")[0])
+        place = self._child(folder, name)
+        return self._followed(place, folder) if follows else place
+
+    def _folder(self, path: bytes) -> Place:
+        self.visited.append(place := self._resolve(path, follows=True))
+        if place.is_nameless or not stat.S_ISDIR(os.lstat(place.host).st_mode):
+            raise failure(errno.ENOTDIR)
+        if not self._is_personal:
+            self._folders[path] = place
+        return place
+
+    def _child(self, folder: Place, name: bytes) -> Place:
+        path = folder.path + b"/" + name
+        if mounted := self._mounts.get(path):
+            return mounted
+        if path in self.overlay.stand_ins:
+            return Place(path, self.overlay.lower + path, None)
+        if folder.path == _PROC:
+            self._is_personal = True
+            # A command line in /proc is open to everyone, and one of the job's may hold a secret.
+            if name.isdigit():
+                name = b"%d" % self._first_process if name == b"1" else name
+                if not self.is_inside(int(name)):
+                    raise failure(errno.ENOENT)
+        return Place(path, folder.host + b"/" + name, folder.mount)
+
+    def _followed(self, place: Place, folder: Place) -> Place:
+        try:
+            target = self.link_target(place)
+        except OSError as error:
+            if error.errno in (errno.EINVAL, errno.ENOENT):
+                return place
+            self.visited.append(place)
+            raise
+        self._links_followed += 1
+        if self._links_followed > _MOST_LINKS:
+            raise failure(errno.ELOOP)
+        if self._leads_to_an_open_file(place) and not place.path.endswith(b"/root"):
+            self._held.append(os.open(place.host, os.O_PATH))
+            return self.open_file(self._held[-1])
+        return self._resolve(target if target.startswith(b"/") else folder.path + b"/" + target, follows=True)
+
+    def _leads_to_an_open_file(self, place: Place) -> bool:
+        folder, _, name = place.path.rpartition(b"/")
+        return self._is_of_a_process(folder) and (name in _LINKS_TO_FILES or folder.endswith(_FOLDERS_OF_LINKS))
+
+    @staticmethod
+    def _is_of_a_process(path: bytes) -> bool:
+        return path.startswith(b"/proc/") and path[6:7].isdigit()
+
+
+def process_field(pid: int, name: bytes) -> bytes:
+    file = os.open(b"/proc/%d/status" % pid, os.O_RDONLY)
+    try:
+        return os.read(file, 512).partition(b"\n%s:\t" % name)[2].partition(b"\n")[0]
+    finally:
+        os.close(file)

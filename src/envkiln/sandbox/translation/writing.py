@@ -1,0 +1,193 @@
+"""Makes the calls that change a file or a folder.
+
+Like the kernel's overlay, each first sees whether it can succeed, and only then copies what it changes. A copy that
+a failed call left behind would be part of the layer.
+"""
+
+import ctypes
+import errno
+import os
+import stat
+import struct
+
+from envkiln.sandbox.notifications import LIBC, checked, failure
+from envkiln.sandbox.owners.answers import UNCHANGED, Answers
+from envkiln.sandbox.owners.caller import AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW
+from envkiln.sandbox.translation.guest import Guest
+from envkiln.sandbox.translation.settings import Supervision
+from envkiln.sandbox.translation.view import NAMELESS, Place, View
+
+_AT_REMOVEDIR, _AT_SYMLINK_FOLLOW = 0x200, 0x400
+_NO_REPLACING = 1
+_TIME_OMITTED = (1 << 30) - 2
+_LARGEST_ATTRIBUTE = 65536
+
+
+class Writing:
+    def __init__(self, settings: Supervision, view: View, owners: Answers) -> None:
+        self._settings, self._view, self._overlay, self._owners = settings, view, view.overlay, owners
+
+    def make_folder(self, guest: Guest) -> int:
+        self.add_folder(guest.entry(), guest.masked(guest.value()))
+        return 0
+
+    def add_folder(self, place: Place, mode: int) -> None:
+        os.mkdir(self.new(place), mode)
+        if not place.mount:
+            self._overlay.note_new_folder(place.path, was_moved=False)
+
+    def make_node(self, guest: Guest) -> int:
+        if (kind := stat.S_IFMT(guest.value() & 0xFFFF)) in (stat.S_IFCHR, stat.S_IFBLK):
+            raise failure(errno.EPERM)
+        os.mknod(self.new(guest.entry()), kind | guest.masked(guest.value()))
+        return 0
+
+    def make_link(self, guest: Guest) -> int:
+        os.symlink(guest.text(guest.value()), self.new(guest.entry()))
+        return 0
+
+    def make_hard_link(self, guest: Guest) -> int:
+        flags, (first, second) = guest.value() if guest.call.value else 0, guest.call.operands
+        name = guest.name(first._replace(flags=guest.call.value) if flags & AT_EMPTY_PATH else first)
+        old, new = guest.place(name._replace(follows=bool(flags & _AT_SYMLINK_FOLLOW))), guest.entry(guest.name(second))
+        if stat.S_ISDIR(old.status().st_mode):
+            raise failure(errno.EPERM)
+        if new.status_if_any():
+            raise failure(errno.EEXIST)
+        # Only a file that never had a name may get one. Any other might be one that the job gave as input.
+        if old.mount != new.mount and not (old.mount is NAMELESS and not old.status().st_nlink):
+            raise failure(errno.EXDEV)
+        follows = _AT_SYMLINK_FOLLOW * old.is_nameless
+        return checked(LIBC.linkat(AT_FDCWD, self._view.writable(old), AT_FDCWD, self.new(new), follows))
+
+    def remove(self, guest: Guest) -> int:
+        if guest.call.value and guest.value() & _AT_REMOVEDIR:
+            return self.remove_folder(guest)
+        if stat.S_ISDIR((status := (place := guest.entry()).status()).st_mode):
+            raise failure(errno.EISDIR)
+        os.unlink(self._view.writable_entry(place))
+        self._forget(place, status)
+        return 0
+
+    def remove_folder(self, guest: Guest) -> int:
+        if not stat.S_ISDIR((status := (place := guest.entry()).status()).st_mode):
+            raise failure(errno.ENOTDIR)
+        self._require_empty(place)
+        os.rmdir(self._view.writable_entry(place))
+        self._forget(place, status)
+        return 0
+
+    def rename(self, guest: Guest) -> int:
+        old, new = (guest.entry(guest.name(operand)) for operand in guest.call.operands)
+        flags = guest.value() & UNCHANGED if guest.call.value else 0
+        if flags & ~_NO_REPLACING:
+            raise failure(errno.EINVAL)
+        if self._view.folder_of(old).mount != self._view.folder_of(new).mount:
+            raise failure(errno.EXDEV)
+        status, replaced = old.status(), new.status_if_any()
+        if replaced and flags:
+            raise failure(errno.EEXIST)
+        if old.path == new.path or (replaced and os.path.samestat(status, replaced) and not self._is_the_images(old)):
+            return 0
+        is_a_folder = stat.S_ISDIR(status.st_mode)
+        if replaced and is_a_folder != stat.S_ISDIR(replaced.st_mode):
+            raise failure(errno.ENOTDIR if is_a_folder else errno.EISDIR)
+        if is_a_folder and (self._is_the_images(old) or (not old.mount and old.path in self._overlay.merged)):
+            # The kernel's overlay doesn't move the image's folders either, and `mv` copies them.
+            raise failure(errno.EXDEV)
+        if is_a_folder and replaced:
+            self._require_empty(new)
+        self._view.writable(old)
+        os.rename(self._view.writable_entry(old), self._view.writable_entry(new))
+        if replaced:
+            self._forget(new, replaced)
+        if is_a_folder and not new.mount:
+            self._overlay.note_new_folder(new.path, was_moved=True)
+        if not stat.S_ISREG(status.st_mode):
+            self._view.forget_folders()
+        return 0
+
+    def truncate(self, guest: Guest) -> int:
+        if not stat.S_ISREG(mode := (place := guest.place()).status().st_mode):
+            raise failure(errno.EISDIR if stat.S_ISDIR(mode) else errno.EINVAL)
+        os.truncate(self._view.writable(place), guest.value())
+        return 0
+
+    def chmod(self, guest: Guest) -> int:
+        if stat.S_ISLNK((place := guest.place()).status().st_mode):
+            raise failure(errno.EOPNOTSUPP)
+        os.chmod(self._view.writable(place), guest.value() & 0o7777)
+        return 0
+
+    def chown(self, guest: Guest) -> int:
+        (place := guest.place()).status()
+        if not self._settings.uid:
+            self._view.writable(place)
+        if self._settings.shows_owners and (refusal := self._owners.chown(guest)) is not None:
+            return -refusal
+        uid, gid = (guest.value(position) & UNCHANGED for position in (0, 1))
+        if uid not in (UNCHANGED, self._settings.uid) or gid not in (UNCHANGED, self._settings.gids[0]):
+            raise failure(errno.EINVAL)
+        os.chown(self._view.writable(place), -1, -1, follow_symlinks=place.is_nameless)
+        return 0
+
+    def set_times(self, guest: Guest) -> int:
+        return self._set_times(guest, self._numbers(guest, 4))
+
+    def set_microseconds(self, guest: Guest) -> int:
+        given = self._numbers(guest, 4)
+        return self._set_times(guest, given and (given[0], given[1] * 1000, given[2], given[3] * 1000))
+
+    def set_seconds(self, guest: Guest) -> int:
+        given = self._numbers(guest, 2)
+        return self._set_times(guest, given and (given[0], 0, given[1], 0))
+
+    def set_attribute(self, guest: Guest) -> int:
+        (place := guest.place()).status()
+        name, size, host = guest.text(guest.value()), guest.value(2), self._view.writable(place)
+        # An installation script that can't give a program a capability makes it set-uid instead. No layer keeps one.
+        if name == b"security.capability" and not self._settings.uid:
+            return 0
+        value = guest.read(guest.value(1), min(size, _LARGEST_ATTRIBUTE + 1)) if size else b""
+        os.setxattr(host, name, value, guest.value(3) & 3, follow_symlinks=place.is_nameless)
+        return 0
+
+    def remove_attribute(self, guest: Guest) -> int:
+        place, name = guest.place(), guest.text(guest.value())
+        if self._is_the_images(place):
+            os.getxattr(place.host, name, follow_symlinks=False)
+        os.removexattr(self._view.writable(place), name, follow_symlinks=place.is_nameless)
+        return 0
+
+    def new(self, place: Place) -> bytes:
+        """Return the host's path for an entry that doesn't exist yet."""
+        if place.status_if_any():
+            raise failure(errno.EEXIST)
+        return self._view.writable_entry(place)
+
+    def _set_times(self, guest: Guest, times: tuple[int, ...]) -> int:
+        if times and times[1] == times[3] == _TIME_OMITTED:
+            return 0
+        (place := guest.place()).status()
+        flags, given = 0 if place.is_nameless else AT_SYMLINK_NOFOLLOW, (ctypes.c_long * 4)(*times) if times else None
+        return checked(LIBC.utimensat(AT_FDCWD, self._view.writable(place), given, flags))
+
+    @staticmethod
+    def _numbers(guest: Guest, count: int) -> tuple[int, ...]:
+        return (
+            struct.unpack(f"{count}q", guest.read(guest.value(), 8 * count).ljust(8 * count)) if guest.value() else ()
+        )
+
+    def _is_the_images(self, place: Place) -> bool:
+        return not place.mount and not self._overlay.is_copied(place.path)
+
+    def _require_empty(self, place: Place) -> None:
+        """The stand-in for a folder of the image is always empty, so the kernel wouldn't refuse."""
+        if self._is_the_images(place) and os.listdir(place.host):
+            raise failure(errno.ENOTEMPTY)
+
+    def _forget(self, place: Place, status: os.stat_result) -> None:
+        if not place.mount:
+            self._overlay.forget(place.path, status.st_ino)
+        if not stat.S_ISREG(status.st_mode):
+            self._view.forget_folders()
