@@ -66,6 +66,11 @@ def test_it_gives_its_digests(built):
     assert built.golden.locks() == built.record.locks()
 
 
+@pytest.mark.slow
+def test_it_gives_its_digests_without_namespaces(record, rebuild, tmp_path):
+    assert not differences(record.images(), rebuild(record, tmp_path, ENVKILN_SANDBOX="landlock")[1])
+
+
 def test_maintainer_scripts_ran(system):
     assert system.text("/etc/ssl/certs/bundle").startswith("configure on envkiln as 0 at 1577836800 in UTC")
     assert system.text("/etc/locate-preinst") == "install\n"

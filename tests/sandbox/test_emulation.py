@@ -38,16 +38,16 @@ def host_without_emulator(tmp_path):
         pytest.skip("not checked: this host has an emulator registered")
 
 
-def test_the_hosts_own_programs_need_no_emulator(bwrap, tmp_path, monkeypatch):
+def test_the_hosts_own_programs_need_no_emulator(kind, tmp_path, monkeypatch):
     monkeypatch.setenv(VARIABLE, "nothing")
-    assert Sandbox(bwrap, root_with_program(tmp_path, host_platform())).run(["/program"]) == 0
+    assert Sandbox(kind, root_with_program(tmp_path, host_platform())).run(["/program"]) == 0
 
 
 @pytest.mark.needs(QEMU)
 @pytest.mark.parametrize("uid", [0, 1234])
-def test_a_foreign_program_runs_and_the_host_stays_as_it_was(bwrap, tmp_path, host_without_emulator, uid):
+def test_a_foreign_program_runs_and_the_host_stays_as_it_was(kind, tmp_path, host_without_emulator, uid):
     root = root_with_program(tmp_path, OTHER)
-    assert Sandbox(bwrap, root, uid=uid, platform=OTHER).run(["/program"]) == 0
+    assert Sandbox(kind, root, uid=uid, platform=OTHER).run(["/program"]) == 0
     assert not host_runs(root / "program")
     assert not Path("/proc/sys/fs/binfmt_misc/envkiln").exists()
 
@@ -63,16 +63,16 @@ def test_an_emulator_that_the_host_registered_is_used(bwrap):
     assert subprocess.check_output([*launcher(OTHER, bwrap), *inside], text=True) == "()\n"
 
 
-def test_a_missing_qemu_is_named_with_how_to_get_it(bwrap, tmp_path, host_without_emulator, monkeypatch):
+def test_a_missing_qemu_is_named_with_how_to_get_it(kind, tmp_path, host_without_emulator, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(EnvkilnError, match=rf"(?s){OTHER} .* needs qemu-user.*qemu-user-static.*{VARIABLE}"):
-        launcher(OTHER, bwrap)
+        kind.describe_emulation(OTHER)
 
 
-def test_a_qemu_that_needs_the_hosts_libraries_is_refused(bwrap, host_without_emulator, monkeypatch):
+def test_a_qemu_that_needs_the_hosts_libraries_is_refused(kind, host_without_emulator, monkeypatch):
     monkeypatch.setenv(VARIABLE, "true")
     with pytest.raises(EnvkilnError, match=r"(?s)true can't run .* statically linked"):
-        launcher(OTHER, bwrap)
+        kind.describe_emulation(OTHER)
 
 
 @pytest.mark.mirrors

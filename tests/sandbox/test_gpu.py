@@ -35,7 +35,7 @@ def test_a_device_that_cant_be_opened_is_no_gpu(node):
     assert not gpu.gpu_mounts()
 
 
-def test_anyones_image_finds_the_driver_and_the_jobs_devices_and_keeps_compiled_ptx(node, bwrap, tmp_path, monkeypatch):
+def test_anyones_image_finds_the_driver_and_the_jobs_devices_and_keeps_compiled_ptx(node, kind, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2")
     program = """
         #include <stdio.h>
@@ -48,5 +48,5 @@ def test_anyones_image_finds_the_driver_and_the_jobs_devices_and_keeps_compiled_
         }"""
     image = Root(tmp_path / "image").add_libc()
     image.program("/job", program, node.parent / "lib/libcuda.so.1")
-    sandbox = gpu.with_gpus(Sandbox(bwrap, image.path), Cache(tmp_path / "cache"))
+    sandbox = gpu.with_gpus(Sandbox(kind, image.path), Cache(tmp_path / "cache"))
     assert [sandbox.capture(["/job"])[:2] for _ in range(2)] == [(0, "2 0"), (0, "2 1")]

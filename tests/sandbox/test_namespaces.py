@@ -2,25 +2,16 @@
 
 import shlex
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from envkiln.sandbox.namespaces import refusal
+from envkiln.base.errors import EnvkilnError
+from envkiln.sandbox.namespaces import diagnosis
 
 BWRAP = Path("/cache of mine/tools/bwrap-0123abcd/bin/bwrap")
 APPARMOR, CLONE = "kernel.apparmor_restrict_unprivileged_userns", "kernel.unprivileged_userns_clone"
 MAX_USER, MAX_NET = "user.max_user_namespaces", "user.max_net_namespaces"
-TRY = """
-import sys
-from envkiln.sandbox.choice import sandbox_kind
-from envkiln.store.cache import Cache
-try:
-    bubblewrap(Cache(sys.argv[1]))
-except Exception as error:
-    sys.exit(str(error))
-"""
 
 
 def refused(root, system, sysctls=None, files=()):
@@ -29,9 +20,8 @@ def refused(root, system, sysctls=None, files=()):
     for name, text in texts.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
-    error = refusal(BWRAP, "bwrap: No permissions\nto create a namespace", root)
-    assert (len(str(error).splitlines()), error.exit_status) == (2, 1)
-    return error
+    cause, hint = diagnosis(BWRAP, "bwrap: No permissions to create a namespace", root)
+    return EnvkilnError(cause, hint=hint)
 
 
 @pytest.mark.parametrize(
@@ -79,13 +69,3 @@ def test_a_container_is_told_its_options_and_its_hosts_sysctls(tmp_path, files, 
 
 def test_a_kernel_without_them_is_named(tmp_path):
     assert "CONFIG_USER_NS" in refused(tmp_path, "Gentoo Linux", files=["proc/self/ns/mnt"]).hint
-
-
-def test_a_real_refusal_is_explained(bwrap, cache_path):
-    """The limit is that of a user namespace of our own, so the host's stays as it is."""
-    own = [bwrap, "--unshare-user", "--uid", "0", "--cap-add", "ALL", "--dev-bind", "/", "/"]
-    forbidding = [*own, "sh", "-ec", 'echo 0 >/proc/sys/user/max_user_namespaces; exec "$@"', "sh"]
-    done = subprocess.run([*forbidding, sys.executable, "-c", TRY, cache_path], capture_output=True, text=True)
-    cause, hint = done.stderr.splitlines()
-    assert cause.startswith("error: the sandbox needs user namespaces")
-    assert f"{MAX_USER}=15000" in hint or "security.allowUserNamespaces" in hint

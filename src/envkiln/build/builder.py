@@ -29,6 +29,7 @@ from envkiln.lock.staleness.local_files import paths_to_watch
 from envkiln.lock.staleness.request import Update
 from envkiln.lock.vanished import relocked
 from envkiln.model.lock import Lock
+from envkiln.sandbox.choice import sandbox_kind
 from envkiln.spec.cell import Cell
 from envkiln.spec.certificates import certificate_warnings
 from envkiln.spec.fleet import fleet_path
@@ -129,6 +130,10 @@ class ImageBuilder:
         return Locker(self.locks, self.cache, self.reporter)
 
     def _locked(self, cells: Iterable[Cell]) -> dict[Cell, Lock]:
+        cells = list(cells)
+        if any(not (cell.spec.base or self.locks.read(cell)) for cell in cells):
+            # A new cell needs a sandbox for its system's packages, and locking would download their indexes first.
+            sandbox_kind(self.cache)
         results = self._locker.lock(cells, Update())
         for result in results:
             if result.old and result.is_changed:

@@ -43,6 +43,7 @@ from envkiln.plan.recipes import (
     Stack,
     StandInBuild,
 )
+from envkiln.sandbox.choice import sandbox_kind
 from envkiln.store.cache import Cache
 from envkiln.store.fetch.fetcher import Fetcher
 from envkiln.store.shared_cache import SharedCache
@@ -223,6 +224,9 @@ class LayerProvider:
             self.withheld[self.key_of(recipe)] = layer
 
     def _make_all(self, recipes: Sequence[Recipe]) -> None:
+        if any(recipe.runs_code for recipe in recipes):
+            # A host with no sandbox is told before anything is downloaded.
+            sandbox_kind(self.cache)
         # A patch that doesn't apply is worth knowing before gigabytes are fetched.
         for recipe in recipes:
             for part in recipe.parts if isinstance(recipe, SdistLayer) else [recipe]:

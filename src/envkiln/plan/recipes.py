@@ -45,6 +45,12 @@ class Recipe:
         return ()
 
     @property
+    def runs_code(self) -> bool:
+        """Whether making it is sure to need a sandbox."""
+        compiles = isinstance(self, PackageLayer) and bool(self.scripts)
+        return compiles or isinstance(self, InstalledDebs | SourceBuild | SdistLayer | RunStep)
+
+    @property
     def holds_only_packages(self) -> bool:
         """Whether none of the user's own files or variables can be in it. Only then may it leave before the gate."""
         return False

@@ -106,6 +106,8 @@ def run_in_image(
     # `env` gives a missing command the status that shells and Docker do.
     words = ["/usr/bin/env", "--", *(command or own_command(image))]
     with cache.in_use(), cache.scratch() as scratch:
+        # A host with no sandbox is told before the image is fetched and unpacked.
+        sandbox_kind(cache)
         root = image_root(image, cache, reporter)
         parsed = [*(live.mounts(root, scratch, reporter) if live else ()), *parsed]
         sandbox = container(image, root, cache, user, parsed, network)

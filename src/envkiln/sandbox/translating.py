@@ -90,6 +90,7 @@ class Translating:
             date=EPOCH,
             emulator=b"" if is_native else real(static_qemu(sandbox.platform)),
             is_confined=self.is_confined,
+            has_own_session=sandbox.building,
             filter=translating_filter(
                 host_platform(), sandbox.uid, password, building=sandbox.building, with_chown=not sandbox.shows_owners
             ),

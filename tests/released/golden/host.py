@@ -1,12 +1,11 @@
 """Lends this host's shell, tools and Python to the made-up images, without letting any of their bytes into a layer.
 
-They are copied into a folder that a wrapper around bubblewrap lays beneath every root. The made-up packages hold
+They are copied into a folder that a hook in envkiln's Python lays beneath every root. The made-up packages hold
 only links and one-line scripts that lead to /host, so the packages are the same on every host.
 """
 
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -34,25 +33,29 @@ for name in os.listdir(sys.argv[1]):
 files = (getattr(module, "__file__", None) or "" for module in list(sys.modules.values()))
 print(*(file for file in files if file.endswith(".so")), sep="\\n")
 """
-# bubblewrap passes its own variables on, so `exec -c` drops those that bash has added.
-_WRAPPER = """\
-#!{bash}
-words=() has_root=
-while [ $# -gt 0 ] && [ "$1" != -- ]; do
-  if [ "$1" = --overlay-src ] && [ -z "$has_root" ]; then
-    words+=(--overlay-src {layer})
-    has_root=yes
-  fi
-  words+=("$1")
-  shift
-done
-[ -z "$has_root" ] || words+=(--ro-bind {library} /{inside})
-exec -c {bwrap} "${{words[@]}}" "$@"
+_HOOK = """\
+import subprocess, tempfile
+from dataclasses import replace
+from pathlib import Path
+from envkiln.base.once import Once
+from envkiln.sandbox.interface import Mount, Sandbox
+
+def with_the_layer(root):
+    lent = Path(tempfile.mkdtemp(dir={roots!r}))
+    subprocess.run(["cp", "-alf", {layer!r} + "/.", f"{{root}}/.", lent], check=True)
+    return lent
+
+def started(sandbox, command, roots=Once(), original=Sandbox.started, **streams):
+    root = roots.get(sandbox.root, lambda: with_the_layer(sandbox.root))
+    mounts = [*sandbox.mounts, Mount(Path({library!r}), "/{inside}", "ro-bind")]
+    return original(replace(sandbox, root=root, mounts=mounts), command, **streams)
+
+Sandbox.started = started
 """
 
 
-def lending_bwrap(folder, bwrap):
-    """Fill a new folder, and return the wrapper to name in ENVKILN_BWRAP."""
+def lending_hook(folder):
+    """Fill a new folder, and return the one to name in PYTHONPATH."""
     missing = [name for name in (*TOOLS, "ldd") if not shutil.which(name)]
     assert not missing, f"the golden images need this host's {', '.join(missing)}"
     layer = folder / "layer"
@@ -64,13 +67,14 @@ def lending_bwrap(folder, bwrap):
         _copy(path, layer / "host/programs" / path.name)
     (layer / "host/bin/stand-in").write_text(_STAND_IN)
     (layer / _INSIDE).mkdir(parents=True)
-    paths = {"layer": layer, "library": _STANDARD_LIBRARY, "bwrap": bwrap}
-    quoted = {name: shlex.quote(str(path)) for name, path in paths.items()}
-    (wrapper := folder / "bwrap").write_text(_WRAPPER.format(bash=programs["bash"], inside=_INSIDE, **quoted))
+    for name in ("hook", "roots"):
+        (folder / name).mkdir()
+    paths = {"layer": str(layer), "roots": str(folder / "roots"), "library": str(_STANDARD_LIBRARY)}
+    (folder / "hook/sitecustomize.py").write_text(_HOOK.format(inside=_INSIDE, **paths))
     # A folder that only this layer has would take this host's umask into an image, once a script writes to it.
-    for path in (path for path in (wrapper, layer, *layer.rglob("*")) if not path.is_symlink()):
+    for path in (path for path in (layer, *layer.rglob("*")) if not path.is_symlink()):
         path.chmod(0o755)
-    return wrapper
+    return folder / "hook"
 
 
 def _python_extensions():

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from released.golden.building import Golden
-from released.golden.host import lending_bwrap
+from released.golden.host import lending_hook
 from released.golden.stored import unpack_vendor
 
 
@@ -16,14 +16,16 @@ def offline_builder(folder, bwrap):
     """Yield a function of a record and more variables, which returns the project's copy and its built images."""
     if platform.machine() != "x86_64":
         pytest.skip("not checked: the golden images are for amd64, and they run this host's programs")
-    wrapper, vendor = lending_bwrap(folder / "host", bwrap), unpack_vendor(folder / "vendor")
+    hook, vendor = lending_hook(folder / "host"), unpack_vendor(folder / "vendor")
 
     def rebuild(record, to, **variables):
-        golden = Golden.copied(to, record.locks(), ENVKILN_BWRAP=wrapper, **variables)
+        variables["PYTHONPATH"] = ":".join(filter(None, [variables.get("PYTHONPATH"), str(hook)]))
+        golden = Golden.copied(to, record.locks(), ENVKILN_BWRAP=bwrap, **variables)
         try:
             return golden, golden.rebuild(record, vendor)
         finally:
-            shutil.rmtree(golden.cache, ignore_errors=True)
+            for made in (golden.cache, *(folder / "host/roots").iterdir()):
+                shutil.rmtree(made, ignore_errors=True)
 
     # pytest keeps its last folders, and the padded packages take 200 MB in the vendor folder and in each cache.
     try:

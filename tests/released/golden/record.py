@@ -13,7 +13,7 @@ from envkiln.model.editions import editions
 from envkiln.store.cache import Cache
 from envkiln.tools import tool
 from released.golden.building import Golden
-from released.golden.host import lending_bwrap
+from released.golden.host import lending_hook
 from released.golden.made_up.mirrors import mirrors_in
 from released.golden.stored import Record, update_vendor
 
@@ -42,7 +42,7 @@ def _record(record, scratch):
     (scratch / "vendor/inputs").mkdir(parents=True)
     for package in packages:
         (scratch / "vendor/inputs" / package.sha256).write_bytes(package.data)
-    golden = Golden.copied(scratch / "building", locks, ENVKILN_BWRAP=lending_bwrap(scratch / "host", bwrap))
+    golden = Golden.copied(scratch / "building", locks, ENVKILN_BWRAP=bwrap, PYTHONPATH=lending_hook(scratch / "host"))
     record.write(locks, {matrix: golden.build(matrix, scratch / "vendor") for matrix in golden.matrices})
     update_vendor(packages)
 

@@ -62,3 +62,8 @@ def exceptions_in(output: str) -> list[Raised]:
 def lacks_the_driver(output: str) -> bool:
     """Frameworks also warn of a missing driver and go on, so only the errors themselves count."""
     return any(_NO_DRIVER.search(raised.error) for raised in exceptions_in(output))
+
+
+def lacks_ipv6(output: str) -> bool:
+    """A sandbox without namespaces offers none, and programs pass on the words of EAFNOSUPPORT."""
+    return "address family not supported" in output.lower()

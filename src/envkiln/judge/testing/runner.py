@@ -14,12 +14,13 @@ from envkiln.base.archives.trees import resolved, within
 from envkiln.base.errors import InputError, Stopped
 from envkiln.base.platforms import default_jobs
 from envkiln.base.progress import Reporter
-from envkiln.judge.testing.failure import CheckVerdict, lacks_the_driver
+from envkiln.judge.testing.failure import CheckVerdict, lacks_ipv6, lacks_the_driver
 from envkiln.judge.testing.remedies import Remedies
 from envkiln.judge.testing.start import check_start
 from envkiln.judge.testing.subject import Subject
 from envkiln.judge.testing.suite import Case, cases_for
 from envkiln.model.editions import editions
+from envkiln.sandbox.choice import sandbox_kind
 from envkiln.sandbox.container import container
 from envkiln.sandbox.gpu import gpu_mounts, with_gpus
 from envkiln.sandbox.interface import Mount, Outcome, Sandbox
@@ -31,6 +32,7 @@ TIMEOUT_SECONDS = 900
 TIMEOUT_SECONDS_ON_A_GPU = 3600
 """On a GPU that is newer than the image, the driver first compiles the framework's PTX."""
 _MOST_AT_ONCE = 4
+_NEEDS_A_NETWORK = "it opens a port, and without namespaces it has no private network; here it ended so:"
 
 Status = Literal["passed", "failed", "not checked", "waived"]
 
@@ -93,12 +95,15 @@ class Runner:
             return CheckVerdict(None, "the image has no bash")
         with self.reporter.task(f"{case.group}: {case.name}"):
             try:
-                outcome = self._outcome(case)
+                outcome = self._outcome(case, lacked_a_network := threading.Event())
+                verdict, output = case.verdict(outcome), outcome.stdout + outcome.stderr
             except Stopped:
-                return CheckVerdict(False, f"it did not end within {_seconds_allowed(case)} s")
+                verdict, output = CheckVerdict(False, f"it did not end within {_seconds_allowed(case)} s"), ""
             except InputError as error:
                 return CheckVerdict(False, error.cause)
-            verdict, output = case.verdict(outcome), outcome.stdout + outcome.stderr
+            may_lack_one = lacked_a_network.is_set() or lacks_ipv6(verdict.message)
+            if verdict.has_passed is False and may_lack_one and not sandbox_kind(self.cache).has_namespaces:
+                return CheckVerdict(None, f"{_NEEDS_A_NETWORK}\n{verdict.message}")
             # Users' own checks are left as they are, since what their scripts miss is seldom a package.
             if verdict.has_passed is not False or case.group not in ("import", "call", "compute"):
                 return verdict
@@ -113,13 +118,14 @@ class Runner:
     def _has(self, path: str) -> bool:
         return resolved(path, self.subject.root.tree) in self.subject.root.tree
 
-    def _outcome(self, case: Case) -> Outcome:
+    def _outcome(self, case: Case, lacked_a_network: threading.Event) -> Outcome:
         timer = threading.Timer(_seconds_allowed(case), (late := threading.Event()).set)
         timer.daemon = True
         timer.start()
         try:
             with self.cache.scratch() as scratch:
-                return self._sandbox(case, scratch).capture(case.command, stop=late)
+                sandbox = replace(self._sandbox(case, scratch), lacked_a_network=lacked_a_network)
+                return sandbox.capture(case.command, stop=late)
         finally:
             timer.cancel()
 

@@ -17,7 +17,7 @@ from envkiln.cuda.driver import DRIVER_PROGRAMS
 from envkiln.cuda.variables import declared_cuda
 from envkiln.image.oci import Image
 from envkiln.image.unpacked import Root
-from envkiln.judge.testing.failure import lacks_the_driver
+from envkiln.judge.testing.failure import lacks_ipv6, lacks_the_driver
 from envkiln.sandbox.container import container, own_command, stop_signal
 from envkiln.sandbox.gpu import gpu_mounts, with_gpus
 from envkiln.sandbox.interface import Sandbox
@@ -35,7 +35,7 @@ _SECONDS_ON_LOOPBACK = 5
 """A server may bind its port on loopback first, to see that it is free."""
 _STARTS, _STOPS = "its command starts", "its command stops"
 _LINES_SHOWN = 12
-_NOT_STARTED = re.compile(r"\Abwrap: |^\[FATAL tini ", re.MULTILINE)
+_NOT_STARTED = re.compile(r"\A(bwrap|sandbox): |^\[FATAL tini ", re.MULTILINE)
 _CODE_IS_MISSING = re.compile(r"^(ModuleNotFound|Import|Syntax)Error: |: No module named|ould not import", re.MULTILINE)
 _CANT_RUN = (126, 127, 128 + signal.SIGILL, 128 + signal.SIGSEGV)
 _MOST_REFUSALS = 5
@@ -45,6 +45,10 @@ class StartResult(NamedTuple):
     name: str
     status: Literal["passed", "failed", "not checked"]
     message: str = ""
+
+
+_UNHEARD = StartResult(_STARTS, "not checked", "without namespaces it has no private network in which to answer")
+_NOT_PID_1 = StartResult(_STOPS, "not checked", "without namespaces it is not PID 1, which treats signals differently")
 
 
 @dataclass(frozen=True)
@@ -86,12 +90,17 @@ def check_start(image: Image, root: Root, expected: Expectations, cache: Cache) 
         tempfile.TemporaryFile("a+b") as output,
         sandbox.started(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output) as running,
     ):
-        result = _answer(running, expected.ports) if expected.ports else _start(running, output, expected)
+        if not expected.ports:
+            result = _start(running, output, expected)
+        elif sandbox.kind.has_namespaces:
+            result = _answer(running, expected.ports)
+        else:
+            result = _start_of_a_server(running, output, expected)
         may_need_a_gpu = declared_cuda(image.env) and not gpu_mounts() and running.wait(0) is not None
-        if result.status == "passed":
+        if result.status == "passed" or result is _UNHEARD:
             yield result
             if expected.must_stop and running.wait(0) is None:
-                yield _stopped(running, stop_signal(image))
+                yield _stopped(running, stop_signal(image)) if sandbox.kind.has_namespaces else _NOT_PID_1
         elif may_need_a_gpu and lacks_the_driver(_tail(output)):
             yield StartResult(_STARTS, "not checked", "it needs NVIDIA's driver, and this host has no GPU")
         else:
@@ -121,6 +130,15 @@ def _start(running: RunningCommand, output: IO[bytes], expected: Expectations) -
     if status and "can't open file" in said:
         return StartResult(_STARTS, "not checked", "its script is not in the image, so the platform must mount it")
     return StartResult(_STARTS, "passed")
+
+
+def _start_of_a_server(running: RunningCommand, output: IO[bytes], expected: Expectations) -> StartResult:
+    """Without namespaces it can still be seen to fail, unless the network may be the cause."""
+    if (result := _start(running, output, expected)).status != "passed":
+        return result
+    if (status := running.wait(0)) is None or running.lacks_a_network or lacks_ipv6(_tail(output)):
+        return _UNHEARD
+    return _failed(f"it ended with status {status} before it answered on {' or '.join(expected.ports)}")
 
 
 def _answer(running: RunningCommand, ports: tuple[str, ...]) -> StartResult:

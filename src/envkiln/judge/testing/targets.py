@@ -15,6 +15,7 @@ from envkiln.judge.testing.runner import CheckResult, Runner, Status
 from envkiln.judge.testing.subject import Subject, subject_of_cell, subject_of_image
 from envkiln.judge.testing.suite import USUAL_GROUPS
 from envkiln.model.findings import Finding
+from envkiln.sandbox.choice import sandbox_kind
 from envkiln.spec.cell import Cell
 
 
@@ -24,6 +25,7 @@ def check_cells(
     built, cache, reporter = {cell: images.current(cell) for cell in cells}, images.cache, images.reporter
     results = []
     with cache.in_use():
+        sandbox_kind(cache)
         for cell, image in built.items():
             subject = subject_of_cell(cell, images.locks.current(cell), image, image_root(image, cache, reporter))
             results += _checked(subject, profiles, kept, reporter)
@@ -35,6 +37,8 @@ def check_image(
 ) -> list[CheckResult]:
     cache, reporter = chooser.cache, chooser.reporter
     with cache.in_use():
+        # A host with no sandbox is told before the image is fetched.
+        sandbox_kind(cache)
         [(_, image)] = chooser.chosen([target], platform)
         subject = subject_of_image(target, image, image_root(image, cache, reporter), chooser.matrix.path)
         return _checked(subject, profiles, kept, reporter)

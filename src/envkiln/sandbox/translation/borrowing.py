@@ -30,7 +30,7 @@ _CALL_TO_RESTART = 15
 
 
 class Replaced(Exception):
-    """The thread has ended, or runs another program."""
+    """The thread needs no answer: it has ended, left its call, or runs another program."""
 
 
 class BorrowedThread:
@@ -46,11 +46,16 @@ class BorrowedThread:
     def __enter__(self) -> "BorrowedThread":
         self._trace(_SEIZE, 0, _OPTIONS)
         try:
+            is_waiting = self._queue.is_waiting(self._waiting)
             self._trace(_INTERRUPT)
             # Before Linux 5.19, the interruption has already ended the wait.
             with suppress(FileNotFoundError):
                 self._queue.answer(self._waiting, -errno.EINTR)
             self._wait()
+            if not is_waiting:
+                # A signal took it elsewhere, and it will make its call again.
+                self._release()
+                raise Replaced
             self._saved = self._registers()
             self._trace(_GET_MASK, 8, ctypes.addressof(self._mask))
             everything = ctypes.c_uint64(_ALL_BITS)
@@ -67,9 +72,7 @@ class BorrowedThread:
                 if not self._is_replaced:
                     self._set({_RESULT: result, _ADDRESS: self._waiting.address})
                 self._trace(_SET_MASK, 8, ctypes.addressof(self._mask))
-                self._trace(_DETACH)
-                if self._signal:
-                    os.kill(self._pid, self._signal)
+                self._release()
         except ProcessLookupError:
             self._see_it_end()
         return isinstance(error, OSError | Replaced)
@@ -95,6 +98,11 @@ class BorrowedThread:
         if not status >> 16 and os.WSTOPSIG(status) != _AT_A_CALL:
             self._signal = os.WSTOPSIG(status)
         return os.WSTOPSIG(status) == _AT_A_CALL
+
+    def _release(self) -> None:
+        self._trace(_DETACH)
+        if self._signal:
+            os.kill(self._pid, self._signal)
 
     def _see_it_end(self) -> None:
         """Its parent learns of the end only after its tracer has."""

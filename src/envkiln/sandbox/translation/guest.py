@@ -46,15 +46,21 @@ class Guest(Caller):
             path = folder + b"/" + path
         return self.view.resolve(path, follows=follows)
 
-    def entry(self, name: Name | None = None) -> Place:
+    def entry(self, name: Name | None = None, *, is_a_folder: bool = False) -> Place:
         """Return the place of an entry that is to be made, removed or renamed. A final slash follows no link."""
         start, typed, _ = name or self.name()
-        if (path := typed.rstrip(b"/") or typed).rpartition(b"/")[2] in (b".", b"..") and self.call.action in _TAKING:
-            raise failure(errno.EINVAL)
-        place = self.place(Name(start, path, follows=False))
-        if path != typed and (status := place.status_if_any()) and not stat.S_ISDIR(status.st_mode):
-            raise failure(errno.ENOTDIR if self.call.action in _TAKING else errno.EEXIST)
+        place = self.place(Name(start, path := typed.rstrip(b"/") or typed, follows=False))
+        if path != typed and not is_a_folder:
+            raise failure(errno.ENOTDIR)
         return place
+
+    def existing_entry(self, name: Name) -> tuple[Place, os.stat_result]:
+        if os.path.basename(name.path.rstrip(b"/")) in (b".", b".."):
+            raise failure(errno.EINVAL)
+        status = (place := self.entry(name, is_a_folder=True)).status()
+        if name.path.endswith(b"/") and not stat.S_ISDIR(status.st_mode):
+            raise failure(errno.ENOTDIR)
+        return place, status
 
     def hold(self, place: Place, flags: int = os.O_PATH) -> int:
         """Open a file until the call is answered."""
@@ -87,6 +93,3 @@ class Guest(Caller):
             return super()._own(entry, flags)
         except FileNotFoundError:
             raise failure(errno.EBADF) from None
-
-
-_TAKING = ("writing.remove", "writing.remove_folder", "writing.rename")

@@ -101,6 +101,8 @@ class Reading:
     def _open(self, guest: Guest, flags: int, mode: int) -> int:
         start, path, _ = guest.name()
         flags &= os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC if flags & os.O_PATH else -1
+        if flags & os.O_CREAT and path.endswith(b"/"):
+            raise failure(errno.EISDIR)
         must_be_new = flags & os.O_CREAT and flags & os.O_EXCL
         place = guest.place(Name(start, path, follows=not (flags & os.O_NOFOLLOW or must_be_new)))
         plain = flags | os.O_NOCTTY | (0 if place.is_nameless else os.O_NOFOLLOW)

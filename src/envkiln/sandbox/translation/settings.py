@@ -26,6 +26,7 @@ class Supervision(NamedTuple):
     emulator: bytes
     """qemu-user, if the root's programs are for another processor."""
     is_confined: bool
+    has_own_session: bool
     filter: bytes
     password: int
     info: int

@@ -21,6 +21,7 @@ from envkiln.sandbox.translation.writing import Writing
 
 _KIND, _LONGEST_ADDRESS, _BACKLOG, _SECONDS_TO_CONNECT = 0xF, 128, 4096, 2
 _LISTENS = b"0A"
+_LOCALHOST = struct.pack("H2x4B8x", AF_INET, 127, 0, 0, 1)
 
 
 class Sockets:
@@ -93,8 +94,14 @@ class Sockets:
         elif (family, kind) == (AF_INET, SOCK_STREAM) and self._listens_on(port):
             (made := self._tcp()).settimeout(_SECONDS_TO_CONNECT)
             made.connect((_socket.inet_ntoa(self._loopback), port))
+        elif address[4:5] not in (b"\x7f", b"\0"):
+            raise failure(errno.ENETUNREACH)
+        elif kind == SOCK_DGRAM:
+            # Nothing can be sent. But glibc tries this to learn that IPv4 works, and would otherwise prefer IPv6.
+            self._names[self._inode(guest)] = _LOCALHOST
+            return 0
         else:
-            raise failure(errno.ECONNREFUSED if address[4:5] in (b"\x7f", b"\0") else errno.ENETUNREACH)
+            raise failure(errno.ECONNREFUSED)
         return self._replace(guest, made, (family, kind))
 
     def name(self, guest: Guest) -> int | None:

@@ -20,9 +20,10 @@ class Starting:
         self._programs, self._password = programs, password
 
     def enter(self, guest: Guest) -> int:
-        folder = guest.hold(place := guest.place(), os.O_RDONLY | os.O_DIRECTORY)
-        if place.is_nameless:
+        if (place := guest.place()).is_nameless:
             raise failure(errno.ENOENT)
+        # The dot makes it fail here if the folder can't be entered, where root's rights can still be given.
+        folder = guest.hold(place._replace(host=place.host + b"/."), os.O_RDONLY)
         theirs = guest.queue.give(guest.waiting, folder, closes_on_exec=True)
         with BorrowedThread(guest.queue, guest.waiting) as thread:
             try:

@@ -125,6 +125,8 @@ def _keep(settings: Supervision, programs: bytes, connection: _socket.socket) ->
 def _become(settings: Supervision, programs: bytes, connection: _socket.socket) -> None:
     for number in (*_FROM_A_TERMINAL, _signal.SIGTERM):
         _signal.signal(number, _signal.SIG_DFL)
+    if settings.has_own_session:
+        os.setsid()
     if settings.is_confined:
         confine([(programs, READ)])
         if LIBC.open(b"/proc/self/status", os.O_RDONLY) >= 0 or ctypes.get_errno() != errno.EACCES:

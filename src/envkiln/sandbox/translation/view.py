@@ -112,11 +112,12 @@ class View:
         is_the_images = host.startswith(self.overlay.lower + b"/")
         try:
             self.visited.append(place := self._resolve(path, follows=False))
-        except OSError:
+            place.status()
+        except (FileNotFoundError, NotADirectoryError):
             return Place(path, link, OUTDATED)
         # A file of the image may have been replaced since it was opened.
         is_outdated = is_the_images and place.host != host and not os.path.isdir(link)
-        return Place(path, link, OUTDATED) if is_outdated or not os.path.lexists(place.host) else place
+        return Place(path, link, OUTDATED) if is_outdated else place
 
     def writable(self, place: Place, *, with_content: bool = True) -> bytes:
         """Return the host's path at which an existing file or folder may be changed."""

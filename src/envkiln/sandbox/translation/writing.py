@@ -28,7 +28,7 @@ class Writing:
         self._settings, self._view, self._overlay, self._owners = settings, view, view.overlay, owners
 
     def make_folder(self, guest: Guest) -> int:
-        self.add_folder(guest.entry(), guest.masked(guest.value()))
+        self.add_folder(guest.entry(is_a_folder=True), guest.masked(guest.value()))
         return 0
 
     def add_folder(self, place: Place, mode: int) -> None:
@@ -50,27 +50,30 @@ class Writing:
         flags, (first, second) = guest.value() if guest.call.value else 0, guest.call.operands
         name = guest.name(first._replace(flags=guest.call.value) if flags & AT_EMPTY_PATH else first)
         old, new = guest.place(name._replace(follows=bool(flags & _AT_SYMLINK_FOLLOW))), guest.entry(guest.name(second))
-        if stat.S_ISDIR(old.status().st_mode):
-            raise failure(errno.EPERM)
+        status = old.status()
         if new.status_if_any():
             raise failure(errno.EEXIST)
         # Only a file that never had a name may get one. Any other might be one that the job gave as input.
-        if old.mount != new.mount and not (old.mount is NAMELESS and not old.status().st_nlink):
+        if old.mount != new.mount and not (old.mount is NAMELESS and not status.st_nlink):
             raise failure(errno.EXDEV)
+        if stat.S_ISDIR(status.st_mode):
+            raise failure(errno.EPERM)
         follows = _AT_SYMLINK_FOLLOW * old.is_nameless
         return checked(LIBC.linkat(AT_FDCWD, self._view.writable(old), AT_FDCWD, self.new(new), follows))
 
     def remove(self, guest: Guest) -> int:
         if guest.call.value and guest.value() & _AT_REMOVEDIR:
             return self.remove_folder(guest)
-        if stat.S_ISDIR((status := (place := guest.entry()).status()).st_mode):
+        place, status = guest.existing_entry(guest.name())
+        if stat.S_ISDIR(status.st_mode):
             raise failure(errno.EISDIR)
         os.unlink(self._view.writable_entry(place))
         self._forget(place, status)
         return 0
 
     def remove_folder(self, guest: Guest) -> int:
-        if not stat.S_ISDIR((status := (place := guest.entry()).status()).st_mode):
+        place, status = guest.existing_entry(guest.name())
+        if not stat.S_ISDIR(status.st_mode):
             raise failure(errno.ENOTDIR)
         self._require_empty(place)
         os.rmdir(self._view.writable_entry(place))
@@ -78,18 +81,20 @@ class Writing:
         return 0
 
     def rename(self, guest: Guest) -> int:
-        old, new = (guest.entry(guest.name(operand)) for operand in guest.call.operands)
+        first, second = map(guest.name, guest.call.operands)
+        old, status = guest.existing_entry(first)
+        new = guest.entry(second, is_a_folder=(is_a_folder := stat.S_ISDIR(status.st_mode)))
         flags = guest.value() & UNCHANGED if guest.call.value else 0
         if flags & ~_NO_REPLACING:
             raise failure(errno.EINVAL)
         if self._view.folder_of(old).mount != self._view.folder_of(new).mount:
             raise failure(errno.EXDEV)
-        status, replaced = old.status(), new.status_if_any()
-        if replaced and flags:
+        if (replaced := new.status_if_any()) and flags:
             raise failure(errno.EEXIST)
         if old.path == new.path or (replaced and os.path.samestat(status, replaced) and not self._is_the_images(old)):
             return 0
-        is_a_folder = stat.S_ISDIR(status.st_mode)
+        if new.path.startswith(old.path + b"/"):
+            raise failure(errno.EINVAL)
         if replaced and is_a_folder != stat.S_ISDIR(replaced.st_mode):
             raise failure(errno.ENOTDIR if is_a_folder else errno.EISDIR)
         if is_a_folder and (self._is_the_images(old) or (not old.mount and old.path in self._overlay.merged)):
