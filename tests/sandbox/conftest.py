@@ -3,8 +3,8 @@ import pytest
 from envkiln.base.progress import Reporter
 from envkiln.image.unpacked import image_root
 from envkiln.sandbox.bubblewrap import Bubblewrap
+from envkiln.sandbox.kernel.landlock import landlock_version
 from envkiln.sandbox.translating import Translating
-from envkiln.sandbox.translation.landlock import landlock_version
 from envkiln.store.cache import Cache
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from envkiln.sandbox.translation.landlock import landlock_version
+from envkiln.sandbox.kernel.landlock import landlock_version
 from support.made_up import CELL
 from support.pods import in_a_pod
 

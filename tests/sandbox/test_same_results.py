@@ -15,7 +15,7 @@ from envkiln.base.archives.folder import read_changes, write_file, write_folder
 from envkiln.base.owner_marks import marked_owner
 from envkiln.base.platforms import PLATFORMS
 from envkiln.sandbox.interface import Mount, Sandbox
-from envkiln.sandbox.processes import descendants, status_fields
+from envkiln.sandbox.kernel.processes import descendants, status_fields
 from envkiln.sandbox.translation import calls
 
 PROGRAMS = Path(__file__).with_name("programs")

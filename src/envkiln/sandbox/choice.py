@@ -12,9 +12,9 @@ from envkiln.base.platforms import host_platform
 from envkiln.sandbox.bubblewrap import Bubblewrap
 from envkiln.sandbox.emulation import smallest_program
 from envkiln.sandbox.interface import Sandbox, SandboxKind
+from envkiln.sandbox.kernel.landlock import landlock_version
 from envkiln.sandbox.namespaces import diagnosis, why_none_can_be_made
 from envkiln.sandbox.translating import Translating
-from envkiln.sandbox.translation.landlock import landlock_version
 from envkiln.store.cache import Cache
 from envkiln.tools import can_be_fetched, is_at_hand, tool
 

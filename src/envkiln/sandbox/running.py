@@ -6,7 +6,7 @@ import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
 
-from envkiln.sandbox.processes import descendants, status_fields
+from envkiln.sandbox.kernel.processes import descendants, status_fields
 from envkiln.sandbox.translation.settings import OPENED_A_PORT
 
 GRACE_SECONDS = 10

@@ -13,10 +13,10 @@ from envkiln.base.archives.entry import EPOCH
 from envkiln.base.platforms import Platform, host_platform
 from envkiln.sandbox.emulation import static_qemu
 from envkiln.sandbox.interface import HOST_NAME, HOSTS, Mount, Sandbox, Streams, file_in_memory
+from envkiln.sandbox.kernel.landlock import landlock_version
 from envkiln.sandbox.own_python import supervisor_command
 from envkiln.sandbox.running import RunningCommand
 from envkiln.sandbox.seccomp import translating_filter
-from envkiln.sandbox.translation.landlock import landlock_version
 from envkiln.sandbox.translation.settings import Supervision
 from envkiln.store.cache import Cache
 

@@ -7,9 +7,9 @@ import struct
 from typing import NamedTuple
 
 from envkiln.base.owner_marks import Owner, mark_owner, marked_owner
-from envkiln.sandbox.notifications import LIBC, checked
+from envkiln.sandbox.kernel.notifications import LIBC, checked
 from envkiln.sandbox.owners.caller import AT_EMPTY_PATH, Caller, Name
-from envkiln.sandbox.owners.descriptions import STAT, STATX, Layout
+from envkiln.sandbox.owners.descriptions import STAT, STATX, Structure
 
 Answer = int | None
 """An errno, 0 for a call that is done, or None to let the kernel make the call."""
@@ -114,7 +114,7 @@ class Answers:
         refusal = self._unless_anothers(caller, file)
         return refusal if sets_a_date or not refusal else self._needs(caller, file, os.W_OK)
 
-    def _describe(self, caller: Caller, layout: Layout) -> Answer:
+    def _describe(self, caller: Caller, layout: Structure) -> Answer:
         file = self.reach(caller, caller.name())
         owner = None if file is None else self.owner(caller, file)
         if file is None or owner is None or owner == (self._sandbox.uid, self._sandbox.gids[0]):

@@ -7,7 +7,7 @@ import stat
 import struct
 from typing import NamedTuple
 
-from envkiln.sandbox.notifications import LIBC, CallQueue, Notification, failure
+from envkiln.sandbox.kernel.notifications import LIBC, CallQueue, Notification, failure
 from envkiln.sandbox.owners.calls import Call, Operand
 
 AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW = 0x1000, -100, 0x100

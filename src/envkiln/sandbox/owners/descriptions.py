@@ -3,14 +3,14 @@
 import ctypes
 from typing import NamedTuple
 
-from envkiln.sandbox.notifications import LIBC, MACHINE, checked
+from envkiln.sandbox.kernel.notifications import LIBC, MACHINE, checked
 from envkiln.sandbox.owners.caller import AT_EMPTY_PATH, Caller
 from envkiln.sandbox.owners.calls import FOR_EVERYONE
 
 _NEWFSTATAT, _STATX = (getattr(FOR_EVERYONE[name], MACHINE) for name in ("newfstatat", "statx"))
 
 
-class Layout(NamedTuple):
+class Structure(NamedTuple):
     size: int
     owner: int
     """The offset of the uid, which the gid follows."""
@@ -25,5 +25,5 @@ class Layout(NamedTuple):
         return buffer
 
 
-STAT = Layout(144, 28, 8) if MACHINE == "x86_64" else Layout(128, 24, 8)
-STATX = Layout(256, 20, 32)
+STAT = Structure(144, 28, 8) if MACHINE == "x86_64" else Structure(128, 24, 8)
+STATX = Structure(256, 20, 32)

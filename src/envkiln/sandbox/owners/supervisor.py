@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from envkiln.sandbox.notifications import MACHINE, CallQueue, hand_calls_over, set_option
+from envkiln.sandbox.kernel.notifications import MACHINE, CallQueue, hand_calls_over, set_option
 from envkiln.sandbox.owners.answers import Answer, Answers, Denied, Supervised
 from envkiln.sandbox.owners.caller import Caller
 from envkiln.sandbox.owners.calls import FOR_EVERYONE, calls_for

@@ -9,7 +9,7 @@ import os
 import struct
 from contextlib import suppress
 
-from envkiln.sandbox.notifications import LIBC, MACHINE, CallQueue, Notification, checked, failure
+from envkiln.sandbox.kernel.notifications import LIBC, MACHINE, CallQueue, Notification, checked, failure
 from envkiln.sandbox.translation.calls import number_of
 
 _DETACH, _UNTIL_A_CALL, _GET_REGISTERS, _SET_REGISTERS = 17, 24, 0x4204, 0x4205

@@ -4,10 +4,10 @@ import errno
 import os
 import stat
 
-from envkiln.sandbox.notifications import CallQueue, Notification, failure
+from envkiln.sandbox.kernel.notifications import CallQueue, Notification, failure
 from envkiln.sandbox.owners.caller import Caller, Name
 from envkiln.sandbox.owners.calls import Call
-from envkiln.sandbox.translation.view import Place, View, process_field
+from envkiln.sandbox.translation.view import FilePlace, RootView, process_field
 
 ANSWERED = -(1 << 32)
 """The result of an action that has seen to the answer itself."""
@@ -15,7 +15,7 @@ _THE_ROOT = -1
 
 
 class Guest(Caller):
-    def __init__(self, queue: CallQueue, waiting: Notification, call: Call, view: View) -> None:
+    def __init__(self, queue: CallQueue, waiting: Notification, call: Call, view: RootView) -> None:
         super().__init__(queue, waiting, call)
         self.view = view
         view.begin(self.pid)
@@ -36,7 +36,7 @@ class Guest(Caller):
     def working_folder(self) -> int:
         return self._own("cwd")
 
-    def place(self, name: Name | None = None) -> Place:
+    def place(self, name: Name | None = None) -> FilePlace:
         start, path, follows = name or self.name()
         if not path:
             return self.view.open_file(start)
@@ -46,7 +46,7 @@ class Guest(Caller):
             path = folder + b"/" + path
         return self.view.resolve(path, follows=follows)
 
-    def entry(self, name: Name | None = None, *, is_a_folder: bool = False) -> Place:
+    def entry(self, name: Name | None = None, *, is_a_folder: bool = False) -> FilePlace:
         """Return the place of an entry that is to be made, removed or renamed. A final slash follows no link."""
         start, typed, _ = name or self.name()
         place = self.place(Name(start, path := typed.rstrip(b"/") or typed, follows=False))
@@ -54,7 +54,7 @@ class Guest(Caller):
             raise failure(errno.ENOTDIR)
         return place
 
-    def existing_entry(self, name: Name) -> tuple[Place, os.stat_result]:
+    def existing_entry(self, name: Name) -> tuple[FilePlace, os.stat_result]:
         if os.path.basename(name.path.rstrip(b"/")) in (b".", b".."):
             raise failure(errno.EINVAL)
         status = (place := self.entry(name, is_a_folder=True)).status()
@@ -62,7 +62,7 @@ class Guest(Caller):
             raise failure(errno.ENOTDIR)
         return place, status
 
-    def hold(self, place: Place, flags: int = os.O_PATH) -> int:
+    def hold(self, place: FilePlace, flags: int = os.O_PATH) -> int:
         """Open a file until the call is answered."""
         return self.keep(os.open(place.host, flags if place.is_nameless else flags | os.O_NOFOLLOW))
 

@@ -10,9 +10,9 @@ import stat
 import struct
 from typing import NamedTuple
 
-from envkiln.sandbox.notifications import MACHINE, failure
+from envkiln.sandbox.kernel.notifications import MACHINE, failure
 from envkiln.sandbox.translation.overlay import copy_content
-from envkiln.sandbox.translation.view import Place, View
+from envkiln.sandbox.translation.view import FilePlace, RootView
 
 _ELF_64 = b"\x7fELF\x02\x01"
 _HEADER, _SEGMENT = struct.Struct("<18xH12xQ16xH6x"), struct.Struct("<IIQQQQQQ")
@@ -32,11 +32,11 @@ class Program(NamedTuple):
 
 
 class Programs:
-    def __init__(self, folder: bytes, emulator: bytes, view: View) -> None:
+    def __init__(self, folder: bytes, emulator: bytes, view: RootView) -> None:
         self._folder, self._emulator, self._view = folder, emulator, view
         self._copies: dict[tuple[object, ...], bytes] = {}
 
-    def prepared(self, place: Place, name: bytes) -> Script | Program:
+    def prepared(self, place: FilePlace, name: bytes) -> Script | Program:
         """The program's folder holds it as `name`, which the process is then called."""
         status = place.status()
         if not (stat.S_ISREG(status.st_mode) and status.st_mode & 0o111):
@@ -52,7 +52,7 @@ class Programs:
             if is_emulated := _HEADER.unpack_from(start)[0] != _THIS_MACHINE:
                 if not self._emulator:
                     raise failure(errno.ENOEXEC)
-                copy = self._copy(Place(b"/qemu", self._emulator, None))
+                copy = self._copy(FilePlace(b"/qemu", self._emulator, None))
             elif segment := loader_segment(stream.fileno()):
                 copy = self._copy(place, self._copy(self._view.resolve(b"/" + segment[0])), segment[1])
             else:
@@ -61,7 +61,7 @@ class Programs:
             os.symlink(copy, link)
         return Program(os.path.dirname(copy), is_emulated)
 
-    def _copy(self, place: Place, loader: bytes = b"", segment: int = 0) -> bytes:
+    def _copy(self, place: FilePlace, loader: bytes = b"", segment: int = 0) -> bytes:
         if not stat.S_ISREG((status := place.status()).st_mode):
             raise failure(errno.EACCES)
         # Other builds link to the image's files, which changes their ctime.

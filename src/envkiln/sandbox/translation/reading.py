@@ -8,13 +8,13 @@ import os
 import stat
 import struct
 
-from envkiln.sandbox.notifications import LIBC, CallQueue, Notification, checked, failure
+from envkiln.sandbox.kernel.notifications import LIBC, CallQueue, Notification, checked, failure
 from envkiln.sandbox.owners.answers import Answers, Denied
 from envkiln.sandbox.owners.caller import Name
-from envkiln.sandbox.owners.descriptions import STAT, STATX, Layout
+from envkiln.sandbox.owners.descriptions import STAT, STATX, Structure
 from envkiln.sandbox.translation.guest import ANSWERED, Guest
 from envkiln.sandbox.translation.settings import Supervision
-from envkiln.sandbox.translation.view import Place, View
+from envkiln.sandbox.translation.view import FilePlace, RootView
 
 _NOBODY = 65534
 _STATFS_SIZE, _TERMINALS_NUMBER = 120, 0x80045430
@@ -22,8 +22,8 @@ _ONLY_THE_FLAGS = 0x7FFFFFFF
 _ANY_EXECUTE_BIT = 0o111
 
 
-class Reading:
-    def __init__(self, settings: Supervision, view: View, owners: Answers) -> None:
+class ReadingCalls:
+    def __init__(self, settings: Supervision, view: RootView, owners: Answers) -> None:
         self._settings, self._view, self._owners = settings, view, owners
         self._host_owner = os.getuid()
         self._links_opened = 0
@@ -84,7 +84,7 @@ class Reading:
             guest.write(guest.value(1), value)
         return len(value)
 
-    def _describe(self, guest: Guest, layout: Layout) -> int:
+    def _describe(self, guest: Guest, layout: Structure) -> int:
         file = guest.hold(guest.place(name := guest.name()))
         if self._settings.uid and self._settings.shows_owners and self._owners.reach(guest, name) is None:
             raise Denied
@@ -126,7 +126,7 @@ class Reading:
         guest.queue.answer_with(guest.waiting, guest.keep(file), closes_on_exec=bool(flags & os.O_CLOEXEC))
         return ANSWERED
 
-    def _opened_for_reading(self, place: Place, flags: int) -> int:
+    def _opened_for_reading(self, place: FilePlace, flags: int) -> int:
         file = os.open(place.host, flags)
         if place.path == b"/dev/ptmx":
             # The sandbox sees its own terminals, and none of the job's.
@@ -147,7 +147,7 @@ class Reading:
         os.pwrite(file := checked(LIBC.memfd_create(b"maps", 0)), b"\n".join(lines), 0)
         return file
 
-    def _only_named(self, place: Place, mode: int, flags: int) -> int:
+    def _only_named(self, place: FilePlace, mode: int, flags: int) -> int:
         """The kernel doesn't pass on a descriptor that merely names a file, so an ordinary one stands in for it."""
         if stat.S_ISDIR(mode) or stat.S_ISREG(mode) or flags & os.O_DIRECTORY:
             return os.open(place.host, flags & ~os.O_PATH)

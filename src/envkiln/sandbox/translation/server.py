@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Callable
 
-from envkiln.sandbox.notifications import MACHINE, CallQueue, Notification
+from envkiln.sandbox.kernel.notifications import MACHINE, CallQueue, Notification
 from envkiln.sandbox.owners.answers import Answers, Denied, Supervised
 from envkiln.sandbox.owners.calls import FOR_ALL_BUT_ROOT, FOR_EVERYONE
 from envkiln.sandbox.translation.borrowing import Replaced
@@ -13,27 +13,27 @@ from envkiln.sandbox.translation.calls import calls_on
 from envkiln.sandbox.translation.guest import ANSWERED, Guest
 from envkiln.sandbox.translation.identity import Identity
 from envkiln.sandbox.translation.programs import Programs
-from envkiln.sandbox.translation.reading import Reading
+from envkiln.sandbox.translation.reading import ReadingCalls
 from envkiln.sandbox.translation.settings import Supervision
 from envkiln.sandbox.translation.sockets import Sockets
-from envkiln.sandbox.translation.starting import Starting
-from envkiln.sandbox.translation.view import Place, View
-from envkiln.sandbox.translation.writing import Writing
+from envkiln.sandbox.translation.starting import StartingCalls
+from envkiln.sandbox.translation.view import FilePlace, RootView
+from envkiln.sandbox.translation.writing import WritingCalls
 
 Action = Callable[[Guest], int | None]
 """It returns the call's result, or None to let the kernel make the call."""
 
 
 class Server:
-    def __init__(self, settings: Supervision, view: View, programs: bytes) -> None:
+    def __init__(self, settings: Supervision, view: RootView, programs: bytes) -> None:
         self._settings, self._view = settings, view
         root = os.fsdecode(settings.root)
         self._owners = owners = Answers(Supervised(root, settings.uid, settings.gids, settings.date, settings.links))
-        self._writing = Writing(settings, view, owners)
+        self._writing = WritingCalls(settings, view, owners)
         parts = {
-            "reading": Reading(settings, view, owners),
+            "reading": ReadingCalls(settings, view, owners),
             "writing": self._writing,
-            "starting": Starting(Programs(programs, settings.emulator, view), settings.password),
+            "starting": StartingCalls(Programs(programs, settings.emulator, view), settings.password),
             "sockets": Sockets(settings, self._writing),
             "identity": Identity(settings),
             "owners": owners,
@@ -118,7 +118,7 @@ class Server:
                 return True
         return False
 
-    def _changeable(self, place: Place) -> list[bytes]:
+    def _changeable(self, place: FilePlace) -> list[bytes]:
         """Return the host's paths of a place and of the folders above it, as far as they are the sandbox's own."""
         if place.is_nameless or (place.mount and not place.mount.is_writable):
             return []

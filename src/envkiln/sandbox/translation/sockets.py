@@ -13,11 +13,10 @@ import os
 import struct
 from _socket import AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, SOCK_DGRAM, SOCK_SEQPACKET, SOCK_STREAM, SOL_SOCKET
 
-from envkiln.sandbox.notifications import failure
+from envkiln.sandbox.kernel.notifications import failure
 from envkiln.sandbox.owners.caller import Name
 from envkiln.sandbox.translation.guest import ANSWERED, Guest
 from envkiln.sandbox.translation.settings import OPENED_A_PORT, Supervision
-from envkiln.sandbox.translation.writing import Writing
 
 _KIND, _LONGEST_ADDRESS, _BACKLOG, _SECONDS_TO_CONNECT = 0xF, 128, 4096, 2
 _LISTENS = b"0A"

@@ -4,7 +4,7 @@ import errno
 import os
 import struct
 
-from envkiln.sandbox.notifications import failure
+from envkiln.sandbox.kernel.notifications import failure
 from envkiln.sandbox.owners.caller import Name
 from envkiln.sandbox.translation.borrowing import BorrowedThread
 from envkiln.sandbox.translation.guest import ANSWERED, Guest
@@ -15,7 +15,7 @@ _READ_AND_WRITE, _PRIVATE_MEMORY = 3, 0x22
 _POINTER = struct.Struct("Q")
 
 
-class Starting:
+class StartingCalls:
     def __init__(self, programs: Programs, password: int) -> None:
         self._programs, self._password = programs, password
 

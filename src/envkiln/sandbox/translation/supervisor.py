@@ -16,14 +16,14 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import NoReturn
 
-from envkiln.sandbox.notifications import LIBC, MACHINE, CallQueue, checked, hand_calls_over, set_option
-from envkiln.sandbox.processes import descendants
+from envkiln.sandbox.kernel.landlock import MOVING_VERSION, READ, WRITE, confine, landlock_version
+from envkiln.sandbox.kernel.notifications import LIBC, MACHINE, CallQueue, checked, hand_calls_over, set_option
+from envkiln.sandbox.kernel.processes import descendants
 from envkiln.sandbox.translation.calls import number_of
-from envkiln.sandbox.translation.landlock import MOVING_VERSION, READ, WRITE, confine, landlock_version
 from envkiln.sandbox.translation.overlay import Overlay
 from envkiln.sandbox.translation.server import Server
 from envkiln.sandbox.translation.settings import Supervision
-from envkiln.sandbox.translation.view import View
+from envkiln.sandbox.translation.view import RootView
 
 _SET_PARENT_DEATH_SIGNAL, _ADOPT_ORPHANS = 1, 36
 _CAPABILITIES_VERSION = 0x20080522
@@ -64,7 +64,7 @@ def _supervise(settings: Supervision) -> None:
     os.umask(0)
     overlay, answering = Overlay(settings.root, settings.changes), _thread.allocate_lock()
     if queue := CallQueue.sent_over(ours):
-        server = Server(settings, View(overlay, keeper, int(ours.recv(32))), programs)
+        server = Server(settings, RootView(overlay, keeper, int(ours.recv(32))), programs)
         for source, target, is_writable in settings.mounts:
             server.mount(source, target, is_writable=is_writable)
         # Only the main thread has children, so the other one waits for nothing but the threads that it borrows.

@@ -5,8 +5,8 @@ import os
 import stat
 from typing import NamedTuple
 
-from envkiln.sandbox.notifications import failure
-from envkiln.sandbox.processes import descends
+from envkiln.sandbox.kernel.notifications import failure
+from envkiln.sandbox.kernel.processes import descends
 from envkiln.sandbox.translation.overlay import Overlay
 
 _MOST_LINKS = 40
@@ -25,7 +25,7 @@ NAMELESS, OUTDATED = Bind(b"nameless", True), Bind(b"outdated", False)
 """Stand for the mount of an open file that no path leads to. The second is for the image's own files."""
 
 
-class Place(NamedTuple):
+class FilePlace(NamedTuple):
     path: bytes
     """The sandbox's path, with no links in it. The root's is empty."""
     host: bytes
@@ -47,18 +47,18 @@ class Place(NamedTuple):
             return None
 
 
-class View:
+class RootView:
     def __init__(self, overlay: Overlay, keeper: int, first_process: int) -> None:
         self.overlay = overlay
         self._keeper, self._first_process = keeper, first_process
-        self._mounts: dict[bytes, Place] = {}
+        self._mounts: dict[bytes, FilePlace] = {}
         self._paths = {overlay.lower: b"", overlay.upper: b""}
         """By the host's path of a folder or a file, where the sandbox sees it."""
-        self._folders: dict[bytes, Place] = {}
+        self._folders: dict[bytes, FilePlace] = {}
         self._pid = self._links_followed = 0
         self._is_personal = False
         self._held: list[int] = []
-        self.visited: list[Place] = []
+        self.visited: list[FilePlace] = []
         """What the present call has looked at."""
 
     def begin(self, pid: int) -> None:
@@ -68,14 +68,14 @@ class View:
             os.close(self._held.pop())
 
     def mount(self, source: bytes, target: bytes, *, is_writable: bool) -> None:
-        self._mounts[target] = Place(target, source, Bind(target, is_writable))
+        self._mounts[target] = FilePlace(target, source, Bind(target, is_writable))
         self.alias(source, target)
         self.forget_folders()
 
     def alias(self, host: bytes, path: bytes) -> None:
         self._paths[host] = path
 
-    def is_mounted_on(self, place: Place) -> bool:
+    def is_mounted_on(self, place: FilePlace) -> bool:
         return not place.path or place.path in self._mounts
 
     def is_inside(self, pid: int) -> bool:
@@ -84,13 +84,13 @@ class View:
     def forget_folders(self) -> None:
         self._folders.clear()
 
-    def resolve(self, path: bytes, *, follows: bool = True) -> Place:
+    def resolve(self, path: bytes, *, follows: bool = True) -> FilePlace:
         """The path is absolute. Its last part needn't exist."""
         self._links_followed, self._is_personal = 0, False
         self.visited.append(place := self._resolve(path, follows))
         return place
 
-    def folder_of(self, place: Place) -> Place:
+    def folder_of(self, place: FilePlace) -> FilePlace:
         return self.resolve(place.path.rpartition(b"/")[0])
 
     def path_of(self, host: bytes) -> bytes | None:
@@ -104,22 +104,22 @@ class View:
             above = above.rpartition(b"/")[0]
         return None
 
-    def open_file(self, file: int) -> Place:
+    def open_file(self, file: int) -> FilePlace:
         """Return the place of a file that the supervisor holds open."""
         host = os.readlink(link := b"/proc/self/fd/%d" % file)
         if (path := self.path_of(host)) is None:
-            return Place(host, link, NAMELESS)
+            return FilePlace(host, link, NAMELESS)
         is_the_images = host.startswith(self.overlay.lower + b"/")
         try:
             self.visited.append(place := self._resolve(path, follows=False))
             place.status()
         except (FileNotFoundError, NotADirectoryError):
-            return Place(path, link, OUTDATED)
+            return FilePlace(path, link, OUTDATED)
         # A file of the image may have been replaced since it was opened.
         is_outdated = is_the_images and place.host != host and not os.path.isdir(link)
-        return Place(path, link, OUTDATED) if is_outdated else place
+        return FilePlace(path, link, OUTDATED) if is_outdated else place
 
-    def writable(self, place: Place, *, with_content: bool = True) -> bytes:
+    def writable(self, place: FilePlace, *, with_content: bool = True) -> bytes:
         """Return the host's path at which an existing file or folder may be changed."""
         if place.mount:
             if not (place.mount.is_writable or self._is_of_a_process(place.path)):
@@ -132,13 +132,13 @@ class View:
             if len(self.overlay.merged) != folders:
                 self.forget_folders()
 
-    def writable_entry(self, place: Place) -> bytes:
+    def writable_entry(self, place: FilePlace) -> bytes:
         """Return the host's path at which an entry may be made, removed or replaced."""
         if place.is_nameless or self.is_mounted_on(place):
             raise failure(errno.EBUSY)
         return self.writable(self.folder_of(place)) + b"/" + place.path.rpartition(b"/")[2]
 
-    def link_target(self, place: Place) -> bytes:
+    def link_target(self, place: FilePlace) -> bytes:
         if place.path in (b"/proc/self", b"/proc/thread-self"):
             process = process_field(self._pid, b"Tgid")
             return process if place.path == b"/proc/self" else b"%s/task/%d" % (process, self._pid)
@@ -147,9 +147,9 @@ class View:
             return path or b"/"
         return target
 
-    def _resolve(self, path: bytes, follows: bool) -> Place:
+    def _resolve(self, path: bytes, follows: bool) -> FilePlace:
         if not path:
-            return Place(b"", self.overlay.upper, None)
+            return FilePlace(b"", self.overlay.upper, None)
         above, _, name = path.rpartition(b"/")
         folder = self._folders.get(above) or self._folder(above)
         if name in (b"", b"."):
@@ -159,7 +159,7 @@ class View:
         place = self._child(folder, name)
         return self._followed(place, folder) if follows else place
 
-    def _folder(self, path: bytes) -> Place:
+    def _folder(self, path: bytes) -> FilePlace:
         self.visited.append(place := self._resolve(path, follows=True))
         if place.is_nameless or not stat.S_ISDIR(os.lstat(place.host).st_mode):
             raise failure(errno.ENOTDIR)
@@ -167,12 +167,12 @@ class View:
             self._folders[path] = place
         return place
 
-    def _child(self, folder: Place, name: bytes) -> Place:
+    def _child(self, folder: FilePlace, name: bytes) -> FilePlace:
         path = folder.path + b"/" + name
         if mounted := self._mounts.get(path):
             return mounted
         if path in self.overlay.stand_ins:
-            return Place(path, self.overlay.lower + path, None)
+            return FilePlace(path, self.overlay.lower + path, None)
         if folder.path == _PROC:
             self._is_personal = True
             # A command line in /proc is open to everyone, and one of the job's may hold a secret.
@@ -180,9 +180,9 @@ class View:
                 name = b"%d" % self._first_process if name == b"1" else name
                 if not self.is_inside(int(name)):
                     raise failure(errno.ENOENT)
-        return Place(path, folder.host + b"/" + name, folder.mount)
+        return FilePlace(path, folder.host + b"/" + name, folder.mount)
 
-    def _followed(self, place: Place, folder: Place) -> Place:
+    def _followed(self, place: FilePlace, folder: FilePlace) -> FilePlace:
         try:
             target = self.link_target(place)
         except OSError as error:
@@ -198,7 +198,7 @@ class View:
             return self.open_file(self._held[-1])
         return self._resolve(target if target.startswith(b"/") else folder.path + b"/" + target, follows=True)
 
-    def _leads_to_an_open_file(self, place: Place) -> bool:
+    def _leads_to_an_open_file(self, place: FilePlace) -> bool:
         folder, _, name = place.path.rpartition(b"/")
         return self._is_of_a_process(folder) and (name in _LINKS_TO_FILES or folder.endswith(_FOLDERS_OF_LINKS))
 

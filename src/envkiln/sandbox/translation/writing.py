@@ -10,12 +10,12 @@ import os
 import stat
 import struct
 
-from envkiln.sandbox.notifications import LIBC, checked, failure
+from envkiln.sandbox.kernel.notifications import LIBC, checked, failure
 from envkiln.sandbox.owners.answers import UNCHANGED, Answers
 from envkiln.sandbox.owners.caller import AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW
 from envkiln.sandbox.translation.guest import Guest
 from envkiln.sandbox.translation.settings import Supervision
-from envkiln.sandbox.translation.view import NAMELESS, Place, View
+from envkiln.sandbox.translation.view import NAMELESS, FilePlace, RootView
 
 _AT_REMOVEDIR, _AT_SYMLINK_FOLLOW = 0x200, 0x400
 _NO_REPLACING = 1
@@ -23,15 +23,15 @@ _TIME_OMITTED = (1 << 30) - 2
 _LARGEST_ATTRIBUTE = 65536
 
 
-class Writing:
-    def __init__(self, settings: Supervision, view: View, owners: Answers) -> None:
+class WritingCalls:
+    def __init__(self, settings: Supervision, view: RootView, owners: Answers) -> None:
         self._settings, self._view, self._overlay, self._owners = settings, view, view.overlay, owners
 
     def make_folder(self, guest: Guest) -> int:
         self.add_folder(guest.entry(is_a_folder=True), guest.masked(guest.value()))
         return 0
 
-    def add_folder(self, place: Place, mode: int) -> None:
+    def add_folder(self, place: FilePlace, mode: int) -> None:
         os.mkdir(self.new(place), mode)
         if not place.mount:
             self._overlay.note_new_folder(place.path, was_moved=False)
@@ -164,7 +164,7 @@ class Writing:
         os.removexattr(self._view.writable(place), name, follow_symlinks=place.is_nameless)
         return 0
 
-    def new(self, place: Place) -> bytes:
+    def new(self, place: FilePlace) -> bytes:
         """Return the host's path for an entry that doesn't exist yet."""
         if place.status_if_any():
             raise failure(errno.EEXIST)
@@ -183,15 +183,15 @@ class Writing:
             struct.unpack(f"{count}q", guest.read(guest.value(), 8 * count).ljust(8 * count)) if guest.value() else ()
         )
 
-    def _is_the_images(self, place: Place) -> bool:
+    def _is_the_images(self, place: FilePlace) -> bool:
         return not place.mount and not self._overlay.is_copied(place.path)
 
-    def _require_empty(self, place: Place) -> None:
+    def _require_empty(self, place: FilePlace) -> None:
         """The stand-in for a folder of the image is always empty, so the kernel wouldn't refuse."""
         if self._is_the_images(place) and os.listdir(place.host):
             raise failure(errno.ENOTEMPTY)
 
-    def _forget(self, place: Place, status: os.stat_result) -> None:
+    def _forget(self, place: FilePlace, status: os.stat_result) -> None:
         if not place.mount:
             self._overlay.forget(place.path, status.st_ino)
         if not stat.S_ISREG(status.st_mode):

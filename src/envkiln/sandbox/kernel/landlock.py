@@ -6,7 +6,7 @@ import stat
 import struct
 from collections.abc import Iterable
 
-from envkiln.sandbox.notifications import LIBC, checked, forbid_new_privileges
+from envkiln.sandbox.kernel.notifications import LIBC, checked, forbid_new_privileges
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_FOR_THE_VERSION = _PATH_BENEATH = 1
