@@ -8,7 +8,9 @@ from xml.etree import ElementTree
 import pytest
 
 from envkiln.ship.ci.passes import changed_since
+from envkiln.ship.publish.names import LAYERS_TAG
 from support.packages import commit
+from support.runners import empty_runner
 from support.workspace import CHECKOUT, Workspace
 
 
@@ -43,13 +45,22 @@ def test_only_what_is_locked_and_has_passed_is_published_and_it_is_tested_once(p
     first = project.json(*ci)
     assert states(first) == ["passed"] and registry.digest("tiny", "py3.12-cpu") == first["cells"][0]["digest"]
 
-    # What a project knows of tests goes by its place, so the copy knows nothing.
-    elsewhere = project.copy_to(project.path.with_name("elsewhere"))
-    elsewhere.envkiln("build")
+    elsewhere = empty_runner(project)
     second = elsewhere.envkiln(*ci, "--version=1", "--json")
     assert states(json.loads(second.stdout)) == ["passed before"] and "not tested" not in second.stderr
     assert registry.digest("tiny", "py3.12-cpu-1") == first["cells"][0]["digest"]
     assert elsewhere.json("release")["images"][0]["tested"]
+    assert sum(path.stat().st_size for path in elsewhere.cache.rglob("*") if path.is_file()) < 10e6
+
+
+@pytest.mark.slow
+def test_an_image_that_comes_out_differently_is_tested_before_it_is_published(project, registry):
+    project.extend("run: ['cat /proc/sys/kernel/random/uuid >/seed']")
+    (first,) = project.json("ci", "--to", registry.address)["cells"]
+    for tag in filter(LAYERS_TAG.fullmatch, registry.tags("tiny")):
+        registry.crane("delete", f"{registry.address}/tiny:{tag}")
+    (second,) = empty_runner(project).json("ci", "--to", registry.address)["cells"]
+    assert second["state"] == "passed" and registry.digest("tiny", "py3.12-cpu") == second["digest"] != first["digest"]
 
 
 @pytest.mark.slow
@@ -73,8 +84,6 @@ def test_a_cell_with_a_network_step_is_always_tested(project, registry):
 
 @pytest.mark.slow
 def test_the_gate_fails_a_cell_that_is_not_to_be_published_yet(project):
-    project.write("audit.yaml", "max_layers: 1")
-    project.envkiln("ci")
     project.write("scan.yaml", "fail_at: low")
     (project.path / "no-advisories").mkdir()
     (cell,) = project.json("ci", "--advisories=no-advisories", status=1)["cells"]

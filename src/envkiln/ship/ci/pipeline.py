@@ -14,6 +14,7 @@ from envkiln.ship.ci.passes import CellsByName, by_name, changed_since, pass_key
 from envkiln.ship.publish.names import RegistryPrefix, parse_registry_prefix, release_tag
 from envkiln.ship.publish.publisher import Published
 from envkiln.ship.publish.push import with_all_platforms
+from envkiln.ship.publish.recording import NotTheTestedImage
 from envkiln.spec.cell import Cell
 from envkiln.tools import registry_client
 
@@ -62,12 +63,14 @@ class Pipeline:
         *,
         since: str | None = None,
         profiles: Sequence[str] = (),
+        cache_from: Sequence[str] = (),
         tested: Callable[[Sequence[CellOutcome]], object] = lambda _: None,
         **publishing: Any,
     ) -> PipelineOutcome:
         """`tested` gets the cells' outcomes before the publish, which may yet fail. The rest is as for `publish`."""
         # A typing error is better found now than after an hour of building.
         prefixes = list(map(parse_registry_prefix, to))
+        registries = list(map(str, [*prefixes, *map(parse_registry_prefix, cache_from)]))
         names = with_all_platforms(self.all_cells, cells) if to else by_name(cells)
         if (version := publishing.get("version")) is not None:
             release_tag(max(names, key=len, default=""), version)
@@ -78,19 +81,27 @@ class Pipeline:
         due = by_name(cells if since is None else changed_since(since, cells, self.matrix, self.images))
         keys = self._keys(due, profiles) if to else {}
         earlier = self._passed_before(keys, prefixes, publishing.get("insecure", False))
-        outcomes = [
-            CellOutcome(cell, "unchanged")
-            if cell.name not in due
-            else CellOutcome(cell, "passed before", earlier[cell.name, cell.platform.name])
-            if (cell.name, cell.platform.name) in earlier
-            else self._tried(cell, profiles)
-            for cell in cells
-        ]
-        tested(outcomes)
-        if PipelineOutcome(outcomes).failed or not (to and due):
-            return PipelineOutcome(outcomes)
-        chosen = [cell for cell in cells if cell.name in due]
-        return PipelineOutcome(outcomes, self.publish(chosen, to, passed=keys, **publishing))
+
+        def outcome_of(cell: Cell) -> CellOutcome:
+            if cell.name not in due:
+                return CellOutcome(cell, "unchanged")
+            if digest := earlier.get((cell.name, cell.platform.name)):
+                return CellOutcome(cell, "passed before", digest)
+            return self._tried(cell, profiles, registries)
+
+        def finished(outcomes: Sequence[CellOutcome]) -> PipelineOutcome:
+            tested(outcomes)
+            if PipelineOutcome(outcomes).failed or not (to and due):
+                return PipelineOutcome(outcomes)
+            chosen = [cell for cell in cells if cell.name in due]
+            return PipelineOutcome(outcomes, self.publish(chosen, to, passed=keys, cache_from=cache_from, **publishing))
+
+        try:
+            return finished(list(map(outcome_of, cells)))
+        except NotTheTestedImage as error:
+            self.images.reporter.warn(f"{error.cause}, so the tests run again")
+            earlier.clear()
+            return finished(list(map(outcome_of, cells)))
 
     def _require_current_locks(self, cells: Sequence[Cell]) -> None:
         locks = self.images.locks
@@ -127,11 +138,11 @@ class Pipeline:
                     digests[name, image.platform] = image.digest
         return digests
 
-    def _tried(self, cell: Cell, profiles: Sequence[str]) -> CellOutcome:
+    def _tried(self, cell: Cell, profiles: Sequence[str], registries: Sequence[str]) -> CellOutcome:
         """The gate judges here too, so that a pull request fails where the publish after its merge would."""
         digest, checks = None, list[CheckResult]()
         try:
-            self.build([cell], frozen=True)
+            self.build([cell], frozen=True, cache_from=registries)
             digest = (image := self.images.current(cell)).digest
             checks = self.test([cell], profiles=profiles)
             if any(check.status == "failed" for check in checks):

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
+from envkiln.base.errors import EnvkilnError
 from envkiln.image.oci import digest_of
 from envkiln.image.registry import RegistryClient
 from envkiln.model.release import Release, release_text
@@ -15,6 +16,10 @@ from envkiln.ship.publish import sbom
 from envkiln.ship.publish.names import moving_tag
 from envkiln.ship.publish.records import records_of, store_record
 from envkiln.ship.publish.upload import Upload
+
+
+class NotTheTestedImage(EnvkilnError):
+    """A layer had to be made again, and came out differently."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,9 @@ class Recorder:
     """By cell, the key under which it has passed its tests."""
 
     def look(self, upload: Upload) -> StateBefore:
+        name = upload.publication.name
+        if name in self.passed and not all(one.is_tested for one in upload.publication.platforms):
+            raise NotTheTestedImage(f"{name} is no longer the image that passed its tests", hint="run this again")
         moving = self.registry.digest(f"{upload.repository}:{moving_tag(upload.publication.name)}")
         records = records_of(moving, upload.repository, self.registry) if moving else ()
         return StateBefore(upload, moving, self._listed_attachments(upload), [one.date for one in records if one])

@@ -88,7 +88,7 @@ def workflows(kit: Kit) -> Workflows:
         files[_MAIN_FILE] = f"include:\n  - local: {name}\n"
     elif name.encode() not in existing.replace(b"\0", b""):
         steps.insert(0, f"add `- local: {name}` under `include:` in {_MAIN_FILE}")
-    return Workflows(files, kit.registry or "THE-PROJECTS-REGISTRY", steps)
+    return Workflows(files, kit.registry or "REGISTRY/GROUP/PROJECT", steps)
 
 
 def _stage_in(pipeline: bytes) -> str:
