@@ -35,5 +35,6 @@ class Revision:
 
 
 def _git(folder: Path, *words: str, index: Path | None = None) -> str:
-    env = {"GIT_INDEX_FILE": str(index)} if index else {}
+    # A CI job may be unable to fetch an earlier version of a large file. Its pointer then counts as a change.
+    env = {"GIT_LFS_SKIP_DOWNLOAD_ERRORS": "1"} | ({"GIT_INDEX_FILE": str(index)} if index else {})
     return output_of(["git", "-c", "core.sparseCheckout=false", *words], cwd=folder, env=env).strip()
