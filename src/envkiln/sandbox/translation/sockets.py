@@ -17,6 +17,7 @@ from envkiln.sandbox.kernel.notifications import failure
 from envkiln.sandbox.owners.caller import Name
 from envkiln.sandbox.translation.guest import ANSWERED, Guest
 from envkiln.sandbox.translation.settings import OPENED_A_PORT, Supervision
+from envkiln.sandbox.translation.writing import WritingCalls
 
 _KIND, _LONGEST_ADDRESS, _BACKLOG, _SECONDS_TO_CONNECT = 0xF, 128, 4096, 2
 _LISTENS = b"0A"
@@ -24,7 +25,7 @@ _LOCALHOST = struct.pack("H2x4B8x", AF_INET, 127, 0, 0, 1)
 
 
 class Sockets:
-    def __init__(self, settings: Supervision, writing: Writing) -> None:
+    def __init__(self, settings: Supervision, writing: WritingCalls) -> None:
         self._settings, self._writing = settings, writing
         self._token = os.urandom(8)
         self._loopback = bytes([127, self._token[0] | 1, self._token[1], self._token[2] & 0x7F | 1])
