@@ -13,13 +13,27 @@ from benchmark.builders import BUILDERS
 from benchmark.code import editing, packing_weights, slim_server
 from benchmark.daemons import program
 from benchmark.race import Row, adding, publishing, pulls, race
+from benchmark.runner import empty_runners
 from benchmark.scale import shipped_matrix, start_up, testing
 from benchmark.solving import solving
 from benchmark.stage import CHECKOUT, Stage
 from envkiln import EnvkilnError
 
 _RACES = {"pypi": "*13.0", "conda": "*12.4", "cuda": "*11.3", "cpu": "*cpu"}
-_PARTS = ["start-up", "solving", "testing", *_RACES, "publish", "adding", "pulls", "edit", "weights", "slim", "matrix"]
+_PARTS = [
+    "start-up",
+    "solving",
+    "testing",
+    *_RACES,
+    "publish",
+    "adding",
+    "pulls",
+    "edit",
+    "runner",
+    "weights",
+    "slim",
+    "matrix",
+]
 _PROGRAMS = ("docker", "dockerd", "docker-buildx", "docker-registry", "buildah", "micromamba")
 
 
@@ -33,6 +47,7 @@ def rows(parts: Sequence[str], builders: Sequence[str], folder: Path) -> Iterato
         "adding": lambda: adding(stage(), _RACES["cpu"], builders),
         "pulls": lambda: (row for race in ("pypi", "cpu") for row in pulls(stage(), _RACES[race])),
         "edit": lambda: editing(stage(), _RACES["pypi"], builders),
+        "runner": lambda: empty_runners(stage(), _RACES["pypi"], builders),
         "weights": lambda: packing_weights(stage()),
         "slim": lambda: slim_server(stage(), builders),
         "matrix": shipped_matrix,

@@ -16,7 +16,7 @@ _CHUNK = 10_000_000
 _CODE = ("build", "layers", "plan", "sandbox", "store")
 """Folders of envkiln's own source, which stand for a team's."""
 _PYPROJECT = 'build-system.requires = ["setuptools"]\nproject = {name = "team", version = "1.0"}\n'
-_WAYS = {
+WAYS = {
     "copied": "  files: {/app: ../app}\n",
     "installed": "  files: {/app/weights.bin: ../app/weights.bin}\n  when: [{unless: {cuda: none}, pip: [../app]}]\n",
 }
@@ -26,13 +26,9 @@ _WEIGHTS = "environments:\n  weights: {python: 3.12, conda_cli: false, files: {/
 
 def editing(stage: Stage, name: str, builders: Sequence[str]) -> Iterator[Row]:
     """Each builder has built and pushed the cell with 1 GB of weights, and keeps its caches."""
-    app = stage.folder / "app"
-    for folder in _CODE:
-        shutil.copytree(CHECKOUT / "src/envkiln" / folder, app / "src/team" / folder, ignore=lambda *_: ["__pycache__"])
-    (app / "src/team/__init__.py").touch()
-    (app / "pyproject.toml").write_text(_PYPROJECT)
+    write_code(app := stage.folder / "app")
     _write_weights(app / "weights.bin", 1)
-    cells = {way: stage.with_keys(way, keys, name) for way, keys in _WAYS.items()}
+    cells = {way: stage.with_keys(way, keys, name) for way, keys in WAYS.items()}
     for builder in (one for one in builders if one != "buildah"):
         with stage.registry() as registry, BUILDERS[builder](stage, registry) as prepare:
             for way in cells if builder == "envkiln" else ["copied"]:
@@ -40,6 +36,14 @@ def editing(stage: Stage, name: str, builders: Sequence[str]) -> Iterator[Row]:
                 work()
                 yield f"one edited line, {way}", builder, _after_edits(work, app, registry)
         stage.empty_the_cache()
+
+
+def write_code(app: Path) -> None:
+    shutil.rmtree(app, ignore_errors=True)
+    for folder in _CODE:
+        shutil.copytree(CHECKOUT / "src/envkiln" / folder, app / "src/team" / folder, ignore=lambda *_: ["__pycache__"])
+    (app / "src/team/__init__.py").touch()
+    (app / "pyproject.toml").write_text(_PYPROJECT)
 
 
 def packing_weights(stage: Stage) -> Iterator[Row]:

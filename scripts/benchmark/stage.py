@@ -96,6 +96,9 @@ class Stage:
     def with_a_small_package(self, name: str) -> Cell:
         return self._variant("added", self._matrix.replace("conda: [", f"conda: [{_SMALL_PACKAGE}, "), name)
 
+    def with_a_wheel(self, wheel: str, name: str) -> Cell:
+        return self._variant("wheel", self._matrix.replace("  pip: [", f"  pip: [{wheel}, "), name)
+
     def with_keys(self, folder: str, keys: str, name: str) -> Cell:
         return self._variant(folder, self._matrix.replace("defaults:\n", f"defaults:\n{keys}"), name)
 
