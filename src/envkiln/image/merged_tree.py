@@ -53,17 +53,35 @@ class MergedTree(Generic[N]):
         placed: dict[str, N | Entry] = {}
         visible = ChainMap(placed, self._nodes)
         folders: set[str] = set()
+        direct = {""}
         parent = folder = ""
         for path, node in layer.items():
             typed, _, name = path[1:].rpartition("/")
             if typed != parent:
-                parent, folder = typed, resolved(typed, visible)
-                folders.update((folder, *parents(folder)))
+                parent, folder = typed, typed if _is_direct(typed, direct, visible) else resolved(typed, visible)
+                if folder not in folders:
+                    folders.update((folder, *parents(folder)))
             found = visible.get(_unfollowed(node.target, visible)) if node.kind == "hard link" else node
             if name and found:
-                placed[posixpath.join(folder, name)] = found
+                placed[place := f"{folder}/{name}" if folder else name] = found
+                if found.kind == "link" and place in direct:
+                    direct = {""}
         # A file can't hold others.
         return placed | {path: FOLDER for path in folders if path in placed and placed[path].kind != "folder"}
+
+
+def _is_direct(path: str, known: set[str], tree: Mapping[str, TreeNode]) -> bool:
+    """Return whether a path leads through no link. `known` remembers those, as following each anew takes long."""
+    unknown = []
+    while path not in known:
+        if path.startswith("/") or path.rpartition("/")[2] in ("", ".", ".."):
+            return False
+        if (node := tree.get(path)) and node.kind == "link":
+            return False
+        unknown.append(path)
+        path = path.rpartition("/")[0]
+    known.update(unknown)
+    return True
 
 
 def _unfollowed(path: str, tree: Mapping[str, TreeNode]) -> str:

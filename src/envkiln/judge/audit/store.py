@@ -8,7 +8,7 @@ import gzip
 import hashlib
 import json
 import os
-from collections.abc import Container
+from collections.abc import Callable, Container
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -23,6 +23,7 @@ from envkiln.base.errors import EnvkilnError, Stopped
 from envkiln.base.hashing import fingerprint
 from envkiln.base.limits import counted_layers
 from envkiln.base.log import log
+from envkiln.base.once import Once
 from envkiln.base.progress import Advance, Reporter
 from envkiln.base.threads import side_by_side
 from envkiln.image.loan import on_trust, told
@@ -90,9 +91,21 @@ def layer_scans(image: Image, cache: Cache, reporter: Reporter, skipping: Contai
     return [_load(_scanned(layer, cache)) if layer in wanted else {} for layer in image.layers]
 
 
-def examined(image: Image, cache: Cache, reporter: Reporter, needs: Needs) -> Audit:
+def lazy_view(image: Image, cache: Cache, reporter: Reporter, needs: Needs) -> Callable[[], View]:
+    """It takes seconds to make for a large image, so the audit and the SBOM share one."""
+
+    def make() -> View:
+        _read_new_layers(image, cache, reporter)
+        return view_of(image, cache, needs)
+
+    return partial(Once().get, "view", make)
+
+
+def examined(
+    image: Image, cache: Cache, reporter: Reporter, needs: Needs, shared_view: Callable[[], View] | None = None
+) -> Audit:
     def examine(to: Path) -> None:
-        view = view_of(image, cache, needs)
+        view = shared_view() if shared_view else view_of(image, cache, needs)
         findings = tuple(finding for rule in rules() for finding in rule.findings(view) if is_actionable(view, finding))
         audit = Audit(findings, view.kernels, view.cuda, *unloadable_gpu_code(view), view.glibc, network_parts(view))
         unopened = {one.soname.text: None for one in unopened_libraries(view) if one.severity == "error"}

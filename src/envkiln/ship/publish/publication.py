@@ -15,8 +15,8 @@ from envkiln.image.artifact import Artifact, attachment_artifact, image_artifact
 from envkiln.image.build_labels import build_labels_of
 from envkiln.image.oci import Image
 from envkiln.image.run_settings import run_settings
-from envkiln.judge.audit.store import passing_scan
-from envkiln.judge.scan.contents.components import components_of
+from envkiln.judge.audit.store import examined, lazy_view, passing_scan
+from envkiln.judge.scan.contents.components import Component, components_of
 from envkiln.judge.testing.kept import KeptResults
 from envkiln.layers.job import Watchers
 from envkiln.model.lock import Lock
@@ -100,7 +100,8 @@ class Documenter:
     def built(self, cell: Cell) -> DocumentedImage:
         """Provenance can't rest on trust, so an image that another program copied in is built again and compared."""
         build = self.builder.prepare(cell, self.images.locks.current(cell))
-        return self.documented(build, self.images.current(cell, rebuild=lambda: build.assemble().image))
+        image = self.images.current(cell, rebuild=lambda: build.assemble().image)
+        return self._documented(build, image, components_of(image, build.cache, build.reporter))
 
     def to_publish(self, cell: Cell, layers: RegistryCache) -> DocumentedImage:
         """Take the layout's image if it is current. Otherwise build it, from what the registries have."""
@@ -115,11 +116,17 @@ class Documenter:
             if current and current.digest != image.digest:
                 cause = "since its borrowed layers are gone or from a registry that is not named here"
                 builder.reporter.warn(f"{cell.name} was built again, {cause}; it is now {image.digest}")
-        return self.documented(build, InheritedLayers(cell, builder.cache).whole(image, but_for_loans=True))
+        cache, reporter = builder.cache, builder.reporter
+        image = InheritedLayers(cell, cache).whole(image, but_for_loans=True)
+        # The gate will find the audit in the cache.
+        examined(
+            image, cache, reporter, cell.folder.needs, view := lazy_view(image, cache, reporter, cell.folder.needs)
+        )
+        return self._documented(build, image, components_of(image, cache, reporter, lambda: view().tree))
 
-    def documented(self, build: CellBuild, image: Image) -> DocumentedImage:
+    def _documented(self, build: CellBuild, image: Image, components: Sequence[Component]) -> DocumentedImage:
         cell, lock = build.cell, build.lock
-        inputs, components = inputs_hash(cell, lock, build.local), components_of(image, build.cache, build.reporter)
+        inputs = inputs_hash(cell, lock, build.local)
         statement = provenance.provenance(cell, lock, image, inputs, provenance.revision_of(self.matrix))
         bill, is_tested = sbom.sbom(cell, lock, image, components), bool(self.results.of(image))
         return DocumentedImage(cell, lock, image, inputs, bill, statement, is_tested)

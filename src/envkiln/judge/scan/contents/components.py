@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from envkiln.base.hashing import fingerprint
@@ -39,9 +39,15 @@ class Component(NamedTuple):
     maintainer: str = ""
 
 
-def components_of(image: Image, cache: Cache, reporter: Reporter) -> list[Component]:
+def components_of(
+    image: Image, cache: Cache, reporter: Reporter, files: Callable[[], _Files] | None = None
+) -> list[Component]:
+    """A caller that needs the image's files anyway can give them."""
+
     def read() -> bytes:
-        return told(image.loans, name) or json.dumps(components_in(scanned_files(image, cache, reporter))).encode()
+        if text := told(image.loans, name):
+            return text
+        return json.dumps(components_in(files() if files else scanned_files(image, cache, reporter))).encode()
 
     note = cache.ensure(
         "notes", on_trust(name := components_name(image), image.loans), lambda to: to.write_bytes(read())
