@@ -24,7 +24,7 @@ _QUESTIONS_AT_ONCE = 8
 _DELETION_REFUSALS = (FailureKind.UNSUPPORTED, FailureKind.REFUSED, FailureKind.IMMUTABLE_TAG)
 _ON_GHCR = (
     "There, use the package's page or GitHub's Packages API to delete each image that a run without --yes lists, "
-    "and the versions whose tags start with its digest"
+    "and the versions whose tags start with its digest's first 24 digits"
 )
 
 

@@ -22,7 +22,11 @@ def make_files(recipe: FilesLayer, job: Job) -> LayerFiles:
     own = held_still(recipe.tree, job.spool, f"the layer of {recipe.label}")
     if tree_hash(own) != recipe.content:
         raise changed_meanwhile(f"the layer of {recipe.label}")
-    below = stacked(job.lower.unpacked(lower).tree for lower in recipe.below)
+    # Only accounts read files below. An outline spares a child the download of its parent.
+    is_outline_enough = recipe.edition.own_layers and not recipe.accounts
+    below = stacked(
+        job.lower.outline(one) if is_outline_enough else job.lower.unpacked(one).tree for one in recipe.below
+    )
     tree = {path: FOLDER for path in recipe.folders if resolved(path, below) not in below}
     tree |= _accounts(recipe.accounts, below | own)
     return LayerFiles({recipe.label: _added(own, tree, below)})

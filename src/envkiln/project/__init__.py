@@ -129,6 +129,7 @@ class Project(ProjectParts):
         push: str | None = None,
         labels: Mapping[str, str] | None = None,
         cache_from: Sequence[str] = (),
+        insecure: bool = False,
     ) -> list["BuiltImage"]:
         """Build cells into the layout, and with `push` into that registry. With `frozen` no lock is ever written.
         The `labels` are no part of the spec, and change no layer. Layers that were published under `push` or a
@@ -138,7 +139,7 @@ class Project(ProjectParts):
 
         with self._call(cells) as (matrix, cells):
             builder, elsewhere, trusted = self.builder, None, [*([] if push is None else [push]), *cache_from]
-            layers = self._registry_cache(matrix, trusted) if trusted else None
+            layers = self._registry_cache(matrix, trusted, insecure) if trusted else None
             if executor == "slurm":
                 from envkiln.build.slurm.dispatch import make_on_slurm
 

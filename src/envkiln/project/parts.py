@@ -108,13 +108,13 @@ class ProjectParts:
 
         return Gate(self._chooser(matrix), self._results, require_scan_policy_met, allow_audit_errors)
 
-    def _registry_cache(self, matrix: Matrix, prefixes: Iterable[str]) -> "RegistryCache":
+    def _registry_cache(self, matrix: Matrix, prefixes: Iterable[str], insecure: bool) -> "RegistryCache":
         from envkiln.ship.publish.names import parse_registry_prefix
         from envkiln.ship.publish.registry_cache import RegistryCache
         from envkiln.tools import registry_client
 
         trusted = list(map(parse_registry_prefix, prefixes))
-        return RegistryCache(trusted, matrix.cells, registry_client(self.cache), self.reporter)
+        return RegistryCache(trusted, matrix.cells, registry_client(self.cache, insecure=insecure), self.reporter)
 
     def _advisories(self, folder: StrPath | None) -> "Advisories":
         from envkiln.judge.scan.data.feeds import open_advisories

@@ -6,6 +6,7 @@ from envkiln.model.release import read_release
 from support.hosted import DockerHub, Ghcr, GitLab, Quay
 from support.publishing import TAG, Publisher
 from support.registries import front_of, refusal
+from support.runners import records_in
 
 
 def test_gitlab_takes_the_record(made_up, registry):
@@ -36,7 +37,8 @@ def test_a_retirement_comes_to_its_end(made_up, registry, kind):
         publisher.release("retire", "--keep=1", "--yes")
         service.collect_garbage()
         assert [row["version"] for row in publisher.rows("list")] == ["2"] and not publisher.has(first)
-    assert not [tag for tag in registry.tags("ml/app") if first[7:] in tag]
+    assert not [tag for tag in registry.tags("ml/app") if first[7:31] in tag]
+    assert len(records_in(registry, "ml/app")) == 1
 
 
 @pytest.mark.slow

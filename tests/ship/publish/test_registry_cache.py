@@ -1,7 +1,6 @@
 """A runner with an empty cache takes what the registry has, and the gate still sees all of it."""
 
 import json
-import shutil
 
 import pytest
 import requests
@@ -14,6 +13,7 @@ from envkiln.layers.outline import outline_name, outline_text
 from support.credentials import github_token
 from support.hosted import DockerHub, GitLab
 from support.made_up import CELL
+from support.packages import symlink
 from support.registries import front_of, route_of
 from support.runners import downloaded_by, empty_runner, made_by, records_in
 
@@ -174,19 +174,25 @@ def test_a_child_with_files_downloads_none_of_its_published_parent(project, regi
     with GitLab.before(registry) as gitlab:
         publish(project, to := f"{gitlab.address}/ml")
         team = empty_runner(project)
-        team.write("matrix.yaml", f"environments: {{team: {{extends: '{to}/{CELL}', files: {{/share: app}}}}}}")
+        team.write(
+            "matrix.yaml", f"environments: {{team: {{extends: '{to}/{CELL}', files: {{/share: app}}, workdir: /work}}}}"
+        )
         team.envkiln("lock")
         digest = publish(runner := empty_runner(team), to)["digest"]
         assert downloaded_by(runner).isdisjoint(layers_of(project)[1:-1])
         assert digest == team.json("build")[0]["digest"]
 
 
-def test_an_outline_from_packing_is_that_of_the_unpacked_layer(like_tiny):
-    project = like_tiny.project
-    build = project.builder.prepare(cell := project.cell("tiny"), project.locks.current(cell))
-    for layer in build.assemble().image.layers:
-        noted = json.loads(project.cache.entry("notes", outline_name(layer)).read_bytes())
-        assert noted == json.loads(outline_text(unpack_blob(project.cache, layer).tree))
+def test_an_outline_from_packing_is_that_of_the_unpacked_layer(project, repository):
+    repository.conda("linked", files={"lib/deep/er/file": "", f"lib/{'long' * 30}": symlink("deep/er")})
+    (project.matrix.with_name("app") / "link").symlink_to("main.py")
+    project.edit("[tool]", "[tool, linked]")
+    project.edit("{/app: app}", "{/app: {from: app, owner: '7:8'}}")
+    project.envkiln("build")
+    cache = (built := project.project).cache
+    for layer in built.images.last(built.cell(CELL)).layers[1:]:
+        noted = json.loads(cache.entry("notes", outline_name(layer)).read_bytes())
+        assert noted == json.loads(outline_text(unpack_blob(cache, layer).tree)) != {}
 
 
 @pytest.mark.slow
@@ -206,7 +212,7 @@ def test_layers_that_another_repository_has_are_mounted(project, real_registry):
     rehearsed = publish(empty_runner(project), to, "third", "--dry-run")
     third = publish(runner := empty_runner(project), to, "third")
     assert third["sent"] == rehearsed["sent"] and shared.isdisjoint(one["digest"] for one in third["sent"])
-    assert downloaded_by(runner).isdisjoint(layers_of(project)[1:-1])
+    assert downloaded_by(runner).isdisjoint(layers_of(runner)[1:-1])
     assert "PASS" in real_registry.crane("validate", "--remote", third["reference"])
 
 
@@ -239,4 +245,3 @@ def test_an_edit_of_an_installed_project_needs_no_build_tools(like_tiny, registr
     done = (runner := empty_runner(like_tiny)).envkiln("publish", "--to", to, "--verbose")
     assert "building mine with" not in done.stderr and downloaded_by(runner).isdisjoint(layers_of(runner)[:3])
     assert like_tiny.json("build")[0]["digest"] in done.stdout
-    shutil.rmtree(runner.cache)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from envkiln.base.errors import EnvkilnError, InputError
+from envkiln.build.assemble import BuiltImage
 from envkiln.build.status import BuiltImages
 from envkiln.image.oci import Image
 from envkiln.judge.testing.kept import KeptResults
@@ -51,7 +53,7 @@ class Pipeline:
     all_cells: Sequence[Cell]
     images: BuiltImages
     results: KeptResults
-    build: Callable[..., object]
+    build: Callable[..., list[BuiltImage]]
     test: Callable[..., list[CheckResult]]
     gate: Callable[[Mapping[Cell, Image]], None]
     publish: Callable[..., list[Published]]
@@ -80,14 +82,15 @@ class Pipeline:
 
         due = by_name(cells if since is None else changed_since(since, cells, self.matrix, self.images))
         keys = self._keys(due, profiles) if to else {}
-        earlier = self._passed_before(keys, prefixes, publishing.get("insecure", False))
+        earlier = self._passed_before(keys, prefixes, insecure := publishing.get("insecure", False))
+        build = partial(self.build, frozen=True, cache_from=registries, insecure=insecure)
 
         def outcome_of(cell: Cell) -> CellOutcome:
             if cell.name not in due:
                 return CellOutcome(cell, "unchanged")
             if digest := earlier.get((cell.name, cell.platform.name)):
                 return CellOutcome(cell, "passed before", digest)
-            return self._tried(cell, profiles, registries)
+            return self._tried(cell, profiles, build)
 
         def finished(outcomes: Sequence[CellOutcome]) -> PipelineOutcome:
             tested(outcomes)
@@ -138,12 +141,12 @@ class Pipeline:
                     digests[name, image.platform] = image.digest
         return digests
 
-    def _tried(self, cell: Cell, profiles: Sequence[str], registries: Sequence[str]) -> CellOutcome:
+    def _tried(self, cell: Cell, profiles: Sequence[str], build: Callable[..., list[BuiltImage]]) -> CellOutcome:
         """The gate judges here too, so that a pull request fails where the publish after its merge would."""
         digest, checks = None, list[CheckResult]()
         try:
-            self.build([cell], frozen=True, cache_from=registries)
-            digest = (image := self.images.current(cell)).digest
+            # Unlike the layout's image, this one can ask the registry for the scans of its borrowed layers.
+            digest = (image := build([cell])[0].image).digest
             checks = self.test([cell], profiles=profiles)
             if any(check.status == "failed" for check in checks):
                 return CellOutcome(cell, "failed", digest, checks)

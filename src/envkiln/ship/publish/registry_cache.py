@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from envkiln.base.errors import EnvkilnError
-from envkiln.base.log import log
 from envkiln.base.once import Once
 from envkiln.base.progress import Reporter
 from envkiln.base.threads import side_by_side
@@ -135,9 +134,10 @@ class RegistryCache:
             return self.registry.tags(repository)
         except Refused as error:
             # Some registries say this of a repository that doesn't exist yet.
-            log.debug("%s", error.cause)
+            if not self.registry.accepts_login(repository):
+                self._warn(f"no layers are reused from {repository}: {error.cause}", once_for=host_of(repository))
         except EnvkilnError as error:
-            self._warn(f"no layers are reused from {host_of(repository)}: {error.cause}", once_for=host_of(repository))
+            self._warn(f"no layers are reused from {repository}: {error.cause}", once_for=host_of(repository))
         return []
 
     def _read(self, places: Sequence[tuple[str, str]]) -> list[tuple[str, "LayerRecord"]]:
