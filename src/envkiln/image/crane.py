@@ -72,6 +72,12 @@ def finished_blob(line: str) -> FinishedBlob | None:
     return FinishedBlob(found[2], found[1] == "pushed") if (found := _BLOB_DONE.search(line)) else None
 
 
+def bearer_token(output: str) -> str:
+    """Read what `crane auth token` prints. A token service may give it under either name."""
+    answer = json.loads(output)
+    return str(answer.get("token") or answer.get("access_token") or "")
+
+
 def user_and_password(output: str) -> tuple[str, str]:
     """Read what `crane auth get` prints. Both are empty for a login that is only a token."""
     login = json.loads(output)

@@ -14,7 +14,7 @@ from envkiln.base.hashing import file_sha256
 from envkiln.base.process import Argument, ProgramError, Running, output_of, started
 from envkiln.base.progress import Advance
 from envkiln.image.artifact import Artifact
-from envkiln.image.crane import CraneFailure, FailureKind, failure_of, finished_blob, user_and_password
+from envkiln.image.crane import CraneFailure, FailureKind, bearer_token, failure_of, finished_blob, user_and_password
 from envkiln.image.oci import digest_of
 from envkiln.image.plain_http import client_settings, waiver_hint
 from envkiln.image.reader import BlobKind, explaining_damage
@@ -151,7 +151,7 @@ class RegistryClient:
     def token(self, repository: str, *, to_push: bool, mounting_from: str | None = None) -> str:
         """Raises `ProgramError` if the registry has no token service."""
         mounts = [f"--mount={mounting_from}"] if mounting_from else []
-        return self._ask(["auth", "token", f"--push={to_push}", *mounts], repository).strip()
+        return bearer_token(self._ask(["auth", "token", f"--push={to_push}", *mounts], repository))
 
     def stored_login(self, host: str) -> tuple[str, str]:
         """Raises `ProgramError` if the user has not logged in."""

@@ -1,20 +1,25 @@
 """A runner with an empty cache takes what the registry has, and the gate still sees all of it."""
 
 import json
+from itertools import count
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 import requests
 
 from envkiln import EnvkilnError
+from envkiln.image.blobs import RepositoryBlobs
 from envkiln.image.oci import digest_of
+from envkiln.image.registry import RegistryClient
 from envkiln.image.unpacked import unpack_blob
 from envkiln.judge.audit import store
 from envkiln.layers.outline import outline_name, outline_text
+from envkiln.store.cache import Cache
 from support.credentials import github_token
 from support.hosted import DockerHub, GitLab
 from support.made_up import CELL
 from support.packages import symlink
-from support.registries import front_of, route_of
+from support.registries import front_of, refusal, route_of
 from support.runners import downloaded_by, empty_runner, made_by, records_in
 
 WAIVER = "waivers: [{id: secret, path: /app/settings.py, reason: It guards nothing., expires: 2999-01-01}]"
@@ -193,6 +198,33 @@ def test_an_outline_from_packing_is_that_of_the_unpacked_layer(project, reposito
     for layer in built.images.last(built.cell(CELL)).layers[1:]:
         noted = json.loads(cache.entry("notes", outline_name(layer)).read_bytes())
         assert noted == json.loads(outline_text(unpack_blob(cache, layer).tree)) != {}
+
+
+@pytest.mark.parametrize("field", ["token", "access_token"])
+def test_each_request_for_a_blob_has_a_token_with_the_rights_that_it_needs(registry, tmp_path, monkeypatch, field):
+    issued = {}
+
+    def answer(request):
+        query = parse_qs(urlsplit(request.path).query)
+        if request.path.startswith("/token"):
+            issued[token := f"number-{next(numbers)}"] = " ".join(query["scope"])
+            return 200, {field: token}
+        needed = ["ml/new:push" if request.command in ("POST", "PUT") else "ml/new:pull"]
+        rights = issued.get(request.headers.get("Authorization", "").removeprefix("Bearer "), "")
+        if not all(one in rights for one in [*needed, *(f"{source}:pull" for source in query.get("from", ()))]):
+            challenge = {"WWW-Authenticate": f'Bearer realm="http://{request.headers["Host"]}/token"'}
+            return refusal(401, "UNAUTHORIZED", "no access", challenge)
+        return (201, {}) if "mount" in query else None
+
+    monkeypatch.setenv("DOCKER_CONFIG", registry.env["DOCKER_CONFIG"])
+    numbers, digest = count(), digest_of(b"blob")
+    with front_of(registry.address, answer) as address:
+        blobs = RepositoryBlobs(RegistryClient(lambda: registry.crane_path, Cache(tmp_path / "c")), f"{address}/ml/new")
+        assert blobs.size_of(digest) is None
+        blobs.send(digest, b"blob")
+        issued.clear()  # The tokens expire.
+        assert blobs.size_of(digest) == 4 and blobs.save(digest, tmp_path / "saved")
+        assert blobs.mount(digest, f"{address}/ml/old")
 
 
 @pytest.mark.slow
