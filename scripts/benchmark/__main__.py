@@ -14,6 +14,7 @@ from benchmark.code import editing, packing_weights, slim_server
 from benchmark.daemons import program
 from benchmark.race import Row, adding, publishing, pulls, race
 from benchmark.runner import empty_runners
+from benchmark.sandboxes import without_namespaces
 from benchmark.scale import shipped_matrix, start_up, testing
 from benchmark.solving import solving
 from benchmark.stage import CHECKOUT, Stage
@@ -30,6 +31,7 @@ _PARTS = [
     "pulls",
     "edit",
     "runner",
+    "sandboxes",
     "weights",
     "slim",
     "matrix",
@@ -48,6 +50,7 @@ def rows(parts: Sequence[str], builders: Sequence[str], folder: Path) -> Iterato
         "pulls": lambda: (row for race in ("pypi", "cpu") for row in pulls(stage(), _RACES[race])),
         "edit": lambda: editing(stage(), _RACES["pypi"], builders),
         "runner": lambda: empty_runners(stage(), _RACES["pypi"], builders),
+        "sandboxes": lambda: without_namespaces(stage(), _RACES["cpu"]),
         "weights": lambda: packing_weights(stage()),
         "slim": lambda: slim_server(stage(), builders),
         "matrix": shipped_matrix,

@@ -83,3 +83,9 @@ def test_checks_that_need_pid_1_or_a_private_network_are_not_checked(like_tiny):
         "its command stops": "not checked",
     }
     assert {"plain", "its own server answers"} < results.keys()
+
+
+def test_a_cache_that_would_lose_the_owners_of_files_is_refused(with_shell):
+    with_shell.extend("run: ['true']")
+    error = with_shell.envkiln("build", under=in_a_pod(lacking="setxattr"), status=1).stderr
+    assert "keeps no extended attributes" in error and "ENVKILN_CACHE" in error

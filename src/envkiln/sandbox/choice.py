@@ -8,6 +8,7 @@ from pathlib import Path
 from envkiln.base.errors import EnvkilnError, InputError
 from envkiln.base.log import log
 from envkiln.base.once import Once, once_per_call
+from envkiln.base.owner_marks import mark_owner
 from envkiln.base.platforms import host_platform
 from envkiln.sandbox.bubblewrap import Bubblewrap
 from envkiln.sandbox.emulation import smallest_program
@@ -81,6 +82,9 @@ _KINDS: dict[str, Callable[[Cache], SandboxKind]] = {
 def _proven(kind: SandboxKind, cache: Cache) -> SandboxKind:
     """Start a program that only a root in the cache has, and see that what is written lands beside that root."""
     with cache.in_use(), cache.scratch() as scratch:
+        # The kernel's overlay refuses such a disk by itself. Ours would lose the owners of files in silence.
+        if not (kind.has_namespaces or mark_owner(scratch, (0, 0))):
+            raise _Unfit("the cache's file system keeps no extended attributes")
         root, changes = scratch / "root", scratch / "changes"
         root.mkdir()
         changes.mkdir()
@@ -105,7 +109,9 @@ def _refusal(cache: Cache, wanted: str, failures: dict[str, str]) -> EnvkilnErro
         hints.insert(0, f"unset {VARIABLE}")
     elif wanted != "pod" and _works(_within_the_pod, cache):
         hints.insert(0, f"if this pod or machine holds nothing that a package's code mustn't see, set {VARIABLE}=pod")
-    hint = "; or ".join(hints) or "use Linux 5.13 or later, allow ptrace, and put ENVKILN_CACHE where programs may run"
+    elif wanted != "namespaces":
+        hints.append("use Linux 5.13 or later, allow ptrace, and put ENVKILN_CACHE on a local disk that runs programs")
+    hint = "; or ".join(hints)
     return EnvkilnError(f"no sandbox works here: {'; '.join(causes)}", hint=hint)
 
 
