@@ -42,6 +42,7 @@ from envkiln.plan.recipes import (
     SourceBuild,
     Stack,
     StandInBuild,
+    StateForAnyUid,
 )
 from envkiln.sandbox.choice import sandbox_kind
 from envkiln.store.cache import Cache
@@ -240,6 +241,9 @@ class LayerProvider:
             work: list[Future[Any]] = [
                 downloads.submit(self.fetcher.get, pin) for recipe in ordered for pin in recipe.inputs
             ]
+            # The state would begin to fetch these only when all packages are packed.
+            settings = (lower for one in ordered if isinstance(one, StateForAnyUid) for lower in one.settings)
+            work += [makers.submit(self.unpacked, lower) for lower in settings if self.key_of(lower) in self._borrowed]
             work += [makers.submit(self.layer, recipe) for recipe in ordered]
             try:
                 for finished in wait(work, return_when=FIRST_EXCEPTION).done:

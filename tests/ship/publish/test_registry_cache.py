@@ -17,7 +17,7 @@ from envkiln.layers.outline import outline_name, outline_text
 from envkiln.store.cache import Cache
 from support.credentials import github_token
 from support.hosted import DockerHub, GitLab
-from support.made_up import CELL
+from support.made_up import CELL, in_edition
 from support.packages import symlink
 from support.registries import front_of, refusal, route_of
 from support.runners import downloaded_by, empty_runner, made_by, records_in
@@ -186,6 +186,27 @@ def test_a_child_with_files_downloads_none_of_its_published_parent(project, regi
         digest = publish(runner := empty_runner(team), to)["digest"]
         assert downloaded_by(runner).isdisjoint(layers_of(project)[1:-1])
         assert digest == team.json("build")[0]["digest"]
+
+
+@pytest.mark.slow
+def test_a_parent_that_is_never_published_is_reused_on_each_platform(project, with_shell, registry):
+    project.extend("platform: [linux/amd64, linux/arm64]")
+    project.write("matrix.yaml", f"{project.matrix.read_text()}  team: {{extends: fake, files: {{/more: app}}}}\n")
+    project.envkiln("lock", "--update")
+    first = publish(project, to := f"{registry.address}/ml", "team", "--allow-audit-errors")
+    again = publish(runner := empty_runner(project), to, "team", "--allow-audit-errors")
+    assert again["platforms"] == first["platforms"] and len(first["platforms"]) == 2
+    assert not list(runner.cache.glob("layers/*")) and len(records_in(registry, "ml/team")) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("edition", [1, 2])
+def test_an_earlier_editions_layers_are_reused_too(project, registry, edition):
+    in_edition(project, edition)
+    publish(project, to := f"{registry.address}/ml", "--allow-audit-errors")
+    project.write("app/main.py", "print(2)\n")
+    edited = publish(runner := empty_runner(project), to, "--allow-audit-errors")
+    assert made_by(runner) == ["files"] and edited["digest"] == project.json("build")[0]["digest"]
 
 
 def test_an_outline_from_packing_is_that_of_the_unpacked_layer(project, repository):
