@@ -63,6 +63,7 @@ def test_new_locks_become_one_pull_request(checkout, forge, kind, tmp_path):
         return json.loads(lock)["pypi"][0]["version"]
 
     writer, foreign = forge.token("requests", "push"), dict(forge.open("envkiln/fix", project=FORK_ID))
+    checkout.lock_file.write_text(checkout.lock_file.read_text() + "\n")
     assert "nothing to propose" in propose().stdout
 
     write_zip(tmp_path / "advisories" / "PyPI" / "all.zip", advisory("PYSEC-1", "lib", "1.1"))

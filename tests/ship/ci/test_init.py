@@ -30,6 +30,8 @@ def test_gitlabs_jobs_fit_into_a_pipeline_that_is_there(workspace, encoding):
     assert "local: .gitlab/envkiln.yml" in workspace.envkiln("init", "--ci=gitlab").stdout
     assert main.read_bytes() == text
     assert yaml.safe_load((workspace.path / ".gitlab/envkiln.yml").read_text())[".envkiln"]["stage"] == "lint"
+    main.write_bytes("stages:\n\t- lint".encode(encoding))
+    assert ".gitlab-ci.yml:2:1" in workspace.envkiln("init", "--ci=gitlab", status=2).stderr
 
 
 def test_each_matrix_of_a_repository_gets_workflows_at_its_root(workspace):

@@ -34,7 +34,6 @@ USERS = {
     "github": [],
     "gitlab": ["--user=65534", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--env=HOME=/usr/share"],
 }
-UNCONFINED = ["--security-opt=seccomp=unconfined", "--security-opt=systempaths=unconfined"]
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +100,6 @@ def test_a_repository_lives_by_its_workflows(kind, envkiln, prefix, hub, docker,
     cache.chmod(0o777)
     flags = [
         *USERS[kind],
-        *UNCONFINED,
         f"--volume={hub.folder}/bundle.pem:/bundle.pem:ro",
         f"--volume={tmp_path}/advisories:/advisories:ro",
         *(f"--env={variable}=/bundle.pem" for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")),

@@ -24,7 +24,7 @@ _COMMENTS = {
 _PROPOSALS = {
     "opened": "opened {address}",
     "updated": "updated {address}",
-    "no lock changes": "no lock has changed, so there is nothing to propose",
+    "no changes": "the locks give the same images, so there is nothing to propose",
     "left alone": "left {address} alone, since someone else has committed to {branch}; merge or close it",
 }
 

@@ -25,7 +25,7 @@ _MOST_ABOUT_ADVISORIES = 4000
 
 
 class Proposed(NamedTuple):
-    action: Literal["opened", "updated", "no lock changes", "left alone"]
+    action: Literal["opened", "updated", "no changes", "left alone"]
     branch: str
     address: str | None = None
 
@@ -37,15 +37,17 @@ def propose(
     forge, repository = current_forge(), UserRepository.holding(matrix)
     branch = _RemoteBranch(repository, forge.git_address, f"{repository.kit_name}/{task}", forge_token())
     cleared = _cleared(report) if report else ""
-    if (tree := _tree_with_new_locks(repository, cache)) == repository.git("rev-parse", "HEAD^{tree}"):
-        return Proposed("no lock changes", branch.name)
+    tree = _tree_with_new_locks(repository, cache)
+    # An update may rewrite a lock's notes while all its pins stay. That is not worth a review.
+    if tree == repository.git("rev-parse", "HEAD^{tree}") or not (diff := compare()).cells:
+        return Proposed("no changes", branch.name)
     existing, tip = forge.open_request(branch.name), branch.fetch()
     committer, old_tree = repository.git("log", "-1", "--format=%ce %T", tip).rsplit(" ", 1) if tip else ("", "")
     if existing and tip and committer != _EMAIL:
         return Proposed("left alone", branch.name, existing.address)
 
     failure = "**The tests failed with these locks.** The log of the scheduled run says why.\n\n" if has_failed else ""
-    text = failure + cleared + markdown(replace(compare(), old=forge.branch, new="this change"))
+    text = failure + cleared + markdown(replace(diff, old=forge.branch, new="this change"))
     if (committer, old_tree) != (_EMAIL, tree):
         who = {"NAME": _NAME, "EMAIL": _EMAIL}
         identity = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in who.items()}

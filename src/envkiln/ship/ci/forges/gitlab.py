@@ -1,10 +1,11 @@
 """GitLab, hosted or your own."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from pathlib import Path
 
 import yaml
 
+from envkiln.base.errors import InputError, Origin
 from envkiln.ship.ci.forge import Forge, ForgeApi, PullRequest, job_variable
 from envkiln.ship.ci.kit import RUNNER_IMAGE, Kit, Workflows
 
@@ -77,7 +78,7 @@ def workflows(kit: Kit) -> Workflows:
     name, main = f".gitlab/{kit.name}.yml", kit.repository.root / _MAIN_FILE
     existing = main.read_bytes() if main.is_file() else b""
     runner = kit.runner or f"{kit.registry or '$CI_REGISTRY_IMAGE'}/{RUNNER_IMAGE}"
-    files = {name: kit.render("gitlab.yaml", runner=runner, stage=_stage_in(existing))}
+    files = {name: kit.render("gitlab.yaml", runner=runner, stage=_stage_in(existing, main))}
     steps = [
         "add the variables ENVKILN_COMMENT_TOKEN and ENVKILN_UPDATE_TOKEN, as the top of that file says",
         "add a weekly pipeline schedule with the description `envkiln fix`, and a monthly one with `envkiln update`",
@@ -91,12 +92,16 @@ def workflows(kit: Kit) -> Workflows:
     return Workflows(files, kit.registry or "REGISTRY/GROUP/PROJECT", steps)
 
 
-def _stage_in(pipeline: bytes) -> str:
+def _stage_in(pipeline: bytes, path: Path) -> str:
     """A job must name one of the pipeline's stages. Its YAML is only composed, since it may have GitLab's own tags."""
-    with suppress(yaml.YAMLError, RecursionError):
-        tops = (top for top in yaml.compose_all(pipeline) if isinstance(top, yaml.MappingNode))
-        for key, stages in (pair for top in tops for pair in top.value):
-            if key.value == "stages" and isinstance(stages, yaml.SequenceNode):
-                names = [one.value for one in stages.value if isinstance(one, yaml.ScalarNode) and one.value[:1] != "."]
-                return "test" if "test" in names or not names else str(names[0])
+    try:
+        tops = [top for top in yaml.compose_all(pipeline) if isinstance(top, yaml.MappingNode)]
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        origin = Origin(path, mark.line + 1, mark.column + 1) if mark else Origin(path)
+        raise InputError("the file is not valid YAML", hint="mend it, and run this again", origin=origin) from None
+    for key, stages in (pair for top in tops for pair in top.value):
+        if key.value == "stages" and isinstance(stages, yaml.SequenceNode):
+            names = [one.value for one in stages.value if isinstance(one, yaml.ScalarNode) and one.value[:1] != "."]
+            return "test" if "test" in names or not names else str(names[0])
     return "test"
