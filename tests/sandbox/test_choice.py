@@ -1,9 +1,11 @@
 """envkiln takes the sandbox that works on a host, and says at once if none does."""
 
 import json
+import socket
 
 import pytest
 
+from benchmark.daemons import free_address
 from envkiln.sandbox.kernel.landlock import landlock_version
 from support.made_up import CELL
 from support.pods import in_a_pod
@@ -11,11 +13,11 @@ from support.pods import in_a_pod
 pytestmark = pytest.mark.skipif(not landlock_version(), reason="not checked: this kernel has no Landlock")
 
 SERVER = """
-command: [python, -m, http.server, "8000"]
-ports: [8000]
+command: [python, -m, http.server, "PORT"]
+ports: [PORT]
 checks:
   plain: "true"
-  wrong: "false"
+  wrong: python -c 'import socket; socket.create_server(("", 0)); assert False'
   its own server answers: |
     python -c 'import socket as s; a = s.create_server(("", 0)); s.create_connection(a.getsockname())'
   datagrams: python -c 'import socket as s; s.socket(type=s.SOCK_DGRAM).bind(("127.0.0.1", 0))'
@@ -72,17 +74,32 @@ def test_a_program_that_only_claims_success_is_not_taken_for_a_sandbox(with_shel
 
 
 def test_checks_that_need_pid_1_or_a_private_network_are_not_checked(like_tiny):
-    like_tiny.extend(SERVER)
+    like_tiny.extend(SERVER.replace("PORT", free_address().partition(":")[2]))
     like_tiny.env["ENVKILN_SANDBOX"] = "landlock"
     like_tiny.envkiln("build")
     results = {result["name"]: result["status"] for result in like_tiny.json("test", status=1)}
     assert {name: status for name, status in results.items() if status != "passed"} == {
         "wrong": "failed",
         "datagrams": "not checked",
-        "its command starts": "not checked",
         "its command stops": "not checked",
     }
-    assert {"plain", "its own server answers"} < results.keys()
+    assert {"plain", "its own server answers", "its command starts"} < results.keys()
+
+
+@pytest.mark.parametrize("is_taken", [False, True])
+def test_a_server_that_ends_fails_unless_the_host_has_its_port(like_tiny, is_taken):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    serve = f"import socket; socket.create_server(('', {port})); exit('no such model')"
+    like_tiny.extend(f'command: [python, -c, "{serve}"]\nports: [{port}]')
+    like_tiny.envkiln("build")
+    with socket.socket() as other:
+        # Bound and not listening, it takes the port and lets nothing in.
+        other.bind(("", port if is_taken else 0))
+        results = like_tiny.json("test", env={"ENVKILN_SANDBOX": "landlock"}, status=int(not is_taken))
+    (start,) = (result for result in results if result["name"] == "its command starts")
+    assert start["status"] == ("not checked" if is_taken else "failed")
+    assert ("already in use" if is_taken else "no such model") in start["message"]
 
 
 def test_a_cache_that_would_lose_the_owners_of_files_is_refused(with_shell):

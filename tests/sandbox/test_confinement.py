@@ -1,6 +1,7 @@
 """A package's code finds nothing of the job that builds it, in any kind of sandbox."""
 
 import ctypes
+import errno
 import json
 import os
 import select
@@ -10,12 +11,14 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
 
+from envkiln.base.errors import InputError
 from envkiln.sandbox.interface import Mount, Sandbox
+from envkiln.sandbox.translation import calls
 
 SECRET = "planted-secret"
 NOTHING = {"found": [], "controls": ["a file", "a process", "a server"]}
@@ -105,6 +108,35 @@ def test_the_images_files_and_a_read_only_mount_stay_as_they_were(kind, tiny_roo
     sandbox = Sandbox(kind, tiny_root.path, mounts=[Mount(tmp_path, "/mounted", "ro-bind")])
     assert sandbox.capture(["/opt/conda/bin/python", "-c", script]) == (0, "False ['given']\n", "")
     assert [(path.read_bytes(), path.stat().st_mode) for path in files] == before
+
+
+def test_a_terminal_of_the_job_stays_hidden_though_the_sandbox_had_its_number(kind, tiny_root):
+    script = "import os; a, b = os.openpty(); n = os.ttyname(b); os.close(a); os.close(b); print(n); input(); open(n)"
+    command, pipe = ["/opt/conda/bin/python", "-uc", script], subprocess.PIPE
+    with Sandbox(kind, tiny_root.path).started(command, stdin=pipe, stdout=pipe, stderr=pipe) as running:
+        assert running.process.stdout.readline().startswith(b"/dev/pts/")
+        ends = os.openpty()
+        said = running.process.communicate(b"\n")[1]
+    for end in ends:
+        os.close(end)
+    assert b"FileNotFoundError" in said
+
+
+def test_a_command_cant_answer_its_own_calls(kinds, tiny_root):
+    """With no filter to install, the kernel itself would say EFAULT."""
+    number = calls.number_of("seccomp", os.uname().machine)
+    script = f"import ctypes as c; c.CDLL(None, use_errno=True).syscall({number}, 1, 8, None); print(c.get_errno())"
+    outcome = Sandbox(kinds["landlock"], tiny_root.path).capture(["/opt/conda/bin/python", "-c", script])
+    assert outcome.stdout == f"{errno.EBUSY}\n"
+
+
+def test_a_folder_that_would_have_two_paths_is_refused_without_namespaces(kinds, tiny_root, tmp_path):
+    (tmp_path / "data").mkdir()
+    sandbox = Sandbox(kinds["landlock"], tiny_root.path, mounts=[Mount(tmp_path, "/work")])
+    inside = replace(sandbox, mounts=[*sandbox.mounts, Mount(tmp_path / "data", "/work/data", "ro-bind")])
+    assert "Read-only" in inside.capture(["/bin/sh", "-c", "cd /work/data; : >new"]).stderr
+    with pytest.raises(InputError, match="at both /work/data and /data"):
+        replace(sandbox, mounts=[*sandbox.mounts, Mount(tmp_path / "data", "/data", "ro-bind")]).capture(["/bin/true"])
 
 
 @pytest.mark.slow

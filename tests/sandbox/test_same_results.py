@@ -62,6 +62,22 @@ with m.Manager() as manager, m.get_context("forkserver").Pool(1) as pool:
 server = socket.create_server(("", 0)); client = socket.create_connection(("localhost", server.getsockname()[1]))
 client.send(b"tcp"); print(server.accept()[0].recv(9), os.isatty(pty.openpty()[1]))
 a, b = socket.socketpair(type=socket.SOCK_DGRAM); a.send(b"1"); a.send(b"2"); print(b.recv(9))'""",
+    "changing an open file of the image": """
+        chown --from=0 7:8 /usr/bin/chsh; stat -c '%u %a' /usr/bin/chsh
+        python -c 'import os; f = os.open("/etc/issue", 0); os.fchmod(f, 0o600); os.utime(f, (1, 1))
+print(os.fstat(f)[0::8]); os.rename("/etc/issue", "/etc/moved"); open("/etc/issue", "w")'""",
+    "a working folder that was replaced": "cd /etc/skel; rm -r /etc/skel; mkdir /etc/skel; touch a; echo $?",
+    "a pipe that nobody opens": """
+        mkfifo /tmp/f; timeout 0.2 cat /tmp/f; sleep 0.2; echo x >/tmp/f & sleep 0.2; timeout 20 cat /tmp/f
+        python -c 'import signal, sys; signal.signal(14, lambda *_: sys.exit("rang")); signal.setitimer(0, 0.1)
+open("/tmp/f")'""",
+    "a terminal of its own": "script -qec 'echo hi >/dev/tty' /dev/null; echo >/dev/tty",
+    "a socket's options": """python -c 'import select, socket as s
+server, poll = s.socket(), select.epoll(); server.setsockopt(s.SOL_SOCKET, s.SO_REUSEPORT, 1); poll.register(server)
+server.bind(("127.0.0.1", 0)); server.listen(); client = s.create_connection(server.getsockname())
+print(len(poll.poll(20)), server.getsockname()[0], server.getsockopt(s.SOL_SOCKET, s.SO_REUSEPORT))'""",
+    "deep folders": """python -c 'import os
+for _ in range(600): os.mkdir("a"); os.chdir("a")'; rm -r /a; mkdir /done""",
     "signals": "sleep 99 & kill $!; wait $!; echo $?; trap 'echo caught' USR1; kill -USR1 $$; kill -KILL $$",
 }
 
@@ -84,9 +100,16 @@ def results(kinds, root, command, folder, **settings):
     return found["landlock"], found["namespaces"]
 
 
+def state_of(root):
+    paths = [root.path / name for name in ("usr/bin/chsh", "etc/issue", "etc/passwd", "etc/skel")]
+    return [(path.stat().st_mode, path.stat().st_mtime, marked_owner(path)) for path in paths]
+
+
 @pytest.mark.parametrize("script", SCRIPTS.values(), ids=SCRIPTS)
 def test_scripts(kinds, tiny_root, tmp_path, script):
+    before = state_of(tiny_root)
     ours, reference = results(kinds, tiny_root.path, ["bash", "-c", script], tmp_path, shows_owners=True)
+    assert state_of(tiny_root) == before
     assert reference[0] or len(reference[2]) > 2, "the script did nothing"
     assert ours == reference
 
@@ -109,6 +132,10 @@ def test_random_calls(kinds, tiny_root, tmp_path, seed):
     ]
     assert next((pair for pair in zip(*shown, strict=True) if pair[0] != pair[1]), None) is None
     assert ours[1:] == reference[1:]
+    assert {path: entry.mode for path, entry in read_changes(root).items() if path in TREE} == {
+        path: entry.mode for path, entry in TREE.items()
+    }
+    assert [marked_owner(root / path) for path in ("top/a", "top/b", "top/d")] == [(0, 0), (7, 8), (0, 0)]
 
 
 def test_a_child_that_ends_interrupts_no_call(kind, tiny_root):

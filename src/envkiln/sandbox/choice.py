@@ -13,7 +13,7 @@ from envkiln.base.platforms import host_platform
 from envkiln.sandbox.bubblewrap import Bubblewrap
 from envkiln.sandbox.emulation import smallest_program
 from envkiln.sandbox.interface import Sandbox, SandboxKind
-from envkiln.sandbox.kernel.landlock import landlock_version
+from envkiln.sandbox.kernel.landlock import OLDEST_VERSION, landlock_version
 from envkiln.sandbox.namespaces import diagnosis, why_none_can_be_made
 from envkiln.sandbox.translating import Translating
 from envkiln.store.cache import Cache
@@ -63,8 +63,8 @@ def _with_namespaces(cache: Cache) -> SandboxKind:
 
 
 def _with_landlock(cache: Cache) -> SandboxKind:
-    if not landlock_version():
-        raise _Unfit("there is no Landlock")
+    if (version := landlock_version()) < OLDEST_VERSION:
+        raise _Unfit("Landlock is older than that of Linux 5.19" if version else "there is no Landlock")
     return _proven(Translating(cache, is_confined=True), cache)
 
 
@@ -110,7 +110,7 @@ def _refusal(cache: Cache, wanted: str, failures: dict[str, str]) -> EnvkilnErro
     elif wanted != "pod" and _works(_within_the_pod, cache):
         hints.insert(0, f"if this pod or machine holds nothing that a package's code mustn't see, set {VARIABLE}=pod")
     elif wanted != "namespaces":
-        hints.append("use Linux 5.13 or later, allow ptrace, and put ENVKILN_CACHE on a local disk that runs programs")
+        hints.append("use Linux 5.19 or later, allow ptrace, and put ENVKILN_CACHE on a local disk that runs programs")
     hint = "; or ".join(hints)
     return EnvkilnError(f"no sandbox works here: {'; '.join(causes)}", hint=hint)
 

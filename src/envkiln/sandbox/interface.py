@@ -85,7 +85,7 @@ class Sandbox:
     stop_signal: int | None = None
     """With one, the command is asked to end before it is killed. With namespaces it is then PID 1."""
     lacked_a_network: threading.Event | None = None
-    """Set if the command opened a port, and this kind of sandbox could only imitate a network for it."""
+    """Set if the command was refused a port, because this kind of sandbox only imitates a network."""
 
     def run(
         self,

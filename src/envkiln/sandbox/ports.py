@@ -1,8 +1,9 @@
 """Finds out whether a server in a sandbox answers, from outside the sandbox's own network."""
 
+import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
@@ -29,6 +30,8 @@ class Listener(NamedTuple):
     address: IPv4Address | IPv6Address
     unaccepted: int
     """How many connections wait for the server to take them."""
+    on_the_host: str | None = None
+    """Where it really listens, in a sandbox with no network of its own."""
 
     @property
     def is_local(self) -> bool:
@@ -48,7 +51,19 @@ def listeners(pid: int) -> Iterator[Listener]:
                     yield Listener(f"{int(port, 16)}/{protocol}", ip_address(packed), int(queues[9:], 16))
 
 
+def of_an_imitated_network(found: Iterable[Listener], asked: Mapping[tuple[str, str], str]) -> Iterator[Listener]:
+    """Yield the sandbox's own among the host's, each with the address that it asked for."""
+    for one in found:
+        if address := asked.get((str(one.address), one.port)):
+            yield one._replace(address=ip_address(address), on_the_host=str(one.address))
+
+
 def connect(pid: int, listener: Listener) -> bool:
     """Open a connection and close it. It stays in the server's queue until the server accepts it."""
-    words = [sys.executable, "-I", "-S", "-c", _CONNECT, str(pid), listener.port.partition("/")[0]]
+    port = listener.port.partition("/")[0]
+    if listener.on_the_host:
+        with socket.socket() as client:
+            client.settimeout(5)
+            return not client.connect_ex((listener.on_the_host, int(port)))
+    words = [sys.executable, "-I", "-S", "-c", _CONNECT, str(pid), port]
     return not subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, check=False).returncode

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from envkiln.sandbox.kernel.processes import descendants, status_fields
-from envkiln.sandbox.translation.settings import OPENED_A_PORT
+from envkiln.sandbox.translation.settings import WAS_REFUSED_A_PORT
 
 GRACE_SECONDS = 10
 """How long Docker waits after the stop signal. Kubernetes waits longer."""
@@ -22,13 +22,23 @@ class RunningCommand:
     @property
     def pid(self) -> int | None:
         """The host's number for the sandbox's first process. It is None before the start and after the end."""
-        found = re.search(rb'"child-pid": (\d+)\D', os.pread(self.info, 4096, 0))
+        found = re.search(rb'"child-pid": (\d+)\D', self._report)
         return int(found[1]) if found and self.process.poll() is None else None
 
     @property
     def lacks_a_network(self) -> bool:
-        """Whether the command has opened a port in a sandbox that only imitates a network."""
-        return OPENED_A_PORT in os.pread(self.info, 4096, 0)
+        """Whether a sandbox that only imitates a network has refused the command a port."""
+        return WAS_REFUSED_A_PORT in self._report
+
+    @property
+    def asked_addresses(self) -> dict[tuple[str, str], str]:
+        """In such a sandbox, the address that each server asked for, by the address and the port that it has."""
+        found = re.findall(r'"bound": "(\S+) as (\S+) (\d+)"', self._report.decode())
+        return {(given, f"{port}/tcp"): asked for asked, given, port in found}
+
+    @property
+    def _report(self) -> bytes:
+        return os.pread(self.info, os.fstat(self.info).st_size, 0)
 
     def processor_ticks(self) -> int:
         """Return how much processor time the sandbox's living processes have used."""

@@ -48,7 +48,7 @@ def supervising_filter(host: Platform, uid: int) -> bytes:
     return _filter(host, [*_without_attributes(host), *_handed_over(calls_for(host.machine, uid))])
 
 
-def translating_filter(host: Platform, uid: int, password: int, *, building: bool, with_chown: bool) -> bytes:
+def translating_filter(host: Platform, uid: int, gid: int, password: int, *, building: bool, with_chown: bool) -> bytes:
     """No call reaches the kernel with a path, unless it is the supervisor's `execveat` and has the password.
 
     A call that is newer than our tables might take a path too, so it seems not to exist.
@@ -66,12 +66,15 @@ def translating_filter(host: Platform, uid: int, password: int, *, building: boo
         rule("execveat", _ALLOW, _Test(last, password & _LOWER_HALF), _Test(last + 4, password >> 32)),
         # The supervisor couldn't read the memory of a process that refuses to be dumped.
         rule("prctl", _PRETEND, _Test(_argument(0), translated.SET_DUMPABLE)),
+        # Should a command outlive the supervisor, it could otherwise answer its own calls.
+        rule("seccomp", _ERRNO | errno.EBUSY, _Test(_argument(1), translated.NEW_LISTENER, code=_JUMP_IF_ANY_BIT)),
         *(rule("ioctl", _ERRNO | errno.EPERM, _Test(_argument(1), code)) for code in translated.TYPING_REQUESTS),
         *(
             rule(name, _ERRNO | errno.EOPNOTSUPP, _Test(_argument(at), translated.FAST_OPEN, code=_JUMP_IF_ANY_BIT))
             for name, at in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3))
         ),
         *(_FilterRule(number, _PRETEND) for number in (() if uid else numbers(translated.TRUE_FOR_ROOT))),
+        *(rule(name, _PRETEND) for name in (() if gid else ("getgid", "getegid"))),
         *_handed_over(translated.calls_on(host.machine)),
         *(_FilterRule(number, _ERRNO | errno.EPERM) for number in numbers(translated.FORBIDDEN)),
         *(_FilterRule(number, _UNKNOWN) for number in numbers(translated.MISSING)),

@@ -7,9 +7,11 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import permutations
+from pathlib import Path, PurePosixPath
 
 from envkiln.base.archives.entry import EPOCH
+from envkiln.base.errors import InputError, shown
 from envkiln.base.platforms import Platform, host_platform
 from envkiln.sandbox.emulation import static_qemu
 from envkiln.sandbox.interface import HOST_NAME, HOSTS, Mount, Sandbox, Streams, file_in_memory
@@ -41,6 +43,7 @@ class Translating:
 
     @contextmanager
     def started(self, sandbox: Sandbox, command: Sequence[str], streams: Streams) -> Iterator[RunningCommand]:
+        _require_one_place_each(sandbox.mounts)
         with self.cache.in_use(), self.cache.scratch() as scratch, ExitStack() as files:
             info = file_in_memory(b"", files)
             settings = file_in_memory(marshal.dumps(tuple(self._settings(sandbox, command, scratch, info))), files)
@@ -92,7 +95,12 @@ class Translating:
             is_confined=self.is_confined,
             has_own_session=sandbox.building,
             filter=translating_filter(
-                host_platform(), sandbox.uid, password, building=sandbox.building, with_chown=not sandbox.shows_owners
+                host_platform(),
+                sandbox.uid,
+                sandbox.gid,
+                password,
+                building=sandbox.building,
+                with_chown=not sandbox.shows_owners,
             ),
             password=password,
             info=info,
@@ -102,6 +110,7 @@ class Translating:
 def _mounts(sandbox: Sandbox, scratch: Path) -> list[Mount]:
     for name in ("dev", "dev/shm", "dev/pts"):
         (scratch / name).mkdir()
+        (scratch / name).chmod(0o755)
     for name, descriptor in _LINKS_IN_DEV.items():
         (scratch / "dev" / name).symlink_to(f"/proc/self/fd{descriptor}")
     for name, text in {"hosts": HOSTS, "hostname": f"{HOST_NAME}\n".encode()}.items():
@@ -114,3 +123,13 @@ def _mounts(sandbox: Sandbox, scratch: Path) -> list[Mount]:
         *(Mount(path, str(path)) for name in _DEVICES if (path := Path("/dev", name)).exists()),
         *sandbox.all_mounts(Mount(scratch / "hosts", "/etc/hosts", "ro-bind")),
     ]
+
+
+def _require_one_place_each(mounts: Sequence[Mount]) -> None:
+    """The kernel tells the supervisor only the host's path of a working folder, which must have one meaning."""
+    folders = [Mount(Path("/proc"), "/proc"), *(mount for mount in mounts if mount.source.is_dir())]
+    places = [(mount.source.resolve(), PurePosixPath(mount.target)) for mount in folders]
+    for (outer, at), (inner, also_at) in permutations(places, 2):
+        if inner.is_relative_to(outer) and (first := at / inner.relative_to(outer)) != also_at:
+            cause = f"without namespaces, {shown(inner)} can't be mounted at both {first} and {also_at}"
+            raise InputError(cause, hint="mount folders that don't contain each other")

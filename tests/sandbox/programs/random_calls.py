@@ -43,6 +43,7 @@ CALLS = {
     "create": lambda p: opened(p, os.O_RDWR | os.O_CREAT | os.O_EXCL, lambda file: described(os.fstat(file))),
     "name": lambda p: opened(p, os.O_PATH | os.O_NOFOLLOW, lambda file: described(os.fstat(file))),
     "fchmod": lambda p: opened(p, os.O_RDONLY, lambda file: os.fchmod(file, mode())),
+    "fchown": lambda p: opened(p, os.O_RDONLY, lambda file: os.fchown(file, 7, 8) or described(os.fstat(file))),
     "path of": lambda p: opened(p, os.O_RDONLY, lambda file: os.readlink(f"/proc/self/fd/{file}")),
     "mkdir": lambda p: os.mkdir(p, mode()),
     "rmdir": os.rmdir,

@@ -8,6 +8,7 @@ import ctypes
 import glob
 import json
 import os
+import resource
 import socket
 import zipfile
 
@@ -80,6 +81,7 @@ def findings():
         "its own variables": lambda: MARK.decode() in str(os.environ),
         "the job's memory": lambda: in_memory(pid),
         "a signal to the job": lambda: os.kill(pid, 0) or True,
+        "the job's limits": lambda: resource.prlimit(pid, resource.RLIMIT_NOFILE),
         "a TCP server": lambda: reach(socket.AF_INET, ("127.0.0.1", port)),
         "a TCP server, over IPv6": lambda: reach(socket.AF_INET6, ("::ffff:127.0.0.1", port)),
         "a TCP server, by fast open": lambda: send(socket.AF_INET, ("127.0.0.1", port), socket.SOCK_STREAM, 1 << 29),

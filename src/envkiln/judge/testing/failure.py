@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from envkiln.sandbox.interface import Outcome
 
+NEEDS_A_NETWORK = "it needs a private network, which a sandbox without namespaces can't give; its last words were:"
 _LINES_KEPT = 12
 _LINES_READ = 600
 _LONGEST_LINE = 1000

@@ -14,7 +14,7 @@ from envkiln.base.archives.trees import resolved, within
 from envkiln.base.errors import InputError, Stopped
 from envkiln.base.platforms import default_jobs
 from envkiln.base.progress import Reporter
-from envkiln.judge.testing.failure import CheckVerdict, lacks_ipv6, lacks_the_driver
+from envkiln.judge.testing.failure import NEEDS_A_NETWORK, CheckVerdict, lacks_ipv6, lacks_the_driver
 from envkiln.judge.testing.remedies import Remedies
 from envkiln.judge.testing.start import check_start
 from envkiln.judge.testing.subject import Subject
@@ -32,7 +32,6 @@ TIMEOUT_SECONDS = 900
 TIMEOUT_SECONDS_ON_A_GPU = 3600
 """On a GPU that is newer than the image, the driver first compiles the framework's PTX."""
 _MOST_AT_ONCE = 4
-_NEEDS_A_NETWORK = "it opens a port, and without namespaces it has no private network; here it ended so:"
 
 Status = Literal["passed", "failed", "not checked", "waived"]
 
@@ -103,7 +102,7 @@ class Runner:
                 return CheckVerdict(False, error.cause)
             may_lack_one = lacked_a_network.is_set() or lacks_ipv6(verdict.message)
             if verdict.has_passed is False and may_lack_one and not sandbox_kind(self.cache).has_namespaces:
-                return CheckVerdict(None, f"{_NEEDS_A_NETWORK}\n{verdict.message}")
+                return CheckVerdict(None, f"{NEEDS_A_NETWORK}\n{verdict.message}")
             # Users' own checks are left as they are, since what their scripts miss is seldom a package.
             if verdict.has_passed is not False or case.group not in ("import", "call", "compute"):
                 return verdict

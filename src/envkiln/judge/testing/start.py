@@ -17,11 +17,11 @@ from envkiln.cuda.driver import DRIVER_PROGRAMS
 from envkiln.cuda.variables import declared_cuda
 from envkiln.image.oci import Image
 from envkiln.image.unpacked import Root
-from envkiln.judge.testing.failure import lacks_ipv6, lacks_the_driver
+from envkiln.judge.testing.failure import NEEDS_A_NETWORK, lacks_ipv6, lacks_the_driver
 from envkiln.sandbox.container import container, own_command, stop_signal
 from envkiln.sandbox.gpu import gpu_mounts, with_gpus
 from envkiln.sandbox.interface import Sandbox
-from envkiln.sandbox.ports import connect, listeners
+from envkiln.sandbox.ports import connect, listeners, of_an_imitated_network
 from envkiln.sandbox.running import GRACE_SECONDS, RunningCommand
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.document import Text
@@ -47,7 +47,6 @@ class StartResult(NamedTuple):
     message: str = ""
 
 
-_UNHEARD = StartResult(_STARTS, "not checked", "without namespaces it has no private network in which to answer")
 _NOT_PID_1 = StartResult(_STOPS, "not checked", "without namespaces it is not PID 1, which treats signals differently")
 
 
@@ -90,19 +89,17 @@ def check_start(image: Image, root: Root, expected: Expectations, cache: Cache) 
         tempfile.TemporaryFile("a+b") as output,
         sandbox.started(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output) as running,
     ):
-        if not expected.ports:
-            result = _start(running, output, expected)
-        elif sandbox.kind.has_namespaces:
-            result = _answer(running, expected.ports)
-        else:
-            result = _start_of_a_server(running, output, expected)
+        is_private = sandbox.kind.has_namespaces
+        result = _answer(running, expected.ports, is_private) if expected.ports else _start(running, output, expected)
         may_need_a_gpu = declared_cuda(image.env) and not gpu_mounts() and running.wait(0) is not None
-        if result.status == "passed" or result is _UNHEARD:
+        if result.status == "passed":
             yield result
             if expected.must_stop and running.wait(0) is None:
-                yield _stopped(running, stop_signal(image)) if sandbox.kind.has_namespaces else _NOT_PID_1
+                yield _stopped(running, stop_signal(image)) if is_private else _NOT_PID_1
         elif may_need_a_gpu and lacks_the_driver(_tail(output)):
             yield StartResult(_STARTS, "not checked", "it needs NVIDIA's driver, and this host has no GPU")
+        elif not is_private and (running.lacks_a_network or lacks_ipv6(_tail(output))):
+            yield StartResult(_STARTS, "not checked", f"{NEEDS_A_NETWORK}\n{_tail(output)}")
         else:
             yield result._replace(message=f"{result.message}\n{_tail(output)}".strip())
 
@@ -132,21 +129,13 @@ def _start(running: RunningCommand, output: IO[bytes], expected: Expectations) -
     return StartResult(_STARTS, "passed")
 
 
-def _start_of_a_server(running: RunningCommand, output: IO[bytes], expected: Expectations) -> StartResult:
-    """Without namespaces it can still be seen to fail, unless the network may be the cause."""
-    if (result := _start(running, output, expected)).status != "passed":
-        return result
-    if (status := running.wait(0)) is None or running.lacks_a_network or lacks_ipv6(_tail(output)):
-        return _UNHEARD
-    return _failed(f"it ended with status {status} before it answered on {' or '.join(expected.ports)}")
-
-
-def _answer(running: RunningCommand, ports: tuple[str, ...]) -> StartResult:
+def _answer(running: RunningCommand, ports: tuple[str, ...], is_private: bool) -> StartResult:
     """Listening is not enough, since a server such as gunicorn listens before it loads its application."""
     named, deadline = " or ".join(ports), time.monotonic() + SECONDS_TO_ANSWER
     connected, refusals, local_since = set[str](), 0, None
     while (status := running.wait(0.1)) is None:
         found = list(listeners(pid)) if (pid := running.pid) else []
+        found = found if is_private else list(of_an_imitated_network(found, running.asked_addresses))
         reachable = [one for one in found if one.port in ports and not one.is_local]
         if any(one.port.endswith("udp") or (one.port in connected and not one.unaccepted) for one in reachable):
             return StartResult(_STARTS, "passed")

@@ -12,11 +12,11 @@ _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_FOR_THE_VERSION = _PATH_BENEATH = 1
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_FOLDER, _TRUNCATE = 1, 2, 4, 8, 1 << 14
 _OF_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
-_RIGHTS = {1: (1 << 13) - 1, 2: (1 << 14) - 1, 3: (1 << 15) - 1}
+_RIGHTS = {2: (1 << 14) - 1, 3: (1 << 15) - 1}
 _SCOPES_VERSION, _SOCKETS_AND_SIGNALS = 6, 3
 READ, WRITE = _EXECUTE | _READ_FILE | _READ_FOLDER, -1
-MOVING_VERSION = 2
-"""Before it, a confined process can't move a file to another folder."""
+OLDEST_VERSION = 2
+"""Before it, which came with Linux 5.19, a confined process can't move a file to another folder."""
 
 
 def landlock_version() -> int:

@@ -39,14 +39,20 @@ def forbid_new_privileges() -> None:
     set_option(_SET_NO_NEW_PRIVILEGES, 1)
 
 
-def hand_calls_over(program: bytes, connection: _socket.socket) -> None:
-    """Put this process under a filter, and send the process at the other end what it needs to answer."""
+def hand_calls_over(program: bytes, connection: _socket.socket, *, may_repeat: bool) -> None:
+    """Put this process under a filter, and send the process at the other end what it needs to answer.
+
+    Before Linux 5.19 a signal interrupts a call that is being answered, which is then made again.
+    """
     instructions = ctypes.create_string_buffer(program)
     described = struct.pack("HP", len(program) // 8, ctypes.addressof(instructions))
     forbid_new_privileges()
-    # From Linux 5.19, a signal doesn't interrupt a call that is being answered.
-    if (listener := LIBC.syscall(_SECCOMP, _SET_FILTER, _NEW_LISTENER | _WAIT_KILLABLE, described)) < 0:
-        listener = checked(LIBC.syscall(_SECCOMP, _SET_FILTER, _NEW_LISTENER, described))
+    listener = LIBC.syscall(_SECCOMP, _SET_FILTER, _NEW_LISTENER | _WAIT_KILLABLE, described)
+    if listener < 0 and ctypes.get_errno() == errno.EINVAL:
+        if not may_repeat:
+            raise OSError("seccomp is older than that of Linux 5.19")
+        listener = LIBC.syscall(_SECCOMP, _SET_FILTER, _NEW_LISTENER, described)
+    checked(listener)
     connection.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener))])
     os.close(listener)
     for number in _IGNORED_BY_PYTHON:
@@ -94,13 +100,7 @@ class CallQueue:
         return self._add(call, file, closes_on_exec, 0 if number is None else _AT_THIS_NUMBER, number or 0)
 
     def answer_with(self, call: Notification, file: int, *, closes_on_exec: bool) -> None:
-        try:
-            self._add(call, file, closes_on_exec, _AND_ANSWER, 0)
-        except OSError as error:
-            if error.errno != errno.EINVAL:
-                raise
-            # Before Linux 5.14 this takes two steps.
-            self.answer(call, self.give(call, file, closes_on_exec=closes_on_exec))
+        self._add(call, file, closes_on_exec, _AND_ANSWER, 0)
 
     def _add(self, call: Notification, file: int, closes_on_exec: bool, flags: int, number: int) -> int:
         request = bytearray(_FILE.pack(call.identity, flags, file, number, os.O_CLOEXEC * closes_on_exec))

@@ -12,6 +12,15 @@ def status_fields(pid: int) -> list[bytes]:
         return []
 
 
+def process_field(pid: int, name: bytes) -> bytes:
+    """Return the value of a line in /proc/PID/status."""
+    file = os.open(b"/proc/%d/status" % pid, os.O_RDONLY)
+    try:
+        return os.read(file, 1 << 16).partition(b"\n%s:\t" % name)[2].partition(b"\n")[0]
+    finally:
+        os.close(file)
+
+
 def parent_of(pid: int) -> int:
     return int(fields[1]) if (fields := status_fields(pid)) else 0
 

@@ -27,7 +27,7 @@ def main(words: Sequence[str]) -> None:
         os.closerange(0, 2)
         _serve(queue, Supervised(root, int(uid), tuple(map(int, gids.split(","))), int(date), links))
     try:
-        hand_calls_over(bytes.fromhex(program), ours)
+        hand_calls_over(bytes.fromhex(program), ours, may_repeat=True)
     except OSError as error:
         cause = f"seccomp can't hand system calls to envkiln here ({error.strerror})"
         sys.exit(f"sandbox: {cause}, so files would show the wrong owners; run envkiln outside what supervises it")

@@ -30,7 +30,7 @@ _CALL_TO_RESTART = 15
 
 
 class Replaced(Exception):
-    """The thread needs no answer: it has ended, left its call, or runs another program."""
+    """The thread needs no answer: it has ended, or runs another program."""
 
 
 class BorrowedThread:
@@ -46,16 +46,11 @@ class BorrowedThread:
     def __enter__(self) -> "BorrowedThread":
         self._trace(_SEIZE, 0, _OPTIONS)
         try:
-            is_waiting = self._queue.is_waiting(self._waiting)
             self._trace(_INTERRUPT)
-            # Before Linux 5.19, the interruption has already ended the wait.
+            # It may just have been killed, which the wait then tells.
             with suppress(FileNotFoundError):
                 self._queue.answer(self._waiting, -errno.EINTR)
             self._wait()
-            if not is_waiting:
-                # A signal took it elsewhere, and it will make its call again.
-                self._release()
-                raise Replaced
             self._saved = self._registers()
             self._trace(_GET_MASK, 8, ctypes.addressof(self._mask))
             everything = ctypes.c_uint64(_ALL_BITS)
@@ -72,7 +67,9 @@ class BorrowedThread:
                 if not self._is_replaced:
                     self._set({_RESULT: result, _ADDRESS: self._waiting.address})
                 self._trace(_SET_MASK, 8, ctypes.addressof(self._mask))
-                self._release()
+                self._trace(_DETACH)
+                if self._signal:
+                    os.kill(self._pid, self._signal)
         except ProcessLookupError:
             self._see_it_end()
         return isinstance(error, OSError | Replaced)
@@ -98,11 +95,6 @@ class BorrowedThread:
         if not status >> 16 and os.WSTOPSIG(status) != _AT_A_CALL:
             self._signal = os.WSTOPSIG(status)
         return os.WSTOPSIG(status) == _AT_A_CALL
-
-    def _release(self) -> None:
-        self._trace(_DETACH)
-        if self._signal:
-            os.kill(self._pid, self._signal)
 
     def _see_it_end(self) -> None:
         """Its parent learns of the end only after its tracer has."""

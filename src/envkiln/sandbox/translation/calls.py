@@ -15,6 +15,7 @@ TYPING_REQUESTS = (0x5412, 0x541C)
 """TIOCSTI and TIOCLINUX, which would type into the user's terminal."""
 FAST_OPEN = 0x20000000
 """With this flag, sending also connects."""
+NEW_LISTENER = 8
 FIRST_NEW_CALL = 424
 
 _PATH, _LINK, _OPEN = Operand(path=0), Operand(path=0, follows=False), Operand(folder=0)
@@ -84,7 +85,8 @@ TRANSLATED = {
     "setresgid": Call(119, 149, "identity.set_groups", (), 3),
     "setfsuid": Call(122, 151, "identity.user", ()),
     "setfsgid": Call(123, 152, "identity.group", ()),
-    "kill": Call(62, 129, "identity.signal", ()),
+    "kill": Call(62, 129, "identity.on_a_process", ()),
+    "prlimit64": Call(302, 261, "identity.on_a_process", (), only_if=((0, False, 0),)),
     "rt_sigaction": FOR_EVERYONE["rt_sigaction"]._replace(action="owners.restart"),
 }
 TRUE_FOR_ROOT = {"getuid": Numbers(102, 174), "geteuid": Numbers(107, 175), "capset": Numbers(126, 91)}
@@ -150,6 +152,7 @@ OTHERS = {
     "fchdir": Numbers(81, 50),
     "prctl": Numbers(157, 167),
     "sendmmsg": Numbers(307, 269),
+    "seccomp": Numbers(317, 277),
 }
 """The filter looks at the arguments of these, or the supervisor has a thread make them."""
 

@@ -5,9 +5,10 @@ import os
 import stat
 
 from envkiln.sandbox.kernel.notifications import CallQueue, Notification, failure
+from envkiln.sandbox.kernel.processes import process_field
 from envkiln.sandbox.owners.caller import Caller, Name
-from envkiln.sandbox.owners.calls import Call
-from envkiln.sandbox.translation.view import FilePlace, RootView, process_field
+from envkiln.sandbox.owners.calls import Call, Operand
+from envkiln.sandbox.translation.view import FilePlace, RootView
 
 ANSWERED = -(1 << 32)
 """The result of an action that has seen to the answer itself."""
@@ -18,7 +19,14 @@ class Guest(Caller):
     def __init__(self, queue: CallQueue, waiting: Notification, call: Call, view: RootView) -> None:
         super().__init__(queue, waiting, call)
         self.view = view
+        self._names: dict[Operand, Name] = {}
         view.begin(self.pid)
+
+    def name(self, operand: Operand | None = None) -> Name:
+        """Read each operand only once, since another thread could swap it between a check and the change."""
+        if (operand := operand or self.call.operands[0]) not in self._names:
+            self._names[operand] = super().name(operand)
+        return self._names[operand]
 
     def value(self, further: int = 0) -> int:
         """Return the argument that the call's table points at, or one of those that follow it."""
@@ -41,7 +49,8 @@ class Guest(Caller):
         if not path:
             return self.view.open_file(start)
         if not path.startswith(b"/"):
-            if (folder := self.view.path_of(super().path_of(start))) is None:
+            folder = self.view.path_of(host := super().path_of(start))
+            if folder is None or self.view.is_outdated(host, folder):
                 raise failure(errno.ENOENT)
             path = folder + b"/" + path
         return self.view.resolve(path, follows=follows)

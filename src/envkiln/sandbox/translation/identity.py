@@ -44,8 +44,9 @@ class Identity:
     def set_groups(self, guest: Guest) -> int:
         return self._unless_another(guest, self._gid)
 
-    def signal(self, guest: Guest) -> int | None:
-        """Landlock keeps signals inside only from Linux 6.12. A process group has the number of its first process."""
+    def on_a_process(self, guest: Guest) -> int | None:
+        """Landlock doesn't guard a process's limits, nor its signals before Linux 6.12."""
+        # A process group has the number of its first process.
         pid = ctypes.c_int(guest.value()).value
         is_outside = pid == -1 or (pid and os.path.exists(f"/proc/{abs(pid)}") and not guest.view.is_inside(abs(pid)))
         return -errno.ESRCH if is_outside else None

@@ -16,6 +16,8 @@ class Overlay:
     def __init__(self, lower: bytes, upper: bytes) -> None:
         self.lower, self.upper = lower, upper
         self.stand_ins: set[bytes] = set()
+        self.copies: set[bytes] = set()
+        """What was copied from the image, and has not been removed, replaced or moved since."""
         self.merged: dict[bytes, int] = {}
         """The copied folders, each with its inode."""
         self.first_inodes: dict[int, int] = {}
@@ -46,11 +48,13 @@ class Overlay:
                 os.chmod(copy, stat.S_IMODE(status.st_mode))
             os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
             self.stand_ins.remove(path)
+            self.copies.add(path)
         return self.upper + path
 
     def forget(self, path: bytes, inode: int) -> None:
         """Note that an entry was removed or replaced."""
         self.stand_ins.discard(path)
+        self.copies.discard(path)
         self._opaque.discard(inode)
         if copy := self.merged.pop(path, None):
             del self.first_inodes[copy]

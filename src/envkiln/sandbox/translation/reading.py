@@ -1,6 +1,5 @@
 """Makes the calls that open or describe a file."""
 
-import _thread
 import ctypes
 import errno
 import fcntl
@@ -8,11 +7,13 @@ import os
 import stat
 import struct
 
-from envkiln.sandbox.kernel.notifications import LIBC, CallQueue, Notification, checked, failure
+from envkiln.sandbox.kernel.notifications import LIBC, checked, failure
+from envkiln.sandbox.kernel.processes import status_fields
 from envkiln.sandbox.owners.answers import Answers, Denied
 from envkiln.sandbox.owners.caller import Name
 from envkiln.sandbox.owners.descriptions import STAT, STATX, Structure
 from envkiln.sandbox.translation.guest import ANSWERED, Guest
+from envkiln.sandbox.translation.pipes import open_pipe_later
 from envkiln.sandbox.translation.settings import Supervision
 from envkiln.sandbox.translation.view import FilePlace, RootView
 
@@ -116,22 +117,29 @@ class ReadingCalls:
         elif flags & os.O_PATH:
             file = self._only_named(place, status.st_mode, plain)
         elif stat.S_ISFIFO(status.st_mode) and not flags & os.O_NONBLOCK:
-            # It waits for the other end, which will need an answer too.
-            _thread.start_new_thread(_open_pipe, (guest.queue, guest.waiting, os.dup(guest.hold(place)), flags))
+            open_pipe_later(guest.queue, guest.waiting, guest.hold(place), flags)
             return ANSWERED
         elif stat.S_ISREG(status.st_mode) and flags & (os.O_ACCMODE | os.O_TRUNC):
             file = os.open(self._view.writable(place, with_content=not flags & os.O_TRUNC), plain)
         else:
-            file = self._opened_for_reading(place, plain)
+            file = self._opened_for_reading(self._its_terminal(guest) if place.path == b"/dev/tty" else place, plain)
         guest.queue.answer_with(guest.waiting, guest.keep(file), closes_on_exec=bool(flags & os.O_CLOEXEC))
         return ANSWERED
+
+    def _its_terminal(self, guest: Guest) -> FilePlace:
+        """To the kernel, /dev/tty would mean the supervisor's."""
+        theirs, ours = (status_fields(pid)[4:5] for pid in (guest.pid, os.getpid()))
+        if theirs == ours:
+            return self._view.resolve(b"/dev/tty")
+        if theirs in ([], [b"0"]):
+            raise failure(errno.ENXIO)
+        return self._view.resolve(b"/dev/pts/%d" % os.minor(int(theirs[0])))
 
     def _opened_for_reading(self, place: FilePlace, flags: int) -> int:
         file = os.open(place.host, flags)
         if place.path == b"/dev/ptmx":
             # The sandbox sees its own terminals, and none of the job's.
-            terminal = b"/dev/pts/%d" % struct.unpack("I", fcntl.ioctl(file, _TERMINALS_NUMBER, bytes(4)))[0]
-            self._view.mount(terminal, terminal, is_writable=True)
+            self._view.add_terminal(struct.unpack("I", fcntl.ioctl(file, _TERMINALS_NUMBER, bytes(4)))[0])
         elif place.path.startswith(b"/proc/") and place.path.endswith((b"/maps", b"/smaps")):
             return self._with_the_sandboxs_paths(file)
         return file
@@ -154,19 +162,3 @@ class ReadingCalls:
         self._links_opened += 1
         self._view.alias(stand_in := b"%s/named-%d" % (self._settings.private, self._links_opened), place.path)
         return os.open(stand_in, os.O_RDONLY | os.O_CREAT, 0o400)
-
-
-def _open_pipe(queue: CallQueue, waiting: Notification, named: int, flags: int) -> None:
-    held = [named]
-    try:
-        try:
-            held.append(os.open(b"/proc/self/fd/%d" % named, flags & ~(os.O_NOFOLLOW | os.O_CREAT)))
-        except OSError as error:
-            queue.answer(waiting, -(error.errno or errno.EIO))
-        else:
-            queue.answer_with(waiting, held[-1], closes_on_exec=bool(flags & os.O_CLOEXEC))
-    except OSError:
-        pass  # The caller was killed meanwhile.
-    finally:
-        for file in held:
-            os.close(file)

@@ -49,11 +49,11 @@ class Server:
     def mount(self, source: bytes, target: bytes, *, is_writable: bool) -> None:
         """Make what is missing to mount on, as bubblewrap does, since that shows in the changes."""
         names = [name for name in target.split(b"/") if name]
-        place = self._view.resolve(b"")
+        place, mode_above = self._view.resolve(b""), 0o755 if target == b"/etc/hosts" else 0o700
         for count, name in enumerate(names, 1):
             if not (place := self._view.resolve(place.path + b"/" + name)).status_if_any():
                 if count < len(names) or os.path.isdir(source):
-                    self._writing.add_folder(place, 0o755)
+                    self._writing.add_folder(place, mode_above if count < len(names) else 0o755)
                 else:
                     os.mknod(self._writing.new(place), stat.S_IFREG | 0o444)
         self._view.mount(source, place.path, is_writable=is_writable)

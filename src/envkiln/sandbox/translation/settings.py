@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-OPENED_A_PORT = b'"opened-a-port": true\n'
+WAS_REFUSED_A_PORT = b'"was-refused-a-port": true\n'
+BOUND = b'"bound": "%s as %s %d"\n'
+"""The address that a server asked for, the one that it got, and its port."""
 
 
 class Supervision(NamedTuple):

@@ -16,10 +16,11 @@ from _socket import AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, SOCK_DGRAM, SOCK_SEQ
 from envkiln.sandbox.kernel.notifications import failure
 from envkiln.sandbox.owners.caller import Name
 from envkiln.sandbox.translation.guest import ANSWERED, Guest
-from envkiln.sandbox.translation.settings import OPENED_A_PORT, Supervision
+from envkiln.sandbox.translation.settings import BOUND, WAS_REFUSED_A_PORT, Supervision
 from envkiln.sandbox.translation.writing import WritingCalls
 
 _KIND, _LONGEST_ADDRESS, _BACKLOG, _SECONDS_TO_CONNECT = 0xF, 128, 4096, 2
+_MOST_UNUSED = 200
 _LISTENS = b"0A"
 _LOCALHOST = struct.pack("H2x4B8x", AF_INET, 127, 0, 0, 1)
 
@@ -32,6 +33,8 @@ class Sockets:
         self._made: dict[int, tuple[int, int]] = {}
         """By their inodes, the family and the kind that the caller asked for."""
         self._names: dict[int, bytes] = {}
+        self._unused: dict[int, _socket.socket] = {}
+        """TCP sockets that are neither bound nor connected yet. Using these keeps the caller's options."""
 
     def make(self, guest: Guest) -> int | None:
         family, flags, protocol = (argument & 0xFFFFFFFF for argument in guest.arguments[:3])
@@ -40,6 +43,9 @@ class Sockets:
             return None
         if family == AF_INET and kind == SOCK_STREAM and protocol in (0, _socket.IPPROTO_TCP):
             made = self._tcp()
+            self._unused[os.fstat(made.fileno()).st_ino] = _socket.socket(fileno=os.dup(made.fileno()))
+            if len(self._unused) > _MOST_UNUSED:
+                self._unused.pop(next(iter(self._unused))).close()
         elif family == AF_UNIX or (family == AF_INET and kind == SOCK_DGRAM):
             made, other_end = _socket.socketpair(AF_UNIX, SOCK_STREAM if kind == SOCK_STREAM else SOCK_SEQPACKET)
             other_end.close()
@@ -77,22 +83,20 @@ class Sockets:
         elif family == AF_NETLINK:
             return 0
         else:
-            os.write(self._settings.info, OPENED_A_PORT)
-            if (family, kind) != (AF_INET, SOCK_STREAM):
-                raise failure(errno.EADDRNOTAVAIL)
-            (made := self._tcp()).bind((_socket.inet_ntoa(self._loopback), int.from_bytes(address[2:4], "big")))
-        return self._replace(guest, made, (family, kind))
+            made = self._bound_tcp(guest, (family, kind), address)
+        return self._replace(guest, made, self._flags(guest), (family, kind))
 
     def connect(self, guest: Guest) -> int | None:
         (family, kind), address = self._asked(guest)
-        port = int.from_bytes(address[2:4], "big")
+        port, unused = int.from_bytes(address[2:4], "big"), self._unused.pop(self._inode(guest), None)
+        flags = self._flags(guest)
         if family == AF_UNIX:
             (made := self._unix(kind)).settimeout(0)
             made.connect(self._unix_address(guest, address[2:]))
         elif self._settings.network:
             return None
         elif (family, kind) == (AF_INET, SOCK_STREAM) and self._listens_on(port):
-            (made := self._tcp()).settimeout(_SECONDS_TO_CONNECT)
+            (made := unused or self._tcp()).settimeout(_SECONDS_TO_CONNECT)
             made.connect((_socket.inet_ntoa(self._loopback), port))
         elif address[4:5] not in (b"\x7f", b"\0"):
             raise failure(errno.ENETUNREACH)
@@ -102,7 +106,7 @@ class Sockets:
             return 0
         else:
             raise failure(errno.ECONNREFUSED)
-        return self._replace(guest, made, (family, kind))
+        return self._replace(guest, made, flags, (family, kind))
 
     def name(self, guest: Guest) -> int | None:
         if not (address := self._names.get(self._inode(guest))):
@@ -135,6 +139,20 @@ class Sockets:
         made.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
         return made
 
+    def _bound_tcp(self, guest: Guest, asked: tuple[int, int], address: bytes) -> _socket.socket:
+        made, ours = self._unused.pop(self._inode(guest), None) or self._tcp(), _socket.inet_ntoa(self._loopback)
+        try:
+            if asked != (AF_INET, SOCK_STREAM):
+                raise failure(errno.EADDRNOTAVAIL)
+            made.bind((ours, int.from_bytes(address[2:4], "big")))
+        except OSError:
+            os.write(self._settings.info, WAS_REFUSED_A_PORT)
+            raise
+        port, wanted = made.getsockname()[1], address[4:8]
+        os.write(self._settings.info, BOUND % (_socket.inet_ntoa(wanted).encode(), ours.encode(), port))
+        self._names[os.fstat(made.fileno()).st_ino] = address[:2] + port.to_bytes(2, "big") + wanted + bytes(8)
+        return made
+
     def _bind_unix(self, guest: Guest, made: _socket.socket, name: bytes) -> None:
         if not name.partition(b"\0")[0]:
             made.bind(self._unix_address(guest, name or os.urandom(8)))
@@ -153,19 +171,25 @@ class Sockets:
         return b"\0%s%x" % (self._token.hex().encode(), hash(name))
 
     def _listens_on(self, port: int) -> bool:
-        """A server of the job that listens on every address would answer too, but then none of ours could listen."""
-        ours = b"%08X:%04X" % (int.from_bytes(self._loopback, "little"), port)
-        with open("/proc/self/net/tcp", "rb") as table:
-            return any(row.split()[1:4:2] == [ours, _LISTENS] for row in table)
+        """A server of the job that listens on every address would take the connection if ours ended just then."""
+        addresses = set()
+        for path in filter(os.path.exists, ("/proc/self/net/tcp", "/proc/self/net/tcp6")):
+            with open(path, "rb") as table:
+                listening = (fields[1] for row in table if (fields := row.split())[3] == _LISTENS)
+                addresses |= {int(one[:-5], 16) for one in listening if one.endswith(b":%04X" % port)}
+        return int.from_bytes(self._loopback, "little") in addresses and 0 not in addresses
 
     def _ready(self, guest: Guest, made: _socket.socket, flags: int, asked: tuple[int, int]) -> int:
         os.set_blocking(file := guest.keep(made.detach()), not flags & os.O_NONBLOCK)
         self._made[os.fstat(file).st_ino] = asked
         return file
 
-    def _replace(self, guest: Guest, made: _socket.socket, asked: tuple[int, int]) -> int:
-        with open(b"/proc/%d/fdinfo/%d" % (guest.pid, number := guest.arguments[0] & 0xFFFFFFFF), "rb") as about:
-            flags = int(about.read().partition(b"flags:")[2].split()[0], 8)
-        file = self._ready(guest, made, flags, asked)
+    @staticmethod
+    def _flags(guest: Guest) -> int:
+        with open(b"/proc/%d/fdinfo/%d" % (guest.pid, guest.arguments[0] & 0xFFFFFFFF), "rb") as about:
+            return int(about.read().partition(b"flags:")[2].split()[0], 8)
+
+    def _replace(self, guest: Guest, made: _socket.socket, flags: int, asked: tuple[int, int]) -> int:
+        file, number = self._ready(guest, made, flags, asked), guest.arguments[0] & 0xFFFFFFFF
         guest.queue.give(guest.waiting, file, closes_on_exec=bool(flags & os.O_CLOEXEC), number=number)
         return 0

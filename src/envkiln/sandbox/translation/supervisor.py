@@ -13,14 +13,16 @@ import fcntl
 import marshal
 import os
 import struct
+import sys
 from collections.abc import Callable, Iterator
 from typing import NoReturn
 
-from envkiln.sandbox.kernel.landlock import MOVING_VERSION, READ, WRITE, confine, landlock_version
+from envkiln.sandbox.kernel.landlock import READ, WRITE, confine
 from envkiln.sandbox.kernel.notifications import LIBC, MACHINE, CallQueue, checked, hand_calls_over, set_option
 from envkiln.sandbox.kernel.processes import descendants
 from envkiln.sandbox.translation.calls import number_of
 from envkiln.sandbox.translation.overlay import Overlay
+from envkiln.sandbox.translation.pipes import INTERRUPTION
 from envkiln.sandbox.translation.server import Server
 from envkiln.sandbox.translation.settings import Supervision
 from envkiln.sandbox.translation.view import RootView
@@ -28,6 +30,8 @@ from envkiln.sandbox.translation.view import RootView
 _SET_PARENT_DEATH_SIGNAL, _ADOPT_ORPHANS = 1, 36
 _CAPABILITIES_VERSION = 0x20080522
 _FROM_A_TERMINAL = (_signal.SIGINT, _signal.SIGQUIT, _signal.SIGHUP)
+_DEEPEST_RECURSION = 10_000
+"""Enough for the deepest folder that a path can name."""
 _DEFAULT_PATH = b"/bin:/usr/bin"
 
 
@@ -53,7 +57,7 @@ def _supervise(settings: Supervision) -> None:
     os.mkdir(programs := settings.private + b"/programs")
     # Root then works as any other user does, and the command can't be more than that.
     checked(LIBC.syscall(number_of("capset", MACHINE), struct.pack("Ii", _CAPABILITIES_VERSION, 0), bytes(24)))
-    if settings.is_confined and landlock_version() >= MOVING_VERSION:
+    if settings.is_confined:
         confine(_own_rights(settings))
     ours, theirs = _socket.socketpair()
     if not (keeper := os.fork()):
@@ -61,12 +65,16 @@ def _supervise(settings: Supervision) -> None:
         _or_fail(lambda: _keep(settings, programs, theirs))
     theirs.close()
     _signal.signal(_signal.SIGTERM, lambda *_: LIBC.kill(keeper, _signal.SIGTERM))
+    _signal.signal(INTERRUPTION, lambda *_: None)
+    sys.setrecursionlimit(_DEEPEST_RECURSION)
     os.umask(0)
     overlay, answering = Overlay(settings.root, settings.changes), _thread.allocate_lock()
     if queue := CallQueue.sent_over(ours):
         server = Server(settings, RootView(overlay, keeper, int(ours.recv(32))), programs)
         for source, target, is_writable in settings.mounts:
             server.mount(source, target, is_writable=is_writable)
+        if os.isatty(1):
+            server.mount(os.readlink(b"/proc/self/fd/1"), b"/dev/console", is_writable=True)
         # Only the main thread has children, so the other one waits for nothing but the threads that it borrows.
         _thread.start_new_thread(_or_fail, (lambda: _serve(server, queue, answering),))
     status = os.waitpid(keeper, 0)[1]
@@ -131,7 +139,7 @@ def _become(settings: Supervision, programs: bytes, connection: _socket.socket) 
         confine([(programs, READ)])
         if LIBC.open(b"/proc/self/status", os.O_RDONLY) >= 0 or ctypes.get_errno() != errno.EACCES:
             raise OSError("Landlock lets the command read this host's files")
-    hand_calls_over(settings.filter, connection)
+    hand_calls_over(settings.filter, connection, may_repeat=False)
     connection.send(b"%d" % os.getpid())
     try:
         os.chdir(settings.workdir)

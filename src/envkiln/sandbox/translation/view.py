@@ -6,7 +6,7 @@ import stat
 from typing import NamedTuple
 
 from envkiln.sandbox.kernel.notifications import failure
-from envkiln.sandbox.kernel.processes import descends
+from envkiln.sandbox.kernel.processes import descends, process_field
 from envkiln.sandbox.translation.overlay import Overlay
 
 _MOST_LINKS = 40
@@ -54,6 +54,8 @@ class RootView:
         self._mounts: dict[bytes, FilePlace] = {}
         self._paths = {overlay.lower: b"", overlay.upper: b""}
         """By the host's path of a folder or a file, where the sandbox sees it."""
+        self._terminals: dict[bytes, int] = {}
+        """Those that the sandbox has made. Each is held, to see when it is gone and its number may be the job's."""
         self._folders: dict[bytes, FilePlace] = {}
         self._pid = self._links_followed = 0
         self._is_personal = False
@@ -71,6 +73,12 @@ class RootView:
         self._mounts[target] = FilePlace(target, source, Bind(target, is_writable))
         self.alias(source, target)
         self.forget_folders()
+
+    def add_terminal(self, number: int) -> None:
+        if (old := self._terminals.get(path := b"/dev/pts/%d" % number)) is not None:
+            os.close(old)
+        self._terminals[path] = os.open(path, os.O_PATH)
+        self.mount(path, path, is_writable=True)
 
     def alias(self, host: bytes, path: bytes) -> None:
         self._paths[host] = path
@@ -109,15 +117,17 @@ class RootView:
         host = os.readlink(link := b"/proc/self/fd/%d" % file)
         if (path := self.path_of(host)) is None:
             return FilePlace(host, link, NAMELESS)
-        is_the_images = host.startswith(self.overlay.lower + b"/")
         try:
             self.visited.append(place := self._resolve(path, follows=False))
             place.status()
         except (FileNotFoundError, NotADirectoryError):
             return FilePlace(path, link, OUTDATED)
-        # A file of the image may have been replaced since it was opened.
-        is_outdated = is_the_images and place.host != host and not os.path.isdir(link)
-        return FilePlace(path, link, OUTDATED) if is_outdated else place
+        return FilePlace(path, link, OUTDATED) if self.is_outdated(host, path) else place
+
+    def is_outdated(self, host: bytes, path: bytes) -> bool:
+        """Return whether an open file of the image has been removed or replaced since it was opened."""
+        overlay = self.overlay
+        return host.startswith(overlay.lower + b"/") and path not in overlay.copies and overlay.is_copied(path)
 
     def writable(self, place: FilePlace, *, with_content: bool = True) -> bytes:
         """Return the host's path at which an existing file or folder may be changed."""
@@ -170,6 +180,8 @@ class RootView:
     def _child(self, folder: FilePlace, name: bytes) -> FilePlace:
         path = folder.path + b"/" + name
         if mounted := self._mounts.get(path):
+            if path in self._terminals and not os.fstat(self._terminals[path]).st_nlink:
+                raise failure(errno.ENOENT)
             return mounted
         if path in self.overlay.stand_ins:
             return FilePlace(path, self.overlay.lower + path, None)
@@ -205,11 +217,3 @@ class RootView:
     @staticmethod
     def _is_of_a_process(path: bytes) -> bool:
         return path.startswith(b"/proc/") and path[6:7].isdigit()
-
-
-def process_field(pid: int, name: bytes) -> bytes:
-    file = os.open(b"/proc/%d/status" % pid, os.O_RDONLY)
-    try:
-        return os.read(file, 512).partition(b"\n%s:\t" % name)[2].partition(b"\n")[0]
-    finally:
-        os.close(file)

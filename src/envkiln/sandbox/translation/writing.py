@@ -104,6 +104,7 @@ class WritingCalls:
             self._require_empty(new)
         self._view.writable(old)
         os.rename(self._view.writable_entry(old), self._view.writable_entry(new))
+        self._overlay.copies.discard(old.path)
         if replaced:
             self._forget(new, replaced)
         if is_a_folder and not new.mount:
