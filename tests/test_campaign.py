@@ -8,6 +8,7 @@ from collections import Counter
 
 import pytest
 
+from envkiln import EnvkilnError
 from support.registry_campaign import RegistryCampaign
 from support.workspace import CHECKOUT
 
@@ -37,7 +38,7 @@ def test_faults_in_the_registrys_layers_and_records(with_shell, repository, real
     for seed in range(FAULTS_IN_THE_REGISTRY):
         try:
             outcomes[campaign.inject(seed)] += 1
-        except AssertionError as error:
+        except (AssertionError, EnvkilnError) as error:
             outcomes[f"WRONG for seed {seed}: {error}"] += 1
     assert outcomes.keys() == {"right", "clear error"}
     print(dict(outcomes))

@@ -35,12 +35,10 @@ class Stocker:
         needed = [one for one in lacking.values() if isinstance(one, Blob) and one.digest not in mounted]
         side_by_side(Blob.here, needed, _DOWNLOADS_AT_ONCE)
         sent = self.layers.registry.push(artifact, repository, advance)
-        for digest in sizes:
-            is_damaged = held[digest] not in (None, sizes[digest]) or (host, digest) in self.layers.damaged
-            # crane looks at no blob if the repository has the manifest.
-            is_doubtful = is_damaged or (digest in lacking and digest not in (*sent, *mounted))
-            if is_doubtful and self._mend(repository, digest, artifact.blobs[digest], is_damaged=is_damaged):
-                sent.append(digest)
+        # crane looks at no blob if the repository has the manifest, and a registry may drop an upload for its own copy.
+        doubtful = [one for one in sizes if held[one] != sizes[one] or (host, one) in self.layers.damaged]
+        mended = side_by_side(partial(self._mend, repository, artifact), doubtful, QUESTIONS_AT_ONCE)
+        sent += (digest for digest, was_sent in zip(doubtful, mended, strict=True) if was_sent and digest not in sent)
         self.count_as_pushed(artifact, repository)
         return sent
 
@@ -67,11 +65,12 @@ class Stocker:
             return offer[0] if self.layers.blobs(repository).mount(*offer) else None
         return None
 
-    def _mend(self, repository: str, digest: str, content: Blob | bytes, *, is_damaged: bool) -> bool:
+    def _mend(self, repository: str, artifact: Artifact, digest: str) -> bool:
         """Send a blob that is damaged or still missing, and return whether that was needed."""
-        blobs = self.layers.blobs(repository)
+        blobs, content = self.layers.blobs(repository), artifact.blobs[digest]
         try:
-            if not is_damaged and blobs.size_of(digest) is not None:
+            is_damaged = (host_of(repository), digest) in self.layers.damaged
+            if not is_damaged and blobs.size_of(digest) == artifact.blob_sizes[digest]:
                 return False
         except NoAnswer:
             # crane has found nothing wrong, and nothing says otherwise.
@@ -79,7 +78,7 @@ class Stocker:
         try:
             blobs.send(digest, content.here() if isinstance(content, Blob) else content)
             with self.layers.registry.cache.scratch() as scratch:
-                if not is_damaged or blobs.save(digest, scratch / "blob"):
+                if blobs.save(digest, scratch / "blob"):
                     self.layers.damaged.discard((host_of(repository), digest))
                     return True
         except NoAnswer as error:
