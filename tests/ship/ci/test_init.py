@@ -51,6 +51,18 @@ def test_each_matrix_of_a_repository_gets_workflows_at_its_root(workspace):
     assert all(image.startswith("ghcr.io/acme/images/") for image in images)
 
 
+@pytest.mark.parametrize(("to", "needs_secrets"), [("ghcr.io/acme", False), ("ghcr.io/acme2/ml", True)])
+def test_githubs_jobs_have_a_login_for_each_image_that_they_pull_or_push(workspace, to, needs_secrets):
+    git(workspace.path, "init")
+    git(workspace.path, "remote", "add", "origin", "https://github.com/Acme/Images")
+    workspace.envkiln("init", "--ci=github", f"--to={to}")
+    jobs = yaml.safe_load((workspace.path / ".github/workflows/envkiln.yaml").read_text())["jobs"]
+    for container in (job["container"] for job in jobs.values()):
+        assert container["image"].startswith("ghcr.io/acme/images/") and container["credentials"]
+    assert [name for name, job in jobs.items() if "secrets." in str(job)] == ["publish"] * needs_secrets
+    assert jobs["publish"]["permissions"]["packages"] == ("read" if needs_secrets else "write")
+
+
 @pytest.mark.parametrize(
     "words",
     [

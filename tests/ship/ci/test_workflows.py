@@ -90,7 +90,8 @@ def test_a_repository_lives_by_its_workflows(kind, envkiln, prefix, hub, docker,
     name, matrix, work = f"on-{kind}", "ml team/images.yaml", tmp_path / "work"
     repository.wheel("lib", "1.0")
     commit(work, {matrix: MATRIX.format(name=name, index=repository.url)})
-    envkiln(work, "init", f"--ci={kind}", "-f", matrix, *([f"--to={prefix}"] if kind == "github" else []))
+    elsewhere = [f"--to={prefix}", f"--runner={prefix}/envkiln-runner:py3.12-cpu"] if kind == "github" else []
+    envkiln(work, "init", f"--ci={kind}", "-f", matrix, *elsewhere)
     (lock,) = (one["lock"] for one in envkiln(work, "lock", "-f", matrix))
     commit(work, {})
     git(work, "push", forge.bare, "main")

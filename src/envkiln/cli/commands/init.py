@@ -37,7 +37,7 @@ environments:
     help="Also write workflows for this service. A matrix that is there is kept.",
 )
 @click.option("--to", metavar="REGISTRY/PREFIX", help="Where they publish; by default, the service's own registry.")
-@click.option("--runner", metavar="IMAGE", help="Their image; by default, envkiln-runner in that registry.")
+@click.option("--runner", metavar="IMAGE", help="Their image; by default, the one of `ci runner-image`.")
 def command(file: Path, as_json: bool, forge: str | None, to: str | None, runner: str | None) -> None:
     """Write a starter matrix and its schema for editors, and with --ci the workflows of your repository."""
     from envkiln.base.atomic import write_atomically

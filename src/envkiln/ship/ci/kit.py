@@ -41,10 +41,6 @@ class Kit:
     def name(self) -> str:
         return self.repository.kit_name
 
-    @property
-    def registry_host(self) -> str | None:
-        return self.registry and self.registry.partition("/")[0]
-
     def render(self, template: str, **settings: object) -> str:
         # GitHub's expressions have Jinja's usual braces.
         templates = jinja2.Environment(

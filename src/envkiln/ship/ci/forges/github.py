@@ -1,9 +1,9 @@
-"""GitHub, and GitHub Enterprise Server."""
+"""GitHub. The calls also suit GitHub Enterprise Server, and the workflows don't."""
 
 import json
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -83,17 +83,21 @@ def forge() -> Forge:
 
 
 def workflows(kit: Kit) -> Workflows:
+    """The runner's image is in GitHub's registry even with `--to`, since only there can each job's token pull it."""
     # An image's name must be in lower case, which a workflow's expressions can't bring about.
     found = re.search(r"github\.com[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", kit.repository.origin or "", re.ASCII)
-    own_prefix = f"ghcr.io/{found[1].lower() if found else '${{ github.repository }}'}"
-    runner = kit.runner or f"{kit.registry or own_prefix}/{RUNNER_IMAGE}"
-    settings = {"runner": runner, "has_own_registry": (kit.registry_host or "ghcr.io") == "ghcr.io"}
-    files = {
-        f".github/workflows/{kit.name}{suffix}.yaml": kit.render(f"github{suffix}.yaml", **settings)
-        for suffix in ("", "-updates")
-    }
-    shown_prefix = kit.registry or own_prefix.replace("${{ github.repository }}", "OWNER/REPOSITORY")
+    repository = found[1].lower() if found else None
+    runner = kit.runner or f"ghcr.io/{repository or '${{ github.repository }}'}/{RUNNER_IMAGE}"
+    # A job's token can push only to the packages of its repository's owner.
+    owners_prefix = f"ghcr.io/{repository.partition('/')[0]}/" if repository else "ghcr.io/"
+    has_own_registry = kit.registry is None or f"{kit.registry}/".startswith(owners_prefix)
+    render = partial(kit.render, runner=runner, has_own_registry=has_own_registry)
+    files = {f".github/workflows/{kit.name}{end}.yaml": render(f"github{end}.yaml") for end in ("", "-updates")}
     steps = ["in the repository's settings, allow GitHub Actions to create pull requests"]
-    if not settings["has_own_registry"]:
+    if not kit.runner:
+        steps.insert(0, "in the settings of the package envkiln-runner, give the repository access")
+    if not (kit.runner or repository):
+        steps.append("if OWNER/REPOSITORY has capitals, write it in lower case after each `image:` of the workflows")
+    if not has_own_registry:
         steps.append("add the secrets REGISTRY_USER and REGISTRY_PASSWORD")
-    return Workflows(files, shown_prefix, steps)
+    return Workflows(files, f"ghcr.io/{repository or 'OWNER/REPOSITORY'}", steps)

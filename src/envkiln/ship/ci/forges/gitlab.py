@@ -77,14 +77,17 @@ def workflows(kit: Kit) -> Workflows:
     """The jobs get a file of their own, so that a pipeline that is there already needs only one more line."""
     name, main = f".gitlab/{kit.name}.yml", kit.repository.root / _MAIN_FILE
     existing = main.read_bytes() if main.is_file() else b""
+    # Any branch's job may push to the project's own registry. With `--to`, a runner from there would get the login.
     runner = kit.runner or f"{kit.registry or '$CI_REGISTRY_IMAGE'}/{RUNNER_IMAGE}"
     files = {name: kit.render("gitlab.yaml", runner=runner, stage=_stage_in(existing, main))}
     steps = [
         "add the variables ENVKILN_COMMENT_TOKEN and ENVKILN_UPDATE_TOKEN, as the top of that file says",
         "add a weekly pipeline schedule with the description `envkiln fix`, and a monthly one with `envkiln update`",
+        f"after the first publish, set the process mode of the resource group {kit.name}-publish to oldest_first",
     ]
     if kit.registry:
         steps.append("add the protected variables REGISTRY_USER and REGISTRY_PASSWORD")
+        steps.append("if the runner's image is private, add DOCKER_AUTH_CONFIG with a login that can only read")
     if not main.exists():
         files[_MAIN_FILE] = f"include:\n  - local: {name}\n"
     elif name.encode() not in existing.replace(b"\0", b""):
