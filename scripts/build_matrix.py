@@ -1,6 +1,7 @@
 """For CI: checks the locks, builds and tests each cell, and publishes them if all have passed.
 
-It calls `envkiln ci`, which has more options. Here one `--to` takes several registries.
+It calls `envkiln ci`, which has more options. Here one `--to` takes several registries, and without it the gate is
+left to a later `envkiln publish`, which may have options of its own.
 """
 
 import argparse
@@ -22,7 +23,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def words_for_ci(cells: list[str], to: list[str], **options: str | bool | None) -> list[str]:
-    words = [f"--to={address}" for address in to]
+    words = [f"--to={address}" for address in to] or ["--no-gate"]
     for name, value in options.items():
         flag = f"--{name.replace('_', '-')}"
         words += [f"{flag}={value}"] if isinstance(value, str) else [flag] if value else []

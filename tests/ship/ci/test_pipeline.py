@@ -1,14 +1,19 @@
 """`envkiln ci`, and the script that calls it."""
 
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-from envkiln.ship.ci.passes import changed_since
+from envkiln.judge import testing
+from envkiln.sandbox.kernel.landlock import landlock_version
+from envkiln.ship.ci.passes import changed_since, pass_key
 from envkiln.ship.publish.names import LAYERS_TAG
+from support.made_up import put_shell_base
 from support.packages import commit
 from support.runners import empty_runner
 from support.workspace import CHECKOUT, Workspace
@@ -20,9 +25,18 @@ def project(like_tiny, registry):
     return like_tiny
 
 
+@pytest.fixture
+def toy(with_shell, bwrap, registry):
+    """A made-up cell whose checks run and pass. It lacks what the audit looks for."""
+    put_shell_base(with_shell, bwrap, **{"usr/bin/python3": "#!/bin/bash\n"})
+    with_shell.env |= registry.env | {"ENVKILN_CRANE": str(registry.crane_path)}
+    return with_shell
+
+
 def build_matrix(workspace, registry, *words, status=0):
-    command = [sys.executable, CHECKOUT / "scripts" / "build_matrix.py", *words, "--to", registry.address]
-    env = workspace.variables(registry.env)
+    to = ["--to", registry.address] if registry else []
+    command = [sys.executable, CHECKOUT / "scripts" / "build_matrix.py", *words, *to]
+    env = workspace.variables(registry.env if registry else {})
     done = subprocess.run(command, cwd=workspace.path, env=env, capture_output=True, text=True)
     assert done.returncode == status, done.stdout + done.stderr
     return done.stderr
@@ -82,12 +96,67 @@ def test_a_cell_with_a_network_step_is_always_tested(project, registry):
     assert [states(project.json("ci", "--to", registry.address)) for _ in range(2)] == [["passed"], ["passed"]]
 
 
+def test_a_check_that_was_not_made_is_never_taken_for_a_pass(toy, registry):
+    def ci(**env):
+        (cell,) = toy.json("ci", "--to", registry.address, "--allow-audit-errors", env=env)["cells"]
+        assert "not checked" in [check["status"] for check in cell["checks"]]
+        return cell["state"]
+
+    if not landlock_version():
+        pytest.skip("not checked: this kernel has no Landlock")
+    toy.extend("checks: {on a GPU: {script: ':', gpu: true}}")
+    toy.env["CUDA_VISIBLE_DEVICES"] = ""
+    toy.envkiln("lock")
+    assert [ci(ENVKILN_SANDBOX="landlock") for _ in range(2)] == ["passed", "passed before"]
+    assert ci(ENVKILN_SANDBOX="namespaces") == "passed"
+
+
 @pytest.mark.slow
-def test_the_gate_fails_a_cell_that_is_not_to_be_published_yet(project):
-    project.write("scan.yaml", "fail_at: low")
-    (project.path / "no-advisories").mkdir()
-    (cell,) = project.json("ci", "--advisories=no-advisories", status=1)["cells"]
+def test_another_hosts_pass_does_not_cover_this_hosts_own_image(toy, registry):
+    toy.extend("run: ['cat /proc/sys/kernel/random/uuid >/seed']")
+    toy.extend("checks: {own: ': http://old.invalid'}")
+    toy.envkiln("build")
+    toy.envkiln("test")
+    toy.edit("old.invalid", "new.invalid")
+    ci = ("ci", "--to", registry.address, "--allow-audit-errors")
+    (theirs,) = empty_runner(toy).json(*ci)["cells"]
+    (ours,) = toy.json(*ci)["cells"]
+    assert registry.digest("fake", "py3.12-cpu") == ours["digest"] != theirs["digest"]
+    assert ours["state"] == "passed"
+    assert states(toy.json(*ci)) == ["passed before"]
+
+
+def test_the_key_of_a_pass_follows_what_the_tests_read(made_up, tmp_path, monkeypatch):
+    def key(*profiles):
+        project = made_up.project
+        return pass_key(project.cells(), project.path, project.locks, profiles)
+
+    made_up.write("profiles/own.yaml", "files: {/data/a: ../../sample}")
+    (made_up.path / "sample").write_text("1")
+    made_up.envkiln("lock")
+    keys = [key(), key("own", "kubernetes"), key("kubernetes", "own")]
+    assert key("kubernetes", "own") == keys[-1]
+    (made_up.path / "sample").write_text("2")
+    keys.append(key("kubernetes", "own"))
+    made_up.write("calls.yaml", "{}")
+    keys.append(key())
+    # Another commit of envkiln, with the same version and one more call.
+    other = shutil.copytree(Path(testing.__file__).parent, tmp_path / "testing")
+    monkeypatch.setattr(testing, "__file__", str(other / "__init__.py"))
+    assert key() == keys[-1]
+    (other / "calls" / "new.yaml").write_text("{}")
+    assert len({*keys, key()}) == 6
+
+
+@pytest.mark.slow
+def test_without_a_registry_ci_applies_the_gate_and_the_script_does_not(toy):
+    toy.write("scan.yaml", "fail_at: low")
+    toy.env["ENVKILN_ADVISORIES"] = str(toy.path / "no-advisories")
+    (toy.path / "no-advisories").mkdir()
+    toy.envkiln("lock")
+    (cell,) = toy.json("ci", "--allow-audit-errors", status=1)["cells"]
     assert "advisor" in cell["error"]
+    build_matrix(toy, None)
 
 
 def test_a_revision_tells_which_cells_changed(made_up):
@@ -121,6 +190,7 @@ def test_a_revision_tells_which_cells_changed(made_up):
 def test_a_typing_error_is_found_before_the_build(made_up, registry):
     assert "can't be part of a tag" in build_matrix(made_up, registry, "--version=1 beta", status=2)
     assert "no tag at all" in made_up.envkiln("ci", "--to", registry.address, "--no-moving-tag", status=2).stderr
+    assert "kubernetes" in made_up.envkiln("ci", "--profile=kubernets", status=2).stderr
     assert not made_up.layout.exists()
 
 

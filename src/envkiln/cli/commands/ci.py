@@ -22,6 +22,7 @@ from envkiln.cli.common.subcommands import CellsOrSubcommand
 )
 @click.option("--profile", "profiles", metavar="NAME", multiple=True, help="Also test what a platform needs.")
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write the tests' results there.")
+@click.option("--no-gate", is_flag=True, help="Only build and test. The publish of --to still applies the gate.")
 @publishing_options
 @release_option("The release manifest, to which the cells are added.")
 def command(project: "envkiln.Project", cells: "list[envkiln.Cell]", as_json: bool, **options: Any) -> None:

@@ -5,7 +5,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
+from envkiln.base.archives.hashing import tree_hash
 from envkiln.base.errors import EnvkilnError, InputError, shown
 from envkiln.base.hashing import file_sha256, fingerprint
 from envkiln.base.process import ProgramError
@@ -14,20 +16,34 @@ from envkiln.build.status import BuiltImages, inputs_hash
 from envkiln.image.oci import Image
 from envkiln.image.pull import remote_image
 from envkiln.image.registry import RegistryClient
+from envkiln.judge import testing
 from envkiln.judge.audit.policy import policy_beside
 from envkiln.judge.diff.revision import Revision
+from envkiln.judge.testing.suite import profile
 from envkiln.lock.locks import Locks, open_matrix
 from envkiln.model.release import DEFAULT_RELEASE, named_release, release_so_far
+from envkiln.sandbox.choice import sandbox_kind
+from envkiln.sandbox.gpu import gpu_mounts
 from envkiln.ship.publish.names import RegistryPrefix, moving_tag
 from envkiln.ship.publish.records import records_of
 from envkiln.spec.cell import Cell
-from envkiln.spec.local_inputs import read_local_inputs
+from envkiln.spec.local_inputs import read_files, read_local_inputs
+from envkiln.store.cache import Cache
 
 CellsByName = Mapping[str, Sequence[Cell]]
 """The platforms of each cell."""
 
-_JUDGING_FILES = ("audit.yaml", "calls.yaml", "needs.yaml", "scan.yaml", "profiles/**/*")
+_JUDGING_FILES = ("audit.yaml", "calls.yaml", "fleet.yaml", "needs.yaml", "scan.yaml", "profiles/**/*")
+_OWN_TESTS = ("**/*.py", "**/*.yaml")
+"""Two commits of envkiln may have one version and different tests."""
 _LOOKUPS_AT_ONCE = 4
+
+
+class EarlierPass(NamedTuple):
+    images: list[Image]
+    """Without their layers."""
+    has_gaps: bool
+    """Whether some checks could not be made."""
 
 
 def by_name(cells: Sequence[Cell]) -> CellsByName:
@@ -39,15 +55,29 @@ def pass_key(platforms: Sequence[Cell], matrix: Path, locks: Locks, profiles: Se
     images = []
     for cell in platforms:
         lock = locks.current(cell)
-        images.append((inputs_hash(cell, lock, read_local_inputs(cell, lock)), cell.spec.checks))
-    paths = (path for pattern in _JUDGING_FILES for path in matrix.parent.glob(pattern) if path.is_file())
-    files = {str(path.relative_to(matrix.parent)): file_sha256(path) for path in paths}
+        # A profile may supply files from anywhere. The order counts, since packages are tried as the first one's user.
+        settings = {name: profile(name, matrix, cell.axes, cell.edition) for name in profiles}
+        supplied = [(name, tree_hash(read_files(spec, cell.rules)[1])) for name, spec in settings.items()]
+        images.append((inputs_hash(cell, lock, read_local_inputs(cell, lock)), cell.spec.checks, supplied))
+    files = _hashes(matrix.parent, _JUDGING_FILES), _hashes(Path(testing.__file__).parent, _OWN_TESTS)
     today = datetime.now(UTC).date().isoformat()
     expired = [waiver for waiver in policy_beside(matrix).waivers if waiver.expires < today]
-    return fingerprint(images, files, expired, sorted(set(profiles)), version("envkiln"))
+    return fingerprint(images, files, expired, version("envkiln"))
 
 
-def changed_since(since: str, cells: Sequence[Cell], matrix: Path, images: BuiltImages) -> list[Cell]:
+def key_with_gaps(key: str, cache: Cache) -> str:
+    """A pass in which some checks could not be made holds only on hosts that can't make them either."""
+    return fingerprint(key, sandbox_kind(cache).has_namespaces, bool(gpu_mounts()))
+
+
+def _hashes(folder: Path, patterns: Sequence[str]) -> dict[str, str]:
+    paths = (path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
+    return {str(path.relative_to(folder)): file_sha256(path) for path in paths}
+
+
+def changed_since(
+    since: str, cells: Sequence[Cell], matrix: Path, images: BuiltImages, profiles: Sequence[str] = ()
+) -> list[Cell]:
     """`since` is a release manifest, the version of the default one, or else a git revision."""
     if Path(since).is_file() or release_so_far(DEFAULT_RELEASE).version == since:
         return images.changed_since(named_release(since), cells)
@@ -62,34 +92,38 @@ def changed_since(since: str, cells: Sequence[Cell], matrix: Path, images: Built
     with revision.checked_out(matrix, images.cache) as (_, old), suppress(EnvkilnError):
         old_matrix, old_locks = open_matrix(old)
         chosen = {(cell.name, cell.platform) for cell in cells}
-        before = _keys([cell for cell in old_matrix.cells if (cell.name, cell.platform) in chosen], old, old_locks)
-    now = _keys(cells, matrix, images.locks)
+        old_cells = [cell for cell in old_matrix.cells if (cell.name, cell.platform) in chosen]
+        before = _keys(old_cells, old, old_locks, profiles)
+    now = _keys(cells, matrix, images.locks, profiles)
     return [cell for cell in cells if cell.name not in now or now[cell.name] != before.get(cell.name)]
 
 
-def _keys(cells: Sequence[Cell], matrix: Path, locks: Locks) -> dict[str, str]:
+def _keys(cells: Sequence[Cell], matrix: Path, locks: Locks, profiles: Sequence[str]) -> dict[str, str]:
     """A cell that can't be planned, as with a stale lock, has none."""
     keys = {}
     for name, platforms in by_name(cells).items():
         with suppress(EnvkilnError):
-            keys[name] = pass_key(platforms, matrix, locks, ())
+            keys[name] = pass_key(platforms, matrix, locks, profiles)
     return keys
 
 
 def published_passes(
-    keys: Mapping[str, str], prefixes: Sequence[RegistryPrefix], registry: RegistryClient
-) -> dict[str, list[Image]]:
-    """Return the images, without their layers, of each cell whose moving tag names one that passed with this key."""
+    keys: Mapping[str, str], prefixes: Sequence[RegistryPrefix], registry: RegistryClient, cache: Cache
+) -> dict[str, EarlierPass]:
+    """Return the cells whose moving tag names an image that passed with this key."""
 
-    def lookup(name: str) -> list[Image]:
+    def lookup(name: str) -> EarlierPass | None:
         for repository in (prefix.repository(name) for prefix in prefixes):
             # The repository may be new, or a record damaged. If the registry is at fault, the publish will say so.
             with suppress(EnvkilnError):
                 digest = registry.digest(f"{repository}:{moving_tag(name)}")
-                for record in filter(None, records_of(digest, repository, registry) if digest else ()):
-                    if record.passed == keys[name]:
-                        return [remote_image(repository, registry).outline(one.digest) for one in record.platforms]
-        return []
+                records = records_of(digest, repository, registry) if digest else ()
+                passed = {record.passed: record for record in records if record and record.passed}
+                key = keys[name] if keys[name] in passed or not passed else key_with_gaps(keys[name], cache)
+                if record := passed.get(key):
+                    images = [remote_image(repository, registry).outline(one.digest) for one in record.platforms]
+                    return EarlierPass(images, has_gaps=key != keys[name])
+        return None
 
     found = side_by_side(lookup, list(keys), _LOOKUPS_AT_ONCE)
-    return {name: images for name, images in zip(keys, found, strict=True) if images}
+    return {name: earlier for name, earlier in zip(keys, found, strict=True) if earlier}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,7 +13,8 @@ from envkiln.build.status import BuiltImages
 from envkiln.image.oci import Image
 from envkiln.judge.testing.kept import KeptResults
 from envkiln.judge.testing.runner import CheckResult
-from envkiln.ship.ci.passes import CellsByName, by_name, changed_since, pass_key, published_passes
+from envkiln.judge.testing.suite import profile
+from envkiln.ship.ci.passes import CellsByName, by_name, changed_since, key_with_gaps, pass_key, published_passes
 from envkiln.ship.publish.names import RegistryPrefix, parse_registry_prefix, release_tag
 from envkiln.ship.publish.publisher import Published
 from envkiln.ship.publish.push import with_all_platforms
@@ -21,6 +23,7 @@ from envkiln.spec.cell import Cell
 from envkiln.tools import registry_client
 
 CellState = Literal["passed", "passed before", "unchanged", "failed"]
+_GAP = "they could not be made when it was published, on a host like this one; `envkiln test` names them"
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ class Pipeline:
         since: str | None = None,
         profiles: Sequence[str] = (),
         cache_from: Sequence[str] = (),
+        no_gate: bool = False,
         tested: Callable[[Sequence[CellOutcome]], object] = lambda _: None,
         **publishing: Any,
     ) -> PipelineOutcome:
@@ -78,26 +82,32 @@ class Pipeline:
             release_tag(max(names, key=len, default=""), version)
         elif publishing.get("no_moving_tag"):
             raise InputError("--no-moving-tag would leave the images with no tag at all", hint="give --version too")
+        for cell, name in product(cells, profiles):
+            profile(name, self.matrix, cell.axes, cell.edition)
         self._require_current_locks(cells)
 
-        due = by_name(cells if since is None else changed_since(since, cells, self.matrix, self.images))
+        due = by_name(cells if since is None else changed_since(since, cells, self.matrix, self.images, profiles))
         keys = self._keys(due, profiles) if to else {}
-        earlier = self._passed_before(keys, prefixes, insecure := publishing.get("insecure", False))
+        earlier = self._passed_before(cells, keys, prefixes, insecure := publishing.get("insecure", False))
+        rehearse = partial(self.publish, to=to, cache_from=cache_from, **publishing | {"dry_run": True, "key": None})
+        for platforms in due.values():
+            if earlier.keys() >= set(platforms) and self._differs_here(platforms, earlier, rehearse):
+                earlier = {cell: outcome for cell, outcome in earlier.items() if cell not in platforms}
         build = partial(self.build, frozen=True, cache_from=registries, insecure=insecure)
 
         def outcome_of(cell: Cell) -> CellOutcome:
             if cell.name not in due:
                 return CellOutcome(cell, "unchanged")
-            if digest := earlier.get((cell.name, cell.platform.name)):
-                return CellOutcome(cell, "passed before", digest)
-            return self._tried(cell, profiles, build)
+            return earlier.get(cell) or self._tried(cell, profiles, build, no_gate)
 
         def finished(outcomes: Sequence[CellOutcome]) -> PipelineOutcome:
             tested(outcomes)
             if PipelineOutcome(outcomes).failed or not (to and due):
                 return PipelineOutcome(outcomes)
             chosen = [cell for cell in cells if cell.name in due]
-            return PipelineOutcome(outcomes, self.publish(chosen, to, passed=keys, cache_from=cache_from, **publishing))
+            passed = self._keys_to_record(keys, outcomes)
+            published = self.publish(chosen, to, passed=passed, cache_from=cache_from, **publishing)
+            return PipelineOutcome(outcomes, published)
 
         try:
             return finished(list(map(outcome_of, cells)))
@@ -125,23 +135,60 @@ class Pipeline:
             if all(cell.is_reproducible for cell in platforms)
         }
 
+    def _keys_to_record(self, keys: Mapping[str, str], outcomes: Sequence[CellOutcome]) -> dict[str, str]:
+        """A cell of which nothing could be checked has not passed, and so gets none."""
+        gaps, untested = set(), set()
+        for one in outcomes:
+            is_made = [check.status != "not checked" for check in one.checks]
+            if not all(is_made):
+                gaps.add(one.cell.name)
+            if one.state == "passed" and not any(is_made):
+                untested.add(one.cell.name)
+        return {
+            name: key_with_gaps(key, self.images.cache) if name in gaps else key
+            for name, key in keys.items()
+            if name not in untested
+        }
+
     def _passed_before(
-        self, keys: Mapping[str, str], prefixes: Sequence[RegistryPrefix], insecure: bool
-    ) -> dict[tuple[str, str], str]:
-        """Return their digests by cell and platform. A failure that this host has seen outweighs the registry."""
-        cache, digests = self.images.cache, {}
+        self, cells: Sequence[Cell], keys: Mapping[str, str], prefixes: Sequence[RegistryPrefix], insecure: bool
+    ) -> dict[Cell, CellOutcome]:
+        """A failure that this host has seen outweighs the registry."""
+        cache, found = self.images.cache, {}
         with cache.in_use():
-            for name, images in published_passes(keys, prefixes, registry_client(cache, insecure=insecure)).items():
+            registry = registry_client(cache, insecure=insecure)
+            for name, (images, has_gaps) in published_passes(keys, prefixes, registry, cache).items():
                 if any(result.has_failed for image in images for result in self.results.of(image)):
                     continue
                 for image in images:
                     # The gate and the release manifest then know it as tested.
                     known = CheckResult(name, image.platform, "ci", "passed before it was published", "passed", "", 0)
                     self.results.add(image, [known], groups=())
-                    digests[name, image.platform] = image.digest
-        return digests
+                    gap = CheckResult(name, image.platform, "ci", "some checks", "not checked", _GAP, 0)
+                    found[name, image.platform] = image.digest, [gap] if has_gaps else []
+        return {
+            cell: CellOutcome(cell, "passed before", *facts)
+            for cell in cells
+            if (facts := found.get((cell.name, cell.platform.name)))
+        }
 
-    def _tried(self, cell: Cell, profiles: Sequence[str], build: Callable[..., list[BuiltImage]]) -> CellOutcome:
+    def _differs_here(
+        self, platforms: Sequence[Cell], earlier: Mapping[Cell, CellOutcome], rehearse: Callable[..., list[Published]]
+    ) -> bool:
+        """A step or a compiler may give each host other bytes, and a publish prefers this host's own layers."""
+        lineage = (one for cell in platforms for one in cell.lineage)
+        if not any(one.spec.run or self.images.locks.current(one).sources for one in lineage):
+            return False
+        try:
+            here = {one.image.digest for one in rehearse(platforms)[0].upload.publication.platforms}
+        except EnvkilnError:
+            # The build or the gate will fail again, as that cell's own outcome.
+            return True
+        return here != {earlier[cell].digest for cell in platforms}
+
+    def _tried(
+        self, cell: Cell, profiles: Sequence[str], build: Callable[..., list[BuiltImage]], no_gate: bool
+    ) -> CellOutcome:
         """The gate judges here too, so that a pull request fails where the publish after its merge would."""
         digest, checks = None, list[CheckResult]()
         try:
@@ -150,7 +197,8 @@ class Pipeline:
             checks = self.test([cell], profiles=profiles)
             if any(check.status == "failed" for check in checks):
                 return CellOutcome(cell, "failed", digest, checks)
-            self.gate({cell: image})
+            if not no_gate:
+                self.gate({cell: image})
         except EnvkilnError as error:
             return CellOutcome(cell, "failed", digest, checks, str(error))
         return CellOutcome(cell, "passed", digest, checks)
