@@ -24,7 +24,7 @@ Runner = Callable[[Stage, Registry, Cell], Figures]
 
 
 def empty_runners(stage: Stage, name: str, builders: Sequence[str]) -> Iterator[Row]:
-    """The peer makes single runs, and none of the changes that would tell nothing new of it."""
+    """The peer makes single runs of two changes, since each takes it minutes."""
     write_code(app := stage.folder / "app")
     (app / "weights.bin").touch()
     first, module = stage.project.cell(name), app / "src/team/__init__.py"
@@ -33,7 +33,7 @@ def empty_runners(stage: Stage, name: str, builders: Sequence[str]) -> Iterator[
     code = {f"one edited line, {way}": stage.with_keys(way, keys, name) for way, keys in WAYS.items()}
     plans: dict[str, tuple[Runner, int, dict[str, Cell]]] = {
         "envkiln": (_envkiln, _RUNS, packages | wheel | code),
-        "BuildKit": (_buildkit, 1, packages | dict([*code.items()][:1])),
+        "BuildKit": (_buildkit, 1, packages),
     }
     for builder, (runner, runs, changes) in ((one, plans[one]) for one in builders if one in plans):
         with stage.registry() as registry:
@@ -81,8 +81,6 @@ def _envkiln(stage: Stage, registry: Registry, cell: Cell) -> Figures:
 def _buildkit(stage: Stage, registry: Registry, cell: Cell) -> Figures:
     """Its cache is in the image that it last pushed. Only its downloads from the registry are counted."""
     with docker_daemon() as docker, TemporaryDirectory(dir=stage.folder) as folder:
-        for app in (path.as_path() for path in cell.spec.named_paths if path == "../app"):
-            shutil.copytree(app, folder, dirs_exist_ok=True)
         write_context(Path(folder), stage.project_of(cell), cell, registry.base)
         image, served = registry.reference(cell), registry.served()
         caches = [f"--cache-from=type=registry,ref={image}", "--cache-to=type=inline"]
