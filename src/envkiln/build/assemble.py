@@ -18,9 +18,10 @@ from envkiln.image.loan import on_trust
 from envkiln.image.oci import Blob, Image
 from envkiln.image.pull import remote_image
 from envkiln.image.unpacked import image_root
+from envkiln.layers.borrowed import stand_in_name
 from envkiln.layers.cached import CachedLayer
 from envkiln.layers.job import Watchers
-from envkiln.layers.provider import LayerProvider, stand_in_name
+from envkiln.layers.provider import LayerProvider
 from envkiln.model.lock import Lock
 from envkiln.plan.plan import plan
 from envkiln.plan.recipes import BaseLayer, PackageLayer, ProjectPart, SdistLayer, SourceBuild, Stack
@@ -136,11 +137,12 @@ class CellBuild:
         config = image_config(self.cell, self.lock, self.base, layers, activated)
         installed = [layer for recipe, layer in layers if isinstance(recipe, PackageLayer | SourceBuild | SdistLayer)]
         edited, parent = [layer for recipe, layer in layers if isinstance(recipe, ProjectPart)], self._built_parent
-        conflicts, note = conflicts_among(installed, edited, self.cache)
+        image = Image(config, tuple(layer.blob for _, layer in layers))
+        conflicts, note = conflicts_among(installed, edited, self.cache, image.loans)
         return BuiltImage(
             cell=self.cell,
             lock=self.lock,
-            image=Image(config, tuple(layer.blob for _, layer in layers)),
+            image=image,
             labels=tuple(recipe.label for recipe, _ in layers),
             reused=tuple(recipe.key not in self.provider.made for recipe, _ in layers),
             conflicts=tuple(conflicts),

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envkiln.base.hashing import fingerprint
-from envkiln.image.loan import told
+from envkiln.image.loan import Loan, on_trust, told
 from envkiln.layers.cached import CachedLayer, Claims
 from envkiln.store.cache import Cache
 
@@ -25,16 +25,17 @@ class Conflict(NamedTuple):
 
 
 def conflicts_among(
-    layers: Sequence[CachedLayer], edited: Sequence[CachedLayer], cache: Cache
+    layers: Sequence[CachedLayer], edited: Sequence[CachedLayer], cache: Cache, loans: Sequence[Loan]
 ) -> tuple[list[Conflict], str]:
     """Return the conflicts, and the key of the note that spares reading `layers` again.
 
-    `edited` are the layers of the user's projects, on top. The note holds while their paths stay."""
+    `edited` are the layers of the user's projects, on top. The note holds while their paths stay.
+    `loans` are those of the whole image."""
     on_top = [layer.claims for layer in edited]
     paths = sorted({path for claims in on_top for own in claims.values() for path in own})
 
     def note(to: Path) -> None:
-        if text := told((loan for layer in layers for loan in layer.blob.loans), key):
+        if text := told(loans, key):
             to.write_bytes(text)
             return
         claimed: _Claimed = {}
@@ -42,7 +43,7 @@ def conflicts_among(
         to.write_text(json.dumps([conflicts, {path: claimed[path] for path in paths if path in claimed}]))
 
     key = f"conflicts2-{fingerprint([layer.blob.diff_id for layer in layers], paths)}"
-    below, claimed = json.loads(cache.ensure("notes", key, note).read_bytes())
+    below, claimed = json.loads(cache.ensure("notes", on_trust(key, loans), note).read_bytes())
     return sorted([*(Conflict(*conflict) for conflict in below), *_find(on_top, claimed)]), key
 
 

@@ -5,7 +5,7 @@ others wait. So there is no scheduler, and builds that share a cache share their
 """
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -24,6 +24,7 @@ from envkiln.base.progress import Reporter
 from envkiln.image.loan import Loan, on_trust, told
 from envkiln.image.oci import Blob
 from envkiln.image.unpacked import DamagedLayer, Root, Unpacked, root_of, unpack, unpack_blob
+from envkiln.layers.borrowed import BorrowedLayers, LendByKey, stand_in_name
 from envkiln.layers.cached import CachedLayer, LayerNotes, read_layer
 from envkiln.layers.cores import Cores
 from envkiln.layers.job import Job, Watchers
@@ -32,11 +33,8 @@ from envkiln.layers.outline import outline_name, outline_text, parse_outline
 from envkiln.layers.sharing import download_layer, upload_layer
 from envkiln.plan.recipes import (
     BaseLayer,
-    FilesLayer,
     InstalledDebs,
-    OwnFiles,
     PackageLayer,
-    ProjectPart,
     Recipe,
     SdistLayer,
     SourceBuild,
@@ -65,8 +63,7 @@ class LayerProvider:
     fetched: Callable[[Blob], Blob] = lambda blob: blob
     """Downloads a layer that is borrowed or inherited, if it is not here yet."""
     watchers: Watchers = field(default_factory=Watchers)
-    lend: Callable[[Sequence[str]], Mapping[str, CachedLayer]] | None = None
-    """Returns the layers that a registry has for these keys, and downloads none."""
+    lend: LendByKey | None = None
     made: set[str] = field(default_factory=set)
     """The keys of the recipes whose layers no cache had."""
     withheld: dict[str, CachedLayer] | None = field(default_factory=dict)
@@ -74,8 +71,7 @@ class LayerProvider:
 
     def __post_init__(self) -> None:
         self.cores = Cores(self.jobs)
-        self._borrowed: dict[str, CachedLayer] = {}
-        self._loans: dict[Recipe, tuple[Loan, ...]] = {}
+        self._borrowed = BorrowedLayers(self.lend, self.key_of)
 
     @property
     def stop(self) -> threading.Event:
@@ -102,7 +98,7 @@ class LayerProvider:
     def lacking(self, recipes: Stack) -> list[Recipe]:
         """Those that must be made, after taking what a registry or the shared cache has."""
         missing = [recipe for recipe in recipes if not self.cached(recipe)]
-        if self._borrow([recipe for recipe in missing if recipe.is_reproducible]):
+        if self._borrowed.borrow(missing):
             missing = [recipe for recipe in missing if not self.cached(recipe)]
         if not (missing and self.shared):
             return missing
@@ -113,9 +109,9 @@ class LayerProvider:
     def cached(self, recipe: Recipe) -> CachedLayer | None:
         if isinstance(recipe, BaseLayer):
             return CachedLayer(recipe.blob, LayerNotes())
-        if borrowed := self._borrowed.get(key := self.key_of(recipe)):
+        if borrowed := self._borrowed.get(recipe):
             return borrowed
-        places = dict.fromkeys([key, on_trust(key, self.loans_under(recipe))])
+        places = dict.fromkeys([key := self.key_of(recipe), on_trust(key, self.loans_under(recipe))])
         if not (key := next((place for place in places if self.cache.find("layers", place)), "")):
             return None
         if not (folder := self.cache.intact("layers", key, read_layer)):
@@ -175,26 +171,7 @@ class LayerProvider:
         return fingerprint(recipe.key, self.compression, *recipe.hard_links)
 
     def loans_under(self, recipe: Recipe) -> tuple[Loan, ...]:
-        """Return a loan of each repository on whose word the recipe's layer rests."""
-        if self.lend and recipe not in self._loans:
-            if isinstance(recipe, BaseLayer):
-                loans = recipe.blob.loans
-            elif borrowed := self._borrowed and self._borrowed.get(self.key_of(recipe)):
-                loans = borrowed.blob.loans
-            else:
-                loans = [loan for lower in recipe.beneath for loan in self.loans_under(lower)]
-            self._loans[recipe] = tuple({loan.repository: loan for loan in loans}.values())
-        return self._loans.get(recipe, ())
-
-    def _borrow(self, recipes: Sequence[Recipe]) -> bool:
-        if not self.lend or all(map(_is_quicker_to_make, recipes)):
-            return False
-        offered = self.lend([self.key_of(recipe) for recipe in recipes])
-        # An image shows what it rests on only by its layers, and it has no empty ones.
-        lenders = {loan.repository for one in offered.values() if not one.notes.is_empty for loan in one.blob.loans}
-        self._borrowed |= {key: one for key, one in offered.items() if one.blob.loans[0].repository in lenders}
-        self._loans.clear()
-        return bool(lenders)
+        return self._borrowed.loans_under(recipe)
 
     @contextmanager
     def _job(self, recipe: Recipe) -> Iterator[Job]:
@@ -243,7 +220,7 @@ class LayerProvider:
             ]
             # The state would begin to fetch these only when all packages are packed.
             settings = (lower for one in ordered if isinstance(one, StateForAnyUid) for lower in one.settings)
-            work += [makers.submit(self.unpacked, lower) for lower in settings if self.key_of(lower) in self._borrowed]
+            work += [makers.submit(self.unpacked, lower) for lower in settings if self._borrowed.get(lower)]
             work += [makers.submit(self.layer, recipe) for recipe in ordered]
             try:
                 for finished in wait(work, return_when=FIRST_EXCEPTION).done:
@@ -253,16 +230,6 @@ class LayerProvider:
                 for future in work:
                     future.cancel()
                 raise
-
-
-def stand_in_name(recipe: StandInBuild) -> str:
-    """Return the name under which a registry keeps its result. With that, an edited module needs no build tools."""
-    return f"stand-ins-{recipe.key}"
-
-
-def _is_quicker_to_make(recipe: Recipe) -> bool:
-    """If the cache lacks only such layers, as after an edit, asking a registry would take longer than making them."""
-    return isinstance(recipe, OwnFiles | ProjectPart | FilesLayer) and not recipe.holds_bulk_data
 
 
 def _urgency(recipe: Recipe) -> tuple[int, int]:
