@@ -169,7 +169,7 @@ class ImageBuilder:
             self.gate(built)
             build.share_withheld()
         if absent := [layer for layer in built.image.layers if not self.layout.blob(layer.digest).exists()]:
-            note = f"{counted(len(absent), 'layer')} stay in the registry; run, test, audit and export fetch them"
+            note = f"left {counted(len(absent), 'layer')} in the registry, for run, test, audit or export to fetch"
             self.reporter.note(f"{cell.name}: {note}")
         for conflict in built.conflicts if not all(built.reused) else ():
             self.reporter.warn(f"{cell.name}: {conflict}")

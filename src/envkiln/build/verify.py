@@ -11,6 +11,7 @@ from envkiln.build.assemble import BuiltImage, CellBuild
 from envkiln.build.builder import ImageBuilder
 from envkiln.build.difference import Difference, first_difference
 from envkiln.build.inherited import InheritedLayers
+from envkiln.build.status import in_layout
 from envkiln.image.build_labels import build_labels_of, labelled, require_usable_labels
 from envkiln.image.oci import Image
 from envkiln.image.pull import remote_image
@@ -126,7 +127,7 @@ def _verify(
 
 
 def _original(builder: ImageBuilder, cell: Cell, expected: ReleasedImage) -> Image | None:
-    if image := _in_layout(builder, cell, expected.digest):
+    if (image := _in_layout(builder, cell, expected.digest)) and all(layer.path.exists() for layer in image.layers):
         return image
     for reference in expected.references:
         try:
@@ -138,7 +139,8 @@ def _original(builder: ImageBuilder, cell: Cell, expected: ReleasedImage) -> Ima
 
 
 def _in_layout(builder: ImageBuilder, cell: Cell, digest: str) -> Image | None:
-    image = builder.layout.get(cell.name, cell.platform.name)
+    """Some of its layers may be only in a registry."""
+    image = in_layout(builder.layout, cell)
     return image if image and image.digest == digest else None
 
 

@@ -28,6 +28,7 @@ class RecordedLayer(_Recorded):
 
 class LayerRecord(_Recorded):
     image: Digest
+    """The index, if the cell has several platforms. The record is retired with it."""
     date: AwareDatetime
     """It gives each record a digest of its own, so that a new one never meets a damaged copy of itself."""
     layers: tuple[RecordedLayer, ...]

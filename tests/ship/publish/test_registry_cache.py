@@ -121,6 +121,75 @@ def plant(registry, repository, record):
     registry.crane("tag", f"{registry.address}/{repository}:{tag}", later)
 
 
+def test_a_longer_prefix_is_not_trusted_with_the_shorter_one(project, registry):
+    publish(project, trials := f"{registry.address}/ml/trials")
+    (runner := empty_runner(project)).envkiln("build", "--cache-from", trials)
+    publish(runner, f"{registry.address}/ml")
+    assert len(made_by(runner)) == len(layers_of(runner)) - 1, "all but the base image's"
+
+
+@pytest.mark.slow
+def test_conflicts_that_a_damaged_record_hides_show_in_a_build_without_it(project, repository, registry):
+    repository.conda("rival", files={"share/tool/data": "other"})
+    project.edit("[tool]", "[tool, rival]")
+    assert (conflicts := project.json("build")[0]["conflicts"])
+    publish(project, to := f"{registry.address}/ml", "--allow-audit-errors")
+    for blob in registry.get(f"ml/fake/blobs/{records_in(registry, 'ml/fake')[0]}").json()["facts"]:
+        requests.delete(f"http://{registry.address}/v2/ml/fake/blobs/{blob}").raise_for_status()
+    (runner := empty_runner(project)).envkiln("build", "--cache-from", to)
+    assert runner.json("build")[0]["conflicts"] == conflicts
+
+
+def test_a_failed_test_still_counts_when_publish_has_to_build_another_image(project, with_shell, registry):
+    project.extend("run: [{script: echo $RANDOM$RANDOM >/stamp, network: true}]\nchecks: {never: exit 1}")
+    project.envkiln("lock", "--update")
+    publish(project, first := f"{registry.address}/ml", "--allow-audit-errors")
+    (runner := empty_runner(project)).envkiln("build", "--cache-from", first)
+    runner.envkiln("test", status=1)
+    words = "publish", "--to", f"{registry.address}/other", "--allow-audit-errors"
+    assert "was built again" in (said := runner.envkiln(*words, status=1).stderr) and "failed-test" in said
+    assert "failed-test" in runner.envkiln(*words, status=1).stderr
+
+
+@pytest.mark.slow
+def test_verify_finds_the_labels_of_an_image_whose_layers_stayed_in_the_registry(project, registry):
+    publish(project, to := f"{registry.address}/ml")
+    words = "build", "--push", f"{registry.address}/tried", "--cache-from", to, "--label=commit=1"
+    (built,) = (runner := empty_runner(project)).json(*words)
+    runner.envkiln("build", "--verify", built["digest"])
+
+
+def test_the_last_publish_has_the_newest_record_and_retire_leaves_no_other(project, registry):
+    digests, to = [], f"{registry.address}/ml"
+    for number in (1, 2, 1):
+        project.write("app/main.py", f"print({number})\n")
+        digests.append(publish(project, to)["digest"])
+
+    def recorded():
+        return [registry.get(f"ml/fake/blobs/{one}").json()["image"] for one in records_in(registry, "ml/fake")]
+
+    assert recorded() == digests
+    # This record's image is no longer in the repository.
+    left = next(tag for tag in registry.tags("ml/fake") if tag.startswith(f"sha256-{digests[1][7:31]}.layers-"))
+    manifest = registry.get(f"ml/fake/manifests/{left}").json() | {"annotations": {"of": "another image"}}
+    registry.put(f"ml/fake/manifests/sha256-{'0' * 24}{left[31:]}", json.dumps(manifest))
+    project.write("app/main.py", "print(3)\n")
+    last = publish(project, to)["digest"]
+    project.envkiln("release", "retire", "--registry", to, "--keep", "1", "--yes", "--no-machine-images")
+    assert recorded() == [last]
+
+
+@pytest.mark.slow
+def test_a_platform_that_stays_the_same_gets_a_record_under_the_new_index(project, with_shell, registry):
+    project.envkiln("lock", "--update")
+    first = publish(project, to := f"{registry.address}/ml", "--allow-audit-errors")
+    project.extend("platform: [linux/amd64, linux/arm64]")
+    project.envkiln("lock")
+    second = publish(project, to, "--allow-audit-errors")
+    assert first["platforms"]["linux/amd64"] == second["platforms"]["linux/amd64"]
+    assert sum(tag.startswith(f"sha256-{second['digest'][7:31]}.layers-") for tag in registry.tags("ml/fake")) == 2
+
+
 def test_a_reused_layer_passes_the_gate_again(project, registry, monkeypatch):
     project.write("app/settings.py", f"TOKEN = '{github_token()}'\n")
     project.write("audit.yaml", WAIVER)

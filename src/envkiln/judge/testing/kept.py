@@ -60,6 +60,12 @@ class KeptResults:
                 with suppress(OSError):
                     write_atomically(self._in_layout(image), text.encode())
 
+    def carry_failures(self, old: Image, new: Image) -> None:
+        """Hold a failed check against another image of the same inputs too, until that one has been tested."""
+        judged = {(row.group, row.name) for row in self.of(new)}
+        if failed := [row for row in self.of(old) if row.has_failed and (row.group, row.name) not in judged]:
+            self.add(new, [("", "", row.group, row.name, "failed", "", 0) for row in failed], groups=())
+
     def _key(self, image: Image) -> str:
         return f"tested-{fingerprint(str(self.matrix.resolve()), unlabelled(image).digest)}"
 

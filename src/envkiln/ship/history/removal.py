@@ -11,7 +11,7 @@ from envkiln.base.errors import EnvkilnError, InputError
 from envkiln.image.registry import RegistryClient, StoredManifest, referrers_tag
 from envkiln.ship.history.past_release import PastRelease
 from envkiln.ship.history.repository import ImageRepository, digests_of_tags
-from envkiln.ship.publish.names import records_layers_of
+from envkiln.ship.publish.names import layers_tags_of_others
 from envkiln.ship.publish.records import store_note
 
 
@@ -40,8 +40,8 @@ class Remover:
             if digest not in needed:
                 self._remove_image(digest, attachments)
         old_notes = self._replace_notes(releases)
-        gone = set(tops) - needed
-        of_layers = [tag for tag in self.repository.tagged if any(records_layers_of(tag, digest) for digest in gone)]
+        # An image may have gone without being a release of its own, as one platform of an index does.
+        of_layers = layers_tags_of_others(self.repository.tagged, needed)
         for tag in [*of_layers, *(stored.tag for stored in records), *old_notes]:
             self.registry.delete(self.repository.name, self.repository.tagged[tag], [tag])
 

@@ -56,15 +56,11 @@ class LayerRecorder:
 
     def _record(self, cell: Cell, image: Image, upload: Upload) -> None:
         listing, repository = read_listing(self.layout, cell, image), upload.repository
-        layers = _recorded_layers(image, listing)
+        layers, published = _recorded_layers(image, listing), upload.publication.digest
         names = {audit_name(image, cell.folder.needs), components_name(image)}
-        for old in self.layers.sound_records(cell, repository):
+        if (old := self.layers.newest_record(cell, repository)) and old.image == published:
             has_names = names <= {name for bundle in old.facts.values() for name in bundle}
-            if (
-                old.image == image.digest
-                and has_names
-                and {one.key for one in layers} <= {one.key for one in old.layers}
-            ):
+            if has_names and {one.key for one in layers} <= {one.key for one in old.layers}:
                 return
         folders = {one.blob["digest"]: one.folder for one in listing.layers}
 
@@ -79,10 +75,10 @@ class LayerRecorder:
 
         bundles = dict(side_by_side(bundle, [*image.layers, None], _BUNDLES_AT_ONCE))
         facts = {digest_of(data): held for data, held in bundles.items()}
-        record = LayerRecord(image=image.digest, date=datetime.now(UTC), layers=tuple(layers), facts=facts)
+        record = LayerRecord(image=published, date=datetime.now(UTC), layers=tuple(layers), facts=facts)
         text = record.model_dump_json(exclude_defaults=True).encode()
         documents = [(ARTIFACT_TYPE, text), *((_BUNDLE_TYPE, data) for data in bundles)]
-        tag = layers_tag(upload.publication.digest, cell.name, image.platform, record.date, digest_of(text))
+        tag = layers_tag(published, cell.name, image.platform, record.date, digest_of(text))
         self.layers.registry.push(documents_artifact(ARTIFACT_TYPE, documents, {}), repository, lambda _: None, tag)
 
     def _of_layer(self, layer: Blob, folder: str | None) -> _Facts:

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -86,16 +87,22 @@ def note_tag(note: str) -> str:
 
 def layers_tag(image: str, cell: str, platform: str, date: datetime, record: str) -> str:
     """The list of tags is then enough to find a cell's newest record of layers, to read it, and to retire it."""
-    start, milliseconds = image.replace(":", "-")[: len("sha256-") + 24], int(date.timestamp() * 1000)
-    return f"{start}.layers-{cell_mark(cell, platform)}-{milliseconds:x}-{record.partition(':')[2]}"
+    milliseconds = int(date.timestamp() * 1000)
+    return f"sha256-{_image_mark(image)}.layers-{cell_mark(cell, platform)}-{milliseconds:x}-{record.partition(':')[2]}"
 
 
 def cell_mark(cell: str, platform: str) -> str:
     return fingerprint(cell, platform)[:8]
 
 
-def records_layers_of(tag: str, image: str) -> bool:
-    return bool((parts := LAYERS_TAG.fullmatch(tag)) and image.startswith(f"sha256:{parts['image']}"))
+def layers_tags_of_others(tags: Iterable[str], images: Iterable[str]) -> list[str]:
+    """Return the tags of the records of layers that belong to none of these images."""
+    marks = set(map(_image_mark, images))
+    return [tag for tag in tags if (parts := LAYERS_TAG.fullmatch(tag)) and parts["image"] not in marks]
+
+
+def _image_mark(image: str) -> str:
+    return image.partition(":")[2][:24]
 
 
 def hold_tag(image: str) -> str:

@@ -114,7 +114,8 @@ class Documenter:
             labels = build_labels_of(current) if current else None
             image = builder.build([cell], lambda _: watchers, frozen=True, labels=labels)[0].image
             if current and current.digest != image.digest:
-                cause = "since its borrowed layers are gone or from a registry that is not named here"
+                self.results.carry_failures(current, image)
+                cause = "since layers that it took from a registry are gone, or that prefix is not named here"
                 builder.reporter.warn(f"{cell.name} was built again, {cause}; it is now {image.digest}")
         cache, reporter = builder.cache, builder.reporter
         image = InheritedLayers(cell, cache).whole(image, but_for_loans=True)

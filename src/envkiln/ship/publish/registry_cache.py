@@ -35,7 +35,7 @@ _OTHER_CELLS = 20
 
 
 class RegistryCache:
-    """It reads only below the `trusted` prefixes. Whatever goes wrong there is a miss."""
+    """It reads only the repositories directly under the `trusted` prefixes. Whatever goes wrong there is a miss."""
 
     def __init__(
         self, trusted: Sequence[RegistryPrefix], all_cells: Sequence[Cell], registry: RegistryClient, reporter: Reporter
@@ -76,10 +76,12 @@ class RegistryCache:
                 return None
         return replace(image, layers=tuple(layers))
 
-    def sound_records(self, cell: Cell, repository: str) -> list["LayerRecord"]:
-        """Return the cell's newest records that name nothing which is known to be lost."""
-        records = self._read([(repository, digest) for digest in self._listed(cell, repository)[0]])
-        return [one for _, one in records if not any((repository, digest) in self._lost for digest in one.facts)]
+    def newest_record(self, cell: Cell, repository: str) -> "LayerRecord | None":
+        """Return the record that the cell's next build would ask first, unless a part of it is known to be lost."""
+        for _, record in self._read([(repository, digest) for digest in self._listed(cell, repository)[0][:1]]):
+            if not any((repository, digest) in self._lost for digest in record.facts):
+                return record
+        return None
 
     def blobs(self, repository: str) -> "RepositoryBlobs":
         # It takes long to import, and a push after an edit of code asks nothing.
@@ -116,7 +118,8 @@ class RegistryCache:
         return list(dict.fromkeys([*found, *([parent] if parent and self._is_trusted(parent) else [])]))
 
     def _is_trusted(self, repository: str) -> bool:
-        return any(repository.startswith(f"{prefix}/") for prefix in self._trusted)
+        """A longer prefix, such as ml/trials within ml, may have other writers."""
+        return repository.rpartition("/")[0] in map(str, self._trusted)
 
     def _listed(self, cell: Cell, repository: str) -> tuple[list[str], list[str]]:
         """Return the digests of the cell's records and of other cells', each with the newest first."""
