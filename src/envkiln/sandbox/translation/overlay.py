@@ -18,6 +18,8 @@ class Overlay:
         self.stand_ins: set[bytes] = set()
         self.copies: set[bytes] = set()
         """What was copied from the image, and has not been removed, replaced or moved since."""
+        self.copied_inodes: set[int] = set()
+        """The image's inodes of all that was ever copied."""
         self.merged: dict[bytes, int] = {}
         """The copied folders, each with its inode."""
         self.first_inodes: dict[int, int] = {}
@@ -49,6 +51,7 @@ class Overlay:
             os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
             self.stand_ins.remove(path)
             self.copies.add(path)
+            self.copied_inodes.add(status.st_ino)
         return self.upper + path
 
     def forget(self, path: bytes, inode: int) -> None:

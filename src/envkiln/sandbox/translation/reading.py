@@ -27,7 +27,7 @@ class ReadingCalls:
     def __init__(self, settings: Supervision, view: RootView, owners: Answers) -> None:
         self._settings, self._view, self._owners = settings, view, owners
         self._host_owner = os.getuid()
-        self._links_opened = 0
+        self._stand_ins: set[int] = set()
 
     def open(self, guest: Guest) -> int:
         return self._open(guest, guest.value() & _ONLY_THE_FLAGS, guest.value(1))
@@ -86,10 +86,13 @@ class ReadingCalls:
         return len(value)
 
     def _describe(self, guest: Guest, layout: Structure) -> int:
-        file = guest.hold(guest.place(name := guest.name()))
-        if self._settings.uid and self._settings.shows_owners and self._owners.reach(guest, name) is None:
+        file = guest.hold(guest.place(name)) if (name := guest.name()).path else name.start
+        if name.path and self._settings.uid and self._settings.shows_owners and self._owners.reach(guest, name) is None:
             raise Denied
-        description = layout.of(file, guest)
+        (inode,) = struct.unpack_from("Q", description := layout.of(file, guest), layout.inode)
+        # Most calls describe an open file, and few of those stand for another. So only these are looked up.
+        if not name.path and (inode in self._view.overlay.copied_inodes or inode in self._stand_ins):
+            description = layout.of(file := guest.hold(guest.place(name)), guest)
         if not (owner := self._settings.shows_owners and self._owners.owner(guest, file)):
             is_ours = struct.unpack_from("I", description, layout.owner)[0] == self._host_owner
             owner = (self._settings.uid, self._settings.gids[0]) if is_ours else (_NOBODY, _NOBODY)
@@ -159,6 +162,6 @@ class ReadingCalls:
         """The kernel doesn't pass on a descriptor that merely names a file, so an ordinary one stands in for it."""
         if stat.S_ISDIR(mode) or stat.S_ISREG(mode) or flags & os.O_DIRECTORY:
             return os.open(place.host, flags & ~os.O_PATH)
-        self._links_opened += 1
-        self._view.alias(stand_in := b"%s/named-%d" % (self._settings.private, self._links_opened), place.path)
-        return os.open(stand_in, os.O_RDONLY | os.O_CREAT, 0o400)
+        self._view.alias(stand_in := b"%s/named-%d" % (self._settings.private, len(self._stand_ins)), place.path)
+        self._stand_ins.add(os.fstat(file := os.open(stand_in, os.O_RDONLY | os.O_CREAT, 0o400)).st_ino)
+        return file
