@@ -118,7 +118,7 @@ def test_the_shipped_cpu_cell_has_its_digest_and_passes_for_determined(pod, tmp_
         subprocess.run(["cp", "-R", CHECKOUT / name, shipped.path], check=True)
     with pod(shipped.path) as inside:
         (there,) = inside.json("build", "--frozen", SHIPPED)
+        assert there["digest"] == shipped.json("build", "--frozen", SHIPPED)[0]["digest"]
         results = inside.json("test", SHIPPED, "--profile=determined")
     print(there["digest"], *(result for result in results if result["status"] != "passed"), len(results), sep="\n")
-    assert there["digest"] == shipped.json("build", "--frozen", SHIPPED)[0]["digest"]
     assert sum(result["status"] == "passed" for result in results) > 40

@@ -75,7 +75,8 @@ open("/tmp/f")'""",
     "a socket's options": """python -c 'import select, socket as s
 server, poll = s.socket(), select.epoll(); server.setsockopt(s.SOL_SOCKET, s.SO_REUSEPORT, 1); poll.register(server)
 server.bind(("127.0.0.1", 0)); server.listen(); client = s.create_connection(server.getsockname())
-print(len(poll.poll(20)), server.getsockname()[0], server.getsockopt(s.SOL_SOCKET, s.SO_REUSEPORT))'""",
+print(len(poll.poll(20)), server.getsockopt(s.SOL_SOCKET, s.SO_REUSEPORT))
+print(server.getsockname() == server.accept()[0].getsockname() == client.getpeername())'""",
     "deep folders": """python -c 'import os
 for _ in range(600): os.mkdir("a"); os.chdir("a")'; rm -r /a; mkdir /done""",
     "signals": "sleep 99 & kill $!; wait $!; echo $?; trap 'echo caught' USR1; kill -USR1 $$; kill -KILL $$",

@@ -148,9 +148,9 @@ class Sockets:
         except OSError:
             os.write(self._settings.info, WAS_REFUSED_A_PORT)
             raise
+        # The server sees the real address. Gloo compares it with that of an accepted connection, which we can't hide.
         port, wanted = made.getsockname()[1], address[4:8]
         os.write(self._settings.info, BOUND % (_socket.inet_ntoa(wanted).encode(), ours.encode(), port))
-        self._names[os.fstat(made.fileno()).st_ino] = address[:2] + port.to_bytes(2, "big") + wanted + bytes(8)
         return made
 
     def _bind_unix(self, guest: Guest, made: _socket.socket, name: bytes) -> None:
