@@ -43,7 +43,7 @@ def _choices() -> Once:
 
 def _chosen(cache: Cache, wanted: str) -> SandboxKind:
     failures: dict[str, str] = {}
-    # Who accepts the pod as the boundary still gets the best that the kernel has.
+    # A user who accepts the pod as the boundary still gets the best that the kernel has.
     for name in {_ANY: ["namespaces", "landlock"], "pod": list(_KINDS)}.get(wanted, [wanted]):
         try:
             return _KINDS[name](cache)
