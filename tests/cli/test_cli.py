@@ -25,7 +25,8 @@ def test_without_a_matrix_the_hint_is_init(workspace):
 @pytest.mark.mirrors
 def test_doctor_passes_here_and_names_a_broken_sandbox(workspace):
     assert all(check["ok"] for check in workspace.json("doctor") if check["required"])
-    report = workspace.envkiln("doctor", env={"ENVKILN_BWRAP": "false"}, status=1).stdout
+    broken = {"ENVKILN_BWRAP": "false", "ENVKILN_SANDBOX": "namespaces"}
+    report = workspace.envkiln("doctor", env=broken, status=1).stdout
     assert "FAILED  sandbox" in report
     assert "user namespaces" in report
 

@@ -228,8 +228,9 @@ def test_without_a_sandbox_the_hosts_apt_locks_the_same(solve, monkeypatch, capl
     with_pinned = solve()
     assert "use the host's apt" not in caplog.text
     monkeypatch.setenv("ENVKILN_BWRAP", "false")
+    monkeypatch.setenv("ENVKILN_SANDBOX", "namespaces")
     assert solve() == with_pinned
-    assert "use the host's apt, since the pinned one can't be had: the sandbox needs" in caplog.text
+    assert "use the host's apt, since the pinned one can't be had: no sandbox works" in caplog.text
     monkeypatch.delenv("ENVKILN_DEBIAN_KEYRING")
     with pytest.raises(EnvkilnError, match=r"NO_PUBKEY|Missing key"):
         solve()
@@ -237,8 +238,9 @@ def test_without_a_sandbox_the_hosts_apt_locks_the_same(solve, monkeypatch, capl
 
 def test_without_a_sandbox_or_apt_the_sandbox_is_what_is_missing(solve, monkeypatch, tmp_path):
     monkeypatch.setenv("ENVKILN_BWRAP", shutil.which("false"))
+    monkeypatch.setenv("ENVKILN_SANDBOX", "namespaces")
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(EnvkilnError, match="needs user namespaces"):
+    with pytest.raises(EnvkilnError, match="no sandbox works"):
         solve()
 
 

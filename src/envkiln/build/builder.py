@@ -29,7 +29,7 @@ from envkiln.lock.staleness.local_files import paths_to_watch
 from envkiln.lock.staleness.request import Update
 from envkiln.lock.vanished import relocked
 from envkiln.model.lock import Lock
-from envkiln.sandbox.choice import sandbox_kind
+from envkiln.sandbox.choice import require_a_sandbox
 from envkiln.spec.cell import Cell
 from envkiln.spec.certificates import certificate_warnings
 from envkiln.spec.fleet import fleet_path
@@ -133,7 +133,7 @@ class ImageBuilder:
         cells = list(cells)
         if any(not (cell.spec.base or self.locks.read(cell)) for cell in cells):
             # A new cell needs a sandbox for its system's packages, and locking would download their indexes first.
-            sandbox_kind(self.cache)
+            require_a_sandbox(self.cache)
         results = self._locker.lock(cells, Update())
         for result in results:
             if result.old and result.is_changed:

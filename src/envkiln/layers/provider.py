@@ -42,7 +42,7 @@ from envkiln.plan.recipes import (
     StandInBuild,
     StateForAnyUid,
 )
-from envkiln.sandbox.choice import sandbox_kind
+from envkiln.sandbox.choice import require_a_sandbox
 from envkiln.store.cache import Cache
 from envkiln.store.fetch.fetcher import Fetcher
 from envkiln.store.shared_cache import SharedCache
@@ -204,7 +204,7 @@ class LayerProvider:
     def _make_all(self, recipes: Sequence[Recipe]) -> None:
         if any(recipe.runs_code for recipe in recipes):
             # A host with no sandbox is told before anything is downloaded.
-            sandbox_kind(self.cache)
+            require_a_sandbox(self.cache)
         # A patch that doesn't apply is worth knowing before gigabytes are fetched.
         for recipe in recipes:
             for part in recipe.parts if isinstance(recipe, SdistLayer) else [recipe]:

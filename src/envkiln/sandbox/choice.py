@@ -36,6 +36,12 @@ def sandbox_kind(cache: Cache) -> SandboxKind:
     return _choices().get((cache.path, wanted), lambda: _chosen(cache, wanted))
 
 
+def require_a_sandbox(cache: Cache) -> None:
+    """Refuse a host on which none works, without downloading anything to find that out."""
+    if sys.platform != "linux" or is_at_hand("bwrap", cache) or why_none_can_be_made():
+        sandbox_kind(cache)
+
+
 @once_per_call
 def _choices() -> Once:
     return Once()

@@ -97,10 +97,11 @@ def test_what_a_step_installs_is_scanned(with_shell):
     assert found(with_shell) == [("redis", "A-1", False)]
 
 
-def test_a_machine_that_publishes_without_the_layers_still_judges_the_whole_image(made_up, publish, tmp_path):
+def test_a_machine_that_publishes_without_the_layers_still_judges_the_whole_image(
+    made_up, repository, publish, tmp_path
+):
     made_up.write("vendor/redis-4.4.2.dist-info/METADATA", METADATA)
     made_up.extend("files: {/app/vendor: vendor}")
-    made_up.env["ENVKILN_SHARED_CACHE"] = str(tmp_path / "shared")
     made_up.write("scan.yaml", "require_data: [PyPI]\nfail_at: never")
     made_up.envkiln("lock")
     made_up.envkiln("build")
@@ -108,5 +109,6 @@ def test_a_machine_that_publishes_without_the_layers_still_judges_the_whole_imag
     shutil.rmtree(made_up.path / "build")
     made_up.cache = tmp_path / "new-cache"
     made_up.write("scan.yaml", "require_data: [PyPI]")
+    repository.requests.clear()
     assert "redis 4.4.2 at /app/vendor" in publish(1)
-    assert not made_up.layout.exists()
+    assert not repository.requests

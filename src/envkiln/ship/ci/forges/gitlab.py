@@ -100,7 +100,7 @@ def _stage_in(pipeline: bytes, path: Path) -> str:
     try:
         tops = [top for top in yaml.compose_all(pipeline) if isinstance(top, yaml.MappingNode)]
     except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
+        mark = error.problem_mark if isinstance(error, yaml.MarkedYAMLError) else None
         origin = Origin(path, mark.line + 1, mark.column + 1) if mark else Origin(path)
         raise InputError("the file is not valid YAML", hint="mend it, and run this again", origin=origin) from None
     for key, stages in (pair for top in tops for pair in top.value):
