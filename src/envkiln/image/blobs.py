@@ -139,7 +139,7 @@ def _is_this_host(url: str) -> bool:
 
 
 def _anonymous(request: requests.PreparedRequest) -> requests.PreparedRequest:
-    """With no `auth` at all, requests would take a password from ~/.netrc."""
+    """Add no credentials. If a request had no `auth` function, the library would take a password from ~/.netrc."""
     return request
 
 

@@ -24,7 +24,7 @@ _GZIP_TRAILER = struct.Struct("<II")
 
 
 def compressed(compression: str, level: int, block: bytes, stored_above: float | None = None) -> bytes | bytearray:
-    """With `stored_above`, gzip leaves a block uncompressed if compressing it would save little."""
+    """gzip leaves a block uncompressed if compressing it would keep more than the share `stored_above` of its size."""
     if compression == "gzip":
         is_stored = stored_above and len(block) == BLOCK and _compressed_share(block, level) > stored_above
         return deflate.gzip_compress(block, 0 if is_stored else level)

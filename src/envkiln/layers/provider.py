@@ -96,7 +96,7 @@ class LayerProvider:
                 list(pool.map(partial(upload_layer, self.shared), self.withheld, self.withheld.values()))
 
     def lacking(self, recipes: Stack) -> list[Recipe]:
-        """Those that must be made, after taking what a registry or the shared cache has."""
+        """Return the recipes whose layers must be made, after taking what a registry or the shared cache has."""
         missing = [recipe for recipe in recipes if not self.cached(recipe)]
         if self._borrowed.borrow(missing):
             missing = [recipe for recipe in missing if not self.cached(recipe)]

@@ -22,7 +22,7 @@ class RecordedBlob(_Recorded):
 class RecordedLayer(_Recorded):
     blob: RecordedBlob
     key: str | None = None
-    """Its recipe's. A base image's layer has none here, and neither has one that rests on the network."""
+    """The key of the layer's recipe. It is None for a base image's layer, and for one that a network step affects."""
     notes: dict[str, Any] = {}
 
 

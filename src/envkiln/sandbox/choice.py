@@ -24,7 +24,7 @@ _ANY = "auto"
 
 
 class _Unfit(Exception):
-    """Its message says why a kind doesn't work here."""
+    """A kind of sandbox doesn't work on this host. The message says why."""
 
 
 def sandbox_kind(cache: Cache) -> SandboxKind:

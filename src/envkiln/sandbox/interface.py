@@ -38,7 +38,7 @@ class Outcome(NamedTuple):
 
 
 class Streams(NamedTuple):
-    """Those that are None are ours."""
+    """A command's standard streams. For each that is None, it uses envkiln's own."""
 
     stdin: IO[bytes] | int | None
     stdout: IO[bytes] | None
@@ -81,9 +81,9 @@ class Sandbox:
     groups: Sequence[int] = ()
     """The user's other groups."""
     platform: Platform = field(default_factory=host_platform)
-    """That of the root's programs. Another than the host's is emulated."""
+    """The platform that the root's programs are built for. If it isn't the host's, they are emulated."""
     stop_signal: int | None = None
-    """With one, the command is asked to end before it is killed. With namespaces it is then PID 1."""
+    """If set, the command gets this signal before it is killed, and runs as PID 1 where there are namespaces."""
     lacked_a_network: threading.Event | None = None
     """Set if the command was refused a port, because this kind of sandbox only imitates a network."""
 
