@@ -54,15 +54,15 @@ bench: .venv/.runtime ## Measure beside BuildKit and buildah, as root on an idle
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
+# Compiling would take much of the time, and few of the files are ever imported.
 .venv/.runtime: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable . >&2
+	$(BIN)/python -m pip install --quiet --no-compile --editable . >&2
 	@touch $@
 
 .venv/.cloud: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[s3,gcs]' >&2
 	@touch $@ .venv/.runtime
 
-# Compiling would take most of the time, and the tests import few of these files.
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]' >&2
 	@touch $@ .venv/.runtime

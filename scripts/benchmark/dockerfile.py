@@ -1,5 +1,6 @@
 """The best Dockerfile that we can write for a lock. Nothing is solved, and packages stay in cache mounts."""
 
+import shlex
 import shutil
 import ssl
 from pathlib import Path
@@ -64,7 +65,8 @@ def write_context(folder: Path, project: Project, cell: Cell, base: str) -> None
     pip("wheels", [wheel for wheel in lock.pypi if wheel not in large_wheels], "--link-mode copy")
     if cell.spec.bytecode:
         # Some packages hold files that are not valid Python.
-        steps.append("RUN /opt/conda/bin/python -m compileall -qq -j0 /opt/conda/lib/python3.*/ || true\n")
+        flags = f"-qq -j0 -x {shlex.quote(lock.rules.building.uncompiled or '^$')}"
+        steps.append(f"RUN /opt/conda/bin/python -m compileall {flags} /opt/conda/lib/python3.*/ || true\n")
     # What changes least comes first.
     steps += (f"COPY {name} /app/{name}\n" for name in _APPLICATION if (folder / name).exists())
     (folder / "Dockerfile").write_text(f"FROM {base}\nENV PATH=/opt/conda/bin:/usr/bin:/bin\n{''.join(steps)}")

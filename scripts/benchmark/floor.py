@@ -9,25 +9,22 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from benchmark.measure import Figures, median_seconds
 from benchmark.stage import Stage
-from envkiln.base.archives.bzip2 import Bzip2
+from envkiln.base.archives.bzip2 import bzip2_chunks
 from envkiln.base.archives.conda import stream_conda
 from envkiln.base.archives.decompress import decompressed
 from envkiln.base.archives.spool import blocks
 from envkiln.base.archives.unzip import member_stream
 from envkiln.base.process import output_of
-from envkiln.base.shipped import PACKAGE
 from envkiln.build.assemble import CellBuild
-from envkiln.layers.compress import BLOCK, compressed
-from envkiln.layers.packages import bzip2_for
+from envkiln.layers.compress import BLOCK, Codec
 from envkiln.layers.tar_stream import LARGE_FILE
 from envkiln.model.editions import editions, newest_edition
 from envkiln.model.lock import CondaPackage, Package
-from envkiln.plan.recipes import COMPILE_WORKER, PackageLayer
+from envkiln.plan.recipes import COMPILE_WORKER, PackageLayer, Python
 from envkiln.spec.cell import Cell
 from envkiln.store.fetch.fetcher import Fetcher
 
@@ -71,12 +68,10 @@ def floor_of(stage: Stage, cell: Cell) -> Figures:
         download = median_seconds(lambda: list(pool.map(fetcher.get, packages)), runs=1)
     spent = defaultdict(float, download=time.process_time() - start)
     spent["bytecode"] = _bytecode_seconds(build, packages, stage.folder)
-    start = _childrens_seconds()
     with ThreadPoolExecutor(cores) as pool:
         for clock in pool.map(lambda package: _packed(package, fetcher), packages):
             for work, seconds in clock.spent.items():
                 spent[work] += seconds
-    spent["decompress"] += _childrens_seconds() - start
     figures = {"seconds": max(download, sum(spent.values()) / cores), "download s": download}
     return figures | {f"{work} CPU s": seconds for work, seconds in spent.items()}
 
@@ -85,7 +80,7 @@ def _packed(package: Package, fetcher: Fetcher) -> _Clock:
     clock = _Clock()
     for block in blocks(_to_compress(package, fetcher, clock), BLOCK):
         with clock.counting("compress"):
-            packed = compressed("gzip", editions()[newest_edition()].makers.streamed_levels["gzip"], block)
+            packed = Codec("gzip", editions()[newest_edition()].makers.streamed_levels["gzip"]).compressed(block)
         clock.hash([block], [packed])
     return clock
 
@@ -93,7 +88,7 @@ def _packed(package: Package, fetcher: Fetcher) -> _Clock:
 def _to_compress(package: Package, fetcher: Fetcher, clock: _Clock) -> Iterator[bytes]:
     path = fetcher.get(package)
     if isinstance(package, CondaPackage) and package.file.endswith(".bz2"):
-        yield from clock.decoded(replace(bzip2_for(package, 2, fetcher.cache), threads=1).chunks(path))
+        yield from clock.decoded(bzip2_chunks(path, threads=1))
         return
     with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
@@ -112,21 +107,24 @@ def _bytecode_seconds(build: CellBuild, packages: list[Package], folder: Path) -
     python = next(layer.python for layer in build.recipes if isinstance(layer, PackageLayer) and layer.python)
     with (folder / "in").open("wb") as requests:
         for package in packages:
-            for source in _sources(package, build.provider.fetcher.get(package)):
+            for source in _sources(package, build.provider.fetcher.get(package), python):
                 requests.write(b"".join(len(part).to_bytes(4, "little") + part for part in (b"module.py", source)))
     interpreter = f"{build.provider.root(python.runtime).path}{python.interpreter}"
     start = _childrens_seconds()
-    output_of([interpreter, "-S", "-W", "ignore", PACKAGE / "layers" / COMPILE_WORKER, folder, "0"])
+    output_of([interpreter, "-S", "-W", "ignore", build.cell.rules.path(COMPILE_WORKER), folder, "0"])
     return _childrens_seconds() - start
 
 
-def _sources(package: Package, path: Path) -> Iterator[bytes]:
+def _sources(package: Package, path: Path, python: Python) -> Iterator[bytes]:
+    def is_compiled(name: str) -> bool:
+        return python.compiles(f"{python.site_packages}/{name}")
+
     if not isinstance(package, CondaPackage):
         with zipfile.ZipFile(path) as wheel:
-            yield from (wheel.read(name) for name in wheel.namelist() if name.endswith(".py"))
+            yield from (wheel.read(name) for name in wheel.namelist() if is_compiled(name))
     elif package.noarch == "python":
-        for name, entry, _ in stream_conda(path, package.file, Bzip2()):
-            if name.startswith("site-packages/") and name.endswith(".py"):
+        for name, entry, _ in stream_conda(path, package.file):
+            if name.startswith("site-packages/") and is_compiled(name):
                 yield entry.read()
 
 

@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 Figures = dict[str, float]
@@ -29,6 +29,12 @@ def measured(work: Callable[[], object], disk: Path, registry: Path) -> Figures:
         done.set()
     memory, space = (max(column) - column[0] for column in zip(*samples, strict=True))
     return {"seconds": seconds, "peak memory MB": memory / 1e6, "peak disk MB": space / 1e6}
+
+
+def medians(runs: Sequence[Figures]) -> Figures:
+    seconds = [run["seconds"] for run in runs]
+    middles = {figure: statistics.median(run[figure] for run in runs) for figure in runs[0]}
+    return middles | {"runs": len(runs), "fastest s": min(seconds), "slowest s": max(seconds)}
 
 
 def median_seconds(work: Callable[[], object], runs: int = 5) -> float:

@@ -1,18 +1,16 @@
 """The rows in which envkiln, BuildKit and buildah build the same lock, and what a node then pulls."""
 
-import statistics
 from collections.abc import Iterator, Sequence
 
 from benchmark.builders import BUILDERS, envkiln
 from benchmark.daemons import docker_daemon
 from benchmark.floor import floor_of
-from benchmark.measure import Figures, measured
+from benchmark.measure import Figures, measured, medians
 from benchmark.stage import Stage
 from envkiln.spec.cell import Cell
 
 Row = tuple[str, str, Figures]
 """The work, who did it, and what it cost."""
-_RUNS = 3
 
 
 def race(stage: Stage, name: str, builders: Sequence[str]) -> Iterator[Row]:
@@ -60,10 +58,7 @@ def pulls(stage: Stage, name: str) -> Iterator[Row]:
 
 
 def _median(stage: Stage, cell: Cell, way: str) -> Row:
-    runs = [_build(stage, "envkiln", cell, way)[2] for _ in range(_RUNS)]
-    seconds = [run["seconds"] for run in runs]
-    medians = {figure: statistics.median(run[figure] for run in runs) for figure in runs[0]}
-    return cell.name, f"envkiln, {way}", medians | {"fastest s": min(seconds), "slowest s": max(seconds)}
+    return cell.name, f"envkiln, {way}", medians([_build(stage, "envkiln", cell, way)[2] for _ in range(stage.runs)])
 
 
 def _build(stage: Stage, builder: str, cell: Cell, way: str) -> Row:

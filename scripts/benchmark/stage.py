@@ -59,8 +59,8 @@ class Registry:
 
 
 class Stage:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, runs: int) -> None:
+        self.folder, self.runs = folder, runs
         self._matrix = Path(__file__).with_name("matrix.yaml").read_text()
         self.project = self._project("first", self._matrix)
         self._lock()
@@ -69,7 +69,6 @@ class Stage:
         provider = self.project.builder.prepare(cell, lock := self.project.locks.current(cell)).provider
         self._base = provider.layers(system := System(lock, None).base)[0].blob.path
         provider.root(system)
-        tool("lbzip2", self.project.cache)
         self._crane = tool("crane", self.project.cache)
         output_of(["cp", "-al", self.project.cache.path, self._ready])
 
@@ -107,6 +106,19 @@ class Stage:
         (cell,) = (project := self._project(folder, matrix)).cells()
         Project(project.matrix.path).lock([cell])
         return cell
+
+    def for_a_fleet(self, fleet: str, name: str) -> Cell:
+        (self.folder / "fleet").mkdir(exist_ok=True)
+        (self.folder / "fleet" / "fleet.yaml").write_text(fleet)
+        return self._variant("fleet", self._matrix, name)
+
+    def in_edition(self, edition: int, name: str) -> Cell:
+        """Return a cell with the same pins, as far as that edition takes them."""
+        project, cell = self._project(f"edition-{edition}", self._matrix), self.project.cell(name)
+        older = self.project.locks.current(cell).in_edition(edition)
+        project.locks.write(cell, older.model_copy(update={"basis": None, "spec": "0" * 64}))
+        Project(project.matrix.path).lock([project.cell(name)])
+        return project.cell(name)
 
     def with_another_debian(self, name: str) -> Cell:
         """Its lowest Debian layer gains a package. An update changes the same layers, but can't be had on demand."""

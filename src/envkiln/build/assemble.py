@@ -26,6 +26,7 @@ from envkiln.model.lock import Lock
 from envkiln.plan.plan import plan
 from envkiln.plan.recipes import BaseLayer, PackageLayer, ProjectPart, SdistLayer, SourceBuild, Stack
 from envkiln.spec.cell import Cell
+from envkiln.spec.compression import compression_of
 from envkiln.spec.local_inputs import LocalInputs, read_local_inputs
 from envkiln.store.cache import Cache
 from envkiln.store.fetch.base_reference import base_reference
@@ -122,7 +123,7 @@ class CellBuild:
             fetcher,
             self.reporter,
             cell.platform,
-            cell.spec.compression,
+            compression_of(cell, self.lock),
             jobs,
             self.shared,
             self._inherited.fetched,
@@ -171,7 +172,13 @@ class CellBuild:
     def _listing(self, made: Sequence[CachedLayer], conflicts: str) -> Listing:
         provider = self.provider
         layers = (
-            ListedLayer(provider.key_of(recipe), layer.blob.described, vars(layer.notes), layer.blob.path.parent.name)
+            ListedLayer(
+                provider.key_of(recipe),
+                layer.blob.described,
+                vars(layer.notes),
+                layer.blob.path.parent.name,
+                recipe.holds_only_packages,
+            )
             for recipe, layer in zip(self.recipes, made, strict=True)
             if recipe.is_reproducible and not isinstance(recipe, BaseLayer)
         )

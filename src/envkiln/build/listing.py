@@ -21,6 +21,8 @@ class ListedLayer(NamedTuple):
     notes: dict[str, Any]
     folder: str
     """The cache's entry that has its claims, unless it was borrowed."""
+    holds_only_packages: bool = False
+    """If so, it may leave before the gate."""
 
 
 class Listing(NamedTuple):

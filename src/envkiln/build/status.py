@@ -22,6 +22,7 @@ from envkiln.model.release import Release
 from envkiln.plan.plan import plan
 from envkiln.plan.records import image_records
 from envkiln.spec.cell import Cell
+from envkiln.spec.compression import compression_of
 from envkiln.spec.local_inputs import LocalInputs, read_local_inputs
 from envkiln.store.cache import Cache
 
@@ -139,4 +140,4 @@ def inputs_hash(cell: Cell, lock: Lock, local: LocalInputs) -> str:
     recipes = [recipe.key for recipe in plan(cell, lock, local)]
     if (extended := cell.parent_cell) and (parent := cell.parent):
         recipes.append(inputs_hash(extended, parent.lock, read_local_inputs(extended, parent.lock)))
-    return fingerprint(lock.base, recipes, cell.spec.compression, image_config(cell, lock, None, (), {}))
+    return fingerprint(lock.base, recipes, compression_of(cell, lock), image_config(cell, lock, None, (), {}))

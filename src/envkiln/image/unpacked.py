@@ -13,9 +13,9 @@ from pathlib import Path
 from envkiln.base.archives.decompress import decompressed
 from envkiln.base.archives.entry import BadArchive, Entry, Span, Tree
 from envkiln.base.archives.folder import write_file, write_folder
-from envkiln.base.archives.spool import Spool
+from envkiln.base.archives.tape import Tape
 from envkiln.base.archives.trees import stacked
-from envkiln.base.archives.untar import read_tar
+from envkiln.base.archives.untar import stream_tar
 from envkiln.base.errors import EnvkilnError
 from envkiln.base.hashing import fingerprint
 from envkiln.base.owner_marks import has_lost_its_mark, mark_owner
@@ -23,6 +23,7 @@ from envkiln.base.progress import Reporter
 from envkiln.image.oci import Blob, Image
 from envkiln.store.cache import Cache, Kind
 
+Entries = Iterable[tuple[str, Entry]]
 _UNPACKED_AT_ONCE = 4
 _MOUNT_POINTS = {name: Entry("folder", 0o755) for name in ("proc", "dev", "sys")} | {"tmp": Entry("folder", 0o1777)}
 
@@ -53,17 +54,19 @@ class Root:
         return stacked(layer.tree for layer in self.layers)
 
 
-def unpack(cache: Cache, key: str, read: Callable[[], AbstractContextManager[Tree]]) -> Unpacked:
+def unpack(cache: Cache, key: str, read: Callable[[], AbstractContextManager[Entries]]) -> Unpacked:
+    """Each entry is written before the next is asked for, so they may come from a stream."""
+
     def store(folder: Path) -> None:
         # Private, since it holds set-uid programs.
         folder.mkdir(0o700)
         mark_owner(folder, (0, 0))
         names: dict[Entry, str] = {}
         rows = {}
-        with read() as tree:
-            for number, (path, entry) in enumerate(tree.items()):
+        with read() as entries:
+            for number, (path, entry) in enumerate(entries):
                 name = str(number) if entry.kind == "file" else ""
-                if name and entry.size and isinstance(entry.data, Span):
+                if name and entry.size and not isinstance(entry.data, bytes):
                     name = names.setdefault(entry, name)
                 if name == str(number):
                     write_file(folder / name, replace(entry, mode=entry.mode | 0o400), marked=True)
@@ -83,15 +86,16 @@ class DamagedLayer(EnvkilnError):
 
 
 def unpack_blob(cache: Cache, blob: Blob) -> Unpacked:
+    def play() -> Iterator[bytes]:
+        with blob.path.open("rb") as stream:
+            yield from _checked(decompressed(stream, blob.media_type), blob.diff_id)
+
     @contextmanager
-    def read() -> Iterator[Tree]:
-        with cache.scratch() as scratch, Spool(scratch) as spool:
-            try:
-                with blob.path.open("rb") as stream:
-                    tar = spool.add(_checked(decompressed(stream, blob.media_type), blob.diff_id))
-                yield read_tar(tar)
-            except BadArchive as error:
-                raise DamagedLayer(f"the layer {blob.digest} {error}", hint="build the image again") from None
+    def read() -> Iterator[Entries]:
+        try:
+            yield ((member.path, member.entry) for member in stream_tar(Tape(play)))
+        except BadArchive as error:
+            raise DamagedLayer(f"the layer {blob.digest} {error}", hint="build the image again") from None
 
     return unpack(cache, _key(blob), read)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from installer.scripts import Script
 
-from envkiln.base.archives.bzip2 import Bzip2
+from envkiln.base.archives.bzip2 import FEWEST_THREADS
 from envkiln.base.archives.conda import open_conda
 from envkiln.base.archives.entry import FOLDER, BadArchive, Tree, file, inside
 from envkiln.base.archives.hashing import sha256_of
@@ -29,10 +29,10 @@ def installed_conda(
     prefix: str,
     python: PythonPaths | None,
     spool: Spool,
-    bzip2: Bzip2 | None = None,
+    threads: int = FEWEST_THREADS,
 ) -> Tree:
     """Paths are relative to the prefix. The package's bytecode is left out: its dates are not ours."""
-    members = normalized(open_conda(archive, package.file, spool, bzip2))
+    members = normalized(open_conda(archive, package.file, spool, threads))
     tree: Tree = {}
     try:
         for listed in listed_paths(members):

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from envkiln.base.archives.bzip2 import Bzip2
 from envkiln.base.archives.conda import stream_conda
 from envkiln.base.archives.entry import FOLDER, Entry, Put, Tree, file, inside
 from envkiln.base.archives.hashing import hashed_as_read
@@ -29,10 +28,10 @@ class StreamedConda:
     hashes: ListedHashes = field(default_factory=dict)
     _prepared: dict[tuple[object, str | None], Entry] = field(default_factory=dict)
 
-    def install(self, archive: Path, put: Put, bzip2: Bzip2) -> None:
+    def install(self, archive: Path, put: Put, threads: int) -> None:
         python = self.python if self.package.noarch == "python" else None
         wanted = ["info/paths.json", *(["info/link.json"] if python else [])]
-        metadata = _first_of(stream_conda(archive, self.package.file, Bzip2()), wanted)
+        metadata = _first_of(stream_conda(archive, self.package.file), wanted)
         scripts = entry_points(metadata, python) if python else {}
 
         def place(path: str, entry: Entry) -> None:
@@ -47,7 +46,7 @@ class StreamedConda:
         awaited = {path for path in listing if "/__pycache__/" not in path}
         for path in sorted(folders & awaited):
             place(path, FOLDER)
-        for member in stream_conda(archive, self.package.file, bzip2):
+        for member in stream_conda(archive, self.package.file, threads):
             if (listed := listing.get(member.path)) and member.path not in folders:
                 if self.bytecode and not listed.get("prefix_placeholder"):
                     self.bytecode.see(member)

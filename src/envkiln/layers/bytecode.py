@@ -29,7 +29,7 @@ def bytecode_of(tree: Tree, identity: str, python: Python | None, job: Job) -> T
     sources = {path: entry for path, entry in sorted(tree.items()) if is_compiled(path, entry, python)}
     if not (python and sources):
         return {}
-    key = fingerprint(KEY_VERSION, identity, python.compiler, *job.edition.key_parts(COMPILE_WORKER))
+    key = fingerprint(KEY_VERSION, identity, *python.key_parts, *job.edition.key_parts(COMPILE_WORKER))
     # The Python that compiles may stand on borrowed layers.
     key = on_trust(key, (loan for lower in python.runtime for loan in job.lower.loans_under(lower)))
     compiled = job.cache.ensure("bytecode", key, lambda to: _compile(sources.items(), python, job, to))

@@ -5,7 +5,7 @@ import struct
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, Future
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,29 +16,44 @@ from envkiln.base.archives.entry import Stream
 from envkiln.image.oci import LAYER, Blob
 
 BLOCK = 4 << 20
-"""Each block is a gzip member or zstd frame of its own; readers take their concatenation as one stream."""
 
 _SAMPLE = 64 << 10
 _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
 _GZIP_TRAILER = struct.Struct("<II")
 
 
-def compressed(compression: str, level: int, block: bytes, stored_above: float | None = None) -> bytes | bytearray:
-    """gzip leaves a block uncompressed if compressing it would keep more than the share `stored_above` of its size."""
-    if compression == "gzip":
-        is_stored = stored_above and len(block) == BLOCK and _compressed_share(block, level) > stored_above
-        return deflate.gzip_compress(block, 0 if is_stored else level)
-    return zstandard.ZstdCompressor(level=level).compress(block)
+@dataclass(frozen=True)
+class Codec:
+    name: str
+    level: int
+    block: int = BLOCK
+    """Each block is a gzip member or zstd frame of its own; readers take their concatenation as one stream."""
+    stored_above: float | None = None
+    """gzip leaves a block uncompressed if compressing it would keep more than this share of its size."""
+    finds_distant_repeats: bool = False
+    """Whether zstd searches the whole block, where its level alone would look back 2 MiB."""
 
+    def compressed(self, block: bytes) -> bytes | bytearray:
+        if self.name == "gzip":
+            return deflate.gzip_compress(block, 0 if self._hardly_shrinks(block) else self.level)
+        if not self.finds_distant_repeats:
+            return zstandard.ZstdCompressor(level=self.level).compress(block)
+        parameters = zstandard.ZstdCompressionParameters.from_level(
+            self.level, source_size=len(block), window_log=(self.block - 1).bit_length(), enable_ldm=True
+        )
+        return zstandard.ZstdCompressor(compression_params=parameters).compress(block)
 
-def _compressed_share(block: bytes, level: int) -> float:
-    """Return the share of its size that a sample from the middle of a whole block keeps."""
-    return len(deflate.deflate_compress(block[BLOCK // 2 : BLOCK // 2 + _SAMPLE], level)) / _SAMPLE
+    def _hardly_shrinks(self, block: bytes) -> bool:
+        """Judge a whole block by a sample from its middle."""
+        if not self.stored_above or len(block) < self.block:
+            return False
+        sample = block[self.block // 2 : self.block // 2 + _SAMPLE]
+        return len(deflate.deflate_compress(sample, self.level)) / _SAMPLE > self.stored_above
 
 
 def write_blob(path: Path, chunks: Iterable[bytes], compression: str, level: int, pool: Executor, ahead: int) -> Blob:
     with path.open("wb") as file:
-        writer = BlobWriter(file, compression, level, pool, ahead)
+        writer = BlobWriter(file, Codec(compression, level), pool, ahead)
         for chunk in chunks:
             writer.write(chunk)
         return writer.finish()
@@ -47,34 +62,25 @@ def write_blob(path: Path, chunks: Iterable[bytes], compression: str, level: int
 class BlobWriter:
     """`ahead` blocks at most are in memory, waiting to be compressed."""
 
-    def __init__(
-        self,
-        file: BinaryIO,
-        compression: str,
-        level: int,
-        pool: Executor,
-        ahead: int,
-        stored_above: float | None = None,
-    ) -> None:
-        self._compress = partial(compressed, compression, level, stored_above=stored_above)
-        self._file, self._compression, self._pool, self._ahead = file, compression, pool, ahead
+    def __init__(self, file: BinaryIO, codec: Codec, pool: Executor, ahead: int) -> None:
+        self._file, self._codec, self._pool, self._ahead = file, codec, pool, ahead
         self._plain, self._packed = hashlib.sha256(), hashlib.sha256()
         self._pending: deque[Future[bytes | bytearray]] = deque()
         self._parts: list[bytes] = []
-        self._room = BLOCK
+        self._room = codec.block
 
     def write(self, chunk: bytes) -> None:
         while len(chunk) >= self._room:
             self._parts.append(chunk[: self._room])
             chunk = chunk[self._room :]
-            self._pending.append(self._pool.submit(self._compress, self._block()))
+            self._pending.append(self._pool.submit(self._codec.compressed, self._block()))
             self._write_until(self._ahead)
         self._parts.append(chunk)
         self._room -= len(chunk)
 
     def writing(self, stream: Stream) -> Iterator[bytes]:
         """Its chunks, which are written as they are taken. Deflated ones become a gzip member as they are."""
-        if not (stream.deflated and self._compression == "gzip"):
+        if not (stream.deflated and self._codec.name == "gzip"):
             for chunk in stream.chunks():
                 self.write(chunk)
                 yield chunk
@@ -91,16 +97,16 @@ class BlobWriter:
     def finish(self) -> Blob:
         self._flush()
         digest, diff_id = (f"sha256:{one.hexdigest()}" for one in (self._packed, self._plain))
-        return Blob(Path(self._file.name), f"{LAYER}+{self._compression}", digest, self._file.tell(), diff_id)
+        return Blob(Path(self._file.name), f"{LAYER}+{self._codec.name}", digest, self._file.tell(), diff_id)
 
     def _block(self) -> bytes:
         self._plain.update(block := b"".join(self._parts))
-        self._parts, self._room = [], BLOCK
+        self._parts, self._room = [], self._codec.block
         return block
 
     def _flush(self) -> None:
         # On this thread, since the few bytes between two large files would wait behind whole blocks.
-        last = self._compress(block) if (block := self._block()) else b""
+        last = self._codec.compressed(block) if (block := self._block()) else b""
         self._write_until(0)
         self._emit(last)
 

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from envkiln.base.archives.deb import inflate_deb
+from envkiln.base.archives.deb import inflate_deb, pick_from_deb
 from envkiln.base.archives.entry import FOLDER, Entry, Tree, file, link
 from envkiln.base.archives.folder import write_folder
 from envkiln.base.archives.trees import stacked, through_links, with_parents
+from envkiln.base.globs import is_among
 from envkiln.base.platforms import AMD64
 from envkiln.layers.job import Job, LayerFiles
 from envkiln.model.lock import Deb
-from envkiln.plan.recipes import InstalledDebs, InstalledDebsWithOwners, UnpackedDebs
+from envkiln.plan.recipes import InstalledDebs, InstalledDebsWithOwners, PartlyUnpackedDebs, UnpackedDebs
 
 _SHADOW_GID = 42
 _APT_SOURCES = {"sources.list": "etc/apt/sources.list", "debian.sources": "etc/apt/sources.list.d/debian.sources"}
@@ -20,6 +21,17 @@ _APT_SOURCES = {"sources.list": "etc/apt/sources.list", "debian.sources": "etc/a
 
 def make_unpacked(recipe: UnpackedDebs, job: Job) -> LayerFiles:
     return LayerFiles({recipe.label: _unpacked(recipe.debs, job, _merged_usr(job))})
+
+
+def make_partly_unpacked(recipe: PartlyUnpackedDebs, job: Job) -> LayerFiles:
+    below = _merged_usr(job)
+
+    def picked(deb: Deb) -> Tree:
+        with job.fetcher.opening(deb) as archive:
+            tree = pick_from_deb(archive, lambda path: not is_among(f"/{path}", recipe.without), job.spool)
+        return through_links(tree, below)
+
+    return LayerFiles({recipe.label: stacked([below, *map(picked, recipe.debs)])})
 
 
 def make_installed(recipe: InstalledDebs, job: Job) -> LayerFiles:

@@ -14,7 +14,7 @@ from envkiln.layers import any_uid, debian, downloads, files, packages, projects
 from envkiln.layers.cached import LayerNotes, write_layer
 from envkiln.layers.certificates import make_bundle_links, make_trusted_certificates
 from envkiln.layers.claims import Checksums
-from envkiln.layers.compress import BlobWriter
+from envkiln.layers.compress import BlobWriter, Codec
 from envkiln.layers.job import Inspection, Job, LayerFiles, Watchers
 from envkiln.layers.outline import keep_outline
 from envkiln.layers.slim_debian import make_slim_debs
@@ -26,6 +26,7 @@ from envkiln.plan.slim_recipes import SlimDebs
 
 _MAKERS: dict[type[recipes.Recipe], Callable[[Any, Job], LayerFiles]] = {
     recipes.UnpackedDebs: debian.make_unpacked,
+    recipes.PartlyUnpackedDebs: debian.make_partly_unpacked,
     recipes.InstalledDebs: debian.make_installed,
     recipes.InstalledDebsWithOwners: debian.make_installed,
     SlimDebs: make_slim_debs,
@@ -57,16 +58,14 @@ def files_for(job: Job) -> LayerFiles:
 
 def make_layer(job: Job, compression: str, folder: Path, watchers: Watchers) -> None:
     folder.mkdir()
-    inspection = watchers.inspection(job.recipe)
+    inspection, codec = watchers.inspection(job.recipe), _codec_for(job.recipe, compression)
     if isinstance(job.recipe, recipes.StreamedPackageLayer):
-        make_streamed(job.recipe, job, compression, folder, inspection)
+        make_streamed(job.recipe, job, codec, folder, inspection)
         return
     recipe, made = job.recipe, files_for(job)
     tree, checksums = with_parents(made.tree), Checksums()
     with (folder / "blob").open("wb") as file:
-        bulk = job.edition.own_layers if recipe.holds_bulk_data else None
-        level = bulk.bulk_level if bulk else job.edition.makers.levels[compression]
-        writer = BlobWriter(file, compression, level, job.cores, job.cores.count, bulk.stored_above if bulk else None)
+        writer = BlobWriter(file, codec, job.cores, job.cores.count)
         _pack(tree, checksums, writer, inspection, job.fetcher.stop)
         blob = writer.finish()
     notes = LayerNotes(
@@ -82,6 +81,17 @@ def make_layer(job: Job, compression: str, folder: Path, watchers: Watchers) -> 
     keep_outline(blob, tree, job.cache)
     if inspection:
         inspection.keep(blob)
+
+
+def _codec_for(recipe: recipes.Recipe, compression: str) -> Codec:
+    edition = recipe.edition
+    if recipe.holds_bulk_data and (bulk := edition.own_layers):
+        return Codec(compression, bulk.bulk_level, stored_above=bulk.stored_above)
+    is_streamed = isinstance(recipe, recipes.StreamedPackageLayer)
+    level = (edition.makers.streamed_levels if is_streamed else edition.makers.levels)[compression]
+    if block := edition.zstd_block_bytes(compression):
+        return Codec(compression, level, block, finds_distant_repeats=True)
+    return Codec(compression, level)
 
 
 def _pack(

@@ -1,22 +1,15 @@
 """Makes a whole tree of conda packages and wheels, for tools and for layers in sorted order."""
 
-import os
-
-from envkiln.base.archives.bzip2 import Bzip2
+from envkiln.base.archives.bzip2 import threads_for
 from envkiln.base.archives.entry import Tree
 from envkiln.base.archives.trees import under
-from envkiln.base.errors import EnvkilnError
 from envkiln.install.conda import conda_record, installed_conda
 from envkiln.install.wheel import installed_wheel
 from envkiln.layers.bytecode import bytecode_of
 from envkiln.layers.job import Job, LayerFiles
 from envkiln.model.lock import CondaPackage, Package
 from envkiln.plan.recipes import MetadataOnlyLayer, PackageLayer
-from envkiln.store.cache import Cache
 from envkiln.store.fetch.mirrors import public_channel_url
-from envkiln.tools import override_variable, tool
-
-_BZIP2_BYTES_PER_THREAD = 4 << 20
 
 
 def make_packages(recipe: PackageLayer, job: Job) -> LayerFiles:
@@ -37,9 +30,9 @@ def make_metadata_only(recipe: MetadataOnlyLayer, job: Job) -> LayerFiles:
 def _installed(package: Package, recipe: PackageLayer, job: Job) -> Tree:
     fetcher, python = job.fetcher, recipe.python
     if isinstance(package, CondaPackage):
-        bzip2 = bzip2_for(package, job.cores.count, fetcher.cache)
+        threads = threads_for(package.size, job.cores.count)
         with fetcher.opening(package) as archive:
-            tree = installed_conda(archive, package, recipe.prefix, python, job.spool, bzip2)
+            tree = installed_conda(archive, package, recipe.prefix, python, job.spool, threads)
         # A native package may share its bucket with any Python, or with none.
         tree |= bytecode_of(tree, package.sha256, python if package.is_for_python else None, job)
         return tree | conda_record(package, job.edition, public_channel_url(package.channel), tree, {})
@@ -47,16 +40,3 @@ def _installed(package: Package, recipe: PackageLayer, job: Job) -> Tree:
     with fetcher.opening(package) as archive:
         tree = installed_wheel(archive, package.file, python, job.spool)
     return tree | bytecode_of(tree, package.sha256, python, job)
-
-
-def bzip2_for(package: CondaPackage, cores: int, cache: Cache) -> Bzip2:
-    threads = package.size // _BZIP2_BYTES_PER_THREAD
-    if threads < 2 or not package.file.endswith(".bz2"):
-        return Bzip2()
-    try:
-        return Bzip2(min(threads, cores), tool("lbzip2", cache))
-    except EnvkilnError:
-        if os.environ.get(override_variable("lbzip2")):
-            raise
-        # None is pinned for Arm hosts, and an older vendor folder lacks it.
-        return Bzip2()

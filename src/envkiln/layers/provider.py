@@ -23,7 +23,7 @@ from envkiln.base.platforms import Platform
 from envkiln.base.progress import Reporter
 from envkiln.image.loan import Loan, on_trust, told
 from envkiln.image.oci import Blob
-from envkiln.image.unpacked import DamagedLayer, Root, Unpacked, root_of, unpack, unpack_blob
+from envkiln.image.unpacked import DamagedLayer, Entries, Root, Unpacked, root_of, unpack, unpack_blob
 from envkiln.layers.borrowed import BorrowedLayers, LendByKey, stand_in_name
 from envkiln.layers.cached import CachedLayer, LayerNotes, read_layer
 from envkiln.layers.cores import Cores
@@ -136,16 +136,16 @@ class LayerProvider:
 
     def unpacked(self, recipe: Recipe) -> Unpacked:
         @contextmanager
-        def read() -> Iterator[Tree]:
+        def read() -> Iterator[Entries]:
             with self._job(recipe) as job:
                 tar = told(loans, stand_in_name(recipe)) if isinstance(recipe, StandInBuild) else None
-                yield read_tar(job.spool.add([tar])) if tar else files_for(job).tree
+                yield (read_tar(job.spool.add([tar])) if tar else files_for(job).tree).items()
 
         if not recipe.ships:
             return unpack(self.cache, on_trust(recipe.key, loans := self.loans_under(recipe)), read)
         if (layer := self.layer(recipe)).notes.is_empty:
             # It is in no image, so no registry has its blob.
-            return unpack(self.cache, "empty", lambda: nullcontext({}))
+            return unpack(self.cache, "empty", lambda: nullcontext(()))
         try:
             return unpack_blob(self.cache, self.fetched(layer.blob))
         except DamagedLayer:
@@ -168,7 +168,8 @@ class LayerProvider:
             return root_of(self.cache, list(pool.map(self.unpacked, recipes)))
 
     def key_of(self, recipe: Recipe) -> str:
-        return fingerprint(recipe.key, self.compression, *recipe.hard_links)
+        block = recipe.edition.zstd_block_bytes(self.compression)
+        return fingerprint(recipe.key, self.compression, *recipe.hard_links, *([block] if block else []))
 
     def loans_under(self, recipe: Recipe) -> tuple[Loan, ...]:
         return self._borrowed.loans_under(recipe)
@@ -210,10 +211,11 @@ class LayerProvider:
             for part in recipe.parts if isinstance(recipe, SdistLayer) else [recipe]:
                 if isinstance(part, SourceBuild):
                     self.unpacked(part.code)
-        ordered = sorted(recipes, key=_urgency)
+        ordered, at_once = sorted(recipes, key=_urgency), min(self.jobs + 2, _MOST_LAYERS_AT_ONCE)
         with (
             ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as downloads,
-            ThreadPoolExecutor(min(self.jobs + 2, _MOST_LAYERS_AT_ONCE)) as makers,
+            ThreadPoolExecutor(at_once) as makers,
+            ThreadPoolExecutor(at_once) as chains,
         ):
             work: list[Future[Any]] = [
                 downloads.submit(self.fetcher.get, pin) for recipe in ordered for pin in recipe.inputs
@@ -221,7 +223,7 @@ class LayerProvider:
             # The state would begin to fetch these only when all packages are packed.
             settings = (lower for one in ordered if isinstance(one, StateForAnyUid) for lower in one.settings)
             work += [makers.submit(self.unpacked, lower) for lower in settings if self._borrowed.get(lower)]
-            work += [makers.submit(self.layer, recipe) for recipe in ordered]
+            work += [(chains if _ends_a_chain(one) else makers).submit(self.layer, one) for one in ordered]
             try:
                 for finished in wait(work, return_when=FIRST_EXCEPTION).done:
                     finished.result()
@@ -232,8 +234,13 @@ class LayerProvider:
                 raise
 
 
+def _ends_a_chain(recipe: Recipe) -> bool:
+    """Its steps follow each other and use few cores, so it starts at once, on a thread that no package needs."""
+    return isinstance(recipe, InstalledDebs | SourceBuild | SdistLayer)
+
+
 def _urgency(recipe: Recipe) -> tuple[int, int]:
-    """Debian is a chain that can't use many cores; the largest packages take longest; the rest wait for those."""
+    """The largest packages take longest, and compilers wait for them. The small ones fill the gaps at the end."""
     if isinstance(recipe, InstalledDebs):
         return 0, len(recipe.below)
     if isinstance(recipe, PackageLayer):

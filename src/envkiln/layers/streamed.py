@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
 from pathlib import Path
 
+from envkiln.base.archives.bzip2 import threads_for
 from envkiln.base.archives.entry import Entry, Put, Tree, file
 from envkiln.base.archives.tar import TAR_END
 from envkiln.install.conda import conda_record, file_hashes
@@ -14,10 +15,9 @@ from envkiln.install.trimmer import trimmed
 from envkiln.install.wheel import stream_wheel
 from envkiln.layers.bytecode import compiled_together, is_compiled
 from envkiln.layers.cached import LayerNotes, write_layer
-from envkiln.layers.compress import BlobWriter
+from envkiln.layers.compress import BlobWriter, Codec
 from envkiln.layers.job import Inspection, Job
 from envkiln.layers.outline import keep_outline
-from envkiln.layers.packages import bzip2_for
 from envkiln.layers.state import is_for_the_loader, scripts_in
 from envkiln.layers.tar_stream import PackageStream, TarStream
 from envkiln.model.lock import CondaPackage, Package
@@ -30,11 +30,10 @@ _A_FILE = file(b"")
 
 
 def make_streamed(
-    recipe: StreamedPackageLayer, job: Job, compression: str, folder: Path, inspection: Inspection | None
+    recipe: StreamedPackageLayer, job: Job, codec: Codec, folder: Path, inspection: Inspection | None
 ) -> None:
     with (folder / "blob").open("wb") as stream:
-        level = job.edition.makers.streamed_levels[compression]
-        writer = BlobWriter(stream, compression, level, job.cores, job.cores.count)
+        writer = BlobWriter(stream, codec, job.cores, job.cores.count)
         layer = TarStream(writer, job.fetcher.stop, inspection)
         installs = [_Install(package, recipe, job, PackageStream(layer)) for package in recipe.packages]
         # Of two packages with one path, the later is meant.
@@ -100,7 +99,7 @@ class _Install:
         shipped = ShippedBytecode(self._python.series) if self._python and self._python.compiler else None
         conda = StreamedConda(package, self._recipe.prefix, self._recipe.python, shipped)
         with self._putting() as put:
-            conda.install(archive, put, bzip2_for(package, self._job.cores.count, self._job.cache))
+            conda.install(archive, put, threads_for(package.size, self._job.cores.count))
         self._hashes = file_hashes(self._entries, conda.hashes)
         for source in sorted(self.sources):
             if shipped and (bytecode := shipped.take(source)):

@@ -26,6 +26,7 @@ from envkiln.model.closure import base_names
 from envkiln.model.editions import edition_changes, newest_edition
 from envkiln.model.lock import BASE_IMAGE, Lock, LockMetadata
 from envkiln.spec.cell import Cell, ParentCell
+from envkiln.spec.compression import with_current_compression
 from envkiln.spec.parent import Parent
 from envkiln.spec.record import recorded_request
 from envkiln.store.cache import Cache
@@ -140,6 +141,7 @@ class Locker:
         if old and old.edition != cell.edition:
             log.debug("%s moves from edition %d to %d", cell.name, old.edition, cell.edition)
             old = _in_edition_of(cell, old, is_offline=self.cache.remotes.offline)
+        old = old and with_current_compression(cell, old)
         reasons = why_stale(cell, old) if old else []
         state = "missing" if not old else f"stale: {'; '.join(reasons)}" if reasons else "current"
         log.debug("the lock of %s for %s is %s", cell.name, cell.platform, state)
@@ -164,7 +166,8 @@ class Locker:
             from envkiln.lock.solve import solve
 
             before = old and old.without_downloads()
-            return downloads.completed(solve(cell, before, update, self.cache, self.reporter, self.once))
+            lock = solve(cell, before, update, self.cache, self.reporter, self.once)
+            return with_current_compression(cell, downloads.completed(lock))
 
     def _result(self, cell: Cell, old: Lock | None, update: Update, completing: bool) -> LockResult:
         lock = self.solved(cell, old, update)

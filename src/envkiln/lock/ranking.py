@@ -30,8 +30,8 @@ class RankedChange(NamedTuple):
 
     @property
     def is_foundation(self) -> bool:
-        """Whether it is the edition, the base image or the parent, which may change anything in the image."""
-        return self.change.kind in ("edition", "base")
+        """Whether it is the edition, the compression, the base image or the parent, which may change any layer."""
+        return self.change.kind in ("edition", "compression", "base")
 
     @property
     def is_notable(self) -> bool:

@@ -1,4 +1,4 @@
-"""The part of an edition that says how pip's requirements are built from their code."""
+"""The part of an edition that says how pip's requirements are built from their code, and modules compiled."""
 
 from dataclasses import dataclass
 
@@ -12,3 +12,4 @@ class BuildRules:
     takes_versions_from_git: bool = False
     watches_version_lines: bool = False
     """Whether a lock is stale once a local project's `__version__` has changed."""
+    uncompiled: str | None = None

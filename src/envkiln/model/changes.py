@@ -12,7 +12,7 @@ _IMAGES = {"base": "the base image", "extends": "the extended image"}
 
 class Change(NamedTuple):
     kind: str
-    """edition, base, debian, conda, pypi, source, tool, model or download."""
+    """edition, compression, base, debian, conda, pypi, source, tool, model or download."""
     name: str
     old: str | None
     new: str | None
@@ -34,6 +34,8 @@ def changes_between(old: Lock | None, new: Lock | None) -> list[Change]:
     before, after = _versions(old), _versions(new)
     if old and new:
         before["edition", "edition"], after["edition", "edition"] = str(old.edition), str(new.edition)
+        layers = "compression", "compression"
+        before[layers], after[layers] = old.compression or "gzip", new.compression or "gzip"
         # The tools of a source that comes or goes are no news.
         built = {source.name for source in old.sources} & {source.name for source in new.sources}
         before, after = before | _tools(old, built), after | _tools(new, built)

@@ -19,6 +19,7 @@ from envkiln.base.hashing import file_sha256, fingerprint
 from envkiln.base.secrets import looks_secret
 from envkiln.model.build_rules import BuildRules
 from envkiln.model.certificate_rules import CertificateRules
+from envkiln.model.compression_rules import CompressionRules
 from envkiln.model.copy_rules import CopyRules
 from envkiln.model.download_rules import DownloadRules
 from envkiln.model.import_rules import ImportRules
@@ -164,6 +165,8 @@ class Edition:
     """Without them, all of `files` is one layer beneath the generated state, and each local project is one."""
     certificates: CertificateRules | None = None
     """An edition without these rules refuses `certificates`."""
+    compression: CompressionRules | None = None
+    """Without these rules, a cell that names no compression gets gzip whatever its fleet is."""
     changes: tuple[str, ...] = ()
     """What `lock --upgrade` tells whoever moves to it from the edition before."""
 
@@ -183,6 +186,10 @@ class Edition:
         """What a layer's key gains from these scripts and from `makers`. It is nothing for those of edition 1."""
         hashes = [found for script in scripts if (found := file_sha256(self.path(script))) not in self.unkeyed_scripts]
         return hashes if self.makers == editions()[1].makers else [*hashes, fingerprint(self.makers)]
+
+    def zstd_block_bytes(self, compression: str) -> int | None:
+        """None for gzip, and where zstd works as in the first edition."""
+        return self.compression.zstd_block_bytes if self.compression and compression == "zstd" else None
 
     def is_secret(self, variable: str, value: str | None) -> bool:
         if self.variable_secrets:

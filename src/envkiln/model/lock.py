@@ -318,6 +318,8 @@ class Lock(Pinned):
     extends: Lineage | None = None
     from_pypi: tuple[str, ...] = ()
     """The frameworks that the solve took from PyPI, though the spec doesn't say so."""
+    compression: Literal["zstd"] | None = None
+    """Set if the spec names none, and every node of the fleet reads zstd."""
     debian: tuple[Deb, ...] = ()
     """Those of the image, and those that only its sources' toolchains need."""
     needed_apt: tuple[str, ...] = ()

@@ -61,6 +61,8 @@ class ReleasedImage(Pinned):
     build_labels: dict[str, str] = Field({})
     """What `build --label` gave it. They decide its digest together with `inputs`."""
     run: RunSettings = Field(default_factory=RunSettings)
+    lazy: str | None = None
+    """The version of its SOCI index. With v2, `references` name an OCI index that holds both."""
 
     @property
     def key(self) -> tuple[str, ...]:

@@ -40,7 +40,9 @@ class ReleaseRecord(_Recorded):
     parents: tuple[Digest, ...] = ()
     """The published images that it was built on."""
     attachments: tuple[Digest, ...] = ()
-    """The manifests of the SBOMs, provenance and signatures that this publish added."""
+    """The manifests of the SBOMs, provenance, signatures and SOCI indexes of version 1 that this publish added."""
+    bundled: tuple[Digest, ...] = ()
+    """The manifests that a SOCI index of version 2 adds beside those of `platforms`."""
     passed: str | None = None
     """A key of the image and of its tests, if `envkiln ci` saw them pass."""
 

@@ -12,7 +12,7 @@ from envkiln.model.editions import Tier
 from envkiln.model.lock import CondaPackage, Lock, Package
 from envkiln.model.paths import CONDA_CLI_PREFIX, CONDA_PREFIX, RECORD_OF
 from envkiln.plan.grouping import grouped, is_for_python
-from envkiln.plan.recipes import MetadataOnlyLayer, PackageLayer, Python, Stack, StreamedPackageLayer
+from envkiln.plan.recipes import MetadataOnlyLayer, PackageLayer, Python, SelectivePython, Stack, StreamedPackageLayer
 from envkiln.plan.system import System
 from envkiln.spec.cell import Cell
 
@@ -39,8 +39,10 @@ class PackagePlanner:
         plain, base = python_of(self.cell, self.lock), self.lock.base
         if not self.cell.spec.bytecode:
             return plain
+        uncompiled = self.cell.rules.building.uncompiled
+        compiling = SelectivePython(**vars(plain), uncompiled=uncompiled) if uncompiled else plain
         if base and base.python:
-            return replace(plain, compiler=base.sha256, runtime=self.system.base)
+            return replace(compiling, compiler=base.sha256, runtime=self.system.base)
         package = next(package for package in self.lock.conda if package.name == "python")
         needed = tuple(package_closure(["python"], self.lock))
         tool = PackageLayer("Python, to compile with", self.cell.rules, needed, plain, ships=False)
@@ -49,7 +51,7 @@ class PackagePlanner:
         channels = channels_by_name(self.cell.spec.channels)
         if inherited and any(isinstance(one, CondaPackage) and one.channel not in channels for one in needed):
             runtime = inherited
-        return replace(plain, compiler=package.sha256, runtime=runtime, inherited=inherited)
+        return replace(compiling, compiler=package.sha256, runtime=runtime, inherited=inherited)
 
     @cached_property
     def removal(self) -> Stack:

@@ -1,5 +1,6 @@
 """What a layer is made from. A recipe's key is the hash of all that decides its bytes, and of no more."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -119,6 +120,13 @@ class UnpackedDebs(Recipe):
 
 
 @dataclass(frozen=True, eq=False)
+class PartlyUnpackedDebs(UnpackedDebs):
+    kind = "SomeDebianFiles"
+    without: tuple[str, ...]
+    """Globs of the files that are left out."""
+
+
+@dataclass(frozen=True, eq=False)
 class InstalledDebs(_OnLowerLayers, UnpackedDebs):
     """Packages that dpkg installs on the layers `below`; with none below, a new system."""
 
@@ -149,6 +157,24 @@ class Python(PythonPaths):
         """The path is relative to the prefix."""
         is_a_module = path.endswith(".py") and path.startswith((f"lib/python{self.series}", self.site_packages))
         return bool(self.compiler and is_a_module)
+
+    @property
+    def key_parts(self) -> tuple[str | None, ...]:
+        """What decides the bytecode of a given set of files."""
+        return (self.compiler,)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectivePython(Python):
+    uncompiled: str
+    """A regular expression for the modules that get no bytecode."""
+
+    def compiles(self, path: str) -> bool:
+        return super().compiles(path) and not re.fullmatch(self.uncompiled, path)
+
+    @property
+    def key_parts(self) -> tuple[str | None, ...]:
+        return self.compiler, self.uncompiled
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,10 +3,10 @@
 from envkiln.base.globs import is_among
 from envkiln.cuda.nvcc import nvcc_variables
 from envkiln.model.closure import package_closure
-from envkiln.model.lock import Lock, LockedSource
+from envkiln.model.lock import Lock, LockedSource, Nvcc
 from envkiln.model.paths import TOOLCHAIN_PREFIX
 from envkiln.plan.packages import PackagePlanner
-from envkiln.plan.recipes import SdistLayer, SourceBuild, SourceCode, Stack, UnpackedDebs, code_hash
+from envkiln.plan.recipes import PartlyUnpackedDebs, SdistLayer, SourceBuild, SourceCode, Stack, UnpackedDebs, code_hash
 from envkiln.plan.system import System
 from envkiln.spec.cell import Cell
 from envkiln.spec.language.document import Text
@@ -47,11 +47,7 @@ class SourcePlanner:
         nvcc, building = locked.nvcc, self.cell.rules.building
         tools = (
             *self.system.adding("a toolchain", locked.apt, self.system.base, ships=False),
-            *(
-                [UnpackedDebs(f"nvcc {nvcc.version}", self.cell.rules, nvcc.debs, ships=False)]
-                if nvcc and nvcc.debs
-                else []
-            ),
+            *([self._packaged_nvcc(nvcc, source)] if nvcc and nvcc.debs else []),
             *self.packages.tools(f"conda tools for {name}", locked.conda, TOOLCHAIN_PREFIX),
             *self.packages.tools(f"Python tools for {name}", locked.pypi, TOOLCHAIN_PREFIX),
             *(self._planned[earlier] for earlier in before),
@@ -80,6 +76,12 @@ class SourcePlanner:
             against=tuple(against),
             packages=self.packages.holding(f"for {name}", against),
         )
+
+    def _packaged_nvcc(self, nvcc: Nvcc, source: Source) -> UnpackedDebs:
+        label, rules = f"nvcc {nvcc.version}", self.cell.rules
+        if source.toolchain and (without := source.toolchain.nvcc_without):
+            return PartlyUnpackedDebs(label, rules, nvcc.debs, without, ships=False)
+        return UnpackedDebs(label, rules, nvcc.debs, ships=False)
 
     def _code(self, locked: LockedSource, source: Source) -> SourceCode:
         local = self.local.code.get(locked.name, LocalCode())

@@ -246,6 +246,7 @@ class Project(ProjectParts):
                 nodes,
                 all_cells=matrix.cells,
                 image_of=self.images.if_current,
+                lock_of=self.locks.read,
                 kernels=self._kernels(matrix),
                 reporter=self.reporter,
             )

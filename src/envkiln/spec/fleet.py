@@ -53,11 +53,10 @@ class Runtime:
         return self._has(runtimes()[self.name].zstd_since)
 
     @property
-    def gzip_warning(self) -> str | None:
-        """Our layers have a gzip member for each 4 MiB."""
-        if self._has(since := runtimes()[self.name].lazy_gzip_since):
-            return None
-        return f"loaded lazily it gets I/O errors, as {self.name} before {since} reads only a layer's first gzip member"
+    def lazy_index(self) -> str | None:
+        """The version of a SOCI index that it reads by default. None if it pulls every image whole."""
+        since = runtimes()[self.name].soci_v2_since
+        return since and ("v2" if self._has(since) else "v1")
 
     def _has(self, since: str | None) -> bool:
         """With no version given, it is taken to be a current one."""
@@ -177,6 +176,12 @@ def fleet_gpus(matrix: Path, platform: Platform, tables: Tables) -> tuple[Catalo
     }
     found = (_hardware(name, entry, catalog) for name, entry in of_interest.items())
     return catalog, [gpu for gpu, its_platform, _ in found if gpu and its_platform == platform]
+
+
+def fleet_runtimes(matrix: Path) -> list[Runtime]:
+    """Each node's runtime. Its hardware is not looked up, since a build doesn't need to know it."""
+    entries = _entries_and_catalog(path, None)[0] if (path := fleet_path(matrix)).exists() else {}
+    return [_runtime(entry.runtime) for entry in entries.values()]
 
 
 def _entries_and_catalog(path: Path, known: Tables | None) -> tuple[dict[Text, NodeEntry], Catalog]:

@@ -7,7 +7,7 @@ from typing import Any
 from envkiln.base.file_memory import FileMemory
 from envkiln.model.editions import editions
 from envkiln.spec.features import Features
-from envkiln.spec.fleet import Fleet, fleet_beside
+from envkiln.spec.fleet import Fleet, Runtime, fleet_beside, fleet_runtimes
 from envkiln.spec.imported.user_files import UserFiles
 from envkiln.spec.needs import Needs, needs_beside
 
@@ -29,6 +29,10 @@ class MatrixFolder:
     @cached_property
     def fleet(self) -> Fleet | None:
         return fleet_beside(self.matrix)
+
+    @cached_property
+    def runtimes(self) -> list[Runtime]:
+        return fleet_runtimes(self.matrix)
 
     @cached_property
     def needs(self) -> Needs:

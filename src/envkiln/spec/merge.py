@@ -80,7 +80,7 @@ class Spec:
     healthcheck: Healthcheck | None
     slim: bool
     bytecode: bool
-    compression: str
+    compression: Text | None
     user_files: tuple[Path, ...]
     """Those that `from` names, and that they include."""
 
@@ -197,7 +197,7 @@ def merge(parts: Composition, rules: ImportRules, translations: Sequence[Transla
         healthcheck=last("healthcheck"),
         slim=last("slim", False),
         bytecode=last("bytecode", True),
-        compression=last("compression", "gzip"),
+        compression=last("compression"),
         user_files=tuple(path for one in translations for path in one.file.paths),
     )
     _require_existing(spec.named_paths)

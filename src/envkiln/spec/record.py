@@ -71,7 +71,7 @@ def recorded_settings(spec: Spec, edition: Edition) -> dict[str, Any]:
         "certificates": sorted({named.as_path().name for named in spec.certificates}),
         "slim": spec.slim or None,
         "bytecode": spec.bytecode,
-        "compression": spec.compression,
+        "compression": spec.compression or (None if edition.compression else "gzip"),
     }
     return {key: value for key, value in settings.items() if value or value is False}
 

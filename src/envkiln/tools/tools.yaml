@@ -3,7 +3,6 @@ bwrap: bubblewrap>=0.11
 crane: crane>=0.21
 cosign: cosign>=3
 mksquashfs: squashfs-tools>=4.7
-lbzip2: lbzip2>=2.5
 apptainer: apptainer>=1.4 # only to test with
 # The last release that bundles its builders, so that nothing more is fetched. It is also the last under the MPL.
 packer: packer=1.9.5

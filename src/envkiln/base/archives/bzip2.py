@@ -1,27 +1,24 @@
-"""Decodes a large bzip2 file, which is most of the cost of an old CUDA cell. Both decoders give the same bytes."""
+"""Decodes the bzip2 file of an old conda package, which is much of the cost of an old CUDA cell."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
-from envkiln.base.archives.decompress import decompressed
-from envkiln.base.archives.entry import BadArchive
-from envkiln.base.process import ProgramError, started
+import indexed_bzip2
+
+from envkiln.base.archives.entry import as_damage
+from envkiln.base.archives.spool import chunks_of
+
+FEWEST_THREADS = 2
+"""With one, the library decodes on the caller's thread and holds the GIL meanwhile."""
+_MOST_THREADS = 8
+"""Each decodes ahead of the reader, and a block of zeros takes 45 MB."""
+_BYTES_PER_THREAD = 4 << 20
 
 
-@dataclass(frozen=True)
-class Bzip2:
-    threads: int = 1
-    lbzip2: Path | None = None
-    """Without it, the standard library decodes the file on one thread."""
+def threads_for(size: int, cores: int) -> int:
+    return max(FEWEST_THREADS, min(size // _BYTES_PER_THREAD, cores, _MOST_THREADS))
 
-    def chunks(self, archive: Path) -> Iterator[bytes]:
-        if not self.lbzip2:
-            with archive.open("rb") as stream:
-                yield from decompressed(stream, ".bz2")
-            return
-        try:
-            with started([self.lbzip2, "--decompress", "--stdout", f"-n{self.threads}", archive]) as decoder:
-                yield from decoder.output()
-        except ProgramError as error:
-            raise BadArchive(f"is damaged ({error.output.rpartition(': ')[2]})") from None
+
+def bzip2_chunks(archive: Path, threads: int) -> Iterator[bytes]:
+    with as_damage(RuntimeError, ValueError), indexed_bzip2.open(str(archive), parallelization=threads) as reader:
+        yield from chunks_of(reader)

@@ -1,11 +1,16 @@
 """Opens Debian packages, which are `ar` archives as deb(5) describes."""
 
 import io
+from collections.abc import Callable
 from pathlib import Path
+from typing import BinaryIO
 
-from envkiln.base.archives.decompress import decompressed
-from envkiln.base.archives.entry import BadArchive, Span, Tree
-from envkiln.base.archives.untar import read_tar
+import xz
+
+from envkiln.base.archives.decompress import decompressed, reading
+from envkiln.base.archives.entry import BadArchive, Span, Tree, as_damage
+from envkiln.base.archives.spool import SpanFile, Spool
+from envkiln.base.archives.untar import pick_from_tar, read_tar
 
 _MAGIC = b"!<arch>\n"
 _HEADER = 60
@@ -17,18 +22,43 @@ def inflate_deb(archive: Path, to: Path) -> Tree:
     dpkg decompresses one package at a time. We need their listings anyway, and can do all at once.
     """
     with archive.open("rb") as source, to.open("wb") as copy:
-        if source.read(len(_MAGIC)) != _MAGIC:
-            raise BadArchive("is not a Debian package")
-        copy.write(_MAGIC)
-        while len(header := source.read(_HEADER)) == _HEADER and not header.startswith(b"data.tar"):
-            size = int(header[48:58])
-            copy.write(header + source.read(size + size % 2))
-        if len(header) < _HEADER:
-            raise BadArchive("has no data")
-        start = copy.seek(_HEADER, io.SEEK_CUR)
-        data = io.BytesIO(source.read(int(header[48:58])))
-        copy.writelines(decompressed(data, header[:16].decode().rstrip(" /")))
-        size = copy.tell() - start
-        copy.seek(start - _HEADER)
+        header, data = _data_of(source)
+        copy.writelines(Span(archive, data.offset - _HEADER).chunks())
+        copy.seek(data.offset)
+        copy.writelines(decompressed(io.BufferedReader(SpanFile(data)), _name_in(header)))
+        size = copy.tell() - data.offset
+        copy.seek(data.offset - _HEADER)
         copy.write(b"%-16s%s%-10d%s" % (b"data.tar", header[16:48], size, header[58:]))
-    return read_tar(Span(to, size, start))
+    return read_tar(Span(to, size, data.offset))
+
+
+def pick_from_deb(archive: Path, is_wanted: Callable[[str], bool], spool: Spool) -> Tree:
+    """Return some of a package's files. dpkg writes xz in separate blocks, so those of the others are not decoded."""
+    with archive.open("rb") as source:
+        header, data = _data_of(source)
+        if not (name := _name_in(header)).endswith(".xz"):
+            tree = read_tar(spool.add(decompressed(io.BufferedReader(SpanFile(data)), name)))
+            return {path: entry for path, entry in tree.items() if is_wanted(path)}
+        with reading(), as_damage(xz.XZError), xz.XZFile(io.BufferedReader(SpanFile(data))) as tar:
+
+            def read(offset: int, size: int) -> bytes:
+                tar.seek(offset)
+                return tar.read(size)
+
+            return pick_from_tar(read, is_wanted, spool)
+
+
+def _data_of(package: BinaryIO) -> tuple[bytes, Span]:
+    """Return the header and the place of the member that holds the files."""
+    if package.read(len(_MAGIC)) != _MAGIC:
+        raise BadArchive("is not a Debian package")
+    while len(header := package.read(_HEADER)) == _HEADER:
+        size = int(header[48:58])
+        if header.startswith(b"data.tar"):
+            return header, Span(package.fileno(), size, package.tell())
+        package.seek(size + size % 2, io.SEEK_CUR)
+    raise BadArchive("has no data")
+
+
+def _name_in(header: bytes) -> str:
+    return header[:16].decode().rstrip(" /")

@@ -46,6 +46,29 @@ class ChunkFile(io.RawIOBase):
         return size
 
 
+class SpanFile(io.RawIOBase):
+    """Gives a span to a library that wants a file in which it can seek."""
+
+    def __init__(self, span: Span) -> None:
+        self._span, self._at = span, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._at = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._at, io.SEEK_END: self._span.size}[whence]
+        return self._at
+
+    def readinto(self, buffer: Any) -> int:
+        size = max(0, min(len(buffer), self._span.size - self._at))
+        buffer[:size] = b"".join(Span(self._span.file, size, self._span.offset + self._at).chunks())
+        self._at += size
+        return size
+
+
 def blocks(chunks: Iterable[bytes], size: int) -> Iterator[bytes]:
     """All but the last have that size."""
     parts: list[bytes] = []

@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from typing import Literal, NamedTuple
 
 from envkiln.base.archives.entry import BadArchive, Entry, Span, Stream, Tree, as_damage, inside
+from envkiln.base.archives.spool import Spool
 from envkiln.base.archives.tape import Tape
 from envkiln.base.archives.tar import sum_of
 from envkiln.base.limits import ENTRIES_OF_AN_ARCHIVE, LONGEST_PATH, NAMES_OF_AN_ARCHIVE_MB, TooLarge, too_many_entries
@@ -70,6 +71,22 @@ def stream_tar(tape: Tape) -> Iterator[Member]:
     """A file is cheap to read until the next member is asked for."""
     yield from _members(tape.read, partial(_stream, tape))
     tape.play_out()
+
+
+def pick_from_tar(read: _Read, is_wanted: Callable[[str], bool], spool: Spool) -> Tree:
+    """Copy the wanted files into the spool, and read nothing of the others."""
+
+    def chunks(offset: int, size: int) -> Iterator[bytes]:
+        return (read(at, min(_BUFFER, offset + size - at)) for at in range(offset, offset + size, _BUFFER))
+
+    tree: Tree = {}
+    copies: dict[Entry, Entry] = {}
+    for path, entry, _ in _members(read, lambda offset, size: Stream(size, partial(chunks, offset, size))):
+        if is_wanted(path):
+            if entry.kind == "file" and entry not in copies:
+                copies[entry] = entry.holding(spool.add(entry.chunks()))
+            tree[path] = copies.get(entry, entry)
+    return tree
 
 
 def list_layer(tape: Tape) -> Iterator[Listed]:

@@ -11,6 +11,12 @@ from envkiln.cli.common.output import print_json, print_table
 if TYPE_CHECKING:
     from envkiln.judge.fleet.grid import Grid, NodeVerdict
 
+_HOW_IT_STARTS = {
+    None: "pulls an image before it starts",
+    "v1": "starts lazily, with the index that `publish` adds",
+    "v2": "starts lazily only after `publish --lazy v2`",
+}
+
 
 @click.command("check")
 @layout_option
@@ -45,7 +51,7 @@ def _complain(causes: list[str], hint: str) -> None:
 
 
 def _print(grid: "Grid") -> None:
-    print_table((node.name, node) for node in grid.nodes)
+    print_table((node.name, node, _HOW_IT_STARTS[node.runtime.lazy_index]) for node in grid.nodes)
     for name, row in grid.rows.items():
         click.echo(f"\n{name}")
         print_table(("", judged.node.name, judged.verdict.words, _explained(judged)) for judged in row)

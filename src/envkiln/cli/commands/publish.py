@@ -9,6 +9,7 @@ from envkiln.cli.common.options import (
     gate_options,
     insecure_option,
     layout_option,
+    lazy_option,
     release_option,
     with_cells,
     with_remotes,
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 @click.option("--no-moving-tag", is_flag=True, help="Set only that tag, for repositories whose tags are immutable.")
 @click.option("--dry-run", is_flag=True, help="Show what would travel, and change nothing.")
 @click.option("--sign", "key", metavar="KEY", help="Sign with cosign: a key file, env://VARIABLE or a KMS address.")
+@lazy_option
 @cache_from_option
 @gate_options
 @insecure_option

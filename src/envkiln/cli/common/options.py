@@ -31,6 +31,13 @@ _allow_audit_errors_option = click.option(
     "--allow-audit-errors", is_flag=True, help="Go on although `audit` finds errors. A secret still stops it."
 )
 insecure_option = click.option("--insecure", is_flag=True, help="Allow plain HTTP and unknown certificates.")
+lazy_option = click.option(
+    "--lazy",
+    type=click.Choice(["v1", "v2", "none"]),
+    is_flag=False,
+    flag_value="v1",
+    help="Add a SOCI index, so that nodes start before they have pulled.  [default: v1 if the fleet reads it]",
+)
 cache_from_option = click.option(
     "--cache-from", metavar="REGISTRY/PREFIX", multiple=True, help="Trust and reuse the layers published there too."
 )

@@ -12,7 +12,7 @@ import click
 
 import envkiln
 from envkiln.base.formatting import size_text
-from envkiln.cli.common.options import Command, cache_from_option, gate_options, insecure_option
+from envkiln.cli.common.options import Command, cache_from_option, gate_options, insecure_option, lazy_option
 from envkiln.cli.common.output import print_json, print_table
 from envkiln.cli.common.tuning import tune_for_packing
 
@@ -25,6 +25,7 @@ _OPTIONS = (
     click.option("--no-moving-tag", is_flag=True, help="Set only that tag."),
     click.option("--dry-run", is_flag=True, help="Build and test, and then only show what would travel."),
     click.option("--sign", "key", metavar="KEY", help="Sign with cosign: a key file, env://VARIABLE or a KMS address."),
+    lazy_option,
     cache_from_option,
     gate_options,
     insecure_option,

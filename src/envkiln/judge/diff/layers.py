@@ -13,6 +13,7 @@ from envkiln.model.lock import Input, Lock
 from envkiln.plan.grouping import grouped
 from envkiln.plan.plan import plan
 from envkiln.plan.recipes import FilesLayer, GeneratedState, MetadataOnlyLayer, OwnFiles, ProjectPart, Recipe
+from envkiln.spec.compression import compression_of
 
 _GROWTH = {".conda": 1.4, ".bz2": 1.15, ".deb": 1.5, ".whl": 1.05}
 """A gzip layer's size over that of its packages, which are compressed harder. docs/diff.md has the measurements."""
@@ -50,7 +51,7 @@ def planned_layers(build: CellBuild) -> Estimates:
     layers = list(planned_layers(build.parent)) if build.parent else [] if base else _base(lock)
     for recipe in plan(cell, lock, build.local, base):
         if not (built := build.provider.cached(recipe)):
-            layers.append(LayerEstimate(fingerprint(recipe.key, cell.spec.compression), _estimate(recipe)))
+            layers.append(LayerEstimate(fingerprint(recipe.key, compression_of(cell, lock)), _estimate(recipe)))
         elif not built.notes.is_empty:
             layers.append(LayerEstimate(built.blob.digest, built.blob.size))
     return tuple(layers)

@@ -9,8 +9,10 @@ from envkiln.image.oci import Image
 from envkiln.judge.fleet.grid import Grid, judge_all
 from envkiln.judge.fleet.libraries import KernelReader
 from envkiln.judge.fleet.verdict import Demands
+from envkiln.model.lock import Lock
 from envkiln.plan.environment import final_env
 from envkiln.spec.cell import Cell
+from envkiln.spec.compression import chosen_by_the_fleet
 from envkiln.spec.fleet import Fleet
 
 
@@ -21,6 +23,7 @@ def check_fleet(
     *,
     all_cells: Sequence[Cell],
     image_of: Callable[[Cell], Image | None],
+    lock_of: Callable[[Cell], Lock | None],
     kernels: KernelReader,
     reporter: Reporter,
 ) -> Grid:
@@ -29,8 +32,20 @@ def check_fleet(
     for doubt in [*fleet.doubts, *_idle_excuses(fleet, all_cells)]:
         reporter.warn(doubt)
 
+    def has_zstd_layers(cell: Cell) -> bool:
+        """The lock counts even if it is stale, since the images that exist were built from it."""
+        lock = lock_of(cell)
+        if (cell.spec.compression or (lock.compression if lock else chosen_by_the_fleet(cell))) == "zstd":
+            return True
+        if cell.parent_cell:
+            return has_zstd_layers(cell.parent_cell)
+        if (published := cell.published_ancestor) and published[1].lock.compression:
+            return True
+        image = image_of(cell) if published or cell.spec.base else None
+        return bool(image and any(layer.media_type.endswith("zstd") for layer in image.layers))
+
     def demands_of(cell: Cell) -> Demands:
-        is_zstd = cell.spec.compression == "zstd"
+        is_zstd = has_zstd_layers(cell)
         if not cell.cuda:
             return Demands(cell.platform.name, None, final_env(cell, {}, {}), is_zstd)
         if not (image := image_of(cell)):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -27,6 +27,8 @@ class NodeVerdict:
     """The most similar cell that does better on this node."""
     fitting_cuda: tuple[str, ...] = ()
     """With no such cell: the toolkits that the node could run."""
+    lazy_index: str | None = None
+    """The version of a SOCI index with which the node starts the cell lazily. None if it pulls the image first."""
 
     @property
     def is_required(self) -> bool:
@@ -55,6 +57,7 @@ class NodeVerdict:
             "verdict": self.verdict,
             "reason": self.reason,
             "required": self.is_required,
+            "lazy": self.lazy_index,
             "nearest": self.nearest and {"cell": self.nearest.cell.name, "verdict": self.nearest.verdict},
         }
 
@@ -113,13 +116,15 @@ def judge_all(
 
     def verdict_on(cell: Cell, node: Node) -> NodeVerdict:
         found = judged(cell, node)
+        is_lazy = found.verdict is not Verdict.WONT_RUN and not demands_of(cell).is_zstd
+        verdict = NodeVerdict(cell, node, *found[:2], lazy_index=node.runtime.lazy_index if is_lazy else None)
         if found.quality < _SLOW:
-            return NodeVerdict(cell, node, found.verdict, found.reason)
+            return verdict
         candidates = better(node, bool(cell.cuda and node.accelerator), found.quality)
         other = min(candidates, key=lambda candidate: _remoteness(cell, candidate, candidates[candidate]), default=None)
         if other:
-            return NodeVerdict(cell, node, *found[:2], nearest=NodeVerdict(other, node, *judged(other, node)[:2]))
-        return NodeVerdict(cell, node, *found[:2], fitting_cuda=_fitting_cuda(cell, node, catalog))
+            return replace(verdict, nearest=NodeVerdict(other, node, *judged(other, node)[:2]))
+        return replace(verdict, fitting_cuda=_fitting_cuda(cell, node, catalog))
 
     by_name: defaultdict[str, list[Cell]] = defaultdict(list)
     for cell in cells:

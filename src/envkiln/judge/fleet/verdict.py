@@ -65,8 +65,9 @@ class Demands:
 
 def judge(demands: Demands, node: Node, catalog: Catalog) -> Judgement:
     judgement = _by_rules(demands, node, catalog)
-    # Only a remark, since an image that has no index for lazy loading is pulled whole.
-    remarks = [None if demands.is_zstd else node.runtime.gzip_warning, node.glibc_warning(demands.glibc)]
+    remarks = [node.glibc_warning(demands.glibc)]
+    if node.runtime.lazy_index and demands.is_zstd:
+        remarks.append("it won't start lazily, since SOCI loads only gzip layers that way")
     remarks.append(str(node.transport(demands.network_parts, demands.env) or ""))
     if judgement.verdict is Verdict.WONT_RUN:
         return judgement

@@ -87,6 +87,7 @@ class ReportGatherer:
                 fleet,
                 all_cells=self.matrix.cells,
                 image_of=image_of,
+                lock_of=self.images.locks.read,
                 kernels=self.kernels,
                 reporter=self.reporter,
             )

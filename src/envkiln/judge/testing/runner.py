@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -17,6 +18,7 @@ from envkiln.base.progress import Reporter
 from envkiln.judge.testing.failure import NEEDS_A_NETWORK, CheckVerdict, lacks_ipv6, lacks_the_driver
 from envkiln.judge.testing.remedies import Remedies
 from envkiln.judge.testing.start import check_start
+from envkiln.judge.testing.start_reads import Reads, reads_in, tracing_case
 from envkiln.judge.testing.subject import Subject
 from envkiln.judge.testing.suite import Case, cases_for
 from envkiln.model.editions import editions
@@ -67,6 +69,16 @@ class Runner:
                 return [*started.result(), *(running[number].result() for number in sorted(running))]
             finally:
                 pool.shutdown(cancel_futures=True)
+
+    def start_reads(self, profiles: Sequence[str]) -> Reads | None:
+        """It judges nothing, so a failure only means that nothing is known."""
+        modules = [module for package in self.subject.packages for module in package.tops]
+        cases = list(cases_for(self.subject, profiles, self.remedies))
+        if not (case := tracing_case(cases, modules, has_a_gpu=bool(gpu_mounts()))):
+            return None
+        with suppress(Stopped, InputError), self.reporter.task(f"{case.group}: {case.name}"):
+            return reads_in(self._outcome(case, threading.Event()).stdout, self.subject.root)
+        return None
 
     def _run_unless_shown(self, case: Case, other: Future[CheckResult] | None) -> CheckResult:
         if other and (result := other.result()).status == "passed":

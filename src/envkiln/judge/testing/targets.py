@@ -48,9 +48,13 @@ def _checked(subject: Subject, profiles: Sequence[str], kept: KeptResults, repor
     policy, cell = policy_beside(kept.matrix), subject.cell
     # Nothing says which index anyone's image came from, and its private names are not for a public one.
     releases = releases_for(cell) if cell and not kept.cache.remotes.offline else no_releases
-    results = Runner(subject, Remedies(subject, policy.needs, releases), kept.cache, reporter).run_all(profiles)
+    runner = Runner(subject, Remedies(subject, policy.needs, releases), kept.cache, reporter)
+    results = runner.run_all(profiles)
     # A waived failure is kept as a failure, so that the gate refuses the image once the waiver has expired.
     kept.add(subject.image, results, groups=[*USUAL_GROUPS, *profiles] if cell else profiles)
+    may_start_lazily = cell and subject.image.layers[-1].media_type.endswith("gzip")
+    if may_start_lazily and kept.reads_of(subject.image) is None and (reads := runner.start_reads(profiles)):
+        kept.add_reads(subject.image, reads)
     return [_with_waivers(result, policy) if result.status == "failed" else result for result in results]
 
 

@@ -11,11 +11,12 @@ from envkiln.lock.staleness.request import request_hash
 from envkiln.model.lock import Lock
 from envkiln.model.ubuntu import is_ubuntu
 from envkiln.spec.cell import Cell
+from envkiln.spec.compression import compression_changes
 
 
 def why_stale(cell: Cell, lock: Lock) -> list[str]:
     """Empty if it is current."""
-    return [*why_to_solve(cell, lock), *download_changes(cell, lock)]
+    return [*why_to_solve(cell, lock), *download_changes(cell, lock), *compression_changes(cell, lock)]
 
 
 def why_to_solve(cell: Cell, lock: Lock) -> list[str]:

@@ -50,7 +50,7 @@ class RuntimeTraits:
     cdi_since_toolkit: str | None = None
     cdi_since: str | None = None
     zstd_since: str | None = None
-    lazy_gzip_since: str | None = None
+    soci_v2_since: str | None = None
 
 
 @dataclass(frozen=True)

@@ -43,8 +43,13 @@ class PastRelease:
         return self.date or _NO_DATE, self.version or ""
 
     @property
+    def children(self) -> list[str]:
+        """The manifests that its index names, or its only one."""
+        return [*self.platforms.values(), *(digest for stored in self.records for digest in stored.record.bundled)]
+
+    @property
     def digests(self) -> set[str]:
-        return {self.digest, *self.platforms.values()}
+        return {self.digest, *self.children}
 
     @property
     def release_tag(self) -> str | None:

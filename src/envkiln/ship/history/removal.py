@@ -35,7 +35,7 @@ class Remover:
         attachments = {one for stored in records for one in stored.record.attachments} - needed
         # An index goes before its manifests, which some registries won't delete while it names them.
         tops = [release.digest for release in releases]
-        children = (digest for release in releases for digest in release.platforms.values())
+        children = (digest for release in releases for digest in release.children)
         for digest in dict.fromkeys([*tops, *children]):
             if digest not in needed:
                 self._remove_image(digest, attachments)

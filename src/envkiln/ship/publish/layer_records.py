@@ -50,13 +50,13 @@ class LayerRecorder:
         """The image is published already, so a failure here is only a warning."""
         try:
             for platform in upload.publication.platforms:
-                self._record(platform.cell, platform.image, upload)
+                self._record(platform.cell, platform.image, platform.lazy.by_key if platform.lazy else {}, upload)
         except EnvkilnError as error:
             self.reporter.warn(f"other machines can't reuse the layers in {upload.repository}: {error.cause}")
 
-    def _record(self, cell: Cell, image: Image, upload: Upload) -> None:
+    def _record(self, cell: Cell, image: Image, ztocs: Mapping[str, Blob], upload: Upload) -> None:
         listing, repository = read_listing(self.layout, cell, image), upload.repository
-        layers, published = _recorded_layers(image, listing), upload.publication.digest
+        layers, published = [*_recorded_layers(image, listing), *_recorded_ztocs(ztocs)], upload.publication.digest
         names = {audit_name(image, cell.folder.needs), components_name(image)}
         if (old := self.layers.newest_record(cell, repository)) and old.image == published:
             has_names = names <= {name for bundle in old.facts.values() for name in bundle}
@@ -112,6 +112,14 @@ def _recorded_layers(image: Image, listing: Listing) -> list[RecordedLayer]:
     listed = {one.blob.digest for one in keyed}
     return keyed + [
         RecordedLayer(blob=RecordedBlob(**one.described)) for one in image.layers if one.digest not in listed
+    ]
+
+
+def _recorded_ztocs(ztocs: Mapping[str, Blob]) -> list[RecordedLayer]:
+    """They are lent as layers are, so a later publish indexes a layer without reading it."""
+    return [
+        RecordedLayer(blob=RecordedBlob(**one.described), key=key, notes={} if one.size else {"is_empty": True})
+        for key, one in ztocs.items()
     ]
 
 

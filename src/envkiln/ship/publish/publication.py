@@ -1,7 +1,7 @@
 """All that is published for a cell: its image on each platform, and what is said about each."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -10,10 +10,11 @@ from typing import Any
 from envkiln.build.assemble import CellBuild
 from envkiln.build.builder import ImageBuilder
 from envkiln.build.inherited import InheritedLayers
+from envkiln.build.listing import read_listing
 from envkiln.build.status import BuiltImages, inputs_hash
 from envkiln.image.artifact import Artifact, attachment_artifact, image_artifact
 from envkiln.image.build_labels import build_labels_of
-from envkiln.image.oci import Image
+from envkiln.image.oci import Blob, Image
 from envkiln.image.run_settings import run_settings
 from envkiln.judge.audit.store import examined, lazy_view, passing_scan
 from envkiln.judge.scan.contents.components import Component, components_of
@@ -21,6 +22,8 @@ from envkiln.judge.testing.kept import KeptResults
 from envkiln.layers.job import Watchers
 from envkiln.model.lock import Lock
 from envkiln.model.release import ReleasedImage, ReleasedLayer
+from envkiln.ship.lazy.indexer import LazyIndex
+from envkiln.ship.lazy.manifests import attached_index, bundle_with_indexes
 from envkiln.ship.publish import provenance, sbom
 from envkiln.ship.publish.registry_cache import RegistryCache
 from envkiln.spec.cell import Cell
@@ -35,10 +38,15 @@ class DocumentedImage:
     sbom: dict[str, Any]
     provenance: dict[str, Any]
     is_tested: bool
+    lazy: LazyIndex | None = None
 
     @cached_property
     def sbom_bytes(self) -> bytes:
         return _bytes(self.sbom)
+
+    @property
+    def lazy_version(self) -> str | None:
+        return self.lazy.version if self.lazy and self.lazy.ztocs else None
 
     @property
     def release_entry(self) -> ReleasedImage:
@@ -54,6 +62,7 @@ class DocumentedImage:
             tested=self.is_tested,
             build_labels=build_labels_of(self.image),
             run=run_settings(self.image),
+            lazy=self.lazy_version,
         )
 
     @property
@@ -73,7 +82,21 @@ class Publication:
     def artifacts(self) -> list[Artifact]:
         """The image or index, and then its attachments."""
         attachments = (artifact for platform in self.platforms for artifact in platform.attachments)
-        return [image_artifact([platform.image for platform in self.platforms]), *attachments]
+        if any(platform.lazy_version == "v2" for platform in self.platforms):
+            top = bundle_with_indexes([(one.image, one.lazy.ztocs if one.lazy else ()) for one in self.platforms])
+        else:
+            top = image_artifact([platform.image for platform in self.platforms])
+        return [top, *attachments, *self.attached_indexes]
+
+    @cached_property
+    def attached_indexes(self) -> list[Artifact]:
+        indexed = (one for one in self.platforms if one.lazy_version == "v1")
+        return [attached_index(one.image, one.lazy.ztocs) for one in indexed if one.lazy]
+
+    @property
+    def bundled(self) -> list[str]:
+        """The digests of the manifests that a SOCI index of version 2 adds beside the images."""
+        return sorted(self.artifacts[0].manifests.keys() - {self.digest, *(one.image.digest for one in self.platforms)})
 
     @property
     def cells(self) -> list[Cell]:
@@ -103,14 +126,16 @@ class Documenter:
         image = self.images.current(cell, rebuild=lambda: build.assemble().image)
         return self._documented(build, image, components_of(image, build.cache, build.reporter))
 
-    def to_publish(self, cell: Cell, layers: RegistryCache) -> DocumentedImage:
-        """Take the layout's image if it is current. Otherwise build it, from what the registries have."""
+    def to_publish(self, cell: Cell, layers: RegistryCache, send: Callable[[Blob], None]) -> DocumentedImage:
+        """Take the layout's image if it is current. Otherwise build it, from what the registries have.
+
+        `send` gets the layers that hold only packages, as early as it can."""
         builder = replace(self.builder, lend=layers.lend)
         build = builder.prepare(cell, self.images.locks.current(cell))
         state, last = self.images.status(cell, rebuild=lambda: build.assemble().image)
         current = last if state == "current" else None
         if not (image := current and layers.renewed(cell, current)):
-            watchers = Watchers(partial(passing_scan, builder.cache, with_packages=True))
+            watchers = Watchers(partial(passing_scan, builder.cache, with_packages=True), send)
             labels = build_labels_of(current) if current else None
             image = builder.build([cell], lambda _: watchers, frozen=True, labels=labels)[0].image
             if current and current.digest != image.digest:
@@ -118,6 +143,10 @@ class Documenter:
                 cause = "since layers that it took from a registry are gone, or that prefix is not named here"
                 builder.reporter.warn(f"{cell.name} was built again, {cause}; it is now {image.digest}")
         cache, reporter = builder.cache, builder.reporter
+        listed = read_listing(builder.layout, cell, image).layers
+        of_packages = {one.blob["digest"] for one in listed if one.holds_only_packages}
+        for layer in (one for one in image.layers if one.digest in of_packages and one.path.exists()):
+            send(layer)
         image = InheritedLayers(cell, cache).whole(image, but_for_loans=True)
         # The gate will find the audit in the cache.
         examined(

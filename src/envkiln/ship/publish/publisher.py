@@ -7,7 +7,7 @@ tag on a whole image that has its record, and the next one has only the rest to 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,10 +16,13 @@ from envkiln.base.errors import EnvkilnError, InputError
 from envkiln.base.progress import Reporter
 from envkiln.image.layout import Layout
 from envkiln.image.loan import despite_lost_layers
-from envkiln.image.oci import Image
+from envkiln.image.oci import Blob, Image
 from envkiln.image.registry import ImmutableTag, NoRepository, Refused, RegistryClient
 from envkiln.model.release import DEFAULT_RELEASE, Release, ReleasedImage, release_so_far, update_release
+from envkiln.ship.lazy.choice import index_version, require_gzip_beneath
+from envkiln.ship.lazy.indexer import Indexer
 from envkiln.ship.publish.cosign import signer_for
+from envkiln.ship.publish.head_start import HeadStart
 from envkiln.ship.publish.layer_records import LayerRecorder
 from envkiln.ship.publish.mounting import Donor, donors, mount
 from envkiln.ship.publish.names import parse_registry_prefix, release_tag
@@ -52,6 +55,7 @@ class Published:
             "reference": upload.reference,
             "tags": [f"{upload.repository}:{tag}" for tag in upload.tags],
             "platforms": {platform.image.platform: platform.image.digest for platform in publication.platforms},
+            "lazy": next(filter(None, (platform.lazy_version for platform in publication.platforms)), None),
             "sent": [{"digest": digest, "size": size} for digest, size in sorted(self.sent.items())],
         }
 
@@ -72,10 +76,12 @@ def publish(
     release: Path = DEFAULT_RELEASE,
     passed: Mapping[str, str] | None = None,
     cache_from: Sequence[str] = (),
+    lazy: str | None = None,
 ) -> list[Published]:
     """Push cells to each REGISTRY/PREFIX of `to`, sign them with `key`, and add them to the release manifest.
 
-    A cell that is not built yet is built from the layers that `to` and `cache_from` have."""
+    A cell that is not built yet is built from the layers that `to` and `cache_from` have. `lazy` is the version of a
+    SOCI index to add: v1, v2 or none. By default it is v1 for the cells that a node of the fleet reads it for."""
     if no_moving_tag and version is None:
         raise InputError("--no-moving-tag would leave the images with no tag at all", hint="give --version too")
     prefixes = list(dict.fromkeys(map(parse_registry_prefix, to)))
@@ -83,6 +89,8 @@ def publish(
     by_name = with_all_platforms(all_cells, cells)
     release_tags = {name: None if version is None else release_tag(name, version) for name in by_name}
     cache, reporter = documenter.builder.cache, documenter.builder.reporter
+    locks = documenter.images.locks
+    versions = {cell: index_version(cell, locks.current(cell), lazy) for same in by_name.values() for cell in same}
     for removed in removed_cells(release_so_far(release), all_cells, documenter.matrix):
         reporter.warn(removal_warning(removed, release, documenter.matrix))
     with cache.in_use(), ExitStack() as stack:
@@ -91,10 +99,32 @@ def publish(
         layers, layout = RegistryCache(trusted, all_cells, registry, reporter), documenter.builder.layout
         uploader = _Uploader(registry, Stocker(layers), layout, reporter, force)
 
+        def wanted_at(name: str) -> list[str]:
+            """A release tag that exists names these very layers, or will be refused."""
+            repositories = [] if dry_run else [prefix.repository(name) for prefix in prefixes]
+            return [one for one in repositories if not uploader.may_be_released(one, release_tags[name])]
+
+        def described(cell: Cell, ahead: HeadStart, repositories: Sequence[str]) -> DocumentedImage:
+            def send(layer: Blob) -> None:
+                for repository in repositories:
+                    ahead.send(cell, repository, layer)
+
+            return documenter.to_publish(cell, layers, send)
+
+        def indexed(one: DocumentedImage) -> DocumentedImage:
+            if not (index := versions[one.cell]):
+                return one
+            if lazy:
+                require_gzip_beneath(one.cell, one.image)
+            reads = documenter.results.reads_of(one.image)
+            return replace(one, lazy=Indexer(cache, reporter, layers.lend).index(one.cell, one.image, index, reads))
+
         def check_and_push() -> tuple[list[list[Upload]], list[Published]]:
-            described = {name: [documenter.to_publish(cell, layers) for cell in same] for name, same in by_name.items()}
-            gate({one.cell: one.image for same in described.values() for one in same})
-            publications = [Publication(name, same) for name, same in described.items()]
+            with (ahead := HeadStart(uploader.stocker)).running():
+                images = [described(cell, ahead, wanted_at(cell.name)) for cell in versions]
+                gate({one.cell: one.image for one in images})
+                images = list(map(indexed, images))
+            publications = [Publication(name, [one for one in images if one.cell.name == name]) for name in by_name]
             publications.sort(key=lambda publication: len(publication.cells[0].lineage))
             lanes = [
                 [Upload(one, prefix, release_tags[one.name], not no_moving_tag) for one in publications]
@@ -130,6 +160,12 @@ class _Uploader:
     layout: Layout
     reporter: Reporter
     force: bool
+
+    def may_be_released(self, repository: str, release_tag: str | None) -> bool:
+        try:
+            return bool(release_tag and not self.force and self.registry.digest(f"{repository}:{release_tag}"))
+        except EnvkilnError:
+            return True
 
     def check(self, upload: Upload) -> None:
         if not upload.release_tag or self.force:

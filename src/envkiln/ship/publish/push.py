@@ -1,30 +1,23 @@
 """A bare push, for trying an image out. It has no audit, attachments or release."""
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from envkiln.base.errors import EnvkilnError, InputError, Stopped
-from envkiln.base.log import log
+from envkiln.base.errors import InputError
 from envkiln.build.assemble import BuiltImage
 from envkiln.build.status import BuiltImages
 from envkiln.image.artifact import image_artifact
 from envkiln.image.loan import despite_lost_layers
 from envkiln.image.oci import Blob, Image
-from envkiln.image.registry import NoAnswer
 from envkiln.layers.job import Watchers
+from envkiln.ship.publish.head_start import HeadStart
 from envkiln.ship.publish.mounting import donors, mount, relay
 from envkiln.ship.publish.names import moving_tag, parse_registry_prefix
 from envkiln.ship.publish.registry_cache import RegistryCache
 from envkiln.ship.publish.released_tags import require_unreleased_tag
 from envkiln.ship.publish.stocking import Stocker
 from envkiln.spec.cell import Cell
-
-SendLayer = Callable[[Cell, Blob], None]
-_UPLOADS_AT_ONCE = 4
 
 
 def build_and_push(
@@ -42,7 +35,11 @@ def build_and_push(
     registry, stocker = layers.registry, Stocker(layers)
 
     def attempt() -> list[BuiltImage]:
-        with _sent_ahead({name: prefix.repository(name) for name in by_name}, layers) as send:
+        def send(cell: Cell, layer: Blob) -> None:
+            if cell.name in by_name:
+                ahead.send(cell, prefix.repository(cell.name), layer)
+
+        with (ahead := HeadStart(stocker)).running():
             results = build(lambda cell: replace(watchers, layer_made=partial(send, cell)))
             for result in results:
                 gate(result)
@@ -68,31 +65,6 @@ def build_and_push(
     with images.cache.in_use():
         registry.crane()  # If it can't be had, better to know before the build.
         return despite_lost_layers(attempt)
-
-
-@contextmanager
-def _sent_ahead(repositories: dict[str, str], layers: RegistryCache) -> Iterator[SendLayer]:
-    """This is only a head start. The push that follows sends whatever is missing, and explains any failure."""
-    stop = threading.Event()
-
-    def upload(repository: str, layer: Blob) -> None:
-        try:
-            if (blobs := layers.blobs(repository)).size_of(layer.digest) is None:
-                blobs.send(layer.digest, layer, stop)
-        except (NoAnswer, OSError, EnvkilnError, Stopped) as error:
-            log.debug("%s will travel with its image (%s)", layer.digest, type(error).__name__)
-
-    def send(cell: Cell, layer: Blob) -> None:
-        if repository := repositories.get(cell.name):
-            pool.submit(upload, repository, layer)
-
-    pool = ThreadPoolExecutor(_UPLOADS_AT_ONCE)
-    try:
-        yield send
-        pool.shutdown()
-    finally:
-        stop.set()
-        pool.shutdown(cancel_futures=True)
 
 
 def with_all_platforms(all_cells: Sequence[Cell], cells: Sequence[Cell]) -> dict[str, list[Cell]]:

@@ -66,7 +66,9 @@ class Recorder:
         signatures = self._listed_attachments(before.upload) - before.attachments
         if not before.tag_moves and not signatures:
             earlier = filter(None, records_of(publication.digest, repository, self.registry))
-            alike = (one for one in earlier if (one.cell, one.version) == (publication.name, self.version))
+            indexes = {artifact.digest for artifact in publication.attached_indexes}
+            same = (one for one in earlier if (one.cell, one.version) == (publication.name, self.version))
+            alike = (one for one in same if indexes.issubset(one.attachments))
             if any(self.passed.get(publication.name) in (None, record.passed) for record in alike):
                 return
         self._store(before, date, sorted(signatures))
@@ -98,6 +100,7 @@ class Recorder:
             replaced=before.moving_digest if before.tag_moves else None,
             parents=tuple(digest for entry in entries for digest in entry.parents),
             attachments=(*(artifact.digest for artifact in publication.artifacts[1:]), *signatures),
+            bundled=tuple(publication.bundled),
             passed=self.passed.get(publication.name),
         )
         # The repository has the SBOMs already. Named here, they can be found without the referrers API.

@@ -1,5 +1,6 @@
 """Pushes so that a repository ends up with every blob, although some are only in other repositories."""
 
+import threading
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,6 +23,16 @@ class Stocker:
     layers: RegistryCache
     _pushed: dict[tuple[str, str], str] = field(default_factory=dict)
     """By host and digest, a repository that got a layer in this run. No record says so yet."""
+    _sent_ahead: set[tuple[str, str]] = field(default_factory=set)
+    """The repository and the digest of each layer that travelled before its image, and that no push has counted."""
+
+    def send_ahead(self, cell: Cell, repository: str, layer: Blob, stop: threading.Event) -> None:
+        """Upload a layer, unless the registry has it where a push will find it."""
+        blobs = self.layers.blobs(repository)
+        if blobs.size_of(layer.digest) is None and not self.layers.holders(cell, [layer.digest], repository):
+            blobs.send(layer.digest, layer, stop)
+            self._pushed[host_of(repository), layer.digest] = repository
+            self._sent_ahead.add((repository, layer.digest))
 
     def push(self, artifact: Artifact, cells: Sequence[Cell], repository: str, advance: Advance) -> list[str]:
         """Return the blobs that had to travel."""
@@ -40,6 +51,8 @@ class Stocker:
         mended = side_by_side(partial(self._mend, repository, artifact), doubtful, QUESTIONS_AT_ONCE)
         sent += (digest for digest, was_sent in zip(doubtful, mended, strict=True) if was_sent and digest not in sent)
         self.count_as_pushed(artifact, repository)
+        sent += (digest for digest in sizes if (repository, digest) in self._sent_ahead and digest not in sent)
+        self._sent_ahead.difference_update((repository, digest) for digest in sizes)
         return sent
 
     def sources(

@@ -220,7 +220,9 @@ class Contents(Section):
     healthcheck: HealthcheckOrCommand | None = Field(None, description="How a runtime tells that the container works")
     slim: bool | None = Field(None, description="Leave out package managers, headers, static libraries, docs and tests")
     bytecode: bool | None = Field(None, description="Compile Python files; true by default")
-    compression: Compression | None = Field(None, description="Of layers; gzip by default")
+    compression: Compression | None = Field(
+        None, description="Of layers; by default zstd if fleet.yaml allows, else gzip"
+    )
     refuse: Refusal | None = Field(None, description="Under `when`: why those cells can't have this")
     when: tuple["Conditional", ...] = Field((), description="Contents for some cells only")
 

@@ -39,6 +39,7 @@ class Toolchain(Section):
     pip: Lines = Field((), description="Python packages, beside those that pyproject.toml names")
     nvcc: NvccVersion | None = Field(None, description="With `cuda`: its version; by default the cell's")
     gcc: int | None = Field(None, description="With `cuda`: its major version; by default the newest that nvcc accepts")
+    nvcc_without: Lines = Field((), description="With CUDA 11: globs of nvcc's files that are not unpacked")
 
 
 class Source(Section):

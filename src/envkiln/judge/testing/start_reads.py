@@ -1,0 +1,70 @@
+"""Learns which parts of an image a job reads as it starts, so that a lazy index can make those cheap to fetch.
+
+The imports and the computations run once more for this. The checks themselves run with nothing added to their Python.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from envkiln.base.archives.trees import resolved
+from envkiln.image.unpacked import Root
+from envkiln.judge.testing.suite import Case
+
+Reads = Mapping[str, Sequence[tuple[int, int]]]
+"""By absolute path, the stretches of each file that were read, in order."""
+
+_TRACER = Path(__file__).parent / "scripts" / "trace_reads.py"
+_SECONDS_ALLOWED = 300
+_DRIVER = """\
+import json, os, subprocess, sys, tempfile
+tracer, modules, commands = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
+folder = tempfile.mkdtemp()
+with open(folder + "/sitecustomize.py", "w") as file:
+    file.write(tracer)
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))
+imports = "import sys\\nfor name in sys.argv[1:]:\\n try: __import__(name)\\n except BaseException: pass"
+for command, env in commands or [([sys.executable, "-c", imports] + modules.split(), {})]:
+    subprocess.call(command, env=dict(os.environ, **env), stdout=sys.stderr)
+with open(folder + "/reads") as reads:
+    sys.stdout.write(reads.read())
+"""
+
+
+def tracing_case(cases: Sequence[Case], modules: Sequence[str], *, has_a_gpu: bool) -> Case | None:
+    """A job starts with its framework's computation. Without a framework, it starts by importing its packages."""
+    if not (computing := [case for case in cases if case.group == "compute"]):
+        return None
+    # Those that train a model are the ones that name a device in a variable.
+    training = [case for case in computing if case.env and (has_a_gpu or not case.needs_a_gpu)]
+    commands = [(case.command, case.env) for case in training]
+    command = ["python3", "-c", _DRIVER, _TRACER.read_text(), " ".join(modules), json.dumps(commands)]
+    needs_a_gpu = any(case.needs_a_gpu for case in training)
+    setting = computing[0].setting
+    return Case("start", "what it reads", command, setting, needs_a_gpu=needs_a_gpu, seconds_allowed=_SECONDS_ALLOWED)
+
+
+def reads_in(output: str, root: Root) -> Reads | None:
+    """None if nothing was noted. A file counts under each of its names, since a layer has its bytes under only one."""
+    by_content = defaultdict(list)
+    for line in output.splitlines():
+        with suppress(ValueError, TypeError, AttributeError):
+            for path, start, end in json.loads(line):
+                # Without namespaces, the kernel names a mapped file by its place on the host.
+                entry = root.tree.get(resolved(path.removeprefix(str(root.path)), root.tree))
+                if entry and entry.size and int(start) < entry.size:
+                    by_content[entry.data].append((int(start), min(int(end), entry.size)))
+    named = ((path, by_content.get(entry.data)) for path, entry in root.tree.items())
+    return {f"/{path}": _joined(stretches) for path, stretches in named if stretches} or None
+
+
+def _joined(stretches: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    joined: list[tuple[int, int]] = []
+    for start, end in sorted(stretches):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(joined[-1][1], end)
+        else:
+            joined.append((start, end))
+    return joined

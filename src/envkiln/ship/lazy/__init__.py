@@ -1,0 +1,1 @@
+"""Writes SOCI indexes, with which a node starts a container before it has pulled the image."""

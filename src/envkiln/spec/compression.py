@@ -1,0 +1,34 @@
+"""How a cell's layers are compressed: as its spec says, or else as its lock noted from the fleet."""
+
+from typing import Literal
+
+from envkiln.base.versions import numbers
+from envkiln.model.lock import Lock
+from envkiln.spec.cell import Cell
+
+
+def compression_of(cell: Cell, lock: Lock) -> str:
+    return cell.spec.compression or lock.compression or "gzip"
+
+
+def chosen_by_the_fleet(cell: Cell) -> Literal["zstd"] | None:
+    """Return what a current lock records. It is None for gzip, and if the spec names a compression."""
+    rules = cell.rules.compression
+    if cell.spec.compression or not rules or not (runtimes := cell.folder.runtimes):
+        return None
+    stated = ((one.version, rules.zstd_since.get(one.name)) for one in runtimes)
+    is_read = all(version and since and numbers(version) >= numbers(since) for version, since in stated)
+    return "zstd" if is_read else None
+
+
+def with_current_compression(cell: Cell, lock: Lock) -> Lock:
+    chosen = chosen_by_the_fleet(cell)
+    return lock if chosen == lock.compression else lock.model_copy(update={"compression": chosen})
+
+
+def compression_changes(cell: Cell, lock: Lock) -> list[str]:
+    if chosen_by_the_fleet(cell) == lock.compression:
+        return []
+    if not lock.compression:
+        return ["every node of the fleet now reads zstd"]
+    return ["compression changed" if cell.spec.compression else "not every node of the fleet is known to read zstd"]
