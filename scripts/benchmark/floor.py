@@ -86,7 +86,8 @@ def _packed(package: Package, fetcher: Fetcher) -> _Clock:
 
 
 def _to_compress(package: Package, fetcher: Fetcher, clock: _Clock) -> Iterator[bytes]:
-    path = fetcher.get(package)
+    path, rules = fetcher.get(package), editions()[newest_edition()].compression
+    smallest_kept = rules.smallest_kept_stream if rules else LARGE_FILE
     if isinstance(package, CondaPackage) and package.file.endswith(".bz2"):
         yield from clock.decoded(bzip2_chunks(path, threads=1))
         return
@@ -94,7 +95,7 @@ def _to_compress(package: Package, fetcher: Fetcher, clock: _Clock) -> Iterator[
         for member in archive.infolist():
             if isinstance(package, CondaPackage):
                 yield from clock.decoded(decompressed(archive.open(member), member.filename))
-            elif (stream := member_stream(archive, member)).deflated and stream.size >= LARGE_FILE:
+            elif (stream := member_stream(archive, member)).deflated and stream.size >= smallest_kept:
                 for chunk in clock.decoded(stream.chunks()):
                     clock.hash([chunk], [])
                 clock.hash([], stream.deflated.span.chunks())

@@ -8,7 +8,7 @@ import os
 import re
 import subprocess
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 
 from benchmark.daemons import program, serving
 
-PROGRAMS = ("containerd", "ctr", "runc", "soci", "soci-snapshotter-grpc", "docker-registry", "openssl", "ip", "tc")
+PROGRAMS = ("containerd", "ctr", "runc", "soci", "soci-snapshotter-grpc", "docker-registry", "openssl", "ip")
 _REGISTRY, _NODE = "192.0.2.1", "192.0.2.2"
 _CONTAINERD = """\
 version = 2
@@ -40,9 +40,6 @@ class _Host:
         done = subprocess.run(command, env=self.env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         assert done.returncode == 0, f"{name}:\n{done.stdout[-2000:]}\n{done.stderr[-4000:]}"
         return done.stdout
-
-    def serving(self, command: Sequence[str], log: Path, when_ready: str) -> AbstractContextManager[object]:
-        return serving(self.command(*command), log, lambda: when_ready in log.read_text(), env=self.env)
 
 
 @dataclass(frozen=True)
@@ -86,12 +83,12 @@ def node_beside(storage: Path) -> Iterator[Node]:
             node.run("mount", "--bind", own, path)
         (folder / "containerd.toml").write_text(_CONTAINERD)
         (folder / "soci.toml").touch()
-        soci = ["soci-snapshotter-grpc", "--address=/run/soci.sock", f"--config={folder}/soci.toml", "--log-level=info"]
-        stack.enter_context(
-            serving(node.command(*soci), folder / "soci.log", (folder / "run/soci.sock").exists, env=env)
-        )
-        containerd = ["containerd", f"--config={folder}/containerd.toml"]
-        stack.enter_context(node.serving(containerd, folder / "containerd.log", "successfully booted"))
+        soci = node.command("soci-snapshotter-grpc", "--address=/run/soci.sock", f"--config={folder}/soci.toml")
+        containerd = node.command("containerd", f"--config={folder}/containerd.toml")
+        for command, log, socket in ((soci, "soci", "soci"), (containerd, "containerd", "containerd/containerd")):
+            stack.enter_context(
+                serving(command, folder / f"{log}.log", (folder / f"run/{socket}.sock").exists, env=env)
+            )
         yield Node(node, folder)
 
 
@@ -112,15 +109,17 @@ def _join(server: _Host, node: _Host) -> None:
 
 def _registry(server: _Host, storage: Path, folder: Path) -> AbstractContextManager[object]:
     tls = {"certificate": f"{folder}/certificate", "key": f"{folder}/key"}
+    key = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256")
     names = ("-subj", "/CN=registry", "-addext", f"subjectAltName=IP:{_REGISTRY}")
-    server.run("openssl", "req", "-x509", "-noenc", *names, "-out", tls["certificate"], "-keyout", tls["key"])
+    server.run("openssl", "req", "-x509", "-noenc", *key, *names, "-out", tls["certificate"], "-keyout", tls["key"])
     config = {
         "version": "0.1",
-        "log": {"level": "info"},
+        "log": {"level": "error"},
         "storage": {"filesystem": {"rootdirectory": str(storage)}},
         "http": {"addr": f"{_REGISTRY}:443", "tls": tls},
     }
     (folder / "registry.yml").write_text(json.dumps(config))
-    return server.serving(
-        ["docker-registry", "serve", f"{folder}/registry.yml"], folder / "registry.log", "listening on"
+    command = server.command("docker-registry", "serve", folder / "registry.yml")
+    return serving(
+        command, folder / "registry.log", lambda: bool(server.run("ss", "--no-header", "--listening", "--tcp"))
     )

@@ -12,7 +12,7 @@ from benchmark.stage import Registry, Stage
 from envkiln.spec.cell import Cell
 
 TRAINING_STEP = """
-import torch
+import os, torch
 from torch import nn
 model = nn.Sequential(nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.Flatten(), nn.Linear(16 * 30 * 30, 10))
 optimizer = torch.optim.AdamW(model.parameters())
@@ -20,8 +20,10 @@ data = torch.utils.data.TensorDataset(torch.randn(32, 3, 32, 32), torch.randint(
 images, labels = next(iter(torch.utils.data.DataLoader(data, batch_size=32)))
 nn.functional.cross_entropy(model(images), labels).backward()
 optimizer.step()
+os._exit(0)
 """
-"""It is not the computation of `envkiln test`, which the index follows, since no user's job is."""
+"""It is not the computation of `envkiln test`, which the index follows, since no user's job is. It skips Python's
+shutdown, which reads more of each library, since a job would go on to its next step."""
 _CURRENT_FLEET = "nodes: {a100: {gpu: A100, driver: 580, runtime: containerd 2.1}}\n"
 
 

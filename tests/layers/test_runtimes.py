@@ -49,11 +49,12 @@ def pull_as_kubelet(socket, image):
     assert b"sha256:" in subprocess.check_output(curl, input=len(request).to_bytes(5) + request)
 
 
-@pytest.fixture(scope="module")
-def pushed(tmp_path_factory, cache_path):
+@pytest.fixture(scope="module", params=["gzip", "zstd"])
+def pushed(request, tmp_path_factory, cache_path):
     """The workspace, the image's reference, and what its files hash to in envkiln's own sandbox."""
     workspace = Workspace(tmp_path_factory.mktemp("runtimes"), cache_path)
     workspace.write("matrix.yaml", "environments:\n  one: {python: 3.12, conda_cli: false, pip: [scipy]}\n")
+    workspace.edit("pip:", f"compression: {request.param}, pip:")
     with reference_registry(tmp_path_factory.mktemp("registry"), address := free_address()):
         (built,) = workspace.json("build", "--push", address)
         labels = [layer["holds"] for layer in built["layers"]]
@@ -61,15 +62,17 @@ def pushed(tmp_path_factory, cache_path):
         yield workspace, f"{address}/one:py3.12-cpu", workspace.shell("one", LISTING.format("/"))
 
 
+@pytest.mark.needs("zstd")
 def test_gnu_tar(pushed, tmp_path):
     project = pushed[0].project
     for layer in project.images.last(project.cells()[0]).layers:
-        subprocess.run(["tar", "-xzf", layer.path, "-C", tmp_path], check=True)
+        subprocess.run(["tar", "-xf", layer.path, "-C", tmp_path], check=True)
     assert said("sh", "-c", LISTING.format(tmp_path)) == pushed[2]
 
 
 @pytest.mark.needs("docker", "dockerd")
 def test_docker(pushed):
+    """zstd takes Docker 23 or later."""
     with docker_daemon() as docker:
         docker("pull", pushed[1])
         assert docker.run(pushed[1], "sh", "-c", LISTING.format("/")) == pushed[2]

@@ -158,7 +158,14 @@ def values(url):
         f"{CODE}/against": [None, ["tool"], ["lib"]],
         f"{CODE}/replaces": [None, ["lib"]],
         f"{CODE}/cuda": [True, False],
-        f"{CODE}/toolchain": [None, {"conda": ["aa"]}, {"pip": ["inner"]}, {"gcc": 11}, {"gcc": 12}],
+        f"{CODE}/toolchain": [
+            None,
+            {"conda": ["aa"]},
+            {"pip": ["inner"]},
+            {"gcc": 11},
+            {"gcc": 12},
+            {"nvcc_without": ["*.a"]},
+        ],
         f"{SHELL}/sources/taken": [
             None,
             *(

@@ -47,6 +47,7 @@ RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
 RUN --mount=type=bind,source=scripts,target=/mnt/scripts \
     --mount=type=bind,source=train/pytorch1.11-py3.9-cuda11.3.amd64/source-horovod,target=/mnt/source-horovod \
     --mount=type=bind,source=shared/local-horovod-no-debug-info.patch,target=/mnt/local-horovod-no-debug-info.patch \
+    --mount=type=bind,source=shared/local-horovod-less-compiling.patch,target=/mnt/local-horovod-less-compiling.patch \
     --mount=type=secret,id=netrc,target=/root/.netrc \
     bash /mnt/source-horovod/build.sh
 

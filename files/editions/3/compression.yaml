@@ -8,3 +8,7 @@ compression:
   # Each block is searched for distant repeats, of which CUDA's libraries have many. RFC 8878 asks every decoder to
   # handle a window of this size, and a build holds several blocks of each layer in memory.
   zstd_block_bytes: 8388608
+
+  # A file of a wheel keeps its deflate stream only from this size on. Each kept stream is a gzip member of its own,
+  # which adds 64 kB to a SOCI index, and the smaller files are many and quick to compress again.
+  smallest_kept_stream: 512000

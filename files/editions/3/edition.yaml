@@ -36,6 +36,11 @@ changes:
   - >-
     `efa` takes aws-ofi-nccl 1.17.3, conda-forge's rdma-core and libcudart.so, for CUDA 13 and for P5 and P6 instances.
     That release needs CUDA 12 or later.
+  - >-
+    If every node of fleet.yaml states a runtime version that reads zstd, and none is `soci`, layers are compressed with
+    it. `compression: gzip` keeps gzip. zstd now finds distant repeats, so its layers are smaller.
+  - Packages' test modules get no bytecode, and only the large files of wheels keep their deflate streams.
+  - "`horovod` compiles only what it links, and in fewer units."
   - An index that replaces the default one, as `--index-url` does, is no longer followed by it.
   - uv's and pixi's constraints hold, and so do both ranges of a package that a file names for conda and for pip.
   - A package with a stated hash is installed from that file, even where conda has the same version.

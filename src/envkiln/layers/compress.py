@@ -32,6 +32,17 @@ class Codec:
     """gzip leaves a block uncompressed if compressing it would keep more than this share of its size."""
     finds_distant_repeats: bool = False
     """Whether zstd searches the whole block, where its level alone would look back 2 MiB."""
+    smallest_kept_stream: int = 0
+    """From this size on, gzip takes a file's deflate stream as it is."""
+
+    @property
+    def key_parts(self) -> list[object]:
+        """What a layer's key gains. The first two editions' keys name none of these settings."""
+        settings = self.block, self.finds_distant_repeats, self.smallest_kept_stream
+        return [] if settings == (BLOCK, False, 0) else [settings]
+
+    def keeps(self, stream: Stream) -> bool:
+        return self.name == "gzip" and stream.size >= self.smallest_kept_stream
 
     def compressed(self, block: bytes) -> bytes | bytearray:
         if self.name == "gzip":
@@ -80,7 +91,7 @@ class BlobWriter:
 
     def writing(self, stream: Stream) -> Iterator[bytes]:
         """Its chunks, which are written as they are taken. Deflated ones become a gzip member as they are."""
-        if not (stream.deflated and self._codec.name == "gzip"):
+        if not (stream.deflated and self._codec.keeps(stream)):
             for chunk in stream.chunks():
                 self.write(chunk)
                 yield chunk

@@ -14,7 +14,8 @@ from envkiln.layers import any_uid, debian, downloads, files, packages, projects
 from envkiln.layers.cached import LayerNotes, write_layer
 from envkiln.layers.certificates import make_bundle_links, make_trusted_certificates
 from envkiln.layers.claims import Checksums
-from envkiln.layers.compress import BlobWriter, Codec
+from envkiln.layers.codecs import codec_for
+from envkiln.layers.compress import BlobWriter
 from envkiln.layers.job import Inspection, Job, LayerFiles, Watchers
 from envkiln.layers.outline import keep_outline
 from envkiln.layers.slim_debian import make_slim_debs
@@ -58,7 +59,7 @@ def files_for(job: Job) -> LayerFiles:
 
 def make_layer(job: Job, compression: str, folder: Path, watchers: Watchers) -> None:
     folder.mkdir()
-    inspection, codec = watchers.inspection(job.recipe), _codec_for(job.recipe, compression)
+    inspection, codec = watchers.inspection(job.recipe), codec_for(job.recipe, compression)
     if isinstance(job.recipe, recipes.StreamedPackageLayer):
         make_streamed(job.recipe, job, codec, folder, inspection)
         return
@@ -81,17 +82,6 @@ def make_layer(job: Job, compression: str, folder: Path, watchers: Watchers) -> 
     keep_outline(blob, tree, job.cache)
     if inspection:
         inspection.keep(blob)
-
-
-def _codec_for(recipe: recipes.Recipe, compression: str) -> Codec:
-    edition = recipe.edition
-    if recipe.holds_bulk_data and (bulk := edition.own_layers):
-        return Codec(compression, bulk.bulk_level, stored_above=bulk.stored_above)
-    is_streamed = isinstance(recipe, recipes.StreamedPackageLayer)
-    level = (edition.makers.streamed_levels if is_streamed else edition.makers.levels)[compression]
-    if block := edition.zstd_block_bytes(compression):
-        return Codec(compression, level, block, finds_distant_repeats=True)
-    return Codec(compression, level)
 
 
 def _pack(

@@ -26,6 +26,7 @@ from envkiln.image.oci import Blob
 from envkiln.image.unpacked import DamagedLayer, Entries, Root, Unpacked, root_of, unpack, unpack_blob
 from envkiln.layers.borrowed import BorrowedLayers, LendByKey, stand_in_name
 from envkiln.layers.cached import CachedLayer, LayerNotes, read_layer
+from envkiln.layers.codecs import codec_for
 from envkiln.layers.cores import Cores
 from envkiln.layers.job import Job, Watchers
 from envkiln.layers.make import files_for, make_layer
@@ -168,8 +169,8 @@ class LayerProvider:
             return root_of(self.cache, list(pool.map(self.unpacked, recipes)))
 
     def key_of(self, recipe: Recipe) -> str:
-        block = recipe.edition.zstd_block_bytes(self.compression)
-        return fingerprint(recipe.key, self.compression, *recipe.hard_links, *([block] if block else []))
+        codec = codec_for(recipe, self.compression)
+        return fingerprint(recipe.key, self.compression, *recipe.hard_links, *codec.key_parts)
 
     def loans_under(self, recipe: Recipe) -> tuple[Loan, ...]:
         return self._borrowed.loans_under(recipe)

@@ -1,4 +1,4 @@
-"""The part of an edition that says when layers are compressed with zstd, and how."""
+"""The part of an edition that says which compression a cell gets by default, and how layers are compressed."""
 
 from dataclasses import dataclass
 
@@ -9,3 +9,4 @@ class CompressionRules:
 
     zstd_since: dict[str, str]
     zstd_block_bytes: int
+    smallest_kept_stream: int

@@ -187,10 +187,6 @@ class Edition:
         hashes = [found for script in scripts if (found := file_sha256(self.path(script))) not in self.unkeyed_scripts]
         return hashes if self.makers == editions()[1].makers else [*hashes, fingerprint(self.makers)]
 
-    def zstd_block_bytes(self, compression: str) -> int | None:
-        """None for gzip, and where zstd works as in the first edition."""
-        return self.compression.zstd_block_bytes if self.compression and compression == "zstd" else None
-
     def is_secret(self, variable: str, value: str | None) -> bool:
         if self.variable_secrets:
             return self.variable_secrets.holds(variable, value or "")

@@ -4,22 +4,23 @@ import io
 import lzma
 import random
 import subprocess
+import sys
 import tarfile
 from dataclasses import replace
 
 import pytest
+import xz
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envkiln.base.archives.bzip2 import Bzip2
+from envkiln.base.archives.bzip2 import bzip2_chunks
+from envkiln.base.archives.deb import pick_from_deb
 from envkiln.base.archives.entry import EPOCH, FOLDER, BadArchive, Entry, Span, file, link
 from envkiln.base.archives.read import read_archive
 from envkiln.base.archives.spool import Spool
 from envkiln.base.archives.tar import tar_chunks
 from envkiln.base.archives.trees import normalized, stacked, through_links
 from envkiln.base.archives.untar import read_tar
-from envkiln.store.cache import Cache
-from envkiln.tools import tool
 from support.packages import symlink, tar_bytes
 
 names = st.text(st.characters(exclude_characters="/\0", exclude_categories=["Cs"]), min_size=1, max_size=130)
@@ -113,17 +114,48 @@ def test_a_cut_archive_is_refused(tmp_path, codec, suffix):
         read(tmp_path, data[:150_000], f"a.tar.{suffix}")
 
 
-@pytest.mark.parametrize("has_lbzip2", [False, True])
-@pytest.mark.mirrors
-def test_both_bzip2_decoders_read_joined_streams_and_refuse_damage(tmp_path, cache_path, has_lbzip2):
-    bzip2 = Bzip2(2, tool("lbzip2", Cache(cache_path))) if has_lbzip2 else Bzip2()
+def test_bzip2_reads_joined_streams_and_refuses_damage(tmp_path):
     content = random.Random(1).randbytes(300_000)
     (path := tmp_path / "a.bz2").write_bytes(data := bz2.compress(content, 1) * 2)
-    assert b"".join(bzip2.chunks(path)) == content * 2
+    assert b"".join(bzip2_chunks(path, 2)) == content * 2
     for damaged in (data[:-9], data[:500] + b"????" + data[504:], b"no bzip2"):
         path.write_bytes(damaged)
         with pytest.raises(BadArchive, match="damaged"):
-            list(bzip2.chunks(path))
+            list(bzip2_chunks(path, 2))
+
+
+def test_a_bzip2_file_that_is_left_half_read_does_not_spoil_the_exit(tmp_path):
+    (path := tmp_path / "a.bz2").write_bytes(bz2.compress(random.Random(1).randbytes(3_000_000), 1))
+    script = "import sys; from envkiln.base.archives.bzip2 import *; next(kept := bzip2_chunks(Path(sys.argv[1]), 4))"
+    done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("suffix", ["xz", "gz"])
+def test_some_files_are_picked_from_a_deb_and_the_blocks_of_the_others_are_not_decoded(tmp_path, suffix):
+    tar = tar_bytes({"first": b"1", "lib/large.a": random.Random(1).randbytes(1_000_000), "last": b"2" * 200_000})
+    packed = bytearray(gzip.compress(tar))
+    if suffix == "xz":
+        with xz.open(stream := io.BytesIO(), "wb", preset=0) as writer:
+            for start in range(0, len(tar), 100_000):
+                writer.write(tar[start : start + 100_000])
+                writer.change_block()
+        packed = bytearray(stream.getvalue())
+        packed[550_000] ^= 1
+    members = {"debian-binary": b"2.0", f"data.tar.{suffix}": packed}
+    parts = (
+        b"%-48s%-10d`\n%s" % (name.encode(), len(data), data + bytes(len(data) % 2)) for name, data in members.items()
+    )
+    (deb := tmp_path / "a.deb").write_bytes(b"!<arch>\n" + b"".join(parts))
+    with Spool(tmp_path) as spool:
+        tree = pick_from_deb(deb, lambda path: not path.endswith(".a"), spool)
+        assert {path: entry.read() for path, entry in tree.items() if entry.size} == {
+            "first": b"1",
+            "last": b"2" * 200_000,
+        }
+        if suffix == "xz":
+            with pytest.raises(BadArchive, match="damaged"):
+                pick_from_deb(deb, lambda _: True, spool)
 
 
 def test_layers_stack_as_a_runtime_stacks_them():

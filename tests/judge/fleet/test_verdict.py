@@ -115,15 +115,6 @@ def test_zstd_needs_a_runtime_that_reads_it(runtime, verdict):
     assert judged(None, "T4", "535", runtime=runtime, is_zstd=True).verdict == verdict
 
 
-@pytest.mark.parametrize(
-    ("runtime", "is_zstd", "is_warned"),
-    [("soci 0.9.0", False, True), ("soci 0.13", True, False), ("soci 0.14", False, False), ("soci", False, False)],
-)
-def test_an_old_soci_draws_a_remark_on_gzip_layers(runtime, is_zstd, is_warned):
-    verdict, reason, _ = judged(None, "T4", "535", runtime=runtime, is_zstd=is_zstd)
-    assert (verdict, "first gzip member" in reason) == ("runs", is_warned)
-
-
 def test_what_is_not_known_is_no_pass():
     assert judged("12.4", "A100", "550").verdict == "unknown"
     assert judged("19.0", "A100", "900", []).verdict == "unknown"

@@ -1,6 +1,7 @@
 """A runner with an empty cache takes what the registry has, and the gate still sees all of it."""
 
 import json
+import threading
 from itertools import count
 from urllib.parse import parse_qs, urlsplit
 
@@ -13,6 +14,7 @@ from envkiln.image.oci import digest_of
 from envkiln.image.registry import RegistryClient
 from envkiln.image.unpacked import unpack_blob
 from envkiln.judge.audit import store
+from envkiln.judge.gate import Gate
 from envkiln.layers.outline import outline_name, outline_text
 from envkiln.store.cache import Cache
 from support.credentials import github_token
@@ -367,3 +369,24 @@ def test_an_edit_of_an_installed_project_needs_no_build_tools(like_tiny, registr
     done = (runner := empty_runner(like_tiny)).envkiln("publish", "--to", to, "--verbose")
     assert "building mine with" not in done.stderr and downloaded_by(runner).isdisjoint(layers_of(runner)[:3])
     assert like_tiny.json("build")[0]["digest"] in done.stdout
+
+
+def test_package_layers_travel_while_the_gate_judges_and_the_users_own_never_do(project, registry, monkeypatch):
+    project.write("app/settings.py", f"TOKEN = '{github_token()}'\n")
+    layers = {layer["holds"]: layer["digest"] for layer in project.json("build")[0]["layers"]}
+    of_packages = [digest for label, digest in layers.items() if "packages" in label]
+    has_travelled, judge = threading.Semaphore(0), Gate.__call__
+    send = RepositoryBlobs.send
+    monkeypatch.setattr(RepositoryBlobs, "send", lambda *arguments: (send(*arguments), has_travelled.release()))
+
+    def late(gate, images):
+        assert all(has_travelled.acquire(timeout=60) for _ in of_packages)
+        judge(gate, images)
+
+    monkeypatch.setattr(Gate, "__call__", late)
+    for name, value in project.env.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(EnvkilnError, match="may not leave"):
+        project.project.publish(project.project.cells(), [f"{registry.address}/ml"], release=project.path / "release")
+    assert [digest for digest in layers.values() if registry.get(f"ml/fake/blobs/{digest}").ok] == of_packages != []
+    assert not any("manifests" in write for write in registry.writes())

@@ -3,16 +3,11 @@
 
 start_build
 debian /mnt/source-horovod/debian.txt 2026-12-31T23:11:36Z
-unpack_debian 'pool/non-free/n/nvidia-cuda-toolkit/nvidia-cuda-toolkit_11.8.89~11.8.0-5~deb12u1_amd64.deb' d1156026e704fe0368b6295db06224ed00a727966fb13454f34e3f3102db0457 2026-12-31T23:11:36Z
-unpack_debian 'pool/non-free/n/nvidia-cuda-toolkit/nvidia-cuda-dev_11.8.89~11.8.0-5~deb12u1_amd64.deb' dc63bf2fb94aaaf903e9bad0c35f631266077d016b34329ec7af456bd7fed5ec 2026-12-31T23:11:36Z
-unpack_debian 'pool/non-free/n/nvidia-cuda-toolkit/libcudart11.0_11.8.89~11.8.0-5~deb12u1_amd64.deb' 6c0e4052f5cb7ffcd70989110ed51af7c506ff7dc60d49900ae316ac9abaee29 2026-12-31T23:11:36Z
-unpack_debian pool/main/libc/libcudacxx/libcu++-dev_1.8.1-2_all.deb 76b27664a8b8c67b660c23056fe838080a8c6bf8725154805676f12d672b31c0 2026-12-31T23:11:36Z
-unpack_debian pool/main/c/cub/libcub-dev_1.17.2-2_all.deb 4a45bb1201d1cb96606574a3175d7bbed8a18f502e5ec679a0684835b74239a0 2026-12-31T23:11:36Z
-unpack_debian pool/main/libt/libthrust/libthrust-dev_1.17.2-2_all.deb 6dfec6791b9e7de6fa556555c9295ccab79efbf02793f78330c818cd84c260ff 2026-12-31T23:11:36Z
 python_tools /opt/conda/bin/python lib/python3.9/site-packages /mnt/source-horovod/requirements.txt
 
 take_sdist /opt/conda/bin/python horovod horovod-0.28.1.tar.gz 92a43f5a94c43907a56805bad15f19700c62ffc83b7ca483f9e104e229f67ef0
 apply_patch /mnt/local-horovod-no-debug-info.patch
+apply_patch /mnt/local-horovod-less-compiling.patch
 
 export PREFIX=/usr/local
 export CONDA_PREFIX=/opt/conda

@@ -7,6 +7,7 @@ python_tools /opt/conda/bin/python lib/python3.12/site-packages /mnt/source-horo
 
 take_sdist /opt/conda/bin/python horovod horovod-0.28.1.tar.gz 92a43f5a94c43907a56805bad15f19700c62ffc83b7ca483f9e104e229f67ef0
 apply_patch /mnt/local-horovod-no-debug-info.patch
+apply_patch /mnt/local-horovod-less-compiling.patch
 apply_patch /mnt/local-horovod-cxx17.patch
 
 export PREFIX=/usr/local

@@ -1,5 +1,6 @@
 """Decodes the bzip2 file of an old conda package, which is much of the cost of an old CUDA cell."""
 
+import atexit
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,4 +22,9 @@ def threads_for(size: int, cores: int) -> int:
 
 def bzip2_chunks(archive: Path, threads: int) -> Iterator[bytes]:
     with as_damage(RuntimeError, ValueError), indexed_bzip2.open(str(archive), parallelization=threads) as reader:
-        yield from chunks_of(reader)
+        # An error's traceback may keep this open, and the library's threads abort a Python that is shutting down.
+        atexit.register(reader.close)
+        try:
+            yield from chunks_of(reader)
+        finally:
+            atexit.unregister(reader.close)

@@ -4,6 +4,7 @@ The imports and the computations run once more for this. The checks themselves r
 """
 
 import json
+import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -18,6 +19,10 @@ Reads = Mapping[str, Sequence[tuple[int, int]]]
 
 _TRACER = Path(__file__).parent / "scripts" / "trace_reads.py"
 _SECONDS_ALLOWED = 300
+_READ_BEFORE_PYTHON = (
+    *("/usr/bin/tini", "/usr/bin/env", "/bin/sh", "/bin/bash"),
+    *("/etc/passwd", "/etc/group", "/etc/nsswitch.conf", "/etc/ld.so.cache"),
+)
 _DRIVER = """\
 import json, os, subprocess, sys, tempfile
 tracer, modules, commands = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
@@ -48,8 +53,10 @@ def tracing_case(cases: Sequence[Case], modules: Sequence[str], *, has_a_gpu: bo
 
 def reads_in(output: str, root: Root) -> Reads | None:
     """None if nothing was noted. A file counts under each of its names, since a layer has its bytes under only one."""
+    if not output.strip():
+        return None
     by_content = defaultdict(list)
-    for line in output.splitlines():
+    for line in [*output.splitlines(), json.dumps([(path, 0, sys.maxsize) for path in _READ_BEFORE_PYTHON])]:
         with suppress(ValueError, TypeError, AttributeError):
             for path, start, end in json.loads(line):
                 # Without namespaces, the kernel names a mapped file by its place on the host.
@@ -57,7 +64,7 @@ def reads_in(output: str, root: Root) -> Reads | None:
                 if entry and entry.size and int(start) < entry.size:
                     by_content[entry.data].append((int(start), min(int(end), entry.size)))
     named = ((path, by_content.get(entry.data)) for path, entry in root.tree.items())
-    return {f"/{path}": _joined(stretches) for path, stretches in named if stretches} or None
+    return {f"/{path}": _joined(stretches) for path, stretches in named if stretches}
 
 
 def _joined(stretches: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -20,6 +20,9 @@ from envkiln.store.cache import Cache
 
 SMALLEST_LAYER = 2_000_000
 """A smaller one is quicker to pull than to mount."""
+MOST_LAYERS = 42
+"""SOCI remembers 30 layers, prepares further ones again and again, and stalls for 30 s once it has prepared 100.
+With 47 layers that happened in half of all pulls, and with 42 the count stayed below 65."""
 _FORMAT = 1
 _MOST_AT_ONCE = 4
 
@@ -40,7 +43,9 @@ class Indexer:
 
     def index(self, cell: Cell, image: Image, version: str, reads: Reads | None) -> LazyIndex:
         """A layer keeps the first table that followed a test's reads, since two tests never read quite the same."""
-        layers = [one for one in dict.fromkeys(image.layers) if one.size >= SMALLEST_LAYER and _is_gzip(one)]
+        fitting = [one for one in dict.fromkeys(image.layers) if one.size >= SMALLEST_LAYER and _is_gzip(one)]
+        largest_first = sorted(fitting, key=lambda layer: -layer.size)[:MOST_LAYERS]
+        layers = [one for one in fitting if one in largest_first]
         keys = {one: [_key(one, cell.name), *([] if reads is not None else [_key(one, None)])] for one in layers}
         lent = self.lend(cell, [key for choices in keys.values() for key in choices])
 
@@ -52,7 +57,6 @@ class Indexer:
             digest = f"sha256:{file_sha256(path)}"
             return key, Blob(path, ZTOC, digest, path.stat().st_size, digest)
 
-        largest_first = sorted(layers, key=lambda layer: -layer.size)
         made = side_by_side(ztoc_of, largest_first, min(default_jobs(), _MOST_AT_ONCE))
         found = dict(zip(largest_first, made, strict=True))
         index = LazyIndex(version, [(one, found[one][1]) for one in layers if found[one][1].size], dict(made))

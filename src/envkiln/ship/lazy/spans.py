@@ -16,13 +16,13 @@ from envkiln.ship.lazy.deflate_blocks import BlockStart
 WINDOW = 32 << 10
 """How far deflate may refer back."""
 
-_READ_AROUND = 64 << 10
-"""The kernel reads this much on either side of a page that a program touches."""
-_LOOK_AHEAD = 256 << 10
+_READ_AROUND = 96 << 10
+"""The kernel reads about this much on either side of a page that a program touches."""
+_LOOK_AHEAD = 3 * _READ_AROUND
 """A block is judged only when the files this far after it are known."""
-_SHORTEST_GAP = 3 * WINDOW
+_SHORTEST_GAP = 2 * WINDOW
 """A shorter stretch that no start reads is cheaper to fetch than to cut out."""
-_NEAR_A_READ, _WITHIN_A_READ, _FAR_FROM_READS = 256 << 10, 2 << 20, 4 << 20
+_NEAR_A_READ, _WITHIN_A_READ, _FAR_FROM_READS = 512 << 10, 4 << 20, 16 << 20
 _WITH_NOTHING_KNOWN = 1 << 20
 """These are the compressed sizes at which a span ends."""
 
@@ -40,7 +40,7 @@ class SpanCutter:
         self._spool, self._knows_reads = spool, knows_reads
         self._read_starts: list[int] = []
         self._read_ends: list[int] = []
-        self._is_in_a_read = False
+        self._is_in_a_read, self._distance_at_the_cut = False, 0
 
     def note_read(self, start: int, end: int) -> None:
         """A start reads these bytes of the tar stream. They come in order."""
@@ -70,18 +70,20 @@ class SpanCutter:
             last = self.checkpoints[-1].start
             length = start.packed - last.packed
             if was_in_a_read == self._is_in_a_read:
-                if length < self._longest_span(distance):
+                if length < self._longest_span(min(distance, self._distance_at_the_cut)):
                     return
             elif self._is_in_a_read and length < _SHORTEST_GAP:
                 if not last.starts_a_member:
                     self.checkpoints.pop()
+                self._distance_at_the_cut = 0
                 return
+        self._distance_at_the_cut = distance
         self.checkpoints.append(Checkpoint(start, self._spool.add([window])))
 
     def _longest_span(self, distance: int) -> int:
         if not self._knows_reads:
             return _WITH_NOTHING_KNOWN
-        return min(max(2 * distance, _NEAR_A_READ), _FAR_FROM_READS) if distance else _WITHIN_A_READ
+        return min(max(distance, _NEAR_A_READ), _FAR_FROM_READS) if distance else _WITHIN_A_READ
 
     def _distance_to_a_read(self, start: int, end: int) -> int:
         after = bisect_right(self._read_ends, start)

@@ -22,7 +22,7 @@ from envkiln.ship.lazy.spans import Checkpoint, SpanCutter
 from envkiln.ship.lazy.ztoc_file import TocEntry, ztoc_chunks
 
 _KINDS = {tarfile.REGTYPE: b"reg", tarfile.DIRTYPE: b"dir", tarfile.SYMTYPE: b"symlink", tarfile.LNKTYPE: b"hardlink"}
-_PLAIN_RECORDS = {"path", "linkpath", "size", "uid", "gid", "uname", "gname", "mtime", "atime", "ctime"}
+_PLAIN_RECORDS = {"path", "linkpath", "size", "uid", "gid", "uname", "gname", "mtime", "atime", "ctime", "hdrcharset"}
 _SECONDS = re.compile(r"(\d{1,11})(\.\d{1,9})?")
 _BUFFER = 64 << 10
 
@@ -69,15 +69,15 @@ def _entries(tar: Iterator[bytes], reads: Reads, cutter: SpanCutter) -> Iterator
 def _require_a_true_mount(member: tarfile.TarInfo, path: str, earlier: dict[str, bytes]) -> None:
     """SOCI mounts each layer alone, while unpacking sees the layers below. envkiln's own layers pass all of this."""
     if member.type not in _KINDS or member.sparse is not None or (member.size and not member.isreg()):
-        raise NotForLazyLoading(f"has the special file {path}")
+        raise NotForLazyLoading(f"has the special file {path!r}")
     if not _PLAIN_RECORDS.issuperset(member.pax_headers) or max(member.uid, member.gid) >> 32:
-        raise NotForLazyLoading(f"has extended attributes on {path}")
+        raise NotForLazyLoading(f"has extended attributes on {path!r}")
     if earlier.get(posixpath.dirname(path)) != tarfile.DIRTYPE:
-        raise NotForLazyLoading(f"has {path} but not its folder")
+        raise NotForLazyLoading(f"has {path!r} but not its folder")
     if path in earlier and not (member.isdir() and earlier[path] == tarfile.DIRTYPE):
-        raise NotForLazyLoading(f"has {path} twice")
+        raise NotForLazyLoading(f"has {path!r} twice")
     if member.islnk() and earlier.get(_absolute(member.linkname)) not in (tarfile.REGTYPE, tarfile.LNKTYPE):
-        raise NotForLazyLoading(f"has the hard link {path} but not its file")
+        raise NotForLazyLoading(f"has the hard link {path!r} but not its file")
 
 
 def _absolute(name: str) -> str:
@@ -87,7 +87,7 @@ def _absolute(name: str) -> str:
 def _modified(member: tarfile.TarInfo) -> bytes:
     """From 0.5 on, SOCI opens a file only if this matches its header to the nanosecond."""
     if not (parts := _SECONDS.fullmatch(member.pax_headers.get("mtime", str(member.mtime)))):
-        raise NotForLazyLoading(f"has an odd date on {_absolute(member.name)}")
+        raise NotForLazyLoading(f"has an odd date on {member.name!r}")
     return f"{datetime.fromtimestamp(int(parts[1]), UTC):%Y-%m-%dT%H:%M:%S}{parts[2] or ''}Z".encode()
 
 
