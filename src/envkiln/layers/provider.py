@@ -32,10 +32,9 @@ from envkiln.layers.job import Job, Watchers
 from envkiln.layers.make import files_for, make_layer
 from envkiln.layers.outline import outline_name, outline_text, parse_outline
 from envkiln.layers.sharing import download_layer, upload_layer
+from envkiln.layers.urgency import ends_a_chain, give_way, most_urgent_first
 from envkiln.plan.recipes import (
     BaseLayer,
-    InstalledDebs,
-    PackageLayer,
     Recipe,
     SdistLayer,
     SourceBuild,
@@ -71,7 +70,7 @@ class LayerProvider:
     """The user's own layers by their keys, which wait for the gate. None shares them at once."""
 
     def __post_init__(self) -> None:
-        self.cores = Cores(self.jobs)
+        self.cores, self._at_once = Cores(self.jobs), min(self.jobs + 2, _MOST_LAYERS_AT_ONCE)
         self._borrowed = BorrowedLayers(self.lend, self.key_of)
 
     @property
@@ -165,7 +164,7 @@ class LayerProvider:
         return parse_outline(note.read_bytes())
 
     def root(self, recipes: Sequence[Recipe]) -> Root:
-        with ThreadPoolExecutor(self.jobs) as pool:
+        with ThreadPoolExecutor(self._at_once) as pool:
             return root_of(self.cache, list(pool.map(self.unpacked, recipes)))
 
     def key_of(self, recipe: Recipe) -> str:
@@ -212,11 +211,13 @@ class LayerProvider:
             for part in recipe.parts if isinstance(recipe, SdistLayer) else [recipe]:
                 if isinstance(part, SourceBuild):
                     self.unpacked(part.code)
-        ordered, at_once = sorted(recipes, key=_urgency), min(self.jobs + 2, _MOST_LAYERS_AT_ONCE)
+        ordered = most_urgent_first(recipes)
         with (
             ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as downloads,
-            ThreadPoolExecutor(at_once) as makers,
-            ThreadPoolExecutor(at_once) as chains,
+            ThreadPoolExecutor(self._at_once) as chains,
+            ThreadPoolExecutor(
+                self._at_once, initializer=give_way if any(map(ends_a_chain, ordered)) else None
+            ) as makers,
         ):
             work: list[Future[Any]] = [
                 downloads.submit(self.fetcher.get, pin) for recipe in ordered for pin in recipe.inputs
@@ -224,7 +225,7 @@ class LayerProvider:
             # The state would begin to fetch these only when all packages are packed.
             settings = (lower for one in ordered if isinstance(one, StateForAnyUid) for lower in one.settings)
             work += [makers.submit(self.unpacked, lower) for lower in settings if self._borrowed.get(lower)]
-            work += [(chains if _ends_a_chain(one) else makers).submit(self.layer, one) for one in ordered]
+            work += [(chains if ends_a_chain(one) else makers).submit(self.layer, one) for one in ordered]
             try:
                 for finished in wait(work, return_when=FIRST_EXCEPTION).done:
                     finished.result()
@@ -233,17 +234,3 @@ class LayerProvider:
                 for future in work:
                     future.cancel()
                 raise
-
-
-def _ends_a_chain(recipe: Recipe) -> bool:
-    """Its steps follow each other and use few cores, so it starts at once, on a thread that no package needs."""
-    return isinstance(recipe, InstalledDebs | SourceBuild | SdistLayer)
-
-
-def _urgency(recipe: Recipe) -> tuple[int, int]:
-    """The largest packages take longest, and compilers wait for them. The small ones fill the gaps at the end."""
-    if isinstance(recipe, InstalledDebs):
-        return 0, len(recipe.below)
-    if isinstance(recipe, PackageLayer):
-        return 1, -sum(package.size or 0 for package in recipe.packages)
-    return 2, 0
