@@ -14,6 +14,7 @@ from benchmark import node
 from benchmark.builders import BUILDERS
 from benchmark.code import editing, packing_weights, slim_server
 from benchmark.daemons import program
+from benchmark.headline import from_a_fresh_clone
 from benchmark.race import Row, adding, publishing, pulls, race
 from benchmark.runner import empty_runners
 from benchmark.sandboxes import without_namespaces
@@ -33,6 +34,7 @@ _PARTS = [
     "adding",
     "pulls",
     "start",
+    "headline",
     "edit",
     "runner",
     "sandboxes",
@@ -40,6 +42,7 @@ _PARTS = [
     "slim",
     "matrix",
 ]
+_WITHOUT_PEERS = {"start-up", "solving", "testing", "headline", "matrix"}
 _PROGRAMS = ("docker", "dockerd", "docker-buildx", "docker-registry", "buildah", "micromamba")
 
 
@@ -53,6 +56,7 @@ def rows(parts: Sequence[str], builders: Sequence[str], runs: int, folder: Path)
         "adding": lambda: adding(stage(), _RACES["cpu"], builders),
         "pulls": lambda: (row for race in ("pypi", "cpu") for row in pulls(stage(), _RACES[race])),
         "start": lambda: chain(lazy_start(stage(), _RACES["pypi"]), full_pulls(stage(), _RACES["conda"])),
+        "headline": lambda: from_a_fresh_clone(folder),
         "edit": lambda: editing(stage(), _RACES["pypi"], builders),
         "runner": lambda: empty_runners(stage(), _RACES["pypi"], builders),
         "sandboxes": lambda: without_namespaces(stage(), _RACES["cpu"]),
@@ -72,7 +76,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(parts := arguments.parts or _PARTS) - set(_PARTS):
         parser.error(f"there is no part {unknown.pop()}")
-    if set(parts) - {"start-up", "solving", "testing", "matrix"} and (os.geteuid() or not all(map(program, _PROGRAMS))):
+    if set(parts) - _WITHOUT_PEERS and (os.geteuid() or not all(map(program, _PROGRAMS))):
         sys.exit(f"the peers need root, and {', '.join(_PROGRAMS)}; docs/development.md says where to get them")
     if "start" in parts and not all(map(program, node.PROGRAMS)):
         sys.exit(f"a node needs {', '.join(node.PROGRAMS)}; docs/development.md says where to get them")
