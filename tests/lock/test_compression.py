@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from envkiln.store.cache import Cache
+from envkiln.tools import tool
 from support.made_up import in_edition
 
 
@@ -41,7 +43,7 @@ def test_a_change_to_the_fleet_changes_no_image_until_it_is_locked_which_needs_n
     assert compression(made_up) == "gzip"
     fleet(made_up, "containerd 2.1")
     assert "now reads zstd" in made_up.envkiln("build", "--frozen", status=2).stderr
-    assert "compression gzip → zstd" in made_up.envkiln("lock", env={"ENVKILN_OFFLINE": "1"}).stdout
+    assert "+the fleet's choice of zstd" in made_up.envkiln("lock", env={"ENVKILN_OFFLINE": "1"}).stdout
     assert compression(made_up, "--frozen") == "zstd"
 
     fleet(made_up, "containerd 2.1", "docker 20.10")
@@ -67,3 +69,13 @@ def test_a_cell_that_extends_another_follows_the_fleet_too(made_up):
     assert [json.loads(path.read_text())["compression"] for path in made_up.path.glob("*/locks/*/*.json")] == [
         "zstd"
     ] * 2
+
+
+@pytest.mark.mirrors
+def test_the_fleets_choice_does_not_reach_a_squashfs_which_the_kernel_reads(made_up, cache_path):
+    fleet(made_up, "enroot 4.0")
+    made_up.env["ENVKILN_MKSQUASHFS"] = str(tool("mksquashfs", Cache(cache_path)))
+    assert compression(made_up) == "zstd"
+    made_up.envkiln("export", "--format=sqsh", "--to=image.sqsh")
+    gzip_id = 1
+    assert (made_up.path / "image.sqsh").read_bytes()[20] == gzip_id

@@ -118,6 +118,10 @@ class Image:
         return [layer.loan for layer in self.layers if layer.loan]
 
     @property
+    def has_zstd_layers(self) -> bool:
+        return any(layer.media_type.endswith("zstd") for layer in self.layers)
+
+    @property
     def size(self) -> int:
         """The bytes that a node with none of its layers pulls."""
         return sum(layer.size for layer in self.layers)

@@ -34,8 +34,6 @@ def changes_between(old: Lock | None, new: Lock | None) -> list[Change]:
     before, after = _versions(old), _versions(new)
     if old and new:
         before["edition", "edition"], after["edition", "edition"] = str(old.edition), str(new.edition)
-        layers = "compression", "compression"
-        before[layers], after[layers] = old.compression or "gzip", new.compression or "gzip"
         # The tools of a source that comes or goes are no news.
         built = {source.name for source in old.sources} & {source.name for source in new.sources}
         before, after = before | _tools(old, built), after | _tools(new, built)
@@ -74,6 +72,7 @@ def _versions(lock: Lock | None) -> dict[tuple[str, str], str]:
     if not lock:
         return {}
     return {
+        **({("compression", "the fleet's choice of"): lock.compression} if lock.compression else {}),
         **({("base", "base"): lock.base.digest} if lock.base else {}),
         **({("base", "extends"): f"sha256:{lock.extends.image}"} if lock.extends and lock.extends.image else {}),
         **{("debian", deb.name): deb.version for deb in lock.debian},

@@ -5,10 +5,16 @@ from typing import Literal
 from envkiln.base.versions import numbers
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
+from envkiln.spec.parent import ImagePin
 
 
 def compression_of(cell: Cell, lock: Lock) -> str:
     return cell.spec.compression or lock.compression or "gzip"
+
+
+def has_zstd_on_record(pin: ImagePin) -> bool:
+    """Whether a published image says that its own layers are zstd."""
+    return "zstd" in (pin.lock.compression, getattr(pin.spec, "compression", None))
 
 
 def chosen_by_the_fleet(cell: Cell) -> Literal["zstd"] | None:

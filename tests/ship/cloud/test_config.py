@@ -145,3 +145,10 @@ def test_the_shipped_machines_have_cells_that_their_drivers_run():
     assert machines
     for machine in machines:
         assert not list(driver_doubts(machine, chosen_cells(machine, project.matrix), Catalog()))
+
+
+def test_zstd_layers_are_refused_for_a_system_whose_docker_cannot_load_them(made_up):
+    made_up.extend("compression: zstd")
+    made_up.envkiln("build")
+    made_up.write("cloud.yaml", CLOUD.replace("ubuntu-24.04", "debian-12") + "    {}\n")
+    assert "Docker 20.10 can't load" in made_up.envkiln("cloud", "build", status=2).stderr

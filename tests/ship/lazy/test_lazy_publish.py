@@ -103,6 +103,26 @@ def test_zstd_layers_are_refused_with_the_line_to_change_and_check_says_that_the
     assert verdict["lazy"] is None and "won't start lazily" in verdict["reason"]
 
 
+def test_the_refusal_of_a_cell_that_extends_another_names_that_one_before_any_work(project, registry):
+    fleet(project, "containerd 2.1")
+    project.matrix.write_text(project.matrix.read_text() + "  child: {extends: fake}\n")
+    project.envkiln("lock")
+    for command in ("publish", "ci"):
+        said = project.envkiln(command, "child", "--lazy=v1", f"--to={registry.address}/ml", status=2).stderr
+        assert f"{CELL} has zstd layers" in said
+    assert registry.writes() == []
+    project.edit("    python:", "    compression: gzip\n    python:")
+    project.envkiln("lock")
+    assert publish(project, registry, "child", "--lazy=v1")["lazy"] == "v1"
+
+
+def test_retire_keeps_a_release_whose_image_a_later_v2_index_holds(project, registry):
+    publish(project, registry, "--version=1")
+    publish(project, registry, "--version=2", "--lazy=v2")
+    (project.path / "build/release.json").unlink()
+    assert "part of 2" in project.envkiln("release", "retire", f"--registry={registry.address}/ml", "--keep=1").stdout
+
+
 def test_v2_ties_a_copy_of_the_manifest_to_its_index_and_the_release_has_both(project, registry):
     built, published = project.json("build")[0]["digest"], publish(project, registry, "--lazy=v2", "--version=1")
     assert registry.digest("ml/fake", TAG) == published["digest"] != built

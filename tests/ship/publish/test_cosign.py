@@ -1,6 +1,7 @@
 import base64
 import json
 import os
+import random
 import subprocess
 
 import pytest
@@ -56,3 +57,12 @@ def test_a_key_that_does_not_open_stops_it_before_any_push(built, secure_registr
     words = ["publish", "--to", secure_registry.address, f"--sign={key}"]
     assert "can't use the signing key" in built.envkiln(*words, env={"COSIGN_PASSWORD": "wrong"}, status=2).stderr
     assert not secure_registry.writes()
+
+
+def test_with_a_v2_index_the_manifest_that_nodes_run_is_signed(built, repository, secure_registry, cosign):
+    repository.conda("big", files={"share/big": random.Random(1).randbytes(2_500_000)})
+    built.extend("conda: [big]")
+    built.envkiln("lock")
+    built.envkiln("publish", "--to", secure_registry.address, "--sign=ours.key", "--lazy=v2")
+    for entry in secure_registry.get("fake/manifests/py3.12-cpu").json()["manifests"]:
+        assert not cosign("verify", "--key=ours.pub", f"{secure_registry.address}/fake@{entry['digest']}").returncode

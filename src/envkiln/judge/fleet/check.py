@@ -12,7 +12,7 @@ from envkiln.judge.fleet.verdict import Demands
 from envkiln.model.lock import Lock
 from envkiln.plan.environment import final_env
 from envkiln.spec.cell import Cell
-from envkiln.spec.compression import chosen_by_the_fleet
+from envkiln.spec.compression import chosen_by_the_fleet, has_zstd_on_record
 from envkiln.spec.fleet import Fleet
 
 
@@ -39,10 +39,10 @@ def check_fleet(
             return True
         if cell.parent_cell:
             return has_zstd_layers(cell.parent_cell)
-        if (published := cell.published_ancestor) and published[1].lock.compression:
+        if (published := cell.published_ancestor) and has_zstd_on_record(published[1]):
             return True
         image = image_of(cell) if published or cell.spec.base else None
-        return bool(image and any(layer.media_type.endswith("zstd") for layer in image.layers))
+        return bool(image and image.has_zstd_layers)
 
     def demands_of(cell: Cell) -> Demands:
         is_zstd = has_zstd_layers(cell)

@@ -16,6 +16,7 @@ from envkiln.judge.testing.subject import Subject, subject_of_cell, subject_of_i
 from envkiln.judge.testing.suite import USUAL_GROUPS
 from envkiln.model.findings import Finding
 from envkiln.sandbox.choice import sandbox_kind
+from envkiln.sandbox.gpu import gpu_mounts
 from envkiln.spec.cell import Cell
 
 
@@ -52,10 +53,14 @@ def _checked(subject: Subject, profiles: Sequence[str], kept: KeptResults, repor
     results = runner.run_all(profiles)
     # A waived failure is kept as a failure, so that the gate refuses the image once the waiver has expired.
     kept.add(subject.image, results, groups=[*USUAL_GROUPS, *profiles] if cell else profiles)
-    may_start_lazily = cell and subject.image.layers[-1].media_type.endswith("gzip")
-    if may_start_lazily and kept.reads_of(subject.image) is None and (reads := runner.start_reads(profiles)):
+    results = [_with_waivers(result, policy) if result.status == "failed" else result for result in results]
+    is_sound = not any(result.status == "failed" for result in results)
+    may_start_lazily = cell and is_sound and not subject.image.has_zstd_layers
+    # A start reads more with a GPU, so a host with one adds to what a host without one found.
+    is_news = gpu_mounts() or kept.reads_of(subject.image) is None
+    if may_start_lazily and is_news and (reads := runner.start_reads(profiles)):
         kept.add_reads(subject.image, reads)
-    return [_with_waivers(result, policy) if result.status == "failed" else result for result in results]
+    return results
 
 
 def _with_waivers(result: CheckResult, policy: AuditPolicy) -> CheckResult:

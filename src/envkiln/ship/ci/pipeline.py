@@ -15,6 +15,7 @@ from envkiln.judge.testing.kept import KeptResults
 from envkiln.judge.testing.runner import CheckResult
 from envkiln.judge.testing.suite import profile
 from envkiln.ship.ci.passes import CellsByName, by_name, changed_since, key_with_gaps, pass_key, published_passes
+from envkiln.ship.lazy.choice import index_version
 from envkiln.ship.publish.names import RegistryPrefix, parse_registry_prefix, release_tag
 from envkiln.ship.publish.publisher import Published
 from envkiln.ship.publish.push import with_all_platforms
@@ -85,6 +86,8 @@ class Pipeline:
         for cell, name in product(cells, profiles):
             profile(name, self.matrix, cell.axes, cell.edition)
         self._require_current_locks(cells)
+        for cell in cells if to else ():
+            index_version(cell, self.images.locks.current(cell), publishing.get("lazy"))
 
         due = by_name(cells if since is None else changed_since(since, cells, self.matrix, self.images, profiles))
         keys = self._keys(due, profiles) if to else {}

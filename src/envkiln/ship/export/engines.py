@@ -27,5 +27,6 @@ def load(cells: Iterable[Cell], engine: str, built: BuiltImages, reporter: Repor
     for name, image in images.items():
         with reporter.task(f"load {name} into {engine}"):
             hint = f"check that `{engine} info` works for you"
+            hint += "; this image has zstd layers, which Docker before 23 can't load" if image.has_zstd_layers else ""
             feed([engine, "load", "--quiet"], docker_archive(image, [name]), hint=hint)
     return [Loaded(name, image.platform, image.digest, engine) for name, image in images.items()]

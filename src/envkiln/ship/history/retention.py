@@ -73,6 +73,8 @@ def retentions(
             # Deleting an image takes all of its tags, and many registries can't delete one tag alone.
             if (release.repository, release.digest) == (kept.repository, kept.digest):
                 reasons[release] = f"the same image as {kept.name}"
+            elif release.repository == kept.repository and release.digest in kept.children:
+                reasons[release] = f"part of {kept.name}"
             elif parents & release.digests:
                 reasons[release] = f"{kept} is built on it"
             else:

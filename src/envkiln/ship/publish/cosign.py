@@ -30,8 +30,8 @@ class Signer:
     insecure: bool
 
     def sign(self, publication: Publication, repository: str) -> None:
-        """Each platform's image, its SBOM and provenance, and the index. What this key has signed is skipped."""
-        claims: dict[str, dict[str, object]] = {publication.digest: {}}
+        """Each platform's image, its SBOM and provenance, and the indexes. What this key has signed is skipped."""
+        claims: dict[str, dict[str, object]] = {digest: {} for digest in (publication.digest, *publication.bundled)}
         for platform in publication.platforms:
             claims[platform.image.digest] = {_SBOM: platform.sbom, PREDICATE_TYPE: platform.provenance["predicate"]}
         for digest, predicates in claims.items():

@@ -77,7 +77,7 @@ class Recorder:
         """cosign doesn't say what it pushed, so its signatures are known as what this list gained."""
         if not self.is_signing:
             return frozenset()
-        subjects = {upload.publication.digest, *(platform.image.digest for platform in upload.publication.platforms)}
+        subjects = upload.publication.artifacts[0].manifests
         return frozenset(
             digest for subject in subjects for digest in self.registry.listed_referrers(upload.repository, subject)
         )

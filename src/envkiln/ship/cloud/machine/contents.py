@@ -91,6 +91,9 @@ def driver_doubts(machine: Machine, cells: list[Cell], catalog: Catalog) -> Iter
 
 def preloaded(machine: Machine, cell: Cell, images: BuiltImages) -> Preloaded:
     image = images.current(cell)
+    if image.has_zstd_layers and machine.spec.os == "debian-12":
+        hint = "take `os: ubuntu-24.04`; or give the cell and what it builds on `compression: gzip`, and build it again"
+        raise machine.error(f"{cell.name} has zstd layers, which Debian 12's Docker 20.10 can't load", hint=hint)
     prefix = f"{machine.spec.registry.rstrip('/')}/" if machine.spec.registry else ""
     return Preloaded(cell, image, prefix + cell.name, file_sha256(images.locks.path(cell)))
 

@@ -1,11 +1,13 @@
 """Packs an image's files with mksquashfs. They reach it as a tar stream, which keeps owners without root."""
 
+import json
 from pathlib import Path
 
 from envkiln.base.archives.entry import EPOCH, Tree
 from envkiln.base.archives.tar import tar_chunks
 from envkiln.base.archives.trees import through_links
 from envkiln.base.process import feed
+from envkiln.model.paths import RECORDS
 from envkiln.ship.export.packing.image import ImageToExport
 from envkiln.tools import tool
 
@@ -15,13 +17,19 @@ _OPTIONS = ("-noappend", "-no-xattrs", "-exit-on-error", "-quiet", "-no-progress
 
 def write_squashfs(source: ImageToExport, added: Tree, path: Path, offset: int = 0) -> None:
     """With the files `added` for a runtime. The first `offset` bytes are left for the caller."""
-    # Every kernel reads gzip. Whoever chose zstd layers has newer nodes.
-    is_zstd = any(layer.media_type.endswith("zstd") for layer in source.image.layers)
-    compression = ("-comp", "zstd" if is_zstd else "gzip", "-Xcompression-level", "3")
+    compression = ("-comp", "zstd" if _asks_for_zstd(source) else "gzip", "-Xcompression-level", "3")
     program = tool("mksquashfs", source.cache)
     feed(
         [program, "-", path.absolute(), "-tar", "-offset", str(offset), *compression, *_ROOT, *_OPTIONS],
         tar_chunks(source.tree | through_links(added, source.tree)),
         env={"SOURCE_DATE_EPOCH": str(EPOCH)},
         hint="it needs room for the whole file in the cache; ENVKILN_CACHE moves that",
+    )
+
+
+def _asks_for_zstd(source: ImageToExport) -> bool:
+    """Every kernel reads gzip. A fleet's runtimes say nothing of its kernels, so only the spec's own choice counts."""
+    lock = source.tree.get(f"{RECORDS}/lock.json")
+    return source.image.layers[-1].media_type.endswith("zstd") and not (
+        lock and "compression" in json.loads(lock.read())
     )
