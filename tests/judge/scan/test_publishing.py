@@ -19,10 +19,10 @@ def test_publish_enforces_the_policy_before_it_pushes(locked, registry):
     assert "there are no advisories" in publish(status=2).stderr
     assert f"{CELL}: old 1.0 has A-1" in publish("--advisories", "data", status=1).stderr
     assert "A-1" in locked.envkiln("scan", f"oci:build/oci:{CELL}", "--advisories", "data", status=1).stdout
-    assert not registry.writes()
+    assert not any("manifests" in write for write in registry.writes()), "only layers of packages have travelled"
     locked.write("scan.yaml", "require_data: [PyPI]\nexceptions: [{id: A-1, reason: Unused., expires: 2999-01-01}]")
     publish("--advisories", "data")
-    assert registry.writes()
+    assert any("manifests" in write for write in registry.writes())
 
 
 def test_without_a_policy_publish_asks_for_no_advisories(locked, registry, repository):

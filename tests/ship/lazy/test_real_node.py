@@ -23,9 +23,8 @@ environments:
         chown 12:34 /big; chmod 6750 /big; ln /big /usr/share/doc/hard; ln -s /big /soft
 """
 LISTING = """
-find / -xdev -mindepth 1 \\( -type d -printf '%p %m %U:%G\\n' -o -printf '%p %y %m %U:%G %s %T@ %l\\n' \\) |
-  LC_ALL=C sort
-find / -xdev -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum
+find / -xdev -mindepth 1 \\( -type d -printf '%p %m %U:%G\\n' -o -printf '%p %y %m %U:%G %s %T@ %l\\n' \\)
+find / -xdev -type f -print0 | xargs -0 sha256sum
 """
 
 
@@ -56,5 +55,4 @@ def test_whiteouts_links_modes_and_owners_are_those_of_a_full_pull(workspace, re
 def test_every_file_of_a_shipped_cell_is_that_of_a_full_pull(workspace, real_registry):
     shutil.copytree(CHECKOUT / "environments", workspace.path / "environments")
     listing = compare_with_a_full_pull(workspace, real_registry, "train:pytorch2.10-py3.12-cpu", "import torch")
-    print(len(listing), "lines")
     assert len(listing) > 100_000

@@ -158,7 +158,7 @@ def test_a_cell_with_audit_errors_is_refused_unless_allowed(built, registry):
     digest = change(built, "command: [absent]")
     refusal = publish(built, registry, "--force", status=1).stderr
     assert f"error: the audit of {CELL} for linux/amd64 has errors: bad-command" in refusal
-    assert not registry.writes()
+    assert not any("manifests" in write for write in registry.writes()), "only layers of packages have travelled"
     assert "warning: the audit" in publish(built, registry, "--allow-audit-errors").stderr
     assert registry.digest("team/fake", TAG) == digest
 
