@@ -105,8 +105,6 @@ def test_containerd_that_discards_what_it_has_unpacked(pushed):
                 assert said("sh", "-c", LISTING.format(root)) == pushed[2]
             finally:
                 said(*ctr, "images", "unmount", root)
-            # Dropping a lease in this way waits for a collection.
-            said(*ctr, "leases", "delete", "--sync", said(*ctr, "leases", "create"))
             manifest = json.loads(said(tool("crane", Cache(pushed[0].cache)), "manifest", image))
             assert manifest["layers"][0]["digest"] not in said(*ctr, "content", "list", "--quiet")
 
