@@ -10,7 +10,7 @@ _NICENESS = 10
 
 
 def ends_a_chain(recipe: Recipe) -> bool:
-    """Its steps follow each other and use few cores, so it starts at once, on a thread that no package needs."""
+    """Return whether making the layer takes a long series of steps on few cores. Such a layer is started first."""
     return isinstance(recipe, InstalledDebs | SourceBuild | SdistLayer)
 
 

@@ -10,7 +10,7 @@ from envkiln.base.archives.entry import as_damage
 from envkiln.base.archives.spool import chunks_of
 
 FEWEST_THREADS = 2
-"""With one, the library decodes on the caller's thread and holds the GIL meanwhile."""
+"""With a single thread, indexed_bzip2 would hold the GIL while it decodes, and stop all other packing."""
 _MOST_THREADS = 8
 """Each decodes ahead of the reader, and a block of zeros takes 45 MB."""
 _BYTES_PER_THREAD = 4 << 20

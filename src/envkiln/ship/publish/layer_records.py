@@ -116,7 +116,7 @@ def _recorded_layers(image: Image, listing: Listing) -> list[RecordedLayer]:
 
 
 def _recorded_ztocs(ztocs: Mapping[str, Blob]) -> list[RecordedLayer]:
-    """They are lent as layers are, so a later publish indexes a layer without reading it."""
+    """Record SOCI's tables of contents as if they were layers, so that a later publish can reuse them."""
     return [
         RecordedLayer(blob=RecordedBlob(**one.described), key=key, notes={} if one.size else {"is_empty": True})
         for key, one in ztocs.items()
