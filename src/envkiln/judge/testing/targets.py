@@ -56,7 +56,7 @@ def _checked(subject: Subject, profiles: Sequence[str], kept: KeptResults, repor
     results = [_with_waivers(result, policy) if result.status == "failed" else result for result in results]
     is_sound = not any(result.status == "failed" for result in results)
     may_start_lazily = cell and is_sound and not subject.image.has_zstd_layers
-    # A start reads more with a GPU, so a host with one adds to what a host without one found.
+    # A start reads more with a GPU, so a host with one replaces what an earlier test found.
     is_news = gpu_mounts() or kept.reads_of(subject.image) is None
     if may_start_lazily and is_news and (reads := runner.start_reads(profiles)):
         kept.add_reads(subject.image, reads)
