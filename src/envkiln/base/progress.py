@@ -12,6 +12,10 @@ class Reporter:
     def note(self, message: str) -> None:
         pass
 
+    def detail(self, message: str) -> None:
+        """Report a routine note that needs no action. The command line only counts these, unless -v is given."""
+        self.note(message)
+
     def warn(self, message: str) -> None:
         pass
 

@@ -12,21 +12,31 @@ import click
 from envkiln.base.errors import EnvkilnError
 from envkiln.base.plugins import plugin, plugin_names
 from envkiln.base.secrets import redacted
-from envkiln.cli.common.verbose import verbose_option, with_verbose
+from envkiln.cli.common.verbose import verbose_option
+from envkiln.cli.help.pages import HelpContext, help_catalog, with_help
 
 _COMMANDS = f"{__name__}.commands"
 
 
 class _Commands(click.Group):
+    context_class = HelpContext
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return plugin_names(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         is_known = cmd_name in self.list_commands(ctx)
-        return with_verbose(plugin(_COMMANDS, cmd_name).command) if is_known else None
+        return with_help(plugin(_COMMANDS, cmd_name).command) if is_known else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.list_commands(ctx)))
+        for title, names in help_catalog()["groups"].items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(title):
+                formatter.write_dl([(str(one.name).ljust(width), one.get_short_help_str()) for one in commands])
 
     def main(self, *args: Any, **options: Any) -> Any:
-        # Imports and trees of files are many objects with no cycles. Looking through them takes a tenth of a short run.
+        # Imports and file trees create many objects and no cycles. Collecting them would take a tenth of a short run.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
         return super().main(*args, **options)
@@ -43,7 +53,7 @@ class _Commands(click.Group):
             failure = _explained(error)
         except KeyboardInterrupt:
             click.echo("interrupted; what was finished is kept", err=True)
-            # All is cleaned up by now. rattler's threads would panic if the interpreter ended in order.
+            # Clean-up has finished. We exit at once, since rattler's threads panic during a normal shutdown.
             sys.stdout.flush()
             os._exit(130)
         click.echo(str(failure), err=True)
@@ -93,4 +103,8 @@ def _print_version(context: click.Context, _: click.Parameter, is_given: bool) -
 )
 @verbose_option(expose_value=False)
 def main() -> None:
-    """Compile reproducible ML environment images from a lock, with no daemon and no root."""
+    """Build reproducible container images for ML from a lock, with no daemon and no root.
+
+    You list environments in environments/matrix.yaml. Each combination of versions there is a cell, and becomes one
+    image. Most commands take cells by name or glob, and work on all of them if you name none.
+    """

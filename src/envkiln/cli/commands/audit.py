@@ -21,13 +21,13 @@ _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 @click.argument("targets", nargs=-1, metavar="[IMAGE]...", shell_complete=complete_cell)
 @layout_option
 @platform_option
-@click.option("--node", "nodes", metavar="NAME", multiple=True, help="Only this node type of the fleet.")
-@verbose_option("Also show notes, every file, and each library's GPU code.")
+@click.option("--node", "nodes", metavar="NAME", multiple=True, help="Audit against only this node type of the fleet.")
+@verbose_option("Also show notes, every affected file, and each library's GPU code.")
 def command(project: "Project", as_json: bool, verbose: bool, **chosen: Any) -> None:
-    """Find what will fail on the cluster by reading an image's files. Nothing in it is run.
+    """Read an image's files for faults, such as a missing library or a secret.
 
-    IMAGE is a cell or a glob, oci:DIR[:NAME], an archive, or a registry reference. With none, every cell that is
-    built. The exit status is 1 if there are errors.
+    It runs nothing in the image. IMAGE is a cell or a glob, oci:DIR[:NAME], an archive, or a registry reference. With
+    no IMAGE, it audits every built cell. The exit status is 1 if it finds an error.
     """
     results = project.audit(**chosen)
     if not project.matrix.fleet and any(audit.kernels for _, _, audit in results):

@@ -63,11 +63,23 @@ def _only_builds(
 @with_cells
 @layout_option
 @click.option("--frozen", is_flag=True, help="Never write a lock; fail if one is missing or stale.")
-@click.option("--relock-missing", is_flag=True, help="Replace vanished files; only Debian's change version.")
+@click.option(
+    "--relock-missing",
+    is_flag=True,
+    help="Relock files that the mirrors have dropped. Only Debian's packages may change version.",
+)
 @click.option("-j", "--jobs", type=click.IntRange(min=1), envvar="ENVKILN_JOBS", help="Cores to use; all by default.")
-@click.option("--verify", metavar="DIGEST|RELEASE", help="Build without the layer cache, compare, and write nothing.")
-@click.option("--executor", type=click.Choice(["local", "slurm"]), default="local", help="Where layers are made.")
-@click.option("--push", metavar="REGISTRY/PREFIX", help="Also push, with none of `publish`'s audit and attachments.")
+@click.option(
+    "--verify", metavar="DIGEST|RELEASE", help="Rebuild without cached layers, and compare with this digest or release."
+)
+@click.option(
+    "--executor", type=click.Choice(["local", "slurm"]), default="local", help="Make the layers here, or as Slurm jobs."
+)
+@click.option(
+    "--push",
+    metavar="REGISTRY/PREFIX",
+    help="Also push the images, without the audit, SBOM and provenance of `publish`.",
+)
 @cache_from_option
 @click.option(
     "--label",
@@ -75,7 +87,7 @@ def _only_builds(
     metavar="NAME=VALUE",
     multiple=True,
     callback=_parse_labels,
-    help="Add a label that is no part of the spec, such as a commit. No layer changes.",
+    help="Add a label from outside the matrix, such as a commit. No layer changes.",
 )
 def command(
     project: "Project",
@@ -91,7 +103,11 @@ def command(
     cache_from: tuple[str, ...],
     labels: dict[str, str],
 ) -> None:
-    """Build cells into an OCI layout, each under its name."""
+    """Build the cells' images, without a daemon or root.
+
+    It first locks any cell whose lock is missing or stale. The images go into an OCI layout, which is a folder that the
+    other commands read.
+    """
     if verify is not None:
         if relock_missing or push is not None or cache_from or executor != "local":
             hint = "leave out --relock-missing, --push, --cache-from and --executor"

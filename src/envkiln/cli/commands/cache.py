@@ -24,7 +24,7 @@ def _bytes(_context: click.Context, _parameter: click.Parameter, text: str | Non
 @json_option
 @click.pass_context
 def command(context: click.Context, /, as_json: bool, **_: Any) -> None:
-    """Show the cache's size, check it, or clean it up."""
+    """Show the cache's size, verify it, or free its disk space."""
     context.default_map = {name: {"as_json": as_json} for name in ("size", "gc", "verify")}
     if not context.invoked_subcommand:
         context.invoke(size, as_json=as_json)
@@ -51,14 +51,24 @@ def size(as_json: bool, **_: Any) -> None:
 @file_option
 @json_option
 @click.option(
-    "--unused-days", type=click.FloatRange(min=0), default=30, show_default=True, help="Remove what is older."
+    "--unused-days",
+    type=click.FloatRange(min=0),
+    default=30,
+    show_default=True,
+    help="Remove the entries that were last used more than this many days ago.",
 )
 @click.option(
-    "--max-size", metavar="SIZE", callback=_bytes, help="Also remove the oldest until the rest fits, as in 20G."
+    "--max-size",
+    metavar="SIZE",
+    callback=_bytes,
+    help="Also remove the oldest entries until the cache fits this size, such as 20G.",
 )
 @click.option("--all", "everything", is_flag=True, help="Remove everything.")
 def gc(as_json: bool, unused_days: float, max_size: int | None, everything: bool, **_: Any) -> None:
-    """Remove what was not used lately. Waits for running builds; built images stay whole."""
+    """Remove the entries that have not been used lately.
+
+    It waits for running builds. Built images keep all their layers.
+    """
     from envkiln.store.cache import Cache
     from envkiln.store.cleanup import collect_garbage
 
@@ -74,7 +84,10 @@ def gc(as_json: bool, unused_days: float, max_size: int | None, everything: bool
 @file_option
 @json_option
 def verify(as_json: bool, **_: Any) -> None:
-    """Read the whole cache, and remove what is damaged. Waits for running builds."""
+    """Hash the whole cache, and remove the damaged entries.
+
+    It waits for running builds.
+    """
     from envkiln.cli.common.progress import terminal_reporter
     from envkiln.layers.damage import remove_damage
     from envkiln.store.cache import Cache

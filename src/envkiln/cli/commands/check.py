@@ -21,9 +21,15 @@ _HOW_IT_STARTS = {
 @click.command("check")
 @layout_option
 @with_cells
-@click.option("--fleet", type=click.Path(path_type=Path), help="The node types.  [default: fleet.yaml beside -f]")
-@click.option("--node", "nodes", metavar="NAME", multiple=True, help="Only this node type; a glob will do.")
-@click.option("--allow-unknown", is_flag=True, help="Fail only for what is known not to run, as before a build.")
+@click.option(
+    "--fleet", type=click.Path(path_type=Path), help="The file of node types.  [default: fleet.yaml beside -f]"
+)
+@click.option("--node", "nodes", metavar="NAME", multiple=True, help="Check only this node type or glob.")
+@click.option(
+    "--allow-unknown",
+    is_flag=True,
+    help="Don't fail for a cell that can't be judged, such as one that is not built yet.",
+)
 def command(
     project: "envkiln.Project",
     cells: "list[envkiln.Cell]",
@@ -32,7 +38,11 @@ def command(
     nodes: tuple[str, ...],
     allow_unknown: bool,
 ) -> None:
-    """Say whether each cell will run on each node type of the fleet, and if not, why."""
+    """Predict which of your node types will run each cell, without a GPU.
+
+    It compares each cell with the GPUs, drivers and runtimes in fleet.yaml. The exit status is 1 if a cell won't run on
+    a node type, or can't be judged.
+    """
     grid = project.check(cells, fleet, nodes)
     if as_json:
         print_json([judged.as_json() for judged in grid.verdicts])

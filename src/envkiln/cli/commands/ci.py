@@ -18,16 +18,29 @@ from envkiln.cli.common.subcommands import CellsOrSubcommand
     "--changed-since",
     "since",
     metavar="REVISION|RELEASE",
-    help="Only the cells that differ from this git revision or release manifest.",
+    help="Take only the cells that changed since this git revision or release manifest.",
 )
-@click.option("--profile", "profiles", metavar="NAME", multiple=True, help="Also test what a platform needs.")
-@click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write the tests' results there.")
-@click.option("--no-gate", is_flag=True, help="Only build and test. The publish of --to still applies the gate.")
+@click.option(
+    "--profile",
+    "profiles",
+    metavar="NAME",
+    multiple=True,
+    help="Also run a platform's checks, as `test --profile` does.",
+)
+@click.option(
+    "--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write the test results to this JUnit file."
+)
+@click.option(
+    "--no-gate",
+    is_flag=True,
+    help="Skip the secret search, the audit and the scan policy. With --to, they still run before the push.",
+)
 @publishing_options
-@release_option("The release manifest, to which the cells are added.")
+@release_option("The release manifest in which to record the images.")
 def command(project: "envkiln.Project", cells: "list[envkiln.Cell]", as_json: bool, **options: Any) -> None:
-    """Check the locks, build and test each cell, and with --to publish them if all have passed.
+    """Check the locks, then build, test and optionally publish, as one CI step.
 
-    A cell that the registry already has, and that passed the same tests then, is neither built nor tested again.
+    With --to, it publishes only if every cell has passed. It skips a cell that the registry already has, if that image
+    passed the same tests.
     """
     run_pipeline(project, cells, as_json, **options)

@@ -36,9 +36,17 @@ def with_targets(command: Command) -> Command:
 
     @click.argument("names", nargs=-1, metavar="[MACHINE]...")
     @click.option(
-        "--cloud", "clouds", multiple=True, type=click.Choice(["aws", "govcloud", "google", "qemu"]), help="Only here."
+        "--cloud",
+        "clouds",
+        multiple=True,
+        type=click.Choice(["aws", "govcloud", "google", "qemu"]),
+        help="Use only this cloud.",
     )
-    @click.option("--config", type=click.Path(path_type=Path), help="By default, cloud.yaml beside the matrix.")
+    @click.option(
+        "--config",
+        type=click.Path(path_type=Path),
+        help="The machines' file; by default, cloud.yaml beside the matrix.",
+    )
     @_release_option
     @layout_option
     @functools.wraps(command)
@@ -93,14 +101,14 @@ def _listed(target: "Target", image: "ListedImage", **values: object) -> Row:
 
 @click.group("cloud")
 def command() -> None:
-    """Make machine images that hold built cells: AMIs, GCE images and qcow2 disks."""
+    """Make machine images with cells preloaded: AMIs, GCE images and qcow2 disks."""
 
 
 @command.command()
 @with_targets
-@click.option("--update", is_flag=True, help="Pin the newest, even where there is a pin.")
+@click.option("--update", is_flag=True, help="Replace existing pins with the newest source images.")
 def lock(machines: "MachineImages", targets: "list[Target]", as_json: bool, update: bool) -> None:
-    """Pin the source images."""
+    """Pin the source image that each machine starts from."""
     _print(
         (_row(target, id=pin.id, name=pin.name) for target, pin in machines.lock(targets, update=update).items()),
         as_json,
@@ -111,14 +119,14 @@ def lock(machines: "MachineImages", targets: "list[Target]", as_json: bool, upda
 @with_targets
 @gate_options
 def render(machines: "MachineImages", targets: "list[Target]", as_json: bool) -> None:
-    """Write Packer's templates, each in a folder with all that it uploads."""
+    """Write each machine's Packer template, with the files that it uploads."""
     _print((_row(target, folder=shown(folder)) for target, folder in machines.render(targets).items()), as_json)
 
 
 @command.command()
 @with_targets
 def validate(machines: "MachineImages", targets: "list[Target]", as_json: bool) -> None:
-    """Check cloud.yaml, the drivers and the templates. Needs no account."""
+    """Check cloud.yaml, the drivers and the templates, without a cloud account."""
     machines.validate(targets)
     _print((_row(target, state="valid") for target in targets), as_json)
 
@@ -127,9 +135,12 @@ def validate(machines: "MachineImages", targets: "list[Target]", as_json: bool) 
 @with_targets
 @gate_options
 @click.option("--frozen", is_flag=True, help="Never write the lock; fail if a source image is not pinned.")
-@click.option("--dry-run", is_flag=True, help="Make every check, and say what would be built. Start and pin nothing.")
+@click.option("--dry-run", is_flag=True, help="Run the checks and say what would be built, but start and pin nothing.")
 def build(machines: "MachineImages", targets: "list[Target]", as_json: bool, frozen: bool, dry_run: bool) -> None:
-    """Build, with Packer, each image that does not exist yet. It stays private."""
+    """Build the missing machine images with Packer.
+
+    A new image stays private until you run `envkiln cloud publish`.
+    """
     if dry_run:
         planned = (
             _row(
@@ -165,7 +176,7 @@ def publish(machines: "MachineImages", targets: "list[Target]", as_json: bool) -
 @command.command("list")
 @with_targets
 def list_(machines: "MachineImages", targets: "list[Target]", as_json: bool) -> None:
-    """List the images that envkiln made, as the clouds have them."""
+    """List the machine images that envkiln has made in each cloud."""
     rows = (
         _listed(target, image, name=image.name, state=image.state)
         for target in targets
@@ -177,13 +188,17 @@ def list_(machines: "MachineImages", targets: "list[Target]", as_json: bool) -> 
 
 @command.command()
 @with_targets
-@click.option("--keep", type=click.IntRange(min=1), default=3, show_default=True, help="How many, in each place.")
-@click.option("--yes", is_flag=True, help="Delete. Without this it only says what it would.")
-@click.option("--allow-shared", is_flag=True, help="Also delete shared images, whose users can't be seen.")
+@click.option(
+    "--keep", type=click.IntRange(min=1), default=3, show_default=True, help="How many images to keep in each region."
+)
+@click.option("--yes", is_flag=True, help="Really delete. Without this, it only lists what it would delete.")
+@click.option(
+    "--allow-shared", is_flag=True, help="Also delete shared images, although other accounts may still use them."
+)
 def retire(
     machines: "MachineImages", targets: "list[Target]", as_json: bool, keep: int, yes: bool, allow_shared: bool
 ) -> None:
-    """Delete old images with their snapshots, unless they are in use."""
+    """Delete old machine images and their snapshots, unless they are in use."""
     plan = machines.retirement(targets, keep, allow_shared=allow_shared)
 
     def carry_out() -> Iterable[Row]:

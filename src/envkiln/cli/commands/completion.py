@@ -13,7 +13,10 @@ from envkiln.cli.common.output import print_json
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def command(context: click.Context, /, shell: str, as_json: bool, **_: Any) -> None:
-    """Print a shell's completion script. In .bashrc: eval "$(envkiln completion bash)"."""
+    """Print a script that completes commands and cell names in your shell.
+
+    For bash, add this line to .bashrc: eval "$(envkiln completion bash)"
+    """
     completer = get_completion_class(shell)
     assert completer
     script = completer(context.find_root().command, {}, "envkiln", "_ENVKILN_COMPLETE").source()

@@ -10,7 +10,7 @@ from envkiln.cli.common.output import print_json
 @click.argument("old", default="HEAD")
 @click.argument("new", required=False)
 @with_project
-@click.option("--cell", "globs", metavar="CELL", multiple=True, help="Only this cell or environment; a glob will do.")
+@click.option("--cell", "globs", metavar="CELL", multiple=True, help="Compare only this cell, environment or glob.")
 @click.option("--markdown", "as_markdown", is_flag=True, help="Print the result as Markdown, for a pull request.")
 @click.option("--all-changes", is_flag=True, help="List every change, not only those that matter most.")
 def command(
@@ -22,10 +22,10 @@ def command(
     as_markdown: bool,
     all_changes: bool,
 ) -> None:
-    """Explain a change: packages, GPUs, drivers, and the bytes to push and pull.
+    """Compare two versions of the project: packages, GPUs and bytes to pull.
 
-    OLD and NEW are each a git revision, a lock file, a release manifest or its version, or a matrix
-    file. By default they are HEAD and the files as they are now.
+    OLD and NEW are each a git revision, a lock file, a release manifest or its version, or a matrix file. By default it
+    compares HEAD with your working files.
     """
     from envkiln.judge.diff.writing import markdown, plain_text
 

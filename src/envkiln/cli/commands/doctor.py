@@ -10,7 +10,10 @@ from envkiln.cli.common.output import print_json
 @click.command("doctor")
 @with_project
 def command(project: "envkiln.Project", as_json: bool) -> None:
-    """Say what this host can do, and how to fix what it can't. Fails if it can't build."""
+    """Check that this host can build, and say how to fix what is missing.
+
+    The exit status is 1 if the host can't build.
+    """
     from envkiln.judge.doctor import examine_host
 
     results = examine_host(project.cache)

@@ -15,7 +15,9 @@ _DEFAULT_FOLDER = "build/export"
 
 @click.command("export")
 @with_cells
-@click.option("--format", "formats", type=click.Choice(format_names()), multiple=True, help="May be repeated.")
+@click.option(
+    "--format", "formats", type=click.Choice(format_names()), multiple=True, help="The file format; may be repeated."
+)
 @click.option(
     "--to",
     "addresses",
@@ -24,7 +26,7 @@ _DEFAULT_FOLDER = "build/export"
     help=f"A folder, a file, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX; may be repeated.  [default: {_DEFAULT_FOLDER}]",
 )
 @click.option("--load", "engine", type=click.Choice(["docker", "podman"]), help="Load the images into this engine.")
-@release_option("The release manifest, to which the files are added.")
+@release_option("The release manifest in which to record the files.")
 @input_layout_option
 @gate_options
 def command(
@@ -37,7 +39,10 @@ def command(
     release: Path,
     **gate: Any,
 ) -> None:
-    """Write built images as files for Apptainer, enroot or Docker, here or in a bucket."""
+    """Write built images as files for Apptainer, enroot or Docker.
+
+    The files go to a folder or a bucket. With --load, the images go straight into Docker or podman.
+    """
     if not formats and (addresses or not engine):
         hint = f"give --format {'|'.join(format_names())}" + ("" if addresses else ", or --load docker|podman")
         raise InputError("no format is chosen", hint=hint)

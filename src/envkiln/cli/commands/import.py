@@ -12,22 +12,34 @@ from envkiln.cli.common.output import print_json
 @click.command("import")
 @with_project
 @click.argument("path", metavar="FILE|FOLDER", type=click.Path(path_type=Path))
-@click.option("--name", help="Of the environment; by default the file's own, or its folder's.")
-@click.option("--python", metavar="VERSION", help="By default what the file shows.")
-@click.option("--cuda", metavar="VERSION|none", help="By default what the file and the fleet show.")
-@click.option("--as-of", metavar="DATE|none", help="Prefer the packages of this date; by default the project's own.")
-@click.option("--extra", "extras", multiple=True, help="Also take an extra of the project.")
-@click.option("--group", "groups", multiple=True, help="Also take a dependency group, or choose pixi's environment.")
-@click.option("--without", metavar="PACKAGE", multiple=True, help="Leave out the file's line for a package.")
+@click.option("--name", help="The environment's name; by default, that in the file, or of its folder.")
+@click.option("--python", metavar="VERSION", help="The Python version; by default, it is inferred from the file.")
+@click.option(
+    "--cuda", metavar="VERSION|none", help="The CUDA version; by default, it is inferred from the file and the fleet."
+)
+@click.option(
+    "--as-of",
+    metavar="DATE|none",
+    help="Prefer the package versions of this date; by default, the date is inferred from the project.",
+)
+@click.option("--extra", "extras", multiple=True, help="Also install this extra of the project.")
+@click.option(
+    "--group", "groups", multiple=True, help="Also install this dependency group, or choose this pixi environment."
+)
+@click.option("--without", metavar="PACKAGE", multiple=True, help="Leave out this package, although the file lists it.")
 @click.option("--keep-channels", is_flag=True, help="Use `defaults`, `pytorch` and `nvidia` if the file names them.")
 @click.option("--build-arg", "build_args", metavar="NAME=VALUE", multiple=True, help="Set an ARG of a Dockerfile.")
-@click.option("--target", metavar="STAGE", help="The stage of a Dockerfile; by default its last.")
+@click.option("--target", metavar="STAGE", help="The Dockerfile stage to import; by default, the last one.")
 @click.option(
-    "--context", metavar="FOLDER", help="A Dockerfile's build context; by default where its COPY paths exist."
+    "--context", metavar="FOLDER", help="A Dockerfile's build context; by default, the folder that has its COPY paths."
 )
 @click.option("--offline", is_flag=True, help="Add the environment without locking it, and contact nothing.")
 def command(project: "envkiln.Project", path: Path, as_json: bool, **options: Any) -> None:
-    """Add an environment.yml, a requirements file, a pyproject.toml, a lock or a Dockerfile, and lock it."""
+    """Turn a Dockerfile or a Python project into an environment.
+
+    It reads an environment.yml, a requirements file, a pyproject.toml, another tool's lock or a Dockerfile. It adds an
+    environment to the matrix, and locks it. Given a folder, it picks the file itself.
+    """
     from envkiln.lock.importing.ignoring import ignore_outputs
     from envkiln.lock.loosening.routine import condensed
 

@@ -34,12 +34,22 @@ environments:
     "--ci",
     "forge",
     type=click.Choice(plugin_names("envkiln.ship.ci.forges")),
-    help="Also write workflows for this service. A matrix that is there is kept.",
+    help="Also write workflows for this CI service. An existing matrix is kept.",
 )
-@click.option("--to", metavar="REGISTRY/PREFIX", help="Where they publish; by default, the service's own registry.")
-@click.option("--runner", metavar="IMAGE", help="Their image; by default, the one of `ci runner-image`.")
+@click.option(
+    "--to", metavar="REGISTRY/PREFIX", help="Where the workflows publish; by default, the CI service's own registry."
+)
+@click.option(
+    "--runner",
+    metavar="IMAGE",
+    help="The image that the workflows run in; by default, the one that `ci runner-image` builds.",
+)
 def command(file: Path, as_json: bool, forge: str | None, to: str | None, runner: str | None) -> None:
-    """Write a starter matrix and its schema for editors, and with --ci the workflows of your repository."""
+    """Start a project, or add CI workflows to one.
+
+    It writes a starter matrix and its schema for editors. With --ci it also writes the workflows that build, test and
+    publish your images.
+    """
     from envkiln.base.atomic import write_atomically
     from envkiln.lock.importing.ignoring import ignore_outputs
     from envkiln.spec.schema import schema_text

@@ -7,9 +7,14 @@ from envkiln.cli.common.output import print_json, print_table
 
 @click.command("list")
 @with_cells
-@click.option("--changed-since", metavar="RELEASE", help="Only cells that would differ from this release manifest's.")
+@click.option(
+    "--changed-since", metavar="RELEASE", help="List only the cells that changed since this release manifest."
+)
 def command(project: "envkiln.Project", cells: "list[envkiln.Cell]", as_json: bool, changed_since: str | None) -> None:
-    """Expand the matrix into its cells."""
+    """List the cells of the matrix.
+
+    A cell is one combination of versions, and becomes one image.
+    """
     if changed_since is not None:
         from envkiln.model.release import named_release
 

@@ -29,17 +29,17 @@ _IN_A_DRY_RUN = {"created": "would be created", "changed": "would change", "curr
     is_flag=False,
     flag_value=_EVERYTHING,
     multiple=True,
-    help="Take the newest version of a package, or of all. Cells go before this option.",
+    help="Update one package, or all of them. Name any cells before this option.",
 )
 @click.option("--upgrade", is_flag=True, help="Move the locks to the newest edition, and keep their pins.")
-@click.option("--fix", is_flag=True, help="Move as few pins as clear what `scan` finds, each as little as it can.")
+@click.option("--fix", is_flag=True, help="Move vulnerable packages to the nearest versions that fix them.")
 @advisories_option
 @click.option("--dry-run", is_flag=True, help="Say what would change, and write no lock.")
 @click.option("--all-changes", is_flag=True, help="List every change, not only those that matter most.")
 @click.option(
     "--export",
     type=click.Choice(plugin_names("envkiln.ship.lock_export.formats")),
-    help="Then print the cell's lock for another installer.",
+    help="Also print the cell's versions in a format for pip, uv or conda.",
 )
 @click.option("--to", metavar="PLACE", help="Write the export to this file or folder. Several cells need a folder.")
 def command(
@@ -56,7 +56,10 @@ def command(
     export: str | None,
     to: str | None,
 ) -> None:
-    """Pin every input of the cells by its hash, changing old locks as little as possible."""
+    """Choose each cell's packages, and pin them by hash.
+
+    An existing lock changes as little as possible. Commit the locks, so that every machine builds the same image.
+    """
     writing = [
         flag for flag, given in {"update": update, "upgrade": upgrade, "fix": fix, "export": export}.items() if given
     ]

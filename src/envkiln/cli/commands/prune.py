@@ -11,7 +11,7 @@ from envkiln.cli.common.output import print_json
 @layout_option
 @click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
 def command(project: "envkiln.Project", as_json: bool, dry_run: bool) -> None:
-    """Remove the locks and built images of cells that are no longer in the matrix."""
+    """Remove the locks and built images of cells that have left the matrix."""
     leftovers = project.leftovers()
     if doubt := leftovers.doubt:
         cause = f"nothing is removed, since it is not known what other cells use: {doubt.cause}"

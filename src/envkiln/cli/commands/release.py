@@ -40,10 +40,14 @@ if TYPE_CHECKING:
     multiple=True,
     default=[DEFAULT_RELEASE],
     show_default=True,
-    help="The release manifest. Several are joined, and later ones win.",
+    help="The release manifest. If you give several, they are merged, and later ones win.",
 )
 @click.option("--determined", is_flag=True, help="Print task_container_defaults for a Determined master.")
-@click.option("--registry", metavar="REGISTRY/PREFIX", help="Which copy Determined pulls; the first by default.")
+@click.option(
+    "--registry",
+    metavar="REGISTRY/PREFIX",
+    help="The registry that Determined pulls from; by default, the first published to.",
+)
 @click.option("--prune", is_flag=True, help="Drop the entries of cells that are no longer in the matrix.")
 def command(
     file: Path,
@@ -55,9 +59,11 @@ def command(
     prune: bool,
     as_json: bool,
 ) -> None:
-    """Show what was published, or join the release manifests of several jobs.
+    """Show, search, roll back or retire what you have published.
 
-    The commands below work on the releases that the registry keeps: `envkiln release find urllib3`."""
+    On its own, it prints the release manifest, which is the file where `publish` records its images. The commands below
+    read the history of releases from the registry.
+    """
     import yaml
 
     from envkiln.model.release import Release, read_release, release_text

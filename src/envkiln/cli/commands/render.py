@@ -17,13 +17,14 @@ from envkiln.cli.common.output import print_json, print_table
     type=click.Path(path_type=Path),
     default=Path("dockerfiles"),
     show_default=True,
-    help="The folder of recipes, which is also their build context.",
+    help="The folder to write, which is also the Dockerfiles' build context.",
 )
 @click.option("--check", is_flag=True, help="Write nothing; fail if the folder differs from what would be written.")
 def command(project: "envkiln.Project", cells: "list[envkiln.Cell]", as_json: bool, output: Path, check: bool) -> None:
-    """Write a Dockerfile and an Apptainer definition for each cell, and a bake file.
+    """Write Dockerfiles and Apptainer definitions from the locks.
 
-    Cells that the folder already has stay in it, and are brought up to date.
+    Use them where envkiln can't build, such as on macOS. It also writes a bake file, and updates the cells that are
+    already in the folder.
     """
     from envkiln.ship.render.context import folder_of
 

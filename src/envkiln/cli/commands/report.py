@@ -17,7 +17,9 @@ _PATH = click.Path(path_type=Path)
 
 @click.command("report")
 @with_cells
-@click.option("-o", "--output", type=_PATH, default=Path("build/report.html"), show_default=True, help="The page.")
+@click.option(
+    "-o", "--output", type=_PATH, default=Path("build/report.html"), show_default=True, help="The HTML file to write."
+)
 @click.option("--title", help="The page's heading.")
 @click.option("--release", type=_PATH, help=f"The manifest with the addresses to pull.  [default: {DEFAULT_RELEASE}]")
 @input_layout_option
@@ -31,7 +33,10 @@ def command(
     release: Path | None,
     advisories: Path | None,
 ) -> None:
-    """Write one HTML page: where the cells run, their layers, findings, advisories, packages and pull commands."""
+    """Write one HTML page about the cells.
+
+    The page shows where each cell runs, with its layers, audit findings, vulnerabilities, packages and pull commands.
+    """
     from envkiln.base.atomic import write_atomically
     from envkiln.judge.report.page import page_text
     from envkiln.model.release import read_release, release_so_far

@@ -18,20 +18,32 @@ from envkiln.cli.common.output import print_json
 @click.argument("words", nargs=-1, metavar="[-- COMMAND...]")
 @layout_option
 @platform_option
-@click.option("--user", metavar="UID[:GID]", help="Who to run as; by default the image's user.")
-@click.option("--mount", "mounts", metavar="SRC:DST[:ro]", multiple=True, help="A host path to show inside.")
-@click.option("--live", is_flag=True, help="Show your own files in place of their copies, so that edits need no build.")
-@click.option("--network", is_flag=True, help="Share the host's network; by default there is only loopback.")
-@click.option("--gpu", is_flag=True, help="Show the host's NVIDIA GPUs and driver.")
+@click.option("--user", metavar="UID[:GID]", help="The user to run as; by default, the image's user.")
 @click.option(
-    "-e", "--env", "variables", metavar="NAME[=VALUE]", multiple=True, help="Set a variable, or pass yours on."
+    "--mount", "mounts", metavar="SRC:DST[:ro]", multiple=True, help="Mount a path of this host in the container."
 )
-@click.option("-w", "--workdir", metavar="FOLDER", help="Where it starts; by default the image's working folder.")
+@click.option("--live", is_flag=True, help="Mount your working files over their copies, so that edits need no build.")
+@click.option("--network", is_flag=True, help="Share the host's network; by default there is only loopback.")
+@click.option("--gpu", is_flag=True, help="Give the container this host's NVIDIA GPUs and driver.")
+@click.option(
+    "-e",
+    "--env",
+    "variables",
+    metavar="NAME[=VALUE]",
+    multiple=True,
+    help="Set a variable. A name alone passes on your own value.",
+)
+@click.option(
+    "-w", "--workdir", metavar="FOLDER", help="The folder to start in; by default, the image's working folder."
+)
 @click.option("--shell", is_flag=True, help="Start an interactive bash, whatever the image's command is.")
 def command(
     project: "envkiln.Project", as_json: bool, name: str, words: Sequence[str], shell: bool, **options: Any
 ) -> None:
-    """Run a command in a built image, with only the image's variables, and pass on its exit status."""
+    """Run a command in a built image.
+
+    The command sees the image's variables, not yours. envkiln exits with the command's status.
+    """
     cell = project.cell(name, options.pop("platform"))
     if shell and (words or as_json):
         raise InputError("--shell takes no command, and prints no JSON", hint="leave one of them out")

@@ -12,6 +12,9 @@ from envkiln.cli.common.output import print_json
 @platform_option
 @click.option("--provenance", is_flag=True, help="Print its SLSA provenance instead.")
 def command(project: "envkiln.Project", as_json: bool, name: str, platform: str | None, provenance: bool) -> None:
-    """Print a built cell's CycloneDX SBOM, as `publish` attaches it."""
+    """Print a built cell's software bill of materials.
+
+    This is the CycloneDX document that `publish` attaches to the image.
+    """
     found = project.documented(project.cell(name, platform))
     print_json(found.provenance if provenance else found.sbom)

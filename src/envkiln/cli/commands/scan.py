@@ -43,11 +43,11 @@ def _with_release_versions(command: Command) -> Command:
 @functools.partial(with_cells, takes_images=True)
 @input_layout_option
 @advisories_option
-@click.option("--policy", type=_FILE, help="The policy.  [default: scan.yaml beside the matrix]")
+@click.option("--policy", type=_FILE, help="The scan policy.  [default: scan.yaml beside the matrix]")
 @click.option("--licences", "--licenses", is_flag=True, help="List each package's licence instead.")
 @click.option("--sarif", type=_FILE, help="Also write the findings to this file, as SARIF.")
 @click.option("--vex", type=_FILE, help="Also write the policy's exceptions to this file, as OpenVEX.")
-@verbose_option("Also name every package that is not covered.")
+@verbose_option("Also name every package that no database covers.")
 def command(
     project: "envkiln.Project",
     cells: "list[envkiln.Cell]",
@@ -60,11 +60,11 @@ def command(
     vex: Path | None,
     verbose: bool,
 ) -> None:
-    """Find known vulnerabilities in cells, in a release, or in anyone's image.
+    """Look up an image's packages in databases of known vulnerabilities.
 
-    A cell is read from its built image if that is current, and else from its lock.
-    In place of a CELL, give a lock file, a release manifest or its version, oci:DIR[:NAME], an archive, or a registry
-    reference. The exit status is 1 if there is a policy and it is broken.
+    It reads a cell's built image if that is current, and otherwise its lock. In place of a cell, you can give a lock
+    file, a release manifest or its version, oci:DIR[:NAME], an archive, or a registry reference. The exit status is 1
+    if you have a scan policy and a finding violates it.
     """
     if licences and (sarif or vex):
         raise InputError("--sarif and --vex are about vulnerabilities", hint="leave out --licences")

@@ -28,10 +28,12 @@ _USUAL_WAIVER = timedelta(days=90)
     "profiles",
     metavar="NAME",
     multiple=True,
-    help="Also what a platform needs: determined, jupyterhub, kubeflow, ray, mpi-operator, sagemaker, kubernetes, "
+    help="Also run a platform's checks: determined, jupyterhub, kubeflow, ray, mpi-operator, sagemaker, kubernetes, "
     "openshift, gke, pyxis, apptainer, or your own.",
 )
-@click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write the results there.")
+@click.option(
+    "--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write the results to this JUnit file."
+)
 def command(
     project: "envkiln.Project",
     cells: "list[envkiln.Cell]",
@@ -40,9 +42,11 @@ def command(
     profiles: tuple[str, ...],
     junit: Path | None,
 ) -> None:
-    """Run built images: their command, their packages' parts and real calls, each framework, and their checks.
+    """Run an image, to see that its packages and your checks work.
 
-    In place of a cell it takes anyone's image: oci:DIR[:NAME], an archive, or a registry reference.
+    It starts the image's command, imports and calls its packages, and runs the checks of its features and of your
+    matrix. In place of a cell, you can give any image: oci:DIR[:NAME], an archive, or a registry reference. The exit
+    status is 1 if a check fails.
     """
     from envkiln.base.atomic import write_atomically
     from envkiln.judge.testing.junit import junit_xml

@@ -25,32 +25,43 @@ class _WithCommand(click.Command):
 @file_option
 @json_option
 @click.argument("names", nargs=-1, metavar="[CELL]... [-- COMMAND...]", shell_complete=complete_cell)
-@click.option("--on", "kind", type=click.Choice(kind_names()), required=True, help="What will run it.")
+@click.option(
+    "--on",
+    "kind",
+    type=click.Choice(kind_names()),
+    required=True,
+    help="The kind of cluster or tool that will run the cell.",
+)
 @click.option(
     "--release",
     metavar="RELEASE",
     default="build/release.json",
     show_default=True,
-    help="The release manifest, or the version that the default one has.",
+    help="The release manifest, or the version of the last release.",
 )
-@click.option("--registry", metavar="REGISTRY/PREFIX", help="Which copy the cluster pulls; the first by default.")
+@click.option(
+    "--registry",
+    metavar="REGISTRY/PREFIX",
+    help="The registry that the cluster pulls from; by default, the first published to.",
+)
 @platform_option
-@click.option("--name", metavar="NAME", help="Of the job or cluster; by default it is made from the cell's.")
+@click.option("--name", metavar="NAME", help="The job's or cluster's name; by default, it comes from the cell's.")
 @click.option("--nodes", type=_COUNT, default=1, metavar="N", help="How many nodes, or Ray workers; 1 by default.")
 @click.option(
-    "--gpus", type=click.IntRange(0, 1000), metavar="N", help="On each node; by default 1 for a CUDA cell, else none."
+    "--gpus",
+    type=click.IntRange(0, 1000),
+    metavar="N",
+    help="GPUs on each node; by default, 1 for a CUDA cell and otherwise 0.",
 )
-@click.option("--cpus", type=_COUNT, metavar="N", help="On each node; the cluster's default otherwise.")
-@click.option("--memory", metavar="AMOUNT", help="On each node, such as 64G; the cluster's default otherwise.")
+@click.option("--cpus", type=_COUNT, metavar="N", help="CPUs on each node; by default, the cluster decides.")
+@click.option("--memory", metavar="AMOUNT", help="Memory on each node, such as 64G; by default, the cluster decides.")
 @click.option("-e", "--env", metavar="NAME=VALUE", multiple=True, help="Set a variable.")
-@click.option("--mount", metavar="SRC:DST[:ro]", multiple=True, help="A path of the node to show inside.")
+@click.option("--mount", metavar="SRC:DST[:ro]", multiple=True, help="Mount a path of the node in the container.")
 @click.option("--pull-secret", metavar="NAME", help="The Kubernetes secret that has the registry's login.")
-@click.option(
-    "--local", is_flag=True, help="On a laptop, take the image that was built here and not the published one."
-)
+@click.option("--local", is_flag=True, help="On a laptop, use the locally built image instead of the published one.")
 @input_layout_option
 def command(file: Path, as_json: bool, names: list[str], kind: str, release: str, layout: Path, **given: Any) -> None:
-    """Print the file that runs a cell on a cluster or a laptop."""
+    """Print a job file that runs a cell on a cluster or a laptop."""
     from envkiln.image.layout import Layout
     from envkiln.ship.snippets.parts.options import WorkloadOptions, parse_host_mount, parse_memory, parse_variable
     from envkiln.ship.snippets.published import PublishedCells

@@ -11,7 +11,7 @@ from envkiln.cli.common.output import print_json
 @click.argument("package")
 @platform_option
 def command(project: "envkiln.Project", name: str, package: str, platform: str | None, as_json: bool) -> None:
-    """Say why a cell has a package, and what limits its version."""
+    """Explain why a cell has a package, and what limits its version."""
     explanations = project.why(project.cell(name, platform), package)
     if as_json:
         print_json([explanation._asdict() for explanation in explanations])

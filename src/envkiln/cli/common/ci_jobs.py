@@ -33,7 +33,10 @@ _PROPOSALS = {
 @click.argument("base")
 @with_project
 def comment_on_request(project: "envkiln.Project", as_json: bool, base: str) -> None:
-    """Keep one comment on the job's pull request, with the `diff` since the git revision BASE."""
+    """Comment on the pull request with how its images change.
+
+    The comment is the `diff` since the git revision BASE. A later run updates the same comment.
+    """
     from envkiln.ship.ci.comment import comment
 
     commented = comment(project.path, partial(project.diff, base))
@@ -69,7 +72,10 @@ def propose_locks(project: "envkiln.Project", as_json: bool, task: str, report: 
 @with_project
 @click.option("--username", required=True, help="The account.")
 def log_in_to_registry(project: "envkiln.Project", as_json: bool, registry: str, username: str) -> None:
-    """Store a registry's login where `docker login` does. The password is read from stdin."""
+    """Store a registry's login where `docker login` would.
+
+    It reads the password from stdin.
+    """
     from envkiln.ship.ci.login import log_in
 
     password = click.prompt("password", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.read()
@@ -90,10 +96,13 @@ def log_in_to_registry(project: "envkiln.Project", as_json: bool, registry: str,
     help="The runner's own matrix. It is written if it is missing.",
 )
 @json_option
-@click.option("--update", is_flag=True, help="Take the newest packages, and not those of its lock.")
+@click.option("--update", is_flag=True, help="Update the runner's lock to the newest packages.")
 @publishing_options
 def build_runner_image(file: Path, as_json: bool, update: bool, **options: Any) -> None:
-    """Lock, build and test the image that the workflows run in, with this envkiln inside. --to publishes it."""
+    """Build and test the image that the CI workflows run in.
+
+    The image contains this version of envkiln. With --to, it is also published.
+    """
     from envkiln.project import Project
     from envkiln.ship.ci.runner_image import prepare_runner
     from envkiln.ship.publish.names import parse_registry_prefix

@@ -32,7 +32,7 @@ def _with_history(command: Command) -> Command:
         "registries",
         metavar="REGISTRY/PREFIX",
         multiple=True,
-        help="As `publish --to`, or one repository; may be repeated. By default, those of the release manifest.",
+        help="A prefix that you published to, or one repository; may be repeated. By default, the release manifest's.",
     )
     @click.option(
         "--release",
@@ -69,7 +69,10 @@ def list_releases(history: "History", as_json: bool, cells: list[str]) -> None:
 @_with_history
 @click.argument("version", required=False)
 def fetch(history: "History", as_json: bool, version: str | None) -> None:
-    """Print the release manifest of a version, or of what the moving tags name."""
+    """Print the release manifest of a version, from the registry.
+
+    With no VERSION, it describes the images that the moving tags point to now.
+    """
     from envkiln.model.release import release_text
 
     click.echo(release_text(history.manifest(version)), nl=False)
@@ -80,9 +83,7 @@ def fetch(history: "History", as_json: bool, version: str | None) -> None:
 @click.argument("wanted", metavar="PACKAGE[SPEC]|ADVISORY")
 @advisories_option
 def find(history: "History", as_json: bool, wanted: str, advisories: Path | None) -> None:
-    """List the published images that hold a package, or that an advisory affects.
-
-    For example urllib3, 'urllib3>=2,<2.0.6' or CVE-2023-43804."""
+    """List the published images that contain a package, or that an advisory affects."""
     result = history.find(wanted, advisories)
     if as_json:
         print_json(result.as_json())
@@ -101,10 +102,12 @@ def find(history: "History", as_json: bool, wanted: str, advisories: Path | None
 @click.command()
 @_with_history
 @_cells_argument
-@click.option("--to", metavar="VERSION", help="A version or a digest. By default, the last release is undone.")
+@click.option(
+    "--to", metavar="VERSION", help="The version or digest to go back to; by default, the last release is undone."
+)
 @click.option("--dry-run", is_flag=True, help="Show what would move, and change nothing.")
 def rollback(history: "History", as_json: bool, cells: list[str], to: str | None, dry_run: bool) -> None:
-    """Point the moving tags at an earlier release."""
+    """Point the moving tags back at an earlier release."""
     moves = history.rollback(cells, to=to, dry_run=dry_run)
     if as_json:
         print_json([move.as_json() | {"dry_run": dry_run} for move in moves])
@@ -116,10 +119,12 @@ def rollback(history: "History", as_json: bool, cells: list[str], to: str | None
 @_with_history
 @_cells_argument
 @click.option("--keep", type=int, metavar="N", help="Keep the newest N releases of each cell.")
-@click.option("--older-than", metavar="AGE", help="Keep all that are younger: 90d, 12w, 36h or a date.")
-@click.option("--yes", is_flag=True, help="Delete. Without this it only says what it would.")
-@click.option("--no-machine-images", is_flag=True, help="Go on though no release manifest lists machine images.")
-@click.option("--allow-unread", is_flag=True, help="Go on though some repositories under the prefix can't be read.")
+@click.option("--older-than", metavar="AGE", help="Retire only releases older than this: 90d, 12w, 36h or a date.")
+@click.option("--yes", is_flag=True, help="Really delete. Without this, it only lists what it would delete.")
+@click.option(
+    "--no-machine-images", is_flag=True, help="Continue without checking which images your machine images use."
+)
+@click.option("--allow-unread", is_flag=True, help="Continue even if some repositories under the prefix can't be read.")
 def retire(history: "History", as_json: bool, cells: list[str], yes: bool, **limits: Any) -> None:
     """Delete old releases from the registry, unless something still uses them."""
     plan = history.retire(cells, confirm=yes, **limits)

@@ -20,15 +20,18 @@ DEFAULT_LAYOUT = Path("build/oci")
 DEFAULT_RELEASE = Path("build/release.json")
 
 file_option = click.option(
-    "-f", "--file", type=click.Path(path_type=Path), default=DEFAULT_MATRIX, show_default=True, help="The matrix."
+    "-f", "--file", type=click.Path(path_type=Path), default=DEFAULT_MATRIX, show_default=True, help="The matrix file."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-platform_option = click.option("--platform", type=click.Choice(list(PLATFORMS)), help="Only this platform.")
+platform_option = click.option("--platform", type=click.Choice(list(PLATFORMS)), help="Take only this architecture.")
 advisories_option = click.option(
-    "--advisories", type=click.Path(path_type=Path), metavar="DIR", help="Read OSV's zips from here, and fetch none."
+    "--advisories",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Read OSV's advisory zips from this folder, instead of downloading them.",
 )
 _allow_audit_errors_option = click.option(
-    "--allow-audit-errors", is_flag=True, help="Go on although `audit` finds errors. A secret still stops it."
+    "--allow-audit-errors", is_flag=True, help="Continue even if `audit` finds errors. A secret is still refused."
 )
 insecure_option = click.option("--insecure", is_flag=True, help="Allow plain HTTP and unknown certificates.")
 lazy_option = click.option(
@@ -36,10 +39,13 @@ lazy_option = click.option(
     type=click.Choice(["v1", "v2", "none"]),
     is_flag=False,
     flag_value="v1",
-    help="Add a SOCI index, so that nodes start before they have pulled.  [default: v1 if the fleet reads it]",
+    help="Add a SOCI index, so that jobs start before the pull ends.  [default: v1 if the fleet runs SOCI]",
 )
 cache_from_option = click.option(
-    "--cache-from", metavar="REGISTRY/PREFIX", multiple=True, help="Trust and reuse the layers published there too."
+    "--cache-from",
+    metavar="REGISTRY/PREFIX",
+    multiple=True,
+    help="Also trust and reuse the layers published under this prefix.",
 )
 
 
@@ -65,7 +71,7 @@ def release_option(words: str) -> Callable[[Command], Command]:
 
 _REMOTE_OPTIONS = (
     click.option("--shared-cache", metavar="DIR", help="Share layers through a folder, s3://… or gs://…."),
-    click.option("--shared-cache-read-only", is_flag=True, help="Put nothing there."),
+    click.option("--shared-cache-read-only", is_flag=True, help="Read from the shared cache, but never write to it."),
     click.option("--vendor", metavar="DIR", help="Take inputs from what `envkiln vendor` wrote."),
     click.option("--offline", is_flag=True, help="Fetch nothing from mirrors, registries or git."),
 )
@@ -106,9 +112,9 @@ def with_cells(command: Command, *, takes_images: bool = False) -> Command:
     With `takes_images` it passes `images` too: the names that mean no cell, each with the chosen platform."""
 
     @click.argument("names", nargs=-1, metavar="[CELL]...", shell_complete=complete_cell)
-    @click.option("--cuda", metavar="VERSION", help="Only cells with this CUDA.")
-    @click.option("--cpu", is_flag=True, help="Only cells without CUDA.")
-    @click.option("--framework", metavar="NAME", help="Only cells with pytorch, tensorflow or jax.")
+    @click.option("--cuda", metavar="VERSION", help="Take only the cells with this CUDA version.")
+    @click.option("--cpu", is_flag=True, help="Take only the cells without CUDA.")
+    @click.option("--framework", metavar="NAME", help="Take only the cells with pytorch, tensorflow or jax.")
     @platform_option
     @functools.wraps(command)
     def wrapper(project: "envkiln.Project", names: tuple[str, ...], cuda: str | None, cpu: bool, **others: Any) -> None:

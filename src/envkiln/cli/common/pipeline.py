@@ -20,10 +20,14 @@ if TYPE_CHECKING:
     from envkiln.ship.ci.pipeline import CellOutcome
 
 _OPTIONS = (
-    click.option("--to", metavar="REGISTRY/PREFIX", multiple=True, help="Publish there; may be repeated."),
+    click.option(
+        "--to", metavar="REGISTRY/PREFIX", multiple=True, help="Where to publish the images; may be repeated."
+    ),
     click.option("--version", help="Also set the tag CELL-VERSION, which never moves."),
-    click.option("--no-moving-tag", is_flag=True, help="Set only that tag."),
-    click.option("--dry-run", is_flag=True, help="Build and test, and then only show what would travel."),
+    click.option(
+        "--no-moving-tag", is_flag=True, help="Set only the version's tag, for registries with immutable tags."
+    ),
+    click.option("--dry-run", is_flag=True, help="Build and test, then only show what would be uploaded."),
     click.option("--sign", "key", metavar="KEY", help="Sign with cosign: a key file, env://VARIABLE or a KMS address."),
     lazy_option,
     cache_from_option,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from envkiln.base.formatting import counted
 from envkiln.base.progress import Advance, Reporter
 from envkiln.base.secrets import without_secrets
 from envkiln.cli.common.verbose import is_verbose
@@ -27,6 +28,20 @@ def terminal_reporter() -> Reporter:
 
 
 class PlainLines(Reporter):
+    def __init__(self) -> None:
+        self._is_verbose, self._hidden = is_verbose(), list[str]()
+        click.get_current_context().call_on_close(self._count_hidden)
+
+    def detail(self, message: str) -> None:
+        if self._is_verbose:
+            self.note(message)
+        else:
+            self._hidden.append(message)
+
+    def _count_hidden(self) -> None:
+        if self._hidden:
+            self.note(f"{counted(len(self._hidden), 'routine note')} not shown; -v shows them")
+
     def note(self, message: str) -> None:
         click.echo(without_secrets(message), err=True)
 
@@ -52,6 +67,7 @@ class PlainLines(Reporter):
 
 class Bars(PlainLines):
     def __init__(self) -> None:
+        super().__init__()
         self._changing = threading.Lock()
 
     @cached_property

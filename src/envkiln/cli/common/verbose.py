@@ -8,7 +8,7 @@ import click
 
 C = TypeVar("C", bound=Callable[..., Any] | click.Command)
 
-_HELP = "Log each decision, download and subprocess to stderr."
+_HELP = "Show routine notes, and log each decision, download and subprocess."
 
 
 def verbose_option(more_help: str = "", *, expose_value: bool = True) -> Callable[[C], C]:
@@ -18,15 +18,6 @@ def verbose_option(more_help: str = "", *, expose_value: bool = True) -> Callabl
     )
 
 
-def with_verbose(command: click.Command) -> click.Command:
-    """Gives it to a command that lacks it, and to those under a group."""
-    if all(parameter.name != "verbose" for parameter in command.params):
-        verbose_option(expose_value=False)(command)
-    for inner in command.commands.values() if isinstance(command, click.Group) else ():
-        with_verbose(inner)
-    return command
-
-
 def is_verbose() -> bool:
     return bool(click.get_current_context().meta.get(__name__))
 
@@ -34,7 +25,7 @@ def is_verbose() -> bool:
 def _start(context: click.Context, _: click.Parameter, is_given: bool) -> bool:
     if is_given and not context.meta.get(__name__):
         context.meta[__name__] = True
-        # Not at the top, since it would add a twentieth to `--help`.
+        # Importing logging at the top would slow `--help` by 5%.
         import logging
 
         from envkiln.base.log import log

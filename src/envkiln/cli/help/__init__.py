@@ -1,0 +1,1 @@
+"""What `--help` prints, and the command reference that is generated from it."""
