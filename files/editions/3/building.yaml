@@ -1,16 +1,18 @@
-# How this edition builds pip's requirements that are code, and bytecode. Each column is off in the editions before it.
+# How this edition builds pip requirements from source, and which modules it compiles to bytecode. Earlier editions use
+# the defaults in src/envkiln/model/build_rules.py.
 building:
-  # Compiled code sees the `-dev` packages and the build tools that the cell lists under `apt`.
+  # A build of compiled code can use the `-dev` packages and the build tools that the cell lists under `apt`.
   sees_dev_packages: true
 
-  # Code comes without its git history, so the lock holds the version that the history gave. These variables tell it
-  # to the build. versioneer and the tools that read PKG-INFO have none, and get a file from install/stamping.py.
+  # A build has no git history, so the lock records the version that the history gave, and these variables pass it to
+  # the build. versioneer and the tools that read PKG-INFO have no such variable, so src/envkiln/install/stamping.py
+  # writes a file for them.
   version_variables:
     [SETUPTOOLS_SCM_PRETEND_VERSION, PDM_BUILD_SCM_VERSION, POETRY_DYNAMIC_VERSIONING_BYPASS,
      UV_DYNAMIC_VERSIONING_BYPASS, PBR_VERSION]
   takes_versions_from_git: true
   watches_version_lines: true
 
-  # The modules that get no bytecode: those of packages' test suites, which only a test runner imports. A suite's
-  # helpers keep theirs, since packages such as NumPy import some.
+  # Modules that match get no bytecode. They belong to packages' test suites, and only a test runner imports them. A
+  # suite's helper modules are still compiled, because packages such as NumPy import some of them.
   uncompiled: '.*/tests?/(.*/)?(test_[^/]*|[^/]*_test|conftest)\.py'

@@ -1,4 +1,4 @@
-# envkiln/model/certificate_rules.py explains each column, and docs/networks.md has the reasons.
+# src/envkiln/model/certificate_rules.py explains each key, and docs/guides/networks.md gives the reasons.
 certificates:
   bundle: /etc/ssl/certs/ca-certificates.crt
   other_system_bundles: [/etc/pki/tls/certs/ca-bundle.crt, /etc/ssl/ca-bundle.pem, /etc/ssl/cert.pem]

@@ -1,4 +1,4 @@
-# A toolkit with no row of its own gets that of its major version.
+# The oldest driver for each CUDA version. A toolkit that is not listed uses the entry of its major version.
 lowest_drivers: {11: 450.80.02, 12: 525, 13: 580}
 
 hardware:

@@ -1,13 +1,14 @@
-# Beyond edition 1's base, programs take for granted that there are time zones, MIME types and `ps`. tini is the first
-# process of an image's command. Debian 13 moved names such as US/Eastern to a package of their own, and its apt no
-# longer brings `useradd`.
+# Programs assume that time zones, MIME types and `ps` are present, so this edition adds them to edition 1's base
+# packages. It also adds tini, which runs as PID 1. Debian 13 needs two more: tzdata-legacy has names such as
+# US/Eastern, and passwd has `useradd`, which its apt no longer depends on.
 debian:
   debian-12:
     base: [apt, ca-certificates, mawk, media-types, netbase, procps, tini, tzdata, usr-is-merged]
   debian-13:
     base: [apt, ca-certificates, mawk, media-types, netbase, passwd, procps, tini, tzdata, tzdata-legacy]
-  # Ubuntu starts from `image`, Canonical's own, which the lock pins. `base` is installed on it, but for what it has.
-  # The first gcc is the system's default. The glibc of a solve is read from the image.
+  # An Ubuntu cell starts from `image`, Canonical's official image, which the lock pins. The packages of `base` that the
+  # image lacks are installed on top. The first `gcc` is the system's default. A solve reads the version of glibc from
+  # the image.
   ubuntu-22.04:
     suite: jammy
     glibc: 2.35

@@ -1,10 +1,10 @@
 downloads:
-  # It has the layout of huggingface_hub's cache. No system has a folder of this name, and it lies at the top, so a
-  # layer of weights needs to know nothing of the layers below, and every cell shares it.
+  # The folder for models, with the layout of huggingface_hub's cache. It is at the top level, and no distribution has a
+  # folder of this name. So a layer of weights doesn't depend on the layers below it, and all cells can share it.
   models_folder: /hub-models
-  # Python imports it as it starts. Its text is templates/hub_models.py.
+  # The module that Python imports at start-up. Its source is templates/hub_models.py.
   models_module: envkiln_models
-  # A file of this size gets a layer of its own, while there are layers left.
+  # A file of at least this size gets its own layer, until `most_layers` is reached.
   large_bytes: 16000000
-  # One of them is for all the smaller files.
+  # The count includes one layer that all the smaller files share.
   most_layers: 8

@@ -1,2 +1,2 @@
-# A cell that extends another gets its pip options, and a lock says what it was asked for.
+# A cell that extends another inherits its pip options, and a lock records the requirements that it was solved from.
 hands_down_requests: true

@@ -1,6 +1,7 @@
-# What `slim: true` leaves out. envkiln/model/slim_rules.py explains each column, and docs/slim.md has the reasons.
+# What `slim: true` leaves out. src/envkiln/model/slim_rules.py explains each key, and docs/guides/slim.md gives the
+# reasons.
 slim:
-  # The libraries that only apt needs stay, since wheels and sources link to whatever the ordinary base has.
+  # The libraries that only apt needs are kept, because wheels and sources may link to any library of the ordinary base.
   debian:
     [adduser, apt, debconf, debian-archive-keyring, dpkg, gpgv, init-system-helpers, libapt-pkg*, perl-base, sqv]
   debian_installers: [apt, debconf, dpkg]
@@ -8,7 +9,7 @@ slim:
   step_programs:
     {apt: apt, apt-get: apt, apt-key: apt, apt-mark: apt, dpkg: dpkg, dpkg-deb: dpkg, dpkg-divert: dpkg, dpkg-query: dpkg,
      dpkg-reconfigure: debconf, update-alternatives: dpkg}
-  # setuptools stays, since many packages import it, pkg_resources or its distutils and don't say so.
+  # setuptools is kept, because many packages import it, or its pkg_resources or distutils, without declaring that.
   conda: [pip, wheel, ld_impl_*]
   compilers:
     [gcc, gcc-?, gcc-??, clang, clang-?, clang-??, tcc, gcc_impl_*, clang_impl_*, cuda-nvcc-impl, pocl-cpu, rustc, rust]
@@ -22,19 +23,20 @@ slim:
       - man/man\w+/.+
       - (usr/)?share/locale/[^/]+/LC_(MESSAGES|TIME)/[^/]+\.mo
       - etc/conda/test-files/.+
-      # It needs Perl, and `openssl rehash` has taken its place.
+      # c_rehash needs Perl, and `openssl rehash` has replaced it.
       - (usr/)?bin/c_rehash
       - lib/python3[^/]*/(idlelib/idle_test/.+|lib-dynload/(_test|_ctypes_test|_xxtestfuzz)[^/]*)
     kept:
       - (.*/)?(?i:[^/]*(copying|copyright|licen[cs]e|notice|eula)[^/]*)(?<!\.h)(?<!\.py)(?<!\.\d\.gz)
       - (.*/)?(?i:licen[cs]es)/.+
-      # Debian links a package's folder to that of another from the same source, which has the licence.
+      # In Debian, a package's doc folder may be a link to the folder of a related package, which contains the licence.
       - usr/share/doc/[^/]+
-      # Python's sysconfig reads it.
+      # Python's sysconfig module reads this header.
       - include/python3[^/]*/pyconfig\.h
-      # Kernels that are compiled at run time are linked with these.
+      # GPU kernels that are compiled at run time link to these libraries.
       - (.*/)?lib(cudadevrt|[^/]*device[^/]*)\.a
-  # Within site-packages only these are known to be for compilers alone. Others, such as CuPy's, are read at run time.
+  # In site-packages, only the headers of these packages are known to be used by compilers alone. Other packages, such
+  # as CuPy, read theirs at run time.
   headers:
     - (usr/)?include/.+
     - lib/python3[^/]*/site-packages/(jaxlib|numpy/_?core|pyarrow|tensorflow|torch)/include/.+

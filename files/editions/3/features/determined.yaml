@@ -1,8 +1,9 @@
 description: All that a Determined task needs of its image
 options:
-  # The master's version. Its dependencies are installed; each task installs the package itself.
+  # The version of the Determined master. The image gets only its dependencies, because each task installs the
+  # `determined` package itself.
   version: 0.38.1
-  # Lines of a requirements file.
+  # More requirements, written as lines of a requirements file.
   requirements: -r ../../1/files/additional-requirements.txt
 
 features: [nss]
@@ -23,12 +24,13 @@ env:
   JUPYTER_RUNTIME_DIR: /run/determined/jupyter/runtime
 
 accounts:
-  # Not under /home or /tmp, which runtimes mount over.
+  # The home is not under /home or /tmp, because container runtimes mount over those.
   det-nobody: {uid: 65533, home: /var/lib/det-nobody}
 files:
   /etc/determined/conda.d: {}
   /var/run/sshd: {}
-  # With these a trial resumes, and its checkpoint can run no code. The start hook applies them.
+  # These patches let a trial resume without allowing its checkpoint to run code. envkiln's start hook applies each one
+  # after Python imports the module that the file is named for.
   /usr/local/lib/envkiln/after-import/torch._weights_only_unpickler.py: ../files/after-import/numpy_random_state.py
   /usr/local/lib/envkiln/after-import/determined.pytorch._pytorch_trial.py: ../files/after-import/trial_state.py
   /usr/local/lib/envkiln/after-import/determined.pytorch.deepspeed._deepspeed_trial.py: ../files/after-import/trial_state.py
@@ -57,7 +59,7 @@ when:
         numpy.random.set_state(checkpoint["random"][1])
         assert numpy.random.rand() == draw, "the random state was not restored"
         END
-  # An earlier PyTorch runs what a file holds, unless the call says otherwise.
+  # Before PyTorch 2.6, `torch.load` runs the code in a file unless the caller forbids it, so this check would fail.
   - if: {pytorch: ">=2.6"}
     checks:
       PyTorch refuses a checkpoint that would run code: |

@@ -1,13 +1,14 @@
 description: AWS's Elastic Fabric Adapter for NCCL. It compiles libfabric with CUDA, and aws-ofi-nccl
 options:
   git: https://github.com/aws/aws-ofi-nccl
-  # P6 instances need 1.15, and CUDA 13 needs 1.17. Release 1.17.0 leaks memory in long jobs.
+  # P6 instances need version 1.15, and CUDA 13 needs 1.17. Version 1.17.0 leaks memory in long jobs.
   ref: v1.17.3
   patches: []
 
 features: [rdma]
 apt: [libhwloc15, libatomic1]
-# From P5 on the plugin needs RDMA write, and libfabric leaves that out if it is compiled with Debian 12's rdma-core 44.
+# On P5 and later instances the plugin needs RDMA write. libfabric omits that feature when it is compiled against Debian
+# 12's rdma-core 44, so use conda's newer one.
 conda: ["rdma-core>=50"]
 sources:
   libfabric:
@@ -15,7 +16,7 @@ sources:
     builder: script
     cuda: true
     against: [rdma-core]
-    # With CUDA opened at run time, it loads on a node with no GPU too.
+    # libfabric loads CUDA with dlopen, so that it also works on a node without a GPU.
     script: |
       [ -x configure ] || ./autogen.sh
       cuda=$(dirname "$(dirname "$(find "$CUDA_HOME" -name cuda_runtime.h -print -quit)")")
@@ -68,6 +69,7 @@ when:
     sources:
       libfabric: {toolchain: {conda: [cuda-nvml-dev]}}
     when:
-      # libfabric opens the runtime as libcudart.so, a name that neither conda's runtime nor NVIDIA's wheel has.
+      # libfabric loads the CUDA runtime as libcudart.so. Neither conda's runtime package nor NVIDIA's wheel has a file
+      # of that name, so add the development package.
       - unless: {frameworks_from: base}
         conda: [cuda-cudart-dev]

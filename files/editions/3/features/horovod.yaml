@@ -1,13 +1,13 @@
 description: Horovod, compiled against the cell's PyTorch, TensorFlow and NCCL
 options:
-  # A release from PyPI, which gets our patches; or a fork, by `git` and `ref`.
+  # Either a `version` from PyPI, which gets envkiln's patches, or a fork, given by `git` and `ref`.
   version: 0.28.1
   git:
   ref:
   patches: []
   gloo: true
   mpi: false
-  # In CUDA cells: shared, static or none. Static takes the `nccl` feature with a fork.
+  # How CUDA cells link NCCL: shared, static or none. `static` needs the `nccl` feature, built from a fork.
   nccl: shared
 
 pip: [cloudpickle, psutil, pyyaml, packaging, cffi, numpy]
@@ -18,12 +18,12 @@ sources:
     against: [cloudpickle, psutil, pyyaml, packaging, cffi, numpy]
     toolchain:
       apt: [cmake]
-      # These static libraries are nine tenths of CUDA 11's toolchain, and Horovod links none of them.
+      # These static libraries make up 90% of CUDA 11's toolchain, and Horovod links to none of them.
       nvcc_without: ["*/libcublas*.a", "*/libcufft*.a", "*/libcurand*.a", "*/libcusolver*.a", "*/libcusparse*.a",
                      "*/liblapack*.a", "*/libnpp*.a", "*/libnvptxcompiler*.a", "*/libnvrtc*.a"]
     env:
       HOROVOD_WITHOUT_MXNET: 1
-      # Unless told, Horovod compiles for the build host's CPU.
+      # By default Horovod compiles for the CPU of the build host, which the nodes may not have.
       HOROVOD_BUILD_ARCH_FLAGS: -mf16c -mavx -mfma
 
 when:
@@ -85,7 +85,7 @@ when:
     features: [mpi]
     sources:
       horovod: {against: openmpi, env: {HOROVOD_WITH_MPI: 1, OMPI_CC: gcc, OMPI_CXX: g++}}
-  # `base` is the MPI of a base image.
+  # `mpi: base` uses the MPI that the base image provides.
   - if: {mpi: base}
     sources:
       horovod: {env: {HOROVOD_WITH_MPI: 1}}
@@ -97,7 +97,7 @@ when:
     features: [nccl]
     sources:
       horovod:
-        # A fork, conda's package or NVIDIA's wheel: whichever the cell has.
+        # This matches whichever NCCL the cell has: a fork, conda's package or NVIDIA's wheel.
         against: "*nccl*"
         env:
           HOROVOD_GPU_OPERATIONS: NCCL

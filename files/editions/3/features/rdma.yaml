@@ -1,9 +1,9 @@
 description: InfiniBand and RoCE for NCCL, UCX and Open MPI, with the commands that diagnose them
 
 uses: [rdma]
-# Debian's, so that the loader's cache gives them to wheels too. conda's UCX brings a copy of its own.
+# These come from Debian, so that wheels can also find them through the loader's cache. conda's UCX brings its own copy.
 apt: [libibverbs1, ibverbs-providers, librdmacm1, ibverbs-utils, rdmacm-utils, infiniband-diags]
-# MELLANOX_VISIBLE_DEVICES must stay unset. With it enroot fails on a node that has no InfiniBand, and hides EFA.
+# Don't set MELLANOX_VISIBLE_DEVICES. If it is set, enroot fails on a node without InfiniBand, and hides EFA devices.
 
 checks:
   the verbs library loads, with the providers for NVIDIA's and AWS's adapters: |
