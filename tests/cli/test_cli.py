@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -42,7 +43,7 @@ def test_bash_completes_commands_and_cells(tiny):
     assert done.stdout.split() == ["build", "tiny:py3.12-cpu"]
 
 
-def test_a_terminal_gets_bars_and_a_pipe_plain_lines(like_tiny, tmp_path):
+def test_a_terminal_gets_a_live_line_and_a_pipe_one_plain_line(like_tiny, tmp_path):
     like_tiny.extend(f"files: {{/a: {{text: '{tmp_path}'}}}}")
     ours, theirs = pty.openpty()
     process = like_tiny.start("build", stderr=theirs, env={"TERM": "xterm"})
@@ -52,11 +53,12 @@ def test_a_terminal_gets_bars_and_a_pipe_plain_lines(like_tiny, tmp_path):
         while True:
             shown += os.read(ours, 65536)
     assert process.wait() == 0
-    assert "━" in shown.decode()
+    assert "━" in shown.decode() and re.search(r"\d of \d layers", shown.decode())
     like_tiny.edit("/a:", "/b:")
-    plain = like_tiny.envkiln("build").stderr
-    assert "files: " in plain
-    assert "\x1b" not in plain
+    (line,) = like_tiny.envkiln("build").stderr.splitlines()
+    assert line.startswith("tiny:py3.12-cpu: making ") and "\x1b" not in line
+    like_tiny.edit("/b:", "/c:")
+    assert re.search(r"^files: [\d.]+ s$", like_tiny.envkiln("build", "-v").stderr, re.MULTILINE)
 
 
 @pytest.mark.slow

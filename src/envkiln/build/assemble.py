@@ -83,6 +83,8 @@ class CellBuild:
     shared: SharedCache | None = None
     watchers: Callable[[Cell], Watchers] = lambda _: Watchers()
     lend: Lend | None = None
+    position: str = ""
+    """Text that follows the cell's name in the progress line, such as " (cell 2 of 9)"."""
 
     @cached_property
     def local(self) -> LocalInputs:
@@ -129,6 +131,7 @@ class CellBuild:
             self._inherited.fetched,
             self.watchers(cell),
             partial(self.lend, cell) if self.lend else None,
+            f"{cell.name}{self.position}",
         )
 
     def assemble(self) -> BuiltImage:

@@ -39,7 +39,7 @@ from envkiln.store.fetch.fetcher import MissingInput
 from envkiln.store.shared_cache import SharedCache
 
 Elsewhere = Callable[["ImageBuilder", int | None, Sequence[CellBuild]], set[str]]
-"""Has other machines make some layers, leaves those in the cache, and returns their recipes' keys."""
+"""A function that has other machines make layers, puts them in the cache, and returns their recipes' keys."""
 _DOWNLOADS_AT_ONCE = 4
 
 
@@ -51,10 +51,10 @@ class ImageBuilder:
     reporter: Reporter
     shared: SharedCache | None
     gate: Callable[[BuiltImage], None]
-    """Refuses an image whose layers may not go to a shared cache."""
+    """A function that raises an error if an image's layers must not go to a shared cache."""
     lend: Lend | None = None
     downloads_loans: bool = False
-    """Whether the layout is to get the borrowed layers. Otherwise they stay in their registry."""
+    """Whether layers reused from a registry are downloaded into the layout. Otherwise they stay in the registry."""
 
     def prepare(self, cell: Cell, lock: Lock, jobs: int | None = None) -> CellBuild:
         return CellBuild(cell, lock, self.cache, self.reporter, jobs, self.shared, lend=self.lend)
@@ -70,9 +70,11 @@ class ImageBuilder:
         elsewhere: Elsewhere | None = None,
         labels: Mapping[str, str] | None = None,
     ) -> list[BuiltImage]:
-        """With `frozen` no lock is ever written."""
+        """Build each cell in turn. With `frozen`, a missing or stale lock is an error instead of being written."""
         if frozen and relock_missing:
-            raise InputError("--frozen forbids what --relock-missing does", hint="give one of them")
+            raise InputError(
+                "--frozen forbids changing a lock, and --relock-missing changes it", hint="give one of them"
+            )
         if elsewhere and relock_missing:
             raise InputError("--relock-missing works only on this host", hint="leave it or --executor out")
         require_usable_labels(labels := labels or {})
@@ -84,19 +86,23 @@ class ImageBuilder:
             made = (
                 elsewhere(self, jobs, [self.prepare(*locked, jobs) for locked in locks.items()]) if elsewhere else set()
             )
-            builds = (replace(self.prepare(cell, lock, jobs), watchers=watchers) for cell, lock in locks.items())
+            positions = [f" (cell {number} of {len(locks)})" * (len(locks) > 1) for number in range(1, len(locks) + 1)]
+            builds = (
+                replace(self.prepare(cell, lock, jobs), watchers=watchers, position=position)
+                for (cell, lock), position in zip(locks.items(), positions, strict=True)
+            )
             return [self._build(build, relock_missing, made, labels) for build in builds]
 
     def leave_receipt(self, receipt: Receipt, matrix: Path, images: Sequence[BuiltImage]) -> None:
         def are_still_ours() -> bool:
-            """Another command may have written a lock or the layout since we did."""
+            """Return whether no other command has changed these locks or images since this build wrote them."""
             held = ((built, in_layout(self.layout, built.cell)) for built in images)
             return all(
                 image and (self.locks.read(built.cell), image.digest) == (built.lock, built.image.digest)
                 for built, image in held
             )
 
-        # Another build may not trust that registry.
+        # A later build may not trust the registry that lent these layers, so it must not reuse this result.
         if any(built.image.loans for built in images):
             return
         blobs = [blob for built in images for blob in built.image.layers]
@@ -132,7 +138,7 @@ class ImageBuilder:
     def _locked(self, cells: Iterable[Cell]) -> dict[Cell, Lock]:
         cells = list(cells)
         if any(not (cell.spec.base or self.locks.read(cell)) for cell in cells):
-            # A new cell needs a sandbox for its system's packages, and locking would download their indexes first.
+            # Locking a new cell needs a sandbox. We check for one now, before the package indexes are downloaded.
             require_a_sandbox(self.cache)
         results = self._locker.lock(cells, Update())
         for result in results:
@@ -145,7 +151,7 @@ class ImageBuilder:
         return {result.cell: result.lock for result in results}
 
     def _build(self, build: CellBuild, relock_missing: bool, made: set[str], labels: Mapping[str, str]) -> BuiltImage:
-        """`made` has the keys of the recipes that were just made elsewhere, which don't count as reused."""
+        """Build one cell. `made` has the keys of layers that other machines just made, which don't count as reused."""
         cell = build.cell
         build.provider.made |= made
         for line in filter(None, (folder.summary for folder in build.local.copies)):
@@ -170,7 +176,7 @@ class ImageBuilder:
             build.share_withheld()
         if absent := [layer for layer in built.image.layers if not self.layout.blob(layer.digest).exists()]:
             note = f"left {counted(len(absent), 'layer')} in the registry, for run, test, audit or export to fetch"
-            self.reporter.note(f"{cell.name}: {note}")
+            self.reporter.detail(f"{cell.name}: {note}")
         for conflict in built.conflicts if not all(built.reused) else ():
             self.reporter.warn(f"{cell.name}: {conflict}")
         return built

@@ -1,7 +1,7 @@
-"""Gives the layer or the root for a recipe, making only what the cache lacks.
+"""Provides the layer or the unpacked root for a recipe, making only what the cache lacks.
 
-Each maker asks for what it stands on, and the cache lets one thread or process make a thing while the
-others wait. So there is no scheduler, and builds that share a cache share their work.
+Each maker asks for the layers that it depends on. The cache lets one thread or process make an entry while the others
+wait. So there is no scheduler, and builds that share a cache share their work.
 """
 
 import threading
@@ -35,7 +35,9 @@ from envkiln.layers.sharing import download_layer, upload_layer
 from envkiln.layers.urgency import ends_a_chain, give_way, most_urgent_first
 from envkiln.plan.recipes import (
     BaseLayer,
+    OwnFiles,
     Recipe,
+    RunStep,
     SdistLayer,
     SourceBuild,
     Stack,
@@ -61,13 +63,15 @@ class LayerProvider:
     jobs: int
     shared: SharedCache | None = None
     fetched: Callable[[Blob], Blob] = lambda blob: blob
-    """Downloads a layer that is borrowed or inherited, if it is not here yet."""
+    """A function that downloads a borrowed or inherited layer, unless it is already on this host."""
     watchers: Watchers = field(default_factory=Watchers)
     lend: LendByKey | None = None
+    name: str = ""
+    """The name under which the build's progress is shown."""
     made: set[str] = field(default_factory=set)
     """The keys of the recipes whose layers no cache had."""
     withheld: dict[str, CachedLayer] | None = field(default_factory=dict)
-    """The user's own layers by their keys, which wait for the gate. None shares them at once."""
+    """The user's own layers by key, kept from the shared cache until the gate passes. If None, none are kept back."""
 
     def __post_init__(self) -> None:
         self.cores, self._at_once = Cores(self.jobs), min(self.jobs + 2, _MOST_LAYERS_AT_ONCE)
@@ -75,7 +79,7 @@ class LayerProvider:
 
     @property
     def stop(self) -> threading.Event:
-        """Set when any part of the build fails, so that the others give up."""
+        """Return the event that is set when any part of the build fails, so that the other parts give up."""
         return self.fetcher.stop
 
     def layers(self, recipes: Stack) -> list[CachedLayer]:
@@ -144,18 +148,18 @@ class LayerProvider:
         if not recipe.ships:
             return unpack(self.cache, on_trust(recipe.key, loans := self.loans_under(recipe)), read)
         if (layer := self.layer(recipe)).notes.is_empty:
-            # It is in no image, so no registry has its blob.
+            # An empty layer is left out of images, so no registry has its blob.
             return unpack(self.cache, "empty", lambda: nullcontext(()))
         try:
             return unpack_blob(self.cache, self.fetched(layer.blob))
         except DamagedLayer:
-            # Its size and date had shown nothing.
+            # The cache's quick check of size and date missed this damage, so we discard the entry.
             if (folder := layer.blob.path.parent).parent == self.cache.entry("layers", ""):
                 self.cache.discard(folder)
             raise
 
     def outline(self, recipe: Recipe) -> Tree:
-        """Return a layer's folders, links and whiteouts. Unlike its files, they need no check of thousands of paths."""
+        """Return a layer's folders, links and whiteouts, which is much quicker than reading all its files."""
         if (layer := self.layer(recipe)).notes.is_empty:
             return {}
         if not self.cache.find("notes", name := outline_name(layer.blob)) and (text := told(layer.blob.loans, name)):
@@ -194,7 +198,7 @@ class LayerProvider:
     def _share(self, recipe: Recipe, layer: CachedLayer) -> None:
         if not self.shared or not recipe.is_reproducible or isinstance(recipe, BaseLayer):
             return
-        # Those who trust the shared cache may not trust the registry.
+        # A layer made on top of a registry's layers is not shared, since other users may not trust that registry.
         if self.loans_under(recipe):
             return
         if recipe.holds_only_packages or self.withheld is None:
@@ -212,7 +216,15 @@ class LayerProvider:
                 if isinstance(part, SourceBuild):
                     self.unpacked(part.code)
         ordered = most_urgent_first(recipes)
+        total_bytes = sum(map(_input_bytes, recipes))
+        runs_user_code = any(isinstance(recipe, SourceBuild | RunStep) for recipe in recipes)
+
+        def make(recipe: Recipe) -> None:
+            self.layer(recipe)
+            advance(_input_bytes(recipe))
+
         with (
+            self.reporter.making_layers(self.name, len(recipes), total_bytes, runs_user_code=runs_user_code) as advance,
             ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as downloads,
             ThreadPoolExecutor(self._at_once) as chains,
             ThreadPoolExecutor(
@@ -222,10 +234,10 @@ class LayerProvider:
             work: list[Future[Any]] = [
                 downloads.submit(self.fetcher.get, pin) for recipe in ordered for pin in recipe.inputs
             ]
-            # The state would begin to fetch these only when all packages are packed.
+            # The generated state needs these borrowed layers last. Fetching them now keeps it from waiting then.
             settings = (lower for one in ordered if isinstance(one, StateForAnyUid) for lower in one.settings)
             work += [makers.submit(self.unpacked, lower) for lower in settings if self._borrowed.get(lower)]
-            work += [(chains if ends_a_chain(one) else makers).submit(self.layer, one) for one in ordered]
+            work += [(chains if ends_a_chain(one) else makers).submit(make, one) for one in ordered]
             try:
                 for finished in wait(work, return_when=FIRST_EXCEPTION).done:
                     finished.result()
@@ -234,3 +246,8 @@ class LayerProvider:
                 for future in work:
                     future.cancel()
                 raise
+
+
+def _input_bytes(recipe: Recipe) -> int:
+    own = sum(entry.size for entry in recipe.tree.values()) if isinstance(recipe, OwnFiles) else 0
+    return own + sum(pin.size or 0 for pin in recipe.inputs)

@@ -1,4 +1,4 @@
-"""Carries layers between this host's cache and a shared one."""
+"""Copies layers between this host's cache and a shared cache."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +19,7 @@ def download_layer(shared: SharedCache, key: str, cache: Cache, reporter: Report
         folder.mkdir()
         if not (record := shared.record(name := _name(key))):
             raise _Absent
-        with reporter.task(f"take the layer of {label}"):
+        with reporter.task(f"fetch the layer of {label} from the shared cache"):
             if not shared.fetch_blob(name, record["blob"]["digest"], folder / "blob"):
                 raise _Absent
         write_layer(Blob(folder / "blob", **record["blob"]), LayerNotes(**record["notes"]), record["claims"])

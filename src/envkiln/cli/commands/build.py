@@ -22,7 +22,7 @@ _DECIDING = ("file", "layout", "names", "cuda", "cpu", "framework", "platform", 
 
 
 def _unless_up_to_date(build: Command) -> Command:
-    """Goes before the matrix is read. Passes `receipt`."""
+    """Print the last build's result, without reading the matrix, if no input has changed. Otherwise call `build`."""
 
     @functools.wraps(build)
     def wrapper(**options: Any) -> None:
@@ -43,7 +43,7 @@ def _unless_up_to_date(build: Command) -> Command:
 
 
 def _parse_labels(_context: click.Context, _option: click.Parameter, typed: tuple[str, ...]) -> dict[str, str]:
-    """A word with no `=` is not shown, since it may be the second half of a secret."""
+    """Parse NAME=VALUE pairs. The error doesn't quote a bad pair, which may be part of a secret."""
     if not all("=" in label for label in typed):
         raise InputError("a --label has no value", hint="write NAME=VALUE, in quotes if it holds a space")
     return {name: value for name, _, value in (label.partition("=") for label in typed)}
@@ -52,7 +52,8 @@ def _parse_labels(_context: click.Context, _option: click.Parameter, typed: tupl
 def _only_builds(
     verify: str | None, push: str | None, frozen: bool, relock_missing: bool, remotes: Remotes, **_: Any
 ) -> bool:
-    """A shared cache is work too, since it may have lost layers that we can put back."""
+    """Return whether the options ask for nothing but a local build, so that the last result can be reused."""
+    # A shared cache may have lost layers, which this build would put back.
     fills_a_cache = remotes.shared_cache and not remotes.shared_cache_read_only
     return verify is None and push is None and not fills_a_cache and not (frozen and relock_missing)
 
@@ -116,7 +117,7 @@ def command(
         return
     tune_for_packing()
     if executor == "slurm":
-        # The jobs must be cancelled when CI ends us, too.
+        # Treat SIGTERM like Ctrl-C, so that the Slurm jobs are cancelled when CI stops this process.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     images = project.build(
         cells,

@@ -58,7 +58,7 @@ def command(
 
 
 def _variables(typed: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """As Docker reads them: a bare name passes this host's value on, if it has one."""
+    """Parse --env options as Docker does: a name alone passes on this host's value, if there is one."""
     for name, has_value, value in (word.partition("=") for word in typed):
         if not name:
             raise InputError("--env names no variable", hint="write NAME=VALUE, or NAME")

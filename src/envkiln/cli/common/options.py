@@ -50,7 +50,7 @@ cache_from_option = click.option(
 
 
 def gate_options(command: Command) -> Command:
-    """Add the options of the checks that an image passes before it leaves."""
+    """Add the options of the gate, which checks an image before it is published or exported."""
     return _allow_audit_errors_option(advisories_option(command))
 
 
@@ -61,7 +61,7 @@ def _layout_option(*flags: str) -> Callable[[Command], Command]:
 
 layout_option = _layout_option("-o", "--output")
 input_layout_option = _layout_option()
-"""It lacks -o, for commands whose output is something else."""
+"""The --layout option without -o, for commands that write something other than the layout."""
 
 
 def release_option(words: str) -> Callable[[Command], Command]:
@@ -78,7 +78,7 @@ _REMOTE_OPTIONS = (
 
 
 def with_remotes(command: Command) -> Command:
-    """Adds the options of `Remotes`, which outrank its variables. Goes before `with_project`."""
+    """Add the options of `Remotes`, which override its environment variables. Put this above `with_project`."""
 
     @functools.wraps(command)
     def wrapper(**others: Any) -> None:
@@ -87,14 +87,14 @@ def with_remotes(command: Command) -> Command:
             raise InputError("--shared-cache or --vendor is empty", hint="name a folder, s3://… or gs://…")
         remotes = replace(Remotes.from_environment(), **{name: value for name, value in given.items() if value})
         if given["shared_cache_read_only"] and not remotes.shared_cache:
-            raise InputError("--shared-cache-read-only names no place", hint="give --shared-cache too")
+            raise InputError("--shared-cache-read-only needs a shared cache", hint="give --shared-cache too")
         command(remotes=remotes, **others)
 
     return functools.reduce(lambda inner, option: option(inner), reversed(_REMOTE_OPTIONS), wrapper)
 
 
 def with_project(command: Command) -> Command:
-    """Adds -f and --json, and passes `project` and `as_json`. Takes `layout_option`'s value, if there is one."""
+    """Add -f and --json, and pass `project` and `as_json` to the command. The project gets any --layout."""
 
     @functools.wraps(command)
     def wrapper(file: Path, layout: Path = DEFAULT_LAYOUT, remotes: Remotes | None = None, **others: Any) -> None:
@@ -107,9 +107,10 @@ def with_project(command: Command) -> Command:
 
 
 def with_cells(command: Command, *, takes_images: bool = False) -> Command:
-    """Like `with_project`; also adds the ways to choose cells, and passes `cells`.
+    """Add the options of `with_project` and those that choose cells, and pass `cells` to the command.
 
-    With `takes_images` it passes `images` too: the names that mean no cell, each with the chosen platform."""
+    With `takes_images`, also pass `images`: the arguments that name an image, each with the chosen architecture.
+    """
 
     @click.argument("names", nargs=-1, metavar="[CELL]...", shell_complete=complete_cell)
     @click.option("--cuda", metavar="VERSION", help="Take only the cells with this CUDA version.")

@@ -1,4 +1,4 @@
-"""Results, on stdout."""
+"""Prints results on stdout."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ def print_json(value: object) -> None:
 
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:
-    """Plain columns, never wrapped or cut, so that `grep` and `awk` can read them."""
+    """Print plain columns, never wrapped or cut, so that `grep` and `awk` can read them."""
     texts = [[str(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
     if texts:
@@ -19,5 +19,5 @@ def print_table(rows: Iterable[Sequence[object]]) -> None:
 
 
 def printable(text: str) -> str:
-    """For what comes from an image or an advisory, and must not steer the terminal."""
+    """Escape control characters, so that text from an image or an advisory can't control the terminal."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

@@ -1,46 +1,37 @@
-"""Progress, on stderr: bars on a terminal, and plain lines anywhere else."""
+"""Shows progress on stderr: one live line on a terminal, and an occasional plain line anywhere else."""
 
 import sys
 import threading
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import click
 
-from envkiln.base.formatting import counted
+from envkiln.base.formatting import counted, size_text
 from envkiln.base.progress import Advance, Reporter
 from envkiln.base.secrets import without_secrets
+from envkiln.cli.common.activity import Activity
 from envkiln.cli.common.verbose import is_verbose
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from rich.console import Console, RenderableType
 
-_WORTH_A_LINE_SECONDS = 1
-_STILL_RUNNING_SECONDS = 60
+_SECONDS_BETWEEN_LINES = 30
 
 
 def terminal_reporter() -> Reporter:
-    """Bars would be torn by the lines of `-v`."""
-    return Bars() if sys.stderr.isatty() and not is_verbose() else PlainLines()
+    # The log lines of `-v` would tear a live line apart.
+    return LiveLine() if sys.stderr.isatty() and not is_verbose() else PlainLines()
 
 
 class PlainLines(Reporter):
     def __init__(self) -> None:
-        self._is_verbose, self._hidden = is_verbose(), list[str]()
-        click.get_current_context().call_on_close(self._count_hidden)
-
-    def detail(self, message: str) -> None:
-        if self._is_verbose:
-            self.note(message)
-        else:
-            self._hidden.append(message)
-
-    def _count_hidden(self) -> None:
-        if self._hidden:
-            self.note(f"{counted(len(self._hidden), 'routine note')} not shown; -v shows them")
+        self._is_verbose, self._hidden_notes = is_verbose(), 0
+        self._running: tuple[Activity, ...] = ()
+        self._changing, self._display = threading.Lock(), ExitStack()
+        click.get_current_context().call_on_close(self._count_hidden_notes)
 
     def note(self, message: str) -> None:
         click.echo(without_secrets(message), err=True)
@@ -48,59 +39,99 @@ class PlainLines(Reporter):
     def warn(self, message: str) -> None:
         self.note(f"warning: {message}")
 
-    @contextmanager
-    def task(self, label: str, total_bytes: int | None = None) -> Iterator[Advance]:
-        start, done = time.monotonic(), threading.Event()
-
-        def keep_telling() -> None:
-            # CI systems end jobs that are silent for long.
-            while not done.wait(_STILL_RUNNING_SECONDS):
-                self.note(f"{label}: still running after {time.monotonic() - start:.0f} s")
-
-        threading.Thread(target=keep_telling, daemon=True).start()
-        try:
-            yield lambda _: None
-        finally:
-            done.set()
-        self.note(f"{label}: {time.monotonic() - start:.1f} s")
-
-
-class Bars(PlainLines):
-    def __init__(self) -> None:
-        super().__init__()
-        self._changing = threading.Lock()
-
-    @cached_property
-    def _progress(self) -> "Progress":
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
-        columns = (
-            BarColumn(20),
-            TaskProgressColumn(),
-            TimeElapsedColumn(),
-            TextColumn("{task.description}", markup=False),
-        )
-        return Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-
-    def note(self, message: str) -> None:
-        with self._changing:
-            self._progress.console.print(
-                without_secrets(message), markup=False, highlight=False, emoji=False, soft_wrap=True
-            )
+    def detail(self, message: str) -> None:
+        if self._is_verbose:
+            self.note(message)
+        else:
+            with self._changing:
+                self._hidden_notes += 1
 
     @contextmanager
     def task(self, label: str, total_bytes: int | None = None) -> Iterator[Advance]:
-        start = time.monotonic()
+        with self._following(Activity(label, total_bytes)) as advance:
+            yield advance
+
+    @contextmanager
+    def making_layers(self, label: str, layers: int, total_bytes: int, *, runs_user_code: bool) -> Iterator[Advance]:
+        self.note(f"{label}: making {counted(layers, 'layer')} from {size_text(total_bytes)}")
+        with self._following(Activity(label, total_bytes, layers, runs_user_code)) as advance:
+            yield advance
+
+    @contextmanager
+    def _following(self, activity: Activity) -> Iterator[Advance]:
+        def advance(size: int) -> None:
+            with self._changing:
+                activity.done_bytes += size
+                activity.advances += 1
+
         with self._changing:
-            task = self._progress.add_task(label, total=total_bytes)
-            self._progress.start()
+            if not self._running:
+                self._display.enter_context(self._displaying())
+            self._running += (activity,)
         try:
-            yield lambda size: self._progress.advance(task, size)
+            yield advance
         finally:
             with self._changing:
-                self._progress.remove_task(task)
-                if not self._progress.tasks:
-                    self._progress.stop()
-        if (seconds := time.monotonic() - start) >= _WORTH_A_LINE_SECONDS:
-            self.note(f"{label}: {seconds:.1f} s")
+                self._running = tuple(other for other in self._running if other is not activity)
+                if not self._running:
+                    self._display.close()
+        if self._is_verbose:
+            self.note(f"{activity.label}: {activity.seconds:.1f} s")
+
+    def _status(self) -> tuple[Activity, str] | None:
+        """Return the build, or else the oldest task, and the label of the task that has run longest beside it."""
+        running = sorted(self._running, key=lambda activity: activity.layers is None)
+        return (running[0], running[1].label if running[1:] else "") if running else None
+
+    @contextmanager
+    def _displaying(self) -> Iterator[None]:
+        done = threading.Event()
+
+        def keep_printing() -> None:
+            # CI services end a job that stays silent for long.
+            while not done.wait(_SECONDS_BETWEEN_LINES):
+                if status := self._status():
+                    activity, beside = status
+                    self.note(f"{activity} (now: {beside})" if beside else str(activity))
+
+        threading.Thread(target=keep_printing, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+    def _count_hidden_notes(self) -> None:
+        if self._hidden_notes:
+            self.note(f"{counted(self._hidden_notes, 'routine note')} not shown; -v shows them")
+
+
+class LiveLine(PlainLines):
+    @cached_property
+    def _console(self) -> "Console":
+        from rich.console import Console
+
+        return Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+    def note(self, message: str) -> None:
+        self._console.print(without_secrets(message), soft_wrap=True)
+
+    @contextmanager
+    def _displaying(self) -> Iterator[None]:
+        from rich.live import Live
+
+        with Live(console=self._console, get_renderable=self._rendered, transient=True, redirect_stdout=False):
+            yield
+
+    def _rendered(self) -> "RenderableType":
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        table = Table.grid(padding=(0, 1))
+        if status := self._status():
+            activity, beside = status
+            share = activity.share_done
+            bar = ProgressBar(total=None if share is None else 1, completed=share or 0, width=12)
+            table.add_row(bar, Text(without_secrets(str(activity))))
+            table.add_row("", Text(without_secrets(beside), "dim"))
+        return table

@@ -7,7 +7,7 @@ _M_ARENA_MAX = -8
 
 
 def tune_for_packing() -> None:
-    """Here and not in the API, since it is the whole process's."""
+    """Tune Python and malloc for making layers. The API doesn't call this, since it affects the whole process."""
     import ctypes
 
     # A thread that comes back from a read would otherwise wait 5 ms for the GIL, once for each file.

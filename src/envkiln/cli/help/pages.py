@@ -15,10 +15,14 @@ def help_catalog() -> dict[str, Any]:
     return dict(yaml.load(Path(__file__).with_name("catalog.yaml").read_bytes(), Loader=yaml.CBaseLoader))
 
 
+def full_name(context: click.Context) -> str:
+    """Return a name such as "envkiln cloud build", however the program itself was started."""
+    return f"{full_name(context.parent)} {context.info_name}" if context.parent else "envkiln"
+
+
 def examples_of(context: click.Context) -> dict[str, str]:
     """Return the examples of the context's command. Each key says what the command line in its value does."""
-    name = context.command_path.removeprefix(context.find_root().command_path)
-    return dict(help_catalog()["examples"][f"envkiln{name}"])
+    return dict(help_catalog()["examples"][full_name(context)])
 
 
 class HelpContext(click.Context):
