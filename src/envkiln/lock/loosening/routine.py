@@ -1,10 +1,53 @@
-"""An export has a note for nearly every line. The routine ones are printed together, so that the others are read."""
+"""Separates the notes of a lock that deserve attention from the routine ones.
+
+An exported environment gets a note for nearly every line, which would bury the few that matter. Locks store their
+notes as plain text, so a routine note is recognised by its words.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
-_ROUTINE = {
+_ROUTINE = re.compile(
+    "|".join(
+        [
+            # The package only served the machine that the file was exported from.
+            " is a base package of the system that exported the file",
+            " is left out, since it belongs to the system that the list was made on",
+            # The version stays, and only the build changes.
+            " is taken in another build, since ",
+            ", in the build that the cell's `cuda` chooses",
+            "^from conda, like the framework that they are compiled against: ",
+            # The cell's `cuda` decides which of NVIDIA's packages are installed.
+            " is left out, since the cell has no CUDA",
+            " is left to (the cell's `cuda: |cudatoolkit, |the framework, )",
+            r" is taken as \S+, for the cell's CUDA$",
+            # The original tool would have done the same.
+            ", as it does when conda installs the file",
+            # envkiln supplied what a package needs in order to run.
+            r"^((Debian|Ubuntu)'s )?\S+ is added, since ",
+            ", unless `env` sets it$",
+            "^the conda command has its own Python in ",
+        ]
+    )
+)
+
+
+class SplitNotes(NamedTuple):
+    important: list[str]
+    routine: list[str]
+
+
+def split_notes(notes: Iterable[str]) -> SplitNotes:
+    """Split notes into those that the user should read and those that need no action. An unknown note is important."""
+    split = SplitNotes([], [])
+    for note in notes:
+        (split.routine if _ROUTINE.search(note) else split.important).append(note)
+    return split
+
+
+_GROUPS = {
     " is a base package of the system that exported": "base packages of the exporting system are left to the solver",
     " is taken in another build": "the same versions are taken in other builds",
     " is left out, since the cell has no CUDA": "CUDA's packages are left out, since the cell has no CUDA",
@@ -15,8 +58,8 @@ _FEWEST = 4
 def condensed(notes: Iterable[str]) -> list[str]:
     notes, routine = list(notes), defaultdict(list)
     for note in notes:
-        if found := re.match(rf"(.+?):(\d+): \S+({'|'.join(_ROUTINE)})", note):
-            routine[found[1], _ROUTINE[found[3]]].append((note, found[2]))
+        if found := re.match(rf"(.+?):(\d+): \S+({'|'.join(_GROUPS)})", note):
+            routine[found[1], _GROUPS[found[3]]].append((note, found[2]))
     together = {kind: dict(found) for kind, found in routine.items() if len(found) >= _FEWEST}
     return [
         *(note for note in notes if not any(note in lines for lines in together.values())),
