@@ -1,5 +1,6 @@
 """How a cell's layers are compressed: as its spec says, or else as its lock noted from the fleet."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from envkiln.base.versions import numbers
@@ -25,6 +26,24 @@ def chosen_by_the_fleet(cell: Cell) -> Literal["zstd"] | None:
     stated = ((one.version, rules.zstd_since.get(one.name)) for one in runtimes)
     is_read = all(version and since and numbers(version) >= numbers(since) for version, since in stated)
     return "zstd" if is_read else None
+
+
+def zstd_source(
+    cell: Cell, lock: Lock | None, parents_lock: Callable[[Cell], Lock | None]
+) -> tuple[Cell, Literal["published image", "spec", "fleet"]] | None:
+    """Return the lowest cell in the lineage that has zstd layers, and what chose zstd. Return None if there is none.
+
+    A cell has the layers of the cells that it extends. `parents_lock` returns the lock of a given cell's parent.
+    A stale lock counts too, since existing images were built from it. Only the built image shows what a `base` uses.
+    """
+    if cell.parent_cell:
+        if found := zstd_source(cell.parent_cell, parents_lock(cell), parents_lock):
+            return found
+    elif cell.published_ancestor and has_zstd_on_record(cell.published_ancestor[1]):
+        return cell, "published image"
+    if cell.spec.compression:
+        return (cell, "spec") if cell.spec.compression == "zstd" else None
+    return (cell, "fleet") if (lock.compression if lock else chosen_by_the_fleet(cell)) else None
 
 
 def with_current_compression(cell: Cell, lock: Lock) -> Lock:

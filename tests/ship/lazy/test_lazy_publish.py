@@ -84,7 +84,7 @@ def test_v1_is_the_default_for_a_fleet_that_reads_it_and_check_says_so(
     fleet(project, runtime)
     published = publish(project, registry, *flags)
     assert (published["lazy"], len(attached_indexes(registry, published["digest"]))) == (version, bool(version))
-    assert said in project.envkiln("check").stdout
+    assert said in project.envkiln("check", "-v").stdout
 
 
 def test_zstd_layers_are_refused_with_the_line_to_change_and_check_says_that_they_are_pulled(project, registry):

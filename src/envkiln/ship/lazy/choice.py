@@ -4,7 +4,7 @@ from envkiln.base.errors import InputError
 from envkiln.image.oci import Image
 from envkiln.model.lock import Lock
 from envkiln.spec.cell import Cell
-from envkiln.spec.compression import compression_of, has_zstd_on_record
+from envkiln.spec.compression import compression_of, zstd_source
 
 _CHOICES = ("v1", "v2", "none")
 _NO_ZSTD = "has zstd layers, and SOCI loads only gzip lazily"
@@ -32,15 +32,16 @@ def require_gzip_beneath(cell: Cell, image: Image) -> None:
 
 def _require_gzip(cell: Cell, lock: Lock) -> None:
     """The error names the first cell of the lineage that has zstd, since those that extend it have its layers."""
-    if cell.parent and cell.parent_cell:
-        _require_gzip(cell.parent_cell, cell.parent.lock)
-    elif cell.published_ancestor and has_zstd_on_record(cell.published_ancestor[1]):
+    if not (found := zstd_source(cell, lock, lambda child: child.parent.lock if child.parent else None)):
+        return
+    cell, cause = found
+    if cause == "published image":
         raise _builds_on_zstd(cell)
-    if cell.spec.compression == "zstd":
+    if cause == "spec":
         raise cell.error(
             _NO_ZSTD, hint="change this to `compression: gzip`, and run `envkiln lock`", at=cell.spec.compression
         )
-    if lock.compression:
+    if cause == "fleet":
         hint = "give the nodes with SOCI `runtime: soci VERSION`, or add `compression: gzip` here; then `envkiln lock`"
         raise cell.error(f"{_NO_ZSTD}; it got them since every node in fleet.yaml reads zstd", hint=hint)
 
