@@ -70,7 +70,7 @@ def test_a_host_with_no_sandbox_is_told_before_any_download(made_up, repository,
 def test_a_program_that_only_claims_success_is_not_taken_for_a_sandbox(with_shell):
     with_shell.extend("run: ['true']")
     error = with_shell.envkiln("build", env={"ENVKILN_BWRAP": "true", "ENVKILN_SANDBOX": "namespaces"}, status=1).stderr
-    assert "didn't show a command its own root" in error and "unset ENVKILN_SANDBOX" in error
+    assert "was not isolated in its own root" in error and "unset ENVKILN_SANDBOX" in error
 
 
 def test_checks_that_need_pid_1_or_a_private_network_are_not_checked(like_tiny):
@@ -105,4 +105,4 @@ def test_a_server_that_ends_fails_unless_the_host_has_its_port(like_tiny, is_tak
 def test_a_cache_that_would_lose_the_owners_of_files_is_refused(with_shell):
     with_shell.extend("run: ['true']")
     error = with_shell.envkiln("build", under=in_a_pod(lacking="setxattr"), status=1).stderr
-    assert "keeps no extended attributes" in error and "ENVKILN_CACHE" in error
+    assert "doesn't support extended attributes" in error and "ENVKILN_CACHE" in error

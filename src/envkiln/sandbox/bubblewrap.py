@@ -1,4 +1,4 @@
-"""The kind of sandbox that has namespaces and an overlay of the kernel's, which bubblewrap sets up."""
+"""The sandbox that uses bubblewrap to set up namespaces and the kernel's overlay file system."""
 
 import os
 import signal
@@ -63,7 +63,8 @@ class Bubblewrap:
                 try:
                     yield RunningCommand(process, info)
                 finally:
-                    # bwrap's child would wait for good, if bwrap alone were killed while it sets that child up.
+                    # If only bwrap were killed while it sets up its child, that child would wait forever. So kill the
+                    # whole process group.
                     if sandbox.building and process.returncode is None:
                         os.killpg(process.pid, signal.SIGKILL)
                     process.kill()
@@ -84,7 +85,8 @@ def _isolation(sandbox: Sandbox) -> Iterator[str]:
     yield from ("--cap-drop" if sandbox.uid else "--cap-add", "ALL")
     if not sandbox.network:
         yield "--unshare-net"
-    # Outside a build /sys is the host's, and a JVM fails if /proc names the cgroups differently.
+    # Outside a build, /sys comes from the host, and a JVM fails if /proc and /sys name the cgroups differently. So only
+    # a build gets its own cgroup namespace.
     if sandbox.building:
         yield "--unshare-cgroup-try"
     if sandbox.stop_signal:

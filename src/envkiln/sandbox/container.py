@@ -1,4 +1,4 @@
-"""Sets a sandbox up as a container runtime would for an image."""
+"""Configures a sandbox for an image the way a container runtime would."""
 
 import re
 import signal
@@ -45,7 +45,7 @@ def own_command(image: Image) -> list[str]:
 
 
 def stop_signal(image: Image) -> int:
-    """An image may give it as SIGINT, INT, 2 or SIGRTMIN+3."""
+    """Return the number of the image's stop signal, which may be written as SIGINT, INT, 2 or SIGRTMIN+3."""
     name, _, offset = str(image.settings.get("StopSignal") or "").upper().removeprefix("SIG").partition("+")
     number = int(name) if name.isdecimal() else getattr(signal, f"SIG{name}", signal.SIGTERM)
     return number + int(offset) if offset.isdecimal() else number
@@ -53,14 +53,17 @@ def stop_signal(image: Image) -> int:
 
 def parse_mount(text: str) -> Mount:
     if not (parts := re.fullmatch(r"(.+):(/.*?)(?::(ro|rw))?", text, re.DOTALL)):
-        raise InputError(f"'{text}' is not a mount", hint="write SRC:/DST, or SRC:/DST:ro")
+        raise InputError(f"'{text}' is not a valid mount", hint="write SRC:/DST, or SRC:/DST:ro")
     if not (source := Path(parts[1])).exists():
-        raise InputError(f"{source} does not exist, and so can't be mounted", hint="make it first")
+        raise InputError(f"{source} does not exist, and so can't be mounted", hint="create it first")
     return Mount(source, parts[2], "ro-bind" if parts[3] == "ro" else "bind")
 
 
 def identity_of(root: Root, user: str) -> tuple[int, int, list[int], str]:
-    """By Docker's rules: an unknown uid is in group 0 and at home in /."""
+    """Return the uid, gid, supplementary groups and home folder for a `USER[:GROUP]` value.
+
+    As in Docker, a uid that is not in /etc/passwd gets group 0 and the home folder /.
+    """
     name, _, group = user.partition(":")
     accounts, groups = _database(root, "passwd"), _database(root, "group")
     uid = _number(name, accounts, "user")
@@ -80,7 +83,7 @@ def _number(name: str, rows: list[list[str]], kind: str) -> int:
     numbers = {row[0]: row[2] for row in reversed(rows)}
     if (number := numbers.get(name, name)).isdecimal() and int(number) <= _LARGEST_ID:
         return int(number)
-    raise InputError(f"the image has no {kind} '{name}'", hint=f"{suggest(name, numbers)}; or give UID:GID in digits")
+    raise InputError(f"the image has no {kind} '{name}'", hint=f"{suggest(name, numbers)}; or give a numeric UID:GID")
 
 
 def run_in_image(
@@ -103,10 +106,10 @@ def run_in_image(
         raise InputError(f"the working folder '{workdir}' is not absolute", hint="start it with /")
     if gpu and not gpu_mounts():
         raise EnvkilnError("this host or job has no NVIDIA GPU with a driver", hint="see what `nvidia-smi` says")
-    # `env` gives a missing command the status that shells and Docker do.
+    # Run through `env`, so that a missing command exits with the same status as in a shell or in Docker.
     words = ["/usr/bin/env", "--", *(command or own_command(image))]
     with cache.in_use(), cache.scratch() as scratch:
-        # A host with no sandbox is told before the image is fetched and unpacked.
+        # If no sandbox works, fail before the image is downloaded and unpacked.
         sandbox_kind(cache)
         root = image_root(image, cache, reporter)
         parsed = [*(live.mounts(root, scratch, reporter) if live else ()), *parsed]

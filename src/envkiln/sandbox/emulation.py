@@ -1,7 +1,7 @@
-"""Runs another architecture's programs with qemu-user, with no root and no change to the host.
+"""Runs programs for another architecture with qemu-user, without root and without changing the host.
 
-Since Linux 6.7 a user namespace can have a binfmt_misc table of its own, which the namespaces inside it
-inherit. So the sandbox starts inside one more namespace, whose table ends with it.
+Since Linux 6.7 a user namespace can have its own binfmt_misc table, which nested namespaces inherit. So the sandbox
+starts inside one extra namespace, and the table disappears with that namespace.
 """
 
 import os
@@ -19,14 +19,14 @@ from envkiln.sandbox.translation.programs import loader_segment
 from envkiln.tools import override_variable, overriding_program
 
 Launcher = tuple[str, ...]
-"""The words that go before a command."""
+"""The arguments to put in front of a command so that it runs under emulation."""
 
 
 class _Machine(NamedTuple):
     number: int
-    """ELF's e_machine."""
+    """The `e_machine` value in an ELF header."""
     exit_code: bytes
-    """The instructions of `exit(0)`."""
+    """Machine code for `exit(0)`."""
 
 
 _MACHINES = {
@@ -37,7 +37,7 @@ _ELF_START = struct.Struct("<16sHH")
 _IDENTITY = b"\x7fELF\x02\x01\x01"  # 64 bits, little-endian
 _EXECUTABLE = 2
 _MASK = b"\xff" * 7 + b"\0" * 9 + b"\xfe\xff\xff\xff"  # any ABI; an executable or a shared object
-# `mount` fails where the table would be the host's, and so that one is never written to.
+# If the namespace can't have its own table, `mount` fails and the script stops, so the host's table is never changed.
 _REGISTER = """
 mount -t binfmt_misc none /proc/sys/fs/binfmt_misc
 printf %s "$1" >/proc/sys/fs/binfmt_misc/register
@@ -47,23 +47,25 @@ exec env -i "$@"
 
 
 def launcher(platform: Platform, bwrap: Path) -> Launcher:
-    """What lets a sandbox run this platform's programs. It is empty where the host can by itself."""
+    """Return the command prefix that lets a sandbox run programs for `platform`, or () if the host can already run
+    them.
+    """
     if platform == host_platform():
         return ()
     return _working_launcher(platform, bwrap, _qemu(platform))
 
 
 def static_qemu(platform: Platform) -> Path:
-    """Return the emulator for a sandbox that starts it itself, inside a root that has none of the host's libraries."""
+    """Return the path of a statically linked qemu-user, which can run in a root that lacks the host's libraries."""
     if not (qemu := _qemu(platform)):
         raise _lacks_qemu(platform)
-    if _names_a_loader(qemu):
-        hint = "it must be statically linked, as the package qemu-user-static's is"
+    if _is_dynamically_linked(qemu):
+        hint = "use a statically linked qemu, such as the one in the package qemu-user-static"
         raise EnvkilnError(f"{qemu} can't run {platform} programs here", hint=hint)
     return Path(qemu)
 
 
-def _names_a_loader(program: str) -> bool:
+def _is_dynamically_linked(program: str) -> bool:
     with open(program, "rb") as stream:
         return bool(loader_segment(stream.fileno()))
 
@@ -72,9 +74,10 @@ def _lacks_qemu(platform: Platform) -> EnvkilnError:
     name = f"qemu-{platform.machine}"
     hint = (
         "install the package qemu-user-static; or, without root, "
-        f"name a statically linked {name} in {override_variable(name)}"
+        f"set {override_variable(name)} to the path of a statically linked {name}"
     )
-    return EnvkilnError(f"running {platform} programs on this host needs qemu-user, which it lacks", hint=hint)
+    cause = f"running {platform} programs on this host needs qemu-user, which is not installed"
+    return EnvkilnError(cause, hint=hint)
 
 
 def _qemu(platform: Platform) -> str | None:
@@ -92,7 +95,7 @@ def _working_launcher(platform: Platform, bwrap: Path, qemu: str | None) -> Laun
     if not qemu:
         raise _lacks_qemu(platform)
     hint = (
-        "it must be statically linked, as the package qemu-user-static's is; "
+        "use a statically linked qemu, such as the one in the package qemu-user-static; "
         "before Linux 6.7, an admin must also register it with binfmt_misc, with the flag F"
     )
     raise EnvkilnError(f"{qemu} can't run {platform} programs here ({_failure(private, platform, bwrap)})", hint=hint)
@@ -101,13 +104,13 @@ def _working_launcher(platform: Platform, bwrap: Path, qemu: str | None) -> Laun
 def _private_table(platform: Platform, qemu: str) -> Launcher:
     magic = _ELF_START.pack(_IDENTITY, _EXECUTABLE, _MACHINES[platform].number)
     escaped = ("".join(f"\\x{byte:02x}" for byte in pattern) for pattern in (magic, _MASK))
-    # F opens qemu now, so that no image has to hold it. P keeps argv[0].
+    # The flag F makes the kernel open qemu now, so images needn't contain it. The flag P preserves argv[0].
     rule = ":".join(["", "envkiln", "M", "", *escaped, qemu, "FP"])
     return ("unshare", "--user", "--map-root-user", "--mount", "sh", "-ec", _REGISTER, "sh", rule)
 
 
 def _failure(words: Launcher, platform: Platform, bwrap: Path) -> str | None:
-    """Why a program of the platform does not run in a root that holds nothing else."""
+    """Run a test program for `platform` in an otherwise empty root. Return the error text, or None if it worked."""
     with tempfile.TemporaryDirectory() as folder:
         (program := Path(folder, "probe")).write_bytes(smallest_program(platform))
         program.chmod(0o755)
@@ -119,7 +122,7 @@ def _failure(words: Launcher, platform: Platform, bwrap: Path) -> str | None:
 
 
 def smallest_program(platform: Platform) -> bytes:
-    """An ELF file that exits with 0: its header, one segment's header, and the code."""
+    """Return a minimal ELF executable that exits with status 0: a file header, one program header and the code."""
     number, code = _MACHINES[platform]
     address, header, segment = 0x400000, 64, 56
     size = header + segment + len(code)

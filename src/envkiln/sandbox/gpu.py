@@ -1,4 +1,4 @@
-"""Shows the host's NVIDIA GPUs to a sandbox, in the places where GKE puts them."""
+"""Mounts the host's NVIDIA GPUs and driver in a sandbox, at the paths that GKE uses."""
 
 import os
 import re
@@ -15,14 +15,15 @@ from envkiln.store.cache import Cache
 _CACHED_LIBRARY = re.compile(r"^\s*(\S+) \(libc6,(?:x86-64|AArch64).*=> (.+)", re.MULTILINE)
 _SCHEDULERS_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 _NO_DEVICE = ("", "-1", "NoDevFiles")
-"""The last is what older releases of Slurm set."""
+"""Values of CUDA_VISIBLE_DEVICES that mean no GPU. Older versions of Slurm set `NoDevFiles`."""
 _PTX_CACHE = f"{DRIVER_PREFIX}/compiled-ptx"
 _LARGEST_PTX_CACHE = 4 << 30
 
 
 def with_gpus(sandbox: Sandbox, cache: Cache) -> Sandbox:
-    """Add this job's GPUs, and let any image find their driver."""
-    # The driver compiles PTX as a program starts, which can take half an hour. Each check would repeat that.
+    """Return `sandbox` with this job's GPUs mounted, and with the variables that let any image find the driver."""
+    # The driver compiles PTX when a program starts, which can take half an hour. Cache the result, so that each check
+    # doesn't repeat the work.
     (compiled := cache.own / "indexes" / "compiled-ptx").mkdir(parents=True, exist_ok=True)
     env = {**sandbox.env, "CUDA_CACHE_PATH": _PTX_CACHE, "CUDA_CACHE_MAXSIZE": str(_LARGEST_PTX_CACHE)}
     env |= {name: os.environ[name] for name in _SCHEDULERS_VARIABLES if name in os.environ}
@@ -32,7 +33,10 @@ def with_gpus(sandbox: Sandbox, cache: Cache) -> Sandbox:
 
 
 def gpu_mounts(devices: Path = Path("/dev"), loader_cache: Path = Path("/etc/ld.so.cache")) -> list[Mount]:
-    """There are none if this host has no GPU with a driver, or if a scheduler gave this job none."""
+    """Return the mounts for the GPU devices, the driver's libraries and nvidia-smi.
+
+    The list is empty if this host has no GPU with a driver, or if a scheduler gave this job no GPU.
+    """
     is_given_none = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0] in _NO_DEVICE
     if is_given_none or not any(map(_may_open, devices.glob("nvidia[0-9]*"))):
         return []
@@ -48,7 +52,7 @@ def gpu_mounts(devices: Path = Path("/dev"), loader_cache: Path = Path("/etc/ld.
 
 
 def _may_open(device: Path) -> bool:
-    """A job sees all of its node's devices, and its cgroup refuses to open those of other jobs."""
+    """Return whether this job can open `device`. Other jobs' GPUs are visible too, but the cgroup blocks them."""
     try:
         os.close(os.open(device, os.O_RDWR))
     except OSError:

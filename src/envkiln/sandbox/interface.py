@@ -1,4 +1,4 @@
-"""What a sandbox shows a command. Each kind of sandbox gives the command the same, in its own way."""
+"""The environment that a sandbox gives a command. Every kind of sandbox implements this same interface."""
 
 import ctypes
 import os
@@ -20,7 +20,7 @@ from envkiln.sandbox.running import RunningCommand
 
 HOST_NAME = "envkiln"
 SUPPLIED = ("etc/hosts", "etc/resolv.conf")
-"""Files that the sandbox mounts, as every runtime does, and that belong in no layer."""
+"""Files that the sandbox mounts, as every container runtime does. They must never end up in a layer."""
 HOSTS = f"127.0.0.1 localhost {HOST_NAME}\n::1 ip6-localhost\n".encode()
 
 
@@ -28,7 +28,7 @@ class Mount(NamedTuple):
     source: Path
     target: str
     kind: str = "bind"
-    """bind, ro-bind or dev-bind."""
+    """The type of mount: bind, ro-bind or dev-bind."""
 
 
 class Outcome(NamedTuple):
@@ -38,7 +38,7 @@ class Outcome(NamedTuple):
 
 
 class Streams(NamedTuple):
-    """A command's standard streams. For each that is None, it uses envkiln's own."""
+    """A command's standard streams. A stream that is None is inherited from envkiln."""
 
     stdin: IO[bytes] | int | None
     stdout: IO[bytes] | None
@@ -48,12 +48,12 @@ class Streams(NamedTuple):
 class SandboxKind(Protocol):
     @property
     def has_namespaces(self) -> bool:
-        """Without them a command is not PID 1, and has no network of its own."""
+        """Whether the sandbox uses namespaces. Without namespaces a command is not PID 1 and has no private network."""
 
     def describe(self) -> str: ...
 
     def describe_emulation(self, platform: Platform) -> str:
-        """Say how another processor's programs run, or raise an error that says why they can't."""
+        """Describe how programs for another architecture are run, or raise an error that says why they can't be."""
 
     def started(
         self, sandbox: "Sandbox", command: Sequence[str], streams: Streams
@@ -62,7 +62,11 @@ class SandboxKind(Protocol):
 
 @dataclass(frozen=True)
 class Sandbox:
-    """The same for every user and host: one uid, a fixed host name, only `env`, and no network."""
+    """The settings for running a command in a root file system.
+
+    A command sees the same environment for every user and on every host: one uid, a fixed host name, only the variables
+    in `env`, and by default no network.
+    """
 
     kind: SandboxKind
     root: Path
@@ -73,19 +77,19 @@ class Sandbox:
     gid: int = 0
     network: bool = False
     changes: Path | None = None
-    """An empty folder that keeps what is written. Without it, that is lost at the end."""
+    """An empty folder that receives the files that the command writes. If None, those files are discarded."""
     building: bool = False
-    """Whether sync only pretends, and the host's devices stay hidden."""
+    """Whether the command is part of a build. If so, `sync` does nothing and the host's /sys is not mounted."""
     shows_owners: bool = False
-    """Whether files have their owners and permissions, as `owners/` describes. If not, a build's chown pretends."""
+    """Whether file owners and permissions are emulated (see `owners/`). If not, `chown` in a build does nothing."""
     groups: Sequence[int] = ()
-    """The user's other groups."""
+    """The user's supplementary groups."""
     platform: Platform = field(default_factory=host_platform)
-    """The platform that the root's programs are built for. If it isn't the host's, they are emulated."""
+    """The architecture of the programs in `root`. They are emulated if it differs from the host's."""
     stop_signal: int | None = None
-    """If set, the command gets this signal before it is killed, and runs as PID 1 where there are namespaces."""
+    """The signal to send before killing the command. If set, and namespaces are in use, the command runs as PID 1."""
     lacked_a_network: threading.Event | None = None
-    """Set if the command was refused a port, because this kind of sandbox only imitates a network."""
+    """An event that is set if the command couldn't bind a port because this sandbox only emulates a network."""
 
     def run(
         self,
@@ -96,7 +100,7 @@ class Sandbox:
         stderr: IO[bytes] | None = None,
         stop: threading.Event | None = None,
     ) -> int:
-        """Return the exit status, as a shell would give it."""
+        """Run the command and return its exit status, which is 128 + N if signal N killed it."""
         with self.started(command, stdin=stdin, stdout=stdout, stderr=stderr) as running:
             try:
                 while (status := running.wait(0.5 if stop else None)) is None:
@@ -117,8 +121,8 @@ class Sandbox:
         stdout: IO[bytes] | None = None,
         stderr: IO[bytes] | None = None,
     ) -> AbstractContextManager[RunningCommand]:
-        """What still runs at the end of the block is killed."""
-        # Neither the variables nor whole scripts, which may hold anything.
+        """Return a context manager that starts the command, and kills whatever is still running on exit."""
+        # Variables and scripts may contain secrets, so log only the redacted first line of each argument.
         log.debug("run in the sandbox: %.200s", " ".join(redacted(word).partition("\n")[0] for word in command))
         return self.kind.started(self, command, Streams(stdin, stdout, stderr))
 
@@ -130,10 +134,10 @@ class Sandbox:
             return Outcome(status, *(stream.read().decode(errors="replace") for stream in (stdout, stderr)))
 
     def all_mounts(self, hosts: Mount) -> list[Mount]:
-        """Return what is mounted, in its order, beside /proc and /dev. `hosts` serves if there is no network."""
+        """Return every mount except /proc and /dev, in mount order. `hosts` is used when there is no network."""
         of_the_host = [Mount(Path("/", path), f"/{path}", "ro-bind") for path in SUPPLIED]
         return [
-            # A folder that is mounted on /etc would otherwise hide the files by which names are resolved.
+            # Mount a folder on /etc first, or it would hide /etc/hosts and /etc/resolv.conf.
             *(mount for mount in self.mounts if mount.target == "/etc"),
             *([mount for mount in of_the_host if mount.source.exists()] if self.network else [hosts]),
             *([] if self.building else [Mount(Path("/sys"), "/sys", "ro-bind")]),
@@ -142,7 +146,7 @@ class Sandbox:
 
     @property
     def link_owners(self) -> dict[str, Owner]:
-        """The owners that the command gave to links, by their paths in `changes`."""
+        """The owners that the command gave to symlinks, keyed by each link's path relative to `changes`."""
         listing = self.links_file
         rows = os.fsdecode(listing.read_bytes()).split("\0")[:-1] if listing and listing.exists() else ()
         return {path[1:]: (int(uid), int(gid)) for uid, gid, path in (row.split(":", 2) for row in rows)}
@@ -153,7 +157,10 @@ class Sandbox:
 
 
 def file_in_memory(data: bytes, files: ExitStack) -> int:
-    """Return its descriptor. It may hold secrets, which anyone on the host could read in arguments."""
+    """Write `data` to an in-memory file and return the descriptor.
+
+    Secrets are passed this way because anyone on the host can read a process's arguments.
+    """
     # conda's builds of Python lack `os.memfd_create`.
     descriptor: int = ctypes.CDLL(None).memfd_create(b"for-the-sandbox", 0)
     files.callback(os.close, descriptor)

@@ -1,4 +1,4 @@
-"""Mounts the user's folders over their copies in an image, and keeps visible what else the image has there."""
+"""Mounts the user's folders over their copies in an image, without hiding other files that the image has there."""
 
 import os
 import posixpath
@@ -22,14 +22,14 @@ _NOT_NEEDED = re.compile(r"(^|/)(__pycache__|[^/]*\.egg-info)/")
 @dataclass(frozen=True)
 class WorkingTree:
     originals: Sequence[tuple[Path, str]]
-    """Paths of this host, each with the place of its copy."""
+    """Pairs of a path on this host and the path of its copy in the image."""
     deleted: Collection[str]
-    """The copies whose originals are gone."""
+    """Paths in the image whose originals have been deleted on this host."""
 
     def mounts(self, root: Root, scratch: Path, reporter: Reporter) -> Iterator[Mount]:
         for source, target in self.originals:
             if (path := resolved(target, root.tree)) not in root.tree:
-                reporter.warn(f"{shown(source)} is not live, since the image has no {target}")
+                reporter.warn(f"{shown(source)} is not live (not mounted), since the image has no {target}")
                 continue
             files = (inner for inner, entry in within(path, root.tree).items() if entry.kind != "folder")
             others = [
@@ -41,12 +41,16 @@ class WorkingTree:
             ]
             if others:
                 cause = f"the build also put {listed(sorted(others), 3)} into {target}"
-                reporter.note(f"{cause}, so a file that is created beside those doesn't reach {shown(source)}")
+                reporter.note(f"{cause}, so new files created next to those won't appear in {shown(source)}")
             yield from _merged(source, root.path / path, f"/{path}", others, scratch)
 
 
 def _merged(source: Path, copy: Path, target: str, others: list[str], scratch: Path) -> Iterator[Mount]:
-    """A mount inside the user's folder would leave a file there, so a folder with `others` is put together aside."""
+    """Yield the mounts that show `source` at `target`, together with the files `others` from the image's `copy`.
+
+    Mounting a file inside the user's folder would leave an empty mount point there. So a folder that needs any of
+    `others` is assembled in `scratch` instead.
+    """
     if not (others and source.is_dir()):
         yield Mount(source, target)
         return

@@ -1,4 +1,4 @@
-"""Says why this host refuses user namespaces, and what allows them."""
+"""Explains why this host refuses user namespaces, and how to enable them."""
 
 import re
 import shlex
@@ -10,7 +10,8 @@ from typing import NamedTuple
 _APPARMOR = "kernel.apparmor_restrict_unprivileged_userns"
 _SYSCTL_FILE = "/etc/sysctl.d/99-userns.conf"
 _PROFILE_FILE = "/etc/apparmor.d/envkiln"
-# In two steps, since AppArmor allows the user namespace and then takes away the rights that the others need.
+# Unshare in two steps, because AppArmor allows the user namespace but then removes the capabilities that the other
+# namespaces need.
 _TRY = """
 import ctypes, os, sys
 unshare = ctypes.CDLL(None, use_errno=True).unshare
@@ -42,13 +43,14 @@ class _Switch(NamedTuple):
 
 _SWITCHES = (
     _Switch("user.max_user_namespaces", "0", "15000", "security.allowUserNamespaces"),
-    # Clusters often allow user namespaces and forbid one of these, which the sandbox needs too.
+    # Clusters often allow user namespaces but forbid one of these other kinds, which the sandbox also needs.
     *(_Switch(f"user.max_{kind}_namespaces", "0", "15000") for kind in ("net", "mnt", "pid", "ipc", "uts")),
     _Switch("kernel.unprivileged_userns_clone", "0", "1", "security.unprivilegedUsernsClone"),
     _Switch(_APPARMOR, "1", "0"),
 )
 _UNCONFINED = "--security-opt seccomp=unconfined --security-opt apparmor=unconfined"
-# By a file that each runtime leaves in its containers. Kubernetes is first, since it runs on the others.
+# Container runtimes, keyed by a file that each one creates in its containers. Kubernetes comes first, because it runs
+# on top of the others.
 _CONTAINERS = {
     "var/run/secrets/kubernetes.io": ("Kubernetes", "`securityContext: {privileged: true}`"),
     "run/.containerenv": ("Podman", f"`{_UNCONFINED} --security-opt unmask=ALL --security-opt label=disable`"),
@@ -56,15 +58,15 @@ _CONTAINERS = {
 }
 
 
-def why_none_can_be_made() -> str | None:
-    """Try the namespaces that bubblewrap would make, in a process of our own."""
+def namespace_failure() -> str | None:
+    """Try to create bubblewrap's namespaces in a child process. Return the error text, or None if that works."""
     tried = subprocess.run([sys.executable, "-I", "-S", "-c", _TRY], capture_output=True, text=True, check=False)
     return tried.stderr.strip() if tried.returncode else None
 
 
 def diagnosis(bwrap: Path, output: str, root: Path = Path("/")) -> tuple[str, str]:
-    """Return a cause and a hint, each in one line, for a failure with `output`. `root` has /proc and /etc."""
-    # All of them at once, so that following the hint leads to no second refusal.
+    """Return a one-line cause and hint for the namespace error `output`. /proc and /etc are read under `root`."""
+    # Report every blocking sysctl together, so that following the hint doesn't lead to a second refusal.
     switches = [switch for switch in _SWITCHES if _sysctl(switch.sysctl, root) == switch.forbidding]
     release = _os_release(root)
     system = release.get("PRETTY_NAME", "this host")
@@ -86,7 +88,7 @@ def diagnosis(bwrap: Path, output: str, root: Path = Path("/")) -> tuple[str, st
         return f"the kernel of {system} has none", "boot a kernel that was built with CONFIG_USER_NS"
     if "overlay" in output:
         hint = "use Linux 5.11 or later, and put ENVKILN_CACHE on a local disk that isn't an overlay"
-        return f"the cache can't hold an overlay ({output})", hint
+        return f"the cache's file system can't be used for an overlay ({output})", hint
     hint = "no sysctl forbids them, so run envkiln outside the sandbox, chroot or restricted service that it is in"
     return f"{system} refuses them here ({output})", hint
 
@@ -97,7 +99,7 @@ def _set_sysctls(switches: list[_Switch]) -> str:
 
 
 def _add_profile(bwrap: Path) -> str:
-    # AppArmor matches the real path. The star keeps the rule good when envkiln pins another bubblewrap.
+    # AppArmor matches the resolved path. The wildcard keeps the rule valid when envkiln pins another bubblewrap.
     pattern = re.sub(r"/bwrap-[0-9a-f]+/", "/bwrap-*/", str(bwrap.resolve()))
     profile = f'abi <abi/4.0>, profile envkiln "{pattern}" flags=(unconfined) {{ userns, }}'
     command = f"echo {shlex.quote(profile)} >{_PROFILE_FILE} && apparmor_parser -r {_PROFILE_FILE}"

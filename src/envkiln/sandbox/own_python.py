@@ -1,4 +1,4 @@
-"""Starts one of the sandbox's supervisors with this Python, and with nothing else of the user's settings."""
+"""Starts a sandbox supervisor with envkiln's own Python interpreter, isolated from the user's Python settings."""
 
 import os
 import sys
@@ -9,6 +9,6 @@ _START = "import sys; sys.path.append(sys.argv[1]); from envkiln.sandbox.{}.supe
 
 
 def supervisor_command(package: str) -> list[str]:
-    # Some Pythons find their own library only by this variable.
+    # Some Python builds can't find libpython without LD_LIBRARY_PATH, so pass it on.
     python = ["env", f"LD_LIBRARY_PATH={os.environ.get('LD_LIBRARY_PATH', '')}", sys.executable, "-I", "-S"]
     return [*python, "-c", _START.format(package), str(shipped.PACKAGE.parent)]

@@ -1,4 +1,4 @@
-"""Finds out whether a server in a sandbox answers, from outside the sandbox's own network."""
+"""Checks whether a server in a sandbox accepts connections, from outside the sandbox's network."""
 
 import socket
 import subprocess
@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 _WAITING = {"tcp": "0A", "udp": "07"}
-"""The kernel's states for a socket that listens, and for one that is bound and has no peer."""
-# Only a process with one thread may join a user namespace. 0xB701 asks for the one that owns the network.
+"""The socket states in /proc/net for a listening TCP socket, and for a bound but unconnected UDP socket."""
+# Only a single-threaded process may join a user namespace, so this runs as a separate script. 0xB701 is the ioctl
+# NS_GET_USERNS, which returns the user namespace that owns the network.
 _CONNECT = """
 import ctypes, fcntl, os, socket, sys
 network, setns = os.open(f"/proc/{sys.argv[1]}/ns/net", os.O_RDONLY), ctypes.CDLL(None).setns
@@ -26,12 +27,12 @@ except OSError:
 
 class Listener(NamedTuple):
     port: str
-    """As an image names it, such as 8000/tcp."""
+    """The port as an image's config writes it, such as 8000/tcp."""
     address: IPv4Address | IPv6Address
     unaccepted: int
-    """How many connections wait for the server to take them."""
+    """The number of connections that the server has not accepted yet."""
     on_the_host: str | None = None
-    """Where it really listens, in a sandbox with no network of its own."""
+    """The host address that the server really listens on, if the sandbox has no network namespace."""
 
     @property
     def is_local(self) -> bool:
@@ -39,7 +40,7 @@ class Listener(NamedTuple):
 
 
 def listeners(pid: int) -> Iterator[Listener]:
-    """Yield those in the network of a process. There are none once it has ended."""
+    """Yield the listening sockets in the network namespace of process `pid`, or nothing if the process has exited."""
     for table in ("tcp", "tcp6", "udp", "udp6"):
         with suppress(OSError):
             for row in Path(f"/proc/{pid}/net/{table}").read_text().splitlines()[1:]:
@@ -52,14 +53,17 @@ def listeners(pid: int) -> Iterator[Listener]:
 
 
 def of_an_imitated_network(found: Iterable[Listener], asked: Mapping[tuple[str, str], str]) -> Iterator[Listener]:
-    """Yield the sandbox's own among the host's, each with the address that it asked for."""
+    """Yield the listeners in `found` that belong to the sandbox, each with the address that its server requested."""
     for one in found:
         if address := asked.get((str(one.address), one.port)):
             yield one._replace(address=ip_address(address), on_the_host=str(one.address))
 
 
 def connect(pid: int, listener: Listener) -> bool:
-    """Open a connection and close it. It stays in the server's queue until the server accepts it."""
+    """Open and close a connection to `listener`, and return whether that worked.
+
+    The connection stays in the server's queue until the server accepts it.
+    """
     port = listener.port.partition("/")[0]
     if listener.on_the_host:
         with socket.socket() as client:

@@ -1,7 +1,7 @@
-"""The sandbox's seccomp filters. They make system calls succeed without doing anything, refuse them, or hand them over.
+"""Builds the sandbox's seccomp filters, which fake a system call's success, refuse it, or hand it to a supervisor.
 
-With one mapped uid, chown to any other fails, and dpkg stops. Syncing is pointless for a tree that is
-about to be packed, and is most of dpkg's time.
+chown is faked because, with one mapped uid, a chown to any other uid fails and stops dpkg. Syncing is faked because it
+is most of dpkg's time, and is pointless for files that are about to be packed.
 """
 
 import errno
@@ -24,7 +24,7 @@ _PRETEND, _UNKNOWN = _ERRNO, _ERRNO | errno.ENOSYS
 _LOWER_HALF = 0xFFFFFFFF
 
 _Instruction = tuple[int, int, int, int]
-"""Classic BPF: the code, how far to skip if true and if false, and the operand."""
+"""A classic BPF instruction: the opcode, the jump offsets for true and for false, and the operand."""
 
 
 class _Test(NamedTuple):
@@ -41,17 +41,18 @@ class _FilterRule(NamedTuple):
 
 
 def pretending_filter(host: Platform, *, with_chown: bool) -> bytes:
-    return _filter(host, _pretending(host, with_chown))
+    return _filter(host, _faking_rules(host, with_chown))
 
 
 def supervising_filter(host: Platform, uid: int) -> bytes:
-    return _filter(host, [*_without_attributes(host), *_handed_over(calls_for(host.machine, uid))])
+    return _filter(host, [*_without_attributes(host), *_supervised_rules(calls_for(host.machine, uid))])
 
 
 def translating_filter(host: Platform, uid: int, gid: int, password: int, *, building: bool, with_chown: bool) -> bytes:
-    """No call reaches the kernel with a path, unless it is the supervisor's `execveat` and has the password.
+    """Return the seccomp filter for the sandbox without namespaces.
 
-    A call that is newer than our tables might take a path too, so it seems not to exist.
+    No call that takes a path reaches the kernel, except an `execveat` that the supervisor injects with `password`. A
+    call that is newer than our tables might take a path too, so it fails with ENOSYS.
     """
 
     def numbers(table: Mapping[str, translated.Numbers]) -> list[int]:
@@ -62,11 +63,11 @@ def translating_filter(host: Platform, uid: int, gid: int, password: int, *, bui
 
     last = _argument(5)
     rules = [
-        *(_pretending(host, with_chown) if building else _without_attributes(host)),
+        *(_faking_rules(host, with_chown) if building else _without_attributes(host)),
         rule("execveat", _ALLOW, _Test(last, password & _LOWER_HALF), _Test(last + 4, password >> 32)),
-        # The supervisor couldn't read the memory of a process that refuses to be dumped.
+        # The supervisor can't read the memory of a non-dumpable process, so ignore requests to become one.
         rule("prctl", _PRETEND, _Test(_argument(0), translated.SET_DUMPABLE)),
-        # Should a command outlive the supervisor, it could otherwise answer its own calls.
+        # Forbid new seccomp listeners, or a command that outlived the supervisor could answer its own calls.
         rule("seccomp", _ERRNO | errno.EBUSY, _Test(_argument(1), translated.NEW_LISTENER, code=_JUMP_IF_ANY_BIT)),
         *(rule("ioctl", _ERRNO | errno.EPERM, _Test(_argument(1), code)) for code in translated.TYPING_REQUESTS),
         *(
@@ -75,7 +76,7 @@ def translating_filter(host: Platform, uid: int, gid: int, password: int, *, bui
         ),
         *(_FilterRule(number, _PRETEND) for number in (() if uid else numbers(translated.TRUE_FOR_ROOT))),
         *(rule(name, _PRETEND) for name in (() if gid else ("getgid", "getegid"))),
-        *_handed_over(translated.calls_on(host.machine)),
+        *_supervised_rules(translated.calls_on(host.machine)),
         *(_FilterRule(number, _ERRNO | errno.EPERM) for number in numbers(translated.FORBIDDEN)),
         *(_FilterRule(number, _UNKNOWN) for number in numbers(translated.MISSING)),
         *(_FilterRule(number, _ALLOW) for number in numbers(translated.NEW_AND_HARMLESS)),
@@ -84,23 +85,23 @@ def translating_filter(host: Platform, uid: int, gid: int, password: int, *, bui
     return _filter(host, rules, newer, of_other_architectures=_UNKNOWN)
 
 
-def _pretending(host: Platform, with_chown: bool) -> list[_FilterRule]:
+def _faking_rules(host: Platform, with_chown: bool) -> list[_FilterRule]:
     chowning = (number for number, call in calls_for(host.machine, 0).items() if with_chown and call.action == "chown")
     return [*_without_attributes(host), *(_FilterRule(number, _PRETEND) for number in (*_SYNCING[host], *chowning))]
 
 
 def _without_attributes(host: Platform) -> list[_FilterRule]:
-    """No file seems to have extended attributes, so that no program copies an owner's mark."""
+    """Return rules that make every file list no extended attributes, so that no program copies an owner mark."""
     return [_FilterRule(number, _PRETEND) for number in _LISTING_ATTRIBUTES[host]]
 
 
-def _handed_over(calls: Mapping[int, Call]) -> Iterator[_FilterRule]:
+def _supervised_rules(calls: Mapping[int, Call]) -> Iterator[_FilterRule]:
     for number, call in calls.items():
         yield _FilterRule(number, _NOTIFY, [_Test(_argument(at), value, equal) for at, equal, value in call.only_if])
 
 
 def _argument(position: int) -> int:
-    """Return the offset of its lower half."""
+    """Return the offset in `seccomp_data` of the lower 32 bits of the argument at `position`."""
     return _ARGUMENTS + 8 * position
 
 
@@ -110,7 +111,7 @@ def _filter(
     rest: Sequence[_Instruction] = (),
     of_other_architectures: int = _ALLOW,
 ) -> bytes:
-    """The first rule that fits decides."""
+    """Compile `rules` into a BPF program in which the first matching rule decides."""
     program = [
         (_LOAD, 0, 0, _ARCHITECTURE),
         (_JUMP_IF_EQUAL, 1, 0, _AUDIT_ARCHITECTURE[host]),

@@ -1,4 +1,4 @@
-"""The kind of sandbox that needs no namespaces. `translation/` says how it works."""
+"""The sandbox that needs no namespaces. `translation/__init__.py` explains how it works."""
 
 import marshal
 import os
@@ -30,20 +30,20 @@ _LINKS_IN_DEV = {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}
 class Translating:
     cache: Cache
     is_confined: bool
-    """Whether Landlock stands behind the supervisor."""
+    """Whether Landlock confines the command and the supervisor, as a second line of defence."""
     has_namespaces = False
 
     def describe(self) -> str:
         if self.is_confined:
-            return f"landlock (its version {landlock_version()}), with no namespaces"
-        return "pod: no namespaces and no Landlock, so a package's code may reach the job's variables"
+            return f"landlock (ABI version {landlock_version()}), with no namespaces"
+        return "pod: no namespaces and no Landlock, so a package's code can read the job's environment variables"
 
     def describe_emulation(self, platform: Platform) -> str:
         return f"run with {static_qemu(platform)}"
 
     @contextmanager
     def started(self, sandbox: Sandbox, command: Sequence[str], streams: Streams) -> Iterator[RunningCommand]:
-        _require_one_place_each(sandbox.mounts)
+        _require_unambiguous_mounts(sandbox.mounts)
         with self.cache.in_use(), self.cache.scratch() as scratch, ExitStack() as files:
             info = file_in_memory(b"", files)
             settings = file_in_memory(marshal.dumps(tuple(self._settings(sandbox, command, scratch, info))), files)
@@ -61,12 +61,12 @@ class Translating:
                 try:
                     yield RunningCommand(process, info)
                 finally:
-                    # The supervisor then kills all that runs, and waits for it.
+                    # On SIGTERM the supervisor kills every process in the sandbox and waits for them.
                     process.terminate()
 
     def _settings(self, sandbox: Sandbox, command: Sequence[str], scratch: Path, info: int) -> Supervision:
         def real(path: Path) -> bytes:
-            """The kernel names an open file by its real path."""
+            """Return `path` with symlinks resolved, because that is how the kernel reports open files."""
             return os.fsencode(path.resolve())
 
         for name in ("changes", "private"):
@@ -125,8 +125,11 @@ def _mounts(sandbox: Sandbox, scratch: Path) -> list[Mount]:
     ]
 
 
-def _require_one_place_each(mounts: Sequence[Mount]) -> None:
-    """The kernel tells the supervisor only the host's path of a working folder, which must have one meaning."""
+def _require_unambiguous_mounts(mounts: Sequence[Mount]) -> None:
+    """Raise `InputError` if one host folder would appear at two paths in the sandbox.
+
+    The kernel tells the supervisor only the host path of a working folder, so that path must map to one sandbox path.
+    """
     folders = [Mount(Path("/proc"), "/proc"), *(mount for mount in mounts if mount.source.is_dir())]
     places = [(mount.source.resolve(), PurePosixPath(mount.target)) for mount in folders]
     for (outer, at), (inner, also_at) in permutations(places, 2):

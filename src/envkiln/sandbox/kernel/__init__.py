@@ -1,1 +1,1 @@
-"""Thin wrappers around the parts of Linux that the sandbox's supervisors use. They import little, to start fast."""
+"""Thin wrappers around the Linux interfaces that the sandbox's supervisors use. They import little, to start fast."""

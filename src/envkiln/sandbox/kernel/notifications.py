@@ -1,4 +1,4 @@
-"""The kernel's interface by which seccomp hands a system call to another process, which answers it."""
+"""Wraps seccomp user notification, the kernel interface that lets one process answer another's system calls."""
 
 import _socket
 import ctypes
@@ -18,7 +18,7 @@ _CONTINUE = _WAKE_ON_THIS_CORE = _AT_THIS_NUMBER = 1
 _AND_ANSWER = 2
 _NOTIFICATION, _RESPONSE, _FILE = struct.Struct("QI4xi4xQ6Q"), struct.Struct("QqiI"), struct.Struct("QIIII")
 _IGNORED_BY_PYTHON = (13, 25)
-"""SIGPIPE and SIGXFSZ, which the command would otherwise ignore too."""
+"""SIGPIPE and SIGXFSZ. Python ignores them, and the command would inherit that unless they are reset."""
 
 
 def checked(result: int) -> int:
@@ -39,10 +39,11 @@ def forbid_new_privileges() -> None:
     set_option(_SET_NO_NEW_PRIVILEGES, 1)
 
 
-def hand_calls_over(program: bytes, connection: _socket.socket, *, may_repeat: bool) -> None:
-    """Put this process under a filter, and send the process at the other end what it needs to answer.
+def install_supervised_filter(program: bytes, connection: _socket.socket, *, may_repeat: bool) -> None:
+    """Install the seccomp filter `program` on this process, and send its listener descriptor over `connection`.
 
-    Before Linux 5.19 a signal interrupts a call that is being answered, which is then made again.
+    Before Linux 5.19 a signal can interrupt a call while the supervisor handles it, so that the call is made twice.
+    Raise `OSError` on such a kernel unless `may_repeat` is true.
     """
     instructions = ctypes.create_string_buffer(program)
     described = struct.pack("HP", len(program) // 8, ctypes.addressof(instructions))
@@ -50,7 +51,7 @@ def hand_calls_over(program: bytes, connection: _socket.socket, *, may_repeat: b
     listener = LIBC.syscall(_SECCOMP, _SET_FILTER, _NEW_LISTENER | _WAIT_KILLABLE, described)
     if listener < 0 and ctypes.get_errno() == errno.EINVAL:
         if not may_repeat:
-            raise OSError("seccomp is older than that of Linux 5.19")
+            raise OSError("seccomp is too old (Linux 5.19 is needed)")
         listener = LIBC.syscall(_SECCOMP, _SET_FILTER, _NEW_LISTENER, described)
     checked(listener)
     connection.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener))])
@@ -62,15 +63,18 @@ def hand_calls_over(program: bytes, connection: _socket.socket, *, may_repeat: b
 class Notification(NamedTuple):
     identity: int
     pid: int
-    """The waiting thread."""
+    """The id of the thread that waits for the answer."""
     number: int
     address: int
-    """The instruction that follows the call."""
+    """The address of the instruction after the system call."""
     arguments: tuple[int, ...]
 
 
 class CallQueue:
-    """Its methods raise `FileNotFoundError` if the caller was killed or interrupted meanwhile."""
+    """The queue of system calls that wait for the supervisor's answer.
+
+    Its methods raise `FileNotFoundError` if the calling thread was killed or interrupted in the meantime.
+    """
 
     def __init__(self, listener: int) -> None:
         self._listener = listener
@@ -78,7 +82,7 @@ class CallQueue:
 
     @classmethod
     def sent_over(cls, connection: _socket.socket) -> "CallQueue | None":
-        """Return None if the other process ended first."""
+        """Receive a queue's descriptor over `connection`. Return None if the sender exited without sending one."""
         passed = connection.recvmsg(1, _socket.CMSG_SPACE(4))[1]
         return cls(struct.unpack("i", passed[0][2])[0]) if passed else None
 
@@ -91,12 +95,15 @@ class CallQueue:
         return bool(LIBC.ioctl(self._listener, ctypes.c_ulong(_IS_VALID), struct.pack("Q", call.identity)) == 0)
 
     def answer(self, call: Notification, result: int | None) -> None:
-        """A negative result is an errno. With None, the kernel makes the call itself."""
+        """Finish `call` with `result`. A negative result is an errno, and None lets the kernel run the call itself."""
         fields = (0, 0, _CONTINUE) if result is None else (max(result, 0), min(result, 0), 0)
         fcntl.ioctl(self._listener, _SEND, _RESPONSE.pack(call.identity, *fields))
 
     def give(self, call: Notification, file: int, *, closes_on_exec: bool, number: int | None = None) -> int:
-        """Give the caller an open file, in place of its own `number` if there is one. Return its descriptor."""
+        """Copy the descriptor `file` into the calling process, at `number` if given.
+
+        Return its number in that process.
+        """
         return self._add(call, file, closes_on_exec, 0 if number is None else _AT_THIS_NUMBER, number or 0)
 
     def answer_with(self, call: Notification, file: int, *, closes_on_exec: bool) -> None:

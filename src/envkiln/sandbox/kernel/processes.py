@@ -1,10 +1,10 @@
-"""Reads which processes descend from which, in /proc."""
+"""Reads the process tree from /proc."""
 
 import os
 
 
 def status_fields(pid: int) -> list[bytes]:
-    """Return the fields of /proc/PID/stat from the state on. There are none once the process has gone."""
+    """Return the fields of /proc/PID/stat, starting at the state. Return [] if the process no longer exists."""
     try:
         with open(b"/proc/%d/stat" % pid, "rb") as stream:
             return stream.read().rpartition(b")")[2].split()

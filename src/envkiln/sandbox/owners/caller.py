@@ -1,4 +1,4 @@
-"""The process that waits for an answer: its arguments, its memory, and the files that it names."""
+"""Gives access to the process that made a supervised call: its arguments, its memory and the files that it names."""
 
 import ctypes
 import errno
@@ -17,7 +17,7 @@ _LONGEST_PATH = 4096
 
 class Name(NamedTuple):
     start: int
-    """The open folder at which `path` starts, or the file itself if `path` is empty."""
+    """A descriptor for the folder that `path` is relative to, or for the file itself if `path` is empty."""
     path: bytes
     follows: bool = True
 
@@ -40,7 +40,7 @@ class Caller:
         return self._memory
 
     def read(self, address: int, size: int) -> bytes:
-        """The result is shorter where the caller's memory ends."""
+        """Read `size` bytes of the caller's memory, or fewer if its mapped memory ends first."""
         try:
             return os.pread(self.memory, size, address)
         except (OSError, OverflowError):
@@ -48,7 +48,7 @@ class Caller:
 
     def write(self, address: int, data: bytes) -> None:
         memory = self.memory
-        # After a signal the caller may have moved on, and may use that memory for something else.
+        # After a signal the caller may have moved on and reused that memory, so write only if it is still waiting.
         if data and self.queue.is_waiting(self.waiting):
             try:
                 os.pwrite(memory, data, address)
@@ -67,7 +67,7 @@ class Caller:
         return Name(self._own(start), path, follows and not given & AT_SYMLINK_NOFOLLOW)
 
     def find(self, name: Name) -> int | None:
-        """Return a descriptor that only names the file, or None. No link leads out of the sandbox's root."""
+        """Return an O_PATH descriptor for the file, or None if that fails. Symlinks can't lead out of the sandbox."""
         if not name.path:
             return name.start
         is_absolute = name.path.startswith(b"/")
@@ -76,7 +76,7 @@ class Caller:
         while (found := LIBC.syscall(_OPENAT2, name.start, name.path, how, ctypes.c_size_t(len(how)))) < 0:
             if ctypes.get_errno() == errno.EXDEV and not is_absolute:
                 return self.find_from_the_root(self.path_of(name.start) + b"/" + name.path, follows=name.follows)
-            # The kernel asks for another try if anything on the host was renamed meanwhile.
+            # openat2 returns EAGAIN if anything on the host was renamed during the lookup, so try again.
             if ctypes.get_errno() != errno.EAGAIN:
                 return None
         self._open.append(found)
@@ -93,7 +93,10 @@ class Caller:
         return os.readlink(b"/proc/self/fd/%d" % file)
 
     def is_in_the_image(self, file: int) -> bool:
-        """Tell the image's files from what is mounted. In an overlay, only folders share one device number."""
+        """Return whether `file` belongs to the image rather than to a mount.
+
+        In an overlay only folders share one device number, so a file is judged by its parent folder.
+        """
         is_a_folder = stat.S_ISDIR(os.fstat(file).st_mode)
         folder = file if is_a_folder else self.find_from_the_root(os.path.dirname(self.path_of(file)))
         return folder is not None and os.fstat(folder).st_dev == os.stat(f"/proc/{self.pid}/root").st_dev

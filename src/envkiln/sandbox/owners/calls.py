@@ -1,13 +1,13 @@
-"""The system calls that the supervisor answers, and where each has its arguments."""
+"""Lists the system calls that the supervisor answers, and the positions of their arguments."""
 
 from typing import NamedTuple
 
 
 class Operand(NamedTuple):
-    """The positions of the arguments that name one file."""
+    """The positions of the system call arguments that together identify one file."""
 
     folder: int | None = None
-    """A descriptor. With no `path` it is the file itself."""
+    """The position of a folder's descriptor. If `path` is None, the descriptor is the file itself."""
     path: int | None = None
     flags: int | None = None
     follows: bool = True
@@ -17,12 +17,12 @@ class Call(NamedTuple):
     x86_64: int
     aarch64: int | None
     action: str
-    """The method of `Answers` that handles it."""
+    """The name of the `Answers` method that handles the call."""
     operands: tuple[Operand, ...]
     value: int = 0
-    """The position of the buffer, the new uid, or the wanted access."""
+    """The position of the call's main other argument: the buffer, the new uid or the requested access."""
     only_if: tuple[tuple[int, bool, int], ...] = ()
-    """For each condition on an argument: its position, whether it must equal a value or differ, and that value."""
+    """Conditions for supervising the call, each as (argument position, True for == or False for !=, value)."""
 
 
 _PATH, _LINK, _OPEN = Operand(path=0), Operand(path=0, follows=False), Operand(folder=0)

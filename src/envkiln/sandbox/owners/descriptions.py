@@ -1,4 +1,4 @@
-"""The two structures in which the kernel describes a file."""
+"""The memory layouts of the kernel's `struct stat` and `struct statx`."""
 
 import ctypes
 from typing import NamedTuple
@@ -13,7 +13,7 @@ _NEWFSTATAT, _STATX = (getattr(FOR_EVERYONE[name], MACHINE) for name in ("newfst
 class Structure(NamedTuple):
     size: int
     owner: int
-    """The offset of the uid, which the gid follows."""
+    """The byte offset of the uid. The gid comes directly after it."""
     inode: int
 
     def of(self, file: int, caller: Caller) -> ctypes.Array[ctypes.c_char]:

@@ -1,4 +1,4 @@
-"""Becomes bubblewrap under a seccomp filter, and leaves a child that answers the calls which the filter hands over."""
+"""Executes bubblewrap under a seccomp filter, after forking a child that answers the filtered system calls."""
 
 import _socket
 import errno
@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from envkiln.sandbox.kernel.notifications import MACHINE, CallQueue, hand_calls_over, set_option
+from envkiln.sandbox.kernel.notifications import MACHINE, CallQueue, install_supervised_filter, set_option
 from envkiln.sandbox.owners.answers import Answer, Answers, Denied, Supervised
 from envkiln.sandbox.owners.caller import Caller
 from envkiln.sandbox.owners.calls import FOR_EVERYONE, calls_for
@@ -20,17 +20,18 @@ def main(words: Sequence[str]) -> None:
     if not os.fork():
         ours.close()
         set_option(_SET_PARENT_DEATH_SIGNAL, _SIGKILL)
-        # Ctrl-C is for the command, which still needs answers while it cleans up.
+        # Ctrl-C is meant for the command, which still needs answers while it cleans up. So leave its session.
         os.setsid()
         if not (queue := CallQueue.sent_over(theirs)):
             os._exit(0)
         os.closerange(0, 2)
         _serve(queue, Supervised(root, int(uid), tuple(map(int, gids.split(","))), int(date), links))
     try:
-        hand_calls_over(bytes.fromhex(program), ours, may_repeat=True)
+        install_supervised_filter(bytes.fromhex(program), ours, may_repeat=True)
     except OSError as error:
         cause = f"seccomp can't hand system calls to envkiln here ({error.strerror})"
-        sys.exit(f"sandbox: {cause}, so files would show the wrong owners; run envkiln outside what supervises it")
+        remedy = "run envkiln outside any other seccomp supervisor"
+        sys.exit(f"sandbox: {cause}, so files would show the wrong owners; {remedy}")
     os.execve(command[0], command, {})
 
 
@@ -40,7 +41,7 @@ def _serve(queue: CallQueue, sandbox: Supervised) -> None:
         try:
             waiting = queue.receive()
             programs_started += calls[waiting.number] is FOR_EVERYONE["execve"]
-            # The first program is bubblewrap, which must be free to set the sandbox up.
+            # The first program is bubblewrap itself. Let its calls through, so that it can set up the sandbox.
             answer = _answer(answers, Caller(queue, waiting, calls[waiting.number])) if programs_started > 1 else None
             queue.answer(waiting, answer and -answer)
         except (FileNotFoundError, InterruptedError):
@@ -53,7 +54,8 @@ def _answer(answers: Answers, caller: Caller) -> Answer:
     except Denied:
         return errno.EACCES
     except (OSError, OverflowError):
-        # The kernel has the right error for a bad address or descriptor. It refuses a chown, so none is lost.
+        # Let the kernel run the call: it reports the right error for a bad address or descriptor. It also refuses a
+        # chown, so no change of owner is silently lost.
         return None
     finally:
         caller.close()

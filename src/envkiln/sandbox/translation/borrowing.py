@@ -1,4 +1,4 @@
-"""Has a waiting thread make system calls of our choice, for what no other process can do in its place.
+"""Uses ptrace to make a waiting thread run system calls that no other process can make on its behalf.
 
 The thread is traced only for that moment, so a profiler in the sandbox can still attach to it.
 """
@@ -15,26 +15,26 @@ from envkiln.sandbox.translation.calls import number_of
 _DETACH, _UNTIL_A_CALL, _GET_REGISTERS, _SET_REGISTERS = 17, 24, 0x4204, 0x4205
 _SEIZE, _INTERRUPT, _GET_MASK, _SET_MASK = 0x4206, 0x4207, 0x420A, 0x420B
 _OPTIONS = 0x100011
-"""Tell calls from signals, stop in a new program, and kill the thread if we end."""
+"""The ptrace options TRACESYSGOOD (tell calls from signals), TRACEEXEC (stop at exec) and EXITKILL (die with us)."""
 _AT_A_CALL, _IN_A_NEW_PROGRAM = 0x85, 4
 _ONLY_OUR_TRACEES = 0x60000000
 _GENERAL_REGISTERS = 1
 _ALL_BITS = (1 << 64) - 1
-# Positions among the registers, and the length of the instruction that makes a call.
+# The positions in the register set, and the length of the system call instruction.
 if MACHINE == "x86_64":
     _COUNT, _NUMBER, _RESULT, _ADDRESS, _ARGUMENTS, _CALL_LENGTH = 27, 10, 10, 16, (14, 13, 12, 7, 9, 8), 2
 else:
     _COUNT, _NUMBER, _RESULT, _ADDRESS, _ARGUMENTS, _CALL_LENGTH = 34, 8, 0, 32, (0, 1, 2, 3, 4, 5), 4
 _CALL_TO_RESTART = 15
-"""Only x86 has this register. Left as it is, the kernel might go back to the interrupted call."""
+"""The position of `orig_rax` (x86 only). Unless it is reset, the kernel might restart the interrupted call."""
 
 
-class Replaced(Exception):
-    """The thread needs no answer: it has ended, or runs another program."""
+class ThreadGone(Exception):
+    """The exception raised when a thread needs no answer, because it has exited or executed another program."""
 
 
 class BorrowedThread:
-    """Leaving the block ends the thread's own call with `result`."""
+    """A context manager that takes over a waiting thread. On exit, the thread's own system call returns `result`."""
 
     def __init__(self, queue: CallQueue, waiting: Notification) -> None:
         self._queue, self._waiting, self._pid = queue, waiting, waiting.pid
@@ -47,7 +47,7 @@ class BorrowedThread:
         self._trace(_SEIZE, 0, _OPTIONS)
         try:
             self._trace(_INTERRUPT)
-            # It may just have been killed, which the wait then tells.
+            # The thread may just have been killed. If so, the wait below reports that.
             with suppress(FileNotFoundError):
                 self._queue.answer(self._waiting, -errno.EINTR)
             self._wait()
@@ -56,8 +56,8 @@ class BorrowedThread:
             everything = ctypes.c_uint64(_ALL_BITS)
             self._trace(_SET_MASK, 8, ctypes.addressof(everything))
         except ProcessLookupError:
-            self._see_it_end()
-            raise Replaced from None
+            self._reap()
+            raise ThreadGone from None
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
@@ -71,13 +71,13 @@ class BorrowedThread:
                 if self._signal:
                     os.kill(self._pid, self._signal)
         except ProcessLookupError:
-            self._see_it_end()
-        return isinstance(error, OSError | Replaced)
+            self._reap()
+        return isinstance(error, OSError | ThreadGone)
 
     def call(self, name: str, *arguments: int) -> int:
         values = dict(zip(_ARGUMENTS, arguments, strict=False))
         self._set(values | {_NUMBER: number_of(name, MACHINE), _ADDRESS: self._waiting.address - _CALL_LENGTH})
-        # It stops on its way into the kernel, and again on its way out.
+        # A traced thread stops twice for each call: on entering the kernel and on leaving it.
         stops = 0
         while stops < 2:
             self._trace(_UNTIL_A_CALL)
@@ -87,17 +87,20 @@ class BorrowedThread:
         return result
 
     def _wait(self) -> bool:
-        """Return whether it stopped at a call. A thread that starts a program takes over its process's number."""
+        """Wait for the thread to stop, and return whether it stopped at a system call.
+
+        A thread that calls exec takes over its process's id, so this waits for any tracee.
+        """
         self._pid, status = os.waitpid(-1, _ONLY_OUR_TRACEES)
         self._is_alive, self._is_replaced = os.WIFSTOPPED(status), status >> 16 == _IN_A_NEW_PROGRAM
         if self._is_replaced or not self._is_alive:
-            raise Replaced
+            raise ThreadGone
         if not status >> 16 and os.WSTOPSIG(status) != _AT_A_CALL:
             self._signal = os.WSTOPSIG(status)
         return os.WSTOPSIG(status) == _AT_A_CALL
 
-    def _see_it_end(self) -> None:
-        """Its parent learns of the end only after its tracer has."""
+    def _reap(self) -> None:
+        """Reap the dying thread. Its parent isn't told of the exit until its tracer has waited for it."""
         with suppress(ChildProcessError):
             while os.WIFSTOPPED(os.waitpid(-1, _ONLY_OUR_TRACEES)[1]):
                 pass

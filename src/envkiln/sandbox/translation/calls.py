@@ -1,4 +1,4 @@
-"""What becomes of each system call that could reach beyond the sandbox. The others go straight to the kernel."""
+"""Lists how each system call that could reach outside the sandbox is handled. All others go straight to the kernel."""
 
 from typing import NamedTuple
 
@@ -12,9 +12,9 @@ class Numbers(NamedTuple):
 
 SET_DUMPABLE = 4
 TYPING_REQUESTS = (0x5412, 0x541C)
-"""TIOCSTI and TIOCLINUX, which would type into the user's terminal."""
+"""The ioctls TIOCSTI and TIOCLINUX, which could inject keystrokes into the user's terminal."""
 FAST_OPEN = 0x20000000
-"""With this flag, sending also connects."""
+"""MSG_FASTOPEN, the flag that makes a send call also open a connection."""
 NEW_LISTENER = 8
 FIRST_NEW_CALL = 424
 
@@ -24,7 +24,10 @@ _OF_OWNERS = FOR_EVERYONE | FOR_ALL_BUT_ROOT
 
 
 def _as(action: str, **values: int) -> dict[str, Call]:
-    """Take calls from the table of owners. Each keyword gives the position of a call's mode, buffer or the like."""
+    """Copy calls from the table in `owners/calls.py`, and give them the handler `action`.
+
+    Each keyword names a call, and its value is the position of that call's mode, buffer or similar argument.
+    """
     return {name: _OF_OWNERS[name]._replace(action=action, value=value) for name, value in values.items()}
 
 
@@ -90,7 +93,7 @@ TRANSLATED = {
     "rt_sigaction": FOR_EVERYONE["rt_sigaction"]._replace(action="owners.restart"),
 }
 TRUE_FOR_ROOT = {"getuid": Numbers(102, 174), "geteuid": Numbers(107, 175), "capset": Numbers(126, 91)}
-"""For root their result is 0, which the filter can give by itself."""
+"""Calls that always return 0 for root, so the filter can answer them without the supervisor."""
 FORBIDDEN = {
     "setgroups": Numbers(116, 159),
     "syslog": Numbers(103, 116),
@@ -107,14 +110,14 @@ FORBIDDEN = {
     "bpf": Numbers(321, 280),
 }
 MISSING = {
-    # These take a path. Programs do without them, as on a kernel that lacks them.
+    # These calls take a path. Programs cope without them, as they do on a kernel that lacks them.
     "uselib": Numbers(134, None),
     "inotify_init": Numbers(253, None),
     "inotify_init1": Numbers(294, 26),
     "fanotify_init": Numbers(300, 262),
     "name_to_handle_at": Numbers(303, 264),
     "open_by_handle_at": Numbers(304, 265),
-    # These would reach the keys, the shared memory and the queues of the job.
+    # These calls would reach the keyrings, shared memory and message queues of the surrounding job.
     "add_key": Numbers(248, 217),
     "request_key": Numbers(249, 218),
     "keyctl": Numbers(250, 219),
@@ -154,7 +157,7 @@ OTHERS = {
     "sendmmsg": Numbers(307, 269),
     "seccomp": Numbers(317, 277),
 }
-"""The filter looks at the arguments of these, or the supervisor has a thread make them."""
+"""Calls whose arguments the filter inspects, or that the supervisor injects into a thread."""
 
 
 def calls_on(machine: str) -> dict[int, Call]:

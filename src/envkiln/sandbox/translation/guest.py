@@ -1,4 +1,4 @@
-"""The waiting process, whose paths lead into the sandbox's view and not into the host's root."""
+"""The process that waits for an answer, with its paths resolved in the sandbox's root instead of the host's."""
 
 import errno
 import os
@@ -11,7 +11,7 @@ from envkiln.sandbox.owners.calls import Call, Operand
 from envkiln.sandbox.translation.view import FilePlace, RootView
 
 ANSWERED = -(1 << 32)
-"""The result of an action that has seen to the answer itself."""
+"""The value that a handler returns when it has already sent the answer itself."""
 _THE_ROOT = -1
 
 
@@ -23,13 +23,16 @@ class Guest(Caller):
         view.begin(self.pid)
 
     def name(self, operand: Operand | None = None) -> Name:
-        """Read each operand only once, since another thread could swap it between a check and the change."""
+        """Return the file name in `operand`.
+
+        It is read only once, since another thread could change it after a check.
+        """
         if (operand := operand or self.call.operands[0]) not in self._names:
             self._names[operand] = super().name(operand)
         return self._names[operand]
 
     def value(self, further: int = 0) -> int:
-        """Return the argument that the call's table points at, or one of those that follow it."""
+        """Return the call's main argument (`Call.value`), or the argument `further` positions after it."""
         return self.arguments[self.call.value + further]
 
     def text(self, address: int) -> bytes:
@@ -56,7 +59,9 @@ class Guest(Caller):
         return self.view.resolve(path, follows=follows)
 
     def entry(self, name: Name | None = None, *, is_a_folder: bool = False) -> FilePlace:
-        """Return the place of an entry that is to be made, removed or renamed. A final slash follows no link."""
+        """Resolve an entry that is to be created, removed or renamed. A final symlink is not followed, even with a
+        slash.
+        """
         start, typed, _ = name or self.name()
         place = self.place(Name(start, path := typed.rstrip(b"/") or typed, follows=False))
         if path != typed and not is_a_folder:
@@ -72,7 +77,7 @@ class Guest(Caller):
         return place, status
 
     def hold(self, place: FilePlace, flags: int = os.O_PATH) -> int:
-        """Open a file until the call is answered."""
+        """Open `place` and return a descriptor that is closed once the call has been answered."""
         return self.keep(os.open(place.host, flags if place.is_nameless else flags | os.O_NOFOLLOW))
 
     def keep(self, file: int) -> int:

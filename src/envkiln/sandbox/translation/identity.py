@@ -1,4 +1,4 @@
-"""Answers the calls about who the caller is, and on which host, as a user namespace with one mapped user would."""
+"""Answers the system calls about user ids and the host name, as a user namespace with one mapped user would."""
 
 import ctypes
 import errno
@@ -39,14 +39,17 @@ class Identity:
         return 0
 
     def set_users(self, guest: Guest) -> int:
-        return self._unless_another(guest, self._uid)
+        return self._allow_only_own_id(guest, self._uid)
 
     def set_groups(self, guest: Guest) -> int:
-        return self._unless_another(guest, self._gid)
+        return self._allow_only_own_id(guest, self._gid)
 
     def on_a_process(self, guest: Guest) -> int | None:
-        """Landlock doesn't guard a process's limits, nor its signals before Linux 6.12."""
-        # A process group has the number of its first process.
+        """Refuse `kill` and `prlimit` on processes outside the sandbox.
+
+        Landlock doesn't protect a process's resource limits, and protects against signals only from Linux 6.12.
+        """
+        # A negative pid means a process group, whose id is that of its first process.
         pid = ctypes.c_int(guest.value()).value
         is_outside = pid == -1 or (pid and os.path.exists(f"/proc/{abs(pid)}") and not guest.view.is_inside(abs(pid)))
         return -errno.ESRCH if is_outside else None
@@ -58,6 +61,6 @@ class Identity:
         return 0
 
     @staticmethod
-    def _unless_another(guest: Guest, own: int) -> int:
+    def _allow_only_own_id(guest: Guest, own: int) -> int:
         wanted = {argument & UNCHANGED for argument in guest.arguments[: guest.call.value]}
         return 0 if wanted <= {own, UNCHANGED} else -errno.EINVAL

@@ -1,7 +1,7 @@
-"""Keeps what a command writes apart from the image's files, by the rules of the kernel's overlay file system.
+"""Stores a command's changes separately from the image's files, following the rules of the kernel's overlayfs.
 
-A path here is the sandbox's, with no links in it, and the root is empty. When a folder is copied, each of its entries
-gets an empty stand-in. So the copy alone says which names exist, and the kernel can list it.
+Paths here are sandbox paths with symlinks resolved, and the root is b"". When a folder is copied up, each of its
+entries gets an empty placeholder (a stand-in). The copy alone then shows which names exist, and the kernel can list it.
 """
 
 import os
@@ -17,18 +17,19 @@ class Overlay:
         self.lower, self.upper = lower, upper
         self.stand_ins: set[bytes] = set()
         self.copies: set[bytes] = set()
-        """What was copied from the image, and has not been removed, replaced or moved since."""
+        """Paths that were copied up from the image, and have not been removed, replaced or moved since."""
         self.copied_inodes: set[int] = set()
-        """The image's inodes of all that was ever copied."""
+        """The original inode numbers of everything that was ever copied up."""
         self.merged: dict[bytes, int] = {}
-        """The copied folders, each with its inode."""
+        """A map from each copied folder's path to the inode number of the copy."""
         self.first_inodes: dict[int, int] = {}
-        """A copied folder keeps its number, since programs that walk a tree check it on their way back."""
+        """A map from a copied folder's inode to the original's, which `stat` reports because tree walkers recheck it.
+        """
         self._opaque: set[int] = set()
         self._merge(b"")
 
     def is_copied(self, path: bytes) -> bool:
-        """Return whether a path lies in the upper folder, or would if it existed."""
+        """Return whether `path` is in the upper folder, or would be if it existed."""
         while path:
             if path in self.stand_ins:
                 return False
@@ -55,7 +56,7 @@ class Overlay:
         return self.upper + path
 
     def forget(self, path: bytes, inode: int) -> None:
-        """Note that an entry was removed or replaced."""
+        """Drop the records of an entry that was removed or replaced."""
         self.stand_ins.discard(path)
         self.copies.discard(path)
         self._opaque.discard(inode)
@@ -63,12 +64,16 @@ class Overlay:
             del self.first_inodes[copy]
 
     def note_new_folder(self, path: bytes, *, was_moved: bool) -> None:
-        """The kernel hides what lies below a folder that replaces something, or that is moved into a copied one."""
+        """Mark a new folder as opaque, as overlayfs does, if it replaces something or was moved into a
+        copied folder.
+        """
         if path.rpartition(b"/")[0] in self.merged and (was_moved or os.path.lexists(self.lower + path)):
             self._opaque.add(os.lstat(self.upper + path).st_ino)
 
     def finish(self, folder: bytes = b"") -> None:
-        """Leave only the changes in the upper folder, with OCI's marks for what was deleted."""
+        """Reduce the upper folder to the real changes: remove the stand-ins, and add OCI whiteouts for
+        deleted files.
+        """
         status = os.lstat(copy := self.upper + folder)
         os.chmod(copy, 0o700)
         entries = list(os.scandir(copy))
@@ -87,7 +92,10 @@ class Overlay:
         os.chmod(copy, stat.S_IMODE(status.st_mode))
 
     def _merge(self, folder: bytes) -> None:
-        """A folder that the upper one had from the start is merged with the image's folder of that name."""
+        """Add a stand-in to the upper `folder` for each entry of the image's.
+
+        Subfolders that both have are merged too.
+        """
         there = set(os.listdir(copy := self.upper + folder))
         for entry in os.scandir(self.lower + folder):
             path = folder + b"/" + entry.name

@@ -1,4 +1,7 @@
-"""Opens a named pipe for a caller. That waits for the other end, which needs answers too, so a thread does it."""
+"""Opens a named pipe for a caller, in a separate thread.
+
+Opening blocks until the other end is opened, and the supervisor must stay free to answer that call too.
+"""
 
 import _signal
 import _thread
@@ -11,7 +14,7 @@ from envkiln.sandbox.kernel.notifications import LIBC, CallQueue, Notification
 from envkiln.sandbox.kernel.processes import process_field
 
 INTERRUPTION = _signal.SIGURG
-"""The supervisor gives it a handler that does nothing."""
+"""The signal that interrupts a blocked `open`. The supervisor installs a handler for it that does nothing."""
 _RESTART_IF_THE_HANDLER_SAYS = 512
 _SECONDS_BETWEEN_LOOKS = 0.01
 
@@ -40,7 +43,7 @@ def _open(queue: CallQueue, waiting: Notification, named: int, flags: int) -> No
 def _watch(
     queue: CallQueue, waiting: Notification, opener: int, opening: _thread.LockType, watching: _thread.LockType
 ) -> None:
-    """End the wait if the caller has gone or has a signal, as the kernel would."""
+    """Interrupt the `opener` thread if the caller has exited or has a pending signal, as the kernel would."""
     while not opening.acquire(timeout=_SECONDS_BETWEEN_LOOKS):
         if not queue.is_waiting(waiting) or _has_a_signal(waiting.pid):
             _signal.pthread_kill(opener, INTERRUPTION)
@@ -50,7 +53,7 @@ def _watch(
 def _has_a_signal(pid: int) -> bool:
     try:
         own, shared, blocked = (int(process_field(pid, name), 16) for name in (b"SigPnd", b"ShdPnd", b"SigBlk"))
-        # A signal for the whole process goes to its first thread, if that takes it.
+        # A signal sent to the whole process goes to its main thread, unless that thread blocks it.
         return bool((own | (shared if int(process_field(pid, b"Tgid")) == pid else 0)) & ~blocked)
     except (OSError, ValueError):
         return False

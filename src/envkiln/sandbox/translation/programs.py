@@ -1,7 +1,7 @@
-"""Makes copies of the image's programs that the kernel can start, though it looks for their loader in the host's root.
+"""Makes patched copies of the image's programs, because the kernel looks for the ELF loader in the host's root.
 
-A copy names a copy of the image's loader. Only the file's header points at that name, so the running program still
-sees its own.
+Each copy points to a copy of the image's loader. Only the file's header is redirected to the new path, so the running
+program still sees the original one.
 """
 
 import errno
@@ -23,7 +23,7 @@ _LONGEST_FIRST_LINE = 256
 
 class Script(NamedTuple):
     words: list[bytes]
-    """The interpreter, and its one argument if the first line has any."""
+    """The interpreter from the `#!` line, followed by its one argument if there is any."""
 
 
 class Program(NamedTuple):
@@ -37,7 +37,10 @@ class Programs:
         self._copies: dict[tuple[object, ...], bytes] = {}
 
     def prepared(self, place: FilePlace, name: bytes) -> Script | Program:
-        """The program's folder holds it as `name`, which the process is then called."""
+        """Return a script's interpreter, or the folder with a runnable copy of a binary.
+
+        The copy is linked there as `name`, which becomes the name of the process.
+        """
         status = place.status()
         if not (stat.S_ISREG(status.st_mode) and status.st_mode & 0o111):
             raise failure(errno.EACCES)
@@ -64,7 +67,7 @@ class Programs:
     def _copy(self, place: FilePlace, loader: bytes = b"", segment: int = 0) -> bytes:
         if not stat.S_ISREG((status := place.status()).st_mode):
             raise failure(errno.EACCES)
-        # Other builds link to the image's files, which changes their ctime.
+        # Other builds hard-link the image's files, which changes their ctime. So ignore ctime for those files.
         changed = 0 if place.host.startswith(self._view.overlay.lower + b"/") else status.st_ctime_ns
         key = (place.path, status.st_ino, status.st_size, status.st_mtime_ns, changed, loader)
         if key not in self._copies:
@@ -83,7 +86,9 @@ class Programs:
 
 
 def loader_segment(file: int) -> tuple[bytes, int] | None:
-    """Return the loader that a program names, and the offset of the segment's header that does so."""
+    """Return the path of an ELF program's loader and the offset of its PT_INTERP header, or None if it
+    has no loader.
+    """
     _, table, count = _HEADER.unpack(os.pread(file, _HEADER.size, 0).ljust(_HEADER.size, b"\0"))
     segments = os.pread(file, _SEGMENT.size * count, table)
     if len(segments) != _SEGMENT.size * count:

@@ -1,4 +1,4 @@
-"""Makes the calls that open or describe a file."""
+"""Handles the system calls that open a file or read its metadata."""
 
 import ctypes
 import errno
@@ -54,7 +54,7 @@ class ReadingCalls:
         return 0 if is_allowed else -errno.EACCES
 
     def read_link(self, guest: Guest) -> int:
-        # With an empty path, this call means the descriptor itself, and needs no flag for that.
+        # With an empty path, readlinkat refers to the descriptor itself, even without AT_EMPTY_PATH.
         operand = guest.call.operands[0]
         is_open = operand.folder is not None and not guest.text(guest.arguments[1])
         place = guest.place(guest.name(operand._replace(path=None) if is_open else operand))
@@ -90,7 +90,8 @@ class ReadingCalls:
         if name.path and self._settings.uid and self._settings.shows_owners and self._owners.reach(guest, name) is None:
             raise Denied
         (inode,) = struct.unpack_from("Q", description := layout.of(file, guest), layout.inode)
-        # Most calls describe an open file, and few of those stand for another. So only these are looked up.
+        # Most calls stat an open descriptor, and few descriptors stand in for another file. To save time, resolve only
+        # those.
         if not name.path and (inode in self._view.overlay.copied_inodes or inode in self._stand_ins):
             description = layout.of(file := guest.hold(guest.place(name)), guest)
         if not (owner := self._settings.shows_owners and self._owners.owner(guest, file)):
@@ -118,19 +119,21 @@ class ReadingCalls:
         elif must_be_new:
             raise failure(errno.EEXIST)
         elif flags & os.O_PATH:
-            file = self._only_named(place, status.st_mode, plain)
+            file = self._open_for_o_path(place, status.st_mode, plain)
         elif stat.S_ISFIFO(status.st_mode) and not flags & os.O_NONBLOCK:
             open_pipe_later(guest.queue, guest.waiting, guest.hold(place), flags)
             return ANSWERED
         elif stat.S_ISREG(status.st_mode) and flags & (os.O_ACCMODE | os.O_TRUNC):
             file = os.open(self._view.writable(place, with_content=not flags & os.O_TRUNC), plain)
         else:
-            file = self._opened_for_reading(self._its_terminal(guest) if place.path == b"/dev/tty" else place, plain)
+            file = self._opened_for_reading(
+                self._callers_terminal(guest) if place.path == b"/dev/tty" else place, plain
+            )
         guest.queue.answer_with(guest.waiting, guest.keep(file), closes_on_exec=bool(flags & os.O_CLOEXEC))
         return ANSWERED
 
-    def _its_terminal(self, guest: Guest) -> FilePlace:
-        """To the kernel, /dev/tty would mean the supervisor's."""
+    def _callers_terminal(self, guest: Guest) -> FilePlace:
+        """Return the caller's controlling terminal. Opening /dev/tty directly would give the supervisor's."""
         theirs, ours = (status_fields(pid)[4:5] for pid in (guest.pid, os.getpid()))
         if theirs == ours:
             return self._view.resolve(b"/dev/tty")
@@ -141,14 +144,14 @@ class ReadingCalls:
     def _opened_for_reading(self, place: FilePlace, flags: int) -> int:
         file = os.open(place.host, flags)
         if place.path == b"/dev/ptmx":
-            # The sandbox sees its own terminals, and none of the job's.
+            # Expose only the terminals that the sandbox creates, and none of the surrounding job's.
             self._view.add_terminal(struct.unpack("I", fcntl.ioctl(file, _TERMINALS_NUMBER, bytes(4)))[0])
         elif place.path.startswith(b"/proc/") and place.path.endswith((b"/maps", b"/smaps")):
-            return self._with_the_sandboxs_paths(file)
+            return self._translated_maps(file)
         return file
 
-    def _with_the_sandboxs_paths(self, maps: int) -> int:
-        """Programs find their own libraries by this list."""
+    def _translated_maps(self, maps: int) -> int:
+        """Return a copy of a /proc/PID/maps file with sandbox paths, since programs use it to find their libraries."""
         with open(maps, "rb") as stream:
             rows = [line.partition(b" /") for line in stream.read().split(b"\n")]
         lines = (
@@ -158,8 +161,8 @@ class ReadingCalls:
         os.pwrite(file := checked(LIBC.memfd_create(b"maps", 0)), b"\n".join(lines), 0)
         return file
 
-    def _only_named(self, place: FilePlace, mode: int, flags: int) -> int:
-        """The kernel doesn't pass on a descriptor that merely names a file, so an ordinary one stands in for it."""
+    def _open_for_o_path(self, place: FilePlace, mode: int, flags: int) -> int:
+        """Open a substitute for an O_PATH descriptor, which seccomp can't pass to another process."""
         if stat.S_ISDIR(mode) or stat.S_ISREG(mode) or flags & os.O_DIRECTORY:
             return os.open(place.host, flags & ~os.O_PATH)
         self._view.alias(stand_in := b"%s/named-%d" % (self._settings.private, len(self._stand_ins)), place.path)

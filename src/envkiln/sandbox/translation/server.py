@@ -8,7 +8,7 @@ from collections.abc import Callable
 from envkiln.sandbox.kernel.notifications import MACHINE, CallQueue, Notification
 from envkiln.sandbox.owners.answers import Answers, Denied, Supervised
 from envkiln.sandbox.owners.calls import FOR_ALL_BUT_ROOT, FOR_EVERYONE
-from envkiln.sandbox.translation.borrowing import Replaced
+from envkiln.sandbox.translation.borrowing import ThreadGone
 from envkiln.sandbox.translation.calls import calls_on
 from envkiln.sandbox.translation.guest import ANSWERED, Guest
 from envkiln.sandbox.translation.identity import Identity
@@ -21,7 +21,7 @@ from envkiln.sandbox.translation.view import FilePlace, RootView
 from envkiln.sandbox.translation.writing import WritingCalls
 
 Action = Callable[[Guest], int | None]
-"""It returns the call's result, or None to let the kernel make the call."""
+"""A handler for one system call. It returns the call's result, or None to let the kernel run the call."""
 
 
 class Server:
@@ -47,7 +47,7 @@ class Server:
         self._judged = {getattr(call, MACHINE): call for call in judged}
 
     def mount(self, source: bytes, target: bytes, *, is_writable: bool) -> None:
-        """Make what is missing to mount on, as bubblewrap does, since that shows in the changes."""
+        """Mount `source` at `target`. Missing mount points are created as bubblewrap would, so the layers are equal."""
         names = [name for name in target.split(b"/") if name]
         place, mode_above = self._view.resolve(b""), 0o755 if target == b"/etc/hosts" else 0o700
         for count, name in enumerate(names, 1):
@@ -70,7 +70,7 @@ class Server:
             result = -errno.EINVAL
         except RecursionError:
             result = -errno.ENAMETOOLONG
-        except Replaced:
+        except ThreadGone:
             result = ANSWERED
         finally:
             guest.close()
@@ -78,7 +78,9 @@ class Server:
             queue.answer(waiting, result)
 
     def _refusal(self, guest: Guest) -> int:
-        """Return why the marks of owners forbid the call to a user other than root, or 0."""
+        """Return the negative errno with which file owners forbid this call to a non-root user, or 0 if
+        it is allowed.
+        """
         if not (judged := self._judged.get(guest.waiting.number)):
             return 0
         own, guest.call = guest.call, judged
@@ -90,20 +92,23 @@ class Server:
             guest.call = own
 
     def _result(self, action: Action, guest: Guest) -> int | None:
-        """No mode stops root. The supervisor has no such right, so it opens what is closed for the time of the call."""
+        """Run `action` and return its result, ignoring file permissions if the sandbox's user is root.
+
+        The supervisor itself is not root, so it adds the missing permissions for the duration of the call.
+        """
         opened: list[tuple[bytes, int]] = []
         try:
             while True:
                 try:
                     return action(guest)
                 except PermissionError as error:
-                    if error.errno != errno.EACCES or self._settings.uid or not self._open_one(guest, opened):
+                    if error.errno != errno.EACCES or self._settings.uid or not self._unlock_one(guest, opened):
                         raise
         finally:
             for link, mode in reversed(opened):
                 os.chmod(link, mode)
 
-    def _open_one(self, guest: Guest, opened: list[tuple[bytes, int]]) -> bool:
+    def _unlock_one(self, guest: Guest, opened: list[tuple[bytes, int]]) -> bool:
         for path in sorted({above for place in self._view.visited for above in self._changeable(place)}):
             try:
                 status = os.lstat(path)
@@ -111,7 +116,7 @@ class Server:
                 continue
             needed = {stat.S_IFDIR: 0o700, stat.S_IFREG: 0o600}.get(stat.S_IFMT(status.st_mode), 0)
             if needed & ~status.st_mode and status.st_uid == os.getuid():
-                # By a descriptor, since the call may rename it.
+                # Refer to the file by descriptor, since the call may rename it.
                 link = b"/proc/self/fd/%d" % guest.keep(os.open(path, os.O_PATH | os.O_NOFOLLOW))
                 opened.append((link, stat.S_IMODE(status.st_mode)))
                 os.chmod(link, stat.S_IMODE(status.st_mode) | needed)
@@ -119,7 +124,7 @@ class Server:
         return False
 
     def _changeable(self, place: FilePlace) -> list[bytes]:
-        """Return the host's paths of a place and of the folders above it, as far as they are the sandbox's own."""
+        """Return the host paths of `place` and its parent folders, limited to those that the sandbox may modify."""
         if place.is_nameless or (place.mount and not place.mount.is_writable):
             return []
         inner = place.path[len(place.mount.target) :] if place.mount else place.path

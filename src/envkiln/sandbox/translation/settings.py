@@ -1,10 +1,10 @@
-"""What the supervisor is told, through a file in memory."""
+"""The settings that envkiln passes to the supervisor through an in-memory file."""
 
 from typing import NamedTuple
 
 WAS_REFUSED_A_PORT = b'"was-refused-a-port": true\n'
 BOUND = b'"bound": "%s as %s %d"\n'
-"""The address that a server asked for, the one that it got, and its port."""
+"""The report line for a bound socket: the requested address, the real address and the port."""
 
 
 class Supervision(NamedTuple):
@@ -17,7 +17,7 @@ class Supervision(NamedTuple):
     private: bytes
     """An empty folder for the supervisor's own files."""
     mounts: list[tuple[bytes, bytes, bool]]
-    """Each has its source, its target and whether it is writable. A later one may lie inside an earlier one."""
+    """The mounts, as (source, target, is writable). A later mount may be inside an earlier one."""
     host_name: bytes
     uid: int
     gids: tuple[int, ...]
@@ -26,10 +26,10 @@ class Supervision(NamedTuple):
     links: str
     date: int
     emulator: bytes
-    """qemu-user, if the root's programs are for another processor."""
+    """The path of qemu-user if the root's programs are for another architecture, and otherwise empty."""
     is_confined: bool
     has_own_session: bool
     filter: bytes
     password: int
     info: int
-    """The descriptor of a file in which the supervisor reports, as bubblewrap does."""
+    """The descriptor of the file to which the supervisor reports its status, like bubblewrap's `--info-fd`."""

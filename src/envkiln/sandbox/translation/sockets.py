@@ -1,10 +1,11 @@
-"""Lets a sandbox's processes reach each other's sockets, and none of the job's.
+"""Lets a sandbox's processes reach each other's sockets, but not those of the surrounding job.
 
-The supervisor binds and connects a socket of its own, and puts that in place of the caller's. Until then the caller's
-Unix socket is a dead end, which can't be connected. So it gains nothing by changing an address after it was read.
+The supervisor binds or connects a socket of its own, and then substitutes it for the caller's. Until then, the caller's
+Unix socket is a dummy that can't be connected, so changing an address after the supervisor has read it achieves
+nothing.
 
-Without a network there is only TCP over IPv4. Whatever address a server asks for, it gets one on the host's loopback
-that was drawn for this sandbox, and only such a server can be reached.
+With the network off, only TCP over IPv4 works. Whatever address a server requests, it is bound to a random loopback
+address chosen for this sandbox, and clients can reach only such servers.
 """
 
 import _socket
@@ -31,10 +32,10 @@ class Sockets:
         self._token = os.urandom(8)
         self._loopback = bytes([127, self._token[0] | 1, self._token[1], self._token[2] & 0x7F | 1])
         self._made: dict[int, tuple[int, int]] = {}
-        """By their inodes, the family and the kind that the caller asked for."""
+        """A map from each socket's inode to the family and type that the caller requested."""
         self._names: dict[int, bytes] = {}
         self._unused: dict[int, _socket.socket] = {}
-        """TCP sockets that are neither bound nor connected yet. Using these keeps the caller's options."""
+        """TCP sockets that are not yet bound or connected. Reusing them preserves the caller's socket options."""
 
     def make(self, guest: Guest) -> int | None:
         family, flags, protocol = (argument & 0xFFFFFFFF for argument in guest.arguments[:3])
@@ -50,7 +51,7 @@ class Sockets:
             made, other_end = _socket.socketpair(AF_UNIX, SOCK_STREAM if kind == SOCK_STREAM else SOCK_SEQPACKET)
             other_end.close()
         elif family == AF_NETLINK and protocol == _socket.NETLINK_ROUTE:
-            # Programs list the interfaces with it.
+            # Programs list the network interfaces through this kind of socket.
             (made := _socket.socket(family, kind, protocol)).bind((0, 0))
         else:
             raise failure(errno.EAFNOSUPPORT)
@@ -64,7 +65,7 @@ class Sockets:
             raise failure(errno.EOPNOTSUPP)
         if flags & _KIND in (SOCK_STREAM, SOCK_SEQPACKET):
             return None
-        # An end for datagrams could send to any address. This kind keeps messages apart too.
+        # A datagram socket could send to any address, so use SOCK_SEQPACKET, which also keeps message boundaries.
         ends = (self._ready(guest, end, flags, (0, 0)) for end in _socket.socketpair(AF_UNIX, SOCK_SEQPACKET))
         numbers = [guest.queue.give(guest.waiting, end, closes_on_exec=bool(flags & os.O_CLOEXEC)) for end in ends]
         guest.write(guest.arguments[3], struct.pack("ii", *numbers))
@@ -75,7 +76,7 @@ class Sockets:
         if family == AF_UNIX:
             made = self._unix(kind)
             self._bind_unix(guest, made, address[2:])
-            # One that listens can't be connected.
+            # Listen straight away, because a listening socket can't be used to connect elsewhere.
             made.listen(_BACKLOG)
             self._names[os.fstat(made.fileno()).st_ino] = address
         elif self._settings.network:
@@ -101,7 +102,8 @@ class Sockets:
         elif address[4:5] not in (b"\x7f", b"\0"):
             raise failure(errno.ENETUNREACH)
         elif kind == SOCK_DGRAM:
-            # Nothing can be sent. But glibc tries this to learn that IPv4 works, and would otherwise prefer IPv6.
+            # Pretend to connect, although nothing can be sent. glibc does this to test IPv4, and would otherwise prefer
+            # IPv6.
             self._names[self._inode(guest)] = _LOCALHOST
             return 0
         else:
@@ -133,7 +135,7 @@ class Sockets:
     @staticmethod
     def _tcp() -> _socket.socket:
         made = _socket.socket(AF_INET, SOCK_STREAM)
-        # Without this, `listen` alone would open a port to the pod's network.
+        # Bind to the loopback device, or a bare `listen` would open a port to the pod's network.
         made.setsockopt(SOL_SOCKET, _socket.SO_BINDTODEVICE, b"lo")
         made.setsockopt(SOL_SOCKET, _socket.SO_REUSEADDR, 1)
         made.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
@@ -148,7 +150,8 @@ class Sockets:
         except OSError:
             os.write(self._settings.info, WAS_REFUSED_A_PORT)
             raise
-        # The server sees the real address. Gloo compares it with that of an accepted connection, which we can't hide.
+        # Let the server see the real address. Gloo compares it with an accepted connection's address, which we can't
+        # hide.
         port, wanted = made.getsockname()[1], address[4:8]
         os.write(self._settings.info, BOUND % (_socket.inet_ntoa(wanted).encode(), ours.encode(), port))
         return made
@@ -161,7 +164,7 @@ class Sockets:
         if place.status_if_any():
             raise failure(errno.EADDRINUSE)
         folder, _, last = (host := self._writing.new(place)).rpartition(b"/")
-        # The host's path may be too long for an address.
+        # The host path may be too long for a socket address, so go through the folder's descriptor.
         made.bind(b"/proc/self/fd/%d/%s" % (guest.keep(os.open(folder, os.O_PATH)), last))
         os.chmod(host, guest.masked(0o777))
 
@@ -171,7 +174,11 @@ class Sockets:
         return b"\0%s%x" % (self._token.hex().encode(), hash(name))
 
     def _listens_on(self, port: int) -> bool:
-        """A server of the job that listens on every address would take the connection if ours ended just then."""
+        """Return whether a server of this sandbox listens on `port`, and no other server listens there on all
+        addresses.
+
+        Such a server of the surrounding job would receive the connection if ours exited at that moment.
+        """
         addresses = set()
         for path in filter(os.path.exists, ("/proc/self/net/tcp", "/proc/self/net/tcp6")):
             with open(path, "rb") as table:

@@ -1,4 +1,4 @@
-"""Makes the two calls that only the caller's own thread can: starting a program, and entering a folder."""
+"""Handles `execve` and `chdir`, the two system calls that only the caller's own thread can make."""
 
 import errno
 import os
@@ -22,7 +22,7 @@ class StartingCalls:
     def enter(self, guest: Guest) -> int:
         if (place := guest.place()).is_nameless:
             raise failure(errno.ENOENT)
-        # The dot makes it fail here if the folder can't be entered, where root's rights can still be given.
+        # The "/." makes a folder that can't be entered fail here, where the supervisor can still grant root's access.
         folder = guest.hold(place._replace(host=place.host + b"/."), os.O_RDONLY)
         theirs = guest.queue.give(guest.waiting, folder, closes_on_exec=True)
         with BorrowedThread(guest.queue, guest.waiting) as thread:
@@ -43,7 +43,7 @@ class StartingCalls:
         with BorrowedThread(guest.queue, guest.waiting) as thread:
             try:
                 if kept is not None:
-                    # The caller's stack may be too small to hold the new arguments.
+                    # The caller's stack may be too small for the new arguments, so map fresh memory for them.
                     size = len(_laid_out(0, title, in_front, kept)[0])
                     arguments = thread.call("mmap", 0, size, _READ_AND_WRITE, _PRIVATE_MEMORY, -1, 0)
                     data, title_at = _laid_out(arguments, title, in_front, kept)
@@ -55,7 +55,7 @@ class StartingCalls:
         return ANSWERED
 
     def _program(self, guest: Guest, name: Name, title: bytes) -> tuple[Program, list[bytes]]:
-        """Return what really runs, and the words that take the place of the first argument."""
+        """Return the binary to execute, and the arguments that replace argv[0] for a script or an emulated program."""
         place, typed = guest.place(name), name.path
         if guest.call.operands[0].folder is not None and not typed.startswith(b"/"):
             typed = place.path if not place.is_nameless else b"/dev/fd/%d" % guest.arguments[0]
@@ -85,7 +85,10 @@ class StartingCalls:
 
 
 def _laid_out(address: int, title: bytes, words: list[bytes], kept: list[int]) -> tuple[bytes, int]:
-    """Return a list of arguments for this address, followed by its new words and the title; and where the title is."""
+    """Return the bytes of an argv array to be written at `address`, and the address of `title` within them.
+
+    The array points to the new `words` and then has the existing pointers `kept`. The words and `title` follow it.
+    """
     pointers, next_free = [], address + 8 * (len(words) + len(kept) + 1)
     for word in words:
         pointers.append(next_free)

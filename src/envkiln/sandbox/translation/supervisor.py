@@ -1,7 +1,7 @@
-"""Starts a command under the filter, and sees that nothing of it outlives it.
+"""Starts a command under the seccomp filter, and makes sure that none of its processes outlive it.
 
-There are three processes. The supervisor answers calls. Its child, the keeper, does what PID 1 does in a namespace:
-it adopts orphans, and kills them all in the end. The keeper's child becomes the command.
+There are three processes. The supervisor answers system calls. Its child, the keeper, acts like PID 1 in a namespace:
+it adopts orphans and kills them all at the end. The keeper's child executes the command.
 """
 
 import _signal
@@ -18,7 +18,14 @@ from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 from envkiln.sandbox.kernel.landlock import READ, WRITE, confine
-from envkiln.sandbox.kernel.notifications import LIBC, MACHINE, CallQueue, checked, hand_calls_over, set_option
+from envkiln.sandbox.kernel.notifications import (
+    LIBC,
+    MACHINE,
+    CallQueue,
+    checked,
+    install_supervised_filter,
+    set_option,
+)
 from envkiln.sandbox.kernel.processes import descendants
 from envkiln.sandbox.translation.calls import number_of
 from envkiln.sandbox.translation.overlay import Overlay
@@ -31,7 +38,7 @@ _SET_PARENT_DEATH_SIGNAL, _ADOPT_ORPHANS = 1, 36
 _CAPABILITIES_VERSION = 0x20080522
 _FROM_A_TERMINAL = (_signal.SIGINT, _signal.SIGQUIT, _signal.SIGHUP)
 _DEEPEST_RECURSION = 10_000
-"""Enough for the deepest folder that a path can name."""
+"""A recursion limit that is high enough for the most deeply nested folder that a path can name."""
 _DEFAULT_PATH = b"/bin:/usr/bin"
 
 
@@ -55,14 +62,14 @@ def _supervise(settings: Supervision) -> None:
         _signal.signal(number, _signal.SIG_IGN)
     os.set_inheritable(settings.info, False)
     os.mkdir(programs := settings.private + b"/programs")
-    # Root then works as any other user does, and the command can't be more than that.
+    # Drop all capabilities, so that root behaves like any other user and the command can't have more rights.
     checked(LIBC.syscall(number_of("capset", MACHINE), struct.pack("Ii", _CAPABILITIES_VERSION, 0), bytes(24)))
     if settings.is_confined:
         confine(_own_rights(settings))
     ours, theirs = _socket.socketpair()
     if not (keeper := os.fork()):
         ours.close()
-        _or_fail(lambda: _keep(settings, programs, theirs))
+        _or_fail(lambda: _run_keeper(settings, programs, theirs))
     theirs.close()
     _signal.signal(_signal.SIGTERM, lambda *_: LIBC.kill(keeper, _signal.SIGTERM))
     _signal.signal(INTERRUPTION, lambda *_: None)
@@ -75,13 +82,14 @@ def _supervise(settings: Supervision) -> None:
             server.mount(source, target, is_writable=is_writable)
         if os.isatty(1):
             server.mount(os.readlink(b"/proc/self/fd/1"), b"/dev/console", is_writable=True)
-        # Only the main thread has children, so the other one waits for nothing but the threads that it borrows.
+        # Serve from a second thread. Only the main thread has children, so the server's waitpid sees only the threads
+        # that it traces.
         _thread.start_new_thread(_or_fail, (lambda: _serve(server, queue, answering),))
     status = os.waitpid(keeper, 0)[1]
     answering.acquire()
     if settings.keeps_changes:
         overlay.finish()
-    os._exit(_as_a_shell_would(status))
+    os._exit(_shell_exit_status(status))
 
 
 def _own_rights(settings: Supervision) -> Iterator[tuple[bytes, int]]:
@@ -91,7 +99,7 @@ def _own_rights(settings: Supervision) -> Iterator[tuple[bytes, int]]:
     if settings.links:
         os.close(os.open(settings.links, os.O_CREAT, 0o600))
         yield os.fsencode(settings.links), WRITE
-    # A script opens its streams again when it writes to /dev/stderr.
+    # A script that writes to /dev/stderr reopens the stream, so allow access to the standard streams.
     for stream in range(3):
         if os.path.exists(link := b"/proc/self/fd/%d" % stream) and not os.path.isdir(link):
             yield link, WRITE if fcntl.fcntl(stream, fcntl.F_GETFL) & os.O_ACCMODE else READ
@@ -107,7 +115,7 @@ def _serve(server: Server, queue: CallQueue, answering: _thread.LockType) -> Non
             continue  # The caller was killed or interrupted.
 
 
-def _keep(settings: Supervision, programs: bytes, connection: _socket.socket) -> None:
+def _run_keeper(settings: Supervision, programs: bytes, connection: _socket.socket) -> None:
     def end_all(status: int) -> NoReturn:
         while left := descendants(os.getpid()):
             for pid in left:
@@ -122,15 +130,15 @@ def _keep(settings: Supervision, programs: bytes, connection: _socket.socket) ->
     if os.getppid() != supervisor:
         return
     if not (command := os.fork()):
-        _or_fail(lambda: _become(settings, programs, connection))
+        _or_fail(lambda: _exec_command(settings, programs, connection))
     connection.close()
     os.write(settings.info, b'"child-pid": %d\n' % command)
     while (ended := os.wait())[0] != command:
         pass
-    end_all(_as_a_shell_would(ended[1]))
+    end_all(_shell_exit_status(ended[1]))
 
 
-def _become(settings: Supervision, programs: bytes, connection: _socket.socket) -> None:
+def _exec_command(settings: Supervision, programs: bytes, connection: _socket.socket) -> None:
     for number in (*_FROM_A_TERMINAL, _signal.SIGTERM):
         _signal.signal(number, _signal.SIG_DFL)
     if settings.has_own_session:
@@ -138,8 +146,8 @@ def _become(settings: Supervision, programs: bytes, connection: _socket.socket) 
     if settings.is_confined:
         confine([(programs, READ)])
         if LIBC.open(b"/proc/self/status", os.O_RDONLY) >= 0 or ctypes.get_errno() != errno.EACCES:
-            raise OSError("Landlock lets the command read this host's files")
-    hand_calls_over(settings.filter, connection, may_repeat=False)
+            raise OSError("Landlock failed to stop the command from reading this host's files")
+    install_supervised_filter(settings.filter, connection, may_repeat=False)
     connection.send(b"%d" % os.getpid())
     try:
         os.chdir(settings.workdir)
@@ -155,5 +163,5 @@ def _become(settings: Supervision, programs: bytes, connection: _socket.socket) 
     raise OSError(f"execvp {os.fsdecode(name)}: {cause.strerror}")
 
 
-def _as_a_shell_would(status: int) -> int:
+def _shell_exit_status(status: int) -> int:
     return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)

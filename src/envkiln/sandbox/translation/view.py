@@ -1,4 +1,4 @@
-"""Finds the host's file for a path of the sandbox, through its links, its mounts and its overlay."""
+"""Maps a path in the sandbox to a file on the host, through symlinks, mounts and the overlay."""
 
 import errno
 import os
@@ -22,19 +22,19 @@ class Bind(NamedTuple):
 
 
 NAMELESS, OUTDATED = Bind(b"nameless", True), Bind(b"outdated", False)
-"""Stand for the mount of an open file that no path leads to. The second is for the image's own files."""
+"""Placeholder mounts for an open file that no longer has a path. `OUTDATED` is for files from the image."""
 
 
 class FilePlace(NamedTuple):
     path: bytes
-    """The sandbox's path, with no links in it. The root's is empty."""
+    """The path in the sandbox, with symlinks resolved. The root is b""."""
     host: bytes
     mount: Bind | None
-    """None stands for the overlay."""
+    """The mount that contains the file, or None if the file is in the overlay."""
 
     @property
     def is_nameless(self) -> bool:
-        """If so, `host` is a link in /proc to a file that the supervisor holds open, and is to be followed."""
+        """Whether the file is open but has no path. `host` is then a link in /proc/self/fd, and must be followed."""
         return self.mount is NAMELESS or self.mount is OUTDATED
 
     def status(self) -> os.stat_result:
@@ -53,18 +53,19 @@ class RootView:
         self._keeper, self._first_process = keeper, first_process
         self._mounts: dict[bytes, FilePlace] = {}
         self._paths = {overlay.lower: b"", overlay.upper: b""}
-        """By the host's path of a folder or a file, where the sandbox sees it."""
+        """A map from the host path of a folder or file to its path in the sandbox."""
         self._terminals: dict[bytes, int] = {}
-        """Those that the sandbox has made. Each is held, to see when it is gone and its number may be the job's."""
+        """The terminals that the sandbox created, kept open to detect when one closes and the job may reuse its number.
+        """
         self._folders: dict[bytes, FilePlace] = {}
         self._pid = self._links_followed = 0
-        self._is_personal = False
+        self._depends_on_caller = False
         self._held: list[int] = []
         self.visited: list[FilePlace] = []
-        """What the present call has looked at."""
+        """The places that the current system call has resolved."""
 
     def begin(self, pid: int) -> None:
-        """Start on a call of this thread."""
+        """Reset the state for a new system call from thread `pid`."""
         self._pid, self.visited = pid, []
         while self._held:
             os.close(self._held.pop())
@@ -93,8 +94,8 @@ class RootView:
         self._folders.clear()
 
     def resolve(self, path: bytes, *, follows: bool = True) -> FilePlace:
-        """The path is absolute. Its last part needn't exist."""
-        self._links_followed, self._is_personal = 0, False
+        """Resolve an absolute path in the sandbox. Its last component needn't exist."""
+        self._links_followed, self._depends_on_caller = 0, False
         self.visited.append(place := self._resolve(path, follows))
         return place
 
@@ -102,7 +103,7 @@ class RootView:
         return self.resolve(place.path.rpartition(b"/")[0])
 
     def path_of(self, host: bytes) -> bytes | None:
-        """Return where the sandbox sees the file that the kernel names so, or None if it doesn't."""
+        """Return the sandbox path of the file at the host path `host`, or None if the sandbox can't see that file."""
         if host.endswith(_DELETED) and not os.path.lexists(host):
             return None
         above = host
@@ -113,7 +114,7 @@ class RootView:
         return None
 
     def open_file(self, file: int) -> FilePlace:
-        """Return the place of a file that the supervisor holds open."""
+        """Return the place of a file that the supervisor has open."""
         host = os.readlink(link := b"/proc/self/fd/%d" % file)
         if (path := self.path_of(host)) is None:
             return FilePlace(host, link, NAMELESS)
@@ -130,7 +131,7 @@ class RootView:
         return host.startswith(overlay.lower + b"/") and path not in overlay.copies and overlay.is_copied(path)
 
     def writable(self, place: FilePlace, *, with_content: bool = True) -> bytes:
-        """Return the host's path at which an existing file or folder may be changed."""
+        """Return the host path through which an existing file or folder can be modified, copying it up if needed."""
         if place.mount:
             if not (place.mount.is_writable or self._is_of_a_process(place.path)):
                 raise failure(errno.EROFS)
@@ -143,7 +144,9 @@ class RootView:
                 self.forget_folders()
 
     def writable_entry(self, place: FilePlace) -> bytes:
-        """Return the host's path at which an entry may be made, removed or replaced."""
+        """Return the host path at which an entry can be created, removed or replaced, copying up its
+        folder if needed.
+        """
         if place.is_nameless or self.is_mounted_on(place):
             raise failure(errno.EBUSY)
         return self.writable(self.folder_of(place)) + b"/" + place.path.rpartition(b"/")[2]
@@ -173,7 +176,7 @@ class RootView:
         self.visited.append(place := self._resolve(path, follows=True))
         if place.is_nameless or not stat.S_ISDIR(os.lstat(place.host).st_mode):
             raise failure(errno.ENOTDIR)
-        if not self._is_personal:
+        if not self._depends_on_caller:
             self._folders[path] = place
         return place
 
@@ -186,8 +189,8 @@ class RootView:
         if path in self.overlay.stand_ins:
             return FilePlace(path, self.overlay.lower + path, None)
         if folder.path == _PROC:
-            self._is_personal = True
-            # A command line in /proc is open to everyone, and one of the job's may hold a secret.
+            self._depends_on_caller = True
+            # Anyone can read command lines in /proc, and the job's may contain secrets. So hide outside processes.
             if name.isdigit():
                 name = b"%d" % self._first_process if name == b"1" else name
                 if not self.is_inside(int(name)):

@@ -1,7 +1,7 @@
-"""Makes the calls that change a file or a folder.
+"""Handles the system calls that change a file or a folder.
 
-Like the kernel's overlay, each first sees whether it can succeed, and only then copies what it changes. A copy that
-a failed call left behind would be part of the layer.
+Like the kernel's overlay, each handler first checks that the call can succeed, and only then copies up what it changes.
+A copy left behind by a failed call would end up in the layer.
 """
 
 import ctypes
@@ -53,7 +53,7 @@ class WritingCalls:
         status = old.status()
         if new.status_if_any():
             raise failure(errno.EEXIST)
-        # Only a file that never had a name may get one. Any other might be one that the job gave as input.
+        # Allow linking across mounts only for a file with no name at all. Any other might be an input from the job.
         if old.mount != new.mount and not (old.mount is NAMELESS and not status.st_nlink):
             raise failure(errno.EXDEV)
         if stat.S_ISDIR(status.st_mode):
@@ -91,14 +91,16 @@ class WritingCalls:
             raise failure(errno.EXDEV)
         if (replaced := new.status_if_any()) and flags:
             raise failure(errno.EEXIST)
-        if old.path == new.path or (replaced and os.path.samestat(status, replaced) and not self._is_the_images(old)):
+        if old.path == new.path or (
+            replaced and os.path.samestat(status, replaced) and not self._is_only_in_the_image(old)
+        ):
             return 0
         if new.path.startswith(old.path + b"/"):
             raise failure(errno.EINVAL)
         if replaced and is_a_folder != stat.S_ISDIR(replaced.st_mode):
             raise failure(errno.ENOTDIR if is_a_folder else errno.EISDIR)
-        if is_a_folder and (self._is_the_images(old) or (not old.mount and old.path in self._overlay.merged)):
-            # The kernel's overlay doesn't move the image's folders either, and `mv` copies them.
+        if is_a_folder and (self._is_only_in_the_image(old) or (not old.mount and old.path in self._overlay.merged)):
+            # The kernel's overlay also refuses to rename the image's folders, and `mv` then falls back to copying.
             raise failure(errno.EXDEV)
         if is_a_folder and replaced:
             self._require_empty(new)
@@ -151,7 +153,8 @@ class WritingCalls:
     def set_attribute(self, guest: Guest) -> int:
         (place := guest.place()).status()
         name, size, host = guest.text(guest.value()), guest.value(2), self._view.writable(place)
-        # An installation script that can't give a program a capability makes it set-uid instead. No layer keeps one.
+        # An install script that can't set a capability makes the program setuid instead, so pretend to succeed. Layers
+        # never store capabilities.
         if name == b"security.capability" and not self._settings.uid:
             return 0
         value = guest.read(guest.value(1), min(size, _LARGEST_ATTRIBUTE + 1)) if size else b""
@@ -160,13 +163,13 @@ class WritingCalls:
 
     def remove_attribute(self, guest: Guest) -> int:
         place, name = guest.place(), guest.text(guest.value())
-        if self._is_the_images(place):
+        if self._is_only_in_the_image(place):
             os.getxattr(place.host, name, follow_symlinks=False)
         os.removexattr(self._view.writable(place), name, follow_symlinks=place.is_nameless)
         return 0
 
     def new(self, place: FilePlace) -> bytes:
-        """Return the host's path for an entry that doesn't exist yet."""
+        """Return the host path for a new entry. Fail with EEXIST if the entry already exists."""
         if place.status_if_any():
             raise failure(errno.EEXIST)
         return self._view.writable_entry(place)
@@ -184,12 +187,15 @@ class WritingCalls:
             struct.unpack(f"{count}q", guest.read(guest.value(), 8 * count).ljust(8 * count)) if guest.value() else ()
         )
 
-    def _is_the_images(self, place: FilePlace) -> bool:
+    def _is_only_in_the_image(self, place: FilePlace) -> bool:
         return not place.mount and not self._overlay.is_copied(place.path)
 
     def _require_empty(self, place: FilePlace) -> None:
-        """The stand-in for a folder of the image is always empty, so the kernel wouldn't refuse."""
-        if self._is_the_images(place) and os.listdir(place.host):
+        """Fail with ENOTEMPTY if `place` is a non-empty folder of the image.
+
+        The kernel sees only its empty stand-in.
+        """
+        if self._is_only_in_the_image(place) and os.listdir(place.host):
             raise failure(errno.ENOTEMPTY)
 
     def _forget(self, place: FilePlace, status: os.stat_result) -> None:
