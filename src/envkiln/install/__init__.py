@@ -1,1 +1,1 @@
-"""A conda package or a wheel as the tree of files that installing it gives. Nothing is run."""
+"""Converts a conda package or a wheel into the tree of files that installing it would give. No package code is run."""

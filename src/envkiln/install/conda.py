@@ -20,7 +20,7 @@ from envkiln.model.lock import CondaPackage
 from envkiln.model.paths import PythonPaths
 
 ListedHashes = dict[object, str]
-"""By a file's content."""
+"""A map from a file's content object (`Entry.data`) to its SHA-256."""
 
 
 def installed_conda(
@@ -31,7 +31,10 @@ def installed_conda(
     spool: Spool,
     threads: int = FEWEST_THREADS,
 ) -> Tree:
-    """Paths are relative to the prefix. The package's bytecode is left out: its dates are not ours."""
+    """Return the files that a conda package installs, with paths relative to the prefix.
+
+    The package's own bytecode is left out, because its timestamps don't match those of our files.
+    """
     members = normalized(open_conda(archive, package.file, spool, threads))
     tree: Tree = {}
     try:
@@ -53,18 +56,18 @@ def listed_paths(members: Tree) -> list[dict[str, Any]]:
 
 
 def lacking(error: KeyError) -> BadArchive:
-    return BadArchive(f"lacks {error}, which a conda package must have or its list of files names")
+    return BadArchive(f"lacks {error}, which every conda package needs or which its own list of files names")
 
 
 def file_hashes(tree: Tree, listed: ListedHashes) -> dict[str, str]:
-    """Only the files that the package gives no hash for, or that were changed, are read."""
+    """Return the SHA-256 of each file in `tree`, by path. Only files whose hash isn't in `listed` are read."""
     return {path: listed.get(entry.data) or sha256_of(entry) for path, entry in tree.items() if entry.kind == "file"}
 
 
 def conda_record(
     package: CondaPackage, edition: Edition, channel_url: str, tree: Tree, hashes: Mapping[str, str]
 ) -> Tree:
-    """The file in conda-meta by which conda knows an installed package."""
+    """Return the JSON file in conda-meta that tells conda that the package is installed."""
     channel = channel_url + package.subdir
     kinds = {"file": "hardlink", "link": "softlink"}
     paths = [
@@ -92,7 +95,7 @@ def _document(members: Tree, path: str) -> Any:
 
 
 def for_python(path: str, python: PythonPaths) -> str:
-    """Where a file of a package for any Python goes."""
+    """Return the install path, relative to the prefix, of a file from a `noarch: python` package."""
     top, slash, rest = path.partition("/")
     return {"site-packages": python.site_packages, "python-scripts": "bin"}.get(top, top) + slash + rest
 

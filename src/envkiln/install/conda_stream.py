@@ -1,4 +1,4 @@
-"""Installs a conda package file by file, in the order in which its archive has them."""
+"""Installs a conda package file by file, in archive order."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -18,13 +18,13 @@ from envkiln.model.paths import PythonPaths
 
 @dataclass
 class StreamedConda:
-    """`install` fills in the rest. Paths are relative to the prefix."""
+    """A streaming installer for one conda package. `install` fills in `hashes`. Paths are relative to the prefix."""
 
     package: CondaPackage
     prefix: str
     python: PythonPaths | None
     bytecode: ShippedBytecode | None
-    """Sees the package's own, which is never put."""
+    """The collector for the package's own .pyc files, which `install` doesn't write to the layer."""
     hashes: ListedHashes = field(default_factory=dict)
     _prepared: dict[tuple[object, str | None], Entry] = field(default_factory=dict)
 
@@ -59,7 +59,10 @@ class StreamedConda:
             put(path, script)
 
     def _ready(self, entry: Entry, listed: dict[str, Any]) -> Entry:
-        """Hard links stay one entry."""
+        """Return `entry` with the prefix written in and its hash recorded.
+
+        Hard links to one file get the same entry.
+        """
         if entry.kind != "file":
             return entry
         if (key := (entry.data, placeholder := listed.get("prefix_placeholder"))) not in self._prepared:
@@ -74,7 +77,7 @@ class StreamedConda:
 
 
 def _first_of(members: Iterable[Member], paths: list[str]) -> Tree:
-    """It reads no further than it must."""
+    """Return the archive members at `paths`, and stop reading as soon as all are found."""
     found: Tree = {}
     for member in members:
         if member.path in paths:

@@ -1,4 +1,4 @@
-"""Takes the DWARF sections out of a program or a shared library. Its symbols stay, for profilers and backtraces.
+"""Removes the DWARF sections from a program or shared library, but keeps its symbols for profilers and backtraces.
 
 binutils' `strip` is not used, since it would have to be pinned for each pair of host and target.
 """
@@ -28,7 +28,7 @@ class _SectionHeader(NamedTuple):
 
 
 def without_debug_data(data: bytes) -> bytes:
-    """Anything that is not such a file, or that can't be understood, comes back as it is."""
+    """Return an ELF file's bytes without debug sections. Other or malformed data is returned unchanged."""
     try:
         return _stripped(data) if data.startswith(_LITTLE_ENDIAN_64) else data
     except (struct.error, IndexError, OverflowError):
@@ -36,7 +36,7 @@ def without_debug_data(data: bytes) -> bytes:
 
 
 def _stripped(data: bytes) -> bytes:
-    """No byte that the loader maps moves, and each section keeps its number, so that nothing else need be mended."""
+    """Remove the debug sections without moving mapped bytes or renumbering sections, so nothing else needs fixing."""
     kind, segments_at, sections_at, segment_size, segments, section_size, count, names = _HEADER.unpack_from(data)
     if kind not in (_EXEC, _DYN) or section_size != _SECTION.size:
         return data
@@ -56,7 +56,7 @@ def _stripped(data: bytes) -> bytes:
     for number, section in enumerate(sections):
         start, end = section.offset, section.offset + section.size
         if section in debug:
-            # patchelf puts a segment at the end of a file. What lies before that can only be blanked.
+            # patchelf puts a segment at the end of the file. Debug data before it can't be cut out, so zero it.
             result[start : min(end, mapped)] = bytes(max(0, min(end, mapped) - start))
             sections[number] = section._replace(kind=_NOBITS, flags=0, offset=min(start, mapped), size=0)
         elif section.kind != _NOBITS and end > mapped:
@@ -67,7 +67,7 @@ def _stripped(data: bytes) -> bytes:
 
 
 def _append(to: bytearray, data: bytes, alignment: int) -> int:
-    """Return where it starts."""
+    """Append `data` at the given alignment, and return the offset at which it starts."""
     to += bytes(-len(to) % min(max(alignment, 1), 4096))
     to += data
     return len(to) - len(data)

@@ -15,7 +15,7 @@ def relocated(entry: Entry, placeholder: str, prefix: str, mode: str | None) -> 
     if mode != "binary":
         return file(entry.read().replace(old, new), executable=entry.mode & 0o100)
     if len(new) > len(old):
-        raise BadArchive(f"can't be installed in a folder with a name as long as {prefix}")
+        raise BadArchive(f"can't be installed in {prefix}, which is longer than its prefix placeholder")
     if isinstance(entry.data, Stream):
         return entry.holding(Stream(entry.size, partial(_patched, entry.data, old, new)))
     assert isinstance(entry.data, Span)
@@ -24,7 +24,10 @@ def relocated(entry: Entry, placeholder: str, prefix: str, mode: str | None) -> 
 
 
 def _patch_strings(span: Span, old: bytes, new: bytes) -> None:
-    """In place, since these files reach gigabytes. C strings shrink, and NULs keep every offset."""
+    """Replace `old` with `new` in a binary file's C strings, padding with NULs so that no offset changes.
+
+    The file is patched in place, since such files can be gigabytes in size.
+    """
     assert isinstance(span.file, int)
     position, end = span.offset, span.offset + span.size
     while position < end:
@@ -36,7 +39,10 @@ def _patch_strings(span: Span, old: bytes, new: bytes) -> None:
 
 
 def _patched(stream: Stream, old: bytes, new: bytes) -> Iterator[bytes]:
-    """Likewise, as the bytes pass. What follows a chunk's last NUL may be half a string, and waits."""
+    """Yield the stream's chunks with `old` replaced by `new` in C strings, padded with NULs to the same length.
+
+    The bytes after a chunk's last NUL may be half a string, so they are held back until the next chunk.
+    """
     string, held = re.compile(re.escape(old) + rb"[^\0]*(?=\0)"), b""
     for chunk in stream.chunks():
         window = held + chunk

@@ -1,4 +1,4 @@
-"""The .pyc files that a conda package brings, where they are as good as those that we would compile."""
+"""Reuses the .pyc files that come with a conda package, when they are as good as freshly compiled ones."""
 
 import struct
 
@@ -6,7 +6,7 @@ from envkiln.base.archives.entry import EPOCH
 from envkiln.base.archives.untar import Member
 
 _HEADER = struct.Struct("<4sIII")
-"""PEP 552: the magic number, flags, and then the source's date and size or its hash."""
+"""The .pyc header (PEP 552): the magic number, flags, and either the source's timestamp and size or its hash."""
 _BY_DATE, _BY_CHECKED_HASH = 0, 3
 
 
@@ -30,7 +30,9 @@ class ShippedBytecode:
             self._sources[member.path] = member.seconds, member.entry.size
 
     def take(self, source: str) -> bytes | None:
-        """With our files' date. None unless Python would have used it for the source as the package has it."""
+        """Return the package's .pyc for `source`, with its timestamp set to the image's. Return None if it is stale or
+        missing.
+        """
         compiled = self._compiled.pop(bytecode_path(source, self._series), b"")
         if len(compiled) <= _HEADER.size or source not in self._sources or self._series == "3.6":
             return None

@@ -1,6 +1,6 @@
-"""Writes a project's version into its code, where its build would have asked git. An sdist is prepared likewise.
+"""Writes a project's version into its code, as making an sdist does, for builds that would otherwise ask git.
 
-This decides the bytes of the images of edition 3 and later, so a change needs a new column in building.yaml.
+This decides the bytes of images from edition 3 on, so any change needs a new column in building.yaml.
 """
 
 import json
@@ -22,11 +22,11 @@ version_json = '''
 def get_versions():
     return json.loads(version_json)
 """
-"""versioneer looks for these marks, and asks git only if it finds none."""
+"""The template of versioneer's version file. versioneer asks git only if it doesn't find these markers."""
 
 
 def stamped(code: Tree, subdirectory: str, name: str, version: str) -> Tree:
-    """Return the code with the files that tell its version to the tools which read no variable."""
+    """Return `code` with `version` written to a file, for versioning tools that don't read an environment variable."""
 
     def placed(path: str) -> str:
         return posixpath.normpath(posixpath.join(subdirectory, path))

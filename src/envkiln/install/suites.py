@@ -1,7 +1,7 @@
 """Finds the files of a Python package that only its own test suite uses.
 
-A folder's name is no proof. Django's `test` is public, NumPy imports a helper from its `tests`, and PyTables even a
-`test_*` module. So helpers always stay, and so does whatever the code that stays refers to.
+A folder's name is not enough: Django's `test` is public, NumPy imports a helper from its `tests`, and PyTables even
+imports a `test_*` module. So helper modules are always kept, and so is anything that the kept code refers to.
 """
 
 import re
@@ -12,23 +12,23 @@ from envkiln.base.archives.entry import parents
 _IN_A_SUITE = re.compile(r"(lib/python3[^/]*/(?:[^/]+/)+?tests?)/.+")
 _TEST_MODULE = re.compile(r".*/(?:test_[^/]*|[^/]*_test|conftest)\.py")
 _CODE = re.compile(r".*\.(?:py|so[.\d]*)")
-# It takes the examples in docstrings too, which show users where the sample data is.
+# This also matches imports in docstring examples, which often point users to sample data.
 _IMPORT = re.compile(rb"^[ \t>.]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]*(\([^)]*\)|[ \t](?:.*\\\n)*.*)", re.MULTILINE)
 _NAMED_FOLDER = re.compile(rb"""["'][\w./]*\b(tests?)[/."']""")
 
 
 class SuiteFinder:
-    """Paths are relative to the prefix. It must see every source before it can say what is unused."""
+    """A finder of unused test files. Pass every source to `see` before calling `unused`. Paths are prefix-relative."""
 
     def __init__(self) -> None:
         self._suspects: dict[str, str] = {}
-        """Each test module and data file, with its suite's folder."""
+        """A map from each test module and data file to the folder of its suite."""
         self._imports: dict[str, set[str]] = {}
-        """The names with `test` in them that each source imports."""
+        """A map from each source file to the names that it imports which contain `test`."""
         self._folders_named: dict[str, set[str]] = {}
 
     def suspects(self, path: str) -> bool:
-        """Note a file, and return whether it may turn out to be unused."""
+        """Record `path`, and return whether it looks like a test file that may turn out to be unused."""
         if (suite := _IN_A_SUITE.fullmatch(path)) and (_TEST_MODULE.fullmatch(path) or not _CODE.fullmatch(path)):
             self._suspects[path] = suite[1]
         return path in self._suspects
@@ -45,13 +45,13 @@ class SuiteFinder:
 
     def unused(self) -> set[str]:
         modules = set(filter(_TEST_MODULE.fullmatch, self._suspects))
-        # A folder with no test module is no suite.
+        # A folder counts as a suite only if it contains a test module.
         suites = {self._suspects[path] for path in modules} - self._suites_named()
         data = {path for path, suite in self._suspects.items() if suite in suites} - modules
         return data | self._never_imported(modules)
 
     def _suites_named(self) -> set[str]:
-        """Code may read the data of a suite that it names, beside it or beside a package above it."""
+        """Return the test folders whose data other code may read: those that it names, in any of its parent folders."""
         named = self._folders_named.items()
         return {f"{folder}/{name}" for path, names in named for name in names for folder in parents(path)}
 

@@ -1,4 +1,4 @@
-"""Leaves files out of one conda package or wheel as it is installed, and out of its RECORD too."""
+"""Drops unwanted files from a conda package or wheel while it is installed, and removes them from its RECORD."""
 
 import csv
 import posixpath
@@ -17,7 +17,7 @@ _BYTECODE = re.compile(r"__pycache__/([^/.]+)\.[^/]+\.pyc$")
 
 @contextmanager
 def trimmed(put: Put, files: SlimFiles, spool: Spool, *, strips: bool) -> Iterator[Put]:
-    """Give a `Put` that passes on only what stays. Paths are relative to the prefix."""
+    """Yield a wrapper around `put` that passes on only the files to keep. Paths are relative to the prefix."""
     trimmer = _Trimmer(put, files, spool, strips=strips)
     yield trimmer.put
     trimmer.finish()
@@ -29,17 +29,17 @@ class _Trimmer:
         self._suites = SuiteFinder()
         self._gone: set[str] = set()
         self._waiting: Tree = {}
-        """The files whose fate or content depends on those that are still to come."""
+        """Files that are held back, because later files decide whether they are kept or what they contain."""
 
     def put(self, path: str, entry: Entry) -> None:
-        if self._files.leaves_out(path) or self._leads_to_nothing(path, entry):
+        if self._files.leaves_out(path) or self._is_dangling_link(path, entry):
             self._gone.add(path)
             return
         if entry.kind == "file" and path.endswith(".py"):
             self._suites.see(path, source := entry.read())
-            entry = self._held(entry, source)
+            entry = self._spooled(entry, source)
         elif entry.kind == "file" and self._strips:
-            entry = self._held(entry, without_debug_data(entry.read()))
+            entry = self._spooled(entry, without_debug_data(entry.read()))
         may_go = entry.kind != "folder" and not self._files.keeps(path) and self._suites.suspects(path)
         if may_go or _is_a_record(path, entry):
             self._waiting[path] = entry.holding(self._spool.add(entry.chunks())) if entry.size else entry
@@ -50,18 +50,21 @@ class _Trimmer:
         self._gone |= self._suites.unused()
         for path, entry in self._waiting.items():
             if path not in self._gone:
-                self._put(path, self._true_record(path, entry) if _is_a_record(path, entry) else entry)
+                self._put(path, self._filtered_record(path, entry) if _is_a_record(path, entry) else entry)
 
-    def _held(self, entry: Entry, data: bytes) -> Entry:
-        """The installer keeps every entry to the end, and a framework has too many to keep in memory."""
+    def _spooled(self, entry: Entry, data: bytes) -> Entry:
+        """Return `entry` with `data` stored on disk.
+
+        The installer keeps every entry, which would use too much memory.
+        """
         return entry.holding(self._spool.add([data]) if data else data)
 
-    def _leads_to_nothing(self, path: str, entry: Entry) -> bool:
+    def _is_dangling_link(self, path: str, entry: Entry) -> bool:
         if entry.kind != "link" or self._files.keeps(path):
             return False
         return self._files.leaves_out(posixpath.normpath(posixpath.join(posixpath.dirname(path), entry.target)))
 
-    def _true_record(self, path: str, entry: Entry) -> Entry:
+    def _filtered_record(self, path: str, entry: Entry) -> Entry:
         site_packages = posixpath.dirname(posixpath.dirname(path))
 
         def stays(line: str) -> bool:

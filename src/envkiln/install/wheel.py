@@ -1,4 +1,4 @@
-"""Installs a wheel. `installer` knows the format; this is where its files go."""
+"""Installs a wheel. The `installer` library parses the format, and this module decides where the files go."""
 
 import base64
 import io
@@ -29,14 +29,14 @@ from envkiln.model.paths import PythonPaths
 
 warnings.filterwarnings("ignore", "Skip installing .* __pycache__", RuntimeWarning)
 
-_TRUSTED = 16 << 20
-"""From this size a file's line in RECORD keeps the wheel's own hash, as pip does for all. Its CRC is still checked."""
+_TRUST_HASH_FROM_BYTES = 16 << 20
+"""The size from which RECORD reuses the wheel's stated hash, as pip does for all files. The CRC is still checked."""
 _SHA256 = re.compile(r"sha256=([A-Za-z0-9_-]{43})")
 _Content = Callable[[zipfile.ZipFile, zipfile.ZipInfo], Span | Stream]
 
 
 def installed_wheel(archive: Path, name: str, python: PythonPaths, spool: Spool) -> Tree:
-    """Paths are relative to the prefix. `name` is the wheel's file name."""
+    """Return the files that a wheel installs, with paths relative to the prefix. `name` is the wheel's file name."""
     tree: Tree = {}
 
     def put(path: str, entry: Entry) -> None:
@@ -47,7 +47,7 @@ def installed_wheel(archive: Path, name: str, python: PythonPaths, spool: Spool)
 
 
 def stream_wheel(archive: Path, name: str, python: PythonPaths, put: Put) -> None:
-    """Likewise, file by file."""
+    """Install a wheel by passing each file to `put`, with its path relative to the prefix. `name` is its file name."""
     _install(archive, name, python, put, member_stream)
 
 
@@ -65,7 +65,7 @@ def _install(archive: Path, name: str, python: PythonPaths, put: Put, content: _
 
 
 class _Source(WheelFile):
-    """Gives the destination each member's content in place of an open file."""
+    """A wheel reader that gives the destination each member's content object instead of an open file."""
 
     def __init__(self, container: zipfile.ZipFile, content: _Content, hashes: dict[object, str]) -> None:
         super().__init__(container)
@@ -76,13 +76,17 @@ class _Source(WheelFile):
     def get_contents(self) -> Iterator[Any]:
         for record, _, is_executable in super().get_contents():
             data = next(self._contents)
-            if isinstance(data, Stream) and data.size >= _TRUSTED and (stated := _SHA256.fullmatch(record[1])):
+            if (
+                isinstance(data, Stream)
+                and data.size >= _TRUST_HASH_FROM_BYTES
+                and (stated := _SHA256.fullmatch(record[1]))
+            ):
                 self._hashes[data] = base64.urlsafe_b64decode(f"{stated[1]}=").hex()
             yield record, data, is_executable
 
 
 class _Destination(WheelDestination):
-    """Puts nothing until the end, since of two files with one path the later is meant."""
+    """An install target that writes nothing until the end, because the later of two files with one path must win."""
 
     def __init__(self, python: PythonPaths, distribution: str, put: Put) -> None:
         self._put = put

@@ -1,1 +1,1 @@
-"""Makes the layers that recipes describe, and keeps them in the cache."""
+"""Makes the layers that recipes describe, and stores them in the cache."""

@@ -29,7 +29,7 @@ def make_state_for_any_uid(recipe: StateForAnyUid, job: Job) -> LayerFiles:
 
 
 def _edited_settings(below: Tree) -> Tree:
-    """These files may be a base's or the user's own, so all that they say stays, and comes first."""
+    """Return nsswitch.conf and bash.bashrc with our entries appended. What the base or the user wrote stays first."""
     tree = {}
     for name, edit in (("etc/nsswitch.conf", _with_our_service), ("etc/bash.bashrc", _with_home_script)):
         if (entry := below.get(path := resolved(name, below))) and entry.kind == "file":
@@ -48,7 +48,7 @@ def _with_our_service(text: str) -> str:
 
 
 def _with_home_script(text: str) -> str:
-    """An interactive bash reads this file, and neither BASH_ENV nor the profile."""
+    """Return bash.bashrc with the home script sourced. An interactive bash reads neither BASH_ENV nor the profile."""
     return text if HOME_SCRIPT in text else _with_line(text, f". {HOME_SCRIPT}")
 
 
@@ -57,7 +57,10 @@ def _with_line(text: str, line: str) -> str:
 
 
 def _folder_of_glibc(below: Tree, platform: Platform) -> str | None:
-    """The loader searches this folder without its cache, in any distribution."""
+    """Return the folder of libc.so.6, if any.
+
+    In every distribution, the loader searches it without needing its cache.
+    """
     for folder in (f"lib/{platform.machine}-linux-gnu", "lib64", "lib"):
         for path in (resolved(f"{top}{folder}/libc.so.6", below) for top in ("usr/", "")):
             if (entry := below.get(path)) and entry.kind == "file" and entry.read().startswith(b"\x7fELF"):

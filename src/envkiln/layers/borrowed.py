@@ -1,4 +1,4 @@
-"""The layers that one build takes from registries, and which of its other layers rest on those."""
+"""Tracks the layers that a build reuses ("borrows") from registries, and which of its other layers depend on them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from envkiln.layers.cached import CachedLayer
 from envkiln.plan.recipes import BaseLayer, FilesLayer, OwnFiles, ProjectPart, Recipe, StandInBuild
 
 LendByKey = Callable[[Sequence[str]], Mapping[str, CachedLayer]]
-"""Returns the layers that a registry has for these keys, and downloads none."""
+"""A function that returns the layers which a registry has for the given keys, without downloading them."""
 
 
 @dataclass(frozen=True)
@@ -22,19 +22,20 @@ class BorrowedLayers:
         return self._layers.get(self.key_of(recipe)) if self._layers else None
 
     def borrow(self, recipes: Sequence[Recipe]) -> bool:
-        """Return whether a registry had any of them."""
+        """Look up `recipes` in the registries, and return whether any of their layers can be reused."""
         recipes = [recipe for recipe in recipes if recipe.is_reproducible]
         if not self.lend or all(map(_is_quicker_to_make, recipes)):
             return False
         offered = self.lend([self.key_of(recipe) for recipe in recipes])
-        # An image shows what it rests on only by its layers, and it has no empty ones.
+        # An image reveals which repositories it trusts only through its layers, and it omits empty layers. So accept a
+        # repository's layers only if at least one of them is not empty.
         lenders = {loan.repository for one in offered.values() if not one.notes.is_empty for loan in one.blob.loans}
         self._layers.update({key: one for key, one in offered.items() if one.blob.loans[0].repository in lenders})
         self._loans.clear()
         return bool(lenders)
 
     def loans_under(self, recipe: Recipe) -> tuple[Loan, ...]:
-        """Return a loan of each repository on whose word the recipe's layer rests."""
+        """Return one `Loan` for each repository that supplied the recipe's layer or a layer that it is built on."""
         if self.lend and recipe not in self._loans:
             if isinstance(recipe, BaseLayer):
                 loans = recipe.blob.loans
@@ -47,10 +48,12 @@ class BorrowedLayers:
 
 
 def stand_in_name(recipe: StandInBuild) -> str:
-    """Return the name under which a registry keeps its result. With that, an edited module needs no build tools."""
+    """Return the name under which a registry stores a placeholder build, which lets module edits skip
+    the build tools.
+    """
     return f"stand-ins-{recipe.key}"
 
 
 def _is_quicker_to_make(recipe: Recipe) -> bool:
-    """If the cache lacks only such layers, as after an edit, asking a registry would take longer than making them."""
+    """Return whether making the layer is faster than asking a registry for it, as with small layers of edited files."""
     return isinstance(recipe, OwnFiles | ProjectPart | FilesLayer) and not recipe.holds_bulk_data

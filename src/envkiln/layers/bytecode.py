@@ -24,13 +24,16 @@ _CACHED = re.compile(r"(.*/)__pycache__/([^/]+)\.cpython-[^/]+\.pyc")
 
 
 def bytecode_of(tree: Tree, identity: str, python: Python | None, job: Job) -> Tree:
-    """`identity` stands for the tree's content. Each package has a process of its own, since marshal's
-    output depends on what a process did before; and a cache entry, so its neighbours can change cheaply."""
+    """Return the .pyc files for the modules in `tree`, cached under `identity`, which must identify its content.
+
+    Each package is compiled in its own process, because marshal's output depends on what the process did earlier. Each
+    also has its own cache entry, so changing one package doesn't recompile the others in its layer.
+    """
     sources = {path: entry for path, entry in sorted(tree.items()) if is_compiled(path, entry, python)}
     if not (python and sources):
         return {}
     key = fingerprint(KEY_VERSION, identity, *python.key_parts, *job.edition.key_parts(COMPILE_WORKER))
-    # The Python that compiles may stand on borrowed layers.
+    # The compiling Python may come from layers borrowed from a registry, so the key includes those repositories.
     key = on_trust(key, (loan for lower in python.runtime for loan in job.lower.loans_under(lower)))
     compiled = job.cache.ensure("bytecode", key, lambda to: _compile(sources.items(), python, job, to))
     found: Tree = {}
@@ -43,7 +46,10 @@ def bytecode_of(tree: Tree, identity: str, python: Python | None, job: Job) -> T
 
 
 def compiled_together(sources: Sequence[tuple[str, Entry]], python: Python, job: Job) -> Iterator[bytes]:
-    """In one process, since starting one for each small package takes longer than its work. Empty for bad syntax."""
+    """Yield the bytecode of each source in order, or b"" for a source with a syntax error.
+
+    One process compiles them all, since starting one for each small package takes longer than compiling it.
+    """
     _compile(sources, python, job, results := job.scratch / "bytecode")
     with results.open("rb") as stream:
         for _ in sources:
@@ -55,7 +61,7 @@ def is_compiled(path: str, entry: Entry, python: Python | None) -> bool:
 
 
 def with_bytecode(tree: Tree, hashes: Mapping[str, str], python: Python | None, job: Job) -> Tree:
-    """The paths are the image's. `hashes` has those that are known without reading."""
+    """Return `tree`, whose paths are image paths, with bytecode added. `hashes` has any file hashes already known."""
     if not python:
         return tree
     prefix = python.prefix.strip("/")
@@ -65,9 +71,9 @@ def with_bytecode(tree: Tree, hashes: Mapping[str, str], python: Python | None, 
 
 
 def without_outdated_bytecode(changes: Tree, below: Tree) -> Tree:
-    """Delete the bytecode of each module that a step has edited.
+    """Return a step's `changes` with whiteouts for the bytecode of each module that the step edited.
 
-    All files of an image have one date, so Python would miss an edit that keeps the size.
+    All files in an image have the same timestamp, so Python would miss an edit that keeps the file's size.
     """
 
     def is_edited(path: str) -> bool:

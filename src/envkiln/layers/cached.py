@@ -1,4 +1,4 @@
-"""A layer in the cache: its blob, and what later steps need to know without opening that."""
+"""A layer in the cache: its blob, and the facts that later stages need without opening the blob."""
 
 import json
 from dataclasses import dataclass, field
@@ -9,18 +9,18 @@ from envkiln.image.oci import Blob
 
 CLAIMS = "claims.json"
 Claims = dict[str, dict[str, str]]
-"""For each package, a short signature of what it has at each path."""
+"""A map from package name to path to a short signature of the file that the package installs there."""
 
 
 @dataclass(frozen=True)
 class LayerNotes:
     is_empty: bool = False
     has_libraries: bool = False
-    """Whether the loader's cache must learn of it."""
+    """Whether the layer has shared libraries or loader settings, so that ldconfig must run."""
     scripts: dict[str, dict[str, str]] = field(default_factory=dict)
-    """For each conda package, its link and activation scripts by path."""
+    """Each conda package's link and activation scripts, keyed by package name and then by path."""
     env: dict[str, str] = field(default_factory=dict)
-    """What activation sets."""
+    """The environment variables that conda's activation scripts set."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class CachedLayer:
 
     @property
     def claims(self) -> Claims:
-        """Empty for a layer of a base image."""
+        """The signatures of the files that each package installs in this layer. Empty for a base image's layer."""
         if self.blob.loan:
             return dict(json.loads(self.blob.loan.fact(claims_name(self.blob)) or "{}"))
         path = self.blob.path.with_name(CLAIMS)
@@ -42,7 +42,7 @@ def claims_name(layer: Blob) -> str:
 
 
 def write_layer(blob: Blob, notes: LayerNotes, claims: Claims) -> None:
-    """Describe a blob, in its folder."""
+    """Make `blob` read-only, and write its metadata files (layer.json and claims.json) next to it."""
     blob.path.chmod(0o444)
     record = {"blob": blob.described | {"path": blob.path.name}, "notes": vars(notes), "at": blob.path.stat().st_mtime}
     blob.path.with_name(CLAIMS).write_text(json.dumps(claims))
@@ -50,7 +50,10 @@ def write_layer(blob: Blob, notes: LayerNotes, claims: Claims) -> None:
 
 
 def read_layer(folder: Path, *, reading_all: bool = False) -> CachedLayer | None:
-    """None if it is damaged. Without `reading_all`, a blob is hashed only when its size or date has changed."""
+    """Return the cached layer in `folder`, or None if it is damaged.
+
+    Unless `reading_all` is true, the blob is hashed only if its size or modification time has changed.
+    """
     try:
         record = json.loads((folder / "layer.json").read_bytes())
         blob = Blob(**record["blob"] | {"path": folder / record["blob"]["path"]})

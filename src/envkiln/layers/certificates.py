@@ -1,4 +1,4 @@
-"""Makes the layer that has an image's one bundle of authorities, and leads every program to it."""
+"""Makes the layer that contains an image's single CA bundle, and points every program to that bundle."""
 
 import hashlib
 import json
@@ -36,7 +36,7 @@ def _links(recipe: BundleLinks) -> Tree:
 
 @dataclass(frozen=True)
 class _TrustStore:
-    """It writes what `update-ca-certificates` would, which a base or a slim image may not be able to run."""
+    """A writer of the files that `update-ca-certificates` would create. A base or slim image may lack that program."""
 
     recipe: TrustedCertificates
     below: Tree
@@ -49,8 +49,10 @@ class _TrustStore:
         recipe, rules = self.recipe, self.recipe.rules
         bundles = list(self._files([rules.bundle, *rules.other_system_bundles]))
         path, old = bundles[0] if bundles else (resolved(rules.bundle, self.below), file(b""))
-        known = {*_held_by(old), *self._added}
-        roots = sorted({der for _, entry in self._files(recipe.pythons_bundles) for der in _held_by(entry)} - known)
+        known = {*_certificates_in(old), *self._added}
+        roots = sorted(
+            {der for _, entry in self._files(recipe.pythons_bundles) for der in _certificates_in(entry)} - known
+        )
         tree = {one: _with_added(entry, [*roots, *self._added]) for one, entry in bundles or [(path, old)]}
         if resolved(rules.bundle, self.below) != path:
             tree[rules.bundle[1:]] = link(f"/{path}")
@@ -60,14 +62,14 @@ class _TrustStore:
         return tree | self._by_subject()
 
     def other_bundles(self) -> Tree:
-        """A base's own bundles may hold authorities of their own, so they are added to and not replaced."""
+        """Return the base image's other CA bundles with our certificates appended, keeping any private CAs in them."""
         rules = self.recipe.rules
         endings = tuple(f"/{path}" for path in (*rules.in_prefixes.values(), *rules.in_site_packages.values()))
         found = [*self.recipe.named_bundles, *(path for path in self.below if path.endswith(endings))]
         return {path: _with_added(entry, self._added) for path, entry in self._files(found)}
 
     def _by_subject(self) -> Tree:
-        """Return the links by which OpenSSL finds a certificate when it is given the folder."""
+        """Return the subject-hash symlinks that OpenSSL uses to look up a certificate in a folder."""
         recipe, tree = self.recipe, Tree()
         folder = resolved(posixpath.dirname(recipe.rules.bundle), self.below)
         for certificate in recipe.certificates:
@@ -88,12 +90,12 @@ def _name(kind: str, der: bytes) -> str:
     return f"{kind}-{hashlib.sha256(der).hexdigest()[:16]}"
 
 
-def _held_by(bundle: Entry) -> set[bytes]:
+def _certificates_in(bundle: Entry) -> set[bytes]:
     blocks = pem_blocks(bundle.read().decode(errors="replace"))
     return {block.der for block in blocks if block.label == "CERTIFICATE" and block.der}
 
 
 def _with_added(bundle: Entry, certificates: Iterable[bytes]) -> Entry:
-    old, held = bundle.read(), _held_by(bundle)
+    old, held = bundle.read(), _certificates_in(bundle)
     gap = b"\n" if old and not old.endswith(b"\n") else b""
     return replace(bundle, data=old + gap + b"".join(pem_of(der) for der in certificates if der not in held))

@@ -1,4 +1,4 @@
-"""What each package of a layer has at each path, by which conflicts are found without opening a blob."""
+"""Records a signature for every file of every package in a layer, so conflicts are found without opening blobs."""
 
 from collections.abc import Iterator, Mapping
 from functools import reduce
@@ -11,7 +11,7 @@ from envkiln.layers.cached import Claims
 
 
 class Checksums:
-    """Takes files' checksums as they pass into the layer, so that none is read twice."""
+    """A collector that computes files' checksums while they are written to the layer, so that none is read twice."""
 
     def __init__(self) -> None:
         self._checksums: dict[object, int] = {}
@@ -33,7 +33,7 @@ class Checksums:
 
     def _signature(self, entry: Entry) -> str:
         if entry.kind == "file" and entry.data not in self._checksums:
-            # It lost to another package's file.
+            # Another package's file replaced this one, so it was never written and has no checksum yet.
             self._checksums[entry.data] = crc32_of(entry)
         return signature_of(entry, self._checksums.get(entry.data, 0))
 

@@ -1,4 +1,4 @@
-"""Compresses a stream on all cores, to bytes that don't depend on how many there are."""
+"""Compresses a stream on all cores. The output doesn't depend on the number of cores."""
 
 import hashlib
 import struct
@@ -27,17 +27,17 @@ class Codec:
     name: str
     level: int
     block: int = BLOCK
-    """Each block is a gzip member or zstd frame of its own; readers take their concatenation as one stream."""
+    """The block size. Each block is a separate gzip member or zstd frame, which readers join into one stream."""
     stored_above: float | None = None
-    """gzip leaves a block uncompressed if compressing it would keep more than this share of its size."""
+    """The compression ratio (compressed size / original size) above which gzip stores a block uncompressed."""
     finds_distant_repeats: bool = False
-    """Whether zstd searches the whole block, where its level alone would look back 2 MiB."""
+    """Whether zstd searches the whole block for repeats, instead of only the last 2 MiB."""
     smallest_kept_stream: int = 0
-    """From this size on, gzip takes a file's deflate stream as it is."""
+    """The file size from which gzip reuses a file's existing deflate stream instead of compressing it again."""
 
     @property
     def key_parts(self) -> list[object]:
-        """What a layer's key gains. The first two editions' keys name none of these settings."""
+        """The settings to add to a layer's key. Empty for the defaults, which keeps the keys of editions 1 and 2."""
         settings = self.block, self.finds_distant_repeats, self.smallest_kept_stream
         return [] if settings == (BLOCK, False, 0) else [settings]
 
@@ -55,7 +55,7 @@ class Codec:
         return zstandard.ZstdCompressor(compression_params=parameters).compress(block)
 
     def _hardly_shrinks(self, block: bytes) -> bool:
-        """Judge a whole block by a sample from its middle."""
+        """Return whether a full block is not worth compressing, judging by a sample from its middle."""
         if not self.stored_above or len(block) < self.block:
             return False
         sample = block[self.block // 2 : self.block // 2 + _SAMPLE]
@@ -71,7 +71,7 @@ def write_blob(path: Path, chunks: Iterable[bytes], compression: str, level: int
 
 
 class BlobWriter:
-    """`ahead` blocks at most are in memory, waiting to be compressed."""
+    """A writer that compresses a layer's blocks in parallel, with at most `ahead` blocks waiting in memory."""
 
     def __init__(self, file: BinaryIO, codec: Codec, pool: Executor, ahead: int) -> None:
         self._file, self._codec, self._pool, self._ahead = file, codec, pool, ahead
@@ -90,7 +90,7 @@ class BlobWriter:
         self._room -= len(chunk)
 
     def writing(self, stream: Stream) -> Iterator[bytes]:
-        """Its chunks, which are written as they are taken. Deflated ones become a gzip member as they are."""
+        """Yield the chunks of `stream`, writing each to the blob. An existing deflate stream is reused if allowed."""
         if not (stream.deflated and self._codec.keeps(stream)):
             for chunk in stream.chunks():
                 self.write(chunk)
@@ -116,7 +116,7 @@ class BlobWriter:
         return block
 
     def _flush(self) -> None:
-        # On this thread, since the few bytes between two large files would wait behind whole blocks.
+        # Compress on this thread. In the pool, the few bytes between two large files would wait behind full blocks.
         last = self._codec.compressed(block) if (block := self._block()) else b""
         self._write_until(0)
         self._emit(last)

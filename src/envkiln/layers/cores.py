@@ -1,14 +1,14 @@
-"""Keeps the threads that compute to one for each core."""
+"""Limits CPU-bound threads to one for each core."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 
 class Cores(ThreadPoolExecutor):
-    """A worker for each core."""
+    """A thread pool with one worker for each core."""
 
     def __init__(self, count: int) -> None:
         super().__init__(count)
         self.count = count
         self.compiling = threading.Lock()
-        """Held by a source build, which takes all cores."""
+        """The lock that a source build holds, because it uses all cores."""

@@ -1,4 +1,4 @@
-"""Reads all of the cache, and removes what is damaged."""
+"""Verifies every entry in the cache, and removes the damaged ones."""
 
 import os
 from pathlib import Path
@@ -16,11 +16,11 @@ class CacheCheck(NamedTuple):
     whole: list[CacheEntry]
     damaged: list[CacheEntry]
     unchecked: list[CacheEntry]
-    """Nothing is known to hold them against: the solvers' indexes, logs, and some entries of the first release."""
+    """Entries with no checksum to compare: the solvers' indexes, logs, and some from envkiln's first version."""
 
 
 def remove_damage(cache: Cache, reporter: Reporter) -> CacheCheck:
-    """Waits for running builds."""
+    """Verify the whole cache and delete damaged entries, after waiting for running builds to finish."""
     found = CacheCheck([], [], [])
     with cache.unused():
         listed = entries(cache)
@@ -29,10 +29,10 @@ def remove_damage(cache: Cache, reporter: Reporter) -> CacheCheck:
                 verdict = _is_whole(entry.kind, entry.path)
                 (found.unchecked if verdict is None else found.whole if verdict else found.damaged).append(entry)
                 advance(entry.size)
-        # Roots are hard links to unpacked files.
+        # Root file systems are hard links to unpacked files, so damage to those affects the roots too.
         is_in_roots = any(entry.kind == "unpacked" for entry in found.damaged)
         for entry in {*found.damaged, *(entry for entry in listed if is_in_roots and entry.kind == "roots")}:
-            # A layout's blobs are hard links to these. With a new date, the next build replaces them.
+            # An OCI layout's blobs are hard links to these files. Touch them, so that the next build replaces them.
             for path in [entry.path, *entry.path.glob("blob")]:
                 os.utime(path)
             cache.discard(entry.path)

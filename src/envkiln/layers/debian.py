@@ -44,7 +44,7 @@ def make_installed(recipe: InstalledDebs, job: Job) -> LayerFiles:
         below = packaged = _unpacked(recipe.debs, job, _merged_usr(job))
         write_folder(path, below)
     command = ["sh", "-e", job.supply(recipe.scripts[0], "install.sh")]
-    hint = "a package's installation script may need what a build lacks: the network, or other users"
+    hint = "a package's installation script may need the network or another user, and a build has neither"
     sandbox = replace(job.sandbox(path), shows_owners=isinstance(recipe, InstalledDebsWithOwners))
     changes = job.changes(sandbox, below, command, what=f"installing {recipe.label}", hint=hint)
     leftovers = re.compile("|".join(job.edition.makers.dpkg_leftovers))
@@ -61,7 +61,7 @@ def _merged_usr(job: Job) -> Tree:
 
 
 def _unpacked(debs: Sequence[Deb], job: Job, below: Tree) -> Tree:
-    """The packages' files where they will lie. The packages themselves are put in /tmp/debs."""
+    """Return the packages' files at their final paths, and put the packages themselves in /tmp/debs for dpkg."""
     (folder := job.tmp / "debs").mkdir()
 
     def inflated(deb: Deb) -> Tree:
@@ -74,7 +74,10 @@ def _unpacked(debs: Sequence[Deb], job: Job, below: Tree) -> Tree:
 
 
 def _with_owners(tree: Tree, packaged: Tree, below: Tree) -> Tree:
-    """In the sandbox every file became root's. Packages and dpkg's overrides know better."""
+    """Return `tree` with owners restored from the packages and dpkg's statoverride.
+
+    The sandbox made all files root's.
+    """
     owners = {path: (entry.uid, entry.gid) for path, entry in packaged.items() if entry.uid or entry.gid}
     owners |= {"etc/shadow": (0, _SHADOW_GID), "etc/gshadow": (0, _SHADOW_GID)}
 
@@ -89,12 +92,17 @@ def _with_owners(tree: Tree, packaged: Tree, below: Tree) -> Tree:
 
 
 def _owned(entry: Entry, uid: int, gid: int) -> Entry:
-    """A script's chgrp is lost. Group root must not inherit the rights that were meant for that group."""
+    """Return `entry` with the given owner. A setgid entry whose group is root loses setgid and group write access.
+
+    Such an entry comes from a script whose `chgrp` was lost, and group root must not get another group's rights.
+    """
     is_lost = entry.mode & 0o2000 and not gid
     return replace(entry, uid=uid, gid=gid, mode=entry.mode & ~0o2020 if is_lost else entry.mode)
 
 
 def _apt_sources(tree: Tree) -> Tree:
-    """Debian's own example names the standard mirror, and so nothing of the build host gets in."""
+    """Return apt's sources files, copied from Debian's examples so that the build host's mirror stays
+    out of the image.
+    """
     examples = {name: tree.get(f"usr/share/doc/apt/examples/{name}") for name in _APT_SOURCES}
     return {_APT_SOURCES[name]: file(example.read()) for name, example in examples.items() if example}

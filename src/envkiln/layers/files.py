@@ -11,7 +11,7 @@ from envkiln.base.archives.trees import resolved, stacked, through_links, with_p
 from envkiln.base.errors import InputError
 from envkiln.layers.bytecode import with_bytecode
 from envkiln.layers.job import Job, LayerFiles
-from envkiln.layers.local import changed_meanwhile, held_still, verified
+from envkiln.layers.local import changed_meanwhile, spooled_copy, verified
 from envkiln.layers.stock_user import without_stock_user
 from envkiln.plan.recipes import FilesLayer, OwnFiles, RecordsOverSteps, Stack
 from envkiln.spec.language.document import Text
@@ -19,10 +19,10 @@ from envkiln.spec.language.model import Account
 
 
 def make_files(recipe: FilesLayer, job: Job) -> LayerFiles:
-    own = held_still(recipe.tree, job.spool, f"the layer of {recipe.label}")
+    own = spooled_copy(recipe.tree, job.spool, f"the layer of {recipe.label}")
     if tree_hash(own) != recipe.content:
         raise changed_meanwhile(f"the layer of {recipe.label}")
-    # Only accounts read files below. An outline spares a child the download of its parent.
+    # Only accounts need the contents of lower files. Otherwise use outlines, to avoid downloading a parent image.
     is_outline_enough = recipe.edition.own_layers and not recipe.accounts
     below = stacked(
         job.lower.outline(one) if is_outline_enough else job.lower.unpacked(one).tree for one in recipe.below
@@ -39,7 +39,7 @@ def make_own_files(recipe: OwnFiles, job: Job) -> LayerFiles:
 
 
 def fitted(tree: Tree, below: Stack, job: Job) -> Tree:
-    """Return the tree as it must be to keep the links and folders of those layers."""
+    """Return `tree` adjusted so that it doesn't overwrite the symlinks and folders of the layers `below`."""
     return _added(tree, {}, stacked(map(job.lower.outline, below)))
 
 
@@ -47,12 +47,15 @@ def _added(own: Tree, tree: Tree, below: Tree) -> Tree:
     def is_there(path: str) -> bool:
         return path in tree or bool((old := below.get(resolved(path, below))) and old.kind == "folder")
 
-    # Copying a folder to /tmp or /home/me adds to it, and must not change who may write there.
+    # Copying a folder to /tmp or /home/me adds to it, and must not change its owner or permissions.
     return through_links(tree | {path: one for path, one in own.items() if one != FOLDER or not is_there(path)}, below)
 
 
 def make_records_over_steps(recipe: RecordsOverSteps, job: Job) -> LayerFiles:
-    """Each file gets the owner of its folder, as it would have had if the step had seen it."""
+    """Make the layer of the image's records.
+
+    Each file gets its folder's owner, as if a step's `chown` had covered it.
+    """
     folders = {
         path: entry
         for step in recipe.below
@@ -95,7 +98,7 @@ def _lines(name: Text, account: Account, gid: int, tree: Tree) -> Iterator[tuple
         cause = f"the image already has a user named {name} or with the uid {account.uid}"
         raise InputError(cause, hint="choose another name or uid", origin=name.origin)
     yield "etc/passwd", f"{name}:x:{account.uid}:{gid}::{account.home}:{account.shell or '/bin/bash'}"
-    # With `*` there is no password, yet sshd doesn't take the account for locked.
+    # `*` means no password, but sshd doesn't treat the account as locked.
     yield "etc/shadow", f"{name}:*:{EPOCH // 86400}:0:99999:7:::"
     if str(gid) not in groups.values():
         yield "etc/group", f"{account.group or name}:x:{gid}:"

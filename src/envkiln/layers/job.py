@@ -1,4 +1,4 @@
-"""What a maker has at hand while it turns one recipe into files."""
+"""The context and helpers that a maker function uses to turn one recipe into files."""
 
 import re
 import shutil
@@ -38,7 +38,7 @@ _ERROR = re.compile(r"\b[Ee]rror(:| at )")
 
 @dataclass
 class LayerFiles:
-    """A layer's files, by the package that brings them. Of two with one path, the later wins."""
+    """A layer's files, grouped by the package that provides them. If two packages have a path, the later one wins."""
 
     parts: Mapping[str, Tree]
     env: dict[str, str] = field(default_factory=dict)
@@ -54,7 +54,7 @@ class CommandFailed(EnvkilnError):
         self.log = log.read_text(errors="replace")
         lines = self.log.splitlines()
         earlier, last = lines[:-_LOG_LINES_SHOWN], lines[-_LOG_LINES_SHOWN:]
-        # pip and make print pages after the line that matters.
+        # pip and make print pages of output after the real error, so also show the first error line.
         first = next((number for number, line in enumerate(earlier) if _ERROR.search(line)), None)
         tail = "".join(f"\n  {line}" for line in (last if first is None else [*earlier[first:][:5], "…", *last]))
         cause = f"{what} failed with status {status}:{tail}"
@@ -62,7 +62,7 @@ class CommandFailed(EnvkilnError):
 
 
 class LowerLayers(Protocol):
-    """How a maker gets at what its recipe stands on. Each is made first if need be."""
+    """A maker's access to the layers that its recipe depends on. Each layer is built on demand."""
 
     def layer(self, recipe: Recipe) -> CachedLayer: ...
 
@@ -76,7 +76,7 @@ class LowerLayers(Protocol):
 
 
 class Inspection(Protocol):
-    """Sees a layer's files as they are packed, so that nothing need unpack it for that."""
+    """An observer of a layer's files as they are packed, so that the layer needn't be unpacked to inspect it."""
 
     def see(self, path: str, entry: Entry, chunks: Iterator[bytes]) -> None: ...
 
@@ -87,11 +87,11 @@ class Inspection(Protocol):
 
 @dataclass(frozen=True)
 class Watchers:
-    """What later stages do while a build runs."""
+    """Callbacks that let later stages start their work while a build is still running."""
 
     inspection: Callable[[Recipe], Inspection | None] = lambda _: None
     layer_made: Callable[[Blob], None] = lambda _: None
-    """It sees only the layers that hold nothing but packages."""
+    """A callback for each finished layer that contains only packages. Other layers are not reported."""
 
 
 @dataclass
@@ -112,7 +112,7 @@ class Job:
 
     @cached_property
     def tmp(self) -> Path:
-        """The folder that commands see as /tmp."""
+        """The host folder that sandboxed commands see as /tmp."""
         return self.folder(0o1777)
 
     def folder(self, mode: int = 0o755) -> Path:
@@ -149,9 +149,9 @@ class Job:
         at: object = None,
         made: Tree | None = None,
     ) -> Tree:
-        """Return what a command changes in a root, where it also finds the folders `made`.
+        """Run `command` in the sandbox and return the files that it changed. The folders in `made` are created first.
 
-        Unless the sandbox shows owners, what was there keeps its own.
+        If the sandbox doesn't emulate owners, files that already existed in `below` keep their owners.
         """
         sandbox, own = replace(sandbox, changes=(written := self.folder())), (sandbox.uid, sandbox.gid)
         if made:
@@ -173,6 +173,6 @@ class Job:
         return {path: owned(path, entry) for path, entry in read_changes(written).items() if path not in SUPPLIED}
 
     def supply(self, script: str, name: str) -> str:
-        """Copy one of the edition's scripts into /tmp, and return its path there."""
+        """Copy one of the edition's scripts into the sandbox's /tmp, and return its path in the sandbox."""
         shutil.copyfile(self.edition.path(script), self.tmp / name)
         return f"/tmp/{name}"

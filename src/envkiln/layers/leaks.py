@@ -1,4 +1,4 @@
-"""Makes sure that what a build was given of this host is in none of the files that it wrote."""
+"""Checks that the secrets and proxy settings given to a build don't appear in any file that the build wrote."""
 
 import os
 import re
@@ -12,15 +12,15 @@ from envkiln.spec.language.document import Text
 
 _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy")
 _OTHERS_FILES = re.compile(r"/((site|dist)-packages|node_modules|pkgs)/|^usr/share/")
-"""Their examples may have a proxy's address, such as http://proxy:3128, by chance."""
+"""Paths of third-party files, whose examples may contain an address such as http://proxy:3128 by coincidence."""
 _LOOPBACK = re.compile(r"localhost\b|127\.|\[::1]")
-"""Any README may have localhost:8080, so such an address counts only in a file that speaks of a proxy."""
+"""Loopback addresses. Any README may mention localhost:8080, so they count only in a file that also says "proxy"."""
 _SHORTEST_PASSWORD = 8
-"""A shorter one counts only with its user's name, since it may be a common word."""
+"""The minimum length of a password that is searched for alone. A shorter one may be a common word."""
 
 
 def host_proxy() -> dict[str, str]:
-    """Return the host's proxy settings in both cases, since programs differ in which they read."""
+    """Return the host's proxy variables in both upper and lower case, since programs differ in which they read."""
     values = {name: os.environ.get(name) or os.environ.get(name.upper()) for name in (*_PROXIES, "no_proxy")}
     found = {spelling: value for name, value in values.items() if value for spelling in (name, name.upper())}
     for _, credentials in _credentials_in(found):
@@ -31,7 +31,7 @@ def host_proxy() -> dict[str, str]:
 def require_no_secrets(secrets: Mapping[str, str], tree: Tree, what: str, at: Text) -> None:
     for name, secret in secrets.items():
         for path in _paths_holding(secret, tree):
-            hint = "nothing of it was kept; let the build only read it"
+            hint = "the layer was discarded; change the build so that it doesn't write the secret to a file"
             raise EnvkilnError(f"{what} wrote the secret {name} into /{path}", hint=hint, origin=at.origin)
 
 
@@ -42,13 +42,13 @@ def require_no_proxy(variables: Mapping[str, str], tree: Tree, what: str, at: Te
         ((name, path) for secret, name in secrets.items() for path in _paths_holding(secret, tree)),
         ((name, path) for address, name in addresses.items() for path in _paths_naming(address, tree)),
     ):
-        hint = f"programs read {name} themselves, so remove what writes it, or delete the file in the same step"
+        hint = f"programs read {name} themselves, so don't write it to a file, or delete the file in the same step"
         raise EnvkilnError(f"{what} wrote this host's {name} into /{path}", hint=hint, origin=at.origin)
 
 
 def _paths_naming(address: str, tree: Tree) -> Iterator[str]:
     own = {path: entry for path, entry in tree.items() if not _OTHERS_FILES.search(path)}
-    # A host's bare name, with no port, may be any word.
+    # A bare host name with no port could be any word, so search for it only after "//".
     for path in _paths_holding(address if re.search(r"[.:]", address) else f"//{address}", own):
         of_a_proxy = (found for word in ("roxy", "PROXY") for found in _paths_holding(word, {path: tree[path]}))
         if not _LOOPBACK.match(address) or any(of_a_proxy):
@@ -56,7 +56,7 @@ def _paths_naming(address: str, tree: Tree) -> Iterator[str]:
 
 
 def _address(proxy: str) -> str:
-    """Return the host and port. A password may have any character, so it is no URL that a parser would take."""
+    """Return a proxy URL's host and port. A URL parser can't be used, since the password may contain any character."""
     return _url(proxy).partition("://")[2].rpartition("@")[2].partition("/")[0]
 
 

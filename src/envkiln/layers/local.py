@@ -1,4 +1,4 @@
-"""Takes the user's files for a layer, which may be saved at any moment, as its key says that they are."""
+"""Reads the user's files for a layer, and detects files that were edited after the layer's key was computed."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,8 +9,8 @@ from envkiln.base.archives.spool import Spool
 from envkiln.base.errors import EnvkilnError
 
 
-def held_still(tree: Tree, spool: Spool, label: str) -> Tree:
-    """A copy to hash and then to pack."""
+def spooled_copy(tree: Tree, spool: Spool, label: str) -> Tree:
+    """Return `tree` with its files copied to `spool`, so that they can't change between hashing and packing."""
     spans = dict.fromkeys(entry.data for entry in tree.values() if isinstance(entry.data, Span))
     try:
         copies = {span: spool.add(span.chunks()) for span in spans}
@@ -23,7 +23,7 @@ def held_still(tree: Tree, spool: Spool, label: str) -> Tree:
 
 
 def verified(entry: Entry, sha256: str, label: str) -> Entry:
-    """Return an entry that fails at the end of its bytes unless they have the hash. It needs no copy."""
+    """Return `entry` wrapped so that reading it to the end raises an error unless its content has the hash `sha256`."""
 
     def chunks() -> Iterator[bytes]:
         try:
@@ -35,4 +35,4 @@ def verified(entry: Entry, sha256: str, label: str) -> Entry:
 
 
 def changed_meanwhile(label: str) -> EnvkilnError:
-    return EnvkilnError(f"a file for {label} changed while the build ran", hint="nothing of it was kept; build again")
+    return EnvkilnError(f"a file for {label} changed while the build ran", hint="the layer was discarded; build again")

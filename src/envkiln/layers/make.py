@@ -1,4 +1,4 @@
-"""Hands each recipe to its maker, and packs what comes back."""
+"""Passes each recipe to its maker function, and packs the resulting files into a layer."""
 
 import threading
 from collections import deque
@@ -53,7 +53,7 @@ _MAKERS: dict[type[recipes.Recipe], Callable[[Any, Job], LayerFiles]] = {
 
 
 def files_for(job: Job) -> LayerFiles:
-    """They can be read while the job's spool is open."""
+    """Return the files of the job's layer. They can be read only while the job's spool is open."""
     return _MAKERS[type(job.recipe)](job.recipe, job)
 
 
@@ -87,7 +87,7 @@ def make_layer(job: Job, compression: str, folder: Path, watchers: Watchers) -> 
 def _pack(
     tree: Tree, checksums: Checksums, writer: BlobWriter, inspection: Inspection | None, stop: threading.Event
 ) -> None:
-    """The inspection sees the very bytes that are written, even if a file changes meanwhile."""
+    """Write `tree` as a tar stream. `inspection` sees exactly the bytes written, even if a file changes meanwhile."""
 
     def write(chunk: bytes) -> bytes:
         if stop.is_set():

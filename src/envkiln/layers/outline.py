@@ -1,4 +1,4 @@
-"""A layer's folders, links and whiteouts: all that is needed of it to lay files on top."""
+"""Stores a layer's outline: its folders, symlinks and whiteouts, which are all that is needed to add files on top."""
 
 import json
 
@@ -9,7 +9,7 @@ from envkiln.store.cache import Cache
 
 
 def outline_name(layer: Blob) -> str:
-    """Return its key among the cache's notes."""
+    """Return the key of the layer's outline among the cache's notes."""
     return f"outline-{fingerprint(layer.digest)}"
 
 
@@ -23,7 +23,7 @@ def outline_text(tree: Tree) -> str:
 
 
 def keep_outline(layer: Blob, tree: Tree, cache: Cache) -> None:
-    """Note it as the layer is packed, so that the layer need never be unpacked for it."""
+    """Save the layer's outline in the cache, so that the layer never has to be unpacked just to get it."""
     cache.ensure("notes", outline_name(layer), lambda to: to.write_text(outline_text(tree)))
 
 

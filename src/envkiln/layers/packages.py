@@ -1,4 +1,4 @@
-"""Makes a whole tree of conda packages and wheels, for tools and for layers in sorted order."""
+"""Installs conda packages and wheels into a complete tree, for build tools and for layers in sorted order."""
 
 from envkiln.base.archives.bzip2 import threads_for
 from envkiln.base.archives.entry import Tree
@@ -33,7 +33,7 @@ def _installed(package: Package, recipe: PackageLayer, job: Job) -> Tree:
         threads = threads_for(package.size, job.cores.count)
         with fetcher.opening(package) as archive:
             tree = installed_conda(archive, package, recipe.prefix, python, job.spool, threads)
-        # A native package may share its bucket with any Python, or with none.
+        # A native package may share a layer with packages for any Python or none, so it gets no bytecode.
         tree |= bytecode_of(tree, package.sha256, python if package.is_for_python else None, job)
         return tree | conda_record(package, job.edition, public_channel_url(package.channel), tree, {})
     assert python

@@ -1,4 +1,4 @@
-"""How many compilers this host can run at once."""
+"""Estimates how many compiler processes this host can run concurrently."""
 
 import math
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 BYTES_PER_JOB = 2 << 30
-"""About what a C++ file that includes PyTorch's headers takes."""
+"""The approximate memory needed to compile a C++ file that includes PyTorch's headers."""
 _KILLED = 128 + 9
 _OUT_OF_MEMORY = re.compile(
     r"Killed signal terminated program|internal compiler error: Killed|died due to signal 9|\] Killed$|Error 137$"
@@ -16,7 +16,7 @@ _OUT_OF_MEMORY = re.compile(
 
 
 def affordable_jobs(cores: int, system: Path = Path("/")) -> int:
-    """As many as there are cores and memory for, on the host and in each cgroup that we are in."""
+    """Return how many compile jobs fit the cores and free memory of the host and of each cgroup that we are in."""
     available = re.search(r"MemAvailable:\s+(\d+) kB", (system / "proc/meminfo").read_text())
     limits = [cores, int(available[1]) * 1024 // BYTES_PER_JOB if available else cores]
     for group in _cgroups(system):
@@ -44,6 +44,6 @@ def _cgroups(system: Path) -> Iterator[Path]:
 
 
 def _numbers(path: Path) -> list[int]:
-    """None at all where there is no limit, which files spell as `max` or -1."""
+    """Return the numbers in a cgroup limit file, or [] if the file is missing or says `max` or -1 (no limit)."""
     words = path.read_text().split() if path.exists() else []
     return [int(word) for word in words] if all(word.isdecimal() for word in words) else []

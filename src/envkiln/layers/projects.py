@@ -1,4 +1,4 @@
-"""Makes the layers of a local Python project, with no build backend if only its modules have changed."""
+"""Makes the layers of a local Python project. If only its modules have changed, the build backend doesn't run."""
 
 import base64
 import hashlib
@@ -20,18 +20,21 @@ from envkiln.layers.source import make_source_build
 from envkiln.plan.recipes import STAND_IN, ProjectPart, StandInBuild, stand_in_for
 
 _PLACES = "places.json"
-"""In the result of a build with stand-ins. For each path that has one, it gives the project's file and the mode."""
+"""The file in a placeholder build's result that maps each installed placeholder to its source file and mode."""
 _RECORD = re.compile(r".*\.dist-info/RECORD")
 _HASH_AND_SIZE = re.compile(rb"sha256=[\w-]{43},\d+")
 _VERSION = re.compile(r".*-packages/[^/-]+-([^/]+)\.dist-info/METADATA")
 
 
 def make_stand_in_build(recipe: StandInBuild, job: Job) -> LayerFiles:
-    """The result is empty if it can't be trusted."""
+    """Build the project with placeholders for its modules.
+
+    Return no files if that fails or the result is unreliable.
+    """
     try:
         tree = make_source_build(recipe, job).tree
     except CommandFailed:
-        log.debug("%s doesn't build with stand-ins", recipe.name)
+        log.debug("%s doesn't build with placeholders for its modules, so its real files are used", recipe.name)
         return LayerFiles({recipe.name: {}})
     by_text, places, rest = {stand_in_for(path): path for path in recipe.paths}, {}, Tree()
     for path, entry in tree.items():
@@ -39,18 +42,18 @@ def make_stand_in_build(recipe: StandInBuild, job: Job) -> LayerFiles:
             places[path] = original, entry.mode
         else:
             rest[path] = entry
-    if doubt := _doubt(recipe, places, rest):
-        log.debug("%s is built from its real files, since %s", recipe.name, doubt)
+    if reason := _why_unreliable(recipe, places, rest):
+        log.debug("%s is built from its real files, since %s", recipe.name, reason)
         return LayerFiles({recipe.name: {}})
     return LayerFiles({recipe.name: rest | {_PLACES: file(json.dumps(places).encode())}})
 
 
-def _doubt(recipe: StandInBuild, places: Mapping[str, object], rest: Tree) -> str | None:
+def _why_unreliable(recipe: StandInBuild, places: Mapping[str, object], rest: Tree) -> str | None:
     assert recipe.python
     locked = recipe.env.get(recipe.edition.building.version_variables[0])
     for path, entry in rest.items():
         if STAND_IN in entry.read():
-            return f"/{path} quotes a module"
+            return f"/{path} contains the text of a module"
         if locked and (found := _VERSION.fullmatch(path)) and len({*map(canonicalize_version, (found[1], locked))}) > 1:
             return f"its version would be {found[1]}"
     scripts = f"{recipe.python.prefix.strip('/')}/bin/"
@@ -64,7 +67,8 @@ def make_project_part(recipe: ProjectPart, job: Job) -> LayerFiles:
     names, replaced = {name for name, _ in members}, set(recipe.replaced)
 
     def is_a_member(path: str, entry: Entry) -> bool:
-        # A link or a setting may install a file under another name, and its bytes are only in its own part's key.
+        # A symlink or a setting may install a file under another name. So match by source path where it is known, since
+        # the file's hash is only in the key of the part that has that path.
         if path in originals:
             return originals[path] in own
         name = posixpath.basename(path)
@@ -80,7 +84,9 @@ def make_project_part(recipe: ProjectPart, job: Job) -> LayerFiles:
 
 
 def _installed(recipe: ProjectPart, job: Job) -> tuple[Tree, dict[str, str]]:
-    """Return what the project's build installs, and for each path that had a stand-in, the project's file."""
+    """Return the files that the project installs, and a map from each placeholder's installed path to
+    its source path.
+    """
     tree = dict(job.lower.unpacked(recipe.stand_ins).tree) if recipe.stand_ins else {}
     if _PLACES not in tree:
         return job.lower.unpacked(recipe.whole).tree, {}
@@ -90,7 +96,7 @@ def _installed(recipe: ProjectPart, job: Job) -> tuple[Tree, dict[str, str]]:
         tree[path] = Entry("file", mode, verified(code[original], sha256, recipe.label).data)
         lines[_as_in_a_record(hashlib.sha256(text).hexdigest(), len(text))] = _as_in_a_record(sha256, tree[path].size)
     for path in filter(_RECORD.fullmatch, tree) if recipe.is_the_rest else ():
-        # The project's own files may have such a name too.
+        # One of the project's own files may be named RECORD too. Leave such a file unchanged.
         if path not in originals:
             tree[path] = tree[path].holding(
                 _HASH_AND_SIZE.sub(lambda old: lines.get(old[0], old[0]), tree[path].read())

@@ -1,4 +1,4 @@
-"""Makes the layer that takes packages out of the layers beneath it, by their records there."""
+"""Makes the layer that removes packages from lower layers, using the packages' installed lists of files."""
 
 import posixpath
 import re
@@ -16,11 +16,11 @@ def make_removal(recipe: Removal, job: Job) -> LayerFiles:
     tree = stacked(job.lower.unpacked(lower).tree for lower in recipe.below)
     installed = inventory_of(tree)
     paths = {path for package in installed if _is_named(package, recipe) for path in _paths_of(package)}
-    # Two packages may have one file.
+    # Keep any file that also belongs to a package which stays.
     paths -= {path for package in installed if package.record_path not in paths for path in _paths_of(package)}
     files = [path for path, entry in tree.items() if entry.kind != "folder"]
     gone = {path for path in files if "/" + _BYTECODE.sub(r"\1.py", path) in paths}
-    # An empty folder would still be imported.
+    # Python would still import an empty folder, so remove the folders that become empty too.
     in_use = {folder for path in files if path not in gone for folder in parents(path)}
     tops = {next((folder for folder in reversed([*parents(path)]) if folder not in in_use), path) for path in gone}
     whiteouts = {

@@ -1,4 +1,4 @@
-"""Makes the slim copy of a layer that dpkg installed, with records that name only what is in it."""
+"""Makes the slim copy of a layer that dpkg installed, and updates dpkg's records to list only the remaining files."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -43,7 +43,7 @@ class _SlimSystem:
             listed = map(self._place, _lines(whole[path])) if info["kind"] == "list" else ()
             (theirs if info["package"] in self._recipe.gone else others).update([path, *listed])
         gone = {path for path in whole if rules.leaves_out(path)} | (theirs - others) & whole.keys()
-        # An alternative is a link that is in no package's list.
+        # Symlinks from update-alternatives are in no package's list, so remove any link to a removed file.
         gone |= {path for path, entry in whole.items() if entry.kind == "link" and resolved(path, whole) in gone}
         return gone - {folder for path in whole.keys() - gone for folder in parents(path)}
 
@@ -64,7 +64,7 @@ class _SlimSystem:
         return ((path, info) for path in self._whole if (info := _INFO.fullmatch(path)))
 
     def _place(self, listed: str) -> str:
-        """Return where a listed path lies. dpkg still names /bin and /lib, which are links into /usr."""
+        """Return the real location of a path from dpkg's lists, which still use /bin and /lib (symlinks into /usr)."""
         folder, _, name = listed.rpartition("/")
         return f"{resolved(folder, self._whole)}/{name}".lstrip("/")
 

@@ -17,7 +17,7 @@ from envkiln.install.wheel import installed_wheel
 from envkiln.layers.bytecode import bytecode_of
 from envkiln.layers.job import CommandFailed, Job, LayerFiles
 from envkiln.layers.leaks import require_no_secrets
-from envkiln.layers.local import changed_meanwhile, held_still
+from envkiln.layers.local import changed_meanwhile, spooled_copy
 from envkiln.layers.parallelism import affordable_jobs, ran_out_of_memory
 from envkiln.model.dev_packages import FOR_THE_OLD_C_API, Lack, fails_on_the_old_c_api, how_to_add, lack_in
 from envkiln.plan.recipes import InstalledDebs, SdistLayer, SourceBuild, SourceCode, code_hash
@@ -27,7 +27,7 @@ from envkiln.store.fetch.code import fetched_code
 
 def make_code(recipe: SourceCode, job: Job) -> LayerFiles:
     local, patches = (
-        held_still(recipe.local, job.spool, recipe.label),
+        spooled_copy(recipe.local, job.spool, recipe.label),
         [patch.as_path().read_bytes() for patch in recipe.patches],
     )
     if code_hash(tree_hash(local), [hashlib.sha256(text).hexdigest() for text in patches]) != recipe.content:
@@ -39,14 +39,14 @@ def make_code(recipe: SourceCode, job: Job) -> LayerFiles:
     sandbox = replace(job.sandbox(job.lower.root(recipe.patcher).path), workdir="/tmp/src")
     for patch, text in zip(recipe.patches, patches, strict=True):
         (job.tmp / "patch").write_bytes(text)
-        # A patch that an editor or git saved with CRLF is read as one with LF; `patch` sees to that.
+        # `patch` itself handles a patch file that an editor or git saved with CRLF line endings.
         command = ["patch", "-p1", "--force", "--no-backup-if-mismatch", "-i", "/tmp/patch"]
         try:
             job.run(sandbox, command, what="patch", hint="")
         except CommandFailed as error:
             cause = f"{shown(patch.as_path())} does not apply to {recipe.label}:\n{error.log.strip()}"
             raise InputError(
-                cause, hint="make it again for this version, with `git diff`", origin=patch.origin
+                cause, hint="regenerate the patch against this version, with `git diff`", origin=patch.origin
             ) from None
     return LayerFiles({recipe.label: read_folder(job.tmp / "src")})
 
@@ -64,7 +64,7 @@ def make_source_build(recipe: SourceBuild, job: Job) -> LayerFiles:
             recipe.python.prefix, installed | bytecode_of(installed, tree_hash(installed), recipe.python, job)
         )
     if not tree:
-        hint = "a build installs into $DESTDIR$PREFIX, or leaves wheels in $WHEELS"
+        hint = "make the build install into $DESTDIR$PREFIX, or put wheels in $WHEELS"
         raise EnvkilnError(f"building {recipe.name} installed nothing", hint=hint, origin=recipe.name.origin)
     require_no_secrets(secrets, tree, f"building {recipe.name}", recipe.name)
     return LayerFiles({recipe.name: tree})
@@ -75,10 +75,10 @@ def make_sdists(recipe: SdistLayer, job: Job) -> LayerFiles:
 
 
 def _build(recipe: SourceBuild, root: Root, secrets: dict[str, str], job: Job) -> Path:
-    """Returns the folder that the build saw as /tmp."""
+    """Run the build, with fewer parallel jobs if memory runs out. Return the host folder that it saw as /tmp."""
     jobs = affordable_jobs(job.cores.count)
     script = recipe.script or job.edition.text(f"builders/{recipe.builder}.sh")
-    hint = f"more tools go under `toolchain`, and packages of the image under `against`, in `sources: {recipe.name}`"
+    hint = f"in `sources: {recipe.name}`, add build tools under `toolchain`, and the image's packages under `against`"
     while True:
         log.debug("building %s with %d jobs at a time", recipe.name, jobs)
         work = _workplace(_with_its_version(job.lower.unpacked(recipe.code).tree, recipe), job)
@@ -107,7 +107,7 @@ def _lack(error: CommandFailed, recipe: SourceBuild) -> Lack | None:
 
 
 def _with_its_version(code: Tree, recipe: SourceBuild) -> Tree:
-    """The variables are part of the recipe's key, so the files that say the same need not be."""
+    """Return `code` with its version written in, if the recipe's variables give one. The key covers those variables."""
     rules = recipe.edition.building
     if not (rules.takes_versions_from_git and recipe.env.keys() >= set(rules.version_variables)):
         return code

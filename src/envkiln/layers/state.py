@@ -1,4 +1,4 @@
-"""Runs what can't be compiled: conda's link and activation scripts, and ldconfig."""
+"""Makes the generated state layer, by running conda's link and activation scripts, and ldconfig."""
 
 import json
 import re
@@ -39,7 +39,7 @@ def make_state(recipe: GeneratedState, job: Job) -> LayerFiles:
         if linked := _with_link_scripts(recipe.below, scripts):
             script = job.edition.text("scripts/post-link.sh")
             command = ["bash", "-ec", script, "bash", *(word for package in linked for word in _identity(package))]
-            hint = "if the script needs the network, take the package from elsewhere"
+            hint = "if the script needs the network, get the package from another channel or from PyPI"
             written = job.changes(sandbox, below, command, what="a conda package's link script", hint=hint)
             tree |= without_leftovers(written, below, job)
         env = _activation(sandbox, scripts, job)
@@ -51,7 +51,10 @@ def _identity(package: CondaPackage) -> tuple[str, str, str]:
 
 
 def _sandbox_for_scripts(recipe: GeneratedState, scripts: dict[str, dict[str, str]], job: Job) -> tuple[Sandbox, Tree]:
-    """Unpacking a whole image takes as long as building it, so scripts that need no files get none."""
+    """Return a sandbox in which to run conda's scripts, and the tree of its root.
+
+    Unpacking a whole image takes as long as building it, so self-contained scripts get only the base system.
+    """
     if not scripts.keys() <= set(job.edition.makers.self_contained_scripts):
         root = job.lower.root(recipe.below)
         return job.sandbox(root.path, recipe.env), root.tree
@@ -77,7 +80,7 @@ def _with_link_scripts(stack: Stack, scripts: dict[str, dict[str, str]]) -> list
 
 def _activation(sandbox: Sandbox, scripts: dict[str, dict[str, str]], job: Job) -> dict[str, str]:
     command = ["bash", job.supply("scripts/activate.sh", "activate.sh")]
-    job.run(sandbox, command, what="conda's activation", hint="leave out the package whose script it is")
+    job.run(sandbox, command, what="conda's activation", hint="remove the package whose activation script failed")
     before, after = (
         dict(line.split("=", 1) for line in (job.tmp / name).read_text().split("\0") if line)
         for name in ("before", "after")
@@ -101,7 +104,7 @@ def _loader_cache(layers: dict[Recipe, CachedLayer], job: Job) -> Tree:
 
 
 def without_leftovers(written: Tree, below: Tree, job: Job) -> Tree:
-    """It also drops the folders that were only passed through, or mounted on."""
+    """Return `written` without scripts' temporary files, and without empty unchanged folders such as mount points."""
     leftovers = re.compile("|".join(job.edition.makers.script_leftovers))
     kept = {
         path: entry

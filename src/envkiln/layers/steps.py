@@ -20,7 +20,7 @@ from envkiln.spec.language.document import Text
 def make_step(recipe: RunStep, job: Job) -> LayerFiles:
     newer = recipe if isinstance(recipe, RunStepWithOwners) else None
     secrets = {str(name): secret_variable(name, recipe.label, at=name) for name in (newer.secrets if newer else ())}
-    # What the spec sets wins over the host's proxy, in whichever case it is written.
+    # A proxy variable in the spec overrides the host's, whether it is written in upper or lower case.
     typed = {name.lower() for name in recipe.env}
     proxy = {name: value for name, value in host_proxy().items() if recipe.network and name.lower() not in typed}
     root = job.lower.root(recipe.below)
@@ -29,7 +29,7 @@ def make_step(recipe: RunStep, job: Job) -> LayerFiles:
     sandbox = replace(sandbox, workdir=recipe.workdir, network=recipe.network, shows_owners=bool(newer))
     if newer and newer.user:
         sandbox = _as_in_a_container(sandbox, root, newer.user, keeps_home="HOME" in recipe.env)
-    hint = "mend the step" if recipe.network else "a step has no network unless it says `network: true`"
+    hint = "fix the step" if recipe.network else "a step has no network unless it says `network: true`"
     hint += ", and it sees only the files and projects under its `reads`" if newer and not newer.sees_all_files else ""
     command = ["bash", "-euo", "pipefail", "-c", recipe.script]
     made = _missing_workdir(sandbox, root.tree) if newer else {}
@@ -42,7 +42,9 @@ def make_step(recipe: RunStep, job: Job) -> LayerFiles:
 
 
 def _as_in_a_container(sandbox: Sandbox, root: Root, user: Text, *, keeps_home: bool) -> Sandbox:
-    """The step gets the user's home and the image's /tmp, in place of the folder that is thrown away."""
+    """Return `sandbox` set to run as `user`, with that user's home and the image's own /tmp instead of a
+    temporary one.
+    """
     try:
         uid, gid, groups, home = identity_of(root, user)
     except InputError as error:
@@ -52,7 +54,7 @@ def _as_in_a_container(sandbox: Sandbox, root: Root, user: Text, *, keeps_home: 
 
 
 def _missing_workdir(sandbox: Sandbox, below: Tree) -> Tree:
-    """Return the folders to make, which belong to the step's user."""
+    """Return the missing folders on the way to the step's working folder, owned by the step's user."""
     path, own = resolved(sandbox.workdir, below), replace(FOLDER, uid=sandbox.uid, gid=sandbox.gid)
     for mount in (mount for mount in sandbox.mounts if f"/{path}".startswith(f"{mount.target}/")):
         (mount.source / f"/{path}".removeprefix(f"{mount.target}/")).mkdir(parents=True, exist_ok=True)

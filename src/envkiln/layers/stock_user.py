@@ -1,4 +1,4 @@
-"""Removes the user `ubuntu`, to which Canonical's images give uid 1000, if a cell wants that uid or that name."""
+"""Removes the user `ubuntu` (uid 1000) of Canonical's images, if a cell defines an account with that name or uid."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,7 +9,7 @@ from envkiln.spec.language.model import Account
 
 _NAME, _UID = "ubuntu", 1000
 STOCK_ENTRY = b"ubuntu:x:1000:1000:Ubuntu:/home/ubuntu:/bin/bash"
-"""An account that merely has the same name is someone's own, and stays."""
+"""Canonical's exact passwd line. An account that only shares the name was added by someone else, and is kept."""
 _TABLES = ("etc/passwd", "etc/shadow", "etc/group", "etc/gshadow")
 
 
@@ -18,7 +18,10 @@ def may_be_in_the_way(accounts: Mapping[Text, Account]) -> bool:
 
 
 def without_stock_user(accounts: Mapping[Text, Account], below: Tree) -> Tree:
-    """Return the files that change. Its memberships go too, since a new `ubuntu` must not inherit `sudo`."""
+    """Return the account files with the stock `ubuntu` user removed, or {} if no account conflicts with that user.
+
+    Its group memberships are removed too, so that a new `ubuntu` doesn't inherit `sudo`.
+    """
     if not (
         may_be_in_the_way(accounts) and (users := below.get("etc/passwd")) and STOCK_ENTRY in users.read().splitlines()
     ):

@@ -1,4 +1,4 @@
-"""Makes a layer of conda packages and wheels straight from their archives. Nothing in them is run."""
+"""Makes a layer of conda packages and wheels straight from their archives, without running any of their code."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -36,7 +36,7 @@ def make_streamed(
         writer = BlobWriter(stream, codec, job.cores, job.cores.count)
         layer = TarStream(writer, job.fetcher.stop, inspection)
         installs = [_Install(package, recipe, job, PackageStream(layer)) for package in recipe.packages]
-        # Of two packages with one path, the later is meant.
+        # If two packages have a path, the later must win. The stream keeps the first, so write them in reverse.
         for install in reversed(installs):
             install.put_files()
         sources = [source for install in reversed(installs) for source in install.sources.items()]
@@ -61,15 +61,15 @@ def make_streamed(
 
 
 class _Install:
-    """One package. Paths are relative to the prefix."""
+    """The installation of one package into a streamed layer. Paths are relative to the prefix."""
 
     def __init__(self, package: Package, recipe: StreamedPackageLayer, job: Job, part: PackageStream) -> None:
         self.package, self.part, self._recipe, self._job = package, part, recipe, job
         self._folder = f"{recipe.prefix.rstrip('/')}/".lstrip("/")
-        # A native package may share its bucket with any Python, or with none.
+        # A native package may share a layer with packages for any Python or none, so it gets no bytecode.
         self._python = recipe.python if is_for_python(package) else None
         self.sources: Tree = {}
-        """Those that are still to be compiled. A framework has too many to keep in memory."""
+        """The modules that still need compiling. Their content is on disk, since a framework's won't fit in memory."""
         self._shipped: dict[str, bytes] = {}
         self._entries: Tree = {}
         self._hashes: dict[str, str] = {}
@@ -84,7 +84,7 @@ class _Install:
                     stream_wheel(archive, package.file, self._python, put)
 
     def put_the_rest(self, compiled: Iterator[bytes]) -> None:
-        """Bytecode, of which `compiled` has one for each of `sources`, and conda's record."""
+        """Write the package's bytecode and conda record. `compiled` must yield one item for each of `self.sources`."""
         for source, bytecode in chain(self._shipped.items(), zip(self.sources, compiled, strict=False)):
             if bytecode and self._python:
                 self.part.put(self._folder + (path := bytecode_path(source, self._python.series)), file(bytecode))

@@ -1,4 +1,4 @@
-"""Writes packages into one layer as their files come, with the result that stacking their trees would have."""
+"""Writes packages into one layer as their files arrive, with the same result as stacking their complete trees."""
 
 import threading
 from collections import deque
@@ -18,25 +18,25 @@ from envkiln.layers.outline import is_in_an_outline
 from envkiln.layers.state import is_script
 
 LARGE_FILE = 64_000
-"""A smaller file is compressed with its neighbours, which saves more than a gzip member of its own costs."""
+"""The size from which a file may get its own gzip member. Smaller files compress better with their neighbours."""
 _A_FOLDER = signature_of(FOLDER, 0)
 
 
 @dataclass
 class TarStream:
-    """The first package that has a path keeps it."""
+    """A layer's tar stream. If several packages have the same path, the first one written keeps it."""
 
     blob: BlobWriter
     stop: threading.Event
     inspection: Inspection | None
     written: set[str] = field(default_factory=set)
     not_folders: set[str] = field(default_factory=set)
-    """They hide what later packages have under them."""
+    """The paths of files and symlinks so far. Anything that later packages have under these paths is skipped."""
     outline: Tree = field(default_factory=dict)
     _linkable: dict[object, tuple[str, int]] = field(default_factory=dict)
 
     def write(self, path: str, entry: Entry) -> int:
-        """Returns the checksum of its bytes."""
+        """Write one entry to the layer, and return the CRC-32 of its content."""
         self.written.add(path)
         if is_in_an_outline(path, entry):
             self.outline[path] = entry
@@ -55,7 +55,7 @@ class TarStream:
         return checksum
 
     def _write_whole(self, path: str, entry: Entry) -> int:
-        self._go_on()
+        self._raise_if_stopped()
         self.blob.write(b"".join([header_of(path, entry), data := entry.read(), padding_after(entry)]))
         if self.inspection:
             self.inspection.see(path, entry, iter([data]))
@@ -67,7 +67,7 @@ class TarStream:
         def passing() -> Iterator[bytes]:
             nonlocal checksum
             for chunk in self.blob.writing(data):
-                self._go_on()
+                self._raise_if_stopped()
                 checksum = checksum if data.deflated else deflate.crc32(chunk, checksum)
                 yield chunk
 
@@ -79,14 +79,14 @@ class TarStream:
         self.blob.write(padding_after(entry))
         return checksum
 
-    def _go_on(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if self.stop.is_set():
             raise Stopped
 
 
 @dataclass
 class PackageStream:
-    """One package's part of it."""
+    """A writer for one package's files within a `TarStream`."""
 
     layer: TarStream
     claims: dict[str, str] = field(default_factory=dict)
@@ -98,7 +98,7 @@ class PackageStream:
         if folder and folder not in self.claims:
             self.put(folder, FOLDER)
         if folder and self.claims[folder] != _A_FOLDER:
-            raise BadArchive(f"has an entry that escapes through {folder!r}, which is no folder: {path!r}")
+            raise BadArchive(f"has an entry that escapes through {folder!r}, which is not a folder: {path!r}")
         if folder in self._hidden or path in layer.not_folders:
             self._hidden.add(path)
         if is_script(path):

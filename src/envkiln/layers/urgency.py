@@ -1,4 +1,4 @@
-"""Orders a build's work so that its longest chain runs first, and the rest fills the cores that it leaves idle."""
+"""Orders a build's work so that the longest chain of steps starts first, and the rest uses the idle cores."""
 
 import os
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ def ends_a_chain(recipe: Recipe) -> bool:
 
 
 def most_urgent_first(recipes: Sequence[Recipe]) -> list[Recipe]:
-    """Debian comes first, then the packages that a compiler waits for, and then the others, the largest first."""
+    """Sort `recipes`: Debian first, then packages that a source build waits for, then other packages, largest first."""
     awaited = {layer for recipe in recipes if isinstance(recipe, SourceBuild) for layer in recipe.packages}
 
     def rank(recipe: Recipe) -> tuple[int, int]:
@@ -29,6 +29,9 @@ def most_urgent_first(recipes: Sequence[Recipe]) -> list[Recipe]:
 
 
 def give_way() -> None:
-    """Let dpkg and compilers have the cores before this thread. On Linux, each thread has a niceness of its own."""
+    """Lower this thread's priority, so that dpkg and compilers get the cores first.
+
+    On Linux, niceness is per thread.
+    """
     with suppress(PermissionError):
         os.nice(_NICENESS)

@@ -1,1 +1,1 @@
-"""Turns a cell and its lock into recipes: values that say what each layer holds."""
+"""Turns a cell and its lock into recipes: immutable values that describe the inputs of each layer."""

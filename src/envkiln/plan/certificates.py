@@ -1,4 +1,4 @@
-"""Plans the layer that makes an image trust more authorities. docs/networks.md has the reasons."""
+"""Plans the layer that adds trusted certificate authorities to an image. docs/guides/networks.md has the reasons."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -22,12 +22,12 @@ _MAY_HOLD_BUNDLES = re.compile(
     rf"envkiln: ({_LABEL}|base layer \d+|debian-\d+|what \S+ lacks|Debian packages.*|run step \d+"
     r"|files(: (accounts and settings|(small )?data( \d+/\d+)?))?)"
 )
-"""The labels in a parent's history, by which alone its layers are known before they are downloaded."""
+"""Labels of the layers that may contain CA bundles. Before a parent's layer is downloaded, only its label is known."""
 
 
 @dataclass(frozen=True, eq=False)
 class BundleLinks(Recipe):
-    """Links to the image's bundle, in place of those that packages bring. No package is unpacked for it."""
+    """A layer that replaces packages' own CA bundles with symlinks to the image's. Making it unpacks no package."""
 
     kind = "BundleLinks"
     rules: CertificateRules
@@ -36,20 +36,22 @@ class BundleLinks(Recipe):
 
 @dataclass(frozen=True, eq=False)
 class TrustedCertificates(BundleLinks):
-    """Also the bundle itself, and all that keeps the certificates in it."""
+    """A layer with the image's CA bundle, the symlinks to it, and the files that keep the added certificates in it."""
 
     kind = "TrustedCertificates"
     certificates: tuple[Certificate, ...] = field(compare=False)
     content: str
-    """The hash of those."""
+    """The hash of `certificates`."""
     site_packages: str
     pythons_bundles: tuple[str, ...]
-    """The public roots that Python had. Debian's may be older, so the one bundle needs these too. A pinned certifi is
-    not in `below`, so the distrusted roots of an old one don't spread."""
+    """The paths of Python's own bundles of public roots, which are merged in because Debian's bundle may be older.
+
+    A pinned certifi is not in `below`, so the distrusted roots of an old version are not copied.
+    """
     named_bundles: tuple[str, ...]
-    """The values of the base's variables."""
+    """The bundle paths that the base image's environment variables point to."""
     below: Stack
-    """The layers that may hold bundles. Those of packages are large, and are not among them."""
+    """The layers that may contain bundles. The large layers of packages are excluded."""
 
     @property
     def beneath(self) -> Stack:
@@ -61,15 +63,18 @@ class TrustedCertificates(BundleLinks):
 
 
 def plan_certificates(cell: Cell, lock: Lock, files: Sequence[CertificateFile], system: System, debian: Stack) -> Stack:
-    """`debian` is the system with all of its packages. The layer goes above the packages, and below files and steps."""
+    """Return the cell's certificate layer, if it needs one. It goes above the packages, and below files and steps.
+
+    `debian` is the stack of system layers with all of the cell's Debian packages.
+    """
     if not cell.has_certificates:
         return ()
     if not (rules := cell.rules.certificates):
-        cause = f"has `certificates`, which its lock's edition {cell.edition} doesn't know"
+        cause = f"has `certificates`, which its lock's edition {cell.edition} doesn't support"
         raise cell.error(cause, hint="run `envkiln lock --upgrade`", at=next(iter(cell.spec.certificates), None))
     lock = without_slimmed_conda(cell, lock)
     if not files:
-        # The parent has the bundle, and links for its own packages.
+        # The parent already has the bundle and the links for its packages, so link only this cell's new packages.
         inherited = system.inherited
         links = tuple(_bundles(cell, lock, rules, lambda package: not (inherited and inherited.has(package))))
         return (BundleLinks(_LABEL, cell.rules, rules, links),) if links else ()
@@ -112,7 +117,7 @@ def _bundles(cell: Cell, lock: Lock, rules: CertificateRules, is_meant: Callable
 
 
 def _without_inherited_bulk(system: System, debian: Stack) -> Stack:
-    """A parent's layers may have to be downloaded, so those of its packages, code and models are left alone."""
+    """Return `debian` without the parent's layers of packages, code and models, to avoid downloading them."""
     labels, inherited = system.inherited_origins, [layer for layer in debian if isinstance(layer, BaseLayer)]
     if len(labels) != len(inherited):
         return debian

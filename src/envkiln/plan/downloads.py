@@ -1,4 +1,4 @@
-"""Plans the layers of a cell's models, and of its files with a `url`."""
+"""Plans the layers for a cell's models, and for its `files` entries that have a `url`."""
 
 import json
 import posixpath
@@ -23,10 +23,11 @@ from envkiln.spec.downloads import wanted_files
 @dataclass(frozen=True)
 class PlacedDownload:
     path: str
-    """As in a tree."""
+    """The path in the image, without a leading slash."""
     sha256: str
     pin: Download | HubFile = field(compare=False)
-    """A model's later commit mostly has the same weights, and then keeps their layers."""
+    """The download's pin. It is not in the key, so a later commit of a model with the same weights reuses its layers.
+    """
     mode: int = 0o644
     owner: tuple[int, int] = (0, 0)
     origin: Origin | None = field(default=None, compare=False)
@@ -34,14 +35,14 @@ class PlacedDownload:
 
 @dataclass(frozen=True, eq=False)
 class DownloadLayer(Recipe):
-    """A model may be private or gated, so the layer waits for the gate, as the user's own files do."""
+    """A layer of downloaded files. A model may be private, so the layer is uploaded only after the gate has passed."""
 
     kind = "Downloads"
     files: tuple[PlacedDownload, ...]
     below: Stack
-    """The system, whose folders and links a file's path leads through. A model's paths don't, so it needs none."""
+    """The system layers, whose folders and symlinks a file's path may go through. Empty if there are only models."""
     tree: Tree = field(default_factory=dict, compare=False)
-    """What makes the models' files load by name."""
+    """The extra files and symlinks that let programs load the models by name."""
     content: str = ""
     """The hash of `tree`."""
 
@@ -60,9 +61,9 @@ class DownloadLayer(Recipe):
 
 class DownloadLayers(NamedTuple):
     for_the_state: Stack = ()
-    """The libraries and settings that the generated state reads."""
+    """The layers of libraries and settings that are needed to generate the state layer, and so go below it."""
     others: Stack = ()
-    """They lie above the state, so that its scripts never unpack weights."""
+    """The other layers. They go above the state layer, so that running its scripts never unpacks model weights."""
 
 
 def plan_downloads(cell: Cell, lock: Lock, system: Stack) -> DownloadLayers:
@@ -87,7 +88,7 @@ def plan_downloads(cell: Cell, lock: Lock, system: Stack) -> DownloadLayers:
 
 def _by_name(cell: Cell, lock: Lock, rules: DownloadRules) -> Tree:
     tree: Tree = {}
-    # A cell may have another Python than what it extends.
+    # Add the import hook for inherited models too, since a cell may use another Python than its parent.
     if lock.all_models:
         python = python_of(cell, lock)
         module = f"{python.prefix[1:]}/{python.site_packages}/{rules.models_module}"
@@ -95,7 +96,7 @@ def _by_name(cell: Cell, lock: Lock, rules: DownloadRules) -> Tree:
         tree[f"{module}.pth"] = file(f"import {rules.models_module}\n".encode())
     for model in lock.models:
         tree |= _snapshot(model, rules)
-        # It is the path for programs that don't use huggingface_hub.
+        # Give programs that don't use huggingface_hub a plain path to the model.
         path, snapshot = f"{rules.models_folder}/{model.repo}", f"/{_folder_of(model, rules)}/snapshots/{model.commit}"
         tree[path[1:]] = link(posixpath.relpath(snapshot, posixpath.dirname(path)))
     return tree
@@ -110,7 +111,10 @@ def _folder_of(model: LockedModel, rules: DownloadRules) -> str:
 
 
 def _blob_of(pin: ModelFile) -> str:
-    """It ends with the file's name, by which the gate judges a file and reports it."""
+    """Return the path of a model file's blob.
+
+    It ends with the file's name, which the gate uses to check and report it.
+    """
     return f"blobs/{pin.sha256}-{posixpath.basename(pin.path)[-40:]}"
 
 
@@ -124,13 +128,16 @@ def _blobs(models: Sequence[LockedModel], rules: DownloadRules) -> Mapping[str, 
 
 
 def _snapshot(model: LockedModel, rules: DownloadRules) -> Tree:
-    """With `refs`, a program that is pointed at the folder as its cache finds the model too."""
+    """Return a model's snapshot in the Hugging Face cache layout.
+
+    `refs` lets programs use the folder as their cache.
+    """
     tree = {f"refs/{name}": file(model.commit.encode()) for name in ("main", model.revision) if name}
     for one in model.files:
         tree[f"snapshots/{model.commit}/{one.path}"] = link("../" * (one.path.count("/") + 2) + _blob_of(one))
     described = model.model_dump(include={"repo", "full_name", "revision", "commit", "task", "library"})
     tree["locked.json"] = file(json.dumps(described, sort_keys=True).encode())
-    # A branch such as main/x can't lie beside the file main.
+    # A branch such as main/x would need refs/main to be a folder, but that is a file. So drop its ref.
     tree = {path: entry for path, entry in tree.items() if not path.startswith("refs/main/")}
     return {f"{_folder_of(model, rules)}/{path}": entry for path, entry in tree.items()}
 
@@ -141,14 +148,16 @@ def _with_urls(cell: Cell, lock: Lock) -> Iterator[PlacedDownload]:
         for above in parents(path):
             if above in pins:
                 hint = "download it to another folder"
-                raise cell.error(f"downloads {path}, but `files` makes {above} no folder", hint=hint, at=url)
+                raise cell.error(f"downloads {path}, but `files` puts a file at {above}", hint=hint, at=url)
         uid, gid = map(int, (wanted.owner or "0:0").split(":"))
         mode = int(wanted.mode or "644", 8)
         yield PlacedDownload(path[1:], pins[path].sha256, pins[path], mode, (uid, gid), url.origin)
 
 
 def _in_groups(files: Sequence[PlacedDownload], most: int) -> list[list[PlacedDownload]]:
-    """If layers run out, the two smallest neighbours share one. Those are mostly shards of one model."""
+    """Split `files` into at most `most` layers, by merging the two smallest neighbours (usually shards
+    of one model).
+    """
     groups, sizes = [[one] for one in files], [one.pin.size for one in files]
     while len(groups) > most:
         first = min(range(len(groups) - 1), key=lambda place: sizes[place] + sizes[place + 1])

@@ -1,4 +1,4 @@
-"""The variables that activate an image. Platforms skip entrypoints and profiles, so these must do."""
+"""Computes an image's environment variables. ML platforms skip entrypoints and profiles, so these alone activate it."""
 
 from collections.abc import Mapping
 
@@ -10,11 +10,11 @@ from envkiln.spec.cell import Cell
 
 
 def starting_env(cell: Cell, base: Mapping[str, str]) -> dict[str, str]:
-    """The base image's variables and ours, before conda's activation scripts and the spec have their say."""
+    """Return the base image's variables and envkiln's, before conda's activation scripts and the cell's `env` apply."""
     env = {"PATH": SYSTEM_PATH, **cell.rules.variables, **_certificate_variables(cell), **base}
     if not cell.spec.base_python:
         env["CONDA_PREFIX"] = CONDA_PREFIX
-    # What it extends may have put folders before conda's.
+    # Don't prepend conda's folder again: the parent image may have put other folders before it on purpose.
     is_there = cell.inherits_layers and f"{cell.conda_prefix}/bin" in env["PATH"].split(":")
     if (not cell.spec.base_python or cell.spec.conda) and not is_there:
         env["PATH"] = search_path([f"{cell.conda_prefix}/bin", env["PATH"]])
@@ -24,7 +24,7 @@ def starting_env(cell: Cell, base: Mapping[str, str]) -> dict[str, str]:
 def final_env(
     cell: Cell, base: Mapping[str, str], activated: Mapping[str, str], lock: Lock | None = None
 ) -> dict[str, str]:
-    """Without the lock, the variables that its packages need are left out."""
+    """Return all of the image's variables. If `lock` is None, omit the variables that its packages need."""
     env, own = starting_env(cell, base) | dict(activated), as_meant(cell.spec.env, cell.rules)
     env |= (_needed(lock, env, own) if lock else {}) | own
     for name, folders in cell.spec.prepend.items():
@@ -44,7 +44,7 @@ def _needed(lock: Lock, env: Mapping[str, str], own: Mapping[str, str]) -> dict[
     for name, value in lock.needed_variables.items():
         if separator := rules.lists.get(name):
             items = [*env.get(name, "").split(separator), *value.split(separator)]
-            # The container runtime takes `all` only by itself.
+            # The container runtime accepts `all` only as the whole value, not as an item in a list.
             added[name] = "all" if "all" in items else separator.join(dict.fromkeys(filter(None, items)))
         elif name not in env and all(chosen.get(other, value) == value for other in rules.group_of(name)):
             added[name] = value

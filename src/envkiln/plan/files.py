@@ -1,4 +1,6 @@
-"""Plans the top of an image: the user's files, local projects and steps. docs/code.md has the reasons."""
+"""Plans an image's top layers: the user's files, local projects and `run` steps. docs/guides/code.md has
+the reasons.
+"""
 
 import posixpath
 import re
@@ -27,18 +29,18 @@ _LIBRARY = re.compile(r"\.so[.\d]*$")
 
 @dataclass(frozen=True)
 class FilesPlanner:
-    """Each file comes just before the first step that reads it, and what no step reads comes last."""
+    """A planner that puts each file just below the first `run` step that reads it, and all other files on top."""
 
     cell: Cell
     local: LocalInputs
     projects: Sequence[ProjectPlanner]
     system: Stack
-    """The layers whose folders and links the files must respect."""
+    """The layers whose folders and symlinks the user's files must preserve."""
     python: Python
 
     @cached_property
     def settings(self) -> Stack:
-        """The layer that the generated state depends on. Before edition 3 it has all of the files."""
+        """The layer of accounts and of files that the generated state depends on. Before edition 3 it has all files."""
         spec, tree = self.cell.spec, self._with_folders(self._settings)
         folders = (posixpath.normpath(spec.workdir).strip("/"),) if spec.workdir else ()
         if not (tree or spec.accounts or folders):
@@ -47,14 +49,14 @@ class FilesPlanner:
         return (FilesLayer(label, self.cell.rules, tree, self._hash(tree), spec.accounts, folders, self.system),)
 
     def on(self, stack: Stack, steps: StepPlanner, most: int) -> Stack:
-        """Return the stack with the rest on it. `most` limits the layers of each kind."""
+        """Return `stack` with the files, projects and steps added on top. `most` limits the layers of each kind."""
         run, below = self.cell.spec.run, (*self.system, *self.settings)
         waiting, projects, laid = self._waiting, list(self.projects), Tree()
         for number, step in enumerate([*run, None], start=1):
             paths, names = self._named(step.reads) if step and step.reads is not None else (None, None)
             now = [path for path in waiting if paths is None or not paths.isdisjoint(["", path, *parents(path)])]
             seen = [one for one in projects if names is None or one.built.name in names]
-            # The layer of settings has laid these down already, but a step may write over them.
+            # Skip files that are in the settings layer, but only before step 1, since a step may overwrite them.
             added = self._stage(
                 [one for one in now if number > 1 or one not in self._settings], seen, laid, below, most
             )
@@ -79,7 +81,7 @@ class FilesPlanner:
         )
 
     def _layer(self, share: Share, laid: Tree, below: Stack) -> OwnFiles:
-        # A step may have given a folder another owner since, and a plain folder leaves that as it is.
+        # A step may have changed the owner of a folder from an earlier layer. A plain `FOLDER` keeps that owner.
         tree = {path: FOLDER if path in laid else entry for path, entry in self._with_folders(share.paths).items()}
         label = f"files: {share.name}" if share.name else "files"
         python = self.python if any(map(self.python.compiles, within(self.python.prefix.strip("/"), tree))) else None
@@ -88,7 +90,9 @@ class FilesPlanner:
 
     @cached_property
     def _waiting(self) -> list[str]:
-        """The paths that may lie above the state. A folder that holds something comes with that."""
+        """The paths that may go above the state layer. Non-empty folders are omitted, and are added with their
+        contents.
+        """
         if not (rules := self.cell.rules.own_layers):
             return []
         occupied = {parent for path in self.local.files for parent in parents(path)}
@@ -97,7 +101,7 @@ class FilesPlanner:
     @cached_property
     def _settings(self) -> set[str]:
         files, rules = self.local.files, self.cell.rules.own_layers
-        # An activation script may read any file.
+        # A conda activation script may read any file, so with one of those every file counts as a setting.
         if not rules or any(map(CONDA_SCRIPT.fullmatch, files)):
             return set(files)
         pattern = re.compile("|".join(rules.read_by_the_state))
@@ -107,12 +111,12 @@ class FilesPlanner:
             for path in files
             if pattern.fullmatch(path) or path in rules.edited_by_the_state or (names_folders and _LIBRARY.search(path))
         }
-        # ldconfig skips a link that leads nowhere. Any other link may lie on the way to its target.
+        # ldconfig skips dangling symlinks, so include their targets, and all other symlinks, which may be on the way.
         targets = ({resolved(path, files) for path in read} - read) & files.keys()
         return read | targets | {path for path, entry in files.items() if targets and entry.kind == "link"}
 
     def _named(self, reads: Sequence[Text]) -> tuple[set[str], set[str]]:
-        """Return the paths and the projects that a step's `reads` names."""
+        """Return the paths and the project names in a step's `reads`. Raise an error if the cell doesn't add one."""
         spec, paths, names = self.cell.spec, set[str](), set[str]()
         prefixes = {one.built.name: one.built.env["PREFIX"].strip("/") for one in self.projects}
         others = [*self.local.files, *(posixpath.normpath(path).strip("/") for path in spec.downloads)]
@@ -130,8 +134,8 @@ class FilesPlanner:
                 is_known = bool(meant)
             if not is_known:
                 nearest = suggest(line, [*(f"/{path}" for path in known), *self.local.code], listing=False)
-                hint = f"{nearest} (name a path that `files` fills, or a project; a step always sees the rest)"
-                raise self.cell.error(f"has a step that reads {line}, which it doesn't add", hint=hint, at=line)
+                hint = f"{nearest} (name a path from `files`, or a local project; a step always sees the rest)"
+                raise self.cell.error(f"has a step that reads {line}, which the cell doesn't add", hint=hint, at=line)
         return paths, names
 
     def _with_folders(self, paths: Iterable[str]) -> Tree:

@@ -1,4 +1,4 @@
-"""Which packages share a layer, and the order of those layers. docs/layers.md has the reasons."""
+"""Decides which packages share a layer, and the order of those layers. docs/concepts/layers.md has the reasons."""
 
 import zlib
 from collections.abc import Sequence
@@ -15,13 +15,16 @@ class Place(NamedTuple):
 
 
 def grouped(packages: Sequence[Package], room: int, edition: Edition) -> dict[Place, tuple[Package, ...]]:
-    """At most `room` layers, lowest first. If layers run out, the smallest of the large packages share layers."""
+    """Group `packages` into at most `room` layers, lowest first.
+
+    If layers run out, the smallest large packages share.
+    """
     tiers, all_buckets = edition.tiers, sum(edition.tiers.buckets.values()) + 1
     large = sorted(
         (package for package in packages if _size(package) >= tiers.large_bytes),
         key=lambda package: (-_size(package), package.name),
     )
-    # Only a base image with very many layers leaves so little room.
+    # This happens only with a base image that has very many layers.
     is_cramped = room < all_buckets
     alone = {
         package.sha256 for package in large[: max(0, room - (len(tiers.buckets) + 1 if is_cramped else all_buckets))]

@@ -1,4 +1,4 @@
-"""What a cell finds in the layers that it extends, and the layer that takes out what has moved."""
+"""Tracks which packages a cell inherits from its parent image, and plans the layer that removes outdated ones."""
 
 from dataclasses import dataclass
 from functools import cached_property

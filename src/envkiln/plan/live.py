@@ -1,4 +1,4 @@
-"""Says where an image has copies of the user's files, so that a container can show the originals there."""
+"""Finds where an image has copies of the user's files, so that a container can mount the originals there."""
 
 import posixpath
 from collections.abc import Iterator
@@ -24,15 +24,15 @@ class LiveMount(NamedTuple):
     source: Path
     target: str
     listed_as: str
-    """Its path in the list of what a build copied."""
+    """The source's path as it appears in the build's list of copied files."""
 
 
 def live_mounts(cell: Cell, lock: Lock) -> list[LiveMount]:
-    """A folder comes before what lies in it. Those of the cells that it extends are among them."""
+    """Return the mounts for the cell and for the cells that it extends, with each folder before its contents."""
     parent, extended = cell.parent_cell, cell.parent
     mounts = [*(live_mounts(parent, extended.lock) if parent and extended else ()), *_of_sources(cell, lock)]
     for path, wanted in cell.spec.files.items():
-        if wanted.source and (source := _users(wanted.source)):
+        if wanted.source and (source := _user_path(wanted.source)):
             target = posixpath.join(path, source.name) if path.endswith("/") and source.is_file() else path
             target = "/" + posixpath.normpath(target).strip("/")
             mounts += _each_child(source) if target == "/" else [LiveMount(source, target, target)]
@@ -40,7 +40,7 @@ def live_mounts(cell: Cell, lock: Lock) -> list[LiveMount]:
 
 
 def _each_child(folder: Path) -> list[LiveMount]:
-    """Nothing can be mounted on the root."""
+    """Return one mount for each entry of `folder`, because the folder itself can't be mounted on /."""
     return [LiveMount(child, f"/{child.name}", f"/{child.name}") for child in folder.iterdir()]
 
 
@@ -49,7 +49,7 @@ def _of_sources(cell: Cell, lock: Lock) -> Iterator[LiveMount]:
     for locked in lock.sources:
         source, direct = source_of(cell, locked)[1], direct_of(cell, locked.asked)
         named = direct.place if direct and direct.kind == "folder" else source.path
-        if not (named and (folder := _users(named))):
+        if not (named and (folder := _user_path(named))):
             continue
         if source.prefix and (source.builder in ("checkout", "editable") or "EDITABLE" in source.env):
             yield LiveMount(folder, posixpath.normpath(source.prefix), locked.name)
@@ -58,7 +58,7 @@ def _of_sources(cell: Cell, lock: Lock) -> Iterator[LiveMount]:
             code = project_folder(cell, direct) if direct else local_code(cell, source)
             others = {canonicalize_name(name) for name in packages} - {canonicalize_name(locked.name)}
             for path, installed in _packages(code, f"{top}/" if top else "", locked.name):
-                # A folder such as datasets/ that the project doesn't install must not hide the package of that name.
+                # A project folder such as datasets/ is not installed, and must not hide the real package of that name.
                 if canonicalize_name(installed) in others:
                     continue
                 target = f"{python.prefix}/{python.site_packages}/{installed}"
@@ -66,7 +66,7 @@ def _of_sources(cell: Cell, lock: Lock) -> Iterator[LiveMount]:
 
 
 def _packages(code: Tree, top: str, project: str) -> Iterator[tuple[str, str]]:
-    """Yield each package or module of a project, with its path under site-packages, as build backends find them."""
+    """Yield (path in the project, path under site-packages) for each package or module that a backend would install."""
     folders = {posixpath.dirname(path) for path in code if path.endswith("/__init__.py") and path.startswith(top)}
     outermost = (folder for folder in folders if folders.isdisjoint(parents(folder)) and f"{folder}/" != top)
     name = project.replace("-", "_")
@@ -77,7 +77,7 @@ def _packages(code: Tree, top: str, project: str) -> Iterator[tuple[str, str]]:
             yield path, rest if rest and first in ("src", "lib", "python") else inside
 
 
-def _users(named: Text) -> Path | None:
-    """The files of a shipped feature are not the user's."""
+def _user_path(named: Text) -> Path | None:
+    """Return the resolved path, or None if it belongs to a feature that ships with envkiln and not to the user."""
     path = named.as_path().resolve()
     return None if path.is_relative_to(shipped.EDITIONS.resolve()) else path

@@ -66,7 +66,9 @@ class PackagePlanner:
 
     @cached_property
     def below_the_system(self) -> tuple[PackageLayer, ...]:
-        """The first of `layers`. A base image's system is not ours to move."""
+        """The leading part of `layers` that goes below the system layer. Empty with a base image, which must come
+        first.
+        """
         order = self.cell.rules.tiers.order
         lower = () if self.lock.base or self.system.inherited else order[: order.index("system")]
         return tuple(layer for tier, layer in self._by_tier if tier in lower)
@@ -108,7 +110,9 @@ class PackagePlanner:
         return replace(plain, interpreter=f"{CONDA_CLI_PREFIX}/bin/python", prefix=CONDA_CLI_PREFIX)
 
     def holding(self, label: str, packages: Sequence[Package]) -> Stack:
-        """A stack with just these packages. The large ones come from the image's own layers."""
+        """Return layers that contain exactly `packages`, reusing the image's own single-package layers
+        where possible.
+        """
         wanted = {package.sha256 for package in packages if not self._is_inherited(package)}
         singles = (
             layer for layer in self.layers if len(layer.packages) == 1 and not isinstance(layer, MetadataOnlyLayer)

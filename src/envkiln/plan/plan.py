@@ -1,4 +1,4 @@
-"""The layers of a cell, lowest first. A node pulls again all above the first that changed."""
+"""Plans all the layers of a cell, lowest first. A node must pull again every layer above the first that changed."""
 
 from envkiln.image.oci import Image
 from envkiln.model.lock import Lock
@@ -20,11 +20,11 @@ from envkiln.spec.cell import Cell
 from envkiln.spec.local_inputs import LocalInputs
 
 _FIXED_LAYERS = 7
-"""Three of Debian, sdists, files, state and records."""
+"""The layers reserved for things other than packages: three for Debian, and sdists, files, state and records."""
 
 
 def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) -> Stack:
-    """A pure function: all that it needs of this host is in `local`."""
+    """Return the recipes of the cell's layers, lowest first. This does no I/O: `local` has all input from this host."""
     spec, rules, parent = cell.spec, cell.rules, cell.parent if cell.inherits_layers else None
     require_no_references(cell)
     system = System(lock, base, Inherited(parent) if parent else None)
@@ -55,16 +55,19 @@ def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) 
     stack += (system.state(stack, starting_env(cell, system.env) | {"CONDA_PREFIX": cell.conda_prefix}),)
     stack = slimmed(cell, lock, _with_own_layers(stack + downloads.others, files, StepPlanner(cell, lock, system)))
     if len(stack) >= (limit := rules.own_layers.most_layers if rules.own_layers else most + foreign):
-        hint = "join some of its `run` steps or sources" + (", or take a base with fewer layers" if base else "")
+        hint = "merge some of its `run` steps or sources" + (", or use a base with fewer layers" if base else "")
         raise cell.error(f"would have {len(stack) + 1} layers, and at most {limit} are allowed", hint=hint)
-    # An inherited layer may have to be downloaded, so it is asked for only if its script speaks of owners.
+    # Inherited layers may have to be downloaded, so depend on the parent's steps only if one mentions `chown`.
     inherits_owners = parent and any("chown" in script for record in parent.record.lineage for script in record.run)
     steps = (*(system.inherited_steps if inherits_owners else ()), *(one for one in stack if isinstance(one, RunStep)))
     return (*stack, plan_records(cell, lock, system.env, steps if rules.steps_keep_owners else ()))
 
 
 def _with_own_layers(stack: Stack, files: FilesPlanner, steps: StepPlanner) -> Stack:
-    """The user's files take no room from the packages, whose layers would then change. They share layers instead."""
+    """Return `stack` with the user's files and steps on top, merging file layers until the image fits the limit.
+
+    The files never take layers away from the packages, because the packages' layers would then change.
+    """
     rules = files.cell.rules
     most = rules.own_layers.most_large_layers if rules.own_layers else 1
     while len(whole := files.on(stack, steps, most)) >= rules.tiers.most_layers_with_a_base and most > 1:

@@ -1,4 +1,4 @@
-"""Plans the layers of a Python project in one of the user's folders, which is edited far more often than the rest."""
+"""Plans the layers of a local Python project, which is edited far more often than the rest of the image."""
 
 import posixpath
 from collections.abc import Iterator
@@ -23,19 +23,20 @@ class ProjectPlanner:
     built: SourceBuild
     code: LocalCode
     replaceable: frozenset[str]
-    """The files that get stand-ins. There are none if the spec changes how the project is built."""
+    """The files that a build may replace with placeholders. Empty if the spec customises how the project is built."""
     replaced: tuple[str, ...]
-    """The paths at which `files` has something else. Those win, though they may lie lower."""
+    """The paths that `files` also provides. The project omits them, so that `files` wins even from a lower layer."""
     rules: OwnLayerRules
 
     def layers(self, below: Stack, most: int) -> tuple[Stack, Stack]:
         """Return the layers of the project's large files, and the layers of its other files."""
-        # A build's own layer has plain folders, which would undo a step's `chown`.
+        # The build's own layer has root-owned folders, which would undo a step's `chown`. So use it only if no step is
+        # below.
         if self._is_one_piece and not any(isinstance(lower, RunStep) for lower in below):
             return (), (self.built,)
         gets_bytecode = bool(self.built.python and self.built.python.compiler) and "EDITABLE" not in self.built.env
         shares = shares_of(self.code.tree, self.rules, most, gets_bytecode=gets_bytecode)
-        # Without stand-ins each edit compiles it again, so only its large files are worth keeping apart.
+        # Without placeholders every edit rebuilds the whole project, so only large files are worth separate layers.
         shares = [share for share in shares if share.is_large or (share.name and self._stand_ins)]
         parts = tuple(self._part(share, below) for share in shares)
         taken = tuple(sorted(file for part in parts for file in part.files))
@@ -66,7 +67,10 @@ class ProjectPlanner:
 
     @cached_property
     def _whole(self) -> SourceBuild:
-        """The parts compile their own bytecode. A build that is packed as a layer can be made on another machine."""
+        """The build of the whole project, without bytecode, since each part compiles its own.
+
+        A project that needs no splitting is packed as a layer, so that another machine can build it.
+        """
         python = self.built.python and replace(self.built.python, compiler=None)
         return replace(self.built, python=python, ships=self._is_one_piece)
 
@@ -83,7 +87,9 @@ class ProjectPlanner:
 
 
 def projects_among(sources: Stack, cell: Cell, lock: Lock, local: LocalInputs) -> Iterator[ProjectPlanner]:
-    """Yield the sources that can lie on top: nothing is built against them, and they have no say in activation."""
+    """Yield a planner for each local project that can go on top: no source needs it, and it doesn't
+    affect activation.
+    """
     if not (rules := cell.rules.own_layers):
         return
     needed: set[Recipe] = {tool for built in sources if isinstance(built, SourceBuild) for tool in built.tools}

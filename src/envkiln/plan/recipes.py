@@ -1,4 +1,7 @@
-"""What a layer is made from. A recipe's key is the hash of all that decides its bytes, and of no more."""
+"""Defines the recipes, which describe a layer's inputs.
+
+A recipe's key hashes exactly what decides the layer's bytes.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -19,22 +22,25 @@ from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import Account
 
 KEY_VERSION = 1
-"""Released caches and release manifests hold keys, so this stays. Other bytes take another recipe, or a new field."""
+"""Never change this: released caches and release manifests store keys. For new bytes, add a recipe class or a field."""
 COMPILE_WORKER = "scripts/compile_worker.py"
 STAND_IN = b"envkiln's stand-in for the file "
-"""It is no valid Python, requirement or setting, so that a backend which parses it fails."""
+"""The text of a placeholder file. It is not valid Python or configuration, so a backend that parses it fails."""
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """Its key holds `kind` and the names and values of its compared fields. None of those may be renamed."""
+    """The inputs of one layer.
+
+    The key hashes `kind` and the names and values of the compared fields, so none of those may be renamed.
+    """
 
     kind: ClassVar[str]
     label: str = field(compare=False)
     edition: Edition = field(compare=False)
-    """Editions share a layer unless its scripts or the makers' rules differ."""
+    """The edition's rules. Two editions share a layer unless its scripts or the rules for making it differ."""
     ships: bool = field(default=True, compare=False, kw_only=True)
-    """False for tools, which only the sandbox sees and which are never compressed."""
+    """Whether the layer goes into the image. Build tools don't: only the sandbox sees them, uncompressed."""
 
     @cached_property
     def key(self) -> str:
@@ -42,28 +48,33 @@ class Recipe:
 
     @property
     def scripts(self) -> tuple[str, ...]:
-        """The edition's scripts that run to make it."""
+        """The edition's scripts that run when the layer is made."""
         return ()
 
     @property
     def runs_code(self) -> bool:
-        """Whether making it is sure to need a sandbox."""
+        """Whether making the layer always needs a sandbox."""
         compiles = isinstance(self, PackageLayer) and bool(self.scripts)
         return compiles or isinstance(self, InstalledDebs | SourceBuild | SdistLayer | RunStep)
 
     @property
     def holds_only_packages(self) -> bool:
-        """Whether none of the user's own files or variables can be in it. Only then may it leave before the gate."""
+        """Whether the layer can't contain the user's files or variables, and so may be uploaded before
+        the gate runs.
+        """
         return False
 
     @property
     def holds_bulk_data(self) -> bool:
-        """Whether it is for files such as weights, of which the parts that hardly compress are stored as they are."""
+        """Whether the layer is for data such as model weights, whose incompressible blocks are stored uncompressed."""
         return False
 
     @property
     def hard_links(self) -> list[list[str]]:
-        """They decide its blob and none of its files, and the first release's keys lack them."""
+        """The groups of paths that are hard links to one file.
+
+        They change the layer's blob but not its files, and the keys of envkiln's first version don't include them.
+        """
         return []
 
     @property
@@ -73,17 +84,17 @@ class Recipe:
 
     @property
     def beneath(self) -> "Stack":
-        """What is unpacked to make it."""
+        """The layers that must be unpacked to make this layer."""
         return ()
 
     @cached_property
     def is_reproducible(self) -> bool:
-        """Whether its key decides its bytes, so that another machine's layer is as good as ours."""
+        """Whether equal keys give equal bytes, so that a layer built on another machine can be reused."""
         return not (isinstance(self, RunStep) and self.network) and all(lower.is_reproducible for lower in self.beneath)
 
 
 Stack = tuple[Recipe, ...]
-"""Lowest first."""
+"""A sequence of layers, lowest first."""
 
 
 class _OnLowerLayers:
@@ -96,7 +107,7 @@ class _OnLowerLayers:
 
 @dataclass(frozen=True, eq=False)
 class BaseLayer(Recipe):
-    """A layer of a base image, which is taken as it is."""
+    """A layer of a base image, which is used unchanged."""
 
     kind = "Foreign"
     digest: str
@@ -105,7 +116,7 @@ class BaseLayer(Recipe):
 
 @dataclass(frozen=True, eq=False)
 class UnpackedDebs(Recipe):
-    """Packages unpacked but not installed: enough to run a program, and ready at once."""
+    """Debian packages that are unpacked but not installed, which is fast and is enough to run a program."""
 
     kind = "DebianFiles"
     debs: tuple[Deb, ...]
@@ -128,7 +139,7 @@ class PartlyUnpackedDebs(UnpackedDebs):
 
 @dataclass(frozen=True, eq=False)
 class InstalledDebs(_OnLowerLayers, UnpackedDebs):
-    """Packages that dpkg installs on the layers `below`; with none below, a new system."""
+    """Debian packages that dpkg installs on top of `below`. If `below` is empty, they form a new system."""
 
     kind = "Debian"
     below: Stack = ()
@@ -140,7 +151,7 @@ class InstalledDebs(_OnLowerLayers, UnpackedDebs):
 
 @dataclass(frozen=True, eq=False)
 class InstalledDebsWithOwners(InstalledDebs):
-    """A package's script may give its folders to the account that it adds, and that holds."""
+    """Installed Debian packages whose scripts can `chown` files, for example to an account that the package adds."""
 
     kind = "DebianWithOwners"
 
@@ -148,19 +159,19 @@ class InstalledDebsWithOwners(InstalledDebs):
 @dataclass(frozen=True)
 class Python(PythonPaths):
     compiler: str | None = None
-    """The hash of the package or image whose Python writes bytecode, if any is wanted."""
+    """The hash of the package or image whose Python compiles the bytecode, or None for no bytecode."""
     runtime: Stack = field(default=(), compare=False)
     inherited: Stack = field(default=(), compare=False)
-    """Large layers that have the same Python, for when the mirrors no longer do."""
+    """The parent's large layers that contain the same Python, used if the mirrors no longer have that package."""
 
     def compiles(self, path: str) -> bool:
-        """The path is relative to the prefix."""
+        """Return whether the file at `path`, relative to the prefix, gets bytecode."""
         is_a_module = path.endswith(".py") and path.startswith((f"lib/python{self.series}", self.site_packages))
         return bool(self.compiler and is_a_module)
 
     @property
     def key_parts(self) -> tuple[str | None, ...]:
-        """What decides the bytecode of a given set of files."""
+        """The values that, together with the source files, determine the bytecode."""
         return (self.compiler,)
 
 
@@ -182,12 +193,12 @@ class PackageLayer(Recipe):
     kind = "Packages"
     packages: tuple[CondaPackage | PyPIPackage, ...]
     python: Python | None
-    """None if no package cares, so that cells with other Pythons share the layer."""
+    """The target Python. None if no package depends on it, so that cells with different Pythons share the layer."""
     prefix: str = CONDA_PREFIX
 
     @property
     def holds_only_packages(self) -> bool:
-        """A wheel that is named by its path or address may be the user's own."""
+        """False if any wheel was requested by path or URL, since that wheel may be the user's own code."""
         return not any(isinstance(package, PyPIPackage) and package.asked for package in self.packages)
 
     @property
@@ -205,22 +216,25 @@ class PackageLayer(Recipe):
 
 @dataclass(frozen=True, eq=False)
 class StreamedPackageLayer(PackageLayer):
-    """Its files are in their archives' order. A wheel's deflate streams and a conda package's bytecode are kept, and
-    conda's records have each file's hash, by which the audit finds two packages with one path."""
+    """A layer of packages that is written straight from their archives, in archive order.
+
+    It reuses a wheel's deflate streams and a conda package's bytecode. conda's records include each file's hash, which
+    the audit uses to find two packages that install the same path.
+    """
 
     kind = "StreamedPackages"
 
 
 @dataclass(frozen=True, eq=False)
 class MetadataOnlyLayer(PackageLayer):
-    """The records of packages whose files a source replaces, so that conda and pip miss nothing."""
+    """A layer with only the metadata of packages that a source replaces, so conda and pip see them as installed."""
 
     kind = "Hollow"
 
 
 @dataclass(frozen=True, eq=False)
 class Removal(_OnLowerLayers, Recipe):
-    """Whiteouts for packages of the layers `below`."""
+    """A layer of whiteouts that removes packages from the layers `below`."""
 
     kind = "Removal"
     conda: tuple[str, ...]
@@ -261,7 +275,7 @@ def code_hash(tree_hash: str, patch_hashes: Sequence[str]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class SourceBuild(Recipe):
-    """What a builder makes of some code."""
+    """The files that result from building a source."""
 
     kind = "Built"
     name: Text
@@ -272,14 +286,14 @@ class SourceBuild(Recipe):
     env: Mapping[str, str]
     python: Python | None
     tools: Stack
-    """The system, the toolchains, and the sources that come before this one."""
+    """The layers that the build runs on: the system, the toolchains and the sources built before this one."""
     against: tuple[CondaPackage | PyPIPackage, ...]
     packages: Stack = field(compare=False)
-    """Holds `against`, in layers that the image has anyway where it can."""
+    """The layers that provide the packages in `against`. The image's own layers are reused where possible."""
     secrets: tuple[Text, ...] = field(default=(), compare=False)
-    """The names of this host's variables that it sees."""
+    """The names of the host's environment variables that the build receives as secrets."""
     sees_dev_packages: bool = field(default=False, compare=False)
-    """Whether the cell's `-dev` packages are among its tools. It only words a hint."""
+    """Whether the cell's `-dev` packages are available to the build. This affects only the text of a hint."""
 
     @property
     def scripts(self) -> tuple[str, ...]:
@@ -307,7 +321,7 @@ def stand_in_for(path: str) -> bytes:
 
 @dataclass(frozen=True, eq=False)
 class StandInBuild(SourceBuild):
-    """A project's build with stand-ins for its modules, which shows where each of them goes."""
+    """A build of a project with placeholders for its modules, which reveals where each module is installed."""
 
     kind = "BuiltWithStandIns"
     paths: frozenset[str] = field(default=frozenset(), compare=False)
@@ -315,17 +329,17 @@ class StandInBuild(SourceBuild):
 
 @dataclass(frozen=True, eq=False)
 class ProjectPart(Recipe):
-    """A project's installed files that are copies of `files`, or else all the others."""
+    """One layer of a local project: the installed copies of `files` or, if `is_the_rest`, everything else."""
 
     kind = "ProjectPart"
     basis: SourceBuild
-    """The one of the next two builds that decides what the layer has."""
+    """The build that determines the layer's contents: either `whole` or `stand_ins`."""
     whole: SourceBuild = field(compare=False)
     stand_ins: StandInBuild | None = field(compare=False)
     hashes: Mapping[str, str] = field(compare=False)
-    """Of all the project's files."""
+    """The hash of every file in the project, by path."""
     files: tuple[tuple[str, str], ...]
-    """Paths in the project, with their hashes."""
+    """Pairs of a path in the project and the hash of that file."""
     replaced: tuple[str, ...]
     """Paths in the image that are left out."""
     python: Python | None
@@ -364,7 +378,7 @@ class FilesLayer(_OnLowerLayers, Recipe):
     """The hash of `tree`."""
     accounts: Mapping[Text, Account] = field(default_factory=dict)
     folders: tuple[str, ...] = ()
-    """Made only if missing."""
+    """Folders to create if the lower layers lack them."""
     below: Stack = ()
 
     @property
@@ -374,7 +388,7 @@ class FilesLayer(_OnLowerLayers, Recipe):
 
 @dataclass(frozen=True, eq=False)
 class OwnFiles(Recipe):
-    """Some of the user's files, which are read only as they are packed."""
+    """A layer with some of the user's files. They are not read until the layer is packed."""
 
     kind = "OwnFiles"
     tree: Tree = field(compare=False)
@@ -382,10 +396,10 @@ class OwnFiles(Recipe):
     content: str
     """The hash of `tree`."""
     below: Stack
-    """The layers whose folders and links it keeps."""
+    """The lower layers, whose folders and symlinks this layer must preserve."""
     is_bulk: bool
     python: Python | None = None
-    """Set if some lie among that Python's modules, whose bytecode must then be replaced too."""
+    """The image's Python, if some files are among its modules. Their bytecode must then be replaced too."""
 
     @property
     def scripts(self) -> tuple[str, ...]:
@@ -402,14 +416,14 @@ class OwnFiles(Recipe):
 
 @dataclass(frozen=True, eq=False)
 class RecordsOverSteps(FilesLayer):
-    """The image's records, which must not undo a `chown` of their folders. `below` has only the steps."""
+    """The layer of the image's records, keeping any folder owners set by `run` steps. `below` has only the steps."""
 
     kind = "RecordsOverSteps"
 
 
 @dataclass(frozen=True, eq=False)
 class GeneratedState(_OnLowerLayers, Recipe):
-    """What installers leave beside packages: the work of link scripts, the loader's cache, activation."""
+    """The layer of what installers generate: link scripts' output, the loader's cache and activation variables."""
 
     kind = "State"
     system: Stack
@@ -423,15 +437,15 @@ class GeneratedState(_OnLowerLayers, Recipe):
 
 @dataclass(frozen=True, eq=False)
 class StateForAnyUid(GeneratedState):
-    """It also has the NSS module and the scripts that give any uid a name and a home."""
+    """The generated state, plus the NSS module and scripts that give any uid a name and a home folder."""
 
     kind = "StateForAnyUid"
     settings: Stack
-    """The layers of `below` that may hold glibc and its settings."""
+    """The layers of `below` that may contain glibc and its settings."""
     is_inherited: bool
-    """Whether the image that the cell extends has the module and the scripts."""
+    """Whether the parent image already has the NSS module and the scripts."""
     platform: str
-    """It chooses the module, and the layers below may be the same for two platforms."""
+    """The architecture, which selects the NSS module. The lower layers alone may not identify it."""
 
     @property
     def scripts(self) -> tuple[str, ...]:
@@ -440,7 +454,7 @@ class StateForAnyUid(GeneratedState):
 
 @dataclass(frozen=True, eq=False)
 class RunStep(_OnLowerLayers, Recipe):
-    """What a `run` step changes."""
+    """The layer of changes that a `run` step makes."""
 
     kind = "Step"
     script: Text
@@ -449,16 +463,16 @@ class RunStep(_OnLowerLayers, Recipe):
     network: bool
     below: Stack
     own_env: Mapping[str, str] = field(compare=False)
-    """Those of `env` that are the step's and not the image's."""
+    """The variables in `env` that the step sets itself, as opposed to the image's."""
 
 
 @dataclass(frozen=True, eq=False)
 class RunStepWithOwners(RunStep):
-    """Its script sees who owns each file, and its `chown` holds."""
+    """A `run` step whose script sees the real file owners, and whose `chown` is kept in the layer."""
 
     kind = "StepWithOwners"
     user: Text | None = None
     secrets: tuple[Text, ...] = ()
-    """The names of this host's variables that it sees."""
+    """The names of the host's environment variables that the step receives as secrets."""
     sees_all_files: bool = field(default=True, compare=False)
-    """It only words a hint."""
+    """Whether the step has no `reads` list. This affects only the text of a hint."""

@@ -1,4 +1,4 @@
-"""Plans the top layer: what the image knows about itself. It is small, since every change touches it."""
+"""Plans the top layer, in which the image records its own spec and lock. Every change affects it, so it is small."""
 
 import json
 import shlex
@@ -26,7 +26,7 @@ def plan_records(cell: Cell, lock: Lock, base_env: Mapping[str, str], steps: Sta
         "etc/profile.d/envkiln.sh": f"export PATH={shlex.quote(final_env(cell, base_env, {})['PATH'])}\n",
     }
     conda, hook = {} if cell.spec.base_python else _conda_records(cell, lock), _start_hook(cell, lock)
-    # Rendered recipes write the files in this order, and a released lock's must not change.
+    # Rendered Dockerfiles write the files in this order, and the output for a released lock must not change.
     texts |= hook | conda if cell.rules.start_hook.only_with_condas_python else conda | hook
     tree = {path: file(text.encode()) for path, text in texts.items()}
     if lock.conda_cli:
@@ -36,7 +36,7 @@ def plan_records(cell: Cell, lock: Lock, base_env: Mapping[str, str], steps: Sta
 
 
 def image_records(cell: Cell, lock: Lock) -> dict[str, str]:
-    """By their paths in the image."""
+    """Return the text of spec.json and lock.json, keyed by their paths in the image."""
     return {
         f"{RECORDS}/spec.json": json.dumps(_spec(cell, lock), indent=2) + "\n",
         f"{RECORDS}/lock.json": lock_text(lock.as_in_the_image()),
@@ -59,7 +59,7 @@ def _start_hook(cell: Cell, lock: Lock) -> dict[str, str]:
 
 
 def _conda_records(cell: Cell, lock: Lock) -> dict[str, str]:
-    """Returns the files that stop a later `conda install` from removing requested packages or moving CUDA builds."""
+    """Return the files that stop a later `conda install` from removing requested packages or changing CUDA builds."""
     held = cell.rules.conda_pinned
     pins = [f"{package.name} {package.version} {package.build}" for package in lock.conda if package.name in held]
     needed = {name for package in lock.conda for name in package.needs}

@@ -1,4 +1,4 @@
-"""Refuses `$NAME` in the settings that no shell reads. In a Dockerfile it would be filled in, so people expect that."""
+"""Rejects `$NAME` in settings that no shell reads. A Dockerfile would expand it, so users may expect envkiln to."""
 
 from collections.abc import Mapping
 
@@ -16,15 +16,17 @@ def require_no_references(cell: Cell) -> None:
     for name, value in spec.env.items():
         if refers_to_itself(name, value):
             hint = f"to add folders to it, write `prepend: {{{name}: [FOLDER]}}`; otherwise write out its whole value"
-            raise cell.error(f"sets {name} from itself, which no shell fills in", hint=hint, at=value)
+            raise cell.error(f"sets {name} from itself, but envkiln doesn't expand variables", hint=hint, at=value)
     for value in [*spec.env.values(), *spec.labels.values()]:
         for found in references(value):
-            hint = f"write the value itself, or ${found} if you mean that text"
-            raise cell.error(f"has {found} in `env` or `labels`, which no shell fills in", hint=hint, at=value)
+            hint = f"write the value itself, or ${found} if you mean that text literally"
+            cause = f"has {found} in `env` or `labels`, but envkiln doesn't expand variables"
+            raise cell.error(cause, hint=hint, at=value)
     folders = (folder for folders in spec.prepend.values() for folder in folders)
     for path in filter(None, [*folders, *spec.files, *spec.downloads, *spec.volumes, spec.workdir]):
         for found in references(path):
-            raise cell.error(f"has {found} in a path, which no shell fills in", hint="write out the path", at=path)
+            cause = f"has {found} in a path, but envkiln doesn't expand variables"
+            raise cell.error(cause, hint="write out the path", at=path)
     scripts: list[Step | Source | Check] = [
         *spec.run,
         *spec.sources.values(),
@@ -32,12 +34,13 @@ def require_no_references(cell: Cell) -> None:
         *spec.checks.values(),
     ]
     for name, own in (variable for script in scripts for variable in script.env.items()):
-        # A script may well want a bare name as text, to fill it in later.
+        # Allow a value that is just `$NAME`, since a script may want that text in order to expand it later.
         if own and (refers_to_itself(name, own) or any("{" in found or found != own for found in references(own))):
             hint = f'write `export {name}="{own}"` in a script, or write out its whole value'
-            raise cell.error(f"sets {name} from a variable under `env`, which no shell fills in", hint=hint, at=own)
+            cause = f"sets {name} from a variable under `env`, but envkiln doesn't expand variables"
+            raise cell.error(cause, hint=hint, at=own)
 
 
 def as_meant(values: Mapping[Text, Text], edition: Edition) -> dict[str, str]:
-    """Return the variables or labels as the image has them."""
+    """Return the variables or labels as they go into the image, with `$$` unescaped in editions that support it."""
     return {str(name): unescaped(text) if edition.refuses_references else str(text) for name, text in values.items()}

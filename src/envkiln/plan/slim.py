@@ -30,12 +30,14 @@ _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|(?<!\S)#.*|\\\n""")
 
 
 def slimmed(cell: Cell, lock: Lock, stack: Stack) -> Stack:
-    """Debian's and the packages' layers are replaced. All others stay, and are then made on the slim ones."""
+    """Return `stack` with slim Debian and package layers if the cell is `slim`. Other layers are rebuilt on those."""
     _require_own_layers(cell)
     if not cell.spec.slim:
         return stack
     if not (choice := slim_choice(cell, lock)):
-        raise cell.error(f"is `slim`, which edition {lock.edition} lacks", hint="run `envkiln lock --upgrade`")
+        raise cell.error(
+            f"is `slim`, which its lock's edition {lock.edition} doesn't support", hint="run `envkiln lock --upgrade`"
+        )
     _require_programs_of_steps(choice)
     return _SlimPlanner(choice).stack(stack)
 
@@ -43,31 +45,36 @@ def slimmed(cell: Cell, lock: Lock, stack: Stack) -> Stack:
 def _require_own_layers(cell: Cell) -> None:
     if not (cell.extends and cell.inherits_layers):
         return
-    named, packages_only = cell.extends.named, "name its lock file in `extends`, which gives only its packages"
+    named, packages_only = cell.extends.named, "name its lock file in `extends`, which inherits only its packages"
     if getattr(cell.extends.record, "slim", None):
         hint = f"{packages_only}, or extend a cell that is not slim"
-        raise cell.error(f"builds on the layers of {named}, which is slim and so only for running", hint=hint, at=named)
+        raise cell.error(
+            f"builds on the layers of {named}, which is slim and so can't be built on", hint=hint, at=named
+        )
     if cell.spec.slim:
         hint = f"write `slim: false`; or {packages_only}, and write `conda_cli: false`"
-        raise cell.error(f"is `slim`, and can't take files out of the layers of {named}", hint=hint, at=named)
+        raise cell.error(f"is `slim`, but can't remove files from the layers of {named}", hint=hint, at=named)
 
 
 def _require_programs_of_steps(choice: SlimChoice) -> None:
-    """A step would fail without them too, but only after the whole build, and not at all behind `|| true`."""
+    """Raise an error if a `run` step calls a program that `slim` removes.
+
+    The step would fail anyway, but only late in the build, and silently if it has `|| true`.
+    """
     cell = choice.cell
     for step in cell.spec.run:
         for program in _CALLED.findall(_QUOTED_OR_COMMENT.sub(" ", step.script)):
             if (package := choice.rules.step_programs.get(program)) in choice.debian:
-                hint = f"list Debian's packages under `apt` in its place, or keep the program with `apt: [{package}]`"
+                hint = f"list the Debian packages under `apt` instead, or keep the program with `apt: [{package}]`"
             elif program == "conda" and not (cell.spec.conda_cli or cell.spec.base or "conda" in choice.lock.names):
-                hint = "list its packages under `conda` in its place, or keep the program with `conda_cli: true`"
+                hint = "list the packages under `conda` instead, or keep the program with `conda_cli: true`"
             else:
                 continue
             raise cell.error(f"has a step that calls {program}, which `slim` leaves out", hint=hint, at=step.script)
 
 
 class _Rewriter:
-    """Replaces recipes wherever they are referred to. Many refer to one, so each is worked out once."""
+    """A helper that replaces recipes wherever other recipes refer to them. Each replacement is computed once."""
 
     def __init__(self, change: Callable[[Recipe], Stack]) -> None:
         self._change = change
@@ -80,7 +87,10 @@ class _Rewriter:
         return tuple(new for recipe in stack for new in self._done[recipe])
 
     def within(self, recipe: Recipe, for_parts: "_Rewriter") -> Recipe:
-        """Rewrite the stacks that a recipe stands on. `for_parts` takes the single recipes that it is made from."""
+        """Return `recipe` with its stacks rewritten.
+
+        Fields that contain a single recipe are rewritten by `for_parts`.
+        """
         changed: dict[str, Any] = {}
         for field in fields(recipe):
             if isinstance(old := getattr(recipe, field.name), Recipe):
@@ -102,14 +112,17 @@ class _SlimPlanner(_Rewriter):
             return (self._debian(recipe) if recipe.ships else recipe,)
         if isinstance(recipe, StreamedPackageLayer):
             return self._packages(recipe)
-        # What lies on the layers `below` sees the image as it will be. The rest, such as a source, is made apart.
+        # A recipe with `below` must see the final, slim image. Other recipes, such as sources, use full packages.
         if not hasattr(recipe, "below"):
             return self._for_sources.stack((recipe,))
         recipe = self.within(recipe, self._for_sources)
         return (self._with_pip(recipe) if isinstance(recipe, RunStep) else recipe,)
 
     def _whole(self, recipe: Recipe) -> Stack:
-        """Sources are compiled against whole packages. The image has no use for those, so they are only unpacked."""
+        """Return `recipe` with full packages, for compiling sources.
+
+        Those are only unpacked, and not put in the image.
+        """
         if isinstance(recipe, StreamedPackageLayer):
             python = recipe.python and replace(recipe.python, compiler=None)
             return (PackageLayer(recipe.label, recipe.edition, recipe.packages, python, recipe.prefix, ships=False),)
@@ -130,7 +143,7 @@ class _SlimPlanner(_Rewriter):
         is_the_cells = whole.prefix == self._choice.cell.conda_prefix
         gone = self._choice.conda if is_the_cells else frozenset()
         packages = tuple(one for one in whole.packages if not (isinstance(one, CondaPackage) and one.name in gone))
-        # A wheel that is named by its path or address may be the user's own.
+        # Don't trim a wheel that was requested by path or URL, since it may be the user's own code.
         trimmings = {one.sha256: self._trimming(one, gone) for one in packages if not getattr(one, "asked", "")}
         layer = SlimPackageLayer(whole.label, whole.edition, packages, whole.python, whole.prefix, trimmings)
         return (layer,) if packages else ()
@@ -142,7 +155,9 @@ class _SlimPlanner(_Rewriter):
         return Trimming(files, isinstance(package, CondaPackage) and is_among(name, choice.rules.stripped))
 
     def _with_pip(self, step: RunStep) -> RunStep:
-        """Lend pip to a step. What it installs has a true record, and pip itself reaches no layer."""
+        """Return `step` with pip available to it, so that its installs are properly recorded. pip stays out of the
+        image.
+        """
         cell, lock = self._choice.cell, self._choice.lock
         pip = tuple(one for one in lock.conda if one.name == "pip" and one.name in self._choice.conda)
         if not pip:

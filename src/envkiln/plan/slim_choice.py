@@ -20,7 +20,10 @@ class SlimChoice:
 
     @cached_property
     def debian(self) -> frozenset[str]:
-        """The names of the Debian packages that are left out. A base image's system is not ours to change."""
+        """The names of the Debian packages that are left out.
+
+        Empty with a base image, whose system is never changed.
+        """
         rules = self.rules
         if self.lock.base or not {*rules.debian_installers}.isdisjoint(name.partition("=")[0] for name in self._apt):
             return frozenset()
@@ -34,7 +37,7 @@ class SlimChoice:
         """The names of the conda packages that are left out."""
         spec, lock = self.cell.spec, self.lock
         named = {requirement_name(line.rpartition("::")[2]) for line in (*spec.conda, *spec.pip.wanted)}
-        # The project itself is installed when the container starts.
+        # With `pip_dependencies_of`, the project itself is installed when the container starts, so keep pip.
         named |= {"pip", "wheel"} if spec.pip_dependencies_of else set()
         gone = {
             package.name
@@ -45,7 +48,7 @@ class SlimChoice:
         }
         by_name = packages_by_name(lock)
         while True:
-            # Python needs its linker only to build extensions.
+            # Ignore Python's own dependencies: it needs its linker only to build extensions.
             staying = (one for one in (*lock.conda, *lock.beside_conda) if one.name not in {*gone, "python"})
             if not (needed := gone & {by_name[need].name for one in staying for need in one.needs if need in by_name}):
                 return frozenset(gone)
@@ -58,7 +61,7 @@ class SlimChoice:
         return "compile" in self.cell.spec.uses or any(is_among(name, self.rules.compilers) for name in names)
 
     def files(self, gone: Iterable[str], *, keeps_headers: bool = False) -> SlimFiles:
-        """The rules for a package's files. `gone` names the left-out packages whose remains may be among them."""
+        """Return the rules for which of a package's files to keep. Files that serve the `gone` packages are dropped."""
         rules = self.rules
         remains = (paths for glob, paths in rules.remains.items() if any(is_among(name, [glob]) for name in gone))
         for_compilers = () if self.compiles else (*rules.static_libraries, *(() if keeps_headers else rules.headers))
@@ -70,7 +73,7 @@ class SlimChoice:
 
     @cached_property
     def _debs(self) -> list[Deb]:
-        """The lock also has the packages of toolchains, which no image gets."""
+        """The Debian packages of the full image. This excludes the lock's toolchain packages, which no image gets."""
         lock = self.lock
         return debian_closure([*base_names(lock.rules, lock.os, lock.debian), *self._apt], lock.debian)
 
@@ -80,7 +83,7 @@ def slim_choice(cell: Cell | None, lock: Lock) -> SlimChoice | None:
 
 
 def without_slimmed_conda(cell: Cell | None, lock: Lock) -> Lock:
-    """Return the lock with only those conda packages that reach the image."""
+    """Return a copy of `lock` without the conda packages that `slim` leaves out of the image."""
     if not (choice := slim_choice(cell, lock)):
         return lock
     conda = tuple(package for package in lock.conda if package.name not in choice.conda)

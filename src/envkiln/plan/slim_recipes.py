@@ -1,4 +1,4 @@
-"""The recipes that take the place of others in a slim image."""
+"""The recipes that replace the ordinary ones in a slim image."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from envkiln.plan.recipes import InstalledDebs, Stack, StreamedPackageLayer
 
 @dataclass(frozen=True)
 class Trimming:
-    """What one conda package or wheel loses, beside its tests."""
+    """The rules for what to remove from one conda package or wheel, in addition to its tests."""
 
     files: SlimFiles
     strips: bool
@@ -17,21 +17,21 @@ class Trimming:
 
 @dataclass(frozen=True, eq=False)
 class SlimPackageLayer(StreamedPackageLayer):
-    """Files are left out as their packages stream past, so the whole packages are never packed."""
+    """A layer of trimmed packages. Files are dropped while streaming, so the full packages are never packed."""
 
     kind = "SlimPackages"
     trimmings: Mapping[str, Trimming] = field(default_factory=dict)
-    """By each package's hash. One that has none stays whole."""
+    """The trimming rules, keyed by package hash. A package with no entry is kept whole."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SlimDebs(InstalledDebs):
-    """A part of the top layer of `below`, which dpkg installed as usual. `debs` are the packages that stay."""
+    """A trimmed copy of the top layer of `below`, which dpkg installed as usual. `debs` are the packages that stay."""
 
     kind = "SlimDebian"
     below: Stack
     gone: tuple[str, ...]
-    """The packages that are left out, of this layer or a lower one."""
+    """The names of the packages that are left out, from this layer or a lower one."""
     files: SlimFiles
 
     @property

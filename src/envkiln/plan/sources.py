@@ -1,4 +1,4 @@
-"""Plans what is compiled. A source's key holds what it is built against, and no other package."""
+"""Plans the layers that are built from source. A source's key includes only the packages that it is built against."""
 
 from envkiln.base.globs import is_among
 from envkiln.cuda.nvcc import nvcc_variables
@@ -30,10 +30,10 @@ class SourcePlanner:
         self._planned: dict[str, SourceBuild] = {}
 
     def layers(self) -> Stack:
-        """One for all the plain sdists among pip's packages, and one for each other source."""
+        """Return one layer for all of pip's ordinary sdists, and one layer for each other source."""
         for locked in self.lock.sources:
             self._planned[locked.name] = self._built(locked, *source_of(self.cell, locked))
-        # A folder changes often and an extension is large, so neither shares a layer.
+        # Local folders change often and compiled extensions are large, so each of those gets its own layer.
         apart = {locked.name for locked in self.lock.sources if has_its_own_layer(locked)}
         sdists = tuple(built for name, built in self._planned.items() if name not in apart)
         named = tuple(built for name, built in self._planned.items() if name in apart)

@@ -12,18 +12,18 @@ _LONGEST_NAME = 80
 
 
 class Share(NamedTuple):
-    """The files of one layer."""
+    """The group of files that goes into one layer."""
 
     name: str
-    """Empty if one layer has all but the large files."""
+    """The group's name for the layer's label. Empty if this one layer has all the files that aren't large."""
     paths: list[str]
     is_large: bool = False
 
 
 def shares_of(tree: Tree, rules: OwnLayerRules, most: int, *, gets_bytecode: bool = False) -> list[Share]:
-    """Lowest first, and with at most `most` layers of each kind.
+    """Split the files of `tree` into layers, lowest first, with at most `most` layers of each kind.
 
-    Only a file's name and size choose its layer, so that a project's file has the same one wherever it is installed.
+    A file's layer depends only on its base name and size, so it is the same wherever the project installs the file.
     """
     large = {path: _name_and_size(path, tree) for path, entry in tree.items() if entry.size >= rules.large_bytes}
     shares = _large_shares(large, min(most, rules.most_large_layers))

@@ -26,7 +26,7 @@ class StepPlanner:
         if rules.steps_keep_owners:
             return RunStepWithOwners(*common, step.user, step.secrets, sees_all_files=step.reads is None)
         for key in (key for key in _SINCE_EDITION_3 if key in step.model_fields_set):
-            cause = f"has a step with `{key}`, which its lock's edition {rules.number} doesn't know"
+            cause = f"has a step with `{key}`, which its lock's edition {rules.number} doesn't support"
             raise cell.error(cause, hint="run `envkiln lock --upgrade`", at=step.script)
         return RunStep(*common)
 

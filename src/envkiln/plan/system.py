@@ -1,4 +1,4 @@
-"""Plans what lies under the packages: Debian, Ubuntu's image or a base image."""
+"""Plans the operating system's layers: Debian, Ubuntu's image or another base image."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from envkiln.plan.recipes import (
 class System:
     lock: Lock
     image: Image | None
-    """The base image, or the one that the cell extends."""
+    """The base image, or the parent image that the cell extends."""
     inherited: Inherited | None = None
 
     @property
@@ -48,7 +48,7 @@ class System:
 
     @property
     def bare(self) -> Stack:
-        """Enough to run a shell."""
+        """The fewest system layers that can run a shell."""
         if not self.inherited or self.lock.base:
             return self.base
         history = self.image.config.get("history", ()) if self.image else ()
@@ -71,7 +71,7 @@ class System:
         return [deb for deb in self.inherited.debs if deb.sha256 in pinned] if self.inherited else []
 
     def adding(self, label: str, names: Iterable[str], below: Stack, *, ships: bool = True) -> Stack:
-        """`below`, with a layer for the named packages if it lacks any."""
+        """Return `below` plus a layer with the named Debian packages, or just `below` if it has them all."""
         installed: list[Deb] = [deb for lower in below if isinstance(lower, InstalledDebs) for deb in lower.debs]
         debs = tuple(debian_closure(names, self.lock.debian, [*self._inherited_debs, *installed]))
         kind = InstalledDebsWithOwners if ships and self.lock.rules.steps_keep_owners else InstalledDebs
@@ -81,13 +81,13 @@ class System:
         label, rules = "generated state", self.lock.rules
         if not rules.ordinary_system:
             return GeneratedState(label, rules, self.bare, below, env)
-        # A parent is of the same edition, so its layers are settled and need not be downloaded.
+        # A parent has the same edition, so its settings are already right. Skip its layers to avoid downloading them.
         kinds = (InstalledDebs, FilesLayer) if self.inherited else (BaseLayer, InstalledDebs, FilesLayer)
         settings = tuple(layer for layer in below if isinstance(layer, kinds))
         return StateForAnyUid(label, rules, self.bare, below, env, settings, bool(self.inherited), self.lock.platform)
 
     def just(self, name: str) -> Stack:
-        """A root in which a package runs, and that doesn't wait for dpkg."""
+        """Return layers that can run the Debian package `name`. Without a base image, they don't wait for dpkg."""
         if self.lock.base:
             return self.adding(name, [name], self.base, ships=False)
         return (UnpackedDebs(name, self.lock.rules, tuple(debian_closure([name], self.lock.debian)), ships=False),)
