@@ -1,7 +1,7 @@
-"""For CI: checks the locks, builds and tests each cell, and publishes them if all have passed.
+"""Checks the locks, builds and tests each cell, and publishes the cells if all pass. It is meant for CI.
 
-It calls `envkiln ci`, which has more options. Here one `--to` takes several registries, and without it the gate is
-left to a later `envkiln publish`, which may have options of its own.
+This script calls `envkiln ci`, which has more options. Here one `--to` takes several registries. Without `--to`, the
+gate is left to a later `envkiln publish`, which may have options of its own.
 """
 
 import argparse
@@ -18,7 +18,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--version", help="also set the release tag CELL-VERSION")
     parser.add_argument("--sign", metavar="KEY", help="sign with this cosign key")
     parser.add_argument("--no-moving-tag", action="store_true", help="for a registry whose tags are immutable")
-    parser.add_argument("--dry-run", action="store_true", help="only show what would travel")
+    parser.add_argument("--dry-run", action="store_true", help="only show what would be uploaded")
     return parser.parse_args()
 
 

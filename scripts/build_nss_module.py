@@ -1,4 +1,4 @@
-"""Compiles the open edition's libnss_envkiln for each platform. Give a folder to write there and not beside its source.
+"""Compiles the newest edition's libnss_envkiln for each architecture, next to its source or into a given folder.
 
 The results are kept in the repository, since otherwise every image would need a compiler. A test compiles them again
 and compares the bytes.
@@ -15,7 +15,7 @@ from envkiln.model.editions import editions, newest_edition
 from envkiln.model.ordinary_system import NSS_MODULE, nss_module_file
 
 COMPILER = "ziglang==0.13.0"
-"""This one wheel has clang, a linker, and glibc's headers for both platforms."""
+"""The wheel that provides clang, a linker, and glibc's headers for both architectures."""
 OLDEST_GLIBC = "2.17"
 FLAGS = ("-std=c11", "-Os", "-s", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", f"-Wl,-soname,{NSS_MODULE}")
 

@@ -1,4 +1,4 @@
-"""Imports public Dockerfiles offline, and gives the share of their RUN lines that became locked inputs."""
+"""Imports public Dockerfiles offline, and reports the share of their RUN lines that became locked inputs."""
 
 import argparse
 import json
@@ -15,7 +15,7 @@ _LIST = Path(__file__).with_suffix(".yaml")
 
 
 def imported(dockerfile: Path, build_args: list[str]) -> subprocess.CompletedProcess[str]:
-    """The project is new and has only the Dockerfile."""
+    """Run `envkiln import` in a new project that contains only `dockerfile`."""
     with TemporaryDirectory() as temporary:
         (project := Path(temporary, "project")).mkdir()
         shutil.copy(dockerfile, project / "Dockerfile")
@@ -26,7 +26,7 @@ def imported(dockerfile: Path, build_args: list[str]) -> subprocess.CompletedPro
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help=f"with OWNER--REPO/Dockerfile for each entry of {_LIST.name}")
+    parser.add_argument("folder", type=Path, help=f"contains OWNER--REPO/Dockerfile for each entry of {_LIST.name}")
     folder, listed = parser.parse_args().folder, yaml.safe_load(_LIST.read_text())
     files = {repository: folder / repository.replace("/", "--") / "Dockerfile" for repository in listed}
     if missing := [str(path) for path in files.values() if not path.is_file()]:

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Holds the audit's sm and PTX lists against NVIDIA's cuobjdump, for every ELF file of an image.
+"""Compares the audit's sm and PTX lists with those from NVIDIA's cuobjdump, for every ELF file in an image.
 
 Usage: scripts/check_kernels.py oci:DIR[:NAME] [CUOBJDUMP]
-Each cuobjdump gives up at an sm that it does not know: take CUDA 12's for images up to CUDA 12, and 13's for 13.
+
+cuobjdump fails on an sm that it doesn't know, so use CUDA 12's for images up to CUDA 12, and CUDA 13's for 13.
 """
 
 import re
@@ -21,7 +22,7 @@ from envkiln.store.cache import Cache
 
 
 def elf_files(image: Image, copy: Path) -> Iterator[str]:
-    """Puts each program and shared library in turn at `copy`, using none of the audit's readers."""
+    """Copy each program and shared library in turn to `copy`, and yield its path. None of the audit's code is used."""
     for layer in image.layers:
         with tarfile.open(layer.path) as archive:
             for member in archive:

@@ -1,7 +1,7 @@
-"""Holds the audit's verdict on each shared object of built cells against the real loader, inside the image.
+"""Checks the audit's prediction of whether each shared object loads, against the real loader in the built image.
 
-Each file is opened alone in a fresh Python of the image, as an import would open it. A library that the audit presumes
-to be loaded already is loaded first. Those that need the node's driver are left out.
+Each file is opened alone in a fresh process of the image's Python, as an import would open it. Libraries that the audit
+presumes to be loaded already are loaded first. Files that need the node's driver are skipped.
 """
 
 import argparse
@@ -40,7 +40,7 @@ for path, before in json.load(open("/tmp/in/files.json")):
 
 
 def shared_objects(view: View) -> dict[str, list[str]]:
-    """Each with what is loaded before it."""
+    """Return a map from each shared object to test to the libraries that must be loaded before it."""
     found = {}
     for path, links in view.links.items():
         needs_driver = any(is_among(link.name, cuda_names().driver_libraries) for link in links)
@@ -50,7 +50,9 @@ def shared_objects(view: View) -> dict[str, list[str]]:
 
 
 def _presumed(view: View, path: str) -> list[str]:
-    """The libraries that the loader would not find, and then those whose symbols it takes without naming them."""
+    """Return the libraries to preload for `path`: those whose symbols it uses without linking to them, and then those
+    that the loader would not find by itself.
+    """
     linker, links = loading_of(view).linker, view.links[path]
     libraries = {link.provider for link in links if link.is_presumed and link.provider}
     users = {path, *(link.provider for link in links if link.provider)}

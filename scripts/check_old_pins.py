@@ -1,4 +1,4 @@
-"""Pins each of forty old releases alone, and makes its real calls: in a cell, and in what plain uv installs."""
+"""Pins each of forty old package versions alone, and runs its real calls both in a cell and as plain uv installs it."""
 
 import argparse
 import json
@@ -24,7 +24,7 @@ _LIST = "import importlib.metadata as m, json; print(json.dumps({d.name: d.versi
 
 
 class Trial:
-    """uv's packages run in a cell that has only Python, so that both sides have the same system and uid."""
+    """A trial of one pinned package. uv's install runs in a Python-only cell, so both sides share a system and uid."""
 
     def __init__(self, folder: Path, python: str, line: str) -> None:
         self.folder, self.python, self.line = folder, python, line
@@ -41,7 +41,7 @@ class Trial:
         return self._failure([], [f"{target}:/uv:ro"])
 
     def _failure(self, pip: list[str], mounts: list[str]) -> str:
-        """Return what went wrong, or nothing if every call of the package passed."""
+        """Return what went wrong, or "" if every call of the package passed."""
         name = requirement_name(self.line) if pip else "bare"
         keys = {"python": self.python, "conda_cli": False, "bytecode": False, "pip": pip}
         (matrix := self.folder / "matrix.yaml").write_text(json.dumps({"environments": {name: keys}}))

@@ -1,7 +1,7 @@
-"""Builds a cell for each topic of the shipped calls, and reports what `envkiln test` says of each call.
+"""Builds a cell for each topic of the shipped real calls, and reports the result of each call in `envkiln test`.
 
-A topic's cell has the first package that each of its calls names, and the packages that the call needs beside it.
-The exit status is 1 if a cell can't be built or a call fails.
+A topic's cell has the first package that each of its calls names, and any other packages that the call needs. The exit
+status is 1 if a cell can't be built or a call fails.
 """
 
 import argparse
@@ -32,12 +32,12 @@ def calls_of(topic: str) -> dict[str, RealCall]:
 def cell_for(topic: str, calls: Mapping[str, RealCall]) -> dict[str, object]:
     names = {Requirement(line).name for call in calls.values() for line in (call.when[0], *call.companions)}
     keys = {"python": "3.12", "conda_cli": False, "pip": sorted(names - _FROM_CONDA - _NEEDING_A_GPU)}
-    # conda's build for the CPU is gigabytes smaller than PyPI's.
+    # Take PyTorch from conda, whose CPU build is gigabytes smaller than PyPI's.
     return {**keys, "pytorch": "2.10"} if topic in _TOPICS_WITH_TORCH else keys
 
 
 def outcomes(topic: str, folder: Path) -> Iterator[tuple[str, str, str]]:
-    """Yield the name of each call, its status, and what `test` says of it."""
+    """Yield each call's name, its status and the message from `test`."""
     calls = calls_of(topic)
     (matrix := folder / "matrix.yaml").write_text(json.dumps({"environments": {topic: cell_for(topic, calls)}}))
     project = Project(matrix, layout=folder / "oci")
@@ -59,7 +59,7 @@ def outcomes(topic: str, folder: Path) -> Iterator[tuple[str, str, str]]:
 def main() -> None:
     topics = sorted(path.stem for path in _TOPICS.glob("*.yaml"))
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("topics", nargs="*", metavar="TOPIC", help=f"of {', '.join(topics)}; all by default")
+    parser.add_argument("topics", nargs="*", metavar="TOPIC", help=f"any of {', '.join(topics)}; all by default")
     chosen = parser.parse_args().topics or topics
     if unknown := sorted(set(chosen) - set(topics)):
         parser.error(f"unknown topic '{unknown[0]}'; there are {', '.join(topics)}")

@@ -1,6 +1,6 @@
 """Compares what `envkiln scan` finds in locks with what osv-scanner finds offline, from the same zip of advisories.
 
-osv-scanner reads no conda, so it is given the lock's Python distributions as a list of pinned requirements.
+osv-scanner doesn't support conda, so it is given the lock's Python distributions as a list of pinned requirements.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from envkiln import Project
 
 Finding = tuple[str, str]
-"""A project and an advisory's id."""
+"""A pair of a project's name and an advisory's id."""
 
 
 def main() -> None:
@@ -36,7 +36,7 @@ def main() -> None:
 
 
 def pins_of(path: Path) -> list[str]:
-    """Read from the JSON and not by the scan's code, so that a package which the scan overlooks shows."""
+    """Return the lock's Python pins. The JSON is read directly, so that a package which `scan` overlooks is noticed."""
     lock = json.loads(path.read_bytes())
     sdists = [source["sdist"] for source in lock.get("sources", ()) if "sdist" in source]
     of_conda_cli = [

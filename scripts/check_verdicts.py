@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Holds the verdicts of `audit` and `check` against this host's first GPU, with one kernel built in many ways.
+"""Compares the predictions of `audit` and `check` with this host's first GPU, using one kernel built in many ways.
 
 Usage: scripts/check_verdicts.py
-It needs the GPU's driver, and nvcc on PATH.
+
+The script needs the GPU's driver, and nvcc on PATH.
 """
 
 import json
@@ -46,7 +47,7 @@ def this_host(folder: Path) -> Fleet:
 
 
 def ways_to_build() -> Iterator[list[str]]:
-    """Machine code, PTX, and both compressed, for each target that nvcc's help names."""
+    """Yield nvcc flags for machine code, for PTX, and for both compressed, for each target in nvcc's help."""
     targets = set(re.findall(r"'sm_(\d+[af]?)'", output_of(["nvcc", "--help"])))
     for target in sorted(targets, key=lambda target: (int(target.rstrip("af")), target)):
         arch = f"-gencode=arch=compute_{target}"
@@ -64,7 +65,7 @@ def observed(*command: str | Path) -> Verdict:
 
 
 def predicted(binary: Path, cuda: str, fleet: Fleet, cache: Cache) -> tuple[Verdict, Verdict]:
-    """By `audit` and by `check`, for an image of that one file."""
+    """Return the verdicts that `audit` and `check` give for an image that contains only `binary`."""
     tree = {f"opt/{binary.name}": read_file(binary)}
     with ThreadPoolExecutor(1) as pool:
         layer = write_blob(binary.with_suffix(".layer"), tar_chunks(tree), "gzip", 1, pool, 1)

@@ -1,4 +1,4 @@
-"""Lists the Debian packages whose version is not their source package's, which `scan` can't see in a lock."""
+"""Lists the Debian packages whose version differs from their source package's. `scan` can't tell that from a lock."""
 
 import re
 from collections import defaultdict
@@ -18,7 +18,7 @@ HEADER = """\
 # scripts/list_own_versions.py writes this file.
 """
 MOST_LISTED = 12
-"""Beyond this many, as with cross compilers, none of a source's packages is trusted."""
+"""If more of a source's packages differ, as with cross compilers, all of them are treated as differing."""
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Pins apt and the helper programs of tools/tools.yaml: the named ones, or all."""
+"""Pins apt and the helper programs in tools/tools.yaml: those named on the command line, or all of them."""
 
 import json
 import sys
@@ -21,7 +21,7 @@ APT_PACKAGES = (
     *("coreutils", "dash", "diffutils", "grep", "mawk", "sed"),
 )
 APT_INSTALLER_ONLY = ("adduser", "debianutils")
-"""Dependencies of installation scripts, which never run."""
+"""Packages that only installation scripts need. Those scripts never run here, so these are not pinned."""
 
 
 def main(programs: list[str]) -> None:
@@ -38,7 +38,7 @@ def pin_conda(program: str, platform: Platform) -> None:
     try:
         packages = solver.solve([tool_specs()[program]])
     except Unsolvable:
-        print(f"{program}: no build for {platform}; hosts of that kind use their own")
+        print(f"{program}: no build for {platform}; such hosts use their own installed copy")
         return
     rows = (package.model_dump(exclude_defaults=True, exclude={"depends", "constrains"}) for package in packages)
     pins_path(program, platform).write_text(f"{one_to_a_line(rows)}\n")
@@ -46,7 +46,10 @@ def pin_conda(program: str, platform: Platform) -> None:
 
 
 def pin_apt(platform: Platform) -> None:
-    """Without updates and security fixes, whose files leave the mirrors much sooner."""
+    """Pin apt's packages from the main suite only.
+
+    Updates and security fixes disappear from the mirrors much sooner.
+    """
     stanza = "Package: {}\nStatus: install ok installed\nVersion: 99\nArchitecture: all\n"
     with apt_for(Cache(), APT_SUITE, platform.architecture, updates=False) as apt:
         apt.set_installed("\n".join(map(stanza.format, APT_INSTALLER_ONLY)))

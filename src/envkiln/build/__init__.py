@@ -1,1 +1,1 @@
-"""From a locked cell to an image in a layout."""
+"""Builds a locked cell into an image in an OCI layout."""

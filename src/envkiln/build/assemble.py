@@ -35,7 +35,7 @@ from envkiln.store.shared_cache import SharedCache
 from envkiln.tools import registry_client
 
 Lend = Callable[[Cell, Sequence[str]], Mapping[str, CachedLayer]]
-"""Returns the layers that a cell may borrow from a registry. Each is asked for by its recipe's key or by its digest."""
+"""A function that returns the layers which a cell may reuse from a registry, looked up by recipe key or digest."""
 _DOWNLOADS_AT_ONCE = 4
 
 
@@ -45,14 +45,14 @@ class BuiltImage:
     lock: Lock
     image: Image
     labels: tuple[str, ...]
-    """What each layer holds."""
+    """A description of each layer's contents."""
     reused: tuple[bool, ...]
     """Whether each layer came from the cache."""
     conflicts: tuple[Conflict, ...]
     read: tuple[str, ...]
-    """The files and folders that were read inside the user's folders, for this cell and those that it extends."""
+    """The user's files and folders that the build read, for this cell and for the cells that it extends."""
     package_layers: frozenset[str]
-    """The digests of the layers that hold only pinned packages, and so none of the user's secrets."""
+    """The digests of the layers that contain only pinned packages, and therefore none of the user's secrets."""
     listing: Listing
 
     def as_reused(self) -> Self:
@@ -73,7 +73,7 @@ class BuiltImage:
 
 @dataclass
 class CellBuild:
-    """The way from one lock to its image. Each step is taken when it is first needed."""
+    """The build of one cell from its lock. Each step runs when its result is first needed."""
 
     cell: Cell
     lock: Lock
@@ -92,7 +92,7 @@ class CellBuild:
 
     @cached_property
     def parent(self) -> "CellBuild | None":
-        """Of the cell that this one extends."""
+        """The build of the cell that this cell extends, or None."""
         cell, parent = self.cell.parent_cell, self.cell.parent
         return replace(self, cell=cell, lock=parent.lock) if cell and parent else None
 
@@ -157,13 +157,16 @@ class CellBuild:
         )
 
     def share_withheld(self) -> None:
-        """Put the user's own layers in the shared cache. The caller has passed them through the gate."""
+        """Upload the layers with the user's own files to the shared cache. Call this only after the gate has passed."""
         self.provider.share_withheld()
         if self.parent:
             self.parent.share_withheld()
 
     def _with_loans(self, image: Image) -> Image:
-        """Borrow the layers that are not here. Their digests are pinned, so only their facts rest on trust."""
+        """Return `image` with its missing layers borrowed from a registry where possible.
+
+        The layers' digests are pinned, so only the registry's metadata about them has to be trusted.
+        """
         absent = [layer.digest for layer in image.layers if not layer.path.exists()]
         offered = self.lend(self.cell, absent) if self.lend and absent else {}
 
@@ -185,13 +188,13 @@ class CellBuild:
             for recipe, layer in zip(self.recipes, made, strict=True)
             if recipe.is_reproducible and not isinstance(recipe, BaseLayer)
         )
-        # A result may leave only if all of its files are in the image, since the gate sees no others.
+        # Publish a placeholder build only if all of its files are in the image, since the gate checks no others.
         parts = (
             one for one in self.recipes if isinstance(one, ProjectPart) and not (one.replaced or self.cell.spec.slim)
         )
         builds = dict.fromkeys(part.stand_ins for part in parts)
         stand_ins = ((stand_in_name(one), on_trust(one.key, provider.loans_under(one))) for one in builds if one)
-        # The cell that this one extends may never be published itself.
+        # Include the parent's layers, because the parent cell may never be published itself.
         lower = self._built_parent.listing if self._built_parent else Listing()
         return Listing((*lower.layers, *layers), conflicts, (*lower.stand_ins, *stand_ins))
 
@@ -204,7 +207,7 @@ class CellBuild:
         return InheritedLayers(self.cell, self.cache)
 
     def _base_archives(self) -> list[str]:
-        """The addresses in the base image's apt sources."""
+        """Return the repository URLs in the base image's apt sources."""
         tree = image_root(self._inherited.whole(self.base), self.cache, self.reporter).tree if self.base else {}
         sources = (entry.read() for path, entry in sorted(tree.items()) if path.startswith("etc/apt/sources.list"))
         lines = b"\n".join(sources).decode(errors="replace")

@@ -1,4 +1,4 @@
-"""Remembers the user's files as a cell was last built, so that a stale image can name the ones that changed."""
+"""Records the user's files at each build, so that envkiln can say which files have made an image stale."""
 
 import json
 
@@ -16,7 +16,9 @@ def remember_files(cache: Cache, layout: Layout, cell: Cell, image: Image, local
 
 
 def changed_files(cache: Cache, layout: Layout, cell: Cell, image: Image, local: LocalInputs) -> list[str]:
-    """Return a phrase for each file. There are none if the cache has forgotten that build."""
+    """Return a phrase such as "a.py changed" for each file that differs, or [] if the cache has no
+    record of the build.
+    """
     if (then := _remembered(cache, layout, cell, image)) is None:
         return []
     now = _by_path(local)

@@ -1,4 +1,4 @@
-"""An image's configuration: all that a runtime reads beside the layers."""
+"""Builds an image's OCI config: the command, variables, labels and other settings that a runtime reads."""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -26,10 +26,10 @@ def image_config(
     activated: Mapping[str, str],
 ) -> dict[str, Any]:
     spec = cell.spec
-    # A commit that labels the parent says nothing true of this image.
+    # Drop the parent's build labels, such as its commit, since they don't describe this image.
     inherited: dict[str, Any] = dict(unlabelled(base).settings) if base else {"Cmd": ["/bin/bash"]}
     if spec.entrypoint is not None:
-        # As in a Dockerfile, the earlier command was meant for the earlier entrypoint.
+        # As in a Dockerfile, a new entrypoint discards the inherited command, which was meant for the old one.
         inherited = {
             key: value
             for key, value in inherited.items()

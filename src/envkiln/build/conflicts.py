@@ -1,4 +1,4 @@
-"""Finds the paths that two packages claim with different bytes. The one that is applied later wins."""
+"""Finds the paths at which two packages install different files. The package that is applied later wins."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ from envkiln.layers.cached import CachedLayer, Claims
 from envkiln.store.cache import Cache
 
 _Claimed = dict[str, tuple[str, str]]
-"""For each path, the package that has it so far, and its signature."""
+"""A map from each path to the last package seen to install it, and the signature of that package's file."""
 
 
 class Conflict(NamedTuple):
@@ -27,10 +27,11 @@ class Conflict(NamedTuple):
 def conflicts_among(
     layers: Sequence[CachedLayer], edited: Sequence[CachedLayer], cache: Cache, loans: Sequence[Loan]
 ) -> tuple[list[Conflict], str]:
-    """Return the conflicts, and the key of the note that spares reading `layers` again.
+    """Return the conflicts between packages, and the key of the cache note that saves reading `layers` next time.
 
-    `edited` are the layers of the user's projects, on top. The note holds while their paths stay.
-    `loans` are those of the whole image."""
+    `edited` are the layers of the user's projects, which are on top. The note stays valid while their paths don't
+    change. `loans` identifies the registries from which the image's layers were borrowed.
+    """
     on_top = [layer.claims for layer in edited]
     paths = sorted({path for claims in on_top for own in claims.values() for path in own})
 
@@ -53,7 +54,7 @@ def _find(layers: Iterable[Claims], claimed: _Claimed) -> list[Conflict]:
         for package, paths in claims.items():
             for path, signature in paths.items():
                 earlier, theirs = claimed.get(path, (package, signature))
-                # One of the same name has taken its place, in a cell that extends another.
+                # A package with the same name is not a conflict: a cell has replaced its parent's version.
                 if theirs != signature and earlier != package:
                     found.setdefault((package, earlier), []).append(f"/{path}")
                 claimed[path] = package, signature

@@ -1,4 +1,4 @@
-"""Says where two images first differ."""
+"""Finds the first difference between two images."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -18,15 +18,18 @@ class Difference(NamedTuple):
 
 
 def first_difference(original: Image, rebuilt: Image, cache: Cache) -> Difference:
-    """Of images with different digests. Lower layers come first, since they may be the cause of what is above."""
+    """Return the first difference between two images whose digests differ.
+
+    Lower layers are compared first, since a difference there may be the cause of those above.
+    """
     theirs, ours = _unshared_layers(original, rebuilt, cache), _unshared_layers(rebuilt, original, cache)
     before, after = ({path: entry for tree in trees for path, entry in tree.items()} for trees in (theirs, ours))
     for path in dict.fromkeys(path for tree in (*ours, *theirs) for path in sorted(tree)):
         if what := _change(before.get(path), after.get(path)):
             return Difference(what, f"/{path}")
     for name in _changed_settings(original.config["config"], rebuilt.config["config"]):
-        return Difference(f"has the same files, and another {name}")
-    return Difference("has the same files and settings, packed or compressed in another way")
+        return Difference(f"has the same files, but a different {name}")
+    return Difference("has the same files and settings, but is packed or compressed differently")
 
 
 def _unshared_layers(image: Image, other: Image, cache: Cache) -> list[Tree]:
@@ -36,7 +39,7 @@ def _unshared_layers(image: Image, other: Image, cache: Cache) -> list[Tree]:
 
 def _change(old: Entry | None, new: Entry | None) -> str | None:
     if not old or not new:
-        # A folder comes with each layer that has something in it, so a shared layer may have it too.
+        # Ignore a missing folder: every layer includes its files' folders, so a shared layer may have this one.
         is_folder = any(entry and entry.kind == "folder" for entry in (old, new))
         return None if is_folder else f"is only in the {'original' if old else 'rebuilt'} image"
     described = {

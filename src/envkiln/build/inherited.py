@@ -1,7 +1,4 @@
-"""The layers that a cell borrows, or has from a published image that it extends.
-
-They stay in their registry until something reads them.
-"""
+"""Downloads, on demand, the layers that a cell borrows from a registry or inherits from a published image."""
 
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +15,7 @@ _AT_ONCE = 4
 
 
 def published_layers(cell: Cell) -> Collection[str]:
-    """Their digests."""
+    """Return the layer digests of the published image that the cell extends, if there is one."""
     return ancestor[1].layers if (ancestor := cell.published_ancestor) else ()
 
 
@@ -39,7 +36,7 @@ class InheritedLayers:
             try:
                 return remote_image(layer.loan.repository, registry_client(self.cache)).fetched(layer)
             except EnvkilnError as error:
-                raise EnvkilnError(error.cause, hint=f"make it again with `envkiln build {self.cell.name}`") from None
+                raise EnvkilnError(error.cause, hint=f"rebuild it with `envkiln build {self.cell.name}`") from None
         return self.remote.fetched(layer) if self.cell.published_ancestor else layer
 
     def whole(self, image: Image, *, but_for_loans: bool = False) -> Image:

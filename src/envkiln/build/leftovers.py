@@ -1,4 +1,4 @@
-"""What cells that are gone from a matrix have left behind."""
+"""Finds the locks and images of cells that are no longer in the matrix."""
 
 import re
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ class Leftovers(NamedTuple):
     locks: list[Path]
     images: list[str]
     doubt: InputError | None = None
-    """Why it is not known what other cells use. Nothing counts as left over then."""
+    """The error that prevented finding out what other cells use. If it is set, nothing is reported as left over."""
 
     def notices(self) -> list[str]:
         things = [*(f"the lock {shown(path)}" for path in self.locks), *(f"the image {name}" for name in self.images)]
@@ -37,7 +37,10 @@ class Leftovers(NamedTuple):
 
 
 def leftovers(matrix: Matrix, locks: Locks, layout: Layout) -> Leftovers:
-    """Matrices in one folder share their locks' folder, and any may share a layout."""
+    """Return the locks and images that no cell uses any more.
+
+    Other matrices in the same folder are read too, since they share the folder of locks and may share the layout.
+    """
     found = _unclaimed(matrix.cells, matrix.cells, locks, layout)
     if not any(found):
         return found
@@ -58,7 +61,7 @@ def _unclaimed(own: list[Cell], known: list[Cell], locks: Locks, layout: Layout)
 
 
 def _without_parents(found: Leftovers, known: Sequence[Cell], locks: Locks, layout: Layout) -> Leftovers:
-    """Leave out each image and lock that a cell builds on, or that a YAML file of the project names."""
+    """Return `found` without the images and locks that a cell builds on, or that a YAML file of the project names."""
     if not any(found):
         return found
     pinned = {digest for lock in filter(None, map(locks.read, known)) for digest in parent_images(lock)}
@@ -66,13 +69,13 @@ def _without_parents(found: Leftovers, known: Sequence[Cell], locks: Locks, layo
 
     def is_used(name: str) -> bool:
         images = (layout.get(name, platform, may_lack=()) for platform in PLATFORMS)
-        # A layout's only image may be named by the folder alone.
+        # If a layout has only one image, the folder's name alone can refer to that image.
         endings = [f":{name}", *([layout.path.name] if layout.names() == [name] else [])]
         is_named = any(re.search(rf"oci:\S*{re.escape(ending)}/?(?![\w.:/-])", text) for ending in endings)
         return is_named or any(image.digest in pinned for image in images if image)
 
     used = set(filter(is_used, found.images))
-    # A kept image keeps its lock, which is the only way to build it again.
+    # Keep the lock of any image that is kept, since the image can't be rebuilt without it.
     unused = (path for path in found.locks if f"{path.parent.name}:{path.name.rsplit('.', 2)[0]}" not in used)
     return Leftovers(
         [path for path in unused if f"{path.parent.name}/{path.name}" not in text],
@@ -81,7 +84,7 @@ def _without_parents(found: Leftovers, known: Sequence[Cell], locks: Locks, layo
 
 
 def _yaml_text(folder: Path) -> str:
-    """Join the YAML files in a folder and its subfolders, and all others of its git repository."""
+    """Return the joined text of the YAML files in `folder`, its direct subfolders and its whole git repository."""
     paths = {*folder.glob("*.y*ml"), *folder.glob("*/*.y*ml")}
     with suppress(EnvkilnError):
         listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", ":/*.yaml", ":/*.yml"]

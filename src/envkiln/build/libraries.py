@@ -1,4 +1,4 @@
-"""Refuses to build with a release of a library that is not known to give the editions' bytes."""
+"""Refuses to build if an installed library's version is not known to reproduce the editions' bytes."""
 
 from functools import cache
 from importlib.metadata import version
@@ -14,5 +14,5 @@ from envkiln.base.facts import read_yaml
 def require_pinned_libraries() -> None:
     for pinned in map(Requirement, read_yaml(shipped.EDITIONS / "libraries.yaml")):
         if (installed := version(pinned.name)) not in pinned.specifier:
-            cause = f"{pinned.name} {installed} is installed, and may give images other digests"
+            cause = f"{pinned.name} {installed} is installed, and that version may change images' digests"
             raise EnvkilnError(cause, hint=f"run `pip install '{pinned}'`")

@@ -1,4 +1,7 @@
-"""Says which recipe gave each layer of a built image. It lies in the layout, from where `publish` puts it on record."""
+"""Records which recipe produced each layer of a built image.
+
+The list is kept in the layout, for `publish` to upload.
+"""
 
 import hashlib
 import json
@@ -16,22 +19,22 @@ from envkiln.spec.copying.folder import LAYOUT_MARK
 
 class ListedLayer(NamedTuple):
     key: str
-    """The key that its recipe has on every machine."""
+    """The recipe's key, which is the same on every machine."""
     blob: dict[str, Any]
     notes: dict[str, Any]
     folder: str
-    """The cache's entry that has its claims, unless it was borrowed."""
+    """The name of the cache entry that has the layer's claims.json, unless the layer was borrowed."""
     holds_only_packages: bool = False
-    """If so, it may leave before the gate."""
+    """Whether the layer contains only packages, and so may be uploaded before the gate runs."""
 
 
 class Listing(NamedTuple):
     layers: tuple[ListedLayer, ...] = ()
-    """Only those that another machine may reuse. Empty layers are here too, though no image has them."""
+    """The layers that another machine may reuse, including empty layers, which the image itself omits."""
     conflicts: str = ""
-    """The key of the cache's note on them."""
+    """The key of the cache note that lists the conflicts between packages."""
     stand_ins: tuple[tuple[str, str], ...] = ()
-    """For each project's build with stand-ins, its name on every machine and its key among the unpacked files here."""
+    """For each placeholder build of a project, its machine-independent name and its key in the local cache."""
 
 
 def write_listing(layout: Layout, cell: Cell, image: Image, listing: Listing) -> None:
@@ -42,7 +45,7 @@ def write_listing(layout: Layout, cell: Cell, image: Image, listing: Listing) ->
 
 
 def read_listing(layout: Layout, cell: Cell, image: Image) -> Listing:
-    """It is empty if it is damaged or is another image's, and for an image that an earlier envkiln built."""
+    """Return the stored listing for `image`, or an empty one if it is missing, damaged or for another image."""
     with suppress(FileNotFoundError):
         seal, _, text = _path(layout, cell).read_bytes().partition(b"\n")
         if seal == _seal(text):

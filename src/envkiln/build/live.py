@@ -1,4 +1,4 @@
-"""The last built image of a cell, with the working tree in place of its code."""
+"""Finds a cell's last built image, and the user's folders to mount over its code for `--live`."""
 
 from envkiln.build.changed_files import deleted_files
 from envkiln.build.status import BuiltImages
@@ -15,7 +15,7 @@ def with_working_tree(images: BuiltImages, cell: Cell) -> tuple[Image, WorkingTr
         raise cell.error("has no lock", hint=f"run `envkiln build {cell.name}`")
     if not (mounts := live_mounts(cell, lock)):
         hint = "leave out --live, or copy your code with `files`, or with a folder under `pip`"
-        raise cell.error("has none of your files to show live", hint=hint)
+        raise cell.error("has none of your files for --live to mount", hint=hint)
     gone = deleted_files(images.cache, images.layout, cell, image, read_local_inputs(cell, lock))
     deleted = {
         mount.target + path.removeprefix(mount.listed_as)

@@ -1,7 +1,7 @@
-"""Remembers a build's result with the state of every file that decided it.
+"""Caches a build's result, together with the state of every file that affected it.
 
-While none of them has changed, the command line answers from here. Just importing what reads a matrix
-takes several times as long.
+While none of those files has changed, the command line answers from this receipt. Merely importing the code that reads
+a matrix would take several times as long.
 """
 
 import hashlib
@@ -25,22 +25,22 @@ Stamps = dict[str, list[int]]
 
 class Watched(NamedTuple):
     settings: Sequence[Path]
-    """The files and folders that say what to build, envkiln itself among them. Some need not exist."""
+    """The files and folders that define what to build, including envkiln's own code. Some need not exist."""
     local: Sequence[Path | str]
-    """The user's files and folders that were read. A folder stands for the names in it, and not for what they hold."""
+    """The user's files and folders that were read. For a folder, only the list of names in it is watched."""
     named: Sequence[Path]
-    """Those of `local` that a spec names, and that must therefore exist."""
+    """The paths in `local` that a spec names, and that must therefore exist."""
     written: Sequence[Path]
     blobs: Sequence[Path]
     layers: Sequence[str]
-    """Their keys in the cache."""
+    """The cache keys of the layers."""
 
 
 @dataclass(frozen=True)
 class Receipt:
     cache: Cache
     request: object
-    """The matrix, the layout and the chosen cells, as they were typed."""
+    """The matrix, the layout and the selected cells, as the user typed them."""
     started: int = field(default_factory=time.time_ns)
 
     @property
@@ -48,7 +48,7 @@ class Receipt:
         return f"receipt3-{hashlib.sha256(repr((os.getcwd(), __file__, self.request)).encode()).hexdigest()}"
 
     def result(self) -> list[dict[str, Any]] | None:
-        """What `build --json` would print, if it has nothing to do."""
+        """Return the saved output of `build --json` if nothing has changed since that build, and otherwise None."""
         try:
             checksum, _, text = self.cache.entry("notes", self._key).read_bytes().partition(b"\n")
         except OSError:
@@ -56,7 +56,7 @@ class Receipt:
         if checksum != _checksum(text):
             return None
         record = json.loads(text)
-        # Finding the layers also keeps clean-ups from taking them for unused.
+        # Looking up the layers also marks them as used, so that cache clean-ups keep them.
         is_whole = all(self.cache.find("layers", key) for key in record["layers"])
         is_unchanged = (
             _stamps(record["watched"]) == record["stamps"]
@@ -66,10 +66,13 @@ class Receipt:
         return record["result"] if is_whole and is_unchanged else None
 
     def keep(self, watched: Watched, result: list[dict[str, Any]], is_still_true: Callable[[], bool]) -> None:
-        """Unless something changed while the build ran. `is_still_true` is asked after the stamps are taken."""
+        """Save `result` as the receipt, unless an input changed while the build ran.
+
+        `is_still_true` is a last check, which is called after the state of the files has been recorded.
+        """
         inputs, outputs = _stamps(map(str, watched.settings)), _stamps(map(str, watched.written))
         local, blobs = _local_stamps(map(str, watched.local)), _blob_stamps(map(str, watched.blobs))
-        # A file that was deleted shows in its folder's time, or by being missed.
+        # A deleted file is noticed either through its folder's ctime or because a named path is missing.
         times = (changed for changed, *_ in [*inputs.values(), *local.values()])
         if any(may_be_after(one, self.started) for one in times) or not all(map(os.path.lexists, watched.named)):
             return
@@ -95,12 +98,15 @@ def _stamps(paths: Iterable[str]) -> Stamps:
 
 
 def _local_stamps(paths: Iterable[str]) -> Stamps:
-    """A folder's time moves when a name in it comes or goes."""
+    """Return each path's stamp. A folder's stamp is its ctime, which changes when an entry is added or removed."""
     return {path: [os.stat(path).st_ctime_ns] if os.path.isdir(path) else _stamp(path) for path in paths}
 
 
 def _walk(top: str) -> Iterator[tuple[str, list[int]]]:
-    """Of a folder only the names in it count, since Python writes bytecode into ours."""
+    """Yield a stamp for `top` and everything under it.
+
+    Folder times are ignored, since Python writes bytecode in ours.
+    """
     yield top, _stamp(top)
     for folder, folders, files in os.walk(top):
         folders[:] = (name for name in folders if name not in NEVER_COPIED)
@@ -108,7 +114,10 @@ def _walk(top: str) -> Iterator[tuple[str, list[int]]]:
 
 
 def _stamp(path: str) -> list[int]:
-    """First the time of the last change, to the path or to the file that it links to."""
+    """Return numbers that change when the path or its symlink target changes.
+
+    The first is the time of the last change.
+    """
     try:
         status = os.lstat(path)
     except OSError:
@@ -122,8 +131,11 @@ def _stamp(path: str) -> list[int]:
 
 
 def _blob_stamps(paths: Iterable[str]) -> Stamps:
-    """Without the time of the last change. Blobs are hard links into the cache, and that time moves whenever
-    another layout links or drops the same layer."""
+    """Return each blob's mtime, size and inode.
+
+    ctime is left out: blobs are hard links into the cache, so it changes whenever another layout adds or drops the same
+    layer.
+    """
     stamps: Stamps = {}
     for path in paths:
         with suppress(FileNotFoundError):

@@ -1,4 +1,4 @@
-"""The one answer to "is this image current?", for every command."""
+"""Decides whether a cell's image is missing, stale or current. Every command uses this one answer."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -30,12 +30,12 @@ from envkiln.store.cache import Cache
 class ImageStatus(NamedTuple):
     state: Literal["missing", "stale", "current"]
     image: Image | None = None
-    """What was last built, unless it is missing."""
+    """The last built image, or None if it is missing."""
 
 
 @dataclass(frozen=True)
 class BuiltImages:
-    """A layout, held against the specs, locks and local files as they are now."""
+    """The images in a layout, compared with the current specs, locks and local files."""
 
     layout: Layout
     locks: Locks
@@ -43,8 +43,12 @@ class BuiltImages:
     reporter: Reporter
 
     def status(self, cell: Cell, rebuild: Callable[[], Image] | None = None) -> ImageStatus:
-        """A build notes the hash of its inputs beside the image. One that another program copied in has no such
-        note. It is compared with what `rebuild` gives, if the caller needs proof, and else with its own records."""
+        """Return whether the cell's image is missing, stale or current.
+
+        A build stores the hash of its inputs next to the image. An image that another program copied in has no such
+        hash. That image is compared with the result of `rebuild` if given, and otherwise judged by the spec and lock
+        that it contains.
+        """
         if not (image := in_layout(self.layout, cell)):
             status = ImageStatus("missing")
         else:
@@ -58,32 +62,38 @@ class BuiltImages:
         return status
 
     def has_inputs(self, cell: Cell, hashes: Collection[str]) -> bool:
-        """Whether a build would now start from one of these. It builds and downloads nothing."""
+        """Return whether the hash of the cell's current inputs is in `hashes`, without building or downloading."""
         lock = self._matching_lock(cell)
         return lock is not None and inputs_hash(cell, lock, read_local_inputs(cell, lock)) in hashes
 
     def current(self, cell: Cell, rebuild: Callable[[], Image] | None = None) -> Image:
-        """Refuses a missing or stale image."""
+        """Return the cell's image with all of its layers. Raise `InputError` if the image is missing or stale."""
         return self._whole(cell, self.outline(cell, rebuild))
 
     def outline(self, cell: Cell, rebuild: Callable[[], Image] | None = None) -> Image:
-        """Likewise, and without fetching the layers that it extends or has borrowed."""
+        """Return the cell's image without downloading layers from registries.
+
+        Raise `InputError` if missing or stale.
+        """
         state, image = self.status(cell, rebuild)
         if not image or state == "stale":
             raise self._stale(cell) if image else self._missing(cell)
         return image
 
     def last(self, cell: Cell, *, but_for_files: bool = False) -> Image:
-        """Refuses a missing image, and warns of a stale one. With `but_for_files`, only its spec and lock count."""
+        """Return the cell's last built image. Raise `InputError` if it is missing, and warn if it is stale.
+
+        With `but_for_files`, don't warn if only the user's files have changed, and not the spec or lock.
+        """
         state, image = self.status(cell)
         if not image:
             raise self._missing(cell)
         if state == "stale" and not (but_for_files and self.agrees_with_its_records(cell, image)):
-            self.reporter.warn(f"{self._stale(cell).cause}; this is the earlier image")
+            self.reporter.warn(f"{self._stale(cell).cause}; using the earlier image")
         return self._whole(cell, image)
 
     def if_current(self, cell: Cell) -> Image | None:
-        """Ignores a stale image, with a warning: its files say nothing of the next build's."""
+        """Return the cell's image if it is current, and otherwise None. Warn if a stale image is ignored."""
         state, image = self.status(cell)
         if state == "stale":
             self.reporter.warn(
@@ -92,7 +102,7 @@ class BuiltImages:
         return self._whole(cell, image) if image and state == "current" else None
 
     def changed_since(self, release: Release, cells: Sequence[Cell]) -> list[Cell]:
-        """A cell's platforms are published together, so they change together."""
+        """Return the cells that have changed since `release`. If one architecture of a cell has changed, all count."""
         released = ((cell, release.image(cell.name, cell.platform.name)) for cell in cells)
         changed = {cell.name for cell, image in released if not (image and self.has_inputs(cell, [image.inputs]))}
         return [cell for cell in cells if cell.name in changed]
@@ -105,7 +115,7 @@ class BuiltImages:
         return image
 
     def agrees_with_its_records(self, cell: Cell, image: Image) -> bool:
-        """An image that holds none is taken on trust."""
+        """Return whether the spec and lock stored in `image` are the cell's current ones. True if it stores none."""
         if not (held := own_records(image)):
             return True
         lock = self._matching_lock(cell)
@@ -135,8 +145,10 @@ def in_layout(layout: Layout, cell: Cell) -> Image | None:
 
 
 def inputs_hash(cell: Cell, lock: Lock, local: LocalInputs) -> str:
-    """Of all that decides a reproducible cell's digest: the layers' recipes, and the settings beside them.
-    A base image is not fetched for it, since the lock has its digest."""
+    """Return a hash of everything that determines a reproducible cell's digest: its recipes and its image settings.
+
+    The base image is not downloaded, since the lock has its digest.
+    """
     recipes = [recipe.key for recipe in plan(cell, lock, local)]
     if (extended := cell.parent_cell) and (parent := cell.parent):
         recipes.append(inputs_hash(extended, parent.lock, read_local_inputs(extended, parent.lock)))

@@ -1,4 +1,4 @@
-"""Copies all that a build would download to a folder or bucket."""
+"""Copies everything that a build would download to a folder or bucket."""
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +25,7 @@ from envkiln.store.fetch.vendored import vendor_input
 from envkiln.tools import all_pins, registry_client
 
 Downloads = dict[str, Callable[[], Path]]
-"""By its key, how to get each input into the cache."""
+"""A map from each input's key to a function that downloads the input into the cache and returns its path."""
 
 _AT_ONCE = 4
 
@@ -34,15 +34,18 @@ class Vendored(NamedTuple):
     inputs: int
     copied: int
     size: int
-    """Of those that were copied."""
+    """The total bytes of the inputs that were copied."""
 
 
 def vendor(builder: ImageBuilder, cells: Sequence[Cell], to: str) -> Vendored:
-    """What is there already stays, so one place can serve many matrices and all their old locks."""
+    """Copy the cells' inputs to the folder or bucket `to`.
+
+    Nothing is deleted, so it can serve many matrices and locks.
+    """
     locks = {cell: builder.locks.current(cell) for chosen in cells for cell in chosen.lineage}
     (bucket := open_bucket(to)).require_usable()
     if builder.cache.remotes.vendor == to:
-        # It can't mend itself.
+        # Don't read from the destination: it can't be the source for its own missing or damaged files.
         builder.cache.remotes = replace(builder.cache.remotes, vendor=None)
     with builder.cache.in_use():
         wanted = downloads(all_pins(), Fetcher(builder.cache, builder.reporter))
@@ -50,7 +53,7 @@ def vendor(builder: ImageBuilder, cells: Sequence[Cell], to: str) -> Vendored:
             wanted |= downloads(_own_inputs(cell, lock), builder.prepare(cell, lock).provider.fetcher)
             wanted |= commits(cell, lock, builder.cache) | base_files(cell, lock, builder.cache)
             if not cell.is_reproducible:
-                builder.reporter.warn(f"{cell.name} has a step that uses the network; what that fetches is not kept")
+                builder.reporter.warn(f"{cell.name} has a step that uses the network; its downloads are not vendored")
         return copy_inputs(wanted, bucket, builder.cache, builder.reporter)
 
 
@@ -65,7 +68,7 @@ def copy_inputs(wanted: Downloads, bucket: Bucket, cache: Cache, reporter: Repor
 
 
 def _own_inputs(cell: Cell, lock: Lock) -> list[Input]:
-    """Of the packages that it inherits, a build downloads only those that it runs as tools."""
+    """Return the inputs that building the cell downloads. Inherited packages count only if the build runs them."""
     if not cell.inherits_layers:
         return lock.inputs
     recipes = list(plan(cell, lock, read_local_inputs(cell, lock)))

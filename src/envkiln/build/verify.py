@@ -1,4 +1,4 @@
-"""Checks that a lock still gives the image that it once gave, by building every layer anew."""
+"""Checks that a lock still gives the same image as before, by rebuilding every layer."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -40,7 +40,7 @@ class Verification:
 
 
 class _OnlyInputs(Cache):
-    """A view of a cache that has its downloads, and nothing that was made from them."""
+    """A view of a cache that shares its downloads, but hides everything that was built from them."""
 
     def __init__(self, cache: Cache, folder: Path) -> None:
         super().__init__(cache.path, cache.remotes)
@@ -57,9 +57,10 @@ def verify(
     jobs: int | None = None,
     labels: Mapping[str, str] | None = None,
 ) -> list[Verification]:
-    """`against` is a manifest's digest or a release. Neither locks nor the layout are written.
+    """Rebuild the cells and compare each digest with `against`, which is a manifest digest or a release.
 
-    Without `labels`, the build gets those that the original was built with."""
+    Neither the locks nor the layout are changed. If `labels` is not given, the original's labels are reused.
+    """
     require_usable_labels(labels or {})
     is_digest = re.fullmatch(r"sha256:\w*|[0-9a-f]{64}", against)
     expected = (_of_digest if is_digest else _of_release)(builder, cells, against)
@@ -70,7 +71,9 @@ def verify(
 
 def _of_digest(builder: ImageBuilder, cells: Sequence[Cell], typed: str) -> dict[Cell, ReleasedImage]:
     if not re.fullmatch(r"sha256:[0-9a-f]{64}", digest := f"sha256:{typed.removeprefix('sha256:')}"):
-        raise InputError(f"'{typed}' is not a whole digest", hint="it is sha256: and 64 digits, as `build` prints it")
+        raise InputError(
+            f"'{typed}' is not a complete digest", hint="give sha256: and 64 hex digits, as `build` prints it"
+        )
     last = release_so_far(DEFAULT_RELEASE)
     released = {
         cell: image
@@ -82,7 +85,7 @@ def _of_digest(builder: ImageBuilder, cells: Sequence[Cell], typed: str) -> dict
         return released
     meant = [cell for cell in cells if _in_layout(builder, cell, digest)] or cells
     if len(meant) > 1:
-        hint = "name the one cell that it is of, with --platform if it has several"
+        hint = "name the one cell that the digest belongs to, and add --platform if it has several architectures"
         raise InputError(f"no image in {shown(builder.layout.path)} has the digest {digest}", hint=hint)
     return {cell: ReleasedImage(cell=cell.name, platform=cell.platform.name, digest=digest) for cell in meant}
 
@@ -92,7 +95,7 @@ def _of_release(builder: ImageBuilder, cells: Sequence[Cell], name: str) -> dict
     found = {cell: image for cell in cells if (image := release.image(cell.name, cell.platform.name))}
     if not found:
         raise InputError(
-            f"{name} has none of the chosen cells", hint=f"`envkiln release --release {name}` lists its own"
+            f"{name} has none of the chosen cells", hint=f"`envkiln release --release {name}` lists its cells"
         )
     for cell in cells:
         if cell not in found:
@@ -139,7 +142,7 @@ def _original(builder: ImageBuilder, cell: Cell, expected: ReleasedImage) -> Ima
 
 
 def _in_layout(builder: ImageBuilder, cell: Cell, digest: str) -> Image | None:
-    """Some of its layers may be only in a registry."""
+    """Return the cell's image from the layout if it has this digest. Some of its layers may be only in a registry."""
     image = in_layout(builder.layout, cell)
     return image if image and image.digest == digest else None
 
@@ -148,7 +151,5 @@ def _by_digests(expected: ReleasedImage, built: BuiltImage) -> Difference:
     known = {layer.digest for layer in expected.layers}
     new = [label for label, layer in zip(built.labels, built.image.layers, strict=True) if layer.digest not in known]
     where = f", first in the layer of {new[0]}" if known and new else ""
-    unknown = "" if known else ", and if that was built with --label, give the same here"
-    return Difference(
-        f"differs{where}; no file can be named without the original, in the layout or a registry{unknown}"
-    )
+    unknown = "" if known else ". If the original was built with --label, give the same labels here"
+    return Difference(f"differs{where}; naming the file needs the original image, in the layout or a registry{unknown}")

@@ -1,7 +1,7 @@
-"""The Python API, which the commands work through. It hands each stage what that needs, and holds no logic.
+"""The Python API, which the commands also use. It passes each stage its inputs, and has no logic of its own.
 
-A project keeps nothing between calls: each call reads the matrix, the locks and the host's settings anew.
-Stages are imported where they are used, so that a command starts without those that it doesn't need.
+A project keeps no state between calls: each call reads the matrix, the locks and the host's settings again. Stages are
+imported where they are used, so that a command doesn't load those that it doesn't need.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -74,15 +74,18 @@ class Project(ProjectParts):
         upgrade: bool = False,
         dry_run: bool = False,
     ) -> list[LockResult]:
-        """Pin each cell that needs it. `update` frees all old pins, or the named ones. `upgrade` moves the locks to
-        the newest edition. If any cell can't be solved, or with `dry_run`, no lock is written."""
+        """Write a lock for each cell whose lock is missing or stale, and return one result for each cell.
+
+        `update=True` lets every pin move, and a list of names lets only those packages move. `upgrade` moves the locks
+        to the newest edition. No lock is written with `dry_run`, or if any cell can't be solved.
+        """
         with self._call(cells) as (_, cells):
             return self._locker.lock(cells, Update.of(update), upgrade=upgrade, completing=True, dry_run=dry_run)
 
     def fix(
         self, cells: Iterable[Cell], *, advisories: StrPath | None = None, dry_run: bool = False
     ) -> list[tuple[LockResult, "FixOutcome"]]:
-        """Like `lock`, and then moves as few pins as clear what `scan` finds."""
+        """Lock the cells, and then move as few pins as possible to fix the vulnerabilities that `scan` finds."""
         from envkiln.judge.fix.result import fix_locks
         from envkiln.judge.scan.policy import scan_policy
 
@@ -103,14 +106,19 @@ class Project(ProjectParts):
             return FileImporter(self.path, request, self._locker).run()
 
     def why(self, cell: Cell, package: str) -> "list[Explanation]":
-        """Why its lock has a package, for each kind of package with that name."""
+        """Explain why the cell's lock has `package`.
+
+        There is one explanation for each kind of package with that name.
+        """
         from envkiln.lock.why import why
 
         with self._call([cell]) as (_, [cell]):
             return why(cell, self.locks.current(cell), package)
 
     def export_lock(self, cell: Cell, format: str, to: StrPath | None = None) -> "ExportedLock":
-        """Its current lock as `pylock`, `requirements` or `conda-explicit`. With `to`, that file is written too."""
+        """Export the cell's current lock as `pylock`, `requirements` or `conda-explicit`. If `to` is given, write that
+        file.
+        """
         from envkiln.ship.lock_export.exporter import export_lock
 
         with self._call([cell]) as (_, [cell]):
@@ -131,9 +139,12 @@ class Project(ProjectParts):
         cache_from: Sequence[str] = (),
         insecure: bool = False,
     ) -> list["BuiltImage"]:
-        """Build cells into the layout, and with `push` into that registry. With `frozen` no lock is ever written.
-        The `labels` are no part of the spec, and change no layer. Layers that were published under `push` or a
-        REGISTRY/PREFIX of `cache_from` are not made again."""
+        """Build the cells into the OCI layout, and return the built images.
+
+        `push` names a REGISTRY/PREFIX to upload them to. With `frozen`, no lock is ever written. `labels` are added to
+        each image, and change neither the spec nor any layer. Layers already published under `push`, or under a
+        REGISTRY/PREFIX in `cache_from`, are reused instead of rebuilt.
+        """
         from envkiln.judge.audit.store import passing_scan
         from envkiln.layers.job import Watchers
 
@@ -145,7 +156,7 @@ class Project(ProjectParts):
 
                 elsewhere = make_on_slurm
                 if cache_from:
-                    hint = "leave one of them out; a shared cache works with Slurm"
+                    hint = "leave out --cache-from or --executor; with Slurm, use a shared cache instead"
                     raise InputError("Slurm's nodes can't take layers from --cache-from", hint=hint)
             elif layers:
                 builder = replace(builder, lend=layers.lend, downloads_loans=push is None)
@@ -200,9 +211,11 @@ class Project(ProjectParts):
         capture: bool = False,
         live: bool = False,
     ) -> "Outcome":
-        """Run a command, by default the image's own, in a built image. Mounts are SRC:DST or SRC:DST:ro.
-        Its output goes to our streams, or with `capture` into the outcome. `live` shows your own files in place of
-        their copies."""
+        """Run a command in the cell's built image, or the image's default command if none is given.
+
+        Each mount is SRC:DST or SRC:DST:ro. Output goes to this process's stdout and stderr, or with `capture` into the
+        returned outcome. `live` mounts your own files over their copies in the image.
+        """
         from envkiln.build.live import with_working_tree
         from envkiln.sandbox.container import run_in_image
 
@@ -214,7 +227,7 @@ class Project(ProjectParts):
     # Judging
 
     def test(self, cells: Iterable[Cell], *, profiles: Sequence[str] = ()) -> list["CheckResult"]:
-        """Run the checks of built cells, and those of the named platforms."""
+        """Run the checks of built cells, plus the checks of the ML platforms named in `profiles`."""
         from envkiln.judge.testing.targets import check_cells
 
         with self._call(cells) as (_, cells):
@@ -223,7 +236,9 @@ class Project(ProjectParts):
     def test_image(
         self, target: str, *, platform: str | None = None, profiles: Sequence[str] = ()
     ) -> list["CheckResult"]:
-        """Likewise for anyone's image: in a layout, an archive or a registry."""
+        """Run the checks on any image, even one that envkiln didn't build. `target` is a layout, archive or registry
+        image.
+        """
         from envkiln.judge.testing.targets import check_image
 
         with self._call() as (matrix, _):
@@ -232,7 +247,7 @@ class Project(ProjectParts):
     def audit(
         self, targets: Sequence[str], platform: str | None = None, nodes: Sequence[str] = ()
     ) -> list[tuple[str, Image, "Audit"]]:
-        """Audits cells, layouts, archives or registries' images. Each result has the name that it was asked for by."""
+        """Audit cells, layouts, archives or registry images. Return (requested name, image, audit) for each."""
         with self._call() as (matrix, _):
             return self._chooser(matrix).audited(targets, platform, nodes)
 
@@ -259,7 +274,10 @@ class Project(ProjectParts):
         policy: StrPath | None = None,
         platform: str | None = None,
     ) -> "Scan":
-        """Scans cells, lock files, release manifests or images. The policy is by default the one beside the matrix."""
+        """Scan cells, lock files, release manifests or images for vulnerabilities.
+
+        `policy` defaults to the policy file next to the matrix.
+        """
         from envkiln.judge.scan.policy import scan_policy
         from envkiln.judge.scan.scanner import scan
 
@@ -323,7 +341,7 @@ class Project(ProjectParts):
         allow_audit_errors: bool = False,
         **options: Any,
     ) -> "PipelineOutcome":
-        """Check the locks, then build and test each cell. If all pass, publish them to the registries of `to`."""
+        """Check the locks, then build and test each cell. If all pass, publish them to the registries in `to`."""
         from envkiln.ship.ci.pipeline import Pipeline
 
         with self._call(cells) as (matrix, cells):
@@ -335,13 +353,13 @@ class Project(ProjectParts):
     def history(
         self, registries: Sequence[str] = (), *, manifests: Sequence[StrPath] = (), insecure: bool = False
     ) -> "History":
-        """The releases in these registries or repositories; by default, in those of the release manifest."""
+        """Return the releases in the given registries or repositories, by default those in the release manifest."""
         from envkiln.ship.history.history import History
 
         return History(self.matrix.path, self.cache, self.reporter, registries, list(map(Path, manifests)), insecure)
 
     def documented(self, cell: Cell) -> "DocumentedImage":
-        """A built image with its SBOM and provenance."""
+        """Return the cell's built image together with its SBOM and provenance."""
         with self._call([cell]) as (_, [cell]), self.cache.in_use():
             return self._documenter.built(cell)
 

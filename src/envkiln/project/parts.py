@@ -1,4 +1,4 @@
-"""What the stages work with. Each part is made anew when it is asked for, and imported only then."""
+"""Creates the objects that the stages work with. Each one is imported and created afresh when it is requested."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -47,7 +47,7 @@ class ProjectParts:
 
     @contextmanager
     def _call(self, cells: Iterable[Cell] = ()) -> Iterator[tuple[Matrix, list[Cell]]]:
-        """The matrix as it is now, and the caller's cells as that has them."""
+        """Start an API call. Yield the freshly read matrix, and its current versions of `cells`."""
         with one_call():
             yield (matrix := self.matrix), matrix.current(cells)
 
@@ -71,7 +71,7 @@ class ProjectParts:
         from envkiln.store.shared_cache import shared_cache_of
 
         shared = shared_cache_of(self.cache, self.reporter)
-        # The gate takes long to import, and only a shared cache needs it.
+        # The gate is slow to import and only a shared cache needs it, so create it lazily.
         return ImageBuilder(
             self.layout,
             self.locks,
@@ -101,7 +101,7 @@ class ProjectParts:
         from envkiln.judge.gate import Gate
 
         def require_scan_policy_met(images: "Mapping[Cell, Image]") -> None:
-            # The scanner takes long to import, and a push doesn't need it.
+            # The scanner is slow to import, and a push doesn't need it.
             from envkiln.judge.scan.scanner import require_policy_met
 
             require_policy_met(self._subjects(matrix), optional_path(advisories), images)
@@ -129,7 +129,7 @@ class ProjectParts:
     def _subjects(self, matrix: Matrix) -> "SubjectReader":
         from envkiln.judge.scan.subjects import SubjectReader
 
-        # Only a scan of someone else's image imports what pulls images.
+        # Create the chooser lazily, so that only a scan of an external image imports the code that pulls images.
         return SubjectReader(
             matrix, self.images, self.cache, self.reporter, lambda *named: self._chooser(matrix).chosen(*named)
         )

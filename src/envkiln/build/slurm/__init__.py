@@ -1,1 +1,1 @@
-"""Makes layers on the nodes of a cluster."""
+"""Builds layers on the nodes of a Slurm cluster."""

@@ -1,4 +1,4 @@
-"""Submits jobs to Slurm through submitit, and tells how they ended.
+"""Submits jobs to Slurm through submitit, and reports how they ended.
 
 The partition, account and time limit come from Slurm's own SBATCH_ variables.
 """
@@ -42,11 +42,11 @@ class Slurm:
         if not shutil.which("sbatch"):
             raise EnvkilnError("this host has no sbatch", hint="build on a login node, or leave --executor out")
         self._logs = logs
-        # It warns of every cluster that keeps no accounts.
+        # Silence submitit, which warns on every cluster that has no job accounting.
         logging.getLogger("submitit").setLevel(logging.ERROR)
 
     def submit(self, requests: Sequence[LayerRequest], resources: Resources) -> list[SlurmJob]:
-        """As one array."""
+        """Submit one job for each request, as a single Slurm job array."""
         log.debug("submit %d jobs to Slurm, each with %s", len(requests), resources)
         executor = submitit.SlurmExecutor(self._logs)
         executor.update_parameters(
@@ -65,8 +65,10 @@ class Slurm:
             raise EnvkilnError(f"Slurm refused a job: {str(error).strip()}", hint=hint) from None
 
     def queued(self) -> set[str]:
-        """The ids of our jobs that wait or run. submitit asks sacct, which many clusters lack."""
-        # A busy controller times out now and then.
+        """Return the ids of this user's pending and running jobs, from squeue. submitit uses sacct, which is often
+        absent.
+        """
+        # A busy Slurm controller sometimes times out, so retry.
         for seconds in (2, 10, 30, 60):
             with suppress(ProgramError):
                 return self._queued()
@@ -79,8 +81,8 @@ class Slurm:
         )
 
     def failure_of(self, job: SlurmJob) -> EnvkilnError | None:
-        """What a job that has left the queue said went wrong. One that was killed, or crashed, says nothing."""
-        # Listing the folder makes an NFS client forget that the result was missing.
+        """Return the error that a finished job reported, or None if the job succeeded, crashed or was killed."""
+        # List the folder, which makes an NFS client drop its cached answer that the result file is missing.
         if job.paths.result_pickle not in self._logs.iterdir():
             return None
         _, result = pickle.loads(job.paths.result_pickle.read_bytes())
@@ -88,13 +90,13 @@ class Slurm:
 
     def cancel(self, jobs: Sequence[SlurmJob]) -> None:
         if jobs:
-            # submitit's jobs ignore the TERM that a plain scancel sends.
+            # submitit's jobs ignore the SIGTERM that a plain scancel sends, so send SIGKILL first.
             for how in (["--full", "--signal=KILL", "--state=RUNNING"], []):
                 output_of(["scancel", "--quiet", *how, *(job.job_id for job in jobs)])
 
     @cached_property
     def largest_node(self) -> tuple[int, int]:
-        """Its cores and megabytes. Slurm refuses a job that no node could hold."""
+        """The cores and megabytes of the partition's largest node. Slurm refuses a job that fits on no node."""
         chosen = os.environ.get("SBATCH_PARTITION", "").split(",")
         rows = map(str.split, output_of(["sinfo", "--noheader", "--all", "--Node", "--format=%P %c %m"]).splitlines())
         # A star marks the default partition.
@@ -104,6 +106,7 @@ class Slurm:
             if (name.rstrip("*") in chosen if any(chosen) else name.endswith("*"))
         ]
         if not nodes:
-            cause = f"Slurm has no nodes in the partition {','.join(chosen) or 'that is its default'}"
-            raise EnvkilnError(cause, hint="name one that `sinfo` lists in SBATCH_PARTITION")
+            partition = f"the partition {','.join(chosen)}" if any(chosen) else "its default partition"
+            hint = "set SBATCH_PARTITION to a partition that `sinfo` lists"
+            raise EnvkilnError(f"Slurm has no nodes in {partition}", hint=hint)
         return max(nodes)

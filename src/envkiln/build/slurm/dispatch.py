@@ -1,4 +1,4 @@
-"""Has each layer that some cells lack made once, by a job that starts when the layers under it are there."""
+"""Builds each missing layer once, in a Slurm job that is submitted when the layers below it are ready."""
 
 import shutil
 import time
@@ -24,7 +24,7 @@ _ATTEMPTS = 3
 _POLL_SECONDS = 2
 _SOURCE_CORES = 16
 _BYTES_PER_CORE = 100_000_000
-"""Of packages, as they are downloaded."""
+"""The download size of packages for which a job gets one more core."""
 _MOST_PACKING_CORES = 8
 
 
@@ -41,12 +41,14 @@ class _Task:
 
 
 def make_on_slurm(builder: ImageBuilder, cores: int | None, builds: Sequence[CellBuild]) -> set[str]:
-    """Leaves the layers in the cache, which is in use, and returns their recipes' keys.
-    `cores` is the most that one job asks for."""
+    """Build the missing layers on Slurm, put them in the cache, and return their recipes' keys.
+
+    The caller must have marked the cache as in use. `cores` is the most cores that one job may request.
+    """
     folder = builder.layout.path.absolute().with_name("slurm")
     slurm = Slurm(folder / "logs")
     (folder / "logs").mkdir(parents=True, exist_ok=True)
-    # One build at a time has the exchange, and so also removes what a killed one left.
+    # The lock gives one build at a time the exchange folder, so it can also delete what a killed build left there.
     exchange = folder / "exchange"
     with locked(folder / "logs" / ".lock"):
         tasks = _tasks(builds)
@@ -65,7 +67,10 @@ def make_on_slurm(builder: ImageBuilder, cores: int | None, builds: Sequence[Cel
 
 
 def _tasks(builds: Sequence[CellBuild]) -> dict[str, _Task]:
-    """The other layers are quick, or need the whole image, and are left to this host."""
+    """Return a task for each missing layer of Debian, packages or sources.
+
+    The other layers are quick to make or need the whole image, so this host makes them.
+    """
     tasks: dict[str, _Task] = {}
     for build in builds:
         provider = build.provider
@@ -95,7 +100,7 @@ class _Dispatcher:
     exchange: Path
     cores: int | None
     tasks: dict[str, _Task]
-    """Those whose layers are not here yet."""
+    """The tasks whose layers have not arrived yet."""
 
     def run(self) -> None:
         while self.tasks:
@@ -107,7 +112,9 @@ class _Dispatcher:
                     self._settle(task, task.job)
 
     def _at_exchange(self, task: _Task) -> LayerProvider:
-        """New each time, since a shared cache that has failed once is not asked again."""
+        """Return a provider that uses the exchange folder. It is always new, since a failed shared cache stays
+        disabled.
+        """
         exchange = SharedCache(str(self.exchange), self.builder.cache, self.builder.reporter)
         return replace(task.provider, shared=exchange, withheld=None)
 
@@ -125,7 +132,9 @@ class _Dispatcher:
                 task.job = job
 
     def _resources(self, task: _Task) -> Resources:
-        """A lost job may have run out of memory or time, so the next gets twice as much."""
+        """Return the resources for a task's job. Each retry doubles the memory and time, in case the job ran out of
+        them.
+        """
         is_compiled = isinstance(task.recipe, SourceBuild)
         size = sum(pin.size or 0 for pin in task.recipe.inputs)
         cores = _SOURCE_CORES if is_compiled else min(_MOST_PACKING_CORES, 1 + size // _BYTES_PER_CORE)
@@ -148,7 +157,9 @@ class _Dispatcher:
             self.builder.reporter.note(f"{label}: made by job {job.job_id}")
             del self.tasks[task.provider.key_of(task.recipe)]
         elif task.attempts < _ATTEMPTS:
-            self.builder.reporter.warn(f"job {job.job_id} ended without the layer of {label}; submitting it again")
+            self.builder.reporter.warn(
+                f"job {job.job_id} ended without producing the layer of {label}; submitting it again"
+            )
         else:
-            hint = f"see {shown(job.paths.stdout)}; the nodes must see this folder, and the same Python"
-            raise EnvkilnError(f"{_ATTEMPTS} jobs ended without the layer of {label}", hint=hint)
+            hint = f"see {shown(job.paths.stdout)}; the nodes need access to this folder and to the same Python"
+            raise EnvkilnError(f"{_ATTEMPTS} jobs ended without producing the layer of {label}", hint=hint)

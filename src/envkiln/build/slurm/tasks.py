@@ -1,7 +1,7 @@
-"""A layer as work for a node, which has no network and a cache of its own.
+"""Builds one layer on a cluster node, which has no network and uses a cache of its own.
 
-All that the node shares with us is the project's folder. Inputs go through an exchange there as a vendored
-copy, and layers travel both ways as a shared cache.
+The node shares only the project's folder with this host. An exchange folder there serves as a vendored copy for inputs,
+and as a shared cache for passing layers in both directions.
 """
 
 import signal
@@ -25,7 +25,7 @@ from envkiln.store.shared_cache import shared_cache_of
 
 @dataclass(frozen=True)
 class LayerRequest:
-    """What a node is sent. It plans the cell itself, since recipes hold paths of the host that planned them."""
+    """The request that a node runs. The node plans the cell again, since recipes contain the planning host's paths."""
 
     matrix: Path
     cell: str
@@ -40,13 +40,14 @@ class LayerRequest:
         with tempfile.TemporaryDirectory(prefix="envkiln-") as folder:
             cache = Cache(Path(folder), remotes)
             try:
-                # Logs must outlive the node's cache.
+                # The node's cache is temporary, so write logs to the shared folder.
                 (cache.own / "logs").symlink_to(self.exchange.with_name("logs"))
                 self._make(cache)
             except OSError as error:
                 return EnvkilnError(f"on {socket.gethostname()}: {error}", hint="check the node's $TMPDIR")
             except EnvkilnError as error:
-                # Slurm signals every process of a job that it ends, so a command may die first. It is tried again.
+                # When Slurm ends a job it signals every process, so the command may die first. Report no error, so that
+                # the job is retried.
                 if isinstance(error, CommandFailed) and error.status == 128 + signal.SIGTERM:
                     return None
                 error.hint = error.hint.replace(folder, str(self.exchange.parent))
@@ -60,13 +61,13 @@ class LayerRequest:
         build = CellBuild(cell, lock, cache, reporter, self.cores, shared_cache_of(cache, reporter))
         recipes = (recipe for top in build.recipes for recipe in (top, *layers_under(top)))
         if not (recipe := next((recipe for recipe in recipes if recipe.key == self.key), None)):
-            raise cell.error("changed while its jobs waited", hint="build again")
-        # The exchange lies in the project's own folder, so nothing leaves by it.
+            raise cell.error("changed while its jobs waited in Slurm's queue", hint="build again")
+        # The exchange is inside the project's folder, so layers can go there without waiting for the gate.
         replace(build.provider, withheld=None).layers((recipe,))
 
 
 def made_with(recipe: Recipe) -> Iterator[Recipe]:
-    """The recipe, and the tools that are put together wherever it is made."""
+    """Yield `recipe` and the tool layers that must be assembled on the machine that builds it."""
     yield recipe
     for lower in recipe.beneath:
         if not lower.ships:
@@ -74,7 +75,7 @@ def made_with(recipe: Recipe) -> Iterator[Recipe]:
 
 
 def layers_under(recipe: Recipe) -> list[Recipe]:
-    """The layers of ours that a recipe is made on."""
+    """Return the image layers that `recipe` is built on, except those of a base image."""
     found = (
         lower for own in made_with(recipe) for lower in own.beneath if lower.ships and not isinstance(lower, BaseLayer)
     )
