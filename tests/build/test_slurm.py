@@ -57,7 +57,7 @@ def test_each_layer_is_made_once_though_a_job_is_ended(site, slurm, tmp_path, ho
     pause.end(pause.reached_by(process, other_than=first_try))
     stdout, stderr = process.communicate()
     assert process.returncode == 0, stderr
-    assert f"job {victim} ended without the layer of slow" in stderr
+    assert f"job {victim} ended without producing the layer of slow" in stderr
     assert [load["digest"] for load in json.loads(stdout)] == [image["digest"] for image in local]
 
     layers = {layer["digest"] for image in local for layer in image["layers"] if layer["holds"] != "spec and lock"}

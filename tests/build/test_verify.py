@@ -34,7 +34,7 @@ def image(tmp_path):
         ([ORIGINAL | {"opt/z": link("b")}], "/opt/z differs: its target was a, and is b"),
         ([{"opt/a": file(b"one")}], "/opt/z is only in the original image"),
         ([{"etc/new": file(b"")}, ORIGINAL], "/etc/new is only in the rebuilt image"),
-        ([{path: entry} for path, entry in ORIGINAL.items()], "has the same files and settings, packed"),
+        ([{path: entry} for path, entry in ORIGINAL.items()], "has the same files and settings, but is packed"),
     ],
 )
 def test_the_first_file_that_differs_is_named(image, tmp_path, layers, expected):
@@ -44,12 +44,12 @@ def test_the_first_file_that_differs_is_named(image, tmp_path, layers, expected)
 
 def test_a_setting_that_differs_is_named(image, tmp_path):
     found = first_difference(image(BELOW, Env=["A=1"]), image(BELOW, Env=["A=2"]), Cache(tmp_path / "cache"))
-    assert str(found) == "has the same files, and another Env"
+    assert str(found) == "has the same files, but a different Env"
 
 
 @pytest.mark.parametrize(
     ("against", "said"),
-    [("sha256:abc", "not a whole digest"), ("no.json", "no release manifest"), ("empty.json", "none of the chosen")],
+    [("sha256:abc", "not a complete digest"), ("no.json", "no release manifest"), ("empty.json", "none of the chosen")],
 )
 def test_what_is_neither_digest_nor_release_is_refused(like_tiny, against, said):
     (like_tiny.path / "empty.json").write_text('{"format": 1}')
