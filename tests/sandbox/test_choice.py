@@ -35,7 +35,9 @@ def test_doctor_names_the_kind(with_shell):
     assert kind_in(with_shell, ENVKILN_SANDBOX="landlock").startswith("landlock")
     assert kind_in(with_shell, in_a_pod(), ENVKILN_SANDBOX="pod").startswith("landlock")
     assert kind_in(with_shell, in_a_pod("landlock"), ENVKILN_SANDBOX="pod").startswith("pod")
-    assert kind_in(with_shell, ENVKILN_SANDBOX="chroot") == "ENVKILN_SANDBOX is 'chroot'"
+    assert (
+        kind_in(with_shell, ENVKILN_SANDBOX="chroot") == "ENVKILN_SANDBOX is 'chroot', which is not a kind of sandbox"
+    )
 
 
 def test_a_pod_builds_the_same_image_and_needs_no_bubblewrap(with_shell, tmp_path):
