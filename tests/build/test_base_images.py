@@ -67,7 +67,7 @@ def test_a_base_that_does_not_fit_is_named(vendor, workspace, keys, words):
 def test_a_wheel_for_pypis_torch_never_lands_on_the_vendors(vendor, workspace, repository):
     linking(repository, "vision", "1.0", "libtorch.so", requires=["torch"])
     on(workspace, f"oci:{vendor.layout}", f"pytorch: 1.9\npip: [vision]\nindexes: [{repository.url}/simple]")
-    assert "its base has another build" in workspace.envkiln("lock", status=2).stderr
+    assert "its base has a different build" in workspace.envkiln("lock", status=2).stderr
     sdist(repository, "vision", "1.0", {"setup.py": "import torch"}, requires=["torch"])
     assert "vision is built from its sdist" in workspace.envkiln("lock").stdout
     assert lock_of(workspace)["sources"][0]["against"] == ["torch"]

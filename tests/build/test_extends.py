@@ -200,7 +200,7 @@ def test_what_came_from_private_places_stays_without_them(admin, repository, reg
     team.edit("pip: [added, own]", "conda: [more]")
     assert "beside native ==1.0 0 of" in team.envkiln("lock", status=2).stderr
     team.edit("conda: [more]", "pip: [added>=2]")
-    assert "holds inner==1.0" in team.envkiln("lock", status=2).stderr
+    assert "requires inner==1.0" in team.envkiln("lock", status=2).stderr
 
 
 def test_a_child_takes_its_parents_edition_and_can_be_extended_in_turn(admin, registry):
@@ -235,7 +235,7 @@ def test_conda_brings_no_namesake_over_a_private_wheel(admin, repository, regist
         f"{SITE}/own-1.0.dist-info/METADATA"
     ]
     team.edit("lenient", "strict")
-    assert "needs another own for strict" in team.envkiln("lock", status=2).stderr
+    assert "but strict needs another version" in team.envkiln("lock", status=2).stderr
 
 
 @pytest.mark.parametrize("line", ["pip_exclude: [inner]", "pip_overrides: [inner==1.0]"])

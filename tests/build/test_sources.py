@@ -114,7 +114,7 @@ def test_a_failure_shows_the_end_of_the_log_and_where_the_rest_is(like_tiny):
         ),
         (
             "cuda: 11.8\nsources: {x: {git: FORK, ref: main, builder: make, cuda: true, toolchain: {gcc: 12}}}",
-            "refuses any after 11",
+            "only gcc 11 or older",
         ),
     ],
     ids=["patch", "commit", "branch", "against", "sm", "gcc"],

@@ -71,7 +71,7 @@ def test_one_project_twice_with_markers_and_hashes(made_up, repository):
     made_up.envkiln("lock")
     assert made_up.locked("pypi") == {"lib": "2.0"}
     made_up.write("list.txt", "\n".join(lines).replace(new, old))
-    assert "no --hash allows" in made_up.envkiln("lock", status=2).stderr
+    assert "matches no --hash" in made_up.envkiln("lock", status=2).stderr
 
 
 def test_a_feature_can_require_an_option(workspace):
