@@ -1,1 +1,1 @@
-"""Takes built images to where they run."""
+"""Delivers built images to where they run: registries, files, clusters and machine images."""

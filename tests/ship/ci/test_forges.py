@@ -37,7 +37,7 @@ def test_a_pull_request_keeps_one_comment(checkout, forge, kind, tmp_path):
 
     checkout.envkiln("lock", "--update")
     assert "| lib |" in comment(forge.open("topic", project=FORK_ID), token).stdout
-    assert "has no value" in comment(request, "").stderr
+    assert "is empty" in comment(request, "").stderr
     refusal = comment(request, reader := forge.token(), status=1).stderr
     assert "403" in refusal and reader not in refusal
     assert not forge.writes
@@ -90,7 +90,7 @@ def test_new_locks_become_one_pull_request(checkout, forge, kind, tmp_path):
     git(tmp_path, "clone", "--branch=envkiln/fix", forge.bare, "reviewer")
     theirs = commit(tmp_path / "reviewer", {"README": "adapted"})
     git(tmp_path / "reviewer", "push")
-    assert "alone" in propose().stdout
+    assert "someone else has committed" in propose().stdout
     assert git(forge.bare, "rev-parse", "envkiln/fix") == theirs
     request["is_open"] = False
     assert "opened" in propose().stdout

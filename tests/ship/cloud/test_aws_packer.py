@@ -129,7 +129,7 @@ def test_what_an_abandoned_clean_up_leaves_is_named(site, aws, instance, configu
     assert any("Packer is cleaning up" in line for line in process.stderr)
     process.terminate()
     stderr = process.communicate()[1]
-    assert f"left behind, for you to remove: instance {left} in us-east-1" in stderr
+    assert f"the build left instance {left} in us-east-1" in stderr
     assert "key pair packer_" in stderr and "security group sg-" in stderr
 
 
@@ -201,5 +201,5 @@ def test_the_next_build_removes_the_folder_of_a_killed_one(site, aws, instance, 
     (left,) = live_instances(aws("ec2", REGIONS[0]))
 
     instance.hanging = None
-    assert f"for you to remove: instance {left}" in site.envkiln("cloud", "build").stderr
+    assert f"the build left instance {left}" in site.envkiln("cloud", "build").stderr
     assert not list(site.path.glob("build/cloud/.build-*"))

@@ -9,7 +9,7 @@ import pytest
 from envkiln.base.errors import InputError
 from envkiln.cuda.catalog import Catalog
 from envkiln.project import Project
-from envkiln.ship.cloud.machine.contents import PROVISIONING, chosen_cells, driver_doubts
+from envkiln.ship.cloud.machine.contents import PROVISIONING, chosen_cells, driver_warnings
 from envkiln.ship.cloud.machine.machine import read_machines
 from support.workspace import CHECKOUT
 
@@ -37,7 +37,7 @@ machines:
         ("aws: {public: true}", "an encrypted AMI can't be public"),
         ("aws: {share_with: 111122223333}", "default key can't be shared"),
         ("aws: {share_with: 1111-2222-3333}", "is not an account's id"),
-        ("aws: {regions: [us-east-1, us-west-2], kms_key: 1234abcd}", "in one region only"),
+        ("aws: {regions: [us-east-1, us-west-2], kms_key: 1234abcd}", "in only one region"),
         ("aws: {tags: {owner: '{{ env `HOME` }}'}}", "is not plain text"),
         ("aws: {tags: {'envkiln:machine': other}}", "is not a tag's key"),
         ("google: {project: p, zone: z, instance_type: t2a-standard-4}", "is an arm64 instance type"),
@@ -49,7 +49,7 @@ machines:
         ("os: ubuntu-24.10", "did you mean 'ubuntu-24.04'?"),
         ("driver: 5350", "'5350' is not a driver's version"),
         ("driver: {version: 5350.1}", "'5350.1' is not a driver's version"),
-        ("registry: 'https://me:secret@example.com/ml'", "holds a password"),
+        ("registry: 'https://me:secret@example.com/ml'", "contains a password"),
         ("qemu: {source: 'https://me:a/secret@example.com/disk'}", "the password in this address has a /"),
         ("qemu: {source: 'https://me:secret@example.com/{{disk}}'}", "this is not an address"),
         ("repositories: {x: {address: 'https://example.com /', key: 'https://me:a/secret@example.com'}}", "password"),
@@ -72,7 +72,7 @@ def test_a_cell_that_was_never_built(workspace):
     workspace.write("cloud.yaml", f"{CLOUD}    cells: '*12.9'\n    driver: 535\n")
     stderr = workspace.envkiln("cloud", "build", status=2).stderr
     assert "build it with `envkiln build train:py3.12-cuda12.9`" in stderr
-    assert "warning: node: driver 535 runs train:py3.12-cuda12.9, but can't compile its PTX" in stderr
+    assert "warning: node: driver 535 runs train:py3.12-cuda12.9, but compiling its PTX" in stderr
 
 
 def test_a_cell_that_was_built_from_another_lock(site):
@@ -144,7 +144,7 @@ def test_the_shipped_machines_have_cells_that_their_drivers_run():
     machines = [target.machine for target in project.machine_images().targets()]
     assert machines
     for machine in machines:
-        assert not list(driver_doubts(machine, chosen_cells(machine, project.matrix), Catalog()))
+        assert not list(driver_warnings(machine, chosen_cells(machine, project.matrix), Catalog()))
 
 
 def test_zstd_layers_are_refused_for_a_system_whose_docker_cannot_load_them(made_up):

@@ -115,7 +115,7 @@ def test_enroots_files_keep_values_as_text(few, bwrap):
     command = ["sh", "-c", 'printf "%s|" "$PWD" "$LATE" "$0"', "a b"]
     put_image(few, Env=["PLAIN=a b $c", "QUOTED='q'", f"LATE={late}"], Cmd=command, WorkingDir=str(workdir))
     done = few.envkiln("export", "--platform=linux/amd64", "--format=sqsh", "--to=image.sqsh", "--allow-audit-errors")
-    assert "can't hold the value of LATE" in done.stderr
+    assert "can't express the value of LATE" in done.stderr
     unsquashfs(few, "-d", "root", "image.sqsh", "etc/rc", "etc/environment", "etc/fstab")
     assert (few.path / "root/etc/environment").read_text() == "PLAIN=a b $c\nQUOTED=\"'q'\"\n"
     assert (few.path / "root/etc/fstab").exists()
@@ -233,7 +233,7 @@ def test_jobs_that_share_a_bucket_add_to_its_manifest_and_skip_what_is_there(few
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ([], "no format is chosen"),
+        ([], "no format was given"),
         (["--format=sif", "--to=image.sif"], "names one file, and there are 2 to export"),
         (["--format=sif", "--platform=linux/arm64", "--to=image.sqsh"], "end it with .sif"),
         (["--format=sif", "--to=s3:/bucket"], "is not a bucket"),

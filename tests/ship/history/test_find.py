@@ -4,7 +4,7 @@ import zipfile
 import pytest
 
 from envkiln import InputError
-from envkiln.ship.history.contents import HeldPackage
+from envkiln.ship.history.contents import ImagePackage
 from envkiln.ship.history.queries import PackageQuery, is_advisory_id
 from support.registries import front_of, refusal
 
@@ -66,7 +66,7 @@ def test_an_advisory_finds_the_versions_that_it_affects(site, tmp_path):
     with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
         archive.writestr("only.json", json.dumps(records[0]))
     assert "no advisories for Debian" in site.release("find", "CVE-2023-43804", "--advisories", tmp_path).stderr
-    assert "no advisory in force" in site.release("find", "CVE-1999-1", "--advisories", tmp_path, status=2).stderr
+    assert "there is no advisory" in site.release("find", "CVE-1999-1", "--advisories", tmp_path, status=2).stderr
 
 
 @pytest.mark.slow
@@ -80,7 +80,7 @@ def test_images_of_an_earlier_envkiln_are_found_too(site_without_records):
     listing = site.registry.digest("ml/app", site.digest("app", 2).replace(":", "-"))
     site.registry.crane("delete", f"{site.prefix}/app@{listing}")
     done = site.release("find", "urllib3==2.0.4", at="/app")
-    assert "app:py3.12-cpu-2  linux/amd64  pypi" in done.stdout and "its lock is searched" in done.stderr
+    assert "app:py3.12-cpu-2  linux/amd64  pypi" in done.stdout and "only its lock was searched" in done.stderr
 
 
 @pytest.mark.slow
@@ -121,7 +121,7 @@ def test_what_could_not_be_searched_is_named_and_fails(site):
     ],
 )
 def test_versions_compare_as_their_own_ecosystem_has_it(typed, kind, version, is_allowed):
-    package = HeldPackage(kind, "a", version)
+    package = ImagePackage(kind, "a", version)
     assert all(bound.allows(package) for bound in PackageQuery.parse(typed).bounds) == is_allowed
 
 

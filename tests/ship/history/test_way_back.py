@@ -27,7 +27,7 @@ def test_an_undone_release_does_not_push_out_the_one_that_a_rollback_needs(publi
     publisher.publish(2, app="bad")
     publisher.roll_back()
     publisher.publish(3, app="c")
-    assert publisher.rows("retire", "--keep=2", "--yes")[-1]["reason"] == "a rollback leads to it"
+    assert publisher.rows("retire", "--keep=2", "--yes")[-1]["reason"] == "needed for a rollback"
     assert (publisher.roll_back(), publisher.current()) == ({"app": "1"}, first)
 
 

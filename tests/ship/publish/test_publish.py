@@ -174,7 +174,7 @@ def test_a_push_that_fails_for_a_damaged_layer_names_it(registry, tmp_path, monk
 
 def test_a_cell_is_not_published_without_one_of_its_platforms(workspace, registry):
     workspace.write("matrix.yaml", "environments: {both: {python: 3.12, platform: [linux/amd64, linux/arm64]}}")
-    assert "would lose linux/arm64" in publish(workspace, registry, "--platform=linux/amd64", status=2).stderr
+    assert "without its linux/arm64 image" in publish(workspace, registry, "--platform=linux/amd64", status=2).stderr
 
 
 def test_platforms_are_joined_in_the_index_that_the_layout_has(registry, tmp_path, monkeypatch):

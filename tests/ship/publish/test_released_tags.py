@@ -11,7 +11,7 @@ def test_a_bare_push_does_not_move_the_tag_of_a_release(made_up, registry, has_r
     made_up.envkiln("build", "--push", publisher.prefix)
 
     made_up.edit("CONTENT: ca", "CONTENT: unaudited")
-    assert "names a published release" in made_up.envkiln("build", "--push", publisher.prefix, status=2).stderr
+    assert "points to a published release" in made_up.envkiln("build", "--push", publisher.prefix, status=2).stderr
     assert publisher.current() == released
 
 

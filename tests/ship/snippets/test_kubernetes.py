@@ -116,7 +116,7 @@ def test_a_ray_cluster_asks_for_a_token_if_its_ray_can(site, version, flags, has
     site.publish(site.released(site.cpu, "0", {"ray": version, "aiohttp-cors": "0.8", "wget": "1"}))
     done = site.use("--on=ray", *flags)
     assert yaml.safe_load(done.stdout)["spec"].get("authOptions") == ({"mode": "token"} if has_token else None)
-    assert ("asks for no token" in done.stderr) == warns
+    assert ("requires no token" in done.stderr) == warns
 
 
 def test_ray_needs_what_kuberays_probes_use(site):

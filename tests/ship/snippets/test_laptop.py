@@ -56,7 +56,7 @@ def test_a_cuda_cell_takes_the_gpus_that_there_are_unless_a_number_is_given(site
 
 
 def test_a_dev_container_refuses_text_that_it_would_change(site):
-    assert "fill in" in site.use(site.cpu, "--on=devcontainer", "-eA=${localEnv:HOME}", status=2).stderr
+    assert "would expand" in site.use(site.cpu, "--on=devcontainer", "-eA=${localEnv:HOME}", status=2).stderr
 
 
 def test_a_laptop_gets_the_built_image_until_one_is_published(made_up, registry, started, tmp_path):

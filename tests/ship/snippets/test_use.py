@@ -86,7 +86,7 @@ def test_platforms_under_two_digests_need_a_choice(site):
 
 def test_an_empty_or_damaged_manifest(site):
     site.publish(site.released(site.cpu, "0", registries=()))
-    assert "it has no images" in site.use("--on=pyxis", status=2).stderr
+    assert "manifest has no images" in site.use("--on=pyxis", status=2).stderr
     site.publish(site.released("train:a\nb", "0"))
     assert "damaged" in site.use("--on=pyxis", status=2).stderr
 

@@ -32,7 +32,7 @@ _release_option = release_option("The release manifest. Templates, logs and disk
 
 
 def with_targets(command: Command) -> Command:
-    """Adds the ways to choose machines and clouds, and passes `machines`, `targets` and `as_json`."""
+    """Add the options that select machines and clouds, and pass `machines`, `targets` and `as_json` to the command."""
 
     @click.argument("names", nargs=-1, metavar="[MACHINE]...")
     @click.option(
@@ -54,7 +54,7 @@ def with_targets(command: Command) -> Command:
         project: "Project", names: list[str], clouds: list[str], config: Path | None, release: Path, **others: Any
     ) -> None:
         if project.path.name == "cloud.yaml":
-            raise InputError("-f names the matrix", hint="cloud.yaml is looked for beside it, or named with --config")
+            raise InputError("-f takes the matrix, not cloud.yaml", hint="give cloud.yaml with --config instead")
         # A cancelled CI job, or a closed terminal, should clean up as Ctrl-C does.
         for ending in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(ending) == signal.SIG_DFL:
@@ -73,7 +73,7 @@ def with_targets(command: Command) -> Command:
 
 
 def _print(rows: Iterable[Row], as_json: bool) -> int:
-    """Returns how many there were. What was done is shown even if the rest fails."""
+    """Print the rows and return their count. If a row fails, the rows before it are still printed."""
     done: list[Row] = []
     try:
         done.extend(rows)

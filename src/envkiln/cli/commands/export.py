@@ -45,7 +45,7 @@ def command(
     """
     if not formats and (addresses or not engine):
         hint = f"give --format {'|'.join(format_names())}" + ("" if addresses else ", or --load docker|podman")
-        raise InputError("no format is chosen", hint=hint)
+        raise InputError("no format was given", hint=hint)
     files = project.export(cells, formats, addresses or [_DEFAULT_FOLDER], release, **gate) if formats else []
     loaded = project.load(cells, engine, **gate) if engine else []
     if as_json:

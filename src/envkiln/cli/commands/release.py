@@ -71,9 +71,11 @@ def command(
     from envkiln.ship.publish.names import parse_registry_prefix
 
     if registry and not determined:
-        raise InputError("--registry goes with --determined", hint="give both, or neither")
+        raise InputError("--registry only works with --determined", hint="add --determined, or leave --registry out")
     if prune and names:
-        raise InputError("--prune takes no cells", hint="it drops all that the matrix lacks")
+        raise InputError(
+            "--prune takes no cells", hint="leave the cells out; --prune drops every cell that the matrix lacks"
+        )
     manifests = {path: read_release(path) for path in paths}
     if prune:
         manifests = {path: _pruned(path, file) for path in manifests}
@@ -84,7 +86,7 @@ def command(
         defaults = task_container_defaults(release.images, str(parse_registry_prefix(registry)) if registry else "")
         click.echo(json.dumps(defaults, indent=2) if as_json else yaml.safe_dump(defaults).rstrip())
     elif as_json:
-        # The JSON is a manifest, which has no place for remarks.
+        # The JSON output is a release manifest, which has no field for remarks, so they become warnings.
         for export, remark in remarks.items():
             terminal_reporter().warn(f"{export.location}: {remark}")
         click.echo(release_text(release), nl=False)
@@ -118,7 +120,10 @@ def _export_remarks(release: "Release", layout: Path) -> "dict[ReleasedExport, s
 
 
 def _warn_of_removed_cells(shown: "Release", manifests: "dict[Path, Release]", matrix: Path) -> "list[CellKey]":
-    """A manifest is also read far from its project, so the matrix may be missing."""
+    """Warn about each cell of the release that is no longer in the matrix, and return those cells.
+
+    A release manifest is often read outside its project, so a missing matrix is not an error.
+    """
     from envkiln.ship.publish.outdated import removal_warning, removed_cells
 
     reporter = terminal_reporter()
@@ -127,7 +132,7 @@ def _warn_of_removed_cells(shown: "Release", manifests: "dict[Path, Release]", m
     try:
         cells = _cells_of(matrix)
     except EnvkilnError as error:
-        reporter.warn(f"the release is not compared with the matrix, which can't be read: {error.cause}")
+        reporter.warn(f"the matrix can't be read, so the release was not checked for removed cells: {error.cause}")
         return []
     removed = removed_cells(shown, cells, matrix)
     for path, manifest in manifests.items():

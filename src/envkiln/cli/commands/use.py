@@ -12,7 +12,10 @@ _COUNT = click.IntRange(1, 100_000)
 
 
 class _WithCommand(click.Command):
-    """click drops `--`, after which it couldn't tell the last cell from the command's first word."""
+    """A command that splits its arguments at `--`.
+
+    click drops `--`, and then can't tell the last cell's name from the first word of the user's command.
+    """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)

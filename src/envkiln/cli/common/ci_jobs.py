@@ -1,4 +1,4 @@
-"""The subcommands of `ci`, which do the other work of the workflows that `init --ci` writes."""
+"""The subcommands of `ci`, which the workflows from `init --ci` run."""
 
 import sys
 from functools import partial
@@ -17,15 +17,15 @@ _COMMENTS = {
     "created": "commented on the pull request",
     "updated": "updated the comment on the pull request",
     "current": "the comment on the pull request is up to date",
-    "no image changes": "no image changes, so there is no comment",
-    "from a fork": "no comment: the pull request is from a fork",
-    "no token": "no comment: ENVKILN_FORGE_TOKEN has no value; the top of the workflow says which token it needs",
+    "no image changes": "no image changes, so no comment was posted",
+    "from a fork": "no comment was posted, because the pull request is from a fork",
+    "no token": "no comment was posted: ENVKILN_FORGE_TOKEN is empty; the workflow file says which token to set",
 }
 _PROPOSALS = {
     "opened": "opened {address}",
     "updated": "updated {address}",
     "no changes": "the locks give the same images, so there is nothing to propose",
-    "left alone": "left {address} alone, since someone else has committed to {branch}; merge or close it",
+    "left alone": "did not update {address}, because someone else has committed to {branch}; merge or close it",
 }
 
 
@@ -109,7 +109,7 @@ def build_runner_image(file: Path, as_json: bool, update: bool, **options: Any) 
 
     for prefix in options["to"]:
         parse_registry_prefix(prefix)
-    # Its layout and its release manifest are its own, so that it doesn't show among the user's cells.
+    # Use a separate layout and release manifest, so that the runner's image doesn't appear among the user's cells.
     outputs = Path("build", "runner")
     project = Project(file, layout=outputs / "oci", reporter=terminal_reporter())
     prepare_runner(project.path, project.cache, project.reporter)

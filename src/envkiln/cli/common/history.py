@@ -25,7 +25,7 @@ _cells_argument = click.argument("cells", nargs=-1, metavar="[CELL]...", shell_c
 
 
 def _with_history(command: Command) -> Command:
-    """Adds the ways to say where the releases are, and passes `history` and `as_json`."""
+    """Add the options that locate the releases, and pass `history` and `as_json` to the command."""
 
     @click.option(
         "--registry",
@@ -47,7 +47,7 @@ def _with_history(command: Command) -> Command:
         project: "Project", registries: list[str], manifests: list[Path], insecure: bool, **others: Any
     ) -> None:
         if click.get_current_context().get_parameter_source("file") is ParameterSource.COMMANDLINE:
-            project.cells()  # The default matrix may be missing, but one that is named must be read.
+            project.cells()  # Fail if a matrix given with -f can't be read. The default one may be missing.
         command(history=project.history(registries, manifests=manifests, insecure=insecure), **others)
 
     return with_project(wrapper)
@@ -95,7 +95,7 @@ def find(history: "History", as_json: bool, wanted: str, advisories: Path | None
         )
         terminal_reporter().note(f"found in {len(result.images)} of {counted(result.searched, 'image')}")
     if result.unchecked:
-        hint = "the list may be incomplete; --registry can name each repository that is to be searched"
+        hint = "the list may be incomplete; name each repository to search with --registry"
         raise EnvkilnError("\n".join(f"not searched: {cause}" for cause in result.unchecked), hint=hint)
 
 
@@ -141,7 +141,7 @@ SUBCOMMANDS = {str(command.name): command for command in (list_releases, fetch, 
 
 
 def _print_rows(rows: Iterable[Sequence[object]]) -> None:
-    """Their words come from a registry, and from advisories."""
+    """Print a table with control characters escaped, since its text comes from registries and advisories."""
     print_table([printable(str(value)) for value in row] for row in rows)
 
 

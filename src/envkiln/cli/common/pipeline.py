@@ -81,7 +81,7 @@ def _row(outcome: "CellOutcome") -> tuple[object, ...]:
 
 
 def _problems(outcome: "CellOutcome") -> list[str]:
-    """Return the checks that did not pass, and the error. `envkiln test` and --junit list the others too."""
+    """Return lines that describe the cell's error and each check that did not pass."""
     lines = [
         f"  {check.status}: {check.group}: {check.name}\n{textwrap.indent(check.message, '    ')}".rstrip()
         for check in outcome.checks

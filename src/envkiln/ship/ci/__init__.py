@@ -1,1 +1,1 @@
-"""What the user's own CI runs: the pipeline, the comments and pull requests, the workflows and the runner's image."""
+"""Supports the user's CI: the pipeline, comments, pull requests, workflow files and the runner's image."""

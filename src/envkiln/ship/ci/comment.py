@@ -1,4 +1,4 @@
-"""Keeps one comment on a pull request, which says what that does to the images."""
+"""Posts and updates one comment on a pull request, which says how the pull request changes the images."""
 
 from collections.abc import Callable
 from dataclasses import replace

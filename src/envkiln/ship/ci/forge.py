@@ -1,4 +1,4 @@
-"""What envkiln asks of the service that hosts the repository and runs the job."""
+"""The interface to a forge: the service, such as GitHub or GitLab, that hosts the repository and runs the job."""
 
 import itertools
 import os
@@ -20,7 +20,7 @@ _PAGE_SIZE = 100
 
 
 class ForgeRefusal(EnvkilnError):
-    """The token is wrong, or may not do this."""
+    """An error from the forge because the token is wrong or lacks a permission."""
 
 
 class PullRequest(NamedTuple):
@@ -32,7 +32,7 @@ class PullRequest(NamedTuple):
 class ForgeApi:
     address: str
     needed_rights: str
-    """The hint for a refusal."""
+    """The hint to show if the forge denies a request."""
 
     def call(self, method: str, path: str, body: object = None, **query: str | int) -> Any:
         url, token = f"{self.address.rstrip('/')}/{path}", forge_token()
@@ -50,11 +50,11 @@ class ForgeApi:
             hint = "check that the job can reach this address, and run it again"
             raise EnvkilnError(redacted(f"{method} {url} failed ({error})"), hint=hint) from None
         words = " ".join(redacted(answer.text).split())[:300]
-        cause = f"{method} {redacted(url)} was answered with {answer.status_code}: {words}"
-        # Both services answer 404 for what a token may not see.
+        cause = f"{method} {redacted(url)} returned {answer.status_code}: {words}"
+        # GitHub and GitLab both return 404 for what a token is not allowed to see.
         if answer.status_code in (401, 403, 404):
             raise ForgeRefusal(cause, hint=self.needed_rights)
-        raise EnvkilnError(cause, hint="the service's own words are above")
+        raise EnvkilnError(cause, hint="fix what the response above reports, or run the job again later")
 
     def listed(self, path: str, **query: str | int) -> Iterator[Any]:
         for page in itertools.count(1):
@@ -71,12 +71,12 @@ class Forge(ABC):
     @property
     @abstractmethod
     def branch(self) -> str:
-        """The one that a job outside a pull request runs on."""
+        """Return the branch that the job runs on, for a job that is not for a pull request."""
 
     @property
     @abstractmethod
     def target_branch(self) -> str:
-        """The one that this job's pull request is for."""
+        """Return the branch that this job's pull request would be merged into."""
 
     @property
     @abstractmethod
@@ -91,7 +91,10 @@ class Forge(ABC):
 
     @abstractmethod
     def open_request(self, branch: str) -> PullRequest | None:
-        """Return the open pull request from that branch of this repository, and never a fork's, into `self.branch`."""
+        """Return the open pull request from `branch` into `self.branch`, if any.
+
+        Pull requests from forks are ignored.
+        """
 
     @abstractmethod
     def put_request(self, existing: PullRequest | None, branch: str, title: str, text: str) -> PullRequest: ...
@@ -103,25 +106,31 @@ def current_forge() -> Forge:
         if os.environ.get(module.MARK):
             forge: Forge = module.forge()
             return forge
-    cause = f"this is no CI job: none of {', '.join(module.MARK for module in modules)} is set"
+    cause = f"this command only works in a CI job: none of {', '.join(module.MARK for module in modules)} is set"
     raise InputError(cause, hint="`envkiln init --ci` writes the workflows that run this command")
 
 
 def job_variable(name: str) -> str:
     if not (value := os.environ.get(name)):
-        raise InputError(f"this job has no {name}", hint="run the command in the kind of job that `init --ci` gives it")
+        raise InputError(
+            f"{name} is not set", hint="run this command in the job that `envkiln init --ci` writes for it"
+        )
     return value
 
 
 def has_forge_token() -> bool:
-    """GitLab leaves `$NAME` as it is when there is no such variable."""
+    """Return whether the forge token is set. GitLab leaves an undefined variable as the literal text `$NAME`."""
     return os.environ.get(TOKEN_VARIABLE, "").strip()[:1] not in ("", "$")
 
 
 def forge_token() -> str:
     if not has_forge_token():
-        raise InputError(f"{TOKEN_VARIABLE} has no value", hint="the top of the workflow says which token it needs")
+        raise InputError(
+            f"{TOKEN_VARIABLE} is empty", hint="the comment at the top of the workflow file says which token to set"
+        )
     hide(token := os.environ[TOKEN_VARIABLE].strip())
     if not (token.isascii() and token.isprintable()):
-        raise InputError(f"{TOKEN_VARIABLE} has characters that no token has", hint="set it again, on one line")
+        raise InputError(
+            f"{TOKEN_VARIABLE} contains characters that are not valid in a token", hint="set it again, on one line"
+        )
     return token

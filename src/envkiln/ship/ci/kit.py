@@ -17,24 +17,24 @@ from envkiln.ship.publish.names import parse_registry_prefix
 
 TEMPLATES = Path(__file__).with_name("templates")
 RUNNER_IMAGE = "envkiln-runner:py3.12-cpu"
-"""The cell of templates/runner.yaml."""
+"""The image name of the cell in templates/runner.yaml."""
 _IMAGE_NAME = re.compile(r"[\w.-]+(:\d+)?(/[a-z0-9._-]+)*(:[\w.-]+)?(@sha256:[0-9a-f]{64})?", re.ASCII)
 
 
 class Workflows(NamedTuple):
     files: Mapping[str, str]
-    """By their paths from the repository's root."""
+    """The text of each workflow file, by its path from the repository's root."""
     runner_prefix: str
-    """Where they look for the runner's image, unless the user named it."""
+    """The registry prefix from which the workflows pull the runner's image, unless the user named an image."""
     steps: Sequence[str]
-    """What the user has yet to do on the service."""
+    """The setup steps that the user still has to do on GitHub or GitLab."""
 
 
 @dataclass(frozen=True)
 class Kit:
     repository: UserRepository
     registry: str | None
-    """None for the service's own."""
+    """The registry prefix to publish to, or None for the forge's own registry."""
     runner: str | None
 
     @property
@@ -42,7 +42,7 @@ class Kit:
         return self.repository.kit_name
 
     def render(self, template: str, **settings: object) -> str:
-        # GitHub's expressions have Jinja's usual braces.
+        # GitHub's expressions use Jinja's default braces, so the templates use square brackets.
         templates = jinja2.Environment(
             "[%",
             "%]",
@@ -61,11 +61,13 @@ class Kit:
 
 
 def planned_kit(forge: str, matrix: Path, to: str | None, runner: str | None) -> tuple[dict[Path, str], list[str]]:
-    """Return the files that are still to be written, and what the user must do next. Refuses to replace a file."""
+    """Return the workflow files to write and the user's next steps. Raise if a different file already exists."""
     repository = UserRepository.holding(matrix)
     for text in (str(repository.matrix), repository.main_branch):
         if "$" in text or not text.isprintable():
-            raise InputError(f"a workflow can't hold the name {text!r} as text", hint="rename it, without $")
+            raise InputError(
+                f"the name {text!r} can't be used in a workflow", hint="rename it, without $ or control characters"
+            )
     if runner is not None and not _IMAGE_NAME.fullmatch(runner):
         raise InputError("--runner is not the name of an image", hint="write REGISTRY/NAME:TAG, with no credentials")
     kit = Kit(repository, None if to is None else str(parse_registry_prefix(to)), runner)
@@ -73,7 +75,7 @@ def planned_kit(forge: str, matrix: Path, to: str | None, runner: str | None) ->
     files = {repository.root / name: text for name, text in workflows.files.items()}
     for path in filter(os.path.lexists, files):
         if not path.is_file() or path.read_bytes().replace(b"\r\n", b"\n") != files[path].encode():
-            hint = "nothing was written; move it away, run this again, and carry your edits over"
+            hint = "nothing was written; move the file away, run this again, and copy your edits into the new file"
             raise InputError(f"{shown(path)} already exists, and differs from what would be written", hint=hint)
     image = f"publish the runner's image: envkiln ci runner-image --to {workflows.runner_prefix}"
     steps = [*([] if runner else [image]), *workflows.steps]

@@ -9,7 +9,10 @@ from envkiln.tools import tool
 
 
 def log_in(registry: str, user: str, password: str, cache: Cache) -> str:
-    """Return the registry's host. The registry is not asked, so a wrong password shows only at its first use."""
+    """Store the login and return the registry's host.
+
+    The password is not checked, so a wrong one fails on first use.
+    """
     host = parse_registry_prefix(registry).host
     hide(password := password.strip("\r\n"))
     if not (user and password):

@@ -1,4 +1,4 @@
-"""Packs the envkiln that is running into a wheel. No index has envkiln, so this is how it gets into an image."""
+"""Packs the running envkiln into a wheel for the runner's image, since envkiln is not on any package index."""
 
 import base64
 import csv
@@ -15,7 +15,7 @@ _WHEEL = "Wheel-Version: 1.0\nGenerator: envkiln\nRoot-Is-Purelib: true\nTag: py
 
 
 def write_own_wheel(folder: Path) -> Path:
-    """The same code gives the same bytes, so the runner's lock stays current."""
+    """Write the wheel into `folder` and return its path. It is reproducible, so the runner's lock stays current."""
     installed = distribution("envkiln")
     stem = f"envkiln-{installed.version}"
     sources = {"envkiln": PACKAGE} | {f"envkiln/files/{one.name}": one for one in FILES.iterdir() if one.is_dir()}

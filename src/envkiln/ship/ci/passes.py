@@ -1,4 +1,4 @@
-"""Tells which cells need no new test, by a key of the image and of all that its tests read."""
+"""Finds the cells that need no new test, using a pass key: a hash of the image's inputs and all that its tests read."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -31,19 +31,19 @@ from envkiln.spec.local_inputs import read_files, read_local_inputs
 from envkiln.store.cache import Cache
 
 CellsByName = Mapping[str, Sequence[Cell]]
-"""The platforms of each cell."""
+"""The cells for each cell name, one for each architecture."""
 
 _JUDGING_FILES = ("audit.yaml", "calls.yaml", "fleet.yaml", "needs.yaml", "scan.yaml", "profiles/**/*")
 _OWN_TESTS = ("**/*.py", "**/*.yaml")
-"""Two commits of envkiln may have one version and different tests."""
+"""envkiln's own test code, which is hashed because two commits may share a version but differ in their tests."""
 _LOOKUPS_AT_ONCE = 4
 
 
 class EarlierPass(NamedTuple):
     images: list[Image]
-    """Without their layers."""
+    """The images that passed. Only their manifests and configs are available, not their layers."""
     has_gaps: bool
-    """Whether some checks could not be made."""
+    """Whether some checks could not be run."""
 
 
 def by_name(cells: Sequence[Cell]) -> CellsByName:
@@ -51,11 +51,11 @@ def by_name(cells: Sequence[Cell]) -> CellsByName:
 
 
 def pass_key(platforms: Sequence[Cell], matrix: Path, locks: Locks, profiles: Sequence[str]) -> str:
-    """While the key stays the same, a cell that has passed would pass again. Its locks must be current."""
+    """Return a hash of everything that affects the cell's test results. The cell's locks must be current."""
     images = []
     for cell in platforms:
         lock = locks.current(cell)
-        # A profile may supply files from anywhere. The order counts, since packages are tried as the first one's user.
+        # A profile may add files from anywhere, so hash them. Order matters: tests run as the first profile's user.
         settings = {name: profile(name, matrix, cell.axes, cell.edition) for name in profiles}
         supplied = [(name, tree_hash(read_files(spec, cell.rules)[1])) for name, spec in settings.items()]
         images.append((inputs_hash(cell, lock, read_local_inputs(cell, lock)), cell.spec.checks, supplied))
@@ -66,7 +66,10 @@ def pass_key(platforms: Sequence[Cell], matrix: Path, locks: Locks, profiles: Se
 
 
 def key_with_gaps(key: str, cache: Cache) -> str:
-    """A pass in which some checks could not be made holds only on hosts that can't make them either."""
+    """Return the pass key for a run in which some checks could not be run.
+
+    The key includes this host's abilities, so such a pass is reused only on hosts that can't run those checks either.
+    """
     return fingerprint(key, sandbox_kind(cache).has_namespaces, bool(gpu_mounts()))
 
 
@@ -78,7 +81,7 @@ def _hashes(folder: Path, patterns: Sequence[str]) -> dict[str, str]:
 def changed_since(
     since: str, cells: Sequence[Cell], matrix: Path, images: BuiltImages, profiles: Sequence[str] = ()
 ) -> list[Cell]:
-    """`since` is a release manifest, the version of the default one, or else a git revision."""
+    """Return the cells that changed since a release manifest, the default manifest's version, or a git revision."""
     if Path(since).is_file() or release_so_far(DEFAULT_RELEASE).version == since:
         return images.changed_since(named_release(since), cells)
     try:
@@ -88,7 +91,7 @@ def changed_since(
         hint = f"give a file such as {shown(DEFAULT_RELEASE)}, or a commit; a shallow clone may have to fetch it first"
         raise InputError(f"'{since}' is neither a release manifest nor a git revision ({reason})", hint=hint) from None
     before: dict[str, str] = {}
-    # Nothing counts as unchanged on the word of a matrix that is missing or can't be read.
+    # If the old matrix is missing or can't be read, every cell counts as changed.
     with revision.checked_out(matrix, images.cache) as (_, old), suppress(EnvkilnError):
         old_matrix, old_locks = open_matrix(old)
         chosen = {(cell.name, cell.platform) for cell in cells}
@@ -99,7 +102,7 @@ def changed_since(
 
 
 def _keys(cells: Sequence[Cell], matrix: Path, locks: Locks, profiles: Sequence[str]) -> dict[str, str]:
-    """A cell that can't be planned, as with a stale lock, has none."""
+    """Return each cell's pass key. Cells that can't be planned, such as those with a stale lock, are left out."""
     keys = {}
     for name, platforms in by_name(cells).items():
         with suppress(EnvkilnError):
@@ -110,11 +113,11 @@ def _keys(cells: Sequence[Cell], matrix: Path, locks: Locks, profiles: Sequence[
 def published_passes(
     keys: Mapping[str, str], prefixes: Sequence[RegistryPrefix], registry: RegistryClient, cache: Cache
 ) -> dict[str, EarlierPass]:
-    """Return the cells whose moving tag names an image that passed with this key."""
+    """Return the cells whose moving tag points to an image that passed its tests with the same pass key."""
 
     def lookup(name: str) -> EarlierPass | None:
         for repository in (prefix.repository(name) for prefix in prefixes):
-            # The repository may be new, or a record damaged. If the registry is at fault, the publish will say so.
+            # Treat errors as "not passed": the repository may be new. The publish reports a real registry failure.
             with suppress(EnvkilnError):
                 digest = registry.digest(f"{repository}:{moving_tag(name)}")
                 records = records_of(digest, repository, registry) if digest else ()

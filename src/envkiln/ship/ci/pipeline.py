@@ -24,7 +24,7 @@ from envkiln.spec.cell import Cell
 from envkiln.tools import registry_client
 
 CellState = Literal["passed", "passed before", "unchanged", "failed"]
-_GAP = "they could not be made when it was published, on a host like this one; `envkiln test` names them"
+_GAP = "they could not run when the image was published, and can't on this host; `envkiln test` lists them"
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class CellOutcome:
     digest: str | None = None
     checks: Sequence[CheckResult] = ()
     error: str | None = None
-    """Why it could not be built or tested, or may not leave."""
+    """The reason why the cell could not be built or tested, or was refused by the gate."""
 
     def as_json(self) -> dict[str, Any]:
         named = {"cell": self.cell.name, "platform": self.cell.platform.name, "state": self.state}
@@ -74,8 +74,12 @@ class Pipeline:
         tested: Callable[[Sequence[CellOutcome]], object] = lambda _: None,
         **publishing: Any,
     ) -> PipelineOutcome:
-        """`tested` gets the cells' outcomes before the publish, which may yet fail. The rest is as for `publish`."""
-        # A typing error is better found now than after an hour of building.
+        """Build and test the cells, and publish them to `to` if all pass.
+
+        `tested` is called with the outcomes before the publish, which may still fail. Other options are as for
+        `publish`.
+        """
+        # Check the arguments first, so that a typo doesn't fail after an hour of building.
         prefixes = list(map(parse_registry_prefix, to))
         registries = list(map(str, [*prefixes, *map(parse_registry_prefix, cache_from)]))
         names = with_all_platforms(self.all_cells, cells) if to else by_name(cells)
@@ -101,7 +105,7 @@ class Pipeline:
         def outcome_of(cell: Cell) -> CellOutcome:
             if cell.name not in due:
                 return CellOutcome(cell, "unchanged")
-            return earlier.get(cell) or self._tried(cell, profiles, build, no_gate)
+            return earlier.get(cell) or self._build_and_test(cell, profiles, build, no_gate)
 
         def finished(outcomes: Sequence[CellOutcome]) -> PipelineOutcome:
             tested(outcomes)
@@ -131,7 +135,7 @@ class Pipeline:
             raise EnvkilnError(cause, hint="run `envkiln lock`, and commit the result")
 
     def _keys(self, cells: CellsByName, profiles: Sequence[str]) -> dict[str, str]:
-        """A cell with a network step has none, since its next build may give another image."""
+        """Return each cell's pass key, except for cells with a network step, whose next build may differ."""
         return {
             name: pass_key(platforms, self.matrix, self.images.locks, profiles)
             for name, platforms in cells.items()
@@ -139,7 +143,7 @@ class Pipeline:
         }
 
     def _keys_to_record(self, keys: Mapping[str, str], outcomes: Sequence[CellOutcome]) -> dict[str, str]:
-        """A cell of which nothing could be checked has not passed, and so gets none."""
+        """Return the pass keys to store in the release records. A cell for which no check could run gets none."""
         gaps, untested = set(), set()
         for one in outcomes:
             is_made = [check.status != "not checked" for check in one.checks]
@@ -156,7 +160,7 @@ class Pipeline:
     def _passed_before(
         self, cells: Sequence[Cell], keys: Mapping[str, str], prefixes: Sequence[RegistryPrefix], insecure: bool
     ) -> dict[Cell, CellOutcome]:
-        """A failure that this host has seen outweighs the registry."""
+        """Return outcomes for the cells that the registry records as passed, unless their tests failed on this host."""
         cache, found = self.images.cache, {}
         with cache.in_use():
             registry = registry_client(cache, insecure=insecure)
@@ -164,7 +168,7 @@ class Pipeline:
                 if any(result.has_failed for image in images for result in self.results.of(image)):
                     continue
                 for image in images:
-                    # The gate and the release manifest then know it as tested.
+                    # Store a local result, so that the gate and the release manifest treat the image as tested.
                     known = CheckResult(name, image.platform, "ci", "passed before it was published", "passed", "", 0)
                     self.results.add(image, [known], groups=())
                     gap = CheckResult(name, image.platform, "ci", "some checks", "not checked", _GAP, 0)
@@ -178,24 +182,27 @@ class Pipeline:
     def _differs_here(
         self, platforms: Sequence[Cell], earlier: Mapping[Cell, CellOutcome], rehearse: Callable[..., list[Published]]
     ) -> bool:
-        """A step or a compiler may give each host other bytes, and a publish prefers this host's own layers."""
+        """Return whether this host would publish other images than those that passed earlier.
+
+        A run step or a compiler can give different bytes on each host, and a publish prefers this host's own layers.
+        """
         lineage = (one for cell in platforms for one in cell.lineage)
         if not any(one.spec.run or self.images.locks.current(one).sources for one in lineage):
             return False
         try:
             here = {one.image.digest for one in rehearse(platforms)[0].upload.publication.platforms}
         except EnvkilnError:
-            # The build or the gate will fail again, as that cell's own outcome.
+            # Report a difference, so that the cell is built and the error becomes that cell's outcome.
             return True
         return here != {earlier[cell].digest for cell in platforms}
 
-    def _tried(
+    def _build_and_test(
         self, cell: Cell, profiles: Sequence[str], build: Callable[..., list[BuiltImage]], no_gate: bool
     ) -> CellOutcome:
-        """The gate judges here too, so that a pull request fails where the publish after its merge would."""
+        """Build, test and gate one cell. The gate runs here so that a pull request fails if its publish would."""
         digest, checks = None, list[CheckResult]()
         try:
-            # Unlike the layout's image, this one can ask the registry for the scans of its borrowed layers.
+            # Use the build's image, not the layout's: only it can fetch the scans of borrowed layers from the registry.
             digest = (image := build([cell])[0].image).digest
             checks = self.test([cell], profiles=profiles)
             if any(check.status == "failed" for check in checks):

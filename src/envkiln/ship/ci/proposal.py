@@ -1,4 +1,4 @@
-"""Opens a pull request with the locks that a scheduled job has changed, or brings the open one up to date."""
+"""Opens or updates a pull request with the locks that a scheduled job has changed."""
 
 import base64
 import json
@@ -21,7 +21,7 @@ from envkiln.store.cache import Cache
 _TITLES = {"fix": "Fix known vulnerabilities in the images", "update": "Update the images' packages"}
 _NAME, _EMAIL = "envkiln", "envkiln@noreply.invalid"
 _MOST_ABOUT_ADVISORIES = 4000
-"""Characters. With the most that `diff` writes, they still fit in GitHub's description of a pull request."""
+"""The limit in characters, so that the list and the longest `diff` fit in a GitHub pull request's description."""
 
 
 class Proposed(NamedTuple):
@@ -33,12 +33,15 @@ class Proposed(NamedTuple):
 def propose(
     task: str, matrix: Path, cache: Cache, compare: Callable[[], Diff], report: Path | None, has_failed: bool
 ) -> Proposed:
-    """Only the locks are committed. The checkout, its index and its branches stay as they are."""
+    """Push the changed locks to a branch, and open or update its pull request.
+
+    Only the locks are committed. The local checkout, its index and its branches are not changed.
+    """
     forge, repository = current_forge(), UserRepository.holding(matrix)
     branch = _RemoteBranch(repository, forge.git_address, f"{repository.kit_name}/{task}", forge_token())
     cleared = _cleared(report) if report else ""
     tree = _tree_with_new_locks(repository, cache)
-    # An update may rewrite a lock's notes while all its pins stay. That is not worth a review.
+    # An update can rewrite a lock's notes without changing a pin, which is not worth a review.
     if tree == repository.git("rev-parse", "HEAD^{tree}") or not (diff := compare()).cells:
         return Proposed("no changes", branch.name)
     existing, tip = forge.open_request(branch.name), branch.fetch()
@@ -65,7 +68,7 @@ def _tree_with_new_locks(repository: UserRepository, cache: Cache) -> str:
 
 
 def _cleared(report: Path) -> str:
-    """Describe the advisories that the output of `lock --fix --json` names as cleared."""
+    """Return Markdown that lists the advisories which the output of `lock --fix --json` reports as cleared."""
     by_package = defaultdict(set)
     try:
         for cell in json.loads(read_at_most(report, RELEASE_MB)):
@@ -75,7 +78,7 @@ def _cleared(report: Path) -> str:
         hint = "write it with `envkiln lock --fix --json >FILE`"
         raise InputError("this is not the output of `lock --json`", hint=hint, origin=Origin(report)) from None
     lines = [" ".join(f"{package}: {', '.join(sorted(ids))}".split()) for package, ids in sorted(by_package.items())]
-    # Indented, the lines are a block of code, in which Markdown, mentions and GitLab's quick actions have no effect.
+    # Indent the lines as a code block, in which Markdown, mentions and GitLab's quick actions have no effect.
     block = textwrap.indent("\n".join(lines), "    ")
     if len(block) > _MOST_ABOUT_ADVISORIES:
         block = f"{block[:_MOST_ABOUT_ADVISORIES]}…"
@@ -90,7 +93,7 @@ class _RemoteBranch:
     token: str
 
     def fetch(self) -> str | None:
-        """Return its last commit, or None if there is no such branch."""
+        """Fetch the branch and return its last commit, or None if there is no such branch."""
         if not self._git("ls-remote", "--heads", self.address, f"refs/heads/{self.name}"):
             return None
         self._git("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", self.address, f"refs/heads/{self.name}")
@@ -101,7 +104,10 @@ class _RemoteBranch:
         self._git("push", "--quiet", "--no-verify", lease, self.address, f"{commit}:refs/heads/{self.name}")
 
     def _git(self, *words: str) -> str:
-        """The token travels in the environment, since anyone can read arguments. Both services take any user name."""
+        """Run git with the token, which is passed in the environment because other users can read arguments.
+
+        GitHub and GitLab accept any user name with a token.
+        """
         hide(login := base64.b64encode(f"x-access-token:{self.token}".encode()).decode())
         env = {"GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": "2"}
         # The empty value drops a header that the checkout may have left.

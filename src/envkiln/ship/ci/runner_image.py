@@ -19,7 +19,7 @@ _GENERATED = "envkiln-itself"
 
 
 def prepare_runner(matrix: Path, cache: Cache, reporter: Reporter) -> None:
-    """The matrix is written once, and is then the user's. The folder beside it is made anew each time."""
+    """Write the runner's matrix if it is missing, and regenerate the folder of envkiln's wheel and helpers."""
     if not matrix.exists():
         write_atomically(matrix, (TEMPLATES / "runner.yaml").read_bytes())
     elif _GENERATED.encode() not in matrix.read_bytes().replace(b"\0", b""):

@@ -1,1 +1,1 @@
-"""Machine images: Packer runs one provisioning on AWS, Google Cloud or qemu, with built cells loaded."""
+"""Builds machine images with cells preloaded. Packer runs the same provisioning on AWS, Google Cloud or qemu."""

@@ -1,4 +1,4 @@
-"""A release's machine images as the `resource_pools` of Determined's master.yaml."""
+"""Turns a release's machine images into the `resource_pools` of Determined's master.yaml."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,17 +9,19 @@ from envkiln.base.progress import Reporter
 from envkiln.model.release import MachineImage, Release, read_release
 
 _SMALLEST_DISK_GB = 100
-"""The master refuses to start with less. A disk may be larger than its image."""
+"""The smallest disk that Determined's master accepts. A disk may be larger than its machine image."""
 
 
 def resource_pools(path: Path, reporter: Reporter, *, by_tag: bool = False) -> list[dict[str, Any]]:
-    """Disks are left out: Determined starts no machines from them."""
+    """Return a resource pool for each machine image. qemu disks are left out, since Determined can't start them."""
     release = read_release(path)
     if not (images := [image for image in release.machine_images if image.cloud != "qemu"]):
-        raise InputError(f"{shown(path)} lists no image on AWS or Google Cloud", hint="run `envkiln cloud publish`")
+        raise InputError(
+            f"{shown(path)} lists no machine image on AWS or Google Cloud", hint="run `envkiln cloud publish`"
+        )
     pools = [_pool(image, _task_images(image, by_tag=by_tag), path) for image in images]
     if not by_tag:
-        for doubt in dict.fromkeys(doubt for image in images for doubt in _doubts(image, release)):
+        for doubt in dict.fromkeys(doubt for image in images for doubt in _digest_warnings(image, release)):
             reporter.warn(doubt)
     return pools
 
@@ -27,7 +29,7 @@ def resource_pools(path: Path, reporter: Reporter, *, by_tag: bool = False) -> l
 def _pool(image: MachineImage, task_images: dict[str, str], path: Path) -> dict[str, Any]:
     if not (typed := image.details.get("disk_gb", "200")).isdecimal():
         cause = f"the release manifest is damaged: {image.id} has a disk of '{typed}' GB"
-        raise InputError(cause, hint="`envkiln cloud publish` writes the entry again", origin=Origin(path))
+        raise InputError(cause, hint="run `envkiln cloud publish` to rewrite the entry", origin=Origin(path))
     size = max(int(typed), _SMALLEST_DISK_GB)
     if image.id.startswith("ami-"):
         provider = {"type": "aws", "region": image.region, "image_id": image.id, "root_volume_size": size}
@@ -42,19 +44,22 @@ def _pool(image: MachineImage, task_images: dict[str, str], path: Path) -> dict[
 
 def _task_images(image: MachineImage, *, by_tag: bool) -> dict[str, str]:
     cuda = image.details.get("cuda_image")
-    # A CUDA image runs CPU tasks too, and saves their pulling another.
+    # With no CPU image, use the CUDA image for CPU tasks too, so that nodes needn't pull another.
     tags = {"cpu": image.details.get("cpu_image", cuda), "cuda": cuda}
     return {device: tag if by_tag else _pinned(tag, image) for device, tag in tags.items() if tag}
 
 
 def _pinned(tag: str, image: MachineImage) -> str:
-    """Docker learns a digest only from a registry, and would ask Docker Hub for that of a bare name."""
+    """Return the tag with its digest added, if the tag includes a registry.
+
+    Docker resolves a digest only through a registry, and would ask Docker Hub about a name without one.
+    """
     if "/" not in tag:
         return tag
     return next((reference for reference in image.images if reference.startswith(f"{tag}@")), tag)
 
 
-def _doubts(image: MachineImage, release: Release) -> Iterator[str]:
+def _digest_warnings(image: MachineImage, release: Release) -> Iterator[str]:
     published = {
         (reference.partition("@")[0], released.digest)
         for released in release.images
@@ -66,6 +71,6 @@ def _doubts(image: MachineImage, release: Release) -> Iterator[str]:
             yield f"{image.name}: {tag} is not pinned by digest; give the machine a `registry`, and build it again"
         elif (repository := tag.rpartition(":")[0], digest) not in published:
             yield (
-                f"{image.name}: nodes will ask {repository} for {digest}, which this manifest doesn't list there;"
+                f"{image.name}: nodes will ask {repository} for {digest}, but the manifest lists no such image there;"
                 " publish the cell, or add --tags"
             )

@@ -1,4 +1,4 @@
-"""Temporary folders of gigabytes, which the next build removes if the command that made them was killed."""
+"""Large temporary build folders. If a command is killed, the next build removes the folders that it left."""
 
 import fcntl
 import os
@@ -12,8 +12,8 @@ _PREFIX = ".build-"
 
 
 @contextmanager
-def holding_folder(folder: Path, operation: int = fcntl.LOCK_EX) -> Iterator[None]:
-    """Locks the folder itself, so that no lock file is left among the user's. A killed process loses the lock."""
+def locking_folder(folder: Path, operation: int = fcntl.LOCK_EX) -> Iterator[None]:
+    """Lock the folder itself, so that no lock file is left among the user's files. The lock ends with the process."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.flock(descriptor, operation)
@@ -26,19 +26,19 @@ def holding_folder(folder: Path, operation: int = fcntl.LOCK_EX) -> Iterator[Non
 def build_folder(parent: Path) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        # Until it is held, a new folder looks abandoned.
-        with holding_folder(parent):
+        # A new folder looks abandoned until it is locked, so lock the parent meanwhile.
+        with locking_folder(parent):
             folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent.absolute()))
-            stack.enter_context(holding_folder(folder))
+            stack.enter_context(locking_folder(folder))
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         yield folder
 
 
 def remove_abandoned(parent: Path) -> None:
-    """Those of a running command stay, and so do those that we may not remove."""
+    """Remove the build folders in `parent` that no running command has locked. Skip those that can't be removed."""
     if not parent.is_dir():
         return
-    with holding_folder(parent):
+    with locking_folder(parent):
         for folder in parent.glob(f"{_PREFIX}*"):
-            with suppress(OSError), holding_folder(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            with suppress(OSError), locking_folder(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
                 shutil.rmtree(folder)

@@ -1,4 +1,4 @@
-"""What the `cloud` commands do, over the machines of one cloud.yaml."""
+"""Implements the `cloud` commands for the machines of one cloud.yaml."""
 
 import fnmatch
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +13,7 @@ from envkiln.cuda.catalog import Catalog
 from envkiln.judge.gate import Gate
 from envkiln.model.release import MachineImage, Release, release_so_far, update_release
 from envkiln.ship.cloud.folders import build_folder, remove_abandoned
-from envkiln.ship.cloud.machine.contents import MachineContents, chosen_cells, contents_of, driver_doubts, preloaded
+from envkiln.ship.cloud.machine.contents import MachineContents, chosen_cells, contents_of, driver_warnings, preloaded
 from envkiln.ship.cloud.machine.machine import Machine, read_machines
 from envkiln.ship.cloud.machine.target import MachineBuild, SourceImage, Target, TargetContext
 from envkiln.ship.cloud.machine.template import write_template
@@ -30,7 +30,7 @@ _TARGETS = {
     "google": ("google.target", "GoogleTarget"),
     "qemu": ("qemu", "QemuTarget"),
 }
-"""By name, since each cloud's library is an optional extra."""
+"""The module and class for each cloud. They are imported on demand, since each cloud's SDK is an optional extra."""
 
 
 class MachineImages:
@@ -54,7 +54,7 @@ class MachineImages:
         self._context = TargetContext(release.parent / "cloud", cache, reporter, catalog)
 
     def targets(self, names: Sequence[str] = (), clouds: Sequence[str] = ()) -> list[Target]:
-        """Machines by name or glob, on some of their clouds. Nothing given means all."""
+        """Return a target for each matching machine and cloud. Names may be globs, and an empty list selects all."""
         known = [machine.name for machine in self._machines]
         for name in names:
             if not fnmatch.filter(known, name):
@@ -62,19 +62,22 @@ class MachineImages:
         machines = [machine for machine in self._machines if not names or is_among(machine.name, names)]
         pairs = [(machine, cloud) for machine in machines for cloud in machine.clouds if cloud in (clouds or [cloud])]
         if not pairs:
-            cause, hint = f"no chosen machine is built on {' or '.join(clouds)}", "add a section for it"
+            cause, hint = (
+                f"none of the selected machines is built on {' or '.join(clouds)}",
+                "add that cloud's section to a machine",
+            )
             raise InputError(cause, hint=hint, origin=Origin(self.config))
         return [self._target(*pair) for pair in pairs]
 
     def lock(self, targets: Sequence[Target], *, update: bool = False) -> dict[Target, SourceImage]:
-        """Pin each source that needs it. If any can't be found, the lock is not written."""
+        """Pin each unpinned source image, or all with `update`. If one can't be found, the lock is not written."""
         with self._cache.in_use():
             newest = {target: target.newest_source() for target in targets if update or not self._pins.get(target)}
         self._pins.put(newest, replace=update)
         return self._sources(targets)
 
     def render(self, targets: Sequence[Target]) -> dict[Target, Path]:
-        """Write a folder for each target, in which `packer build .` runs."""
+        """Write a folder for each target in which `packer build .` can run, and return the folders."""
         folders = {
             target: self._context.folder / "templates" / f"{target.machine.name}-{target.cloud}" for target in targets
         }
@@ -87,11 +90,14 @@ class MachineImages:
         return folders
 
     def validate(self, targets: Sequence[Target]) -> None:
-        """All checks that need no account, and Packer's own."""
+        """Run every check that needs no cloud account, including `packer validate`."""
         self._validate(self._drafts(targets))
 
     def dry_run(self, targets: Sequence[Target], *, frozen: bool = False) -> list[tuple[MachineBuild, str | None]]:
-        """Every check of `build`, with nothing started or pinned. Each image's id, if it exists already."""
+        """Run the checks of `build` without starting or pinning anything.
+
+        Return each build, with its id if it exists.
+        """
         with self._cache.in_use():
             builds = self._builds(targets, frozen=frozen, pinning=False)
             found = [(build, build.target.peek(build)) for build in builds]
@@ -99,7 +105,7 @@ class MachineImages:
             return found
 
     def build(self, targets: Sequence[Target], *, frozen: bool = False) -> list[tuple[MachineImage, bool]]:
-        """Each image, and whether it was there already. Every target is checked before any is started."""
+        """Build the missing images. Return each image and whether it already existed. All targets are checked first."""
         remove_abandoned(self._context.folder)
         with self._cache.in_use():
             builds = self._builds(targets, frozen=frozen)
@@ -111,11 +117,11 @@ class MachineImages:
             ]
 
     def publish(self, targets: Sequence[Target]) -> Iterator[MachineImage]:
-        """Copy, tag and share what was built. Failures are raised together, after all else is done."""
+        """Copy, tag and share the built images, and yield each one. Failures are raised together at the end."""
         built = []
         for build in self._builds(targets, frozen=True):
             if not (image := build.target.find(build)):
-                cause = f"{build.target} has not been built from today's inputs"
+                cause = f"{build.target} has not been built from the current cells and cloud.yaml"
                 raise InputError(cause, hint=f"run `envkiln cloud build {build.target.machine.name}`")
             built.append((build, image))
         failures = []
@@ -135,7 +141,7 @@ class MachineImages:
     def retirement(
         self, targets: Sequence[Target], keep: int, *, allow_shared: bool = False
     ) -> list[tuple[Target, Retention]]:
-        """What to keep and what may go. Nothing is deleted here."""
+        """Return which machine images to keep and which may be deleted. This deletes nothing."""
         released = {image.id for image in release_so_far(self.release).machine_images}
         return [
             (target, retention)
@@ -152,7 +158,7 @@ class MachineImages:
         machines = {target.machine.name: target.machine for target in targets}
         cells = {name: chosen_cells(machine, self._matrix) for name, machine in machines.items()}
         for name, machine in machines.items():
-            for doubt in driver_doubts(machine, cells[name], self._context.catalog):
+            for doubt in driver_warnings(machine, cells[name], self._context.catalog):
                 self.reporter.warn(f"{name}: {doubt}")
         return {
             target: contents_of(
@@ -166,13 +172,15 @@ class MachineImages:
     def _drafts(self, targets: Sequence[Target]) -> list[MachineBuild]:
         contents = self._contents(targets)
         if unpinned := [str(target) for target in targets if not self._pins.get(target)]:
-            self.reporter.warn(f"a placeholder stands for the source image of {', '.join(unpinned)}")
+            self.reporter.warn(
+                f"no source image is pinned for {', '.join(unpinned)}, so the template uses a placeholder"
+            )
         return [MachineBuild(target, self._pins.get(target) or target.unpinned, contents[target]) for target in targets]
 
     def _builds(self, targets: Sequence[Target], *, frozen: bool, pinning: bool = True) -> list[MachineBuild]:
         contents = self._contents(targets)
         self._require_passing(contents.values())
-        release_so_far(self.release)  # A damaged manifest should not be found after an hour's build.
+        release_so_far(self.release)  # Fail on a damaged manifest now, not after an hour's build.
         for target in targets:
             if frozen and not self._pins.get(target):
                 cause = f"{shown(self._pins.path)} pins no source image for {target}"
@@ -202,7 +210,7 @@ class MachineImages:
     def _build(self, build: MachineBuild) -> MachineImage:
         target, reporter = build.target, self.reporter
         log = self._context.folder / "logs" / f"{target.machine.name}-{target.cloud}.log"
-        # The folder is beside the disks, so that a finished one only has to be renamed.
+        # Build on the same file system as the disks, so that a finished disk only has to be renamed.
         with (
             build_folder(self._context.folder) as folder,
             target.launching() as launch,
@@ -218,7 +226,7 @@ class MachineImages:
         warn = self.reporter.warn
         try:
             for leftover in build.target.leftovers(build):
-                warn(f"{build.target}: left behind, for you to remove: {leftover}")
+                warn(f"{build.target}: the build left {leftover} behind; remove it yourself")
         except EnvkilnError as error:
             warn(f"{build.target}: can't tell what the build of {build.name} left behind: {error.cause}")
 

@@ -31,20 +31,25 @@ class Packer:
     @cached_property
     def version(self) -> tuple[int, ...]:
         if not (found := re.search(r"Packer v(\d+)\.(\d+)", output_of([self._program, "version"], env=_ENV))):
-            raise EnvkilnError(f"{self._program} is not Packer", hint="name the right program in ENVKILN_PACKER")
+            raise EnvkilnError(f"{self._program} is not Packer", hint="set ENVKILN_PACKER to the path of Packer")
         return int(found[1]), int(found[2])
 
     def validate(self, folder: Path) -> None:
         if self.version >= (1, 10):
-            output_of([self._program, "init", "."], env=_ENV, cwd=folder, hint="Packer could not get its plugin")
+            output_of(
+                [self._program, "init", "."], env=_ENV, cwd=folder, hint="check that Packer can download its plugins"
+            )
         hint = "check what cloud.yaml has under `packer`; `envkiln cloud render` shows the template"
         output_of([self._program, "validate", "."], env=_ENV, cwd=folder, hint=hint)
 
     def build(self, folder: Path, label: str, log: Path, env: Mapping[str, str]) -> str:
-        """The artifact's id. On Ctrl-C it waits for Packer to clean up; a second one ends Packer at once."""
+        """Run `packer build` and return the artifact's id.
+
+        Ctrl-C lets Packer clean up, and a second Ctrl-C kills it.
+        """
         log.parent.mkdir(parents=True, exist_ok=True)
         output, interrupts = PackerOutput(label, self._reporter), 0
-        # In a session of its own, Packer gets the signals that we pass on and no others.
+        # Packer runs in its own session, so that it gets only the signals that we forward.
         command: list[Argument] = [self._program, "build", "-machine-readable", "."]
         log_command(command)
         process = subprocess.Popen(
@@ -69,7 +74,7 @@ class Packer:
                     with suppress(ProcessLookupError):
                         os.killpg(process.pid, signal.SIGINT if interrupts == 1 else signal.SIGKILL)
                     if interrupts == 1:
-                        self._reporter.note(f"{label}: Packer is cleaning up; press Ctrl-C again to abandon that")
+                        self._reporter.note(f"{label}: Packer is cleaning up; press Ctrl-C again to skip the cleanup")
         if interrupts:
             raise KeyboardInterrupt
         if process.returncode or not output.artifact:

@@ -1,4 +1,4 @@
-"""Follows Packer's machine-readable output: what to show now, what to log, and what to say of a failure."""
+"""Parses Packer's machine-readable output, and decides what to show, what to log and what to report on failure."""
 
 import re
 from collections import deque
@@ -22,7 +22,7 @@ _TAIL_LINES = 25
 
 
 def parse_event(line: str) -> list[str]:
-    """Returns the kind and the fields of a line TIME,TARGET,KIND,FIELD…; any other is Packer's own complaint."""
+    """Return the kind and fields of a line TIME,TARGET,KIND,FIELD…. Any other line is treated as an error message."""
     time, *parts = line.rstrip("\r\n").split(",")
     if not time.isdigit() or len(parts) < 2:
         return ["ui", "error", line.rstrip()]
@@ -30,7 +30,7 @@ def parse_event(line: str) -> list[str]:
 
 
 class PackerOutput:
-    """Shows Packer's own steps and ours. Errors and the scripts' output wait for `failure`."""
+    """A filter that shows the build's steps as they happen, and saves errors and script output for `failure`."""
 
     def __init__(self, label: str, reporter: Reporter) -> None:
         self._label = label
@@ -40,11 +40,11 @@ class PackerOutput:
 
     @property
     def failure(self) -> str:
-        """The last lines of the last step, each once: Packer says an error up to three times."""
+        """Return the last lines of the last step without repeats, since Packer prints an error up to three times."""
         return "\n".join(dict.fromkeys(self._unshown))
 
     def take(self, event: list[str]) -> str:
-        """What to log."""
+        """Handle one event from Packer, and return the text to write to the log."""
         match event:
             case ["artifact", "0", "id", artifact]:
                 self.artifact = artifact

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from envkiln.base.atomic import write_atomically
 from envkiln.base.errors import InputError, Origin
 from envkiln.model.lock import Pinned
-from envkiln.ship.cloud.folders import holding_folder
+from envkiln.ship.cloud.folders import locking_folder
 from envkiln.ship.cloud.machine.target import SourceImage, Target
 
 FORMAT = 1
@@ -30,20 +30,23 @@ class Pins:
         return {pin.source.id for pin in self._pins.values()}
 
     def get(self, target: Target) -> SourceImage | None:
-        """None also if cloud.yaml now asks for another source."""
+        """Return the target's pinned source image, or None if there is none or cloud.yaml now requests another."""
         pin = self._pins.get(_key(target))
         if not pin or pin.wanted != target.wanted_source:
             return None
         if not re.fullmatch(target.source_id, pin.source.id):
-            raise self._damaged(f"the lock is damaged: '{pin.source.id}' is no source image for {target}")
+            raise self._damaged(f"the lock is damaged: '{pin.source.id}' is not a valid source image for {target}")
         return pin.source
 
     def put(self, sources: dict[Target, SourceImage], *, replace: bool) -> None:
-        """Keeps what other commands have pinned meanwhile, also for these targets unless `replace`."""
+        """Write pins to the lock.
+
+        Pins that other commands added meanwhile are kept, unless `replace` overrides them.
+        """
         if not sources:
             return
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with holding_folder(self.path.parent):
+        with locking_folder(self.path.parent):
             self._pins = self._read()
             pins = self._pins | {
                 _key(target): _Pin(wanted=target.wanted_source, source=source)
@@ -66,7 +69,11 @@ class Pins:
             data = json.loads(self.path.read_bytes())
             if isinstance(data, dict) and data.pop("format", None) != FORMAT:
                 cause = f"this is not a lock of source images in format {FORMAT}"
-                raise InputError(cause, hint="upgrade envkiln, or delete it", origin=Origin(self.path))
+                raise InputError(
+                    cause,
+                    hint="upgrade envkiln, or delete this file and run `envkiln cloud lock`",
+                    origin=Origin(self.path),
+                )
             return TypeAdapter(dict[str, _Pin]).validate_python(data)
         except FileNotFoundError:
             return {}

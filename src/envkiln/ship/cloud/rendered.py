@@ -1,4 +1,4 @@
-"""Replaces a rendered template. Users run Packer in its folder, so it may also hold their files and Packer's output."""
+"""Replaces a rendered Packer template, keeping the user's files and Packer's output in the same folder."""
 
 import json
 import os
@@ -10,20 +10,20 @@ from envkiln.base.errors import InputError, shown
 from envkiln.base.hashing import file_sha256
 
 _LISTING = ".rendered"
-"""It has the checksums of the files that are ours to replace and to remove."""
+"""The file that lists, with checksums, the files that envkiln wrote and so may replace or remove."""
 _IMAGES = "envkiln/images"
 
 
 def replace_rendered(folder: Path, draft: Path) -> None:
-    """Move the files of `draft` into `folder`. Only files that are still as a render left them are lost."""
+    """Move the files of `draft` into `folder`. Raise instead of overwriting or removing a file that was edited."""
     new = {name: _checksum(draft, name) for name in _files(draft)}
     listed = _listed(folder, new)
     there = {name: _checksum(folder, name) for name in _files(folder, among={*listed, *new})}
     for name in sorted(there):
         if there[name] not in (*listed.get(name, ()), new.get(name)):
-            cause = f"{shown(folder / name)} is in the way, since it is not as `cloud render` wrote it"
-            raise InputError(cause, hint="move it away; lasting changes go into `packer:` in cloud.yaml")
-    # A run that is killed must leave no file that the next one would take for the user's.
+            cause = f"{shown(folder / name)} is in the way: `cloud render` didn't write it, or it was edited"
+            raise InputError(cause, hint="move it away, and put your changes under `packer:` in cloud.yaml")
+    # List both old and new checksums first, so that after a kill the next run still recognises its own files.
     _write_listing(folder, {name: [there.get(name), new.get(name)] for name in {*there, *new}})
     for name in there.keys() - new.keys():
         (folder / name).unlink()
@@ -37,7 +37,7 @@ def replace_rendered(folder: Path, draft: Path) -> None:
 def _listed(folder: Path, new: dict[str, str]) -> dict[str, list[str]]:
     with suppress(FileNotFoundError, ValueError, TypeError, AttributeError):
         return {name: list(sums) for name, sums in json.loads((folder / _LISTING).read_bytes()).items()}
-    # An earlier envkiln wrote no list, so the names must tell.
+    # Older versions of envkiln wrote no list, so recognise their files by name.
     names = (name for name in _files(folder) if name in new or os.path.dirname(name) == _IMAGES)
     return {name: [_checksum(folder, name)] for name in names}
 
@@ -52,5 +52,5 @@ def _files(folder: Path, among: set[str] | None = None) -> list[str]:
 
 
 def _checksum(folder: Path, name: str) -> str:
-    """Nobody edits an image's archive, and hashing it would take long."""
+    """Return a file's SHA-256, or a constant for an image archive, which nobody edits and which is slow to hash."""
     return "archive" if os.path.dirname(name) == _IMAGES and name.endswith(".tar") else file_sha256(folder / name)

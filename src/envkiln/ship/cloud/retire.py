@@ -1,4 +1,4 @@
-"""Decides which old images may go."""
+"""Decides which old machine images may be deleted."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -14,7 +14,10 @@ class Retention(NamedTuple):
 def retentions(
     target: Target, keep: int, released: Collection[str], sources: Collection[str], *, allow_shared: bool
 ) -> list[Retention]:
-    """For one machine's images, newest first in each place. One that is not ready is never among the `keep`."""
+    """Return each of a machine's images with the reason to keep it, if any, newest first in each region.
+
+    Images that are not ready don't count towards `keep`.
+    """
     uses = target.uses(images := target.existing())
     newest_first = sorted(images, key=lambda image: (image.place, -image.created.timestamp(), image.id))
     unfinished = [image for image in images if not image.is_ready and image.state != "failed"]
@@ -34,7 +37,7 @@ def retentions(
         if copy := next((other for other in unfinished if other.name == image.name and image.is_ready), None):
             return f"being copied to {copy.place}"
         if image.is_ready and not allow_shared and target.is_shared(image):
-            return "shared with accounts whose use of it can't be seen; --allow-shared retires it"
+            return "shared with other accounts, which may still use it; --allow-shared retires it"
         return None
 
     return [Retention(image, reason(image)) for image in newest_first]

@@ -1,4 +1,4 @@
-"""Where exports go, and the copy of the release manifest that lists them there."""
+"""The destinations of exports. Each folder or bucket also gets a release manifest that lists its files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,14 +20,14 @@ MANIFEST = "release.json"
 class ExportDestination:
     bucket: Bucket
     file: str | None = None
-    """The name for the one export, if the address gave one. No manifest is then put beside it."""
+    """The file name, if the address names a single file. No release manifest is then written beside it."""
 
     def release(self) -> Release:
-        """What the manifest there says."""
+        """Return the release manifest at this destination, or an empty one if there is none."""
         return self._parsed(None if self.file else self.bucket.read(MANIFEST))
 
     def announce(self, release: Release, reporter: Reporter) -> None:
-        """Add to the manifest there. Exports that lie elsewhere are left out."""
+        """Merge `release` into this destination's release manifest, leaving out exports that are stored elsewhere."""
         if self.file:
             return
         here = tuple(export for export in release.exports if self._holds(export.location))
@@ -36,15 +36,15 @@ class ExportDestination:
             self.bucket.update(MANIFEST, lambda text: release_text(self._parsed(text).updated(news)).encode())
 
     def require_replaceable(self, name: str, new: Path, known: Sequence[ReleasedExport]) -> None:
-        """Refuse to put `new` in the place of a file that no export wrote."""
+        """Raise if writing `new` as `name` would overwrite a file that is not an earlier export."""
         location = self.bucket.location(name)
         if any(export.location == location for export in known) or (there := self.bucket.checksum(name)) is None:
             return
-        # In a bucket only envkiln's uploads have a checksum. A folder may have moved since its manifest was written.
+        # In a bucket, only envkiln's uploads have a checksum. In a folder, which may have moved, compare the hashes.
         is_ours = bool(there) and not isinstance(self.bucket, Folder)
         if not is_ours and there not in {export.sha256 for export in known} and there != file_sha256(new):
             hint = "move or delete it; or name the release manifest that lists it with --release"
-            raise InputError(f"{location} is in the way, and no release manifest says that it is an export", hint=hint)
+            raise InputError(f"{location} is in the way: no release manifest lists it as an earlier export", hint=hint)
 
     def _holds(self, location: str) -> bool:
         return location == self.bucket.location(location.rpartition("/")[2])
@@ -58,7 +58,10 @@ class ExportDestination:
 
 
 def destination(address: str, formats: list[str]) -> ExportDestination:
-    """`formats` has an item for each file to export. An address that ends as such files do names a file."""
+    """Parse a `--to` address. An address with an export's file extension is a file, and any other is a folder.
+
+    `formats` has one item for each file to export.
+    """
     folder, slash, name = address.rpartition("/")
     endings = {name: Path(f"x{format_named(name).SUFFIX}").suffix for name in format_names()}
     if not name.endswith(tuple(endings.values())) or folder.endswith(":/"):
@@ -67,5 +70,5 @@ def destination(address: str, formats: list[str]) -> ExportDestination:
         cause = f"{redacted(address)} names one file, and there are {len(formats)} to export"
         raise InputError(cause, hint="choose one cell, --platform and --format; or name a folder, with / at its end")
     if not name.endswith(ending := endings[formats[0]]):
-        raise InputError(f"{name} is no name for the format {formats[0]}", hint=f"end it with {ending}")
+        raise InputError(f"{name} has the wrong extension for the format {formats[0]}", hint=f"end it with {ending}")
     return ExportDestination(open_bucket(folder + slash or "."), name)

@@ -20,7 +20,10 @@ class Loaded(NamedTuple):
 
 
 def load(cells: Iterable[Cell], engine: str, built: BuiltImages, reporter: Reporter, gate: Gate) -> list[Loaded]:
-    """Each under its cell's name. A name holds one platform there, so of several this host's is taken."""
+    """Load each cell's image into the engine, under the cell's name.
+
+    An engine keeps one architecture for each name, so for a cell with several, this host's is loaded.
+    """
     chosen = {cell.name: cell for cell in sorted(cells, key=lambda cell: (cell.name, cell.platform == host_platform()))}
     images = {name: built.current(cell) for name, cell in chosen.items()}
     gate({chosen[name]: image for name, image in images.items()})

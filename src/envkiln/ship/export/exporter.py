@@ -19,7 +19,7 @@ from envkiln.store.buckets.bucket import Stored
 class Exported(NamedTuple):
     entry: ReleasedExport
     sent: bool
-    """False if it was there already."""
+    """Whether the file was written. False if the destination already had it."""
 
 
 def export(
@@ -31,7 +31,7 @@ def export(
     images: BuiltImages,
     gate: Gate,
 ) -> list[Exported]:
-    """Put each built cell, in each format, at each address; then the release manifest, which lists them."""
+    """Write each built cell in each format to each address, then update the release manifests that list the files."""
     cache, reporter = images.cache, images.reporter
     formats = list(dict.fromkeys(formats))
     places = list(dict.fromkeys(destination(address, formats * len(cells)) for address in addresses))
@@ -50,7 +50,7 @@ def export(
                     done = list(_export_one(source, format_name, places, known, bool(gate.results.of(image))))
                     update_release(release, Release(exports=tuple(result.entry for result in done)))
                     results += done
-        # Older entries of ours may since have been replaced there by another host's.
+        # Announce only this run's exports, since another host may have replaced our older files there.
         news = release_so_far(release).model_copy(update={"exports": tuple(result.entry for result in results)})
         for place in places:
             place.announce(news, reporter)
@@ -69,7 +69,7 @@ def _export_one(
     origin = {"cell": source.name, "platform": image.platform, "format": format_name, "digest": image.digest}
     earlier = {export.sha256: export.size for export in known if export.model_dump(include=set(origin)) == origin}
     if earlier and (right := _sha256_of(source, form)):
-        # A manifest may list a file that was made from a damaged layer.
+        # The manifest may list a file that was made from a damaged layer, so keep only entries with the right hash.
         earlier = {sha256: size for sha256, size in earlier.items() if sha256 == right}
     with source.cache.scratch() as scratch:
         path = scratch / usual_name
@@ -90,7 +90,7 @@ def _export_one(
 
 
 def _sha256_of(source: ImageToExport, form: Format) -> str | None:
-    """That of the right file, if the format can tell without writing it."""
+    """Return the SHA-256 that the exported file would have, or None if the format can't compute it without writing."""
     if not (chunks := getattr(form, "chunks", None)):
         return None
     digest = hashlib.sha256()

@@ -1,1 +1,1 @@
-"""Past releases, as the registry has them: listed, searched, rolled back and retired."""
+"""Lists, searches, rolls back and retires the past releases in a registry."""

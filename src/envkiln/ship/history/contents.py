@@ -19,7 +19,7 @@ from envkiln.model.lock import Lock
 _KINDS = {"deb": "debian", "generic": "source"}
 
 
-class HeldPackage(NamedTuple):
+class ImagePackage(NamedTuple):
     kind: str
     name: str
     version: str
@@ -29,21 +29,27 @@ class HeldPackage(NamedTuple):
 
 @dataclass(frozen=True)
 class ImageContents:
-    """The SBOM adds to the lock what the base image has, and what packages vendor. It lacks the lock's compilers."""
+    """A published image's lock and SBOM.
+
+    Only the SBOM lists the base image's packages and vendored packages. Only the lock lists build-time compilers.
+    """
 
     lock: Lock
     sbom: Mapping[str, Any] | None
 
     @property
-    def packages(self) -> list[HeldPackage]:
-        """A Python distribution that conda installs under the same name is listed once, as conda's."""
-        found = set(self._in_lock() if self.sbom is None else map(_held, self._purls))
+    def packages(self) -> list[ImagePackage]:
+        """Return the image's packages.
+
+        A Python package that conda installed under the same name is listed only once.
+        """
+        found = set(self._in_lock() if self.sbom is None else map(_package_of, self._purls))
         conda = {(canonicalize_name(one.name), one.version) for one in found if one.kind == "conda"}
         return sorted(one for one in found if one.kind != "pypi" or (one.name, one.version) not in conda)
 
     @property
     def scanned(self) -> tuple[ScannedPackage, ...]:
-        """Under the names that advisories have for them."""
+        """Return the image's packages under the names that advisories use for them."""
         locked = contents_of_lock(self.lock).packages
         if self.sbom is None:
             return locked
@@ -51,7 +57,7 @@ class ImageContents:
         debian = (_scanned_deb(purl) for purl in self._purls if purl.type == "deb")
         python = (
             ScannedPackage("pypi", one.name, one.version, PYPI, one.name, one.version)
-            for one in map(_held, self._purls)
+            for one in map(_package_of, self._purls)
             if one.kind == "pypi" and (one.name, one.version) not in known
         )
         conda = conda_contents(((one.name, one.version) for one in self.packages if one.kind == "conda"), {})
@@ -65,25 +71,25 @@ class ImageContents:
         components = self.sbom["components"] if self.sbom else ()
         return [PackageURL.from_string(one["purl"]) for one in components if one["type"] == "library"]
 
-    def _in_lock(self) -> Iterator[HeldPackage]:
+    def _in_lock(self) -> Iterator[ImagePackage]:
         lock = self.lock
-        yield from (HeldPackage("debian", deb.name, deb.version, deb.path.split("/")[-2]) for deb in lock.debian)
+        yield from (ImagePackage("debian", deb.name, deb.version, deb.path.split("/")[-2]) for deb in lock.debian)
         for package in (*lock.conda, *lock.conda_cli):
             if not package.replaced_by:
-                yield HeldPackage("conda", package.name, package.version)
+                yield ImagePackage("conda", package.name, package.version)
         wheels = [(wheel.name, wheel.version) for wheel in lock.pypi if not wheel.replaced_by]
         for name, installed in (*wheels, *((provided.name, provided.version) for provided in lock.provided)):
-            yield HeldPackage("pypi", canonicalize_name(name), installed)
+            yield ImagePackage("pypi", canonicalize_name(name), installed)
         for source in lock.all_sources:
             version = source.version or getattr(source.archive, "version", None) or source.commit
-            yield HeldPackage("source", source.name, version or "")
+            yield ImagePackage("source", source.name, version or "")
 
 
-def _held(purl: PackageURL) -> HeldPackage:
-    # npm's scopes and Go's paths are part of a name, and Debian's vendor is not.
+def _package_of(purl: PackageURL) -> ImagePackage:
+    # npm's scopes and Go's paths are part of a package's name, but the vendor in a Debian purl is not.
     name = f"{purl.namespace}/{purl.name}" if purl.namespace and purl.type != "deb" else purl.name
     source = _qualifier(purl, "upstream").partition("@")[0]
-    return HeldPackage(_KINDS.get(purl.type, purl.type), name, purl.version or "", source)
+    return ImagePackage(_KINDS.get(purl.type, purl.type), name, purl.version or "", source)
 
 
 def _scanned_deb(purl: PackageURL) -> ScannedPackage:

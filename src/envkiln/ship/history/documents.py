@@ -1,6 +1,6 @@
-"""Reads what is said of a release's images: their entries of the release manifest, and their SBOMs.
+"""Reads the documents of a release's images from the registry: their release manifest entries and their SBOMs.
 
-No layer but the top one is ever downloaded, and that only for an image that has no record.
+The only layer ever downloaded is the top one, and only for an image that has no record.
 """
 
 import json
@@ -27,7 +27,7 @@ from envkiln.spec.language.model import ABSENT
 
 
 def entries_of(release: PastRelease, registry: RegistryClient) -> list[ReleasedImage]:
-    """One for each platform, as `publish` would add them to the release manifest now."""
+    """Return the release manifest entry for each architecture of the release, with its current tags."""
     if release.records:
         blob = remote_image(release.repository, registry).locate(release.records[-1].record.manifest, "blob")
         entries = list(parse_release(b"".join(blob.chunks()), Path(release.reference)).images)
@@ -38,7 +38,10 @@ def entries_of(release: PastRelease, registry: RegistryClient) -> list[ReleasedI
 
 
 def entries_in_image(repository: str, digest: str, registry: RegistryClient) -> list[ReleasedImage]:
-    """From the spec and lock in the top layer. Empty for what envkiln did not build."""
+    """Return release manifest entries made from the spec and lock in the image's top layer.
+
+    The list is empty for an image that envkiln did not build.
+    """
     remote = remote_image(repository, registry)
     with suppress(BadArchive, *MALFORMED):
         children = [child["digest"] for child in remote.document(digest, "manifest").get("manifests", ())]
@@ -47,7 +50,7 @@ def entries_in_image(repository: str, digest: str, registry: RegistryClient) -> 
 
 
 def sbom_of(release: PastRelease, platform: str, registry: RegistryClient) -> dict[str, Any] | None:
-    """None if the image has no record, and the registry lists no SBOM under a tag."""
+    """Return the SBOM of one architecture's image, or None if neither a record nor the referrers tag lists one."""
     remote = remote_image(release.repository, registry)
     with explaining_damage(release.reference):
         if release.records:
@@ -66,7 +69,7 @@ def _entry(remote: RemoteImage, digest: str) -> ReleasedImage | None:
     config = remote.document(digest, "manifest").get("config", {})
     if config.get("mediaType") != CONFIG or not _has_our_labels(remote.document(config["digest"], "blob")):
         return None
-    # An image that was built FROM ours has our labels too, but another top layer.
+    # An image that was built FROM ours inherits our labels, but has a different top layer.
     if not (records := own_records(image := remote.outline(digest), remote.fetched)):
         return None
     spec, lock = (json.loads(records[f"{RECORDS}/{name}.json"]) for name in ("spec", "lock"))

@@ -1,4 +1,4 @@
-"""What the subcommands of `release` do."""
+"""Implements the subcommands of `release`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class History:
-    """Each call reads the registries anew, and the matrix and the release manifests if they are there."""
+    """The published releases of a project. Each call rereads the registries, the matrix and the release manifests."""
 
     def __init__(
         self,
@@ -45,13 +45,13 @@ class History:
         self._registry = registry_client(cache, insecure=insecure)
 
     def releases(self, cells: Sequence[str] = ()) -> list[PastRelease]:
-        """By repository and cell, the newest first."""
+        """Return the releases of the given cells, or of all, grouped by repository and cell with the newest first."""
         with one_call(), self._cache.in_use():
             survey = self._survey()
         return survey.chosen(cells) if cells else survey.releases
 
     def manifest(self, version: str | None = None) -> Release:
-        """That of one release, or of what is in use now."""
+        """Return the release manifest of `version`, or by default of the images that are current."""
         with one_call(), self._cache.in_use():
             survey = self._survey()
             tagged = [one for one in (survey.chosen(()) if survey.project_cells else survey.releases) if one.tags]
@@ -63,7 +63,7 @@ class History:
             return self._manifest_of(releases)
 
     def find(self, wanted: str, advisories: str | Path | None = None) -> "SearchResult":
-        """The images that hold a package, or that an advisory affects."""
+        """Return the published images that contain a package, or that an advisory affects."""
         from envkiln.judge.scan.data.feeds import open_advisories
         from envkiln.ship.history.queries import AdvisoryQuery, PackageQuery, is_advisory_id
         from envkiln.ship.history.search import search
@@ -80,7 +80,7 @@ class History:
         return replace(result, unchecked=[*survey.unread, *result.unchecked])
 
     def rollback(self, cells: Sequence[str] = (), *, to: str | None = None, dry_run: bool = False) -> list[TagMove]:
-        """Move tags back, and have the release manifests follow. Release tags stay."""
+        """Point moving tags at an earlier release, and update the release manifests to match. Version tags stay."""
         with one_call(), self._cache.in_use():
             survey = self._survey()
             repositories = {repository.name: repository for repository in survey.repositories}
@@ -88,7 +88,7 @@ class History:
             moves = plan_rollback([repositories[name].histories[cell] for name, cell in tags], to)
             if dry_run:
                 return moves
-            # Also those that are there already, so that a second run finishes one that was cut short.
+            # Include tags that are already at their target, so that a second run finishes an interrupted one.
             targets = [_as_current(move.target) for move in moves if move.target]
             entries = {target: self._manifest_of([target]) for target in targets}
             for move in moves:
@@ -108,40 +108,40 @@ class History:
         no_machine_images: bool = False,
         allow_unread: bool = False,
     ) -> list[ReleaseRetention]:
-        """Without `confirm` it only says what would go."""
+        """Return which releases are kept and why. Delete the others only if `confirm` is set."""
         limits, manifests = Limits.parse(keep, older_than), self._manifests()
         if not no_machine_images and not any(manifest.machine_images for manifest in manifests.values()):
-            self._doubt_machine_images(is_deleting=confirm, has_manifest=bool(manifests))
+            self._check_machine_images(is_deleting=confirm, has_manifest=bool(manifests))
         uses = uses_of_images(manifests, Locks(self._matrix), self._cells)
         with one_call(), self._cache.in_use():
             survey = (surveyor := self._surveyor()).survey(self._places(), are_prefixes=not self._named)
             chosen, everything = survey.chosen(cells), surveyor.widened(survey)
             plan = retentions(chosen, everything.repositories, limits, uses, self._parents_of)
             old = [one.release for one in plan if not one.kept_because]
-            self._doubt_unread(everything.unread, is_refused=confirm and bool(old) and not allow_unread)
+            self._check_unread(everything.unread, is_refused=confirm and bool(old) and not allow_unread)
             for repository in survey.repositories if confirm else ():
                 if here := [release for release in old if release.repository == repository.name]:
-                    with self._reporter.task(f"retire {len(here)} of {repository.name}"):
+                    with self._reporter.task(f"delete old releases in {repository.name}"):
                         (remover := Remover(repository, self._registry)).require_unchanged()
                         remover.remove(here)
         return plan
 
-    def _doubt_unread(self, causes: Sequence[str], *, is_refused: bool) -> None:
-        """An image in a repository that was not read may be built on one that would be deleted."""
+    def _check_unread(self, causes: Sequence[str], *, is_refused: bool) -> None:
+        """Warn about unreadable repositories, or raise if `is_refused`: their images may extend one being deleted."""
         if causes and is_refused:
-            cause = "nothing is deleted, since images that could not be read may be built on these releases"
+            cause = "nothing was deleted, because images in these unreadable repositories may extend the old releases"
             hint = "make those repositories readable, or give --allow-unread if nothing there extends these releases"
             raise InputError("\n".join([f"{cause}:", *causes]), hint=hint)
         for cause in causes:
             self._reporter.warn(f"not checked: {cause}")
 
-    def _doubt_machine_images(self, *, is_deleting: bool, has_manifest: bool) -> None:
-        """Only the release manifest that `cloud build` wrote tells what a machine image holds."""
+    def _check_machine_images(self, *, is_deleting: bool, has_manifest: bool) -> None:
+        """Warn, or raise when deleting, if machine images may exist but no release manifest lists their contents."""
         hint = (
             "name the manifest that `cloud build` wrote with --release, or give --no-machine-images if there are none"
         )
         if (config := self._matrix.with_name("cloud.yaml")).exists():
-            cause = f"{shown(config)} describes machine images, and no release manifest here says what they hold"
+            cause = f"{shown(config)} describes machine images, but no release manifest lists the cells in them"
             if is_deleting:
                 raise InputError(cause, hint=hint)
             self._reporter.warn(f"{cause}; {hint}")
@@ -167,7 +167,7 @@ class History:
     def _places(self) -> list[RegistryPrefix]:
         published = {name.rpartition("/")[0] for one in self._manifests().values() for name in _repositories_in(one)}
         if not (places := self._named or list(map(parse_registry_prefix, sorted(published)))):
-            hint = "give --registry REGISTRY/PREFIX, as `publish --to` was given it"
+            hint = "give --registry the same REGISTRY/PREFIX that you gave to `publish --to`"
             raise InputError("no release manifest here says where the images are published", hint=hint)
         return places
 
@@ -192,6 +192,6 @@ def _as_current(release: PastRelease) -> PastRelease:
 
 
 def _present(releases: Sequence[PastRelease]) -> list[PastRelease]:
-    """For each cell in each repository, what its moving tag names, or else its newest release."""
+    """Return each cell's current release in each repository: the moving tag's, or else the newest."""
     best_last = sorted(releases, key=lambda release: (release.is_current, release.has_release_tag, release.order))
     return list({(release.repository, release.cell): release for release in best_last}.values())

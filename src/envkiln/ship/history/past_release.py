@@ -14,7 +14,7 @@ _NO_DATE = datetime.min.replace(tzinfo=UTC)
 class StoredRecord(NamedTuple):
     tag: str
     digest: str
-    """Of the record's own manifest."""
+    """The digest of the record's own manifest."""
     record: ReleaseRecord
 
 
@@ -25,13 +25,13 @@ class PastRelease:
     version: str | None
     digest: str
     platforms: Mapping[str, str]
-    """The digest of each platform's manifest."""
+    """The digest of each architecture's manifest."""
     records: tuple[StoredRecord, ...] = ()
-    """Oldest first. Empty for an image that `build --push` or an earlier envkiln pushed, or that someone copied."""
+    """The release's records, oldest first. Empty if `build --push`, an older envkiln or another tool pushed it."""
     tags: tuple[str, ...] = ()
-    """Those that name its image now, but for the tags of other releases."""
+    """The tags that point to this image now, except the version tags of other releases."""
     is_gone: bool = False
-    """Someone has deleted the image, and left the record."""
+    """Whether the image was deleted from the registry, leaving only its record."""
 
     @property
     def date(self) -> datetime | None:
@@ -39,12 +39,12 @@ class PastRelease:
 
     @property
     def order(self) -> tuple[datetime, str]:
-        """Sorts the oldest first."""
+        """Return a sort key that puts the oldest release first."""
         return self.date or _NO_DATE, self.version or ""
 
     @property
     def children(self) -> list[str]:
-        """The manifests that its index names, or its only one."""
+        """Return the digests of the manifests in the release's index, or of its only manifest."""
         return [*self.platforms.values(), *(digest for stored in self.records for digest in stored.record.bundled)]
 
     @property
@@ -57,7 +57,7 @@ class PastRelease:
 
     @property
     def has_release_tag(self) -> bool:
-        """`publish --force` may have given it to another image."""
+        """Return whether the version tag still points here. `publish --force` may have moved it to another image."""
         return self.release_tag in self.tags
 
     @property
@@ -70,7 +70,7 @@ class PastRelease:
 
     @property
     def name(self) -> str:
-        """What `rollback --to` takes."""
+        """Return the name that `rollback --to` accepts for this release: its version, or else a short digest."""
         return self.version if self.version and self.has_release_tag else short_digest(self.digest)
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""What `release find` looks for: a package, perhaps in some versions, or what an advisory affects."""
+"""The queries of `release find`: a package with optional version bounds, or an advisory."""
 
 import operator
 import re
@@ -19,7 +19,7 @@ from envkiln.judge.scan.data.index import PYPI
 from envkiln.judge.scan.data.ranges import Undecided
 from envkiln.judge.scan.data.systems import DEBIAN, UBUNTU, family_of
 from envkiln.judge.scan.data.versions import BadVersion, debian_order, pypi_order
-from envkiln.ship.history.contents import HeldPackage, ImageContents
+from envkiln.ship.history.contents import ImageContents, ImagePackage
 
 _ADVISORY_ID = re.compile(
     r"(?i:(CVE|PYSEC|DSA|DLA|USN|MAL)-\d|GHSA(-\w{4}){3}$|(DEBIAN|UBUNTU)-CVE-)|[A-Z]{2,}-\d{4}-\d"
@@ -34,9 +34,9 @@ class Hit(NamedTuple):
     name: str
     version: str
     inferred: bool = False
-    """The advisory is Debian's, and the package is taken to be of the same upstream project."""
+    """Whether the match rests on a Debian advisory for what is assumed to be the same upstream project."""
     doubt: str | None = None
-    """Why it is not known whether this version is meant. It is listed all the same."""
+    """The reason why envkiln can't tell whether this version matches. Such a hit is still listed."""
 
 
 class Bound(NamedTuple):
@@ -44,8 +44,8 @@ class Bound(NamedTuple):
     version: str
     is_prefix: bool
 
-    def allows(self, package: HeldPackage) -> bool:
-        """Raises `BadVersion`."""
+    def allows(self, package: ImagePackage) -> bool:
+        """Return whether the package's version is within this bound. Raise `BadVersion` if they can't be compared."""
         order, version = _order_of(package.kind), _as_precise_as(self.version, package)
         if self.sign in _COMPARISONS:
             return bool(_COMPARISONS[self.sign](order(version), order(self.version)))
@@ -86,9 +86,9 @@ class AdvisoryQuery:
         if not (named := advisories.named(id)):
             data = ", ".join(f"{ecosystem} of {day}" for ecosystem, day in advisories.dates.items())
             hint = f"check its spelling, or search by the package's name; the advisories are for {data}"
-            raise InputError(f"no advisory in force has the id {id}", hint=hint)
+            raise InputError(f"there is no advisory {id}, or it was withdrawn", hint=hint)
         for ecosystem in sorted({PYPI, DEBIAN} - {name.partition(":")[0] for name in advisories.dates}):
-            reporter.warn(f"there are no advisories for {ecosystem}, so what {id} affects there is not searched for")
+            reporter.warn(f"there are no advisories for {ecosystem}, so its packages are not searched for {id}")
         self._id, self._advisories, self._reporter = id, advisories, reporter
         self._take(named)
         self._include = cache(self._include_now)
@@ -98,10 +98,10 @@ class AdvisoryQuery:
         self._projects = {advisory.project for advisory in named}
 
     def _include_now(self, ecosystem: str) -> None:
-        """Ubuntu's advisories are fetched only once an image turns out to be Ubuntu."""
+        """Load an ecosystem's advisories on demand. Ubuntu's are only fetched once an Ubuntu image is found."""
         if not self._advisories.date_of(ecosystem):
             cause = f"there are no advisories for {ecosystem}"
-            self._reporter.warn(f"{cause}, so what {self._id} affects there is not searched for")
+            self._reporter.warn(f"{cause}, so its packages are not searched for {self._id}")
         self._take(self._advisories.named(self._id))
 
     def hits(self, contents: ImageContents) -> Iterator[Hit]:
@@ -121,7 +121,7 @@ class AdvisoryQuery:
             raise Undecided("there are no advisories for this kind of package")
         about = self._advisories.about(package.project, package.ecosystem)
         named = [advisory.affected for advisory in about if advisory.id in self._ids]
-        # One record that is sure outweighs another's doubt.
+        # Try the certain records first, so that a definite match wins over an undecided one.
         named.sort(key=lambda affected: bool(affected.doubt))
         return any(affected.holds(package.project_version) for affected in named)
 
@@ -142,18 +142,21 @@ def _order_of(kind: str) -> Callable[[str], Any]:
 
 
 def _conda_order(text: str) -> Version:
-    """It also serves for crates, Go modules, npm's packages and sources."""
+    """Parse a version with conda's ordering, which also serves for crates, Go modules, npm packages and sources."""
     try:
         version = Version(text.removeprefix("v"))
     except InvalidVersionError:
         raise BadVersion(text) from None
-    if re.fullmatch(r"[0-9a-f]{40,}", text):  # A commit's id says nothing of its order.
+    if re.fullmatch(r"[0-9a-f]{40,}", text):  # Commit ids can't be ordered.
         raise BadVersion(text)
     return version
 
 
-def _as_precise_as(typed: str, package: HeldPackage) -> str:
-    """Debian's 1:1.2.13-1 is 1.2.13 to someone who types neither an epoch nor a revision."""
+def _as_precise_as(typed: str, package: ImagePackage) -> str:
+    """Return the package's version without the Debian epoch or revision, where the typed version has none.
+
+    For example, 1:1.2.13-1 becomes 1.2.13 if the user typed 1.2.13.
+    """
     version = package.version
     if package.kind == "debian":
         version = version if ":" in typed else version.rpartition(":")[2]

@@ -1,7 +1,8 @@
 """Deletes releases from a repository.
 
-The OCI distribution specification deletes a manifest by its digest, and with it all of its tags. It leaves an index's
-manifests and an image's attachments, so those are deleted one by one. Blobs are the registry's to collect.
+In the OCI distribution specification, deleting a manifest by digest also deletes its tags. It doesn't delete an index's
+manifests or an image's attachments, so those are deleted one by one. The registry's garbage collection removes the
+blobs.
 """
 
 from collections.abc import Iterable, Sequence
@@ -21,32 +22,35 @@ class Remover:
     registry: RegistryClient
 
     def require_unchanged(self) -> None:
-        """Reading all repositories may take minutes, in which someone may publish, roll back or set a tag."""
+        """Raise if the repository's tags changed since they were read.
+
+        Reading all repositories can take minutes, during which someone may publish, roll back or set a tag.
+        """
         name = self.repository.name
         if digests_of_tags(name, self.registry.tags(name), self.registry) != self.repository.tagged:
             raise EnvkilnError(
-                f"{name} has changed since it was read, so nothing is deleted there", hint="run this again"
+                f"{name} has changed since it was read, so nothing was deleted there", hint="run this again"
             )
 
     def remove(self, releases: Sequence[PastRelease]) -> None:
-        """Records go last, so that the next run finishes one that was cut short."""
+        """Delete the releases. Their records are deleted last, so that a second run can finish an interrupted one."""
         needed = self._needed_without(releases)
         records = [stored for release in releases for stored in release.records]
         attachments = {one for stored in records for one in stored.record.attachments} - needed
-        # An index goes before its manifests, which some registries won't delete while it names them.
+        # Some registries won't delete a manifest that an index refers to, so delete the indexes first.
         tops = [release.digest for release in releases]
         children = (digest for release in releases for digest in release.children)
         for digest in dict.fromkeys([*tops, *children]):
             if digest not in needed:
                 self._remove_image(digest, attachments)
         old_notes = self._replace_notes(releases)
-        # An image may have gone without being a release of its own, as one platform of an index does.
+        # Also delete the layer records of images that were not releases themselves, such as one architecture's.
         of_layers = layers_tags_of_others(self.repository.tagged, needed)
         for tag in [*of_layers, *(stored.tag for stored in records), *old_notes]:
             self.registry.delete(self.repository.name, self.repository.tagged[tag], [tag])
 
     def _needed_without(self, releases: Sequence[PastRelease]) -> set[str]:
-        """All that the other releases and tags lead to. Two indexes may share a platform's image."""
+        """Return the digests that must stay because other releases or tags use them. Indexes may share an image."""
         others = (release for release in self.repository.releases if release not in releases)
         recorded = {digest for release in others for digest in release.digests}
         return recorded | self._under(self.repository.unrecorded.values())
@@ -59,14 +63,14 @@ class Remover:
         return found
 
     def _remove_image(self, digest: str, attachments: set[str]) -> None:
-        """The image goes first, so that one which may not be deleted keeps its signatures."""
+        """Delete an image and then its attachments, so that an image which can't be deleted keeps its signatures."""
         name, tags = self.repository.name, [tag for tag, named in self.repository.tagged.items() if named == digest]
         try:
             self.registry.delete(name, digest, tags)
         except InputError:
             raise
         except EnvkilnError:
-            # GitLab answers with an internal error while something is attached to the image.
+            # GitLab returns an internal error while the image has attachments, so delete those first and retry.
             self._remove_attachments(digest, attachments)
             self.registry.delete(name, digest, tags)
         else:
@@ -75,7 +79,7 @@ class Remover:
     def _remove_attachments(self, subject: str, ours: set[str]) -> None:
         name = self.repository.name
         if listing := self.registry.manifest(f"{name}:{(tag := referrers_tag(subject))}"):
-            # The list is how others find what they attached, so it stays, with all that it names.
+            # If other tools attached something, keep the referrers list and its entries, since they rely on it.
             if not ours.issuperset(listing.children):
                 return
             self.registry.delete(name, listing.digest, [tag])
@@ -89,7 +93,7 @@ class Remover:
         return [one.digest for one in manifests if one.document.get("subject", {}).get("digest") == subject]
 
     def _replace_notes(self, releases: Sequence[PastRelease]) -> list[str]:
-        """Save what the doomed records say of the way back. Returns the tags of the notes that are no longer needed."""
+        """Store notes that keep the rollback order once these releases are gone. Return the obsolete notes' tags."""
         cells = dict.fromkeys(release.cell for release in releases)
         for cell in cells:
             if note := self.repository.histories[cell].note_for_removal(releases):

@@ -15,24 +15,24 @@ from envkiln.ship.history.tag_history import TagHistory
 from envkiln.ship.publish.names import HOLD_TAG, LAYERS_TAG, NOTE_TAG, RECORD_TAG, moving_tag, subject_of
 from envkiln.ship.publish.records import Stored, read_stored
 
-QUESTIONS_AT_ONCE = 8
+REQUESTS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
 class ImageRepository:
     name: str
     tagged: Mapping[str, str]
-    """The digest of each tag, whoever set it. Lists of referrers are left out."""
+    """The digest of every tag, including tags that envkiln didn't set. Referrers tags are left out."""
     releases: Sequence[PastRelease]
-    """By cell, and then the newest first."""
+    """The releases, grouped by cell with the newest first."""
     notes: Mapping[str, TagNote]
-    """By tag."""
+    """The notes on rollback order, by tag."""
     unrecorded: Mapping[str, StoredManifest]
-    """By tag, each manifest that no record describes."""
+    """The manifests that no release record describes, by tag."""
 
     @cached_property
     def histories(self) -> dict[str, TagHistory]:
-        """By cell."""
+        """Return the history of each cell's moving tag, by cell name."""
         return {
             cell: TagHistory(
                 [release for release in self.releases if release.cell == cell],
@@ -44,16 +44,18 @@ class ImageRepository:
 
 
 def read_repository(name: str, registry: RegistryClient, reporter: Reporter) -> ImageRepository:
-    """It downloads no manifest of a recorded release, since Docker Hub would count each one as a pull."""
+    """Read a repository's releases. Recorded releases' manifests are not fetched: Docker Hub counts each as a pull."""
     tagged = digests_of_tags(name, tags := registry.tags(name), registry)
 
     def read_all(kind: type[Stored], wanted: Sequence[str], remark: str) -> dict[str, Stored]:
-        found = side_by_side(lambda tag: read_stored(kind, name, tag, tagged[tag], registry), wanted, QUESTIONS_AT_ONCE)
+        found = side_by_side(lambda tag: read_stored(kind, name, tag, tagged[tag], registry), wanted, REQUESTS_AT_ONCE)
         for tag in (tag for tag, one in zip(wanted, found, strict=True) if not one):
-            reporter.warn(f"{name}:{tag} is not a record that this envkiln can read{remark}")
+            reporter.warn(f"{name}:{tag} is not a record that this version of envkiln can read{remark}")
         return {tag: one for tag, one in zip(wanted, found, strict=True) if one}
 
-    records = read_all(ReleaseRecord, [*filter(RECORD_TAG.fullmatch, tagged)], "; its image counts as unrecorded")
+    records = read_all(
+        ReleaseRecord, [*filter(RECORD_TAG.fullmatch, tagged)], "; its image is treated as having no record"
+    )
     notes = read_all(TagNote, [*filter(NOTE_TAG.fullmatch, tagged)], "")
     ours = {*records, *notes, *filter(LAYERS_TAG.fullmatch, tagged)}
     images = {tag: digest for tag, digest in tagged.items() if tag not in ours}
@@ -61,7 +63,7 @@ def read_repository(name: str, registry: RegistryClient, reporter: Reporter) -> 
     unrecorded = _unrecorded(name, releases, images, registry)
     releases += _tagged_without_record(name, releases, images, registry)
     known = {digest for release in releases for digest in release.digests}
-    # Only the tags of its attachments or its record may be left of an image whose own tag has moved on.
+    # An image whose own tag has moved can still be found through the tags of its attachments or its record.
     subjects = set(filter(None, (subject_of(tag) for tag in tags if not NOTE_TAG.fullmatch(tag))))
     untagged = (digest for digest in sorted(subjects - known) if registry.digest(f"{name}@{digest}"))
     releases += filter(None, (_identified(name, digest, registry) for digest in untagged))
@@ -72,7 +74,7 @@ def read_repository(name: str, registry: RegistryClient, reporter: Reporter) -> 
 
 def digests_of_tags(name: str, tags: Sequence[str], registry: RegistryClient) -> dict[str, str]:
     asked = [tag for tag in tags if tag != referrers_tag(subject_of(tag) or "")]
-    answers = side_by_side(registry.digest, [f"{name}:{tag}" for tag in asked], QUESTIONS_AT_ONCE)
+    answers = side_by_side(registry.digest, [f"{name}:{tag}" for tag in asked], REQUESTS_AT_ONCE)
     return {tag: digest for tag, digest in zip(asked, answers, strict=True) if digest}
 
 
@@ -80,7 +82,7 @@ def _unrecorded(
     name: str, recorded: Sequence[PastRelease], tagged: Mapping[str, str], registry: RegistryClient
 ) -> dict[str, StoredManifest]:
     digests = sorted(set(tagged.values()).difference(release.digest for release in recorded))
-    found = side_by_side(lambda digest: registry.manifest_by_digest(name, digest), digests, QUESTIONS_AT_ONCE)
+    found = side_by_side(lambda digest: registry.manifest_by_digest(name, digest), digests, REQUESTS_AT_ONCE)
     manifests = {manifest.digest: manifest for manifest in found if manifest}
     return {tag: manifests[digest] for tag, digest in tagged.items() if digest in manifests}
 
@@ -88,12 +90,12 @@ def _unrecorded(
 def _recorded(
     name: str, records: Sequence[StoredRecord], tagged: Mapping[str, str], registry: RegistryClient
 ) -> list[PastRelease]:
-    """Publishes of one image under one version are one release."""
+    """Group the records into releases. All publishes of one image with one version are the same release."""
     groups = defaultdict(list)
     for stored in sorted(records, key=lambda stored: stored.record.date):
         groups[stored.record.cell, stored.record.version, stored.record.digest].append(stored)
     untagged = sorted({digest for *_, digest in groups} - set(tagged.values()))
-    found = side_by_side(registry.digest, [f"{name}@{digest}" for digest in untagged], QUESTIONS_AT_ONCE)
+    found = side_by_side(registry.digest, [f"{name}@{digest}" for digest in untagged], REQUESTS_AT_ONCE)
     gone = set(untagged).difference(found)
     return [
         PastRelease(
@@ -112,7 +114,7 @@ def _recorded(
 def _tagged_without_record(
     name: str, recorded: Sequence[PastRelease], tagged: Mapping[str, str], registry: RegistryClient
 ) -> Iterator[PastRelease]:
-    """The tag is all that tells of their version."""
+    """Yield releases for tagged images or versions that have no record. Their versions are taken from the tags."""
     tags_of = defaultdict(list)
     for tag, digest in tagged.items():
         tags_of[digest].append(tag)

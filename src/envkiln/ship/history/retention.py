@@ -1,4 +1,4 @@
-"""Decides which releases may go."""
+"""Decides which releases `release retire` may delete."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -26,13 +26,15 @@ class ReleaseRetention:
 @dataclass(frozen=True)
 class Limits:
     keep: int
-    """Of each cell."""
+    """The number of releases to keep for each cell."""
     since: datetime | None
 
     @classmethod
     def parse(cls, keep: int | None, older_than: str | None) -> "Limits":
         if keep is None and older_than is None:
-            raise InputError("nothing says which releases are old", hint="give --keep N, --older-than AGE or both")
+            raise InputError(
+                "retire needs to know which releases to keep", hint="give --keep N, --older-than AGE or both"
+            )
         if keep is not None and keep < 1:
             raise InputError(f"--keep {keep} would leave a cell with no release", hint="keep 1 or more")
         return cls(keep or 1, None if older_than is None else _moment(older_than))
@@ -42,12 +44,15 @@ class Limits:
         if self._is_among_first(release, newest_first):
             return f"among the newest {self.keep}"
         if self.since and release.date and release.date >= self.since:
-            return "not that old"
-        # Releases that were undone, or that changed nothing, must not push out those that a rollback needs.
-        return "a rollback leads to it" if self._is_among_first(release, history.releases_on_way_back) else None
+            return "newer than --older-than"
+        # Count again along the rollback order, so that undone or unchanged releases don't displace rollback targets.
+        return "needed for a rollback" if self._is_among_first(release, history.releases_on_way_back) else None
 
     def _is_among_first(self, release: PastRelease, releases: Sequence[PastRelease]) -> bool:
-        """Publishes without a version, such as nightly ones, don't push those with one out of the count."""
+        """Return whether `release` is among the first `keep` of `releases`.
+
+        Publishes without a version, such as nightly ones, don't count against a release that has a version.
+        """
         rivals = [other for other in releases if other.has_release_tag or not release.has_release_tag]
         return release in rivals[: self.keep]
 
@@ -59,7 +64,10 @@ def retentions(
     uses: Mapping[str, str],
     parents_of: Callable[[PastRelease], Iterable[str]],
 ) -> list[ReleaseRetention]:
-    """`uses` says, by digest or tag, what outside the registry needs an image. Releases that are not `chosen` stay."""
+    """Return, for each chosen release, the reason to keep it, or None as the reason if it may be deleted.
+
+    `uses` maps a digest or tag to whatever needs that image outside the registry. Other releases are always kept.
+    """
     reasons = {
         release: _own_reason(release, repository, limits, uses) if release in chosen else "not chosen"
         for repository in repositories
@@ -70,7 +78,7 @@ def retentions(
         kept = pending.pop(0)
         parents = set(parents_of(kept))
         for release in (release for release, reason in reasons.items() if not reason and not release.is_gone):
-            # Deleting an image takes all of its tags, and many registries can't delete one tag alone.
+            # Deleting an image deletes all of its tags, and many registries can't delete just one tag.
             if (release.repository, release.digest) == (kept.repository, kept.digest):
                 reasons[release] = f"the same image as {kept.name}"
             elif release.repository == kept.repository and release.digest in kept.children:

@@ -1,4 +1,4 @@
-"""Decides where each moving tag goes back to."""
+"""Decides which earlier release each moving tag is rolled back to."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from envkiln.model.release_record import ReleaseRecord
 from envkiln.ship.history.past_release import PastRelease
 from envkiln.ship.history.tag_history import TagHistory, TagStep, best_of
 from envkiln.ship.publish.names import moving_tag
-from envkiln.ship.publish.records import hold, store_note
+from envkiln.ship.publish.records import keep_by_tag, store_note
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class TagMove:
     history: TagHistory
     target: PastRelease | None = None
     reason: str | None = None
-    """Why the tag stays."""
+    """The reason why the tag doesn't move, or None if it does."""
     step: TagStep | None = None
 
     @property
@@ -27,13 +27,13 @@ class TagMove:
         return self.reason is None
 
     def carry_out(self, registry: RegistryClient) -> None:
-        """The tag moves last. What comes before it changes nothing for a tag that has not moved."""
+        """Move the tag. It is set last, so a rollback that is interrupted earlier has no effect."""
         if not (self.moves and self.step):
             return
         history, repository = self.history, self.history.repository
         left = [release for release in history.releases if release.is_current]
         if left and not any(release.has_release_tag for release in left):
-            hold(left[0].digest, repository, registry)
+            keep_by_tag(left[0].digest, repository, registry)
         if note := history.note_for_move(self.step):
             store_note(note, repository, registry)
         registry.tag(repository, self.step.digest, moving_tag(history.cell))
@@ -52,25 +52,25 @@ class TagMove:
 
 
 def plan_rollback(histories: Sequence[TagHistory], to: str | None) -> list[TagMove]:
-    """`to` is a version, or the start of a digest. Without it the last release is undone."""
+    """Return what happens to each tag. `to` is a version or a digest prefix; without it the last release is undone."""
     if not any(history.digest for history in histories):
-        hint = "they were published with --no-moving-tag; have the nodes pull an earlier release's tag"
-        raise InputError("none of these cells has a tag that moves", hint=hint)
+        hint = "they were published with --no-moving-tag; point your jobs at an earlier version's tag instead"
+        raise InputError("none of these cells has a moving tag to roll back", hint=hint)
     moves = _undoing_the_last(histories) if to is None else _going_to(to, histories)
     return [move if move.history.digest else TagMove(move.history, reason="there is no such tag") for move in moves]
 
 
 def _undoing_the_last(histories: Sequence[TagHistory]) -> list[TagMove]:
-    """A release often changes only some cells. The others stay, however old their own last change is."""
+    """Return the moves that undo the last release. Cells which that release didn't change keep their image."""
     if not (arrivals := list(filter(None, map(_arrival, histories)))):
-        raise InputError("no record says which release came before the present one", hint=_choices(histories))
+        raise InputError("no record says which release came before the current one", hint=_choices(histories))
     undone = {_release_of(record) for history in histories for record in history.undone}
     newest_first = sorted(arrivals, key=lambda record: record.date, reverse=True)
     for last in newest_first:
         moves = [_undoing(last, history) for history in histories]
         if any(move.moves for move in moves):
             return moves
-        # The cells that a release added stay when it is undone, and must not block the next rollback.
+        # Cells that an undone release added still point to it. Skip that release, or it would block the next rollback.
         if _release_of(last) not in undone:
             break
     raise InputError(f"the cells that {_name_of(last)} changed have no earlier release", hint=_choices(histories))
@@ -78,7 +78,7 @@ def _undoing_the_last(histories: Sequence[TagHistory]) -> list[TagMove]:
 
 def _undoing(last: ReleaseRecord, history: TagHistory) -> TagMove:
     if not (arrival := _arrival(history)) or _release_of(arrival) != _release_of(last):
-        return TagMove(history, reason=f"{_name_of(last)} did not move it")
+        return TagMove(history, reason=f"{_name_of(last)} did not change this cell")
     if not (earlier := history.way_back[1:]):
         return TagMove(history, reason="it has no earlier release")
     return TagMove(history, history.release_at(earlier[0]), step=earlier[0])
@@ -89,7 +89,10 @@ def _arrival(history: TagHistory) -> ReleaseRecord | None:
 
 
 def _release_of(record: ReleaseRecord) -> str | datetime:
-    """Jobs that publish one version side by side each have a date of their own."""
+    """Return what identifies a record's release: its version, or else its date.
+
+    The version comes first because parallel jobs that publish one version each record their own date.
+    """
     return record.version or record.date
 
 
@@ -105,7 +108,9 @@ def _going_to(to: str, histories: Sequence[TagHistory]) -> list[TagMove]:
         if not matching:
             return TagMove(history, reason=f"it has no release {to}")
         target = best_of(matching)
-        return TagMove(history, target, "it is there already" if target.is_current else None, history.step_of(target))
+        return TagMove(
+            history, target, "it already points to that release" if target.is_current else None, history.step_of(target)
+        )
 
     moves = list(map(move_of, histories))
     if not any(move.target for move in moves):
@@ -124,4 +129,4 @@ def _choices(histories: Sequence[TagHistory]) -> str:
     others = (one for history in histories for one in history.releases if not one.is_current and not one.is_gone)
     if names := list(dict.fromkeys(release.name for release in others)):
         return f"give --to with one of {', '.join(names)}"
-    return "the registry has no other release of them; publish a mended one"
+    return "the registry has no other release of these cells; publish a fixed image instead"

@@ -13,7 +13,7 @@ from envkiln.ship.history.contents import ImageContents
 from envkiln.ship.history.documents import entries_of, sbom_of
 from envkiln.ship.history.past_release import PastRelease
 from envkiln.ship.history.queries import AdvisoryQuery, Hit, PackageQuery
-from envkiln.ship.history.repository import QUESTIONS_AT_ONCE
+from envkiln.ship.history.repository import REQUESTS_AT_ONCE
 
 
 class FoundImage(NamedTuple):
@@ -32,9 +32,9 @@ class FoundImage(NamedTuple):
 class SearchResult:
     images: list[FoundImage]
     searched: int
-    """Each platform of each release counts."""
+    """The number of images searched. Each architecture of each release counts as one."""
     unchecked: list[str]
-    """Why each image or repository that may hold it was not searched."""
+    """The reason for each image or repository that could not be searched."""
 
     def as_json(self) -> dict[str, Any]:
         images = [image.as_json() for image in self.images]
@@ -44,7 +44,7 @@ class SearchResult:
 def search(
     query: PackageQuery | AdvisoryQuery, releases: Sequence[PastRelease], registry: RegistryClient, reporter: Reporter
 ) -> SearchResult:
-    """An image that can't be read doesn't hide what the others hold."""
+    """Search the releases' packages. An unreadable image is listed as unchecked, and the others are still searched."""
 
     def search_one(release: PastRelease) -> list[FoundImage] | str:
         try:
@@ -56,7 +56,7 @@ def search(
         except EnvkilnError as error:
             return f"{release}: {error.cause}"
 
-    results = side_by_side(search_one, [release for release in releases if not release.is_gone], QUESTIONS_AT_ONCE)
+    results = side_by_side(search_one, [release for release in releases if not release.is_gone], REQUESTS_AT_ONCE)
     images = [image for result in results if isinstance(result, list) for image in result]
     unchecked = [result for result in results if isinstance(result, str)]
     return SearchResult([image for image in images if image.packages], len(images), unchecked)
@@ -71,6 +71,6 @@ def _contents_by_platform(
     }
     if any(one.sbom is None for one in contents.values()):
         reporter.warn(
-            f"{release} has no SBOM to be found, so its lock is searched, which lacks a base image's packages"
+            f"{release} has no SBOM, so only its lock was searched, which doesn't list a base image's packages"
         )
     return contents

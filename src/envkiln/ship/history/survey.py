@@ -16,11 +16,11 @@ from envkiln.ship.publish.names import RegistryPrefix
 @dataclass(frozen=True)
 class Survey:
     repositories: Sequence[ImageRepository]
-    """Each has a release."""
+    """The repositories that have at least one release."""
     unread: Sequence[str]
-    """Why each repository that may have releases was not read."""
+    """The reason for each repository that could not be read."""
     project_cells: Collection[str]
-    """Empty if there is no project here."""
+    """The names of the project's cells. Empty when run outside a project."""
     named: Collection[str] = ()
     """The repositories that the user named one by one."""
 
@@ -29,7 +29,10 @@ class Survey:
         return [release for repository in self.repositories for release in repository.releases]
 
     def chosen(self, cells: Sequence[str]) -> list[PastRelease]:
-        """By cell, environment or glob. None given means the project's own, since other projects may share a prefix."""
+        """Return the releases that match the given cells, environments or globs.
+
+        With no names, return only this project's releases, since other projects may share the prefix.
+        """
         releases = self.releases
         for name in cells:
             if not any(names_cell(name, release.cell) for release in releases):
@@ -40,25 +43,30 @@ class Survey:
         own = self._own_cells([release for release in releases if release.repository not in self.named])
         if not (found := [one for one in releases if one.repository in self.named or one.cell in own]):
             hint = f"name the cells, or a repository such as {self.repositories[0].name}"
-            raise InputError("all releases there are of cells that this project doesn't have", hint=hint)
+            raise InputError("the registry has releases, but none of this project's cells", hint=hint)
         return found
 
     def _own_cells(self, releases: Sequence[PastRelease]) -> set[str]:
         groups = _published_together(releases)
         if self.project_cells:
-            # A cell that has left the matrix is still the project's, if it was published with one that has not.
+            # A cell that was removed from the matrix still counts, if it was published together with a current cell.
             environments = set(map(_environment_of, self.project_cells))
             related = (cell for group in groups if not group.isdisjoint(self.project_cells) for cell in group)
             return {cell for cell in related if _environment_of(cell) in environments}
         if len(groups) > 1:
             first, second = sorted(map(min, groups))[:2]
-            cause = f"{first} and {second} may be of different projects, and no matrix here says which cells are yours"
+            cause = (
+                f"{first} and {second} may belong to different projects, and no matrix here says which cells are yours"
+            )
             raise InputError(cause, hint="run this in the project, or name the cells or their repository")
         return {cell for group in groups for cell in group}
 
 
 def _published_together(releases: Sequence[PastRelease]) -> list[set[str]]:
-    """Group the cells that are known to be of one project. All records of one publish have the same date."""
+    """Group the cells that were ever published together, and so belong to one project.
+
+    Records of the same publish are recognised by their identical date.
+    """
     publishes = defaultdict(set)
     for release in releases:
         for stored in release.records:
@@ -75,7 +83,7 @@ def _environment_of(cell: str) -> str:
 
 
 class Surveyor:
-    """It reads each repository, and each registry's list of them, once."""
+    """A reader of repositories, which caches each repository and each registry's list of repositories."""
 
     def __init__(self, registry: RegistryClient, reporter: Reporter, project_cells: Collection[str]) -> None:
         self._registry, self._reporter, self._cells = registry, reporter, project_cells
@@ -83,7 +91,7 @@ class Surveyor:
         self._lists: dict[str, list[str] | EnvkilnError | None] = {}
 
     def survey(self, places: Sequence[RegistryPrefix], *, are_prefixes: bool) -> Survey:
-        """Each place is what `publish --to` was given or, unless they all `are_prefixes`, a repository."""
+        """Read the repositories at these places. Each is a prefix, or may be one repository unless `are_prefixes`."""
         found = [self._at(place, are_prefixes) for place in places]
         return Survey(
             list({repository.name: repository for part in found for repository in part.repositories}.values()),
@@ -104,7 +112,7 @@ class Surveyor:
         return Survey(repositories, list(dict.fromkeys([*unread, *(one.cause for one in refusals)])), self._cells)
 
     def _at(self, place: RegistryPrefix, is_prefix: bool) -> Survey:
-        # Some registries refuse what does not exist, so a refusal to read a prefix means nothing yet.
+        # Some registries deny access to names that don't exist, so a denial here may just mean that this is a prefix.
         itself, refused = self._read([str(place)] if place.prefix and not is_prefix else [])
         if itself:
             return Survey(itself, (), self._cells, {str(place)})
@@ -132,7 +140,7 @@ class Surveyor:
 
     def _unlisted(self, host: str) -> list[str]:
         error = self._lists[host]
-        return [f"the list of repositories failed: {error.cause}"] if isinstance(error, EnvkilnError) else []
+        return [f"can't list the repositories: {error.cause}"] if isinstance(error, EnvkilnError) else []
 
     def _read(self, names: Sequence[str]) -> tuple[list[ImageRepository], list[Refused]]:
         for name in (name for name in names if name not in self._read_so_far):
@@ -147,5 +155,5 @@ class Surveyor:
 
 
 def _nothing_at(place: RegistryPrefix) -> InputError:
-    hint = "give --registry what `publish --to` was given, or one repository: REGISTRY/PREFIX/ENVIRONMENT"
-    return InputError(f"found no image of envkiln's at {place}", hint=hint)
+    hint = "give --registry the prefix that you gave to `publish --to`, or one repository: REGISTRY/PREFIX/ENVIRONMENT"
+    return InputError(f"found no images from envkiln at {place}", hint=hint)

@@ -1,8 +1,8 @@
-"""Works out the way by which a cell's moving tag came to its image, which is the way that rollbacks go back.
+"""Reconstructs the history of a cell's moving tag, which is the order in which rollbacks go back.
 
-Each publish that moved the tag is a step, and its record says which image the tag left. One image may have been
-published several times, so the step before is the last one at which the tag had that image. A rollback or a retirement
-after which this rule would give a wrong answer leaves a note, and the note decides.
+Each publish that moved the tag is a step, and its record says which image the tag pointed to before. An image may have
+been published several times, so the previous step is the latest one at which the tag pointed to that image. If a
+rollback or a retirement would make this rule give a wrong answer, it stores a note, which overrides the rule.
 """
 
 from collections import defaultdict
@@ -22,17 +22,17 @@ class TagStep(NamedTuple):
     id: str
     digest: str
     record: ReleaseRecord | None = None
-    """None if no publish brought the tag there. Nothing is then known of the steps before."""
+    """The record of the publish that moved the tag here. If it is None, the earlier steps are unknown."""
 
 
 @dataclass(frozen=True)
 class TagHistory:
-    """One cell in one repository."""
+    """The history of one cell's moving tag in one repository."""
 
     releases: Sequence[PastRelease]
-    """The newest first."""
+    """The cell's releases, newest first."""
     digest: str | None
-    """What its moving tag names. None if it has none."""
+    """The digest that the moving tag points to, or None if there is no moving tag."""
     notes: Sequence[TagNote] = ()
 
     @property
@@ -57,8 +57,11 @@ class TagHistory:
 
     @cached_property
     def way_back(self) -> list[TagStep]:
-        """The present step, and then where each rollback would lead. A release that was undone is not among them."""
-        # If someone gave the tag to an image that is no release, the last publish is the best guess.
+        """Return the current step, then the step that each further rollback would reach.
+
+        Undone releases are left out.
+        """
+        # If someone pointed the tag at an image that is not a release, start from the last publish.
         last = max(self._publishes, key=lambda step: self._dates[step.id], default=None)
         gone = {release.digest for release in self.releases if release.is_gone}
         steps = (step for step in self._from(self.current or last, self._before) if step.digest not in gone)
@@ -70,12 +73,12 @@ class TagHistory:
 
     @cached_property
     def undone(self) -> list[ReleaseRecord]:
-        """The publishes that moved the tag, and that it has left by a rollback."""
+        """Return the records of the publishes that moved the tag and were later rolled back."""
         standing = {step.id for step in self._from(self.current, self._before)}
         return [step.record for step in self._publishes if step.record and step.id not in standing]
 
     def release_at(self, step: TagStep) -> PastRelease:
-        """The newest release that the image had while the tag stood at this step."""
+        """Return the newest release that was published for the step's image while the tag was at this step."""
         same_image = [release for release in self.releases if release.digest == step.digest]
         return best_of([release for release in same_image if step in self._steps_of(release)] or same_image)
 
@@ -83,11 +86,11 @@ class TagHistory:
         return self._steps_of(release)[-1]
 
     def note_for_move(self, target: TagStep) -> TagNote | None:
-        """None if the tag's new image says enough."""
+        """Return the note to store when moving the tag to `target`, or None if the digest alone identifies the step."""
         return None if self._step_at(target.digest) == target else self._note(target, self._before)
 
     def note_for_removal(self, removed: Collection[PastRelease]) -> TagNote | None:
-        """Return the note that replaces all others once these records are gone. None if no note is needed then."""
+        """Return the note that replaces all older notes after these releases are deleted, or None if none is needed."""
         left = replace(self, releases=[release for release in self.releases if release not in removed], notes=())
         before = {}
         for step in left._publishes:
@@ -97,7 +100,7 @@ class TagHistory:
         return None if is_clear else self._note(self.current, before)
 
     def _note(self, current: TagStep | None, before: dict[str, TagStep | None]) -> TagNote:
-        # It must count as the latest, even if this host's clock is behind another's.
+        # The new note must sort last, even if this host's clock is behind another's.
         latest = max([datetime.now(UTC), *self._dates.values(), *(note.date for note in self.notes)])
         return TagNote(
             cell=self.cell,
@@ -124,7 +127,7 @@ class TagHistory:
 
     @cached_property
     def _visits(self) -> dict[str, list[tuple[datetime, TagStep]]]:
-        """By image, each time that the tag is known to have come to it, the oldest first."""
+        """Return, by image digest, the dates and steps at which the tag moved to that image, oldest first."""
         dated = [(note.date, note.current or "") for note in self.notes]
         visits = defaultdict(list)
         for date, id in sorted([*dated, *((date, id) for id, date in self._dates.items())]):
@@ -133,10 +136,10 @@ class TagHistory:
         return dict(visits)
 
     def _step_at(self, digest: str | None, date: datetime | None = None) -> TagStep | None:
-        """Where the tag stood if it named this image at that date, or names it now. None if that is no release."""
+        """Return the step at which the tag pointed to `digest` on `date` (default: now), or None for a non-release."""
         if earlier := [step for since, step in self._visits.get(digest or "", ()) if not date or since < date]:
             return earlier[-1]
-        # An image that was retired and published again is not the one that the tag named at that date.
+        # Skip releases first recorded after `date`: such an image was retired and later published again.
         for release in (release for release in self.releases if release.digest == digest):
             if not date or not release.records or release.records[0].record.date <= date:
                 return self._steps[_id_of(release.digest)]
@@ -152,7 +155,7 @@ class TagHistory:
 
     @cached_property
     def _stood(self) -> dict[str, TagStep]:
-        """For each publish that did not move the tag, the step that had its image."""
+        """Map each publish that did not move the tag to the step at which the tag already pointed to its image."""
         noted, stood = self._last_note.stood_at if self._last_note else {}, {}
         for _, digest, record in (stored for release in self.releases for stored in release.records):
             step = self._steps.get(noted.get(id := _id_of(digest), "")) or self._step_at(record.digest, record.date)
@@ -162,7 +165,7 @@ class TagHistory:
 
     @cached_property
     def _before(self) -> dict[str, TagStep | None]:
-        """For each publish, the step that its rollback leads to. It has no cycle, so rollbacks come to an end."""
+        """Map each publish to the step that rolling it back leads to. Cycles are cut, so rollbacks always end."""
         noted = self._last_note.before if self._last_note else {}
         before: dict[str, TagStep | None] = {}
         for step in self._publishes:
@@ -182,7 +185,7 @@ class TagHistory:
 
 
 def best_of(same_image: Sequence[PastRelease]) -> PastRelease:
-    """The newest that has a version to be called by."""
+    """Return the newest of these releases, preferring one that still has its version tag."""
     return max(same_image, key=lambda release: (release.has_release_tag, release.order))
 
 

@@ -1,4 +1,4 @@
-"""What outside the registry still needs a published image."""
+"""Finds what still needs a published image outside the registry: machine images, locks, cells and manifests."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,12 +11,15 @@ from envkiln.spec.cell import Cell
 
 
 def uses_of_images(manifests: Mapping[Path, Release], locks: Locks, cells: Sequence[Cell]) -> dict[str, str]:
-    """By digest or by REPOSITORY:TAG. If an image has several uses, the one that is hardest to mend is named."""
+    """Map each needed image's digest or REPOSITORY:TAG to a description of what needs it.
+
+    If an image has several uses, the one that is hardest to fix is given.
+    """
     uses: dict[str, str] = {}
     for machine in (machine for release in manifests.values() for machine in release.machine_images):
         for reference in machine.images:
             uses.setdefault(reference.rpartition("@")[2], f"in the machine image {machine.name} ({machine.id})")
-    # Other matrices may share the folder, so every lock in it counts. `_extended` holds the locks of the parents.
+    # Other matrices may share the locks folder, so read every lock in it. Skip `_extended`, the parents' own locks.
     paths = (path for path in sorted(locks.folder.glob("*/*.*.json")) if path.parent != locks.images.folder)
     for lock in filter(None, map(read_lock, paths)):
         for digest in parent_images(lock):

@@ -11,9 +11,9 @@ _NO_ZSTD = "has zstd layers, and SOCI loads only gzip lazily"
 
 
 def index_version(cell: Cell, lock: Lock, asked: str | None) -> str | None:
-    """Version 2 gives the cell's tags another digest, so it is never the default."""
+    """Return the version of SOCI index to give the cell, or None. v2 changes the digest, so it is never the default."""
     if asked not in (None, *_CHOICES):
-        raise InputError(f"'{asked}' is no version of a SOCI index", hint=f"give one of {', '.join(_CHOICES)}")
+        raise InputError(f"'{asked}' is not a SOCI index version", hint=f"give one of {', '.join(_CHOICES)}")
     if asked is None:
         nodes = cell.folder.fleet.nodes if cell.folder.fleet else ()
         is_read = any(node.runtime.lazy_index == "v1" and not node.excuses(cell.name) for node in nodes)
@@ -25,13 +25,13 @@ def index_version(cell: Cell, lock: Lock, asked: str | None) -> str | None:
 
 
 def require_gzip_beneath(cell: Cell, image: Image) -> None:
-    """Only the image itself shows how a base image's layers are compressed."""
+    """Raise if the image has zstd layers. A base image's compression is only known from the built image."""
     if image.has_zstd_layers:
         raise _builds_on_zstd(cell.lineage[-1])
 
 
 def _require_gzip(cell: Cell, lock: Lock) -> None:
-    """The error names the first cell of the lineage that has zstd, since those that extend it have its layers."""
+    """Raise if the cell gets zstd layers. The error names the earliest ancestor with zstd, as children inherit it."""
     if not (found := zstd_source(cell, lock, lambda child: child.parent.lock if child.parent else None)):
         return
     cell, cause = found
@@ -43,7 +43,7 @@ def _require_gzip(cell: Cell, lock: Lock) -> None:
         )
     if cause == "fleet":
         hint = "give the nodes with SOCI `runtime: soci VERSION`, or add `compression: gzip` here; then `envkiln lock`"
-        raise cell.error(f"{_NO_ZSTD}; it got them since every node in fleet.yaml reads zstd", hint=hint)
+        raise cell.error(f"{_NO_ZSTD}; zstd was chosen because every node type in fleet.yaml supports it", hint=hint)
 
 
 def _builds_on_zstd(cell: Cell) -> InputError:

@@ -1,6 +1,6 @@
-"""Inflates a gzip file and says where its blocks start, which are the only places where a reader can begin.
+"""Decompresses a gzip file and reports where its deflate blocks start, since a reader can only begin at those.
 
-No Python binding with wheels for every host offers zlib's Z_BLOCK, so this calls zlib-ng's own C functions.
+No Python binding with wheels for every host offers zlib's Z_BLOCK, so this calls zlib-ng's C functions directly.
 """
 
 import ctypes
@@ -15,7 +15,7 @@ from envkiln.base.archives.entry import BadArchive
 _GZIP_WINDOW_BITS = 31
 _Z_BLOCK, _Z_OK, _Z_STREAM_END, _Z_BUF_ERROR = 5, 0, 1, -5
 _UNUSED_BITS, _IN_LAST_BLOCK, _AT_A_BLOCK = 7, 64, 128
-"""The parts of `data_type`."""
+"""The bit masks of zlib's `data_type` field."""
 _LARGEST_CHUNK = 1 << 18
 
 
@@ -23,7 +23,7 @@ class BlockStart(NamedTuple):
     packed: int
     """The offset in the gzip file of the block's first whole byte."""
     bits: int
-    """How many bits of the byte before that belong to the block."""
+    """The number of bits of the preceding byte that belong to the block."""
     plain: int
     starts_a_member: bool
 
@@ -38,7 +38,7 @@ class _ZngStream(ctypes.Structure):
 
 
 def inflated_blocks(chunks: Iterable[bytes]) -> Iterator[BlockStart | bytes]:
-    """Yield each block's start, and then its bytes."""
+    """Decompress a gzip stream. Yield a `BlockStart` for each deflate block, followed by the block's plain bytes."""
     library, stream = ctypes.CDLL(zlib_ng.__file__), _ZngStream()
     output = ctypes.create_string_buffer(_LARGEST_CHUNK)
     if library.zng_inflateInit2(byref(stream), _GZIP_WINDOW_BITS) != _Z_OK:
@@ -47,7 +47,7 @@ def inflated_blocks(chunks: Iterable[bytes]) -> Iterator[BlockStart | bytes]:
     try:
         for chunk in chunks:
             stream.next_in, stream.avail_in, given = chunk, len(chunk), given + len(chunk)
-            # zlib has nothing left to give once it makes no progress.
+            # Z_BUF_ERROR means that zlib made no progress, and needs the next chunk.
             status = _Z_OK
             while status != _Z_BUF_ERROR and (stream.avail_in or not is_between_members):
                 stream.next_out, stream.avail_out = ctypes.addressof(output), _LARGEST_CHUNK

@@ -1,4 +1,4 @@
-"""Gives each layer of an image its table of contents: the one that a registry has on record, or else a new one."""
+"""Gives each layer of an image a SOCI table of contents (ztoc), reusing a recorded or cached one if possible."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,10 +19,13 @@ from envkiln.spec.cell import Cell
 from envkiln.store.cache import Cache
 
 SMALLEST_LAYER = 2_000_000
-"""A smaller one is quicker to pull than to mount."""
+"""The smallest layer worth indexing, in bytes. A smaller layer is quicker to pull than to mount lazily."""
 MOST_LAYERS = 42
-"""SOCI remembers 30 layers, prepares further ones again and again, and stalls for 30 s once it has prepared 100.
-With 47 layers that happened in half of all pulls, and with 42 the count stayed below 65."""
+"""The most layers to index in one image.
+
+SOCI remembers 30 layers, prepares further ones repeatedly, and stalls for 30 s after 100 preparations. With 47 layers
+that happened in half of all pulls. With 42, the count stayed below 65.
+"""
 _FORMAT = 1
 _MOST_AT_ONCE = 4
 
@@ -32,7 +35,7 @@ class LazyIndex:
     version: str
     ztocs: Ztocs
     by_key: Mapping[str, Blob]
-    """What a registry is to keep on record. An empty one says that its layer can't be loaded lazily."""
+    """The tables of contents to record in the registry, by cache key. An empty one marks a layer that can't be lazy."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,10 @@ class Indexer:
     lend: Callable[[Cell, Sequence[str]], Mapping[str, CachedLayer]]
 
     def index(self, cell: Cell, image: Image, version: str, reads: Reads | None) -> LazyIndex:
-        """A layer keeps the first table that followed a test's reads, since two tests never read quite the same."""
+        """Return the image's SOCI index, tuned to the file `reads` that its test recorded, if any.
+
+        A layer keeps its first tuned table of contents, since no two test runs read exactly the same bytes.
+        """
         fitting = [one for one in dict.fromkeys(image.layers) if one.size >= SMALLEST_LAYER and _is_gzip(one)]
         largest_first = sorted(fitting, key=lambda layer: -layer.size)[:MOST_LAYERS]
         layers = [one for one in fitting if one in largest_first]
@@ -78,7 +84,7 @@ class Indexer:
         lazy = {layer for layer, _ in index.ztocs}
         first = sum(one.size for one in image.layers if one not in lazy) + sum(one.size for _, one in index.ztocs)
         sizes = f"a node fetches {size_text(first)} of {size_text(image.size)} before it starts"
-        advice = "" if is_tuned else "; after `envkiln test`, the index follows what a start reads"
+        advice = "" if is_tuned else "; run `envkiln test` first to tune the index to what a start reads"
         self.reporter.note(f"{cell.name}: indexed {counted(len(lazy), 'layer')} for SOCI, so {sizes}{advice}")
 
 

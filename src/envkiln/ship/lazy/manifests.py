@@ -1,4 +1,4 @@
-"""Ties an image's tables of contents to it, in either of the two ways that SOCI has."""
+"""Links an image to its SOCI tables of contents, as a version 1 or version 2 SOCI index."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -13,18 +13,19 @@ _INDEX_TYPE = "application/vnd.amazon.soci.index.{}+json"
 _NO_PLATFORM = {"os": "unknown", "architecture": "unknown"}
 
 Ztocs = Sequence[tuple[Blob, Blob]]
-"""Layers, each with its table of contents."""
+"""Pairs of a layer and its table of contents."""
 
 
 def attached_index(image: Image, ztocs: Ztocs) -> Artifact:
-    """Version 1 is a referrer, so the image's digest stays as it is."""
+    """Return a SOCI v1 index. It is attached as a referrer, so the image's digest doesn't change."""
     return _soci_index("v1", ztocs, {"subject": descriptor(MANIFEST, image.manifest_bytes)})
 
 
 def bundle_with_indexes(images: Sequence[tuple[Image, Ztocs]]) -> Artifact:
-    """Version 2 is named by an annotation in a copy of the image's manifest, and an OCI index holds both.
+    """Return an OCI index with a SOCI v2 index for each image, and a copy of its manifest that points to that index.
 
-    That index also holds each image as it was built, for no platform. So no node takes it, and no registry collects it.
+    The OCI index also lists each original manifest under an unknown platform, so that no node pulls it and no registry
+    garbage-collects it.
     """
     built = image_artifact([image for image, _ in images])
     manifests = {image.digest: image.manifest_bytes for image, _ in images}
@@ -45,15 +46,16 @@ def bundle_with_indexes(images: Sequence[tuple[Image, Ztocs]]) -> Artifact:
         others.append(image.index_entry | {"platform": _NO_PLATFORM})
         manifests |= {digest_of(copy): copy, **index.manifests}
         blobs |= index.blobs
-    # Of the entries for one platform, a runtime takes the first.
+    # A runtime takes the first entry for its platform, so the runnable manifests come first.
     top = descriptor(INDEX, bundle := index_of([*runnable, *others]))
     return Artifact(top, manifests | {top["digest"]: bundle}, blobs)
 
 
 def _soci_index(version: str, ztocs: Ztocs, subject: Mapping[str, Any]) -> Artifact:
-    """The snapshotter writes the document again as Go would, and ignores the index unless the bytes are the same.
+    """Return the SOCI index manifest that lists the tables of contents.
 
-    So the keys are in the order of Go's structures, and those of annotations are sorted.
+    The snapshotter serialises the document again in Go, and ignores the index unless the bytes match. So keys are in
+    the order of Go's structs, and annotations are sorted.
     """
     config = descriptor(_INDEX_TYPE.format(version), b"{}")
     layers = [

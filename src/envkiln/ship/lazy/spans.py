@@ -1,7 +1,7 @@
-"""Cuts a layer into the spans that a node fetches one by one.
+"""Splits a layer into spans, which are the pieces that a node fetches on demand.
 
-A node fetches a whole span for any byte of it, and each span adds 32 kB to the index, which it fetches first. So spans
-follow the edges of what a start reads, and grow with their distance from it.
+A node fetches a whole span to read any byte of it, and each span adds 32 kB to the index, which the node fetches first.
+So spans begin and end around the bytes that a container reads at startup, and get longer further from those bytes.
 """
 
 from bisect import bisect_right
@@ -14,23 +14,23 @@ from envkiln.base.archives.spool import Spool
 from envkiln.ship.lazy.deflate_blocks import BlockStart
 
 WINDOW = 32 << 10
-"""How far deflate may refer back."""
+"""The furthest that deflate can refer back, in bytes."""
 
 _READ_AROUND = 96 << 10
-"""The kernel reads about this much on either side of a page that a program touches."""
+"""The approximate number of bytes that the kernel reads on each side of a page that a program touches."""
 _LOOK_AHEAD = 3 * _READ_AROUND
-"""A block is judged only when the files this far after it are known."""
+"""The number of bytes after a block that must be parsed before deciding whether a span starts at the block."""
 _SHORTEST_GAP = 2 * WINDOW
-"""A shorter stretch that no start reads is cheaper to fetch than to cut out."""
+"""The shortest unread gap that gets its own span. Fetching a shorter gap costs less than indexing it."""
 _NEAR_A_READ, _WITHIN_A_READ, _FAR_FROM_READS = 512 << 10, 4 << 20, 16 << 20
 _WITH_NOTHING_KNOWN = 1 << 20
-"""These are the compressed sizes at which a span ends."""
+"""The span length when no reads were recorded. Like the three above, it is in compressed bytes."""
 
 
 class Checkpoint(NamedTuple):
     start: BlockStart
     window: Span
-    """The bytes before it, which deflate may refer to. It is empty at the start of a gzip member."""
+    """The plain bytes before the checkpoint, which deflate may refer to. Empty at the start of a gzip member."""
 
 
 class SpanCutter:
@@ -43,12 +43,12 @@ class SpanCutter:
         self._is_in_a_read, self._distance_at_the_cut = False, 0
 
     def note_read(self, start: int, end: int) -> None:
-        """A start reads these bytes of the tar stream. They come in order."""
+        """Record that the container reads this range of the tar stream at startup. Ranges must be given in order."""
         self._read_starts.append(start - _READ_AROUND)
         self._read_ends.append(end + _READ_AROUND)
 
     def passing(self, blocks: Iterable[BlockStart | bytes]) -> Iterator[bytes]:
-        """Yield the tar stream, and choose the checkpoints in it."""
+        """Yield the tar stream's bytes, and choose the checkpoints as they pass."""
         waiting, recent = deque[tuple[BlockStart, bytes]](), b""
         for item in blocks:
             if isinstance(item, BlockStart):
@@ -65,7 +65,7 @@ class SpanCutter:
     def _judge(self, start: BlockStart, window: bytes, end: int) -> None:
         distance = self._distance_to_a_read(start.plain, end)
         was_in_a_read, self._is_in_a_read = self._is_in_a_read, not distance
-        # Before 0.14, SOCI gives zeros for all that follows a member's end within a span.
+        # Before 0.14, SOCI returns zeros after a gzip member ends within a span, so every member starts a new span.
         if not start.starts_a_member:
             last = self.checkpoints[-1].start
             length = start.packed - last.packed

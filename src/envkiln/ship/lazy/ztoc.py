@@ -28,7 +28,10 @@ _BUFFER = 64 << 10
 
 
 class NotForLazyLoading(Exception):
-    """A lazy mount of the layer might differ from the unpacked one. The message continues "the layer"."""
+    """A layer might look different when mounted lazily than when unpacked.
+
+    The message follows the words "the layer".
+    """
 
 
 def write_ztoc(layer: Blob, reads: Reads | None, to: Path, advance: Advance) -> None:
@@ -51,7 +54,10 @@ def write_ztoc(layer: Blob, reads: Reads | None, to: Path, advance: Advance) -> 
 
 
 def _entries(tar: Iterator[bytes], reads: Reads, cutter: SpanCutter) -> Iterator[TocEntry]:
-    """`tarfile` takes a damaged header for the end of the archive, but the audit has refused such a layer."""
+    """Yield a table entry for each member of the tar stream, and tell `cutter` which bytes are read at startup.
+
+    `tarfile` mistakes a damaged header for the end of the archive, but the audit has already refused such a layer.
+    """
     kinds = {"/": tarfile.DIRTYPE}
     stream = io.BufferedReader(ChunkFile(tar))
     with tarfile.open(fileobj=stream, mode="r|", bufsize=_BUFFER, encoding="utf-8") as archive:
@@ -67,7 +73,10 @@ def _entries(tar: Iterator[bytes], reads: Reads, cutter: SpanCutter) -> Iterator
 
 
 def _require_a_true_mount(member: tarfile.TarInfo, path: str, earlier: dict[str, bytes]) -> None:
-    """SOCI mounts each layer alone, while unpacking sees the layers below. envkiln's own layers pass all of this."""
+    """Raise `NotForLazyLoading` if this member might differ in a lazy mount. envkiln's own layers always pass.
+
+    SOCI mounts each layer by itself, whereas unpacking a layer can rely on the layers below.
+    """
     if member.type not in _KINDS or member.sparse is not None or (member.size and not member.isreg()):
         raise NotForLazyLoading(f"has the special file {path!r}")
     if not _PLAIN_RECORDS.issuperset(member.pax_headers) or max(member.uid, member.gid) >> 32:
@@ -85,14 +94,14 @@ def _absolute(name: str) -> str:
 
 
 def _modified(member: tarfile.TarInfo) -> bytes:
-    """From 0.5 on, SOCI opens a file only if this matches its header to the nanosecond."""
+    """Return the member's modification time as ISO text. SOCI 0.5 and later need it to match to the nanosecond."""
     if not (parts := _SECONDS.fullmatch(member.pax_headers.get("mtime", str(member.mtime)))):
-        raise NotForLazyLoading(f"has an odd date on {member.name!r}")
+        raise NotForLazyLoading(f"has an unsupported date on {member.name!r}")
     return f"{datetime.fromtimestamp(int(parts[1]), UTC):%Y-%m-%dT%H:%M:%S}{parts[2] or ''}Z".encode()
 
 
 def _span_digests(layer: Blob, checkpoints: Sequence[Checkpoint]) -> Iterator[str]:
-    """A block that starts within a byte shares that byte with the span before it."""
+    """Yield the digest of each span. A span that starts in the middle of a byte shares it with the previous span."""
     ends = [*(one.start.packed for one in checkpoints[1:]), layer.size]
     for (start, _), end in zip(checkpoints, ends, strict=True):
         first, digest = start.packed - bool(start.bits), hashlib.sha256()

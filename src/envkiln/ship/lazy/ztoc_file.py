@@ -1,7 +1,7 @@
-"""Writes SOCI's table of contents of one layer, a FlatBuffer that `ztoc/fbs/ztoc.fbs` in SOCI's source describes.
+"""Writes one layer's SOCI table of contents, a FlatBuffer whose schema is `ztoc/fbs/ztoc.fbs` in SOCI's source.
 
-The FlatBuffers library holds a whole buffer in memory, and the checkpoints of a layer of weights take hundreds of MB.
-Here they come last and are streamed. The tests read the result with that library.
+The FlatBuffers library keeps a whole buffer in memory, and the checkpoints of a layer of model weights take hundreds of
+MB. So this module puts them last and streams them. The tests read the result with that library.
 """
 
 import struct
@@ -15,10 +15,10 @@ BUILD_TOOL = "envkiln"
 _VERSION = b"0.9"
 _NUMBER = struct.Struct("<I")
 _CHECKPOINTS = struct.Struct("<iq")
-"""Their count, and a span size that no reader uses."""
+"""The header of the checkpoints: their count, and a span size that no reader uses."""
 _CHECKPOINT = struct.Struct("<qqB")
 _REFERENCE = "r"
-"""A field of this kind is given as a position in the file, and written as the distance to it."""
+"""The code for a reference field, which is passed in as a file position and written as a relative offset."""
 
 
 class TocEntry(NamedTuple):
@@ -38,11 +38,11 @@ def _aligned(position: int, to: int) -> int:
 
 
 class _Table:
-    """A table's fields in the schema's order, as `struct` codes. `-` is one that is left out."""
+    """The layout of a FlatBuffers table. `codes` has a `struct` code for each field in order, or `-` to omit it."""
 
     def __init__(self, codes: str) -> None:
         self._codes = codes.replace("-", "")
-        # Each number lies at a multiple of its size, in a table that starts at a multiple of 8.
+        # Each number is aligned to its size, in a table that starts at a multiple of 8.
         wide = 8 + 8 * self._codes.count("q")
         narrow_places, wide_places = iter([4, *range(wide, 256, 4)]), iter(range(8, wide, 8))
         places = [0 if code == "-" else next(wide_places if code == "q" else narrow_places) for code in codes]
@@ -64,8 +64,11 @@ _ZTOC, _TOC, _COMPRESSION, _ENTRY = _TABLES = _Table("rrqqrr"), _Table("r"), _Ta
 def ztoc_chunks(
     entries: Sequence[TocEntry], checkpoints: Sequence[Checkpoint], digests: Sequence[str], packed: int, plain: int
 ) -> Iterator[bytes]:
-    """`digests` are those of the spans, and `packed` and `plain` the layer's two sizes."""
-    # A reference can only point forward, so each part lies before those that it names.
+    """Yield the bytes of the table of contents.
+
+    `digests` has one digest for each span. `packed` and `plain` are the layer's compressed and uncompressed sizes.
+    """
+    # A reference can only point forward, so each part is written before the parts that it refers to.
     *vtables, end = accumulate((len(table.vtable) for table in _TABLES), initial=_NUMBER.size)
     ztoc_at, toc_at, compression_at, list_at = accumulate(
         (table.size for table in _TABLES[:3]), initial=_aligned(end, 8)

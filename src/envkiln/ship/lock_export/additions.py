@@ -1,6 +1,7 @@
-"""What an image's distributions need elsewhere, and the image lacks.
+"""Finds the packages that are not in an image, but that its Python packages need when they are installed elsewhere.
 
-Windows needs colorama beside click, and an index's torch needs wheels for what conda's torch has as libraries.
+For example, click needs colorama on Windows, and PyPI's torch needs wheels for libraries that conda's torch gets from
+conda.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -22,15 +23,15 @@ AT_ONCE = 8
 
 @dataclass
 class AdditionSearch:
-    """It never goes back on a choice, since the image's versions must stay whatever is asked."""
+    """A search for the missing dependencies. It never backtracks, since the image's versions must not change."""
 
     finder: ReleaseFinder
     releases: Sequence[IndexRelease]
     settled: Collection[str]
-    """Projects that are never added: those that come from code, or that were left out on purpose."""
+    """The projects never to add, because they are built from source or were left out on purpose."""
     preferred: Mapping[str, Version]
     solved: Collection[str]
-    """Those whose requirements on Linux the lock has met."""
+    """The projects whose Linux requirements the lock already satisfies."""
     unmet: list[str] = field(default_factory=list)
 
     def run(self) -> list[IndexRelease]:
@@ -59,7 +60,7 @@ class AdditionSearch:
                 if not (release := have.get(need.name)):
                     continue
                 if system == "linux" and not need.specifier.contains(release.version, prereleases=True):
-                    self.unmet.append(f"{by} asks for {need.name}{need.specifier}")
+                    self.unmet.append(f"{by} requires {need.name}{need.specifier}")
                 for extra in ("", *sorted(need.extras)):
                     if (need.name, extra) not in seen and (extra or need.name not in self.solved):
                         seen.add((need.name, extra))

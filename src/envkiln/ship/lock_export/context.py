@@ -1,4 +1,4 @@
-"""What every format is written from."""
+"""The inputs and helpers that every format of `lock --export` is given."""
 
 import os
 import re
@@ -21,7 +21,7 @@ class LockExport:
     lock: Lock
     fetcher: Fetcher
     folder: Path
-    """Where the file will be."""
+    """The folder in which the exported file will be."""
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -37,20 +37,22 @@ class LockExport:
             self.warn(f"{message}: {', '.join(names)}")
 
     def public(self, address: str) -> str:
-        """An address that is in use, as a file may hold it. A variable's value may be a token, so it stays out too."""
-        # To ssh, the user's name is part of the address.
+        """Return the address without credentials, and with `${NAME}` in place of variables' values, which may be
+        tokens.
+        """
+        # For ssh the user name is part of the address, so remove only the password.
         plain = without_passwords(address) if address.startswith("ssh://") else without_credentials(address)
         if plain != address:
             self.warn("the addresses are written without their credentials; give the installer its own, as in ~/.netrc")
         for name, value in self._variables.items():
             if value in plain:
                 plain = plain.replace(value, f"${{{name}}}")
-                self.warn(f"addresses hold ${{{name}}} in place of its value; pipe the file through `envsubst`")
+                self.warn(f"addresses contain ${{{name}}} in place of its value; pipe the file through `envsubst`")
         return plain
 
     @cached_property
     def _variables(self) -> dict[str, str]:
-        """Those that stand in an address outside its credentials."""
+        """Return the variables that addresses use outside their credentials, with their values, longest value first."""
         spec = self.cell.spec
         typed = [
             *map(mirrors.channel_address, {self.fetcher.channel_of(package) for package in self.lock.conda}),
@@ -64,7 +66,7 @@ class LockExport:
 
 
 def relative_path(address: str, to: Path) -> str | None:
-    """Of a `file:` address, so that the export works in any checkout."""
+    """Return a `file:` address as a path relative to `to`, so that it works in any checkout, or None for other URLs."""
     if not address.startswith("file:"):
         return None
     path = os.path.relpath(url2pathname(urlsplit(address).path), to)

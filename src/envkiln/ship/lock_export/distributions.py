@@ -1,4 +1,4 @@
-"""An image's Python distributions, as pip and uv can get them."""
+"""Finds where pip and uv can get each of an image's Python packages."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from envkiln.spec.source_order import PYTHON_BUILDERS
 
 
 class DirectRelease(NamedTuple):
-    """From an address or a path."""
+    """A package that is installed from a URL or a path, not from an index."""
 
     name: str
     version: str | None
@@ -30,7 +30,7 @@ class DirectRelease(NamedTuple):
 
     @property
     def address(self) -> str:
-        """With its credentials."""
+        """Return the package's address, including its credentials."""
         return self.direct.address if self.direct.is_local else expanded(self.direct.place)
 
     @property
@@ -43,15 +43,17 @@ class PythonDistributions:
     indexed: list[IndexRelease] = field(default_factory=list)
     direct: list[DirectRelease] = field(default_factory=list)
     added: list[IndexRelease] = field(default_factory=list)
-    """Not in the image, but needed by an index's builds or on another system."""
+    """Packages that the image lacks, but that an index's wheels or another operating system need."""
     preinstalled: dict[str, Version] = field(default_factory=dict)
-    """The image's versions of those that it has from conda or its base."""
+    """The versions of the Python packages that the image gets from conda or from its base image."""
 
 
 def python_distributions(export: LockExport) -> PythonDistributions:
     cell, lock, spec = export.cell, export.lock, export.cell.spec
     if export.fetcher.cache.remotes.offline:
-        raise cell.error("can't be exported for pip offline", hint="export it where the indexes answer")
+        raise cell.error(
+            "can't be exported for pip offline", hint="export it on a host that can reach the package indexes"
+        )
     found, finder = PythonDistributions(), ReleaseFinder(export)
     pins = [*_wheels(export, found), *_sdists(export, found)]
     found.indexed += side_by_side(finder.locked, pins, AT_ONCE)
@@ -63,7 +65,7 @@ def python_distributions(export: LockExport) -> PythonDistributions:
     settled = {*from_pip, *map(requirement_name, on_purpose), *(one.name for one in others if one.is_private)}
     search = AdditionSearch(finder, found.indexed, settled, {one.name: one.version for one in others}, from_pip)
     found.added = search.run()
-    export.warn_of(search.unmet, "the image's versions stay, though the indexes' builds ask for others")
+    export.warn_of(search.unmet, "the image's versions are kept, although they leave these requirements unmet")
     everything: list[IndexRelease | DirectRelease] = [*found.indexed, *found.direct]
     portable = {one.name for one in everything if one.systems - {"linux"}}
     export.warn_of(sorted({one.name for one in everything} - portable), "installed only on Linux")
@@ -71,7 +73,7 @@ def python_distributions(export: LockExport) -> PythonDistributions:
 
 
 def _wheels(export: LockExport, found: PythonDistributions) -> list[PyPIPackage]:
-    """Those of an index. The others go into `found`."""
+    """Return the lock's wheels that come from an index, and add those from URLs or paths to `found`."""
     pins = []
     for wheel in export.lock.pypi:
         if wheel.replaced_by:
@@ -84,7 +86,7 @@ def _wheels(export: LockExport, found: PythonDistributions) -> list[PyPIPackage]
 
 
 def _sdists(export: LockExport, found: PythonDistributions) -> list[PyPIPackage]:
-    """Likewise."""
+    """Return the lock's sdists that come from an index, and add sources from URLs or paths to `found`."""
     pins, left_out, adjusted = [], [], []
     for source in export.lock.inherited_sources:
         pins += [source.sdist] if source.sdist else []
@@ -137,7 +139,7 @@ def _add_preinstalled(
     )
     export.warn_of(
         [f"{one} for {had.version}" for had, one in releases.items() if one and one.version != had.version],
-        f"the indexes' nearest versions stand in for those from {origin}",
+        f"the closest versions on the indexes replace those from {origin}",
     )
     command = [one.name for one in everything if one.serves_only_conda]
     export.warn_of(command, "left out, since only the conda command needs them")

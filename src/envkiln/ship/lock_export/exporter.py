@@ -22,7 +22,7 @@ _FORMATS = "envkiln.ship.lock_export.formats"
 class ExportedLock(NamedTuple):
     text: str
     warnings: list[str]
-    """Where the file differs from the image."""
+    """The ways in which the exported file differs from the image."""
 
 
 def export_lock(cell: Cell, lock: Lock, format: str, to: Path | None, cache: Cache, reporter: Reporter) -> ExportedLock:
@@ -31,9 +31,11 @@ def export_lock(cell: Cell, lock: Lock, format: str, to: Path | None, cache: Cac
         _require_usable(to, writer, cell)
     export = LockExport(cell, lock, fetcher_for(cell, cache, reporter, lock), to.parent if to else Path())
     if cell.spec.slim:
-        export.warn("the cell is `slim`, and this file gives whole packages, also those that its image leaves out")
-    export.warn_of([*dict.fromkeys(model.repo for model in lock.all_models)], "no export has the cell's models")
-    export.warn_of([file.path for file in lock.all_downloads], "no export has the files that the cell downloads")
+        export.warn("the cell is `slim`, but this file installs whole packages, including those that the image omits")
+    export.warn_of([*dict.fromkeys(model.repo for model in lock.all_models)], "the export leaves out the cell's models")
+    export.warn_of(
+        [file.path for file in lock.all_downloads], "the export leaves out the files that the cell downloads"
+    )
     with cache.in_use():
         text = writer.text(export)
     if to and to.exists() and not to.is_file():  # Such as /dev/stdout, which must not be replaced.
@@ -44,12 +46,14 @@ def export_lock(cell: Cell, lock: Lock, format: str, to: Path | None, cache: Cac
 
 
 def export_paths(cells: Sequence[Cell], format: str, to: str | None) -> list[Path | None]:
-    """One for each cell. None means stdout."""
+    """Return the output path for each cell, or None for stdout."""
     writer = _format_named(format)
     if to is None or to == "-":
         if len(cells) > 1:
             hint = f"name one, as in `envkiln lock {cells[0].name} --platform {cells[0].platform} --export {format}`"
-            raise InputError(f"{len(cells)} cells are chosen", hint=f"{hint}, or give --to FOLDER/")
+            raise InputError(
+                f"{len(cells)} cells are selected, and only one can be printed", hint=f"{hint}, or give --to FOLDER/"
+            )
         return [None] * len(cells)
     place = Path(to)
     is_folder = to.endswith("/") or place.is_dir()
@@ -74,4 +78,6 @@ def _require_usable(path: Path, writer: ModuleType, cell: Cell) -> None:
     if not re.fullmatch(writer.NAME_PATTERN, path.name):
         raise InputError(f"installers won't read this format from {path.name}", hint=f"name the file {writer.FILE}")
     if path.resolve() in {read.resolve() for read in (*cell.spec.local_paths, cell.environment.origin.file)}:
-        raise InputError(f"{cell.name} is made from {shown(path)}", hint="export to another file, and keep this one")
+        raise InputError(
+            f"the export would overwrite {shown(path)}, an input of {cell.name}", hint="export to another file"
+        )

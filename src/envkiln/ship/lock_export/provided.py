@@ -1,4 +1,4 @@
-"""The distributions that an image has from conda or from its base."""
+"""The Python packages that an image gets from conda or from its base image."""
 
 from typing import NamedTuple
 
@@ -18,14 +18,14 @@ class Preinstalled(NamedTuple):
     name: str
     version: Version
     is_private: bool
-    """From a site's own channel, so that its name may be somebody else's on the default index."""
+    """Whether the package is from a private channel, so that its name may belong to someone else on PyPI."""
     serves_only_conda: bool
 
 
 def preinstalled(export: LockExport) -> list[Preinstalled]:
     lock = export.lock
     found = lock.provided
-    if not found and not export.cell.spec.base_python:  # A solve looks only if pip has something to add.
+    if not found and not export.cell.spec.base_python:  # The lock lists these only if the cell has pip packages.
         kept = [package for package in lock.conda if not package.replaced_by]
         listed = provided_by(kept, export.fetcher).values()
         found = tuple(Distribution(name=one.name, version=one.version, by=one.by) for one in listed)

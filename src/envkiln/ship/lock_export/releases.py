@@ -1,4 +1,4 @@
-"""Finds the files of a version on a cell's indexes. A lock has one of them, and a laptop may need another."""
+"""Finds all files of a package version on a cell's indexes. The lock pins one file, and a laptop may need another."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -31,10 +31,10 @@ class IndexRelease:
     name: str
     version: Version
     files: tuple[ListedFile, ...]
-    """Each has a SHA-256. The first is the image's, or the one that is most like it."""
+    """The version's files, each with a SHA-256. The first is the image's file, or the closest to it."""
     is_on_default_index: bool
     systems: frozenset[str]
-    """Where it is installed, as values of `sys_platform`."""
+    """The systems on which the package is installed, as values of `sys_platform`."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -64,7 +64,10 @@ class ReleaseFinder:
         return self._release(pin.name, Version(pin.version), [own, *others])
 
     def same_version(self, name: str, version: Version) -> IndexRelease | None:
-        """For what conda or a base has. Their builds add suffixes, as in 2.5.1.post303, that no index knows."""
+        """Return the index's closest match for a version from conda or a base image, or None.
+
+        Those builds add suffixes that no index has, as in 2.5.1.post303, so the version is also tried without them.
+        """
         listed = self._finder.files(name)
         for wanted in (version, Version(version.public), Version(version.base_version)):
             # PyTorch's index has 2.5.1 only as 2.5.1+cu124.
@@ -75,12 +78,12 @@ class ReleaseFinder:
         return None
 
     def without_local_version(self, release: IndexRelease) -> IndexRelease | None:
-        """2.5.1, for the systems that 2.5.1+cu124 has no files for."""
+        """Return the plain version (2.5.1) for the systems for which a local version (2.5.1+cu124) has no files."""
         name, version = release.name, Version(release.version.public)
         if not release.version.local or release.systems == SYSTEMS:
             return None
         files = self._of(name, version, self._finder.files(name))
-        # Any other name may be somebody else's there.
+        # Fall back to the default index only for PyTorch's packages. Other names may belong to someone else there.
         if not files and is_among(name, frameworks()["pytorch"].on_its_index) and self._cell.spec.pip.uses_indexes:
             files = self._of(name, version, files_of(name, self._default_index))
         found = self._release(name, version, files).only_on(SYSTEMS - release.systems) if files else None
@@ -96,13 +99,13 @@ class ReleaseFinder:
         return None
 
     def requirements(self, release: IndexRelease, system: str) -> Sequence[str]:
-        """An sdist's are unknown, since only its code could tell."""
+        """Return the requirements of the wheel for `system`. An sdist gives none, since that would need a build."""
         wheels = (file for file in release.files if file.name.endswith(".whl") and system in systems_of_file(file.name))
         wheel = next(wheels, None)
         return wheel_metadata(Candidate(release.name, release.version, wheel), self._files).requires if wheel else ()
 
     def _of(self, name: str, version: Version, listed: Sequence[ListedFile]) -> list[ListedFile]:
-        """For the cell's Python on any system, with the cell's own first."""
+        """Return the version's files that suit the cell's Python on any system, with the best for the cell first."""
         wheels, sdists = self._finder.allowed_kinds(name)
         files = [
             file

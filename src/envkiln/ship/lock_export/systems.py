@@ -24,7 +24,7 @@ def systems_of_file(file: str) -> frozenset[str]:
 
 
 def marker_for(systems: Collection[str]) -> str:
-    """Empty for all."""
+    """Return an environment marker that matches these systems, or an empty string if they are all the systems."""
     return "" if set(systems) == SYSTEMS else " or ".join(f"sys_platform == '{system}'" for system in sorted(systems))
 
 

@@ -1,1 +1,1 @@
-"""From built images to registries, and the record of what went where."""
+"""Pushes built images to registries, and records what was pushed where."""

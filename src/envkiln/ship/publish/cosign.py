@@ -1,4 +1,4 @@
-"""Signs published images with cosign. Signatures lie beside an image, and leave its digest alone."""
+"""Signs published images with cosign. Signatures are stored beside an image, so its digest doesn't change."""
 
 import json
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from envkiln.tools import tool
 
 _SIGNATURE = "https://sigstore.dev/cosign/sign/v1"
 _SBOM = "https://cyclonedx.org/bom"
-# Without these cosign would ask Sigstore's public services, and put the image's name in their log.
+# Without these flags, cosign contacts Sigstore's public services and puts the image's name in their public log.
 _SIGN_PRIVATELY = ("--use-signing-config=false", "--tlog-upload=false")
 _TRUST_NOBODY = {"mediaType": "application/vnd.dev.sigstore.trustedroot+json;version=0.1"}
 
@@ -26,11 +26,14 @@ class Signer:
     program: Path
     key: str
     folder: Path
-    """Holds key.pub and root.json."""
+    """The scratch folder that contains key.pub and root.json."""
     insecure: bool
 
     def sign(self, publication: Publication, repository: str) -> None:
-        """Each platform's image, its SBOM and provenance, and the indexes. What this key has signed is skipped."""
+        """Sign each architecture's image, its SBOM and provenance, and the indexes.
+
+        Skip what this key already signed.
+        """
         claims: dict[str, dict[str, object]] = {digest: {} for digest in (publication.digest, *publication.bundled)}
         for platform in publication.platforms:
             claims[platform.image.digest] = {_SBOM: platform.sbom, PREDICATE_TYPE: platform.provenance["predicate"]}
@@ -46,14 +49,17 @@ class Signer:
         try:
             self._run(reference, *words, f"--key={self.key}", "--yes", *_SIGN_PRIVATELY)
         except ProgramError as error:
-            raise EnvkilnError(f"can't sign {reference}: {_last_words(error)}", hint="no tag has moved") from None
+            raise EnvkilnError(
+                f"can't sign {reference}: {_cosign_message(error)}",
+                hint="no tag was changed; fix the cause, and publish again",
+            ) from None
 
     def _signed(self, reference: str) -> set[str]:
-        """The kinds of claim that this key has made. cosign fails if there are none."""
+        """Return the types of signature and attestation that this key has already made for the image."""
         trust = (f"--key={self.folder}/key.pub", f"--trusted-root={self.folder}/root.json", "--insecure-ignore-tlog")
         try:
             return {load["critical"]["type"] for load in json.loads(self._run(reference, "verify", *trust))}
-        except ProgramError:
+        except ProgramError:  # cosign fails if there are none.
             return set()
 
     def _run(self, reference: str, *words: str) -> str:
@@ -64,19 +70,19 @@ class Signer:
 
 @contextmanager
 def signer_for(key: str, cache: Cache, insecure: bool) -> Iterator[Signer]:
-    """Opens the key now, so that a wrong password is known before anything is pushed."""
+    """Yield a signer for the key. The key is opened first, so that a wrong password fails before anything is pushed."""
     if "\n" in key:
-        raise InputError("--sign takes the name of a key, not the key", hint="for a variable, write env://NAME")
+        raise InputError("--sign was given the key's contents", hint="give the key's path, or env://VARIABLE")
     program = tool("cosign", cache)
     with cache.scratch() as folder:
         try:
             (folder / "key.pub").write_text(output_of([program, "public-key", f"--key={key}"]))
         except ProgramError as error:
             hint = "--sign takes a private key from `cosign generate-key-pair`, with its password in COSIGN_PASSWORD"
-            raise InputError(f"can't use the signing key: {_last_words(error)}", hint=hint) from None
+            raise InputError(f"can't use the signing key: {_cosign_message(error)}", hint=hint) from None
         (folder / "root.json").write_text(json.dumps(_TRUST_NOBODY))
         yield Signer(program, key, folder, insecure)
 
 
-def _last_words(error: ProgramError) -> str:
+def _cosign_message(error: ProgramError) -> str:
     return error.output.rpartition("error during command execution: ")[2]

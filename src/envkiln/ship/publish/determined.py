@@ -1,4 +1,4 @@
-"""A release as the default images of a Determined master."""
+"""Turns a release into the default images of a Determined master."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from envkiln.model.release import ReleasedImage
 
 
 def task_container_defaults(images: Sequence[ReleasedImage], registry: str = "") -> dict[str, object]:
-    """Determined has one default image for CPU tasks and one for CUDA. They are named by digest."""
+    """Return Determined's `task_container_defaults`: one default image for CPU tasks and one for CUDA, by digest."""
     defaults = {}
     for device, is_cuda in (("cpu", False), ("cuda", True)):
         cells = {image.cell: image for image in images if bool(image.cuda) == is_cuda}
@@ -24,4 +24,6 @@ def published_reference(image: ReleasedImage, registry: str) -> str:
         if not registry or reference.startswith(f"{registry}/"):
             return reference
     places = ", ".join(reference.rpartition("/")[0] for reference in image.references)
-    raise InputError(f"{image.cell} is not published in {registry or 'a registry'}", hint=f"it is in: {places}")
+    raise InputError(
+        f"{image.cell} is not published in {registry or 'a registry'}", hint=f"give --registry one of: {places}"
+    )

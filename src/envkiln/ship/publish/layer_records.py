@@ -1,4 +1,7 @@
-"""Puts a published image's layers on record, with all that later builds, audits and SBOMs would read them for."""
+"""Records a published image's layers in the registry, so that other machines can reuse them.
+
+The record also has what builds, audits and SBOMs need to know about each layer, so they need not download it.
+"""
 
 import io
 import zipfile
@@ -30,7 +33,7 @@ from envkiln.spec.cell import Cell
 from envkiln.store.cache import Cache, Kind
 
 _BUNDLE_TYPE = "application/octet-stream"
-"""It is on GitLab's list of types."""
+"""A generic media type, because GitLab accepts only types that are on its list."""
 _LARGEST_STAND_IN_BUILD = 8 << 20
 _BUNDLES_AT_ONCE = 4
 
@@ -39,7 +42,7 @@ _Facts = Mapping[str, bytes | None]
 
 @dataclass(frozen=True)
 class LayerRecorder:
-    """It sees only images that have passed the gate."""
+    """The writer of layer records. It is only given images that have passed the gate."""
 
     layers: RegistryCache
     layout: Layout
@@ -47,7 +50,7 @@ class LayerRecorder:
     reporter: Reporter
 
     def record(self, upload: Upload) -> None:
-        """The image is published already, so a failure here is only a warning."""
+        """Record the layers of each architecture's image. A failure is only a warning, as the image is published."""
         try:
             for platform in upload.publication.platforms:
                 self._record(platform.cell, platform.image, platform.lazy.by_key if platform.lazy else {}, upload)
@@ -68,7 +71,7 @@ class LayerRecorder:
             facts = self._of_layer(layer, folders.get(layer.digest)) if layer else self._of_image(cell, image, listing)
             known = {name: data for name, data in facts.items() if data is not None}
             data = _zipped(known)
-            # A registry keeps its damaged copy of a blob, whatever it is sent.
+            # A registry that has a damaged copy of a blob ignores new uploads of it, so give the bundle a new digest.
             while (host_of(repository), digest_of(data)) in self.layers.damaged:
                 data = _zipped(known, comment=digest_of(data))
             return data, tuple(known)
@@ -128,7 +131,7 @@ def _read(path: Path | None) -> bytes | None:
 
 
 def _zipped(facts: Mapping[str, bytes], comment: str = "") -> bytes:
-    """The same facts give the same bytes, so a layer's zip file travels once however many images have the layer."""
+    """Return a reproducible zip of the facts, so that it is uploaded only once however many images share the layer."""
     with zipfile.ZipFile(stream := io.BytesIO(), "w") as bundle:
         bundle.comment = comment.encode()
         for name, data in facts.items():

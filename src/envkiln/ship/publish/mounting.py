@@ -1,4 +1,4 @@
-"""Gives a repository the layers that a cell extends, from the registry that has them, so that a push skips them."""
+"""Copies the layers of a cell's parents into the cell's repository from a registry, so that a push can skip them."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -13,13 +13,13 @@ from envkiln.ship.publish.names import RegistryPrefix, moving_tag
 from envkiln.spec.cell import Cell
 
 
-class Donor(NamedTuple):
+class MountSource(NamedTuple):
     repository: str
     digest: str
 
 
-def donors(cell: Cell, to: RegistryPrefix, layout: Layout, registry: RegistryClient) -> list[Donor]:
-    """The images in the same registry that it extends."""
+def mount_sources(cell: Cell, to: RegistryPrefix, layout: Layout, registry: RegistryClient) -> list[MountSource]:
+    """Return the images in the target registry that the cell extends, from which layers can be mounted."""
     found = []
     for parent in cell.lineage[1:]:
         repository, built = to.repository(parent.name), in_layout(layout, parent)
@@ -29,27 +29,29 @@ def donors(cell: Cell, to: RegistryPrefix, layout: Layout, registry: RegistryCli
         ):
             with suppress(EnvkilnError):
                 if digest := registry.digest(reference):
-                    found.append(Donor(repository, digest))
+                    found.append(MountSource(repository, digest))
                     break
     if (published := _published(cell)) and published.repository.partition("/")[0] == to.host:
         found.append(published)
     return found
 
 
-def mount(found: list[Donor], repository: str, registry: RegistryClient) -> None:
-    """If that is refused, the push uploads them."""
-    for donor in found:
+def mount(found: list[MountSource], repository: str, registry: RegistryClient) -> None:
+    """Mount the images' layers into `repository`. Failures are ignored, since the push then uploads those layers."""
+    for source in found:
         with suppress(EnvkilnError):
-            registry.copy(donor.repository, repository, donor.digest)
+            registry.copy(source.repository, repository, source.digest)
 
 
 def relay(cell: Cell, image: Image, repository: str, registry: RegistryClient) -> None:
-    """Passes on what this host lacks too, from whichever registry."""
+    """Copy the cell's published ancestor to `repository`, if the image has layers that are missing on this host."""
     absent = [layer.digest for layer in image.layers if not (layer.loan or layer.path.exists())]
     if (published := _published(cell)) and absent:
         registry.copy(published.repository, repository, published.digest)
 
 
-def _published(cell: Cell) -> Donor | None:
+def _published(cell: Cell) -> MountSource | None:
     ancestor = cell.published_ancestor
-    return Donor(repository, ancestor[1].digest) if ancestor and (repository := repository_of(ancestor[0])) else None
+    if ancestor and (repository := repository_of(ancestor[0])):
+        return MountSource(repository, ancestor[1].digest)
+    return None

@@ -1,4 +1,4 @@
-"""The names that a cell has in a registry."""
+"""The repository names and tags that envkiln uses in a registry."""
 
 import base64
 import re
@@ -12,7 +12,7 @@ from envkiln.base.hashing import fingerprint
 _HOST = r"(?:[a-z0-9-]+(?:\.[a-z0-9-]+)+(?::\d+)?|(?:[a-z0-9-]+|\[[0-9a-f:]+\]):\d+)"
 _PATH_PART = r"[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*"
 RECORD_TAG = re.compile(r"sha256-[0-9a-f]{64}\.release-(?:(?P<copy>[\w-]{43})|[0-9a-f]+-\d+)", re.ASCII)
-"""The second form is that of records which have no copy as a blob."""
+"""The tag of a release record. The second form is for older records, which have no copy stored as a blob."""
 NOTE_TAG = re.compile(r"sha256-[0-9a-f]{64}\.note")
 HOLD_TAG = re.compile(r"sha256-[0-9a-f]{64}\.image")
 LAYERS_TAG = re.compile(
@@ -35,15 +35,19 @@ class RegistryPrefix:
 
 
 def parse_registry_prefix(typed: str) -> RegistryPrefix:
-    """REGISTRY/PREFIX. A missing registry is refused, since clients would take it for Docker Hub."""
+    """Parse REGISTRY/PREFIX. The registry's host is required, since clients would otherwise assume Docker Hub."""
     if "@" in typed:
-        raise InputError("a registry's name holds no credentials or digest", hint=f"use `docker login`, and {_EXAMPLE}")
+        raise InputError(
+            "REGISTRY/PREFIX must not contain credentials or a digest", hint=f"use `docker login`, and {_EXAMPLE}"
+        )
     host, slash, path = re.sub(r"^(https|docker)://", "", typed.strip()).rstrip("/").partition("/")
     if host in ("s3:", "gs:"):
         hint = "`envkiln export --to` uploads image files and the release manifest to buckets"
         raise InputError(f"'{typed}' is a bucket, not a registry", hint=hint)
     if host == "http:":
-        raise InputError(f"'{typed}' starts with http://", hint="leave that out; --insecure allows plain HTTP")
+        raise InputError(
+            f"'{typed}' starts with http://", hint="remove http://, and add --insecure to allow plain HTTP"
+        )
     if not re.fullmatch(_HOST, host.lower()):
         raise InputError(f"'{typed}' does not start with a registry's host", hint=_EXAMPLE)
     if not re.fullmatch(f"(/{_PATH_PART})*", slash + path):
@@ -69,9 +73,11 @@ def release_tag(cell: str, version: str) -> str:
 
 
 def record_tag(image: str, copy: str) -> str:
-    """It starts as the tags of an image's attachments do, which tools that list tags know to pass over.
+    """Return the tag for an image's release record, given the digests of the image and of the record's blob copy.
 
-    It ends with the digest of the record's copy, in base64, since a tag is too short for two in hexadecimal."""
+    The tag starts like the tag of an attachment, which tools that list tags know to skip. It ends with the copy's
+    digest in base64, since two hexadecimal digests don't fit in a tag.
+    """
     encoded = base64.urlsafe_b64encode(bytes.fromhex(copy.partition(":")[2])).decode().rstrip("=")
     return f"{image.replace(':', '-')}.release-{encoded}"
 
@@ -86,7 +92,11 @@ def note_tag(note: str) -> str:
 
 
 def layers_tag(image: str, cell: str, platform: str, date: datetime, record: str) -> str:
-    """The list of tags is then enough to find a cell's newest record of layers, to read it, and to retire it."""
+    """Return the tag for a layer record.
+
+    The tag encodes the image, the cell, the date and the record's digest. So a list of tags is enough to find a cell's
+    newest layer record, to read it, and to retire it.
+    """
     milliseconds = int(date.timestamp() * 1000)
     return f"sha256-{_image_mark(image)}.layers-{cell_mark(cell, platform)}-{milliseconds:x}-{record.partition(':')[2]}"
 
@@ -96,7 +106,7 @@ def cell_mark(cell: str, platform: str) -> str:
 
 
 def layers_tags_of_others(tags: Iterable[str], images: Iterable[str]) -> list[str]:
-    """Return the tags of the records of layers that belong to none of these images."""
+    """Return the tags of the layer records that belong to none of these images."""
     marks = set(map(_image_mark, images))
     return [tag for tag in tags if (parts := LAYERS_TAG.fullmatch(tag)) and parts["image"] not in marks]
 
@@ -106,10 +116,10 @@ def _image_mark(image: str) -> str:
 
 
 def hold_tag(image: str) -> str:
-    """It keeps an image that has no other tag. Quay and GitLab delete those."""
+    """Return a permanent tag for an image, because Quay and GitLab delete images that have no tag."""
     return f"{image.replace(':', '-')}.image"
 
 
 def subject_of(tag: str) -> str | None:
-    """Return the digest that a tag starts with, as those of an image's attachments and records do."""
+    """Return the digest of the image that an attachment's or record's tag refers to, or None for any other tag."""
     return f"sha256:{parts[1]}" if (parts := re.match(r"sha256-([0-9a-f]{64})($|\.)", tag)) else None

@@ -1,4 +1,4 @@
-"""Entries of a release manifest that no longer say what a reader would take them to."""
+"""Finds the outdated entries of a release manifest: removed cells, and exports of other images than the current."""
 
 import shlex
 from collections.abc import Sequence
@@ -13,13 +13,14 @@ from envkiln.ship.publish.names import short_digest
 from envkiln.spec.cell import Cell
 
 CellKey = tuple[str, str]
-"""A cell's name and platform."""
+"""A cell's name and architecture."""
 
 
 def removed_cells(release: Release, cells: Sequence[Cell], matrix: Path, *, must_know: bool = False) -> list[CellKey]:
-    """Return the cells that the release has, and that neither the matrix nor one beside it has.
+    """Return the release's cells that are in neither this matrix nor another matrix in the same folder.
 
-    If one beside it can't be read, there are none, or with `must_know` that is an error."""
+    If one of the other matrices can't be read, return no cells, or raise if `must_know` is set.
+    """
     listed = {(image.cell, image.platform) for image in release.images}
     listed |= {(export.cell, export.platform) for export in release.exports}
     if not (removed := listed - {(cell.name, cell.platform.name) for cell in cells}):
@@ -45,7 +46,10 @@ def without_cells(release: Release, removed: Sequence[CellKey]) -> Release:
 
 
 def export_remark(export: ReleasedExport, release: Release, layout: Layout) -> str:
-    """Empty if the file is of the published image or, where none is published, of the built one."""
+    """Return a remark if the exported file is not of the current image, and otherwise an empty string.
+
+    The current image is the published one, or the built one if none is published.
+    """
     published, built = release.image(export.cell, export.platform), None
     # A damaged layout should not keep a manifest from being shown.
     with suppress(InputError):

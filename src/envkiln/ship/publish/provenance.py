@@ -1,4 +1,7 @@
-"""How an image came to be, as an in-toto statement of SLSA provenance. Like the SBOM it holds no date."""
+"""Describes how an image was built, as an in-toto statement of SLSA provenance.
+
+It has no date, so it is reproducible.
+"""
 
 from importlib.metadata import version
 from pathlib import Path
@@ -47,7 +50,7 @@ def provenance(cell: Cell, lock: Lock, image: Image, inputs: str, revision: str 
 
 
 def revision_of(matrix: Path) -> str | None:
-    """The commit that is checked out, with "-dirty" if tracked files differ. None if git doesn't know the matrix."""
+    """Return the checked-out commit, with "-dirty" if tracked files differ, or None if git doesn't track the matrix."""
     try:
         output_of(["git", "ls-files", "--error-unmatch", "--", matrix.name], cwd=matrix.parent)
         describe = ["git", "describe", "--always", "--dirty", "--abbrev=64", "--exclude=*"]

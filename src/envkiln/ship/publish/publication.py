@@ -1,4 +1,4 @@
-"""All that is published for a cell: its image on each platform, and what is said about each."""
+"""Everything that is published for a cell: its image for each architecture, with SBOM and provenance."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -50,7 +50,7 @@ class DocumentedImage:
 
     @property
     def release_entry(self) -> ReleasedImage:
-        """Without the places where it is published."""
+        """Return the image's entry for the release manifest, without its references and tags."""
         return ReleasedImage(
             cell=self.cell.name,
             platform=self.image.platform,
@@ -80,7 +80,7 @@ class Publication:
 
     @cached_property
     def artifacts(self) -> list[Artifact]:
-        """The image or index, and then its attachments."""
+        """Return the artifacts to push: first the image or index, then its attachments."""
         attachments = (artifact for platform in self.platforms for artifact in platform.attachments)
         if any(platform.lazy_version == "v2" for platform in self.platforms):
             top = bundle_with_indexes([(one.image, one.lazy.ztocs if one.lazy else ()) for one in self.platforms])
@@ -95,7 +95,7 @@ class Publication:
 
     @property
     def bundled(self) -> list[str]:
-        """The digests of the manifests that a SOCI index of version 2 adds beside the images."""
+        """Return the digests of the extra manifests that a SOCI v2 index adds beside the images."""
         return sorted(self.artifacts[0].manifests.keys() - {self.digest, *(one.image.digest for one in self.platforms)})
 
     @property
@@ -113,7 +113,7 @@ class Publication:
 
 @dataclass(frozen=True)
 class Documenter:
-    """Writes images' SBOMs and provenance. The cache is in use."""
+    """The writer of images' SBOMs and provenance. The caller must be inside `cache.in_use()`."""
 
     matrix: Path
     images: BuiltImages
@@ -121,15 +121,20 @@ class Documenter:
     results: KeptResults
 
     def built(self, cell: Cell) -> DocumentedImage:
-        """Provenance can't rest on trust, so an image that another program copied in is built again and compared."""
+        """Return the cell's built image with its SBOM and provenance.
+
+        Provenance must be verified, so an image that another program copied into the layout is rebuilt and compared.
+        """
         build = self.builder.prepare(cell, self.images.locks.current(cell))
         image = self.images.current(cell, rebuild=lambda: build.assemble().image)
         return self._documented(build, image, components_of(image, build.cache, build.reporter))
 
     def to_publish(self, cell: Cell, layers: RegistryCache, send: Callable[[Blob], None]) -> DocumentedImage:
-        """Take the layout's image if it is current. Otherwise build it, from what the registries have.
+        """Return the image to publish, with its SBOM and provenance.
 
-        `send` gets the layers that hold only packages, as early as it can."""
+        Use the layout's image if it is current. Otherwise build it, reusing layers from the registries. `send` is
+        called with each layer that contains only packages, as early as possible.
+        """
         builder = replace(self.builder, lend=layers.lend)
         build = builder.prepare(cell, self.images.locks.current(cell))
         state, last = self.images.status(cell, rebuild=lambda: build.assemble().image)
@@ -140,7 +145,7 @@ class Documenter:
             image = builder.build([cell], lambda _: watchers, frozen=True, labels=labels)[0].image
             if current and current.digest != image.digest:
                 self.results.carry_failures(current, image)
-                cause = "since layers that it took from a registry are gone, or that prefix is not named here"
+                cause = "because layers that it reused are gone from their registry, or that registry was not given"
                 builder.reporter.warn(f"{cell.name} was built again, {cause}; it is now {image.digest}")
         cache, reporter = builder.cache, builder.reporter
         listed = read_listing(builder.layout, cell, image).layers
@@ -148,7 +153,7 @@ class Documenter:
         for layer in (one for one in image.layers if one.digest in of_packages and one.path.exists()):
             send(layer)
         image = InheritedLayers(cell, cache).whole(image, but_for_loans=True)
-        # The gate will find the audit in the cache.
+        # Audit the image now, while borrowed layers can be read lazily. The gate then finds the result in the cache.
         examined(
             image, cache, reporter, cell.folder.needs, view := lazy_view(image, cache, reporter, cell.folder.needs)
         )

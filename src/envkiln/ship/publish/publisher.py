@@ -1,7 +1,7 @@
-"""Publishes cells in rounds: check, push by digest, record, tag, record the layers.
+"""Publishes cells in rounds: check, push by digest, record the release, tag, record the layers.
 
-A round ends in every registry before the next begins. So a publish that fails or is killed leaves each
-tag on a whole image that has its record, and the next one has only the rest to do.
+Each round finishes in every registry before the next begins. So if a publish fails or is killed, every tag still points
+to a complete, recorded image, and the next publish does only the remaining work.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -21,19 +21,19 @@ from envkiln.image.registry import ImmutableTag, NoRepository, Refused, Registry
 from envkiln.model.release import DEFAULT_RELEASE, Release, ReleasedImage, release_so_far, update_release
 from envkiln.ship.lazy.choice import index_version, require_gzip_beneath
 from envkiln.ship.lazy.indexer import Indexer
+from envkiln.ship.publish.blob_pusher import BlobPusher
 from envkiln.ship.publish.cosign import signer_for
-from envkiln.ship.publish.head_start import HeadStart
+from envkiln.ship.publish.early_uploads import EarlyUploads
 from envkiln.ship.publish.layer_records import LayerRecorder
-from envkiln.ship.publish.mounting import Donor, donors, mount
+from envkiln.ship.publish.mounting import MountSource, mount, mount_sources
 from envkiln.ship.publish.names import parse_registry_prefix, release_tag
 from envkiln.ship.publish.outdated import removal_warning, removed_cells
 from envkiln.ship.publish.publication import DocumentedImage, Documenter, Publication
 from envkiln.ship.publish.push import with_all_platforms
 from envkiln.ship.publish.recording import Recorder
-from envkiln.ship.publish.records import hold, records_of
+from envkiln.ship.publish.records import keep_by_tag, records_of
 from envkiln.ship.publish.registry_cache import RegistryCache
 from envkiln.ship.publish.released_tags import is_published
-from envkiln.ship.publish.stocking import Stocker
 from envkiln.ship.publish.upload import Upload
 from envkiln.spec.cell import Cell
 from envkiln.tools import registry_client
@@ -45,7 +45,7 @@ T = TypeVar("T")
 class Published:
     upload: Upload
     sent: dict[str, int]
-    """The sizes of the blobs that travelled, or in a dry run would."""
+    """The size of each blob that was uploaded, or that a dry run would upload, by digest."""
 
     def as_json(self) -> dict[str, Any]:
         upload, publication = self.upload, self.upload.publication
@@ -80,8 +80,9 @@ def publish(
 ) -> list[Published]:
     """Push cells to each REGISTRY/PREFIX of `to`, sign them with `key`, and add them to the release manifest.
 
-    A cell that is not built yet is built from the layers that `to` and `cache_from` have. `lazy` is the version of a
-    SOCI index to add: v1, v2 or none. By default it is v1 for the cells that a node of the fleet reads it for."""
+    A cell that is not built yet is built, reusing the layers that `to` and `cache_from` have. `lazy` is the version of
+    the SOCI index to add: v1, v2 or none. By default a cell gets v1 if one of its node types in the fleet can use it.
+    """
     if no_moving_tag and version is None:
         raise InputError("--no-moving-tag would leave the images with no tag at all", hint="give --version too")
     prefixes = list(dict.fromkeys(map(parse_registry_prefix, to)))
@@ -97,14 +98,17 @@ def publish(
         signer = stack.enter_context(signer_for(key, cache, insecure)) if key is not None else None
         registry = registry_client(cache, insecure=insecure)
         layers, layout = RegistryCache(trusted, all_cells, registry, reporter), documenter.builder.layout
-        uploader = _Uploader(registry, Stocker(layers), layout, reporter, force)
+        uploader = _Uploader(registry, BlobPusher(layers), layout, reporter, force)
 
-        def wanted_at(name: str) -> list[str]:
-            """A release tag that exists names these very layers, or will be refused."""
+        def early_upload_repositories(name: str) -> list[str]:
+            """Return the repositories to which the cell's layers should be uploaded early.
+
+            Skip a repository that already has the version tag: either it has these layers, or the publish will fail.
+            """
             repositories = [] if dry_run else [prefix.repository(name) for prefix in prefixes]
             return [one for one in repositories if not uploader.may_be_released(one, release_tags[name])]
 
-        def described(cell: Cell, ahead: HeadStart, repositories: Sequence[str]) -> DocumentedImage:
+        def described(cell: Cell, ahead: EarlyUploads, repositories: Sequence[str]) -> DocumentedImage:
             def send(layer: Blob) -> None:
                 for repository in repositories:
                     ahead.send(cell, repository, layer)
@@ -120,8 +124,8 @@ def publish(
             return replace(one, lazy=Indexer(cache, reporter, layers.lend).index(one.cell, one.image, index, reads))
 
         def check_and_push() -> tuple[list[list[Upload]], list[Published]]:
-            with (ahead := HeadStart(uploader.stocker)).running():
-                images = [described(cell, ahead, wanted_at(cell.name)) for cell in versions]
+            with (ahead := EarlyUploads(uploader.pusher)).running():
+                images = [described(cell, ahead, early_upload_repositories(cell.name)) for cell in versions]
                 gate({one.cell: one.image for one in images})
                 images = list(map(indexed, images))
             publications = [Publication(name, [one for one in images if one.cell.name == name]) for name in by_name]
@@ -156,7 +160,7 @@ def publish(
 @dataclass(frozen=True)
 class _Uploader:
     registry: RegistryClient
-    stocker: Stocker
+    pusher: BlobPusher
     layout: Layout
     reporter: Reporter
     force: bool
@@ -172,42 +176,47 @@ class _Uploader:
             return
         found = self.registry.digest(tag := f"{upload.repository}:{upload.release_tag}")
         if found not in (None, upload.publication.digest):
-            hint = "give another --version; --force replaces the release for everyone who pulls it"
-            raise EnvkilnError(f"{tag} is already released as {found}, not {upload.publication.digest}", hint=hint)
+            hint = "give another --version, or add --force to replace that release for everyone who pulls it"
+            raise EnvkilnError(
+                f"{tag} is already released as {found}, and the new image is {upload.publication.digest}", hint=hint
+            )
 
     def check_early(self, upload: Upload) -> None:
-        """Spares a long upload. A refusal may only mean that the repository is new; the push will tell."""
+        """Raise before a long upload if the version tag already points to another image.
+
+        Denied access is ignored here, since it may only mean that the repository is new.
+        """
         with suppress(Refused):
             self.check(upload)
 
     def push(self, upload: Upload) -> Published:
         publication, sizes = upload.publication, upload.publication.blob_sizes
         with self.reporter.task(f"push {publication.name} to {upload.repository}", sum(sizes.values())) as advance:
-            mount(self._donors(upload), upload.repository, self.registry)
+            mount(self._mount_sources(upload), upload.repository, self.registry)
             sent = [
                 blob
                 for artifact in publication.artifacts
-                for blob in self.stocker.push(artifact, publication.cells, upload.repository, advance)
+                for blob in self.pusher.push(artifact, publication.cells, upload.repository, advance)
             ]
         return Published(upload, {digest: sizes[digest] for digest in sent})
 
     def tag(self, upload: Upload) -> None:
         repository, digest = upload.repository, upload.publication.digest
         if not upload.release_tag:
-            hold(digest, repository, self.registry)
+            keep_by_tag(digest, repository, self.registry)
         for tag in upload.tags:
-            # Registries with immutable tags refuse even to set one to what it is.
+            # Registries with immutable tags refuse to set a tag again, even to the same digest.
             if (replaced := self.registry.digest(f"{repository}:{tag}")) == digest:
                 continue
             if replaced and self._may_lose_last_tag(upload, tag, replaced):
-                hold(replaced, repository, self.registry)
+                keep_by_tag(replaced, repository, self.registry)
             try:
                 self.registry.tag(repository, digest, tag)
             except ImmutableTag as error:
-                raise EnvkilnError(error.cause, hint=_way_around(upload, tag)) from None
+                raise EnvkilnError(error.cause, hint=_immutable_tag_hint(upload, tag)) from None
 
     def _may_lose_last_tag(self, upload: Upload, tag: str, image: str) -> bool:
-        """Whether this is a published image that no release tag but `tag` names."""
+        """Return whether `image` was published and has no version tag other than `tag`."""
         repository = upload.repository
         records = list(filter(None, records_of(image, repository, self.registry)))
         others = {release_tag(record.cell, record.version) for record in records if record.version} - {tag}
@@ -226,21 +235,21 @@ class _Uploader:
             if upload.repository in unread or (missing := self._missing(upload, new)) is None:
                 unread.add(upload.repository)
                 missing = new
-            for donor in self._donors(upload):
-                missing = self.registry.missing(donor.repository, missing)
+            for source in self._mount_sources(upload):
+                missing = self.registry.missing(source.repository, missing)
             image = upload.publication.artifacts[0]
             lacking = [digest for digest in missing if digest in image.blobs]
-            mountable = self.stocker.sources(image, upload.publication.cells, upload.repository, lacking)
-            self.stocker.count_as_pushed(image, upload.repository)
+            mountable = self.pusher.sources(image, upload.publication.cells, upload.repository, lacking)
+            self.pusher.count_as_pushed(image, upload.repository)
             results.append(Published(upload, {digest: sizes[digest] for digest in missing if digest not in mountable}))
         return results
 
-    def _donors(self, upload: Upload) -> list[Donor]:
+    def _mount_sources(self, upload: Upload) -> list[MountSource]:
         cells = upload.publication.cells
-        return [donor for cell in cells for donor in donors(cell, upload.prefix, self.layout, self.registry)]
+        return [source for cell in cells for source in mount_sources(cell, upload.prefix, self.layout, self.registry)]
 
     def _missing(self, upload: Upload, digests: Sequence[str]) -> list[str] | None:
-        """None, with a warning, if the repository may be new."""
+        """Return the blobs that the repository lacks. Warn and return None if the repository may not exist yet."""
         try:
             self.registry.require_repository(upload.repository)
             self.check(upload)
@@ -250,19 +259,22 @@ class _Uploader:
         except Refused:
             if not self.registry.accepts_login(upload.repository):
                 raise
-            doubt = "either it does not exist yet, or it is not yours"
-            self.reporter.warn(f"{upload.repository} can't be read, and counts as empty; {doubt}")
+            doubt = "either it does not exist yet, or you have no access to it"
+            self.reporter.warn(f"{upload.repository} can't be read, so the dry run assumes that it is empty; {doubt}")
         return None
 
 
-def _way_around(upload: Upload, immutable_tag: str) -> str:
+def _immutable_tag_hint(upload: Upload, immutable_tag: str) -> str:
     if immutable_tag != upload.release_tag and upload.release_tag:
-        return "add --no-moving-tag, which sets only the release tag"
+        return "add --no-moving-tag, which sets only the version tag"
     return "give --no-moving-tag, and a --version that is not released yet"
 
 
 def _in_round(lanes: Sequence[Sequence[Upload]], step: Callable[[Upload], T]) -> list[T]:
-    """Registries at once. Within one, cell after cell, so that a shared layer travels once."""
+    """Run `step` on every upload, and return the results.
+
+    Registries are handled concurrently. Within a registry the cells go in turn, so a shared layer is uploaded once.
+    """
     with ThreadPoolExecutor(len(lanes)) as pool:
         return [result for results in pool.map(lambda lane: list(map(step, lane)), lanes) for result in results]
 

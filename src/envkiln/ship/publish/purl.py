@@ -1,4 +1,4 @@
-"""Package URLs, by which scanners and advisories know packages."""
+"""Package URLs (purls), by which scanners and advisories identify packages."""
 
 from urllib.parse import quote
 

@@ -1,6 +1,6 @@
-"""Leaves a record of each publish in the cell's repository. `ship/history` reads them.
+"""Stores a record of each publish in the cell's repository, for `ship/history` to read.
 
-Each record has a tag of its own that never moves. So jobs may publish at once, and tags may be immutable.
+Each record has its own tag, which never moves. So jobs can publish concurrently, and tags can be immutable.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,18 +19,18 @@ from envkiln.ship.publish.upload import Upload
 
 
 class NotTheTestedImage(EnvkilnError):
-    """A layer had to be made again, and came out differently."""
+    """The image differs from the one that was tested, because a layer was rebuilt and came out differently."""
 
 
 @dataclass(frozen=True)
 class StateBefore:
-    """Of a repository, before an upload is signed and tagged."""
+    """The state of a repository before an upload is signed and tagged."""
 
     upload: Upload
     moving_digest: str | None
     attachments: frozenset[str]
     dates: Sequence[datetime]
-    """Those of the records of the image that the moving tag names."""
+    """The dates of the records of the image that the moving tag points to."""
 
     @property
     def tag_moves(self) -> bool:
@@ -43,7 +43,7 @@ class Recorder:
     version: str | None
     is_signing: bool
     passed: Mapping[str, str] = field(default_factory=dict)
-    """By cell, the key under which it has passed its tests."""
+    """The pass key (see `ci/passes.py`) with which each cell passed its tests, by cell name."""
 
     def look(self, upload: Upload) -> StateBefore:
         name = upload.publication.name
@@ -54,14 +54,17 @@ class Recorder:
         return StateBefore(upload, moving, self._listed_attachments(upload), [one.date for one in records if one])
 
     def record(self, states: Sequence[StateBefore]) -> None:
-        """All get one date, after those of the releases that they replace, even if this host's clock is behind."""
+        """Store a record for each upload, all with the same date.
+
+        The date is later than those of the releases being replaced, even if this host's clock is behind.
+        """
         earlier = (date + timedelta(microseconds=1) for before in states for date in before.dates)
         date = max([datetime.now(UTC), *earlier])
         for before in states:
             self._record(before, date)
 
     def _record(self, before: StateBefore, date: datetime) -> None:
-        """A publish that changed nothing gets no second record."""
+        """Store the upload's record, unless the publish changed nothing and an equivalent record exists."""
         publication, repository = before.upload.publication, before.upload.repository
         signatures = self._listed_attachments(before.upload) - before.attachments
         if not before.tag_moves and not signatures:
@@ -74,7 +77,10 @@ class Recorder:
         self._store(before, date, sorted(signatures))
 
     def _listed_attachments(self, upload: Upload) -> frozenset[str]:
-        """cosign doesn't say what it pushed, so its signatures are known as what this list gained."""
+        """Return the digests of the image's attachments, or an empty set when not signing.
+
+        cosign doesn't report what it pushed, so its signatures are found by comparing this set before and after.
+        """
         if not self.is_signing:
             return frozenset()
         subjects = upload.publication.artifacts[0].manifests
@@ -103,6 +109,6 @@ class Recorder:
             bundled=tuple(publication.bundled),
             passed=self.passed.get(publication.name),
         )
-        # The repository has the SBOMs already. Named here, they can be found without the referrers API.
+        # The SBOMs are already uploaded. Listing them in the record lets readers find them without the referrers API.
         sboms = [(sbom.MEDIA_TYPE, documented.sbom_bytes) for documented in publication.platforms]
         store_record(record, [(ARTIFACT_TYPE, manifest), *sboms], before.upload.repository, self.registry)

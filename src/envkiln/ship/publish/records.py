@@ -18,7 +18,7 @@ Stored = TypeVar("Stored", ReleaseRecord, TagNote)
 def store_record(
     record: ReleaseRecord, documents: Sequence[tuple[str, bytes]], repository: str, registry: RegistryClient
 ) -> None:
-    """Each document comes with its media type."""
+    """Push a release record and its documents, which are (media type, content) pairs, and tag the record."""
     plain = _artifact(record, documents)
     _store(with_copy_as_blob(plain), repository, record_tag(record.digest, plain.digest), registry)
 
@@ -30,7 +30,7 @@ def store_note(note: TagNote, repository: str, registry: RegistryClient) -> None
 
 
 def read_stored(kind: type[Stored], repository: str, tag: str, digest: str, registry: RegistryClient) -> Stored | None:
-    """Read what a tag names, whose digest is known. None if it is damaged, or is something else."""
+    """Return the record or note that `tag` points to, or None if it is damaged or of another kind."""
     manifest = _from_copy(repository, tag, digest, registry) or registry.content(repository, digest, "manifest")
     with suppress(*MALFORMED):
         return kind.model_validate_json(json.loads(manifest or b"")["annotations"][ANNOTATION])
@@ -44,10 +44,10 @@ def records_of(image: str, repository: str, registry: RegistryClient) -> list[Re
     return [read_stored(ReleaseRecord, repository, tag, digest, registry) for tag, digest in digests.items() if digest]
 
 
-def hold(image: str, repository: str, registry: RegistryClient) -> None:
-    """Give an image a tag that never moves, so that it stays when it has lost the others."""
+def keep_by_tag(image: str, repository: str, registry: RegistryClient) -> None:
+    """Give an image a permanent tag, so that the registry keeps the image after its other tags have moved."""
     if not registry.digest(f"{repository}:{hold_tag(image)}"):
-        # Where tags are immutable, that means that another job has just set it.
+        # If tags are immutable, this error means that another job has just set the same tag.
         with suppress(ImmutableTag):
             registry.tag(repository, image, hold_tag(image))
 

@@ -1,7 +1,7 @@
-"""Finds the layers that registries already have, by the records that `publish` left there.
+"""Finds layers that registries already have, using the layer records that `publish` stored there.
 
-A record's tag names its blob, and the record names all else by digest. So damage shows as a wrong hash, and no
-manifest is read, which Docker Hub would count as a pull.
+A record's tag contains the digest of its blob, and the record refers to everything else by digest. So damage shows as a
+wrong hash, and no manifest has to be read, which Docker Hub would count as a pull.
 """
 
 import zipfile
@@ -28,14 +28,14 @@ if TYPE_CHECKING:
     from envkiln.image.blobs import RepositoryBlobs
     from envkiln.model.layer_record import LayerRecord, RecordedLayer
 
-QUESTIONS_AT_ONCE = 8
+REQUESTS_AT_ONCE = 8
 _RECORDS_OF_THE_CELL = 5
 _OTHER_CELLS = 20
-"""In each repository. Only the newest record of each is read."""
+"""The most other cells to look at in each repository. Only the newest record of each cell is read."""
 
 
 class RegistryCache:
-    """It reads only the repositories directly under the `trusted` prefixes. Whatever goes wrong there is a miss."""
+    """A layer cache backed by the repositories directly under the `trusted` prefixes. Any failure is a cache miss."""
 
     def __init__(
         self, trusted: Sequence[RegistryPrefix], all_cells: Sequence[Cell], registry: RegistryClient, reporter: Reporter
@@ -44,24 +44,30 @@ class RegistryCache:
         self._trusted, self._all_cells = list(dict.fromkeys(trusted)), all_cells
         self.was_asked = False
         self.damaged: set[tuple[str, str]] = set()
-        """The host and the digest of each blob that has other bytes. A registry's repositories share their storage."""
+        """The (host, digest) of each blob whose bytes don't match its digest. A host's repositories share storage."""
         self._lost: set[tuple[str, str]] = set()
-        """The repository and the digest of each blob that a record named, and that could not be had."""
+        """The (repository, digest) of each blob that a record lists but that could not be downloaded."""
         self._bundles: dict[str, dict[str, list[str]]] = {}
-        """For each repository, the digests of the zip files that hold a fact."""
+        """The digests of the zip files that contain each fact, by repository and then by the fact's name."""
 
     def lend(self, cell: Cell, names: Sequence[str]) -> dict[str, CachedLayer]:
-        """Return the layers that are on record and still there. Each name is a recipe's key or a layer's digest."""
+        """Return the requested layers that a registry has recorded and still has.
+
+        Each name is a recipe key or digest.
+        """
         return {name: layer for name, (_, layer) in self._found(cell, names, self._repositories(cell)).items()}
 
     def holders(self, cell: Cell, digests: Sequence[str], beside: str) -> dict[str, str]:
-        """Return, for each of these layers that one has, another repository in the registry of `beside`."""
+        """Map each layer's digest to another repository that has the layer, in the same registry as `beside`."""
         others = [one for one in self._repositories(cell) if one != beside and host_of(one) == host_of(beside)]
         return {digest: repository for digest, (repository, _) in self._found(cell, digests, others).items()}
 
     def renewed(self, cell: Cell, image: Image) -> Image | None:
-        """Return a layout's image with today's loans. None if it rests on a registry that is not trusted now, or if
-        a borrowed layer is neither here nor there."""
+        """Return the image with its borrowed layers pointing to the repositories that have them now.
+
+        Return None if the image borrowed from a repository that is no longer trusted, or if a borrowed layer is neither
+        on this host nor in a registry.
+        """
         if not all(self._is_trusted(loan.repository) for loan in image.loans):
             return None
         offered = self.lend(cell, [one.digest for one in image.layers if one.loan or not one.path.exists()])
@@ -77,14 +83,14 @@ class RegistryCache:
         return replace(image, layers=tuple(layers))
 
     def newest_record(self, cell: Cell, repository: str) -> "LayerRecord | None":
-        """Return the record that the cell's next build would ask first, unless a part of it is known to be lost."""
+        """Return the cell's newest layer record in the repository, or None if it has none or a part is lost."""
         for _, record in self._read([(repository, digest) for digest in self._listed(cell, repository)[0][:1]]):
             if not any((repository, digest) in self._lost for digest in record.facts):
                 return record
         return None
 
     def blobs(self, repository: str) -> "RepositoryBlobs":
-        # It takes long to import, and a push after an edit of code asks nothing.
+        # This import is slow, and a push after a code edit doesn't need it.
         from envkiln.image.blobs import RepositoryBlobs
 
         return self._once.get(("blobs", repository), partial(RepositoryBlobs, self.registry, repository))
@@ -98,16 +104,16 @@ class RegistryCache:
             self.was_asked = True
             for repository, record in self._read(batch):
                 named = {name: one for one in record.layers for name in (one.key, one.blob.digest) if name in wanted}
-                offers = side_by_side(partial(self._offer, repository), list(named.values()), QUESTIONS_AT_ONCE)
+                offers = side_by_side(partial(self._offer, repository), list(named.values()), REQUESTS_AT_ONCE)
                 found |= {name: (repository, one) for name, one in zip(named, offers, strict=True) if name and one}
                 wanted -= found.keys()
         return found
 
     def _batches(self, cell: Cell, repositories: Sequence[str]) -> Iterator[list[tuple[str, str]]]:
-        """Yield records to read, the likeliest first. An unchanged cell needs only the first."""
+        """Yield batches of records to read, the most likely first. An unchanged cell needs only the first batch."""
         own = [one for one in repositories if one.endswith(f"/{cell.environment}")]
         yield [(one, digest) for one in own for digest in self._listed(cell, one)[0][:1]]
-        listed = side_by_side(partial(self._listed, cell), repositories, QUESTIONS_AT_ONCE)
+        listed = side_by_side(partial(self._listed, cell), repositories, REQUESTS_AT_ONCE)
         pairs = zip(repositories, listed, strict=True)
         yield [(one, digest) for one, (of_the_cell, of_others) in pairs for digest in (*of_the_cell, *of_others)]
 
@@ -118,11 +124,11 @@ class RegistryCache:
         return list(dict.fromkeys([*found, *([parent] if parent and self._is_trusted(parent) else [])]))
 
     def _is_trusted(self, repository: str) -> bool:
-        """A longer prefix, such as ml/trials within ml, may have other writers."""
+        """Return whether the repository is directly under a trusted prefix. Deeper ones may have other writers."""
         return repository.rpartition("/")[0] in map(str, self._trusted)
 
     def _listed(self, cell: Cell, repository: str) -> tuple[list[str], list[str]]:
-        """Return the digests of the cell's records and of other cells', each with the newest first."""
+        """Return the digests of the cell's layer records and of other cells' records, each list newest first."""
         tags = filter(
             None, map(LAYERS_TAG.fullmatch, self._once.get(("tags", repository), partial(self._tags, repository)))
         )
@@ -136,7 +142,7 @@ class RegistryCache:
         try:
             return self.registry.tags(repository)
         except Refused as error:
-            # Some registries say this of a repository that doesn't exist yet.
+            # Some registries deny access to a repository that doesn't exist yet, so warn only if the login is bad.
             if not self.registry.accepts_login(repository):
                 self._warn(f"no layers are reused from {repository}: {error.cause}", once_for=host_of(repository))
         except EnvkilnError as error:
@@ -147,18 +153,18 @@ class RegistryCache:
         def read(place: tuple[str, str]) -> "LayerRecord | None":
             return self._once.get(("record", *place), partial(self._record, *place))
 
-        records = side_by_side(read, places, QUESTIONS_AT_ONCE)
+        records = side_by_side(read, places, REQUESTS_AT_ONCE)
         return [(repository, record) for (repository, _), record in zip(places, records, strict=True) if record]
 
     def _record(self, repository: str, digest: str) -> "LayerRecord | None":
         from envkiln.model.layer_record import LayerRecord
 
-        if not (path := self._download(repository, digest, "a record of layers")):
+        if not (path := self._download(repository, digest, "a layer record")):
             return None
         try:
             record = LayerRecord.model_validate_json(path.read_bytes())
         except ValueError:
-            self._warn(f"{repository} has a record of layers that this envkiln can't read; doing without it")
+            self._warn(f"{repository} has a layer record that this version of envkiln can't read; ignoring it")
             return None
         for bundle, names in record.facts.items():
             for name in names:
@@ -169,7 +175,7 @@ class RegistryCache:
         try:
             notes, digest = LayerNotes(**layer.notes), layer.blob.digest
         except TypeError:
-            # A later envkiln noted something that may change the image.
+            # A newer envkiln added a note that may affect the image, so don't reuse the layer.
             return None
         if not notes.is_empty:
             if (repository, digest) in self._lost:
@@ -178,9 +184,9 @@ class RegistryCache:
                 if self.blobs(repository).size_of(digest) != layer.blob.size:
                     return None
             except NoAnswer as error:
-                self._warn(f"{repository} doesn't say which layers it has ({error})", once_for=repository)
+                self._warn(f"can't check which layers {repository} has ({error})", once_for=repository)
                 return None
-        # A damaged download is removed now, since its file would be taken for the layer.
+        # Remove a damaged download now, or its file would be mistaken for the layer.
         intact_download(cache := self.registry.cache, key := digest.partition(":")[2])
         loan = Loan(
             repository,
@@ -191,7 +197,7 @@ class RegistryCache:
 
     def _fact(self, repository: str, name: str) -> bytes | None:
         for digest in dict.fromkeys(self._bundles.get(repository, {}).get(name, ())):
-            if path := self._download(repository, digest, "what is known of a layer"):
+            if path := self._download(repository, digest, "a layer's metadata"):
                 try:
                     with zipfile.ZipFile(path) as bundle:
                         return bundle.read(name)
@@ -222,7 +228,7 @@ class RegistryCache:
         except NoAnswer as error:
             if (repository, digest) not in self._lost:
                 self._lost.add((repository, digest))
-                self._warn(f"can't read {what} in {repository} ({error}); doing without it")
+                self._warn(f"can't read {what} in {repository} ({error}); continuing without it")
             return None
 
     def _warn(self, message: str, once_for: str = "") -> None:

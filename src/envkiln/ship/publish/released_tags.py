@@ -1,4 +1,4 @@
-"""Keeps a bare push from moving a tag that a release set."""
+"""Stops `build --push` from moving a tag that `publish` set."""
 
 from contextlib import suppress
 
@@ -9,15 +9,16 @@ from envkiln.ship.publish.records import records_of
 
 
 def require_unreleased_tag(cell: str, digest: str, repository: str, registry: RegistryClient) -> str | None:
-    """Refuse to give the cell's moving tag to `digest` while that tag names another image, which was published.
+    """Return the digest that the cell's moving tag points to now, or None.
 
-    Return what the tag names now."""
+    Raise if that is a published image other than `digest`.
+    """
     tag, current = f"{repository}:{moving_tag(cell)}", None
-    # Some registries refuse to read a repository that doesn't exist yet. If access is the cause, the push says so.
+    # Some registries deny reads of a repository that doesn't exist yet. The push reports a real lack of access.
     with suppress(Refused):
         current = registry.digest(tag)
     if current and current != digest and is_published(current, repository, registry):
-        cause = f"{tag} names a published release ({short_digest(current)}), which `build --push` does not replace"
+        cause = f"{tag} points to a published release ({short_digest(current)}), which `build --push` does not replace"
         raise InputError(cause, hint="push to another prefix to try the image out, or use `envkiln publish`")
     return current
 
@@ -25,7 +26,7 @@ def require_unreleased_tag(cell: str, digest: str, repository: str, registry: Re
 def is_published(image: str, repository: str, registry: RegistryClient) -> bool:
     if records_of(image, repository, registry):
         return True
-    # An envkiln that wrote no records left an SBOM and a provenance on each platform's image.
+    # Older versions of envkiln wrote no records, but attached an SBOM and provenance to each architecture's image.
     manifest = registry.manifest_by_digest(repository, image)
     subject = next(iter(manifest.children if manifest else ()), image)
     if not (listing := registry.manifest(f"{repository}:{referrers_tag(subject)}")):

@@ -1,4 +1,4 @@
-"""An image's bill of materials, in CycloneDX. It holds no date, so one image always has the same."""
+"""Writes an image's software bill of materials (SBOM) in CycloneDX. It has no date, so it is reproducible."""
 
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -56,7 +56,7 @@ def sbom(cell: Cell, lock: Lock, image: Image, components: Sequence[Component]) 
 
 
 def is_ours(document: Json) -> bool:
-    """Anyone may attach an SBOM to an image."""
+    """Return whether envkiln wrote this SBOM. Other tools may attach their own to an image."""
     return bool(document.get("metadata", {}).get("tools") == _TOOLS)
 
 
@@ -71,7 +71,7 @@ def _base(lock: Lock) -> Iterator[Json]:
 
 
 def _debian(lock: Lock, components: Sequence[Component], system: Component) -> Iterator[Json]:
-    """By dpkg's list, since the lock also has the toolchains that stay out of the image."""
+    """Yield the installed Debian packages. They come from dpkg's list, since the lock also has build-only tools."""
     hashes = {(deb.name, deb.version): deb.sha256 for deb in lock.debian}
     kind, distro = f"deb/{system.name}", f"{system.name}-{system.version}"
     for component in components:
@@ -107,7 +107,10 @@ def _conda(lock: Lock, components: Sequence[Component]) -> Iterator[Json]:
 
 
 def _python(lock: Lock, components: Sequence[Component]) -> Iterator[Json]:
-    """Also those that conda installs or that a package vendors, since advisories name them as on PyPI."""
+    """Yield the Python packages, including those that conda installed or that another package vendors.
+
+    All of them get PyPI names, since advisories use those.
+    """
     pinned = {input_purl(package): package for package in lock.pypi}
     found: dict[str, list[Component]] = {url: [] for url in pinned}
     for component in components:
@@ -150,7 +153,10 @@ def _source(locked: LockedSource, spec: Source) -> Json:
 
 
 def _link_to(address: str) -> str | None:
-    """None if it has a variable: the value may be a secret, and with the name it is no valid address."""
+    """Return the address without credentials, or None if it is not an HTTP(S) URL or contains a variable.
+
+    A variable's value may be a secret, and an address with the unexpanded name is not valid.
+    """
     bare = without_credentials(address.replace(" ", "%20"))
     is_plain = bare.startswith(("https://", "http://")) and "$" not in bare
     return quote(bare, safe="/:@%#[]!&'()*+,;=") if is_plain else None
@@ -183,7 +189,7 @@ def _component(
 
 
 def _licences(names: list[str]) -> list[Json]:
-    """The schema takes either one SPDX expression or any number of names."""
+    """Return CycloneDX's `licenses` value, which must be either one SPDX expression or a list of names."""
     if len(names) == 1:
         with suppress(InvalidLicenseExpression):
             return [{"expression": canonicalize_license_expression(names[0])}]

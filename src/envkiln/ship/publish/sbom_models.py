@@ -1,4 +1,4 @@
-"""The models and the downloaded files in an image's bill of materials."""
+"""Lists an image's models and downloaded files for its SBOM."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +12,7 @@ from envkiln.spec.local_inputs import read_files
 
 
 def model_components(cell: Cell, lock: Lock) -> Iterator[dict[str, Any]]:
-    """A cell may add files to a model that it inherits, and the model is then listed once."""
+    """Yield an SBOM component for each model and download. An inherited model with added files is listed once."""
     listed: dict[str, dict[str, Any]] = {}
     for model in lock.all_models:
         url, expression = purl("huggingface", model.full_name or model.repo, model.commit), licence_of(model).expression
@@ -26,7 +26,11 @@ def model_components(cell: Cell, lock: Lock) -> Iterator[dict[str, Any]]:
 
 
 def _downloads_in_the_image(cell: Cell, lock: Lock) -> list[Download]:
-    """A child's `files` are no input of its lock, so the lock still has a parent's download that they replace."""
+    """Return the lock's downloads that are still in the image.
+
+    A child cell's `files` can replace a parent's download. The lock still lists that download, since `files` are not
+    locked.
+    """
     undecided, replaced = {file.path for file in lock.all_downloads}, set[str]()
     for one in cell.lineage:
         undecided -= {wanted.path for wanted in wanted_files(one)}

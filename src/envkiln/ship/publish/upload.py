@@ -8,7 +8,7 @@ from envkiln.ship.publish.publication import Publication
 
 @dataclass(frozen=True)
 class Upload:
-    """One cell's way to one registry."""
+    """A cell's publication together with the registry and the tags that it is pushed to."""
 
     publication: Publication
     prefix: RegistryPrefix
@@ -25,6 +25,6 @@ class Upload:
 
     @property
     def tags(self) -> list[str]:
-        """In the order in which they are set."""
+        """Return the tags in the order in which they are set: the version tag, then the moving tag."""
         moving = moving_tag(self.publication.name) if self.sets_moving_tag else None
         return [tag for tag in (self.release_tag, moving) if tag]

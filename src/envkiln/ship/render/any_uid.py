@@ -1,4 +1,4 @@
-"""The step of a rendered recipe that gives any uid a name and a home, as layers/any_uid.py does in a built image."""
+"""The rendered step that gives any uid a name and a home, as layers/any_uid.py does for a built image."""
 
 import posixpath
 from pathlib import Path
@@ -12,7 +12,7 @@ from envkiln.spec.cell import Cell
 
 
 def any_uid_step(cell: Cell, context: Context) -> Run:
-    """It has a folder of its own, so that the rendered folders of earlier editions stay current."""
+    """Return the step, and add its files to `context` in their own folder, so older editions' folders don't change."""
     mount, module = BuildMount(f"shared/any-uid-{cell.edition}"), nss_module_file(cell.platform)
     for path in (
         Path(__file__).with_name("install_any_uid.sh"),

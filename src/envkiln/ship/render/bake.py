@@ -19,7 +19,7 @@ variable "PREFIX" {
 
 
 def bake_file(cells: Sequence[Cell]) -> str:
-    """A cell's name holds only letters, digits and `._-:`, so HCL finds no template in it."""
+    """Return the text of docker-bake.hcl. Cell names contain only letters, digits and `._-:`, so need no escaping."""
     names = _identifiers(
         {folder_of(cell): f"{cell.name.replace(':', '-')}-{cell.platform.architecture}" for cell in cells}
         | {str(cell.environment): f"all-{cell.environment}" for cell in cells}
@@ -46,7 +46,10 @@ def bake_file(cells: Sequence[Cell]) -> str:
 
 
 def _identifiers(names: Mapping[str, str]) -> dict[str, str]:
-    """Bake allows no dot in a name, and merges blocks that share one. Those that would get a hash of their key."""
+    """Return the names as unique bake identifiers.
+
+    Bake allows no dot in a name and merges blocks of the same name. So dots become `_`, and clashes get a hash suffix.
+    """
     plain = {key: name.replace(".", "_") for key, name in names.items()}
     uses = Counter(plain.values())
     return {key: name if uses[name] == 1 else f"{name}-{fingerprint(key)[:8]}" for key, name in plain.items()}

@@ -1,4 +1,4 @@
-"""Gathers the files that recipes read: lists of packages, scripts, and copies of local files."""
+"""Collects the build context of the rendered Dockerfiles: package lists, scripts, and copies of local files."""
 
 import re
 import shlex
@@ -21,7 +21,7 @@ P = TypeVar("P", CondaPackage, PyPIPackage)
 
 @dataclass
 class Context:
-    """The rendered folder. It holds only plain files: git keeps no empty folder, and Apptainer no link."""
+    """The rendered folder's files. They are all regular files, since git drops empty folders and Apptainer links."""
 
     tree: Tree = field(default_factory=dict)
     _copies: dict[str, Tree] = field(default_factory=dict)
@@ -34,7 +34,7 @@ class Context:
         return self.add(path, "\n".join(["# shellcheck shell=bash", f". {STEPS}", "", *lines]) + "\n")
 
     def share(self, name: str, tree: Tree) -> BuildMount:
-        """A copy of local files, kept once for all cells. The empty path is a single file."""
+        """Add a copy of local files that all cells share, and return its mount. For one file, the tree's key is ""."""
         files = {path: file(e.read(), executable=e.mode & 0o100) for path, e in tree.items() if e.kind == "file"}
         plain = re.sub(r"[^A-Za-z0-9._-]", "_", name)
         names = (f"local-{plain}", *(f"local-{plain}-{number}" for number in range(2, len(self._copies) + 2)))
@@ -43,7 +43,7 @@ class Context:
         return BuildMount(f"shared/{chosen}")
 
     def copying(self, name: str, tree: Tree, to: str, owner: str = "0:0") -> tuple[list[list[str]], list[BuildMount]]:
-        """The commands that put a folder's content at a path of the image, and what they read."""
+        """Return the commands that copy a folder's contents to `to` in the image, and the mounts that they need."""
         mounts = [self.share(name, tree)] if any(entry.kind == "file" for entry in tree.values()) else []
         commands = [["copy_folder", mount.target, to, owner] for mount in mounts]
         filled = {parent for path, entry in tree.items() if entry.kind == "file" for parent in parents(path)}
@@ -54,12 +54,12 @@ class Context:
 
 
 def making(path: str, entry: Entry, owner: str) -> list[str]:
-    """The command for a link or an empty folder."""
+    """Return the command that creates a link or an empty folder."""
     return ["make_link", entry.target, path, owner] if entry.kind == "link" else ["make_folder", path, owner]
 
 
 def folder_of(cell: Cell) -> str:
-    """Named like the cell's lock."""
+    """Return the cell's subfolder in the rendered folder, which is named like the cell's lock."""
     return f"{cell.name.replace(':', '/')}.{cell.platform.architecture}"
 
 
@@ -76,7 +76,7 @@ def debian_list(debs: Iterable[Deb]) -> str:
 
 
 def conda_list(cell: Cell, lock: Lock, packages: Iterable[CondaPackage]) -> str:
-    """Dependencies first, since micromamba runs link scripts in the order given."""
+    """Return the packages' URLs, dependencies first, since micromamba runs link scripts in the order given."""
     channels = {
         name: without_credentials(f"{channel.rstrip('/')}/")[:-1]
         for name, channel in channels_of_pins(cell.spec.channels, lock).items()
@@ -88,7 +88,7 @@ def conda_list(cell: Cell, lock: Lock, packages: Iterable[CondaPackage]) -> str:
 
 
 def packages_in(recipes: Iterable[Recipe], kind: type[P]) -> list[P]:
-    """By name, and without those of a conda command that lives apart."""
+    """Return the recipes' packages of one kind, sorted by name, except those of a separate conda command."""
     layers = (recipe for recipe in recipes if isinstance(recipe, PackageLayer) and recipe.prefix != CONDA_CLI_PREFIX)
     return sorted(
         (pin for layer in layers for pin in layer.packages if isinstance(pin, kind)), key=lambda pin: pin.name

@@ -1,4 +1,4 @@
-# The image that has /bin/micromamba, unless a build names another.
+# The image that provides /bin/micromamba, unless a build argument overrides it.
 micromamba: mambaorg/micromamba:2
 
 # What conda's activation scripts set, by a glob of NAME-VERSION-BUILD. A Dockerfile can't turn

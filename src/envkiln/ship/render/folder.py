@@ -1,4 +1,4 @@
-"""The rendered folder: what it should hold, how it differs from that, and writing it."""
+"""Computes the rendered folder's files, compares them with the folder on disk, and writes them."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -28,14 +28,18 @@ from envkiln.store.cache import Cache
 FileState = Literal["missing", "changed", "obsolete"]
 
 _LISTING = ".rendered"
-"""Names the files that are ours to replace and to remove."""
+"""The file that lists the files that envkiln wrote, and so may replace or remove."""
 _SCRIPTS = Path(__file__).parent / "scripts"
+_BUILD_INSTEAD = "name only the other cells, and build this one with `envkiln build`"
 
 
 def render(
     cells: Sequence[Cell], folder: Path, *, check: bool, all_cells: Sequence[Cell], locks: Locks, gate: Gate
 ) -> tuple[list[Cell], dict[str, FileState]]:
-    """The cells that the folder is for, which include those that it had, and the files that differed."""
+    """Write the folder, or with `check` only compare it. Return its cells and the files that differed.
+
+    Cells that the folder already has are rendered too.
+    """
     chosen = [cell for cell in all_cells if cell in cells or f"{folder_of(cell)}/Dockerfile" in _listed(folder)]
     current = {cell: locks.current(cell) for cell in chosen}
     local = {cell: read_local_inputs(cell, lock) for cell, lock in current.items()}
@@ -51,17 +55,16 @@ def _rendered(locks: Mapping[Cell, Lock], local: Mapping[Cell, LocalInputs], cac
     context = Context()
     for cell, lock in locks.items():
         if cell.extends and cell.inherits_layers:
-            hint = "render the other cells by their names, or extend that cell's lock file"
-            raise cell.error("builds on another's layers, which no recipe can say", hint=hint, at=cell.extends.named)
-        if cell.spec.slim:
-            raise cell.error("is `slim`, which no recipe can say", hint="render the other cells by their names")
-        for line in (*(model.repo for model in wanted_models(cell)), *cell.spec.downloads):
+            hint = "name only the other cells, or extend the parent's lock file instead"
             raise cell.error(
-                f"downloads {line}, which no recipe can say", hint="render the other cells by their names", at=line
+                "builds on another cell's layers, which `render` can't write", hint=hint, at=cell.extends.named
             )
+        if cell.spec.slim:
+            raise cell.error("is `slim`, which `render` can't write", hint=_BUILD_INSTEAD)
+        for line in (*(model.repo for model in wanted_models(cell)), *cell.spec.downloads):
+            raise cell.error(f"downloads {line}, which `render` can't write", hint=_BUILD_INSTEAD, at=line)
         for named in cell.spec.certificates:
-            hint = "render the other cells by their names, or build this one with `envkiln build`"
-            raise cell.error("has `certificates`, which no recipe can say", hint=hint, at=named)
+            raise cell.error("has `certificates`, which `render` can't write", hint=_BUILD_INSTEAD, at=named)
         recipes = plan(cell, lock, local[cell])
         build_file = BuildFileWriter(cell, lock, recipes, local[cell], context, cache).build_file()
         context.add(f"{folder_of(cell)}/Dockerfile", dockerfile(build_file))
@@ -69,11 +72,11 @@ def _rendered(locks: Mapping[Cell, Lock], local: Mapping[Cell, LocalInputs], cac
     for script in [*_SCRIPTS.glob("*.sh"), *_SCRIPTS.glob("*.py")]:
         context.add(f"scripts/{script.name}", script.read_text())
     builders = {source_of(cell, source)[1].builder for cell, lock in locks.items() for source in lock.sources}
-    # A script that is newer than a rendered folder, and of no use to it, must not outdate it.
+    # Add the `package` builder only if it is used, so that folders rendered before it existed stay current.
     edition = editions()[max((cell.edition for cell in locks), default=1)]
     scripts = {path.stem: path for folder in edition.paths("builders") for path in folder.glob("*.sh")}
     for script in (path for name, path in scripts.items() if name != "package" or name in builders):
-        # While Apptainer builds, /tmp is the host's.
+        # During an Apptainer build /tmp is the host's, so the scripts use /build/tmp instead.
         context.add(f"scripts/builders/{script.name}", script.read_text().replace("/tmp/", "/build/tmp/"))
     context.add("docker-bake.hcl", bake_file(list(locks)))
     context.add(".gitattributes", "* -text linguist-generated\n")
@@ -91,13 +94,13 @@ def _differences(folder: Path, tree: Tree) -> dict[str, FileState]:
 
 
 def _write(folder: Path, tree: Tree) -> dict[str, FileState]:
-    """Touches only the files that differ, and never one that an earlier run didn't write."""
+    """Write the files that differ, and return them. Raise instead of overwriting a file that envkiln didn't write."""
     found, ours = _differences(folder, tree), _listed(folder)
     for path in found.keys() - ours:
         if (folder / path).is_file():
             cause = f"{shown(folder / path)} is in the way, and envkiln didn't write it"
             raise InputError(cause, hint="move it away, or name another folder with --output")
-    # So a run that is killed leaves no file that the next one would take for the user's.
+    # List the new files first, so that after a kill the next run still recognises them as its own.
     _write_listing(folder, ours | tree.keys())
     for path in (path for path, difference in found.items() if difference == "obsolete"):
         (folder / path).unlink()

@@ -1,4 +1,4 @@
-"""A recipe as a value, before it is spelled in any format."""
+"""A model of a Dockerfile or Apptainer definition, independent of either syntax."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,15 +8,15 @@ from envkiln.base.platforms import Platform
 from envkiln.spec.merge import Spec
 
 MOUNTS = "/mnt"
-"""Where commands find what they are handed. Not /tmp, which Apptainer takes from the host."""
+"""The folder in which build files are mounted. It is not /tmp, which Apptainer shares with the host."""
 STEPS = f"{MOUNTS}/scripts/steps.sh"
 SECRETS = "/run/secrets"
 INHERITED = "\0"
-"""Stands, in a variable's value, for the value that the base image gives it."""
+"""A placeholder within a variable's value, which stands for the base image's value of that variable."""
 
 
 class BuildMount(NamedTuple):
-    """A path of the rendered folder, or of an earlier stage, that a command sees and the image lacks."""
+    """A path in the rendered folder or an earlier stage, which is mounted for a command but not kept in the image."""
 
     source: str
     stage: str | None = None
@@ -34,18 +34,18 @@ MICROMAMBA = BuildMount("/bin/micromamba", stage="micromamba")
 class Run:
     comment: str
     commands: Sequence[Sequence[str]]
-    """Each is a program and its arguments, none of them quoted."""
+    """The commands, each as a list of unquoted words."""
     mounts: Sequence[BuildMount]
     downloads: bool = False
     secrets: Sequence[str] = ()
-    """Each is a file of its name under `SECRETS`."""
+    """The names of the secrets that the commands need. Each is mounted as a file under `SECRETS`."""
 
 
 @dataclass(frozen=True)
 class Env:
     values: Mapping[str, str]
     defaults: Mapping[str, str] = field(default_factory=dict)
-    """For the variables that the base image doesn't set."""
+    """Values that apply only if the base image doesn't set the variable."""
 
 
 @dataclass(frozen=True)
@@ -63,12 +63,12 @@ class BuildFile:
     images: Mapping[str, str]
     """The build arguments that name images, with their defaults."""
     arguments: Sequence[str]
-    """Those that downloads read. They are empty by default."""
+    """The build arguments that download steps read. They are empty by default."""
     stages: Sequence[Stage]
-    """The last is the image."""
+    """The build stages in order. The last one is the final image."""
     labels: Mapping[str, str]
     entrypoint: Sequence[str] | None
-    """None keeps that of the base image."""
+    """The entrypoint, or None to keep the base image's."""
     command: Sequence[str]
     spec: Spec
-    """It gives the settings that need no translation, such as the user and the ports."""
+    """The cell's spec, for the settings that need no translation, such as the user and the ports."""

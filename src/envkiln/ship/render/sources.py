@@ -87,7 +87,7 @@ class SourceWriter:
         return commands
 
     def _code(self, name: str, code: SourceCode, mounts: list[BuildMount]) -> Commands:
-        """Adds what the commands read to `mounts`."""
+        """Return the commands that fetch and patch a source's code, and add the mounts that they need to `mounts`."""
         commands, local = self._fetching(code), code.local
         if not commands:
             local = self._on_this_host(code) | local
@@ -106,7 +106,7 @@ class SourceWriter:
                 return [["take_sdist", python, sdist.name, sdist.file, sdist.sha256, *indexes_of(self.cell)]]
             case Tarball() as tarball if code.url and not code.url.startswith("file:"):
                 if not is_named_as_an_archive(tarball.file):
-                    # Only its bytes tell whether to unpack it, so it is copied from this host.
+                    # Only the file's content shows whether to unpack it, so fetch it on this host and copy it instead.
                     return []
                 return [["take_tarball", without_credentials(code.url), tarball.sha256]]
             case DebianFile() as upstream:
@@ -127,7 +127,7 @@ class SourceWriter:
     def _variables(self, source: SourceBuild) -> dict[str, str]:
         first = {name: source.env[name] for name in ("PREFIX", "CONDA_PREFIX")}
         variables = first | source.python_env | dict(source.env)
-        # The stage has all of the image's packages. A build against none must not find their headers and libraries.
+        # This stage has all of the image's packages, so hide their headers from a build that doesn't use them.
         if not (source.against or source.python) and variables["CONDA_PREFIX"] == self.cell.conda_prefix:
             variables["CONDA_PREFIX"] = "/nonexistent"
         return variables

@@ -68,7 +68,7 @@ _BUILT = BuildMount("/built", stage="sources")
 
 @dataclass(frozen=True)
 class BuildFileWriter:
-    """A second back end over the recipes that `layers` makes into blobs. What it reads goes into `context`."""
+    """A translator from a cell's layer recipes to a `BuildFile`. It adds the files that the steps read to `context`."""
 
     cell: Cell
     lock: Lock
@@ -101,7 +101,11 @@ class BuildFileWriter:
         )
 
     def _entrypoint_and_command(self) -> tuple[Sequence[str] | None, Sequence[str]]:
-        """A recipe can't read its base's entrypoint, for which the command may be only arguments."""
+        """Return the entrypoint and the command, with envkiln's init where possible.
+
+        No init is added if the base image's entrypoint is kept: it is unknown here, and the command may be only its
+        arguments.
+        """
         spec, system = self.cell.spec, self.cell.rules.ordinary_system
         if not system or (spec.base and spec.entrypoint is None):
             return spec.entrypoint, spec.command
@@ -125,7 +129,7 @@ class BuildFileWriter:
         reference = self.cell.spec.base or self.lock.rules.debian[self.lock.os].image
         if not self.lock.base:
             return reference
-        # No builder reads a layout by its path, so the user pushes it and names it.
+        # Builders can't read an OCI layout by path, so the user must push that base and pass its name as BASE.
         name = "local-base" if reference.startswith("oci:") else re.sub(r"(:[\w.-]+)?(@.*)?$", "", reference)
         return f"{name}@{self.lock.base.digest}"
 
@@ -180,7 +184,7 @@ class BuildFileWriter:
             yield any_uid_step(self.cell, self.context)
         for number, (typed, step) in enumerate(zip(self.cell.spec.run, self._of_kind(RunStep), strict=True), start=1):
             for key in (key for key in ("reads", "user") if key in typed.model_fields_set):
-                hint = f"render the other cells by their names, or take `{key}` out"
+                hint = f"name only the other cells, or remove `{key}`"
                 raise self.cell.error(f"has a step with `{key}`, which `render` can't write", hint=hint, at=step.script)
             secrets = [name for name, value in step.own_env.items() if self.cell.rules.is_secret(name, value)]
             secrets += typed.secrets
@@ -201,7 +205,7 @@ class BuildFileWriter:
         }
         for name, value in cell.spec.env.items():
             if re.search("[\n\r]", value):
-                cause = f"has a line break in the variable {name}, which a Dockerfile's ENV can't hold"
+                cause = f"has a line break in the variable {name}, which a Dockerfile's ENV can't express"
                 raise cell.error(cause, hint="put the text in a file, under `files`", at=value)
         alone = final_env(cell, {}, activated, self.lock)
         if not cell.spec.base:
@@ -218,12 +222,12 @@ class BuildFileWriter:
         for name, account in spec.accounts.items():
             gid = account.uid if account.gid is None else account.gid
             if account.group or account.shell or account.skeleton:
-                cause = "has an account with a `group`, a `shell` or a `skeleton`, which a recipe can't express"
+                cause = "has an account with a `group`, a `shell` or a `skeleton`, which `render` can't write"
                 raise self.cell.error(cause, hint="remove those keys, or build it with `envkiln build`", at=name)
             commands.append(["add_account", name, str(account.uid), str(gid), account.home])
         for placed in self.local.placed:
             commands += self._placing(placed, mounts)
-        # The lock's copy is left out, since this image is not the one that it pins.
+        # Leave out the copy of the lock, since an image from a Dockerfile is not the one that the lock describes.
         for path, entry in records.tree.items():
             if f"/{path}".startswith(f"{CONDA_PREFIX}/") or f"/{path}" in self.lock.needed_files:
                 commands.append(["write_file", f"/{path}", f"{entry.mode:o}", "0:0", entry.read().decode()])
@@ -231,7 +235,7 @@ class BuildFileWriter:
         return Run("Accounts and files", [["bash", script.target]], list(dict.fromkeys([*mounts, script])))
 
     def _placing(self, placed: PlacedFile, mounts: list[BuildMount]) -> list[list[str]]:
-        """Adds what the commands read to `mounts`."""
+        """Return the commands that put a `files` entry in the image, and add the mounts that they need to `mounts`."""
         path, wanted, tree = placed
         owner = wanted.owner or "0:0"
         top, to, name = tree[""], posixpath.normpath(path), wanted.source.as_path().name if wanted.source else ""
@@ -249,6 +253,6 @@ class BuildFileWriter:
         for key, value in self.cell.spec.labels.items():
             if re.search(r"^[%#]|^bootstrap:|\s|\{\{", key, re.IGNORECASE) or re.search(r"[\n\r]|\{\{", value):
                 hint = "keep its value to one line with no '{{', and its name to letters, digits and . _ - /"
-                raise self.cell.error(f"has the label '{key}', which a recipe can't hold", hint=hint, at=key)
+                raise self.cell.error(f"has the label '{key}', which `render` can't write", hint=hint, at=key)
         own = {"org.opencontainers.image.title": self.cell.name, "envkiln.reproducible": "false"}
         return own | as_meant(self.cell.spec.labels, self.cell.rules)

@@ -1,4 +1,4 @@
-"""Spells a `BuildFile` for Docker and for Apptainer. hpccm quotes nothing, so every value reaches it quoted."""
+"""Writes a `BuildFile` as a Dockerfile or an Apptainer definition. hpccm quotes nothing, so values are quoted first."""
 
 import json
 from typing import Any
@@ -57,7 +57,10 @@ def _docker_step(step: Run | Env) -> Any:
 
 
 def definition(file: BuildFile) -> str:
-    """No Apptainer stage can start from another, so each repeats its parents' steps."""
+    """Return the Apptainer definition.
+
+    An Apptainer stage can't start from another, so each repeats its parents' steps.
+    """
     with hpccm_speaking("SINGULARITY", file.platform):
         text = hpccm.Stage()
         text += comment(file.heading, reformat=False)
@@ -107,14 +110,14 @@ def _together(*primitives: Any) -> Any:
 
 
 def _healthcheck(check: Healthcheck) -> str:
-    """A shell's line is given as words too, since it may hold a line break."""
+    """Return the HEALTHCHECK line. Even a shell command uses the JSON form, since it may contain a line break."""
     words = health_command({"Healthcheck": check.as_setting})
     return " ".join(["HEALTHCHECK", *check.flags, f"CMD {json.dumps(words)}" if words else "NONE"])
 
 
 def _runtime_settings(file: BuildFile) -> list[str]:
     spec = file.spec
-    # Docker expands variables there.
+    # Docker expands variables in VOLUME, so escape `$`.
     volumes = [folder.replace("$", r"\$") for folder in spec.volumes]
     return [
         *([f"EXPOSE {' '.join(spec.ports)}"] if spec.ports else []),

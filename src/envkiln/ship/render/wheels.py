@@ -1,4 +1,4 @@
-"""Lists wheels for pip, also those that no index has."""
+"""Writes the list of wheels for pip, including wheels that are on no index."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ from envkiln.spec.pip_sources import direct_of
 
 
 def wheel_list(cell: Cell, wheels: Sequence[PyPIPackage], context: Context, mounts: list[BuildMount]) -> str:
-    """Adds the copies of local wheels to `mounts`."""
+    """Return a hashed requirements file for the wheels, and add a mount for each local wheel to `mounts`."""
     lines = [f"--find-links {without_credentials(page)}" for page in cell.spec.pip.find_links if is_address(page)]
     for wheel in wheels:
         if path := local_file(cell, wheel):

@@ -1,4 +1,4 @@
-"""What a snippet for the user's own machine needs beside the release: an image built here, and the working tree."""
+"""Finds what a snippet for the user's own machine needs: a locally built image, and mounts of the working tree."""
 
 import os
 import shlex
@@ -31,7 +31,9 @@ class Laptop:
     def cells(self, patterns: Sequence[str], *, only_built: bool) -> list[PublishedCell]:
         """Return the published images if the release has any of these cells, and else those that were built here."""
         if only_built and self.published.is_asked_for:
-            raise InputError("--local takes the image that was built here", hint="leave out --release and --registry")
+            raise InputError(
+                "--local uses the locally built image, not a published one", hint="leave out --release and --registry"
+            )
         if not only_built and (self.published.is_asked_for or not self._has_matrix or self.published.has(patterns)):
             return self.published.named(patterns)
         chosen = self._one_platform(self._project[0].select(Selection(patterns, platform=self.published.platform)))
@@ -48,7 +50,9 @@ class Laptop:
         cell = cells[0]
         lock, built = self._project[1].read(cell), in_layout(self.layout, cell)
         if built and built.digest not in chosen.digests:
-            workload.warnings.append(f"this runs the published {name}; for the other one that you built, give --local")
+            workload.warnings.append(
+                f"this runs the published {name}; add --local to run your local build, which differs"
+            )
         elif built and chosen.loading and not self._images.agrees_with_its_records(cell, built):
             workload.warnings.append(f"{name} has changed since it was built; run `{self._command('build', cell)}`")
         elif lock and chosen.lock and chosen.lock.platform == lock.platform and chosen.lock.inputs != lock.inputs:
@@ -88,6 +92,6 @@ class Laptop:
 
     @staticmethod
     def _one_platform(cells: Sequence[Cell]) -> list[Cell]:
-        """Take this host's where a cell has several, as `export --load` does."""
+        """Return one cell for each name, preferring this host's architecture, as `export --load` does."""
         ordered = sorted(cells, key=lambda cell: (cell.name, cell.platform == host_platform()))
         return list({cell.name: cell for cell in ordered}.values())

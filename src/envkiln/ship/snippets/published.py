@@ -1,4 +1,4 @@
-"""Finds the cells that a user names in a release manifest. The matrix, if there is one, only explains."""
+"""Finds the cells that a user names in a release manifest. The matrix is optional, and only improves the messages."""
 
 import re
 import shlex
@@ -23,19 +23,19 @@ _REFERENCE = r"[\w.:\[\]-]+/[\w./-]+@sha256:[0-9a-f]{64}"
 @dataclass(frozen=True)
 class PublishedCells:
     release: str
-    """A manifest's path, or the version that the default one has."""
+    """The path of a release manifest, or the version in the default manifest."""
     matrix: Path
     registry: str | None = None
     platform: str | None = None
 
     def named(self, patterns: Sequence[str]) -> list[PublishedCell]:
-        """In the order of the patterns."""
+        """Return the published cells that match the patterns, in the order of the patterns."""
         names = dict.fromkeys(name for pattern in patterns for name in self._matches(pattern))
         return [self._cell(name) for name in names]
 
     @property
     def is_asked_for(self) -> bool:
-        """Whether the user has named a release or a registry."""
+        """Return whether the user named a release or a registry."""
         return Path(self.release) != DEFAULT_RELEASE or self.registry is not None
 
     def has(self, patterns: Sequence[str]) -> bool:
@@ -51,7 +51,7 @@ class PublishedCells:
 
     @cached_property
     def _in_matrix(self) -> list[str]:
-        """A manifest is also read far from its project, so the matrix may be missing or broken."""
+        """Return the matrix's cell names, or none if the matrix is missing or broken, as outside a project."""
         try:
             return list(dict.fromkeys(cell.name for cell in open_matrix(self.matrix)[0].cells))
         except EnvkilnError:
@@ -64,7 +64,7 @@ class PublishedCells:
         if unpublished := _matching(pattern, self._in_matrix):
             raise InputError(f"{unpublished[0]} is not published", hint=self._how_to_publish(unpublished[0]))
         known = {*published, *(name.partition(":")[0] for name in published)}
-        hint = suggest(pattern, known) if known else "it has no images; `envkiln publish` adds them"
+        hint = suggest(pattern, known) if known else "the release manifest has no images; run `envkiln publish` first"
         raise InputError(f"no published cell of the release matches '{pattern}'", hint=hint)
 
     def _how_to_publish(self, name: str) -> str:
@@ -82,12 +82,12 @@ class PublishedCells:
         if not (images := [image for image in everywhere if self.platform in (None, image.platform)]):
             raise InputError(f"{name} is not published for {self.platform}", hint=f"give {choices}")
         if len({image.references[0].rpartition("@")[2] for image in images}) > 1:
-            raise InputError(f"the platforms of {name} were published apart, under two digests", hint=f"give {choices}")
+            raise InputError(f"the architectures of {name} were published separately", hint=f"give {choices}")
         first = images[0]
         reference = published_reference(
             first, "" if self.registry is None else str(parse_registry_prefix(self.registry))
         )
-        # These go into comments and file names, where nothing can quote them.
+        # The name and reference go into comments and file names, where they can't be quoted, so validate them.
         is_whole = re.fullmatch(_CELL, name, re.ASCII) and re.fullmatch(_REFERENCE, reference, re.ASCII)
         if not is_whole or first.platform not in PLATFORMS:
             cause = f"the release manifest is damaged: it has {name!r} for {first.platform!r} at {reference!r}"

@@ -1,4 +1,4 @@
-"""From cells' names and a kind to the text."""
+"""Makes the snippet for the given cells and kind of cluster."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,18 +38,20 @@ class ClusterSnippet:
 def cluster_snippet(
     kind: str, names: Sequence[str], published: PublishedCells, options: WorkloadOptions, layout: Layout
 ) -> ClusterSnippet:
-    """No names mean every published cell."""
+    """Return the job file of the given kind for the named cells. An empty `names` selects every published cell."""
     if kind not in kind_names():
         raise InputError(f"there is no snippet for '{kind}'", hint=suggest(kind, kind_names()))
     writer = kind_named(kind)
     if refused := [_as_typed(option) for option in options.given if option not in writer.TAKES]:
-        hint = f"leave out {' and '.join(refused)}; it takes {', '.join(map(_as_typed, sorted(writer.TAKES)))}"
-        raise InputError(f"--on {kind} has no place for {' or '.join(refused)}", hint=hint)
+        hint = (
+            f"leave out {' and '.join(refused)}; --on {kind} supports {', '.join(map(_as_typed, sorted(writer.TAKES)))}"
+        )
+        raise InputError(f"--on {kind} doesn't support {' or '.join(refused)}", hint=hint)
     laptop, patterns = Laptop(published, layout) if "local" in writer.TAKES else None, names or ["*"]
     cells = laptop.cells(patterns, only_built=options.local) if laptop else published.named(patterns)
     if len(cells) > 1 and not writer.TAKES_SEVERAL_CELLS:
         hint = f"name one of {', '.join(cell.name for cell in cells)}"
-        raise InputError(f"--on {kind} runs one cell, and {len(cells)} are chosen", hint=hint)
+        raise InputError(f"--on {kind} runs one cell, and {len(cells)} are selected", hint=hint)
     if options.gpus and not any(cell.cuda for cell in cells):
         raise InputError(f"{cells[0].name} has no CUDA, so it can't use a GPU", hint="leave out --gpus")
     gone = [f"{cell.name} is no longer in the matrix" for cell in cells if published.is_gone_from_matrix(cell.name)]

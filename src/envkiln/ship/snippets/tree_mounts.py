@@ -1,4 +1,4 @@
-"""Chooses the mounts that show the working tree in a container, without hiding what else the build put there."""
+"""Chooses the mounts that show the working tree in a container, without hiding files that the build put beside it."""
 
 import os
 import posixpath
@@ -23,7 +23,10 @@ _NOT_NEEDED = re.compile(r"/(__pycache__/|[^/]*\.egg-info/|\.wh\.)")
 
 
 def mounts_of_the_tree(cell: Cell, lock: Lock, image: Image | None, warnings: list[str]) -> tuple[HostMount, ...]:
-    """Without the image, only the spec says what lies beside the user's files."""
+    """Return the mounts of the user's folders, split up where needed to keep the image's own files visible.
+
+    If `image` is None, only the files that the spec names are known, and not those that steps wrote.
+    """
     live, mounts = live_mounts(cell, lock), dict[str, Path]()
     others = [*_named_by_the_spec(cell), *(_made_by_the_build(cell, image) if image and live else ())]
     for mount in live:
@@ -31,7 +34,7 @@ def mounts_of_the_tree(cell: Cell, lock: Lock, image: Image | None, warnings: li
         if kept := sorted({path for path in inside if not os.path.lexists(mount.source / path)}):
             cause = f"the build also puts {listed(kept, 3)} into {mount.target}"
             warnings.append(
-                f"{cause}, so the files beside those are mounted one by one; after adding one, run `use` again"
+                f"{cause}, so your files there are mounted individually; run `envkiln use` again after adding one"
             )
         mounts |= dict(_around(mount.source, mount.target, kept))
     if live and not image and any(one.spec.run for one in cell.lineage):
@@ -44,7 +47,7 @@ def mounts_of_the_tree(cell: Cell, lock: Lock, image: Image | None, warnings: li
 def _named_by_the_spec(cell: Cell) -> Iterator[str]:
     for spec in (one.spec for one in cell.lineage):
         yield from (posixpath.normpath(str(path)) for path in spec.files)
-        # A download into a folder gets its name from its address.
+        # A download into a folder gets its file name from its URL, so use a placeholder name.
         yield from (posixpath.normpath(f"{path}*" if path.endswith("/") else path) for path in spec.downloads)
 
 

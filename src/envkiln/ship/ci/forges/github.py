@@ -1,4 +1,4 @@
-"""GitHub. The calls also suit GitHub Enterprise Server, and the workflows don't."""
+"""GitHub as a forge. The API calls also work with GitHub Enterprise Server, but the workflows don't."""
 
 import json
 import re
@@ -51,7 +51,7 @@ class _GitHub(Forge):
         try:
             key, value = "id", self._api.call("GET", "user")["id"]
         except ForgeRefusal:
-            # A job's own token belongs to an app, which can't ask who it is.
+            # A job's own token belongs to an app and can't look up its user, so match comments by bots instead.
             key, value = "type", "Bot"
         for comment in self._api.listed(f"repos/{self._repository}/issues/{self._request['number']}/comments"):
             if (comment["user"] or {}).get(key) == value:
@@ -83,8 +83,11 @@ def forge() -> Forge:
 
 
 def workflows(kit: Kit) -> Workflows:
-    """The runner's image is in GitHub's registry even with `--to`, since only there can each job's token pull it."""
-    # An image's name must be in lower case, which a workflow's expressions can't bring about.
+    """Return GitHub's workflow files and the setup steps.
+
+    The runner's image stays in GitHub's registry even with `--to`, since a job's token can pull it only from there.
+    """
+    # An image name must be in lower case, and workflow expressions can't convert it, so use the git remote's name.
     found = re.search(r"github\.com[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", kit.repository.origin or "", re.ASCII)
     repository = found[1].lower() if found else None
     runner = kit.runner or f"ghcr.io/{repository or '${{ github.repository }}'}/{RUNNER_IMAGE}"

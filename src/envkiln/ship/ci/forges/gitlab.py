@@ -1,4 +1,4 @@
-"""GitLab, hosted or your own."""
+"""GitLab as a forge, either hosted or self-managed."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +11,7 @@ from envkiln.ship.ci.kit import RUNNER_IMAGE, Kit, Workflows
 
 MARK = "GITLAB_CI"
 _RIGHTS = (
-    "give it a project access token with the scope `api`, and the role Reporter to comment or Developer to open "
+    "give the job a project access token with the scope `api`, and the role Reporter to comment or Developer to open "
     "merge requests; the job's own token may do neither"
 )
 _MAIN_FILE = ".gitlab-ci.yml"
@@ -74,10 +74,14 @@ def forge() -> Forge:
 
 
 def workflows(kit: Kit) -> Workflows:
-    """The jobs get a file of their own, so that a pipeline that is there already needs only one more line."""
+    """Return GitLab's workflow files and the setup steps.
+
+    The jobs go in a separate file, so that an existing pipeline needs only one more `include` line.
+    """
     name, main = f".gitlab/{kit.name}.yml", kit.repository.root / _MAIN_FILE
     existing = main.read_bytes() if main.is_file() else b""
-    # Any branch's job may push to the project's own registry. With `--to`, a runner from there would get the login.
+    # Any branch's job can push to the project's registry, so a runner image from there could steal the login for
+    # `--to`. With `--to`, take the runner image from that registry instead.
     runner = kit.runner or f"{kit.registry or '$CI_REGISTRY_IMAGE'}/{RUNNER_IMAGE}"
     files = {name: kit.render("gitlab.yaml", runner=runner, stage=_stage_in(existing, main))}
     steps = [
@@ -96,13 +100,16 @@ def workflows(kit: Kit) -> Workflows:
 
 
 def _stage_in(pipeline: bytes, path: Path) -> str:
-    """A job must name one of the pipeline's stages. Its YAML is only composed, since it may have GitLab's own tags."""
+    """Return a stage of the existing pipeline for envkiln's jobs, preferably `test`.
+
+    The YAML is only composed, not loaded, since it may use GitLab's custom tags.
+    """
     try:
         tops = [top for top in yaml.compose_all(pipeline) if isinstance(top, yaml.MappingNode)]
     except (yaml.YAMLError, RecursionError) as error:
         mark = error.problem_mark if isinstance(error, yaml.MarkedYAMLError) else None
         origin = Origin(path, mark.line + 1, mark.column + 1) if mark else Origin(path)
-        raise InputError("the file is not valid YAML", hint="mend it, and run this again", origin=origin) from None
+        raise InputError("the file is not valid YAML", hint="fix it, and run this again", origin=origin) from None
     for key, stages in (pair for top in tops for pair in top.value):
         if key.value == "stages" and isinstance(stages, yaml.SequenceNode):
             names = [one.value for one in stages.value if isinstance(one, yaml.ScalarNode) and one.value[:1] != "."]

@@ -1,7 +1,7 @@
 # The image that CI jobs run in: envkiln, its pinned helper programs, and git.
 #
-# `envkiln ci runner-image` writes this file once, so you may add to it, for instance your company's `certificates`.
-# Each time it also fills the folder envkiln-itself from the envkiln that is running.
+# `envkiln ci runner-image` writes this file only once, so you can add to it, such as your company's `certificates`.
+# On every run it regenerates the folder envkiln-itself from the envkiln that you ran.
 environments:
   envkiln-runner:
     python: 3.12
@@ -11,8 +11,8 @@ environments:
     files:
       # envkiln looks here for a pinned file before it asks a mirror.
       /opt/conda/share/envkiln: {from: envkiln-itself/helpers, include: ["*"]}
-      # The runner makes the checkout, and the job may run as any other user. This file replaces the one that git-lfs
-      # wrote, so it repeats the filter: without that, git takes each large file for a changed one.
+      # The job may run as another user than the checkout's owner, so mark all directories as safe. This file replaces
+      # the one that git-lfs wrote, so it repeats the filter. Without it, git sees every LFS file as changed.
       /etc/gitconfig:
         text: |
           [safe]

@@ -1,1 +1,1 @@
-"""A machine of cloud.yaml, and what it is made of on any cloud."""
+"""The machines of cloud.yaml, and the parts of their images that are the same on every cloud."""

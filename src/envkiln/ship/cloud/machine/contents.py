@@ -1,4 +1,4 @@
-"""What goes on a machine: its cells, and the settings that the provisioning in files/cloud reads."""
+"""The contents of a machine image: its cells, and the settings for the provisioning scripts in files/cloud."""
 
 import hashlib
 import json
@@ -34,7 +34,7 @@ class Preloaded:
 
     @property
     def id(self) -> str:
-        """What Docker calls a loaded image. It keeps manifests' digests only for those that it pulled."""
+        """Return Docker's id for the loaded image. Docker knows a manifest's digest only for images that it pulled."""
         return self.image.config_digest
 
     @property
@@ -47,7 +47,7 @@ class MachineContents:
     images: tuple[Preloaded, ...]
     steps: tuple[str, ...]
     files: dict[str, str]
-    """Laid over the provisioning's own."""
+    """Generated files, by path, that are added to the provisioning files or replace them."""
 
     @property
     def key(self) -> str:
@@ -55,7 +55,7 @@ class MachineContents:
 
     @property
     def locks(self) -> str:
-        """The SHA-256 of the lock files' own, one to a line, in the order of the cells' names."""
+        """Return the SHA-256 of the cells' lock file hashes, one to a line, in the order of the cells' names."""
         return hashlib.sha256("".join(f"{image.lock_sha256}\n" for image in self.images).encode()).hexdigest()
 
 
@@ -72,8 +72,8 @@ def chosen_cells(machine: Machine, matrix: Matrix) -> list[Cell]:
     return [cells[name] for name in sorted(cells)]
 
 
-def driver_doubts(machine: Machine, cells: list[Cell], catalog: Catalog) -> Iterator[str]:
-    """Raises if the driver can't run a cell, and yields what it runs only in part."""
+def driver_warnings(machine: Machine, cells: list[Cell], catalog: Catalog) -> Iterator[str]:
+    """Raise if the machine's driver can't run a cell. Yield a warning for each cell whose PTX it can't compile."""
     driver = machine.spec.driver
     for cell in (cell for cell in cells if cell.cuda):
         if not (toolkit := catalog.toolkit(str(cell.cuda))):
@@ -81,18 +81,18 @@ def driver_doubts(machine: Machine, cells: list[Cell], catalog: Catalog) -> Iter
             raise machine.error(f"the driver that {cell.name} needs is unknown", hint=hint)
         if not driver:
             hint = f"add `driver: {branch(toolkit.paired_driver)}` or a later one, or take the cell out"
-            raise machine.error(f"{cell.name} needs a driver, and there is none", hint=hint)
+            raise machine.error(f"{cell.name} needs an NVIDIA driver, and the machine has none", hint=hint)
         if not toolkit.runs_on(driver.version):
             cause = f"driver {driver.version} is too old for {cell.name}, which needs {toolkit.lowest_driver} or later"
             raise machine.error(cause, hint="name a newer driver, or take the cell out", at=driver.version)
         if not toolkit.ptx_runs_on(driver.version):
-            yield f"driver {driver.version} runs {cell.name}, but can't compile its PTX as {toolkit.paired_driver} can"
+            yield f"driver {driver.version} runs {cell.name}, but compiling its PTX needs {toolkit.paired_driver}"
 
 
 def preloaded(machine: Machine, cell: Cell, images: BuiltImages) -> Preloaded:
     image = images.current(cell)
     if image.has_zstd_layers and machine.spec.os == "debian-12":
-        hint = "take `os: ubuntu-24.04`; or give the cell and what it builds on `compression: gzip`, and build it again"
+        hint = "use `os: ubuntu-24.04`; or set `compression: gzip` for the cell and its parents, then lock and build"
         raise machine.error(f"{cell.name} has zstd layers, which Debian 12's Docker 20.10 can't load", hint=hint)
     prefix = f"{machine.spec.registry.rstrip('/')}/" if machine.spec.registry else ""
     return Preloaded(cell, image, prefix + cell.name, file_sha256(images.locks.path(cell)))
@@ -114,7 +114,7 @@ def contents_of(machine: Machine, images: tuple[Preloaded, ...], *, on_aws: bool
         "MONITORING": "yes" if spec.monitoring else "",
         "IMAGES": [f"{image.tag} {image.id}" for image in images],
     }
-    # A file system that can't be had fails in seconds, and the driver compiles for minutes.
+    # Set up file systems before the driver: an unavailable one fails in seconds, and the driver compiles for minutes.
     optional = {
         "filesystems": filesystems,
         "networks": spec.networks,
@@ -140,7 +140,7 @@ def _driver_settings(machine: Machine) -> tuple[dict[str, Any], list[str]]:
     is_debians = vendor == "os" and bool(only)
     if is_debians and number != only:
         cause = f"{machine.spec.os} has driver {only}, not {driver.version}"
-        raise machine.error(cause, hint="take it `from: nvidia`", at=driver.version)
+        raise machine.error(cause, hint="add `from: nvidia` to the driver", at=driver.version)
     # Debian has no Fabric Manager, and Arm machines have no NVSwitch of their own.
     has_one = not is_debians and machine.platform != ARM64
     fabric_manager = has_one if driver.fabric_manager is None else driver.fabric_manager
@@ -159,7 +159,7 @@ def _repository(machine: Machine, name: str) -> str:
     if own := next((repository for key, repository in machine.spec.repositories.items() if key == name), None):
         return f"{name} {own.key} {own.address}"
     if name in ("efs", "lustre") and name not in machine.system.filesystems:
-        hint = f"take Ubuntu, or name a repository with your own build under `repositories: {name}:`"
+        hint = f"use Ubuntu, or name a repository with your own build under `repositories: {name}:`"
         raise machine.error(f"AWS publishes no {name} client for {machine.spec.os}", hint=hint, at=name)
     nvidia = f"{machine.spec.os.replace('-', '').replace('.', '')}/{'sbsa' if machine.platform == ARM64 else 'x86_64'}"
     known = cloud_facts().repositories[name]
@@ -168,7 +168,7 @@ def _repository(machine: Machine, name: str) -> str:
 
 
 def _docker_settings(*, has_gpu: bool, has_rdma: bool) -> dict[str, object]:
-    # Docker 29 would take containerd's store, which gives loaded images other ids.
+    # Docker 29 defaults to containerd's image store, which gives loaded images other ids, so choose overlay2.
     settings: dict[str, object] = {"storage-driver": "overlay2", "log-opts": {"max-size": "100m", "max-file": "5"}}
     if has_rdma:
         settings["default-ulimits"] = {"memlock": {"Name": "memlock", "Soft": -1, "Hard": -1}}

@@ -31,13 +31,16 @@ class Machine:
         return [name for name in CLOUDS if name in wanted and getattr(self.spec, name)]
 
     def error(self, cause: str, *, hint: str, at: object = None) -> InputError:
-        """An error about this machine, at the value `at` if that was typed somewhere."""
+        """Return an error about this machine, located at the YAML value `at`, or else at the machine's name."""
         return InputError(f"machine '{self.name}': {cause}", hint=hint, origin=getattr(at, "origin", self.name.origin))
 
 
 def read_machines(path: Path) -> list[Machine]:
     if not path.exists():
-        raise InputError(f"there is no {shown(path)}", hint="docs/cloud.md has an example; --config names another file")
+        raise InputError(
+            f"there is no {shown(path)}",
+            hint="create it (docs/integrations/machine-images.md has an example), or give another file with --config",
+        )
     document = read_document(path)
     sections: dict[str, Any] = dict(document.items())
     defaults, entries = sections.get("defaults"), sections.get("machines")
@@ -51,12 +54,12 @@ def read_machines(path: Path) -> list[Machine]:
             if name not in machine.clouds:
                 raise machine.error(f"there are no settings for {name}", hint=f"add a section `{name}:`", at=name)
         if not machine.clouds:
-            raise machine.error("it is built nowhere", hint=f"add one of the sections {', '.join(CLOUDS)}")
+            raise machine.error("it has no cloud to build on", hint=f"add one of the sections {', '.join(CLOUDS)}")
     return machines
 
 
 def _merged(default: Any, own: Any) -> Any:
-    """Mappings merge, and any other value replaces the default."""
+    """Return `own` merged over `default`. Mappings are merged, and any other value replaces the default."""
     if not (isinstance(default, Table) and isinstance(own, Table)):
         return own
     merged = Table({key: _merged(default.get(key), value) for key, value in own.items()})

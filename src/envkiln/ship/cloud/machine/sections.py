@@ -1,4 +1,4 @@
-"""What cloud.yaml may hold."""
+"""The schema of cloud.yaml."""
 
 import re
 from typing import Annotated, Any, Self
@@ -15,19 +15,19 @@ from envkiln.spec.language.fields import AptPackages, Lines, OneOrMany, Section,
 CLOUDS = ("aws", "govcloud", "google", "qemu")
 
 _SCHEME = re.compile(r"^https?://")
-# Where a port would be stands something else, and an @ follows: the start of a password.
+# Matches a password with a / or a space in it: text that is not a port follows the colon, and an @ comes later.
 _BROKEN_PASSWORD = re.compile(r"://[^/@\s:\[]*:(?!(\d*|\$\{\w+\})/)[^/@\s]*[/\s].*@")
 
 
 def _public(value: object) -> object:
-    """Checks an address that stays in the image, where all who get it can read it."""
+    """Refuse credentials in an address that is stored in the machine image, where any of its users could read them."""
     if isinstance(value, str) and (without_credentials(value) != value or _BROKEN_PASSWORD.search(value)):
-        raise invalid("this address holds a password or token", "it would stay in the image; take it out")
+        raise invalid("this address contains a password or token", "remove it, since it would be stored in the image")
     return value
 
 
 def _private(value: object) -> object:
-    """Checks an address that may hold a secret, which no message may quote."""
+    """Validate an address that may contain a secret, without quoting the address in any message."""
     if isinstance(value, str) and "://" in value:
         if _BROKEN_PASSWORD.search(value):
             raise invalid("the password in this address has a / or a space", "write it as ${VARIABLE}, or a / as %2F")
@@ -44,10 +44,10 @@ MachineName = Annotated[
     Text,
     matching(r"[a-z]([a-z0-9-]{0,28}[a-z0-9])?", "a machine's name", "use up to 30 lower-case letters, digits and -"),
 ]
-# Packer's builders would run what is between double braces.
+# Packer evaluates text between double braces as a template, so such text is refused.
 Plain = Annotated[Text, matching(r"(?!.*\{\{)[^\0\n\r]+", "plain text", "write one line, with no '{{' in it")]
 System = Annotated[Text, one_of("operating system", *cloud_facts().systems)]
-PlatformName = Annotated[Text, one_of("platform", *PLATFORMS)]
+PlatformName = Annotated[Text, one_of("architecture", *PLATFORMS)]
 Vendor = Annotated[Text, one_of("source of drivers", "nvidia", "os")]
 Modules = Annotated[Text, one_of("kind of kernel module", "open", "proprietary")]
 RepositoryName = Annotated[
@@ -66,7 +66,9 @@ Registry = Annotated[_Prefix, BeforeValidator(_without_scheme), BeforeValidator(
 DiskSource = Annotated[Plain, BeforeValidator(_private)]
 AmiSource = Annotated[Text, matching(r"ami-[0-9a-f]+|\d{12}/\S.*", "an AMI", "write its id, or OWNER/NAME-PATTERN")]
 Parameter = Annotated[Text, matching(r"(/[\w.-]+)+/?", "a parameter's path", "write it as /envkiln")]
-TagKey = Annotated[str, matching(r"(?!aws:|envkiln:)[\w .:/=+@-]{1,128}", "a tag's key", "aws: and envkiln: are taken")]
+TagKey = Annotated[
+    str, matching(r"(?!aws:|envkiln:)[\w .:/=+@-]{1,128}", "a tag's key", "aws: and envkiln: are reserved")
+]
 GoogleName = Annotated[
     Text, matching(r"[a-z][a-z0-9-]*", "a name in Google Cloud", "use lower-case letters, digits and -")
 ]
@@ -75,7 +77,7 @@ GoogleSource = Annotated[
     Text, matching(r"[a-z][a-z0-9.:-]*/[a-z0-9-]+", "an image", "write PROJECT/FAMILY or PROJECT/IMAGE")
 ]
 Label = Annotated[
-    str, matching(r"(?!envkiln-)[a-z0-9_-]{1,63}", "a label", "use lower case, digits, - and _; envkiln- is taken")
+    str, matching(r"(?!envkiln-)[a-z0-9_-]{1,63}", "a label", "use lower case, digits, - and _; envkiln- is reserved")
 ]
 BucketAddress = Annotated[Text, matching(r"gs://[\w.-]+(/[\w./-]*)?", "a bucket", "write gs://BUCKET/PREFIX")]
 Regions = OneOrMany[Plain]
@@ -99,7 +101,7 @@ def _bare(value: Any) -> Any:
 
 
 PackerSettings = Annotated[dict[str, Any], AfterValidator(_bare)]
-"""Passed to the builder, over envkiln's own."""
+"""Settings that are passed to Packer's builder, and override envkiln's own."""
 
 
 class Driver(Section):
@@ -134,13 +136,15 @@ class AwsSection(Section):
         if self.encrypted and self.public:
             raise invalid("an encrypted AMI can't be public", "add `encrypted: false`")
         if self.kms_key and not self.encrypted:
-            raise invalid("`kms_key` has no use with `encrypted: false`", "remove one of them", at=self.kms_key)
+            raise invalid("`kms_key` has no effect with `encrypted: false`", "remove one of them", at=self.kms_key)
         if self.encrypted and self.share_with and (self.kms_key or "alias/aws/ebs") == "alias/aws/ebs":
             hint = "name a `kms_key` that those accounts may use, or add `encrypted: false`"
-            raise invalid("an AMI under AWS's default key can't be shared", hint, at=self.share_with[0])
+            raise invalid(
+                "an AMI that is encrypted with AWS's default key can't be shared", hint, at=self.share_with[0]
+            )
         if self.kms_key and self.regions[1:] and not self.kms_key.startswith(("alias/", "mrk-")):
             hint = "name an alias that every region has, or a multi-Region key's id"
-            raise invalid("this key is in one region only", hint, at=self.kms_key)
+            raise invalid("this key exists in only one region, and the AMI is copied to several", hint, at=self.kms_key)
         return self
 
 

@@ -1,4 +1,7 @@
-"""A machine on one cloud. A new cloud is a subclass, and a line in `machine_images.py`."""
+"""The interface for building a machine on one cloud.
+
+To add a cloud, subclass `Target` and list it in `machine_images.py`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -29,7 +32,7 @@ class SourceImage(Pinned):
 
 @dataclass(frozen=True)
 class MachineBuild:
-    """All that decides what is on an image."""
+    """All the inputs that determine a machine image's contents."""
 
     target: "Target"
     source: SourceImage
@@ -37,7 +40,7 @@ class MachineBuild:
 
     @property
     def inputs(self) -> str:
-        return fingerprint(self.contents, self.source.id, self.target.machine.spec.disk_gb, self.target.shaping)
+        return fingerprint(self.contents, self.source.id, self.target.machine.spec.disk_gb, self.target.image_settings)
 
     @property
     def name(self) -> str:
@@ -59,7 +62,7 @@ class MachineBuild:
 
 @dataclass(frozen=True)
 class ListedImage:
-    """An image that envkiln made, as its cloud lists it."""
+    """A machine image that envkiln made, as its cloud lists it."""
 
     place: str
     """The region or project."""
@@ -72,7 +75,7 @@ class ListedImage:
 
 @dataclass(frozen=True)
 class TargetContext:
-    """What targets work with."""
+    """The output folder and the services that all targets share."""
 
     folder: Path
     cache: Cache
@@ -82,10 +85,10 @@ class TargetContext:
 
 @dataclass(frozen=True)
 class PackerLaunch:
-    """What a run of Packer gets from this host and this moment, and a rendered template does not."""
+    """The extra settings for one run of Packer, which depend on the host and so are not in a rendered template."""
 
     settings: dict[str, Any] = field(default_factory=dict)
-    """Over the builder's. None takes one out."""
+    """Settings that override those of Packer's builder. A value of None removes a setting."""
     env: dict[str, str] = field(default_factory=dict, repr=False)
 
 
@@ -93,17 +96,20 @@ class Target(ABC):
     builder: ClassVar[str]
     plugin: ClassVar[str]
     unpinned: ClassVar[SourceImage]
-    """Stands for the source in a template that is only read or validated."""
+    """A placeholder for the source image, for templates that are only read or validated."""
     source_id: ClassVar[str]
-    """The pattern of a source's id, by which a damaged pin is known."""
+    """The pattern that a source image's id must match, which detects a damaged pin."""
 
     wanted_source: str
-    """What cloud.yaml asks for. A pin holds while this stays the same."""
-    shaping: object
-    """The cloud's settings that change the image, and not merely where it goes."""
+    """The source image that cloud.yaml requests. A pin stays valid while this value is the same."""
+    image_settings: object
+    """The cloud's settings that affect the image's contents, as opposed to where it is published."""
 
     def __init__(self, machine: Machine, cloud: str, context: TargetContext) -> None:
-        """A subclass also sets `wanted_source` and `shaping`, and checks all that it can without a network."""
+        """Store the arguments.
+
+        A subclass also sets `wanted_source` and `image_settings`, and runs its offline checks.
+        """
         self.machine = machine
         self.cloud = cloud
         self.context = context
@@ -113,62 +119,64 @@ class Target(ABC):
 
     @abstractmethod
     def require_usable(self) -> None:
-        """Fails now, before anything is started, if the account can't do what is asked."""
+        """Raise, before anything is started, if the cloud account can't do what cloud.yaml requests."""
 
     @abstractmethod
     def newest_source(self) -> SourceImage: ...
 
     @abstractmethod
     def require_source(self, source: SourceImage) -> None:
-        """Fails if a pinned source can't be had any more."""
+        """Raise if the pinned source image is no longer available."""
 
     @abstractmethod
     def builder_settings(self, build: MachineBuild, folder: Path) -> dict[str, Any]:
-        """For Packer. It may write files that they name into the template's folder."""
+        """Return the settings for Packer's builder. Files that the settings refer to may be written into `folder`."""
 
     @contextmanager
     def launching(self) -> Iterator[PackerLaunch]:
-        """Lasts while Packer builds."""
+        """Yield the extra settings and variables for a run of Packer. They stay valid until the block ends."""
         yield PackerLaunch()
 
     @abstractmethod
     def peek(self, build: MachineBuild) -> str | None:
-        """The id of the image that `find` would give. It changes nothing, and waits for nothing."""
+        """Return the id of the machine image if it exists. Unlike `find`, this changes nothing and never waits."""
 
     @abstractmethod
     def find(self, build: MachineBuild) -> MachineImage | None:
-        """The image, if it has been built. It finishes one that is under way, and removes one that failed."""
+        """Return the machine image if it was built. Finish an image that is in progress, and remove one that failed."""
 
     @abstractmethod
     def adopt(self, build: MachineBuild, artifact: str, folder: Path) -> MachineImage:
-        """Takes what Packer has just made."""
+        """Finish the image that Packer has just built, and return its entry for the release manifest."""
 
     @abstractmethod
     def publish(self, build: MachineBuild, built: MachineImage) -> Iterator[MachineImage | EnvkilnError]:
-        """Does only what is still to do. A place that fails does not stop the others."""
+        """Copy and share the image, skipping what is already done. Yield a result or an error for each region."""
 
     @abstractmethod
     def existing(self) -> list[ListedImage]: ...
 
     @abstractmethod
     def uses(self, images: list[ListedImage]) -> dict[str, str]:
-        """By id, what depends on each image that is in use."""
+        """Map the id of each machine image that is in use to a description of what uses it."""
 
     @abstractmethod
     def is_shared(self, image: ListedImage) -> bool:
-        """Whether other accounts may use it. Their instances and templates can't be seen."""
+        """Return whether other accounts may use the image. Their instances and templates are not visible to us."""
 
     @abstractmethod
     def remove(self, image: ListedImage) -> None: ...
 
     def leftovers(self, build: MachineBuild) -> list[str]:
-        """What a build started and Packer did not remove."""
+        """Return the cloud resources that a build created and Packer did not remove."""
         return []
 
     def _require_architecture(self, instance_type: str, architecture: str | None) -> None:
         if architecture and architecture != self.machine.platform.architecture:
             cause = f"{instance_type} is an {architecture} instance type, and the machine is {self.machine.platform}"
-            raise self.machine.error(cause, hint="name another type, or none", at=instance_type)
+            raise self.machine.error(
+                cause, hint="name another `instance_type`, or remove it to use the default", at=instance_type
+            )
 
     def _gone(self, source: SourceImage) -> EnvkilnError:
         return EnvkilnError(

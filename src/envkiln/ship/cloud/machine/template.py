@@ -10,7 +10,7 @@ from envkiln.ship.cloud.machine.contents import PROVISIONING
 from envkiln.ship.cloud.machine.target import MachineBuild, PackerLaunch
 
 REMOTE = "/var/tmp/envkiln"
-"""Unlike /tmp, it outlasts the reboot."""
+"""The upload folder on the machine. It is not under /tmp, because it must survive the reboot."""
 
 _RECONNECT = "30m"
 _FIRST_WITHOUT_PLUGINS = (1, 10)
@@ -37,7 +37,7 @@ def write_template(
 
 def _template(build: MachineBuild, settings: dict[str, Any], packer: tuple[int, ...]) -> dict[str, Any]:
     target = build.target
-    # A builder that shuts the machine down itself seals it in the same command.
+    # If the builder has its own shutdown command, that command runs the seal step.
     steps = [*build.contents.steps, *(() if "shutdown_command" in settings else ["seal"])]
     upload = {"file": {"source": "envkiln", "destination": str(Path(REMOTE).parent)}}
     template = {
@@ -47,7 +47,7 @@ def _template(build: MachineBuild, settings: dict[str, Any], packer: tuple[int, 
             "provisioner": [upload, *map(_provisioner, steps)],
         },
     }
-    # Older releases refuse this block for a plugin that they bundle.
+    # Older versions of Packer refuse this block for a plugin that they bundle.
     plugins = {target.plugin: {"source": f"github.com/hashicorp/{target.plugin}", "version": "~> 1.1"}}
     return ({"packer": {"required_plugins": plugins}} if packer >= _FIRST_WITHOUT_PLUGINS else {}) | template
 
@@ -58,7 +58,7 @@ def _provisioner(step: str) -> dict[str, Any]:
 
 
 def _literal(value: Any) -> Any:
-    """In HCL's JSON every string is a template."""
+    """Escape `${` and `%{` in all strings, since Packer treats every JSON string as a template. Drop None values."""
     if isinstance(value, dict):
         return {_literal(key): _literal(item) for key, item in value.items() if item is not None}
     if isinstance(value, list):

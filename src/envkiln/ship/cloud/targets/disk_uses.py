@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 _HEADER = struct.Struct(">4sIQI")
-"""The magic, the version, and the offset and length of the backing file's name."""
+"""The start of a qcow2 header: magic, version, and the offset and length of the backing file's name."""
 _LONGEST_NAME = 1023
 
 
 def local_uses(disks: Sequence[str]) -> dict[str, str]:
-    """By path. An overlay is found only while it runs, or if it is in the same folder."""
+    """Map the path of each disk in use to what uses it.
+
+    An overlay is found only if it runs or is in the same folder.
+    """
     by_real_path = {Path(disk).resolve(): disk for disk in disks}
     uses = {}
     for path in (path for folder in {Path(disk).parent for disk in disks} for path in folder.iterdir()):
@@ -22,7 +25,7 @@ def local_uses(disks: Sequence[str]) -> dict[str, str]:
 
 
 def _backing_file(path: Path) -> Path:
-    """An empty path if it has none."""
+    """Return the path of a qcow2 file's backing file, or an empty path if it has none."""
     with path.open("rb") as file:
         magic, _, offset, length = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size, b"\0"))
         if magic != b"QFI\xfb" or not 0 < offset < path.stat().st_size:
@@ -32,7 +35,10 @@ def _backing_file(path: Path) -> Path:
 
 
 def _is_locked(disk: str) -> bool:
-    """QEMU locks some bytes of each disk that it has open, backing files included. This only asks, and locks none."""
+    """Return whether QEMU has the disk open, directly or as a backing file.
+
+    This tests QEMU's lock without taking it.
+    """
     question = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
     with open(disk, "rb") as file:
         return bool(struct.unpack_from("h", fcntl.fcntl(file, fcntl.F_GETLK, question))[0] != fcntl.F_UNLCK)

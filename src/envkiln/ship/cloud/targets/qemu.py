@@ -1,4 +1,4 @@
-"""Disks made by qemu: for clusters on premises, for tests, and for import into Compute Engine."""
+"""Builds disks with qemu: for on-premises clusters, for tests, and for import into Compute Engine."""
 
 import base64
 import json
@@ -40,7 +40,7 @@ class QemuTarget(Target):
         self._emulator = str(self._spec.packer.get("qemu_binary", f"qemu-system-{machine.platform.machine}"))
         self._disks = context.folder / "disks" / machine.name
         self.wanted_source = public_address(self._spec.source)
-        self.shaping = self._spec.packer
+        self.image_settings = self._spec.packer
 
     @cached_property
     def _importer(self) -> "Importer | None":
@@ -99,13 +99,13 @@ class QemuTarget(Target):
             "memory": 4096,
             "headless": True,
             "boot_wait": "1s",
-            # The key reaches root through cloud-init, or through systemd 252 or later where there is none.
+            # root gets the SSH key through cloud-init or, if the disk has no cloud-init, through systemd 252 or later.
             "http_bind_address": "127.0.0.1",
             "http_content": {"/meta-data": "", "/vendor-data": "", "/user-data": f"#cloud-config\n{user_data}\n"},
             "qemuargs": [
                 ["-smbios", "type=1,serial=ds=nocloud-net;s=http://{{ .HTTPIP }}:{{ .HTTPPort }}/"],
                 ["-smbios", f"type=11,value={credential}"],
-                # Packer's own line would open the guest's SSH port on every address of the host.
+                # Packer's default would open the guest's SSH port on every address of the host, so bind to loopback.
                 ["-netdev", "user,id=user.0,hostfwd=tcp:127.0.0.1:{{ .SSHHostPort }}-:22"],
             ],
             "ssh_username": "root",
@@ -128,7 +128,7 @@ class QemuTarget(Target):
             start = file.read(len(_QCOW2))
         if start == _QCOW2 or (start and self._spec.packer.get("format") == "raw"):
             return str(disk.absolute())
-        self.context.reporter.warn(f"{self}: {shown(disk)} is damaged, and counts as not built")
+        self.context.reporter.warn(f"{self}: {shown(disk)} is damaged, so it is treated as not built")
         return None
 
     def find(self, build: MachineBuild) -> MachineImage | None:

@@ -13,8 +13,11 @@ if TYPE_CHECKING:
 
 
 class Format(Protocol):
-    """One that is cheap to make may also define `chunks(source)`, which yields the file's bytes. A file that is
-    there already is then compared with those, and not only with what a release manifest says of it."""
+    """The interface of an export format's module.
+
+    A format that is cheap to generate may also define `chunks(source)`, which yields the file's bytes. An existing file
+    is then checked against those bytes, and not only against the release manifest.
+    """
 
     SUFFIX: str
 

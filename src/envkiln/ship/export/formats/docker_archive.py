@@ -1,4 +1,4 @@
-"""For `docker load` and `podman load`."""
+"""The docker-archive format, for `docker load` and `podman load`."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""For skopeo, podman and containerd. It keeps the image's digest."""
+"""The oci-archive format, for skopeo, podman and containerd. It preserves the image's digest."""
 
 from collections.abc import Iterator
 from pathlib import Path

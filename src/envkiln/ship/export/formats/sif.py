@@ -1,6 +1,7 @@
-"""For Apptainer and Singularity: a header, and one squashfs with the image's settings in /.singularity.d.
+"""The SIF format for Apptainer and Singularity: a header, and one squashfs with the settings in /.singularity.d.
 
-`apptainer build` is not used: it writes a random id and the time into every file, and loses owners without root.
+`apptainer build` is not used, because it writes a random id and the time into every file, and loses owners without
+root.
 """
 
 import struct
@@ -15,7 +16,7 @@ from envkiln.ship.export.packing.squashfs import write_squashfs
 SUFFIX = ".sif"
 
 _HOME = ".singularity.d"
-# `--nv` mounts the driver's libraries there.
+# Apptainer's `--nv` mounts the driver's libraries in this folder.
 _DRIVER_PATH = f'export LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}/{_HOME}/libs"\n'
 
 # Version 01 of the Singularity Image Format: a header, a table of descriptors, and the objects that they describe.
@@ -23,7 +24,7 @@ _HEADER = struct.Struct("<32s10s3s3s16s8q")
 _DESCRIPTOR = struct.Struct("<i?3I7q128s384s")
 _TABLE_START, _DATA_START = 4096, 32768
 _TABLE_ROWS = 48
-"""The spare ones are for signatures and overlays."""
+"""The number of descriptor rows. The unused rows leave room for signatures and overlays."""
 _LAUNCH = b"#!/usr/bin/env run-singularity\n"
 _ARCHITECTURES = {"amd64": b"02", "arm64": b"04"}
 _PARTITION, _JSON = 0x4004, 0x4006
@@ -32,7 +33,7 @@ _FIRST_GROUP = 0xF0000001
 
 
 def write(source: ImageToExport, path: Path) -> None:
-    # Apptainer knows these names: it applies `--env` after 99-base.sh, for one.
+    # Apptainer relies on these file names. For example, it applies `--env` after 99-base.sh.
     environment = {
         f"/{_HOME}/env/10-docker2singularity.sh": exports(source.image.env),
         f"/{_HOME}/env/90-environment.sh": "",
@@ -45,14 +46,14 @@ def write(source: ImageToExport, path: Path) -> None:
         f"{_HOME}/libs": FOLDER,
     }
     write_squashfs(source, added, path, offset=_DATA_START)
-    # With this, `apptainer inspect` need not start a container.
+    # With this metadata, `apptainer inspect` doesn't need to start a container.
     attributes = {"labels": labels, "environment": environment, "runscript": runscript}
     _wrap(path, source, canonical({"type": "container", "data": {"attributes": attributes}}))
     path.chmod(0o755)
 
 
 def _wrap(path: Path, source: ImageToExport, metadata: bytes) -> None:
-    """Make a SIF of a file that has a squashfs at `_DATA_START`."""
+    """Add the SIF header and metadata to a file that already has a squashfs at `_DATA_START`."""
     architecture, end = _ARCHITECTURES[source.image.architecture], path.stat().st_size
     rows = [
         _descriptor(1, _PARTITION, _DATA_START, end - _DATA_START, extra=_PRIMARY_SQUASHFS + architecture),

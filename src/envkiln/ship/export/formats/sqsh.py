@@ -1,4 +1,4 @@
-"""For enroot and Pyxis: a squashfs with the image's settings in /etc/environment, /etc/rc and /etc/fstab."""
+"""The format for enroot and Pyxis: a squashfs with the image's settings in /etc/environment, /etc/rc and /etc/fstab."""
 
 import re
 import shlex
@@ -10,10 +10,11 @@ from envkiln.ship.export.packing.squashfs import write_squashfs
 
 SUFFIX = ".sqsh"
 
-# enroot reads /etc/environment by lines, fills in ${NAME} from the host, and has no way to escape either.
+# enroot reads /etc/environment line by line and expands ${NAME} from the host. Neither can be escaped.
 _INEXPRESSIBLE = re.compile(r"\n|\$\{[A-Za-z_]\w*\}", re.ASCII)
 _QUOTED = re.compile(r"""["'].*["']\s*""")
-# Pyxis turns the entrypoint off by writing `exec "$@"` there. An image's own is a boot script, and is emptied.
+# Pyxis disables the entrypoint by writing `exec "$@"` to /etc/rc.local, so /etc/rc must source that file. The image's
+# own rc.local is a boot script, so it is emptied.
 _SOURCE_RC_LOCAL = "[ ! -s /etc/rc.local ] || . /etc/rc.local\n"
 
 
@@ -22,8 +23,8 @@ def write(source: ImageToExport, path: Path) -> None:
     late = {name: value for name, value in env.items() if _INEXPRESSIBLE.search(value)}
     for name in late:
         source.reporter.warn(
-            f"{source.name}: enroot's /etc/environment can't hold the value of {name}, so /etc/rc sets it, "
-            "over any value that a job gives it"
+            f"{source.name}: enroot's /etc/environment can't express the value of {name}, so /etc/rc sets it, "
+            "and a job can't override it"
         )
     workdir = shlex.quote(source.image.settings.get("WorkingDir") or "/")
     texts = {
@@ -36,5 +37,5 @@ def write(source: ImageToExport, path: Path) -> None:
 
 
 def _assignment(name: str, value: str) -> str:
-    """enroot takes one pair of quotes off a value."""
+    """Return a line for /etc/environment. enroot strips one pair of quotes, so a quoted value gets another pair."""
     return f'{name}="{value}"\n' if _QUOTED.fullmatch(value) else f"{name}={value}\n"

@@ -1,4 +1,4 @@
-"""What a format has at hand while it writes one image."""
+"""The image and the helpers that an export format is given."""
 
 import shlex
 from collections.abc import Mapping
@@ -23,16 +23,16 @@ _LAYERS_AT_ONCE = 4
 @dataclass(frozen=True)
 class ImageToExport:
     name: str
-    """REPOSITORY:TAG"""
+    """The image's name, as REPOSITORY:TAG."""
     image: Image
     cache: Cache
     reporter: Reporter
     stack: ExitStack
-    """Holds the unpacked files until every format is written."""
+    """The stack that keeps the unpacked files until every format is written."""
 
     @cached_property
     def tree(self) -> Tree:
-        """The layers as one, and the files that a runtime mounts over and can't create in a read-only root."""
+        """Return the merged layers, plus empty files for a runtime to mount over, since the root will be read-only."""
         scratch = self.stack.enter_context(self.cache.scratch())
         spools = [self.stack.enter_context(Spool(scratch)) for _ in self.image.layers]
         with ThreadPoolExecutor(_LAYERS_AT_ONCE) as pool:
@@ -41,14 +41,14 @@ class ImageToExport:
 
     @property
     def start_script(self) -> str:
-        """Shell lines that start the image as Docker does: arguments replace its command, not its entrypoint."""
+        """Return shell lines that start the image as Docker does: arguments replace the command, not the entrypoint."""
         entrypoint = self.image.settings.get("Entrypoint") or []
         command = self.image.settings.get("Cmd") or ([] if entrypoint else ["/bin/sh"])
         return f'[ $# -gt 0 ] || set -- {shlex.join(command)}\n{shlex.join(["exec", *entrypoint])} "$@"\n'
 
 
 def _verified_tree(layer: Blob, spool: Spool) -> Tree:
-    """The cache's unpacked copies are not used, since no digest covers them."""
+    """Verify a layer's digest and unpack it. The cache's unpacked copies are not used, since they can't be verified."""
     require_intact(layer)
     try:
         return read_archive(layer.path, layer.media_type, spool)
@@ -57,6 +57,6 @@ def _verified_tree(layer: Blob, spool: Spool) -> Tree:
 
 
 def exports(variables: Mapping[str, str]) -> str:
-    """Shell lines that set variables to exactly these values. A name that no shell can set is left out."""
+    """Return shell lines that export the variables literally. Names that a shell can't set are left out."""
     settable = (name for name in variables if name.isidentifier() and name.isascii())
     return "".join(f"export {name}={shlex.quote(variables[name])}\n" for name in settable)

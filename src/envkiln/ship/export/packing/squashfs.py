@@ -1,4 +1,4 @@
-"""Packs an image's files with mksquashfs. They reach it as a tar stream, which keeps owners without root."""
+"""Packs an image's files with mksquashfs. They are piped in as a tar stream, which preserves owners without root."""
 
 import json
 from pathlib import Path
@@ -16,19 +16,23 @@ _OPTIONS = ("-noappend", "-no-xattrs", "-exit-on-error", "-quiet", "-no-progress
 
 
 def write_squashfs(source: ImageToExport, added: Tree, path: Path, offset: int = 0) -> None:
-    """With the files `added` for a runtime. The first `offset` bytes are left for the caller."""
+    """Write the image's files and `added` as a squashfs. The first `offset` bytes of `path` are left for the caller."""
     compression = ("-comp", "zstd" if _asks_for_zstd(source) else "gzip", "-Xcompression-level", "3")
     program = tool("mksquashfs", source.cache)
     feed(
         [program, "-", path.absolute(), "-tar", "-offset", str(offset), *compression, *_ROOT, *_OPTIONS],
         tar_chunks(source.tree | through_links(added, source.tree)),
         env={"SOURCE_DATE_EPOCH": str(EPOCH)},
-        hint="it needs room for the whole file in the cache; ENVKILN_CACHE moves that",
+        hint="the cache needs room for the whole file; free some space, or set ENVKILN_CACHE to a larger disk",
     )
 
 
 def _asks_for_zstd(source: ImageToExport) -> bool:
-    """Every kernel reads gzip. A fleet's runtimes say nothing of its kernels, so only the spec's own choice counts."""
+    """Return whether the matrix itself sets `compression: zstd` for the image.
+
+    zstd that was chosen from the fleet doesn't count: the fleet doesn't describe its kernels, and all kernels read
+    gzip.
+    """
     lock = source.tree.get(f"{RECORDS}/lock.json")
     return source.image.layers[-1].media_type.endswith("zstd") and not (
         lock and "compression" in json.loads(lock.read())

@@ -2,5 +2,5 @@
 
 - `FILE`, the name that its file usually has;
 - `NAME_PATTERN`, a regular expression for the names under which installers read it;
-- `text(export: LockExport) -> str`, which adds to `export.warnings` whatever the file can't say.
+- `text(export: LockExport) -> str`, which adds to `export.warnings` whatever the format can't express.
 """

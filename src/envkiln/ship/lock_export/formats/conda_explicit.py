@@ -24,7 +24,7 @@ def text(export: LockExport) -> str:
     # Link scripts run in the order of the list.
     for package in dependencies_first(lock.conda):
         if not package.replaced_by:
-            # Installers take the version from the file's name, as it stands.
+            # Installers parse the version from the file name without decoding it, so write the name unquoted.
             channel, _, file = export.fetcher.conda_url(package).rpartition("/")
             lines.append(f"{export.public(channel)}/{unquote(file)}#{package.sha256}")
     replaced = [package.name for package in lock.conda if package.replaced_by]

@@ -1,4 +1,7 @@
-"""PEP 751's lock file. Its installers solve nothing, so it also has what the indexes' builds need beyond the image."""
+"""PEP 751's lock file.
+
+Installers don't resolve it, so it also lists dependencies that only the indexes' wheels have.
+"""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -18,7 +21,7 @@ _Fields = Mapping[str, object]
 def text(export: LockExport) -> str:
     found = python_distributions(export)
     on_linux = [str(release) for release in found.added if "linux" in release.systems]
-    export.warn_of(on_linux, "added, since the indexes' builds need them and the image's don't")
+    export.warn_of(on_linux, "added, since the indexes' wheels need them although the image doesn't")
     packages = [_indexed(export, release) for release in (*found.indexed, *found.added)]
     packages += (_direct(export, release) for release in found.direct)
     head = {"lock-version": "1.0", "requires-python": f"=={export.cell.python_series}.*", "created-by": "envkiln"}
@@ -46,7 +49,7 @@ def _direct(export: LockExport, release: DirectRelease) -> _Fields:
     direct = release.direct
     named = {"name": release.name, "marker": marker_for(release.systems)}
     inside = {"subdirectory": direct.subdirectory}
-    # The standard forbids a version for a tree of code.
+    # PEP 751 forbids a version for a repository or a folder.
     if direct.kind == "git":
         ref = {"requested-revision": None if direct.ref == "HEAD" else direct.ref, "commit-id": release.commit}
         return named | {"vcs": {"type": "git", "url": export.public(release.address), **ref, **inside}}

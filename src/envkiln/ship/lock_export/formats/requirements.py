@@ -1,4 +1,7 @@
-"""A requirements file. On Linux it has only the image's distributions, so that it also fits on top of conda's list."""
+"""A requirements file.
+
+On Linux it lists only the image's packages, so it can be installed on top of the conda export.
+"""
 
 from pathlib import Path
 from urllib.parse import quote
@@ -21,12 +24,15 @@ NAME_PATTERN = r"(?!.*\.toml$).+"
 def text(export: LockExport) -> str:
     found = python_distributions(export)
     on_linux = [str(release) for release in found.added if "linux" in release.systems]
-    export.warn_of(on_linux, "on Linux without conda, export `pylock` instead, since the indexes' builds also need")
+    export.warn_of(on_linux, "on Linux without conda, export `pylock` instead, since the indexes' wheels also need")
     elsewhere = (release.only_on(SYSTEMS - LINUX) for release in found.added)
     releases = [*found.indexed, *(release for release in elsewhere if release.systems)]
     # pip checks the hashes of all lines or of none.
     unhashable = [release.name for release in found.direct if not release.sha256]
-    export.warn_of(unhashable, "the file has no hashes, since pip can't check any beside repositories and folders")
+    export.warn_of(
+        unhashable,
+        "the file has no hashes, since pip can't check hashes in a file that also has these repositories or folders",
+    )
     writer = _RequirementWriter(export, found.preinstalled, has_hashes=not unhashable)
     lines = [*map(writer.indexed, releases), *map(writer.direct, found.direct)]
     head = [
@@ -49,17 +55,22 @@ class _RequirementWriter:
     def __init__(self, export: LockExport, preinstalled: dict[str, Version], has_hashes: bool) -> None:
         self._export, self._preinstalled, self._has_hashes = export, preinstalled, has_hashes
         self.pages: set[str] = set()
-        """Each of one project. With a whole extra index, pip and uv would also take other projects from there."""
+        """The index pages to list as `--find-links`, one for each project.
+
+        With a whole extra index, pip and uv would also take other projects from that index.
+        """
 
     def indexed(self, release: IndexRelease) -> str:
         first, had = release.files[0], self._preinstalled.get(release.name)
         hashes = [file.hashes["sha256"] for file in release.files]
-        # Without hashes, only its address keeps a namesake on the default index from standing in.
+        # Without hashes, only a direct URL stops a package of the same name on the default index from being used.
         is_at_risk = not self._has_hashes and not had and not release.version.local
         if not release.is_on_default_index and (is_at_risk or first.url.startswith("file:")):
             systems = release.systems & systems_of_file(first.name)
             if systems != release.systems:
-                self._export.warn(f"{release.name} is given by the address of its file for Linux; `pylock` has all")
+                self._export.warn(
+                    f"{release.name} is pinned to the URL of its Linux file; export `pylock` to cover other systems"
+                )
             return self._line(self._file(release.name, first.url, hashes[0]), systems, hashes[:1])
         if not release.is_on_default_index:
             self.pages.add(self._export.public(first.page))
@@ -72,7 +83,7 @@ class _RequirementWriter:
             return self._line(line, release.systems, [release.sha256])
         if direct.kind == "folder":
             folder = relative_path(f"{release.address}/{direct.subdirectory}", Path()) or ""
-            # pip wants quotes around a space here, and uv takes them for part of the path.
+            # pip needs quotes around a path with a space, and uv reads quotes as part of the path, so use a file: URL.
             editable = folder if quote(folder) == folder else f"file:{quote(folder)}"
             return f"-e {editable}" if direct.is_editable else folder
         inside = f"#subdirectory={direct.subdirectory}" if direct.subdirectory else ""
@@ -81,13 +92,16 @@ class _RequirementWriter:
         return address if address.startswith("git+file:") else f"{release.name} @ {address}"
 
     def _versions(self, release: IndexRelease, had: Version | None) -> str:
-        """conda's build must match, or pip would replace it. Its torch may call itself 2.5.1.post303 or 1.11.0a0."""
+        """Return the version text to put after `==`, which must also match conda's build, or pip would replace that.
+
+        conda's torch may report a version such as 2.5.1.post303 or 1.11.0a0.
+        """
         if had and (had != release.version or is_among(release.name, frameworks()["pytorch"].on_its_index)):
             return f"{release.version.base_version}.*" if not release.version.is_prerelease else release.version.public
         return str(release.version)
 
     def _file(self, name: str, address: str, sha256: str, subdirectory: str = "") -> str:
-        # Both installers take a path from the folder that they run in.
+        # pip and uv both resolve a relative path from the current folder.
         if not subdirectory and (path := relative_path(address, Path())):
             return path
         options = [f"subdirectory={subdirectory}"] if subdirectory else []

@@ -10,12 +10,14 @@ if TYPE_CHECKING:
 
 class SnippetKind(Protocol):
     TAKES: frozenset[str]
-    """The fields of `WorkloadOptions` that it can express. The others are refused, so none is silently lost.
-    A kind that takes `local` runs on the user's own machine, and gets the working tree."""
+    """The fields of `WorkloadOptions` that this kind supports. Others are refused, so that none is silently ignored.
+
+    A kind that supports `local` runs on the user's own machine, with the working tree mounted.
+    """
     TAKES_SEVERAL_CELLS: bool
 
     def text(self, workload: "Workload") -> str:
-        """A whole file. Adds to `workload.warnings` whatever may keep it from running."""
+        """Return the whole job file. Add anything that may stop the job from running to `workload.warnings`."""
 
 
 def kind_names() -> list[str]:

@@ -9,7 +9,7 @@ TAKES_SEVERAL_CELLS = False
 
 def text(workload: Workload) -> str:
     reference = workload.cell.reference
-    # An index has one digest for all architectures.
+    # An index has one digest for all architectures, so the file's name also includes the architecture.
     file = f"{workload.cell.name.partition(':')[0]}_{reference.rpartition(':')[2][:16]}_$(uname -m).sif"
     preparation = [
         "# Pulled once, into a folder that all nodes must see. It gets its name only when it is whole.",

@@ -16,7 +16,7 @@ def text(workload: Workload) -> str:
         raise InputError("Determined runs a trial without GPUs on one node", hint="leave out --nodes")
     if not options.command:
         workload.warnings.append(f"the entrypoint is `{' '.join(_EXAMPLE_COMMAND)}`; give your own after --")
-    # Few packages but Determined's own need this one.
+    # Almost only Determined depends on lomond, so it shows whether Determined's dependencies are installed.
     if cell.lacks("lomond"):
         workload.warnings.append(
             f"{cell.name} lacks Determined's dependencies, so each task will download them; "
@@ -25,7 +25,7 @@ def text(workload: Workload) -> str:
     variables = [f"{name}={value}" for name, value in options.env.items()]
     experiment: dict[str, object] = {
         "name": workload.name,
-        # A string would go through a shell.
+        # Use a list, since Determined would pass a string to a shell.
         "entrypoint": list(options.command or _EXAMPLE_COMMAND),
         "environment": without_empty({"image": cell.reference, "environment_variables": variables}),
         # A slot is a GPU, and the default is one.

@@ -28,18 +28,18 @@ def text(workload: Workload) -> str:
     mounts = [*tree_mounts(workload), *workload.options.mount]
     for typed in (*variables.values(), *map(str, mounts)):
         if found := _FILLED_IN.search(typed):
-            hint = "leave it out here; if you want it filled in, add it to the printed file"
-            raise InputError(f"a dev container would fill in {found[0]}…, and has no way to quote it", hint=hint)
+            hint = "leave it out here; if you want it expanded, add it to the printed file"
+            raise InputError(f"a dev container would expand {found[0]}…, and there is no way to escape it", hint=hint)
     if cell.loading:
-        workload.warnings.append(f"{cell.name} was only built here, so Docker has it after `{cell.loading}`")
+        workload.warnings.append(f"{cell.name} is not published; load it into Docker first, with `{cell.loading}`")
     document: dict[str, object] = {
         "name": cell.name,
         "image": cell.reference,
-        # The tools adjust only an account of the image, by building another image. Ours takes any uid as it is.
+        # The tools would build another image to change an account's uid. Our images accept any uid, so skip that.
         "containerUser": f"${{localEnv:UID:{os.getuid()}}}:${{localEnv:GID:{os.getgid()}}}",
         "updateRemoteUserUID": False,
         "hostRequirements": {"gpu": "optional"} if takes_any_gpus(workload) else None,
-        # The image's own command doesn't run, so its check would fail.
+        # The image's own command doesn't run in a dev container, so its health check would fail.
         "runArgs": [*engine_flags(workload), *(["--no-healthcheck"] if cell.run.healthcheck else [])],
         "init": True,
         "containerEnv": variables,

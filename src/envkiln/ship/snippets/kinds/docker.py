@@ -18,7 +18,7 @@ TAKES_SEVERAL_CELLS = False
 
 _FIRST_FREE_PORT = 1024
 _PORT_OFFSET = 8000
-"""The laptop's own servers hold the low ports, so 80 is published as 8080."""
+"""The offset for publishing ports below 1024, which the laptop's own servers may use. So 80 becomes 8080."""
 _GPUS = """\
 if nvidia-smi --list-gpus >/dev/null 2>&1; then
   flags+=(--gpus=all)
@@ -80,5 +80,5 @@ def _flags(workload: Workload) -> list[str]:
 
 
 def _mount_flag(mount: HostMount) -> str:
-    """No path holds a NUL, so it can stand for the project's folder until the rest is quoted."""
+    """Return the quoted `--mount` flag. NUL, which no path contains, marks the project's folder during quoting."""
     return '"$project"'.join(map(shell_word, f"--mount={bind_mount(mount, chr(0))}".split("\0")))

@@ -36,7 +36,7 @@ def _profile(workload: Workload, cell: PublishedCell) -> dict[str, object]:
     override: dict[str, object] = {
         "image": cell.reference,
         "cmd": [unexpanded(word) for word in options.command] or ["jupyterhub-singleuser"],
-        # KubeSpawner fills in {username} and the like.
+        # KubeSpawner expands {username} and the like, so escape the braces.
         "environment": {name: value.replace("{", "{{").replace("}", "}}") for name, value in variables.items()},
         **dict.fromkeys(("cpu_guarantee", "cpu_limit"), options.cpus),
         **dict.fromkeys(("mem_guarantee", "mem_limit"), memory),

@@ -1,4 +1,4 @@
-"""A Job. On several nodes it is an indexed one, with a service through which its pods find the first."""
+"""A Kubernetes Job. On several nodes it is an indexed Job, with a Service through which the pods find the first pod."""
 
 import math
 
@@ -44,8 +44,11 @@ def _container(workload: Workload) -> dict[str, object]:
 
 
 def _probe(workload: Workload) -> dict[str, object]:
-    """Kubernetes ignores an image's health check. Docker only reports a failed one, as a readiness probe does, while
-    a liveness probe would end the job. The check is meant for the image's own command."""
+    """Return the image's health check as a readiness probe, since Kubernetes ignores an image's own check.
+
+    A liveness probe would kill the job, whereas Docker only reports a failure. There is no probe if the user gives
+    another command, since the check is meant for the image's own.
+    """
     if not (check := workload.cell.run.healthcheck) or workload.options.command:
         return {}
     return {

@@ -40,8 +40,12 @@ def text(workload: Workload) -> str:
 
 
 def _enroot_name(reference: str) -> str:
-    """REGISTRY#PATH:DIGEST. enroot 3 takes what is before an @ for a user, but asks for any tag as it is written."""
+    """Return the reference as enroot's REGISTRY#PATH:DIGEST.
+
+    enroot 3 reads the text before an @ as a user name, but passes any tag on unchanged, so the digest is given as the
+    tag.
+    """
     repository, _, digest = reference.partition("@")
     registry, _, path = repository.partition("/")
-    # Docker Hub is enroot's default, and doesn't answer under this name.
+    # Docker Hub is enroot's default registry, and its API is not at docker.io, so leave the host out.
     return f"{path}:{digest}" if registry == "docker.io" else f"{registry}#{path}:{digest}"

@@ -28,7 +28,7 @@ def text(workload: Workload) -> str:
     workers = {
         "groupName": "workers",
         **dict.fromkeys(("replicas", "minReplicas", "maxReplicas"), options.nodes),
-        # Older releases of KubeRay require the key.
+        # Older versions of KubeRay require the key.
         "rayStartParams": {},
         "template": _pod("ray-worker", cell, options, workload.gpus),
     }
@@ -40,18 +40,26 @@ def text(workload: Workload) -> str:
 
 
 def _authentication(workload: Workload, version: str | None) -> dict[str, str]:
-    """KubeRay makes a secret with a token, and gives it to every pod. It refuses that for an older or unknown Ray."""
+    """Return KubeRay's `authOptions` for token authentication.
+
+    Warn instead if Ray is too old or its version is unknown.
+    """
     if workload.options.env.get("RAY_AUTH_MODE", "").lower() == "disabled":
         return {}
     if version and is_within(version, _WITH_TOKENS):
         return {"mode": "token"}
     remedy = "publish it with Ray 2.52 or later" if version else "add `rayVersion` and `authOptions: {mode: token}`"
-    workload.warnings.append(f"the cluster asks for no token, so whoever reaches it can run code on it; {remedy}")
+    workload.warnings.append(
+        f"the Ray cluster requires no token, so anyone who can reach it can run code on it; {remedy}"
+    )
     return {}
 
 
 def _require_ray(workload: Workload) -> None:
-    """KubeRay's probes ask the dashboard's agent, with wget. A pod that fails them is restarted for ever."""
+    """Raise or warn if the cell lacks what KubeRay's probes need: Ray's dashboard agent and wget.
+
+    A pod that fails the probes is restarted forever.
+    """
     cell = workload.cell
     workload.require(cell, "Ray", "ray", "ray-core", feature="ray")
     if cell.lacks("aiohttp-cors"):

@@ -1,1 +1,1 @@
-"""What the kinds of snippet are given, and what they share."""
+"""The inputs of the snippet kinds, and the code that they share."""

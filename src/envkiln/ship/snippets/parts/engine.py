@@ -1,4 +1,4 @@
-"""What the kinds that start a container on the user's own machine share."""
+"""Code shared by the snippet kinds that start a container on the user's own machine."""
 
 import re
 
@@ -8,11 +8,11 @@ from envkiln.ship.snippets.parts.workload import Workload
 LAPTOP_TAKES = frozenset({"name", "gpus", "cpus", "memory", "env", "mount", "local"})
 
 _SHARED_MEMORY_MIB = 8192
-"""Docker's default of 64 MB is too little for data loaders. It is a limit, and only what is used takes memory."""
+"""The limit on shared memory. Docker's default of 64 MB is too small for data loaders, and unused space is free."""
 
 
 def engine_flags(workload: Workload) -> list[str]:
-    """Return the options of `docker run` that both kinds give as they are."""
+    """Return the `docker run` options that the docker and devcontainer snippets have in common."""
     options, platforms = workload.options, workload.cell.platforms
     values = {
         "platform": platforms[0] if len(platforms) == 1 else None,
@@ -26,12 +26,15 @@ def engine_flags(workload: Workload) -> list[str]:
 
 
 def takes_any_gpus(workload: Workload) -> bool:
-    """Many laptops have no GPU, and Docker then refuses to start a container that asks for one."""
+    """Return whether to use GPUs only if the host has some, which is the default for a CUDA cell.
+
+    Many laptops have no GPU, and Docker refuses to start a container that requires one there.
+    """
     return bool(workload.cell.cuda) and workload.options.gpus is None
 
 
 def container_variables(workload: Workload) -> dict[str, str]:
-    # Where NVIDIA's runtime is the default, a CUDA image gets all GPUs unasked.
+    # If NVIDIA's runtime is the default, a CUDA image gets all GPUs, so hide them when none are requested.
     hidden = {"NVIDIA_VISIBLE_DEVICES": "void"} if workload.cell.cuda and not workload.gpus else {}
     return hidden | (workload.torchrun_size if workload.gpus > 1 else {}) | dict(workload.options.env)
 
@@ -42,13 +45,13 @@ def exposed_ports(workload: Workload) -> list[tuple[int, str]]:
 
 
 def tree_mounts(workload: Workload) -> list[HostMount]:
-    """Docker refuses two mounts at one place, and the user's own wins."""
+    """Return the working tree's mounts, except where the user mounts the same target, which Docker would refuse."""
     taken = {mount.target.rstrip("/") for mount in workload.options.mount}
     return [mount for mount in (workload.tree.mounts if workload.tree else ()) if mount.target not in taken]
 
 
 def bind_mount(mount: HostMount, project: str) -> str:
-    """Return the value of `--mount`, which is a line of CSV. A relative source lies in `project`."""
+    """Return the value for Docker's `--mount`, which is a line of CSV. A relative source is relative to `project`."""
     source, target = (path.replace('"', '""') for path in (mount.source, mount.target))
     source = source if source.startswith("/") else f"{project}/{source}"
     return f'type=bind,"source={source}","target={target}"{",readonly" if mount.is_read_only else ""}'

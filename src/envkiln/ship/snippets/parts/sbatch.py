@@ -1,4 +1,4 @@
-"""What the scripts for Slurm share."""
+"""Code shared by the Slurm scripts."""
 
 import shlex
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ SLURM_TAKES = frozenset({"command", "name", "nodes", "gpus", "cpus", "memory", "
 
 
 def shell_word(text: str) -> str:
-    """On one line, since sbatch refuses a script in which a carriage return comes before a line feed."""
+    """Quote a word for bash on one line, since sbatch refuses a script that contains CR LF."""
     if text.isprintable():
         return shlex.quote(text)
     escaped = (chr(byte) if 32 <= byte < 127 and chr(byte) not in "'\\" else f"\\x{byte:02x}" for byte in text.encode())
@@ -18,7 +18,7 @@ def shell_word(text: str) -> str:
 
 
 def sbatch_script(workload: Workload, preparation: Sequence[str], launch: Sequence[str]) -> str:
-    """Starts one container on each node. `launch` is what srun gets before the command, as lines of shell."""
+    """Return an sbatch script that starts one container on each node. `launch` has srun's arguments, as shell lines."""
     options = workload.options
     asked = {
         "job-name": workload.name,
@@ -29,7 +29,7 @@ def sbatch_script(workload: Workload, preparation: Sequence[str], launch: Sequen
         "mem": options.memory and memory_text(options.memory),
     }
     usage = "sbatch FILE" if options.command else "sbatch FILE COMMAND..."
-    # Some releases of Slurm don't hand the job's number of CPUs on to srun.
+    # Some versions of Slurm don't pass the job's number of CPUs on to srun.
     srun = f"srun --kill-on-bad-exit=1{f' --cpus-per-task={options.cpus}' if options.cpus else ''}"
     lines = [
         "#!/bin/bash",
@@ -47,7 +47,7 @@ def sbatch_script(workload: Workload, preparation: Sequence[str], launch: Sequen
 def _rendezvous(workload: Workload) -> list[str]:
     if workload.options.nodes == 1 and workload.gpus <= 1:
         return []
-    # From Slurm, so that `sbatch --nodes` may overrule the script.
+    # Take the number of nodes from Slurm, so that `sbatch --nodes` can override the script.
     size = workload.torchrun_size | {"PET_NNODES": '"$SLURM_JOB_NUM_NODES"'}
     return [
         "# torchrun reads these. The script runs on the job's first node.",
@@ -59,7 +59,7 @@ def _rendezvous(workload: Workload) -> list[str]:
 
 
 def _command(workload: Workload) -> str:
-    # Set inside, since the image's values win over the job's, and Apptainer evaluates what its --env is given.
+    # Set variables inside the container: the image's values override the job's, and Apptainer evaluates `--env` values.
     variables = [f"{name}={value}" for name, value in workload.options.env.items()]
     before = map(shell_word, ["env", *variables] if variables else [])
     return " ".join([*before, *(map(shell_word, workload.options.command) if workload.options.command else ['"$@"'])])

@@ -1,4 +1,4 @@
-"""What a snippet is made from: the release manifest's word on a cell, and the user's options."""
+"""The inputs of a snippet: what the release manifest says about a cell, and the user's options."""
 
 import re
 from dataclasses import dataclass, field
@@ -16,19 +16,19 @@ class PublishedCell:
     name: str
     cuda: str | None
     reference: str
-    """REPOSITORY@DIGEST, or the cell's name if it was only built here."""
+    """The image as REPOSITORY@DIGEST, or the cell's name if the image was only built locally."""
     platforms: tuple[str, ...]
     lock: Lock | None
-    """Of the first platform."""
+    """The lock of the cell's first architecture, if it is known."""
     run: RunSettings
     digests: tuple[str, ...]
-    """Of each platform's manifest."""
+    """The digest of each architecture's manifest."""
     loading: str = ""
-    """For an image that was only built here, the command that gives it to Docker."""
+    """The command that loads the image into Docker, if the image was only built locally."""
 
     @cached_property
     def packages(self) -> dict[str, str]:
-        """The versions of Debian's and conda's packages, and of Python distributions, which win."""
+        """Return the version of each Debian, conda and Python package. For a shared name, the Python package wins."""
         if not (lock := self.lock):
             return {}
         versions = {pin.name: pin.version for pin in lock.debian} | {pin.name: pin.version for pin in lock.conda}
@@ -36,7 +36,7 @@ class PublishedCell:
         return versions | {source.name: source.version or "" for source in lock.all_sources}
 
     def lacks(self, *packages: str) -> bool:
-        """Whether it is known to have none of them."""
+        """Return whether the cell has none of these packages. Return False if its lock is unknown."""
         return bool(self.lock) and self.packages.keys().isdisjoint(packages)
 
     def how_to_add(self, feature: str) -> str:
@@ -45,7 +45,7 @@ class PublishedCell:
 
 
 class MountedTree(NamedTuple):
-    """Its paths on the host are relative to the current folder."""
+    """The matrix's path and the working tree's mounts. Host paths are relative to the current folder."""
 
     matrix: str
     mounts: tuple[HostMount, ...]
@@ -60,13 +60,13 @@ class Workload:
 
     @property
     def cell(self) -> PublishedCell:
-        """For a kind that takes one."""
+        """Return the only cell, for snippet kinds that take just one."""
         (cell,) = self.cells
         return cell
 
     @property
     def name(self) -> str:
-        """One that Kubernetes takes for a job, a service and a host."""
+        """Return a name that Kubernetes accepts for a job, a service and a host."""
         derived = re.sub(r"[^a-z0-9]+", "-", self.cell.name.lower())
         return self.options.name or (derived if derived[0].isalpha() else f"job-{derived}")[:LONGEST_NAME].rstrip("-")
 
@@ -81,13 +81,13 @@ class Workload:
 
     @property
     def torchrun_size(self) -> dict[str, str]:
-        """torchrun reads each of its options from PET_NAME too, so the user's command needs none."""
+        """Return the PET_* variables that give torchrun its node and process counts, so the command needs no flags."""
         return {"PET_NNODES": str(self.options.nodes), "PET_NPROC_PER_NODE": str(max(self.gpus, 1))}
 
     def require(self, cell: PublishedCell, what: str, *packages: str, feature: str) -> None:
-        """Refuses a cell that has none of the packages."""
+        """Raise if the cell has none of the packages. Only warn if its lock is unknown."""
         if not cell.lock:
-            self.warnings.append(f"the release has no lock of {cell.name}, so it is not known to have {what}")
+            self.warnings.append(f"the release has no lock of {cell.name}, so envkiln can't check that it has {what}")
         elif cell.lacks(*packages):
             fit = [other.name for other in self.cells if not other.lacks(*packages)]
             hint = f"name only {' '.join(fit)}; or {cell.how_to_add(feature)}" if fit else cell.how_to_add(feature)

@@ -1,4 +1,4 @@
-"""YAML in which a string stays a string for every reader."""
+"""Writes YAML in which every parser reads a string as a string."""
 
 import re
 import sys
@@ -14,7 +14,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _string(dumper: _Dumper, text: str) -> yaml.ScalarNode:
-    # PyYAML would leave y, 1e-3 and 0o7 bare, which Go's readers take for a truth value and numbers.
+    # PyYAML would leave y, 1e-3 and 0o7 unquoted, which Go's parsers read as a boolean and as numbers.
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=None if _PLAIN.fullmatch(text) else '"')
 
 

@@ -1,1 +1,1 @@
-"""AMIs, through boto3."""
+"""Builds and publishes AMIs, using boto3."""

@@ -14,10 +14,10 @@ from envkiln.base.errors import suggest
 from envkiln.ship.cloud.machine.machine import Machine
 from envkiln.ship.cloud.machine.sections import AwsSection
 from envkiln.ship.cloud.targets.aws.credentials import lending
-from envkiln.ship.cloud.targets.aws.region import Region, code_of, talking
+from envkiln.ship.cloud.targets.aws.region import Region, code_of, explaining_aws_errors
 
 _PARTITIONS = {"aws": "aws", "govcloud": "aws-us-gov"}
-# The adaptive mode also slows down before the next request is throttled.
+# Adaptive retries also slow down before AWS throttles the next request.
 _PATIENT = Config(retries={"mode": "adaptive", "max_attempts": 10})
 _HOW_TO_CONNECT = ("ca_bundle", "use_fips_endpoint", "use_dualstack_endpoint")
 _REFUSED = ("AuthFailure", "InvalidClientTokenId", "RequestExpired", "ExpiredToken", "SignatureDoesNotMatch")
@@ -39,12 +39,12 @@ class AwsAccount:
                 hint = f"{suggest(region, _known_regions(cloud), listing=False)} (a new region needs a newer boto3)"
                 raise machine.error(f"unknown region '{region}'", hint=hint, at=region)
             if home != cloud:
-                hint = f"AMIs can't be copied between the two, so list it in the section `{home}:`"
+                hint = f"AMIs can't be copied between AWS and GovCloud, so list it in the section `{home}:`"
                 raise machine.error(f"{region} is not a region of {cloud}", hint=hint, at=region)
 
     @cached_property
     def regions(self) -> dict[str, Region]:
-        """Their clients are made here, since a session is for one thread and clients are for any."""
+        """Return the regions by name. All clients are created here, since a boto3 session is not thread-safe."""
         session = self._session
         return {
             name: Region(name, *(session.client(kind, name, config=_PATIENT) for kind in ("ec2", "ssm", "autoscaling")))
@@ -53,12 +53,12 @@ class AwsAccount:
 
     @property
     def home(self) -> Region:
-        """Where images are built."""
+        """Return the region in which images are built, which is the first one listed."""
         return self.regions[self._spec.regions[0]]
 
     @contextmanager
     def lent(self) -> Iterator[dict[str, str]]:
-        """The variables with which Packer acts as this account, and reads no profile."""
+        """Yield the environment variables that make Packer use this account's credentials without reading a profile."""
         credentials = self._session.get_credentials()
         assert credentials
         profile = botocore.session.Session(profile=self._spec.profile and str(self._spec.profile)).get_scoped_config()
@@ -67,7 +67,7 @@ class AwsAccount:
             yield {name: os.environ.get(name, value) for name, value in settings.items()} | variables
 
     def require_regions(self) -> None:
-        with talking(self.home.name):
+        with explaining_aws_errors(self.home.name):
             try:
                 enabled = {entry["RegionName"] for entry in self.home.ec2.describe_regions()["Regions"]}
             except ClientError as error:
@@ -91,7 +91,7 @@ class AwsAccount:
                 return session
             cause = f"there are no AWS credentials in the environment or {self._whose}"
         except ProfileNotFound as error:
-            cause, hint = str(error), "`aws configure list-profiles` shows those there are"
+            cause, hint = str(error), "`aws configure list-profiles` lists your profiles"
         except (BotoCoreError, ClientError) as error:
             cause = f"can't get AWS credentials from {self._whose}: {error}"
         raise self._machine.error(cause, hint=hint, at=profile)

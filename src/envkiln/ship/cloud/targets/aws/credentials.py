@@ -1,7 +1,7 @@
-"""Lends boto3's credentials to Packer, whose own SDK can't read every kind of profile.
+"""Passes boto3's credentials to Packer, whose own SDK can't read every kind of profile.
 
-They are served on loopback, as ECS serves a task's. Keys in variables would do too, but for one thing: a
-role's expire after an hour, and Packer could then neither finish nor remove its instance.
+The credentials are served on loopback, the way ECS serves them to a task. Keys in environment variables would not be
+enough: a role's keys expire after an hour, and Packer could then neither finish nor remove its instance.
 """
 
 import json
@@ -17,7 +17,10 @@ from botocore.credentials import Credentials
 from botocore.exceptions import BotoCoreError, ClientError
 
 LOAN = timedelta(minutes=10)
-"""botocore gives out none that expire sooner. Packer asks again five minutes before the end."""
+"""The lifetime that Packer is told.
+
+botocore's credentials last at least this long, and Packer renews 5 minutes early.
+"""
 
 _OTHER_SOURCES = {
     "AWS_CONFIG_FILE": os.devnull,
@@ -26,19 +29,19 @@ _OTHER_SOURCES = {
     **dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_ACCESS_KEY", "AWS_SECRET_ACCESS_KEY", "AWS_SECRET_KEY"), ""),
     **dict.fromkeys(("AWS_SESSION_TOKEN", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"), ""),
     "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE": "",
-    # Should the loan fail, Packer must not go on as the host's own role.
+    # If our server fails, Packer must not fall back to the host's own role.
     "AWS_EC2_METADATA_DISABLED": "true",
 }
 
 
 @contextmanager
 def lending(credentials: Credentials) -> Iterator[dict[str, str]]:
-    """The variables that make an AWS SDK use these credentials and no others."""
+    """Serve the credentials on loopback, and yield the variables that make an AWS SDK use them and no others."""
     password = secrets.token_hex(32)
 
     class LoanHandler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            # Other users of this host can reach the port.
+            # Other users of this host can reach the port, so require the password.
             is_ours = secrets.compare_digest(self.headers.get("Authorization", "").encode(), password.encode())
             status, answer = _loan(credentials) if is_ours else (403, {"code": "AccessDenied"})
             self.send_response(status)

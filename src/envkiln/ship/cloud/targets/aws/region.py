@@ -22,11 +22,13 @@ _LIVE = ("pending", "running", "stopping", "stopped")
 
 
 @contextmanager
-def talking(place: str) -> Iterator[None]:
+def explaining_aws_errors(place: str) -> Iterator[None]:
     try:
         yield
     except (ClientError, BotoCoreError, ResponseParserError) as error:
-        raise EnvkilnError(f"{place}: {error}", hint="docs/cloud.md lists the rights that this needs") from None
+        raise EnvkilnError(
+            f"{place}: {error}", hint="docs/integrations/machine-images.md lists the permissions that this needs"
+        ) from None
 
 
 def code_of(error: ClientError) -> str:
@@ -44,12 +46,15 @@ class Region:
         return self.listed("describe_images", "Images", Owners=[owner], Filters=_filters(filters))
 
     def named(self, name: str) -> Ami | None:
-        """Names are unique in a region, and unlike tags are there from the first moment."""
+        """Return the AMI with this name, if any.
+
+        Names are unique in a region and, unlike tags, exist from the start.
+        """
         return next(iter(self.images(name=name)), None)
 
     def of_machine(self, machine: str) -> list[Ami]:
         found = self.images(**{f"tag:{MACHINE_TAG}": machine})
-        # A copy that somebody made of ours has our tags too, and another name.
+        # Someone's copy of our AMI has our tags too, so also check the name.
         return [
             image for image in found if image["Name"] == f"envkiln-{machine}-{tags_of(image).get(INPUTS_TAG, '')[:12]}"
         ]
@@ -70,7 +75,10 @@ class Region:
         return str(copy["ImageId"])
 
     def wait_for(self, id: str, stop: Event) -> Ami:
-        """boto3's waiter can't be interrupted, and doesn't say why a copy failed."""
+        """Wait until the AMI is available, and return it.
+
+        boto3's waiter can't be interrupted, and hides why a copy failed.
+        """
         for _ in range(_POLLS):
             # A new id may be unknown for a moment.
             image = self.by_id(id) or {"State": "pending"}
@@ -92,7 +100,10 @@ class Region:
             self.ec2.modify_image_attribute(ImageId=image["ImageId"], ImdsSupport={"Value": "v2.0"})
 
     def share(self, id: str, accounts: Collection[str], *, public: bool) -> list[str]:
-        """With these and no other accounts. Returns those that lost it. Grants to organizations stay."""
+        """Share the AMI with exactly these accounts, and return those that lost access.
+
+        Grants to organizations stay.
+        """
         wanted = [{"UserId": str(account)} for account in sorted(set(accounts))] + (
             [{"Group": "all"}] if public else []
         )
@@ -122,9 +133,9 @@ class Region:
             try:
                 self.ec2.delete_snapshot(SnapshotId=snapshot)
             except (ClientError, BotoCoreError) as error:
-                # One that is in use belongs to another AMI as well.
+                # A snapshot that is in use also belongs to another AMI, so leaving it is not an error.
                 if not (isinstance(error, ClientError) and code_of(error).startswith("InvalidSnapshot.")):
-                    cause = f"{self.name}: {image['ImageId']} is gone, and its snapshots are not: {error}"
+                    cause = f"{self.name}: {image['ImageId']} was deleted, but its snapshots were not: {error}"
                     raise EnvkilnError(cause, hint=f"delete {', '.join(snapshots[number:])}") from None
 
     def leftovers(self, build: str) -> list[str]:

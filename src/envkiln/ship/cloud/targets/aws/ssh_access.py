@@ -1,4 +1,4 @@
-"""From where the build's instance takes SSH connections. Packer's own default is from everywhere."""
+"""Restricts the addresses that may connect to the build instance by SSH. By default, Packer allows all addresses."""
 
 import os
 from collections.abc import Mapping
@@ -21,17 +21,20 @@ _ADDRESS_SERVICE = "https://checkip.amazonaws.com"
 
 
 def template_access(packer: Mapping[str, Any]) -> dict[str, Any]:
-    """For a template that may run on any host, where Packer then looks the address up."""
+    """Return the SSH access settings for a template. It may run on any host, so Packer looks up that host's address."""
     if packer.keys() & _USERS_CHOICE:
         return {}
     return {_RANGES: _PRIVATE} if _connects_privately(packer) else {_THIS_HOST: True}
 
 
 def launch_access(packer: Mapping[str, Any]) -> dict[str, Any]:
-    """Over the template's, for a build from this host. Packer can't take its own look-up and ranges together."""
+    """Return the SSH access settings that override the template's, for a build from this host.
+
+    envkiln looks up the address itself, since Packer can't combine its own lookup with address ranges.
+    """
     if _THIS_HOST not in template_access(packer):
         return {}
-    # A subnet may give no public address, and Packer then takes the private one.
+    # A subnet may assign no public address, and Packer then connects to the private one.
     may_be_private = packer.keys() & _OWN_NETWORK and _setting(packer, "associate_public_ip_address") != "true"
     return {_THIS_HOST: None, _RANGES: [f"{_public_address()}/32", *(_PRIVATE if may_be_private else ())]}
 
@@ -55,6 +58,6 @@ def _public_address() -> IPv4Address:
         answer.raise_for_status()
         return IPv4Address(answer.text.strip())
     except (RequestException, ValueError):
-        cause = redacted(f"{service} did not tell this host's public address, to which the build would open SSH")
+        cause = redacted(f"can't get this host's public address from {service}; the build needs it to allow SSH")
         hint = f"name your addresses in the cloud's section, as `packer: {{{_RANGES}: [203.0.113.0/24]}}`"
         raise EnvkilnError(cause, hint=hint) from None

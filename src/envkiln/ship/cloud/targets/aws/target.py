@@ -1,4 +1,4 @@
-"""AMIs: built in the first region, and copied from there to the others."""
+"""Builds AMIs in the first region, and copies them from there to the others."""
 
 import os
 from collections.abc import Iterator
@@ -25,7 +25,14 @@ from envkiln.ship.cloud.machine.target import (
     TargetContext,
 )
 from envkiln.ship.cloud.targets.aws.account import AwsAccount
-from envkiln.ship.cloud.targets.aws.region import BUILD_TAG, INPUTS_TAG, MACHINE_TAG, Region, code_of, talking
+from envkiln.ship.cloud.targets.aws.region import (
+    BUILD_TAG,
+    INPUTS_TAG,
+    MACHINE_TAG,
+    Region,
+    code_of,
+    explaining_aws_errors,
+)
 from envkiln.ship.cloud.targets.aws.ssh_access import launch_access, template_access
 from envkiln.ship.cloud.targets.aws.uses import uses_in
 
@@ -53,13 +60,13 @@ class AwsTarget(Target):
         if not self._source:
             raise machine.error(f"no AMI of {machine.spec.os} is known in {cloud}", hint="name one as its `source`")
         self.wanted_source = f"{self._spec.regions[0]} {self._source}"
-        self.shaping = (self._spec.encrypted, self._spec.kms_key, self._spec.packer)
+        self.image_settings = (self._spec.encrypted, self._spec.kms_key, self._spec.packer)
         self._parameter = self._spec.ssm_prefix and f"{self._spec.ssm_prefix.rstrip('/')}/{machine.name}"
 
     def require_usable(self) -> None:
         self._account.require_regions()
         home, name = self._account.home, self._instance_type
-        with talking(home.name):
+        with explaining_aws_errors(home.name):
             try:
                 found = home.ec2.describe_instance_types(InstanceTypes=[str(name)])["InstanceTypes"][0]
             except ClientError as error:
@@ -72,7 +79,7 @@ class AwsTarget(Target):
 
     def newest_source(self) -> SourceImage:
         home, (owner, _, pattern) = self._account.home, self._source.partition("/")
-        with talking(home.name):
+        with explaining_aws_errors(home.name):
             found = home.images(owner, name=pattern, state="available") if pattern else [home.by_id(str(owner))]
         wanted = self.machine.platform.architecture
         fitting = [image for image in found if image and _ARCHITECTURES.get(image["Architecture"]) == wanted]
@@ -83,7 +90,7 @@ class AwsTarget(Target):
         return SourceImage(id=image["ImageId"], name=image["Name"], root_device=image["RootDeviceName"])
 
     def require_source(self, source: SourceImage) -> None:
-        with talking(self._account.home.name):
+        with explaining_aws_errors(self._account.home.name):
             if not self._account.home.by_id(source.id):
                 raise self._gone(source)
 
@@ -96,9 +103,9 @@ class AwsTarget(Target):
         return {
             "region": spec.regions[0],
             "profile": spec.profile,
-            # Packer's SDK is older than these variables.
+            # Packer's SDK is too old to read these variables itself.
             "custom_endpoint_ec2": os.environ.get("AWS_ENDPOINT_URL_EC2") or os.environ.get("AWS_ENDPOINT_URL"),
-            # Both are done already, by an SDK that knows today's regions.
+            # envkiln has already validated both, with an SDK that knows the current regions.
             "skip_credential_validation": True,
             "skip_region_validation": True,
             "source_ami": build.source.id,
@@ -127,19 +134,19 @@ class AwsTarget(Target):
 
     def peek(self, build: MachineBuild) -> str | None:
         home = self._account.home
-        with talking(home.name):
+        with explaining_aws_errors(home.name):
             image = home.named(build.name)
         return image["ImageId"] if image and image["State"] not in _DEAD else None
 
     def find(self, build: MachineBuild) -> MachineImage | None:
         home = self._account.home
-        with talking(home.name):
+        with explaining_aws_errors(home.name):
             id = self._usable(home, build)
             return self._finish(home, build, id, Event()) if id else None
 
     def adopt(self, build: MachineBuild, artifact: str, folder: Path) -> MachineImage:
         home = self._account.home
-        with talking(home.name):
+        with explaining_aws_errors(home.name):
             return self._finish(
                 home, build, dict(place.split(":") for place in artifact.split(","))[home.name], Event()
             )
@@ -149,7 +156,7 @@ class AwsTarget(Target):
 
         def publish_in(region: Region) -> MachineImage | EnvkilnError:
             try:
-                with talking(region.name):
+                with explaining_aws_errors(region.name):
                     return self._publish_in(region, build, built, stop)
             except EnvkilnError as error:
                 return error
@@ -163,7 +170,7 @@ class AwsTarget(Target):
     def existing(self) -> list[ListedImage]:
         found = []
         for region in self._account.regions.values():
-            with talking(region.name):
+            with explaining_aws_errors(region.name):
                 for image in region.of_machine(self.machine.name):
                     created = datetime.fromisoformat(image["CreationDate"])
                     state = "failed" if image["State"] in _DEAD else image["State"]
@@ -175,25 +182,25 @@ class AwsTarget(Target):
     def uses(self, images: list[ListedImage]) -> dict[str, str]:
         uses: dict[str, str] = {}
         for region in (self._account.regions[name] for name in {image.place for image in images}):
-            with talking(region.name):
+            with explaining_aws_errors(region.name):
                 uses |= uses_in(region, region.of_machine(self.machine.name))
                 if self._parameter and (newest := region.parameter(self._parameter)):
                     uses[newest] = f"named by {self._parameter}"
         return uses
 
     def is_shared(self, image: ListedImage) -> bool:
-        with talking(image.place):
+        with explaining_aws_errors(image.place):
             return bool(self._account.regions[image.place].permissions(image.id))
 
     def remove(self, image: ListedImage) -> None:
         region = self._account.regions[image.place]
-        with talking(region.name):
+        with explaining_aws_errors(region.name):
             if found := region.by_id(image.id):
                 region.remove(found)
 
     def leftovers(self, build: MachineBuild) -> list[str]:
         home = self._account.home
-        with talking(home.name):
+        with explaining_aws_errors(home.name):
             return [f"{leftover} in {home.name}" for leftover in home.leftovers(build.name)]
 
     def _tags(self, build: MachineBuild) -> dict[str, str]:
@@ -206,7 +213,7 @@ class AwsTarget(Target):
         }
 
     def _usable(self, region: Region, build: MachineBuild) -> str | None:
-        """An AMI that is done or under way. A failed one is removed, since it holds the name."""
+        """Return the id of the build's AMI if it is ready or pending. Remove a failed AMI, which blocks the name."""
         image = region.named(build.name)
         if image and image["State"] in _DEAD:
             self.context.reporter.note(f"{self}: removing {image['ImageId']}, which failed in {region.name}")

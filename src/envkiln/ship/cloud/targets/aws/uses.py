@@ -1,4 +1,4 @@
-"""Finds what in one account and region runs an AMI, or may start it."""
+"""Finds the resources in one account and region that run an AMI or may start it."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -10,11 +10,11 @@ _BY_PARAMETER = "resolve:ssm:"
 _ENDED = ("cancelled", "deleted", "failed", "closed")
 
 Use = tuple[str | None, str]
-"""An AMI's id or the parameter that holds it, and what uses it."""
+"""A pair of an AMI's id, or the SSM parameter that contains the id, and a description of what uses the AMI."""
 
 
 def uses_in(region: Region, images: Sequence[Ami]) -> dict[str, str]:
-    """By id. It fails if a list can't be read, so that nothing is deleted on a guess."""
+    """Map the id of each AMI in use to what uses it. Raise if a list can't be read, so nothing is deleted by guess."""
     running = ((instance["ImageId"], f"run by {instance['InstanceId']}") for instance in region.instances({}))
     found = [*_marks(images), *_requests(region), *_launch_configurations(region), *_templates(region), *running]
     named = {image: use for image, use in found if image}
@@ -23,7 +23,7 @@ def uses_in(region: Region, images: Sequence[Ami]) -> dict[str, str]:
 
 def _marks(images: Sequence[Ami]) -> Iterator[Use]:
     for image in images:
-        # A provisioner such as Determined's master starts instances by the id, and may have none at the moment.
+        # A provisioner such as Determined's master may have no instance right now, so count recent launches too.
         launched = image.get("LastLaunchedTime")
         if launched and datetime.now(UTC) - datetime.fromisoformat(launched) < _RECENTLY:
             yield image["ImageId"], f"launched on {launched[:10]}"
@@ -45,7 +45,7 @@ def _launch_configurations(region: Region) -> Iterator[Use]:
 
 
 def _requests(region: Region) -> Iterator[Use]:
-    """Fleets and Spot requests start instances later, when there is capacity."""
+    """Yield the AMIs of active fleets and Spot requests, which start instances later when there is capacity."""
     for spot in region.listed("describe_spot_instance_requests", "SpotInstanceRequests"):
         if not spot["State"].startswith(_ENDED):
             yield spot.get("LaunchSpecification", {}).get("ImageId"), f"requested by {spot['SpotInstanceRequestId']}"
@@ -61,7 +61,7 @@ def _requests(region: Region) -> Iterator[Use]:
 
 
 def _resolved(image: str, region: Region) -> str | None:
-    """A parameter's name may end with a version or a label, which SSM understands too."""
+    """Return the AMI id for an id or a `resolve:ssm:` reference. SSM itself handles a version or label suffix."""
     if not image.startswith(_BY_PARAMETER):
         return image
     try:

@@ -1,1 +1,1 @@
-"""Compute Engine images, through its REST API."""
+"""Builds and publishes Compute Engine images, using its REST API."""

@@ -18,19 +18,19 @@ from envkiln.base.secrets import redacted
 _ROOT = "https://compute.googleapis.com/compute/v1/"
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 _SIGN_IN = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS"
-_RIGHTS = "docs/cloud.md lists the rights that this needs"
-# Longer than the two minutes for which the service holds a wait open.
+_RIGHTS = "docs/integrations/machine-images.md lists the permissions that this needs"
+# This must exceed the two minutes for which Compute Engine keeps a wait request open.
 _TIMEOUT_SECONDS = 180
 
 
 def relative(link: str) -> str:
-    """projects/…, from any of the ways to write a resource's address."""
+    """Return a resource's address in the form projects/…, whether it was given as a URL or as a path."""
     return link[max(link.find("projects/"), 0) :]
 
 
 class Compute:
     def get(self, path: str) -> Any:
-        """None if there is no such thing."""
+        """Return the resource at `path`, or None if it doesn't exist."""
         return self._request("GET", path, may_be_absent=True)
 
     def items(self, path: str, **query: str) -> Iterator[Any]:
@@ -38,7 +38,10 @@ class Compute:
             yield from page.get("items", ())
 
     def everywhere(self, project: str, kind: str) -> Iterator[Any]:
-        """Those of all zones and regions. It fails if one of these doesn't answer."""
+        """Yield the project's resources of one kind from all zones and regions.
+
+        Raise if one of those is unreachable.
+        """
         for page in self._pages(f"projects/{project}/aggregated/{kind}", {}):
             scopes = page.get("items", {})
             silent = [name for name, scope in scopes.items() if scope.get("warning", {}).get("code") == "UNREACHABLE"]
@@ -51,7 +54,7 @@ class Compute:
         self._request("POST", path, json=body)
 
     def change(self, method: str, path: str, body: object = None) -> None:
-        """Starts an operation, and waits for its end."""
+        """Start an operation and wait for it to finish. Raise if it fails."""
         operation = self._request(method, path, json=body)
         while operation["status"] != "DONE":
             operation = self._request("POST", f"{relative(operation['selfLink'])}/wait")
@@ -83,7 +86,7 @@ class Compute:
     @cached_property
     def _session(self) -> Any:
         session = AuthorizedSession(google.auth.default([_SCOPE])[0])  # type: ignore[no-untyped-call]
-        # Every method may be repeated: an insert has a name, and the rest set a state.
+        # Every method is safe to retry: an insert has a unique name, and the others set a state.
         retry = Retry(
             total=8, connect=2, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503), allowed_methods=None
         )

@@ -12,7 +12,7 @@ from envkiln.ship.cloud.targets.google.compute import Compute
 
 _USER = "roles/compute.imageUser"
 _EVERYONE = "allAuthenticatedUsers"
-# The version of IAM's policies that keeps their conditions.
+# Only this version of an IAM policy includes the conditions of its bindings.
 _POLICY_VERSION = 3
 
 
@@ -29,7 +29,7 @@ class Images:
         return f"{self.collection}/{build.name}"
 
     def labels(self, build: MachineBuild) -> dict[str, str]:
-        """A label holds 63 characters, one less than a SHA-256 has."""
+        """Return the image's labels. Hashes are cut to 63 characters, which is the most that a label can have."""
         hashes = {"envkiln-inputs": build.inputs[:63], "envkiln-locks": build.contents.locks[:63]}
         return {**self._spec.labels, **self._ours, **hashes}
 
@@ -38,7 +38,7 @@ class Images:
         return self.path(build) if image and image["status"] != "FAILED" else None
 
     def has(self, build: MachineBuild) -> bool:
-        """A failed image is removed, since it holds the name."""
+        """Return whether the build's image is ready. Remove a failed image, which blocks the name."""
         image = self.compute.get(self.path(build))
         if image and image["status"] == "FAILED":
             self.compute.change("DELETE", self.path(build))
@@ -48,7 +48,7 @@ class Images:
         return bool(image)
 
     def publish(self, build: MachineBuild) -> dict[str, str]:
-        """The image joins its family last, so that whoever follows the family may use it."""
+        """Label and share the image, then add it to its family, so that users of the family can already access it."""
         path = self.path(build)
         image = self.compute.get(path)
         if (labels := image.get("labels", {}) | self.labels(build)) != image.get("labels"):
@@ -87,7 +87,7 @@ class Images:
         return {f"{self.collection}/{link.rpartition('/')[2]}": use for link, use in uses.items()}
 
     def is_shared(self, image: ListedImage) -> bool:
-        """Any role on the image itself may let someone start it in another project."""
+        """Return whether anyone has a role on the image itself, which may let them start it in another project."""
         return any(binding.get("members") for binding in self._policy(image.id).get("bindings", ()))
 
     def remove(self, image: ListedImage) -> None:

@@ -1,4 +1,4 @@
-"""Brings a qemu disk into Compute Engine by way of a bucket."""
+"""Imports a qemu disk into Compute Engine through a bucket."""
 
 import os
 from pathlib import Path
@@ -17,7 +17,7 @@ _GIB = 1 << 30
 
 
 def pack_for_import(disk: Path, archive: Path) -> None:
-    """Compute Engine takes a gzipped tar in GNU's old format, of one `disk.raw` of whole GiB."""
+    """Pack a qcow2 disk as Compute Engine requires: a gzipped, old-GNU-format tar of one `disk.raw` of whole GiB."""
     raw = archive.with_name("disk.raw")
     output_of(["qemu-img", "convert", "-f", "qcow2", "-O", "raw", disk, raw])
     os.truncate(raw, -(-raw.stat().st_size // _GIB) * _GIB)

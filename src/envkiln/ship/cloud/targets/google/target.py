@@ -34,7 +34,7 @@ class GoogleTarget(Target):
         self._require_architecture(self._instance_type, known.platform.architecture if known else None)
         self._has_gpu = bool(known and known.gpu)
         self.wanted_source = self._spec.source or machine.system.google[machine.platform.architecture]
-        self.shaping = self._spec.packer
+        self.image_settings = self._spec.packer
 
     def require_usable(self) -> None:
         zone, name = self._spec.zone, self._instance_type
@@ -61,7 +61,7 @@ class GoogleTarget(Target):
             raise self._gone(source)
 
     def builder_settings(self, build: MachineBuild, folder: Path) -> dict[str, Any]:
-        # The newer kinds of machine take nothing but Hyperdisk.
+        # The newer machine types support only Hyperdisk.
         has_hyperdisk = self._instance_type.partition("-")[0].startswith(("c4", "n4", "m4", "a4", "g4"))
         return {
             "project_id": self._spec.project,
@@ -74,7 +74,7 @@ class GoogleTarget(Target):
             "disk_size": self.machine.spec.disk_gb,
             "disk_type": "hyperdisk-balanced" if has_hyperdisk else "pd-balanced",
             "on_host_maintenance": "TERMINATE" if self._has_gpu else None,
-            # The builder needs no identity, and the project's keys would leave their users on the image.
+            # The build instance needs no service account, and the project's SSH keys would leave accounts in the image.
             "disable_default_service_account": True,
             "metadata": {"block-project-ssh-keys": "TRUE"},
             "labels": dict(self._spec.labels),

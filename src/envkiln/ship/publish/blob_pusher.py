@@ -1,4 +1,4 @@
-"""Pushes so that a repository ends up with every blob, although some are only in other repositories."""
+"""Pushes an image's blobs to a repository, mounting them from other repositories where possible."""
 
 import threading
 from collections.abc import Collection, Sequence
@@ -12,22 +12,22 @@ from envkiln.base.threads import side_by_side
 from envkiln.image.artifact import Artifact
 from envkiln.image.oci import Blob
 from envkiln.image.registry import NoAnswer
-from envkiln.ship.publish.registry_cache import QUESTIONS_AT_ONCE, RegistryCache, host_of
+from envkiln.ship.publish.registry_cache import REQUESTS_AT_ONCE, RegistryCache, host_of
 from envkiln.spec.cell import Cell
 
 _DOWNLOADS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
-class Stocker:
+class BlobPusher:
     layers: RegistryCache
     _pushed: dict[tuple[str, str], str] = field(default_factory=dict)
-    """By host and digest, a repository that got a layer in this run. No record says so yet."""
+    """A repository that received each layer in this run, by (host, digest). No layer record lists these yet."""
     _sent_ahead: set[tuple[str, str]] = field(default_factory=set)
-    """The repository and the digest of each layer that travelled before its image, and that no push has counted."""
+    """The (repository, digest) of each layer that was uploaded early, and that no push has reported as sent yet."""
 
     def send_ahead(self, cell: Cell, repository: str, layer: Blob, stop: threading.Event) -> None:
-        """Upload a layer, unless the registry has it where a push will find it."""
+        """Upload a layer early, unless this repository has it or can mount it from another."""
         blobs = self.layers.blobs(repository)
         if blobs.size_of(layer.digest) is None and not self.layers.holders(cell, [layer.digest], repository):
             blobs.send(layer.digest, layer, stop)
@@ -35,21 +35,22 @@ class Stocker:
             self._sent_ahead.add((repository, layer.digest))
 
     def push(self, artifact: Artifact, cells: Sequence[Cell], repository: str, advance: Advance) -> list[str]:
-        """Return the blobs that had to travel."""
+        """Push the artifact, and return the digests of the blobs that had to be uploaded."""
         sizes, host = artifact.blob_sizes, host_of(repository)
         held = dict(
-            zip(sizes, side_by_side(partial(self._size, repository), list(sizes), QUESTIONS_AT_ONCE), strict=True)
+            zip(sizes, side_by_side(partial(self._size, repository), list(sizes), REQUESTS_AT_ONCE), strict=True)
         )
         lacking = {digest: artifact.blobs[digest] for digest in sizes if held[digest] is None}
         sources = self.sources(artifact, cells, repository, lacking)
-        mounted = side_by_side(partial(self._mount, repository), list(sources.items()), QUESTIONS_AT_ONCE)
+        mounted = side_by_side(partial(self._mount, repository), list(sources.items()), REQUESTS_AT_ONCE)
         needed = [one for one in lacking.values() if isinstance(one, Blob) and one.digest not in mounted]
         side_by_side(Blob.here, needed, _DOWNLOADS_AT_ONCE)
         sent = self.layers.registry.push(artifact, repository, advance)
-        # crane looks at no blob if the repository has the manifest, and a registry may drop an upload for its own copy.
+        # crane checks no blobs if the repository has the manifest, and a registry may keep its own damaged copy instead
+        # of an upload. So check those blobs again.
         doubtful = [one for one in sizes if held[one] != sizes[one] or (host, one) in self.layers.damaged]
-        mended = side_by_side(partial(self._mend, repository, artifact), doubtful, QUESTIONS_AT_ONCE)
-        sent += (digest for digest, was_sent in zip(doubtful, mended, strict=True) if was_sent and digest not in sent)
+        resent = side_by_side(partial(self._resend, repository, artifact), doubtful, REQUESTS_AT_ONCE)
+        sent += (digest for digest, was_sent in zip(doubtful, resent, strict=True) if was_sent and digest not in sent)
         self.count_as_pushed(artifact, repository)
         sent += (digest for digest in sizes if (repository, digest) in self._sent_ahead and digest not in sent)
         self._sent_ahead.difference_update((repository, digest) for digest in sizes)
@@ -58,7 +59,7 @@ class Stocker:
     def sources(
         self, artifact: Artifact, cells: Sequence[Cell], repository: str, lacking: Collection[str]
     ) -> dict[str, str]:
-        """Return the repository from which each of the lacking layers can be mounted, if there is one."""
+        """Map each layer in `lacking` to a repository from which it can be mounted, if there is one."""
         host, found = host_of(repository), dict[str, str]()
         layers = [digest for digest in lacking if isinstance(artifact.blobs[digest], Blob)]
         for cell in cells:
@@ -78,15 +79,15 @@ class Stocker:
             return offer[0] if self.layers.blobs(repository).mount(*offer) else None
         return None
 
-    def _mend(self, repository: str, artifact: Artifact, digest: str) -> bool:
-        """Send a blob that is damaged or still missing, and return whether that was needed."""
+    def _resend(self, repository: str, artifact: Artifact, digest: str) -> bool:
+        """Upload a blob again if it is damaged or still missing, and return whether an upload was needed."""
         blobs, content = self.layers.blobs(repository), artifact.blobs[digest]
         try:
             is_damaged = (host_of(repository), digest) in self.layers.damaged
             if not is_damaged and blobs.size_of(digest) == artifact.blob_sizes[digest]:
                 return False
         except NoAnswer:
-            # crane has found nothing wrong, and nothing says otherwise.
+            # The check failed, but crane found nothing wrong, so assume that the blob is fine.
             return False
         try:
             blobs.send(digest, content.here() if isinstance(content, Blob) else content)
@@ -95,7 +96,7 @@ class Stocker:
                     self.layers.damaged.discard((host_of(repository), digest))
                     return True
         except NoAnswer as error:
-            cause = f"{repository} has lost or damaged the blob {digest}, and did not take it again ({error})"
-            raise EnvkilnError(cause, hint="try again; no tag has moved") from None
+            cause = f"{repository} has lost or damaged the blob {digest}, and uploading it again failed ({error})"
+            raise EnvkilnError(cause, hint="try again; no tag was changed") from None
         cause = f"{host_of(repository)} keeps a damaged copy of the blob {digest}, so nobody could pull the image"
         raise EnvkilnError(cause, hint="have that blob deleted from the registry's storage, and try again")
