@@ -406,7 +406,7 @@ def test_no_secret_reaches_the_matrix_or_the_output(workspace):
         ("RUN --mount=type=ssh git clone x", "no equivalent"),
         ("RUN --security=insecure true", "no equivalent"),
         ("FROM alpine:3.20", "no equivalent"),
-        ("FROM python:${UNSET}-slim", "no image"),
+        ("FROM python:${UNSET}-slim", "not a valid image name"),
         ("COPY --from=golang:1.22 /usr/local/go /go", "does not exist"),
         ("INSTALL six", "unknown instruction"),
         ("STOPSIGNAL SIGSEGV", "unknown signal"),
@@ -473,3 +473,22 @@ def test_a_removal_that_is_not_carried_out_is_named(imported):
 def test_a_step_that_updates_apts_lists_has_a_network(imported):
     (step,) = imported(SLIM + "RUN apt-get update -y && echo deb x | tee -a /etc/apt/sources.list.d/x.list\n").spec.run
     assert "apt-get update" in step.script and step.network
+
+
+def test_the_output_gives_the_result_then_what_to_act_on_and_counts_the_rest(workspace):
+    text = SLIM + "COPY r.txt /\nRUN python -m venv /v && apt-get upgrade -y\nRUN pip install idna || true\n"
+    write(workspace, {"Dockerfile": text})
+    lines = workspace.envkiln("import", "Dockerfile", "--offline", "--name", "job").stdout.splitlines()
+    in_order = [
+        "added the environment job",
+        "job:py3.12-cpu",
+        "missing paths:",
+        "  r.txt",
+        "not reproducible: line 4 ",
+        "  Dockerfile:4: `||` allows this install to fail",
+        "2 routine notes not shown",
+        "next: put the missing paths in place",
+    ]
+    assert [start for line in lines for start in in_order if line.startswith(start)] == in_order
+    assert not any("apt upgrade" in line for line in lines)
+    assert "apt upgrade" in workspace.envkiln("import", "Dockerfile", "--offline", "--name", "again", "-v").stdout

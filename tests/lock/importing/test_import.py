@@ -185,3 +185,15 @@ def test_a_folder_with_no_matrix_gets_one(workspace):
 def test_a_name_that_is_taken_is_refused(site):
     path = saved(site, "requirements.txt", "lib\n")
     assert "--name" in site.envkiln("import", path, "--name", "old", "--offline", status=2).stderr
+
+
+def test_a_remark_on_many_lines_is_printed_once_and_json_has_them_all(workspace):
+    tools = [f"cuda-{name}" for name in ("nvcc", "gdb", "cupti", "nvtx", "nvrtc", "cudart")]
+    lines = ["python=3.10", "pytorch-cuda=11.8", *tools]
+    (workspace.path / "environment.yml").write_text(f"channels: [pyg]\ndependencies: [{', '.join(lines)}]\n")
+    command = ("import", "environment.yml", "--offline", "--name")
+    printed, verbose = workspace.envkiln(*command, "a").stdout, workspace.envkiln(*command, "b", "-v").stdout
+    assert "needs access to:\n  the conda channel pyg\n" in printed
+    assert printed.count("cudatoolkit") == 1 and "and 2 more)" in printed and "`python: 3.10`" not in printed
+    notes = workspace.json(*command, "c")["notes"]
+    assert all(note in verbose for note in notes) and all(tool in verbose for tool in tools)

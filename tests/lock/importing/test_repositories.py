@@ -65,7 +65,7 @@ def test_the_date_is_that_of_the_files_last_commit_and_chooses_the_python(site):
     committed(site.path / "repo", {"train.py": ""}, TODAY)
     keys, notes = imported(site)
     assert (keys["as_of"], keys["python"]) == ("2024-01-10", "3.11")
-    assert "the last commit that changed it" in notes and "remove the line" in notes
+    assert "the last commit that changed this file" in notes and "remove the line" in notes
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_shallow_clones_edits_untracked_files_and_a_host_without_git(tmp_path, m
     assert str(found.day) == "2023-05-05" and "shallow" in found.reason
     written(tmp_path / "whole", {"requirements.txt": "lib\nother", "theirs/requirements.txt": "lib"})
     found = project_date(parsed(tmp_path / "whole/requirements.txt"), [])
-    assert str(found.day) == "2022-01-01" and "without your edits" in found.reason
+    assert str(found.day) == "2022-01-01" and "ignoring your uncommitted edits" in found.reason
     assert not project_date(parsed(tmp_path / "whole/theirs/requirements.txt"), [])
     monkeypatch.setenv("PATH", str(tmp_path))
     assert not project_date(parsed(tmp_path / "whole/requirements.txt"), [])

@@ -272,7 +272,7 @@ def test_the_other_cells_of_any_matrix_stay_as_they_were(site, text):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("x-all: &all {new: {python: 3.11}}\nenvironments:\n  <<: *all\n", "there is an environment 'new' already"),
+        ("x-all: &all {new: {python: 3.11}}\nenvironments:\n  <<: *all\n", "already has an environment named 'new'"),
         ("{defaults: {python: 3.11}}\n", "add this under `environments` yourself"),
     ],
 )

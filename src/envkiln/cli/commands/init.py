@@ -55,9 +55,9 @@ def command(file: Path, as_json: bool, forge: str | None, to: str | None, runner
     from envkiln.spec.schema import schema_text
 
     if not forge and (to, runner) != (None, None):
-        raise InputError("--to and --runner are settings of the workflows", hint="give --ci too")
+        raise InputError("--to and --runner only apply to CI workflows", hint="add --ci, or remove these options")
     if file.exists() and not forge:
-        raise InputError(f"{shown(file)} already exists", hint="edit it, or name a new one with -f")
+        raise InputError(f"{shown(file)} already exists", hint="edit that file, or choose another path with -f")
     texts = {} if file.exists() else {file: _STARTER, file.with_name("matrix.schema.json"): schema_text()}
     steps = ["envkiln build"]
     if forge:

@@ -1,1 +1,1 @@
-"""Locks a cell that extends another, whose pins hold unless the additions need them to move."""
+"""Locks a cell that extends a parent cell. The parent's pins are kept unless the added packages conflict with them."""

@@ -1,4 +1,4 @@
-"""Tells which Debian packages a cell takes from a lock that doesn't say which ones it asked for."""
+"""Infers which Debian packages a parent requested, when the parent's lock doesn't record that."""
 
 from envkiln.model.closure import base_names, debian_closure
 from envkiln.model.lock import Lock
@@ -6,7 +6,7 @@ from envkiln.spec.parent import Parent
 
 
 def unstated_apt(parent: Parent) -> list[str]:
-    """Return the names that give a cell the parent's Debian packages, beside the `apt` lines that it inherits."""
+    """Return the apt packages that a child must request, beyond its inherited `apt` lines, to get all the parent's."""
     lock = parent.lock
     if parent.has_layers or not _hides_its_apt(lock):
         return [*lock.needed_apt]
@@ -14,7 +14,7 @@ def unstated_apt(parent: Parent) -> list[str]:
     rest = {deb.name: deb for deb in lock.debian if deb not in system}
     brought = {name: {deb.name for deb in debian_closure([name], lock.debian, system)} for name in rest}
     names = [*lock.needed_apt]
-    # Another Debian release may name the dependencies differently, so we leave those to apt.
+    # Another Debian version may name the dependencies differently, so request only the top-level packages.
     for name in sorted(rest, key=lambda name: -len(brought[name])):
         if not any(name in brought.get(earlier, ()) for earlier in names):
             names.append(name)
@@ -22,7 +22,11 @@ def unstated_apt(parent: Parent) -> list[str]:
 
 
 def may_bring_compilers(parent: Parent) -> bool:
-    """Such a lock lists the tools that built its sources among the image's packages, and we keep them all."""
+    """Return whether extending the parent may put build tools into the child's image.
+
+    Some older locks list the tools that built their sources among the image's packages. The two can't be told apart, so
+    the child installs both.
+    """
     return not parent.has_layers and _hides_its_apt(parent.lock) and any(one.apt for one in parent.lock.sources)
 
 

@@ -1,4 +1,4 @@
-"""Sets a cell's solvers up to keep its parent's pins, and completes the lock with what they can't see."""
+"""Configures a cell's solvers to keep its parent's pins, and adds what the solvers can't see to the resulting lock."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +13,7 @@ from envkiln.lock.environment.conda_request import CondaRequest
 from envkiln.lock.environment.inherited import PARENT, ParentConstraints
 from envkiln.lock.environment.resolver import Solvers
 from envkiln.lock.extending.debian import may_bring_compilers
-from envkiln.lock.extending.waivers import Waivers
+from envkiln.lock.extending.unmet import UnmetRequirements
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.solver import candidate_of
 from envkiln.lock.staleness.request import Update
@@ -31,40 +31,47 @@ _KINDS = ("debian", "conda", "conda_cli", "provided", "pypi", "sources")
 
 class Inheritance:
     def __init__(self, cell: Cell, parent: Parent, solvers: Solvers) -> None:
-        """`solvers` have the cell's own old pins."""
+        """Prepare to solve `cell` on top of `parent`. `solvers` contain the pins of the cell's own previous lock."""
         self._cell, self._parent, self._solvers, self._lock = cell, parent, solvers, parent.lock
         sdists = () if parent.has_layers else (source.sdist for source in parent.lock.sources if not source.asked)
         of_indexes = [pin for pin in (*parent.lock.pypi, *sdists) if pin and not pin.asked]
-        # If nothing can move, no index needs to hear the names of the parent's packages.
+        # If no pin can change, don't query the indexes, which would reveal the names of the parent's packages.
         may_move = not parent.has_layers or cell.adds_packages
         with ThreadPoolExecutor(16) as pool:
             listed = {one.name: one for one in pool.map(self._listed, of_indexes if may_move else ()) if one}
         self._opaque = [wheel for wheel in parent.lock.pypi if parent.has_layers and wheel.name not in listed]
-        """Wheels that the cell's indexes don't have. They can't move, nor can what they need."""
+        """The parent's wheels that are not on the cell's indexes. They and their dependencies keep their versions."""
         if not parent.has_layers:
-            self._require_their_places([pin for pin in of_indexes if pin.name not in listed])
-            self._require_their_code()
-        self.waivers = Waivers(cell, parent.lock, solvers.pip)
-        self._solvers = replace(solvers, pip=self.waivers.solver(listed.values()))
+            self._require_parents_indexes([pin for pin in of_indexes if pin.name not in listed])
+            self._require_parents_code()
+        self.unmet = UnmetRequirements(cell, parent.lock, solvers.pip)
+        self._solvers = replace(solvers, pip=self.unmet.solver(listed.values()))
 
     @property
     def shuts_out_indexes(self) -> bool:
         return "--no-index" in self._parent.record.pip_options and not self._cell.spec.pip.uses_indexes
 
     def strictest_first(self) -> Iterator[Solvers]:
-        """First with every pin held, then with them as wishes, and last without what only came along."""
+        """Yield the solver configurations to try, from the strictest to the loosest.
+
+        The first requires all of the parent's pins. The second only prefers them. The third may also drop conda
+        packages that the parent had only as dependencies.
+        """
         yield self._with(_merged(self._solvers.old, self._lock, own_first=False), self._constraints(everything=True))
         yield self._with(self.pins, self._constraints(everything=False))
         yield self._with(self.pins, self._constraints(everything=False, only_roots=True))
 
     @property
     def pins(self) -> Lock:
-        """What has moved stays where it is, as long as the parent is the same."""
+        """The preferred pins: the parent's, merged with those of the cell's previous lock.
+
+        The cell's own pins win as long as the parent's lock is unchanged.
+        """
         old = self._solvers.old
         return _merged(old, self._lock, own_first=bool(old.extends and old.extends.lock == self._parent.lock_hash))
 
     def debian(self, os: str, update: Update) -> tuple[tuple[Deb, ...], Update]:
-        """Return the pins to start from, and which of them may move. An update leaves the parent's alone."""
+        """Return the Debian pins to start from, and which of them may change. An update keeps the parent's pins."""
         own = self._solvers.old
         pins = self.pins.debian if own.os == self._lock.os == os else self._lock.debian if self._lock.os == os else ()
         return pins, Update(packages=update.debs)
@@ -104,8 +111,8 @@ class Inheritance:
         wheels = [pin for pin in (*pins.pypi, *sdists) if not pin.asked and pin.name not in kept.built]
         wheels = [pin for pin in wheels if pin.sha256 not in solvers.update.gone]
         for name in kept.built.keys() & solvers.pip.directs.keys():
-            cause = f"gets {name} from an address, and has it built in {self._parent.named}"
-            raise self._cell.error(cause, hint="leave the line out", at=self._parent.named)
+            cause = f"gets {name} from a URL or path, but {self._parent.named} already contains a build of it"
+            raise self._cell.error(cause, hint=f"remove the line that installs {name}", at=self._parent.named)
         return replace(solvers, conda=conda, pip=replace(solvers.pip, pins=wheels), old=pins, parent=kept)
 
     def _constraints(self, *, everything: bool, only_roots: bool = False) -> ParentConstraints:
@@ -123,15 +130,16 @@ class Inheritance:
         own = versioned(line for line in self._cell.spec.pip.wanted if line.origin != named.origin)
         own |= self._solvers.pip.directs.keys()
         limits = [line for record in self._parent.record.lineage for line in record.pip_constraints]
-        limits = [line for line in limits if requirement_name(line) not in own and self.waivers.allows(line)]
+        limits = [line for line in limits if requirement_name(line) not in own and self.unmet.allows(line)]
         return ParentConstraints(
             conda=(*conda, CondaRequest(f"the packages of {named}", roots, named)),
             conda_names=frozenset(package.name for package in held if not package.replaced_by),
             pip=tuple(pin.name for pin in of_pip),
             pip_limits=(*limits, *(f"{pin.name}=={pin.version}" for pin in of_pip if everything or pin.name in fixed)),
             built=built,
-            waived_limits=self.waivers.limits(),
-            # A later release of such a project may need more, and the lock doesn't say which release was read.
+            waived_limits=self.unmet.limits(),
+            # A newer version of a `pip_dependencies_of` project may need more packages, and the parent's lock doesn't
+            # record which version was read. So the strictest attempt treats its dependencies as met.
             met=frozenset(filter(self._cell.inherits, self._cell.spec.pip_dependencies_of) if everything else ()),
         )
 
@@ -143,7 +151,10 @@ class Inheritance:
         return {name: Provided(name, version, PARENT, []) for name, version in versions.items()}
 
     def _fixed(self) -> Iterator[str]:
-        """The packages that what can't be made again depends on, by their names in the lock."""
+        """Yield the names of the packages whose versions must not change, since the parent's image depends on them.
+
+        Its source builds and its wheels from unknown indexes were made for those versions, and can't be made again.
+        """
         if not self._parent.has_layers:
             return
         sources = self._lock.all_sources
@@ -162,20 +173,29 @@ class Inheritance:
         listed = self._solvers.pip.files.finder.files(pin.name)
         return next((candidate_of(pin, file) for file in listed if file.may_be(pin)), None)
 
-    def _require_their_places(self, unlisted: Sequence[PyPIPackage]) -> None:
-        """Another package of the same name must not stand in."""
+    def _require_parents_indexes(self, unlisted: Sequence[PyPIPackage]) -> None:
+        """Raise InputError if the cell lacks a channel or an index that the parent's packages came from.
+
+        Otherwise an unrelated package of the same name could be installed instead.
+        """
         cell, named = self._cell, self._parent.named
         known = channels_by_name(cell.spec.channels)
         for package in (package for package in self._lock.conda if package.channel not in known):
-            cause = f"extends a lock that has {package.name} from the channel {package.channel}"
-            raise cell.error(cause, hint="name that channel in `channels`", at=named)
+            cause = (
+                f"extends a lock that takes {package.name} from the channel {package.channel}, "
+                "which this cell doesn't use"
+            )
+            raise cell.error(cause, hint="add that channel to `channels`", at=named)
         for pin in (pin for pin in unlisted if pin.name not in self._decided()):
-            cause = f"extends a lock that has {pin.file}, which its indexes lack"
-            hint = "name the index that has it in `indexes`, or its folder with `-f` under `pip`"
+            cause = f"extends a lock that pins {pin.file}, but none of this cell's indexes has that file"
+            hint = "add the index that has the file to `indexes`, or add its folder under `pip` as `-f FOLDER`"
             raise cell.error(cause, hint=hint, at=named)
 
-    def _require_their_code(self) -> None:
-        """A lock pins code and patches by hash, and doesn't say where they are or how they are built."""
+    def _require_parents_code(self) -> None:
+        """Raise InputError if the parent has packages from source code, and the cell doesn't say how to get them.
+
+        A lock pins code and patches by hash, but doesn't record where they are or how they are built.
+        """
         theirs = self._lock
         described = theirs.basis.hashes if theirs.basis else {}
         adjusted = (one for one in theirs.all_sources if one.patches or f"sources.{one.name}" in described)
@@ -183,15 +203,16 @@ class Inheritance:
         names |= {source.name for source in theirs.inherited_sources}
         if missing := sorted(name for name in names if canonicalize_name(name) not in self._decided()):
             listing = ", ".join(missing)
-            cause = f"extends a lock that has {listing}, and a lock doesn't say where code is or how to build it"
+            cause = f"extends a lock that has {listing}, but a lock doesn't say where their code is or how to build it"
             hint = (
-                "extend that cell's image instead; or repeat its `features`, `sources` or `pip` lines for these; "
-                f"or do without them, with `pip_exclude: [{listing}]`"
+                "extend that cell's image instead; or repeat its `features`, "
+                "`sources` or `pip` lines for these packages; "
+                f"or leave them out with `pip_exclude: [{listing}]`"
             )
             raise self._cell.error(cause, hint=hint, at=self._parent.named)
 
     def _decided(self) -> set[str]:
-        """Return the projects that the cell leaves out, builds itself, or takes in a version of its own."""
+        """Return the projects that the cell excludes, builds itself, or requests in a specific version."""
         spec = self._cell.spec
         own = versioned(line for line in spec.pip.wanted if not self._cell.inherits(line))
         built = map(canonicalize_name, (*spec.sources, *spec.pip_builds))
@@ -199,7 +220,10 @@ class Inheritance:
 
 
 def _with_needs(wheel: PyPIPackage, in_the_parent: Sequence[str], lock: Lock) -> PyPIPackage:
-    """The parent may have asked for one of its extras, which the cell doesn't know."""
+    """Return `wheel` with the dependencies added that it had in the parent's lock and that `lock` still contains.
+
+    The parent may have requested one of the wheel's extras, which the child's solve doesn't know about.
+    """
     has = {pin.name for pin in lock.beside_conda} | {one.name for one in lock.provided}
     lost = has.intersection(in_the_parent).difference(wheel.needs)
     return wheel.model_copy(update={"needs": tuple(sorted({*wheel.needs, *lost}))}) if lost else wheel

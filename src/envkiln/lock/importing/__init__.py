@@ -1,1 +1,1 @@
-"""`envkiln import`: from a user's own file to a locked environment in the matrix."""
+"""Implements `envkiln import`, which turns a user's file into a locked environment in the matrix."""

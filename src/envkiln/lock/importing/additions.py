@@ -1,4 +1,4 @@
-"""What `import` writes into an environment beside its file and its axes, and the notes that explain it."""
+"""The keys that `import` adds to an environment besides `from` and the axes, and the notes that explain them."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ class OwnProject:
     line: str
     """The line under `pip` that installs the project from its folder."""
     left_out: str | None = None
-    """Why it is not installed."""
+    """The reason why the project is not installed, or None if it is installed."""
 
     @property
     def note(self) -> Note:
@@ -41,11 +41,11 @@ class Additions:
         return None
 
     def take_packages(self, missing: MissingDevPackages) -> bool:
-        """Return whether any of them is new, so that another solve may get further."""
+        """Add the missing Debian packages to `apt`. Return whether any is new, so that another solve may succeed."""
         if new := [name for name in missing.lack.apt if name not in self.apt]:
             assert missing.origin
             self.apt += new
-            text = f"`apt: [{', '.join(new)}]`, since the build of {missing.project} needs {missing.lack.name}"
+            text = f"added `apt: [{', '.join(new)}]`, since the build of {missing.project} needs {missing.lack.name}"
             self.notes.append(Note(missing.origin, text))
         return bool(new)
 

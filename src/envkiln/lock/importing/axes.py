@@ -1,4 +1,4 @@
-"""The axes that `import` gives an environment, and those that it tries when the first don't lock."""
+"""Chooses the Python and CUDA versions of an imported environment, and the fallbacks to try if those don't lock."""
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -35,20 +35,20 @@ def first_axes(file: ParsedFile, given: Mapping[str, Guess], fleet: Fleet | None
     if fleet and not cuda.is_stated and cuda.value != ABSENT:
         if not any(node.accelerator for node in fleet.nodes):
             cuda = _instead(cuda, ABSENT, "since the fleet has no GPU")
-        elif cuda.reason.startswith("the usual") and misfits(cuda.value, fleet):
+        elif cuda.reason.startswith("the usual") and fleet_problems(cuda.value, fleet):
             cuda = usual_cuda(file, cuda, fleet)
     return {"python": python, "cuda": cuda}
 
 
-def usual_cuda(file: ParsedFile, guess: Guess, fleet: Fleet | None, reason: str = "the usual one") -> Guess:
+def usual_cuda(file: ParsedFile, guess: Guess, fleet: Fleet | None, reason: str = "the usual version") -> Guess:
     allowed = allowed_cudas(file)[0]
     usual = [cuda for cuda in file.rules.imports.usual_cudas if cuda in allowed] or allowed or [guess.value]
-    best = min(usual, key=lambda cuda: len(misfits(cuda, fleet)))
-    return _instead(guess, best, reason if best == usual[0] else "which runs on the most of the fleet")
+    best = min(usual, key=lambda cuda: len(fleet_problems(cuda, fleet)))
+    return _instead(guess, best, reason if best == usual[0] else "which runs on the most node types of the fleet")
 
 
-def misfits(cuda: str, fleet: Fleet | None) -> list[str]:
-    """For each node type that it doesn't run on, why."""
+def fleet_problems(cuda: str, fleet: Fleet | None) -> list[str]:
+    """Return one message for each node type of the fleet that can't run this CUDA version."""
     if not fleet or cuda == ABSENT or not (toolkit := fleet.catalog.toolkit(cuda)):
         return []
     found: list[str] = []
@@ -56,12 +56,15 @@ def misfits(cuda: str, fleet: Fleet | None) -> list[str]:
         reasons = [*obstacles(toolkit, accelerator, fleet.catalog).values()]
         if not toolkit.target_for(accelerator.sm):
             reasons.append(f"CUDA {cuda} has no code for the {accelerator.gpu.name}")
-        found += (f"node {name}: {reason}" for reason in reasons[:1])
+        found += (f"the node type {name} can't run `cuda: {cuda}`: {reason}" for reason in reasons[:1])
     return found
 
 
 def python_with_most_wheels(file: ParsedFile, guess: Guess, finder: PackageFinder, day: date | None) -> Guess:
-    """The index knows better than any table which Python a list of versions was made for."""
+    """Return the Python version for which the most of the file's requirements have wheels. `guess` wins a tie.
+
+    The wheels on the index are the best evidence of which Python the file was written for.
+    """
     glibc = file.rules.debian[finder.spec.os].glibc
 
     def lacks_a_wheel(line: PipLine, python: str) -> bool:
@@ -77,16 +80,22 @@ def python_with_most_wheels(file: ParsedFile, guess: Guess, finder: PackageFinde
     missing = {python: lacking(python) for python in (guess.value, *allowed_pythons(file, day)[0])}
     best = min(missing, key=lambda python: len(missing[python]))
     gained = next((line for line in missing[guess.value] if line not in missing[best]), None)
-    return Guess(Text(best, gained.text.origin), f"which {gained} has a wheel for") if gained else guess
+    return Guess(Text(best, gained.text.origin), f"since {gained} has a wheel for it") if gained else guess
 
 
 def other_axes(file: ParsedFile, axes: Guesses, fixed: Mapping[str, Guess], refusal: LockRefusal) -> Iterator[Guesses]:
-    """A later CUDA drives the same GPUs, so that is tried before a later framework."""
+    """Yield other axes to try after `axes` failed to lock, leaving the `fixed` ones unchanged.
+
+    A newer CUDA supports the same GPUs, so changing CUDA is tried before moving to a newer framework.
+    """
     cuda, python = axes["cuda"], axes["python"]
     torch = guessed_axes(file, python.value).get("pytorch")
     if "cuda" not in fixed and cuda.value != ABSENT and refusal.is_about_cuda:
         built_for = torch and pypi_cuda("torch", torch.value)
-        why = f"since {'pytorch ' + torch.value if torch else 'the file'} can't be had for CUDA {cuda.value}"
+        why = (
+            f"since {'pytorch ' + torch.value if torch else 'a package in the file'} is not available for CUDA "
+            f"{cuda.value}"
+        )
         if built_for and numbers(built_for) > numbers(cuda.value):
             yield axes | {"cuda": _instead(cuda, built_for, why)}
         elif torch and built_for and major(built_for) < major(cuda.value):
@@ -95,13 +104,13 @@ def other_axes(file: ParsedFile, axes: Guesses, fixed: Mapping[str, Guess], refu
                 yield axes | {"cuda": _instead(cuda, built_for, why)}
             later = next(release for release in since if major(since[release]) == major(cuda.value))
             enough = max(since[later], cuda.value, key=numbers)
-            moved = _instead(cuda, enough, f"which PyPI's torch {later} is for") if enough != cuda.value else cuda
+            moved = _instead(cuda, enough, f"which PyPI's torch {later} is built for") if enough != cuda.value else cuda
             yield axes | {"cuda": moved, "pytorch": _instead(torch, later, why)}
         if hinted := refusal.working_axes.get("cuda"):
             yield axes | {"cuda": _instead(cuda, hinted, why)}
     hinted = refusal.working_axes.get("python")
     if hinted and not python.is_stated and hinted in allowed_pythons(file)[0]:
-        yield axes | {"python": _instead(python, hinted, f"since the file doesn't lock with {python.value}")}
+        yield axes | {"python": _instead(python, hinted, f"since the file can't be locked with Python {python.value}")}
 
 
 def _instead(guess: Guess, value: str, reason: str) -> Guess:

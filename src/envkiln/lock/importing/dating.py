@@ -1,4 +1,4 @@
-"""Finds the date of an imported project: that of its files in git, or else that of its newest pin."""
+"""Estimates an imported project's date, from its last git commit or from the release date of its newest pin."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,9 +18,9 @@ from envkiln.spec.language.requirements import applies
 from envkiln.store.fetch.git_history import GitHistory
 
 _RECENT = timedelta(days=180)
-"""Today's packages are close enough to those of such a date."""
+"""The age below which a project needs no `as_of` date, since today's packages are close enough."""
 _EARLIEST = date(2010, 1, 1)
-"""A commit before this had a clock that was wrong, or that was set to zero on purpose."""
+"""The oldest plausible commit date. An earlier one comes from a wrong clock, or was set to zero on purpose."""
 _NOT_THE_PROJECTS_OWN = ("python", "pip", "setuptools", "wheel")
 
 
@@ -31,7 +31,7 @@ class ProjectDate(NamedTuple):
 
 
 class FirstRelease(NamedTuple):
-    """When a line could first be met. The file can't be older than that."""
+    """The first day on which a requirement could be satisfied. The file that lists the requirement can't be older."""
 
     day: date
     line: str
@@ -40,11 +40,11 @@ class FirstRelease(NamedTuple):
 
 
 def project_date(file: ParsedFile, releases: list[FirstRelease]) -> ProjectDate | None:
-    """Return None if nothing shows a date, or if it is recent."""
+    """Return the project's estimated date, or None if there is no evidence or the date is recent."""
     found, newest = _from_git(file), max(releases, default=None)
     if newest and (newest.day > found.day if found else any(release.is_pin for release in releases)):
-        what = "its newest pin" if newest.is_pin else "the newest thing that it needs"
-        found = ProjectDate(newest.day, f"when {newest.line} came out, {what}", newest.at)
+        what = "newest pin" if newest.is_pin else "newest requirement"
+        found = ProjectDate(newest.day, f"the release date of the file's {what}, {newest.line}", newest.at)
     return found if found and not _is_recent(found.day) else None
 
 
@@ -57,17 +57,22 @@ def _from_git(file: ParsedFile) -> ProjectDate | None:
         return None
     last, at = commits[0], Origin(file.path)
     if history.is_cut_at(last):
-        reason = f"the date of the commit {last.id:.7}, at which this shallow clone ends"
+        reason = f"the date of the commit {last.id:.7}, where the history of this shallow clone ends"
     elif len(commits) == 1 and _is_recent(last.day):
-        # Old files were just put into a repository, or new ones were written. Only their pins can tell which.
+        # A single recent commit may contain old files or new ones, so only the pins can give the date.
         return None
     else:
-        reason = f"the date of the last commit that changed it, {last.id:.7}"
-    return ProjectDate(last.day, reason + (", without your edits" if _is_edited(history, file.path) else ""), at)
+        reason = f"the date of the last commit that changed this file ({last.id:.7})"
+    return ProjectDate(
+        last.day, reason + (", ignoring your uncommitted edits" if _is_edited(history, file.path) else ""), at
+    )
 
 
 def _is_edited(history: GitHistory, path: Path) -> bool:
-    """git's own comparison would run the repository's filters."""
+    """Return whether the file differs from its committed text, ignoring whitespace.
+
+    `git diff` is avoided because it would run the filter programs that the repository configures.
+    """
     return history.committed_text(path).split() != path.read_text("utf-8", errors="replace").split()
 
 
@@ -76,7 +81,7 @@ def _is_recent(day: date) -> bool:
 
 
 def first_releases(translation: Translation, finder: PackageFinder, conda: CondaSolver) -> list[FirstRelease]:
-    """Ask the indexes and channels. A line for which they give no date is left out."""
+    """Look up when each requirement of the file could first be satisfied. Requirements with no date are skipped."""
     python, platform = translation.axes["python"], translation.file.platform
     lines = [line for line in translation.pip if line.requirement and applies(line.requirement, python, platform)]
     with ThreadPoolExecutor(16) as pool:
@@ -94,7 +99,11 @@ def _on_the_index(line: PipLine, finder: PackageFinder) -> FirstRelease | None:
 
 
 def _on_the_channels(translation: Translation, conda: CondaSolver) -> Iterator[FirstRelease]:
-    """Only pins are looked up. A channel may have got an old project late, and an export's lowest packages move."""
+    """Yield the date of the first conda build of each pinned version in the file.
+
+    Unpinned lines are skipped, since a channel may have added an old project late. An export's base packages are
+    skipped too, since conda updates them independently of the project.
+    """
     base = translation.file.rules.imports.base_packages
     lines = [line for line in translation.conda if _is_a_pin(line) and not is_among(line.name, base)]
     listed = conda.listed([line.name for line in lines]) if lines else {}

@@ -1,4 +1,4 @@
-"""Keeps the folder that envkiln builds into out of git."""
+"""Adds envkiln's output folder, build/, to .gitignore."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,10 @@ _HAS_A_RULE = re.compile(rb"^(\xef\xbb\xbf)?!?(\*\*)?/?build\b", re.MULTILINE)
 
 
 def ignore_outputs(folder: Path) -> Path | None:
-    """Return the .gitignore if it was written. A rule that the user has for `build`, or a folder of theirs, is kept."""
+    """Add `/build/` to the .gitignore in `folder` and return its path, or return None if nothing was written.
+
+    Nothing is written if there is already a rule for `build`, or if build/ is the user's own folder.
+    """
     path, build = folder / ".gitignore", folder / "build"
     old = path.read_bytes() if path.is_file() else b""
     is_the_users = build.exists() and not (build / "oci").is_dir()

@@ -1,4 +1,4 @@
-"""Adds an environment that is `from` a file to the matrix. Nothing is written unless it locks."""
+"""Adds an environment whose `from` key names the imported file. Nothing is written if locking fails."""
 
 import os
 import re
@@ -22,7 +22,7 @@ from envkiln.lock.importing.additions import Additions, OwnProject
 from envkiln.lock.importing.axes import (
     Guesses,
     first_axes,
-    misfits,
+    fleet_problems,
     other_axes,
     python_with_most_wheels,
     usual_cuda,
@@ -56,7 +56,7 @@ from envkiln.store.fetch.git_history import GitHistory
 @dataclass(frozen=True)
 class ImportRequest:
     path: Path
-    """A file, or a folder to look in."""
+    """The file to import, or a folder in which to look for one."""
     name: str | None = None
     python: str | None = None
     cuda: str | None = None
@@ -66,20 +66,20 @@ class ImportRequest:
     without: Sequence[str] = ()
     keep_channels: bool = False
     offline: bool = False
-    """Then the environment is added and not locked."""
+    """Whether to add the environment without locking it or using the network."""
     build_args: Sequence[str] = ()
-    """These three are for a Dockerfile, and are those of `docker build`."""
+    """The `--build-arg` values for a Dockerfile. Like `target` and `context`, they work as in `docker build`."""
     target: str | None = None
     context: Path | str | None = None
 
 
 @dataclass(frozen=True)
 class RunLines:
-    """What became of the RUN lines that a Dockerfile's image depends on."""
+    """A count of a Dockerfile's RUN lines, with the line numbers of those that could not be locked."""
 
     total: int
     steps: list[int]
-    """The lines of which anything is left to run."""
+    """The numbers of the RUN lines that still run, wholly or partly, as build steps."""
     not_reproducible: list[int]
 
     @property
@@ -93,7 +93,9 @@ class Imported:
     cells: list[Cell]
     notes: list[str]
     needs: list[str]
-    """The channels, indexes, repositories and paths that it takes, but for conda-forge and the default index."""
+    """The channels, indexes, URLs and missing paths that the environment needs, besides conda-forge and PyPI."""
+    missing: list[str]
+    """The entries of `needs` that are local paths and don't exist yet."""
     locks: list[LockResult]
     run_lines: RunLines | None = None
 
@@ -105,7 +107,7 @@ class Imported:
 
 
 class MatrixImporter(ABC):
-    """What all imports share: the options, the search for axes that lock, and the saving."""
+    """The base class of importers, which checks the options, searches for axes that lock, and saves the matrix."""
 
     _origin: Origin
     _name: str
@@ -114,18 +116,21 @@ class MatrixImporter(ABC):
     def __init__(self, matrix: Path, request: ImportRequest, locker: Locker) -> None:
         self._matrix, self._request, self._locker = matrix, request, locker
         if not request.path.exists():
-            raise InputError(f"{shown(request.path)} does not exist", hint="name a file, or a folder that has one")
+            raise InputError(
+                f"{shown(request.path)} does not exist",
+                hint="give the path of the file to import, or of the folder that contains it",
+            )
         self._fleet, self._added = fleet_beside(matrix), Additions(as_of=request.as_of)
 
     @abstractmethod
     def _text(self, axes: Mapping[str, Guess]) -> str:
-        """Return the matrix with the new environment."""
+        """Return the text of the matrix with the new environment added."""
 
     @abstractmethod
     def _cells(self, axes: Guesses) -> list[Cell]: ...
 
     @abstractmethod
-    def _as_for_import(self, error: InputError) -> InputError: ...
+    def _as_import_error(self, error: InputError) -> InputError: ...
 
     @property
     def _given(self) -> dict[str, Guess]:
@@ -141,7 +146,10 @@ class MatrixImporter(ABC):
         save(self._matrix, text)
 
     def _require_the_same_cells(self, axes: Guesses) -> None:
-        """The text of the others stays, but a new name could still alter them, as a glob under `extends` would."""
+        """Raise InputError if adding the environment would change the cells of other environments.
+
+        Their text is never edited, but the new name could match a glob under `extends`, for example.
+        """
 
         def others(text: str | None) -> set[Cell]:
             return {
@@ -153,10 +161,13 @@ class MatrixImporter(ABC):
         try:
             before = others(None)
         except InputError:
-            return  # There is no matrix yet, or it waits for this environment.
+            return  # The matrix doesn't exist yet, or is invalid until this environment is added.
         if changed := sorted(cell.name for cell in before ^ others(self._text(axes))):
-            cause = f"an environment '{self._name}' would change the matrix's other cells, such as {changed[0]}"
-            raise InputError(cause, hint="give it another name with --name", origin=Origin(self._matrix))
+            cause = (
+                f"adding an environment named '{self._name}' would change the matrix's other cells, "
+                f"such as {changed[0]}"
+            )
+            raise InputError(cause, hint="choose another name with --name", origin=Origin(self._matrix))
 
     def _check_options(self) -> None:
         forms = {
@@ -190,19 +201,24 @@ class MatrixImporter(ABC):
                 error.hint = _with_options(error.hint)
                 raise
             if not (refusals or axes["cuda"].is_stated) and (framework := self._unforeseen_framework(axes, locks[0])):
-                reason = f"the usual one, since {framework} comes with the file's packages"
+                reason = f"the usual version, since the file's packages depend on {framework}"
                 return self._locked(axes | {"cuda": usual_cuda(self._file, axes["cuda"], self._fleet, reason)})
             return axes, locks
-        # Other axes may have got past the first refusal, to the one that the user has to mend.
+        # A fallback CUDA version may have got past the first error and reached the one that the user must fix. So
+        # prefer an error that is not about CUDA.
         others = (error for error in refusals if not (isinstance(error, LockRefusal) and error.is_about_cuda))
-        raise self._as_for_import(next(others, refusals[0]))
+        raise self._as_import_error(next(others, refusals[0]))
 
     def _lock(self, cell: Cell) -> LockResult:
         lock = self._locker.solved(cell, self._locker.locks.read(cell), Update())
         return LockResult(cell.taking_from_pypi(lock.from_pypi), lock, None)
 
     def _unforeseen_framework(self, axes: Guesses, result: LockResult) -> str | None:
-        """Return a framework that came along as a CUDA wheel, or for which conda's CPU build had to stand in."""
+        """Return a GPU framework that a CPU cell got as a dependency, which suggests that the cell should have CUDA.
+
+        The framework was locked either as a CUDA wheel or as conda's CPU build in place of that wheel. Return None if
+        there is no such framework, or if the fleet has no GPUs.
+        """
         has_gpus = not self._fleet or any(node.accelerator for node in self._fleet.nodes)
         lock, platform = result.lock, result.cell.platform
         has_cuda = any(wheel_cuda_major(one.name, one.version, platform) for one in lock.pypi)
@@ -217,8 +233,8 @@ class FileImporter(MatrixImporter):
     def __init__(self, matrix: Path, request: ImportRequest, locker: Locker) -> None:
         super().__init__(matrix, request, locker)
         if request.build_args or request.target or request.context:
-            hint = "leave it out, or name a file called Dockerfile, NAME.Dockerfile or Dockerfile.NAME"
-            raise InputError("--build-arg, --target and --context are for a Dockerfile", hint=hint)
+            hint = "remove the option, or import a file named Dockerfile, NAME.Dockerfile or Dockerfile.NAME"
+            raise InputError("--build-arg, --target and --context only apply to a Dockerfile", hint=hint)
         files = self._chosen_files()
         self._path, self._also, self._others = files.first, files.also, files.left_out
         self._origin = Origin(self._path)
@@ -246,17 +262,18 @@ class FileImporter(MatrixImporter):
             cells = [result.cell for result in locks]
         self._save(axes, locks)
         of_lines = locks[0].notes if locks else [str(note) for one in cells[0].translations for note in one.notes]
-        return Imported(self._name, cells, [*self._notes_on(axes), *of_lines], needs_of(cells[0]), locks)
+        notes = [*self._notes_on(axes), *of_lines]
+        return Imported(self._name, cells, notes, needs_of(cells[0]), missing_paths(cells[0]), locks)
 
     def _first_axes(self) -> Guesses:
         return first_axes(self._file, self._given, self._fleet, Surroundings(self._folders, self._added.day))
 
     def _add_the_date(self, cell: Cell, releases: list[FirstRelease]) -> None:
-        """A date that the option or the matrix's defaults give stays."""
+        """Set `as_of` to the project's estimated date, unless --as-of or the matrix's defaults already set it."""
         if not cell.spec.as_of and (found := project_date(self._file, releases)):
             self._added.as_of = str(found.day)
-            effect = "Packages of that time are preferred; remove the line for today's"
-            self._added.notes.append(Note(found.at, f"`as_of: {found.day}`, {found.reason}. {effect}"))
+            effect = "Versions from that date are preferred; remove the line from the matrix to get the newest"
+            self._added.notes.append(Note(found.at, f"chose `as_of: {found.day}`, {found.reason}. {effect}"))
 
     def _add_the_project(self, axes: Guesses, cell: Cell) -> None:
         folder = self._request.path if self._request.path.is_dir() else self._path.parent
@@ -265,7 +282,7 @@ class FileImporter(MatrixImporter):
         path = os.path.relpath(folder, self._matrix.parent)
         self._added.project = project = OwnProject(described, path if path.startswith(".") else f"./{path}")
         if not (self._request.path.is_dir() or any(map(described.samefile, filter(Path.exists, self._file.paths)))):
-            project.left_out = f"only {self._path.name} was named; `pip: [{project.line}]` adds it"
+            project.left_out = f"you imported only {self._path.name}; to install it, add `pip: [{project.line}]`"
         else:
             project.left_out = why_no_package(folder)
         try:
@@ -274,7 +291,7 @@ class FileImporter(MatrixImporter):
             project.left_out = error.cause
 
     def _locked_with_the_project(self, first: Guesses) -> tuple[Guesses, list[LockResult]]:
-        """Its packages are worth having even if the project itself can't be installed."""
+        """Lock the environment with the user's project installed, or without the project if that fails."""
         if (project := self._added.project) and not project.left_out:
             try:
                 axes, locks = self._locked(first)
@@ -282,7 +299,7 @@ class FileImporter(MatrixImporter):
                 setup = SolveSetup(cell, locks[0].lock, Update(), locker.cache, locker.reporter, locker.once)
                 project.left_out = why_it_cant_build(project.file.parent, setup.solvers)
             except InputError as error:
-                project.left_out = f"with it, {' '.join(error.cause.split())}"
+                project.left_out = f"locking it fails: {' '.join(error.cause.split())}"
             if not project.left_out:
                 return axes, locks
         return self._locked(first)
@@ -297,7 +314,7 @@ class FileImporter(MatrixImporter):
         )
 
     def _axes_by_the_indexes(self, cell: Cell) -> Guesses:
-        """The indexes tell when each pinned release came out, and which Pythons it has files for."""
+        """Return the first axes to try, refined by the release dates and the wheels that the indexes list."""
         locker, spec = self._locker, cell.spec
         finder = PackageFinder(spec, fetcher_for(cell, locker.cache, locker.reporter).find_links, locker.once)
         conda = CondaSolver(locker.cache, spec.channels, cell.platform, cell.rules.debian[spec.os].glibc)
@@ -330,16 +347,16 @@ class FileImporter(MatrixImporter):
         left_out = [path.name for path in self._others if not (project and path.name == "setup.py")]
         if self._also or left_out:
             together = "".join(f" with {path.name}" for path in self._also)
-            others = f", and not {', '.join(left_out)}" if left_out else ""
-            yield f"{self._path.name} is taken{together}{others}"
+            others = f", but not {', '.join(left_out)}" if left_out else ""
+            yield f"imported {self._path.name}{together}{others}"
         for axis, guess in axes.items():
             if guess.reason:
-                yield str(Note(guess.value.origin, f"`{axis}: {guess.value}`, {guess.reason}"))
+                yield str(Note(guess.value.origin, f"chose `{axis}: {guess.value}`, {guess.reason}"))
         yield from map(str, [*self._added.notes, *([project.note] if project else [])])
-        yield from misfits(axes["cuda"].value, self._fleet)
+        yield from fleet_problems(axes["cuda"].value, self._fleet)
 
-    def _as_for_import(self, error: InputError) -> InputError:
-        """The lines of the matrix that it may speak of were never written."""
+    def _as_import_error(self, error: InputError) -> InputError:
+        """Return `error` pointing at the imported file, since the matrix lines that it cites were never saved."""
         origin = self._origin if not error.origin or error.origin.file == self._matrix else error.origin
         cause = re.sub(rf"(?m)^  {re.escape(shown(self._matrix))}:\d+:\d+: ", "  ", error.cause)
         return InputError(cause, hint=_with_options(error.hint), origin=origin)
@@ -350,14 +367,14 @@ def _parsed(asked: From) -> ParsedFile:
 
 
 def _folders_around(file: Path, named: Path) -> list[Path]:
-    """Return the file's folder, and those above it up to the top of its repository, or else the named folder."""
+    """Return the file's folder and its parents, up to the root of its git repository, or else up to `named`."""
     history, folder = GitHistory.holding(file), file.parent.resolve()
     top = history.top if history else named.resolve()
     return [folder, *(above for above in folder.parents if above.is_relative_to(top))]
 
 
 def _with_options(hint: str) -> str:
-    """In place of the matrix's keys."""
+    """Return `hint` with matrix keys replaced by the options of `import`, such as `cuda: 12.4` by --cuda 12.4."""
     hint = re.sub(r"`(cuda|without): \[?([^`\]]+)\]?`", r"--\1 \2", hint)
     return re.sub(r"with (Python|CUDA) (\d+\.\d+)", lambda found: f"with --{found[1].lower()} {found[2]}", hint)
 
@@ -368,11 +385,14 @@ def as_a_name(text: str) -> str:
 
 def needs_of(cell: Cell) -> list[str]:
     spec = cell.spec
-    # Asking pip for its index is slow, so that is done only for a file that names one.
+    # Asking pip for its configured index is slow, so do that only if the file names an index.
     named = (index for index in spec.indexes if index != DEFAULT_INDEX)
     indexes = [index for index in named if index.rstrip("/") != mirrors.index_addresses(())[0].rstrip("/")]
     places = (*spec.pip.find_links, *(direct.place for direct in spec.pip.direct))
-    missing = (shown(path.as_path()) for translation in cell.translations for path in translation.missing)
     channels = (channel for channel in spec.channels if channel != DEFAULT_CHANNEL)
     addresses = map(without_credentials, (*channels, *indexes, *filter(is_address, places)))
-    return list(dict.fromkeys([*addresses, *missing]))
+    return list(dict.fromkeys([*addresses, *missing_paths(cell)]))
+
+
+def missing_paths(cell: Cell) -> list[str]:
+    return [shown(path.as_path()) for translation in cell.translations for path in translation.missing]

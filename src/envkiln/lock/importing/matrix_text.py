@@ -24,18 +24,19 @@ def matrix_text(path: Path) -> str:
 
 
 def with_environment(path: Path, text: str, name: str, keys: Mapping[str, Value], body: Sequence[str] = ()) -> str:
-    """The new text is read back, and returned only if it says what the old one did, and the new environment.
+    """Return the matrix `text` with the environment `name` added.
 
-    `body` has the keys as lines of YAML, if one line for each won't do.
+    The result is parsed again, and InputError is raised if anything else changed. `body` gives the keys as ready-made
+    YAML lines; without it, each key is written on one line.
     """
     old = _meaning(path, text)
     environments = old.get("environments") or {}
     if not isinstance(environments, dict):
         hint = "write each environment as `NAME:`, with its keys below it"
-        raise InputError("'environments' takes a mapping", hint=hint, origin=Origin(path))
+        raise InputError("'environments' must be a mapping", hint=hint, origin=Origin(path))
     for taken in (taken for taken in environments if taken == name):
-        hint = "give the new one another with --name; `envkiln lock` takes up changes to a file that it is from"
-        raise InputError(f"there is an environment '{name}' already", hint=hint, origin=taken.origin)
+        hint = "choose another name with --name; or, if you only changed the file under its `from`, run `envkiln lock`"
+        raise InputError(f"the matrix already has an environment named '{name}'", hint=hint, origin=taken.origin)
     expected = {**old, "environments": {**environments, name: keys}}
     for new in _insertions(text, name, keys, body or [f"{one}: {_flow(value)}" for one, value in keys.items()]):
         with suppress(InputError):
@@ -43,19 +44,24 @@ def with_environment(path: Path, text: str, name: str, keys: Mapping[str, Value]
                 return new
     hint = f"add this under `environments` yourself, and run `envkiln lock`: {_flow({name: keys})[1:-1]}"
     raise InputError(
-        "an environment can't be added without changing what else the file says", hint=hint, origin=Origin(path)
+        "the environment can't be inserted without changing the meaning of the rest of this file",
+        hint=hint,
+        origin=Origin(path),
     )
 
 
 def _meaning(path: Path, text: str) -> dict[str, Any]:
-    """Keys that start with `x-` only hold anchors, so they count where those are used."""
+    """Parse the matrix text, dropping the top-level `x-` keys, which only define YAML anchors."""
     if not re.search(r"^(?!---\s*$)[ \t]*[^#\s]", text, re.MULTILINE):
         return {}
     return {key: value for key, value in parse_document(path, text).items() if not key.startswith("x-")}
 
 
 def _insertions(text: str, name: str, keys: Mapping[str, Value], body: Sequence[str]) -> Iterator[str]:
-    """The end of the environments is the natural place. Their start is safe whatever the last value is."""
+    """Yield versions of `text` with the new environment inserted, the preferred one first.
+
+    The end of `environments` is the natural place. Its start is the fallback, which is safe whatever the last value is.
+    """
     newline = "\r\n" if "\r\n" in text else "\n"
     ended = text if text.endswith("\n") else text + newline
     if not (found := _environments_in(yaml.compose(text, Loader=yaml.BaseLoader))):
@@ -82,7 +88,7 @@ def _insertions(text: str, name: str, keys: Mapping[str, Value], body: Sequence[
 
 
 def _environments_in(node: yaml.Node | None) -> tuple[yaml.Node, yaml.Node] | None:
-    """Return the key and its value, also if `<<` brings them in."""
+    """Return the YAML nodes of the `environments` key and its value, even if a `<<` merge key supplies them."""
     pairs = node.value if isinstance(node, yaml.MappingNode) else []
     merged = [value for key, value in pairs if key.value == "<<"]
     mappings = (one for value in merged for one in (value.value if isinstance(value, yaml.SequenceNode) else [value]))
@@ -91,7 +97,7 @@ def _environments_in(node: yaml.Node | None) -> tuple[yaml.Node, yaml.Node] | No
 
 
 def save(path: Path, text: str) -> None:
-    """In the encoding that it has, and through a link."""
+    """Write `text` to the file, keeping its encoding and permissions, and following a symlink."""
     encoding = json.detect_encoding(path.read_bytes()) if path.exists() else "utf-8"
     mode = path.stat().st_mode if path.exists() else None
     write_atomically(path.resolve(), text.encode(encoding))
@@ -100,7 +106,7 @@ def save(path: Path, text: str) -> None:
 
 
 def _end_of_block(text: str, start: int, indent: int) -> int:
-    """After the last line that is indented as far, comments too."""
+    """Return the offset just past the last line, comments included, that is indented by at least `indent`."""
     end = position = text.index("\n", start) + 1
     for line in text[position:].splitlines(keepends=True):
         position += len(line)

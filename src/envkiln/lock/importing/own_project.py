@@ -1,4 +1,4 @@
-"""Decides whether the project that an imported file belongs to is installed itself."""
+"""Decides whether `import` installs the user's project itself, in addition to its dependencies."""
 
 import re
 import tomllib
@@ -24,7 +24,10 @@ _SIGNS_OF_A_PACKAGE = ("build-system", "project.scripts", "project.gui-scripts",
 
 
 def project_file(folder: Path) -> Path | None:
-    """Return the file that makes this folder a project. A pyproject.toml with only a linter's settings doesn't."""
+    """Return the pyproject.toml, setup.py or setup.cfg that defines a project in `folder`, or None.
+
+    A pyproject.toml that only has tool settings, such as a linter's, doesn't count.
+    """
     settings = _settings(folder)
     if _at(settings, "project") or _at(settings, "tool.poetry") or _at(settings, "tool.flit.metadata"):
         return folder / "pyproject.toml"
@@ -34,17 +37,17 @@ def project_file(folder: Path) -> Path | None:
 
 
 def why_no_package(folder: Path) -> str | None:
-    """Say why the project isn't meant to be installed, as far as its files show."""
+    """Return the reason why the project is not meant to be installed, or None if its files describe a package."""
     settings = _settings(folder)
     for key, value in _NO_PACKAGE.items():
         if _at(settings, key) is value:
-            return f"it says `{key} = {str(value).lower()}`"
+            return f"its pyproject.toml says `{key} = {str(value).lower()}`"
     module = re.sub(r"[-_.]+", "_", str(_at(settings, "project.name"))).lower()
     has_its_module = any((place / module / "__init__.py").is_file() for place in (folder, folder / "src"))
     if not (
         (folder / "setup.py").is_file() or has_its_module or any(_at(settings, key) for key in _SIGNS_OF_A_PACKAGE)
     ):
-        return "it names no build system and no commands"
+        return "it declares no build system and no scripts"
     code = (path for path in folder.rglob("*") if path.suffix in (".py", *COMPILED) and path != folder / "setup.py")
     return None if any(code) else "its folder has no code"
 
@@ -54,7 +57,10 @@ def is_the_folder(direct: Direct, folder: Path) -> bool:
 
 
 def why_it_cant_build(folder: Path, solvers: Solvers) -> str | None:
-    """Build its wheel in the sandbox. That has no compiler and no torch, so a failure for their lack says nothing."""
+    """Try to build the project's wheel in the sandbox, and return why that failed, or None.
+
+    The sandbox has no compiler, headers or torch, so a failure that their absence may have caused is ignored.
+    """
     candidate = next(
         (one for one in solvers.pip.directs.values() if one.direct and is_the_folder(one.direct, folder)), None
     )

@@ -1,1 +1,1 @@
-"""Locks a user's own file although builds that it names are gone, changing its lines as little as possible."""
+"""Locks an imported file whose pinned builds are no longer available, changing as few of its lines as possible."""

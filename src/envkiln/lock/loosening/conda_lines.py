@@ -1,4 +1,4 @@
-"""Finds for each conda line of a user's file the nearest thing that can be had together with the others."""
+"""Finds, for each conda line of an imported file, the closest available package that solves with the others."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,15 +22,21 @@ class CondaLoosening:
         lines = [(line, translation) for translation in cell.translations for line in translation.conda]
         records = self._solver.listed([line.name for line, _ in lines]) if lines else {}
         self.steps = {line: Substitutes(line, records.get(line.name, []), one, solvers.pip) for line, one in lines}
-        self._is_copy = {line: one.file.is_export for line, one in lines}
+        self._is_exported = {line: one.file.is_export for line, one in lines}
         self.chosen: dict[CondaLine, Substitute] = {}
         self._fixed = self._own_requests()
         for line in (line for line, steps in self.steps.items() if steps.has_another_hash()):
-            cause = f"the channel's {line.name} {line.pinned} {line.build} has another hash than this file gives"
-            raise InputError(cause, hint="check the mirror; if you trust it, make the file anew", origin=line.origin)
+            cause = (
+                f"the hash of {line.name} {line.pinned} {line.build} on the channel differs from the hash in this file"
+            )
+            hint = "check your conda mirror; if you trust it, regenerate this file"
+            raise InputError(cause, hint=hint, origin=line.origin)
 
     def frameworks_for_pypi(self) -> list[str]:
-        """Those that the file asks of conda, which lacks them or what goes with them in this cell."""
+        """Return the frameworks that the file requests from conda, but that conda can't solve for this cell.
+
+        A framework is also returned if conda lacks a package that is tied to it, such as torchvision.
+        """
         found = []
         for name, framework in frameworks().items():
             tied = self._cell.rules.imports.tied_to_torch if name == "pytorch" else ()
@@ -41,7 +47,10 @@ class CondaLoosening:
         return found
 
     def choose(self, on_pypi: Sequence[str]) -> None:
-        """What needs a framework that is `on_pypi` has to come from there too."""
+        """Choose a substitute for each conda line, and store the result in `chosen`.
+
+        conda may not install the frameworks in `on_pypi`, so packages that depend on them must come from PyPI too.
+        """
         of_pip = set(map(requirement_name, self._cell.spec.pip.wanted))
         of_pip -= {project for translation in self._cell.translations for project in translation.met_by_conda}
         for name, framework in frameworks().items():
@@ -56,29 +65,39 @@ class CondaLoosening:
         self._take([(line, step) for line in ranked if (step := firsts[line])])
 
     def loosen_further(self, project: str) -> bool:
-        """Frees the version of a line that an export has, which pip's packages object to."""
+        """Unpin the exported conda line for `project`, which conflicts with pip's packages.
+
+        Return False if there is no such line, or if the line already allows any version.
+        """
         for line, step in self.chosen.items():
-            if self._is_copy[line] and self.steps[line].project == project and line.name != "python":
+            if self._is_exported[line] and self.steps[line].project == project and line.name != "python":
                 free = next((one for one in self.steps[line] if _is_any_version(one, project)), step)
                 if free != step and not _is_any_version(step, project):
                     self.chosen[line] = free
                     return True
         return False
 
-    def _take(self, wishes: Sequence[tuple[CondaLine, Substitute]]) -> None:
-        """Most wishes go together, so they are tried in halves."""
-        if self._fits([step for _, step in wishes]):
-            self.chosen |= wishes
-        elif len(wishes) > 1:
-            self._take(wishes[: len(wishes) // 2])
-            self._take(wishes[len(wishes) // 2 :])
-        elif step := next((step for step in self._later_steps(*wishes[0]) if self._fits([step])), None):
-            self.chosen[wishes[0][0]] = step
+    def _take(self, choices: Sequence[tuple[CondaLine, Substitute]]) -> None:
+        """Accept each line's preferred substitute if it solves, and otherwise try the line's other substitutes.
+
+        Most lines solve together, so the list is tried whole and then bisected.
+        """
+        if self._fits([step for _, step in choices]):
+            self.chosen |= choices
+        elif len(choices) > 1:
+            self._take(choices[: len(choices) // 2])
+            self._take(choices[len(choices) // 2 :])
+        elif step := next((step for step in self._later_steps(*choices[0]) if self._fits([step])), None):
+            self.chosen[choices[0][0]] = step
 
     def _later_steps(self, line: CondaLine, failed: Substitute) -> Iterator[Substitute]:
-        """Lines that somebody typed and that only conflict with each other keep their versions, and are refused."""
+        """Yield the substitutes to try for `line` after `failed` didn't solve.
+
+        A hand-written line that solves on its own only conflicts with other lines. Its version is never changed, so the
+        user sees the conflict.
+        """
         for step in self.steps[line]:
-            if step.changes_version and not self._is_copy[line] and self._solves([Substitute(line.in_any_build())]):
+            if step.changes_version and not self._is_exported[line] and self._solves([Substitute(line.in_any_build())]):
                 return
             if step != failed:
                 yield step
@@ -94,7 +113,7 @@ class CondaLoosening:
         return packages is not None
 
     def _prefer(self, packages: Sequence[CondaPackage]) -> None:
-        """The next solve is quick if these still do."""
+        """Make the solver prefer `packages`, so that the next solve is quick if they still fit."""
         self._solver = replace(self._solver, preferred=packages, have_moved=False)
 
     def _own_requests(self) -> list[CondaRequest]:
@@ -102,7 +121,10 @@ class CondaLoosening:
         return [request for request in requested(self._cell) if request.label not in of_files]
 
     def _rank(self, line: CondaLine) -> tuple[bool, ...]:
-        """The first keep their versions most surely."""
+        """Return a sort key that puts Python first, then frameworks, then Python packages.
+
+        Lines that are chosen earlier are more likely to keep their versions.
+        """
         is_framework = any(line.name == framework.conda for framework in frameworks().values())
         return line.name != "python", not is_framework, not self.steps[line].is_for_python
 

@@ -1,4 +1,4 @@
-"""Loosens the lines of a cell's imported files where they must be. A cell with no `from` has none."""
+"""Relaxes the lines of a cell's imported files (its `from` key) where they can't be solved as written."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,9 +18,10 @@ from envkiln.spec.line_edits import LineEdit
 class Loosening:
     def __init__(self, cell: Cell, solvers: Solvers) -> None:
         for path in (path for translation in cell.translations for path in translation.missing):
-            cause = f"needs {shown(path.as_path())}, where this host has no Python project"
+            cause = f"needs {shown(path.as_path())}, but there is no Python project at that path"
             hint = (
-                f"put it there, or leave it out with `without: [{path.as_path().name if path.strip('./') else path}]`"
+                "put the project there, or leave it out with `without: "
+                f"[{path.as_path().name if path.strip('./') else path}]`"
             )
             raise cell.error(cause, hint=hint, at=path)
         for outdated in filter(None, (translation.outdated for translation in cell.translations)):
@@ -33,7 +34,7 @@ class Loosening:
 
     @property
     def axes_for_pypi(self) -> list[str]:
-        """The cell's frameworks that have to come from PyPI. It is then to be solved anew."""
+        """The cell's framework axes that must come from PyPI. If there are any, the caller solves the cell again."""
         return [name for name in self._on_pypi if name in self.cell.frameworks]
 
     def edits(self) -> Iterator[LineEdit]:
@@ -44,10 +45,10 @@ class Loosening:
         yield from (LineEdit("pip_overrides", None, line.text) for line in self._pip.overrides.values())
 
     def relax(self, conflict: PipConflict | AbiConflict, resolver: EnvironmentResolver) -> bool:
-        """Loosens one more thing that takes part in the conflict. False if there is none."""
+        """Relax one more imported line that is involved in the conflict. Return False if no line can be relaxed."""
         if isinstance(conflict, PipConflict):
             needed = (dependency.project for dependency in reversed(conflict.explanation.dependencies))
-            return self._pip.insist(conflict.explanation, resolver.unstated) or any(
+            return self._pip.override_to_keep_pin(conflict.explanation, resolver.unstated) or any(
                 map(self._conda.loosen_further, needed)
             )
         is_the_files = any(line.name == frameworks()[conflict.framework].conda for line in self._conda.steps)

@@ -1,4 +1,8 @@
-"""A freeze is a copy of an environment that ran, though releases are gone since and pip never checked it as a whole."""
+"""Relaxes the pins of a `pip freeze` file so that it can be locked.
+
+Such a file lists an environment that once worked. Some of its versions may have left the index since, and its pins may
+conflict, because pip never checked them together.
+"""
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +28,7 @@ class PipLoosening:
         pinned = [(line, file) for line, file in pinned if line.requirement and pip.python.applies(line.requirement)]
         self._pip, self._pins = pip, {line.name: line for line, _ in pinned}
         self.replaced: dict[str, PipLine] = {}
-        """By the line as it was."""
+        """The replacement for each pin that is not available, keyed by the original line."""
         self.overrides: dict[str, PipLine] = {}
         self.notes: list[Note] = []
         loose = [line for line, file in pinned if not file.declared.is_lock and not framework_of(line.name)]
@@ -35,8 +39,12 @@ class PipLoosening:
                     why = f"since the index has no file of it for Python {pip.python.series}"
                     self.notes.append(Note(line.text.origin, f"{line} is taken as {version}, {why}"))
 
-    def insist(self, conflict: PipExplanation, limits: Iterable[UnstatedLimit]) -> bool:
-        """Keeps a pin that a package or a limit of ours objects to. What is built for a framework can't yield."""
+    def override_to_keep_pin(self, conflict: PipExplanation, limits: Iterable[UnstatedLimit]) -> bool:
+        """Add an override for one pin that conflicts with another package's requirement or with a limit of envkiln.
+
+        Return False if there is no such pin. A framework's pin is never forced, since packages that were compiled for
+        another version of the framework would break.
+        """
         own = (
             ConflictingDependency("envkiln", requirement_name(limit.spec), (Requirement(limit.spec).specifier,))
             for limit in limits
@@ -56,7 +64,10 @@ class PipLoosening:
         return False
 
     def _nearest(self, line: PipLine) -> Version | None:
-        """None if it can be had, and if it is later than every release."""
+        """Return the closest installable version to use in place of the line's pinned version.
+
+        Return None if the pinned version is available, or if it is a final version newer than all that the index has.
+        """
         assert line.pinned and line.requirement
         listed = self._pip.listed(line.name)
         if any(line.requirement.specifier.contains(one.version, prereleases=True) for one in listed):

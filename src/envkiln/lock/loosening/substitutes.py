@@ -1,4 +1,4 @@
-"""What may stand in for one conda line of a user's file, the nearest first."""
+"""Lists the possible replacements for one conda line of an imported file, the closest match first."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -21,7 +21,7 @@ _MOST_SERIES = 3
 
 
 class Substitute(NamedTuple):
-    """With neither a conda line nor a pip line, the package is left out."""
+    """A replacement for a conda line: another conda line, a pip line, or neither, which leaves the package out."""
 
     conda: CondaLine | None = None
     pip: Text | None = None
@@ -39,7 +39,10 @@ class Substitutes:
 
     @property
     def is_for_python(self) -> bool:
-        """Otherwise PyPI's project of this name is something else, as with git and ffmpeg."""
+        """Whether the conda package is a Python package.
+
+        If it isn't, as with git and ffmpeg, the PyPI project of the same name is unrelated.
+        """
         if self.line.name in self._file.rules.imports.pypi_names or self.line.build.startswith("py"):
             return True
         if not self._records:
@@ -48,7 +51,10 @@ class Substitutes:
 
     @property
     def _may_come_from_pypi(self) -> bool:
-        """Anyone can publish a namesake of a private channel's package on PyPI."""
+        """Whether it is safe to install the package from PyPI instead of conda.
+
+        It is not safe if the package may belong to a private channel, since anyone can publish that name on PyPI.
+        """
         rules = self._file.rules.imports
         public = [DEFAULT_CHANNEL, *(name for names in rules.replaced_channels.values() for name in names)]
         has_private_channel = rules.keeps_names_private and any(
@@ -87,7 +93,10 @@ class Substitutes:
         return all(admits(spec, f"{python}.0") or admits(spec, f"{python}.99") for spec in needs)
 
     def _on_pypi(self) -> Text | None:
-        """A wheel, unless conda's builds show that there is nothing to compile."""
+        """Return a pip requirement for the same versions, or None if PyPI has no suitable file.
+
+        The file must be a wheel, unless conda's builds are all noarch, which shows that nothing needs compiling.
+        """
         is_compiled = any(record.subdir != "noarch" for record in self._records)
         if (asked := self.line.specifiers) is not None:
             listed = installable(self._pip.listed(self.project), self._pip.python)
@@ -96,7 +105,7 @@ class Substitutes:
         return None
 
     def _other_versions(self) -> Iterator[str]:
-        """Its own series, then later ones, then earlier ones."""
+        """Yield constraints to try instead of the pinned version: its own major.minor, then newer, then older ones."""
         if not self.line.pinned:
             return
         wanted, own = rattler.Version(self.line.pinned), series(self.line.pinned)
@@ -109,7 +118,8 @@ class Substitutes:
         if self.line.name == "python":
             return
         if not self._file.is_export:
-            # Somebody chose this version. One that exists and doesn't fit, or that never was, is their mistake.
+            # The user chose this version, so replace it only if it has left the channel, and keep its major version. A
+            # version that conflicts, or that is newer than all others, is a mistake that the user should see.
             is_gone = later and not any(admits(self.line.text, str(record.version)) for record in self._records)
             nearest = [version for version in nearest if is_gone and version.split(".")[0] == own.split(".")[0]]
         others = dict.fromkeys(series(one) if "." in one else one for one in nearest if series(one) != own)

@@ -1,1 +1,1 @@
-"""Turns a Dockerfile into an environment of the matrix, without running anything of it."""
+"""Turns a Dockerfile into an environment of the matrix, without running any of its commands."""

@@ -1,4 +1,4 @@
-"""The build context: which of its files Docker would copy, and how to make envkiln take the same."""
+"""Finds which files of the build context Docker would copy, and the patterns that make envkiln copy the same ones."""
 
 import glob
 import os
@@ -21,7 +21,7 @@ _HOLDS_DOCKERFILES = re.compile(r"(?i)\.?(docker(files?)?|devcontainer|container
 
 
 def likeliest_context(dockerfile: Path, sources: Sequence[str]) -> Path:
-    """Return the Dockerfile's folder, or the one above it in which more of the copied paths exist."""
+    """Guess the build context: the Dockerfile's folder, or the parent folder in which the most COPY `sources` exist."""
     own = Path(os.path.abspath(dockerfile)).parent
     top = next((folder for folder in (own, *own.parents) if (folder / ".git").exists()), Path.cwd())
     folders = [own, *(folder for folder in own.parents if folder.is_relative_to(top))]
@@ -40,7 +40,7 @@ class FolderChoice:
     exclude: list[str]
     leaves: dict[str, Path]
     withheld: list[str]
-    """What Docker would copy and envkiln takes only if it is named, such as credentials."""
+    """The paths, such as credentials, that Docker would copy but envkiln leaves out by default."""
 
 
 @dataclass
@@ -56,10 +56,10 @@ class BuildContext:
         try:
             self._ignored = PatternMatcher(read_text(path).splitlines() if path.is_file() else [])
         except ValueError as error:
-            raise InputError(str(error), hint="mend that line, as Docker refuses it too", origin=Origin(path)) from None
+            raise InputError(str(error), hint="fix the pattern; Docker rejects it too", origin=Origin(path)) from None
 
     def path(self, source: str) -> Path:
-        """As in Docker, `..` can't lead out of the context."""
+        """Return the host path of a COPY source. As in Docker, `..` can't lead out of the context."""
         return self.folder / posixpath.normpath(f"/{source}").lstrip("/")
 
     def is_ignored(self, host: Path) -> bool:
@@ -80,7 +80,10 @@ class BuildContext:
         )
 
     def choose_from(self, host: Path, excluded: Sequence[str] = ()) -> FolderChoice:
-        """`excluded` has the patterns of COPY's own `--exclude`."""
+        """Return the files that Docker would copy from the folder `host`, and the patterns that select them in envkiln.
+
+        `excluded` contains the patterns of COPY's `--exclude` option.
+        """
         if (key := (host, tuple(excluded))) not in self._choices:
             self._choices[key] = self._choice(host, PatternMatcher([*excluded]))
         return self._choices[key]

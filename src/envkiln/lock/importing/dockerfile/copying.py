@@ -1,4 +1,4 @@
-"""COPY and ADD from the build context."""
+"""Converts COPY and ADD instructions to `files` entries, downloads and checkouts."""
 
 import os
 import posixpath
@@ -26,7 +26,7 @@ _ARCHIVE = re.compile(r".*\.(tar(\.(gz|bz2|xz))?|tgz|tbz2?|txz)")
 
 @dataclass
 class Copier:
-    """One COPY or ADD."""
+    """The converter for one COPY or ADD instruction."""
 
     line: int
     draft: Draft
@@ -45,7 +45,8 @@ class Copier:
         if not (hosts := context.matches(source)):
             self.reading.note(
                 self.line,
-                f"{source} matches nothing in {shown(context.folder)}, and copies nothing; if it should, import again",
+                f"{source} matches no file in {shown(context.folder)}, so nothing is copied; if it should match, "
+                "add the files and redo the import",
             )
             self.reading.missing |= {context.path(source): self.line} if self.reading.offline else {}
         for host in hosts:
@@ -56,15 +57,23 @@ class Copier:
 
     def from_host(self, host: Path, *, unpacks: bool = False, hint: str = "") -> None:
         if self.context.is_ignored(host) and host.exists():
-            cause = f"{shown(host)} is copied here, and .dockerignore leaves it out"
-            raise self.reading.error(self.line, cause, "take it out of .dockerignore, or remove this line")
+            cause = f"this line copies {shown(host)}, but .dockerignore excludes it"
+            raise self.reading.error(self.line, cause, "remove it from .dockerignore, or remove this line")
         if host.exists() and not host.resolve().is_relative_to(self.context.folder.resolve()):
-            cause = f"{shown(host)} is a link that leads out of the build context"
-            raise self.reading.error(self.line, cause, "copy the file there, or name a larger context with --context")
+            cause = f"{shown(host)} is a symlink to a path outside the build context"
+            raise self.reading.error(
+                self.line,
+                cause,
+                "replace the link with a copy of its target, or choose a larger context with --context",
+            )
         if not host.exists():
             if not self.reading.offline:
-                hint = hint or "put it there, or name the build context with --context; --offline only lists it"
-                raise self.reading.error(self.line, f"{shown(host)} is copied here, and does not exist", hint)
+                hint = (
+                    hint
+                    or "create it, or set the build context with --context; "
+                    "--offline imports anyway and lists the missing paths"
+                )
+                raise self.reading.error(self.line, f"this line copies {shown(host)}, which does not exist", hint)
             self.reading.missing.setdefault(host, self.line)
         is_folder = host.is_dir() if host.exists() else not _NAMED_LIKE_A_FILE.fullmatch(host.name)
         if unpacks and not is_folder and (tarfile.is_tarfile(host) if host.exists() else _ARCHIVE.fullmatch(host.name)):
@@ -87,7 +96,12 @@ class Copier:
             ref, _, folder = fragment.partition(":")
             if folder or self.flags.keys() & {"keep-git-dir", "chown"} or self.draft.is_touched(self.destination):
                 hint = "clone it in a RUN line instead"
-                raise self.reading.error(self.line, "this form of ADD has no equivalent", hint)
+                raise self.reading.error(
+                    self.line,
+                    "ADD of a git repository has no equivalent in envkiln with a subfolder, "
+                    "--keep-git-dir or --chown, or into a path that a RUN line has changed",
+                    hint,
+                )
             keys = {"git": spelled(address), "ref": ref or "HEAD"}
             self.draft.place(Placed(self.destination, "checkout", self.line, keys, is_folder=True))
             return
@@ -101,7 +115,7 @@ class Copier:
         return posixpath.join(self.destination, name) if is_a_folder else self.destination
 
     def put(self, new: Placed) -> None:
-        """Add an entry, with the owner and the mode that the flags ask for."""
+        """Add `new` to the draft, applying the instruction's --chown and --chmod."""
         mode, typed = self.flags.get("chmod", ""), self.flags.get("chown", "")
         owner = self.draft.owner_of(typed) if typed else ""
         is_simple_mode = not new.is_folder and re.fullmatch(r"[0-7]{3,4}", mode)
@@ -117,7 +131,7 @@ class Copier:
         if changes:
             self.step(" &&\n".join(f"{change} {shlex.quote(new.path)}" for change in changes), [new.path], [])
         for path in new.contents:
-            self.draft.prepare(path + "/" * (new.is_folder and not new.leaves), self.line)
+            self.draft.block_lifting(path + "/" * (new.is_folder and not new.leaves), self.line)
 
     def _put(self, new: Placed) -> None:
         draft, host = self.draft, new.host
@@ -154,8 +168,11 @@ class Copier:
         return bool(new.is_folder and new.host and not new.host.exists())
 
     def _copy_by_a_step(self, new: Placed) -> None:
-        """An earlier step sees another file at this path, so this one waits elsewhere until then."""
-        self.reading.regrets |= new.spent_by if new.is_spent else set()
+        """Copy `new` to a temporary path, and add a step that moves it into place.
+
+        This is needed when an earlier step must still see a different file at the final path.
+        """
+        self.reading.must_be_steps |= new.consumed_by if new.is_consumed else set()
         staged, path = self._staged(new), shlex.quote(new.path)
         folder = shlex.quote(new.path if new.is_folder else posixpath.dirname(new.path))
         self.step(
@@ -178,5 +195,8 @@ class Copier:
 
     def _note_withheld(self, paths: list[str]) -> None:
         if paths:
-            how = "Credentials, environments and caches are taken only if `include` names them, and .git never"
-            self.reading.note(self.line, f"Docker would also copy {listed(paths)}. {how}")
+            how = (
+                "envkiln copies credentials, environments and caches only if you list them under `include`, "
+                "and never copies .git"
+            )
+            self.reading.note(self.line, f"left out {listed(paths)}, which Docker would copy; {how}")

@@ -15,15 +15,23 @@ from envkiln.image.pull import remote_image
 from envkiln.lock.importing.axes import Guesses
 from envkiln.lock.importing.dockerfile.bases import name_and_tag
 from envkiln.lock.importing.dockerfile.context import BuildContext, likeliest_context
-from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Reading, Said
+from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Reading, Traced
 from envkiln.lock.importing.dockerfile.drafting.python_packages import local_projects
 from envkiln.lock.importing.dockerfile.drafting.tables import image_table
 from envkiln.lock.importing.dockerfile.stages import StageReader
 from envkiln.lock.importing.dockerfile.syntax import read_dockerfile
-from envkiln.lock.importing.dockerfile.writing.environment import EnvironmentKeys, regret_what_was_left_open
+from envkiln.lock.importing.dockerfile.writing.environment import EnvironmentKeys, find_wrongly_lifted_commands
 from envkiln.lock.importing.dockerfile.writing.package_keys import PackageKeys
 from envkiln.lock.importing.dockerfile.writing.yaml_text import EnvironmentText
-from envkiln.lock.importing.importer import Imported, ImportRequest, MatrixImporter, RunLines, as_a_name, needs_of
+from envkiln.lock.importing.importer import (
+    Imported,
+    ImportRequest,
+    MatrixImporter,
+    RunLines,
+    as_a_name,
+    missing_paths,
+    needs_of,
+)
 from envkiln.lock.importing.matrix_text import matrix_text, with_environment
 from envkiln.lock.locker import Locker, LockResult
 from envkiln.spec.cell import Cell
@@ -34,7 +42,7 @@ from envkiln.spec.matrix import Matrix
 from envkiln.tools import registry_client
 
 SecretFinder = Callable[[str, str], object]
-"""Return something true if a variable of this name and value holds a credential."""
+"""A function that returns a true value if a variable with the given name and value contains a credential."""
 _VALUE = r"""(?P<value>[^\s'"$`\\;&|<>()-][^\s'"$`\\;&|<>()]*)"""
 _NAMED_VALUE = re.compile(rf"""(?<![^\s'";(])(?:--)?(?P<name>[A-Z]\w*|(?<=--)[\w-]+)=['"]?{_VALUE}""")
 _PASSWORDS = [
@@ -53,8 +61,8 @@ class DockerfileImporter(MatrixImporter):
         super().__init__(matrix, request, locker)
         self._path, self._origin, self._find_secret = request.path, Origin(request.path), find_secret
         if request.extras or request.groups or request.without or request.keep_channels:
-            hint = "leave it out, and edit the environment afterwards"
-            raise InputError("--extra, --group, --without and --keep-channels are not for a Dockerfile", hint=hint)
+            hint = "remove the option, and edit the environment in the matrix after the import"
+            raise InputError("--extra, --group, --without and --keep-channels don't apply to a Dockerfile", hint=hint)
         self._dockerfile = read_dockerfile(request.path)
         copies = (one for stage in self._dockerfile.stages for one in stage.instructions if one.name in ("COPY", "ADD"))
         sources = [
@@ -65,7 +73,8 @@ class DockerfileImporter(MatrixImporter):
         ]
         if request.context and not Path(request.context).is_dir():
             raise InputError(
-                f"{shown(Path(request.context))} is no folder", hint="give --context what you gave `docker build`"
+                f"{shown(Path(request.context))} is not a folder",
+                hint="pass --context the folder that you pass to `docker build`",
             )
         folder = Path(os.path.abspath(request.context or likeliest_context(request.path, sources)))
         self._context = BuildContext(folder, request.path, Path(os.path.abspath(matrix)))
@@ -86,31 +95,34 @@ class DockerfileImporter(MatrixImporter):
             cells = self._cells(axes)
             self._require_the_same_cells(axes)
         except InputError as error:
-            raise self._as_for_import(error) from None
+            raise self._as_import_error(error) from None
         if not self._request.offline:
             with self._locker.cache.in_use():
                 axes, locks = self._locked_on_its_base(axes)
             cells = [result.cell for result in locks]
         self._save(axes, locks)
-        return Imported(self._name, cells, self._notes(axes, locks), self._needs(cells[0]), locks, self._run_lines())
+        notes, missing = self._notes(axes, locks), [*missing_paths(cells[0]), *map(shown, self._reading.missing)]
+        return Imported(self._name, cells, notes, self._needs(cells[0]), missing, locks, self._run_lines())
 
     def _read(self) -> tuple[Reading, Draft]:
-        """Read it again and again, until no line shows that an earlier one should have stayed a step."""
+        """Read the Dockerfile into a draft, repeating until no pass finds another command that must stay a step."""
         given = dict(_build_argument(typed) for typed in self._request.build_args)
         reading = Reading(self._path, self._request.offline, frozenset())
         while True:
             stages = StageReader(self._dockerfile, reading, self._context, given, self._inspect, self._is_secret)
             draft = stages.read(self._request.target)
-            regret_what_was_left_open(draft, reading)
+            find_wrongly_lifted_commands(draft, reading)
             for other in filter(None, stages.drafts.values()):
-                reading.regrets.update(*(one.commands for one in other.started_builds if not one.is_installed))
-            if reading.regrets <= reading.kept:
+                reading.must_be_steps.update(*(one.commands for one in other.started_builds if not one.is_installed))
+            if reading.must_be_steps <= reading.kept:
                 break
-            reading = Reading(self._path, reading.offline, reading.kept | reading.regrets)
+            reading = Reading(self._path, reading.offline, reading.kept | reading.must_be_steps)
         if draft.is_on_a_base and re.fullmatch(image_table().without_equivalent, ":".join(name_and_tag(draft.image))):
-            hint = "start from a Debian or Ubuntu image; `slim: true` then makes the image small"
+            hint = "start from a Debian or Ubuntu image; to keep the image small, set `slim: true`"
             raise reading.error(
-                draft.line, f"{draft.image} has no equivalent, since a cell needs glibc, bash and Python 3", hint
+                draft.line,
+                f"{draft.image} has no equivalent in envkiln, whose images need glibc, bash and Python 3",
+                hint,
             )
         declared = {
             word.partition("=")[0]
@@ -128,10 +140,11 @@ class DockerfileImporter(MatrixImporter):
             )
         for stage in (one for one in self._dockerfile.stages if one.start.start_line not in stages.drafts):
             reading.note(
-                stage.start.start_line, f"the stage {stage.name} is not needed for this image; --target imports it"
+                stage.start.start_line,
+                f"the stage {stage.name} is skipped, since the image doesn't use it; import it with --target",
             )
         for line in sorted(reading.run_lines.keys() - draft.run_lines):
-            reading.note(line, "nothing that this line makes is copied into the image")
+            reading.note(line, "this line is skipped, since nothing that it makes is copied into the image")
         return reading, draft
 
     def _is_secret(self, name: str, value: str) -> bool:
@@ -145,16 +158,19 @@ class DockerfileImporter(MatrixImporter):
             try:
                 config: Mapping[str, Any] = remote.outline(remote.resolve(platform)).config.get("config") or {}
             except EnvkilnError as error:
-                error.origin, error.hint = Origin(self._path, line), f"{error.hint}; --offline imports without it"
+                error.origin, error.hint = (
+                    Origin(self._path, line),
+                    f"{error.hint}; or use --offline to import without reading the base image",
+                )
                 raise
         return config
 
     def _keys(self, axes: Guesses, packages: PackageKeys) -> dict[str, Any]:
         keys = packages.keys(axes)
         missing = self._reading.missing.items() if packages.environment.has_missing_paths else ()
-        keys = {"awaits": [Said(path, line) for path, line in missing if not re.search(r"[*?\[]", str(path))]} | keys
-        keys["apt"] = [*keys["apt"], *(Said(name, 0) for name in self._added.apt)]
-        # Docker installs the newest dependencies, also beside an old pin.
+        keys = {"awaits": [Traced(path, line) for path, line in missing if not re.search(r"[*?\[]", str(path))]} | keys
+        keys["apt"] = [*keys["apt"], *(Traced(name, 0) for name in self._added.apt)]
+        # `docker build` installs the newest dependencies even next to an old pin, so `as_of` defaults to none.
         keys |= {"as_of": self._request.as_of or "none"} | packages.environment.keys()
         return {key: value for key, value in keys.items() if value or value is False}
 
@@ -166,28 +182,31 @@ class DockerfileImporter(MatrixImporter):
         return self._last_text
 
     def _cells(self, axes: Guesses) -> list[Cell]:
-        """The paths that are missing are left out, so that all else is checked."""
+        """Return the new environment's cells. Paths that don't exist yet are omitted, so that the rest is validated."""
         packages = (
             PackageKeys(replace(self._packages.environment, has_missing_paths=False)) if self._reading.missing else None
         )
         return Matrix(self._matrix, self._locker.locks, text=self._text(axes, packages)).cells_of(self._name)
 
     def _locked_on_its_base(self, axes: Guesses) -> tuple[Guesses, list[LockResult]]:
-        """Only the base's own files tell whether it has a Python, and which."""
+        """Lock the environment, and retry with the base image's Python if locking finds one there.
+
+        Only the base's files show whether it has a Python and which version, and they are first read when locking.
+        """
         try:
             return self._locked(axes)
         except InputError as error:
             if found := re.match(r"write `python: (3\.\d+)", error.hint):
-                python = Guess(Text(found[1], Origin(self._path, self._draft.line)), "which the base has", True)
+                python = Guess(Text(found[1], Origin(self._path, self._draft.line)), "which the base image has", True)
                 return self._locked_on_its_base(axes | {"python": python})
             if error.hint.startswith("use that Python"):
-                self._draft.keys["base_python"] = Said(True, self._draft.line)
+                self._draft.keys["base_python"] = Traced(True, self._draft.line)
                 return self._locked_on_its_base(axes)
             error.hint += " (--offline writes the environment without a lock, for you to edit)"
             raise
 
     def _require_no_secret(self, value: Any, name: str = "", line: int = 1) -> None:
-        if isinstance(value, Said):
+        if isinstance(value, Traced):
             self._require_no_secret(value.value, name, value.line or line)
         elif isinstance(value, dict | list):
             for key, one in value.items() if isinstance(value, dict) else (("", one) for one in value):
@@ -196,11 +215,13 @@ class DockerfileImporter(MatrixImporter):
                 " ".join(one for one in value if isinstance(one, str) and isinstance(value, list)), "", line
             )
         elif isinstance(value, str) and any(starmap(self._is_secret, [(name or "text", value), *_named_in(value)])):
-            hint = "pass it in an ARG with a name such as API_TOKEN, or set it at run time"
-            raise self._reading.error(line, "a credential is typed here, and the matrix must not hold one", hint)
+            hint = "replace it with an ARG that has a name such as API_TOKEN, or set it at run time"
+            raise self._reading.error(
+                line, "this line contains a credential, which must not be copied into the matrix", hint
+            )
 
-    def _as_for_import(self, error: InputError) -> InputError:
-        """The matrix's lines were never written, so the error names those of the Dockerfile."""
+    def _as_import_error(self, error: InputError) -> InputError:
+        """Return `error` pointing at the Dockerfile's lines, since the matrix lines that it cites were never saved."""
 
         def place(line: int) -> Origin:
             comments = re.findall(
@@ -229,22 +250,33 @@ class DockerfileImporter(MatrixImporter):
     def _notes(self, axes: Guesses, locks: list[LockResult]) -> list[str]:
         notes = [*self._reading.notes, *self._added.notes]
         notes += (
-            Note(guess.value.origin, f"`{axis}: {guess.value}`, {guess.reason}")
+            Note(guess.value.origin, f"chose `{axis}: {guess.value}`, {guess.reason}")
             for axis, guess in axes.items()
             if guess.reason
         )
-        for kind, what in (("apt", "apt's"), ("python", "Python's")):
-            if kind in self._draft.prepared and any(
-                step.line > self._draft.prepared[kind] for step in self._draft.steps
+        for kind, what in (("apt", "apt"), ("python", "Python")):
+            if kind in self._draft.unliftable and any(
+                step.line > self._draft.unliftable[kind] for step in self._draft.steps
             ):
-                text = f"this may change how {what} packages are installed, so later installations of them stay steps"
-                notes.append(Note(Origin(self._path, self._draft.prepared[kind]), text))
+                text = (
+                    f"this line may change how {what} packages are installed, "
+                    f"so later {what} installs run as steps and are not locked"
+                )
+                notes.append(Note(Origin(self._path, self._draft.unliftable[kind]), text))
         if self._reading.missing:
-            text = "some paths are missing, and what they hold may change the import; it is best done again with them"
+            text = (
+                "the missing paths may change the result; once they exist, "
+                "remove the environment from the matrix and import again"
+            )
             notes.append(Note(Origin(self._path, min(self._reading.missing.values())), text))
         is_apart = self._context.folder != Path(os.path.abspath(self._path)).parent and not self._request.context
-        first = [f"the build context is {shown(self._context.folder)}; --context names another"] if is_apart else []
-        # A lock file's reader doesn't know that `pip` has the project.
+        first = (
+            [f"used {shown(self._context.folder)} as the build context; choose another folder with --context"]
+            if is_apart
+            else []
+        )
+        # The reader of a uv or Poetry lock notes that the project's own package is not installed. Drop that note if
+        # `pip` installs the project.
         untrue = [f"own package, {name}," for name, _ in local_projects(self._draft, self._origin)]
         of_the_lock = (note for note in (locks[0].notes if locks else ()) if not any(one in note for one in untrue))
         return [*first, *map(str, sorted(notes)), *of_the_lock]
@@ -257,7 +289,10 @@ class DockerfileImporter(MatrixImporter):
 
 
 def _named_in(script: str) -> Iterator[tuple[str, str]]:
-    """Yield the values that a script gives a name to, since the name tells more than a short value does."""
+    """Yield (name, value) for each assignment, `--option=value` and password in a shell script.
+
+    A short secret can only be recognised by its name.
+    """
     for found in _NAMED_VALUE.finditer(script):
         yield found["name"].upper().replace("-", "_"), found["value"]
     for pattern in _PASSWORDS:
@@ -265,7 +300,7 @@ def _named_in(script: str) -> Iterator[tuple[str, str]]:
 
 
 def _build_argument(typed: str) -> tuple[str, str]:
-    """As in Docker, a name alone takes this host's variable."""
+    """Split a `--build-arg` into name and value. As in Docker, a bare name takes its value from the environment."""
     name, has_value, value = typed.partition("=")
     if not (has_value or name in os.environ):
         raise InputError(f"--build-arg {name} has no value", hint=f"write it as {name}=VALUE")

@@ -1,4 +1,4 @@
-"""`RUN --mount`. A step has no mounts, so it gets the files and removes them as it ends."""
+"""Converts `RUN --mount`. Steps have no mounts, so the files are copied in and the step removes them when it ends."""
 
 import posixpath
 import re
@@ -18,9 +18,9 @@ class RunMounts:
     draft: Draft
     reading: Reading
     copy: Callable[[str, str, str | None], None]
-    """Copy a source to a target, from the build context or else from the named stage."""
+    """A function that copies (source, target, stage), taking the source from the build context if the stage is None."""
     secret_files: dict[str, str] = field(default_factory=dict)
-    """For each path, the variable that has its text."""
+    """The name of the variable that supplies each mounted secret file, keyed by the file's path."""
     _removed: list[str] = field(default_factory=list)
     _emptied: list[str] = field(default_factory=list)
     _secrets: list[str] = field(default_factory=list)
@@ -33,7 +33,7 @@ class RunMounts:
     def add(self, mount: dict[str, str]) -> None:
         draft, typed = self.draft, mount.get("target") or mount.get("dst") or mount.get("destination") or ""
         target = absolute(typed, draft.folder)
-        is_new = not (draft.below(target) or draft.holding(target) or draft.is_touched(target))
+        is_new = not (draft.below(target) or draft.containing(target) or draft.is_touched(target))
         match mount.get("type", "bind"):
             case "bind":
                 before = list(draft.placed)
@@ -48,20 +48,20 @@ class RunMounts:
                 )
                 self._removed += [target] if is_all_mounted else sorted(set(tops))
             case "cache" | "tmpfs":
-                # What an earlier step has left there, such as a model, must stay.
+                # Don't empty a cache folder in which an earlier step may have left something, such as a model.
                 may_be_used = target.endswith("/.cache") and any(step.is_opaque for step in draft.steps)
                 self._emptied += [target] if is_new and not (may_be_used or target.startswith("/var/")) else []
             case "secret":
                 self._add_secret(mount, target if typed else "")
             case kind:
-                hint = "use an HTTPS address with a token from an ARG" if kind == "ssh" else "remove it"
-                raise self.reading.error(self.line, f"a mount of type {kind} has no equivalent", hint)
+                hint = "use an HTTPS URL with a token from an ARG" if kind == "ssh" else "remove the mount"
+                raise self.reading.error(self.line, f"a mount of type {kind} has no equivalent in envkiln", hint)
 
     def _add_secret(self, mount: dict[str, str], target: str) -> None:
         name = mount.get("env") or re.sub(r"\W", "_", mount.get("id") or posixpath.basename(target)).upper()
         self._secrets.append(name)
         self.reading.secrets.setdefault(name, self.line)
-        self.reading.note(self.line, f"a build takes the secret from this host's variable {name}")
+        self.reading.note(self.line, f"set the environment variable {name} to this secret when you build")
         self.draft.variables.args[name] = unknown(name)
         if target or "env" not in mount:
             self._removed.append(path := target or f"/run/secrets/{mount.get('id')}")
@@ -73,10 +73,16 @@ class RunMounts:
         gone = [*self._mounted, *(one for folder in self._emptied for one in draft.below(folder))]
         draft.placed = [one for one in draft.placed if one not in gone or one.is_read]
         if any(one.is_read for one in self._mounted):
-            self.reading.note(self.line, "the step removes the mounted files, and they stay in a lower layer")
+            self.reading.note(
+                self.line,
+                "the mounted files are copied in and then deleted, "
+                "so they remain readable in a lower layer of the image",
+            )
             if self._hidden:
-                hint = "mount it at a path of its own"
-                raise self.reading.error(self.line, "a mount that hides a copied file has no equivalent", hint)
+                hint = "mount it at a path that no COPY uses"
+                raise self.reading.error(
+                    self.line, "a mount that hides a copied file has no equivalent in envkiln", hint
+                )
         draft.placed += self._hidden
         if step:
             step.secrets += self._secrets

@@ -1,4 +1,4 @@
-"""`COPY --from`: brings along the locked inputs that another stage has at a path, or else the steps that made it."""
+"""Converts `COPY --from` by adopting the other stage's locked inputs at that path, or the steps that made it."""
 
 import copy
 import posixpath
@@ -17,7 +17,7 @@ from envkiln.lock.importing.dockerfile.drafting.draft import (
     DraftStep,
     InlinedStage,
     Placed,
-    Said,
+    Traced,
     is_within,
     overlap,
 )
@@ -35,19 +35,22 @@ def copy_from_image(copier: Copier, image: str, source: str) -> None:
     for tool in (tool for pattern, tool in image_table().tools.items() if re.fullmatch(pattern, name)):
         version = re.match(r"\d+\.\d+(\.\d+)?", tag)
         line = f"{tool}=={version[0]}{'' if version[1] else '.*'}" if version else tool
-        copier.draft.python.tools.append(Said(line, copier.line))
+        copier.draft.python.tools.append(Traced(line, copier.line))
         copier.draft.python.tool_paths[copier.path_for(posixpath.basename(source))] = posixpath.basename(source)
         return
     _prebuilt(copier, name, source, image)
 
 
 def _prebuilt(copier: Copier, name: str, source: str, image: str) -> None:
-    """No locked input stands for it, and no step can make it. So the user has to bring it."""
+    """Copy `source` from the context's prebuilt/ folder, and tell the user how to extract it there from `image`.
+
+    This is the fallback for files of another image that neither a locked input nor a step can reproduce.
+    """
     top = f"prebuilt/{re.sub(r'[^A-Za-z0-9.]+', '-', name)}"
     whole = posixpath.normpath("/" + re.sub(r"(^|/)[^/]*[*?\[].*", "", source).lstrip("/"))
     host = copier.context.path(top + whole)
     how = f"mkdir -p {shown(host.parent)} && docker cp $(docker create {image} none):{whole} {shown(host)}"
-    hint = f"{whole} of {name} has no equivalent, so put it there: `{how}`"
+    hint = f"envkiln can't reproduce {whole} from {name}, so extract it into the build context: `{how}`"
     copier.reading.note(copier.line, hint)
     if host.exists():
         copier.from_context(f"{top}/{source}")
@@ -62,17 +65,17 @@ def copy_from_stage(copier: Copier, stage: Draft, name: str, typed: str) -> None
         return
     taken = _TakenPath(stage, posixpath.normpath(f"/{typed.lstrip('/')}"), draft)
     source, needs_steps = taken.source, taken.needs_steps
-    for entry in (one for one in [*taken.inside, *filter(None, [taken.holder])] if one.is_spent):
+    for entry in (one for one in [*taken.inside, *filter(None, [taken.holder])] if one.is_consumed):
         if needs_steps or entry.kind != "wheels":
-            reading.regrets |= entry.spent_by
+            reading.must_be_steps |= entry.consumed_by
     if taken.is_built and copier.destination not in (source, posixpath.dirname(source)):
-        reading.regrets.update(*(one.commands for one in stage.started_builds))
+        reading.must_be_steps.update(*(one.commands for one in stage.started_builds))
     if needs_steps and stage.is_on_a_base and "cuda" in stage.keys and "cuda" in draft.keys:
         if draft.is_on_a_base:
             draft.keys["base"] = stage.keys["base"]
         else:
-            reading.regrets.add((draft.line,))
-    is_foreign = stage.is_on_a_base and stage.keys["base"].value != draft.keys.get("base", Said("", 0)).value
+            reading.must_be_steps.add((draft.line,))
+    is_foreign = stage.is_on_a_base and stage.keys["base"].value != draft.keys.get("base", Traced("", 0)).value
     if is_foreign and (needs_steps or (taken.has_python and stage.uses_base_python != draft.uses_base_python)):
         reading.run_lines |= dict.fromkeys(stage.run_lines, False)
         draft.run_lines |= stage.run_lines
@@ -102,7 +105,7 @@ def copy_from_stage(copier: Copier, stage: Draft, name: str, typed: str) -> None
 
 @dataclass
 class _TakenPath:
-    """What a stage has at the path that is copied out of it."""
+    """A path that `COPY --from` takes from another stage, and what that stage has put there."""
 
     stage: Draft
     source: str
@@ -110,7 +113,7 @@ class _TakenPath:
 
     @cached_property
     def folder(self) -> str:
-        """Return the source, or the folder that its glob starts in."""
+        """The source path, or the folder above its first wildcard if it is a glob."""
         return re.sub(r"/[^/]*[*?\[].*", "", self.source) or "/"
 
     @cached_property
@@ -130,8 +133,8 @@ class _TakenPath:
 
     @cached_property
     def holder(self) -> Placed | None:
-        """Return the entry of which the source is a part."""
-        latest = next(iter(self.stage.holding(self.folder)), None)
+        """The stage's latest entry that contains the source path, or None if there is none or it is that very path."""
+        latest = next(iter(self.stage.containing(self.folder)), None)
         return latest if latest and latest.path != self.source else None
 
     @cached_property
@@ -140,7 +143,7 @@ class _TakenPath:
 
     @cached_property
     def hosts(self) -> list[Path]:
-        """Return the parts of a copied folder that the source names."""
+        """The files and folders of the build context that the source path matches within a copied folder."""
         if not (self.holder and self.holder.host):
             return []
         inner = posixpath.relpath(self.source, self.holder.path)
@@ -159,12 +162,12 @@ class _TakenPath:
         stage, kind = self.stage, self.holder.kind if self.holder else ""
         is_one_file = any(one.path == self.source and not one.is_folder for one in self.inside)
         is_only_files = is_one_file or (self.source == self.folder and any(map(Path.is_file, self.hosts)))
-        # A program may fill any folder, also one that it is not told of.
+        # An unknown program may write to any folder, even one that its arguments don't mention.
         shared = () if stage.own_line in self.taker.inlined else [step.line for step in self.taker.steps]
         may_be_filled = any(step.is_opaque and step.line not in shared for step in stage.steps)
         if stage.may_be_changed(self.source) or (may_be_filled and not (is_only_files or kind == "wheels")):
             return True
-        # apt and useradd put files there too.
+        # apt and useradd also write to system folders, so the known entries are not all that is there.
         if _THE_SYSTEMS.fullmatch(self.source) and not (is_one_file or _PYTHONS_OWN.fullmatch(self.source)):
             return not self.is_built
         is_listed = self.hosts or (self.inside and kind in ("", "copy")) or kind == "wheels"
@@ -175,9 +178,10 @@ def _take_by_steps(copier: Copier, taken: _TakenPath, name: str) -> None:
     draft, destination = copier.draft, copier.destination
     inlined = draft.inlined.get(taken.stage.own_line) or _inline(copier, taken.stage, name)
     is_the_cells = any(is_within(taken.folder, one) for one in (*taken.prefixes, "/usr"))
-    # A step's pip does put files where `--user` or `--prefix` says, and a lifted one does not.
+    # pip in a step installs where `--user` or `--prefix` says, whereas locked packages always go into the cell's
+    # Python.
     words = "".join(step.words for step in taken.stage.steps)
-    is_a_steps = "python" in taken.stage.prepared or re.search(r"--(user|prefix|target)\b", words)
+    is_a_steps = "python" in taken.stage.unliftable or re.search(r"--(user|prefix|target)\b", words)
     if taken.has_python and (is_the_cells or not (taken.prefixes or is_a_steps)):
         return
     is_a_prefix = re.search(rf"--prefix[= ]{re.escape(taken.source)}\b", words)
@@ -206,7 +210,7 @@ def _take_entries(copier: Copier, taken: _TakenPath) -> None:
         return
     for host in taken.hosts if holder else ():
         assert holder and holder.host
-        # What the stage has removed from the folder stays out, and the files keep their owner.
+        # Files that the stage removed from the folder stay excluded, and the others keep their owner.
         inner = host.relative_to(holder.host).as_posix()
         patterns = (one for one in holder.keys.get("exclude", ()) if overlap(one, f"/{inner}"))
         excluded = ["/".join(one.strip("/").split("/")[inner.count("/") + 1 :]) for one in patterns]
@@ -219,7 +223,7 @@ def _take_entries(copier: Copier, taken: _TakenPath) -> None:
         is_one_file = entry.path == top and not entry.is_folder
         inner = entry.path.removeprefix(top)
         put(entry, copier.path_for(posixpath.basename(top)) if is_one_file else copier.destination.rstrip("/") + inner)
-    # What the stage put into its venv lies in the cell's prefix.
+    # Files that the stage put into its venv are in the cell's Python prefix, so copy them from there.
     for entry in taken.stage.below(CONDA_PREFIX) if taken.has_python else ():
         if not copier.draft.at(entry.path) and entry not in taken.inside:
             put(entry, entry.path)
@@ -242,14 +246,14 @@ def _take_python(draft: Draft, stage: Draft) -> None:
 
 
 def _take_pips_settings(draft: Draft, stage: Draft) -> None:
-    """Packages that the stage fetched or built must come from the same indexes, and be built in the same way."""
+    """Copy the indexes and build settings of `stage` to `draft`, so that its packages are installed in the same way."""
     ours, theirs = draft.python, stage.python
     known = [one.value for one in ours.indexes]
     ours.indexes += (one for one in theirs.indexes if one.value not in known)
     ours.main_indexes |= theirs.main_indexes
     ours.options_by |= theirs.options_by
     ours.builds |= theirs.builds
-    # What was compiled there is compiled for the cell, with the same headers.
+    # Packages that the stage compiled are now compiled for the cell, and need the same headers.
     draft.apt += (
         one
         for one in stage.apt
@@ -259,14 +263,14 @@ def _take_pips_settings(draft: Draft, stage: Draft) -> None:
 
 def _inline(copier: Copier, stage: Draft, name: str) -> InlinedStage:
     draft, stage = copier.draft, copy.deepcopy(stage)
-    text = f"the steps of the stage {name} run in this image. What they leave is removed, and stays in a lower layer"
-    copier.reading.note(copier.line, f"{text}; their packages stay")
+    text = f"the steps of the stage {name} run in the final image, which keeps the stage's packages"
+    copier.reading.note(copier.line, f"{text}; its other files are deleted but remain in a lower layer")
     draft.apt += (one for one in stage.apt if all(one.value != own.value for own in draft.apt))
     draft.python.tools += stage.python.tools
     draft.accounts = stage.accounts | draft.accounts
     for key in ("features", "certificates"):
         draft.lists[key] += (one for one in stage.lists[key] if one not in draft.lists[key])
-    # Both may start from one stage, whose steps and files the image has already.
+    # Both stages may derive from a common stage, whose steps and files the image already has.
     shared = sum(ours.line == theirs.line for ours, theirs in zip(draft.steps, stage.steps, strict=False))
     twins = {(one.line, one.path): one for one in draft.placed}
     steps, placed = stage.steps[shared:], [one for one in stage.placed if (one.line, one.path) not in twins]
@@ -287,12 +291,15 @@ def _inline(copier: Copier, stage: Draft, name: str) -> InlinedStage:
     closing.script = _closing_script(inlined)
     draft.placed += placed
     draft.steps += [*steps, closing]
-    draft.prepared = stage.prepared | draft.prepared
+    draft.unliftable = stage.unliftable | draft.unliftable
     return inlined
 
 
 def _top_of(path: str, draft: Draft) -> str:
-    """Return the highest folder of a path in which the image would have nothing without the stage."""
+    """Return the topmost folder of `path` that only the inlined stage uses, and that can be deleted afterwards.
+
+    Return "" if there is no such folder.
+    """
 
     def is_occupied(top: str) -> bool:
         is_known = top in command_table().system_folders or any(
@@ -308,7 +315,7 @@ def _top_of(path: str, draft: Draft) -> str:
     tops = ("/" + "/".join(parts[:depth]) for depth in range(1, len(parts) + 1))
     top = next((top for top in tops if not is_occupied(top)), "")
     is_the_systems = re.match(r"/(usr/(?!src/)|etc/|var/|lib|bin/|sbin/|opt/conda/|dev/|proc/)", top)
-    is_in_a_source = any(one.kind == "checkout" for one in draft.holding(top))
+    is_in_a_source = any(one.kind == "checkout" for one in draft.containing(top))
     return "" if is_the_systems or is_in_a_source or not re.fullmatch(r"[\w./-]+", top) else top
 
 

@@ -1,4 +1,4 @@
-"""Reads one RUN line: lifts each command that can be lifted, and makes a step of the others."""
+"""Reads one RUN line. Its commands become locked inputs where possible ("lifting"), and the rest become one step."""
 
 import posixpath
 import re
@@ -16,13 +16,13 @@ from envkiln.lock.importing.dockerfile.drafting.step_script import in_its_shell,
 from envkiln.lock.importing.dockerfile.drafting.tables import command_table, fits_any
 from envkiln.lock.importing.dockerfile.drafting.variables import is_known, unknown
 from envkiln.lock.importing.dockerfile.idioms.downloads import address_and_output
-from envkiln.lock.importing.dockerfile.step_effects import StepEffects, said_plainly
+from envkiln.lock.importing.dockerfile.step_effects import StepEffects, command_text
 
 _WRAPPER = re.compile(
     r"sudo( -[EH])*|(conda|mamba|micromamba) run( --no-capture-output| --live-stream| (-n|--name|-p) \S+)*"
 )
 _BEYOND_PLAIN_WORDS = re.compile(r" (?![a-zV-]{1,20}( |$)).*", re.DOTALL)
-"""A note names a command without its paths, addresses and other values."""
+"""The part of a command that notes omit: its paths, URLs and other values."""
 _INSTALLER = re.compile(r"apt(-get)?|pip[\d.]*|python[\d.]*|conda|mamba|uv|poetry|ldconfig")
 
 
@@ -41,7 +41,11 @@ class RunLine:
 
     @property
     def _may_read_a_secret_file(self) -> bool:
-        """An installer may take its settings from one, which no lock would see. A `$(cat …)` is only a variable."""
+        """Whether a command of this line may read a mounted secret file directly.
+
+        An installer could take settings from such a file, which the lock would not see. `$(cat FILE)` doesn't count,
+        since it is treated as a variable.
+        """
         return not all(
             path.startswith("/run/secrets/") and 0 < self.text.count(path) == self.text.count(f"$(cat {path})")
             for path in self.secret_files
@@ -56,27 +60,36 @@ class RunLine:
         self._give_checkouts_their_owner()
         if self._reports and not (self.step and self._is_as_typed):
             reports = listed([*dict.fromkeys(self._reports)])
-            self.reading.note(self.line, f"what only reports is left out: {reports}; to test it, add it to `checks`")
+            self.reading.note(
+                self.line,
+                f"commands that only print information are left out: {reports}; to run one as a test, "
+                "add it to `checks`",
+            )
         if not (step := self.step):
             return None
         if not self._is_as_typed:
             step.workdir = self._kept[0].folder or draft.folder
         script = self.text if self._is_as_typed else joined(self._kept, step.workdir)
         installs = re.search(r"\bapt(-get|itude)? .*\b(install|build-dep|\S*upgrade|source)\b|\.sh\b", step.words)
-        # A locked image has no package lists, which an earlier line fetched for this one.
+        # An earlier RUN line fetched apt's package lists for this one, but envkiln's images don't contain them. So the
+        # step fetches them again.
         if draft.has_apt_lists and installs and not re.match(r"[^&;]*apt\S* .*update", script):
             step.script = "sudo apt-get update\n" * ("sudo" in script) if step.user else "apt-get update\n"
         step.script += in_its_shell(script.strip(), self.shell, is_one_chain=not self._is_as_typed)
-        # A line that stays as it was typed keeps its needless update, which without a network would only warn.
+        # A line that is kept verbatim still has its `apt-get update`, which would only warn without a network. So the
+        # step gets one.
         step.network |= bool(re.search(r"\bapt(-get|itude)?( -\S+)* update\b", step.script))
         for entry in (one for one in draft.placed if one.line == self.line and one.kind in ("folder", "link", "text")):
-            # What is only a part of the step's own work reads better there.
-            if entry.is_read and any(one is not entry for one in draft.holding(entry.path)):
-                self.reading.regrets |= entry.made_by
+            # A folder, link or text file that only serves this step is easier to read as part of the step's script.
+            if entry.is_read and any(one is not entry for one in draft.containing(entry.path)):
+                self.reading.must_be_steps |= entry.made_by
         return step
 
     def _give_checkouts_their_owner(self) -> None:
-        """A source has no owner but root, so a step hands it over. That step changes no file."""
+        """Add a `chown` step for each git checkout that a non-root user made, since `sources` always belong to root.
+
+        The step changes no file's contents, so it doesn't stop later commands from becoming locked inputs.
+        """
         for entry in (one for one in self.draft.placed if one.kind == "checkout" and "owner" in one.keys):
             script = f"chown -R {entry.keys.pop('owner')} {shlex.quote(entry.path)}"
             self.draft.steps.insert(len(self.draft.steps) - bool(self.step), DraftStep(self.line, script))
@@ -108,8 +121,8 @@ class RunLine:
         return commands
 
     def _is_needless(self, command: ShellCommand) -> bool:
-        draft, table, text = self.draft, command_table(), said_plainly(_unwrapped(command).words)
-        if fits_any(table.activations, text) and "python" not in draft.prepared and not draft.uses_base_python:
+        draft, table, text = self.draft, command_table(), command_text(_unwrapped(command).words)
+        if fits_any(table.activations, text) and "python" not in draft.unliftable and not draft.uses_base_python:
             self._is_as_typed = False
             return "bashrc" not in text or not draft.is_touched(command.path(command.words[-1]))
         only_filters = all(piped[:1] in (["grep"], ["head"], ["tail"]) for piped in command.piped)
@@ -118,10 +131,14 @@ class RunLine:
         if re.fullmatch(r"(apt|apt-get|aptitude)( -\S+)* update( -\S+)*", text):
             draft.has_apt_lists = True
             return not self.step
-        # NVIDIA has rebuilt its own images with the new key.
+        # NVIDIA has rebuilt its images with its new apt key, so commands that replace the key are not needed.
         has_its_sources = not draft.is_on_a_base or ("nvidia/cuda:" in draft.image and text.startswith("apt-key"))
-        if fits_any(table.of_the_old_system, text) and has_its_sources and "apt" not in draft.prepared:
-            self.reading.note(self.line, "this is left out, since apt's keys are current and its mirror is the host's")
+        if fits_any(table.apt_source_fixes, text) and has_its_sources and "apt" not in draft.unliftable:
+            self.reading.note(
+                self.line,
+                "a change to apt's keys or sources is left out, "
+                "since envkiln uses current keys and this machine's apt mirror",
+            )
             self._is_as_typed = False
             return True
         if fits_any(table.only_report, text):
@@ -139,9 +156,9 @@ class RunLine:
             command.key in self.reading.kept or self._may_read_a_secret_file,
         )
         if command.is_optional and any(map(_installs, command.calls)):
-            self.reading.note(self.line, "`||` lets this installation fail, so it stays a step, and is not locked")
+            self.reading.note(self.line, "`||` allows this install to fail, so it runs as a step and is not locked")
             return False
-        # What follows a sourced script may depend on anything that it has set.
+        # A sourced script may set anything, so the commands after it must stay in the step.
         if not command.words or any(one.program in ("source", ".") for one in self._kept):
             return False
         for module in plugins("envkiln.lock.importing.dockerfile.idioms"):
@@ -151,23 +168,32 @@ class RunLine:
                         if lifter(Lifting(command, self.draft, self.reading)):
                             self._is_as_typed = False
                             return True
-        self.reading.regrets.add(command.key)
+        self.reading.must_be_steps.add(command.key)
         return False
 
     def _without_a_mistyped_bound(self, command: ShellCommand) -> ShellCommand:
-        """The shell takes the `>` of an unquoted `six>=1.16` for a redirection, so pip never saw a version."""
+        """Return the command without the accidental redirection in an unquoted requirement such as `six>=1.16`.
+
+        The shell reads that `>` as a redirection, so pip never saw the version in Docker either.
+        """
         if not (command.written and all(re.match(r"=\d", name) for name in command.written)):
             return command
-        text = f"the shell reads >{command.written[0]} as a redirection, so any version is taken, as in Docker"
+        text = (
+            f"the shell reads >{command.written[0]} as a redirection, so the version is not limited, as in Docker; "
+            "quote the requirement if you meant a limit"
+        )
         self.reading.note(self.line, text)
         return replace(command, written=[])
 
     def _with_a_locked_archive(self, command: ShellCommand) -> ShellCommand:
-        """Turn `curl … | tar` into a locked download, and a step that needs no network."""
+        """Turn `curl … | tar` into a locked download, and return a `tar` command that needs no network.
+
+        Any other command is returned unchanged.
+        """
         at = Lifting(command, self.draft, self.reading)
         with suppress(NotLiftable):
             require(len(command.piped) == 1 and command.piped[0][:1] == ["tar"] and is_known(*command.piped[0]))
-            require(not (command.written or self._may_read_a_secret_file or "fetch" in self.draft.prepared))
+            require(not (command.written or self._may_read_a_secret_file or "fetch" in self.draft.unliftable))
             url, output = address_and_output(at)
             name = re.sub(r"[^\w.-]", "", posixpath.basename(urlsplit(url).path))
             path = at.untouched(f"/tmp/line-{self.line}-{len(self._kept)}-{name}")
@@ -185,11 +211,12 @@ class RunLine:
             draft.steps.append(step)
         is_anywhere = all(word.startswith(("/", "-")) for word in (*command.words[1:], *command.written))
         if command.program in ("ln", "rm", "cp", "mv", "mkdir") and is_anywhere and not command.piped:
-            # The folder that it happens to run in may be gone, with the build that was lifted.
+            # The command's working directory may no longer exist, if the build in it became a locked input. Its paths
+            # are all absolute, so run it in the stage's working directory.
             command = replace(command, folder=draft.folder)
         self._kept.append(command)
         self.reading.run_lines[self.line] = False
-        self.reading.regrets.update(command.within)
+        self.reading.must_be_steps.update(command.within)
         StepEffects(command, draft, self.reading).add_to(step)
 
 
@@ -198,10 +225,10 @@ def _installs(words: list[str]) -> bool:
 
 
 def _unwrapped(command: ShellCommand) -> ShellCommand:
-    """Leave out what only starts an installer: sudo, `conda run`, and a `yes` that answers its questions."""
+    """Return the command without a wrapper around its installer: `sudo`, `conda run`, or a piped `yes`."""
     if command.words in (["yes"], ["echo", "y"]) and len(command.piped) == 1:
         command = replace(command, words=command.piped[0], piped=[])
-    if found := _WRAPPER.match(said_plainly(command.words)):
+    if found := _WRAPPER.match(command_text(command.words)):
         rest = command.words[len(found[0].split()) :]
         if rest and _INSTALLER.fullmatch(posixpath.basename(rest[0])):
             return replace(command, words=rest)

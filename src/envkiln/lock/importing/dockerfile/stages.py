@@ -23,7 +23,7 @@ from envkiln.base.secrets import hide
 from envkiln.lock.importing.dockerfile.bases import Inspector, start_from
 from envkiln.lock.importing.dockerfile.context import BuildContext
 from envkiln.lock.importing.dockerfile.copying import Copier
-from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Placed, Reading, Said
+from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Placed, Reading, Traced
 from envkiln.lock.importing.dockerfile.drafting.shell import absolute
 from envkiln.lock.importing.dockerfile.drafting.variables import is_known, spelled, unknown, unknown_names
 from envkiln.lock.importing.dockerfile.mounts import RunMounts
@@ -32,7 +32,7 @@ from envkiln.lock.importing.dockerfile.run_line import RunLine
 from envkiln.lock.importing.dockerfile.syntax import BuildStage, ParsedDockerfile
 
 SecretTest = Callable[[str, str], bool]
-"""Whether a variable of this name and value holds a credential."""
+"""A function that returns whether a variable with the given name and value contains a credential."""
 _FLAGS = {
     "FROM": "platform",
     "RUN": "mount network",
@@ -41,7 +41,7 @@ _FLAGS = {
     "HEALTHCHECK": "interval timeout start-period start-interval retries",
 }
 _STAND_IN_VALUE = "Zq3vXw8LrT5mKp2nYd7c"
-"""With this value a variable is judged by its name alone."""
+"""A placeholder for an ARG that has no value, so that only the ARG's name decides whether it is a secret."""
 
 
 @dataclass
@@ -53,7 +53,7 @@ class StageReader:
     inspect: Inspector
     is_secret: SecretTest
     drafts: dict[int, Draft | None] = field(default_factory=dict)
-    """By the line of each stage's FROM. It is None while the stage is being read."""
+    """The draft of each stage, keyed by the line of its FROM. A draft is None while its stage is being read."""
 
     def read(self, target: str | None) -> Draft:
         self._globals = dict[str, str]()
@@ -62,7 +62,9 @@ class StageReader:
         for name, line in self.file.credentials.items():
             self.reading.secrets[name] = line
             self.reading.note(
-                line, f"the credentials in this address are left out; set {name} to them for each lock and build"
+                line,
+                "the credentials in this URL were removed; "
+                f"put them in the environment variable {name} when you lock or build",
             )
         for instruction in self.file.arguments:
             self._globals |= self.arguments(instruction, self._globals)
@@ -82,7 +84,9 @@ class StageReader:
                 _InstructionReader(self, draft, instruction).read()
             self.drafts[line] = draft
         if not (done := self.drafts[line]):
-            raise self.reading.error(asked_at, f"the stage {stage.name} needs itself", "name an earlier stage")
+            raise self.reading.error(
+                asked_at, f"the stage {stage.name} depends on itself", "refer to an earlier stage instead"
+            )
         return done
 
     def _start(self, stage: BuildStage) -> Draft:
@@ -92,7 +96,7 @@ class StageReader:
         unset = [name for name in re.findall(r"\$\{?(\w+)\b(?![:+-])", typed) if not self._globals.get(name)]
         if not re.fullmatch(r"\w[\w./:-]*?(?<![:/-])(@sha256:\w+)?", image) or re.search(r":[.-]|//|--?:", image):
             hint = f"give {unset[0]} a value: --build-arg {unset[0]}=…" if unset else "write it like python:3.12-slim"
-            raise self.reading.error(line, f"'{spelled(image)}' is no image", hint)
+            raise self.reading.error(line, f"'{spelled(image)}' is not a valid image name", hint)
         earlier = [one for one in self.file.stages if one.name == image.lower() and one.start.start_line < line]
         if earlier:
             draft = copy.deepcopy(self._draft_of(earlier[-1], line))
@@ -101,7 +105,7 @@ class StageReader:
             platform = "/".join(dict(flags).get("platform", AMD64.name).replace("x86_64", "amd64").split("/")[:2])
             if (platform := platform if "/" in platform else f"linux/{platform}") not in PLATFORMS:
                 raise self.reading.error(
-                    line, f"the platform {platform} has no equivalent", suggest(platform, PLATFORMS)
+                    line, f"envkiln can't build for the architecture {platform}", suggest(platform, PLATFORMS)
                 )
             draft = start_from(image, platform, line, self.reading, self.inspect)
             draft.inherited_command = True
@@ -119,14 +123,14 @@ class StageReader:
             return lexer.process_word(word)
         except ValueError as error:
             raise self.reading.error(
-                line, str(error).rpartition("': ")[2], "mend the line, or give its --build-arg"
+                line, str(error).rpartition("': ")[2], "fix the line, or set its variable with --build-arg"
             ) from None
 
     def flags(self, instruction: DockerfileInstruction, variables: Mapping[str, str]) -> list[tuple[str, str]]:
         found = [flag.removeprefix("--").partition("=")[::2] for flag in instruction.flags]
         for name in (name for name, _ in found if name not in _FLAGS.get(instruction.name, "").split()):
-            cause = f"{instruction.name} --{name} has no equivalent"
-            raise self.reading.error(instruction.start_line, cause, "remove it, and import again")
+            cause = f"{instruction.name} --{name} has no equivalent in envkiln"
+            raise self.reading.error(instruction.start_line, cause, "remove the option, and import again")
         return [(name, self.expanded(value, variables, instruction.start_line)) for name, value in found]
 
     def arguments(self, instruction: DockerfileInstruction, variables: Mapping[str, str]) -> dict[str, str]:
@@ -148,7 +152,8 @@ class StageReader:
         hide(value)
         self.reading.secrets.setdefault(name, line)
         self.reading.note(
-            line, f"{name} is a secret, so the matrix has no value for it; a build takes it from this host"
+            line,
+            f"{name} is a secret, so its value is not in the matrix; set it as an environment variable when you build",
         )
         return unknown(name)
 
@@ -169,14 +174,16 @@ class _InstructionReader:
         for name in unknown_names(value := self._expanded(word)):
             is_secret = name in self.reading.secrets
             hint = "set it in the Dockerfile with ENV" + ", or leave out --offline" * self.reading.offline
-            cause = f"{name} is a secret" if is_secret else f"the value of {name} is in the base image"
+            cause = "is a secret" if is_secret else "only the base image defines"
             raise self.reading.error(
-                self.line, f"{cause}, and this line needs it", "write the line without it" if is_secret else hint
+                self.line,
+                f"this line needs the value of {name}, which {cause}",
+                "rewrite the line without it" if is_secret else hint,
             )
         return value
 
     def _set(self, key: str, value: object) -> None:
-        self.draft.keys[key] = Said(value, self.line)
+        self.draft.keys[key] = Traced(value, self.line)
 
     def _pairs(self) -> list[tuple[str, str]]:
         return [
@@ -196,18 +203,18 @@ class _InstructionReader:
             self.draft.env_lines[name] = self.line
 
     def _label(self) -> None:
-        self.draft.labels |= {name: Said(value, self.line) for name, value in self._pairs()}
+        self.draft.labels |= {name: Traced(value, self.line) for name, value in self._pairs()}
 
     def _maintainer(self) -> None:
-        self.draft.labels["org.opencontainers.image.authors"] = Said(self.args[0], self.line)
+        self.draft.labels["org.opencontainers.image.authors"] = Traced(self.args[0], self.line)
 
     def _onbuild(self) -> None:
         hint = "move its instruction into the Dockerfiles that start from this image, and import those"
-        raise self.reading.error(self.line, "ONBUILD has no equivalent", hint)
+        raise self.reading.error(self.line, "ONBUILD has no equivalent in envkiln", hint)
 
     def _shell(self) -> None:
         if not (self.instruction.json and self.args):
-            raise self.reading.error(self.line, "SHELL takes a list", 'write it like SHELL ["/bin/bash", "-c"]')
+            raise self.reading.error(self.line, "SHELL must be a JSON list", 'write it like SHELL ["/bin/bash", "-c"]')
         self.draft.shell = tuple(self.args)
 
     def _workdir(self) -> None:
@@ -218,7 +225,7 @@ class _InstructionReader:
             new.append(posixpath.dirname(new[-1]))
         for folder in reversed(new[:-1]):
             keys = {"owner": draft.owner} if draft.owner and not draft.is_touched(folder) else {}
-            if not any(one.kind == "checkout" for one in draft.holding(folder)):
+            if not any(one.kind == "checkout" for one in draft.containing(folder)):
                 draft.place(Placed(folder, "folder", self.line, keys, is_folder=True))
         draft.folder = path
         self._set("workdir", path)
@@ -234,13 +241,17 @@ class _InstructionReader:
         for typed in " ".join(map(self._known, self.args)).lower().split():
             found = re.fullmatch(r"(?:[\d.]+:)*(\d+)(?:-(\d+))?(/tcp|/udp)?", typed)
             if not found or int(found[2] or found[1]) - int(found[1]) > 1000:
-                raise self.reading.error(self.line, f"'{typed}' is no port", "write it like 8888 or 53/udp")
+                raise self.reading.error(
+                    self.line,
+                    f"'{typed}' is not a valid port, or is a range of over 1000 ports",
+                    "write it like 8888 or 53/udp",
+                )
             numbers = range(int(found[1]), int(found[2] or found[1]) + 1)
-            self.draft.lists["ports"] += (Said(f"{number}{found[3] or ''}", self.line) for number in numbers)
+            self.draft.lists["ports"] += (Traced(f"{number}{found[3] or ''}", self.line) for number in numbers)
 
     def _volume(self) -> None:
         paths = (absolute(self._known(word).strip("[],"), "/") for word in self.args)
-        self.draft.lists["volumes"] += (Said(path, self.line) for path in paths if path != "/")
+        self.draft.lists["volumes"] += (Traced(path, self.line) for path in paths if path != "/")
 
     def _stopsignal(self) -> None:
         typed = self._known(self.args[0]).upper()
@@ -279,7 +290,7 @@ class _InstructionReader:
     def _copy(self) -> None:
         if len(self.args) < 2:
             raise self.reading.error(
-                self.line, f"{self.instruction.name} has no destination", "write it after the source"
+                self.line, f"{self.instruction.name} has no destination", "add the destination after the source"
             )
         *sources, destination = self.args
         copier, documents = (
@@ -327,7 +338,7 @@ class _InstructionReader:
 
     def _script(self) -> tuple[str, tuple[str, ...]]:
         shell, documents = self.draft.shell, self.instruction.heredocs
-        if not self.draft.uses_base_python and "python" not in self.draft.prepared and shell[1:2] == ("run",):
+        if not self.draft.uses_base_python and "python" not in self.draft.unliftable and shell[1:2] == ("run",):
             shell = shell[next((place for place, word in enumerate(shell) if word.endswith("sh")), 0) :]
         if self.instruction.json:
             return shlex.join(self.args), ("bash", "-c")

@@ -1,4 +1,4 @@
-"""Works out what a command that stays a step may read and change, and so what can't be lifted around it."""
+"""Works out what a command in a step may read and change, and so which other commands must also stay steps."""
 
 import posixpath
 import re
@@ -21,7 +21,7 @@ _CHANGES_CODE = re.compile(r"\b(sed|patch|cp|mv|ln|tar|unzip|wget|curl|make|buil
 _READ_BY_ANY_PROGRAM = re.compile(r"/(etc|bin|usr(?!/src)|var(?!/www)|(root|home/[^/]+)/\.[^/]+)(/.*)?")
 
 
-def said_plainly(words: list[str]) -> str:
+def command_text(words: list[str]) -> str:
     return " ".join([posixpath.basename(words[0]) or words[0], *words[1:]]) if words else ""
 
 
@@ -40,10 +40,10 @@ class StepEffects:
         if self._is_opaque and command.folder and command.folder != "/" and not _NAMES_PACKAGES.match(self._words):
             step.folders.append(command.folder)
         for call in self._calls:
-            self._note_what_it_prepares(call)
+            self._block_later_lifting(call)
         for text in (*self._paths, command.document or ""):
-            draft.prepare(f"{self._words.partition(' ')[0]} {text}", step.line)
-        self._regret_what_it_needs()
+            draft.block_lifting(f"{self._words.partition(' ')[0]} {text}", step.line)
+        self._keep_prerequisites_as_steps()
         for entry in filter(self._reads, draft.placed):
             entry.is_read = True
             step.reads += [] if entry in step.reads else [entry]
@@ -58,7 +58,7 @@ class StepEffects:
 
     @cached_property
     def _words(self) -> str:
-        lines = [*map(said_plainly, self._calls), *self.command.written, self.command.document or ""]
+        lines = [*map(command_text, self._calls), *self.command.written, self.command.document or ""]
         return spelled("\n".join(lines)).strip()
 
     @cached_property
@@ -77,13 +77,13 @@ class StepEffects:
         return not (is_foreseeable and is_known(*self._named))
 
     def _words_that_may_be_paths(self, call: list[str]) -> list[str]:
-        table, text = command_table(), said_plainly(call)
+        table, text = command_table(), command_text(call)
         words = [word.partition("=")[2] if word.startswith("-") else word for word in call[("/" not in call[0]) :]]
         if text.startswith(("echo", "printf")):
             return []
         if posixpath.basename(call[0]) in table.system_tools or _NAMES_PACKAGES.match(text):
             return [word for word in words if re.search(r"^[/.]|^[\w-]+/|\.(deb|txt|whl|ya?ml)$", word)]
-        # An address stands for the file or the folder that is named after it.
+        # A download or a clone creates a file or folder that is named after its URL.
         words = [posixpath.basename(one).removesuffix(".git") if re.search(r"://|@.*:", one) else one for one in words]
         is_here = re.fullmatch(table.writes_in_its_folder, text) and not re.search(r" (-C|--directory|-d)\b", text)
         return [*words, *(["."] if is_here and self.command.folder != "/" else [])]
@@ -95,45 +95,50 @@ class StepEffects:
             return entry.path == self.command.folder or bool(_READ_BY_ANY_PROGRAM.fullmatch(entry.path))
         return entry.kind == "link" or (not entry.is_below_steps and bool(_READ_BY_ANY_PROGRAM.fullmatch(entry.path)))
 
-    def _note_what_it_prepares(self, call: list[str]) -> None:
-        """A script of the build context is searched like a command. Of any other, anything is expected."""
+    def _block_later_lifting(self, call: list[str]) -> None:
+        """Record which kinds of later installs this call may affect, so that they stay steps.
+
+        A script from the build context is searched like a command. An unknown shell script is assumed to affect apt,
+        Python and builds.
+        """
         is_a_script = _RUNS_A_SCRIPT.fullmatch(call[0]) or not is_known(call[0])
         is_python = re.fullmatch(r"python[\d.]*", posixpath.basename(call[0]))
         script = self._script_in(call) if is_a_script or is_python else None
         is_hidden = (
             is_a_script and "-c" not in call and (not script or re.search(r"\|\s*(ba)?sh|\n[^#\n]*\.sh\b", script))
         )
-        text = f"{spelled(said_plainly(call))}\n{script or ''}".strip()
-        self.draft.prepare(text, self.command.key[0], ("apt", "python", "build") if is_hidden else ())
+        text = f"{spelled(command_text(call))}\n{script or ''}".strip()
+        self.draft.block_lifting(text, self.command.key[0], ("apt", "python", "build") if is_hidden else ())
 
     def _script_in(self, call: list[str]) -> str | None:
         for path in (self.command.path(word) for word in call if word.endswith((".sh", ".py"))):
-            for entry in (one for one in self.draft.holding(path) if one.host):
+            for entry in (one for one in self.draft.containing(path) if one.host):
                 with suppress(InputError):
                     return read_text((entry.host or self.reading.file) / posixpath.relpath(path, entry.path))
         return None
 
-    def _regret_what_it_needs(self) -> None:
-        draft, regrets, words = self.draft, self.reading.regrets, self._words
+    def _keep_prerequisites_as_steps(self) -> None:
+        draft, must_be_steps, words = self.draft, self.reading.must_be_steps, self._words
         for entry in draft.placed:
             is_used = any(is_within(path, entry.path) for path in self._paths)
             is_used |= not self._is_opaque and any(overlap(path, entry.path) for path in self._paths)
             is_used |= self._is_opaque and is_within(self.command.folder or "/", entry.path)
-            # A checkout has no .git. And what was built in it, or downloaded to be run, is not in the image.
+            # A locked checkout has no .git folder. A build folder or an installer that a locked input replaced is not
+            # in the image at all. If this command needs one, the commands that made it must stay steps.
             needs_git = entry.kind == "checkout" and re.search(r"\bgit (?!clone|config)", words)
             is_only_removed = self.command.program == "rm" and entry.kind in ("checkout", "copy")
             if is_used and needs_git:
-                regrets |= entry.made_by
-            if is_used and entry.is_spent and not is_only_removed:
-                regrets |= entry.spent_by
+                must_be_steps |= entry.made_by
+            if is_used and entry.is_consumed and not is_only_removed:
+                must_be_steps |= entry.consumed_by
         for folder, key in draft.python.editable.items():
             if _CHANGES_CODE.search(words) and any(is_within(path, folder) for path in self._paths):
-                regrets.add(key)
+                must_be_steps.add(key)
         if any("/.cache/huggingface" in path for path in self._paths):
-            regrets.update(draft.models_by)
+            must_be_steps.update(draft.models_by)
         if re.search(r"\b(user|add)\w+|chown|chgrp", words):
-            regrets.update(draft.lone_groups.values())
+            must_be_steps.update(draft.lone_groups.values())
         if "cuda" in draft.keys and not draft.is_on_a_base:
             lacks_nvcc = draft.has_nvcc and major(draft.keys["cuda"].value) < 12 and _MAY_COMPILE.search(words)
             if lacks_nvcc or "/usr/local/cuda" in words:
-                regrets.add((draft.line,))
+                must_be_steps.add((draft.line,))

@@ -1,4 +1,4 @@
-"""Reads a Dockerfile's text into stages, and keeps the credentials in its addresses out of them."""
+"""Parses a Dockerfile into stages, replacing the credentials in its URLs with variables."""
 
 import re
 from dataclasses import dataclass, field
@@ -35,14 +35,16 @@ class ParsedDockerfile:
     """The ARGs before the first FROM."""
     stages: list[BuildStage] = field(default_factory=list)
     credentials: dict[str, int] = field(default_factory=dict)
-    """The variables that now stand for credentials in addresses, each with its line."""
+    """The variables that replaced credentials in URLs, each with its line number."""
 
 
 def read_dockerfile(path: Path) -> ParsedDockerfile:
     text, credentials = read_text(path).replace("\r\n", "\n"), dict[str, int]()
     if len(text) > _LARGEST_KB * 1000:
         raise InputError(
-            f"the file is over {_LARGEST_KB} kB", hint="check that it is the right one", origin=Origin(path)
+            f"the file is over {_LARGEST_KB} kB, which is too large to import",
+            hint="check that it is a Dockerfile",
+            origin=Origin(path),
         )
 
     def variable_for(found: re.Match[str]) -> str:
@@ -55,15 +57,17 @@ def read_dockerfile(path: Path) -> ParsedDockerfile:
     try:
         tree = parse_dockerfile_ast(_TYPED_CREDENTIALS.sub(variable_for, text))
     except DockerfileSyntaxError as error:
-        hint = "mend the line, as Docker refuses it too; a line that goes on must end with \\"
+        hint = "fix the line, which Docker rejects too; a line that continues must end with \\"
         raise InputError(str(error).partition(": ")[2], hint=hint, origin=Origin(path, error.line or 1)) from None
     parsed = ParsedDockerfile(path, tree.escape_token, credentials=credentials)
     for number, one in enumerate(tree.instructions):
         at = Origin(path, one.start_line)
         if number == _MOST_INSTRUCTIONS:
-            raise InputError(f"there are over {number} instructions", hint="import a part of them", origin=at)
+            raise InputError(
+                f"the Dockerfile has over {number} instructions", hint="split it, and import one part", origin=at
+            )
         if not (one.args or one.json or one.name == "ONBUILD"):
-            raise InputError(f"{one.name} has nothing after it", hint="complete the line, or remove it", origin=at)
+            raise InputError(f"{one.name} has no arguments", hint="complete the line, or remove it", origin=at)
         if one.name == "FROM":
             if len(one.args) != 1 and not (len(one.args) == 3 and one.args[1].upper() == "AS"):
                 raise InputError("FROM takes one image", hint="write it as FROM IMAGE [AS NAME]", origin=at)
@@ -75,5 +79,5 @@ def read_dockerfile(path: Path) -> ParsedDockerfile:
         else:
             raise InputError(f"{one.name} comes before any FROM", hint="move it below a FROM", origin=at)
     if not parsed.stages:
-        raise InputError("there is no FROM", hint="check that it is a Dockerfile", origin=Origin(path))
+        raise InputError("the file has no FROM instruction", hint="check that it is a Dockerfile", origin=Origin(path))
     return parsed

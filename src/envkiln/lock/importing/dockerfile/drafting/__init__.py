@@ -1,1 +1,1 @@
-"""What reading a Dockerfile works on: the draft of an environment, shell commands, and the tables."""
+"""The data that a Dockerfile import works with: the draft environment, parsed shell commands and lookup tables."""

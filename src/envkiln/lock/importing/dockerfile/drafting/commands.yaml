@@ -1,7 +1,7 @@
-# What `import` knows of the commands in a RUN line. A pattern is a regular expression for a command's words, joined by
-# spaces, with the program's folder left out.
+# What `import` knows about the commands in a RUN line. Each pattern is a regular expression that is matched against a
+# command's words, joined by spaces, without the program's folder.
 
-# Housekeeping that a locked image does without, and messages.
+# Housekeeping that a locked image doesn't need, and commands that only print a message. They are dropped.
 needless:
   - (pip[\d.]*|python[\d.]* -m pip)( -\S+)* install( -\S+)* pip( -\S+)*
   - (conda|mamba|micromamba) (init|shell init|shell hook)( .*)?
@@ -14,38 +14,40 @@ needless:
   - poetry config( --local)? (?!virtualenvs.in-project)(virtualenvs|installer)\.\S+ \S+|poetry env use( .*)?
   - pip[\d.]* config set global.(no-cache-dir|break-system-packages|trusted-host|timeout|progress_bar) \S+
   - rm( -\S+)* /usr/lib/python[\d.*]*/EXTERNALLY-MANAGED
-# These change nothing either. But their author may count on their output or their failure, so they get a note.
+# Commands that only print information. They are dropped with a note, since the author may rely on their output or their
+# exit status.
 only_report:
   - (conda|mamba|micromamba) (info|list|env list|config --show)( .*)?
   - (pip[\d.]*|python[\d.]* -m pip|uv pip) (list|freeze|show|check|debug)( .*)?
   - \S+ (--version|-V|-version)|(which|whereis|ls|pwd|printenv|uname|whoami|id|df|du|nproc|date)( .*)?|env|nvidia-smi
   - cat /etc/(\S*release|issue)
   - poetry check( .*)?
-# These are needless too, unless an earlier command of their RUN line stays a step and may have left something.
+# Cleanup commands. They are dropped, unless an earlier command of the same RUN line stays a step and may leave files.
 needless_alone:
   - (apt|apt-get|aptitude)( -\S+)* (clean|autoclean|autoremove|dist-clean)( all| autoclean| -\S+)*
   - (conda|mamba|micromamba) (clean|build purge-all)( .*)?
   - (pip[\d.]*|python[\d.]* -m pip|uv|poetry) cache (purge|clean|clear|prune|remove)( .*)?
   - find (/opt/conda|/usr/local|/usr/lib/python|\S*/\.?(venv|miniconda3?|conda))\S* .*-name (\*\.(py[co]|a|js\.map)|__pycache__) .*
-# These mend or redirect the apt sources of an image that `os` has replaced. Mirrors are settings of the host.
-of_the_old_system:
+# Commands that fix or redirect the apt sources of an image that `os` has replaced. envkiln takes its mirrors from the
+# host's settings.
+apt_source_fixes:
   - apt-key (del 7fa2af80|adv .*(nvidia|3bf863cc|7fa2af80|A4B469963BF863CC|F60F4B3D7FA2AF80).*)
   - rm( -\S+)*( /etc/apt/sources\.list\.d/\S+| /etc/apt/apt\.conf\.d/docker-clean)+
   - sed -i\S* .*((archive|security|ports)\\?\.ubuntu|(deb|security)\\?\.debian)\b.* /etc/apt/sources\.list\S*
-# The cell's one Python environment is always active.
+# Commands that activate an environment. They are dropped, since the cell's only Python environment is always active.
 activations:
   - (source|\.) (\S*/)?(activate|conda\.sh|mamba\.sh)( \S+)?
   - (source|\.) \S*/\.(local/bin|cargo)/env
   - (source|\.) \S*/\.bashrc
   - (conda|mamba|micromamba) (activate|deactivate)( \S+)?
-# Removing these changes nothing, since no locked input leaves anything there.
+# Cache folders. Removing them changes nothing, since no locked input leaves files there.
 caches:
   - /var/(lib/apt/lists|cache/(apt|apk|yum|debconf)|log)(/.*|\*)?
   - (/root|/home/[^/]+)/\.cache(/(\*|pip|uv|pypoetry)(/.*)?)?
   - /opt/conda/pkgs(/.*)?
   - /(var/)?tmp/(\*|[^/]*cache[^/]*)
 
-# What these print is the same in every image. The platform's names are added.
+# Commands whose output is the same in every image. The code adds those that print the architecture.
 outputs:
   uname: Linux
   uname -s: Linux
@@ -69,9 +71,10 @@ system_tools:
    dnf, dpkg, dpkg-reconfigure, groupadd, groupdel, groupmod, ldconfig, locale-gen, passwd, update-alternatives,
    update-ca-certificates, update-locale, userdel, useradd, usermod, yum]
 
-# Locked inputs lie below all steps. So once a step or a copied path matches one of these, later commands of that
-# kind stay steps too. They are searched for anywhere in the words. A script of which nothing is known matches all.
-prepares:
+# Locked inputs are installed before all steps. So once a step or a copied path matches one of these patterns, later
+# commands of that kind must stay steps too. A pattern may match anywhere in the command. An unknown shell script counts
+# as matching `apt`, `python` and `build`.
+blocks_lifting:
   apt: '/etc/apt/(?!apt\.conf\.d/(docker-clean|keep-cache))|(add-apt-repository|apt-add-repository|apt-mark|debconf-set-selections|apt-key|dpkg -[irP]|dpkg --(inst|add-|unp|rem|pur))|\bapt(-get|itude)? .*\b(remove|purge|\S+\.deb)\b'
   python: >-
     \b(pip[\d.]*|conda|mamba|micromamba|poetry|pdm|pipenv|pixi|pyenv|mim|uv) (?!.*--no-deps).*\b(install|uninstall|remove|create|update|upgrade|sync|add|config|global|local|venv)\b|setup\.py .*\b(install|develop)|-m venv|virtualenv |(^|/)(pip\.conf|\.condarc)|/(etc|\.config)/uv/|\.netrc
@@ -86,18 +89,18 @@ system_folders:
    /usr/lib/x86_64-linux-gnu, /usr/lib/aarch64-linux-gnu, /usr/lib64, /usr/local, /usr/local/bin, /usr/local/include,
    /usr/local/lib, /usr/local/sbin, /usr/local/share, /usr/local/src, /usr/sbin, /usr/share, /usr/src, /var, /var/lib,
    /var/log, /var/run, /var/tmp]
-# And Debian and Ubuntu have these groups.
+# Debian and Ubuntu have these groups.
 groups: {root: 0, adm: 4, sudo: 27, audio: 29, www-data: 33, video: 44, staff: 50, users: 100, nogroup: 65534}
 
-# The cell's own Python takes the place of these Debian packages.
+# The cell's own Python replaces these Debian packages.
 python_packages: '(lib)?python(?P<python>3\.\d+)?3?(?<!python)(-(dev|venv|pip|distutils|setuptools|wheel|full|minimal|tk|lib2to3|virtualenv))?|python(-dev)?-is-python3'
-# The cell's Python doesn't see Debian's python3-NAME, so it gets the project too.
+# The cell's Python can't import Debian's python3-NAME packages, so the matching PyPI project is installed too.
 python_modules:
   {h5py: h5py, matplotlib: matplotlib, numpy: numpy, opencv: opencv-python, pandas: pandas, pil: pillow, psutil: psutil,
    requests: requests, scipy: scipy, sklearn: scikit-learn, yaml: pyyaml}
-# Only the apt source of NVIDIA's own images has these.
+# Packages that are only available from the apt repository configured in NVIDIA's images.
 from_nvidia: '(cuda|libcudnn|libnccl|libnvinfer|libnvonnx|libnvparsers|libcublas|libcufft|libcurand|libcusolver|libcusparse|libnpp|tensorrt|nsight|python3-libnvinfer).*'
-# apt installs these too unless it is told not to, and programs are known to depend on it.
+# Recommended packages that apt installs by default, and that programs are known to rely on.
 recommends:
   clang: [libc6-dev]
   cmake: [gcc, libc6-dev, make]
@@ -119,10 +122,10 @@ build_variables:
   flash-attn: FLASH_ATTENTION_\w+
   horovod: HOROVOD_\w+
   llama-cpp-python: CMAKE_ARGS|FORCE_CMAKE|LLAMA_\w+|GGML_\w+
-# These don't change what an installer installs.
+# Variables that don't change what an installer installs.
 harmless_variables: >-
   DEBIAN_FRONTEND|DEBCONF_\w+|TZ|LANG|LC_ALL|PATH|MAX_JOBS|MAKEFLAGS|NVCC_THREADS|ACCEPT_EULA|(?i:\w+_proxy)|APT_INSTALL|PIP_INSTALL|GIT_CLONE|PYTHON\w+|CONDA_\w+|MAMBA_\w+|POETRY_\w+|VIRTUAL_ENV|PIP_\w*(TOKEN|PASSWORD|USERNAME)|(PIP|UV)_(NO_CACHE(_DIR)?|CACHE_DIR|DISABLE_PIP_VERSION_CHECK|(DEFAULT_|HTTP_)?TIMEOUT|ROOT_USER_ACTION|BREAK_SYSTEM_PACKAGES|PROGRESS_BAR|NO_PROGRESS|RETRIES|NO_WARN\w+|PREFER_BINARY|TRUSTED_HOST|COMPILE_BYTECODE|LINK_MODE|SYSTEM_PYTHON|PYTHON\w*|PROJECT_ENVIRONMENT|FROZEN|LOCKED|NO_SYNC|NO_DEV|NO_EDITABLE|(NO_)?MANAGED_PYTHON|UNMANAGED_INSTALL|NATIVE_TLS|CONCURRENT_\w+|TOOL_\w+|INSTALL_DIR|INDEX_STRATEGY|VERSION|NO_BUILD_ISOLATION|CERT|NO_INPUT|USER|(EXTRA_)?INDEX(_URL)?|DEFAULT_INDEX|FIND_LINKS)
-# Any other of these stands for an option, and keeps the installer's command a step.
+# Any other variable that matches this sets an installer option, so the installer's command stays a step.
 installer_variables: (PIP|UV)_\w+
-# The programs under `fetching` read these.
+# Variables that the programs under `fetching` read.
 tool_variables: (DEB|APT|GIT|CURL|WGET|SSL|GNUPG|ACCEPT|NEEDRESTART)\w*|TZ|HOME|(?i:\w+_proxy)

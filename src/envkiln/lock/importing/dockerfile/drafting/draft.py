@@ -1,8 +1,11 @@
-"""An environment as it grows, while a stage's instructions are read in order.
+"""The draft of an environment, which grows as the instructions of a Dockerfile stage are read in order.
 
-Packages, sources and downloads lie below all steps, so a command may be lifted to them only if no earlier step matters
-to it. What later lines do is not yet known then. So lifting is hopeful: a line that shows an earlier command to have
-been lifted wrongly adds it to `Reading.regrets`, and the Dockerfile is read again with that command as a step.
+A command is "lifted" if it becomes a locked input, such as a package, a source or a download. Otherwise it stays a
+step, which is a shell script that runs at build time. Locked inputs are installed before all steps, so a command may be
+lifted only if no earlier step affects it.
+
+A later line can show that lifting was wrong. That line adds the command to `Reading.must_be_steps`, and the Dockerfile
+is read again with the command kept as a step.
 """
 
 import fnmatch
@@ -22,8 +25,8 @@ from envkiln.model.paths import CONDA_PREFIX
 from envkiln.spec.imported.lines.declared import Note
 
 
-class Said(NamedTuple):
-    """A value for the matrix, with the Dockerfile's line that it comes from."""
+class Traced(NamedTuple):
+    """A value for the matrix, with the number of the Dockerfile line that it came from."""
 
     value: Any
     line: int
@@ -34,7 +37,7 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def overlap(one: str, other: str) -> bool:
-    """Whether one path holds the other. The first may be a glob."""
+    """Return whether either path contains or equals the other. `one` may be a glob."""
     return all(map(fnmatch.fnmatchcase, filter(None, other.split("/")), filter(None, one.split("/")))) or (
         is_within(one, other) or is_within(other, one)
     )
@@ -42,7 +45,7 @@ def overlap(one: str, other: str) -> bool:
 
 @dataclass
 class BuildInProgress:
-    """The commands that have run in a checkout or a copied folder. They are a source once the last one installs."""
+    """The build commands run so far in a checkout or a copied folder. An install command turns them into a source."""
 
     name: str = ""
     script: list[str] = field(default_factory=list)
@@ -52,35 +55,38 @@ class BuildInProgress:
 
 @dataclass(eq=False)
 class Placed:
-    """Something at a path of the image. Wheels that were only built to be installed never get there."""
+    """A file, folder, link, download or checkout that the Dockerfile puts at a path in the image.
+
+    The kind "wheels" is for files that are only built to be installed, and that never reach the image.
+    """
 
     path: str
     kind: Literal["copy", "text", "link", "folder", "download", "checkout", "wheels"]
     line: int
     keys: dict[str, Any] = field(default_factory=dict)
-    """Its keys under `files` or `sources`."""
+    """The entry's keys under `files` or `sources` in the matrix."""
     host: Path | None = None
     is_folder: bool = False
     may_be_a_file: bool = False
-    """Whether it is missing, and goes into the folder at its path if it turns out to be a file."""
+    """Whether the source doesn't exist yet, and belongs inside the folder at `path` if it turns out to be a file."""
     made_by: set[Key] = field(default_factory=set)
-    """The commands that must be steps if it can't be lifted after all."""
+    """The commands that made this entry. They must become steps if the entry can't be a locked input after all."""
     build: "BuildInProgress | None" = None
     after_steps: int = 0
     is_read: bool = False
-    is_spent: bool = False
-    """Whether a locked input stands for what was built in it or run from it, so that no step may use it."""
+    is_consumed: bool = False
+    """Whether a locked input replaces what was built in or run from this entry, so that no step may use the entry."""
     leaves: dict[str, Path] = field(default_factory=dict)
-    """What a copied folder holds, by the path in it."""
-    requirements: list[Said] = field(default_factory=list)
+    """The host path of each file in a copied folder, keyed by its path relative to that folder."""
+    requirements: list[Traced] = field(default_factory=list)
 
     @property
-    def spent_by(self) -> set[Key]:
+    def consumed_by(self) -> set[Key]:
         return self.build.commands if self.build else self.made_by
 
     @property
     def contents(self) -> dict[str, object]:
-        """Return each of its files in the image, with a value that is the same for the same file."""
+        """The image path of each of the entry's files, mapped to a value that identifies the file's source."""
         if self.is_below_steps or self.kind == "folder":
             return {}
         return {f"{self.path.rstrip('/')}/{path}": host for path, host in self.leaves.items()} or {
@@ -99,88 +105,91 @@ class DraftStep:
     workdir: str = "/"
     user: str = ""
     variables: dict[str, str] = field(default_factory=dict)
-    """Those that the Dockerfile has set by its line."""
+    """The ARG and ENV variables that are set when the Dockerfile reaches this step."""
     secrets: list[str] = field(default_factory=list)
     network: bool = False
     reads: list[Placed] = field(default_factory=list)
     touches: list[str] = field(default_factory=list)
-    """The paths that it names, and so may change."""
+    """The paths that the step mentions, and so may change."""
     folders: list[str] = field(default_factory=list)
-    """Where it runs programs that may change any file around them."""
+    """The working directories of the step's unknown programs, which may change any file in them."""
     is_opaque: bool = False
-    """Whether it runs a program that may touch any path."""
+    """Whether the step runs an unknown program, which may read or change any path."""
     words: str = ""
-    """Its commands, with their variables filled in."""
+    """The step's commands, with their variables expanded."""
 
 
 @dataclass
 class InlinedStage:
-    """A stage whose steps run in this image, since `COPY --from` takes what they make."""
+    """Another stage whose steps run in the final image, since `COPY --from` takes what they make."""
 
     closing: DraftStep
     leftovers: list[str]
     links: list[str]
-    """The links to the cell's Python."""
+    """The paths of the stage's symlinks to the cell's Python prefix."""
     folders: list[str]
-    """The image's own empty folders that lie among the leftovers."""
+    """The final image's empty folders inside `leftovers`, which are recreated after the leftovers are deleted."""
     copies: list[tuple[str, str, bool]] = field(default_factory=list)
-    """Each has a source, a destination, and whether a file goes into that as into a folder."""
+    """The copies out of the stage, each as (source, destination, whether the destination is a folder)."""
 
 
 @dataclass
 class PythonPackages:
-    """What the one Python environment of a stage holds."""
+    """The packages and installer settings of a stage's single Python environment."""
 
-    version: Said | None = None
-    pip: list[Said] = field(default_factory=list)
-    conda: list[Said] = field(default_factory=list)
-    channels: list[Said] = field(default_factory=list)
-    indexes: list[Said] = field(default_factory=list)
-    overrides: list[Said] = field(default_factory=list)
-    excluded: list[Said] = field(default_factory=list)
-    dependencies_of: list[Said] = field(default_factory=list)
-    builds: dict[str, Said] = field(default_factory=dict)
-    file: Said | None = None
-    """The keys of `from`."""
-    tools: list[Said] = field(default_factory=list)
-    """Installers that are needed only if something still runs them."""
+    version: Traced | None = None
+    pip: list[Traced] = field(default_factory=list)
+    conda: list[Traced] = field(default_factory=list)
+    channels: list[Traced] = field(default_factory=list)
+    indexes: list[Traced] = field(default_factory=list)
+    overrides: list[Traced] = field(default_factory=list)
+    excluded: list[Traced] = field(default_factory=list)
+    dependencies_of: list[Traced] = field(default_factory=list)
+    builds: dict[str, Traced] = field(default_factory=dict)
+    file: Traced | None = None
+    """The value of the environment's `from` key."""
+    tools: list[Traced] = field(default_factory=list)
+    """Installers such as uv and Poetry, which go into the image only if something still runs them."""
     tool_paths: dict[str, str] = field(default_factory=dict)
     configured: dict[str, str] = field(default_factory=dict)
-    """What `pip config` has set."""
+    """The settings made with `pip config` or `poetry config`."""
     editable: dict[str, Key] = field(default_factory=dict)
-    """The folders that Python is to import from. In the cell it imports from a copy, which nothing later changes."""
+    """The folder of each editable install, with its command. The cell imports from a copy, so later edits are lost."""
     editable_parts: dict[Path, list[Path]] = field(default_factory=dict)
-    """For each such folder of this host, what had been copied of it."""
+    """The host paths that had been copied when an editable project was installed, keyed by the project's host folder.
+    """
     projects_by: dict[int, Key] = field(default_factory=dict)
-    """The command that installs, by its line."""
+    """The install command on each Dockerfile line, keyed by line number."""
     prefixes: dict[str, int] = field(default_factory=dict)
-    """The folders that stand for it, each with its line."""
+    """The Python prefixes in the Dockerfile that the cell's Python replaces, each with its line number."""
     own_prefix: str = ""
-    """That of the venv or the conda environment which the Dockerfile made."""
+    """The prefix of the venv or conda environment that the Dockerfile created."""
     has_conda: bool = False
     is_the_systems: bool = False
     uninstalled_by: dict[str, Key] = field(default_factory=dict)
     pulled_back: set[str] = field(default_factory=set)
-    """Uninstalled projects that a later installation may have brought back."""
+    """Uninstalled projects that a later install may have reinstalled as dependencies."""
     options_by: dict[Key, set[str]] = field(default_factory=dict)
-    """For each command that names packages, its options that would apply to the whole cell, such as `--pre`."""
+    """The options of each install command that would apply to the whole cell, such as `--pre`."""
     main_indexes: set[str] = field(default_factory=set)
-    """The `--index-url` of each command that names packages, which is empty for the default one."""
+    """The `--index-url` of each install command, with "" for the default index."""
 
 
 @dataclass
 class Reading:
-    """What one pass over the Dockerfile finds, in all of its stages."""
+    """The findings of one pass over all stages of the Dockerfile."""
 
     file: Path
     offline: bool
     kept: frozenset[Key]
-    regrets: set[Key] = field(default_factory=set)
+    """The commands that earlier passes found must stay steps."""
+    must_be_steps: set[Key] = field(default_factory=set)
+    """The commands that this pass found must stay steps. If any is not in `kept`, another pass is needed."""
     notes: list[Note] = field(default_factory=list)
     missing: dict[Path, int] = field(default_factory=dict)
     secrets: dict[str, int] = field(default_factory=dict)
     run_lines: dict[int, bool] = field(default_factory=dict)
-    """Whether each was lifted whole."""
+    """A flag for each RUN line number: True if nothing of the line remains to run as a step."""
 
     def note(self, line: int, text: str) -> None:
         if (note := Note(Origin(self.file, line), text)) not in self.notes:
@@ -193,51 +202,52 @@ class Reading:
 @dataclass
 class Draft:
     line: int
-    """That of the FROM which names its image."""
+    """The line number of the FROM that names the underlying image."""
     image: str
     platform: str = "linux/amd64"
     own_line: int = 0
-    """That of the stage's own FROM, which may name another stage."""
-    keys: dict[str, Said] = field(default_factory=dict)
+    """The line number of the stage's own FROM, which may name another stage."""
+    keys: dict[str, Traced] = field(default_factory=dict)
     """The environment's keys that have one value."""
     variables: StageVariables = field(default_factory=StageVariables)
     env_lines: dict[str, int] = field(default_factory=dict)
-    lists: dict[str, list[Said]] = field(
+    lists: dict[str, list[Traced]] = field(
         default_factory=lambda: {"ports": [], "volumes": [], "features": [], "certificates": []}
     )
-    models: dict[str, Said] = field(default_factory=dict)
+    models: dict[str, Traced] = field(default_factory=dict)
     models_by: set[Key] = field(default_factory=set)
-    labels: dict[str, Said] = field(default_factory=dict)
-    checks: dict[str, Said] = field(default_factory=dict)
-    apt: list[Said] = field(default_factory=list)
+    labels: dict[str, Traced] = field(default_factory=dict)
+    checks: dict[str, Traced] = field(default_factory=dict)
+    apt: list[Traced] = field(default_factory=list)
     python: PythonPackages = field(default_factory=PythonPackages)
     usual_python: str = ""
-    """The version that the image has, or that its apt would install."""
+    """The Python version that the base image has, or that its apt would install."""
     has_python: bool = False
     may_have_python: bool = False
-    """Whether its base is unknown. Then it has one if the Dockerfile uses Python without installing it."""
+    """Whether the base image is unknown. It is assumed to have Python if the Dockerfile uses one without installing it.
+    """
     has_nvcc: bool = False
-    cudnn: Said | None = None
+    cudnn: Traced | None = None
     inherited_command: bool = False
     run_lines: set[int] = field(default_factory=set)
-    """The RUN lines that this image depends on, also those of other stages."""
+    """The numbers of the RUN lines that this image depends on, including those in other stages."""
     placed: list[Placed] = field(default_factory=list)
-    builds: dict[str, Said] = field(default_factory=dict)
+    builds: dict[str, Traced] = field(default_factory=dict)
     started_builds: list[BuildInProgress] = field(default_factory=list)
-    accounts: dict[str, Said] = field(default_factory=dict)
+    accounts: dict[str, Traced] = field(default_factory=dict)
     users: dict[str, tuple[int, int, str]] = field(default_factory=lambda: {"root": (0, 0, "/root")})
     groups: dict[str, int] = field(default_factory=lambda: dict(command_table().groups))
     lone_groups: dict[str, Key] = field(default_factory=dict)
-    """Groups that were added, and are not yet an account's."""
+    """The groups that were created but belong to no account yet, each with its command."""
     steps: list[DraftStep] = field(default_factory=list)
-    prepared: dict[str, int] = field(default_factory=dict)
-    """For each kind of input that can no longer be lifted, the line that is the reason."""
+    unliftable: dict[str, int] = field(default_factory=dict)
+    """The kinds of command (such as "apt") that must stay steps from now on, each with the line that caused it."""
     folder: str = "/"
     user: str = ""
     shell: tuple[str, ...] = ("/bin/sh", "-c")
     has_apt_lists: bool = False
     inlined: dict[int, "InlinedStage"] = field(default_factory=dict)
-    """By the line of the stage's FROM."""
+    """The other stages whose steps run in this image, keyed by the line number of their FROM."""
 
     @property
     def is_on_a_base(self) -> bool:
@@ -249,7 +259,7 @@ class Draft:
 
     @property
     def cuda_build(self) -> dict[str, Any]:
-        """Return the keys that give a source what a CUDA image for development has."""
+        """The `sources` keys that give a build the nvcc and libraries of the stage's CUDA `devel` image, if any."""
         if not self.has_nvcc:
             return {}
         is_packaged = not self.is_on_a_base and major(self.keys["cuda"].value) >= 12
@@ -257,7 +267,7 @@ class Draft:
 
     @property
     def owner(self) -> str | None:
-        """Return the UID:GID of new files, which is empty for root and None if it is not known."""
+        """The UID:GID that owns new files: "" for root, or None if it is unknown."""
         owner = self.owner_of(self.user or "root", with_own_group=True)
         return "" if owner == "0:0" else owner
 
@@ -275,15 +285,15 @@ class Draft:
     def at(self, path: str) -> Placed | None:
         return next((one for one in reversed(self.placed) if one.path == path), None)
 
-    def holding(self, path: str) -> list[Placed]:
-        """Return what may have brought the path, the latest first."""
+    def containing(self, path: str) -> list[Placed]:
+        """Return the entries that are at `path` or contain it, the latest first. Empty folders are skipped."""
         return [one for one in reversed(self.placed) if is_within(path, one.path) and one.kind != "folder"]
 
     def below(self, folder: str) -> list[Placed]:
         return [one for one in self.placed if is_within(one.path, folder)]
 
     def matching(self, pattern: str) -> list[Placed]:
-        """Return what a path or a glob names, and what lies below that."""
+        """Return the entries that match a path or a glob, and the entries below those."""
         depth = pattern.rstrip("/").count("/")
         return [one for one in self.placed if overlap(pattern, one.path) and one.path.rstrip("/").count("/") >= depth]
 
@@ -296,16 +306,18 @@ class Draft:
         )
 
     def may_be_replaced(self, path: str) -> bool:
-        """Whether a step may have removed or rewritten what was at a path."""
+        """Return whether a step may have removed or rewritten the file at `path`."""
         rewriting = (step for step in self.steps if re.search(r"\b(rm|rmdir|mv|ln|patch|sed)\b", step.words))
         return any(overlap(one, path) for step in rewriting for one in step.touches)
 
     def host_path(self, path: str) -> Path | None:
-        """Return the file or folder of the build context that is at this path, if no step can have changed it."""
-        copies = [one for one in self.holding(path) if one.host or one.path == path or one.kind == "checkout"]
+        """Return the file or folder of the build context that was copied to `path`, or None if a step may have changed
+        it.
+        """
+        copies = [one for one in self.containing(path) if one.host or one.path == path or one.kind == "checkout"]
         hosts = [one.host / posixpath.relpath(path, one.path) if one.host else None for one in copies]
         found = next((place for place, host in enumerate(hosts) if not host or host.exists()), None)
-        # Of several copies that lack it, the one that names it counts.
+        # If no copy has the file, use the copy whose destination is exactly this path.
         found = next((place for place, one in enumerate(copies) if one.path == path), 0) if found is None else found
         return hosts[found] if copies and not self.may_be_changed(path, copies[found].after_steps) else None
 
@@ -317,19 +329,19 @@ class Draft:
             return True
         if any(one.is_folder or one.path != path for one in self.below(path)):
             return True
-        hosts = (one.host / posixpath.relpath(path, one.path) for one in self.holding(path) if one.host)
+        hosts = (one.host / posixpath.relpath(path, one.path) for one in self.containing(path) if one.host)
         return any(host.is_dir() for host in hosts)
 
     def place(self, new: Placed) -> Placed:
         new.after_steps = len(self.steps)
-        # What is put into the Dockerfile's own Python belongs into the cell's.
+        # The cell's Python replaces the Dockerfile's, so files for the old prefix go into the cell's prefix.
         for prefix in self.python.prefixes if not self.uses_base_python else ():
             if new.path.startswith(f"{prefix}/lib/python3" if prefix == "/usr/local" else f"{prefix}/"):
                 new.path = CONDA_PREFIX + new.path.removeprefix(prefix)
         self.placed.append(new)
         return new
 
-    def prepare(self, text: str, line: int, kinds: Iterable[str] = ()) -> None:
-        for kind, pattern in command_table().prepares.items():
+    def block_lifting(self, text: str, line: int, kinds: Iterable[str] = ()) -> None:
+        for kind, pattern in command_table().blocks_lifting.items():
             if kind in kinds or re.search(pattern, text):
-                self.prepared.setdefault(kind, line)
+                self.unliftable.setdefault(kind, line)

@@ -1,10 +1,10 @@
-# What `import` knows of the images that a Dockerfile starts FROM. The first entry whose `name` and `tag` match counts,
-# and an image with none stays the `base`. Both are regular expressions, and the tag's groups give the axes.
-#   system:       the release under `systems` if the tag names none. With one, axes and `os` replace the image
-#   python:       its Python if the tag names none; `pythons` has it from each release of the image on
-#   cudas:        its CUDA, from each release on
-#   keeps_python: the image stays the base, and has the Python that the cell uses
-#   prefixes:     where its Python lies. Paths there are made to lead to the cell's
+# What `import` knows about the images in FROM lines. The first entry whose `name` and `tag` match is used, and an image
+# with no entry is kept as the `base`. Both keys are regular expressions, and the named groups in `tag` give the axes.
+#   system:       the default entry of `systems`, if the tag names none. If set, axes and `os` replace the image
+#   python:       its Python version, if the tag names none. `pythons` gives it by the first image version to have it
+#   cudas:        its CUDA version, by the first image version to have it
+#   keeps_python: the image is kept as the base, and the cell uses its Python
+#   prefixes:     where its Python is installed. Paths there are redirected to the cell's Python
 #   The other keys say what the image has, and so what the cell needs in its place.
 images:
   - name: python
@@ -23,7 +23,7 @@ images:
       [build-essential, bzip2, curl, file, git, gnupg, libffi-dev, libglib2.0-dev, libjpeg-dev, libpng-dev, libpq-dev,
        libsm6, libssl-dev, libxext6, libxml2-dev, libxrender1, libxslt1-dev, openssh-client, pkg-config, unzip, wget,
        zlib1g-dev]
-    note: has many Debian packages for compiling. The most used ones are under `apt`; remove those that you don't need
+    note: includes many Debian packages for compiling. Only the most used ones were added under `apt`; remove those that you don't need
   - name: (ghcr.io/astral-sh|astral)/uv
     tag: '.*python(?P<python>3\.\d+)-(bookworm|trixie).*'
     system: trixie
@@ -41,7 +41,7 @@ images:
     pip: [numpy, pyyaml, requests, tqdm, psutil, setuptools, torchvision]
     env: {LD_LIBRARY_PATH: "\uE000LD_LIBRARY_PATH\uE001"}
     workdir: /workspace
-    note: has torchvision and some helpers, which are under `pip`. Add torchaudio if you use it
+    note: includes torchvision and some utilities, which were added under `pip`; add torchaudio if you use it
   - name: continuumio/miniconda3?|conda/miniconda3|(quay.io/)?condaforge/(miniforge3|mambaforge)
     system: bookworm
     has_conda: true
@@ -51,7 +51,7 @@ images:
     has_conda: true
     apt: [git, wget, bzip2]
     conda: [jupyter, matplotlib, numpy, pandas, scikit-learn, scipy, seaborn]
-    note: has hundreds of packages. The most used ones are under `conda`; add the others that you need
+    note: includes hundreds of packages. Only the most used ones were added under `conda`; add any others that you need
   - name: (ghcr.io/mamba-org|mambaorg)/micromamba
     tag: (?!.*(cuda|alpine)).*
     system: bookworm
@@ -84,7 +84,7 @@ images:
   - name: pytorch/.*|rocm/(pytorch|tensorflow).*|huggingface/.*|vllm/.*|rayproject/.*|rapidsai/.*|.*\b(python|pytorch|conda)\b.*
     keeps_python: true
 
-# The words in a tag that name a system, each with the `os` that stands for it and the version of its own `python3`.
+# Patterns for the system named in a tag, each with the `os` that replaces it and the version of its `python3`.
 systems:
   trixie|^13\b|debian13: {os: debian-13, python: "3.13"}
   bookworm|^12(-|$|\.\d+(-slim)?$)|debian12: {os: debian-12, python: "3.11"}
@@ -95,9 +95,9 @@ systems:
   focal|(ubuntu|^)20\.04: {os: ubuntu-22.04, python: "3.8", is_exact: false}
   bionic|xenial|(ubuntu|^)1[68]\.04: {os: ubuntu-22.04, python: "3.6", is_exact: false}
 
-# A base needs glibc and bash, and a cell has Python 3.
+# Images that can't be imported, since a base needs glibc and bash, and a cell needs Python 3.
 without_equivalent: python:2.*|scratch:latest|.*\b(alpine|busybox|distroless|nanoserver|windowsservercore)\b.*
 
-# Images that only carry a program for `COPY --from`, each with the package that has it.
+# Images that only supply a program to `COPY --from`, each with the package that provides that program.
 tools:
   (ghcr.io/astral-sh|astral)/uv: uv

@@ -1,4 +1,4 @@
-"""What the files under idioms/ are given: one command, and the draft to add it to."""
+"""The helpers that the modules in idioms/ use to turn one shell command into locked inputs of the draft."""
 
 import getopt
 import posixpath
@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from envkiln.base.errors import shown
-from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Placed, Reading, Said
+from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Placed, Reading, Traced
 from envkiln.lock.importing.dockerfile.drafting.shell import ShellCommand
 from envkiln.lock.importing.dockerfile.drafting.variables import is_known
 
 
 class NotLiftable(Exception):
-    """The command stays a step."""
+    """The signal that a command can't become a locked input, and must run as a step."""
 
 
 @dataclass
@@ -33,7 +33,10 @@ class CommandOptions:
 
 
 def read_options(words: Sequence[str], short: str, long: str = "") -> CommandOptions:
-    """The options are written as for getopt. One that is not listed may change what the command does."""
+    """Parse a command's options, given in getopt's notation.
+
+    Raise NotLiftable for an option that is not listed, since it may change what the command does.
+    """
     try:
         return CommandOptions(*getopt.gnu_getopt(list(words), short, long.split()))
     except getopt.GetoptError:
@@ -59,8 +62,8 @@ class Lifting:
     def arguments(self) -> list[str]:
         return self.command.words[1:]
 
-    def said(self, value: Any) -> Said:
-        return Said(value, self.line)
+    def traced(self, value: Any) -> Traced:
+        return Traced(value, self.line)
 
     def note(self, text: str) -> None:
         self.reading.note(self.line, text)
@@ -69,17 +72,20 @@ class Lifting:
         return (self.draft.variables.own | self.command.own_variables).get(name, "")
 
     def require_plain(self, *kinds: str) -> None:
-        """Refuse a pipeline, a redirection, and a command that an earlier step may have prepared."""
+        """Raise NotLiftable if the command has a pipe, a redirection or a here-document.
+
+        Also raise it if an earlier line may have changed how commands of these `kinds` (such as "apt") behave.
+        """
         command = self.command
         require(not (command.piped or command.written or command.document))
-        require(self.draft.prepared.keys().isdisjoint(kinds))
+        require(self.draft.unliftable.keys().isdisjoint(kinds))
 
     def path(self, word: str) -> str:
         require(is_known(path := self.command.path(word)))
         return path
 
     def untouched(self, word: str) -> str:
-        """Return the path if no step and no glob has a say in it."""
+        """Return `word` as an absolute path. Raise NotLiftable if it is a glob, or if an earlier step mentions it."""
         path = self.path(word)
         require(not self.draft.is_touched(path) and set(path).isdisjoint("*?["))
         return path
@@ -91,15 +97,15 @@ class Lifting:
         return self.draft.place(Placed(path, kind, self.line, keys, None, is_folder, made_by={self.command.key}))
 
     def host_file(self, word: str) -> Path:
-        """Return the file or folder of the build context that an earlier COPY put at this path."""
+        """Return the file or folder of the build context that an earlier COPY put at the path `word`."""
         host = self.draft.host_path(path := self.path(word))
         if host is None or "*" in path:
             raise NotLiftable
         if not host.exists():
-            # A step may have made it since the copy.
-            require(not any(step.is_opaque for step in self.draft.steps[self.draft.holding(path)[0].after_steps :]))
+            # A step may have created the file after the COPY, in which case this command must be a step too.
+            require(not any(step.is_opaque for step in self.draft.steps[self.draft.containing(path)[0].after_steps :]))
             if not self.reading.offline:
-                cause = f"{posixpath.basename(path)} is read here, and {shown(host)} does not exist"
-                raise self.reading.error(self.line, cause, "put it there, or name the build context with --context")
+                cause = f"this line reads {posixpath.basename(path)}, but {shown(host)} does not exist"
+                raise self.reading.error(self.line, cause, "create it, or set the build context with --context")
             self.reading.missing.setdefault(host, self.line)
         return host

@@ -1,4 +1,4 @@
-"""The names by which the matrix refers to a path."""
+"""Derives source names and include or exclude patterns from paths."""
 
 import posixpath
 import re

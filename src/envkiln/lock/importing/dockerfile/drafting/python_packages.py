@@ -1,4 +1,4 @@
-"""Adds to a stage's one Python environment, so that a later installation wins over an earlier one."""
+"""Adds packages to a stage's single Python environment, letting a later install override an earlier one."""
 
 import posixpath
 import re
@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from envkiln.base.errors import InputError, Origin
-from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Said
+from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Traced
 from envkiln.lock.importing.dockerfile.drafting.lifting import Lifting, require
 from envkiln.lock.importing.dockerfile.drafting.tables import command_table
 from envkiln.model.paths import CONDA_PREFIX
@@ -24,7 +24,7 @@ _INSTALLERS = ("poetry", "pipenv", "pdm", "pipx", "virtualenv", "poetry-plugin-e
 
 
 class LocalLine(str):
-    """One of pip's lines that names a path of this host. The matrix has that path relative to its own folder."""
+    """A pip requirement line that names a local path. The path is written relative to the matrix's folder."""
 
     option: str
     path: Path
@@ -53,30 +53,33 @@ def add_prefix(at: Lifting, path: str) -> None:
 
 
 def enter_environment(at: Lifting, path: str) -> None:
-    """The cell has one Python environment, which can stand for the first that a Dockerfile makes."""
+    """Make the cell's Python stand in for the venv or conda environment at `path`.
+
+    A cell has only one Python environment, so raise NotLiftable if the Dockerfile has already created another.
+    """
     python = at.draft.python
-    require(python.own_prefix in ("", path) and "python" not in at.draft.prepared and not at.draft.uses_base_python)
+    require(python.own_prefix in ("", path) and "python" not in at.draft.unliftable and not at.draft.uses_base_python)
     add_prefix(at, path)
     if not python.own_prefix:
-        at.note(f"the cell has one Python environment, in {CONDA_PREFIX}, and {path} is a link to it")
+        at.note(f"{path} becomes a link to the image's only Python environment, {CONDA_PREFIX}")
     python.own_prefix = path
 
 
 def add_file(at: Lifting, selection: dict[str, Any]) -> None:
-    """An environment is `from` one file."""
+    """Set the environment's `from` key to `selection`. Raise NotLiftable if `from` already names another file."""
     python = at.draft.python
     require(not python.file or python.file.value["file"] == selection["file"])
     earlier = python.file.value if python.file else {}
     lists = {key: [*dict.fromkeys([*earlier.get(key, ()), *selection[key]])] for key in ("extras", "groups")}
-    python.file = at.said(selection | lists)
+    python.file = at.traced(selection | lists)
     python.pulled_back |= python.uninstalled_by.keys()
 
 
 def require_the_environment(at: Lifting) -> None:
-    """Refuse an installer that belongs to another environment, or that a step or a variable has set up."""
+    """Raise NotLiftable if the installer belongs to another environment, or if a step or a variable configures it."""
     table, draft = command_table(), at.draft
-    if draft.may_have_python and not (draft.has_python or draft.python.is_the_systems or "python" in draft.prepared):
-        draft.keys["base_python"], draft.has_python = Said(True, draft.line), True
+    if draft.may_have_python and not (draft.has_python or draft.python.is_the_systems or "python" in draft.unliftable):
+        draft.keys["base_python"], draft.has_python = Traced(True, draft.line), True
     at.require_plain("python")
     folder = at.command.words[0].rpartition("/")[0].removesuffix("/bin").removesuffix("/condabin")
     known = ("/usr", "/usr/local", "/root/.local", CONDA_PREFIX, *draft.python.prefixes)
@@ -89,9 +92,12 @@ def require_the_environment(at: Lifting) -> None:
     require(all(re.fullmatch(table.harmless_variables, name) for name in settings))
 
 
-def lies_as_on_the_host(draft: Draft, path: str, host: Path) -> bool:
-    """A project is built from this host's folder, so nothing that its build may take can have been changed."""
-    if any(one.made_by and "exclude" in one.keys for one in (*draft.holding(path), *draft.below(path))):
+def matches_host_folder(draft: Draft, path: str, host: Path) -> bool:
+    """Return whether the project at `path` in the image is the same as the folder `host`.
+
+    envkiln builds a project from the host's folder, which is only right if the Dockerfile changed none of its files.
+    """
+    if any(one.made_by and "exclude" in one.keys for one in (*draft.containing(path), *draft.below(path))):
         return False
     for entry in (one for one in draft.below(path) if one.kind != "folder"):
         inner = posixpath.relpath(entry.path, path)
@@ -103,7 +109,7 @@ def lies_as_on_the_host(draft: Draft, path: str, host: Path) -> bool:
 
 
 def project_name(folder: Path) -> str | None:
-    """Return the name that a project's files state. No code of it runs."""
+    """Return the name that the project's files declare, or None. None of the project's code is run."""
     with suppress(InputError, ValueError, AttributeError):
         settings = tomllib.loads(read_text(folder / "pyproject.toml"))
         if name := settings.get("project", {}).get("name") or settings.get("tool", {}).get("poetry", {}).get("name"):
@@ -135,13 +141,13 @@ def name_of(line: str) -> str | None:
 
 
 def requirements_in(lines: Iterable[str], origin: Origin) -> list[Requirement]:
-    """Return the named requirements, also those in the files that the lines include."""
+    """Return the named requirements in `lines`, including those in the files that the lines refer to."""
     present = (Text(line, origin) for line in lines if not isinstance(line, LocalLine) or line.path.exists())
     return [Requirement(line) for line in read_requirements(present).wanted]
 
 
 def local_projects(draft: Draft, origin: Origin) -> list[tuple[str | None, int]]:
-    """Return the name of each folder that is installed, if its files state one, and its line."""
+    """Return (name, line number) for each local project that is installed. The name is None if it isn't declared."""
     found: list[tuple[str | None, int]] = []
     for line, number in draft.python.pip:
         if isinstance(line, LocalLine) and line.is_a_project:
@@ -153,11 +159,15 @@ def local_projects(draft: Draft, origin: Origin) -> list[tuple[str | None, int]]
 
 
 def add_requirements(at: Lifting, lines: list[str], *, upgrades: bool = False) -> None:
-    """One solve takes the place of several runs of pip. So a line gives way to a later one that contradicts it."""
+    """Add the requirement lines of one `pip install`, dropping or overriding earlier ones that they contradict.
+
+    The Dockerfile's pip commands are merged into one solve, so the later command has to win explicitly.
+    """
     python, origin = at.draft.python, Origin(at.reading.file, at.line)
     later = {str(canonicalize_name(one.name)): one for one in requirements_in(lines, origin) if not one.marker}
     names = {*later, *filter(None, map(name_of, lines))}
-    # A step has had its say about these, and would have it again after them.
+    # If an earlier step installs one of these with --no-deps, it would now run after the locked packages and overwrite
+    # them. So this command must stay a step too.
     typed = (word for step in at.draft.steps if "--no-deps" in step.words for word in step.words.split())
     require(names.isdisjoint(canonicalize_name(re.split(r"[^\w.-]", word)[0]) for word in typed) or names <= {"pip"})
     for name in names & python.uninstalled_by.keys():
@@ -166,7 +176,7 @@ def add_requirements(at: Lifting, lines: list[str], *, upgrades: bool = False) -
         python.pulled_back.discard(name)
         del python.uninstalled_by[name]
     for name in python.uninstalled_by:
-        # Another build of it, as opencv-python-headless is of opencv-python, doesn't bring it back.
+        # Installing a variant, such as opencv-python-headless for opencv-python, doesn't reinstall the project.
         if not (names and all(one.startswith(f"{name}-") for one in names)):
             python.pulled_back.add(name)
     python.overrides = [
@@ -182,19 +192,24 @@ def add_requirements(at: Lifting, lines: list[str], *, upgrades: bool = False) -
             is_replaced = (new.specifier & old.specifier).is_unsatisfiable() if new else name in names
             if not (is_replaced or (new and upgrades and old.specifier and not new.specifier)):
                 continue
-            # A step between the two has used the earlier version.
+            # A step between the two installs may have used the earlier version, so the two can't be merged.
             require(not any(step.is_opaque and step.line >= earlier.line for step in at.draft.steps))
             if not is_a_file:
                 python.pip.remove(earlier)
-                python.pip += [Said(f"{old.name}[{','.join(sorted(old.extras))}]", earlier.line)] if old.extras else []
+                python.pip += (
+                    [Traced(f"{old.name}[{','.join(sorted(old.extras))}]", earlier.line)] if old.extras else []
+                )
             elif new and is_replaced:
-                python.overrides.append(at.said(f"{new.name}{new.specifier}"))
+                python.overrides.append(at.traced(f"{new.name}{new.specifier}"))
             elif new:
-                at.note(f"{old} stays as line {earlier.line} has it; change it in its file to upgrade it")
+                at.note(
+                    f"{old} is not upgraded, since the file installed on line {earlier.line} requires it; "
+                    "change it in that file"
+                )
                 continue
-            at.note(f"this takes the place of {old}, which line {earlier.line} installs")
+            at.note(f"this line overrides {old}, which line {earlier.line} installs")
     for line in lines:
         if name_of(line) in _INSTALLERS and not is_direct(line):
-            python.tools.append(at.said(line))
+            python.tools.append(at.traced(line))
         elif line != "pip" and all(line != one.value for one in python.pip):
-            python.pip.append(at.said(line))
+            python.pip.append(at.traced(line))

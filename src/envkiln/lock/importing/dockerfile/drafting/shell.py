@@ -12,12 +12,14 @@ from envkiln.lock.importing.dockerfile.drafting.shell_words import Node, WordRea
 from envkiln.lock.importing.dockerfile.drafting.variables import is_known, unknown
 
 Key = tuple[int, ...]
-"""A place in the Dockerfile: a line, and then the offsets of a command in its script."""
+"""The identifier of a command: its Dockerfile line number, then its offsets within that line's script."""
 _HARMLESS_OUTPUTS = ("/dev/null", "/dev/stdout", "/dev/stderr", "1", "2")
 
 
 def absolute(path: str, folder: str | None) -> str:
-    """The result has a mark if the folder is needed and not known."""
+    """Return `path` resolved against `folder`. The result starts with a placeholder if the folder is needed but
+    unknown.
+    """
     if not path.startswith("/") and (folder is None or not is_known(path[:1])):
         return unknown() + path
     return "/" + posixpath.normpath(posixpath.join(folder or "/", path)).lstrip("/")
@@ -28,27 +30,29 @@ class ShellCommand:
     key: Key
     text: str
     folder: str | None
-    """None after a `cd` whose target only running tells."""
+    """The working directory, or None after a `cd` whose target is unknown until run time."""
     assigned: dict[str, str]
-    """What earlier commands of this RUN line have set."""
+    """The variables that earlier commands of the same RUN line assigned."""
     exported: frozenset[str]
     calls: list[list[str]]
-    """The words of every program in it, also in its branches and substitutions."""
+    """The words of every program call in the command, including those in branches and substitutions."""
     words: list[str] = field(default_factory=list)
-    """Empty unless it is one program, or a pipeline that starts with one."""
+    """The program and its arguments. The list is empty unless the command is a simple call, or a pipeline of such
+    calls.
+    """
     piped: list[list[str]] = field(default_factory=list)
     inline: dict[str, str] = field(default_factory=dict)
     written: list[str] = field(default_factory=list)
-    """The files that it redirects to."""
+    """The files that the command redirects its output to."""
     appends: bool = False
     document: str | None = None
-    """The text of its here-document."""
+    """The text of the command's here-document."""
     is_bash: bool = False
     may_fail: bool = False
     is_optional: bool = False
-    """Whether `|| true` says that its failure is expected. A mere `;` after it doesn't."""
+    """Whether `|| true` marks the command as allowed to fail. A `;` after the command doesn't count."""
     within: tuple[Key, ...] = ()
-    """The constructs that it is part of, and that can't be taken apart if it stays a step."""
+    """The enclosing shell constructs, such as loops, which must be kept whole if this command stays a step."""
 
     @property
     def program(self) -> str:
@@ -63,7 +67,7 @@ class ShellCommand:
 
 
 class ShellScript:
-    """`whole` has the constructs that an earlier reading found must stay in one piece."""
+    """The script of one RUN line. `whole` lists the shell constructs that an earlier pass found must not be split."""
 
     def __init__(
         self,
@@ -91,7 +95,7 @@ class ShellScript:
         if tree is None:
             return [ShellCommand((self._line,), self._text, self._folder, {}, frozenset(), [[unknown()]])]
         found = [] if (self._line,) in self._whole else list(self._sequence(tree.get("Stmts", []), (), False))
-        # What follows these may never run, or run in another way.
+        # The commands after one of these may never run, or may run differently, so the line is kept whole.
         changes_flow = ("exit", "exec", "eval", "trap", "alias", "return", "umask")
         if (self._line,) in self._whole or any(call[0] in changes_flow for one in found for call in one.calls):
             return [replace(self._kept(tree, (), False), key=(self._line,), text=self._text)]
@@ -151,11 +155,17 @@ class ShellScript:
         return bool(re.fullmatch(r"true|:|echo [^>|`(]*", otherwise))
 
     def _expects_failure(self, command: Node) -> bool:
-        """In `TEST && COMMAND || true`, the `true` is there for the test, and not for the command."""
+        """Return whether `|| true` marks the command as allowed to fail.
+
+        In `TEST && COMMAND || true`, the `true` is there for the test, so the result is False.
+        """
         return self._ignores_failure(command) and self._reader.truth(_first_of_chain(command["X"])) is None
 
     def _alternative(self, command: Node) -> Node | None:
-        """Return what runs of `TEST && NAME=VALUE || OTHER`. An assignment can't fail, so that is an `if`."""
+        """Return the assignment in `TEST && NAME=VALUE || OTHER` if TEST is known to be true, and otherwise None.
+
+        An assignment can't fail, so this form works like an `if`.
+        """
         first = command["X"].get("Cmd", {})
         if first.get("Op") != "&&" or self._reader.truth(first["X"]) is not True:
             return None
@@ -238,7 +248,10 @@ class ShellScript:
         return re.sub(r"(?m)^\t+", "", text) if redirect["Op"] == "<<-" else text
 
     def _kept(self, node: Node, within: tuple[Key, ...], may_fail: bool) -> ShellCommand:
-        """Return a construct as it is typed. What it may change of the shell's state is unknown from then on."""
+        """Return a shell construct as one verbatim command.
+
+        Any variable or working directory that the construct may change is marked as unknown.
+        """
         reader, inside = self._reader, list(nodes_in(node))
         folder, assigned = self._folder, dict(self._assigned)
         is_one_program = node.get("Cmd", {}).get("Type") == "CallExpr" and "Args" in node["Cmd"]
@@ -256,7 +269,7 @@ class ShellScript:
         redirects = [redirect for one in inside for redirect in one.get("Redirs", ())]
         calls += (["cat", reader.value(one["Word"])] for one in redirects if one["Op"] == "<")
         written = [reader.value(one["Word"]) for one in redirects if self._is_to_a_file(one)]
-        # A here-document's text lies after the end of its line, so the script can't be cut there.
+        # A here-document's text follows the end of its line, so the script can't be split there.
         within = ((self._line,), *within) if any("Hdoc" in one for one in redirects) else within
         text = reader.text(node)
         text = text.removesuffix(";").rstrip() if node.get("Semicolon") else text

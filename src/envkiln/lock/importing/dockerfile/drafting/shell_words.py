@@ -1,4 +1,4 @@
-"""Parses shell text with shfmt, and works out the words and the conditions that need no running."""
+"""Parses shell text with shfmt, and evaluates the words and conditions that can be known without running it."""
 
 import fnmatch
 import json
@@ -26,7 +26,7 @@ _BRACES = re.compile(r"\{[^{}]*(,|\.\.)[^{}]*\}")
 
 @lru_cache(4096)
 def parse_shell(text: str) -> Node | None:
-    """Return shfmt's tree, or None if the text is no valid script or its tree would be too deep to walk."""
+    """Return shfmt's syntax tree, or None if the text is not a valid script or the tree would be too deep to walk."""
     if len(re.findall(r"&&|\||\(", text)) > _MOST_OPERATORS:
         return None
     program = next(Path(file.locate()) for file in distribution("shfmt-py").files or () if file.name == "shfmt")
@@ -38,7 +38,7 @@ def parse_shell(text: str) -> Node | None:
 
 
 def unescaped(text: str) -> str:
-    """Fill in the escapes that `printf` and every `echo` that knows any read alike."""
+    """Expand the backslash escapes on which `printf` and `echo` agree. Any other escape becomes an unknown value."""
     return re.sub(r"\\(.?)", lambda found: _ESCAPES.get(found[1], unknown()), text)
 
 
@@ -54,14 +54,14 @@ class WordReader:
     source: bytes
     variables: ChainMap[str, str]
     outputs: Mapping[str, str]
-    """What some commands print in any image, such as `uname -m`."""
+    """The known output of commands such as `uname -m`, keyed by the command."""
     is_bash: bool
 
     def text(self, node: Node) -> str:
         return self.source[node["Pos"]["Offset"] : node["End"]["Offset"]].decode()
 
     def value(self, word: Node | None) -> str:
-        """Return a word that is not split, as in an assignment."""
+        """Return the expanded value of a shell word without splitting it at spaces, as in an assignment."""
         return "".join(text for text, _ in self._pieces(word or {}))
 
     def fields(self, words: list[Node]) -> list[str]:
@@ -79,7 +79,7 @@ class WordReader:
         return found
 
     def _pieces(self, word: Node, *, is_quoted: bool = False) -> Iterator[tuple[str, bool]]:
-        """Yield each part's text, and whether the shell splits it at spaces."""
+        """Yield the expanded text of each part of a shell word, and whether the shell splits that text at spaces."""
         for place, part in enumerate(word.get("Parts", ())):
             text = part.get("Value", "")
             match part["Type"]:
@@ -114,7 +114,7 @@ class WordReader:
             return unknown()
 
     def truth(self, statement: Node) -> bool | None:
-        """Return whether a test of variables holds, or None if only running it tells."""
+        """Return whether a shell condition is true, or None if that is unknown until it runs."""
         command, result = statement.get("Cmd", {}), None
         if command.get("Type") == "BinaryCmd" and command["Op"] in ("&&", "||"):
             first = self.truth(command["X"])
@@ -123,7 +123,7 @@ class WordReader:
             result = self._bash_test(command["X"])
         elif command.get("Type") == "CallExpr" and not statement.get("Redirs"):
             words = self.fields(command.get("Args", []))
-            # dash knows no `==`, and fails.
+            # dash doesn't support `==`, so the test fails there.
             result = _posix_test(["=" if word == "==" else word for word in words])
             result = False if result is not None and "==" in words and not self.is_bash else result
         return None if result is None else result != bool(statement.get("Negated"))

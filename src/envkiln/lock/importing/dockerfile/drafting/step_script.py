@@ -1,4 +1,4 @@
-"""Writes the script of a step, so that it does under envkiln's `bash -euo pipefail` what it did under its own shell."""
+"""Writes a step's script so that it behaves under `bash -euo pipefail` as it did in the Dockerfile's shell."""
 
 import re
 import shlex
@@ -8,7 +8,7 @@ from envkiln.lock.importing.dockerfile.drafting.shell import ShellCommand
 from envkiln.lock.importing.dockerfile.drafting.variables import in_double_quotes, is_known, unknown
 
 _ONLY_IN_BASH = re.compile(r"\becho\b[^&;|]*\\|&>|\{[^{}]*(,|\.\.)[^{}]*\}|\$'|\becho -e")
-"""dash reads these in another way."""
+"""Shell syntax that dash and bash interpret differently."""
 _QUOTED_OR_SPACE = re.compile(r"""('[^']*'|"(?:\\.|[^"\\])*"|\\.)|\s*&&\s*|\s+""")
 
 
@@ -17,14 +17,14 @@ def assignment(name: str, value: str) -> str:
 
 
 def joined(commands: Sequence[ShellCommand], folder: str | None) -> str:
-    """Return the commands as one chain, with the `cd`s and the assignments that they need."""
+    """Return the commands joined with `&&`, adding the `cd` commands and variable assignments that they need."""
     parts, assigned = list[str](), dict[str, str]()
     for command in commands:
         if command.folder and command.folder != folder:
             parts.append(f"cd {shlex.quote(command.folder)}")
         folder = command.folder
         for name, value in command.assigned.items():
-            # A value that only running tells is set by a command that is among these.
+            # Skip a value that is unknown until run time, since one of these commands assigns it.
             if assigned.get(name) != value and unknown() not in value:
                 parts.append("export " * (name in command.exported) + assignment(name, value))
             assigned[name] = value

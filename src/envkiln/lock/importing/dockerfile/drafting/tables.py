@@ -1,4 +1,4 @@
-"""The tables beside this file. They only guide an import, so they are no part of an edition."""
+"""Loads images.yaml and commands.yaml. They only guide `import`, so they are not part of an edition."""
 
 import re
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from envkiln.base.facts import read_facts
 
 @dataclass(frozen=True)
 class KnownImage:
-    """images.yaml explains each field."""
+    """A base image that `import` recognises. images.yaml explains each field."""
 
     name: str
     tag: str = ".*"
@@ -49,12 +49,12 @@ class ImageTable:
 
 @dataclass(frozen=True)
 class CommandTable:
-    """commands.yaml explains each field."""
+    """Facts about the shell commands found in RUN lines. commands.yaml explains each field."""
 
     needless: tuple[str, ...]
     only_report: tuple[str, ...]
     needless_alone: tuple[str, ...]
-    of_the_old_system: tuple[str, ...]
+    apt_source_fixes: tuple[str, ...]
     activations: tuple[str, ...]
     caches: tuple[str, ...]
     outputs: dict[str, str]
@@ -62,7 +62,7 @@ class CommandTable:
     fetching: tuple[str, ...]
     writes_in_its_folder: str
     system_tools: tuple[str, ...]
-    prepares: dict[str, str]
+    blocks_lifting: dict[str, str]
     system_folders: tuple[str, ...]
     groups: dict[str, int]
     python_packages: str

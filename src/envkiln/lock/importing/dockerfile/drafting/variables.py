@@ -1,11 +1,11 @@
-"""The variables of a stage. A value that only the build or the base knows is kept as a mark with its name."""
+"""Tracks a stage's variables. A value that is unknown until build time is kept as a placeholder with its name."""
 
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 _MARK = re.compile("\ue000(\\w*)\ue001")
-"""These are characters for private use, so no Dockerfile has them."""
+"""The placeholder for an unknown value. Its delimiters are private-use characters, which no Dockerfile contains."""
 
 
 def unknown(name: str = "") -> str:
@@ -21,7 +21,7 @@ def unknown_names(text: str) -> list[str]:
 
 
 def spelled(text: str) -> str:
-    """Return the text with `${NAME}` for each mark."""
+    """Return `text` with each placeholder for an unknown value written as `${NAME}`."""
     return _MARK.sub(r"${\1}", text)
 
 
@@ -31,15 +31,15 @@ def in_double_quotes(text: str) -> str:
 
 @dataclass
 class StageVariables(Mapping[str, str]):
-    """ENV wins over ARG, as in Docker."""
+    """The variables that a Dockerfile stage sees. ENV overrides ARG, as in Docker."""
 
     of_the_base: dict[str, str] = field(default_factory=dict)
     is_base_known: bool = True
-    """Otherwise any name may have a value there."""
+    """Whether the base image's variables are known. If they are not, any name may be set there."""
     env: dict[str, str] = field(default_factory=dict)
     args: dict[str, str] = field(default_factory=dict)
     declared: set[str] = field(default_factory=set)
-    """The names of all ARGs, also of those with no value."""
+    """The names of all ARGs, including those with no value."""
 
     def __getitem__(self, name: str) -> str:
         for scope in (self.env, self.args, self.of_the_base):

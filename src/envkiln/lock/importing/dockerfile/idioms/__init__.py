@@ -1,7 +1,9 @@
-"""Each file here lifts one family of commands into locked inputs, and is found by its name. It defines:
+"""Each module here turns one family of RUN commands into locked inputs ("lifts" them), and is loaded automatically.
 
-LIFTERS: for a regular expression of programs, a function that takes a `Lifting` and returns whether the command is
-    lifted. It may also raise `NotLiftable`. What it has changed by then is forgotten, since the Dockerfile is
-    read again.
-READS_STEPS (optional): its functions also see the commands that must stay steps, to learn from them.
+A module defines:
+
+LIFTERS: a mapping from a regular expression for program names to a function. The function takes a `Lifting` and
+    returns whether it lifted the command. It may also raise `NotLiftable`, and need not undo its changes to the
+    draft, since the Dockerfile is then read again.
+READS_STEPS (optional): if set, the functions are also called for commands that must stay steps, to record facts.
 """

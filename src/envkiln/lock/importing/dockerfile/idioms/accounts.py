@@ -1,4 +1,4 @@
-"""New users and their groups."""
+"""Converts `useradd`, `adduser`, `groupadd` and `addgroup` to the `accounts` key."""
 
 import re
 
@@ -10,11 +10,14 @@ _NAME = re.compile(r"[a-z0-9]+([._-][a-z0-9]+)*")
 
 
 def _number(typed: str, taken: set[int], is_of_the_system: bool, at: Lifting) -> int:
-    """Which numbers a base image has given away is not known."""
+    """Return the UID or GID that the command gives, or else the one that the system would pick.
+
+    Raise NotLiftable if an ID has to be picked on a base image, since the IDs in use there are unknown.
+    """
     if typed:
         require(typed.isdecimal() and 0 < int(typed) < 1_000_000 and int(typed) not in taken)
         return int(typed)
-    require(not at.draft.is_on_a_base and "accounts" not in at.draft.prepared)
+    require(not at.draft.is_on_a_base and "accounts" not in at.draft.unliftable)
     if is_of_the_system:
         return next(number for number in range(_LAST_OF_THE_SYSTEM, 0, -1) if number not in taken)
     return max([_FIRST - 1, *(number for number in taken if number < 60_000)]) + 1
@@ -49,7 +52,10 @@ def _adduser(at: Lifting) -> bool:
 
 
 def _account(at: Lifting, options: CommandOptions, usual_shell: str, *, has_skeleton: bool) -> bool:
-    """The numbers are noted even if the command stays a step, since a later `--chown` needs them."""
+    """Add the user that `useradd` or `adduser` creates to the draft's accounts.
+
+    The UID and GID are recorded even if the command stays a step, since a later `--chown` needs them.
+    """
     draft = at.draft
     require(len(options.operands) == 1 and is_known(*at.arguments) and options.operands[0] not in draft.users)
     name, group = options.operands[0], options.last("-g --gid --ingroup")
@@ -70,7 +76,7 @@ def _account(at: Lifting, options: CommandOptions, usual_shell: str, *, has_skel
     shell = options.last("-s --shell") or usual_shell
     keys = {"uid": uid, "gid": gid if gid != uid else None, "group": group if group != name else None, "home": home}
     keys |= {"shell": shell if shell != "/bin/bash" else None, "skeleton": has_skeleton}
-    draft.accounts[name] = at.said({key: value for key, value in keys.items() if value or (key, value) == ("gid", 0)})
+    draft.accounts[name] = at.traced({key: value for key, value in keys.items() if value or (key, value) == ("gid", 0)})
     draft.lone_groups.pop(group, None)
     return True
 

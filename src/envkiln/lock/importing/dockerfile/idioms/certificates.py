@@ -1,4 +1,4 @@
-"""A company's certificates. The cell's Python doesn't read the system's store, so they must become `certificates`."""
+"""Converts `update-ca-certificates` to the `certificates` key, since the cell's Python ignores the system's store."""
 
 from pathlib import Path
 
@@ -19,9 +19,9 @@ def _update(at: Lifting) -> bool:
     require(all(one.host and one.host.exists() for one in entries))
     files = {path: host for one in entries for path, host in one.contents.items() if is_within(path, _FOLDER)}
     hosts = [host for path, host in files.items() if path.endswith(".crt") and isinstance(host, Path)]
-    # A base may have certificates there that it has not yet added.
+    # The base image may have certificates in that folder that only this command would activate.
     require(hosts or not draft.is_on_a_base)
-    draft.lists["certificates"] += map(at.said, hosts)
+    draft.lists["certificates"] += map(at.traced, hosts)
     return True
 
 

@@ -1,11 +1,11 @@
-"""`git clone`, and the builds in a checkout or in a copied folder."""
+"""Converts `git clone`, and the build commands run in a checkout or a copied folder, to the `sources` key."""
 
 import itertools
 import posixpath
 import re
 import shlex
 
-from envkiln.lock.importing.dockerfile.drafting.draft import BuildInProgress, Placed, Said, is_within
+from envkiln.lock.importing.dockerfile.drafting.draft import BuildInProgress, Placed, Traced, is_within
 from envkiln.lock.importing.dockerfile.drafting.lifting import Lifting, NotLiftable, read_options, require
 from envkiln.lock.importing.dockerfile.drafting.naming import source_name
 from envkiln.lock.importing.dockerfile.drafting.tables import command_table
@@ -25,8 +25,8 @@ def _git(at: Lifting) -> bool:
         folder, words = words[1], words[2:]
     if words[:1] == ["clone"] and folder == ".":
         return _clone(at, words[1:])
-    entry = next(iter(at.draft.holding(at.path(folder))), None)
-    if not (entry and entry.kind == "checkout") or entry.is_read or entry.is_spent:
+    entry = next(iter(at.draft.containing(at.path(folder))), None)
+    if not (entry and entry.kind == "checkout") or entry.is_read or entry.is_consumed:
         raise NotLiftable
     match [word for word in words if word not in ("-q", "--quiet", "--detach")]:
         case (
@@ -59,13 +59,16 @@ def _clone(at: Lifting, words: list[str]) -> bool:
 
 
 def _build(at: Lifting) -> bool:
-    """Add a command to the script of the source that it runs in. Only its `install` shows that the source is whole."""
+    """Append a build command such as `make` to the script of the folder that it runs in.
+
+    The folder becomes an entry of `sources` only once an install command has been seen.
+    """
     draft, command = at.draft, at.command
     at.require_plain("build", "apt")
     words = [word for word in command.words if is_known(word)]
     require(all(re.search(r"\$\(nproc|`nproc", command.text) or is_known(word) for word in command.words))
     named = _folder_option(words) or "."
-    entry = next((one for one in draft.holding(at.path(named)) if one.is_folder), None)
+    entry = next((one for one in draft.containing(at.path(named)) if one.is_folder), None)
     if not entry or entry.kind not in ("checkout", "copy") or entry.is_read or draft.is_touched(entry.path):
         raise NotLiftable
     require(draft.owner == "" and not any(step.is_opaque for step in draft.steps))
@@ -90,7 +93,7 @@ def _build(at: Lifting) -> bool:
     require(is_within(at.path("."), entry.path) or named.startswith("/"))
     build.commands.add(command.key)
     build.is_installed = bool(_INSTALLS.fullmatch(" ".join([command.program, *words[1:]])))
-    entry.is_spent = True
+    entry.is_consumed = True
     if build.is_installed:
         _add_source(at, entry, build)
     return True
@@ -109,7 +112,11 @@ def _reaches_a_build(name: str) -> bool:
 
 
 def _in_the_source(word: str, top: str) -> str:
-    """The source is built in a folder of its own, and with as many jobs as its memory allows."""
+    """Return a word of a build command, quoted and adapted to envkiln's source builds.
+
+    envkiln builds in its own folder, so paths under `top` start with `$source`. It also limits parallel jobs by memory,
+    so `$(nproc)` becomes `$JOBS`.
+    """
     if not is_known(word):
         return '-j"$JOBS"' if word.startswith(("-j", "--")) else '"$JOBS"'
     if re.search(rf"{re.escape(top)}(/|$)", word):
@@ -132,7 +139,7 @@ def _add_source(at: Lifting, entry: Placed, build: BuildInProgress) -> None:
         "toolchain": keys.get("toolchain", {})
         | {"apt": sorted({*debian, *(tool.replace("ninja", "ninja-build") for tool in tools)})}
     }
-    draft.builds[name] = Said(
+    draft.builds[name] = Traced(
         {key: value for key, value in keys.items() if value}, entry.line if not entry.host else at.line
     )
 

@@ -1,4 +1,4 @@
-"""conda, mamba and micromamba."""
+"""Converts conda, mamba and micromamba commands to the `conda`, `channels` and `from` keys."""
 
 import re
 from pathlib import Path
@@ -36,7 +36,7 @@ def _conda(at: Lifting) -> bool:
     words = [word for word in at.arguments if word != "--system"]
     if words[:1] == ["config"]:
         require(len(words) == 4 and words[1] in ("--add", "--append", "--prepend") and words[2] == "channels")
-        python.channels.insert(len(python.channels) if words[1] == "--append" else 0, at.said(spelled(words[3])))
+        python.channels.insert(len(python.channels) if words[1] == "--append" else 0, at.traced(spelled(words[3])))
         return True
     options = read_options(words[words[:1] == ["env"] :], "yqvn:p:c:f:", _LONG)
     require(options.operands and options.operands[0] in ("install", "create", "update") and is_known(*options.operands))
@@ -52,7 +52,8 @@ def _conda(at: Lifting) -> bool:
         lines = [read_conda_line(Text(spec, Origin(at.reading.file, at.line))) for spec in specs]
     except InputError:
         raise NotLiftable from None
-    # pip's version of a package would win in one solve, although conda came later.
+    # In a single solve pip's version of a package would win, although conda installed it later. So a conda command that
+    # reinstalls one of pip's packages stays a step.
     require(
         {line.name for line in lines}.isdisjoint(name_of(one.value) for one in python.pip if one.line != at.draft.line)
     )
@@ -60,19 +61,19 @@ def _conda(at: Lifting) -> bool:
         enter_environment(at, prefix)
     python.has_conda = True
     python.pulled_back |= python.uninstalled_by.keys()
-    python.channels += (at.said(spelled(channel)) for channel in options.all("-c --channel"))
-    python.file = at.said({"file": files[0]}) if files else python.file
+    python.channels += (at.traced(spelled(channel)) for channel in options.all("-c --channel"))
+    python.file = at.traced({"file": files[0]}) if files else python.file
     if files and action == "create":
         python.version, at.draft.usual_python = None, ""
     for line in lines:
         if line.name == "python" and line.pinned and "." in line.pinned:
-            python.version = at.said(line.pinned)
+            python.version = at.traced(line.pinned)
         elif line.name == "cudatoolkit" and line.pinned:
-            python.conda.append(at.said(line.at(f"={series(line.pinned)}")))
+            python.conda.append(at.traced(line.at(f"={series(line.pinned)}")))
         elif line.name not in _OWN_TOOLS or (line.name == "pip" and line.version):
             earlier = [one for one in python.conda if one.value.name == line.name]
             if line.version or action == "update" or not earlier:
-                python.conda = [*(one for one in python.conda if one not in earlier), at.said(line)]
+                python.conda = [*(one for one in python.conda if one not in earlier), at.traced(line)]
     return True
 
 
@@ -80,7 +81,7 @@ def _prefix(at: Lifting, options: CommandOptions, files: list[Path]) -> str:
     name = options.last("-n --name")
     if files and not (name or "-p --prefix" in options):
         found = re.search(r"(?m)^name:\s*['\"]?([\w.-]+)", read_text(files[0])) if files[0].exists() else None
-        # The file is not here, so the name is taken from where the Dockerfile uses it.
+        # If the file is missing or has no name, take the environment's name from where the Dockerfile uses it.
         found = found or re.search(
             r"(?:/envs/|activate |run (?:--\S+ )*(?:-n|--name) |\"-n\", *\")([\w.-]+)", read_text(at.reading.file)
         )

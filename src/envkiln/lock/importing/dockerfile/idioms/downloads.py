@@ -1,4 +1,4 @@
-"""wget and curl, the checksums after them, and the installers that they fetch."""
+"""Converts wget and curl to locked downloads, and recognises checksum commands and well-known installer scripts."""
 
 import posixpath
 import re
@@ -30,7 +30,7 @@ _TOOLS = {
 
 
 def address_and_output(at: Lifting) -> tuple[str, str]:
-    """Return a download's address, and the file that it goes to. That is `-` for the standard output."""
+    """Return the URL of a wget or curl command and its output file, which is `-` for standard output."""
     command = at.command
     if command.program == "wget":
         options = read_options(["-q" if word == "-nv" else word for word in at.arguments], "qcO:P:t:T:", _WGET)
@@ -42,7 +42,7 @@ def address_and_output(at: Lifting) -> tuple[str, str]:
     url = _only_address(at, options)
     if not output:
         name = unquote(posixpath.basename(urlsplit(url).path))
-        # wget keeps a query in the file's name, and curl has changed its mind about that.
+        # wget keeps a URL's query in the file name, and curl's versions differ, so such a name can't be predicted.
         require(name and "?" not in url)
         output = posixpath.join(options.last("-P --directory-prefix"), name)
     if command.written and not command.piped:
@@ -64,13 +64,13 @@ def _download(at: Lifting) -> bool:
         program, *arguments = at.command.piped[0]
         require(re.fullmatch(r"(\S*/)?((ba)?sh|python[\d.]*)", program))
         return _install(at, url, arguments)
-    at.require_plain("fetch") if not at.command.written else require("fetch" not in at.draft.prepared)
+    at.require_plain("fetch") if not at.command.written else require("fetch" not in at.draft.unliftable)
     require(output != "-")
     path = at.untouched(output)
     host = at.draft.host_path(path)
     require(not at.draft.at(path) and not (host and host.exists()))
     at.place(path, "download", url=url)
-    at.draft.prepare(path, at.line)
+    at.draft.block_lifting(path, at.line)
     return True
 
 
@@ -79,7 +79,7 @@ def run_downloaded(at: Lifting, script: str, arguments: list[str]) -> bool:
     entry = at.draft.at(at.path(script))
     if not (entry and entry.kind == "download" and _install(at, entry.keys["url"], arguments)):
         return False
-    entry.is_spent = True
+    entry.is_consumed = True
     entry.made_by.add(at.command.key)
     return True
 
@@ -88,12 +88,12 @@ def _install(at: Lifting, url: str, arguments: list[str]) -> bool:
     draft, python = at.draft, at.draft.python
     if url.endswith("/get-pip.py"):
         return all(word.startswith("-") for word in arguments)
-    require(not draft.uses_base_python and "python" not in draft.prepared)
+    require(not draft.uses_base_python and "python" not in draft.unliftable)
     for pattern, tool in _TOOLS.items():
         if found := re.search(pattern, url):
             named = read_options(arguments[arguments[:1] == ["-"] :], "ys", "yes version=").last("--version")
             version = named or found.groupdict().get("version") or at.variable(f"{tool.upper()}_VERSION")
-            python.tools.append(at.said(f"{tool}=={version}" if version and is_known(version) else tool))
+            python.tools.append(at.traced(f"{tool}=={version}" if version and is_known(version) else tool))
             return True
     if not (found := _CONDA.fullmatch(posixpath.basename(url))):
         raise NotLiftable
@@ -103,9 +103,9 @@ def _install(at: Lifting, url: str, arguments: list[str]) -> bool:
         at, at.path(options.last("-p") or f"{at.variable('HOME') or draft.variables['HOME']}/{found['kind'].lower()}3")
     )
     python.has_conda, python.is_the_systems, draft.has_python = True, False, True
-    python.version = at.said(f"3.{found['minor']}") if found["minor"] else None
+    python.version = at.traced(f"3.{found['minor']}") if found["minor"] else None
     draft.usual_python = ""
-    at.note(f"conda-forge's locked packages take the place of {found['kind']}'s installer")
+    at.note(f"the {found['kind']} installer is not run; locked packages from conda-forge replace it")
     return True
 
 
@@ -127,7 +127,8 @@ def _checksum(at: Lifting) -> bool:
     if program == "sha256sum" and re.fullmatch(r"[0-9a-f]{64}", typed[0]):
         entry.keys["sha256"] = typed[0]
     else:
-        # The lock can't check another kind of hash, so only an installer that is not used may do without.
+        # The lock can only check SHA-256. Another checksum may be dropped only for conda's installer, which is never
+        # downloaded.
         require(_CONDA.fullmatch(posixpath.basename(entry.keys["url"])))
     entry.made_by.add(command.key)
     return True

@@ -1,4 +1,4 @@
-"""Commands that make, change or remove files whose contents are known."""
+"""Converts commands such as mkdir, ln, echo, chmod and rm to `files` entries, where their result is known."""
 
 import fnmatch
 import os
@@ -20,7 +20,9 @@ _ACTIVATION = re.compile(
 
 
 def _make_folder(at: Lifting, path: str) -> None:
-    """Each folder that is new belongs to the user."""
+    """Add the folder at `path` unless it exists. For a non-root user, add its new parents too, since the user owns
+    them.
+    """
     if not at.draft.is_a_folder(path):
         if at.draft.owner:
             _make_folder(at, posixpath.dirname(path))
@@ -60,12 +62,15 @@ def _link(at: Lifting) -> bool:
 
 
 def _names_the_python(at: Lifting, target: str, path: str) -> bool:
-    """The cell's Python has all of its usual names."""
+    """Return whether a link from `path` to `target` only gives Python or pip another of its usual names.
+
+    The cell's Python already has those names, so such a link can be dropped.
+    """
     python, found = at.draft.python, _PYTHON.fullmatch(posixpath.normpath(target))
     if not (found and _PYTHON.fullmatch(path)) or at.draft.uses_base_python:
         return False
     if python.is_the_systems and found[5] and found[3] == "python":
-        python.version = at.said(found[4])
+        python.version = at.traced(found[4])
     return True
 
 
@@ -91,7 +96,7 @@ def _printed(command: ShellCommand) -> str:
         case ["echo", "-e", *words] if command.is_bash:
             return unescaped(" ".join(words)) + "\n"
         case ["echo", *words] if not (words and words[0].startswith("-")):
-            # dash's `echo` always reads escapes.
+            # dash's `echo` always expands backslash escapes.
             return (str if command.is_bash else unescaped)(" ".join(words)) + "\n"
     raise NotLiftable
 
@@ -109,15 +114,18 @@ def _write(at: Lifting) -> bool:
         old.keys["text"] = (old.keys["text"] if command.appends else "") + text
         old.made_by.add(command.key)
     else:
-        require(not (at.draft.holding(path) or path.startswith(("/proc/", "/sys/", "/dev/"))))
+        require(not (at.draft.containing(path) or path.startswith(("/proc/", "/sys/", "/dev/"))))
         require(not command.appends or text.startswith("#!") or _is_surely_missing(at, path))
         at.place(path, "text", text=text)
-    at.draft.prepare(path, at.line)
+    at.draft.block_lifting(path, at.line)
     return True
 
 
 def _own_entries(at: Lifting, word: str, *, is_recursive: bool) -> list[Placed]:
-    """Return the entries that a change to a path concerns, if they are all that it concerns."""
+    """Return the draft's entries that a chmod or chown of the path `word` affects.
+
+    Raise NotLiftable if the command could also affect files that the draft doesn't know.
+    """
     draft, pattern = at.draft, at.path(word)
     require(not draft.is_touched(pattern) and pattern not in command_table().system_folders)
     require(not (is_recursive and any(step.is_opaque for step in draft.steps)))
@@ -125,7 +133,7 @@ def _own_entries(at: Lifting, word: str, *, is_recursive: bool) -> list[Placed]:
     require(set(pattern).isdisjoint("*?["))
     if not draft.at(pattern):
         host = draft.host_path(pattern)
-        holder = next(iter(draft.holding(pattern)), None)
+        holder = next(iter(draft.containing(pattern)), None)
         if host and holder and holder.kind == "copy" and not host.is_dir() and not holder.is_read:
             keys = {key: value for key, value in holder.keys.items() if key == "owner"}
             draft.place(Placed(pattern, "copy", at.line, keys, at.host_file(pattern), made_by={at.command.key}))
@@ -142,7 +150,7 @@ def _own_entries(at: Lifting, word: str, *, is_recursive: bool) -> list[Placed]:
 
 
 def _matches(at: Lifting, pattern: str) -> list[str]:
-    """Return the files that a glob names, if they can only come from the build context."""
+    """Return the files that a glob matches. Raise NotLiftable unless all of them come from the build context."""
     if set(pattern).isdisjoint("*?["):
         return [pattern]
     folder = posixpath.dirname(pattern)
@@ -150,7 +158,7 @@ def _matches(at: Lifting, pattern: str) -> list[str]:
     require(
         all(
             one.host.exists() if one.host else one.kind == "folder"
-            for one in (*at.draft.below(folder), *at.draft.holding(folder))
+            for one in (*at.draft.below(folder), *at.draft.containing(folder))
         )
     )
     paths = (
@@ -168,11 +176,11 @@ def _matches(at: Lifting, pattern: str) -> list[str]:
 
 
 def _folders_between(at: Lifting, tops: list[str], entries: list[Placed]) -> list[Placed]:
-    """Give an entry to each folder that only exists because of those below it, since `-R` changes it too."""
+    """Add and return entries for the implicit folders between `tops` and `entries`, since `-R` changes those too."""
     made = []
     for entry in entries:
         folder = posixpath.dirname(entry.path)
-        while any(is_within(folder, top) and folder != top for top in tops) and not at.draft.holding(folder):
+        while any(is_within(folder, top) and folder != top for top in tops) and not at.draft.containing(folder):
             made += [] if at.draft.at(folder) else [at.draft.place(Placed(folder, "folder", at.line, is_folder=True))]
             folder = posixpath.dirname(folder)
     return made
@@ -187,7 +195,7 @@ def _chmod(at: Lifting) -> bool:
     is_octal = re.fullmatch(r"[0-7]{3,4}", mode)
     require(is_octal or mode in ("+x", "a+x", "ugo+x", "a+rx", "+rx", "u+x"))
     hosts = [at.draft.host_path(at.path(word)) for word in words]
-    has_a_mode = any("mode" in one.keys for word in words for one in at.draft.holding(word))
+    has_a_mode = any("mode" in one.keys for word in words for one in at.draft.containing(word))
     if not (is_octal or has_a_mode) and all(host and host.is_file() and os.access(host, os.X_OK) for host in hosts):
         return True
     is_recursive = "-R --recursive" in options
@@ -223,8 +231,8 @@ def _chown(at: Lifting) -> bool:
 
 
 def _copied_folder_with(at: Lifting, pattern: str) -> Placed | None:
-    """Return the one copy that a path can come from, if it is not too late to leave the path out of it."""
-    draft, holders = at.draft, at.draft.holding(pattern)
+    """Return the only copied folder that contains `pattern`, if the path can still be excluded from that copy."""
+    draft, holders = at.draft, at.draft.containing(pattern)
     is_only_a_copy = len(holders) == 1 and holders[0].kind == "copy" and holders[0].path != pattern
     is_installed = any(is_within(pattern, folder) for folder in draft.python.editable)
     return (
@@ -243,7 +251,7 @@ def _touch(at: Lifting) -> bool:
 def _is_surely_missing(at: Lifting, path: str) -> bool:
     draft, folder = at.draft, posixpath.dirname(path)
     is_ours = draft.at(folder) and not re.match(r"/(etc|var|usr|opt/conda)/", folder) and not draft.is_on_a_base
-    is_unknown = draft.holding(path) or any(step.is_opaque for step in draft.steps)
+    is_unknown = draft.containing(path) or any(step.is_opaque for step in draft.steps)
     return bool((is_ours or folder == "/etc/sudoers.d") and not is_unknown)
 
 
@@ -268,10 +276,12 @@ def _remove(at: Lifting) -> bool:
             holder.made_by.add(at.command.key)
         elif _PYTHON.fullmatch(pattern):
             require(not draft.uses_base_python)
-            at.reading.note(at.line, f"{pattern} is not removed, since the cell has its own Python; `slim` drops pip")
+            at.reading.note(
+                at.line, f"{pattern} is not removed, since envkiln installs its own Python; to remove pip, use `slim`"
+            )
         else:
             require(is_ours and not draft.is_touched(pattern))
-            require(all(one.path == pattern or one in matched for one in draft.holding(pattern)))
+            require(all(one.path == pattern or one in matched for one in draft.containing(pattern)))
         require(not any(one.is_read for one in matched))
         gone += matched
     for one in gone:
@@ -294,26 +304,26 @@ def _move(at: Lifting) -> bool:
         new = at.untouched(posixpath.join(new, posixpath.basename(old)))
     entry, host = draft.at(old), draft.host_path(old)
     if not entry and host and host.is_file() and at.command.program == "cp":
-        require(not (draft.below(new) or (draft.holding(new)[:1] and draft.holding(new)[0].is_read)))
+        require(not (draft.below(new) or (draft.containing(new)[:1] and draft.containing(new)[0].is_read)))
         at.place(new, "copy").host = host
-        draft.prepare(new, at.line)
+        draft.block_lifting(new, at.line)
         return True
-    if not entry or draft.below(old) != [entry] or draft.holding(old) not in ([], [entry]) or draft.below(new):
+    if not entry or draft.below(old) != [entry] or draft.containing(old) not in ([], [entry]) or draft.below(new):
         raise NotLiftable
-    require(not (entry.is_read or entry.is_spent or options.operands[0].endswith("/.")))
-    require(not (entry.is_below_steps and draft.holding(new)))
+    require(not (entry.is_read or entry.is_consumed or options.operands[0].endswith("/.")))
+    require(not (entry.is_below_steps and draft.containing(new)))
     if at.command.program == "mv":
         draft.placed.remove(entry)
     else:
         require(draft.owner == entry.keys.get("owner", "") and entry.kind != "link")
     entry.made_by.add(at.command.key)
     draft.place(replace(entry, path=new, keys=dict(entry.keys)))
-    draft.prepare(new, at.line)
+    draft.block_lifting(new, at.line)
     return True
 
 
 def _ldconfig(at: Lifting) -> bool:
-    """envkiln runs it after the locked inputs, and before the steps."""
+    """Return whether this `ldconfig` can be dropped, since envkiln runs ldconfig itself before the first step."""
     libraries = (one for one in at.draft.placed if re.search(r"\.so\b|/lib(64)?$", one.path))
     is_needed = any(step.is_opaque or "lib" in step.words for step in at.draft.steps) or any(libraries)
     return not (at.arguments or is_needed)

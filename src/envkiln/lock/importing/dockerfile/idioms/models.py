@@ -1,4 +1,4 @@
-"""Downloads of models into the cache of Hugging Face's libraries."""
+"""Converts `hf download` and `huggingface-cli download` to the `models` key."""
 
 import re
 
@@ -11,7 +11,7 @@ def _download(at: Lifting) -> bool:
     options = read_options(at.arguments, "", "revision= quiet resume-download")
     require(len(options.operands) > 1 and options.operands[0] == "download" and is_known(*at.arguments))
     _, repository, *files = options.operands
-    # The Dockerfile may use the cache's folder by its path.
+    # If the Dockerfile sets HF_HOME or the like, it may rely on the cache's path, so the download stays a step.
     require(
         re.fullmatch(r"[\w.-]+(/[\w.-]+)?", repository)
         and not any(name.startswith("HF_H") for name in at.draft.variables)
@@ -20,7 +20,7 @@ def _download(at: Lifting) -> bool:
     if earlier := at.draft.models.get(repository):
         require(earlier.value.get("revision", "") == keys["revision"] and bool(files) == ("only" in earlier.value))
         keys["only"] = [*dict.fromkeys([*earlier.value.get("only", ()), *files])]
-    at.draft.models[repository] = at.said({key: value for key, value in keys.items() if value})
+    at.draft.models[repository] = at.traced({key: value for key, value in keys.items() if value})
     at.draft.models_by.add(at.command.key)
     return True
 

@@ -1,4 +1,4 @@
-"""pip, `uv pip` and `setup.py`, with virtual environments and the wheels that one stage builds for another."""
+"""Converts pip, `uv pip` and `setup.py` commands, including venvs and wheels that one stage builds for another."""
 
 import posixpath
 import re
@@ -24,7 +24,7 @@ from envkiln.lock.importing.dockerfile.drafting.python_packages import (
     add_prefix,
     add_requirements,
     enter_environment,
-    lies_as_on_the_host,
+    matches_host_folder,
     name_of,
     require_the_environment,
     requirements_in,
@@ -83,7 +83,7 @@ def run_pip(at: Lifting, words: list[str]) -> bool:
         spreading = {line for line in lines if line == "--pre" or line.endswith("-binary :all:")}
         at.draft.python.options_by[at.command.key] = spreading
     at.draft.python.builds |= {
-        name: at.said({"env": variables, **at.draft.cuda_build}) for name, variables in builds.items()
+        name: at.traced({"env": variables, **at.draft.cuda_build}) for name, variables in builds.items()
     }
     at.draft.python.projects_by[at.line] = at.command.key
     _add_indexes(at, options)
@@ -91,7 +91,7 @@ def run_pip(at: Lifting, words: list[str]) -> bool:
 
 
 def _lines(at: Lifting, options: CommandOptions) -> tuple[list[str], list[Placed]]:
-    """Return the lines for the matrix, and the wheels of earlier commands that are among them."""
+    """Return the `pip` lines for a pip command, and the wheels from earlier commands that it installs."""
     lines, wheels = list[str](), list[Placed]()
     for name, value in [*options.given, *(("", operand) for operand in options.operands)]:
         exported = at.draft.at(at.command.path(value)) if name in ("-r", "--requirement") else None
@@ -102,7 +102,8 @@ def _lines(at: Lifting, options: CommandOptions) -> tuple[list[str], list[Placed
             require("://" not in value)
             lines.append(LocalLine(name[:3].replace("--", "-"), at.host_file(value)))
         elif name in ("-f", "--find-links", "") and (built := _wheels_at(at, value, is_searched=bool(name))):
-            # The lines that they were built from say which versions these are, also for a name that pip finds there.
+            # Install the requirements that the wheels were built from. Those fix the versions, even if this command
+            # only gives a package name and `--find-links`.
             lines += _with_extras([one.value for one in built.requirements], value)
             wheels.append(built)
         elif name in ("-f", "--find-links"):
@@ -124,7 +125,7 @@ def _with_extras(lines: list[str], typed: str) -> list[str]:
 
 
 def _has_its_dependencies(at: Lifting, line: str) -> bool:
-    """Return whether a project's folder asks for nothing that is not installed already, so that --no-deps is idle."""
+    """Return whether all dependencies of a local project are already installed, so that --no-deps has no effect."""
     python, origin = at.draft.python, Origin(at.reading.file, at.line)
     if not (isinstance(line, LocalLine) and line.is_a_project and not line.extras):
         return False
@@ -149,14 +150,14 @@ def requirement_line(at: Lifting, typed: str, *, is_editable: bool = False) -> s
     start = "-e " if is_editable else ""
     word, bracket, extras = typed.partition("[")
     if "://" in typed:
-        require(not re.search(r"ssh://|file:", typed) and "fetch" not in at.draft.prepared)
+        require(not re.search(r"ssh://|file:", typed) and "fetch" not in at.draft.unliftable)
         return start + spelled(typed)
     if not (is_direct(typed) or is_editable):
         require(is_known(typed))
         return typed
-    require("build" not in at.draft.prepared)
+    require("build" not in at.draft.unliftable)
     path = at.path(word)
-    entry = next(iter(at.draft.holding(path)), None)
+    entry = next(iter(at.draft.containing(path)), None)
     if entry and entry.kind == "download" and entry.path == path:
         require(entry.keys["url"].endswith(posixpath.basename(path)) and not at.draft.may_be_changed(path))
         entry.made_by.add(at.command.key)
@@ -168,23 +169,23 @@ def requirement_line(at: Lifting, typed: str, *, is_editable: bool = False) -> s
         at.draft.python.editable |= {entry.path: at.command.key} if is_editable else {}
         url, ref, folder = entry.keys["git"], entry.keys["ref"], posixpath.relpath(path, entry.path)
         line = f"git+{url}{'' if ref == 'HEAD' else f'@{ref}'}{'' if folder == '.' else f'#subdirectory={folder}'}"
-        # What an editable install compiles lies among its code, so that must be the one in this folder.
+        # An editable install compiles its extensions next to its code, so the checkout must stay at this path.
         if is_editable and folder == "." and at.draft.has_nvcc and (name := name_of(line)):
             entry.keys["installed_as"] = name
         return start + (f"{name_of(line)}[{extras} @ {line}" if bracket else line)
     host = at.host_file(word) if at.draft.host_path(path) else _copied_project(at, path)
-    require(lies_as_on_the_host(at.draft, path, host))
+    require(matches_host_folder(at.draft, path, host))
     at.draft.python.editable |= {path: at.command.key} if is_editable else {}
     if host.is_dir() and not any((host / name).exists() for name in ("pyproject.toml", "setup.py")):
         at.host_file(posixpath.join(path, "pyproject.toml"))
     if is_editable:
-        copied = [one.host for one in (*at.draft.below(path), *at.draft.holding(path)) if one.host]
+        copied = [one.host for one in (*at.draft.below(path), *at.draft.containing(path)) if one.host]
         at.draft.python.editable_parts.setdefault(host, []).extend(copied)
     return LocalLine(start.strip(), host, bracket + extras)
 
 
 def _copied_project(at: Lifting, path: str) -> Path:
-    """Return the folder whose parts were copied one by one."""
+    """Return the host folder of a project whose files were copied to `path` one by one."""
     files = (at.draft.at(posixpath.join(path, name)) for name in ("pyproject.toml", "setup.py"))
     host = next((one.host.parent for one in files if one and one.host), None)
     if not host or at.draft.may_be_changed(path):
@@ -193,7 +194,7 @@ def _copied_project(at: Lifting, path: str) -> Path:
 
 
 def _build_variables(at: Lifting, lines: list[str]) -> dict[str, dict[str, str]]:
-    """Return the variables for each project that they are meant for. A wheel from an index reads none."""
+    """Return the build variables, such as CMAKE_ARGS, for each project in `lines` that is compiled with them."""
     table, own = command_table(), at.command.own_variables
     variables = at.draft.variables.own | own
     named = (canonicalize_name(one.name) for one in requirements_in(lines, Origin(at.reading.file, at.line)))
@@ -211,7 +212,7 @@ def _build_variables(at: Lifting, lines: list[str]) -> dict[str, dict[str, str]]
     }
     require(all(any(name in given for given in builds.values()) or not own[name] for name in others))
     require(all(is_known(*given.values()) for given in builds.values()))
-    require(not (patterns and "build" in at.draft.prepared))
+    require(not (patterns and "build" in at.draft.unliftable))
     return {project: given for project, given in builds.items() if given}
 
 
@@ -228,8 +229,8 @@ def _add_indexes(at: Lifting, options: CommandOptions) -> None:
     extra = " ".join(map(at.variable, ("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX"))).split()
     extra += [*options.all("--extra-index-url --index"), *python.configured.get("extra-index-url", "").split()]
     for url in (spelled(url) for url in (main, *extra) if url and not is_public_index(url)):
-        python.indexes += [] if any(one.value == url for one in python.indexes) else [at.said(url)]
-    python.pip += (at.said(f"-f {spelled(url)}") for url in at.variable("PIP_FIND_LINKS").split() if "://" in url)
+        python.indexes += [] if any(one.value == url for one in python.indexes) else [at.traced(url)]
+    python.pip += (at.traced(f"-f {spelled(url)}") for url in at.variable("PIP_FIND_LINKS").split() if "://" in url)
     if _asks_an_index(options):
         python.main_indexes.add("" if not main or any(map(is_public_index, (main, *extra))) else spelled(main))
 
@@ -238,7 +239,7 @@ def _configure(at: Lifting, words: list[str]) -> bool:
     require(len(words) in (1, 2) and words[0] in ("global.index-url", "global.extra-index-url"))
     at.draft.python.configured[words[0].removeprefix("global.")] = "".join(words[1:])
     if words[1:] and not is_public_index(words[1]):
-        at.note("the cell's packages come from this index, and the image's own pip is not told of it")
+        at.note("packages are locked from this index, but pip inside the image is not configured to use it")
     return True
 
 
@@ -255,7 +256,7 @@ def _uninstall(at: Lifting, options: CommandOptions) -> bool:
     require(not any(is_direct(one.value.removeprefix("-e ")) for one in own))
     python.pip = [one for one in python.pip if one not in own]
     python.dependencies_of += own
-    python.excluded += map(at.said, names)
+    python.excluded += map(at.traced, names)
     python.uninstalled_by |= dict.fromkeys(names, at.command.key)
     return True
 
@@ -265,16 +266,16 @@ def build_wheels(at: Lifting, folder: str, lines: list[str], *, has_dependencies
     require(all(one.kind in ("folder", "wheels") for one in at.draft.below(path)))
     entry = at.draft.at(path)
     entry = entry if entry and entry.kind == "wheels" else at.place(path, "wheels")
-    entry.requirements += map(at.said, lines)
+    entry.requirements += map(at.traced, lines)
     entry.keys |= {} if has_dependencies else {"lacks_dependencies": True}
     entry.made_by.add(at.command.key)
-    entry.is_spent = True
+    entry.is_consumed = True
 
 
 def _note_version(at: Lifting, program: str) -> None:
     python = at.draft.python
     if (found := re.fullmatch(r"(?:python|pip)(3\.\d+)", program)) and (python.is_the_systems or not python.version):
-        python.version = at.said(found[1])
+        python.version = at.traced(found[1])
 
 
 def make_venv(at: Lifting, words: list[str]) -> bool:
@@ -291,7 +292,7 @@ def make_venv(at: Lifting, words: list[str]) -> bool:
 def choose_python(at: Lifting, options: CommandOptions) -> None:
     typed = options.last("-p --python") or (at.variable("UV_PYTHON") if at.command.program == "uv" else "")
     if found := re.search(r"3\.\d+(\.\d+)?", typed):
-        at.draft.python.version = at.said(found[0])
+        at.draft.python.version = at.traced(found[0])
 
 
 def _python(at: Lifting) -> bool:
@@ -324,8 +325,8 @@ def _python(at: Lifting) -> bool:
                     if one.kind != "folder"
                 )
             )
-            at.note("this only imports, so it is a check that `envkiln test` runs")
-            at.draft.checks[f"line {at.line}: {' '.join(code.split())[:60]}"] = at.said(at.command.text)
+            at.note("this command only tests imports, so it became a check that `envkiln test` runs")
+            at.draft.checks[f"line {at.line}: {' '.join(code.split())[:60]}"] = at.traced(at.command.text)
             require(is_known(code))
         case [script, *words] if not script.startswith("-"):
             return run_downloaded(at, script, words)

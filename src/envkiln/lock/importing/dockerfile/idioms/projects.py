@@ -1,4 +1,4 @@
-"""uv and Poetry, which install a project by its lock."""
+"""Converts uv and Poetry commands that install a project's dependencies to the `from` key."""
 
 import posixpath
 import re
@@ -51,7 +51,7 @@ def _uv(at: Lifting) -> bool:
             return make_venv(at, words)
         case ["python", "install" | "pin", version] if re.fullmatch(r"3\.\d+(\.\d+)?", version):
             require(not at.draft.uses_base_python)
-            python.version = at.said(version)
+            python.version = at.traced(version)
         case ["build", *words] if {*words} <= {"--wheel"}:
             build_wheels(at, "dist", [requirement_line(at, ".")])
         case ["export", *words]:
@@ -104,7 +104,7 @@ def _poetry(at: Lifting) -> bool:
         return True
     options = read_options(at.arguments, "nqvE:f:o:", _POETRY)
     require(options.operands in (["install"], ["sync"], ["export"]))
-    # Only Poetry knows which of its sources these are for.
+    # Only Poetry knows which of its sources these credentials belong to, so the command stays a step.
     variables = at.draft.variables.own | at.command.own_variables
     require(not any(name.startswith(("POETRY_HTTP_BASIC", "POETRY_CERTIFICATES")) for name in variables))
     is_an_export = options.operands == ["export"]
@@ -131,10 +131,13 @@ def _without_output(at: Lifting) -> Lifting:
 
 
 def _export(at: Lifting, output: str, selection: dict[str, Any]) -> None:
-    """The file is never written. A later `pip install -r` of it installs from the lock."""
+    """Record the requirements file that `uv export` or `poetry export` would write.
+
+    The file is never created. A later `pip install -r` of it installs from the project's lock instead.
+    """
     require(len(files := [*filter(None, [output]), *at.command.written]) == 1)
     entry = at.place(at.untouched(files[0]), "wheels", selection=selection)
-    entry.is_spent, entry.is_folder = True, False
+    entry.is_consumed, entry.is_folder = True, False
 
 
 def _project_file(at: Lifting, lock: str) -> tuple[Path, dict[str, Any]]:
@@ -149,7 +152,7 @@ def _project_file(at: Lifting, lock: str) -> tuple[Path, dict[str, Any]]:
 
 
 def _selection(file: Path, options: CommandOptions, settings: dict[str, Any], groups: list[str]) -> dict[str, Any]:
-    """Return the keys of `from`."""
+    """Return the value of `from`: the file, with the extras and dependency groups that the command selects."""
     of_poetry = settings.get("tool", {}).get("poetry", {})
     declared = settings.get("project", {}).get("optional-dependencies") or of_poetry.get("extras", {})
     extras = [*declared] if "--all-extras" in options else " ".join(options.all("-E --extra --extras")).split()
@@ -159,7 +162,7 @@ def _selection(file: Path, options: CommandOptions, settings: dict[str, Any], gr
 def _take(at: Lifting, selection: dict[str, Any], prefix: str, installs_itself: bool, *, is_editable: bool) -> None:
     file, here = selection["file"], at.path(".")
     # The project is installed only if its code has been copied by then.
-    copies = (one for one in (*at.draft.below(here), *at.draft.holding(here)) if one.host)
+    copies = (one for one in (*at.draft.below(here), *at.draft.containing(here)) if one.host)
     has_code = any(one.is_folder or one.path.endswith(".py") for one in copies)
     is_a_package = installs_itself and has_code and (not file.exists() or not why_no_package(file.parent))
     lines = [requirement_line(at, ".", is_editable=is_editable)] if is_a_package else []
@@ -173,7 +176,7 @@ def _take(at: Lifting, selection: dict[str, Any], prefix: str, installs_itself: 
 def _pipx(at: Lifting) -> bool:
     require(len(at.arguments) == 2 and at.arguments[0] == "install")
     require(re.fullmatch(r"(poetry|uv)([=<>~].*)?", at.arguments[1]))
-    at.draft.python.tools.append(at.said(at.arguments[1]))
+    at.draft.python.tools.append(at.traced(at.arguments[1]))
     return True
 
 

@@ -1,4 +1,4 @@
-"""The keys for a draft's packages, and the axes that they and its image call for."""
+"""Writes the package keys of an imported environment, and infers its axes from the packages and the base image."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from envkiln.base.errors import Origin
 from envkiln.base.platforms import PLATFORMS
 from envkiln.base.versions import series
 from envkiln.lock.importing.axes import Guesses, first_axes
-from envkiln.lock.importing.dockerfile.drafting.draft import Said
+from envkiln.lock.importing.dockerfile.drafting.draft import Traced
 from envkiln.lock.importing.dockerfile.drafting.python_packages import LocalLine, name_of
 from envkiln.lock.importing.dockerfile.writing.environment import EnvironmentKeys
 from envkiln.model.editions import editions, newest_edition
@@ -30,15 +30,15 @@ from envkiln.spec.language.requirement_files import Includes
 class PackageKeys:
     environment: EnvironmentKeys
 
-    def _text(self, said: Said) -> Text:
-        return Text(said.value, Origin(self.environment.reading.file, said.line))
+    def _text(self, traced: Traced) -> Text:
+        return Text(traced.value, Origin(self.environment.reading.file, traced.line))
 
     def _is_there(self, line: str) -> bool:
         return not isinstance(line, LocalLine) or line.path.exists()
 
     @cached_property
     def _own_file(self) -> ParsedFile:
-        """The Dockerfile's own lines, as if they stood in an environment.yml."""
+        """The packages that the Dockerfile installs directly, parsed as if they were listed in an environment.yml."""
         draft, rules = self.environment.draft, editions()[newest_edition()]
         python, path = draft.python, self.environment.reading.file
         indexes = [Index.model_construct(url=self._text(one), only=()) for one in python.indexes]
@@ -50,16 +50,16 @@ class PackageKeys:
 
     @cached_property
     def file(self) -> ParsedFile:
-        """With the lines of the file under `from`."""
-        own, said = self._own_file, self.environment.draft.python.file
-        if not (said and said.value["file"].exists()):
+        """The Dockerfile's own packages together with those of the file under `from`."""
+        own, traced = self._own_file, self.environment.draft.python.file
+        if not (traced and traced.value["file"].exists()):
             return own
         lists = {
-            key: tuple(self._text(Said(one, said.line)) for one in said.value.get(key, ()))
+            key: tuple(self._text(Traced(one, traced.line)) for one in traced.value.get(key, ()))
             for key in ("extras", "groups")
         }
         other = parse_file(
-            From(file=self._text(Said(str(said.value["file"]), said.line)), **lists), own.platform, own.rules
+            From(file=self._text(Traced(str(traced.value["file"]), traced.line)), **lists), own.platform, own.rules
         )
         other.declared.indexes += own.declared.indexes
         return ParsedFile(
@@ -71,17 +71,21 @@ class PackageKeys:
         guessed = first_axes(self.file, given, fleet, Surroundings([self.file.path.parent]))["python"]
         version = draft.python.version
         if draft.usual_python and not (version or (guessed.is_stated and not draft.uses_base_python)):
-            version = Said(draft.usual_python, draft.line)
+            version = Traced(draft.usual_python, draft.line)
         if not (version or guessed.is_stated) and (
             found := re.search(r"/lib/python(3\.\d+)", self.environment.what_runs)
         ):
-            version = Said(found[1], draft.line)
+            version = Traced(found[1], draft.line)
         if version:
-            reason = "in its newest patch release" if version.value != series(version.value) else ""
-            given.setdefault("python", Guess(self._text(Said(series(version.value), version.line)), reason, True))
+            reason = (
+                f"at its newest patch version rather than {version.value}"
+                if version.value != series(version.value)
+                else ""
+            )
+            given.setdefault("python", Guess(self._text(Traced(series(version.value), version.line)), reason, True))
         axes = first_axes(self.file, given, fleet, Surroundings([self.file.path.parent]))
         if "cuda" not in draft.keys and "cuda" not in given:
-            # Without an extra these bring no CUDA, so they have only used the CPU.
+            # TensorFlow and JAX install no CUDA libraries without an extra, so this image only ever used the CPU.
             idle = [
                 one
                 for one in self.file.pip
@@ -89,15 +93,15 @@ class PackageKeys:
             ]
             others = replace(self.file, pip=[one for one in self.file.pip if one not in idle])
             axes = first_axes(others, {**given, "python": axes["python"]}, fleet, Surroundings([]))
-        # PyPI's frameworks bring their own CUDA, whichever the image has.
+        # Frameworks from PyPI bring their own CUDA libraries, so their CUDA version wins over the base image's.
         is_from_pypi = any(self.file.rules.framework_of(line.name) for line in self.file.pip)
         is_the_packages = axes["cuda"].is_stated or (is_from_pypi and axes["cuda"].reason.startswith("which PyPI's"))
-        of_the_image = draft.keys.get("cuda", Said(ABSENT, draft.line) if draft.uses_base_python else None)
+        of_the_image = draft.keys.get("cuda", Traced(ABSENT, draft.line) if draft.uses_base_python else None)
         if of_the_image and "cuda" not in given and (draft.uses_base_python or not is_the_packages):
             axes["cuda"] = Guess(self._text(of_the_image), "", is_stated=True)
         if draft.uses_base_python and not version:
             axes["python"] = axes["python"]._replace(
-                reason="a guess, since the base was not read; `lock` says if it is wrong"
+                reason="a guess, since the base image's Python was not inspected; `envkiln lock` reports if it is wrong"
             )
         return axes
 
@@ -107,28 +111,30 @@ class PackageKeys:
         keys: dict[str, Any] = {key: draft.keys[key] for key in ("os", "base", "base_python") if key in draft.keys}
         if python.file and (environment.has_missing_paths or python.file.value["file"].exists()):
             chosen = {key: value for key, value in python.file.value.items() if value}
-            keys["from"] = Said(chosen if len(chosen) > 1 else chosen["file"], python.file.line)
+            keys["from"] = Traced(chosen if len(chosen) > 1 else chosen["file"], python.file.line)
         guesses = {} if draft.uses_base_python else guessed_axes(self._own_file, axes["python"].value)
         axes = {**axes, **{name: guesses[name] for name in FRAMEWORKS if name in guesses and name not in axes}}
         is_own = {axis: guess.value.origin.file == environment.reading.file for axis, guess in axes.items()}
-        keys |= {axis: Said(str(guess.value), guess.value.origin.line * is_own[axis]) for axis, guess in axes.items()}
-        keys |= {"platform": Said(draft.platform, draft.line)} if "amd64" not in draft.platform else {}
+        keys |= {axis: Traced(str(guess.value), guess.value.origin.line * is_own[axis]) for axis, guess in axes.items()}
+        keys |= {"platform": Traced(draft.platform, draft.line)} if "amd64" not in draft.platform else {}
         translation = Translation(
             self._own_file, dict.fromkeys(FRAMEWORKS, ABSENT) | {axis: one.value for axis, one in axes.items()}
         )
         CondaTranslator(translation).translate()
         for note in translation.own_notes:
             environment.reading.note(note.at.line, note.text)
-        conda = [Said(str(line.text), line.origin.line) for line in translation.conda]
+        conda = [Traced(str(line.text), line.origin.line) for line in translation.conda]
         named = {line.name for line in self.file.pip}
         has_its_own = "torch" in named or any(
             "cudnn" in name for name in (*named, *(line.name for line in self.file.conda))
         )
         has_cuda = axes["cuda"].value != ABSENT
-        conda += [Said(str(draft.cudnn.value.text), draft.line)] if draft.cudnn and has_cuda and not has_its_own else []
-        conda += (Said(tool, 0) for tool in ("mamba", "micromamba") if python.has_conda and environment.runs(tool))
+        conda += (
+            [Traced(str(draft.cudnn.value.text), draft.line)] if draft.cudnn and has_cuda and not has_its_own else []
+        )
+        conda += (Traced(tool, 0) for tool in ("mamba", "micromamba") if python.has_conda and environment.runs(tool))
         keys |= {"features": draft.lists["features"] if has_cuda else [], "apt": draft.apt, "conda": conda}
-        keys["channels"] = [Said(str(one), one.origin.line) for one in translation.channels if one != "conda-forge"]
+        keys["channels"] = [Traced(str(one), one.origin.line) for one in translation.channels if one != "conda-forge"]
         if not (python.has_conda or draft.uses_base_python):
             keys["conda_cli"] = False
         keys["from_pypi"] = (
@@ -145,12 +151,14 @@ class PackageKeys:
         for tool in python.tools:
             name = str(name_of(tool.value))
             if not (environment.runs(name) or environment.runs(f"{name}x")):
-                environment.reading.note(tool.line, f"{name} is left out, since it only installed what is now locked")
+                environment.reading.note(
+                    tool.line, f"{name} is left out, since it was only used to install packages that are now locked"
+                )
             elif all(name_of(one.value) != name for one in lines):
                 lines.append(tool)
-        # An index takes the default one's place only if no command does without it.
+        # An index replaces the default index only if every install command uses it as `--index-url`.
         only = [one for one in python.indexes if python.main_indexes == {one.value}]
-        lines = [*(Said(f"--index-url {one.value}", one.line) for one in only), *lines]
+        lines = [*(Traced(f"--index-url {one.value}", one.line) for one in only), *lines]
         keys = {
             "indexes": [one for one in python.indexes if one not in only],
             "pip": [*{one.value: one for one in lines}.values()],

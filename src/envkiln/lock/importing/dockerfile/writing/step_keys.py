@@ -1,4 +1,4 @@
-"""The steps of an environment, each with the files and the variables that it had in the Dockerfile."""
+"""Writes the `run` steps of an imported environment, giving each the files and variables it saw in the Dockerfile."""
 
 import posixpath
 import re
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from envkiln.base.errors import Origin
 from envkiln.base.references import references
-from envkiln.lock.importing.dockerfile.drafting.draft import Draft, DraftStep, Placed, Reading, Said, is_within
+from envkiln.lock.importing.dockerfile.drafting.draft import Draft, DraftStep, Placed, Reading, Traced, is_within
 from envkiln.lock.importing.dockerfile.drafting.python_packages import local_projects
 from envkiln.lock.importing.dockerfile.drafting.step_script import assignment
 from envkiln.lock.importing.dockerfile.drafting.tables import command_table
@@ -21,9 +21,9 @@ class StepKeys:
     draft: Draft
     reading: Reading
     files: FileKeys
-    env: dict[str, Said]
+    env: dict[str, Traced]
 
-    def steps(self) -> Iterator[Said]:
+    def steps(self) -> Iterator[Traced]:
         draft = self.draft
         projects = local_projects(draft, Origin(self.reading.file))
         laid: set[str] = set()
@@ -34,7 +34,7 @@ class StepKeys:
             owned = [one for one in folders if one.keys]
             if owned:
                 lines = (f"install -d {_as_options(one.keys)} {shlex.quote(one.path)}" for one in owned)
-                yield Said({"script": "\n".join(lines), "user": "root", "reads": []}, owned[0].line)
+                yield Traced({"script": "\n".join(lines), "user": "root", "reads": []}, owned[0].line)
             plain = [one.path for one in folders if not one.keys and not is_within(step.workdir, one.path)]
             plain = [path for path in plain if not any(is_within(read, path) for read in reads)]
             reads += self.files.links
@@ -42,7 +42,7 @@ class StepKeys:
                 name for name, line in projects if step.is_opaque and self.files.has_missing_paths and line <= step.line
             ]
             reads += filter(None, seen)
-            # A step also sees what earlier ones have read.
+            # A step also sees the files that earlier steps read, so don't list those again.
             reads = [one for one in reads if one not in laid]
             laid.update(reads)
             start = [f"mkdir -p {shlex.join(plain)}"] if plain else []
@@ -57,13 +57,13 @@ class StepKeys:
             }
             usual = draft.keys["workdir"].value if "workdir" in draft.keys else "/"
             keys |= {"workdir": step.workdir if step.workdir != usual else "", "user": step.user or "root"}
-            yield Said(
+            yield Traced(
                 {key: value for key, value in keys.items() if value} | ({"reads": reads} if all(seen) else {}),
                 step.line,
             )
 
     def _reads(self, step: DraftStep, number: int) -> tuple[list[str], list[Placed]]:
-        """Return the paths that a step reads, and the folders that it must find although later lines fill them."""
+        """Return the paths that a step reads, and the folders that must exist for it although later lines fill them."""
         read = [one for one in step.reads if one in self.files.placed and not one.is_below_steps]
         known = {path for one in self.files.placed if one.after_steps <= number or one in read for path in one.contents}
         later = [
@@ -87,7 +87,10 @@ class StepKeys:
         return [path for path in paths if not any(one in paths for one in _lineage(path)[:-1])], folders
 
     def _step_variables(self, step: DraftStep) -> tuple[dict[str, str], list[str], list[str]]:
-        """A step sees the cell's variables, and must see those of its own line."""
+        """Return the `env`, the shell lines and the secrets that give a step the variables it had in the Dockerfile.
+
+        By default a step sees the image's final variables, which may differ from those at its own line.
+        """
         final, env = self.draft.variables.env, self.env
         secrets, own, exports = [*step.secrets], dict[str, str](), list[str]()
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from envkiln.lock.importing.dockerfile.drafting.draft import Said
+from envkiln.lock.importing.dockerfile.drafting.draft import Traced
 from envkiln.lock.importing.dockerfile.drafting.python_packages import LocalLine
 from envkiln.lock.importing.matrix_text import Value
 
@@ -21,12 +21,12 @@ _FITS_A_BLOCK = re.compile(r"\S(?:[\t\n -~]|[^\W\x85\u2028\u2029])*")
 @dataclass(frozen=True)
 class EnvironmentText:
     folder: Path
-    """The matrix's."""
+    """The folder of the matrix, to which paths are made relative."""
     dockerfile: str
 
     def meaning(self, value: Any) -> Value:
-        """Return what reading the text must give."""
-        if isinstance(value, Said):
+        """Return the plain data that parsing the YAML written for `value` must produce."""
+        if isinstance(value, Traced):
             return self.meaning(value.value)
         if isinstance(value, Mapping):
             return {key: self.meaning(one) for key, one in value.items()}
@@ -54,11 +54,11 @@ class EnvironmentText:
         return f"  # {self.dockerfile}:{line}" if line else ""
 
     def _entry(self, start: str, value: Any, *, may_flow: bool = True) -> Iterator[str]:
-        comment = self._comment(value.line) if isinstance(value, Said) else ""
-        value = value.value if isinstance(value, Said) else value
+        comment = self._comment(value.line) if isinstance(value, Traced) else ""
+        value = value.value if isinstance(value, Traced) else value
         if (
             isinstance(value, list)
-            and len({one.line for one in value if isinstance(one, Said)}) == 1
+            and len({one.line for one in value if isinstance(one, Traced)}) == 1
             and isinstance(self.meaning(value[0]), str)
         ):
             comment, may_flow = self._comment(value[0].line), True
@@ -87,7 +87,7 @@ class EnvironmentText:
 
 def _has_comments(value: Any) -> bool:
     parts = value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else ()
-    return any(isinstance(one, Said) for one in parts)
+    return any(isinstance(one, Traced) for one in parts)
 
 
 def _scalar(text: str) -> str:

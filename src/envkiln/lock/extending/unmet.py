@@ -1,7 +1,7 @@
 """Finds the requirements that a parent's lock doesn't meet, so that a cell that extends it doesn't enforce them.
 
-The parent may have overridden or excluded them, or its solve loosened them. Not every parent says so, but its pins
-always show it.
+The parent may have overridden, excluded or relaxed those requirements. Not every lock records that, so they are found
+by comparing the requirements with the parent's pins.
 """
 
 from collections import defaultdict
@@ -27,7 +27,7 @@ from envkiln.spec.line_edits import LineEdit
 from envkiln.spec.needs import is_within
 
 
-class Waivers:
+class UnmetRequirements:
     def __init__(self, cell: Cell, theirs: Lock, pip: PipSolver) -> None:
         self._cell, self._theirs, self._pip = cell, theirs, pip
         self._conda = {package.name: package.version for package in theirs.conda}
@@ -39,12 +39,14 @@ class Waivers:
         }
 
     def allows(self, line: str) -> bool:
-        """Return whether the parent has a version that the line accepts, or else lacks the project."""
+        """Return whether the requirement `line` accepts the parent's version. Return True if the parent lacks the
+        project.
+        """
         version = self._versions.get(requirement_name(line))
         return not version or is_within(version, Requirement(line))
 
     def edits(self) -> Iterator[LineEdit]:
-        """Relax the inherited lines that the parent's lock doesn't meet."""
+        """Yield edits that relax or remove the inherited lines that the parent's lock doesn't meet."""
         cell = self._cell
         channels, packages = channels_by_name(cell.spec.channels), {one.name: one for one in self._theirs.conda}
         for line in filter(cell.inherits, cell.spec.conda):
@@ -60,14 +62,14 @@ class Waivers:
                 yield LineEdit("pip", line, Text(any_version(line), line.origin))
 
     def limits(self) -> frozenset[str]:
-        """Return the limits from the table of needs that the parent breaks."""
+        """Return envkiln's own version limits (from the table of needs) that the parent's pins violate."""
         versions = self._conda | {name: version for name, version in self._versions.items() if version}
         found = (limit.spec for limit in limits_of(self._cell.folder.needs, versions))
         has = ((spec, versions.get(requirement_name(spec))) for spec in found)
         return frozenset(spec for spec, version in has if version and not is_within(version, Requirement(spec)))
 
     def solver(self, pinned: Collection[Candidate]) -> PipSolver:
-        """Return a solver in which the `pinned` packages of the parent ask only for what the parent gave them."""
+        """Return a solver that ignores the requirements of `pinned` packages that the parent's lock doesn't meet."""
         with ThreadPoolExecutor(16) as pool:
             requires = dict(pool.map(lambda one: (one.name, self._pip.read(one).requires), pinned))
         chosen, named = versioned(self._own_lines), {*map(requirement_name, self._own_lines), *self._pip.directs}
@@ -91,7 +93,7 @@ class Waivers:
         return [line for line in self._cell.spec.pip.wanted if not self._cell.inherits(line)]
 
     def _in_effect(self, requires: dict[str, tuple[str, ...]]) -> Iterator[tuple[str, str]]:
-        """Yield each project with each of its lines that applied in the parent, given the extras that were asked."""
+        """Yield (project, requirement) for each requirement that applied in the parent, given the requested extras."""
         inherited = filter(self._cell.inherits, self._cell.spec.pip.wanted)
         pending = [(project, "") for project in requires]
         pending += (pair for _, requirement in self._applying(inherited, "") for pair in _extras_of(requirement))
