@@ -1,12 +1,18 @@
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import envkiln
 from envkiln.base.errors import shown
+from envkiln.base.formatting import counted
 from envkiln.cli.common.options import with_project
 from envkiln.cli.common.output import print_json
+from envkiln.cli.common.verbose import is_verbose
+
+if TYPE_CHECKING:
+    from envkiln.lock.importing.importer import Imported
 
 
 @click.command("import")
@@ -41,30 +47,55 @@ def command(project: "envkiln.Project", path: Path, as_json: bool, **options: An
     environment to the matrix, and locks it. Given a folder, it picks the file itself.
     """
     from envkiln.lock.importing.ignoring import ignore_outputs
-    from envkiln.lock.loosening.routine import condensed
 
     imported = project.import_file(path, **options)
     gitignore = ignore_outputs(Path())
     if as_json:
         print_json(imported.as_json())
         return
-    click.echo(f"added {imported.environment} to {shown(project.path)}")
+    click.echo(f"added the environment {imported.environment} to {shown(project.path)}")
     if gitignore:
         click.echo(f"added /build/ to {shown(gitignore)}")
+    click.echo("\n".join([*_result(imported), *_to_act_on(imported), *_notes(imported)]))
+    first = "put the missing paths in place, then run " if imported.missing else ""
+    click.echo(f"next: {first}envkiln build {imported.environment}")
+
+
+def _result(imported: "Imported") -> Iterator[str]:
     summaries = {result.cell: result.summary.lines() for result in imported.locks}
     for cell in imported.cells:
-        click.echo(f"{cell.name}  {cell.platform}  {'locked' if cell in summaries else 'not locked'}")
-        click.echo("".join(f"  {line}\n" for line in summaries.get(cell, ())), nl=False)
+        yield f"{cell.name}  {cell.platform}  {'locked' if cell in summaries else 'not locked yet'}"
+        yield from (f"  {line}" for line in summaries.get(cell, ()))
     if (lines := imported.run_lines) and lines.total:
-        click.echo(
-            f"  {lines.locked} of {lines.total} RUN lines became locked inputs ({lines.locked / lines.total:.0%})"
-        )
-    for label, numbers in (("steps", lines.steps), ("not reproducible", lines.not_reproducible)) if lines else ():
-        if numbers:
-            click.echo(f"  {label}: line{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}")
-    for line in (
-        *(f"note: {note}" for note in condensed(imported.notes)),
-        *(f"needs: {need}" for need in imported.needs),
-    ):
-        click.echo(f"  {line}")
-    click.echo(f"next: envkiln build {imported.environment}")
+        yield f"  {lines.locked} of {lines.total} RUN lines became locked inputs ({lines.locked / lines.total:.0%})"
+        if lines.steps:
+            yield f"  still run as shell steps during the build: {_line_numbers(lines.steps)}"
+
+
+def _to_act_on(imported: "Imported") -> Iterator[str]:
+    spec = imported.cells[0].spec
+    kinds = {str(spec.base): "the base image ", **dict.fromkeys(map(str, spec.channels), "the conda channel ")}
+    remote = [kinds.get(need, "") + need for need in imported.needs if need not in imported.missing]
+    yield from _section("missing paths:", imported.missing)
+    yield from _section("needs access to:", remote)
+    if imported.run_lines and (numbers := imported.run_lines.not_reproducible):
+        yield f"not reproducible: {_line_numbers(numbers)} may download things that the lock doesn't pin"
+
+
+def _notes(imported: "Imported") -> Iterator[str]:
+    from envkiln.lock.loosening.routine import split_notes
+
+    important, routine = split_notes(imported.notes)
+    yield from _section("review what was chosen, changed or left out:", important)
+    if is_verbose():
+        yield from _section("routine notes:", routine)
+    elif routine:
+        yield f"{counted(len(routine), 'routine note')} not shown; importing with -v shows them"
+
+
+def _section(heading: str, lines: Sequence[str]) -> list[str]:
+    return [heading, *(f"  {line}" for line in lines)] if lines else []
+
+
+def _line_numbers(numbers: Sequence[int]) -> str:
+    return f"line{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
