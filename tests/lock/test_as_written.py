@@ -178,7 +178,7 @@ def test_a_hash_of_any_algorithm_is_checked(site, repository, form):
         ("requirements.txt", f"URL/simple/lib/lib-1.0-py3-none-any.whl#sha265={WRONG}", "another sha265"),
         ("requirements.txt", f"lib @ file:///gone/lib-1.0-py3-none-any.whl#sha256={WRONG}", "no --hash allows"),
         ("requirements.txt", f"./code --hash=sha256:{WRONG}", "only a file's can be checked"),
-        ("environment.yml", f"dependencies: ['URL/channel/noarch/tool-1.0-0.tar.bz2#{WRONG}']", "another hash"),
+        ("environment.yml", f"dependencies: ['URL/channel/noarch/tool-1.0-0.tar.bz2#{WRONG}']", "differs from"),
     ],
     ids=["misspelled", "wheel of a freeze", "folder", "conda address"],
 )

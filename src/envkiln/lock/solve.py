@@ -80,7 +80,7 @@ def _resolved(
         return setups.get(moved, lambda: SolveSetup(cell.taking_from_pypi(moved), old, update, cache, reporter, once))
 
     inheritance = setup_for(cell).inheritance if cell.extends else None
-    asked = cell.edited(*inheritance.waivers.edits()) if inheritance else cell
+    asked = cell.edited(*inheritance.unmet.edits()) if inheritance else cell
     attempt = resolve(asked, loosening_with(lambda one: setup_for(one).strictest_first()))
     match attempt.conflict:
         case CondaConflict(requests):
