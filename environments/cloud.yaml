@@ -1,4 +1,4 @@
-# Machine images, each with some cells of matrix.yaml loaded. docs/cloud.md has every key.
+# Machine images, each with some cells of matrix.yaml loaded. docs/integrations/machine-images.md has every key.
 defaults:
   os: ubuntu-24.04
   aws:

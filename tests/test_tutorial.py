@@ -13,7 +13,7 @@ from support.workspace import CHECKOUT
 @pytest.mark.mirrors
 @pytest.mark.needs("docker-registry")
 def test_the_tutorials_commands_end_in_two_published_images(workspace, real_registry):
-    commands = "".join(re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs/tutorial.md").read_text(), re.DOTALL))
+    commands = "".join(re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs/start/tutorial.md").read_text(), re.DOTALL))
     env = {"REGISTRY": real_registry.address, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     done = subprocess.run(
         ["bash", "-euc", commands],

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../matrix.schema.json
 # Determined's CUDA 10 environment. `classic` is its packages; `classic-full` adds what comes from GitHub,
-# and a profiler. That stack had a patched pyflame; docs/profiler.md shows how to build one.
+# and a profiler. That stack had a patched pyflame; docs/guides/profiler.md shows how to build one.
 defaults:
   python: 3.6
   cuda: 10.1

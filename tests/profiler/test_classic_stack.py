@@ -78,7 +78,7 @@ AC_OUTPUT
     code = {"configure.ac": configure, "Makefile.am": automake, "main.cc": main, "patched.h": '#define PATCHED ""\n'}
     head = commit(tmp_path / "pyflame", code)
 
-    (example,) = re.findall(r"```yaml\n(.*?)```", (CHECKOUT / "docs/profiler.md").read_text(), re.DOTALL)
+    (example,) = re.findall(r"```yaml\n(.*?)```", (CHECKOUT / "docs/guides/profiler.md").read_text(), re.DOTALL)
     example = re.sub(r"git: .*\n( +)ref: .*", rf"git: {tmp_path}/pyflame\n\1ref: '{head}'", example)
     first, second = re.findall(r"patches/[\w-]+\.patch", example)
     patch = '--- a/patched.h\n+++ b/patched.h\n@@ -1 +1 @@\n-#define PATCHED "{}"\n+#define PATCHED "{}"\n'
