@@ -1,4 +1,4 @@
-"""Each name in docs/api.md of the first release."""
+"""Each name in docs/reference/api.md of the first release."""
 
 import json
 import os
