@@ -1,1 +1,1 @@
-"""Plain values: locks, editions, release manifests, paths in an image, and facts."""
+"""Data types that the higher packages share: locks, editions, release manifests, image paths and built-in facts."""

@@ -1,4 +1,4 @@
-"""What differs between two locks of a cell."""
+"""Lists the differences between two locks of a cell."""
 
 import re
 from typing import NamedTuple
@@ -12,7 +12,8 @@ _IMAGES = {"base": "the base image", "extends": "the extended image"}
 
 class Change(NamedTuple):
     kind: str
-    """edition, compression, base, debian, conda, pypi, source, tool, model or download."""
+    """The kind of thing that changed: edition, compression, base, debian, conda, pypi, source, tool, model or download.
+    """
     name: str
     old: str | None
     new: str | None
@@ -23,7 +24,7 @@ class Change(NamedTuple):
         return f"+{self.name} {self.new}" if self.new else f"-{self.name} {self.old}"
 
     def brief(self) -> "Change":
-        """Return it as people read it: with short hashes, and with the two images named in words."""
+        """Return the change for display, with short hashes and descriptive names for base and extended images."""
         old, new = (text and re.sub(r"\b([0-9a-f]{12})[0-9a-f]{28,}\b", r"\1", text) for text in (self.old, self.new))
         if old == new:
             old, new = self.old, self.new
@@ -34,7 +35,7 @@ def changes_between(old: Lock | None, new: Lock | None) -> list[Change]:
     before, after = _versions(old), _versions(new)
     if old and new:
         before["edition", "edition"], after["edition", "edition"] = str(old.edition), str(new.edition)
-        # The tools of a source that comes or goes are no news.
+        # Compare build tools only for sources that both locks have. An added or removed source is already one change.
         built = {source.name for source in old.sources} & {source.name for source in new.sources}
         before, after = before | _tools(old, built), after | _tools(new, built)
         old_files, new_files = _files(old), _files(new)
@@ -47,7 +48,7 @@ def changes_between(old: Lock | None, new: Lock | None) -> list[Change]:
 
 
 def _files(lock: Lock) -> dict[tuple[str, str], str]:
-    """One version may be other bytes on another index."""
+    """Return the hash of each pinned file, by kind and name. Two indexes may serve different files for one version."""
     return {
         **{("conda", package.name): package.sha256 for package in lock.conda},
         **{("conda", f"{package.name} (of the conda command)"): package.sha256 for package in lock.conda_cli},
@@ -58,7 +59,10 @@ def _files(lock: Lock) -> dict[tuple[str, str], str]:
 
 
 def _tools(lock: Lock, sources: set[str]) -> dict[tuple[str, str], str]:
-    """Return what builds these sources. It stays out of the image, but a change to it compiles them again."""
+    """Return the versions of the tools that build these sources.
+
+    The tools are not in the image, but changing one compiles the source again.
+    """
     tools: dict[tuple[str, str], str] = {}
     for source in (one for one in lock.sources if one.name in sources):
         versions = {deb.name: deb.version for deb in (source.nvcc.debs if source.nvcc else ())}

@@ -1,4 +1,4 @@
-"""How a lock names a conda channel."""
+"""Chooses the names by which a lock refers to conda channels."""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -12,11 +12,11 @@ S = TypeVar("S", bound=str)
 
 DEFAULT_CHANNEL = "conda-forge"
 DEFAULT_INDEX = "default"
-"""Among a spec's `indexes`, the one that this host's pip uses."""
+"""The entry in a spec's `indexes` that stands for the index that pip is configured to use on this host."""
 
 
 def channel_name(channel: str) -> str:
-    """The last part of its address, if it is given by one."""
+    """Return the channel's name. For a URL, that is the last part of the path, unless that part could be a secret."""
     if not is_address(channel):
         return channel
     name = urlsplit(without_credentials(channel)).path.strip("/").rpartition("/")[2]
@@ -25,7 +25,10 @@ def channel_name(channel: str) -> str:
 
 
 def channels_by_name(channels: Iterable[S]) -> dict[str, S]:
-    """In their order. An address whose name is taken gets a number; a channel that is given by name keeps it."""
+    """Return the channels by unique name, in their original order.
+
+    If a URL's name is already taken, it gets a numeric suffix. A channel that was given by name always keeps that name.
+    """
     channels = list(channels)
     taken = {channel for channel in channels if not is_address(channel)}
     named: dict[str, S] = {}
@@ -39,6 +42,6 @@ def channels_by_name(channels: Iterable[S]) -> dict[str, S]:
 
 
 def channels_of_pins(channels: Iterable[S], lock: Lock | None) -> dict[str, S]:
-    """By the names that a lock's pins have for them."""
+    """Return the channels by name, including the old names that the lock's pins use for channels that have moved."""
     named = channels_by_name(channels)
     return named | {was: named[now] for was, now in (lock.moved_channels if lock else {}).items() if now in named}

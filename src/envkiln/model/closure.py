@@ -1,4 +1,4 @@
-"""Follows dependencies among packages that are already locked."""
+"""Follows the dependencies among packages that are already locked."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -16,12 +16,12 @@ def base_names(edition: Edition, os: str, among: Iterable[Deb]) -> list[str]:
 
 
 def debian_closure(names: Iterable[str], among: Sequence[Deb], installed: Iterable[Deb] = ()) -> list[Deb]:
-    """What must be added to `installed` for the named packages to work."""
+    """Return the packages from `among` that must be added to `installed` for the named packages to work."""
     providers = {name: deb for deb in reversed(among) for name in _names(deb.provides.split(","))}
     providers |= {deb.name: deb for deb in among}
     satisfied = {name for deb in installed for name in _offers(deb)}
     added: list[Deb] = []
-    # Breadth first, so that the packages named here win over other providers of the same thing.
+    # Search breadth first, so that a package in `names` wins over other providers of the same virtual package.
     pending = [[name.partition("=")[0]] for name in sorted(names)]
     for alternatives in pending:
         if satisfied.isdisjoint(alternatives):
@@ -42,14 +42,14 @@ def _names(relations: Iterable[str]) -> list[str]:
 
 
 def packages_by_name(lock: Lock) -> dict[str, Package]:
-    """conda packages and wheels, also under the names that conda's have on PyPI."""
+    """Return the lock's conda packages and wheels by name. A conda package is also listed under its PyPI names."""
     conda: dict[str, Package] = {package.name: package for package in lock.conda}
     aliases = {distribution.name: conda[distribution.by] for distribution in lock.provided if distribution.by in conda}
     return conda | aliases | {package.name: package for package in lock.pypi}
 
 
 def package_closure(names: Iterable[str], lock: Lock) -> list[Package]:
-    """The named packages and all that they need."""
+    """Return the named packages and all of their transitive dependencies."""
     conda, anywhere = {package.name: package for package in lock.conda}, packages_by_name(lock)
     wheels = {package.name: package for package in lock.pypi}
     found: dict[str, Package] = {}
@@ -65,7 +65,10 @@ def package_closure(names: Iterable[str], lock: Lock) -> list[Package]:
 
 
 def dependencies_first(packages: Iterable[CondaPackage]) -> list[CondaPackage]:
-    """The order in which link scripts run. conda's packages have cycles, which `graphlib` would refuse."""
+    """Sort packages so that each follows its dependencies, which is the order in which link scripts run.
+
+    `graphlib` can't do this, because conda packages have dependency cycles.
+    """
     pending = {package.name: package for package in packages}
     ordered: list[CondaPackage] = []
 

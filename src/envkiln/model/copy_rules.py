@@ -1,4 +1,4 @@
-"""The part of an edition that says what is never taken from a user's folder. copying.yaml explains each field."""
+"""An edition's rules for which files are left out of a copied folder. The edition's copying.yaml explains them."""
 
 from dataclasses import dataclass
 

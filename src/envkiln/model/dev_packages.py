@@ -1,4 +1,4 @@
-"""Which Debian packages a Python project's build sees, and which ones the output of a failed build asks for."""
+"""Chooses the Debian packages for a Python project's build, and finds the missing one in a failed build's output."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -30,12 +30,12 @@ _SIGNS = {
     "headers": (r"fatal error: '?([\w./+-]+)(?:: No such file|' file not found)",),
 }
 _FAILS_ON_THE_OLD_C_API = re.compile(r"lvalue required as left.*\n.*Py_(TYPE|SIZE|REFCNT)|longintrepr\.h: No such file")
-FOR_THE_OLD_C_API = "take `python: 3.10` or a later release of it, since its C code doesn't compile for later Pythons"
+FOR_THE_OLD_C_API = "use `python: 3.10` or a newer version of the package; this C code doesn't compile on Python 3.11+"
 
 
 @dataclass(frozen=True)
 class DevPackages:
-    """dev_packages.yaml explains each field."""
+    """The Debian packages that provide some programs, modules and headers. dev_packages.yaml explains the fields."""
 
     apt: tuple[str, ...]
     programs: tuple[str, ...] = ()
@@ -49,7 +49,7 @@ class DevPackages:
 
 
 class Lack(NamedTuple):
-    """A program, a module or a header that a build didn't find, and the packages to add for it."""
+    """A program, module or header that a build didn't find, with the Debian packages that provide it."""
 
     name: str
     apt: tuple[str, ...]
@@ -61,15 +61,16 @@ def _known() -> list[DevPackages]:
 
 
 def for_builds(apt: Iterable[str]) -> list[str]:
-    """Return those of a cell's `apt` lines that a build may need: the `-dev` packages, and tools such as swig."""
+    """Return the lines of a cell's `apt` that a build may need: the `-dev` packages, and tools such as swig."""
     tools = {name for known in _known() for name in known.apt}
     return [line for line in apt if (name := line.partition("=")[0]).endswith("-dev") or name in tools]
 
 
 def lack_in(output: str, installed: Collection[str]) -> Lack | None:
-    """Return what a failed build missed, unless a package that has it is installed.
+    """Return what a failed build's output says is missing, or None if it is unknown or its package is installed.
 
-    A missing header ends a build for certain, so it counts before the programs and modules that were only tried.
+    A missing header always fails a build, while programs and modules may only have been probed for. So if the output
+    reports a missing header, only headers are considered.
     """
     missed = {
         kind: [name for sign in signs for name in re.findall(rf"(?<![\w.+-]){sign}", output, re.MULTILINE)]
@@ -84,12 +85,19 @@ def lack_in(output: str, installed: Collection[str]) -> Lack | None:
 
 
 def fails_on_the_old_c_api(output: str) -> bool:
-    """Python 3.11 ended two habits of older extensions, and of the code that Cython used to write."""
+    """Return whether a build failed on C API features that Python 3.11 removed.
+
+    Older extensions use them, and so does code that older versions of Cython generated.
+    """
     return bool(_FAILS_ON_THE_OLD_C_API.search(output))
 
 
 def how_to_add(lack: Lack, project: str, *, sees_the_cells: bool) -> str:
-    """Word the hint. What a build links to is needed in the image too, so the packages always go under `apt`."""
+    """Return the hint that tells the user to add the missing packages.
+
+    The image needs the libraries that a build links to, so the packages always go under `apt`. If the build can't see
+    the cell's packages, they also go into its toolchain.
+    """
     packages = f"[{', '.join(lack.apt)}]"
     if sees_the_cells:
         return f"add `apt: {packages}`"

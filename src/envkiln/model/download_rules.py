@@ -1,11 +1,11 @@
-"""The part of an edition that says how models and downloaded files become layers."""
+"""An edition's rules for how models and downloaded files become layers."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class DownloadRules:
-    """The downloads.yaml that first sets a field explains it."""
+    """The `downloads` table of an edition. files/editions/3/downloads.yaml explains the fields."""
 
     models_folder: str
     models_module: str

@@ -1,8 +1,9 @@
-"""Editions: the rules by which a spec and a lock become bytes. Each is a numbered folder of files/editions/.
+"""Editions: versioned sets of rules that decide the exact bytes of the image for a spec and a lock.
 
-A folder holds only what differs from the edition before. Its YAML files are merged over the earlier ones, key by key,
-and each other file replaces the earlier one of its name. A released folder never changes, so a column that a later
-edition adds needs a default here which keeps the earlier bytes.
+Each edition is a numbered folder in files/editions/, which contains only what differs from the previous edition. Its
+YAML files are merged over the earlier ones, key by key, and any other file replaces the earlier file of the same name.
+A released folder never changes, so a field that a later edition adds needs a default here that keeps the earlier
+behaviour.
 """
 
 from dataclasses import dataclass, field
@@ -34,7 +35,7 @@ Tier = Literal["system", "cuda", "small cuda", "native", "framework", "large", "
 @dataclass(frozen=True)
 class Tiers:
     order: tuple[Tier, ...]
-    """Lowest first. `system` is Debian, and plan/grouping.py says what the others hold."""
+    """The tiers of layers, lowest first. `system` is Debian, and plan/grouping.py describes the others."""
     large_bytes: int
     tiny_bytes: int
     buckets: dict[str, int]
@@ -46,12 +47,12 @@ class Tiers:
 @dataclass(frozen=True)
 class FrameworkNames:
     conda: str
-    """The conda package that carries the framework's version."""
+    """The conda package whose version is the framework's version."""
     variant: str
-    """The conda package whose build string tells CPU from CUDA."""
+    """The conda package whose build string says whether the framework is a CPU or a CUDA build."""
     distribution: str
     packages: tuple[str, ...]
-    """Globs of its own packages, on conda-forge or PyPI."""
+    """Globs that match the framework's own packages, on conda-forge or PyPI."""
 
 
 @dataclass(frozen=True)
@@ -66,41 +67,54 @@ class DebianRelease:
 
 @dataclass(frozen=True)
 class StartHook:
-    """The module that Python imports as it starts. Its text is templates/start_hook.py."""
+    """The module that Python imports at start-up in an image. Its source is the edition's templates/start_hook.py."""
 
     module: str
     only_with_condas_python: bool
     only_with: tuple[str, ...]
-    """If it names frameworks, a cell with none of them gets no hook."""
+    """The frameworks that need the hook. If any are listed, a cell that has none of them gets no hook."""
     caches: dict[str, str]
-    """The variables that it sets for a uid with no home. If there are any, locks add those of their packages."""
+    """The cache variables that the hook sets for a uid without a home folder.
+
+    If there are any, a lock adds the cache variables of its own packages.
+    """
 
 
 @dataclass(frozen=True)
 class MakerRules:
     env: dict[str, str]
-    """What every command of a build sees."""
+    """The environment variables that every command of a build gets."""
     levels: dict[str, int]
     streamed_levels: dict[str, int]
     dpkg_leftovers: tuple[str, ...]
+    """Regular expressions for files that dpkg leaves behind. They would differ between builds, so they are left out."""
     script_leftovers: tuple[str, ...]
-    """Both are regular expressions for paths that would differ between builds, and so are left out."""
+    """Regular expressions for files that scripts leave behind.
+
+    They would differ between builds, so they are left out.
+    """
     not_activation: tuple[str, ...]
-    """Regular expressions for the variables that an activation script sets only for its own use."""
+    """Regular expressions for the variables that a conda activation script sets only for its own use."""
     self_contained_scripts: tuple[str, ...]
-    """conda packages whose scripts need a shell and no files. If all are such, the image isn't unpacked to run them."""
+    """The conda packages whose scripts need a shell but none of the image's files.
+
+    If only these packages have scripts, the scripts run without unpacking the image.
+    """
     conda_record_fields: tuple[str, ...]
-    """The fields of a pin that go into conda-meta."""
+    """The fields of a pin that are written to the package's record in conda-meta."""
 
 
 @dataclass(frozen=True)
 class NeededSettings:
-    """How the variables that a lock's packages need join an image's others."""
+    """The rules for merging the environment variables that a lock's packages need with an image's other variables."""
 
     lists: dict[str, str]
-    """The variables to which they are appended, each with its separator. Any other is only a default."""
+    """The list-valued variables, each with its separator.
+
+    A needed value is appended to these. For any other variable it is only a default.
+    """
     must_agree: tuple[tuple[str, ...], ...]
-    """If the spec or the base sets one of a group, the others get no default."""
+    """Groups of related variables. If the spec or the base image sets one in a group, the others get no default."""
 
     def group_of(self, variable: str) -> tuple[str, ...]:
         return next((group for group in self.must_agree if variable in group), (variable,))
@@ -113,23 +127,27 @@ class Edition:
     number: int
     lock_format: int
     hashes_addresses: bool
-    """Whether the lock's hash of its spec covers the channels and indexes."""
+    """Whether the lock's hash of the spec includes the URLs of channels and indexes."""
     records_addresses: bool
-    """Whether the image's copy of its spec holds addresses, and the values of its sources' `env`."""
+    """Whether the copy of the spec in the image includes URLs, and the values in its sources' `env`."""
     records_settings: bool
-    """Whether that copy has every setting, or only what was asked to be installed."""
+    """Whether the copy of the spec in the image has every setting, and not only the requested packages."""
     secret_names: str
-    """A regular expression for the variables whose values stay out of that copy, and out of an imported file's."""
+    """A regular expression for the names of secret variables.
+
+    Their values are left out of the copy of the spec in the image, and are not taken from an imported file.
+    """
     streams_packages: bool
-    """Whether packages go into layers in their archives' own order, as plan/recipes.py describes."""
+    """Whether a package's files go into a layer in the order of its archive. plan/recipes.py has the details."""
     adds_needed_packages: bool
-    """Whether a lock gets the Debian packages of needs.yaml."""
+    """Whether a lock gets the Debian packages that needs.yaml lists for its packages."""
     variables: dict[str, str]
+    """The environment variables of every image, unless its base image or its spec overrides them."""
     gpu_variables: dict[str, str]
-    """Both are what an image has, unless its base or its spec says otherwise."""
+    """The additional environment variables of a CUDA image, unless its base image or its spec overrides them."""
     gpu_paths: dict[str, str]
     conda_pinned: tuple[str, ...]
-    """The packages that `conda install` may not move in the image."""
+    """The packages whose versions `conda install` may not change inside the image."""
     start_hook: StartHook
     tiers: Tiers
     cuda_packages: tuple[str, ...]
@@ -141,37 +159,45 @@ class Edition:
     imports: ImportRules
     makers: MakerRules
     unkeyed_scripts: frozenset[str]
-    """The hashes of the scripts that released keys don't mention."""
+    """The hashes of the scripts that `key_parts` leaves out, because released cache keys didn't include them."""
     building: BuildRules = field(default_factory=BuildRules)
     copying: CopyRules | None = None
-    """An edition without these rules copied ignored files too."""
+    """The rules for copying a user's folder. Editions without them also copy the files that .gitignore lists."""
     downloads: DownloadRules | None = None
-    """An edition without these rules refuses `models`, and `files` with `url`."""
+    """The rules for downloads. Editions without them refuse `models`, and `files` with a `url`."""
     variable_secrets: VariableSecrets | None = None
-    """It replaces `secret_names`, and judges a variable by its value too."""
+    """The rules that recognise a secret variable by its name and its value. If set, they replace `secret_names`."""
     ordinary_system: OrdinarySystem | None = None
-    """With it, any uid has a name and a home, the command has an init, and a base image gets what it lacks."""
+    """The rules that give any uid a name and a home, add an init process, and add missing basics to a base image."""
     steps_keep_owners: bool = False
-    """Whether a `chown` reaches its layer, in a step or in the script of a Debian package that a cell adds."""
+    """Whether a layer keeps the effect of a `chown`, in a step or in the script of a Debian package that a cell adds.
+    """
     refuses_references: bool = False
-    """Whether `$NAME` is an error in a setting that no shell reads. If it is, `$$NAME` stands for that text."""
+    """Whether `$NAME` is an error in a setting that no shell expands. If so, `$$NAME` gives the literal text."""
     hands_down_requests: bool = False
-    """Whether a cell inherits its parent's pip options, and a lock keeps the lines that it was solved from."""
+    """Whether a cell inherits its parent's pip options, and a lock records the requirements that it was solved from."""
     needed_settings: NeededSettings | None = None
-    """With it, a lock gets the NVIDIA libraries that its wheels load, and the variables and files of needs.yaml."""
+    """The rules for merging needed variables.
+
+    If they are set, a lock gets the NVIDIA libraries that its wheels load, and the variables and files from needs.yaml.
+    """
     slim: SlimRules | None = None
-    """An edition without these rules refuses `slim`."""
+    """The rules for `slim`. Editions without them refuse that key."""
     own_layers: OwnLayerRules | None = None
-    """Without them, all of `files` is one layer beneath the generated state, and each local project is one."""
+    """The rules for dividing the user's own files into layers.
+
+    In editions without them, all of `files` is one layer below the generated files, and each local project is one
+    layer.
+    """
     certificates: CertificateRules | None = None
-    """An edition without these rules refuses `certificates`."""
+    """The rules for `certificates`. Editions without them refuse that key."""
     compression: CompressionRules | None = None
-    """Without these rules, a cell that names no compression gets gzip whatever its fleet is."""
+    """The rules for compression. In editions without them, the default is gzip, whatever the fleet supports."""
     changes: tuple[str, ...] = ()
-    """What `lock --upgrade` tells whoever moves to it from the edition before."""
+    """The changes since the previous edition, which `lock --upgrade` prints."""
 
     def paths(self, name: str) -> list[Path]:
-        """Where it and the earlier editions have a file or a folder, the oldest first."""
+        """Return every copy of the named file or folder in this edition and the earlier ones, oldest first."""
         places = (shipped.EDITIONS / str(number) / name for number in range(1, self.number + 1))
         return [path for path in places if path.exists()]
 
@@ -183,7 +209,10 @@ class Edition:
 
     @cache  # noqa: B019  Editions live as long as the process does.
     def key_parts(self, *scripts: str) -> list[str]:
-        """What a layer's key gains from these scripts and from `makers`. It is nothing for those of edition 1."""
+        """Return the hashes that these scripts and `makers` add to a layer's cache key.
+
+        Scripts and rules that are unchanged since edition 1 add nothing, so that released keys stay valid.
+        """
         hashes = [found for script in scripts if (found := file_sha256(self.path(script))) not in self.unkeyed_scripts]
         return hashes if self.makers == editions()[1].makers else [*hashes, fingerprint(self.makers)]
 
@@ -196,7 +225,7 @@ class Edition:
         return is_among(name, self.cuda_packages)
 
     def framework_of(self, project: str) -> str | None:
-        """The framework that a project on PyPI is a build of."""
+        """Return the name of the framework that a PyPI project provides, such as pytorch for torch, or None."""
         plain = project.removesuffix("-cpu").removesuffix("-gpu")
         return next((name for name, known in self.frameworks.items() if known.distribution == plain), None)
 
@@ -217,7 +246,7 @@ def newest_edition() -> int:
 
 
 def edition_changes(old: int, new: int) -> list[str]:
-    """What moving from one edition to another does to an image."""
+    """Return the sentences that describe how an image changes when its lock moves from edition `old` to `new`."""
     return [change for number in range(old + 1, new + 1) for change in editions()[number].changes]
 
 

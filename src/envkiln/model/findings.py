@@ -1,4 +1,4 @@
-"""Something that is wrong with an image, or worth knowing."""
+"""A finding: a problem with an image, or something about it that is worth knowing."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -12,14 +12,17 @@ class Finding:
     id: str
     severity: Severity
     path: str
-    """A file in the image; or `ENV NAME`, `layers` or a layer's digest."""
+    """The place of the finding: a file in the image, `ENV NAME`, `layers`, or a layer's digest."""
     problem: str
-    """What is so, and what will happen."""
+    """A description of the problem and of its consequence."""
     fix: str
     others: tuple[str, ...] = ()
-    """More files with the same cause."""
+    """Other files that have the same problem."""
     use: str = ""
-    """If it fails only in one use of the image. It is an error where the cell or the fleet asks for that."""
+    """The one use of the image that the problem affects, such as rdma, or empty if it affects all uses.
+
+    The finding is an error if the cell or the fleet requests that use.
+    """
 
     @property
     def message(self) -> str:

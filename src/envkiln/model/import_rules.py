@@ -1,11 +1,14 @@
-"""The part of an edition that says how other tools' files are read."""
+"""An edition's rules for reading other tools' files, such as requirements.txt or environment.yml."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class ImportRules:
-    """The imports.yaml that first sets a field explains it. The defaults are how editions 1 and 2 read."""
+    """The `imports` table of an edition.
+
+    The imports.yaml that first sets a field explains it, and the defaults are the behaviour of editions 1 and 2.
+    """
 
     replaced_channels: dict[str, tuple[str, ...]]
     base_packages: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""What a registry keeps so that other machines need not make, download or read an image's layers."""
+"""The record of an image's layers in a registry, which saves other machines from building or downloading them."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from envkiln.model.release_record import Digest
 
 
 class _Recorded(BaseModel):
-    # A later envkiln may add keys. If it changes the meaning of one, it takes another tag.
+    # Ignore unknown keys, since a later envkiln may add some. If it changes a key's meaning, it uses another tag.
     model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
 
 
@@ -22,15 +22,15 @@ class RecordedBlob(_Recorded):
 class RecordedLayer(_Recorded):
     blob: RecordedBlob
     key: str | None = None
-    """The key of the layer's recipe. It is None for a base image's layer, and for one that a network step affects."""
+    """The cache key of the layer's recipe, or None for a base image's layer or a layer that a network step affects."""
     notes: dict[str, Any] = {}
 
 
 class LayerRecord(_Recorded):
     image: Digest
-    """The index, if the cell has several platforms. The record is retired with it."""
+    """The digest of the image, or of the index if the cell has several architectures. The record is retired with it."""
     date: AwareDatetime
-    """It gives each record a digest of its own, so that a new one never meets a damaged copy of itself."""
+    """The time of writing. It gives each record a unique digest, so a damaged earlier copy is never reused."""
     layers: tuple[RecordedLayer, ...]
     facts: dict[Digest, tuple[str, ...]]
-    """The names in each of the zip files that hold the scans, the audit and the like."""
+    """The file names in each zip file of cached results (such as scans and the audit), by the zip file's digest."""

@@ -1,4 +1,4 @@
-"""What a lock holds: names, paths and hashes, and never a host."""
+"""The contents of a lock: names, paths and hashes. A lock never contains a host name."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from envkiln.model.editions import Edition, editions
 
 BASE_IMAGE = "base"
-"""What provides a base image's distributions, and what `lock --update` calls it."""
+"""The name of the base image, both as the provider of its Python distributions and in `lock --update`."""
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 FileName = Annotated[str, Field(pattern=r"^[^/.\-][^/]*$")]
@@ -17,15 +17,15 @@ RepoName = Annotated[str, Field(pattern=r"^(\w[\w.-]*/)?\w[\w.-]*$")]
 ImagePath = Annotated[str, Field(pattern=r"^(/\.*[\w+-][\w.+-]*)+$")]
 
 
-def _stays_inside(path: str) -> str:
+def _require_inner_path(path: str) -> str:
     if "\0" in path or any(name in ("", ".", "..") or name.startswith(".wh.") for name in path.split("/")):
-        raise ValueError("it is no path inside a folder")
+        raise ValueError("the path must be relative and stay inside its folder")
     return path
 
 
-InnerPath = Annotated[str, AfterValidator(_stays_inside)]
+InnerPath = Annotated[str, AfterValidator(_require_inner_path)]
 Archive = Literal["debian", "debian-security", "ubuntu", "ubuntu-ports", "base"]
-"""The last means any of the base image's apt sources."""
+"""The apt archive that a package comes from. `base` means any of the base image's apt sources."""
 
 
 class Pinned(BaseModel):
@@ -46,14 +46,17 @@ class DebianFile(Pinned):
 
 
 class Deb(DebianFile):
-    """With as much of its control file as apt needs to add packages beside it."""
+    """A pinned Debian package, with the control fields that apt needs to install other packages alongside it."""
 
     essential: bool = False
     in_the_base: bool = False
-    """Whether the base image has another version of it. apt may have moved it only because another package moved, and
-    would remove it if it were left behind. So it belongs to the base system, as an essential package does."""
+    """Whether the base image has another version of this package.
+
+    apt may have changed its version only because another package changed, and would remove it if it weren't installed
+    with that package. So it counts as part of the base system, like an essential package.
+    """
     source_version: str = ""
-    """On Ubuntu, its source package's version if that differs, since advisories go by it."""
+    """The version of the source package, on Ubuntu and only if it differs. Security advisories use that version."""
     multi_arch: str = ""
     depends: str = ""
     provides: str = ""
@@ -77,10 +80,10 @@ class CondaPackage(Pinned):
     site_packages: str | None = None
     license: str | None = None
     depends: tuple[str, ...] = ()
-    """From the channel's index, which mends what is written in the package."""
+    """The dependencies according to the channel's index, which corrects the metadata inside the package."""
     constrains: tuple[str, ...] = ()
     replaced_by: str | None = None
-    """The wheel that has its place. The image then holds only its record."""
+    """The name of the wheel that replaces this package. The image then contains only the package's record."""
 
     @property
     def stem(self) -> str:
@@ -107,9 +110,9 @@ class PyPIPackage(Pinned):
     size: int | None = None
     needs: tuple[str, ...] = ()
     asked: str = ""
-    """If a requirement gave its address: a short hash of that requirement."""
+    """A short hash of the requirement, if the requirement gave this file's URL."""
     replaced_by: str | None = None
-    """Another wheel with the same modules. The image then holds only its record."""
+    """The name of a wheel with the same modules that replaces this one. The image then contains only its record."""
 
     @property
     def is_wheel(self) -> bool:
@@ -117,7 +120,7 @@ class PyPIPackage(Pinned):
 
 
 class Tarball(Pinned):
-    """Its address stays in the spec."""
+    """A pinned source archive. Its URL is in the spec, and not in the lock."""
 
     file: str
     sha256: Sha256
@@ -125,7 +128,7 @@ class Tarball(Pinned):
 
 
 class Download(Pinned):
-    """One of the spec's `files`. Its address stays in the spec."""
+    """A pinned download from the spec's `files`. Its URL is in the spec, and not in the lock."""
 
     path: str
     sha256: Sha256
@@ -147,7 +150,7 @@ class ModelFile(Pinned):
 
 
 class HubFile(ModelFile):
-    """With all that it takes to download it."""
+    """A model's file, with the repository and commit that are needed to download it."""
 
     repo: str
     commit: str
@@ -164,16 +167,16 @@ class HubFile(ModelFile):
 class LockedModel(Pinned):
     repo: RepoName
     full_name: RepoName | None = None
-    """If the hub now has it under another name, as it has gpt2 under openai-community/gpt2."""
+    """The model's current name, if the hub has renamed it. For example, gpt2 is now openai-community/gpt2."""
     revision: InnerPath | None = None
     only: tuple[str, ...] = ()
-    """Both as the spec has them."""
+    """The file patterns, copied from the spec like `revision`."""
     commit: Commit
     license: str | None = None
-    """As its card names it."""
+    """The licence, as the model card names it."""
     task: str | None = None
     library: str | None = None
-    """transformers asks the hub for both, to make a pipeline from a name."""
+    """The model's library. transformers asks the hub for this and for `task` to create a pipeline from a name."""
     files: tuple[ModelFile, ...]
 
     @property
@@ -186,15 +189,15 @@ class LockedModel(Pinned):
 
 
 class ModelChoice(Pinned):
-    """How a model's files were chosen."""
+    """A record of how a model's files were chosen."""
 
     formats: tuple[str, ...] = ()
-    """The formats of weights that the cell's packages could load."""
+    """The weight formats that the cell's packages were able to load."""
     note: str | None = None
 
 
 class Distribution(Pinned):
-    """A Python distribution that a conda package or the base image has, and that pip must leave alone."""
+    """A Python distribution that a conda package or the base image provides, so that pip must not install it."""
 
     name: str
     version: str
@@ -209,11 +212,11 @@ class BasePython(Pinned):
 
 
 class Base(Pinned):
-    """Its reference stays in the spec."""
+    """A pinned base image. Its reference is in the spec, and not in the lock."""
 
     asked: str
     sha256: Sha256
-    """Of the manifest for this platform."""
+    """The hash of the image's manifest for the lock's architecture."""
     python: BasePython | None = None
 
     @property
@@ -229,25 +232,25 @@ class Nvcc(Pinned):
 
 
 class LockedSource(Pinned):
-    """The code of something that is compiled, and the tools that stay out of the image."""
+    """The pinned code of something that is built from source, with its build tools, which are not in the image."""
 
     name: FileName
     asked: str = ""
-    """A short hash of the spec's words for the code, which keep their meaning until they change."""
+    """A short hash of how the spec names the code, such as a git URL and ref. The pin stays until this hash changes."""
     commit: Commit | None = None
     tarball: Tarball | None = None
     sdist: PyPIPackage | None = None
     debian: DebianFile | None = None
     version: str | None = None
     needs: tuple[str, ...] = ()
-    """Both of a requirement that is not from an index."""
+    """The dependencies. Like `version`, they are set for a pip requirement that doesn't come from an index."""
     patches: tuple[Sha256, ...] = ()
     against: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
-    """Both as its code showed that the build needs them, beside the spec's. Variables are NAME=VALUE."""
+    """Build variables, as NAME=VALUE. Like `against`, they are detected from the code and add to the spec's."""
     nvcc: Nvcc | None = None
     apt: tuple[str, ...] = ()
-    """Names among the lock's Debian packages."""
+    """The names of the Debian packages that the build needs. Their pins are in the lock's `debian`."""
     conda: tuple[CondaPackage, ...] = ()
     pypi: tuple[PyPIPackage, ...] = ()
 
@@ -261,78 +264,81 @@ class LockedSource(Pinned):
 
 
 class Lineage(Pinned):
-    """What a cell extends. Its reference stays in the spec."""
+    """The pinned parent that a cell extends. Its reference is in the spec, and not in the lock."""
 
     cell: str
     lock: Sha256
-    """The hash of that cell's lock."""
+    """The hash of the parent's lock."""
     image: Sha256 | None = None
-    """Of the manifest, if it is a published image."""
+    """The hash of the parent's manifest, if the parent is a published image."""
     sources: tuple[LockedSource, ...] = ()
-    """Those that come built, in its layers."""
+    """The sources that are already built in the parent's layers."""
     models: tuple[LockedModel, ...] = ()
     downloads: tuple[Download, ...] = ()
-    """Both come in its layers too."""
+    """The downloaded files that are already in the parent's layers, as its `models` are."""
 
 
 class LockMetadata(Pinned):
-    """What a lock was solved from. It stays out of the image, so it can change while the digest does not."""
+    """Information on how a lock was solved. It is left out of the image, so changing it doesn't change the digest."""
 
     hashes: dict[str, str]
-    """Of each thing that the solve depended on."""
+    """The hash of each input that the solve depended on."""
     request: dict[str, str | tuple[str, ...]] | None = None
-    """The lines that it was solved from, for a cell that extends it. Locks before edition 3 don't have them."""
+    """The requirements that were solved, for use by a cell that extends this one. It is None before edition 3."""
     moved_channels: dict[str, str] = {}
-    """For the pins' name of a channel that has another address now, its present name."""
+    """The current name of each channel whose URL has changed, by the old name that the pins still use."""
     debian_dates: dict[str, tuple[str, ...]] = {}
-    """The files that were pinned before the lock's `date`, by when. The snapshot archive has each as of then."""
+    """The Debian files that were pinned before the lock's `date`, grouped by the date at which they were pinned.
+
+    That date says where to find each file in Debian's snapshot archive.
+    """
     notes: tuple[str, ...] = ()
-    """What the solve chose for the user, and why."""
+    """Notes on the choices that the solve made for the user, with the reasons."""
     held_back: tuple[str, ...] = ()
-    """Each requested package that was not at its newest version then, with the cause."""
+    """One line for each requested package that did not get its newest version, with the cause."""
     companions: tuple[str, ...] = ()
-    """pip's projects that came from conda, since their framework did."""
+    """The pip requirements that were taken from conda instead, because their framework comes from conda."""
     upper_limits: dict[str, tuple[str, ...]] = {}
-    """By project, what other wheels ask of it, as NAME SPECIFIER."""
+    """The upper version limits that other wheels put on each project, as NAME SPECIFIER."""
     local_files: tuple[str, ...] = ()
-    """These pinned files came from this host's folders, such as one that `--find-links` names."""
+    """The pinned files that came from local folders, such as one given with `--find-links`."""
     model_choices: dict[str, ModelChoice] = {}
     download_addresses: dict[str, str] = {}
-    """A short hash of each download's address, by its path."""
+    """A short hash of each download's URL, by the download's path in the image."""
 
 
 class Lock(Pinned):
     format: int
     edition: int = 1
-    """Format 1 names none."""
+    """The number of the edition. Locks of format 1 don't state it."""
     cell: str
     platform: str
     spec: Sha256
-    """The hash of what was asked for when the pins last changed."""
+    """The hash of the spec at the time that the pins last changed."""
     basis: LockMetadata | None = None
-    """None in a lock that the first release wrote."""
+    """Information on how the lock was solved. It is None in a lock from the first version of envkiln."""
     date: Annotated[str, Field(pattern=r"^[\d-]+T[\d:]+Z$")] | None = None
-    """When the Debian packages last changed, and so where to look in the snapshot archive."""
+    """The time at which the Debian pins last changed, which says where to find them in Debian's snapshot archive."""
     os: str
     base: Base | None = None
     extends: Lineage | None = None
     from_pypi: tuple[str, ...] = ()
-    """The frameworks that the solve took from PyPI, though the spec doesn't say so."""
+    """The frameworks that the solve took from PyPI although the spec didn't request that."""
     compression: Literal["zstd"] | None = None
-    """Set if the spec names none, and every node of the fleet reads zstd."""
+    """The compression that the fleet chose: zstd if the spec sets none and every node type can read zstd."""
     debian: tuple[Deb, ...] = ()
-    """Those of the image, and those that only its sources' toolchains need."""
+    """The Debian packages of the image, and also the ones that only its sources' toolchains need."""
     needed_apt: tuple[str, ...] = ()
-    """Names among them that wheels need and don't say."""
+    """The names of the packages in `debian` that were added because wheels need them without declaring it."""
     caches: dict[str, str] = {}
-    """The variables that name its packages' caches, each with its usual folder under a home."""
+    """The variables that set the packages' cache folders, each with its usual folder relative to the home folder."""
     needed_variables: dict[str, str] = {}
-    """What its packages need set, such as a renderer's back end. The spec's own `env` wins."""
+    """The variables that the packages need, such as a renderer's back end. The spec's `env` overrides them."""
     needed_files: dict[ImagePath, str] = {}
-    """The small files that they need, as text by path. The spec's own `files` win."""
+    """The text of the small files that the packages need, by path. The spec's `files` override them."""
     conda: tuple[CondaPackage, ...] = ()
     conda_cli: tuple[CondaPackage, ...] = ()
-    """Only if the conda command lives apart."""
+    """The packages of the conda command, if it is installed in a separate prefix."""
     provided: tuple[Distribution, ...] = ()
     pypi: tuple[PyPIPackage, ...] = ()
     sources: tuple[LockedSource, ...] = ()
@@ -350,7 +356,7 @@ class Lock(Pinned):
         return editions()[self.edition]
 
     def in_edition(self, edition: int) -> Self:
-        """With the same pins."""
+        """Return a copy of the lock that has the same pins and uses another edition."""
         return self.model_copy(update={"edition": edition, "format": editions()[edition].lock_format})
 
     def as_in_the_image(self) -> Self:
@@ -362,7 +368,7 @@ class Lock(Pinned):
 
     @property
     def debian_dates(self) -> dict[str, str]:
-        """When each of Debian's files was pinned."""
+        """Return the date at which each Debian file was pinned, by file name."""
         earlier = self.basis.debian_dates if self.basis else {}
         files = [pin.file for pin in self.inputs if isinstance(pin, DebianFile)]
         dates = {file: date for date, listed in earlier.items() for file in listed}
@@ -380,7 +386,7 @@ class Lock(Pinned):
 
     @property
     def inputs(self) -> "list[Input]":
-        """Every file that a build downloads."""
+        """Return every pinned file that a build of this lock downloads."""
         tools = (pin for source in self.sources for pin in source.inputs)
         data: list[Input] = [*(pin for model in self.models for pin in model.inputs), *self.downloads]
         return list(dict.fromkeys([*self.debian, *self.conda, *self.conda_cli, *self.pypi, *tools, *data]))
@@ -400,7 +406,10 @@ class Lock(Pinned):
 
     @property
     def all_models(self) -> tuple[LockedModel, ...]:
-        """Of two with one name the image holds both, and loads the later."""
+        """Return the inherited models, then the cell's own.
+
+        If two share a name, the image has both and loads the later.
+        """
         inherited = self.extends.models if self.extends else ()
         return (*(model for model in inherited if model not in self.models), *self.models)
 
@@ -410,7 +419,7 @@ class Lock(Pinned):
         return tuple({file.path: file for file in (*inherited, *self.downloads)}.values())
 
     def without_downloads(self) -> Self:
-        """Return it as the solvers gave it, with no models and no downloaded files."""
+        """Return a copy of the lock without its models and downloaded files, as the package solvers produced it."""
         nothing = {"models": (), "downloads": ()}
         return self.model_copy(update={**nothing, "extends": self.extends and self.extends.model_copy(update=nothing)})
 

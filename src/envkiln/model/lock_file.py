@@ -1,4 +1,4 @@
-"""Lock files: JSON with one package to a line, so that a diff reads as a list of changes."""
+"""Reads and writes lock files. They are JSON with one package per line, so that a diff shows what changed."""
 
 import json
 from pathlib import Path
@@ -20,7 +20,7 @@ def read_lock(path: Path) -> Lock | None:
         data = json.loads(read_at_most(path, LOCK_MB))
     except FileNotFoundError:
         if path.is_symlink():
-            raise InputError("the lock is a link that leads nowhere", hint=_RESTORE, origin=Origin(path)) from None
+            raise InputError("the lock is a broken symbolic link", hint=_RESTORE, origin=Origin(path)) from None
         return None
     except (ValueError, RecursionError) as error:
         origin = Origin(path, getattr(error, "lineno", 1), getattr(error, "colno", 1))
@@ -30,12 +30,12 @@ def read_lock(path: Path) -> Lock | None:
         return Lock.model_validate(data)
     except ValidationError as error:
         problem = error.errors()[0]
-        cause = f"the lock is damaged at {'.'.join(map(str, problem['loc'])) or 'its top'}: {problem['msg']}"
+        cause = f"the lock is damaged at {'.'.join(map(str, problem['loc'])) or 'the top level'}: {problem['msg']}"
         raise InputError(cause, hint=_RESTORE, origin=Origin(path)) from None
 
 
 def require_readable(lock: object, path: Path) -> None:
-    """Refuses the JSON of a lock that a later envkiln wrote."""
+    """Raise an error if a lock's parsed JSON has a format or an edition that is too new for this envkiln."""
     newest = {"format": editions()[newest_edition()].lock_format, "edition": newest_edition()}
     for kind, known in newest.items():
         if isinstance(lock, dict) and isinstance(found := lock.get(kind), int) and found > known:

@@ -1,4 +1,4 @@
-"""What makes an image an ordinary system for any uid: its data files, names and homes, and a first process."""
+"""The rules that make an image work for any uid: standard data files, user names, homes and an init process."""
 
 import posixpath
 from collections.abc import Sequence
@@ -10,28 +10,31 @@ INIT = "/usr/local/lib/envkiln/init"
 HOME_SCRIPT = "/etc/profile.d/envkiln-home.sh"
 NSS_MODULE = "libnss_envkiln.so.2"
 SCRIPTS = {INIT: "any-uid/init", HOME_SCRIPT: "any-uid/home.sh"}
-"""Each path in an image, with the edition's file that goes there."""
+"""The scripts to install: each path in the image, with the edition's file that is copied there."""
 
 
 @dataclass(frozen=True)
 class ExpectedFile:
     paths: tuple[str, ...]
-    """Any one of them will do."""
+    """The paths at which the file may be. One of them is enough."""
     packages: tuple[str, ...]
-    """The Debian packages that may have it. The first that a base's apt offers is taken."""
+    """The Debian packages that can provide the file. The first one that the base image's apt offers is installed."""
 
 
 @dataclass(frozen=True)
 class OrdinarySystem:
     expected: dict[str, ExpectedFile]
-    """What a base image gets if it lacks it, under the words that a note calls it by."""
+    """The files that are added to a base image that lacks them. Each key is the description that notes use."""
     inits: tuple[str, ...]
-    """The programs that are made to be PID 1. A command that starts with one gets no other."""
+    """The programs that are designed to run as PID 1. A command that starts with one of them gets no extra init."""
     shells: tuple[str, ...]
-    """A command that is only one of these is a prompt, and is left as it is."""
+    """The names of shells. A command that is only a shell's name is an interactive prompt, and gets no init."""
 
     def with_init(self, entrypoint: Sequence[str], command: Sequence[str]) -> tuple[list[str], list[str]]:
-        """Put `INIT` before the entrypoint, or else before the command. Either may have it from a parent."""
+        """Return the entrypoint and command, with `INIT` before the entrypoint, or before the command if there is none.
+
+        An `INIT` that was inherited from a parent image is removed first. None is added to an init or a bare shell.
+        """
         entrypoint, command = without_init(entrypoint), without_init(command)
         program = posixpath.basename(next(iter(entrypoint or command), ""))
         is_prompt = not entrypoint and len(command) == 1 and program in self.shells
@@ -45,5 +48,5 @@ def without_init(words: Sequence[str]) -> list[str]:
 
 
 def nss_module_file(platform: Platform) -> str:
-    """Its name in an edition's folder."""
+    """Return the path of the compiled NSS module for an architecture, relative to an edition's folder."""
     return f"any-uid/libnss_envkiln.{platform.architecture}.so"

@@ -1,4 +1,4 @@
-"""The part of an edition that says how the user's own files are spread over layers."""
+"""An edition's rules for dividing the user's own files into layers."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ class StandInRules:
 
 @dataclass(frozen=True)
 class OwnLayerRules:
-    """files/editions/3/own_layers.yaml explains each field."""
+    """The `own_layers` table of an edition. files/editions/3/own_layers.yaml explains the fields."""
 
     large_bytes: int
     most_large_layers: int

@@ -1,4 +1,4 @@
-"""The release manifest: which digest each cell had when it was shipped, and where it went."""
+"""The release manifest, which records the digest of each published cell and where it was published or exported."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -38,7 +38,7 @@ class HealthProbe(Pinned):
 
 class RunSettings(Pinned):
     ports: tuple[str, ...] = ()
-    """Such as 8888/tcp."""
+    """The exposed ports, such as 8888/tcp."""
     healthcheck: HealthProbe | None = None
 
 
@@ -47,22 +47,28 @@ class ReleasedImage(Pinned):
     platform: str
     cuda: str | None = None
     digest: str
-    """Of this platform's manifest, as `build` prints it."""
+    """The digest of the manifest for this architecture, as `build` prints it."""
     references: tuple[str, ...] = ()
-    """REPOSITORY@DIGEST in each registry. The digest is the index's, if the cell has several platforms."""
+    """The REPOSITORY@DIGEST in each registry.
+
+    If the cell has several architectures, the digest is that of the index.
+    """
     tags: tuple[str, ...] = ()
-    """REPOSITORY:TAG in each registry."""
+    """The REPOSITORY:TAG in each registry."""
     inputs: str = ""
-    """A hash of all that decides the digest, which is known without a build."""
+    """A hash of all the inputs that decide the digest. It can be computed without building the image."""
     layers: tuple[ReleasedLayer, ...] = ()
     lock: Lock | None = None
     tested: bool | None = None
-    """Whether `envkiln test` had run on it. The first two releases didn't say."""
+    """Whether `envkiln test` had run on the image. It is None in manifests from envkiln 0.1 and 0.2."""
     build_labels: dict[str, str] = Field({})
-    """What `build --label` gave it. They decide its digest together with `inputs`."""
+    """The labels from `build --label`. Together with `inputs`, they decide the digest."""
     run: RunSettings = Field(default_factory=RunSettings)
     lazy: str | None = None
-    """The version of its SOCI index. With v2, `references` name an OCI index that holds both."""
+    """The version of the image's SOCI index.
+
+    With v2, `references` point to an OCI index of the image and that index.
+    """
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -77,7 +83,7 @@ class ReleasedImage(Pinned):
         return parent_images(self.lock) if self.lock else []
 
     def keeping_copies_of(self, older: "ReleasedImage | None") -> Self:
-        """With the older entry's registries and tags too, if they hold the same image or index."""
+        """Return this entry with `older`'s references and tags added, if both describe the same published image."""
         if not older or (older.digest, older._published_as) != (self.digest, self._published_as):
             return self
         references, tags = dict.fromkeys(self.references + older.references), dict.fromkeys(self.tags + older.tags)
@@ -93,7 +99,7 @@ class ReleasedExport(Pinned):
     platform: str
     format: str
     digest: str
-    """Of the image that it was made from."""
+    """The digest of the image that was exported."""
     location: str
     sha256: str
     size: _Size
@@ -110,7 +116,7 @@ class MachineImage(Pinned):
     region: str = ""
     id: str
     images: tuple[str, ...] = ()
-    """The references of the container images that it holds."""
+    """The references of the container images that are preloaded in the machine image."""
     details: dict[str, str] = Field({})
 
     @property
@@ -131,7 +137,10 @@ class Release(Pinned):
         return next((image for image in self.images if image.key == (cell, platform)), None)
 
     def updated(self, newer: Self) -> "Release":
-        """With the entries of both. Of two with one key, the newer stays."""
+        """Return a release with the entries of this one and of `newer`.
+
+        If two entries share a key, the newer one wins.
+        """
         images = (image.keeping_copies_of(self.image(image.cell, image.platform)) for image in newer.images)
         return Release(
             version=newer.version or self.version,
@@ -145,7 +154,7 @@ class Release(Pinned):
 
 
 def parent_images(lock: Lock) -> list[str]:
-    """The digests of its base, and of the published image that it extends. A build of the lock pulls them."""
+    """Return the digests of the lock's base image and of the published image that it extends. A build pulls both."""
     hashes = (lock.base and lock.base.sha256, lock.extends and lock.extends.image)
     return [f"sha256:{sha256}" for sha256 in hashes if sha256]
 
@@ -158,10 +167,11 @@ def read_release(path: Path) -> Release:
 
 
 def parse_release(text: bytes, path: Path) -> Release:
-    """`path` is for messages."""
+    """Parse and validate a release manifest. `path` is only used in error messages."""
     try:
         data = json.loads(text)
-        json.dumps(data, ensure_ascii=False).encode(errors="surrogateescape")  # Half a character can't be printed.
+        # A lone surrogate is valid JSON but can't be printed, so reject it here.
+        json.dumps(data, ensure_ascii=False).encode(errors="surrogateescape")
     except (ValueError, RecursionError) as error:
         origin = Origin(path, getattr(error, "lineno", 1), getattr(error, "colno", 1))
         raise InputError("the release manifest is not valid JSON", hint=_RESTORE, origin=origin) from None
@@ -175,19 +185,19 @@ def parse_release(text: bytes, path: Path) -> Release:
         return Release.model_validate(data)
     except ValidationError as error:
         problem = error.errors()[0]
-        cause = f"this is not a release manifest, at {'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+        cause = f"the release manifest is invalid at {'.'.join(map(str, problem['loc']))}: {problem['msg']}"
         raise InputError(cause, hint=_RESTORE, origin=Origin(path)) from None
 
 
 def named_release(typed: str) -> Release:
-    """A manifest's path, or the version of the one that `publish` writes by default."""
+    """Read the release that the user named, either by a manifest's path or by the version in build/release.json."""
     if not Path(typed).exists() and (last := release_so_far(DEFAULT_RELEASE)).version == typed:
         return last
     return read_release(Path(typed))
 
 
 def release_so_far(path: Path) -> Release:
-    """Empty if nothing has been written there yet."""
+    """Read the release manifest at `path`, or return an empty release if the file doesn't exist yet."""
     return read_release(path) if path.exists() else Release()
 
 
@@ -200,7 +210,7 @@ def write_release(path: Path, release: Release) -> None:
 
 
 def update_release(path: Path, newer: Release) -> Release:
-    """Add entries to the manifest, which is made if it is missing. Several commands may do so at once."""
+    """Add entries to the manifest, creating it if it is missing. Several commands can safely do so concurrently."""
     return edit_release(path, lambda release: release.updated(newer))
 
 

@@ -1,19 +1,20 @@
-"""What a registry keeps of each publish of a cell. It names no host, so it stays true in a copy of the repository."""
+"""The record that a registry keeps of each publish of a cell. It names no host, so it stays valid in a mirror."""
 
 from typing import Annotated
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 ARTIFACT_TYPE = "application/json"
-"""GitLab refuses a type that is not on its list, so a record is known by its tag and its annotation."""
+"""The record's artifact type. GitLab rejects custom types, so a record is recognised by its tag and annotation."""
 ANNOTATION = "envkiln.release"
-"""The key under which a record's OCI manifest holds it."""
+"""The annotation of an OCI manifest under which the record is stored."""
 
 Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
 
 
 class _Recorded(BaseModel):
-    # A later envkiln may add keys. If it changes the meaning of one, it takes another annotation.
+    # Ignore unknown keys, since a later envkiln may add some. If it changes a key's meaning, it uses another
+    # annotation.
     model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
 
 
@@ -21,41 +22,42 @@ class RecordedPlatform(_Recorded):
     platform: str
     digest: Digest
     sbom: Digest
-    """Of the blob."""
+    """The digest of the blob that contains the SBOM."""
 
 
 class ReleaseRecord(_Recorded):
     cell: str
     version: str | None = None
     date: AwareDatetime
-    """The same for all cells of one publish."""
+    """The time of the publish. All cells that were published together have the same time."""
     digest: Digest
-    """Of the index, if the cell has several platforms."""
+    """The digest of the image, or of the index if the cell has several architectures."""
     platforms: tuple[RecordedPlatform, ...]
     manifest: Digest
-    """Of the blob that holds the cell's entries of the release manifest."""
+    """The digest of the blob that contains the cell's entries from the release manifest."""
     moved_tag: bool = False
     replaced: Digest | None = None
-    """What the moving tag named before, if this publish moved it."""
+    """The digest that the moving tag pointed to before this publish, if the publish moved it."""
     parents: tuple[Digest, ...] = ()
-    """The published images that it was built on."""
+    """The digests of the published images that this image was built on."""
     attachments: tuple[Digest, ...] = ()
-    """The manifests of the SBOMs, provenance, signatures and SOCI indexes of version 1 that this publish added."""
+    """The digests of the manifests that this publish attached: SBOMs, provenance, signatures and SOCI v1 indexes."""
     bundled: tuple[Digest, ...] = ()
-    """The manifests that a SOCI index of version 2 adds beside those of `platforms`."""
+    """The digests of the manifests that a SOCI v2 index adds to the ones in `platforms`."""
     passed: str | None = None
-    """A key of the image and of its tests, if `envkiln ci` saw them pass."""
+    """A hash of the image and its tests, set if the tests passed in `envkiln ci`."""
 
 
 class TagNote(_Recorded):
-    """Says where a moving tag stands among the publishes, when the tag and their records alone would mislead.
+    """A note of which publish a moving tag corresponds to, kept when the tag and the records alone would mislead.
 
-    A publish is named by the start of its record's digest."""
+    A publish is identified by the start of its record's digest.
+    """
 
     cell: str
     date: AwareDatetime
     current: str | None = None
     before: dict[str, str | None] = {}
-    """Where a rollback of each publish leads."""
+    """The publish that a rollback returns to, for each publish."""
     stood_at: dict[str, str] = {}
-    """For each publish that did not move the tag, the one that had brought it to the same image."""
+    """The earlier publish that had already pointed the tag at the same image, for each publish that didn't move it."""

@@ -1,4 +1,4 @@
-"""What `slim: true` leaves out of an image. Names are globs, and paths are regular expressions for a whole path."""
+"""The rules for what `slim: true` leaves out. Package names are globs, and paths are full-match regexes."""
 
 import re
 from collections.abc import Iterable
@@ -8,11 +8,15 @@ from functools import cache
 
 @dataclass(frozen=True)
 class SlimFiles:
-    """Debian's paths are relative to the root, and those of conda packages and wheels to their prefix."""
+    """Patterns for the files to leave out or keep.
+
+    The paths of a Debian package are relative to the root. The paths of a conda package or a wheel are relative to its
+    prefix.
+    """
 
     left_out: tuple[str, ...]
     kept: tuple[str, ...]
-    """These stay, whatever else would leave them out."""
+    """The paths that are always kept, even if another rule would leave them out."""
 
     def leaves_out(self, path: str) -> bool:
         return bool(_any_of(self.left_out).fullmatch(path)) and not self.keeps(path)
@@ -27,28 +31,33 @@ class SlimFiles:
 @dataclass(frozen=True)
 class SlimRules:
     debian: tuple[str, ...]
+    """The Debian packages that are left out, unless the cell requests one or a remaining package needs it."""
     conda: tuple[str, ...]
-    """Both name the packages that are left out, unless the cell names one or one that stays needs it."""
+    """The conda packages that are left out, unless the cell requests one or a remaining package needs it."""
     debian_installers: tuple[str, ...]
-    """Other packages need these only while they are installed. If the cell names one, all of Debian's stay."""
+    """The packages that others need only during installation.
+
+    If the cell requests one, no Debian package is left out.
+    """
     debian_for_scripts: tuple[str, ...]
-    """These stay in a cell that has steps or adds Debian packages, since both take them for granted."""
+    """The packages that are kept if a cell has steps or adds Debian packages, whose scripts assume them."""
     step_programs: dict[str, str]
-    """The Debian package of each program that a step can't call unless the cell names it."""
+    """The programs that a step can't call unless the cell requests their Debian package, each with that package."""
     compilers: tuple[str, ...]
-    """With one of these Debian or conda packages, the image compiles as it runs."""
+    """The Debian or conda packages whose presence shows that the image compiles code at run time."""
     for_compiling: tuple[str, ...]
-    """The conda packages that stay in such an image."""
+    """The conda packages that are kept in an image that compiles code at run time."""
     kernel_headers: tuple[str, ...]
-    """Beside CUDA's, the packages whose headers are read by NVRTC, which needs no compiler."""
+    """The packages, other than CUDA's own, whose headers NVRTC reads. NVRTC compiles kernels without a compiler."""
     stripped: tuple[str, ...]
-    """The conda packages that lose their debugging data."""
+    """The conda packages whose debug symbols are stripped."""
     files: SlimFiles
     headers: tuple[str, ...]
+    """The header files, which are left out unless the image compiles code at run time."""
     static_libraries: tuple[str, ...]
-    """Both stay in an image that compiles as it runs."""
+    """The static libraries, which are left out unless the image compiles code at run time."""
     remains: dict[str, tuple[str, ...]]
-    """The paths that go with a package that is left out, though they are not in its list of files."""
+    """The paths that are removed together with a left-out package although its file list doesn't include them."""
 
 
 @cache

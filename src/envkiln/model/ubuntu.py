@@ -1,4 +1,4 @@
-"""What sets Ubuntu apart from Debian, beyond its row in an edition's table."""
+"""The differences between Ubuntu and Debian that an edition's debian.yaml doesn't cover."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -9,14 +9,14 @@ from envkiln.base.facts import read_facts
 
 @dataclass(frozen=True)
 class UbuntuNames:
-    """facts/ubuntu.yaml explains each column."""
+    """The packages that differ on Ubuntu. facts/ubuntu.yaml explains the fields."""
 
     stand_ins: dict[str, str]
     snaps: tuple[str, ...]
 
 
 def is_ubuntu(os: str) -> bool:
-    """Such a system starts from the image that its row names, where Debian is put together from packages."""
+    """Return whether `os` is Ubuntu, which starts from an official image. Debian is assembled from packages instead."""
     return os.startswith("ubuntu-")
 
 

@@ -1,4 +1,4 @@
-"""The part of an edition that says which variables hold a credential. secrets.yaml explains each field."""
+"""An edition's rules for which variables contain a credential. The edition's secrets.yaml explains the fields."""
 
 import re
 from dataclasses import dataclass

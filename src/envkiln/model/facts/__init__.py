@@ -1,6 +1,6 @@
-"""What the solvers and the judges know of frameworks and packages. The YAML files beside this one explain each field.
+"""Built-in facts about frameworks and packages, for solving and checking. The YAML files here explain each field.
 
-None of it decides the image of an existing lock, so it may grow at any time.
+No fact affects the image of an existing lock, so facts can be added at any time.
 """
 
 import re
@@ -25,7 +25,7 @@ class Framework(FrameworkNames):
     on_its_index: tuple[str, ...] = ()
 
     def requirement(self, cuda: str | None) -> str:
-        """On PyPI, with no version."""
+        """Return the PyPI requirement, without a version, for a cell with this CUDA version, or for a CPU cell."""
         return self.pypi_cuda.format(major=major(cuda)) if cuda else self.pypi_cpu
 
 
@@ -85,7 +85,7 @@ def frameworks() -> dict[str, Framework]:
 
 
 def framework_of(project: str) -> str | None:
-    """The name of the framework that a project on PyPI is a build of."""
+    """Return the name of the framework that a PyPI project provides, such as pytorch for torch, or None."""
     plain = project.removesuffix("-cpu").removesuffix("-gpu")
     return next((name for name, framework in frameworks().items() if framework.distribution == plain), None)
 
@@ -96,7 +96,7 @@ def _odd_libraries() -> dict[str, str]:
 
 
 def debian_package_of(library: str) -> str | None:
-    """The name that it would have by Debian's policy. It may not exist."""
+    """Guess the Debian package that contains a shared library, from Debian's naming policy. It may not exist."""
     if library in _odd_libraries() or not (found := re.fullmatch(r"(lib[\w.+-]+?)\.so\.(\d+)", library)):
         return _odd_libraries().get(library)
     return f"{found[1]}{'-' if found[1][-1].isdigit() else ''}{found[2]}".lower().replace("_", "-")

@@ -1,5 +1,5 @@
-# The Debian packages that each builder brings to a build. Python's builders get theirs only for code
-# in a compiled language.
+# The Debian packages that each builder adds to a build. The Python builders get theirs only if the project has code in
+# a compiled language.
 pip: &for-setup-py [gcc, g++, make, libc6-dev, patch]
 editable: *for-setup-py
 package: *for-setup-py

@@ -1,9 +1,9 @@
-# What a Python project's build may lack, and the Debian packages that supply it.
-# apt:      all that such a build needs. The first one is what has the files below
-# programs: what the build runs, such as pg_config
-# modules:  what it asks pkg-config, CMake or Meson for
-# headers:  what it includes. One that ends in a slash stands for a whole folder
-# others:   other packages that have the same files
+# What the build of a Python project may be missing, and the Debian packages that provide it.
+# apt:      all the packages that such a build needs. The first one contains the files below
+# programs: programs that the build runs, such as pg_config
+# modules:  modules that the build looks up with pkg-config, CMake or Meson
+# headers:  headers that the build includes. A name that ends in a slash stands for a whole folder
+# others:   alternative packages that contain the same files
 - {apt: [libpq-dev], programs: [pg_config], modules: [libpq, PostgreSQL], headers: [libpq-fe.h, pg_config.h]}
 - apt: [libcurl4-openssl-dev, libssl-dev]
   programs: [curl-config]

@@ -1,8 +1,9 @@
-# What code that is compiled against PyTorch needs, and leaves unsaid.
-# tools:    from PyPI, beside its own build requirements
-# headers:  from conda, where PyTorch does. NVIDIA's wheels have their headers with them
-# env:      set if setup.py reads a variable that ends so. Unless told, many would download a wheel or look for a GPU
-# cuda_env: likewise, in CUDA cells
+# The undeclared build requirements of extensions that are compiled against PyTorch.
+# tools:    PyPI packages that are added to the extension's own build requirements
+# headers:  conda packages that are added if PyTorch comes from conda. NVIDIA's wheels already include their headers
+# env:      each is set if setup.py reads a variable whose name ends like this. Without them, many builds would
+#           download a wheel or look for a GPU
+# cuda_env: the same, for CUDA cells
 tools: [ninja, packaging, psutil, setuptools, wheel]
 headers: [cuda-libraries-dev, cuda-profiler-api]
 env: {FORCE_BUILD: "TRUE"}

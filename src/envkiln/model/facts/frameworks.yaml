@@ -1,9 +1,9 @@
-# conda:    the package that carries the framework's version
-# variant:  the conda package whose build string tells CPU from CUDA
-# pypi_*:   the requirement for CPU cells, and for CUDA cells; {major} is the CUDA's
-# packages: on either index, those that go into the frameworks' layers
-# libraries: those that code links to when it is compiled against the framework
-# on_its_index: the projects that the framework's own package index is the home of
+# conda:        the conda package whose version is the framework's version
+# variant:      the conda package whose build string says whether it is a CPU or a CUDA build
+# pypi_*:       the PyPI requirement for CPU cells, and for CUDA cells; {major} is CUDA's major version
+# packages:     the conda or PyPI packages that go into the framework layers
+# libraries:    the libraries that an extension links to when it is compiled against the framework
+# on_its_index: the projects that are published on the framework's own package index
 pytorch:
   conda: pytorch
   variant: pytorch

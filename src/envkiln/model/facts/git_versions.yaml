@@ -1,6 +1,6 @@
-# The tools that take a project's version from git, and the version that each gives a commit which has no tag itself.
-# named:   a regular expression for the tool in pyproject.toml, setup.py or setup.cfg
-# version: {tag} is the nearest tag's version, {next} the release after it, {distance} the number of commits since
+# The tools that derive a project's version from git, and the version that each gives to an untagged commit.
+# named:   a regular expression that finds the tool in pyproject.toml, setup.py or setup.cfg
+# version: {tag} is the nearest tag's version, {next} the version after it, {distance} the number of commits since
 - named: versioneer
   version: "{tag}+{distance}.g{commit:.7}"
 - named: (poetry|uv)[-_]dynamic[-_]versioning|dunamai

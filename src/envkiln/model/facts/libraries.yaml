@@ -1,4 +1,4 @@
-# Debian's packages for the libraries whose names don't follow its rule, by which libfoo.so.1 is in libfoo1.
+# The Debian packages of libraries that don't follow Debian's naming rule, which puts libfoo.so.1 in libfoo1.
 libEGL.so.1: libegl1
 libGL.so.1: libgl1
 libGLU.so.1: libglu1-mesa

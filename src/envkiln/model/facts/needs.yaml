@@ -1,4 +1,5 @@
-# What packages need and their metadata doesn't say. docs/needs.md explains the keys.
+# What packages need but don't declare in their metadata. docs/reference/needs.md explains the keys.
+# The `why` of an entry with `limits` is copied into the notes of new locks.
 
 torch-numpy-1:
   when: [pytorch<2.3, torch<2.3]
@@ -84,11 +85,11 @@ typing-extensions-3:
 opencv:
   when: [opencv-python, opencv-contrib-python]
   links: {libGL.so.1: libgl1, libglib-2.0.so.0: libglib2.0-0}
-  why: is built with windows
+  why: is built with GUI support, which links to that library
 open3d:
   when: [open3d, open3d-cpu]
   links: {libGL.so.1: libgl1, libEGL.so.1: libegl1, libudev.so.1: libudev1, libusb-1.0.so.0: libusb-1.0-0}
-  why: is built with windows
+  why: is built with GUI support, which links to that library
 magic:
   when: [python-magic]
   opens: {libmagic.so.1: libmagic1}
@@ -118,7 +119,7 @@ vlc:
 mpi:
   when: [mpi4py>=4.1]
   links: {libmpi.so.40: openmpi-bin}
-  why: its wheels take whichever MPI is there
+  why: its wheels use the MPI that is installed on the system
   optional: true
 pandoc:
   when: [pypandoc]
@@ -137,7 +138,7 @@ whisper:
 ffmpeg:
   when: [ffmpeg-python, pydub]
   programs: {ffmpeg: ffmpeg}
-  why: runs it for most formats
+  why: runs ffmpeg for most formats
   optional: true
 git:
   when: [gitpython]
@@ -147,7 +148,7 @@ git:
 graphviz:
   when: [graphviz, pydot]
   programs: {dot: graphviz}
-  why: draws with it
+  why: draws graphs with that program
   optional: true
 kaleido:
   when: [kaleido>=1]
@@ -167,7 +168,7 @@ java:
   why: runs on the JVM
   optional: true
 
-# These put the libraries' names together as they run, so their binaries' strings don't show them.
+# These packages compute the libraries' names at run time, so the names can't be found in their binaries.
 cupy-cuda-11:
   when: [cupy-cuda11x]
   gpu_libraries: [libcublas.so.11, libcurand.so.10, libcusolver.so.11, libcusparse.so.11, libnvrtc.so.11.2]
@@ -183,9 +184,9 @@ cupy-cuda-13:
 onnxruntime-cudnn:
   when: [onnxruntime-gpu>=1.19]
   gpu_libraries: [libcudnn.so.9]
-  why: runs convolutions with it
+  why: runs convolutions with cuDNN
 
-# Rendering with no display. EGL takes the GPU if there is one, and otherwise Mesa, which Debian's libgl1 brings.
+# Rendering without a display. EGL uses the GPU if there is one, and otherwise Mesa, which Debian's libgl1 pulls in.
 mujoco:
   when: [mujoco, mujoco-mjx, dm-control, robosuite, metaworld, gymnasium-robotics, playground, myosuite]
   opens: &egl {libEGL.so.1: libegl1, libGL.so.1: libgl1, libOpenGL.so.0: libopengl0}
@@ -240,14 +241,14 @@ qt:
   opens:
     {libGL.so.1: libgl1, libEGL.so.1: libegl1, libglib-2.0.so.0: libglib2.0-0, libfontconfig.so.1: libfontconfig1,
      libdbus-1.so.3: libdbus-1-3, libxkbcommon.so.0: libxkbcommon0}
-  # Qt takes the first that starts, so a display is still used if there is one.
+  # Qt uses the first platform that starts, so it still uses a display if there is one.
   variables: {QT_QPA_PLATFORM: xcb;offscreen}
-  why: ends the process if it finds no display
+  why: aborts if it finds no display
   optional: true
 
 nltk-data:
   when: [nltk]
-  why: needs data such as its tokenizers, which is downloaded apart
+  why: needs data such as its tokenizers, which is downloaded separately
   data:
     variable: NLTK_DATA
     fetch: python -c 'import nltk, sys; nltk.download(sys.argv[1:], raise_on_error=True)' punkt punkt_tab stopwords
@@ -256,21 +257,21 @@ nltk-data:
     packages: [nltk_data, nltk-data]
 tiktoken-data:
   when: [tiktoken]
-  why: downloads each encoding at its first use
+  why: downloads each encoding on first use
   data:
     variable: TIKTOKEN_CACHE_DIR
     fetch: python -c 'import tiktoken as t; [t.get_encoding(name) for name in t.list_encoding_names()]'
     found_at: [$TIKTOKEN_CACHE_DIR/*, $DATA_GYM_CACHE_DIR/*]
 spacy-models:
   when: [spacy]
-  why: needs a trained pipeline, which is downloaded apart
+  why: needs a trained pipeline, which is downloaded separately
   data:
     fetch: python -m spacy download en_core_web_sm
     found_at: ["*/vocab/strings.json"]
     packages: [spacy-model-*, "??-core-*", "??-dep-*", xx-ent-*]
 playwright-browsers:
   when: [playwright]
-  why: needs a browser, which is downloaded apart
+  why: needs a browser, which is downloaded separately
   data:
     variable: PLAYWRIGHT_BROWSERS_PATH
     fetch: playwright install --with-deps chromium
@@ -278,68 +279,68 @@ playwright-browsers:
     packages: [chromium, google-chrome-*]
 easyocr-models:
   when: [easyocr]
-  why: downloads its models at their first use
+  why: downloads its models on first use
   data:
     variable: EASYOCR_MODULE_PATH
     fetch: python -c 'import easyocr, sys; easyocr.Reader(sys.argv[1:], gpu=False)' en
     found_at: [$EASYOCR_MODULE_PATH/model/*, $MODULE_PATH/model/*, ~/.EasyOCR/model/*]
 stanza-models:
   when: [stanza]
-  why: downloads its models at their first use
+  why: downloads its models on first use
   data:
     variable: STANZA_RESOURCES_DIR
     fetch: python -c 'import stanza, sys; stanza.download(sys.argv[1])' en
     found_at: [$STANZA_RESOURCES_DIR/*/*, ~/stanza_resources/*/*]
 rembg-models:
   when: [rembg]
-  why: downloads its models at their first use
+  why: downloads its models on first use
   data:
     variable: U2NET_HOME
     fetch: python -c 'import rembg; rembg.new_session()'
     found_at: [$U2NET_HOME/*.onnx, ~/.u2net/*.onnx]
 sentence-transformers-models:
   when: [sentence-transformers]
-  why: downloads its model at its first use
+  why: downloads its model on first use
   data:
     model: sentence-transformers/all-MiniLM-L6-v2
     found_at: [/hub-models/*/locked.json, "*/models--*/snapshots/*/config.json", "*/1_Pooling/config.json"]
 faster-whisper-models:
   when: [faster-whisper]
-  why: downloads its model at its first use
+  why: downloads its model on first use
   data:
     model: Systran/faster-whisper-small
     found_at: [/hub-models/*/locked.json, "*/*whisper*/model.bin"]
 unidic-dictionary:
   when: [unidic]
-  why: needs its dictionary, which is downloaded apart
+  why: needs its dictionary, which is downloaded separately
   data: {fetch: python -m unidic download latest, found_at: ["*/unidic/dicdir/sys.dic"]}
 
 torch-compile:
   when: [torch>=2]
   programs: {g++: g++}
-  why: "`torch.compile` and Triton compile code as they run"
+  why: "`torch.compile` and Triton compile code at run time"
   use: compile
 deepspeed:
   when: [deepspeed]
   programs: {g++: g++, nvcc: "conda::cuda-nvcc"}
-  why: compiles its operations at their first use
+  why: compiles its operations on first use
   use: compile
   only_for_gpus: true
 nccl:
   when: [nccl, libnccl2, nvidia-nccl-cu11, nvidia-nccl-cu12, nvidia-nccl-cu13]
   opens: {libibverbs.so.1: ibverbs-providers}
-  why: without it, NCCL takes TCP on InfiniBand, and says so only in an INFO line
+  why: without it, NCCL falls back to TCP on InfiniBand, and says so only in an INFO line
   use: rdma
   only_for_gpus: true
 
 numba-cache:
   when: [numba]
   caches: {NUMBA_CACHE_DIR: .cache/numba}
-  why: fails at the first cached function
+  why: fails when it first caches a function
 triton-cache:
   when: [triton, pytorch-triton]
   caches: {TRITON_CACHE_DIR: .triton/cache}
-  why: fails at the first kernel
+  why: fails when it first compiles a kernel
 torch-cache:
   when: [torch]
   caches: {TORCH_HOME: .cache/torch, TORCH_EXTENSIONS_DIR: .cache/torch_extensions}
@@ -348,7 +349,7 @@ torch-cache:
 matplotlib-cache:
   when: [matplotlib]
   caches: {MPLCONFIGDIR: .config/matplotlib}
-  why: lists the fonts again at each start
+  why: rebuilds its font list at every start
   optional: true
 hugging-face-cache:
   when: [huggingface-hub]
@@ -362,4 +363,4 @@ keras-cache:
 cupy-cache:
   when: [cupy, cupy-cuda11x, cupy-cuda12x, cupy-cuda13x]
   caches: {CUPY_CACHE_DIR: .cupy/kernel_cache}
-  why: fails at the first kernel
+  why: fails when it first compiles a kernel

@@ -1,8 +1,8 @@
-# checks_requirements: whether it can refuse a container by its NVIDIA_REQUIRE_* variables
-# cdi_since_toolkit:   from this release of NVIDIA's container toolkit on it uses CDI, which reads none of them
-# cdi_since:           its own first version that does so; before it, `docker run --gpus` calls the toolkit's old hook
+# checks_requirements: whether the runtime can refuse a container because of its NVIDIA_REQUIRE_* variables
+# cdi_since_toolkit:   the first version of NVIDIA's container toolkit with which it uses CDI, which ignores them
+# cdi_since:           its own first version that uses CDI; before that, `docker run --gpus` calls the old hook
 # zstd_since:          its first version that reads zstd layers
-# soci_v2_since:       it loads images lazily, and from this version on only by a SOCI index of version 2
+# soci_v2_since:       set if it loads images lazily; from this version on, it needs a SOCI index of version 2 for that
 docker: {checks_requirements: true, cdi_since_toolkit: 1.18, cdi_since: 29.2, zstd_since: 23}
 containerd: {checks_requirements: true, cdi_since_toolkit: 1.18, zstd_since: 1.5}
 soci: {checks_requirements: true, cdi_since_toolkit: 1.18, soci_v2_since: "0.10"}
