@@ -1,4 +1,4 @@
-"""Compiles reproducible ML environment images from a lock. docs/api.md describes these names."""
+"""Compiles reproducible ML environment images from a lock. docs/reference/api.md describes the public names."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Cell", "EnvkilnError", "InputError", "Project", "Remotes", "Reporter", "Selection"]
 
-_HOMES = {
+_MODULES = {
     "Cell": "spec.cell",
     "EnvkilnError": "base.errors",
     "InputError": "base.errors",
@@ -25,7 +25,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """Imports on first use, so that `envkiln --help` starts fast."""
-    if name not in _HOMES:
+    """Import a public name on first use, so that `envkiln --help` starts fast."""
+    if name not in _MODULES:
         raise AttributeError(f"module 'envkiln' has no attribute '{name}'")
-    return getattr(import_module(f"envkiln.{_HOMES[name]}"), name)
+    return getattr(import_module(f"envkiln.{_MODULES[name]}"), name)

@@ -1,1 +1,1 @@
-"""What any floor may use: errors, processes, hashing, archives and formatting."""
+"""Utilities that every other package may use: errors, processes, hashing, archives and formatting."""

@@ -1,4 +1,4 @@
-"""Addresses as users type them: with variables, and with credentials."""
+"""Handles URLs as users write them, which may contain environment variables and credentials."""
 
 import os
 import re
@@ -9,9 +9,9 @@ from envkiln.base.secrets import CONDA_TOKEN, CREDENTIALS, hide, without_credent
 
 _VARIABLE = re.compile(r"\$\{([^}]*)\}|\$(\w+)", re.ASCII)
 _MEANT_AS_VARIABLE = re.compile(r"(?<![^/:=@&])\$[A-Z_][A-Z0-9_]*\b")
-"""Without braces. A password may have a dollar sign in it."""
+"""A `$NAME` without braces that is clearly meant as a variable. Any other dollar sign may be part of a password."""
 _SHORTEST_TOKEN = 8
-"""Shorter user names and query values are words such as `oauth2` or `main`."""
+"""The shortest user name or query value that counts as a secret. Shorter ones are words like `oauth2` or `main`."""
 
 
 def is_address(text: str) -> bool:
@@ -19,12 +19,12 @@ def is_address(text: str) -> bool:
 
 
 def has_secrets(address: str) -> bool:
-    """Whether programs that record addresses must not see this one."""
+    """Return whether a URL has variables or credentials, and so must be hidden from programs that record URLs."""
     return "$" in address or without_credentials(f"{address}/") != f"{address}/"
 
 
 def expanded(address: str) -> str:
-    """An address to use. From now on no message shows its credentials, or its variables' values."""
+    """Return the URL with its environment variables expanded, and hide its secrets from all later messages."""
     before_the_host = [found.span() for found in CREDENTIALS.finditer(address)]
 
     def value_of(variable: re.Match[str]) -> str:
@@ -41,7 +41,7 @@ def expanded(address: str) -> str:
 
 
 def secret_variable(name: str, needed_by: str, at: object) -> str:
-    """Its value on this host, which no message will show."""
+    """Return an environment variable's value and hide it from all later messages. Raise if it is unset or empty."""
     if not (value := os.environ.get(name, "").strip()):
         cause = f"{needed_by} needs the variable {name}, which is {'empty' if name in os.environ else 'not set'}"
         raise InputError(cause, hint=f"set it first: export {name}=…", origin=getattr(at, "origin", None))
@@ -50,7 +50,7 @@ def secret_variable(name: str, needed_by: str, at: object) -> str:
 
 
 def _escaped(credentials: str) -> str:
-    """What is escaped already stays."""
+    """Percent-encode credentials for use in a URL, leaving existing escapes as they are."""
     return re.sub(r"%(?![0-9A-Fa-f]{2})", "%25", quote(credentials, safe="%:", errors="surrogateescape"))
 
 

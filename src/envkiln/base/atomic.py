@@ -1,4 +1,4 @@
-"""Writes that a crash or a full disk leaves either done or not begun."""
+"""Writes files atomically, so that a crash or a full disk never leaves a partly written file."""
 
 import errno
 import fcntl
@@ -13,12 +13,12 @@ from pathlib import Path
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _ABANDONED_AFTER_SECONDS = 86400
-"""For another host's draft. Locks on a folder don't reach across hosts."""
+"""The age at which another host's temporary file counts as abandoned. Folder locks don't work across hosts."""
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A name beside `path` to create, which takes its place if the block ends well."""
+    """Yield a temporary path next to `path`. If the block succeeds, the file that it created there replaces `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     remove_abandoned_drafts(path.parent)
     draft = path.with_name(f".draft-{uuid.uuid4().hex}.{_host()}")
@@ -35,7 +35,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def remove_abandoned_drafts(folder: Path) -> None:
-    """Those of killed commands. A running one holds a lock on the folder, and then this is left to the next."""
+    """Delete the temporary files that killed commands left in a folder, unless a running command is writing there."""
     with suppress(OSError):
         if not (drafts := list(folder.glob(".draft-*"))):
             return
@@ -48,10 +48,13 @@ def remove_abandoned_drafts(folder: Path) -> None:
 
 @contextmanager
 def _folder_locked(folder: Path, operation: int, tries: int) -> Iterator[bool]:
-    """Tells whether it is. It never waits for long, since a caller may hold the lock, as under `flock FOLDER`."""
+    """Try to lock a folder, and yield whether that succeeded.
+
+    It waits only briefly, because a parent process may hold the lock, as with `flock FOLDER envkiln …`.
+    """
     with ExitStack() as stack:
         is_locked = False
-        # Some file systems lock no folders.
+        # Some file systems can't lock folders.
         with suppress(OSError):
             stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
             while tries and not is_locked:
@@ -84,7 +87,7 @@ def link_or_copy(source: Path, to: Path) -> None:
 
 @contextmanager
 def locked(path: Path, operation: int = fcntl.LOCK_EX) -> Iterator[None]:
-    """Hold a lock against other threads and processes. The kernel drops it if we are killed."""
+    """Hold a file lock against other threads and processes. The kernel releases it if this process is killed."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+") as file:
         fcntl.flock(file, operation)

@@ -1,7 +1,7 @@
-"""Refuses a file beside the matrix that is surely meant to be read, and would not be.
+"""Rejects a settings file next to the matrix that would be ignored because of a misspelt name or a broken link.
 
-Most of these files are optional. Without this check, `scan.yml` or a link that leads nowhere would count as "no
-policy", and the command would pass.
+Most of these files are optional. Without this check, `scan.yml` or a broken link would mean "no policy", and the
+command would pass.
 """
 
 import os
@@ -16,39 +16,42 @@ _SUFFIXES = (".yaml", ".yml")
 
 
 def require_readable_names(matrix: Path) -> None:
-    # A matrix that is there was named on purpose, so its namesakes are other matrices.
+    # If the matrix exists, the user chose its name on purpose, so files with similar names are other matrices.
     files = _FILES if matrix.exists() else (*_FILES, matrix.name)
-    by_spelling = {_spelled(name): name for name in files}
+    by_spelling = {_normalized(name): name for name in files}
     for path in _listed(matrix.parent):
-        if (meant := by_spelling.get(_spelled(path.name))) and (path.name != matrix.name or not path.exists()):
+        if (meant := by_spelling.get(_normalized(path.name))) and (path.name != matrix.name or not path.exists()):
             _require_named(path, meant)
         elif (folder := path.name.lower()) in _FOLDERS:
             _require_folder(path, folder)
 
 
 def _require_folder(folder: Path, meant: str) -> None:
-    """A file in these folders may have either suffix, but a name has only one file."""
-    files = [path for path in _listed(folder) if _spelled(path.name).endswith(".yaml") and path.name[0] != "."]
+    """Raise if the folder or one of its YAML files would be ignored.
+
+    A file may end in .yaml or .yml, but not have both.
+    """
+    files = [path for path in _listed(folder) if _normalized(path.name).endswith(".yaml") and path.name[0] != "."]
     if files or not folder.exists():
         _require_named(folder, meant)
     names = {path.name for path in files}
     for path in files:
         is_plain = path.name == path.name.lower() and path.suffix in _SUFFIXES
-        _require_named(path, path.name if is_plain and _spelled(path.name) not in names else _spelled(path.name))
+        _require_named(path, path.name if is_plain and _normalized(path.name) not in names else _normalized(path.name))
 
 
 def _require_named(path: Path, meant: str) -> None:
     if path.name != meant:
         is_taken = meant in os.listdir(path.parent)
         hint = f"merge it into {meant}, or give it another name" if is_taken else f"rename it to {meant}"
-        raise InputError(f"{shown(path)} would not be read, since envkiln looks for {meant}", hint=hint)
+        raise InputError(f"{shown(path)} would be ignored, because envkiln expects the name {meant}", hint=hint)
     if path.is_symlink() and not path.exists():
         cause = f"{shown(path)} is a link to {os.readlink(path)}, which does not exist"
         raise InputError(cause, hint="restore what it links to, or delete the link")
 
 
-def _spelled(name: str) -> str:
-    """Return the usual spelling of a name. Some editors add `.txt` to the name that was typed."""
+def _normalized(name: str) -> str:
+    """Return a YAML file's name in lower case and ending in .yaml, without the `.txt` that some editors append."""
     stem, suffix = os.path.splitext(name.lower().strip().removesuffix(".txt"))
     return f"{stem}.yaml" if suffix in _SUFFIXES else name
 

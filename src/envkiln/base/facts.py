@@ -1,4 +1,4 @@
-"""Reads the YAML files in which envkiln keeps what it knows."""
+"""Reads the YAML files that contain envkiln's built-in data."""
 
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def read_yaml(path: Path) -> Any:
-    """Every scalar is read as text, so that 12.10 stays 12.10."""
+    """Parse a YAML file, reading every scalar as a string so that 12.10 doesn't become 12.1."""
     return yaml.load(path.read_bytes(), Loader=yaml.CBaseLoader)
 
 

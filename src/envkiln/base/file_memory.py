@@ -1,4 +1,4 @@
-"""Remembers what was read from the user's files, so that an unchanged file is not read again."""
+"""Caches values computed from the user's files, so that an unchanged file is not read again."""
 
 import os
 import time
@@ -8,23 +8,27 @@ from typing import Any
 
 _CLOCK_TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
-"""Some file systems keep dates in whole seconds, or even in steps of two."""
+"""The coarsest resolution of timestamps. Some file systems round to one or even two seconds."""
 
 Answers = dict[str, tuple[list[int], dict[str, Any]]]
-"""By path: the file's stamp, and the answer to each question about it."""
+"""The cached values by path: each file's `stat` fields, and the result of each query about that file."""
 
 
 def may_be_after(changed: int, moment: int) -> bool:
-    """Return whether a file with this time of change may have been written after the moment."""
+    """Return whether a file with the ctime `changed` may have been written after `moment`, allowing for rounding."""
     return changed > moment - (_CLOCK_TICK_NS if changed % 10**9 else _COARSE_TICK_NS)
 
 
 class FileMemory:
-    """A file counts as unchanged while its inode, size and both dates are. No program can set the date of change."""
+    """A cache of values computed from files.
+
+    A file counts as unchanged while its inode, size, mtime and ctime are the same. Unlike the mtime, the ctime can't be
+    set by a program.
+    """
 
     def __init__(self) -> None:
         self._asked: set[str] = set()
-        self._has_news = False
+        self._has_changes = False
 
     def answer(self, path: str, question: str, read: Callable[[], str]) -> str:
         now, status = time.time_ns(), os.stat(path := os.path.abspath(path))
@@ -35,23 +39,23 @@ class FileMemory:
         if question in answers:
             return str(answers[question])
         found = read()
-        # A second write within the clock's tick would leave the same stamp.
+        # Don't cache a file that has only just changed: a second write in the same clock tick would go unnoticed.
         if not may_be_after(status.st_ctime_ns, now):
-            self._answers[path], self._has_news = (stamp, answers | {question: found}), True
+            self._answers[path], self._has_changes = (stamp, answers | {question: found}), True
         return found
 
     def save(self) -> None:
-        if self._has_news:
+        if self._has_changes:
             known = self._answers.items()
             self._store({path: one for path, one in known if path in self._asked or os.path.exists(path)})
-            self._has_news = False
+            self._has_changes = False
 
     @cached_property
     def _answers(self) -> Answers:
         return self._load()
 
     def _load(self) -> Answers:
-        """These two are for a subclass that has a cache."""
+        """Return the saved values. A subclass overrides this and `_store` to keep them on disk."""
         return {}
 
     def _store(self, answers: Answers) -> None:

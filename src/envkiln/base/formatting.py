@@ -1,4 +1,4 @@
-"""Numbers and lists as people read them."""
+"""Formats sizes, counts and lists for messages."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def and_more(items: Sequence[object], noun: str = "file") -> str:
-    """The end of a sentence about the first of several."""
+    """Return a suffix like " (and 2 more files)" for a message that names only the first item, or "" for one item."""
     return f" (and {counted(len(items) - 1, f'more {noun}')})" if len(items) > 1 else ""
 
 

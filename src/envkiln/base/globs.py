@@ -11,11 +11,11 @@ def is_among(name: str, globs: Iterable[str]) -> bool:
 
 
 def names_cell(glob: str, cell_name: str) -> bool:
-    """A glob that matches an environment means all of its cells."""
+    """Return whether a glob matches a cell's name, or the name of the cell's environment."""
     return fnmatch.fnmatchcase(cell_name, glob) or fnmatch.fnmatchcase(cell_name.partition(":")[0], glob)
 
 
 @cache
 def _pattern(globs: tuple[str, ...]) -> re.Pattern[str]:
-    """One for all, since the audit asks about every file of an image."""
+    """Compile several globs into one regex, which is faster when the audit tests every file of an image."""
     return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")

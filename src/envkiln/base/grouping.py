@@ -1,4 +1,4 @@
-"""Sorts items into groups. Unlike `itertools.groupby`, it doesn't need them in order."""
+"""Groups items by a key. Unlike `itertools.groupby`, it doesn't need sorted input."""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
@@ -8,7 +8,7 @@ K = TypeVar("K", bound=Hashable)
 
 
 def grouped_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    """The groups, and the items of each, keep the order in which they came."""
+    """Return the items grouped by key. The groups, and the items in each, keep their original order."""
     groups: dict[K, list[T]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)

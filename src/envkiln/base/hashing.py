@@ -1,4 +1,4 @@
-"""Names for content: of files, and of the frozen values that say how to make something."""
+"""Computes the hashes of files and of immutable values, such as the recipes of layers."""
 
 import dataclasses
 import hashlib
@@ -13,15 +13,15 @@ def file_sha256(path: Path) -> str:
 
 
 def fingerprint(*values: object) -> str:
-    """The hash of plain values, models and dataclasses. Fields with `compare=False` are left out."""
+    """Return the SHA-256 of JSON values, models and dataclasses. Fields with `compare=False` are ignored."""
     text = json.dumps(values, sort_keys=True, separators=(",", ":"), default=_plain)
     return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _plain(value: Any) -> object:
-    # Not by its class: a build with nothing to do comes here, and has no time to import pydantic.
+    # Don't use isinstance: a build with nothing to do runs this code, and importing pydantic would slow it down.
     if hasattr(value, "model_dump"):
-        # Leaving defaults out lets a model gain a field without renaming all that was stored.
+        # Leave out defaults, so that adding a field to a model doesn't change the existing hashes.
         return value.model_dump(mode="json", exclude_defaults=True)
     if key := getattr(value, "key", None):
         return key

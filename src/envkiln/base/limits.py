@@ -1,4 +1,4 @@
-"""The limits on what envkiln reads. Each is above what real projects bring, and docs/scaling.md lists them."""
+"""Size limits on envkiln's inputs. Each is above what real projects need, and docs/reference/limits.md lists them."""
 
 from collections.abc import Iterable, Iterator, Sized
 from pathlib import Path
@@ -20,7 +20,10 @@ _FEWER_FILES = "keep data with so many files in a volume, or pack it into a few 
 
 
 class TooLarge(InputError):
-    """The input is over a limit. It may well be whole, so it stays in the cache, and a second try won't help."""
+    """An error for an input that exceeds a limit.
+
+    The input isn't damaged, so it stays cached and is not fetched again.
+    """
 
     def __init__(self, cause: str, hint: str = _FEWER_FILES, origin: Origin | None = None) -> None:
         super().__init__(cause, hint=hint, origin=origin)
@@ -31,7 +34,7 @@ def too_many_entries() -> TooLarge:
 
 
 def counted_layers(layers: Iterable[S]) -> Iterator[S]:
-    """Pass on the listings of an image's layers, and stop as soon as they have too many entries together."""
+    """Yield the file listings of an image's layers, and raise `TooLarge` once they have too many entries in total."""
     entries = 0
     for layer in layers:
         if (entries := entries + len(layer)) > ENTRIES_OF_AN_IMAGE:
@@ -40,7 +43,7 @@ def counted_layers(layers: Iterable[S]) -> Iterator[S]:
 
 
 def read_at_most(path: Path, largest_mb: int) -> bytes:
-    """Read a file whole, unless it is too large. A device or a pipe states no size, so it is read up to the limit."""
+    """Return a file's contents, or raise `TooLarge` if it is over the limit. This also works for devices and pipes."""
     most, data = largest_mb * 10**6, bytearray()
     with path.open("rb") as file:
         is_too_large = path.stat().st_size > most
@@ -48,5 +51,5 @@ def read_at_most(path: Path, largest_mb: int) -> bytes:
             data += chunk
             is_too_large = len(data) > most
     if is_too_large:
-        raise TooLarge(f"the file is over {largest_mb} MB", "check that it is the right one", Origin(path))
+        raise TooLarge(f"the file is over {largest_mb} MB", "check that this is the right file", Origin(path))
     return bytes(data)

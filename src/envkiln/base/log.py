@@ -11,5 +11,5 @@ def _redact(record: logging.LogRecord) -> bool:
 
 
 log = logging.getLogger("envkiln")
-# On the logger, so that no handler of a program that uses the API sees a secret either.
+# Filter on the logger and not on a handler, so that the handlers of a program that uses the API see no secrets.
 log.addFilter(_redact)

@@ -1,4 +1,4 @@
-"""Evaluates the environment markers of Python requirements for an image, and never for this host."""
+"""Evaluates the environment markers of Python requirements for the target image, and never for this host."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,10 @@ from envkiln.base.versions import series
 
 
 def marker_environment(python: str, machine: str, extra: str = "") -> dict[str, str]:
-    """Give every variable of PEP 508 as uv assumes it for manylinux. `packaging` would fill a gap from this host."""
+    """Return a value for every PEP 508 variable, as uv assumes them for manylinux.
+
+    All of them are given because `packaging` would take a missing one from this host.
+    """
     return {
         "extra": extra,
         "implementation_name": "cpython",
@@ -17,7 +20,7 @@ def marker_environment(python: str, machine: str, extra: str = "") -> dict[str, 
         "os_name": "posix",
         "platform_machine": machine,
         "platform_python_implementation": "CPython",
-        # An image has no kernel. uv takes an empty release, which is below all others; for `packaging` that is 0.
+        # An image has no kernel. uv uses an empty string, which sorts lowest, and "0" does the same in `packaging`.
         "platform_release": "0",
         "platform_system": "Linux",
         "platform_version": "",
@@ -31,4 +34,4 @@ def marker_holds(requirement: Requirement, environment: Mapping[str, str]) -> bo
     try:
         return not requirement.marker or requirement.marker.evaluate(environment)
     except UndefinedComparison:
-        return True  # uv passes over such a marker too.
+        return True  # uv also ignores a marker that it can't evaluate.

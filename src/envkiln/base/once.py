@@ -1,4 +1,4 @@
-"""Work that is done once, and forgotten when its owner or the API's call ends."""
+"""Caches results for the lifetime of an object, or for one call of the Python API."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
@@ -11,7 +11,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Once:
-    """Unlike `functools.cache`, it makes a second caller wait for the first, and it ends with its owner."""
+    """A cache that computes each key only once.
+
+    Unlike `functools.cache`, it makes a concurrent caller wait for the first one, and it is freed together with the
+    object that owns it.
+    """
 
     def __init__(self) -> None:
         self._locks: dict[Hashable, threading.Lock] = {}
@@ -25,22 +29,25 @@ class Once:
         return result
 
 
-_forgetters: list[Callable[[], None]] = []
+_cache_clearers: list[Callable[[], None]] = []
 
 
 def once_per_call(function: F) -> F:
-    """Like `functools.cache`, for what comes from the host or the network, and so may differ at the API's next call."""
+    """Cache a function's results for one call of the API, since data from the host or the network may change."""
     remembering = cache(function)
-    _forgetters.append(remembering.cache_clear)
+    _cache_clearers.append(remembering.cache_clear)
     return cast(F, remembering)
 
 
 @contextmanager
 def one_call() -> Iterator[None]:
-    """A call of the API starts as a new process would, and leaves nothing behind. A call beside it only asks again."""
+    """Clear the `once_per_call` caches before and after a call of the API, so that it behaves like a new process.
+
+    A concurrent call also loses its cached results, which only makes it compute them again.
+    """
 
     def forget() -> None:
-        for clear in _forgetters:
+        for clear in _cache_clearers:
             clear()
 
     forget()

@@ -1,6 +1,6 @@
-"""Notes a file's owner in an extended attribute, since only root may give a file away.
+"""Records a file's intended owner in an extended attribute, because only root can really change the owner.
 
-The mark follows its file through a rename, a hard link and an overlay's copying.
+The attribute stays with the file when it is renamed, hard-linked or copied up by an overlay.
 """
 
 import errno
@@ -11,7 +11,7 @@ Owner = tuple[int, int]
 
 
 def mark_owner(path: str | os.PathLike[str], owner: Owner) -> bool:
-    """Return False if the file system keeps no such attributes. The file must be writable."""
+    """Record the owner of a writable file. Return False if the file system doesn't support extended attributes."""
     try:
         os.setxattr(path, _MARK, b"%d:%d" % owner)
     except OSError as error:
@@ -30,7 +30,7 @@ def marked_owner(path: str | os.PathLike[str]) -> Owner | None:
 
 
 def has_lost_its_mark(path: str | os.PathLike[str]) -> bool:
-    """Most programs that copy or restore a folder drop the attributes."""
+    """Return whether a file lacks its owner attribute although the file system supports it, as happens after a copy."""
     try:
         os.getxattr(path, _MARK)
     except OSError as error:

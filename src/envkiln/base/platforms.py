@@ -1,4 +1,4 @@
-"""The platforms that images are built for, as each ecosystem spells them."""
+"""The architectures that images are built for, with their names in OCI, Debian, wheels and conda."""
 
 import os
 import platform

@@ -1,4 +1,4 @@
-"""Finds the files of a folder in which each is one command, format, rule or check, so that adding one edits no list."""
+"""Discovers the modules of a package in which each is one command, format, rule or check, so no list is needed."""
 
 import pkgutil
 from importlib import import_module
@@ -6,7 +6,7 @@ from types import ModuleType
 
 
 def plugin_names(package: str) -> list[str]:
-    """Sorted, as users type them. None of them is imported."""
+    """Return the sorted names of a package's modules, with hyphens as users type them. The modules are not imported."""
     return [module.name.replace("_", "-") for module in pkgutil.iter_modules(import_module(package).__path__)]
 
 

@@ -1,4 +1,4 @@
-"""Starts the programs that run on the host. Those that run inside an image go through `sandbox`."""
+"""Runs programs on the host. Programs that run inside an image go through `sandbox` instead."""
 
 import fcntl
 import os
@@ -19,7 +19,7 @@ _CHUNK = 1 << 20
 
 
 class ProgramError(EnvkilnError):
-    """A program ended with a status other than 0."""
+    """An error for a program that exited with a non-zero status."""
 
     def __init__(self, program: Argument, output: str, hint: str) -> None:
         self.output = redacted(output.strip())
@@ -27,22 +27,23 @@ class ProgramError(EnvkilnError):
 
 
 def log_command(command: Sequence[Argument]) -> None:
-    # Word by word, since quoting would change how a secret is spelled.
+    # Redact each word before quoting it, because quoting could change a secret so that it is no longer recognised.
     log.debug("run %s", shlex.join(redacted(str(word)) for word in command))
 
 
 def output_of(
     command: Sequence[Argument],
     *,
-    hint: str = "the program's own words are above",
+    hint: str = "see the program's output above",
     env: Mapping[str, str | None] | None = None,
     cwd: Path | None = None,
     reads: str = "",
     to: Path | None = None,
 ) -> str:
-    """Run a program to its end and return what it printed. With `to`, it prints there.
+    """Run a program and return its stdout, or write its stdout to the file `to`. Raise `ProgramError` if it fails.
 
-    `env` is added to ours, and None in it unsets. Secrets go there or in `reads`, since anyone can see arguments.
+    `env` is added to this process's environment, and a value of None unsets a variable. `reads` is the program's stdin.
+    Pass secrets through one of those two, because other users can see the arguments.
     """
     log_command(command)
     variables = {**os.environ, "LC_ALL": "C.UTF-8", **(env or {})}
@@ -60,7 +61,7 @@ def output_of(
                 umask=0o022,
             )
     except FileNotFoundError:
-        raise EnvkilnError(f"{command[0]} is not installed", hint="`envkiln doctor` says what is") from None
+        raise EnvkilnError(f"{command[0]} is not installed", hint="install it, or put it on PATH") from None
     if done.returncode:
         raise ProgramError(command[0], (done.stdout or "") + done.stderr, hint)
     return done.stdout or ""
@@ -69,7 +70,7 @@ def output_of(
 def feed(
     command: Sequence[Argument], chunks: Iterable[bytes], *, hint: str, env: Mapping[str, str] | None = None
 ) -> None:
-    """Run a program that reads a stream too large to hold."""
+    """Run a program and stream `chunks` to its stdin. Raise `ProgramError` if it fails."""
     log_command(command)
     variables = {**os.environ, "LC_ALL": "C.UTF-8", **(env or {})}
     with tempfile.TemporaryFile() as output:
@@ -81,7 +82,7 @@ def feed(
             raise EnvkilnError(f"{command[0]} is not installed", hint="install it, or put it on PATH") from None
         assert process.stdin
         try:
-            # A program that stops reading says why.
+            # Ignore a broken pipe: a program that stops reading explains why in its output.
             with suppress(BrokenPipeError), process.stdin:
                 process.stdin.writelines(chunks)
         except BaseException:
@@ -96,23 +97,23 @@ def feed(
 
 @dataclass(frozen=True)
 class Running:
-    """A program that is watched as it works. Each method raises `ProgramError` if it fails."""
+    """A running program whose output is read as it arrives. Each method raises `ProgramError` if the program fails."""
 
     program: Argument
     process: subprocess.Popen[bytes]
 
     def log(self) -> Iterator[str]:
-        """The lines of its stderr as they come. It must print little on stdout."""
+        """Yield the program's stderr line by line. It must print little on stdout, or that pipe fills up and blocks."""
         assert self.process.stderr
         lines = []
         for line in self.process.stderr:
             lines.append(line.decode(errors="replace"))
             yield lines[-1]
         if self.process.wait():
-            raise ProgramError(self.program, "".join(lines), "the program's own words are above")
+            raise ProgramError(self.program, "".join(lines), "see the program's output above")
 
     def output(self) -> Iterator[bytes]:
-        """Its stdout as it comes. It must print little on stderr."""
+        """Yield the program's stdout in chunks. It must print little on stderr, or that pipe fills up and blocks."""
         stdout = self.process.stdout
         assert stdout
         with suppress(OSError):
@@ -130,7 +131,7 @@ class Running:
 
 @contextmanager
 def started(command: Sequence[Argument], *, env: Mapping[str, str | None] | None = None) -> Iterator[Running]:
-    """Start a program, which is killed if it outlasts the block. `env` is as for `output_of`."""
+    """Start a program, and kill it if it is still running when the block ends. `env` works as in `output_of`."""
     log_command(command)
     variables = {name: value for name, value in {**os.environ, **(env or {})}.items() if value is not None}
     with subprocess.Popen(

@@ -1,14 +1,17 @@
-"""Finds `$NAME` and `${NAME}` in a value that no shell will read."""
+"""Finds `$NAME` and `${NAME}` in values that no shell will expand."""
 
 import re
 
 _REFERENCE = r"\$(?:\{[A-Za-z_]\w*[^}]*\}|[A-Z_][A-Z\d_]+\b|[a-z]+_proxy\b|\((?:git|date)\b[^)]*\))"
 _OF_THE_LOADER = ("ORIGIN", "LIB", "PLATFORM")
-"""The dynamic loader fills these in itself."""
+"""The variables that the dynamic loader expands itself, which are therefore allowed."""
 
 
 def references(value: str) -> list[str]:
-    """Return them as they are typed. In a text of several words, a bare name counts only as part of a path."""
+    """Return the variable references in a value, as they are written.
+
+    In a value of several words, a `$NAME` without braces counts only if `/` or `:` follows it.
+    """
     is_a_text = len(value.split()) > 1
     return [
         found[0]

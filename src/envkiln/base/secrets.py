@@ -5,29 +5,33 @@ import re
 from urllib.parse import quote, unquote
 
 CREDENTIALS = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s@:\[]*:(?!\d+/)[^\s@'\"]+@?[^/\s]*)(?=@)")
-"""What stands before the host. The second kind has a password with a slash, which is told from a port."""
+"""A pattern for the credentials in a URL. The second branch allows a slash in the password, but doesn't match a port.
+"""
 CONDA_TOKEN = re.compile(r"/t/([\w-]+)(?=/|$)")
 _BEFORE_THE_HOST = re.compile(f"{CREDENTIALS.pattern}@")
 _QUERY = re.compile(r"((?:://|^\$)[^\s?]*)\?[^\s'\")]*")
 _SHORTEST_SECRET = 4
-"""A shorter value would match all over a message, and protects nothing."""
+"""The length of the shortest value that counts as a secret. A shorter one would match all over a message."""
 _NO_SECRET = re.compile(r"true|false|none|/.*", re.IGNORECASE)
 
 _stand_ins: dict[str, str] = {}
-"""It outlives a call on purpose, since an error may be printed long after. It decides nothing but messages."""
+"""The replacement for each hidden secret, used only in messages.
+
+It is deliberately kept between calls of the API, because an error may be printed long after the call.
+"""
 
 
 def without_credentials(text: str, *, conda_tokens: bool = True) -> str:
-    """The text with user names, passwords, conda tokens and query strings taken out of its URLs.
+    """Return the text with user names, passwords, conda tokens and query strings removed from its URLs.
 
-    It depends on the text alone, so it can go into a lock or an image.
+    The result depends only on the text, so it is safe to write into a lock or an image.
     """
     text = _QUERY.sub(r"\1", _BEFORE_THE_HOST.sub("", text))
     return re.sub(f"{CONDA_TOKEN.pattern}(?=/)", "", text) if conda_tokens else text
 
 
 def looks_secret(name: str, value: str, secret_names: str) -> bool:
-    """Whether a variable that was typed into a spec holds a credential."""
+    """Return whether a variable in a spec seems to contain a credential, judging by its name or a password in a URL."""
     is_named_so = (
         re.search(secret_names, name, re.IGNORECASE)
         and len(value) >= _SHORTEST_SECRET
@@ -37,12 +41,12 @@ def looks_secret(name: str, value: str, secret_names: str) -> bool:
 
 
 def without_passwords(text: str) -> str:
-    """For scripts and arguments, whose queries and plain user names must stay."""
+    """Remove `user:password@` from the URLs in a script or an argument, keeping query strings and plain user names."""
     return _BEFORE_THE_HOST.sub(lambda found: "" if ":" in found[0] else found[0], text)
 
 
 def spellings(secret: str) -> set[str]:
-    """As it may appear in an address, a header or a log."""
+    """Return the forms in which a secret may appear in a URL, a header or a log: plain, percent-encoded and base64."""
     plain = {secret, unquote(secret)}
     encoded = {quote(text, safe=safe, errors="surrogateescape") for text in plain for safe in ("", "/", ":", "%:")}
     in_headers = {base64.b64encode(text.encode(errors="surrogateescape")).decode().rstrip("=") for text in plain}
@@ -50,18 +54,18 @@ def spellings(secret: str) -> set[str]:
 
 
 def hide(secret: str, stand_in: str = "***") -> None:
-    """From now on no message of this process shows it."""
+    """Register a secret, so that all later messages of this process show `stand_in` in its place."""
     for spelling in spellings(secret):
         _stand_ins.setdefault(spelling, stand_in)
 
 
 def without_secrets(text: str) -> str:
-    """With a stand-in for each value that `hide` was given."""
+    """Return the text with each secret that was registered with `hide` replaced by its placeholder."""
     for secret in sorted(_stand_ins.copy(), key=len, reverse=True):
         text = text.replace(secret, _stand_ins[secret])
     return text
 
 
 def redacted(text: str) -> str:
-    """For addresses in messages and logs, also those that were never used and so never hidden."""
+    """Return text that is safe to show or log: without registered secrets, and without any credentials in its URLs."""
     return without_credentials(without_secrets(text))

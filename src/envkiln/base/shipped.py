@@ -1,4 +1,4 @@
-"""Where the checkout's `files/` is: inside a wheel, or beside `src/`."""
+"""Locates the `files/` folder that envkiln ships: inside the package in a wheel, or next to `src/` in a checkout."""
 
 import sys
 from pathlib import Path
@@ -7,4 +7,4 @@ PACKAGE = Path(__file__).parents[1]
 FILES = PACKAGE / "files" if (PACKAGE / "files").is_dir() else PACKAGE.parents[1] / "files"
 EDITIONS = FILES / "editions"
 BUNDLED = Path(sys.prefix, "share", "envkiln")
-"""An installation may bring pinned files along, laid out as `envkiln vendor` does. The CI runner's image does."""
+"""The folder of pinned files that an installation may include, in `envkiln vendor`'s layout. The CI runner has one."""

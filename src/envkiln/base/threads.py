@@ -1,4 +1,4 @@
-"""Work on threads that Ctrl-C need not wait for."""
+"""Runs work on daemon threads, so that Ctrl-C doesn't have to wait for it."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -10,7 +10,10 @@ R = TypeVar("R")
 
 
 def side_by_side(work: Callable[[T], R], items: Sequence[T], most: int) -> list[R]:
-    """Like an executor's `map`, whose threads would hold up the program's end. After a failure no more is started."""
+    """Apply `work` to each item on up to `most` threads, and return the results in order.
+
+    No new item starts after a failure. An executor is not used because its threads would delay the program's exit.
+    """
     if len(items) < 2:
         return [*map(work, items)]
     results: list[Future[R]] = [Future() for _ in items]

@@ -1,4 +1,4 @@
-"""Dotted numbers, as drivers, toolkits and runtimes have them."""
+"""Compares dotted numeric versions, such as those of drivers, CUDA toolkits and container runtimes."""
 
 from functools import cache
 
@@ -10,7 +10,7 @@ def numbers(version: str) -> Numbers:
 
 
 def is_at_least(version: str, lowest: str) -> bool:
-    """A version that was typed short, such as driver 450, stands for the last of its series."""
+    """Return whether `version` is at least `lowest`. A partial version, such as 450, counts as the newest 450.x."""
     typed = numbers(version)
     return typed >= numbers(lowest)[: len(typed)]
 
@@ -20,13 +20,13 @@ def branch(driver: str) -> int:
 
 
 def series(version: object) -> str:
-    """The major and minor version: 12.4 for 12.4.1, and 12.0 for 12."""
+    """Return the major and minor version: 12.4 for 12.4.1, and 12.0 for 12."""
     return ".".join([*str(version).split("."), "0"][:2])
 
 
 @cache
 def distance(one: str | None, other: str | None) -> int:
-    """Of two versions by their first three numbers. An absent one counts as 0."""
+    """Return how far apart two versions are, judging by their first three numbers. None counts as version 0."""
 
     def position(version: str | None) -> int:
         return sum(number * scale for number, scale in zip(numbers(version or "0"), (10**6, 10**3, 1), strict=False))

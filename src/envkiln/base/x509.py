@@ -1,4 +1,4 @@
-"""Reads X.509 certificates. The parser is a lenient one, since real authorities break rules that OpenSSL ignores."""
+"""Reads X.509 certificates, with a lenient parser because real authorities break rules that OpenSSL doesn't enforce."""
 
 import base64
 import hashlib
@@ -12,25 +12,25 @@ from typing import Any, NamedTuple
 _BEGIN = re.compile(r"-----BEGIN ([^\r\n-]+)-----")
 _END = re.compile(r"-END ([A-Z0-9 ]+)-")
 _NOT_DER = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError, OSError)
-"""What the parser and OpenSSL raise for bytes that are something else."""
+"""The exceptions that the parser and OpenSSL raise for bytes that aren't the expected DER structure."""
 
 
 class PemBlock(NamedTuple):
     label: str
     line: int
     der: bytes
-    """Empty if the block is damaged."""
+    """The decoded contents, or empty if the block is damaged."""
 
 
 @dataclass(frozen=True, order=True)
 class Certificate:
     der: bytes = field(repr=False)
     subject_hash: str
-    """The name under which OpenSSL looks for it in a folder."""
+    """The file name under which OpenSSL looks for the certificate in a folder."""
     name: str = field(compare=False)
     expires: datetime = field(compare=False)
     is_an_anchor: bool = field(compare=False)
-    """Whether a chain can end in it, or pass through it. A server's own certificate is none unless it signed itself."""
+    """Whether the certificate is an authority's or is self-signed, and so can be used to verify a chain."""
 
 
 def content_hash(certificates: Iterable[Certificate]) -> str:
@@ -44,7 +44,10 @@ def pem_of(der: bytes) -> bytes:
 
 
 def pem_blocks(text: str) -> Iterator[PemBlock]:
-    """The library's reader tells no lines, and passes over a block that is cut short or indented."""
+    """Yield the PEM blocks in a text, including damaged ones, with their line numbers.
+
+    The library's reader is not used because it gives no line numbers, and silently skips a truncated or indented block.
+    """
     parts = _BEGIN.split(text)
     line = 1 + parts[0].count("\n")
     yield from _without_a_start(parts[0], line)
@@ -59,13 +62,13 @@ def pem_blocks(text: str) -> Iterator[PemBlock]:
 
 
 def _without_a_start(between: str, last_line: int) -> Iterator[PemBlock]:
-    """A block whose first line was damaged in copying would otherwise pass for a comment."""
+    """Yield a damaged block if the text has an END line without a BEGIN line. It would otherwise pass as a comment."""
     if end := _END.search(between):
         yield PemBlock(end[1], last_line - between.count("\n", end.start()), b"")
 
 
 def certificates_in(der: bytes) -> list[Certificate]:
-    """Read one certificate, or a PKCS #7 list of them. There are none in anything else."""
+    """Return the certificates in DER data, which is one certificate or a PKCS #7 list. Return [] for other data."""
     from asn1crypto import cms, x509  # slow to import
 
     with suppress(*_NOT_DER):
@@ -76,7 +79,7 @@ def certificates_in(der: bytes) -> list[Certificate]:
 
 
 def is_private_key(der: bytes) -> bool:
-    """A PKCS #12 file counts, since it is made to carry one."""
+    """Return whether DER data is a private key, or a PKCS #12 file, which normally contains one."""
     from asn1crypto import keys, pkcs12  # slow to import
 
     for kind in (keys.PrivateKeyInfo, keys.EncryptedPrivateKeyInfo, keys.RSAPrivateKey, keys.ECPrivateKey, pkcs12.Pfx):
@@ -89,7 +92,7 @@ def _described(parsed: Any) -> Certificate:
     import ssl  # slow to import
 
     der, subject = bytes(parsed.dump()), parsed.subject
-    # The parser reads only the fields that we ask for. OpenSSL would refuse a whole bundle for damage in another.
+    # Let OpenSSL check it: the parser reads only some fields, and damage in another would break the whole bundle.
     ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=der)
     is_an_anchor = subject.dump() == parsed.issuer.dump() or bool(parsed.ca)
     name = subject.native.get("common_name") or subject.human_friendly
@@ -97,7 +100,7 @@ def _described(parsed: Any) -> Certificate:
 
 
 def _subject_hash(name: Any) -> str:
-    """OpenSSL hashes a name's parts as UTF-8, in ASCII's lower case and with single spaces."""
+    """Return OpenSSL's hash of a subject name, whose parts it converts to UTF-8, lower case and single spaces."""
     from asn1crypto import core, parser
 
     def canonical(attribute: Any) -> bytes:

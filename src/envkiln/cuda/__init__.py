@@ -1,1 +1,1 @@
-"""All that is known of toolkits, GPUs, drivers, wheels and nvcc. Other packages ask it."""
+"""Knowledge of CUDA toolkits, GPUs, drivers, wheels and nvcc, for use by the other packages."""

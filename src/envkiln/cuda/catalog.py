@@ -1,4 +1,4 @@
-"""The toolkits, GPUs and instance types that envkiln knows, with those that a fleet file adds."""
+"""The CUDA toolkits, GPUs and instance types that envkiln knows, plus any that fleet.yaml adds."""
 
 import re
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ from envkiln.cuda.other_makers import require_nvidias
 Tables = Mapping[str, Mapping[str, Any]]
 
 _DATACENTER = ("tesla", "nvidia")
-"""Such a GPU reports one or the other, by the driver's age."""
+"""The brands that a data centre GPU may report. Which one it reports depends on the driver's version."""
 
 
 @dataclass(frozen=True)
@@ -29,20 +29,20 @@ class Toolkit:
     lowest_sm: int
     highest_sm: int
     gcc: int | None = None
-    """The newest major that its nvcc accepts."""
+    """The newest major version of gcc that the toolkit's nvcc accepts."""
     later_sm: frozenset[int] = frozenset()
-    """The sm numbers within its range that only a later toolkit knows."""
+    """The sm numbers that only a later toolkit supports, although they may be within this toolkit's range."""
 
     def runs_on(self, driver: str) -> bool:
-        """Whether the driver is enough for its machine code."""
+        """Return whether this driver is new enough to run machine code from the toolkit."""
         return is_at_least(driver, self.lowest_driver)
 
     def ptx_runs_on(self, driver: str) -> bool:
-        """Whether the driver can compile its PTX, which minor-version compatibility does not cover."""
+        """Return whether this driver can compile the toolkit's PTX. Minor-version compatibility doesn't cover PTX."""
         return branch(driver) >= branch(self.paired_driver)
 
     def target_for(self, sm: int, *, tegra_serves_all: bool = False) -> int | None:
-        """What its nvcc should compile for, so that a GPU gets machine code."""
+        """Return the sm that this toolkit should compile for so that a GPU gets machine code, or None if it can't."""
         target = min(sm // 10 * 10 if sm in self.later_sm else sm, self.highest_sm)
         if target != sm and target in TEGRA_SM and not tegra_serves_all:
             target -= 1
@@ -66,12 +66,12 @@ class Instance(NamedTuple):
 
 class Catalog:
     def __init__(self, tables: Tables | None = None, added: Tables | None = None) -> None:
-        """The tables are those of catalog.yaml, unless an edition's are given. `added` has a fleet file's."""
+        """Build a catalog from catalog.yaml, or from an edition's `tables`. `added` has the tables of fleet.yaml."""
         known = tables or _tables()
 
         def table(name: str) -> dict[str, Any]:
             own = (added or {}).get(name, {})
-            return {**own, **known[name], **own}  # the user's come first, and win
+            return {**own, **known[name], **own}  # The user's entries come first, and override ours.
 
         self.toolkits = {
             version: _toolkit(version, row, known["sm_since"]) for version, row in table("toolkits").items()
@@ -87,29 +87,35 @@ class Catalog:
         return self.toolkits.get(series(cuda))
 
     def at_least(self, cuda: str) -> Toolkit | None:
-        """An unknown toolkit needs a driver and a GPU that are no older than the known one before it does."""
+        """Return the toolkit for a CUDA version, using the nearest earlier toolkit's data if that version is unknown.
+
+        That data is a lower bound, since a newer toolkit never supports an older driver or GPU.
+        """
         earlier = (toolkit for toolkit in self.toolkits.values() if is_at_least(series(cuda), toolkit.version))
         known = max(earlier, key=lambda toolkit: numbers(toolkit.version), default=None)
         return known and replace(known, version=series(cuda))
 
     def cuda_of(self, driver: str) -> str:
-        """The CUDA version that a driver reports: the newest whose PTX it compiles."""
+        """Return the CUDA version that a driver reports, which is the newest one whose PTX it can compile."""
         versions = (toolkit.version for toolkit in self.toolkits.values() if toolkit.ptx_runs_on(driver))
         return max(versions, key=numbers, default="0.0")
 
     def gpu(self, name: str) -> Gpu:
-        """By its short name, or as nvidia-smi prints it: `NVIDIA A100-SXM4-80GB`."""
+        """Look up a GPU by its short name or by the name that nvidia-smi prints, such as `NVIDIA A100-SXM4-80GB`."""
         if _words(name) not in self._gpus:
             require_nvidias(name)
         if found := [words for words in self._gpus if words in _words(name)]:
             return self._gpus[max(found, key=len)]
         nearest = suggest(name.upper(), [gpu.name for gpu in self._gpus.values()], listing=False)
-        hint = f"{nearest} (a new GPU of NVIDIA's goes under `gpus` in fleet.yaml, with its sm; for another maker's, "
+        hint = f"{nearest} (add a new NVIDIA GPU, with its sm, under `gpus` in fleet.yaml; for another vendor's GPU, "
         hint += "write `gpu: none` and no `driver`)"
         raise InputError(f"unknown GPU '{name}'", hint=hint, origin=getattr(name, "origin", None))
 
     def instance(self, name: str) -> Instance | None:
-        """An instance type, or its family: `p4d.24xlarge` or `p4d`."""
+        """Look up an instance type, such as `p4d.24xlarge`, or a family, such as `p4d`.
+
+        Return None if it is unknown.
+        """
         for spelling in (name, f"{name}.", f"{name}-"):
             for glob, row in self._instances.items():
                 if fnmatchcase(spelling.lower(), glob.lower()):
@@ -121,7 +127,7 @@ class Catalog:
 
 
 def known_toolkits() -> list[str]:
-    """Their versions, newest first."""
+    """Return the versions of the built-in CUDA toolkits, newest first."""
     return sorted(_tables()["toolkits"], key=numbers, reverse=True)
 
 
@@ -135,7 +141,7 @@ def platform_of(cpu: str | None) -> Platform | None:
 
 
 def _toolkit(version: str, row: Mapping[str, Any], sm_since: Mapping[str, str]) -> Toolkit:
-    # An edition's tables say only what to compile for, and name no drivers.
+    # An edition's tables only say what to compile for, so they have no driver versions.
     paired, (lowest, highest) = row.get("paired_driver", "0"), sorted(map(int, row["sm"]))
     gcc = int(row["gcc"]) if "gcc" in row else None
     later_sm = frozenset(int(sm) for sm, since in sm_since.items() if not is_at_least(version, since))
@@ -149,5 +155,5 @@ def _gpu(name: str, row: Mapping[str, Any]) -> Gpu:
 
 
 def _words(name: str) -> str:
-    """Padded, so that `in` matches whole words: A10 is not in A100."""
+    """Return a name's lower-case words padded with spaces, so that `in` matches whole words: A10 is not in A100."""
     return f" {' '.join(re.findall(r'[a-z0-9]+', name.lower()))} "

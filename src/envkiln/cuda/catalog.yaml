@@ -1,9 +1,10 @@
-# This file only judges, and may grow at any time. What an image is compiled for is in its edition's cuda.yaml.
+# This file is only used to check images, so entries can be added at any time. The GPUs that an image is compiled for
+# come from its edition's cuda.yaml.
 #
 # paired_driver: the Linux driver that the toolkit was released with
-# lowest_driver: the oldest that runs it, by minor-version compatibility; absent before CUDA 11
+# lowest_driver: the oldest driver that runs it, through minor-version compatibility; absent before CUDA 11
 # sm:            the lowest and highest compute capability that its nvcc compiles for
-# gcc:           the newest major that its nvcc accepts
+# gcc:           the newest major version of gcc that its nvcc accepts
 # source:        `compiler` where sm and gcc were read from NVIDIA's ptxas and host_config.h, else
 #                `notes`: copies of NVIDIA's release notes, and Spack's and Nix's tables. Driver
 #                numbers are from the notes; for 13.4 and 13.5, from the drivers published with them.
@@ -36,13 +37,13 @@ toolkits:
   13.4: {paired_driver: 615.71.09, lowest_driver: 580, sm: [75, 121], gcc: 16, source: compiler}
   13.5: {paired_driver: 620.70.06, lowest_driver: 580, sm: [75, 121], gcc: 16, source: compiler}
 
-# Within a toolkit's range, the compute capabilities that only a later toolkit knows.
+# Compute capabilities that need at least this toolkit, although they are within the range of earlier ones.
 sm_since: {103: 12.9, 107: 13.4}
 
 # sm:          the compute capability, from NVIDIA's list of CUDA GPUs
 # brand:       what NVIDIA_REQUIRE_CUDA compares with; by default `datacenter`, which is tesla or nvidia
 # last_driver: the last driver branch that supports it
-# cpu:         for a GPU that comes on one board with its CPU
+# cpu:         the CPU's architecture, for a GPU that comes on one board with its CPU
 gpus:
   K80: {sm: 37, last_driver: 470}
   M60: {sm: 52, last_driver: 580}
@@ -93,8 +94,8 @@ gpus:
   RTX PRO 6000: {sm: 120, brand: nvidiartx}
   GB10: {sm: 121, cpu: arm64}
 
-# Instance types by glob, from the clouds' manuals; the first match counts. `cpu` is the GPU's, or amd64.
-# `network` is given where the type's full size has a fast one for NCCL.
+# Instance types by glob, from the clouds' manuals; the first match wins. `cpu` defaults to the GPU's, or amd64.
+# `network` is set if the largest size of the type has a fast network for NCCL.
 instances:
   # AWS
   p2.*: {gpu: K80}
@@ -122,8 +123,8 @@ instances:
   p6-b300.*: {gpu: B300, network: efa}
   p6e-gb300*.*: {gpu: GB300, network: efa}
   p7-rubin.*: {gpu: Rubin, network: efa}
-  p7-verarubin.*: {gpu: VR NVL72} # by its name alone
-  "[ct][24]a": {cpu: arm64} # Google's families, which AWS's globs below would take
+  p7-verarubin.*: {gpu: VR NVL72} # inferred from the type's name
+  "[ct][24]a": {cpu: arm64} # Google's families, which AWS's globs below would otherwise match
   "[cmrt][4-9]g*.*": {cpu: arm64}
   "[ix][2-9]g*.*": {cpu: arm64}
   "i[ms]4g*.*": {cpu: arm64}
@@ -133,7 +134,7 @@ instances:
   z1d.*: {}
   "hpc[6-9]*.*": {}
   "u[-7]*.*": {}
-  # Google Cloud. An n1 takes any of several GPUs, so name that beside it.
+  # Google Cloud. An n1 can have any of several GPUs, so a fleet must name the GPU as well.
   a2-*: {gpu: A100}
   g2-*: {gpu: L4}
   a3-ultragpu-*: {gpu: H200, network: roce}

@@ -1,4 +1,4 @@
-"""NVIDIA's driver: its files, and which GPUs and toolkits a version of it serves."""
+"""Describes NVIDIA's driver: its files, and the GPUs and CUDA toolkits that each version supports."""
 
 import re
 from dataclasses import dataclass
@@ -8,28 +8,28 @@ from envkiln.base.versions import branch
 from envkiln.cuda.catalog import Catalog, Gpu, Toolkit
 
 DRIVER_PREFIX = "/usr/local/nvidia"
-"""Where GKE mounts the driver, without refreshing the loader's cache."""
+"""The folder where GKE mounts the driver. GKE doesn't refresh the loader's cache afterwards."""
 DRIVER_PROGRAMS = ("nvidia-smi", "/usr/bin/nvidia-smi")
-"""The container runtime mounts it from the node."""
+"""The names of the driver's program, which the container runtime mounts from the node."""
 DRIVER_PATHS = {"LD_LIBRARY_PATH": f"{DRIVER_PREFIX}/lib64", "PATH": f"{DRIVER_PREFIX}/bin"}
 LIBCUDA = "libcuda.so.1"
 LINKED_NAMES = (LIBCUDA, "libnvidia-ml.so.1", "libcuda.so")
-"""Those by which programs ask for the driver."""
+"""The library names that programs use to load the driver."""
 LARGEST_STUB = 500_000
-"""NVIDIA's stubs are under 100 kB, and the real libraries over 1 MB."""
+"""The largest size that counts as a stub. NVIDIA's stub libraries are under 100 kB, and the real ones over 1 MB."""
 FIRST_OPEN_BY_DEFAULT = 560
-"""The branch in which NVIDIA made the open kernel modules its default."""
+"""The first driver branch in which NVIDIA's open kernel modules are the default."""
 _COMPUTE_LIBRARY = re.compile(r"lib(?:cuda|nvidia-[\w-]+)\.so[.\d]*")
 
 
 @dataclass(frozen=True)
 class Accelerator:
-    """A GPU with its driver."""
+    """A GPU together with the driver that is installed for it."""
 
     gpu: Gpu
     driver: str
     cuda: str
-    """The version that the driver reports."""
+    """The CUDA version that the driver reports."""
 
     @property
     def sm(self) -> int:
@@ -40,23 +40,23 @@ class Accelerator:
 
 
 class Obstacle(Enum):
-    """What keeps CUDA off a node, whatever code an image holds."""
+    """A reason why CUDA can't work on a node, whatever GPU code the image contains."""
 
     OLD_GPU = auto()
     OLD_DRIVER = auto()
     WRONG_DRIVER = auto()
-    """It can't drive the node's GPU at all."""
+    """The driver doesn't support the node's GPU at all."""
 
 
 def is_compute_library(name: str) -> bool:
-    """Whether a container that computes needs this library of its host."""
+    """Return whether this is a driver library that a container needs from its host to run CUDA."""
     return bool(_COMPUTE_LIBRARY.fullmatch(name))
 
 
 def driver_mismatch(found: Accelerator, catalog: Catalog) -> str | None:
-    """Why a driver can't drive a GPU at all, if so."""
+    """Return the reason why the driver doesn't support the GPU, or None if it does."""
     if found.gpu.last_driver and branch(found.driver) > branch(found.gpu.last_driver):
-        return f"the last driver for the {found.gpu.name} is {found.gpu.last_driver}, not {found.driver}"
+        return f"the last driver that supports the {found.gpu.name} is {found.gpu.last_driver}, not {found.driver}"
     knowing = (toolkit for toolkit in catalog.toolkits.values() if toolkit.highest_sm >= found.sm)
     first = min((branch(toolkit.paired_driver) for toolkit in knowing), default=0)
     if branch(found.driver) < first:
@@ -65,11 +65,14 @@ def driver_mismatch(found: Accelerator, catalog: Catalog) -> str | None:
 
 
 def obstacles(toolkit: Toolkit | None, found: Accelerator, catalog: Catalog) -> dict[Obstacle, str]:
-    """With the reason for each. For a toolkit that isn't known, only the driver and the GPU can be compared."""
+    """Return each obstacle to running a toolkit on a GPU and driver, with its explanation.
+
+    If the toolkit is None, only the driver and the GPU are checked against each other.
+    """
     reasons = {}
     if toolkit and found.sm < toolkit.lowest_sm:
         reasons[Obstacle.OLD_GPU] = (
-            f"CUDA {toolkit.version} starts at sm {toolkit.lowest_sm}, and the {found.gpu.name} is sm {found.sm}"
+            f"CUDA {toolkit.version} needs sm {toolkit.lowest_sm} or later, and the {found.gpu.name} is sm {found.sm}"
         )
     if toolkit and not toolkit.runs_on(found.driver):
         reasons[Obstacle.OLD_DRIVER] = (

@@ -1,4 +1,4 @@
-"""Whether an image fits a GPU and its driver. `audit` and `check` both ask here, and only word the answer."""
+"""Decides whether an image works with a GPU and its driver. `audit` and `check` both report this result."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,8 @@ class Library(NamedTuple):
     sm: Sequence[SmTarget]
     ptx: Sequence[SmTarget]
     is_essential: bool
-    """False for one that serves a few operations, and that frameworks do without on other GPUs."""
+    """Whether the image needs this library on every GPU. Frameworks can work without one that serves a few operations.
+    """
 
     @property
     def name(self) -> str:
@@ -26,24 +27,24 @@ class Library(NamedTuple):
 @dataclass(frozen=True)
 class Fit:
     toolkit: Toolkit | None
-    """None if the image names no CUDA, or one that the catalog lacks."""
+    """The image's toolkit, or None if the image has no CUDA version or the catalog doesn't know it."""
     refusal: str | None
-    """Why the runtime won't start the container."""
+    """The reason why the container runtime will refuse to start the container, if any."""
     possible_refusal: str | None
-    """Why it won't if it reads NVIDIA_REQUIRE_*, where that is not known."""
+    """The reason why the runtime may refuse the container, when it isn't known whether it reads NVIDIA_REQUIRE_*."""
     obstacles: Mapping[Obstacle, str]
-    """Why CUDA won't work in it, whatever code its libraries hold."""
+    """The reasons why CUDA won't work in the container, whatever GPU code its libraries contain."""
     without_code: Sequence[Library]
-    """Essential libraries with neither machine code nor PTX for the GPU."""
+    """The essential libraries that have neither machine code nor PTX for the GPU."""
     through_ptx: Sequence[Library]
-    """Essential libraries with only PTX for it."""
+    """The essential libraries that have PTX for the GPU, but no machine code."""
     optional_without_code: Sequence[Library]
     driver_for_ptx: int | None
-    """The branch that can compile the toolkit's PTX, if the node's is older."""
+    """The driver branch that is needed to compile the toolkit's PTX, if the node's driver is older."""
 
 
 def libraries_of(kernels: Mapping[str, Kernels]) -> list[Library]:
-    """Those that have functions for a GPU to run, frameworks' first."""
+    """Return the libraries that contain GPU functions, with the frameworks' own libraries first."""
     essential = essential_kernels(kernels)
     return [
         Library(path, library.code_targets, library.ptx_targets, path in essential)
@@ -61,9 +62,12 @@ def fit(
     *,
     checks_requirements: bool | None,
 ) -> Fit:
-    """`checks_requirements` says whether the node's runtime reads NVIDIA_REQUIRE_*. It is None if that is not known."""
+    """Work out whether an image with this CUDA version, environment and libraries runs on a GPU and its driver.
+
+    `checks_requirements` says whether the node's runtime reads NVIDIA_REQUIRE_*, and is None if that is unknown.
+    """
     toolkit = catalog.toolkit(cuda) if cuda else None
-    # The newest drivers may report a CUDA that the catalog lacks, so they can't be held against an image for one.
+    # If the image's CUDA isn't in the catalog, a very new driver may well support it, so don't report a refusal.
     is_past_catalog = (
         cuda and not toolkit and all(known.ptx_runs_on(found.driver) for known in catalog.toolkits.values())
     )

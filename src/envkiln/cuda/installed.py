@@ -1,4 +1,4 @@
-"""Tells from installed files which CUDA they are for."""
+"""Detects which CUDA version an image's installed files were built for."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from envkiln.base.versions import major, numbers
 from envkiln.cuda.variables import VERSION_PATTERN
 
 BUILD_RECORDS = ("/torch/version.py", "/tensorflow/python/platform/build_info.py")
-"""The ends of the paths of the files in which frameworks say how they were built."""
+"""The path suffixes of the files in which frameworks record how they were built."""
 
 _TORCH_CUDA = re.compile(rf"^cuda\b[^=\n]*= *['\"]{VERSION_PATTERN}", re.M)
 _TORCH_HIP = re.compile(r"^hip\b[^=\n]*= *['\"]\d", re.M)
@@ -22,11 +22,11 @@ class FrameworkBuild(NamedTuple):
     framework: str
     path: str
     cuda: str | None
-    """None for a CPU build; empty where the version can't be told."""
+    """The CUDA version of the build. It is None for a CPU build, and empty if the version is unknown."""
 
 
 def build_described_by(path: str, text: str) -> FrameworkBuild | None:
-    """None for another file than PyTorch's or TensorFlow's record of its build, and for a build for AMD's GPUs."""
+    """Parse PyTorch's or TensorFlow's record of its build. Return None for any other file, or for a ROCm build."""
     if path.endswith("-packages/torch/version.py") and not _TORCH_HIP.search(text):
         return FrameworkBuild("PyTorch", path, match[1] if (match := _TORCH_CUDA.search(text)) else None)
     if path.endswith("/build_info.py") and not _TENSORFLOW_IS_ROCM.search(text):
@@ -36,18 +36,21 @@ def build_described_by(path: str, text: str) -> FrameworkBuild | None:
 
 
 def jax_build(record: str, distributions: Iterable[str], binaries: Iterable[str]) -> FrameworkBuild | None:
-    """From the names of the distributions beside jaxlib, and the paths of the binaries in their folder."""
+    """Detect which CUDA JAX was built for, from the distributions and binaries in the same folder as jaxlib.
+
+    Return None for a ROCm build.
+    """
     beside = " ".join(distributions)
     if plugin := re.search(r"\bjax-cuda(\d+)-", beside):
         return FrameworkBuild("JAX", record, plugin[1])
     if "jax-rocm" in beside:
         return None
-    # Before its plugins, jaxlib held the CUDA code itself.
+    # Before JAX had plugins, jaxlib itself contained the CUDA code.
     return FrameworkBuild("JAX", record, "" if any(path.startswith("jaxlib/cuda") for path in binaries) else None)
 
 
 def runtime_versions(paths: Iterable[str]) -> list[str]:
-    """Of the copies of the CUDA runtime among some libraries."""
+    """Return the version of each copy of the CUDA runtime (libcudart) among these library paths."""
     return [match[1] for path in paths if (match := _RUNTIME.search(path))]
 
 
@@ -55,5 +58,5 @@ def cuda_in_use(builds: Iterable[FrameworkBuild], runtimes: Sequence[str], decla
     built_for = [build.cuda for build in builds if build.cuda]
     used = [version for version in runtimes if not built_for or major(version) in map(major, built_for)]
     found = max([*used, *built_for], key=numbers, default=None)
-    # A wheel's runtime is named for its major alone, so the image's variables may say more.
+    # A wheel's libcudart has only the major version in its name, so prefer the version that the image declares.
     return declared if declared and found in (None, str(major(declared))) else found

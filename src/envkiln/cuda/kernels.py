@@ -1,4 +1,4 @@
-"""Whether a GPU can run what a CUDA library holds."""
+"""Decides whether a GPU can run the kernels in a CUDA library."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -10,22 +10,25 @@ from envkiln.base.globs import is_among
 from envkiln.cuda.names import cuda_names
 
 SmTarget = int | str
-"""An sm number, such as 90; or one with nvcc's suffix: "90a" for that GPU alone, "100f" for its family."""
+"""A compile target: an sm number such as 90, or one with nvcc's suffix, "90a" (one GPU) or "100f" (one family)."""
 
 TEGRA_SM = (32, 53, 62, 72, 87, 101, 110)
-"""Of Jetson and DRIVE boards. Their machine code runs on no other GPU."""
+"""The sm numbers of Jetson and DRIVE boards, whose machine code runs on no other GPU."""
 _FIRST_WITH_OWN_KERNELS = 90
 _PYTHON_PACKAGE = re.compile(r".*-packages/(?!nvidia/)[^/]+/")
 
 
 @dataclass(frozen=True, slots=True)
 class Kernels:
-    """Targets as nvcc spells them: "80", "90a" for that GPU alone, and in PTX "100f" for its family alone."""
+    """The GPUs that a library has machine code and PTX for.
+
+    Targets use nvcc's spelling: "80", "90a" for only that GPU, and in PTX "100f" for only that family.
+    """
 
     code_targets: tuple[str, ...] = ()
     ptx_targets: tuple[str, ...] = ()
     has_functions: bool = True
-    """Whether the targets hold the functions that a GPU has to run."""
+    """Whether the code for these targets contains functions that a GPU has to run."""
 
     @property
     def sm(self) -> list[int]:
@@ -42,7 +45,7 @@ class Kernels:
 class Support(IntEnum):
     NONE = 0
     PTX = 1
-    """The driver must compile it at first use."""
+    """The library has only PTX for the GPU, which the driver must compile on first use."""
     NATIVE = 2
 
 
@@ -57,7 +60,7 @@ def sm_number(target: SmTarget) -> int:
 
 
 def essential_kernels(kernels: Mapping[str, Kernels]) -> dict[str, Kernels]:
-    """The libraries that must have code for a GPU if the image is to work on it, frameworks' first."""
+    """Return the libraries that must have code for a GPU for the image to work on it, with the frameworks' first."""
     names = cuda_names()
 
     def rank(path: str) -> int:
@@ -74,7 +77,10 @@ def essential_kernels(kernels: Mapping[str, Kernels]) -> dict[str, Kernels]:
 
 
 def _is_fast_path(path: str, other: str, kernels: Mapping[str, Kernels]) -> bool:
-    """Whether it is for the newest GPUs alone, and its Python package has a general library, as vLLM has."""
+    """Return whether the library at `path` only speeds up the newest GPUs, and `other` is its general fallback.
+
+    Both must belong to the same Python package. vLLM has such a pair.
+    """
     own, general = kernels[path], kernels[other]
     package = _PYTHON_PACKAGE.match(path)
     if not (package and other.startswith(package[0]) and own.sm and general.sm):

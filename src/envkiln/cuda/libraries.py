@@ -1,6 +1,6 @@
-"""Which of NVIDIA's libraries a binary needs, by its links and by the names in its strings.
+"""Finds the NVIDIA libraries that a binary needs, from its linked libraries and the library names in its strings.
 
-A package that must also start with no GPU opens them with `dlopen`, so the loader's tables don't show them.
+A package that must also start without a GPU loads them with `dlopen`, so they are missing from its ELF dependencies.
 libraries.yaml explains the fields.
 """
 
@@ -14,7 +14,7 @@ from typing import NamedTuple
 from envkiln.base.facts import read_facts
 from envkiln.base.globs import is_among
 
-# auditwheel puts a hash into the name of a library that it copies into a wheel.
+# auditwheel adds a hash to the name of a library that it copies into a wheel.
 _SONAME = re.compile(r"(lib\w+)(-[0-9a-f]{8})?\.so\.(\d+)[.\d]*")
 
 
@@ -43,7 +43,7 @@ class Soname(NamedTuple):
 
     @property
     def cuda_majors(self) -> tuple[int, ...]:
-        """It is empty if the name doesn't tell."""
+        """Return the major CUDA versions that have a library of this name, or () if the name doesn't reveal them."""
         return (self.major,) if self.library.cuda is None else self.library.cuda.get(self.major, ())
 
     def fits(self, cuda: int) -> bool:
@@ -51,29 +51,29 @@ class Soname(NamedTuple):
 
 
 class GpuBinary(NamedTuple):
-    """What one file says of NVIDIA's libraries."""
+    """The references that one binary file makes to NVIDIA's libraries."""
 
     name: str
     linked: tuple[str, ...] = ()
     named: tuple[str, ...] = ()
-    """The sonames among its strings."""
+    """The sonames that appear among the binary's strings."""
     has_kernels: bool = False
     has_runpath: bool = False
-    """If it has, the loader ignores the RPATH by which conda's Python finds conda's libraries."""
+    """Whether the binary has a RUNPATH, which makes the loader ignore the RPATH that points to conda's libraries."""
 
     @classmethod
     def opening(cls, names: Iterable[str]) -> "GpuBinary":
-        """Stand in for code that opens these by names which it puts together, so that no string shows them."""
+        """Return a placeholder binary that loads these libraries, for code that computes their names at run time."""
         return cls("", named=tuple(map(str, names)), has_kernels=True)
 
 
 class Wanted(NamedTuple):
-    """One library that one binary needs. Any of the names will do."""
+    """One NVIDIA library that a binary needs. Any one of `names` satisfies the need."""
 
     names: tuple[Soname, ...]
     is_linked: bool
     is_essential: bool
-    """Whether the binary can't do its main work on a GPU without it."""
+    """Whether the binary needs this library for its main work on a GPU."""
 
     @property
     def library(self) -> GpuLibrary:
@@ -91,7 +91,7 @@ def gpu_libraries() -> list[GpuLibrary]:
 
 @cache
 def soname_of(name: str) -> Soname | None:
-    """Return None for any name but that of a known library, with its version."""
+    """Parse the versioned file name of a known NVIDIA library. Return None for any other name."""
     if not (found := _SONAME.fullmatch(name)):
         return None
     library = next((one for one in gpu_libraries() if is_among(found[1], one.files)), None)
@@ -99,31 +99,32 @@ def soname_of(name: str) -> Soname | None:
 
 
 def wanted_by(binary: GpuBinary, own_files: Collection[str] = ()) -> Iterator[Wanted]:
-    """Yield what it needs from outside its package, whose file names are `own_files`."""
+    """Yield the NVIDIA libraries that a binary needs, apart from those that its package ships in `own_files`."""
     own = {(name.stem, name.major) for name in _known(own_files)}
     linked, named = (
         [name for name in _known(names) if (name.stem, name.major) not in own]
         for names in (binary.linked, binary.named)
     )
     if itself := soname_of(binary.name):
-        # NVIDIA's libraries try many others. But a wheel may copy in only cuDNN's front end, which opens the rest.
+        # NVIDIA's own libraries mention many optional ones, so ignore those. The exception is a wheel that bundles only
+        # part of a library, such as cuDNN's front end, which loads the other parts.
         parts = [name for name in named if name.library is itself.library and itself.is_renamed]
         yield from (Wanted(names, is_linked=False, is_essential=True) for names in _by_library(parts))
         return
-    # A binary that links to an optional library is an optional part of its package, as a TensorRT back end is.
+    # A binary that links to an optional library, such as a TensorRT back end, is an optional part of its package.
     is_essential = not any(name.library.optional for name in linked)
     yield from (Wanted(names, is_linked=True, is_essential=is_essential) for names in _by_library(linked))
     if not (binary.has_kernels or linked):
         return
     opened = (name for name in named if not name.library.probed)
     for names in _by_library(name for name in opened if all(name.library is not one.library for one in linked)):
-        # If it links to some libraries, it opens the others because it can do without them.
+        # A binary that links to some libraries and loads others at run time can work without those others.
         needs_it = not (names[0].library.optional or any(not name.library.probed for name in linked))
         yield Wanted(names, is_linked=False, is_essential=needs_it)
 
 
 def cuda_majors_of(wanted: Iterable[Wanted]) -> set[int] | None:
-    """Return the CUDA majors that have all that one binary needs, or None if the names don't tell."""
+    """Return the major CUDA versions that have every library that a binary needs, or None if the names don't say."""
     telling = [one for one in wanted if (one.is_linked or one.is_essential) and all(n.cuda_majors for n in one.names)]
     each = [{major for name in one.names for major in name.cuda_majors} for one in telling]
     return set.intersection(*each) if each else None

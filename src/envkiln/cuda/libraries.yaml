@@ -1,13 +1,13 @@
-# NVIDIA's libraries that other packages load. These only judge, or guide a new solve.
+# NVIDIA's libraries that other packages load. This table is used for checks and new solves, never for existing locks.
 #
-# files:    globs of the names of its files, up to the `.so`
-# conda:    its package on conda-forge, whose major version is the soname's
-# wheel:    its project on PyPI, where {cu} is `-cu12` and the like, and {old_cu} is that only before CUDA 13
-# cuda:     for each soname's major, the CUDA majors that have it. Without this key the two are the same
-# optional: only a few uses need it, so it is never added unasked
-# probed:   programs open it only to see if it is there, so only a link to it counts
-# apart:    it is no part of the toolkit, so conda's `cudatoolkit` and `targets` folder lack it
-# beside:   more of conda's packages that come with it
+# files:    globs for its file names, up to the `.so`
+# conda:    its package on conda-forge, whose major version is that of the soname
+# wheel:    its project on PyPI. {cu} is a suffix such as `-cu12`, and {old_cu} is the same but empty from CUDA 13 on
+# cuda:     the major CUDA versions that have each major version of the soname. By default the two are equal
+# optional: only a few uses need it, so it is never added automatically
+# probed:   programs load it just to see whether it is present, so only linking to it counts as a need
+# apart:    it is not part of the toolkit, so conda's `cudatoolkit` and `targets` folder don't contain it
+# beside:   other conda packages that are added together with it
 cuBLAS: {files: [libcublas, libcublasLt], conda: libcublas, wheel: "nvidia-cublas{old_cu}"}
 cuDNN:
   {files: [libcudnn, libcudnn_*], conda: cudnn, wheel: "nvidia-cudnn{cu}", apart: true,

@@ -1,4 +1,4 @@
-"""The packages and libraries that are CUDA's, by their names. names.yaml explains each list."""
+"""The names of CUDA's own packages and libraries. names.yaml explains each list."""
 
 from dataclasses import dataclass
 from functools import cache

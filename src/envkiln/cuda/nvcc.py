@@ -1,4 +1,4 @@
-"""Where nvcc comes from, and how each build system is told what to compile for."""
+"""Says which packages provide nvcc, and how to tell each build system which GPUs to compile for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class DebianNvcc:
 class NvccPackages:
     conda: CondaNvcc
     debian: dict[int, DebianNvcc]
-    """By CUDA's major version."""
+    """The Debian packages that provide nvcc, by major CUDA version."""
 
 
 @cache
@@ -50,7 +50,10 @@ def nvcc_variables(nvcc: Nvcc, targets: Sequence[int]) -> dict[str, str]:
 
 
 def _spellings(targets: Sequence[int]) -> dict[str, str]:
-    """Machine code for each, and PTX for the highest, so that later GPUs run too."""
+    """Return the variables that tell each build system which GPUs to compile for.
+
+    They request machine code for every target, and PTX for the highest so that later GPUs work too.
+    """
     *older, newest = targets
     return {
         "SM": " ".join(map(str, targets)),

@@ -1,9 +1,9 @@
-# Where nvcc comes from, when a cell's base has none.
+# The packages that provide nvcc when a cell's base image has none.
 conda:
   since: 12
   packages: [cuda-nvcc-impl, cuda-cudart-dev, cuda-cudart-static, cuda-driver-dev, cuda-cccl]
-# For older majors there is one packaged nvcc, whose code runs beside any runtime of its major. These
-# are only unpacked: their dependencies are gigabytes of libraries that the cell has from elsewhere.
+# For an older major version, Debian packages one nvcc, whose output works with any runtime of that major version. These
+# packages are only unpacked, because their dependencies are gigabytes of libraries that the cell already has.
 debian:
   11:
     suite: bookworm

@@ -1,4 +1,4 @@
-"""How conda-forge and PyPI spell which CUDA a package is for."""
+"""Reads and writes the ways in which conda-forge and PyPI mark the CUDA version of a package."""
 
 import re
 from collections.abc import Mapping
@@ -10,20 +10,20 @@ from envkiln.cuda.names import cuda_names
 from envkiln.model.facts import frameworks
 
 CONDA_VERSION_PACKAGES = ("cudatoolkit", "cuda-version")
-"""Those whose version is the CUDA of a conda environment: the first until CUDA 11, and the second since."""
+"""The conda packages that set an environment's CUDA version: `cudatoolkit` up to CUDA 11, and `cuda-version` since."""
 
 CUDA_SELECTOR = "pytorch-cuda"
-"""How the pytorch channel chooses among its builds."""
+"""The package with which the pytorch channel selects among its CUDA builds."""
 
 _CUDA_BUILDS = '[build="*cuda*"]'
 # The pytorch channel names its CUDA builds like py3.11_cuda12.4_cudnn9.1.0_0.
 _CPU_BUILDS = '[build="^(?!.*cuda)(cpu|py|h).*$"]'
-# As in nvidia-cublas-cu12, cupy-cuda12x and jax-cuda13-plugin.
+# Matches names such as nvidia-cublas-cu12, cupy-cuda12x and jax-cuda13-plugin.
 _NAMED_MAJOR = re.compile(r"-cu(?:da)?(1\d)(?:\d|x)?\b")
-# As in 2.5.1+cu118, 2.7.4+cu12torch2.5cxx11abiFALSE, 0.3.25+cuda11.cudnn82 and 2.1.2+pt25cu124.
+# Matches versions such as 2.5.1+cu118, 2.7.4+cu12torch2.5cxx11abiFALSE, 0.3.25+cuda11.cudnn82 and 2.1.2+pt25cu124.
 _LOCAL_CUDA = re.compile(r"cu(?:da)?(1\d)(\d)?")
 _RUNTIME_WHEEL = re.compile(r"nvidia-cuda-runtime(-cu\d+)?|cuda-toolkit")
-# The other libraries count their own majors.
+# Only these libraries share CUDA's major version. The others have their own numbering.
 _NUMBERED_LIKE_CUDA = re.compile(r"lib(?:cudart|cublas|cublasLt|nvrtc|nvJitLink|cupti)\.so\.(\d+)")
 
 
@@ -40,7 +40,7 @@ def conda_version_specs(cuda: str) -> tuple[str, ...]:
 
 
 def conda_variant_specs(cuda: str | None) -> tuple[str, ...]:
-    """They bind every framework to a CUDA build, or with None to a CPU build."""
+    """Return conda specs that restrict every framework to its CUDA builds, or to its CPU builds if `cuda` is None."""
     return tuple(framework.variant + (_CUDA_BUILDS if cuda else _CPU_BUILDS) for framework in frameworks().values())
 
 
@@ -49,25 +49,31 @@ def named_cuda_major(project: str) -> int | None:
 
 
 def local_version_cuda(local: str) -> str | None:
-    """Of the part of a version after its plus sign."""
+    """Return the CUDA version in a local version label (the part after `+`), such as 11.8 for cu118, or None."""
     return f"{found[1]}.{found[2] or 0}" if (found := _LOCAL_CUDA.search(local)) else None
 
 
 def runtime_wheel_cuda(project: str, version: str) -> str | None:
-    """For the wheels whose own version is their CUDA's."""
+    """Return the CUDA version of NVIDIA's runtime or toolkit wheel, which is its own version.
+
+    Return None for others.
+    """
     found = _RUNTIME_WHEEL.fullmatch(project) and re.match(r"\d+\.\d+", version)
     return found[0] if found else None
 
 
 def pypi_cuda(project: str, version: str, table: Mapping[str, Mapping[str, str]] | None = None) -> str | None:
-    """The CUDA that PyPI's x86-64 build of a framework is for. The table is ours, unless an edition's is given."""
+    """Return the CUDA version that a framework's x86-64 wheel on PyPI is built for, or None if it is unknown.
+
+    `table` is an edition's replacement for the built-in table.
+    """
     since = (table or cuda_names().pypi_cuda_since).get(project, {})
     release = tuple(map(int, re.findall(r"\d+", version)[:2]))
     return next((since[first] for first in reversed([*since]) if numbers(first) <= release), None)
 
 
 def bundled_cuda(project: str, version: str, platform: Platform) -> str | None:
-    """PyPI's early torch wheels hold their CUDA libraries, and don't say which."""
+    """Return the CUDA version that an early torch wheel on PyPI bundles without declaring it, or None for others."""
     cuda = pypi_cuda(project, version) if "+" not in version and platform.machine == "x86_64" else None
     return cuda if cuda and major(cuda) < 11 else None
 

@@ -1,4 +1,4 @@
-"""Evaluates NVIDIA_REQUIRE_* as NVIDIA's container runtime does: a space is "or", and a comma is "and"."""
+"""Evaluates NVIDIA_REQUIRE_* as NVIDIA's container runtime does: a space means "or", and a comma means "and"."""
 
 import operator
 import re
@@ -21,11 +21,14 @@ _TRUE = ("1", "t", "true")
 
 
 class InvalidRequirement(ValueError):
-    """The runtime would refuse the container for this term."""
+    """An error for a term that NVIDIA's runtime can't parse, and for which it would refuse the container."""
 
 
 def refusal(env: Mapping[str, str], accelerator: Accelerator) -> str | None:
-    """Why an image with these variables would not start, if so. Ask `Runtime.checks_requirements` first."""
+    """Return the reason why NVIDIA's runtime would refuse an image with these variables, or None if it would start.
+
+    Not every runtime reads the variables, so check `Runtime.checks_requirements` first.
+    """
     if env.get("NVIDIA_DISABLE_REQUIRE", "").lower() in _TRUE:
         return None
     for name, expression in sorted(env.items()):
@@ -36,7 +39,7 @@ def refusal(env: Mapping[str, str], accelerator: Accelerator) -> str | None:
                 asked = " or ".join(expression.split()[:2]) + (" or …" if expression.split()[2:] else "")
                 return f"{name} asks for {asked}, and driver {accelerator.driver} is for CUDA {accelerator.cuda}"
         except InvalidRequirement as error:
-            return f"{name} holds '{error}', which the runtime can't read"
+            return f"{name} contains '{error}', which the container runtime can't parse"
     return None
 
 
@@ -61,6 +64,6 @@ def _holds(term: str, accelerator: Accelerator, brand: str) -> bool:
 
 
 def _driver(accelerator: Accelerator) -> tuple[int, ...]:
-    """A bare branch, such as 450, stands for its last release."""
+    """Return the driver's version as numbers. A bare branch, such as 450, counts as the newest version in it."""
     typed = numbers(accelerator.driver)
     return typed if typed[1:] else (*typed, 9999)

@@ -1,4 +1,4 @@
-"""Which way NCCL's traffic takes between nodes, by their network and by what the image has."""
+"""Works out which transport NCCL uses between nodes, from their network and the libraries in the image."""
 
 from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
@@ -8,13 +8,16 @@ VERBS_NETWORKS = ("infiniband", "roce")
 MELLANOX_VARIABLE = "MELLANOX_VISIBLE_DEVICES"
 
 NetworkPart = Literal["nccl", "verbs", "plugin", "efa", "efa-cuda", "efa-p5", "efa-p6"]
-"""NCCL itself; libibverbs with a provider; a network plugin for NCCL; a libfabric with the EFA provider; and the
-parts of `EFA_NEEDS`."""
+"""A networking component that an image may have.
+
+The values are NCCL itself, libibverbs with a provider, a network plugin for NCCL, libfabric with the EFA provider, and
+the keys of `EFA_NEEDS`.
+"""
 
 
 class EfaNeed(NamedTuple):
     since_sm: int
-    """The nodes with this GPU or a later one need it."""
+    """The lowest sm of the GPUs whose nodes need this component."""
     lacking: str
     instead: str = "TCP"
 
@@ -22,23 +25,26 @@ class EfaNeed(NamedTuple):
 EFA_NEEDS: dict[NetworkPart, EfaNeed] = {
     "efa-cuda": EfaNeed(0, "libfabric finds no libcudart.so, and so can't reach the GPU's memory"),
     "efa-p5": EfaNeed(90, "libfabric's rdma-core is too old for RDMA write, which P5 and later instances need"),
-    "efa-p6": EfaNeed(100, "aws-ofi-nccl is older than 1.15, and knows no P6 instance", "a slower protocol"),
+    "efa-p6": EfaNeed(100, "aws-ofi-nccl is older than 1.15, and doesn't support P6 instances", "a slower protocol"),
 }
 
 
 class Transport(NamedTuple):
     name: str
     lacking: str = ""
-    """Why it is not the network's own."""
+    """The reason why NCCL can't use the network's fast transport, or empty if it can."""
     fix: str = ""
-    """Empty if a rule of the audit reports the cause."""
+    """The fix to suggest, or empty if an audit rule already reports the cause."""
 
     def __str__(self) -> str:
         return f"NCCL falls back to {self.name}, as {self.lacking}" if self.lacking else f"NCCL uses {self.name}"
 
 
 def asks_for_mellanox(env: Mapping[str, str]) -> bool:
-    """Whether enroot's hook for those adapters acts. It fails on a node with none, and hides all other adapters."""
+    """Return whether the variables activate enroot's hook for Mellanox adapters.
+
+    The hook fails on a node without such an adapter, and hides all other adapters.
+    """
     return env.get(MELLANOX_VARIABLE, "") not in ("", "void", "none")
 
 
@@ -47,7 +53,7 @@ def efa_needs(sm: int) -> list[NetworkPart]:
 
 
 def transport_on(network: str | None, parts: Collection[str], env: Mapping[str, str], sm: int) -> Transport | None:
-    """None if there is no NCCL, or the network is not known."""
+    """Return the transport that NCCL would use on a network, or None if the network is unknown or there is no NCCL."""
     if not network or "nccl" not in parts:
         return None
     if network == "ethernet":

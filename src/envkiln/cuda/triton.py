@@ -1,4 +1,4 @@
-"""Triton's wheels assemble kernels with a ptxas of their own, which is CUDA 12's whatever CUDA the image has."""
+"""Checks the driver for Triton, whose wheels bundle CUDA 12's ptxas regardless of the image's CUDA version."""
 
 from envkiln.base.versions import branch
 

@@ -1,4 +1,4 @@
-"""The variables by which an image asks NVIDIA's container runtime for GPUs."""
+"""The environment variables with which an image requests GPUs from NVIDIA's container runtime."""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ VERSION_PATTERN = r"(\d{1,3}(?:\.\d{1,2})?)"
 
 
 def with_gpu_variables(env: Mapping[str, str], cuda: str, edition: Edition) -> dict[str, str]:
-    """What a base image has set stays."""
+    """Return `env` with the GPU variables and search paths added. Values that `env` already has are kept."""
     return {
         "CUDA_VERSION": str(cuda),
         **edition.gpu_variables,
@@ -22,13 +22,16 @@ def with_gpu_variables(env: Mapping[str, str], cuda: str, edition: Edition) -> d
 
 
 def driver_requirement(cuda: str, edition: Edition) -> str:
-    """A driver for this CUDA, or one that runs it by minor-version compatibility. A space means "or"."""
+    """Return a value for NVIDIA_REQUIRE_CUDA that accepts every driver that can run this CUDA version.
+
+    That includes older drivers, through minor-version compatibility. The space in the value means "or".
+    """
     lowest = edition.lowest_drivers.get(cuda) or edition.lowest_drivers.get(str(major(cuda)))
     return f"cuda>={cuda} driver>={lowest}" if lowest else f"cuda>={cuda}"
 
 
 def mended_requirement(env: Mapping[str, str]) -> str | None:
-    """The newest edition's NVIDIA_REQUIRE_CUDA, if the image has a stricter one that an earlier edition wrote."""
+    """Return the newest edition's NVIDIA_REQUIRE_CUDA if `env` has an earlier edition's stricter value, or None."""
     if not (cuda := declared_cuda(env)):
         return None
     *earlier, newest = (driver_requirement(cuda, edition) for edition in editions().values())
@@ -36,7 +39,7 @@ def mended_requirement(env: Mapping[str, str]) -> str | None:
 
 
 def declared_cuda(env: Mapping[str, str]) -> str:
-    """The version that an image's variables name, or nothing."""
+    """Return the CUDA version that an image's environment variables declare, or "" if they declare none."""
     version = re.match(VERSION_PATTERN, env.get("CUDA_VERSION", ""))
     match = version or re.search(rf"cuda>={VERSION_PATTERN}", env.get("NVIDIA_REQUIRE_CUDA", ""))
     return match[1] if match else ""

@@ -1,4 +1,4 @@
-"""Helper programs: pinned, and fetched from conda-forge on first use unless the user names their own."""
+"""Provides helper programs. Each is pinned, and is fetched from conda-forge on first use unless the user sets one."""
 
 import json
 import os
@@ -26,7 +26,7 @@ _GLIBC_LOADERS = {AMD64: "/lib64/ld-linux-x86-64.so.2", ARM64: "/lib/ld-linux-aa
 
 @remembered
 def tool_specs() -> dict[str, str]:
-    """Each program's conda package."""
+    """Return the conda package spec of each helper program."""
     return read_facts(Path(__file__).with_name("tools.yaml"), dict[str, str])
 
 
@@ -39,7 +39,7 @@ def pins_path(program: str, platform: Platform) -> Path:
 
 
 def pins_of(program: str) -> list[CondaPackage]:
-    """Empty if it has none for this host."""
+    """Return the pinned conda packages of a helper program for this host's architecture, or [] if there are none."""
     path = pins_path(program, host_platform())
     return [CondaPackage.model_validate(load) for load in json.loads(path.read_bytes())] if path.exists() else []
 
@@ -49,16 +49,16 @@ def all_pins() -> list[CondaPackage]:
 
 
 def overriding_program(program: str) -> Path | None:
-    """The user's own copy, if its variable names one."""
+    """Return the user's own copy of a helper program if ENVKILN_<PROGRAM> names one, or else None."""
     if not (named := os.environ.get(variable := override_variable(program))):
         return None
     if not (found := shutil.which(named)):
-        raise EnvkilnError(f"{variable} names {named}, which is not a program", hint="mend it, or unset it")
+        raise EnvkilnError(f"{variable} names {named}, which is not a program", hint="correct it, or unset it")
     return Path(found).absolute()
 
 
 def tool(program: str, cache: Cache) -> Path:
-    """Where one of the programs of tools.yaml is."""
+    """Return the path of a helper program from tools.yaml, downloading it first if necessary."""
     if own := overriding_program(program):
         return own
     if not can_be_fetched(program):
@@ -72,26 +72,29 @@ def tool(program: str, cache: Cache) -> Path:
 
 
 def is_at_hand(program: str, cache: Cache) -> bool:
-    """Return whether `tool` gives it with no download."""
+    """Return whether a helper program is available without a download."""
     if overriding_program(program):
         return True
     return bool(cache.find("tools", _key(program, cache)) if can_be_fetched(program) else shutil.which(program))
 
 
 def _key(program: str, cache: Cache) -> str:
-    """Programs have their prefix written into them, so a cache that was moved needs new copies."""
+    """Return a helper program's cache key. It includes the cache's path, since programs embed their install prefix."""
     return f"{program}-{fingerprint(pins_of(program), str(cache.path))[:16]}"
 
 
 def can_be_fetched(program: str) -> bool:
-    """conda-forge's C programs need glibc, which Alpine lacks. Its Go programs need nothing."""
+    """Return whether a program is pinned for this host and can run here.
+
+    conda-forge's C programs need glibc, which Alpine lacks. Its Go programs are static.
+    """
     packages = pins_of(program)
     is_static = all(package.name != "libgcc" for package in packages)
     return bool(packages) and (is_static or os.path.exists(_GLIBC_LOADERS[host_platform()]))
 
 
 def registry_client(cache: Cache, *, insecure: bool = False) -> RegistryClient:
-    """crane is fetched only if a registry is asked."""
+    """Return a registry client that fetches crane only when it first contacts a registry."""
     return RegistryClient(lambda: tool("crane", cache), cache, insecure)
 
 

@@ -1,4 +1,4 @@
-"""A root file system with a pinned apt and Debian's keys, so that a host needs neither."""
+"""Provides a root file system with a pinned apt and Debian's signing keys, so that the host needs neither."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -24,13 +24,13 @@ from envkiln.store.fetch.fetcher import Fetcher
 from envkiln.tools import pins_path
 
 _UNUSED = ("usr/share/doc/", "usr/share/info/", "usr/share/locale/", "usr/share/man/")
-# The packages are only unpacked. This is what installing them would add.
+# The packages are unpacked and not installed, so add the files that installing them would create.
 _INSTALLED = {"tmp": FOLDER, "usr/bin/awk": link("mawk")}
 
 
 class AptPins(Pinned):
     date: str
-    """A time at which Debian's archive had all of them."""
+    """A time at which Debian's archive had all of the packages."""
     packages: tuple[DebianFile, ...]
 
 
@@ -44,7 +44,7 @@ def apt_root(cache: Cache) -> Path:
 
 
 def apt_downloads(cache: Cache) -> dict[str, Callable[[], Path]]:
-    """By its hash, how to get each of the packages into the cache."""
+    """Return a function for each of apt's pinned packages, by SHA-256, that downloads it into the cache."""
     fetcher = _fetcher(pins := apt_pins(), cache)
     return {package.sha256: partial(fetcher.get, package) for package in pins.packages}
 
@@ -70,10 +70,13 @@ def _unpack(pins: AptPins, cache: Cache, to: Path) -> None:
 
 @dataclass
 class _AnyMirrorFetcher(Fetcher):
-    """A site may mirror only another release than the one that apt is from. The hash makes any source safe."""
+    """A fetcher that tries the configured Debian mirror, then the public one, then the snapshot archive.
+
+    A site's mirror may lack the Debian version that envkiln's apt comes from. The pinned hash makes any source safe.
+    """
 
     unreachable: set[str] = field(default_factory=set)
-    """Archives that aren't asked again, since each try may cost a timeout."""
+    """The archives that have failed to respond. They are not tried again, since each try may wait for a timeout."""
 
     def _download(self, wanted: Input, to: Path) -> None:
         assert isinstance(wanted, DebianFile)
@@ -89,13 +92,16 @@ class _AnyMirrorFetcher(Fetcher):
         raise EnvkilnError(cause, hint=hint)
 
     def _try(self, archive: str, wanted: DebianFile, to: Path) -> str | None:
-        """What is wrong with the archive, if anything."""
+        """Try to download a file from one archive.
+
+        Return None on success, or else a phrase that says what went wrong.
+        """
         from envkiln.store.fetch import http  # slow to import
 
         if archive not in self.unreachable:
             try:
                 found = http.download(f"{archive}/{quote(wanted.path)}", to, lambda _: None)
-                return None if found == wanted.sha256 else "serves other bytes"
+                return None if found == wanted.sha256 else "serves a file with a different hash"
             except http.NotThere:
                 return "doesn't have it"
             except InputError:
@@ -103,4 +109,4 @@ class _AnyMirrorFetcher(Fetcher):
             except EnvkilnError as error:
                 log.debug("%s", error.cause)
                 self.unreachable.add(archive)
-        return "can't be reached, or refuses"
+        return "is unreachable or refused the request"

@@ -1,8 +1,8 @@
-# Helper programs, each with the conda-forge package that has it. `scripts/pin_tools.py` pins them.
+# The helper programs, each with the conda-forge package that provides it. `scripts/pin_tools.py` pins them.
 bwrap: bubblewrap>=0.11
 crane: crane>=0.21
 cosign: cosign>=3
 mksquashfs: squashfs-tools>=4.7
 apptainer: apptainer>=1.4 # only to test with
-# The last release that bundles its builders, so that nothing more is fetched. It is also the last under the MPL.
+# 1.9.5 is the last version that bundles its builders, so no plugins are downloaded. It is also the last under the MPL.
 packer: packer=1.9.5

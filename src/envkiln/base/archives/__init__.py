@@ -1,1 +1,1 @@
-"""Reads packages, tarballs and folders into trees, and writes trees out again."""
+"""Reads packages, tarballs and folders into trees (dictionaries of files by path), and writes trees out again."""

@@ -1,4 +1,4 @@
-"""Decodes the bzip2 file of an old conda package, which is much of the cost of an old CUDA cell."""
+"""Decompresses old conda packages in parallel. Their bzip2 takes much of the build time of an old CUDA cell."""
 
 import atexit
 from collections.abc import Iterator
@@ -6,13 +6,13 @@ from pathlib import Path
 
 import indexed_bzip2
 
-from envkiln.base.archives.entry import as_damage
+from envkiln.base.archives.entry import as_bad_archive
 from envkiln.base.archives.spool import chunks_of
 
 FEWEST_THREADS = 2
-"""With a single thread, indexed_bzip2 would hold the GIL while it decodes, and stop all other packing."""
+"""The minimum thread count. With one thread, indexed_bzip2 holds the GIL while it decodes, which stalls all others."""
 _MOST_THREADS = 8
-"""Each decodes ahead of the reader, and a block of zeros takes 45 MB."""
+"""The maximum thread count. Each thread decodes ahead of the reader, and one block of zeros takes 45 MB of memory."""
 _BYTES_PER_THREAD = 4 << 20
 
 
@@ -21,8 +21,8 @@ def threads_for(size: int, cores: int) -> int:
 
 
 def bzip2_chunks(archive: Path, threads: int) -> Iterator[bytes]:
-    with as_damage(RuntimeError, ValueError), indexed_bzip2.open(str(archive), parallelization=threads) as reader:
-        # An error's traceback may keep this open, and the library's threads abort a Python that is shutting down.
+    with as_bad_archive(RuntimeError, ValueError), indexed_bzip2.open(str(archive), parallelization=threads) as reader:
+        # A traceback may keep the reader open until exit, and its threads then abort Python. So close it at exit.
         atexit.register(reader.close)
         try:
             yield from chunks_of(reader)

@@ -1,4 +1,4 @@
-"""Opens conda packages in both of their formats."""
+"""Reads conda packages, in both the .conda and the .tar.bz2 format."""
 
 import zipfile
 from collections.abc import Callable, Iterator
@@ -14,19 +14,19 @@ from envkiln.base.archives.untar import Member, read_tar, stream_tar
 
 
 def open_conda(archive: Path, name: str, spool: Spool, threads: int = FEWEST_THREADS) -> Tree:
-    """The package's files, with its metadata under info/."""
+    """Return the files of a conda package, with its metadata under info/."""
     trees = (read_tar(spool.add(play())) for play in _tars(archive, name, threads))
     return {path: entry for tree in trees for path, entry in tree.items()}
 
 
 def stream_conda(archive: Path, name: str, threads: int = FEWEST_THREADS) -> Iterator[Member]:
-    """In the package's own order, in which the metadata comes first as a rule."""
+    """Yield the files of a conda package in archive order, in which the metadata usually comes first."""
     for play in _tars(archive, name, threads):
         yield from stream_tar(Tape(play))
 
 
 def _tars(archive: Path, name: str, threads: int) -> list[Callable[[], Iterator[bytes]]]:
-    """Each function decompresses one of the package's tar files."""
+    """Return one function for each tar file in a conda package. Calling it yields that file's decompressed bytes."""
     if not name.endswith(".conda"):
         return [partial(bzip2_chunks, archive, threads)]
     with reading(), zipfile.ZipFile(archive) as container:

@@ -1,4 +1,4 @@
-"""Opens Debian packages, which are `ar` archives as deb(5) describes."""
+"""Reads Debian packages, which are `ar` archives as described in deb(5)."""
 
 import io
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import BinaryIO
 import xz
 
 from envkiln.base.archives.decompress import decompressed, reading
-from envkiln.base.archives.entry import BadArchive, Span, Tree, as_damage
+from envkiln.base.archives.entry import BadArchive, Span, Tree, as_bad_archive
 from envkiln.base.archives.spool import SpanFile, Spool
 from envkiln.base.archives.untar import pick_from_tar, read_tar
 
@@ -17,9 +17,9 @@ _HEADER = 60
 
 
 def inflate_deb(archive: Path, to: Path) -> Tree:
-    """Copy a package with its data decompressed, and return its files.
+    """Write a copy of a Debian package with its data decompressed to `to`, and return the package's files.
 
-    dpkg decompresses one package at a time. We need their listings anyway, and can do all at once.
+    dpkg decompresses only one package at a time. envkiln needs the file lists anyway, and can decompress in parallel.
     """
     with archive.open("rb") as source, to.open("wb") as copy:
         header, data = _data_of(source)
@@ -33,13 +33,13 @@ def inflate_deb(archive: Path, to: Path) -> Tree:
 
 
 def pick_from_deb(archive: Path, is_wanted: Callable[[str], bool], spool: Spool) -> Tree:
-    """Return some of a package's files. dpkg writes xz in separate blocks, so those of the others are not decoded."""
+    """Return the wanted files of a Debian package. With xz, blocks that have no wanted data are not decompressed."""
     with archive.open("rb") as source:
         header, data = _data_of(source)
         if not (name := _name_in(header)).endswith(".xz"):
             tree = read_tar(spool.add(decompressed(io.BufferedReader(SpanFile(data)), name)))
             return {path: entry for path, entry in tree.items() if is_wanted(path)}
-        with reading(), as_damage(xz.XZError), xz.XZFile(io.BufferedReader(SpanFile(data))) as tar:
+        with reading(), as_bad_archive(xz.XZError), xz.XZFile(io.BufferedReader(SpanFile(data))) as tar:
 
             def read(offset: int, size: int) -> bytes:
                 tar.seek(offset)
@@ -49,7 +49,7 @@ def pick_from_deb(archive: Path, is_wanted: Callable[[str], bool], spool: Spool)
 
 
 def _data_of(package: BinaryIO) -> tuple[bytes, Span]:
-    """Return the header and the place of the member that holds the files."""
+    """Return the `ar` header and the byte range of a Debian package's data.tar member."""
     if package.read(len(_MAGIC)) != _MAGIC:
         raise BadArchive("is not a Debian package")
     while len(header := package.read(_HEADER)) == _HEADER:

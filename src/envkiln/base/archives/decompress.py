@@ -1,4 +1,4 @@
-"""Turns compressed streams into plain bytes."""
+"""Decompresses gzip, zstd, xz and bzip2 streams."""
 
 import bz2
 import lzma
@@ -11,10 +11,10 @@ from typing import IO, Any
 import zstandard
 from isal import igzip, isal_zlib
 
-from envkiln.base.archives.entry import BadArchive, as_damage
+from envkiln.base.archives.entry import BadArchive, as_bad_archive
 from envkiln.base.archives.spool import chunks_of
 
-_DAMAGE: tuple[Any, ...] = (
+_DECODER_ERRORS: tuple[Any, ...] = (
     EOFError,
     igzip.BadGzipFile,
     isal_zlib.error,
@@ -27,24 +27,24 @@ _MAGIC = {b"\x1f\x8b": ".gz", b"\x28\xb5\x2f\xfd": ".zst", b"\xfd7zXZ": ".xz", b
 
 
 def decompressed(stream: IO[bytes], name: str) -> Generator[bytes, None, None]:
-    """`name` is a file name or a media type; its ending says how the stream is compressed."""
+    """Yield a stream's decompressed bytes. The end of `name`, a file name or a media type, selects the compression."""
     try:
         with reading(), _reader(stream, name) as reader:
             yield from chunks_of(reader)
     except OSError as error:
-        # bz2 has no error of its own. Unlike an error of the disk, its OSError has no number.
+        # bz2 reports corrupt data as an OSError too. Unlike a real I/O error, that one has no errno.
         if error.errno:
             raise
         raise BadArchive(f"is damaged ({error})") from None
 
 
 def compression_of(start: bytes) -> str:
-    """Return the suffix of the compression that a file's first bytes show, or nothing."""
+    """Detect the compression from a file's first bytes, and return its suffix, or "" if there is none."""
     return next((suffix for magic, suffix in _MAGIC.items() if start.startswith(magic)), "")
 
 
 def reading() -> AbstractContextManager[None]:
-    return as_damage(*_DAMAGE)
+    return as_bad_archive(*_DECODER_ERRORS)
 
 
 def _reader(stream: IO[bytes], name: str) -> Any:

@@ -1,4 +1,4 @@
-"""A file system as a value: paths, and what lies at each."""
+"""Types that describe a file system in memory: a tree maps each path to a file, folder or link."""
 
 import os
 import posixpath
@@ -9,21 +9,21 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 EPOCH = 1577836800
-"""The date of every file in every image: 2020-01-01. Zero means "no date" to many programs."""
+"""The modification time of every file in every image: 2020-01-01. Many programs would treat zero as "no date"."""
 WHITEOUT = ".wh."
 OPAQUE = ".wh..wh..opq"
 NEVER_COPIED = ("__pycache__", ".git")
-"""Of a user's folder."""
+"""The names that are always skipped when a user's folder is copied."""
 _CHUNK = 1 << 20
 
 
 class BadArchive(Exception):
-    """Its message continues a sentence that starts with the archive's name."""
+    """An error for a damaged or unsafe archive. The message, such as "is truncated", follows the archive's name."""
 
 
 @contextmanager
-def as_damage(*errors: type[Exception]) -> Iterator[None]:
-    """Take these errors of a decoder to mean that its archive is damaged."""
+def as_bad_archive(*errors: type[Exception]) -> Iterator[None]:
+    """Convert the given exceptions of a decoder into `BadArchive`."""
     try:
         yield
     except errors as error:
@@ -31,10 +31,10 @@ def as_damage(*errors: type[Exception]) -> Iterator[None]:
 
 
 class Span(NamedTuple):
-    """Bytes that stay on disk until they are needed."""
+    """A byte range in a file, which is read only when it is needed."""
 
     file: Path | int
-    """A path, or an open descriptor."""
+    """The file's path, or an open file descriptor."""
     size: int
     offset: int = 0
 
@@ -44,7 +44,7 @@ class Span(NamedTuple):
             for start in range(0, self.size, _CHUNK):
                 wanted = min(_CHUNK, self.size - start)
                 if len(chunk := os.pread(descriptor, wanted, self.offset + start)) < wanted:
-                    raise BadArchive("is cut short")
+                    raise BadArchive("is truncated")
                 yield chunk
         finally:
             if descriptor is not self.file:
@@ -53,7 +53,7 @@ class Span(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Stream:
-    """Bytes that are decoded as they are read. A second reading decodes them again."""
+    """File contents that are decoded on demand. Each read decodes them again."""
 
     size: int
     chunks: Callable[[], Iterator[bytes]]
@@ -61,7 +61,7 @@ class Stream:
 
 
 class Deflated(NamedTuple):
-    """A stream's bytes as a zip file holds them. Reading the stream to its end proves that they are."""
+    """The location of a stream's compressed bytes in a zip file. Reading the stream to its end verifies them."""
 
     span: Span
     crc32: int
@@ -72,7 +72,7 @@ class Entry:
     kind: Literal["file", "folder", "link"]
     mode: int
     data: bytes | Span | Stream = b""
-    """Files with equal spans, or one stream, are hard links of each other."""
+    """The file's contents. Files that share the same span or stream are hard links to each other."""
     target: str = ""
     uid: int = 0
     gid: int = 0
@@ -92,10 +92,10 @@ class Entry:
 
 
 Tree = dict[str, Entry]
-"""By path, with no slash at either end. Parent folders may be left out."""
+"""A file system, as entries by path. Paths have no leading or trailing slash, and parent folders may be missing."""
 
 Put = Callable[[str, Entry], None]
-"""Takes one path of a tree that is never held whole. It reads the entry to its end, at once."""
+"""A callback that receives a tree one entry at a time. It must read each entry completely before it returns."""
 
 FOLDER = Entry("folder", 0o755)
 
@@ -109,7 +109,7 @@ def link(target: str) -> Entry:
 
 
 def inside(name: str) -> str:
-    """An archive's name for an entry as a path in a tree; empty for the top folder."""
+    """Normalise an archive member's name to a path in a tree, or "" for the root. Raise if it would escape the root."""
     if name.startswith("/") or (".." in name and ".." in name.split("/")) or "\0" in name:
         raise BadArchive(f"has an entry that escapes its folder: {name!r}")
     if not (name.startswith(".") or name.endswith("/") or "/." in name or "//" in name):
@@ -119,6 +119,6 @@ def inside(name: str) -> str:
 
 
 def parents(path: str) -> Iterator[str]:
-    """Nearest first."""
+    """Yield the parent folders of a path, nearest first."""
     while path := path.rpartition("/")[0]:
         yield path

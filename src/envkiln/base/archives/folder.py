@@ -1,4 +1,4 @@
-"""Moves trees to and from folders on the host."""
+"""Reads folders on the host into trees, and writes trees to folders."""
 
 import os
 import stat
@@ -11,7 +11,7 @@ from envkiln.base.owner_marks import mark_owner
 
 
 def read_folder(top: Path, *, skip: Callable[[str], bool] = lambda _: False) -> Tree:
-    """A user's folder. Of its modes only the executable bit is kept, so that no umask shows."""
+    """Read a user's folder into a tree. Only the executable bit of each mode is kept, so the umask has no effect."""
     tree: Tree = {}
     pending = [""]
     for folder in pending:
@@ -34,7 +34,7 @@ def read_file(path: Path) -> Entry:
 
 
 def read_changes(top: Path) -> Tree:
-    """What the sandbox wrote, all as root's. An overlay's marks of deletion become OCI's."""
+    """Read an overlay's upper folder into a tree owned by root, converting its deletion marks to OCI whiteouts."""
     tree: Tree = {}
     inodes: dict[int, Span] = {}
     pending = [""]
@@ -73,9 +73,9 @@ def write_file(path: Path | str, entry: Entry, *, marked: bool = False) -> None:
 def write_folder(
     top: Path, tree: Tree, place: Callable[[str, Entry], None] = write_file, *, marked: bool = False
 ) -> None:
-    """Create `top` with a tree in it. No entry lies behind a link, so nothing can land outside.
+    """Create the folder `top` and write a tree into it. No entry is written through a link, so none can escape `top`.
 
-    With `marked`, each folder carries the mark of its owner.
+    If `marked` is true, each folder's owner is recorded in an extended attribute.
     """
     entries = sorted(with_parents(tree).items())
     top.mkdir()

@@ -1,4 +1,4 @@
-"""The hashes of files and of trees."""
+"""Computes the hashes of entries and trees."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,7 +15,7 @@ def sha256_of(entry: Entry) -> str:
 
 
 def checked(chunks: Iterable[bytes], digest: str, problem: str) -> Iterator[bytes]:
-    """Raise `BadArchive` after the last chunk, unless the chunks have the digest ALGORITHM:HEX."""
+    """Yield the chunks, then raise `BadArchive(problem)` if they don't match `digest`, which is ALGORITHM:HEX."""
     algorithm, _, expected = digest.partition(":")
     found = hashlib.new(algorithm)
     for chunk in chunks:
@@ -26,7 +26,10 @@ def checked(chunks: Iterable[bytes], digest: str, problem: str) -> Iterator[byte
 
 
 def hashed_as_read(entry: Entry, hashes: dict[object, str]) -> Entry:
-    """A stream that leaves its SHA-256 in `hashes`, under itself. Other data is cheap to read again."""
+    """Return an entry that stores its SHA-256 in `hashes`, with its stream as the key, once it has been read.
+
+    Only streams are wrapped, because other data is cheap to read a second time.
+    """
     if not isinstance(source := entry.data, Stream):
         return entry
 
@@ -42,7 +45,7 @@ def hashed_as_read(entry: Entry, hashes: dict[object, str]) -> Entry:
 
 
 def described(tree: Tree, hashes: Mapping[str, str] | None = None) -> dict[str, list[object]]:
-    """Return all that tells each entry from another, as values that JSON keeps. It reads what `hashes` lacks."""
+    """Return each entry's kind, mode, owner, link target and hash as JSON values. Files not in `hashes` are read."""
     known = hashes or {}
     return {
         path: [one.kind, one.mode, one.uid, one.gid, one.target, known.get(path) or sha256_of(one)]
@@ -55,7 +58,7 @@ def tree_hash(tree: Tree) -> str:
 
 
 def hard_links(tree: Tree) -> list[list[str]]:
-    """The groups of paths that are packed as one file. `tree_hash` doesn't tell them from copies."""
+    """Return the groups of paths that are hard links to one file. `tree_hash` can't distinguish them from copies."""
     groups: dict[Entry, list[str]] = {}
     for path, entry in sorted(tree.items()):
         if entry.size and isinstance(entry.data, Span):

@@ -1,4 +1,4 @@
-"""Reads tar and zip archives into trees whose contents lie in a spool."""
+"""Reads tar and zip archives into trees, keeping the file contents in a temporary file (a spool)."""
 
 import re
 import stat
@@ -17,7 +17,7 @@ _NAME_OF_A_FORMAT = re.compile(r"\.[a-z]\w*$", re.IGNORECASE)
 
 
 def read_archive(path: Path, name: str, spool: Spool) -> Tree:
-    """`name` is a file name or a media type."""
+    """Read a tar or zip archive into a tree. `name`, a file name or a media type, selects the format."""
     if name.endswith(".zip"):
         return _read_zip(path, spool)
     with path.open("rb") as stream:
@@ -29,9 +29,9 @@ def is_named_as_an_archive(name: str) -> bool:
 
 
 def archive_suffix(path: Path, name: str) -> str | None:
-    """Tell from a download's first bytes which suffix `read_archive` needs. Return None for a plain file.
+    """Detect a download's archive format, and return the suffix that `read_archive` needs, or None for a plain file.
 
-    Many formats are zip files inside, such as `.pt` and `.npz`. Those stay whole.
+    Formats that are zip files internally, such as `.pt` and `.npz`, count as plain files.
     """
     with path.open("rb") as stream:
         start, is_named_so = stream.read(8), is_named_as_an_archive(name)
@@ -42,7 +42,7 @@ def archive_suffix(path: Path, name: str) -> str | None:
     may_be_zip = name.endswith(".zip") or (start.startswith(b"PK") and not _NAME_OF_A_FORMAT.search(name))
     if (is_named_so and start.startswith(b"PK")) or (may_be_zip and zipfile.is_zipfile(path)):
         return ".zip"
-    # It is a damaged archive, and reading it will say how.
+    # A compressed file with an archive's name is a damaged archive. Reading it will report what is wrong.
     return f".tar{compression_of(start)}" if is_named_so and compression_of(start) else None
 
 

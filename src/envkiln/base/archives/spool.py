@@ -1,4 +1,4 @@
-"""Holds what was decompressed, so that entries can be read in sorted order with little memory."""
+"""Keeps decompressed data in a temporary file, so that entries can be read in any order with little memory."""
 
 import io
 import tempfile
@@ -13,7 +13,7 @@ _CHUNK = 1 << 20
 
 
 class Spool(ExitStack):
-    """A nameless file that only grows. Its spans are valid until it is closed."""
+    """An append-only temporary file. The spans that `add` returns are valid until the spool is closed."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
@@ -31,7 +31,7 @@ def chunks_of(stream: IO[bytes]) -> Iterable[bytes]:
 
 
 class ChunkFile(io.RawIOBase):
-    """Gives chunks to a library that wants to read a file."""
+    """A readable file object over an iterator of chunks, for libraries that need a file."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks, self._left = chunks, memoryview(b"")
@@ -47,7 +47,7 @@ class ChunkFile(io.RawIOBase):
 
 
 class SpanFile(io.RawIOBase):
-    """Gives a span to a library that wants a file in which it can seek."""
+    """A seekable file object over a span, for libraries that need a file."""
 
     def __init__(self, span: Span) -> None:
         self._span, self._at = span, 0
@@ -70,7 +70,7 @@ class SpanFile(io.RawIOBase):
 
 
 def blocks(chunks: Iterable[bytes], size: int) -> Iterator[bytes]:
-    """All but the last have that size."""
+    """Regroup chunks into blocks of `size` bytes. Only the last block may be shorter."""
     parts: list[bytes] = []
     room = size
     for chunk in chunks:

@@ -1,4 +1,4 @@
-"""A decompressed stream that is read front to back, and stored nowhere."""
+"""Reads a decompressed stream by offset without storing it. Reading forwards is cheap, and going back starts over."""
 
 from collections.abc import Callable, Iterator
 
@@ -11,7 +11,7 @@ class Tape:
         self._chunk, self._start = b"", 0
 
     def read(self, offset: int, size: int) -> bytes:
-        """Less only at the end."""
+        """Return `size` bytes from `offset`, or fewer if the stream ends first."""
         if 0 <= (at := offset - self._start) <= len(self._chunk) - size:
             return self._chunk[at : at + size]
         return b"".join(self._pieces(offset, size))
@@ -24,10 +24,10 @@ class Tape:
             size -= len(piece)
             yield piece
         if size:
-            raise BadArchive("is cut short")
+            raise BadArchive("is truncated")
 
-    def play_out(self) -> None:
-        """A compressed stream's checksum is at its end."""
+    def drain(self) -> None:
+        """Read the rest of the stream, so that the decompressor verifies the checksum at its end."""
         for _ in self._chunks:
             pass
 
@@ -35,7 +35,8 @@ class Tape:
         end = offset + size
         while offset < end:
             if offset < self._start:
-                # Dear and rare. A second tape leaves this one where it is.
+                # Going back means decompressing from the start, which is expensive but rare. Use a second tape, so that
+                # this one keeps its position.
                 yield from Tape(self._play)._pieces(offset, end - offset)
                 return
             if piece := self._chunk[offset - self._start : end - self._start]:

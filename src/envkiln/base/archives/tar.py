@@ -1,6 +1,6 @@
-"""Writes a tree as a POSIX tar stream whose bytes depend on the tree alone.
+"""Writes a tree as a POSIX tar stream whose bytes depend only on the tree.
 
-`tarfile` is not used since its headers have changed between Python releases.
+`tarfile` is not used because its headers have changed between Python versions.
 """
 
 import struct
@@ -31,7 +31,7 @@ def tar_chunks(tree: Tree, read: Callable[[Entry], Iterable[bytes]] = Entry.chun
 
 
 def in_tar_order(tree: Tree) -> Iterator[tuple[str, Entry, str]]:
-    """Yield each path, its entry, and the first path of the same file. A later one becomes a hard link."""
+    """Yield (path, entry, first path of the same file) in tar order. If the paths differ, the entry is a hard link."""
     written: dict[Entry, str] = {}
     for path in sorted(tree, key=lambda path: path.replace("/", "\0")):
         entry = tree[path]
@@ -52,7 +52,7 @@ def padding_after(entry: Entry) -> bytes:
 
 
 def sum_of(header: bytes) -> int:
-    """Adler-32's lower half is the same sum, up to 65,520, and ten times as fast."""
+    """Return the sum of a header's bytes. For ASCII, the low half of Adler-32 gives that sum ten times as fast."""
     return zlib.adler32(header, 0) & 0xFFFF if header.isascii() else sum(header)
 
 
@@ -80,7 +80,7 @@ def _header(name: bytes, kind: bytes, mode: int, target: bytes, size: int, uid: 
 
 
 def _pax_record(key: bytes, value: bytes) -> bytes:
-    """A record starts with its own length, digits included."""
+    """Encode a PAX record. It starts with its total length, which includes the digits of the length itself."""
     body = b" %s=%s\n" % (key, value)
     length = len(body) + len(str(len(body) + len(str(len(body)))))
     return b"%d%s" % (length, body)

@@ -1,4 +1,4 @@
-"""Operations on trees."""
+"""Operations on trees, such as stacking layers and following symbolic links."""
 
 import posixpath
 from collections.abc import Callable, Iterable, Mapping
@@ -8,11 +8,11 @@ from envkiln.base.archives.entry import FOLDER, OPAQUE, WHITEOUT, BadArchive, En
 from envkiln.base.limits import counted_layers
 
 _MAX_LINKS = 40
-"""As in Linux."""
+"""The most symbolic links that are followed in one path. Linux has the same limit."""
 
 
 class TreeNode(Protocol):
-    """All that stacking layers and following links need to know of an entry."""
+    """The part of an entry that is needed to stack layers and follow links."""
 
     @property
     def kind(self) -> str: ...
@@ -25,14 +25,14 @@ N = TypeVar("N", bound=TreeNode)
 
 
 def with_parents(tree: Mapping[str, N], below: Tree | None = None) -> dict[str, N | Entry]:
-    """Adds the missing folders, as they are in the layers `below` if they are there."""
+    """Return the tree with its missing parent folders added. A folder that exists in `below` is copied from there."""
     whole: dict[str, N | Entry] = dict(tree)
-    # One path of each folder, since its siblings have the same parents.
+    # Check only one path in each folder, since its siblings have the same parents.
     for path in {path.rpartition("/")[0]: path for path in tree}.values():
         for parent in parents(path):
             if parent in whole:
                 if whole[parent].kind != "folder":
-                    raise BadArchive(f"has an entry that escapes through {parent!r}, which is no folder: {path!r}")
+                    raise BadArchive(f"has an entry that escapes through {parent!r}, which is not a folder: {path!r}")
                 break
             known = (below or {}).get(parent, FOLDER)
             whole[parent] = known if known.kind == "folder" else FOLDER
@@ -40,14 +40,14 @@ def with_parents(tree: Mapping[str, N], below: Tree | None = None) -> dict[str, 
 
 
 def normalized(tree: Tree) -> Tree:
-    """A package's files as root's, readable by all, and with nothing that would delete a lower layer's."""
+    """Return a package's files owned by root and readable by all. Raise if one would act as an OCI whiteout."""
     with_parents(tree)
     return {path: normal(path, entry) for path, entry in tree.items()}
 
 
 def normal(path: str, entry: Entry) -> Entry:
     if path.startswith(WHITEOUT) or f"/{WHITEOUT}" in path:
-        raise BadArchive(f"has an entry that images would take for a deletion: {path!r}")
+        raise BadArchive(f"has an entry whose name marks a deleted file in an image layer: {path!r}")
     if entry.kind == "file":
         if entry.mode in (0o644, 0o755) and not (entry.uid or entry.gid):
             return entry
@@ -56,7 +56,7 @@ def normal(path: str, entry: Entry) -> Entry:
 
 
 def stacked(layers: Iterable[Tree]) -> Tree:
-    """What a container sees."""
+    """Merge layers, lowest first, into the file system that a container sees."""
     merged: Tree = {}
     for layer in counted_layers(layers):
         apply_layer(merged, layer)
@@ -64,7 +64,7 @@ def stacked(layers: Iterable[Tree]) -> Tree:
 
 
 def apply_layer(merged: dict[str, N | Entry], layer: Mapping[str, N]) -> None:
-    """By the rules of OCI: upper entries win, and whiteouts delete what lower layers have."""
+    """Apply a layer to `merged` in place, as OCI specifies: its entries win, and its whiteouts delete lower entries."""
     emptied, visible = set(), {}
     for path, entry in with_parents(layer).items():
         folder, _, name = path.rpartition("/")
@@ -86,9 +86,9 @@ def apply_layer(merged: dict[str, N | Entry], layer: Mapping[str, N]) -> None:
 
 class Resolution(NamedTuple):
     path: str
-    """Where a file of that name is, or would be made. A loop ends where it is."""
+    """The path after following links, whether or not a file is there. For a loop, it is where following stopped."""
     exists: bool
-    """Whether the kernel would find it. Only a tree that has all its folders can tell."""
+    """Whether the path exists. This is only reliable if the tree includes all of its parent folders."""
     is_loop: bool
 
 
@@ -115,7 +115,7 @@ def resolved(path: str, tree: Mapping[str, TreeNode]) -> str:
 
 
 def through_links(tree: Tree, below: Tree) -> Tree:
-    """The tree moved to where `below`'s links lead, so that adding /bin/x keeps /bin a link."""
+    """Return the tree with its paths resolved through the links in `below`, so that adding /bin/x keeps /bin a link."""
     moved: Tree = {}
     for path, entry in tree.items():
         folder, _, name = (f"{path}/" if entry.kind == "folder" else path).rpartition("/")
@@ -135,7 +135,7 @@ def within(folder: str, tree: Tree) -> Tree:
 
 
 def only_these(only: Iterable[str]) -> Callable[[str], bool]:
-    """A test for the named paths, all in them, and the folders on the way. No names means all paths."""
+    """Return a predicate that accepts the given paths, their contents and parents, or all if none is given."""
     named = {name.strip("/") for name in only}
     on_the_way = {parent for name in named for parent in parents(name)}
     return lambda path: not named or path in on_the_way or not named.isdisjoint([path, *parents(path)])

@@ -1,6 +1,6 @@
-"""Lists a tar file's entries, whose contents stay where they are.
+"""Lists the entries of a tar file without copying their contents.
 
-`tarfile` is several times slower, and the GIL that it holds is what the layers of a cold build wait for.
+`tarfile` is not used because it is several times slower, and holds the GIL that the other layers of a build wait for.
 """
 
 import struct
@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Literal, NamedTuple
 
-from envkiln.base.archives.entry import BadArchive, Entry, Span, Stream, Tree, as_damage, inside
+from envkiln.base.archives.entry import BadArchive, Entry, Span, Stream, Tree, as_bad_archive, inside
 from envkiln.base.archives.spool import Spool
 from envkiln.base.archives.tape import Tape
 from envkiln.base.archives.tar import sum_of
@@ -28,21 +28,21 @@ _MOST_EXTENSIONS = 16
 _LONGEST_EXTENSION = 1 << 20
 _LONGEST_NAMES = NAMES_OF_AN_ARCHIVE_MB * 10**6
 _BUFFER = 1 << 17
-"""Each read lets another thread take the GIL, so one should bring many headers."""
+"""The read size. Each read releases the GIL and must wait to get it back, so one read should fetch many headers."""
 
 _Read = Callable[[int, int], bytes]
 _Data = Callable[[int, int], Span | Stream]
-"""Both take an offset and a size."""
+"""A function that returns the contents at an offset and a size, unread. `_Read` takes the same arguments."""
 Listed = tuple[str, Literal["plain", "hard link", "special"], Entry, bytes]
-"""A name as the archive has it, its kind, its entry and its date. Of a special file only the size is known."""
+"""A member's raw name, kind, entry and date. For a special file, such as a device, only the size is known."""
 
 
 class Member(NamedTuple):
     path: str
     entry: Entry
-    """A hard link has the very entry of its file."""
+    """The member's entry. A hard link has the same entry object as the file that it links to."""
     date: bytes
-    """As the header has it."""
+    """The modification time, as the raw bytes of the tar header."""
 
     @property
     def seconds(self) -> int | None:
@@ -52,7 +52,7 @@ class Member(NamedTuple):
 
 
 def read_tar(span: Span) -> Tree:
-    """Devices and pipes are left out."""
+    """Read an uncompressed tar file into a tree, skipping devices and pipes."""
     with open(span.file, "rb", _BUFFER, closefd=not isinstance(span.file, int)) as stream:
 
         def read(offset: int, size: int) -> bytes:
@@ -68,13 +68,13 @@ def read_tar(span: Span) -> Tree:
 
 
 def stream_tar(tape: Tape) -> Iterator[Member]:
-    """A file is cheap to read until the next member is asked for."""
+    """Yield the members of a streamed tar file. Read each before requesting the next, since going back is expensive."""
     yield from _members(tape.read, partial(_stream, tape))
-    tape.play_out()
+    tape.drain()
 
 
 def pick_from_tar(read: _Read, is_wanted: Callable[[str], bool], spool: Spool) -> Tree:
-    """Copy the wanted files into the spool, and read nothing of the others."""
+    """Return the wanted members of a tar file, copied into the spool. The other members' contents are not read."""
 
     def chunks(offset: int, size: int) -> Iterator[bytes]:
         return (read(at, min(_BUFFER, offset + size - at)) for at in range(offset, offset + size, _BUFFER))
@@ -90,8 +90,11 @@ def pick_from_tar(read: _Read, is_wanted: Callable[[str], bool], spool: Spool) -
 
 
 def list_layer(tape: Tape) -> Iterator[Listed]:
-    """List all that a container runtime accepts. Names and hard links may lead anywhere, so never unpack them."""
-    with as_damage(ValueError, struct.error):
+    """Yield a layer's members, accepting whatever a container runtime accepts.
+
+    Names and hard links are not checked and may point anywhere, so never unpack the result.
+    """
+    with as_bad_archive(ValueError, struct.error):
         position = yield from _headers(tape.read, partial(_stream, tape), is_lenient=True)
     while rest := tape.read(position, _BUFFER):
         if rest.strip(b"\0"):
@@ -100,7 +103,7 @@ def list_layer(tape: Tape) -> Iterator[Listed]:
 
 
 def is_tar_header(start: bytes) -> bool:
-    """Return whether these bytes can start a tar file."""
+    """Return whether these bytes begin with a valid tar header."""
     with suppress(ValueError, struct.error):
         checksum = _HEADER.unpack(header := start[:_BLOCK])[6]
         return sum_of(header) - sum(checksum) + 8 * ord(" ") == _number(checksum)
@@ -113,7 +116,7 @@ def _stream(tape: Tape, offset: int, size: int) -> Stream:
 
 def _members(read: _Read, data: _Data) -> Iterator[Member]:
     earlier: Tree = {}
-    with as_damage(ValueError, struct.error):
+    with as_bad_archive(ValueError, struct.error):
         for name, kind, entry, date in _headers(read, data):
             if kind == "hard link" and inside(entry.target) not in earlier:
                 raise BadArchive(f"has a hard link to a file outside it: {entry.target!r}")
@@ -123,16 +126,16 @@ def _members(read: _Read, data: _Data) -> Iterator[Member]:
 
 
 def _headers(read: _Read, data: _Data, *, is_lenient: bool = False) -> Generator[Listed, None, int]:
-    """Return the offset of the first byte that was not read."""
+    """Yield the members of a tar file, and return the offset of the first byte that was not read."""
     position = entries = extensions = named = 0
     extended: dict[bytes, bytes] = {}
-    # Some writers leave out the empty blocks at the end, and the last file's padding. An empty layer may have no bytes.
+    # Accept a tar file that lacks its end blocks or last padding, as some writers make. An empty layer may be 0 bytes.
     while (header := read(position, _BLOCK)) or extended or not (position or is_lenient):
         if header and _END.startswith(header):
             break
         name, mode, uid, gid, size, date, checksum, kind, target, magic, prefix = _HEADER.unpack(header)
         excess = sum_of(header) - sum(checksum) + 8 * ord(" ") - _number(checksum)
-        # Old writers summed the bytes as signed numbers.
+        # Some old writers computed the checksum from signed bytes.
         if excess and not (is_lenient and excess == 256 * sum(byte >> 7 for byte in header)):
             raise ValueError("bad checksum")
         start = _after_sparse_map(read, position, header) if kind == _SPARSE else position + _BLOCK
@@ -170,9 +173,9 @@ def _headers(read: _Read, data: _Data, *, is_lenient: bool = False) -> Generator
             else:
                 yield path, "special", Entry("file", 0, content), date
             extended = {}
-        # A layer's reader skips most files, and so would miss that the last one is cut short.
+        # The reader of a layer skips most files and wouldn't notice that the last is truncated, so read its last byte.
         if is_lenient and not read(start + length - 1, 1):
-            raise BadArchive("is cut short")
+            raise BadArchive("is truncated")
     return position + len(header)
 
 
@@ -182,11 +185,11 @@ def _over_a_limit(entries: int, longest: int) -> TooLarge:
         return TooLarge(cause, "Linux can't open such a path; shorten it")
     if entries > ENTRIES_OF_AN_ARCHIVE:
         return too_many_entries()
-    return TooLarge(f"an archive or a layer has more than {NAMES_OF_AN_ARCHIVE_MB} MB of paths")
+    return TooLarge(f"the file names in an archive or a layer total more than {NAMES_OF_AN_ARCHIVE_MB} MB")
 
 
 def _after_sparse_map(read: _Read, position: int, header: bytes) -> int:
-    """GNU's list of a file's holes may go on after the header. Each block says whether another follows."""
+    """Return the offset of a GNU sparse file's data, skipping the blocks that continue its list of holes."""
     goes_on = header[482]
     while goes_on:
         position += _BLOCK
@@ -200,7 +203,7 @@ def _sparse_size(header: bytes, extended: dict[bytes, bytes]) -> int:
 
 
 def _records(data: bytes) -> dict[bytes, bytes]:
-    """Each is `LENGTH KEY=VALUE` and a newline."""
+    """Parse PAX records, each of which is `LENGTH KEY=VALUE` and a newline."""
     records, start, end = {}, 0, len(data.rstrip(b"\0"))
     while start < end:
         digits, _, _ = data[start : start + 20].partition(b" ")
@@ -213,7 +216,7 @@ def _records(data: bytes) -> dict[bytes, bytes]:
 
 @lru_cache(1 << 12)
 def _number(field: bytes) -> int:
-    """GNU writes those that are too large for octal in base 256."""
+    """Parse a tar header's number, which is octal, or base 256 if GNU tar found it too large for octal."""
     return int.from_bytes(field[1:]) if field[0] == 0x80 else int(field.partition(b"\0")[0].strip() or b"0", 8)
 
 

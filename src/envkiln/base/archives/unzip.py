@@ -1,4 +1,4 @@
-"""Reads a zip file's members so that their deflate streams can be used again."""
+"""Reads the members of a zip file in a way that lets a layer reuse their deflate streams."""
 
 import os
 import re
@@ -21,9 +21,9 @@ _LONGEST_END = 56 + 20 + 22 + 65_535
 
 
 def require_few_members(archive: Path) -> None:
-    """Refuse a zip file by what its last bytes state, since `zipfile` loads the list of members whole.
+    """Raise `TooLarge` if a zip file declares too many members, before `zipfile` loads the whole list into memory.
 
-    Only zip64's record can state more than 65,535 members. It lies before the usual one and its comment.
+    Only the zip64 end record can declare more than 65,535 members. It precedes the ordinary end record and its comment.
     """
     with archive.open("rb") as stream:
         stream.seek(max(stream.seek(0, os.SEEK_END) - _LONGEST_END, 0))
@@ -33,8 +33,11 @@ def require_few_members(archive: Path) -> None:
 
 
 def member_stream(container: zipfile.ZipFile, member: zipfile.ZipInfo) -> Stream:
-    """Its size and checksum are checked as it is read. `zipfile` has checked its header when it opened it."""
-    # One that deflate did not shrink may be stored in all but name.
+    """Return a zip member as a stream that verifies its size and checksum as it is read.
+
+    The member's header is not checked here, because `zipfile` checks it on opening the member.
+    """
+    # If deflate didn't shrink a member, its stream may only be stored blocks, so it isn't reused.
     if member.compress_type != zipfile.ZIP_DEFLATED or member.compress_size >= member.file_size:
         return Stream(member.file_size, partial(_extracted, container, member))
     assert container.fp
@@ -48,11 +51,14 @@ def _extracted(container: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[
     with container.open(member) as stream:
         yield from chunks_of(stream)
         if stream.tell() != member.file_size:
-            raise _damaged(member, "its size is not the stated one")
+            raise _damaged(member, "its size doesn't match its header")
 
 
 def _inflated(span: Span, member: zipfile.ZipInfo) -> Iterator[bytes]:
-    """ISA-L is faster, but takes incomplete Huffman codes, which runtimes would refuse in the layer."""
+    """Yield a member's decompressed bytes, and raise `BadArchive` if its deflate stream is invalid.
+
+    ISA-L would be faster than zlib-ng, but it accepts incomplete Huffman codes, which runtimes would reject in a layer.
+    """
     inflater, packed, size, checksum = zlib_ng.decompressobj(-zlib_ng.MAX_WBITS), span.chunks(), 0, 0
     while not inflater.eof and size <= member.file_size:
         given = inflater.unconsumed_tail or next(packed, b"")
@@ -61,13 +67,13 @@ def _inflated(span: Span, member: zipfile.ZipInfo) -> Iterator[bytes]:
         except zlib_ng.error as error:  # type: ignore[misc]
             raise _damaged(member, str(error)) from None
         if not (given or chunk or inflater.eof):
-            raise _damaged(member, "it is cut short")
+            raise _damaged(member, "it is truncated")
         size, checksum = size + len(chunk), zlib_ng.crc32(chunk, checksum)
         yield chunk
     if (size, checksum) != (member.file_size, member.CRC):
-        raise _damaged(member, "its size or checksum is not the stated one")
+        raise _damaged(member, "its size or checksum doesn't match its header")
     if inflater.unused_data or next(packed, b""):
-        raise _damaged(member, "other bytes follow its end")
+        raise _damaged(member, "it has extra bytes after its end")
 
 
 def _damaged(member: zipfile.ZipInfo, how: str) -> BadArchive:
