@@ -1,1 +1,1 @@
-"""OCI images: reading, writing, pushing and pulling them, and what is inside one."""
+"""Reads, writes, pushes and pulls OCI images, and inspects their contents."""

@@ -1,4 +1,4 @@
-"""An image as one tar file. Layers stay compressed as they are, so this is a copy, and always the same."""
+"""Writes an image as one tar file. Layers are copied without recompression, so the output is always the same."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ from envkiln.image.oci import LAYOUT_VERSION, NAME, Blob, Image, blob_name, cano
 
 
 def docker_archive(image: Image, tags: Sequence[str]) -> Iterator[bytes]:
-    """What `docker load` reads. Tags are REPOSITORY:TAG."""
+    """Yield the bytes of an archive that `docker load` can read. Each tag is REPOSITORY:TAG."""
     listed = {
         "Config": blob_name(image.config_digest),
         "RepoTags": list(tags),
@@ -25,7 +25,7 @@ def docker_archive(image: Image, tags: Sequence[str]) -> Iterator[bytes]:
 
 
 def oci_archive(image: Image, name: str) -> Iterator[bytes]:
-    """An OCI layout of the one image. It holds the manifest, and so keeps the image's digest."""
+    """Yield the bytes of a tarred OCI layout of the image. It includes the manifest, so the digest is preserved."""
     documents = {
         "oci-layout": LAYOUT_VERSION,
         "index.json": index_of([image.index_entry | {"annotations": {NAME: name}}]),
@@ -40,7 +40,10 @@ def write_archive(path: Path, chunks: Iterator[bytes]) -> None:
 
 
 def verified_chunks(layer: Blob) -> Iterator[bytes]:
-    """Fails after the last chunk if they don't match the digest. Keep nothing of them until then."""
+    """Yield a layer's bytes, and raise after the last chunk if they don't match its digest.
+
+    Don't trust them earlier.
+    """
     try:
         yield from checked(layer.span.chunks(), layer.digest, "is damaged: its bytes don't match its digest")
     except BadArchive as error:
@@ -53,14 +56,17 @@ def require_intact(layer: Blob) -> None:
 
 
 def damaged_layer(layer: Blob, problem: str) -> EnvkilnError:
-    """Also dates the file anew. A build hashes a layer again only if its date has changed."""
+    """Return the error for a damaged layer, and touch the layer's file so that the next build verifies it again."""
     with suppress(OSError):
         os.utime(layer.path)
-    return EnvkilnError(f"the layer {shown(layer.path)} {problem}", hint="run `envkiln build` again, which mends it")
+    return EnvkilnError(f"the layer {shown(layer.path)} {problem}", hint="run `envkiln build` again to repair it")
 
 
 def _archive(image: Image, documents: Mapping[str, bytes]) -> Iterator[bytes]:
-    """The index sorts after the blobs, so a reader of the stream gets no image if a layer is damaged."""
+    """Yield the tar stream of an image.
+
+    The index comes after the blobs, so a damaged layer leaves no loadable image.
+    """
     layers = {file(layer.span): layer for layer in image.layers}
     tree = {blob_name(layer.digest): entry for entry, layer in layers.items()}
     tree |= {path: file(data) for path, data in documents.items()}

@@ -1,4 +1,4 @@
-"""What one push carries: a manifest or an index, and everything that it names."""
+"""The unit of one push to a registry: a manifest or an index, with everything that it refers to."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -28,10 +28,11 @@ _EMPTY = "application/vnd.oci.empty.v1+json"
 @dataclass(frozen=True)
 class Artifact:
     top: Mapping[str, Any]
-    """The descriptor of the manifest or index."""
+    """The descriptor of the top-level manifest or index."""
     manifests: Mapping[str, bytes]
+    """The manifests and indexes, by digest."""
     blobs: Mapping[str, bytes | Blob]
-    """Both by digest."""
+    """The layers and configurations, by digest."""
 
     @property
     def digest(self) -> str:
@@ -47,7 +48,7 @@ class Artifact:
                 require_intact(blob)
 
     def lay_out(self, folder: Path) -> None:
-        """As an OCI layout of its own, which is what crane pushes."""
+        """Write the artifact to a folder as an OCI layout, which is the form that crane pushes."""
         (folder / "blobs" / "sha256").mkdir(parents=True)
         (folder / "oci-layout").write_bytes(LAYOUT_VERSION)
         (folder / "index.json").write_bytes(index_of([self.top]))
@@ -56,12 +57,16 @@ class Artifact:
             if isinstance(content, bytes):
                 path.write_bytes(content)
             elif content.path.exists():
-                # crane opens only those that the registry lacks.
+                # A layer may be missing locally. That is fine if the registry has it, since crane opens only the
+                # others.
                 link_or_copy(content.path, path)
 
 
 def image_artifact(images: Sequence[Image]) -> Artifact:
-    """One platform goes as it is, so that its tag has the digest that `build` printed. Several get an index."""
+    """Return the artifact to push for a cell's images, with an index if there are several architectures.
+
+    A single image gets no index, so that its tag has the digest that `build` printed.
+    """
     ordered = sorted(images, key=lambda image: image.platform)
     described = [image.index_entry for image in ordered]
     manifests = {image.digest: image.manifest_bytes for image in ordered}
@@ -74,7 +79,7 @@ def image_artifact(images: Sequence[Image]) -> Artifact:
 
 
 def attachment_artifact(subject: Image, media_type: str, name: str, data: bytes) -> Artifact:
-    """An OCI referrer: it points at the image, so the image's digest stays as it is."""
+    """Return an OCI referrer that attaches a file to an image, without changing the image's digest."""
     layer = descriptor(media_type, data) | {"annotations": {"org.opencontainers.image.title": name}}
     return _artifact(media_type, [(layer, data)], subject=descriptor(MANIFEST, subject.manifest_bytes))
 
@@ -82,20 +87,23 @@ def attachment_artifact(subject: Image, media_type: str, name: str, data: bytes)
 def documents_artifact(
     artifact_type: str, documents: Sequence[tuple[str, bytes]], annotations: Mapping[str, str]
 ) -> Artifact:
-    """One that stands alone. Each document comes with its media type."""
+    """Return a standalone artifact that contains the documents, each given as (media type, bytes)."""
     layers = [(descriptor(media_type, data), data) for media_type, data in documents]
     return _artifact(artifact_type, layers, annotations=annotations)
 
 
 def with_copy_as_blob(artifact: Artifact) -> Artifact:
-    """Add the manifest's own bytes as a last layer. Docker Hub counts reading a manifest as a pull, but not a blob."""
+    """Return the artifact with a copy of its manifest added as the last layer.
+
+    Docker Hub counts reading a manifest against the pull limit, but not reading a blob.
+    """
     copy = artifact.manifests[artifact.digest]
     top = descriptor(MANIFEST, manifest := manifest_from_copy(copy))
     return Artifact(top, {top["digest"]: manifest}, {**artifact.blobs, digest_of(copy): copy})
 
 
 def manifest_from_copy(copy: bytes) -> bytes:
-    """Return the manifest whose last layer `with_copy_as_blob` gave these bytes."""
+    """Reconstruct the manifest that `with_copy_as_blob` produced, from the copy in its last layer."""
     document = json.loads(copy)
     return canonical(document | {"layers": [*document["layers"], descriptor("application/json", copy)]})
 

@@ -1,4 +1,4 @@
-"""Reads an ELF file of any size from a stream, in bounded memory."""
+"""Reads an ELF file of any size from a stream, using a bounded amount of memory."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -15,19 +15,28 @@ from envkiln.image.fatbin import SECTION, FatbinScanner
 from envkiln.image.symbols import Symbols, read_symbols
 
 CHUNK = 1 << 20
-"""The size of every chunk but the last."""
+"""The size of every chunk except the last."""
 Chunks = Callable[[int], Iterator[bytes]]
-"""The file from an offset on. The first call is for 0; a later one is dear, as it decompresses the layer again."""
+"""A function that yields a file's chunks from an offset on.
+
+The first call is for offset 0. Later calls are expensive, because each decompresses the layer again.
+"""
 
 _HEAD, _TAIL = 96, 32
-"""Chunks kept. Linkers put the loader's tables first and the section table last; patchelf moves tables to the end."""
+"""The number of chunks kept in memory from the start and from the end of a file.
+
+Linkers put the loader's tables first and the section table last, and patchelf moves tables to the end.
+"""
 _USES_NUMPY = b"module compiled against ABI version 0x%x"
 _KNOWS_NUMPY_2 = b"numpy._core._multiarray_umath"
-"""Both come from `import_array()` in NumPy's C headers. Rust's bindings, which serve both, lack the `%x`."""
+"""A string that `import_array()` in NumPy 2's C headers leaves in a module. `_USES_NUMPY` comes from every version.
+
+Rust's bindings work with both NumPy 1 and 2, and don't match because their message lacks the `%x`.
+"""
 _STARTS_MODULE = b"PyInit_"
 _TEXTS = (_USES_NUMPY, _KNOWS_NUMPY_2, _STARTS_MODULE)
 _NVIDIA_SONAME = re.compile(rb"[^\w ](lib(?:cu|nv|nccl|npp)\w{0,40}\.so(?:\.\d+)+)\0")
-"""A whole string, or the end of a path. A name after a space is only part of a message."""
+"""A pattern for an NVIDIA soname as a whole string or the end of a path. After a space it is only part of a message."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,20 +47,23 @@ class Binary:
     is_for_numpy_1: bool = False
     is_python_module: bool = False
     has_its_end: bool = True
-    """If not, it was cut short after all that the loader reads."""
+    """Whether the file is complete. If not, it was truncated after the parts that the loader reads."""
     symbols: Symbols | None = None
-    """None if they can't be read."""
+    """The dynamic symbols, or None if they can't be read."""
     embedded: tuple[Embedded, ...] = ()
     nvidia_names: tuple[str, ...] = ()
-    """The sonames like NVIDIA's among its strings, other than its own and those that it links to."""
+    """The NVIDIA-like sonames among the binary's strings, except its own and those that it links to."""
 
     def as_a_gpu_binary(self, name: str) -> GpuBinary:
         return GpuBinary(name, self.elf.needed, self.nvidia_names, bool(self.kernels), bool(self.elf.runpath))
 
 
 def read_binary(chunks: Chunks, size: int, *, with_symbols: bool = True) -> Binary | None:
-    """None for an ELF file that is not a program or a shared library. Raises `BadElf`."""
-    kept, fatbins = _Kept(chunks), FatbinScanner()
+    """Analyse an ELF program or shared library.
+
+    Return None for other ELF files, and raise `BadElf` if it is damaged.
+    """
+    kept, fatbins = _ChunkCache(chunks), FatbinScanner()
     dynamic, checksum, texts, seam = range(0), 0, set(), b""
     names: set[str] = set()
     for index, chunk in enumerate(chunks(0)):
@@ -71,7 +83,7 @@ def read_binary(chunks: Chunks, size: int, *, with_symbols: bool = True) -> Bina
             texts |= {text for text in _TEXTS if text in chunk or text in seam}
         seam = chunk[-64:]
     elf, kernels = reader.elf(), fatbins.kernels()
-    # Fat binaries in other sections are data that a library hands to the driver by its own rules.
+    # Count only fat binaries in .nv_fatbin. Those in other sections are data that the library loads by its own rules.
     with suppress(BadElf):
         if kernels and (sections := reader.sections()):
             kernels = fatbins.kernels(sections.get(SECTION, range(0)))
@@ -85,7 +97,10 @@ def read_binary(chunks: Chunks, size: int, *, with_symbols: bool = True) -> Bina
 
 
 def _nvidia_sonames(data: bytes) -> Iterator[str]:
-    """A search for fixed text is many times faster than the pattern, which so runs only near each hit."""
+    """Yield the NVIDIA sonames in the data.
+
+    The slow pattern is only tried near each ".so." that a fast search finds.
+    """
     at = data.find(b".so.")
     while at >= 0:
         start = data.rfind(b"lib", max(at - 48, 0), at)
@@ -101,8 +116,8 @@ def _dynamic_chunks(first: bytes) -> range:
     return range(0)
 
 
-class _Kept:
-    """The chunks that were kept. Others are read again."""
+class _ChunkCache:
+    """A cache of some chunks of a file. A read outside them fetches the chunks from the source again."""
 
     _MOST_REREADS = 8
 
@@ -121,6 +136,6 @@ class _Kept:
 
     def _reread(self, first: int) -> None:
         if self._rereads == self._MOST_REREADS:
-            raise BadElf("has tables that are scattered all over it")
+            raise BadElf("has ELF tables that are too scattered to read")
         self._rereads += 1
         self.chunks.update(zip(range(first, first + _TAIL), self._source(first * CHUNK), strict=False))

@@ -1,6 +1,6 @@
-"""Asks about, reads, mounts and sends single blobs. crane can do only the second, with a process for each.
+"""Checks for, downloads, mounts and uploads single blobs. crane can only download them, with one process for each.
 
-Callers can do without each of these. The push by crane that follows explains why a registry can't be used.
+These operations are all optional. If one fails, the crane push that follows explains what is wrong with the registry.
 """
 
 import hashlib
@@ -34,15 +34,15 @@ class RepositoryBlobs:
         self._registry, self._repository, self._once = registry, repository, Once()
         self._host, _, self._name = repository.partition("/")
         self._is_insecure = client_settings([repository], insecure=registry.insecure).insecure
-        self._client, self._is_silent = requests.Session(), False
+        self._client, self._has_timed_out = requests.Session(), False
         self._client.headers["Accept-Encoding"] = "identity"
-        # Like crane, it takes no proxy to this host.
+        # Like crane, use no proxy for a registry on loopback.
         self._client.trust_env = not _is_this_host(f"//{self._host}")
         if self._is_insecure:
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
 
     def size_of(self, digest: str) -> int | None:
-        """None if the repository lacks it."""
+        """Return a blob's size, or None if the repository doesn't have it."""
         with _failing_as_no_answer():
             if (answer := self._ask("HEAD", digest, allow_redirects=True)).status_code == 404:
                 return None
@@ -50,7 +50,7 @@ class RepositoryBlobs:
             return int(answer.headers["Content-Length"])
 
     def save(self, digest: str, to: Path, advance: Advance = lambda _: None) -> bool:
-        """Return whether the bytes that came are those of the digest."""
+        """Download a blob to `to`, and return whether its bytes match the digest."""
         found = hashlib.sha256()
         with _failing_as_no_answer(), self._ask("GET", digest, allow_redirects=True, stream=True) as answer:
             answer.raise_for_status()
@@ -62,7 +62,7 @@ class RepositoryBlobs:
         return f"sha256:{found.hexdigest()}" == digest
 
     def mount(self, digest: str, source: str) -> bool:
-        """Link a blob of another repository in this registry. Return whether the registry did."""
+        """Ask the registry to link a blob from its repository `source` into this one. Return whether it did."""
         with _failing_as_no_answer():
             query = {"mount": digest, "from": source.partition("/")[2]}
             return self._ask("POST", "uploads/", source=source, params=query).status_code == 201
@@ -72,7 +72,7 @@ class RepositoryBlobs:
             (started := self._ask("POST", "uploads/")).raise_for_status()
             place = urljoin(started.url, started.headers["Location"])
             if urlsplit(place).scheme != "https" and not (_is_this_host(place) or self._is_insecure):
-                raise NoAnswer("it asks for plain HTTP")
+                raise NoAnswer("the registry asks for an upload over plain HTTP")
             body = content if isinstance(content, bytes) else _Body(content, stop or threading.Event())
             headers = {"Content-Type": "application/octet-stream"}
             self._ask("PUT", place, params={"digest": digest}, headers=headers, data=body).raise_for_status()
@@ -88,20 +88,20 @@ class RepositoryBlobs:
             answer = self._request(method, url, once.get(rights, partial(self._credentials, *rights)), **options)
             if answer.status_code != 401 or is_last:
                 break
-            # Tokens last for minutes.
+            # Tokens expire within minutes, so discard the cached credentials and try once more.
             self._once = Once() if self._once is once else self._once
         return answer
 
     def _request(self, method: str, url: str, auth: _Authorize, **options: Any) -> requests.Response:
-        if self._is_silent:
+        if self._has_timed_out:
             raise requests.Timeout
         options.setdefault("allow_redirects", False)
         verify = False if self._is_insecure else session().verify
         try:
             return self._client.request(method, url, auth=auth, verify=verify, timeout=timeout_seconds(), **options)
         except requests.Timeout:
-            # Each further request would wait as long.
-            self._is_silent = True
+            # Fail all further requests immediately, since each would wait for the same timeout.
+            self._has_timed_out = True
             raise
 
     def _address(self) -> str:
@@ -111,7 +111,7 @@ class RepositoryBlobs:
             return False
 
         is_plain = speaks("http") if _is_this_host(f"//{self._host}") else self._is_insecure and not speaks("https")
-        # Docker Hub's name in images is not that of its registry.
+        # Images say docker.io, but Docker Hub's registry is at another host.
         host = "index.docker.io" if self._host == "docker.io" else self._host
         return f"{'http' if is_plain else 'https'}://{host}/v2/{self._name}/blobs/"
 
@@ -139,7 +139,7 @@ def _is_this_host(url: str) -> bool:
 
 
 def _anonymous(request: requests.PreparedRequest) -> requests.PreparedRequest:
-    """Add no credentials. If a request had no `auth` function, the library would take a password from ~/.netrc."""
+    """Return the request unchanged. Without an `auth` function, requests would send a password from ~/.netrc."""
     return request
 
 

@@ -1,7 +1,7 @@
-"""The labels of `build --label`, which are no part of the spec.
+"""Adds and removes the labels of `build --label`, which are not part of the spec.
 
-A labelled image notes in its configuration what each label replaced. So anyone who has it can get back the very image
-that the spec gives, wherever it has travelled. Runtimes ignore that note, and a Dockerfile's build drops it.
+A labelled image records in its configuration what each label replaced, so the exact unlabelled image can be recovered
+from any copy of it. Runtimes ignore that record, and a Dockerfile build drops it.
 """
 
 import re
@@ -18,16 +18,16 @@ _REPLACED = "envkiln.replaced-labels"
 def require_usable_labels(labels: Mapping[str, str]) -> None:
     for name, value in labels.items():
         if not re.fullmatch(r"[^\s=\0-\x1f\x7f\ud800-\udfff]+", name):
-            raise InputError(f"{name!a} can't be a label's name", hint="write it like org.example.commit")
+            raise InputError(f"{name!a} is not a valid label name", hint="write it like org.example.commit")
         if name == TITLE or name.startswith("envkiln."):
             hint = "choose another name, such as org.opencontainers.image.description"
-            raise InputError(f"envkiln knows its images by the label {name}, so a build can't set it", hint=hint)
+            raise InputError(f"the label {name} is reserved for envkiln, so --label can't set it", hint=hint)
         if re.search("[\0\ud800-\udfff]", value):
-            raise InputError(f"the value of the label {name} is not text in UTF-8", hint="encode it, as with base64")
+            raise InputError(f"the value of the label {name} is not valid UTF-8 text", hint="encode it, as with base64")
 
 
 def labelled(image: Image, labels: Mapping[str, str]) -> Image:
-    """Return the image with these build labels, in place of any that it has."""
+    """Return the image with these build labels, replacing any build labels that it already has."""
     image = unlabelled(image)
     if not labels:
         return image
@@ -49,6 +49,6 @@ def build_labels_of(image: Image) -> dict[str, str]:
 
 
 def _replaced(image: Image) -> Mapping[str, str | None]:
-    """The image may be anyone's, so a note that doesn't fit its labels counts as none."""
+    """Return the values that an image's build labels replaced. A record that doesn't match the labels is ignored."""
     note, labels = image.config.get(_REPLACED), image.settings.get("Labels") or {}
     return note if isinstance(note, dict) and all(name in labels for name in note) else {}

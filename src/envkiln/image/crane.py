@@ -1,4 +1,4 @@
-"""Turns what crane prints into typed values. crane has no JSON for these, and no other module matches its words."""
+"""Parses crane's text output into typed values. crane has no JSON for it, and no other module matches on its text."""
 
 import json
 import re
@@ -11,24 +11,24 @@ _BLOB_DONE = re.compile(r"(pushed|existing|mounted) blob: (sha256:\w+)")
 
 
 class FailureKind(Enum):
-    """Each value is the pattern that recognises the kind. The first one that matches decides."""
+    """The kinds of crane error. Each value is a pattern for crane's message, and the first match wins."""
 
-    # ECR says this. Other registries create a missing repository at the first push.
+    # ECR reports this. Other registries create a missing repository on the first push.
     REPOSITORY_NOT_CREATED = r"NAME_UNKNOWN: The repository with name"
     UNKNOWN_REPOSITORY = r"NAME_UNKNOWN"
     NOT_FOUND = r"(MANIFEST|BLOB)_UNKNOWN|NOT_FOUND|status code 404"
     TOO_MANY_REQUESTS = r"TOOMANYREQUESTS[^;]*|status code 429[\w ]*"
     IMMUTABLE_TAG = r"(?i)(TAG_INVALID|PRECONDITION|DENIED|UNSUPPORTED|TAG_IMMUTABLE|IMMUTABLE_TAG)[^;]*immutab[^;]*"
-    # Google says this. Other registries delete a manifest's tags with it.
+    # Google's registry reports this. Other registries delete a manifest's tags together with it.
     STILL_TAGGED = r"DANGLING_TAG"
-    # GitLab says PROTECTED of a repository that has rules for its tags.
+    # GitLab reports PROTECTED for a repository that has tag protection rules.
     REFUSED = r"(UNAUTHORIZED|DENIED|PROTECTED_)[^;]*|status code 40[13] \w*"
     WRONG_BYTES = r"(DIGEST|SIZE|BLOB_UPLOAD)_INVALID"
     NO_CREDENTIALS = r"(?<=error getting credentials - ).*"
     UNTRUSTED_CERTIFICATE = r"x509: [^;]*"
     UNREACHABLE = r"connection refused|no such host|i/o timeout|network is unreachable"
     NO_TLS = r"(server gave HTTP response to HTTPS client|first record does not look like a TLS handshake)$"
-    # The first two come from what `plain_http.py` sets. The last is crane's own rule for a token service.
+    # The first two result from the settings in `plain_http.py`. The last is crane's own rule for a token service.
     PLAIN_HTTP = r'65536: invalid port|refusing to use HTTP_PROXY|realm scheme "http" not allowed'
     UNSUPPORTED = r"UNSUPPORTED[^;]*|METHOD_NOT_ALLOWED[^;]*|status code 40[05][\w ]*"
     # `crane auth token` fails in these two ways if the registry has no token service.
@@ -40,7 +40,7 @@ class FailureKind(Enum):
 class CraneFailure(NamedTuple):
     kind: FailureKind
     reason: str
-    """The part of `message` that tells the kind."""
+    """The part of `message` that matched the kind's pattern."""
     message: str
     """crane's last error, on one line."""
 
@@ -50,35 +50,35 @@ class CraneFailure(NamedTuple):
 
     @property
     def is_unknown_manifest(self) -> bool:
-        """The registry itself says so. A bare 404 may come from a proxy."""
+        """Return whether the registry itself says that the manifest is unknown. A bare 404 may come from a proxy."""
         return self.reason == "MANIFEST_UNKNOWN"
 
 
 class FinishedBlob(NamedTuple):
     digest: str
     was_sent: bool
-    """It is false if the registry already had the blob."""
+    """Whether the blob was uploaded. It is False if the registry already had it."""
 
 
 def failure_of(error: ProgramError) -> CraneFailure:
-    # The lines before the last error log attempts that crane then repeated.
+    # Use only the last error. The earlier lines log attempts that crane retried.
     message = " ".join(re.split(r"(?m)^Error: ", error.output)[-1].split())
     kind, found = next((kind, found) for kind in FailureKind if (found := re.search(kind.value, message)))
     return CraneFailure(kind, found[0].strip(), message)
 
 
 def finished_blob(line: str) -> FinishedBlob | None:
-    """Read a line of the log of `crane push`."""
+    """Return the blob that a log line of `crane push` reports as done, or None for any other line."""
     return FinishedBlob(found[2], found[1] == "pushed") if (found := _BLOB_DONE.search(line)) else None
 
 
 def bearer_token(output: str) -> str:
-    """Read what `crane auth token` prints. A token service may give it under either name."""
+    """Return the token in the output of `crane auth token`. Services call it either `token` or `access_token`."""
     answer = json.loads(output)
     return str(answer.get("token") or answer.get("access_token") or "")
 
 
 def user_and_password(output: str) -> tuple[str, str]:
-    """Read what `crane auth get` prints. Both are empty for a login that is only a token."""
+    """Return the user and password in the output of `crane auth get`. Both are empty if the login is only a token."""
     login = json.loads(output)
     return login.get("Username", ""), login.get("Secret", "")

@@ -1,6 +1,7 @@
-"""What the dynamic loader reads of an ELF file.
+"""Parses the parts of an ELF file that the dynamic loader uses.
 
-pyelftools is not used: it wants a file that seeks, and would take minutes over an image's thousands of libraries.
+pyelftools is not used because it needs a seekable file, and would take minutes for the thousands of libraries in an
+image.
 """
 
 import struct
@@ -10,10 +11,10 @@ from typing import Any, NamedTuple
 
 MAGIC = b"\x7fELF"
 PROCESSORS = {3: "386", 8: "mips", 21: "ppc64le", 22: "s390x", 40: "arm", 62: "amd64", 183: "arm64", 243: "riscv64"}
-"""`e_machine`, as OCI spells it. GPUs and BPF have others."""
+"""The OCI architecture name for each `e_machine` value of a CPU. GPU and BPF code have other values."""
 
 Read = Callable[[int, int], bytes]
-"""Takes an offset and a size, which lie inside the file."""
+"""A function that returns the bytes at an offset and a size, both of which are within the file."""
 
 _EXEC, _DYN = 2, 3
 _LOAD, _DYNAMIC, _INTERP, _STACK = 1, 2, 3, 0x6474E551
@@ -29,12 +30,12 @@ _LAYOUTS = {
 
 
 class BadElf(Exception):
-    """Its message continues a sentence that starts with the file's name."""
+    """An error for a damaged ELF file. The message, such as "has no valid ELF header", follows the file's name."""
 
 
 @dataclass(frozen=True, slots=True)
 class Elf:
-    """A program or a shared library."""
+    """The dynamic linking information of a program or a shared library."""
 
     machine: int
     interpreter: str = ""
@@ -43,7 +44,7 @@ class Elf:
     rpath: tuple[str, ...] = ()
     runpath: tuple[str, ...] = ()
     versions_needed: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """By library, without the weak ones."""
+    """The symbol versions that the file needs from each library, without the weak ones."""
     versions_defined: tuple[str, ...] = ()
     wants_executable_stack: bool = False
 
@@ -57,7 +58,7 @@ class _Segment(NamedTuple):
 
 
 class ElfReader:
-    """Every method returns or raises `BadElf`, whatever the bytes are."""
+    """A parser for ELF files. For any input, each method either returns or raises `BadElf`."""
 
     def __init__(self, read: Read, size: int) -> None:
         self._read, self._size = read, size
@@ -72,12 +73,12 @@ class ElfReader:
 
     @property
     def is_loadable(self) -> bool:
-        """Object files, core dumps and GPU code are not."""
+        """Return whether this is a program or shared library, and not an object file, a core dump or GPU code."""
         return self._kind in (_EXEC, _DYN) and self.machine in PROCESSORS
 
     @property
     def has_its_end(self) -> bool:
-        """Whether the section table, which linkers put last, is all there."""
+        """Return whether the section table, which linkers put at the end of the file, is complete."""
         return bool(
             not self._section_count or self._sections_at + self._section_size * self._section_count <= self._size
         )
@@ -91,7 +92,10 @@ class ElfReader:
         return next(spans, range(0))
 
     def sections(self) -> dict[str, range]:
-        """Where each lies in the file. The loader needs none, so a file may have none."""
+        """Return each section's byte range, by name.
+
+        The result may be empty, since the loader doesn't need sections.
+        """
         if not self._section_count or self._names_index >= self._section_count:
             return {}
         rows = self._table("section", self._sections_at, self._section_size, self._section_count)
@@ -103,7 +107,7 @@ class ElfReader:
         if (
             end := max((segment.offset + segment.size for segment in segments if segment.size), default=0)
         ) > self._size:
-            raise BadElf(f"is cut short: it has {self._size} bytes of at least {end}")
+            raise BadElf(f"is truncated: it has {self._size} bytes of at least {end}")
         interpreter = next(
             (self._text(segment.offset) for segment in segments if segment.kind == _INTERP and segment.size), ""
         )
@@ -128,17 +132,17 @@ class ElfReader:
             folders(_RUNPATH),
             self._versions_needed(_offset_of(tags[_VERNEED], segments), text) if _VERNEED in tags else {},
             self._versions_defined(_offset_of(tags[_VERDEF], segments), text) if _VERDEF in tags else (),
-            # Without that segment, x86 gives it one.
+            # Without a GNU_STACK segment, x86 defaults to an executable stack.
             next((bool(one.flags & 1) for one in segments if one.kind == _STACK), self.machine in (3, 62)),
         )
 
     def at(self, address: int, size: int) -> bytes:
-        """As the loader maps it. The file may end sooner."""
+        """Return the bytes at a virtual address. Fewer than `size` are returned if the file ends first."""
         offset = _offset_of(address, self._segments()) if size else 0
         return self._bytes(offset, min(size, self._size - offset)) if size else b""
 
     def version_names(self) -> dict[int, str]:
-        """By the numbers that symbols have for them."""
+        """Return the names of the symbol versions, by the index that symbols use to refer to them."""
         tags, segments, names = dict(self.tags()), self._segments(), dict[int, int]()
         strings = _offset_of(tags[_STRTAB], segments)
         for at, (first,) in self._chain("8xII", _offset_of(tags[_VERNEED], segments)) if _VERNEED in tags else ():
@@ -176,7 +180,7 @@ class ElfReader:
         return tuple(text(*self._unpack("I", at + first)) for at, (flags, first) in rows if not flags & _BASE_VERSION)
 
     def _chain(self, layout: str, offset: int) -> Iterator[tuple[int, list[int]]]:
-        """Records whose last field is the distance to the next."""
+        """Yield the offset and fields of each record in a linked list whose last field is the distance to the next."""
         for _ in range(_MOST_RECORDS):
             *fields, step = self._unpack(layout, offset)
             yield offset, fields
@@ -201,7 +205,7 @@ class ElfReader:
 
     def _bytes(self, offset: int, size: int) -> bytes:
         if offset + size > self._size:
-            raise BadElf(f"is cut short: it has {self._size} bytes of at least {offset + size}")
+            raise BadElf(f"is truncated: it has {self._size} bytes of at least {offset + size}")
         return self._read(offset, size)
 
 

@@ -1,4 +1,4 @@
-"""Finds the Rust crates, Go modules and npm packages that ride inside other packages and say so."""
+"""Finds the Rust crates, Go modules and npm packages that are embedded in other packages and declare themselves."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from envkiln.image.elf import BadElf, ElfReader
 
 _LARGEST_RECORD = 8 << 20
 _UNREADABLE = (BadElf, zlib.error, ValueError, KeyError, TypeError, RecursionError)
-"""A record that can't be read is no record: packages ship broken ones as test data."""
+"""The errors for which a record is ignored. Packages ship broken records as test data."""
 _CARGO, _GO = ".dep-v0", ".go.buildinfo"
 
 
@@ -38,7 +38,7 @@ def in_npm_manifest(data: bytes) -> tuple[Embedded, ...]:
 
 
 def in_binary(read: Callable[[int, int], bytes], size: int) -> tuple[Embedded, ...]:
-    """`read` takes an offset and a size."""
+    """Return the Rust crates and Go modules that an ELF binary declares. `read` takes an offset and a size."""
     found: list[Embedded] = []
     with suppress(*_UNREADABLE):
         sections = ElfReader(read, size).sections()
@@ -49,14 +49,14 @@ def in_binary(read: Callable[[int, int], bytes], size: int) -> tuple[Embedded, .
 
 
 def _crates(section: bytes) -> Iterator[Embedded]:
-    """As cargo-auditable records them. Those that only the build ran are not in the file."""
+    """Yield the crates that cargo-auditable recorded, except build-time ones, whose code is not in the binary."""
     for package in json.loads(zlib.decompressobj().decompress(section, _LARGEST_RECORD))["packages"]:
         if "kind" not in package or package["kind"] == "runtime":
             yield Embedded("cargo", str(package["name"]), str(package["version"]))
 
 
 def _modules(section: bytes) -> Iterator[Embedded]:
-    """Since Go 1.18 the section holds the text that `go version -m` prints."""
+    """Yield the Go modules in a buildinfo section, which since Go 1.18 has the text that `go version -m` prints."""
     text = section.decode(errors="replace")
     if release := re.search(r"go(1\.\d+(\.\d+)?)", text):
         yield Embedded("golang", "stdlib", release[1])

@@ -1,7 +1,7 @@
 """Finds the GPU code in a CUDA binary, in one pass over its bytes.
 
-NVIDIA does not document the format. A fat binary is a header and a run of entries, each with a header of its own that
-says what it holds, so nothing has to be decompressed. The tests hold this reading against `cuobjdump`.
+NVIDIA does not document the format. A fat binary is a header followed by entries. Each entry has its own header that
+says what it contains, so nothing has to be decompressed. The tests compare this parser with `cuobjdump`.
 """
 
 import struct
@@ -19,11 +19,11 @@ _PTX, _MACHINE_CODE = 1, 2
 _FOR_ONE_GPU, _FOR_ONE_FAMILY = 0x100000, 0x200000
 _LARGEST_PLACEHOLDER = 4096
 _PLACEHOLDER = -1
-"""In place of an entry's kind: machine code with no function in it, as nvcc's link step leaves."""
+"""A made-up entry kind for machine code that contains no function, which nvcc's link step leaves behind."""
 
 
 class FatbinScanner:
-    """Takes a file in chunks of any size."""
+    """A scanner that finds the fat binaries in a file, which is fed to it in chunks of any size."""
 
     def __init__(self) -> None:
         self._found: dict[int, set[tuple[int, str]]] = {}
@@ -31,13 +31,13 @@ class FatbinScanner:
         self._pending = b""
         self._fed = 0
         self._next = 0
-        """Where to look for the next header."""
+        """The file offset at which to look for the next header."""
         self._start = self._end = 0
-        """The fat binary being read."""
+        """The start and end offsets of the fat binary that is being read."""
 
     @property
     def is_inside(self) -> bool:
-        """Whether the last chunk ended in GPU code."""
+        """Return whether the last chunk ended inside a fat binary."""
         return self._fed < self._end
 
     def feed(self, chunk: bytes) -> None:
@@ -51,7 +51,7 @@ class FatbinScanner:
         self._pending = data[self._next - base :]
 
     def kernels(self, within: range | None = None) -> Kernels | None:
-        """Of the whole fat binaries that start in a range of the file."""
+        """Return the GPU targets of the complete fat binaries, or only of those that start in the range `within`."""
         whole = dict(self._found)
         if self._fed < self._end:
             whole.pop(self._start, None)
@@ -76,13 +76,13 @@ class FatbinScanner:
             return False
         kind, header_size, size, number, flags = _ENTRY.unpack_from(data, self._next - base)
         if not _ENTRY.size <= header_size < 1 << 20 or self._next + header_size + size > self._end:
-            # The magic number was only data, as in a program that reads fat binaries itself.
+            # The magic number was a false match, as in a program that parses fat binaries itself.
             self._end = self._next
             return True
         if kind == _MACHINE_CODE and header_size + size <= _LARGEST_PLACEHOLDER:
             if len(payload := data[(at := self._next - base + header_size) : at + size]) < size:
                 return False
-            # Each function has a section. A compressed payload is taken to have some.
+            # Each function has its own .text section. A compressed payload is assumed to contain functions.
             kind = _PLACEHOLDER if payload.startswith(elf.MAGIC) and b".text." not in payload else kind
         suffix = "a" if flags & _FOR_ONE_GPU else "f" if flags & _FOR_ONE_FAMILY and kind == _PTX else ""
         self._targets.add((kind, f"{number}{suffix}"))

@@ -1,4 +1,4 @@
-"""Finds the files of a saved image by name, in a folder or a tar file."""
+"""Looks up the files of a saved image by name, in a folder or in a tar file."""
 
 import posixpath
 from collections.abc import Callable
@@ -23,17 +23,17 @@ def files_in_folder(folder: Path) -> FileFinder:
 
 
 def files_in_archive(path: Path) -> FileFinder:
-    """Layers are read where they lie in it."""
+    """Return a function that finds a file in an uncompressed tar archive, so that it can be read without unpacking."""
     if not path.is_file():
         raise InputError(f"{shown(path)} is not a regular file", hint="save the archive to a file first")
     with path.open("rb") as file:
         if program := _COMPRESSED.get(file.read(2)):
-            raise InputError(f"{shown(path)} is compressed as a whole", hint=f"run {program} on it first")
+            raise InputError(f"{shown(path)} is a compressed archive", hint=f"run {program} on it first")
     try:
         tree = read_tar(Span(path, path.stat().st_size))
     except BadArchive as error:
-        hint = "give what `docker save` or `skopeo copy` wrote; SIF and squashfs files can't be audited"
-        raise InputError(f"{shown(path)} is not a whole tar archive: it {error}", hint=hint) from None
+        hint = "pass an archive from `docker save` or `skopeo copy`; SIF and squashfs files can't be audited"
+        raise InputError(f"{shown(path)} is not a valid tar archive: it {error}", hint=hint) from None
 
     def find(name: str) -> Span | None:
         entry = tree.get(name := posixpath.normpath(name))

@@ -1,11 +1,11 @@
-"""An image's health check. The OCI specification only reserves its field, so the meaning is Docker's."""
+"""Reads an image's health check. The OCI specification only reserves the field, so Docker's meaning is used."""
 
 from collections.abc import Mapping
 from typing import Any
 
 
 def health_command(settings: Mapping[str, Any]) -> list[str]:
-    """Return the program and arguments that Docker would run. There are none if the image has no check."""
+    """Return the command that Docker would run as the image's health check, or [] if the image has none."""
     check = settings.get("Healthcheck")
     match check.get("Test") if isinstance(check, dict) else None:
         case ["CMD", *words]:

@@ -1,4 +1,4 @@
-"""The packages that are installed in an image, by its own records."""
+"""Lists the packages that are installed in an image, from the records of its package managers."""
 
 import posixpath
 import re
@@ -19,15 +19,15 @@ _DPKG_LISTS = "/var/lib/dpkg/info"
 @dataclass(frozen=True, eq=False)
 class InstalledPackage:
     manager: Literal["conda", "pip", "dpkg"]
-    """`pip` stands for any Python distribution, whoever installed it."""
+    """The package manager. `pip` stands for any Python distribution, whichever tool installed it."""
     name: str
-    """Normalised, for a Python distribution."""
+    """The package's name, which is normalised for a Python distribution."""
     record: PackageRecord
     record_path: str
     folder: str
-    """Its prefix, or the folder that Python would import it from."""
+    """The package's prefix, or for a Python distribution the folder that it is imported from."""
     files: Mapping[str, str]
-    """Absolute paths, and the start of each one's hash where that is known."""
+    """The absolute paths of the package's files, each with the start of its SHA-256 if that is known."""
 
     @property
     def version(self) -> str:
@@ -38,7 +38,7 @@ class InstalledPackage:
 
 
 def installed_packages(records: Mapping[str, Records]) -> Iterator[InstalledPackage]:
-    """From the records of an image, by their paths. It includes the distributions that others have vendored."""
+    """Yield the packages that an image's records describe, including Python distributions vendored inside others."""
     yield from _debian(records)
     for path, found in records.items():
         folder = posixpath.dirname(path)
@@ -53,7 +53,7 @@ def installed_packages(records: Mapping[str, Records]) -> Iterator[InstalledPack
 
 
 def inventory_of(tree: Tree) -> list[InstalledPackage]:
-    """Of an unpacked image."""
+    """Return the packages that are installed in an unpacked image."""
     parsers = ((path, parse) for path in tree if (parse := record_parser(f"/{path}")))
     entries = ((path, parse, tree.get(resolved(path, tree))) for path, parse in parsers)
     return list(installed_packages({f"/{path}": parse(entry.read()) for path, parse, entry in entries if entry}))

@@ -1,4 +1,4 @@
-"""The labels by which an image of ours says what it is meant for."""
+"""Reads the labels in which an envkiln image states its cell and its intended uses."""
 
 from envkiln.cuda.variables import asks_for_gpus
 from envkiln.image.oci import Image
@@ -12,7 +12,7 @@ def cell_name(image: Image) -> str | None:
 
 
 def is_a_cpu_cell(image: Image) -> bool:
-    """Its wheels may hold code for GPUs all the same."""
+    """Return whether envkiln built the image from a CPU cell. Its wheels may still contain GPU code."""
     return (cell_name(image) or "").endswith("-cpu") and not asks_for_gpus(image.env)
 
 

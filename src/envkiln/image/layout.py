@@ -1,6 +1,6 @@
-"""An OCI layout: a folder of blobs, and an index that names images.
+"""Reads and writes an OCI layout: a folder of blobs, with an index that names the images.
 
-Blobs are written before the index that needs them and removed after it, so it is valid at every moment.
+Blobs are written before the index refers to them and removed only afterwards, so the layout is always valid.
 """
 
 import json
@@ -39,8 +39,8 @@ class Layout:
         self._reader = LayoutReader(files_in_folder(path))
 
     def require_usable(self) -> None:
-        """Refuses a place that holds something else."""
-        # In this order, since another build may write the marker, which is its first file, between the two.
+        """Raise `InputError` unless the path is an OCI layout, an empty folder, or doesn't exist yet."""
+        # Check for an empty folder first, because a concurrent build may write the marker between the two checks.
         is_ours = not any(self.path.glob("[!.]*")) or (self.path / "oci-layout").exists()
         if self.path.is_file() or not is_ours:
             hint = "give --output an empty folder, a new one, or an OCI layout"
@@ -48,10 +48,11 @@ class Layout:
         self._named()
 
     def put(self, name: str, image: Image, inputs: str | None = None, may_lack: Container[str] = ()) -> None:
-        """Make `name` mean this image on its platform. The name's other platforms stay.
+        """Store an image under `name`, keeping the images for other architectures that have the same name.
 
-        `may_lack` has the digests of the layers that can be fetched later, which OCI allows a layout to be without.
-        Borrowed layers can too."""
+        OCI allows a layout to omit layers. A layer that isn't on disk is omitted if it is borrowed from a registry, or
+        if its digest is in `may_lack`, the layers that can be fetched later.
+        """
         with locked(self.path / ".lock"):
             self._write(self.path / "oci-layout", LAYOUT_VERSION)
             named = self._named()
@@ -77,9 +78,10 @@ class Layout:
             self._list([listed for listed in self._named() if _name(listed) != name])
 
     def get(self, name: str, platform: str, may_lack: Container[str] | None = None) -> Image | None:
-        """None also if a part of it is gone or unreadable, which a build mends.
+        """Return the image with this name and architecture, or None if it is missing, incomplete or unreadable.
 
-        A caller that gives `may_lack` can fetch layers, so its image may lack the borrowed ones too."""
+        If the caller passes `may_lack`, it can fetch layers, so those layers and any borrowed ones may be missing.
+        """
         for listed in (listed for listed in self._named() if _name(listed) == name):
             with suppress(BadArchive, *MALFORMED):
                 for entry in self._reader.images_under(listed["digest"]):
@@ -101,11 +103,11 @@ class Layout:
         return replace(image, layers=tuple(layers))
 
     def _lenders_path(self, digest: str) -> Path:
-        """The file names the repository of each borrowed layer."""
+        """Return the path of the file that records which repository each of an image's borrowed layers is in."""
         return self.path / LAYOUT_MARK / f"{digest.partition(':')[2]}.lenders"
 
     def inputs_of(self, image: Image) -> list[str]:
-        """The hashes of the inputs that are known to give it. Empty for an image that another program put here."""
+        """Return the hashes of the inputs that are known to produce this image, or [] if another tool stored it."""
         return path.read_text(errors="replace").split() if (path := self._inputs_path(image)).exists() else []
 
     def _inputs_path(self, image: Image) -> Path:
@@ -122,7 +124,7 @@ class Layout:
             raise InputError(f"{shown(self.path / 'index.json')} is damaged", hint=hint) from None
 
     def _list(self, named: list[Descriptor]) -> None:
-        """Write the index, and remove what only the old one needed."""
+        """Write the index, and delete the blobs that only the old index referred to."""
         dropped = [listed for listed in self._named() if listed not in named]
         self._write(self.path / "index.json", index_of(sorted(named, key=_name)))
         if dropped:
@@ -132,7 +134,7 @@ class Layout:
             remove_abandoned_drafts(folder)
 
     def _index_with(self, name: str, image: Image) -> Descriptor:
-        """What `name` is to mean: the image alone, or an index of it and the name's other platforms."""
+        """Return the descriptor to list under `name`: the image, or an index that also has the other architectures."""
         manifests = [image.index_entry]
         for listed in (listed for listed in self._named() if _name(listed) == name):
             bare = {key: value for key, value in listed.items() if key != "annotations"}
@@ -166,7 +168,7 @@ class Layout:
 
     def _place(self, layer: Blob) -> None:
         path = self.blob(layer.digest)
-        # The same bytes from another entry of the cache are replaced too, or each build would have to hash them.
+        # Replace the file even if it has the same bytes from another cache entry, or every build would hash it again.
         if not (path.exists() and _stamp(path) == _stamp(layer.path)):
             with replacing(path) as draft:
                 link_or_copy(layer.path, draft)

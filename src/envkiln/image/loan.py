@@ -1,4 +1,4 @@
-"""A layer that is taken from a registry on the word of its records, and is downloaded only if something reads it."""
+"""Borrowed layers: a build trusts a registry's record of a layer, and downloads it only if something reads it."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -11,16 +11,16 @@ T = TypeVar("T")
 
 
 class LostLayer(EnvkilnError):
-    """The registry could not deliver a layer after all. It is not lent again, so a second attempt makes it."""
+    """An error for a borrowed layer that the registry couldn't deliver. A second attempt builds the layer instead."""
 
 
 @dataclass(frozen=True)
 class Loan:
     repository: str
     fact: Callable[[str], bytes | None] = lambda _: None
-    """Returns what the repository's records hold under a name, such as a layer's scan. A name is a key of the cache."""
+    """A function that returns a result, such as a layer's scan, from the repository's records by its cache key."""
     fetch: Callable[[], object] | None = None
-    """Puts the layer at its path, or raises `LostLayer`. A loan that was read from a layout can't."""
+    """A function that downloads the layer or raises `LostLayer`. It is None for a loan that was read from a layout."""
 
 
 def told(loans: Iterable[Loan], name: str) -> bytes | None:
@@ -29,7 +29,7 @@ def told(loans: Iterable[Loan], name: str) -> bytes | None:
 
 
 def despite_lost_layers(work: Callable[[], T]) -> T:
-    """Repeat the work until it meets no lost layer. What an earlier attempt made is in the cache."""
+    """Run `work`, and retry each time that it raises `LostLayer` for a new layer. Finished parts stay in the cache."""
     lost: set[str] = set()
     while True:
         try:
@@ -41,6 +41,9 @@ def despite_lost_layers(work: Callable[[], T]) -> T:
 
 
 def on_trust(key: str, loans: Iterable[Loan]) -> str:
-    """Return the cache's key for what rests on these loans, so that no run finds it which doesn't trust them too."""
+    """Return the cache key for a result that depends on borrowed layers, by adding their repositories to `key`.
+
+    A run that doesn't trust the same repositories then never finds the result.
+    """
     repositories = sorted({loan.repository for loan in loans})
     return f"{key}-{fingerprint(repositories)[:16]}" if repositories else key

@@ -24,7 +24,7 @@ class _Choice(NamedTuple):
 
 
 def is_local(target: str) -> bool:
-    """Whether a target means files on this host, and not a cell or a registry's image."""
+    """Return whether a target refers to files on this host, and not to a cell or to an image in a registry."""
     if target.startswith("docker://"):
         return False
     is_spelled_so = target.startswith((*_SCHEMES, "/", ".", "~")) or bool(_ARCHIVE.search(target))
@@ -33,19 +33,19 @@ def is_local(target: str) -> bool:
 
 
 def open_local(target: str, platform: str | None = None) -> Image:
-    """`[oci:|oci-archive:|docker-archive:]PATH[:NAME]`. Of several platforms, this host's is the default."""
+    """Open the image at `[oci:|oci-archive:|docker-archive:]PATH[:NAME]`, by default for this host's architecture."""
     path, name = _split(target)
     with explaining_damage(shown(path)):
         reader = LayoutReader(files_in_folder(path) if path.is_dir() else files_in_archive(path))
         choices = list(_in_layout(reader))
-        # Docker 25 and later write both, and give the full names only in manifest.json.
+        # Docker 25 and later write both formats, but give the full image names only in manifest.json.
         if reader.has_file("manifest.json") and not any(name in choice.names or not name for choice in choices):
             choices = list(_in_docker_archive(reader))
         return _chosen(choices, path, name, platform).open()
 
 
 def _split(target: str) -> tuple[Path, str]:
-    """Both a path and a name may hold colons, so the path is the longest start that exists."""
+    """Split a target into a path and an image name. Both may contain colons, so take the longest path that exists."""
     parts = (target.partition(":")[2] if target.startswith(_SCHEMES) else target).split(":")
     for count in range(len(parts), 0, -1):
         if parts[0] and (path := Path(":".join(parts[:count])).expanduser()).exists():
@@ -55,14 +55,14 @@ def _split(target: str) -> tuple[Path, str]:
 
 def _chosen(choices: list[_Choice], path: Path, name: str, platform: str | None) -> _Choice:
     if not choices:
-        raise InputError(f"{shown(path)} holds no image", hint="give an OCI layout, or what `docker save` wrote")
+        raise InputError(f"{shown(path)} contains no image", hint="pass an OCI layout or a `docker save` archive")
     names = {name for choice in choices for name in choice.names}
     if name and name not in names:
         raise InputError(f"{shown(path)} has no image '{name}'", hint=suggest(name, names))
     choices = [choice for choice in choices if not name or name in choice.names]
     if not name and len({choice.names for choice in choices}) > 1:
         raise InputError(
-            f"{shown(path)} holds several images", hint=f"add a colon and one of {', '.join(sorted(names))}"
+            f"{shown(path)} contains several images", hint=f"add a colon and one of {', '.join(sorted(names))}"
         )
     wanted = [choice for choice in choices if choice.platform == (platform or host_platform().name)]
     if platform and not wanted:
@@ -74,7 +74,7 @@ def _chosen(choices: list[_Choice], path: Path, name: str, platform: str | None)
 def _in_layout(reader: LayoutReader) -> Iterator[_Choice]:
     for listed in reader.listed():
         for entry in reader.images_under(listed["digest"]):
-            # Attestations are for no system.
+            # Skip attestations, whose platform is unknown/unknown.
             if entry.platform.startswith("linux/"):
                 yield _Choice(names_of(listed), entry.platform, partial(reader.image, entry.digest))
 

@@ -1,4 +1,4 @@
-"""The file system that a container sees, over any description of its layers' files. Paths are absolute."""
+"""Merges the file listings of layers into the file system that a container sees. Paths are absolute."""
 
 import posixpath
 from collections import ChainMap
@@ -13,7 +13,7 @@ from envkiln.base.limits import counted_layers
 
 class MergedTree(Generic[N]):
     def __init__(self, layers: Iterable[Mapping[str, N]]) -> None:
-        """Each layer is in the order of its tar file. A node of the kind "hard link" names its file in `target`."""
+        """Merge the layers, lowest first. Each is in tar order, and a "hard link" node names its file in `target`."""
         self._nodes: dict[str, N | Entry] = {}
         self._resolved: dict[str, str | None] = {}
         for layer in counted_layers(layers):
@@ -21,12 +21,12 @@ class MergedTree(Generic[N]):
 
     @cached_property
     def files(self) -> dict[str, N]:
-        """All but folders, by their real paths, sorted."""
+        """Return every node except the folders, sorted by real path."""
         nodes = ((path, self._nodes[path]) for path in sorted(self._nodes))
         return {f"/{path}": node for path, node in nodes if not isinstance(node, Entry) and node.kind != "folder"}
 
     def resolve(self, path: str) -> str | None:
-        """The real path of a file or folder, if it exists."""
+        """Return the path of a file or folder with all symbolic links resolved, or None if it doesn't exist."""
         if path not in self._resolved:
             found = follow_links(path, self._nodes)
             self._resolved[path] = f"/{found.path}" if found.exists else None
@@ -49,7 +49,7 @@ class MergedTree(Generic[N]):
         return children
 
     def _extracted(self, layer: Mapping[str, N]) -> dict[str, N | Entry]:
-        """Where tar puts a layer's files. One beneath a link to a folder lands in that folder."""
+        """Return a layer's files at the paths where tar would extract them, following links to folders."""
         placed: dict[str, N | Entry] = {}
         visible = ChainMap(placed, self._nodes)
         folders: set[str] = set()
@@ -66,12 +66,12 @@ class MergedTree(Generic[N]):
                 placed[place := f"{folder}/{name}" if folder else name] = found
                 if found.kind == "link" and place in direct:
                     direct = {""}
-        # A file can't hold others.
+        # A path that has files beneath it must be a folder.
         return placed | {path: FOLDER for path in folders if path in placed and placed[path].kind != "folder"}
 
 
 def _is_direct(path: str, known: set[str], tree: Mapping[str, TreeNode]) -> bool:
-    """Return whether a path leads through no link. `known` remembers those, as following each anew takes long."""
+    """Return whether a path passes through no symbolic link. `known` caches such paths, since checking is slow."""
     unknown = []
     while path not in known:
         if path.startswith("/") or path.rpartition("/")[2] in ("", ".", ".."):

@@ -1,4 +1,4 @@
-"""An image for one platform: its layers, and the two documents that name them."""
+"""An OCI image for one architecture: its layers, its manifest and its configuration."""
 
 import hashlib
 import json
@@ -36,7 +36,7 @@ def digest_of(data: bytes) -> str:
 
 
 def blob_name(digest: str) -> str:
-    """Its path in a layout."""
+    """Return the relative path of a blob in an OCI layout."""
     return f"blobs/{digest.replace(':', '/')}"
 
 
@@ -46,17 +46,17 @@ def index_of(manifests: Sequence[Mapping[str, Any]]) -> bytes:
 
 @dataclass(frozen=True)
 class Blob:
-    """A compressed layer. One that is borrowed or inherited may not be at its path yet."""
+    """A compressed layer. A borrowed or inherited layer may not have been downloaded to `path` yet."""
 
     path: Path
     media_type: str
     digest: str
-    """Empty in Docker's archives, which don't say."""
+    """The digest of the compressed bytes. It is empty for a layer in a Docker archive, which doesn't record it."""
     size: int
     diff_id: str
-    """The digest of the tar stream inside."""
+    """The digest of the uncompressed tar stream."""
     offset: int = 0
-    """Where it starts, in an archive of a whole image."""
+    """The layer's offset in the file at `path`, if that file is an archive of a whole image."""
     loan: Loan | None = field(default=None, compare=False)
 
     @property
@@ -64,7 +64,7 @@ class Blob:
         return [self.loan] if self.loan else []
 
     def here(self) -> "Blob":
-        """Return the layer, after downloading it if it is borrowed."""
+        """Return this layer, after downloading it if it is borrowed from a registry."""
         if self.loan and self.loan.fetch:
             self.loan.fetch()
         return self
@@ -75,7 +75,7 @@ class Blob:
 
     @property
     def described(self) -> dict[str, Any]:
-        """All but where it lies."""
+        """Return the layer's media type, digests and size as a dictionary, without its location."""
         return {"media_type": self.media_type, "digest": self.digest, "size": self.size, "diff_id": self.diff_id}
 
 
@@ -96,7 +96,7 @@ class Image:
 
     @property
     def digest(self) -> str:
-        """The manifest's, by which registries know the image."""
+        """Return the digest of the manifest, which identifies the image in registries."""
         return digest_of(self.manifest_bytes)
 
     @property
@@ -110,7 +110,7 @@ class Image:
 
     @property
     def digests(self) -> list[str]:
-        """Those of all its blobs."""
+        """Return the digests of the image's manifest, configuration and layers."""
         return [self.digest, self.config_digest, *(layer.digest for layer in self.layers)]
 
     @property
@@ -123,12 +123,12 @@ class Image:
 
     @property
     def size(self) -> int:
-        """The bytes that a node with none of its layers pulls."""
+        """Return the total compressed size of the layers, which is what a node with an empty cache downloads."""
         return sum(layer.size for layer in self.layers)
 
     @property
     def layer_origins(self) -> list[str]:
-        """What its history says made each layer. Another program's image may have less history than layers."""
+        """Return the `created_by` text of each layer. Another tool's image may have fewer of these than layers."""
         steps = (step for step in self.config.get("history") or () if isinstance(step, dict))
         return [str(step.get("created_by", "")) for step in steps if not step.get("empty_layer")]
 
@@ -142,7 +142,7 @@ class Image:
 
     @property
     def settings(self) -> Mapping[str, Any]:
-        """What a runtime starts it with: Env, Cmd, User and the like."""
+        """Return the settings that a runtime starts the image with, such as Env, Cmd and User."""
         return self.config.get("config") or {}
 
     @property
@@ -151,5 +151,5 @@ class Image:
 
     @property
     def command(self) -> tuple[str, ...]:
-        """The entrypoint, or else the command, without the init that envkiln puts before it."""
+        """Return the entrypoint, or the command if there is none, without the init that envkiln puts before it."""
         return tuple(map(str, without_init(self.settings.get("Entrypoint") or self.settings.get("Cmd") or ())))

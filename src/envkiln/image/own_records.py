@@ -1,4 +1,4 @@
-"""Reads what an image of ours says of itself, in its top layer."""
+"""Reads the copies of the spec and the lock that an envkiln image has in its top layer."""
 
 import tempfile
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _LARGEST_RECORDS_LAYER = 4 << 20
 
 
 def own_records(image: Image, fetched: Callable[[Blob], Blob] = Blob.here) -> dict[str, str]:
-    """By their paths. Empty for another program's image."""
+    """Return the text of envkiln's own records in an image, by path, or {} if another tool built the image."""
     if not image.layers or image.layers[-1].size > _LARGEST_RECORDS_LAYER:
         return {}
     top = fetched(image.layers[-1])

@@ -1,7 +1,7 @@
-"""Keeps crane and cosign from using plain HTTP with anything but this host.
+"""Prevents crane and cosign from using plain HTTP with any host except loopback.
 
-Both fall back to it for private addresses and some local names, and no flag turns that off. Both are written in Go,
-which sends each plain request that is not for loopback to HTTP_PROXY. So they get a proxy that can't be dialled.
+Both fall back to HTTP for private addresses and some local names, and no flag turns that off. But both are written in
+Go, which sends every non-loopback HTTP request to HTTP_PROXY. So envkiln gives them a proxy that can't be reached.
 """
 
 import os
@@ -13,41 +13,44 @@ from typing import NamedTuple
 
 VARIABLE = "ENVKILN_INSECURE_REGISTRIES"
 DEAD_PROXY = "http://127.0.0.1:65536"
-"""There is no such port, so the request fails before a socket is opened."""
+"""A proxy on a port that can't exist, so that a request fails before any socket is opened."""
 
-# Credential helpers and KMS clients inherit the variables, and get a cloud's credentials from these over plain HTTP.
+# Exempt these, because credential helpers and KMS clients inherit the proxy and get cloud credentials there by HTTP.
 _METADATA_SERVICES = ("169.254.0.0/16", "fd00:ec2::/64", "metadata.google.internal")
-# This covers the rules of all releases of the library that crane and cosign share.
+# The hosts for which any version of the library behind crane and cosign may fall back to HTTP.
 _MAY_FALL_BACK = re.compile(r"^[\d.]+$|:|127\.0\.0\.1|(^|\.)local(host)?$")
 
 
 class ClientSettings(NamedTuple):
-    """How to start a client."""
+    """The `--insecure` flag and the environment variables with which to run crane or cosign."""
 
     insecure: bool
     env: dict[str, str | None]
 
 
 def client_settings(references: Collection[str], *, insecure: bool) -> ClientSettings:
-    """Each reference starts with a registry's host. `insecure` waives the rules for all of them."""
+    """Return the settings that keep crane or cosign on HTTPS for these references, each of which starts with a host.
+
+    `insecure` lifts the restriction for all of them.
+    """
     hosts = {reference.partition("/")[0].lower() for reference in references}
     waived = hosts & set(os.environ.get(VARIABLE, "").lower().replace(",", " ").split())
     names = {_name_of(host) for host in hosts - waived}
     local = set(filter(is_loopback, names))
     if insecure or (waived and names == local):
         return ClientSettings(True, {})
-    if not (tempting := set(filter(_MAY_FALL_BACK.search, names))):
+    if not (at_risk := set(filter(_MAY_FALL_BACK.search, names))):
         return ClientSettings(False, {})
-    # Go has one list of exceptions for both schemes. The user's list is needed only if HTTPS has a proxy.
+    # Go uses NO_PROXY for both schemes. Keep the user's list only if HTTPS has a proxy.
     exceptions = _variable("NO_PROXY") if _variable("HTTPS_PROXY") else ""
     direct = ",".join(filter(None, [exceptions, *sorted(local | waived), *_METADATA_SERVICES]))
     env: dict[str, str | None] = {"HTTP_PROXY": DEAD_PROXY, "NO_PROXY": direct, "http_proxy": None, "no_proxy": None}
-    # That list may name the registry. With this variable Go refuses every plain request, whatever the list says.
-    return ClientSettings(False, env | ({"REQUEST_METHOD": "GET"} if exceptions and tempting - local else {}))
+    # The user's list may exempt the registry. With REQUEST_METHOD set, Go refuses every HTTP request regardless.
+    return ClientSettings(False, env | ({"REQUEST_METHOD": "GET"} if exceptions and at_risk - local else {}))
 
 
 def is_loopback(name: str) -> bool:
-    """Names under .localhost should be, but a resolver may ask the network for them."""
+    """Return whether a host name is loopback. A *.localhost name is resolved, since DNS may point it elsewhere."""
     try:
         if name.endswith(".localhost"):
             return all(ip_address(found[4][0]).is_loopback for found in socket.getaddrinfo(name, None))

@@ -1,4 +1,4 @@
-"""Reads other people's images, from a registry or an OCI layout, into the cache."""
+"""Pulls existing images, such as base images, from a registry or an OCI layout into the cache."""
 
 import re
 from abc import abstractmethod
@@ -26,17 +26,17 @@ _LAYERS_AT_ONCE = 4
 
 
 class RemoteImage(BlobSource):
-    """What a reference names. Its blobs enter the cache by their hash, so with a digest the cache alone may answer."""
+    """An image in a registry or an OCI layout. Its blobs are cached by hash, so a known digest may need no network."""
 
     def __init__(self, reference: str, cache: Cache) -> None:
         self.reference = reference
         self._cache = cache
 
     def resolve(self, platform: str) -> str:
-        """The digest of the manifest that the reference means now, for exactly this platform."""
+        """Return the digest of the manifest that the reference currently points to, for exactly this architecture."""
         with explaining_damage(self.reference):
             entries = list(self.images_under(self._top()))
-            # An index may be wrong about a platform, and the image's own configuration is not.
+            # An index may state the wrong architecture, so confirm it with the image's own configuration.
             claimed = (entry.digest for entry in entries if entry.platform == platform)
             for entry in (entry for digest in claimed for entry in self.images_under(digest)):
                 if entry.platform == platform:
@@ -51,7 +51,7 @@ class RemoteImage(BlobSource):
             return self.image(digest)
 
     def outline(self, digest: str) -> Image:
-        """Its layers are not downloaded. The files of those that the cache lacks exist once they are `fetched`."""
+        """Return the image without downloading its layers. Call `fetched` on a layer before reading it."""
         with explaining_damage(self.reference):
             return self.image(digest, self._future_path)
 
@@ -62,7 +62,7 @@ class RemoteImage(BlobSource):
         return None if self._cache.find("downloads", _key(digest)) else self._cache.entry("downloads", _key(digest))
 
     def files(self, digest: str) -> dict[str, Callable[[], Path]]:
-        """By its key in the cache, how to get each file of an image."""
+        """Return a function for each blob of an image, by cache key, that downloads the blob and returns its path."""
         manifest = self.document(digest, "manifest")
         kinds: dict[str, BlobKind] = {part["digest"]: "blob" for part in (manifest["config"], *manifest["layers"])}
         kinds[digest] = "manifest"
@@ -73,11 +73,11 @@ class RemoteImage(BlobSource):
 
     @abstractmethod
     def offers(self, digest: str) -> bool:
-        """Whether a manifest is there, whatever the cache has."""
+        """Return whether the registry or layout itself has this manifest, ignoring the cache."""
 
     @abstractmethod
     def _top(self) -> str:
-        """The digest of the index or manifest that the reference means now."""
+        """Return the digest of the index or manifest that the reference currently points to."""
 
     @abstractmethod
     def _save(self, digest: str, kind: BlobKind, to: Path) -> None: ...
@@ -86,7 +86,8 @@ class RemoteImage(BlobSource):
         def fetch(to: Path) -> None:
             self._save(digest, kind, to)
             if f"sha256:{file_sha256(to)}" != digest:
-                raise EnvkilnError(f"{self.reference} has other bytes than {digest}", hint="nothing of them was kept")
+                cause = f"a blob of {self.reference} doesn't match its digest {digest}"
+                raise EnvkilnError(cause, hint="the download was discarded; try again, or use another registry")
 
         return cached_input(self._cache, _key(digest), f"{digest} of {self.reference}", fetch)
 
@@ -95,14 +96,14 @@ class RemoteImage(BlobSource):
 
 
 def repository_of(reference: str) -> str | None:
-    """None for an image in a layout."""
+    """Return the repository part of an image reference, or None if it refers to an OCI layout or is invalid."""
     return (
         None if reference.startswith("oci:") or not (parts := _REFERENCE.fullmatch(reference)) else parts["repository"]
     )
 
 
 def remote_image(reference: str, registry: RegistryClient) -> RemoteImage:
-    """`reference` is as for `docker pull`, or oci:DIR[:NAME]."""
+    """Return the image for a reference, which is either what `docker pull` accepts or oci:DIR[:NAME]."""
     return _InLayout(reference, registry.cache) if reference.startswith("oci:") else _InRegistry(reference, registry)
 
 
@@ -141,7 +142,7 @@ class _InLayout(RemoteImage):
     offers = has
 
     def outline(self, digest: str) -> Image:
-        """The layout may drop them at its next build."""
+        """Pull the whole image, layers included, because the next build may remove them from the layout."""
         return self.pull(digest)
 
     def _top(self) -> str:
@@ -162,5 +163,5 @@ class _InLayout(RemoteImage):
 
 def _key(digest: str) -> str:
     if not re.fullmatch(r"sha256:[0-9a-f]{64}", digest):
-        raise EnvkilnError(f"an image names {digest!r}, which is no SHA-256 digest", hint="take another image")
+        raise EnvkilnError(f"an image refers to {digest!r}, which is not a SHA-256 digest", hint="use another image")
     return digest.partition(":")[2]

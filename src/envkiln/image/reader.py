@@ -1,6 +1,6 @@
-"""Reads images out of blobs, wherever they lie: in a layout, an archive or a registry.
+"""Reads images from their blobs, whether those are in a layout, an archive or a registry.
 
-What is missing raises `BadArchive`. Documents of the wrong shape raise one of `MALFORMED`.
+A missing blob raises `BadArchive`. A JSON document with the wrong structure raises one of `MALFORMED`.
 """
 
 import hashlib
@@ -19,7 +19,7 @@ from envkiln.image.finders import FileFinder
 from envkiln.image.oci import LAYER, NAME, Blob, Descriptor, Image, blob_name
 
 BlobKind = Literal["manifest", "blob"]
-"""Registries serve the two at different addresses."""
+"""The kind of a blob. Registries serve manifests and other blobs at different URLs."""
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
@@ -44,11 +44,11 @@ class BlobSource(ABC):
         document = parsed(span := self.locate(checked_digest(digest), kind))
         algorithm, _, expected = digest.partition(":")
         if hashlib.new(algorithm, b"".join(span.chunks())).hexdigest() != expected:
-            raise BadArchive(f"is not whole: the blob {digest} is damaged")
+            raise BadArchive(f"is corrupt: the blob {digest} is damaged")
         return document
 
     def images_under(self, digest: str) -> Iterator[IndexEntry]:
-        """Yield the images of an index, or the one of a manifest."""
+        """Yield the images that an index lists, or the single image of a manifest."""
         return self._images_under(digest, 0, set())
 
     def _images_under(self, digest: str, depth: int, seen: set[str]) -> Iterator[IndexEntry]:
@@ -68,7 +68,11 @@ class BlobSource(ABC):
                 yield from self._images_under(child["digest"], depth + 1, seen)
 
     def image(self, digest: str, elsewhere: Callable[[str], Path | None] = lambda _: None) -> Image:
-        """`elsewhere` gives the future path of a layer that need not be here yet."""
+        """Return the image with this manifest digest.
+
+        `elsewhere` returns the future path of a layer that hasn't been downloaded yet, or None if the layer must be
+        present.
+        """
         manifest = self.document(digest, "manifest")
         config = self.document(manifest["config"]["digest"], "blob")
         pairs = zip(manifest["layers"] or (), diff_ids_of(config), strict=True)
@@ -78,13 +82,13 @@ class BlobSource(ABC):
         path = elsewhere(digest := checked_digest(layer["digest"]))
         span = Span(path, layer["size"]) if path else self.locate(digest, "blob")
         if span.size != layer["size"]:
-            raise BadArchive(f"is not whole: the layer {digest} is damaged ({span.size} bytes of {layer['size']})")
+            raise BadArchive(f"is corrupt: the layer {digest} is damaged ({span.size} bytes of {layer['size']})")
         compression = re.search(r"gzip$|zstd$", layer["mediaType"])
         return blob_at(span, f"{LAYER}+{compression[0]}" if compression else LAYER, digest, diff_id)
 
 
 class LayoutReader(BlobSource):
-    """An OCI layout, as a folder or a tar file."""
+    """A reader for an OCI layout in a folder or in a tar file."""
 
     def __init__(self, find: FileFinder) -> None:
         self._find = find
@@ -104,13 +108,13 @@ class LayoutReader(BlobSource):
         return self._find(name) is not None
 
     def listed(self) -> list[Descriptor]:
-        """The entries of index.json, if there is one."""
+        """Return the entries of index.json, or [] if that file doesn't exist."""
         return list(parsed(self.file("index.json"))["manifests"] or ()) if self.has_file("index.json") else []
 
 
 def diff_ids_of(config: Any) -> list[str]:
     if len(diff_ids := list(config["rootfs"]["diff_ids"] or ())) > LAYERS_OF_AN_IMAGE:
-        cause = f"the image has {len(diff_ids):,} layers, and at most {LAYERS_OF_AN_IMAGE:,} are read"
+        cause = f"the image has {len(diff_ids):,} layers, and envkiln reads at most {LAYERS_OF_AN_IMAGE:,}"
         raise TooLarge(cause, "no runtime starts such an image; merge its layers")
     return diff_ids
 
@@ -131,13 +135,13 @@ def blob_at(span: Span, media_type: str, digest: str, diff_id: str) -> Blob:
 
 def checked_digest(digest: str) -> str:
     if not _DIGEST.fullmatch(digest):
-        raise BadArchive(f"names a blob by {digest!r}, which is not a digest")
+        raise BadArchive(f"refers to a blob as {digest!r}, which is not a digest")
     return digest
 
 
 def parsed(span: Span) -> Any:
     if span.size > _LARGEST_DOCUMENT:
-        raise BadArchive(f"has a manifest that is too large to be one (over {_LARGEST_DOCUMENT >> 20} MiB)")
+        raise BadArchive(f"has a manifest that is too large (over {_LARGEST_DOCUMENT >> 20} MiB)")
     return json.loads(b"".join(span.chunks()))
 
 

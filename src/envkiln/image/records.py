@@ -1,4 +1,4 @@
-"""Reads what conda, Python's installers and dpkg write down about a package. Paths are absolute."""
+"""Parses the records that conda, Python installers and dpkg keep of installed packages. Paths are absolute."""
 
 import base64
 import csv
@@ -15,17 +15,17 @@ _LONGEST_LICENCE_NAME = 80
 
 @dataclass(frozen=True, slots=True)
 class PackageRecord:
-    """What a package manager wrote down, or a part of it."""
+    """A package manager's record of an installed package. One file may provide only some of the fields."""
 
     name: str = ""
     version: str = ""
     requires: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)
-    """The start of each file's SHA-256, or nothing. Paths are as the record spells them."""
+    """The package's files, as the record spells their paths, each with the start of its SHA-256 or ""."""
     licences: tuple[str, ...] = ()
     architecture: str = ""
     source: str = ""
-    """Debian's source package as NAME or NAME@VERSION, by which advisories know it."""
+    """The Debian source package, as NAME or NAME@VERSION. Security advisories refer to it."""
     channel: str = ""
     maintainer: str = ""
 
@@ -34,7 +34,7 @@ Records = tuple[PackageRecord, ...]
 
 
 def record_parser(path: str) -> Callable[[bytes], Records] | None:
-    """None for a file that is no record. A parser gives nothing when it can make no sense of the bytes."""
+    """Return the parser for a package record at this path, or None for other files. A parser returns () for junk."""
     match = _ANY_RECORD.search(path)
     return list(_PARSERS.values())[(match.lastindex or 1) - 1] if match else None
 
@@ -48,7 +48,10 @@ def python_metadata(data: bytes) -> Records:
 
 
 def _python_licences(record: Message) -> list[str]:
-    """`License` may hold a name, or the whole text."""
+    """Return a distribution's licence names.
+
+    Use its classifiers if `License` is empty or has the licence's full text.
+    """
     declared = (record["License-Expression"] or record["License"] or "").strip()
     is_a_name = "\n" not in declared and len(declared) <= _LONGEST_LICENCE_NAME and declared not in ("", "UNKNOWN")
     if record["License-Expression"] or is_a_name:
@@ -58,7 +61,7 @@ def _python_licences(record: Message) -> list[str]:
 
 
 def debian_licences(copyright: str) -> list[str]:
-    """Older files are prose, of which only the pointers to Debian's common licences can be read."""
+    """Return the licences in a Debian copyright file. In old free-form files, only common-licenses paths are found."""
     declared = re.findall(r"^License:[ \t]*(\S.*)", copyright, re.MULTILINE) if copyright.startswith("Format:") else []
     names = declared or re.findall(r"/usr/share/common-licenses/([\w.-]*\w)", copyright)
     return sorted({name.strip() for name in names})

@@ -1,4 +1,4 @@
-"""The registry client. It talks through crane, which reads the user's Docker credentials and helpers."""
+"""The registry client. It runs crane, which uses the user's Docker credentials and credential helpers."""
 
 import json
 import re
@@ -20,7 +20,7 @@ from envkiln.image.plain_http import client_settings, waiver_hint
 from envkiln.image.reader import BlobKind, explaining_damage
 from envkiln.store.cache import Cache
 
-_QUESTIONS_AT_ONCE = 8
+_CONCURRENT_REQUESTS = 8
 _DELETION_REFUSALS = (FailureKind.UNSUPPORTED, FailureKind.REFUSED, FailureKind.IMMUTABLE_TAG)
 _ON_GHCR = (
     "There, use the package's page or GitHub's Packages API to delete each image that a run without --yes lists, "
@@ -29,23 +29,23 @@ _ON_GHCR = (
 
 
 class Refused(EnvkilnError):
-    """Wrong credentials, or none. Some registries also say so of a repository that does not exist yet."""
+    """An error for wrong or missing credentials. Some registries also report it for a repository that doesn't exist."""
 
 
 class ImmutableTag(EnvkilnError):
-    """The tag is there, and the repository lets none be moved."""
+    """An error for moving an existing tag in a repository whose tags are immutable."""
 
 
 class NoRepository(EnvkilnError):
-    """The registry takes no push until someone has created the repository."""
+    """An error for a repository that must be created before the registry accepts a push to it."""
 
 
 class NoAnswer(Exception):
-    """A request about a blob failed, which says nothing of the blob. It names no address, as one may be signed."""
+    """An error for a failed request, after which a blob's state is unknown. It omits the URL, which may be signed."""
 
 
 class StoredManifest(NamedTuple):
-    """A manifest or an index."""
+    """A manifest or an index that was read from a registry."""
 
     digest: str
     document: dict[str, Any]
@@ -61,7 +61,7 @@ class StoredManifest(NamedTuple):
 
 
 def referrers_tag(digest: str) -> str:
-    """Where a registry without the referrers API lists what is attached to an image."""
+    """Return the tag under which a registry without the referrers API lists an image's attachments."""
     return digest.replace(":", "-")
 
 
@@ -72,13 +72,13 @@ class RegistryClient:
     insecure: bool = False
 
     def digest(self, reference: str) -> str | None:
-        """None if the registry has no such image. It asks with HEAD, which Docker Hub doesn't count as a pull."""
+        """Return an image's digest, or None if the registry lacks it. Docker Hub doesn't count this HEAD as a pull."""
         with _explained(reference, may_be_absent=True):
             return self._ask(["digest"], reference).strip()
         return None
 
     def save(self, reference: str, kind: BlobKind, to: Path) -> bool:
-        """Download what REPOSITORY@DIGEST names. False if the registry lacks it."""
+        """Download the manifest or blob REPOSITORY@DIGEST to `to`. Return False if the registry doesn't have it."""
         with _explained(reference, may_be_absent=True):
             self._ask([kind], reference, to=to)
             return True
@@ -91,13 +91,13 @@ class RegistryClient:
             return StoredManifest(digest_of(data := path.read_bytes()), dict(json.loads(data)))
 
     def manifest_by_digest(self, repository: str, digest: str) -> StoredManifest | None:
-        """The cache may answer, so this doesn't tell whether the registry still has it."""
+        """Return a manifest, or None if it is missing. It may come from the cache although the registry deleted it."""
         with explaining_damage(f"{repository}@{digest}"):
             data = self.content(repository, digest, "manifest")
             return None if data is None else StoredManifest(digest, dict(json.loads(data)))
 
     def content(self, repository: str, digest: str, kind: BlobKind) -> bytes | None:
-        """A manifest or a small blob. It is downloaded only once, since Docker Hub counts each manifest as a pull."""
+        """Return a manifest or a small blob, or None. It is cached, since Docker Hub counts each manifest as a pull."""
         key = digest.partition(":")[2]
         if re.fullmatch(r"[0-9a-f]{64}", key) and (
             path := self.cache.intact("downloads", key, lambda path: file_sha256(path) == key)
@@ -106,24 +106,24 @@ class RegistryClient:
         with self.cache.scratch() as folder:
             if not self.save(f"{repository}@{digest}", kind, path := folder / "content"):
                 return None
-            # The digest of a signed manifest of Docker's first format is not the hash of its bytes.
+            # Don't cache a signed Docker schema 1 manifest, whose digest is not the hash of its bytes.
             if digest_of(data := path.read_bytes()) == digest:
                 self.cache.ensure("downloads", key, path.rename)
             return data
 
     def listed_referrers(self, repository: str, digest: str) -> list[str]:
-        """Those under the image's `referrers_tag`. crane can't ask the referrers API."""
+        """Return the digests of the attachments under an image's `referrers_tag`. crane can't use the referrers API."""
         listing = self.manifest(f"{repository}:{referrers_tag(digest)}")
         return listing.children if listing else []
 
     def tags(self, repository: str) -> list[str]:
-        """Empty if there is no such repository."""
+        """Return a repository's tags, or [] if the repository doesn't exist."""
         with _explained(repository, may_be_absent=True):
             return self._ask(["ls"], repository).split()
         return []
 
     def repositories(self, host: str) -> list[str] | None:
-        """None if the registry won't say. The OCI specification has no such list, and many registries keep none."""
+        """Return a registry's repositories, or None if it won't list them. The OCI specification doesn't require it."""
         with _explained(host, may_be_absent=True):
             try:
                 return [f"{host}/{name}" for name in self._ask(["catalog"], host).split()]
@@ -133,14 +133,14 @@ class RegistryClient:
         return None
 
     def missing(self, repository: str, digests: Iterable[str]) -> list[str]:
-        """Those of the blobs that the repository lacks."""
+        """Return the digests, among those given, of the blobs that the repository doesn't have."""
         wanted = list(digests)
-        with ThreadPoolExecutor(_QUESTIONS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
             found = list(pool.map(self._has_blob, (f"{repository}@{digest}" for digest in wanted)))
         return [digest for digest, is_there in zip(wanted, found, strict=True) if not is_there]
 
     def require_repository(self, repository: str) -> None:
-        """Raises `Refused` or `NoRepository`. One that the first push would make is taken to be there."""
+        """Raise `Refused` or `NoRepository` if a repository can't be used. One that a push would create is accepted."""
         with _explained(repository):
             try:
                 self._ask(["manifest"], f"{repository}@{digest_of(b'')}")
@@ -149,20 +149,20 @@ class RegistryClient:
                     raise
 
     def token(self, repository: str, *, to_push: bool, mounting_from: str | None = None) -> str:
-        """Raises `ProgramError` if the registry has no token service."""
+        """Return a bearer token for a repository. Raise `ProgramError` if the registry has no token service."""
         mounts = [f"--mount={mounting_from}"] if mounting_from else []
         return bearer_token(self._ask(["auth", "token", f"--push={to_push}", *mounts], repository))
 
     def stored_login(self, host: str) -> tuple[str, str]:
-        """Raises `ProgramError` if the user has not logged in."""
+        """Return the user and password stored for a host. Raise `ProgramError` if the user has not logged in."""
         return user_and_password(self._ask(["auth", "get"], host))
 
     def accepts_login(self, repository: str) -> bool:
-        """Whether the registry knows the user, whatever it says of the repository. It changes nothing there."""
+        """Return whether the registry accepts the user's login, regardless of the rights to this repository."""
         host = repository.partition("/")[0]
         try:
             self.token(repository, to_push=True)
-            # Token services serve strangers too.
+            # Token services also give tokens to anonymous users, so check that there is a login.
             self.stored_login(host)
         except ProgramError as error:
             if (kind := failure_of(error).kind) is FailureKind.NEEDS_PASSWORD:
@@ -171,20 +171,23 @@ class RegistryClient:
         return True
 
     def push(self, artifact: Artifact, repository: str, advance: Advance, tag: str | None = None) -> list[str]:
-        """Without a `tag` it goes by digest, so no tag moves. Returns the blobs that had to travel."""
+        """Push an artifact, and return the digests of the uploaded blobs. Without `tag`, no tag is set or moved."""
         with _explained(repository):
             try:
                 return self._push(
                     artifact, f"{repository}:{tag}" if tag else f"{repository}@{artifact.digest}", advance
                 )
             except ProgramError as error:
-                # The registry checks each blob. If ours is damaged, trying again would not help.
+                # The registry rejected a blob. If our copy is damaged, say so, because retrying wouldn't help.
                 if failure_of(error).kind is FailureKind.WRONG_BYTES:
                     artifact.require_intact()
                 raise
 
     def copy(self, source: str, repository: str, digest: str) -> None:
-        """Within a registry no blob travels. No tag is set."""
+        """Copy an image from `source` to `repository` by digest, without a tag.
+
+        Within a registry, nothing is uploaded.
+        """
         with _explained(repository):
             self._ask(["copy"], f"{source}@{digest}", f"{repository}@{digest}")
 
@@ -193,7 +196,7 @@ class RegistryClient:
             self._ask(["tag"], f"{repository}@{digest}", then=[tag])
 
     def delete(self, repository: str, digest: str, tags: Sequence[str] = ()) -> None:
-        """A manifest, and with it every tag that names it. `tags` are those. One that is gone is no error."""
+        """Delete a manifest and `tags`, the tags that point to it. A manifest that is already gone is not an error."""
         reference = f"{repository}@{digest}"
         with _explained(repository):
             try:
@@ -204,7 +207,7 @@ class RegistryClient:
                 for tag in tags:
                     self._delete(f"{repository}:{tag}")
                 self._delete(reference)
-            # The specification says that they are gone now, but crane's own registry keeps them.
+            # The specification says that the tags are gone now, but crane's own registry keeps them.
             for tag in (tag for tag in tags if self.digest(f"{repository}:{tag}") == digest):
                 self._delete(f"{repository}:{tag}")
 
@@ -213,10 +216,10 @@ class RegistryClient:
             self._ask(["delete"], reference)
         except ProgramError as error:
             failure = failure_of(error)
-            # Quay deletes only tags. It says this of a manifest that has none, and collects that manifest later.
+            # Quay deletes only tags. It reports an untagged manifest as unknown, and garbage-collects it later.
             if failure.is_unknown_manifest and "@" in reference:
                 return
-            # A proxy that passes no DELETE on may answer 404 too.
+            # A proxy that blocks DELETE may also answer 404, so check that the manifest is really gone.
             if failure.is_absent and not self.digest(reference):
                 return
             if failure.is_absent or failure.kind in _DELETION_REFUSALS:
@@ -243,7 +246,7 @@ class RegistryClient:
         return sent
 
     def _has_blob(self, reference: str) -> bool:
-        # crane can't ask without downloading, so the first byte is the answer.
+        # crane can't check for a blob without downloading it, so stop at the first byte.
         with _explained(reference, may_be_absent=True), self._start(["blob"], reference) as process:
             return process.prints_anything()
         return False
@@ -261,7 +264,7 @@ class RegistryClient:
 
 @contextmanager
 def _explained(reference: str, *, may_be_absent: bool = False) -> Iterator[None]:
-    """Turn crane's failure into an error with a hint. With `may_be_absent`, a missing thing only ends the block."""
+    """Turn crane's failure into an error with a hint. With `may_be_absent`, "not found" just ends the block."""
     try:
         yield
     except ProgramError as error:
@@ -282,7 +285,7 @@ def _error_for(reference: str, failure: CraneFailure) -> EnvkilnError:
             hint = f"run `docker login {host}` with the credentials of someone who has access"
             return Refused(f"{host} refused access to {repository} ({failure.reason})", hint=hint)
         case FailureKind.NO_CREDENTIALS:
-            hint = "install the helper that Docker's config.json names, or take it out of there"
+            hint = "install the credential helper that Docker's config.json names, or remove it from that file"
             return EnvkilnError(f"no credentials for {host}: {failure.reason}", hint=hint)
         case FailureKind.UNTRUSTED_CERTIFICATE:
             hint = "add its authority to the system's CA store, or name it in SSL_CERT_FILE"
@@ -291,14 +294,14 @@ def _error_for(reference: str, failure: CraneFailure) -> EnvkilnError:
             hint = "check the name, and that the registry is up"
             return EnvkilnError(f"can't reach {host}: {failure.reason}", hint=hint)
         case FailureKind.NO_TLS:
-            return EnvkilnError(f"{host} does not speak TLS", hint=waiver_hint(host))
+            return EnvkilnError(f"{host} does not support TLS", hint=waiver_hint(host))
         case FailureKind.PLAIN_HTTP:
-            cause = f"{host} or its token service does not speak TLS, and plain HTTP is allowed only on loopback"
+            cause = f"{host} or its token service does not support TLS, and plain HTTP is allowed only on loopback"
             return EnvkilnError(cause, hint=waiver_hint(host))
         case FailureKind.TOO_MANY_REQUESTS:
             hint = f"try again later; `docker login {host}` may raise the limit"
-            return EnvkilnError(f"{host} limits its requests ({failure.reason})", hint=hint)
-    return EnvkilnError(f"{repository}: {failure.message}", hint="try again; what has arrived does not travel twice")
+            return EnvkilnError(f"{host} is rate-limiting requests ({failure.reason})", hint=hint)
+    return EnvkilnError(f"{repository}: {failure.message}", hint="try again; finished layers are not transferred again")
 
 
 def _forbids_deletion(reference: str, failure: CraneFailure) -> InputError:
@@ -306,12 +309,15 @@ def _forbids_deletion(reference: str, failure: CraneFailure) -> InputError:
     if failure.kind is FailureKind.REFUSED:
         hint = "log in as someone who may delete, and check the repository's rules for protected tags"
     elif failure.kind is FailureKind.IMMUTABLE_TAG:
-        hint = "lift the repository's rule for immutable tags"
+        hint = "turn off the repository's rule for immutable tags"
     elif host == "ghcr.io":
         hint = f"GHCR never allows this. {_ON_GHCR}"
     else:
-        # Both give the same answer, and either may be behind another name.
-        hint = f"the reference registry needs REGISTRY_STORAGE_DELETE_ENABLED=true. GHCR never allows this. {_ON_GHCR}"
+        # Distribution and GHCR give the same answer, and either may be behind another host name, so mention both.
+        hint = (
+            "if this is Docker's `registry` server, start it with REGISTRY_STORAGE_DELETE_ENABLED=true. "
+            f"GHCR never allows this. {_ON_GHCR}"
+        )
     return InputError(f"{host} forbids deletion of {reference} ({failure.reason})", hint=hint)
 
 
@@ -319,6 +325,6 @@ def _immutable(reference: str, repository: str) -> EnvkilnError:
     if reference != repository:
         hint = "make the repository's tags mutable, or use `envkiln publish --version VERSION --no-moving-tag`"
         return ImmutableTag(f"{reference} can't be moved, as the repository's tags are immutable", hint=hint)
-    # A push by digest sets no tag of its own.
+    # A push by digest sets no tag itself, so the tag that failed is the one that lists the attachments.
     cause = f"{repository} has immutable tags and no referrers API, so it can't list an image's attachments"
     return EnvkilnError(cause, hint="allow tags that start with sha256- to move")

@@ -1,4 +1,4 @@
-"""What it takes to run an image, for a release manifest. `use` then needs neither the image nor the matrix."""
+"""Extracts an image's ports and health check for the release manifest, so that `use` needs no image or matrix."""
 
 from envkiln.image.health import health_command
 from envkiln.image.oci import Image

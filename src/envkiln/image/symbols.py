@@ -1,6 +1,7 @@
-"""The dynamic symbols of a 64-bit, little-endian ELF file: what it takes from other files, and what it offers.
+"""Reads the dynamic symbols that a 64-bit, little-endian ELF file imports and exports.
 
-A library may offer half a million, so those are kept as checksums. A chance match can only hide a fault.
+A library may export half a million symbols, so those are stored as checksums. A collision can hide a missing symbol,
+but never causes a false report.
 """
 
 import struct
@@ -20,11 +21,12 @@ _LARGEST_TABLE = 256 << 20
 @dataclass(frozen=True, slots=True)
 class Symbols:
     at_load: str = ""
-    """Those that it needs, one to a line, as NAME or NAME@VERSION. Weak ones are left out."""
+    """The non-weak symbols that must resolve when the file is loaded, one per line, as NAME or NAME@VERSION.
+    """
     at_first_call: str = ""
-    """Likewise, the functions that a program looks up only when it calls them. Python loads all at once."""
+    """The functions that a program resolves only on first call, in the same form. Python resolves these on import."""
     offered: bytes = b""
-    """An array of the numbers that `keys_for` gives."""
+    """The exported symbols, as a packed array of the checksums that `keys_for` computes."""
 
     @property
     def needed(self) -> list[str]:
@@ -36,7 +38,7 @@ class Symbols:
 
 
 def keys_for(needed: str) -> tuple[int, int]:
-    """A file that offers either one satisfies it: a definition with no version, or with the right one."""
+    """Return the two checksums that satisfy a needed symbol: an unversioned definition's, and the right version's."""
     name, _, version = needed.encode(errors="surrogateescape").partition(b"@")
     return (plain := crc32(name)), crc32(b"@" + version, plain)
 
@@ -45,10 +47,10 @@ def read_symbols(reader: ElfReader) -> Symbols | None:
     tags = dict(reader.tags())
     if not reader.is_64_bit_little_endian or not {_SYMTAB, _STRTAB, _STRSZ} <= tags.keys():
         return None
-    eager, lazy = (_relocated(reader, tags, *table) for table in ((_RELA, _RELASZ), (_JMPREL, _PLTRELSZ)))
+    eager, lazy = (_relocated_symbols(reader, tags, *table) for table in ((_RELA, _RELASZ), (_JMPREL, _PLTRELSZ)))
     if _BIND_NOW in tags or tags.get(_FLAGS, 0) & 8 or tags.get(_FLAGS_1, 0) & 1:
         eager |= lazy
-    count = max(_hashed(reader, tags), max(eager | lazy, default=0) + 1)
+    count = max(_symbol_count(reader, tags), max(eager | lazy, default=0) + 1)
     table, names = _table(reader, tags[_SYMTAB], count * _SYMBOL.size), _table(reader, tags[_STRTAB], tags[_STRSZ])
     numbers = array("H", _table(reader, tags[_VERSYM], count * 2) if _VERSYM in tags else bytes(count * 2))
     versions = {number: f"@{name}".encode() for number, name in reader.version_names().items()}
@@ -62,7 +64,7 @@ def read_symbols(reader: ElfReader) -> Symbols | None:
         if section:
             plain = crc32(name)
             offered.append(crc32(version, plain) if version else plain)
-            # A reference with no version takes the default one, or else the oldest.
+            # A reference without a version binds to the default version, or else to the oldest.
             if version and (not numbers[index] & _HIDDEN or numbers[index] == _HIDDEN | 2):
                 offered.append(crc32(b"@", plain))
         elif binding != _WEAK and (index in eager or index in lazy):
@@ -71,14 +73,14 @@ def read_symbols(reader: ElfReader) -> Symbols | None:
     return Symbols(needed, called, offered.tobytes())
 
 
-def _relocated(reader: ElfReader, tags: dict[int, int], address: int, size: int) -> set[int]:
-    """The loader looks up only the symbols that a relocation names."""
+def _relocated_symbols(reader: ElfReader, tags: dict[int, int], address: int, size: int) -> set[int]:
+    """Return the indexes of the symbols in a relocation table. The loader looks up only those symbols."""
     rows = _table(reader, tags[address], tags.get(size, 0) // 24 * 24) if address in tags else b""
     return set(array("I", rows)[3::6])
 
 
-def _hashed(reader: ElfReader, tags: dict[int, int]) -> int:
-    """The number of symbols, which only the hash table tells."""
+def _symbol_count(reader: ElfReader, tags: dict[int, int]) -> int:
+    """Return the number of dynamic symbols, which is recorded only in the hash table."""
     if _HASH in tags:
         return array("I", _table(reader, tags[_HASH], 8))[1]
     if _GNU_HASH not in tags:

@@ -1,4 +1,4 @@
-"""Root file systems on disk. Each layer is unpacked once, and a root is hard links to those files."""
+"""Unpacks images into root file systems on disk. Each layer is unpacked once, and a root hard-links to its files."""
 
 import hashlib
 import json
@@ -30,7 +30,7 @@ _MOUNT_POINTS = {name: Entry("folder", 0o755) for name in ("proc", "dev", "sys")
 
 @dataclass(frozen=True)
 class Unpacked:
-    """A layer's files under numbers, so that no name in an archive is ever a path on the host."""
+    """An unpacked layer. Its files are named by number, so that no name from an archive becomes a path on the host."""
 
     folder: Path
 
@@ -50,15 +50,18 @@ class Root:
 
     @cached_property
     def tree(self) -> Tree:
-        """With the owners that files on disk can't have."""
+        """Return the root's merged tree. It has the files' real owners, which the files on disk can't have."""
         return stacked(layer.tree for layer in self.layers)
 
 
 def unpack(cache: Cache, key: str, read: Callable[[], AbstractContextManager[Entries]]) -> Unpacked:
-    """Each entry is written before the next is asked for, so they may come from a stream."""
+    """Unpack a layer's entries into the cache.
+
+    Each is written before the next is requested, so they can be streamed.
+    """
 
     def store(folder: Path) -> None:
-        # Private, since it holds set-uid programs.
+        # Keep the folder private, since it may contain set-uid programs.
         folder.mkdir(0o700)
         mark_owner(folder, (0, 0))
         names: dict[Entry, str] = {}
@@ -77,7 +80,7 @@ def unpack(cache: Cache, key: str, read: Callable[[], AbstractContextManager[Ent
 
 
 def _with_marks(cache: Cache, kind: Kind, key: str, make: Callable[[Path], None]) -> Path:
-    """An earlier release's entry has no marks of owners, and a cache that CI restored may have lost them."""
+    """Return a cache entry, making it again if it lacks owner attributes, as older or CI-restored entries do."""
     return cache.intact(kind, key, lambda folder: not has_lost_its_mark(folder)) or cache.ensure(kind, key, make)
 
 
@@ -101,7 +104,7 @@ def unpack_blob(cache: Cache, blob: Blob) -> Unpacked:
 
 
 def _key(blob: Blob) -> str:
-    """With the digest, since `diff_id` is only what an image claims, until these very bytes were found to have it."""
+    """Return a layer's cache key. It includes the digest, because an image could claim another layer's `diff_id`."""
     return fingerprint(blob.digest, blob.diff_id)
 
 
@@ -111,7 +114,7 @@ def _checked(chunks: Iterable[bytes], diff_id: str) -> Iterator[bytes]:
         digest.update(chunk)
         yield chunk
     if (found := f"sha256:{digest.hexdigest()}") != diff_id:
-        raise BadArchive(f"is damaged: it unpacks to {found}, and its image gives the diff_id {diff_id}")
+        raise BadArchive(f"is damaged: it unpacks to {found}, but its image lists the diff_id {diff_id}")
 
 
 def image_root(image: Image, cache: Cache, reporter: Reporter) -> Root:
@@ -126,7 +129,7 @@ def root_of(cache: Cache, layers: Sequence[Unpacked]) -> Root:
         mark_owner(folder, (0, 0))
         write_folder(folder / "root", stacked([_MOUNT_POINTS, *(layer.tree for layer in layers)]), _link, marked=True)
 
-    # An earlier release that shares the cache expects other files in a root.
+    # "marked" keeps this key apart from those of earlier envkiln versions, which expect other files in a root.
     key = fingerprint("marked", [layer.folder.name for layer in layers])
     return Root(_with_marks(cache, "roots", key, compose) / "root", layers)
 

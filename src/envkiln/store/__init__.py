@@ -1,1 +1,1 @@
-"""The cache, buckets, and fetching locked files into the cache."""
+"""The local cache, storage buckets, and the fetching of locked files into the cache."""

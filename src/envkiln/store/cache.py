@@ -1,4 +1,4 @@
-"""The cache: entries that appear whole or not at all, each made once however many builds want it."""
+"""The local cache. Entries appear atomically, and each is made only once, even if several builds need it."""
 
 import fcntl
 import os
@@ -22,7 +22,7 @@ from envkiln.store.seals import fits_its_seal, seal_of, seal_path, takes_a_seal
 Kind = Literal["audits", "downloads", "layers", "bytecode", "unpacked", "roots", "tools", "indexes", "notes", "logs"]
 
 TAG = "CACHEDIR.TAG"
-"""Backup programs skip a folder with this file. To us it says that all in the folder may be deleted."""
+"""The file that marks a cache. Backup programs skip such a folder, and envkiln may delete anything in it."""
 _TAG_TEXT = "Signature: 8a477f597d28d172789f06886806bc55\n# The cache of envkiln.\n"
 
 
@@ -32,19 +32,21 @@ class Cache:
         self.path = Path(chosen).absolute()
         self.remotes = remotes or Remotes.from_environment()
         self._sound: set[Path] = set()
-        """Entries that need no second look while this cache stays in use."""
+        """The entries that have been verified, and aren't checked again while this cache stays in use."""
         self._users: list[None] = []
 
     @cached_property
     def own(self) -> Path:
-        """The folder, for writing to. One that holds other things is refused, since clean-ups would delete them."""
+        """Return the cache's folder, ready for writing. Refuse one with other files, which a clean-up would delete."""
         self.path.mkdir(parents=True, exist_ok=True)
         if TAG not in (names := set(os.listdir(self.path))):
-            # A cleaner of old files may have taken the tag.
+            # A tool that deletes old files may have removed the tag, so also recognise a cache by its contents.
             ours = {*get_args(Kind), "in-use", "locks", "scratch"} if "in-use" in names else set()
             if names - ours - {"lost+found"}:
                 hint = "set ENVKILN_CACHE to an empty folder or a new one"
-                raise InputError(f"{shown(self.path)} has other files, and can't be the cache", hint=hint)
+                raise InputError(
+                    f"{shown(self.path)} contains other files, so it can't be used as the cache", hint=hint
+                )
             (self.path / TAG).write_text(_TAG_TEXT)
         return self.path
 
@@ -52,32 +54,32 @@ class Cache:
         return self.path / kind / key
 
     def find(self, kind: Kind, key: str) -> Path | None:
-        """An entry if it exists, which then counts as recently used. It may be damaged."""
+        """Return an entry's path, or None if it is missing, and mark it as recently used. The entry is not verified."""
         path = self.entry(kind, key)
         try:
-            # A file's date tells whether it was written to, so its use goes by the time of access.
+            # A file's mtime shows whether it was modified, so record its use in the atime.
             status, now = path.stat(), time.time_ns()
             os.utime(path, ns=(now, now if stat.S_ISDIR(status.st_mode) else status.st_mtime_ns))
         except FileNotFoundError:
             return None
         except PermissionError:
-            pass  # Only its owner may date a file, in a cache that a group shares.
+            pass  # In a cache that a group shares, only a file's owner may set its times.
         return path
 
     def intact(self, kind: Kind, key: str, is_whole: Callable[[Path], object] = lambda _: True) -> Path | None:
-        """Like `find`, but an entry that fails its seal or `is_whole` is removed."""
+        """Return an entry's path like `find`, but delete it and return None if it fails its seal or `is_whole`."""
         if not (path := self.find(kind, key)) or (self._is_sound(kind, key) and is_whole(path)):
             return path
         with self.holding(kind, key):
-            # Another process may have made it again meanwhile.
+            # Another process may have rebuilt the entry while we waited for the lock.
             if path.exists() and self._is_sound(kind, key) and is_whole(path):
                 return path
-            log.debug("%s is damaged or unsealed, and is made again", path)
+            log.debug("%s is damaged or has no checksum, so it will be made again", path)
             self.discard(path)
         return None
 
     def ensure(self, kind: Kind, key: str, make: Callable[[Path], object]) -> Path:
-        """An entry, after calling `make` to create the file or folder if nobody has, or if it was damaged."""
+        """Return an entry's path. If it is missing or damaged, first call `make` to create its file or folder."""
         if path := self.intact(kind, key):
             return path
         with self.in_use(), self.holding(kind, key) as path:
@@ -92,14 +94,14 @@ class Cache:
         return path
 
     def put(self, kind: Kind, key: str, text: str) -> None:
-        """Replace an entry whose key stays while its text changes."""
+        """Store text under a key, replacing any existing entry."""
         with self.in_use():
             self.discard(self.entry(kind, key))
             self.ensure(kind, key, lambda to: to.write_text(text))
 
     @contextmanager
     def holding(self, kind: Kind, key: str) -> Iterator[Path]:
-        """An entry's place, to ourselves."""
+        """Lock an entry against other threads and processes, and yield its path."""
         with locked(self.own / "locks" / f"{kind}-{key}"):
             yield self.entry(kind, key)
 
@@ -110,16 +112,16 @@ class Cache:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A temporary folder on the cache's file system."""
+        """Yield a temporary folder on the same file system as the cache."""
         (self.own / "scratch").mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.path / "scratch") as folder:
-            # A shared folder's set-group-ID bit would spread into images.
+            # Clear a set-group-ID bit inherited from a shared folder, or it would spread into images.
             os.chmod(folder, 0o700)
             yield Path(folder)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Keeps clean-ups away. The first user also removes what killed builds left."""
+        """Block clean-ups during the block. If nobody else uses the cache, first delete what killed builds left."""
         with suppress(BlockingIOError), locked(self.own / "in-use", fcntl.LOCK_EX | fcntl.LOCK_NB):
             self._remove_leftovers()
         with locked(self.path / "in-use", fcntl.LOCK_SH):
@@ -133,7 +135,7 @@ class Cache:
 
     @contextmanager
     def unused(self) -> Iterator[None]:
-        """Waits until nobody uses the cache, and keeps it so."""
+        """Wait until nobody uses the cache, and lock everyone else out during the block."""
         with locked(self.own / "in-use"):
             self._remove_leftovers()
             yield

@@ -1,4 +1,4 @@
-"""Measures the cache, and removes what was used longest ago."""
+"""Measures the cache, and deletes its least recently used entries."""
 
 import os
 import time
@@ -17,14 +17,14 @@ class CacheEntry(NamedTuple):
 
 
 def entries(cache: Cache) -> list[CacheEntry]:
-    """All entries, most recently used first. A file that several share counts for the first."""
+    """Return all entries, most recently used first. A hard-linked file counts towards the first entry that has it."""
     found = [(_last_used(path), kind, path) for kind in get_args(Kind) for path in cache.path.glob(f"{kind}/[!.]*")]
     seen: set[int] = set()
     return [CacheEntry(kind, path, used, _size(path, seen)) for used, kind, path in sorted(found, reverse=True)]
 
 
 def collect_garbage(cache: Cache, *, unused_days: float, max_bytes: int | None = None) -> list[CacheEntry]:
-    """Remove entries that are too old or don't fit, and return them. Waits for running builds."""
+    """Wait for running builds, then delete and return the entries that are too old or exceed `max_bytes`."""
     oldest_kept = time.time() - unused_days * 86400
     removed, total = [], 0
     with cache.unused():

@@ -1,4 +1,4 @@
-"""Keeps what is known of a project's files in the cache."""
+"""Stores the values that were computed from a project's files, such as their hashes, in the cache."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The places beside the mirrors from which a cache is filled."""
+"""The sources, other than package mirrors, from which the cache is filled."""
 
 import os
 from dataclasses import dataclass
@@ -7,12 +7,15 @@ from typing import Self
 
 @dataclass(frozen=True, kw_only=True)
 class Remotes:
-    """Addresses are folders, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX."""
+    """The settings for a vendored copy, offline mode and a shared cache.
+
+    Each address is a folder, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX.
+    """
 
     vendor: str | None = None
-    """What `envkiln vendor` wrote. It is asked before any mirror."""
+    """The address of a copy that `envkiln vendor` wrote. It is tried before any mirror."""
     offline: bool = False
-    """Whether mirrors, registries and git repositories are out of bounds."""
+    """Whether downloads from mirrors, registries and git repositories are forbidden."""
     shared_cache: str | None = None
     shared_cache_read_only: bool = False
 

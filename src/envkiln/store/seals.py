@@ -1,4 +1,4 @@
-"""Notes what a cache entry is like when it is new, so that damage to it is noticed before it is used."""
+"""Records a checksum (a seal) of each new cache entry, so that damage is detected before the entry is used."""
 
 import json
 import os
@@ -12,11 +12,15 @@ from envkiln.base.hashing import file_sha256, fingerprint
 
 _FOLDERS_OF_FILES = ("unpacked", "roots", "tools")
 _WITH_OWN_BYTES = ("unpacked", "tools")
-"""A root is hard links to unpacked files."""
+"""The kinds of entry whose file contents are checksummed. A root only has hard links to unpacked files."""
 
 
 def takes_a_seal(kind: str, key: str) -> bool:
-    """Other downloads are named by their hash, and the rest is rattler's, uv's or for people to read."""
+    """Return whether a cache entry gets a seal.
+
+    Downloads other than git archives need none, because they are named by their hash. Indexes belong to rattler and uv,
+    and logs are only for people to read.
+    """
     return key.startswith("git-") if kind == "downloads" else kind not in ("indexes", "logs")
 
 
@@ -29,7 +33,10 @@ def seal_of(kind: str, entry: Path) -> str:
 
 
 def fits_its_seal(kind: str, entry: Path, *, reading_all: bool = False) -> bool:
-    """Without `reading_all`, a file among thousands is taken to be as it was if its size and date are."""
+    """Return whether a cache entry still matches its seal.
+
+    The files in a folder are compared only by size, mode and mtime, unless `reading_all` is true.
+    """
     try:
         if not seal_path(entry).exists():
             return kind not in _FOLDERS_OF_FILES and _looks_whole(entry)
@@ -40,7 +47,7 @@ def fits_its_seal(kind: str, entry: Path, *, reading_all: bool = False) -> bool:
 
 
 def _looks_whole(entry: Path) -> bool:
-    """All that can be asked of an entry of the first release, which sealed none."""
+    """Check an entry without a seal, from the first version of envkiln: it must be non-empty, and valid if JSON."""
     for path in [entry / "layer.json", entry / "claims.json"] if entry.is_dir() else [entry]:
         with path.open("rb") as file:
             if not (first := file.read(1)):

@@ -1,4 +1,4 @@
-"""A cache that machines share, in a folder or a bucket. Whatever goes wrong with it is a warning and a miss."""
+"""A cache that several machines share, in a folder or a bucket. A failure there is only a warning and a cache miss."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ from envkiln.store.cache import Cache
 
 
 class SharedCache:
-    """Holds blobs by their hash, and records by name. A record is written after the blobs that it names."""
+    """A shared store of blobs by hash and of records by name. A record is written after the blobs that it refers to."""
 
     def __init__(self, address: str, cache: Cache, reporter: Reporter, *, read_only: bool = False) -> None:
         self._address = address
@@ -41,7 +41,7 @@ class SharedCache:
         return None
 
     def fetch_blob(self, name: str, digest: str, to: Path) -> bool:
-        """One that the record `name` has."""
+        """Download a blob that the record `name` refers to. Return False if it is unavailable."""
         with self._reading(name):
             if self._bucket.download(_blob_name(digest), to, sha256=digest.partition(":")[2]):
                 return True
@@ -49,7 +49,7 @@ class SharedCache:
         return False
 
     def wants(self, name: str, digest: str) -> bool:
-        """Whether it lacks a record or its blob, and would take them."""
+        """Return whether the cache is writable, and the record `name` or its blob is missing or damaged."""
         if self.is_writable and name not in self._present:
             with self._reading(name):
                 return name in self._damaged or not all(map(self._bucket.exists, (name, _blob_name(digest))))
@@ -68,7 +68,7 @@ class SharedCache:
         except (EnvkilnError, OSError) as error:
             if self.is_writable:
                 self.is_writable = False
-                self._reporter.warn(f"nothing more is put in the shared cache: {_cause(error)}")
+                self._reporter.warn(f"no longer writing to the shared cache: {_cause(error)}")
 
     @cached_property
     def _bucket(self) -> Bucket:
@@ -84,14 +84,14 @@ class SharedCache:
         except Damaged as error:
             self._damaged.add(name)
             self._present.discard(name)
-            self._reporter.warn(f"in the shared cache, {error.cause}; doing without it")
+            self._reporter.warn(f"in the shared cache, {error.cause}; ignoring that entry")
         except InputError:
             raise
         except (EnvkilnError, OSError) as error:
-            # Each further try would wait for its timeouts again.
+            # Stop using the shared cache, since each further request would wait for the same timeouts.
             if self._is_readable:
                 self._is_readable = self.is_writable = False
-                self._reporter.warn(f"going on without the shared cache: {_cause(error)}")
+                self._reporter.warn(f"continuing without the shared cache: {_cause(error)}")
 
 
 def shared_cache_of(cache: Cache, reporter: Reporter) -> SharedCache | None:
@@ -100,7 +100,7 @@ def shared_cache_of(cache: Cache, reporter: Reporter) -> SharedCache | None:
 
 
 def _seal(name: str, text: bytes) -> bytes:
-    """Holds the name too, so that a record under another's name is refused."""
+    """Return a record's checksum. It covers the name too, so that a record stored under another name is rejected."""
     return hashlib.sha256(name.encode() + b"\0" + text).hexdigest().encode()
 
 

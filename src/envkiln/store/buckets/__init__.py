@@ -1,4 +1,4 @@
-"""Places that keep files by name: a folder, S3 or Google Cloud Storage, behind one interface."""
+"""One interface for storing files by name in a folder, in S3 or in Google Cloud Storage."""
 
 import re
 from importlib import import_module
@@ -12,12 +12,12 @@ from envkiln.store.buckets.folder import Folder
 __all__ = ["Bucket", "Damaged", "Folder", "Stored", "open_bucket"]
 
 _SERVICES = {"s3": "s3", "gs": "gcs"}
-"""Each scheme's module, which is also the extra that installs its library."""
+"""The module for each URL scheme. The pip extra that installs its library has the same name."""
 _HINT = "write s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or a folder"
 
 
 def open_bucket(address: str) -> Bucket:
-    """s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or a folder. Nothing is contacted yet."""
+    """Return the bucket for s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or a folder, without contacting it yet."""
     if address and not re.match(r"\w+:/|(s3|gs):", address.strip()):
         return Folder(Path(address).expanduser())
     parts = re.fullmatch(r"(\w+)://([\w.-]+)(?:/(.*))?", address.strip(), re.ASCII)

@@ -1,4 +1,4 @@
-"""What every bucket can do. A file appears there whole or not at all, with its SHA-256."""
+"""The interface of every bucket. Files are stored atomically, together with their SHA-256."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -12,14 +12,14 @@ from envkiln.base.log import log
 from envkiln.base.progress import Reporter
 
 PART_SIZE = 32 << 20
-"""Larger files travel in parts, so that a broken connection costs one part."""
+"""The size above which a file is transferred in parts, so that a broken connection loses only one part."""
 SHA256_KEY = "sha256"
-"""In an object's metadata. The services' own checksums are of parts, or too weak to name content."""
+"""The metadata key for an object's SHA-256. The services' own checksums cover only parts, or are too weak."""
 
 
 class Damaged(EnvkilnError):
     def __init__(self, location: str) -> None:
-        hint = "try again; if it stays so, delete it and upload it anew"
+        hint = "try again; if that fails too, delete the file and upload it again"
         super().__init__(f"{location} does not match the checksum that it was stored with", hint=hint)
 
 
@@ -28,35 +28,35 @@ class Stored(NamedTuple):
     sha256: str
     size: int
     sent: bool
-    """False if it was there already."""
+    """Whether the file was uploaded. It is False if the bucket already had it."""
 
 
 Edit = Callable[[bytes | None], bytes]
-"""From a small file's bytes, or None if it is missing, to what they should be. A second call must change nothing."""
+"""A function from a small file's bytes (None if it is missing) to its new bytes. It must be idempotent."""
 
 
 class Bucket(ABC):
-    """Names are relative to the address that was opened, and may hold slashes."""
+    """A place that stores files by name. Names are relative to the bucket's address, and may contain slashes."""
 
     @abstractmethod
     def location(self, name: str) -> str:
-        """The file's full address."""
+        """Return the full URL or path of a file."""
 
     @abstractmethod
     def require_usable(self) -> None:
-        """Fails now, rather than after long work, if the bucket or the credentials are wrong."""
+        """Raise if the bucket or the credentials are wrong, so that a command fails before it does long work."""
 
     @abstractmethod
     def checksum(self, name: str) -> str | None:
-        """The file's SHA-256: None if there is no such file, and empty if it was stored without one."""
+        """Return a file's SHA-256, or None if the file doesn't exist, or "" if it was stored without one."""
 
     @abstractmethod
     def read(self, name: str) -> bytes | None:
-        """A small file, whole even while others replace it. None if it is missing."""
+        """Return a small file's bytes, or None if it is missing. A concurrent write never gives a partial result."""
 
     @abstractmethod
     def update(self, name: str, edit: Edit) -> None:
-        """Edit a small file, and lose nothing that others write to it at the same time."""
+        """Apply `edit` to a small file, without losing changes that others make concurrently."""
 
     @abstractmethod
     def _send(self, path: Path, name: str, sha256: str) -> None: ...
@@ -68,7 +68,7 @@ class Bucket(ABC):
         return self.checksum(name) is not None
 
     def upload(self, path: Path, name: str, reporter: Reporter | None = None, *, force: bool = False) -> Stored:
-        """Store a file, unless the same bytes are there already."""
+        """Upload a file, unless the bucket already has the same bytes under that name."""
         sha256 = file_sha256(path)
         if sent := force or self.checksum(name) != sha256:
             log.debug("upload %s", self.location(name))
@@ -77,7 +77,7 @@ class Bucket(ABC):
         return Stored(self.location(name), sha256, path.stat().st_size, sent)
 
     def download(self, name: str, path: Path, *, sha256: str | None = None) -> bool:
-        """False if there is no such file. Its bytes must have `sha256`, or else the hash that it was stored with."""
+        """Download a file and verify it against `sha256` or its stored hash. Return False if it doesn't exist."""
         if sha256 and not self.exists(name):
             return False
         if (expected := sha256 or self.checksum(name)) is None:

@@ -1,4 +1,4 @@
-"""A folder as a bucket, such as one on a cluster's shared file system."""
+"""A bucket that is a folder, for example on a cluster's shared file system."""
 
 import errno
 import shutil
@@ -14,7 +14,7 @@ from envkiln.base.log import log
 from envkiln.store.buckets.bucket import Bucket, Edit
 
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
-"""As on Lustre that is mounted without `flock`."""
+"""The errors of a file system that has no locks, such as Lustre mounted without `flock`."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Folder(Bucket):
 
     def require_usable(self) -> None:
         if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{shown(self.path)} is not a folder", hint="name a folder; a missing one is made")
+            raise InputError(f"{shown(self.path)} is not a folder", hint="name a folder, which need not exist yet")
         self.path.mkdir(parents=True, exist_ok=True)
 
     def exists(self, name: str) -> bool:
@@ -39,7 +39,7 @@ class Folder(Bucket):
         return (self.path / name).read_bytes() if self.exists(name) else None
 
     def update(self, name: str, edit: Edit) -> None:
-        with _our_turn(path := self.path / name):
+        with _write_lock(path := self.path / name):
             if (data := edit(old := self.read(name))) != old:
                 write_atomically(path, data)
 
@@ -53,13 +53,13 @@ class Folder(Bucket):
 
 
 @contextmanager
-def _our_turn(path: Path) -> Iterator[None]:
-    """The lock has the name that `update_release` gives it, since both may write the same manifest."""
+def _write_lock(path: Path) -> Iterator[None]:
+    """Lock a file for writing, with the same lock file as `update_release`, since both may write one manifest."""
     lock = path.with_name(f".{path.name}.lock")
     lock.parent.mkdir(parents=True, exist_ok=True)
     with suppress(FileExistsError):
         lock.touch(exist_ok=False)
-        # Whoever may write in the folder must be able to open it.
+        # Everyone who may write to the folder must be able to open the lock file.
         with suppress(OSError):
             lock.chmod(0o666)
     with ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""Google Cloud Storage, with the user's application default credentials."""
+"""A bucket in Google Cloud Storage, accessed with the user's application default credentials."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -28,48 +28,48 @@ class GCS(ObjectStore):
         return f"gs://{self.bucket}/{self.prefix}{name}"
 
     def require_usable(self) -> None:
-        # One may have the right to write and not to list.
-        with self._talking(""), suppress(Forbidden):
+        # An account may be allowed to write but not to list.
+        with self._explained(""), suppress(Forbidden):
             next(self._bucket.list_blobs(prefix=self.prefix, max_results=1), None)
 
     def checksum(self, name: str) -> str | None:
-        with self._talking(name):
+        with self._explained(name):
             blob = self._bucket.get_blob(self.prefix + name)
         return str((blob.metadata or {}).get(SHA256_KEY, "")) if blob else None
 
     def _revision(self, name: str) -> ObjectRevision | None:
-        with self._talking(name):
+        with self._explained(name):
             while blob := self._bucket.get_blob(self.prefix + name):
                 generation = str(blob.generation)
-                # The download asks for that generation, which is gone if another writer came between.
+                # If another writer has replaced this generation in the meantime, the download fails, so try again.
                 with suppress(NotFound):
                     return ObjectRevision(blob.download_as_bytes(checksum="crc32c"), generation)
         return None
 
     def _replace(self, name: str, old: ObjectRevision | None, data: bytes, sha256: str) -> None:
-        with self._talking(name), suppress(PreconditionFailed):
+        with self._explained(name), suppress(PreconditionFailed):
             blob = self._bucket.blob(self.prefix + name)
             blob.metadata = {SHA256_KEY: sha256}
             generation = int(old.token) if old else 0
             blob.upload_from_string(data, "application/octet-stream", if_generation_match=generation, checksum="crc32c")
 
     def _send(self, path: Path, name: str, sha256: str) -> None:
-        with self._talking(name):
+        with self._explained(name):
             blob = self._bucket.blob(self.prefix + name, chunk_size=PART_SIZE)
             blob.metadata = {SHA256_KEY: sha256}
             blob.upload_from_filename(path, "application/octet-stream", checksum="crc32c")
 
     def _receive(self, name: str, path: Path) -> None:
-        with self._talking(name):
+        with self._explained(name):
             self._bucket.blob(self.prefix + name).download_to_filename(path, checksum="crc32c")
 
     @cached_property
     def _bucket(self) -> Any:
-        # Objects need no project, and asking for the default one fails where none is set.
+        # Objects need no project, and looking up the default project fails if none is set.
         return Client(project=None).bucket(self.bucket)
 
     @contextmanager
-    def _talking(self, name: str) -> Iterator[None]:
+    def _explained(self, name: str) -> Iterator[None]:
         try:
             yield
         except (
@@ -80,7 +80,7 @@ class GCS(ObjectStore):
             RequestException,
             ValueError,
         ) as error:
-            hint = "check that the bucket exists, and the account of `gcloud auth application-default login`"
+            hint = "check that the bucket exists, and that your `gcloud auth application-default login` can use it"
             raise EnvkilnError(f"{self.location(name)}: {redacted(str(error))}", hint=hint) from None
 
 

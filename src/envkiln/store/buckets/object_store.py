@@ -1,4 +1,4 @@
-"""Buckets with no locks, where a write can instead require that the object is still the one that was read."""
+"""The base class for buckets without locks, which use conditional writes to update an object safely."""
 
 import hashlib
 import random
@@ -17,7 +17,7 @@ _PAUSE_SECONDS = (0.1, 0.3)
 class ObjectRevision(NamedTuple):
     data: bytes
     token: str
-    """What the service knows this revision by: an ETag or a generation."""
+    """The service's identifier for this revision: an ETag or a generation number."""
 
 
 class ObjectStore(Bucket):
@@ -26,14 +26,14 @@ class ObjectStore(Bucket):
 
     @abstractmethod
     def _replace(self, name: str, old: ObjectRevision | None, data: bytes, sha256: str) -> None:
-        """Does nothing if the object is no longer `old`."""
+        """Write an object only if it is still at revision `old`, and otherwise do nothing."""
 
     def read(self, name: str) -> bytes | None:
         found = self._revision(name)
         return found.data if found else None
 
     def update(self, name: str, edit: Edit) -> None:
-        # Only a read ends the loop, since some look-alikes of these services ignore a write's condition.
+        # Finish only after reading the result back, since some compatible services ignore a write's condition.
         for _ in range(_ATTEMPTS):
             old = self._revision(name)
             data = edit(old.data if old else None)

@@ -1,1 +1,1 @@
-"""Locked inputs → verified files in the cache."""
+"""Downloads the files that a lock pins, verifies them and puts them in the cache."""

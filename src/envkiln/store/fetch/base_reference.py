@@ -1,4 +1,4 @@
-"""Names the image that a cell starts from."""
+"""Works out the reference of a cell's base image."""
 
 import os
 
@@ -9,7 +9,10 @@ UBUNTU_IMAGE = "ENVKILN_UBUNTU_IMAGE"
 
 
 def base_reference(cell: Cell) -> str | None:
-    """Return its `base`, or Ubuntu's image in this host's mirror. That mirror is no part of the spec or the lock."""
+    """Return the cell's `base`, or for Ubuntu its official image, taken from this host's mirror if one is set.
+
+    The mirror is not recorded in the spec or the lock.
+    """
     if cell.spec.base or not is_ubuntu(cell.spec.os):
         return cell.spec.base
     repository, _, tag = cell.rules.debian[cell.spec.os].image.partition(":")

@@ -21,7 +21,10 @@ _WEB_PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
 def fetched_code(
     archive: Input | None, git: Text | None, commit: str | None, only: Iterable[str], fetcher: Fetcher, spool: Spool
 ) -> Tree:
-    """An archive comes without the one folder that it keeps everything in. Any other download is one file."""
+    """Return the files of a downloaded or git source, limited to the paths in `only`.
+
+    If an archive has a single top folder, that folder is stripped. A download that is not an archive gives one file.
+    """
     tree: Tree = {}
     if archive:
         with fetcher.opening(archive) as path:
@@ -46,6 +49,6 @@ def _plain_file(path: Path, name: str, spool: Spool) -> Tree:
         name = name if name.strip(".") else "download"
         is_a_page = _WEB_PAGE.match(start) and not name.lower().endswith((".html", ".htm"))
         if is_a_page or is_named_as_an_archive(name):
-            hint = "give the address of the file itself; a page that shows it, or asks you to sign in, won't do"
+            hint = "use the URL of the file itself, and not of a page that shows it or asks you to sign in"
             raise InputError(f"{name} is {'a web page' if is_a_page else 'not an archive'}", hint=hint)
         return {name: file(spool.add(chunks_of(stream)), executable=start.startswith((b"#!", b"\x7fELF")))}

@@ -1,6 +1,6 @@
-"""Reads conda's configuration from every place where conda does.
+"""Reads conda's configuration from all the places that conda reads it from.
 
-A file that we missed could hold the address of a private channel, and the public channel of that name would be used.
+A missed file could contain a private channel's URL, and the public channel of the same name would be used instead.
 """
 
 import os
@@ -16,14 +16,14 @@ from envkiln.base.once import once_per_call
 
 @once_per_call
 def conda_settings() -> dict[str, Any]:
-    """A later file wins. Mappings such as `custom_channels` are merged key by key."""
+    """Return conda's merged settings. Later files win, and mappings such as `custom_channels` merge key by key."""
     settings: dict[str, Any] = {}
     for path in filter(os.path.isfile, _paths()):
         try:
             own = dict(yaml.safe_load(path.read_bytes()) or {})
         except (yaml.YAMLError, ValueError, TypeError):
-            cause = f"{shown(path)} is not a conda configuration"
-            raise EnvkilnError(cause, hint="mend it; mirrors are read from there") from None
+            cause = f"{shown(path)} is not a valid conda configuration file"
+            raise EnvkilnError(cause, hint="fix its YAML; envkiln reads conda's mirrors from it") from None
         for key, value in own.items():
             earlier = settings.get(key)
             settings[key] = earlier | value if isinstance(earlier, dict) and isinstance(value, dict) else value
@@ -32,7 +32,7 @@ def conda_settings() -> dict[str, Any]:
 
 def _paths() -> Iterator[Path]:
     env, home = os.environ, Path(os.path.expanduser("~"))
-    # An activated conda names its program, which lies in the bin folder of its installation.
+    # An activated conda sets CONDA_EXE, which is in the bin folder of its installation.
     root = env.get("CONDA_ROOT") or os.path.dirname(os.path.dirname(env.get("CONDA_EXE", "")))
     xdg = env.get("XDG_CONFIG_HOME") and f"{env['XDG_CONFIG_HOME']}/conda"
     for folder in ("/etc/conda", "/var/lib/conda", root, xdg, f"{home}/.config/conda", f"{home}/.conda"):

@@ -1,4 +1,4 @@
-"""Finds each locked file on this host's mirrors, and admits it to the cache only by its hash."""
+"""Downloads each locked file from this host's mirrors, and caches it only if its hash matches."""
 
 import itertools
 import shlex
@@ -28,24 +28,24 @@ from envkiln.store.cache import Cache
 from envkiln.store.fetch import mirrors
 from envkiln.store.fetch.vendored import cached_input
 
-_WORTH_SHOWING = 16_000_000
+_SHOW_PROGRESS_FROM_BYTES = 16_000_000
 
 
 class MissingInput(EnvkilnError):
-    """A locked file that no mirror has any more."""
+    """An error for a locked file that is no longer on any mirror."""
 
     def __init__(self, missing: Input) -> None:
         self.missing = missing
         if isinstance(missing, DebianFile):
             system = "Ubuntu" if missing.archive.startswith("ubuntu") else "Debian"
             hint = (
-                "`envkiln build --relock-missing` takes the file that superseded it, and so changes the image; "
-                f"to keep it, set ENVKILN_{system.upper()}_SNAPSHOT to {system}'s snapshot archive"
+                "`envkiln build --relock-missing` uses the newer package instead, which changes the image; "
+                f"to keep the locked one, set ENVKILN_{system.upper()}_SNAPSHOT to {system}'s snapshot archive"
             )
         else:
             hint = (
-                "`envkiln build --relock-missing` takes another build of that version, if there is one; "
-                "`envkiln lock --update NAME` takes another version"
+                "`envkiln build --relock-missing` picks another build of that version, if there is one; "
+                "`envkiln lock --update NAME` picks another version"
             )
         super().__init__(f"{missing.file} is on none of the mirrors", hint=hint)
 
@@ -72,23 +72,23 @@ class Fetcher:
     cache: Cache
     reporter: Reporter
     channels: Mapping[str, str] = field(default_factory=dict)
-    """By the pins' names for them."""
+    """The conda channels, by the names that the lock's pins use."""
     indexes: Sequence[str] = ()
     addresses: Mapping[str, str] = field(default_factory=dict)
-    """By hash, of the files that the spec gives an address for."""
+    """The URLs that the spec gives for some files, by the file's SHA-256."""
     find_links: Sequence[str] = ()
     dates: Mapping[str, str] = field(default_factory=dict)
-    """When each of Debian's files was pinned."""
+    """The date at which each Debian file was pinned, by file name."""
     files: Mapping[str, WantedFile] = field(default_factory=dict)
-    """The spec's `files` with a `url`, by their paths."""
+    """The entries of the spec's `files` that have a `url`, by path."""
     models: Mapping[str, Text] = field(default_factory=dict)
-    """Where each model's name was typed."""
+    """Each model's name with its position in the spec, for error messages."""
     base_archives: Callable[[], Sequence[str]] = tuple
-    """The addresses in a base image's apt sources, which have the packages that were locked against it."""
+    """A function that returns the URLs in the base image's apt sources, which serve the packages locked from them."""
     stop: threading.Event = field(default_factory=threading.Event)
-    """Once set, downloads give up."""
+    """An event that cancels the running downloads when it is set."""
     found_at: dict[str, str] = field(default_factory=dict, repr=False)
-    """By hash, where a solve has just seen a file."""
+    """The URL at which the current solve found each file, by SHA-256."""
     _verified: set[str] = field(default_factory=set)
 
     def get(self, wanted: Input) -> Path:
@@ -104,7 +104,10 @@ class Fetcher:
 
     @contextmanager
     def opening(self, wanted: Input) -> Iterator[Path]:
-        """An archive to read. One that turns out to be unsafe or unreadable leaves the cache."""
+        """Yield the path of a downloaded archive.
+
+        If reading shows that it is unsafe or damaged, drop it from the cache.
+        """
         path = self.get(wanted)
         try:
             if wanted.file.endswith((".whl", ".conda")):
@@ -114,7 +117,7 @@ class Fetcher:
             raise TooLarge(f"{wanted.file}: {error.cause}", error.hint) from None
         except BadArchive as error:
             self.cache.discard(path)
-            hint = "nothing of it was kept; pin another version, and tell its publisher"
+            hint = "the download was discarded; pin another version, and tell its publisher"
             raise EnvkilnError(f"{wanted.file} {error}", hint=hint) from None
 
     def _line_of(self, wanted: Input) -> Text | None:
@@ -123,7 +126,7 @@ class Fetcher:
         return self.models.get(wanted.repo) if isinstance(wanted, HubFile) else None
 
     def _download(self, wanted: Input, to: Path) -> None:
-        """The hash decides, so a place that fails or has other bytes matters only if no later one has the file."""
+        """Download a pinned file from the first source that has it with the right hash. Raise only if none does."""
         if isinstance(wanted, HubFile):
             self._download_from_the_hub(wanted, to)
             return
@@ -148,7 +151,7 @@ class Fetcher:
             found = Hub().download(wanted, to, advance)
         if found != wanted.sha256:
             cause = f"{wanted.path} of the model {wanted.repo} has the SHA-256 {found}, not the locked {wanted.sha256}"
-            raise EnvkilnError(cause, hint="nothing of it was kept; try again, or another mirror in HF_ENDPOINT")
+            raise EnvkilnError(cause, hint="the download was discarded; try again, or set another HF_ENDPOINT")
 
     def _download_from_its_url(self, wanted: Download, to: Path) -> None:
         from envkiln.store.fetch import http
@@ -158,14 +161,14 @@ class Fetcher:
             with self._progress_of(wanted) as advance:
                 found = http.download(expanded(typed.url), to, advance)
         except http.NotThere:
-            hint = "write its new address and run `envkiln lock`, or use a `--vendor` copy"
+            hint = "put its new URL in the matrix and run `envkiln lock`, or use a `--vendor` copy"
             raise EnvkilnError(f"{redacted(typed.url)} is no longer there", hint=hint) from None
         if found != wanted.sha256:
             raise changed_file(typed, found, wanted.sha256)
 
     @contextmanager
     def _progress_of(self, wanted: Input) -> Iterator[Advance]:
-        reporter = self.reporter if (wanted.size or 0) >= _WORTH_SHOWING else Reporter()
+        reporter = self.reporter if (wanted.size or 0) >= _SHOW_PROGRESS_FROM_BYTES else Reporter()
         with reporter.task(f"fetch {wanted.file}", wanted.size) as advance:
             yield partial(self._advance, advance)
 
@@ -180,7 +183,7 @@ class Fetcher:
             return False
         if found != wanted.sha256:
             cause = f"{redacted(url)} has the SHA-256 {found}, not the locked {wanted.sha256}"
-            raise EnvkilnError(cause, hint="the mirror serves other bytes; nothing of them was kept")
+            raise EnvkilnError(cause, hint="the download was discarded; try again, or use another mirror")
         return True
 
     def _advance(self, advance: Advance, size: int) -> None:
@@ -189,7 +192,7 @@ class Fetcher:
         advance(size)
 
     def vanished(self, inputs: Sequence[Input]) -> list[Input]:
-        """Fetch all that can be fetched, and return the rest."""
+        """Download all the inputs that are available, and return the ones that no mirror has any more."""
 
         def is_gone(wanted: Input) -> bool:
             try:
@@ -208,13 +211,13 @@ class Fetcher:
         return next(sizes, None) or self.get(wanted).stat().st_size
 
     def addresses_for(self, wanted: Input) -> Iterator[str]:
-        """Where it may be, leaving out the places that don't answer."""
+        """Yield the URLs at which a pinned file may be, skipping the sources that fail to answer."""
         for place in self._places(wanted):
             with suppress(EnvkilnError):
                 yield from place()
 
     def _places(self, wanted: Input) -> list[Callable[[], Iterable[str]]]:
-        """Each gives addresses to try."""
+        """Return one function for each source of a pinned file, in order. Calling it gives the URLs to try there."""
         if isinstance(wanted, CondaPackage):
             return [lambda: [self.conda_url(wanted)]]
         if isinstance(wanted, DebianFile):
@@ -254,7 +257,7 @@ def _linked_addresses(wanted: PyPIPackage, page: str) -> list[str]:
 
 
 def find_links_of(cell: Cell) -> list[str]:
-    """As addresses."""
+    """Return the cell's `--find-links` locations as URLs, with local folders as file: URLs."""
     return [place if is_address(place) else place.as_path().absolute().as_uri() for place in cell.spec.pip.find_links]
 
 

@@ -1,4 +1,4 @@
-"""Takes commits from git repositories, with the user's own git and its credentials."""
+"""Fetches commits from git repositories, using the user's own git and its credentials."""
 
 import os
 import re
@@ -26,7 +26,7 @@ _HELPER = """!f() { printf 'username=%s\\npassword=%s\\n' "$ENVKILN_GIT_USER" "$
 
 
 def resolve_ref(repository: Text, ref: Text) -> str:
-    """The commit that a tag, a branch or its first digits name now."""
+    """Return the full id of the commit that a tag, a branch or an abbreviated commit id currently refers to."""
     if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", ref):
         return str(ref)
     listing = _git(repository, "ls-remote", "--", _public_address(repository))
@@ -34,15 +34,15 @@ def resolve_ref(repository: Text, ref: Text) -> str:
     for name in (f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", f"{ref}^{{}}", ref):
         if name in commits:
             return commits[name]
-    if re.fullmatch(r"[0-9a-f]{7,39}", ref) and (commit := _whole_commit(repository, ref)):
+    if re.fullmatch(r"[0-9a-f]{7,39}", ref) and (commit := _full_commit_id(repository, ref)):
         return commit
     known = {name.split("/", 2)[-1].removesuffix("^{}") for name in commits}
     hint = suggest(ref, known, listing=False)
     raise InputError(f"{redacted(repository)} has no tag, branch or commit '{ref}'", hint=hint, origin=ref.origin)
 
 
-def _whole_commit(repository: Text, start: str) -> str | None:
-    """A server tells no commit by its first digits, so this takes the history."""
+def _full_commit_id(repository: Text, start: str) -> str | None:
+    """Expand an abbreviated commit id, or return None. Servers can't do that, so this clones the history."""
     with history_of(repository) as history:
         commits = _git(repository, "rev-list", "--all", cwd=history.top).split()
     found = [commit for commit in commits if commit.startswith(start)]
@@ -51,14 +51,14 @@ def _whole_commit(repository: Text, start: str) -> str | None:
 
 @contextmanager
 def history_of(repository: Text) -> Iterator[GitHistory]:
-    """Clone a repository's commits and tags, without its files."""
+    """Clone a repository's commits and tags, without its files, into a temporary folder, and yield that history."""
     with tempfile.TemporaryDirectory() as folder:
         _git(repository, "clone", "--quiet", "--bare", "--filter=tree:0", "--", _public_address(repository), folder)
         yield GitHistory(Path(folder))
 
 
 def commit_archive(repository: Text, commit: str, cache: Cache) -> Path:
-    """A tar file of a commit with its submodules."""
+    """Return the path of a cached tar file of a commit and its submodules, fetching the commit if necessary."""
 
     def archive(to: Path) -> None:
         (checkout := to.with_name("checkout")).mkdir()
@@ -66,7 +66,7 @@ def commit_archive(repository: Text, commit: str, cache: Cache) -> Path:
         with to.open("wb") as file:
             file.writelines(tar_chunks(read_folder(checkout, skip=lambda path: Path(path).name == ".git")))
 
-    # The first release had no seals, and noted the archive's hash.
+    # The first version of envkiln had no seals and recorded the archive's hash in a note, so check that too.
     cached, noted = cache.find("downloads", key := f"git-{commit}"), cache.find("notes", key)
     if cached and noted and noted.read_bytes() != file_sha256(cached).encode():
         cache.discard(cached)
@@ -83,12 +83,12 @@ def _check_out(repository: Text, commit: str, folder: Path) -> None:
     try:
         git("fetch", "--quiet", "--depth=1", "origin", commit)
     except ProgramError:
-        # Some servers hand out only what a branch or tag names.
+        # Some servers only serve commits that a branch or a tag points to.
         git("fetch", "--quiet", "--tags", "origin")
     try:
         git("checkout", "--quiet", "--detach", commit)
     except ProgramError:
-        hint = "check `ref`; if the commit was rewritten away, `envkiln lock --update` takes the branch as it is now"
+        hint = "check `ref`; if a force-push removed the commit, `envkiln lock --update` pins the current one"
         raise InputError(
             f"{redacted(repository)} has no commit {commit}", hint=hint, origin=repository.origin
         ) from None
@@ -106,7 +106,7 @@ def _address(repository: Text) -> str:
 
 
 def _git(repository: Text, *arguments: str, cwd: Path | None = None) -> str:
-    # A remote repository's submodules may not reach into this host's files.
+    # Allow file: submodules only for a local repository, so that a remote one can't read this host's files.
     settings = [*_SETTINGS, *(["protocol.file.allow=always"] if is_local(repository) else [])]
     command = ["git", *(word for setting in settings for word in ("-c", setting)), *arguments]
     hint = f"check that git can read {redacted(repository)} on this host"
@@ -114,18 +114,19 @@ def _git(repository: Text, *arguments: str, cwd: Path | None = None) -> str:
 
 
 def _public_address(repository: Text) -> str:
-    """git hands it to other programs as an argument, which anyone on the host can read."""
+    """Return the repository's URL without credentials. git passes it in arguments, which other users can see."""
     return re.sub(r"^(https?://)[^/]*@", r"\1", _address(repository))
 
 
 def _credentials(repository: Text) -> dict[str, str]:
-    """Variables that make a helper answer with what `_public_address` lacks."""
+    """Return environment variables that give git the URL's credentials through a credential helper."""
     if (public := _public_address(repository)) == (address := _address(repository)):
         return {}
     parts, count = urlsplit(address), int(os.environ.get("GIT_CONFIG_COUNT") or 0)
     user, password = unquote(parts.username or ""), unquote(parts.password or "")
     variables = {"ENVKILN_GIT_USER": user, "ENVKILN_GIT_PASSWORD": password, "GIT_CONFIG_COUNT": str(count + 2)}
-    # The user's own helpers may know the password for a name. One that is given, they are not to store.
+    # Given only a user name, let the user's own helpers supply the password. Given a password, disable them so that
+    # they don't store it.
     settings = [("helper", "") if password else ("username", user), ("helper", _HELPER)]
     for number, (key, value) in enumerate(settings, start=count):
         variables[f"GIT_CONFIG_KEY_{number}"] = f"credential.{parts.scheme}://{urlsplit(public).netloc}.{key}"

@@ -1,7 +1,8 @@
-"""Asks the history of a checkout on this host for dates and tags.
+"""Reads dates and tags from the history of a git checkout on this host.
 
-A checkout may be somebody else's, and its settings can name programs: filters, a file monitor, a signature checker, a
-command that fetches missing objects. So only commands that read committed objects are used, and none may fetch.
+The checkout may be untrusted, and its settings can name programs to run: filters, a file monitor, a signature checker,
+or a command that fetches missing objects. So this module only runs commands that read committed objects, with fetching
+disabled.
 """
 
 import os
@@ -22,7 +23,7 @@ _VARIABLES: dict[str, str | None] = {
     "GIT_NO_LAZY_FETCH": "1",
     "GIT_LITERAL_PATHSPECS": "1",
     "GIT_OPTIONAL_LOCKS": "0",
-    # A git hook that runs envkiln has these set to its own repository.
+    # Unset these, because they point to another repository when a git hook runs envkiln.
     **dict.fromkeys(("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")),
 }
 _VERSION_TAG = re.compile(r"(?P<prefix>.*?[-_/])??[vV]?\.?(?P<version>\d+(\.\d+)+.*|\d+)")
@@ -31,14 +32,14 @@ _VERSION_TAG = re.compile(r"(?P<prefix>.*?[-_/])??[vV]?\.?(?P<version>\d+(\.\d+)
 class Commit(NamedTuple):
     id: str
     day: date
-    """When it was written. A rebase or an export commits it again later."""
+    """The day on which the commit was written. A rebase or an export gives it a later commit date, which is ignored."""
 
 
 class Description(NamedTuple):
-    """Where a commit stands, as `git describe` tells it."""
+    """A commit's position relative to the nearest version tag, as `git describe` reports it."""
 
     tag: str | None
-    """The version in the nearest tag that has one."""
+    """The version in the nearest version tag, or None if there is no such tag."""
     distance: int
     commit: str
 
@@ -46,11 +47,11 @@ class Description(NamedTuple):
 @dataclass(frozen=True)
 class GitHistory:
     top: Path
-    """The top of a checkout, or a bare repository."""
+    """The top folder of a checkout, or the folder of a bare repository."""
 
     @classmethod
     def holding(cls, path: Path) -> Self | None:
-        """Return the checkout whose HEAD has this file. It is None too if git is absent or won't read the checkout."""
+        """Return the checkout whose HEAD contains this file, or None if there is none or git can't read it."""
         top = cls(path.resolve().parent)._ask("rev-parse", "--show-toplevel").removesuffix("\n")
         history = cls(Path(top))
         return history if top and history._ask("rev-parse", "--verify", history._object(path)) else None
@@ -63,7 +64,7 @@ class GitHistory:
         return [Commit(id, datetime.fromtimestamp(min(map(int, times)), UTC).date()) for id, *times in rows]
 
     def is_cut_at(self, commit: Commit) -> bool:
-        """Whether a shallow clone ends there. Such a commit seems to add every file."""
+        """Return whether a shallow clone's history ends at this commit, which then appears to add every file."""
         has_parents = re.match(r"tree \w+\nparent ", self._ask("cat-file", "commit", commit.id))
         return bool(has_parents) and not self._ask("rev-parse", "--verify", f"{commit.id}^")
 
@@ -71,7 +72,7 @@ class GitHistory:
         return self._ask("cat-file", "blob", self._object(path))
 
     def describe(self, commit: str, project: str) -> Description | None:
-        """Tags such as `nightly` don't count, nor those of the other projects in a repository that has several."""
+        """Describe a commit by the nearest version tag, ignoring tags like `nightly` and those of other projects."""
         if not (commit := self._ask("rev-parse", "--verify", f"{commit}^{{commit}}").strip()):
             return None
         tags = self._ask("for-each-ref", f"--merged={commit}", "--format=%(refname:strip=2)", "refs/tags").split()
@@ -86,7 +87,7 @@ class GitHistory:
         return f"HEAD:{os.path.relpath(path.resolve(), self.top)}"
 
     def _ask(self, *arguments: str) -> str:
-        """Return nothing if git can't answer."""
+        """Run a read-only git command and return its output, or "" if it fails."""
         command = ["git", "--no-pager", "-c", "core.fsmonitor=false", "-c", "log.showSignature=false", *arguments]
         try:
             return output_of(command, cwd=self.top, env=_VARIABLES)

@@ -1,4 +1,4 @@
-"""Downloads over HTTP, with the system's certificates, patience, and a hash of what came."""
+"""Downloads files over HTTP with the system's certificates, retrying and resuming, and hashes what it receives."""
 
 import hashlib
 import os
@@ -26,22 +26,22 @@ from envkiln.base.secrets import redacted
 from envkiln.store.fetch.mirrors import Connection
 
 _RESUMES = 4
-"""In a row, with none getting further than the one before."""
+"""The number of times in a row that a download is resumed without making progress."""
 _CHUNK = 1 << 17
-"""A stall loses the part of one that had come."""
+"""The read size. It is small because a stalled connection loses the incomplete chunk."""
 
 
 class NotThere(Exception):
-    """The server answered that it has no such file."""
+    """An error for a server's answer that the file doesn't exist."""
 
 
 class Forbidden(EnvkilnError):
-    """The server answered 403, which some do for a file that they lack."""
+    """An error for status 403, which some servers also send for a file that doesn't exist."""
 
 
 class _Session(requests.Session):
     def prepare_request(self, request: requests.Request) -> requests.PreparedRequest:
-        """A token may stand alone before the host, and requests sends no user name that lacks a password."""
+        """Give a token in a URL an empty password, because requests doesn't send a user name without a password."""
         request.url = re.sub(r"^(https?://[^/:@]+)@", r"\1:@", str(request.url))
         return super().prepare_request(request)
 
@@ -58,17 +58,19 @@ def session() -> requests.Session:
 
 
 def timeout_seconds() -> int:
-    """How long a server may be silent."""
+    """Return how many seconds to wait for a silent server: ENVKILN_TIMEOUT, or 60."""
     typed = os.environ.get("ENVKILN_TIMEOUT", "").strip() or "60"
     if not typed.isdecimal() or not int(typed):
-        raise InputError(f"ENVKILN_TIMEOUT is '{typed}'", hint="give it a whole number of seconds, such as 60")
+        raise InputError(
+            f"ENVKILN_TIMEOUT is '{typed}', which is not valid", hint="give it a whole number of seconds, such as 60"
+        )
     return int(typed)
 
 
 def unreachable(url: str, error: Exception) -> EnvkilnError:
     hint = "check the network, the credentials, and the mirrors that `envkiln doctor` shows"
     kind = Forbidden if getattr(getattr(error, "response", None), "status_code", None) == 403 else EnvkilnError
-    # The client names the last address that it tried. That may be a signed one, or part of a variable's value.
+    # Remove the last URL that requests tried from its message. It may be signed, or contain a variable's value.
     words = re.sub(r" (with|for) url: \S*", "", str(error))
     return kind(redacted(f"can't fetch {url} ({words})"), hint=hint)
 
@@ -78,7 +80,7 @@ def has_netrc_entry(url: str) -> bool:
 
 
 def download(url: str, to: Path, advance: Advance, connection: Connection | None = None, token: str = "") -> str:
-    """Save a file, going on where a cut connection left off, and return its SHA-256."""
+    """Download a URL to `to`, resuming if the connection drops, and return the file's SHA-256."""
     log.debug("download %s", url)
     if url.startswith("file:"):
         return _copy(Path(url2pathname(urlsplit(url).path)), to)
@@ -100,7 +102,8 @@ def download(url: str, to: Path, advance: Advance, connection: Connection | None
                         digest = hashlib.sha256()
                         file.seek(0)
                         file.truncate()
-                    # Raw, since some servers call a .tar.gz "gzip-encoded" and the hash is of the file.
+                    # Read raw bytes. Some servers label a .tar.gz as gzip-encoded, but the hash is of the compressed
+                    # file.
                     for chunk in response.raw.stream(_CHUNK, decode_content=False):
                         file.write(chunk)
                         digest.update(chunk)
@@ -112,18 +115,21 @@ def download(url: str, to: Path, advance: Advance, connection: Connection | None
                 cuts, furthest = 1 if file.tell() > furthest else cuts + 1, max(furthest, file.tell())
                 if cuts > _RESUMES:
                     raise unreachable(url, error) from None
-                log.debug("%s was cut at byte %d; resuming", url, file.tell())
+                log.debug("%s was interrupted at byte %d; resuming", url, file.tell())
                 time.sleep(0.2 * cuts)
 
 
 def _with_token(token: str, request: requests.PreparedRequest) -> requests.PreparedRequest:
-    """requests takes it off again when it is redirected to another host. A plain header would lose against ~/.netrc."""
+    """Add a bearer token to a request. As an `auth` function it overrides ~/.netrc, which a plain header wouldn't.
+
+    requests removes the token again on a redirect to another host.
+    """
     request.headers["Authorization"] = f"Bearer {token}"
     return request
 
 
 def size_of(url: str) -> int | None:
-    """If the server tells without sending the file."""
+    """Return a file's size from a HEAD request: None if the request fails, and 0 if the server gives no size."""
     log.debug("ask the size of %s", url)
     try:
         response = session().head(

@@ -1,4 +1,4 @@
-"""The Hugging Face hub, or this host's mirror, through its own client. No message names the mirror or the token."""
+"""Accesses the Hugging Face hub or a mirror through huggingface_hub. Messages never show the mirror or the token."""
 
 import hashlib
 import logging
@@ -37,9 +37,9 @@ class HubListing(NamedTuple):
 class Hub:
     def __init__(self) -> None:
         constants.HF_HUB_DISABLE_TELEMETRY = True
-        # Its warnings and its bars name the mirror.
+        # Silence the client's warnings, which would show the mirror's URL.
         logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-        # The client read the variable when it was imported, which may have been in an earlier call of the API.
+        # Read HF_ENDPOINT again: the client read it on import, possibly during an earlier call of the API.
         self._mirror = expanded("${HF_ENDPOINT}").rstrip("/") if os.environ.get("HF_ENDPOINT", "").strip() else None
         if self._mirror:
             hide(self._mirror, "${HF_ENDPOINT}")
@@ -49,23 +49,23 @@ class Hub:
 
     def listing(self, repo: str, revision: str | None) -> HubListing:
         log.debug("list the model %s at %s", repo, revision or "its default branch")
-        # The client's listings would wait for ever.
+        # Set a timeout, because the client's listings have none by default.
         get_session().timeout = httpx2.Timeout(seconds := http.timeout_seconds())
         with self._explaining(repo, revision):
             info = self._api.model_info(repo, revision=revision, timeout=seconds)
             if not re.fullmatch(r"[0-9a-f]{40}", commit := info.sha or ""):
-                raise ValueError("it names no commit")
+                raise ValueError("the answer has no commit id")
             tree = self._api.list_repo_tree(repo, revision=commit, recursive=True)
             files = {one.path: one for one in tree if isinstance(one, RepoFile)}
             if info.gated and files:
-                # Anyone may list a gated model, and read its card.
+                # Anyone may list a gated model and read its card, so test access on its largest file.
                 get_hf_file_metadata(
                     self._url(repo, commit, max(files, key=lambda path: files[path].size)), None, seconds
                 )
         return HubListing(info, commit, files)
 
     def sha256_of(self, repo: str, commit: str, file: RepoFile, cache: Cache) -> str:
-        """The hub lists it for large files. A small one has only git's hash, so it is downloaded into the cache."""
+        """Return a model file's SHA-256. The hub lists it only for large files, so a small one is downloaded."""
         if file.lfs:
             return file.lfs.sha256
         with cache.scratch() as scratch:
@@ -74,15 +74,15 @@ class Hub:
                 digest = hashlib.file_digest(opened, lambda: hashlib.sha1(b"blob %d\0" % file.size))
             if digest.hexdigest() != file.blob_id:
                 cause = f"{file.path} of the model {repo} does not have the hash that the hub lists"
-                raise EnvkilnError(cause, hint="nothing of it was kept; try again, or another mirror in HF_ENDPOINT")
+                raise EnvkilnError(cause, hint="the download was discarded; try again, or set another HF_ENDPOINT")
             cache.ensure("downloads", sha256, path.rename)
         return sha256
 
     def download(self, file: HubFile, to: Path, advance: Advance) -> str:
-        """Return the SHA-256 of what came."""
+        """Download a model's file to `to`, and return its SHA-256."""
         if file.size <= constants.MAX_HTTP_DOWNLOAD_SIZE:
             return self._download(file.repo, file.commit, file.path, to, advance)
-        # Only Xet serves a file of this size. It can't be stopped or resumed by us, so the others don't use it.
+        # Only Xet serves a file this large. Smaller files avoid Xet, because we can't stop or resume its downloads.
         with self._explaining(file.repo, file.commit), disable_progress_bars():
             folder = to.with_name(f"{to.name}.hub")
             Path(self._api.hf_hub_download(file.repo, file.path, revision=file.commit, local_dir=folder)).rename(to)
@@ -98,8 +98,8 @@ class Hub:
             return http.download(url, to, advance, token=self._token)
         except (http.NotThere, EnvkilnError) as error:
             failure = self._without_the_mirror(error.cause) if isinstance(error, EnvkilnError) else "it is not there"
-            hint = error.hint if isinstance(error, EnvkilnError) else "try again later, or another mirror"
-        # The client knows what each of the hub's refusals means.
+            hint = error.hint if isinstance(error, EnvkilnError) else "try again later, or use another mirror"
+        # Repeat the request with the hub's client, which can tell the hub's different refusals apart.
         with self._explaining(repo, commit, path):
             get_hf_file_metadata(url, timeout=http.timeout_seconds())
         raise EnvkilnError(f"can't download {path} of the model {repo}: {failure}", hint=hint)
@@ -110,9 +110,9 @@ class Hub:
         try:
             yield
         except errors.HFValidationError:
-            raise InputError(f"'{repo}' is not a model's name", hint="write it as OWNER/NAME") from None
+            raise InputError(f"'{repo}' is not a valid model name", hint="write it as OWNER/NAME") from None
         except errors.OfflineModeIsEnabled:
-            raise EnvkilnError(f"can't ask for the model {repo} offline", hint="unset HF_HUB_OFFLINE") from None
+            raise EnvkilnError(f"can't look up the model {repo} offline", hint="unset HF_HUB_OFFLINE") from None
         except errors.HfHubHTTPError as error:
             raise self._refusal(error, hub, repo, revision, path) from None
         except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, KeyError, TypeError, OSError) as error:

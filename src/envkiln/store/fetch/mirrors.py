@@ -1,4 +1,4 @@
-"""Addresses of package repositories. They come from the user's configuration, never from a lock."""
+"""Finds the URLs of package repositories. They come from the user's configuration, and never from a lock."""
 
 import ast
 import os
@@ -26,19 +26,19 @@ _SNAPSHOT_OPTIONS = {
 
 
 class Connection(TypedDict, total=False):
-    """What `requests` is told beside an address."""
+    """The TLS and proxy options that are passed to `requests` along with a URL."""
 
     verify: bool | str
     proxies: dict[str, str]
 
 
 def channel_url(channel: str) -> str:
-    """With a slash at the end."""
+    """Return a conda channel's URL, with its variables expanded and with a trailing slash."""
     return expanded(channel_address(channel)).rstrip("/") + "/"
 
 
 def channel_address(channel: str) -> str:
-    """As it was typed, in the spec or in conda's configuration."""
+    """Return a conda channel's URL as the spec or conda's configuration gives it, without expanding variables."""
     if is_address(channel):
         return channel
     settings = conda_settings()
@@ -49,7 +49,7 @@ def channel_address(channel: str) -> str:
     if members := (settings.get("custom_multichannels") or {}).get(channel):
         if len(members) == 1 and is_address(members[0]):
             return str(members[0])
-        cause = f"this host's configuration makes `{channel}` a list of other channels"
+        cause = f"this host's conda configuration defines `{channel}` as a list of other channels"
         raise InputError(cause, hint="name those in `channels` instead", origin=getattr(channel, "origin", None))
     custom = (settings.get("custom_channels") or {}).get(channel)
     if server := custom or os.environ.get("CONDA_CHANNEL_ALIAS") or settings.get("channel_alias"):
@@ -58,15 +58,15 @@ def channel_address(channel: str) -> str:
 
 
 def _defaults(settings: dict[str, Any]) -> str:
-    """To conda it is no channel under the alias, but a list of its own. The first of them has the packages."""
+    """Return the URL of conda's `defaults`, which is a list of channels. The first one has the packages."""
     if (listed := settings.get("default_channels")) and listed[0] != "defaults":
         return channel_address(listed[0])
-    hint = "name its address under `default_channels` in .condarc, or in `channels`; Anaconda's terms apply to it"
-    raise InputError("this host's configuration gives the channel `defaults` no address", hint=hint)
+    hint = "put its URL under `default_channels` in .condarc, or in `channels`; Anaconda's terms apply to it"
+    raise InputError("this host's conda configuration has no URL for the channel `defaults`", hint=hint)
 
 
 def conda_connection() -> Connection:
-    """conda's `ssl_verify` and `proxy_servers`."""
+    """Return the `requests` options that match conda's `ssl_verify` and `proxy_servers` settings."""
     settings, connection = conda_settings(), Connection()
     verify = str(os.environ.get("CONDA_SSL_VERIFY") or settings.get("ssl_verify", True))
     if verify.lower() not in ("true", "yes", "on", "1", "truststore"):
@@ -78,19 +78,19 @@ def conda_connection() -> Connection:
 
 @cache
 def public_channel_url(name: str) -> str:
-    """Where conda looks for a channel when it is told nothing."""
+    """Return the URL at which conda looks for a channel when no mirror is configured."""
     import rattler  # slow to import
 
     return rattler.Channel(name).base_url
 
 
 def index_urls(extra: Iterable[str]) -> list[str]:
-    """A cell's indexes in the order of search; the last is the default one."""
+    """Return the URLs of a cell's package indexes in search order, ending with the default index."""
     return [*map(expanded, index_addresses(extra))]
 
 
 def index_addresses(extra: Iterable[str]) -> list[str]:
-    """As they were typed."""
+    """Return the URLs of a cell's package indexes in search order, without expanding their variables."""
     return [_default_index() if index == DEFAULT_INDEX else index for index in (*extra, DEFAULT_INDEX)]
 
 
@@ -98,20 +98,23 @@ def index_addresses(extra: Iterable[str]) -> list[str]:
 def _default_index() -> str:
     from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
-    # The variable outranks pip's files, and starting pip would take a third of a second.
+    # Check the variable first: it overrides pip's files, and starting pip takes a third of a second.
     if named := os.environ.get("PIP_INDEX_URL"):
         return named
     listing = output_of([sys.executable, "-m", "pip", "config", "list"])
     settings = dict(line.split("=", 1) for line in listing.splitlines())
     for section in (":env:", "install", "global"):
-        # pip takes an empty value for none.
+        # pip treats an empty value as unset.
         if value := ast.literal_eval(settings.get(f"{section}.index-url", "''")):
             return str(value)
     return PYPI_SIMPLE_ENDPOINT
 
 
 def debian_mirror(archive: str) -> str:
-    """The address of an archive, such as `debian` or `ubuntu-ports`: the user's, the host's, or the public one."""
+    """Return the URL of an apt archive, such as `debian` or `ubuntu-ports`.
+
+    It comes from an ENVKILN_*_MIRROR variable, or else this host's apt sources, or else is the public archive.
+    """
     for name in (archive, archive.partition("-")[0]):
         if mirror := os.environ.get(f"ENVKILN_{name.upper().replace('-', '_')}_MIRROR"):
             return mirror.rstrip("/") + archive.removeprefix(name)
@@ -122,7 +125,7 @@ def debian_mirror(archive: str) -> str:
 def _apt_source(archive: str) -> str | None:
     sources = [*Path("/etc/apt").glob("sources.list"), *sorted(Path("/etc/apt").glob("sources.list.d/*"))]
     in_use = [path for path in sources if path.suffix in (".list", ".sources") and os.access(path, os.R_OK)]
-    # Other vendors have a /debian too, but none of them has these components. A PPA has a /ubuntu with `main`.
+    # Match on the components too, because other vendors also have a /debian, and a PPA has a /ubuntu with `main`.
     components = r"main[ \t]+(?:restricted|universe)" if archive.startswith("ubuntu") else "main"
     one_line = rf"^deb\s.*?(https?://\S+/{archive})/?\s+\S+\s+{components}\b"
     stanza = rf"^URIs:\s*(https?://\S+/{archive})/?\s*\n(?:.+\n)*?Components:\s*{components}\b"
@@ -134,7 +137,7 @@ def _apt_source(archive: str) -> str | None:
 
 @cache
 def public_debian_mirror(archive: str) -> str:
-    """Where package URLs look for a package when they name no repository."""
+    """Return the public URL of an apt archive, which is the default that the packageurl library knows."""
     from packageurl.contrib.purl2url import get_download_url  # slow to import
 
     system = archive.partition("-")[0]
@@ -144,13 +147,13 @@ def public_debian_mirror(archive: str) -> str:
 
 
 def advisories_url(ecosystem: str) -> str:
-    """Of OSV's zip: in the user's copy of its bucket, or in the bucket itself."""
+    """Return the URL of OSV's zip file of advisories for an ecosystem, on the user's mirror if one is set."""
     server = os.environ.get("ENVKILN_ADVISORIES_MIRROR") or _OSV_BUCKET
     return f"{server.rstrip('/')}/{ecosystem}/all.zip"
 
 
 def debian_snapshot(archive: str, date: str) -> str | None:
-    """The address of an archive as it was at a time, such as 2026-01-31T12:00:00Z."""
+    """Return the URL of an apt archive's snapshot at a time such as 2026-01-31T12:00:00Z, or None if it is unknown."""
     # Ubuntu's snapshots have every architecture in one archive.
     stamp, archive = re.sub("[-:]", "", date), archive.removesuffix("-ports")
     if server := os.environ.get(f"ENVKILN_{archive.partition('-')[0].upper()}_SNAPSHOT"):

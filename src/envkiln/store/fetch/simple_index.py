@@ -1,4 +1,4 @@
-"""Asks a Python package index, or a page of links, where a project's files are."""
+"""Lists a project's files from a Python package index, or from a page of links."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -33,7 +33,7 @@ class ListedFile(NamedTuple):
 
     @property
     def url(self) -> str:
-        """As in pip, a page's credentials also open the files on its own host."""
+        """Return the file's absolute URL. As in pip, it gets the page's credentials if it is on the same host."""
         parts, server = urlsplit(urljoin(self.page, self.link)), urlsplit(self.page).netloc
         return (parts._replace(netloc=server) if parts.netloc == server.rpartition("@")[2] else parts).geturl()
 
@@ -42,27 +42,33 @@ class ListedFile(NamedTuple):
 
 
 def files_of(project: str, index: str, others: Iterable[str] = ()) -> list[ListedFile]:
-    """`project` is a normalised name. The index may have one of the `others`, which tells what its 403 means."""
+    """Return the files that an index lists for a project, whose name must be normalised.
+
+    If the index answers 403, the `others` projects are tried, to tell a missing project from wrong credentials.
+    """
     try:
         return _listed_at(_page_of(project, index)) or []
     except http.Forbidden:
-        if _lets_us_in(index, others):
+        if _grants_access(index, others):
             return []
         raise
 
 
 def files_linked_from(place: str) -> list[ListedFile]:
-    """What `--find-links` means."""
+    """Return the files in a `--find-links` location, which is a folder or a page of links."""
     if (files := _listed_at(expanded(place))) is None:
         where = shown(_path(place)) if place.startswith("file:") else redacted(place)
         origin = getattr(place, "origin", None)
-        raise InputError(f"there is nothing at {where}", hint="check `--find-links`", origin=origin)
+        raise InputError(f"{where} does not exist", hint="check `--find-links`", origin=origin)
     return files
 
 
-def _lets_us_in(index: str, projects: Iterable[str]) -> bool:
-    """Whether its 403 means "no such project", as PyTorch's does. From an index that answers nothing else, it means
-    that our credentials are wrong, and a package of that name elsewhere must not stand in for its own."""
+def _grants_access(index: str, projects: Iterable[str]) -> bool:
+    """Return whether the index serves its root or any of these projects, so that its 403 means "no such project".
+
+    PyTorch's index behaves like that. If an index serves nothing, the credentials are wrong, and a package of the same
+    name from another index must not be used instead.
+    """
     return any(_answers(_page_of(project, index)) for project in ("", *projects))
 
 
@@ -81,7 +87,7 @@ def _answers(address: str) -> bool:
 
 
 def _listed_at(address: str) -> list[ListedFile] | None:
-    """None if there is no such page."""
+    """Return the files that an index page or a folder lists, or None if it doesn't exist."""
     log.debug("download %s", address)
     if address.startswith("file:"):
         return _in_folder(_path(address))
@@ -109,7 +115,7 @@ def _in_folder(path: Path) -> list[ListedFile] | None:
 
 
 def _from_json(file: Mapping[str, Any], page: str) -> ListedFile:
-    """pypi-simple's models would take longer over a page's thousands of files than the whole solve."""
+    """Parse one file of a JSON index page. pypi-simple's models would take longer than the whole solve."""
     size, python, uploaded = file.get("size"), file.get("requires-python"), _time(file.get("upload-time"))
     return ListedFile(
         file["filename"], file["url"], page, file["hashes"], size, python, uploaded, bool(file.get("yanked"))
@@ -117,7 +123,7 @@ def _from_json(file: Mapping[str, Any], page: str) -> ListedFile:
 
 
 def _time(text: Any) -> str | None:
-    """A time that isn't in the standard's form counts as none."""
+    """Return an upload time if it is an ISO 8601 time with a time zone, or else None."""
     with suppress(ValueError, TypeError):
         if datetime.fromisoformat(text).tzinfo and text[4] == "-":
             return str(text)

@@ -1,4 +1,4 @@
-"""Learns the SHA-256 of a file whose index lists only a weaker hash, or none."""
+"""Computes the SHA-256 of a file whose index lists only a weaker hash, or none."""
 
 import hashlib
 from collections.abc import Mapping
@@ -13,19 +13,17 @@ from envkiln.store.fetch.mirrors import Connection
 def measured(
     url: str, listed: Mapping[str, str], cache: Cache, connection: Connection | None = None
 ) -> tuple[str, int]:
-    """Its SHA-256 and size. It must have the `listed` hashes, by algorithm, and then stays in the cache."""
+    """Download a file into the cache, verify the `listed` hashes (by algorithm), and return its SHA-256 and size."""
     with cache.scratch() as scratch:
         try:
             sha256 = http.download(url, path := scratch / "file", lambda _: None, connection)
         except http.NotThere:
-            raise EnvkilnError(
-                f"{redacted(url)} is not there", hint="check the address, or tell its publisher"
-            ) from None
+            raise EnvkilnError(f"{redacted(url)} was not found", hint="check the URL, or tell its publisher") from None
         for algorithm, digest in listed.items():
             with path.open("rb") as file:
                 if hashlib.file_digest(file, algorithm).hexdigest() != digest:
                     cause = f"{redacted(url)} does not have the {algorithm} that its index lists"
-                    raise EnvkilnError(cause, hint="nothing of it was kept; try again, or tell its publisher")
+                    raise EnvkilnError(cause, hint="the download was discarded; try again, or tell its publisher")
         size = path.stat().st_size
         cache.ensure("downloads", sha256, path.rename)
     return sha256, size

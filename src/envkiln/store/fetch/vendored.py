@@ -1,6 +1,6 @@
-"""The one door by which inputs enter the cache, and the copy of them that `envkiln vendor` keeps.
+"""Puts a build's inputs into the cache, and reads and writes the copy of them that `envkiln vendor` keeps.
 
-An input's key is its SHA-256, or git-COMMIT for the archive of a commit.
+Every input enters the cache through this module. Its key is its SHA-256, or git-COMMIT for the archive of a commit.
 """
 
 import os
@@ -21,7 +21,10 @@ from envkiln.store.cache import Cache
 
 
 def cached_input(cache: Cache, key: str, what: str, fetch: Callable[[Path], object]) -> Path:
-    """From the cache, else from a bundled or vendored copy, else by `fetch`, which checks what it gets."""
+    """Return an input's path in the cache. If it is missing, take a bundled or vendored copy, or else call `fetch`.
+
+    `fetch` must verify what it downloads.
+    """
 
     def obtain(to: Path) -> None:
         vendor = cache.remotes.vendor
@@ -31,7 +34,9 @@ def cached_input(cache: Cache, key: str, what: str, fetch: Callable[[Path], obje
             return
         if cache.remotes.offline:
             where = f"neither in the cache nor in {vendor}" if vendor else "not in the cache"
-            hint = "run `envkiln vendor --to DIR` where the mirrors answer, and name DIR in ENVKILN_VENDOR or --vendor"
+            hint = (
+                "run `envkiln vendor --to DIR` on a host with network access, then use --vendor DIR or ENVKILN_VENDOR"
+            )
             raise EnvkilnError(f"{what} is {where}, and this run is offline", hint=hint)
         fetch(to)
 
@@ -39,12 +44,15 @@ def cached_input(cache: Cache, key: str, what: str, fetch: Callable[[Path], obje
 
 
 def intact_download(cache: Cache, key: str) -> Path | None:
-    """A damaged one is removed."""
+    """Return the path of a cached download, or None if it is missing.
+
+    A damaged one is deleted and counts as missing.
+    """
     return cache.intact("downloads", key, _has_its_hash)
 
 
 def kept_download(cache: Cache, key: str, obtain: Callable[[Path], object]) -> Path:
-    """Return the cache's file, after calling `obtain` if there is none. That must check what it gets."""
+    """Return the path of a cached download, first calling `obtain` if it is missing. `obtain` must verify the file."""
     intact_download(cache, key)
     path = cache.ensure("downloads", key, obtain)
     _date_as_checked(path)
@@ -52,7 +60,7 @@ def kept_download(cache: Cache, key: str, obtain: Callable[[Path], object]) -> P
 
 
 def _has_its_hash(path: Path) -> bool:
-    """Not read again while it has the date that `_date_as_checked` gave it, which any write would change."""
+    """Return whether a cached download is intact. Skip hashing if it still has the mtime from `_date_as_checked`."""
     return path.name.startswith("git-") or path.stat().st_mtime == EPOCH or file_sha256(path) == path.name
 
 
@@ -62,7 +70,7 @@ def _date_as_checked(path: Path) -> None:
 
 
 def vendor_input(bucket: Bucket, key: str, get: Callable[[], Path], cache: Cache) -> Stored | None:
-    """None if it is there already; then `get` is not called."""
+    """Upload an input to a vendor bucket. Return None, without calling `get`, if the bucket already has it."""
     with cache.scratch() as scratch:
         if (sha256 := _sha256(bucket, key, scratch)) and bucket.checksum(_name(key)) == sha256:
             return None
@@ -76,7 +84,7 @@ def vendor_input(bucket: Bucket, key: str, get: Callable[[], Path], cache: Cache
 @remembered
 def _opened(address: str) -> Bucket:
     if isinstance(bucket := open_bucket(address), Folder) and not (bucket.path / _name("")).is_dir():
-        raise InputError(f"{address} has no folder inputs", hint="name the folder that `envkiln vendor --to` was given")
+        raise InputError(f"{address} has no `inputs` folder", hint="use the folder that `envkiln vendor --to` wrote")
     return bucket
 
 
@@ -89,7 +97,7 @@ def _take(bucket: Bucket, key: str, what: str, to: Path) -> bool:
 
 
 def _sha256(bucket: Bucket, key: str, scratch: Path) -> str | None:
-    """A commit's id says nothing of its archive's bytes, so their hash lies beside it."""
+    """Return the expected SHA-256 of a vendored input. For a commit's archive, it is read from a file next to it."""
     if not key.startswith("git-"):
         return key
     is_there = bucket.download(f"{_name(key)}.sha256", path := scratch / "sha256")

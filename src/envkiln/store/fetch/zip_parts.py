@@ -1,4 +1,4 @@
-"""Reads a wheel on a server without downloading it. NVIDIA's wheels are gigabytes, and their metadata is kilobytes."""
+"""Reads parts of a wheel on a server without downloading it. NVIDIA's wheels are gigabytes, and their metadata tiny."""
 
 import re
 import zipfile
@@ -21,7 +21,7 @@ _UNREADABLE = (RemoteZipError, requests.RequestException, HTTPError, zipfile.Bad
 
 
 def served_metadata(url: str) -> bytes:
-    """Return the wheel's PEP 658 file, or nothing. Mirrors often have that file and don't say so."""
+    """Return a wheel's PEP 658 metadata file, or b"". Mirrors often serve that file without advertising it."""
     parts = urlsplit(url)
     log.debug("download %s", url := parts._replace(path=f"{parts.path}.metadata").geturl())
     with suppress(requests.RequestException):
@@ -31,21 +31,23 @@ def served_metadata(url: str) -> bytes:
 
 
 def read_by_ranges(url: str, read: Callable[[zipfile.ZipFile], T]) -> T | None:
-    """Return None if the server doesn't send parts of the file. The caller then needs all of it."""
+    """Call `read` on a remote zip file by using range requests. Return None if the server doesn't support them."""
     log.debug("download parts of %s", url)
     options = {"timeout": http.timeout_seconds(), "headers": {"Accept-Encoding": "identity"}}
     try:
-        # A zip's index is at its end. Asked for "the last N bytes", PyPI answers 501 and Nexus 404.
-        with RemoteZip(url, session=http.session(), fetcher=_Parts, support_suffix_range=False, **options) as archive:
+        # A zip's index is at its end, but avoid suffix ranges: PyPI answers them with 501, and Nexus with 404.
+        with RemoteZip(
+            url, session=http.session(), fetcher=_RangeFetcher, support_suffix_range=False, **options
+        ) as archive:
             return read(archive)
     except _UNREADABLE as error:
         log.debug("%s can't be read in parts (%s)", url, type(error).__name__)
         return None
 
 
-class _Parts(RemoteFetcher):  # type: ignore[misc]
+class _RangeFetcher(RemoteFetcher):  # type: ignore[misc]
     def get_file_size(self) -> int:
-        """Ask for the first byte, since a signed address is valid only for GET and refuses HEAD."""
+        """Return the file's size by requesting its first byte, since a signed URL is valid for GET but not HEAD."""
         with http.session().get(self._url, stream=True, **self.prepare_request((0, 0))) as answer:
             told = re.fullmatch(r"bytes 0-0/(\d+)", answer.headers.get("Content-Range", ""))
             if answer.status_code != 206 or not told:
