@@ -39,6 +39,12 @@ def test_kernels_against_a_node(root, found, fleet, code, ptx, gpu, expected):
     assert found(root, env=LENIENT, fleet=fleet(gpu)) == expected
 
 
+def test_gpu_nodes_that_all_have_another_architecture_draw_a_warning(root, found, fleet):
+    root.cuda_library(OPS, fatbin([90]))
+    nodes = fleet("none", "H100, driver: 550, cpu: arm64")
+    assert found(root, env=LENIENT, fleet=nodes) == [("wrong-architecture", "warning", "platform")]
+
+
 def test_losing_some_nodes_is_only_a_warning(root, audit, fleet):
     root.cuda_library(OPS, fatbin([80]), fatbin([86]))
     result = audit(root, env=LENIENT, fleet=fleet("V100, driver: 550", "A100, driver: 550"))

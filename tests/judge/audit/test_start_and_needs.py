@@ -103,6 +103,8 @@ def test_what_fails_in_one_use_is_an_error_only_where_that_is_asked_for(root, fo
     assert severities() == ["warning"]
     assert severities(settings={"Labels": {"envkiln.uses": use}}) == ["error"]
     assert severities(fleet=fleet_of(tmp_path, f"gpu: A100, driver: 550, uses: [{use}]")) == ["error"]
+    (tmp_path / "mixed.yaml").write_text(f"nodes: {{own: {{}}, arm: {{cpu: arm64, uses: [{use}]}}}}")
+    assert "error" not in severities(fleet=read_fleet(tmp_path / "mixed.yaml"))
 
 
 def test_apptainer_brings_the_hosts_home_and_its_libraries(root, found, tmp_path):

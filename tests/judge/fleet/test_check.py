@@ -101,6 +101,46 @@ def test_a_node_is_judged_by_the_image_for_its_platform(project):
     assert (second["verdict"], second["nearest"]["cell"]) == ("wont-run", "both:py3.12-cpu")
 
 
+@pytest.mark.parametrize(("own", "other"), [("amd64", "arm64"), ("arm64", "amd64")])
+def test_a_cell_need_not_run_on_a_node_of_another_architecture(project, own, other):
+    project.write("matrix.yaml", f"environments: {{a: {{python: 3.12, platform: linux/{own}}}}}")
+    project.write("fleet.yaml", f"nodes: {{own: {{cpu: {own}}}, other: {{cpu: {other}}}}}")
+    passed = project.envkiln("check")
+    assert passed.stdout.splitlines()[0] == f"a:py3.12-cpu  runs on own; won't run, and need not, on other ({other})"
+    assert f"warning: no cell of the matrix runs on the node type other; to use it, add linux/{other}" in passed.stderr
+    pair = outcomes(project)["a:py3.12-cpu", "other"]
+    assert (pair["verdict"], pair["other_architecture"]) == ("wont-run", True)
+
+    failed = project.envkiln("check", "--node", "other", "--allow-unknown", status=1)
+    assert "runs on none of other" in failed.stderr and "`platform`" in failed.stderr.splitlines()[-1]
+    assert f"the image is for linux/{own}" in failed.stdout
+
+
+def test_a_gpu_cell_needs_a_gpu_node_of_its_own_architecture(project):
+    project.write("matrix.yaml", "environments: {a: {python: 3.12, cuda: 12.4}}")
+    others = "cpu: {}, gh200: {gpu: H100, cpu: arm64, driver: 580}"
+    project.write("fleet.yaml", f"nodes: {{{others}}}")
+    assert "runs on none of cpu, gh200" in project.envkiln("check", "--allow-unknown", status=1).stderr
+    project.write("fleet.yaml", f"nodes: {{{others}, a100: {{gpu: A100, driver: 580}}}}")
+    assert "is not known to run on a100\n" in project.envkiln("check", status=1).stderr
+    put_built(project, "a:py3.12-cuda12.4", code=[80])
+    assert "no GPU cell of the matrix runs on the node type gh200" in project.envkiln("check").stderr
+
+
+def test_a_cell_for_both_architectures_must_run_on_both(project):
+    both = "{python: 3.12, compression: zstd, platform: [linux/amd64, linux/arm64]}"
+    project.write("matrix.yaml", f"environments: {{a: {both}}}")
+    project.write("fleet.yaml", "nodes: {new: {runtime: docker 27}, old: {cpu: arm64, runtime: docker 20.10}}")
+    assert "won't run on old\n" in project.envkiln("check", status=1).stderr
+
+
+def test_routine_verdicts_and_node_details_need_verbose(project):
+    brief, full = (project.envkiln("check", CPU, *flags).stdout for flags in ([], ["-v"]))
+    assert brief.splitlines()[0] == f"{CPU}  runs on v100, t4, a100, h100, cpu"
+    assert "5 routine verdicts" in brief and "CPU only" not in brief and "580.65.06" not in brief
+    assert "CPU only" in full and "580.65.06" in full
+
+
 def test_a_built_image_is_judged_by_its_binaries_until_its_lock_changes(project):
     put_built(project, CUDA_11_3, code=[75, 80], ptx=[75])
     put_built(project, CUDA_11_8, code=[70, 80, 90])

@@ -1,12 +1,15 @@
 import sys
+from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 import envkiln
+from envkiln.base.formatting import counted, listed
 from envkiln.cli.common.options import layout_option, with_cells
 from envkiln.cli.common.output import print_json, print_table
+from envkiln.cli.common.verbose import is_verbose
 
 if TYPE_CHECKING:
     from envkiln.judge.fleet.grid import Grid, NodeVerdict
@@ -49,8 +52,8 @@ def command(
     else:
         _print(grid)
     unchecked = [] if allow_unknown else grid.unchecked
-    _complain(grid.failures, "change the cell or the node; if another node runs it, list it in this one's `except`")
-    _complain(unchecked, "build it, or add to fleet.yaml what the reason names; --allow-unknown accepts this")
+    _complain(grid.failures, _hint_for_failures(grid))
+    _complain(unchecked, "build the cell, or add to fleet.yaml what its reason asks for; --allow-unknown accepts this")
     if grid.failures or unchecked:
         sys.exit(1)
 
@@ -60,11 +63,56 @@ def _complain(causes: list[str], hint: str) -> None:
         click.echo("\n".join([*(f"error: {cause}" for cause in causes), f"hint: {hint}"]), err=True)
 
 
+def _hint_for_failures(grid: "Grid") -> str:
+    hint = "change the cell or the node type; if the cell runs elsewhere, you can list it in this node type's `except`"
+    if any(all(judged.is_other_architecture for judged in row) for row in grid.rows.values()):
+        return f"add the node types' architecture to the environment's `platform`; or {hint}"
+    return hint
+
+
 def _print(grid: "Grid") -> None:
-    print_table((node.name, node, _HOW_IT_STARTS[node.runtime.lazy_index]) for node in grid.nodes)
+    """Print one line for each cell, and then the reasons that need attention. With -v, print every reason and node."""
+    print_table((name, _summary(row)) for name, row in grid.rows.items())
+    hidden = 0
     for name, row in grid.rows.items():
-        click.echo(f"\n{name}")
-        print_table(("", judged.node.name, judged.verdict.words, _explained(judged)) for judged in row)
+        nodes_by_text = defaultdict(list)
+        for judged in row:
+            if is_verbose() or not _is_routine(judged, row):
+                nodes_by_text[judged.verdict.words, _explained(judged)].append(judged.node.name)
+            else:
+                hidden += 1
+        if nodes_by_text:
+            click.echo(f"\n{name}")
+            print_table(("", ", ".join(nodes), *text) for text, nodes in nodes_by_text.items())
+    if is_verbose():
+        click.echo("\nNode types")
+        print_table(("", node.name, node, _HOW_IT_STARTS[node.runtime.lazy_index]) for node in grid.nodes)
+    else:
+        reasons = f"the reasons for {counted(hidden, 'routine verdict')}, and " if hidden else ""
+        click.echo(f"\n-v shows {reasons}the details of {counted(len(grid.nodes), 'node type')}")
+
+
+def _summary(row: "list[NodeVerdict]") -> str:
+    nodes_by_words = defaultdict(list)
+    for judged in sorted(row, key=lambda judged: (_is_expected_refusal(judged, row), -judged.verdict.rank)):
+        if _is_expected_refusal(judged, row):
+            why = judged.node.platform.architecture if judged.is_other_architecture else "no GPU"
+            nodes_by_words["won't run, and need not,"].append(
+                f"{judged.node.name} ({'excepted' if judged.is_excepted else why})"
+            )
+        else:
+            nodes_by_words[judged.verdict.words].append(judged.node.name)
+    return "; ".join(f"{words} on {listed(nodes)}" for words, nodes in nodes_by_words.items())
+
+
+def _is_expected_refusal(judged: "NodeVerdict", row: "list[NodeVerdict]") -> bool:
+    """Return whether the cell won't run on a node type that need not run it, while another node type may run it."""
+    return judged.verdict == "wont-run" and not judged.must_run and any(one.verdict != "wont-run" for one in row)
+
+
+def _is_routine(judged: "NodeVerdict", row: "list[NodeVerdict]") -> bool:
+    # A reason lists its caveats after semicolons, and a caveat must not be hidden.
+    return _is_expected_refusal(judged, row) or (judged.verdict == "runs" and ";" not in judged.reason)
 
 
 def _explained(judged: "NodeVerdict") -> str:

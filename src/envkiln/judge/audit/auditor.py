@@ -45,6 +45,7 @@ def audit_image(
 def _uses_asked(image: Image, fleet: Fleet | None, name: str) -> dict[str, str]:
     """Each with who asks for it."""
     nodes = [node for node in fleet.nodes if not (name and node.excuses(name))] if fleet else []
+    nodes = [node for node in nodes if node.platform.architecture == image.architecture]
     asked = {use: f"the node type {node.name}" for node in nodes for use in node.uses}
     return asked | dict.fromkeys(uses_of(image), "the cell")
 

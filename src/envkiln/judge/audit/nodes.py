@@ -29,6 +29,7 @@ FLEET_IDS = (
     "wrong-architecture",
     "wrong-driver",
 )
+_OTHER_ARCHITECTURE = "build it for the nodes' architecture (in a matrix: `platform`)"
 _NEWER_DRIVER = "upgrade the driver there, or use an older CUDA"
 _OBSTACLES = {
     Obstacle.OLD_GPU: ("gpu-unsupported", "use an older CUDA, or keep the image off those nodes"),
@@ -41,10 +42,13 @@ def against_fleet(image: Image, audit: Audit, fleet: Fleet, name: str) -> list[F
     """Node types whose `except` has the name are left out."""
     nodes = [node for node in fleet.nodes if node.platform.architecture == image.architecture]
     if not nodes:
-        problem = f"the image is for {image.architecture}, and no node type is: it will not start"
-        return [Finding("wrong-architecture", "warning", "platform", problem, "build it for the nodes' platform")]
+        problem = f"the image is for {image.architecture}, and no node type has that architecture: it will not start"
+        return [Finding("wrong-architecture", "warning", "platform", problem, _OTHER_ARCHITECTURE)]
     if is_a_cpu_cell(image):
         return []
+    if audit.kernels and any(node.accelerator for node in fleet.nodes) and not any(node.accelerator for node in nodes):
+        problem = f"the image is for {image.architecture}, and no GPU node type has that architecture: it gets no GPU"
+        return [Finding("wrong-architecture", "warning", "platform", problem, _OTHER_ARCHITECTURE)]
     libraries = audit.libraries
     main_path = next((library.path for library in libraries if library.is_essential), "ENV CUDA_VERSION")
     triton = next((finding.path for finding in audit.findings if finding.id == TRITON_FINDING), None)

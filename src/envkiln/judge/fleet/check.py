@@ -68,7 +68,10 @@ def check_fleet(
             audit.unopened,
         )
 
-    return judge_all(cells, nodes, fleet.catalog, demands_of, alternatives=all_cells)
+    grid = judge_all(cells, nodes, fleet.catalog, demands_of, alternatives=all_cells)
+    for warning in grid.warnings:
+        reporter.warn(warning)
+    return grid
 
 
 def _idle_excuses(fleet: Fleet, cells: Sequence[Cell]) -> list[str]:

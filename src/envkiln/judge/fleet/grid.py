@@ -32,8 +32,23 @@ class NodeVerdict:
 
     @property
     def is_required(self) -> bool:
-        """Nobody expects a GPU image to work without a GPU."""
+        """Return False if the node type excepts the cell, or has no GPU for a GPU cell. Architecture is not considered.
+
+        This is the JSON key `required`. `must_run` decides whether `check` fails.
+        """
         return not self.node.excuses(self.cell.name) and bool(self.node.accelerator or not self.cell.cuda)
+
+    @property
+    def is_other_architecture(self) -> bool:
+        return self.cell.platform != self.node.platform
+
+    @property
+    def must_run(self) -> bool:
+        """Return whether `check` fails when the cell won't run on this node type.
+
+        A mixed fleet schedules an image only on nodes of the image's architecture, so the other nodes need not run it.
+        """
+        return self.is_required and not self.is_other_architecture
 
     @property
     def is_excepted(self) -> bool:
@@ -57,6 +72,7 @@ class NodeVerdict:
             "verdict": self.verdict,
             "reason": self.reason,
             "required": self.is_required,
+            "other_architecture": self.is_other_architecture,
             "lazy": self.lazy_index,
             "nearest": self.nearest and {"cell": self.nearest.cell.name, "verdict": self.nearest.verdict},
         }
@@ -67,6 +83,8 @@ class Grid:
     nodes: Sequence[Node]
     rows: dict[str, list[NodeVerdict]]
     """By the cell's name, in the order of `nodes`."""
+    warnings: Sequence[str] = ()
+    """One sentence for each node type on which no cell of the matrix runs."""
 
     @property
     def verdicts(self) -> list[NodeVerdict]:
@@ -77,7 +95,7 @@ class Grid:
         found = []
         for name, row in self.rows.items():
             refused = [verdict for verdict in row if verdict.verdict is Verdict.WONT_RUN]
-            if required := [verdict.node.name for verdict in refused if verdict.is_required]:
+            if required := [verdict.node.name for verdict in refused if verdict.must_run]:
                 found.append(f"{name} won't run on {', '.join(required)}")
             elif len(refused) == len(row):
                 found.append(f"{name} runs on none of {', '.join(node.name for node in self.nodes)}")
@@ -90,7 +108,7 @@ class Grid:
         for name, row in self.rows.items():
             runs = any(verdict.verdict in (Verdict.RUNS, Verdict.PTX) for verdict in row)
             unknown = (verdict for verdict in row if verdict.verdict is Verdict.UNKNOWN)
-            if nodes := [verdict.node.name for verdict in unknown if verdict.is_required or not runs]:
+            if nodes := [verdict.node.name for verdict in unknown if verdict.must_run or not runs]:
                 found.append(f"{name} is not known to run on {', '.join(nodes)}")
         return found
 
@@ -126,12 +144,25 @@ def judge_all(
             return replace(verdict, nearest=NodeVerdict(other, node, *judged(other, node)[:2]))
         return replace(verdict, fitting_cuda=_fitting_cuda(cell, node, catalog))
 
+    def if_idle(node: Node) -> str | None:
+        """Return a warning if no cell of the matrix can use the node type, since no verdict need fail for that."""
+        wanted = [cell for cell in alternatives if not node.excuses(cell.name)]
+        for_its_gpu = [cell for cell in wanted if cell.cuda and node.accelerator]
+        wanted, what = (for_its_gpu, "GPU cell") if for_its_gpu else (wanted, "cell")
+        if not wanted or any(judged(cell, node).verdict is not Verdict.WONT_RUN for cell in wanted):
+            return None
+        warning = f"no {what} of the matrix runs on the node type {node.name}"
+        if all(cell.platform != node.platform for cell in wanted):
+            return f"{warning}; to use it, add {node.platform.name} to an environment's `platform`"
+        return warning
+
     by_name: defaultdict[str, list[Cell]] = defaultdict(list)
     for cell in cells:
         by_name[cell.name].append(cell)
     return Grid(
         nodes,
         {name: [verdict_on(_for(node, platforms), node) for node in nodes] for name, platforms in by_name.items()},
+        list(filter(None, map(if_idle, nodes))),
     )
 
 
