@@ -33,8 +33,7 @@ def command(project: "Project", as_json: bool, verbose: bool, **chosen: Any) -> 
     if not project.matrix.fleet and any(audit.kernels for _, _, audit in results):
         project.reporter.note("not checked against any GPU: there is no fleet.yaml beside the matrix")
     if not as_json:
-        for name, image, audit in results:
-            _print(f"{name} for {image.platform}", audit, verbose)
+        _print([(printable(f"{name} for {image.platform}"), audit) for name, image, audit in results], verbose)
     elif len(results) == 1:
         print_json(results[0][2].as_json())
     else:
@@ -42,21 +41,28 @@ def command(project: "Project", as_json: bool, verbose: bool, **chosen: Any) -> 
     sys.exit(any(audit.errors for _, _, audit in results))
 
 
-def _print(title: str, audit: "Audit", verbose: bool) -> None:
-    for finding in audit.findings:
-        if verbose or finding.severity != "note":
+def _print(audits: "list[tuple[str, Audit]]", verbose: bool) -> None:
+    """Print one line for each image, and then the errors and warnings. With -v, also print notes and GPU code."""
+    for title, audit in audits:
+        counts = Counter[str](finding.severity for finding in audit.findings)
+        totals = ", ".join(counted(counts[name], name) for name in _COLOURS)
+        click.echo(f"{title}: {totals}{' (-v shows notes)' if counts['note'] and not verbose else ''}")
+    for title, audit in sorted(audits, key=lambda pair: not pair[1].errors):
+        findings = [finding for finding in audit.findings if verbose or finding.severity != "note"]
+        if len(audits) > 1 and (findings or (verbose and audit.kernels)):
+            click.secho(f"\n{title}", bold=True)
+        for finding in findings:
             label = click.style(f"{finding.severity}[{finding.id}]", _COLOURS[finding.severity], bold=True)
             details = [finding.problem, *(f"also: {path}" for path in finding.others if verbose), f"fix: {finding.fix}"]
-            click.echo("\n  ".join([f"{label} {printable(finding.path)}", *map(printable, details)]) + "\n")
-    if verbose:
-        print_table(
-            (
-                printable(path),
-                f"sm {' '.join(kernels.code_targets) or '-'}",
-                f"ptx {' '.join(kernels.ptx_targets) or '-'}",
+            click.echo("\n  ".join([f"\n{label} {printable(finding.path)}", *map(printable, details)]))
+        if verbose and audit.kernels:
+            click.echo("\nGPU code")
+            print_table(
+                (
+                    "",
+                    printable(path),
+                    f"sm {' '.join(one.code_targets) or '-'}",
+                    f"ptx {' '.join(one.ptx_targets) or '-'}",
+                )
+                for path, one in audit.kernels.items()
             )
-            for path, kernels in audit.kernels.items()
-        )
-    counts = Counter[str](finding.severity for finding in audit.findings)
-    totals = ", ".join(counted(counts[name], name) for name in _COLOURS)
-    click.echo(f"{title}: {totals}{' (-v shows notes)' if counts['note'] and not verbose else ''}")

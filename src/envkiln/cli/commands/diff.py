@@ -4,6 +4,7 @@ import envkiln
 from envkiln.base.errors import InputError
 from envkiln.cli.common.options import with_project
 from envkiln.cli.common.output import print_json
+from envkiln.cli.common.verbose import is_verbose
 
 
 @click.command("diff")
@@ -30,9 +31,11 @@ def command(
     from envkiln.judge.diff.writing import markdown, plain_text
 
     if as_json and as_markdown:
-        raise InputError("the result is either --json or --markdown", hint="give one of them")
+        raise InputError("--json and --markdown can't be combined", hint="give only one of them")
     diff = project.diff(old, new, globs)
     if as_json:
         print_json(diff.as_json())
+    elif as_markdown:
+        click.echo(markdown(diff, everything=all_changes))
     else:
-        click.echo((markdown if as_markdown else plain_text)(diff, everything=all_changes))
+        click.echo(plain_text(diff, everything=all_changes or is_verbose()))

@@ -1,7 +1,8 @@
 import functools
 import json
+import shlex
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,13 +19,14 @@ from envkiln.cli.common.verbose import verbose_option
 
 if TYPE_CHECKING:
     from envkiln.judge.scan.result import LicenceScan, Scan, ScannedCell
+    from envkiln.judge.scan.vulnerability import Vulnerability
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
 _MOST_NAMED = 5
 
 
 def _with_release_versions(command: Command) -> Command:
-    """The version of the last release stands for its manifest."""
+    """Let the command take the last release's version in place of the path of its manifest."""
 
     @functools.wraps(command)
     def wrapper(names: Sequence[str], **others: Any) -> None:
@@ -67,23 +69,21 @@ def command(
     if you have a scan policy and a finding violates it.
     """
     if licences and (sarif or vex):
-        raise InputError("--sarif and --vex are about vulnerabilities", hint="leave out --licences")
+        raise InputError("--sarif and --vex report vulnerabilities, not licences", hint="leave out --licences")
     targets: list[envkiln.Cell | str] = [*cells, *(name for name, _ in images)]
     platform = images[0][1] if images else None
     result: Scan | LicenceScan
     if licences:
         result = project.licences(targets, policy=policy, platform=platform)
-        show, scope = functools.partial(_print_licences, result), " by the licences and channels"
+        show = functools.partial(_print_licences, result)
     else:
         result = project.scan(targets, advisories=advisories, policy=policy, platform=platform)
         _write_files(result, sarif, vex)
-        show = functools.partial(_print_scan, result, verbose)
-        scope = " by what is covered; the rest was not checked" if any(one.uncovered for one in result.cells) else ""
+        show = functools.partial(_print_scan, result, {cell.name for cell in cells}, advisories, verbose)
     if as_json:
         print_json(result.as_json())
     else:
         show()
-        _print_policy(result, scope)
     sys.exit(bool(result.violations))
 
 
@@ -104,27 +104,67 @@ def _write_files(scan: "Scan", sarif_file: Path | None, vex_file: Path | None) -
         write_atomically(sarif_file, json.dumps(sarif(scan), indent=2).encode() + b"\n")
 
 
-def _print_scan(scan: "Scan", verbose: bool) -> None:
+def _print_scan(scan: "Scan", fixable_cells: set[str], advisories: Path | None, verbose: bool) -> None:
+    """Print one line for each image and the policy's result, then the findings and gaps, then how to fix them."""
     from envkiln.judge.scan.data.advisories import today
 
-    for cell in scan.cells:
-        click.secho(printable(f"{cell.name} for {cell.subject.platform}: {cell.tally}"), bold=True)
-        if cell.findings:
-            header = ("", "PACKAGE", "VERSION", "KIND", "ID", "SEVERITY", "FIXED", "NOTES")
-            print_table([header, *(["", *map(printable, row)] for row in _rows(cell))])
-        for one in cell.matches.ignored:
-            click.echo(printable(f"  ignored: {one.reason}{_names(one.ids or one.packages, verbose)}"))
-        for gap in cell.uncovered:
-            click.echo(printable(f"  not covered ({gap.kind}): {gap.reason}{_names(gap.packages, verbose)}"))
-        click.echo()
+    titles = [printable(f"{cell.name} for {cell.subject.platform}") for cell in scan.cells]
+    for title, cell in zip(titles, scan.cells, strict=True):
+        fixable = len(_fixable(cell))
+        click.secho(f"{title}: {cell.tally}" + (f"; {fixable} with a fix" if fixable else ""), bold=True)
+    has_gaps = any(cell.uncovered for cell in scan.cells)
+    _print_policy(scan, " by what is covered; the rest was not checked" if has_gaps else "")
+    for title, cell in zip(titles, scan.cells, strict=True):
+        if cell.findings or cell.uncovered or cell.matches.ignored:
+            click.echo(f"\n{title}")
+            _print_cell(cell, verbose)
+    click.echo()
     for ecosystem, day in scan.dates.items():
-        click.echo(printable(f"advisories for {ecosystem}: of {day}, {counted((today() - day).days, 'day')} old"))
+        click.echo(printable(f"advisories for {ecosystem}: dated {day}, {counted((today() - day).days, 'day')} old"))
+    if names := [*dict.fromkeys(cell.name for cell in scan.cells if cell.name in fixable_cells and _fixable(cell))]:
+        words = ["envkiln", "lock", "--fix", *(names if len(names) <= _MOST_NAMED else ())]
+        words += ["--advisories", str(advisories)] if advisories else []
+        click.echo(f"hint: `{shlex.join(words)}` moves packages to fixed versions, and says which ones can't move")
 
 
-def _rows(cell: "ScannedCell") -> Iterator[tuple[str, ...]]:
-    """One source package of Debian's is often a dozen packages, which share a row."""
+def _fixable(cell: "ScannedCell") -> "list[Vulnerability]":
+    return [finding for finding in cell.findings if finding.fix and cell.ruling(finding) != "excepted"]
+
+
+def _print_cell(cell: "ScannedCell", verbose: bool) -> None:
+    folded = [None if verbose else _why_routine(cell, finding) for finding in cell.findings]
+    findings = [finding for finding, why in zip(cell.findings, folded, strict=True) if not why]
+    findings.sort(key=lambda finding: (cell.ruling(finding) != "fails", not finding.fix))
+    if findings:
+        header = ("", "PACKAGE", "VERSION", "KIND", "ID", "SEVERITY", "FIXED", "NOTES")
+        print_table([header, *(["", *map(printable, row)] for row in _rows(cell, findings))])
+    for gap in cell.uncovered:
+        click.echo(printable(f"  not covered ({gap.kind}): {gap.reason}{_names(gap.packages, verbose)}"))
+    for one in cell.matches.ignored if verbose else ():
+        click.echo(printable(f"  ignored: {one.reason}{_names(one.ids or one.packages, verbose)}"))
+    counts = [f"{counted(count, 'finding')} {why}" for why, count in Counter(filter(None, folded)).items()]
+    if not verbose and (ignored := {name for one in cell.matches.ignored for name in one.packages}):
+        counts.append(f"the ignored advisories of {counted(len(ignored), 'package')}")
+    if counts:
+        click.echo(f"  -v also shows {'; '.join(counts)}")
+
+
+def _why_routine(cell: "ScannedCell", finding: "Vulnerability") -> str | None:
+    """Return why the user need not act on a finding, or None if it must be shown.
+
+    Every Debian system has minor vulnerabilities with no fix. A user can drop a Python package, so those always show.
+    """
+    if (ruling := cell.ruling(finding)) == "excepted":
+        return "with an exception"
+    is_serious = ruling == "fails" or finding.severity in ("high", "critical")
+    is_actionable = finding.fix or finding.fixed_in_pro or finding.package.ecosystem == "PyPI"
+    return None if is_serious or is_actionable else "with no fix, and not rated high or critical"
+
+
+def _rows(cell: "ScannedCell", findings: "Sequence[Vulnerability]") -> Iterator[tuple[str, ...]]:
+    """Yield the rows of the table. Debian packages from one source package, often a dozen, share a row."""
     rows = defaultdict(list)
-    for finding in cell.findings:
+    for finding in findings:
         package, ruling = finding.package, cell.ruling(finding)
         notes = [alias for alias in finding.aliases if alias.startswith("CVE-") and alias not in finding.id]
         notes += [word for word, holds in (("malware", finding.is_malware), ("inferred", package.inferred)) if holds]
@@ -143,6 +183,7 @@ def _names(names: Sequence[str], verbose: bool) -> str:
 
 
 def _print_licences(scan: "LicenceScan") -> None:
+    _print_policy(scan, " by the licences and channels")
     for subject, licences in scan.licences:
         marked = sum(licence.is_proprietary for licence in licences)
         title = f"{subject.name} for {subject.platform}: {counted(len(licences), 'package')}, {marked} proprietary"
@@ -163,8 +204,8 @@ def _print_licences(scan: "LicenceScan") -> None:
 def _print_policy(scan: "Scan | LicenceScan", scope: str) -> None:
     if not scan.policy:
         return
-    for violation in scan.violations:
-        if not violation.finding:
-            click.echo(printable(f"{violation.cell}: {violation.cause}"))
     verdict = f"is broken: {counted(len(scan.violations), 'violation')}" if scan.violations else f"is met{scope}"
     click.echo(f"the policy {shown(scan.policy.file)} {verdict}")
+    for violation in scan.violations:
+        if not violation.finding:
+            click.echo(printable(f"  {violation.cell}: {violation.cause}"))

@@ -1,7 +1,7 @@
 import json
 import sys
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
@@ -11,12 +11,15 @@ import click
 
 import envkiln
 from envkiln.base.errors import shown
+from envkiln.base.formatting import counted
 from envkiln.cli.common.options import layout_option, with_cells
-from envkiln.cli.common.output import print_json
+from envkiln.cli.common.output import print_json, print_table
+from envkiln.cli.common.verbose import is_verbose
 
 if TYPE_CHECKING:
     from envkiln.judge.testing.runner import CheckResult
 
+_WORST_FIRST = ("failed", "not checked", "waived", "passed")
 _USUAL_WAIVER = timedelta(days=90)
 
 
@@ -59,29 +62,48 @@ def command(
     if as_json:
         print_json([result._asdict() for result in results])
     else:
-        _print_table(results)
+        _print_results(results)
         _say_how_to_waive(results, project.path)
     sys.exit(any(result.status == "failed" for result in results))
 
 
-def _print_table(results: "list[CheckResult]") -> None:
-    heading = None
+def _print_results(results: "list[CheckResult]") -> None:
+    """Print one line for each image, and then every check that did not fully pass. With -v, print every check."""
+    from envkiln.judge.testing.deep import unchecked_parts
+
+    by_image = defaultdict(list)
     for result in results:
-        if heading != (heading := f"{result.cell}  {result.platform}"):
-            click.echo(heading)
-        click.echo(f"  {'FAILED' if result.status == 'failed' else result.status:13}{result.group:12}{result.name}")
-        if result.message:
-            click.echo(textwrap.indent(result.message, " " * 29))
+        by_image[f"{result.cell} for {result.platform}"].append(result)
+    print_table((f"{title}:", _tally(own)) for title, own in by_image.items())
+    hidden = 0
+    for title, own in by_image.items():
+        lines = []
+        for result in sorted(own, key=lambda result: _WORST_FIRST.index(result.status)):
+            is_routine = result.status == "passed" and not is_verbose()
+            message = unchecked_parts(result.message) if is_routine else result.message
+            if is_routine and not message:
+                hidden += 1
+                continue
+            status = "FAILED" if result.status == "failed" else result.status
+            lines.append(f"  {status:13}{result.group}: {result.name}")
+            lines += [textwrap.indent(message, " " * 17)] if message else []
+        if lines:
+            click.echo("\n".join(["", title, *lines]))
+    if hidden:
+        click.echo(f"\n-v shows {counted(hidden, 'passed check')}")
+
+
+def _tally(results: "list[CheckResult]") -> str:
     counts = Counter(result.status for result in results)
     waived = f", {counts['waived']} waived" if counts["waived"] else ""
-    click.echo(f"{counts['passed']} passed, {counts['failed']} failed, {counts['not checked']} not checked{waived}")
+    return f"{counts['passed']} passed, {counts['failed']} failed, {counts['not checked']} not checked{waived}"
 
 
 def _say_how_to_waive(results: "list[CheckResult]", matrix: Path) -> None:
     if failed := next((result for result in results if result.status == "failed"), None):
         path, expires = json.dumps(f"{failed.group}: {failed.name}", ensure_ascii=False), date.today() + _USUAL_WAIVER
         click.echo(
-            f"hint: a failure that does no harm can be waived in {shown(matrix.with_name('audit.yaml'))}, like this:\n"
+            f"hint: you can waive a harmless failure in {shown(matrix.with_name('audit.yaml'))}, like this:\n"
             f"  waivers: [{{id: failed-test, path: {path}, reason: WHY, expires: {expires}}}]",
             err=True,
         )

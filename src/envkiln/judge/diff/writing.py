@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from envkiln.base.formatting import counted, size_text
+from envkiln.base.formatting import counted, listed, size_text
 from envkiln.cuda.kernels import Support
 from envkiln.judge.diff.compare import CellDiff, Diff
 from envkiln.judge.diff.hardware import GpuChange, Hardware
@@ -24,13 +24,23 @@ Fact = tuple[str, str]
 
 
 def plain_text(diff: Diff, *, everything: bool = False) -> str:
-    lines = [f"{diff.old} → {diff.new}: {_summary(diff)}"]
-    for cell in diff.cells:
+    """Return one line for each cell, then each cell's details. Only `everything` includes what stayed the same."""
+    lines = [f"{diff.old} → {diff.new}: {_summary(diff)}", *(f"  {_headline(cell)}" for cell in diff.cells)]
+    for cell in (cell for cell in diff.cells if cell.state != "removed"):
+        facts = [fact for fact in _facts(cell, with_unchanged=everything) if fact[0] != "Packages"]
         packages = [f"    {line}" for line in change_lines(cell.ranked, everything=everything)]
-        lines += ["", _title(cell), *_aligned(list(_facts(cell))), *packages]
+        lines += ["", f"{cell.version.name} ({cell.version.platform})", *_aligned(facts), *packages]
     if len(diff.cells) > 1 or (diff.cells and diff.pulls):
-        lines += ["", "In all", *_aligned(_totals(diff))]
+        lines += ["", "In total", *_aligned(_totals(diff))]
     return "\n".join(lines)
+
+
+def _headline(cell: CellDiff) -> str:
+    lost = [one.node.name for one in cell.hardware.nodes if one.new.verdict is Verdict.WONT_RUN]
+    parts = [f"no longer runs on {listed(lost)}"] if lost else []
+    if cell.state == "changed":
+        parts.append(f"packages: {counts_by_state(cell.ranked) or 'the same versions'}")
+    return "; ".join([_title(cell), *parts])
 
 
 def markdown(diff: Diff, *, everything: bool = False) -> str:
@@ -116,22 +126,22 @@ def _title(cell: CellDiff) -> str:
     )
 
 
-def _facts(cell: CellDiff) -> Iterator[Fact]:
+def _facts(cell: CellDiff, *, with_unchanged: bool = True) -> Iterator[Fact]:
     if cell.state == "removed":
         return
-    yield from _hardware(cell.hardware, is_new=cell.state == "added")
+    yield from _hardware(cell.hardware, is_new=cell.state == "added", with_unchanged=with_unchanged)
     yield "Push", transfer_text(cell.push)
     yield "Pull", transfer_text(cell.pull) + (", on a node that has the old image" if cell.old_name else "")
     if cell.state == "changed":
         yield "Packages", counts_by_state(cell.ranked) or "the same versions"
 
 
-def _hardware(hardware: Hardware, *, is_new: bool) -> Iterator[Fact]:
+def _hardware(hardware: Hardware, *, is_new: bool, with_unchanged: bool) -> Iterator[Fact]:
     old, new = hardware.old_driver, hardware.new_driver
-    if old or new:
+    if (old or new) and (with_unchanged or old != new):
         was = "" if is_new else ", as before" if old == new else f" (was {old or 'none'})"
         yield "Driver", (f"{new} or later" if new else "none known") + was
-    if old and new and not hardware.gpus:
+    if old and new and not hardware.gpus and with_unchanged:
         yield "GPUs", "the same"
     if lost := [change for change in hardware.gpus if change.new < change.old]:
         yield "GPUs lost", _gpus(lost)
@@ -144,7 +154,7 @@ def _hardware(hardware: Hardware, *, is_new: bool) -> Iterator[Fact]:
             + ("" if judged.verdict is Verdict.UNKNOWN else f": {judged.reason}"),
         )
     if (old or new) and not is_new:
-        basis = "the toolkits' ranges, which packages may narrow; build both images to know"
+        basis = "what each CUDA toolkit supports; packages may support fewer GPUs, so build both images to be sure"
         yield "Judged by", "the images' binaries" if hardware.is_from_binaries else basis
 
 
@@ -173,7 +183,7 @@ def transfer_text(transfer: Transfer) -> str:
     if not transfer.layers:
         return "nothing"
     text = f"{'' if transfer.is_exact else 'about '}{size_text(transfer.size)} in {counted(transfer.layers, 'layer')}"
-    return text + (f", not counting {transfer.unsized} that only a build can measure" if transfer.unsized else "")
+    return text + (f", not counting {transfer.unsized} whose size is unknown until a build" if transfer.unsized else "")
 
 
 def _aligned(facts: Sequence[Fact]) -> list[str]:

@@ -20,7 +20,8 @@ _PROBE = Path(__file__).parent / "scripts" / "probe.py"
 _MOST = {"extension": 100, "library": 30, "module": 400, "command": 8}
 _LINES_SHOWN = 4
 _MANY_MODULES = 5
-_HEADINGS = ("broken", "stale", "optional", "needs a GPU")
+_NEEDS_A_GPU, _UNTRIED = "needs a GPU", "tried the first"
+_HEADINGS = ("broken", "stale", "optional", _NEEDS_A_GPU)
 _MISMATCH = re.compile(
     r"(Import|OS)Error: .*undefined symbol|version `.*' not found|executable stack|Descriptors cannot"
     r"|no locator available|_ARRAY_API|multiarray failed to import|numpy\.\w+ size changed"
@@ -76,13 +77,13 @@ class DeepTest:
             by_heading[self._heading(one, attempts)].append(one)
         lines = [line for heading, failed in by_heading.items() for line in _listed(heading, failed)]
         if untried := sum(map(len, self._all.values())) - len(self.parts):
-            lines.append(f"tried the first {len(self.parts)} parts, and not {untried} more")
+            lines.append(f"{_UNTRIED} {len(self.parts)} parts, and not {untried} more")
         outputs = list({one.failure: one.output for one in by_heading["broken"]}.values())
         return CheckVerdict(not outputs, "\n".join([*lines, *self._remedies(outputs[:_LINES_SHOWN])]))
 
     def _heading(self, attempt: Attempt, attempts: Sequence[Attempt]) -> str:
         if lacks_the_driver(attempt.output):
-            return "needs a GPU"
+            return _NEEDS_A_GPU
         misfit = misfit_in(attempt.output, self._installed)
         if attempt.kind == "command":
             if self._is_broken_command(attempt, misfit):
@@ -135,6 +136,11 @@ class DeepTest:
         return any(
             name in tried_names(path.read_bytes()) for path in modules if path.is_file() and not path.is_symlink()
         )
+
+
+def unchecked_parts(message: str) -> str:
+    """Return the lines of a deep check's message that say which parts of the package could not be checked."""
+    return "\n".join(line for line in message.splitlines() if line.startswith((_NEEDS_A_GPU, _UNTRIED)))
 
 
 def _listed(heading: str, attempts: Sequence[Attempt]) -> Iterator[str]:
