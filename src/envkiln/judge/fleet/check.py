@@ -12,7 +12,7 @@ from envkiln.judge.fleet.verdict import Demands
 from envkiln.model.lock import Lock
 from envkiln.plan.environment import final_env
 from envkiln.spec.cell import Cell
-from envkiln.spec.compression import chosen_by_the_fleet, has_zstd_on_record
+from envkiln.spec.compression import zstd_source
 from envkiln.spec.fleet import Fleet
 
 
@@ -33,15 +33,11 @@ def check_fleet(
         reporter.warn(doubt)
 
     def has_zstd_layers(cell: Cell) -> bool:
-        """The lock counts even if it is stale, since the images that exist were built from it."""
-        lock = lock_of(cell)
-        if (cell.spec.compression or (lock.compression if lock else chosen_by_the_fleet(cell))) == "zstd":
+        if zstd_source(cell, lock_of(cell), lambda child: lock_of(child.lineage[1])):
             return True
-        if cell.parent_cell:
-            return has_zstd_layers(cell.parent_cell)
-        if (published := cell.published_ancestor) and has_zstd_on_record(published[1]):
-            return True
-        image = image_of(cell) if published or cell.spec.base else None
+        # Only the built image shows how the layers of a base image are compressed.
+        lowest = cell.lineage[-1]
+        image = image_of(lowest) if lowest.published_ancestor or lowest.spec.base else None
         return bool(image and image.has_zstd_layers)
 
     def demands_of(cell: Cell) -> Demands:
