@@ -1,1 +1,1 @@
-"""Says what is true of images, and changes nothing."""
+"""Tests, audits, scans and compares images. Nothing in this package changes an image."""

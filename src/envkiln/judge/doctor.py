@@ -1,4 +1,4 @@
-"""Tries what builds need from a host."""
+"""`envkiln doctor`: checks that this host has what builds need."""
 
 import shutil
 from collections.abc import Callable
@@ -21,7 +21,7 @@ class HostCheck(NamedTuple):
     name: str
     ok: bool
     required: bool
-    """Whether every build needs it."""
+    """True if every build needs this check to pass."""
     detail: str
     hint: str | None = None
 
@@ -61,7 +61,7 @@ def _room(cache: Cache) -> str:
     free = shutil.disk_usage(cache.path).free
     if free < _GPU_CELL_BYTES:
         hint = "run `envkiln cache gc`, or set ENVKILN_CACHE to a larger disk"
-        raise EnvkilnError(f"{free / 1e9:.0f} GB are free, and one takes up to 15", hint=hint)
+        raise EnvkilnError(f"{free / 1e9:.0f} GB are free, and a GPU cell takes up to 15 GB", hint=hint)
     return f"{free / 1e9:.0f} GB are free"
 
 

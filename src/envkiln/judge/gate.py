@@ -1,4 +1,7 @@
-"""The gate: the checks that all must pass which leaves this machine. docs/security.md says which apply to what."""
+"""The gate: the checks that everything must pass before it leaves this machine.
+
+docs/concepts/security.md says which checks apply to what.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -39,7 +42,10 @@ class Gate:
         return self.chooser.reporter
 
     def __call__(self, images: Mapping[Cell, Image]) -> None:
-        """Make every check, as `publish`, `export` and `cloud` need."""
+        """Raise if an image has a secret, a failed test, an audit error or a violation of the scan policy.
+
+        `publish`, `export` and `cloud` call this.
+        """
         with self.cache.in_use():
             errors = {cell: self.chooser.audit_of(cell, image).errors for cell, image in images.items()}
             for cell, image in images.items():
@@ -59,7 +65,11 @@ class Gate:
         self._refuse(built.cell, self._secrets_of(built))
 
     def for_recipes(self, files: Mapping[Cell, Tree], rendered: Tree) -> None:
-        """Judge each cell's `files` and variables by their names in the image, so that the same waivers hold."""
+        """Raise if the rendered folder would contain a secret.
+
+        Each cell's `files` and variables are judged under their names in the image, so that the image's waivers apply
+        to them too.
+        """
         judged: set[str] = set()
         for cell, tree in files.items():
             found = []
@@ -75,12 +85,13 @@ class Gate:
         for path, entry in rendered.items():
             new = (secret for secret in secrets_in_file(path, entry.chunks()) if secret.mark not in judged)
             found += filter(None, [secrets.in_own_file(path, new)])
-        # The folder is for all cells, so a waiver for any of them holds.
+        # All cells share the rendered folder, so a waiver for any one of them applies.
         left = [one for one in found if all(self._unwaived(cell, [one]) for cell in files)]
         self._refuse(None, left)
 
     def _secrets_of(self, built: BuiltImage) -> list[Finding]:
-        # A published parent passed the gate when it left, so it is not downloaded for this.
+        # A published parent image passed the gate when it was published, so don't download its layers to check them
+        # again.
         inherited = published_layers(built.cell)
         absent = {one.digest for one in built.image.layers if one.digest in inherited and not one.path.exists()}
         scans = layer_scans(built.image, self.cache, self.reporter, skipping=built.package_layers | absent)
@@ -89,13 +100,14 @@ class Gate:
     def _failed(self, cell: Cell, image: Image) -> list[Finding]:
         def findings() -> Iterator[Finding]:
             for result in (result for result in self.results.of(image) if result.has_failed):
-                fix = f"mend it, and run `envkiln test {cell.name}` again, with the same profiles"
+                fix = f"fix it, and run `envkiln test {cell.name}` again, with the same profiles"
                 yield Finding(FAILED_TEST, "error", f"{result.group}: {result.name}", "this check failed", fix)
 
         return self._unwaived(cell, findings())
 
     def _unwaived(self, cell: Cell, findings: Iterable[Finding]) -> list[Finding]:
-        # Reading the policy takes a noticeable part of a push. A file that is there must still be sound.
+        # Loading the policy takes a noticeable part of a push, so skip it if there is nothing to waive. If audit.yaml
+        # exists, read it anyway, to report its errors.
         if not (findings := list(findings)) and not self.chooser.matrix.path.with_name("audit.yaml").exists():
             return []
         policy, today = policy_beside(self.chooser.matrix.path), datetime.now(UTC).date()
@@ -118,7 +130,7 @@ class Gate:
         ]
         if causes and not self.allow_audit_errors:
             hint = (
-                f"`envkiln audit {next(iter(errors)).name}` explains; mend or waive them, or give --allow-audit-errors"
+                f"`envkiln audit {next(iter(errors)).name}` shows them; fix or waive them, or give --allow-audit-errors"
             )
             raise EnvkilnError("; ".join(causes), hint=hint)
         for cause in causes:

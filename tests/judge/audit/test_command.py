@@ -82,7 +82,7 @@ def test_waivers(audit, workspace, more, today, severity, words):
         ("id: private-key, reason: ' ', expires: 2030-01-01", "is not a reason"),
         ("id: private-key, reason: r", "'expires' is missing"),
         ("id: private-key, reason: r, expires: 01/02/2030", "year-month-day"),
-        ("id: private-key, reason: r, expires: 2030-02-30", "there is no day"),
+        ("id: private-key, reason: r, expires: 2030-02-30", "is not a valid date"),
         ("id: private-keys, reason: r, expires: 2030-01-01", "did you mean 'private-key'"),
     ],
 )

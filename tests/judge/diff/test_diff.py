@@ -204,7 +204,7 @@ def test_a_registry_shares_any_layer_and_a_node_only_those_on_the_same_base():
         ([CHECKOUT / "Makefile", CUDA_11_3], "not valid JSON"),
         ([CHECKOUT / "environments" / "matrix.schema.json", CUDA_11_3], "not a release manifest"),
         ([LOCKS, CUDA_11_3], "is a folder"),
-        ([CUDA_11_3, CUDA_11_8, "--cell", "other"], "no cell of either side matches"),
+        ([CUDA_11_3, CUDA_11_8, "--cell", "other"], "no cell in the old or the new version matches"),
     ],
 )
 def test_bad_input(workspace, words, cause):

@@ -51,7 +51,7 @@ def test_one_missing_feed_is_uncovered_and_no_data_is_bad_input(folder, reposito
     shown = folder.envkiln("scan", LOCK).stdout
     assert "0 findings in 1 package; 1 not covered" in shown
     assert "there are no advisories for Debian:12: bash" in shown
-    assert f"advisories for PyPI: of {TODAY}" in shown
+    assert f"advisories for PyPI: dated {TODAY}" in shown
 
 
 def test_a_folder_is_read_anew_when_it_changes_or_its_index_is_damaged(folder, repository):
@@ -88,7 +88,7 @@ def test_records_as_windows_and_macos_zip_them(folder):
             lambda path: path.write_bytes(write_zip(path, advisory("A-1", "six")).read_bytes()[:-30]),
             "PyPI.zip is damaged",
         ),
-        (zip_of({}), "PyPI.zip holds no advisories"),
+        (zip_of({}), "PyPI.zip contains no advisories"),
         (zip_of({"A-1.json": ""}), "'A-1.json', which is not valid JSON"),
         (zip_of({"A-1.json": "[]"}), "'A-1.json', at its top"),
         (zip_of({"A-1.json": json.dumps(advisory("A-1", 6))}), "at affected.0.package.name"),

@@ -166,7 +166,7 @@ def test_sources_and_the_conda_command_are_scanned(advisories_of):
         advisory("A-1", "horovod", "1"), advisory("A-2", "requests", "3"), advisory("A-3", "hwloc", "3-1", "Debian:12")
     )
     assert found(lock, advisories) == [("requests", "A-2", "3"), ("hvd", "A-1", "1"), ("hwloc", "A-3", "3")]
-    assert reasons(lock, advisories) == {UNREAD: ("requests",), "compiled from code that names no release": ("ours",)}
+    assert reasons(lock, advisories) == {UNREAD: ("requests",), "compiled from code with no known version": ("ours",)}
 
 
 def test_an_ecosystem_without_data_is_uncovered(advisories_of):

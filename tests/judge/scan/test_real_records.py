@@ -127,7 +127,7 @@ def test_a_system_with_every_update_meets_the_defaults(scan, folder):
     assert ignored == [(["libssl3"], ["DEBIAN-CVE-2026-1"]), (["linux-libc-dev"], [])]
     assert "as unimportant: DEBIAN-CVE-2026-1" in folder.envkiln("scan", "lock.json", "-v").stdout
     folded = folder.envkiln("scan", "lock.json").stdout
-    assert "DEBIAN-CVE-2026-1" not in folded and "the ignored advisories of 1 package" in folded
+    assert "DEBIAN-CVE-2026-1" not in folded and "the ignored advisories of 2 packages" in folded
     assert rulings(scan("fail_unfixed: true", *records, status=1)) == {"DEBIAN-CVE-2026-3": "fails"}
 
 

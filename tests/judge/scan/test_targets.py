@@ -124,7 +124,7 @@ def test_the_report_keeps_advisories_as_text_and_fetches_none(locked, repository
     locked.envkiln("report")
     text = page.read_text()
     assert MARKUP not in text and text.count("&lt;script&gt;alert(1)") == 2
-    assert f"Data for PyPI is of {TODAY}" in text and "Not covered (debian)" in text
+    assert f"The advisories for PyPI are dated {TODAY}" in text and "Not covered (debian)" in text
     assert "no folder" in locked.envkiln("report", "--advisories", "absent", status=2).stderr
 
 

@@ -1,7 +1,7 @@
-"""Tells the notes on which the image's maker can act from those about a package's own insides.
+"""Separates the notes that an image's author can act on from those about a package's internals.
 
-Packages ship files that nothing loads by itself: glibc's helper for debuggers, a back end for each MPI, test data for
-other processors. Only their makers could change those, and nothing is wrong with them.
+Packages ship files that nothing loads by default, such as glibc's helper for debuggers, a back end for each MPI, or
+test data for other processors. Those files do no harm, and only the package's authors could change them.
 """
 
 from envkiln.cuda.packages import library_cuda_major
@@ -10,7 +10,7 @@ from envkiln.judge.audit.evidence.view import View
 from envkiln.model.facts import debian_package_of
 from envkiln.model.findings import Finding
 
-_MENDED_ONLY_BY_REBUILDING = (
+_FIXED_ONLY_BY_REBUILDING = (
     "undefined-symbol",
     "missing-symbol-version",
     "executable-stack",
@@ -26,11 +26,15 @@ def is_actionable(view: View, finding: Finding) -> bool:
         return True
     if finding.id == "missing-library":
         return any(_can_be_supplied(view, path) for path in paths)
-    return finding.id not in _MENDED_ONLY_BY_REBUILDING
+    return finding.id not in _FIXED_ONLY_BY_REBUILDING
 
 
 def _can_be_supplied(view: View, path: str) -> bool:
-    """Debian and conda install what their packages are meant to have, but a wheel can't ask for a system's library."""
+    """Return whether the user could install the library that the file at `path` lacks.
+
+    That applies only to wheels: Debian and conda install their packages' dependencies, but a wheel can't depend on a
+    system library.
+    """
     loading, owner = loading_of(view), view.owner_of(path)
     if not (owner and view.is_pips(owner)) or loading.importance.has_a_working_alternative(path):
         return False

@@ -1,4 +1,4 @@
-"""Audits an image: its own findings, those against the fleet, and the waivers."""
+"""Audits an image: collects its own findings and those against the fleet, and then applies the waivers."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -27,12 +27,15 @@ def audit_image(
     today: date | None = None,
     of_the_cell: Iterable[Finding] = (),
 ) -> Audit:
-    """Reads the layers that it has not read before. `name` is what waivers and the fleet know the image by."""
+    """Audit an image, reading only the layers that are not cached yet.
+
+    `name` is the image's name in waivers and in the fleet's `except` lists.
+    """
     policy = policy or AuditPolicy()
     audit = examined(image, cache, reporter or Reporter(), policy.needs)
-    askers = _uses_asked(image, fleet, name)
+    askers = _required_uses(image, fleet, name)
     findings = [
-        *(_as_asked(finding, askers) for finding in audit.findings),
+        *(_as_error_if_required(finding, askers) for finding in audit.findings),
         *policy.layer_findings(image),
         *of_the_cell,
         *(against_fleet(image, audit, fleet, name) if fleet else ()),
@@ -42,15 +45,15 @@ def audit_image(
     return replace(audit, findings=tuple(findings))
 
 
-def _uses_asked(image: Image, fleet: Fleet | None, name: str) -> dict[str, str]:
-    """Each with who asks for it."""
+def _required_uses(image: Image, fleet: Fleet | None, name: str) -> dict[str, str]:
+    """Return each entry of `uses` that applies to the image, with who requires it: the cell or a node type."""
     nodes = [node for node in fleet.nodes if not (name and node.excuses(name))] if fleet else []
     nodes = [node for node in nodes if node.platform.architecture == image.architecture]
     asked = {use: f"the node type {node.name}" for node in nodes for use in node.uses}
     return asked | dict.fromkeys(uses_of(image), "the cell")
 
 
-def _as_asked(finding: Finding, askers: dict[str, str]) -> Finding:
+def _as_error_if_required(finding: Finding, askers: dict[str, str]) -> Finding:
     if finding.use not in askers:
         return finding
     problem = f"{finding.problem}; {askers[finding.use]} asks for `{finding.use}`"

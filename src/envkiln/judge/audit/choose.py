@@ -1,4 +1,4 @@
-"""Finds the images and the nodes that the words of an `audit` command mean, and audits them."""
+"""Resolves the arguments of `envkiln audit` to images and node types, and audits the images."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -33,7 +33,10 @@ class ImageChooser:
         return [(name, image) for name, image, _ in self._with_cells(targets, platform)]
 
     def _with_cells(self, targets: Sequence[str], platform: str | None) -> list[tuple[str, Image, Cell | None]]:
-        """A cell's name has no slash, and a registry reference must have one, so that a typo pulls nothing."""
+        """Return the name, image and cell (if any) for each target.
+
+        Only a target with a slash counts as a registry reference, so that a mistyped cell name pulls nothing.
+        """
         images = [] if targets else list(self._built([], platform))
         for target in targets:
             if is_local(target):

@@ -1,4 +1,4 @@
-"""Finds what a cell lost of its parent, in a lock that an earlier release solved."""
+"""Finds what a cell failed to inherit from its parent, in a lock that an earlier version of envkiln solved."""
 
 from collections.abc import Iterator
 
@@ -17,12 +17,12 @@ def findings(cell: Cell, lock: Lock) -> Iterator[Finding]:
         return
     theirs = parent.lock
     if names := sorted({*_lost_debs(parent, lock), *(() if cell.adds_packages else _other_packages(theirs, lock))}):
-        problem = f"it differs from {theirs.cell} in {listed(names)}, though nothing that it adds asks for that"
+        problem = f"the cell differs from {theirs.cell} in {listed(names)}, though it adds nothing that needs this"
         yield Finding(IDS[0], "error", "layers", problem, f"run `envkiln lock {cell.name} --update`")
     extended, added = cell.parent_cell, sorted({one.name for one in lock.pypi if not one.asked} - theirs.names)
     is_forbidden = extended and not extended.spec.pip.uses_indexes and cell.spec.indexes == extended.spec.indexes
     if is_forbidden and cell.spec.pip.uses_indexes and added:
-        problem = f"an index was asked for {listed(added)}, though {theirs.cell} has `--no-index`"
+        problem = f"{listed(added)} came from a package index, though {theirs.cell} has `--no-index`"
         yield Finding(IDS[0], "error", "layers", problem, "run `envkiln lock --upgrade`")
 
 

@@ -1,7 +1,7 @@
-"""Sets an image's GPU code and requirements against the fleet.
+"""Checks an image's GPU code and requirements against the fleet.
 
-A fleet may have nodes that an image is not meant for. So what keeps it off some is a warning, and an error only
-when no GPU node is left.
+A fleet may have node types that an image is not meant for. So a problem on some of them is a warning, and it is an
+error only if the image works on no GPU node type.
 """
 
 import posixpath
@@ -39,7 +39,10 @@ _OBSTACLES = {
 
 
 def against_fleet(image: Image, audit: Audit, fleet: Fleet, name: str) -> list[Finding]:
-    """Node types whose `except` has the name are left out."""
+    """Return the image's findings on the fleet's node types of its architecture.
+
+    Skip node types whose `except` matches `name`.
+    """
     nodes = [node for node in fleet.nodes if node.platform.architecture == image.architecture]
     if not nodes:
         problem = f"the image is for {image.architecture}, and no node type has that architecture: it will not start"
@@ -69,10 +72,10 @@ def against_fleet(image: Image, audit: Audit, fleet: Fleet, name: str) -> list[F
                 by_node[-1].append(Finding("driver-too-old", severity, triton, f"{where}, {failure}", fix))
             if warning := node.glibc_warning(audit.glibc):
                 problem = f"on node type {node.name}, {warning}: they won't load, though CUDA will"
-                by_node[-1].append(Finding("host-glibc", "warning", "platform", problem, "take a later `os` or `base`"))
-    is_hopeless = all(any(finding.severity == "error" for finding in findings) for findings in by_node)
+                by_node[-1].append(Finding("host-glibc", "warning", "platform", problem, "use a newer `os` or `base`"))
+    fails_everywhere = all(any(finding.severity == "error" for finding in findings) for findings in by_node)
     return [
-        finding if is_hopeless or finding.severity != "error" else replace(finding, severity="warning")
+        finding if fails_everywhere or finding.severity != "error" else replace(finding, severity="warning")
         for findings in by_node
         for finding in findings
     ]
@@ -87,10 +90,11 @@ def _at_start(fitted: Fit, where: str, path: str, image: Image, node: Node) -> I
     elif fitted.possible_refusal and not fitted.obstacles:
         problem = f"{where}, {node.runtime.doubt}: {fitted.possible_refusal}"
         yield Finding("container-refused", "warning", "ENV NVIDIA_REQUIRE_CUDA", problem, fix)
-    # One cause makes one finding: a refusal stands for the old driver, and a library without code for the old GPU.
-    is_told = {Obstacle.OLD_DRIVER: bool(fitted.refusal), Obstacle.OLD_GPU: bool(fitted.without_code)}
+    # Report each cause once. A refused container already implies an old driver, and a library with no code for the GPU
+    # already implies an old GPU.
+    is_reported = {Obstacle.OLD_DRIVER: bool(fitted.refusal), Obstacle.OLD_GPU: bool(fitted.without_code)}
     for obstacle, reason in fitted.obstacles.items():
-        if not is_told.get(obstacle):
+        if not is_reported.get(obstacle):
             name, fix = _OBSTACLES[obstacle]
             yield Finding(name, "error", path, f"{where}, CUDA will fail to start: {reason}", fix)
 
@@ -98,7 +102,7 @@ def _at_start(fitted: Fit, where: str, path: str, image: Image, node: Node) -> I
 def _in_libraries(fitted: Fit, where: str, sm: int) -> Iterator[Finding]:
     def about(libraries: Sequence[Library], name: str, severity: Severity, effect: str, fix: str) -> Finding:
         first, *others = (library.path for library in libraries)
-        return Finding(name, severity, first, f"{where}, {effect}: {_holding(libraries)}", fix, tuple(others))
+        return Finding(name, severity, first, f"{where}, {effect}: {_describe_code(libraries)}", fix, tuple(others))
 
     rebuild = f"use a build for sm {sm}, or keep the image off those nodes"
     if fitted.without_code:
@@ -115,7 +119,7 @@ def _in_libraries(fitted: Fit, where: str, sm: int) -> Iterator[Finding]:
         yield about(fitted.optional_without_code, "gpu-unsupported", "note", effect, "none, unless you use it there")
 
 
-def _holding(libraries: Sequence[Library]) -> str:
+def _describe_code(libraries: Sequence[Library]) -> str:
     first, paths = libraries[0], [library.path for library in libraries]
     code = f"code for sm {', '.join(map(str, first.sm))}" if first.sm else "no machine code"
     ptx = f"PTX for {', '.join(map(str, first.ptx))}" if first.ptx else "no PTX"

@@ -1,4 +1,7 @@
-"""Reports where an earlier edition's lock breaks what the cell's files say. It needs the cell, so it is no rule."""
+"""Reports where a lock of an earlier edition ignores something that the cell's files ask for.
+
+This needs the cell as well as the image, so it is not in rules/.
+"""
 
 from collections.abc import Iterator
 
@@ -11,7 +14,10 @@ IDS = ("dropped-requirement", "unchecked-hash", "cuda-in-cpu-cell", "default-ind
 
 
 def findings(cell: Cell, lock: Lock) -> Iterator[Finding]:
-    """A fault that only a new solve could confirm is a warning."""
+    """Yield a finding for each line that the lock's edition misread.
+
+    It is a warning if only a new solve could confirm it.
+    """
     for found in misreadings(cell, lock):
         problem = f"line {found.at.line}: {found.problem}, since the lock is of edition {lock.edition}"
         severity: Severity = "error" if found.is_certain else "warning"

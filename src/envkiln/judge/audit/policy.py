@@ -1,4 +1,4 @@
-"""audit.yaml: a project's limits on layers, and the findings that it accepts for a while."""
+"""Reads audit.yaml: a project's limits on layers, and its waivers, which accept findings until a date."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -30,9 +30,7 @@ Count = Annotated[Text, matching(r"[1-9]\d{0,3}", "a number of layers", "write i
 Amount = Annotated[
     Text, matching(r"\d{1,6}(\.\d{1,9})?", "a number of gigabytes", "write it as 10 or 2.5, with no unit")
 ]
-Reason = Annotated[
-    Text, matching(r"\s*\S.*", "a reason", "say why the finding does no harm, or when it will be mended")
-]
+Reason = Annotated[Text, matching(r"\s*\S.*", "a reason", "say why the finding does no harm, or when it will be fixed")]
 
 _DOCKER_DEPTH = 125
 """Docker's `maxLayerDepth`."""
@@ -42,7 +40,7 @@ class Waiver(Section):
     id: Id
     reason: Reason
     expires: Day
-    """The last day on which it holds. As year-month-day, the text sorts as the date does."""
+    """The last day on which the waiver applies. It is written as year-month-day, so the text sorts by date."""
     path: Line | None = None
     image: Line | None = None
 
@@ -85,7 +83,10 @@ class AuditPolicy:
                 )
 
     def applied(self, finding: Finding, image: str, today: date) -> Finding:
-        """A waived finding stays, as a note. One about several files needs a waiver for each."""
+        """Return the finding with its waivers applied, which turn it into a note.
+
+        A finding about several files is waived only if every file is.
+        """
         latest_first = sorted(self.waivers, key=lambda waiver: waiver.expires, reverse=True)
         paths = (finding.path, *finding.others)
         matched = {
@@ -123,7 +124,7 @@ def _require_real_day(text: Text) -> None:
     try:
         date.fromisoformat(text)
     except ValueError:
-        raise InputError(f"there is no day {text}", hint="write it as year-month-day", origin=text.origin) from None
+        raise InputError(f"{text} is not a valid date", hint="write it as year-month-day", origin=text.origin) from None
 
 
 def _matches(text: str, glob: str) -> bool:

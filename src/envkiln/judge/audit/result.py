@@ -1,4 +1,4 @@
-"""What an audit gives."""
+"""The result of an audit."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,21 +13,21 @@ from envkiln.model.findings import Finding
 class Audit:
     findings: tuple[Finding, ...]
     kernels: Mapping[str, Kernels]
-    """By absolute path, for every library and program that has GPU code."""
+    """The GPU code of every library and program that has any, by absolute path."""
     cuda: str | None = None
-    """The version of the CUDA runtime that the image's GPU code uses, if it can be told."""
+    """The version of the CUDA runtime that the image's GPU code uses, or None if it is unknown."""
     unloadable: tuple[str, ...] = ()
-    """Those of `kernels` that the loader will refuse."""
+    """The paths in `kernels` that the loader will refuse to load."""
     lost_gpu_code: tuple[str, ...] = ()
-    """The files that can't be loaded and are all that their packages have for GPUs."""
+    """The files that can't be loaded, and whose packages have no other GPU code that loads."""
     glibc: tuple[int, ...] = ()
     network_parts: tuple[str, ...] = ()
     unopened: tuple[str, ...] = ()
-    """The NVIDIA libraries that its GPU code opens by name, can't do without, and won't find."""
+    """The essential NVIDIA libraries that the image's GPU code opens by name and won't find."""
 
     @property
     def libraries(self) -> list[Library]:
-        """Those whose code a GPU will be given."""
+        """Return the libraries that contain GPU code and can be loaded."""
         return libraries_of({path: kernels for path, kernels in self.kernels.items() if path not in self.unloadable})
 
     @property

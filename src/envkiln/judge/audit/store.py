@@ -1,7 +1,7 @@
-"""Keeps each layer's scan, and each image's findings, in the cache.
+"""Caches each layer's scan and each image's findings.
 
-Keys hold a hash of the code that made the entry, so a new release never reads an old one's results. That holds for
-those that a registry keeps too, which go by the same names.
+A cache key includes a hash of the code that made the entry, so a new version of envkiln never reads an old version's
+results. Results that are stored in a registry use the same names.
 """
 
 import gzip
@@ -62,13 +62,13 @@ _AUDITOR = (
     "spec/needs.py",
 )
 _AUDITS = TypeAdapter(Audit)
-_QUESTIONS_AT_ONCE = 8
+_CONCURRENT_REQUESTS = 8
 _MOST_THREADS = 4
-"""Each may hold 130 MB of a large library."""
+"""The limit on threads that read layers. Each thread may keep 130 MB of a large library in memory."""
 
 
 def cached_audit(image: Image, cache: Cache, needs: Needs) -> Audit | None:
-    """What an earlier audit found in the image itself, before any fleet or waiver. It opens no layer."""
+    """Return the image's cached audit, without the fleet's findings or waivers, or None. This opens no layer."""
     if not (path := cache.intact("audits", _image_key(image, needs))):
         return None
     return _AUDITS.validate_python(json.loads(path.read_bytes()))
@@ -79,20 +79,23 @@ def view_of(image: Image, cache: Cache, needs: Needs) -> View:
 
 
 def scanned_files(image: Image, cache: Cache, reporter: Reporter) -> MergedTree[ScannedFile]:
-    """It reads only the layers that no build or audit has seen."""
+    """Return the image's merged files. Read only the layers that no build or audit has scanned yet."""
     _read_new_layers(image, cache, reporter)
     return MergedTree(_load(_scanned(layer, cache)) for layer in image.layers)
 
 
 def layer_scans(image: Image, cache: Cache, reporter: Reporter, skipping: Container[str]) -> list[Scan]:
-    """Return each layer's scan. It is empty for the digests in `skipping`."""
+    """Return each layer's scan. A layer whose digest is in `skipping` is not read, and gets an empty scan."""
     wanted = tuple(layer for layer in image.layers if layer.digest not in skipping)
     _read_new_layers(replace(image, layers=wanted), cache, reporter)
     return [_load(_scanned(layer, cache)) if layer in wanted else {} for layer in image.layers]
 
 
 def lazy_view(image: Image, cache: Cache, reporter: Reporter, needs: Needs) -> Callable[[], View]:
-    """It takes seconds to make for a large image, so the audit and the SBOM share one."""
+    """Return a function that creates the image's `View` on first use.
+
+    That takes seconds for a large image, so the audit and the SBOM share one.
+    """
 
     def make() -> View:
         _read_new_layers(image, cache, reporter)
@@ -127,7 +130,9 @@ def examined(
 
 
 def _read_new_layers(image: Image, cache: Cache, reporter: Reporter) -> None:
-    side_by_side(partial(_take_told_scan, cache), [layer for layer in image.layers if layer.loan], _QUESTIONS_AT_ONCE)
+    side_by_side(
+        partial(_fetch_stored_scan, cache), [layer for layer in image.layers if layer.loan], _CONCURRENT_REQUESTS
+    )
     if not (layers := [layer for layer in image.layers if not _is_known(layer, cache)]):
         return
     pool, is_stopped = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)), False
@@ -146,7 +151,7 @@ def _read_new_layers(image: Image, cache: Cache, reporter: Reporter) -> None:
             pool.shutdown(cancel_futures=True)
 
 
-def _take_told_scan(cache: Cache, layer: Blob) -> None:
+def _fetch_stored_scan(cache: Cache, layer: Blob) -> None:
     if not cache.intact("audits", _scan_key(layer)) and (scan := told(layer.loans, scan_name(layer))):
         cache.ensure("audits", _scan_key(layer), lambda to: to.write_bytes(scan))
 
@@ -160,7 +165,7 @@ def _read(layer: Blob, cache: Cache, advance: Advance) -> None:
         if was_scanned or layer.digest:
             verify_layer(layer)
     except BadArchive as error:
-        # A build hashes a layer again only if its date has changed.
+        # A build verifies a cached layer again only if its date has changed, so touch the damaged file.
         with suppress(OSError):
             os.utime(layer.path)
         hint = "build, pull or copy the image again"
@@ -169,13 +174,21 @@ def _read(layer: Blob, cache: Cache, advance: Advance) -> None:
 
 
 def _is_known(layer: Blob, cache: Cache) -> bool:
-    """Whether this very file was read and found whole. Another with the same digest may be damaged."""
+    """Return whether the layer's scan is cached and this exact file was verified.
+
+    Another copy of the layer may be damaged.
+    """
     is_whole = not layer.path.exists() or cache.intact("audits", _intact_key(layer))
     return bool(is_whole and cache.intact("audits", _scan_key(layer)))
 
 
 def passing_scan(cache: Cache, recipe: Recipe, *, with_packages: bool) -> PassingScan | None:
-    """Scan a layer as it is made, so that the gate and the audit need not open it. Only the audit reads packages."""
+    """Return an observer that scans a layer while a build writes it, so that the gate and the audit need not read it
+    again.
+
+    Return None if the layer needs no scan. Package layers are scanned only if `with_packages` is true, since only the
+    audit needs them.
+    """
     is_the_users = recipe.ships and not recipe.holds_only_packages
     if not (is_the_users or (with_packages and isinstance(recipe, StreamedPackageLayer))):
         return None
@@ -201,7 +214,7 @@ def _load(path: Path) -> Scan:
 
 def audit_name(image: Image, needs: Needs) -> str:
     layers = [layer.diff_id for layer in image.layers]
-    # A build argument shows only in the history, so two images may differ in nothing else.
+    # A build argument appears only in the history, so the history must be part of the name.
     described = dict(image.settings), image.config.get("history")
     return f"image-{fingerprint(_code(*_AUDITOR), image.architecture, described, needs.own_hash, layers)}"
 

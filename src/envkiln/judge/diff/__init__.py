@@ -1,1 +1,1 @@
-"""What changed between two states of a project, in the terms of whoever runs its cluster."""
+"""`envkiln diff`: what changed between two states of a project, as a cluster's admin would ask it."""

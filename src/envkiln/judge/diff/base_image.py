@@ -1,4 +1,4 @@
-"""A cell's base image, if it can be had without a download."""
+"""Finds a cell's base image in the cache, without downloading anything."""
 
 from contextlib import suppress
 from functools import partial

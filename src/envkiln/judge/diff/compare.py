@@ -22,17 +22,17 @@ from envkiln.spec.fleet import Fleet, Node
 @dataclass(frozen=True)
 class CellDiff:
     version: CellVersion
-    """The new one, unless the cell is gone."""
+    """The cell's new version, or its old version if the cell was removed."""
     old_name: str | None
     state: str
-    """added, removed or changed."""
+    """The kind of change: added, removed or changed."""
     packages: list[Change]
     ranked: list[RankedChange]
-    """The same changes, with those that matter most first."""
+    """The changes of `packages`, sorted with the most important first."""
     hardware: Hardware
     push: Transfer
     pull: Transfer
-    """By a node that has the cell's predecessor."""
+    """The download for a node that already has the cell's old version."""
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -56,7 +56,7 @@ class Diff:
     unchanged: list[CellVersion]
     push: Transfer
     pulls: dict[str, Transfer]
-    """For each node type, if it holds all the old cells that it can run and takes all the new."""
+    """The download for each node type, if it has all the old cells that it can run and pulls all the new ones."""
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -77,7 +77,7 @@ def compare(
     reporter: Reporter,
     globs: Sequence[str] = (),
 ) -> Diff:
-    """Both sides are judged by the one fleet."""
+    """Return the differences between two snapshots. Both snapshots are judged against the same fleet."""
     nodes, catalog = (fleet.nodes, fleet.catalog) if fleet else ((), Catalog())
     published = _in_every_form(old.versions)
     cells, unchanged, arriving = [], [], {}
@@ -117,7 +117,7 @@ def _is_named(name: str, globs: Sequence[str]) -> bool:
 
 
 def _warnings(old: Snapshot, new: Snapshot, chosen: Sequence[Pair], globs: Sequence[str]) -> list[str]:
-    """Of the cells that are compared, and of those that would be if they had a lock."""
+    """Return the warnings about the compared cells, and about selected cells that were skipped for lack of a lock."""
     compared = {version.name for pair in chosen for version in pair if version}
     is_of_one_cell = old.is_lock or new.is_lock
     warnings = dict.fromkeys([*old.warnings, *new.warnings])
@@ -128,11 +128,15 @@ def _require_matches(globs: Sequence[str], pairs: Sequence[Pair]) -> None:
     names = {version.name for pair in pairs for version in pair if version}
     for glob in globs:
         if not any(names_cell(glob, name) for name in names):
-            raise InputError(f"no cell of either side matches '{glob}'", hint=suggest(glob, names))
+            raise InputError(f"no cell in the old or the new version matches '{glob}'", hint=suggest(glob, names))
 
 
 def _comparable(old: CellVersion | None, new: CellVersion | None) -> tuple[Estimates, Estimates]:
-    """A digest can't be told from a recipe, so a release and a plan that isn't built meet in their locks."""
+    """Return the layers of both versions in a form that can be compared.
+
+    A built layer is known by its digest and an unbuilt one by its recipe. So a release and an unbuilt plan are both
+    estimated from their locks.
+    """
     sides = [version for version in (old, new) if version]
     are_alike = all(side.is_planned for side in sides) or all(side.is_built for side in sides)
 

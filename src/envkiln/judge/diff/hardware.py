@@ -27,11 +27,12 @@ class NodeChange(NamedTuple):
 class Hardware:
     old_driver: str | None
     new_driver: str | None
-    """The lowest that will do. None for a CPU cell, and for an unknown toolkit."""
+    """The lowest NVIDIA driver version that runs the cell. None for a CPU cell, or an unknown CUDA toolkit."""
     gpus: tuple[GpuChange, ...] = ()
     nodes: tuple[NodeChange, ...] = ()
     is_from_binaries: bool = False
-    """Else it is from the toolkits' ranges, of which packages may cover less."""
+    """True if GPU support was read from the images' binaries, and False if it is only what the CUDA toolkits support.
+    """
 
     def as_json(self) -> dict[str, Any]:
         gpus = [
@@ -56,7 +57,7 @@ def hardware_between(
     drivers = _driver(old, catalog), _driver(new, catalog)
     if not (old and new and (old.cuda or new.cuda)):
         return Hardware(*drivers)
-    # One side's binaries set against the other's toolkit would show changes where there are none.
+    # Comparing one version's binaries with the other's toolkit would show false changes, so read both or neither.
     is_from_binaries = all(side.image or not side.cuda for side in (old, new))
     before, after = (
         demands_of(side, kernels, may_read=True) if is_from_binaries else Demands(side.platform, side.cuda)
@@ -83,7 +84,7 @@ def _driver(version: CellVersion | None, catalog: Catalog) -> str | None:
 
 
 def _support(demands: Demands, gpu: Gpu, catalog: Catalog) -> Support | None:
-    """None if it can't be told."""
+    """Return how the image supports the GPU, or None if the image's CUDA toolkit is unknown."""
     if not demands.cuda:
         return Support.NONE
     if not (toolkit := catalog.toolkit(demands.cuda)):

@@ -1,4 +1,4 @@
-"""An image's layers as far as they are known without a build, and the bytes that a change to them moves."""
+"""Estimates an image's layers without a build, and the bytes to push and pull when they change."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,14 +16,17 @@ from envkiln.plan.recipes import FilesLayer, GeneratedState, MetadataOnlyLayer, 
 from envkiln.spec.compression import compression_of
 
 _GROWTH = {".conda": 1.4, ".bz2": 1.15, ".deb": 1.5, ".whl": 1.05}
-"""A gzip layer's size over that of its packages, which are compressed harder. docs/diff.md has the measurements."""
+"""The ratio of a gzip layer's size to the size of its package files, which are compressed harder.
+
+The ratios were measured.
+"""
 
 
 class LayerEstimate(NamedTuple):
     identity: str
-    """Its digest if it has been built, or else a hash of what it is made from."""
+    """The layer's digest if it has been built, or else a hash of its inputs."""
     size: int | None
-    """None if only a build can tell."""
+    """The compressed size in bytes, or None if it is unknown until a build."""
 
     @property
     def is_built(self) -> bool:
@@ -39,7 +42,7 @@ class Transfer:
     layers: int
     is_exact: bool
     unsized: int
-    """Of `layers`, those that `size` leaves out."""
+    """The number of layers whose size is unknown, and so is not counted in `size`."""
 
     def as_json(self) -> dict[str, Any]:
         return {"bytes": self.size, "layers": self.layers, "exact": self.is_exact, "unsized_layers": self.unsized}
@@ -58,7 +61,7 @@ def planned_layers(build: CellBuild) -> Estimates:
 
 
 def locked_layers(lock: Lock) -> Estimates:
-    """A sketch, for when there is no spec to plan with."""
+    """Estimate an image's layers from its lock alone, for when there is no spec to make a plan from."""
     order = lock.rules.tiers.order
     tiers: list[tuple[Tier, Sequence[Input]]] = [("system", lock.debian)]
     tiers += (
@@ -73,13 +76,16 @@ def locked_layers(lock: Lock) -> Estimates:
 
 
 def to_push(images: Iterable[Estimates], held: Iterable[Estimates]) -> Transfer:
-    """A registry keeps each layer once, wherever it comes in an image."""
+    """Return what must be pushed to a registry that has the `held` images. A registry stores each layer once."""
     present = {layer.identity for image in held for layer in image}
     return _total({layer for image in images for layer in image if layer.identity not in present})
 
 
 def to_pull(images: Iterable[Estimates], held: Iterable[Estimates]) -> Transfer:
-    """A node keeps a layer together with all below it, so it pulls everything above the first that changed."""
+    """Return what a node that has the `held` images must pull.
+
+    A node stores a layer together with the layers below it, so it pulls everything from the first changed layer up.
+    """
     present = {chain for image in held for chain in _chains(image)}
     wanted = {chain: layer for image in images for chain, layer in zip(_chains(image), image, strict=True)}
     return _total([layer for chain, layer in wanted.items() if chain not in present])
@@ -95,7 +101,10 @@ def _total(layers: Collection[LayerEstimate]) -> Transfer:
 
 
 def _base(lock: Lock) -> list[LayerEstimate]:
-    """A base that is not in the cache counts as one layer of unknown size, so that a comparison downloads nothing."""
+    """Return the base image as one layer of unknown size.
+
+    This serves when the base is not cached, to avoid a download.
+    """
     digest = (lock.extends and lock.extends.image) or (lock.base and lock.base.sha256)
     return [LayerEstimate(digest, None)] if digest else []
 

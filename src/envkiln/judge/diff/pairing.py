@@ -1,4 +1,4 @@
-"""Finds each cell's predecessor. An upgrade changes a cell's name, so equal names are not enough."""
+"""Pairs each new cell with its old version. An upgrade changes a cell's name, so matching by name is not enough."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -10,7 +10,7 @@ Pair = tuple[CellVersion | None, CellVersion | None]
 
 
 def paired(old: Snapshot, new: Snapshot) -> list[Pair]:
-    """In the order of the new cells, with those that are gone at the end."""
+    """Return (old, new) pairs in the order of the new cells, with the removed cells at the end."""
     if old.is_lock and new.is_lock:
         return [(old.versions[0], new.versions[0])]
     predecessors = _matched(old.versions, new.versions)
@@ -23,7 +23,7 @@ def _matched(olds: Sequence[CellVersion], news: Sequence[CellVersion]) -> dict[C
     by_name = {(old.name, old.platform): old for old in olds}
     matched = {new: by_name.pop(key) for new in news if (key := (new.name, new.platform)) in by_name}
     rest = product(by_name.values(), (new for new in news if new not in matched))
-    for old, new in sorted((pair for pair in rest if _kind(pair[0]) == _kind(pair[1])), key=_remoteness):
+    for old, new in sorted((pair for pair in rest if _kind(pair[0]) == _kind(pair[1])), key=_version_distance):
         if new not in matched and (old.name, old.platform) in by_name:
             matched[new] = by_name.pop((old.name, old.platform))
     return matched
@@ -33,6 +33,6 @@ def _kind(version: CellVersion) -> object:
     return version.environment, version.platform, version.axes.keys()
 
 
-def _remoteness(pair: tuple[CellVersion, CellVersion]) -> tuple[int, list[int]]:
+def _version_distance(pair: tuple[CellVersion, CellVersion]) -> tuple[int, list[int]]:
     distances = [distance(version, pair[1].axes[axis]) for axis, version in pair[0].axes.items()]
     return sum(map(bool, distances)), distances

@@ -30,18 +30,18 @@ _NAME = re.compile(r"([a-z]+)(\d+(?:\.\d+)*)", re.ASCII)
 
 @dataclass(frozen=True, eq=False)
 class CellVersion:
-    """A cell as it was at one time."""
+    """A cell as it was on one side of a comparison."""
 
     name: str
     platform: str
     lock: Lock | None
     layers: Estimates | None = None
-    """None if there is only the lock to go by."""
+    """The planned or published layers. None if only the cell's lock is available."""
     is_planned: bool = False
     image: Image | None = None
-    """That of a CUDA cell, if this host has it."""
+    """The built image, if this is a CUDA cell and this host has the image."""
     asked: frozenset[PackageKey] | None = None
-    """The packages that its spec names. None if there is only the lock to go by."""
+    """The packages that the cell's spec names. None if only the cell's lock is available."""
 
     @property
     def requested(self) -> frozenset[PackageKey]:
@@ -53,7 +53,7 @@ class CellVersion:
 
     @cached_property
     def axes(self) -> dict[str, str]:
-        """The versions in its name, such as {"py": "3.12", "cuda": "12.4"}."""
+        """Return the versions in the cell's name, such as {"py": "3.12", "cuda": "12.4"}."""
         return dict(_NAME.findall(self.name.partition(":")[2]))
 
     @property
@@ -74,9 +74,9 @@ class Snapshot:
     label: str
     versions: tuple[CellVersion, ...]
     is_lock: bool = False
-    """Then it speaks of its one cell, and says nothing of the others."""
+    """True if the snapshot is one lock file, which describes its own cell and says nothing about other cells."""
     warnings: tuple[tuple[str, str], ...] = ()
-    """Each with the name of its cell. They wait until it is known which cells are compared."""
+    """Pairs of a cell's name and a warning. A warning is shown later, and only if its cell is compared."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class SnapshotReader:
     reporter: Reporter
 
     def read(self, name: str) -> Snapshot:
-        """A file of that name wins over a revision, and a revision over a release's version."""
+        """Read the snapshot that `name` refers to. Try a file first, then a git revision, then a release's version."""
         path = Path(name)
         if path.is_dir():
             hint = f"{_KINDS}; for a branch of that name, write refs/heads/{name}"
@@ -105,8 +105,8 @@ class SnapshotReader:
             if (lock := locks.read(cell)) and lock_state(cell, lock) == "current":
                 versions.append(self._planned(cell, lock))
                 continue
-            state = "a stale lock, which is compared as it is" if lock else "no lock, and is left out"
-            warnings.append((cell.name, f"in {label}, {cell.name} has {state}; `envkiln lock` mends that"))
+            state = "a stale lock, which is compared anyway" if lock else "no lock, and is left out"
+            warnings.append((cell.name, f"in {label}, {cell.name} has {state}; `envkiln lock` fixes that"))
             if lock:
                 versions.append(CellVersion(cell.name, cell.platform.name, lock))
         return Snapshot(label, tuple(versions), warnings=tuple(warnings))
@@ -150,7 +150,7 @@ class SnapshotReader:
                 return self.of_matrix(revision, matrix)
             except EnvkilnError as error:
                 cause = error.cause.replace(f"{copy}/", "")
-                self.reporter.warn(f"going by the locks of {revision} alone, as its matrix can't be planned: {cause}")
+                self.reporter.warn(f"using the locks of {revision} alone, because its matrix fails to load: {cause}")
                 return Snapshot(revision, _of_locks(sorted(matrix.parent.glob("locks/*/*.json"))))
 
 

@@ -1,4 +1,4 @@
-"""Puts a comparison into words: plain for a terminal, and Markdown for a pull request."""
+"""Formats a comparison: as plain text for a terminal, or as Markdown for a pull request."""
 
 import re
 from collections import Counter, defaultdict
@@ -15,7 +15,7 @@ from envkiln.lock.ranking import RankedChange, change_lines, counts_by_state, co
 from envkiln.model.changes import Change
 
 _MOST_MARKDOWN = 60_000
-"""GitHub takes 65,536 characters in a comment."""
+"""The size limit for Markdown. GitHub allows 65,536 characters in a comment."""
 _WIDEST_TEXT = 120
 _COLUMNS = ("Package", "From", "Old", "New", "Note")
 _LISTED = "which `envkiln diff --all-changes` lists"
@@ -44,7 +44,10 @@ def _headline(cell: CellDiff) -> str:
 
 
 def markdown(diff: Diff, *, everything: bool = False) -> str:
-    """To fit in a comment, it first shortens each cell's list of packages, and then leaves out cells."""
+    """Return the comparison as Markdown.
+
+    To fit in a comment, first shorten each cell's package list, then drop cells.
+    """
     head = "\n".join(_markdown_head(diff))
     rows, cells = max((len(cell.ranked) for cell in diff.cells), default=0), len(diff.cells)
     while True:
@@ -58,7 +61,7 @@ def _markdown_head(diff: Diff) -> Iterator[str]:
     yield from (f"## Images: {_escaped(diff.old)} → {_escaped(diff.new)}", "", f"{_summary(diff).capitalize()}.")
     if diff.cells:
         yield from ("", *_bullets(_totals(diff)))
-    # Most cells of a matrix share most changes, so each is said once.
+    # Most cells of a matrix share most changes, so list each change once.
     cells_by_change = defaultdict(list)
     for cell in diff.cells:
         for one in (one for one in cell.ranked if one.is_notable):
@@ -95,7 +98,10 @@ def _markdown_cells(cells: Sequence[CellDiff], most_cells: int, most_rows: int) 
 
 
 def _without_builds(one: RankedChange) -> RankedChange:
-    """conda has a build for each Python, and so one new version would look like several changes."""
+    """Remove the build strings from a conda change.
+
+    conda has a build for each Python, so one new version would otherwise look like several changes.
+    """
     kind, name, old, new = one.change
     if kind != "conda" or one.state == "rebuilt":
         return one
@@ -196,5 +202,8 @@ def _bullets(facts: Sequence[Fact]) -> list[str]:
 
 
 def _escaped(text: str) -> str:
-    """Debian's versions hold ~, conda's builds hold _, and a lock in a pull request may hold anything."""
+    """Escape text for Markdown.
+
+    Debian's versions contain ~, conda's builds contain _, and a lock in a pull request may contain anything.
+    """
     return re.sub(r"[\\`*_~|\[\]<>&#$!]", r"\\\g<0>", " ".join(text.split()))

@@ -1,1 +1,1 @@
-"""`lock --fix`: the least change to a lock that clears what `scan` finds."""
+"""`lock --fix`: the smallest change to a lock that clears the vulnerabilities that `scan` finds."""

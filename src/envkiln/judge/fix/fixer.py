@@ -1,4 +1,4 @@
-"""Takes one vulnerable package after another, and moves each as little as clears it."""
+"""Updates the vulnerable packages one at a time, each by the smallest step that clears its findings."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,12 +21,12 @@ from envkiln.model.lock import Lock
 from envkiln.store.fetch.fetcher import fetcher_for
 
 _MOST_TRIALS = 6
-"""Of single versions, below one that is known to work."""
-_MOST_GOALS = 3
+"""The number of versions to try one at a time, lowest first, before letting the solver choose among them all."""
+_MOST_CANDIDATE_SETS = 3
 
 
 def key_of(finding: Vulnerability) -> tuple[str, str]:
-    """A project and a fault. A wheel that takes a conda package's place has the same."""
+    """Return the finding's project and advisory id. The key stays the same when a wheel replaces a conda package."""
     return finding.package.project, finding.id
 
 
@@ -36,7 +36,7 @@ class Fixer:
     advisories: Advisories
     policy: ScanPolicy | None
     blockers: dict[tuple[str, str], str] = field(default_factory=dict)
-    """By a package's kind and name, what keeps it from a version with no findings."""
+    """The reason why a package can't move to a version with no findings, by the package's kind and name."""
     _reached: list[WantedVersions] = field(default_factory=list)
 
     def matches(self, lock: Lock) -> Matches:
@@ -49,9 +49,9 @@ class Fixer:
 
     def fixed(self) -> Lock:
         lock = self.mover.start
-        for kind, name in dict.fromkeys(map(_subject, self._in_reach(lock))):
-            # An earlier move may have taken it along.
-            if own := [finding for finding in self._in_reach(lock) if _subject(finding) == (kind, name)]:
+        for kind, name in dict.fromkeys(map(_subject, self._fixable(lock))):
+            # An earlier update may already have fixed this package.
+            if own := [finding for finding in self._fixable(lock) if _subject(finding) == (kind, name)]:
                 lock = self._debian(lock, own) if kind == "debian" else self._package(lock, own)
         return lock
 
@@ -59,21 +59,27 @@ class Fixer:
         if finding.fixed_in_pro:
             return f"only Ubuntu Pro has the fix, {finding.fixed_in_pro}"
         if not finding.fix:
-            return "no version is known to mend it"
-        if lock.conda_cli and finding not in self._in_reach(lock):
+            return "no version is known to fix it"
+        if lock.conda_cli and finding not in self._fixable(lock):
             return f"it is the conda command's own copy; `envkiln lock --update {finding.package.name}` moves it"
-        return self.blockers.get(_subject(finding), "it came with a move that clears more; fix again")
+        return self.blockers.get(_subject(finding), "it came with an update that clears more findings; run this again")
 
-    def _in_reach(self, lock: Lock) -> list[Vulnerability]:
-        """A conda command that lives apart is solved apart, with no limits."""
+    def _fixable(self, lock: Lock) -> list[Vulnerability]:
+        """Return the findings that an update can fix.
+
+        Leave out the separate conda command, whose solve takes no version limits.
+        """
         return self.findings(lock.model_copy(update={"conda_cli": ()}))
 
     def _debian(self, lock: Lock, own: Sequence[Vulnerability]) -> Lock:
-        """A mirror has only the newest version."""
+        """Return the lock with these Debian packages updated, if that clears findings.
+
+        A mirror has only the newest version.
+        """
         cell, names = self.mover.cell, frozenset(finding.package.name for finding in own)
-        blocker = f"{family_of(own[0].package.ecosystem)}'s mirror has no version that mends it"
+        blocker = f"{family_of(own[0].package.ecosystem)}'s mirror has no version that fixes it"
         if cell.extends:
-            blocker = "it comes from what the cell extends; fix that"
+            blocker = "it comes from what the cell extends; fix it there"
         elif any(finding.fix for finding in own):
             try:
                 lock = self._better(lock, self._reached, Update(debs=names), blocker)
@@ -84,7 +90,7 @@ class Fixer:
 
     def _package(self, lock: Lock, own: Sequence[Vulnerability]) -> Lock:
         subject = _subject(own[0])
-        for target in self._goals(own):
+        for target in self._candidate_sets(own):
             try:
                 lock = self._lowest(lock, target)
             except Blocked as blocked:
@@ -92,17 +98,17 @@ class Fixer:
             else:
                 self._reached.append(target)
                 break
-        self.blockers.setdefault(subject, "its channel or index has no version that mends it")
+        self.blockers.setdefault(subject, "its channel or index has no version that fixes it")
         return lock
 
-    def _goals(self, own: Sequence[Vulnerability]) -> Iterator[WantedVersions]:
-        """First the versions that leave no finding, then those that leave ever more."""
+    def _candidate_sets(self, own: Sequence[Vulnerability]) -> Iterator[WantedVersions]:
+        """Yield sets of candidate versions for a package, starting with the set that leaves the fewest findings."""
         package, subject = own[0].package, _subject(own[0])
         manager: Manager = "conda" if package.kind == "conda" else "pip"
         if not any(finding.fix for finding in own):
             return
         if not self.mover.can_move(manager, package.name):
-            self.blockers[subject] = "it comes from an address, a source or the base image; change that in the matrix"
+            self.blockers[subject] = "it comes from a URL, a source or the base image; change that in the matrix"
             return
         by_count, objections = defaultdict[int, list[str]](list), dict[int, str]()
         too_new = self.mover.too_new_versions(manager, package.name)
@@ -113,7 +119,7 @@ class Fixer:
                 continue
             left = len(self._counted(there))
             if line := self.mover.objection(manager, package.name, version):
-                objections.setdefault(left, f"{version} is against {line}")
+                objections.setdefault(left, f"{version} conflicts with {line}")
             elif version in too_new and (limit := self.mover.cell.spec.exclude_newer):
                 objections.setdefault(left, f"{version} is too new for `exclude_newer: {limit}` at {limit.origin}")
             else:
@@ -121,17 +127,22 @@ class Fixer:
         if objections and min(objections) < min(by_count, default=len(own)):
             self.blockers[subject] = objections[min(objections)]
         is_one_version = manager == "conda" and package.ecosystem == PYPI and package.project_version == package.version
-        for most in [count for count in sorted(by_count) if count < len(own)][:_MOST_GOALS]:
+        for most in [count for count in sorted(by_count) if count < len(own)][:_MOST_CANDIDATE_SETS]:
             yield WantedVersions(
                 manager, package.name, tuple(by_count[most]), package.project if is_one_version else None
             )
 
     def _lowest(self, lock: Lock, target: WantedVersions) -> Lock:
-        """Of the locks that move the fewest packages, the one with the lowest version."""
+        """Return the lock that reaches `target` by changing the fewest packages.
+
+        On a tie, prefer the lowest version.
+        """
 
         def at(*versions: str) -> Lock:
             targets = [*self._reached, replace(target, versions=versions)]
-            return self._better(lock, targets, Update(), "the packages that it needs have as many findings")
+            return self._better(
+                lock, targets, Update(), "updating it would bring in dependencies with as many findings"
+            )
 
         found = []
         for number, version in enumerate(target.versions[:_MOST_TRIALS]):
@@ -140,13 +151,14 @@ class Fixer:
                 if len(changes_between(lock, found[-1])) == 1:
                     return found[-1]
             if not (found or number):
-                # One solve tells whether any will do, and raises with the reason if none does.
+                # The lowest version failed. One solve shows whether any version works, and raises with the reason if
+                # none does.
                 self.mover.moved(lock, [*self._reached, target], Update())
         return min(found or [at(*target.versions)], key=lambda new: len(changes_between(lock, new)))
 
     def _better(self, lock: Lock, targets: Sequence[WantedVersions], update: Update, otherwise: str) -> Lock:
         new = self.mover.moved(lock, targets, update)
-        before, after = self._in_reach(lock), self._in_reach(new)
+        before, after = self._fixable(lock), self._fixable(new)
         if malware := [one for one in after if one.is_malware and one not in before]:
             raise Blocked(f"it would bring {malware[0].package.name} {malware[0].package.version}, which is malware")
         if len(after) >= len(before):
@@ -159,6 +171,6 @@ class Fixer:
 
 
 def _subject(finding: Vulnerability) -> tuple[str, str]:
-    """What moves as one. Debian's packages move with the others of their source."""
+    """Return the kind and name of the unit that is updated together. For Debian, that unit is the source package."""
     package = finding.package
     return package.kind, package.project if package.kind == "debian" else package.name

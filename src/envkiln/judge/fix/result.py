@@ -1,4 +1,4 @@
-"""Fixes cells' locks, and tells what that did."""
+"""Runs `lock --fix` on cells, and reports the outcome."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class FixOutcome:
     uncovered: tuple[Uncovered, ...]
     push: Transfer
     pull: Transfer
-    """Both against the image of the lock before the fix."""
+    """The download for a node. Both `push` and `pull` are relative to the image of the lock before the fix."""
 
     def lines(self) -> Iterator[str]:
         yield from (f"cleared: {_named(finding)}" for finding in self.cleared)
@@ -58,7 +58,10 @@ class FixOutcome:
 def fix_locks(
     locker: Locker, cells: Sequence[Cell], advisories: Advisories, policy: ScanPolicy | None, *, dry_run: bool = False
 ) -> list[tuple[LockResult, FixOutcome]]:
-    """A stale lock is brought up to date first."""
+    """Update each cell's lock to clear its vulnerabilities, and return what changed.
+
+    A stale lock is solved again first.
+    """
     outcomes, days = {}, set[date]()
 
     def improve(cell: Cell, lock: Lock) -> Lock:

@@ -1,4 +1,4 @@
-"""Checks a project's cells against its fleet, with the binaries of those that are built."""
+"""Checks a project's cells against its fleet. A cell that is built is judged by its image's binaries."""
 
 from collections.abc import Callable, Sequence
 
@@ -27,9 +27,13 @@ def check_fleet(
     kernels: KernelReader,
     reporter: Reporter,
 ) -> Grid:
-    """A chosen cell's image is read if no audit has read it; the other cells, which may be suggested, are not."""
+    """Return the verdict for each of `cells` on each selected node type.
+
+    The images of `cells` are audited if they have not been yet. The rest of `all_cells` may be suggested as
+    alternatives, but their images are not read.
+    """
     nodes, chosen = fleet.chosen(node_globs), set(cells)
-    for doubt in [*fleet.doubts, *_idle_excuses(fleet, all_cells)]:
+    for doubt in [*fleet.doubts, *_unmatched_excepts(fleet, all_cells)]:
         reporter.warn(doubt)
 
     def has_zstd_layers(cell: Cell) -> bool:
@@ -48,7 +52,8 @@ def check_fleet(
             return Demands(cell.platform.name, cell.cuda, final_env(cell, {}, {}), is_zstd)
         if not (audit := kernels.audit(image, may_read=cell in chosen)):
             return Demands(cell.platform.name, cell.cuda, image.env, is_zstd)
-        # A wheel may bring another minor release of CUDA than the cell names, and its PTX is then of that release.
+        # A wheel may bring a different minor version of CUDA than the cell names. Its PTX has that version, so judge by
+        # it.
         cuda = audit.cuda or cell.cuda
         return Demands(
             cell.platform.name,
@@ -70,7 +75,7 @@ def check_fleet(
     return grid
 
 
-def _idle_excuses(fleet: Fleet, cells: Sequence[Cell]) -> list[str]:
+def _unmatched_excepts(fleet: Fleet, cells: Sequence[Cell]) -> list[str]:
     globs = (glob for node in fleet.nodes for glob in node.excused)
     idle = (glob for glob in globs if not any(names_cell(glob, cell.name) for cell in cells))
     return [f"{glob.origin}: '{glob}' matches no cell" for glob in idle]

@@ -1,4 +1,4 @@
-"""Every cell on every node type, with somewhere to turn where one won't do."""
+"""The verdicts for every cell on every node type, with an alternative where a cell runs badly or not at all."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from envkiln.spec.cell import Cell
 from envkiln.spec.fleet import Node
 
 _SLOW = Verdict.PTX.rank
-"""From this quality on, another cell is worth suggesting."""
+"""The rank of "runs through PTX". For this rank or a worse one, `check` suggests another cell."""
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,14 @@ class NodeVerdict:
     verdict: Verdict
     reason: str
     nearest: "NodeVerdict | None" = None
-    """The most similar cell that does better on this node."""
+    """The verdict of the most similar cell that runs better on this node type."""
     fitting_cuda: tuple[str, ...] = ()
-    """With no such cell: the toolkits that the node could run."""
+    """The CUDA versions that the node type could run. They are set only if no cell runs better."""
     lazy_index: str | None = None
-    """The version of a SOCI index with which the node starts the cell lazily. None if it pulls the image first."""
+    """The version of the SOCI index with which the node starts the cell lazily.
+
+    None if the node pulls the whole image first.
+    """
 
     @property
     def is_required(self) -> bool:
@@ -62,7 +65,7 @@ class NodeVerdict:
                 Verdict.PTX: " (through PTX)",
             }.get(self.nearest.verdict, "")
         ends = dict.fromkeys(self.fitting_cuda[:1] + self.fitting_cuda[-1:])
-        return f"no cell does better; CUDA {' to '.join(ends)} fits this node" if ends else ""
+        return f"no other cell runs better here; CUDA {' to '.join(ends)} fits this node" if ends else ""
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -82,7 +85,7 @@ class NodeVerdict:
 class Grid:
     nodes: Sequence[Node]
     rows: dict[str, list[NodeVerdict]]
-    """By the cell's name, in the order of `nodes`."""
+    """Each cell's verdicts, keyed by the cell's name, in the order of `nodes`."""
     warnings: Sequence[str] = ()
     """One sentence for each node type on which no cell of the matrix runs."""
 
@@ -103,7 +106,10 @@ class Grid:
 
     @property
     def unchecked(self) -> list[str]:
-        """An `unknown` is no pass on a node where the cell must run, nor when no node is known to run it."""
+        """Return a sentence for each cell with an `unknown` verdict that matters.
+
+        It matters on a node type that must run the cell, and on every node type if none is known to run the cell.
+        """
         found = []
         for name, row in self.rows.items():
             runs = any(verdict.verdict in (Verdict.RUNS, Verdict.PTX) for verdict in row)
@@ -139,7 +145,9 @@ def judge_all(
         if found.quality < _SLOW:
             return verdict
         candidates = better(node, bool(cell.cuda and node.accelerator), found.quality)
-        other = min(candidates, key=lambda candidate: _remoteness(cell, candidate, candidates[candidate]), default=None)
+        other = min(
+            candidates, key=lambda candidate: _switching_cost(cell, candidate, candidates[candidate]), default=None
+        )
         if other:
             return replace(verdict, nearest=NodeVerdict(other, node, *judged(other, node)[:2]))
         return replace(verdict, fitting_cuda=_fitting_cuda(cell, node, catalog))
@@ -161,18 +169,21 @@ def judge_all(
         by_name[cell.name].append(cell)
     return Grid(
         nodes,
-        {name: [verdict_on(_for(node, platforms), node) for node in nodes] for name, platforms in by_name.items()},
+        {name: [verdict_on(_cell_for(node, platforms), node) for node in nodes] for name, platforms in by_name.items()},
         list(filter(None, map(if_idle, nodes))),
     )
 
 
-def _for(node: Node, platforms: Sequence[Cell]) -> Cell:
-    """The image of a cell that a node would pull."""
+def _cell_for(node: Node, platforms: Sequence[Cell]) -> Cell:
+    """Return the cell for the node's architecture, or the first cell if there is none for that architecture."""
     return next((cell for cell in platforms if cell.platform == node.platform), platforms[0])
 
 
-def _remoteness(cell: Cell, other: Cell, quality: int) -> tuple[object, ...]:
-    """Another framework is a rewrite, another environment has other packages, and other versions are an upgrade."""
+def _switching_cost(cell: Cell, other: Cell, quality: int) -> tuple[object, ...]:
+    """Return a sort key for how much work it is to switch from `cell` to `other`.
+
+    A different framework costs most, then a different environment, then different versions.
+    """
     return (
         other.frameworks.keys() != cell.frameworks.keys(),
         other.environment != cell.environment,

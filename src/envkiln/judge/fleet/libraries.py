@@ -1,4 +1,4 @@
-"""The GPU code of a built image, as the audit finds it."""
+"""Gets the audit of a built image, which describes the image's GPU code."""
 
 from dataclasses import dataclass
 
@@ -17,6 +17,6 @@ class KernelReader:
     needs: Needs
 
     def audit(self, image: Image, *, may_read: bool) -> Audit | None:
-        """None if no audit has read the image, and we may not."""
+        """Return the image's audit. If it is not cached, audit the image if `may_read` is true, or else return None."""
         cached = cached_audit(image, self.cache, self.needs)
         return cached or (examined(image, self.cache, self.reporter, self.needs) if may_read else None)

@@ -16,7 +16,7 @@ _NAMES_SHOWN = 3
 
 
 class Verdict(StrEnum):
-    """Best first."""
+    """The possible results of judging an image on a node type, from best to worst."""
 
     RUNS = "runs"
     UNKNOWN = "unknown"
@@ -36,29 +36,29 @@ class Judgement(NamedTuple):
     verdict: Verdict
     reason: str
     may_be_native: bool = True
-    """False for an image whose binaries are unknown, but whose toolkit is too old to give the GPU machine code."""
+    """False if the image's binaries are unknown, but its CUDA toolkit is too old to have machine code for the GPU."""
 
     @property
     def quality(self) -> int:
-        """Lower is better."""
+        """Return the judgement's rank, where lower is better."""
         return (self.verdict if self.may_be_native else Verdict.PTX).rank
 
 
 @dataclass(frozen=True)
 class Demands:
-    """What an image asks of a node."""
+    """The facts about an image that decide whether a node can run it."""
 
     platform: str
     cuda: str | None
     env: Mapping[str, str] = field(default_factory=dict)
     is_zstd: bool = False
     libraries: Sequence[Library] | None = None
-    """None until its binaries have been read."""
+    """The libraries that contain GPU code. None until the image's binaries have been read."""
     lost_gpu_code: Sequence[str] = ()
     glibc: tuple[int, ...] = ()
     network_parts: Sequence[str] = ()
     has_cuda_12_triton: bool = False
-    """Whether its Triton needs a newer driver than its CUDA does."""
+    """True if the image's Triton needs a newer driver than the image's CUDA does."""
     uses: Sequence[str] = ()
     unopened: Sequence[str] = ()
 
@@ -67,7 +67,7 @@ def judge(demands: Demands, node: Node, catalog: Catalog) -> Judgement:
     judgement = _by_rules(demands, node, catalog)
     remarks = [node.glibc_warning(demands.glibc)]
     if node.runtime.lazy_index and demands.is_zstd:
-        remarks.append("it won't start lazily, since SOCI loads only gzip layers that way")
+        remarks.append("it won't start lazily, since SOCI needs gzip layers for that")
     remarks.append(str(node.transport(demands.network_parts, demands.env) or ""))
     if judgement.verdict is Verdict.WONT_RUN:
         return judgement
@@ -92,7 +92,7 @@ def _by_rules(demands: Demands, node: Node, catalog: Catalog) -> Judgement:
     if lost := demands.lost_gpu_code:
         return _refused(f"{lost[0].rpartition('/')[2]} can't be loaded; `envkiln audit` says why")
     if demands.unopened:
-        return _refused(f"its GPU code opens {demands.unopened[0]} and won't find it; `envkiln audit` says more")
+        return _refused(f"its GPU code opens {demands.unopened[0]} and won't find it; `envkiln audit` has details")
     checks = node.runtime.checks_requirements
     fitted = fit(demands.cuda, demands.env, demands.libraries or (), found, catalog, checks_requirements=checks)
     if reason := _why_not(fitted, node.runtime.name, found.sm):
@@ -119,7 +119,7 @@ def _why_not(fitted: Fit, runtime: str, sm: int) -> str | None:
 
 
 def library_support(libraries: Sequence[Library], sm: int) -> Support:
-    """That of the worst served among the essential ones."""
+    """Return the weakest support for compute capability `sm` among the essential libraries."""
     found = (support(sm, library.sm, library.ptx) for library in libraries if library.is_essential)
     return min(found, default=Support.NATIVE)
 
@@ -130,7 +130,7 @@ def _refused(reason: str) -> Judgement:
 
 def _by_toolkit(toolkit: Toolkit, found: Accelerator) -> Judgement:
     if toolkit.target_for(found.sm):
-        reason = f"until built: CUDA {toolkit.version} fits the GPU and the driver, but packages may cover less"
+        reason = f"until built: CUDA {toolkit.version} fits the GPU and the driver, but a package may not"
         return Judgement(Verdict.UNKNOWN, reason)
     reason = f"until built: at best through PTX, as CUDA {toolkit.version} has no machine code for sm {found.sm}"
     return Judgement(Verdict.UNKNOWN, reason, may_be_native=False)
@@ -138,9 +138,9 @@ def _by_toolkit(toolkit: Toolkit, found: Accelerator) -> Judgement:
 
 def _by_binaries(fitted: Fit, libraries: Sequence[Library], sm: int) -> Judgement:
     if compiled := fitted.through_ptx:
-        verdict, remarks = Verdict.PTX, [f"slowly at first: no machine code for sm {sm} in {_names(compiled)}"]
+        verdict, remarks = Verdict.PTX, [f"it starts slowly: no machine code for sm {sm} in {_names(compiled)}"]
     else:
-        verdict, remarks = Verdict.RUNS, [f"machine code for sm {sm}" if libraries else "it holds no GPU code"]
+        verdict, remarks = Verdict.RUNS, [f"machine code for sm {sm}" if libraries else "the image has no GPU code"]
     if fitted.optional_without_code:
         remarks.append(f"whatever needs {_names(fitted.optional_without_code)} will fail")
     if fitted.driver_for_ptx:

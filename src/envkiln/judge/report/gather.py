@@ -26,14 +26,14 @@ from envkiln.spec.matrix import Matrix
 
 @dataclass(frozen=True)
 class CellRow:
-    """A cell on the page."""
+    """The data that the report shows for one cell."""
 
     cell: Cell
     title: str
     image: Image | None
     state: str
     findings: Sequence[Finding] | None
-    """None if there is no image to audit."""
+    """The audit's findings. None if the cell has no current image to audit."""
     commands: Sequence[str]
 
     @property
@@ -53,9 +53,9 @@ class Report:
     grid: Grid | None
     sizes: Sizes
     packages: dict[PackageRow, list[int]]
-    """With the indexes of the entries that have each."""
+    """Each package, with the indexes in `entries` of the cells that have it."""
     scan: Scan | None
-    """It covers the cells that are locked, and is None if there are no advisories at hand."""
+    """The vulnerability scan of the locked cells. None if no advisories are available."""
 
     @property
     def summary(self) -> str:
@@ -73,7 +73,7 @@ class ReportGatherer:
     reporter: Reporter
 
     def gather(self, cells: Sequence[Cell], release: Release, title: str | None = None) -> Report:
-        """Audits each image that has not been audited."""
+        """Collect the report's data for `cells`. This audits each image that has not been audited yet."""
         has_platforms, image_of = len({cell.platform for cell in cells}) > 1, cache(self.images.if_current)
         rows = [self._row(cell, image_of(cell), release, has_platforms) for cell in cells]
         locks = self.images.locks

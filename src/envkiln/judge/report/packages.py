@@ -28,7 +28,7 @@ def packages_of(locks: Mapping[Cell, Lock]) -> dict[PackageRow, list[Cell]]:
 
 
 def _shipped(cell: Cell, lock: Lock) -> Iterator[PackageRow]:
-    # The lock's Debian packages include the toolchains, which stay out of the image.
+    # The lock's Debian packages include compilers that stay out of the image, so take the list from the plan.
     debs = (
         deb
         for recipe in plan(cell, lock, read_local_inputs(cell, lock))

@@ -21,7 +21,7 @@ const packages = all("#packages tbody tr").map((row) => ({
   cells: row.dataset.cells.split(" "),
 }));
 
-// Indexes disagree on case, and on - and _ in names.
+// Package indexes spell names differently, so the search ignores case and treats _ as -.
 const plain = (text) => text.toLowerCase().replaceAll("_", "-");
 
 function search() {

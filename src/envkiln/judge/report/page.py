@@ -1,4 +1,4 @@
-"""Fills in page.html. Every value is escaped, and the page's policy lets only its own script run."""
+"""Renders page.html. Every value is escaped, and the page's Content-Security-Policy allows only its own script."""
 
 import base64
 import hashlib

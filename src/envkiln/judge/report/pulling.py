@@ -1,4 +1,4 @@
-"""The commands that bring an image to a node."""
+"""The shell commands that get an image onto a node."""
 
 import shlex
 from pathlib import Path
@@ -11,7 +11,11 @@ from envkiln.spec.cell import Cell
 
 
 def published_as(cell: Cell, image: Image | None, release: Release) -> ReleasedImage | None:
-    """None also if what was published is not what is built now, which the rest of the page describes."""
+    """Return the cell's published image from the release, or None if there is none.
+
+    Also return None if the published image differs from the built `image`, because the rest of the page describes the
+    built one.
+    """
     found = release.image(cell.name, cell.platform.name)
     return found if found and found.references and (not image or image.digest == found.digest) else None
 
@@ -21,13 +25,13 @@ def pull_commands(released: ReleasedImage) -> list[str]:
     commands = []
     for reference in released.references:
         commands += [["docker", "pull", reference], ["apptainer", "pull", f"{stem}.sif", f"docker://{reference}"]]
-    # enroot before 4.0 takes no digest, and has its own sign between registry and repository.
+    # enroot before 4.0 accepts no digest, so give it a tag. It separates the registry from the repository with #.
     for tag in released.tags[:1]:
         commands.append(["enroot", "import", "--output", f"{stem}.sqsh", f"docker://{tag.replace('/', '#', 1)}"])
     return [shlex.join(command) for command in commands]
 
 
 def load_command(matrix: Path, layout: Layout, cell: Cell) -> str:
-    """For an image that is only on the host that built it."""
+    """Return the command that loads an unpublished image into Docker, on the host that built it."""
     places = ["-f", shown(matrix), "--layout", shown(layout.path), "--platform", cell.platform.name]
     return shlex.join(["envkiln", "export", cell.name, *places, "--load", "docker"])

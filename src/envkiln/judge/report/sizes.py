@@ -1,4 +1,4 @@
-"""The images' layers as bars on one scale, and how much they share."""
+"""Lays out the images' layers as bars on one scale, and measures how much the images share."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -13,10 +13,10 @@ class Segment(NamedTuple):
     label: str
     size: int
     images: int
-    """How many have this layer."""
+    """The number of images that have this layer."""
     start: float
     width: float
-    """In percent of the largest image."""
+    """The segment's width. Both `start` and `width` are percentages of the largest image's size."""
 
 
 class Bar(NamedTuple):
@@ -36,7 +36,7 @@ class Bar(NamedTuple):
 class Sizes:
     bars: list[Bar]
     stored: int
-    """With each layer counted once, as in a registry."""
+    """The total size in bytes with each shared layer counted once, as a registry stores them."""
 
     @property
     def summed(self) -> int:
@@ -58,6 +58,6 @@ def sizes_of(images: Mapping[str, Image]) -> Sizes:
 
 
 def _labels(image: Image) -> list[str]:
-    """A base image may have less history than layers."""
+    """Return a label for each layer. A base image may have fewer history entries than layers, so pad the list."""
     labels = [origin.removeprefix("envkiln: ")[:200] for origin in image.layer_origins]
     return ["base image"] * (len(image.layers) - len(labels)) + labels

@@ -1,1 +1,1 @@
-"""Which known vulnerabilities a lock or an image has, and whether that breaks the policy."""
+"""`envkiln scan`: finds the known vulnerabilities of a lock or an image, and checks them against the policy."""

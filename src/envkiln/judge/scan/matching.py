@@ -14,7 +14,7 @@ from envkiln.judge.scan.vulnerability import Vulnerability, findings_of
 
 _KERNEL_ITSELF = re.compile(r"linux-(libc-dev|headers|image|modules|kbuild|source|doc|config|support|compiler)(-.*)?")
 _KERNEL = "a container runs on its host's kernel, so the kernel's advisories don't apply"
-_KERNEL_TOOL = "{}'s advisories don't tell the kernel's tools from the kernel"
+_KERNEL_TOOL = "{}'s advisories don't distinguish the kernel's tools from the kernel"
 _UNIMPORTANT = {
     DEBIAN: "Debian rates these advisories as unimportant",
     UBUNTU: "Ubuntu rates these advisories as negligible",
@@ -23,12 +23,12 @@ _UNIMPORTANT = {
 
 @dataclass(frozen=True)
 class Ignored:
-    """Advisories that name a package, and are no findings."""
+    """Advisories that name a package, but don't count as findings."""
 
     reason: str
     packages: tuple[str, ...]
     ids: tuple[str, ...]
-    """Empty for the kernel, which has thousands."""
+    """The advisories' ids. Empty for the kernel, which has thousands."""
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,11 @@ class Matches:
     checked: int
     """The number of packages that were looked up."""
     dates: dict[str, date | None]
-    """The day of the data for each ecosystem that the packages belong to, or None where there is no data."""
+    """The date of the advisories for each ecosystem that the packages belong to, or None if it has no advisories."""
 
 
 def vulnerabilities_of(package: ScannedPackage, advisories: Advisories) -> list[Vulnerability]:
-    """To ask of another version, pass `package.at(version)`."""
+    """Return the known vulnerabilities of a package. For another version of the package, pass `package.at(version)`."""
     affecting, _ = advisories.affecting(package.project, package.ecosystem, package.project_version)
     return findings_of(package, affecting, advisories.about(package.project, package.ecosystem))
 
@@ -82,7 +82,7 @@ def _why_unchecked(package: ScannedPackage, advisories: Advisories, has_data: bo
     if is_upstream and not advisories.about(package.project, UPSTREAM):
         return f"{DEBIAN}'s advisories never name the upstream project"
     if package.is_foreign:
-        return "these are other vendors' packages, which Ubuntu's advisories don't follow"
+        return "these are other vendors' packages, which Ubuntu's advisories don't cover"
     if family_of(package.ecosystem) == UBUNTU and "fips" in package.project_version.lower():
         return "Ubuntu's FIPS builds have advisories of their own, which are not read"
     try:

@@ -1,4 +1,4 @@
-"""scan.yaml: which findings fail, which are accepted for a while, and which licences and channels are denied."""
+"""Reads scan.yaml: which findings fail, which are accepted until a date, and which licences and channels are denied."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -35,8 +35,8 @@ _Justification = Annotated[
         "inline_mitigations_already_exist",
     ),
 ]
-_Id = Annotated[Text, matching(r"[\w.:-]+", "an advisory's id", "write one id to an exception, such as CVE-2023-43804")]
-_Reason = Annotated[Text, matching(r"\s*\S.*", "a reason", "say why it does no harm, or when it will be mended")]
+_Id = Annotated[Text, matching(r"[\w.:-]+", "an advisory's id", "give each exception one id, such as CVE-2023-43804")]
+_Reason = Annotated[Text, matching(r"\s*\S.*", "a reason", "say why it does no harm, or when it will be fixed")]
 _Days = Annotated[int, Field(ge=0)]
 
 
@@ -71,12 +71,12 @@ class PolicyException:
     id: str
     reason: str
     expires: date
-    """The last day on which it holds."""
+    """The last day on which the exception applies."""
     origin: Origin
     package: str = "*"
     cell: str = "*"
     justification: str | None = None
-    """One of OpenVEX's, if the image is not affected at all."""
+    """The OpenVEX justification, if the image is not affected at all."""
 
     def covers(self, finding: Vulnerability, fault: Fault, cell: str) -> bool:
         packages = map(canonicalize_name, (finding.package.name, finding.package.project))
@@ -92,7 +92,7 @@ class ScanPolicy:
     file: Path
     today: date
     settings: _File
-    """The file as it was written."""
+    """The policy file's settings, as the user wrote them."""
     exceptions: tuple[PolicyException, ...]
     denied_licences: tuple[str, ...]
 
@@ -101,29 +101,33 @@ class ScanPolicy:
         return [exception for exception in self.exceptions if exception.expires < self.today]
 
     def exception_for(self, finding: Vulnerability, fault: Fault, cell: str) -> PolicyException | None:
-        """Return the one that lasts longest, though it may have expired."""
+        """Return the exception for this vulnerability that expires last, even if it has expired, or None if there is
+        none.
+        """
         covering = (exception for exception in self.exceptions if exception.covers(finding, fault, cell))
         return max(covering, key=lambda exception: exception.expires, default=None)
 
     def excepted(self, finding: Vulnerability, cell: str) -> dict[Fault, PolicyException]:
-        """Return the finding's faults that have an exception today."""
+        """Return each of the finding's vulnerabilities that has an unexpired exception, with that exception."""
         found = {fault: self.exception_for(finding, fault, cell) for fault in finding.faults}
         return {fault: one for fault, one in found.items() if one and one.expires >= self.today}
 
     def ruling(self, finding: Vulnerability, cell: str) -> Ruling:
         if len(self.excepted(finding, cell)) == len(finding.faults):
             return "excepted"
-        return "fails" if finding.is_malware or (self._is_grave(finding) and self._counts(finding)) else "allowed"
+        return (
+            "fails" if finding.is_malware or (self._is_severe_enough(finding) and self._counts(finding)) else "allowed"
+        )
 
     def _counts(self, finding: Vulnerability) -> bool:
         if finding.package.inferred and not self.settings.fail_inferred:
             return False
-        # Every Debian system has faults that Debian has not fixed, and no image can do without its system.
-        # A Python package is the user's choice, so its unfixed fault deserves a decision.
+        # Every Debian system has vulnerabilities with no fix, and an image can't do without its system. A Python
+        # package is the user's choice, so by default only PyPI findings fail when they have no fix.
         by_default = finding.package.ecosystem == PYPI
         return bool(finding.fix) or (by_default if self.settings.fail_unfixed is None else self.settings.fail_unfixed)
 
-    def _is_grave(self, finding: Vulnerability) -> bool:
+    def _is_severe_enough(self, finding: Vulnerability) -> bool:
         if self.settings.fail_at == "never":
             return False
         if not finding.severity:
@@ -132,9 +136,11 @@ class ScanPolicy:
 
 
 def scan_policy(matrix: Path, named: Path | None = None) -> ScanPolicy | None:
-    """The named file, else the scan.yaml beside the matrix, if there is one."""
+    """Read the policy in `named`, or else in scan.yaml beside the matrix. Return None if neither is there."""
     if named and not named.is_file():
-        raise InputError(f"there is no policy at {shown(named)}", hint="name a file like those of docs/scanning.md")
+        raise InputError(
+            f"there is no policy at {shown(named)}", hint="name a policy file, as described in docs/guides/scan.md"
+        )
     path = named or matrix.with_name("scan.yaml")
     return _read(path) if path.exists() else None
 
@@ -156,10 +162,14 @@ def _exception(written: _Exception) -> PolicyException:
 
 
 def _licence(glob: Text) -> Text:
-    """A misspelt name would deny nothing, and say nothing."""
+    """Return `glob` if it matches a known licence, and raise otherwise. A misspelt name would silently deny nothing."""
     names, (licence, *_) = [*spdx_names(), PROPRIETARY, UNKNOWN], glob.lower().split(" with ")
     if licence.startswith("licenseref-") or any(fnmatchcase(name.lower(), licence) for name in names):
         return glob
     is_a_start = any(name.lower().startswith(licence) for name in names)
-    hint = f"write '{glob}*' for all that start so" if is_a_start else suggest(glob, names, listing=False)
+    hint = (
+        f"write '{glob}*' to match every licence with that prefix"
+        if is_a_start
+        else suggest(glob, names, listing=False)
+    )
     raise InputError(f"SPDX has no licence '{glob}'", hint=hint, origin=glob.origin)

@@ -1,4 +1,4 @@
-"""What a scan found, and what the policy makes of it."""
+"""The result of a scan: its findings, and the policy's violations."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,7 +44,9 @@ class ScannedCell:
     @property
     def tally(self) -> str:
         left_out = {(gap.kind, name) for gap in self.uncovered for name in gap.packages}
-        rest = f"; {len(left_out)} not covered" if left_out else "; not all is covered" if self.uncovered else ""
+        rest = (
+            f"; {len(left_out)} not covered" if left_out else "; some parts are not covered" if self.uncovered else ""
+        )
         return f"{counted(len(self.findings), 'finding')} in {counted(self.matches.checked, 'package')}{rest}"
 
     def ruling(self, finding: Vulnerability) -> Ruling | None:
@@ -59,7 +61,7 @@ class Scan:
 
     @property
     def dates(self) -> dict[str, date]:
-        """Of the data that was used, by ecosystem."""
+        """Return the date of the advisories that the scan used, by ecosystem."""
         dates = {name: day for cell in self.cells for name, day in sorted(cell.matches.dates.items()) if day}
         return {"Debian" if name == UPSTREAM else name: day for name, day in dates.items()}
 

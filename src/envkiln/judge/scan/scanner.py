@@ -1,4 +1,4 @@
-"""Scans subjects, and holds them against the policy."""
+"""Scans locks and images, and checks the findings against the policy."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -51,7 +51,7 @@ def scan_licences(subjects: Sequence[ScanSubject], policy: ScanPolicy | None, re
 
 
 def scan_for_report(reader: SubjectReader, folder: Path | None, cells: Sequence[Cell]) -> Scan | None:
-    """Use only what the cache has, since a report fetches nothing. Return None if there are no advisories."""
+    """Scan the cells with local data only, since a report fetches nothing. Return None if there are no advisories."""
     policy = scan_policy(reader.matrix.path)
     try:
         advisories = open_advisories(folder, reader.cache, reader.reporter, fetching=False)
@@ -64,7 +64,7 @@ def scan_for_report(reader: SubjectReader, folder: Path | None, cells: Sequence[
 
 
 def require_policy_met(reader: SubjectReader, folder: Path | None, images: Mapping[Cell, Image]) -> None:
-    """Judge all that each image holds, and say what could not be judged."""
+    """Raise if an image violates the project's scan policy. Warn about the packages that could not be checked."""
     if not (policy := scan_policy(reader.matrix.path)):
         return
     with reader.cache.in_use():
@@ -75,7 +75,7 @@ def require_policy_met(reader: SubjectReader, folder: Path | None, images: Mappi
         causes = [f"{violation.cell}: {violation.cause}" for violation in result.violations]
         rest = [f"and {len(causes) - _MOST_NAMED} more"] if len(causes) > _MOST_NAMED else []
         cause = "\n  ".join([f"{shown(policy.file)} is broken:", *causes[:_MOST_NAMED], *rest])
-        raise EnvkilnError(cause, hint="`envkiln scan` lists all; mend them, or add exceptions to that file")
+        raise EnvkilnError(cause, hint="`envkiln scan` lists them all; fix them, or add exceptions to that file")
     for cell in result.cells:
         if kinds := ", ".join(sorted({gap.kind for gap in cell.uncovered})):
             verdict = f"{cell.name} meets {shown(policy.file)} only as far as it is covered"
@@ -104,7 +104,7 @@ def _failing(cell: ScannedCell, policy: ScanPolicy) -> Iterator[Violation]:
 def _without_data(cell: ScannedCell, policy: ScanPolicy) -> Iterator[Violation]:
     settings, dates = policy.settings, cell.matches.dates
     for ecosystem, day in dates.items():
-        # Native libraries are judged by Debian's data, of which the system's packages have told already.
+        # Native libraries use Debian's data too. If the system's packages use the same data, don't report it twice.
         if ecosystem == UPSTREAM and any(name.startswith(DEBIAN) and dates[name] == day for name in dates):
             continue
         name = DEBIAN if ecosystem == UPSTREAM else ecosystem
@@ -116,7 +116,9 @@ def _without_data(cell: ScannedCell, policy: ScanPolicy) -> Iterator[Violation]:
     for gap in cell.uncovered:
         if gap.reason == UNREAD and PYPI in settings.require_data:
             what = f"conda's {gap.packages[0]}{and_more(gap.packages, 'package')} was not checked"
-            yield _violation(cell.subject, f"{what}; scan where its channel answers, or scan the built image")
+            yield _violation(
+                cell.subject, f"{what}; scan on a host that can reach its channel, or scan the built image"
+            )
 
 
 def _denied(subject: ScanSubject, licences: Sequence[PackageLicence], policy: ScanPolicy) -> Iterator[Violation]:

@@ -1,4 +1,4 @@
-"""The things that can be scanned: a cell, a release's locks, and any image."""
+"""Reads the things that can be scanned: a cell, a lock file, a release's locks, or any image."""
 
 import json
 import re
@@ -43,9 +43,9 @@ class ScanSubject:
     platform: str
     contents: Callable[[], ScanContents] = field(repr=False)
     channels: Mapping[str, Sequence[str]]
-    """conda's packages by their channel."""
+    """The names of the conda packages, by channel."""
     licences: Callable[[], list[PackageLicence]] = field(repr=False)
-    """This and `contents` are functions, since they may fetch."""
+    """A function that returns the licences. Like `contents`, it is a function because it may download files."""
     file: Path | None = None
     digests: tuple[str, ...] = ()
     """The image's digest, and that of the index in which it was published."""
@@ -61,7 +61,10 @@ class SubjectReader:
     images_named: Callable[[Sequence[str], str | None], list[tuple[str, Image]]]
 
     def of_targets(self, targets: Iterable[Cell | str | PathLike[str]], platform: str | None) -> list[ScanSubject]:
-        """Each is a cell, the path of a lock or a release manifest, or an image."""
+        """Return the subjects to scan for `targets`.
+
+        A target is a cell, the path of a lock or a release manifest, or an image.
+        """
         targets, subjects = list(targets), []
         cells = iter(self.matrix.current(target for target in targets if isinstance(target, Cell)))
         for target in targets:
@@ -74,7 +77,9 @@ class SubjectReader:
         return subjects
 
     def of_cell(self, cell: Cell) -> ScanSubject:
-        """Read its image if that is current, as `publish` will. Otherwise read its lock and its `files`."""
+        """Return the subject for a cell: its image if that is current, as `publish` would scan it, or else its lock and
+        its `files`.
+        """
         lock = self.images.locks.current(cell)
         with suppress(InputError):
             state, image = self.images.status(cell)
@@ -83,7 +88,10 @@ class SubjectReader:
         return self._of_lock(lock, cell, self.images.locks.path(cell))
 
     def of_file(self, path: Path, platform: str | None) -> list[ScanSubject]:
-        """A lock, or a release manifest."""
+        """Return the subjects in a lock file or a release manifest.
+
+        If `platform` is given, keep only that architecture.
+        """
         subjects = [subject for subject in self._in_file(path) if platform in (None, subject.platform)]
         if not subjects:
             what = f"image for {platform}" if platform else "image"
@@ -94,7 +102,10 @@ class SubjectReader:
         return _of_components(name, image, components_of(image, self.cache, self.reporter))
 
     def of_built(self, cell: Cell, image: Image) -> ScanSubject:
-        """The lock adds what the image doesn't record: compiled sources, and which packages were replaced."""
+        """Return the subject for a cell's built image.
+
+        The lock adds what the image doesn't record: compiled sources, and which packages were replaced.
+        """
         lock = self.images.locks.current(cell)
         components = [one for one in components_of(image, self.cache, self.reporter) if not _is_replaced(one, lock)]
         subject = _of_components(cell.name, image, components)
@@ -105,7 +116,8 @@ class SubjectReader:
             others = (source for source in lock.all_sources if canonicalize_name(source.name) not in named)
             return sorted([*found, *(PackageLicence("source", one.name, one.version or "") for one in others)])
 
-        # A policy may deny a channel by the matrix's name for it, which the image's records lack.
+        # A policy may deny a channel by its name in the matrix, which the image doesn't record. So add the lock's
+        # channels.
         channels = _grouped([*_channels_of_image(components), *_channels_of_lock(lock, cell)])
         contents, file = partial(_with_sources, subject.contents(), lock), self.images.locks.path(cell)
         return replace(subject, contents=contents, channels=channels, licences=licences, file=file)
@@ -122,7 +134,10 @@ class SubjectReader:
             yield replace(self._of_lock(image.lock, self._cell_with(image.lock), path), digests=tuple(digests))
 
     def _cell_with(self, lock: Lock) -> Cell | None:
-        """If the matrix still has it, which tells Debian's packages from those of the compilers."""
+        """Return the matrix's cell that has this exact lock, or None.
+
+        The cell shows which Debian packages are only for compiling.
+        """
         with suppress(InputError):
             cell = self.matrix.cell(lock.cell, lock.platform)
             return cell if self.images.locks.current(cell).as_in_the_image() == lock.as_in_the_image() else None
@@ -153,7 +168,10 @@ def _of_components(name: str, image: Image, components: Sequence[Component]) -> 
 
 
 def _with_sources(contents: ScanContents, lock: Lock) -> ScanContents:
-    """A source that installs a distribution is listed once, as the source."""
+    """Add the lock's compiled sources to an image's contents.
+
+    A source that installs a Python distribution is listed once, as the source.
+    """
     sources = list(sources_of(lock))
     built = {(one.ecosystem, one.project, one.project_version) for one in sources if isinstance(one, ScannedPackage)}
     packages = (
@@ -161,13 +179,17 @@ def _with_sources(contents: ScanContents, lock: Lock) -> ScanContents:
         for one in contents.packages
         if one.kind != "pypi" or (one.ecosystem, one.project, one.project_version) not in built
     )
-    # A scan of the lock calls the system's packages Debian's, and their kind must not change with a build.
+    # A scan of the lock gives system packages the kind "debian". Use the same kind here, so that a build doesn't change
+    # it.
     gaps = (replace(gap, kind="debian") if gap.kind == "system" else gap for gap in contents.uncovered)
     return gathered([*packages, *gaps, *sources])
 
 
 def _is_replaced(component: Component, lock: Lock) -> bool:
-    """The image keeps the record of a replaced package, and none of its files."""
+    """Return whether another package replaced this component.
+
+    The image then has the component's metadata, but none of its files.
+    """
     pins = lock.conda if component.kind == "conda" else lock.pypi if component.kind == "pypi" else ()
     replaced = {(canonicalize_name(pin.name), pin.version) for pin in pins if pin.replaced_by}
     return (canonicalize_name(component.name), component.version) in replaced
@@ -191,7 +213,7 @@ def _channels_of_lock(lock: Lock, cell: Cell | None) -> Iterator[tuple[str, str]
 
 
 def _channel(written: str) -> str:
-    """Its name, from a name or an address."""
+    """Return a conda channel's name, given its name or its URL."""
     place = re.sub(r"/(noarch|linux-\w+)$", "", written.rstrip("/"))
     return "defaults" if re.search(r"(^|/)pkgs/(main|r|free|pro)$", place) else channel_name(place)
 

@@ -1,1 +1,1 @@
-"""Finds credentials in files and variables. It knows nothing of images; the audit and the gate call it."""
+"""Finds credentials in files and variables, for the audit and the gate. This package knows nothing about images."""

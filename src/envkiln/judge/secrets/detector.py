@@ -1,4 +1,4 @@
-"""Searches a file's bytes for credentials. One pass of RE2 says which rules match at all, and most files match none."""
+"""Searches a file's bytes for credentials. One RE2 pass finds which rules match at all, and most files match none."""
 
 import hashlib
 import posixpath
@@ -19,30 +19,31 @@ from envkiln.model.variable_secrets import VariableSecrets
 
 PRIVATE_KEY = "a private key"
 _OVERLAP = 4096
-"""Chunks overlap by this much, so that no credential is cut in two."""
+"""The number of bytes by which chunks overlap, so that no credential is cut in two."""
 _MOST_IN_A_FILE = 20
 _ENDS_A_WORD = re.compile(rb"(?<!\\)(?<!%[\dA-F])[A-Za-z0-9]\Z")
 _OUR_SPEC = f"/{RECORDS}/spec.json"
-"""It has the text of the image's steps."""
+"""The path of the spec that envkiln stores in an image. It contains the text of the `run` steps."""
 _SHORT_TOKEN = 24
 _MOST_COUNTED = 6
 _MORE_WORDS = re.compile(rb" +\w")
 _A_BADGE = re.compile(rb"(?:\.svg|/badge|shields\.io)[^\s\"']*\Z")
-"""The token in the address of a README's badge is meant to be seen."""
+"""A pattern for the URL of a README badge, whose token is public by design."""
 Evidence = Literal["token", "generated", "chosen"]
-"""The value has the format of a service's tokens, looks generated, or could be a word that somebody chose."""
+"""The reason to suspect a value: it has a service's token format, it looks generated, or it could be a chosen password.
+"""
 _SUREST_FIRST = get_args(Evidence)
 _Test = Literal["token", "likely", "password", "assignment"]
 
 
 class Secret(NamedTuple):
-    """A credential that was found. It never holds the value."""
+    """A credential that was found. This record never contains the credential's value."""
 
     kind: str
     line: int
     evidence: Evidence
     mark: str
-    """The start of the value's hash, which is too short to give the value away."""
+    """The first characters of the value's hash, which are too few to reveal the value."""
 
     def is_a_sample_at(self, path: str) -> bool:
         no_surer = _SUREST_FIRST[: _SUREST_FIRST.index(self.evidence) + 1]
@@ -56,7 +57,10 @@ class _Rule(NamedTuple):
 
 
 def secrets_in_file(path: str, chunks: Iterable[bytes]) -> tuple[Secret, ...]:
-    """Of a binary file only the first chunk is searched, which is where a checkpoint keeps its settings."""
+    """Return the credentials in a file, most certain first.
+
+    In a binary file, search only the first chunk, which is where a checkpoint keeps its settings.
+    """
     found: dict[str, Secret] = {}
     text, line, is_wide = b"", 1, False
     for number, chunk in enumerate(chunks):
@@ -78,7 +82,9 @@ def secret_in_variable(name: str, value: str) -> Secret | None:
 
 
 def _by_name(path: str, text: bytes) -> Iterator[Secret]:
-    """A file may be nothing but the credential, as `token` or `db_password.txt` is."""
+    """Yield a secret if the file's name shows that the whole file is a credential, as with `token` or
+    `db_password.txt`.
+    """
     stem, suffix = posixpath.splitext(posixpath.basename(path))
     if is_among(f"/{path}", secret_rules().stores) and text.strip():
         yield _secret("stored credentials", text[:_OVERLAP].decode("latin-1"), 1, "generated")
@@ -94,7 +100,7 @@ def _by_name(path: str, text: bytes) -> Iterator[Secret]:
 
 def _by_value(path: str, text: bytes, line: int, is_binary: bool) -> Iterator[Secret]:
     rules, any_of_them = _compiled()
-    # The last pattern matches every text, so an empty answer means that RE2 gave up.
+    # The last pattern matches every text, so an empty result means that RE2 gave up. Then try every rule.
     for number in sorted(any_of_them.Match(text) or range(len(rules))):
         if number == len(rules) or (is_binary and rules[number].test not in ("token", "likely")):
             continue
@@ -106,9 +112,11 @@ def _by_value(path: str, text: bytes, line: int, is_binary: bool) -> Iterator[Se
                 continue
             if rule.test == "assignment":
                 value = value if groups["quote"] else value.partition(";")[0].rstrip(",)")
-                # A translation of "password" is a phrase, and so is nsswitch.conf's `passwd: files systemd`.
+                # Text with more words after it is not a password, as in a translation of "password" or nsswitch.conf's
+                # `passwd: files systemd`.
                 is_a_phrase = not groups["name"].isupper() and _MORE_WORDS.match(text, match.end())
-                # Prose, and a list of names, also put one word after another.
+                # A comma or a space between name and value also occurs in prose and lists, so require a long, random
+                # value.
                 if groups["loosely"] and not (len(value) >= 16 and looks_generated(value)):
                     continue
                 kind = _assigned(
@@ -125,7 +133,7 @@ def _is_real(rule: _Rule, value: str, text: bytes, span: tuple[int, int], in_set
     start, end = span
     if rule.test == "password":
         return not is_placeholder(value) and (in_settings or looks_chosen(value))
-    # A long run of base64, or a protein's sequence, holds any short prefix somewhere.
+    # Any short prefix occurs somewhere in long base64 or a protein sequence, so ignore a match inside a word.
     is_inside_a_word = (text[start : start + 1].isalnum() and _ENDS_A_WORD.search(text[max(start - 3, 0) : start])) or (
         end - start < _SHORT_TOKEN and text[end : end + 1].isalnum()
     )
@@ -140,7 +148,7 @@ def _assigned(name: str, value: str, is_quoted: bool, in_settings: bool) -> str 
         return None
     is_a_password = bool(re.search(r"PASSW(OR)?D|PASSPHRASE", variable))
     if in_settings and (name.isupper() or is_a_password):
-        # A setting may also name another one, or a file.
+        # Ignore a value that names another setting or a file.
         is_real = not re.fullmatch(r"[A-Z]+(_[A-Z]+)+|[\w./-]+\.[a-z_]+|.*\w[(\[].*", value)
     elif (is_quoted or in_settings) and (is_a_password or re.search(r"SECRET|API_?KEY|ACCESS_?(KEY|TOKEN)", variable)):
         is_a_name = not is_a_password and re.fullmatch(r"[a-z\d]+(-[a-z\d]+)+", value) and not looks_generated(value)
@@ -163,14 +171,14 @@ def _as_a_variable(name: str) -> str:
 
 
 def _secret(kind: str, value: str, line: int = 1, evidence: Evidence | None = None) -> Secret:
-    # An example of a web application comes with a generated SECRET_KEY, which guards nothing.
+    # Example web applications come with a generated SECRET_KEY that protects nothing, so treat it as weak evidence.
     is_generated = kind == PRIVATE_KEY or (looks_generated(value) and not kind.endswith(" SECRET_KEY"))
     mark = hashlib.sha256(value.encode(errors="surrogateescape")).hexdigest()[:6]
     return Secret(kind, line, evidence or ("generated" if is_generated else "chosen"), mark)
 
 
 def _variables() -> VariableSecrets:
-    """An image of any edition is judged by what the newest one knows."""
+    """Return the newest edition's rules for secrets in variables. They apply to images of every edition."""
     rules = editions()[newest_edition()].variable_secrets
     assert rules
     return rules
@@ -195,12 +203,17 @@ def _compiled() -> tuple[list[_Rule], Any]:
 
 
 def _loosened(pattern: str) -> str:
-    """Return a pattern that matches at least as much, and counts less. Each count multiplies the states of a set."""
+    """Return a pattern that matches at least as much, with smaller repeat counts.
+
+    Large counts multiply the states of an RE2 set.
+    """
     return re.sub(r"\{(\d+)(,\d*)?\}", lambda count: f"{{{min(int(count[1]), _MOST_COUNTED)},}}", pattern)
 
 
 def _patterns(plugin: str) -> Iterator[str]:
-    """Spell a plugin's patterns for RE2, which has no lookahead and counts no further than 1,000."""
+    """Yield a detect-secrets plugin's patterns, rewritten for RE2, which has no lookahead and no repeat counts above
+    1,000.
+    """
     module, name = plugin.split(".")
     for regex in getattr(import_module(f"detect_secrets.plugins.{module}"), name).denylist:
         pattern = re.sub(r",\d{4}\}", ",}", regex.pattern.removesuffix(r"(?!\w)"))

@@ -19,7 +19,7 @@ detect_secrets:
   stripe.StripeDetector: a Stripe key
   telegram_token.TelegramBotTokenDetector: a Telegram token
 
-# Formats that it lacks, most of them of ML services. Like its own, they count wherever they are.
+# Token formats that detect-secrets lacks, mostly of ML services. Like its patterns, these count in any file.
 tokens:
   a Hugging Face token: '(?:hf|api_org)_[A-Za-z]{34}\b'
   an Anthropic key: 'sk-ant-[a-z]+\d\d-[\w-]{40,}'
@@ -37,7 +37,7 @@ tokens:
   an Artifactory token: '(?:AKCp|cmVmdGtu)[A-Za-z0-9]{56,}'
   an age key: 'AGE-SECRET-KEY-1[A-Z0-9]{58}'
 
-# These count if the value looks generated.
+# Patterns that count only if the value looks generated.
 likely:
   a private key: '-----BEGIN (?:[A-Z]+ )?PRIVATE KEY(?: BLOCK)?-----(?:[\s"''+]|\\+[rn])+(?:[\w-]+: [^\n]*\s+){0,4}(?P<secret>[A-Za-z0-9+/=]{40})'
   a Hugging Face token: 'hf_[A-Za-z0-9]{30,}'
@@ -49,33 +49,35 @@ likely:
   a token in a query: '[?&;](?i:[\w-]*(?:token|api_?key|signature)|sig)=(?P<secret>[\w%+/.-]{16,})'
   a token in a command: '--(?:[a-z]+-)?(?:password|token|api-key|secret)[= ]["'']?(?P<secret>[^\s"''\\]{12,})'
 
-# These may be any word that somebody chose.
+# Patterns for passwords, whose value may be any word that somebody chose.
 passwords:
   a password in an address: '://[^\s/:@"''<>]*:(?P<secret>[^\s/"''<>,]{3,})@[\w\[]'
   a password in a command: '(?:curl\b[^\n]{0,200}? (?:-u|--user) ["'']?[\w.@-]+:|(?:login|sshpass)\b[^\n]{0,80}? -p ?["'']?)(?P<secret>[^\s"''\\]{6,})'
   a password of a .netrc: '(?:machine\s+\S+|default)\s+login\s+\S+\s+password\s+(?P<secret>[^\s"''\\]+)'
   a password in a connection string: ';\s?(?:Password|password|PWD|Pwd|pwd)=(?P<secret>[^\s;"''\\]{4,})'
 
-# A value under a name that suggests a credential. The newest edition's secrets.yaml then judges the name. Between them
-# stands what code or settings put there, the comma of `getenv("NAME", "value")`, Kubernetes's `value:`, or the space of
-# a Dockerfile's ENV and of `aws configure set`.
+# A value that is assigned to a name that suggests a credential. The newest edition's secrets.yaml then judges the name.
+# The separator may be an assignment in code or settings, the comma of `getenv("NAME", "value")`, Kubernetes's `value:`,
+# or the space in a Dockerfile's ENV or in `aws configure set`.
 assignment: >-
   (?P<name>[\w.-]*(?:(?i:passw(?:or)?d|passphrase|pwd|pass|secret|token|[a-z_.-]key|credentials?|auth|_pat)(?:_?\d+)?|(?:PASSWORD|SECRET|TOKEN|KEY)_[A-Z\d_]+))(?:[\\"'\]]{0,3}(?:: (?:str|Optional\[str\]|str \| None))?[ \t]*(?::=|=>|[:=])[ \t]*|"?\s+value: |(?P<loosely>\\?["'],\s*| ))(?P<quote>\\?["']?)(?P<secret>[^\s"'\\`]{6,})
 
-# A file of such a name is a credential, unless it is empty.
+# A file with one of these names is a credential, unless it is empty.
 stores:
   ["*/.pgpass", "*/.git-credentials", "*/.vault-token", "*/.dockercfg", "*/kaggle.json", "*/huggingface/stored_tokens",
    "*/gcloud/credentials.db", "*/gcloud/access_tokens.db", "*/private-keys-v1.d/*", "*.p12", "*.pfx", "*.ppk", "*.keytab"]
 
-# In these a value needs no quotes, and a plain word counts as a password. So it does in a file with no suffix.
+# Suffixes of settings files. In those, and in files with no suffix, a value needs no quotes and a plain word counts as
+# a password.
 settings: [env, ini, cfg, cnf, conf, config, properties, toml, yaml, yml, sh, bash, sbatch, slurm, def, tfvars]
 
-# Tests and manuals are full of made-up credentials. In the paths of each entry, only what is surer than its key counts.
+# Tests and manuals are full of made-up credentials. In paths that match an entry, only evidence that is stronger than
+# the entry's key counts. From strongest to weakest, the evidence is: token, generated, chosen.
 samples:
   generated: '(^|/)(tests?|testing|testdata|testsuite|t/unit|fixtures?|docs?|docs_src)/|(^|/)testing_utils\.py$'
   chosen: '(^|/)(examples?|samples?|tutorials?|demos?)/|\.(md|rst)$|(^|/)(test_\w*|conftest)\.py$'
 
-# A value is a stand-in if it matches this, or if it is made only of the words below.
+# A value is a placeholder if it matches this, or if it is made only of the words below.
 placeholder: '(?i)example|placeholder|redacted|your|change_?me|replace|dummy|insert|insecure|^tiger|[=<>~]=\d|x{5}|0{10}|\*\*\*|\.\.\.|…|^[$%@&*!]+[a-z_.]+([%/:].*)?$|^\$[a-z]+(_[a-z]+\d?)+$|^\$\d$|^[<{(\[]|\$[{(]|\{\w*\}|\{\{|%[s(]|<\w.*>|^[\^~=<>v]*(\d+:)?\d+\.\d'
 placeholder_words:
   [a, access, admin, an, api, app, auth, bar, baz, client, db, default, demo, dev, fake, foo, guest, here, id, invalid, is,

@@ -1,4 +1,4 @@
-"""Tells a credential's value from a stand-in, a word or a piece of code."""
+"""Distinguishes a real credential from a placeholder, a word or a piece of code."""
 
 import re
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _MADE_UP_TOKEN = re.compile(r"(?i)example|x{6}|0{10}")
 
 @dataclass(frozen=True)
 class SecretRules:
-    """rules.yaml explains each field."""
+    """The rules for finding credentials. rules.yaml explains each field."""
 
     detect_secrets: dict[str, str]
     tokens: dict[str, str]
@@ -43,7 +43,10 @@ def is_placeholder(value: str) -> bool:
 
 
 def looks_generated(value: str) -> bool:
-    """A name falls into a few long words. A generated value keeps changing between letters, capitals and digits."""
+    """Return whether a value looks random.
+
+    A name has a few long words, while a random value keeps switching between lower case, upper case and digits.
+    """
     runs = _A_RUN.findall(value)
     changes = len(runs) - len(re.findall(r"[A-Za-z\d]+", value))
     is_counting = sum(abs(ord(second) - ord(first)) == 1 for first, second in pairwise(value)) > len(value) * 0.6
@@ -52,7 +55,9 @@ def looks_generated(value: str) -> bool:
 
 
 def looks_chosen(value: str) -> bool:
-    """People mix letters and digits in a password. Code has such values too, but as names and expressions."""
+    """Return whether a value looks like a password: it is random, or it mixes letters and digits and doesn't look like
+    code.
+    """
     is_code = re.fullmatch(r"[a-z\d]+([_.][a-z\d]+)+|[A-Z\d]+(_[A-Z\d]+)+", value) or re.search(r"\w[(\[]", value)
     return looks_generated(value) or bool(re.search(r"\d", value) and re.search("[A-Za-z]", value) and not is_code)
 

@@ -1,1 +1,1 @@
-"""Runs built images as platforms will, to see what fails before the cluster does."""
+"""`envkiln test`: runs built images as ML platforms will, to find failures before they happen on the cluster."""

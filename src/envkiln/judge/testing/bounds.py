@@ -1,4 +1,4 @@
-"""Works out the requirement that brings two packages to releases that have met."""
+"""Suggests a version bound that makes two incompatible packages fit, by choosing versions from the same period."""
 
 import json
 import re
@@ -22,11 +22,11 @@ from envkiln.spec.language.requirements import applies, requirement_name, versio
 _CONDA_LINE = re.compile(r"(?:.*::)?([\w.-]+)\s*([<>!=~]*)\s*(\S*).*")
 
 
-class _Move(NamedTuple):
+class _VersionChange(NamedTuple):
     package: InstalledDistribution
     bounds: str
     versions: Sequence[Version]
-    """The releases within the bounds that can be installed, the best one last. With no dates there are none."""
+    """The installable versions within the bounds, with the best one last. Empty if the index gives no upload dates."""
     afterword: str = ""
 
     @property
@@ -39,7 +39,7 @@ class _Move(NamedTuple):
 
 
 class _Pin(NamedTuple):
-    """The user's own words about a package's version."""
+    """A version constraint that the user wrote for a package."""
 
     text: str
     allows: SpecifierSet
@@ -53,57 +53,66 @@ class Bounds:
     releases: Releases
 
     def remedy(self, misfit: Misfit) -> str:
-        """A package that the user pinned stays, as long as the other one can move."""
+        """Return advice for making two packages fit.
+
+        Prefer to change a package whose version the user has not constrained.
+        """
         user, provider, stated = misfit
-        cause, moves = f"{user} and {provider} don't fit", list[_Move]()
+        cause, moves = f"{user} and {provider} don't fit", list[_VersionChange]()
         days = {one: day for one in (user, provider) if (day := self._day_of(one))}
         if len(days) == 2:
             older, newer = sorted(days, key=days.__getitem__)
             cause = f"{older} is from {days[older]}, before {newer}"
-            moves = [*self._back(newer, older, days[older]), *self._forward(older, newer, days[newer])]
+            moves = [*self._downgrades(newer, older, days[older]), *self._upgrades(older, newer, days[newer])]
         if stated:
             cause = f"{user} needs {provider.name}{stated}"
             versions = [one.version for one in self._usable(provider, user) if one.version in stated]
-            as_stated = [_Move(provider, str(stated), versions)] if versions or provider not in days else []
+            as_stated = [_VersionChange(provider, str(stated), versions)] if versions or provider not in days else []
             moves = [*as_stated, *(move for move in moves if move.package is user)]
         if free := next((move for move in moves if not self._pin_against(move)), None):
             return f"{cause}: {self._advice(free)}"
         if moves:
             return f"{cause}: {self._advice(moves[0])}"
-        return f"{cause}: bound the newer of the two to a version of the older one's time"
+        return f"{cause}: limit the newer of the two to a version from the older one's time"
 
-    def _advice(self, move: _Move) -> str:
+    def _advice(self, move: _VersionChange) -> str:
         if not (pin := self._pin_against(move)):
             return f"add `{move.line}`{move.afterword}"
         if pin.axis and move.versions:
             return f'change `{pin.text}` to `{pin.axis}: "{series(str(move.versions[-1]))}"`{move.afterword}'
         return f"change `{pin.text}` to `{move.requirement}`{move.afterword}"
 
-    def _back(self, newer: InstalledDistribution, older: InstalledDistribution, day: date) -> Iterator[_Move]:
-        """Take the newer package back to the series that was current on the older one's day."""
+    def _downgrades(
+        self, newer: InstalledDistribution, older: InstalledDistribution, day: date
+    ) -> Iterator[_VersionChange]:
+        """Yield ways to downgrade `newer` to the minor version that was current on `day`, when `older` came out."""
         installed = Version(newer.version)
         earlier = [one for one in self._allowed(newer, older) if one.version < installed]
         usable = [one for one in earlier if one.python == self._python]
         then = next((one for one in reversed(earlier) if one.day <= day), None)
         afterword = ""
         if then and then not in usable:
-            # That series has no wheel for this Python. The next one that has may still be old enough.
+            # That minor version has no wheel for this Python. The next one that has a wheel may still be old enough.
             usable = [one for one in usable if one.version > then.version]
             of_its_time, python = _up_to(then.version, installed), f'`python: "{then.python}"`'
             if not usable:
-                yield _Move(newer, of_its_time, [then.version], f", and set {python}")
+                yield _VersionChange(newer, of_its_time, [then.version], f", and set {python}")
             afterword = f"; if that is not enough, take `{newer.name}{of_its_time}` with {python}"
         if usable:
             target = (then if then and then in usable else usable[0]).version
             versions = [one.version for one in usable if one.version <= target]
-            yield _Move(newer, _up_to(target, installed), versions, afterword)
+            yield _VersionChange(newer, _up_to(target, installed), versions, afterword)
 
-    def _forward(self, older: InstalledDistribution, newer: InstalledDistribution, day: date) -> Iterator[_Move]:
-        """Take the older package on to its first release that can have met the newer one, or else to its last."""
+    def _upgrades(
+        self, older: InstalledDistribution, newer: InstalledDistribution, day: date
+    ) -> Iterator[_VersionChange]:
+        """Yield an upgrade of `older` to its first version since `day`, when `newer` came out, or else to its latest
+        version.
+        """
         later = [one for one in self._usable(older, newer) if one.version > Version(older.version)]
         if later:
             first = next((one for one in later if one.day >= day), later[-1]).version
-            yield _Move(older, f">={first}", [one.version for one in reversed(later) if one.version >= first])
+            yield _VersionChange(older, f">={first}", [one.version for one in reversed(later) if one.version >= first])
 
     def _day_of(self, package: InstalledDistribution) -> date | None:
         version = version_or_none(package.version.partition("+")[0])
@@ -117,7 +126,9 @@ class Bounds:
         return [one for one in self._allowed(package, partner) if one.python == self._python]
 
     def _allowed(self, package: InstalledDistribution, partner: InstalledDistribution) -> list[ListedRelease]:
-        """The partner stays where it is, and so does what the user pinned. Their requirements must still be met."""
+        """Return the versions of `package` that satisfy the requirements of `partner` and of the packages that the user
+        pinned.
+        """
         pinned = (one for one in self.installed.by_name.values() if any("==" in str(p.allows) for p in self._pins(one)))
         limits = [
             requirement.specifier
@@ -131,7 +142,7 @@ class Bounds:
     def _applies(self, requirement: Requirement) -> bool:
         return bool(self.cell and applies(requirement, self.cell.python, self.cell.platform))
 
-    def _pin_against(self, move: _Move) -> _Pin | None:
+    def _pin_against(self, move: _VersionChange) -> _Pin | None:
         pins = (pin for pin in self._pins(move.package) if pin.allows)
         return next((pin for pin in pins if not any(version in pin.allows for version in move.versions)), None)
 
@@ -149,14 +160,20 @@ class Bounds:
 
 
 def _up_to(version: Version, installed: Version) -> str:
-    """Later patch releases of a series only mend it, so they are let in."""
+    """Return an upper bound that allows `version` and excludes `installed`.
+
+    Allow later patch versions if possible, since they only fix bugs.
+    """
     if version.release[:2] == installed.release[:2]:
         return f"<={version}"
     return f"<{version.major}.{version.minor + 1}"
 
 
 def _specifiers(operator: str, rest: str, package: InstalledDistribution) -> SpecifierSet:
-    """Read conda's bounds. One that pip has no words for counts as a pin of the installed version."""
+    """Convert a conda version constraint to a `SpecifierSet`.
+
+    One that pip can't express counts as a pin of the installed version.
+    """
     if not rest:
         return SpecifierSet()
     try:

@@ -1,4 +1,4 @@
-"""Makes one real call in an image, and reads what came of it."""
+"""Builds the command for one real call of a package in an image, and interprets its outcome."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from envkiln.sandbox.interface import Outcome
 
 SECONDS_FOR_A_CALL = 300
 NOT_CHECKED = 77
-"""The exit status by which a script says that it can't be run here, as in Automake's tests."""
+"""The exit status with which a script reports that it can't run here, as in Automake's tests."""
 _LAUNCHER = Path(__file__).parent / "scripts" / "call.py"
 
 

@@ -1,4 +1,4 @@
-"""The real calls that `test` makes: the shipped ones in calls/, and calls.yaml beside a matrix."""
+"""Reads the real calls that `test` makes: those shipped in calls/, and those in calls.yaml beside a matrix."""
 
 from collections.abc import Collection, Mapping
 from functools import cache
@@ -16,16 +16,16 @@ from envkiln.spec.needs import RequirementLines, is_within
 
 _SHIPPED = Path(__file__).parent / "calls"
 _LARGEST_SCRIPT = 100_000
-"""A script is passed as one argument, which Linux limits to 128 KiB."""
+"""The size limit for a script, in bytes. A script is passed as one argument, which Linux limits to 128 KiB."""
 
 
 class RealCall(Section):
-    """Python source that does a package's main job on tiny data."""
+    """A Python script that does a package's main job on tiny data."""
 
     when: RequirementLines = ()
-    """Any of these selects the call. The default is the entry's name."""
+    """The requirements that select this call. Any one of them is enough. The default is the entry's name."""
     companions: RequirementLines = Field((), alias="with")
-    """All of these must be installed too."""
+    """Further requirements, all of which must be installed too."""
     does: Line
     script: Words
     env: dict[Variable, Words] = Field({})
@@ -43,7 +43,10 @@ def shipped_calls() -> Mapping[str, RealCall]:
 
 
 def calls_beside(matrix: Path) -> Mapping[str, RealCall]:
-    """The user's entries replace the shipped ones of their names, and an empty entry removes one."""
+    """Return the shipped calls merged with calls.yaml beside the matrix.
+
+    A user's entry replaces the shipped call of the same name, and an empty entry removes it.
+    """
     if not (path := matrix.with_name("calls.yaml")).exists():
         return shipped_calls()
     own = {str(name): _call(name, entry) if entry else None for name, entry in read_document(path).items()}

@@ -1,4 +1,4 @@
-"""Tries a package's compiled parts, public modules and commands, and tells the optional from the broken."""
+"""Tries a package's compiled parts, public modules and commands, and separates optional failures from real breakage."""
 
 import json
 import re
@@ -26,7 +26,7 @@ _MISMATCH = re.compile(
     r"(Import|OS)Error: .*undefined symbol|version `.*' not found|executable stack|Descriptors cannot"
     r"|no locator available|_ARRAY_API|multiarray failed to import|numpy\.\w+ size changed"
 )
-"""No package means to have these. They show that two things in the image don't fit."""
+"""A pattern for errors that no package intends. They show that two things in the image are incompatible."""
 _BROKEN_COMMAND = re.compile(
     r"won't start|FileNotFoundError.*/bin/|Exec format|crashed|No module named '(pkg_resources|distutils|imp)'"
     r"|cannot open shared object|SyntaxError|ImportError: cannot import name|AttributeError: (module|`np\.)"
@@ -93,7 +93,11 @@ class DeepTest:
         return "stale" if misfit else "optional"
 
     def _matters(self, attempt: Attempt, misfit: Misfit, attempts: Sequence[Attempt]) -> bool:
-        """Healthy packages have seldom used modules that nobody kept up, and back ends for releases of long ago."""
+        """Return whether a module's version conflict means that the package is broken.
+
+        Even healthy packages have unmaintained modules and back ends for old versions, so only a top-level or
+        widespread failure counts.
+        """
         own = self._installed.owner_of_module(attempt.name)
         if not own or not misfit.user.always_needs(misfit.provider.name):
             return False
@@ -104,7 +108,10 @@ class DeepTest:
         return is_at_the_top or alike >= max(_MANY_MODULES, len(attempts) / 10)
 
     def _is_broken_command(self, attempt: Attempt, misfit: Misfit | None) -> bool:
-        """A side command may be left over from an earlier release, or need more than its package does."""
+        """Return whether a command's failure means that the package is broken.
+
+        A secondary command may be obsolete or need extras, so it counts only for a binary mismatch.
+        """
         if _MISMATCH.search(attempt.failure):
             return True
         if self._package.is_side_command(attempt.name):
@@ -113,7 +120,10 @@ class DeepTest:
         return bool(misfit or lacks_a_module or _BROKEN_COMMAND.search(attempt.failure))
 
     def _is_a_program(self, path: str) -> bool:
-        """A package also puts files into bin/ that a shell sources, or that are only read."""
+        """Return whether a file in bin/ is meant to be run.
+
+        Packages also put files there that are only sourced or read.
+        """
         if (file := self._root / path[1:]).is_symlink() or not file.is_file():
             return True
         with file.open("rb") as stream:
@@ -124,7 +134,7 @@ class DeepTest:
         path = attempt.name if "/" in attempt.name else f"/{attempt.name.replace('.', '/')}.cpython-"
         if is_optional(path) or any(family_of(one.name) == family_of(attempt.name) for one in working):
             return False
-        # One that objects to being imported by that name has been loaded all the same.
+        # A compiled part that raises any other error on import was still loaded, so it counts as working here.
         compiled = (one for one in attempts if one.kind in ("extension", "library"))
         is_alone = all(_UNLOADED.search(one.failure) or _MISMATCH.search(one.failure) for one in compiled)
         if attempt.kind != "module" and is_alone and _UNLOADED.search(attempt.failure):

@@ -18,17 +18,17 @@ class InstalledDistribution:
     version: str
     site_packages: str
     files: Collection[str]
-    """Absolute paths."""
+    """The absolute paths of the distribution's files."""
     requires: Sequence[str] = ()
     conda_name: str | None = None
-    """The name of the conda package that holds it, if conda installed it."""
+    """The name of the conda package that contains the distribution, if conda installed it."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
 
     @cached_property
     def requirements(self) -> list[Requirement]:
-        """Return its requirements, including those of its extras, with normalised project names."""
+        """Return the distribution's requirements, including those of its extras, with normalised project names."""
         found = []
         for line in self.requires:
             with suppress(InvalidRequirement):
@@ -56,7 +56,7 @@ class Distributions:
         return {name: one.version for name, one in self.by_name.items()}
 
     def named(self, names: Collection[str]) -> frozenset[str]:
-        """Return the distributions that have one of these names, or that a conda package of such a name holds."""
+        """Return the names of the distributions whose own name, or whose conda package's name, is in `names`."""
         wanted = set(map(canonicalize_name, names))
         return frozenset(
             name
@@ -74,7 +74,10 @@ class Distributions:
         return self._by_module.get(module)
 
     def sources_of(self, distribution: InstalledDistribution) -> Iterator[bytes]:
-        """A file of someone else's image may be a link to anywhere on this host, so only those inside it are read."""
+        """Yield the content of each of the distribution's .py files.
+
+        Skip links that leave the image, since an untrusted image could point one at any file on this host.
+        """
         for path in (self.root / path[1:] for path in distribution.files if path.endswith(".py")):
             if path.is_file() and path.resolve().is_relative_to(self.root.resolve()):
                 yield path.read_bytes()
@@ -92,7 +95,7 @@ def distributions_in(installed: Sequence[InstalledPackage], sites: Collection[st
     of_conda, found = [one for one in installed if one.manager == "conda"], {}
     for one in (one for one in installed if one.manager == "pip" and one.folder in sites):
         owner = next((owner for owner in of_conda if one.record_path in owner.files), None)
-        # conda's list of files is the fuller one.
+        # conda's list of files is more complete than pip's.
         files, conda_name = (owner.files, owner.name) if owner else (one.files, None)
         found[one.name] = InstalledDistribution(
             one.name, one.version, one.folder, files, one.record.requires, conda_name

@@ -1,4 +1,4 @@
-"""Reads what a program printed when it failed."""
+"""Interprets the output of a program that failed."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from envkiln.sandbox.interface import Outcome
 
-NEEDS_A_NETWORK = "it needs a private network, which a sandbox without namespaces can't give; its last words were:"
+NEEDS_A_NETWORK = "it needs a private network, which a sandbox without namespaces can't provide; its last output was:"
 _LINES_KEPT = 12
 _LINES_READ = 600
 _LONGEST_LINE = 1000
@@ -22,7 +22,7 @@ _CHAINED = re.compile(r"\n(The above exception was the direct cause|During handl
 
 class CheckVerdict(NamedTuple):
     has_passed: bool | None
-    """None means that it was not checked."""
+    """True if the check passed, False if it failed, and None if it could not be run."""
     message: str = ""
 
 
@@ -42,18 +42,25 @@ def verdict_by_status(outcome: Outcome) -> CheckVerdict:
 
 
 def shortened(output: str) -> str:
-    """A program may print megabytes, even on one line, and patterns would take minutes over those."""
+    """Return the last lines of the output, each cut to a limit.
+
+    A program may print megabytes, and regular expressions would take minutes on those.
+    """
     return "".join(f"{line[:_LONGEST_LINE]}\n" for line in output.splitlines()[-_LINES_READ:])
 
 
 def exceptions_in(output: str) -> list[Raised]:
-    """Return the last exception, and then those that led to it. With no traceback, the last line is the error."""
+    """Return the last exception in the output, followed by the exceptions that caused it.
+
+    If there is no traceback, the last line counts as the error.
+    """
     before, *parts = _TRACEBACK.split(shortened(output))
     chain: list[Raised] = []
     for frames, error in reversed(list(zip(parts[::2], parts[1::2], strict=True))):
         if chain and not _CHAINED.search(error):
             break
-        # An earlier exception's traceback starts where it was caught, so the later one has its callers.
+        # An earlier exception's traceback starts where it was caught, so take its outer frames from the later
+        # exception.
         files = _FRAME.findall(frames)
         callers = chain[-1].files[:-1] if chain else ()
         chain.append(Raised(_CHAINED.sub("", error).strip(), [*callers, *files]))
@@ -61,10 +68,15 @@ def exceptions_in(output: str) -> list[Raised]:
 
 
 def lacks_the_driver(output: str) -> bool:
-    """Frameworks also warn of a missing driver and go on, so only the errors themselves count."""
+    """Return whether the output shows a failure for lack of NVIDIA's driver.
+
+    Only exceptions count, because frameworks also warn about a missing driver and carry on.
+    """
     return any(_NO_DRIVER.search(raised.error) for raised in exceptions_in(output))
 
 
 def lacks_ipv6(output: str) -> bool:
-    """A sandbox without namespaces offers none, and programs pass on the words of EAFNOSUPPORT."""
+    """Return whether the output shows that IPv6 was unavailable (EAFNOSUPPORT), as it is in a sandbox without
+    namespaces.
+    """
     return "address family not supported" in output.lower()

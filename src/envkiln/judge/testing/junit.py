@@ -1,4 +1,4 @@
-"""Results as JUnit XML, which CI systems show."""
+"""Writes test results as JUnit XML, which CI systems can show."""
 
 import itertools
 import re
@@ -24,7 +24,7 @@ def junit_xml(results: Sequence[CheckResult]) -> bytes:
                 summary = lines[0] if result.status == "waived" else _last_error_line(lines)
                 ElementTree.SubElement(case, _ELEMENTS[result.status], message=summary).text = result.message
     ElementTree.indent(top)
-    # XML has no way to write these characters, wherever they stand.
+    # XML can't represent these characters at all, so remove them.
     text = _NOT_XML.sub("", ElementTree.tostring(top, encoding="unicode"))
     return f"<?xml version='1.0' encoding='utf-8'?>\n{text}".encode()
 

@@ -1,7 +1,7 @@
-"""Keeps the results of `envkiln test` by the image's digest, for the gate and for a lazy index.
+"""Stores the results of `envkiln test` by the image's digest, for the gate and for a lazy index.
 
-They lie both beside the image and in the cache. A layout may travel to another CI job, and one that is deleted and
-built again gives the same digest. The digest is the one without build labels, since a new label mends nothing.
+They are stored both in the OCI layout and in the cache: a layout may be handed to another CI job, and a deleted layout
+gets the same digest when it is rebuilt. The digest excludes build labels, since a new label fixes no failure.
 """
 
 import json
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _RESULTS, _READS = "tested", "reads"
 Result = tuple[str, str, str, str, str, str, float]
-"""A `CheckResult`, whose module takes long to import."""
+"""The fields of a `CheckResult`, spelled out here because its module is slow to import."""
 
 
 class KeptResult(NamedTuple):
@@ -39,7 +39,10 @@ class KeptResult(NamedTuple):
 @dataclass(frozen=True)
 class KeptResults:
     matrix: Path
-    """Its own profiles are the project's, so another project's results for the same digest don't count."""
+    """The project's matrix file.
+
+    Each project has its own profiles, so another project's results for the same digest don't count.
+    """
     layout: Layout
     cache: Cache
 
@@ -49,7 +52,11 @@ class KeptResults:
         return list({(row.group, row.name): row for row in sorted(rows, key=lambda row: row.at)}.values())
 
     def add(self, image: Image, results: Iterable[Result], groups: Collection[str]) -> None:
-        """`groups` ran whole, so a check that they no longer have is gone. One that was not checked stays as it was."""
+        """Store new results for an image.
+
+        Every group in `groups` ran in full, so clear old failures of checks that those groups no longer have. A result
+        of "not checked" leaves the stored result unchanged.
+        """
         statuses, now = {(group, name): status for _, _, group, name, status, _, _ in results}, time.time_ns()
         with self.cache.in_use(), self.cache.holding("notes", f"adding-{self._key(image, _RESULTS)}"):
             rows = {(row.group, row.name): row for row in self.of(image)}
@@ -60,7 +67,7 @@ class KeptResults:
             self._keep(image, _RESULTS, list(rows.values()))
 
     def reads_of(self, image: Image) -> "Reads | None":
-        """Return what a start of the image read in its test. None if that is unknown."""
+        """Return the parts of files that the image read at start-up in its test, or None if none were recorded."""
         for path in self._paths(image, _READS):
             with suppress(ValueError, TypeError, AttributeError):
                 files = json.loads(path.read_bytes()).items()
@@ -71,7 +78,10 @@ class KeptResults:
         self._keep(image, _READS, reads)
 
     def carry_failures(self, old: Image, new: Image) -> None:
-        """Hold a failed check against another image of the same inputs too, until that one has been tested."""
+        """Copy the failed checks of `old` to `new`, an image from the same inputs.
+
+        They block `new` until it has been tested.
+        """
         judged = {(row.group, row.name) for row in self.of(new)}
         if failed := [row for row in self.of(old) if row.has_failed and (row.group, row.name) not in judged]:
             self.add(new, [("", "", row.group, row.name, "failed", "", 0) for row in failed], groups=())
@@ -83,7 +93,7 @@ class KeptResults:
     def _keep(self, image: Image, kind: str, value: object) -> None:
         self.cache.put("notes", self._key(image, kind), text := json.dumps(value))
         if self.layout.blob(image.digest).exists():
-            # The cache has them too, so a layout that is read-only can still be tested.
+            # Ignore a failure to write, so that a read-only layout can be tested. The cache has the results too.
             with suppress(OSError):
                 write_atomically(self._in_layout(image, kind), text.encode())
 

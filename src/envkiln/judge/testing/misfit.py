@@ -1,4 +1,4 @@
-"""Finds the two installed packages that an error shows not to fit each other."""
+"""Finds the two installed packages that an error shows to be incompatible."""
 
 import builtins
 import posixpath
@@ -24,7 +24,7 @@ _STATED = (
     (rf"{_NAME} to at least v?(?P<version>{_VERSION})", ">={version}"),
     (rf"at least {_NAME}(?: version)? v?(?P<version>{_VERSION})", ">={version}"),
 )
-"""The ways in which packages say what they need, each with the bound that it means."""
+"""Patterns for how error messages state a required version, each with the version bound that it means."""
 _LOST_FROM_MODULE = re.compile(
     r"cannot import name '\w+' from '([\w.]+)'|module '([\w.]+)' has no attribute|No module named '(\w+\.[\w.]+)'"
 )
@@ -40,7 +40,7 @@ _SIGNS_OF_A_PROVIDER = {
     r"|operator \w+::\w+ does not exist",
     "tensorflow": r"undefined symbol: _Z\w{0,4}(10tensorflow|3tsl)",
 }
-"""These errors are about a binary interface, and don't name the package that has changed it."""
+"""Patterns for errors about a binary interface, by the package that provides it. The errors don't name that package."""
 _LIBRARY = re.compile(r"(/\S+\.so[\d.]*): undefined symbol")
 _OF_THE_SURROUNDINGS = re.compile(
     r"No module named '\w+'|\[Errno \d+\]|cannot open shared object|Connection\w*Error|Timeout|MemoryError"
@@ -50,13 +50,13 @@ _OF_THE_SURROUNDINGS = re.compile(
 class Misfit(NamedTuple):
     user: InstalledDistribution
     provider: InstalledDistribution
-    """The user's code expects something else of this one."""
+    """The package whose installed version is not what the code of `user` expects."""
     stated: SpecifierSet | None = None
     """The provider's versions that the error asks for, if it names any."""
 
 
 def misfit_in(output: str, installed: Distributions) -> Misfit | None:
-    """Return the pair only if the error itself shows that they don't fit."""
+    """Return the two packages that the error in `output` proves to be incompatible, or None."""
     for raised in exceptions_in(output):
         callers = _callers(raised, installed)
         for provider, stated in _providers(raised, callers, installed):
@@ -66,7 +66,10 @@ def misfit_in(output: str, installed: Distributions) -> Misfit | None:
 
 
 def suspects_in(output: str, installed: Distributions) -> Misfit | None:
-    """Guess the pair for an error of no known form: from an earlier warning, or the traceback's last two packages."""
+    """Guess which two packages are incompatible, for an unrecognised error.
+
+    Use an earlier warning about versions, or else the last two packages in the traceback.
+    """
     chain = exceptions_in(output)
     callers = _callers(chain[-1], installed)
     warnings = "\n".join(line for line in shortened(output).splitlines() if not line.startswith(" "))
@@ -79,7 +82,10 @@ def suspects_in(output: str, installed: Distributions) -> Misfit | None:
 
 
 def stated_bounds(error: str) -> Iterator[tuple[str, SpecifierSet]]:
-    """Yield each name that the error gives a bound. Not every such name is a package's."""
+    """Yield each name for which an error message states a version bound, with the bound.
+
+    A name may not be a package.
+    """
     for pattern, meaning in _STATED:
         for found in re.finditer(pattern, error):
             bounds = meaning.format_map(found.groupdict()).replace(" and ", ",")
@@ -121,7 +127,8 @@ def _providers(
             yield provider, None
     if found := _LOST_FROM_MODULE.search(raised.error):
         provider = installed.owner_of_module(next(filter(None, found.groups())))
-        # A package that misses a name of its own is at odds with itself, unless its `__getattr__` raised the error.
+        # If a package fails to import one of its own names, no second package is at fault, unless its `__getattr__`
+        # raised the error.
         is_its_own = callers and callers[0] is provider and not found[2]
         if provider and not is_its_own:
             yield provider, None
@@ -133,7 +140,10 @@ def _providers(
 def _definers(
     name: str, callers: Sequence[InstalledDistribution], installed: Distributions
 ) -> Iterator[InstalledDistribution]:
-    """The traceback of a wrong call ends in the caller, so the callee is looked for in what the caller requires."""
+    """Yield the package that defines the function or class `name`, unless that is the caller itself.
+
+    The traceback of a bad call ends in the caller, so also search the caller's requirements.
+    """
     if name.startswith("__") or name == "NoneType" or name in dir(builtins):
         return
     definition = re.compile(rb"^(?:class|def) %b\b" % name.encode(), re.MULTILINE)

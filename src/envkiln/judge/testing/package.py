@@ -20,12 +20,12 @@ class TestedPackage:
     name: str
     site_packages: str
     files: tuple[str, ...]
-    """Absolute."""
+    """The absolute paths of the package's files."""
     has_extras: bool = False
 
     @cached_property
     def tops(self) -> list[str]:
-        """The module that is named like the package, if there is one."""
+        """Return the package's top-level modules. If one is named like the package, return only that one."""
         found = filter(None, map(_MODULE.fullmatch, self._paths))
         tops: list[str] = []
         for module in sorted({(match[1] or match[2]).replace("/", ".") for match in found}):
@@ -35,7 +35,7 @@ class TestedPackage:
 
     @property
     def submodules(self) -> list[str]:
-        """The public ones, nearest to the top first."""
+        """Return the package's public submodules, with the least nested first."""
         names = {found[1].replace("/", ".") for path in self._paths if (found := _PUBLIC.fullmatch(path))}
         own = (name for name in names if name.startswith(tuple(f"{top}." for top in self.tops)))
         public = (name for name in own if _STRAYS.isdisjoint(name.split(".")) and not _NOT_FOR_USERS.search(name))
@@ -48,7 +48,10 @@ class TestedPackage:
 
     @property
     def libraries(self) -> list[str]:
-        """Those that auditwheel copied in are loaded by the others."""
+        """Return the package's shared libraries.
+
+        Skip those that auditwheel bundled, since the other binaries load them.
+        """
         paths = (path for path in self._paths if path.endswith(".so") and not _EXTENSION.fullmatch(path))
         return [f"{self.site_packages}/{path}" for path in paths if ".libs/" not in path]
 
@@ -61,7 +64,10 @@ class TestedPackage:
         )
 
     def is_side_command(self, path: str) -> bool:
-        """A main command is named like the package or its module, as `aws` is in awscli."""
+        """Return whether a command is a secondary one.
+
+        A main command is named like the package or its module, as `aws` is in awscli.
+        """
         command, package, *tops = (
             re.sub(r"[\W_]", "", name).lower() for name in (basename(path), self.name, *self.tops)
         )

@@ -1,4 +1,4 @@
-"""Asks a cell's index when a project's releases came out, and for which Python they can be installed."""
+"""Asks a cell's package index when each version of a project came out, and which Python can install it."""
 
 from collections.abc import Callable, Sequence
 from datetime import date
@@ -21,11 +21,14 @@ class ListedRelease(NamedTuple):
     version: Version
     day: date
     python: str | None
-    """The newest Python that can install it, up to the cell's. A pre-release or a yanked one has none."""
+    """The newest Python, up to the cell's own, that can install this version.
+
+    None for a pre-release or a yanked version.
+    """
 
 
 Releases = Callable[[str], Sequence[ListedRelease]]
-"""Gives a project's releases from the lowest version up, or none if their dates are unknown."""
+"""A function that returns a project's versions from the lowest up, or none if their dates are unknown."""
 
 
 def no_releases(project: str) -> Sequence[ListedRelease]:
@@ -36,7 +39,7 @@ def releases_for(cell: Cell) -> Releases:
     finder, glibc = PackageFinder(cell.spec, find_links_of(cell), Once()), cell.rules.debian[cell.spec.os].glibc
     minor = numbers(cell.python)[1]
     minors = range(min(minor, _OLDEST_MINOR_OF_PYTHON), minor + 1)
-    # The last number stands for the newest patch release.
+    # Patch version 99 stands for the newest patch version.
     pythons = [Interpreter(f"3.{minor}.99", glibc, cell.platform) for minor in minors]
     found = Once()
     return lambda project: found.get(project, lambda: _listed(project, finder, pythons))
@@ -46,9 +49,9 @@ def _listed(project: str, finder: PackageFinder, pythons: Sequence[Interpreter])
     try:
         days = release_days(files := finder.files(project), project)
     except (EnvkilnError, ValueError):
-        # The failed check is reported all the same, and its remedy then names the two packages.
+        # The failed check is still reported. Without dates, its advice only names the two packages.
         return []
-    # An old sdist of a compiled package seldom builds, so sdists count only where no wheel is compiled.
+    # An old sdist of a compiled package seldom builds, so count sdists only if the project has no compiled wheels.
     sdists = all(file.name.endswith("-any.whl") for file in files if file.name.endswith(".whl"))
     newest_python = {
         candidate.version: python.series

@@ -1,4 +1,4 @@
-"""Proposes the line of a matrix that mends a failed check."""
+"""Suggests the line to add to a matrix to fix a failed check."""
 
 import json
 import re
@@ -44,11 +44,11 @@ class Remedies:
     releases: Releases
 
     def lines_for(self, outputs: Iterable[str]) -> list[str]:
-        """Return the lines to show below the failures that printed these outputs."""
+        """Return the `fix:` lines to show below the failed checks that printed these outputs."""
         return [f"fix: {remedy}" for remedy in dict.fromkeys(map(self._for_output, outputs)) if remedy]
 
     def _for_output(self, output: str) -> str | None:
-        """The rules come in the order of how sure they are."""
+        """Return advice for one failure's output, or None. Try the most reliable rules first."""
         chain, installed = exceptions_in(output), self.subject.distributions
         bounds = Bounds(installed, self.subject.cell, self.releases)
         if remedy := next((line for raised in chain for line in self._known_to_be_missing(raised)), None):
@@ -65,7 +65,7 @@ class Remedies:
                 if name in dropped:
                     yield f'{name} is gone from later Pythons: set `python: "{python}"`'
             if (line := _facts().modules.get(name)) and name.startswith("pkg_resources"):
-                yield f"{name} is gone from later releases of setuptools: add {_pip(line)}"
+                yield f"{name} is gone from later versions of setuptools: add {_pip(line)}"
         for library in _LIBRARY.findall(raised.error):
             suppliers = {name: one for need in self.needs.table.values() for name, one in _libraries(need).items()}
             if supplier := suppliers.get(library) or debian_package_of(library):
@@ -103,8 +103,8 @@ class Remedies:
             elif known := declared.intersection([name, f"py{name}", f"python-{name}"]):
                 yield f"{module} is missing: add {_pip(min(known))}"
             elif not module.startswith("_") and name not in installed.by_name:
-                # Anyone can publish a package under a module's name.
-                yield f"{module} is missing: add {_pip(name)}, once you have seen that this is its package"
+                # Anyone can publish a package under a module's name, so tell the user to verify the guess.
+                yield f"{module} is missing: add {_pip(name)}, after checking that this is the right package"
 
     def _missing_programs(self, error: str) -> Iterator[str]:
         of_needs = {str(name): str(one) for need in self.needs.table.values() for name, one in need.programs.items()}

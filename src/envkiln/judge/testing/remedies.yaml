@@ -1,4 +1,4 @@
-# What `test` needs to know to propose a line for something that is missing.
+# The facts with which `test` suggests a matrix line for a missing module or program.
 
 # The requirement that supplies a module, where that is not the module's own name.
 modules:

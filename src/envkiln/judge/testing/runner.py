@@ -32,8 +32,11 @@ from envkiln.store.cache import Cache
 
 TIMEOUT_SECONDS = 900
 TIMEOUT_SECONDS_ON_A_GPU = 3600
-"""On a GPU that is newer than the image, the driver first compiles the framework's PTX."""
-_MOST_AT_ONCE = 4
+"""The time limit for a GPU check.
+
+If the GPU is newer than the image, the driver must first compile the framework's PTX.
+"""
+_MOST_CONCURRENT = 4
 
 Status = Literal["passed", "failed", "not checked", "waived"]
 
@@ -56,22 +59,25 @@ class Runner:
     reporter: Reporter
 
     def run_all(self, profiles: Sequence[str]) -> list[CheckResult]:
-        with ThreadPoolExecutor(min(default_jobs(), _MOST_AT_ONCE)) as pool:
+        with ThreadPoolExecutor(min(default_jobs(), _MOST_CONCURRENT)) as pool:
             cases = list(cases_for(self.subject, profiles, self.remedies))
             started = pool.submit(lambda: list(self._start()))
             running = {number: pool.submit(self._run, case) for number, case in enumerate(cases) if not case.implied_by}
             deep = {cases[number].name: run for number, run in running.items() if cases[number].group == "deep"}
-            # These are queued last, so whatever one waits for has already started.
+            # Queue these last, so that the check which each one waits for has already started.
             for number, case in enumerate(cases):
                 if case.implied_by:
-                    running[number] = pool.submit(self._run_unless_shown, case, deep.get(case.implied_by))
+                    running[number] = pool.submit(self._run_unless_implied, case, deep.get(case.implied_by))
             try:
                 return [*started.result(), *(running[number].result() for number in sorted(running))]
             finally:
                 pool.shutdown(cancel_futures=True)
 
     def start_reads(self, profiles: Sequence[str]) -> Reads | None:
-        """It judges nothing, so a failure only means that nothing is known."""
+        """Trace which parts of the image a job reads at start-up.
+
+        This is not a check, so return None if the trace fails.
+        """
         modules = [module for package in self.subject.packages for module in package.tops]
         cases = list(cases_for(self.subject, profiles, self.remedies))
         if not (case := tracing_case(cases, modules, has_a_gpu=bool(gpu_mounts()))):
@@ -80,7 +86,7 @@ class Runner:
             return reads_in(self._outcome(case, threading.Event()).stdout, self.subject.root)
         return None
 
-    def _run_unless_shown(self, case: Case, other: Future[CheckResult] | None) -> CheckResult:
+    def _run_unless_implied(self, case: Case, other: Future[CheckResult] | None) -> CheckResult:
         if other and (result := other.result()).status == "passed":
             return result._replace(group=case.group, name=case.name, message="", seconds=0.0)
         return self._run(case)
@@ -109,13 +115,13 @@ class Runner:
                 outcome = self._outcome(case, lacked_a_network := threading.Event())
                 verdict, output = case.verdict(outcome), outcome.stdout + outcome.stderr
             except Stopped:
-                verdict, output = CheckVerdict(False, f"it did not end within {_seconds_allowed(case)} s"), ""
+                verdict, output = CheckVerdict(False, f"it did not finish within {_seconds_allowed(case)} s"), ""
             except InputError as error:
                 return CheckVerdict(False, error.cause)
             may_lack_one = lacked_a_network.is_set() or lacks_ipv6(verdict.message)
             if verdict.has_passed is False and may_lack_one and not sandbox_kind(self.cache).has_namespaces:
                 return CheckVerdict(None, f"{NEEDS_A_NETWORK}\n{verdict.message}")
-            # Users' own checks are left as they are, since what their scripts miss is seldom a package.
+            # Suggest no fix for the user's own checks, since a missing package is seldom why they fail.
             if verdict.has_passed is not False or case.group not in ("import", "call", "compute"):
                 return verdict
             if case.group != "compute" and lacks_the_driver(output) and not gpu_mounts():
@@ -157,7 +163,7 @@ def _seconds_allowed(case: Case) -> int:
 
 
 def _supplied(tree: Tree, scratch: Path) -> list[Mount]:
-    """A profile's files are what the platform mounts: each of the topmost folders that it names."""
+    """Return mounts that imitate what an ML platform mounts: one for each top-level folder in a profile's `files`."""
     tops = [path for path in sorted(tree) if tree[path].kind == "folder" and tree.keys().isdisjoint(parents(path))]
     for number, top in enumerate(tops):
         write_folder(scratch / str(number), within(top, tree))

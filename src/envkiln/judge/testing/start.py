@@ -32,7 +32,10 @@ SECONDS_TO_ANSWER = 120
 _SECONDS_WHILE_BUSY = 30
 _IDLE_TICKS = 5
 _SECONDS_ON_LOOPBACK = 5
-"""A server may bind its port on loopback first, to see that it is free."""
+"""The seconds to wait for a server that listens only on loopback.
+
+It may bind there first, to see that the port is free.
+"""
 _STARTS, _STOPS = "its command starts", "its command stops"
 _LINES_SHOWN = 12
 _NOT_STARTED = re.compile(r"\A(bwrap|sandbox): |^\[FATAL tini ", re.MULTILINE)
@@ -52,16 +55,22 @@ _NOT_PID_1 = StartResult(_STOPS, "not checked", "without namespaces it is not PI
 
 @dataclass(frozen=True)
 class Expectations:
-    """What a command must do beyond starting. Of anyone's image, nothing more is known."""
+    """The things that an image's command must do besides starting.
+
+    The defaults are for an image that is not a cell's.
+    """
 
     is_users_own: bool = False
     ports: tuple[str, ...] = ()
-    """One of these must answer."""
+    """The command's ports, of which at least one must answer."""
     must_stop: bool = False
 
 
 def expectations_of(cell: Cell) -> Expectations:
-    """A feature's server needs its platform around it, so only the user's own is waited for."""
+    """Return what the cell's command must do.
+
+    Wait for a port only if the command is the user's own, because a feature's server needs its ML platform around it.
+    """
 
     def is_own(text: object) -> bool:
         return isinstance(text, Text) and not text.origin.file.is_relative_to(shipped.EDITIONS)
@@ -107,16 +116,19 @@ def check_start(image: Image, root: Root, expected: Expectations, cache: Cache) 
 def _sandbox(image: Image, root: Root, cache: Cache) -> Sandbox:
     sandbox = container(image, root, cache)
     sandbox = with_gpus(sandbox, cache) if declared_cuda(image.env) and gpu_mounts() else sandbox
-    # Docker makes a working folder that is missing.
+    # Docker creates a missing working folder. The sandbox doesn't, so use /tmp instead.
     exists = sandbox.workdir == "/" or resolved(sandbox.workdir, root.tree) in root.tree
     return replace(sandbox, workdir=sandbox.workdir if exists else "/tmp", stop_signal=stop_signal(image))
 
 
 def _start(running: RunningCommand, output: IO[bytes], expected: Expectations) -> StartResult:
-    """It may well end with an error of its own, since it has no arguments, data or network."""
+    """Check that a command with no ports starts.
+
+    It has no arguments, data or network here, so an ordinary error exit still passes.
+    """
     ticks, deadline = 0, time.monotonic() + _SECONDS_WHILE_BUSY
     while (status := running.wait(SECONDS_TO_START)) is None and expected.is_users_own and time.monotonic() < deadline:
-        # While it works, it may still be importing what comes before the missing module.
+        # While the process uses the CPU, it may not have reached a missing import yet. So wait until it is idle.
         before, ticks = ticks, running.processor_ticks()
         if abs(ticks - before) <= _IDLE_TICKS:
             break
@@ -125,12 +137,15 @@ def _start(running: RunningCommand, output: IO[bytes], expected: Expectations) -
     if status and (status in _CANT_RUN or lacks_code or _NOT_STARTED.search(said)):
         return _failed(f"it ended with status {status}")
     if status and "can't open file" in said:
-        return StartResult(_STARTS, "not checked", "its script is not in the image, so the platform must mount it")
+        return StartResult(_STARTS, "not checked", "its script is not in the image, so it must be mounted at run time")
     return StartResult(_STARTS, "passed")
 
 
 def _answer(running: RunningCommand, ports: tuple[str, ...], is_private: bool) -> StartResult:
-    """Listening is not enough, since a server such as gunicorn listens before it loads its application."""
+    """Check that the command accepts a connection on one of its ports.
+
+    Listening is not enough, since a server such as gunicorn listens before it loads its application.
+    """
     named, deadline = " or ".join(ports), time.monotonic() + SECONDS_TO_ANSWER
     connected, refusals, local_since = set[str](), 0, None
     while (status := running.wait(0.1)) is None:
@@ -145,7 +160,7 @@ def _answer(running: RunningCommand, ports: tuple[str, ...], is_private: bool) -
         local = next((one for one in found if one.port in ports and not reachable), None)
         local_since = local and (local_since or time.monotonic())
         if local and local_since and time.monotonic() > local_since + _SECONDS_ON_LOOPBACK:
-            return _failed(f"it listens only on {local.address}, which nothing outside reaches; bind it to 0.0.0.0")
+            return _failed(f"it listens only on {local.address}, which other hosts can't reach; bind it to 0.0.0.0")
         if time.monotonic() > deadline:
             others = {one.port for one in found if one.port not in ports and not one.is_local}
             instead = f"; it listens on {', '.join(sorted(others))}, which `ports` doesn't name" if others else ""
@@ -161,7 +176,7 @@ def _stopped(running: RunningCommand, number: int) -> StartResult:
     if running.stop(number):
         return StartResult(_STOPS, "passed")
     name = next((one.name for one in signal.Signals if one == number), f"signal {number}")
-    cause = f"it still ran {GRACE_SECONDS} s after {name}, so a runtime would have to kill it"
+    cause = f"it was still running {GRACE_SECONDS} s after {name}, so a runtime would have to kill it"
     return StartResult(_STOPS, "failed", f"{cause}; handle that signal, or name the one that ends it in `stop_signal`")
 
 

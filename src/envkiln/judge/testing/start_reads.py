@@ -1,6 +1,6 @@
-"""Learns which parts of an image a job reads as it starts, so that a lazy index can make those cheap to fetch.
+"""Finds which parts of an image a job reads at start-up, so that a lazy index can make those quick to fetch.
 
-The imports and the computations run once more for this. The checks themselves run with nothing added to their Python.
+The imports and computations run a second time for this, so that the checks themselves run without a tracer.
 """
 
 import json
@@ -15,7 +15,7 @@ from envkiln.image.unpacked import Root
 from envkiln.judge.testing.suite import Case
 
 Reads = Mapping[str, Sequence[tuple[int, int]]]
-"""By absolute path, the stretches of each file that were read, in order."""
+"""The (start, end) byte ranges that were read from each file, in order, by absolute path."""
 
 _TRACER = Path(__file__).parent / "scripts" / "trace_reads.py"
 _SECONDS_ALLOWED = 300
@@ -39,10 +39,13 @@ with open(folder + "/reads") as reads:
 
 
 def tracing_case(cases: Sequence[Case], modules: Sequence[str], *, has_a_gpu: bool) -> Case | None:
-    """A job starts with its framework's computation. Without a framework, it starts by importing its packages."""
+    """Return the case that traces a typical start-up, or None if the image has no compute checks.
+
+    It runs the framework's computation, or imports `modules` if there is no framework.
+    """
     if not (computing := [case for case in cases if case.group == "compute"]):
         return None
-    # Those that train a model are the ones that name a device in a variable.
+    # The checks that train a model are the ones that set a variable, to name their device.
     training = [case for case in computing if case.env and (has_a_gpu or not case.needs_a_gpu)]
     commands = [(case.command, case.env) for case in training]
     command = ["python3", "-c", _DRIVER, _TRACER.read_text(), " ".join(modules), json.dumps(commands)]
@@ -52,14 +55,17 @@ def tracing_case(cases: Sequence[Case], modules: Sequence[str], *, has_a_gpu: bo
 
 
 def reads_in(output: str, root: Root) -> Reads | None:
-    """None if nothing was noted. A file counts under each of its names, since a layer has its bytes under only one."""
+    """Parse the tracer's output into the byte ranges that were read, or return None if the output is empty.
+
+    List a hard-linked file under all its paths, since a layer stores its bytes under only one of them.
+    """
     if not output.strip():
         return None
     by_content = defaultdict(list)
     for line in [*output.splitlines(), json.dumps([(path, 0, sys.maxsize) for path in _READ_BEFORE_PYTHON])]:
         with suppress(ValueError, TypeError, AttributeError):
             for path, start, end in json.loads(line):
-                # Without namespaces, the kernel names a mapped file by its place on the host.
+                # Without namespaces, the kernel reports a mapped file by its path on the host.
                 entry = root.tree.get(resolved(path.removeprefix(str(root.path)), root.tree))
                 if entry and entry.size and int(start) < entry.size:
                     by_content[entry.data].append((int(start), min(int(end), entry.size)))

@@ -1,4 +1,4 @@
-"""What is tested of an image: its axes, its own checks, and the packages that somebody asked for."""
+"""Decides what to test in an image: its axes, its own checks, and the packages that were requested."""
 
 import json
 import re
@@ -41,12 +41,12 @@ class Subject:
     image: Image
     root: Root
     matrix: Path
-    """Users' own profiles are beside it."""
+    """The matrix file. The user's own profiles are beside it."""
     axes: Mapping[str, str]
     packages: list[TestedPackage]
     distributions: Distributions
     tried: frozenset[str]
-    """The names of the distributions whose calls are made."""
+    """The names of the distributions whose real calls are run."""
     edition: int = field(default_factory=newest_edition)
     checks: Mapping[Text, Check] = field(default_factory=dict)
     is_for_any_uid: bool = True
@@ -61,11 +61,11 @@ def subject_of_cell(cell: Cell, lock: Lock, image: Image, root: Root) -> Subject
     names = {(locked[name].replaced_by or name) if name in locked else name for name in names}
     installed = inventory_of(root.tree)
     packages = {one.name: one for one in _tested(names, installed, [site])}
-    # If pip's record is gone, the import by name shows whether the package is too.
+    # If pip's metadata is missing, import the package by name to see whether its files are missing too.
     for name in names.intersection(wheel.name for wheel in lock.pypi) - packages.keys():
         packages[name] = TestedPackage(name, site, (f"{site}/{name.replace('-', '_')}.py",))
     testable = [packages[name] for name in sorted(packages) if packages[name].tops or packages[name].commands]
-    # A conda package with no files, such as opencv or dask, stands for what it depends on.
+    # For a conda metapackage with no files, such as opencv or dask, test its dependencies instead.
     empty = (one.name for one in installed if one.manager == "conda" and not one.files and one.name in names)
     names |= {_name(need, lock) for name in list(empty) if name in locked for need in locked[name].needs}
     distributions, matrix = distributions_in(installed, [site], root.path), cell.environment.origin.file
@@ -86,7 +86,11 @@ def subject_of_cell(cell: Cell, lock: Lock, image: Image, root: Root) -> Subject
 
 
 def subject_of_image(name: str, image: Image, root: Root, matrix: Path) -> Subject:
-    """What its spec names, if it has one of ours. Otherwise its frameworks, and what no other package needs."""
+    """Return what to test in an arbitrary image.
+
+    If envkiln built the image, test its frameworks and the packages that its stored spec names. Otherwise test its
+    frameworks and the packages that no other package requires.
+    """
     installed = inventory_of(root.tree)
     sites = _sites_of_its_python(image, root, installed)
     distributions = distributions_in(installed, sites, root.path)
@@ -118,7 +122,10 @@ def _sites_of_its_python(image: Image, root: Root, installed: Iterable[Installed
 
 
 def _tested(names: Iterable[str], installed: list[InstalledPackage], sites: list[str]) -> Iterator[TestedPackage]:
-    """conda's list of a distribution's files is the fuller one, where conda installed it."""
+    """Yield the installed packages that have these names.
+
+    If conda installed one, use conda's more complete list of files.
+    """
     of_conda = [one for one in installed if one.manager == "conda" and any(s.startswith(one.folder) for s in sites)]
     by_name = {str(canonicalize_name(one.name)): one for one in of_conda if one.files}
     for one in (one for one in installed if one.manager == "pip" and one.folder in sites):
@@ -134,14 +141,17 @@ def _requested(cell: Cell, lock: Lock) -> set[str]:
     lines = [*cell.spec.conda, *cell.spec.pip.wanted]
     copies = {path for one in cell.translations if one.file.is_freeze for path in one.file.paths}
     typed = {_name(line, lock) for line in lines if line.origin.file not in copies}
-    # A copy of a whole environment also lists what only came along, some of which doesn't import alone.
+    # A freeze file also lists indirect dependencies, some of which can't be imported alone, so skip those.
     needed = {_name(name, lock) for package in packages_by_name(lock).values() for name in package.needs}
     copied = {_name(line, lock) for line in lines if line.origin.file in copies} - needed
     return {*typed, *copied, *cell.spec.sources, *(name for name, _ in named_directs(cell, lock))}
 
 
 def _name(line: str, lock: Lock) -> str:
-    """As the lock has it. A file's conda line may have come from PyPI."""
+    """Return the lock's name for the package in a requirement line.
+
+    An imported conda line may have been solved from PyPI.
+    """
     name = re.split(r"[\s=<>!~\[;]", line.lower().rpartition("::")[2])[0]
     is_condas = any(package.name == name for package in lock.conda)
     return name if is_condas else lock.rules.imports.pypi_names.get(name) or canonicalize_name(name)

@@ -1,4 +1,4 @@
-"""The checks of an image: its packages, a computation, its features', and a platform's."""
+"""Lists an image's checks: for its packages, for a computation, for its features, and for the chosen profiles."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ from envkiln.spec.language.source import Check
 from envkiln.spec.merge import Spec, merge
 
 USUAL_GROUPS = ("start", "import", "deep", "call", "compute", "feature")
-"""Any other group of checks is a profile's."""
+"""The groups of checks that need no profile. Every other group is named after a profile."""
 _PROFILES = Path(__file__).parent / "profiles"
 _MODEL_CHECK = Path(__file__).parent / "scripts" / "model.py"
 _ANY_PLATFORM = "any"
@@ -37,18 +37,22 @@ class Case:
     name: str
     command: Sequence[str]
     setting: Spec | None = None
-    """The profile whose user, variables and files it runs with; None for the image's own."""
+    """The profile whose user, variables and files the check runs with. None to use the image's own."""
     user: str | None = None
     env: Mapping[Text, Text | None] = field(default_factory=dict)
     needs_a_gpu: bool = False
     verdict: Callable[[Outcome], CheckVerdict] = verdict_by_status
     seconds_allowed: int | None = None
     implied_by: str | None = None
-    """The name of a check that does all this one does. If that passes, this one needs no container."""
+    """The name of another check that covers this one. If that check passes, this one passes without running."""
 
 
 def cases_for(subject: Subject, profiles: Sequence[str], remedies: Remedies) -> Iterator[Case]:
-    """Packages are tried as the first profile's user, or else a cell's as a uid that it doesn't know."""
+    """Yield every check for an image.
+
+    Packages are tested as the first profile's user. With no profile, an image that is meant for any uid is tested as a
+    uid that it doesn't know.
+    """
     settings = {name: profile(name, subject.matrix, subject.axes, subject.edition) for name in profiles}
     everywhere = profile(_ANY_PLATFORM, subject.matrix, subject.axes, subject.edition)
     first = next(iter(settings.values()), everywhere if subject.is_for_any_uid else None)
@@ -92,13 +96,16 @@ def _of_models(subject: Subject, setting: Spec | None) -> Iterator[Case]:
 
 def _of_checks(group: str, checks: Mapping[Text, Check], setting: Spec | None) -> Iterator[Case]:
     for name, check in checks.items():
-        # Without pipefail, since `… | grep -q` is how checks are written.
+        # Don't set pipefail, which would break the common `… | grep -q` in checks.
         command = ["/bin/bash", "-euc", f"exec 2>&1\n{check.script}"]
         yield Case(group, name, command, None if check.user else setting, check.user, check.env, check.gpu)
 
 
 def profile(name: str, matrix: Path, axes: Mapping[str, str], edition: int) -> Spec:
-    """A profile is written like a feature. Users' own are in profiles/ beside the matrix."""
+    """Load a test profile, which is written like a feature.
+
+    The user's own profiles are in profiles/ beside the matrix.
+    """
     known = Features(_PROFILES, matrix.parent / "profiles")
     if name not in known.names:
         raise InputError(f"unknown profile '{name}'", hint=suggest(name, known.names - {_ANY_PLATFORM, "hpc"}))

@@ -1,4 +1,4 @@
-"""Tests built cells, and anyone's image."""
+"""Tests built cells, and arbitrary images."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -38,7 +38,7 @@ def check_image(
 ) -> list[CheckResult]:
     cache, reporter = chooser.cache, chooser.reporter
     with cache.in_use():
-        # A host with no sandbox is told before the image is fetched.
+        # Fail before fetching the image if this host has no sandbox.
         sandbox_kind(cache)
         [(_, image)] = chooser.chosen([target], platform)
         subject = subject_of_image(target, image, image_root(image, cache, reporter), chooser.matrix.path)
@@ -47,16 +47,17 @@ def check_image(
 
 def _checked(subject: Subject, profiles: Sequence[str], kept: KeptResults, reporter: Reporter) -> list[CheckResult]:
     policy, cell = policy_beside(kept.matrix), subject.cell
-    # Nothing says which index anyone's image came from, and its private names are not for a public one.
+    # An arbitrary image may have private packages, whose names must not be sent to a public index. So look up versions
+    # only for a cell.
     releases = releases_for(cell) if cell and not kept.cache.remotes.offline else no_releases
     runner = Runner(subject, Remedies(subject, policy.needs, releases), kept.cache, reporter)
     results = runner.run_all(profiles)
-    # A waived failure is kept as a failure, so that the gate refuses the image once the waiver has expired.
+    # Store a waived failure as a failure, so that the gate refuses the image once the waiver has expired.
     kept.add(subject.image, results, groups=[*USUAL_GROUPS, *profiles] if cell else profiles)
     results = [_with_waivers(result, policy) if result.status == "failed" else result for result in results]
     is_sound = not any(result.status == "failed" for result in results)
     may_start_lazily = cell and is_sound and not subject.image.has_zstd_layers
-    # A start reads more with a GPU, so a host with one replaces what an earlier test found.
+    # Start-up reads more files with a GPU, so a host with a GPU replaces an earlier trace.
     is_news = gpu_mounts() or kept.reads_of(subject.image) is None
     if may_start_lazily and is_news and (reads := runner.start_reads(profiles)):
         kept.add_reads(subject.image, reads)

@@ -1,1 +1,1 @@
-"""What the audit learns of an image before any rule judges it."""
+"""The facts that the audit collects about an image before any rule judges it."""

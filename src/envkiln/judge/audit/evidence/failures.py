@@ -1,4 +1,4 @@
-"""Why ld.so would refuse a file: a library, a symbol's version, a symbol, or the stack that it asks for."""
+"""Finds why ld.so would refuse to load a file: a missing library, symbol version or symbol, or an executable stack."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,20 +12,20 @@ from envkiln.judge.audit.evidence.loader import Link
 from envkiln.judge.audit.evidence.view import View
 
 _NOT_THE_DRIVERS = re.compile(r"_Z|.*@")
-"""Its functions are C's, and have no versions."""
+"""A pattern for symbols that can't come from NVIDIA's driver, which exports only unversioned C functions."""
 _REFUSES_EXECUTABLE_STACKS = (2, 41)
 
 
 class LoadFailure(NamedTuple):
     kind: Literal["library", "version", "symbol", "call", "stack"]
-    """A `call` is a function that a program misses only when it gets there."""
+    """The kind of failure. A `call` is a missing function that fails only when the program calls it."""
     user: str
-    """The file that needs it, which may be a dependency of the one that is loaded."""
+    """The file that needs the missing item. It may be a dependency of the file that is being loaded."""
     name: str = ""
-    """The library's."""
+    """The name of the library that is missing or incomplete."""
     provider: str | None = None
     missing: tuple[str, ...] = ()
-    """Versions or symbols."""
+    """The missing symbol versions or symbols."""
 
 
 class Linker:
@@ -36,19 +36,19 @@ class Linker:
 
     @cached_property
     def failures(self) -> dict[str, list[LoadFailure]]:
-        """Of the binaries that have any."""
+        """Return the load failures of each binary, by path. Binaries that load are left out."""
         found = ((path, list(self._failures(path, links))) for path, links in self._view.links.items())
         return {path: failures for path, failures in found if failures}
 
     def lacking_versions(self, link: Link) -> tuple[str, ...]:
         user, provider = self._view.loader.elf(link.user), self._view.loader.elf(link.provider or "")
-        # A library with no versions at all draws only a warning from the loader.
+        # If a library defines no versions at all, the loader only warns.
         if not user or not provider or not provider.versions_defined:
             return ()
         return tuple(one for one in user.versions_needed.get(link.name, ()) if one not in provider.versions_defined)
 
     def offered_by(self, path: str) -> frozenset[str]:
-        """Those of its symbols that anything in the image needs."""
+        """Return the symbols that the file at `path` defines and that some binary in the image needs."""
         if path not in self._offered:
             keys = symbols.keys if (symbols := self._symbols_in(path)) else ()
             self._offered[path] = frozenset(name for key in self._by_key.keys() & keys for name in self._by_key[key])
@@ -90,21 +90,28 @@ class Linker:
         for link in links:
             direct.setdefault(link.user, []).extend(filter(None, [link.provider]))
         for user, providers in direct.items():
-            if left := self._left_by(user, tuple(providers)):
+            if left := self._undefined_in(user, tuple(providers)):
                 left = left.difference(*map(self.offered_by, dict.fromkeys(scope)))
-            if left and (left := frozenset(self._beyond_help(left, path, links))):
+            if left and (left := frozenset(self._unresolvable(left, path, links))):
                 yield self._symbol_failure(path, user, left, links)
 
-    def _left_by(self, user: str, providers: tuple[str, ...]) -> frozenset[str]:
-        """Nearly always nothing, and the same whoever loads it."""
+    def _undefined_in(self, user: str, providers: tuple[str, ...]) -> frozenset[str]:
+        """Return the symbols that `user` needs and its direct dependencies don't define.
+
+        The result is nearly always empty. It doesn't depend on which program loads the file, so it is cached.
+        """
         if (user, providers) not in self._unbound:
             self._unbound[user, providers] = frozenset(self.needed_by(user)).difference(
                 *map(self.offered_by, providers)
             )
         return self._unbound[user, providers]
 
-    def _beyond_help(self, left: Iterable[str], path: str, links: Sequence[Link]) -> Iterator[str]:
-        """A plugin takes symbols from whatever loads it. Another copy of a library that it has can't step in."""
+    def _unresolvable(self, left: Iterable[str], path: str, links: Sequence[Link]) -> Iterator[str]:
+        """Yield the symbols in `left` that nothing could supply at run time.
+
+        A plugin can get symbols from whatever loads it, but not from a second copy of a library that it has already
+        loaded.
+        """
         taken = {link.name for link in links if not link.is_presumed}
         has_driver = any(not link.provider for link in links)
         is_program = self._view.role(path) == "program" and path not in self._view.loader.preloaded
@@ -112,7 +119,8 @@ class Linker:
         for symbol in left:
             helpers = () if is_program else self._providers.get(symbol, ())
             elves = (self._view.binaries[helper].elf for helper in helpers)
-            # An extension's program is its Python, whose symbols are counted already.
+            # A Python extension is loaded by its Python, whose symbols are already counted. So no other program can
+            # supply any.
             elves = (
                 elf for elf in elves if not (is_hosted and (elf.interpreter or elf.soname.startswith("libpython")))
             )
@@ -143,7 +151,7 @@ class Linker:
                 yield LoadFailure("stack", culprit)
 
     def _is_elf(self, path: str | None) -> bool:
-        """A damaged one has a finding of its own."""
+        """Return whether `path` is an ELF file. A damaged ELF file counts, because another rule reports it."""
         file = self._view.tree.files.get(path or "")
         return bool(file and (file.binary or file.damage))
 

@@ -1,4 +1,4 @@
-"""Which of a package's files `import PACKAGE` always runs, going by the statements that are not indented."""
+"""Finds the files that `import PACKAGE` always runs, by following the import statements that are not indented."""
 
 import posixpath
 import re
@@ -26,13 +26,13 @@ class ImportGraph:
         return path in self.with_the_package_of(path)
 
     def is_only_tried(self, path: str, beside: Iterable[str]) -> bool:
-        """Whether one of these modules imports it where a failure is caught, as is done with accelerators."""
+        """Return whether a module in `beside` imports `path` inside a `try`, as packages do for optional speed-ups."""
         name = posixpath.basename(path).partition(".")[0]
         files = (self._tree.files.get(other) for other in beside)
         return any(name in file.tried.split() for file in files if file and file.tried)
 
     def with_the_package_of(self, path: str) -> set[str]:
-        """Also the files of other packages."""
+        """Return the files that run when the package containing `path` is imported, including other packages' files."""
         if not (found := _IN_A_SITE.match(path)):
             return set()
         if found[0] not in self._reached:
@@ -53,7 +53,10 @@ class ImportGraph:
                 yield from self._files(folder, f"{source.lstrip('.')}.{name}")
 
     def _files(self, folder: str, module: str) -> Iterator[str]:
-        """Those of a module and of the packages above it. The last name may be an attribute."""
+        """Yield the files of a dotted module name and of its parent packages.
+
+        The name's last part may be an attribute.
+        """
         for name in filter(None, module.split(".")):
             own = [one for one in self._tree.names_in(folder) if one.startswith(f"{name}.") and one.endswith(".so")]
             usable = [file for file in own if not is_for_another_python(f"{folder}/{file}")]

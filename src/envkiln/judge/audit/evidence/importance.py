@@ -1,4 +1,4 @@
-"""How much it matters that a file can't be loaded. Packages ship many that they only try."""
+"""Rates how much it matters that a file can't be loaded. Packages ship many files that they can do without."""
 
 import posixpath
 import re
@@ -15,7 +15,10 @@ _VARYING = re.compile(r"cuda|cpu|gpu|rocm|hip|xpu|avx|sse|nocublaslt|openmpi|mpi
 
 
 def family_of(path: str) -> str:
-    """Alternatives differ only in a version or a back end, as libtorchcodec_core5.so and libtorchcodec_core6.so do."""
+    """Return the path without version numbers and back-end names, so that alternative builds compare equal.
+
+    For example, libtorchcodec_core5.so and libtorchcodec_core6.so are one family.
+    """
     return _VARYING.sub("", path)
 
 
@@ -37,7 +40,7 @@ class Importance:
         if self.has_a_working_alternative(path) and (owner or "-packages/" in path):
             return "note"
         if not owner:
-            # What was copied in is there to be used.
+            # No package owns the file, so the user copied it in and presumably needs it.
             return "error" if role == "extension" else "warning"
         return self._in_a_package(path, owner)
 
@@ -45,7 +48,7 @@ class Importance:
         return family_of(path) in self._working_families
 
     def is_the_gpu_code(self, path: str) -> bool:
-        """Whether its package has no other for GPUs that loads, in an image that is for them."""
+        """Return whether `path` is a GPU library whose package has no GPU library that loads, in an image for GPUs."""
         owner = self._view.owner_of(path)
         if not owner or owner.manager == "dpkg" or not (self._view.asks_for_gpus and self._is_for_gpus(path)):
             return False
@@ -66,7 +69,9 @@ class Importance:
         return "warning" if is_extension else "note"
 
     def _adds_to_a_working_library(self, path: str, owner: InstalledPackage) -> bool:
-        """As libcufile_rdma does to libcufile."""
+        """Return whether `path` is named like an add-on to a working library of its package, as libcufile_rdma is to
+        libcufile.
+        """
         stem = posixpath.basename(path).partition(".so")[0]
         others = (other for other in owner.files if other in self._view.binaries and other not in self._broken)
         return any(stem.startswith(posixpath.basename(other).partition(".so")[0]) for other in others)
@@ -80,7 +85,7 @@ class Importance:
 
     @cached_property
     def _entries(self) -> dict[InstalledPackage, list[str]]:
-        """Each package's libraries that are there for their own sake, and not since another of them needs them."""
+        """Return each package's top-level libraries, which are those that no other binary of the package links to."""
         view = self._view
         links = (link for link in view.all_links if link.provider)
         inner = {link.provider for link in links if view.owner_of(link.user) is view.owner_of(link.provider or "")}

@@ -14,17 +14,17 @@ _TRIPLETS = {"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu", "ppc64le
 
 
 class Link(NamedTuple):
-    """One library that one file needs."""
+    """A file (`user`) that needs a library (`name`), and the file that the loader finds for it (`provider`)."""
 
     user: str
     name: str
     provider: str | None
     is_presumed: bool = False
-    """The loader would not find it, but something else is likely to have loaded it before."""
+    """True if the loader would not find the library, but the process has probably loaded it already."""
 
 
 Presumption = Callable[[str], str | None]
-"""For a library's name, the copy that is taken to be loaded already."""
+"""A function from a library's name to the copy that the process is assumed to have loaded already."""
 
 
 class Loader:
@@ -46,7 +46,7 @@ class Loader:
 
     @cached_property
     def preloaded(self) -> list[str]:
-        """Real paths."""
+        """Return the real paths of the libraries in LD_PRELOAD and /etc/ld.so.preload."""
         found = (next(filter(self._tree.file, self.candidates(name, self.library_path)), "") for name in self._preloads)
         return [real for path in found if path and (real := self._tree.resolve(path))]
 
@@ -55,18 +55,21 @@ class Loader:
         return file.binary.elf if file and file.binary else None
 
     def candidates(self, name: str, folders: Sequence[str]) -> list[str]:
-        """Where the loader looks, in order."""
+        """Return the paths at which the loader looks for a library, in order."""
         if "/" in name:
             return [name]
         first, last = ([f"{folder}/{name}" for folder in group] for group in (folders, self.defaults))
-        # These are for newer processors, and count here only if there is no other.
+        # The glibc-hwcaps folders need newer processors, so use a copy in them only if there is no other.
         tuned = (
             f"{folder}/glibc-hwcaps/x86-64-v{level}/{name}" for folder in (*folders, *self.defaults) for level in "432"
         )
         return [*first, *self._cached.get(name, ()), *last, *tuned]
 
     def find(self, name: str, machine: int, folders: tuple[str, ...]) -> str | None:
-        """The path as the loader spells it. It passes over a library for another processor."""
+        """Return the path at which the loader finds a library, with links unresolved.
+
+        Skip libraries for other processors.
+        """
         if (key := (name, machine, folders)) not in self._found:
             files = ((path, self._tree.file(path)) for path in self.candidates(name, folders))
             usable = (path for path, file in files if file and (not file.binary or file.binary.elf.machine == machine))
@@ -74,7 +77,10 @@ class Loader:
         return self._found[key]
 
     def opened_by(self, path: str, name: str, host: str | None) -> str | None:
-        """Return what `dlopen` finds when that file calls it. `host` is the program that has loaded the file."""
+        """Return the file that `dlopen(name)` finds when the binary at `path` calls it.
+
+        `host` is the program that loaded that binary.
+        """
         if not (elf := self.elf(path)):
             return next(filter(self._tree.file, self.candidates(name, self.library_path)), None)
         if elf.runpath:
@@ -86,7 +92,10 @@ class Loader:
     def links(
         self, path: str, host: str | None = None, presumed: Presumption = lambda _: None, opened: Sequence[str] = ()
     ) -> list[Link]:
-        """All that loading a file needs, by real paths. `host` is the program that opens it, after those `opened`."""
+        """Return every direct and indirect library dependency of the file at `path`, with real paths.
+
+        `host` is the program that opens the file, and `opened` lists the libraries that the program opened earlier.
+        """
         loaded: dict[str, str | None] = {}
         for library in (*self.preloaded, *opened):
             loaded.update({elf.soname: library} if (elf := self.elf(library)) else {})
@@ -100,7 +109,10 @@ class Loader:
     def _load(
         self, start: str, inherited: tuple[str, ...], loaded: dict[str, str | None], presumed: Presumption
     ) -> list[Link]:
-        """Breadth first. A name that is loaded is not searched again, and DT_RPATH passes down to dependencies."""
+        """Resolve the dependencies of `start` breadth first, as ld.so does.
+
+        A library that is already loaded is not searched for again, and dependencies inherit DT_RPATH.
+        """
         links, queue, guessed = [], [(start, inherited)], set()
         for path, above in queue:
             if not (elf := self.elf(path)):
@@ -124,12 +136,18 @@ class Loader:
         return links
 
     def _with_real_folder(self, path: str) -> str:
-        """A library's $ORIGIN is the folder in which it was found, even if it is a link to another."""
+        """Resolve the links in a path's folder, but not in its file name.
+
+        A library's $ORIGIN is the folder in which the loader found it, even if the file is a link into another folder.
+        """
         folder, name = posixpath.split(path)
         return posixpath.join(self._tree.resolve(folder) or folder, name)
 
     def _expanded(self, folders: Iterable[str], path: str) -> tuple[str, ...]:
-        """$LIB is one thing on Debian and another on Red Hat."""
+        """Expand $ORIGIN and $LIB in the search folders of the binary at `path`.
+
+        Debian and Red Hat expand $LIB differently, so return both forms.
+        """
         beside = (re.sub(r"\$\{?ORIGIN\}?", lambda _: posixpath.dirname(path), folder) for folder in folders)
         spelled = (
             re.sub(r"\$\{?LIB\}?", lib, folder) for folder in beside for lib in (f"lib/{self._triplet}", "lib64")

@@ -1,4 +1,4 @@
-"""What the loader makes of an image, worked out once for all rules."""
+"""Computes which of an image's binaries load, once for all rules."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -24,7 +24,11 @@ def loading_of(view: View) -> Loading:
 
 
 def unloadable_gpu_code(view: View) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """All such files, and those without which the image can't use a GPU. With no libc it is only a part of an image."""
+    """Return two tuples: all GPU binaries that can't be loaded, and the unloadable files that cost the image its GPU
+    support.
+
+    Both are empty if the image has no libc, because it is then only part of an image.
+    """
     if not view.glibc:
         return (), ()
     loading = loading_of(view)

@@ -1,4 +1,4 @@
-"""What an image has for NCCL to reach other nodes with."""
+"""Finds the libraries in an image that NCCL needs to reach other nodes."""
 
 import re
 
@@ -9,7 +9,10 @@ from envkiln.judge.audit.evidence.view import View
 
 _FIRST_RDMA_CORE_WITH_WRITE = 46
 _INTERFACES_SINCE_P6 = range(10, 30)
-"""A plugin's file doesn't say its release. aws-ofi-nccl took up NCCL's interface 10 in 1.15, together with P6."""
+"""The NCCL plugin interface versions that imply support for AWS P6 instances.
+
+A plugin's file doesn't state its own version, but aws-ofi-nccl 1.15 added both P6 and interface 10.
+"""
 
 
 def network_parts(view: View) -> tuple[NetworkPart, ...]:
@@ -31,14 +34,20 @@ def network_parts(view: View) -> tuple[NetworkPart, ...]:
 
 
 def nccl_plugin(view: View) -> str | None:
-    """The real path of the network plugin that NCCL would load. If the image names some, NCCL tries no other."""
+    """Return the real path of the network plugin that NCCL would load.
+
+    If NCCL_NET_PLUGIN is set, NCCL tries no other plugin.
+    """
     named = filter(None, view.env.get("NCCL_NET_PLUGIN", "").split(","))
     names = [name if ".so" in name else f"libnccl-net-{name}.so" for name in named] or ["libnccl-net.so"]
     return next(filter(None, (_opened(view, name) for name in names)), None)
 
 
 def _opened(view: View, name: str) -> str | None:
-    """Finds a library as NCCL would, which in conda's prefix also looks beside itself."""
+    """Return the real path of a library as NCCL would find it, or None if it won't load.
+
+    conda's NCCL also searches its own folder.
+    """
     beside = [path.rpartition("/")[0] for path in view.by_name.get("libnccl.so.2", ()) if view.is_conda(path)]
     found = (view.tree.resolve(path) for path in view.loader.candidates(name, [*beside, *view.loader.library_path]))
     real = next(filter(None, found), None)
@@ -46,7 +55,7 @@ def _opened(view: View, name: str) -> str | None:
 
 
 def _finds_cuda_runtime(view: View, libfabric: str) -> bool:
-    """libfabric either links to the runtime, or opens it by the name that has no version."""
+    """Return whether libfabric can find the CUDA runtime, either as a linked library or by opening libcudart.so."""
     if not (elf := view.loader.elf(libfabric)):
         return False
     origin = libfabric.rpartition("/")[0]
@@ -56,7 +65,10 @@ def _finds_cuda_runtime(view: View, libfabric: str) -> bool:
 
 
 def _has_rdma_write(view: View, libfabric: str, libefa: str) -> bool:
-    """It takes a recent rdma-core both when libfabric is compiled and when it runs."""
+    """Return whether EFA supports RDMA writes.
+
+    That needs a recent rdma-core, both when libfabric is compiled and when it runs.
+    """
     release = re.search(r"\.so\.1\.\d+\.(\d+)\.\d+$", libefa)
     if (release and int(release[1]) < _FIRST_RDMA_CORE_WITH_WRITE) or not (elf := view.loader.elf(libfabric)):
         return False

@@ -1,4 +1,4 @@
-"""The NVIDIA libraries that an image's GPU code opens by name, and that `dlopen` will not find."""
+"""Finds the NVIDIA libraries that an image's GPU code opens by name, and that `dlopen` will not find."""
 
 import posixpath
 from collections.abc import Iterator
@@ -24,15 +24,18 @@ _LOOKS_IN_WHEELS = "cuda-pathfinder"
 
 class Unopened(NamedTuple):
     path: str
-    """The binary, or the record of a package of which the table of needs says so."""
+    """The binary that opens the library.
+
+    If the table of needs is the source of that fact, the package's metadata file.
+    """
     user: str
-    """Words for whatever opens it."""
+    """A description of the binary or package that opens the library, for messages."""
     soname: Soname
     cuda: int | None
-    """The major that the binary is for."""
+    """The major version of CUDA that the binary was built for."""
     severity: Severity
     elsewhere: str | None
-    """A copy that lies where the loader does not look."""
+    """The path of a copy of the library in a folder that the loader does not search."""
 
 
 class _Opener(NamedTuple):
@@ -43,11 +46,15 @@ class _Opener(NamedTuple):
 
 @lru_cache(maxsize=1)
 def unopened_libraries(view: View) -> list[Unopened]:
-    """In an image that doesn't ask for a GPU there are none, since such code then takes its path for CPUs."""
+    """Return the NVIDIA libraries that GPU code will fail to open.
+
+    Return none for an image that doesn't request a GPU, because its code then runs on the CPU.
+    """
     if not (view.asks_for_gpus and view.glibc):
         return []
     lacking = [(opener, [*_lacking(view, opener)]) for opener in _openers(view)]
-    # Of a package's builds for several CUDAs, one is enough.
+    # A package may ship builds for several CUDA versions. If one has all its libraries, ignore the errors of the
+    # others.
     complete = {
         family_of(opener.path)
         for opener, found in lacking
@@ -62,7 +69,10 @@ def unopened_libraries(view: View) -> list[Unopened]:
 
 
 def _openers(view: View) -> Iterator[_Opener]:
-    """conda's and Debian's packages state what they need, and frameworks and NVIDIA's own wheels bring theirs."""
+    """Yield the binaries and wheels that open NVIDIA libraries by name.
+
+    Skip conda and Debian packages, frameworks and NVIDIA's own wheels, because those declare or bundle what they need.
+    """
     for path, binary in view.binaries.items():
         if not binary.nvidia_names or is_optional(path) or is_among(path, cuda_names().toolkit_files):
             continue
@@ -91,7 +101,7 @@ def _lacking(view: View, opener: _Opener) -> Iterator[Unopened]:
         soname, copy = next(copies, ((cuda and wanted.name_for(cuda)) or wanted.names[0], None))
         if copy and _is_loaded_first(view, opener, copy):
             continue
-        # A framework loads its own copies, so there it depends on what is imported first.
+        # A framework loads its own copies of these libraries, so the code may work if the framework is imported first.
         may_work = copy and any(build.cuda is not None for build in view.framework_builds)
         severity: Severity = "error" if wanted.is_essential and not may_work else "warning"
         is_binary = opener.path in view.binaries
@@ -107,7 +117,10 @@ def _is_found(view: View, opener: _Opener, name: Soname) -> bool:
 
 
 def _is_loaded_first(view: View, opener: _Opener, copy: str) -> bool:
-    """A package that names the copy's wheel, or a framework, has that loaded by its Python code."""
+    """Return whether Python code is likely to load `copy` before the opener needs it.
+
+    That is so if the opener's package requires the copy's wheel, cuda-toolkit, cuda-pathfinder or a framework.
+    """
     holder, owner = view.owner_of(copy), opener.owner
     if not owner:
         return False

@@ -1,4 +1,4 @@
-"""Reads a layer once, front to back, and remembers what it found. Nothing in it is unpacked or run."""
+"""Reads a layer as a stream, and records facts about each file. It unpacks nothing to disk, and runs nothing."""
 
 import io
 import posixpath
@@ -23,7 +23,7 @@ from envkiln.judge.audit.evidence.scanned_file import LARGEST_RECORD, ScannedFil
 from envkiln.judge.secrets.detector import secrets_in_file
 
 Scan = dict[str, ScannedFile]
-"""By absolute path, in the layer's order, whiteouts included."""
+"""A layer's files by absolute path, in the layer's order, including whiteouts."""
 SCANS = TypeAdapter(Scan, config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
@@ -31,9 +31,12 @@ _FOLDER = ScannedFile("folder")
 
 
 def scan_layer(layer: Blob, advance: Advance = lambda _: None) -> Scan:
-    """Raises `BadArchive`, also for a layer that is not the one its image names."""
+    """Return the facts about each file in a layer.
+
+    Raise `BadArchive` if the layer is damaged or doesn't match its digest.
+    """
     scan: Scan = {}
-    # A large library may make the tape play again, which is no progress.
+    # A large library may make us read the layer a second time. Report progress only for the first pass.
     advances = iter([advance])
     for name, kind, entry, _ in list_layer(Tape(lambda: _tar_chunks(layer, next(advances, None)))):
         scan.pop(path := absolute(name), None)
@@ -45,7 +48,10 @@ def scan_layer(layer: Blob, advance: Advance = lambda _: None) -> Scan:
 
 
 def verify_layer(layer: Blob) -> None:
-    """For a layer whose scan is cached, when its file is not the one that was scanned."""
+    """Raise `BadArchive` if a layer doesn't match its digest.
+
+    A cached scan may come from another copy of the layer, so it doesn't prove that this file is intact.
+    """
     problem = "is damaged (its bytes don't match its digest)"
     deque(checked(layer.span.chunks(), layer.digest, problem) if layer.digest else _tar_chunks(layer), maxlen=0)
 
@@ -59,7 +65,11 @@ def hard_link_to(name: str) -> ScannedFile:
 
 
 def scan_entry(path: str, entry: Entry, chunks: Iterator[bytes], *, is_a_packages: bool = False) -> ScannedFile:
-    """`chunks` are the entry's bytes, of which some may be left unread. No secret is sought in a package's."""
+    """Return the facts about one entry of a layer.
+
+    `chunks` yields the entry's bytes, and may be left partly unread. If `is_a_packages` is true, the file belongs to a
+    package and is not searched for secrets.
+    """
 
     def searched(file: ScannedFile, content: Iterable[bytes]) -> ScannedFile:
         secrets = () if is_a_packages else secrets_in_file(path, content)
@@ -91,7 +101,10 @@ def _printable(name: str) -> str:
 
 
 def _tar_chunks(layer: Blob, advance: Advance | None = None) -> Iterator[bytes]:
-    """The compression is told from the bytes, as runtimes do: archives name no media type."""
+    """Yield a layer's uncompressed bytes, and verify them.
+
+    Image archives name no media type, so detect the compression from the first bytes, as runtimes do.
+    """
 
     def packed() -> Iterator[bytes]:
         for chunk in layer.span.chunks():

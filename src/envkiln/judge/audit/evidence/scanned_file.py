@@ -1,4 +1,7 @@
-"""What is worth remembering of a file, judged by its own name and bytes alone, since layers are scanned alone."""
+"""The facts that the audit records about a file.
+
+Each layer is scanned separately, so the facts depend only on the file's own name and bytes.
+"""
 
 import re
 import struct
@@ -34,20 +37,20 @@ class ScannedFile:
     text: str = ""
     secrets: tuple[Secret, ...] = ()
     shebang: str = ""
-    """Of an executable script, its first line after the `#!`."""
+    """The first line of an executable script, after the `#!`."""
     imports: str = ""
-    """Of a module in site-packages, the import statements that are not indented, and so always run."""
+    """The unindented import statements of a module in site-packages. Importing the module always runs them."""
     tried: str = ""
-    """Likewise, the names in those whose failure it survives."""
+    """The names that a module in site-packages imports inside a `try`, and can do without."""
     is_old_protobuf: bool = False
-    """Whether protoc wrote it before 3.19."""
+    """True if protoc older than 3.19 generated the file."""
     embedded: tuple[Embedded, ...] = ()
     licences: tuple[str, ...] = ()
-    """Of a Debian package's copyright file."""
+    """The licences that the file names, if it is a Debian package's copyright file."""
 
 
 def plain_file(path: str, size: int, start: bytes, *, is_executable: bool) -> ScannedFile:
-    """One that is no ELF file and no record."""
+    """Return the facts about a file that is neither an ELF binary nor package metadata."""
     is_module = path.endswith(".py") and "-packages/" in path
     code = _DOCSTRING.sub(b"", start[:_MODULE_HEAD]) if is_module else b""
     imports = b"\n".join(_IMPORT.findall(b"\n" + code))
@@ -70,7 +73,10 @@ def tried_names(code: bytes) -> list[str]:
 
 
 def parser_for(path: str) -> Callable[[bytes], ScannedFile] | None:
-    """A parser gives a file that says nothing when it can make no sense of the bytes."""
+    """Return the parser for the file at `path`, or None if it needs none.
+
+    Given malformed bytes, a parser returns a `ScannedFile` with no facts.
+    """
     if parse := record_parser(path):
         return lambda data: ScannedFile(size=len(data), records=parse(data))
     if is_npm_manifest(path):
@@ -87,7 +93,7 @@ def _text(data: bytes) -> ScannedFile:
 
 
 def _loader_cache(data: bytes) -> ScannedFile:
-    """As lines of a name, a tab and a path, in the loader's order."""
+    """Parse ld.so.cache into text: one line of name, tab and path for each library, in the loader's order."""
     start, lines = data.find(_LOADER_CACHE), []
     if 0 <= start <= len(data) - 48:
         (count,) = struct.unpack_from("<I", data, start + len(_LOADER_CACHE))

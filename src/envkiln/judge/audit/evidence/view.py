@@ -1,4 +1,4 @@
-"""An image as the rules see it. Each fact is worked out once, when a rule first asks."""
+"""An image as the audit's rules see it. Each fact is computed once, when a rule first needs it."""
 
 import posixpath
 import re
@@ -30,7 +30,9 @@ from envkiln.spec.language.requirements import requirement_name
 from envkiln.spec.needs import Needs
 
 Role = Literal["program", "extension", "library", "other"]
-"""A program on PATH; a Python extension; a library where the loader looks; or a plugin, a helper or data."""
+"""A binary's role: a program on PATH, a Python extension, a library on the loader's path, or other (a plugin, a helper
+or data).
+"""
 
 _SITE_FOLDERS = ("/site-packages", "/dist-packages")
 _EXTENSION = re.compile(r"\.(cpython-[^/.]+|abi3)\.so$")
@@ -50,7 +52,7 @@ class View:
 
     @cached_property
     def binaries(self) -> dict[str, Binary]:
-        """Those for the image's own processor that something may load."""
+        """Return the binaries that are built for the image's architecture and that something may load, by path."""
         return {
             path: file.binary
             for path, file in self.tree.files.items()
@@ -59,7 +61,7 @@ class View:
 
     @cached_property
     def links(self) -> dict[str, list[Link]]:
-        """For each binary, all that loading it needs."""
+        """Return each binary's direct and indirect library dependencies, by the binary's path."""
         return {
             path: self.loader.links(path, self.python_of(path), partial(self._presumed, path), self._opened_first(path))
             for path in self.binaries
@@ -71,14 +73,14 @@ class View:
 
     @cached_property
     def glibc(self) -> tuple[int, ...]:
-        """Empty if it has none."""
+        """Return the version of the image's glibc, or an empty tuple if the image has no glibc."""
         libraries = (self.binaries[path].elf for path in self.by_name.get("libc.so.6", ()))
         names = (name for library in libraries for name in library.versions_defined)
         return max((numbers(name[6:])[:2] for name in names if re.fullmatch(r"GLIBC_[\d.]+", name)), default=())
 
     @cached_property
     def packages(self) -> list[InstalledPackage]:
-        """Without the distributions that others have vendored."""
+        """Return the installed packages, except Python distributions that are vendored inside other packages."""
         files = self.tree.files.items()
         found = installed_packages(
             {path: file.records for path, file in files if file.records and not is_dormant(path)}
@@ -87,7 +89,10 @@ class View:
 
     @cached_property
     def owners(self) -> dict[str, InstalledPackage]:
-        """Where conda or dpkg installed a Python distribution, they count as the owner."""
+        """Return the package that owns each file.
+
+        For a Python distribution that conda or dpkg installed, that is the conda or Debian package.
+        """
         ordered = sorted(self.packages, key=lambda package: package.manager != "pip")
         return {path: package for package in ordered for path in package.files}
 
@@ -97,7 +102,9 @@ class View:
 
     @cached_property
     def programs(self) -> set[str]:
-        """The real paths of what a name on PATH, or the image's command, starts."""
+        """Return the real paths of the programs on PATH, the image's command, known system programs and preloaded
+        libraries.
+        """
         names = {name for folder in self.path_folders for name in self.tree.names_in(folder)}
         started = filter(None, map(self.on_path, [*names, *self.image.command[:1]]))
         named = [*started, *known_files().system_programs, *self.loader.preloaded]
@@ -115,7 +122,10 @@ class View:
 
     @cached_property
     def by_name(self) -> dict[str, list[str]]:
-        """The libraries that go by a name, as a file, a link or a soname."""
+        """Return the real paths of the libraries for each name.
+
+        A name can be a file's name, a link's name or a soname.
+        """
         named: dict[str, dict[str, None]] = {}
         for path, file in self.tree.files.items():
             if (file.binary or file.target) and ".so" in path and (real := self.tree.resolve(path)) in self.binaries:
@@ -152,11 +162,13 @@ class View:
         return self.asks_for_gpus or bool(not is_a_cpu_cell(self.image) and (self.cuda_runtimes or self.kernels))
 
     def fix(self, in_a_matrix: str, elsewhere: str) -> str:
-        """A line of YAML for an image that envkiln built, and both for any other."""
+        """Return the text of a fix: the matrix line for an image that envkiln built, or both kinds of advice for any
+        other image.
+        """
         return f"add `{in_a_matrix}`" if self.is_ours else f"{elsewhere} (in a matrix: `{in_a_matrix}`)"
 
     def on_path(self, name: str) -> str | None:
-        """What a command's first word starts."""
+        """Return the executable that a command with this first word would start, or None if there is none."""
         paths = [posixpath.join(self.workdir, name)] if "/" in name else [f"{one}/{name}" for one in self.path_folders]
         return next((path for path in paths if (file := self.tree.file(path)) and file.is_executable), None)
 
@@ -173,7 +185,9 @@ class View:
         return "library" if posixpath.dirname(path) in self.library_folders else "other"
 
     def python_of(self, path: str) -> str | None:
-        """The interpreter that would load a file in its library folder."""
+        """Return the Python interpreter that would load the shared object at `path`, or None if it is in no Python's
+        lib folder.
+        """
         match = _PYTHON.match(path)
         return self.tree.resolve(f"{match[1]}/bin/{match[2]}") if match and ".so" in posixpath.basename(path) else None
 
@@ -181,18 +195,18 @@ class View:
         return any(path.startswith(f"{prefix}/") for prefix in self.conda_prefixes if prefix != "/usr")
 
     def is_pips(self, package: InstalledPackage) -> bool:
-        """Whether it is a Python distribution that neither conda nor dpkg installed."""
+        """Return whether pip installed the package, rather than conda or dpkg."""
         return package.manager == "pip" and self.owners.get(package.record_path, package) is package
 
     def owner_of(self, path: str) -> InstalledPackage | None:
         return self.owners.get(path) or self.owners.get(path.removeprefix("/usr"))
 
     def of_package(self, path: str) -> str:
-        """Words to put after a path."""
+        """Return " (of PACKAGE)" to append to a path in a message, or nothing if no package owns the file."""
         return f" (of {owner})" if (owner := self.owner_of(path)) else ""
 
     def _opened_first(self, path: str) -> list[str]:
-        """By our start hook."""
+        """Return the libraries that envkiln's Python start-up hook loads before Python loads the file at `path`."""
         found = _PYTHON.match(path)
         has_hook = found and self.tree.file(f"{found[0]}site-packages/{START_HOOK}.pth")
         return [*filter(None, [self.tree.resolve(f"{found[1]}/lib/libstdc++.so.6")])] if found and has_hook else []
@@ -207,14 +221,18 @@ class View:
         return bool(is_common) or owner.name in map(requirement_name, user.record.requires)
 
     def _presumed(self, start: str, name: str) -> str | None:
-        """A copy that something which can't be seen in the files is likely to have loaded already."""
+        """Return the copy of library `name` that a process has probably loaded before it loads `start`, or None.
+
+        The files alone can't show this, so it is a guess.
+        """
         role, copies = self.role(start), self.by_name.get(name, [])
         if role == "program" or is_among(name, cuda_names().driver_libraries):
             return None
         if role == "extension":
             # Packages load their own and each other's libraries first, as `import torch` does for torchvision.
             copies = [one for one in copies if self._comes_before(one, start)]
-        # A plugin is loaded by a program, and a package's helper is started by a script: their paths count too.
+        # A program loads a plugin, and a script starts a package's helper. Either may add search paths, so any copy
+        # counts for those files, and none counts for others.
         elif not (self.owner_of(start) or (role == "other" and not self.binaries[start].elf.interpreter)):
             return None
         return max(copies, key=lambda copy: len(posixpath.commonpath([start, copy])), default=None)

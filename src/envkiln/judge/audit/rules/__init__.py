@@ -1,7 +1,8 @@
-"""Each file here is one rule, found by its name. It defines `IDS` and `findings(view)` at module level.
+"""Each file here is one audit rule, which is discovered automatically.
 
-A rule sees the image alone: `view.tree` has its files. It knows no fleet and no waiver, so its findings are cached
-until a rule changes. It yields `Finding(id, severity, path, problem, fix)`; the severity is error, warning or note.
+It defines `IDS` and `findings(view)` at module level. A rule sees only the image, whose files are in `view.tree`. It
+knows nothing about the fleet or waivers, so its findings are cached until a rule changes. It yields `Finding(id,
+severity, path, problem, fix)`, where the severity is error, warning or note.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,10 @@ from envkiln.model.findings import Finding
 
 class Rule(Protocol):
     IDS: tuple[str, ...]
-    """Those of its findings. Waivers and scripts depend on them: add, never rename. docs/audit.md lists them all."""
+    """The ids of the rule's findings.
+
+    Waivers and scripts depend on them, so never rename one. docs/reference/findings.md lists them all.
+    """
 
     def findings(self, view: View) -> Iterator[Finding]: ...
 

@@ -1,4 +1,4 @@
-"""Settings that are not what their author meant: a `$NAME` that nothing filled in, a lost `chown`, a lost patch."""
+"""Finds settings that don't do what their author meant: an unexpanded `$NAME`, a lost `chown`, or a lost patch."""
 
 import json
 import re
@@ -37,9 +37,9 @@ def findings(view: View) -> Iterator[Finding]:
             was_typed = took_them_literally and name in spec.get("env" if kind == "ENV" else "labels", values)
             if is_cut_off or (was_typed and references(value)):
                 typed = f"${name}" if is_cut_off else references(value)[0]
-                problem = f"it holds the text {typed}, which nothing fills in when a container starts"
+                problem = f"it contains the literal text {typed}, which is not expanded when a container starts"
                 fix = f"{_UPGRADE}, and follow the build's hint" if edition else "write out the value"
-                # A value that is only a bare name may well be meant as that text.
+                # A value that is just `$NAME` may be meant literally, so it gets only a warning.
                 is_doubtful = not is_cut_off and value == typed and "{" not in value
                 yield Finding(
                     "unfilled-variable", "warning" if is_doubtful else "error", f"{kind} {name}", problem, fix
@@ -50,13 +50,16 @@ def findings(view: View) -> Iterator[Finding]:
             problem = f"a step sets an owner (`{line[:60]}`), which edition {edition.number} loses: root owns the files"
             yield Finding("lost-owner", "error", "layers", problem, _UPGRADE)
     if edition and not edition.own_layers and (modules := sorted(set(_behind_old_bytecode(view)))):
-        problem = f"it was written again at the same size{and_more(modules)}, so Python runs the earlier bytecode"
-        # A scan has no hashes, and the file may only have been given another mode.
+        problem = f"it was rewritten at the same size{and_more(modules)}, so Python still runs its old bytecode"
+        # This is only a warning: a scan has no file hashes, and the layer may have changed only the file's mode.
         yield Finding("lost-patch", "warning", modules[0], problem, _UPGRADE, tuple(modules[1:]))
 
 
 def _behind_old_bytecode(view: View) -> Iterator[str]:
-    """Every file has one date, so only its size can tell Python that a module has changed."""
+    """Yield the modules that a later layer rewrote at the same size, without new bytecode.
+
+    Every file has the same date, so only a new size tells Python that its bytecode is out of date.
+    """
     for number, (origin, scan) in enumerate(zip(view.image.layer_origins, view.scans, strict=False)):
         modules = (path for path in scan if path.endswith(".py") and origin.startswith(_PATCHING))
         for path in modules:

@@ -1,4 +1,4 @@
-"""Whether TLS has authorities to trust."""
+"""Checks that the image's TLS clients have certificate authorities to trust."""
 
 import posixpath
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _BUNDLES = (
 _VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
 _ANCHORS = "/usr/local/share/ca-certificates"
 _OWN_BUNDLES = {"/certifi/cacert.pem": "REQUESTS_CA_BUNDLE", "/ssl/cacert.pem": "SSL_CERT_FILE"}
-"""The ends of their paths, each with the variable that its readers prefer to it."""
+"""The path endings of CA bundles that packages bring, each with the variable that overrides that bundle."""
 _KEY = "certificates: [FILE]"
 _CLIENTS = ("python3", "python", "curl", "wget", "git")
 
@@ -30,7 +30,11 @@ def findings(view: View) -> Iterator[Finding]:
 
 
 def _variables_that_hide(view: View, anchors: list[str]) -> Iterator[Finding]:
-    """A layer of `certificates` adds to each bundle that the base names. It can't add to a file that comes later."""
+    """Yield a finding for each variable that names a CA bundle without the cell's `certificates`.
+
+    The certificates layer adds them to each bundle that the base image names, but can't add to a file from a later
+    layer.
+    """
     reached = {path for scan in view.scans if not scan.keys().isdisjoint(anchors) for path in scan}
     for name in _VARIABLES:
         if (path := view.tree.resolve(view.env.get(name) or _BUNDLES[0])) and path not in reached:
@@ -42,7 +46,7 @@ def _variables_that_hide(view: View, anchors: list[str]) -> Iterator[Finding]:
 def _added_by_hand(view: View, anchor: str) -> Iterator[Finding]:
     unset = tuple(ending for ending, variable in _OWN_BUNDLES.items() if not view.env.get(variable))
     if own := [path for path, file in view.tree.files.items() if path.endswith(unset) and file.kind == "file"]:
-        problem = f"only the system's programs get this authority: `update-ca-certificates` doesn't reach {own[0]}"
+        problem = f"only system programs trust this authority: `update-ca-certificates` doesn't update {own[0]}"
         fix = view.fix(_KEY, f"set SSL_CERT_FILE and REQUESTS_CA_BUNDLE to {_BUNDLES[0]}")
         yield Finding("untrusted-authority", "warning", anchor, problem, fix)
 
@@ -59,7 +63,7 @@ def _missing_bundles(view: View) -> Iterator[Finding]:
         return
     libraries = (path for name, paths in view.by_name.items() if name.startswith("libssl.so") for path in paths)
     clients = [*filter(None, map(view.on_path, _CLIENTS)), *libraries]
-    # conda's OpenSSL has authorities of its own.
+    # conda's OpenSSL has its own CA bundle.
     own = [f"{prefix}/" for prefix in view.conda_prefixes if has(f"{prefix}/ssl/cacert.pem")]
     if lost := [path for path in clients if not path.startswith(tuple(own)) and "-packages/" not in path]:
         problem = f"there are no CA certificates: every TLS connection of {lost[0]} will fail to verify"

@@ -1,4 +1,4 @@
-"""Whether the node's driver will reach the container."""
+"""Checks that the container will get the node's NVIDIA driver."""
 
 import posixpath
 from collections.abc import Iterator
@@ -28,14 +28,15 @@ def _driver_libraries(view: View) -> Iterator[Finding]:
         size, folder = view.tree.files[path].size, posixpath.dirname(path)
         if size > LARGEST_STUB:
             problem = (
-                f"the loader finds a driver's {name} in the image: where it wins over the node's, as with Apptainer "
-                "and on GKE, CUDA fails unless it suits the node's kernel module"
+                f"the loader finds a driver's {name} in the image: if it overrides the node's, as with Apptainer "
+                "and on GKE, CUDA fails unless it matches the node's kernel module"
             )
             yield Finding("driver-in-image", "warning", path, problem, "remove it; the runtime mounts the node's")
             continue
-        # Programs are linked to the name with `.1`. Only some, such as Numba, open the bare one.
+        # Programs link to the name that ends in `.1`. Only a few, such as Numba, open the bare `.so`, so that one is a
+        # warning.
         severity: Severity = "warning" if name.endswith(".so") else "error"
-        what = "a stub" if size else "an empty file, as `docker commit` leaves one"
+        what = "a stub" if size else "an empty file, like those that `docker commit` leaves"
         problem = f"the loader finds {name} here, and it is {what}: CUDA will fail to start, or see no GPU"
         fix = (
             f"take {folder} off the loader's path once linking is done, and remove links to it" if size else "remove it"

@@ -1,4 +1,4 @@
-"""Files that can't be used as they are."""
+"""Finds unusable files: damaged binaries, symlink loops, and binaries for another architecture."""
 
 import posixpath
 import re
@@ -26,7 +26,7 @@ def _damaged_binaries(view: View) -> Iterator[Finding]:
     fix = "download or copy it again, and check its checksum"
     for path, file in view.tree.files.items():
         if file.binary and not file.binary.has_its_end and not is_dormant(path):
-            problem = "it is cut short: all that the loader reads is there, but linking against it will fail"
+            problem = "it is truncated: it can still be loaded, but linking against it will fail"
             yield Finding("damaged-elf", _severity_if_unused(view, path), path, problem, fix)
         elif file.damage and not is_dormant(path):
             is_used = view.role(path) != "other" or any(link.provider == path for link in view.all_links)
@@ -38,13 +38,13 @@ def _damaged_binaries(view: View) -> Iterator[Finding]:
 def _link_loops(view: View) -> Iterator[Finding]:
     for path, file in view.tree.files.items():
         if file.kind == "link" and view.tree.is_loop(path) and not is_dormant(path):
-            problem = f"it links to {file.target}, which leads round in a circle: opening it will fail"
+            problem = f"it links to {file.target}, which forms a loop: opening it will fail"
             fix = "point it at the real file; `ln -sf NAME DIR/` with a relative NAME makes such a link"
             yield Finding("symlink-loop", "warning", path, problem, fix)
 
 
 def _wrong_architecture(view: View) -> Iterator[Finding]:
-    """One finding for each package or folder."""
+    """Yield one finding for each package or folder that has binaries for another architecture."""
     ours = view.image.architecture
     groups: dict[tuple[str, str], dict[str, Severity]] = {}
     for path, file in view.tree.files.items():
@@ -52,7 +52,8 @@ def _wrong_architecture(view: View) -> Iterator[Finding]:
         if theirs in (ours, _RUNS_TOO.get(ours)) or is_dormant(path):
             continue
         is_used = view.role(path) != "other"
-        # A package that serves several processors says which in the path.
+        # A package that supports several processors names each one in the path, so skip such files unless they are
+        # used.
         if is_used or not (view.of_package(path) and _NAMES_A_PROCESSOR.search(path)):
             group = groups.setdefault((theirs, view.of_package(path) or posixpath.dirname(path)), {})
             group[path] = "error" if is_used else _severity_if_unused(view, path)
@@ -66,5 +67,8 @@ def _wrong_architecture(view: View) -> Iterator[Finding]:
 
 
 def _severity_if_unused(view: View, path: str) -> Severity:
-    """Packages have odd files as test data."""
+    """Return the severity for a broken file that nothing uses.
+
+    In a package it is only a note, since it is often test data.
+    """
     return "note" if view.of_package(path) else "warning"

@@ -1,4 +1,4 @@
-"""Data that a package downloads at its first use, which fails with no network or no writable home."""
+"""Finds packages that download data at first use, which fails without a network or a writable home."""
 
 import re
 from collections.abc import Iterator
@@ -32,7 +32,10 @@ def findings(view: View) -> Iterator[Finding]:
 
 
 def _copy(view: View, data: Data, homes: tuple[str, ...]) -> str | None:
-    """Return a file of the data. A place that starts with `~` is sought in these homes, and in $HOME if that is set."""
+    """Return the path of a file that belongs to `data`, or None if the image has none.
+
+    For a location that starts with `~`, search `homes`, and also $HOME if the image sets it.
+    """
     globs: list[str] = []
     for place in data.found_at:
         start, _, rest = place.partition("/")

@@ -1,4 +1,4 @@
-"""What the frameworks were built for, against what the image is for."""
+"""Checks that each framework was built for the image's CUDA version."""
 
 from collections.abc import Iterator
 
@@ -21,12 +21,12 @@ def findings(view: View) -> Iterator[Finding]:
 
 
 def _cpu_build(view: View, build: FrameworkBuild, wanted: str) -> Finding:
-    # One framework may be there to read data for another.
+    # A CPU build is only a warning beside a GPU framework, since it may be there just to load data.
     has_another = any(other.cuda is not None for other in view.framework_builds)
     # A wheel may carry GPU code into an image that is meant for CPUs.
     is_doubtful = not view.asks_for_gpus and all("-packages/" in path for path in view.kernels) and view.kernels
     severity: Severity = "warning" if has_another or is_doubtful else "error"
-    problem = f"this {build.framework} is a CPU build, in an image for GPUs: it will see no GPU, and say nothing"
+    problem = f"this {build.framework} is a CPU build, in an image for GPUs: it will silently run without a GPU"
     return Finding("cpu-framework", severity, build.path, problem, f"install its build for CUDA {wanted}".strip())
 
 

@@ -1,4 +1,4 @@
-"""GPU code that loads, and then fails at its first call, since a library that it opens by name is missing."""
+"""Finds GPU code that loads but fails at its first call, because a library that it opens by name is missing."""
 
 import posixpath
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ IDS = ("missing-gpu-library",)
 
 _EFFECTS = {
     "error": "it will load, and fail at its first use of a GPU",
-    "warning": "what it does with that library may fail",
+    "warning": "the features that use that library may fail",
     "note": "only some uses need it",
 }
 
@@ -36,7 +36,7 @@ def _fix(view: View, one: Unopened, folder: str) -> str:
         return view.fix(f"prepend: {{LD_LIBRARY_PATH: [{folder}]}}", f"put {folder} on LD_LIBRARY_PATH")
     install = f"install {library.title} {version} where the loader looks"
     if view.cuda and one.cuda and one.cuda > major(view.cuda):
-        return f"take a build of it for the image's CUDA, or make this an image for CUDA {one.cuda}, with `cuda:`"
+        return f"use a build of it for the image's CUDA, or make this an image for CUDA {one.cuda}, with `cuda:`"
     if library.optional:
         return view.fix(f"conda: [{library.conda}]", install)
     again = "run `envkiln lock --upgrade --update`, which adds it to a cell that has `cuda`"

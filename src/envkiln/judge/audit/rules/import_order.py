@@ -1,4 +1,7 @@
-"""Extensions that each load alone, and not after one another. A process keeps the first library of a name."""
+"""Finds Python extensions that load on their own, but fail after another one has been imported.
+
+A process keeps the first library that it loads under a name, even if a later extension needs a different copy.
+"""
 
 import posixpath
 from collections import defaultdict
@@ -47,13 +50,19 @@ def _lacking(view: View, link: Link, other: str) -> str | None:
 
 def _finding(view: View, name: str, first: str, loaders: list[str], second: str, victims: dict[str, str]) -> Finding:
     def is_used(path: str) -> bool:
-        """The conda command's own runs in a process with no wheels."""
+        """Return whether users are likely to import the extension.
+
+        libmambapy runs only in conda's own process, which has no wheels.
+        """
         if "/libmambapy/" in path:
             return False
         return not view.owner_of(path) or view.import_graph.is_always_imported(path)
 
     def loads_only_its_copy(path: str) -> bool:
-        """Its package may import something that brings the other copy first."""
+        """Return whether the extension's package loads only the first copy.
+
+        The package may import the other copy earlier.
+        """
         imported = view.import_graph.with_the_package_of(path)
         return not any(link.provider == second for one in imported for link in view.links.get(one, ()))
 
@@ -66,7 +75,7 @@ def _finding(view: View, name: str, first: str, loaders: list[str], second: str,
         f"importing it will then fail{and_more(paths)}"
     )
     line = f"env: {{LD_PRELOAD: {posixpath.dirname(second)}/{name}}}"
-    fix = f"keep one copy of {name}, or have the newer loaded first (in a matrix: `{line}`)"
+    fix = f"keep one copy of {name}, or load the newer copy first (in a matrix: `{line}`)"
     return Finding(
         "import-order", "error" if certain and is_used(path) else "warning", path, problem, fix, tuple(others)
     )

@@ -1,4 +1,4 @@
-"""Files that the loader will refuse. Those with one cause make one finding."""
+"""Finds files that the dynamic loader will refuse. Files that fail for the same cause share one finding."""
 
 import posixpath
 import re
@@ -54,7 +54,7 @@ def _severity(view: View, path: str, kind: str) -> Severity:
 def _library(view: View, failure: LoadFailure) -> tuple[str, str]:
     name = failure.name
     if failure.provider:
-        cause = f"{name}, and {failure.provider} is no library: it may be empty, or a pointer of Git LFS"
+        cause = f"{name}, and {failure.provider} is not a library: it may be empty, or a Git LFS pointer"
         return cause, "put the real file there"
     if elsewhere := view.by_name.get(name):
         folder = posixpath.dirname(elsewhere[0])
@@ -63,7 +63,7 @@ def _library(view: View, failure: LoadFailure) -> tuple[str, str]:
         return f"{name}, which is in {folder}, where the loader does not look", view.fix(line, fix)
     fix = f"install the package that has {name}"
     if major := library_cuda_major(name):
-        fix = f"take a build of it for the image's CUDA, or make this an image for CUDA {major}, with `cuda:`"
+        fix = f"use a build of it for the image's CUDA, or make this an image for CUDA {major}, with `cuda:`"
     elif package := debian_package_of(name):
         fix = f"{view.fix(f'apt: [{package}]', fix)}, if this Debian has that version of it"
     return f"{name}, which is not in the image", fix
@@ -96,8 +96,8 @@ def _symbol(view: View, failure: LoadFailure) -> tuple[str, str]:
 
 
 def _stack(view: View, failure: LoadFailure) -> tuple[str, str]:
-    fix = f"take a later release, or run `patchelf --clear-execstack {failure.user}`"
-    cause = f"an executable stack, which glibc {'.'.join(map(str, view.glibc))} refuses to a library that is opened"
+    fix = f"use a newer version, or run `patchelf --clear-execstack {failure.user}`"
+    cause = f"an executable stack, which glibc {'.'.join(map(str, view.glibc))} refuses in `dlopen`"
     return cause, f"{fix}; or, in a matrix, write `os: debian-12`"
 
 
@@ -111,7 +111,7 @@ def _taken(view: View, failure: LoadFailure) -> str:
 def _another_copy(view: View, failure: LoadFailure, better: str | None) -> str:
     if better:
         line = f"prepend: {{LD_LIBRARY_PATH: [{posixpath.dirname(better)}]}}"
-        return f"make the loader take {better}, which has it (in a matrix: `{line}`)"
+        return f"make the loader use {better}, which has it (in a matrix: `{line}`)"
     fix = f"use a newer {failure.name}, or a build made against this one"
     owner = view.owner_of(failure.provider or "")
     if owner and owner.manager != "dpkg":
@@ -121,7 +121,7 @@ def _another_copy(view: View, failure: LoadFailure, better: str | None) -> str:
 
 def _effect(view: View, path: str, kind: str) -> str:
     if kind == "call":
-        return "it will start, and end when it calls that"
+        return "it will start, and crash when it calls that function"
     if loading_of(view).importance.is_the_gpu_code(path):
         return "it won't load, so its package can't use a GPU"
     effects = {"program": "it won't start", "extension": "importing it will fail"}

@@ -1,4 +1,4 @@
-"""What the table of needs says that the image's packages lack."""
+"""Finds undeclared dependencies that the table of needs lists for the image's packages, and that the image lacks."""
 
 import json
 from collections import defaultdict
@@ -49,7 +49,11 @@ def _limits(
 
 
 def _supplies(view: View, package: InstalledPackage, need: Need) -> Iterator[tuple[str, Finding]]:
-    """A conda or Debian package that needs them always says so. The loader's rules see to `links`."""
+    """Yield a finding for each library or program that a package needs and the image lacks.
+
+    conda and Debian packages declare their own dependencies, so they are checked only for needs tied to a `use`. The
+    linking rule covers `links`.
+    """
     if not (need.use or view.is_pips(package)):
         return
     missing = {name: supplier for name, supplier in need.opens.items() if not _can_open(view, name)}
@@ -63,23 +67,28 @@ def _supplies(view: View, package: InstalledPackage, need: Need) -> Iterator[tup
 
 
 def _has_another_back_end(view: View, need: Need) -> bool:
-    """The entry's libraries are for the back end that its variables choose, and the image may choose another."""
-    choices = ((name, value) for name, value in need.variables.items() if name not in _joining().lists)
-    return any(view.env.get(other, value) != value for name, value in choices for other in _joining().group_of(name))
+    """Return whether the image's variables select a different back end than the one that `need` describes."""
+    choices = ((name, value) for name, value in need.variables.items() if name not in _setting_rules().lists)
+    return any(
+        view.env.get(other, value) != value for name, value in choices for other in _setting_rules().group_of(name)
+    )
 
 
 def _settings(view: View, package: InstalledPackage, need: Need) -> Iterator[tuple[str, Finding]]:
-    """A platform may set a variable or mount a file, so their lack is never an error by itself."""
+    """Yield a warning for each variable or file that a wheel needs and the image lacks.
+
+    It is not an error, because an ML platform may set the variable or mount the file.
+    """
     if not view.is_pips(package):
         return
     lacking = {}
     for name, value in need.variables.items():
         present = view.env.get(name, "")
-        if separator := _joining().lists.get(name):
+        if separator := _setting_rules().lists.get(name):
             if not {value, "all"} & set(present.split(separator)):
                 whole = separator.join(filter(None, [present, value]))
                 lacking[name] = f"{value} in {name}", f"env: {{{name}: '{whole}'}}", f"set {name} to {whole}"
-        elif not any(map(view.env.get, _joining().group_of(name))):
+        elif not any(map(view.env.get, _setting_rules().group_of(name))):
             lacking[name] = f"{name}={value}", f"env: {{{name}: '{value}'}}", "set it"
     for path, text in need.files.items():
         if not view.tree.file(path):
@@ -89,14 +98,14 @@ def _settings(view: View, package: InstalledPackage, need: Need) -> Iterator[tup
         yield key, replace(_finding(package, need, problem, view.fix(line, elsewhere)), severity="warning")
 
 
-def _joining() -> NeededSettings:
+def _setting_rules() -> NeededSettings:
     rules = editions()[newest_edition()].needed_settings
     assert rules
     return rules
 
 
 def _can_open(view: View, name: str) -> bool:
-    """conda's programs look in their own prefix too."""
+    """Return whether `dlopen` can find the library. conda's programs also search their own prefix."""
     copies = view.by_name.get(name, ())
     return any(map(view.is_conda, copies)) or any(
         map(view.tree.file, view.loader.candidates(name, view.loader.library_path))

@@ -1,4 +1,4 @@
-"""Generated code that the installed protobuf refuses."""
+"""Finds generated protobuf code that is too old for the installed protobuf."""
 
 from collections.abc import Iterator
 
@@ -19,11 +19,11 @@ def findings(view: View) -> Iterator[Finding]:
     generated = {
         path: file for path, file in view.tree.files.items() if path.endswith("_pb2.py") and not is_dormant(path)
     }
-    # Some packages ship a copy for each major of protobuf.
+    # Some packages ship a copy for each major version of protobuf, so old code beside a new copy does no harm.
     renewed = {family_of(path) for path, file in generated.items() if not file.is_old_protobuf}
     groups: dict[tuple[str, str], list[str]] = {}
     for path in (path for path, file in generated.items() if file.is_old_protobuf and family_of(path) not in renewed):
-        # A program that lies elsewhere brings its own protobuf.
+        # A package outside this protobuf's site-packages brings its own protobuf, so skip its files.
         beside = [one for one in runtimes if path.startswith(f"{one.folder}/") or not view.owner_of(path)]
         if beside and all(numbers(runtime.version.partition("rc")[0]) >= (3, 21) for runtime in beside):
             groups.setdefault((view.of_package(path), str(beside[0])), []).append(path)

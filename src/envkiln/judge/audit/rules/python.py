@@ -1,4 +1,4 @@
-"""Python distributions that don't fit each other."""
+"""Finds Python distributions that are incompatible with each other, or with their Python."""
 
 import posixpath
 import re
@@ -31,7 +31,10 @@ def findings(view: View) -> Iterator[Finding]:
 
 
 def _for_another_python(view: View) -> Iterator[Finding]:
-    """Some wheels have an extension for each Python, of which the right one is enough."""
+    """Yield findings for extensions that were compiled for another Python version.
+
+    Some wheels ship one extension for each version, so skip an extension that has a usable counterpart.
+    """
     groups: dict[str, list[str]] = {}
     for path in filter(is_for_another_python, view.tree.files):
         folder, name = posixpath.split(path)
@@ -45,7 +48,7 @@ def _for_another_python(view: View) -> Iterator[Finding]:
         imported = list(filter(view.import_graph.is_always_imported, paths))
         path, *others = paths = list(dict.fromkeys([*imported, *paths]))
         problem = f"it{view.of_package(path)} is compiled for another Python{and_more(paths)}: no import will find it"
-        fix = "install the package with this Python, as `pip` does, in place of copying it"
+        fix = "install the package with this Python, using pip, instead of copying it"
         yield Finding("wrong-python", "error" if imported else "warning", path, problem, fix, tuple(others))
 
 
@@ -61,12 +64,16 @@ def _numpy_abi(view: View) -> Iterator[Finding]:
             f"it{view.of_package(paths[0])} was compiled against NumPy 1{and_more(paths)}, and {numpy} is installed: "
             "it will fail with `_ARRAY_API not found`"
         )
-        fix = "pin numpy<2, or use a release that was built for NumPy 2"
+        fix = "pin numpy<2, or use a version that was built for NumPy 2"
         yield Finding("numpy-abi", "error", paths[0], problem, fix, tuple(paths[1:]))
 
 
 def _unmet_requirements(view: View) -> Iterator[Finding]:
-    """As `pip check` finds them. conda and dpkg go by their own metadata, which often differs on purpose."""
+    """Yield the unmet requirements that `pip check` would report.
+
+    conda and dpkg follow their own metadata, which often differs on purpose, so a problem among only their packages is
+    a note.
+    """
     for site in sorted({distribution.folder for distribution in view.distributions}):
         visible, markers = _visible_from(view, site), _markers(view, site)
         for package in (distribution for distribution in view.distributions if distribution.folder == site):
@@ -120,7 +127,7 @@ def _markers(view: View, site: str) -> dict[str, str]:
         for package in view.packages
         if (package.manager, package.name, package.folder) == ("conda", "python", prefix)
     )
-    # Requirements that name a patch release mostly work round its bugs, so an unknown one counts as the last.
+    # A marker that names a patch version mostly works around its bugs, so treat an unknown patch version as the latest.
     full = next(pythons, f"{version}.99")
     machines = {platform.architecture: platform.machine for platform in PLATFORMS.values()}
     machine = machines.get(view.image.architecture, view.image.architecture)
@@ -128,7 +135,10 @@ def _markers(view: View, site: str) -> dict[str, str]:
 
 
 def _python_version(view: View, site: str) -> str:
-    """Debian's /usr/lib/python3 is for whichever is the default."""
+    """Return the Python version that a site-packages folder is for.
+
+    Debian's /usr/lib/python3 is for the default Python.
+    """
     named = re.search(r"python(\d\.\d+)", site) or re.search(
         r"python(\d\.\d+)", view.tree.resolve("/usr/bin/python3") or ""
     )
@@ -136,7 +146,10 @@ def _python_version(view: View, site: str) -> str:
 
 
 def _site_of(view: View, path: str) -> str | None:
-    """For a library of a conda prefix, that prefix's. Elsewhere, that of the only NumPy."""
+    """Return the site-packages folder whose NumPy the binary at `path` would use, or None if that is unclear.
+
+    A binary outside site-packages uses the NumPy of its own prefix, or else the image's only NumPy.
+    """
     if match := re.match(r".*/(site|dist)-packages(?=/)", path):
         return match[0]
     sites = [distribution.folder for distribution in view.distributions if distribution.name == "numpy"]
@@ -145,12 +158,15 @@ def _site_of(view: View, path: str) -> str | None:
 
 
 def _visible_from(view: View, site: str) -> dict[str, InstalledPackage]:
-    """A conda prefix or a virtual environment stands alone. Other folders of one Python see each other."""
+    """Return the distributions that code in the folder `site` can import, by name.
+
+    A conda prefix or a virtual environment is isolated. The other folders of one Python version see each other.
+    """
     sites, version = {distribution.folder for distribution in view.distributions}, _python_version(view, site)
     shared = [] if _stands_alone(view, site) else [site for site in sites if _python_version(view, site) == version]
     if site.startswith("/usr/"):
         shared = [other for other in shared if not _stands_alone(view, other)]
-    # /usr/local comes before /usr on sys.path, and so hides a folder's own packages too.
+    # /usr/local comes before /usr on sys.path, so its packages override even those of `site` itself.
     order = sorted({site, *shared}, key=lambda folder: (not folder.startswith("/usr/lib"), folder == site, folder))
     return {package.name: package for folder in order for package in view.distributions if package.folder == folder}
 

@@ -1,4 +1,4 @@
-"""Variables that turn off a safety default for every program in the image."""
+"""Finds variables that turn off a safety default for every program in the image."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,7 +14,7 @@ IDS = ("unsafe-variable",)
 _TORCH_LOAD = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
 _SAFE_TORCH = Requirement("torch>=2.6.dev0")
 _UNSET = f"`env: {{{_TORCH_LOAD}: 0}}`"
-_UPGRADE = f"run `envkiln lock --upgrade`, and trials still resume; if your `env` or a base sets it, write {_UNSET}"
+_UPGRADE = f"run `envkiln lock --upgrade` (trials will still resume); if your `env` or a base sets it, write {_UNSET}"
 _ON, _OFF = ("1", "y", "yes", "true", "on"), ("0", "no", "false", "off")
 
 
@@ -25,7 +25,7 @@ class _Switch(NamedTuple):
 
 
 _SWITCHES = {
-    _TORCH_LOAD: _Switch(("1", "y", "yes", "true"), "`torch.load` runs any code that a checkpoint holds"),
+    _TORCH_LOAD: _Switch(("1", "y", "yes", "true"), "`torch.load` runs any code that a checkpoint contains"),
     "HF_DATASETS_TRUST_REMOTE_CODE": _Switch(_ON, "loading a data set runs its author's code"),
     "RAY_AUTH_MODE": _Switch(("disabled",), "whoever reaches a Ray cluster can run code on it"),
     "CONDA_SSL_VERIFY": _Switch(_OFF, "conda accepts any server's certificate"),
@@ -50,5 +50,8 @@ def findings(view: View) -> Iterator[Finding]:
 
 
 def _has_safe_torch_load(view: View) -> bool:
-    """An earlier PyTorch runs such code with or without the variable."""
+    """Return whether the image has PyTorch 2.6 or later.
+
+    Earlier versions run a checkpoint's code with or without the variable.
+    """
     return any(one.name in ("torch", "pytorch") and is_within(one.version, _SAFE_TORCH) for one in view.packages)

@@ -1,7 +1,7 @@
-"""Secrets that everyone who can pull the image will have.
+"""Finds secrets that anyone who can pull the image could read.
 
-Each layer is judged alone. A file that a later layer deletes is still pulled, and a package's file counts as the
-package's only in the layer that installs it, so a token that a step appends to /etc/bash.bashrc is found.
+Each layer is judged separately, because a file that a later layer deletes is still pulled. A file counts as a package's
+only in the layer that installs the package, so a token that a later step appends to /etc/bash.bashrc is found.
 """
 
 import json
@@ -31,7 +31,7 @@ _OTHERS_CODE = re.compile(
     r"/(node_modules|usr/share/doc|go/(src|pkg)|\.cargo/registry|\.cache/uv/archive-v\d+)/|(conda|mamba|forge)[^/]*/pkgs/"
     r"|/lib/python[\d.]+/(?!(site|dist)-packages/)|^/var/lib/(dpkg/info/|dpkg/status-old$|apt/lists/)"
 )
-"""Where other people's files lie although no record in the layer lists them."""
+"""A pattern for the paths of third-party files that no package metadata in the layer lists."""
 _REVOKE = "revoke it, and give it to the container at run time, or to a source under `secrets`"
 
 
@@ -40,14 +40,14 @@ def findings(view: View) -> Iterator[Finding]:
 
 
 def in_image(image: Image, scans: Sequence[Mapping[str, ScannedFile]]) -> Iterator[Finding]:
-    # The configuration still holds a label that `build --label` has replaced.
+    # The configuration still contains a label's old value after `build --label` replaces it, so check both values.
     named = [label for one in (image, unlabelled(image)) for label in (one.settings.get("Labels") or {}).items()]
     yield from dict.fromkeys(finding for finding, _ in in_settings(image.env.items(), named))
     history = [step for step in image.config.get("history") or () if isinstance(step, dict)]
     texts = {
         "command": " ".join([*(image.settings.get("Entrypoint") or ()), *(image.settings.get("Cmd") or ())]),
         "healthcheck": " ".join(health_command(image.settings)),
-        # An ENV line is judged above, if its value lasts. A build argument shows only here.
+        # The final ENV values were checked above. A build argument appears only in the history.
         "history": "\n".join(str(step.get("created_by", "")) for step in history),
     }
     for place, text in texts.items():
@@ -63,16 +63,16 @@ def in_settings(env: Iterable[tuple[str, str]], labels: Iterable[tuple[str, str]
     for kind, values in (("ENV", env), ("LABEL", labels)):
         for name, value in values:
             if secret := secret_in_variable(name, str(value)):
-                problem = f"it holds {secret.kind}: whoever can pull the image has it"
+                problem = f"it contains {secret.kind}: whoever can pull the image has it"
                 yield Finding("secret", "error", f"{kind} {name}", problem, _REVOKE), secret
 
 
 def in_own_file(path: str, secrets: Iterable[Secret], where: str = "") -> Finding | None:
-    """Judge a file that no package owns."""
+    """Return a finding for the secrets in a file that no package owns, or None if they are all samples."""
     if not (real := [secret for secret in secrets if not secret.is_a_sample_at(path)]):
         return None
     if _HOST_KEY.search(path):
-        problem = f"an SSH host key{where}: whoever can pull the image can pose as any container of it"
+        problem = f"an SSH host key{where}: whoever can pull the image can impersonate its containers"
         fix = "delete it in the step that installs the server, and make keys at start-up (`ssh-keygen -A`)"
         return Finding("ssh-host-key", "error", path, problem, fix)
     # A waiver for a key must not cover a token in the same file.
@@ -104,11 +104,16 @@ def _in_layers(image: Image, scans: Sequence[Mapping[str, ScannedFile]], labels:
     yield from found.values()
     if samples := sorted(sample_keys):
         problem = f"a private key{and_more(samples)} that is most likely a sample for a package's tests"
-        yield Finding("private-key", "note", samples[0], problem, "none, unless it guards something", (*samples[1:],))
+        yield Finding(
+            "private-key", "note", samples[0], problem, "none, unless the key protects something real", (*samples[1:],)
+        )
 
 
 def _files_of_packages(image: Image, scan: Mapping[str, ScannedFile]) -> set[str]:
-    """A distribution that was installed from a path or an address may be the user's own, and doesn't count."""
+    """Return the paths that packages installed in this layer.
+
+    Leave out distributions from a path or a URL, since those may be the user's own code.
+    """
     own_wheels, files = _directly_named(image), set()
     for package in installed_packages({path: file.records for path, file in scan.items() if file.records}):
         is_direct = package.record_path.replace("/METADATA", "/direct_url.json") in scan or package.name in own_wheels

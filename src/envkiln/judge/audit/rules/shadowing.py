@@ -1,4 +1,4 @@
-"""The system's programs that would load conda's libraries."""
+"""Finds system programs that would load conda's libraries instead of their own."""
 
 import posixpath
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ def findings(view: View) -> Iterator[Finding]:
         )
         problem = (
             f"the system's {programs} would load conda's {names} in place of the libraries they were built with: "
-            "they warn, or refuse to start, as soon as the versions part"
+            "they warn, or refuse to start, as soon as the versions differ"
         )
         on_path = folder in map(view.tree.resolve, view.loader.library_path)
         fix = (

@@ -1,4 +1,4 @@
-"""Whether a container starts: its user, its working folder, its command, and the programs on its PATH."""
+"""Checks that a container can start: its user, its working folder, its command, and the programs on its PATH."""
 
 import posixpath
 import re
@@ -15,7 +15,7 @@ IDS = ("bad-command", "bad-workdir", "dangling-link", "missing-interpreter", "un
 
 _MOST_INTERPRETERS = 5
 _FIRST_PROGRAM = re.compile(r"\s*(curl|wget|nc|python[\d.]*|/[\w./-]+)(?:\s|$)")
-"""Any other first word of a shell's line may be the shell's own."""
+"""A pattern for the program at the start of a shell command. Any other first word may be a shell built-in."""
 _MOUNTED = ("/proc/", "/dev/", "/sys/", "/run/", "/usr/local/nvidia/")
 
 
@@ -42,7 +42,7 @@ def _user(view: View) -> Iterator[Finding]:
 def _workdir(view: View) -> Iterator[Finding]:
     folder = view.workdir
     if view.tree.file(folder) or view.tree.is_loop(folder):
-        problem = "the working folder is no folder: the container won't start"
+        problem = "the working folder is not a folder: the container won't start"
         yield Finding("bad-workdir", "error", folder, problem, "name a folder in `workdir`")
     elif not view.tree.resolve(folder):
         problem = "the working folder is missing: Docker makes it, and runtimes with a read-only root can't"
@@ -55,7 +55,7 @@ def _command(view: View) -> Iterator[Finding]:
     has_entrypoint = bool(view.image.settings.get("Entrypoint"))
     key = "ENTRYPOINT" if has_entrypoint else "CMD"
     if cause := _why_not(view, words[0]):
-        # Platforms give a command of their own, and only a typed one is meant to work.
+        # ML platforms supply their own command, so a broken default shell is only a warning.
         is_default = not has_entrypoint and len(words) == 1 and posixpath.basename(words[0]) in ("bash", "sh")
         problem = f"the container won't start with its {key.lower()}: {cause}"
         fix = "install what is missing, with `apt` or `files`, or correct `command`"
@@ -94,7 +94,7 @@ def _why_not(view: View, name: str, depth: int = 0) -> str | None:
     file = view.tree.file(path)
     assert file
     if not (words := [word for word in file.shebang.replace("\t", " ").split(" ") if word]):
-        return None if file.binary or file.damage else f"{path} is no program, and has no `#!` line"
+        return None if file.binary or file.damage else f"{path} is not a binary, and has no `#!` line"
     needed = [words[0], *(_started_by_env(words[1:]) if posixpath.basename(words[0]) == "env" else [])]
     causes = (_why_not(view, one, depth + 1) for one in needed if depth < _MOST_INTERPRETERS)
     cause = next(filter(None, causes), None)
@@ -102,7 +102,10 @@ def _why_not(view: View, name: str, depth: int = 0) -> str | None:
 
 
 def _started_by_env(words: list[str]) -> list[str]:
-    """The kernel passes the rest of the line as one word, which only `-S` splits."""
+    """Return the program that `#!/usr/bin/env WORDS` starts, in a list that may be empty.
+
+    The kernel passes the words as one argument, and only `env -S` splits it.
+    """
     if not words or not words[0].startswith("-"):
         return [" ".join(words)] if words and "=" not in words[0] else []
     plain = (
@@ -132,7 +135,7 @@ def _programs(view: View) -> Iterator[Finding]:
             if file and file.shebang and path != command and _why_not(view, path):
                 scripts.setdefault(file.shebang.strip(" "), []).append(path)
     for paths in scripts.values():
-        # Debian and conda ship side tools for interpreters that they only suggest.
+        # Debian and conda ship minor scripts whose interpreters they don't install, so those get only a note.
         is_meant = {path: not (owner := view.owner_of(path)) or view.is_pips(owner) for path in paths}
         path, *others = paths = sorted(paths, key=lambda path: not is_meant[path])
         problem = f"it{view.of_package(path)} won't start{and_more(paths)}: {_why_not(view, path)}"
@@ -142,13 +145,15 @@ def _programs(view: View) -> Iterator[Finding]:
 
 def _dangling_links(view: View, links: list[str], *, is_on_path: bool) -> Finding:
     pythons = [path for path in links if posixpath.basename(path) in ("python", "python3")]
-    # Beside a Python that works, it is a leftover.
+    # A dangling `python` beside a working `python3` is only a leftover.
     pythons = [path for path in pythons if not view.tree.file(f"{posixpath.dirname(path)}/python3")]
     path, *others = paths = list(dict.fromkeys([*pythons, *links]))
     problem = f"it links to {_dangling(view, path)}, which is missing{and_more(paths)}"
     if pythons:
         problem += ": this environment's Python won't start"
-        fix = "install the Python that it was made with, or make it anew in the image"
+        fix = "install the Python that it was made with, or recreate the environment in the image"
         return Finding("dangling-link", "error" if is_on_path else "warning", path, problem, fix, tuple(others))
     severity: Severity = "note" if all(map(view.owner_of, links)) else "warning"
-    return Finding("dangling-link", severity, path, problem, "install what it names, or remove it", tuple(others))
+    return Finding(
+        "dangling-link", severity, path, problem, "install the link's target, or remove the link", tuple(others)
+    )

@@ -1,4 +1,4 @@
-"""Whether packages in the host's home win over the image's, where a runtime mounts that."""
+"""Checks whether packages in the user's home would override the image's, under a runtime that mounts the home."""
 
 import re
 from collections.abc import Iterator
@@ -20,9 +20,7 @@ def findings(view: View) -> Iterator[Finding]:
         return
     sites = {one.folder for one in view.distributions if one.folder.startswith(f"{prefix}/")}
     if sites and not any(view.tree.file(f"{site}/{START_HOOK}.pth") for site in sites):
-        problem = (
-            "Apptainer mounts the user's home, and what they installed in ~/.local will win over the image's packages"
-        )
+        problem = "Apptainer mounts the user's home, so the packages in ~/.local will override the image's packages"
         fix = "set PYTHONNOUSERSITE=1, if nothing runs `pip install --user` (in a matrix: `env: {PYTHONNOUSERSITE: 1}`)"
         fix = "run `envkiln lock --upgrade`; edition 2 keeps the two apart" if view.is_ours else fix
         yield Finding("user-site", "warning", python, problem, fix, use="apptainer")

@@ -1,1 +1,1 @@
-"""The packages of a lock or an image, under the names that advisories have for them."""
+"""Lists the packages of a lock or an image, under the names that advisories use for them."""

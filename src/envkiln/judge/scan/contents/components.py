@@ -1,4 +1,4 @@
-"""Lists all that an image holds by its own records, for the scan and for the bill of materials."""
+"""Lists everything that an image's package metadata says is installed, for the scan and for the SBOM."""
 
 import json
 import re
@@ -23,26 +23,32 @@ _Files = MergedTree[ScannedFile]
 
 class Component(NamedTuple):
     kind: Literal["os", "deb", "conda", "pypi", "cargo", "golang", "npm", "archive", "bundle"]
-    """An `archive` is a wheel or an egg that lies in the image as one file. A `bundle` is the folder of
-    native libraries that auditwheel put into a wheel."""
+    """The component's type.
+
+    An `archive` is a wheel or egg file that is not unpacked. A `bundle` is the folder of native libraries that
+    auditwheel added to a wheel.
+    """
     name: str
     version: str
     licences: list[str]
     path: str
-    """Of the record."""
+    """The path of the component's metadata in the image."""
     architecture: str = ""
     source: str = ""
-    """Debian's source package as NAME or NAME@VERSION, by which advisories know it."""
+    """The Debian source package, as NAME or NAME@VERSION. Advisories refer to source packages."""
     channel: str = ""
     owner: str = ""
-    """The record of the conda or Debian package that installed this Python distribution."""
+    """The metadata path of the conda or Debian package that installed this Python distribution."""
     maintainer: str = ""
 
 
 def components_of(
     image: Image, cache: Cache, reporter: Reporter, files: Callable[[], _Files] | None = None
 ) -> list[Component]:
-    """A caller that needs the image's files anyway can give them."""
+    """Return the image's components, from the cache if possible.
+
+    A caller that already reads the image's files can pass `files`, to avoid a second read.
+    """
 
     def read() -> bytes:
         if text := told(image.loans, name):
@@ -96,7 +102,10 @@ def _packages(tree: _Files, installed: Sequence[InstalledPackage]) -> Iterator[C
 
 
 def _archives(tree: _Files, installed: Sequence[InstalledPackage]) -> Iterator[Component]:
-    """Python and virtualenv ship old wheels of pip as data. Those are part of their package, and are left out."""
+    """Yield the wheel and egg files that no package owns.
+
+    Python and virtualenv ship old pip wheels as data, and those are left out.
+    """
     for path in tree.files:
         named = path.endswith((".whl", ".egg")) and _ARCHIVE.fullmatch(path)
         if named and not any(path in package.files for package in installed):

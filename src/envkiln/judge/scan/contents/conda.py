@@ -1,4 +1,4 @@
-"""Which project a conda package is, though OSV knows no conda."""
+"""Maps conda packages to the projects that advisories name, because OSV has no advisories for conda."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,11 @@ class _Table:
 def conda_contents(
     packages: Iterable[tuple[str, str]], distributions: Mapping[str, Sequence[tuple[str, str]]]
 ) -> Iterator[ScannedPackage | Uncovered]:
-    """All are (name, version). `distributions` has those of Python that each package installs."""
+    """Yield what to look up for each conda package, and then the packages that no database covers.
+
+    `packages` has (name, version) pairs, and `distributions` has such pairs for the Python distributions that each
+    package installs.
+    """
     installed = {name for provided in distributions.values() for name, _ in provided}
     unknown = set()
     for name, version in packages:
@@ -33,13 +37,14 @@ def conda_contents(
         if project := _projects().get(name):
             project = project.format(series=series(version))
             yield ScannedPackage("conda", name, version, UPSTREAM, project, version, inferred=True)
-        # tensorflow is an empty package that asks for tensorflow-base, which has the distribution.
+        # Don't report a metapackage as unknown: tensorflow is empty, and its dependency tensorflow-base has the
+        # distribution.
         elif not (
             name in distributions or canonicalize_name(name) in installed or is_among(name, _table().without_code)
         ):
             unknown.add(name)
     if unknown:
-        yield Uncovered("conda", "no upstream project with advisories is known", tuple(sorted(unknown)))
+        yield Uncovered("conda", "envkiln knows no upstream project with advisories for these", tuple(sorted(unknown)))
 
 
 def is_in_the_table(name: str) -> bool:

@@ -1,5 +1,6 @@
-# conda's packages by their upstream project, which is named as Debian's source package is, since Debian's advisories
-# are the data. List a package only if its version is the project's own: libprotobuf 5.28 is protobuf 28, so it is absent.
+# The conda packages of each upstream project. A project has the name of its Debian source package, because the scan
+# uses Debian's advisories. List a package only if it has the project's own version numbers: libprotobuf 5.28 is
+# protobuf 28, so it is not listed.
 projects:
   abseil: [libabseil, abseil-cpp]
   aom: [aom]
@@ -92,7 +93,7 @@ projects:
   yaml-cpp: [yaml-cpp]
   zeromq3: [zeromq]
   zlib: [zlib, libzlib]
-# Packages that only choose among others, or hold only data.
+# Metapackages, and packages that contain only data.
 without_code:
   - _*
   - "*-abi"

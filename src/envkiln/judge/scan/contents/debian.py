@@ -16,15 +16,20 @@ _POOL = re.compile(r"pool/.+/((?:lib)?\w)/(?P<source>\1[^/]*)/[^/]+")
 
 
 def debian_contents(os: str, shipped: Sequence[Deb], locked: Sequence[Deb]) -> Iterator[ScannedPackage | Uncovered]:
-    """A package that has a version of its own takes its source's from another of the `locked` ones.
-    Ubuntu's pins state it."""
+    """Yield each shipped Debian package with the name and version of its source package.
+
+    If a package's version differs from its source's, take the source's version from a sibling in `locked`. Ubuntu's
+    pins record the source's version themselves.
+    """
     ecosystem = system_ecosystem(*os.split("-", 1))
     lenders = [deb for deb in locked if not _has_own_version(deb)]
     unknown = []
     for deb in shipped:
         source = source_of(deb)
         lender = (
-            deb if not _has_own_version(deb) else _lender(deb, [one for one in lenders if source_of(one) == source])
+            deb
+            if not _has_own_version(deb)
+            else _same_upload(deb, [one for one in lenders if source_of(one) == source])
         )
         if source and is_ubuntu(os):
             yield ScannedPackage("debian", deb.name, deb.version, ecosystem, source, deb.source_version or deb.version)
@@ -33,17 +38,21 @@ def debian_contents(os: str, shipped: Sequence[Deb], locked: Sequence[Deb]) -> I
         else:
             unknown.append(deb.name)
     if unknown:
-        reason = "the lock doesn't tell the source package or its version; scan the built image"
+        reason = "the lock doesn't record the source package or its version; scan the built image"
         yield Uncovered("debian", reason, tuple(unknown))
 
 
 def without_rebuild(version: str) -> str:
-    """Debian adds +b1 when it compiles the same source again."""
+    """Remove a suffix such as +b1, which Debian adds to a version when it recompiles the same source."""
     return re.sub(r"\+b\d+$", "", version)
 
 
-def _lender(deb: Deb, siblings: Sequence[Deb]) -> Deb | None:
-    """Pins move one by one, so a sibling may be of another upload. Those of one upload end alike."""
+def _same_upload(deb: Deb, siblings: Sequence[Deb]) -> Deb | None:
+    """Return a sibling package from the same upload as `deb`, or None.
+
+    Pins are updated one by one, so siblings may be from different uploads. Packages of one upload share their Debian
+    revision.
+    """
     return next((sibling for sibling in siblings if _revision(sibling) == _revision(deb)), None)
 
 
@@ -52,7 +61,10 @@ def _revision(deb: Deb) -> str:
 
 
 def source_of(deb: Deb) -> str:
-    """Debian's pool has a folder for each source package. A file that lies elsewhere has none."""
+    """Return the name of a package's source, from its folder in Debian's pool.
+
+    Return "" for a file outside the pool.
+    """
     return match["source"] if (match := _POOL.fullmatch(deb.path)) else ""
 
 

@@ -20,7 +20,7 @@ def contents_of_files(cell: Cell, lock: Lock) -> Iterator[ScannedPackage | Uncov
     try:
         trees = [read_local_inputs(one, bare).files for one in cell.lineage]
     except EnvkilnError as error:
-        yield Uncovered("files", f"what `files` copies in can't be read: {error.cause}")
+        yield Uncovered("files", f"the files that `files` copies can't be read: {error.cause}")
         return
     for tree in trees:
         files = {f"/{path}": entry for path, entry in tree.items() if entry.kind == "file"}

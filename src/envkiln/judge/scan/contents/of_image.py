@@ -1,4 +1,4 @@
-"""Gives an image's components the names that advisories have for them."""
+"""Maps an image's components to the names that advisories use for them."""
 
 import posixpath
 import re
@@ -17,10 +17,14 @@ from envkiln.judge.scan.data.systems import system_ecosystem
 
 _Found = Iterator[ScannedPackage | Uncovered]
 _NO_DATA = dict.fromkeys(("cargo", "golang", "npm"), "only PyPI's, Debian's and Ubuntu's advisories are read") | {
-    "bundle": "these wheels bring native libraries of their own, whose releases they don't record"
+    "bundle": "these wheels bundle native libraries, and don't record their versions"
 }
 _UBUNTUS_OWN = re.compile(r"[@.](ubuntu|canonical)\.com\b", re.IGNORECASE)
-"""dpkg doesn't note where a package came from, but Ubuntu puts its own maintainer even on what it takes from Debian."""
+"""A pattern for the maintainers of Ubuntu's own packages.
+
+dpkg doesn't record where a package came from, but Ubuntu sets its own maintainer even on packages that it takes from
+Debian.
+"""
 _INSTALLED = re.compile(rf".*/(?:site|dist)-packages/[^/]+(?:{PYTHON_METADATA})")
 
 
@@ -30,7 +34,10 @@ def contents_of_image(components: Sequence[Component]) -> ScanContents:
 
 
 def python_contents(components: Sequence[Component]) -> Iterator[ScannedPackage]:
-    """Debian patches its Python packages and keeps their versions, so its own advisories speak for them."""
+    """Yield the Python distributions that neither conda nor dpkg installed.
+
+    Debian patches its Python packages without changing their versions, so only Debian's advisories apply to those.
+    """
     for one in components:
         if one.kind in ("pypi", "archive") and not is_condas(one) and one.owner != DPKG_STATUS[1:]:
             name, place = canonicalize_name(one.name), "" if _INSTALLED.fullmatch(one.path) else f"/{one.path}"
@@ -39,7 +46,10 @@ def python_contents(components: Sequence[Component]) -> Iterator[ScannedPackage]
 
 
 def is_condas(distribution: Component) -> bool:
-    """Whether a conda package is this distribution. One that the package has vendored stands alone."""
+    """Return whether a conda package installed this distribution.
+
+    One that is only vendored inside the package doesn't count.
+    """
     return "conda-meta/" in distribution.owner and bool(_INSTALLED.fullmatch(distribution.path))
 
 
@@ -48,7 +58,7 @@ def _system(components: Sequence[Component]) -> _Found:
     debs = [one for one in components if one.kind == "deb"]
     if system.name not in ("debian", "ubuntu") or not system.version:
         name = "not named in /etc/os-release" if system.name == "linux" else f"{system.name} {system.version}".strip()
-        reason = f"the system is {name}, and only Debian's and Ubuntu's numbered releases are covered"
+        reason = f"the system is {name}, and only Debian's and Ubuntu's numbered versions are covered"
         yield Uncovered("system", reason, tuple(deb.name for deb in debs))
         return
     if not debs:
@@ -63,7 +73,10 @@ def _system(components: Sequence[Component]) -> _Found:
 
 
 def _conda(components: Sequence[Component]) -> _Found:
-    """Each conda environment stands alone, since two may have different versions of a package."""
+    """Yield what to look up for the conda packages.
+
+    Handle each conda environment separately, since versions may differ.
+    """
     owned, by_prefix = defaultdict(list), defaultdict(list)
     for one in components:
         if one.kind == "conda":
@@ -84,5 +97,9 @@ def _conda(components: Sequence[Component]) -> _Found:
 
 
 def _release(distribution: Component, package: Component) -> str:
-    """Frameworks that are built from a tag call themselves 1.11.0a0+git…, which would sort before the release."""
+    """Return the version to look up for a conda package's distribution.
+
+    A framework built from a git tag calls itself 1.11.0a0+git…, which sorts before 1.11.0, so use the conda package's
+    version then.
+    """
     return package.version if distribution.version.startswith(f"{package.version}a0") else distribution.version

@@ -1,4 +1,4 @@
-"""What a lock puts into its image."""
+"""Lists the packages that a lock puts into its image."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,10 @@ _Found = Iterator[ScannedPackage | Uncovered]
 
 
 def contents_of_lock(lock: Lock, cell: Cell | None = None, read: "DistributionReader" = lambda _: {}) -> ScanContents:
-    """Without the cell, Debian's packages include the compilers that stay out of the image."""
+    """Return the packages to scan for a lock.
+
+    Without `cell`, the result also has the Debian compilers that stay out of the image.
+    """
     wheels = (_from_pypi(wheel.name, wheel.version) for wheel in lock.pypi if not wheel.replaced_by)
     conda = (*_conda(without_slimmed_conda(cell, lock), read), *_unlisted(lock.conda_cli, read))
     return gathered([*_system(lock, cell), *conda, *wheels, *sources_of(lock)])
@@ -44,25 +47,31 @@ def shipped_debs(lock: Lock, cell: Cell | None) -> Sequence[Deb]:
 
 
 def may_have_steps(cell: Cell) -> bool:
-    """A published image that it extends may have had some."""
+    """Return whether `run` steps may have changed the cell's image.
+
+    A published image that the cell extends may have had some.
+    """
     return bool(cell.published_ancestor) or any(one.spec.run for one in cell.lineage)
 
 
 def _system(lock: Lock, cell: Cell | None) -> _Found:
     debs = shipped_debs(lock, cell)
     if lock.os == BASE_IMAGE:
-        reason = "a lock doesn't tell a base image's system or what it holds; scan the built image"
+        reason = "a lock doesn't record a base image's system or packages; scan the built image"
         yield Uncovered("debian", reason, tuple(deb.name for deb in debs))
     else:
         yield from debian_contents(lock.os, debs, lock.debian)
         if lock.base:
             yield Uncovered("debian", "a lock doesn't list the packages of Ubuntu's own image; scan the built image")
     if cell and may_have_steps(cell):
-        yield Uncovered("step", "a lock doesn't tell what `run` steps install; scan the built image")
+        yield Uncovered("step", "a lock doesn't record what `run` steps install; scan the built image")
 
 
 def _conda(lock: Lock, read: "DistributionReader") -> _Found:
-    """The image has only the record of a package that was replaced."""
+    """Yield what to look up for the lock's conda packages.
+
+    Skip replaced packages, since the image has only their metadata.
+    """
     distributions = defaultdict(list)
     for distribution in lock.provided:
         distributions[distribution.by].append((distribution.name, distribution.version))
@@ -76,13 +85,17 @@ def _conda(lock: Lock, read: "DistributionReader") -> _Found:
 
 
 def _unlisted(packages: Sequence[CondaPackage], read: "DistributionReader") -> _Found:
-    """A lock names no distributions for the conda command, nor for a cell that asks nothing of pip."""
+    """Yield what to look up for conda packages whose Python distributions the lock doesn't list.
+
+    A lock lists none for the conda command, or for a cell with no pip packages.
+    """
     for_python = [package for package in packages if package.is_for_python and not is_in_the_table(package.name)]
     found = read(for_python) if for_python else {}
     unread = [package for package in for_python if package.name not in found]
     renamed = {known.conda: known.distribution for known in frameworks().values()}
     for package in unread:
-        # The guess may find a fault, but can't show that there is none.
+        # A guessed name may find a vulnerability, but can't prove that there is none. So also report the package as not
+        # covered.
         project = renamed.get(package.name) or canonicalize_name(package.name)
         yield ScannedPackage("conda", package.name, package.version, PYPI, project, package.version, inferred=True)
         yield Uncovered("conda", UNREAD, (package.name,))
@@ -98,7 +111,7 @@ def sources_of(lock: Lock) -> _Found:
     found = {source.name: _source(source) for source in lock.all_sources}
     yield from filter(None, found.values())
     if unknown := tuple(name for name, package in found.items() if not package):
-        yield Uncovered("source", "compiled from code that names no release", unknown)
+        yield Uncovered("source", "compiled from code with no known version", unknown)
 
 
 def _source(source: LockedSource) -> ScannedPackage | None:

@@ -1,4 +1,4 @@
-"""What is looked up in the advisories, and what can't be."""
+"""The packages that a scan looks up in the advisories, and those that it can't look up."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,19 +13,26 @@ class ScannedPackage:
     kind: PackageKind
     name: str
     version: str
-    """These three are as the lock has them."""
+    """The package's version. `kind`, `name` and `version` are as the lock records them."""
     ecosystem: str
     project: str
     project_version: str
-    """And these as advisories do: conda's pytorch is PyPI's torch, and Debian's libssl3 is openssl."""
+    """The version in the advisories.
+
+    `ecosystem`, `project` and `project_version` use the advisories' names: conda's pytorch is PyPI's torch, and
+    Debian's libssl3 is openssl.
+    """
     inferred: bool = False
-    """Whether the link between the two is our guess."""
+    """True if envkiln only guessed which project the package is."""
     place: str = field(default="", compare=False)
-    """Where the image has a distribution that no package manager installed, such as one that another has vendored."""
+    """The path of a distribution that no package manager installed, such as one that is vendored in another."""
     spelled: tuple[str, str] | None = field(default=None, compare=False)
-    """The name and version in a distribution's own metadata, by which other scanners know it."""
+    """The name and version exactly as the distribution's own metadata spells them, which other scanners use."""
     is_foreign: bool = field(default=False, compare=False)
-    """Whether another vendor made it than the one whose advisories are read. Those may still name its source."""
+    """True if a third party built the package, and not the Linux distribution whose advisories are used.
+
+    Those advisories may still name its source package.
+    """
 
     def at(self, version: str) -> Self:
         return replace(self, version=version, project_version=version)
@@ -33,7 +40,7 @@ class ScannedPackage:
 
 @dataclass(frozen=True)
 class Uncovered:
-    """Something that was not checked."""
+    """A group of packages, or a part of an image, that the scan could not check."""
 
     kind: str
     reason: str
@@ -47,7 +54,7 @@ class ScanContents:
 
 
 def gathered(found: Iterable[ScannedPackage | Uncovered]) -> ScanContents:
-    """In order, with each package and each reason once."""
+    """Collect packages and gaps in coverage into a sorted `ScanContents`, without duplicates."""
     packages = set()
     left_out = defaultdict[tuple[str, str], set[str]](set)
     for item in found:

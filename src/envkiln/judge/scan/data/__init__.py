@@ -1,1 +1,1 @@
-"""OSV's advisories: fetched, indexed, and asked about versions."""
+"""Fetches and indexes OSV's advisories, and finds those that affect a version."""

@@ -1,4 +1,4 @@
-"""All the advisories at hand, by project and by id."""
+"""Looks up the available advisories by project or by id."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -15,15 +15,15 @@ from envkiln.judge.scan.data.systems import DEBIAN, UBUNTU, family_of, with_pro
 from envkiln.judge.scan.data.versions import BadVersion, VersionOrder, debian_order, pypi_order
 
 UPSTREAM = "upstream"
-"""No ecosystem of OSV's: a project's own releases, as far as Debian's advisories tell of them."""
+"""A made-up ecosystem for a project's own upstream versions, whose advisories are inferred from Debian's."""
 FRESH_DAYS = 14
-"""OSV's data for PyPI and for a supported Debian changes every few days, so data older than this is an old copy."""
+"""The age in days after which advisories count as old. OSV's data for PyPI and Debian changes every few days."""
 _BULLETINS = ("DSA-", "DLA-", "DTSA-", "USN-")
 
 
 @dataclass(frozen=True)
 class Advisory:
-    """What one record says of one project."""
+    """The part of one OSV record that concerns one project."""
 
     id: str
     aliases: tuple[str, ...]
@@ -31,16 +31,19 @@ class Advisory:
     severity: AdvisorySeverity | None
     score: float | None
     project: str
-    """A project of PyPI's, or a source package of Debian's or Ubuntu's."""
+    """The name of a PyPI project, or of a Debian or Ubuntu source package."""
     affected: AffectedVersions
     is_malware: bool = False
     is_unimportant: bool = False
     needs_pro: bool = False
-    """Whether its fixes are only for subscribers to Ubuntu Pro."""
+    """True if the advisory's fixes are available only with an Ubuntu Pro subscription."""
 
     @property
     def is_bulletin(self) -> bool:
-        """Debian and Ubuntu announce an update in one record, beside the record of each CVE that the update mends."""
+        """Return whether this record announces a Debian or Ubuntu update.
+
+        Each CVE that the update fixes has a separate record.
+        """
         return self.id.startswith(_BULLETINS)
 
     @property
@@ -56,12 +59,15 @@ class Advisories:
     def __init__(
         self, indexes: Sequence[AdvisoryIndex], ubuntus: Callable[[], AdvisoryIndex | None] = lambda: None
     ) -> None:
-        """`ubuntus` is called only once something of Ubuntu's is looked up, since it may fetch 800 MB."""
+        """Combine the indexes.
+
+        `ubuntus` may fetch 800 MB, so it is called only when an Ubuntu package or id is looked up.
+        """
         self._indexes, self._ubuntus = indexes, cache(ubuntus)
         # Cells have most of their packages in common.
         self.about, self.affecting, self.date_of = cache(self._about), cache(self._affecting), cache(self._date_of)
         self.dates = dict(_dates(indexes))
-        """By ecosystem, the day on which its newest record changed."""
+        """The date of each ecosystem's most recently changed record."""
 
     def _include(self, ecosystem: str) -> None:
         if family_of(ecosystem) == UBUNTU and (index := self._ubuntus()) and index not in self._indexes:
@@ -69,19 +75,19 @@ class Advisories:
             self.dates, self._indexes = dict(_dates(indexes)), indexes
 
     def _date_of(self, ecosystem: str) -> date | None:
-        """None if there is no data for it."""
+        """Return the date of the ecosystem's newest record, or None if there is no data for the ecosystem."""
         self._include(ecosystem)
         return max((day for name, day in self.dates.items() if _applies(name, ecosystem)), default=None)
 
     def _about(self, project: str, ecosystem: str) -> list[Advisory]:
-        """Whatever the version. Withdrawn records are left out."""
+        """Return the advisories about any version of a project, except withdrawn ones."""
         self._include(ecosystem)
         listed = (pair for index in self._indexes for pair in index.ids_about(project))
         records = filter(None, map(self._record, sorted({id for id, name in listed if _applies(name, ecosystem)})))
         return list(filter(None, (_advisory(record, project, ecosystem) for record in records)))
 
     def _affecting(self, project: str, ecosystem: str, version: str) -> tuple[list[Advisory], list[str]]:
-        """Return the advisories that affect a version, and a sentence for each that leaves it open."""
+        """Return the advisories that affect a version, and a sentence for each one that is undecided about it."""
         affecting, doubts = [], []
         for advisory in self.about(project, ecosystem):
             try:
@@ -107,24 +113,34 @@ class Advisories:
         ]
 
     def _record(self, id: str) -> OsvRecord | None:
-        """Two zips may hold it as of different days."""
+        """Return the newest copy of a record, or None if it is withdrawn.
+
+        Two zips may have copies from different days.
+        """
         copies = (record for index in self._indexes for record in index.records(id))
         newest = max(copies, key=lambda record: record.modified.timestamp())
         return None if newest.withdrawn else newest
 
 
 def today() -> date:
-    """Count days in UTC, so that a policy gives one answer on a laptop and in CI."""
+    """Return today's date in UTC, so that a policy gives the same answer on a laptop and in CI."""
     return datetime.now(UTC).date()
 
 
 def cve_in(name: str) -> str | None:
-    """Debian's record of CVE-2024-1 is called DEBIAN-CVE-2024-1, and Ubuntu's UBUNTU-CVE-2024-1."""
+    """Return the CVE id in a record's name, or None.
+
+    For example, DEBIAN-CVE-2024-1 and UBUNTU-CVE-2024-1 both give CVE-2024-1.
+    """
     return cve if (cve := name.upper().removeprefix("DEBIAN-").removeprefix("UBUNTU-")).startswith("CVE-") else None
 
 
 def _dates(indexes: Sequence[AdvisoryIndex]) -> Iterator[tuple[str, date]]:
-    """Take each date from the largest zip, so that a few new records of your own don't make OSV's old copy look new."""
+    """Yield each ecosystem with the date of its data.
+
+    Take the date from the zip with the most records, so that a few new private records don't make an old copy of OSV
+    look fresh.
+    """
     dated = {index: index.dates() for index in indexes}
     for name in sorted({name for dates in dated.values() for name in dates if _is_known(name)}):
         days = [(index, dates[name]) for index, dates in dated.items() if name in dates]
@@ -140,7 +156,7 @@ def _is_known(ecosystem: str) -> bool:
 
 
 def _applies(named: str, wanted: str) -> bool:
-    """Whether records of the one ecosystem speak of the other's packages."""
+    """Return whether records of the ecosystem `named` apply to packages of the ecosystem `wanted`."""
     if wanted == UPSTREAM:
         return family_of(named) == DEBIAN
     return _is_known(named) and named in (wanted, family_of(wanted), with_pro(wanted))
@@ -156,10 +172,10 @@ def _advisory(record: OsvRecord, project: str, ecosystem: str) -> Advisory | Non
     entries = [entry for entry, name, named in subjects if name == project and _applies(named, ecosystem)]
     if not entries:
         return None
-    entries = _of_the_newest_release(entries) if ecosystem == UPSTREAM else _deciding(entries)
+    entries = _of_the_newest_release(entries) if ecosystem == UPSTREAM else _free_or_pro(entries)
     affected = _in_upstream(entries) if ecosystem == UPSTREAM else _affected(entries, ecosystem)
-    mended = filter(cve_in, record.related) if record.id.startswith(_BULLETINS) else ()
-    names = {*record.aliases, *record.upstream, *mended}
+    fixed_cves = filter(cve_in, record.related) if record.id.startswith(_BULLETINS) else ()
+    names = {*record.aliases, *record.upstream, *fixed_cves}
     if listed := _cves_listed_for(entries):
         names = {name for name in names if cve_in(name) in listed} | listed
     aliases = tuple(sorted(names - {record.id}))
@@ -171,8 +187,11 @@ def _is_pros(entry: OsvAffected) -> bool:
     return _subject(entry)[1].startswith(with_pro(f"{UBUNTU}:"))
 
 
-def _deciding(entries: Sequence[OsvAffected]) -> list[OsvAffected]:
-    """Where a record speaks of a release both with and without Ubuntu Pro, take the side that has a fix."""
+def _free_or_pro(entries: Sequence[OsvAffected]) -> list[OsvAffected]:
+    """Return a record's entries either with or without Ubuntu Pro.
+
+    Prefer those without Pro, unless only Pro has a fix.
+    """
     free, pro = ([entry for entry in entries if _is_pros(entry) == side] for side in (False, True))
 
     def has_a_fix(side: Sequence[OsvAffected]) -> bool:
@@ -182,7 +201,10 @@ def _deciding(entries: Sequence[OsvAffected]) -> list[OsvAffected]:
 
 
 def _cves_listed_for(entries: Sequence[OsvAffected]) -> set[str]:
-    """One notice of Ubuntu's covers several releases, and names the CVEs of them all."""
+    """Return the CVEs that an Ubuntu notice lists for these entries.
+
+    The notice as a whole covers several Ubuntu versions, and names the CVEs of them all.
+    """
     maps = (entry.database_specific.cves_map for entry in entries if entry.database_specific)
     return {cve.id for listing in maps if listing for cve in listing.cves}
 
@@ -215,7 +237,10 @@ def _with_its_noted_end(span: VersionRange, entry: OsvAffected, order: VersionOr
 
 
 def _of_the_newest_release(entries: Sequence[OsvAffected]) -> list[OsvAffected]:
-    """Debian's newest release takes fixes with upstream's releases, where the older ones get patches."""
+    """Return the entries for the newest Debian version.
+
+    That version gets its fixes as new upstream versions, while older ones get patches.
+    """
 
     def release(entry: OsvAffected) -> int:
         number = _subject(entry)[1].partition(":")[2].partition(".")[0]

@@ -1,4 +1,4 @@
-"""Opens the advisories of a folder, or OSV's own, which are fetched once a day."""
+"""Opens the advisories in a folder, or OSV's public data, which is fetched at most once a day."""
 
 import os
 import time
@@ -20,11 +20,14 @@ _WHERE_FROM = "put OSV's zips, such as PyPI.zip, Debian.zip and Ubuntu.zip, in a
 
 
 class NoAdvisories(InputError):
-    """No folder was named, and OSV's own data is not at hand."""
+    """The error for when the user named no folder of advisories, and OSV's public data is not available."""
 
 
 def open_advisories(folder: Path | None, cache: Cache, reporter: Reporter, *, fetching: bool = True) -> Advisories:
-    """Open `folder`, else the one in ENVKILN_ADVISORIES, else OSV's own data, which `fetching` may renew."""
+    """Open the advisories in `folder`, or else in ENVKILN_ADVISORIES, or else OSV's public data.
+
+    The public data is downloaded or refreshed only if `fetching` is true.
+    """
     place = folder or os.environ.get("ENVKILN_ADVISORIES")
     may_fetch = fetching and not cache.remotes.offline
 
@@ -89,5 +92,8 @@ def _fetched(url: str, entry: Path, cache: Cache, reporter: Reporter, ecosystem:
 
 
 def _key(place: str) -> str:
-    """By the place and not the content, so that each day's index replaces the last."""
+    """Return the cache key for the index of a path or URL.
+
+    The key ignores the content, so each day's index replaces the last.
+    """
     return f"advisories-{fingerprint(place)[:16]}"

@@ -1,4 +1,4 @@
-"""One zip of advisories as an SQLite file, so that a scan reads only the records of its own packages."""
+"""Indexes one zip of advisories as an SQLite file, so that a scan reads only the records of its own packages."""
 
 import sqlite3
 import textwrap
@@ -45,8 +45,11 @@ class AdvisoryIndex:
 
     @classmethod
     def if_sound(cls, path: Path, sha256: str | None = None) -> Self | None:
-        """Open the index, unless it was made from another zip than `sha256` names. An earlier format lacks a few
-        fields of each record, so it serves only where there is no zip to index again."""
+        """Open the index, or return None if it is damaged or was made from a different zip than `sha256`.
+
+        An index in an earlier format lacks a few fields, so accept one only when no `sha256` is given, and there is no
+        zip to index again.
+        """
         with suppress(sqlite3.Error, EnvkilnError, ValueError):
             [(format, source)] = (index := cls(path))._rows("select format, sha256 from source")
             is_usable = (format, source) == (_FORMAT, sha256) if sha256 else format in range(_FORMAT + 1)
@@ -68,14 +71,14 @@ class AdvisoryIndex:
         return cls(path)
 
     def dates(self) -> dict[str, date]:
-        """By ecosystem, the day on which its newest record changed."""
+        """Return the date of each ecosystem's most recently changed record."""
         return {name: date.fromisoformat(day) for name, day in self._rows("select ecosystem, newest from ecosystems")}
 
     def size(self, ecosystem: str) -> int:
         return int(self._rows("select count(*) from projects where ecosystem = ?", ecosystem)[0][0])
 
     def ids_about(self, project: str) -> list[tuple[str, str]]:
-        """Each with its ecosystem."""
+        """Return the id and the ecosystem of each record about a project."""
         return self._rows("select id, ecosystem from projects where project = ?", project)
 
     def ids_called(self, name: str) -> list[str]:

@@ -38,17 +38,20 @@ class _CvesOfARelease(_Part):
 
 
 class _Remarks(_Part):
-    """Each database rates in its own words: GitHub's has `severity`, Debian's `urgency`, and Ubuntu's older records
-    `ubuntu_priority`."""
+    """The database-specific fields of a record.
+
+    Each database has its own field for a rating: GitHub has `severity`, Debian has `urgency`, and Ubuntu's older
+    records have `ubuntu_priority`.
+    """
 
     severity: Any = None
     urgency: Any = None
     ubuntu_priority: Any = None
     cves_map: _CvesOfARelease | None = None
-    """Which of the CVEs of one of Ubuntu's notices concern this package in this release."""
+    """The CVEs of an Ubuntu notice that concern this package in this version of Ubuntu."""
     cwe_ids: Any = None
     last_known_affected_version_range: Any = None
-    """GitHub writes the end of a range here, as "< 2.0" or "<= 1.9", when it names no patched version."""
+    """The end of the affected range, such as "< 2.0" or "<= 1.9". GitHub sets it when it names no patched version."""
 
 
 class _Project(_Part):
@@ -76,9 +79,9 @@ class OsvRecord(_Part):
     withdrawn: str = ""
     aliases: tuple[str, ...] = ()
     upstream: tuple[str, ...] = ()
-    """Where a distribution's record names its CVEs."""
+    """The CVEs that a Linux distribution's record is about."""
     related: tuple[str, ...] = ()
-    """Older copies of Debian's bulletins name their CVEs here."""
+    """Related ids. Older copies of Debian's bulletins name their CVEs here."""
     summary: str = ""
     details: str = ""
     severity: tuple[_Score, ...] = ()
@@ -87,7 +90,10 @@ class OsvRecord(_Part):
 
 
 def records_in(archive: Path, name: str) -> Iterator[OsvRecord]:
-    """`name` is what messages call the file. A record that can't be read is an error, or it would hide a finding."""
+    """Yield the records in a zip, which messages call `name`.
+
+    Raise for an unreadable record, since skipping it could hide a finding.
+    """
 
     def damaged(cause: str) -> InputError:
         return InputError(f"{name} {cause}", hint="download it again; it is one of OSV's zips of JSON records")
@@ -97,11 +103,11 @@ def records_in(archive: Path, name: str) -> Iterator[OsvRecord]:
     try:
         with zipfile.ZipFile(archive) as opened:
             if not (members := [member for member in opened.namelist() if _is_a_record(PurePosixPath(member))]):
-                raise damaged("holds no advisories")
+                raise damaged("contains no advisories")
             for member in members:
                 try:
                     record = OsvRecord.model_validate(_without_ubuntus_kernels(json.loads(opened.read(member))))
-                    record.model_dump_json()  # Half a character can't be stored.
+                    record.model_dump_json()  # This raises for a lone surrogate, which the index can't store.
                 except ValidationError as error:
                     problem = error.errors()[0]
                     place = ".".join(map(str, problem["loc"])) or "its top"
@@ -130,5 +136,5 @@ def _without_ubuntus_kernels(record: Any) -> Any:
 
 
 def _is_a_record(member: PurePosixPath) -> bool:
-    """macOS adds a `._NAME` beside each file that it zips."""
+    """Return whether a member of a zip is a JSON record. Skip the `._NAME` files that macOS adds to a zip."""
     return member.suffix == ".json" and not member.name.startswith(".")

@@ -9,17 +9,17 @@ from itertools import groupby
 from envkiln.judge.scan.data.versions import BadVersion, VersionOrder, is_first_upload, pypi_order, upstream_version
 
 Event = Mapping[str, str]
-"""One of OSV's, such as {"fixed": "2.0.6"}."""
+"""An event of an OSV version range, such as {"fixed": "2.0.6"}."""
 
 
 class Undecided(Exception):
-    """An advisory doesn't tell whether a version is affected."""
+    """The error for when an advisory doesn't show whether a version is affected."""
 
 
 @dataclass(frozen=True)
 class VersionRange:
     introduced: str | None = None
-    """None if it starts with the first version."""
+    """The first affected version. None if the range starts with the project's first version."""
     fixed: str | None = None
     last_affected: str | None = None
 
@@ -32,7 +32,10 @@ class VersionRange:
         )
 
     def upstream(self) -> "VersionRange":
-        """A range of Debian's in upstream's versions. If Debian mended a version with a patch, upstream's has none."""
+        """Convert a range of Debian versions to upstream versions.
+
+        If Debian fixed a version with its own patch, that upstream version is still affected.
+        """
         introduced, fixed, last = (
             version and upstream_version(version) for version in (self.introduced, self.fixed, self.last_affected)
         )
@@ -46,14 +49,17 @@ class AffectedVersions:
     order: VersionOrder
     ranges: tuple[VersionRange, ...] = ()
     listed: tuple[str, ...] = ()
-    """Single versions, which count beside the ranges."""
+    """Individual affected versions, in addition to the ranges."""
     doubt: str = ""
-    """Why the ranges are incomplete."""
+    """The reason why the ranges may be incomplete, or "" if they are complete."""
     known: tuple[VersionRange, ...] = ()
-    """The same ranges, with the ends that GitHub notes beside them. They tell of fixes, and never clear a version."""
+    """The ranges with the end versions that GitHub notes separately.
+
+    They are used to name a fix, and never to call a version unaffected.
+    """
 
     def holds(self, version: str) -> bool:
-        """Raises `Undecided`."""
+        """Return whether the version is affected. Raise `Undecided` if the advisory doesn't show that."""
         if version in self.listed:
             return True
         try:
@@ -62,7 +68,7 @@ class AffectedVersions:
                 return True
         except BadVersion as error:
             raise Undecided(str(error)) from None
-        # PyPI's 2.0 is also 2.0.0, where Debian spells each version one way.
+        # On PyPI 2.0 equals 2.0.0, so compare parsed versions too. Debian spells each version only one way.
         if self.order is pypi_order and any(self._is(listed, key) for listed in self.listed):
             return True
         if self.doubt:
@@ -70,19 +76,23 @@ class AffectedVersions:
         return False
 
     def may_hold(self, version: str) -> bool:
-        """What is undecided counts as affected."""
+        """Return whether the version is affected, or may be. An undecided version counts as affected."""
         with suppress(Undecided):
             return self.holds(version)
         return True
 
     def fixes(self) -> list[str]:
-        """Return the versions at which a range ends, unless another range holds them."""
+        """Return the fixed versions that end a range, except those that another range affects."""
         spans = self.known or self.ranges
         ends = (span.fixed for span in spans if span.fixed)
         return [end for end in ends if not any(span.holds(end, self.order) for span in spans)]
 
     def last_from(self, version: str) -> str | None:
-        """Return the affected version, this or a later one, after which the record names none. Raises `BadVersion`."""
+        """Return the last affected version of the range that reaches `version` or comes after it, or None if the record
+        names none.
+
+        Raise `BadVersion` if a version can't be parsed.
+        """
         spans = self.known or self.ranges
         ends = [end for span in spans if (end := span.last_affected)]
         if self.listed and not spans and not self.doubt:
@@ -102,7 +112,10 @@ class AffectedVersions:
 
 
 def ranges_of(events: Iterable[Event], order: VersionOrder) -> Iterator[VersionRange]:
-    """OSV lists a range's events in any order. Raises `BadVersion`."""
+    """Yield the version ranges that OSV's events describe, which may come in any order.
+
+    Raise `BadVersion` if a version can't be parsed.
+    """
     pairs = [(version, kind) for event in events for kind, version in event.items() if kind != "limit"]
     is_open, start = ("0", "introduced") in pairs, None
     ordered = sorted((pair for pair in pairs if pair != ("0", "introduced")), key=lambda pair: order(pair[0]))

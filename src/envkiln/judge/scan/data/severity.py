@@ -1,4 +1,4 @@
-"""How grave an advisory is: by Ubuntu's priority, by its CVSS score, or else in its database's own words."""
+"""Rates an advisory's severity: by Ubuntu's priority, else by its CVSS score, else by its database's rating."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -14,14 +14,14 @@ AdvisorySeverity = Literal["low", "medium", "high", "critical"]
 SEVERITIES: tuple[AdvisorySeverity, ...] = get_args(AdvisorySeverity)
 
 _CALCULATORS = {"CVSS_V4": CVSS4, "CVSS_V3": CVSS3, "CVSS_V2": CVSS2}
-"""The newest first."""
+"""The calculator for each version of CVSS, newest first."""
 _MALICIOUS_CODE = "CWE-506"
 _WORDS: dict[str, AdvisorySeverity] = {"none": "low", "negligible": "low", "moderate": "medium"}
 _WORDS |= {severity: severity for severity in SEVERITIES}
 
 
 def rating_of(record: OsvRecord, entries: Sequence[OsvAffected]) -> tuple[AdvisorySeverity | None, float | None]:
-    """The severity and the base score, for the project that `entries` are about."""
+    """Return the severity and the CVSS base score, for the project that `entries` are about."""
     if is_malware(record):
         return "critical", None
     severity, score = _by_score_or_words(record, entries)
@@ -29,7 +29,9 @@ def rating_of(record: OsvRecord, entries: Sequence[OsvAffected]) -> tuple[Adviso
 
 
 def _ubuntus_priority(record: OsvRecord, entries: Sequence[OsvAffected]) -> str:
-    """It weighs how Ubuntu builds and sets up the package, which the score that someone else gave does not."""
+    """Return Ubuntu's priority for a record, or "". Unlike a CVSS score, it reflects how Ubuntu builds and configures
+    the package.
+    """
     noted = (entry.ecosystem_specific.ubuntu_priority for entry in entries if entry.ecosystem_specific)
     own = (score.score for entry in entries for score in entry.severity if score.type == UBUNTU)
     general = (score.score for score in record.severity if score.type == UBUNTU)
@@ -51,15 +53,21 @@ def _by_score_or_words(
 
 
 def is_malware(record: OsvRecord) -> bool:
-    """The OpenSSF's records of malicious packages have ids that start with MAL-, and GitHub's name a weakness."""
+    """Return whether a record reports a malicious package.
+
+    The OpenSSF marks those with a MAL- id, and GitHub with CWE-506.
+    """
     weaknesses = record.database_specific and record.database_specific.cwe_ids
     is_listed = any(name.startswith("MAL-") for name in (record.id, *record.aliases))
     return is_listed or (isinstance(weaknesses, list) and _MALICIOUS_CODE in weaknesses)
 
 
 def is_unimportant(record: OsvRecord, entries: Sequence[OsvAffected]) -> bool:
-    """Debian says so, release by release, of a CVE that has no effect on security or whose code it doesn't build.
-    The record keeps the CVSS score that someone else gave it. Ubuntu's word for that is negligible."""
+    """Return whether Debian rates a CVE as unimportant, or Ubuntu as negligible.
+
+    Debian does so, for each of its versions, if the CVE has no security impact or is in code that Debian doesn't build.
+    The record still carries a third party's CVSS score.
+    """
     if _ubuntus_priority(record, entries) == "negligible":
         return True
     return all(entry.ecosystem_specific and entry.ecosystem_specific.urgency == "unimportant" for entry in entries)

@@ -1,4 +1,4 @@
-"""How each ecosystem orders its versions. An order gives a sort key, or raises `BadVersion`."""
+"""The order of versions in each ecosystem. An order function returns a sort key, or raises `BadVersion`."""
 
 import re
 from collections.abc import Callable
@@ -24,7 +24,10 @@ class BadVersion(ValueError):
 
 @cache
 def pypi_order(text: str) -> Version:
-    """A local label names a build of a release: 2.1.0+cu121 has all the faults of 2.1.0."""
+    """Return the sort key of a PyPI version.
+
+    Drop the local label, because 2.1.0+cu121 has all the vulnerabilities of 2.1.0.
+    """
     try:
         return Version(Version(text).public)
     except InvalidVersion:
@@ -33,18 +36,18 @@ def pypi_order(text: str) -> Version:
 
 @cache
 def debian_order(text: str) -> Any:
-    # univers' own parser refuses versions that dpkg takes, such as 1.0~.
+    # univers' own parser rejects versions that dpkg accepts, such as 1.0~, so split the version here.
     epoch, upstream, revision = _debian_parts(text)
     return _debian_key(debian.Version(int(epoch or 0), upstream, revision or "0"))
 
 
 def upstream_version(debian_version: str) -> str:
-    """1.2.13 for 1:1.2.13.dfsg-1."""
+    """Return the upstream part of a Debian version, such as 1.2.13 for 1:1.2.13.dfsg-1."""
     return _REPACKED.sub("", _debian_parts(debian_version)[1].rpartition("really")[2].lstrip(".+"))
 
 
 def is_first_upload(debian_version: str) -> bool:
-    """Whether it brought a new upstream version. Later revisions add Debian's own patches."""
+    """Return whether this is Debian's first upload of an upstream version. Later revisions add Debian's own patches."""
     return bool(_FIRST_REVISION.fullmatch(_debian_parts(debian_version)[2] or "1"))
 
 

@@ -1,1 +1,1 @@
-"""A scan in the formats of other tools."""
+"""Writes a scan's result in formats that other tools read."""

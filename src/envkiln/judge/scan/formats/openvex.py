@@ -1,4 +1,4 @@
-"""The policy's exceptions as OpenVEX 0.2.0, so that other scanners and their readers see them."""
+"""Writes the policy's exceptions as OpenVEX 0.2.0, so that other scanners can apply them."""
 
 import re
 import uuid
@@ -22,7 +22,7 @@ _Json = dict[str, object]
 
 
 def openvex(scan: Scan, policy: ScanPolicy) -> _Json:
-    """Write one statement for each CVE, or other fault, that an exception covers today."""
+    """Return an OpenVEX document with one statement for each vulnerability that an exception covers today."""
     statements = [statement for cell in scan.cells for statement in _statements(cell, policy)]
     return {
         "@context": "https://openvex.dev/ns/v0.2.0",
@@ -38,7 +38,7 @@ def openvex(scan: Scan, policy: ScanPolicy) -> _Json:
 def _statements(cell: ScannedCell, policy: ScanPolicy) -> Iterator[_Json]:
     for finding in cell.findings:
         for fault, exception in policy.excepted(finding, cell.name).items():
-            # Without a justification, the image has the fault and someone accepted the risk.
+            # An exception without a justification means that the image is affected, and someone accepted the risk.
             status = {"status": "affected", "action_statement": exception.reason}
             if because := exception.justification:
                 status = {"status": "not_affected", "justification": because, "impact_statement": exception.reason}
@@ -53,8 +53,11 @@ def _statements(cell: ScannedCell, policy: ScanPolicy) -> Iterator[_Json]:
 
 
 def _products(subject: ScanSubject, exception: PolicyException) -> list[PackageURL]:
-    """A scanner takes a statement only if its own purl of the image has every qualifier of ours. Grype's has no
-    architecture, Trivy's has no tag, and both have the digest of the index where there is one."""
+    """Return the package URLs (purls) that identify the image in a statement.
+
+    A scanner applies a statement only if its own purl for the image has every qualifier that ours has. Grype's has no
+    architecture, Trivy's has no tag, and both use the digest of the image index if there is one.
+    """
     name, tag = _published_as(subject.name)
     if fnmatchcase(name, exception.cell):
         return [PackageURL("oci", None, name)]
@@ -65,7 +68,7 @@ def _products(subject: ScanSubject, exception: PolicyException) -> list[PackageU
 def _published_as(target: str) -> tuple[str, str]:
     """Return the last part of the image's repository, and its tag. A cell is published as ENVIRONMENT:TAG."""
     if is_local(target):
-        # The name follows the path, as in oci:DIR:NAME. An archive without one goes by its file's name.
+        # The name follows the path, as in oci:DIR:NAME. For an archive with no name, use the file's name.
         path, _, named = re.sub(r"^(oci|oci-archive|docker-archive):", "", target).partition(":")
         target = named or Path(path).name.partition(".")[0]
     name, _, tag = target.partition("@")[0].rpartition("/")[2].partition(":")
@@ -73,7 +76,7 @@ def _published_as(target: str) -> tuple[str, str]:
 
 
 def _purls(package: ScannedPackage) -> Iterator[PackageURL]:
-    """Yield each way in which scanners write the package, since they compare the text."""
+    """Yield every package URL (purl) that scanners use for the package, since they compare purls as text."""
     if package.kind == "debian":
         # Trivy moves the epoch from the version into a qualifier.
         epoch, _, version = package.version.rpartition(":")

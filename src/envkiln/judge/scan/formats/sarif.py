@@ -1,4 +1,4 @@
-"""SARIF 2.1.0, which code scanning in GitHub and GitLab shows."""
+"""Writes a scan's result as SARIF 2.1.0, for code scanning in GitHub and GitLab."""
 
 import re
 from collections.abc import Iterator
@@ -53,7 +53,7 @@ def _results(cell: ScannedCell, scan: Scan) -> Iterator[_Json]:
 
     for finding in cell.findings:
         package, ruling = finding.package, cell.ruling(finding)
-        # GitHub opens an alert for every result, and takes no notice of SARIF's `suppressions`.
+        # GitHub opens an alert for every result and ignores SARIF's `suppressions`, so leave out excepted findings.
         if ruling == "excepted":
             continue
         fix = f"fixed in {finding.fix}" if finding.fix else "no fix is known"
@@ -66,7 +66,7 @@ def _results(cell: ScannedCell, scan: Scan) -> Iterator[_Json]:
 
 
 def _lines(file: Path) -> dict[tuple[str, str], int]:
-    """A lock has one package to a line."""
+    """Return the line number of each (name, version) in a lock file, which has one package on each line."""
     lines: dict[tuple[str, str], int] = {}
     for number, line in enumerate(file.read_text(errors="replace").splitlines(), 1):
         if match := re.search(r'"name": "([^"]+)", "version": "([^"]+)"', line):
@@ -75,5 +75,5 @@ def _lines(file: Path) -> dict[tuple[str, str], int]:
 
 
 def _message(text: str) -> _Json:
-    """In SARIF's plain text, brackets make links and braces placeholders."""
+    """Return a SARIF message. Escape brackets and braces, which SARIF would read as links and placeholders."""
     return {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", text).replace("{", "{{").replace("}", "}}")}

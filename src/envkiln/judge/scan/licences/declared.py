@@ -1,4 +1,7 @@
-"""Reads what packages declare. A lock has only conda's licences, so the others come from the packages themselves."""
+"""Reads the licences that packages declare.
+
+A lock records only conda's licences, so the others come from the package files.
+"""
 
 import json
 import re
@@ -23,7 +26,7 @@ from envkiln.model.lock import Deb, Lock, PyPIPackage
 from envkiln.store.fetch.fetcher import Fetcher
 from envkiln.store.fetch.zip_parts import read_by_ranges, served_metadata
 
-_AT_ONCE = 8
+_CONCURRENT_READS = 8
 
 
 def licences_of_lock(lock: Lock, debs: Sequence[Deb], fetcher: Fetcher) -> list[PackageLicence]:
@@ -35,14 +38,17 @@ def licences_of_lock(lock: Lock, debs: Sequence[Deb], fetcher: Fetcher) -> list[
     )
     sources = (PackageLicence("source", source.name, source.version or "") for source in lock.all_sources)
     with fetcher.cache.in_use(), fetcher.reporter.task(f"read the licences of {lock.cell}"):
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
+        with ThreadPoolExecutor(_CONCURRENT_READS) as pool:
             wheels = pool.map(reader.of_wheel, [wheel for wheel in lock.pypi if not wheel.replaced_by])
             debian = dict(zip(debs, pool.map(reader.of_deb, debs), strict=True))
         return sorted({*conda, *sources, *wheels, *_with_siblings(debian), *licences_of_downloads(lock)})
 
 
 def _with_siblings(licences: dict[Deb, PackageLicence]) -> Iterator[PackageLicence]:
-    """Debian links a package's copyright file to that of another from the same source."""
+    """Yield each Debian package's licence, or a sibling's if it declares none.
+
+    A package's copyright file is often a link to that of another package from the same source.
+    """
     by_source = {source_of(deb): licence.declared for deb, licence in licences.items() if licence.declared}
     by_source.pop("", None)
     for deb, licence in licences.items():
@@ -63,18 +69,21 @@ class _Reader:
             with self.fetcher.cache.scratch() as scratch, self.fetcher.opening(deb) as archive:
                 return _copyright(deb.name, inflate_deb(archive, scratch / "inflated"))
 
-        return self._noted("debian", deb, read)
+        return self._cached("debian", deb, read)
 
     def of_wheel(self, wheel: PyPIPackage) -> PackageLicence:
-        return self._noted("pypi", wheel, lambda: self._from_wheel(wheel) if wheel.is_wheel else ())
+        return self._cached("pypi", wheel, lambda: self._from_wheel(wheel) if wheel.is_wheel else ())
 
     def _from_wheel(self, wheel: PyPIPackage) -> Sequence[str]:
-        """NVIDIA's wheels are gigabytes, so only their metadata is fetched where the server allows it."""
+        """Return the licences that a wheel declares.
+
+        NVIDIA's wheels are gigabytes, so fetch only the metadata if the server allows it.
+        """
         cache = self.fetcher.cache
         if not (cache.find("downloads", wheel.sha256) or cache.remotes.offline or cache.remotes.vendor):
             for url in self.fetcher.addresses_for(wheel):
                 (served,) = python_metadata(served_metadata(url))
-                # Some servers answer any address with a page.
+                # Some servers answer every URL with a web page, so check that this is the wheel's metadata.
                 if canonicalize_name(served.name) == canonicalize_name(wheel.name):
                     return served.licences
                 if (licences := read_by_ranges(url, _in_wheel)) is not None:
@@ -82,7 +91,7 @@ class _Reader:
         with self.fetcher.opening(wheel) as path, reading(), zipfile.ZipFile(path) as archive:
             return _in_wheel(archive)
 
-    def _noted(self, kind: PackageKind, pin: Deb | PyPIPackage, read: Callable[[], Sequence[str]]) -> PackageLicence:
+    def _cached(self, kind: PackageKind, pin: Deb | PyPIPackage, read: Callable[[], Sequence[str]]) -> PackageLicence:
         try:
             key = f"licences-{pin.sha256}"
             note = self.fetcher.cache.ensure("notes", key, lambda to: to.write_text(json.dumps(read())))

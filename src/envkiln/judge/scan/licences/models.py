@@ -1,4 +1,4 @@
-"""The licences of models, as their cards named them when they were locked."""
+"""Lists the licences of models, as their model cards stated them at lock time."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,13 +18,16 @@ def licence_of(model: LockedModel) -> PackageLicence:
 
 
 def licences_of_downloads(lock: Lock) -> Iterator[PackageLicence]:
-    """A file with a `url` declares none, as a source doesn't."""
+    """Yield the licences of the lock's models and downloaded files. A file from a `url` declares no licence."""
     yield from map(licence_of, lock.all_models)
     yield from (PackageLicence("download", file.path, "") for file in lock.all_downloads)
 
 
 def licences_of_downloads_in(image: Image) -> list[PackageLicence]:
-    """Read the licences from the image's copy of its lock. An image that envkiln didn't build gives none."""
+    """Return the licences of models and downloads, from the image's copy of its lock.
+
+    Return none if envkiln didn't build the image.
+    """
     with suppress(KeyError, FileNotFoundError, ValueError):
         return list(licences_of_downloads(Lock.model_validate_json(own_records(image)[f"{RECORDS}/lock.json"])))
     return []

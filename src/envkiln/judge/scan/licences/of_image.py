@@ -1,4 +1,4 @@
-"""Lists the licences that an image's own records declare."""
+"""Lists the licences that the package metadata in an image declares."""
 
 from collections.abc import Iterator, Sequence
 

@@ -15,7 +15,7 @@ from envkiln.base.facts import read_facts
 from envkiln.judge.scan.contents.packages import PackageKind
 
 UNKNOWN, PROPRIETARY = "unknown", "proprietary"
-"""Words that a policy may deny, beside SPDX's names."""
+"""The two words that a policy's `deny.licences` accepts besides SPDX names."""
 
 _REFERENCE = "LicenseRef-"
 _GNU = re.compile(r"(?:GNU .*\()?(A?GPL|LGPL|GFDL)[- ]?v?(\d)(?:\.(\d))?(\+| or later)?\)?", re.IGNORECASE)
@@ -35,9 +35,9 @@ class PackageLicence:
     package: str
     version: str
     declared: tuple[str, ...] = ()
-    """In the package's own words. All of them apply."""
+    """The licences as the package spells them. All of them apply together."""
     failure: str = ""
-    """Why they could not be read."""
+    """The reason why the licences could not be read, or "" if they were read."""
 
     @property
     def expression(self) -> str | None:
@@ -48,7 +48,10 @@ class PackageLicence:
         return any(map(_is_proprietary, self.declared))
 
     def is_denied(self, patterns: Sequence[str]) -> bool:
-        """A choice of licences is denied only if each way is."""
+        """Return whether the glob `patterns` deny this licence.
+
+        A choice of licences (A OR B) is denied only if every option is.
+        """
         globs = [pattern.lower() for pattern in patterns]
         return _is_denied(_expression(self.declared), globs) if self.declared else UNKNOWN in globs
 
@@ -65,7 +68,7 @@ def _expression(declared: tuple[str, ...]) -> Any:
 
 @cache
 def _parsed(text: str) -> Any:
-    """A name that SPDX doesn't know becomes a LicenseRef, as its specification says."""
+    """Parse a declared licence into an SPDX expression. A name that SPDX doesn't know becomes a LicenseRef."""
     spelled = " ".join(_tokens(" ".join(text.split())))
     for candidate in (text, spelled):
         with suppress(ExpressionError, IndexError):
@@ -84,7 +87,8 @@ def _tokens(text: str) -> Iterator[str]:
         if number % 2:
             yield part.strip(", ").upper()
         else:
-            # Debian writes "GPL-3+ with Bison exception", and an exception only adds rights.
+            # Debian writes "GPL-3+ with Bison exception". An exception only adds rights, so fall back to the bare
+            # licence.
             yield _spdx_name(part) or _spdx_name(re.split("[ -]with[ -]", part)[0]) or _reference(part)
 
 

@@ -112,7 +112,7 @@ lime:
     assert explainer.explain_instance(x[0], lambda rows: rows[:, 1], num_samples=100).as_list()[0][0] == "1"
 umap-learn:
   does: embeds points in two dimensions
-  # Compiling its loops takes most of a minute, and numba has a call of its own.
+  # Compiling this package's loops takes most of a minute, and numba has its own call.
   env: {NUMBA_DISABLE_JIT: "1"}
   script: |
     import numpy as np

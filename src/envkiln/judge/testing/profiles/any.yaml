@@ -1,4 +1,4 @@
-description: What every image is tried with. Without a profile, as a uid that it doesn't know.
+description: The checks for every image. With no other profile, they run as a uid that the image doesn't know.
 user: 12345:12345
 
 checks:

@@ -8,7 +8,7 @@ files:
   /run/determined/workdir: {}
   /run/determined/etc/passwd: {text: "task-user:x:54321:54321::/run/determined/workdir:/bin/bash\n"}
   /run/determined/etc/group: {text: "task-group:x:54321:\n"}
-  # It is root's with mode 600, so the task can't read it.
+  # In a real task root owns this file with mode 600, so the task can't read it.
   /run/determined/etc/shadow: {text: "task-user:!!:::::::\n", mode: "000"}
 
 checks:

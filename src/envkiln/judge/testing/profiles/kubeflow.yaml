@@ -36,7 +36,7 @@ checks:
     deadline = time.time() + 120
     while True:
         try:
-            # Not 127.0.0.1, since the gateway can't reach a server that listens only there.
+            # Avoid 127.0.0.1, since the gateway can't reach a server that listens only there.
             answer = urllib.request.urlopen("http://127.0.0.2:8888" + prefix + "/", timeout=60)
             break
         except urllib.error.HTTPError as error:

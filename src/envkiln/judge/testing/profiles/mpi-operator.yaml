@@ -6,7 +6,7 @@ env:
 files:
   /home/mpiuser/.ssh: {}
   /etc/mpi: {}
-  # Not 127.0.0.1, where mpirun would start a rank without ssh.
+  # Avoid 127.0.0.1, where mpirun would start a rank without ssh.
   /etc/mpi/hostfile: {text: "127.0.0.2 slots=1\n"}
 
 checks:
@@ -26,7 +26,7 @@ checks:
     done
     ssh-keygen -q -t ecdsa -b 521 -N '' -f ~/.ssh/id_rsa
     cp ~/.ssh/id_rsa.pub ~/.ssh/authorized_keys
-    # As the volume of a Secret is.
+    # The volume of a Kubernetes Secret has this mode.
     chmod 1777 ~/.ssh
     /usr/sbin/sshd -De -f ~/.sshd_config -o ListenAddress=127.0.0.2 2>sshd.log &
     until grep -q listening sshd.log; do

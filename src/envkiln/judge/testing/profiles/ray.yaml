@@ -12,7 +12,7 @@ checks:
       RAY_AUTH_TOKEN: probe
       RAY_USAGE_STATS_ENABLED: 0
       RAY_USAGE_STATS_REPORT_URL: none
-      # It keeps Ray on loopback.
+      # This keeps Ray on loopback.
       RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: 0
     script: |
       python3 -c 'import ray.dashboard.optional_deps' 2>&1 | tail -1 | grep . &&

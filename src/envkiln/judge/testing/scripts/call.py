@@ -1,6 +1,6 @@
-"""Runs a call's source from a real file, in an empty working folder, in an image's Python from 3.6 on.
+"""Runs a call's script from a real file, in an empty working folder, under an image's Python (3.6 or later).
 
-numba's cache, multiprocessing and inspect all read the source again from its file.
+The file is needed because numba's cache, multiprocessing and inspect all read the source again.
 """
 
 import os
@@ -11,8 +11,8 @@ path = os.path.join(tempfile.mkdtemp(), "envkiln_call.py")
 with open(path, "wb") as file:
     file.write(os.fsencode(sys.argv[1]))
 os.chdir(tempfile.mkdtemp())
-# Many calls talk to a server of their own, and an image may name a proxy.
+# Many calls talk to their own local server, so bypass any proxy that the image sets.
 os.environ["no_proxy"] = os.environ["NO_PROXY"] = "*"
-# With one stream, what the script printed last is the last line.
+# Merge stderr into stdout, so that the last line is really the last thing that the script printed.
 os.dup2(1, 2)
 os.execv(sys.executable, [sys.executable, "-u", "-X", "faulthandler", path])

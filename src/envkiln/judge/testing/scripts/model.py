@@ -1,4 +1,4 @@
-"""Opens each of a model's locked files: by the model's name if the image has the hub's client, or else by its path."""
+"""Opens each locked file of a model: by the model's name if the image has huggingface_hub, or else by its path."""
 
 import json
 import os

@@ -1,6 +1,6 @@
-"""Tries the parts of one package, in an image's Python from 3.6 on, and prints a line of JSON for each.
+"""Tries the parts of one package under an image's Python (3.6 or later), and prints a line of JSON for each.
 
-The package is imported once. Its parts are tried in forks, so that one which crashes or hangs ends nothing else.
+The package is imported once. Its parts are tried in forked processes, so that a crash or a hang affects no other part.
 """
 
 import ctypes
@@ -55,7 +55,10 @@ def failure_of(kind: str, name: str) -> List[str]:
 
 
 def in_a_fork(parts: Sequence[Sequence[str]]) -> List[List[str]]:
-    """The failures of the first few, and at least of one."""
+    """Try the parts in one forked process, and return the result of each until one ends that process.
+
+    There is always at least one result.
+    """
     with tempfile.TemporaryFile("w+") as results:
         child = os.fork()
         if not child:
@@ -82,7 +85,8 @@ def main() -> None:
         importlib.import_module(top)
     print("imported", file=report, flush=True)
     while parts:
-        # Modules build on each other, and are quicker together. Two builds of one library don't go together.
+        # Modules share imports, so they are quicker in one process. Two builds of one library would clash, so each
+        # other part gets its own process.
         together = [part for part in parts if part[0] == "module"] if parts[0][0] == "module" else parts[:1]
         for failure in in_a_fork(together):
             print(json.dumps([*parts.pop(0), *failure]), file=report, flush=True)

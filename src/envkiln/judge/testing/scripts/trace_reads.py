@@ -1,4 +1,6 @@
-"""Is `sitecustomize` for an image's Python, 3.6 or later. At its exit it notes which parts of which files it read."""
+"""Runs as `sitecustomize` in an image's Python (3.6 or later), and records at exit which parts of which files were
+read.
+"""
 
 import atexit
 import os
