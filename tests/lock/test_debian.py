@@ -301,5 +301,5 @@ def test_a_fix_moves_only_what_the_mirror_mends(mirror, cache, workspace, reposi
     ((result, outcome),) = project.fix(project.cells(), advisories=workspace.path / "osv")
     assert result.changes == [("debian", "htop", "1", "2")]
     assert [(one.finding.id, one.blocker) for one in outcome.remaining] == [
-        ("D-2", "Debian's mirror has no version that mends it")
+        ("D-2", "Debian's mirror has no version that fixes it")
     ]
