@@ -22,7 +22,7 @@ own_layers:
   # The limit on the layers of the whole image. Docker's own limit is about 125.
   most_layers: 120
 
-  # Model weights hardly compress, so they get the fast `bulk_level`. A block is stored uncompressed if compressing a
+  # Model weights hardly compress, so they get the fast `bulk_level`. gzip stores a block uncompressed if compressing a
   # sample of it leaves more than `stored_above` of the sample's size.
   bulk_level: 1
   stored_above: 0.9
