@@ -115,7 +115,7 @@ def test_the_users_exceptions_from_a_proxy_allow_tls_and_no_plain_http(network, 
 def test_a_registry_on_loopback_needs_no_tls_but_a_token_service_elsewhere_does(network, host):
     network.envkiln("publish", "--to", host)
     network.challenge = 'Bearer realm="http://auth.example/token"'
-    assert "token service does not speak TLS" in network.envkiln("publish", "--to", host, status=1).stderr
+    assert "token service does not support TLS" in network.envkiln("publish", "--to", host, status=1).stderr
     assert not network.leaked
 
 

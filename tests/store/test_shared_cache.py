@@ -96,7 +96,7 @@ def test_one_that_is_down_costs_a_warning_and_is_filled_later(first, services):
     first.extend("files: {/unique: unique}")
     first.env["ENVKILN_SHARED_CACHE"] = address = f"s3://{BUCKET}/later"
     down = {"AWS_ENDPOINT_URL_S3": f"http://{free_address()}", "AWS_MAX_ATTEMPTS": "1"}
-    assert first.envkiln("build", env=down).stderr.count("going on without the shared cache") == 1
+    assert first.envkiln("build", env=down).stderr.count("continuing without the shared cache") == 1
     (built,) = first.json("build")
     assert all(open_bucket(address).exists(f"blobs/{layer['digest'].replace(':', '/')}") for layer in own_layers(built))
 
@@ -104,7 +104,7 @@ def test_one_that_is_down_costs_a_warning_and_is_filled_later(first, services):
 def test_one_that_takes_no_writes_costs_a_warning(first, tmp_path):
     (tmp_path / "shared").mkdir()
     (tmp_path / "shared/blobs").write_text("a file, where a folder must be")
-    assert first.envkiln("build").stderr.count("nothing more is put in the shared cache") == 1
+    assert first.envkiln("build").stderr.count("no longer writing to the shared cache") == 1
 
 
 def test_a_step_with_the_network_is_not_shared(first, with_shell, tmp_path):
