@@ -127,7 +127,9 @@ def test_a_folder_of_other_things_is_not_taken_for_a_cache(tiny, tmp_path):
     (kept := tmp_path / "scratch/checkpoint").parent.mkdir()
     kept.touch()
     for words in (["lock"], ["cache", "gc", "--all"]):
-        assert "can't be the cache" in tiny.envkiln(*words, env={"ENVKILN_CACHE": str(tmp_path)}, status=2).stderr
+        assert (
+            "can't be used as the cache" in tiny.envkiln(*words, env={"ENVKILN_CACHE": str(tmp_path)}, status=2).stderr
+        )
     assert kept.exists()
 
 

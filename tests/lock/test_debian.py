@@ -255,7 +255,9 @@ def test_the_pinned_files_come_from_the_first_archive_that_has_them(tmp_path, mo
         monkeypatch.setenv("ENVKILN_DEBIAN_MIRROR", f"http://user:{PASSWORD}@{address}/site")
         monkeypatch.setattr(mirrors, "public_debian_mirror", lambda _: f"http://{address}/public")
         monkeypatch.setenv("ENVKILN_DEBIAN_SNAPSHOT", f"http://{address}/lost")
-        with pytest.raises(EnvkilnError, match=r"site doesn't have it; \S+public serves other bytes") as raised:
+        with pytest.raises(
+            EnvkilnError, match=r"site doesn't have it; \S+public serves a file with a different hash"
+        ) as raised:
             pinned.apt_root(Cache(tmp_path / "cache"))
         assert PASSWORD not in str(raised.value)
         monkeypatch.setenv("ENVKILN_DEBIAN_SNAPSHOT", f"http://{address}/snapshot")

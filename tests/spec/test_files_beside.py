@@ -36,7 +36,7 @@ def test_a_link_that_leads_nowhere_is_refused(made_up, name):
 def test_a_lock_that_leads_nowhere_is_not_solved_anew(made_up):
     (path := made_up.write("locks/fake/py3.12-cpu.amd64.json", "")).unlink()
     path.symlink_to("gone.json")
-    assert "leads nowhere" in made_up.envkiln("lock", status=2).stderr
+    assert "broken symbolic link" in made_up.envkiln("lock", status=2).stderr
 
 
 def test_commands_that_skip_the_matrix_refuse_too(made_up, registry):

@@ -141,9 +141,9 @@ def test_choosing_among_images_and_platforms(layout, tmp_path):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (b"", "not a whole tar archive"),
+        (b"", "not a valid tar archive"),
         (b"\x1f\x8b\x08", "run gunzip"),
-        (tar_of(("etc/passwd", b"")), "holds no image"),
+        (tar_of(("etc/passwd", b"")), "contains no image"),
         (tar_of(("index.json", b"{")), "damaged index"),
         (tar_of(("index.json", b'{"manifests": [{"digest": "sha256:../../x"}]}')), "not a digest"),
         (tar_of(("manifest.json", b'[{"Config": "c", "Layers": []}]')), "lacks c"),

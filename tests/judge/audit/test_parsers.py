@@ -233,7 +233,7 @@ def test_a_sparse_file_has_its_name_and_whole_size(tmp_path, form):
     [
         (tar_of(("a", b"")) + member_of("hidden"), "after its end"),
         (member_of("a") + b"?" * 512, "damaged"),
-        (member_of("never-read.pyc", size=9) + b"abc", "cut short"),
+        (member_of("never-read.pyc", size=9) + b"abc", "truncated"),
     ],
     ids=range(3),
 )

@@ -44,7 +44,7 @@ def test_verdicts_and_nearest_cells_before_any_lock_or_build(project):
     found = outcomes(project, status=1)
     assert len(found) == 6 * 5
     for cell, node, verdict, words, nearest in [
-        (CUDA_13, "v100", "wont-run", "starts at sm 75", CUDA_12),
+        (CUDA_13, "v100", "wont-run", "needs sm 75", CUDA_12),
         (CUDA_12, "t4", "wont-run", "needs driver 525", CUDA_11_8),
         (CUDA_11_3, "h100", "unknown", "at best through PTX", CUDA_11_8),
         (CUDA_11_3, "a100", "unknown", "fits the GPU and the driver", None),

@@ -39,7 +39,7 @@ def audited(workspace, name, status):
         ("p4d", {"rdma_core": 44, "compiled_with": 44, "interface": 8}, None),
         ("p5", {"rdma_core": 44, "compiled_with": 44}, "RDMA write"),
         ("p5", {"compiled_with": 44}, "RDMA write"),
-        ("p6-b200", {"interface": 8}, "knows no P6"),
+        ("p6-b200", {"interface": 8}, "doesn't support P6"),
         ("p4d", {"runtime": "libcudart.so.12"}, "no libcudart.so"),
     ],
 )
@@ -154,7 +154,7 @@ def test_another_makers_hardware_is_not_taken_for_a_typing_error(workspace, keys
     workspace.write("matrix.yaml", f"environments: {{a: {{python: 3.12, {keys}}}}}")
     workspace.write("fleet.yaml", f"nodes: {{one: {{{node}}}}}")
     said = workspace.envkiln("check", status=2).stderr
-    assert "only NVIDIA's GPUs" in said and "`gpu: none`" in said and "did you mean" not in said
+    assert "only NVIDIA GPUs" in said and "`gpu: none`" in said and "did you mean" not in said
     workspace.write("matrix.yaml", "environments: {a: {python: 3.12, cuda: none}}")
     workspace.write("fleet.yaml", "nodes: {one: {gpu: none}}")
     workspace.envkiln("check")

@@ -67,7 +67,7 @@ def test_every_requirement_counts_unless_they_are_disabled():
     t4, env = accelerator("T4", "535"), {"NVIDIA_REQUIRE_CUDA": "cuda>=11", "NVIDIA_REQUIRE_ARCH": "arch>=8"}
     assert "NVIDIA_REQUIRE_ARCH" in refusal(env, t4)
     assert refusal(env | {"NVIDIA_DISABLE_REQUIRE": "true"}, t4) is None
-    assert "can't read" in refusal({"NVIDIA_REQUIRE_CUDA": "cuda==12"}, t4)
+    assert "can't parse" in refusal({"NVIDIA_REQUIRE_CUDA": "cuda==12"}, t4)
 
 
 @given(st.lists(st.sampled_from(["cuda", "brand", "driver", ">=", "<", "=", "!", "12", ".", ",", " ", "²", "\n"])))

@@ -91,9 +91,9 @@ def test_the_page_in_a_browser(reported):
 
         verdicts = page.locator("#fleet summary").all_inner_texts()
         assert verdicts == ["runs"] * 4 + ["won't run"] * 2
-        assert "starts at sm 75" not in page.inner_text("#fleet")
+        assert "needs sm 75" not in page.inner_text("#fleet")
         page.check("#reasons")
-        assert "starts at sm 75" in page.inner_text("#fleet")
+        assert "needs sm 75" in page.inner_text("#fleet")
 
         page.locator("rect").first.hover()
         assert page.locator("rect.same").count() == 2
