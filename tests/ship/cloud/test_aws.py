@@ -155,6 +155,7 @@ def test_retire_takes_only_our_old_unused_images_with_their_snapshots(site, aws)
     }
 
     dry = site.envkiln("cloud", "retire", "--keep", 2)
+    assert dry.stdout.startswith("would delete 3 of ")
     assert dry.stdout.count("would retire") == 3 and "--yes" in dry.stderr
     assert len(ec2.describe_images(Owners=["self"])["Images"]) == len(snapshots)
 

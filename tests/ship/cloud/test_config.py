@@ -42,7 +42,7 @@ machines:
         ("aws: {tags: {'envkiln:machine': other}}", "is not a tag's key"),
         ("google: {project: p, zone: z, instance_type: t2a-standard-4}", "is an arm64 instance type"),
         ("{cells: '*13.0', driver: 575.57.08}", "driver 575.57.08 is too old for train:py3.12-cuda13.0"),
-        ("{cells: '*13.0'}", "train:py3.12-cuda13.0 needs a driver"),
+        ("{cells: '*13.0'}", "train:py3.12-cuda13.0 needs an NVIDIA driver"),
         ("cells: [trian]", "no cell matches 'trian'\nhint: did you mean 'train'?"),
         ("cells: []", "it has no cells"),
         ("clouds: qemu", "there are no settings for qemu"),

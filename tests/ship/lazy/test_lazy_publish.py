@@ -172,5 +172,5 @@ def test_the_index_follows_what_the_test_of_a_real_image_read(like_tiny, registr
     assert any("/six.cpython-312" in path for path in reads) and not any("tkinter" in path for path in reads)
     touched = sum(end - start for start, end in reads["/opt/conda/bin/python3.12"])
     assert 1_000_000 < touched < int(like_tiny.shell("tiny", "stat -c %s /opt/conda/bin/python3.12")) / 2
-    said = like_tiny.envkiln("publish", "--to", f"{registry.address}/ml", "--lazy", "--dry-run").stderr
+    said = like_tiny.envkiln("publish", "--to", f"{registry.address}/ml", "--lazy", "--dry-run", "-v").stderr
     assert "for SOCI" in said and "run `envkiln test` first" not in said

@@ -46,6 +46,17 @@ def released(workspace):
     return read_release(workspace.path / "build" / "release.json")
 
 
+def test_the_output_names_every_tag_and_what_was_uploaded(built, registry):
+    repository = f"{registry.address}/team/fake"
+    assert publish(built, registry, "--dry-run").stdout.startswith("would publish 1 cell")
+
+    result, reference, *tags, uploaded = publish(built, registry, "--version=1.0").stdout.splitlines()
+    assert result == "published 1 cell, recorded in build/release.json"
+    assert reference == f"{repository}@{registry.digest('team/fake', TAG)}"
+    assert [line.split() for line in tags] == [["tagged", f"{repository}:{tag}"] for tag in (f"{TAG}-1.0", TAG)]
+    assert "nothing" not in uploaded and "uploaded  nothing" in publish(built, registry).stdout
+
+
 @on_each_registry
 def test_what_a_dry_run_names_travels_once_and_keeps_its_digest(built, kind, request):
     registry = request.getfixturevalue(kind)

@@ -99,7 +99,7 @@ def test_check_names_each_difference_and_render_mends_it(like_tiny):
     assert like_tiny.files() == before
 
     like_tiny.envkiln("render")
-    assert like_tiny.envkiln("render", "--check").stdout == ""
+    assert like_tiny.envkiln("render", "--check").stdout == "dockerfiles is up to date for 1 cell\n"
     assert not (like_tiny.path / FOLDER / "step-1.sh").exists()
     assert notes.read_text() == "mine"
 

@@ -51,7 +51,7 @@ def test_an_option_changes_the_text_or_is_refused(site, kind):
     [
         (["trian"], "did you mean 'train'?"),
         (["train"], "name one of train:py3.12-cpu, train:py3.12-cuda12.4"),
-        ([], "runs one cell, and 2 are chosen"),
+        ([], "runs one cell, and 2 are selected"),
         (["*-cpu", "--gpus=1"], "has no CUDA"),
         (["*-cpu", "--registry=no.example"], "one.example/ml, two.example:5000"),
         (["*-cpu", "--registry="], "does not start with a registry's host"),

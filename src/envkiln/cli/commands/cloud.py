@@ -1,12 +1,17 @@
 import functools
+import shlex
 import signal
-from collections.abc import Iterable
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from envkiln.base.errors import EnvkilnError, InputError, shown
+from envkiln.base.formatting import counted, listed
+from envkiln.cli.common.history import retirement_summary
 from envkiln.cli.common.options import (
     Command,
     file_option,
@@ -26,7 +31,8 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 
-_EXTRAS = {"boto3": "s3", "botocore": "s3", "google": "gcs"}
+_LIBRARIES = {"boto3": "boto3", "botocore": "boto3", "google": "google-cloud-storage"}
+"""The package to install for each module that a cloud needs."""
 
 _release_option = release_option("The release manifest. Templates, logs and disks go into cloud/ beside it.")
 
@@ -64,31 +70,50 @@ def with_targets(command: Command) -> Command:
             machines = project.machine_images(config, release, **gate)
             command(machines=machines, targets=machines.targets(names, clouds), **others)
         except ImportError as error:
-            if not (extra := _EXTRAS.get(str(error.name).partition(".")[0])):
+            if not (library := _LIBRARIES.get(str(error.name).partition(".")[0])):
                 raise
             cause = f"this cloud needs a library that is not installed ({error})"
-            raise EnvkilnError(cause, hint=f"install envkiln's extra: `pip install '.[{extra}]'`") from None
+            raise EnvkilnError(cause, hint=f"run `{_install_command(library)}`") from None
 
     return with_project(wrapper)
 
 
-def _print(rows: Iterable[Row], as_json: bool) -> int:
-    """Print the rows and return their count. If a row fails, the rows before it are still printed."""
+def _install_command(library: str) -> str:
+    """Return the command that installs a library beside envkiln. An environment that uv made has no pip."""
+    from importlib.util import find_spec
+
+    if find_spec("pip"):
+        return shlex.join([sys.executable, "-m", "pip", "install", library])
+    return shlex.join(["uv", "pip", "install", "--python", sys.executable, library])
+
+
+def _print(rows: Iterable[Row], as_json: bool, summary: Callable[[list[Row]], str]) -> int:
+    """Print a summary and the rows, and return their count. If a row fails, the rows before it are still printed."""
     done: list[Row] = []
     try:
         done.extend(rows)
     finally:
         if as_json and done:
             print_json(done)
-        elif not as_json:
+        elif done:
+            click.echo(summary(done))
             print_table([value or "-" for value in row.values()] for row in done)
     if as_json and not done:
         print_json([])
     return len(done)
 
 
+def _images(rows: list[Row]) -> str:
+    return counted(len(rows), "machine image")
+
+
+def _by_state(rows: list[Row]) -> str:
+    states = Counter(row["state"] for row in rows)
+    return ", ".join(f"{state} {counted(count, 'machine image')}" for state, count in states.items())
+
+
 def _none_made(targets: "list[Target]") -> str:
-    return f"there are no images of {', '.join(map(str, targets))}; `envkiln cloud build` makes them"
+    return f"there are no images of {listed(list(map(str, targets)))}; `envkiln cloud build` makes them"
 
 
 def _row(target: "Target", **values: object) -> Row:
@@ -112,6 +137,7 @@ def lock(machines: "MachineImages", targets: "list[Target]", as_json: bool, upda
     _print(
         (_row(target, id=pin.id, name=pin.name) for target, pin in machines.lock(targets, update=update).items()),
         as_json,
+        lambda done: f"the lock pins {counted(len(done), 'source image')}",
     )
 
 
@@ -120,7 +146,8 @@ def lock(machines: "MachineImages", targets: "list[Target]", as_json: bool, upda
 @gate_options
 def render(machines: "MachineImages", targets: "list[Target]", as_json: bool) -> None:
     """Write each machine's Packer template, with the files that it uploads."""
-    _print((_row(target, folder=shown(folder)) for target, folder in machines.render(targets).items()), as_json)
+    rows = (_row(target, folder=shown(folder)) for target, folder in machines.render(targets).items())
+    _print(rows, as_json, lambda done: f"wrote {counted(len(done), 'Packer template')}")
 
 
 @command.command()
@@ -128,7 +155,8 @@ def render(machines: "MachineImages", targets: "list[Target]", as_json: bool) ->
 def validate(machines: "MachineImages", targets: "list[Target]", as_json: bool) -> None:
     """Check cloud.yaml, the drivers and the templates, without a cloud account."""
     machines.validate(targets)
-    _print((_row(target, state="valid") for target in targets), as_json)
+    rows = (_row(target, state="valid") for target in targets)
+    _print(rows, as_json, lambda done: f"validated {counted(len(done), 'Packer template')}")
 
 
 @command.command()
@@ -152,13 +180,15 @@ def build(machines: "MachineImages", targets: "list[Target]", as_json: bool, fro
             )
             for build, id in machines.dry_run(targets, frozen=frozen)
         )
-        _print(planned, as_json)
+        _print(planned, as_json, _by_state)
         return
     rows = (
         _row(target, place=image.region, id=image.id, state="reused" if reused else "built")
         for target, (image, reused) in zip(targets, machines.build(targets, frozen=frozen), strict=True)
     )
-    _print(rows, as_json)
+    _print(rows, as_json, _by_state)
+    if not as_json and any(target.cloud != "qemu" for target in targets):
+        machines.reporter.note("new images stay private until you run `envkiln cloud publish`")
 
 
 @command.command()
@@ -170,6 +200,7 @@ def publish(machines: "MachineImages", targets: "list[Target]", as_json: bool) -
     _print(
         ({"machine": image.name, "cloud": image.cloud, "place": image.region, "id": image.id} for image in images),
         as_json,
+        lambda done: f"published {_images(done)}",
     )
 
 
@@ -182,7 +213,7 @@ def list_(machines: "MachineImages", targets: "list[Target]", as_json: bool) -> 
         for target in targets
         for image in sorted(target.existing(), key=lambda image: (image.place, -image.created.timestamp()))
     )
-    if not _print(rows, as_json):
+    if not _print(rows, as_json, _images):
         machines.reporter.note(_none_made(targets))
 
 
@@ -208,10 +239,15 @@ def retire(
             action = "kept" if kept_because else "retired" if yes else "would retire"
             yield _listed(target, image, action=action, reason=kept_because)
 
-    if not _print(carry_out(), as_json):
+    def summary(done: list[Row]) -> str:
+        if len(done) < len(plan):
+            return f"stopped after {len(done)} of {len(plan)} machine images"
+        return retirement_summary([row["action"] for row in done], "machine image")
+
+    if not _print(carry_out(), as_json, summary):
         machines.reporter.note(_none_made(targets))
     if not yes and not all(retention.kept_because for _, retention in plan):
-        machines.reporter.note("nothing was deleted; add --yes to do it")
+        machines.reporter.note("nothing was deleted; add --yes to delete them")
 
 
 @command.command()

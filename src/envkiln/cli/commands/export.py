@@ -54,7 +54,7 @@ def command(
         )
         return
     print_table(
-        (entry.cell, entry.platform, entry.location, size_text(entry.size), "" if sent else "was there already")
-        for entry, sent in files
+        ("wrote" if sent else "already up to date", entry.location, size_text(entry.size)) for entry, sent in files
     )
-    print_table((image.cell, image.platform, f"loaded into {image.engine}") for image in loaded)
+    for image in loaded:
+        click.echo(f"loaded {image.cell} for {image.platform} into {image.engine}")

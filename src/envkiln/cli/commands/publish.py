@@ -1,9 +1,8 @@
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import envkiln
-from envkiln.base.formatting import size_text
 from envkiln.cli.common.options import (
     cache_from_option,
     gate_options,
@@ -14,11 +13,9 @@ from envkiln.cli.common.options import (
     with_cells,
     with_remotes,
 )
-from envkiln.cli.common.output import print_json, print_table
+from envkiln.cli.common.output import print_json
+from envkiln.cli.common.pipeline import print_published
 from envkiln.cli.common.tuning import tune_for_packing
-
-if TYPE_CHECKING:
-    from envkiln.ship.publish.publisher import Published
 
 
 @click.command("publish")
@@ -51,10 +48,4 @@ def command(
     if as_json:
         print_json([result.as_json() | {"dry_run": dry_run} for result in results])
         return
-    print_table(_row(result, "would send" if dry_run else "sent") for result in results)
-
-
-def _row(result: "Published", verb: str) -> tuple[str, ...]:
-    upload, publication = result.upload, result.upload.publication
-    blobs = f"{verb} {len(result.sent)} of {len(publication.blob_sizes)} blobs"
-    return f"{upload.repository}:{upload.tags[0]}", publication.digest, blobs, size_text(sum(result.sent.values()))
+    print_published(results, dry_run=dry_run, is_signed=bool(options["key"]), release=options["release"])

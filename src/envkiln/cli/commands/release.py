@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from envkiln.base.errors import EnvkilnError, InputError, suggest
-from envkiln.base.formatting import size_text
+from envkiln.base.errors import EnvkilnError, InputError, shown, suggest
+from envkiln.base.formatting import counted, size_text
 from envkiln.base.globs import names_cell
 from envkiln.cli.common.history import SUBCOMMANDS
 from envkiln.cli.common.options import (
@@ -91,7 +91,15 @@ def command(
             terminal_reporter().warn(f"{export.location}: {remark}")
         click.echo(release_text(release), nl=False)
     else:
+        click.echo(_summary(release, paths))
         _print(release, dict.fromkeys(removed, "no longer in the matrix"), remarks)
+
+
+def _summary(release: "Release", paths: "Sequence[Path]") -> str:
+    parts = {"image": release.images, "exported file": release.exports, "machine image": release.machine_images}
+    contents = ", ".join(counted(len(entries), noun) for noun, entries in parts.items() if entries)
+    where = (f"release {release.version} in " if release.version else "") + " and ".join(map(shown, paths))
+    return f"{where}: {contents or 'nothing is published or exported yet'}"
 
 
 def _print(release: "Release", cell_remarks: "dict[CellKey, str]", remarks: "dict[ReleasedExport, str]") -> None:
@@ -119,7 +127,7 @@ def _export_remarks(release: "Release", layout: Path) -> "dict[ReleasedExport, s
     return {export: remark for export in release.exports if (remark := export_remark(export, release, Layout(layout)))}
 
 
-def _warn_of_removed_cells(shown: "Release", manifests: "dict[Path, Release]", matrix: Path) -> "list[CellKey]":
+def _warn_of_removed_cells(release: "Release", manifests: "dict[Path, Release]", matrix: Path) -> "list[CellKey]":
     """Warn about each cell of the release that is no longer in the matrix, and return those cells.
 
     A release manifest is often read outside its project, so a missing matrix is not an error.
@@ -134,7 +142,7 @@ def _warn_of_removed_cells(shown: "Release", manifests: "dict[Path, Release]", m
     except EnvkilnError as error:
         reporter.warn(f"the matrix can't be read, so the release was not checked for removed cells: {error.cause}")
         return []
-    removed = removed_cells(shown, cells, matrix)
+    removed = removed_cells(release, cells, matrix)
     for path, manifest in manifests.items():
         for cell in (cell for cell in removed_cells(manifest, cells, matrix) if cell in removed):
             reporter.warn(removal_warning(cell, path, matrix))
@@ -149,7 +157,9 @@ def _pruned(path: Path, matrix: Path) -> "Release":
 
     def prune(release: "Release") -> "Release":
         for name, platform in (removed := removed_cells(release, cells, matrix, must_know=True)):
-            terminal_reporter().note(f"dropped {name} for {platform}")
+            terminal_reporter().note(f"dropped {name} for {platform} from {shown(path)}")
+        if not removed:
+            terminal_reporter().note(f"nothing to prune: every cell in {shown(path)} is still in a matrix")
         return without_cells(release, removed)
 
     return edit_release(path, prune)

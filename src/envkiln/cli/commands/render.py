@@ -5,6 +5,7 @@ import click
 
 import envkiln
 from envkiln.base.errors import shown
+from envkiln.base.formatting import counted
 from envkiln.cli.common.options import with_cells
 from envkiln.cli.common.output import print_json, print_table
 
@@ -40,10 +41,16 @@ def command(project: "envkiln.Project", cells: "list[envkiln.Cell]", as_json: bo
     ]
     if as_json:
         print_json({"recipes": recipes, "differences": {shown(output / path): how for path, how in found.items()}})
+    elif not found:
+        click.echo(f"{shown(output)} is up to date for {counted(len(chosen), 'cell')}")
     elif check:
+        click.echo(f"{shown(output)} is out of date in {counted(len(found), 'file')}")
         print_table((how, shown(output / path)) for path, how in found.items())
     else:
-        print_table([*recipe.values()] for recipe in recipes)
+        removed = sum(how == "obsolete" for how in found.values())
+        changes = f"wrote {counted(len(found) - removed, 'file')}" + (f", removed {removed}" if removed else "")
+        click.echo(f"rendered {counted(len(chosen), 'cell')} into {shown(output)}: {changes}")
+        print_table((recipe["cell"], recipe["platform"], recipe["dockerfile"]) for recipe in recipes)
     if check and found:
-        click.echo("hint: run `envkiln render`, and commit the result", err=True)
+        click.echo("hint: run this `envkiln render` command without --check, and commit the result", err=True)
         sys.exit(1)

@@ -88,12 +88,12 @@ def find(history: "History", as_json: bool, wanted: str, advisories: Path | None
     if as_json:
         print_json(result.as_json())
     else:
+        terminal_reporter().note(f"found in {len(result.images)} of {counted(result.searched, 'image')}")
         _print_rows(
             (image.release, image.platform, hit.kind, hit.name, hit.version, _remarks(image.release, hit))
             for image in result.images
             for hit in image.packages
         )
-        terminal_reporter().note(f"found in {len(result.images)} of {counted(result.searched, 'image')}")
     if result.unchecked:
         hint = "the list may be incomplete; name each repository to search with --registry"
         raise EnvkilnError("\n".join(f"not searched: {cause}" for cause in result.unchecked), hint=hint)
@@ -112,7 +112,11 @@ def rollback(history: "History", as_json: bool, cells: list[str], to: str | None
     if as_json:
         print_json([move.as_json() | {"dry_run": dry_run} for move in moves])
     else:
-        _print_rows((move.history.tag, _outcome(move, "would move" if dry_run else "moved")) for move in moves)
+        verb, count = "would move" if dry_run else "moved", sum(move.moves for move in moves)
+        click.echo(f"{verb} {count} of {counted(len(moves), 'tag')}" if count else "no tag needs to move")
+        _print_rows((move.history.tag, _outcome(move, verb)) for move in moves)
+        if count and not dry_run:
+            terminal_reporter().note("the next publish moves these tags again, so fix or revert the change first")
 
 
 @click.command()
@@ -132,12 +136,22 @@ def retire(history: "History", as_json: bool, cells: list[str], yes: bool, **lim
     if as_json:
         print_json([one.as_json() | {"action": action} for one, action in actions])
     else:
+        click.echo(retirement_summary([action for _, action in actions], "release"))
         _print_rows((*_columns(one.release), action, one.kept_because or "") for one, action in actions)
     if not yes and not all(one.kept_because for one in plan):
-        terminal_reporter().note("nothing was deleted; add --yes to do it")
+        terminal_reporter().note("nothing was deleted; add --yes to delete them")
 
 
 SUBCOMMANDS = {str(command.name): command for command in (list_releases, fetch, find, rollback, retire)}
+
+
+def retirement_summary(actions: Sequence[str], noun: str) -> str:
+    """Return the first line of a `retire` command's output, given the action for each release or machine image."""
+    kept = actions.count("kept")
+    if kept == len(actions):
+        return f"nothing to delete; keeping {counted(kept, noun)}"
+    verb = "deleted" if "retired" in actions else "would delete"
+    return f"{verb} {len(actions) - kept} of {counted(len(actions), noun)}"
 
 
 def _print_rows(rows: Iterable[Sequence[object]]) -> None:

@@ -1,4 +1,4 @@
-"""The options and the output that `ci` and `ci runner-image` share."""
+"""The options and the output that `publish`, `ci` and `ci runner-image` share."""
 
 import functools
 import sys
@@ -11,13 +11,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import envkiln
-from envkiln.base.formatting import size_text
+from envkiln.base.errors import shown
+from envkiln.base.formatting import counted, listed, size_text
 from envkiln.cli.common.options import Command, cache_from_option, gate_options, insecure_option, lazy_option
 from envkiln.cli.common.output import print_json, print_table
 from envkiln.cli.common.tuning import tune_for_packing
 
 if TYPE_CHECKING:
     from envkiln.ship.ci.pipeline import CellOutcome
+    from envkiln.ship.publish.publisher import Published
 
 _OPTIONS = (
     click.option(
@@ -46,32 +48,47 @@ def run_pipeline(
     def show(outcomes: "Sequence[CellOutcome]") -> None:
         if junit:
             _write_junit(junit, outcomes)
+        if not as_json:
+            click.echo(_summary(outcomes))
+            print_table(map(_row, outcomes))
         for line in (line for outcome in outcomes for line in _problems(outcome)):
             click.echo(line, err=True)
-        if not as_json:
-            print_table(map(_row, outcomes))
 
     tune_for_packing()
     outcome, dry_run = project.ci(cells, tested=show, **options), options["dry_run"]
     if as_json:
         published = [one.as_json() | {"dry_run": dry_run} for one in outcome.published]
         print_json({"cells": [one.as_json() for one in outcome.cells], "published": published})
-    else:
-        print_table(
-            (
-                "would publish" if dry_run else "published",
-                f"{one.upload.repository}:{one.upload.tags[0]}",
-                one.upload.publication.digest,
-                f"{size_text(sum(one.sent.values()))} {'to send' if dry_run else 'sent'}",
-            )
-            for one in outcome.published
-        )
+    elif outcome.published:
+        print_published(outcome.published, dry_run=dry_run, is_signed=bool(options["key"]), release=options["release"])
     if all(one.state == "unchanged" for one in outcome.cells):
-        click.echo("no cell has changed", err=True)
+        click.echo("no cell has changed, so nothing was built", err=True)
     if outcome.failed:
         verdict = "failed, so nothing is published" if options["to"] else "failed"
-        click.echo(f"{verdict}: {', '.join(outcome.failed)}", err=True)
+        click.echo(f"{verdict}: {listed(outcome.failed)}", err=True)
         sys.exit(1)
+
+
+def print_published(results: "Sequence[Published]", *, dry_run: bool, is_signed: bool, release: Path) -> None:
+    """Print each published image with its digest, every tag that points to it, and how much was uploaded."""
+    cells = counted(len({one.upload.publication.name for one in results}), "cell")
+    if dry_run:
+        click.echo(f"would publish {cells}; this dry run pushed nothing")
+    else:
+        click.echo(f"{'published and signed' if is_signed else 'published'} {cells}, recorded in {shown(release)}")
+    tagged, uploaded = ("would tag", "would upload") if dry_run else ("tagged", "uploaded")
+    for one in results:
+        upload, total = one.upload, counted(len(one.upload.publication.blob_sizes), "blob")
+        sent = f"{size_text(sum(one.sent.values()))}, {len(one.sent)} of {total}"
+        click.echo(upload.reference)
+        tags = [(f"  {tagged}", f"{upload.repository}:{tag}") for tag in upload.tags]
+        print_table([*tags, (f"  {uploaded}", sent if one.sent else "nothing; the registry already has every blob")])
+
+
+def _summary(outcomes: "Sequence[CellOutcome]") -> str:
+    states = ", ".join(f"{count} {state}" for state, count in Counter(one.state for one in outcomes).items())
+    has_gaps = any(check.status == "not checked" for one in outcomes for check in one.checks)
+    return f"{counted(len(outcomes), 'cell')}: {states}" + ("; some checks could not run" if has_gaps else "")
 
 
 def _row(outcome: "CellOutcome") -> tuple[object, ...]:

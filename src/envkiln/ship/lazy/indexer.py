@@ -85,7 +85,8 @@ class Indexer:
         first = sum(one.size for one in image.layers if one not in lazy) + sum(one.size for _, one in index.ztocs)
         sizes = f"a node fetches {size_text(first)} of {size_text(image.size)} before it starts"
         advice = "" if is_tuned else "; run `envkiln test` first to tune the index to what a start reads"
-        self.reporter.note(f"{cell.name}: indexed {counted(len(lazy), 'layer')} for SOCI, so {sizes}{advice}")
+        report = self.reporter.detail if is_tuned else self.reporter.note
+        report(f"{cell.name}: indexed {counted(len(lazy), 'layer')} for SOCI, so {sizes}{advice}")
 
 
 def _is_gzip(layer: Blob) -> bool:

@@ -39,7 +39,7 @@ def read_machines(path: Path) -> list[Machine]:
     if not path.exists():
         raise InputError(
             f"there is no {shown(path)}",
-            hint="create it (docs/integrations/machine-images.md has an example), or give another file with --config",
+            hint="create it, or give another with --config; see docs/integrations/machine-images.md in the manual",
         )
     document = read_document(path)
     sections: dict[str, Any] = dict(document.items())

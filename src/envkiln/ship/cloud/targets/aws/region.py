@@ -26,9 +26,8 @@ def explaining_aws_errors(place: str) -> Iterator[None]:
     try:
         yield
     except (ClientError, BotoCoreError, ResponseParserError) as error:
-        raise EnvkilnError(
-            f"{place}: {error}", hint="docs/integrations/machine-images.md lists the permissions that this needs"
-        ) from None
+        hint = "check your AWS permissions; the manual lists those needed in docs/integrations/machine-images.md"
+        raise EnvkilnError(f"{place}: {error}", hint=hint) from None
 
 
 def code_of(error: ClientError) -> str:

@@ -18,7 +18,7 @@ from envkiln.base.secrets import redacted
 _ROOT = "https://compute.googleapis.com/compute/v1/"
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 _SIGN_IN = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS"
-_RIGHTS = "docs/integrations/machine-images.md lists the permissions that this needs"
+_RIGHTS = "check your Google Cloud permissions; the manual lists those needed in docs/integrations/machine-images.md"
 # This must exceed the two minutes for which Compute Engine keeps a wait request open.
 _TIMEOUT_SECONDS = 180
 
