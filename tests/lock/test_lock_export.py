@@ -129,7 +129,7 @@ def test_only_pylock_adds_what_an_indexs_build_needs_beyond_condas(laptop, repos
         repository.wheel("kit", version, requires=["blas; extra == 'blas'"])
     repository.wheel("blas")
     laptop.extend("conda: [array]")
-    assert "array 1.0 asks for pip<20" in export(laptop, "pylock").stderr
+    assert "array 1.0 requires pip<20" in export(laptop, "pylock").stderr
     assert installed(laptop, "pylock") == {"array": "1.0", "kit": "1.0", "blas": "1.0"}
     assert "also need: kit 1.0, blas 1.0" in export(laptop, "requirements").stderr
     assert installed(laptop, "requirements", platform="x86_64-manylinux_2_28") == {"array": "1.0"}
@@ -278,7 +278,7 @@ def test_paths_in_a_pylock_start_from_its_own_folder(laptop):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("--export requirements --to environments/list.txt", "is made from environments/list.txt"),
+        ("--export requirements --to environments/list.txt", "would overwrite environments/list.txt"),
         ("--export pylock --to lock.toml", "name the file pylock.toml"),
         ("--export pylock --check", "--check writes nothing"),
         ("--to out", "give --export"),
