@@ -1,1 +1,1 @@
-"""Cells → locks: every input of an image, by its hash."""
+"""Turns cells into locks. A lock pins every input of an image by its hash."""

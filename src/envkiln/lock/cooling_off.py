@@ -1,4 +1,4 @@
-"""Drops the old pins that a new period in `exclude_newer` rules out. The others stay, as after any edit."""
+"""Drops the old pins that are too recent for a new `exclude_newer` period, such as "7 days". Other pins are kept."""
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +16,11 @@ P = TypeVar("P", CondaPackage, PyPIPackage)
 
 
 def without_recent_pins(old: Lock, cell: Cell, fetcher: Fetcher, once: Once) -> Lock:
-    """A lock has no dates, so the channels and indexes are asked. A pin that they don't date stays."""
-    # The parent's pins stay at any age, and an index need not hear their names.
+    """Return the old lock without the pins that were published after the cell's `exclude_newer` cutoff.
+
+    A lock stores no upload dates, so this queries the channels and indexes. A pin with no known date is kept.
+    """
+    # The parent's pins are kept at any age, so we don't send their names to an index.
     inherited = {pin.sha256 for pin in parent.lock.inputs} if (parent := cell.parent) else set()
     own = [pin for pin in old.inputs if pin.sha256 not in inherited]
     of_conda = {pin.name for pin in own if isinstance(pin, CondaPackage)}

@@ -1,4 +1,4 @@
-"""The refusal of a lock whose build would fail for lack of a Debian package, as the project's build backend shows."""
+"""Refuses to lock a cell when a project's build backend shows that the build would lack a Debian package."""
 
 import re
 
@@ -16,7 +16,7 @@ _LACKS_A_COMPILER = re.compile(
 
 
 class MissingDevPackages(InputError):
-    """`import` adds these packages itself."""
+    """The error for a build that lacks Debian -dev packages. `envkiln import` catches it and adds the packages."""
 
     def __init__(self, error: InputError, project: str, lack: Lack) -> None:
         super().__init__(error.cause, hint=error.hint, origin=error.origin)

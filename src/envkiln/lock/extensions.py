@@ -1,4 +1,4 @@
-"""What a Python project's build needs of the image, as its own code shows."""
+"""Infers from a Python project's code what its build needs, such as torch, NumPy or nvcc."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class BuildNeeds(NamedTuple):
     conda: Sequence[str] = ()
     uses_nvcc: bool = False
     nvcc: str | None = None
-    """Its version, if that is not the cell's."""
+    """The nvcc version to build with, if it differs from the cell's CUDA version."""
     asks_for_libraries: bool = False
 
 

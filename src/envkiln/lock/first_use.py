@@ -1,6 +1,7 @@
-"""Warns of the data that a cell's packages download at their first use, unless the cell seems to put it in.
+"""Warns about data that a package downloads on first use, unless the cell seems to include that data already.
 
-Steps and variables are no input of a lock, so this is worked out each time and not stored. Only the audit can be sure.
+The answer depends on `run` steps and `env` variables, which are not inputs of a lock, so it is computed each time and
+never stored. It is a guess: only the audit sees the image's real files.
 """
 
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from envkiln.spec.needs import Data
 
 
 def data_warnings(cell: Cell, lock: Lock) -> Iterator[str]:
-    # What a base or a parent's image has, its maker has seen to.
+    # Packages in a parent's image are the responsibility of whoever built that image.
     inherited = parent.lock.names if (parent := cell.parent) and parent.has_layers else set()
     sdists = (source.sdist for source in lock.sources if source.sdist)
     versions = {pin.name: pin.version for pin in lock.conda} | {pin.name: pin.version for pin in (*lock.pypi, *sdists)}
@@ -22,7 +23,7 @@ def data_warnings(cell: Cell, lock: Lock) -> Iterator[str]:
         if (data := need.data) and data not in told and (cell.cuda or not need.only_for_gpus):
             told.append(data)
             if not _is_seen_to(cell, lock, data):
-                yield f"{name} {need.why}; to have that in the image, add {data.as_a_matrix_has_it(name)}"
+                yield f"{name} {need.why}; to include that in the image, add {data.as_a_matrix_has_it(name)}"
 
 
 def _is_seen_to(cell: Cell, lock: Lock, data: Data) -> bool:
@@ -39,12 +40,15 @@ def _is_seen_to(cell: Cell, lock: Lock, data: Data) -> bool:
 
 
 def _without_its_last_word(command: str) -> str:
-    """A download command ends with a model's name, and the user may choose another model."""
+    """Drop the last word of a download command. That word names a model, and the user may choose another model."""
     return command.rpartition(" ")[0] if command.count(" ") > 1 else command
 
 
 def _lies_above(path: str, place: str) -> bool:
-    """A folder such as /usr/share lies above too much to count."""
+    """Return whether `path` matches the glob `place`, or is a folder that contains it.
+
+    A general folder such as /usr/share contains too much to count.
+    """
     folder = place.partition("*")[0]
     return fnmatchcase(path, place) or (
         folder.startswith(f"{path}/") and path.count("/") >= min(3, folder.count("/") - 1)

@@ -1,4 +1,4 @@
-"""The published images that a matrix extends, each pinned in a file beside the locks."""
+"""Pins each published image that a matrix extends, in a file next to the locks."""
 
 import json
 import re
@@ -24,16 +24,19 @@ from envkiln.store.cache import Cache
 class ImagePins:
     folder: Path
     cache: Cache | None
-    """Without one, no registry is asked."""
+    """The cache for registry downloads. If it is None, no registry is contacted."""
     _fetched: dict[Path, ImagePin] = field(default_factory=dict)
 
     def path(self, reference: str, platform: str) -> Path:
-        """It names no host."""
+        """Return the path of the file that pins an image. The file name doesn't reveal the registry's host."""
         name = re.sub(r"[^\w.-]+", "-", reference.partition("@")[0].rpartition("/")[2])[:80]
         return self.folder / f"{name}-{fingerprint(reference)[:8]}.{PLATFORMS[platform].architecture}.json"
 
     def get(self, reference: Text, platform: str) -> ImagePin:
-        """An image that has no file yet is asked, and nothing is written."""
+        """Return an image's pin from its file.
+
+        If there is no file yet, fetch the pin from the registry without saving it.
+        """
         if not (path := self.path(reference, platform)).exists():
             return self._fetched.get(path) or self.fetch(reference, platform)
         try:
@@ -51,9 +54,9 @@ class ImagePins:
             write_atomically(path, data)
 
     def fetch(self, reference: Text, platform: str) -> ImagePin:
-        """Of the image only the top layer is read, which is small."""
+        """Read an image's spec and lock from its registry. This downloads only the top layer, which is small."""
         if not self.cache or (self.cache.remotes.offline and not reference.startswith("oci:")):
-            hint = "run `envkiln lock` where the registry answers"
+            hint = "run `envkiln lock` on a machine that can reach the registry"
             raise InputError(f"{reference} is not pinned yet", hint=hint, origin=reference.origin)
         from envkiln.image.pull import remote_image  # slow to import
         from envkiln.tools import registry_client
@@ -70,8 +73,8 @@ class ImagePins:
             found |= {"image": digest.partition(":")[2], "layers": layers, "replaced": replaced}
             pin = _validated({"format": 1, **found}, reference.origin.file)
         except MALFORMED:
-            cause = f"{reference} is not an image as envkiln builds them, with its spec and lock in the top layer"
-            hint = "build on it with `base` and `base_python: true` instead"
+            cause = f"{reference} was not built by envkiln: its top layer has no spec and lock"
+            hint = "use `base` and `base_python: true` instead of `extends`"
             raise InputError(cause, hint=hint, origin=reference.origin) from None
         self._fetched[self.path(reference, platform)] = pin
         return pin

@@ -40,11 +40,11 @@ class LockResult:
     lock: Lock
     old: Lock | None
     reasons: tuple[str, ...] = ()
-    """Why the old one was stale."""
+    """The reasons why the old lock was stale."""
 
     @property
     def is_changed(self) -> bool:
-        """A current lock that only gained its basis is not."""
+        """Return whether the lock is new, was stale, or pins something else. New metadata alone is not a change."""
         return bool(self.reasons) or not self.old or self.lock.as_in_the_image() != self.old.as_in_the_image()
 
     @property
@@ -53,7 +53,7 @@ class LockResult:
 
     @property
     def ranked_changes(self) -> list[RankedChange]:
-        """The changes to an earlier lock, with those that matter most first."""
+        """Return the changes from the old lock, the most important first. A first lock has none."""
         if not self.old:
             return []
         return ranked(self.changes, requested_on_either_side(self.old, self.lock, self.cell))
@@ -64,7 +64,7 @@ class LockResult:
 
     @property
     def notes(self) -> list[str]:
-        """What a move to a later edition does to the image, and what the solve chose for the user."""
+        """Return notes on what an edition upgrade changes in the image, and on the choices that the solver made."""
         return [*(edition_changes(self.old.edition, self.lock.edition) if self.old else []), *self.lock.notes]
 
 
@@ -74,7 +74,7 @@ class Locker:
     cache: Cache
     reporter: Reporter
     once: Once = field(default_factory=Once)
-    """What one cell's solve has learned from the indexes, the others need not ask again."""
+    """The memo of index responses, shared by all cells so that each request is made only once."""
 
     def lock(
         self,
@@ -86,11 +86,14 @@ class Locker:
         dry_run: bool = False,
         improve: Callable[[Cell, Lock], Lock] = lambda _, lock: lock,
     ) -> list[LockResult]:
-        """Pin each cell that needs it, in its edition or with `upgrade` the newest. If one fails, no lock is written.
+        """Lock each cell that needs it, and return the results. If one cell fails, no lock is written.
 
-        With `completing`, a current lock that has no basis gains one. A cell that is only extended is locked too if
-        it needs it, and is not among the results. `improve` has the last word on each of the others. A dry run gives
-        the same results, and writes no lock."""
+        A cell stays in its lock's edition, unless `upgrade` moves it to the newest. `completing` adds the metadata
+        (`basis`) to a current lock that has none. `improve` may replace each chosen cell's lock before it is written.
+        `dry_run` returns the same results and writes no lock.
+
+        A parent cell that was not chosen is locked too if it needs it, but is not among the results.
+        """
         chosen = {self.locks.path(cell): cell.in_edition(newest_edition()) if upgrade else cell for cell in cells}
         everything = {self.locks.path(one): one for cell in chosen.values() for one in cell.lineage} | chosen
         olds = {cell: self.locks.read(cell) for cell in everything.values()}
@@ -110,7 +113,7 @@ class Locker:
             if not dry_run:
                 self._write(result)
             if result.is_changed and path not in chosen:
-                self.reporter.note(f"{'would lock' if dry_run else 'locked'} {result.cell.name} too, which is extended")
+                self.reporter.note(f"{'would lock' if dry_run else 'locked'} {result.cell.name} too, as a parent cell")
         for warning in dict.fromkeys(
             text for path in chosen for text in data_warnings(results[path].cell, results[path].lock)
         ):
@@ -131,13 +134,15 @@ class Locker:
         elif parent and parent.image and BASE_IMAGE in update:
             pin = self.locks.images.fetch(parent.named, cell.platform.name)
             if pin.spec.axes != parent.record.axes:
-                hint = f"delete {shown(self.locks.paths(cell)[-1])} and lock again, which gives the cell a new name"
-                raise cell.error(f"extends {parent.named}, which is now {pin.spec.cell}", hint=hint, at=parent.named)
+                hint = f"delete {shown(self.locks.paths(cell)[-1])} and lock again; the cell's name will change"
+                raise cell.error(
+                    f"extends {parent.named}, which now has other axes: {pin.spec.cell}", hint=hint, at=parent.named
+                )
             parent = replace(parent, record=pin.spec, lock=pin.lock, image=pin)
         return cell.extending(parent) if parent else cell
 
     def solved(self, cell: Cell, old: Lock | None, update: Update) -> Lock:
-        """Writes nothing."""
+        """Return an up-to-date lock for a cell, without writing it. This is `old` itself if nothing needs to change."""
         if old and old.edition != cell.edition:
             log.debug("%s moves from edition %d to %d", cell.name, old.edition, cell.edition)
             old = _in_edition_of(cell, old, is_offline=self.cache.remotes.offline)
@@ -148,8 +153,10 @@ class Locker:
         if old and not reasons and not update.concerns(old):
             return old
         if self.cache.remotes.offline:
-            raise cell.error("can't be locked offline", hint="run `envkiln lock` where the mirrors answer")
-        # These take long to import, and most builds need neither.
+            raise cell.error(
+                "can't be locked offline", hint="run `envkiln lock` on a machine that can reach the mirrors"
+            )
+        # The pinner and the solver are slow to import and most builds need neither, so they are imported here.
         from envkiln.lock.downloads.pinner import DownloadPinner
 
         needs_a_solve = not old or why_to_solve(cell, old) or update.concerns(old.without_downloads())
@@ -179,10 +186,14 @@ class Locker:
 
 
 def _in_edition_of(cell: Cell, old: Lock, *, is_offline: bool) -> Lock:
-    """It is stale there if it was before, or if the edition asks for more."""
+    """Convert an old lock to the cell's edition.
+
+    The converted lock is stale if the old one was, or if the new edition needs a new solve.
+    """
     before, moved = cell.in_edition(old.edition), old.in_edition(cell.edition)
     lacks_debs = not {deb.name for deb in old.debian}.issuperset(base_names(cell.rules, old.os, ()))
-    # Only a look at a base image tells what it lacks, and that is no reason to refuse an upgrade offline.
+    # We must download a base image to learn which packages it lacks. Offline, we skip that so that the upgrade still
+    # works.
     may_lack_debs = old.base and not is_offline and cell.rules.ordinary_system != old.rules.ordinary_system
     if lacks_debs or may_lack_debs or why_to_solve(before, old) or misreadings(before, old):
         return moved.model_copy(update={"spec": "0" * 64})

@@ -1,4 +1,4 @@
-"""The lock files beside a matrix."""
+"""Reads and writes the lock files in the `locks` folder next to a matrix."""
 
 import json
 import os
@@ -46,7 +46,7 @@ class Locks:
         return self.images.get(reference, platform)
 
     def paths(self, cell: Cell) -> list[Path]:
-        """Its own, and those of all that it extends."""
+        """Return the path of the cell's lock, followed by the paths that pin everything that the cell extends."""
         paths = [self.path(one) for one in cell.lineage]
         if first := cell.lineage[-1].parent:
             paths.append(self.images.path(first.named, cell.platform.name) if first.image else first.named.as_path())
@@ -64,7 +64,7 @@ class Locks:
         return [f"{shown(path)}, which pins the image that it extends, is missing"] if is_missing else []
 
     def current(self, cell: Cell) -> Lock:
-        """A cell's lock, which must exist and match the spec."""
+        """Return a cell's lock. Raise `InputError` if the lock is missing or stale."""
         if not (lock := self.read(cell)):
             raise cell.error(f"has no lock for {cell.platform}", hint=_HINT)
         if reasons := self._unpinned(cell) or why_stale(cell, lock):
@@ -72,7 +72,9 @@ class Locks:
         return lock
 
     def in_its_edition(self, cell: Cell) -> Cell:
-        """The cell with what its lock decides of its spec: the edition, and the frameworks that come from PyPI."""
+        """Return the cell with the two settings that its lock decides: the edition, and which frameworks come from
+        PyPI.
+        """
         edition, from_pypi = _header(self._name(cell))
         return cell.in_edition(edition).taking_from_pypi(from_pypi)
 
@@ -80,12 +82,15 @@ class Locks:
         return min((_header(path)[0] for path in self.folder.glob(f"{environment}/*.json")), default=newest_edition())
 
     def _name(self, cell: Cell) -> str:
-        """As text, since listing thousands of cells would spend its time making paths."""
+        """Return the lock's path as a string, because making `Path` objects for thousands of cells is slow."""
         return f"{self.folder}/{cell.name.replace(':', '/')}.{cell.platform.architecture}.json"
 
 
 def _header(path: Path | str) -> tuple[int, tuple[str, ...]]:
-    """A lock's edition and `from_pypi`. What is wrong with a lock is reported when it is read whole."""
+    """Return a lock file's edition and `from_pypi`, or the defaults if the file is missing or invalid.
+
+    An invalid lock is reported later, when it is read in full.
+    """
     with suppress(OSError, ValueError, AttributeError, TypeError, RecursionError, TooLarge):
         lock = json.loads(read_at_most(Path(path), LOCK_MB)) if os.path.exists(path) else None
         if lock is not None and (edition := lock.get("edition", 1)) in editions():
@@ -94,7 +99,10 @@ def _header(path: Path | str) -> tuple[int, tuple[str, ...]]:
 
 
 def open_matrix(path: Path, reporter: Reporter | None = None, cache: Cache | None = None) -> tuple[Matrix, Locks]:
-    """Each cell is in the edition of its lock. With a cache, an extended image that has no pin yet is fetched."""
+    """Open a matrix and its locks, with each cell set to the edition of its lock.
+
+    If a cache is given, an extended image that is not pinned yet is fetched from its registry.
+    """
     locks = Locks(path, cache)
     return Matrix(path, locks, reporter), locks
 

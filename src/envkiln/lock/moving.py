@@ -1,4 +1,7 @@
-"""Moves single pins of a current lock to chosen versions, within what the cell asks for."""
+"""Moves individual pins of a current lock to chosen versions, within the cell's requirements.
+
+`lock --fix` uses this.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -25,18 +28,18 @@ Manager = Literal["conda", "pip"]
 
 
 class Blocked(Exception):
-    """Says what stands in the way."""
+    """The error for a pin that can't be moved. Its message says what prevents the move."""
 
 
 @dataclass(frozen=True)
 class WantedVersions:
-    """Some versions of a package, lowest first."""
+    """The versions of one package that a move may choose from, lowest first."""
 
     manager: Manager
     name: str
     versions: tuple[str, ...]
     project: str | None = None
-    """The Python distribution of a conda package. No wheel of an older version may take its place."""
+    """The Python distribution that the conda package provides. A wheel of an older version must not replace it."""
 
     @property
     def conda_limits(self) -> list[str]:
@@ -56,11 +59,11 @@ class PinMover:
     start: Lock
 
     def later_versions(self, manager: Manager, name: str) -> list[str]:
-        """Than the one in `start`, lowest first, and without pre-releases."""
+        """Return a package's versions that are later than the one in `start`, lowest first, without pre-releases."""
         return self._later(manager, name, self._solvers)
 
     def too_new_versions(self, manager: Manager, name: str) -> list[str]:
-        """Return the later versions that only `exclude_newer` rules out."""
+        """Return a package's later versions that are ruled out only by `exclude_newer`."""
         if not self.cell.spec.exclude_newer:
             return []
         conda, pip = self._solvers.conda, self._solvers.pip
@@ -80,16 +83,16 @@ class PinMover:
             later = (one for one in listed if rattler.Version(one) > rattler.Version(now) and not _is_prerelease(one))
             return sorted(later, key=rattler.Version)
         offered = (one.version for one in solvers.pip.listed(name) if not (one.file and one.file.is_yanked))
-        # Which local build, such as +cu124, is for the solve to choose.
+        # Drop local suffixes such as +cu124, because the solver chooses among those builds.
         releases = sorted({Version(one.public) for one in offered if not one.is_prerelease})
         return [str(one) for one in releases if one > Version(now)]
 
     def can_move(self, manager: Manager, name: str) -> bool:
-        """Not so for what comes from an address or a base image."""
+        """Return whether a package's pin can be moved. It can't if the package comes from a URL or the base image."""
         return (manager, name) in _versions(self.start)
 
     def objection(self, manager: Manager, name: str, version: str) -> str | None:
-        """The cell's own line that rules a version out, if the present one keeps to it."""
+        """Return the cell's requirement that rules out this version and allows the locked one, or None."""
         now = _versions(self.start).get((manager, name))
         for line, allows in _bounds(self.cell, self.start, manager, name, self._solvers.pip.python):
             if not allows(version) and (not now or allows(now)):
@@ -97,7 +100,10 @@ class PinMover:
         return None
 
     def moved(self, lock: Lock, targets: Sequence[WantedVersions], update: Update) -> Lock:
-        """Raises `Blocked`. The last target is the new one."""
+        """Return the lock with each target at one of its wanted versions. Raise `Blocked` if that is impossible.
+
+        The last target is the new move, and the ones before it are moves that were already made.
+        """
         conda = tuple(spec for target in targets for spec in target.conda_limits)
         pip = tuple(line for one in targets for line in one.pip_limits(self.later_versions("pip", one.name)))
         try:
@@ -105,11 +111,11 @@ class PinMover:
         except InputError as error:
             raise Blocked(next(self._holders(lock, targets), None) or error.cause.partition("\n")[0]) from None
         if new.from_pypi != lock.from_pypi:
-            raise Blocked("it would take the framework from PyPI, which `from_pypi` does")
-        # A solve may loosen the lines of a file that the cell is `from`.
+            raise Blocked("the framework would have to come from PyPI; allow that with `from_pypi`")
+        # A solve may loosen the requirements of an imported file, so check the new versions against them.
         for (manager, name), version in _versions(new).items() - _versions(lock).items():
             if line := self.objection(manager, name, version):
-                raise Blocked(f"it needs {name} {version}, against {line}")
+                raise Blocked(f"it needs {name} {version}, which conflicts with {line}")
         return new
 
     def _holders(self, lock: Lock, targets: Sequence[WantedVersions]) -> Iterator[str]:
@@ -117,7 +123,7 @@ class PinMover:
             for package in lock.conda:
                 for limit in limits_on(target.name, package):
                     if not any(admits(limit, version) for version in target.versions):
-                        yield f"{package.name} {package.version} needs {limit}, and no build that allows more fits"
+                        yield f"{package.name} {package.version} needs {limit}, and no less strict build fits the cell"
 
     @cached_property
     def _solvers(self) -> Solvers:
@@ -137,7 +143,7 @@ def _versions(lock: Lock) -> dict[tuple[Manager, str], str]:
 def _bounds(
     cell: Cell, lock: Lock, manager: Manager, name: str, python: Interpreter
 ) -> Iterator[tuple[str, Callable[[str], bool]]]:
-    """Each with where it was typed."""
+    """Yield the cell's version limits on a package, each as its text with its location, and a test for a version."""
     projects = {one.name for one in lock.provided if one.by == name} if manager == "conda" else {name}
     axes = {"python": ("python", cell.python)} | {
         package: (axis, version)
@@ -155,7 +161,7 @@ def _bounds(
 
 
 def _is_prerelease(version: str) -> bool:
-    """OpenSSL's 1.1.1a is none, though it reads as one."""
+    """Return whether a conda version is a pre-release. A final letter, as in OpenSSL's 1.1.1a, doesn't mark one."""
     try:
         return Version(version).is_prerelease and not version[-1].isalpha()
     except InvalidVersion:

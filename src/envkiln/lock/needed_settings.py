@@ -1,4 +1,4 @@
-"""The variables and small files that a cell's packages need, such as the choice of a back end that needs no display."""
+"""Collects the environment variables and small files that a cell's packages need, such as a headless back end."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,10 @@ from envkiln.spec.needs import Need
 def needed_settings(
     resolver: EnvironmentResolver, lock: Lock, needs: Sequence[tuple[str, Need]]
 ) -> tuple[dict[str, dict[str, str]], list[str]]:
-    """Return the lock's fields, and notes on them. `needs` are those that apply, each with its package's name."""
+    """Return the lock's `needed_variables` and `needed_files`, and notes about them.
+
+    `needs` are the entries of the table of needs that apply to the cell, each with its package's name.
+    """
     cell, rules = resolver.cell, resolver.cell.rules.needed_settings
     wanted = [(name, str(variable), str(value)) for name, need in needs for variable, value in need.variables.items()]
     if cell.cuda and (folders := resolver.gpu_libraries.folders(_site_packages(cell, lock))):
@@ -31,7 +34,7 @@ def needed_settings(
             note = f"{name} needs {variable} to be {value}, and another package needs {variables[variable]}"
         notes.setdefault((variable, value), note)
     files = {str(path): str(text) for _, need in needs for path, text in need.files.items() if rules}
-    # A parent's image has them already, or has its maker's own in their place.
+    # A parent's image already has these files, or its author has replaced them on purpose.
     inherited = parent.lock.needed_files if (parent := cell.parent) and parent.has_layers else {}
     files = {path: text for path, text in files.items() if path not in inherited}
     fields = {"needed_variables": dict(sorted(variables.items())), "needed_files": dict(sorted(files.items()))}

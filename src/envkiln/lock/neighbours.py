@@ -1,4 +1,7 @@
-"""The other matrices in a matrix's folder. They share its locks, and by default its layout and release manifest."""
+"""Finds the other matrices in a matrix's folder.
+
+They share its locks, and by default its layout and release manifest.
+"""
 
 import re
 from pathlib import Path
@@ -9,7 +12,10 @@ from envkiln.spec.language.document import read_text
 
 
 def cells_beside(matrix: Path) -> list[Cell]:
-    """Raises `InputError` if one of those matrices can't be read."""
+    """Return the cells of the other matrices that share this matrix's locks.
+
+    Raise `InputError` if one is unreadable.
+    """
     # If the locks' folder is a link, it is also shared with the matrices beside its target.
     folders = {folder.resolve(): folder for folder in (Locks(matrix).folder.resolve().parent, matrix.parent)}
     paths = (path for folder in folders.values() for path in sorted(folder.glob("*.y*ml")) if path.is_file())

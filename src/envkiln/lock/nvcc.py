@@ -1,4 +1,4 @@
-"""Pins the CUDA compiler of a source, and a host compiler that it accepts."""
+"""Pins nvcc for a package that is built from source, and a gcc version that this nvcc accepts."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -31,12 +31,14 @@ def choose_nvcc(
     packaged = known.debian.get(series)
     version = toolchain.nvcc or (packaged.version if packaged else cell.cuda)
     if major(version) != series:
-        hint = f"name one of CUDA {series}, whose code the cell's libraries can load"
-        raise cell.error(f"builds {name} with nvcc {version}", hint=hint, at=toolchain.nvcc)
+        hint = f"choose an nvcc version of CUDA {series}, so that the compiled code works with the cell's libraries"
+        raise cell.error(f"builds {name} with nvcc {version}, but has CUDA {series}", hint=hint, at=toolchain.nvcc)
     if series < known.conda.since and (not packaged or version != packaged.version):
-        hint = f"give the cell a `base` that has it in {BASE_CUDA}, such as one of nvidia/cuda's devel images"
+        hint = f"give the cell a `base` that has nvcc in {BASE_CUDA}, such as one of nvidia/cuda's devel images"
         raise cell.error(
-            f"needs nvcc {version} for {name}, and no package has that", hint=hint, at=toolchain.nvcc or name
+            f"needs nvcc {version} for {name}, and no package provides that version",
+            hint=hint,
+            at=toolchain.nvcc or name,
         )
     gcc = _accepted_gcc(cell, name, version, toolchain)
     log.debug("%s is built with nvcc %s and gcc %d", name, version, gcc)
@@ -59,7 +61,7 @@ def _accepted_gcc(cell: Cell, name: str, version: str, toolchain: Toolchain) -> 
     offered = [newest] if cell.spec.base else cell.rules.debian[cell.spec.os].gcc
     accepted = [gcc for gcc in offered if gcc <= newest]
     if (gcc := toolchain.gcc or max(accepted or offered)) > newest:
-        hint = f"write `gcc: {max(accepted)}`" if accepted else f"{cell.spec.os} has none that old; take an older `os`"
-        cause = f"would build {name} with gcc {gcc}, and nvcc {version} refuses any after {newest}"
+        hint = f"write `gcc: {max(accepted)}`" if accepted else f"{cell.spec.os} has no gcc that old; use an older `os`"
+        cause = f"would build {name} with gcc {gcc}, but nvcc {version} supports only gcc {newest} or older"
         raise cell.error(cause, hint=hint, at=name)
     return gcc

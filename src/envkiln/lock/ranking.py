@@ -1,4 +1,4 @@
-"""Orders the changes between two locks for a reviewer, and says them briefly. An update may have hundreds."""
+"""Sorts the changes between two locks by importance, and summarises them. An update may have hundreds."""
 
 import re
 from collections import Counter
@@ -30,7 +30,7 @@ class RankedChange(NamedTuple):
 
     @property
     def is_foundation(self) -> bool:
-        """Whether it is the edition, the compression, the base image or the parent, which may change any layer."""
+        """Return whether the edition, compression, base image or parent changed, which may affect every layer."""
         return self.change.kind in ("edition", "compression", "base")
 
     @property
@@ -56,7 +56,7 @@ class RankedChange(NamedTuple):
 
 
 def ranked(changes: Iterable[Change], requested: Collection[PackageKey]) -> list[RankedChange]:
-    """Return them with those that matter most first."""
+    """Return the changes with the most important first."""
 
     def of(change: Change) -> RankedChange:
         old, new = _release(change.kind, change.old), _release(change.kind, change.new)
@@ -71,7 +71,11 @@ def notable_as_json(changes: Iterable[RankedChange]) -> list[dict[str, Any]]:
 
 
 def shown_and_rest(changes: Sequence[RankedChange]) -> tuple[list[RankedChange], list[RankedChange]]:
-    """Each group has its own room, so that many requested packages can't hide the major change of a dependency."""
+    """Split a long list of changes into those to show and the rest.
+
+    Requested packages and other packages have separate quotas, so that many requested packages can't hide a major
+    change in a dependency.
+    """
     requested = [one for one in changes if one.is_foundation or one.is_requested]
     others = [one for one in changes if one.is_notable and not (one.is_foundation or one.is_requested)]
     shown = {*requested[:_MOST_REQUESTED], *others[:_MOST_OTHERS]}
@@ -79,7 +83,7 @@ def shown_and_rest(changes: Sequence[RankedChange]) -> tuple[list[RankedChange],
 
 
 def change_lines(changes: Sequence[RankedChange], *, everything: bool = False) -> Iterator[str]:
-    """Yield a short list whole. Of a long one, yield the changes that matter and a count of the rest."""
+    """Yield one line for each change. For a long list, yield only the important changes and a count of the rest."""
     shown, rest = (changes, ()) if everything or len(changes) <= _MOST_REQUESTED else shown_and_rest(changes)
     yield from map(str, shown)
     if rest:
@@ -96,14 +100,14 @@ def counts_by_state(changes: Iterable[RankedChange]) -> str:
 
 
 def counts_of_rest(rest: Sequence[RankedChange]) -> str:
-    """Say how many of those that are left out have each mark, so that a cut never hides that there are any."""
+    """Return counts of the changes that are not shown, including how many are major, downgrades or requested."""
     marks = Counter(mark for one in rest for mark in one.marks)
     among = ", ".join(f"{count} {mark}" for mark, count in marks.items())
     return counts_by_state(rest) + (f" ({among})" if among else "")
 
 
 def _release(kind: str, version: str | None) -> tuple[int, ...] | None:
-    """Return the epoch and the numbers that a version starts with. A commit or a hash has none."""
+    """Return the epoch and the numbers that a version starts with, or None for a commit or a hash."""
     version = (version or "").partition(" ")[0] if kind in _VERSIONED_KINDS else ""
     if kind == "source":
         version = archive[1] if (archive := _ARCHIVE.fullmatch(version)) else ""
@@ -117,7 +121,10 @@ def _padded(release: tuple[int, ...], other: tuple[int, ...]) -> tuple[int, ...]
 
 
 def _is_major(old: tuple[int, ...], new: tuple[int, ...]) -> bool:
-    """Below 1.0 the second number marks what breaks. A version that starts with a year promises nothing."""
+    """Return whether a version change is a major one.
+
+    Below 1.0, a change of the second number counts as major. A change between two year-based versions never does.
+    """
     (_, *before), (_, *after) = (*old, 0), (*new, 0)
     if min(before[0], after[0]) >= _FIRST_YEAR:
         return False

@@ -1,4 +1,4 @@
-"""Tells the packages that a cell asks for by name from those that only came along."""
+"""Distinguishes the packages that a cell requests by name from those that are only dependencies."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,18 +11,22 @@ from envkiln.spec.language.requirements import requirement_name
 from envkiln.spec.record import recorded
 
 PackageKey = tuple[str, str]
-"""A package's kind and name, as a `Change` has them."""
+"""A package's kind and name, as in the first two fields of a `Change`."""
 
 
 def requested_in(lock: Lock, cell: Cell | None = None) -> frozenset[PackageKey]:
-    """Without the cell, go by the lines that the lock kept. If it kept none, take what no other package needs."""
+    """Return the packages in a lock that the cell requests by name.
+
+    If no cell is given, use the requirements recorded in the lock. If the lock recorded none, return the packages that
+    no other package depends on.
+    """
     request = recorded(cell.spec, cell.rules) if cell else lock.basis.request if lock.basis else None
     named = _unneeded(lock) if request is None else _named_by(request, lock)
     return frozenset((*named, *_of_the_axes(lock), *_with_an_entry(lock)))
 
 
 def requested_on_either_side(old: Lock, new: Lock, cell: Cell) -> frozenset[PackageKey]:
-    """Add what the old lock says that it was asked for, so that a line that was removed counts too."""
+    """Return the packages that the old or the new lock requested, so that a removed requirement counts too."""
     has_its_lines = old.basis and old.basis.request is not None
     return requested_in(new, cell) | requested_in(old, None if has_its_lines else cell)
 
@@ -52,7 +56,7 @@ def _of_the_axes(lock: Lock) -> Iterator[PackageKey]:
 
 
 def _with_an_entry(lock: Lock) -> Iterator[PackageKey]:
-    """These are in a lock only because a line gives their address or their repository."""
+    """Yield the pins that the cell gives a URL or a repository for. These are never mere dependencies."""
     yield from (("pypi", wheel.name) for wheel in lock.pypi if wheel.asked)
     yield from (("source", source.name) for source in lock.all_sources if source.asked)
     yield from (("model", model.repo) for model in lock.all_models)
@@ -60,6 +64,6 @@ def _with_an_entry(lock: Lock) -> Iterator[PackageKey]:
 
 
 def _suppliers(project: str, lock: Lock) -> Iterator[PackageKey]:
-    """A line of pip's may be met by a wheel, by an sdist or by a conda package of another name."""
+    """Yield each package that may satisfy a pip requirement: a wheel, an sdist, or a conda package of any name."""
     yield from (("pypi", project), ("source", project))
     yield from (("conda", one.by) for one in lock.provided if one.name == project)

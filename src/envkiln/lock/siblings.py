@@ -1,4 +1,4 @@
-"""A new cell starts from the pins of its nearest sibling, so that a step along one axis moves little else."""
+"""Finds the most similar lock for a new cell to start from, so that changing one axis changes few packages."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,10 @@ _AXIS = re.compile(r"([a-z]+?)([\d.]*)")
 
 
 def nearest_sibling(cell: Cell, own: Path) -> Lock | None:
-    """Among the locks of its environment and platform, also those of cells that the matrix no longer has."""
+    """Return the lock of the same environment and architecture whose axes are closest to the cell's, or None.
+
+    Locks of cells that have been removed from the matrix count too.
+    """
     ending = f".{cell.platform.architecture}.json"
     axes = dict(_axes(own.name.removesuffix(ending)))
     others = {path: dict(_axes(path.name.removesuffix(ending))) for path in sorted(own.parent.glob(f"*{ending}"))}
@@ -32,7 +35,10 @@ def _axes(tag: str) -> Iterator[tuple[str, str]]:
 
 
 def _remoteness(one: dict[str, str], other: dict[str, str]) -> tuple[bool, int, int]:
-    """Another Python counts most, since few builds serve two."""
+    """Return a sort key for how much two cells' axes differ.
+
+    A different Python version counts most, because few builds work with two Python versions.
+    """
     different = [axis for axis in one | other if one.get(axis) != other.get(axis)]
     return (
         "py" in different,
@@ -42,7 +48,10 @@ def _remoteness(one: dict[str, str], other: dict[str, str]) -> tuple[bool, int, 
 
 
 def _without_accelerated(lock: Lock) -> Lock:
-    """A CPU build would fit a CUDA cell too, and so would stay."""
+    """Return the lock without its CPU-specific and CUDA-specific builds.
+
+    Otherwise a sibling's CPU build would satisfy a CUDA cell too, and the solver would keep it.
+    """
     conda = tuple(package for package in lock.conda if not re.search("cpu|cuda|gpu", package.build))
     pypi = tuple(wheel for wheel in lock.pypi if "+" not in wheel.version and not is_cuda_package(wheel.name))
     return lock.model_copy(update={"conda": conda, "pypi": pypi})

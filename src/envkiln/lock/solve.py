@@ -30,14 +30,14 @@ from envkiln.spec.language.requirements import requirement_name
 from envkiln.spec.record import recorded_request
 from envkiln.store.cache import Cache
 
-_NO_INDEX = "what it extends shuts out the default index; add `-f FOLDER` to `pip`, or write `indexes: [default]`"
+_NO_INDEX = "the parent turns off the default index; add `-f FOLDER` to `pip`, or write `indexes: [default]`"
 
 
 def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: Reporter, once: Once) -> Lock:
-    """`old` may be a sibling's."""
+    """Solve a cell and return its new lock, keeping the pins of `old` where possible. `old` may be a sibling's lock."""
     setup, attempt = _resolved(cell, old, update, cache, reporter, once)
     cell, resolver = setup.cell, attempt.resolver
-    # Saying why packages are held back takes many requests, so it runs beside the other steps.
+    # Explaining why packages are held back takes many requests, so it runs concurrently with the other steps.
     with ThreadPoolExecutor(1) as aside:
         causes = aside.submit(held_back, resolver)
         clashes = clashes_in(resolver)
@@ -99,7 +99,7 @@ def _resolved(
 
 
 def _from_pip(cell: Cell, resolver: EnvironmentResolver, *, wheels: bool) -> list[ResolvedPackage]:
-    """What a source builds is not also taken from the index."""
+    """Return pip's chosen wheels, or its sdists. Leave out packages under `sources` and `pip_dependencies_of`."""
     left_out = {*map(requirement_name, cell.spec.pip_dependencies_of), *cell.spec.sources}
     return [
         one for name, one in resolver.installed.items() if name not in left_out and one.candidate.is_wheel == wheels
@@ -109,7 +109,7 @@ def _from_pip(cell: Cell, resolver: EnvironmentResolver, *, wheels: bool) -> lis
 def _with_packages(setup: SolveSetup, resolver: EnvironmentResolver, clashes: dict[str, Clash]) -> Lock:
     def pinned(chosen: ResolvedPackage) -> PyPIPackage:
         wheel, clash = resolver.pip.pin(chosen), clashes.get(chosen.candidate.name)
-        # Size decides a package's layer, and only some indexes list it.
+        # A package's size decides its layer. Only some indexes list sizes, so we may have to ask the server.
         size = wheel.size or setup.fetcher.size_of(wheel)
         return wheel.model_copy(update={"size": size, "replaced_by": clash and clash.winner})
 
@@ -157,14 +157,17 @@ def _with_debian(lock: Lock, setup: SolveSetup, update: Update, once: Once) -> L
     else:
         pins = before.debian if (before.os, before.base) == (lock.os, lock.base) else ()
         freed = Update(update.everything, update.packages | update.debs)
-    # Most cells of a matrix ask the same of Debian.
+    # Most cells of a matrix need the same Debian packages, so they share one solve.
     question = (cell.edition, lock.os, cell.platform, base and base.digest, groups, pins, freed)
     debian = once.get(question, lambda: solve_debian(cell, groups, pins, freed, setup.fetcher.cache, base))
     return lock.model_copy(update={"debian": debian})
 
 
 def _dated(lock: Lock, metadata: LockMetadata, old: Lock) -> Lock:
-    """A pin that is carried over keeps its date, since Debian may have replaced it by now."""
+    """Return the lock with its metadata, and the date on which each Debian package was pinned.
+
+    A pin that is carried over keeps its old date, because Debian may have replaced that file since then.
+    """
     kept = old.debian_dates
     dates = {file: kept.get(file, now) for file, now in lock.debian_dates.items()}
     latest = max(dates.values(), default=old.date or lock.date)

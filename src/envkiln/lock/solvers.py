@@ -32,13 +32,13 @@ from envkiln.store.fetch.fetcher import Fetcher, fetcher_for
 
 
 class SolveSetup:
-    """What a solve starts from: the old pins, what has changed since they were made, and the solvers."""
+    """The starting point of a solve: the old pins, what has changed since they were made, and the solvers."""
 
     def __init__(
         self, cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: Reporter, once: Once
     ) -> None:
         self.cell, self.fetcher = cell, fetcher_for(cell, cache, reporter)
-        # They are hashed before the solve, so that a file that is saved meanwhile leaves the lock stale.
+        # Hash the inputs before the solve, so that editing a file during the solve leaves the new lock stale.
         self.input_hashes = input_hashes(cell)
         self.blank = Lock(
             format=cell.rules.lock_format,
@@ -95,7 +95,7 @@ def _solvers_for(
 
 
 def _undated(old: Lock) -> Lock:
-    """Without the pins that `exclude_newer` and `as_of` decide."""
+    """Return the lock without its conda and pip pins, which must be chosen again after a change of date."""
     sources = tuple(source.model_copy(update={"conda": (), "pypi": ()}) for source in old.sources if not source.sdist)
     return old.model_copy(update={"conda": (), "conda_cli": (), "provided": (), "pypi": (), "sources": sources})
 
@@ -118,7 +118,7 @@ def _directs(cell: Cell, kept: Lock, changed: OriginChanges, reader: MetadataRea
             candidate = reader.candidate_for(direct, by_request.get(direct.asked) if is_kept else None)
             if candidate.name in names or candidate.name in cell.spec.sources:
                 cause = f"gets the code of {candidate.name} from two places"
-                raise cell.error(cause, hint="keep one of them", at=direct.place)
+                raise cell.error(cause, hint="remove one of the two", at=direct.place)
             names.add(candidate.name)
             if candidate.name not in cell.spec.pip_exclude:
                 yield candidate.name, candidate

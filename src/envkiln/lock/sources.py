@@ -43,14 +43,14 @@ from envkiln.store.fetch.code import fetched_code, is_plain_file
 from envkiln.store.fetch.fetcher import Fetcher
 
 _PACKAGING_TOOLS = ("setuptools", "wheel", "packaging")
-"""A build takes its own of these, though the image has them too."""
+"""The tools that a build installs for itself, even if the image has them."""
 
 
 @dataclass(frozen=True)
 class SourceLocker:
     cell: Cell
     packages: Lock
-    """The new lock, so far with the image's packages alone."""
+    """The unfinished new lock, which so far has only the image's packages."""
     old: Lock
     update: Update
     changed: OriginChanges
@@ -61,7 +61,7 @@ class SourceLocker:
     reader: MetadataReader
 
     def lock_all(self, of_pip: Sequence[ResolvedPackage]) -> tuple[LockedSource, ...]:
-        """In the order of building."""
+        """Return the pins of all packages that are built from source, in build order."""
         spec = self.cell.spec
         for name in spec.pip_builds.keys() - {chosen.candidate.name for chosen in of_pip}:
             spec.pip_builds[name].require_complete(name)
@@ -123,11 +123,11 @@ class SourceLocker:
         assert source.sdist
         if found := self.pypi.newest_sdist(source.sdist):
             return found
-        hint = "check the name and the version, or take the code from `git` or `url`"
+        hint = "check the name and the version, or get the code from `git` or `url`"
         raise self.cell.error(f"finds no sdist of {source.sdist}", hint=hint, at=source.sdist)
 
     def _needs(self, pin: LockedSource) -> tuple[CodeNeeds, BuildNeeds]:
-        """What its files declare, and what they only show."""
+        """Return the build requirements that a source declares, and those that can be inferred from its code."""
         (name, source), direct = source_of(self.cell, pin), direct_of(self.cell, pin.asked)
         with self.fetcher.cache.scratch() as scratch, Spool(scratch) as spool:
             code = fetched_code(pin.archive, source.git, pin.commit, source.only, self.fetcher, spool)
@@ -146,16 +146,16 @@ class SourceLocker:
             return declared, shown._replace(asks_for_libraries=project.asks_for_libraries)
 
     def _with_tools(self, pin: LockedSource, chosen: ResolvedPackage | None = None) -> LockedSource:
-        """`chosen` is given for one of pip's requirements."""
+        """Return a source's pin with its build tools added. `chosen` is given if the source is a pip requirement."""
         needs, shown = self._needs(pin)
         pin = pin.model_copy(update={"against": shown.against, "env": shown.env})
         name, source = source_of(self.cell, pin)
         toolchain, previous = source.toolchain or Toolchain(), self._previous(name)
         if shown.nvcc and not toolchain.nvcc:
             toolchain = toolchain.model_copy(update={"nvcc": Text(shown.nvcc, name.origin)})
-        # As without build isolation: the image's own torch counts, whichever the project asks for.
+        # As with pip's --no-build-isolation, the build uses the image's torch, whichever version the project requests.
         asked = (*needs.requirements, *(chosen.metadata.builds_with if chosen else ()), *shown.pip)
-        # Hatchling asks for this one only once it is told that the build is editable.
+        # Hatchling requests `editables` only once it knows that the build is editable, so we add it here.
         if "hatchling" in map(requirement_name, asked) and (source.builder == "editable" or "EDITABLE" in source.env):
             asked += ("editables",)
         given = set(map(requirement_name, toolchain.pip))
@@ -165,12 +165,13 @@ class SourceLocker:
             if requirement_name(line) not in shown.against
             and not (names_an_address(line) and requirement_name(line) in given)
         ]
-        # A backend that fails here, or that needs no torch and asks for libraries, may show what the build will lack.
+        # The backend's output can reveal a missing system library. Check it if the backend has already failed, or if
+        # setup.py looks for libraries, unless the project builds against torch.
         may_lack = chosen and (chosen.metadata.doubt or shown.asks_for_libraries) and "torch" not in shown.against
         failure = self.reader.failure_of(chosen.candidate) if chosen and may_lack else None
         is_compiled = needs.compiler or shown.uses_nvcc
         if chosen and self.cell.rules.building.sees_dev_packages:
-            # cffi writes its C code during the build.
+            # cffi generates its C code during the build, so it needs a compiler even if the project has no C files.
             is_compiled = is_compiled or "cffi" in map(requirement_name, asked)
             is_compiled = is_compiled or bool(failure and lack_in(failure.output, ()))
         apt: list[str] = [*(builder_packages()[source.builder] if is_compiled else ()), *toolchain.apt]
@@ -191,12 +192,15 @@ class SourceLocker:
             conda = self._conda_tools(specs, previous)
             pypi = self._python_tools([*requirements, *toolchain.pip], self._against(name, source), previous, pin)
         except Unsolvable as error:
-            hint = f"change `toolchain` under `sources: {name}`, or take the package from conda-forge"
+            hint = f"change `toolchain` under `sources: {name}`, or install the package from conda-forge"
             raise self.cell.error(f"can't get the tools that build {name}: {error}", hint=hint, at=name) from None
         return pin.model_copy(update={"nvcc": nvcc, "apt": tuple(sorted(set(apt))), "conda": conda, "pypi": pypi})
 
     def _may_find_it_elsewhere(self, name: Text) -> bool:
-        """Whether the build has more than Debian's packages, or a base image that the backend didn't see."""
+        """Return whether the real build may find a library that the trial run of the build backend missed.
+
+        That is possible if the user has customised the build, or if the trial ran without the base image.
+        """
         if self.base and self.cell.platform != host_platform():
             return True
         own = self.cell.spec.pip_builds.get(name)
@@ -205,7 +209,7 @@ class SourceLocker:
         )
 
     def _require_dev_packages(self, name: Text, candidate: Candidate, failure: str, apt: Sequence[str]) -> None:
-        # The backend ran with no compiler. If it got as far as needing one, it could do without what it missed before.
+        # The backend ran with no compiler. If it got as far as needing one, anything it missed earlier was optional.
         if lacks_a_compiler(failure) or not lack_in(failure, ()):
             return
         if lack := lack_in(failure, self._installed(apt)):
@@ -218,13 +222,13 @@ class SourceLocker:
         )
 
     def _installed(self, apt: Sequence[str]) -> set[str]:
-        """Return the names of these packages and of all that they depend on."""
+        """Return the names of the given Debian packages and of all their dependencies."""
         debs = solve_debian(self.cell, [apt], self.old.debian, Update(), self.fetcher.cache, self.base)
         return {*(line.partition("=")[0] for line in apt), *(deb.name for deb in debs)}
 
     def _against(self, name: str, source: Source) -> list[Package]:
         names = image_packages_of(self.cell, source, self.packages)
-        # A build sees all of the base anyway.
+        # With `base_python` a build sees every package of the base image, so there is nothing to check.
         for package in names if not self.cell.spec.base_python else ():
             if not package_closure([package], self.packages):
                 nearest = suggest(package, [*packages_by_name(self.packages), *self.cell.spec.sources], listing=False)

@@ -1,4 +1,4 @@
-"""What `lock` says of a cell, from its lock alone."""
+"""Summarises a lock for the output of `envkiln lock`: frameworks, CUDA, size and held-back packages."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -58,7 +58,7 @@ def _wheel_origin(version: str, asked: str) -> str:
 
 
 def _cudas(cell: Cell, lock: Lock, distributions: list[Supplied]) -> Iterator[Supplied]:
-    """First the one that a framework's wheels load."""
+    """Yield the CUDA versions in a lock with their origins, starting with the one that a framework's wheels load."""
     runtimes = [
         Supplied("CUDA", cuda, one.origin)
         for one in distributions

@@ -1,4 +1,4 @@
-"""The system libraries and programs that a cell's wheels need, and that no metadata can say."""
+"""Adds the system libraries and programs that a cell's wheels need, which wheel metadata can't express."""
 
 import re
 from collections.abc import Iterator
@@ -39,12 +39,15 @@ _OF_GLIBC = (
 class Supplies(NamedTuple):
     apt: tuple[str, ...]
     settings: dict[str, dict[str, str]]
-    """The lock's fields for caches, variables and files."""
+    """The values of the lock's fields for caches, variables and files."""
     notes: list[str]
 
 
 def supplies_for(resolver: EnvironmentResolver, lock: Lock) -> Supplies:
-    """By the table. What breaks only a part is added if the cell asks for that package, or for that use."""
+    """Return the Debian packages and settings that the table of needs adds to a lock, with notes about them.
+
+    An optional need applies only if the cell requests the package by name, or lists the use under `uses`.
+    """
     cell, spec = resolver.cell, resolver.cell.spec
     wheels = {wheel.name for wheel in lock.pypi if not wheel.replaced_by} | (
         resolver.installed.keys() - {one.name for one in lock.pypi}
@@ -65,7 +68,7 @@ def supplies_for(resolver: EnvironmentResolver, lock: Lock) -> Supplies:
         is_met = True
         for thing, supplier in {**need.links, **need.opens, **need.programs}.items():
             package, from_conda = supplier.removeprefix(FROM_CONDA), supplier.startswith(FROM_CONDA)
-            # conda's libEGL and libGL only pass calls on, so a back end still needs Debian's drivers.
+            # conda's libEGL and libGL only forward calls to a driver, so a back end still needs Debian's packages.
             if has & {package, *(() if need.variables else _conda_names(thing))} or package in apt:
                 continue
             if thing in in_the_base:
@@ -73,7 +76,7 @@ def supplies_for(resolver: EnvironmentResolver, lock: Lock) -> Supplies:
             if is_a_snap(package, lock.os):
                 notes.append(f"{name} needs {thing}, which Ubuntu has only as a snap; `os: debian-12` has it")
                 is_met = False
-            # A base need not have apt.
+            # A base image may have no apt, so in that case we only tell the user what to add.
             elif from_conda or spec.base or not cell.rules.adds_needed_packages:
                 notes.append(f"{name} needs {thing}, which `{'conda' if from_conda else 'apt'}: [{package}]` adds")
                 is_met = False
@@ -81,7 +84,7 @@ def supplies_for(resolver: EnvironmentResolver, lock: Lock) -> Supplies:
                 apt[str(package)] = None
                 system = "Ubuntu" if is_ubuntu(lock.os) else "Debian"
                 notes.append(f"{system}'s {package} is added, since {name} needs {thing}")
-        # Choosing a back end whose libraries are missing can break even the import.
+        # Selecting a back end whose libraries are missing can break even `import`, so we skip its settings then.
         asked += [(name, need)] if is_met else []
     needs = cell.folder.needs.of(versions) if cell.rules.start_hook.caches else ()
     caches = {str(name): str(usual) for _, need in needs for name, usual in need.caches.items()}
@@ -90,7 +93,7 @@ def supplies_for(resolver: EnvironmentResolver, lock: Lock) -> Supplies:
 
 
 def _named(resolver: EnvironmentResolver) -> set[str]:
-    """Return the projects that the cell names, by themselves or through an extra, as gymnasium[mujoco] does."""
+    """Return the projects that the cell requests, directly or through an extra such as gymnasium[mujoco]."""
     named = set(resolver.requested)
     for line in (line for line in resolver.wanted if "[" in line and requirement_name(line) in resolver.solution):
         extras = set(map(canonicalize_name, Requirement(line).extras))
@@ -101,7 +104,7 @@ def _named(resolver: EnvironmentResolver) -> set[str]:
 
 
 def missing_libraries(resolver: EnvironmentResolver, lock: Lock, cache: Cache) -> Iterator[str]:
-    """Notes on what the wheels that the cell names link to, if Debian has it and the cell doesn't."""
+    """Yield a note for each requested wheel that links to a library which Debian has and the cell lacks."""
     cell, replaced = resolver.cell, {wheel.name for wheel in lock.pypi if wheel.replaced_by}
     chosen = (
         resolver.installed[name].candidate
@@ -132,7 +135,10 @@ def missing_libraries(resolver: EnvironmentResolver, lock: Lock, cache: Cache) -
 
 
 def _libraries_of_dependencies(resolver: EnvironmentResolver, project: str) -> set[str]:
-    """A project may keep its libraries in another wheel, as PyQt does."""
+    """Return the file names in a project's compiled dependencies.
+
+    PyQt, for one, ships its libraries in another wheel.
+    """
     needed = (
         resolver.installed[name].candidate for name in resolver.installed[project].needs if name in resolver.installed
     )
@@ -148,7 +154,7 @@ def _is_a_systems(library: str) -> bool:
 
 
 def _conda_names(thing: str) -> set[str]:
-    """Those that a conda package with this library or program is likely to have."""
+    """Return the likely names of the conda package that provides a library or program."""
     stem = str(canonicalize_name(thing.partition(".so")[0]))
     bundles = ["ffmpeg"] if stem.startswith(("libav", "libsw")) else ["mpi"] if stem == "libmpi" else []
     return {stem, stem.removeprefix("lib"), *bundles}

@@ -1,4 +1,4 @@
-"""Says which line named a place that doesn't answer. What fetches from it knows only the address."""
+"""Points a network error at the line of the matrix that gave the URL. The downloading code knows only the URL."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,13 +1,14 @@
 """Replaces the pins whose files the mirrors have dropped, for `build --relock-missing`.
 
-Debian removes a file when a fix supersedes it, so its packages may move. Every other package keeps its version, and
-only another build of that version may take its place.
+Debian removes a file when a fix supersedes it, so Debian packages may change version. Every other package keeps its
+version, and may only be replaced by another build of that version.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 from envkiln.base.errors import EnvkilnError, InputError, shown
+from envkiln.base.formatting import listed
 from envkiln.lock.locker import Locker
 from envkiln.lock.ranking import in_one_line, ranked
 from envkiln.lock.requested import requested_in
@@ -19,18 +20,21 @@ from envkiln.spec.parent import Parent
 from envkiln.store.fetch.fetcher import Fetcher
 
 FetcherFor = Callable[[Cell, Lock], Fetcher]
-"""Makes a new fetcher, since that of the failed build has been told to stop."""
+"""A function that makes a new fetcher, because the failed build's fetcher has been cancelled."""
 
 
 def relocked(locker: Locker, cell: Cell, lock: Lock, fetcher_for: FetcherFor, error: EnvkilnError) -> tuple[Cell, Lock]:
-    """Mend the lock, and those of the cells that it extends. If one of them can't be mended, none is written."""
+    """Replace the vanished pins in a cell's lock and in its parents' locks, and return the cell and its new lock.
+
+    If any of these locks can't be repaired, none is written.
+    """
     mended = list(_mended(locker, cell, lock, fetcher_for))
     if all(new == old for _, old, new, _ in mended):
-        raise EnvkilnError(error.cause, hint="try again later, or another mirror")
+        raise EnvkilnError(error.cause, hint="try again later, or use another mirror")
     for one, old, new, gone in mended:
         if new != locker.locks.read(one):
             locker.locks.write(one, new)
-            cause = f"its mirrors no longer have {_files(gone)}" if gone else "what it extends was"
+            cause = f"its mirrors no longer have {_files(gone)}" if gone else "its parent was relocked"
             changes = in_one_line(ranked(changes_between(old, new), requested_in(new, one)))
             locker.reporter.warn(
                 f"RELOCKED {one.name}, since {cause}. The image will differ from earlier builds: {changes}. "
@@ -42,7 +46,7 @@ def relocked(locker: Locker, cell: Cell, lock: Lock, fetcher_for: FetcherFor, er
 def _mended(
     locker: Locker, cell: Cell, lock: Lock, fetcher_for: FetcherFor
 ) -> Iterator[tuple[Cell, Lock, Lock, list[Input]]]:
-    """Yield each cell with its old lock, its new one and what it lost, starting with the oldest ancestor."""
+    """Yield each cell with its old lock, its new lock and its vanished pins, starting with the oldest ancestor."""
     parent = cell.parent
     built = _in_its_layers(parent) if parent and parent.has_layers else set()
     gone = fetcher_for(cell, lock).vanished([pin for pin in lock.without_downloads().inputs if pin.sha256 not in built])
@@ -53,7 +57,7 @@ def _mended(
 
 
 def _in_its_layers(parent: Parent) -> set[str]:
-    """Return the hashes of the files that a cell that extends this parent never downloads."""
+    """Return the hashes of the files that are already in a parent's layers, which a child never downloads."""
     lock = parent.lock
     pins: list[Input] = [*lock.conda, *lock.conda_cli, *lock.pypi, *parent.shipped_debs]
     return {pin.sha256 for pin in pins}
@@ -67,7 +71,7 @@ def _replacing(locker: Locker, cell: Cell, lock: Lock, gone: Sequence[Input]) ->
         gone=frozenset(pin.sha256 for pin in gone),
     )
     for source in (one for one in lock.sources if one.archive in kept):
-        raise _irreplaceable(cell, gone, "a source's code has no other build", [source.name])
+        raise _irreplaceable(cell, gone, "source code can't be replaced by another build", [source.name])
     names = sorted({getattr(pin, "name", "") for pin in kept})
     try:
         new = locker.solved(cell, lock, update)
@@ -81,10 +85,10 @@ def _replacing(locker: Locker, cell: Cell, lock: Lock, gone: Sequence[Input]) ->
         if (now and now.version != old.version) or (not now and old in kept):
             raise _irreplaceable(cell, gone, f"{old.name} could not stay at {old.version}", names or [old.name])
         if now and now.file == old.file and now.sha256 != old.sha256:
-            raise _irreplaceable(cell, [old], "the file that has that name now has other bytes", names)
-    if listed := [pin for pin in gone if pin in new.inputs]:
-        hint = "the mirror's index still lists it; try again later, or another mirror"
-        raise EnvkilnError(f"{listed[0].file} is on none of the mirrors", hint=hint)
+            raise _irreplaceable(cell, [old], "the file with that name now has different contents", names)
+    if still_pinned := [pin for pin in gone if pin in new.inputs]:
+        hint = "the mirror's index still lists it; try again later, or use another mirror"
+        raise EnvkilnError(f"{still_pinned[0].file} is on none of the mirrors", hint=hint)
     return new
 
 
@@ -99,9 +103,9 @@ def _packages(lock: Lock) -> dict[tuple[str, str], Package]:
 def _irreplaceable(cell: Cell, gone: Sequence[Input], why: str, names: Collection[str]) -> EnvkilnError:
     updates = " ".join(f"--update {name}" for name in names)
     command = f"envkiln lock {cell.name} {updates}"
-    hint = f"use a mirror or a `--vendor` copy that has it; or, to take what the mirrors have now, run `{command}`"
+    hint = f"use a mirror or a `--vendor` copy that has it; or, to use the current versions, run `{command}`"
     return EnvkilnError(f"{_files(gone)} is on none of the mirrors, and {why}", hint=hint)
 
 
 def _files(pins: Sequence[Input]) -> str:
-    return ", ".join(pin.file for pin in pins)
+    return listed([pin.file for pin in pins], 3)

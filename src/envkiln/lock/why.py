@@ -1,4 +1,4 @@
-"""Why a cell has a package, from its spec and its lock alone."""
+"""Explains why a cell has a package, using only its spec and its lock."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -27,13 +27,13 @@ class Explanation(NamedTuple):
     name: str
     version: str
     kind: str
-    """conda, pypi, source, base, debian, model or download."""
+    """The kind of package: conda, pypi, source, base, debian, model or download."""
     asked: list[str]
-    """The lines of the spec that ask for it."""
+    """The lines of the spec that request the package."""
     needed_by: list[str]
-    """Each with what it asks of the version."""
+    """The packages that depend on this package, each with the versions that it requires."""
     chain: list[str]
-    """The shortest way to it from a line of the spec."""
+    """The shortest chain of dependencies from a line of the spec to the package."""
     notes: list[str]
 
 
@@ -45,7 +45,7 @@ class _Locked:
 
 
 def why(cell: Cell, lock: Lock, package: str) -> list[Explanation]:
-    """One for each kind of package with that name."""
+    """Explain why a lock has a package. Return several explanations if, say, conda and Debian both have that name."""
     graph = _graph(cell, lock)
     providers = {("conda", one.by) for one in lock.provided if one.name == canonicalize_name(package)}
     if not (
@@ -74,7 +74,7 @@ def why(cell: Cell, lock: Lock, package: str) -> list[Explanation]:
 
 
 def _words_of(note: str) -> set[str]:
-    """A note on a model starts with its name, which has a slash."""
+    """Return the words in a note. The first word is also kept whole, because it may be a model name with a slash."""
     return {note.partition(" ")[0], *re.findall(r"[\w-]+", note)}
 
 

@@ -1,1 +1,1 @@
-"""conda's channels, its solver, and the Python distributions in its packages."""
+"""Reads conda channels, solves conda requirements, and finds the Python distributions in conda packages."""

@@ -1,4 +1,4 @@
-"""Hands channels to rattler, which writes every address that it fetches into its cache."""
+"""Gives rattler access to channels without giving it secrets, because it writes every URL into its cache."""
 
 import json
 from pathlib import Path
@@ -25,19 +25,19 @@ def client() -> rattler.Client:
 
 @once_per_call
 def gateway(index_cache: Path) -> rattler.Gateway:
-    """One for all cells, so that a channel's index is fetched and parsed once."""
+    """Return the rattler gateway that all cells share, so that each channel's index is fetched and parsed once."""
     return rattler.Gateway(cache_dir=index_cache, client=client())
 
 
 def is_open_to_rattler(channel: str) -> bool:
-    """Whether it needs no secret, and none of the settings that only our own client honours."""
+    """Return whether rattler can read a channel directly: it needs no credentials or special connection settings."""
     url = mirrors.channel_url(channel)
     is_plain = not (has_secrets(mirrors.channel_address(channel)) or http.has_netrc_entry(url))
     return url.startswith("file:") or (is_plain and not mirrors.conda_connection())
 
 
 def readable_url(channel: str, subdirs: tuple[str, ...], store: Cache) -> str:
-    """The channel's own address, or that of a copy of its index."""
+    """Return the URL that rattler should read: the channel's own, or that of a local copy of the channel's index."""
     url = mirrors.channel_url(channel)
     if is_open_to_rattler(channel):
         return url
@@ -57,7 +57,7 @@ def _copy_index(url: str, to: Path, store: Cache) -> None:
                 with download.open("rb") as stream, draft.open("wb") as file:
                     file.writelines(decompressed(stream, name))
             except BadArchive as error:
-                raise EnvkilnError(f"{redacted(url)}{name} {error}", hint="try again, or another mirror") from None
+                raise EnvkilnError(f"{redacted(url)}{name} {error}", hint="try again, or use another mirror") from None
         elif to.parent.name == "noarch":
             raise EnvkilnError(f"there is no conda channel at {redacted(url)}", hint="check `channels`")
         else:
@@ -70,7 +70,7 @@ def _downloads(url: str, to: Path) -> bool:
     except http.NotThere:
         return False
     except http.Forbidden:
-        # A bucket answers 403 for a file that it lacks.
+        # A bucket answers 403 for a missing file, so 403 is an error only for the last file that we try.
         if url.endswith(".json"):
             raise
         return False

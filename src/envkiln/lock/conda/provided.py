@@ -1,4 +1,4 @@
-"""Learns which Python distributions conda packages install. Their names don't tell: pytorch is torch."""
+"""Finds out which Python distributions conda packages install. The names can differ: pytorch installs torch."""
 
 import asyncio
 import json
@@ -31,11 +31,14 @@ class Provided(NamedTuple):
     version: str
     by: str
     extras: list[str]
-    """Its `Requires-Dist` lines that belong to an extra, which conda knows nothing of."""
+    """The distribution's `Requires-Dist` lines that belong to extras. conda's own metadata has no extras."""
 
 
 def provided_by(packages: Sequence[CondaPackage], fetcher: Fetcher, whole: Collection[str] = ()) -> dict[str, Provided]:
-    """Of a large package only the list of files is fetched, which tells no extras, unless `whole` names it."""
+    """Return the Python distributions that the conda packages install, by name.
+
+    For a large package only the file list is downloaded, so its extras are unknown, unless `whole` names the package.
+    """
 
     def cached(package: CondaPackage) -> list[Provided]:
         is_listed = is_large(package) and package.name not in whole and is_open_to_rattler(fetcher.channel_of(package))
@@ -63,7 +66,8 @@ def _provided(package: CondaPackage, files: Iterator[tuple[str, bytes]]) -> Iter
             version = Version(headers["Version"] or named["version"] or package.version)
         except InvalidVersion:
             continue
-        # Frameworks built from a tag often call themselves 1.11.0a0+git…, which sorts before the release.
+        # Frameworks built from a tag often call themselves 1.11.0a0+git…, which sorts before 1.11.0, so we drop the
+        # suffix.
         release = version.base_version if version.base_version == package.version else str(version)
         extras = [str(line) for line in headers.get_all("Requires-Dist", []) if re.search(r"\bextra\s*==", line)]
         yield Provided(canonicalize_name(headers["Name"] or named["name"]), release, package.name, extras)
@@ -75,7 +79,7 @@ def _listed_metadata(package: CondaPackage, fetcher: Fetcher) -> Iterator[tuple[
         listing = asyncio.run(rattler.PathsJson.from_remote_url(client(), fetcher.conda_url(package)))
     except OSError:  # rattler asks for "the last N bytes", to which Nexus answers 404.
         listing = None
-    if not listing:  # The oldest packages have none.
+    if not listing:  # The oldest packages have no file list.
         return _metadata(package, fetcher)
     paths = (str(entry.relative_path) for entry in listing.paths)
     return ((path, b"") for path in paths if _METADATA.fullmatch(path))

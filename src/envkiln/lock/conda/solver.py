@@ -32,11 +32,11 @@ _NO_CHANNEL = "file:///installed/"
 
 
 class Unsolvable(Exception):
-    """No set of packages meets the request. The message is the solver's own explanation."""
+    """The error for a request that no set of packages satisfies. Its message is the solver's own explanation."""
 
 
 def match_spec(text: str) -> rattler.MatchSpec:
-    """Without its channel."""
+    """Parse a conda spec, ignoring any `channel::` prefix. Raise `InputError` if the spec is invalid."""
     origin = getattr(text, "origin", None)
     if "://" in text:
         raise _unlisted_channel(text)
@@ -48,7 +48,7 @@ def match_spec(text: str) -> rattler.MatchSpec:
 
 
 def _unlisted_channel(text: str) -> InputError:
-    hint = "list the channel under `channels`, and name the package alone"
+    hint = "list the channel under `channels`, and write only the package here"
     return InputError(f"{redacted(text)!r} names a channel", hint=hint, origin=getattr(text, "origin", None))
 
 
@@ -58,7 +58,7 @@ def spec_name(text: str) -> str:
 
 
 def admits(spec: str, version: str) -> bool:
-    """Whatever the build."""
+    """Return whether a conda spec allows a version, ignoring the spec's build string."""
     versions = match_spec(spec).version
     return not versions or rattler.VersionSpec(versions).matches(rattler.Version(version))
 
@@ -79,12 +79,13 @@ class CondaSolver:
     glibc: str
     cuda: str | None = None
     have_moved: bool = False
-    """Whether the channels are others than those that `preferred` came from."""
+    """Whether the channels have changed since the `preferred` packages were locked."""
     preferred: Sequence[CondaPackage] = field(default=(), repr=False)
-    """Kept wherever the requirements allow."""
+    """The old pins, which the solver keeps wherever the requirements allow."""
     cutoff: datetime | None = None
     installed: Sequence[CondaPackage] = field(default=(), repr=False)
-    """Those of `preferred` that are at hand in layers, whatever the channels have."""
+    """The `preferred` packages that are already in a parent's layers, and so stay usable even if no channel has them.
+    """
     gone: frozenset[str] = field(default=frozenset(), repr=False)
     """The hashes of packages that the mirrors have dropped. Another build of the same version must replace each."""
 
@@ -129,7 +130,10 @@ class CondaSolver:
         return rattler.MatchSpec(f"{self._urls[channel].rstrip('/')}::{rest}") if channel else plain
 
     def builds_of(self, names: Iterable[str]) -> dict[str, list[rattler.RepoDataRecord]]:
-        """From the first channel that has each, as a solve would take them."""
+        """Return the available builds of each package.
+
+        As in a solve, only the first channel with the package counts.
+        """
         found: dict[str, list[rattler.RepoDataRecord]] = {}
         for name, records in self.listed(list(names)).items():
             first = next(channel for channel in self._urls if any(self._place(one)[0] == channel for one in records))
@@ -175,7 +179,7 @@ class CondaSolver:
         return [*at_hand, *filter(None, (self._found_again(package, offered[package.name]) for package in pins))]
 
     def _found_again(self, old: CondaPackage, offered: Sequence[rattler.RepoDataRecord]) -> CondaPackage | None:
-        """The same build, from the first channel that has any of the package, as a solve would take it."""
+        """Look for an old pin's build in the first channel that has the package, and return None if it isn't there."""
         channels = {self._place(record)[0] for record in offered}
         first = next((name for name in self._urls if name in channels), None)
         builds = (
@@ -187,7 +191,7 @@ class CondaSolver:
         return min(found, key=lambda package: package.suffix, default=None)
 
     def _place(self, record: rattler.RepoDataRecord) -> tuple[str, str, str]:
-        """Its channel's name, its subdir and its file."""
+        """Return a record's channel name, subdir and file name."""
         (channel_url, subdir, _), named = record.url.rsplit("/", 2), self._names
         return named.get(f"{channel_url}/") or named[f"{str(record.channel).rstrip('/')}/"], subdir, record.file_name
 
@@ -212,13 +216,14 @@ class CondaSolver:
         )
 
     def _measured(self, record: rattler.RepoDataRecord) -> tuple[str, int]:
-        """Old uploads are listed with an MD5 alone."""
+        """Download a package and return its SHA-256 and size. Channels list only an MD5 for old uploads."""
         channel, subdir, file = self._place(record)
         url = f"{mirrors.channel_url(channels_by_name(self.channels)[channel])}{subdir}/{quote(file)}"
         listed = {name: digest.hex() for name, digest in (("sha256", record.sha256), ("md5", record.md5)) if digest}
         if not listed:
             raise EnvkilnError(
-                f"the index gives no hash for {redacted(url)}", hint="index it again with a current tool"
+                f"the index gives no hash for {redacted(url)}",
+                hint="rebuild the channel's index with a current tool, such as conda-index",
             )
         return measured(url, listed, self.cache, mirrors.conda_connection())
 
@@ -231,7 +236,10 @@ class CondaSolver:
         return [rattler.Subdir(self.platform.conda_subdir), rattler.Subdir("noarch")]
 
     def _virtual_packages(self) -> list[rattler.GenericVirtualPackage]:
-        """The target, never this host. Without `__cuda` the solver silently picks CPU builds."""
+        """Return the virtual packages of the image, never of this host.
+
+        Without `__cuda` the solver picks CPU builds.
+        """
         versions = {"__unix": "0", "__linux": "4.18", "__archspec": "1", "__glibc": self.glibc, "__cuda": self.cuda}
         return [
             rattler.GenericVirtualPackage(

@@ -1,1 +1,1 @@
-"""Pins the models and the files with a `url`. No solver has a part in it."""
+"""Pins a cell's models and its files that have a `url`. No solver is involved."""

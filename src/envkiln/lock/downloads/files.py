@@ -15,18 +15,21 @@ from envkiln.store.fetch.unhashed import measured
 
 _IN_ITS_PLACE = {
     "a web page": re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)\b", re.IGNORECASE),
-    "a pointer of Git LFS": re.compile(rb"version \S+/spec/v1\s+oid sha256:"),
+    "a Git LFS pointer": re.compile(rb"version \S+/spec/v1\s+oid sha256:"),
 }
-"""What a server sends with status 200 for a link that shows a file, or that needs a login."""
+"""Patterns for what a server sends, with status 200, if the link is to a preview page or needs a login."""
 
 
 def pin_file(wanted: WantedFile, cache: Cache) -> Download:
-    """A file with a stated hash is downloaded only if its server doesn't tell its size."""
+    """Return the pin of a file that has a `url`.
+
+    The file is not downloaded if the matrix gives its hash and the server reports its size.
+    """
     url, stated = expanded(wanted.url), wanted.file.sha256
     with at_the_line_of(wanted.url):
         if not url.startswith(("http://", "https://", "file:")):
-            hint = "write an address that starts with https://, or name a file of this host under `from`"
-            raise InputError(f"{redacted(url)} is not an address to download", hint=hint)
+            hint = "write an address that starts with https://, or use `from` for a local file"
+            raise InputError(f"{redacted(url)} is not a URL that envkiln can download", hint=hint)
         if stated and (size := http.size_of(url)):
             return Download(path=wanted.path, sha256=stated, size=size)
         sha256, size = measured(url, {}, cache)
@@ -41,5 +44,5 @@ def _require_the_file_itself(wanted: WantedFile, fetched: Path) -> None:
     with fetched.open("rb") as file:
         start = b"" if wanted.path.lower().endswith((".html", ".htm")) else file.read(1000)
     for what in (what for what, pattern in _IN_ITS_PLACE.items() if pattern.match(start)):
-        hint = f"write the link that downloads the file; if this is what you want, add `sha256: {fetched.name}`"
+        hint = f"use the file's direct download link; or, to keep this content, add `sha256: {fetched.name}`"
         raise InputError(f"{redacted(wanted.url)} gives {what}, and not the file itself", hint=hint)

@@ -23,18 +23,21 @@ _AT_ONCE = 8
 class ModelPinner:
     cache: Cache
     once: Once
-    """Asks the hub once for each model, so that cells which are locked together pin the same commit."""
+    """The memo of the hub's responses, which makes cells that are locked together pin the same commit of a model."""
     hub: Hub = field(default_factory=Hub)
 
     def listing(self, model: HubModel, commit: str | None) -> HubListing:
-        """It refuses all that is wrong with the model's lines."""
+        """Return the hub's listing of a model.
+
+        Raise `InputError` if the name, revision or an `only` pattern is wrong.
+        """
         revision = commit or (str(model.revision) if model.revision else None)
         with at_the_line_of(model.repo):
             try:
                 found = self.once.get(("model", model.repo, revision), partial(self.hub.listing, model.repo, revision))
             except InputError as error:
                 if commit and commit in error.cause:
-                    error.hint = f"run `envkiln lock --update {model.repo}` to take its present commit"
+                    error.hint = f"run `envkiln lock --update {model.repo}` to pin the model's current commit"
                 raise
         for glob in (glob for glob in model.only if not matching(found.files, glob)):
             largest = sorted(found.files, key=lambda path: -found.files[path].size)
@@ -71,15 +74,17 @@ class ModelPinner:
                     files=tuple(pool.map(pinned, taken)),
                 )
             except ValidationError as error:
-                cause = (
-                    f"the hub lists {error.errors()[0]['input']!r} for the model {model.repo}, which no image can hold"
-                )
+                cause = f"the hub lists {error.errors()[0]['input']!r} for the model {model.repo}, "
+                    "which can't go into an image"
                 raise EnvkilnError(cause, hint="choose its files with `only`, or tell its publisher") from None
         return pin, ModelChoice(formats=formats, note=None if named else _note(model.repo, sizes, set(taken)))
 
 
 def _licence(stated: str | list[str] | None, own_name: str | None) -> str | None:
-    """The hub takes only the names of its own list. A card with another licence says `other`, and names it apart."""
+    """Return a model's licence from its model card.
+
+    The hub accepts only licences from its own list. For any other, the card says `other` and has a separate name.
+    """
     names = [stated] if isinstance(stated, str) else stated or []
     return " AND ".join(str(own_name or name) if name == "other" else str(name) for name in names) or None
 

@@ -1,4 +1,4 @@
-"""Gives a lock its models and downloaded files, keeping each old pin that still fits."""
+"""Adds a cell's models and downloaded files to its lock, keeping each old pin that still matches."""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -23,13 +23,16 @@ if TYPE_CHECKING:
 class DownloadPinner:
     cell: Cell
     old: Lock | None
-    """It may be a sibling's."""
+    """The lock whose pins may be reused. It may belong to a sibling cell."""
     update: Update
     cache: Cache
     once: Once
 
     def check(self) -> None:
-        """Refuse a wrong line now, and not after a solve. What it learns is kept for `completed`."""
+        """Raise an error for an invalid model or download before the slow solve starts.
+
+        `completed` reuses the lookups.
+        """
         if not self.cell.rules.downloads:
             self._refuse_any()
         for model in wanted_models(self.cell):
@@ -40,7 +43,10 @@ class DownloadPinner:
             self._file(wanted)
 
     def completed(self, lock: Lock) -> Lock:
-        """Which format of a model's weights is taken depends on the lock's packages."""
+        """Return the lock with its models and downloads pinned.
+
+        The lock's packages decide which weight format is used.
+        """
         formats = loadable_formats({one.name for one in (*lock.conda, *lock.provided, *lock.beside_conda)})
         models = [self._model(model, () if model.only else formats) for model in wanted_models(self.cell)]
         files = wanted_files(self.cell)
@@ -72,7 +78,10 @@ class DownloadPinner:
         return self._models.pin(model, pin.commit if pin else None, formats)
 
     def _earlier(self, model: HubModel) -> tuple[LockedModel | None, ModelChoice | None]:
-        """Return the pin whose commit stays. As with packages, an update leaves the parent's alone."""
+        """Return the old pin of a model whose commit is to be kept.
+
+        As with packages, `--update` spares a parent's pins.
+        """
         own, inherited = _pin_in(self.old, model), _pin_in(parent.lock if (parent := self.cell.parent) else None, model)
         if inherited[0]:
             return own if own[0] and own[0].commit == inherited[0].commit else inherited
@@ -88,8 +97,8 @@ class DownloadPinner:
     def _refuse_any(self) -> None:
         cell = self.cell
         for line in (*(model.repo for model in cell.spec.models), *cell.spec.downloads):
-            where = " where what it extends is locked" if cell.extends and not cell.parent_cell else ""
-            cause = f"is locked in edition {cell.edition}, which has no `models` and no `files` with `url`"
+            where = " in the parent's project" if cell.extends and not cell.parent_cell else ""
+            cause = f"is locked in edition {cell.edition}, which doesn't support `models`, or `files` with a `url`"
             raise cell.error(cause, hint=f"run `envkiln lock --upgrade`{where}", at=line)
 
 

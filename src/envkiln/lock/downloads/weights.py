@@ -14,10 +14,10 @@ from envkiln.base.globs import is_among
 from envkiln.base.grouping import grouped_by
 
 Sizes = Mapping[str, int]
-"""The files of a repository, by their paths."""
+"""The size of each file in a repository, by path."""
 
 _PIPELINE_INDEX = "model_index.json"
-"""A diffusers pipeline has it, and a sub-folder for each of its models."""
+"""The file that marks a diffusers pipeline. A pipeline has a sub-folder for each of its models."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class _WeightFile(NamedTuple):
     path: str
     size: int
     folder: str
-    """The folder of the model that these weights belong to. For onnx/model.onnx it is the repository's top."""
+    """The folder of the model that these weights belong to. For onnx/model.onnx this is the repository's root."""
     format: str
     name: str
-    """Without its ending, its shard's number and its variant."""
+    """The file name without its extension, shard number and variant."""
     variant: str
 
 
@@ -64,12 +64,13 @@ def loadable_formats(packages: Collection[str]) -> tuple[str, ...]:
 
 
 def by_default(files: Sizes, loadable: Sequence[str]) -> set[str]:
-    """Return all that a library may read, with one format and one precision of each model's weights."""
+    """Return every file that a library may read, but only one format and one precision of each model's weights."""
     files = {path: size for path, size in files.items() if not re.search(_facts().not_for_loading, path, re.I)}
     weights, order = _weights_in(files), [*loadable, *_facts().formats]
     chosen = [one for model in _models_in(weights) for one in _one_format(model, order)]
     if _PIPELINE_INDEX in files and (parts := [one for one in chosen if one.folder]):
-        # The weights at the top are the whole pipeline in one file, and some folders serve only an export of it.
+        # Weights in the root duplicate the whole pipeline in one file, and some folders only serve an exported copy.
+        # Skip both.
         is_native = min(parts, key=lambda one: order.index(one.format)).format in ("safetensors", "pytorch")
         chosen = [one for one in parts if not is_native or one.format in ("safetensors", "pytorch")]
     groups = grouped_by(chosen, lambda one: (one.folder, one.name)).values()
@@ -79,13 +80,18 @@ def by_default(files: Sizes, loadable: Sequence[str]) -> set[str]:
 
 
 def matching(files: Iterable[str], glob: str) -> set[str]:
-    """As in huggingface_hub's `allow_patterns`, a `*` also matches slashes. A folder stands for all in it."""
+    """Return the files that match a glob, or that are in a folder which matches it.
+
+    As in huggingface_hub's `allow_patterns`, `*` also matches slashes.
+    """
     glob = glob.removeprefix("./").rstrip("/")
     return {path for path in files if path == glob or fnmatchcase(path, glob) or fnmatchcase(path, f"{glob}/*")}
 
 
 def with_settings(named: set[str], files: Sizes) -> set[str]:
-    """Add what the named files can't be loaded without: their index or data, and the settings and the tokenizer."""
+    """Return the named files and what they need in order to load: shard indexes, data files, settings and the
+    tokenizer.
+    """
     facts, weights = _facts(), _weights_in(files)
     wanted = {one[2:] for one in weights if one.path in named}
     attached = {one.path for one in weights if one[2:] in wanted and re.search(facts.attachments, one.path, re.I)}
@@ -94,7 +100,7 @@ def with_settings(named: set[str], files: Sizes) -> set[str]:
 
     def comes_along(path: str) -> bool:
         folder = posixpath.dirname(path)
-        # Such as tokenizer/ and 1_Pooling/, but not the folder of other weights.
+        # Include folders such as tokenizer/ and 1_Pooling/, but not folders with other weights.
         is_near = folder in near or ("/" not in folder and folder not in of_weights)
         is_setting = files[path] <= facts.largest_settings and re.search(facts.settings, path, re.I)
         return bool(is_near and is_setting and path not in of_weights)
@@ -118,7 +124,7 @@ def _weights_in(files: Sizes) -> list[_WeightFile]:
 def _as_weights(path: str, size: int) -> _WeightFile | None:
     facts = _facts()
     main = re.sub(facts.attachments, "", path, flags=re.I)
-    # Later formats have the narrower patterns: openvino_model.bin is not PyTorch's.
+    # Try later formats first, because their patterns are narrower: openvino_model.bin is not a PyTorch file.
     kind = next((name for name in reversed(facts.formats) if re.search(facts.formats[name].files, main, re.I)), None)
     if not kind:
         return None
@@ -144,9 +150,12 @@ def _folders_above(path: str) -> Iterator[str]:
 
 
 def _models_in(weights: Sequence[_WeightFile]) -> Iterator[list[_WeightFile]]:
-    """A folder holds one model if any weights in it have a library's usual name. Otherwise each name is a model.
+    """Group weight files by the model that they belong to.
 
-    Safetensors of another name, such as an extra head's, stand apart. They would outrank the model's own weights."""
+    A folder counts as one model if any weights in it have a standard name. Otherwise each name is a separate model.
+    Safetensors with a non-standard name, such as an extra head, are always separate. If they weren't, they would be
+    chosen instead of the model's own weights in another format.
+    """
 
     def is_usual(one: _WeightFile) -> bool:
         return bool(re.fullmatch(_facts().usual_names, one.name) or _export_folder(one.path))
@@ -159,7 +168,10 @@ def _models_in(weights: Sequence[_WeightFile]) -> Iterator[list[_WeightFile]]:
 
 
 def _one_format(weights: Sequence[_WeightFile], order: Sequence[str]) -> list[_WeightFile]:
-    """Take the first format of `order` that is there. An exported or renamed copy counts only if there is no other."""
+    """Return the weights in the first available format of `order`.
+
+    Use an exported or renamed copy only as a last resort.
+    """
 
     def rank(one: _WeightFile) -> tuple[int, bool, bool]:
         is_second = bool(re.fullmatch(_facts().second_copies, one.name))

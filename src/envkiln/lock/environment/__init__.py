@@ -1,1 +1,1 @@
-"""Makes conda and pip agree on one Python environment, and says what that took."""
+"""Makes conda and pip agree on one Python environment, and explains the choices that this required."""

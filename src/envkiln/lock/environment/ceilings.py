@@ -1,7 +1,8 @@
-"""Keeps uv away from releases that are for a later CUDA than the cell's.
+"""Keeps uv from trying framework versions that are built for a later CUDA than the cell's.
 
-uv decides first on whatever it has seen pinned with `==`, even by a release that it then refused. So once it has tried
-a torch for another CUDA, it takes the newest Triton, and goes back through torch for one that allows that.
+uv gives priority to any package that it has seen pinned with `==`, even by a version that it then rejected. So once uv
+has tried a torch for another CUDA, it picks the newest Triton, and then backtracks through torch versions to find one
+that allows that Triton.
 """
 
 from collections.abc import Iterable
@@ -16,7 +17,10 @@ from envkiln.lock.pip.solver import PipSolver, asked_versions
 
 
 def ceiling_over(chosen: Candidate, wanted: Iterable[str], pip: PipSolver, cuda: str) -> Version | None:
-    """The newest release for that CUDA, if there are later ones and the solve passed it by."""
+    """Return the newest version that fits this CUDA, for use as an upper bound, or None if no bound is needed.
+
+    A bound is needed only if the solver chose an older version, and later versions for another CUDA exist.
+    """
     asked = asked_versions(chosen.name, wanted, pip.python)
     later = [
         one

@@ -1,4 +1,4 @@
-"""Wheels that are builds of one thing, such as onnxruntime and onnxruntime-gpu, of which an image can have only one."""
+"""Finds wheels that install the same module, such as onnxruntime and onnxruntime-gpu. An image can have only one."""
 
 import itertools
 import re
@@ -21,7 +21,10 @@ class Clash(NamedTuple):
 
 
 def clashes_in(resolver: EnvironmentResolver) -> dict[str, Clash]:
-    """By the wheel that gives way. Builds of one thing start with the same word, and neither needs the other."""
+    """Return each wheel that loses to another build of the same module, with the winner.
+
+    Two wheels are compared only if their names start with the same word and neither depends on the other.
+    """
     wheels = {name: chosen for name, chosen in resolver.installed.items() if chosen.candidate.is_wheel}
     families = defaultdict(list)
     for name in wheels:
@@ -48,7 +51,10 @@ def clashes_in(resolver: EnvironmentResolver) -> dict[str, Clash]:
 
 
 def refuse_clashes_with_conda(resolver: EnvironmentResolver) -> None:
-    """A wheel would lie over conda's build, and leave a mixture of both."""
+    """Raise `InputError` if a wheel would overwrite another build of its module from conda or the base image.
+
+    The image would otherwise have a mixture of both builds' files.
+    """
     kept = {name: one for name, one in resolver.provided.items() if name not in resolver.installed}
     for name, chosen in resolver.installed.items():
         plain = _BUILD_WORDS.sub("", name)
@@ -58,18 +64,21 @@ def refuse_clashes_with_conda(resolver: EnvironmentResolver) -> None:
             if is_rival and module in contents_of(chosen.candidate, resolver.pip.files).modules:
                 holder = "its base" if resolver.cell.spec.base_python else f"conda's {had.by}"
                 cause = f"would get {module} twice: from {holder}, and from pip's {chosen.candidate}"
-                hint = f"ask only pip for it, or keep the other with `pip_exclude: [{name}]`"
+                hint = f"request it only from pip, or keep the other build with `pip_exclude: [{name}]`"
                 at = next((line for line in resolver.wanted if requirement_name(line) == name), None)
                 raise resolver.cell.error(cause, hint=hint, at=at)
 
 
 def _differ(one: WheelContents, other: WheelContents) -> bool:
-    """Parts of one release may hold the same files, and can lie over each other."""
+    """Return whether two wheels have different contents at any shared path. Identical files can safely overlap."""
     return any(other.checksums.get(path, checksum) != checksum for path, checksum in one.checksums.items())
 
 
 def _merit(name: str, resolver: EnvironmentResolver) -> tuple[bool, ...]:
-    """An image has no display, so a headless build is the one that imports."""
+    """Return a sort key that prefers the build which suits the cell.
+
+    The build for the cell's hardware comes first. Next comes a headless build, because an image has no display.
+    """
     words = set(name.split("-"))
     is_for_gpus = bool(named_cuda_major(name) or words & {"gpu", "cuda"})
     fits = is_for_gpus if resolver.cell.cuda else not is_for_gpus

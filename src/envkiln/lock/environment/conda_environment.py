@@ -1,4 +1,7 @@
-"""conda's part of an environment. What the user asked for stays, and what only came along makes way for pip."""
+"""The conda part of an environment.
+
+Requested conda packages are kept, but their dependencies may change to suit pip.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -42,11 +45,11 @@ class CondaEnvironment:
         self._requested = [*parent.conda, *requested(cell)]
         self.limits = list(limits)
         self._held = set(parent.conda_names)
-        """Packages that came along, and that others need as conda has them."""
+        """The conda dependencies that no wheel may replace, because other packages need conda's build."""
         self._out_of_reach: list[str] = []
-        """Specs that pip wished for, and conda could not meet."""
+        """The specs that pip's solution wanted and conda could not satisfy."""
         self.companions: dict[str, CondaRequest] = {}
-        """By project, pip's packages that come from conda since their framework does."""
+        """The pip requirements that are installed from conda because their framework is, by project name."""
         self.has_cli = cell.spec.conda_cli and not cell.spec.base_python
         self.is_cli_apart = self.has_cli and bool(old.conda_cli)
         self.packages: tuple[CondaPackage, ...] = ()
@@ -67,7 +70,7 @@ class CondaEnvironment:
         return [spec for request in self._requests() for spec in (*request.specs, *request.constraints)]
 
     def read_whole(self, projects: Iterable[str]) -> bool:
-        """For their extras. Whether any were not known."""
+        """Mark large conda packages for a full download, to learn these projects' extras. Return whether any is new."""
         names = {self.provided[project].by for project in projects if project in self.provided}
         if unread := {name for name in names - self._whole if is_large(self._package(name))}:
             self._whole, self._provided = self._whole | unread, None
@@ -86,7 +89,10 @@ class CondaEnvironment:
         return packages is not None
 
     def _hold_back(self) -> None:
-        """The other packages that were asked for, and the lock's pins, stay as new as they are."""
+        """Hold back the packages that are tied to an old version.
+
+        Other requested packages and old pins are not downgraded.
+        """
         kept = {package.name for package in self._old.conda} if is_own_lock(self._cell, self._old) else set()
         holds = [hold for hold in conda_holds(Wishes(self._cell), self.packages, self._solver) if hold.name not in kept]
         asked = {spec_name(spec) for request in self._requests() for spec in request.specs}
@@ -95,7 +101,7 @@ class CondaEnvironment:
         self._hold(holds, CondaRequest("what is not held back", (), None, floors))
 
     def _hold(self, holds: Sequence[CondaHold], floors: CondaRequest) -> None:
-        """Keep as many as the channel can meet."""
+        """Apply as many of the holds as the channels can satisfy, splitting the list in half after a failure."""
         requests = {hold: CondaRequest(hold.spec, (), None, (hold.spec,)) for hold in holds}
         if holds and (packages := try_solve(self._solver, [*self._requests(), floors, *requests.values()])):
             self.holds |= requests
@@ -107,7 +113,10 @@ class CondaEnvironment:
             self._hold([holds[0]._replace(bound=holds[0].wider_bound, wider_bound="")], floors)
 
     def adopt(self, project: str, versions: str, package: str | None = None) -> bool:
-        """Takes one of pip's projects from the channel instead, if that has it. `package` is conda's name for it."""
+        """Try to install a pip project from conda instead, and return whether that worked.
+
+        `package` is conda's name for the project, if known.
+        """
         for name in [package] if package else dict.fromkeys([project, project.replace("-", "_")]):
             companion = CondaRequest(f"{name} from conda, like its framework", (f"{name}{versions}",))
             packages = try_solve(self._solver, [*self._requests(), companion])
@@ -117,7 +126,7 @@ class CondaEnvironment:
         return False
 
     def keep_companions(self, projects: Collection[str]) -> bool:
-        """Whether any was dropped."""
+        """Drop the companion packages that are not in `projects`, and return whether any was dropped."""
         before, self.companions = (
             self.companions,
             {name: one for name, one in self.companions.items() if name in projects},
@@ -127,7 +136,7 @@ class CondaEnvironment:
         return before != self.companions
 
     def other_versions(self, project: str) -> list[Version] | None:
-        """Those that conda could provide instead. None if a wheel may take its place."""
+        """Return the versions of a project that conda could provide, or None if a wheel may replace conda's package."""
         had = self.provided[project]
         if not self.is_held(project):
             return None
@@ -150,26 +159,26 @@ class CondaEnvironment:
         return by in asked or by in self._held or not self.may_be_replaced(project)
 
     def may_be_replaced(self, project: str) -> bool:
-        """Whether a wheel of the same version would do as well as conda's package."""
+        """Return whether a wheel of the same version would work as well as conda's package."""
         by = self.provided[project].by
         of_frameworks = {name for one in frameworks().values() for name in (one.conda, one.variant, *one.packages)}
         provides_more = Counter(one.by for one in self.provided.values())[by] > 1
         return not (by in of_frameworks or project in self.companions or provides_more)
 
     def objector_to(self, package: str, version: Version) -> str | None:
-        """A line or a package that would not do with that version in its place."""
+        """Return a conda requirement or package that conflicts with this version of `package`, or None."""
         lines = (line for line in self._cell.spec.conda if spec_name(line) == package)
         typed = next((line for line in lines if not admits(line, version.public)), None)
         project = next(name for name, one in self.provided.items() if one.by == package)
         return typed or next(self._objectors(project, version), None)
 
     def only_for_the_cli(self) -> set[str]:
-        """The names of the packages that nothing else needs."""
+        """Return the names of the packages that only the conda command needs."""
         specs = (spec for request in self._requests() if request is not CONDA_COMMAND for spec in request.specs)
         return {package.name for package in self.packages} - self._with_their_needs(specs)
 
     def features_allow(self, project: str, version: Version) -> bool:
-        """Return whether the features' conda packages could stay as they are beside that version."""
+        """Return whether the features' conda packages are compatible with this version of a project."""
         lines = self._cell.spec.conda
         of_features = set(lines).difference(Wishes(self._cell).own(lines))
         return not of_features or self._with_their_needs(of_features).isdisjoint(self._objectors(project, version))
@@ -182,7 +191,10 @@ class CondaEnvironment:
         return set(needed)
 
     def make_way(self, wishes: Mapping[str, Version], given_by_address: Collection[str]) -> bool:
-        """For the versions that pip chose in place of conda's. False if its wheels can simply take their places."""
+        """Adjust conda's packages to the versions that pip's solver chose instead of conda's.
+
+        Return whether pip must solve again. False means that pip's wheels can simply replace conda's packages.
+        """
         later = {self.provided[name].by for name in wishes if wishes[name] > Version(self.provided[name].version)}
         if any(hold.name in later for hold in self.holds):
             self.holds = {hold: request for hold, request in self.holds.items() if hold.name not in later}
@@ -192,7 +204,8 @@ class CondaEnvironment:
         objectors = {project: set(self._objectors(project, version)) for project, version in wishes.items()}
         if any(cli & names for names in objectors.values()):
             log.debug(
-                "the conda command moves apart, for %s", [project for project in wishes if cli & objectors[project]]
+                "the conda command gets its own environment, because of %s",
+                [project for project in wishes if cli & objectors[project]],
             )
             self.is_cli_apart = True
             self._solve()

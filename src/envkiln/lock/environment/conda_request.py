@@ -1,4 +1,4 @@
-"""What a cell asks of conda."""
+"""Translates a cell's axes and `conda` lines into requests for conda's solver."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from envkiln.spec.cell import Cell
 
 @dataclass(frozen=True)
 class CondaRequest:
-    """One thing that the user asked for, as conda specs."""
+    """One thing that the user requested, as conda specs."""
 
     label: str
     specs: tuple[str, ...]
@@ -21,10 +21,10 @@ class CondaRequest:
 
 
 CONDA_COMMAND = CondaRequest("the conda command (`conda_cli: false` leaves it out)", ("conda",))
-# The free-threaded builds have another ABI, and few packages.
+# Free-threaded Python builds have a different ABI and few packages, so we rule them out.
 _USUAL_ABI = ('python_abi[build="^.*_cp3[0-9]+m?$"]',)
 ANY_PYTHON = CondaRequest("Python", ("python >=3", "pip"), None, _USUAL_ABI)
-"""The conda command may run on another Python than the cell's, if the channel has no build of it for that one."""
+"""The fallback for the conda command, if the channel has no build of conda for the cell's Python version."""
 
 
 def try_solve(solver: CondaSolver, requests: Sequence[CondaRequest]) -> tuple[CondaPackage, ...] | None:
@@ -38,7 +38,7 @@ def try_solve(solver: CondaSolver, requests: Sequence[CondaRequest]) -> tuple[Co
 
 
 def requested(cell: Cell) -> Iterator[CondaRequest]:
-    """All that the cell asks of conda, except the conda command."""
+    """Yield everything that the cell requests from conda, except the conda command."""
     yield from (CondaRequest(f"the constraint {spec}", (), spec, (spec,)) for spec in cell.spec.conda_constraints)
     if cell.spec.base_python:
         yield CondaRequest("packages beside the base's Python", (), None, ("python <0",))
@@ -61,7 +61,7 @@ def python_request(cell: Cell) -> CondaRequest:
 
 
 def _accelerator(cell: Cell) -> CondaRequest:
-    """Binds every framework to the right kind of build, also one that is only a dependency."""
+    """Return the request that selects CPU or CUDA builds of every framework, even one that is only a dependency."""
     variants = conda_variant_specs(cell.cuda)
     if not cell.cuda:
         return CondaRequest("CPU builds", (), None, variants)

@@ -1,4 +1,4 @@
-"""Why an attempt to resolve a cell failed."""
+"""The exceptions that say why an attempt to resolve a cell failed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class PipConflict(Exception):
 
 @dataclass(eq=False)
 class AbiConflict(Exception):
-    """A wheel is compiled against PyPI's build of a framework, and the cell has another build."""
+    """The conflict between a wheel that is compiled against PyPI's build of a framework, and the cell's other build."""
 
     wheel: Candidate
     framework: str
@@ -31,7 +31,7 @@ SolverConflict = CondaConflict | PipConflict | AbiConflict
 
 
 class LockRefusal(InputError):
-    """A cell can't be locked. Its fields tell `import` which other axes are worth trying."""
+    """The error for a cell that can't be locked. Its fields tell `envkiln import` which other axes are worth trying."""
 
     def __init__(self, error: InputError, working_axes: Mapping[str, str], *, is_about_cuda: bool = False) -> None:
         super().__init__(error.cause, hint=error.hint, origin=error.origin)

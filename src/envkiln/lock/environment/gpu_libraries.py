@@ -1,7 +1,7 @@
-"""Gives a CUDA cell the NVIDIA libraries that its wheels link to or open by name, where the loader will find them.
+"""Adds the NVIDIA libraries that a CUDA cell's wheels link to or open by name, in a place where the loader finds them.
 
-conda's package is taken if it can be: it is for the cell's CUDA, and conda's Python searches its own `lib` folder.
-Otherwise NVIDIA's wheel is taken. Its folder is one that no loader knows, so it goes on LD_LIBRARY_PATH.
+conda's package is preferred: it matches the cell's CUDA, and conda's Python searches its own `lib` folder. Otherwise
+NVIDIA's wheel is used. The loader doesn't search a wheel's folder, so that folder goes on LD_LIBRARY_PATH.
 """
 
 import posixpath
@@ -25,7 +25,7 @@ _CONDA_TARGETS = {"x86_64": "x86_64-linux", "aarch64": "sbsa-linux"}
 
 
 class _Resolver(Protocol):
-    """The solve as it stands."""
+    """The current state of the solve."""
 
     cell: Cell
     conda: CondaEnvironment
@@ -41,10 +41,10 @@ class _Demand(NamedTuple):
     wheel: Candidate
     soname: Soname
     cuda: int
-    """The major that the wheel's code is for, which may be older than the cell's."""
+    """The CUDA major version that the wheel is built for, which may be older than the cell's."""
     has_runpath: bool
     follows_a_framework: bool
-    """Whether the wheel needs a framework, which loads its own copies first, wherever they are."""
+    """Whether the wheel depends on a framework. A framework loads its own copies of the libraries first."""
 
     @property
     def project(self) -> str:
@@ -65,17 +65,17 @@ class GpuLibraries:
     base: BaseImage | None
     _tried: set[str] = field(default_factory=set)
     _added: dict[str, str] = field(default_factory=dict)
-    """By the name of each package that was asked for, the reason."""
+    """The reason for each package that was added, by package name."""
 
     def add_missing(self) -> bool:
-        """Return whether the solvers were asked for more."""
+        """Request the NVIDIA libraries that are still missing, and return whether anything was added."""
         if not self.resolver.cell.rules.needed_settings:
             return False
         lacking = [one for one in self._demands() if not (one.soname.library.optional or self._has(one))]
         of_conda = [one for one in lacking if self._may_come_from_conda(one)]
         if self._has_nvidias_wheels and [one for one in lacking if self._add_wheel(one)]:
             return True
-        # One solve usually does for all. If it doesn't, each is tried alone.
+        # One solve usually adds all the libraries. If it fails, try them one at a time.
         if self._add_from_conda(of_conda) or any(self._add_from_conda([one]) for one in of_conda):
             return True
         return bool([one for one in lacking if self._add_wheel(one)])
@@ -119,7 +119,8 @@ class GpuLibraries:
             linkage = resolver.fit.linkages.get((name, chosen.candidate.version), Linkage())
             follows = bool(linkage.framework) or any(map(framework_of, chosen.needs))
             parts = [*linkage.gpu_parts(), *((one, [*wanted_by(one)]) for one in stated.get(name, ()))]
-            # Of a wheel's builds for several CUDAs, the one for the cell's counts. A driver also runs older ones.
+            # If a wheel has code for several CUDA versions, use the newest up to the cell's. A driver runs older code
+            # too.
             told = [majors for _, wanted in linkage.gpu_parts() if (majors := cuda_majors_of(wanted))]
             cuda = max((one for majors in told for one in majors if one <= own), default=own)
             for binary, wanted in parts if cuda == own or not follows else ():
@@ -141,7 +142,10 @@ class GpuLibraries:
         return in_the_toolkit or majors.get(library.conda) == str(soname.major)
 
     def _reaches_conda(self, demand: _Demand) -> bool:
-        """conda's `lib` must stay off LD_LIBRARY_PATH, but from CUDA 12 on the toolkit has a folder of its own."""
+        """Return whether the wheel's loader could find the library if conda provided it.
+
+        conda's `lib` folder must stay off LD_LIBRARY_PATH, but from CUDA 12 on, the toolkit has its own folder.
+        """
         has_a_folder = demand.cuda >= 12 and not demand.soname.library.apart
         is_searched = not demand.has_runpath or demand.follows_a_framework or has_a_folder
         return is_searched and not self.resolver.cell.spec.base_python
@@ -152,7 +156,7 @@ class GpuLibraries:
 
     @property
     def _has_nvidias_wheels(self) -> bool:
-        """Beside those, another wheel is better than conda's package, which would bring a second cuBLAS."""
+        """Return whether the cell has NVIDIA's cuBLAS wheel. If so, a conda library would bring a second cuBLAS."""
         return any(name.startswith("nvidia-cublas") for name in self.resolver.installed)
 
     def _is_loaded_by_a_framework(self, demand: _Demand) -> bool:
@@ -180,7 +184,11 @@ class GpuLibraries:
         return fits
 
     def _add_wheel(self, demand: _Demand) -> bool:
-        """It becomes a requirement of the wheel, but only if that can't send uv in search of other releases."""
+        """Add NVIDIA's wheel as a requirement of the wheel that needs it, and return whether it was added.
+
+        It is added only if a matching version exists. Otherwise uv would backtrack to other versions of the dependent
+        wheel.
+        """
         resolver, key = self.resolver, (demand.wheel.name, demand.wheel.version)
         lines = resolver.fit.libraries.setdefault(key, [])
         if demand.requirement in lines or demand.project in {

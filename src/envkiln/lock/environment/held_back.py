@@ -1,4 +1,4 @@
-"""Says why a requested package is not at its newest version."""
+"""Explains why a requested package is not at its newest version."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +24,7 @@ _UNTOLD = "the solver traded it for the versions of other packages"
 
 
 def held_back(resolver: EnvironmentResolver) -> list[str]:
-    """Newest among what the user's own line allows."""
+    """Return an explanation for each notable package that is older than the user's requirement allows."""
     of_interest = resolver.requested.union(filter(framework_of, resolver.installed)) - _only_inherited(resolver)
     holds, held = resolver.holds, held_by(resolver.holds) | _held_in_conda(resolver)
     of_interest |= holds.moved_in(holds.ties.survey) if holds.ties else set()
@@ -46,7 +46,7 @@ def _held_in_conda(resolver: EnvironmentResolver) -> dict[str, str]:
 
 
 def _only_inherited(resolver: EnvironmentResolver) -> set[str]:
-    """They are where they were pinned, which is no news."""
+    """Return the projects that only the parent requests. The parent pinned them, so they need no explanation."""
     lines = (*resolver.cell.spec.pip.wanted, *resolver.cell.spec.pip_dependencies_of)
     own = {requirement_name(line) for line in lines if not resolver.cell.inherits(line)}
     inherited = {requirement_name(line) for line in lines if resolver.cell.inherits(line)}
@@ -54,7 +54,7 @@ def _only_inherited(resolver: EnvironmentResolver) -> set[str]:
 
 
 def upper_limits(resolver: EnvironmentResolver) -> dict[str, tuple[str, ...]]:
-    """For each of pip's packages, what the others ask of it that may rule out a later version."""
+    """Return, for each pip package, the upper bounds that other packages put on its version."""
     limits = {
         project: tuple(
             f"{name} {requirement.specifier}"
@@ -76,7 +76,8 @@ def _of_pip(project: str, resolver: EnvironmentResolver) -> str | None:
     ]
     if not (newer := list(asked.filter(newer))):
         return None
-    # That the very newest needs another Python would hide what holds it below the ones between.
+    # Compare with the newest installable version. If the very newest needs another Python, saying so would hide what
+    # blocks the versions in between.
     usable = {one.version for one in installable(resolver.pip.listed(project), resolver.pip.python)}
     newest = max(usable.intersection(newer) or newer)
     if (ceiling := resolver.ceilings.get(project)) and ceiling > Version(version.public):
@@ -160,7 +161,7 @@ def _of_conda(resolver: EnvironmentResolver) -> Iterator[tuple[str, str]]:
 
 def _conda_causes(name: str, newest: list[rattler.RepoDataRecord], resolver: EnvironmentResolver) -> Iterator[str]:
     locked, version = {package.name: package for package in resolver.conda.packages}, str(newest[0].version)
-    # Parts of one release move together, and explain nothing.
+    # Packages with the same version are usually parts of one project and move together, so they explain nothing.
     locked = {other: package for other, package in locked.items() if package.version != locked[name].version}
     for package in locked.values():
         yield from (

@@ -1,4 +1,4 @@
-"""What a cell has to keep of the one that it extends."""
+"""The constraints that a cell inherits from the cell or image that it extends."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,20 +7,20 @@ from envkiln.lock.conda.provided import Provided
 from envkiln.lock.environment.conda_request import CondaRequest
 
 PARENT = "what the cell extends"
-"""What provides the distributions that come built."""
+"""The provider that messages name for distributions which are inherited already built."""
 
 
 @dataclass(frozen=True)
 class ParentConstraints:
     conda: tuple[CondaRequest, ...] = ()
     conda_names: frozenset[str] = frozenset()
-    """No wheel may take their place."""
+    """The conda packages that no wheel may replace."""
     pip: tuple[str, ...] = ()
-    """Projects that stay installed, whether or not anything asks for them."""
+    """The pip projects that stay installed, whether or not anything requests them."""
     pip_limits: tuple[str, ...] = ()
     built: Mapping[str, Provided] = field(default_factory=dict)
-    """Distributions that no index has."""
+    """The distributions that are inherited already built, because no index has them."""
     waived_limits: frozenset[str] = frozenset()
-    """The limits from the table of needs that the parent doesn't keep to."""
+    """The version limits from the table of needs that the parent doesn't satisfy."""
     met: frozenset[str] = frozenset()
-    """The lines under `pip_dependencies_of` that the held pins already answer."""
+    """The lines under `pip_dependencies_of` that the inherited pins already satisfy."""

@@ -1,4 +1,4 @@
-"""The limits on versions that the table of needs adds to a solve."""
+"""The version limits that the table of needs adds to a solve, because packages' metadata omits them."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from envkiln.spec.needs import Needs
 
 class UnstatedLimit(NamedTuple):
     spec: str
-    """Valid for conda and for pip."""
+    """A requirement in a syntax that both conda and pip accept."""
     reason: str
     optional: bool
 

@@ -1,4 +1,4 @@
-"""What a solve chose for the user, in words."""
+"""Writes the notes that explain a solve's choices to the user. These notes are stored in the lock."""
 
 from collections.abc import Iterator, Mapping
 
@@ -73,7 +73,7 @@ def _way_to_a_cpu_build(cell: Cell, axis: str, project: str) -> str:
 
 
 def _unheeded(resolver: EnvironmentResolver) -> Iterator[str]:
-    """What the user's lines say to no effect."""
+    """Yield a note for each of the user's requirements or options that had no effect."""
     yield from (f"`pip_overrides` takes the place of {line}" for line in resolver.overruled)
     parent = resolver.solvers.parent
     new = (chosen.metadata for name, chosen in resolver.installed.items() if name not in parent.pip)

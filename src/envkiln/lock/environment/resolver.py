@@ -1,4 +1,4 @@
-"""One attempt at a Python environment: conda goes first and pip fills in, until the solution reveals nothing new."""
+"""Makes one attempt to resolve a Python environment. conda solves first and pip adds the rest, until both agree."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -47,7 +47,7 @@ class Solvers:
     pip: PipSolver
     base: BaseImage | None
     old: Lock
-    """With the pins that are to be kept."""
+    """The old lock, reduced to the pins that should be kept."""
     reader: MetadataReader
     parent: ParentConstraints = field(default_factory=ParentConstraints)
     update: Update = field(default_factory=Update)
@@ -86,16 +86,18 @@ class EnvironmentResolver:
         self.unstated: list[UnstatedLimit] = []
         self.waived_limits: list[UnstatedLimit] = []
         self.overruled: list[Text] = []
-        """The user's own lines whose versions gave way to an override."""
+        """The user's requirements whose versions were replaced by `pip_overrides`."""
         self.cuda_extra: str | None = None
-        """The requirement that gives its CUDA libraries to a framework that came without."""
+        """The requirement, such as jax[cuda12], that adds CUDA libraries to a framework which was installed without
+        them.
+        """
         self._has_tried_cuda_extra = False
         self.ceilings: dict[str, Version] = {}
-        """For each framework, its newest release for the cell's CUDA."""
+        """The newest version of each framework that fits the cell's CUDA."""
         self.cpu_build: str | None = None
-        """This framework's project comes from conda, because its wheel would bring CUDA into a CPU cell."""
+        """The framework project that comes from conda, because its wheel would bring CUDA into a CPU cell."""
         self.checked_before_cpu_build: set[str] = set()
-        """The stated hashes of these projects were right for the wheels that were chosen until then."""
+        """The projects whose wheels passed the `--hash` check before conda's CPU build was chosen."""
         self._reuse_old_companions()
 
     @property
@@ -111,20 +113,20 @@ class EnvironmentResolver:
 
     @property
     def versions(self) -> dict[str, Version]:
-        """The version of every distribution in the image."""
+        """Return the version of every Python distribution in the image."""
         provided = {name: Version(one.version) for name, one in self.provided.items()}
         return provided | {name: chosen.candidate.version for name, chosen in self.solution.items()}
 
     @property
     def installed(self) -> PipSolution:
-        """What pip adds."""
+        """Return the packages that pip installs, without those that conda, the base image or the parent provides."""
         return {name: chosen for name, chosen in self.solution.items() if not chosen.candidate.is_provided}
 
     def solve_once(self) -> bool:
-        """Solves pip's requirements beside conda's packages, and returns whether the solution is final.
+        """Solve pip's requirements on top of conda's packages, and return whether the solution is final.
 
-        Some facts cost too much to learn of every candidate, such as what a wheel links to. Each refinement looks one
-        kind up for the chosen packages, and returns True if it changed what the solvers are asked.
+        Some facts are too expensive to look up for every candidate, such as what a wheel links to. Each refinement
+        looks up one kind of fact for the chosen packages only, and returns True if it changed the solvers' input.
         """
         try:
             return self._refined_once()
@@ -160,7 +162,10 @@ class EnvironmentResolver:
         return True
 
     def drop_a_constraint(self, conflict: PipExplanation) -> bool:
-        """Gives up one constraint that an override is against, or that we added. False if there is none."""
+        """Drop one constraint that envkiln added, or that conflicts with `pip_overrides`.
+
+        Return False if there is none.
+        """
         spec, involved = self.cell.spec, conflict.projects
         overridden = involved.intersection(map(requirement_name, spec.pip_overrides))
         own = (line for line in (*spec.pip.wanted, *spec.pip.constraints) if requirement_name(line) in overridden)
@@ -187,7 +192,8 @@ class EnvironmentResolver:
         self.pip = replace(self.pip, provided=self.provided)
         if not spec.base_python:
             python = next(package.version for package in self.conda.packages if package.name == "python")
-            # What the user asks of pip is not older because the conda command came with it.
+            # If the user requests a package from pip, don't prefer an older version just because the conda command
+            # brought it.
             cli, known = self.conda.only_for_the_cli(), {one.name for one in self.solvers.old.provided}
             not_preferred = frozenset(
                 name for name in self.requested - known if name in self.provided and self.provided[name].by in cli
@@ -197,7 +203,7 @@ class EnvironmentResolver:
                 self.pip, python=interpreter, other_versions=self._other_versions, not_preferred=not_preferred
             )
             of_conda = self.provided.keys() - self.solvers.parent.built.keys()
-            # An old pin of a wheel must not win over what is now asked of conda.
+            # An old wheel pin must not override a package that is now requested from conda.
             pins = [pin for pin in self.pip.pins if not (pin.name in of_conda and self.conda.is_held(pin.name))]
             hashed = of_conda.intersection(map(requirement_name, self.hashes))
             swapped = filter(self.conda.may_be_replaced, hashed) if self.cell.rules.imports.checks_every_hash else ()
@@ -205,7 +211,7 @@ class EnvironmentResolver:
         wanted = [any_version(line) if line in self.overruled else line for line in self.wanted]
         wanted += (*filter(None, [self.cuda_extra]), *self.solvers.parent.pip)
         holds = self.holds.constraints(self.provided)
-        # These also apply to what conda brought along and no wheel needs.
+        # Constraints only affect what is requested, so also request conda's packages that these lines limit.
         everywhere = [*self._own_limits, *(str(limit) for limit in holds if limit.kind == "undeclared")]
         wanted += (line for line in everywhere if requirement_name(line) in self.provided and not spec.base_python)
         request = PipRequest(wanted, [*self._limits, *map(str, holds)], spec.pip.allows_prereleases)
@@ -227,7 +233,10 @@ class EnvironmentResolver:
         ]
 
     def _hold_back(self) -> bool:
-        """It comes last, so that the holds start from the solution that the cell would have without them."""
+        """Hold back the packages that are tied to old versions, and return whether pip must solve again.
+
+        This runs after the refinements that choose versions, so that it starts from the cell's normal solution.
+        """
         old, parent = self.solvers.old, self.solvers.parent
         pins: list[Distribution | PyPIPackage] = [*old.provided, *self.solvers.pip.pins]
         before = {pin.name: Version(pin.version) for pin in pins if is_own_lock(self.cell, old)}
@@ -263,7 +272,7 @@ class EnvironmentResolver:
 
     @property
     def shadowed(self) -> dict[str, str]:
-        """conda's packages of which the cell inherits another build, each with that project's name."""
+        """Return the conda packages that a build inherited from the parent replaces, each with its project name."""
         built = self.solvers.parent.built
         return {one.by: name for name, one in self.conda.provided.items() if name in built} if built else {}
 
@@ -271,8 +280,10 @@ class EnvironmentResolver:
         for package, project in self.shadowed.items():
             had = self.solvers.parent.built[project]
             if objector := self.conda.objector_to(package, Version(had.version)):
-                cause = f"needs another {project} for {objector} than {had.version}, which comes built in {had.by}"
-                raise self.cell.error(cause, hint="take that from PyPI, or leave it out", at=objector)
+                cause = f"inherits its own build of {project} {had.version}, but {objector} needs another version"
+                raise self.cell.error(
+                    cause, hint="install the conflicting package with `pip` instead, or remove it", at=objector
+                )
 
     def _move_conda_for_pip(self) -> bool:
         wishes = {
@@ -283,7 +294,7 @@ class EnvironmentResolver:
         }
         for name in wishes.keys() & self.pip.directs.keys():
             if self.cell.spec.base_python or self.conda.is_held(name):
-                text = f"you require {name} from an address, and the cell has it from elsewhere"
+                text = f"you require {name} from an address, but the cell already gets it from conda or its base"
                 raise PipConflict(PipExplanation(text, frozenset([name]), frozenset([name])))
         return bool(wishes) and self.conda.make_way(wishes, self.pip.directs)
 
@@ -311,7 +322,7 @@ class EnvironmentResolver:
         return any(changed)
 
     def _follow(self, wheel: Candidate, linkage: Linkage) -> bool:
-        """Whether what it links to calls for another solve."""
+        """Adapt the solve to what a wheel links to, and return whether pip must solve again."""
         project = linkage.framework and frameworks()[linkage.framework].distribution
         if linkage.framework and project in self.provided and self._is_foreign(str(project)):
             self._take_from_elsewhere(wheel, linkage.framework)
@@ -341,7 +352,7 @@ class EnvironmentResolver:
         project, cell = frameworks()[framework].distribution, self.cell
         if wheel.direct:
             raise AbiConflict(wheel, framework)
-        # If it names its framework's version, uv has already found the release that goes with ours.
+        # If the wheel pins its framework's version, uv has already found the version that matches the cell's framework.
         is_matched = any(
             "==" in str(line.specifier) for line in self.solution[wheel.name].metadata.requirements_on(project)
         )
@@ -354,7 +365,10 @@ class EnvironmentResolver:
         self.pip = replace(self.pip, from_sdist=self.pip.from_sdist | {wheel.name})
 
     def _take_cpu_build(self) -> bool:
-        """PyPI's torch brings gigabytes of NVIDIA's wheels, which a cell with no CUDA has no use for."""
+        """Switch a CPU cell to conda's CPU build of its framework, and return whether that happened.
+
+        PyPI's torch brings gigabytes of NVIDIA wheels, which a cell with no CUDA doesn't need.
+        """
         if self._has_tried_cpu_build or not self.cell.rules.imports.takes_cpu_builds:
             return False
         for name, known in frameworks().items():
@@ -375,13 +389,13 @@ class EnvironmentResolver:
         return all(self.pip.files.has_one_of(candidate, allowed) for candidate, allowed in files)
 
     def _give_up_cpu_build(self) -> bool:
-        """Start over with the wheel, if the rest of the cell doesn't go with conda's build."""
+        """Restart the solve with the framework's wheel if conda's CPU build was in use, and return whether it was."""
         if had_one := bool(self.cpu_build):
             self._start()
         return had_one
 
     def _reuse_old_companions(self) -> None:
-        """Reuses the old lock's conda builds of packages like torchvision, instead of trying their wheels first."""
+        """Reuse the old lock's conda builds of packages like torchvision, instead of trying their wheels first."""
         old = self.solvers.old
         kept = {one.name for one in old.provided}.intersection(old.basis.companions if old.basis else ())
         if kept and self.wanted and any(map(framework_of, self.conda.provided)):
@@ -403,7 +417,7 @@ class EnvironmentResolver:
         return bool(new)
 
     def _add_cuda_extra(self) -> bool:
-        """In a CUDA cell, the only framework is surely meant for the GPU."""
+        """Request the CUDA extra of a CUDA cell's only framework, such as jax[cuda12]. Return whether it was added."""
         present = [name for name in self.versions if framework_of(name)]
         if self._has_tried_cuda_extra or not self.cell.cuda or len(present) != 1 or present[0] not in self.installed:
             return False
@@ -414,7 +428,7 @@ class EnvironmentResolver:
         return True
 
     def has_cuda(self, project: str) -> bool:
-        """Whether one of pip's packages is a CUDA build, or brings NVIDIA's libraries."""
+        """Return whether a pip package is a CUDA build, or depends on NVIDIA's libraries."""
         wheels = (self.solution[name].candidate for name in (project, *self.solution[project].needs))
         return any(wheel_cuda_major(wheel.name, str(wheel.version), self.cell.platform) for wheel in wheels)
 

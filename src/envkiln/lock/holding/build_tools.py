@@ -1,4 +1,4 @@
-"""The tools that build an old sdist are of the major versions that it was written for, as Cython 0.29 for PyYAML 5."""
+"""Chooses build tools from the time of an old sdist, such as Cython 0.29 for PyYAML 5."""
 
 from collections.abc import Iterable
 from datetime import date
@@ -14,7 +14,7 @@ from envkiln.model.lock import PyPIPackage
 from envkiln.spec.language.requirements import requirement_name
 
 _COMPILED_AGAINST = "numpy"
-"""What is built against NumPy 2 runs on either major version, and what is built against NumPy 1 doesn't."""
+"""The build requirement that is never held back: a NumPy 2 build runs on NumPy 1 too, but not the other way round."""
 
 
 def preferred_tools(

@@ -1,6 +1,6 @@
-"""The holds on the Python packages that a cell asks of conda.
+"""Holds back the conda Python packages that an old requested version depends on.
 
-Native libraries stay new. conda-forge states their bounds exactly, and they get most of the security fixes.
+Native libraries are never held back: conda-forge bounds them exactly, and they get most of the security fixes.
 """
 
 import re
@@ -26,7 +26,7 @@ class CondaHold(NamedTuple):
     name: str
     bound: str
     wider_bound: str
-    """It only keeps out a later major version, and is tried if the other can't be met. It may be empty."""
+    """A looser bound that only excludes later major versions, tried if `bound` can't be met. It may be empty."""
     instead_of: str
     era: Era
 
@@ -36,7 +36,7 @@ class CondaHold(NamedTuple):
 
 
 def conda_holds(wishes: Wishes, packages: Sequence[CondaPackage], solver: CondaSolver) -> list[CondaHold]:
-    """Return the packages of a solution that are newer than the old releases which they are tied to."""
+    """Return a hold for each package in a conda solution that is newer than the old package which depends on it."""
     by_name, cell = {package.name: package for package in packages if package.is_for_python}, wishes.cell
     lines = [line for line in wishes.own(cell.spec.conda) if spec_name(line) in by_name]
     capped = {spec_name(line) for line in lines if _IS_CAPPED.search(line.rpartition("::")[2])} - {"python"}
@@ -75,7 +75,7 @@ def conda_holds(wishes: Wishes, packages: Sequence[CondaPackage], solver: CondaS
 def _releases(
     builds: Sequence[rattler.RepoDataRecord], python: str, name: str, lines: Sequence[str]
 ) -> Iterator[DatedRelease]:
-    """A version is as old as its first build."""
+    """Yield a conda package's versions, each dated by its first build."""
     days, usable = dict[Version, date](), set[Version]()
     own = [line for line in lines if spec_name(line) == name]
     for build in builds:

@@ -1,4 +1,4 @@
-"""Says what the holds did, and what they could not do."""
+"""Explains to the user which packages were held back, and which could not be."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ from envkiln.lock.pip.finder import installable
 
 
 def held_by(holds: PipHolds) -> dict[str, str]:
-    """Return a line for each project that is older than its dependents allow, because of a hold."""
+    """Return an explanation for each project that was held back below the newest version that its dependents allow."""
     if not holds.ties:
         return {}
     survey, causes = holds.ties.survey, {}
@@ -32,7 +32,7 @@ def held_by(holds: PipHolds) -> dict[str, str]:
 
 
 def _newer(survey: SolutionSurvey, name: str, version: Version) -> Version | None:
-    """Return the newest release, if the packages that need this one would take any later release."""
+    """Return a project's newest version, or None if its dependents allow nothing later than `version`."""
     listed = [one.version for one in installable(survey.pip.listed(name), survey.pip.python)]
     later = [one for one in listed if Version(one.public) > Version(version.public)]
     later = [one for one in later if not one.is_prerelease] or later
@@ -66,7 +66,7 @@ def notes_on_holds(holds: PipHolds) -> Iterator[str]:
 
 
 def _too_old_for_python(ties: Ties) -> Iterator[str]:
-    """No hold can help where the whole major version of that time has no wheel for the cell's Python."""
+    """Yield a note for each package whose major version from the target date has no wheel for the cell's Python."""
     survey = ties.survey
     for name, tie in sorted(ties.tied.items()):
         releases = survey.releases(name)

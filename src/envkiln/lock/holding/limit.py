@@ -1,4 +1,4 @@
-"""A bound that envkiln adds to a solve, and gives up if the requirements are against it."""
+"""A version limit that envkiln adds to a solve, and drops if it conflicts with the requirements."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -8,13 +8,13 @@ from packaging.version import Version
 
 
 class Firmness(IntEnum):
-    """When limits conflict, the solve gives up the one with the lowest firmness first."""
+    """The priority of a limit. In a conflict, the solver relaxes the limit with the lowest priority first."""
 
     STAY_NEW = 0
-    """It keeps a package as new as it would be anyway, or as its own time if it is tied."""
+    """A lower bound at the version that the package would have without holds, or at its target date if it is tied."""
     HOLD = 1
     FLOOR = 2
-    """It keeps the solver from going back to releases that are older than any reason for it."""
+    """A lower bound that stops the solver from backtracking to needlessly old versions."""
 
 
 class Limit(NamedTuple):
@@ -22,10 +22,10 @@ class Limit(NamedTuple):
     bounds: str
     firmness: Firmness
     kind: str
-    """A project has at most one limit of a kind."""
+    """The purpose of the limit. A project has at most one limit of each kind."""
     why: str = ""
     fallback: str = ""
-    """Wider bounds, which are tried before the limit is given up."""
+    """Looser bounds, which are tried before the limit is dropped."""
 
     def __str__(self) -> str:
         return self.project + self.bounds

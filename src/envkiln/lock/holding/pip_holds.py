@@ -1,8 +1,8 @@
-"""The holds on pip's packages in one attempt at a solve.
+"""Holds back pip packages during one attempt at a solve.
 
-The cell is first solved without them. A package that is tied to an old release then gets the version of that time as a
-preference, which uv passes over if another package needs a later one. Only the step to a later major version is a
-limit, so that the other package goes back instead.
+The cell is first solved without holds. Each package that an old version depends on then gets its version from that time
+as a preference, which uv ignores if another package needs a later one. Only later major versions are ruled out by a
+real constraint, so that in that case uv downgrades the other package instead.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -20,7 +20,7 @@ from envkiln.lock.holding.timeline import contemporary, next_break
 from envkiln.model.facts import holding_facts
 
 _MOST_ROUNDS = 6
-"""Each round finds the dependencies of the older releases that the round before chose."""
+"""The most rounds of holding back. Each round handles the dependencies of the versions that the last round chose."""
 
 
 @dataclass
@@ -30,19 +30,19 @@ class PipHolds:
     waived: dict[tuple[str, str], Limit] = field(default_factory=dict)
     ties: Ties | None = None
     unheld: dict[str, Version] = field(default_factory=dict)
-    """The solution from before any package was held back by date."""
+    """The versions that the solver chose before any package was held back by date."""
     has_given_up: bool = False
     _floors: dict[str, Limit] = field(default_factory=dict)
-    """These packages could not stay new beside a hold, and may go back this far."""
+    """Lower bounds for the packages that had to be downgraded because of another package's hold."""
     _rounds: int = 0
 
     def constraints(self, provided: Collection[str]) -> list[Limit]:
-        """conda may move what it provides, so only holds apply to that."""
+        """Return the limits to give to uv. A package in `provided` gets no lower bound, because conda may change it."""
         limits = [*self.limits.values(), *self._stay_new()]
         return [limit for limit in limits if limit.firmness == Firmness.HOLD or limit.project not in provided]
 
     def refine(self, survey: SolutionSurvey) -> bool:
-        """Return whether the solution has packages that the holds now rule out, or would rather have older."""
+        """Add the holds that this solution calls for, and return whether pip must solve again to apply them."""
         if self.has_given_up or survey.wishes.are_off:
             return False
         return (
@@ -52,12 +52,12 @@ class PipHolds:
         )
 
     def give_way(self, involved: Collection[str], provided: Collection[str]) -> bool:
-        """Loosen the least firm of the limits that take part in a conflict. Return False if there is none."""
+        """Relax the lowest-priority limit that is involved in a conflict. Return False if there is none."""
         limits = [limit for limit in self.constraints(provided) if limit.project in involved]
         if not limits:
             return False
         first = min(limits, key=lambda limit: (limit.firmness, limit.project))
-        log.debug("%s gives way", first)
+        log.debug("relaxing the limit %s", first)
         if first.firmness == Firmness.STAY_NEW and first.key not in self.limits:
             untied = (one for one in limits if one.firmness == Firmness.STAY_NEW and one.key not in self.limits)
             self._floors |= {one.project: self._floor(one) for one in untied}
@@ -67,19 +67,19 @@ class PipHolds:
             self.limits[first.key] = first._replace(bounds=first.fallback, fallback="")
         else:
             self.waived[first.key] = self.limits.pop(first.key)
-            # What went back only for its sake may stay new after all.
+            # Packages that were downgraded only because of this limit may return to their newest versions.
             self._floors = {name: floor for name, floor in self._floors.items() if name not in involved}
         return True
 
     def give_up(self) -> bool:
-        """Drop all holds, so that a refusal is about the user's requirements alone. Return whether there were any."""
+        """Drop all holds, so that an error names only the user's requirements. Return whether there were any holds."""
         had_any = bool(self.preferred or self.limits)
         if had_any:
             self.preferred, self.limits, self.ties, self.has_given_up = {}, {}, None, True
         return had_any
 
     def moved_in(self, survey: SolutionSurvey) -> set[str]:
-        """Return the projects that are older for a hold's sake, though they are not tied to an old release."""
+        """Return the projects that were downgraded as a side effect of a hold, without being tied to an old version."""
         lower = {name for name in self._floors if name in survey.solution and name in self.unheld}
         lower = {name for name in lower if survey.version(name) < self.unheld[name]}
         return lower | {project for project, kind in self.limits if kind.startswith("extra")}
@@ -101,7 +101,7 @@ class PipHolds:
             return False
         if not self._rounds:
             self.unheld = {name: survey.version(name) for name in survey.solution if survey.is_free(name)}
-        # In the first round the tied packages are still new, and their bounds are about to change.
+        # In the first round the tied packages are still at new versions, so we ignore the bounds that they set.
         dependents = [name for name in survey.solution if self._rounds or name not in ties.tied]
         movable = {name: tie for name, tie in ties.tied.items() if tie.era.overrides_pins or name not in survey.kept}
         targets = {name: self._target(survey, name, tie, dependents) for name, tie in movable.items()}
@@ -114,7 +114,10 @@ class PipHolds:
         return self._add([*limits, *_on_undeclared(survey, ties)], survey) or is_new
 
     def _target(self, survey: SolutionSurvey, name: str, tie: Tie, dependents: Collection[str]) -> Version:
-        """A package that can use it, as pandas does pyarrow, must not find it too old either."""
+        """Return the version to hold a package back to.
+
+        The version must also be new enough for packages that use this one optionally, as pandas uses pyarrow.
+        """
         lowest = {lowest_admitted(survey.optional[other].get(name, ())) for other in dependents}
         usable = ",".join(f">={version}" for version in lowest if version <= self.unheld.get(name, version))
         releases = survey.releases(name, tie.within & survey.asked_of(name, dependents) & usable)
@@ -143,10 +146,12 @@ def _limits_of(survey: SolutionSurvey, name: str, tie: Tie, unheld: Version) -> 
     usable = [release.version for release in survey.releases(name) if release.is_usable]
     if (major := next_break(tie.release.version)) and max(usable).major >= major and not tie.is_loose:
         yield Limit(name, f"<{major}", Firmness.HOLD, "major", f"it goes with {tie.era.cause}")
-    # If two preferences collide, as torchvision's and torchaudio's can over torch, uv may go back far with both.
+    # If two preferences conflict, as torchvision's and torchaudio's can over torch, uv may backtrack far on both. A
+    # lower bound prevents that.
     if not any(name in chosen.needs for chosen in survey.solution.values()) and tie.release.version <= unheld:
         yield Limit(name, f">={series(tie.release.version.base_version)}", Firmness.STAY_NEW, "time")
-    # uv would rather go back to an sdist that doesn't build than pass over a preference.
+    # uv would backtrack to an sdist that doesn't build before it ignores a preference, so we require a version with
+    # wheels.
     if survey.solution[name].candidate.is_wheel:
         yield Limit(name, f">={min(usable).public}", Firmness.FLOOR, "wheels")
 

@@ -1,4 +1,4 @@
-"""Finds the packages of a solution that should not be there: pre-releases, and those that reject a neighbour."""
+"""Finds unwanted packages in a solution: pre-releases, and packages whose extras need a later version of another."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +18,10 @@ _MOST_READ = 120
 
 
 def against_prereleases(survey: SolutionSurvey) -> Iterator[Limit]:
-    """uv takes a pre-release to keep another package new. The last final release is preferred, and then any."""
+    """Yield limits that replace unrequested pre-releases with final versions, preferably the newest.
+
+    uv may choose a pre-release just to keep another package at its newest version.
+    """
     for name, chosen in survey.solution.items():
         if not chosen.candidate.version.is_prerelease or name in survey.kept or not _may_move(survey, name):
             continue
@@ -37,7 +40,7 @@ class Rejection(NamedTuple):
     project: str
     other: str
     version: Version
-    """The cell's version of the other project."""
+    """The version of the other project in the cell."""
     bounds: SpecifierSet
 
     def __str__(self) -> str:
@@ -45,9 +48,10 @@ class Rejection(NamedTuple):
 
 
 def rejections_in(survey: SolutionSurvey) -> Iterator[Rejection]:
-    """A package may state its lower bound on torch only in an extra, and still refuse to use an older one.
+    """Yield each case where a package's extras require a later version of another project than the cell has.
 
-    For any other project than a framework, that counts only if the user asks for both.
+    A package may declare its lower bound on torch only in an extra, and still refuse to use an older torch. Unless the
+    other project is a framework, this counts only if the user requests both packages.
     """
     frameworks = {name: Version(one.version) for name, one in survey.pip.provided.items() if framework_of(name)}
     frameworks |= {name: survey.version(name) for name in survey.solution if framework_of(name)}
@@ -75,7 +79,10 @@ def _may_move(survey: SolutionSurvey, name: str) -> bool:
 
 
 def _rejects(alternatives: Sequence[SpecifierSet], version: Version) -> bool:
-    """Return whether it is too old for every extra. Going back can't mend a version that is too new."""
+    """Return whether a version is too old for every one of the bounds.
+
+    A version that is too new doesn't count, because downgrading the dependent package can't fix that.
+    """
     return Version(version.public) < lowest_admitted(alternatives)
 
 
@@ -87,7 +94,7 @@ def _newest_that_accepts(survey: SolutionSurvey, chosen: Candidate, other: str, 
         for start in range(0, len(older), _READ_AT_ONCE):
             batch = older[start : start + _READ_AT_ONCE]
             for candidate, metadata in zip(batch, pool.map(survey.pip.read, batch), strict=True):
-                # A release that doesn't know the other project at all would be no gain.
+                # A version that doesn't mention the other project at all can't use it either, so stop looking.
                 if not any(metadata.requirements_on(other)):
                     return None
                 if not _rejects(survey.optional_bounds(metadata, [other]).get(other, ()), version):

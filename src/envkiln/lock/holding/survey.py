@@ -1,4 +1,4 @@
-"""A solution of pip's requirements, with the dates and bounds that say which of its packages have met."""
+"""Looks up the upload dates and version bounds of the packages in a pip solution, to decide what to hold back."""
 
 import re
 from bisect import bisect_left
@@ -42,16 +42,19 @@ class SolutionSurvey:
     limits: Sequence[str]
     """The constraints of the solve, apart from the holds."""
     kept: Collection[str]
-    """The projects that have a pin in the lock already."""
+    """The projects that are already pinned in the old lock."""
     versions_before: dict[str, Version]
     is_allowed: Callable[[str, Version], bool]
-    """Whether conda's packages can do with that version of a project that it provides."""
+    """A test of whether conda's packages are compatible with a given version of a project that conda provides."""
 
     def version(self, project: str) -> Version:
         return self.solution[project].candidate.version
 
     def was_lowered(self, project: str, version: Version) -> bool:
-        """Pins that were chosen beside a later release of it say nothing about this one."""
+        """Return whether this version is lower than the project's version in the old lock.
+
+        If so, the other old pins were chosen for the later version and may not work with this one.
+        """
         return self.versions_before.get(project, version) > version
 
     @cached_property
@@ -64,7 +67,7 @@ class SolutionSurvey:
 
     @cached_property
     def of_features(self) -> set[str]:
-        """The features' projects, and what those need."""
+        """Return the projects that features request, and their dependencies."""
         spec, own = self.wishes.cell.spec, set(self.own_lines)
         lines = (line for line in (*spec.pip.wanted, *spec.pip_dependencies_of) if line not in own)
         found = [name for name in map(requirement_name, lines) if name in self.solution]
@@ -79,7 +82,7 @@ class SolutionSurvey:
 
     @cached_property
     def capped(self) -> dict[str, SpecifierSet]:
-        """The projects whose later versions the user rules out."""
+        """Return the projects on which the user has set an upper bound or an exact version, each with its bounds."""
         names = set(map(requirement_name, self.own_lines)) & self.solution.keys()
         asked = {name: asked_versions(name, self.own_lines, self.pip.python) for name in sorted(names)}
         return {
@@ -93,12 +96,12 @@ class SolutionSurvey:
         return any(bound.operator in ("==", "===") and not bound.version.endswith("*") for bound in bounds)
 
     def is_free(self, project: str) -> bool:
-        """Whether an index, or conda, could give it in another version."""
+        """Return whether the solver is free to choose another version of a project."""
         is_fixed = project in self.pip.provided and self.pip.other_versions(project) in ([], ())
         return not (is_fixed or self.is_pinned(project) or self.solution[project].candidate.direct)
 
     def asked_of(self, project: str, dependents: Iterable[str]) -> SpecifierSet:
-        """Return what the cell's lines and those packages ask of a project."""
+        """Return the combined bounds on a project from the cell's requirements and from the given dependents."""
         lines = (
             line
             for name in dependents
@@ -113,28 +116,38 @@ class SolutionSurvey:
         return asked
 
     def optional_bounds(self, metadata: CoreMetadata, among: Collection[str]) -> dict[str, list[SpecifierSet]]:
-        """Return the projects that a package names in its extras for users, each with the bounds of those extras."""
+        """Return the projects in `among` that a package's extras require, each with the bounds from those extras.
+
+        Extras for the package's own developers, such as `test` and `docs`, are ignored.
+        """
         found: dict[str, dict[str, list[SpecifierSet]]] = defaultdict(lambda: defaultdict(list))
         lines = (line for line in metadata.requires if among and "extra" in line and requirement_name(line) in among)
         for requirement, extra in _in_extras(lines, self.pip.python):
             kind = "developers" if _FOR_ITS_DEVELOPERS.search(extra) else "union" if extra in _UNIONS else "users"
             found[canonicalize_name(requirement.name)][kind].append(requirement.specifier)
-        # An extra such as `all` may take in the developers' tools too.
+        # An extra such as `all` may include the developers' tools, so it counts only if no other extra names the
+        # project.
         chosen = {name: by["users"] or ([] if by["developers"] else by["union"]) for name, by in found.items()}
         return {name: bounds for name, bounds in chosen.items() if bounds and name != metadata.name}
 
     @cached_property
     def optional(self) -> dict[str, dict[str, list[SpecifierSet]]]:
-        """For each package, the others of the solution that it can use."""
+        """Return, for each package, the other packages in the solution that its extras name, with their bounds."""
         return {name: self.optional_bounds(chosen.metadata, self.solution) for name, chosen in self.solution.items()}
 
     def metadata_of(self, project: str, version: Version) -> CoreMetadata:
-        """It is empty for a release with no wheel, since reading an sdist may mean running it."""
+        """Return the metadata of one version.
+
+        It is empty if there is no wheel, because reading an sdist may run its code.
+        """
         wheel = next((one for one in self.pip.listed(project) if one.version == version and one.is_wheel), None)
         return self.pip.read(wheel) if wheel else CoreMetadata()
 
     def first_with_its_extras(self, project: str, start: Version) -> Version:
-        """A solver takes an extra that a release doesn't have for an empty one, so a hold must not go back that far."""
+        """Return the first version from `start` on that has all the extras that are requested of a project.
+
+        uv treats an unknown extra as empty, so holding the project back further would silently drop packages.
+        """
         lines = [*self.wanted, *(line for chosen in self.solution.values() for line in chosen.metadata.requires)]
         asking = CoreMetadata(requires=tuple(line for line in lines if "[" in line)).requirements_on(project)
         asked = {canonicalize_name(extra) for one in asking if self.pip.python.applies(one) for extra in one.extras}
@@ -154,7 +167,10 @@ class SolutionSurvey:
             list(pool.map(self.pip.files.finder.files, projects))
 
     def releases(self, project: str, within: SpecifierSet | None = None) -> list[DatedRelease]:
-        """Return the releases that the index gives a date for. Pre-releases count only if it has no others."""
+        """Return a project's versions that have an upload date.
+
+        Pre-releases count only if there are no final versions.
+        """
         return [
             one._replace(is_usable=one.is_usable and (not within or within.contains(one.version, prereleases=True)))
             for one in self._releases[project] or self._read_releases(project)

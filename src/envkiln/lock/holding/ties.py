@@ -1,4 +1,4 @@
-"""Finds the packages of a solution that are tied to an old release, and the time of each."""
+"""Finds the packages in a solution that an old version depends on, and the date to hold each of them back to."""
 
 import heapq
 from collections.abc import Collection, Iterable, Iterator
@@ -18,10 +18,10 @@ from envkiln.spec.language.requirements import requirement_name
 class Tie(NamedTuple):
     era: Era
     release: DatedRelease
-    """The one that it would have, if the packages that are not tied asked nothing of it."""
+    """The version that the package would get if the packages that are not tied set no bounds on it."""
     within: SpecifierSet
     is_loose: bool
-    """Whether it is only an optional part that came along, which is not worth holding another package back for."""
+    """Whether the package is only an optional dependency, which is not worth downgrading another package for."""
 
 
 class _Lead(NamedTuple):
@@ -34,27 +34,31 @@ class _Lead(NamedTuple):
 class Ties:
     survey: SolutionSurvey
     moved: Collection[str]
-    """The projects that a hold has made older. Each is now an old release itself."""
+    """The projects that a hold has downgraded.
+
+    Each now counts as an old version whose dependencies are held back too.
+    """
     old_releases: dict[str, Era] = field(default_factory=dict)
     tied: dict[str, Tie] = field(default_factory=dict)
     undated: set[str] = field(default_factory=set)
-    """These would count, and their index gives no dates."""
+    """The projects that might need holding back, but whose index gives no upload dates."""
 
     def __post_init__(self) -> None:
         survey, leads = self.survey, list[_Lead]()
-        # A project's date wins over that of a pin in it, since its authors ran that pin with the packages of that date.
+        # The `as_of` date overrides the dates of a project's pins, because its authors ran those pins with the packages
+        # of that date.
         dated = set(map(requirement_name, survey.wishes.dated(survey.own_lines))) & survey.solution.keys()
         if stated := survey.wishes.stated_era:
             for name in dated:
                 leads += [_Lead(stated, False, name)] if survey.is_free(name) else self._leads(name, stated)
         pins = [name for name in survey.capped if survey.is_pinned(name) and name not in dated]
         self._follow(leads := [*leads, *self._from(pins)])
-        # What is tied already has its time. Its own, earlier date would otherwise pull the rest further back.
+        # Skip the packages that are already tied. Their own, earlier upload dates would pull the rest further back.
         if more := self._from(name for name in self._pushed_back() if name not in (*pins, *dated, *self.tied)):
             self._follow([*leads, *more])
 
     def _pushed_back(self) -> Iterator[str]:
-        """Yield the packages that may be old for a range's, a pin's or a hold's sake."""
+        """Yield the packages that may be at an old version because of an upper bound, an exact pin or a hold."""
         survey = self.survey
         for name, chosen in survey.solution.items():
             needs_a_pin = name in survey.requested and not survey.capped.keys().isdisjoint(chosen.needs)
@@ -62,13 +66,13 @@ class Ties:
                 yield name
 
     def _from(self, suspects: Iterable[str]) -> list[_Lead]:
-        """Note which of them are old releases, and return what is tied to those directly."""
+        """Record which of the suspects are at an old version, and return the packages directly tied to those."""
         self.survey.read_ahead(names := [name for name in suspects if self._may_matter(name)])
         self.old_releases |= (old := {name: era for name in names if (era := self._own_era(name))})
         return [lead for name, era in old.items() for lead in self._leads(name, era)]
 
     def _may_matter(self, name: str) -> bool:
-        """If it leaves nothing to hold back, no index is asked for its date."""
+        """Return whether a package has anything that could be held back. If not, its upload date needn't be fetched."""
         survey = self.survey
         undeclared = holding_facts().undeclared.keys() & {*survey.solution, *survey.pip.provided}
         movable = undeclared.difference(survey.kept, survey.capped)
@@ -90,7 +94,10 @@ class Ties:
         yield from self._add_ons(name)
 
     def _add_ons(self, name: str) -> Iterator[str]:
-        """Yield what its own makers build on it with no lower bound, since they test only their current releases."""
+        """Yield the packages from the same authors that depend on this one with no lower bound.
+
+        Authors test such add-ons only against their current versions.
+        """
         maker = self.survey.solution[name].metadata.maker
         for other, chosen in self.survey.solution.items() if maker else ():
             if chosen.metadata.maker == maker and name in chosen.needs:
@@ -111,9 +118,10 @@ class Ties:
             self._walk(leads, not_before)
 
     def _lost(self, absent: Iterable[str]) -> Iterator[tuple[str, date]]:
-        """An index may have deleted a project's early files, as it has jaxlib's.
+        """Yield a later target date for each project whose early files the index has deleted, as PyPI did with
+        jaxlib's.
 
-        If a release of that time names the project, both take the day of its first file that is left.
+        If an old version requires such a project, both get the date of the project's earliest remaining file.
         """
         survey = self.survey
         then = {name: tie.release.version for name, tie in self.tied.items()}
@@ -125,9 +133,10 @@ class Ties:
                 yield from ((one, day) for one in (name, *named_by) if named_by)
 
     def _walk(self, leads: list[_Lead], not_before: dict[str, date]) -> set[str]:
-        """Tie what the leads reach, and return the projects that had no release yet.
+        """Tie the given packages and their dependencies to dates. Return the projects with no version at their date.
 
-        The earliest time wins, since a later release states its lower bounds and an earlier one knew no upper.
+        If a package is reached with several dates, the earliest wins. A later dependent declares the lower bounds that
+        it needs, but an earlier one could not know its upper bounds.
         """
         survey, seen = self.survey, set[str]()
         survey.read_ahead(survey.solution if leads else ())
@@ -147,15 +156,16 @@ class Ties:
                 release = contemporary(releases, era, survey.pip.python.version)
             if release:
                 self.tied[name] = Tie(era, release, within, is_loose)
-                # A release that had to be later than that time needs the dependencies of its own.
+                # If the chosen version is later than the target date, its dependencies need that later date too.
                 era = era._replace(day=max(era.day, series_began(releases, release.version)))
-            # A private index may give no dates, while the public one has them for its packages' dependencies.
+            # A private index may give no dates, but the public index may still date the package's dependencies, so we
+            # go on.
             for need in survey.solution[name].needs if release or not releases else ():
                 heapq.heappush(leads, _Lead(era, is_loose, need))
         return seen - self.tied.keys()
 
     def _within(self, name: str) -> SpecifierSet:
-        """Return the bounds that the user and the pinned releases set, in their extras too."""
+        """Return the bounds on a package from the user and from the `capped` packages, including their extras."""
         survey = self.survey
         pinned = [other for other in survey.solution if other in survey.capped]
         within = survey.asked_of(name, pinned)

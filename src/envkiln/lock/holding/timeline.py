@@ -1,4 +1,4 @@
-"""Finds the release of a project that belongs to a day."""
+"""Finds the version of a project that was current on a given day."""
 
 from collections.abc import Sequence
 from datetime import date, timedelta
@@ -9,29 +9,29 @@ from packaging.version import Version
 from envkiln.base.versions import numbers
 
 OLD_AFTER = timedelta(days=180)
-"""A younger release still meets today's packages, and its makers still mend it for them."""
+"""The age at which a version counts as old. A younger one still works with today's packages, and still gets fixes."""
 _TO_CATCH_UP = timedelta(days=90)
 _FIRST_YEAR = 2000
 _FIRST_ROUTINE_MAJOR = 10
-"""A project with more majors raises the number by the calendar, and not for a break."""
+"""The major version from which we assume that a project bumps it on a schedule, and not for breaking changes."""
 
 
 class DatedRelease(NamedTuple):
     version: Version
     day: date
     is_usable: bool
-    """Whether the cell could install it without compiling it."""
+    """Whether the cell could install this version without compiling it."""
     is_pure: bool = False
 
 
 class Era(NamedTuple):
-    """The time whose packages something is to get."""
+    """The target date that packages are held back to."""
 
     day: date
     cause: str
-    """The old release with its date, or the line of the matrix."""
+    """The reason for the date, for messages: the old version with its upload date, or the `as_of` line."""
     is_stated: bool = False
-    """Whether `as_of` gives the day. Then later patch releases don't count."""
+    """Whether the date comes from `as_of`. If so, patch versions from after that date are not used."""
     overrides_pins: bool = False
 
 
@@ -44,14 +44,15 @@ def current_on(day: date, releases: Sequence[DatedRelease]) -> Version | None:
 
 
 def contemporary(releases: Sequence[DatedRelease], era: Era, python: str) -> DatedRelease | None:
-    """Return the usable release nearest to the one that was current then. None if there was none yet."""
+    """Return the installable version closest to the one that was current on the era's date, or else None."""
     then = current_on(era.day, releases)
     usable = sorted(release for release in releases if release.is_usable)
     if not (then and usable):
         return None
     first = next((release for release in usable if release.version >= then), usable[-1])
     later = [release for release in usable if release.version >= first.version]
-    # Pure Python installs anywhere, and may still fail on a Python that came after it.
+    # A pure-Python wheel installs anywhere, but may fail on a later Python. So use a compatible version from soon after
+    # that Python came out.
     if first.is_pure and era.day < (appeared := _release_day(python)):
         line = _line(first.version)
         ported = (one for one in later if _line(one.version) == line and one.day <= appeared + _TO_CATCH_UP)
@@ -62,18 +63,21 @@ def contemporary(releases: Sequence[DatedRelease], era: Era, python: str) -> Dat
 
 
 def series_began(releases: Sequence[DatedRelease], version: Version) -> date:
-    """A late patch release was still written for the dependencies of this day."""
+    """Return the day on which a version's minor series began. A late patch still targets that day's dependencies."""
     same = (one for one in releases if _series(one.version) == _series(version) and one.version <= version)
     return min(release.day for release in same if version.major or release.version == version)
 
 
 def next_break(version: Version) -> int | None:
-    """Return the major version at which code that was written for this one must be expected to fail."""
+    """Return the next major version, which probably breaks code written for this one.
+
+    Return None if the project's major version is so high that it probably doesn't signal breaking changes.
+    """
     return version.major + 1 if version.major < _FIRST_ROUTINE_MAJOR else None
 
 
 def _release_day(python: str) -> date:
-    """Python 3.12 came in October 2023, and there is one in each October."""
+    """Estimate the day on which a Python version came out. There is one each October, and 3.12 came in 2023."""
     return date(2011 + numbers(python)[1], 10, 7)
 
 
@@ -82,5 +86,5 @@ def _series(version: Version) -> tuple[int, int]:
 
 
 def _line(version: Version) -> tuple[int, ...]:
-    """Return what the releases share that are meant to be compatible. A year, or a leading 0, promises nothing."""
+    """Return the version prefix that compatible versions share: the major, plus the minor for 0.x and year versions."""
     return (version.major,) if 0 < version.major < _FIRST_YEAR else _series(version)

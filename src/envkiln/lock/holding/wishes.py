@@ -1,4 +1,4 @@
-"""What a cell's own lines say of time: which are old pins, and which `as_of` is meant for."""
+"""Decides which of a cell's requirements can cause packages to be held back, and which ones `as_of` applies to."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -35,19 +35,24 @@ class Wishes:
         return day < min(self.cell.spec.cutoff(now) or now, now).date() - OLD_AFTER
 
     def own(self, lines: Iterable[str]) -> list[Text]:
-        """Leave out the lines that envkiln or a feature added."""
+        """Return the requirements that the user wrote, leaving out those that envkiln or a feature added."""
         typed = (line for line in lines if isinstance(line, Text) and line.origin not in self._of_features)
         return [line for line in typed if not line.origin.file.is_relative_to(shipped.EDITIONS)]
 
     def dated(self, lines: Iterable[str]) -> list[Text]:
-        """`as_of` is for the imported lines. If nothing is imported, it is for all of the user's own."""
+        """Return the requirements that `as_of` applies to: the imported ones, or all of the user's if nothing is
+        imported.
+        """
         files = self.cell.spec.user_files
         own = self.own(lines) if self.stated_era else []
         return [line for line in own if not files or line.origin.file in files or line.origin in self._of_projects]
 
     @cached_property
     def _of_projects(self) -> set[object]:
-        """The line that installs an imported file's own project brings requirements of the same time."""
+        """Return the locations of the lines that install a folder containing an imported file.
+
+        That project's own requirements date from the same time as the imported file.
+        """
         folders = (direct.place for direct in self.cell.spec.pip.direct if direct.kind == "folder")
         files = [file.resolve() for file in self.cell.spec.user_files]
         return {one.origin for one in folders if any(file.is_relative_to(one.as_path().resolve()) for file in files)}
@@ -58,7 +63,10 @@ class Wishes:
 
 
 def is_own_lock(cell: Cell, old: Lock) -> bool:
-    """A lock keeps its pins, and so does what a cell extends. A sibling's were chosen beside other packages."""
+    """Return whether `old` is the cell's own lock or the cell has a parent, so that the old pins must not be held back.
+
+    A sibling's pins may be held back, because they were chosen for other requirements.
+    """
     return old.cell == cell.name or bool(cell.extends)
 
 

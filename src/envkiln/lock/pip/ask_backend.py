@@ -1,7 +1,7 @@
-"""Runs in the sandbox, on the cell's Python, and asks a build backend for a project's metadata (PEP 517).
+"""Asks a build backend for a project's metadata (PEP 517). This script runs in the sandbox, on the cell's Python.
 
-It leaves /tmp/asked.json with what the backend asks for, and then /tmp/METADATA. It must run on Python 3.6.
-With ENVKILN_BUILDS_A_WHEEL it gets the metadata from a whole wheel, which shows that the project builds.
+It writes the backend's extra requirements to /tmp/asked.json, and then writes /tmp/METADATA. It must run on Python 3.6.
+If ENVKILN_BUILDS_A_WHEEL is set, it gets the metadata by building a wheel, which proves that the project builds.
 """
 
 import glob
@@ -17,7 +17,10 @@ from unittest import mock
 
 
 class PretendTorch:
-    """Gigabytes of it would be needed only to name the compiler's options."""
+    """An import hook that fakes torch.
+
+    A setup.py imports torch only for compiler options, and the real one is gigabytes.
+    """
 
     def find_spec(self, name: str, *_: object) -> Any:
         loader: Any = self

@@ -1,4 +1,4 @@
-"""Runs a project's build backend for its metadata: in the sandbox, with no network and none of this host's files."""
+"""Runs a project's build backend to get its metadata, in a sandbox with no network and none of this host's files."""
 
 import json
 import re
@@ -36,11 +36,11 @@ UNDECLARED_TOOLS = {
     "pkg_resources": "setuptools<81",
     "pybind11": "pybind11",
 }
-"""By the module that a setup.py imports, as if every host had it."""
+"""The requirement to add for each module that setup.py files often import without declaring it."""
 
 
 class BackendFailed(Exception):
-    """Its message is the end of what the backend printed."""
+    """The error for a build backend that failed. Its message is the last lines of the backend's output."""
 
     def __init__(self, output: str, *, has_started: bool = True) -> None:
         super().__init__("\n".join(output.strip().splitlines()[-_LINES_SHOWN:]))
@@ -98,7 +98,7 @@ class BackendRunner:
         try:
             wheels = self.solve_tools(requirements, replace(self.python, platform=host_platform()))
         except Unsolvable as error:
-            raise BackendFailed(f"the tools that build it can't be had: {error}") from None
+            raise BackendFailed(f"its build requirements are not available: {error}") from None
         with Spool(work) as spool:
             trees = [installed_wheel(self.fetcher.get(wheel), wheel.file, paths, spool) for wheel in wheels]
             write_folder(work / "tools", stacked(trees))
@@ -106,7 +106,10 @@ class BackendRunner:
         (work / "ask.py").write_bytes(Path(__file__).with_name("ask_backend.py").read_bytes())
 
     def _sandbox(self) -> Sandbox:
-        """For this host's processor, since metadata is not worth an emulator."""
+        """Return the sandbox for the backend.
+
+        It has the host's architecture, because metadata is not worth emulation.
+        """
         cache = self.fetcher.cache
         base = self.base if self.base and self.python.platform == host_platform() else None
         sandbox = Sandbox(sandbox_kind(cache), base.root.path if base else apt_root(cache), building=True)
@@ -130,5 +133,8 @@ def undeclared_tools(project: PythonProject) -> list[str]:
 
 
 def _left_in(work: Path, name: str) -> bytes:
-    """The project's code wrote there, and a link of its making would lead to this host's files."""
+    """Return the contents of a file that the backend wrote, or no bytes if it is missing or is a symlink.
+
+    The project's code is untrusted, and a symlink could point at this host's files.
+    """
     return path.read_bytes() if (path := work / name).is_file() and not path.is_symlink() else b""

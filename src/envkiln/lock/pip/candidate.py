@@ -1,4 +1,4 @@
-"""A version of a project that a solve may choose, and what it says of itself."""
+"""The types for a project version that the solver may choose, and for its metadata."""
 
 import re
 from collections.abc import Iterator
@@ -15,13 +15,13 @@ from envkiln.spec.language.requirements import requirement_name
 from envkiln.store.fetch.simple_index import ListedFile
 
 BY_ADDRESS = "0+by.address"
-"""No project has this version. It stands where a package names another by its address."""
+"""A version that no project has. It replaces the URL when a package requires another by URL, so the solve fails."""
 _GPU_WORDS = re.compile(r"cuda|gpu|torch|tensorflow", re.IGNORECASE)
 _ACCOUNT = re.compile(r"://(?:www\.)?(git(?:hub|lab)\.com/(?!sponsors/|orgs/)[\w.-]+)/")
 
 
 class Candidate(NamedTuple):
-    """With neither a file nor a `direct`, it stands for what conda or the base image provides."""
+    """One version of a project. If it has neither `file` nor `direct`, conda or the base image provides it."""
 
     name: str
     version: Version
@@ -57,11 +57,11 @@ class CoreMetadata(NamedTuple):
     extras: tuple[str, ...] = ()
     speaks_of_gpus: bool = False
     builds_with: tuple[str, ...] = ()
-    """What an sdist's backend asks for, beside the requirements in pyproject.toml."""
+    """The build requirements that an sdist's backend adds to those in pyproject.toml."""
     doubt: str = ""
-    """Why an sdist's requirements may be incomplete."""
+    """The build backend's error, if it failed. The sdist's requirements may then be incomplete."""
     maker: str = ""
-    """The account that hosts its code."""
+    """The GitHub or GitLab account that hosts the project's code."""
 
     def requirements_on(self, project: str) -> Iterator[Requirement]:
         for line in self.requires:

@@ -1,4 +1,4 @@
-"""What a Python project's files say of it and of its build, read without running any of them."""
+"""Reads a Python project's metadata and build settings from its files, without running any of them."""
 
 import ast
 import re
@@ -58,23 +58,23 @@ class PythonProject:
 
     @property
     def name(self) -> str:
-        """It is empty if only running the project's code would tell."""
+        """Return the project's name, or an empty string if it can't be found without running the project's code."""
         return canonicalize_name(self._pyproject.get("project", {}).get("name") or "".join(self.setup_argument("name")))
 
     @cached_property
     def settings(self) -> str:
-        """The text of the files that describe its build, without whole-line comments."""
+        """Return the text of pyproject.toml, setup.cfg and setup.py, without whole-line comments."""
         texts = (self._read(path).decode(errors="replace") for path in ("pyproject.toml", "setup.cfg", "setup.py"))
         return re.sub(r"(?m)^[ \t]*#.*", "", "\n".join(texts))
 
     @property
     def asks_for_libraries(self) -> bool:
-        """Whether its setup.py seems to run pkg-config, pg_config or their like."""
+        """Return whether setup.py seems to run pkg-config, pg_config or a similar program."""
         return bool(_CONFIG_PROGRAM.search(self._setup_text))
 
     @property
     def uses_the_old_c_api(self) -> bool:
-        """Whether it assigns to Py_TYPE or its like, which Python 3.11 forbids, and knows no other way."""
+        """Return whether the C code assigns to macros such as Py_TYPE with no fallback. Python 3.11 forbids that."""
         texts = [self._read(path) for path in self.tree if path.endswith((".c", ".cpp", ".h"))]
         return any(map(_ASSIGNS_TO_A_MACRO.search, texts)) and not any(b"Py_SET_" in text for text in texts)
 
@@ -83,7 +83,7 @@ class PythonProject:
         return any(path.endswith(".cu") for path in self.tree) or "CUDAExtension" in self._setup_text
 
     def imports(self, module: str) -> bool:
-        """At build time, if only in a `try`."""
+        """Return whether the build requires a module, or setup.py imports it anywhere, even inside a `try`."""
         declared = map(requirement_name, self.build_system["requires"])
         return module in declared or module in _imported(self._setup, ())
 
@@ -92,11 +92,14 @@ class PythonProject:
         return module in declared or module in _imported(self._setup, (ast.Try, ast.FunctionDef, ast.If))
 
     def variables(self, ending: str) -> list[str]:
-        """Those that setup.py reads."""
+        """Return the environment variables mentioned in setup.py whose names have this ending."""
         return sorted(set(re.findall(rf"""["']([A-Z0-9_]*{ending})["']""", self._setup_text)))
 
     def certain_metadata(self, is_sdist: bool) -> CoreMetadata | None:
-        """If it is the same on every host. Outside an sdist, PKG-INFO may be older than the other files."""
+        """Return the metadata if it is static and so the same on every host, or else None.
+
+        PKG-INFO is trusted only in an sdist. Elsewhere it may be older than the other files.
+        """
         headers = BytesHeaderParser().parsebytes(self._read("PKG-INFO") if is_sdist else b"")
         project = self._pyproject.get("project", {})
         dynamic = {field.lower() for field in headers.get_all("Dynamic", [])}
@@ -110,7 +113,10 @@ class PythonProject:
         return None
 
     def stated_metadata(self) -> CoreMetadata:
-        """As it was on its author's host, or as setup.py spells it out."""
+        """Return the metadata from PKG-INFO or from literals in setup.py.
+
+        It may be right only for the author's machine.
+        """
         stated = read_metadata(self._read("PKG-INFO"))
         requires = stated.requires or (*self._egg_requirements(),) or self.setup_argument("install_requires")
         name = stated.name or canonicalize_name("".join(self.setup_argument("name")))
@@ -120,7 +126,7 @@ class PythonProject:
         )
 
     def setup_argument(self, name: str) -> tuple[str, ...]:
-        """Empty unless it is written out, there or in a variable."""
+        """Return an argument of `setup()` if it is a literal, or a variable set to a literal. Otherwise return ()."""
         nodes = list(ast.walk(self._setup))
         named = {ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
         calls = (node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("setup"))
@@ -152,7 +158,7 @@ class PythonProject:
             return _PYPROJECT.validate_python(tomllib.loads(self._read("pyproject.toml").decode("utf-8-sig")))
         except ValidationError as error:
             key, cause = ".".join(map(str, error.errors()[0]["loc"])), error.errors()[0]["msg"]
-            raise BadArchive(f"has a pyproject.toml whose {key} is wrong: {cause}") from None
+            raise BadArchive(f"has a pyproject.toml whose {key} is invalid: {cause}") from None
         except ValueError as error:
             raise BadArchive(f"has a pyproject.toml that can't be read: {error}") from None
 

@@ -1,4 +1,4 @@
-"""uv says why it found no solution only in English. This is the one place that reads that text."""
+"""Parses uv's explanation of a conflict. uv gives it only in English, and no other module reads that text."""
 
 import re
 from collections.abc import Collection
@@ -25,31 +25,31 @@ _LONGEST_SHOWN = 700
 
 class ConflictingDependency(NamedTuple):
     dependent: str
-    """As uv names it, such as `torch==2.5.1`. It is empty for the request itself."""
+    """The package that has the dependency, such as `torch==2.5.1`. It is empty for a top-level requirement."""
     project: str
     ranges: tuple[SpecifierSet, ...]
-    """A version in any of them will do."""
+    """The acceptable version ranges. A version needs to be in only one of them."""
 
 
 @dataclass(frozen=True)
 class PipExplanation:
     text: str
-    """For the user only."""
+    """The explanation to show to the user. Code must use the other fields instead of parsing this one."""
     projects: frozenset[str]
     """Every project that takes part in the conflict."""
     requested: frozenset[str]
-    """The projects among them that follow uv's words "you require"."""
+    """The conflicting projects that are top-level requirements, which uv introduces with "you require"."""
     dependencies: tuple[ConflictingDependency, ...] = ()
     missing: tuple[tuple[str, str], ...] = ()
-    """The projects of which the index lacked a version, each with that version if a single one was asked for."""
+    """The projects for which the index had no suitable version, each with the version if an exact one was requested."""
     lowest_python: str | None = None
     """The Python series that a package needs, if the cell's is too old."""
     needed_by_address: str | None = None
-    """A project that a package names by its address, which is never followed."""
+    """A project that a package requires by URL. envkiln never follows such a URL."""
 
     @property
     def cudas(self) -> set[str]:
-        """The CUDA versions, or bare majors, that the packages in the conflict are built for."""
+        """Return the CUDA versions, or just major versions, that the conflicting packages are built for."""
         ranges = (
             one for dependency in self.dependencies if dependency.project == CELL_CUDA for one in dependency.ranges
         )
@@ -58,7 +58,10 @@ class PipExplanation:
 
 
 def explanation_in(output: str, offered: Collection[str]) -> PipExplanation | None:
-    """None if uv failed for another reason. `offered` has every project that it can know, to tell them from words."""
+    """Parse a conflict from uv's output, or return None if uv failed for another reason.
+
+    `offered` lists every project that uv knows of, so that project names can be told apart from English words.
+    """
     if not (reasons := output.partition("No solution found")[2].partition("\n")[2].partition("hint:")[0]):
         return None
     text = " ".join(re.sub(r"^\s*cause:", "", reasons, flags=re.MULTILINE).split())
@@ -84,13 +87,13 @@ def explanation_in(output: str, offered: Collection[str]) -> PipExplanation | No
 
 
 def _specifiers(ranges: str) -> tuple[SpecifierSet, ...]:
-    """uv prints bounds such as <1.0+cu124, and PEP 440 allows a local version only after == and !=."""
+    """Parse uv's version ranges. Local suffixes, as in <1.0+cu124, are dropped because PEP 440 forbids them there."""
     public = re.sub(r"([<>]=?[\w.!]+)\+[\w.]+", r"\1", ranges)
     return tuple(map(SpecifierSet, re.findall(_RANGE, public) or [""]))
 
 
 def _for_the_user(text: str) -> str:
-    """Rewords what uv says of the projects and versions that we made up."""
+    """Replace envkiln's made-up projects and versions in uv's explanation with plain words, and shorten a long text."""
 
     def built_for(found: re.Match[str]) -> str:
         return f"{'is' if found[1] else 'are'} for {f'CUDA {found[2]}' if found[2] != '0' else 'the CPU'}"

@@ -1,4 +1,4 @@
-"""Gets at a candidate's file, fetching no more of it than is needed, and notes what was learned from it."""
+"""Reads a candidate's file, downloading as little of it as possible, and caches the results."""
 
 import json
 import zipfile
@@ -25,7 +25,7 @@ class CandidateFiles:
     once: Once
 
     def pin(self, candidate: Candidate) -> PyPIPackage:
-        """A file that is listed with no SHA-256 is downloaded for it."""
+        """Return the pin of a candidate's file. If the index lists no SHA-256, download the file to compute it."""
         file = candidate.file
         assert file
         sha256, size = candidate.sha256, file.size
@@ -34,16 +34,21 @@ class CandidateFiles:
         if file.link:
             self.fetcher.found_at[sha256] = file.url
         asked = candidate.direct.asked if candidate.direct else ""
-        name, version = candidate.name or "unnamed", str(candidate.version)  # An address is named once it is read.
+        name, version = candidate.name or "unnamed", str(candidate.version)  # A URL has no name until it is read.
         return PyPIPackage(name=name, version=version, file=file.name, sha256=sha256, size=size, asked=asked)
 
     def has_one_of(self, candidate: Candidate, stated: Collection[str]) -> bool:
-        """The file is downloaded only if a hash other than SHA-256 has to be checked."""
+        """Return whether a candidate's file matches one of the hashes.
+
+        Only a hash other than SHA-256 needs a download.
+        """
         pin, others = self.pin(candidate), [one for one in stated if parts_of(one)[0] != "sha256"]
         return pin.sha256 in stated or (bool(others) and has_one_of(self.fetcher.get(pin), others))
 
     def noted(self, what: str, key: str | None, learn: Callable[[], object]) -> Any:
-        """As JSON gives it back. Without a key, the cache doesn't keep it."""
+        """Return the result of `learn` after a round trip through JSON. If there is a key, the result is cached on
+        disk.
+        """
         if not key:
             return json.loads(json.dumps(learn()))
         return json.loads(
@@ -58,7 +63,7 @@ class CandidateFiles:
             yield archive
 
     def from_a_part(self, wheel: Candidate, read: Callable[[zipfile.ZipFile], Any]) -> Any:
-        """By ranges, where the server has them."""
+        """Call `read` on a wheel, using HTTP range requests if the server supports them, or else a full download."""
         if (url := self._remote(wheel)) and (found := read_by_ranges(url, read)) is not None:
             return found
         with self.whole(wheel) as archive:
@@ -68,7 +73,10 @@ class CandidateFiles:
         return served_metadata(url) if (url := self._remote(wheel)) else b""
 
     def _remote(self, wheel: Candidate) -> str | None:
-        """Its address, unless it is on this host. An old pin comes with none."""
+        """Return a wheel's HTTP URL, or None if the wheel is on this host.
+
+        For an old pin, look the URL up in the index.
+        """
         file = wheel.file
         assert file
         if wheel.sha256 and self.fetcher.cache.find("downloads", wheel.sha256):

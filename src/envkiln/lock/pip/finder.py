@@ -1,4 +1,4 @@
-"""Decides which index a project comes from, and which file stands for each of its versions."""
+"""Decides which index a project comes from, and which file to use for each of its versions."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,17 +29,17 @@ class PackageFinder:
     spec: Spec
     find_links: Sequence[str]
     pages: Once
-    """Shared by all cells of a command."""
+    """The memo of index pages, shared by all cells of a command."""
 
     def files(self, project: str) -> list[ListedFile]:
-        # Of two files with one name, this host's is taken, so that a rebuilt wheel always counts.
+        # If two files have the same name, prefer the local one, so that a rebuilt wheel is always used.
         pages = sorted(self.find_links, key=lambda page: not page.startswith("file:"))
         linked = (file for page in pages for file in self.pages.get(page, partial(files_linked_from, page)))
         own = [file for file in linked if version_of(file.name, project)]
         return [*own, *self._indexed(project)] if self.spec.pip.uses_indexes else own
 
     def candidates(self, project: str, python: Interpreter, *, wheels: bool, sdists: bool) -> list[Candidate]:
-        """Newest first."""
+        """Return one candidate for each version of a project, with the best file for this Python, newest first."""
         best: dict[Version, tuple[tuple[bool, bool, int, int], ListedFile]] = {}
         for file in self.files(project):
             if file.name.endswith(".whl"):
@@ -58,9 +58,9 @@ class PackageFinder:
         return [Candidate(project, version, best[version][1]) for version in sorted(best, reverse=True)]
 
     def allowed_kinds(self, project: str) -> tuple[bool, bool]:
-        """Whether the spec allows its wheels, and its sdists."""
+        """Return whether the spec allows a project's wheels, and whether it allows its sdists."""
         pip = self.spec.pip
-        # A name counts for more than `:all:`.
+        # Naming a project overrides `:all:`.
         no_binary = project in pip.no_binary or ("*" in pip.no_binary and project not in pip.only_binary)
         wheels = not (no_binary or project in self.spec.pip_builds)
         return wheels, not (wheels and is_among(project, pip.only_binary))
@@ -77,7 +77,9 @@ class PackageFinder:
         return self.spec.cutoff(datetime.now(UTC))
 
     def _indexed(self, project: str) -> list[ListedFile]:
-        """The first index that has a project decides, so that no public namesake takes a private one's place."""
+        """Return a project's files from the first index that has it, so that a public package can't shadow a private
+        one.
+        """
         copies: list[ListedFile] = []
         for index, only in self._indexes:
             if only and is_among(project, only):
@@ -91,7 +93,10 @@ class PackageFinder:
 
     @cached_property
     def _indexes(self) -> list[tuple[str, list[str]]]:
-        """Each with the projects that it is limited to. Those that name their projects come first."""
+        """Return the indexes in search order, each with the projects that it is limited to.
+
+        Limited indexes come first.
+        """
         limits = [self.spec.index_projects.get(index, ()) for index in self.spec.indexes]
         listed = zip(mirrors.index_urls(self.spec.indexes), [*limits, ()], strict=True)
         indexes = [(url, [str(canonicalize_name(glob)) for glob in only]) for url, only in listed]
@@ -99,11 +104,18 @@ class PackageFinder:
 
     @cached_property
     def replaces_the_default(self) -> bool:
-        """PyTorch's index has no private names, and files name it with `--index-url` though it lacks most projects."""
+        """Return whether an `--index-url` turns the default index off.
+
+        PyTorch's index never does. It has no private packages, and requirements files often name it with `--index-url`
+        although it lacks most projects.
+        """
         return bool((index := self.spec.replacing_index) and not self._is_pytorchs(mirrors.index_urls([index])[0]))
 
     def _is_pytorchs(self, index: str) -> bool:
-        """Or a mirror of it. It also holds old copies of what PyTorch needs."""
+        """Return whether an index is PyTorch's or a mirror of it.
+
+        That index also has old copies of torch's dependencies.
+        """
         return bool(has_pytorchs_path(index) and self._page("torch", index))
 
     def _page(self, project: str, index: str) -> list[ListedFile]:
@@ -119,7 +131,7 @@ def _is_pytorchs_own(project: str, files: Iterable[ListedFile]) -> bool:
 
 
 def version_of(file: str, project: str) -> Version | None:
-    """None if it is no wheel or sdist of the project."""
+    """Return the version in a file name, or None if the file is not a wheel or sdist of the project."""
     if file.endswith(".whl"):
         name, version = [*file.split("-"), ""][:2]
     elif sdist := _SDIST.fullmatch(file):
@@ -149,7 +161,7 @@ def _build_number(file: str) -> int:
 
 
 def installable(candidates: Iterable[Candidate], python: Interpreter) -> Iterator[Candidate]:
-    """Those that a solve takes unasked."""
+    """Yield the candidates that are not yanked and that support this Python."""
     for candidate in candidates:
         if not (file := candidate.file) or (not file.is_yanked and python.meets(file.requires_python)):
             yield candidate

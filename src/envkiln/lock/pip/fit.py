@@ -1,7 +1,7 @@
-"""Says as requirements which CUDA and which torch a wheel is built for, so that uv's search finds those that fit.
+"""Expresses which CUDA and which torch a wheel is built for as requirements, so that uv finds compatible wheels.
 
-The cell's CUDA is offered to uv as one more project. A CPU cell offers every major, so that torch and what links to
-it still agree on one.
+uv is offered the cell's CUDA as a made-up project. A CPU cell offers every CUDA major version, so that torch and the
+wheels that link to it still agree on one.
 """
 
 import re
@@ -35,11 +35,14 @@ class CudaFit:
     requested: frozenset[str]
     torch_releases: Callable[[], Sequence[Candidate]]
     linkages: dict[tuple[str, Version], Linkage] = field(default_factory=dict)
-    """Of the wheels that an earlier solve chose, since reading them all would take gigabytes."""
+    """What each wheel links to.
+
+    Only wheels that an earlier solve chose are read, because reading all takes gigabytes.
+    """
     waived: set[str] = field(default_factory=set)
-    """Projects that need not fit what was only inferred of them."""
+    """The projects whose inferred CUDA and torch requirements have been dropped."""
     libraries: dict[tuple[str, Version], list[str]] = field(default_factory=dict)
-    """For a wheel, the requirements that bring the NVIDIA libraries which it loads and doesn't ask for."""
+    """The extra requirements of each wheel, for the NVIDIA libraries that it loads but doesn't declare."""
     has_torch: bool = False
 
     @property
@@ -48,7 +51,7 @@ class CudaFit:
         return [Version(self.cuda)] if self.cuda else [*(Version(f"{number}.99") for number in majors), Version("0")]
 
     def variants(self, candidates: list[Candidate], asked: SpecifierSet) -> list[Candidate]:
-        """Of builds such as +cpu, +cu124 and +rocm6.2, those for the cell's kind, unless the spec names one."""
+        """Keep only the builds (+cpu, +cu124, +rocm6.2) that suit the cell, unless the spec names a build."""
         if "+" in str(asked) or not any(candidate.version.local for candidate in candidates):
             return candidates
         has_cpu = {candidate.version.public for candidate in candidates if candidate.version.local == "cpu"}
@@ -77,11 +80,12 @@ class CudaFit:
         yield from self._by_its_linkage(candidate, metadata)
 
     def is_inferred(self, project: str) -> bool:
-        """Whether a limit on it could be waived."""
+        """Return whether a project's CUDA or torch requirement is only a guess, which a conflict may drop."""
         linkages = [linkage for (name, _), linkage in self.linkages.items() if name == project]
         is_guess = any(linkage.framework for linkage in linkages) or project not in self.requested
         is_guess = is_guess or any(lines for (name, _), lines in self.libraries.items() if name == project)
-        # A wheel that only opens CUDA's libraries still works on the CPU without them.
+        # A wheel that opens CUDA's libraries at run time, instead of linking to them, still works on the CPU without
+        # them.
         is_guess = is_guess or any(linkage.oldest_cuda and not linkage.cuda for linkage in linkages)
         return bool(linkages) and is_guess and project not in self.waived
 
@@ -104,7 +108,10 @@ class CudaFit:
             yield from self._torch_of_its_day(wheel)
 
     def _torch_of_its_day(self, wheel: Candidate) -> Iterator[str]:
-        """A wheel that links to torch and names no version is taken to be built against the newest there was."""
+        """Yield a torch requirement for a wheel that links to torch but declares no version.
+
+        The wheel is assumed to be built against the newest torch at the time of its upload.
+        """
         if wheel.file and wheel.file.uploaded:
             day = datetime.fromisoformat(wheel.file.uploaded) + _RELEASED_TOGETHER
             for torch in self.torch_releases():
@@ -119,7 +126,7 @@ class CudaFit:
 def _torch_by_local_version(local: str) -> Iterator[str]:
     if found := _LOCAL_TORCH.search(local):
         word, first, dot, rest = found.groups()
-        # Some write the patch release too, so that torch211 is 2.11 or 2.1.1.
+        # Some projects include the patch version, so torch211 can mean 2.11 or 2.1.1.
         readings = {int(rest), int(rest[:-1] or rest)} if word == "torch" and not dot else {int(rest)}
         yield "torch" + _one_of(sorted(minor for minor in readings if minor < 30) or [int(rest)], f"{first}.")
 
@@ -130,7 +137,7 @@ def _one_of(numbers: Sequence[int], prefix: str = "") -> str:
 
 
 def _by_its_requirements(metadata: CoreMetadata) -> Iterator[str]:
-    """A framework is for the CUDA whose wheels it asks for, and under the same markers."""
+    """Yield a framework's CUDA requirements, inferred from the NVIDIA wheels that it needs, with their markers."""
     for line in metadata.requires:
         name, (requirement, semicolon, marker) = requirement_name(line), line.partition(";")
         runtime = runtime_wheel_cuda(name, requirement.partition("==")[2].strip(" )"))

@@ -1,4 +1,7 @@
-"""The version of a project whose build would ask git for it. The build gets no history, so the lock holds this."""
+"""Computes the version of a project that takes it from git.
+
+A build has no git history, so the lock stores the version.
+"""
 
 import re
 from dataclasses import dataclass
@@ -20,7 +23,7 @@ _LOOKS_ABOVE_ITS_FOLDER = re.compile(r"""root["']?\s*[=:]\s*["']\.\.|search.pare
 
 @dataclass(frozen=True)
 class VersionTool:
-    """git_versions.yaml explains each field."""
+    """A tool that derives a version from git, such as setuptools-scm. git_versions.yaml explains each field."""
 
     named: str
     version: str
@@ -30,7 +33,7 @@ class VersionTool:
         if place.tag and not place.distance:
             return tag
         usual = self.version.format(tag=tag, next=_after(tag), distance=place.distance, commit=place.commit)
-        # Nothing but a local version may follow a tag such as 1.0.dev0.
+        # Only a local suffix may follow a tag such as 1.0.dev0, so we fall back to that form.
         return version_or_none(usual) or Version(f"{tag}+{place.distance}.g{place.commit:.7}")
 
 
@@ -44,7 +47,10 @@ def version_tool(project: PythonProject) -> VersionTool | None:
 
 
 def version_from_git(direct: Direct, commit: str | None, project: PythonProject, old: Version | None) -> Version | None:
-    """`old` is the locked version. It stays where the history has no tag to go by, as in CI's shallow clones."""
+    """Return the version that the project's tool would derive from git, or None if it uses no such tool.
+
+    `old` is the locked version. It is kept if the history has no tag, as in the shallow clones that CI makes.
+    """
     if not (tool := version_tool(project)):
         return None
     name, place = direct.name or project.name, None
@@ -57,7 +63,7 @@ def version_from_git(direct: Direct, commit: str | None, project: PythonProject,
 
 
 def _checkout_of(direct: Direct, project: PythonProject) -> GitHistory | None:
-    """A project that was copied into another's repository must not get that one's tags."""
+    """Return the git history of a local project, or None if the project was only copied into another's repository."""
     folder = (direct.place.as_path() / direct.subdirectory).resolve()
     history = GitHistory.holding(folder / ("pyproject.toml" if "pyproject.toml" in project.tree else "setup.py"))
     return history if history and (history.top == folder or _LOOKS_ABOVE_ITS_FOLDER.search(project.settings)) else None

@@ -1,4 +1,4 @@
-"""A project that is installed beside its own imported file must not bring back the lines that the import changed."""
+"""Stops a local project's metadata from restoring requirements that were changed when its own file was imported."""
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -11,7 +11,10 @@ from envkiln.spec.language.requirements import requirement_name
 
 
 def as_imported(metadata: CoreMetadata, direct: Direct, cell: Cell) -> CoreMetadata:
-    """Drop the requirements that `without` or the translation left out, and leave changed ones to the file's lines."""
+    """Return a local project's metadata, adjusted to match its imported requirements file.
+
+    Requirements that the import left out are dropped. Those that it changed lose their version bounds.
+    """
     if direct.kind != "folder" or direct.place.origin.file in cell.spec.user_files:
         return metadata
     folder, lines = direct.place.as_path().resolve(), list(metadata.requires)
@@ -23,7 +26,10 @@ def as_imported(metadata: CoreMetadata, direct: Direct, cell: Cell) -> CoreMetad
 
 
 def _changed(translation: Translation) -> set[str]:
-    """A lock counts as changing every line, since it has settled what each extra brings."""
+    """Return the projects whose requirements the import changed or left out.
+
+    In an imported lock file every project counts, because that file has already resolved the extras.
+    """
     file, taken = translation.file, {line.text for line in translation.pip}
     names = {line.name for line in file.pip if line.name and (file.declared.is_lock or line.text not in taken)}
     return names | set(map(canonicalize_name, file.asked.without))

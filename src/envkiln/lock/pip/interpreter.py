@@ -1,4 +1,4 @@
-"""The Python that packages are chosen for. Nothing of this host's own enters."""
+"""Describes the Python that packages are chosen for. Nothing depends on this host's own Python."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -29,7 +29,9 @@ class Interpreter:
         return series(self.version)
 
     def rank(self, wheel: str) -> int | None:
-        """By its file name. 0 fits best, and None doesn't run."""
+        """Return how well a wheel's file name suits this Python: 0 is best, and None means that the wheel is
+        incompatible.
+        """
         return _rank("-".join(wheel.removesuffix(".whl").split("-")[-3:]), self.series, self.glibc, self.platform)
 
     def meets(self, requires_python: str | None) -> bool:
@@ -41,7 +43,7 @@ class Interpreter:
 
 @cache
 def _meets(version: str, requires_python: str) -> bool:
-    """Like uv, it takes upper bounds for guesses."""
+    """Return whether a Python version satisfies `Requires-Python`. Upper bounds are ignored, as uv ignores them."""
     try:
         lower = [bound for bound in SpecifierSet(requires_python) if bound.operator in (">=", ">", "==", "~=")]
     except InvalidSpecifier:

@@ -1,4 +1,4 @@
-"""The index that uv sees: one made-up wheel for each candidate, with its metadata and nothing else."""
+"""Serves the index that uv sees. It has one made-up wheel for each candidate, containing only the metadata."""
 
 import io
 import json
@@ -32,11 +32,12 @@ class _IndexServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _IndexHandler)
         self.provider, self.projects = provider, projects
         self.token = secrets.token_hex(8)
-        """Keeps the host's other users from reading a private index through us."""
+        """A secret path prefix, which keeps other users of this host from reading a private index through this server.
+        """
         self.failures: list[Exception] = []
 
     def handle_error(self, *_: object) -> None:
-        """uv hangs up on what it asked for in vain."""
+        """Ignore connection errors, because uv disconnects from requests whose answers it no longer needs."""
 
 
 class _IndexHandler(BaseHTTPRequestHandler):
@@ -48,7 +49,7 @@ class _IndexHandler(BaseHTTPRequestHandler):
         pass
 
     def do_HEAD(self) -> None:
-        """With no word of ranges, so that uv fetches no sdist's metadata ahead."""
+        """Answer without offering range requests, so that uv doesn't prefetch the metadata of sdists."""
         self._answer(200)
 
     def do_GET(self) -> None:
@@ -89,9 +90,10 @@ class _IndexHandler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving(provider: PackageProvider, projects: set[str]) -> Iterator[str]:
-    """Yields its address, and adds to `projects` all that the served packages require.
+    """Serve an index on loopback and yield its URL. Add every project that a served package requires to `projects`.
 
-    If the caller fails after the provider did, the provider's error is raised."""
+    If the caller fails after the provider has failed, raise the provider's error instead.
+    """
     with _IndexServer(provider, projects) as server:
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         try:

@@ -1,4 +1,4 @@
-"""Learns the metadata of any candidate, and makes candidates of the requirements that give an address."""
+"""Reads the metadata of any candidate, and turns requirements with a URL or a path into candidates."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -36,7 +36,7 @@ from envkiln.store.fetch.simple_index import ListedFile
 from envkiln.store.fetch.unhashed import measured
 
 UNKNOWN_VERSION = Version("0+unknown")
-"""Of code whose version is only in git's history."""
+"""The placeholder version of a project whose real version is only in git's history."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,10 @@ class MetadataReader:
         return as_imported(metadata, candidate.direct, self.cell) if candidate.direct else metadata
 
     def failure_of(self, candidate: Candidate, *, builds_a_wheel: bool = False) -> BackendFailed | None:
-        """Run a project's backend, also where its files tell its metadata. The cache keeps the outcome."""
+        """Run a project's build backend, even if its metadata is static, and return its failure or None.
+
+        The result is cached, unless the project is given by URL or path.
+        """
 
         def outcome() -> tuple[str, bool] | None:
             with self.code(candidate) as (tree, project):
@@ -65,24 +68,25 @@ class MetadataReader:
             return None
 
         base = self.backend.base and self.backend.base.digest
-        # A folder's failure may lie with its tools, and its owner will want to see it tried again.
+        # A local project may have failed because of its build tools, and its owner will expect a retry, so we don't
+        # cache that.
         key = None if candidate.direct else fingerprint(self._key(candidate), base, self.cell.platform.name)
         failed = self.files.noted("backend", key, outcome)
         return BackendFailed(failed[0], has_started=failed[1]) if failed else None
 
     def candidate_for(self, direct: Direct, old: PyPIPackage | LockedSource | None) -> Candidate:
-        """`old` is its pin, if that is to be kept."""
+        """Return the candidate for a requirement with a URL or a path. `old` is its old pin, if that should be kept."""
         if direct.is_wheel and self.backend.python.rank(direct.file) is None:
-            cause = f"asks for {direct.file}, which is not for {self.backend.python}"
-            hint = "name the wheel that is, or limit the line with a marker such as `; python_version == '3.11'`"
+            cause = f"asks for {direct.file}, which is not compatible with {self.backend.python}"
+            hint = "use a compatible wheel, or limit the line with a marker such as `; python_version == '3.11'`"
             raise self.cell.error(cause, hint=hint, at=direct.place)
         if (
             direct.kind != "file"
             and (direct.hashes or direct.further_hashes)
             and self.cell.rules.imports.checks_every_hash
         ):
-            cause = f"gives a hash for {direct.label}, and only a file's can be checked"
-            hint = "remove the hash, or name an archive; a commit pins a repository"
+            cause = f"gives a hash for {direct.label}, but only a file can be checked against a hash"
+            hint = "remove the hash, or use an archive's URL; to pin a git repository, give a commit"
             raise self.cell.error(cause, hint=hint, at=direct.place)
         commit = (old.commit if isinstance(old, LockedSource) else None) or self._commit(direct)
         file = self._file(direct, old) if direct.kind == "file" else None
@@ -92,14 +96,14 @@ class MetadataReader:
         metadata = self.metadata(candidate)
         name = str(canonicalize_name(metadata.name or direct.name))
         if not name or name != (direct.name or name):
-            cause = f"asks for {direct.label}, whose own name is {name or 'nowhere to be read'}"
+            cause = f"asks for {direct.label}, whose own name is {name or 'not in its metadata'}"
             raise self.cell.error(cause, hint="write it like NAME @ ADDRESS, with the project's name", at=direct.place)
         version = version_of(direct.file, name) if direct.is_wheel else _version(metadata.version)
         return candidate._replace(name=name, version=version or UNKNOWN_VERSION)
 
     @contextmanager
     def code(self, candidate: Candidate) -> Iterator[tuple[Tree, PythonProject]]:
-        """All of it, and the project in it."""
+        """Fetch a candidate's source code, and yield the whole tree and the Python project inside it."""
         direct, fetcher = candidate.direct, self.files.fetcher
         archive = self.files.pin(candidate) if candidate.file else None
         with fetcher.cache.scratch() as scratch, Spool(scratch) as spool:
@@ -109,7 +113,7 @@ class MetadataReader:
                 yield tree, PythonProject(within(direct.subdirectory, tree) if direct and direct.subdirectory else tree)
             except BadArchive as error:
                 cause, at = f"needs {direct.label if direct else candidate}, which {error}", direct and direct.place
-                raise self.cell.error(cause, hint="mend it, or take another version", at=at) from None
+                raise self.cell.error(cause, hint="fix the project, or use another version", at=at) from None
 
     def _version_from_git(self, candidate: Candidate, old: PyPIPackage | LockedSource | None) -> Version | None:
         direct, locked = candidate.direct, _version((old and old.version) or "")
@@ -139,12 +143,13 @@ class MetadataReader:
         direct = candidate.direct
         with self.code(candidate) as (tree, project):
             if direct and not project.exists:
-                hint = "if the project is in a folder of it, end the line with #subdirectory=FOLDER"
+                hint = "if the project is in a subfolder, end the line with #subdirectory=FOLDER"
                 raise self.cell.error(
                     f"finds no pyproject.toml or setup.py in {direct.label}", hint=hint, at=direct.place
                 )
             stated = project.stated_metadata()
-            # Its setup.py would ask the torch that it is built against, and there is none yet.
+            # A setup.py that imports torch would query the real torch, which isn't chosen yet. So we trust the sdist's
+            # PKG-INFO.
             is_sdist = bool(candidate.file) and "PKG-INFO" in tree
             found = project.certain_metadata(is_sdist) or (stated if is_sdist and project.imports("torch") else None)
             if not found:
@@ -161,7 +166,8 @@ class MetadataReader:
         subdirectory = direct.subdirectory if direct else ""
         variables = {"ENVKILN_BUILDS_A_WHEEL": "1"} if builds_a_wheel else {}
         if direct and rules.takes_versions_from_git:
-            # An archive that git made may state its version, or the project may have one to fall back on.
+            # A git archive may state its version, or the project may have a fallback version, so first try without
+            # setting one.
             if version == UNKNOWN_VERSION and version_tool(project):
                 with suppress(BackendFailed):
                     return self.backend.metadata(tree, subdirectory, project, variables)
@@ -173,13 +179,13 @@ class MetadataReader:
         log.debug("the build backend of %s failed: %s", candidate, failure)
         with self.code(candidate) as (_, project):
             stated = _with_torch(project.stated_metadata(), project)
-            # The cell's Debian packages may bring what the backend missed. If they don't, the lock is refused later.
+            # The cell's Debian packages may provide what the backend missed. If they don't, a later step refuses the
+            # lock.
             is_for_later = project.imports("torch") or lack_in(failure.output, ())
             if (direct := candidate.direct) and not (stated.version or is_for_later):
                 cause = f"can't get the metadata of {direct.label}, whose build backend ran with no network:\n{failure}"
-                hint = (
-                    "name what it lacks under `requires` in its pyproject.toml, or describe its build under `sources`"
-                )
+                hint = "add the missing build tools to `requires` in its pyproject.toml, "
+                    "or describe its build under `sources`"
                 raise self.cell.error(cause, hint=hint, at=direct.place)
             return stated._replace(doubt=failure.last_words)
 
@@ -201,12 +207,14 @@ class MetadataReader:
             if not self.files.has_one_of(Candidate(direct.name, UNKNOWN_VERSION, file, direct), stated):
                 algorithm = parts_of(stated[0])[0]
                 cause = f"needs {direct.file}, whose SHA-256 is {sha256}, and the requirement gives another {algorithm}"
-                raise self.cell.error(cause, hint="if you trust the file, write its hash there", at=direct.place)
+                raise self.cell.error(
+                    cause, hint="if you trust the file, put its hash in the requirement", at=direct.place
+                )
         return file
 
 
 def _with_torch(metadata: CoreMetadata, project: PythonProject) -> CoreMetadata:
-    """What is built against torch needs it, whether it says so or not."""
+    """Add torch to the requirements of a project that is built against torch but doesn't declare it."""
     is_silent = project.insists_on("torch") and not any(not line.marker for line in metadata.requirements_on("torch"))
     return metadata._replace(requires=(*metadata.requires, "torch")) if is_silent else metadata
 

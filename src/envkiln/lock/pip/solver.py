@@ -1,4 +1,4 @@
-"""One solve of pip's requirements: what uv is offered, and what it chose."""
+"""Runs one solve of pip's requirements: decides which candidates uv is offered, and collects what uv chose."""
 
 import itertools
 import re
@@ -35,7 +35,7 @@ _MOST_CANDIDATES = 4000
 class ResolvedPackage(NamedTuple):
     candidate: Candidate
     metadata: CoreMetadata
-    """As uv saw it."""
+    """The metadata that uv was given, including envkiln's adjustments."""
     needs: tuple[str, ...]
 
 
@@ -49,28 +49,32 @@ class PipSolver:
     read: Callable[[Candidate], CoreMetadata]
     provided: Mapping[str, Provided] = field(default_factory=dict)
     other_versions: Callable[[str], Sequence[Version] | None] = lambda _: ()
-    """Of a provided project, those that its provider could have instead. None lets a wheel take its place."""
+    """A function that returns the other versions that a project's provider offers, or None if a wheel may replace it.
+    """
     pins: Sequence[PyPIPackage] = ()
-    """Kept wherever the requirements allow."""
+    """The old pins, which the solver keeps wherever the requirements allow."""
     trusts_pins: bool = False
-    """Whether they came from these indexes."""
+    """Whether the old pins came from the current indexes, and so need no new lookup."""
     preferred: Mapping[str, Version] = field(default_factory=dict)
-    """These versions are taken wherever the requirements allow, in place of pins and of what is provided."""
+    """The versions to choose wherever the requirements allow, even instead of old pins and provided versions."""
     not_preferred: frozenset[str] = frozenset()
-    """Provided projects whose present version is no better than another."""
+    """The provided projects whose current version gets no preference over other versions."""
     hashed: frozenset[str] = frozenset()
-    """These provided projects have a stated hash, so the index's file of the same version takes their place."""
+    """The provided projects that have a `--hash`. The index's file of the same version replaces each of them."""
     directs: Mapping[str, Candidate] = field(default_factory=dict)
     excluded: frozenset[str] = frozenset()
     overrides: Sequence[str] = ()
-    """Their versions stand in for those that a package asks for."""
+    """The `pip_overrides`, whose version bounds replace those in packages' own requirements."""
     from_sdist: frozenset[str] = frozenset()
     wheels_only: bool = False
     fit: CudaFit | None = None
     deadline: float | None = None
 
     def solve(self, request: PipRequest) -> PipSolution:
-        """With pins it first tries them alone, which asks no index about them."""
+        """Solve a request, or raise `Unsolvable`.
+
+        The old pins are tried alone first, which needs no index lookups for them.
+        """
         request = request._replace(
             wanted=[line for line in request.wanted if requirement_name(line) not in self.excluded]
         )
@@ -79,13 +83,13 @@ class PipSolver:
         if self.trusts_pins and self.pins and not self.preferred:
             with suppress(Unsolvable):
                 return self._solve(_Provider(self, request, only_pins=True))
-            log.debug("the old pins alone don't do")
+            log.debug("the old pins alone don't satisfy the requirements")
         return self._solve(_Provider(self, request, only_pins=False))
 
     def tools(self, requirements: Sequence[str], constraints: Iterable[str] = ()) -> tuple[PyPIPackage, ...]:
-        """The wheels that a build needs beside what is provided."""
+        """Return the wheels that satisfy a build's requirements, apart from packages that are already provided."""
         for line in filter(names_an_address, requirements):
-            raise Unsolvable(f"it asks for {requirement_name(line)} by an address, which is not followed")
+            raise Unsolvable(f"it requires {requirement_name(line)} by an address, which envkiln does not follow")
         solution = replace(self, wheels_only=True).solve(PipRequest(requirements, list(constraints)))
         return tuple(self.pin(chosen) for chosen in solution.values() if not chosen.candidate.is_provided)
 
@@ -93,7 +97,7 @@ class PipSolver:
         return self.files.pin(chosen.candidate).model_copy(update={"needs": chosen.needs})
 
     def listed(self, project: str) -> list[Candidate]:
-        """On the indexes, newest first."""
+        """Return a project's candidates from the indexes, newest first, using an old pin's file where there is one."""
         finder, (wheels, sdists) = self.files.finder, self._kinds(project)
         found = finder.candidates(project, self.python, wheels=wheels, sdists=sdists)
         for pin in (pin for pin in self.pins if pin.name == project and self.may_keep(pin)):
@@ -101,7 +105,7 @@ class PipSolver:
             if same or self.trusts_pins:
                 kept = candidate_of(pin, same)
                 found = [kept if other.version == kept.version else other for other in found]
-                # A period is for what a solve chooses, so it doesn't move back what a parent has pinned.
+                # An `exclude_newer` period limits only new choices, so it must not downgrade what a parent has pinned.
                 if same and finder.spec.has_a_period and finder.is_too_new(same) and kept not in found:
                     found = sorted([kept, *found], key=lambda one: one.version, reverse=True)
         return found
@@ -117,7 +121,7 @@ class PipSolver:
         return self.files.pin(sdists[newest]) if newest else None
 
     def _kinds(self, project: str) -> tuple[bool, bool]:
-        """Whether wheels count, and whether sdists do."""
+        """Return whether a project's wheels are allowed, and whether its sdists are."""
         if self.wheels_only or project in self.from_sdist:
             return self.wheels_only, not self.wheels_only
         return self.files.finder.allowed_kinds(project)
@@ -137,7 +141,9 @@ class PipSolver:
         return solution
 
     def as_seen(self, candidate: Candidate) -> CoreMetadata:
-        """With the requirements that the cell adds, and without those that it takes away."""
+        """Return a candidate's metadata as uv sees it: with CUDA requirements added, and overrides and exclusions
+        applied.
+        """
         if candidate.is_provided:
             lines = self.provided[candidate.name].extras if candidate.name in self.provided else []
             extras = set(re.findall(r"""extra\s*==\s*["']([^"']+)""", "\n".join(lines)))
@@ -149,7 +155,7 @@ class PipSolver:
         return metadata._replace(requires=tuple(self._without_address(self._overridden(line)) for line in lines))
 
     def _overridden(self, line: str) -> str:
-        """Unlike uv's overrides, ours keep the line's extras and marker."""
+        """Apply `pip_overrides` to a requirement. Unlike uv's own overrides, this keeps the extras and the marker."""
         name = requirement_name(line)
         own = (Requirement(override) for override in self.overrides if requirement_name(override) == name)
         if overrides := [override for override in own if self.python.applies(override)]:
@@ -161,7 +167,10 @@ class PipSolver:
         return line
 
     def _without_address(self, line: str) -> str:
-        """Only the spec says where code comes from."""
+        """Remove the URL from a package's requirement, because only the matrix may say where code comes from.
+
+        Unless the matrix gives a URL for that project too, the requirement is made unsatisfiable.
+        """
         if not (found := _WITH_ADDRESS.fullmatch(line)):
             return line
         return found[1] + ("" if requirement_name(line) in self.directs else f"=={BY_ADDRESS}") + (found[2] or "")
@@ -203,8 +212,8 @@ class _Provider:
         self._tried[candidate.name] += 1
         if next(self._count) > _MOST_CANDIDATES or time.monotonic() > (self.solver.deadline or float("inf")):
             projects = ", ".join(f"{name} ({count})" for name, count in self._tried.most_common(3))
-            hint = "give those a lower bound, such as NAME>=2.0, and the conflict will be named"
-            raise EnvkilnError(f"found no versions that fit together; the most were tried of {projects}", hint=hint)
+            hint = "give these packages a lower bound, such as NAME>=2.0, so that the solver can name the conflict"
+            raise EnvkilnError(f"gave up looking for compatible versions, after trying many of {projects}", hint=hint)
         return self.solver.as_seen(candidate)
 
     def _candidates(self, project: str) -> list[Candidate]:
@@ -215,7 +224,7 @@ class _Provider:
             return [solver.directs[project]]
         if self.only_pins and project in self._pins:
             kept = candidate_of(self._pins[project])
-            # It may be a build such as +cpu, which the spec no longer names.
+            # The pin may be a build such as +cpu that the spec no longer requests.
             is_unfit = kept.version.local and kept.version not in (one.version for one in self._variants(project))
             return [] if is_unfit else [kept]
         if project not in solver.provided:
@@ -240,9 +249,10 @@ class _Provider:
             return found
         allowed = set(asked.filter([candidate.version for candidate in installable(found, solver.python)]))
         if self.only_pins:
-            # An older one might fit the pins, and nobody asked for an older one.
+            # Offer only the newest version. Otherwise uv might choose an old one just because it fits the pins.
             return [candidate for candidate in found if candidate.version in allowed][:1]
-        # Its sdists from before it had wheels may well fit, for lack of requirements, and would not build.
+        # Skip sdists from before the project had wheels. They often declare no requirements, so uv would choose them,
+        # and they would not build.
         with_wheels = [candidate.version for candidate in found if candidate.is_wheel and candidate.version in allowed]
         return [
             candidate

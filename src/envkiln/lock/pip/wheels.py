@@ -1,4 +1,4 @@
-"""What a wheel declares, which modules it has, and what its binaries link to."""
+"""Reads a wheel's metadata, its top-level modules, and what its binaries link to."""
 
 import re
 import zipfile
@@ -26,10 +26,10 @@ _NVIDIAS = ("libcu", "libnv", "libnccl", "libnpp")
 
 
 class Linkage(NamedTuple):
-    """What a wheel's libraries need from outside it."""
+    """The external libraries that a wheel's binaries need."""
 
     cuda: tuple[int, ...] = ()
-    """The majors that it has code for."""
+    """The CUDA major versions that the wheel links to."""
     framework: str | None = None
     libraries: tuple[str, ...] = ()
     gpu_binaries: tuple[GpuBinary, ...] = ()
@@ -40,7 +40,10 @@ class Linkage(NamedTuple):
 
     @property
     def oldest_cuda(self) -> int | None:
-        """The lowest major that has the libraries which it opens by name. A cell of a later one can be given those."""
+        """Return the lowest CUDA major version with the libraries that the wheel opens by name, or None.
+
+        A cell with a later CUDA can still be given those older libraries.
+        """
         parts = (wanted for binary, wanted in self.gpu_parts() if binary.has_kernels)
         return min((major for wanted in parts for major in cuda_majors_of(wanted) or ()), default=None)
 
@@ -66,7 +69,7 @@ def _own_metadata(archive: zipfile.ZipFile) -> CoreMetadata:
 
 class WheelContents(NamedTuple):
     modules: list[str]
-    """The top ones. A namespace that many wheels share is none: it has no file of its own, or one with no code."""
+    """The top-level modules. Namespace packages are left out, because many wheels share them."""
     checksums: dict[str, int]
 
 

@@ -1,1 +1,1 @@
-"""The loop that resolves a cell, and what the user is told when nothing does."""
+"""The loop that resolves a cell, and the errors and hints for a cell that can't be resolved."""

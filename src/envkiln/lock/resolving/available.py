@@ -1,4 +1,4 @@
-"""Says which versions of a package exist, and for which Pythons, when the one that was asked for can't be had."""
+"""Lists the versions of a package that exist, and for which Pythons, when the requested version is not available."""
 
 import re
 from collections.abc import Mapping
@@ -29,14 +29,20 @@ def on_the_index(name: str, asked: SpecifierSet, solver: PipSolver) -> str:
 
 
 def pythons_with_wheels(name: str, asked: SpecifierSet, solver: PipSolver) -> list[str]:
-    """Return the Pythons that the asked versions have wheels for, the nearest first. None if the cell's is one."""
+    """Return the Python versions that the requested versions have wheels for, closest to the cell's first.
+
+    The list is empty if there is a wheel for the cell's own Python.
+    """
     own, wheels = solver.python.series, _wheels_of(name, solver)
     found = {python for version, pythons in wheels.items() if asked.contains(version) for python in pythons}
     return [] if own in found else sorted(found, key=lambda python: (abs(distance(python, own)), numbers(python)))
 
 
 def _wheels_of(name: str, solver: PipSolver) -> dict[str, set[str]]:
-    """Return the Pythons of each version's wheels for the cell's processor. An sdist doesn't say where it builds."""
+    """Return, for each version, the Python versions that it has wheels for on the cell's architecture.
+
+    Sdists are ignored, because an sdist doesn't say where it builds.
+    """
     machine, pythons = solver.python.platform.machine, dict[str, set[str]]()
     files = ((version_of(file.name, name), file) for file in solver.files.finder.files(name) if not file.is_yanked)
     files = ((version, file) for version, file in files if version and not version.is_prerelease)
@@ -48,7 +54,7 @@ def _wheels_of(name: str, solver: PipSolver) -> dict[str, set[str]]:
 
 
 def _summary(name: str, pythons: Mapping[str, set[str]], wanted: list[str], kind: str) -> str:
-    """Versions come newest first, and neighbours for the same Pythons are named together."""
+    """Return a sentence that lists versions, newest first. Consecutive versions for the same Pythons form one range."""
     groups = [(found, list(versions)) for found, versions in groupby(pythons, lambda one: frozenset(pythons[one]))]
     first = sorted(groups, key=lambda group: set(wanted).isdisjoint(group[1]))[:_MOST_GROUPS]
     parts = [

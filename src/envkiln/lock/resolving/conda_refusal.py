@@ -1,4 +1,4 @@
-"""What to tell the user when conda can't have what a cell asks."""
+"""Builds the error and the hint for a cell whose conda requirements can't be met."""
 
 import difflib
 import re
@@ -31,7 +31,9 @@ def conda_refusal(failed: SolveAttempt, requests: Sequence[CondaRequest]) -> Loc
             cause = (
                 f"needs '{name}' for CUDA {cell.cuda}, and {' or '.join(map(channel_name, solver.channels))} has none"
             )
-            otherwise = "name a framework and take it with `from_pypi`, since its wheels bring CUDA; or add a channel"
+            otherwise = (
+                "add a framework axis and list it under `from_pypi`, since its wheels include CUDA; or add a channel"
+            )
             error = cell.error(
                 f"{cause} for {cell.platform}",
                 hint=joined(other_stacks(cell, failed.solvers), otherwise),
@@ -46,7 +48,10 @@ def conda_refusal(failed: SolveAttempt, requests: Sequence[CondaRequest]) -> Loc
     dated = f", among what {cell.spec.cutoff_text}" if cell.spec.has_a_period else dated
     held = (one for one in failed.solvers.parent.conda if try_solve(solver, [one, culprit]) is None)
     beside = next((f", beside {one.label}" for one in held), "") if try_solve(solver, [culprit]) else ""
-    otherwise = leaving_out(cell, culprit.at, name) or "no single change that was tried makes it lock"
+    otherwise = (
+        leaving_out(cell, culprit.at, name)
+        or "envkiln found no single change that fixes this; try loosening several requirements"
+    )
     is_a_framework = any(culprit.at is version for version in cell.frameworks.values())
     hint = joined(_ways_out(cell, solver, before, culprit, name, checker), "")
     hint = hint or joined(
@@ -69,7 +74,7 @@ def _other_names(
     if name == CUDA_SELECTOR:
         for cuda in filter(None, [*re.findall(r"\d+\.\d+", line)[:1], cell.cuda]):
             if checker.works_with(without, "cuda", cuda):
-                yield f"take it out, and write `cuda: {cuda}`, which chooses the CUDA builds"
+                yield f"remove this line, and write `cuda: {cuda}`, which chooses the CUDA builds"
         return
     for close in difflib.get_close_matches(name, names, n=1, cutoff=0.8):
         if checker.outcome(changed(cell, culprit.at, line.replace(name, close, 1))):
@@ -81,7 +86,7 @@ def _other_names(
 def _ways_out(
     cell: Cell, solver: CondaSolver, before: list[CondaRequest], culprit: CondaRequest, name: str, checker: HintChecker
 ) -> Iterator[str]:
-    """Loosens one thing at a time, and sees what the solver then finds."""
+    """Yield hints that would make the cell lock, found by loosening one requirement at a time and solving again."""
 
     def versions(requests: Sequence[CondaRequest], cuda: str | None = cell.cuda) -> dict[str, str]:
         return {package.name: package.version for package in try_solve(replace(solver, cuda=cuda), requests) or ()}

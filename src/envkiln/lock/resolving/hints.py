@@ -1,4 +1,4 @@
-"""A hint is a promise, so each is tried before it is given."""
+"""Checks each hint with another solve before it is shown, so that following a hint doesn't lead to a second error."""
 
 import itertools
 import time
@@ -24,18 +24,18 @@ _MOST_HINTS = 3
 
 
 class HintChecker:
-    """Solves variants of a cell that failed, for a limited time."""
+    """A time-limited solver for variants of a cell that failed to lock."""
 
     def __init__(self, solvers: Solvers, seconds: float = _SECONDS_FOR_HINTS) -> None:
-        # A refusal of the limits that `lock --fix` sets shows no hint.
+        # `lock --fix` never shows the hint when its own limits can't be met, so we spend no time on one.
         self._deadline = 0 if solvers.update.has_limits else time.monotonic() + seconds
         self._solvers = replace(solvers, pip=replace(solvers.pip, deadline=self._deadline))
         self.last_conflict: PipExplanation | None = None
         self.working_axes: dict[str, str] = {}
-        """For `python` and `cuda`, the first other value that locked."""
+        """The first other value of `python`, and of `cuda`, with which the cell locked."""
 
     def outcome(self, cell: Cell) -> EnvironmentResolver | None:
-        """None if it doesn't lock, and if there is no time left to tell."""
+        """Solve a variant of the cell and return its resolver, or None if it doesn't lock or the time has run out."""
         self.last_conflict = None
         if time.monotonic() > self._deadline:
             return None
@@ -53,7 +53,10 @@ class HintChecker:
         return works
 
     def working_cuda(self, cell: Cell, conflict: PipExplanation | None) -> str | None:
-        """One that the conflict names, and with which the cell locks. A major alone stands for its newest release."""
+        """Return a CUDA version that the conflict mentions and with which the cell locks, or None.
+
+        If the conflict mentions only a major version, the newest toolkit of that major version is tried.
+        """
         known, named = known_toolkits(), conflict.cudas if conflict and cell.cuda else ()
         found = {next((cuda for cuda in known if f"{cuda}.".startswith(f"{version}.")), None) for version in named}
         others = [cuda for cuda in known if cuda in found and cuda != cell.cuda]
@@ -61,7 +64,7 @@ class HintChecker:
 
 
 def cpu_axes(resolver: EnvironmentResolver) -> list[str]:
-    """The frameworks of a CUDA cell that PyPI has only for the CPU."""
+    """Return the frameworks for which a CUDA cell got a CPU-only build from PyPI."""
     cell = resolver.cell
     projects = {name: frameworks()[name].distribution for name in cell.frameworks if cell.cuda}
     return [
@@ -74,15 +77,18 @@ def joined(ways: Iterable[str], otherwise: str) -> str:
 
 
 def leaving_out(cell: Cell, at: object, package: str) -> str | None:
-    """For a line of a file that the cell is `from`, which is somebody else's to change."""
+    """Return a hint to use `without` if the line is in an imported file, which the user may not own.
+
+    Else return None.
+    """
     origin = getattr(at, "origin", None)
     if origin and origin.file in cell.spec.user_files:
-        return f"correct the line, say where else it is, or leave it out with `without: [{package}]`"
+        return f"correct the line, add an index or channel that has it, or leave it out with `without: [{package}]`"
     return None
 
 
 def changed(cell: Cell, at: object, to: str | None) -> Cell:
-    """Returns the cell with `to` in place of the axis value or package line `at`. None removes that value."""
+    """Return the cell with the axis value or package line `at` replaced by `to`, or removed if `to` is None."""
     new = Text(to, cell.environment.origin) if to else None
     if at is cell.python:
         return replace(cell, python=new or cell.python)

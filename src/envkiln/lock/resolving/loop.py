@@ -1,4 +1,4 @@
-"""Resolves a cell's conda and pip packages. Every retry of a solve is a turn of the one loop in `resolve`."""
+"""Resolves a cell's conda and pip packages. Every retry of a solve is an iteration of the one loop in `resolve`."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -18,9 +18,9 @@ class SolveAttempt:
     cell: Cell
     solvers: Solvers
     loosening: Loosening | None = None
-    """It can change the lines of the cell's imported files."""
+    """The object that loosens requirements from the cell's imported files, if this attempt may do that."""
     is_probe: bool = False
-    """Whether it only tests that a framework from PyPI would end a conflict."""
+    """Whether this attempt only tests if taking a framework from PyPI would resolve a conflict."""
     conflict: SolverConflict | None = None
 
     @cached_property
@@ -29,11 +29,11 @@ class SolveAttempt:
 
 
 Start = Callable[[Cell], Iterator[SolveAttempt]]
-"""Gives the first attempts for a cell, the strictest first."""
+"""A function that yields the first attempts for a cell, strictest first."""
 
 
 def resolve(cell: Cell, start: Start) -> SolveAttempt:
-    """Returns the attempt that worked. If none did, it returns the one whose `conflict` the user should hear of."""
+    """Try attempts until one solves the cell, and return it. If all fail, return the one whose `conflict` to report."""
     attempts, failed = start(cell), None
     while attempt := next(attempts, None):
         try:
@@ -46,7 +46,8 @@ def resolve(cell: Cell, start: Start) -> SolveAttempt:
         if not is_final:
             attempts = chain([attempt], attempts)
         elif attempt.is_probe:
-            # Features, and so the solvers' settings, depend on where the frameworks come from.
+            # Features and solver settings depend on where the frameworks come from, so start again from the changed
+            # cell.
             attempts = start(cell.taking_from_pypi(attempt.cell.moved_to_pypi))
         else:
             return attempt
@@ -55,7 +56,7 @@ def resolve(cell: Cell, start: Start) -> SolveAttempt:
 
 
 def loosening_with(solvers_for: Callable[[Cell], Iterable[Solvers]]) -> Start:
-    """One attempt for each setting of the solvers, in which the lines of imported files may be loosened."""
+    """Return a function that yields one attempt for each solver setting. These attempts may loosen imported files."""
 
     def start(cell: Cell) -> Iterator[SolveAttempt]:
         for solvers in solvers_for(cell):
@@ -65,7 +66,10 @@ def loosening_with(solvers_for: Callable[[Cell], Iterable[Solvers]]) -> Start:
 
 
 def _relaxations(failed: SolveAttempt, start: Start) -> Iterator[SolveAttempt]:
-    """What to try after a conflict, the smallest change first. Each is made only when those before it have failed."""
+    """Yield the attempts to try after a conflict, smallest change first.
+
+    Each is created only if the last one failed.
+    """
     cell, conflict = failed.cell, failed.conflict
     if isinstance(conflict, PipConflict) and failed.resolver.drop_a_constraint(conflict.explanation):
         yield failed

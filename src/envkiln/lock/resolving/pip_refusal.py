@@ -1,4 +1,4 @@
-"""What to tell the user when pip's requirements can't be met: which lines conflict, and what would lock."""
+"""Builds the error for pip requirements that can't be met: which lines conflict, and what change would fix that."""
 
 from collections.abc import Iterator, Sequence
 
@@ -36,7 +36,7 @@ def pip_refusal(failed: SolveAttempt, conflict: PipExplanation) -> LockRefusal:
     if project := conflict.needed_by_address:
         hint = f"only the matrix says where code comes from, so add that `{project} @ ADDRESS` line to `pip` too"
     elif (index := cell.spec.replacing_index) and (project := _only_looked_for_privately(resolver, conflict)):
-        cause += f"\n  {index.origin}: this index takes the default one's place, and has no {project}"
+        cause += f"\n  {index.origin}: this index replaces the default one, and has no {project}"
         hint = (
             f"publish it there; or, if it is a public package, add `{{url: default, only: [{project}]}}` to `indexes`"
         )
@@ -55,9 +55,9 @@ def abi_refusal(cell: Cell, wheel: Candidate, framework: str) -> InputError:
     holder = "its base" if cell.spec.base_python else "conda"
     cause = (
         f"needs {wheel}, whose wheel is compiled against PyPI's {frameworks()[framework].distribution}, "
-        f"and {holder} has another build of that, with no {name} for it"
+        f"but {holder} has a different build of that framework, and no {name} to match"
     )
-    hint = f"build it against the cell's own, with a line under `pip` like `{name} @ git+ADDRESS@TAG`"
+    hint = f"build it against the cell's framework, with a line under `pip` like `{name} @ git+ADDRESS@TAG`"
     typed = next((line for line in cell.spec.pip.wanted if requirement_name(line) == name), None)
     return cell.error(cause, hint=hint, at=typed or cell.frameworks.get(framework))
 
@@ -85,14 +85,14 @@ def _other_lines(resolver: EnvironmentResolver, conflict: PipExplanation) -> Ite
 
 
 def _facts(resolver: EnvironmentResolver, conflict: PipExplanation) -> Iterator[str]:
-    """What uv can't know, since it sees only our index."""
+    """Yield facts about a conflict that uv can't report, because it sees only envkiln's filtered index."""
     spec, finder, python = resolver.cell.spec, resolver.pip.files.finder, resolver.pip.python
     for limit in resolver.unstated:
         if requirement_name(limit.spec) in conflict.projects:
-            yield f"envkiln adds {limit}; a line under `pip_overrides` lifts that"
+            yield f"envkiln adds {limit}; a line under `pip_overrides` removes that limit"
     for held in resolver.solvers.parent.pip_limits:
         if requirement_name(held) in conflict.projects:
-            yield f"{PARENT} holds {held}, by a constraint or for something that can't be built again"
+            yield f"{PARENT} requires {held}, because of a constraint or a package that can't be rebuilt"
     for project, pin in conflict.missing:
         if had := resolver.provided.get(project):
             holder = PARENT if had.by == PARENT else "the base" if spec.base_python else "conda"
@@ -132,7 +132,10 @@ def _ways_out(
 def _python_with_a_wheel(
     cell: Cell, conflict: PipExplanation, resolver: EnvironmentResolver, checker: HintChecker
 ) -> str | None:
-    """An old release has no wheel for a later Python, and uv can't tell that from a release that doesn't exist."""
+    """Return another Python version that has the missing wheel and with which the cell locks, or None.
+
+    An old version has no wheel for a later Python, and to uv that looks the same as a version that doesn't exist.
+    """
     solver = resolver.pip
     for project in (project for project, _ in conflict.missing if project in resolver.requested):
         asked = asked_versions(project, resolver.wanted, solver.python)

@@ -1,4 +1,4 @@
-"""Looks for a framework, an origin and a CUDA that lock together, where changing one alone leads to another refusal."""
+"""Searches for a framework version, origin and CUDA that lock together, when changing only one is not enough."""
 
 from collections.abc import Iterator
 
@@ -12,11 +12,14 @@ from envkiln.model.facts import frameworks
 from envkiln.spec.cell import Cell
 
 _SECONDS = 45
-"""This is tried only when no simpler hint was found, and each try reads another framework's wheels."""
+"""The time limit of the search. It is long because each try reads a framework's wheels, and this is the last resort."""
 
 
 def other_stacks(cell: Cell, solvers: Solvers) -> Iterator[str]:
-    """Yield at most one hint, with every line to write. It takes the frameworks from PyPI, whose wheels bring CUDA."""
+    """Yield at most one hint that lists every line to change.
+
+    It takes frameworks from PyPI, whose wheels include CUDA.
+    """
     moving = [str(axis) for axis in cell.frameworks if may_move_to_pypi(cell, axis)]
     if not (cell.cuda and cell.frameworks) or not set(cell.frameworks) <= {*moving, *cell.spec.from_pypi}:
         return
@@ -32,7 +35,10 @@ def other_stacks(cell: Cell, solvers: Solvers) -> Iterator[str]:
 
 
 def _candidates(cell: Cell, checker: HintChecker, *, tries_it_as_it_is: bool) -> Iterator[tuple[list[str], Cell]]:
-    """The smallest change comes first: another CUDA, then each later release with the CUDA that it is built for."""
+    """Yield variants of a cell to try, each with the lines to write, smallest change first.
+
+    Another CUDA version comes first, and then each later framework version with the CUDA that it is built for.
+    """
     assert cell.cuda
     if tries_it_as_it_is:
         yield [], cell
@@ -49,7 +55,7 @@ def _candidates(cell: Cell, checker: HintChecker, *, tries_it_as_it_is: bool) ->
 
 
 def require_cuda_builds(attempt: SolveAttempt) -> None:
-    """PyPI has some releases of a framework only for the CPU, as it has torch before 2.11 for arm64."""
+    """Raise `LockRefusal` if a CUDA cell got a CPU-only framework wheel, such as torch before 2.11 for arm64."""
     cell = attempt.cell
     for axis in cpu_axes(attempt.resolver):
         framework = frameworks()[axis]

@@ -1,1 +1,1 @@
-"""What a lock was solved from, and whether that has changed."""
+"""Records the inputs that a lock was solved from, and detects whether they have changed."""

@@ -1,4 +1,4 @@
-"""What a source's own files say about the tools that build it."""
+"""Reads from a source's files which tools are needed to build it."""
 
 import tomllib
 from typing import NamedTuple
@@ -29,10 +29,10 @@ def needs_of(cell: Cell, name: Text, source: Source, code: Tree) -> CodeNeeds:
     except KeyError:
         return CodeNeeds(_DEFAULT_BUILD_REQUIREMENTS, compiler)
     except (ValueError, TypeError) as error:
-        raise cell.error(f"can't read the pyproject.toml of {name}: {error}", hint="mend it", at=name) from None
+        raise cell.error(f"can't read the pyproject.toml of {name}: {error}", hint="fix that file", at=name) from None
 
 
 def dev_packages_of(cell: Cell) -> list[str]:
-    """Return the cell's Debian packages that pip's compiled requirements see, and pkg-config to find them."""
+    """Return the cell's Debian packages that compiled pip requirements may build against, plus pkg-config."""
     packages = for_builds(cell.spec.apt) if cell.rules.building.sees_dev_packages else []
     return [*packages, "pkgconf"] if packages else []

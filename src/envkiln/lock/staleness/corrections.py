@@ -1,6 +1,7 @@
-"""Finds what was wrong in a lock of the first release, whose image a later one would build otherwise.
+"""Detects locks from envkiln's first version that depend on a bug which has since been fixed.
 
-Such a lock is stale, so that it never silently gives another digest. One with a basis was made after these corrections.
+Such a lock counts as stale, so that it never silently builds a different image. A lock that has metadata (`basis`) was
+made after these fixes.
 """
 
 from collections.abc import Iterator
@@ -28,7 +29,7 @@ def _conditions(cell: Cell) -> Iterator[str]:
     features = cell.folder.features[cell.edition]
     then, now = compose(cell.contents, cell.axes, cell.edition, features, matches_literally), cell.composition
     if (then.own, then.from_features) != (now.own, now.from_features):
-        yield "a condition under `when` is now read as versions, and so applies otherwise to this cell"
+        yield "a condition under `when` is now compared as a version, which changes how it applies to this cell"
 
 
 def _channels(cell: Cell) -> Iterator[str]:
@@ -52,7 +53,7 @@ def _gpus(cell: Cell) -> Iterator[str]:
         try:
             then, now = (fleet_sm(cell, tegra_serves_all=was) for was in (True, False))
         except InputError:
-            return  # A build reports this fleet, and `lock --upgrade`, which may mend it, must still work.
+            return  # A build reports the invalid fleet. `lock --upgrade` may fix it, so it must not fail here.
         for sm in sorted(set(then) - set(now)):
             yield f"its sources were compiled for sm {sm}, which is Jetson's and runs on none of the fleet's GPUs"
 

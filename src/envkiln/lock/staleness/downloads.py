@@ -1,4 +1,4 @@
-"""Whether a lock's models and downloaded files are still those that its cell asks for."""
+"""Checks whether a lock's models and downloaded files still match what its cell requests."""
 
 from collections.abc import Iterator
 
@@ -37,5 +37,8 @@ def is_pin_of(pin: Download, lock: Lock, wanted: WantedFile) -> bool:
 
 
 def address_hash(wanted: WantedFile) -> str:
-    """Its variables count as typed. Its query counts too, since that may say which file is meant."""
+    """Return a hash of a download's URL, without its password and with its variables unexpanded.
+
+    The query string is included, because it may select the file.
+    """
     return fingerprint(without_passwords(wanted.url))[:16]

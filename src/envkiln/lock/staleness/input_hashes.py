@@ -1,4 +1,4 @@
-"""Hashes each thing that a solve depends on, so that a stale lock can say which one changed."""
+"""Hashes each input of a solve separately, so that a stale lock can say which input changed."""
 
 import posixpath
 import re
@@ -40,7 +40,10 @@ def input_hashes(cell: Cell) -> dict[str, str]:
 
 
 def changed_parts(cell: Cell, lock: Lock) -> list[str]:
-    """Of a lock that has a basis."""
+    """Return the names of the inputs that have changed since the lock was made.
+
+    The lock must have metadata (`basis`).
+    """
     assert lock.basis
     then, now = lock.basis.hashes, input_hashes(cell)
     return [name for name in then | now if then.get(name) != now.get(name)]
@@ -90,7 +93,7 @@ def _direct_parts(cell: Cell, direct: Direct) -> Iterator[tuple[str, object]]:
 
 
 def _declaring(code: Tree) -> Tree:
-    """Those files, and the lists and modules that they name."""
+    """Return the files that declare a project's version and requirements, and the files that those mention."""
     found = [path for path in code if _DECLARING.fullmatch(path)]
     for path in found:
         text = code[path].read().decode(errors="replace") if code[path].kind == "file" else ""
@@ -101,11 +104,14 @@ def _declaring(code: Tree) -> Tree:
 
 
 def _version_lines(code: Tree) -> list[str]:
-    """Only these lines count, so that another edit of their modules needs no solve."""
+    """Return a project's `__version__` lines. Hashing only these means that other edits don't make the lock stale."""
     texts = (code[path].read().decode(errors="replace") for path in code if _VERSION_MODULE.fullmatch(path))
     return sorted(line.strip() for text in texts for line in _VERSION_LINE.findall(text))
 
 
 def _identity(address: str) -> str:
-    """With its variables as typed, since one may hold a token and another this host's mirror."""
+    """Return a URL without credentials, for hashing.
+
+    Variables stay unexpanded: they may contain a token or a mirror.
+    """
     return without_credentials(address, conda_tokens=False).rstrip("/")

@@ -1,6 +1,6 @@
-"""Finds the pins whose file in a folder of this host was rebuilt, as `--find-links` wheels often are.
+"""Finds the pins whose local file has been rebuilt, as `--find-links` wheels often are.
 
-A published file never changes, but a local one does, and the cache would go on serving the old bytes.
+A published file never changes, but a local one can, and the cache would keep serving the old contents.
 """
 
 from collections.abc import Iterator
@@ -23,13 +23,16 @@ from envkiln.store.fetch.fetcher import find_links_of
 
 
 def local_files(cell: Cell, lock: Lock) -> tuple[str, ...]:
-    """Return the pinned files that this host's folders have, for a new lock to note."""
+    """Return the names of the pinned files that come from local folders, for a new lock to record."""
     found = _in_folders(cell, lock) if cell.rules.imports.records_local_files else ()
     return tuple(sorted(pin.file for pin, paths in found if any(path.name == pin.file for path in paths)))
 
 
 def rebuilt_files(cell: Cell, lock: Lock) -> dict[str, str]:
-    """Return each such file with its package's name. A folder that is absent, as on a build host, says nothing."""
+    """Return the pinned local files that have changed, each with its package's name.
+
+    A missing folder, as on a build host, is not a change.
+    """
     was_local = lock.basis.local_files if lock.basis else ()
     rebuilt = {}
     for pin, paths in _in_folders(cell, lock):
@@ -58,9 +61,13 @@ def _in_channels(cell: Cell, lock: Lock) -> Iterator[tuple[CondaPackage, Path]]:
 
 
 def _in_folders(cell: Cell, lock: Lock) -> Iterator[tuple[PyPIPackage, list[Path]]]:
-    """Yield each pin from an index, with the local files of its project. A stated hash, or a parent, holds its pin."""
+    """Yield each pip pin with its project's local files.
+
+    Skip pins that have a URL or `--hash`, or that are inherited.
+    """
     pages = list(filter(_is_local, find_links_of(cell)))
-    # A later index is asked only for what the earlier ones lack, which we can't know without the network.
+    # A later index is used only for projects that the earlier ones lack. We can't check that offline, so we stop at the
+    # first remote index.
     indexes = list(
         takewhile(_is_local, (index for index in cell.spec.indexes if index not in cell.spec.index_projects))
     )
@@ -96,5 +103,8 @@ def _sha256(path: Path) -> str:
 
 @lru_cache(maxsize=4096)
 def _hashed(path: Path, _state: tuple[int, ...]) -> str:
-    """One command asks several times whether a lock is stale, and a folder of wheels may hold gigabytes."""
+    """Return a file's SHA-256, memoised until the file changes.
+
+    One command checks a lock several times, and a folder of wheels may contain gigabytes.
+    """
     return file_sha256(path)

@@ -1,6 +1,7 @@
-"""Finds where a lock of an earlier edition breaks what the newest edition reads from the same files.
+"""Finds faults in a lock of an earlier edition, by comparing it with how the newest edition reads the same files.
 
-Such a lock stays current, so that its digest holds. The audit reports these faults, and `lock --upgrade` solves again.
+Such a lock stays current, so that its image's digest doesn't change. The audit reports these faults, and `lock
+--upgrade` solves again.
 """
 
 from collections.abc import Iterator
@@ -27,7 +28,7 @@ class Misreading(NamedTuple):
     at: Origin
     problem: str
     is_certain: bool = True
-    """Otherwise only a solve, with the network, can tell whether the lock is wrong."""
+    """Whether the lock is certainly wrong. If not, only a new solve, which needs the network, can tell."""
 
 
 def misreadings(cell: Cell, lock: Lock) -> list[Misreading]:
@@ -37,7 +38,7 @@ def misreadings(cell: Cell, lock: Lock) -> list[Misreading]:
     try:
         pairs = list(zip(cell.translations, cell.in_edition(newest_edition()).translations, strict=True))
     except InputError:
-        pairs = []  # `lock --upgrade` names what the newest edition refuses in a file.
+        pairs = []  # The newest edition rejects a file, which `lock --upgrade` reports.
     found = [one for then, now in pairs for one in _dropped_lines(cell, lock, then, now)]
     return [
         *found,
@@ -113,7 +114,10 @@ def _extras(translation: Translation) -> set[tuple[str, str]]:
 
 
 def _indexes(cell: Cell, lock: Lock, pairs: _Pairs) -> Iterator[Misreading]:
-    """A lock names no host, so it doesn't tell which index a wheel came from."""
+    """Yield a possible fault if a package may have come from the default index instead of the one that a file names.
+
+    A lock stores no hosts, so it doesn't show which index a wheel came from.
+    """
     unread = (index.url for then, now in pairs for index in now.indexes if index not in then.indexes)
     indexes = [*filter(None, [cell.spec.pip.index_url, *(now.replacing_index for _, now in pairs)]), *unread]
     hashed = set(map(requirement_name, cell.spec.pip.hashes))

@@ -1,4 +1,4 @@
-"""Which places that packages come from have changed since a lock was made. Their pins are looked for again."""
+"""Finds which channels, indexes and URLs have changed since a lock was made, so that their pins are looked up again."""
 
 from dataclasses import dataclass, replace
 
@@ -25,19 +25,25 @@ class OriginChanges:
     indexes: bool = False
     base: bool = False
     repositories: frozenset[str] = frozenset()
-    """By their sources' names."""
+    """The names of the sources whose git URL changed."""
     directs: frozenset[str] = frozenset()
-    """By their `asked`."""
+    """The pip requirements whose URL changed, each identified by its `asked` hash."""
     date: bool = False
     period: bool = False
-    """Whether the pins may be too recent for the cell's period. Unlike a new date, that frees no others."""
+    """Whether some pins may be too recent for the `exclude_newer` period.
+
+    Unlike a new date, this frees only those pins.
+    """
     prereleases: bool = False
-    """Whether `--pre` came or went."""
+    """Whether `--pre` was added or removed."""
     are_all_that_changed: bool = False
 
 
 def origin_changes(cell: Cell, old: Lock) -> OriginChanges:
-    """A sibling's pins may be old, so each of those is looked for again."""
+    """Return which package origins differ between a cell and an old lock.
+
+    A sibling's lock may be outdated, so all its pins are looked up in the channels and indexes again.
+    """
     if old.cell == cell.name:
         return _since(cell, old)
     spec = cell.spec
@@ -50,7 +56,8 @@ def origin_changes(cell: Cell, old: Lock) -> OriginChanges:
 def _since(cell: Cell, old: Lock) -> OriginChanges:
     spec = cell.spec
     if not old.basis:
-        # It can't tell where it changed. So packages are looked for, and branches stay where they were pinned.
+        # A lock without metadata can't say what changed. So we look its packages up again, and keep git branches at
+        # their pinned commits.
         channels = len({*spec.channels, *(package.channel for package in old.conda_inputs)}) > 1
         may_have_moved = bool(channels or spec.indexes) and bool(why_stale(cell, old))
         moved = OriginChanges(channels, indexes=True, are_all_that_changed=True) if may_have_moved else OriginChanges()
@@ -76,7 +83,10 @@ def _since(cell: Cell, old: Lock) -> OriginChanges:
 
 
 def settled(cell: Cell, old: Lock, new: Lock, changes: OriginChanges) -> Lock:
-    """The old lock with the new basis, if only addresses changed and they have the same files. Its digest stays."""
+    """Return the old lock with new metadata if only URLs changed and they serve the same files, or else the new lock.
+
+    Keeping the old lock keeps the image's digest.
+    """
     assert new.basis
     still_fits = old.rules.hashes_addresses or old.spec == request_hash(cell)
     if not (changes.are_all_that_changed and still_fits) or _pins(old) != _pins(new):
@@ -89,7 +99,7 @@ def settled(cell: Cell, old: Lock, new: Lock, changes: OriginChanges) -> Lock:
 
 
 def _pins(lock: Lock) -> Lock:
-    """With nothing that an address decides."""
+    """Return a lock without the fields that depend on URLs, for comparing pins."""
 
     def nameless(packages: tuple[CondaPackage, ...]) -> tuple[CondaPackage, ...]:
         return tuple(package.model_copy(update={"channel": ""}) for package in packages)

@@ -1,4 +1,4 @@
-"""The part of a cell's spec that decides its lock."""
+"""Extracts and hashes the parts of a cell's spec that decide its lock."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -19,15 +19,15 @@ P = TypeVar("P", CondaPackage, PyPIPackage)
 
 @dataclass(frozen=True)
 class Update:
-    """Which pins a new lock may not carry over from the old one."""
+    """The pins that a new lock must choose again, instead of copying them from the old lock."""
 
     everything: bool = False
     packages: frozenset[str] = frozenset()
     debs: frozenset[str] = frozenset()
-    """Freed in Debian alone, though conda has some of the same names."""
+    """The Debian packages to update. conda packages with the same names are not affected."""
     conda_limits: tuple[str, ...] = ()
     pip_limits: tuple[str, ...] = ()
-    """Both hold for this solve, and are no part of the spec."""
+    """Extra constraints for this solve only, like `conda_limits`. They are not part of the spec."""
     gone: frozenset[str] = frozenset()
     """The hashes of files that the mirrors have dropped. Their packages keep their versions."""
 
@@ -58,7 +58,7 @@ class Update:
 
 
 def request_of(cell: Cell) -> dict[str, Any]:
-    """The spec's keys that affect solving, whatever their order. Addresses are hashed separately."""
+    """Return the spec keys that affect solving, independent of line order. URLs are hashed separately."""
     spec = cell.spec
     return {
         "axes": {axis: value for axis, value in cell.axes.items() if value != "none"},
@@ -95,17 +95,17 @@ def request_of(cell: Cell) -> dict[str, Any]:
 
 
 def request_hash(cell: Cell) -> str:
-    """It goes into the image, with the lock."""
+    """Return the hash of the spec keys that affect solving. It is stored in the lock, and so also in the image."""
     request = request_of(cell)
     if cell.rules.hashes_addresses:
         request["channels"] = [channel_name(channel) for channel in cell.spec.channels]
         request["indexes"] = [without_credentials(index) for index in cell.spec.indexes]
-    # Leaving empty keys out lets the language grow without outdating every lock.
+    # Leave out empty keys, so that adding a key to the matrix language doesn't make every lock stale.
     return fingerprint({key: value for key, value in request.items() if value})
 
 
 def base_request(cell: Cell) -> str:
-    """Without the registry's host, so that a mirror of it gives the same digest."""
+    """Return a hash of the cell's `base` without its registry host, so that a mirror gives the same digest."""
     return fingerprint(re.sub(r"^(?!oci:)([^/]*[.:][^/]*|localhost)/", "", cell.spec.base or ""))[:12]
 
 

@@ -1,1 +1,1 @@
-"""What lies under conda and pip: Debian's packages, or a base image."""
+"""Pins the operating system underneath conda and pip: Debian's or Ubuntu's packages, or a base image."""

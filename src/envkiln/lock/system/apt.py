@@ -1,4 +1,4 @@
-"""apt as a resolver: it has a private state, and installs nothing."""
+"""Runs apt only as a resolver, with private state. It installs nothing."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -18,16 +18,16 @@ _SANDBOX_HOME, _SANDBOX_LISTS = "/envkiln/apt", "/envkiln/lists"
 @dataclass(frozen=True)
 class Apt:
     home: Path
-    """A temporary folder, since settings and sources may hold credentials."""
+    """The folder for apt's settings and sources. It is temporary, because those may contain credentials."""
     lists: Path
-    """Where the indexes are kept."""
+    """The folder where apt keeps its package indexes."""
     sandbox: Sandbox | None
-    """The root that has the programs. Without one, the host's run."""
+    """The sandbox that contains apt's programs. If it is None, the host's apt runs."""
     preinstalled: str = ""
-    """dpkg's status in a base image."""
+    """The contents of the base image's dpkg status file."""
 
     def path_of(self, name: str) -> str:
-        """A file of `home`, as apt sees it."""
+        """Return the path at which apt sees a file in `home`."""
         return f"{_SANDBOX_HOME if self.sandbox else self.home}/{name}"
 
     def configure(self, settings: Mapping[str, str]) -> None:
@@ -45,19 +45,19 @@ class Apt:
             "Dir::State::lists": _SANDBOX_LISTS if self.sandbox else str(self.lists),
             "Dir::State::status": self.path_of("status"),
         }
-        # Of two lines for one setting, apt takes the later.
+        # If a setting appears twice, apt uses the later line.
         pairs = [*defaults.items(), *proxy_settings().items(), *settings.items()]
         (self.home / "apt.conf").write_text("".join(f'{name} "{value}";\n' for name, value in pairs))
         self.set_installed("")
 
     def set_installed(self, stanzas: str) -> None:
-        """Beside the preinstalled packages, or in their place."""
+        """Tell apt that these packages are installed, as well as the preinstalled ones that they don't replace."""
         replaced = set(re.findall(r"^Package: .*", stanzas, re.MULTILINE))
         own = self.preinstalled.strip().split("\n\n")
         kept = [stanza for stanza in own if stanza and stanza.partition("\n")[0] not in replaced]
         (self.home / "status").write_text("\n\n".join([*kept, stanzas]))
 
-    def run(self, program: str, *arguments: str, hint: str = "apt's own words are above") -> str:
+    def run(self, program: str, *arguments: str, hint: str = "see apt's output above") -> str:
         env = {"APT_CONFIG": self.path_of("apt.conf"), **proxy_exceptions()}
         if not self.sandbox:
             return output_of([program, *arguments], env=env, hint=hint)

@@ -1,4 +1,4 @@
-"""What apt needs from this host to reach a mirror: proxies, certificate authorities and credentials."""
+"""Collects what apt needs from this host to reach a mirror: proxies, certificate authorities and credentials."""
 
 import os
 import shutil
@@ -22,7 +22,7 @@ _PROXY_FINDERS = ("::proxy-auto-detect", "::proxyautodetect")
 
 
 def authorities() -> bytes:
-    """Those that Python trusts and those of the system. They differ where Python comes from conda."""
+    """Return the CA certificates that Python or the system trusts. The two sets differ if Python comes from conda."""
     python = ssl.get_default_verify_paths()
     singles = Path(python.capath).glob("*.[0-9]") if python.capath else ()
     places = [python.cafile, os.environ.get("REQUESTS_CA_BUNDLE"), *_BUNDLES, *singles]
@@ -35,41 +35,47 @@ def authorities() -> bytes:
 
 
 def proxy_settings() -> dict[str, str]:
-    """The proxy variables as apt's settings. A sandbox's variables show in the process list, passwords and all."""
+    """Return the proxy variables as apt settings.
+
+    As sandbox variables, their passwords would show in the process list.
+    """
     proxies = getproxies_environment()
     return {f"Acquire::{scheme}::Proxy": proxies[scheme] for scheme in ("http", "https") if scheme in proxies}
 
 
 def proxy_exceptions() -> dict[str, str]:
-    """The variable that no setting can replace."""
+    """Return `no_proxy` as an environment variable, because apt has no setting that replaces it."""
     exceptions = getproxies_environment().get("no")
     return {"no_proxy": exceptions} if exceptions else {}
 
 
 def host_settings(urls: Iterable[str]) -> dict[str, str]:
-    """Of the settings of the host's apt, only those for reaching servers: no hooks, no pins."""
+    """Return the host's apt settings for reaching servers. Other settings, such as hooks and pins, are left out."""
     command = ["apt-config", "dump", "--no-empty", "--format=%f=%v%n", "Acquire::http", "Acquire::https"]
     lines = output_of(command).splitlines() if shutil.which("apt-config") else []
     settings = {name.lower(): value for name, _, value in (line.partition("=") for line in lines)}
     finders = {name.split("::")[1]: settings.pop(name) for name in list(settings) if name.endswith(_PROXY_FINDERS)}
     if proxy := settings.get("acquire::http::proxy"):
-        # apt prefers this one even to the variable https_proxy.
+        # The host's apt prefers this setting even to the variable https_proxy, so we do the same.
         settings.setdefault("acquire::https::proxy", proxy)
     return _found_proxies(finders, urls) | settings | _CREDENTIALS
 
 
 def _found_proxies(finders: Mapping[str, str], urls: Iterable[str]) -> dict[str, str]:
-    """A program that finds the proxy, such as auto-apt-proxy, is the host's and can't run in a sandbox."""
+    """Run the host's proxy detector, such as auto-apt-proxy, and return its answers as apt settings.
+
+    The detector is a program of the host, so apt can't run it from inside the sandbox.
+    """
     proxies = {}
     for url in map(urlsplit, dict.fromkeys(urls)):
         if finder := finders.get(url.scheme):
             server = f"{url.scheme}://{url.netloc.rpartition('@')[2]}/"
-            if answer := output_of([finder, server], hint="mend Proxy-Auto-Detect in this host's apt settings").split():
+            if answer := output_of([finder, server], hint="fix Proxy-Auto-Detect in this host's apt settings").split():
                 proxies[f"acquire::{url.scheme}::proxy::{url.hostname}"] = answer[0]
     return proxies
 
 
 def files_named(settings: Mapping[str, str], urls: Iterable[str]) -> list[Path]:
-    """What a sandbox must be shown: credentials, certificates, and mirrors that are folders."""
+    """Return the host paths to mount in apt's sandbox: credentials, certificates and local mirror folders."""
     folders = [url2pathname(urlsplit(url).path) for url in urls if url.startswith("file:")]
     return sorted({Path(path) for path in [*settings.values(), *folders] if path[:1] == "/" and os.path.exists(path)})

@@ -1,4 +1,4 @@
-"""Pins a base image, and learns what it already has."""
+"""Pins a base image, and finds out what it already contains."""
 
 import json
 import re
@@ -67,7 +67,7 @@ class BaseImage:
 
     @cached_property
     def debs(self) -> set[str]:
-        """The names of the packages that its dpkg has installed."""
+        """Return the names of the Debian packages that are installed in the base image."""
         parse = record_parser(DPKG_STATUS)
         return {record.name for record in parse(self._read(DPKG_STATUS[1:]))} if parse else set()
 
@@ -80,7 +80,10 @@ class BaseImage:
 
     @contextmanager
     def apt(self) -> Iterator[Apt]:
-        """A `base` resolves with its own apt, so that its sources, keys and preferences apply."""
+        """Yield an apt that resolves packages for this image.
+
+        A custom `base` uses its own apt, so that its sources, keys and preferences apply.
+        """
         cell = self.cell
         if not cell.spec.base:
             suite = cell.rules.debian[cell.spec.os].suite
@@ -88,7 +91,7 @@ class BaseImage:
                 yield apt
             return
         if not self.entry(DPKG_STATUS[1:]) or not self.entry("usr/bin/apt-get"):
-            hint = "take a base that is made from Debian or Ubuntu"
+            hint = "use a base image that is derived from Debian or Ubuntu"
             raise cell.error("needs Debian packages, and its base has no apt", hint=hint, at=cell.spec.base)
         with self.cache.scratch() as home:
             apt = Apt(home, home / "lists", self.sandbox, self._status)
@@ -103,13 +106,16 @@ class BaseImage:
             int(minor) for library in libraries if library for minor in re.findall(rb"GLIBC_2\.(\d+)", library.read())
         ]
         if not minors or not self.entry("bin/bash"):
-            hint = "take one that is made from Debian, Ubuntu or their like"
+            hint = "use a base image that is derived from Debian, Ubuntu or a similar system"
             raise self.cell.error("has a base without glibc and bash", hint=hint, at=self.cell.spec.base)
         return f"2.{max(minors)}"
 
     @cached_property
     def provided(self) -> dict[str, Provided]:
-        """Of two copies of a distribution, the one that Python would import."""
+        """Return the Python distributions in the base image.
+
+        If one is installed twice, use the copy that Python imports.
+        """
         order = {resolved(folder, self.root.tree): rank for rank, folder in enumerate(self._python[1]) if folder}
         found = sorted(self._distributions(order), reverse=True)
         theirs = parent.lock if (parent := self.cell.parent) and parent.has_layers else None
@@ -117,7 +123,11 @@ class BaseImage:
         return {distribution.name: distribution for _, distribution in found if distribution.name not in added}
 
     def has_its_own_build_of(self, project: str) -> bool:
-        """One that PyPI's wheels were not compiled against: conda's, or a vendor's such as 2.6.0a0+nv24.11."""
+        """Return whether the base image's build of a framework differs from the one that PyPI's wheels are compiled
+        against.
+
+        That is true of conda's builds, and of vendor builds such as 2.6.0a0+nv24.11.
+        """
         version, known = Version(self.provided[project].version), frameworks()[str(framework_of(project))]
         from_conda = (package.name for package in inventory_of(self.root.tree) if package.manager == "conda")
         return (
@@ -155,9 +165,7 @@ class BaseImage:
         outcome = self.sandbox.capture(["/usr/bin/env", "python3", "-s", "-c", _ASK_PYTHON])
         if outcome.status:
             cause = f"has a base in which python3 doesn't run: {outcome.stderr.strip()}"
-            raise self.cell.error(
-                cause, hint="leave `base_python` out, and Python comes from conda", at=self.cell.spec.base
-            )
+            raise self.cell.error(cause, hint="remove `base_python` to get Python from conda", at=self.cell.spec.base)
         version, interpreter, scripts, site_packages, search_path = json.loads(outcome.stdout.splitlines()[-1])
         prefix = scripts.removesuffix("/bin")
         site_packages = site_packages.removeprefix(f"{prefix}/")
@@ -177,7 +185,9 @@ def open_base(
 ) -> BaseImage | None:
     if cell.spec.os not in cell.rules.debian and not cell.spec.base:
         hint = "run `envkiln lock --upgrade`" + (" for what it extends" if cell.extends else "")
-        raise cell.error(f"is of edition {cell.edition}, which has no {cell.spec.os}", hint=hint, at=cell.spec.os)
+        raise cell.error(
+            f"is locked in edition {cell.edition}, which has no {cell.spec.os}", hint=hint, at=cell.spec.os
+        )
     if not (reference := base_reference(cell)):
         return None
     if cell.inherits_layers and old.base:

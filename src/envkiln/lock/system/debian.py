@@ -29,15 +29,18 @@ def solve_debian(
     cache: Cache,
     base: BaseImage | None,
 ) -> tuple[Deb, ...]:
-    """The base system and each group of packages. apt takes the old pins as installed, and so keeps them."""
+    """Return the pins of the base system and of each group of Debian packages, with their dependencies.
+
+    apt is told that the old pins are installed, so it keeps them where it can.
+    """
     os = BASE_IMAGE if cell.spec.base else cell.spec.os
     pins = {} if update.everything else {deb.name: deb for deb in old}
     lacking = [name for name in base_names(cell.rules, os, ()) if not (base and name in base.debs)]
     wanted = [name for group in (lacking, *groups) for name in group]
     for name in (name for name in wanted if is_a_snap(name, os)):
-        hint = "leave it out, or take `os: debian-12`, which has chromium, chromium-driver and firefox-esr"
+        hint = "remove it, or use `os: debian-12`, which has chromium, chromium-driver and firefox-esr"
         raise cell.error(
-            f"asks for '{name}', which {os} has only as a snap, and no container runs one", hint=hint, at=name
+            f"asks for '{name}', which {os} has only as a snap, and snaps don't run in containers", hint=hint, at=name
         )
     changes = [name for name in wanted if not _is_pinned(name, pins)] + [name for name in pins if name in update]
     if changes:
@@ -66,7 +69,7 @@ def installed_by(steps: str, apt: Apt) -> list[Deb]:
 
 
 def _chosen(steps: str, apt: Apt) -> list[Message]:
-    """The packages that `apt-get --simulate` said it would install."""
+    """Return the index entries of the packages that `apt-get --simulate` said it would install."""
     chosen = re.findall(r"^Inst ([^\s:]+)\S* (?:\[\S+\] )?\((\S+)", steps, re.MULTILINE)
     return apt.stanzas("show", [*map("=".join, chosen)])
 
@@ -80,7 +83,7 @@ def _deb_on(base: BaseImage, stanza: Message) -> Deb:
 
 
 def single_debs(cell: Cell, suite: str, names: Sequence[str], cache: Cache) -> tuple[Deb, ...]:
-    """The newest of each, without its dependencies."""
+    """Return the newest version of each named Debian package, without its dependencies."""
     with apt_for(cache, suite, cell.platform.architecture) as apt:
         found = {stanza["Package"]: _deb(stanza) for stanza in reversed(apt.stanzas("show", names))}
     if missing := [name for name in names if name not in found]:
@@ -118,11 +121,11 @@ def _explained(output: str, apt: Apt, cell: Cell, requests: Sequence[str]) -> In
         if version and version not in offered:
             return cell.error(f"can't get {request}", hint=f"the mirror has {', '.join(offered)}", at=request)
     if phased := _phased_that_would_fit(apt, requests):
-        hint = f"lock again in a few days, or take it now with `apt: [{', '.join(phased)}]`"
+        hint = f"lock again in a few days, or install it now with `apt: [{', '.join(phased)}]`"
         return cell.error("needs an update that Ubuntu is still phasing in", hint=hint, at=next(iter(typed), None))
     reasons = "\n".join(line for line in output.splitlines() if line.startswith((" ", "E:")))
     culprit = next((request for request in typed if f" {request.partition('=')[0]} " in reasons), None)
-    hint = "leave one of them out, or free the old pins with `envkiln lock --update`"
+    hint = "remove one of them, or update the old pins with `envkiln lock --update`"
     return cell.error(f"asks for Debian packages that don't fit together:\n{reasons}", hint=hint, at=culprit)
 
 
@@ -169,12 +172,12 @@ def _status(deb: Deb) -> str:
 
 
 def upstream_tarball(cell: Cell, request: Text, cache: Cache) -> DebianFile:
-    """The `.orig` tarball of a source given as SUITE/NAME, such as bookworm/hwloc."""
+    """Return the pin of the `.orig` tarball of a Debian source given as SUITE/NAME, such as bookworm/hwloc."""
     suite, _, name = request.partition("/")
     suites = [release.suite for os, release in cell.rules.debian.items() if not is_ubuntu(os)]
     if suite not in suites or not name:
         hint = f"write SUITE/NAME, with one of {', '.join(suites)}"
-        raise cell.error(f"names the Debian source '{request}'", hint=hint, at=request)
+        raise cell.error(f"has an invalid Debian source, '{request}'", hint=hint, at=request)
     with apt_for(cache, suite, cell.platform.architecture, kind="deb-src") as apt:
         stanzas = [stanza for stanza in apt.stanzas("showsrc", [name]) if stanza["Package"] == name]
     for stanza in stanzas:

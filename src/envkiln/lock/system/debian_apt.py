@@ -1,4 +1,4 @@
-"""Sets apt up for a system's own archives. It is the pinned apt, or the host's where that one can't run."""
+"""Sets up apt for Debian's or Ubuntu's archives. It uses envkiln's pinned apt, or the host's if that can't run."""
 
 import os
 import re
@@ -22,7 +22,7 @@ from envkiln.store.fetch import mirrors
 from envkiln.tools.apt import apt_root
 
 _DEBIAN_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
-"""In the pinned root, and on a Debian host."""
+"""The path of Debian's keys, both in the pinned apt's root and on a Debian host."""
 _COMPONENTS = "main contrib non-free"
 _VERSION = ("/usr/bin/apt-get", "--version")
 _UNKNOWN_KEY = re.compile("NO_PUBKEY|Missing key")
@@ -32,16 +32,19 @@ _UNKNOWN_KEY = re.compile("NO_PUBKEY|Missing key")
 class AptSources:
     system: Literal["debian", "ubuntu"]
     mirror_of: Mapping[str, str]
-    """By suite, with the release's own first."""
+    """The mirror of each suite, starting with the main suite."""
     components: str
     keyring: bytes | None = None
-    """Without one, Debian's keys are trusted."""
+    """The keys to trust. If it is None, Debian's keys are trusted."""
 
 
 def apt_for(
     cache: Cache, suite: str, architecture: str, *, kind: str = "deb", updates: bool = True
 ) -> AbstractContextManager[Apt]:
-    """apt with fresh, signature-checked indexes of a Debian suite. `kind` is deb or deb-src."""
+    """Return a context with an apt that has fresh, signature-checked indexes of a Debian suite.
+
+    `kind` is deb or deb-src.
+    """
     mirror_of = {suite: mirrors.debian_mirror("debian")}
     if updates:
         mirror_of[f"{suite}-updates"] = mirror_of[suite]
@@ -72,7 +75,7 @@ def apt_with(cache: Cache, sources: AptSources, architecture: str, kind: str = "
 
 
 def describe_apt(cache: Cache) -> str:
-    """Which apt would lock."""
+    """Return the version of the apt that locking would use, and whether it is the pinned one or the host's."""
     _site_keys()
     if sandbox := _sandbox_or_host(cache):
         return f"{sandbox.capture(_VERSION).stdout.splitlines()[0]}, pinned"
@@ -81,21 +84,24 @@ def describe_apt(cache: Cache) -> str:
 
 @once_per_call
 def _sandbox_or_host(cache: Cache) -> Sandbox | None:
-    """None stands for the host's apt. Finding out can take several timeouts, so it is not repeated for each cell."""
+    """Return the sandbox with the pinned apt, or None if the host's apt must be used.
+
+    The result is memoised for all cells, because finding out can take several timeouts.
+    """
     try:
         return _pinned(cache)
     except EnvkilnError as error:
         has_keys = os.path.exists(_DEBIAN_KEYRING) or _site_keys()
         if not (shutil.which("apt-get") and has_keys):
             raise
-        log.debug("use the host's apt, since the pinned one can't be had: %s", error.cause)
+        log.debug("use the host's apt, since the pinned one is not available: %s", error.cause)
         return None
 
 
 def _pinned(cache: Cache) -> Sandbox:
     sandbox = Sandbox(sandbox_kind(cache), apt_root(cache), network=True, building=True)
     if (outcome := sandbox.capture(_VERSION)).status:
-        hint = "it takes Linux 5.11, bubblewrap 0.11, and ENVKILN_CACHE on a local disk that allows programs"
+        hint = "it needs Linux 5.11, bubblewrap 0.11, and ENVKILN_CACHE on a local disk without noexec"
         raise EnvkilnError(f"the pinned apt doesn't start in the sandbox ({outcome.stderr.strip()})", hint=hint)
     return sandbox
 
@@ -111,7 +117,7 @@ def _site_keys(system: str = "debian") -> bytes | None:
         return Path(path).read_bytes()
     except OSError as error:
         cause = f"{_keyring_variable(system)} names {path}, which can't be read ({error.strerror})"
-        raise InputError(cause, hint="name a file that `gpg --export` wrote, or unset it") from None
+        raise InputError(cause, hint="set it to a file that `gpg --export` wrote, or unset it") from None
 
 
 def _keyrings(apt: Apt, own: bytes | None, site_keys: bytes | None) -> Iterator[str]:
@@ -121,14 +127,14 @@ def _keyrings(apt: Apt, own: bytes | None, site_keys: bytes | None) -> Iterator[
     elif apt.sandbox or os.path.exists(_DEBIAN_KEYRING):
         yield _DEBIAN_KEYRING
     if site_keys:
-        # apt tells a keyring's format by its name.
+        # apt detects a keyring's format from its file extension.
         name = "site.asc" if b"-----BEGIN PGP" in site_keys else "site.gpg"
         (apt.home / name).write_bytes(site_keys)
         yield apt.path_of(name)
 
 
 def _own_settings(apt: Apt, architecture: str) -> dict[str, str]:
-    """With these, apt reads nothing of the system that it runs on."""
+    """Return the settings that stop apt from reading the configuration and state of the system that it runs on."""
     return {
         "APT::Architecture": architecture,
         "APT::Architectures": architecture,

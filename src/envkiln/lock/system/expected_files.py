@@ -17,7 +17,10 @@ class BaseAdditions(NamedTuple):
 
 
 def base_additions(base: BaseImage | None, lock: Lock, old: Lock, once: Once) -> BaseAdditions:
-    """The user didn't ask for these packages, so an apt that is absent or fails gives a note and never a refusal."""
+    """Return the Debian packages that add standard files which a base image lacks, with notes about them.
+
+    The user didn't request these packages, so a missing or failing apt gives a note and never an error.
+    """
     if not (base and base.cell.spec.base and (system := lock.rules.ordinary_system)):
         return BaseAdditions()
     missing = {

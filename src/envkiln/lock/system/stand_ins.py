@@ -1,4 +1,4 @@
-"""Finds Ubuntu's package for a name of Debian's, so that features, tables and users' lists serve both."""
+"""Maps Debian package names to Ubuntu's, so that features, tables and users' lists work on both systems."""
 
 import re
 from collections.abc import Sequence
@@ -9,10 +9,14 @@ from envkiln.model.ubuntu import ubuntu_names
 
 
 def stand_ins_for(wanted: Sequence[str], apt: Apt) -> dict[str, str]:
-    """Ubuntu 24.04 added t64 to many names, and apt follows that only if no other package provides the old one."""
+    """Return Ubuntu's replacement for each wanted package that it has renamed.
+
+    Ubuntu 24.04 added t64 to many names, and apt follows a rename only if no other package provides the old name.
+    """
     known = set(apt.run("apt-cache", "pkgnames").split())
     renamed = [f"{name}t64" for name in wanted if name not in known and f"{name}t64" in known]
-    # One that doesn't provide its old name, such as libaio1t64, has a library of another name.
+    # A package that doesn't provide its old name, such as libaio1t64, has renamed its library too, so it is no
+    # replacement.
     found = {
         old: stanza["Package"]
         for stanza in apt.stanzas("show", renamed)
@@ -23,7 +27,7 @@ def stand_ins_for(wanted: Sequence[str], apt: Apt) -> dict[str, str]:
 
 
 def standing_in(deb: Deb, name: str) -> Deb:
-    """Make the pin provide the name that the cell asked for, since the plan looks for that."""
+    """Return the pin with the requested name added to its `provides`, because the build plan looks for that name."""
     provides = deb.provides if _provides(deb.provides, name) else f"{deb.provides}, {name}".removeprefix(", ")
     return deb.model_copy(update={"provides": provides})
 

@@ -1,4 +1,4 @@
-"""Sets apt up for Ubuntu's archive. It is the apt that locks Debian, so locking for arm64 needs no emulator."""
+"""Sets up apt for Ubuntu's archive. This is the same apt as for Debian, so locking for arm64 needs no emulator."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from envkiln.store.cache import Cache
 from envkiln.store.fetch import mirrors
 
 KEYRING = "usr/share/keyrings/ubuntu-archive-keyring.gpg"
-"""In Ubuntu's image. The lock pins that, and so also whom apt trusts."""
+"""The path of the archive keys in Ubuntu's image. The lock pins that image, and so also the keys that apt trusts."""
 _PHASED = "\nPhased-Update-Percentage: "
 
 
@@ -23,12 +23,16 @@ def ubuntu_archive(platform: Platform) -> Archive:
 
 @contextmanager
 def ubuntu_apt(cache: Cache, suite: str, platform: Platform, keyring: bytes, status: str) -> Iterator[Apt]:
-    """`keyring` and `status` are the image's. Updates that are still being phased in are out of this apt's reach."""
+    """Yield an apt for Ubuntu's archive that ignores updates which are still being phased in.
+
+    `keyring` and `status` are the archive keys and the dpkg status file from Ubuntu's image.
+    """
     mirror = mirrors.debian_mirror(ubuntu_archive(platform))
     mirror_of = dict.fromkeys([suite, f"{suite}-updates", f"{suite}-security"], mirror)
     sources = AptSources("ubuntu", mirror_of, "main restricted universe multiverse", keyring)
     with apt_with(cache, sources, platform.architecture) as apt:
-        # apt's own setting for this is heeded by `upgrade`, and not by `install`.
+        # apt's own setting for phased updates affects `upgrade` but not `install`, so we block those versions with apt
+        # pins.
         pins = (
             f"Package: {name}\nPin: version {version}\nPin-Priority: -1\n" for name, version in _phased(apt, status)
         )
@@ -37,7 +41,10 @@ def ubuntu_apt(cache: Cache, suite: str, platform: Platform, keyring: bytes, sta
 
 
 def _phased(apt: Apt, status: str) -> Iterator[tuple[str, str]]:
-    """If the image has a part of an update, the rest must match it, and so is not held back."""
+    """Yield the name and version of each update that is still being phased in.
+
+    An update is skipped if the image already has one of its packages, because the rest must then match.
+    """
     in_the_image = set(map(_upload, status.split("\n\n")))
     for index in sorted(apt.lists.glob("*-updates_*_Packages")):
         for stanza in index.read_text(errors="replace").split("\n\n"):
