@@ -148,7 +148,7 @@ def test_pixis_two_ranges_may_not_contradict_each_other(site, repository):
 def test_a_hash_holds_for_a_package_that_conda_has_too(site, repository, conda):
     repository.conda_python("lib", "1.0"), repository.conda("tool", depends=["lib"])
     site.extend(f"conda: [{conda}]\npip: ['lib==1.0 --hash=sha256:{WRONG}']")
-    assert "which no --hash allows" in site.envkiln("lock", status=2).stderr
+    assert "which matches no --hash" in site.envkiln("lock", status=2).stderr
     site.edit(WRONG, right := digest_of(repository.folder / "simple/lib/lib-1.0-py3-none-any.whl"))
     site.envkiln("build")
     assert [wheel["sha256"] for wheel in lock_of(site)["pypi"]] == [right]
@@ -176,9 +176,9 @@ def test_a_hash_of_any_algorithm_is_checked(site, repository, form):
     ("name", "text", "said"),
     [
         ("requirements.txt", f"URL/simple/lib/lib-1.0-py3-none-any.whl#sha265={WRONG}", "another sha265"),
-        ("requirements.txt", f"lib @ file:///gone/lib-1.0-py3-none-any.whl#sha256={WRONG}", "no --hash allows"),
-        ("requirements.txt", f"./code --hash=sha256:{WRONG}", "only a file's can be checked"),
         ("environment.yml", f"dependencies: ['URL/channel/noarch/tool-1.0-0.tar.bz2#{WRONG}']", "differs from"),
+        ("requirements.txt", f"lib @ file:///gone/lib-1.0-py3-none-any.whl#sha256={WRONG}", "matches no --hash"),
+        ("requirements.txt", f"./code --hash=sha256:{WRONG}", "only a file can be checked"),
     ],
     ids=["misspelled", "wheel of a freeze", "folder", "conda address"],
 )
@@ -229,7 +229,7 @@ def test_a_cpu_cell_gets_the_cpu_build_of_a_files_torch(torches, repository, lin
 @pytest.mark.slow
 def test_a_wrong_hash_of_torch_is_refused_in_a_cpu_cell_too(torches):
     taking(torches, "requirements.txt", f"torch==2.10.0 --hash=sha256:{WRONG}", "cuda: none")
-    assert "no --hash allows" in torches.envkiln("lock", status=2).stderr
+    assert "matches no --hash" in torches.envkiln("lock", status=2).stderr
 
 
 @pytest.mark.parametrize("keys", ["pip: [timm]", "pip: [torch]\nfrom_pypi: [pytorch]"], ids=["no fit", "insisted on"])

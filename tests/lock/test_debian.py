@@ -230,7 +230,7 @@ def test_without_a_sandbox_the_hosts_apt_locks_the_same(solve, monkeypatch, capl
     monkeypatch.setenv("ENVKILN_BWRAP", "false")
     monkeypatch.setenv("ENVKILN_SANDBOX", "namespaces")
     assert solve() == with_pinned
-    assert "use the host's apt, since the pinned one can't be had: no sandbox works" in caplog.text
+    assert "use the host's apt, since the pinned one is not available: no sandbox works" in caplog.text
     monkeypatch.delenv("ENVKILN_DEBIAN_KEYRING")
     with pytest.raises(EnvkilnError, match=r"NO_PUBKEY|Missing key"):
         solve()

@@ -165,7 +165,7 @@ def test_an_override_keeps_extras_and_the_users_own_pin_unless_that_is_against_i
 
 def test_a_wheel_for_another_python_is_refused(made_up, elsewhere):
     made_up.extend(f"pip: ['file://{elsewhere.wheel('tool', tag='cp310-cp310-linux_x86_64')}']")
-    assert "which is not for Python 3.12" in made_up.envkiln("lock", status=2).stderr
+    assert "which is not compatible with Python 3.12" in made_up.envkiln("lock", status=2).stderr
 
 
 def test_a_folder_is_known_by_where_it_is_and_gets_the_extras_of_all_its_lines(made_up, elsewhere):
@@ -192,8 +192,8 @@ def test_a_list_that_a_folder_names_outdates_the_lock(made_up, elsewhere):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("version =", "requires-python = 3.10\nversion =", "project.requires-python is wrong"),
-        ("dependencies = []", "dependencies = [{six = '*'}]", "project.dependencies.0 is wrong"),
+        ("version =", "requires-python = 3.10\nversion =", "project.requires-python is invalid"),
+        ("dependencies = []", "dependencies = [{six = '*'}]", "project.dependencies.0 is invalid"),
         ("requires = []", "requires = ['six @ http://127.0.0.1:9/six.whl']", "asks for six by an address"),
     ],
 )

@@ -62,7 +62,7 @@ def test_other_bytes_under_the_same_name_are_no_other_build(made_up, repository)
     made_up.extend("pip: [tool]")
     made_up.envkiln("lock")
     repository.wheel("tool", files={"tool.py": "changed"})
-    assert "has other bytes" in relock(made_up, status=1)
+    assert "has different contents" in relock(made_up, status=1)
 
 
 def test_an_extended_cell_is_mended_with_its_child(with_shell, repository):

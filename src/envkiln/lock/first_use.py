@@ -22,11 +22,11 @@ def data_warnings(cell: Cell, lock: Lock) -> Iterator[str]:
     for name, need in cell.folder.needs.of({name: versions[name] for name in versions.keys() - inherited}):
         if (data := need.data) and data not in told and (cell.cuda or not need.only_for_gpus):
             told.append(data)
-            if not _is_seen_to(cell, lock, data):
+            if not _seems_included(cell, lock, data):
                 yield f"{name} {need.why}; to include that in the image, add {data.as_a_matrix_has_it(name)}"
 
 
-def _is_seen_to(cell: Cell, lock: Lock, data: Data) -> bool:
+def _seems_included(cell: Cell, lock: Lock, data: Data) -> bool:
     spec = cell.spec
     if data.variable in spec.env or any(is_among(name, data.packages) for name in lock.names):
         return True
@@ -36,7 +36,12 @@ def _is_seen_to(cell: Cell, lock: Lock, data: Data) -> bool:
         return True
     words = (word.strip("'\"") for step in spec.run for word in step.script.split())
     texts = [*spec.files, *(file.path for file in lock.all_downloads), *words]
-    return any(_lies_above(path.rstrip("/"), place) for path in texts if path.count("/") > 1 for place in data.found_at)
+    return any(
+        _matches_or_contains(path.rstrip("/"), place)
+        for path in texts
+        if path.count("/") > 1
+        for place in data.found_at
+    )
 
 
 def _without_its_last_word(command: str) -> str:
@@ -44,7 +49,7 @@ def _without_its_last_word(command: str) -> str:
     return command.rpartition(" ")[0] if command.count(" ") > 1 else command
 
 
-def _lies_above(path: str, place: str) -> bool:
+def _matches_or_contains(path: str, place: str) -> bool:
     """Return whether `path` matches the glob `place`, or is a folder that contains it.
 
     A general folder such as /usr/share contains too much to count.

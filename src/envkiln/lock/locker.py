@@ -31,7 +31,7 @@ from envkiln.spec.parent import Parent
 from envkiln.spec.record import recorded_request
 from envkiln.store.cache import Cache
 
-_AT_ONCE = 4
+_CONCURRENCY = 4
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Locker:
         with self.cache.in_use():
             for depth in sorted({len(cell.lineage) for cell in olds}):
                 generation = [cell for cell in olds if len(cell.lineage) == depth]
-                results |= {self.locks.path(one.cell): one for one in side_by_side(locked, generation, _AT_ONCE)}
+                results |= {self.locks.path(one.cell): one for one in side_by_side(locked, generation, _CONCURRENCY)}
         for path, result in results.items():
             if not dry_run:
                 self._write(result)

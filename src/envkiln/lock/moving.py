@@ -109,7 +109,7 @@ class PinMover:
         try:
             new = self.locker.solved(self.cell, lock, Update(False, update.packages, update.debs, conda, pip))
         except InputError as error:
-            raise Blocked(next(self._holders(lock, targets), None) or error.cause.partition("\n")[0]) from None
+            raise Blocked(next(self._blockers(lock, targets), None) or error.cause.partition("\n")[0]) from None
         if new.from_pypi != lock.from_pypi:
             raise Blocked("the framework would have to come from PyPI; allow that with `from_pypi`")
         # A solve may loosen the requirements of an imported file, so check the new versions against them.
@@ -118,7 +118,7 @@ class PinMover:
                 raise Blocked(f"it needs {name} {version}, which conflicts with {line}")
         return new
 
-    def _holders(self, lock: Lock, targets: Sequence[WantedVersions]) -> Iterator[str]:
+    def _blockers(self, lock: Lock, targets: Sequence[WantedVersions]) -> Iterator[str]:
         for target in (target for target in targets[-1:] if target.manager == "conda"):
             for package in lock.conda:
                 for limit in limits_on(target.name, package):

@@ -23,7 +23,7 @@ def nearest_sibling(cell: Cell, own: Path) -> Lock | None:
     ending = f".{cell.platform.architecture}.json"
     axes = dict(_axes(own.name.removesuffix(ending)))
     others = {path: dict(_axes(path.name.removesuffix(ending))) for path in sorted(own.parent.glob(f"*{ending}"))}
-    for path in sorted(others, key=lambda path: _remoteness(axes, others[path])):
+    for path in sorted(others, key=lambda path: _axis_distance(axes, others[path])):
         with suppress(EnvkilnError):
             if lock := read_lock(path):
                 return lock if others[path].get("cuda") == axes.get("cuda") else _without_accelerated(lock)
@@ -34,7 +34,7 @@ def _axes(tag: str) -> Iterator[tuple[str, str]]:
     return ((found[1], found[2]) for part in tag.split("-") if (found := _AXIS.fullmatch(part)))
 
 
-def _remoteness(one: dict[str, str], other: dict[str, str]) -> tuple[bool, int, int]:
+def _axis_distance(one: dict[str, str], other: dict[str, str]) -> tuple[bool, int, int]:
     """Return a sort key for how much two cells' axes differ.
 
     A different Python version counts most, because few builds work with two Python versions.

@@ -19,7 +19,7 @@ from envkiln.lock.resolving.stacks import require_cuda_builds
 from envkiln.lock.solvers import SolveSetup
 from envkiln.lock.sources import SourceLocker
 from envkiln.lock.staleness.local_files import local_files
-from envkiln.lock.staleness.origins import settled
+from envkiln.lock.staleness.origins import old_lock_if_same_files
 from envkiln.lock.staleness.request import Update
 from envkiln.lock.supplies import missing_libraries, supplies_for
 from envkiln.lock.system.debian import solve_debian
@@ -67,7 +67,7 @@ def solve(cell: Cell, old: Lock | None, update: Update, cache: Cache, reporter: 
         local_files=local_files(cell, lock),
     )
     lock = _dated(lock, metadata, setup.before)
-    return settled(cell, old, lock, setup.changed) if old else lock
+    return old_lock_if_same_files(cell, old, lock, setup.changed) if old else lock
 
 
 def _resolved(

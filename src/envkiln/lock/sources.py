@@ -15,7 +15,7 @@ from envkiln.lock.dev_packages import lacks_a_compiler, missing_dev_packages
 from envkiln.lock.environment.limits import limits_of
 from envkiln.lock.extensions import BuildNeeds, build_needs
 from envkiln.lock.holding.build_tools import preferred_tools
-from envkiln.lock.holding.wishes import Wishes
+from envkiln.lock.holding.policy import HoldBackPolicy
 from envkiln.lock.nvcc import choose_nvcc
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.code import PythonProject
@@ -167,7 +167,9 @@ class SourceLocker:
         ]
         # The backend's output can reveal a missing system library. Check it if the backend has already failed, or if
         # setup.py looks for libraries, unless the project builds against torch.
-        may_lack = chosen and (chosen.metadata.doubt or shown.asks_for_libraries) and "torch" not in shown.against
+        may_lack = (
+            chosen and (chosen.metadata.backend_error or shown.asks_for_libraries) and "torch" not in shown.against
+        )
         failure = self.reader.failure_of(chosen.candidate) if chosen and may_lack else None
         is_compiled = needs.compiler or shown.uses_nvcc
         if chosen and self.cell.rules.building.sees_dev_packages:
@@ -263,7 +265,9 @@ class SourceLocker:
             pins=[pin for pin in self.update.keeping(previous.pypi) if pin not in gone],
         )
         if pin.sdist and (pin.sdist != previous.sdist or not solver.pins):
-            solver = replace(solver, preferred=preferred_tools(Wishes(self.cell), pin.sdist, requirements, solver))
+            solver = replace(
+                solver, preferred=preferred_tools(HoldBackPolicy(self.cell), pin.sdist, requirements, solver)
+            )
         limits = limits_of(self.cell.folder.needs, {package.name: package.version for package in against})
         same_versions = (f"{pin.name}=={pin.version}" for pin in gone)
         return solver.tools(requirements, [*(limit.spec for limit in limits), *same_versions])

@@ -11,7 +11,7 @@ from envkiln.model.lock import BASE_IMAGE, Lock
 from envkiln.spec.cell import Cell
 
 
-class Supplied(NamedTuple):
+class SummaryEntry(NamedTuple):
     name: str
     version: str
     origin: str
@@ -21,8 +21,8 @@ class Supplied(NamedTuple):
 
 
 class LockSummary(NamedTuple):
-    frameworks: list[Supplied]
-    cuda: Supplied | None
+    frameworks: list[SummaryEntry]
+    cuda: SummaryEntry | None
     packages: int
     download_size: int
     held_back: tuple[str, ...]
@@ -40,10 +40,10 @@ class LockSummary(NamedTuple):
 
 
 def summary_of(cell: Cell, lock: Lock) -> LockSummary:
-    found = [Supplied(one.name, one.version, "the base") for one in lock.provided if one.by == BASE_IMAGE]
-    found += (Supplied(wheel.name, wheel.version, _wheel_origin(wheel.version, wheel.asked)) for wheel in lock.pypi)
+    found = [SummaryEntry(one.name, one.version, "the base") for one in lock.provided if one.by == BASE_IMAGE]
+    found += (SummaryEntry(wheel.name, wheel.version, _wheel_origin(wheel.version, wheel.asked)) for wheel in lock.pypi)
     conda_names = {known.conda for known in frameworks().values()}
-    from_conda = [Supplied(one.name, one.version, one.channel) for one in lock.conda if one.name in conda_names]
+    from_conda = [SummaryEntry(one.name, one.version, one.channel) for one in lock.conda if one.name in conda_names]
     return LockSummary(
         frameworks=[*from_conda, *(one for one in found if framework_of(one.name))],
         cuda=next(_cudas(cell, lock, found), None),
@@ -57,17 +57,19 @@ def _wheel_origin(version: str, asked: str) -> str:
     return "its address" if asked else "its own index" if "+" in version else "PyPI"
 
 
-def _cudas(cell: Cell, lock: Lock, distributions: list[Supplied]) -> Iterator[Supplied]:
+def _cudas(cell: Cell, lock: Lock, distributions: list[SummaryEntry]) -> Iterator[SummaryEntry]:
     """Yield the CUDA versions in a lock with their origins, starting with the one that a framework's wheels load."""
     runtimes = [
-        Supplied("CUDA", cuda, one.origin)
+        SummaryEntry("CUDA", cuda, one.origin)
         for one in distributions
         if (cuda := runtime_wheel_cuda(one.name, one.version))
     ]
     yield from sorted(runtimes, key=lambda runtime: numbers(runtime.version), reverse=True)
     for one in distributions:
         if framework_of(one.name) and (cuda := local_version_cuda(one.version.partition("+")[2])):
-            yield Supplied("CUDA", cuda, one.origin)
-    yield from (Supplied("CUDA", one.version, one.channel) for one in lock.conda if one.name in CONDA_VERSION_PACKAGES)
+            yield SummaryEntry("CUDA", cuda, one.origin)
+    yield from (
+        SummaryEntry("CUDA", one.version, one.channel) for one in lock.conda if one.name in CONDA_VERSION_PACKAGES
+    )
     if cell.cuda and lock.os == BASE_IMAGE:
-        yield Supplied("CUDA", cell.cuda, "the base")
+        yield SummaryEntry("CUDA", cell.cuda, "the base")

@@ -36,14 +36,14 @@ _OF_GLIBC = (
 )
 
 
-class Supplies(NamedTuple):
+class PackageNeeds(NamedTuple):
     apt: tuple[str, ...]
     settings: dict[str, dict[str, str]]
     """The values of the lock's fields for caches, variables and files."""
     notes: list[str]
 
 
-def supplies_for(resolver: EnvironmentResolver, lock: Lock) -> Supplies:
+def supplies_for(resolver: EnvironmentResolver, lock: Lock) -> PackageNeeds:
     """Return the Debian packages and settings that the table of needs adds to a lock, with notes about them.
 
     An optional need applies only if the cell requests the package by name, or lists the use under `uses`.
@@ -89,7 +89,7 @@ def supplies_for(resolver: EnvironmentResolver, lock: Lock) -> Supplies:
     needs = cell.folder.needs.of(versions) if cell.rules.start_hook.caches else ()
     caches = {str(name): str(usual) for _, need in needs for name, usual in need.caches.items()}
     settings, remarks = needed_settings(resolver, lock, asked)
-    return Supplies(tuple(sorted(apt)), {"caches": dict(sorted(caches.items())), **settings}, [*notes, *remarks])
+    return PackageNeeds(tuple(sorted(apt)), {"caches": dict(sorted(caches.items())), **settings}, [*notes, *remarks])
 
 
 def _named(resolver: EnvironmentResolver) -> set[str]:
@@ -120,7 +120,7 @@ def missing_libraries(resolver: EnvironmentResolver, lock: Lock, cache: Cache) -
         wheel.name: {
             package: library
             for library in linkage.libraries
-            if _is_a_systems(library)
+            if _is_system_library(library)
             and (package := debian_package_of(library))
             and not has & {package, *_conda_names(library)}
         }
@@ -146,7 +146,7 @@ def _libraries_of_dependencies(resolver: EnvironmentResolver, project: str) -> s
     return {path.rpartition("/")[2] for path in paths}
 
 
-def _is_a_systems(library: str) -> bool:
+def _is_system_library(library: str) -> bool:
     return not (
         library_cuda_major(library)
         or is_among(library, (*_OF_GLIBC, *cuda_names().driver_libraries, "libcu*", "libnv*", "libnccl*"))

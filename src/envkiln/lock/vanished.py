@@ -28,10 +28,10 @@ def relocked(locker: Locker, cell: Cell, lock: Lock, fetcher_for: FetcherFor, er
 
     If any of these locks can't be repaired, none is written.
     """
-    mended = list(_mended(locker, cell, lock, fetcher_for))
-    if all(new == old for _, old, new, _ in mended):
+    repaired = list(_repaired(locker, cell, lock, fetcher_for))
+    if all(new == old for _, old, new, _ in repaired):
         raise EnvkilnError(error.cause, hint="try again later, or use another mirror")
-    for one, old, new, gone in mended:
+    for one, old, new, gone in repaired:
         if new != locker.locks.read(one):
             locker.locks.write(one, new)
             cause = f"its mirrors no longer have {_files(gone)}" if gone else "its parent was relocked"
@@ -40,10 +40,10 @@ def relocked(locker: Locker, cell: Cell, lock: Lock, fetcher_for: FetcherFor, er
                 f"RELOCKED {one.name}, since {cause}. The image will differ from earlier builds: {changes}. "
                 f"Commit {shown(locker.locks.path(one))}."
             )
-    return mended[-1][0], mended[-1][2]
+    return repaired[-1][0], repaired[-1][2]
 
 
-def _mended(
+def _repaired(
     locker: Locker, cell: Cell, lock: Lock, fetcher_for: FetcherFor
 ) -> Iterator[tuple[Cell, Lock, Lock, list[Input]]]:
     """Yield each cell with its old lock, its new lock and its vanished pins, starting with the oldest ancestor."""
@@ -51,7 +51,7 @@ def _mended(
     built = _in_its_layers(parent) if parent and parent.has_layers else set()
     gone = fetcher_for(cell, lock).vanished([pin for pin in lock.without_downloads().inputs if pin.sha256 not in built])
     if parent and isinstance(cell.extends, ParentCell):
-        yield from (earlier := list(_mended(locker, cell.extends.cell, parent.lock, fetcher_for)))
+        yield from (earlier := list(_repaired(locker, cell.extends.cell, parent.lock, fetcher_for)))
         cell = cell.extending(replace(cell.extends, cell=earlier[-1][0], lock=earlier[-1][2]))
     yield cell, lock, _replacing(locker, cell, lock, gone), gone
 

@@ -176,9 +176,14 @@ class CondaSolver:
         if not (self.have_moved and pins):
             return [*at_hand, *(package for package in pins if package.channel in self._urls)]
         offered = self.listed([package.name for package in pins])
-        return [*at_hand, *filter(None, (self._found_again(package, offered[package.name]) for package in pins))]
+        return [
+            *at_hand,
+            *filter(None, (self._same_build_in_channels(package, offered[package.name]) for package in pins)),
+        ]
 
-    def _found_again(self, old: CondaPackage, offered: Sequence[rattler.RepoDataRecord]) -> CondaPackage | None:
+    def _same_build_in_channels(
+        self, old: CondaPackage, offered: Sequence[rattler.RepoDataRecord]
+    ) -> CondaPackage | None:
         """Look for an old pin's build in the first channel that has the package, and return None if it isn't there."""
         channels = {self._place(record)[0] for record in offered}
         first = next((name for name in self._urls if name in channels), None)

@@ -13,7 +13,7 @@ from envkiln.store.fetch import http
 from envkiln.store.fetch.fetcher import at_the_line_of, changed_file
 from envkiln.store.fetch.unhashed import measured
 
-_IN_ITS_PLACE = {
+_WRONG_CONTENT = {
     "a web page": re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)\b", re.IGNORECASE),
     "a Git LFS pointer": re.compile(rb"version \S+/spec/v1\s+oid sha256:"),
 }
@@ -43,6 +43,6 @@ def pin_file(wanted: WantedFile, cache: Cache) -> Download:
 def _require_the_file_itself(wanted: WantedFile, fetched: Path) -> None:
     with fetched.open("rb") as file:
         start = b"" if wanted.path.lower().endswith((".html", ".htm")) else file.read(1000)
-    for what in (what for what, pattern in _IN_ITS_PLACE.items() if pattern.match(start)):
+    for what in (what for what, pattern in _WRONG_CONTENT.items() if pattern.match(start)):
         hint = f"use the file's direct download link; or, to keep this content, add `sha256: {fetched.name}`"
         raise InputError(f"{redacted(wanted.url)} gives {what}, and not the file itself", hint=hint)

@@ -16,7 +16,7 @@ from envkiln.store.cache import Cache
 from envkiln.store.fetch.fetcher import at_the_line_of
 from envkiln.store.fetch.hub import Hub, HubListing
 
-_AT_ONCE = 8
+_CONCURRENCY = 8
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class ModelPinner:
             )
 
         card = vars(info.card_data) if info.card_data else {}
-        with at_the_line_of(model.repo), ThreadPoolExecutor(_AT_ONCE) as pool:
+        with at_the_line_of(model.repo), ThreadPoolExecutor(_CONCURRENCY) as pool:
             try:
                 pin = LockedModel(
                     repo=model.repo,
@@ -75,7 +75,7 @@ class ModelPinner:
                 )
             except ValidationError as error:
                 cause = f"the hub lists {error.errors()[0]['input']!r} for the model {model.repo}, "
-                    "which can't go into an image"
+                cause += "which can't go into an image"
                 raise EnvkilnError(cause, hint="choose its files with `only`, or tell its publisher") from None
         return pin, ModelChoice(formats=formats, note=None if named else _note(model.repo, sizes, set(taken)))
 

@@ -33,5 +33,5 @@ def ceiling_over(chosen: Candidate, wanted: Iterable[str], pip: PipSolver, cuda:
 
 
 def _fits(candidate: Candidate, pip: PipSolver, cuda: str) -> bool:
-    limits: Iterable[Requirement] = pip.as_seen(candidate).requirements_on(CELL_CUDA)
+    limits: Iterable[Requirement] = pip.effective_metadata(candidate).requirements_on(CELL_CUDA)
     return all(limit.specifier.contains(cuda) for limit in limits if pip.python.applies(limit))

@@ -34,7 +34,7 @@ def clashes_in(resolver: EnvironmentResolver) -> dict[str, Clash]:
         (better, worse)
         for family in families.values()
         for better, worse in itertools.combinations(
-            sorted(family, key=lambda name: _merit(name, resolver), reverse=True), 2
+            sorted(family, key=lambda name: _preference(name, resolver), reverse=True), 2
         )
         if better not in wheels[worse].needs and worse not in wheels[better].needs
     ]
@@ -74,7 +74,7 @@ def _differ(one: WheelContents, other: WheelContents) -> bool:
     return any(other.checksums.get(path, checksum) != checksum for path, checksum in one.checksums.items())
 
 
-def _merit(name: str, resolver: EnvironmentResolver) -> tuple[bool, ...]:
+def _preference(name: str, resolver: EnvironmentResolver) -> tuple[bool, ...]:
     """Return a sort key that prefers the build which suits the cell.
 
     The build for the cell's hardware comes first. Next comes a headless build, because an image has no display.

@@ -24,7 +24,7 @@ from envkiln.lock.environment.conda_request import (
 from envkiln.lock.environment.conflicts import CondaConflict
 from envkiln.lock.environment.inherited import ParentConstraints
 from envkiln.lock.holding.conda_holds import CondaHold, conda_holds
-from envkiln.lock.holding.wishes import Wishes, is_own_lock
+from envkiln.lock.holding.policy import HoldBackPolicy, is_own_lock
 from envkiln.model.facts import frameworks, holding_facts
 from envkiln.model.lock import CondaPackage, Lock
 from envkiln.spec.cell import Cell
@@ -46,7 +46,7 @@ class CondaEnvironment:
         self.limits = list(limits)
         self._held = set(parent.conda_names)
         """The conda dependencies that no wheel may replace, because other packages need conda's build."""
-        self._out_of_reach: list[str] = []
+        self._unsatisfiable: list[str] = []
         """The specs that pip's solution wanted and conda could not satisfy."""
         self.companions: dict[str, CondaRequest] = {}
         """The pip requirements that are installed from conda because their framework is, by project name."""
@@ -94,7 +94,11 @@ class CondaEnvironment:
         Other requested packages and old pins are not downgraded.
         """
         kept = {package.name for package in self._old.conda} if is_own_lock(self._cell, self._old) else set()
-        holds = [hold for hold in conda_holds(Wishes(self._cell), self.packages, self._solver) if hold.name not in kept]
+        holds = [
+            hold
+            for hold in conda_holds(HoldBackPolicy(self._cell), self.packages, self._solver)
+            if hold.name not in kept
+        ]
         asked = {spec_name(spec) for request in self._requests() for spec in request.specs}
         firm = {*asked, *kept, *holding_facts().always_new} - {hold.name for hold in holds}
         floors = tuple(f"{one.name} >={one.version}" for one in self.packages if one.name in firm)
@@ -144,7 +148,7 @@ class CondaEnvironment:
             return []
         holds = {hold.spec for hold in self.holds}
         own = [spec for spec in self.specs if spec_name(spec) == had.by and spec not in holds]
-        beyond = [spec for spec in self._out_of_reach if spec_name(spec) == had.by]
+        beyond = [spec for spec in self._unsatisfiable if spec_name(spec) == had.by]
         listed = {str(record.version) for record in self._solver.builds_of([had.by]).get(had.by, ())}
         allowed = (
             one
@@ -165,12 +169,12 @@ class CondaEnvironment:
         provides_more = Counter(one.by for one in self.provided.values())[by] > 1
         return not (by in of_frameworks or project in self.companions or provides_more)
 
-    def objector_to(self, package: str, version: Version) -> str | None:
+    def conflict_with(self, package: str, version: Version) -> str | None:
         """Return a conda requirement or package that conflicts with this version of `package`, or None."""
         lines = (line for line in self._cell.spec.conda if spec_name(line) == package)
         typed = next((line for line in lines if not admits(line, version.public)), None)
         project = next(name for name, one in self.provided.items() if one.by == package)
-        return typed or next(self._objectors(project, version), None)
+        return typed or next(self._conflicting_packages(project, version), None)
 
     def only_for_the_cli(self) -> set[str]:
         """Return the names of the packages that only the conda command needs."""
@@ -180,8 +184,10 @@ class CondaEnvironment:
     def features_allow(self, project: str, version: Version) -> bool:
         """Return whether the features' conda packages are compatible with this version of a project."""
         lines = self._cell.spec.conda
-        of_features = set(lines).difference(Wishes(self._cell).own(lines))
-        return not of_features or self._with_their_needs(of_features).isdisjoint(self._objectors(project, version))
+        of_features = set(lines).difference(HoldBackPolicy(self._cell).own(lines))
+        return not of_features or self._with_their_needs(of_features).isdisjoint(
+            self._conflicting_packages(project, version)
+        )
 
     def _with_their_needs(self, specs: Iterable[str]) -> set[str]:
         by_name = {package.name: package for package in self.packages}
@@ -190,39 +196,41 @@ class CondaEnvironment:
             needed += (other for other in by_name[name].needs if other in by_name and other not in needed)
         return set(needed)
 
-    def make_way(self, wishes: Mapping[str, Version], given_by_address: Collection[str]) -> bool:
+    def adjust_to_pip(self, chosen: Mapping[str, Version], given_by_address: Collection[str]) -> bool:
         """Adjust conda's packages to the versions that pip's solver chose instead of conda's.
 
         Return whether pip must solve again. False means that pip's wheels can simply replace conda's packages.
         """
-        later = {self.provided[name].by for name in wishes if wishes[name] > Version(self.provided[name].version)}
+        later = {self.provided[name].by for name in chosen if chosen[name] > Version(self.provided[name].version)}
         if any(hold.name in later for hold in self.holds):
             self.holds = {hold: request for hold, request in self.holds.items() if hold.name not in later}
             self._solve()
             return True
         cli = self.only_for_the_cli()
-        objectors = {project: set(self._objectors(project, version)) for project, version in wishes.items()}
-        if any(cli & names for names in objectors.values()):
+        conflicting = {
+            project: set(self._conflicting_packages(project, version)) for project, version in chosen.items()
+        }
+        if any(cli & names for names in conflicting.values()):
             log.debug(
                 "the conda command gets its own environment, because of %s",
-                [project for project in wishes if cli & objectors[project]],
+                [project for project in chosen if cli & conflicting[project]],
             )
             self.is_cli_apart = True
             self._solve()
             return True
-        if held := [project for project in wishes if self.is_held(project)]:
-            self._move_towards(held[0], wishes[held[0]])
+        if held := [project for project in chosen if self.is_held(project)]:
+            self._move_towards(held[0], chosen[held[0]])
             return True
         replaced_before = {package.replaced_by for package in self._old.conda}
         movable = [
             project
-            for project in wishes
-            if project not in given_by_address and (objectors[project] or project not in replaced_before)
+            for project in chosen
+            if project not in given_by_address and (conflicting[project] or project not in replaced_before)
         ]
-        if self._move_exactly({self.provided[project].by: wishes[project].public for project in movable}):
+        if self._move_exactly({self.provided[project].by: chosen[project].public for project in movable}):
             return True
-        self._held |= {self.provided[project].by for project in wishes if objectors[project]}
-        return any(objectors.values())
+        self._held |= {self.provided[project].by for project in chosen if conflicting[project]}
+        return any(conflicting.values())
 
     def cli_apart(self, kept: Sequence[CondaPackage]) -> tuple[CondaPackage, ...]:
         if not self.is_cli_apart:
@@ -256,18 +264,18 @@ class CondaEnvironment:
     def _package(self, name: str) -> CondaPackage:
         return next(package for package in self.packages if package.name == name)
 
-    def _objectors(self, project: str, version: Version) -> Iterator[str]:
+    def _conflicting_packages(self, project: str, version: Version) -> Iterator[str]:
         by = self.provided[project].by
         for package in self.packages:
             if not all(admits(spec, version.public) for spec in limits_on(by, package)):
                 yield package.name
 
-    def _move_towards(self, project: str, wish: Version) -> None:
+    def _move_towards(self, project: str, wanted: Version) -> None:
         had = self.provided[project]
-        versions = f"<={wish.public}" if wish < Version(had.version) else f">{self._package(had.by).version}"
+        versions = f"<={wanted.public}" if wanted < Version(had.version) else f">{self._package(had.by).version}"
         spec = f"{had.by} {versions}"
         if not self.try_limit([CondaRequest(f"{project}{versions}, for the pip requirements", (), None, (spec,))]):
-            self._out_of_reach.append(spec)
+            self._unsatisfiable.append(spec)
 
     def _move_exactly(self, versions: Mapping[str, str]) -> bool:
         builds = self._solver.builds_of(versions) if versions else {}

@@ -37,7 +37,7 @@ class _Resolver(Protocol):
     def installed(self) -> PipSolution: ...
 
 
-class _Demand(NamedTuple):
+class _LibraryNeed(NamedTuple):
     wheel: Candidate
     soname: Soname
     cuda: int
@@ -105,7 +105,7 @@ class GpuLibraries:
             else:
                 yield f"{demand.cause}, and no {library.title} {demand.soname.major} fits the rest of the cell"
 
-    def _demands(self) -> Iterator[_Demand]:
+    def _demands(self) -> Iterator[_LibraryNeed]:
         resolver = self.resolver
         if not resolver.cell.cuda:
             return
@@ -128,20 +128,20 @@ class GpuLibraries:
                 is_optional_part = any(one.is_linked and not one.is_essential for one in wanted)
                 for one in wanted if (majors is None or cuda in majors) and not is_optional_part else ():
                     if soname := one.name_for(cuda):
-                        yield _Demand(chosen.candidate, soname, cuda, binary.has_runpath, follows)
+                        yield _LibraryNeed(chosen.candidate, soname, cuda, binary.has_runpath, follows)
 
-    def _has(self, demand: _Demand) -> bool:
+    def _has(self, demand: _LibraryNeed) -> bool:
         if self.base and any(path.endswith(f"/{demand.soname.text}") for path in self.base.root.tree):
             return True
         return (self._conda_has(demand) and self._reaches_conda(demand)) or bool(self._folder_in_a_wheel(demand))
 
-    def _conda_has(self, demand: _Demand) -> bool:
+    def _conda_has(self, demand: _LibraryNeed) -> bool:
         soname, library = demand.soname, demand.soname.library
         majors = {package.name: package.version.partition(".")[0] for package in self.resolver.conda.packages}
         in_the_toolkit = not library.apart and majors.get("cudatoolkit") == str(demand.cuda)
         return in_the_toolkit or majors.get(library.conda) == str(soname.major)
 
-    def _reaches_conda(self, demand: _Demand) -> bool:
+    def _reaches_conda(self, demand: _LibraryNeed) -> bool:
         """Return whether the wheel's loader could find the library if conda provided it.
 
         conda's `lib` folder must stay off LD_LIBRARY_PATH, but from CUDA 12 on, the toolkit has its own folder.
@@ -150,7 +150,7 @@ class GpuLibraries:
         is_searched = not demand.has_runpath or demand.follows_a_framework or has_a_folder
         return is_searched and not self.resolver.cell.spec.base_python
 
-    def _may_come_from_conda(self, demand: _Demand) -> bool:
+    def _may_come_from_conda(self, demand: _LibraryNeed) -> bool:
         is_the_cells = demand.cuda == major(str(self.resolver.cell.cuda))
         return bool(demand.soname.library.conda) and is_the_cells and self._reaches_conda(demand)
 
@@ -159,17 +159,17 @@ class GpuLibraries:
         """Return whether the cell has NVIDIA's cuBLAS wheel. If so, a conda library would bring a second cuBLAS."""
         return any(name.startswith("nvidia-cublas") for name in self.resolver.installed)
 
-    def _is_loaded_by_a_framework(self, demand: _Demand) -> bool:
+    def _is_loaded_by_a_framework(self, demand: _LibraryNeed) -> bool:
         return demand.follows_a_framework and demand.project not in self._added
 
-    def _folder_in_a_wheel(self, demand: _Demand) -> str | None:
+    def _folder_in_a_wheel(self, demand: _LibraryNeed) -> str | None:
         chosen = self.resolver.installed.get(demand.project)
         if not (chosen and chosen.candidate.is_wheel):
             return None
         paths = contents_of(chosen.candidate, self.resolver.pip.files).checksums
         return next((posixpath.dirname(path) for path in paths if path.endswith(f"/{demand.soname.text}")), None)
 
-    def _add_from_conda(self, demands: list[_Demand]) -> bool:
+    def _add_from_conda(self, demands: list[_LibraryNeed]) -> bool:
         specs, causes = dict[str, None](), dict[str, str]()
         for demand in demands:
             library, is_in_one_package = demand.soname.library, demand.cuda < 12 and not demand.soname.library.apart
@@ -183,7 +183,7 @@ class GpuLibraries:
             self._added |= causes
         return fits
 
-    def _add_wheel(self, demand: _Demand) -> bool:
+    def _add_wheel(self, demand: _LibraryNeed) -> bool:
         """Add NVIDIA's wheel as a requirement of the wheel that needs it, and return whether it was added.
 
         It is added only if a matching version exists. Otherwise uv would backtrack to other versions of the dependent

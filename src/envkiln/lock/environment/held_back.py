@@ -20,7 +20,7 @@ from envkiln.model.facts import framework_of
 from envkiln.spec.language.requirements import requirement_name
 
 _KEPT = "the earlier pin was kept; `envkiln lock --update {}` tries the newest"
-_UNTOLD = "the solver traded it for the versions of other packages"
+_NO_SINGLE_CAUSE = "the solver traded it for the versions of other packages"
 
 
 def held_back(resolver: EnvironmentResolver) -> list[str]:
@@ -30,8 +30,8 @@ def held_back(resolver: EnvironmentResolver) -> list[str]:
     of_interest |= holds.moved_in(holds.ties.survey) if holds.ties else set()
     projects = sorted(of_interest & resolver.solution.keys() - resolver.pip.directs.keys() - held.keys())
     with ThreadPoolExecutor(16) as pool:
-        from_conda = pool.submit(lambda: [line for name, line in _of_conda(resolver) if name not in held])
-        of_pip = filter(None, pool.map(lambda project: _of_pip(project, resolver), projects))
+        from_conda = pool.submit(lambda: [line for name, line in _conda_explanations(resolver) if name not in held])
+        of_pip = filter(None, pool.map(lambda project: _pip_explanation(project, resolver), projects))
         own_first = sorted(held, key=lambda name: (name not in resolver.requested, name))
         return [*of_pip, *from_conda.result(), *(held[name] for name in own_first)]
 
@@ -58,7 +58,7 @@ def upper_limits(resolver: EnvironmentResolver) -> dict[str, tuple[str, ...]]:
     limits = {
         project: tuple(
             f"{name} {requirement.specifier}"
-            for name, requirement in _asked_of(project, resolver)
+            for name, requirement in _requirements_on(project, resolver)
             if any(bound.operator in ("<", "<=", "==", "~=") for bound in requirement.specifier)
         )
         for project in resolver.solution
@@ -66,7 +66,7 @@ def upper_limits(resolver: EnvironmentResolver) -> dict[str, tuple[str, ...]]:
     return {project: found for project, found in limits.items() if found}
 
 
-def _of_pip(project: str, resolver: EnvironmentResolver) -> str | None:
+def _pip_explanation(project: str, resolver: EnvironmentResolver) -> str | None:
     version, asked = resolver.versions[project], asked_versions(project, resolver.wanted, resolver.pip.python)
     if any(bound.operator in ("==", "===") and not bound.version.endswith("*") for bound in asked):
         return None
@@ -103,17 +103,17 @@ def _pip_causes(project: str, newest: Version, resolver: EnvironmentResolver) ->
     for limit in resolver.unstated:
         if not asked_versions(project, [limit.spec], pip.python).contains(newest):
             yield f"envkiln adds {limit}"
-    for name, requirement in _asked_of(project, resolver):
+    for name, requirement in _requirements_on(project, resolver):
         if not requirement.specifier.contains(newest):
             yield f"{resolver.solution[name].candidate} needs {project}{requirement.specifier}"
     if resolver.solution[project].candidate.is_provided:
         is_built = project in resolver.solvers.parent.built
         yield f"it comes from {PARENT if is_built else 'the base' if spec.base_python else 'conda'}"
     yield from _unmet_needs(usable[newest.public], resolver)
-    yield _KEPT.format(project) if any(pin.name == project for pin in pip.pins) else _UNTOLD
+    yield _KEPT.format(project) if any(pin.name == project for pin in pip.pins) else _NO_SINGLE_CAUSE
 
 
-def _asked_of(project: str, resolver: EnvironmentResolver) -> Iterator[tuple[str, Requirement]]:
+def _requirements_on(project: str, resolver: EnvironmentResolver) -> Iterator[tuple[str, Requirement]]:
     for name, chosen in resolver.solution.items():
         lines = list(chosen.metadata.requirements_on(project)) if project in chosen.needs else []
         plain = [line for line in lines if resolver.pip.python.applies(line)]
@@ -132,7 +132,7 @@ def _unmet_needs(newest: Candidate, resolver: EnvironmentResolver) -> Iterator[s
         *(extra for line in asked if requirement_name(line) == newest.name for extra in Requirement(line).extras),
     }
     unmet = {}
-    for line in resolver.pip.as_seen(newest).requires:
+    for line in resolver.pip.effective_metadata(newest).requires:
         with suppress(InvalidRequirement):
             requirement, name = Requirement(line), requirement_name(line)
             has = Version(cuda) if name == CELL_CUDA and cuda else versions.get(name)
@@ -148,7 +148,7 @@ def _unmet_needs(newest: Candidate, resolver: EnvironmentResolver) -> Iterator[s
         yield f"that needs {name}{unmet[name]}, and the cell has {versions[name]}"
 
 
-def _of_conda(resolver: EnvironmentResolver) -> Iterator[tuple[str, str]]:
+def _conda_explanations(resolver: EnvironmentResolver) -> Iterator[tuple[str, str]]:
     locked = {package.name: package for package in resolver.conda.packages}
     specs = {spec_name(spec): spec for spec in resolver.cell.spec.conda if not resolver.cell.inherits(spec)}
     for name, builds in sorted(resolver.solvers.conda.builds_of(specs).items()) if specs else ():
@@ -181,4 +181,4 @@ def _conda_causes(name: str, newest: list[rattler.RepoDataRecord], resolver: Env
         ]
 
     yield from (f"that needs {need}" for need in min(map(unmet, newest), key=len))
-    yield _KEPT.format(name) if any(pin.name == name for pin in resolver.solvers.old.conda) else _UNTOLD
+    yield _KEPT.format(name) if any(pin.name == name for pin in resolver.solvers.old.conda) else _NO_SINGLE_CAUSE

@@ -19,7 +19,12 @@ from envkiln.spec.pip_sources import may_take_cpu_build
 
 
 def notes_on(resolver: EnvironmentResolver, lock: Lock, clashes: Mapping[str, Clash]) -> list[str]:
-    notes = [*_origins(resolver, lock), *_accelerators(resolver, lock), *_doubts(resolver), *_unheeded(resolver)]
+    notes = [
+        *_origins(resolver, lock),
+        *_accelerators(resolver, lock),
+        *_uncertainties(resolver),
+        *_ignored_lines(resolver),
+    ]
     notes += notes_on_holds(resolver.holds)
     notes += (
         f"{clash.winner} provides {clash.module}, so {name} has only its record" for name, clash in clashes.items()
@@ -72,7 +77,7 @@ def _way_to_a_cpu_build(cell: Cell, axis: str, project: str) -> str:
     return "`envkiln lock --upgrade` takes conda's CPU build if one fits, and "
 
 
-def _unheeded(resolver: EnvironmentResolver) -> Iterator[str]:
+def _ignored_lines(resolver: EnvironmentResolver) -> Iterator[str]:
     """Yield a note for each of the user's requirements or options that had no effect."""
     yield from (f"`pip_overrides` takes the place of {line}" for line in resolver.overruled)
     parent = resolver.solvers.parent
@@ -86,7 +91,7 @@ def _unheeded(resolver: EnvironmentResolver) -> Iterator[str]:
     ):
         yield f"{line}] adds nothing, since its metadata is not at hand; name its index, or what that extra needs"
     for line in (line for line in resolver.wanted if requirement_name(line) not in parent.built):
-        if (chosen := resolver.solution.get(requirement_name(line))) and not chosen.metadata.doubt:
+        if (chosen := resolver.solution.get(requirement_name(line))) and not chosen.metadata.backend_error:
             known = set(map(canonicalize_name, chosen.metadata.extras))
             unknown = sorted(extra for extra in Requirement(line).extras if canonicalize_name(extra) not in known)
             yield from (f"{chosen.candidate} has no extra '{extra}', so that adds nothing" for extra in unknown)
@@ -100,14 +105,14 @@ def _unheeded(resolver: EnvironmentResolver) -> Iterator[str]:
     yield from (text for option, text in unused if option.origin.file not in resolver.cell.spec.user_files)
 
 
-def _doubts(resolver: EnvironmentResolver) -> Iterator[str]:
+def _uncertainties(resolver: EnvironmentResolver) -> Iterator[str]:
     for limit in resolver.waived_limits:
         yield f"the requirements rule out {limit}"
     for name in sorted(resolver.fit.waived & resolver.installed.keys()):
         yield f"{resolver.installed[name].candidate} may be built for another CUDA or torch, and no other version fits"
     for chosen in resolver.installed.values():
-        if doubt := chosen.metadata.doubt:
-            yield f"{chosen.candidate} has the requirements that it states, since its build backend failed: {doubt}"
+        if error := chosen.metadata.backend_error:
+            yield f"{chosen.candidate} has the requirements that it states, since its build backend failed: {error}"
     files = {name: chosen.candidate.file for name, chosen in resolver.installed.items() if not chosen.candidate.direct}
     if resolver.cell.spec.exclude_newer and (
         undated := [name for name, file in files.items() if file and file.link and not file.uploaded]

@@ -21,8 +21,8 @@ from envkiln.lock.environment.gpu_libraries import GpuLibraries
 from envkiln.lock.environment.inherited import ParentConstraints
 from envkiln.lock.environment.limits import UnstatedLimit, limits_of
 from envkiln.lock.holding.pip_holds import PipHolds
+from envkiln.lock.holding.policy import HoldBackPolicy, is_own_lock
 from envkiln.lock.holding.survey import SolutionSurvey
-from envkiln.lock.holding.wishes import Wishes, is_own_lock
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.explanation import PipExplanation
 from envkiln.lock.pip.fit import CELL_CUDA, CudaFit
@@ -172,7 +172,7 @@ class EnvironmentResolver:
         own = (line for line in own if line != any_version(line) and line not in (*spec.pip_overrides, *self.overruled))
         optional = (limit for limit in self.unstated if limit.optional and requirement_name(limit.spec) in involved)
         inferred = (name for name, _ in self.fit.linkages if name in involved and self.fit.is_inferred(name))
-        if self.holds.give_way(involved, self.provided):
+        if self.holds.relax_one_limit(involved, self.provided):
             return True
         if lines := list(own):
             self.overruled += lines
@@ -241,7 +241,7 @@ class EnvironmentResolver:
         pins: list[Distribution | PyPIPackage] = [*old.provided, *self.solvers.pip.pins]
         before = {pin.name: Version(pin.version) for pin in pins if is_own_lock(self.cell, old)}
         survey = SolutionSurvey(
-            Wishes(self.cell),
+            HoldBackPolicy(self.cell),
             self.pip,
             self.solution,
             [line for line in self.wanted if line not in self.overruled],
@@ -279,24 +279,24 @@ class EnvironmentResolver:
     def _require_inherited_builds(self) -> None:
         for package, project in self.shadowed.items():
             had = self.solvers.parent.built[project]
-            if objector := self.conda.objector_to(package, Version(had.version)):
-                cause = f"inherits its own build of {project} {had.version}, but {objector} needs another version"
+            if conflicting := self.conda.conflict_with(package, Version(had.version)):
+                cause = f"inherits its own build of {project} {had.version}, but {conflicting} needs another version"
                 raise self.cell.error(
-                    cause, hint="install the conflicting package with `pip` instead, or remove it", at=objector
+                    cause, hint="install the conflicting package with `pip` instead, or remove it", at=conflicting
                 )
 
     def _move_conda_for_pip(self) -> bool:
-        wishes = {
+        differing = {
             name: chosen.candidate.version
             for name, chosen in self.solution.items()
             if name in self.provided and chosen.candidate != Candidate(name, Version(self.provided[name].version))
             if not (name in self.pip.hashed and chosen.candidate.version == Version(self.provided[name].version))
         }
-        for name in wishes.keys() & self.pip.directs.keys():
+        for name in differing.keys() & self.pip.directs.keys():
             if self.cell.spec.base_python or self.conda.is_held(name):
                 text = f"you require {name} from an address, but the cell already gets it from conda or its base"
                 raise PipConflict(PipExplanation(text, frozenset([name]), frozenset([name])))
-        return bool(wishes) and self.conda.make_way(wishes, self.pip.directs)
+        return bool(differing) and self.conda.adjust_to_pip(differing, self.pip.directs)
 
     def _read_extras_of_large_packages(self) -> bool:
         lines = [*self.wanted, *(line for chosen in self.solution.values() for line in chosen.metadata.requires)]
@@ -312,7 +312,7 @@ class EnvironmentResolver:
             for name, chosen in self.installed.items()
             if chosen.candidate.is_compiled
             and (self.cell.cuda or has_framework)
-            and (chosen.metadata.speaks_of_gpus or name in self.requested)
+            and (chosen.metadata.mentions_gpus or name in self.requested)
             and not (is_cuda_package(name) or framework_of(name))
         ]
         with ThreadPoolExecutor(4) as pool:
@@ -324,8 +324,8 @@ class EnvironmentResolver:
     def _follow(self, wheel: Candidate, linkage: Linkage) -> bool:
         """Adapt the solve to what a wheel links to, and return whether pip must solve again."""
         project = linkage.framework and frameworks()[linkage.framework].distribution
-        if linkage.framework and project in self.provided and self._is_foreign(str(project)):
-            self._take_from_elsewhere(wheel, linkage.framework)
+        if linkage.framework and project in self.provided and self._is_not_pypi_build(str(project)):
+            self._use_compatible_build(wheel, linkage.framework)
             return True
         old = {one.name: one.version for one in self.solvers.old.provided} | {
             one.name: one.version for one in self.solvers.old.pypi
@@ -336,19 +336,20 @@ class EnvironmentResolver:
             return True
         known = self.versions | ({CELL_CUDA: Version(self.cell.cuda)} if self.cell.cuda else {})
         added = map(
-            Requirement, set(self.pip.as_seen(wheel).requires) - set(self.solution[wheel.name].metadata.requires)
+            Requirement,
+            set(self.pip.effective_metadata(wheel).requires) - set(self.solution[wheel.name].metadata.requires),
         )
         return any(
             new.name not in known or not new.specifier.contains(known[new.name], prereleases=True) for new in added
         )
 
-    def _is_foreign(self, project: str) -> bool:
+    def _is_not_pypi_build(self, project: str) -> bool:
         base = self.solvers.base
         if project in self.solvers.parent.built:
             return all(wheel.name != project for wheel in self.solvers.old.pypi)
         return base.has_its_own_build_of(project) if base and self.cell.spec.base_python else True
 
-    def _take_from_elsewhere(self, wheel: Candidate, framework: str) -> None:
+    def _use_compatible_build(self, wheel: Candidate, framework: str) -> None:
         project, cell = frameworks()[framework].distribution, self.cell
         if wheel.direct:
             raise AbiConflict(wheel, framework)

@@ -5,8 +5,8 @@ from datetime import date
 
 from packaging.version import Version
 
+from envkiln.lock.holding.policy import HoldBackPolicy, is_never_tied
 from envkiln.lock.holding.timeline import next_break
-from envkiln.lock.holding.wishes import Wishes, is_never_tied
 from envkiln.lock.pip.finder import installable
 from envkiln.lock.pip.solver import PipSolver
 from envkiln.model.facts import holding_facts
@@ -18,11 +18,11 @@ _COMPILED_AGAINST = "numpy"
 
 
 def preferred_tools(
-    wishes: Wishes, sdist: PyPIPackage, requirements: Iterable[str], pip: PipSolver
+    policy: HoldBackPolicy, sdist: PyPIPackage, requirements: Iterable[str], pip: PipSolver
 ) -> dict[str, Version]:
     finder = pip.files.finder
     uploaded = next((file.uploaded for file in finder.files(sdist.name) if file.may_be(sdist)), None)
-    if wishes.are_off or not uploaded or not wishes.is_old(day := date.fromisoformat(uploaded[:10])):
+    if policy.are_off or not uploaded or not policy.is_old(day := date.fromisoformat(uploaded[:10])):
         return {}
     preferred: dict[str, Version] = {}
     for name in set(map(requirement_name, requirements)) - {_COMPILED_AGAINST, *pip.provided}:

@@ -14,8 +14,8 @@ from packaging.version import InvalidVersion, Version
 
 from envkiln.base.versions import series
 from envkiln.lock.conda.solver import CondaSolver, admits, spec_name
-from envkiln.lock.holding.timeline import DatedRelease, Era, contemporary, era_of, next_break, series_began
-from envkiln.lock.holding.wishes import Wishes, is_never_tied
+from envkiln.lock.holding.policy import HoldBackPolicy, is_never_tied
+from envkiln.lock.holding.timeline import DatedRelease, Era, era_of, next_break, release_for_era, series_began
 from envkiln.model.facts import frameworks
 from envkiln.model.lock import CondaPackage
 
@@ -35,23 +35,23 @@ class CondaHold(NamedTuple):
         return f"{self.name} {self.bound}"
 
 
-def conda_holds(wishes: Wishes, packages: Sequence[CondaPackage], solver: CondaSolver) -> list[CondaHold]:
+def conda_holds(policy: HoldBackPolicy, packages: Sequence[CondaPackage], solver: CondaSolver) -> list[CondaHold]:
     """Return a hold for each package in a conda solution that is newer than the old package which depends on it."""
-    by_name, cell = {package.name: package for package in packages if package.is_for_python}, wishes.cell
-    lines = [line for line in wishes.own(cell.spec.conda) if spec_name(line) in by_name]
+    by_name, cell = {package.name: package for package in packages if package.is_for_python}, policy.cell
+    lines = [line for line in policy.own(cell.spec.conda) if spec_name(line) in by_name]
     capped = {spec_name(line) for line in lines if _IS_CAPPED.search(line.rpartition("::")[2])} - {"python"}
-    dated = {spec_name(line) for line in wishes.dated(lines)}
-    if wishes.are_off or not (capped or dated):
+    dated = {spec_name(line) for line in policy.dated(lines)}
+    if policy.are_off or not (capped or dated):
         return []
     python, builds = by_name["python"].version, solver.builds_of(by_name)
     releases = {name: list(_releases(builds.get(name, ()), python, name, lines)) for name in by_name}
-    leads = [(wishes.stated_era, name) for name in dated if wishes.stated_era]
+    leads = [(policy.stated_era, name) for name in dated if policy.stated_era]
     for name in capped - dated:
         version = by_name[name].version
         day = next((one.day for one in releases[name] if one.version == _parsed(version)), None)
         is_chosen = any(line.endswith(version) for line in lines if spec_name(line) == name)
         has_later = any(rattler.Version(str(one.version)) > rattler.Version(version) for one in releases[name])
-        if day and wishes.is_old(day) and (is_chosen or has_later):
+        if day and policy.is_old(day) and (is_chosen or has_later):
             leads += ((era_of(name, version, day), need) for need in by_name[name].needs)
     axes = {package for axis in cell.frameworks for package in (frameworks()[axis].conda, frameworks()[axis].variant)}
     seen, holds = {*axes, *(set(map(spec_name, cell.spec.conda)) - set(map(spec_name, lines)))}, []
@@ -61,7 +61,7 @@ def conda_holds(wishes: Wishes, packages: Sequence[CondaPackage], solver: CondaS
         if name in seen or name not in by_name or is_never_tied(name):
             continue
         seen.add(name)
-        if release := contemporary(releases[name], era, python):
+        if release := release_for_era(releases[name], era, python):
             later = era._replace(day=max(era.day, series_began(releases[name], release.version)))
             leads += ((later, need) for need in by_name[name].needs)
             if rattler.Version(by_name[name].version) > rattler.Version(str(release.version)):

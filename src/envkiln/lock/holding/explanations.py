@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from envkiln.lock.holding.limit import Firmness
+from envkiln.lock.holding.limit import LimitPriority
 from envkiln.lock.holding.pip_holds import PipHolds
 from envkiln.lock.holding.rejections import rejections_in
 from envkiln.lock.holding.survey import SolutionSurvey
@@ -20,7 +20,7 @@ def held_by(holds: PipHolds) -> dict[str, str]:
     survey, causes = holds.ties.survey, {}
     for name, tie in holds.ties.tied.items():
         version = survey.version(name)
-        has_moved = name in holds.preferred and version < holds.unheld.get(name, version)
+        has_moved = name in holds.preferred and version < holds.before_holds.get(name, version)
         could_be_later = any(one.is_usable and one.version > version for one in survey.releases(name))
         if has_moved or (could_be_later and (name in holds.preferred or version <= tie.release.version)):
             causes[name] = f"it goes with {tie.era.cause}"
@@ -48,7 +48,7 @@ def notes_on_holds(holds: PipHolds) -> Iterator[str]:
     survey = ties.survey
     for limit in holds.waived.values():
         is_broken = limit.project in survey.solution and not limit.admits(survey.version(limit.project))
-        if limit.firmness == Firmness.HOLD and is_broken:
+        if limit.priority == LimitPriority.HOLD and is_broken:
             chosen = survey.solution[limit.project].candidate
             yield f"the requirements need {chosen}, so it could not be held back ({limit.why})"
     majors = {name: next_break(tie.release.version) for name, tie in ties.tied.items() if name in survey.kept}

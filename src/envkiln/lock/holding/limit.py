@@ -7,7 +7,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 
-class Firmness(IntEnum):
+class LimitPriority(IntEnum):
     """The priority of a limit. In a conflict, the solver relaxes the limit with the lowest priority first."""
 
     STAY_NEW = 0
@@ -20,7 +20,7 @@ class Firmness(IntEnum):
 class Limit(NamedTuple):
     project: str
     bounds: str
-    firmness: Firmness
+    priority: LimitPriority
     kind: str
     """The purpose of the limit. A project has at most one limit of each kind."""
     why: str = ""

@@ -7,17 +7,17 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from envkiln.lock.holding.limit import Firmness, Limit
+from envkiln.lock.holding.limit import Limit, LimitPriority
 from envkiln.lock.holding.survey import SolutionSurvey, lowest_admitted
 from envkiln.lock.pip.candidate import Candidate
 from envkiln.lock.pip.finder import installable
 from envkiln.model.facts import framework_of
 
-_READ_AT_ONCE = 8
+_CONCURRENT_READS = 8
 _MOST_READ = 120
 
 
-def against_prereleases(survey: SolutionSurvey) -> Iterator[Limit]:
+def prerelease_limits(survey: SolutionSurvey) -> Iterator[Limit]:
     """Yield limits that replace unrequested pre-releases with final versions, preferably the newest.
 
     uv may choose a pre-release just to keep another package at its newest version.
@@ -29,11 +29,11 @@ def against_prereleases(survey: SolutionSurvey) -> Iterator[Limit]:
         listed = list(installable(survey.pip.listed(name), survey.pip.python))
         wheels = (one.version for one in listed if one.is_wheel or not chosen.candidate.is_wheel)
         finals = [version for version in wheels if not version.is_prerelease and asked.contains(version)]
-        if finals and not (survey.wishes.cell.spec.pip.allows_prereleases or survey.asked_of(name, ()).prereleases):
+        if finals and not (survey.policy.cell.spec.pip.allows_prereleases or survey.asked_of(name, ()).prereleases):
             early = "".join(f",!={one.version}" for one in listed if one.version.is_prerelease)
             why = f"{chosen.candidate.version} would fit too, and is a pre-release"
             newest, oldest = f">={max(finals).public}{early}", f">={min(finals).public}{early}"
-            yield Limit(name, newest, Firmness.HOLD, "pre-release", why, fallback=oldest)
+            yield Limit(name, newest, LimitPriority.HOLD, "pre-release", why, fallback=oldest)
 
 
 class Rejection(NamedTuple):
@@ -63,14 +63,14 @@ def rejections_in(survey: SolutionSurvey) -> Iterator[Rejection]:
                 yield Rejection(name, other, fixed[other], bounds[0])
 
 
-def against_rejections(survey: SolutionSurvey) -> Iterator[Limit]:
+def rejection_limits(survey: SolutionSurvey) -> Iterator[Limit]:
     for rejection in rejections_in(survey):
         name, other, version, _ = rejection
         were_locked_together = {name, other} <= set(survey.kept) and not survey.was_lowered(other, version)
         if were_locked_together or not _may_move(survey, name):
             continue
         if older := _newest_that_accepts(survey, survey.solution[name].candidate, other, version):
-            yield Limit(name, f"<={older.public}", Firmness.HOLD, f"extra for {other}", f"that {rejection}")
+            yield Limit(name, f"<={older.public}", LimitPriority.HOLD, f"extra for {other}", f"that {rejection}")
 
 
 def _may_move(survey: SolutionSurvey, name: str) -> bool:
@@ -90,9 +90,9 @@ def _newest_that_accepts(survey: SolutionSurvey, chosen: Candidate, other: str, 
     listed, asked = installable(survey.pip.listed(chosen.name), survey.pip.python), survey.asked_of(chosen.name, ())
     older = [one for one in listed if one.is_wheel and one.version < chosen.version and not one.version.is_prerelease]
     older = [one for one in older if asked.contains(one.version)][:_MOST_READ]
-    with ThreadPoolExecutor(_READ_AT_ONCE) as pool:
-        for start in range(0, len(older), _READ_AT_ONCE):
-            batch = older[start : start + _READ_AT_ONCE]
+    with ThreadPoolExecutor(_CONCURRENT_READS) as pool:
+        for start in range(0, len(older), _CONCURRENT_READS):
+            batch = older[start : start + _CONCURRENT_READS]
             for candidate, metadata in zip(batch, pool.map(survey.pip.read, batch), strict=True):
                 # A version that doesn't mention the other project at all can't use it either, so stop looking.
                 if not any(metadata.requirements_on(other)):

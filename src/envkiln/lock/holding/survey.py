@@ -15,8 +15,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from envkiln.lock.holding.policy import HoldBackPolicy
 from envkiln.lock.holding.timeline import DatedRelease
-from envkiln.lock.holding.wishes import Wishes
 from envkiln.lock.pip.candidate import CoreMetadata
 from envkiln.lock.pip.finder import installable, release_days
 from envkiln.lock.pip.interpreter import Interpreter
@@ -35,7 +35,7 @@ _EXTRA = re.compile(r"""extra\s*==\s*["']([^"']+)""")
 
 @dataclass(frozen=True)
 class SolutionSurvey:
-    wishes: Wishes
+    policy: HoldBackPolicy
     pip: PipSolver
     solution: PipSolution
     wanted: Sequence[str]
@@ -59,16 +59,16 @@ class SolutionSurvey:
 
     @cached_property
     def own_lines(self) -> list[str]:
-        return [*self.wishes.own([*self.wanted, *self.limits])]
+        return [*self.policy.own([*self.wanted, *self.limits])]
 
     @cached_property
     def requested(self) -> set[str]:
-        return set(map(requirement_name, self.wishes.own(self.wanted))) & self.solution.keys()
+        return set(map(requirement_name, self.policy.own(self.wanted))) & self.solution.keys()
 
     @cached_property
     def of_features(self) -> set[str]:
         """Return the projects that features request, and their dependencies."""
-        spec, own = self.wishes.cell.spec, set(self.own_lines)
+        spec, own = self.policy.cell.spec, set(self.own_lines)
         lines = (line for line in (*spec.pip.wanted, *spec.pip_dependencies_of) if line not in own)
         found = [name for name in map(requirement_name, lines) if name in self.solution]
         for name in found:
@@ -77,7 +77,7 @@ class SolutionSurvey:
 
     @cached_property
     def named_by_features(self) -> set[str]:
-        lines = self.wishes.cell.spec.pip.wanted
+        lines = self.policy.cell.spec.pip.wanted
         return set(map(requirement_name, lines)) - set(map(requirement_name, self.own_lines))
 
     @cached_property

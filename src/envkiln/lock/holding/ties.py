@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
+from envkiln.lock.holding.policy import is_never_tied
 from envkiln.lock.holding.survey import SolutionSurvey
-from envkiln.lock.holding.timeline import DatedRelease, Era, contemporary, era_of, series_began
-from envkiln.lock.holding.wishes import is_never_tied
+from envkiln.lock.holding.timeline import DatedRelease, Era, era_of, release_for_era, series_began
 from envkiln.model.facts import holding_facts
 from envkiln.spec.language.requirements import requirement_name
 
@@ -24,7 +24,7 @@ class Tie(NamedTuple):
     """Whether the package is only an optional dependency, which is not worth downgrading another package for."""
 
 
-class _Lead(NamedTuple):
+class _PendingTie(NamedTuple):
     era: Era
     is_loose: bool
     project: str
@@ -44,20 +44,20 @@ class Ties:
     """The projects that might need holding back, but whose index gives no upload dates."""
 
     def __post_init__(self) -> None:
-        survey, leads = self.survey, list[_Lead]()
+        survey, leads = self.survey, list[_PendingTie]()
         # The `as_of` date overrides the dates of a project's pins, because its authors ran those pins with the packages
         # of that date.
-        dated = set(map(requirement_name, survey.wishes.dated(survey.own_lines))) & survey.solution.keys()
-        if stated := survey.wishes.stated_era:
+        dated = set(map(requirement_name, survey.policy.dated(survey.own_lines))) & survey.solution.keys()
+        if stated := survey.policy.stated_era:
             for name in dated:
-                leads += [_Lead(stated, False, name)] if survey.is_free(name) else self._leads(name, stated)
+                leads += [_PendingTie(stated, False, name)] if survey.is_free(name) else self._leads(name, stated)
         pins = [name for name in survey.capped if survey.is_pinned(name) and name not in dated]
         self._follow(leads := [*leads, *self._from(pins)])
         # Skip the packages that are already tied. Their own, earlier upload dates would pull the rest further back.
-        if more := self._from(name for name in self._pushed_back() if name not in (*pins, *dated, *self.tied)):
+        if more := self._from(name for name in self._possibly_old() if name not in (*pins, *dated, *self.tied)):
             self._follow([*leads, *more])
 
-    def _pushed_back(self) -> Iterator[str]:
+    def _possibly_old(self) -> Iterator[str]:
         """Yield the packages that may be at an old version because of an upper bound, an exact pin or a hold."""
         survey = self.survey
         for name, chosen in survey.solution.items():
@@ -65,10 +65,10 @@ class Ties:
             if name in survey.capped or needs_a_pin or name in self.moved:
                 yield name
 
-    def _from(self, suspects: Iterable[str]) -> list[_Lead]:
+    def _from(self, suspects: Iterable[str]) -> list[_PendingTie]:
         """Record which of the suspects are at an old version, and return the packages directly tied to those."""
         self.survey.read_ahead(names := [name for name in suspects if self._may_matter(name)])
-        self.old_releases |= (old := {name: era for name in names if (era := self._own_era(name))})
+        self.old_releases |= (old := {name: era for name in names if (era := self._era_if_old(name))})
         return [lead for name, era in old.items() for lead in self._leads(name, era)]
 
     def _may_matter(self, name: str) -> bool:
@@ -79,12 +79,12 @@ class Ties:
         movable.update(filter(self._may_be_held, self._neighbours(name)))
         return bool(movable) and not survey.solution[name].candidate.direct
 
-    def _own_era(self, name: str) -> Era | None:
+    def _era_if_old(self, name: str) -> Era | None:
         survey, version = self.survey, self.survey.version(name)
         if not (day := survey.day_of(name)):
             self.undated |= {name} if survey.has_later(name) and not survey.releases(name) else set()
             return None
-        if not (survey.wishes.is_old(day) and (survey.is_pinned(name) or survey.has_later(name))):
+        if not (survey.policy.is_old(day) and (survey.is_pinned(name) or survey.has_later(name))):
             return None
         return era_of(name, version, day, overrides_pins=survey.was_lowered(name, version))
 
@@ -98,26 +98,26 @@ class Ties:
 
         Authors test such add-ons only against their current versions.
         """
-        maker = self.survey.solution[name].metadata.maker
-        for other, chosen in self.survey.solution.items() if maker else ():
-            if chosen.metadata.maker == maker and name in chosen.needs:
+        repository_owner = self.survey.solution[name].metadata.repository_owner
+        for other, chosen in self.survey.solution.items() if repository_owner else ():
+            if chosen.metadata.repository_owner == repository_owner and name in chosen.needs:
                 bounds = (bound for line in chosen.metadata.requirements_on(name) for bound in line.specifier)
                 if not any(bound.operator in (">", ">=", "==", "~=") for bound in bounds):
                     yield other
 
-    def _leads(self, name: str, era: Era) -> Iterator[_Lead]:
+    def _leads(self, name: str, era: Era) -> Iterator[_PendingTie]:
         firm = {*self.survey.solution[name].needs, *self.survey.requested}
-        yield from (_Lead(era, other not in firm, other) for other in self._neighbours(name))
+        yield from (_PendingTie(era, other not in firm, other) for other in self._neighbours(name))
 
     def _may_be_held(self, name: str) -> bool:
         survey = self.survey
         return not is_never_tied(name) and name not in survey.named_by_features and survey.is_free(name)
 
-    def _follow(self, leads: list[_Lead]) -> None:
-        if not_before := dict(self._lost(self._walk(leads, {}))):
+    def _follow(self, leads: list[_PendingTie]) -> None:
+        if not_before := dict(self._dates_after_deletions(self._walk(leads, {}))):
             self._walk(leads, not_before)
 
-    def _lost(self, absent: Iterable[str]) -> Iterator[tuple[str, date]]:
+    def _dates_after_deletions(self, absent: Iterable[str]) -> Iterator[tuple[str, date]]:
         """Yield a later target date for each project whose early files the index has deleted, as PyPI did with
         jaxlib's.
 
@@ -132,7 +132,7 @@ class Ties:
             if day := min((release.day for release in survey.releases(name) if release.is_usable), default=None):
                 yield from ((one, day) for one in (name, *named_by) if named_by)
 
-    def _walk(self, leads: list[_Lead], not_before: dict[str, date]) -> set[str]:
+    def _walk(self, leads: list[_PendingTie], not_before: dict[str, date]) -> set[str]:
         """Tie the given packages and their dependencies to dates. Return the projects with no version at their date.
 
         If a package is reached with several dates, the earliest wins. A later dependent declares the lower bounds that
@@ -150,10 +150,10 @@ class Ties:
             era = era._replace(day=max(era.day, not_before.get(name, date.min)))
             releases = survey.releases(name, within := self._within(name))
             self.undated |= set() if releases or not survey.has_choice(name) else {name}
-            release = contemporary(releases, era, survey.pip.python.version)
+            release = release_for_era(releases, era, survey.pip.python.version)
             if release and (lowest := survey.first_with_its_extras(name, release.version)) > release.version:
                 releases = survey.releases(name, within := within & f">={lowest.public}")
-                release = contemporary(releases, era, survey.pip.python.version)
+                release = release_for_era(releases, era, survey.pip.python.version)
             if release:
                 self.tied[name] = Tie(era, release, within, is_loose)
                 # If the chosen version is later than the target date, its dependencies need that later date too.
@@ -161,7 +161,7 @@ class Ties:
             # A private index may give no dates, but the public index may still date the package's dependencies, so we
             # go on.
             for need in survey.solution[name].needs if release or not releases else ():
-                heapq.heappush(leads, _Lead(era, is_loose, need))
+                heapq.heappush(leads, _PendingTie(era, is_loose, need))
         return seen - self.tied.keys()
 
     def _within(self, name: str) -> SpecifierSet:

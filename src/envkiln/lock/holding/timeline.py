@@ -43,7 +43,7 @@ def current_on(day: date, releases: Sequence[DatedRelease]) -> Version | None:
     return max((release.version for release in releases if release.day <= day), default=None)
 
 
-def contemporary(releases: Sequence[DatedRelease], era: Era, python: str) -> DatedRelease | None:
+def release_for_era(releases: Sequence[DatedRelease], era: Era, python: str) -> DatedRelease | None:
     """Return the installable version closest to the one that was current on the era's date, or else None."""
     then = current_on(era.day, releases)
     usable = sorted(release for release in releases if release.is_usable)

@@ -79,21 +79,23 @@ class BackendRunner:
         asked: list[str] = []
         for _ in range(2):
             with self.fetcher.cache.scratch() as work:
-                self._furnish(work, code, [line for line in (*declared, *asked) if requirement_name(line) != "torch"])
+                self._prepare_folder(
+                    work, code, [line for line in (*declared, *asked) if requirement_name(line) != "torch"]
+                )
                 sandbox = self._sandbox()
                 mounts = [*sandbox.mounts, Mount(work, "/tmp")]
                 outcome = replace(sandbox, env=variables, mounts=mounts, workdir=f"/tmp/src/{subdirectory}").capture(
                     command
                 )
-                known, asked = asked, json.loads(_left_in(work, "asked.json") or "[]")
-                if metadata := _left_in(work, "METADATA"):
+                known, asked = asked, json.loads(_read_output(work, "asked.json") or "[]")
+                if metadata := _read_output(work, "METADATA"):
                     return read_metadata(metadata)._replace(builds_with=tuple(asked))
                 has_started = (work / "started").exists()
                 if asked == known:
                     break
         raise BackendFailed(outcome.stdout + outcome.stderr, has_started=has_started)
 
-    def _furnish(self, work: Path, code: Tree, requirements: Sequence[str]) -> None:
+    def _prepare_folder(self, work: Path, code: Tree, requirements: Sequence[str]) -> None:
         paths = PythonPaths(self.python.series, "/usr/bin/env python3", _TOOLS, "site-packages")
         try:
             wheels = self.solve_tools(requirements, replace(self.python, platform=host_platform()))
@@ -132,7 +134,7 @@ def undeclared_tools(project: PythonProject) -> list[str]:
     return [tool for module, tool in UNDECLARED_TOOLS.items() if project.insists_on(module)]
 
 
-def _left_in(work: Path, name: str) -> bytes:
+def _read_output(work: Path, name: str) -> bytes:
     """Return the contents of a file that the backend wrote, or no bytes if it is missing or is a symlink.
 
     The project's code is untrusted, and a symlink could point at this host's files.

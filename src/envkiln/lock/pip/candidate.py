@@ -55,12 +55,12 @@ class CoreMetadata(NamedTuple):
     requires: tuple[str, ...] = ()
     requires_python: str | None = None
     extras: tuple[str, ...] = ()
-    speaks_of_gpus: bool = False
+    mentions_gpus: bool = False
     builds_with: tuple[str, ...] = ()
     """The build requirements that an sdist's backend adds to those in pyproject.toml."""
-    doubt: str = ""
+    backend_error: str = ""
     """The build backend's error, if it failed. The sdist's requirements may then be incomplete."""
-    maker: str = ""
+    repository_owner: str = ""
     """The GitHub or GitLab account that hosts the project's code."""
 
     def requirements_on(self, project: str) -> Iterator[Requirement]:
@@ -79,6 +79,6 @@ def read_metadata(content: bytes) -> CoreMetadata:
         requires=tuple(" ".join(line.split()) for line in headers.get_all("Requires-Dist", [])),
         requires_python=headers["Requires-Python"],
         extras=tuple(headers.get_all("Provides-Extra", [])),
-        speaks_of_gpus=bool(_GPU_WORDS.search(text)),
-        maker=account[1].lower() if (account := _ACCOUNT.search(links)) else "",
+        mentions_gpus=bool(_GPU_WORDS.search(text)),
+        repository_owner=account[1].lower() if (account := _ACCOUNT.search(links)) else "",
     )

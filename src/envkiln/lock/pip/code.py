@@ -19,7 +19,7 @@ from envkiln.base.archives.entry import BadArchive, Tree
 from envkiln.lock.pip.candidate import CoreMetadata, read_metadata
 from envkiln.spec.language.requirements import requirement_name
 
-_LOOKS_AT_ITS_HOST = re.compile(r"\bsys\.|platform\.|environ|getenv")
+_DEPENDS_ON_THE_HOST = re.compile(r"\bsys\.|platform\.|environ|getenv")
 _ASSIGNS_TO_A_MACRO = re.compile(rb"(?m)^[ \t]+Py_(TYPE|SIZE|REFCNT)\([^\n=]*\) *=[^=]")
 _CONFIG_PROGRAM = re.compile(r"\w-config\b|\b(pg|mysql|mariadb|pkg)_?config\b|_posix\b", re.IGNORECASE)
 _DEFAULT_BUILD_SYSTEM = {"requires": ["setuptools", "wheel"], "build-backend": "setuptools.build_meta:__legacy__"}
@@ -108,7 +108,12 @@ class PythonProject:
         unknown = set(project.get("dynamic", ())) - ({"version"} if headers["Version"] else set())
         if "name" in project and unknown.isdisjoint({"version", "dependencies", "optional-dependencies"}):
             return _from_table(project, headers["Version"])
-        if is_sdist and self._egg_info and "setup.py" in self.tree and not _LOOKS_AT_ITS_HOST.search(self._setup_text):
+        if (
+            is_sdist
+            and self._egg_info
+            and "setup.py" in self.tree
+            and not _DEPENDS_ON_THE_HOST.search(self._setup_text)
+        ):
             return self.stated_metadata()
         return None
 

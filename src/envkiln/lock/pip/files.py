@@ -62,7 +62,7 @@ class CandidateFiles:
         with self.fetcher.opening(self.pin(wheel)) as path, reading(), zipfile.ZipFile(path) as archive:
             yield archive
 
-    def from_a_part(self, wheel: Candidate, read: Callable[[zipfile.ZipFile], Any]) -> Any:
+    def read_partially(self, wheel: Candidate, read: Callable[[zipfile.ZipFile], Any]) -> Any:
         """Call `read` on a wheel, using HTTP range requests if the server supports them, or else a full download."""
         if (url := self._remote(wheel)) and (found := read_by_ranges(url, read)) is not None:
             return found

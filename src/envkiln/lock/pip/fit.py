@@ -105,9 +105,9 @@ class CudaFit:
         is_silent = not any(line.specifier for line in metadata.requirements_on("torch"))
         is_silent = is_silent and not _LOCAL_TORCH.search(wheel.version.local or "")
         if links_to_torch and is_silent and self.has_torch and wheel.name not in self.waived:
-            yield from self._torch_of_its_day(wheel)
+            yield from self._torch_at_upload_time(wheel)
 
-    def _torch_of_its_day(self, wheel: Candidate) -> Iterator[str]:
+    def _torch_at_upload_time(self, wheel: Candidate) -> Iterator[str]:
         """Yield a torch requirement for a wheel that links to torch but declares no version.
 
         The wheel is assumed to be built against the newest torch at the time of its upload.

@@ -184,10 +184,9 @@ class MetadataReader:
             is_for_later = project.imports("torch") or lack_in(failure.output, ())
             if (direct := candidate.direct) and not (stated.version or is_for_later):
                 cause = f"can't get the metadata of {direct.label}, whose build backend ran with no network:\n{failure}"
-                hint = "add the missing build tools to `requires` in its pyproject.toml, "
-                    "or describe its build under `sources`"
+                hint = "add the missing tools to `requires` in its pyproject.toml, or build it under `sources`"
                 raise self.cell.error(cause, hint=hint, at=direct.place)
-            return stated._replace(doubt=failure.last_words)
+            return stated._replace(backend_error=failure.last_words)
 
     def _commit(self, direct: Direct) -> str | None:
         def resolved() -> str:

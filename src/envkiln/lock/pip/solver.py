@@ -140,7 +140,7 @@ class PipSolver:
             solution[name] = ResolvedPackage(candidate, provider.metadata(candidate), needs)
         return solution
 
-    def as_seen(self, candidate: Candidate) -> CoreMetadata:
+    def effective_metadata(self, candidate: Candidate) -> CoreMetadata:
         """Return a candidate's metadata as uv sees it: with CUDA requirements added, and overrides and exclusions
         applied.
         """
@@ -214,7 +214,7 @@ class _Provider:
             projects = ", ".join(f"{name} ({count})" for name, count in self._tried.most_common(3))
             hint = "give these packages a lower bound, such as NAME>=2.0, so that the solver can name the conflict"
             raise EnvkilnError(f"gave up looking for compatible versions, after trying many of {projects}", hint=hint)
-        return self.solver.as_seen(candidate)
+        return self.solver.effective_metadata(candidate)
 
     def _candidates(self, project: str) -> list[Candidate]:
         solver = self.solver

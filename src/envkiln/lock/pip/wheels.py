@@ -51,7 +51,7 @@ class Linkage(NamedTuple):
 def wheel_metadata(wheel: Candidate, files: CandidateFiles) -> CoreMetadata:
     def learn() -> CoreMetadata:
         served = read_metadata(files.served_metadata(wheel))
-        found: CoreMetadata = served if served.name == wheel.name else files.from_a_part(wheel, _own_metadata)
+        found: CoreMetadata = served if served.name == wheel.name else files.read_partially(wheel, _own_metadata)
         return found
 
     return metadata_from_note(files.noted("wheel-metadata", wheel.sha256, learn))
@@ -79,7 +79,7 @@ def contents_of(wheel: Candidate, files: CandidateFiles) -> WheelContents:
         modules = sorted({match[1] for match, info in found if not (match[2] and _is_namespace(archive, info))})
         return WheelContents(modules, {info.filename: info.CRC for info in archive.infolist()})
 
-    return WheelContents(*files.noted("contents", wheel.sha256, lambda: files.from_a_part(wheel, read)))
+    return WheelContents(*files.noted("contents", wheel.sha256, lambda: files.read_partially(wheel, read)))
 
 
 def _is_namespace(archive: zipfile.ZipFile, init: zipfile.ZipInfo) -> bool:

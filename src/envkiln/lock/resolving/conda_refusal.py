@@ -53,7 +53,7 @@ def conda_refusal(failed: SolveAttempt, requests: Sequence[CondaRequest]) -> Loc
         or "envkiln found no single change that fixes this; try loosening several requirements"
     )
     is_a_framework = any(culprit.at is version for version in cell.frameworks.values())
-    hint = joined(_ways_out(cell, solver, before, culprit, name, checker), "")
+    hint = joined(_possible_fixes(cell, solver, before, culprit, name, checker), "")
     hint = hint or joined(
         other_stacks(cell, failed.solvers) if is_a_framework or culprit.at is cell.cuda else (), otherwise
     )
@@ -83,7 +83,7 @@ def _other_names(
         yield f"PyPI has it: write `pip: [{name}]` instead"
 
 
-def _ways_out(
+def _possible_fixes(
     cell: Cell, solver: CondaSolver, before: list[CondaRequest], culprit: CondaRequest, name: str, checker: HintChecker
 ) -> Iterator[str]:
     """Yield hints that would make the cell lock, found by loosening one requirement at a time and solving again."""

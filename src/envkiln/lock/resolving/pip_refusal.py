@@ -45,7 +45,9 @@ def pip_refusal(failed: SolveAttempt, conflict: PipExplanation) -> LockRefusal:
         lines = [*reversed(wanted), *(line for line, _ in others if line not in (cell.cuda, cell.python))]
         otherwise = leaving_out(cell, what, requirement_name(what)) if len(lines) == 1 else None
         stacks = other_stacks(cell, failed.solvers) if any(_axis_of(cell, line) for line in lines) else ()
-        hint = joined(_ways_out(resolver, conflict, lines, checker), "") or joined(stacks, otherwise or _NOTHING_FOUND)
+        hint = joined(_possible_fixes(resolver, conflict, lines, checker), "") or joined(
+            stacks, otherwise or _NOTHING_FOUND
+        )
     error = cell.error(cause, hint=hint, at=wanted[-1] if wanted else None)
     return LockRefusal(error, checker.working_axes, is_about_cuda=bool(conflict.cudas) or what.startswith("torch"))
 
@@ -112,7 +114,7 @@ def _facts(resolver: EnvironmentResolver, conflict: PipExplanation) -> Iterator[
                 yield existing
 
 
-def _ways_out(
+def _possible_fixes(
     resolver: EnvironmentResolver, conflict: PipExplanation, lines: Sequence[Text], checker: HintChecker
 ) -> Iterator[str]:
     cell = resolver.cell

@@ -82,7 +82,7 @@ def _since(cell: Cell, old: Lock) -> OriginChanges:
     )
 
 
-def settled(cell: Cell, old: Lock, new: Lock, changes: OriginChanges) -> Lock:
+def old_lock_if_same_files(cell: Cell, old: Lock, new: Lock, changes: OriginChanges) -> Lock:
     """Return the old lock with new metadata if only URLs changed and they serve the same files, or else the new lock.
 
     Keeping the old lock keeps the image's digest.

@@ -36,10 +36,10 @@ def why_to_solve(cell: Cell, lock: Lock) -> list[str]:
         changes = ["the spec changed"]
     changes += (str(one.outdated) for one in cell.translations if one.outdated)
     changes += (f"the file {file} changed" for file in rebuilt_files(cell, lock))
-    return changes or list(_gaps(cell, lock))
+    return changes or list(_missing_pins(cell, lock))
 
 
-def _gaps(cell: Cell, lock: Lock) -> Iterator[str]:
+def _missing_pins(cell: Cell, lock: Lock) -> Iterator[str]:
     """Yield what is missing from a lock, for example after a manual edit or a bad merge."""
     pinned = {package.name for package in lock.conda}
     needed = {name for package in lock.conda for name in package.needs if not name.startswith("__")}

@@ -18,7 +18,7 @@ from envkiln.spec.language.model import ABSENT
 
 
 @dataclass(frozen=True)
-class Wishes:
+class HoldBackPolicy:
     cell: Cell
 
     @property
