@@ -176,9 +176,9 @@ def test_a_hash_of_any_algorithm_is_checked(site, repository, form):
     ("name", "text", "said"),
     [
         ("requirements.txt", f"URL/simple/lib/lib-1.0-py3-none-any.whl#sha265={WRONG}", "another sha265"),
-        ("environment.yml", f"dependencies: ['URL/channel/noarch/tool-1.0-0.tar.bz2#{WRONG}']", "differs from"),
         ("requirements.txt", f"lib @ file:///gone/lib-1.0-py3-none-any.whl#sha256={WRONG}", "matches no --hash"),
         ("requirements.txt", f"./code --hash=sha256:{WRONG}", "only a file can be checked"),
+        ("environment.yml", f"dependencies: ['URL/channel/noarch/tool-1.0-0.tar.bz2#{WRONG}']", "differs from"),
     ],
     ids=["misspelled", "wheel of a freeze", "folder", "conda address"],
 )

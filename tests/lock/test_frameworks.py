@@ -21,7 +21,7 @@ def stack(made_up, repository):
 
 def locked(workspace, keys):
     workspace.extend(keys)
-    return workspace.envkiln("lock").stdout
+    return workspace.envkiln("lock", "-v").stdout
 
 
 def refused(workspace, keys):

@@ -30,7 +30,7 @@ def engine(made_up, repository, tmp_path):
 
 def locked(workspace, keys):
     workspace.extend(keys)
-    notes = workspace.envkiln("lock").stdout
+    notes = workspace.envkiln("lock", "-v").stdout
     project = workspace.project
     return notes, project.locks.read(project.cells()[0]).needed_variables.get("LD_LIBRARY_PATH")
 

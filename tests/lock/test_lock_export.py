@@ -280,7 +280,7 @@ def test_paths_in_a_pylock_start_from_its_own_folder(laptop):
     [
         ("--export requirements --to environments/list.txt", "would overwrite environments/list.txt"),
         ("--export pylock --to lock.toml", "name the file pylock.toml"),
-        ("--export pylock --check", "--check writes nothing"),
+        ("--export pylock --check", "--check can't be combined"),
         ("--to out", "give --export"),
     ],
 )

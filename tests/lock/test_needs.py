@@ -74,10 +74,10 @@ def test_needed_variables_and_files_reach_the_image_and_the_users_own_win(made_u
 def test_a_back_end_is_chosen_only_once_a_base_has_its_libraries(made_up, repository, bwrap):
     repository.wheel("dm_control")
     made_up.extend("pip: [dm_control]")
-    notes = made_up.envkiln("lock").stdout
+    notes = made_up.envkiln("lock", "-v").stdout
     assert "`apt: [libegl1]` adds" in notes and "MUJOCO_GL" not in notes
     put_shell_base(made_up, bwrap, **{f"usr/lib/lib{name}": "" for name in ("EGL.so.1", "GL.so.1", "OpenGL.so.0")})
-    notes = made_up.envkiln("lock", "--update").stdout
+    notes = made_up.envkiln("lock", "--update", "-v").stdout
     assert "apt:" not in notes and "MUJOCO_GL is egl" in notes
 
 
@@ -96,9 +96,9 @@ def test_an_optional_need_is_met_for_a_package_that_an_extra_names(made_up, repo
     repository.wheel("app", requires=["lib"])
     made_up.write("needs.yaml", "own: {when: lib, variables: {BACK_END: egl}, optional: true, why: it is so}")
     made_up.extend("pip: [app]")
-    assert "BACK_END" not in made_up.envkiln("lock").stdout
+    assert "BACK_END" not in made_up.envkiln("lock", "-v").stdout
     made_up.edit("app", "'gym[physics]'")
-    assert "BACK_END is egl for lib" in made_up.envkiln("lock").stdout
+    assert "BACK_END is egl for lib" in made_up.envkiln("lock", "-v").stdout
 
 
 def test_following_the_warning_about_data_puts_it_into_the_image_and_ends_the_warning(with_shell, repository):
@@ -167,4 +167,4 @@ def test_a_real_package_works_for_any_uid_and_nothing_blocks_it(workspace, keys,
 def test_lock_names_the_debian_package_with_a_library_that_a_wheel_links_to(workspace):
     workspace.write("matrix.yaml", "environments:\n  real: {python: 3.12, conda_cli: false, pip: [opencv-python]}\n")
     workspace.write("needs.yaml", "opencv:\n")
-    assert "libgl1" in workspace.envkiln("lock").stdout
+    assert "libgl1" in workspace.envkiln("lock", "-v").stdout

@@ -65,7 +65,11 @@ class LockResult:
     @property
     def notes(self) -> list[str]:
         """Return notes on what an edition upgrade changes in the image, and on the choices that the solver made."""
-        return [*(edition_changes(self.old.edition, self.lock.edition) if self.old else []), *self.lock.notes]
+        return [*self.upgrade_notes, *self.lock.notes]
+
+    @property
+    def upgrade_notes(self) -> list[str]:
+        return edition_changes(self.old.edition, self.lock.edition) if self.old else []
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from envkiln.base.file_memory import FileMemory
 from envkiln.base.limits import LOCK_MB, TooLarge, read_at_most
 from envkiln.base.progress import Reporter
 from envkiln.lock.image_pins import ImagePins
-from envkiln.lock.staleness.reasons import why_stale
+from envkiln.lock.staleness.reasons import brief_reasons, why_stale
 from envkiln.model.editions import editions, newest_edition
 from envkiln.model.lock import Lock
 from envkiln.model.lock_file import read_lock, write_lock
@@ -68,7 +68,8 @@ class Locks:
         if not (lock := self.read(cell)):
             raise cell.error(f"has no lock for {cell.platform}", hint=_HINT)
         if reasons := self._unpinned(cell) or why_stale(cell, lock):
-            raise cell.error(f"no longer matches its lock, {shown(self.path(cell))}: {'; '.join(reasons)}", hint=_HINT)
+            cause = f"no longer matches its lock, {shown(self.path(cell))}: {brief_reasons(reasons)}"
+            raise cell.error(cause, hint=_HINT)
         return lock
 
     def in_its_edition(self, cell: Cell) -> Cell:

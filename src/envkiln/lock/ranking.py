@@ -9,7 +9,7 @@ from envkiln.base.formatting import listed
 from envkiln.lock.requested import PackageKey
 from envkiln.model.changes import Change
 
-_MOST_REQUESTED, _MOST_OTHERS = 20, 10
+_MOST_SHOWN = 20
 _VERSIONED_KINDS = ("debian", "conda", "pypi", "source")
 _NUMBERS = re.compile(r"(?:(\d{1,9})[:!])?v?(\d{1,14}(?:\.\d{1,14})*)")
 _ARCHIVE = re.compile(r".+?[-_](v?\d.*?)(?:\.orig)?\.(?:tar(?:\.\w+)?|tgz|zip)")
@@ -70,7 +70,9 @@ def notable_as_json(changes: Iterable[RankedChange]) -> list[dict[str, Any]]:
     return [one.change._asdict() | {"marks": one.marks} for one in changes if one.is_notable]
 
 
-def shown_and_rest(changes: Sequence[RankedChange]) -> tuple[list[RankedChange], list[RankedChange]]:
+def shown_and_rest(
+    changes: Sequence[RankedChange], most: int = _MOST_SHOWN
+) -> tuple[list[RankedChange], list[RankedChange]]:
     """Split a long list of changes into those to show and the rest.
 
     Requested packages and other packages have separate quotas, so that many requested packages can't hide a major
@@ -78,20 +80,22 @@ def shown_and_rest(changes: Sequence[RankedChange]) -> tuple[list[RankedChange],
     """
     requested = [one for one in changes if one.is_foundation or one.is_requested]
     others = [one for one in changes if one.is_notable and not (one.is_foundation or one.is_requested)]
-    shown = {*requested[:_MOST_REQUESTED], *others[:_MOST_OTHERS]}
+    shown = {*requested[:most], *others[: most // 2]}
     return [one for one in changes if one in shown], [one for one in changes if one not in shown]
 
 
-def change_lines(changes: Sequence[RankedChange], *, everything: bool = False) -> Iterator[str]:
+def change_lines(
+    changes: Sequence[RankedChange], *, everything: bool = False, most: int = _MOST_SHOWN
+) -> Iterator[str]:
     """Yield one line for each change. For a long list, yield only the important changes and a count of the rest."""
-    shown, rest = (changes, ()) if everything or len(changes) <= _MOST_REQUESTED else shown_and_rest(changes)
+    shown, rest = (changes, ()) if everything or len(changes) <= most else shown_and_rest(changes, most)
     yield from map(str, shown)
     if rest:
         yield f"{'and ' if shown else ''}{counts_of_rest(rest)}; --all-changes lists them"
 
 
-def in_one_line(changes: Sequence[RankedChange]) -> str:
-    return listed([str(one.change.brief()) for one in changes]) or "no package changed"
+def in_one_line(changes: Sequence[RankedChange], most: int = 5) -> str:
+    return listed([str(one.change.brief()) for one in changes], most) or "no package changed"
 
 
 def counts_by_state(changes: Iterable[RankedChange]) -> str:

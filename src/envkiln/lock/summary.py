@@ -27,10 +27,12 @@ class LockSummary(NamedTuple):
     download_size: int
     held_back: tuple[str, ...]
 
-    def lines(self) -> list[str]:
+    def headline(self) -> str:
         size = f"{counted(self.packages, 'package')}, {size_text(self.download_size)} to download"
-        parts = [*map(str, self.frameworks), str(self.cuda or "no CUDA"), size]
-        return ["; ".join(parts), *(f"held back: {line}" for line in self.held_back)]
+        return "; ".join([*map(str, self.frameworks), str(self.cuda or "no CUDA"), size])
+
+    def lines(self) -> list[str]:
+        return [self.headline(), *(f"held back: {line}" for line in self.held_back)]
 
     def as_json(self) -> dict[str, Any]:
         return self._asdict() | {

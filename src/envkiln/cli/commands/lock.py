@@ -1,5 +1,5 @@
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,12 +11,14 @@ from envkiln.base.formatting import counted
 from envkiln.base.plugins import plugin_names
 from envkiln.cli.common.options import advisories_option, with_cells
 from envkiln.cli.common.output import print_json, print_table
+from envkiln.cli.common.verbose import is_verbose
 
 if TYPE_CHECKING:
     from envkiln.judge.fix.result import FixOutcome
     from envkiln.lock.locker import LockResult
 
 _EVERYTHING = "*"
+_MOST_CHANGES = 8
 _IN_A_DRY_RUN = {"created": "would be created", "changed": "would change", "current": "current"}
 
 
@@ -65,15 +67,15 @@ def command(
     ]
     if check and writing:
         hint = "give one of them" if export else f"to see what --{writing[0]} would do, give --dry-run and no --check"
-        raise InputError(f"--check writes nothing, and --{writing[0]} does", hint=hint)
+        raise InputError(f"--check can't be combined with --{writing[0]}", hint=hint)
     if dry_run and check:
-        raise InputError("--check tests the locks as they are, and --dry-run solves", hint="give one of them")
+        raise InputError("--check can't be combined with --dry-run", hint="give one of them")
     if dry_run and export:
-        raise InputError("--export prints a lock that is written, and --dry-run writes none", hint="give one of them")
+        raise InputError("--export needs a saved lock, and --dry-run saves none", hint="give one of them")
     if fix and (update or upgrade):
-        raise InputError(f"--fix changes as little as it can, and --{writing[0]} more", hint="run one after the other")
+        raise InputError(f"--fix can't be combined with --{writing[0]}", hint="run one after the other")
     if advisories and not fix:
-        raise InputError("--advisories names the data for --fix", hint="give --fix too")
+        raise InputError("--advisories is used only with --fix", hint="give --fix too")
     paths = _export_paths(cells, export, to)
     for notice in project.leftovers().notices():
         project.reporter.warn(notice)
@@ -89,34 +91,48 @@ def command(
     described = []
     for (result, fixed), path in zip(results, paths, strict=True):
         if not as_json:
-            lines = _lines(result, fixed, dry_run=dry_run, all_changes=all_changes)
+            lines = _lines(project, result, fixed, update, dry_run=dry_run, all_changes=all_changes)
             click.echo("\n".join(lines), err=bool(export and not path))
         exported = {"export": _export(project, result.cell, export, path, as_json)} if export else {}
         details = _details(result) | ({"fix": fixed.as_json()} if fixed else {})
         described.append(_described(project, result.cell, _outcome(result)) | details | exported)
     if as_json:
         print_json(described)
-    elif dry_run:
+        return
+    # Every cell that moves to an edition has the same notes, so they are printed once.
+    if upgrade_notes := dict.fromkeys(note for result, _ in results for note in result.upgrade_notes):
+        lines = ["what the new edition changes in an image:", *(f"  note: {note}" for note in upgrade_notes)]
+        click.echo("\n".join(lines), err=bool(export and not any(paths)))
+    if dry_run:
         changed = sum(result.is_changed for result, _ in results)
         click.echo(f"{changed} of {counted(len(results), 'lock')} would change; nothing was written")
 
 
-def _lines(locked: "LockResult", fixed: "FixOutcome | None", *, dry_run: bool, all_changes: bool) -> Iterator[str]:
-    from envkiln.lock.loosening.routine import condensed
+def _lines(
+    project: "envkiln.Project",
+    locked: "LockResult",
+    fixed: "FixOutcome | None",
+    updated: Sequence[str],
+    *,
+    dry_run: bool,
+    all_changes: bool,
+) -> list[str]:
+    from envkiln.lock.describing import LockLines
     from envkiln.lock.ranking import change_lines
 
-    outcome = _IN_A_DRY_RUN[_outcome(locked)] if dry_run else _outcome(locked)
-    yield f"{locked.cell.name}  {locked.cell.platform}  {outcome}"
+    about = LockLines(locked, project.reporter, everything=is_verbose())
+    lines = about.reasons()
     if dry_run and not locked.is_changed and locked.lock != locked.old:
-        yield "  its pins would stay, and only its notes would be rewritten"
-    yield from (f"  because {reason}" for reason in locked.reasons)
-    yield from (f"  {line}" for line in change_lines(locked.ranked_changes, everything=all_changes))
+        lines.append("its pins would stay, and only its notes would be rewritten")
+    lines += change_lines(locked.ranked_changes, everything=all_changes or is_verbose(), most=_MOST_CHANGES)
     if fixed:
-        yield from (f"  {line}" for line in fixed.lines())
-        if locked.old and not locked.reasons:
-            return
-    yield from (f"  {line}" for line in locked.summary.lines())
-    yield from (f"  note: {note}" for note in condensed(locked.notes))
+        cleared = [line for line in fixed.lines() if line.startswith("cleared:")]
+        lines += about.first_few(cleared, "and {} more cleared")
+        lines += (line for line in fixed.lines() if line not in cleared)
+    if not (fixed and locked.old and not locked.reasons):
+        lines += (locked.summary.headline(), *about.held_back(updated), *about.notes(locked.lock.notes))
+    outcome = _IN_A_DRY_RUN[_outcome(locked)] if dry_run else _outcome(locked)
+    return [f"{locked.cell.name}  {locked.cell.platform}  {outcome}", *(f"  {line}" for line in lines)]
 
 
 def _details(result: "LockResult") -> dict[str, object]:
@@ -132,9 +148,9 @@ def _details(result: "LockResult") -> dict[str, object]:
 
 
 def _export_paths(cells: "list[envkiln.Cell]", export: str | None, to: str | None) -> list[Path | None]:
-    """Before the solve, which may take long."""
+    """Return the path of each cell's export. Call this before the slow solve, so that a bad option fails early."""
     if not export and to is not None:
-        raise InputError("--to names the place of an export", hint="give --export FORMAT too")
+        raise InputError("--to is used only with --export", hint="give --export FORMAT too")
     if not export:
         return [None] * len(cells)
     from envkiln.ship.lock_export.exporter import export_paths
@@ -154,13 +170,18 @@ def _export(
 
 
 def _check(project: "envkiln.Project", cells: "list[envkiln.Cell]", as_json: bool) -> None:
+    from envkiln.lock.staleness.reasons import brief_reasons
+
     locks = project.locks
     states = {cell: locks.state(cell) for cell in cells}
     reasons = {cell: locks.why_stale(cell) if state == "stale" else [] for cell, state in states.items()}
     if as_json:
         print_json([_described(project, cell, state) | {"reasons": reasons[cell]} for cell, state in states.items()])
     else:
-        print_table((cell.name, cell.platform, state, "; ".join(reasons[cell])) for cell, state in states.items())
+        print_table((cell.name, cell.platform, state, brief_reasons(reasons[cell])) for cell, state in states.items())
+        for cell, all_reasons in reasons.items():
+            for reason in (reason for reason in all_reasons if reason not in brief_reasons(all_reasons)):
+                project.reporter.detail(f"{cell.name} is stale because {reason}")
     if set(states.values()) != {"current"}:
         click.echo("hint: run `envkiln lock`, and commit the result", err=True)
         sys.exit(1)

@@ -1,6 +1,6 @@
 """Explains why a lock no longer matches its cell."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from envkiln.lock.staleness.code_needs import dev_packages_of
 from envkiln.lock.staleness.corrections import corrections
@@ -17,6 +17,11 @@ from envkiln.spec.compression import compression_changes
 def why_stale(cell: Cell, lock: Lock) -> list[str]:
     """Return the reasons why a lock is stale, or an empty list if it is current."""
     return [*why_to_solve(cell, lock), *download_changes(cell, lock), *compression_changes(cell, lock)]
+
+
+def brief_reasons(reasons: Sequence[str], most: int = 3) -> str:
+    """Join the first few reasons why a lock is stale into one line, and count the rest."""
+    return "; ".join([*reasons[:most], *([f"and {len(reasons) - most} more"] if len(reasons) > most else [])])
 
 
 def why_to_solve(cell: Cell, lock: Lock) -> list[str]:
