@@ -21,10 +21,9 @@ from envkiln.image.layout import Layout
 from envkiln.image.loan import despite_lost_layers
 from envkiln.image.oci import Blob
 from envkiln.layers.job import Watchers
+from envkiln.lock.describing import report_new_lock
 from envkiln.lock.locker import Locker
 from envkiln.lock.locks import Locks
-from envkiln.lock.loosening.routine import condensed
-from envkiln.lock.ranking import in_one_line
 from envkiln.lock.staleness.local_files import paths_to_watch
 from envkiln.lock.staleness.request import Update
 from envkiln.lock.vanished import relocked
@@ -142,12 +141,7 @@ class ImageBuilder:
             require_a_sandbox(self.cache)
         results = self._locker.lock(cells, Update())
         for result in results:
-            if result.old and result.is_changed:
-                changes = in_one_line(result.ranked_changes)
-                reasons = "; ".join(result.reasons)
-                self.reporter.note(f"the lock of {result.cell.name} was stale ({reasons}), and is new: {changes}")
-            for line in (*result.summary.lines()[1:], *condensed(result.notes)) if result.is_changed else ():
-                self.reporter.note(f"{result.cell.name}: {line}")
+            report_new_lock(result, self.reporter)
         return {result.cell: result.lock for result in results}
 
     def _build(self, build: CellBuild, relock_missing: bool, made: set[str], labels: Mapping[str, str]) -> BuiltImage:
