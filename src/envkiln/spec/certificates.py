@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-from envkiln.base.errors import InputError, shown
+from envkiln.base.errors import InputError, map_all, shown
 from envkiln.base.formatting import and_more
 from envkiln.base.limits import read_at_most
 from envkiln.base.x509 import Certificate, certificates_in, is_private_key, pem_blocks
@@ -29,7 +29,7 @@ class _Unusable(Exception):
 
 
 def read_certificates(names: Sequence[Text]) -> tuple[CertificateFile, ...]:
-    return tuple(map(_read, names))
+    return tuple(map_all(_read, names))
 
 
 def certificate_warnings(files: Sequence[CertificateFile]) -> Iterator[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from envkiln.base.errors import InputError, suggest
+from envkiln.base.errors import ErrorCollector, InputError, OverLimit, suggest
 from envkiln.base.platforms import PLATFORMS
 from envkiln.base.versions import series
 from envkiln.model.editions import DebianRelease, editions, newest_edition
@@ -13,6 +13,7 @@ from envkiln.spec.features import Features, Variables
 from envkiln.spec.language.conditions import Matcher, matches
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import ABSENT, Contents
+from envkiln.spec.single_values import check_single_values
 
 DEFAULT_OS = "debian-12"
 MAX_FEATURE_DEPTH = 50
@@ -38,11 +39,17 @@ def compose(
 ) -> Composition:
     """The `inherited` features are in the layers that the cell extends, and add nothing more."""
     variables = {**axes, "edition": _as_text(edition)}
-    own = [branch for part in parts for branch in _applicable(part, variables, matcher)]
+    errors = ErrorCollector()
+    own = [branch for part in parts for branch in _applicable(part, variables, matcher, errors)]
     system = _system_of(_os_of(own), axes["python"], axes["cuda"], axes["platform"], edition)
-    used = _use_features(own, {**variables, **_origins(own), **system}, features, matcher, inherited)
-    _refuse(own, used)
+    used = _use_features(own, {**variables, **_origins(own), **system}, features, matcher, inherited, errors)
     from_features = [part for feature_parts in used.values() for part in feature_parts]
+    if not errors:
+        with errors.collect():
+            _refuse(own, used)
+    if errors:
+        check_single_values([*from_features, *own], errors)
+        errors.raise_if_any()
     return Composition(axes, tuple(used), from_features, own, _without_blocks([*from_features, *own], axes, edition))
 
 
@@ -106,14 +113,19 @@ def _refuse(own: Sequence[Contents], used: Mapping[Text, Sequence[Contents]]) ->
 
 
 def _use_features(
-    own: list[Contents], axes: Variables, features: Features, matcher: Matcher, inherited: Sequence[Text]
+    own: list[Contents],
+    axes: Variables,
+    features: Features,
+    matcher: Matcher,
+    inherited: Sequence[Text],
+    errors: ErrorCollector,
 ) -> dict[Text, list[Contents]]:
     """The parts of each feature in use, after those of the features that it names."""
     chosen: dict[Text, dict[str, Any]] = {}
     for name, options in _uses(own):
         if options and name in inherited:
             cause = f"the feature '{name}' is built into what this extends, so its options can't be set"
-            raise InputError(cause, hint="leave them out, or extend that cell's lock file", origin=name.origin)
+            errors.add(InputError(cause, hint="remove them, or extend that cell's lock file", origin=name.origin))
         chosen.setdefault(name, {}).update(options)
     used: dict[Text, list[Contents]] = {name: [] for name in inherited}
     started = set(inherited)
@@ -122,9 +134,12 @@ def _use_features(
         if name not in started:
             if depth > MAX_FEATURE_DEPTH:
                 cause = f"with '{name}', features include each other more than {MAX_FEATURE_DEPTH} deep"
-                raise InputError(cause, hint="list them side by side under `features`", origin=name.origin)
+                raise OverLimit(cause, hint="list them side by side under `features`", origin=name.origin)
             started.add(name)
-            parts = list(_applicable(*features.load(name, {**options, **chosen.get(name, {})}, axes), matcher))
+            parts: list[Contents] = []
+            with errors.collect():
+                feature, variables = features.load(name, {**options, **chosen.get(name, {})}, axes, errors)
+                parts += _applicable(feature, variables, matcher, errors)
             for needed, needed_options in _uses(parts):
                 use(needed, needed_options, depth + 1)
             used[name] = parts
@@ -138,14 +153,21 @@ def _uses(parts: Iterable[Contents]) -> Iterator[tuple[Text, Any]]:
     return (use for part in parts for feature in part.features for use in feature.items())
 
 
-def _applicable(part: Contents, variables: Variables, matcher: Matcher) -> Iterator[Contents]:
+def _applicable(part: Contents, variables: Variables, matcher: Matcher, errors: ErrorCollector) -> Iterator[Contents]:
     yield part
     for branch in part.when:
-        if _holds(branch.if_, variables, matcher) and not (branch.unless and _holds(branch.unless, variables, matcher)):
-            yield from _applicable(branch, variables, matcher)
+        try:
+            applies = _matches(branch.if_, variables, matcher) and not (
+                branch.unless and _matches(branch.unless, variables, matcher)
+            )
+        except InputError as error:
+            errors.add(error)
+            continue
+        if applies:
+            yield from _applicable(branch, variables, matcher, errors)
 
 
-def _holds(condition: Mapping[Text, tuple[Text, ...]], variables: Variables, matcher: Matcher) -> bool:
+def _matches(condition: Mapping[Text, tuple[Text, ...]], variables: Variables, matcher: Matcher) -> bool:
     for name in condition:
         if name not in variables:
             raise InputError(f"unknown variable '{name}'", hint=suggest(name, variables), origin=name.origin)

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from envkiln.base.errors import InputError, suggest
+from envkiln.base.errors import ErrorCollector, InputError, OverLimit, suggest
 from envkiln.cuda.other_makers import hint_for
 from envkiln.spec.language.document import Table, Text, read_document
-from envkiln.spec.language.fields import validated
+from envkiln.spec.language.fields import valid_part
 from envkiln.spec.language.model import FeatureFile
 
 _PLACEHOLDER = re.compile(r"\$\{\{\s*([\w-]+)\s*\}\}")
@@ -34,16 +34,28 @@ class Features:
     def names(self) -> set[str]:
         return set(self._paths)
 
-    def load(self, name: Text, options: Variables, axes: Variables) -> tuple[FeatureFile, Variables]:
-        """The feature as a cell sees it, and the variables that its conditions may test."""
+    def check_use(self, name: Text, options: Variables) -> Variables:
+        """Raise InputError if the feature or any of these options is unknown. Return the options' defaults."""
         document = self._document(name)
         defaults = document.get(Text("options", name.origin)) or {}
         if not isinstance(defaults, dict):
-            raise InputError("'options' takes a mapping", hint="write NAME: DEFAULT", origin=document.origin)
-        for option in options:
-            if option not in defaults:
-                cause = f"the feature '{name}' has no option '{option}'"
-                raise InputError(cause, hint=suggest(option, defaults), origin=getattr(option, "origin", None))
+            origin = next(key.origin for key in document if key == "options")
+            raise InputError("'options' takes a mapping", hint="write NAME: DEFAULT", origin=origin)
+        errors = ErrorCollector()
+        for option in (option for option in options if option not in defaults):
+            cause = f"the feature '{name}' has no option '{option}'"
+            errors.add(InputError(cause, hint=suggest(option, defaults), origin=getattr(option, "origin", None)))
+        errors.raise_if_any()
+        return defaults
+
+    def load(
+        self, name: Text, options: Variables, axes: Variables, errors: ErrorCollector
+    ) -> tuple[FeatureFile, Variables]:
+        """Return the feature with its placeholders filled in, and the variables that its conditions may test.
+
+        Mistakes in the feature's file are recorded in `errors`, and the values that have them are left out.
+        """
+        defaults, document = self.check_use(name, options), self._document(name)
         filled = {
             key: _filled_text(text, axes)
             for key, text in defaults.items()
@@ -57,8 +69,11 @@ class Features:
         if key not in self._loaded:
             if sum(uses * _size(variables.get(one)) for one, uses in self._placeholders[name].items()) > _MOST_FILLED:
                 cause = f"the options of the feature '{name}' expand to more than {_MOST_FILLED:,} characters"
-                raise InputError(cause, hint="pass each option on only once", origin=name.origin)
-            self._loaded[key] = validated(FeatureFile, _filled(document, variables)), variables
+                raise OverLimit(cause, hint="pass each option on only once", origin=name.origin)
+            feature, _ = valid_part(FeatureFile, _filled(document, variables, errors), errors)
+            if errors or not feature:
+                return feature or FeatureFile(), variables
+            self._loaded[key] = feature, variables
         return self._loaded[key][0], variables
 
     def _document(self, name: Text) -> Table:
@@ -96,23 +111,26 @@ def _placeholders_in(value: Any) -> Iterator[str]:
             yield from _placeholders_in(item)
 
 
-def _filled(value: Any, variables: Variables) -> Any:
+def _filled(value: Any, variables: Variables, errors: ErrorCollector) -> Any:
     if isinstance(value, Table):
         table = Table()
         table.origin = value.origin
         for key, item in value.items():
             if key in _SHELL_KEYS:
-                _refuse_placeholders(item)
+                _refuse_placeholders(item, errors)
             elif key == "checks":
                 # A check may be written as its script alone.
-                _refuse_placeholders(list(item.values()) if isinstance(item, Table) else item)
-            table[key] = _filled(item, variables)
+                _refuse_placeholders(list(item.values()) if isinstance(item, Table) else item, errors)
+            table[key] = _filled(item, variables, errors)
         return table
     if isinstance(value, list):
-        items = [_filled(item, variables) for item in value]
+        items = [_filled(item, variables, errors) for item in value]
         spliced = (item if isinstance(item, list) else [item] for item in items if item is not None)
         return [inner for item in spliced for inner in item]
-    return _filled_text(value, variables) if isinstance(value, Text) else value
+    if isinstance(value, Text) and "${{" in value:
+        with errors.collect():
+            return _filled_text(value, variables)
+    return value
 
 
 def _filled_text(text: Text, variables: Variables) -> Any:
@@ -135,8 +153,8 @@ def _filled_text(text: Text, variables: Variables) -> Any:
     return Text(_PLACEHOLDER.sub(as_text, text), text.origin)
 
 
-def _refuse_placeholders(shell_text: Any) -> None:
+def _refuse_placeholders(shell_text: Any, errors: ErrorCollector) -> None:
     for text in shell_text if isinstance(shell_text, list) else [shell_text]:
         if isinstance(text, Text) and _PLACEHOLDER.search(text):
             hint = 'pass it in the `env` beside the script, and write "$NAME"'
-            raise InputError("a variable can't be pasted into shell text", hint=hint, origin=text.origin)
+            errors.add(InputError("a variable can't be pasted into shell text", hint=hint, origin=text.origin))

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from envkiln.base.errors import InputError, Origin, shown, suggest
+from envkiln.base.errors import ErrorCollector, InputError, Origin, map_all, shown, suggest
 from envkiln.base.globs import names_cell
 from envkiln.base.platforms import AMD64, Platform
 from envkiln.base.versions import is_at_least, numbers
@@ -24,7 +24,7 @@ from envkiln.cuda.transport import (
 from envkiln.model.facts import runtimes
 from envkiln.spec.fleet_model import FleetFile, NodeEntry
 from envkiln.spec.language.document import Table, Text, read_document
-from envkiln.spec.language.fields import validated
+from envkiln.spec.language.fields import valid_part
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,10 @@ def fleet_beside(matrix: Path) -> Fleet | None:
 
 def read_fleet(path: Path) -> Fleet:
     entries, catalog = _entries_and_catalog(path, None)
-    return Fleet(path, tuple(_node(name, entry, catalog) for name, entry in entries.items()), catalog)
+    errors = ErrorCollector()
+    nodes = _nodes(entries, entries, catalog, errors)
+    errors.raise_if_any()
+    return Fleet(path, nodes, catalog)
 
 
 def fleet_gpus(matrix: Path, platform: Platform, tables: Tables) -> tuple[Catalog, list[Gpu]]:
@@ -174,36 +177,71 @@ def fleet_gpus(matrix: Path, platform: Platform, tables: Tables) -> tuple[Catalo
     of_interest = {
         name: one for name, one in entries.items() if one.driver or one.gpu or catalog.instance(one.instance or "")
     }
-    found = (_hardware(name, entry, catalog) for name, entry in of_interest.items())
+    found = map_all(lambda name: _hardware(name, of_interest[name], catalog), of_interest)
     return catalog, [gpu for gpu, its_platform, _ in found if gpu and its_platform == platform]
 
 
 def fleet_runtimes(matrix: Path) -> list[Runtime]:
     """Each node's runtime. Its hardware is not looked up, since a build doesn't need to know it."""
     entries = _entries_and_catalog(path, None)[0] if (path := fleet_path(matrix)).exists() else {}
-    return [_runtime(entry.runtime) for entry in entries.values()]
+    return map_all(_runtime, (entry.runtime for entry in entries.values()))
 
 
 def _entries_and_catalog(path: Path, known: Tables | None) -> tuple[dict[Text, NodeEntry], Catalog]:
-    document = read_document(path)
-    _require_nvidias_gpus(document)
-    file = validated(FleetFile, document)
-    if not file.nodes:
+    errors = ErrorCollector()
+    document = read_document(path, errors)
+    _remove_other_makers_gpus(document, errors)
+    file, rest = valid_part(FleetFile, document, errors)
+    if file and errors:
+        before, after = dict[str, Any](document.items()), dict[str, Any](rest.items())
+        # A node may name a GPU or an instance type that an invalid part of the file defines.
+        if all(before[key] == after.get(key) for key in before if key != "nodes"):
+            intact = {name for name in file.nodes if before["nodes"][name] == after["nodes"][name]}
+            _nodes(file.nodes, intact, _catalog(file, None), errors)
+    errors.raise_if_any()
+    if not file or not file.nodes:
         hint = "add one under `nodes`, such as `a100: {gpu: A100, driver: 535}`"
         raise InputError("there are no node types", hint=hint, origin=document.origin)
+    return file.nodes, _catalog(file, known)
+
+
+def _catalog(file: FleetFile, known: Tables | None) -> Catalog:
     added: Tables = {
         table: {name: {key: value for key, value in row if value} for name, row in (getattr(file, table) or {}).items()}
         for table in ("gpus", "instances", "toolkits")
     }
-    return file.nodes, Catalog(known, added)
+    return Catalog(known, added)
 
 
-def _require_nvidias_gpus(document: Table) -> None:
-    """This comes before validation, which would stumble over such a node's `driver` and not say why."""
+def _remove_other_makers_gpus(document: Table, errors: ErrorCollector) -> None:
+    """Record an error for each node whose GPU is not NVIDIA's, and remove that node from the document.
+
+    Validation would otherwise complain about the format of the node's `driver`, which is not the real problem.
+    """
     tables: dict[str, Any] = {str(key): value for key, value in document.items() if isinstance(value, dict)}
-    for entry in tables.get("nodes", {}).values():
+    for name, entry in list(tables.get("nodes", {}).items()):
         if isinstance(entry, dict) and isinstance(gpu := entry.get("gpu"), Text) and gpu not in tables.get("gpus", ()):
-            require_nvidias(gpu)
+            try:
+                require_nvidias(gpu)
+            except InputError as error:
+                errors.add(error)
+                del tables["nodes"][name]
+
+
+def _nodes(
+    entries: Mapping[Text, NodeEntry], intact: Collection[Text], catalog: Catalog, errors: ErrorCollector
+) -> tuple[Node, ...]:
+    """Return the valid nodes among those named in `intact`, and record the mistakes of all entries in `errors`."""
+    nodes = []
+    for name, entry in entries.items():
+        with errors.collect():
+            _runtime(entry.runtime)
+        with errors.collect():
+            if name in intact:
+                nodes.append(_node(name, entry, catalog))
+            elif entry.gpu and entry.gpu != "none":
+                catalog.gpu(entry.gpu)
+    return tuple(nodes)
 
 
 def _node(name: Text, entry: NodeEntry, catalog: Catalog) -> Node:

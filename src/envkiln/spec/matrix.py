@@ -5,9 +5,10 @@ import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from envkiln.base.beside import require_readable_names
-from envkiln.base.errors import InputError, Origin
+from envkiln.base.errors import ErrorCollector, InputError, Origin, OverLimit, map_all
 from envkiln.base.formatting import listed
 from envkiln.base.log import log
 from envkiln.base.platforms import AMD64, PLATFORMS, host_platform
@@ -17,14 +18,25 @@ from envkiln.spec.cell import Cell, ParentCell
 from envkiln.spec.fleet import Fleet
 from envkiln.spec.imported.guess import guessed_axes
 from envkiln.spec.language.conditions import matches
-from envkiln.spec.language.document import Text, parse_document, read_text
-from envkiln.spec.language.fields import validated
-from envkiln.spec.language.model import ABSENT, AXES, FRAMEWORKS, Axes, Environment, MatrixFile, Variant, awaited_paths
+from envkiln.spec.language.document import Table, Text, parse_document, read_text
+from envkiln.spec.language.fields import valid_part
+from envkiln.spec.language.model import (
+    ABSENT,
+    AXES,
+    FRAMEWORKS,
+    Axes,
+    Contents,
+    Environment,
+    MatrixFile,
+    Variant,
+    awaited_paths,
+)
 from envkiln.spec.matrix_folder import MatrixFolder
 from envkiln.spec.needs import Needs
 from envkiln.spec.parent import Parent
 from envkiln.spec.parent_lookup import LockStore, parents_of, require_same_system
 from envkiln.spec.select import Selection
+from envkiln.spec.single_values import check_single_values, require_existing
 
 MAX_CELLS = 10_000
 MAX_EXTENDS_DEPTH = 20
@@ -47,25 +59,51 @@ class Matrix:
         self._locks = locks
         self._reporter = reporter or Reporter()
         self._expanded: dict[str, list[Cell]] = {}
+        self._failed: dict[str, InputError] = {}
         self._room, self._room_for_rules = MAX_CELLS, MAX_RULE_MATCHES
 
     @cached_property
     def cells(self) -> list[Cell]:
-        cells = [cell for name in self._file.environments for cell in self._cells_of((), name)]
-        # Specs are merged when they are needed. One cell of each kind shows their mistakes now.
+        cells = self._checked_cells(ErrorCollector())
+        log.debug("%s has %d cells", self.path, len(cells))
+        return cells
+
+    def _checked_cells(self, errors: ErrorCollector) -> list[Cell]:
+        """Return all cells, or raise the mistakes that they have together with those already in `errors`."""
+        file, cells = self._file, list[Cell]()
+        for name in file.environments:
+            with errors.collect():
+                cells += self._cells_of((), name)
+        # Merging every cell's spec now would be slow. To find mistakes early, merge one for each set of parts.
         for cell in {tuple(map(id, cell.parts)): cell for cell in cells}.values():
             if awaited := awaited_paths(cell.parts):
                 self._reporter.warn(f"{awaited[0].origin}: '{cell.environment}' still awaits {listed(awaited)}")
             else:
-                _ = cell.spec
-        log.debug("%s has %d cells", self.path, len(cells))
+                with errors.collect():
+                    _ = cell.spec
+        if errors:
+            self._check_single_values(errors)
+            errors.raise_if_any()
         return cells
+
+    def _check_single_values(self, errors: ErrorCollector) -> None:
+        environments = [one for one in self._file.environments.values() if not awaited_paths((one,))]
+        variants = [self._file.defaults or Variant(), *(part for one in environments for part in (one, *one.include))]
+        parts: list[Contents] = [*variants]
+        for part in parts:
+            parts += part.when
+            check_single_values([part], errors)
+            for name, options in (use for feature in part.features for use in feature.items()):
+                with errors.collect():
+                    self._folder.features[newest_edition()].check_use(name, options)
+        for named in (file for part in variants if part.from_ for file in (part.from_.file, *part.from_.also)):
+            with errors.collect():
+                require_existing(named)
 
     def cells_of(self, environment: str) -> list[Cell]:
         """Return one environment's cells, whatever mistakes the specs of the others have."""
         cells = [cell for name in self._file.environments if name == environment for cell in self._cells_of((), name)]
-        for cell in cells:
-            _ = cell.spec
+        map_all(lambda cell: cell.spec, cells)
         return cells
 
     @property
@@ -101,9 +139,19 @@ class Matrix:
 
     @cached_property
     def _file(self) -> MatrixFile:
-        document = parse_document(self.path, self._text or read_text(self.path))
-        file = validated(MatrixFile, document)
-        if not file.environments:
+        errors = ErrorCollector()
+        document = parse_document(self.path, self._text or read_text(self.path), errors)
+        has_duplicate_keys = bool(errors)
+        file, rest = valid_part(MatrixFile, document, errors)
+        if file and errors and len(file.environments) <= MAX_CELLS:
+            # Look for further mistakes in a second Matrix, so that this one never has an incomplete file.
+            remainder = Matrix(self.path, self._locks)
+            remainder._file = file
+            damaged = file.environments if has_duplicate_keys else _damaged(file, document, rest)
+            remainder._failed = dict.fromkeys(damaged, errors.first)
+            remainder._checked_cells(errors)
+        errors.raise_if_any()
+        if not file or not file.environments:
             raise InputError("there are no environments", hint="add one under `environments`", origin=document.origin)
         for name in itertools.islice(file.environments, MAX_CELLS, None):
             raise _too_many(name)
@@ -112,13 +160,20 @@ class Matrix:
     def _cells_of(self, children: tuple[Text, ...], name: Text) -> list[Cell]:
         """`children` wait for them."""
         if name in children:
-            cause = f"environments extend each other: {' → '.join([*children, name])}"
-            raise InputError(cause, hint="take one `extends` out", origin=name.origin)
+            cause = f"environments extend each other: {' → '.join([*children[children.index(name) :], name])}"
+            raise InputError(cause, hint="remove one `extends`", origin=name.origin)
+        if name in self._failed:
+            raise self._failed[name].with_traceback(None)
         if len(children) > MAX_EXTENDS_DEPTH:
             raise _too_deep(children[0])
         if name not in self._expanded:
             extends = self._file.environments[name].extends
-            self._expanded[name] = list(self._extending(name, children) if extends else self._own_cells(name))
+            try:
+                self._expanded[name] = list(self._extending(name, children) if extends else self._own_cells(name))
+            except InputError as error:
+                # Environments that extend this one then get the same error, which is reported only once.
+                self._failed[name] = error
+                raise
             self._room -= len(self._expanded[name])
         return self._expanded[name]
 
@@ -176,7 +231,7 @@ class Matrix:
         self._room_for_rules -= matches
         if self._room_for_rules < 0:
             cause = f"with '{name}', `include` and `exclude` match more than {MAX_RULE_MATCHES:,} times"
-            raise InputError(cause, hint="join entries, or split the file", origin=name.origin)
+            raise OverLimit(cause, hint="join entries, or split the file", origin=name.origin)
 
     def _cell(
         self, name: Text, point: Point, parts: tuple[Variant, ...], parent: ParentCell | Parent | None = None
@@ -211,6 +266,20 @@ class Matrix:
         return dict.fromkeys(AXES, (Text(ABSENT, name.origin),)) | {"platform": platforms} | axes
 
 
+def _damaged(file: MatrixFile, document: Table, rest: Table) -> list[Text]:
+    """Return the environments whose cells may be wrong, because `rest` lacks invalid values that `document` has."""
+    before, after = dict[str, Any](document.items()), dict[str, Any](rest.items())
+    may_have_misspelled_defaults = "defaults" not in before and len(before) != len(after)
+    if may_have_misspelled_defaults or before.get("defaults") != after.get("defaults"):
+        return list(file.environments)
+    typed, kept = before["environments"], after["environments"]
+    return [
+        name
+        for name, one in file.environments.items()
+        if typed[name] != kept[name] or (one.extends and len(typed) != len(kept))
+    ]
+
+
 def _narrowed(axes: AxisValues, rule: Axes) -> AxisValues:
     return axes | {
         axis: tuple(value for value in axes[axis] if any(matches(value, pattern) for pattern in patterns))
@@ -242,9 +311,9 @@ def _require_cells(name: Text, axes: AxisValues, room: int) -> None:
 
 def _too_deep(name: Text) -> InputError:
     cause = f"'{name}' extends through more than {MAX_EXTENDS_DEPTH} environments"
-    return InputError(cause, hint="extend an earlier one, and share the rest as features", origin=name.origin)
+    return OverLimit(cause, hint="extend an earlier one, and share the rest as features", origin=name.origin)
 
 
 def _too_many(name: Text) -> InputError:
     cause = f"with '{name}' the matrix has more than {MAX_CELLS:,} cells"
-    return InputError(cause, hint="shorten an axis, or split the file", origin=name.origin)
+    return OverLimit(cause, hint="shorten an axis, or split the file", origin=name.origin)

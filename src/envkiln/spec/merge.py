@@ -8,7 +8,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from envkiln.base.errors import InputError, shown
+from envkiln.base.errors import ErrorCollector, InputError, map_all
 from envkiln.model.channels import DEFAULT_CHANNEL
 from envkiln.model.import_rules import ImportRules
 from envkiln.spec.certificates import read_certificates
@@ -23,6 +23,7 @@ from envkiln.spec.language.period import is_a_period, start_of_period
 from envkiln.spec.language.requirements import Requirements, named_requirement, read_requirements, requirement_name
 from envkiln.spec.language.source import Check, Source, Step
 from envkiln.spec.merge_sources import merged_sources
+from envkiln.spec.single_values import check_single_values, require_existing
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,24 @@ class Spec:
 
 
 def merge(parts: Composition, rules: ImportRules, translations: Sequence[Translation] = ()) -> Spec:
-    """The `translations` are among the parts already. They add what the matrix has no key for."""
+    """Merge a cell's parts into its spec, or raise all the mistakes that they have.
+
+    The packages of `translations` are in `parts` already. They are passed for settings that have no matrix key.
+    """
+    try:
+        return _merged(parts, rules, translations)
+    except InputError as error:
+        (errors := ErrorCollector()).add(error)
+        check_single_values(parts.everything, errors)
+        for name, source in merged_sources(part.sources for part in parts.everything).items():
+            if not _adjusts(source):
+                with errors.collect():
+                    source.require_complete(name)
+        errors.raise_if_any()
+        raise
+
+
+def _merged(parts: Composition, rules: ImportRules, translations: Sequence[Translation]) -> Spec:
     everything = parts.everything
 
     def last(key: str, default: Any = None) -> Any:
@@ -200,7 +218,7 @@ def merge(parts: Composition, rules: ImportRules, translations: Sequence[Transla
         compression=last("compression"),
         user_files=tuple(path for one in translations for path in one.file.paths),
     )
-    _require_existing(spec.named_paths)
+    map_all(require_existing, spec.named_paths)
     read_certificates(spec.certificates)  # So that a wrong file is refused before the solve.
     for direct in spec.dependencies_of.direct:
         hint = "name a project of an index, or move the line to `pip`"
@@ -212,13 +230,6 @@ def merge(parts: Composition, rules: ImportRules, translations: Sequence[Transla
 
 def _adjusts(source: Source) -> bool:
     return not source.has_place and source.model_fields_set.isdisjoint(("builder", "script", "ref", "sha256", "only"))
-
-
-def _require_existing(paths: Iterable[Text]) -> None:
-    for path in paths:
-        if not path.as_path().exists():
-            hint = "paths are relative to the file that names them"
-            raise InputError(f"{shown(path.as_path())} does not exist", hint=hint, origin=path.origin)
 
 
 def _models_of(part: Contents) -> dict[str, HubModel]:

@@ -11,12 +11,22 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from pydantic import AfterValidator, Field, model_validator
 
-from envkiln.base.errors import InputError
+from envkiln.base.errors import ErrorCollector, InputError
 from envkiln.base.hashing import fingerprint
 from envkiln.cuda.libraries import soname_of
 from envkiln.model.facts import NEEDS
 from envkiln.spec.language.document import Table, Text, read_document
-from envkiln.spec.language.fields import Line, OneOrMany, Section, Variable, Words, invalid, matching, validated
+from envkiln.spec.language.fields import (
+    Line,
+    OneOrMany,
+    Section,
+    Variable,
+    Words,
+    checked_with,
+    invalid,
+    matching,
+    validated,
+)
 from envkiln.spec.language.hub_model import Repo
 from envkiln.spec.language.model import Use
 from envkiln.spec.language.requirements import named_requirement, version_or_none
@@ -25,7 +35,7 @@ FROM_CONDA = "conda::"
 _DATA = "/opt/data"
 _KINDS = ("limits", "links", "opens", "programs", "caches", "gpu_libraries", "variables", "files", "data")
 
-RequirementLines = OneOrMany[Annotated[Line, AfterValidator(named_requirement)]]
+RequirementLines = OneOrMany[Annotated[Line, checked_with(named_requirement)]]
 Supplier = Annotated[
     Text, matching(r"(conda::)?[a-z0-9][\w.+-]*", "a package", "write a Debian package's name, or conda::NAME")
 ]
@@ -141,7 +151,11 @@ def needs_beside(matrix: Path) -> Needs:
     """The user's entries replace those of their names. One that is empty only takes that away."""
     if not (path := needs_path(matrix)).exists():
         return shipped_needs()
-    own = {str(name): _need(name, entry) for name, entry in read_document(path).items()}
+    errors, own = ErrorCollector(), {}
+    for name, entry in read_document(path, errors).items():
+        with errors.collect():
+            own[str(name)] = _need(name, entry)
+    errors.raise_if_any()
     table = {name: need for name, need in {**shipped_needs().table, **own}.items() if need}
     return Needs(table, fingerprint({name: need and _hashed(need) for name, need in own.items()}))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from envkiln.base.errors import InputError, suggest
+from envkiln.base.errors import ErrorCollector, InputError, suggest
 from envkiln.base.globs import is_among
 from envkiln.base.platforms import Platform
 from envkiln.model.editions import Edition
@@ -15,11 +15,11 @@ from envkiln.spec.imported.lines.conda_line import CondaLine, read_conda_line
 from envkiln.spec.imported.lines.declared import Declared, Note
 from envkiln.spec.imported.lines.pip_line import PipLine, read_pip_line, with_included
 from envkiln.spec.imported.reading import read_declared
-from envkiln.spec.language.document import read_text
+from envkiln.spec.language.document import Text, read_text
 from envkiln.spec.language.hashes import without_hashes
 from envkiln.spec.language.model import From
 from envkiln.spec.language.requirement_files import LARGEST_MB, Includes
-from envkiln.spec.language.requirements import applies
+from envkiln.spec.language.requirements import applies, read_requirements
 
 
 @dataclass(eq=False)
@@ -70,12 +70,24 @@ class ParsedFile:
 
 def parse_file(asked: From, platform: Platform, rules: Edition) -> ParsedFile:
     declared = read_declared(asked, platform, rules.imports)
-    conda = [read_conda_line(line, keeps_hash=rules.imports.checks_every_hash) for line in declared.conda]
-    lines = list(with_included(declared.pip, includes := Includes(rules.imports.includes_once)))
+    errors, conda, pip = ErrorCollector(), [], []
+    for line in declared.conda:
+        with errors.collect():
+            conda.append(read_conda_line(line, keeps_hash=rules.imports.checks_every_hash))
+    lines, includes = list[Text](), Includes(rules.imports.includes_once)
+    with errors.collect():
+        lines += with_included(declared.pip, includes)
     declared.files += includes.paths
     if declared.is_lock and not rules.imports.checks_every_hash:
         lines = [without_hashes(line) if re.search(r"--hash=(?!sha256:)", line) else line for line in lines]
-    pip = list(map(read_pip_line, lines))
+    for line in lines:
+        with errors.collect():
+            pip.append(read_pip_line(line))
+    if errors:
+        # Options and hashes are normally checked later, for a cell. Check them now, to report all mistakes together.
+        with errors.collect():
+            read_requirements(line.text for line in pip if line.requirement or re.match(r"-(?!e|-editable)", line.text))
+        errors.raise_if_any()
     file = ParsedFile(asked, platform, rules, declared, conda, pip)
     _leave_out(file)
     _refuse_windows(file)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import yaml
 
-from envkiln.base.errors import InputError, Origin, shown
+from envkiln.base.errors import ErrorCollector, InputError, Origin, shown
 from envkiln.base.limits import read_at_most
 
 MAX_VALUES = 1_000_000
@@ -62,13 +62,15 @@ def read_text(path: Path, named_at: Origin | None = None, largest_mb: int = 1) -
         raise InputError("the file is not UTF-8 text", hint="save it as UTF-8", origin=origin) from None
 
 
-def read_document(path: Path) -> Table:
-    return parse_document(path, read_text(path))
+def read_document(path: Path, errors: ErrorCollector | None = None) -> Table:
+    return parse_document(path, read_text(path), errors)
 
 
-def parse_document(path: Path, text: str) -> Table:
+def parse_document(path: Path, text: str, errors: ErrorCollector | None = None) -> Table:
+    """Parse a YAML mapping. If `errors` is given, record duplicate keys there instead of raising."""
+    duplicates = ErrorCollector() if errors is None else errors
     try:
-        document = _Reader(path, yaml.parse(text, Loader=yaml.CBaseLoader)).document()
+        document = _Reader(path, yaml.parse(text, Loader=yaml.CBaseLoader), duplicates).document()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         hint = "indent with spaces, and quote a value that holds ': ' or starts with a symbol"
@@ -79,6 +81,8 @@ def parse_document(path: Path, text: str) -> Table:
     if not isinstance(document, Table):
         hint = "an empty file, a list or plain text won't do"
         raise InputError("expected `key: value` lines", hint=hint, origin=Origin(path))
+    if errors is None:
+        duplicates.raise_if_any()
     return document
 
 
@@ -96,7 +100,8 @@ class _Anchored(NamedTuple):
 class _Reader:
     """Builds values from parser events, so that limits hold before anything is expanded."""
 
-    def __init__(self, path: Path, events: Iterator[yaml.Event]) -> None:
+    def __init__(self, path: Path, events: Iterator[yaml.Event], duplicates: ErrorCollector) -> None:
+        self.duplicates = duplicates
         self.path = path
         self.events = events
         self.anchors: dict[str, _Anchored] = {}
@@ -175,7 +180,9 @@ class _Reader:
                     raise self.error(event, "`<<` takes mappings", "give it the alias of a mapping")
             elif key in table:
                 first = next(existing for existing in table if existing == key).origin.line
-                raise self.error(event, f"duplicate key '{key}'", f"merge it with the one on line {first}")
+                self.duplicates.add(
+                    self.error(event, f"duplicate key '{key}'", f"merge it with the one on line {first}")
+                )
             else:
                 table[key] = value
         for inherited in merged:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     GetPydanticSchema,
@@ -12,30 +13,36 @@ from pydantic import (
     model_validator,
 )
 from pydantic.json_schema import JsonSchemaValue
-from pydantic_core import ErrorDetails, PydanticCustomError, core_schema
+from pydantic_core import PydanticCustomError, core_schema
 
-from envkiln.base.errors import InputError, Origin, suggest
+from envkiln.base.errors import ErrorCollector, InputError, suggest
 from envkiln.cuda.other_makers import hint_for
 from envkiln.spec.language.document import Table, Text
+from envkiln.spec.language.problems import BadKey, record_problems, without_problems
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
 _SCALAR_SCHEMA = {"type": ["string", "number", "boolean"]}
-_EXPECTED = {
-    "tuple_type": ("a list", "write it as [a, b], or as lines that start with '- '"),
-    "dict_type": ("a mapping", "write it as `key: value` lines"),
-    "model_type": ("a mapping", "write it as `key: value` lines"),
-    "bool_parsing": ("true or false", "write true or false"),
-    "bool_type": ("true or false", "write true or false"),
-    "int_parsing": ("a whole number", "write it in digits"),
-}
+_MOST_ATTEMPTS = 10
 
 
 def invalid(cause: str, hint: str, at: object = None) -> PydanticCustomError:
     """For validators to raise. `at` is the value to point to, when not the one being validated."""
     context = {"cause": cause, "hint": hint, "origin": getattr(at, "origin", None)}
     return PydanticCustomError("invalid", "{cause}", context)
+
+
+def checked_with(check: Callable[[Text], Text]) -> AfterValidator:
+    """Turn a function that raises InputError into a validator, so that its errors are reported with the others."""
+
+    def validate(value: Text) -> Text:
+        try:
+            return check(value)
+        except InputError as error:
+            raise invalid(error.cause, error.hint, at=error) from None
+
+    return AfterValidator(validate)
 
 
 def matching(pattern: str, what: str, hint: str) -> GetPydanticSchema:
@@ -58,7 +65,7 @@ def matching(pattern: str, what: str, hint: str) -> GetPydanticSchema:
 def one_of(what: str, *choices: str) -> GetPydanticSchema:
     def check(value: object) -> Text:
         if not isinstance(value, Text) or value not in choices:
-            raise invalid(f"unknown {what} '{value}'", suggest(str(value), choices))
+            raise invalid(f"unknown {what} '{value}'", suggest(str(value), choices), at=value)
         return value
 
     return _checked_by(check, {"enum": list(choices)})
@@ -138,40 +145,40 @@ class Section(BaseModel):
         known = {field.alias or name for name, field in cls.model_fields.items()}
         if cls.is_whole_file:
             data = {key: value for key, value in data.items() if not key.startswith("x-")}
+        # Raising here would hide the mapping's other mistakes. So a bad key is passed on as an extra key, which
+        # pydantic reports together with them.
+        checked: dict[str, object] = {}
         for key, value in data.items():
             if key not in known:
-                raise invalid(f"unknown key '{key}'", hint_for(key, suggest(key, known)), at=key)
-            if value is None and key in cls.never_empty:
-                raise invalid(f"'{key}' has no value", "give it one, or remove the line", at=key)
-        return {str(key): value for key, value in data.items() if value is not None}
+                checked[str(key)] = BadKey(key, known)
+            elif value is not None:
+                checked[str(key)] = value
+            elif key in cls.never_empty:
+                checked[f"{key} (empty)"] = BadKey(key, known)
+        return checked
 
 
 def validated(model: type[M], document: Table) -> M:
+    """Convert a YAML mapping to a model, or raise an InputError that lists all of the mapping's mistakes."""
     try:
         return model.model_validate(document)
     except ValidationError as error:
-        raise _explained(error.errors()[0], document) from None
+        record_problems(error, document, errors := ErrorCollector())
+    errors.raise_if_any()
+    raise AssertionError("a failed validation has at least one error")
 
 
-def _explained(problem: ErrorDetails, document: Table) -> InputError:
-    origin = _locate(document, problem["loc"])
-    key = next((step for step in reversed(problem["loc"]) if isinstance(step, str)), "the file")
-    if problem["type"] == "invalid":
-        context = problem["ctx"]
-        return InputError(context["cause"], hint=context["hint"], origin=context["origin"] or origin)
-    if problem["type"] == "missing":
-        return InputError(f"'{key}' is missing", hint=f"add a line `{key}: …`", origin=origin)
-    expected, hint = _EXPECTED.get(problem["type"], ("another value", problem["msg"]))
-    return InputError(f"'{key}' takes {expected}", hint=hint, origin=origin)
+def valid_part(model: type[M], document: Table, errors: ErrorCollector) -> tuple[M | None, Table]:
+    """Record a mapping's mistakes in `errors`, and return the rest of the mapping, both as a model and as YAML.
 
-
-def _locate(document: Table, steps: tuple[int | str, ...]) -> Origin:
-    value: Any = document
-    origin = document.origin
-    for step in steps:
-        if isinstance(value, dict) and step in value:
-            origin, value = next(key for key in value if key == step).origin, value[step]
-        elif isinstance(value, list) and isinstance(step, int):
-            value = value[step]
-            origin = getattr(value, "origin", origin)
-    return value.origin if isinstance(value, Text) else origin
+    The caller can then look for other kinds of mistake in the rest. The model is None if nothing valid remains.
+    """
+    for attempt in range(_MOST_ATTEMPTS):
+        try:
+            return model.model_validate(document), document
+        except ValidationError as error:
+            # Later attempts fail only because of what was removed, such as a required key. That is not reported.
+            if attempt == 0:
+                record_problems(error, document, errors)
+            document = without_problems(error, document)
+    return None, document

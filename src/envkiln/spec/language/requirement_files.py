@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from envkiln.base.errors import InputError, Origin, shown
+from envkiln.base.errors import InputError, Origin, OverLimit, shown
 from envkiln.spec.language.document import Text, read_text
 from envkiln.spec.language.hashes import without_hashes
 
@@ -43,6 +43,7 @@ class Includes:
             return
         self._read.add(key)
         self.paths.append(path)
+        self._require_room(at)
         text = read_text(path, at, LARGEST_MB)
         self._size += len(text)
         self._require_room(at)
@@ -61,13 +62,13 @@ class Includes:
             (self._size > LARGEST_MB * 10**6, f"the included files are over {LARGEST_MB} MB together"),
         ):
             if is_over:
-                raise InputError(cause, hint="list the requirements in fewer and smaller files", origin=at)
+                raise OverLimit(cause, hint="list the requirements in fewer and smaller files", origin=at)
 
 
 def logical_lines(path: Path, text: str) -> list[Text]:
     """Return the lines without their comments, and with their continuations joined."""
     if len(physicals := text.splitlines()) > MOST_LINES:
-        raise InputError(f"the file has over {MOST_LINES:,} lines", hint=_IS_IT_THE_RIGHT_ONE, origin=Origin(path))
+        raise OverLimit(f"the file has over {MOST_LINES:,} lines", hint=_IS_IT_THE_RIGHT_ONE, origin=Origin(path))
     lines, pending, start = list[Text](), list[str](), 1
     for number, physical in enumerate([*physicals, ""], start=1):
         part = (_COMMENT.sub("", physical) if "#" in physical else physical).rstrip()
@@ -78,7 +79,7 @@ def logical_lines(path: Path, text: str) -> list[Text]:
             lines.append(line := Text(joined, Origin(path, start)))
             if len(line) > LONGEST_LINE and len(without_hashes(line)) > LONGEST_LINE:
                 cause = f"the line has over {LONGEST_LINE:,} characters"
-                raise InputError(cause, hint="give each requirement a line of its own", origin=line.origin)
+                raise OverLimit(cause, hint="give each requirement a line of its own", origin=line.origin)
             if len(lines) > MOST_REQUIREMENTS:
                 raise too_many_requirements(line.origin)
         pending, start = [], number + 1
@@ -86,4 +87,4 @@ def logical_lines(path: Path, text: str) -> list[Text]:
 
 
 def too_many_requirements(at: Origin) -> InputError:
-    return InputError(f"there are over {MOST_REQUIREMENTS:,} requirements", hint=_IS_IT_THE_RIGHT_ONE, origin=at)
+    return OverLimit(f"there are over {MOST_REQUIREMENTS:,} requirements", hint=_IS_IT_THE_RIGHT_ONE, origin=at)

@@ -11,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from envkiln.base.errors import InputError
+from envkiln.base.errors import ErrorCollector, InputError
 from envkiln.base.markers import marker_environment, marker_holds
 from envkiln.base.platforms import Platform
 from envkiln.base.secrets import redacted
@@ -64,6 +64,7 @@ def read_requirements(lines: Iterable[Text], rules: ImportRules | None = None) -
     if len(lines := list(lines)) > MOST_REQUIREMENTS:
         raise too_many_requirements(lines[MOST_REQUIREMENTS].origin)
     reader.read(lines, as_constraints=False)
+    reader.errors.raise_if_any()
     return replace(reader.found, direct=list(reader.directs.values()), files=reader.includes.paths)
 
 
@@ -74,18 +75,23 @@ class _Reader:
     directs: dict[Direct, Direct] = field(default_factory=dict)
     """They are kept by their identity, so that two lines for the same code become one."""
     labels: Counter[str] = field(default_factory=Counter)
+    errors: ErrorCollector = field(default_factory=ErrorCollector)
 
     def read(self, lines: Iterable[Text], *, as_constraints: bool) -> None:
         for line in one_option_each(lines):
-            if option := _OPTION.fullmatch(line):
-                self._take_option(option[1], Text(_unquoted(option[2]), line.origin), as_constraints)
-            elif is_direct(bare := without_hashes(line)):
-                self._add_direct(read_direct(bare, hashes=hashes_in(line)), as_constraints)
-            else:
-                requirement = named_requirement(line)
-                (self.found.constraints if as_constraints else self.found.wanted).append(requirement)
-                if hashes := hashes_in(line):
-                    self.found.hashes.setdefault(requirement, []).extend(hashes)
+            with self.errors.collect():
+                self._read_line(line, as_constraints)
+
+    def _read_line(self, line: Text, as_constraints: bool) -> None:
+        if option := _OPTION.fullmatch(line):
+            self._take_option(option[1], Text(_unquoted(option[2]), line.origin), as_constraints)
+        elif is_direct(bare := without_hashes(line)):
+            self._add_direct(read_direct(bare, hashes=hashes_in(line)), as_constraints)
+        else:
+            requirement = named_requirement(line)
+            (self.found.constraints if as_constraints else self.found.wanted).append(requirement)
+            if hashes := hashes_in(line):
+                self.found.hashes.setdefault(requirement, []).extend(hashes)
 
     def _take_option(self, name: str, value: Text, as_constraints: bool) -> None:
         found = self.found

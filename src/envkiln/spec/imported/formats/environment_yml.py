@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from envkiln.base.errors import InputError, Origin
+from envkiln.base.errors import ErrorCollector, InputError, Origin, map_all
+from envkiln.spec.imported.lines.conda_line import read_conda_line
 from envkiln.spec.imported.lines.declared import Declared, NoPackageList, UserFile
 from envkiln.spec.imported.lines.marks import Marks
+from envkiln.spec.imported.lines.pip_line import read_pip_line
 from envkiln.spec.language.document import Table, Text, parse_document
 
 DESCRIPTION = "environment.yml"
@@ -35,28 +37,42 @@ def read(file: UserFile) -> Declared:
 
     name, declared = document.get(used("name")), Declared(documents=[marks])
     declared.name = name if isinstance(name, str) else None
-    declared.channels += (_line(channel, used("channels")) for channel in _items(document, used("channels")))
-    for item in _items(document, key := used("dependencies")):
-        _add_dependency(item, key, declared)
+    errors = ErrorCollector()
+    with errors.collect():
+        declared.channels += map_all(lambda item: _line(item, used("channels")), _items(document, used("channels")))
+    with errors.collect():
+        for item in _items(document, key := used("dependencies")):
+            with errors.collect():
+                _add_dependency(item, key, declared, errors)
+    with errors.collect():
+        declared.env |= _variables(document.get(key := used("variables")) or Table(), key)
+    if errors:
+        # The lines themselves are normally parsed later. Parse them now, to report all mistakes together.
+        with errors.collect():
+            map_all(read_conda_line, declared.conda)
+        with errors.collect():
+            map_all(read_pip_line, declared.pip)
+        errors.raise_if_any()
     if not (declared.conda or declared.pip):
         hint = "list conda's packages under `dependencies`, and pip's under `- pip:` there"
         raise NoPackageList("the file names no package", hint=hint, origin=document.origin)
-    declared.env |= _variables(document.get(key := used("variables")) or Table(), key)
     return declared
 
 
-def _add_dependency(item: object, under: Text, declared: Declared) -> None:
+def _add_dependency(item: object, under: Text, declared: Declared, errors: ErrorCollector) -> None:
     if not isinstance(item, Table):
         declared.conda.append(_line(item, under))
         return
     for key in item:
         if key == "pip":
-            declared.pip += (_line(line, key) for line in _items(item, key))
+            for line in _items(item, key):
+                with errors.collect():
+                    declared.pip.append(_line(line, key))
         elif not (selector := _SELECTOR.fullmatch(key)):
             hint = "write a conda package like `- numpy=2.1`; only `- pip:` has a list of its own"
             raise InputError(f"'{key}:' is no conda package", hint=hint, origin=key.origin)
         elif selector[1] in ("linux", "unix"):
-            _add_dependency(item[key], key, declared)
+            _add_dependency(item[key], key, declared, errors)
 
 
 def _items(table: Table, key: Text) -> list[object]:

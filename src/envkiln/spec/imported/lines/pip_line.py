@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from envkiln.base.errors import ErrorCollector
 from envkiln.spec.language.direct import is_direct
 from envkiln.spec.language.document import Text
 from envkiln.spec.language.requirement_files import Includes
@@ -56,12 +57,18 @@ def read_pip_line(text: Text) -> PipLine:
 
 
 def with_included(lines: Iterable[Text], includes: Includes) -> Iterator[Text]:
-    """Give each option a line of its own, and put the lines of the files that `-r` names in its place."""
+    """Yield the lines with one option on each, and with every `-r FILE` replaced by that file's lines.
+
+    The errors for files that can't be included are raised together, after the last line.
+    """
+    errors = ErrorCollector()
     for line in one_option_each(part for typed in lines for part in _apart_from_options(typed)):
         if included := _INCLUDE.fullmatch(line):
-            yield from with_included(includes.lines_of(Text(included[1], line.origin)), includes)
+            with errors.collect():
+                yield from with_included(includes.lines_of(Text(included[1], line.origin)), includes)
         else:
             yield line
+    errors.raise_if_any()
 
 
 def as_extra_index(line: Text) -> Text:

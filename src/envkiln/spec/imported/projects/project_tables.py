@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from envkiln.base.errors import Origin
+from envkiln.base.errors import Origin, map_all
 from envkiln.spec.imported.lines.declared import NoPackageList
 from envkiln.spec.imported.projects.dependency import Dependency, normalized, parse_dependency, specifiers
 from envkiln.spec.imported.projects.toml_values import TomlValue
@@ -88,7 +88,8 @@ def is_dynamic(document: TomlValue, key: str) -> bool:
 
 
 def _parsed(listed: TomlValue, in_group: bool = False) -> list[Dependency]:
-    return [parse_dependency(item.text()) for item in listed.elements() if not (in_group and item.is_table)]
+    items = (item for item in listed.elements() if not (in_group and item.is_table))
+    return map_all(lambda item: parse_dependency(item.text()), items)
 
 
 def _dynamic(document: TomlValue) -> Iterator[tuple[Scope, TomlValue]]:
