@@ -72,23 +72,3 @@ def split_notes(notes: Iterable[str]) -> SplitNotes:
         else:
             split.important.extend(texts)
     return split
-
-
-_GROUPS = {
-    " is a base package of the system that exported": "base packages of the exporting system are left to the solver",
-    " is taken in another build": "the same versions are taken in other builds",
-    " is left out, since the cell has no CUDA": "CUDA's packages are left out, since the cell has no CUDA",
-}
-_FEWEST = 4
-
-
-def condensed(notes: Iterable[str]) -> list[str]:
-    notes, routine = list(notes), defaultdict(list)
-    for note in notes:
-        if found := re.match(rf"(.+?):(\d+): \S+({'|'.join(_GROUPS)})", note):
-            routine[found[1], _GROUPS[found[3]]].append((note, found[2]))
-    together = {kind: dict(found) for kind, found in routine.items() if len(found) >= _FEWEST}
-    return [
-        *(note for note in notes if not any(note in lines for lines in together.values())),
-        *(f"{file}, lines {', '.join(lines.values())}: {text}" for (file, text), lines in together.items()),
-    ]
