@@ -220,8 +220,10 @@ def test_a_failed_test_is_kept_until_that_check_passes(with_shell, ways_out):
     with_shell.write("profiles/any.yaml", "checks: {}")
     with_shell.extend("command: [/bin/bash, -c, 'true']")
     with_shell.envkiln("build")
-    with_shell.envkiln("test", "--profile", "site", status=1)
-    with_shell.envkiln("test")
+    said = with_shell.envkiln("test", "--profile", "site", status=1).stdout
+    assert ", 1 failed, " in said.splitlines()[0] and "FAILED       site: it is fit" in said
+    assert "its command starts" not in said and "-v shows" in said
+    assert "its command starts" in with_shell.envkiln("test", "-v").stdout
     shutil.rmtree(with_shell.path / "build")
     with_shell.envkiln("build")
     for way in ("publish", "export", "push"):

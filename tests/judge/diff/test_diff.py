@@ -123,6 +123,7 @@ def test_an_upgrade_in_gpus_drivers_and_nodes(workspace):
     assert {"gpu": "H100", "sm": 90, "old": "ptx", "new": "native"} in cell["gpus_gained"]
     assert [(node["node"], node["new"]) for node in cell["nodes"]] == [("t4", "wont-run")]
     assert diff["pull"]["t4"]["bytes"] == 0
+    assert "no longer runs on t4; packages: " in workspace.envkiln("diff", CUDA_11_3, CUDA_12_4).stdout.splitlines()[1]
     assert diff["pull"]["a100"]["bytes"] >= diff["push"]["bytes"] > 2e9
 
 

@@ -112,6 +112,16 @@ def test_records_that_share_only_a_cve_are_one_finding_with_the_rating_and_the_f
     assert [one["fixed"] for one in scan("fail_unfixed: false", *records, status=1)["findings"]] == ["2"]
 
 
+def test_only_minor_findings_with_no_fix_are_folded(scan, folder):
+    records = debian_cve("CVE-2026-1", "openssl"), debian_cve("CVE-2026-2", "zlib", cvss=HIGH)
+    scan("author: us", *records, status=0)
+    said = folder.envkiln("scan", "lock.json").stdout
+    assert "CVE-2026-2" in said and "CVE-2026-1" not in said and "1 finding with no fix" in said
+    assert "CVE-2026-1" in folder.envkiln("scan", "lock.json", "-v").stdout
+    scan("fail_unfixed: true", *records, status=1)
+    assert "CVE-2026-1" in folder.envkiln("scan", "lock.json", status=1).stdout
+
+
 def test_a_system_with_every_update_meets_the_defaults(scan, folder):
     records = (
         debian_cve("CVE-2026-1", "openssl", urgency="unimportant", cvss=HIGH),

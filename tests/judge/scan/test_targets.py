@@ -35,6 +35,9 @@ def test_a_cell_is_scanned_from_its_lock(locked):
         [CELL, "conda", "pip", "25.0", "A-2", [], None, "26", False],
         [CELL, "pypi", "old", "1.0", "A-1", ["CVE-1"], "high", "1.1", False],
     ]
+    first, *_, last = locked.envkiln("scan", "fake", "--advisories", "data").stdout.splitlines()
+    assert first.startswith(f"{CELL} for linux/amd64: 2 findings") and first.endswith("2 with a fix")
+    assert last.startswith(f"hint: `envkiln lock --fix {CELL} --advisories data`")
     assert result["data_date"] == str(TODAY)
     assert any("base image" in gap["reason"] for gap in result["uncovered"])
     assert locked.files() == before
