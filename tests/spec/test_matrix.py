@@ -80,7 +80,7 @@ def test_files_read_the_same_however_they_were_saved(full, saved):
         ("    pytorch:", 4, "has no value"),
         ("    apt: ['htop; reboot']", 4, "not a Debian package"),
         ("    pip: [-r absent.txt]", 4, "can't read"),
-        ("    pip_overrides: ['six @ https://me:secret@example.invalid/six.whl']", 4, "given by its address"),
+        ("    pip_overrides: ['six @ https://me:secret@example.invalid/six.whl']", 4, "given as a URL"),
         ("    files:\n      /a/../b: {text: x}", 5, "absolute path"),
         ("    files:\n      /a: absent", 5, "does not exist"),
         ("    sources:\n      x: {git: somewhere}", 5, "`git` and `ref`"),

@@ -1,4 +1,4 @@
-"""Expands the `run` steps that name one of hpccm's building blocks into shell text and variables."""
+"""Expands the `run` steps that name an hpccm building block into shell scripts and environment variables."""
 
 import re
 import shlex
@@ -14,7 +14,8 @@ from envkiln.spec.language.model import Contents
 from envkiln.spec.language.source import Step
 
 _PLAIN = re.compile(r"[\w@%+=:,./~-]*", re.ASCII)
-# Blocks read variables that may be unset. And apt can't change its user where there is just one.
+# hpccm's scripts read variables that may be unset, so turn off the strict shell options. apt can't switch to its
+# sandbox user where root is the only user, so tell it to stay root.
 _PREAMBLE = """\
 set +u +o pipefail
 apt-get() { command apt-get -o APT::Sandbox::User=root "$@"; }
@@ -22,7 +23,7 @@ apt-get() { command apt-get -o APT::Sandbox::User=root "$@"; }
 
 
 def with_blocks_expanded(part: Contents, platform: Platform, distro: str) -> Contents:
-    """What the part sets itself wins over what its blocks set."""
+    """Return the part with each hpccm block replaced by a script. The part's own variables override a block's."""
     steps: list[Step] = []
     env: dict[Text, Text] = {}
     prepend: dict[Text, tuple[Text, ...]] = {}
@@ -54,14 +55,14 @@ def _expanded(name: Text, options: Mapping[Text, Any], platform: Platform, distr
     values = {str(option): _value(option, value) for option, value in options.items() if value is not None}
     try:
         return block_script(name, values, platform, distro)
-    # hpccm checks no types, so a wrong one fails wherever it is first used.
+    # hpccm does not check the types of options, so a wrong type can raise almost any exception.
     except (RuntimeError, ValueError, TypeError, AttributeError, LookupError) as error:
         hint = f"see the block's options with `python -m pydoc hpccm.building_blocks.{name}`"
         raise InputError(f"hpccm can't write the block '{name}': {error}", hint=hint, origin=name.origin) from None
 
 
 def _value(option: Text, value: Any) -> Any:
-    """hpccm pastes values into commands as they are."""
+    """Convert an option's value for hpccm. Quote or refuse unsafe text, because hpccm pastes it into shell commands."""
     if isinstance(value, dict):
         return {_word(option, key): _word(option, item) for key, item in value.items()}
     if isinstance(value, list):
@@ -77,5 +78,9 @@ def _word(option: Text, value: Any) -> str:
     if not (isinstance(value, Text) and _PLAIN.fullmatch(value)):
         hint = "use letters, digits and @%+=:,./~_- only; commands go in a step of their own"
         origin = getattr(value, "origin", option.origin)
-        raise InputError(f"hpccm would hand the value of '{option}' to a shell unquoted", hint=hint, origin=origin)
+        raise InputError(
+            f"the value of '{option}' is not safe, because hpccm passes it to a shell unquoted",
+            hint=hint,
+            origin=origin,
+        )
     return str(value)

@@ -1,4 +1,4 @@
-"""A cell: one point of the matrix on one platform."""
+"""A cell: one combination of an environment's axis values, for one architecture."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -29,7 +29,10 @@ MAX_SOURCES = 200
 
 @dataclass(frozen=True)
 class Cell:
-    """A plain value. Two are equal if they are the same point of a matrix, whenever each was read."""
+    """One image of a matrix.
+
+    Two cells are equal if their environment and axes are, even if they were read separately.
+    """
 
     environment: Text
     python: Text
@@ -40,9 +43,9 @@ class Cell:
     """The defaults, the environment and the `include` entries that the cell is made of."""
     folder: MatrixFolder = field(repr=False, compare=False)
     edition: int = field(compare=False)
-    """Its lock's, or else the newest."""
+    """The edition of the cell's lock, or the newest edition if there is no lock."""
     moved_to_pypi: tuple[str, ...] = field(default=(), compare=False)
-    """The frameworks that its lock took from PyPI, since what is compiled against them is only there."""
+    """The frameworks that the lock took from PyPI, because packages compiled against them are available only there."""
     edits: tuple[LineEdit, ...] = field(default=(), repr=False, compare=False)
     extends: "ParentCell | Parent | None" = field(default=None, repr=False, compare=False)
 
@@ -52,19 +55,19 @@ class Cell:
 
     @cached_property
     def name(self) -> str:
-        """The cell's repository and tag."""
+        """Return the cell's name as REPOSITORY:TAG, such as `train:pytorch2.5-py3.12-cuda12.6`."""
         frameworks = "".join(f"{name}{version}-" for name, version in self.frameworks.items())
         return f"{self.environment}:{frameworks}py{self.python}-{f'cuda{self.cuda}' if self.cuda else 'cpu'}"
 
     @cached_property
     def translations(self) -> list[Translation]:
-        """Of the files that `from` names."""
+        """Return the files that `from` names, each translated for this cell."""
         parts = () if awaited_paths(self.parts) else self.parts
         return [self.folder.user_files.translated(part.from_, self.axes, self.rules) for part in parts if part.from_]
 
     @cached_property
     def contents(self) -> tuple[Contents, ...]:
-        """Its parts, after what it inherits and what their files add. So the matrix has the last word."""
+        """Return the inherited settings, then those from imported files, then the matrix's own. Later entries win."""
         return (*filter(None, [self.inherited]), *map(contents_of, self.translations), *self.parts)
 
     @cached_property
@@ -75,7 +78,7 @@ class Cell:
 
     @property
     def parent(self) -> Parent | None:
-        """None also while the cell that it extends has no lock."""
+        """Return what this cell extends. Return None if it extends nothing, or a cell that has no lock yet."""
         return self.extends.as_parent() if isinstance(self.extends, ParentCell) else self.extends
 
     @property
@@ -84,12 +87,12 @@ class Cell:
 
     @property
     def lineage(self) -> "list[Cell]":
-        """Itself, and then each cell that it extends."""
+        """Return this cell, followed by its parent cell, that cell's parent, and so on."""
         return [self, *(self.parent_cell.lineage if self.parent_cell else ())]
 
     @property
     def published_ancestor(self) -> tuple[Text, ImagePin] | None:
-        """The image whose layers it starts with, by its reference."""
+        """Return the reference and pin of the published image that this cell's lineage builds on, if there is one."""
         first = self.lineage[-1].parent
         return (first.named, first.image) if first and first.image else None
 
@@ -98,7 +101,7 @@ class Cell:
 
     @property
     def adds_packages(self) -> bool:
-        """Return whether it says anything about conda's or pip's packages that it doesn't inherit."""
+        """Return whether the cell requests any conda or pip package or setting that it does not inherit."""
         spec, inherited = self.spec, self.inherited
         lines = (*spec.conda, *spec.pip.wanted, *spec.pip.constraints, *spec.pip_overrides, *spec.pip_dependencies_of)
         return bool(
@@ -116,13 +119,16 @@ class Cell:
 
     @property
     def has_certificates(self) -> bool:
-        """Whether it names any, or builds on layers that have some."""
+        """Return whether the cell lists certificates, or builds on layers that contain some."""
         parents = self.extends.record.lineage if self.extends and self.inherits_layers else ()
         return bool(self.spec.certificates) or any(record.certificates for record in parents)
 
     @cached_property
     def composition(self) -> Composition:
-        """Far cheaper than the spec, and enough to list thousands of cells."""
+        """Return the parts and features that apply to this cell.
+
+        This is much cheaper than `spec`, and is enough to list thousands of cells.
+        """
         moved = tuple(Text(name, self.environment.origin) for name in self.moved_to_pypi if name in self.frameworks)
         parts = (*self.contents, Contents.model_construct(from_pypi=moved)) if moved else self.contents
         built_in = (
@@ -133,11 +139,14 @@ class Cell:
     @cached_property
     def spec(self) -> Spec:
         for path in awaited_paths(self.parts):
-            hint = "put it there, or remove it from `awaits` and from the keys that name it"
+            hint = "create it, or remove it from `awaits` and from the keys that name it"
             raise self.error(f"needs {shown(path.as_path())}, which does not exist", hint=hint, at=path)
         spec = merge(self.composition, self.rules.imports, self.translations)
         if len(spec.sources) > MAX_SOURCES:
-            raise self.error(f"has more than {MAX_SOURCES} sources", hint="join some of them; each takes a layer")
+            raise self.error(
+                f"has more than {MAX_SOURCES} sources",
+                hint="combine some of them, because each source needs its own layer",
+            )
         if self.extends and self.inherited:
             spec = with_own_versions(spec, self.inherited, origin := self.extends.named.origin)
             if self.rules.hands_down_requests:
@@ -149,7 +158,7 @@ class Cell:
         return with_edits(spec, self.edits) if self.edits else spec
 
     def record(self, *, with_settings: bool) -> dict[str, Any]:
-        """What its image says of it."""
+        """Return the description of the cell and its spec that is stored in the image."""
         record = {"cell": self.name, **self.axes, **recorded(self.spec, self.rules)}
         record |= recorded_settings(self.spec, self.rules) if with_settings else {}
         if self.extends and self.inherits_layers:
@@ -159,7 +168,7 @@ class Cell:
         return record
 
     def extending(self, parent: "ParentCell | Parent") -> Self:
-        """In that one's edition."""
+        """Return a copy of this cell that extends `parent` and uses the parent's edition."""
         edition = parent.cell.edition if isinstance(parent, ParentCell) else parent.lock.edition
         return replace(self, extends=parent, edition=edition)
 
@@ -207,7 +216,10 @@ class Cell:
         }
 
     def error(self, cause: str, *, hint: str, at: object = None) -> InputError:
-        """An error about this cell, at the value `at` if that was typed somewhere."""
+        """Return an error that starts with the cell's name.
+
+        It points to `at` if that has a position, and otherwise to the environment's name.
+        """
         origin: Origin = getattr(at, "origin", self.environment.origin)
         return InputError(f"{self.name} {cause}", hint=hint, origin=origin)
 
@@ -219,7 +231,7 @@ class ParentCell:
     named: Text
     cell: Cell
     lock: Lock | InputError | None
-    """An unreadable lock is a fault only for the work that needs it."""
+    """The parent's lock, or the error from reading it. The error is raised only when something needs the lock."""
     has_layers = True
 
     @cached_property

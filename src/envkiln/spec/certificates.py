@@ -1,4 +1,4 @@
-"""Reads the files that `certificates` names. Only the certificates themselves are taken, and no text around them."""
+"""Reads the files that `certificates` names. It keeps only the certificates, and drops any text around them."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -33,7 +33,10 @@ def read_certificates(names: Sequence[Text]) -> tuple[CertificateFile, ...]:
 
 
 def certificate_warnings(files: Sequence[CertificateFile]) -> Iterator[str]:
-    """The image has such certificates all the same, so that its bytes don't depend on the day."""
+    """Yield warnings about expired certificates and files without a CA certificate.
+
+    The image still includes them, so that its contents don't depend on the date.
+    """
     now = datetime.now(UTC)
     for named, certificates in files:
         path = shown(named.as_path())
@@ -48,7 +51,7 @@ def _read(named: Text) -> CertificateFile:
     path = named.as_path()
     try:
         if not path.is_file():
-            raise _Unusable(None, "is not a file", "name each file of certificates by itself")
+            raise _Unusable(None, "is not a file", "list each certificate file separately")
         return CertificateFile(named, _parsed(read_at_most(path, LARGEST_MB)))
     except OSError as error:
         raise InputError(f"can't read {shown(path)}: {error.strerror}", hint=_WHICH_FILE, origin=named.origin) from None
@@ -59,21 +62,21 @@ def _read(named: Text) -> CertificateFile:
 
 @lru_cache(maxsize=32)
 def _parsed(data: bytes) -> tuple[Certificate, ...]:
-    """Many cells name one file."""
+    """Parse the certificates in a file's bytes. The result is cached, because many cells name the same file."""
     blocks = list(pem_blocks(data.decode(json.detect_encoding(data), errors="replace")))
     for block in (block for block in blocks if "PRIVATE KEY" in block.label):
         raise _Unusable(block.line, "is a private key, and not a certificate", _NO_KEYS)
     found = [] if blocks else certificates_in(data)
     for label, line, der in blocks:
         if label == "TRUSTED CERTIFICATE":
-            hint = "if it is to be trusted for everything, convert it with `openssl x509 -in FILE -out NEW`"
-            raise _Unusable(line, "has OpenSSL's own limits on its trust, which other programs can't read", hint)
+            hint = "to trust it for every purpose, convert it with `openssl x509 -in FILE -out NEW`"
+            raise _Unusable(line, "has OpenSSL-specific trust settings, which other programs can't read", hint)
         if label in _LABELS:
             if not (held := certificates_in(der)):
                 raise _Unusable(line, "is a damaged certificate", "copy it again, from its BEGIN to its END line")
             found += held
     if not found and is_private_key(data):
-        raise _Unusable(None, "holds a private key, and is not a certificate", _NO_KEYS)
+        raise _Unusable(None, "contains a private key, and is not a certificate", _NO_KEYS)
     if not found:
-        raise _Unusable(blocks[0].line if blocks else None, "holds no certificate", _WHICH_FILE)
+        raise _Unusable(blocks[0].line if blocks else None, "contains no certificate", _WHICH_FILE)
     return tuple(found)

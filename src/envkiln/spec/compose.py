@@ -1,4 +1,4 @@
-"""Chooses what applies to one cell: its own parts, its features, and the branches of their `when`."""
+"""Collects the parts that apply to one cell: its own, its features', and their matching `when` branches."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Composition:
     from_features: list[Contents]
     own: list[Contents]
     everything: list[Contents]
-    """Both, with hpccm's blocks turned into steps. Later parts win."""
+    """`from_features` followed by `own`, with hpccm blocks expanded into steps. Later parts override earlier ones."""
 
 
 def compose(
@@ -37,7 +37,10 @@ def compose(
     matcher: Matcher = matches,
     inherited: Sequence[Text] = (),
 ) -> Composition:
-    """The `inherited` features are in the layers that the cell extends, and add nothing more."""
+    """Return the parts that apply to a cell with these axes, including those of its features.
+
+    The `inherited` features are already in the layers that the cell extends, so they are not loaded again.
+    """
     variables = {**axes, "edition": _as_text(edition)}
     errors = ErrorCollector()
     own = [branch for part in parts for branch in _applicable(part, variables, matcher, errors)]
@@ -54,7 +57,7 @@ def compose(
 
 
 _as_text = cache(str)
-"""One object for each number, since features are remembered by the identity of their variables."""
+"""A `str` that returns the same object for the same number, because `Features` caches by its variables' identity."""
 
 
 def _without_blocks(parts: list[Contents], axes: Variables, edition: int) -> list[Contents]:
@@ -68,7 +71,7 @@ def _without_blocks(parts: list[Contents], axes: Variables, edition: int) -> lis
 
 
 def _origins(own: Sequence[Contents]) -> Variables:
-    """Where the cell's frameworks come from, for features' conditions."""
+    """Return the variable `frameworks_from` (base, pypi or conda), which features can test in conditions."""
     on_base = next((part.base_python for part in reversed(own) if part.base_python is not None), False)
     return {"frameworks_from": "base" if on_base else "pypi" if any(part.from_pypi for part in own) else "conda"}
 
@@ -78,13 +81,21 @@ def _os_of(parts: Sequence[Contents]) -> str:
 
 
 def _release(os: str, edition: int) -> DebianRelease:
-    """A solve refuses a system that the edition lacks. The cell must still be read, for `lock --upgrade` to move it."""
+    """Return an edition's data for an operating system, or the newest edition's if this edition lacks the system.
+
+    Solving such a cell fails later. But the cell must still load, so that `lock --upgrade` can move it to a new
+    edition.
+    """
     return editions()[edition].debian.get(os) or editions()[newest_edition()].debian[os]
 
 
 @cache
 def _system_of(os: str, python: str, cuda: str, platform: str, edition: int) -> Variables:
-    """`newest_gcc` is what the cell's nvcc accepts, and `usual_gcc` the newest of Debian's within that."""
+    """Return the variables about the operating system and compiler that features can use.
+
+    `newest_gcc` is the newest GCC that the cell's nvcc accepts. `usual_gcc` is the newest GCC in the distribution that
+    is no newer than that.
+    """
     rules = editions()[edition]
     newest, offered = int(rules.hardware["toolkits"].get(cuda, {}).get("gcc", 99)), _release(os, edition).gcc
     usual = next((gcc for gcc in offered if gcc <= newest), min(offered))
@@ -106,9 +117,9 @@ def _refuse(own: Sequence[Contents], used: Mapping[Text, Sequence[Contents]]) ->
     wanted = {part.entrypoint: name for name, parts in used.items() for part in parts if part.entrypoint}
     if len(wanted) > 1 and all(part.entrypoint is None for part in own):
         first, second, *_ = wanted.values()
-        hint = "give each an environment of its own, or choose with `entrypoint`"
+        hint = "put them in separate environments, or set `entrypoint` yourself"
         raise InputError(
-            f"the features '{first}' and '{second}' both want the entrypoint", hint=hint, origin=second.origin
+            f"the features '{first}' and '{second}' both set the entrypoint", hint=hint, origin=second.origin
         )
 
 
@@ -120,11 +131,11 @@ def _use_features(
     inherited: Sequence[Text],
     errors: ErrorCollector,
 ) -> dict[Text, list[Contents]]:
-    """The parts of each feature in use, after those of the features that it names."""
+    """Return the applicable parts of each feature in use. A feature comes after the features that it includes."""
     chosen: dict[Text, dict[str, Any]] = {}
     for name, options in _uses(own):
         if options and name in inherited:
-            cause = f"the feature '{name}' is built into what this extends, so its options can't be set"
+            cause = f"the feature '{name}' is already built into the parent image, so its options can't be set"
             errors.add(InputError(cause, hint="remove them, or extend that cell's lock file", origin=name.origin))
         chosen.setdefault(name, {}).update(options)
     used: dict[Text, list[Contents]] = {name: [] for name in inherited}
@@ -134,7 +145,7 @@ def _use_features(
         if name not in started:
             if depth > MAX_FEATURE_DEPTH:
                 cause = f"with '{name}', features include each other more than {MAX_FEATURE_DEPTH} deep"
-                raise OverLimit(cause, hint="list them side by side under `features`", origin=name.origin)
+                raise OverLimit(cause, hint="list them directly under `features`", origin=name.origin)
             started.add(name)
             parts: list[Contents] = []
             with errors.collect():

@@ -1,4 +1,4 @@
-"""How a cell's layers are compressed: as its spec says, or else as its lock noted from the fleet."""
+"""Chooses a cell's layer compression: the spec's choice, or else the one that the lock derived from the fleet."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -14,12 +14,15 @@ def compression_of(cell: Cell, lock: Lock) -> str:
 
 
 def has_zstd_on_record(pin: ImagePin) -> bool:
-    """Whether a published image says that its own layers are zstd."""
+    """Return whether a published image's recorded spec or lock says that its layers use zstd."""
     return "zstd" in (pin.lock.compression, getattr(pin.spec, "compression", None))
 
 
 def chosen_by_the_fleet(cell: Cell) -> Literal["zstd"] | None:
-    """Return what a current lock records. It is None for gzip, and if the spec names a compression."""
+    """Return "zstd" if every node type in the fleet is known to support it.
+
+    Return None if not, or if the spec sets `compression`. The lock stores this value.
+    """
     rules = cell.rules.compression
     if cell.spec.compression or not rules or not (runtimes := cell.folder.runtimes):
         return None

@@ -1,4 +1,4 @@
-"""The models and the files that a cell's own layers take from the network."""
+"""Lists the models and files that a cell downloads into its own layers."""
 
 import posixpath
 from typing import NamedTuple
@@ -13,13 +13,16 @@ from envkiln.spec.language.model import File
 
 class WantedFile(NamedTuple):
     path: str
-    """Where it lies in the image."""
+    """The file's path in the image."""
     url: Text
     file: File
 
 
 def wanted_models(cell: Cell) -> list[HubModel]:
-    """A lock that is extended brings no layers, so its models count as the cell's own."""
+    """Return the models that the cell must download, sorted by name.
+
+    Extending a lock file brings no layers, so that lock's models are included.
+    """
     models: dict[str, HubModel] = {}
     if cell.extends and not cell.inherits_layers and (parent := cell.parent):
         origin = parent.named.origin
@@ -54,5 +57,7 @@ def _file_name(cell: Cell, url: Text) -> str:
     _, slash, name = url.partition("#")[0].partition("?")[0].split("://")[-1].rpartition("/")
     name = unquote(name)
     if not slash or name in ("", ".", "..") or name.startswith(WHITEOUT) or any(mark in name for mark in "$/\0\n"):
-        raise cell.error("can't tell a file's name from its `url`", hint="end its path with a name, and no /", at=url)
+        raise cell.error(
+            "can't derive a file name from `url`", hint="end the path under `files` with a file name, not /", at=url
+        )
     return name

@@ -1,4 +1,4 @@
-"""Finds features, and fills in their options and the cell's axes."""
+"""Finds feature files, and replaces their `${{ NAME }}` placeholders with options and the cell's axes."""
 
 import re
 from collections import Counter
@@ -20,7 +20,7 @@ Variables = Mapping[str, Any]
 
 
 class Features:
-    """The YAML files of some folders. A later folder's file replaces an earlier one's of its name."""
+    """The feature files in a list of folders. A file in a later folder overrides an earlier file with the same name."""
 
     def __init__(self, *folders: Path) -> None:
         self._paths = {
@@ -63,13 +63,15 @@ class Features:
         }
         variables = {**axes, **defaults, **filled, **options}
         _require_options(name, document, defaults, variables)
-        # Cells share a result if they fill in the same values. By identity, since a value's origin counts too; the
-        # entry keeps the values alive.
+        # Cells that fill in the same values share one result. Compare values by identity, because equal text can come
+        # from different positions. The cache entry keeps the values alive, so their ids are not reused.
         key = (name, *(id(variables.get(placeholder)) for placeholder in self._placeholders[name]))
         if key not in self._loaded:
             if sum(uses * _size(variables.get(one)) for one, uses in self._placeholders[name].items()) > _MOST_FILLED:
                 cause = f"the options of the feature '{name}' expand to more than {_MOST_FILLED:,} characters"
-                raise OverLimit(cause, hint="pass each option on only once", origin=name.origin)
+                raise OverLimit(
+                    cause, hint="use each option's placeholder only once in the feature", origin=name.origin
+                )
             feature, _ = valid_part(FeatureFile, _filled(document, variables, errors), errors)
             if errors or not feature:
                 return feature or FeatureFile(), variables
@@ -119,7 +121,7 @@ def _filled(value: Any, variables: Variables, errors: ErrorCollector) -> Any:
             if key in _SHELL_KEYS:
                 _refuse_placeholders(item, errors)
             elif key == "checks":
-                # A check may be written as its script alone.
+                # A check may be written as a bare script, without the `script` key.
                 _refuse_placeholders(list(item.values()) if isinstance(item, Table) else item, errors)
             table[key] = _filled(item, variables, errors)
         return table
@@ -144,10 +146,11 @@ def _filled_text(text: Text, variables: Variables) -> Any:
         value = lookup(placeholder[1])
         if not isinstance(value, str | None):
             cause = f"the option '{placeholder[1]}' takes a single value"
-            raise InputError(cause, hint="give it no list or mapping", origin=text.origin)
+            raise InputError(cause, hint="give it one value, not a list or a mapping", origin=text.origin)
         return value or ""
 
-    # A value that is passed on whole keeps its origin, and so stays relative to the user's file.
+    # If the text is only a placeholder, return the value itself. It keeps its position, so a path in it stays relative
+    # to the user's file.
     if whole := _PLACEHOLDER.fullmatch(text):
         return lookup(whole[1])
     return Text(_PLACEHOLDER.sub(as_text, text), text.origin)
@@ -156,5 +159,5 @@ def _filled_text(text: Text, variables: Variables) -> Any:
 def _refuse_placeholders(shell_text: Any, errors: ErrorCollector) -> None:
     for text in shell_text if isinstance(shell_text, list) else [shell_text]:
         if isinstance(text, Text) and _PLACEHOLDER.search(text):
-            hint = 'pass it in the `env` beside the script, and write "$NAME"'
+            hint = 'pass it in the `env` next to the script, and write "$NAME" in the script'
             errors.add(InputError("a variable can't be pasted into shell text", hint=hint, origin=text.origin))

@@ -32,11 +32,14 @@ class Runtime:
     name: str = "docker"
     version: str | None = None
     container_toolkit: str | None = None
-    """The version of NVIDIA's."""
+    """The version of the NVIDIA Container Toolkit."""
 
     @property
     def checks_requirements(self) -> bool | None:
-        """Whether NVIDIA_REQUIRE_CUDA can keep a container from starting. None if the toolkit's version would tell."""
+        """Return whether this runtime enforces NVIDIA_REQUIRE_CUDA, which can keep a container from starting.
+
+        Return None if that depends on the container toolkit's version and the fleet does not give it.
+        """
         traits = runtimes()[self.name]
         if not (traits.cdi_since_toolkit and self._has(traits.cdi_since)):
             return traits.checks_requirements
@@ -44,7 +47,7 @@ class Runtime:
 
     @property
     def doubt(self) -> str:
-        """What decides, where `checks_requirements` is None."""
+        """Return the explanation to show when `checks_requirements` is None."""
         since = runtimes()[self.name].cdi_since_toolkit
         return f"NVIDIA's container toolkit before {since} won't start it (give the node its `container_toolkit`)"
 
@@ -54,12 +57,15 @@ class Runtime:
 
     @property
     def lazy_index(self) -> str | None:
-        """The version of a SOCI index that it reads by default. None if it pulls every image whole."""
+        """Return the SOCI index version that the runtime reads by default, or None if it can't pull images lazily."""
         since = runtimes()[self.name].soci_v2_since
         return since and ("v2" if self._has(since) else "v1")
 
     def _has(self, since: str | None) -> bool:
-        """With no version given, it is taken to be a current one."""
+        """Return whether the runtime's version is at least `since`.
+
+        A runtime without a version counts as the latest.
+        """
         return not (since and self.version) or is_at_least(self.version, since)
 
     def __str__(self) -> str:
@@ -77,7 +83,7 @@ class Node:
     """Globs of the cells and environments that need not run here."""
     glibc: str | None = None
     uses: tuple[str, ...] = ()
-    """What images must be fit for here."""
+    """The uses that images must support on this node type, such as `rdma`."""
     network: str | None = None
 
     def glibc_warning(self, of_the_image: tuple[int, ...]) -> str | None:
@@ -87,7 +93,10 @@ class Node:
         return None
 
     def mellanox_refusal(self, env: Mapping[str, str]) -> str | None:
-        """A node with EFA has the folders that enroot's hook mounts over, so there the container starts."""
+        """Return why enroot would refuse to start an image with these variables here, or None if it would start it.
+
+        enroot's Mellanox hook mounts over folders that exist only on nodes with InfiniBand, RoCE or EFA.
+        """
         if self.runtime.name == "enroot" and self.network not in (*VERBS_NETWORKS, "efa") and asks_for_mellanox(env):
             return (
                 f"enroot won't start it: {MELLANOX_VARIABLE} is set, and the node's `network` is not InfiniBand or "
@@ -96,7 +105,9 @@ class Node:
         return None
 
     def transport(self, parts: Collection[str], env: Mapping[str, str]) -> Transport | None:
-        """What NCCL uses here."""
+        """Return the network transport that NCCL would use on this node type, for an image with these parts and
+        variables.
+        """
         found = transport_on(self.network, parts, env, self.accelerator.sm if self.accelerator else 0)
         if found and found.name == "EFA" and self.runtime.name == "enroot" and asks_for_mellanox(env):
             return Transport("TCP", f"enroot hides EFA from an image that sets {MELLANOX_VARIABLE}")
@@ -129,7 +140,7 @@ class Fleet:
     catalog: Catalog
 
     def chosen(self, globs: Sequence[str]) -> tuple[Node, ...]:
-        """No glob means all."""
+        """Return the node types whose names match any of the globs, or all node types if there are no globs."""
         names = [node.name for node in self.nodes]
         for glob in globs:
             if not any(fnmatchcase(name, glob) for name in names):
@@ -138,7 +149,7 @@ class Fleet:
 
     @property
     def doubts(self) -> list[str]:
-        """Drivers that can't drive their node's GPU, and so were probably mistyped."""
+        """Return a warning for each node type whose driver does not support its GPU, which is probably a typo."""
         pairs = ((node.name, node.accelerator) for node in self.nodes if node.accelerator)
         return [f"node {name}: {doubt}" for name, found in pairs if (doubt := driver_mismatch(found, self.catalog))]
 
@@ -148,7 +159,10 @@ def fleet_path(matrix: Path) -> Path:
 
 
 def required_fleet(matrix: Path, path: Path | None = None) -> Fleet:
-    """The one at `path`, or else beside the matrix."""
+    """Read the fleet from `path`, or else from fleet.yaml beside the matrix.
+
+    Raise InputError if the file is missing.
+    """
     if not (path := path or fleet_path(matrix)).exists():
         hint = "list your node types in it, such as `nodes: {a100: {gpu: A100, driver: 535}}`"
         raise InputError(f"there is no {shown(path)}", hint=hint)
@@ -156,7 +170,7 @@ def required_fleet(matrix: Path, path: Path | None = None) -> Fleet:
 
 
 def fleet_beside(matrix: Path) -> Fleet | None:
-    """None if the project has no fleet file."""
+    """Read fleet.yaml beside the matrix, or return None if there is no such file."""
     return read_fleet(path) if (path := fleet_path(matrix)).exists() else None
 
 
@@ -169,7 +183,10 @@ def read_fleet(path: Path) -> Fleet:
 
 
 def fleet_gpus(matrix: Path, platform: Platform, tables: Tables) -> tuple[Catalog, list[Gpu]]:
-    """The GPUs of a platform's nodes, by an edition's tables alone, so that what we learn later changes no image."""
+    """Return the GPU catalog, and the GPUs of the fleet's node types with this architecture.
+
+    Only an edition's `tables` are used, so that hardware added to envkiln later can't change an existing image.
+    """
     if not fleet_path(matrix).exists():
         return Catalog(tables), []
     entries, catalog = _entries_and_catalog(fleet_path(matrix), tables)
@@ -182,7 +199,7 @@ def fleet_gpus(matrix: Path, platform: Platform, tables: Tables) -> tuple[Catalo
 
 
 def fleet_runtimes(matrix: Path) -> list[Runtime]:
-    """Each node's runtime. Its hardware is not looked up, since a build doesn't need to know it."""
+    """Return the container runtime of each node type. GPUs are not looked up, because a build does not need them."""
     entries = _entries_and_catalog(path, None)[0] if (path := fleet_path(matrix)).exists() else {}
     return map_all(_runtime, (entry.runtime for entry in entries.values()))
 
@@ -264,8 +281,8 @@ def _hardware(name: Text, entry: NodeEntry, catalog: Catalog) -> Instance:
     gpu = gpu or (instance.gpu if instance else None)
     implied = instance.platform if instance else gpu.platform if gpu else None
     if entry.cpu and implied not in (None, platform_of(entry.cpu)):
-        cause = f"{entry.instance or entry.gpu} is not {entry.cpu}"
-        raise InputError(cause, hint="remove `cpu`, which is implied", origin=entry.cpu.origin)
+        cause = f"{entry.instance or entry.gpu} does not have an {entry.cpu} CPU"
+        raise InputError(cause, hint="remove `cpu`, which the instance type or GPU implies", origin=entry.cpu.origin)
     _require_gpu_and_driver_together(name, gpu, entry.driver)
     return Instance(
         gpu, platform_of(entry.cpu) or implied or AMD64, entry.network or (instance and instance.network) or None

@@ -1,4 +1,4 @@
-"""What fleet.yaml may hold. Its `gpus`, `instances` and `toolkits` add to cuda/catalog.yaml, in the same form."""
+"""The keys of fleet.yaml. Its `gpus`, `instances` and `toolkits` extend cuda/catalog.yaml and have the same format."""
 
 from typing import Annotated
 

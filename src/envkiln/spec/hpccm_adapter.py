@@ -1,4 +1,4 @@
-"""hpccm's building blocks as bash. It keeps its settings in globals, so each use sets them all."""
+"""Renders hpccm's building blocks as bash. hpccm keeps its settings in globals, so every call sets all of them."""
 
 import inspect
 import re
@@ -20,7 +20,10 @@ def block_names() -> list[str]:
 
 
 def block_options(name: str) -> set[str]:
-    """Those that a block documents or reads; it would ignore any other. `with_*` stands for a family."""
+    """Return the options that an hpccm block documents or reads.
+
+    hpccm would silently ignore any other option. Some entries are globs, such as `with_*`.
+    """
     kinds = getattr(building_blocks, name).__mro__
     read = re.findall(r"kwargs\.(?:get|pop)\(\s*'([a-z]\w*)'", "".join(map(inspect.getsource, kinds[:-1])))
     documented = re.findall(r"^\s*([a-z]\w*)(?:\[=ARG\])?: ", kinds[0].__doc__, re.MULTILINE)
@@ -28,13 +31,13 @@ def block_options(name: str) -> set[str]:
 
 
 def block_script(name: str, options: Mapping[str, Any], platform: Platform, distro: str) -> tuple[str, dict[str, str]]:
-    """A building block as bash, and the variables that it means the image to have."""
+    """Return an hpccm building block as a bash script, and the environment variables that it sets for the image."""
     with hpccm_speaking("BASH", platform):
         hpccm.config.set_linux_distro(distro)
         block = getattr(building_blocks, name)(**options)
         parts = list(_primitives(block))
         if any(isinstance(part, copy) for part in parts):
-            raise RuntimeError("it would copy a local file, which a step can't")
+            raise RuntimeError("it would copy a local file, which a step can't do")
         exports = "\n".join(str(part) for part in parts if isinstance(part, environment))
         # `ofed` asks apt for Ubuntu's release by name, which Debian's apt doesn't know.
         script = re.sub(r"(?<=--no-install-recommends) -t [a-z]+", "", str(block))
@@ -51,13 +54,16 @@ def _primitives(part: Any) -> Iterator[Any]:
 
 @contextmanager
 def hpccm_speaking(language: str, platform: Platform) -> Iterator[None]:
-    """Leaves hpccm as it was, for a program that uses it beside us."""
+    """Configure hpccm for an output language and architecture.
+
+    Restore its global settings afterwards, in case the calling program uses hpccm too.
+    """
     before = {name: value for name, value in vars(hpccm.config).items() if name.startswith("g_")}
     hpccm.config.g_ctype = hpccm.container_type[language]
     hpccm.config.set_cpu_architecture(platform.machine)
     hpccm.config.set_cpu_target(None)
     hpccm.config.set_working_directory("/var/tmp")
-    # Told of an older one, hpccm drops every stage but the first.
+    # With an older Singularity version, hpccm drops every stage but the first.
     hpccm.config.set_singularity_version("3.6")
     try:
         yield

@@ -1,4 +1,7 @@
-"""The settings that a cell takes from what it extends. The rest come built, in that one's layers and configuration."""
+"""Works out the settings that a cell inherits from its parent.
+
+Other settings are already part of the parent's layers and image configuration.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -25,7 +28,7 @@ _CONDA_LINE = re.compile(r"(?:.*::)?([\w.-]+)(.*)", re.DOTALL)
 
 
 def inherited_from(parent: Parent) -> Contents:
-    """Of a lock or a published image."""
+    """Return the settings that a cell inherits from a lock file or a published image."""
     shown = shown_by_lock(parent.lock)
     shown["from_pypi"] = [name for name in shown["from_pypi"] if parent.record.axes[name] != ABSENT]
     if not parent.has_layers:
@@ -35,7 +38,10 @@ def inherited_from(parent: Parent) -> Contents:
 
 
 def inherited_from_a_cell(record: SpecRecord, spec: Spec, origin: Origin) -> Contents:
-    """A record leaves out addresses, so the keys that may hold one come from the cell's spec."""
+    """Return the settings that a cell inherits from another cell of the same matrix.
+
+    The parent's record omits URLs, so the keys that may contain one come from the parent's spec.
+    """
     addresses = {
         "base": spec.base or Text(ABSENT, origin),
         "channels": tuple(channel for channel in spec.channels if isinstance(channel, Text)),
@@ -64,7 +70,9 @@ def _as_typed(settings: Mapping[str, object], origin: Origin) -> Contents:
 
 
 def with_own_versions(spec: Spec, inherited: Contents, inherited_at: Origin) -> Spec:
-    """What a cell says of a package takes the place of what it inherited about that one."""
+    """Return the spec without inherited version limits for the packages that the cell itself gives a version or a URL.
+    A package that the cell requests is also removed from the inherited `pip_exclude`.
+    """
 
     def own(lines: Iterable[Text]) -> list[Text]:
         return [line for line in lines if line.origin != inherited_at]
@@ -93,7 +101,7 @@ def with_own_versions(spec: Spec, inherited: Contents, inherited_at: Origin) -> 
 
 
 def with_pip_options(spec: Spec, inherited: Contents, parent: Requirements) -> Spec:
-    """Add the parent's pip options to the cell's. A cell that names an index of its own lifts `--no-index`."""
+    """Add the parent's pip options to the cell's. If the cell names its own index, `--no-index` is not inherited."""
     own, names_an_index = spec.pip, not {index.url for index in inherited.indexes}.issuperset(spec.indexes)
     pip = replace(
         own,
@@ -107,7 +115,10 @@ def with_pip_options(spec: Spec, inherited: Contents, parent: Requirements) -> S
 
 
 def as_inherited(record: dict[str, Any]) -> dict[str, Any]:
-    """Without the rest, which may name hosts that a team's repository should not."""
+    """Return an image's spec record with only the keys that a child cell reads.
+
+    The result is committed to the child's repository, and the other keys may name private hosts.
+    """
     kept = {key: value for key, value in record.items() if key in (*_INHERITED, *SpecRecord.model_fields)}
     kept["sources"] = {name: {"against": source.get("against", [])} for name, source in record["sources"].items()}
     return kept | ({"extends": as_inherited(record["extends"])} if "extends" in record else {})
@@ -119,6 +130,6 @@ def _is_pinned(apt_line: str, names: set[str]) -> bool:
 
 
 def versioned(lines: Iterable[str]) -> set[str]:
-    """The packages of which these lines, conda's or pip's, say a version."""
+    """Return the names of the packages for which these conda or pip lines specify a version."""
     found = (_CONDA_LINE.fullmatch(line.partition(";")[0]) for line in lines)
     return {canonicalize_name(one[1]) for one in found if one and re.search(r"[=<> ]\s*['\"]?\d", one[2])}

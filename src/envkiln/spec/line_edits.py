@@ -1,4 +1,4 @@
-"""Changes to a spec's package lines, with which the solver tries a hint or loosens an imported file."""
+"""Edits to a spec's package lines. The solver uses them to test a hint or to loosen an imported file's pins."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,7 +11,7 @@ LineKey = Literal["conda", "pip", "pip_constraints", "pip_overrides"]
 
 
 class LineEdit(NamedTuple):
-    """Replaces a line. With no `old` it adds one, and with no `new` it removes one."""
+    """The replacement of one line. Without `old` it adds a line, and without `new` it removes one."""
 
     key: LineKey
     old: str | None

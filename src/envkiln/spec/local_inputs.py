@@ -1,4 +1,4 @@
-"""Reads all on this host that decides a cell's image, beside its spec and lock. Planning then needs no I/O."""
+"""Reads the local files that go into a cell's image, so that planning the layers needs no I/O."""
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
@@ -38,19 +38,19 @@ class PlacedFile(NamedTuple):
     path: Text
     wanted: File
     entries: Tree
-    """With the empty path for the thing itself."""
+    """The files, by path relative to `path`. The empty path is the file or folder itself."""
 
 
 @dataclass(frozen=True)
 class LocalCode:
-    """A source's `path` and `overlay`."""
+    """The local files of a source, from its `path` and `overlay` folders."""
 
     tree: Tree = field(default_factory=dict)
     patch_hashes: tuple[str, ...] = ()
     tree_hash: str = fingerprint({})
     hashes: Mapping[str, str] = field(default_factory=dict)
     only_copied: frozenset[str] = frozenset()
-    """Of a Python project, the files that its build backend doesn't look into."""
+    """The files of a Python project that its build backend only copies and never reads."""
     may_activate: bool = False
 
 
@@ -58,23 +58,23 @@ class LocalCode:
 class LocalInputs:
     placed: tuple[PlacedFile, ...]
     files: Tree
-    """All of `placed`, where it lies in the image."""
+    """The entries of `placed`, by their paths in the image."""
     hashes: Mapping[str, str]
-    """Of each of those."""
+    """The SHA-256 of each entry in `files`."""
     code: Mapping[str, LocalCode]
-    """By the source's name."""
+    """The local code of each source, by the source's name."""
     sm: tuple[int, ...]
-    """Empty unless a source is compiled with nvcc."""
+    """The compute capabilities to compile for. It is empty unless a source is compiled with nvcc."""
     copies: Sequence[CopiedFolder]
     described: Mapping[str, Mapping[str, object]]
-    """The hash and mode of each file of `files`, and of each source's code. They tell which file changed."""
+    """The hash and mode of every copied file and source file, used to report which file changed."""
     certificates: Sequence[CertificateFile] = ()
 
 
 def read_local_inputs(cell: Cell, lock: Lock) -> LocalInputs:
     known, rules = cell.folder.file_memory, cell.rules.own_layers
     placed, files, copies = read_files(cell.spec, cell.rules, known)
-    # A copied folder may hold an older copy of a download, which would lie over the locked one.
+    # A copied folder may contain an older copy of a download. Drop that copy, or it would hide the locked file.
     files = without_downloads(files, cell)
     _require_folders_above_downloads(files, cell)
     code, of_files = {}, _hashes(files, known)
@@ -101,8 +101,8 @@ def read_local_inputs(cell: Cell, lock: Lock) -> LocalInputs:
 def _require_folders_above_downloads(files: Tree, cell: Cell) -> None:
     for path, url, _ in wanted_files(cell):
         for above in (above for above in parents(path[1:]) if files.get(above, FOLDER).kind != "folder"):
-            hint = "download it to where that leads, or to another folder"
-            raise cell.error(f"downloads {path}, but `files` makes /{above} no folder", hint=hint, at=url)
+            hint = "download it to the link's target, or to another folder"
+            raise cell.error(f"downloads {path}, but `files` puts a file or link at /{above}", hint=hint, at=url)
 
 
 def _hashes(tree: Tree, known: FileMemory) -> dict[str, str]:
@@ -139,12 +139,16 @@ def read_files(
 
 
 def local_code(cell: Cell, source: Source) -> Tree:
-    """Read a source's folders for a solve, which must also work while a build would refuse them."""
+    """Read a source's local folders for a solve. Skip the checks of a build, so that they can't block locking."""
     return {path: entry for folder in _folders_of(cell, source) for path, entry in folder.copy.tree.items()}
 
 
 def project_folder(cell: Cell, direct: Direct) -> Tree:
-    """Read one of pip's folders for a solve. Its patterns stand under its project's name, which is not yet known."""
+    """Read the folder of a local pip requirement for a solve.
+
+    Its `include` and `exclude` patterns are under `sources`, keyed by the project's name, which is not known yet. So if
+    the cell has only one such folder, all patterns apply. Otherwise the name is guessed from the requirement.
+    """
     is_alone = sum(other.kind == "folder" for other in cell.spec.pip.direct) == 1
     named = (source for name, source in cell.spec.pip_builds.items() if str(name) == canonicalize_name(direct.label))
     adjustments = list(cell.spec.pip_builds.values() if is_alone else named)
@@ -178,7 +182,7 @@ def _entries_of(wanted: File, copy: Copy | None) -> Tree:
         tree = {"": FOLDER} | copy.tree
     elif wanted.source and wanted.source.as_path().is_file():
         if wanted.exclude or wanted.include:
-            raise BadArchive(f"can't choose from {shown(wanted.source.as_path())}, which is a file and not a folder")
+            raise BadArchive(f"can't apply patterns to {shown(wanted.source.as_path())}, which is not a folder")
         tree = {"": read_file(wanted.source.as_path())}
     elif wanted.source:
         raise BadArchive(f"can't copy {shown(wanted.source.as_path())}, which is neither a file nor a folder")

@@ -41,10 +41,10 @@ from envkiln.spec.single_values import check_single_values, require_existing
 MAX_CELLS = 10_000
 MAX_EXTENDS_DEPTH = 20
 MAX_RULE_MATCHES = 200_000
-"""How many cells the entries of `include` and `exclude` may name in all, counting a cell each time."""
+"""The limit on the total number of matches between cells and `include` or `exclude` entries."""
 
 Point = tuple[Text, ...]
-"""A value on each of `AXES`."""
+"""One value for each axis, in the order of `AXES`."""
 AxisValues = dict[str, tuple[Text, ...]]
 
 
@@ -52,7 +52,7 @@ class Matrix:
     """A matrix file, with the features and the fleet beside it. Nothing is read until it is needed."""
 
     def __init__(self, path: Path, locks: LockStore, reporter: Reporter | None = None, text: str | None = None) -> None:
-        """`text` is read in place of the file's."""
+        """Open the matrix at `path`. If `text` is given, parse it instead of the file's contents."""
         require_readable_names(path)
         self.path, self._text = path, text
         self._folder = MatrixFolder(path, locks.file_memory)
@@ -95,13 +95,13 @@ class Matrix:
             check_single_values([part], errors)
             for name, options in (use for feature in part.features for use in feature.items()):
                 with errors.collect():
-                    self._folder.features[newest_edition()].check_use(name, options)
+                    self._folder.features[newest_edition()].check_use(name, {**options})
         for named in (file for part in variants if part.from_ for file in (part.from_.file, *part.from_.also)):
             with errors.collect():
                 require_existing(named)
 
     def cells_of(self, environment: str) -> list[Cell]:
-        """Return one environment's cells, whatever mistakes the specs of the others have."""
+        """Return one environment's cells. Mistakes in the specs of other environments don't make this fail."""
         cells = [cell for name in self._file.environments if name == environment for cell in self._cells_of((), name)]
         map_all(lambda cell: cell.spec, cells)
         return cells
@@ -115,10 +115,10 @@ class Matrix:
         return self._folder.needs
 
     def current(self, cells: Iterable[Cell]) -> list[Cell]:
-        """The same cells as this reading of the matrix and the locks has them."""
+        """Return this matrix's version of each given cell, which reflects the files and locks as they are now."""
         cells = list(cells)
         wanted = {cell.environment for cell in cells}
-        # The file's own keys, since a name knows the line that it stands on.
+        # Use the keys of the parsed file instead of the cells' names, because the keys know their current positions.
         names = [name for name in self._file.environments if name in wanted] if cells else []
         own = {cell: cell for name in names for cell in self._cells_of((), name)}
         for cell in (cell for cell in cells if cell not in own):
@@ -131,10 +131,10 @@ class Matrix:
         return selection.among(self.cells, self.path)
 
     def cell(self, name: str, platform: str | None = None) -> Cell:
-        """The one cell that a name or glob means. Of several platforms, this host's is taken."""
+        """Return the single cell that a name or glob selects. If it has several architectures, prefer this host's."""
         cells = self.select(Selection([name], platform=platform))
         if len(names := sorted({cell.name for cell in cells})) > 1:
-            raise InputError(f"'{name}' means {len(names)} cells", hint=f"choose from {', '.join(names)}")
+            raise InputError(f"'{name}' matches {len(names)} cells", hint=f"choose from {', '.join(names)}")
         return next((cell for cell in cells if cell.platform == host_platform()), cells[0])
 
     @cached_property
@@ -158,7 +158,10 @@ class Matrix:
         return file
 
     def _cells_of(self, children: tuple[Text, ...], name: Text) -> list[Cell]:
-        """`children` wait for them."""
+        """Return an environment's cells.
+
+        `children` is the chain of environments that extend it, used to detect cycles.
+        """
         if name in children:
             cause = f"environments extend each other: {' → '.join([*children[children.index(name) :], name])}"
             raise InputError(cause, hint="remove one `extends`", origin=name.origin)
@@ -182,7 +185,7 @@ class Matrix:
         common = (self._file.defaults or Variant(), environment)
         axes = self._axes(name, common)
         points: dict[Point, list[Variant]] = {}
-        # An environment that leaves Python to its `include` entries has no cells but theirs.
+        # If only the `include` entries give a Python version, those entries are the environment's only cells.
         if axes["python"] != (ABSENT,) or not environment.include:
             points = {point: [] for point in _product(name, axes, self._room)}
         for rule in environment.exclude:
@@ -196,7 +199,7 @@ class Matrix:
             if len(points) > self._room:
                 raise _too_many(name)
         if not points:
-            raise InputError(f"'{name}' has no cells", hint="`exclude` leaves none", origin=name.origin)
+            raise InputError(f"'{name}' has no cells", hint="remove an entry from `exclude`", origin=name.origin)
         yield from (self._cell(name, point, (*common, *entries)) for point, entries in points.items())
         for warning in _idle_rules(name, environment, axes):
             self._reporter.warn(warning)
@@ -208,7 +211,7 @@ class Matrix:
         for parent in parents_of(name, self._file.environments, defaults, cells_of, self._locks):
             if isinstance(parent, ParentCell) and len(parent.cell.lineage) > MAX_EXTENDS_DEPTH:
                 raise _too_deep(name)
-            # A cell of this matrix has the defaults already.
+            # A parent cell from this matrix already contains the defaults, so don't apply them twice.
             parts = (Variant() if isinstance(parent, ParentCell) else defaults, environment)
             fixed = {
                 axis: (Text(value, parent.named.origin),)
@@ -218,7 +221,7 @@ class Matrix:
             for point in _product(name, self._axes(name, parts) | fixed, self._room - len(cells)):
                 if point in cells:
                     cause = f"two cells that '{name}' extends have the same axes"
-                    raise InputError(cause, hint="extend one environment", origin=parent.named.origin)
+                    raise InputError(cause, hint="extend only one environment", origin=parent.named.origin)
                 cells[point] = self._cell(name, point, parts, parent)
                 require_same_system(cells[point])
         return cells.values()
@@ -231,7 +234,7 @@ class Matrix:
         self._room_for_rules -= matches
         if self._room_for_rules < 0:
             cause = f"with '{name}', `include` and `exclude` match more than {MAX_RULE_MATCHES:,} times"
-            raise OverLimit(cause, hint="join entries, or split the file", origin=name.origin)
+            raise OverLimit(cause, hint="combine entries, or split the file", origin=name.origin)
 
     def _cell(
         self, name: Text, point: Point, parts: tuple[Variant, ...], parent: ParentCell | Parent | None = None
@@ -251,13 +254,17 @@ class Matrix:
         return cell.extending(parent) if parent else cell
 
     def _axes(self, name: Text, parts: tuple[Variant, ...]) -> AxisValues:
-        """A part wins over those before it, and over its own file. What a file states wins over earlier parts."""
+        """Return the values of each axis after merging the parts.
+
+        A later part overrides an earlier one. An axis that a part's `from` file states also overrides earlier parts,
+        but not that part's own keys. An axis that is only guessed from the file overrides nothing.
+        """
         typed = {axis: values for part in parts for axis, values in part.axes().items()}
         platforms = typed.get("platform") or (Text(AMD64.name, name.origin),)
         axes: AxisValues = {}
         for part in parts:
             if part.from_ and not awaited_paths(parts):
-                # A lock is found by its cell's axes, so they are guessed as they were when it was written.
+                # Locks are looked up by their cell's axes, so guess the axes with the edition that wrote the locks.
                 edition = editions()[self._locks.oldest_edition(name)]
                 file = self._folder.user_files.parsed(part.from_, PLATFORMS[platforms[0]], edition)
                 guesses = guessed_axes(file, next(iter(typed.get("python", ())), None)).items()
@@ -301,7 +308,7 @@ def _product(name: Text, axes: AxisValues, room: int) -> Iterator[Point]:
 
 def _require_cells(name: Text, axes: AxisValues, room: int) -> None:
     if axes["python"] == (ABSENT,):
-        raise InputError(f"'{name}' names no Python", hint="add a line like `python: 3.12`", origin=name.origin)
+        raise InputError(f"'{name}' has no Python version", hint="add a line like `python: 3.12`", origin=name.origin)
     for axis, values in axes.items():
         if not values:
             raise InputError(f"the {axis} axis of '{name}' is empty", hint="give it a value", origin=name.origin)
@@ -311,7 +318,7 @@ def _require_cells(name: Text, axes: AxisValues, room: int) -> None:
 
 def _too_deep(name: Text) -> InputError:
     cause = f"'{name}' extends through more than {MAX_EXTENDS_DEPTH} environments"
-    return OverLimit(cause, hint="extend an earlier one, and share the rest as features", origin=name.origin)
+    return OverLimit(cause, hint="shorten the chain, and move shared settings into features", origin=name.origin)
 
 
 def _too_many(name: Text) -> InputError:

@@ -1,4 +1,4 @@
-"""The files beside a matrix. Each is read once, when a cell first needs it."""
+"""The features, fleet and needs files beside a matrix. Each is read once, when a cell first needs it."""
 
 from functools import cached_property
 from pathlib import Path
@@ -17,12 +17,15 @@ class MatrixFolder:
         self.matrix, self.user_files, self.file_memory = matrix, UserFiles(), file_memory or FileMemory()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy reads the files again, since what was read is remembered by the identity of objects."""
+        """Pickle only the matrix's path.
+
+        The caches are keyed by object identity, so a copy must read the files again.
+        """
         return MatrixFolder, (self.matrix,)
 
     @cached_property
     def features(self) -> dict[int, Features]:
-        """For each edition, its shipped features and the user's own."""
+        """Return the available features for each edition: those that it ships, and the user's own."""
         own = self.matrix.parent / "features"
         return {number: Features(*edition.paths("features"), own) for number, edition in editions().items()}
 

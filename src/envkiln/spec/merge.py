@@ -28,18 +28,21 @@ from envkiln.spec.single_values import check_single_values, require_existing
 
 @dataclass(frozen=True)
 class Spec:
-    """All that a cell asks for, with every default filled in."""
+    """Everything that a cell requests, with its features merged in and every default filled in."""
 
     os: str
     base: Text | None
     base_python: bool
     features: tuple[Text, ...]
     feature_apt: tuple[Text, ...]
-    """Kept apart from `apt`, so that the cells with the same features share a layer."""
+    """The apt packages that features request.
+
+    They are separate from `apt` so that cells with the same features share a layer.
+    """
     apt: tuple[Text, ...]
     conda: tuple[Text, ...]
     conda_constraints: tuple[Text, ...]
-    """These limit conda's packages and install none."""
+    """Version limits for conda packages. They don't cause a package to be installed."""
     channels: tuple[str, ...]
     conda_cli: bool
     pip: Requirements
@@ -50,9 +53,9 @@ class Spec:
     as_of: Text | None
     indexes: tuple[Text, ...]
     index_projects: Mapping[Text, tuple[Text, ...]]
-    """Of the indexes that are limited to some."""
+    """The projects to look up on each index that has `only`."""
     replacing_index: Text | None
-    """If an index takes the default one's place, that is searched only where `indexes` names it."""
+    """The index that replaces the default index, if any. The default is then searched only if `indexes` lists it."""
     from_pypi: tuple[Text, ...]
     env: Mapping[Text, Text]
     prepend: Mapping[Text, tuple[Text, ...]]
@@ -64,7 +67,7 @@ class Spec:
     accounts: Mapping[Text, Account]
     sources: Mapping[Text, Source]
     pip_builds: Mapping[Text, Source]
-    """Those under `sources` that name no code. They adjust the build of what pip's requirements bring."""
+    """The `sources` entries that name no code. They adjust how a pip requirement of the same name is built."""
     sm: tuple[Text, ...]
     run: tuple[Step, ...]
     checks: Mapping[Text, Check]
@@ -74,7 +77,7 @@ class Spec:
     user: Text | None
     command: tuple[str, ...]
     entrypoint: tuple[Text, ...] | None
-    """Empty takes away a base's."""
+    """The entrypoint. An empty tuple removes the base image's entrypoint, and None keeps it."""
     ports: tuple[Text, ...]
     volumes: tuple[Text, ...]
     stop_signal: Text | None
@@ -83,7 +86,7 @@ class Spec:
     bytecode: bool
     compression: Text | None
     user_files: tuple[Path, ...]
-    """Those that `from` names, and that they include."""
+    """The files that `from` names, and the files that those include."""
 
     @property
     def has_a_period(self) -> bool:
@@ -91,11 +94,17 @@ class Spec:
 
     @property
     def cutoff_text(self) -> str:
-        """Ends the words "newer than". Locks keep such notes, so a period is not turned into a date here."""
+        """Return the text that follows "newer than" in a note about `exclude_newer`.
+
+        Locks store such notes, so a period is not converted to a date, which would change daily.
+        """
         return f"`exclude_newer: {self.exclude_newer}` allows" if self.has_a_period else str(self.exclude_newer)
 
     def cutoff(self, now: datetime) -> datetime | None:
-        """The last moment that `exclude_newer` allows. A day counts whole, and times are UTC unless they say."""
+        """Return the latest publication time that `exclude_newer` allows.
+
+        A date includes its whole day, and a time without a zone is UTC.
+        """
         if not self.exclude_newer:
             return None
         if self.has_a_period:
@@ -112,7 +121,7 @@ class Spec:
 
     @property
     def local_paths(self) -> list[Path]:
-        """The files and folders of this host that decide the image, beside the matrix and its features."""
+        """Return the local files and folders that affect the image, apart from the matrix and its features."""
         paths = [*self.named_paths, *(direct.place for direct in self.pip.direct if direct.is_local)]
         return [*(path.as_path() for path in paths), *self.pip.files, *self.dependencies_of.files, *self.user_files]
 
@@ -219,12 +228,14 @@ def _merged(parts: Composition, rules: ImportRules, translations: Sequence[Trans
         user_files=tuple(path for one in translations for path in one.file.paths),
     )
     map_all(require_existing, spec.named_paths)
-    read_certificates(spec.certificates)  # So that a wrong file is refused before the solve.
+    read_certificates(spec.certificates)  # Report a bad certificate file now, before the slow solve.
     for direct in spec.dependencies_of.direct:
-        hint = "name a project of an index, or move the line to `pip`"
-        raise InputError("`pip_dependencies_of` takes no address or path", hint=hint, origin=direct.place.origin)
+        hint = "name a project from an index, or move the line to `pip`"
+        raise InputError("`pip_dependencies_of` does not accept a URL or a path", hint=hint, origin=direct.place.origin)
     if spec.base_python and not spec.base:
-        raise InputError("`base_python` needs a `base`", hint="name the image", origin=parts.axes["python"].origin)
+        raise InputError(
+            "`base_python` needs a `base`", hint="name the image in `base`", origin=parts.axes["python"].origin
+        )
     return spec
 
 
@@ -233,7 +244,11 @@ def _adjusts(source: Source) -> bool:
 
 
 def _models_of(part: Contents) -> dict[str, HubModel]:
-    """A name loads one commit. A later part may replace a model, but one list that has it twice means both."""
+    """Return a part's models by lower-case name.
+
+    An image can have only one revision of a model, so raise InputError if the part lists a model twice with different
+    settings.
+    """
     models: dict[str, HubModel] = {}
     for model in part.models:
         if models.setdefault(model.repo.lower(), model) != model:

@@ -1,4 +1,4 @@
-"""Merges the mentions of each source, so that a condition or a user can adjust what a feature builds."""
+"""Merges the `sources` entries with the same name, so that a `when` branch or a user can adjust a feature's build."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar

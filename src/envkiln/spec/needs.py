@@ -1,4 +1,4 @@
-"""What packages need and their metadata doesn't say: the shipped table, and needs.yaml beside a matrix."""
+"""Requirements that packages have but don't declare, from envkiln's own table and from needs.yaml beside the matrix."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -56,27 +56,27 @@ def _gpu_library(name: Text) -> Text:
 
 
 class Data(Section):
-    """What a package downloads at its first use."""
+    """Data that a package downloads the first time it is used."""
 
     fetch: Line | None = None
-    """A shell command that downloads it."""
+    """A shell command that downloads the data."""
     model: Repo | None = None
-    """In place of that command, a model of the hub that the package is often used with."""
+    """A Hugging Face model that the package is often used with. It is the alternative to `fetch`."""
     variable: Variable | None = None
-    """It names the folder for the data."""
+    """The environment variable that tells the package where its data folder is."""
     found_at: OneOrMany[Place]
-    """Globs of files, of which any shows that the data is there."""
+    """Globs of paths. The data is present if any of them matches."""
     packages: OneOrMany[Line] = ()
-    """Globs of the packages that hold it."""
+    """Globs of the names of packages that contain the data."""
 
     @model_validator(mode="after")
     def _has_one_way(self) -> Self:
         if bool(self.fetch) == bool(self.model):
-            raise invalid("`data` has one of `fetch` and `model`", "give it a command, or a model of the hub")
+            raise invalid("`data` needs exactly one of `fetch` and `model`", "give it a command, or a model of the hub")
         return self
 
     def as_a_matrix_has_it(self, package: str) -> str:
-        """Return the keys that put it into an image, each as a line of YAML in backquotes."""
+        """Return advice, as YAML in backquotes, on which matrix keys put this data into an image."""
         if self.model:
             return f"the models that you use under `models`, as in `models: [{self.model}]`"
         step = f"`run: [{{network: true, script: {json.dumps(self._script(package))}}}]`"
@@ -89,7 +89,11 @@ class Data(Section):
         return f"{setting}run `{self._script(package)}` in the build"
 
     def _script(self, package: str) -> str:
-        """Some downloaders leave files that only their owner can read."""
+        """Return the command that downloads the data.
+
+        If the folder is known, the command also makes it readable by everyone, because some downloaders create files
+        that only their owner can read.
+        """
         folder = f"{_DATA}/{package}"
         return f"mkdir -p {folder} && {self.fetch} && chmod -R a+rX {folder}" if self.variable else str(self.fetch)
 
@@ -113,7 +117,7 @@ class Need(Section):
     @model_validator(mode="after")
     def _needs_something(self) -> Self:
         if not any(getattr(self, kind) for kind in _KINDS):
-            raise invalid("it names nothing that is needed", f"give it one of {', '.join(_KINDS)}")
+            raise invalid("the entry names nothing that is needed", f"give it one of {', '.join(_KINDS)}")
         return self
 
 
@@ -121,10 +125,10 @@ class Need(Section):
 class Needs:
     table: Mapping[str, Need]
     own_hash: str = ""
-    """Of the user's file, if there is one."""
+    """The hash of the user's needs.yaml, or an empty string if there is no such file."""
 
     def of(self, versions: Mapping[str, str]) -> Iterator[tuple[str, Need]]:
-        """Each that applies to a package of these, with that package's name."""
+        """Yield the package name and the need for each need that applies to one of these package versions."""
         names = {canonicalize_name(name): name for name in versions}
         for need in self.table.values():
             for trigger in map(_parsed, need.when):
@@ -133,7 +137,7 @@ class Needs:
 
 
 def is_within(version: str, requirement: Requirement) -> bool:
-    """One that can't be read is within no bounds."""
+    """Return whether a version satisfies a requirement. An unparsable version satisfies only one without limits."""
     parsed, bounds = version_or_none(version), requirement.specifier
     return not bounds or (parsed is not None and bounds.contains(parsed, prereleases=True))
 
@@ -148,7 +152,10 @@ def shipped_needs() -> Needs:
 
 
 def needs_beside(matrix: Path) -> Needs:
-    """The user's entries replace those of their names. One that is empty only takes that away."""
+    """Return the shipped needs merged with needs.yaml beside the matrix.
+
+    A user's entry replaces the shipped entry with the same name, and an empty entry removes it.
+    """
     if not (path := needs_path(matrix)).exists():
         return shipped_needs()
     errors, own = ErrorCollector(), {}
@@ -161,7 +168,10 @@ def needs_beside(matrix: Path) -> Needs:
 
 
 def _hashed(need: Need) -> dict[str, object]:
-    """Locks hold this hash, so a field that is added later counts only where it is set."""
+    """Return the fields of a need that go into its hash.
+
+    Existing locks store that hash, so fields that were added later count only if they are set.
+    """
     first_fields = {"limits", "links", "opens", "programs", "caches", "optional", "use", "only_for_gpus"}
     return need.model_dump(mode="json", include=first_fields) | need.model_dump(mode="json", exclude_defaults=True)
 

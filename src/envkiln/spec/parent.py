@@ -1,4 +1,4 @@
-"""What a cell extends, whichever kind that is."""
+"""The parent that a cell extends: another cell, a lock file or a published image."""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ class RecordedSource(_Lenient):
 
 
 class SpecRecord(_Lenient):
-    """An image's copy of its spec, as far as a cell that extends it reads it. Edition 1 has few of these keys."""
+    """The keys of an image's stored spec that a child cell reads. Images of edition 1 have only a few of them."""
 
     cell: str
     python: str
@@ -49,20 +49,23 @@ class SpecRecord(_Lenient):
 
     @property
     def lineage(self) -> Iterator["SpecRecord"]:
-        """Itself first."""
+        """Yield this record, followed by its parent's record, and so on."""
         yield self
         yield from self.extends.lineage if self.extends else ()
 
 
 class ImagePin(Pinned):
-    """What a published image said of itself. Kept beside the locks, so that reading a matrix needs no registry."""
+    """The spec, lock and layers of a published image.
+
+    They are saved beside the locks, so that reading a matrix does not need the registry.
+    """
 
     format: int = Field(le=1)
     image: Sha256
-    """Of the manifest for one platform."""
+    """The digest of the image's manifest for one architecture."""
     layers: tuple[str, ...]
     replaced: tuple[str, ...]
-    """The packages of which it has only the record, since a source takes their place."""
+    """The packages that a source build replaced, so that the image contains only their metadata."""
     spec: SpecRecord
     lock: Lock
 
@@ -78,12 +81,12 @@ class Parent:
     record: SpecRecord
     lock: Lock
     has_layers: bool
-    """A lock file gives only its packages."""
+    """False for a lock file, which provides package pins but no layers."""
     image: ImagePin | None = None
 
     @property
     def shipped_debs(self) -> list[Deb]:
-        """Return the Debian packages of its image. The lock also has those of toolchains."""
+        """Return the Debian packages in the parent's image, without the build tools that its lock also pins."""
         lock = self.lock
         names = [*base_names(lock.rules, lock.os, lock.debian), *self.record.apt, *lock.needed_apt]
         return debian_closure(names, lock.debian)
@@ -94,7 +97,7 @@ class Parent:
 
 
 def record_of_a_lock(lock: Lock) -> SpecRecord:
-    """A lock has its cell's axes in the cell's name."""
+    """Reconstruct a spec record from a lock file. The axes are parsed from the cell's name."""
     axes = dict(re.findall(r"([a-z]+)([\d.]+)", lock.cell.partition(":")[2]))
     python = axes.pop("py", "")
     request = (lock.basis and lock.basis.request) or {}
@@ -104,7 +107,7 @@ def record_of_a_lock(lock: Lock) -> SpecRecord:
 
 
 def shown_by_lock(lock: Lock) -> dict[str, Any]:
-    """The settings that a lock gives away, for where no spec is recorded."""
+    """Return the settings that can be inferred from a lock, for use when no spec was recorded."""
     wheels = {wheel.name for wheel in lock.pypi}
     return {
         "from_pypi": [name for name, known in lock.rules.frameworks.items() if known.distribution in wheels],

@@ -1,4 +1,4 @@
-"""Finds what an environment extends. It has one cell for each that it finds."""
+"""Finds the parents that an environment's `extends` names. The environment gets one cell for each parent."""
 
 import fnmatch
 import re
@@ -42,8 +42,8 @@ def parents_of(
     named = environment.extends
     assert named
     if environment.include or environment.exclude:
-        hint = "its axes choose among the cells that it extends, and `when` gives some of them more"
-        raise InputError("`extends` doesn't go with `include` or `exclude`", hint=hint, origin=named.origin)
+        hint = "use axes to choose which cells to extend, and `when` to add contents to some of them"
+        raise InputError("`extends` can't be combined with `include` or `exclude`", hint=hint, origin=named.origin)
     found: Sequence[ParentCell | Parent]
     if named.endswith(".json"):
         found = [_lock_file(named)]
@@ -56,7 +56,7 @@ def parents_of(
 
 
 def require_same_system(cell: Cell) -> None:
-    """What lies in the inherited layers can't be chosen anew."""
+    """Raise InputError if a cell changes a setting that its parent's layers have already fixed, such as the OS."""
     if not (cell.extends and (inherited := cell.inherited)):
         return
     spec, named = cell.spec, cell.extends.named
@@ -74,9 +74,13 @@ def require_same_system(cell: Cell) -> None:
         ),
     }
     for key in (key for key in kept if not kept[key]):
-        raise cell.error(f"has another `{key}` than {named}", hint=f"leave the key out; {_OF_ITS_LOCK}", at=named)
+        raise cell.error(
+            f"sets `{key}` differently from its parent {named}", hint=f"leave the key out; {_OF_ITS_LOCK}", at=named
+        )
     for source in (name for record in cell.extends.record.lineage for name in spec.sources if name in record.sources):
-        raise cell.error(f"has a source '{source}', and so has {named}", hint=f"rename it; {_OF_ITS_LOCK}", at=source)
+        raise cell.error(
+            f"has a source '{source}' that {named} already has", hint=f"rename it; {_OF_ITS_LOCK}", at=source
+        )
 
 
 def _cells(name: Text, named: Text, environments: Iterable[Text], cells_of: Callable[[Text], list[Cell]]) -> list[Cell]:
@@ -107,12 +111,15 @@ def _lock_file(named: Text) -> Parent:
 
 
 def _chosen(found: Sequence[ParentCell | Parent], environment: Environment) -> Sequence[ParentCell | Parent]:
-    """The environment's axes choose. Only a framework that is not there can be added."""
+    """Return the parents that match the environment's axes.
+
+    An axis can't change a parent's value, but it can add a framework that no parent has.
+    """
     for axis, patterns in environment.axes().items():
         having = [one for one in found if any(matches(one.record.axes[axis], pattern) for pattern in patterns)]
         if not (having or (axis in FRAMEWORKS and all(one.record.axes[axis] == ABSENT for one in found))):
             has = ", ".join(dict.fromkeys(one.record.axes[axis] for one in found))
-            cause = f"{environment.extends} has `{axis}: {has}`, which what extends it can't change"
+            cause = f"{environment.extends} has `{axis}: {has}`, which an environment that extends it can't change"
             raise InputError(cause, hint="leave the axis out", origin=patterns[0].origin)
         found = having or found
     return found

@@ -1,4 +1,4 @@
-"""Describes what pip's requirements need built in the language of `sources`, so that one machinery builds both."""
+"""Converts the pip requirements that need building into `sources` entries, so that the same code builds both."""
 
 from envkiln.model.lock import Lock, LockedSource, PyPIPackage
 from envkiln.model.paths import EDITABLE_SOURCES
@@ -10,7 +10,7 @@ from envkiln.spec.language.source import Source
 from envkiln.spec.merge_sources import merged
 
 PACKAGE_BUILDER = "package"
-"""Like `pip`, and it knows subdirectories, editable installs and the ways of PyTorch's extensions."""
+"""A builder like `pip` that also handles subdirectories, editable installs and PyTorch extensions."""
 
 
 def direct_of(cell: Cell, asked: str) -> Direct | None:
@@ -18,13 +18,13 @@ def direct_of(cell: Cell, asked: str) -> Direct | None:
 
 
 def named_directs(cell: Cell, lock: Lock) -> list[tuple[str, Direct]]:
-    """Those that the lock has, each with the name of its project."""
+    """Return the cell's URL and path requirements that the lock pins, each with its project's name."""
     pins: list[PyPIPackage | LockedSource] = [*lock.pypi, *lock.sources]
     return [(pin.name, direct) for pin in pins if pin.asked and (direct := direct_of(cell, pin.asked))]
 
 
 def source_of(cell: Cell, locked: LockedSource) -> tuple[Text, Source]:
-    """With its name as typed, and with what the lock learned from its code."""
+    """Return a locked source's name and its `sources` entry, with the build settings that the lock recorded."""
     spec, direct = cell.spec, direct_of(cell, locked.asked)
     typed = (name for name in (*spec.sources, *spec.pip_builds) if name == locked.name)
     name = next(typed, Text(locked.name, direct.place.origin if direct else cell.environment.origin))
@@ -59,9 +59,13 @@ def _placed(direct: Direct, name: Text) -> Source:
 
 
 def may_take_cpu_build(cell: Cell, framework: str) -> bool:
-    """Whether conda's CPU build may stand in for a framework's wheel. It may not if the matrix insists on the wheel."""
+    """Return whether conda's CPU build of a framework may replace its PyPI wheel.
+
+    That is allowed only for a CPU cell that uses conda's Python, and only if the matrix does not explicitly request the
+    wheel.
+    """
     spec, project = cell.spec, cell.rules.frameworks[framework].distribution
-    # A file that names a framework for pip gets `from_pypi` unasked.
+    # An imported file that lists a framework for pip sets `from_pypi` implicitly, which is not an explicit request.
     of_files = {translation.file.asked.file.origin for translation in cell.translations}
     named = {
         str(name) for part in cell.composition.everything for name in part.from_pypi if name.origin not in of_files

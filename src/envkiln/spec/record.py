@@ -1,4 +1,4 @@
-"""An image's copy of its spec: without this host's paths and addresses, and without credentials."""
+"""Builds the copy of a spec that is stored in the image, without local paths, private URLs or credentials."""
 
 import re
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ _REQUEST = (
 
 
 def recorded(spec: Spec, edition: Edition) -> dict[str, Any]:
-    """What it asks to be installed."""
+    """Return the part of the stored spec that lists what is installed: packages, sources, files and steps."""
     return {
         "os": "base" if spec.base else spec.os,
         "features": spec.features,
@@ -34,7 +34,7 @@ def recorded(spec: Spec, edition: Edition) -> dict[str, Any]:
 
 
 def recorded_settings(spec: Spec, edition: Edition) -> dict[str, Any]:
-    """The other keys, but for the empty ones."""
+    """Return the rest of the stored spec: the settings that `recorded` omits. Empty values are left out."""
     settings = {
         "base_python": spec.base_python,
         "channels": [channel for channel in spec.channels if not is_address(channel)],
@@ -77,7 +77,10 @@ def recorded_settings(spec: Spec, edition: Edition) -> dict[str, Any]:
 
 
 def recorded_request(spec: Spec, edition: Edition) -> dict[str, Any] | None:
-    """Return what a lock hands down to a cell that extends it. A change to any of these keys makes the lock stale."""
+    """Return the spec keys that a lock stores for the cells that extend it.
+
+    Changing any of them makes the lock stale.
+    """
     if not edition.hands_down_requests:
         return None
     record = recorded(spec, edition) | recorded_settings(spec, edition)
@@ -86,7 +89,10 @@ def recorded_request(spec: Spec, edition: Edition) -> dict[str, Any] | None:
 
 
 def _pip_options(spec: Spec) -> list[str]:
-    """Return pip's options that name no place. A private `--index-url` rules out the default index for a child too."""
+    """Return the pip options that contain no URL or path.
+
+    A private `--index-url` becomes `--no-index`, so that a child cell does not fall back to the default index.
+    """
     pip, index = spec.pip, spec.replacing_index
     is_private = index and not has_pytorchs_path(index) and DEFAULT_INDEX not in spec.indexes
     kinds = {"--no-binary": pip.no_binary, "--only-binary": pip.only_binary}
@@ -118,7 +124,7 @@ def _shell_text(text: str, edition: Edition) -> str:
 
 
 def _is_portable(check: Check, edition: Edition) -> bool:
-    """One with a host or a secret would not be the same check without."""
+    """Return whether a check can be stored in the image unchanged, because it contains no host name or secret."""
     variables = {name: value for name, value in check.env.items() if value}
     return _without_hosts(check.script) == check.script and _variables(variables, edition) == variables
 

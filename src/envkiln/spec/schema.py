@@ -1,4 +1,4 @@
-"""The JSON Schema of users' files, generated from the types that read them."""
+"""Generates the JSON Schema of matrix and feature files from the types that validate them."""
 
 import json
 

@@ -13,7 +13,10 @@ from envkiln.spec.language.model import ABSENT
 
 @dataclass(frozen=True)
 class Selection:
-    """Cells that match any of the names and all of the axes. Nothing given means all."""
+    """A filter for cells.
+
+    A cell must match any one of the names and all of the axes. An empty filter matches all cells.
+    """
 
     names: Sequence[str] = ()
     """Cells, environments, or globs of either."""

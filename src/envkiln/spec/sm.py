@@ -1,4 +1,4 @@
-"""The GPUs that a cell's sources are compiled for, by the tables of its edition."""
+"""Chooses the GPU compute capabilities that a cell's sources are compiled for, using its edition's tables."""
 
 from envkiln.base.errors import InputError
 from envkiln.cuda.catalog import Catalog, Toolkit
@@ -8,22 +8,24 @@ from envkiln.spec.fleet import fleet_gpus
 
 
 def sm_targets(cell: Cell) -> tuple[int, ...]:
-    """Returns the sm numbers to compile for, lowest first: the spec's, else the fleet's, else the common ones."""
+    """Return the compute capabilities to compile for, lowest first: the spec's `sm`, else the fleet's, else the common
+    ones.
+    """
     assert cell.cuda
     toolkit = compiling_toolkit(cell, cell.cuda)
     lowest, highest = toolkit.lowest_sm, toolkit.highest_sm
     named = {int(text.replace(".", "")): text for text in cell.spec.sm}
     for sm, text in named.items():
         if not lowest <= sm <= highest:
-            hint = f"its nvcc compiles for {lowest} to {highest}; newer GPUs compile the PTX of the highest target"
-            raise cell.error(f"names sm {sm}, which CUDA {cell.cuda} lacks", hint=hint, at=text)
+            hint = f"choose from {lowest} to {highest}; newer GPUs can run the PTX code of the highest target"
+            raise cell.error(f"names sm {sm}, which CUDA {cell.cuda} can't compile for", hint=hint, at=text)
     common = tuple(sm for sm in cell.rules.common_sm if lowest <= sm <= highest)
     return tuple(sorted(named)) or fleet_sm(cell) or common
 
 
 def compiling_toolkit(cell: Cell, version: str) -> Toolkit:
     if not (toolkit := (catalog := Catalog(cell.rules.hardware)).toolkit(version)):
-        hint = f"the known ones are {', '.join(catalog.toolkits)}"
+        hint = f"the known CUDA versions are {', '.join(catalog.toolkits)}"
         if version in editions()[newest_edition()].hardware["toolkits"]:
             hint = "`envkiln lock --upgrade` moves its lock to an edition that does"
         raise cell.error(
@@ -33,9 +35,11 @@ def compiling_toolkit(cell: Cell, version: str) -> Toolkit:
 
 
 def fleet_sm(cell: Cell, *, tegra_serves_all: bool = False) -> tuple[int, ...]:
-    """The sm numbers that give the fleet's GPUs machine code. A GPU that the toolkit can't serve is left out.
+    """Return the compute capabilities that give native code to the fleet's GPUs.
 
-    With `tegra_serves_all`, it returns those that the first release chose.
+    GPUs that the cell's CUDA version does not support are left out.
+
+    If `tegra_serves_all` is set, choose the targets as envkiln 0.1 did.
     """
     try:
         catalog, gpus = fleet_gpus(cell.folder.matrix, cell.platform, cell.rules.hardware)

@@ -1,4 +1,4 @@
-"""What each source is built against, and so the order of the builds."""
+"""Works out which packages and sources each source is built against, and from that the order of the builds."""
 
 from graphlib import CycleError, TopologicalSorter
 
@@ -25,11 +25,11 @@ def build_order(cell: Cell) -> list[Text]:
     except CycleError as error:
         cycle = error.args[1]
         cause = f"has sources that are built against each other: {' → '.join(cycle)}"
-        raise cell.error(cause, hint="take one out of `against`", at=cycle[0]) from None
+        raise cell.error(cause, hint="remove one of them from `against`", at=cycle[0]) from None
 
 
 def sources_before(cell: Cell, source: Source) -> list[Text]:
-    """The sources that a build sees, directly or through one another."""
+    """Return the other sources that a source is built against, directly or indirectly, in build order."""
     found: list[Text] = []
 
     def visit(later: Source) -> None:
@@ -43,7 +43,7 @@ def sources_before(cell: Cell, source: Source) -> list[Text]:
 
 
 def image_packages_of(cell: Cell, source: Source, lock: Lock) -> list[str]:
-    """The names of the image's packages that a build sees."""
+    """Return the names of the image's packages that are available while a source is built."""
     sources = cell.spec.sources
     seen = [source, *(sources[name] for name in sources_before(cell, source))]
     named = [name for visible in seen for name in visible.against if name not in sources]

@@ -1,8 +1,8 @@
-"""Finds the files of a local Python project that its build backend would only copy.
+"""Finds the files of a local Python project that its build backend only copies and never reads.
 
-Such a project is built with a line of text standing in for each of those files, and the real ones are put in later.
-An edit to one of them leaves that build's key as it was, so no backend runs. layers/projects.py checks the result, and
-builds from the real files if the backend failed on a stand-in or changed one.
+The project is built with a one-line placeholder for each of those files, and the real files are put in afterwards. So
+editing such a file does not change the build's cache key, and the backend does not run again. layers/projects.py checks
+the result, and builds from the real files if the backend failed on a placeholder or changed one.
 """
 
 import ast
@@ -22,7 +22,10 @@ _ATTRIBUTE = re.compile(r"""\battr["']?\s*[:=]\s*["']?([\w.]+)""")
 
 
 def only_copied(code: Tree, subdirectory: str, rules: OwnLayerRules) -> frozenset[str]:
-    """Return none if the project has build code of its own, which could do anything with a file."""
+    """Return the paths of the project's files that its build backend only copies.
+
+    Return an empty set if the project has custom build code, which could read any file.
+    """
     top, table = f"{subdirectory}/" if subdirectory else "", rules.stand_ins
     texts = {name: _text(code[top + name]) for name in _SETTINGS if top + name in code}
     is_linked = any(code[top + name].kind == "link" for name in texts)
@@ -36,7 +39,7 @@ def only_copied(code: Tree, subdirectory: str, rules: OwnLayerRules) -> frozense
     def is_read(path: str, entry: Entry) -> bool:
         folder, name = posixpath.split(path.removeprefix(top))
         if name == "__init__.py":
-            # flit takes the description from its docstring.
+            # flit reads the project's description from this file's docstring.
             return is_dynamic and folder.count("/") < 2 and ("flit" in settings or "version" in _text(entry).lower())
         if entry.size >= rules.groups["data"].from_bytes and not name.endswith((".md", ".rst", ".toml", ".txt")):
             return False
@@ -48,7 +51,10 @@ def only_copied(code: Tree, subdirectory: str, rules: OwnLayerRules) -> frozense
 
 
 def may_activate(code: Tree) -> bool:
-    """Return whether a project may install one of conda's activation scripts, which must lie beneath the state."""
+    """Return whether a project may install a conda activation script.
+
+    Such a project's layer must come before the layer that stores the activated environment.
+    """
     settings = (_text(entry) for path, entry in code.items() if posixpath.basename(path) in _SETTINGS)
     return any(mark in text for text in (*code, *settings) for mark in ("activate.d", "env_vars.d"))
 

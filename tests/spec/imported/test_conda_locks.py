@@ -185,7 +185,7 @@ def test_a_lists_hashes_are_optional(read, ending, field):
         ("pixi.lock", {"platform": ARM64}, ["only for linux-64, osx-arm64", "platform add linux-aarch64"]),
         ("pixi.lock", {"groups": ["mac"]}, ["only for osx-arm64", "`groups: [default]`"]),
         ("pixi.lock", {"groups": ["mak"]}, ["matrix.yaml", "did you mean 'mac'?"]),
-        ("pixi.lock", {"groups": ["mac", "default"]}, ["one of pixi's environments"]),
+        ("pixi.lock", {"groups": ["mac", "default"]}, ["only one pixi environment"]),
         ("pixi.lock", {"extras": ["mac"]}, ["has no extras"]),
         ("conda-lock.yml", {"platform": ARM64}, ["only for linux-64, win-64", "--platform linux-aarch64"]),
         ("conda-lock.yml", {"groups": ["doc"]}, ["did you mean 'docs'?"]),
@@ -202,12 +202,12 @@ def test_a_choice_that_the_file_lacks_is_refused(read, name, options, words):
     ("name", "old", "new", "cause"),
     [
         *((name, "\n", "\n<<<<<<< HEAD\n", ":2:1: the file has an unresolved merge conflict") for name in FILES),
-        *((name, SHA, SHA[:-1], "is no sha256 hash") for name in FILES),
+        *((name, SHA, SHA[:-1], "is not a valid sha256 hash") for name in FILES),
         ("pixi.lock", "version: 6", "version: 8", "upgrade envkiln"),
         ("pixi.lock", "\n- pypi: ./", "\n- pypi: ./other", ":17:15: the lock doesn't describe"),
         ("conda-lock.yml", "manager: pip", "manager: npm", "unknown manager"),
         ("conda-linux-64.lock", "/noarch/", "/win-64/", "my-codec is for win-64"),
-        ("conda-linux-64.lock", "/noarch/", "/files/", "is in no channel"),
+        ("conda-linux-64.lock", "/noarch/", "/files/", "is not in a conda channel"),
         (
             "conda-linux-64.lock",
             "@EXPLICIT",

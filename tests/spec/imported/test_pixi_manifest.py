@@ -82,7 +82,7 @@ def test_an_environment_adds_its_features(manifest):
 def test_a_wrong_choice_is_refused(manifest):
     path = manifest(MANIFEST)
     assert refusal_of(path, groups=["cuda"]).hint == "choose from default, gpu, lint"
-    assert "holds one" in refusal_of(path, groups=["gpu", "lint"]).cause
+    assert "only one pixi environment" in refusal_of(path, groups=["gpu", "lint"]).cause
     assert "is not for linux-aarch64" in refusal_of(path, groups=["gpu"], platform=ARM64).cause
     assert "no extra" in refusal_of(path, extras=["gpu"]).cause
 

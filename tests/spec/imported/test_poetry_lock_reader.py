@@ -99,7 +99,10 @@ def test_an_old_lock_is_followed_from_its_project(tmp_path):
 def test_an_old_lock_that_its_project_has_outgrown_is_refused(tmp_path):
     written(tmp_path / "pyproject.toml", OLD_PROJECT.replace("^1 || ^3", "^3"))
     error = refusal_of(written(tmp_path / "poetry.lock", OLD))
-    assert (error.cause, line_at(error.origin)) == ("poetry.lock has no such app", 'dependencies.app = "^3"')
+    assert (error.cause, line_at(error.origin)) == (
+        "poetry.lock has no matching version of app",
+        'dependencies.app = "^3"',
+    )
 
 
 @pytest.mark.parametrize(

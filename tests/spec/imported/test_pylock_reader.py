@@ -70,7 +70,7 @@ def test_without_an_index_each_python_gets_a_file_that_it_can_use(tmp_path):
         ('version = "2.0"', 'version = "two"', "`packages.version` is not valid", 'version = "two"'),
         ("requires-python", "environments = [\"os_name == 'nt'\"]\n#", "not made for linux/amd64", "environments"),
         ('name = "tester"', 'name = "app"', "two versions of app", "[[packages]]"),
-        ('"git"', '"hg"', "not git's", "vcs"),
+        ('"git"', '"hg"', "not a git repository", "vcs"),
     ],
 )
 def test_a_lock_that_cant_be_used_is_refused(tmp_path, old, new, cause, line):

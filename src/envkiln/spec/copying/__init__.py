@@ -1,1 +1,1 @@
-"""The one rule for what is taken from a folder that the user names, in `files`, `sources` or `pip`."""
+"""Decides which files are copied from a local folder. The same rule applies to `files`, `sources` and `pip`."""

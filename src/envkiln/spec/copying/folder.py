@@ -1,4 +1,4 @@
-"""Reads a folder by the rule in docs/matrix.md. A folder that is left out is never opened."""
+"""Reads a local folder by the rule in docs/reference/matrix.md. Subfolders that are left out are not opened."""
 
 import os
 import re
@@ -22,7 +22,7 @@ from envkiln.spec.copying.patterns import NO_MATCH, Patterns
 from envkiln.spec.language.document import Text
 
 LAYOUT_MARK = ".envkiln-inputs"
-"""A folder that every layout of ours has."""
+"""The name of a subfolder that marks an OCI layout as written by envkiln."""
 Reason = Literal["credentials", "envkiln's outputs", "environments and caches", "ignored", "excluded"]
 _FIRST_EDITION_WITH_THE_RULE = 3
 _TAKEN_BY_EARLIER_EDITIONS = ("ignored", "environments and caches")
@@ -34,17 +34,17 @@ class Copy:
     tree: Tree = field(default_factory=dict)
     left_out: dict[str, Reason] = field(default_factory=dict)
     watched: list[str] = field(default_factory=list)
-    """While none of these files and folders changes, reading again gives the same."""
+    """The files and folders that decided the result. If none of them changes, reading again gives the same result."""
 
 
 class _Place(NamedTuple):
-    """A folder that is still to be read, with what its entries inherit."""
+    """A folder that is waiting to be read, with the state that its entries inherit."""
 
     prefix: str
     ignoring: Ignoring
     included_by: int = NO_MATCH
     reason: Reason | None = None
-    """Why it is left out, if it is entered only to look for what `include` names."""
+    """The reason that the folder is left out. Such a folder is entered only to find files that `include` names."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class CopiedFolder:
     exclude: Sequence[str] = ()
     include: Sequence[str] = ()
     only: Sequence[str] = ()
-    """A source's `only`. These paths are named, so they are taken even if they are ignored."""
+    """The paths in a source's `only` key. They are named explicitly, so they are copied even if they are ignored."""
     is_python_project: bool = False
     known: FileMemory | None = None
 
@@ -63,7 +63,7 @@ class CopiedFolder:
         top, copy = self.named.as_path(), Copy()
         if (top / LAYOUT_MARK).exists():
             hint = "name the folders that you want, or build with another --output"
-            raise InputError(f"{shown(top)} holds the built images", hint=hint, origin=self.named.origin)
+            raise InputError(f"{shown(top)} contains the built images", hint=hint, origin=self.named.origin)
         ignoring, copy.watched = ignoring_at(top, self.named.origin.file)
         pending = [_Place("", ignoring)]
         for place in pending:
@@ -75,9 +75,13 @@ class CopiedFolder:
         return copy
 
     def checked(self, keys: str) -> Copy:
-        """Refuse a copy that would surprise. `keys` says where `include` and `exclude` go."""
+        """Return the copied files, or raise InputError if the result would surprise the user.
+
+        That happens if only dotfiles remain, or if an old edition would copy files that newer editions leave out.
+        `keys` tells the user, in the hint, where to put `include` and `exclude`.
+        """
         copy, folder, origin = self.copy, shown(self.named.as_path()), self.named.origin
-        # A released lock never silently gives another digest, except to stop a leak.
+        # An existing lock must never silently produce a different image, except to stop a leak. So ask the user.
         undecided = sorted(path for path, reason in copy.left_out.items() if reason in _TAKEN_BY_EARLIER_EDITIONS)
         if undecided and not self.edition.copying:
             cause = f"{folder} has files that edition {self.edition.number} copies and later ones leave out"
@@ -91,7 +95,9 @@ class CopiedFolder:
 
     @property
     def summary(self) -> str:
-        """Say in one line what was left out, and which patterns match nothing. It is empty if there is neither."""
+        """Return one line that lists what was left out and which patterns match nothing, or "" if there is nothing to
+        say.
+        """
         by_reason: dict[str, list[str]] = {}
         for path, reason in sorted(self.copy.left_out.items(), key=lambda item: (item[0].count("/"), item[0])):
             by_reason.setdefault(reason, []).append(path)
@@ -102,7 +108,10 @@ class CopiedFolder:
         return f"left out of {shown(self.named.as_path())}: {text}" if parts or doubts else ""
 
     def _visit(self, child: os.DirEntry[str], place: _Place, copy: Copy) -> _Place | None:
-        """Take an entry or leave it out. Return it if it is a folder to enter."""
+        """Add a directory entry to the copy, or record why it is left out.
+
+        If it is a folder to enter, return that folder.
+        """
         path, is_folder = place.prefix + child.name, child.is_dir(follow_symlinks=False)
         if child.name == GITIGNORE:
             copy.watched.append(child.path)
@@ -143,7 +152,7 @@ class CopiedFolder:
         if is_folder and not is_included and _has_one_of(child, rules.marks_of_environments):
             return "environments and caches"
         reason = None if is_included else place.reason or ("ignored" if ignoring.is_ignored else None)
-        # A released edition would take an ignored file, so what it holds still matters.
+        # Older editions copy ignored files, so for them the contents of an ignored file must be checked too.
         if child.is_file(follow_symlinks=False) and not (reason and self.edition.copying):
             read = partial(self._kind_by_contents, child.path)
             if found := self.known.answer(child.path, self._question, read) if self.known else read():
@@ -167,12 +176,16 @@ class CopiedFolder:
             return True
         if reason != "ignored":
             return self._include.may_match_below(path, by_name=True)
-        # An earlier edition asks about what is ignored, and must not ask about our own build/.
+        # For an older edition, `checked` complains about ignored files. Look inside, so that envkiln's own build/
+        # folder is recognized as output and causes no complaint.
         may_be_ours = not self.edition.copying and (folder / "oci" / LAYOUT_MARK).exists()
         return may_be_ours or not ignoring.is_all_ignored or self._include.may_match_below(path)
 
     def _is_never_taken(self, child: os.DirEntry[str]) -> bool:
-        """No edition has taken these, so they are not worth a word."""
+        """Return whether no edition copies this entry, such as `.git`.
+
+        Such entries are skipped without being reported.
+        """
         if child.name in NEVER_COPIED or not self.is_python_project:
             return child.name in NEVER_COPIED
         was_generated = (
@@ -188,13 +201,13 @@ class CopiedFolder:
         return is_beside or _has_one_of(folder, rules.marks_of_outputs)
 
     def _settle_folders(self, copy: Copy) -> None:
-        """A folder that holds only what is left out must not show, since a clean clone lacks it."""
+        """Remove the folders that contain only files that were left out, because a clean clone would not have them."""
         if self.edition.copying:
             top = self.named.as_path()
             emptied = [path for path, entry in copy.tree.items() if entry is FOLDER and os.listdir(f"{top}/{path}")]
         else:
             ours = (path for path, reason in copy.left_out.items() if reason == "envkiln's outputs")
-            # Released images have such folders, except for those that envkiln itself made.
+            # Images of older editions contain such empty folders, so remove only those that envkiln itself created.
             emptied = [path for one in ours for path in parents(one.rstrip("/"))]
         for path in emptied:
             copy.tree.pop(path, None)
@@ -224,7 +237,10 @@ class CopiedFolder:
 
     @cached_property
     def _include_by_name(self) -> Patterns:
-        """Only a line with no wildcard takes a credential or an output."""
+        """Return the `include` patterns without wildcards.
+
+        Only those can include a credential or one of envkiln's outputs.
+        """
         return Patterns.of_a_matrix(line for line in self.include if not re.search(r"[*?\[]", line))
 
     @cached_property

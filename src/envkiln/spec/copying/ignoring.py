@@ -1,7 +1,7 @@
-"""What a repository's .gitignore and .dockerignore files leave out.
+"""Applies a repository's .gitignore and .dockerignore files.
 
-git itself is not asked. Its global excludes and .git/info/exclude differ between a laptop and CI, and a CI job may
-have no git at all.
+We don't ask git itself. Its global excludes and .git/info/exclude differ between a laptop and CI, and a CI job may have
+no git at all.
 """
 
 import os
@@ -18,13 +18,16 @@ GITIGNORE, DOCKERIGNORE = ".gitignore", ".dockerignore"
 class _IgnoreFile(NamedTuple):
     patterns: Patterns
     prefix: str = ""
-    """The path from the file's own folder to where the walk is."""
+    """The path from the ignore file's folder to the walk's current position."""
     decided_by: int = NO_MATCH
-    """The last line that matched a folder on that path. For Docker, it holds below until a later line matches."""
+    """The last line that matched a folder on that path. For Docker, it applies below until a later line matches."""
 
     @property
     def ignores_all(self) -> bool:
-        """Docker, unlike git, lets a later line take back something inside an ignored folder."""
+        """Return whether everything in the current folder is ignored.
+
+        Docker, unlike git, lets a later `!` line include a file inside an ignored folder.
+        """
         patterns = self.patterns
         return patterns.selects(self.decided_by) and not patterns.may_match_below(self.prefix[:-1], negated=True)
 
@@ -35,10 +38,10 @@ class _IgnoreFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Ignoring:
-    """The state of a walk at one path."""
+    """The ignore rules that are in effect at one path of a folder walk."""
 
     git: tuple[_IgnoreFile, ...] = ()
-    """The nearest comes first, since it has the last word."""
+    """The .gitignore files that apply. The nearest comes first, because it takes precedence."""
     docker: tuple[_IgnoreFile, ...] = ()
     by_git: bool = False
     reads_files: bool = True
@@ -52,7 +55,7 @@ class Ignoring:
         return self.by_git or any(file.ignores_all for file in self.docker)
 
     def at(self, name: str, is_folder: bool) -> Self:
-        """Step to an entry of this folder."""
+        """Return the ignore state for the entry `name` of the current folder."""
         matches = ((file.patterns, file.patterns.last_match(file.prefix + name, is_folder)) for file in self.git)
         by_git = self.by_git or next((lines.selects(number) for lines, number in matches if number != NO_MATCH), False)
         git = tuple(_IgnoreFile(lines, f"{prefix}{name}/") for lines, prefix, _ in self.git) if is_folder else ()
@@ -63,7 +66,10 @@ class Ignoring:
         return type(self)(git, docker, by_git, self.reads_files)
 
     def inside(self, folder: str | Path, *, is_a_context: bool = False) -> Self:
-        """Add a folder's own files. Docker reads a .dockerignore only at the top of what it is given."""
+        """Return the state with a folder's own ignore files added.
+
+        As in Docker, a .dockerignore file is read only at the top of a build context.
+        """
         if not self.reads_files:
             return self
         git = [_IgnoreFile(Patterns.of_git(lines))] if (lines := _lines(f"{folder}/{GITIGNORE}")) else []
@@ -73,7 +79,10 @@ class Ignoring:
 
 
 def ignoring_at(top: Path, named_in: Path) -> tuple[Ignoring, list[str]]:
-    """Return the state inside a folder that the file `named_in` names, and the paths that decided it."""
+    """Return the ignore state inside the folder `top`, and the paths of the ignore files that could affect it.
+
+    `named_in` is the matrix or feature file that names the folder.
+    """
     top, nothing = top.resolve(), Ignoring(reads_files=False)
     if top.is_relative_to(shipped.EDITIONS.resolve()):
         return nothing, []
@@ -92,7 +101,11 @@ def ignoring_at(top: Path, named_in: Path) -> tuple[Ignoring, list[str]]:
 
 
 def _root(top: Path, named_in: Path) -> Path:
-    """An archive of a repository has no .git, and must give the same image. There the matrix shows the root."""
+    """Return the top folder whose ignore files apply to `top`, which is normally the repository's root.
+
+    An unpacked archive of a repository has no .git but must give the same image. In that case the root is inferred from
+    the matrix's location.
+    """
     own = next(filter(_is_a_repository, named_in.parents), None)
     own = own or next((one.parent for one in named_in.parents[:2] if one.name == "environments"), named_in.parent)
     return own if top.is_relative_to(own) else next(filter(_is_a_repository, (top, *top.parents)), top)

@@ -1,6 +1,7 @@
-"""Matches paths against the lines of a .gitignore or a .dockerignore.
+"""Matches paths against the lines of a .gitignore or a .dockerignore file.
 
-pathspec translates each line, and RE2 tries all lines in one pass. Like git, both see a name as bytes.
+pathspec translates each line to a regular expression, and RE2 tries all lines in one pass. Like git, both treat a file
+name as bytes.
 """
 
 import fnmatch
@@ -12,7 +13,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 _TOP = "top"
-"""Every line and path is put under this folder, so that pathspec treats no line as a special case."""
+"""A dummy folder that prefixes every pattern and path, so that pathspec treats no pattern as a special case."""
 NO_MATCH = -1
 
 
@@ -25,7 +26,10 @@ class _Line(NamedTuple):
 
 
 class Patterns:
-    """A line matches a path itself, and not what lies below it. So the caller walks down from the top."""
+    """A list of ignore patterns.
+
+    A pattern matches only a path itself, not its children, so callers walk down from the top.
+    """
 
     def __init__(self, lines: Iterable[_Line]) -> None:
         self._lines, self._matched = list(lines), set[int]()
@@ -36,7 +40,10 @@ class Patterns:
 
     @classmethod
     def of_a_matrix(cls, typed: Iterable[str]) -> Self:
-        """git matches nothing with `./data`, and whoever types it under `exclude` means `/data`."""
+        """Parse `include` or `exclude` patterns from a matrix.
+
+        Treat `./data` as `/data`, which is what the user means, although git would match nothing.
+        """
         return cls.of_git(re.sub(r"^(!?)\./", r"\1/", line) for line in typed)
 
     @classmethod
@@ -56,7 +63,7 @@ class Patterns:
 
     @property
     def unmatched(self) -> list[str]:
-        """The lines that no path has matched so far."""
+        """Return the lines that no path has matched so far."""
         return [line.typed for number, line in enumerate(self._lines) if number not in self._matched]
 
     def matches_everything(self, number: int) -> bool:
@@ -69,7 +76,10 @@ class Patterns:
         return self.selects(self.last_match(path, is_folder))
 
     def may_match_below(self, folder: str, *, negated: bool = False, by_name: bool = False) -> bool:
-        """Whether a walk must enter a folder for the sake of a line. With `by_name`, a `**` doesn't count."""
+        """Return whether a pattern could match something inside a folder, so that the walk must enter it.
+
+        `negated` looks at the `!` patterns instead. With `by_name`, a match through `**` does not count.
+        """
 
         def leads_there(parts: tuple[str, ...]) -> bool:
             for part, name in zip(parts, names, strict=False):
@@ -101,7 +111,7 @@ class Patterns:
                     regexes.Add(regex)
                     numbers.append(number)
             except (ValueError, re2.error):
-                continue  # git passes over a malformed line too.
+                continue  # git skips a malformed line too.
         regexes.Compile()
         return numbers, regexes
 
@@ -116,7 +126,10 @@ def _git_line(typed: str) -> _Line | None:
 
 
 def _docker_line(typed: str) -> _Line | None:
-    """Docker cleans a line like a path, and always matches it from the top. Its `**` may also start a name."""
+    """Parse a .dockerignore line.
+
+    Docker normalizes the line like a path, always matches it from the top, and allows `**` at the start of a name.
+    """
     text = typed.strip()
     pattern = posixpath.normpath(text.removeprefix("!").strip() or ".").strip("/")
     if typed.startswith("#") or pattern in ("", "."):

@@ -1,4 +1,4 @@
-"""Users' own files, which `from` names.
+"""Reads the files of other package managers that `from` names, such as requirements.txt or uv.lock.
 
-Each is read as it stands, and then translated for a cell. Neither step uses the network or runs any of the file's code.
+Each file is first parsed and then translated for a cell. Neither step uses the network or runs the project's code.
 """

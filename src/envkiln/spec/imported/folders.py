@@ -1,4 +1,4 @@
-"""Chooses the files of a folder that give what the project's own installation would."""
+"""Chooses which files to import from a project's folder, so that the result matches the project's own installation."""
 
 import os
 import re
@@ -26,7 +26,10 @@ class ChosenFiles(NamedTuple):
 
 
 def files_in(folder: Path) -> list[Path]:
-    """Return the files that may describe an environment: the most exact first, and those for a side job last."""
+    """Return the folder's files that may describe an environment.
+
+    The most exact come first, and files for side jobs such as tests or docs come last.
+    """
     found = list(dict.fromkeys(path for kind in formats() for glob in kind.NAMES for path in _matching(folder, glob)))
     if not found:
         raise InputError(f"{shown(folder)} has no file that describes an environment", hint=kinds_hint())
@@ -34,7 +37,10 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def choose_files(folder: Path, parse: Callable[[Path], ParsedFile], *, has_choices: bool) -> ChosenFiles:
-    """Take the first file that names packages. `has_choices` says that the user chose extras or groups."""
+    """Choose the first file in the folder that lists packages, plus any files that complete it.
+
+    `has_choices` is true if the user chose extras or groups.
+    """
     paths, bare = files_in(folder), list[ParsedFile]()
     for file in _readable(paths, parse):
         if _names(file) - _ONLY_AN_INTERPRETER or (has_choices and file.declared.is_lock):
@@ -47,7 +53,7 @@ def choose_files(folder: Path, parse: Callable[[Path], ParsedFile], *, has_choic
     else:
         # If no file could be read, reading the first one again raises its error.
         taken = [next((one for one in bare if not one.declared.is_lock), None) or parse(paths[0])]
-    # Extras and groups are those of the first file.
+    # Extras and groups apply to the first file, so put the TOML file first if the user chose any.
     first, *also = sorted(
         (file.path for file in taken), key=lambda path: not (has_choices and path.suffix.lower() == ".toml")
     )
@@ -61,7 +67,10 @@ def choose_files(folder: Path, parse: Callable[[Path], ParsedFile], *, has_choic
 
 
 def _readable(paths: list[Path], parse: Callable[[Path], ParsedFile]) -> Iterator[ParsedFile]:
-    """A damaged file is an error, since passing over it would lose its pins."""
+    """Yield the parsed files, skipping those that list no packages.
+
+    A damaged file raises an error, because skipping it would lose its pins.
+    """
     for path in paths:
         try:
             yield parse(path)
@@ -70,7 +79,10 @@ def _readable(paths: list[Path], parse: Callable[[Path], ParsedFile]) -> Iterato
 
 
 def _partners(file: ParsedFile, paths: list[Path], parse: Callable[[Path], ParsedFile]) -> Iterator[ParsedFile]:
-    """A requirements.txt that shares a package with the project's own list is there to pin or to complete it."""
+    """Yield the requirements.txt beside a pyproject.toml if they share a package.
+
+    It then pins or completes that list.
+    """
     read = set(map(os.path.abspath, file.paths))
     beside = [path for path in paths if path.name.lower() == "requirements.txt" and os.path.abspath(path) not in read]
     if file.path.name.lower() == "pyproject.toml" and not file.conda:
@@ -84,13 +96,16 @@ def _says_more(file: ParsedFile, has_choices: bool) -> bool:
 
 
 def _names(file: ParsedFile) -> set[str]:
-    """An address or a path counts as an empty name, and an option doesn't count."""
+    """Return the names of the packages that a file lists. A URL or path counts as "", and options are ignored."""
     pip = (line for line in file.pip if not line.text.startswith("-") or line.text.startswith(("-e", "--editable")))
     return {*(line.name for line in file.conda), *(line.name for line in pip)}
 
 
 def _matching(folder: Path, glob: str) -> list[Path]:
-    """Case makes no difference. The shortest name comes first, since a longer one is usually a variant of it."""
+    """Return the files that match a glob, ignoring case.
+
+    The shortest name comes first, because a longer one is usually a variant of it.
+    """
     inner, _, name = glob.rpartition("/")
     found = (path for path in (folder / inner).glob("*") if fnmatchcase(path.name.lower(), name) and path.is_file())
     return sorted(found, key=lambda path: (len(path.stem), path.name))

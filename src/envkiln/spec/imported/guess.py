@@ -1,4 +1,4 @@
-"""Which Python, CUDA and framework a user's file is for, as far as it tells."""
+"""Infers which Python, CUDA and framework versions an imported file is meant for."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -30,19 +30,19 @@ _IN_AN_ADDRESS = re.compile(r"(?:[/+_-]|%2B|\d)cu(?:da-?)?(1\d)\.?(\d)\b", re.IG
 
 class Guess(NamedTuple):
     value: Text
-    """With the line that shows it."""
+    """The inferred version, positioned at the line that implies it."""
     reason: str
     is_stated: bool = False
-    """Otherwise another value may do as well."""
+    """True if the file states this version. Otherwise another version may work just as well."""
     is_advised: bool = False
-    """Whether the project's README names it. Then only a refusal is a reason for another."""
+    """True if the project's README names this version. Then another is tried only if this one can't be solved."""
 
 
 class Surroundings(NamedTuple):
-    """What `import` knows of a file's project."""
+    """The folders around an imported file, and the date of its project. Only `envkiln import` provides them."""
 
     folders: Sequence[Path]
-    """The file's own and those above it, as far as the project reaches."""
+    """The file's folder and its parents, up to the project's root."""
     day: date | None = None
 
 
@@ -53,7 +53,11 @@ def guessed_axes(file: ParsedFile, python: str | None = None) -> dict[str, Guess
 
 
 def guess_python(file: ParsedFile, surroundings: Surroundings | None = None) -> Guess:
-    """Only `import` gives `surroundings`. It writes the result down, so that editing a README renames no cell."""
+    """Infer the Python version that a file is meant for.
+
+    Only `envkiln import` passes `surroundings`, such as the README. It writes the result into the matrix, so that a
+    later edit to the README does not rename a cell.
+    """
     folders, day = surroundings or ([file.path.parent], None)
     allowed, limit = allowed_pythons(file, day)
     if len(allowed) == 1 and limit:
@@ -84,7 +88,10 @@ def _first_allowed(ranges: Iterable[Text], allowed: Sequence[str]) -> Text | Non
 
 
 def _usual_pythons(known: ImportRules, day: date | None) -> list[str]:
-    """Python has a release each October since 3.8 in 2019, and it takes a year until most packages have its wheels."""
+    """Return the candidate Python versions, starting with the most likely one for packages from `day`.
+
+    Python has had a new version each October since 3.8 in 2019, and most packages have wheels for it a year later.
+    """
     usual = (day - timedelta(days=300)).year - 2012 if day else None
     if usual is None or usual >= numbers(known.usual_pythons[0])[1]:
         return list(known.usual_pythons)
@@ -93,7 +100,10 @@ def _usual_pythons(known: ImportRules, day: date | None) -> list[str]:
 
 
 def allowed_pythons(file: ParsedFile, day: date | None = None) -> tuple[list[str], Text | None]:
-    """Return them with the line that limits them. The first is the best for packages of that day."""
+    """Return the Python versions that a file allows, and the line that limits them.
+
+    The first version is the best fit for packages from `day`.
+    """
     line, limit, usual = file.conda_line("python"), file.declared.python, _usual_pythons(file.rules.imports, day)
     if line and line.pinned and line.pinned.count("."):
         allowed, limit = [series(line.pinned)], line.text
@@ -103,7 +113,7 @@ def allowed_pythons(file: ParsedFile, day: date | None = None) -> tuple[list[str
         allowed = usual
     if limit and not any(one.startswith("3.") for one in allowed):
         hint = "envkiln builds images with Python 3.6 and later; change this line"
-        raise InputError("the file asks for a Python that can't be had", hint=hint, origin=limit.origin)
+        raise InputError("the file requires a Python version that is not available", hint=hint, origin=limit.origin)
     for address in (line.text for line in file.pip if not line.requirement):
         found = re.search(r"-cp3(\d+)-cp3\d+m?-(many)?linux", address)
         if found and "python_" not in address and f"3.{found[1]}" in allowed:
@@ -112,12 +122,14 @@ def allowed_pythons(file: ParsedFile, day: date | None = None) -> tuple[list[str
 
 
 def admits_python(specifiers: Text, python: str) -> bool:
-    """Any release of the series."""
+    """Return whether the specifiers allow a Python version. For a series such as 3.12, any patch version is enough."""
     try:
         asked = [SpecifierSet(alternative) for alternative in specifiers.split("|")]
     except InvalidSpecifier:
         hint = "write it like >=3.10,<3.13"
-        raise InputError(f"'{specifiers}' is no range of Pythons", hint=hint, origin=specifiers.origin) from None
+        raise InputError(
+            f"'{specifiers}' is not a valid range of Python versions", hint=hint, origin=specifiers.origin
+        ) from None
     releases = [python] if python.count(".") > 1 else [f"{python}.{patch}" for patch in range(30)]
     return any(one.contains(release) for one in asked for release in releases)
 
@@ -144,7 +156,9 @@ def guess_cuda(file: ParsedFile, python: str) -> Guess:
 
 
 def allowed_cudas(file: ParsedFile) -> tuple[list[str], CondaLine | None]:
-    """Return them best first, with the first line that limits them to a range, such as pytorch-cuda>=11.7."""
+    """Return the CUDA versions that a file allows, best first, and the first line that limits them, such as
+    `pytorch-cuda>=11.7`.
+    """
     known = file.rules.imports
     cudas = dict.fromkeys([*known.usual_cudas, *sorted(file.rules.hardware["toolkits"], key=numbers, reverse=True)])
     lines = [line for line in map(file.conda_line, known.cuda_namers) if line and _is_a_range(file, line)]
@@ -184,7 +198,7 @@ def _likeliest_cuda(file: ParsedFile, python: str) -> Guess:
 
 
 def _torch_in_a_comment(file: ParsedFile, named: list[PipLine]) -> Iterator[tuple[str, Text]]:
-    """People comment it out of a freeze, to install it by hand."""
+    """Yield the torch version from a commented-out line in `pip freeze` output, where people install torch by hand."""
     if file.is_freeze and not file.declared.is_lock and all(line.name != "torch" for line in named):
         for number, line in enumerate(read_text(file.path, largest_mb=LARGEST_MB).splitlines(), start=1):
             if found := re.match(r"[\s#-]*torch==(\d+\.\d+)", line):
@@ -192,7 +206,11 @@ def _torch_in_a_comment(file: ParsedFile, named: list[PipLine]) -> Iterator[tupl
 
 
 def _usual_cuda(named: list[PipLine], python: str, known: ImportRules) -> str:
-    """Unless the oldest torch that the file allows is for a later one, or this Python's last is for an earlier one."""
+    """Return the default CUDA version for a file that uses a GPU but names no version.
+
+    Choose a newer one if the oldest torch that the file allows needs it. For Python before 3.9, choose that of the last
+    torch that supports this Python.
+    """
     releases = [since for since, (lowest, _) in known.pythons["torch"].items() if lowest <= numbers(python)[1]]
     if numbers(python)[1] < 9 and (last := pypi_cuda("torch", releases[-1] if releases else "", known.pypi_cuda_since)):
         return last
@@ -208,7 +226,10 @@ def _usual_cuda(named: list[PipLine], python: str, known: ImportRules) -> str:
 
 
 def _stated_cudas(file: ParsedFile, named: list[PipLine]) -> Iterator[tuple[str, Origin]]:
-    """What a framework's own line says comes first, since it decides what runs."""
+    """Yield each CUDA version that the file states, with its position, most reliable first.
+
+    A framework's own line comes first, because it decides what runs.
+    """
     for line in named:
         local = (line.pinned and line.pinned.local) or ""
         if file.rules.framework_of(line.name) and (cuda := ABSENT if local == "cpu" else local_version_cuda(local)):
@@ -218,7 +239,7 @@ def _stated_cudas(file: ParsedFile, named: list[PipLine]) -> Iterator[tuple[str,
     ):
         if "cpu" in conda.build:
             yield ABSENT, conda.origin
-    # An older one is left over from an earlier framework.
+    # If there are CUDA runtime wheels for several versions, the older ones are leftovers, so prefer the newest.
     runtimes = ((runtime_wheel_cuda(line.name, str(line.pinned)), line.text.origin) for line in named if line.pinned)
     yield from sorted(((cuda, at) for cuda, at in runtimes if cuda), key=lambda one: numbers(one[0]), reverse=True)
     for name in file.rules.imports.cuda_namers:
@@ -263,7 +284,11 @@ def _pinned_frameworks(file: ParsedFile, named: list[PipLine]) -> Iterator[tuple
 
 
 def _frameworks(file: ParsedFile, python: str) -> Iterator[tuple[str, Guess]]:
-    """Of PyPI's frameworks only torch is an axis. The others get CUDA by extras, which the file's line decides."""
+    """Yield the frameworks that a file pins, as guesses for axes.
+
+    Among pip's packages only torch becomes an axis, because the other frameworks select CUDA through extras on the
+    file's own line.
+    """
     named = file.pip_for(python)
     for name, version in _pinned_frameworks(file, named):
         if name == "pytorch" or all(line.name != file.rules.frameworks[name].distribution for line in named):

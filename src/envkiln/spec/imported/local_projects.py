@@ -1,4 +1,4 @@
-"""Adds a project's dependencies, and follows those that are folders to the sources that they name in turn."""
+"""Collects a project's dependencies. For a dependency that is a local folder, it also reads that project's sources."""
 
 import os
 from collections.abc import Iterable
@@ -47,7 +47,8 @@ class LocalProjects:
         before = dict(selection.taken)
         selection.take([MAIN, *(Scope("extra", extra) for extra in dependency.extras)], pythons)
         if selection.taken != before:
-            # A package's metadata has no sources, so a public project would take the place of its sibling.
+            # Package metadata omits `tool.uv.sources`, so a public project with the same name could replace a local
+            # one. Add the dependencies that have their own source explicitly.
             found = list(selection.dependencies())
             if self._depth >= DEEPEST_INCLUDE:
                 cause = f"local projects depend on each other more than {DEEPEST_INCLUDE} deep"

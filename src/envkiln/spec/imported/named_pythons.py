@@ -1,4 +1,4 @@
-"""The Pythons that a project names outside its list of packages: in a version manager's file, or in its README."""
+"""Finds the Python versions that a project names outside its package list: in a version file or in its README."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -28,7 +28,7 @@ _GUIDE = re.compile(r"(readme|install(ation)?)(\.(md|markdown|rst|txt))?", re.IG
 
 
 def in_version_files(folders: Iterable[Path]) -> Iterator[Text]:
-    """Yield a range of Pythons for each version in the files of pyenv, uv, asdf and Heroku, in their order."""
+    """Yield a version range for each Python version in the version files of pyenv, uv, asdf and Heroku, in order."""
     for folder in folders:
         for name, prefix in ((".python-version", ""), (".tool-versions", "python "), ("runtime.txt", "")):
             for number, line in enumerate(_lines_of(folder / name), start=1):
@@ -38,7 +38,10 @@ def in_version_files(folders: Iterable[Path]) -> Iterator[Text]:
 
 
 def _ranges_in(line: str) -> Iterator[str]:
-    """A name such as `system`, or that of a virtual environment, says nothing."""
+    """Yield a range for each Python version on a line of a version file.
+
+    Skip names such as `system` or a virtualenv's.
+    """
     if _RANGE.fullmatch(line) and not line.startswith("=="):
         yield line
         return
@@ -48,7 +51,7 @@ def _ranges_in(line: str) -> Iterator[str]:
 
 
 def in_guides(folders: Iterable[Path]) -> Iterator[Text]:
-    """Yield a range for each command that makes an environment with a certain Python, such as `conda create`."""
+    """Yield a version range for each README or INSTALL command that selects a Python, such as `conda create`."""
     for folder in folders:
         guides = (
             path for inner in (folder, folder / "docs") for path in inner.glob("*") if _GUIDE.fullmatch(path.name)
@@ -66,7 +69,10 @@ def in_guides(folders: Iterable[Path]) -> Iterator[Text]:
 
 
 def _lines_of(path: Path) -> list[str]:
-    """These files only give a hint, so one that is huge or in an old encoding is no reason to stop."""
+    """Return a file's lines on a best-effort basis.
+
+    The file is only a hint, so a huge or non-UTF-8 file is not an error.
+    """
     if not path.is_file():
         return []
     try:

@@ -1,7 +1,9 @@
-"""Finds what a project asks for and its imported lock lacks. Only the tool that wrote the lock can mend that.
+"""Detects an imported lock, such as uv.lock, that is older than its project file.
 
-The project's file is read with our own readers, and each requirement is looked up among the lock's pins. Whatever we
-can't read as the tool does is passed over, since a false alarm would stop a lock that no command can mend.
+Only the lock's own tool can fix that.
+
+We parse the project file and look up each requirement among the lock's pins. We skip anything that we might read
+differently from that tool, because no command could fix a false alarm.
 """
 
 import re
@@ -43,7 +45,7 @@ class Outdated(NamedTuple):
 
 
 def outdated(lock: ParsedFile, python: str) -> Outdated | None:
-    """Return the first sign that the file is older than what it was made from."""
+    """Return the first sign that an imported lock is older than its project file, or None if it looks current."""
     is_for_this_python = not lock.declared.python or admits_python(lock.declared.python, python)
     sources = lock.declared.made_from if is_for_this_python else []
     return next((one for source in sources for one in _signs(lock, source, python)), None)
@@ -53,7 +55,7 @@ def _signs(lock: ParsedFile, source: LockSource, python: str) -> Iterator[Outdat
     if not (project := _read(lock, source)):
         return
     tool, places = source.command.split()[0], project.declared.documents[0].lines if project.declared.documents else {}
-    # A pyproject.toml may serve several tools, and each passes over the others' tables.
+    # A pyproject.toml may configure several tools, and each tool ignores the tables of the others.
     others = {path: line for path, line in places.items() if path[0] == "tool" and path[1:2] not in ((), (tool,))}
     if ("tool", "pixi", "environments") in others:
         return  # Our reading would add the extras and groups of pixi's environment.
@@ -63,7 +65,11 @@ def _signs(lock: ParsedFile, source: LockSource, python: str) -> Iterator[Outdat
 
 
 def _read(lock: ParsedFile, source: LockSource) -> ParsedFile | None:
-    """It is read with the same extras and groups, or else without, since conda-lock's categories are neither."""
+    """Parse the project file that a lock was made from, or return None if that fails.
+
+    Try the lock's extras and groups first, and then none, because conda-lock's categories are neither extras nor
+    groups.
+    """
     named = Text(source.path.name, Origin(source.path))
     for asked in (From(file=named, extras=lock.asked.extras, groups=lock.asked.groups), From(file=named)):
         with suppress(InputError):
@@ -88,7 +94,8 @@ class _Comparison:
             *map(requirement_name, (*lock.asked.without, *project.declared.excluded, lock.declared.name or "")),
         }
         self._overridden = set(map(requirement_name, project.declared.overrides))
-        # We take only one of Poetry's alternatives, and conda-lock reads selectors such as `# [osx]`.
+        # Skip the lines that we read differently: we use only one of Poetry's `|` alternatives, and conda-lock applies
+        # selectors such as `# [osx]`.
         unsure = re.compile(r"\|" if source.path.suffix == ".toml" else r"#.*\[.*\]")
         lines = enumerate(self._text.splitlines(), start=1)
         self._unsure = {(source.path, number) for number, line in lines if unsure.search(line)}
@@ -98,7 +105,8 @@ class _Comparison:
         limits = [PipLine(text, Requirement(text)) for text in self._project.declared.constraints]
         for line in (*self._project.pip_for(self._python), *limits):
             assert line.requirement
-            # A compiled requirements file holds only what applied on the machine that compiled it.
+            # A compiled requirements file lists only the packages whose markers were true on the machine that compiled
+            # it.
             is_unsure = self._is_unsure(line.text.origin) or (
                 line.requirement.marker and not self._lock.declared.is_lock
             )
@@ -125,7 +133,10 @@ class _Comparison:
                 yield line.origin, f"asks for {line} where the lock has {pin.pinned}"
 
     def unrecorded(self) -> Iterator[tuple[Origin, str]]:
-        """uv keeps a copy of the project's requirements, which also shows new extras and refs, and removals."""
+        """Yield the differences between the project file and the copy of its requirements in uv.lock.
+
+        This also finds new extras, changed git refs and removed packages.
+        """
         if (recorded := self._source.recorded) is None or _HAS_DYNAMIC_LISTS.search(self._text):
             return
         names = {name for name, _ in recorded}
@@ -144,7 +155,10 @@ class _Comparison:
 
     @cached_property
     def _has_ranges_that_hold(self) -> bool:
-        """`uv pip compile --override FILE` and its like overrule a project's ranges from elsewhere."""
+        """Return whether the lock must satisfy the project's version ranges.
+
+        It need not if it was compiled with `--override`.
+        """
         return self._lock.declared.is_lock or "--override" not in read_text(self._lock.path, largest_mb=LARGEST_MB)
 
     def _directs(self) -> list[Direct]:
@@ -163,13 +177,14 @@ class _Comparison:
         return (at.file, at.line) in self._unsure
 
     def _is_met_otherwise(self, project: str) -> bool:
-        """The lock may have it by an address, or as a conda package."""
+        """Return whether the lock provides a project as a URL, a path or a conda package instead of a named pip pin."""
         texts = (re.sub(r"^(-e|--editable)[\s=]*", "", line.text) for line in self._lock.pip if not line.requirement)
         for text in (text for text in texts if not text.startswith("-")):
             named = re.match(r"[\w.-]+(?=(\[.*\])?\s*@)", text)
             if project == _comparable(named[0]) if named else project in _comparable(text):
                 return True
-        # Tools map names by tables of their own. Unless the lock tells them, a similar name will do.
+        # Each tool maps PyPI names to conda names with its own table. If the lock doesn't record the mapping, accept a
+        # similar name.
         is_unsure = not self._source.also_met
         return any(
             project == self._lock.project_of(pin) or (is_unsure and project in _comparable(pin.name))

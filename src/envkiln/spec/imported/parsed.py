@@ -1,4 +1,4 @@
-"""A user's file with its lines in parts, and what kind of list it is."""
+"""An imported file with its conda and pip lines parsed."""
 
 import re
 from dataclasses import dataclass
@@ -41,19 +41,21 @@ class ParsedFile:
 
     @cached_property
     def is_export(self) -> bool:
-        """Whether its conda lines are a copy of a whole environment, where others are what somebody asked for."""
+        """Return whether the conda lines look like `conda env export` output, which lists a whole environment, rather
+        than a list that someone wrote.
+        """
         return (
             sum(bool(line.pinned) and is_among(line.name, self.rules.imports.base_packages) for line in self.conda) >= 3
         )
 
     @cached_property
     def is_freeze(self) -> bool:
-        """Likewise, of its pip lines."""
+        """Return whether the file lists a whole environment, as `pip freeze` output, a conda export or a lock does."""
         signs = sum(bool(line.pinned) and line.name in self.rules.imports.signs_of_a_freeze for line in self.pip)
         return self.is_export or self.declared.is_lock or signs >= 3
 
     def pip_for(self, python: str) -> list[PipLine]:
-        """The named requirements whose markers hold."""
+        """Return the named pip requirements whose markers are true for this Python version."""
         return [line for line in self.pip if line.requirement and applies(line.requirement, python, self.platform)]
 
     def project_of(self, line: CondaLine) -> str:
@@ -96,7 +98,10 @@ def parse_file(asked: From, platform: Platform, rules: Edition) -> ParsedFile:
 
 def _leave_out(file: ParsedFile) -> None:
     def name_of(line: CondaLine | PipLine) -> str:
-        """That of an address is after #egg=, before the @, or at its end."""
+        """Return a line's project name.
+
+        For a URL or path, take it from `#egg=`, from before the `@`, or from the end.
+        """
         if isinstance(line, CondaLine) or line.requirement:
             return canonicalize_name(line.name)
         text = re.sub(r"^(-e|--editable)[\s=]*", "", line.text)
@@ -106,7 +111,7 @@ def _leave_out(file: ParsedFile) -> None:
     for name in file.asked.without:
         lines: list[CondaLine | PipLine] = [*file.conda, *file.pip]
         named = [line for line in lines if name_of(line) == canonicalize_name(name)]
-        # An outdated lock can be taken as it is, by leaving out what only its project asks for.
+        # Also accept a name that only the project file has. That lets a user import an outdated lock as it is.
         sources = (read_text(source.path, largest_mb=LARGEST_MB) for source in file.declared.made_from)
         words = (canonicalize_name(word) for text in sources for word in re.findall(r"[\w.-]+", text))
         if not (named or canonicalize_name(name) in words):
@@ -120,6 +125,6 @@ def _leave_out(file: ParsedFile) -> None:
 def _refuse_windows(file: ParsedFile) -> None:
     for line in file.conda:
         if line.pinned and is_among(line.name, file.rules.imports.windows_packages):
-            cause = f"this is an export from Windows, whose {line.name} and builds no Linux has"
-            hint = "there, run `conda env export --from-history`, and add the lines under `pip:` to what it prints"
+            cause = f"the file is an export from Windows: {line.name} and its other builds don't exist for Linux"
+            hint = "on Windows, run `conda env export --from-history`, and copy the `pip:` section into its output"
             raise InputError(cause, hint=hint, origin=line.origin)

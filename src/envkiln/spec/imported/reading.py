@@ -1,4 +1,4 @@
-"""Finds out what kind of file a user has, and reads it."""
+"""Detects the format of an imported file, and reads it with that format's reader."""
 
 from dataclasses import fields
 from types import ModuleType
@@ -14,11 +14,14 @@ from envkiln.spec.language.model import From
 from envkiln.spec.language.requirement_files import LARGEST_MB, MOST_REQUIREMENTS, too_many_requirements
 
 _MOST_HANDWRITTEN_ITEMS = 20_000
-"""The formats that people write are slow to parse, so their items are estimated first."""
+"""The limit on lines and list items in hand-written formats. They are slow to parse, so we estimate the count first."""
 
 
 def read_declared(asked: From, platform: Platform, rules: ImportRules | None = None) -> Declared:
-    """The files are read as the newest edition does, unless `rules` are another's."""
+    """Read the file that a `from` entry names, and its `also` files.
+
+    `rules` defaults to those of the newest edition.
+    """
     rules = rules or editions()[newest_edition()].imports
     declared = _read(asked.file, platform, rules, asked.extras, asked.groups)
     for named in asked.also:
@@ -39,20 +42,21 @@ def _read(
 ) -> Declared:
     path = named.as_path()
     plain = path.parent / path.name.lower()
-    # Even telling a file's kind takes long for a huge one, so its name sets a first limit.
+    # Detecting the format of a huge file is slow, so first limit the size based on the file's name.
     by_name = (kind.LARGEST_MB for kind in reversed(formats()) if kind.recognises(plain, ""))
     largest = next(by_name, max(kind.LARGEST_MB for kind in formats()) if "lock" in plain.name else LARGEST_MB)
     text = read_text(path, named.origin, largest).replace("\r\n", "\n")
     if not (kind := next((kind for kind in formats() if kind.recognises(plain, text)), None)):
-        # Many other things are called env.yaml or conda_build_config.yaml, but an environment.yml is then damaged.
+        # Unrelated files are often called env.yaml or conda_build_config.yaml, so they can be skipped. An unrecognized
+        # environment.yml is damaged, which is an error.
         error = InputError if plain.stem == "environment" else NoPackageList
-        raise error("this is no kind of file that envkiln reads", hint=kinds_hint(), origin=Origin(path))
+        raise error("envkiln does not recognize the format of this file", hint=kinds_hint(), origin=Origin(path))
     if len(text) > kind.LARGEST_MB * 10**6:
         cause = f"the file is over {kind.LARGEST_MB} MB"
-        raise InputError(cause, hint="check that it is the right one", origin=Origin(path))
+        raise InputError(cause, hint="check that it is the right file", origin=Origin(path))
     if kind.LARGEST_MB == 1 and text.count("\n") + text.count(",") > _MOST_HANDWRITTEN_ITEMS:
         cause = f"the file has over {_MOST_HANDWRITTEN_ITEMS:,} lines and list items"
-        raise InputError(cause, hint="check that it is the right one", origin=Origin(path))
+        raise InputError(cause, hint="check that it is the right file", origin=Origin(path))
     declared: Declared = kind.read(UserFile(path, text, platform, rules, extras, groups))
     if len(declared.conda) + len(declared.pip) > MOST_REQUIREMENTS:
         raise too_many_requirements(Origin(path))
@@ -62,10 +66,13 @@ def _read(
 
 
 def _add(first: Declared, other: Declared, named: Text) -> None:
-    """Lists add up, and both ranges of Pythons hold. Of other settings, the first file's wins."""
+    """Merge `other` into `first`.
+
+    Lists are joined, both Python ranges apply, and otherwise the first file's setting wins.
+    """
     if first.is_lock or other.is_lock:
-        hint = "take the lock alone, and add the other packages under `pip` or `conda`"
-        raise InputError("`also` can't add to a lock, nor name one", hint=hint, origin=named.origin)
+        hint = "import only the lock, and add the other packages under `pip` or `conda`"
+        raise InputError("`also` can't be used when one of the files is a lock", hint=hint, origin=named.origin)
     if first.python and other.python:
         first.python = Text(f"{first.python},{other.python}", first.python.origin)
     for name in (field.name for field in fields(Declared)):

@@ -1,4 +1,7 @@
-"""Translates a file's channels and conda lines. What only a solve can tell is loosened when the cell is locked."""
+"""Translates an imported file's channels and conda lines for a cell.
+
+Pins that fail to solve are loosened later, in lock/.
+"""
 
 from collections import defaultdict
 
@@ -98,7 +101,12 @@ class CondaTranslator:
         return None
 
     def _why_pip_wins(self, line: CondaLine, project: str) -> str | None:
-        """pip runs after conda, and leaves conda's package alone if that meets its line."""
+        """Decide between a conda line and a pip line for the same project.
+
+        Return a note if the pip line replaces the conda line, or None to keep the conda package.
+
+        This imitates `conda env create`, where pip runs last and keeps conda's package if that satisfies its line.
+        """
         lines, ours = self._of_pip[project], line.specifiers
         theirs = SpecifierSet(",".join(str(one.requirement.specifier) for one in lines if one.requirement))
         replaced = f"gives way to pip's {lines[-1]}, as it does when conda installs the file"
@@ -110,7 +118,7 @@ class CondaTranslator:
             return replaced
         if line.channel and not self._why_replaced(short_channel(line.channel)):
             return None
-        # The channel may have no version in both ranges, so the package comes from PyPI, where pip would turn then.
+        # The channel may have no version that is in both ranges. So take the package from PyPI, as pip would do then.
         if not _is_within(theirs, ours):
             self.into.constraints.append(Text(f"{project}{ours}", line.origin))
         return f"comes from PyPI, in a version that also meets pip's {lines[-1]}"
@@ -128,6 +136,9 @@ class CondaTranslator:
 
 
 def _is_within(inner: SpecifierSet, outer: SpecifierSet) -> bool:
-    """`packaging` compares no ranges that have `===`."""
+    """Return whether `outer` allows every version that `inner` allows.
+
+    Return False for `===`, which `packaging` can't compare.
+    """
     is_comparable = "===" not in f"{inner}{outer}"
     return is_comparable and SpecifierSet(str(inner), True).is_subset(SpecifierSet(str(outer), True))

@@ -1,4 +1,4 @@
-"""Translates a file's pip lines and indexes."""
+"""Translates an imported file's pip lines and indexes for a cell."""
 
 import re
 from collections.abc import Sequence
@@ -48,7 +48,12 @@ class PipTranslator:
             self.into.note(option.origin, text)
 
     def _without_the_public_index(self) -> list[PipLine]:
-        """This host's index takes its place. A file that names it has not replaced it, whatever else it names."""
+        """Return the pip lines without options that name public PyPI, because this host's default index is used
+        instead.
+
+        If the file names PyPI at all, its other indexes are searched in addition to the default index and don't replace
+        it.
+        """
         declared = self.file.declared
         lines = [line for line in self.file.pip if not _names_the_public_index(line)]
         searched = [*filter(None, [declared.replacing_index]), *(one.url for one in declared.indexes if not one.only)]
@@ -58,7 +63,10 @@ class PipTranslator:
         return lines
 
     def _without_cuda_extras(self, line: PipLine) -> PipLine:
-        """Extras such as jax[cuda12] and tensorflow[and-cuda] do nothing but bring NVIDIA's wheels."""
+        """Remove CUDA extras such as jax[cuda12] from a framework's line in a CPU cell.
+
+        They only add NVIDIA's wheels.
+        """
         is_for_the_cpu = self._rules.takes_cpu_builds and not self.into.cuda
         if not (is_for_the_cpu and line.requirement and self.file.rules.framework_of(line.name)):
             return line
@@ -122,14 +130,20 @@ class PipTranslator:
         return None
 
     def _applies(self, line: PipLine) -> bool:
-        """A path that is meant for another system need not be here."""
+        """Return whether a line's marker is true for the cell.
+
+        A path that is meant for another system need not exist.
+        """
         marker = without_hashes(line.text).partition(";")[2].strip()
         requirement = Requirement(named_requirement(Text(f"any; {marker}" if marker else "any", line.text.origin)))
         return applies(requirement, self.into.axes["python"], self.file.platform)
 
 
 def _with_the_default(indexes: Sequence[Index]) -> list[Index]:
-    """This host's index takes the public one's place. It comes last anyway, unless it is named."""
+    """Return the indexes with public PyPI replaced by this host's default index.
+
+    The default index is searched last anyway, so it is kept in the list only if another general index follows it.
+    """
     own = [place for place, index in enumerate(indexes) if not (index.only or is_public_index(index.url))]
     public = [index for index in indexes[: max(own, default=0)] if is_public_index(index.url)]
     kept = next((index for index in public if not index.only), next(iter(public), None))

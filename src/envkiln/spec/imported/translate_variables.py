@@ -1,4 +1,7 @@
-"""Translates a file's variables. People write them as for a shell, and an image takes them literally."""
+"""Translates an imported file's environment variables.
+
+People write them for a shell, but an image does not expand them.
+"""
 
 import re
 

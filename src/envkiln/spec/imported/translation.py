@@ -1,4 +1,4 @@
-"""What a user's file comes to for one cell, with a note for each line that is not taken as it stands."""
+"""The result of translating an imported file for one cell, with a note for each line that was changed or dropped."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,20 +20,19 @@ from envkiln.spec.language.model import ABSENT, Index
 class Translation:
     file: ParsedFile
     axes: Mapping[str, str]
-    """The cell's."""
     conda: list[CondaLine] = field(default_factory=list)
     channels: list[Text] = field(default_factory=list)
     pip: list[PipLine] = field(default_factory=list)
     constraints: list[Text] = field(default_factory=list)
     conda_constraints: list[Text] = field(default_factory=list)
     met_by_conda: set[str] = field(default_factory=set)
-    """The file names these projects for pip too, and conda's package is to meet that line."""
+    """The projects that the file lists for both conda and pip, where the conda package should satisfy the pip line."""
     indexes: list[Index] = field(default_factory=list)
     replacing_index: Text | None = None
     env: dict[Text, Text] = field(default_factory=dict)
     prepend: dict[Text, list[Text]] = field(default_factory=dict)
     missing: list[Text] = field(default_factory=list)
-    """Paths that the file names, and that hold no project on this host."""
+    """The local paths that the file names but that contain no project on this host."""
     own_notes: list[Note] = field(default_factory=list)
 
     @property
@@ -53,7 +52,9 @@ class Translation:
 
     @cached_property
     def overruled(self) -> dict[str, Guess]:
-        """The axes on which the cell has another version than the file states, each with what the file states."""
+        """Return the axes where the cell's version differs from the one that the file states, each with the file's
+        version.
+        """
         given = {axis: series(value) for axis, value in self.axes.items() if value != ABSENT or axis == "cuda"}
         guesses = guessed_axes(self.file, self.axes["python"]).items()
         stated = {axis: guess for axis, guess in guesses if guess.is_stated and axis in given}

@@ -1,4 +1,4 @@
-"""The files that a matrix names with `from`, each read once, and what they add to a cell."""
+"""Caches the files that a matrix names with `from`, and converts them to contents for a cell."""
 
 from collections.abc import Mapping
 
@@ -34,7 +34,7 @@ class UserFiles:
 
 
 def contents_of(translation: Translation) -> Contents:
-    """As if it were typed into the matrix."""
+    """Convert a translated file to matrix contents, as if the user had typed its packages into the matrix."""
     declared, origin = translation.file.declared, translation.file.asked.file.origin
     of_pip = {line.name for line in translation.file.pip_for(translation.axes["python"])} - translation.met_by_conda
     from_pypi = [

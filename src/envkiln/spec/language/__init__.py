@@ -1,1 +1,1 @@
-"""What a matrix may say, and how its text is read with the place of each value."""
+"""The keys and values that a matrix may contain, and the YAML reader that keeps each value's position."""

@@ -1,4 +1,4 @@
-"""The language of `certificates`."""
+"""The values that the `certificates` key accepts."""
 
 from typing import Annotated
 
@@ -10,9 +10,12 @@ _LONGEST_NAME = 255
 
 
 def _not_the_text_itself(value: object) -> object:
-    """Any other refusal would show the value, which may be a private key."""
+    """Refuse a certificate or key that was pasted in place of a file name.
+
+    Other errors would print the value, which may be a private key.
+    """
     if isinstance(value, str) and ("-----" in value or "\n" in value or len(value) > _LONGEST_NAME):
-        raise invalid("`certificates` takes the names of files, and not their text", "name the file", at=value)
+        raise invalid("`certificates` takes the names of files, not their contents", "name the file", at=value)
     return value
 
 

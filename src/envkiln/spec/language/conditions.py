@@ -1,4 +1,4 @@
-"""Whether a value meets a pattern of `if`, `unless` or `exclude`."""
+"""Matches a cell's values against the patterns under `if`, `unless` and `exclude`."""
 
 import operator
 import re
@@ -21,14 +21,18 @@ _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator
 
 @cache
 def matches(value: str, pattern: Text) -> bool:
-    """A version stands for its whole series: 3.11.9 is 3.11, so it is neither above 3.11 nor other than it."""
+    """Return whether a value matches a version, a glob or a range.
+
+    Versions are compared only as precisely as the pattern is written, so 3.11.9 matches `3.11` and does not match
+    `>3.11` or `!=3.11`.
+    """
     if not _CLAUSE.match(pattern) or value == pattern:
         return _is(value, pattern)
     return all(_meets(value, clause, pattern) for clause in pattern.split(",") if clause.strip())
 
 
 def matches_literally(value: str, pattern: Text) -> bool:
-    """As the first release read patterns."""
+    """Match a pattern as envkiln 0.1 did: as a range if it starts with < or >, and otherwise as a glob."""
     return _is_in_range(value, pattern, pattern) if pattern.startswith(("<", ">")) else fnmatchcase(value, pattern)
 
 
@@ -50,7 +54,7 @@ def _is(value: str, wanted: str) -> bool:
 
 
 def _as_long_as(value: str, wanted: str) -> Numbers | None:
-    """None unless both are versions."""
+    """Return `value` cut or zero-padded to as many numbers as `wanted` has, or None if either is not a version."""
     if not (_VERSION.fullmatch(value) and _VERSION.fullmatch(wanted)):
         return None
     length = len(numbers(wanted))

@@ -1,4 +1,4 @@
-"""pip's requirements that name an address or a path, where others name a project."""
+"""Parses pip requirements that give a URL or a local path instead of a project on an index."""
 
 import posixpath
 import re
@@ -28,25 +28,29 @@ _EXTRAS = re.compile(r"(.*?)(\[[\w\s,.-]*\])?")
 class Direct:
     kind: Literal["git", "file", "folder"]
     place: Text
-    """An address, or a path of this host."""
+    """A URL or a local path."""
     name: str = ""
-    """Empty if only the code can tell."""
+    """The project's name. It is empty if the line gives none, so that only the project's metadata has it."""
     extras: str = ""
-    """As in a requirement, with the brackets."""
+    """The extras with their brackets, such as `[cuda,dev]`."""
     marker: str = ""
     ref: str = "HEAD"
     subdirectory: str = ""
     is_editable: bool = False
     hashes: tuple[str, ...] = ()
-    """The file must have one of these."""
+    """The allowed hashes. The downloaded file must match one of them."""
     further_hashes: tuple[tuple[str, ...], ...] = ()
-    """The file must also have one of each group. They stay out of `asked`, as in the released editions."""
+    """More groups of hashes.
+
+    The file must also match one hash in each group. They are not part of `asked`, because that would change the locks
+    of released editions.
+    """
     namesakes: int = 0
-    """How many with the same label come before it."""
+    """The number of earlier requirements that have the same label."""
 
     @property
     def file(self) -> str:
-        """The last part of its place."""
+        """Return the last segment of the URL or path, such as a wheel's file name."""
         return unquote(without_credentials(self.place).rstrip("/").rpartition("/")[2])
 
     @property
@@ -63,18 +67,21 @@ class Direct:
 
     @property
     def address(self) -> Text:
-        """The same from any folder."""
+        """Return the URL. A local path becomes an absolute `file:` URL, which works from any folder."""
         return Text(self.place.as_path().absolute().as_uri(), self.place.origin) if self.is_local else self.place
 
     @property
     def asked(self) -> str:
-        """By this a lock knows which of its pins is this one's. No host enters it."""
+        """Return a short hash that links this requirement to its pin in the lock. The hash ignores the URL's host."""
         file = self.file if self.kind == "file" else ""
         return fingerprint(self.kind, self.label, file, self.ref, self.subdirectory, self.is_editable, self.hashes)[:12]
 
     @property
     def identity(self) -> Self:
-        """Two lines with the same identity name the same code under the same marker, whichever extras each asks for."""
+        """Return a copy without extras and with a local path resolved.
+
+        Two lines name the same code under the same marker exactly if their identities are equal.
+        """
         place = Text(str(self.place.as_path().resolve()), self.place.origin) if self.is_local else self.place
         return replace(self, place=place, extras="", namesakes=0)
 
@@ -108,7 +115,11 @@ def read_direct(line: Text, *, is_editable: bool = False, hashes: tuple[str, ...
         raise InputError(f"{redacted(line)!r} is not a requirement", hint=hint, origin=line.origin) from None
     subdirectory = options.get("subdirectory", "").strip("/")
     if ".." in subdirectory.split("/"):
-        raise InputError("the subdirectory leads out of the code", hint="remove the '..'", origin=line.origin)
+        raise InputError(
+            "the requirement's subdirectory points outside its repository or archive",
+            hint="remove the '..'",
+            origin=line.origin,
+        )
     return replace(
         _placed(Text(text, line.origin)),
         name=canonicalize_name(parsed.name) if project else "",
@@ -122,7 +133,11 @@ def read_direct(line: Text, *, is_editable: bool = False, hashes: tuple[str, ...
 
 
 def _other_hashes(fragment: str) -> Iterator[tuple[str]]:
-    """A digest under an unknown key is meant as a hash too, so that a misspelled algorithm is refused."""
+    """Yield the hashes in a URL's fragment other than `sha256=`.
+
+    A value that looks like a digest counts even under an unknown key, so that a misspelled algorithm is refused instead
+    of ignored.
+    """
     for key, value in parse_qsl(fragment):
         is_digest = key.lower() in ALGORITHMS or re.fullmatch(r"[0-9a-fA-F]{32,}", value)
         if is_digest and key not in ("sha256", "egg", "subdirectory"):
@@ -140,6 +155,6 @@ def _placed(text: Text) -> Direct:
     if not (direct := Direct("file", text)).is_local:
         return direct
     if not (path := text.as_path()).exists():
-        hint = "paths are relative to the file that names them; if `pip freeze` wrote this, name the version instead"
+        hint = "paths are relative to the file that names them; if `pip freeze` wrote this line, use NAME==VERSION"
         raise InputError(f"{shown(path)} does not exist", hint=hint, origin=text.origin)
     return Direct("folder", text) if path.is_dir() else direct

@@ -1,4 +1,4 @@
-"""Reads YAML into values that are the text that was typed, and that remember where."""
+"""Reads YAML without converting types. Every scalar stays the text that the user typed, and knows its position."""
 
 import json
 import os
@@ -18,7 +18,7 @@ MAX_ALIASED_CHARACTERS = 20_000_000
 
 
 class Text(str):
-    """A scalar. `3.10` stays "3.10", and `no` stays "no"."""
+    """A YAML scalar as a string with its position in the file. `3.10` stays "3.10", and `no` stays "no"."""
 
     origin: Origin
 
@@ -31,7 +31,7 @@ class Text(str):
         return Text, (str(self), self.origin)
 
     def as_path(self) -> Path:
-        """The text as a path, relative to the file that holds it."""
+        """Return the text as a path. A relative path starts at the folder of the file that contains the text."""
         return Path(os.path.normpath(self.origin.file.parent / os.path.expanduser(self)))
 
 
@@ -40,10 +40,10 @@ class Table(dict[Text, Any]):
 
 
 class Items(list[Any]):
-    """A list without its empty items. To an axis, one that says `null` is a value."""
+    """A YAML list with its null items removed."""
 
     nulls: dict[int, Origin]
-    """By their places among all items."""
+    """The positions of the explicit `null` items, by their index in the original list. An axis reads them as `none`."""
 
 
 def read_text(path: Path, named_at: Origin | None = None, largest_mb: int = 1) -> str:
@@ -55,7 +55,7 @@ def read_text(path: Path, named_at: Origin | None = None, largest_mb: int = 1) -
             hint = "name another file with -f, or start a project with `envkiln init`"
         raise InputError(f"can't read {shown(path)}: {error.strerror}", hint=hint, origin=named_at) from None
     try:
-        # By its byte-order mark. PowerShell's `>` writes UTF-16.
+        # Detect the encoding from the byte-order mark, because PowerShell's `>` writes UTF-16.
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         origin = Origin(path, data.count(b"\n", 0, error.start) + 1)
@@ -73,13 +73,13 @@ def parse_document(path: Path, text: str, errors: ErrorCollector | None = None) 
         document = _Reader(path, yaml.parse(text, Loader=yaml.CBaseLoader), duplicates).document()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
-        hint = "indent with spaces, and quote a value that holds ': ' or starts with a symbol"
+        hint = "indent with spaces, and quote a value that contains ': ' or starts with a symbol"
         raise InputError(f"not valid YAML: {error.problem}", hint=hint, origin=_origin(path, mark)) from None
     except yaml.reader.ReaderError as error:
         origin = Origin(path, text.encode().count(b"\n", 0, error.position) + 1)
         raise InputError(f"not valid YAML: {error.reason}", hint="save it as UTF-8", origin=origin) from None
     if not isinstance(document, Table):
-        hint = "an empty file, a list or plain text won't do"
+        hint = "the top level of the file must be a mapping, not a list or plain text, and it can't be empty"
         raise InputError("expected `key: value` lines", hint=hint, origin=Origin(path))
     if errors is None:
         duplicates.raise_if_any()
@@ -98,7 +98,10 @@ class _Anchored(NamedTuple):
 
 
 class _Reader:
-    """Builds values from parser events, so that limits hold before anything is expanded."""
+    """A builder of values from YAML parser events.
+
+    Working on events lets it enforce size limits before aliases expand.
+    """
 
     def __init__(self, path: Path, events: Iterator[yaml.Event], duplicates: ErrorCollector) -> None:
         self.duplicates = duplicates
@@ -116,7 +119,7 @@ class _Reader:
             if isinstance(event, yaml.NodeEvent) and (value := self.value(event, depth=0)) is not None:
                 documents.append(value)
                 if len(documents) > 1:
-                    raise self.error(event, "a second YAML document", "remove the `---` line above it")
+                    raise self.error(event, "the file has a second YAML document", "remove the `---` line above it")
         return documents[0] if documents else None
 
     def value(self, event: Any, depth: int) -> Any:
@@ -127,7 +130,7 @@ class _Reader:
         if depth > MAX_DEPTH:
             raise self.error(event, f"values are nested more than {MAX_DEPTH} deep", "check the brackets")
         if self.values > MAX_VALUES:
-            raise self.error(event, f"the file has more than {MAX_VALUES:,} values", "check that it is the right one")
+            raise self.error(event, f"the file has more than {MAX_VALUES:,} values", "check that it is the right file")
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             self.characters += len(event.value)
@@ -154,7 +157,7 @@ class _Reader:
             raise self.error(event, f"aliases nest values more than {MAX_DEPTH} deep", "use fewer nested aliases")
         if self.aliased_values > MAX_ALIASED_VALUES or self.aliased_characters > MAX_ALIASED_CHARACTERS:
             most = f"{MAX_ALIASED_VALUES:,} values or {MAX_ALIASED_CHARACTERS:,} characters"
-            raise self.error(event, f"aliases expand to more than {most}", "put what is shared under `defaults`")
+            raise self.error(event, f"aliases expand to more than {most}", "put shared settings under `defaults`")
         return value
 
     def items(self, depth: int) -> Items:

@@ -1,4 +1,4 @@
-"""The kinds of value in users' files, and how a wrong one is reported."""
+"""The value types that all of envkiln's YAML files share, and the functions that validate a file."""
 
 import re
 from collections.abc import Callable
@@ -28,7 +28,10 @@ _MOST_ATTEMPTS = 10
 
 
 def invalid(cause: str, hint: str, at: object = None) -> PydanticCustomError:
-    """For validators to raise. `at` is the value to point to, when not the one being validated."""
+    """Return an error with a hint, for a pydantic validator to raise.
+
+    The error points to the position of `at` if that is given, and otherwise to the value being validated.
+    """
     context = {"cause": cause, "hint": hint, "origin": getattr(at, "origin", None)}
     return PydanticCustomError("invalid", "{cause}", context)
 
@@ -46,14 +49,14 @@ def checked_with(check: Callable[[Text], Text]) -> AfterValidator:
 
 
 def matching(pattern: str, what: str, hint: str) -> GetPydanticSchema:
-    """Annotates text that must match a pattern."""
+    """Return a type annotation for text that must match a regular expression. `what` and `hint` word the error."""
     compiled = re.compile(pattern, re.DOTALL | re.ASCII)
 
     def check(value: object) -> Text:
         if value is None:
             raise invalid(f"expected {what}, found nothing", 'write "" for an empty value')
         if not isinstance(value, Text):
-            raise invalid(f"expected {what}", "quote a value that holds ': ' or starts with [ or {")
+            raise invalid(f"expected {what}", "quote a value that contains ': ' or starts with [ or {")
         if not compiled.fullmatch(value):
             advice = hint_for(value, hint) if "version" in what else hint
             raise invalid(f"{str(value)!r} is not {what}", advice, at=value)
@@ -79,9 +82,10 @@ def _checked_by(check: Callable[[object], Text], schema: JsonSchemaValue) -> Get
 
 
 def shorthand(expand: Callable[[Text], object], prepare: Callable[[object], object] | None = None) -> GetPydanticSchema:
-    """Lets a scalar stand for a longer form. `prepare` sees any other value first.
+    """Return a type annotation that lets users write a scalar in place of a list or mapping.
 
-    pydantic's BeforeValidator would work out the JSON Schema's input type at every start, which doubles the wait.
+    `expand` converts the scalar to the long form. `prepare`, if given, converts every other value. We avoid pydantic's
+    BeforeValidator, which computes a JSON Schema type on every run and doubles the start-up time.
     """
 
     def expanded(value: object) -> object:
@@ -116,7 +120,7 @@ AptPackages = OneOrMany[
         matching(
             r"[a-z0-9][a-z0-9+.-]*[a-z0-9+](=[\w.+:~-]+)?",
             "a Debian package",
-            "write one package to an item, as NAME or NAME=VERSION",
+            "write one package per list item, as NAME or NAME=VERSION",
         ),
     ]
 ]
@@ -124,13 +128,14 @@ Variable = Annotated[Text, matching(r"[A-Za-z_]\w*", "a variable's name", "use l
 
 
 class Section(BaseModel):
-    """A mapping with known keys. A key with no value counts as absent."""
+    """The base class of YAML mappings with a fixed set of keys. A key without a value counts as absent."""
 
     never_empty: ClassVar[tuple[str, ...]] = ()
-    """Keys whose forgotten value would quietly give something else."""
+    """The keys that must have a value if they are present, because ignoring them would silently change the image."""
 
     is_whole_file: ClassVar[bool] = False
-    """Then keys that start with `x-` are the user's own, as a place for anchors."""
+    """True for a file's top-level mapping, where keys that start with `x-` are ignored so that they can define anchors.
+    """
 
     # Building validators on first use keeps start-up short.
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)

@@ -1,4 +1,7 @@
-"""The hashes that a requirement states. A SHA-256 is kept as its digest alone, and any other as ALGORITHM:DIGEST."""
+"""Parses and checks the hashes in pip requirements.
+
+A SHA-256 is stored as its bare digest, and any other hash as ALGORITHM:DIGEST.
+"""
 
 import hashlib
 import re
@@ -9,7 +12,7 @@ from envkiln.base.errors import InputError
 from envkiln.spec.language.document import Text
 
 ALGORITHMS = ("sha256", "sha512", "sha384", "sha224", "sha1", "md5", "blake2b", "blake2s", "sha3_256", "sha3_512")
-"""These can be checked. Of a file's several hashes, the earliest in this list is used."""
+"""The algorithms that envkiln can check. If a file has several hashes, the one that comes first here is used."""
 
 _OPTION = re.compile(r"(?<!\s)\s+--hash[=\s]\s*(\w+):(\w*)")
 
@@ -47,7 +50,10 @@ def hashes_in(line: Text) -> tuple[str, ...]:
 
 
 def has_one_of(path: Path, hashes: Iterable[str]) -> bool:
-    """A hash of an unknown algorithm never matches, so that it is refused instead of passed over."""
+    """Return whether a file matches any of the hashes.
+
+    A hash with an unknown algorithm never matches, so the file is refused instead of accepted unchecked.
+    """
     stated = set(map(parts_of, hashes))
     for algorithm in {algorithm for algorithm, _ in stated}.intersection(ALGORITHMS):
         with path.open("rb") as file:

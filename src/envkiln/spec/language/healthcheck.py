@@ -1,4 +1,4 @@
-"""The language of `healthcheck`. Its durations and commands are read as Docker reads them."""
+"""The values that the `healthcheck` key accepts. Durations and commands are parsed as Docker parses them."""
 
 import re
 from fractions import Fraction
@@ -27,12 +27,18 @@ def _nanoseconds(duration: str) -> int:
 
 def _within_dockers_range(duration: Text) -> Text:
     if (found := _nanoseconds(duration)) and not _NANOSECONDS["ms"] <= found < 2**63:
-        raise invalid(f"Docker takes no duration of {duration}", "give at least 1ms, and under 292 years", at=duration)
+        raise invalid(
+            f"the duration {duration} is outside the range that Docker accepts",
+            "give at least 1ms, and under 292 years",
+            at=duration,
+        )
     return duration
 
 
 def _in_dockers_form(command: object) -> object:
-    """Return the words with their kind in front. A list from a Compose file has that already."""
+    """Convert a health check command to Docker's list form, which starts with CMD or CMD-SHELL. A list copied from a
+    Compose file has that form already. `none` becomes an empty list.
+    """
     if isinstance(command, Text):
         kinds = [_OFF] if command.upper() == _OFF else [_SHELL, command]
         command = [Text(word, command.origin) for word in kinds]
@@ -42,8 +48,8 @@ def _in_dockers_form(command: object) -> object:
         return []
     kind, *words = command if first in (_PROGRAM, _SHELL) else [Text(_PROGRAM, first.origin), *command]
     if not words or not str(words[0]).strip() or (kind == _SHELL and len(words) > 1):
-        hint = "write one line for a shell, or a list of a program and its arguments; `none` turns the check off"
-        raise invalid("this is no command", hint, at=first)
+        hint = "write one shell command, or a list of a program and its arguments; `none` turns the check off"
+        raise invalid("the health check has no valid command", hint, at=first)
     return [kind, *words]
 
 
@@ -55,41 +61,50 @@ Duration = Annotated[
 
 
 class Healthcheck(Section):
-    """As a Dockerfile's HEALTHCHECK."""
+    """A container health check, with the same options as a Dockerfile's HEALTHCHECK."""
 
     command: Annotated[tuple[Words, ...], BeforeValidator(_in_dockers_form, list[Words] | str)] = Field(
-        description="A line for the shell, or a program and its arguments; none or [] turns off the base's check"
+        description="A shell command, or a list of a program and its arguments. none or [] turns off the base's check"
     )
     interval: Duration | None = Field(None, description="The time between checks, such as 30s")
-    timeout: Duration | None = Field(None, description="How long one may take")
-    start_period: Duration | None = Field(None, description="How long failures don't count after the start")
-    start_interval: Duration | None = Field(None, description="The time between checks during that period")
-    retries: int | None = Field(None, ge=0, lt=2**31, description="How many must fail in a row")
+    timeout: Duration | None = Field(None, description="How long one check may take before it counts as failed")
+    start_period: Duration | None = Field(None, description="The time after start-up in which failures are ignored")
+    start_interval: Duration | None = Field(None, description="The time between checks during `start_period`")
+    retries: int | None = Field(
+        None, ge=0, lt=2**31, description="How many checks must fail in a row to mark it unhealthy"
+    )
 
     @model_validator(mode="after")
     def _nothing_beside_none(self) -> Self:
         if not self.command and (others := sorted(self.model_fields_set - {"command"})):
-            raise invalid(f"a check that is turned off has no `{others[0]}`", "keep only `command`")
+            raise invalid(f"a health check that is turned off can't have `{others[0]}`", "keep only `command`")
         return self
 
     @property
     def as_setting(self) -> dict[str, Any]:
-        """Return `Healthcheck` of an image's configuration. A zero stands for Docker's default, and is left out."""
+        """Return the `Healthcheck` entry for an image's configuration.
+
+        Zero values mean Docker's default and are left out.
+        """
         numbers = {name: _nanoseconds(getattr(self, key) or "0") for key, name in _DURATIONS.items()}
         given = {name: number for name, number in (numbers | {"Retries": self.retries}).items() if number}
         return {"Test": list(map(str, self.command)) or [_OFF], **given}
 
     @property
     def flags(self) -> list[str]:
-        """Return the options of a Dockerfile's instruction."""
+        """Return the flags for a Dockerfile's HEALTHCHECK instruction, such as `--interval=30s`."""
         values = ((key, getattr(self, key)) for key in (*_DURATIONS, "retries"))
         return [f"--{key.replace('_', '-')}={value}" for key, value in values if value]
 
 
 def _with_only_a_command(value: object) -> object:
     if isinstance(value, Text) and value.lower() in ("true", "false"):
-        # These are also programs, so the image would be always healthy, or never.
-        raise invalid(f"`healthcheck: {value}` is no switch", "give it a command, or turn it off with `none`", at=value)
+        # `true` and `false` are also programs, which would make the container always or never healthy.
+        raise invalid(
+            f"`healthcheck: {value}` does not turn the check on or off",
+            "give it a command, or turn it off with `none`",
+            at=value,
+        )
     return {"command": value} if isinstance(value, Text | list) else value
 
 

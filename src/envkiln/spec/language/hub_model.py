@@ -1,4 +1,4 @@
-"""The language of `models`."""
+"""The values that the `models` key accepts."""
 
 from typing import Annotated
 
@@ -19,13 +19,13 @@ Repo = Annotated[
 
 
 class HubModel(Section):
-    """A model of the Hugging Face hub."""
+    """A model from the Hugging Face Hub to store in the image."""
 
-    repo: Repo = Field(description="Its name, such as openai/whisper-tiny")
-    revision: Ref | None = Field(None, description="Its commit, tag or branch; the lock pins the commit")
+    repo: Repo = Field(description="The model's name, such as openai/whisper-tiny")
+    revision: Ref | None = Field(None, description="A commit, tag or branch. The lock pins the commit")
     only: Lines = Field(
         (),
-        description="Files or globs to take, with its settings and tokenizer; by default one format of the weights",
+        description="Files or globs to download, in addition to the config and tokenizer. Default: one weights format",
     )
 
 

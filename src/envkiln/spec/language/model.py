@@ -1,4 +1,4 @@
-"""The language of matrix and feature files. The JSON Schema is generated from these types."""
+"""The keys of matrix and feature files. The JSON Schema is generated from these types."""
 
 from datetime import datetime
 from typing import Annotated, Any, Self
@@ -45,7 +45,10 @@ def _with_nulls_as_absent(values: object) -> object:
 
 
 def _cuda_series(version: Text) -> Text:
-    """NVIDIA's images are tagged 12.4.1, and packages tell only 12.4."""
+    """Shorten a CUDA version such as 12.4.1, as in NVIDIA's image tags, to 12.4.
+
+    Packages specify only those two numbers.
+    """
     return version if version.count(".") < 2 else Text(series(version), version.origin)
 
 
@@ -86,41 +89,43 @@ User = Annotated[Text, matching(r"[\w.-]+(:[\w.-]+)?", "a user", "write it as NA
 
 
 class File(Section):
-    """What lies at a path in the image. With none of `from`, `url`, `text` and `link`, an empty folder."""
+    """A file, folder or link in the image. Without `from`, `url`, `text` or `link`, it is an empty folder."""
 
-    source: Line | None = Field(None, alias="from", description="A file or folder to copy")
-    url: Line | None = Field(None, description="A file to download")
-    sha256: Sha256 | None = Field(None, description="Its hash; without one, the lock pins what it finds")
+    source: Line | None = Field(None, alias="from", description="A local file or folder to copy, relative to this file")
+    url: Line | None = Field(None, description="The URL of a file to download")
+    sha256: Sha256 | None = Field(None, description="The download's SHA-256. If omitted, the lock records it")
     text: Words | None = Field(None, description="The file's content")
     link: Line | None = Field(None, description="The target of a symbolic link")
-    mode: Mode | None = Field(None, description="Octal; by default 755 for folders and programs, else 644")
-    owner: Owner | None = Field(None, description="UID:GID; by default root")
-    exclude: Lines = Field((), description="Patterns, as in .gitignore, for more to leave out of a folder")
-    include: Lines = Field((), description="Patterns for what to take from a folder although it is ignored")
+    mode: Mode | None = Field(
+        None, description="Permissions in octal. Default: 755 for folders and programs, otherwise 644"
+    )
+    owner: Owner | None = Field(None, description="The owner, as UID:GID. Default: root")
+    exclude: Lines = Field((), description="More files to leave out of the folder, as .gitignore patterns")
+    include: Lines = Field((), description="Files to copy from the folder even though they are ignored, as patterns")
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if sum(kind is not None for kind in (self.source, self.url, self.text, self.link)) > 1:
-            raise invalid("a file has one of `from`, `url`, `text` and `link`", "keep one of them")
+            raise invalid("a file can have only one of `from`, `url`, `text` and `link`", "keep one of them")
         if self.sha256 and not self.url:
-            raise invalid("`sha256` is the hash of a download", "give its address under `url`, or remove the hash")
+            raise invalid("`sha256` applies only to a download", "add the download's `url`, or remove `sha256`")
         if (self.exclude or self.include) and not self.source:
-            raise invalid("`exclude` and `include` choose from a folder", "name it under `from`")
+            raise invalid("`exclude` and `include` apply only to a copied folder", "name the folder under `from`")
         return self
 
 
 class Account(Section):
-    uid: int = Field(ge=1, le=2_000_000)
-    gid: int | None = Field(None, ge=0, le=2_000_000, description="The uid by default")
-    home: ImagePath = Field(description="A folder that is made for it")
-    group: Name | None = Field(None, description="The name of its group, if that is new; by default its own")
-    shell: ImagePath | None = Field(None, description="Its login shell; /bin/bash by default")
-    skeleton: bool = Field(False, description="Fill its home from /etc/skel, with the mode that useradd would give it")
+    uid: int = Field(ge=1, le=2_000_000, description="The numeric user ID")
+    gid: int | None = Field(None, ge=0, le=2_000_000, description="The numeric group ID. Default: the same as `uid`")
+    home: ImagePath = Field(description="The home folder, which envkiln creates")
+    group: Name | None = Field(None, description="The group's name, if the group is new. Default: the user's name")
+    shell: ImagePath | None = Field(None, description="The login shell. Default: /bin/bash")
+    skeleton: bool = Field(False, description="Fill the home folder from /etc/skel and set its mode, as useradd does")
 
 
 class Index(Section):
-    url: Line
-    only: Lines = Field((), description="The projects, or globs of them, that it is asked for; by default all")
+    url: Line = Field(description="The URL of the index, such as https://HOST/simple")
+    only: Lines = Field((), description="The projects to look up on this index, as names or globs. Default: all")
 
 
 def _real_day(day: Text) -> Text:
@@ -162,120 +167,165 @@ FeatureUse = Annotated[
 
 
 class Refusal(Section):
-    why: Line
-    hint: Line
+    why: Line = Field(description="The error message")
+    hint: Line = Field(description="What the user should do instead")
 
 
 class Contents(Section):
-    """What goes into an image. Lists add up, mappings merge, and the last single value wins."""
+    """The contents of an image. When parts are merged, lists are joined, mappings merge, and the last scalar wins."""
 
-    os: OperatingSystem | None = Field(None, description="The operating system; debian-12 by default")
+    os: OperatingSystem | None = Field(None, description="The operating system. Default: debian-12")
     base: Line | None = Field(
         None, description="An image to build on instead of `os`: REGISTRY/NAME:TAG, oci:DIR[:NAME] or none"
     )
-    base_python: bool | None = Field(None, description="Use the base's Python and frameworks instead of conda's")
-    features: OneOrMany[FeatureUse] = Field((), description="Features, each a name or `NAME: {OPTION: VALUE}`")
-    apt: AptPackages = Field((), description="Debian packages")
-    conda: Lines = Field((), description="conda match specs")
-    channels: Lines = Field((), description="conda channels that are searched before conda-forge")
-    conda_cli: bool | None = Field(None, description="Install the `conda` command; true by default, unless `slim`")
-    pip: Lines = Field((), description="Lines of a requirements file, such as `numpy<2` or `-r FILE`")
-    pip_dependencies_of: Lines = Field((), description="Requirements of which only the dependencies are installed")
-    pip_overrides: Lines = Field((), description="Requirements that replace what any package asks of those projects")
-    pip_exclude: Lines = Field((), description="Projects that are left out, whichever package asks for them")
+    base_python: bool | None = Field(
+        None, description="Use the base image's Python and frameworks instead of installing them with conda"
+    )
+    features: OneOrMany[FeatureUse] = Field(
+        (), description="Features to add, each written as NAME or `NAME: {OPTION: VALUE}`"
+    )
+    apt: AptPackages = Field((), description="Debian or Ubuntu packages to install, as NAME or NAME=VERSION")
+    conda: Lines = Field((), description="conda packages to install, such as `numpy` or `scipy>=1.13`")
+    channels: Lines = Field((), description="conda channels to search before conda-forge")
+    conda_cli: bool | None = Field(None, description="Install the `conda` command. Default: true, unless `slim` is set")
+    pip: Lines = Field(
+        (), description="Python packages to install, as requirements.txt lines such as `numpy<2` or `-r FILE`"
+    )
+    pip_dependencies_of: Lines = Field(
+        (), description="Install the dependencies of these packages, but not the packages themselves"
+    )
+    pip_overrides: Lines = Field(
+        (), description="Requirements that override the versions which other packages require, like uv's overrides"
+    )
+    pip_exclude: Lines = Field((), description="Python packages to leave out, even if another package depends on them")
     exclude_newer: DayOrPeriod | None = Field(
         None,
-        description="Take no conda or PyPI package published after this date, or in a period such as the last 7 days",
+        description="Ignore conda and PyPI packages published after a date, or within a recent period such as `7 days`",
     )
     as_of: DayOrNone | None = Field(
-        None, description="Prefer the packages of this date; none takes the newest, even beside an old pin"
+        None,
+        description="Prefer versions current on this date. none prefers the newest, even next to an old pin",
     )
-    indexes: Indexes = Field((), description="Package indexes that are searched before the default one")
-    from_pypi: FrameworkNames = Field((), description="Frameworks to take from PyPI instead of conda-forge")
-    env: dict[Variable, Words] = Field({}, description="Environment variables; no shell reads their values")
-    prepend: dict[Variable, Lines] = Field({}, description="Folders to put first in PATH and its like")
+    indexes: Indexes = Field((), description="Python package indexes to search before the default index")
+    from_pypi: FrameworkNames = Field((), description="Frameworks to install from PyPI instead of conda-forge")
+    env: dict[Variable, Words] = Field(
+        {}, description="Environment variables. Values are literal: $NAME is not expanded"
+    )
+    prepend: dict[Variable, Lines] = Field(
+        {}, description="Folders to put at the front of search paths such as PATH or LD_LIBRARY_PATH"
+    )
     files: dict[ImagePath, Annotated[File, shorthand(lambda path: {"from": path})]] = Field(
-        {}, description="Paths in the image, each with the file or folder to copy there"
+        {}, description="Files to add. Each key is a path in the image, and its value says what to put there"
     )
-    models: HubModels = Field((), description="Models from the Hugging Face hub, which then load with no network")
+    models: HubModels = Field(
+        (), description="Hugging Face Hub models to store in the image, so that they load offline"
+    )
     certificates: CertificateFiles = Field(
-        (), description="Files with certificates that every program in the image trusts"
+        (), description="Files with CA certificates that programs in the image should trust"
     )
-    accounts: dict[Name, Account] = Field({}, description="Users to add, each with a group and a home")
-    sources: dict[Name, Source] = Field({}, description="Code to compile")
+    accounts: dict[Name, Account] = Field({}, description="Users to add, each with a group and a home folder")
+    sources: dict[Name, Source] = Field({}, description="Code to build from source and install, by name")
     sm: SmTargets | None = Field(
-        None, description="What sources compile for, such as [70, 80]; by default the fleet's GPUs"
+        None, description="The GPU compute capabilities to compile sources for, such as [70, 80]. Default: the fleet's"
     )
-    run: OneOrMany[StepOrScript] = Field((), description="Shell steps")
-    checks: dict[Line, CheckOrScript] = Field({}, description="What `envkiln test` runs in the image")
-    uses: Uses = Field((), description="What the image must be fit for, so that a finding about it is an error")
+    run: OneOrMany[StepOrScript] = Field(
+        (), description="Shell commands to run during the build, like a Dockerfile's RUN"
+    )
+    checks: dict[Line, CheckOrScript] = Field(
+        {}, description="Named shell commands that `envkiln test` runs in the image"
+    )
+    uses: Uses = Field(
+        (), description="Uses that the image must support. Audit findings that break one of them become errors"
+    )
     labels: dict[Line, Words] = Field({}, description="Image labels")
-    workdir: ImagePath | None = Field(None, description="The working folder, made if it is missing")
-    user: User | None = Field(None, description="Who commands run as")
-    command: tuple[Words, ...] | None = Field(None, description="The default command and its arguments")
-    entrypoint: tuple[Words, ...] | None = Field(None, description="What starts, with the command as its arguments")
-    ports: Ports = Field((), description="Ports that it listens on, such as 8888 or 53/udp")
-    volumes: ImagePaths = Field((), description="Folders that a runtime keeps outside the container's layers")
-    stop_signal: Signal | None = Field(None, description="What asks it to end; SIGTERM by default")
-    healthcheck: HealthcheckOrCommand | None = Field(None, description="How a runtime tells that the container works")
-    slim: bool | None = Field(None, description="Leave out package managers, headers, static libraries, docs and tests")
-    bytecode: bool | None = Field(None, description="Compile Python files; true by default")
-    compression: Compression | None = Field(
-        None, description="Of layers; by default zstd if fleet.yaml allows, else gzip"
+    workdir: ImagePath | None = Field(None, description="The working folder. It is created if it is missing")
+    user: User | None = Field(None, description="The user that the container runs as: NAME, UID or UID:GID")
+    command: tuple[Words, ...] | None = Field(
+        None, description="The default command and its arguments, like a Dockerfile's CMD"
     )
-    refuse: Refusal | None = Field(None, description="Under `when`: why those cells can't have this")
-    when: tuple["Conditional", ...] = Field((), description="Contents for some cells only")
+    entrypoint: tuple[Words, ...] | None = Field(
+        None, description="The program that starts with the container. It gets `command` as its arguments"
+    )
+    ports: Ports = Field((), description="Ports that the container listens on, such as 8888 or 53/udp")
+    volumes: ImagePaths = Field((), description="Folders to declare as volumes, like a Dockerfile's VOLUME")
+    stop_signal: Signal | None = Field(None, description="The signal that stops the container. Default: SIGTERM")
+    healthcheck: HealthcheckOrCommand | None = Field(
+        None, description="A command that tests whether the container is healthy, like a Dockerfile's HEALTHCHECK"
+    )
+    slim: bool | None = Field(None, description="Leave out package managers, headers, static libraries, docs and tests")
+    bytecode: bool | None = Field(None, description="Precompile Python files to .pyc. Default: true")
+    compression: Compression | None = Field(
+        None,
+        description="Layer compression. Default: zstd if every node type in fleet.yaml supports it, otherwise gzip",
+    )
+    refuse: Refusal | None = Field(
+        None, description="Use under `when` to fail the matching cells with your own error message"
+    )
+    when: tuple["Conditional", ...] = Field(
+        (), description="Contents to add only to the cells that match `if` or `unless`"
+    )
 
 
 class Conditional(Contents):
-    """Contents for the cells that match all of `if` and not all of `unless`."""
+    """Contents for only some cells: those that match every entry of `if`, unless they match every entry of `unless`."""
 
-    if_: dict[Line, Patterns] = Field({}, alias="if", description="Axes or options, with versions, globs or ranges")
-    unless: dict[Line, Patterns] = Field({}, description="Like `if`, negated")
+    if_: dict[Line, Patterns] = Field(
+        {}, alias="if", description="Apply when all these axes or options match. Values are versions, globs or ranges"
+    )
+    unless: dict[Line, Patterns] = Field({}, description="Do not apply when all these axes or options match")
 
 
 class Axes(Section):
-    """A list is an axis, and the cells are the product of the axes."""
+    """The versions to build. Each key is an axis, and there is one cell for every combination of their values."""
 
     never_empty = AXES
 
-    python: Pythons | None = Field(None, description="Python versions")
-    cuda: Cudas | None = Field(None, description="CUDA versions; none is a CPU cell")
+    python: Pythons | None = Field(None, description="Python versions, such as [3.11, 3.12]")
+    cuda: Cudas | None = Field(None, description="CUDA versions, such as 12.6. none gives a CPU-only cell")
     pytorch: Versions | None = Field(None, description="PyTorch versions")
     tensorflow: Versions | None = Field(None, description="TensorFlow versions")
     jax: Versions | None = Field(None, description="JAX versions")
-    platform: Platforms | None = Field(None, description="Target platforms; linux/amd64 by default")
+    platform: Platforms | None = Field(None, description="Architectures to build for. Default: linux/amd64")
 
     def axes(self) -> dict[str, tuple[Text, ...]]:
         return {axis: values for axis in AXES if (values := getattr(self, axis)) is not None}
 
 
 class From(Section):
-    """A file that names packages in another tool's format."""
+    """A list of packages in another tool's format."""
 
     file: Line = Field(description="An environment.yml, a requirements file, a pyproject.toml or a lock")
-    also: Lines = Field((), description="More such files, whose packages are installed together with the first's")
-    extras: Lines = Field((), description="The project's extras to take too")
-    groups: Lines = Field((), description="Dependency groups, conda-lock's categories, or pixi's environment")
-    keep_channels: bool = Field(False, description="Use `defaults`, `pytorch` and `nvidia` if the file names them")
-    without: Lines = Field((), description="Packages whose lines are left out")
+    also: Lines = Field((), description="More files whose packages are installed together with those of `file`")
+    extras: Lines = Field((), description="The project's extras to install")
+    groups: Lines = Field(
+        (), description="Dependency groups or conda-lock categories to install, or a pixi environment"
+    )
+    keep_channels: bool = Field(
+        False, description="Keep the file's `defaults`, `pytorch` and `nvidia` channels instead of using conda-forge"
+    )
+    without: Lines = Field((), description="Packages in the file to leave out")
 
 
 class Variant(Axes, Contents):
-    """Axes, and the contents of their cells."""
+    """A set of axes, and the contents of the cells that they produce."""
 
     from_: Annotated[From, shorthand(lambda file: {"file": file})] | None = Field(
-        None, alias="from", description="A file to take packages from, and the axes that are not given here"
+        None, alias="from", description="A file to read packages from. Axes that you omit are inferred from it"
     )
 
 
 class Environment(Variant):
     extends: Line | None = Field(
-        None, description="What to add to: cells of this matrix, a lock file, or an image that envkiln built"
+        None,
+        description="What to build on: cells of this matrix, a lock file, or an image that envkiln built",
     )
-    awaits: Lines = Field((), description="Paths that are still to come. Until then it is listed, and can't be locked")
-    exclude: tuple[Axes, ...] = Field((), description="Combinations to leave out of the product")
-    include: tuple[Variant, ...] = Field((), description="More cells, or more contents for some")
+    awaits: Lines = Field(
+        (), description="Local paths that don't exist yet. Until they do, the environment can be listed but not locked"
+    )
+    exclude: tuple[Axes, ...] = Field((), description="Combinations of axis values to skip")
+    include: tuple[Variant, ...] = Field(
+        (), description="Extra cells, or extra contents for the cells with these axis values"
+    )
 
 
 def awaited_paths(parts: tuple[Variant, ...]) -> list[Text]:
@@ -286,13 +336,19 @@ def awaited_paths(parts: tuple[Variant, ...]) -> list[Text]:
 class MatrixFile(Section):
     is_whole_file = True
 
-    defaults: Variant | None = Field(None, description="Merged under every environment")
-    environments: dict[Name, Environment] = Field(description="Each is a repository of images")
+    defaults: Variant | None = Field(
+        None, description="Settings for every environment. An environment's own settings are merged over them"
+    )
+    environments: dict[Name, Environment] = Field(
+        description="The environments by name. Each becomes an image repository, with a tag for each cell"
+    )
 
 
 class FeatureFile(Contents):
     is_whole_file = True
 
-    description: Words | None = Field(None, description="What the feature gives an image")
-    options: dict[Line, Any] = Field({}, description="Options with their defaults, used as ${{ NAME }}")
+    description: Words | None = Field(None, description="What the feature adds to an image")
+    options: dict[Line, Any] = Field(
+        {}, description="The feature's options and their defaults. Refer to one as ${{ NAME }}"
+    )
     required: Lines = Field((), description="The options that a user of the feature must give")

@@ -1,4 +1,7 @@
-"""A cooling-off period, such as `7 days`. Specs and locks keep its text, so that no lock turns stale as days pass."""
+"""Parses a cooldown period such as `7 days`.
+
+Specs and locks store the text instead of a date, so that a lock does not become stale as time passes.
+"""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -13,7 +16,11 @@ def is_a_period(text: object) -> bool:
 
 
 def start_of_period(text: str, now: datetime) -> datetime:
-    """A day or more counts back from midnight in UTC, so that all solves of one day choose among the same packages."""
+    """Return the time at which a period that ends now began.
+
+    A period of a day or more counts back from midnight UTC, so that all solves on one day choose among the same
+    packages.
+    """
     found = re.fullmatch(PERIOD, text)
     assert found
     length = int(found[1]) * _UNITS[found[2][0]]

@@ -1,4 +1,4 @@
-"""Splits requirements files into lines, and follows their includes within limits that no real project nears."""
+"""Splits requirements files into lines and follows their includes, within limits far above real projects' sizes."""
 
 import re
 from collections.abc import Iterator
@@ -13,20 +13,20 @@ LARGEST_MB = 10
 MOST_REQUIREMENTS = 10_000
 MOST_LINES = 200_000
 LONGEST_LINE = 10_000
-"""This counts characters, without the line's `--hash` options."""
+"""The limit in characters, not counting the line's `--hash` options."""
 MOST_INCLUDES = 1_000
 DEEPEST_INCLUDE = 100
 
 _COMMENT = re.compile(r"(^|\s)#.*")
-_IS_IT_THE_RIGHT_ONE = "check that it is the right file; the largest real ones have about 1,000 packages"
+_IS_IT_THE_RIGHT_ONE = "check that it is the right file; the largest real requirements files have about 1,000 packages"
 
 
 @dataclass
 class Includes:
-    """The files that `-r` and `-c` name, in one reading of some requirements."""
+    """A record of the files included with `-r` and `-c` while one list of requirements is read."""
 
     is_once: bool
-    """Whether a file that was read already is passed over."""
+    """True if a file that was already read is skipped when it is included again."""
     paths: list[Path] = field(default_factory=list)
     _open: list[Path] = field(default_factory=list)
     _read: set[tuple[Path, bool]] = field(default_factory=set)
@@ -34,11 +34,14 @@ class Includes:
     _requirements: int = 0
 
     def lines_of(self, named: Text, *, as_constraints: bool = False) -> Iterator[Text]:
-        """The file counts as open until its last line is taken, which is how a cycle is found."""
+        """Yield the logical lines of an included file.
+
+        The file counts as open until its last line has been consumed, which is how an include cycle is detected.
+        """
         path, at = named.as_path(), named.origin
         if (real := path.resolve()) in self._open:
             raise InputError(f"{shown(path)} includes itself", hint="remove this line", origin=at)
-        # A link's own includes are relative to the link, so only its folder is resolved.
+        # Includes inside a symlinked file are relative to the link, so resolve only the folder and not the file.
         if (key := (path.parent.resolve() / path.name, as_constraints)) in self._read and self.is_once:
             return
         self._read.add(key)

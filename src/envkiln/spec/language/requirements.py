@@ -1,4 +1,4 @@
-"""Reads pip's requirement lines, whether they stand in a spec or in `-r` files."""
+"""Parses pip requirement lines, both those under a matrix's `pip` key and those in `-r` files."""
 
 import re
 from collections import Counter
@@ -43,23 +43,23 @@ class Requirements:
     constraints: list[Text] = field(default_factory=list)
     indexes: list[Text] = field(default_factory=list)
     index_url: Text | None = None
-    """This one of the indexes was given with `--index-url`, which to pip means in place of the default one."""
+    """The entry of `indexes` that was given with `--index-url`, which tells pip to replace the default index."""
     find_links: list[Text] = field(default_factory=list)
-    """Addresses of pages, and of this host's folders."""
+    """The URLs and local folders given with `--find-links`."""
     uses_indexes: bool = True
     no_binary: list[str] = field(default_factory=list)
     only_binary: list[str] = field(default_factory=list)
-    """Both hold globs of projects."""
+    """Globs of project names, as in `no_binary`."""
     files: list[Path] = field(default_factory=list)
     hashes: dict[Text, list[str]] = field(default_factory=dict)
-    """The files that a requirement's `--hash` options allow."""
+    """The hashes that each requirement's `--hash` options allow."""
     allows_prereleases: bool = False
     unused: dict[Text, str] = field(default_factory=dict)
-    """Each option that is accepted and changes nothing has the reason here."""
+    """The options that are accepted but have no effect, each with a note that says why."""
 
 
 def read_requirements(lines: Iterable[Text], rules: ImportRules | None = None) -> Requirements:
-    """They are read as the newest edition does, unless `rules` are another's."""
+    """Parse requirement lines and the files that they include. `rules` defaults to those of the newest edition."""
     reader = _Reader(Includes((rules or editions()[newest_edition()].imports).includes_once))
     if len(lines := list(lines)) > MOST_REQUIREMENTS:
         raise too_many_requirements(lines[MOST_REQUIREMENTS].origin)
@@ -73,7 +73,7 @@ class _Reader:
     includes: Includes
     found: Requirements = field(default_factory=Requirements)
     directs: dict[Direct, Direct] = field(default_factory=dict)
-    """They are kept by their identity, so that two lines for the same code become one."""
+    """The URL and path requirements, keyed by identity so that two lines for the same code are merged."""
     labels: Counter[str] = field(default_factory=Counter)
     errors: ErrorCollector = field(default_factory=ErrorCollector)
 
@@ -97,7 +97,9 @@ class _Reader:
         found = self.found
         if value and name in _FLAGS:
             hint = "give each requirement a line of its own"
-            raise InputError(f"{name} is followed by {redacted(value)!r}", hint=hint, origin=value.origin)
+            raise InputError(
+                f"{name} takes no value, but is followed by {redacted(value)!r}", hint=hint, origin=value.origin
+            )
         if name in ("-r", "--requirement", "-c", "--constraint"):
             as_constraints = as_constraints or name in ("-c", "--constraint")
             self.read(self.includes.lines_of(value, as_constraints=as_constraints), as_constraints=as_constraints)
@@ -120,13 +122,13 @@ class _Reader:
         elif name in _WITHOUT_EFFECT:
             found.unused[Text(name, value.origin)] = f"{name} is not used, since {_WITHOUT_EFFECT[name]}"
         else:
-            hint = f"the options that can be locked are {_SUPPORTED}"
+            hint = f"remove it; the supported options are {_SUPPORTED}"
             raise InputError(f"pip's option {name} is not supported", hint=hint, origin=value.origin)
 
     def _add_direct(self, direct: Direct, as_constraints: bool) -> None:
         if as_constraints:
-            hint = "move the line among the requirements"
-            raise InputError("a constraint can't be an address or a path", hint=hint, origin=direct.place.origin)
+            hint = "move the line from the constraints file to the requirements"
+            raise InputError("a constraint can't be a URL or a path", hint=hint, origin=direct.place.origin)
         if (key := direct.identity) not in self.directs:
             self.directs[key] = replace(direct, namesakes=self.labels[direct.label])
             self.labels[direct.label] += 1
@@ -134,7 +136,7 @@ class _Reader:
 
 
 def _unquoted(value: str) -> str:
-    """A quote at the end of a marker belongs to the marker."""
+    """Remove the quotes around an option's value. Keep a final quote that closes a string in an environment marker."""
     if quoted := _QUOTED_START.match(value):
         return quoted[2] + value[quoted.end() :]
     return value if re.search(r";.*['\"]", value) else value.strip("\"'")
@@ -147,7 +149,7 @@ def one_option_each(lines: Iterable[Text]) -> Iterator[Text]:
 
 
 def requirement_name(requirement: str) -> str:
-    """Also of the malformed ones that old packages have."""
+    """Return the normalized project name of a requirement, even a malformed one from an old package's metadata."""
     return canonicalize_name(re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0])
 
 
@@ -165,7 +167,7 @@ def any_version(line: str) -> str:
 
 
 def applies(requirement: Requirement, python: str, platform: Platform, extra: str = "") -> bool:
-    """Whether its marker holds in an image. Nothing of this host's own enters."""
+    """Return whether a requirement's marker is true for the image's Python and architecture, not for this host."""
     return marker_holds(requirement, marker_environment(python, platform.machine, extra))
 
 
@@ -176,6 +178,6 @@ def named_requirement(line: Text) -> Text:
         cause = f"{redacted(line)!r} is not a requirement"
         raise InputError(cause, hint="write it like numpy, numpy==2.1 or numpy>=2,<3", origin=line.origin) from None
     if requirement.url:
-        cause = f"{requirement.name} can't be given by its address here"
+        cause = f"{requirement.name} can't be given as a URL under this key"
         raise InputError(cause, hint="move the line to `pip`", origin=line.origin)
     return Text(str(requirement), line.origin)

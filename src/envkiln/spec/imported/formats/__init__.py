@@ -1,10 +1,10 @@
-"""Each file here reads one kind of file, and is found by its name. It defines:
+"""One module for each file format that `from` can import. Modules are discovered automatically, and each defines:
 
-- `DESCRIPTION`, the kind as users call it;
-- `RANK`, by which `import FOLDER` chooses: a lock before what it was made from, the lowest first;
-- `LARGEST_MB`, above which such a file is refused unread;
+- `DESCRIPTION`, the format's name in messages;
+- `RANK`, the order in which `import FOLDER` tries formats, lowest first, so that a lock precedes its project file;
+- `LARGEST_MB`, the size limit, above which a file is refused without being read;
 - `NAMES`, globs of the names that `import FOLDER` looks for, in lower case;
-- `recognises(path: Path, text: str) -> bool`, which goes by the content where a name proves nothing, and never raises;
-- `read(file: UserFile) -> Declared`, which raises `InputError` with the line at fault. For a file that people write, it
-  lists the file's `Marks` among the `documents`, so that each key which it didn't use gets a note.
+- `recognises(path: Path, text: str) -> bool`, which checks the content if the name is ambiguous, and never raises;
+- `read(file: UserFile) -> Declared`, which raises `InputError` with the position of a mistake. For a hand-written
+  format, it adds the file's `Marks` to `documents`, so that every key which it did not use gets a note.
 """

@@ -1,4 +1,4 @@
-"""conda-lock's file. pixi's first three formats have the same shape."""
+"""Reads conda-lock.yml, and versions 1 to 3 of pixi.lock, which have the same format."""
 
 import re
 from pathlib import Path
@@ -7,9 +7,9 @@ from envkiln.base.errors import InputError, Origin, suggest
 from envkiln.spec.imported.lines.declared import Declared, LockSource, UserFile
 from envkiln.spec.imported.lines.generated import (
     GeneratedMapping,
-    mending_hint,
     nothing_for_the_platform,
     read_generated,
+    regenerate_hint,
 )
 from envkiln.spec.imported.lines.pinned_files import (
     CondaFile,
@@ -81,22 +81,25 @@ def read(file: UserFile) -> Declared:
             declared.pip.append(_pip_line(package, hashes.sha256))
         elif package.manager != "conda":
             cause = f"unknown manager '{package.manager}'"
-            raise InputError(cause, hint=mending_hint(command), origin=package.manager.origin)
+            raise InputError(cause, hint=regenerate_hint(command), origin=package.manager.origin)
         elif not package.name.startswith("__"):  # Such as __glibc, which describes the host.
             conda = CondaFile(package.url)
             declared.conda.append(conda.line(hashes.sha256, hashes.md5))
             channels.append(conda.channel)
-    # A package stands there once for each of its categories.
+    # The lock lists a package once for each of its categories, so remove the duplicates.
     declared.conda, declared.pip = list(dict.fromkeys(declared.conda)), list(dict.fromkeys(declared.pip))
     declared.channels = channels_in_order([channel.url for channel in lock.metadata.channels], channels)
-    # conda-lock reads a pyproject.toml by its own rules, and of several files the last one's lines win.
+    # Compare the lock with its source only if that is a single YAML file. conda-lock reads a pyproject.toml by its own
+    # rules, and lets the last of several files override the others.
     if len(sources := lock.metadata.sources) == 1 and sources[0].endswith((".yml", ".yaml")):
         declared.made_from.append(LockSource(sources[0].as_path(), command))
     return declared
 
 
 def _categories(file: UserFile, lock: _CondaLockFile) -> set[str]:
-    """The others lack what `main` has, so it is always among them. conda-lock's options call them extras."""
+    """Return the conda-lock categories to install: `main`, which the others build on, and those chosen as groups or
+    extras.
+    """
     known = {_MAIN, *(package.category for package in lock.package if package.category)}
     for chosen in (*file.groups, *file.extras):
         if chosen not in known:
@@ -106,7 +109,10 @@ def _categories(file: UserFile, lock: _CondaLockFile) -> set[str]:
 
 
 def _pip_line(package: _CondaLockPackage, sha256: Text | None) -> Text:
-    """The lock names no index, so only its address can find a file that the public one doesn't have."""
+    """Return the pip line for a locked package.
+
+    The lock names no index, so a file that is not on PyPI is pinned by its URL.
+    """
     if package.url.startswith("git+"):
         return address_line(package.name, package.url)  # Its "sha256" is the commit.
     if package.source:

@@ -1,4 +1,4 @@
-"""conda's environment.yml, as people write it and as `conda env export` does."""
+"""Reads conda's environment.yml, whether written by hand or by `conda env export`."""
 
 import re
 from collections.abc import Iterator
@@ -70,7 +70,7 @@ def _add_dependency(item: object, under: Text, declared: Declared, errors: Error
                     declared.pip.append(_line(line, key))
         elif not (selector := _SELECTOR.fullmatch(key)):
             hint = "write a conda package like `- numpy=2.1`; only `- pip:` has a list of its own"
-            raise InputError(f"'{key}:' is no conda package", hint=hint, origin=key.origin)
+            raise InputError(f"'{key}:' is not a conda package", hint=hint, origin=key.origin)
         elif selector[1] in ("linux", "unix"):
             _add_dependency(item[key], key, declared, errors)
 
@@ -85,7 +85,7 @@ def _items(table: Table, key: Text) -> list[object]:
 def _line(value: object, under: Text) -> Text:
     if not isinstance(value, Text) or not value.strip() or re.search(r"[\n\0]", value.strip()):
         origin: Origin = getattr(value, "origin", under.origin)
-        hint = "start each item with '- ' at the same depth, and quote one that holds ': '"
+        hint = "start each item with '- ' at the same depth, and quote one that contains ': '"
         raise InputError(f"expected one line of text under '{under}'", hint=hint, origin=origin)
     return Text(value.strip(), value.origin)
 

@@ -1,4 +1,4 @@
-"""conda's lists of addresses, as CEP 23 describes them."""
+"""Reads conda's explicit lists of package URLs, as specified in CEP 23."""
 
 import re
 from pathlib import Path
@@ -17,7 +17,7 @@ NAMES = ("conda-linux-*.lock", "conda-*.lock", "*_conda_spec.txt", "*explicit*.t
 _MARK = "@EXPLICIT"
 _COMMAND = "conda list --explicit --md5"
 _PIP_COMMENT = re.compile(r"# pip ([\w.-]+) @ (\S+)")
-"""conda-lock writes these, and micromamba installs them too."""
+"""A comment that pins a pip package. conda-lock writes such comments, and micromamba installs them."""
 _VERSION_IN_A_FILE = re.compile(r"-(\d[^-/]*)(-[^/]+\.whl|\.tar\.gz|\.zip)(#.*)?$")
 
 
@@ -59,5 +59,7 @@ def _require_platform(file: UserFile, packages: list[CondaFile]) -> None:
     if any(package.subdir == subdir for package in packages):
         cause = f"{first.name} is for {first.subdir}, in a list for {subdir}"
         raise InputError(cause, hint="remove this line", origin=first.channel.origin)
-    hint = "where the list was made, run `conda env export --from-history >environment.yml`, and name that file"
+    hint = (
+        "on the machine that made the list, run `conda env export --from-history >environment.yml`, and name that file"
+    )
     raise nothing_for_the_platform(file, "the list", {one.subdir for one in foreign}, hint, first.channel.origin)

@@ -1,4 +1,4 @@
-"""pixi's lock, of which one environment is read."""
+"""Reads one environment from pixi.lock."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from envkiln.base.errors import InputError, suggest
 from envkiln.base.secrets import redacted
 from envkiln.spec.imported.lines.declared import Declared, LockSource, Note, UserFile
-from envkiln.spec.imported.lines.generated import mending_hint, nothing_for_the_platform, read_generated
+from envkiln.spec.imported.lines.generated import nothing_for_the_platform, read_generated, regenerate_hint
 from envkiln.spec.imported.lines.pinned_files import CondaFile, channel_address, channels_in_order
 from envkiln.spec.imported.pixi.model import FORMATS, PixiLockFile, PixiPackage
 from envkiln.spec.imported.pixi.pypi import add_pypi_packages
@@ -22,7 +22,7 @@ _COMMAND = "pixi lock"
 
 
 def recognises(path: Path, text: str) -> bool:
-    """The first three formats are conda-lock's."""
+    """Return whether the file is a pixi.lock of format 4 or later. The conda-lock reader handles formats 1 to 3."""
     keys = set(re.findall(r"^(version|environments|packages|package|metadata):", text, re.MULTILINE))
     return {"version", "environments", "packages"} <= keys or (
         path.name in NAMES and not {"version", "metadata", "package"} <= keys
@@ -41,7 +41,7 @@ def read(file: UserFile) -> Declared:
         if not package or not (location := package.location):
             what = redacted(reference.location or "").rpartition("/")[2] or f"one of the packages for {platform}"
             origin = (reference.location or platform).origin
-            raise InputError(f"the lock doesn't describe {what}", hint=mending_hint(_COMMAND), origin=origin)
+            raise InputError(f"the lock doesn't describe {what}", hint=regenerate_hint(_COMMAND), origin=origin)
         if reference.pypi or location.endswith(".whl"):  # A channel may list wheels too.
             wheels.append((location, package))
         elif reference.conda and location.endswith((".conda", ".tar.bz2")):
@@ -71,7 +71,7 @@ def _environment(file: UserFile, lock: PixiLockFile) -> Text:
     chosen = [name for name in file.groups if name in lock.environments or name not in platforms]
     if len(chosen) > 1:
         hint = "keep one of them, and give each other one an environment of its own in the matrix"
-        raise InputError("an image holds one of pixi's environments", hint=hint, origin=chosen[1].origin)
+        raise InputError("an image can contain only one pixi environment", hint=hint, origin=chosen[1].origin)
     name = chosen[0] if chosen else file.value("default")
     if name not in lock.environments:
         hint = suggest(name, lock.environments) + ("" if chosen else ", with `groups`")
@@ -80,14 +80,18 @@ def _environment(file: UserFile, lock: PixiLockFile) -> Text:
 
 
 def _platform(file: UserFile, lock: PixiLockFile, environment: Text, notes: list[Note]) -> Text:
-    """Since format 7 several may have one subdir, as with and without CUDA. `groups` can then name one."""
+    """Return the name of the lock's platform entry to import.
+
+    Since format 7, several entries can share an architecture, for example with and without CUDA. `groups` can then
+    select one.
+    """
     subdir = file.platform.conda_subdir
     locked = [name for name, packages in lock.environments[environment].packages.items() if packages]
     if not (fitting := [name for name in locked if lock.subdir_of(name) == subdir]):
         hint = f"run `pixi workspace platform add {subdir}`"
         for name, other in lock.environments.items():
             if any(lock.subdir_of(platform) == subdir and packages for platform, packages in other.packages.items()):
-                hint = f"take one that has some, as with `groups: [{name}]`"
+                hint = f"choose a pixi environment that has some, such as `groups: [{name}]`"
         what, subdirs = f"the environment '{environment}'", set(map(lock.subdir_of, locked))
         raise nothing_for_the_platform(file, what, subdirs, hint, environment.origin)
     if named := [name for name in fitting if name in file.groups]:

@@ -1,4 +1,4 @@
-"""pixi's manifest. A chosen group is one of its environments."""
+"""Reads pixi.toml. The `groups` key selects one of its environments."""
 
 import re
 from pathlib import Path

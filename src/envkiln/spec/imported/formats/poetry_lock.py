@@ -1,4 +1,4 @@
-"""Poetry's lock. It gives what `poetry install --only main --no-root` installs."""
+"""Reads poetry.lock. The result is what `poetry install --only main --no-root` would install."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from packaging.version import Version
 from envkiln.base.errors import InputError, Origin
 from envkiln.spec.imported.lines.choices import known_names, note_of_others
 from envkiln.spec.imported.lines.declared import Declared, LockSource, UserFile
-from envkiln.spec.imported.lines.generated import mended_by
+from envkiln.spec.imported.lines.generated import regenerated_by
 from envkiln.spec.imported.poetry.tables import PoetryTables
 from envkiln.spec.imported.poetry.versions import as_specifiers
 from envkiln.spec.imported.poetry.walk import PoetryNeed, PoetryWalk
@@ -50,7 +50,7 @@ def recognises(path: Path, text: str) -> bool:
 
 def read(file: UserFile) -> Declared:
     declared = Declared(is_lock=True, made_from=[LockSource(file.path.with_name("pyproject.toml"), "poetry lock")])
-    with mended_by("poetry lock", file):
+    with regenerated_by("poetry lock", file):
         lock = parse_lock(file)
         metadata, packages = lock["metadata"], lock["package"].elements()
         declared.python = as_specifiers(metadata["python-versions"].text(), "python", declared.notes) or None
@@ -63,13 +63,13 @@ def read(file: UserFile) -> Declared:
     elif not has_markers:
         hint = "put its pyproject.toml beside it, or run `poetry lock` with Poetry 2"
         raise InputError(
-            "a lock of Poetry 1 doesn't say which packages are needed", hint=hint, origin=Origin(file.path)
+            "a lock from Poetry 1 doesn't say which packages are needed", hint=hint, origin=Origin(file.path)
         )
     extras = known_names(file.extras, known_extras, "extra", file.path.name)
     groups = ["main", *known_names(file.groups, {"main", *known_groups}, "group", file.path.name)]
     declared.notes += note_of_others(extra=(known_extras, extras), group=(known_groups, groups))
     lines = PipCollector(declared, file.platform)
-    with mended_by("poetry lock", file):
+    with regenerated_by("poetry lock", file):
         if project and not has_markers:
             installed = PoetryWalk(packages, file.platform).installed(_needs(project, file, extras, groups))
         else:
@@ -102,7 +102,10 @@ def _needs(project: ProjectTables, file: UserFile, extras: list[str], groups: li
 
 
 def _marked(package: TomlValue, file: UserFile, extras: list[str], groups: list[str]) -> PythonSet:
-    """A package has one marker, or one for each group that needs it only sometimes."""
+    """Return the Python versions for which the chosen groups need a locked package.
+
+    The package has either one marker, or a marker for each group.
+    """
     markers, pythons = package["markers"], PythonSet()
     for group in package["groups"].texts():
         if normalized(group) in groups:
@@ -111,7 +114,7 @@ def _marked(package: TomlValue, file: UserFile, extras: list[str], groups: list[
 
 
 def _locked(package: TomlValue, old_files: dict[str, TomlValue]) -> Dependency:
-    """Format 1 lists the files apart, by project."""
+    """Convert a locked package to a dependency. Lock format 1 lists the files separately, in `old_files`."""
     name, source = normalized(package["name"].text()), package["source"]
     files = package["files"] or old_files.get(name, package["files"])
     found = limited_to_files(package, files.elements())

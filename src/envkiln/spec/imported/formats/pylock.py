@@ -1,4 +1,4 @@
-"""The standard lock of PEP 751, whichever tool wrote it. Its default groups count as its main dependencies."""
+"""Reads pylock.toml, the standard lock format of PEP 751. Its default groups count as main dependencies."""
 
 import os
 import re
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from envkiln.spec.imported.lines.choices import known_names, note_of_others
 from envkiln.spec.imported.lines.declared import Declared, LockSource, UserFile
-from envkiln.spec.imported.lines.generated import mended_by
+from envkiln.spec.imported.lines.generated import regenerated_by
 from envkiln.spec.imported.projects.dependency import normalized, specifiers
 from envkiln.spec.imported.projects.lock_files import check_format, check_platform, own_package_note
 from envkiln.spec.imported.projects.pip_collector import PipCollector
@@ -29,10 +29,10 @@ def recognises(path: Path, text: str) -> bool:
 
 
 def read(file: UserFile) -> Declared:
-    with mended_by(_COMMAND, file):
+    with regenerated_by(_COMMAND, file):
         lock = parse_toml(file.path, file.text)
     check_format(lock["lock-version"], newest=1)
-    with mended_by(_COMMAND, file):
+    with regenerated_by(_COMMAND, file):
         _validate(lock)
         declared = Declared(python=specifiers(lock["requires-python"].text("")) or None, is_lock=True)
         known_extras = {normalized(name): name.origin for name in lock["extras"].texts()}
@@ -58,7 +58,9 @@ def read(file: UserFile) -> Declared:
             declared.notes.append(own_package_note(name, package))
             continue
         if (vcs := package["vcs"]) and vcs["type"].text() != "git":
-            raise vcs.error(f"{name} is in a repository that is not git's", "lock it from git, an archive or a folder")
+            raise vcs.error(
+                f"{name} is in a repository that is not a git repository", "lock it from git, an archive or a folder"
+            )
         for dependency, usable in locked_dependencies(package, pythons, file.platform):
             lines.add(dependency, usable)
     declared.notes += note_of_others(extra=(known_extras, extras), group=(known_groups, groups))
@@ -78,4 +80,4 @@ def _validate(lock: TomlValue) -> None:
         steps = re.findall(r"\[(\d+)\]|([\w-]+)", error.context or "")
         at = TomlValue(None, tuple(key or int(number) for number, key in steps), lock.marks)
         cause = f"{at} is not valid" if steps else "the lock is not valid"
-        raise at.error(f"{cause}: {error.message.splitlines()[0]}", "mend it") from None
+        raise at.error(f"{cause}: {error.message.splitlines()[0]}", "fix the file") from None

@@ -1,4 +1,7 @@
-"""pyproject.toml, with the tables of uv, Poetry and pixi. `import` adds the project's own package under `pip`."""
+"""Reads pyproject.toml, including the tables of uv, Poetry and pixi.
+
+The project's own package is not included: `envkiln import` adds it under `pip`.
+"""
 
 import re
 from pathlib import Path
@@ -80,7 +83,11 @@ def _check_has_dependencies(tables: ProjectTables, declared: Declared) -> None:
 
 
 def _choose(file: UserFile, selection: ProjectSelection) -> ManifestEnvironment | None:
-    """With pixi's tables, a chosen group is an environment if one has its name."""
+    """Select the chosen extras and groups.
+
+    If the file has pixi tables, return the chosen pixi environment. A name under `groups` means a pixi environment if
+    there is one with that name.
+    """
     tables, pixi = selection.tables, selection.tables.document["tool"]["pixi"]
     environments = {"default", *environments_of(pixi)} if pixi else set()
     known_names(file.groups, {*environments, *tables.names("group")}, "group", file.path.name)
@@ -100,7 +107,7 @@ def _choose(file: UserFile, selection: ProjectSelection) -> ManifestEnvironment 
 
 
 def _python(tables: ProjectTables, groups: list[str]) -> Text | None:
-    """uv lets a group ask for a newer one."""
+    """Return the Python range that the project requires, narrowed by the `requires-python` that uv lets a group set."""
     settings = tables.document["tool"]["uv"]["dependency-groups"].handled().entries()
     of_groups = [
         specifiers(table["requires-python"].text("")) for name, table in settings if normalized(name) in groups

@@ -1,4 +1,4 @@
-"""pip's requirements file, as people write it and as `pip freeze`, pip-compile and `uv export` do."""
+"""Reads a requirements file, whether written by hand or by `pip freeze`, pip-compile or `uv export`."""
 
 import re
 from collections.abc import Iterator
@@ -38,7 +38,10 @@ def read(file: UserFile) -> Declared:
 
 
 def _is_a_conda_list(file: UserFile, lines: list[Text]) -> bool:
-    """`conda list --export` writes NAME=VERSION=BUILD under a comment. People cut the builds or the comment."""
+    """Return whether the file is really the output of `conda list --export`.
+
+    That has NAME=VERSION=BUILD lines below a header comment, though people often delete the builds or the comment.
+    """
     has_the_comment = "conda create --name" in file.text
     if not file.rules.knows_conda_lists_by_lines:
         return has_the_comment
@@ -57,11 +60,14 @@ def _from_conda_list(lines: list[Text]) -> Declared:
 
 
 def _compiled_from(file: UserFile) -> Iterator[LockSource]:
-    """pip-compile and uv put their command into a comment, and list in others the packages that they left out."""
+    """Yield the file that this requirements file was compiled from, if the header shows it.
+
+    pip-compile and uv write their command into a comment, and list the packages that they left out in other comments.
+    """
     if not (command := _COMPILE_COMMAND.search(file.text)):
         return
     left_out = frozenset(map(requirement_name, re.findall(r"^# ?([\w.-]+)(?:==\S+)?$", file.text, re.MULTILINE)))
-    # The command's paths start from wherever it ran, so only a file that is surely its input counts.
+    # The command's paths are relative to an unknown folder, so accept only a file that is certainly its input.
     words = command[2].split()
     named = {Path(word).name for word in words if word.endswith(".in")}
     if file.path.suffix != ".in" and (f"{file.path.stem}.in" in named or not (named or "pyproject.toml" in command[2])):

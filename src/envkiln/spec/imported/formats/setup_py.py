@@ -1,4 +1,4 @@
-"""A setup.py. Only running it tells its packages, so it stands for the line that installs its project."""
+"""Reads setup.py. Only running it would reveal its dependencies, so it becomes a pip line that installs the project."""
 
 import re
 from pathlib import Path

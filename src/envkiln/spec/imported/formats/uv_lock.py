@@ -1,4 +1,4 @@
-"""uv's lock. It gives what `uv sync --no-default-groups --no-install-project` installs."""
+"""Reads uv.lock. The result is what `uv sync --no-default-groups --no-install-project` would install."""
 
 import re
 from collections import defaultdict
@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 from envkiln.base.errors import Origin
 from envkiln.spec.imported.lines.choices import known_names, note_of_others
 from envkiln.spec.imported.lines.declared import Declared, LockSource, UserFile
-from envkiln.spec.imported.lines.generated import mended_by
+from envkiln.spec.imported.lines.generated import regenerated_by
 from envkiln.spec.imported.projects.dependency import normalized, specifiers
 from envkiln.spec.imported.projects.lock_files import check_format, check_platform, own_package_note, parse_lock
 from envkiln.spec.imported.projects.pip_collector import PipCollector
@@ -32,11 +32,11 @@ def recognises(path: Path, text: str) -> bool:
 
 
 def read(file: UserFile) -> Declared:
-    with mended_by("uv lock", file):
+    with regenerated_by("uv lock", file):
         lock = parse_lock(file)
     check_format(lock["version"], newest=1)
     check_platform(lock["supported-markers"], file, "add the platform to `tool.uv.environments`, and run `uv lock`")
-    with mended_by("uv lock", file):
+    with regenerated_by("uv lock", file):
         declared = Declared(python=specifiers(lock["requires-python"].text()), is_lock=True)
         graph = UvGraph(lock["package"].elements(), file.platform)
         project = next((place for place, package in enumerate(graph.packages) if _is_the_project(package)), None)
@@ -44,7 +44,7 @@ def read(file: UserFile) -> Declared:
         known_extras, known_groups = _known(lock, [graph.packages[place] for place in roots])
     extras = known_names(file.extras, known_extras, "extra", file.path.name)
     groups = known_names(file.groups, known_groups, "group", file.path.name)
-    with mended_by("uv lock", file):
+    with regenerated_by("uv lock", file):
         scopes = [MAIN, *(Scope("extra", name) for name in extras), *(Scope("group", name) for name in groups)]
         listed = [lock["manifest"]["requirements"], *(lock["manifest"]["dependency-groups"][name] for name in groups)]
         requirements = [requirement for one in listed for requirement in one.elements()]
@@ -58,7 +58,7 @@ def read(file: UserFile) -> Declared:
         if not graph.packages[project]["source"]["virtual"]:
             declared.notes.append(own_package_note(declared.name, graph.packages[project]))
     declared.notes += note_of_others(extra=(known_extras, extras), group=(known_groups, groups))
-    with mended_by("uv lock", file):
+    with regenerated_by("uv lock", file):
         if project is not None or lock["manifest"]["members"]:
             recorded = None if project is None else _recorded(graph.packages[project])
             overridden = frozenset(
@@ -75,7 +75,7 @@ def _is_the_project(package: TomlValue) -> bool:
 
 
 def _recorded(project: TomlValue) -> frozenset[tuple[str, str]] | None:
-    """Return the lock's copy of what the project asks for. The first releases of uv kept none."""
+    """Return the lock's copy of the project's requirements, or None for early versions of uv, which stored none."""
     if not (metadata := project["metadata"]):
         return None
     lists = [metadata["requires-dist"], *(listed for _, listed in metadata["requires-dev"].entries())]
@@ -89,7 +89,10 @@ def _recorded(project: TomlValue) -> frozenset[tuple[str, str]] | None:
 
 
 def _members(lock: TomlValue, graph: UvGraph) -> list[int]:
-    """Of a workspace whose root is no project. A script's lock has none, and lists its requirements."""
+    """Return the indexes of the workspace's members among the lock's packages, for a root that is not itself a project.
+
+    A script's lock has no members, and lists its requirements instead.
+    """
     manifest = lock["manifest"]
     members = {normalized(name) for name in manifest["members"].texts()}
     if members - set(graph.names) or not (members or manifest["requirements"] or manifest["dependency-groups"]):
@@ -98,7 +101,10 @@ def _members(lock: TomlValue, graph: UvGraph) -> list[int]:
 
 
 def _known(lock: TomlValue, roots: list[TomlValue]) -> tuple[dict[str, Origin], dict[str, Origin]]:
-    """The extras and the groups. Only the metadata has the empty ones."""
+    """Return the extras and the groups that the lock knows, with their positions.
+
+    Empty ones appear only in the metadata.
+    """
     extras = [name for root in roots for name, _ in root["optional-dependencies"].entries()]
     extras += (name for root in roots for name in root["metadata"]["provides-extras"].texts())
     tables = [table for root in roots for table in (root["dev-dependencies"], root["metadata"]["requires-dev"])]

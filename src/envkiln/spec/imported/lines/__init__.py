@@ -1,1 +1,1 @@
-"""What any file comes to: lines for conda and pip, each with its place."""
+"""The common form of all imported files: conda and pip lines, each with its position."""

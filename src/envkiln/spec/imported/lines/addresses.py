@@ -1,4 +1,4 @@
-"""Takes the public repositories out of a file's addresses, so that this host's mirrors serve in their place."""
+"""Recognizes the URLs of public conda channels and indexes, so that this host's mirrors can be used instead."""
 
 import re
 from functools import cache
@@ -11,7 +11,7 @@ _PYTORCH_PATH = re.compile(r"/whl(/nightly|/test)?(/(cu\d+|cpu|rocm[\d.]+|xpu))?
 
 
 def short_channel(channel: str) -> str:
-    """Its name, if it is on conda's own server."""
+    """Return a channel's short name if its URL is on Anaconda's public servers. Otherwise return the URL."""
     if not is_address(channel):
         return channel
     if _ANACONDAS.search(urlsplit(channel).path):

@@ -10,7 +10,7 @@ from envkiln.spec.language.document import Text
 
 
 def known_name(typed: Text, known: Collection[str], kind: str, file: str) -> str:
-    """Normalized, as `known` is."""
+    """Return the normalized name of a chosen extra or group. Raise InputError if it is not in `known`."""
     if (name := canonicalize_name(typed)) not in known:
         hint = f"choose from {', '.join(sorted(known))}" if known else f"remove it, since the file has no {kind}s"
         raise InputError(f"{file} has no {kind} '{typed}'", hint=hint, origin=typed.origin)
@@ -22,7 +22,10 @@ def known_names(typed: Iterable[Text], known: Collection[str], kind: str, file: 
 
 
 def note_of_others(**kinds: tuple[Mapping[str, Origin], Collection[str]]) -> list[Note]:
-    """One note, if any is needed. Each kind comes with what the file has and what was taken."""
+    """Return a note that lists the extras, groups or environments that were not chosen, or no note if there are none.
+
+    Each keyword gives the names that the file has and the names that were chosen.
+    """
     parts, origins = [], []
     for kind, (known, taken) in kinds.items():
         if others := [name for name in known if name not in taken]:

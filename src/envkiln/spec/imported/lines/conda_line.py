@@ -1,4 +1,4 @@
-"""A conda requirement in parts, from any of the ways that files spell one."""
+"""Parses a conda requirement, in any of the syntaxes that conda's files use."""
 
 import re
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from envkiln.spec.language.document import Text
 
 _SUBDIR = r"/(?:noarch|(?:linux|osx|win)-\w+)"
 _BY_ADDRESS = re.compile(rf"(\S+://\S+){_SUBDIR}/(\S+)-([^-]+)-([^-]+?)(?:\.conda|\.tar\.bz2)(?:#(?:sha256:)?(\w+))?")
-# conda also takes one colon, for a namespace that it ignores. Who writes that means the channel.
+# conda also accepts `NAME:package` with one colon, as a namespace that it ignores. Users mean a channel by it.
 _LINE = re.compile(
     rf"(?:(?P<channel>\S+?)(?:{_SUBDIR})?::|(?P<namespace>[\w-]+):)?(?P<name>\w[\w.+-]*)"
     r"\s*(?P<version>[=<>!~]*[\w*][^\s=]*(?:(?<=[,|<>!~])=+[^\s=]+)*)?(?:[\s=]+(?P<build>[\w.*+]+))?"
@@ -25,20 +25,20 @@ class CondaLine(NamedTuple):
     name: str
     origin: Origin
     version: str = ""
-    """With its operators, such as ==1.2.3, =1.2 or >=1,<2."""
+    """The version with its operators, such as ==1.2.3, =1.2 or >=1,<2."""
     build: str = ""
     channel: str = ""
     keys: tuple[tuple[str, str], ...] = ()
-    """What else stands in its brackets, such as a hash."""
+    """The other fields in the line's brackets, such as a hash."""
 
     @property
     def pinned(self) -> str | None:
-        """The version or series that it asks for, if it is no range."""
+        """Return the exact version or series that the line requests, or None if it gives a range or no version."""
         return found[1] if (found := re.fullmatch(r"={1,2}(\d[\w.+!]*?)\.?\*?", self.version)) else None
 
     @property
     def specifiers(self) -> SpecifierSet | None:
-        """Its versions in pip's spelling. That has no alternatives, so a line such as 1.2|1.4 gives None."""
+        """Return the line's versions as pip specifiers. Return None if pip can't express them, as with `1.2|1.4`."""
         exact = self.pinned and f"=={self.pinned}{'' if self.version.startswith('==') else '.*'}"
         try:
             return SpecifierSet(exact or self.version)
@@ -66,7 +66,9 @@ class CondaLine(NamedTuple):
 
 
 def read_conda_line(text: Text, *, keeps_hash: bool = True) -> CondaLine:
-    """`keeps_hash` concerns the hash at the end of an address, which the released editions drop."""
+    """Parse a conda match spec or package URL. If `keeps_hash` is false, drop the hash at the end of a URL, as editions
+    1 and 2 do.
+    """
     if address := _BY_ADDRESS.fullmatch(text):
         digest = address[5] if keeps_hash else None
         algorithm = "sha256" if digest and len(digest) > 32 else "md5"
@@ -85,7 +87,7 @@ def read_conda_line(text: Text, *, keeps_hash: bool = True) -> CondaLine:
 
 
 def _spelled(version: str, build: str) -> str:
-    """A version with no operator is exact, and so is one that a build follows."""
+    """Return a conda version with an explicit operator. A bare version is exact, and so is one followed by a build."""
     plain = version.lstrip("=")
     if plain in ("", "*") or not plain[0].isdigit() or re.search(r"[,|]", plain):
         return "" if plain in ("", "*") else f" {version}" if version[0].isdigit() else version

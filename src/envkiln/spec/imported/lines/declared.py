@@ -1,4 +1,4 @@
-"""What a user's file says, in the same terms whatever its format."""
+"""The format-independent description of what an imported file declares."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +16,7 @@ from envkiln.spec.language.model import Index
 class UserFile:
     path: Path
     text: str
-    """Decoded, with plain line ends."""
+    """The file's decoded contents, with Unix line endings."""
     platform: Platform
     rules: ImportRules
     extras: tuple[Text, ...] = ()
@@ -32,7 +32,10 @@ class UserFile:
 
 
 class Note(NamedTuple):
-    """Something that is not taken as it was typed. Locks keep notes, so one names no host and no folder."""
+    """A remark about a line that was changed or ignored.
+
+    Locks store notes, so a note must not name a host or a folder.
+    """
 
     at: Origin
     text: str
@@ -42,53 +45,65 @@ class Note(NamedTuple):
 
 
 class NoPackageList(InputError):
-    """The file is sound, but its packages are listed elsewhere. So `import FOLDER` goes on to the next file."""
+    """The error for a valid file that lists no packages. `import FOLDER` catches it and tries the next file."""
 
 
 class LockSource(NamedTuple):
-    """The file that another tool made a lock from."""
+    """The project file that another tool's lock was made from."""
 
     path: Path
     command: str
-    """Running this brings the lock up to date."""
+    """The command that brings the lock up to date."""
     also_met: frozenset[str] = frozenset()
-    """The lock need not have a line that meets these projects, since it leaves them out or meets them otherwise."""
+    """The projects that need no pin in the lock, because the tool left them out or provides them in another way."""
     recorded: frozenset[tuple[str, str]] | None = None
-    """If the lock keeps a copy of the file's requirements, this has each project, alone and with each extra and ref."""
+    """The lock's copy of the project's requirements, if it has one.
+
+    Each entry pairs a project with "", an extra or a git ref.
+    """
 
 
 @dataclass
 class Declared:
-    """For one platform and any Python. Each `Text` has the line that it came from."""
+    """The packages and settings that a file declares, for one architecture and any Python version.
+
+    Each `Text` knows the line that it came from.
+    """
 
     name: str | None = None
     python: Text | None = None
-    """Version specifiers, such as >=3.10. conda's `python` stays among its lines."""
+    """The allowed Python versions, such as >=3.10. A conda `python` requirement stays in `conda` instead."""
     cuda: Text | None = None
-    """Only if the file has a setting for it, such as 12.4. Packages and indexes are read for it later."""
+    """The CUDA version, such as 12.4, if the file has a setting for it. Inferring it from packages happens later."""
     conda: list[Text] = field(default_factory=list)
-    """Match specs, also with `CHANNEL::`. A lock's are NAME[version="==V",build="B",sha256="…"], or with `md5`."""
+    """conda match specs, optionally with `CHANNEL::`.
+
+    A lock gives NAME[version="==V",build="B",sha256="…"] or `md5`.
+    """
     conda_constraints: list[Text] = field(default_factory=list)
     is_conda_binding: bool = False
-    """pixi never lets pip replace one of conda's packages, whereas conda's own `pip:` section does."""
+    """True if pip must not replace a conda package.
+
+    That is pixi's rule, whereas conda's own `pip:` section may do so.
+    """
     channels: list[Text] = field(default_factory=list)
-    """Names and addresses as the file has them, in its order."""
+    """The channel names and URLs, as the file lists them."""
     pip: list[Text] = field(default_factory=list)
     """Lines of a requirements file, with markers and options. A lock's are NAME==V ; MARKER --hash=sha256:…"""
     constraints: list[Text] = field(default_factory=list)
     overrides: list[Text] = field(default_factory=list)
     excluded: list[Text] = field(default_factory=list)
     indexes: list[Index] = field(default_factory=list)
-    """All that apply, the public one too."""
+    """All indexes that apply, including public PyPI."""
     replacing_index: Text | None = None
-    """The file's tool asks this one in place of the public index."""
+    """The index that the file's tool searches instead of public PyPI."""
     exclude_newer: Text | None = None
     env: dict[Text, Text] = field(default_factory=dict)
     is_lock: bool = False
-    """Then no version is ever loosened."""
+    """True if the file is a lock. Its versions are then never loosened."""
     made_from: list[LockSource] = field(default_factory=list)
     documents: list[Marks] = field(default_factory=list)
-    """Each key of these that the reader didn't mark as used gets a note."""
+    """The parsed TOML or YAML documents. Every key that the reader did not mark as used gets a note."""
     notes: list[Note] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
-    """The others that were read for it."""
+    """The other files that were read together with this one."""

@@ -1,4 +1,4 @@
-"""What can be wrong with a lock that another tool wrote."""
+"""Reads and validates lock files that another tool generated."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -19,44 +19,52 @@ _MERGE_MARKER = re.compile(r"^(<{7}|={7}|>{7})( |$)", re.MULTILINE)
 
 
 class GeneratedMapping(BaseModel):
-    """Its other keys repeat what a channel or an index says, or mattered only to the solve."""
+    """The base class of mappings in a generated lock.
+
+    Unknown keys are ignored, because they don't affect the packages.
+    """
 
     model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
 
 
-def mending_hint(command: str) -> str:
+def regenerate_hint(command: str) -> str:
     return f"restore the file from version control, or delete it and run `{command}`"
 
 
 @contextmanager
-def mended_by(command: str, file: UserFile) -> Iterator[None]:
-    """Nobody should mend a lock by hand, so the hint for a fault in it is to run the command that writes it."""
+def regenerated_by(command: str, file: UserFile) -> Iterator[None]:
+    """Replace the hint of any error in a generated lock with advice to run `command`, since nobody should edit it by
+    hand.
+    """
     try:
         yield
     except InputError as error:
         if not error.origin or error.origin.file != file.path:
             raise
-        raise InputError(error.cause, hint=mending_hint(command), origin=error.origin) from None
+        raise InputError(error.cause, hint=regenerate_hint(command), origin=error.origin) from None
 
 
 def refuse_merge_markers(file: UserFile, command: str) -> None:
     if marker := _MERGE_MARKER.search(file.text):
         origin = Origin(file.path, file.text.count("\n", 0, marker.start()) + 1)
-        raise InputError("the file has an unresolved merge conflict", hint=mending_hint(command), origin=origin)
+        raise InputError("the file has an unresolved merge conflict", hint=regenerate_hint(command), origin=origin)
 
 
 def read_generated(file: UserFile, model: type[M], versions: range, command: str) -> M:
-    """`command` writes such a file. Nobody should mend one by hand, so every hint is to run that."""
+    """Parse a generated YAML lock, and check that its format is one of `versions`.
+
+    Hints tell the user to regenerate the file with `command`.
+    """
     refuse_merge_markers(file, command)
-    with mended_by(command, file):
+    with regenerated_by(command, file):
         document = parse_document(file.path, file.text)
         version = document.get(file.value("version"))
         if not isinstance(version, Text) or not re.fullmatch(r"[0-9]{1,9}", version):
-            raise InputError("the file names no version of its format", hint="", origin=Origin(file.path))
+            raise InputError("the file does not state its format version", hint="", origin=Origin(file.path))
         if int(version) in versions:
             return validated(model, document)
     cause = f"the file has format {version}, and this envkiln reads {versions[0]} to {versions[-1]}"
-    hint = "upgrade envkiln" if int(version) > versions[-1] else mending_hint(command)
+    hint = "upgrade envkiln" if int(version) > versions[-1] else regenerate_hint(command)
     raise InputError(cause, hint=hint, origin=version.origin)
 
 

@@ -1,4 +1,4 @@
-"""Keeps track of the keys that a reader used in a TOML or YAML file, so that no other key is dropped in silence."""
+"""Tracks which keys of a TOML or YAML file a reader used, so that no other key is silently ignored."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -20,23 +20,24 @@ class Marks:
     data: Any
     lines: Mapping[KeyPath, int]
     tool: str = ""
-    """If the whole file is one tool's, as uv.toml is, its keys are judged as those under `tool.NAME`."""
+    """The tool that owns the whole file, as uv owns uv.toml. The keys are then treated as if under `tool.NAME`."""
     used: set[KeyPath] = field(default_factory=set)
-    """All that is below these counts as used too."""
+    """The keys that the reader used. Everything below them counts as used too."""
     entered: set[KeyPath] = field(default_factory=set)
-    """The reader looked into these. An unused table that it never entered is reported once, as a whole."""
+    """The tables that the reader looked into. An unused table that it never entered is reported once, as a whole."""
 
     def origin(self, path: KeyPath) -> Origin:
-        """An absent value gets the line of the table that lacks it."""
+        """Return the position of a key. For a missing key, return the position of the nearest table that exists."""
         while path and path not in self.lines:
             path = path[:-1]
         return Origin(self.file, self.lines.get(path, 1))
 
     def unused(self) -> Iterator[tuple[Origin, str]]:
-        """Yield the place and the name of each value that may bear on an installation, and that nothing used."""
+        """Yield the position and name of each unused key that could affect which packages are installed."""
         for path in self._unused_below((), self.data):
             keys = [key for key in path if isinstance(key, str)]
-            # A key is the user's own text, and might be an address. Locks keep notes, and name no hosts.
+            # A key might be a URL, and locks store notes, which must not name hosts. So hide keys that are not plain
+            # words.
             name = ".".join(key if re.fullmatch(r"[\w$-]+", key) else "…" for key in keys)
             yield self.origin(path), f"`{name}`"
 
@@ -64,7 +65,7 @@ class Marks:
 
 
 def _lists_dependencies(table: Any) -> bool:
-    """This tells an installer that we don't know from a linter or a test runner."""
+    """Return whether an unknown tool's table lists dependencies. That distinguishes an installer from a linter."""
     pending = [table]
     for one in pending:
         if isinstance(one, dict):

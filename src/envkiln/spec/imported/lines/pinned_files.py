@@ -1,4 +1,4 @@
-"""The conda tools' locks pin a package by the address of its file. This turns such a pin into a line."""
+"""Converts the pins in conda tools' locks, which are package URLs, to conda and pip lines."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -17,22 +17,22 @@ _CONDA_FILE = re.compile(r"(?P<name>\w[\w.+-]*)-(?P<version>[\w.+!]+)-(?P<build>
 _SUBDIR = re.compile(r"noarch|(linux|osx|win|freebsd|zos|emscripten|wasi)-\w+")
 _DIGITS = {"sha256": 64, "md5": 32}
 _AS_ON_THE_PUBLIC_INDEX = re.compile(r"/packages/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}/[^/]+$")
-"""Its mirrors keep these paths."""
+"""The path of a file on public PyPI. Mirrors use the same paths."""
 
 
 class CondaFile:
-    """CHANNEL/SUBDIR/NAME-VERSION-BUILD.conda"""
+    """A conda package's location, parsed from the form CHANNEL/SUBDIR/NAME-VERSION-BUILD.conda."""
 
     def __init__(self, location: Text, channel: str | None = None) -> None:
         folders, _, file = location.partition("?")[0].rpartition("/")
         parent, _, self.subdir = folders.rpartition("/")
         if not (parts := _CONDA_FILE.fullmatch(unquote(file))):
-            hint = "it must end like /NAME-VERSION-BUILD.conda; if the file was cut off, write it again"
-            raise InputError(f"{redacted(location)!r} is no conda package", hint=hint, origin=location.origin)
+            hint = "it must end like /NAME-VERSION-BUILD.conda; if the file was cut off, generate it again"
+            raise InputError(f"{redacted(location)!r} is not a conda package", hint=hint, origin=location.origin)
         self.name, self.version, self.build = parts.group("name", "version", "build")
         if not channel and not (parent and _SUBDIR.fullmatch(self.subdir)):
             hint = "put the file into a channel, as CHANNEL/SUBDIR/FILE with an index, and install it from there"
-            raise InputError(f"{file} is in no channel", hint=hint, origin=location.origin)
+            raise InputError(f"{file} is not in a conda channel", hint=hint, origin=location.origin)
         self.channel = channel_address(Text(channel or parent, location.origin))
 
     def line(self, sha256: Text | None = None, md5: Text | None = None) -> Text:
@@ -46,12 +46,12 @@ class CondaFile:
 
 
 def channel_address(place: Text) -> Text:
-    """A folder's is the same from anywhere."""
+    """Return a channel's URL. A local folder becomes an absolute `file:` URL."""
     return Text(place.rstrip("/") if is_address(place) else place.as_path().absolute().as_uri(), place.origin)
 
 
 def channels_in_order(listed: Sequence[Text], used: Iterable[Text]) -> list[Text]:
-    """The channels that a lock lists, with the address that its packages have in place of each name."""
+    """Return a lock's channels in its order, with each name replaced by the URL that the locked packages use."""
     addresses = list(dict.fromkeys(used))
     names = [Text(channel.rstrip("/"), channel.origin) for channel in listed]
     meant = {name: [one for one in addresses if one == name or one.endswith(f"/{name}")] for name in names}
@@ -66,8 +66,8 @@ def channels_in_order(listed: Sequence[Text], used: Iterable[Text]) -> list[Text
 
 def checked_hash(algorithm: str, digest: Text) -> str:
     if not re.fullmatch(rf"[0-9a-fA-F]{{{_DIGITS[algorithm]}}}", digest):
-        hint = f"it has {_DIGITS[algorithm]} hexadecimal digits; if the file was cut off, write it again"
-        raise InputError(f"{redacted(digest)!r} is no {algorithm} hash", hint=hint, origin=digest.origin)
+        hint = f"it must have {_DIGITS[algorithm]} hexadecimal digits; if the file was cut off, generate it again"
+        raise InputError(f"{redacted(digest)!r} is not a valid {algorithm} hash", hint=hint, origin=digest.origin)
     return digest.lower()
 
 
@@ -80,16 +80,18 @@ def host_of(address: str) -> str:
 
 
 def version_line(name: Text, version: Text, location: Text, sha256: Text | None) -> Text:
-    """For a package that an index has."""
+    """Return a pip line that pins a package from an index by its version, and by its hash if one is known."""
     try:
         Version(version)
     except InvalidVersion:
-        raise InputError(f"{str(version)!r} is no version", hint="write it like 1.2.3", origin=version.origin) from None
+        raise InputError(
+            f"{str(version)!r} is not a version", hint="write it like 1.2.3", origin=version.origin
+        ) from None
     return Text(f"{_project(name)}=={version}{_hash_option(location, sha256)}", location.origin)
 
 
 def address_line(name: Text, location: Text, sha256: Text | None = None) -> Text:
-    """For an archive, a repository or a folder."""
+    """Return a pip line that pins a package by the location of its archive, repository or folder."""
     place, _, fragment = location.partition("#")
     subdirectory = dict(parse_qsl(fragment)).get("subdirectory")
     place += f"#subdirectory={subdirectory}" if subdirectory else ""
@@ -108,4 +110,4 @@ def _project(name: Text) -> str:
         return canonicalize_name(name, validate=True)
     except ValueError:
         hint = "a name has letters and digits, joined by - . or _"
-        raise InputError(f"{redacted(name)!r} is no project's name", hint=hint, origin=name.origin) from None
+        raise InputError(f"{redacted(name)!r} is not a valid project name", hint=hint, origin=name.origin) from None

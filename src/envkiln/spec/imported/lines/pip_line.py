@@ -1,4 +1,4 @@
-"""A file's pip lines, with those of the files that it includes, and what each names."""
+"""Parses an imported file's pip lines, including those in the files that it includes."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,7 @@ _OPTIONS_AFTER = re.compile(r"(?<!\s)\s+(?=(?:-i|-f|--index-url|--extra-index-ur
 class PipLine(NamedTuple):
     text: Text
     requirement: Requirement | None
-    """None for an option, an address and a path."""
+    """The parsed requirement, or None if the line is an option, a URL or a path."""
 
     @property
     def name(self) -> str:
@@ -34,7 +34,7 @@ class PipLine(NamedTuple):
 
     @property
     def pinned(self) -> Version | None:
-        """The version or series that it asks for, if it is no range."""
+        """Return the exact version or series that the line requests, or None if it gives a range or no version."""
         for bound in self.requirement.specifier if self.requirement else ():
             is_one_series = bound.operator == "~=" and bound.version.count(".") > 1
             if bound.operator in ("==", "===") or is_one_series:
@@ -42,7 +42,10 @@ class PipLine(NamedTuple):
         return None
 
     def at(self, versions: str) -> "PipLine":
-        """It keeps its extras and its marker. Its hashes were those of another file."""
+        """Return the line with other version specifiers.
+
+        Keep its extras and marker, and drop its hashes, which no longer apply.
+        """
         requirement = Requirement(str(self.requirement))
         requirement.specifier = SpecifierSet(versions)
         return PipLine(Text(str(requirement), self.text.origin), requirement)
@@ -77,6 +80,9 @@ def as_extra_index(line: Text) -> Text:
 
 
 def _apart_from_options(line: Text) -> list[Text]:
-    """pip passes over an index that follows a requirement, so such a one never replaces the default index."""
+    """Split a line such as `torch -i URL` into the requirement and its options.
+
+    pip ignores an index in that position, so it becomes an extra index and never replaces the default.
+    """
     first, *rest = (Text(part, line.origin) for part in _OPTIONS_AFTER.split(line, maxsplit=1))
     return [first, *(rest if first.startswith("-") else map(as_extra_index, rest))]

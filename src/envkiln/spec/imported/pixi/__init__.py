@@ -1,1 +1,1 @@
-"""pixi's tables and its lock."""
+"""Helpers for reading pixi's manifest and lock."""

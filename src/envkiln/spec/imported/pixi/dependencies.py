@@ -1,4 +1,4 @@
-"""One entry of pixi's `dependencies` or `pypi-dependencies`."""
+"""Converts one entry of pixi's `dependencies` or `pypi-dependencies`."""
 
 import re
 from dataclasses import replace
@@ -67,5 +67,5 @@ def _fields(name: str, entry: TomlValue) -> dict[str, str]:
 
 
 def _compact(version: str) -> str:
-    """In a match spec, a space starts the build."""
+    """Remove the spaces around a version's operators, because a space in a match spec starts the build string."""
     return re.sub(r"(?<=[<>=,|])\s+|\s+(?=[,|])", "", version)

@@ -1,4 +1,4 @@
-"""Finds the features of one pixi environment, and their tables for one platform."""
+"""Finds the features of one pixi environment, and their tables for one architecture."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -19,7 +19,7 @@ _OF_THE_DEFAULT_FEATURE = re.compile(r".*dependencies|constraints|activation|tar
 @dataclass
 class ManifestEnvironment:
     manifest: TomlValue
-    """A pixi.toml, or `tool.pixi`."""
+    """The contents of pixi.toml, or the `tool.pixi` table of a pyproject.toml."""
     platform: Platform
     name: str = "default"
 
@@ -29,7 +29,7 @@ class ManifestEnvironment:
         names = known_names(typed, known, "environment", manifest.file.name)
         if len(names) > 1:
             hint = "choose one, or add an environment that has the features of both"
-            raise InputError("an image holds one of pixi's environments", hint=hint, origin=typed[-1].origin)
+            raise InputError("an image can contain only one pixi environment", hint=hint, origin=typed[-1].origin)
         return cls(manifest, platform, *names)
 
     @property
@@ -46,13 +46,19 @@ class ManifestEnvironment:
 
     @property
     def features(self) -> list[TomlValue]:
-        """An earlier one has priority. An environment's own table can be one too."""
+        """Return the tables of the environment's features, highest priority first.
+
+        The environment's own table counts as one.
+        """
         own = [self._table] if self._table.is_table else []
         named = [self.manifest["feature"][name] for name in self.feature_names]
         return [*own, *named, *([self.manifest] if self.has_default_feature else [])]
 
     def check(self, other_features: Collection[str] = ()) -> None:
-        """In a pyproject.toml, extras and groups are features too."""
+        """Raise InputError if the environment names an unknown feature or does not support the architecture.
+
+        `other_features` are a pyproject.toml's extras and groups, which pixi also treats as features.
+        """
         known = [*(name for name, _ in self.manifest["feature"].entries()), *other_features]
         for name in self.feature_names:
             if name not in known and canonicalize_name(name) not in known:
@@ -64,13 +70,18 @@ class ManifestEnvironment:
 
     @property
     def platform_entry(self) -> TomlValue | None:
-        """The first of the workspace's platforms that fits, unless a feature names another."""
+        """Return the first of the workspace's platform entries for this architecture, preferring one that a feature
+        names.
+        """
         fitting = [entry for entry in self.workspace["platforms"].elements() if self._fits(entry)]
         named = {name for feature in self.features for name in feature["platforms"].texts()}
         return next(iter([entry for entry in fitting if _name(entry) in named] or fitting), None)
 
     def targets(self, feature: TomlValue) -> list[TomlValue]:
-        """The feature, and then its tables for this platform. A later one has priority."""
+        """Return a feature's table, followed by its `target` tables for this architecture.
+
+        Later tables take priority.
+        """
         fitting = [
             table
             for selector, table in feature["target"].entries()
@@ -79,7 +90,10 @@ class ManifestEnvironment:
         return [feature, *fitting]
 
     def pass_over_the_rest(self) -> None:
-        """Mark the tables of other environments, features and platforms, which pixi would not use here either."""
+        """Mark the tables of other environments, features and platforms as used, so that they get no note.
+
+        pixi would not use them here either.
+        """
         features = self.features
         taken = {self._table.path, *(table.path for feature in features for table in self.targets(feature))}
         holders = (self.manifest["environments"], self.manifest["feature"], *(one["target"] for one in features))

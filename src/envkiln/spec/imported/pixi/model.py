@@ -1,6 +1,6 @@
-"""The shape of pixi.lock, in its formats 4 to 7.
+"""The structure of pixi.lock in formats 4 to 7.
 
-rattler's reader tells neither lines nor indexes, nor which folders are editable.
+We don't use rattler's reader, because it reports no line numbers, no indexes and no editable flags.
 """
 
 from pydantic import Field
@@ -18,7 +18,7 @@ class PixiPlace(GeneratedMapping):
 
 
 class PixiReference(GeneratedMapping):
-    """How an environment names one of the packages. It has one of these keys."""
+    """An environment's reference to a package. It has exactly one of these keys."""
 
     conda: Line | None = None
     conda_source: Line | None = None
@@ -30,7 +30,10 @@ class PixiReference(GeneratedMapping):
 
 
 class PixiPackage(PixiReference, PixiPlace):
-    """Until format 5 it has a `url` or a `path`, and since then the key of its reference."""
+    """A package's description.
+
+    Up to format 5 its location is in `url` or `path`, and later in the same key as its reference.
+    """
 
     name: Line | None = None
     version: Line | None = None
@@ -48,10 +51,10 @@ class PixiPackage(PixiReference, PixiPlace):
 class PixiEnvironment(GeneratedMapping):
     channels: tuple[PixiPlace, ...] = ()
     indexes: tuple[Line, ...] = ()
-    """The default one, and then the extra ones."""
+    """The default index, followed by the extra indexes."""
     find_links: tuple[PixiPlace, ...] = Field((), alias="find-links")
     packages: dict[Line, tuple[PixiReference, ...]] = Field({})
-    """By the name of a platform."""
+    """The packages for each platform name."""
 
 
 class PixiPlatform(GeneratedMapping):

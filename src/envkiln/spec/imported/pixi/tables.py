@@ -1,4 +1,4 @@
-"""What one pixi environment installs, whether a pixi.toml or a pyproject.toml describes it."""
+"""Reads what one pixi environment installs, from pixi.toml or pyproject.toml."""
 
 import re
 from collections.abc import Iterator
@@ -46,7 +46,10 @@ def take_pixi(environment: ManifestEnvironment, projects: LocalProjects, rules: 
 
 
 def _merged(tables: list[TomlValue]) -> list[tuple[Text, TomlValue]]:
-    """A later table's entry replaces an earlier one's. Whoever reads an entry checks its keys."""
+    """Return the entries of the tables, where a later entry replaces an earlier one of the same name.
+
+    The tables are marked as used, so the caller must check each entry's keys.
+    """
     entries = (pair for table in tables for pair in table.handled().entries())
     return list({name.lower(): (name, entry) for name, entry in entries}.values())
 
@@ -61,11 +64,11 @@ def _channels(environment: ManifestEnvironment) -> list[Text]:
     def priority(channel: TomlValue) -> int:
         value = channel["priority"] if channel.is_table else None
         if value and not isinstance(value.data, int):
-            raise value.error("a channel's priority is a whole number", "write it in digits, without quotes")
+            raise value.error("a channel's priority must be a whole number", "write it in digits, without quotes")
         return int(value.handled().data) if value else 0
 
     workspace = environment.workspace["channels"]
-    # An environment's own table, unlike a feature, doesn't bring the workspace's channels forward.
+    # A feature without channels uses the workspace's channels at its own priority. An environment's own table does not.
     features = [one for one in environment.features if one["channels"] or "environments" not in one.path[-2:-1]]
     lists = [feature["channels"] or workspace for feature in features] or [workspace]
     ordered = sorted((channel for listed in lists for channel in listed.elements()), key=priority, reverse=True)

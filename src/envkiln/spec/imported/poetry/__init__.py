@@ -1,1 +1,1 @@
-"""Poetry's tables and its lock."""
+"""Helpers for reading Poetry's tables and lock."""

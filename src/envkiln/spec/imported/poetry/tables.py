@@ -1,4 +1,4 @@
-"""Poetry's own tables in a pyproject.toml."""
+"""Reads the `tool.poetry` tables of a pyproject.toml."""
 
 import re
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ class PoetryTables:
     poetry: TomlValue
     notes: list[Note]
     keeps_alternatives: bool = False
-    """Then versions stay in Poetry's spelling, to be compared with a lock's."""
+    """True to keep versions in Poetry's syntax, including `||`, for comparison with a lock."""
 
     def add_to(self, tables: ProjectTables) -> None:
         main = self.poetry["dependencies"]
@@ -59,16 +59,16 @@ class PoetryTables:
                 tables.lists[scope].listings.append(partial(self._listed, dependencies.handled()))
 
     def take_sources(self, lines: PipCollector) -> None:
-        """Poetry stops asking the public index once a primary source is listed, unless that index is listed too."""
+        """Add Poetry's sources as indexes. As in Poetry, a primary source replaces PyPI unless PyPI is listed too."""
         lines.searched += self._searched_indexes()
         if (sources := self._searched_sources()) and not any(map(_is_public, sources)):
             lines.declared.replacing_index = _url(sources[0])
         for source in self.poetry["source"].elements():
             source["name"].handled()
-            source["url"].handled()  # That of an explicit source is read where a dependency names it.
+            source["url"].handled()  # An explicit source's URL is read where a dependency names it.
 
     def _searched_indexes(self) -> list[Text]:
-        """Return them in the order of search. The public one is listed only where another comes after it."""
+        """Return the URLs of the indexes in search order. PyPI is listed only if another index comes after it."""
         sources = self._searched_sources()
         return [_url(source) for source in (sources[:-1] if sources and _is_public(sources[-1]) else sources)]
 
@@ -81,7 +81,10 @@ class PoetryTables:
     def _add_sources(
         self, tables: ProjectTables, table: TomlValue, scope: Scope | None, *, only_optional: bool = False
     ) -> None:
-        """Beside a standard list, Poetry's table only adds to what that list has."""
+        """Record Poetry's entries as sources.
+
+        If a standard dependency list exists, they only add details to its entries.
+        """
         listed = _names_in_standard_lists(tables.document)
         for name, entry in _entries(table):
             if normalized(name) in listed:
@@ -111,7 +114,7 @@ class PoetryTables:
             return found
         entry.check_keys(_KEYS)
         if entry["allow-prereleases"].flag() and not re.search(r"\d(a|b|rc|\.dev)\d", found.versions):
-            # A bound that is a prerelease allows them for this project alone.
+            # A prerelease in a version bound allows prereleases for this project only.
             found = replace(found, versions=",".join(filter(None, (found.versions, ">=0.dev0"))))
         return replace(
             found,
@@ -162,7 +165,10 @@ def _names_in_standard_lists(document: TomlValue) -> set[str]:
 
 
 def _entries(table: TomlValue) -> list[tuple[Text, TomlValue]]:
-    """A project may have several, each for some Pythons or platforms."""
+    """Return the name and value of each dependency in a Poetry table, except `python`.
+
+    A project may have several entries, each for different Python versions or platforms.
+    """
     return [
         (name, entry) for name, value in table.entries() if name.lower() != "python" for entry in value.one_or_many()
     ]

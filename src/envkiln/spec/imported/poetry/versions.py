@@ -1,4 +1,7 @@
-"""Poetry's version constraints, such as ^1.2 or `~1.4 || 2.*`, as standard specifiers and markers."""
+"""Converts Poetry's version constraints, such as ^1.2 or `~1.4
+
+2.*`, to standard specifiers and markers.
+"""
 
 import re
 
@@ -15,7 +18,7 @@ _LOWEST, _HIGHEST = Version("0"), Version("9999!0")
 
 
 def alternatives(constraint: Text, *, of_python: bool = False) -> list[list[str]]:
-    """A version is allowed if it meets all the specifiers of one alternative."""
+    """Split a Poetry constraint at `||` into lists of standard specifiers. A version must satisfy all of one list."""
     found = []
     try:
         for alternative in re.split(r"\s*\|\|?\s*", constraint):
@@ -32,7 +35,10 @@ def alternatives(constraint: Text, *, of_python: bool = False) -> list[list[str]
 
 
 def as_specifiers(constraint: Text, name: str, notes: list[Note]) -> Text:
-    """Specifiers have no `or`. Ranges that touch are joined, and of the others the newest is taken."""
+    """Convert a Poetry constraint to standard specifiers, which have no `or`.
+
+    Adjacent ranges are joined. If there is a gap between ranges, only the newest is used, and a note says so.
+    """
     newest, *older = sorted(alternatives(constraint, of_python=name == "python"), key=_bounds, reverse=True)
     for specifiers in older:
         if _bounds(specifiers)[1] < _bounds(newest)[0]:
@@ -95,7 +101,7 @@ def _bounds(specifiers: list[str]) -> tuple[Version, Version]:
 
 
 def _joined(lower: list[str], upper: list[str]) -> list[str]:
-    """Of two ranges that touch."""
+    """Return the specifiers for the union of two adjacent or overlapping version ranges."""
 
     def is_allowed(version: Version) -> bool:
         return any(SpecifierSet(",".join(one)).contains(version, prereleases=True) for one in (lower, upper))

@@ -1,4 +1,7 @@
-"""Before format 2.1, a poetry.lock doesn't say who needs a package, so this follows its project's dependencies."""
+"""Finds the needed packages in an old poetry.lock by following the project's dependencies.
+
+Before format 2.1, the lock does not say which group needs a package.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -26,7 +29,7 @@ class PoetryNeed(NamedTuple):
     extras: tuple[str, ...]
     pythons: PythonSet
     place: str = ""
-    """The index or the address that it must come from, if the project names one."""
+    """The index or URL that the package must come from, if the project names one."""
 
 
 @dataclass
@@ -34,14 +37,19 @@ class PoetryWalk:
     packages: list[TomlValue]
     platform: Platform
     _ruled_out: dict[int, PythonSet] = field(default_factory=lambda: defaultdict(PythonSet))
-    """Where one dependent refuses a version, the others can't have it either."""
+    """The Python versions for which some dependent rejects each locked package.
+
+    No other dependent may use it for those.
+    """
 
     def installed(self, needs: list[PoetryNeed]) -> dict[int, PythonSet]:
-        """By each package's place in the lock."""
+        """Return the Python versions that need each package, keyed by the package's index in the lock."""
         for need in needs:
             if not any(self._meets(place, need) for place in self._by_name[need.name]):
                 hint = "run `poetry lock`, or name the pyproject.toml instead"
-                raise InputError(f"poetry.lock has no such {need.name}", hint=hint, origin=need.constraint.origin)
+                raise InputError(
+                    f"poetry.lock has no matching version of {need.name}", hint=hint, origin=need.constraint.origin
+                )
         while True:
             before = dict(self._ruled_out)
             reached = self._walk(list(needs))
@@ -60,7 +68,10 @@ class PoetryWalk:
         return reached
 
     def _chosen(self, need: PoetryNeed) -> Iterator[tuple[int, PythonSet]]:
-        """For each Python, the newest version that fits. Poetry left out a dependency that no Python needs."""
+        """Yield the newest locked package that satisfies a need, for each set of Python versions.
+
+        Yield nothing if the lock has none, because Poetry omits a dependency that no supported Python needs.
+        """
         places, rest = self._by_name[need.name], need.pythons
         for place in places:
             if len(places) > 1 and not self._meets(place, need):
@@ -80,7 +91,7 @@ class PoetryWalk:
         return not (is_elsewhere and has_namesakes) and allows(need.constraint, version_in(package["version"]))
 
     def _needs(self, package: TomlValue, extra: str, pythons: PythonSet) -> Iterator[PoetryNeed]:
-        """Without an extra its plain dependencies, and with one those that the extra adds."""
+        """Yield a locked package's plain dependencies, or, if `extra` is given, those that the extra adds."""
         listed = [lines.texts() for name, lines in package["extras"].entries() if canonicalize_name(name) == extra]
         of_extra = {requirement_name(line) for lines in listed for line in lines}
         for name, entries in package["dependencies"].entries():
@@ -92,7 +103,7 @@ class PoetryWalk:
 
     @cached_property
     def _by_name(self) -> dict[str, list[int]]:
-        """Newest first."""
+        """Return the indexes of each project's packages in the lock, newest version first."""
         places, versions = defaultdict(list), [version_in(package["version"]) for package in self.packages]
         for place in sorted(range(len(versions)), key=versions.__getitem__, reverse=True):
             places[normalized(self.packages[place]["name"].text())].append(place)

@@ -1,1 +1,1 @@
-"""What the TOML files of Python projects share, whichever tool wrote them."""
+"""Code that the readers of Python projects' TOML files share."""

@@ -1,4 +1,4 @@
-"""One Python dependency, from whichever table, and its line in a requirements file."""
+"""A Python dependency from any tool's TOML table, and its conversion to a requirements line."""
 
 import os
 import re
@@ -19,25 +19,25 @@ from envkiln.spec.language.hashes import as_options
 _NAME = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", re.ASCII)
 _SCP_ADDRESS = re.compile(r"([\w.-]+@[\w.-]+):/?(.*)")
 _OWN_FOLDER = re.compile(r"^(file:/*)?(\$\{PROJECT_ROOT\}|\{root:uri\})")
-"""As uv, PDM and Hatch spell it."""
+"""The placeholder for the project's own folder, as uv, PDM and Hatch write it."""
 
 
 @dataclass(frozen=True)
 class Dependency:
     name: str
-    """Normalized."""
+    """The normalized project name."""
     origin: Origin
     versions: str = ""
     extras: tuple[str, ...] = ()
     marker: str = ""
     address: str = ""
-    """As pip spells it. A path is relative to the file of `origin`."""
+    """The URL or path, in pip's syntax. A path is relative to the file of `origin`."""
     is_editable: bool = False
     is_package: bool | None = None
-    """False for a folder of which only the dependencies are installed. None leaves it to the folder's own file."""
+    """False if only the folder's dependencies are installed. None lets the folder's own pyproject.toml decide."""
     index: Text | None = None
     hashes: tuple[str, ...] = ()
-    """If only some files will do, these are their hashes."""
+    """The hashes of the allowed files. If it is empty, any file is allowed."""
 
     @property
     def folder(self) -> Path | None:
@@ -47,7 +47,9 @@ class Dependency:
         return path if os.path.isdir(path) else None
 
     def taken_from(self, source: "Dependency") -> "Dependency":
-        """With the address or the index of an entry that only says where a project comes from."""
+        """Return this dependency with the URL, path or index that a source entry, such as one in `tool.uv.sources`,
+        gives it.
+        """
         if source.address:
             return replace(source, extras=self.extras, marker=self.marker)
         versions = ",".join(filter(None, (self.versions, source.versions)))
@@ -77,7 +79,7 @@ def parse_dependency(text: Text) -> Dependency:
 
 
 def normalized(name: Text) -> str:
-    """Of a project, an extra or a group."""
+    """Return the normalized name of a project, an extra or a group. Raise InputError if the name is invalid."""
     if not _NAME.fullmatch(name):
         hint = "use letters and digits, joined by - . or _"
         raise InputError(f"{redacted(name)!r} is not a name", hint=hint, origin=name.origin)
@@ -99,7 +101,9 @@ def all_of(*markers: str) -> str:
 
 
 def address_in(table: TomlValue) -> str:
-    """From the keys that uv, Poetry and pixi share. Empty if the table names no address."""
+    """Return the URL or path that a table's `git`, `url`, `path` or `file` key gives, in pip's syntax, or "" if it has
+    none.
+    """
     subdirectory = table["subdirectory"].text("")
     if table["git"]:
         ref = table["rev"] or table["tag"] or table["branch"]

@@ -1,4 +1,4 @@
-"""Reads the durations of uv's and pixi's `exclude-newer`, and writes each as the matrix would."""
+"""Parses the durations in uv's and pixi's `exclude-newer`, and converts them to the matrix's periods."""
 
 import math
 import re
@@ -15,7 +15,7 @@ _SECONDS = {
     "h|hrs?|hours?": _HOUR,
     "d|days?": _DAY,
     "w|wks?|weeks?": 7 * _DAY,
-    # Only pixi has these two, and it takes their mean lengths.
+    # Only pixi accepts months and years, and it uses their average lengths.
     "M|months?": 30.44 * _DAY,
     "y|yrs?|years?": 365.25 * _DAY,
 }
@@ -23,7 +23,7 @@ _PART = re.compile(rf"(\d{{1,12}}(?:\.\d{{1,9}})?) ?({'|'.join(_SECONDS)})(?![A-
 
 
 def seconds_in(duration: str) -> float | None:
-    """Read `1w 2d`, `7 days ago` or ISO 8601's `P7D`. Return None for anything else."""
+    """Return the seconds in a duration such as `1w 2d`, `7 days ago` or ISO 8601's `P7D`, or None if it is invalid."""
     duration = duration.strip().removesuffix(" ago").lstrip("+-")
     if duration.upper().startswith("P"):
         try:
@@ -38,7 +38,10 @@ def seconds_in(duration: str) -> float | None:
 
 
 def as_a_period(seconds: float) -> str:
-    """Round up, so that the period is never shorter than the file asks."""
+    """Format seconds as a period such as `7 days`.
+
+    Round up, so that the period is never shorter than the file requests.
+    """
     if seconds % _DAY and seconds < 7 * _DAY:
         return counted(math.ceil(seconds / _HOUR), "hour")
     return counted(math.ceil(seconds / _DAY), "day")

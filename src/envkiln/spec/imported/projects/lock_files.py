@@ -1,4 +1,4 @@
-"""What uv.lock, poetry.lock and pylock.toml have in common."""
+"""Helpers that the readers of uv.lock, poetry.lock and pylock.toml share."""
 
 import re
 
@@ -15,12 +15,16 @@ _FILE_LINE = re.compile(r'^ *\{ ?(?:file|url) = "[^"\n]*", hash = "(sha256:[0-9a
 
 
 def parse_lock(file: UserFile) -> TomlValue:
-    """Each file's line becomes its hash. Such lines are most of a uv.lock or a poetry.lock, and slow to parse."""
+    """Parse a uv.lock or poetry.lock.
+
+    Lines that describe a wheel or sdist are first reduced to their hash, because they make up most of the file and are
+    slow to parse.
+    """
     return parse_toml(file.path, _FILE_LINE.sub(r"'\1',", file.text))
 
 
 def check_format(version: TomlValue, newest: int) -> None:
-    """By its first number."""
+    """Raise InputError if the major number of a lock's format version is greater than `newest`."""
     if (major := re.match(r"[0-9]{1,9}", str(version.data))) and int(major[0]) > newest:
         raise too_new("the file", "format", int(major[0]), newest, version.file)
 
@@ -43,7 +47,7 @@ def own_package_note(name: str, at: TomlValue) -> Note:
 
 
 def check_platform(environments: TomlValue, file: UserFile, hint: str) -> None:
-    """A lock can be limited to what some markers allow, and then lacks what other platforms need."""
+    """Raise InputError if a lock is limited to environment markers that exclude the cell's architecture or Linux."""
     markers = environments.texts()
     if markers and not any(pythons_of(marker, file.platform) for marker in markers):
         raise environments.error(f"the lock was not made for {file.platform}", hint)

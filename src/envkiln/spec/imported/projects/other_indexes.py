@@ -1,11 +1,14 @@
-"""The indexes in PDM's and Rye's tables. Without them a private package would be looked for on the public index."""
+"""Reads the indexes in PDM's and Rye's tables. Without them, a private package would be looked up on public PyPI."""
 
 from envkiln.spec.imported.projects.pip_collector import PipCollector
 from envkiln.spec.imported.projects.toml_values import TomlValue
 
 
 def take_other_indexes(tool: TomlValue, lines: PipCollector) -> None:
-    """Each tool has a name for its default index, and a source of that name replaces it."""
+    """Add PDM's and Rye's sources as indexes.
+
+    A source named `pypi` (PDM) or `default` (Rye) replaces the default index.
+    """
     for sources, default in ((tool["pdm"]["source"], "pypi"), (tool["rye"]["sources"], "default")):
         for source in (source for source in sources.elements() if source["url"]):
             lines.searched.append(url := source["url"].text())

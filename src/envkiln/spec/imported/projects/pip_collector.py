@@ -24,15 +24,18 @@ class PipCollector:
     declared: Declared
     platform: Platform
     searched: list[Text] = field(default_factory=list)
-    """The indexes that are asked for any project, in order."""
+    """The indexes that are searched for every project, in order."""
     flat: set[str] = field(default_factory=set)
-    """Those addresses of indexes that are plain lists of files."""
+    """The URLs of the indexes that are flat lists of files, as with `--find-links`."""
     _wanted: dict[str, PythonSet] = field(default_factory=lambda: defaultdict(PythonSet))
     _added: set[tuple[int, str]] = field(default_factory=set)
     _pinned: dict[str, dict[Text, PythonSet]] = field(default_factory=lambda: defaultdict(dict))
 
     def add(self, dependency: Dependency, pythons: PythonSet, into: list[Text] | None = None) -> None:
-        """`pythons` has the dependency's own marker in it. The line goes among the pip lines by default."""
+        """Add a dependency's line, limited to the versions in `pythons`, which must already reflect its own marker.
+
+        The line goes into `into`, or by default into the pip lines.
+        """
         if not pythons:
             return
         if dependency.index:
@@ -46,7 +49,10 @@ class PipCollector:
         self._append(dependency.line(), into)
 
     def add_override(self, dependency: Dependency, pythons: PythonSet, into: list[Text]) -> None:
-        """Or a constraint. Neither can have an address in a spec."""
+        """Add an override or a constraint to `into`.
+
+        A spec allows no URL there, so a dependency with a URL is also added as a normal requirement.
+        """
         if dependency.address and pythons:
             text = f"{dependency.name} has an address, so it is installed even if nothing needs it"
             self.declared.notes.append(Note(dependency.origin, text))
@@ -68,7 +74,8 @@ class PipCollector:
         for url, projects in self._projects_by_index().items():
             if url in searched[:1]:
                 continue
-            # A spec knows an index by its address, so one that has both roles needs two spellings.
+            # A spec identifies an index by its URL. If an index is both general and pinned for some projects, spell one
+            # of its two entries with a different trailing slash.
             spelled = url if url not in searched else url.removesuffix("/") if url.endswith("/") else f"{url}/"
             self.declared.indexes.append(Index.model_construct(url=Text(spelled, url.origin), only=tuple(projects)))
         self.declared.indexes += (Index.model_construct(url=url, only=()) for url in searched)
@@ -81,7 +88,7 @@ class PipCollector:
                 url = next(iter(pinned))
                 projects[_checked(url)].append(Text(name, url.origin))
                 continue
-            # A project has one index for all Pythons, but any number of pages with links.
+            # A spec can pin a project to only one index for all Python versions. So use find-links pages instead.
             for url in pinned:
                 if url in self.flat:
                     self.find_links(url)
@@ -104,7 +111,10 @@ class PipCollector:
 
 
 def checkable_hashes(hashes: Iterable[str]) -> tuple[str, ...]:
-    """Take one ALGORITHM:DIGEST for each file. Return none if a file lacks one, since it would be ruled out."""
+    """Return the files' hashes, given one ALGORITHM:DIGEST for each file.
+
+    Return an empty tuple if any file lacks a valid hash, because the others' hashes would rule that file out.
+    """
     stated = [stated_hash(*one.partition(":")[::2]) for one in hashes]
     return tuple(dict.fromkeys(stated)) if all(map(is_valid, stated)) else ()
 
@@ -113,5 +123,5 @@ def _checked(index: Text) -> Text:
     with suppress(ValueError):
         if re.fullmatch(r"(\w+://|\$)[^\s\0]+", index) and urlsplit(index):
             return index
-    hint = "give it like https://HOST/simple; a folder of wheels goes in find-links"
-    raise InputError("an index must be an address", hint=hint, origin=index.origin)
+    hint = "write it like https://HOST/simple; a folder of wheels goes in find-links"
+    raise InputError("an index must be a URL", hint=hint, origin=index.origin)

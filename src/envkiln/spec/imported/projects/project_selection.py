@@ -1,4 +1,4 @@
-"""Follows the chosen extras and groups of a project to its dependencies."""
+"""Resolves a project's chosen extras and groups to its dependencies."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ class ProjectSelection:
     tables: ProjectTables
     platform: Platform
     taken: dict[Scope, PythonSet] = field(default_factory=dict)
-    """Also what the chosen ones include."""
+    """The selected extras and groups, including those that they include, with the Python versions that need each."""
 
     def names(self, kind: str) -> list[str]:
         return [scope.name for scope in self.taken if scope.kind == kind]
@@ -34,14 +34,18 @@ class ProjectSelection:
             self.taken[scope] = self.taken.get(scope, NO_PYTHON) | pythons
             for typed in listed.included_groups:
                 if (group := self.scope("group", typed)) in (*parents, scope):
-                    raise InputError(f"the group '{typed}' includes itself", hint="remove this", origin=typed.origin)
+                    raise InputError(
+                        f"the group '{typed}' includes itself", hint="remove this entry", origin=typed.origin
+                    )
                 pending.append((group, pythons, (*parents, scope)))
             for own in filter(self._is_the_project, self._listed(scope)):
                 extras = [self.scope("extra", Text(extra, own.origin)) for extra in own.extras]
                 pending += ((other, pythons & self._pythons(own), ()) for other in (MAIN, *extras))
 
     def dependencies(self) -> Iterator[tuple[Dependency, PythonSet]]:
-        """Each with its source, if the project gives it one."""
+        """Yield each selected dependency and the Python versions that need it, with the project's source for it
+        applied.
+        """
         for scope, pythons in self.taken.items():
             for dependency in self._listed(scope):
                 if not self._is_the_project(dependency):

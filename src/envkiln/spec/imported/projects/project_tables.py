@@ -1,4 +1,4 @@
-"""The dependencies, extras and groups of a pyproject.toml, as the standards and the build backends have them."""
+"""Reads a pyproject.toml's dependencies, extras and groups, from the standard tables and those of build backends."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -14,14 +14,17 @@ from envkiln.spec.imported.projects.toml_values import TomlValue
 from envkiln.spec.language.document import Text, read_text
 
 Listing = Callable[[], list[Dependency]]
-"""Read only if it is chosen, so that a fault in another extra is not in the way."""
+"""A function that parses a list of dependencies.
+
+It runs only if the list is chosen, so a mistake in another extra does no harm.
+"""
 
 
 class Scope(NamedTuple):
-    """Where a dependency is listed."""
+    """The list that a dependency belongs to: the main dependencies, an extra or a group."""
 
     kind: str
-    """extra or group; empty for the main dependencies."""
+    """"extra" or "group", or "" for the main dependencies."""
     name: str = ""
 
 
@@ -36,7 +39,7 @@ class DependencyList:
 
 
 class SourceEntry(NamedTuple):
-    """Says where a dependency comes from, for the Pythons that its marker holds for."""
+    """An entry that says where a dependency comes from, for the Python versions that match its marker."""
 
     read: Callable[[], Dependency]
     marker: Text
@@ -93,7 +96,7 @@ def _parsed(listed: TomlValue, in_group: bool = False) -> list[Dependency]:
 
 
 def _dynamic(document: TomlValue) -> Iterator[tuple[Scope, TomlValue]]:
-    """The files that setuptools, or Hatch's plugin for it, reads dependencies from."""
+    """Yield the files from which setuptools or Hatch's requirements plugin reads dynamic dependencies, by scope."""
     setuptools = document["tool"]["setuptools"]["dynamic"]
     hatch = document["tool"]["hatch"]["metadata"]["hooks"]["requirements_txt"]
     paths = setuptools["dependencies"]["file"] or hatch["files"] or hatch["filename"]

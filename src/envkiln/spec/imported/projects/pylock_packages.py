@@ -1,4 +1,4 @@
-"""One package of a pylock.toml, as dependencies that only its locked files meet."""
+"""Converts a package in pylock.toml to dependencies that only its locked files can satisfy."""
 
 import re
 from collections.abc import Iterator
@@ -36,7 +36,8 @@ def locked_dependencies(
             pythons,
         )
     else:
-        # Nothing tells where these files are listed, so each Python gets the address of one that it can use.
+        # The lock does not say which index lists these files, so pin each Python version to the URL of a file that it
+        # can use.
         for file in sorted(files, key=_preference):
             if usable := pythons & _usable_by(file, platform):
                 yield replace(found, address=_address(file), hashes=_hashes([file])), usable
@@ -68,7 +69,7 @@ def _hashes(files: list[TomlValue]) -> tuple[str, ...]:
 
 
 def _tags(file: TomlValue) -> list[str]:
-    """A wheel's Python, ABI and platform. Empty for an sdist."""
+    """Return a wheel's Python, ABI and platform tags, or an empty list for an sdist."""
     name = file["name"].text("") or unquote(re.split("[?#]", _address(file))[0])
     return name.removesuffix(".whl").split("-")[-3:] if name.endswith(".whl") else []
 

@@ -1,4 +1,4 @@
-"""Reduces markers to the Python versions for which they hold on one platform.
+"""Converts environment markers to the set of Python versions for which they are true on one architecture.
 
 Readers must join, intersect and negate markers, which is exact and simple on sets of versions.
 """
@@ -29,7 +29,7 @@ _CHOICE = re.compile(
 @dataclass(frozen=True)
 class PythonSet:
     bits: int = 0
-    """One for each version, from 3.0.0 up."""
+    """A bit for each Python version, starting at 3.0.0."""
 
     def __bool__(self) -> bool:
         return bool(self.bits)
@@ -45,7 +45,7 @@ class PythonSet:
 
     @property
     def marker(self) -> str:
-        """Empty for all versions."""
+        """Return an environment marker that selects these Python versions, or "" if the set contains all versions."""
         ranges = []
         for run in re.finditer("1+", f"{self.bits:b}"[::-1]):
             bounds = [(">=", run.start()), ("<", run.end())]
@@ -61,7 +61,7 @@ ANY_PYTHON = PythonSet((1 << _END) - 1)
 def pythons_of(
     marker: Text, platform: Platform, extras: Collection[str] = (), groups: Collection[str] = ()
 ) -> PythonSet:
-    """`extras` and `groups` are the chosen ones, normalized."""
+    """Return the Python versions for which a marker is true. `extras` and `groups` are the chosen ones, normalized."""
     try:
         return _evaluated(str(marker), platform, frozenset(extras), frozenset(groups)) if marker else ANY_PYTHON
     except (InvalidMarker, UndefinedComparison, UndefinedEnvironmentName, RecursionError):

@@ -1,4 +1,4 @@
-"""What the settings of uv and pixi have in common."""
+"""Reads the settings that uv and pixi share, such as `exclude-newer`."""
 
 import re
 from datetime import datetime

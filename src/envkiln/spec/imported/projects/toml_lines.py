@@ -1,4 +1,4 @@
-"""Finds the line of each value in a TOML file, which tomllib doesn't tell."""
+"""Finds the line number of each value in a TOML file, which tomllib does not report."""
 
 import re
 import tomllib
@@ -22,12 +22,12 @@ _TOKEN = re.compile(
 
 
 def lines_of(text: str) -> dict[KeyPath, int]:
-    """The text must be valid TOML."""
+    """Return the line number of each key path in a TOML text. The text must be valid TOML."""
     return _Scanner(text).document()
 
 
 def _tokens(text: str) -> Iterator[tuple[str, int]]:
-    """Without dots, so a float is two tokens."""
+    """Yield the TOML tokens with their line numbers. Comments and dots are skipped, so a float is two tokens."""
     line = 1
     for token in _TOKEN.findall(text):
         if token[0] != "#":
@@ -41,7 +41,7 @@ class _Scanner:
         self.token, self.line = "\n", 1
         self.lines: dict[KeyPath, int] = {}
         self.last_items: dict[KeyPath, int] = {}
-        """For each array of tables, the item that later headers add to."""
+        """The index of the latest item in each array of tables. Later headers add to that item."""
 
     def advance(self) -> None:
         self.token, self.line = next(self.tokens, ("", self.line))

@@ -1,4 +1,4 @@
-"""Reads TOML into values that know their line, and that refuse to be read as another type."""
+"""Reads TOML into values that know their line, and that raise InputError if they have the wrong type."""
 
 import re
 import tomllib
@@ -19,7 +19,10 @@ _PLACE = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)")
 
 @dataclass(slots=True)
 class TomlValue:
-    """False if the file doesn't have it. Then it reads as an empty table or list. Reading a value marks it as used."""
+    """A value in a TOML file.
+
+    A missing value is falsy and reads as an empty table or list. Reading a value marks it as used.
+    """
 
     data: Any
     path: KeyPath
@@ -44,7 +47,10 @@ class TomlValue:
         return self.marks.origin(self.path)
 
     def handled(self) -> "TomlValue":
-        """Mark all of it as used. This is for what is read only if it is chosen, or whose keys are checked."""
+        """Mark this value and everything below it as used, so that it gets no note.
+
+        Call this for a table that is read only if it is chosen, or whose keys are checked separately.
+        """
         self.marks.used.add(self.path)
         return self
 
@@ -79,7 +85,7 @@ class TomlValue:
         return [element.text() for element in self.elements()]
 
     def scalar(self) -> Text:
-        """Also a number or a date, as text."""
+        """Return a string, a number or a date as text."""
         return Text(str(self.data), self.origin) if isinstance(self.handled().data, int | float | date) else self.text()
 
     def flag(self, default: bool = False) -> bool:
@@ -122,7 +128,7 @@ def parse_toml(path: Path, text: str, hint: str = "check the quotes, commas and 
 
 
 def read_toml(path: Path, files: list[Path]) -> TomlValue:
-    """Another file than the one that the user named. It is added to `files`."""
+    """Read a TOML file other than the one that the user named, and add its path to `files`."""
     if path not in files:
         files.append(path)
     return parse_toml(path, read_text(path, Origin(path)).replace("\r\n", "\n"))

@@ -1,1 +1,1 @@
-"""uv's tables and its lock."""
+"""Helpers for reading uv's tables and lock."""

@@ -1,4 +1,4 @@
-"""Follows the dependencies in a uv.lock, as `uv sync --frozen` does, for all Pythons at once."""
+"""Follows the dependencies in a uv.lock, as `uv sync --frozen` does, for all Python versions in one pass."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from envkiln.spec.imported.projects.pythons import ANY_PYTHON, PythonSet, python
 from envkiln.spec.imported.projects.toml_values import TomlValue
 
 Node = tuple[int, Scope]
-"""A package's place in the lock, and one of its lists of dependencies."""
+"""A package's index in the lock, and one of its lists of dependencies."""
 
 _TABLES = {"extra": "optional-dependencies", "group": "dev-dependencies"}
 
@@ -28,14 +28,18 @@ class UvGraph:
         return [normalized(package["name"].text()) for package in self.packages]
 
     def walk(self, roots: Iterable[Node], requirements: Iterable[TomlValue] = ()) -> None:
-        """`requirements` are those of a workspace's root that is no project."""
+        """Fill `reached` with everything that the roots depend on.
+
+        `requirements` are the dependencies of a workspace root that is not itself a project.
+        """
         start = [(node, ANY_PYTHON) for node in roots]
         for requirement in requirements:
             pythons = pythons_of(requirement["marker"].text(""), self.platform)
             for place in self._by_name[normalized(requirement["name"].text())]:
                 extras = (Scope("extra", normalized(extra)) for extra in requirement["extras"].texts())
                 start += (((place, scope), pythons & self._forks(place)) for scope in (MAIN, *extras))
-        # Markers can ask which of some conflicting extras is active, and a dependency can activate one.
+        # A marker can test which of several conflicting extras is active, and a dependency can activate an extra. So
+        # repeat the walk until no more become active.
         active = {self._label(node) for node, _ in start}
         while True:
             self._walk(start, active)
@@ -61,12 +65,15 @@ class UvGraph:
                 pending += ((other, added & pythons_of(marker, self.platform, chosen)) for other in nodes)
 
     def _label(self, node: Node) -> str:
-        """As the lock's markers spell it."""
+        """Return the name that uv.lock's markers use for a package's extra or group."""
         name, scope = self.names[node[0]], node[1]
         return f"{scope.kind}-{len(name)}-{name}-{scope.name}" if scope.kind else f"project-{len(name)}-{name}"
 
     def _target(self, edge: TomlValue) -> int:
-        """An edge has a version and a source only if the name isn't enough."""
+        """Return the index of the package that a dependency refers to.
+
+        uv gives a version and source only if the name is ambiguous.
+        """
         name = normalized(edge["name"].text())
         places = [
             place

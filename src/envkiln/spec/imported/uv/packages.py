@@ -1,4 +1,4 @@
-"""One package of a uv.lock, as a dependency that only its locked files meet."""
+"""Converts a package in uv.lock to a dependency that only its locked files can satisfy."""
 
 import os
 import posixpath
@@ -39,7 +39,10 @@ def locked_dependency(package: TomlValue, lines: PipCollector) -> Dependency:
 
 
 def flat_indexes_beside(file: UserFile, lines: PipCollector) -> list[Text]:
-    """The lock spells a page of links like an index, so only the project's settings tell them apart."""
+    """Return the find-links URLs from the pyproject.toml and uv.toml beside a uv.lock.
+
+    The lock records them like normal indexes, so only the settings tell them apart.
+    """
     found = []
     for name in ("pyproject.toml", "uv.toml"):
         if os.path.isfile(path := file.path.with_name(name)):

@@ -1,4 +1,4 @@
-"""uv's indexes, constraints, overrides and other settings in a pyproject.toml."""
+"""Reads uv's indexes, constraints, overrides and other settings from a pyproject.toml or uv.toml."""
 
 from dataclasses import replace
 
@@ -17,7 +17,10 @@ from envkiln.spec.language.document import Text
 def take_uv_settings(
     workspace: UvWorkspace, own: TomlValue, root: ProjectSelection, lines: PipCollector, rules: ImportRules
 ) -> None:
-    """`own` is the project's document, and `root` gives the sources of the workspace's root."""
+    """Add uv's settings to `lines`.
+
+    `own` is the project's pyproject.toml, and `root` provides the workspace root's sources.
+    """
     declared, settings, uv = lines.declared, workspace.settings, workspace.root["tool"]["uv"]
     _take_indexes(settings, own, lines)
     _take_options(settings, lines)
@@ -36,13 +39,13 @@ def take_uv_settings(
         settings.marks.tool = "uv"
         declared.documents.append(settings.marks)
     if uv.file != own.file:
-        # The root of the workspace is another project, of which only uv's settings concern this one.
+        # The workspace root is a different project, and only its uv settings affect this one.
         declared.documents.append(replace(uv.marks, data={"tool": {"uv": uv.data}}))
         uv["dev-dependencies"].handled()
 
 
 def check_conflicts(conflicts: TomlValue, project: str, extras: list[str], groups: list[str]) -> None:
-    """uv.lock has the same list."""
+    """Raise InputError if the chosen extras and groups conflict. `conflicts` comes from `tool.uv` or from uv.lock."""
     for conflict in conflicts.handled().elements():
         chosen = [
             f"the {kind} '{name}'"

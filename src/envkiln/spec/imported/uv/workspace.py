@@ -19,7 +19,7 @@ _KEYS = (*_KINDS, "rev", "tag", "branch", "subdirectory", "lfs", "editable", "pa
 
 @dataclass
 class UvWorkspace:
-    """A project that is in none is a workspace of one."""
+    """A uv workspace. A project that is not in a workspace is treated as a workspace with one member."""
 
     root: TomlValue
     files: list[Path]
@@ -29,7 +29,8 @@ class UvWorkspace:
         folder = Path(os.path.abspath(document.file.parent))
         above = (parent / "pyproject.toml" for parent in folder.parents)
         nearest = None if document["tool"]["uv"]["workspace"] else next(filter(os.path.isfile, above), None)
-        # A file that has nothing to do with this project must not fail it.
+        # An unrelated pyproject.toml in a parent folder must not cause an error, so parse it only if it mentions a
+        # workspace.
         if nearest and os.access(nearest, os.R_OK) and b"workspace" in nearest.read_bytes():
             workspace = cls(read_toml(nearest, []), files)
             if folder in workspace._folders:
@@ -44,12 +45,15 @@ class UvWorkspace:
 
     @cached_property
     def settings(self) -> TomlValue:
-        """Those that a uv.toml can hold, which then replaces them all."""
+        """Return uv's settings: the root's uv.toml if it exists, and otherwise the root's `tool.uv` table."""
         path = self.root.file.with_name("uv.toml")
         return read_toml(path, self.files) if os.path.isfile(path) else self.root["tool"]["uv"]
 
     def sources(self, document: TomlValue) -> dict[str, list[SourceEntry]]:
-        """A member has the root's, unless it has its own for that dependency."""
+        """Return the `tool.uv.sources` entries for a member.
+
+        The root's entries apply unless the member overrides them.
+        """
         if self.settings["no-sources"].flag():
             return {}
         return {
@@ -65,7 +69,9 @@ class UvWorkspace:
     def _entry(self, name: Text, source: TomlValue, holder: TomlValue) -> SourceEntry:
         source.handled().check_keys(_KEYS)
         if sum(bool(source[kind]) for kind in _KINDS) != 1:
-            raise source.error(f"the source of {name} must be of one kind", f"give it one of {', '.join(_KINDS)}")
+            raise source.error(
+                f"the source of {name} must be of one kind", f"give it exactly one of {', '.join(_KINDS)}"
+            )
         scopes = (Scope(kind, normalized(source[kind].text())) for kind in ("extra", "group") if source[kind])
         read = partial(self._source, normalized(name), source, holder)
         return SourceEntry(read, source["marker"].text(""), next(scopes, None))
