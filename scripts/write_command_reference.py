@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from envkiln.cli import main
-from envkiln.cli.help.pages import examples_of, full_name, help_catalog
+from envkiln.cli.common.help import examples_of, full_name, help_catalog
 
 PAGE = Path(__file__).parents[1] / "docs/reference/commands.md"
 Option = tuple[str, str]

@@ -8,7 +8,7 @@ import click
 import pytest
 
 from envkiln.cli import main
-from envkiln.cli.help.pages import full_name, help_catalog
+from envkiln.cli.common.help import full_name, help_catalog
 from record_release.made_up import stand_in_packer
 from support.advisories import advisory, write_zip
 from support.cloud import NO_ACCOUNTS

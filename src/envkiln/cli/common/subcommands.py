@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from envkiln.cli.help.pages import with_help
+from envkiln.cli.common.help import with_help
 
 
 class CellsOrSubcommand(click.Command):

@@ -12,7 +12,7 @@ def help_catalog() -> dict[str, Any]:
     # base/facts.py would also import pydantic, which doubles the time of `--help`.
     import yaml
 
-    return dict(yaml.load(Path(__file__).with_name("catalog.yaml").read_bytes(), Loader=yaml.CBaseLoader))
+    return dict(yaml.load(Path(__file__).with_name("help.yaml").read_bytes(), Loader=yaml.CBaseLoader))
 
 
 def full_name(context: click.Context) -> str:

@@ -1,1 +1,0 @@
-"""What `--help` prints, and the command reference that is generated from it."""
