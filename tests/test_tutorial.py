@@ -23,6 +23,6 @@ def test_the_tutorials_commands_end_in_two_published_images(workspace, real_regi
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "einops takes a tensor" in done.stdout
+    assert ", 0 failed" in done.stdout
     assert "pytorch2.10-py3.12-cpu" in real_registry.tags("ml/digits")
     assert real_registry.tags("team/plots") == ["pytorch2.10-py3.12-cpu"]

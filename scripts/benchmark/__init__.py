@@ -1,1 +1,1 @@
-"""Measures envkiln beside BuildKit and buildah. docs/performance.md has the method."""
+"""Measures envkiln beside BuildKit and buildah. docs/reference/benchmarks.md has the method."""

@@ -1,4 +1,4 @@
-"""Each builder as a function that takes a cell to the registry. All start with the base and nothing else."""
+"""Wraps each builder in a function that builds and pushes a cell. All start with only the OS base."""
 
 import resource
 import subprocess
@@ -16,12 +16,12 @@ from envkiln.spec.cell import Cell
 
 Work = Callable[[], object]
 Prepare = Callable[[Cell, str], Work]
-"""Takes a cell and a way to build it, and returns the work that is timed."""
+"""A function that takes a cell and a way to build it, and returns the work to time."""
 
 
 @contextmanager
 def envkiln(stage: Stage, registry: Registry) -> Iterator[Prepare]:
-    """The way is `build`, `push`, or `publish`, which adds the audit, the SBOM and the provenance."""
+    """Prepare envkiln for one of three ways to build: `build`, `push`, or `publish`, which adds the audit, the SBOM and the provenance."""
     stage.empty_the_cache()
 
     def prepare(cell: Cell, way: str) -> Work:

@@ -25,7 +25,7 @@ _WEIGHTS = "environments:\n  weights: {python: 3.12, conda_cli: false, files: {/
 
 
 def editing(stage: Stage, name: str, builders: Sequence[str]) -> Iterator[Row]:
-    """Each builder has built and pushed the cell with 1 GB of weights, and keeps its caches."""
+    """Time a one-line edit, after each builder has pushed the cell with 1 GB of weights and kept its caches."""
     write_code(app := stage.folder / "app")
     _write_weights(app / "weights.bin", 1)
     cells = {way: stage.with_keys(way, keys, name) for way, keys in WAYS.items()}
@@ -47,7 +47,7 @@ def write_code(app: Path) -> None:
 
 
 def packing_weights(stage: Stage) -> Iterator[Row]:
-    """The packages' layers are cached, so only the weights are packed."""
+    """Time the packing of large weights, with the packages' layers already cached."""
     (folder := stage.folder / "weights").mkdir()
     (folder / "config.json").write_text("{}")
     cell = stage.cell_of("large", _WEIGHTS)
@@ -60,7 +60,7 @@ def packing_weights(stage: Stage) -> Iterator[Row]:
 
 
 def slim_server(stage: Stage, builders: Sequence[str]) -> Iterator[Row]:
-    """BuildKit installs the same lock on the same Debian."""
+    """Compare a slim image's size with that of the same lock, installed by BuildKit on the same Debian."""
     cell = stage.cell_of("slim", _SERVER)
     for builder in (one for one in builders if one != "buildah"):
         with stage.registry() as registry, BUILDERS[builder](stage, registry) as prepare:
@@ -69,7 +69,7 @@ def slim_server(stage: Stage, builders: Sequence[str]) -> Iterator[Row]:
 
 
 def _after_edits(work: Work, app: Path, registry: Registry) -> Figures:
-    """Each edit is to another module, since modules lie in layers of different sizes."""
+    """Time several edits, each to another module, since modules are in layers of different sizes."""
     modules, seconds, sizes = sorted(app.glob("src/team/*/[a-z]*.py")), [], []
     for module in modules[:: len(modules) // _EDITS][:_EDITS]:
         module.write_text(f"{module.read_text()}EDITED = 1\n")

@@ -58,7 +58,7 @@ def serving(
 
 @contextmanager
 def reference_registry(folder: Path, address: str, *, tls: object = None, auth: object = None) -> Iterator[None]:
-    """Its data and its access log are `data` and `log` in the folder."""
+    """Run a registry that keeps its data in `folder/data` and its access log in `folder/log`."""
     config = {
         "version": "0.1",
         "log": {"level": "error"},
@@ -82,7 +82,7 @@ class Docker:
 
     @property
     def env(self) -> dict[str, str]:
-        """Points a client at this daemon, and away from the user's own configuration."""
+        """Return the variables that point a client at this daemon, and away from the user's own configuration."""
         return {"DOCKER_HOST": self.host, "DOCKER_CONFIG": str(self.folder / "client"), "DOCKER_CONTEXT": ""}
 
     def attempt(self, *words: object, env: Mapping[str, str] | None = None) -> subprocess.CompletedProcess[str]:
@@ -100,7 +100,7 @@ class Docker:
 
 @contextmanager
 def docker_daemon() -> Iterator[Docker]:
-    """It needs root. It has no bridge, so containers take `--network=none` or `--network=host`."""
+    """Run a private Docker daemon, which needs root. It has no bridge, so containers take `--network=none` or `--network=host`."""
     # Right under the temporary folder, since the paths of its sockets must be short.
     with TemporaryDirectory(prefix="docker-") as name:
         daemon = Docker(folder := Path(name))

@@ -25,7 +25,7 @@ _UV = "/mnt/tools/uv pip install --quiet --no-deps --require-hashes --python /op
 
 
 def write_context(folder: Path, project: Project, cell: Cell, base: str) -> None:
-    """Each large package has a step of its own, after one that fetches them all at once."""
+    """Return a Dockerfile that fetches the large packages concurrently, and installs each in its own step."""
     if not (tools := folder / "tools").exists():
         tools.mkdir(parents=True)
         needed = {"micromamba": shutil.which("micromamba"), "uv": uv.find_uv_bin()}

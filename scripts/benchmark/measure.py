@@ -1,4 +1,4 @@
-"""Times work, and watches the whole machine meanwhile, since a daemon's memory is no child's."""
+"""Times work. Memory and disk are measured for the whole machine, to include Docker's daemon."""
 
 import os
 import re
@@ -14,7 +14,7 @@ Figures = dict[str, float]
 
 
 def measured(work: Callable[[], object], disk: Path, registry: Path) -> Figures:
-    """Memory and disk are the most above what was in use at the start. The registry's files don't count."""
+    """Return the work's time, and its peak memory and disk above the start, without the registry's files."""
     os.sync()
     samples, done = [_in_use(disk, registry)], threading.Event()
 

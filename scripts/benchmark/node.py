@@ -27,7 +27,7 @@ proxy_plugins.soci = {type = "snapshot", address = "/run/soci.sock"}
 
 @dataclass(frozen=True)
 class _Host:
-    """The namespaces of a process that only waits."""
+    """A set of namespaces, kept alive by a process that only waits."""
 
     pid: int
     env: dict[str, str]
@@ -44,7 +44,7 @@ class _Host:
 
 @dataclass(frozen=True)
 class Node:
-    """An image is named as REPOSITORY:TAG, without the registry."""
+    """A running containerd. Its methods name an image as REPOSITORY:TAG, without the registry."""
 
     host: _Host
     folder: Path
@@ -59,7 +59,7 @@ class Node:
 
     @property
     def fetched(self) -> int:
-        """The bytes that the registry has sent. An index that is ignored shows only here."""
+        """Return the bytes that the registry has sent. Only this figure shows whether SOCI used the index."""
         answers = re.findall(r'"GET /v2/\S+ \S+" 20[06] (\d+)', (self.folder / "registry.log").read_text())
         return sum(map(int, answers))
 
@@ -70,7 +70,7 @@ class Node:
 
 @contextmanager
 def node_beside(storage: Path) -> Iterator[Node]:
-    """It has nothing yet. Its registry serves the files of another one, with the TLS that SOCI needs."""
+    """Start an empty node, and a registry that serves another registry's data with the TLS that SOCI needs."""
     with TemporaryDirectory(prefix="node-", dir=storage.parent) as name, ExitStack() as stack:
         folder = Path(name)
         env = {"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin", "HOME": name, "SSL_CERT_FILE": f"{name}/certificate"}

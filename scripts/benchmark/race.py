@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from benchmark.builders import BUILDERS, envkiln
 from benchmark.daemons import docker_daemon
-from benchmark.floor import floor_of
 from benchmark.measure import Figures, measured, medians
 from benchmark.stage import Stage
 from envkiln.spec.cell import Cell
@@ -14,11 +13,10 @@ Row = tuple[str, str, Figures]
 
 
 def race(stage: Stage, name: str, builders: Sequence[str]) -> Iterator[Row]:
-    """From an empty cache."""
+    """Time each builder from an empty cache to a registry."""
     cell = stage.project.cell(name)
     for builder in builders:
         yield _median(stage, cell, "push") if builder == "envkiln" else _build(stage, builder, cell, "push")
-    yield cell.name, "floor", floor_of(stage, cell)
 
 
 def publishing(stage: Stage, name: str) -> Iterator[Row]:
@@ -26,7 +24,7 @@ def publishing(stage: Stage, name: str) -> Iterator[Row]:
 
 
 def adding(stage: Stage, name: str, builders: Sequence[str]) -> Iterator[Row]:
-    """Each builder has built the cell without the package, and keeps its caches."""
+    """Time the addition of one package, after each builder has built the cell and kept its caches."""
     cells = stage.project.cell(name), stage.with_a_small_package(name)
     for builder in builders:
         with stage.registry() as registry, BUILDERS[builder](stage, registry) as prepare:
@@ -36,7 +34,7 @@ def adding(stage: Stage, name: str, builders: Sequence[str]) -> Iterator[Row]:
 
 
 def pulls(stage: Stage, name: str) -> Iterator[Row]:
-    """What a Docker node that has the cell pulls after each change."""
+    """Measure what a Docker node pulls after each change, when it already has the cell."""
     changes = {
         "nothing": stage.project.cell(name),
         "one more package": stage.with_a_small_package(name),

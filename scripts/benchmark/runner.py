@@ -24,7 +24,7 @@ Runner = Callable[[Stage, Registry, Cell], Figures]
 
 
 def empty_runners(stage: Stage, name: str, builders: Sequence[str]) -> Iterator[Row]:
-    """The peer makes single runs of two changes, since each takes it minutes."""
+    """Time a publish from an empty runner. BuildKit runs only two changes, once each, since each takes minutes."""
     write_code(app := stage.folder / "app")
     (app / "weights.bin").touch()
     first, module = stage.project.cell(name), app / "src/team/__init__.py"
@@ -59,7 +59,7 @@ def _median(runner: Runner, runs: int, stage: Stage, registry: Registry, cell: C
 
 @contextmanager
 def _undone(registry: Registry) -> Iterator[None]:
-    """A repository has only the blobs that it links to, so its small folder of links is all that must be put back."""
+    """Restore the registry afterwards. Only its folder of links matters, since it decides which blobs exist."""
     links = registry.folder / "data/docker/registry/v2/repositories"
     with TemporaryDirectory(dir=registry.folder) as folder:
         saved = shutil.copytree(links, Path(folder, "links"))
@@ -69,7 +69,7 @@ def _undone(registry: Registry) -> Iterator[None]:
 
 
 def _envkiln(stage: Stage, registry: Registry, cell: Cell) -> Figures:
-    """All that it downloads ends in its cache: layers, records, packages and its helper programs."""
+    """Time envkiln. Its cache's size gives the bytes downloaded: layers, records, packages and helper programs."""
     with TemporaryDirectory(dir=stage.folder) as folder:
         matrix, cache = stage.project_of(cell).matrix.path, Path(folder, "cache")
         command = [sys.executable, "-m", "envkiln", "publish", f"-f{matrix}", cell.name, "--to", registry.address]
@@ -79,7 +79,7 @@ def _envkiln(stage: Stage, registry: Registry, cell: Cell) -> Figures:
 
 
 def _buildkit(stage: Stage, registry: Registry, cell: Cell) -> Figures:
-    """Its cache is in the image that it last pushed. Only its downloads from the registry are counted."""
+    """Time BuildKit, with its last pushed image as the cache. Only its downloads from the registry are counted."""
     with docker_daemon() as docker, TemporaryDirectory(dir=stage.folder) as folder:
         write_context(Path(folder), stage.project_of(cell), cell, registry.base)
         image, served = registry.reference(cell), registry.served()

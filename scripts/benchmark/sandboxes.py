@@ -19,7 +19,7 @@ _RUNS = 3
 
 
 def without_namespaces(stage: Stage, name: str) -> Iterator[Row]:
-    """Unlike the races, these start without the system's layer, since dpkg makes the most system calls."""
+    """Time each sandbox. These builds also install Debian, since dpkg makes the most system calls."""
     for cell in (stage.cell_of("small", _SMALL), stage.project.cell(name)):
         # The kinds take turns, so that a change in the machine's load hits both.
         turns = [[_cold_build(stage, cell, kind) for kind in _KINDS] for _ in range(_RUNS)]

@@ -29,7 +29,7 @@ def start_up(folder: Path) -> Iterator[Row]:
 
 
 def shipped_matrix() -> Iterator[Row]:
-    """It is built first, in the user's own cache and layout."""
+    """Build the shipped matrix in the user's own cache, then time a build with nothing to do."""
     _envkiln("build", "--frozen")
     yield "the matrix, nothing changed", "envkiln", {"seconds": median_seconds(partial(_envkiln, "build", "--frozen"))}
     project = Project(CHECKOUT / "environments/matrix.yaml")
@@ -50,7 +50,7 @@ def shipped_matrix() -> Iterator[Row]:
 
 
 def testing(cell: str) -> Iterator[Row]:
-    """The cell is built first, in the user's own cache and layout, and unpacked by a first run."""
+    """Time `envkiln test`, after building and unpacking the cell in the user's own cache."""
     _envkiln("build", "--frozen", cell)
     _envkiln("run", cell, "--", "true")
     seconds = median_seconds(partial(_envkiln, "test", cell, "--profile=determined"), runs=1)

@@ -18,7 +18,7 @@ from envkiln.tools import tool
 
 CHECKOUT = Path(__file__).parents[2]
 _SMALL_PACKAGE = "fd-find"
-"""Its name sorts it into the lowest bucket, which costs a node the most."""
+"""A package whose name puts it in the lowest shared layer, which is the worst case for a node."""
 _SMALL_DEB = "tree"
 
 
@@ -40,7 +40,7 @@ class Registry:
         return sum(layer["size"] for layer in manifest["layers"])
 
     def received(self) -> int:
-        """By the log, since a blob that is uploaded twice is stored once."""
+        """Return the bytes uploaded. We read the log, since a blob that is uploaded twice is stored once."""
         blobs = self.folder / "data/docker/registry/v2/blobs/sha256"
         uploads = self._logged(r'"PUT /v2/\S+digest=sha256(?:%3A|:)(\w+)\S* \S+" 201')
         return sum((blobs / upload[:2] / upload / "data").stat().st_size for upload in uploads)
@@ -76,14 +76,14 @@ class Stage:
         return self._at(Path(cell.environment.origin.file))
 
     def empty_the_cache(self) -> None:
-        """Of all but the OS base and envkiln's helper programs."""
+        """Remove everything from the cache except the OS base and envkiln's helper programs."""
         shutil.rmtree(self.project.cache.path)
         shutil.rmtree(self.project.layout.path, ignore_errors=True)
         output_of(["cp", "-al", self._ready, self.project.cache.path])
 
     @contextmanager
     def registry(self) -> Iterator[Registry]:
-        """With the base in each repository."""
+        """Start a registry that has the OS base in each repository."""
         with TemporaryDirectory(dir=self.folder) as folder, reference_registry(Path(folder), address := free_address()):
             registry = Registry(address, Path(folder), self._crane)
             output_of([self._crane, "append", "--new_layer", self._base, "--new_tag", registry.base])
@@ -121,7 +121,7 @@ class Stage:
         return project.cell(name)
 
     def with_another_debian(self, name: str) -> Cell:
-        """Its lowest Debian layer gains a package. An update changes the same layers, but can't be had on demand."""
+        """Add a package to the cell's lowest Debian layer, which changes the same layers as a security update."""
         cell = self._variant("debian", self._matrix.replace("defaults:", f"defaults:\n  apt: [{_SMALL_DEB}]"), name)
         lock = (locks := self.project_of(cell).locks).current(cell)
         debs = (deb.model_copy(update={"essential": deb.essential or deb.name == _SMALL_DEB}) for deb in lock.debian)
@@ -143,7 +143,7 @@ class Stage:
         return Project(matrix, layout=self.folder / "oci", cache=self.folder / "cache")
 
     def _lock(self) -> None:
-        """Each lock starts from the shipped cell's. It uses the user's cache, since solving fetches packages."""
+        """Lock the cells, starting from the shipped locks. This uses the user's cache, since solving downloads."""
         shipped = Project(CHECKOUT / "environments/matrix.yaml")
         for cell in self.project.cells():
             self._seed(self.project, cell, shipped.locks.path(shipped.cell(f"train:{cell.name.partition(':')[2]}")))

@@ -22,8 +22,8 @@ nn.functional.cross_entropy(model(images), labels).backward()
 optimizer.step()
 os._exit(0)
 """
-"""It is not the computation of `envkiln test`, which the index follows, since no user's job is. It skips Python's
-shutdown, which reads more of each library, since a job would go on to its next step."""
+"""A job that differs from the one in `envkiln test`, for which the index is tuned, as a user's job would. It skips
+Python's shutdown, which reads more of each library, since a real job would go on to its next step."""
 _CURRENT_FLEET = "nodes: {a100: {gpu: A100, driver: 580, runtime: containerd 2.1}}\n"
 
 
@@ -46,7 +46,7 @@ def lazy_start(stage: Stage, name: str) -> Iterator[Row]:
 
 
 def full_pulls(stage: Stage, name: str) -> Iterator[Row]:
-    """The same packages in edition 2, and in the newest for a fleet of current runtimes."""
+    """Time a start with the same packages in edition 2's gzip layers and in the newest edition's zstd layers."""
     for label, cell in (("edition 2", stage.in_edition(2, name)), ("zstd", stage.for_a_fleet(_CURRENT_FLEET, name))):
         with stage.registry() as registry:
             stage.project_of(cell).build([cell], frozen=True, push=registry.address)

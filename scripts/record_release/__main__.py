@@ -136,7 +136,7 @@ def _built(copy: Copy, *flags: str) -> dict[tuple[str, str], Any]:
 
 
 def _record_recipes(folder: Path, copy: Copy, built: Mapping[tuple[str, str], Any], *more: str) -> None:
-    """For each matrix with locks, a release manifest that has just what `list --changed-since` compares."""
+    """For each matrix with locks, write a release manifest that has just what `list --changed-since` compares."""
     environments = copy.path / "environments"
     for matrix in [environments / "matrix.yaml", *sorted(environments.glob("examples/*.yaml"))]:
         project, images = Project(matrix), []
@@ -170,7 +170,7 @@ def _record_answers(folder: Path, copy: Copy, placeholders: Mapping[str, str]) -
 
 
 def _no_accounts(address: str) -> dict[str, str]:
-    """Cloud libraries get dummy keys, and no address but this one."""
+    """Return variables that give cloud libraries dummy keys, and no address but this one."""
     files = ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG", "CLOUDSDK_CONFIG")
     return {
         **dict.fromkeys(files, os.devnull),

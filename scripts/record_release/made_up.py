@@ -32,7 +32,7 @@ esac
 
 
 def write_mirror(folder: Path) -> None:
-    """The channel `conda-forge`, and the index `simple`."""
+    """Write a conda channel named `conda-forge`, and a Python index named `simple`."""
     channel = _Channel(folder / "conda-forge")
     for subdir in ("linux-64", "linux-aarch64"):
         channel.add("python", "3.12.0", {"bin/python3.12": b"#!/bin/sh\n", "bin/python": Path("python3.12")}, subdir)
@@ -82,7 +82,7 @@ def write_advisories(folder: Path) -> None:
 
 
 def write_base(folder: Path) -> None:
-    """An OCI layout with just enough to pass for a system. Nothing in it runs."""
+    """Write an OCI layout with just enough to pass for a system. Nothing in it runs."""
 
     def blob(media_type: str, data: bytes) -> dict[str, Any]:
         _write(folder / "blobs" / "sha256" / _sha256(data), data)
@@ -115,7 +115,7 @@ def write_forks(folder: Path) -> None:
 
 
 def stand_in_packer(folder: Path) -> dict[str, str]:
-    """The variables with which `cloud build` makes a disk of one line, with neither Packer nor qemu."""
+    """Write stand-ins for Packer and qemu, and return the variables that make `cloud build` use them."""
     for program in ("packer", "qemu-img", "qemu-system-x86_64"):
         _write(folder / program, _PACKER)
         (folder / program).chmod(0o755)
@@ -190,7 +190,7 @@ def _metadata(name: str, version: str, requires: Sequence[str] = ()) -> bytes:
 
 
 def _cuda_library(targets: Sequence[int]) -> bytes:
-    """With the headers of machine code for each target, and of PTX for the last."""
+    """Return a library with the headers of machine code for each target, and of PTX for the last."""
     kinds = [*((2, target) for target in targets), (1, targets[-1])]
     entries = b"".join(struct.pack("<HHIQ12xI8xQ16x8x", kind, 0x101, 64, 8, target, 0x11) for kind, target in kinds)
     fatbin = struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries

@@ -7,22 +7,22 @@ _KINDS = {str: "<text>", bool: "<boolean>", int: "<number>", float: "<number>", 
 
 
 class Question(NamedTuple):
-    """The fields name keys, as `KEY` or `PARENT.KEY`; `answer` is the whole."""
+    """A command to record. The other fields list keys of its JSON, as `KEY` or `PARENT.KEY`; `answer` is the whole."""
 
     line: str
     free: str = ""
-    """Their values may change, but not their types: prose, times and estimates."""
+    """Keys whose values may change, but not their types: prose, times and estimates."""
     growing: str = ""
-    """Their lists may get more items."""
+    """Keys whose lists may get more items."""
     untyped: str = ""
-    """On some hosts they are null."""
+    """Keys that are null on some hosts."""
 
     @property
     def words(self) -> list[str]:
         return shlex.split(self.line)
 
     def pattern(self, answer: Any, path: str = ".answer") -> Any:
-        """The answer as tests/released/patterns.py reads it."""
+        """Return the answer as a pattern for tests/released/patterns.py."""
 
         def is_among(keys: str) -> bool:
             return any(path.endswith(f".{key}") for key in keys.split())

@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from envkiln.base import shipped
 from envkiln.base.errors import EnvkilnError
 from envkiln.base.facts import read_yaml
+from envkiln.base.installing import install_hint
 
 
 @cache
@@ -15,4 +16,4 @@ def require_pinned_libraries() -> None:
     for pinned in map(Requirement, read_yaml(shipped.EDITIONS / "libraries.yaml")):
         if (installed := version(pinned.name)) not in pinned.specifier:
             cause = f"{pinned.name} {installed} is installed, and that version may change images' digests"
-            raise EnvkilnError(cause, hint=f"run `pip install '{pinned}'`")
+            raise EnvkilnError(cause, hint=install_hint(str(pinned)))

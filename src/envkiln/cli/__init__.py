@@ -12,8 +12,8 @@ import click
 from envkiln.base.errors import EnvkilnError
 from envkiln.base.plugins import plugin, plugin_names
 from envkiln.base.secrets import redacted
-from envkiln.cli.common.verbose import verbose_option
 from envkiln.cli.common.help import HelpContext, help_catalog, with_help
+from envkiln.cli.common.verbose import verbose_option
 
 _COMMANDS = f"{__name__}.commands"
 

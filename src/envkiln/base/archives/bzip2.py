@@ -1,4 +1,7 @@
-"""Decompresses old conda packages in parallel. Their bzip2 takes much of the build time of an old CUDA cell."""
+"""Decompresses old conda packages in parallel. Their bzip2 takes much of the build time of an old CUDA cell.
+
+mibz2 is faster than indexed_bzip2, but it rejects bytes after a stream's end, which a locked package may have.
+"""
 
 import atexit
 from collections.abc import Iterator

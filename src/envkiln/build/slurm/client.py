@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envkiln.base.errors import EnvkilnError
+from envkiln.base.installing import install_hint
 from envkiln.base.log import log
 from envkiln.base.process import ProgramError, output_of
 from envkiln.build.slurm.tasks import LayerRequest
@@ -25,7 +26,7 @@ try:
     from submitit.core.utils import FailedJobError, FailedSubmissionError
 except ImportError as error:
     raise EnvkilnError(
-        f"Slurm needs a library that is not installed ({error})", hint="run `pip install 'envkiln[slurm]'`"
+        f"Slurm needs a library that is not installed ({error})", hint=install_hint("envkiln[slurm]")
     ) from None
 
 SlurmJob = submitit.Job[EnvkilnError | None]

@@ -44,7 +44,7 @@ def command(
     """Predict which of your node types will run each cell, without a GPU.
 
     It compares each cell with the GPUs, drivers and runtimes in fleet.yaml. The exit status is 1 if a cell won't run on
-    a node type, or can't be judged.
+    a node type of its own architecture, runs on none, or can't be judged.
     """
     grid = project.check(cells, fleet, nodes)
     if as_json:

@@ -1,7 +1,5 @@
 import functools
-import shlex
 import signal
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,6 +9,7 @@ import click
 
 from envkiln.base.errors import EnvkilnError, InputError, shown
 from envkiln.base.formatting import counted, listed
+from envkiln.base.installing import install_hint
 from envkiln.cli.common.history import retirement_summary
 from envkiln.cli.common.options import (
     Command,
@@ -73,18 +72,9 @@ def with_targets(command: Command) -> Command:
             if not (library := _LIBRARIES.get(str(error.name).partition(".")[0])):
                 raise
             cause = f"this cloud needs a library that is not installed ({error})"
-            raise EnvkilnError(cause, hint=f"run `{_install_command(library)}`") from None
+            raise EnvkilnError(cause, hint=install_hint(library)) from None
 
     return with_project(wrapper)
-
-
-def _install_command(library: str) -> str:
-    """Return the command that installs a library beside envkiln. An environment that uv made has no pip."""
-    from importlib.util import find_spec
-
-    if find_spec("pip"):
-        return shlex.join([sys.executable, "-m", "pip", "install", library])
-    return shlex.join(["uv", "pip", "install", "--python", sys.executable, library])
 
 
 def _print(rows: Iterable[Row], as_json: bool, summary: Callable[[list[Row]], str]) -> int:

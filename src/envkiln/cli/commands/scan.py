@@ -49,7 +49,7 @@ def _with_release_versions(command: Command) -> Command:
 @click.option("--licences", "--licenses", is_flag=True, help="List each package's licence instead.")
 @click.option("--sarif", type=_FILE, help="Also write the findings to this file, as SARIF.")
 @click.option("--vex", type=_FILE, help="Also write the policy's exceptions to this file, as OpenVEX.")
-@verbose_option("Also name every package that no database covers.")
+@verbose_option("Also show minor and ignored findings, and every package that no database covers.")
 def command(
     project: "envkiln.Project",
     cells: "list[envkiln.Cell]",

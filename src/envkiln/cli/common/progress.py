@@ -53,7 +53,8 @@ class PlainLines(Reporter):
 
     @contextmanager
     def making_layers(self, label: str, layers: int, total_bytes: int, *, runs_user_code: bool) -> Iterator[Advance]:
-        self.note(f"{label}: making {counted(layers, 'layer')} from {size_text(total_bytes)}")
+        inputs = f" from {size_text(total_bytes)} of packages and files" if total_bytes else ""
+        self.note(f"{label}: making {counted(layers, 'layer')}{inputs}")
         with self._following(Activity(label, total_bytes, layers, runs_user_code)) as advance:
             yield advance
 

@@ -5,6 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 from envkiln.base.errors import EnvkilnError, InputError
+from envkiln.base.installing import install_hint
 from envkiln.base.secrets import redacted
 from envkiln.store.buckets.bucket import Bucket, Damaged, Stored
 from envkiln.store.buckets.folder import Folder
@@ -27,6 +28,6 @@ def open_bucket(address: str) -> Bucket:
         module = import_module(f"{__name__}.{service}")
     except ImportError as error:
         cause = f"{parts[1]}:// needs a library that is not installed ({error})"
-        raise EnvkilnError(cause, hint=f"run `pip install 'envkiln[{service}]'`") from None
+        raise EnvkilnError(cause, hint=install_hint(f"envkiln[{service}]")) from None
     bucket: Bucket = module.connect(parts[2], "".join(f"{name}/" for name in (parts[3] or "").split("/") if name))
     return bucket
