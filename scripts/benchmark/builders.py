@@ -21,7 +21,7 @@ Prepare = Callable[[Cell, str], Work]
 
 @contextmanager
 def envkiln(stage: Stage, registry: Registry) -> Iterator[Prepare]:
-    """Prepare envkiln for one of three ways to build: `build`, `push`, or `publish`, which adds the audit, the SBOM and the provenance."""
+    """Prepare envkiln to `build`, `push` or `publish`. The last adds the audit, the SBOM and the provenance."""
     stage.empty_the_cache()
 
     def prepare(cell: Cell, way: str) -> Work:

@@ -100,7 +100,7 @@ class Docker:
 
 @contextmanager
 def docker_daemon() -> Iterator[Docker]:
-    """Run a private Docker daemon, which needs root. It has no bridge, so containers take `--network=none` or `--network=host`."""
+    """Run a private Docker daemon, as root. It has no bridge, so containers need `--network=none` or `host`."""
     # Right under the temporary folder, since the paths of its sockets must be short.
     with TemporaryDirectory(prefix="docker-") as name:
         daemon = Docker(folder := Path(name))
