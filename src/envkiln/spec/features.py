@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ class Features:
     def names(self) -> set[str]:
         return set(self._paths)
 
-    def check_use(self, name: Text, options: Variables) -> Variables:
+    def check_use(self, name: Text, options: Iterable[str]) -> Variables:
         """Raise InputError if the feature or any of these options is unknown. Return the options' defaults."""
         document = self._document(name)
         defaults = document.get(Text("options", name.origin)) or {}

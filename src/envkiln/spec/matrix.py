@@ -95,7 +95,7 @@ class Matrix:
             check_single_values([part], errors)
             for name, options in (use for feature in part.features for use in feature.items()):
                 with errors.collect():
-                    self._folder.features[newest_edition()].check_use(name, {**options})
+                    self._folder.features[newest_edition()].check_use(name, options)
         for named in (file for part in variants if part.from_ for file in (part.from_.file, *part.from_.also)):
             with errors.collect():
                 require_existing(named)

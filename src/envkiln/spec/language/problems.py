@@ -95,7 +95,8 @@ def _explained(problem: ErrorDetails, origin: Origin) -> InputError:
         (limit,) = problem["ctx"].values()
         return InputError(f"'{key}' is out of range", hint=f"write a number that is {bound} {limit}", origin=origin)
     expected, hint = _EXPECTED.get(problem["type"], ("another value", problem["msg"]))
-    return InputError(f"'{key}' takes {expected}", hint=hint, origin=origin)
+    is_an_item = problem["loc"] and isinstance(problem["loc"][-1], int)
+    return InputError(f"{'each item of ' if is_an_item else ''}'{key}' takes {expected}", hint=hint, origin=origin)
 
 
 class _Found(NamedTuple):
