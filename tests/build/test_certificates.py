@@ -105,14 +105,14 @@ WRONG_FILES = {
     ),
     "a key as DER": (
         KEY.private_bytes(Encoding.DER, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()),
-        "holds a private key",
+        "contains a private key",
     ),
     "PKCS #12": (
         pkcs12.serialize_key_and_certificates(b"a", KEY, None, None, serialization.BestAvailableEncryption(b"word")),
-        "holds a private key",
+        "contains a private key",
     ),
-    "empty": (b"", "holds no certificate"),
-    "a proxy's page": (b"<html>Access denied</html>", "holds no certificate"),
+    "empty": (b"", "contains no certificate"),
+    "a proxy's page": (b"<html>Access denied</html>", "contains no certificate"),
     "a field that OpenSSL can't read": (
         ssl.DER_cert_to_PEM_cert(der(OURS).replace(b"\x02\x01\x02", b"\x04\x01\x02", 1)).encode(),
         "ca:1 is a damaged certificate",

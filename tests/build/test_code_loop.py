@@ -210,7 +210,7 @@ def test_a_download_wins_over_a_folders_file_and_is_never_hidden(made_up, reposi
     pointer.parent.rmdir()
     pointer.parent.symlink_to("/mnt/data")
     said = made_up.envkiln("build", status=2).stderr
-    assert "/app/data no folder" in said and "matrix.yaml:7" in said
+    assert "a file or link at /app/data" in said and "matrix.yaml:7" in said
 
 
 def test_a_patched_module_of_the_same_size_runs_and_a_linked_library_is_found(tiny, like_tiny):

@@ -152,7 +152,7 @@ def test_a_file_deleted_during_a_build_is_gone_from_the_next(like_tiny, tmp_path
 def test_built_images_are_not_copied_into_an_image(made_up):
     made_up.envkiln("build")
     made_up.extend("files: {/app: ../build/oci}")
-    assert "build/oci holds the built images" in made_up.envkiln("build", status=2).stderr
+    assert "build/oci contains the built images" in made_up.envkiln("build", status=2).stderr
 
 
 def test_a_folder_of_other_things_is_not_taken_for_a_layout(tiny):

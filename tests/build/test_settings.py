@@ -24,7 +24,7 @@ def test_two_features_that_want_the_entrypoint_are_refused_until_the_environment
     for name in ("one", "two"):
         made_up.write(f"features/{name}.yaml", f"entrypoint: [{name}]")
     made_up.extend("features: [one, two]")
-    assert "'one' and 'two' both want the entrypoint" in made_up.envkiln("lock", status=2).stderr
+    assert "'one' and 'two' both set the entrypoint" in made_up.envkiln("lock", status=2).stderr
     made_up.extend("entrypoint: [two]")
     made_up.envkiln("lock")
 

@@ -209,7 +209,7 @@ def test_every_option_on_a_line_counts(made_up, repository, elsewhere):
     made_up.envkiln("lock")
     assert made_up.locked("pypi") == {"six": "0.1"}
     made_up.edit("--pre, six", "--pre six")
-    assert "--pre is followed by 'six'" in made_up.envkiln("lock", status=2).stderr
+    assert "--pre takes no value, but is followed by 'six'" in made_up.envkiln("lock", status=2).stderr
 
 
 def test_a_prerelease_leaves_with_the_option_that_allowed_it(made_up, repository, elsewhere):

@@ -71,7 +71,7 @@ def test_the_profile_names_what_is_broken(image, tmp_path, keys, causes):
 @pytest.mark.parametrize("other", ["jupyterhub", "sagemaker"])
 def test_another_feature_with_an_entrypoint_is_refused(workspace, other):
     workspace.write("matrix.yaml", f"environments: {{both: {{python: 3.12, features: [kubeflow, {other}]}}}}")
-    assert f"'kubeflow' and '{other}' both want the entrypoint" in workspace.envkiln("lock", status=2).stderr
+    assert f"'kubeflow' and '{other}' both set the entrypoint" in workspace.envkiln("lock", status=2).stderr
 
 
 def test_with_its_entrypoint_chosen_one_image_serves_jupyterhub_too(image_with):

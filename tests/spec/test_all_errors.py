@@ -6,6 +6,9 @@ import re
 import pytest
 
 from envkiln import InputError
+from envkiln.judge.audit.policy import read_policy
+from envkiln.judge.scan.policy import scan_policy
+from envkiln.ship.cloud.machine.machine import read_machines
 
 VALID = "environments: {a: {python: 3.12}}\n"
 
@@ -205,3 +208,37 @@ def test_the_api_raises_the_first_error_with_the_others(workspace):
     assert (error.cause, error.hint, error.origin.line) == ("unknown key 'conad'", "did you mean 'conda'?", 3)
     assert [other.origin.line for other in error.others] == [4]
     assert str(pickle.loads(pickle.dumps(error))) == str(error)
+
+
+AUDIT = """
+    max_layers: many  # wrong
+    waivers:
+      - {id: private-key, reason: r, expires: 2030-02-30}  # wrong
+      - {id: private-key}  # wrong
+      - {id: private-key, raeson: r, expires: 2030-01-01}  # wrong
+"""
+SCAN = """
+    deny: {licences: [AGPL]}  # wrong
+    fail_at: hihg  # wrong
+    exceptions: [{id: A, reason: x, expires: soon}]  # wrong
+    max_age_days: -1  # wrong
+"""
+CLOUD = """
+    defaults:
+      cells: [a]
+      colour: red  # wrong
+    machines:
+      a: {os: windows}  # wrong
+      b: {os: debian-12}
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "read"),
+    [("audit.yaml", AUDIT, read_policy), ("scan.yaml", SCAN, scan_policy), ("cloud.yaml", CLOUD, read_machines)],
+)
+def test_the_other_settings_files(workspace, name, text, read):
+    wrong = marked(workspace, name, text)
+    with pytest.raises(InputError) as raised:
+        read(workspace.matrix.with_name(name))
+    assert [f"{name}:{one.origin.line}" for one in (raised.value, *raised.value.others)] == wrong

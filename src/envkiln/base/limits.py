@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sized
 from pathlib import Path
 from typing import TypeVar
 
-from envkiln.base.errors import InputError, Origin
+from envkiln.base.errors import Origin, OverLimit
 
 S = TypeVar("S", bound=Sized)
 
@@ -19,7 +19,7 @@ RELEASE_MB = 250
 _FEWER_FILES = "keep data with so many files in a volume, or pack it into a few large files"
 
 
-class TooLarge(InputError):
+class TooLarge(OverLimit):
     """An error for an input that exceeds a limit.
 
     The input isn't damaged, so it stays cached and is not fetched again.

@@ -87,7 +87,7 @@ def test_a_file_from_windows_reads_the_same(fleet_of):
         ("{gpus: A100}", "unknown key 'gpus'", "'gpu'"),
         ("{instance: z9.large}", "unknown instance type", "instances"),
         ("{instance: p3.2xlarge, gpu: A100, driver: 535}", "has the V100", "remove `gpu`"),
-        ("{gpu: GH200, cpu: x86_64, driver: 535}", "is not x86_64", "remove `cpu`"),
+        ("{gpu: GH200, cpu: x86_64, driver: 535}", "does not have an x86_64 CPU", "remove `cpu`"),
         ("{runtime: dokcer}", "unknown runtime", "'docker'"),
     ],
 )

@@ -153,7 +153,7 @@ def test_the_fleet_decides_where_the_file_names_no_cuda(site):
 @pytest.mark.parametrize(
     ("name", "text", "said"),
     [
-        ("notes.yml", "title: plans\n", "no kind of file"),
+        ("notes.yml", "title: plans\n", "does not recognize the format"),
         ("environment.yml", "dependencies:\n  - tool\n  - vc=14.2=h21_1\n", r"environment.yml:3.*Windows"),
         ("environment.yml", "dependencies:\n  - python=3.12\n  - nowhere\n", r"environment.yml:3.*'nowhere'"),
         ("requirements.txt", "lib\nnowhere\n", r"requirements.txt:2.*nowhere"),

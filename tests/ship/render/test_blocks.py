@@ -49,8 +49,8 @@ def test_a_block_downloads_for_the_target(workspace, platform, machine):
         ({"block": "pmix", "options": {"version": "5; id"}}, "to a shell unquoted", "a step of their own"),
         ({"block": "pmix", "options": {"toolchain": "gcc"}}, "can't write the block", "pydoc"),
         ({"block": "mkl"}, "EULA was not accepted", "pydoc"),
-        ({"block": "pmix", "script": "true"}, "a `script`, or else a `block`", "one of them"),
-        ({"network": True}, "a `script`, or else a `block`", "one of them"),
+        ({"block": "pmix", "script": "true"}, "either a `script`, or a `block`", "one of them"),
+        ({"network": True}, "either a `script`, or a `block`", "one of them"),
     ],
 )
 def test_a_wrong_block_is_refused(workspace, step, cause, hint):

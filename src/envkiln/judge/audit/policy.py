@@ -14,7 +14,7 @@ from envkiln.judge.audit.nodes import FLEET_IDS
 from envkiln.judge.audit.rules import rules
 from envkiln.model.findings import Finding
 from envkiln.spec.language.document import Text, read_document
-from envkiln.spec.language.fields import Line, Section, matching, one_of, validated
+from envkiln.spec.language.fields import Line, Section, checked_with, matching, one_of, validated
 from envkiln.spec.needs import Needs, needs_beside, shipped_needs
 
 _LAYER_IDS = ("large-layer", "too-many-layers")
@@ -24,8 +24,19 @@ FINDING_IDS = sorted(
     {*_LAYER_IDS, FAILED_TEST, *_OF_CELLS, *FLEET_IDS, *(name for rule in rules() for name in rule.IDS)}
 )
 
+
+def _real_day(text: Text) -> Text:
+    try:
+        date.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"{text} is not a valid date", hint="write it as year-month-day", origin=text.origin) from None
+    return text
+
+
 Id = Annotated[Text, one_of("finding", *FINDING_IDS)]
-Day = Annotated[Text, matching(r"\d{4}-\d\d-\d\d", "a date", "write it as year-month-day: 2027-03-31")]
+Day = Annotated[
+    Text, matching(r"\d{4}-\d\d-\d\d", "a date", "write it as year-month-day: 2027-03-31"), checked_with(_real_day)
+]
 Count = Annotated[Text, matching(r"[1-9]\d{0,3}", "a number of layers", "write it in digits")]
 Amount = Annotated[
     Text, matching(r"\d{1,6}(\.\d{1,9})?", "a number of gigabytes", "write it as 10 or 2.5, with no unit")
@@ -111,20 +122,11 @@ def policy_beside(matrix: Path) -> AuditPolicy:
 
 def read_policy(path: Path) -> AuditPolicy:
     file = validated(_File, read_document(path))
-    for waiver in file.waivers:
-        _require_real_day(waiver.expires)
     return AuditPolicy(
         file.waivers,
         int(file.max_layers or AuditPolicy.max_layers),
         float(file.max_layer_gb or AuditPolicy.max_layer_gb),
     )
-
-
-def _require_real_day(text: Text) -> None:
-    try:
-        date.fromisoformat(text)
-    except ValueError:
-        raise InputError(f"{text} is not a valid date", hint="write it as year-month-day", origin=text.origin) from None
 
 
 def _matches(text: str, glob: str) -> bool:

@@ -18,7 +18,7 @@ from envkiln.judge.scan.data.systems import DEBIAN, UBUNTU
 from envkiln.judge.scan.licences.spdx import PROPRIETARY, UNKNOWN, spdx_names
 from envkiln.judge.scan.vulnerability import Fault, Vulnerability
 from envkiln.spec.language.document import Text, read_document
-from envkiln.spec.language.fields import Line, Lines, OneOrMany, Section, matching, one_of, validated
+from envkiln.spec.language.fields import Line, Lines, OneOrMany, Section, checked_with, matching, one_of, validated
 
 Ruling = Literal["fails", "allowed", "excepted"]
 
@@ -40,17 +40,40 @@ _Reason = Annotated[Text, matching(r"\s*\S.*", "a reason", "say why it does no h
 _Days = Annotated[int, Field(ge=0)]
 
 
+def _day(text: Text) -> Text:
+    try:
+        date.fromisoformat(text)
+    except ValueError:
+        hint = "write it as year-month-day: 2027-03-31"
+        raise InputError(f"'{text}' is not a date", hint=hint, origin=text.origin) from None
+    return text
+
+
+def _licence(glob: Text) -> Text:
+    """Return `glob` if it matches a known licence, and raise otherwise. A misspelt name would silently deny nothing."""
+    names, (licence, *_) = [*spdx_names(), PROPRIETARY, UNKNOWN], glob.lower().split(" with ")
+    if licence.startswith("licenseref-") or any(fnmatchcase(name.lower(), licence) for name in names):
+        return glob
+    is_a_start = any(name.lower().startswith(licence) for name in names)
+    hint = (
+        f"write '{glob}*' to match every licence with that prefix"
+        if is_a_start
+        else suggest(glob, names, listing=False)
+    )
+    raise InputError(f"SPDX has no licence '{glob}'", hint=hint, origin=glob.origin)
+
+
 class _Exception(Section):
     id: _Id
     reason: _Reason
-    expires: Line
+    expires: Annotated[Line, checked_with(_day)]
     package: Line | None = None
     cell: Line | None = None
     justification: _Justification | None = None
 
 
 class _Denied(Section):
-    licences: Lines = ()
+    licences: OneOrMany[Annotated[Line, checked_with(_licence)]] = ()
     channels: Lines = ()
 
 
@@ -148,28 +171,10 @@ def scan_policy(matrix: Path, named: Path | None = None) -> ScanPolicy | None:
 def _read(path: Path) -> ScanPolicy:
     file = validated(_File, read_document(path))
     exceptions = tuple(map(_exception, file.exceptions))
-    return ScanPolicy(path, today(), file, exceptions, tuple(map(_licence, file.deny.licences)))
+    return ScanPolicy(path, today(), file, exceptions, file.deny.licences)
 
 
 def _exception(written: _Exception) -> PolicyException:
-    try:
-        expires = date.fromisoformat(written.expires)
-    except ValueError:
-        hint = "write it as year-month-day: 2027-03-31"
-        raise InputError(f"'{written.expires}' is not a date", hint=hint, origin=written.expires.origin) from None
+    expires = date.fromisoformat(written.expires)
     reason, package, cell = " ".join(written.reason.split()), written.package or "*", written.cell or "*"
     return PolicyException(written.id, reason, expires, written.id.origin, package, cell, written.justification)
-
-
-def _licence(glob: Text) -> Text:
-    """Return `glob` if it matches a known licence, and raise otherwise. A misspelt name would silently deny nothing."""
-    names, (licence, *_) = [*spdx_names(), PROPRIETARY, UNKNOWN], glob.lower().split(" with ")
-    if licence.startswith("licenseref-") or any(fnmatchcase(name.lower(), licence) for name in names):
-        return glob
-    is_a_start = any(name.lower().startswith(licence) for name in names)
-    hint = (
-        f"write '{glob}*' to match every licence with that prefix"
-        if is_a_start
-        else suggest(glob, names, listing=False)
-    )
-    raise InputError(f"SPDX has no licence '{glob}'", hint=hint, origin=glob.origin)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from envkiln.base.errors import InputError, shown
+from envkiln.base.errors import ErrorCollector, InputError, shown
 from envkiln.base.platforms import AMD64, PLATFORMS, Platform
 from envkiln.ship.cloud.machine.sections import CLOUDS, CloudFile, MachineEntry
 from envkiln.ship.cloud.machine.systems import MachineSystem, cloud_facts
 from envkiln.spec.language.document import Table, Text, read_document
-from envkiln.spec.language.fields import validated
+from envkiln.spec.language.fields import valid_part
 
 
 @dataclass(frozen=True)
@@ -41,20 +41,27 @@ def read_machines(path: Path) -> list[Machine]:
             f"there is no {shown(path)}",
             hint="create it, or give another with --config; see docs/integrations/machine-images.md in the manual",
         )
-    document = read_document(path)
+    errors = ErrorCollector()
+    document = read_document(path, errors)
     sections: dict[str, Any] = dict(document.items())
     defaults, entries = sections.get("defaults"), sections.get("machines")
     if isinstance(defaults, Table) and isinstance(entries, Table):
         entries.update({name: _merged(defaults, entry or Table()) for name, entry in entries.items()})
-    machines = [Machine(name, spec) for name, spec in validated(CloudFile, document).machines.items()]
-    if not machines:
+    file, rest = valid_part(CloudFile, document, errors)
+    machines = [Machine(name, spec) for name, spec in file.machines.items()] if file else []
+    if not (machines or errors):
         raise InputError("there are no machines", hint="add one under `machines`", origin=document.origin)
-    for machine in machines:
+    valid = dict[str, Any](rest.items()).get("machines", {})
+    # A machine with an invalid value has lost that value, so the checks below could fail for no other reason.
+    for machine in (one for one in machines if valid[one.name] == sections["machines"][one.name]):
         for name in machine.spec.clouds or ():
             if name not in machine.clouds:
-                raise machine.error(f"there are no settings for {name}", hint=f"add a section `{name}:`", at=name)
-        if not machine.clouds:
-            raise machine.error("it has no cloud to build on", hint=f"add one of the sections {', '.join(CLOUDS)}")
+                errors.add(machine.error(f"there are no settings for {name}", hint=f"add a section `{name}:`", at=name))
+        if not (machine.clouds or machine.spec.clouds):
+            errors.add(
+                machine.error("it has no cloud to build on", hint=f"add one of the sections {', '.join(CLOUDS)}")
+            )
+    errors.raise_if_any()
     return machines
 
 
