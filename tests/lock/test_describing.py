@@ -64,3 +64,18 @@ def test_a_long_list_in_a_note_is_shortened_unless_it_is_to_be_copied():
     assert with_short_lists(f"parts of app link to {names}, which `apt: [{names}]` adds") == (
         f"parts of app link to lib0, lib1, lib2, lib3, lib4 and 15 more, which `apt: [{names}]` adds"
     )
+
+
+def test_import_counts_the_held_back_packages_after_the_first_few(made_up, repository):
+    for name in (names := MANY[:12]):
+        repository.wheel(name)
+        repository.wheel(name, "2.0", requires=["core>=2"])
+    repository.wheel("core")
+    made_up.write(
+        "matrix.yaml", "defaults: {base: 'oci:../base', conda_cli: false}\nenvironments: {old: {python: 3.12}}"
+    )
+    made_up.write("requirements.txt", "\n".join(["core", *names]))
+    words = ("import", made_up.matrix.with_name("requirements.txt"), "--python=3.12", "--as-of=none")
+    said = made_up.envkiln(*words, "--name=short").stdout
+    assert said.count("held back: ") == 5 and "and 7 more held back" in said
+    assert made_up.envkiln(*words, "--name=long", "-v").stdout.count("held back: ") == 12

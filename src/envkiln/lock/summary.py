@@ -31,9 +31,6 @@ class LockSummary(NamedTuple):
         size = f"{counted(self.packages, 'package')}, {size_text(self.download_size)} to download"
         return "; ".join([*map(str, self.frameworks), str(self.cuda or "no CUDA"), size])
 
-    def lines(self) -> list[str]:
-        return [self.headline(), *(f"held back: {line}" for line in self.held_back)]
-
     def as_json(self) -> dict[str, Any]:
         return self._asdict() | {
             "frameworks": [one._asdict() for one in self.frameworks],

@@ -7,6 +7,7 @@ import click
 import envkiln
 from envkiln.base.errors import shown
 from envkiln.base.formatting import counted
+from envkiln.base.progress import Reporter
 from envkiln.cli.common.options import with_project
 from envkiln.cli.common.output import print_json
 from envkiln.cli.common.verbose import is_verbose
@@ -62,7 +63,12 @@ def command(project: "envkiln.Project", path: Path, as_json: bool, **options: An
 
 
 def _result(imported: "Imported") -> Iterator[str]:
-    summaries = {result.cell: result.summary.lines() for result in imported.locks}
+    from envkiln.lock.describing import LockLines
+
+    summaries = {
+        result.cell: [result.summary.headline(), *LockLines(result, Reporter(), is_verbose()).held_back()]
+        for result in imported.locks
+    }
     for cell in imported.cells:
         yield f"{cell.name}  {cell.platform}  {'locked' if cell in summaries else 'not locked yet'}"
         yield from (f"  {line}" for line in summaries.get(cell, ()))
