@@ -492,3 +492,10 @@ def test_the_output_gives_the_result_then_what_to_act_on_and_counts_the_rest(wor
     assert [start for line in lines for start in in_order if line.startswith(start)] == in_order
     assert not any("apt upgrade" in line for line in lines)
     assert "apt upgrade" in workspace.envkiln("import", "Dockerfile", "--offline", "--name", "again", "-v").stdout
+
+
+def test_a_node_type_that_cant_run_the_dockerfiles_cuda_is_named(imported, workspace):
+    workspace.write("fleet.yaml", "nodes: {old: {gpu: V100, driver: 470.57.02}, new: {gpu: H100, driver: 580.65.06}}")
+    notes = imported("FROM nvidia/cuda:12.4.1-runtime-ubuntu22.04\n").result.notes
+    (warning,) = (note for note in notes if "node type" in note)
+    assert warning.startswith("the node type old can't run `cuda: 12.4`")

@@ -12,7 +12,7 @@ from typing import Any
 from envkiln.base.errors import EnvkilnError, InputError, Origin, shown, suggest
 from envkiln.base.secrets import without_credentials
 from envkiln.image.pull import remote_image
-from envkiln.lock.importing.axes import Guesses
+from envkiln.lock.importing.axes import Guesses, fleet_problems
 from envkiln.lock.importing.dockerfile.bases import name_and_tag
 from envkiln.lock.importing.dockerfile.context import BuildContext, likeliest_context
 from envkiln.lock.importing.dockerfile.drafting.draft import Draft, Reading, Traced
@@ -279,7 +279,7 @@ class DockerfileImporter(MatrixImporter):
         # `pip` installs the project.
         untrue = [f"own package, {name}," for name, _ in local_projects(self._draft, self._origin)]
         of_the_lock = (note for note in (locks[0].notes if locks else ()) if not any(one in note for one in untrue))
-        return [*first, *map(str, sorted(notes)), *of_the_lock]
+        return [*first, *map(str, sorted(notes)), *fleet_problems(axes["cuda"].value, self._fleet), *of_the_lock]
 
     def _needs(self, cell: Cell) -> list[str]:
         spec = cell.spec
