@@ -144,7 +144,7 @@ def test_pixis_two_ranges_may_not_contradict_each_other(site, repository):
     assert "conda: lib<2" in site.envkiln("lock", status=2).stderr
 
 
-@pytest.mark.parametrize("conda", ["lib", "tool"], ids=["named", "brought along"])
+@pytest.mark.parametrize("conda", ["lib", "tool"], ids=["named", "only as dependencies"])
 def test_a_hash_holds_for_a_package_that_conda_has_too(site, repository, conda):
     repository.conda_python("lib", "1.0"), repository.conda("tool", depends=["lib"])
     site.extend(f"conda: [{conda}]\npip: ['lib==1.0 --hash=sha256:{WRONG}']")

@@ -69,7 +69,7 @@ def test_one_that_links_to_no_cuda_is_chosen_by_its_date(stack, repository):
         "torchcodec-0.9": "2026-01-21",
     }
     with_dates(repository, days)
-    assert "that needs torch>=2.14" in locked(stack, "pytorch: 2.5\nfrom_pypi: [pytorch]\npip: [torchcodec]")
+    assert "that version needs torch>=2.14" in locked(stack, "pytorch: 2.5\nfrom_pypi: [pytorch]\npip: [torchcodec]")
     assert stack.locked("pypi")["torchcodec"] == "0.1"
     stack.edit("pytorch: 2.5", "pytorch: 2.14")
     stack.envkiln("lock")
@@ -133,7 +133,7 @@ def test_wheels_that_share_a_namespace_are_all_installed(made_up, repository):
 
 def test_a_framework_that_is_a_dependency_is_the_newest_for_the_cells_cuda(stack, repository):
     repository.wheel("peft", requires=["torch"])
-    assert "torch is 2.10.0, not 2.14.0: that is for CUDA 13.0, and the cell has 12.9" in locked(
+    assert "torch is 2.10.0, not 2.14.0: that version is for CUDA 13.0, and the cell has 12.9" in locked(
         stack, "cuda: 12.9\npip: [peft]"
     )
     stack.edit("[peft]", "[torch>=2.14, peft]")
@@ -157,7 +157,7 @@ def test_a_framework_is_held_back_from_the_newest_that_the_cells_cuda_allows(sta
 
 
 @pytest.mark.parametrize(
-    ("pip", "note"), [("torch, tensorflow", "without CUDA"), ("tensorflow", "as tensorflow[and-cuda]")]
+    ("pip", "note"), [("torch, tensorflow", "no CUDA libraries"), ("tensorflow", "as tensorflow[and-cuda]")]
 )
 def test_a_framework_that_is_no_axis_may_be_a_cpu_build_unless_it_is_alone(stack, repository, pip, note):
     requires = ['nvidia-cuda-runtime; extra == "and-cuda"\nProvides-Extra: and-cuda']

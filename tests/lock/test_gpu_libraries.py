@@ -38,7 +38,7 @@ def locked(workspace, keys):
 def test_condas_library_for_the_cells_cuda_is_added_and_stays_only_while_it_is_needed(made_up, engine):
     notes, path = locked(made_up, "cuda: 12.4\npip: [engine]")
     assert (made_up.locked("conda")["libcublas"], path) == ("12.4.1", None)
-    assert "libcublas is added, since engine needs libcublas.so.12" in notes and "`conda: [nccl]` adds" in notes
+    assert "libcublas is added, since engine needs libcublas.so.12" in notes and "add `conda: [nccl]`" in notes
     made_up.edit("pip: [engine]", "pip: []")
     made_up.envkiln("lock")
     assert "libcublas" not in made_up.locked("conda")
@@ -67,7 +67,7 @@ def test_a_later_cuda_gets_nvidias_wheel_on_the_loaders_path(made_up, engine):
 
 def test_pip_exclude_keeps_the_wheel_out(made_up, engine):
     notes, _ = locked(made_up, "cuda: 13.0\npip: [engine]\npip_exclude: [nvidia-cublas-cu12]")
-    assert "no cuBLAS 12 fits" in notes and made_up.locked("pypi") == {"engine": "2.0"}
+    assert "no cuBLAS 12 is compatible" in notes and made_up.locked("pypi") == {"engine": "2.0"}
 
 
 @pytest.mark.parametrize(("requires", "path"), [([], IN_A_WHEEL), (["torch"], None)])
@@ -106,7 +106,7 @@ def test_of_linked_builds_for_several_cudas_the_cells_counts_and_an_optional_par
 def test_a_released_edition_is_only_told(made_up, engine):
     made_up.extend("cuda: 12.8")
     in_edition(made_up, 2)
-    assert "engine needs libcublas.so.12, which" in locked(made_up, "pip: [engine]")[0]
+    assert "engine needs libcublas.so.12; to add it" in locked(made_up, "pip: [engine]")[0]
     assert "libcublas" not in made_up.locked("conda")
     made_up.envkiln("lock", "--upgrade", "--update", "engine")
     assert "libcublas" in made_up.locked("conda")

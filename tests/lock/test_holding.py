@@ -67,7 +67,7 @@ def test_an_old_pin_gets_its_times_dependencies_and_companions_and_the_rest_is_n
         "other": "0.2",
     }
     assert held == [
-        f"{name} is {version}, not {newest}: it goes with models 4.0, which is from {THEN}"
+        f"{name} is {version}, not {newest}: newer versions may not work with models 4.0 from {THEN}"
         for name, version, newest in [("trainer", "0.1", "0.2"), ("http", "0.1", "0.2"), ("hub", "1.2.1", "2.0.0")]
     ]
 
@@ -107,7 +107,7 @@ def test_a_new_package_goes_back_rather_than_bring_a_major_version_that_the_pin_
     release("app", "2.0", TODAY, "hub>=2")
     versions, held = locked(stack, "pip: [models==4.0, app]")
     assert (versions["app"], versions["hub"]) == ("1.5", "1.4.0")
-    assert "app is 1.5, not 2.0: that needs hub>=2, and the cell has 1.4.0" in held
+    assert "app is 1.5, not 2.0: that version needs hub>=2, and the cell has 1.4.0" in held
 
 
 def test_a_hold_that_cant_be_met_is_given_up_with_a_note(stack, release):
@@ -138,7 +138,7 @@ def test_a_major_version_that_the_cells_python_forces_gets_a_note(made_up, relea
     release("frames", "1.4.0", "2021-06-01", tag="cp38-cp38-linux_x86_64")
     release("frames", "2.1.0", "2023-09-01", tag=COMPILED)
     locked(made_up, "pip: [old==1.0]")
-    assert "frames 1.4.0 goes with old 1.0, which is from 2022-01-01, but has no wheel" in notes_of(made_up)
+    assert "frames 1.4.0 would match old 1.0 from 2022-01-01, but has no wheel" in notes_of(made_up)
 
 
 def test_a_pure_dependency_is_one_that_has_met_the_cells_python(made_up, release):
@@ -173,7 +173,7 @@ def test_a_new_package_is_not_put_beside_a_torch_that_its_extra_rejects(made_up,
         release("models", version, TODAY, f"torch>={torch}; extra == 'torch'", "torch>=2.9; extra == 'testing'")
     versions, held = locked(made_up, keys)
     assert versions["models"] == "5.0"
-    assert held == ["models is 5.0, not 5.1: that needs torch>=2.6 to use it, and the cell has 2.4.1"]
+    assert held == ["models is 5.0, not 5.1: that version works only with torch>=2.6, and the cell has 2.4.1"]
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,7 @@ def test_as_of_dates_the_imported_lines_and_not_the_others(stack):
     stack.write("requirements.txt", "models\n")
     versions, held = locked(stack, "from: requirements.txt\npip: [other]\nas_of: 2024-04-10")
     assert versions == {"models": "4.0", "hub": "1.2.0", "http": "0.1", "certifi": "0.2", "other": "0.2"}
-    assert "models is 4.0, not 5.0: it goes with `as_of: 2024-04-10`" in held
+    assert "models is 4.0, not 5.0: `as_of: 2024-04-10` prefers versions from that date" in held
 
 
 def test_as_of_wins_over_the_date_of_a_pin_in_the_project(stack):
@@ -293,7 +293,7 @@ def test_two_pins_of_which_one_rejects_the_other_get_a_note(made_up, release):
     release("frames", "2.2", THEN, "sql>=2; extra == 'sql'")
     release("sql", "1.4", THEN)
     locked(made_up, "pip: [frames==2.2, sql==1.4]")
-    assert "frames 2.2 needs sql>=2 to use it, and the cell has 1.4" in notes_of(made_up)
+    assert "frames 2.2 works only with sql>=2, and the cell has 1.4" in notes_of(made_up)
 
 
 def test_old_code_keeps_pkg_resources(stack, release, repository):
@@ -324,7 +324,8 @@ def test_condas_python_packages_are_held_and_its_libraries_stay_new(made_up, rep
         dated_conda(repository, "libssl", rest, day)
     _, held = locked(made_up, keys)
     assert [made_up.locked("conda")[name] for name in ("models", "hub", "libssl")] == ["4.0", "1.0", "2.0"]
-    assert any(line.startswith("hub is 1.0, not 2.0: it goes with") for line in held)
+    cause = "`as_of: 2024-04-10` prefers" if "as_of" in keys else "newer versions may not work with models 4.0"
+    assert any(line.startswith(f"hub is 1.0, not 2.0: {cause}") for line in held)
 
 
 def test_a_hold_in_conda_gives_way_to_another_package_that_is_asked_for(made_up, repository):

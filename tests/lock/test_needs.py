@@ -18,7 +18,7 @@ def test_a_users_entry_limits_the_solve_and_a_change_to_it_makes_the_lock_stale(
     made_up.envkiln("lock")
     made_up.write("needs.yaml", OWN)
     assert "needs.yaml changed" in made_up.envkiln("lock", "--check", status=1).stdout
-    assert "lib needs rclone, which `apt: [rclone]` adds" in made_up.envkiln("lock").stdout
+    assert "lib needs rclone; add `apt: [rclone]`" in made_up.envkiln("lock").stdout
     assert made_up.locked("pypi")["inner"] == "1.0"
 
 
@@ -75,10 +75,10 @@ def test_a_back_end_is_chosen_only_once_a_base_has_its_libraries(made_up, reposi
     repository.wheel("dm_control")
     made_up.extend("pip: [dm_control]")
     notes = made_up.envkiln("lock", "-v").stdout
-    assert "`apt: [libegl1]` adds" in notes and "MUJOCO_GL" not in notes
+    assert "add `apt: [libegl1]`" in notes and "MUJOCO_GL" not in notes
     put_shell_base(made_up, bwrap, **{f"usr/lib/lib{name}": "" for name in ("EGL.so.1", "GL.so.1", "OpenGL.so.0")})
     notes = made_up.envkiln("lock", "--update", "-v").stdout
-    assert "apt:" not in notes and "MUJOCO_GL is egl" in notes
+    assert "apt:" not in notes and "MUJOCO_GL is set to egl" in notes
 
 
 def test_a_released_edition_gets_no_variable_and_is_told(made_up, repository):
@@ -98,7 +98,7 @@ def test_an_optional_need_is_met_for_a_package_that_an_extra_names(made_up, repo
     made_up.extend("pip: [app]")
     assert "BACK_END" not in made_up.envkiln("lock", "-v").stdout
     made_up.edit("app", "'gym[physics]'")
-    assert "BACK_END is egl for lib" in made_up.envkiln("lock", "-v").stdout
+    assert "BACK_END is set to egl for lib" in made_up.envkiln("lock", "-v").stdout
 
 
 def test_following_the_warning_about_data_puts_it_into_the_image_and_ends_the_warning(with_shell, repository):

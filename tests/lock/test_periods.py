@@ -42,7 +42,9 @@ def test_a_lock_stays_as_days_pass_and_each_solve_counts_from_its_own_day(made_u
     made_up.extend("conda: [git]\npip: [six]\nexclude_newer: 7 days")
     (locked,) = made_up.json("lock")
     assert versions(made_up) == {"git": "1.0", "six": "1.0"}
-    assert locked["summary"]["held_back"] == ["six is 1.0, not 2.0: that is newer than `exclude_newer: 7 days` allows"]
+    assert locked["summary"]["held_back"] == [
+        "six is 1.0, not 2.0: that version is newer than `exclude_newer: 7 days` allows"
+    ]
     before = made_up.lock_file.read_bytes()
     ten_days_later(made_up, "lock", "--check")
     ten_days_later(made_up, "lock")

@@ -130,13 +130,13 @@ def test_a_date_holds_for_conda_and_pip_and_for_what_was_pinned(made_up, reposit
     made_up.extend("conda: [git]\npip: [six]")
     made_up.envkiln("lock")
     made_up.extend("exclude_newer: 2023-06-30")
-    assert "six is 1.0, not 2.0: that is newer than 2023-06-30" in made_up.envkiln("lock").stdout
+    assert "six is 1.0, not 2.0: that version is newer than 2023-06-30" in made_up.envkiln("lock").stdout
     assert (made_up.locked("conda")["git"], made_up.locked("pypi")) == ("1.0", {"six": "1.0"})
 
 
 def test_a_date_that_an_index_cant_tell_is_said_to_be_unchecked(made_up, elsewhere):
     made_up.extend("pip: [six]\nexclude_newer: 2023-06-30")
-    assert "was not checked for these, whose index gives no dates: six" in made_up.envkiln("lock").stdout
+    assert "was not checked for packages whose index has no upload dates: six" in made_up.envkiln("lock").stdout
 
 
 def test_why_shows_the_way_from_the_users_line_and_the_limits(made_up, repository, elsewhere):
@@ -159,7 +159,7 @@ def test_an_override_keeps_extras_and_the_users_own_pin_unless_that_is_against_i
     made_up.envkiln("lock")
     assert made_up.locked("pypi") == {"app": "1.0", "extra": "1.0", "tool": "2.0"}
     made_up.edit("tool>=2", "tool>=3")
-    assert "takes the place of tool==2.0" in made_up.envkiln("lock").stdout
+    assert "replaces tool==2.0" in made_up.envkiln("lock").stdout
     assert made_up.locked("pypi")["tool"] == "3.0"
 
 

@@ -22,7 +22,7 @@ def served(made_up, repository):
 
 def test_a_wheel_takes_the_place_of_what_came_along(served, repository):
     repository.conda_python("conda", depends=["certifi"])
-    assert "take the place of what conda brought along: certifi" in served.envkiln("build").stderr
+    assert "which conda installed only as dependencies: certifi" in served.envkiln("build").stderr
     assert served.locked("pypi") == {"certifi": "2026.1", "server": "0.35"}
     records = [path.split("/")[-2] for path in files_of(served) if "certifi" in path and path.endswith("METADATA")]
     assert records == ["certifi-2026.1.dist-info"]
@@ -55,7 +55,7 @@ def test_what_the_user_asked_of_conda_holds_and_the_summary_says_so(served, repo
     repository.conda_python("client", depends=["certifi <2026"])
     served.extend(f"conda: [{asked}]")
     (held,) = served.json("lock")[0]["summary"]["held_back"]
-    assert held == "server is 0.8, not 0.35: that needs certifi>=2026, and the cell has 2025.1"
+    assert held == "server is 0.8, not 0.35: that version needs certifi>=2026, and the cell has 2025.1"
     assert not any(package.get("replaced_by") for package in lock_of(served)["conda"])
 
 

@@ -27,9 +27,9 @@ def needed_settings(
         elif separator := rules.lists.get(variable):
             items = [*variables.get(variable, "").split(separator), *value.split(separator)]
             variables[variable] = separator.join(dict.fromkeys(filter(None, items)))
-            note = f"{variable} gains {value} for {name}, unless `env` sets it"
+            note = f"{value} is added to {variable} for {name}, unless `env` sets it"
         elif variables.setdefault(variable, value) == value:
-            note = f"{variable} is {value} for {name}, unless `env` sets it"
+            note = f"{variable} is set to {value} for {name}, unless `env` sets it"
         else:
             note = f"{name} needs {variable} to be {value}, and another package needs {variables[variable]}"
         notes.setdefault((variable, value), note)

@@ -74,11 +74,11 @@ def supplies_for(resolver: EnvironmentResolver, lock: Lock) -> PackageNeeds:
             if thing in in_the_base:
                 continue
             if is_a_snap(package, lock.os):
-                notes.append(f"{name} needs {thing}, which Ubuntu has only as a snap; `os: debian-12` has it")
+                notes.append(f"{name} needs {thing}, which Ubuntu has only as a snap; use `os: debian-12` to get it")
                 is_met = False
             # A base image may have no apt, so in that case we only tell the user what to add.
             elif from_conda or spec.base or not cell.rules.adds_needed_packages:
-                notes.append(f"{name} needs {thing}, which `{'conda' if from_conda else 'apt'}: [{package}]` adds")
+                notes.append(f"{name} needs {thing}; add `{'conda' if from_conda else 'apt'}: [{package}]`")
                 is_met = False
             else:
                 apt[str(package)] = None
@@ -131,7 +131,7 @@ def missing_libraries(resolver: EnvironmentResolver, lock: Lock, cache: Cache) -
         found = {package: library for package, library in libraries.items() if package in known}
         brought = _libraries_of_dependencies(resolver, name) if found else set()
         if found := {package: library for package, library in found.items() if library not in brought}:
-            yield f"parts of {name} link to {', '.join(found.values())}, which `apt: [{', '.join(found)}]` adds"
+            yield f"parts of {name} link to {', '.join(found.values())}; add `apt: [{', '.join(found)}]` for those"
 
 
 def _libraries_of_dependencies(resolver: EnvironmentResolver, project: str) -> set[str]:

@@ -94,4 +94,4 @@ def _note(repo: str, sizes: Sizes, taken: set[str]) -> str | None:
     if not left_out:
         return None
     largest, size = max(sorted(taken), key=sizes.__getitem__), size_text(sum(sizes[path] for path in left_out))
-    return f"{repo} comes with {largest}, and without {listed(left_out, 3)} ({size}); `only` chooses other files"
+    return f"{repo} includes {largest}, but not {listed(left_out, 3)} ({size}); set `only` to choose other files"

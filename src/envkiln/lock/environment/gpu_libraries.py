@@ -99,11 +99,11 @@ class GpuLibraries:
             library = demand.soname.library
             if library.optional:
                 line = f"conda: [{library.conda}]" if self._may_come_from_conda(demand) else f"pip: [{demand.project}]"
-                yield f"only a part of {demand.cause}, which `{line}` adds"
+                yield f"{demand.cause} for some features; add `{line}` if you use them"
             elif not self.resolver.cell.rules.needed_settings:
-                yield f"{demand.cause}, which `envkiln lock --upgrade --update {demand.wheel.name}` adds"
+                yield f"{demand.cause}; to add it, run `envkiln lock --upgrade --update {demand.wheel.name}`"
             else:
-                yield f"{demand.cause}, and no {library.title} {demand.soname.major} fits the rest of the cell"
+                yield f"{demand.cause}, and no {library.title} {demand.soname.major} is compatible with the cell"
 
     def _demands(self) -> Iterator[_LibraryNeed]:
         resolver = self.resolver

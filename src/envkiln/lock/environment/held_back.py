@@ -9,7 +9,6 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
 from envkiln.lock.conda.solver import admits, limits_on, spec_name
-from envkiln.lock.environment.inherited import PARENT
 from envkiln.lock.environment.resolver import EnvironmentResolver
 from envkiln.lock.holding.explanations import held_by
 from envkiln.lock.pip.candidate import Candidate
@@ -20,7 +19,7 @@ from envkiln.model.facts import framework_of
 from envkiln.spec.language.requirements import requirement_name
 
 _KEPT = "the earlier pin was kept; `envkiln lock --update {}` tries the newest"
-_NO_SINGLE_CAUSE = "the solver traded it for the versions of other packages"
+_NO_SINGLE_CAUSE = "the solver chose this version to fit other packages"
 
 
 def held_back(resolver: EnvironmentResolver) -> list[str]:
@@ -39,7 +38,7 @@ def held_back(resolver: EnvironmentResolver) -> list[str]:
 def _held_in_conda(resolver: EnvironmentResolver) -> dict[str, str]:
     locked = {package.name: package.version for package in resolver.conda.packages}
     return {
-        hold.name: f"{hold.name} is {locked[hold.name]}, not {hold.instead_of}: it goes with {hold.era.cause}"
+        hold.name: f"{hold.name} is {locked[hold.name]}, not {hold.instead_of}: {hold.era.risk}"
         for hold in resolver.conda.holds
         if locked.get(hold.name, hold.instead_of) != hold.instead_of
     }
@@ -91,24 +90,24 @@ def _pip_causes(project: str, newest: Version, resolver: EnvironmentResolver) ->
     if newest.public not in usable:
         files = [file for file in pip.files.finder.files(project) if version_of(file.name, project) == newest]
         if all(map(pip.files.finder.is_too_new, files)):
-            yield f"that is newer than {spec.cutoff_text}"
+            yield f"that version is newer than {spec.cutoff_text}"
         if not any(pip.python.meets(file.requires_python) for file in files):
-            yield f"that needs Python {files[0].requires_python}"
-        yield f"that has no file for {pip.python}"
+            yield f"that version needs Python {files[0].requires_python}"
+        yield f"that version has no wheel or sdist for {pip.python}"
     for line in (*spec.pip.constraints, *spec.pip_overrides):
         if not asked_versions(project, [line], pip.python).contains(newest):
-            yield f"the spec says {line}"
+            yield f"your constraints or overrides require {line}"
     if not asked_versions(project, resolver.solvers.parent.pip_limits, pip.python).contains(newest):
-        yield f"it is pinned in {PARENT}"
+        yield "the parent cell or image pins it"
     for limit in resolver.unstated:
         if not asked_versions(project, [limit.spec], pip.python).contains(newest):
-            yield f"envkiln adds {limit}"
+            yield f"envkiln adds the limit {limit}"
     for name, requirement in _requirements_on(project, resolver):
         if not requirement.specifier.contains(newest):
             yield f"{resolver.solution[name].candidate} needs {project}{requirement.specifier}"
     if resolver.solution[project].candidate.is_provided:
         is_built = project in resolver.solvers.parent.built
-        yield f"it comes from {PARENT if is_built else 'the base' if spec.base_python else 'conda'}"
+        yield f"it comes from {'the parent' if is_built else 'the base' if spec.base_python else 'conda'}"
     yield from _unmet_needs(usable[newest.public], resolver)
     yield _KEPT.format(project) if any(pin.name == project for pin in pip.pins) else _NO_SINGLE_CAUSE
 
@@ -143,9 +142,9 @@ def _unmet_needs(newest: Candidate, resolver: EnvironmentResolver) -> Iterator[s
         lowest = max(
             Version(bound.version.removesuffix(".*")) for bound in unmet[CELL_CUDA] if bound.operator in (">=", "==")
         )
-        yield f"that is for CUDA {lowest}, and the cell has {cuda}"
+        yield f"that version is for CUDA {lowest}, and the cell has {cuda}"
     for name in sorted(unmet, key=lambda name: (not framework_of(name), name not in resolver.requested, name)):
-        yield f"that needs {name}{unmet[name]}, and the cell has {versions[name]}"
+        yield f"that version needs {name}{unmet[name]}, and the cell has {versions[name]}"
 
 
 def _conda_explanations(resolver: EnvironmentResolver) -> Iterator[tuple[str, str]]:
@@ -172,7 +171,7 @@ def _conda_causes(name: str, newest: list[rattler.RepoDataRecord], resolver: Env
     for limit in resolver.conda.limits:
         lasting = (spec for spec in limit.constraints if spec not in resolver.solvers.update.conda_limits)
         if any(spec_name(spec) == name and not admits(spec, version) for spec in lasting):
-            yield f"envkiln adds {limit.label}"
+            yield f"envkiln adds the limit {limit.label}"
 
     def unmet(build: rattler.RepoDataRecord) -> list[str]:
         named = ((spec, locked.get(spec_name(spec))) for spec in build.depends)
@@ -180,5 +179,5 @@ def _conda_causes(name: str, newest: list[rattler.RepoDataRecord], resolver: Env
             f"{spec}, and the cell has {has.version}" for spec, has in named if has and not admits(spec, has.version)
         ]
 
-    yield from (f"that needs {need}" for need in min(map(unmet, newest), key=len))
+    yield from (f"that version needs {need}" for need in min(map(unmet, newest), key=len))
     yield _KEPT.format(name) if any(pin.name == name for pin in resolver.solvers.old.conda) else _NO_SINGLE_CAUSE

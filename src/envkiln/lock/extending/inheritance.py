@@ -96,12 +96,12 @@ class Inheritance:
         theirs = self._lock
         for change in changes_between(theirs, lock):
             if change.kind in ("conda", "pypi", "debian") and change.old and (change.new or change.kind != "debian"):
-                what = f"moves from {change.old} to {change.new}" if change.new else f"{change.old} makes way"
-                yield f"{theirs.cell}'s {change.name} {what}, since the additions need that"
+                what = f"moves from {change.old} to {change.new}" if change.new else f"{change.old} is removed"
+                yield f"{theirs.cell}'s {change.name} {what}, to satisfy this cell's requirements"
         if may_bring_compilers(self._parent):
             yield (
-                f"{theirs.cell}'s lock doesn't tell its image's Debian packages from the tools that built its sources, "
-                "so this image has both; `envkiln lock --upgrade` in its project mends that"
+                f"{theirs.cell}'s lock lists its sources' build tools among its Debian packages, so this image gets "
+                "them too; to leave them out, run `envkiln lock --upgrade` in the parent's project"
             )
 
     def _with(self, pins: Lock, kept: ParentConstraints) -> Solvers:

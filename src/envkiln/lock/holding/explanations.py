@@ -23,7 +23,7 @@ def held_by(holds: PipHolds) -> dict[str, str]:
         has_moved = name in holds.preferred and version < holds.before_holds.get(name, version)
         could_be_later = any(one.is_usable and one.version > version for one in survey.releases(name))
         if has_moved or (could_be_later and (name in holds.preferred or version <= tie.release.version)):
-            causes[name] = f"it goes with {tie.era.cause}"
+            causes[name] = tie.era.risk
     causes |= {one.project: one.why for one in holds.limits.values() if one.why and one.project not in causes}
     versions = {name: Version(one.version) for name, one in survey.pip.provided.items()}
     versions |= {name: survey.version(name) for name in survey.solution}
@@ -42,7 +42,7 @@ def _newer(survey: SolutionSurvey, name: str, version: Version) -> Version | Non
 
 def notes_on_holds(holds: PipHolds) -> Iterator[str]:
     if holds.has_given_up:
-        yield "the requirements could be met only with no package held back to the time of an old release"
+        yield "no package was held back to the date of an old pin, since the requirements can't be met that way"
     if not (ties := holds.ties):
         return
     survey = ties.survey
@@ -56,13 +56,13 @@ def notes_on_holds(holds: PipHolds) -> Iterator[str]:
     if far := sorted(name for name in far if (name, "major") not in holds.waived):
         yield (
             f"the earlier pins of {', '.join(far)} were kept, and are much newer than {ties.tied[far[0]].era.cause}; "
-            "`envkiln lock --update` takes the versions of that time"
+            "`envkiln lock --update` picks versions from that date"
         )
     yield from (f"{survey.solution[one.project].candidate} {one}" for one in rejections_in(survey))
     yield from _too_old_for_python(ties)
     if ties.undated:
         names = ", ".join(sorted(ties.undated))
-        yield f"the index gives no dates for {names}, so it could not be judged which releases go together"
+        yield f"the index gives no dates for {names}, so envkiln can't choose versions by date for them"
 
 
 def _too_old_for_python(ties: Ties) -> Iterator[str]:
@@ -74,6 +74,6 @@ def _too_old_for_python(ties: Ties) -> Iterator[str]:
         major = next_break(then) if then and then.major and is_compiled else None
         if major and not any(one.is_usable and one.version.major < major for one in releases):
             yield (
-                f"{name} {then} goes with {tie.era.cause}, but has no wheel for Python {survey.pip.python.series}; "
-                f"if {name} {survey.version(name)} doesn't work with it, take a Python of that time"
+                f"{name} {then} would match {tie.era.cause}, but has no wheel for Python {survey.pip.python.series}; "
+                f"if {name} {survey.version(name)} causes errors, use an older Python"
             )

@@ -145,7 +145,7 @@ class PipHolds:
 def _limits_of(survey: SolutionSurvey, name: str, tie: Tie, before_holds: Version) -> Iterator[Limit]:
     usable = [release.version for release in survey.releases(name) if release.is_usable]
     if (major := next_break(tie.release.version)) and max(usable).major >= major and not tie.is_loose:
-        yield Limit(name, f"<{major}", LimitPriority.HOLD, "major", f"it goes with {tie.era.cause}")
+        yield Limit(name, f"<{major}", LimitPriority.HOLD, "major", tie.era.risk)
     # If two preferences conflict, as torchvision's and torchaudio's can over torch, uv may backtrack far on both. A
     # lower bound prevents that.
     if not any(name in chosen.needs for chosen in survey.solution.values()) and tie.release.version <= before_holds:

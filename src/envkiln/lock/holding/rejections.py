@@ -31,7 +31,7 @@ def prerelease_limits(survey: SolutionSurvey) -> Iterator[Limit]:
         finals = [version for version in wheels if not version.is_prerelease and asked.contains(version)]
         if finals and not (survey.policy.cell.spec.pip.allows_prereleases or survey.asked_of(name, ()).prereleases):
             early = "".join(f",!={one.version}" for one in listed if one.version.is_prerelease)
-            why = f"{chosen.candidate.version} would fit too, and is a pre-release"
+            why = f"{chosen.candidate.version} was skipped because it is a pre-release"
             newest, oldest = f">={max(finals).public}{early}", f">={min(finals).public}{early}"
             yield Limit(name, newest, LimitPriority.HOLD, "pre-release", why, fallback=oldest)
 
@@ -44,7 +44,7 @@ class Rejection(NamedTuple):
     bounds: SpecifierSet
 
     def __str__(self) -> str:
-        return f"needs {self.other}{self.bounds} to use it, and the cell has {self.version}"
+        return f"works only with {self.other}{self.bounds}, and the cell has {self.version}"
 
 
 def rejections_in(survey: SolutionSurvey) -> Iterator[Rejection]:
@@ -70,7 +70,9 @@ def rejection_limits(survey: SolutionSurvey) -> Iterator[Limit]:
         if were_locked_together or not _may_move(survey, name):
             continue
         if older := _newest_that_accepts(survey, survey.solution[name].candidate, other, version):
-            yield Limit(name, f"<={older.public}", LimitPriority.HOLD, f"extra for {other}", f"that {rejection}")
+            yield Limit(
+                name, f"<={older.public}", LimitPriority.HOLD, f"extra for {other}", f"that version {rejection}"
+            )
 
 
 def _may_move(survey: SolutionSurvey, name: str) -> bool:

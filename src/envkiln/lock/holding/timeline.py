@@ -34,9 +34,16 @@ class Era(NamedTuple):
     """Whether the date comes from `as_of`. If so, patch versions from after that date are not used."""
     overrides_pins: bool = False
 
+    @property
+    def risk(self) -> str:
+        """The reason to hold a package back to this date, for messages."""
+        if self.is_stated:
+            return f"{self.cause} prefers versions from that date"
+        return f"newer versions may not work with {self.cause}"
+
 
 def era_of(name: str, version: object, day: date, *, overrides_pins: bool = False) -> Era:
-    return Era(day, f"{name} {version}, which is from {day}", overrides_pins=overrides_pins)
+    return Era(day, f"{name} {version} from {day}", overrides_pins=overrides_pins)
 
 
 def current_on(day: date, releases: Sequence[DatedRelease]) -> Version | None:

@@ -78,10 +78,10 @@ class Loosening:
 
 def _change(line: CondaLine, step: Substitute, version: object) -> Iterator[str]:
     if step.pip:
-        yield f"{line} comes from PyPI, as {version}, since no build of it on the channels fits the cell"
+        yield f"{line} comes from PyPI, as {version}, since the conda channels have no compatible build"
     elif not step.conda:
-        yield f"{line} is left to the solver, since no build of it fits, and an export also lists what only came along"
+        yield f"{line} is left out unless another package needs it, since the conda channels have no compatible build"
     elif step.changes_version:
-        yield f"{line} is taken as {version}, since no build of it on the channels fits the cell"
+        yield f"{line} is changed to {version}, since the conda channels have no compatible build"
     elif step.conda != line:
-        yield f"{line} is taken in another build, since {line.build or 'that one'} is gone or doesn't fit"
+        yield f"{line} gets another build, since {line.build or 'that one'} is unavailable or incompatible"

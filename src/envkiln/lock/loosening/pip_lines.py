@@ -36,8 +36,8 @@ class PipLoosening:
             for line, version in zip(loose, pool.map(self._nearest, loose), strict=True):
                 if version:
                     self.replaced[line.text] = self._pins[line.name] = line.at(f"=={version}")
-                    why = f"since the index has no file of it for Python {pip.python.series}"
-                    self.notes.append(Note(line.text.origin, f"{line} is taken as {version}, {why}"))
+                    why = f"since the index has no wheel or sdist of it for Python {pip.python.series}"
+                    self.notes.append(Note(line.text.origin, f"{line} is changed to {version}, {why}"))
 
     def override_to_keep_pin(self, conflict: PipExplanation, limits: Iterable[UnstatedLimit]) -> bool:
         """Add an override for one pin that conflicts with another package's requirement or with a limit of envkiln.
@@ -59,7 +59,7 @@ class PipLoosening:
             if not any(allowed.contains(line.pinned, prereleases=True) for allowed in ranges):
                 self.overrides[name] = line.at(f"=={line.pinned}")
                 asked = " or ".join(name + ",".join(sorted(map(str, allowed), reverse=True)) for allowed in ranges)
-                self.notes.append(Note(line.text.origin, f"{line} is kept, though {objector} asks for {asked}"))
+                self.notes.append(Note(line.text.origin, f"{line} is kept, although {objector} requires {asked}"))
                 return True
         return False
 

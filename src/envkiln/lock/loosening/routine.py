@@ -1,7 +1,7 @@
 """Separates the notes of a lock or an import that deserve attention from the routine ones.
 
 An exported environment gets a note for nearly every line, which would bury the few that matter. Locks store their notes
-as plain text, so a routine note is recognised by its words.
+as plain text, so a routine note is recognised by its words. The patterns also match the wording in older locks.
 """
 
 import re
@@ -17,13 +17,14 @@ _ROUTINE = re.compile(
             # The package only served the machine that the file was exported from.
             " is a base package of the system that exported the file",
             # The version stays, and only the build changes.
-            " is taken in another build, since ",
+            " (gets|is taken in) another build, since ",
             ", in the build that the cell's `cuda` chooses",
-            "^from conda, like the framework that they are compiled against: ",
+            "^(these come from conda, to match|from conda, like) the framework that they are compiled against: ",
             # The cell's `cuda` decides which of NVIDIA's packages are installed.
             " is left out, since the cell has no CUDA",
+            " is left out, since (the cell's `cuda: |the framework brings )",
             " is left to (the cell's `cuda: |the framework, )",
-            r" is taken as \S+, for the cell's CUDA$",
+            r" is (installed|taken) as \S+, for the cell's CUDA$",
             # The original tool would have done the same.
             ", as it does when conda installs the file",
             # envkiln supplied what a package needs in order to run.

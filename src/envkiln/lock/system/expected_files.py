@@ -33,9 +33,9 @@ def base_additions(base: BaseImage | None, lock: Lock, old: Lock, once: Once) ->
         chosen = once.get(("base additions", base.digest), lambda: _installable(missing, base)) | chosen
     names, notes = tuple(sorted(set(chosen.values()))), []
     if chosen:
-        notes.append(f"its base lacks {', '.join(chosen)}, so it gets {', '.join(names)} from the base's apt")
+        notes.append(f"the base image lacks {', '.join(chosen)}, so its apt installs {', '.join(names)}")
     if left := [what for what in missing if what not in chosen]:
-        notes.append(f"its base lacks {', '.join(left)}, and has no apt that can add them; add them to the base")
+        notes.append(f"the base image lacks {', '.join(left)}, and has no apt that can add them; add them to it")
     return BaseAdditions(names, tuple(notes))
 
 

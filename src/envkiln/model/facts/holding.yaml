@@ -19,4 +19,4 @@ broken:
 # Old code imports these packages without declaring them. If a cell has a package version older than `before`, each
 # stays below the major version `below`.
 undeclared:
-  setuptools: {below: 82, before: 2026-02-08, why: "may import `pkg_resources`, which setuptools 82 dropped"}
+  setuptools: {below: 82, before: 2026-02-08, why: "may import `pkg_resources`, which setuptools 82 removed"}

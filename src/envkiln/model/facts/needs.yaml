@@ -4,83 +4,83 @@
 torch-numpy-1:
   when: [pytorch<2.3, torch<2.3]
   limits: [numpy<2]
-  why: built for NumPy 1, so `Tensor.numpy()` fails beside NumPy 2
+  why: it was built for NumPy 1, so `Tensor.numpy()` fails with NumPy 2
 tensorflow-numpy-1:
   when: [tensorflow<2.18, tensorflow-cpu<2.18]
   limits: [numpy<2]
-  why: built for NumPy 1, so the import fails beside NumPy 2
+  why: it was built for NumPy 1, so importing it fails with NumPy 2
 jax-numpy-1:
   when: [jaxlib<0.4.26]
   limits: [numpy<2]
-  why: built for NumPy 1
+  why: it was built for NumPy 1
 old-tensorflow:
   when: [tensorflow<2.7]
   limits: [numpy<1.24, protobuf<3.21]
-  why: uses `np.object`, and generated code that protobuf 4 refuses
+  why: it uses the removed `np.object`, and protobuf 4 rejects its generated code
 tensorflow-numpy-2:
   when: ["tensorflow>=2.18,<2.23", "tensorflow-cpu>=2.18,<2.23"]
   limits: [numpy<2.6]
-  why: can't be imported beside NumPy 2.6
+  why: importing it fails with NumPy 2.6
   optional: true
 removed-from-numpy:
   when: [gym<0.27, imgaug<0.4.1, fasttext<0.9.4]
   limits: [numpy<2]
-  why: uses what NumPy 2 dropped, and has had no release since
+  why: it uses features that NumPy 2 removed, and has no newer version
   optional: true
 faster-whisper-av:
   when: [faster-whisper<1.2.2]
   limits: [av<17]
-  why: opens audio with `metadata_errors`, which PyAV 19 lacks
+  why: it opens audio with `metadata_errors`, which PyAV 19 lacks
   optional: true
 skl2onnx-sklearn:
   when: [skl2onnx<1.20.1]
   limits: [scikit-learn<1.9]
-  why: imports a class that later releases of scikit-learn lack
+  why: it imports a class that later versions of scikit-learn lack
   optional: true
 torch-transformers:
   when: [pytorch<2.5, torch<2.5]
   limits: [transformers!=5.14.*]
-  why: has no public `DTensor`, which transformers 5.14 imports although it accepts this torch
+  why: it has no public `DTensor`, which transformers 5.14 imports without requiring a newer torch
   optional: true
 torch-mkl:
   when: [pytorch<2.1]
   limits: [mkl<2024.1]
-  why: links to iJIT_NotifyEvent, which MKL 2024.1 dropped
+  why: it links to iJIT_NotifyEvent, which MKL 2024.1 removed
 torch-setuptools:
   when: [pytorch<2.1, torch<2.1]
   limits: [setuptools<70]
-  why: "`torch.utils.cpp_extension` imports `pkg_resources.packaging`, which setuptools 70 dropped"
+  why: "`torch.utils.cpp_extension` imports `pkg_resources.packaging`, which setuptools 70 removed"
   optional: true
 pkg-resources:
   when: [tensorboard<2.21, ctranslate2<4.6, librosa<0.10]
   limits: [setuptools<82]
-  why: imports `pkg_resources`, which setuptools 82 dropped
+  why: it imports `pkg_resources`, which setuptools 82 removed
 tensorboard-protobuf:
   when: [tensorboard<2.10]
   limits: [protobuf<3.21]
-  why: has generated code that protobuf 4 refuses
+  why: protobuf 4 rejects its generated code
 tensorboard-numpy-1:
   when: [tensorboard<2.17]
   limits: [numpy<2]
-  why: uses names that NumPy 2 dropped
+  why: it uses names that NumPy 2 removed
   optional: true
 diffusers-hub:
   when: [diffusers<0.29, sentence-transformers<2.3]
   limits: [huggingface_hub<0.26]
-  why: imports `cached_download`, which later releases drop
+  why: it imports `cached_download`, which huggingface_hub 0.26 removed
 streamlit-altair:
   when: [streamlit<1.22]
   limits: [altair<5]
-  why: imports `altair.vegalite.v4`
+  why: it imports `altair.vegalite.v4`, which altair 5 removed
 basicsr-torchvision:
   when: [basicsr<1.4.3]
   limits: [torchvision<0.17]
-  why: imports `torchvision.transforms.functional_tensor`
+  why: it imports `torchvision.transforms.functional_tensor`, which torchvision 0.17 removed
   optional: true
 typing-extensions-3:
   when: [typing_extensions<4]
   limits: [referencing<0.36, beautifulsoup4<4.13, multidict<6.1]
-  why: later releases need typing_extensions 4, which their conda packages don't say
+  why: versions above this limit need typing_extensions 4, but their conda packages don't declare that
 
 opencv:
   when: [opencv-python, opencv-contrib-python]
