@@ -94,7 +94,9 @@ def test_its_pins_hold_though_that_takes_an_older_addition(admin, registry, kind
     team = extending(kind, admin, registry, "pip: [added]")
     said = team.envkiln("lock", TEAM).stdout
     assert versions(team) == {"tool": "1.0", "native": "1.0", "lib": "1.0", "inner": "1.0", "added": "1.0"}
-    assert re.findall("held back: (.*)", said) == ["added is 1.0, not 2.0: that needs inner>=2, and the cell has 1.0"]
+    assert re.findall("held back: (.*)", said) == [
+        "added is 1.0, not 2.0: that version needs inner>=2, and the cell has 1.0"
+    ]
     team.envkiln("build", TEAM, "--frozen")
     assert {f"{SITE}/added.py", f"{SITE}/lib.py", "opt/conda/share/tool/version"} <= tree_of(team).keys()
     team.envkiln("lock", TEAM, "--update")
@@ -230,7 +232,7 @@ def test_conda_brings_no_namesake_over_a_private_wheel(admin, repository, regist
     repository.conda("lenient", depends=["own"])
     repository.conda("strict", depends=["own>=9"])
     team = extending("image", admin, registry, "conda: [lenient], pip: ['own[more]']")
-    assert "own[more] adds nothing" in team.envkiln("build").stderr
+    assert "the extra in own[more] is ignored" in team.envkiln("build").stderr
     assert [path for path in tree_of(team) if path.endswith("METADATA") and "own-" in path] == [
         f"{SITE}/own-1.0.dist-info/METADATA"
     ]

@@ -36,7 +36,7 @@ def assert_ordinary(workspace, cell):
 
 
 def test_a_base_without_apt_locks_with_a_note(made_up):
-    (note,) = (note for note in made_up.json("lock")[0]["notes"] if "its base lacks" in note)
+    (note,) = (note for note in made_up.json("lock")[0]["notes"] if "the base image lacks" in note)
     assert "time zones" in note and "tini" in note and "no apt" in note
 
 
@@ -58,7 +58,7 @@ def test_a_cell_that_extends_another_has_one_init_and_names_after_its_own_servic
 def test_a_base_gets_what_it_lacks_from_its_own_apt(edition_2, workspace):
     keys = f"python: 3.12, base_python: true, bytecode: false, base: 'oci:{edition_2.layout}'"
     workspace.write("matrix.yaml", f"environments:\n  top: {{{keys}}}\n")
-    assert "media-types, procps, tini, tzdata from the base's apt" in workspace.envkiln("lock").stdout
+    assert "so its apt installs media-types, procps, tini, tzdata" in workspace.envkiln("lock").stdout
     assert_ordinary(workspace, "top")
 
 

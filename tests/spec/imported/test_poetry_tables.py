@@ -81,7 +81,10 @@ def test_a_constraint_becomes_specifiers(project, constraint, specifiers):
 
 def test_of_ranges_with_a_gap_the_newest_is_taken(project):
     declared = declared_in(project('[tool.poetry.dependencies]\npython = "~2.7 || ^3.6"'))
-    assert (declared.python, notes_of(declared)) == (">=3.6,<4", ["of python's ranges, only >=3.6,<4 is taken"])
+    assert (declared.python, notes_of(declared)) == (
+        ">=3.6,<4",
+        ["python allows several ranges; only >=3.6,<4 is used"],
+    )
 
 
 @pytest.mark.parametrize(

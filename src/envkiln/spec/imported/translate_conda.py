@@ -39,13 +39,15 @@ class CondaTranslator:
         of_axes = ("python", *self._rules.imports.selectors, *self._rules.imports.cuda_namers)
         for line in map(read_conda_line, self.file.declared.conda_constraints):
             if is_among(line.name, of_axes):
-                self.into.note(line.origin, f"the constraint {line} is left to the cell's axes")
+                self.into.note(line.origin, f"the constraint {line} is ignored, since the cell's axes decide that")
             else:
                 self.into.conda_constraints.append(line._replace(channel="").text)
 
     def _add_channel(self, channel: Text) -> None:
         if why := self._why_replaced(channel):
-            self.into.note(channel.origin, f"conda-forge and PyPI take the place of the channel {channel}, which {why}")
+            # The edition files are frozen, so their wording is corrected here.
+            why = why.replace("has stopped", "is discontinued")
+            self.into.note(channel.origin, f"conda-forge and PyPI replace the channel {channel}, which {why}")
             channel = Text(DEFAULT_CHANNEL, channel.origin)
         if channel not in self.into.channels:
             self.into.channels.append(channel)
@@ -65,10 +67,12 @@ class CondaTranslator:
         if is_replaced and line.keys:
             line = line._replace(keys=())
         if not self.file.asked.keep_channels and (name := self._rules.imports.conda_names.get(line.name)):
-            self.into.note(line.origin, f"{line.name} is taken as {name}, in the build that the cell's `cuda` chooses")
+            self.into.note(
+                line.origin, f"{line.name} is replaced by {name}, in the build that the cell's `cuda` chooses"
+            )
             line = line.in_any_build()._replace(name=name)
         if line.version and (cause := self._why_any_version(line)):
-            self.into.note(line.origin, f"{line} may be any version, since {cause}")
+            self.into.note(line.origin, f"{line} is unpinned, since {cause}")
             return line.at("")
         return line
 
@@ -78,7 +82,7 @@ class CondaTranslator:
         project = self.file.project_of(line)
         if line.name == "python":
             typed = Text(f"=={line.pinned}.*" if line.pinned else line.version, line.origin)
-            return None if admits_python(typed, python) else f"gives way to the cell's Python {python}"
+            return None if admits_python(typed, python) else f"is replaced by the cell's Python {python}"
         if project in self._of_pip and project != "pip" and not self.file.is_export:
             if why := self._why_pip_wins(line, project):
                 return why
@@ -88,16 +92,14 @@ class CondaTranslator:
         if is_exact and "cuda" not in self.into.overruled:
             return None
         if is_among(line.name, facts.selectors):
-            return f"is left to the cell's `cuda: {cuda or 'none'}`, which chooses the builds"
+            return f"is left out, since the cell's `cuda: {cuda or 'none'}` chooses the builds"
         is_part = is_among(line.name, facts.toolkit_parts)
         if not cuda and (is_part or self._rules.is_cuda_package(line.name)):
             return "is left out, since the cell has no CUDA"
         if cuda and major(cuda) < 12 and is_part:
-            return (
-                "is left to cudatoolkit, which has CUDA 11's libraries on conda-forge; source builds get their own nvcc"
-            )
+            return "is left out, since conda-forge has CUDA 11's libraries in cudatoolkit; sources get their own nvcc"
         if cuda and major(cuda) >= 12 and line.name == "cudatoolkit":
-            return f"is left to the cell's `cuda: {cuda}`, since cudatoolkit ends at 11.8"
+            return f"is left out, since the cell's `cuda: {cuda}` chooses the libraries; cudatoolkit ends at 11.8"
         return None
 
     def _why_pip_wins(self, line: CondaLine, project: str) -> str | None:
@@ -109,7 +111,7 @@ class CondaTranslator:
         """
         lines, ours = self._of_pip[project], line.specifiers
         theirs = SpecifierSet(",".join(str(one.requirement.specifier) for one in lines if one.requirement))
-        replaced = f"gives way to pip's {lines[-1]}, as it does when conda installs the file"
+        replaced = f"is replaced by pip's {lines[-1]}, as it does when conda installs the file"
         if not self._rules.imports.keeps_conda_ranges:
             return replaced
         if self.file.declared.is_conda_binding or ours is None or _is_within(ours, theirs):

@@ -73,7 +73,7 @@ class PipTranslator:
         if not (dropped := {extra for extra in line.requirement.extras if "cuda" in extra.lower()}):
             return line
         self.into.note(
-            line.text.origin, f"{line} is taken without [{','.join(sorted(dropped))}], as the cell has no CUDA"
+            line.text.origin, f"{line} is installed without [{','.join(sorted(dropped))}], as the cell has no CUDA"
         )
         requirement = Requirement(str(line.requirement))
         requirement.extras = requirement.extras - dropped
@@ -83,7 +83,7 @@ class PipTranslator:
         at, cuda, framework = line.text.origin, self.into.cuda, self.file.rules.framework_of(line.name)
         is_incidental = self.file.is_freeze and not self.file.declared.is_lock
         if is_incidental and is_among(line.name, self.file.rules.imports.base_projects):
-            self.into.note(at, f"{line} is left out, since it belongs to the system that the list was made on")
+            self.into.note(at, f"{line} is left out, since it is a system package of the machine that made the file")
             return None
         if not cuda and self.file.is_freeze and self._has_a_framework and is_among(line.name, self._rules.cuda_wheels):
             self.into.note(at, f"{line} is left out, since the cell has no CUDA")
@@ -91,21 +91,21 @@ class PipTranslator:
         is_tied = is_among(line.name, self.file.rules.imports.tied_to_torch)
         number = is_tied and self.into.overruled.keys() & {"cuda", "pytorch"} and named_cuda_major(line.name)
         if number and (self.file.is_freeze or not cuda or major(cuda) != number):
-            self.into.note(at, f"{line} is left to the framework, which brings the libraries for the cell's CUDA")
+            self.into.note(at, f"{line} is left out, since the framework brings the libraries for the cell's CUDA")
             return None
         if line.pinned and (axis := framework or ("pytorch" if is_tied else None)) in self.into.overruled:
-            self.into.note(at, f"{line} may be any version, since the cell has `{axis}: {self.into.axes[str(axis)]}`")
+            self.into.note(at, f"{line} is unpinned, since the cell has `{axis}: {self.into.axes[str(axis)]}`")
             return line.at("")
         if line.pinned and line.pinned.local and (why := self._why_any_build(line, has_own_index)):
-            self.into.note(at, f"{line} is taken as {line.pinned.public}, in a build that fits the cell, since {why}")
+            self.into.note(at, f"{line} is changed to {line.pinned.public}, in any compatible build, since {why}")
             return line.at(f"=={line.pinned.public}")
         return line
 
     def _why_any_build(self, line: PipLine, has_own_index: bool) -> str | None:
         if "cuda" in self.into.overruled:
-            return f"that has `cuda: {self.into.axes['cuda']}`"
+            return f"the cell has `cuda: {self.into.axes['cuda']}`"
         is_exact = self.file.declared.is_lock or (self._rules.checks_every_hash and hashes_in(line.text))
-        return None if has_own_index or is_exact else "the file names no index that has this one"
+        return None if has_own_index or is_exact else "the file names no index that has this build"
 
     def _by_path(self, line: PipLine) -> PipLine | None:
         if not (found := _LOCAL.fullmatch(line.text)):
@@ -122,8 +122,8 @@ class PipTranslator:
             digest = re.search(r"[#&]sha256=([0-9a-f]{64})", line.text) if is_same_file else None
             hashes = as_options([digest[1]] if digest else hashes_in(line.text) if is_same_file else ())
             named = read_pip_line(Text(f"{name}=={wheel[1]}{hashes}" if wheel else name, at))
-            how = f"is taken as {named}" if wheel else "may be any version"
-            self.into.note(at, f"{named.name} {how}, since its path is on the machine that built it")
+            how = f"is changed to {named}" if wheel else "is unpinned"
+            self.into.note(at, f"{named.name} {how}, since its path exists only on the machine that built it")
             return self._named(named, has_own_index=False)
         if self._applies(line):
             self.into.missing.append(typed)

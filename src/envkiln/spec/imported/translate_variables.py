@@ -19,11 +19,16 @@ def translate_variables(into: Translation) -> None:
         if into.file.rules.is_secret(name, value):
             into.note(at, f"{name} is left out, since everyone who pulls the image could read it; set it at run time")
         elif into.file.rules.refuses_references and (unknown := references(":".join(others))):
-            into.note(at, f"{name} is left out, since no shell fills in {unknown[0]}; set it under `env` in the matrix")
+            into.note(
+                at,
+                f"{name} is left out, since there is no shell to expand {unknown[0]}; set it under `env` in the matrix",
+            )
         elif name == "PATH" or (len(others) < len(folders) and "$" in value):
             into.prepend[name] = others
-            into.note(at, f"{name} gets these folders before the image's own")
+            into.note(at, f"these folders are prepended to the image's {name}")
         else:
             into.env[name] = Text(value, at)
             if "$" in typed:
-                into.note(at, f"{name} has $CONDA_PREFIX filled in, and no other variable, as no shell reads it")
+                into.note(
+                    at, f"$CONDA_PREFIX is expanded in {name}, but other variables are not, since no shell reads it"
+                )

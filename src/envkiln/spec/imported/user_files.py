@@ -63,6 +63,8 @@ def _note_overruled_axes(translation: Translation) -> None:
     file, axes = translation.file, translation.axes
     for axis, guess in translation.overruled.items():
         if axis != "python":
-            translation.note(guess.value.origin, f"the cell has `{axis}: {axes[axis]}`, where this says {guess.value}")
+            translation.note(
+                guess.value.origin, f"the cell has `{axis}: {axes[axis]}`, but this line says {guess.value}"
+            )
     if (limit := file.declared.python) and not admits_python(limit, axes["python"]):
-        translation.note(limit.origin, f"the cell has `python: {axes['python']}`, where this says {limit}")
+        translation.note(limit.origin, f"the cell has `python: {axes['python']}`, but this line says {limit}")

@@ -27,11 +27,11 @@ _NEXT_OPTION = re.compile(r"(?<!\s)\s+(?=--[a-z]|-[a-z]\s)")
 _QUOTED_START = re.compile(r"""(["'])(.*?)\1""")
 _SUPPORTED = "-r, -c, -e, -f, --pre, --index-url, --extra-index-url, --no-index, --no-binary and --only-binary"
 _WITHOUT_EFFECT = {
-    "--trusted-host": "plain HTTP needs no trust here, and a certificate is always checked",
-    "--require-hashes": "every file is locked by its hash, also one whose line states none",
-    "--no-cache-dir": "no cache enters an image",
-    "--no-build-isolation": "a build that imports torch is given the cell's anyway",
-    "--prefer-binary": "the newest version that fits is taken; `--only-binary` rules out sdists",
+    "--trusted-host": "envkiln accepts plain HTTP without it, and always checks HTTPS certificates",
+    "--require-hashes": "every file is locked by its hash anyway",
+    "--no-cache-dir": "an image never contains pip's cache",
+    "--no-build-isolation": "a build that imports torch gets the cell's torch anyway",
+    "--prefer-binary": "the newest compatible version is used; `--only-binary` excludes sdists",
 }
 _FLAGS = {"--pre", "--no-index", *_WITHOUT_EFFECT} - {"--trusted-host"}
 

@@ -99,6 +99,6 @@ def _platform(file: UserFile, lock: PixiLockFile, environment: Text, notes: list
     taken = next((name for name in fitting if name == subdir), fitting[0])
     if others := [name for name in fitting if name != taken]:
         notes.append(
-            Note(taken.origin, f"the platform {taken} is taken; for {' or '.join(others)}, name it in `groups`")
+            Note(taken.origin, f"the platform {taken} is used; for {' or '.join(others)}, name it in `groups`")
         )
     return taken

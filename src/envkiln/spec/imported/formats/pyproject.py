@@ -78,7 +78,7 @@ def _check_has_dependencies(tables: ProjectTables, declared: Declared) -> None:
     if not (tables.lists or document["project"] or tool["poetry"] or tool["pixi"] or tool["uv"]["workspace"]):
         raise NoPackageList("the file lists no dependencies", hint=hint, origin=document.origin)
     if is_dynamic(document, "optional-dependencies") and not tables.names("extra"):
-        text = "only the project's build code knows its extras, so none can be chosen"
+        text = "the project's extras are computed when it is built, so none can be chosen"
         declared.notes.append(Note(document["project"]["dynamic"].origin, text))
 
 

@@ -42,7 +42,7 @@ def as_specifiers(constraint: Text, name: str, notes: list[Note]) -> Text:
     newest, *older = sorted(alternatives(constraint, of_python=name == "python"), key=_bounds, reverse=True)
     for specifiers in older:
         if _bounds(specifiers)[1] < _bounds(newest)[0]:
-            notes.append(Note(constraint.origin, f"of {name}'s ranges, only {','.join(newest)} is taken"))
+            notes.append(Note(constraint.origin, f"{name} allows several ranges; only {','.join(newest)} is used"))
             break
         newest = _joined(specifiers, newest)
     return Text(",".join(dict.fromkeys(newest)), constraint.origin)

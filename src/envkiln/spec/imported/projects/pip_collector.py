@@ -54,7 +54,7 @@ class PipCollector:
         A spec allows no URL there, so a dependency with a URL is also added as a normal requirement.
         """
         if dependency.address and pythons:
-            text = f"{dependency.name} has an address, so it is installed even if nothing needs it"
+            text = f"{dependency.name} has a URL or path, so it is installed even if nothing needs it"
             self.declared.notes.append(Note(dependency.origin, text))
             self.add(dependency, pythons)
             dependency = replace(dependency, address="", versions="")
@@ -95,7 +95,7 @@ class PipCollector:
                 elif not is_public_index(_checked(url)):
                     self.find_links(Text(f"{url.rstrip('/')}/{name}/", url.origin))
             if not self.declared.is_lock and (len(pinned) > 1 or self._wanted[name] not in pinned.values()):
-                text = f"{name} has more than one index, and its newest fitting version is taken from any of them"
+                text = f"{name} has more than one index, so the newest compatible version on any of them is used"
                 self.declared.notes.append(Note(next(iter(pinned)).origin, text))
         return projects
 

@@ -20,7 +20,10 @@ def take_cutoff(value: TomlValue, declared: Declared, rules: ImportRules) -> Non
             declared.exclude_newer = _period(value, day)
         else:
             declared.notes.append(
-                Note(value.origin, f"{value} is not used, since it is a period; `envkiln lock --upgrade` applies it")
+                Note(
+                    value.origin,
+                    f"{value} is ignored, since it is a period, not a date; `envkiln lock --upgrade` applies it",
+                )
             )
         return
     try:
@@ -40,11 +43,13 @@ def _period(value: TomlValue, duration: Text) -> Text:
 
 def note_index_strategy(value: TomlValue, declared: Declared) -> None:
     if value.text("first-index") != "first-index":
-        declared.notes.append(Note(value.origin, f"{value} is not used: the first index that has a project decides"))
+        declared.notes.append(
+            Note(value.origin, f"{value} is ignored: a package comes from the first index that has it")
+        )
 
 
 def take_prereleases(value: TomlValue, lines: PipCollector) -> None:
     if (mode := value.text("")) == "allow":
         lines.option("--pre", Text("", mode.origin))
     elif mode in ("disallow", "explicit"):
-        lines.declared.notes.append(Note(mode.origin, "a prerelease is still taken where nothing else fits"))
+        lines.declared.notes.append(Note(mode.origin, "a pre-release is still used if no final version fits"))

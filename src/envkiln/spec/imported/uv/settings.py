@@ -91,5 +91,7 @@ def _take_options(settings: TomlValue, lines: PipCollector) -> None:
 
 def _for_all_packages(listed: TomlValue, lines: PipCollector) -> list[Text]:
     for scoped in (item.handled() for item in listed.elements() if item.is_table):
-        lines.declared.notes.append(Note(scoped.origin, f"an entry of {listed} is for one package only, and not used"))
+        lines.declared.notes.append(
+            Note(scoped.origin, f"an entry of {listed} is ignored, as it applies to one package only")
+        )
     return [item.text() for item in listed.elements() if not item.is_table]
