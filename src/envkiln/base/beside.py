@@ -27,9 +27,9 @@ def require_readable_names(matrix: Path) -> None:
 
 
 def _require_folder(folder: Path, meant: str) -> None:
-    """Raise if the folder or one of its YAML files would be ignored.
+    """Raise if a settings folder, or a YAML file in it, would be ignored for a misspelt name or a broken link.
 
-    A file may end in .yaml or .yml, but not have both.
+    `meant` is the folder's correct name. A file may end in .yaml or .yml, but two files may not differ only in that.
     """
     files = [path for path in _listed(folder) if _normalized(path.name).endswith(".yaml") and path.name[0] != "."]
     if files or not folder.exists():

@@ -55,7 +55,7 @@ class FileMemory:
         return self._load()
 
     def _load(self) -> Answers:
-        """Return the saved values. A subclass overrides this and `_store` to keep them on disk."""
+        """Return the values that an earlier run cached. A subclass overrides this and `_store` to use the disk."""
         return {}
 
     def _store(self, answers: Answers) -> None:

@@ -33,7 +33,10 @@ _cache_clearers: list[Callable[[], None]] = []
 
 
 def once_per_call(function: F) -> F:
-    """Cache a function's results for one call of the API, since data from the host or the network may change."""
+    """Cache a function's results until the current call of envkiln's Python API ends.
+
+    Data from the host or the network may change between calls.
+    """
     remembering = cache(function)
     _cache_clearers.append(remembering.cache_clear)
     return cast(F, remembering)

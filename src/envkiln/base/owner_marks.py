@@ -30,7 +30,10 @@ def marked_owner(path: str | os.PathLike[str]) -> Owner | None:
 
 
 def has_lost_its_mark(path: str | os.PathLike[str]) -> bool:
-    """Return whether a file lacks its owner attribute although the file system supports it, as happens after a copy."""
+    """Return whether a file lacks the extended attribute with its intended owner, as happens after a copy.
+
+    Return False if the file system has no extended attributes at all.
+    """
     try:
         os.getxattr(path, _MARK)
     except OSError as error:

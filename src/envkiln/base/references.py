@@ -8,7 +8,7 @@ _OF_THE_LOADER = ("ORIGIN", "LIB", "PLATFORM")
 
 
 def references(value: str) -> list[str]:
-    """Return the variable references in a value, as they are written.
+    """Return the references to variables in a value, as they are written, such as `$HOME` or `${PATH}`.
 
     In a value of several words, a `$NAME` without braces counts only if `/` or `:` follows it.
     """

@@ -7,4 +7,7 @@ PACKAGE = Path(__file__).parents[1]
 FILES = PACKAGE / "files" if (PACKAGE / "files").is_dir() else PACKAGE.parents[1] / "files"
 EDITIONS = FILES / "editions"
 BUNDLED = Path(sys.prefix, "share", "envkiln")
-"""The folder of pinned files that an installation may include, in `envkiln vendor`'s layout. The CI runner has one."""
+"""An optional folder of pinned downloads that are installed with envkiln, as in its image for CI runners.
+
+It has the structure that `envkiln vendor` writes, and is searched before anything is downloaded.
+"""

@@ -66,7 +66,10 @@ class Instance(NamedTuple):
 
 class Catalog:
     def __init__(self, tables: Tables | None = None, added: Tables | None = None) -> None:
-        """Build a catalog from catalog.yaml, or from an edition's `tables`. `added` has the tables of fleet.yaml."""
+        """Load the known toolkits, GPUs and instance types from catalog.yaml, or from an edition's own `tables`.
+
+        `added` has the user's entries from fleet.yaml, which override the built-in ones.
+        """
         known = tables or _tables()
 
         def table(name: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from envkiln.cuda.catalog import Catalog, Gpu, Toolkit
 DRIVER_PREFIX = "/usr/local/nvidia"
 """The folder where GKE mounts the driver. GKE doesn't refresh the loader's cache afterwards."""
 DRIVER_PROGRAMS = ("nvidia-smi", "/usr/bin/nvidia-smi")
-"""The names of the driver's program, which the container runtime mounts from the node."""
+"""The name and the path of nvidia-smi, which the container runtime mounts from the node."""
 DRIVER_PATHS = {"LD_LIBRARY_PATH": f"{DRIVER_PREFIX}/lib64", "PATH": f"{DRIVER_PREFIX}/bin"}
 LIBCUDA = "libcuda.so.1"
 LINKED_NAMES = (LIBCUDA, "libnvidia-ml.so.1", "libcuda.so")

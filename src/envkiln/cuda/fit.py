@@ -16,7 +16,9 @@ class Library(NamedTuple):
     sm: Sequence[SmTarget]
     ptx: Sequence[SmTarget]
     is_essential: bool
-    """Whether the image needs this library on every GPU. Frameworks can work without one that serves a few operations.
+    """Whether the image can't work on a GPU for which this library has no code.
+
+    It is False for a library that serves only a few of a framework's operations.
     """
 
     @property

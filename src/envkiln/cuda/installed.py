@@ -26,7 +26,10 @@ class FrameworkBuild(NamedTuple):
 
 
 def build_described_by(path: str, text: str) -> FrameworkBuild | None:
-    """Parse PyTorch's or TensorFlow's record of its build. Return None for any other file, or for a ROCm build."""
+    """Return the CUDA version that torch/version.py or TensorFlow's build_info.py states, as a `FrameworkBuild`.
+
+    Return None for any other file, or for a ROCm build.
+    """
     if path.endswith("-packages/torch/version.py") and not _TORCH_HIP.search(text):
         return FrameworkBuild("PyTorch", path, match[1] if (match := _TORCH_CUDA.search(text)) else None)
     if path.endswith("/build_info.py") and not _TENSORFLOW_IS_ROCM.search(text):

@@ -63,7 +63,10 @@ class GpuBinary(NamedTuple):
 
     @classmethod
     def opening(cls, names: Iterable[str]) -> "GpuBinary":
-        """Return a placeholder binary that loads these libraries, for code that computes their names at run time."""
+        """Return a made-up binary that loads these libraries with `dlopen`.
+
+        It represents a package that computes the libraries' names at run time, so that no real binary contains them.
+        """
         return cls("", named=tuple(map(str, names)), has_kernels=True)
 
 

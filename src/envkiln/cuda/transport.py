@@ -17,7 +17,7 @@ the keys of `EFA_NEEDS`.
 
 class EfaNeed(NamedTuple):
     since_sm: int
-    """The lowest sm of the GPUs whose nodes need this component."""
+    """The lowest sm of the GPUs whose AWS instances need this part of the EFA software."""
     lacking: str
     instead: str = "TCP"
 

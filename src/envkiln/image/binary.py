@@ -29,9 +29,10 @@ Linkers put the loader's tables first and the section table last, and patchelf m
 """
 _USES_NUMPY = b"module compiled against ABI version 0x%x"
 _KNOWS_NUMPY_2 = b"numpy._core._multiarray_umath"
-"""A string that `import_array()` in NumPy 2's C headers leaves in a module. `_USES_NUMPY` comes from every version.
+"""A string that shows that an extension module was compiled with NumPy 2's C headers.
 
-Rust's bindings work with both NumPy 1 and 2, and don't match because their message lacks the `%x`.
+`_USES_NUMPY` appears with every version. Rust's bindings work with both NumPy 1 and 2, and don't match that string
+because their message lacks the `%x`.
 """
 _STARTS_MODULE = b"PyInit_"
 _TEXTS = (_USES_NUMPY, _KNOWS_NUMPY_2, _STARTS_MODULE)

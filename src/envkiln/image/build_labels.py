@@ -49,6 +49,9 @@ def build_labels_of(image: Image) -> dict[str, str]:
 
 
 def _replaced(image: Image) -> Mapping[str, str | None]:
-    """Return the values that an image's build labels replaced. A record that doesn't match the labels is ignored."""
+    """Return the value that each label had before `build --label` set it, or None for a label that is new.
+
+    The image's configuration stores these values. Return {} if they name a label that the image no longer has.
+    """
     note, labels = image.config.get(_REPLACED), image.settings.get("Labels") or {}
     return note if isinstance(note, dict) and all(name in labels for name in note) else {}

@@ -11,7 +11,7 @@ from envkiln.image.elf import BadElf, ElfReader
 
 _LARGEST_RECORD = 8 << 20
 _UNREADABLE = (BadElf, zlib.error, ValueError, KeyError, TypeError, RecursionError)
-"""The errors for which a record is ignored. Packages ship broken records as test data."""
+"""The errors that make us skip a file's list of embedded packages. Packages ship broken ones as test data."""
 _CARGO, _GO = ".dep-v0", ".go.buildinfo"
 
 

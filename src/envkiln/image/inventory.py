@@ -1,4 +1,4 @@
-"""Lists the packages that are installed in an image, from the records of its package managers."""
+"""Lists the packages that are installed in an image, from conda-meta, .dist-info and dpkg's database."""
 
 import posixpath
 import re
@@ -38,7 +38,10 @@ class InstalledPackage:
 
 
 def installed_packages(records: Mapping[str, Records]) -> Iterator[InstalledPackage]:
-    """Yield the packages that an image's records describe, including Python distributions vendored inside others."""
+    """Yield an image's conda, Python and Debian packages, including distributions vendored inside others.
+
+    `records` has the parsed metadata files, such as conda-meta/*.json and METADATA, by path.
+    """
     yield from _debian(records)
     for path, found in records.items():
         folder = posixpath.dirname(path)

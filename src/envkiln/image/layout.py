@@ -80,7 +80,8 @@ class Layout:
     def get(self, name: str, platform: str, may_lack: Container[str] | None = None) -> Image | None:
         """Return the image with this name and architecture, or None if it is missing, incomplete or unreadable.
 
-        If the caller passes `may_lack`, it can fetch layers, so those layers and any borrowed ones may be missing.
+        A caller that can download layers passes `may_lack`. The layers with those digests, and layers reused from a
+        registry, then needn't be on disk.
         """
         for listed in (listed for listed in self._named() if _name(listed) == name):
             with suppress(BadArchive, *MALFORMED):
@@ -103,11 +104,14 @@ class Layout:
         return replace(image, layers=tuple(layers))
 
     def _lenders_path(self, digest: str) -> Path:
-        """Return the path of the file that records which repository each of an image's borrowed layers is in."""
+        """Return the path of the file that names the repository of each layer an image reuses from a registry."""
         return self.path / LAYOUT_MARK / f"{digest.partition(':')[2]}.lenders"
 
     def inputs_of(self, image: Image) -> list[str]:
-        """Return the hashes of the inputs that are known to produce this image, or [] if another tool stored it."""
+        """Return the hashes of the build inputs known to produce this image, or [] if another tool stored it.
+
+        There can be several, since different inputs can give the same image.
+        """
         return path.read_text(errors="replace").split() if (path := self._inputs_path(image)).exists() else []
 
     def _inputs_path(self, image: Image) -> Path:
@@ -124,7 +128,7 @@ class Layout:
             raise InputError(f"{shown(self.path / 'index.json')} is damaged", hint=hint) from None
 
     def _list(self, named: list[Descriptor]) -> None:
-        """Write the index, and delete the blobs that only the old index referred to."""
+        """Write index.json with the entries `named`, and delete the blobs that only the old index referred to."""
         dropped = [listed for listed in self._named() if listed not in named]
         self._write(self.path / "index.json", index_of(sorted(named, key=_name)))
         if dropped:

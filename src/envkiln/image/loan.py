@@ -1,4 +1,4 @@
-"""Borrowed layers: a build trusts a registry's record of a layer, and downloads it only if something reads it."""
+"""Borrowed layers: published layers that a build reuses from a registry, and downloads only if it reads them."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -11,16 +11,19 @@ T = TypeVar("T")
 
 
 class LostLayer(EnvkilnError):
-    """An error for a borrowed layer that the registry couldn't deliver. A second attempt builds the layer instead."""
+    """An error for a layer that a build meant to reuse from a registry but couldn't download. A retry builds it."""
 
 
 @dataclass(frozen=True)
 class Loan:
     repository: str
     fact: Callable[[str], bytes | None] = lambda _: None
-    """A function that returns a result, such as a layer's scan, from the repository's records by its cache key."""
+    """A function that takes a cache key and returns the result, such as a layer's scan, that the repository stores.
+
+    It returns None if no result was published under that key.
+    """
     fetch: Callable[[], object] | None = None
-    """A function that downloads the layer or raises `LostLayer`. It is None for a loan that was read from a layout."""
+    """A function that downloads the layer or raises `LostLayer`. It is None if the image was read from a layout."""
 
 
 def told(loans: Iterable[Loan], name: str) -> bytes | None:
@@ -29,7 +32,10 @@ def told(loans: Iterable[Loan], name: str) -> bytes | None:
 
 
 def despite_lost_layers(work: Callable[[], T]) -> T:
-    """Run `work`, and retry each time that it raises `LostLayer` for a new layer. Finished parts stay in the cache."""
+    """Run `work`, and run it again whenever a layer that it meant to reuse from a registry can't be downloaded.
+
+    Finished layers stay in the cache. If the same layer fails twice, `LostLayer` is raised.
+    """
     lost: set[str] = set()
     while True:
         try:
@@ -41,9 +47,9 @@ def despite_lost_layers(work: Callable[[], T]) -> T:
 
 
 def on_trust(key: str, loans: Iterable[Loan]) -> str:
-    """Return the cache key for a result that depends on borrowed layers, by adding their repositories to `key`.
+    """Return the cache key for a result that depends on layers reused from registries.
 
-    A run that doesn't trust the same repositories then never finds the result.
+    The layers' repositories are added to `key`, so a run that doesn't trust the same repositories never finds it.
     """
     repositories = sorted({loan.repository for loan in loans})
     return f"{key}-{fingerprint(repositories)[:16]}" if repositories else key

@@ -24,7 +24,7 @@ class _Choice(NamedTuple):
 
 
 def is_local(target: str) -> bool:
-    """Return whether a target refers to files on this host, and not to a cell or to an image in a registry."""
+    """Return whether an image argument names files on this host, and not a cell or an image in a registry."""
     if target.startswith("docker://"):
         return False
     is_spelled_so = target.startswith((*_SCHEMES, "/", ".", "~")) or bool(_ARCHIVE.search(target))
@@ -45,7 +45,10 @@ def open_local(target: str, platform: str | None = None) -> Image:
 
 
 def _split(target: str) -> tuple[Path, str]:
-    """Split a target into a path and an image name. Both may contain colons, so take the longest path that exists."""
+    """Split `[SCHEME:]PATH[:NAME]` into the path and the image's name.
+
+    Both may contain colons, so take the longest path that exists.
+    """
     parts = (target.partition(":")[2] if target.startswith(_SCHEMES) else target).split(":")
     for count in range(len(parts), 0, -1):
         if parts[0] and (path := Path(":".join(parts[:count])).expanduser()).exists():

@@ -46,7 +46,7 @@ def index_of(manifests: Sequence[Mapping[str, Any]]) -> bytes:
 
 @dataclass(frozen=True)
 class Blob:
-    """A compressed layer. A borrowed or inherited layer may not have been downloaded to `path` yet."""
+    """A compressed layer. One from a registry or a parent image may not have been downloaded to `path` yet."""
 
     path: Path
     media_type: str
@@ -64,7 +64,7 @@ class Blob:
         return [self.loan] if self.loan else []
 
     def here(self) -> "Blob":
-        """Return this layer, after downloading it if it is borrowed from a registry."""
+        """Return this layer, after downloading it if the build reused it from a registry and it isn't on disk."""
         if self.loan and self.loan.fetch:
             self.loan.fetch()
         return self

@@ -15,7 +15,10 @@ _LARGEST_RECORDS_LAYER = 4 << 20
 
 
 def own_records(image: Image, fetched: Callable[[Blob], Blob] = Blob.here) -> dict[str, str]:
-    """Return the text of envkiln's own records in an image, by path, or {} if another tool built the image."""
+    """Return the text of the spec and the lock in an image's /usr/share/envkiln, by path.
+
+    Return {} if another tool built the image.
+    """
     if not image.layers or image.layers[-1].size > _LARGEST_RECORDS_LAYER:
         return {}
     top = fetched(image.layers[-1])

@@ -142,7 +142,7 @@ class _InLayout(RemoteImage):
     offers = has
 
     def outline(self, digest: str) -> Image:
-        """Pull the whole image, layers included, because the next build may remove them from the layout."""
+        """Return the image with its layers copied to the cache, as the next build may remove them from the layout."""
         return self.pull(digest)
 
     def _top(self) -> str:

@@ -1,4 +1,4 @@
-"""Parses the records that conda, Python installers and dpkg keep of installed packages. Paths are absolute."""
+"""Parses the metadata of installed packages: conda-meta, .dist-info and dpkg's database. Paths are absolute."""
 
 import base64
 import csv
@@ -34,7 +34,10 @@ Records = tuple[PackageRecord, ...]
 
 
 def record_parser(path: str) -> Callable[[bytes], Records] | None:
-    """Return the parser for a package record at this path, or None for other files. A parser returns () for junk."""
+    """Return the parser for a package metadata file, such as conda-meta/*.json, or None for any other path.
+
+    A parser returns () for a file that it can't understand.
+    """
     match = _ANY_RECORD.search(path)
     return list(_PARSERS.values())[(match.lastindex or 1) - 1] if match else None
 

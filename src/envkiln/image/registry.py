@@ -41,7 +41,10 @@ class NoRepository(EnvkilnError):
 
 
 class NoAnswer(Exception):
-    """An error for a failed request, after which a blob's state is unknown. It omits the URL, which may be signed."""
+    """An error for a failed HTTP request about a blob, after which it is unknown whether the registry has it.
+
+    The message omits the URL, which may be signed.
+    """
 
 
 class StoredManifest(NamedTuple):
@@ -112,7 +115,10 @@ class RegistryClient:
             return data
 
     def listed_referrers(self, repository: str, digest: str) -> list[str]:
-        """Return the digests of the attachments under an image's `referrers_tag`. crane can't use the referrers API."""
+        """Return the digests of the manifests attached to an image, such as SBOMs, from its `referrers_tag`.
+
+        The tag is used because crane can't call the referrers API.
+        """
         listing = self.manifest(f"{repository}:{referrers_tag(digest)}")
         return listing.children if listing else []
 

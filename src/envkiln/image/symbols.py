@@ -38,7 +38,7 @@ class Symbols:
 
 
 def keys_for(needed: str) -> tuple[int, int]:
-    """Return the two checksums that satisfy a needed symbol: an unversioned definition's, and the right version's."""
+    """Return the checksums of NAME and NAME@VERSION for an imported symbol. An export with either one satisfies it."""
     name, _, version = needed.encode(errors="surrogateescape").partition(b"@")
     return (plain := crc32(name)), crc32(b"@" + version, plain)
 

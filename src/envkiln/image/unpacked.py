@@ -1,4 +1,4 @@
-"""Unpacks images into root file systems on disk. Each layer is unpacked once, and a root hard-links to its files."""
+"""Unpacks images into root file systems on disk, made of hard links so that each layer is unpacked only once."""
 
 import hashlib
 import json
@@ -50,7 +50,7 @@ class Root:
 
     @cached_property
     def tree(self) -> Tree:
-        """Return the root's merged tree. It has the files' real owners, which the files on disk can't have."""
+        """Return the merged files of all the layers with their owners in the image, which files on disk can't have."""
         return stacked(layer.tree for layer in self.layers)
 
 
@@ -80,7 +80,10 @@ def unpack(cache: Cache, key: str, read: Callable[[], AbstractContextManager[Ent
 
 
 def _with_marks(cache: Cache, kind: Kind, key: str, make: Callable[[Path], None]) -> Path:
-    """Return a cache entry, making it again if it lacks owner attributes, as older or CI-restored entries do."""
+    """Return the path of a cached folder, calling `make` if it is missing or has lost its files' owners.
+
+    The owners are in extended attributes, which are absent from older entries and from a cache that CI restored.
+    """
     return cache.intact(kind, key, lambda folder: not has_lost_its_mark(folder)) or cache.ensure(kind, key, make)
 
 

@@ -18,7 +18,10 @@ from envkiln.model.paths import PythonPaths
 
 @dataclass
 class StreamedConda:
-    """A streaming installer for one conda package. `install` fills in `hashes`. Paths are relative to the prefix."""
+    """An installer that passes on a conda package's files one by one, as it reads them from the archive.
+
+    `install` fills in `hashes` with each file's SHA-256. Paths are relative to the prefix.
+    """
 
     package: CondaPackage
     prefix: str
@@ -59,9 +62,9 @@ class StreamedConda:
             put(path, script)
 
     def _ready(self, entry: Entry, listed: dict[str, Any]) -> Entry:
-        """Return `entry` with the prefix written in and its hash recorded.
+        """Return a file with conda's prefix placeholder replaced, and arrange for its SHA-256 to be in `hashes`.
 
-        Hard links to one file get the same entry.
+        `listed` is the file's item in info/paths.json. Hard links to one file get the same entry.
         """
         if entry.kind != "file":
             return entry

@@ -18,13 +18,16 @@ _NAMED_FOLDER = re.compile(rb"""["'][\w./]*\b(tests?)[/."']""")
 
 
 class SuiteFinder:
-    """A finder of unused test files. Pass every source to `see` before calling `unused`. Paths are prefix-relative."""
+    """A finder of a package's unused test files. Pass every Python file to `see` before calling `unused`.
+
+    Paths are relative to the prefix.
+    """
 
     def __init__(self) -> None:
         self._suspects: dict[str, str] = {}
         """A map from each test module and data file to the folder of its suite."""
         self._imports: dict[str, set[str]] = {}
-        """A map from each source file to the names that it imports which contain `test`."""
+        """A map from each Python file to those of its imported names that contain `test`."""
         self._folders_named: dict[str, set[str]] = {}
 
     def suspects(self, path: str) -> bool:
@@ -51,7 +54,10 @@ class SuiteFinder:
         return data | self._never_imported(modules)
 
     def _suites_named(self) -> set[str]:
-        """Return the test folders whose data other code may read: those that it names, in any of its parent folders."""
+        """Return the paths of the test folders whose data must be kept, because code outside the tests may read it.
+
+        If a file mentions `tests`, that counts for a folder of that name in each of the file's parent folders.
+        """
         named = self._folders_named.items()
         return {f"{folder}/{name}" for path, names in named for name in names for folder in parents(path)}
 

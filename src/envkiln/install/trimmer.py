@@ -53,9 +53,9 @@ class _Trimmer:
                 self._put(path, self._filtered_record(path, entry) if _is_a_record(path, entry) else entry)
 
     def _spooled(self, entry: Entry, data: bytes) -> Entry:
-        """Return `entry` with `data` stored on disk.
+        """Return `entry` with the contents `data`, stored in a temporary file.
 
-        The installer keeps every entry, which would use too much memory.
+        The installer keeps every entry, so contents in memory would add up to too much.
         """
         return entry.holding(self._spool.add([data]) if data else data)
 

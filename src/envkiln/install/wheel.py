@@ -30,7 +30,10 @@ from envkiln.model.paths import PythonPaths
 warnings.filterwarnings("ignore", "Skip installing .* __pycache__", RuntimeWarning)
 
 _TRUST_HASH_FROM_BYTES = 16 << 20
-"""The size from which RECORD reuses the wheel's stated hash, as pip does for all files. The CRC is still checked."""
+"""The file size from which the hash in the wheel's RECORD is trusted, as pip does for all files.
+
+The zip's CRC is still checked.
+"""
 _SHA256 = re.compile(r"sha256=([A-Za-z0-9_-]{43})")
 _Content = Callable[[zipfile.ZipFile, zipfile.ZipInfo], Span | Stream]
 
@@ -65,7 +68,7 @@ def _install(archive: Path, name: str, python: PythonPaths, put: Put, content: _
 
 
 class _Source(WheelFile):
-    """A wheel reader that gives the destination each member's content object instead of an open file."""
+    """A wheel reader for the `installer` library that yields a lazy handle on each file instead of an open file."""
 
     def __init__(self, container: zipfile.ZipFile, content: _Content, hashes: dict[object, str]) -> None:
         super().__init__(container)
@@ -86,7 +89,10 @@ class _Source(WheelFile):
 
 
 class _Destination(WheelDestination):
-    """An install target that writes nothing until the end, because the later of two files with one path must win."""
+    """A destination for the `installer` library that collects a wheel's files and passes them to `put` at the end.
+
+    It waits because the later of two files with one path must win.
+    """
 
     def __init__(self, python: PythonPaths, distribution: str, put: Put) -> None:
         self._put = put

@@ -1,4 +1,4 @@
-"""Adds to an image's generated state the files that give any uid a name and a home."""
+"""Makes the files that give any uid a user name and a home folder in an image."""
 
 import posixpath
 import re
@@ -29,7 +29,10 @@ def make_state_for_any_uid(recipe: StateForAnyUid, job: Job) -> LayerFiles:
 
 
 def _edited_settings(below: Tree) -> Tree:
-    """Return nsswitch.conf and bash.bashrc with our entries appended. What the base or the user wrote stays first."""
+    """Return nsswitch.conf and bash.bashrc, edited to give any uid a name and a home.
+
+    Our entries are appended, so what the base image or the user wrote stays first.
+    """
     tree = {}
     for name, edit in (("etc/nsswitch.conf", _with_our_service), ("etc/bash.bashrc", _with_home_script)):
         if (entry := below.get(path := resolved(name, below))) and entry.kind == "file":
@@ -48,7 +51,10 @@ def _with_our_service(text: str) -> str:
 
 
 def _with_home_script(text: str) -> str:
-    """Return bash.bashrc with the home script sourced. An interactive bash reads neither BASH_ENV nor the profile."""
+    """Return bash.bashrc with a line that sources the script that gives any uid a home folder.
+
+    An interactive bash reads neither BASH_ENV nor the profile.
+    """
     return text if HOME_SCRIPT in text else _with_line(text, f". {HOME_SCRIPT}")
 
 

@@ -35,7 +35,7 @@ class BorrowedLayers:
         return bool(lenders)
 
     def loans_under(self, recipe: Recipe) -> tuple[Loan, ...]:
-        """Return one `Loan` for each repository that supplied the recipe's layer or a layer that it is built on."""
+        """Return a `Loan` for each registry repository from which this layer, or one that it needs, was reused."""
         if self.lend and recipe not in self._loans:
             if isinstance(recipe, BaseLayer):
                 loans = recipe.blob.loans
@@ -48,8 +48,9 @@ class BorrowedLayers:
 
 
 def stand_in_name(recipe: StandInBuild) -> str:
-    """Return the name under which a registry stores a placeholder build, which lets module edits skip
-    the build tools.
+    """Return the name under which a registry stores a project's build with placeholder modules (`StandInBuild`).
+
+    With that result, another machine can pack edited modules without fetching the build tools.
     """
     return f"stand-ins-{recipe.key}"
 

@@ -1,4 +1,4 @@
-"""A layer in the cache: its blob, and the facts that later stages need without opening the blob."""
+"""A layer in the cache: its compressed file, and metadata that the build can read without opening that file."""
 
 import json
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from envkiln.image.oci import Blob
 
 CLAIMS = "claims.json"
 Claims = dict[str, dict[str, str]]
-"""A map from package name to path to a short signature of the file that the package installs there."""
+"""A map from package name to path to the size and CRC of the file installed there, for finding conflicts."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class CachedLayer:
 
     @property
     def claims(self) -> Claims:
-        """The signatures of the files that each package installs in this layer. Empty for a base image's layer."""
+        """The size and CRC of each file that each package installs in this layer. Empty for a base image's layer."""
         if self.blob.loan:
             return dict(json.loads(self.blob.loan.fact(claims_name(self.blob)) or "{}"))
         path = self.blob.path.with_name(CLAIMS)

@@ -1,4 +1,4 @@
-"""Records a signature for every file of every package in a layer, so conflicts are found without opening blobs."""
+"""Records the size and CRC of every package's files in a layer, to find conflicts without opening the layer."""
 
 from collections.abc import Iterator, Mapping
 from functools import reduce

@@ -33,7 +33,7 @@ class Codec:
     finds_distant_repeats: bool = False
     """Whether zstd searches the whole block for repeats, instead of only the last 2 MiB."""
     smallest_kept_stream: int = 0
-    """The file size from which gzip reuses a file's existing deflate stream instead of compressing it again."""
+    """The file size from which a gzip layer copies a wheel member's compressed bytes instead of compressing again."""
 
     @property
     def key_parts(self) -> list[object]:
@@ -90,7 +90,7 @@ class BlobWriter:
         self._room -= len(chunk)
 
     def writing(self, stream: Stream) -> Iterator[bytes]:
-        """Yield the chunks of `stream`, writing each to the blob. An existing deflate stream is reused if allowed."""
+        """Yield a file's chunks while writing them to the layer, reusing its zip-compressed bytes if allowed."""
         if not (stream.deflated and self._codec.keeps(stream)):
             for chunk in stream.chunks():
                 self.write(chunk)

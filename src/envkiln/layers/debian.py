@@ -74,9 +74,9 @@ def _unpacked(debs: Sequence[Deb], job: Job, below: Tree) -> Tree:
 
 
 def _with_owners(tree: Tree, packaged: Tree, below: Tree) -> Tree:
-    """Return `tree` with owners restored from the packages and dpkg's statoverride.
+    """Return the files that dpkg wrote, with owners restored from the packages and from dpkg's statoverride.
 
-    The sandbox made all files root's.
+    In the sandbox, every file was owned by root.
     """
     owners = {path: (entry.uid, entry.gid) for path, entry in packaged.items() if entry.uid or entry.gid}
     owners |= {"etc/shadow": (0, _SHADOW_GID), "etc/gshadow": (0, _SHADOW_GID)}

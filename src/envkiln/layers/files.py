@@ -52,9 +52,9 @@ def _added(own: Tree, tree: Tree, below: Tree) -> Tree:
 
 
 def make_records_over_steps(recipe: RecordsOverSteps, job: Job) -> LayerFiles:
-    """Make the layer of the image's records.
+    """Make the top layer, with the image's spec and lock.
 
-    Each file gets its folder's owner, as if a step's `chown` had covered it.
+    Each file gets the owner that `run` steps gave its folder, as if their `chown` had covered it.
     """
     folders = {
         path: entry

@@ -1,4 +1,4 @@
-"""The context and helpers that a maker function uses to turn one recipe into files."""
+"""The context and helpers for the functions that turn one recipe into a layer's files."""
 
 import re
 import shutil
@@ -62,7 +62,7 @@ class CommandFailed(EnvkilnError):
 
 
 class LowerLayers(Protocol):
-    """A maker's access to the layers that its recipe depends on. Each layer is built on demand."""
+    """The interface for getting the layers that a recipe depends on. Each layer is built on demand."""
 
     def layer(self, recipe: Recipe) -> CachedLayer: ...
 
@@ -87,7 +87,7 @@ class Inspection(Protocol):
 
 @dataclass(frozen=True)
 class Watchers:
-    """Callbacks that let later stages start their work while a build is still running."""
+    """Callbacks that let the audit and the upload start on a layer while the build is still running."""
 
     inspection: Callable[[Recipe], Inspection | None] = lambda _: None
     layer_made: Callable[[Blob], None] = lambda _: None
@@ -151,7 +151,7 @@ class Job:
     ) -> Tree:
         """Run `command` in the sandbox and return the files that it changed. The folders in `made` are created first.
 
-        If the sandbox doesn't emulate owners, files that already existed in `below` keep their owners.
+        If the sandbox doesn't emulate owners, files that the lower layers (`below`) already had keep their owners.
         """
         sandbox, own = replace(sandbox, changes=(written := self.folder())), (sandbox.uid, sandbox.gid)
         if made:

@@ -1,4 +1,4 @@
-"""Passes each recipe to its maker function, and packs the resulting files into a layer."""
+"""Calls the function that produces the files for each type of recipe, and packs those files into a layer."""
 
 import threading
 from collections import deque
@@ -53,7 +53,7 @@ _MAKERS: dict[type[recipes.Recipe], Callable[[Any, Job], LayerFiles]] = {
 
 
 def files_for(job: Job) -> LayerFiles:
-    """Return the files of the job's layer. They can be read only while the job's spool is open."""
+    """Produce the files of the layer for `job.recipe`. They can be read only while `job.spool` is open."""
     return _MAKERS[type(job.recipe)](job.recipe, job)
 
 

@@ -9,7 +9,7 @@ from envkiln.store.cache import Cache
 
 
 def outline_name(layer: Blob) -> str:
-    """Return the key of the layer's outline among the cache's notes."""
+    """Return the cache key for a layer's outline: the list of its folders, symlinks and whiteouts."""
     return f"outline-{fingerprint(layer.digest)}"
 
 
@@ -23,7 +23,7 @@ def outline_text(tree: Tree) -> str:
 
 
 def keep_outline(layer: Blob, tree: Tree, cache: Cache) -> None:
-    """Save the layer's outline in the cache, so that the layer never has to be unpacked just to get it."""
+    """Save a layer's folders, symlinks and whiteouts in the cache, so that listing them needs no unpacking."""
     cache.ensure("notes", outline_name(layer), lambda to: to.write_text(outline_text(tree)))
 
 

@@ -1,4 +1,7 @@
-"""Installs conda packages and wheels into a complete tree, for build tools and for layers in sorted order."""
+"""Installs conda packages and wheels by collecting all their files first, and not by streaming them.
+
+This serves build tools, and the editions whose layers list files in sorted order.
+"""
 
 from envkiln.base.archives.bzip2 import threads_for
 from envkiln.base.archives.entry import Tree

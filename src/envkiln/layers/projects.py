@@ -20,16 +20,16 @@ from envkiln.layers.source import make_source_build
 from envkiln.plan.recipes import STAND_IN, ProjectPart, StandInBuild, stand_in_for
 
 _PLACES = "places.json"
-"""The file in a placeholder build's result that maps each installed placeholder to its source file and mode."""
+"""The file, in a `StandInBuild`'s result, that maps each installed placeholder to its project file and mode."""
 _RECORD = re.compile(r".*\.dist-info/RECORD")
 _HASH_AND_SIZE = re.compile(rb"sha256=[\w-]{43},\d+")
 _VERSION = re.compile(r".*-packages/[^/-]+-([^/]+)\.dist-info/METADATA")
 
 
 def make_stand_in_build(recipe: StandInBuild, job: Job) -> LayerFiles:
-    """Build the project with placeholders for its modules.
+    """Build a local project with placeholder text in its modules, to learn where each module is installed.
 
-    Return no files if that fails or the result is unreliable.
+    Return no files if that build fails or its result is unreliable.
     """
     try:
         tree = make_source_build(recipe, job).tree
@@ -84,8 +84,9 @@ def make_project_part(recipe: ProjectPart, job: Job) -> LayerFiles:
 
 
 def _installed(recipe: ProjectPart, job: Job) -> tuple[Tree, dict[str, str]]:
-    """Return the files that the project installs, and a map from each placeholder's installed path to
-    its source path.
+    """Return the files that a local project installs, and a map from installed path to path in the project.
+
+    The map covers the modules that were built as placeholders. Their real contents are put back here.
     """
     tree = dict(job.lower.unpacked(recipe.stand_ins).tree) if recipe.stand_ins else {}
     if _PLACES not in tree:

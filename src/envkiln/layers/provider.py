@@ -1,7 +1,7 @@
-"""Provides the layer or the unpacked root for a recipe, making only what the cache lacks.
+"""Provides the layer or the unpacked root file system for a recipe, making only what the cache lacks.
 
-Each maker asks for the layers that it depends on. The cache lets one thread or process make an entry while the others
-wait. So there is no scheduler, and builds that share a cache share their work.
+The function that makes a layer asks for the layers that it depends on. The cache lets one thread or process make an
+entry while the others wait. So there is no scheduler, and builds that share a cache share their work.
 """
 
 import threading
@@ -63,7 +63,7 @@ class LayerProvider:
     jobs: int
     shared: SharedCache | None = None
     fetched: Callable[[Blob], Blob] = lambda blob: blob
-    """A function that downloads a borrowed or inherited layer, unless it is already on this host."""
+    """A function that downloads a layer from a registry or a parent image, unless it is already on this host."""
     watchers: Watchers = field(default_factory=Watchers)
     lend: LendByKey | None = None
     name: str = ""

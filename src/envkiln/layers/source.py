@@ -75,7 +75,10 @@ def make_sdists(recipe: SdistLayer, job: Job) -> LayerFiles:
 
 
 def _build(recipe: SourceBuild, root: Root, secrets: dict[str, str], job: Job) -> Path:
-    """Run the build, with fewer parallel jobs if memory runs out. Return the host folder that it saw as /tmp."""
+    """Compile a source in the sandbox, and return the host folder that the build saw as /tmp.
+
+    If memory runs out, try again with fewer parallel jobs.
+    """
     jobs = affordable_jobs(job.cores.count)
     script = recipe.script or job.edition.text(f"builders/{recipe.builder}.sh")
     hint = f"in `sources: {recipe.name}`, add build tools under `toolchain`, and the image's packages under `against`"
@@ -107,7 +110,10 @@ def _lack(error: CommandFailed, recipe: SourceBuild) -> Lack | None:
 
 
 def _with_its_version(code: Tree, recipe: SourceBuild) -> Tree:
-    """Return `code` with its version written in, if the recipe's variables give one. The key covers those variables."""
+    """Return a project's files with its version written in, if the recipe's environment variables give a version.
+
+    Those variables are part of the layer's cache key.
+    """
     rules = recipe.edition.building
     if not (rules.takes_versions_from_git and recipe.env.keys() >= set(rules.version_variables)):
         return code

@@ -1,4 +1,4 @@
-"""Makes the generated state layer, by running conda's link and activation scripts, and ldconfig."""
+"""Makes the "generated state" layer: what conda's link and activation scripts and ldconfig produce."""
 
 import json
 import re
@@ -51,9 +51,9 @@ def _identity(package: CondaPackage) -> tuple[str, str, str]:
 
 
 def _sandbox_for_scripts(recipe: GeneratedState, scripts: dict[str, dict[str, str]], job: Job) -> tuple[Sandbox, Tree]:
-    """Return a sandbox in which to run conda's scripts, and the tree of its root.
+    """Return a sandbox for running conda's link and activation scripts, and the files of its root file system.
 
-    Unpacking a whole image takes as long as building it, so self-contained scripts get only the base system.
+    Unpacking a whole image takes as long as building it, so scripts known to need only a shell get the base system.
     """
     if not scripts.keys() <= set(job.edition.makers.self_contained_scripts):
         root = job.lower.root(recipe.below)

@@ -61,7 +61,7 @@ def make_streamed(
 
 
 class _Install:
-    """The installation of one package into a streamed layer. Paths are relative to the prefix."""
+    """The installation of one package straight from its archive into a layer. Paths are relative to the prefix."""
 
     def __init__(self, package: Package, recipe: StreamedPackageLayer, job: Job, part: PackageStream) -> None:
         self.package, self.part, self._recipe, self._job = package, part, recipe, job
@@ -84,7 +84,10 @@ class _Install:
                     stream_wheel(archive, package.file, self._python, put)
 
     def put_the_rest(self, compiled: Iterator[bytes]) -> None:
-        """Write the package's bytecode and conda record. `compiled` must yield one item for each of `self.sources`."""
+        """Write the package's .pyc files and its conda-meta file to the layer.
+
+        `compiled` must yield the bytecode of each module in `self.sources`, in order.
+        """
         for source, bytecode in chain(self._shipped.items(), zip(self.sources, compiled, strict=False)):
             if bytecode and self._python:
                 self.part.put(self._folder + (path := bytecode_path(source, self._python.series)), file(bytecode))

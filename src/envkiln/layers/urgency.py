@@ -1,4 +1,4 @@
-"""Orders a build's work so that the longest chain of steps starts first, and the rest uses the idle cores."""
+"""Orders a build's layers so that the slowest sequential work starts first, and the rest uses the idle cores."""
 
 import os
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ _NICENESS = 10
 
 
 def ends_a_chain(recipe: Recipe) -> bool:
-    """Return whether making the layer takes a long series of steps on few cores. Such a layer is started first."""
+    """Return whether the layer needs slow, mostly sequential work (dpkg or compiling), and so should start first."""
     return isinstance(recipe, InstalledDebs | SourceBuild | SdistLayer)
 
 

@@ -42,6 +42,6 @@ def channels_by_name(channels: Iterable[S]) -> dict[str, S]:
 
 
 def channels_of_pins(channels: Iterable[S], lock: Lock | None) -> dict[str, S]:
-    """Return the channels by name, including the old names that the lock's pins use for channels that have moved."""
+    """Return a spec's conda channels by name, plus the old names that the lock still uses after a URL changed."""
     named = channels_by_name(channels)
     return named | {was: named[now] for was, now in (lock.moved_channels if lock else {}).items() if now in named}

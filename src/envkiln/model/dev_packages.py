@@ -61,7 +61,7 @@ def _known() -> list[DevPackages]:
 
 
 def for_builds(apt: Iterable[str]) -> list[str]:
-    """Return the lines of a cell's `apt` that a build may need: the `-dev` packages, and tools such as swig."""
+    """Return the cell's `apt` entries that compiling a pip package may need: `-dev` packages and tools like swig."""
     tools = {name for known in _known() for name in known.apt}
     return [line for line in apt if (name := line.partition("=")[0]).endswith("-dev") or name in tools]
 
@@ -93,10 +93,10 @@ def fails_on_the_old_c_api(output: str) -> bool:
 
 
 def how_to_add(lack: Lack, project: str, *, sees_the_cells: bool) -> str:
-    """Return the hint that tells the user to add the missing packages.
+    """Return the hint that tells the user to add the Debian packages that compiling `project` lacked.
 
-    The image needs the libraries that a build links to, so the packages always go under `apt`. If the build can't see
-    the cell's packages, they also go into its toolchain.
+    The image needs the libraries that a build links to, so the packages always go under `apt`. If the build can't use
+    the cell's `apt` packages (`sees_the_cells` is false), they also go into its toolchain.
     """
     packages = f"[{', '.join(lack.apt)}]"
     if sees_the_cells:

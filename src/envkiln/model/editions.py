@@ -35,7 +35,10 @@ Tier = Literal["system", "cuda", "small cuda", "native", "framework", "large", "
 @dataclass(frozen=True)
 class Tiers:
     order: tuple[Tier, ...]
-    """The tiers of layers, lowest first. `system` is Debian, and plan/grouping.py describes the others."""
+    """The kinds of layer, such as `cuda` or `framework`, lowest first.
+
+    `system` is Debian, and plan/grouping.py describes the others.
+    """
     large_bytes: int
     tiny_bytes: int
     buckets: dict[str, int]
@@ -74,7 +77,7 @@ class StartHook:
     only_with: tuple[str, ...]
     """The frameworks that need the hook. If any are listed, a cell that has none of them gets no hook."""
     caches: dict[str, str]
-    """The cache variables that the hook sets for a uid without a home folder.
+    """The variables for cache folders that the start-up module sets for a uid without a home folder.
 
     If there are any, a lock adds the cache variables of its own packages.
     """
@@ -109,9 +112,9 @@ class NeededSettings:
     """The rules for merging the environment variables that a lock's packages need with an image's other variables."""
 
     lists: dict[str, str]
-    """The list-valued variables, each with its separator.
+    """The variables that are lists, each with its separator.
 
-    A needed value is appended to these. For any other variable it is only a default.
+    A value that a package needs is appended to these. For any other variable it is only a default.
     """
     must_agree: tuple[tuple[str, ...], ...]
     """Groups of related variables. If the spec or the base image sets one in a group, the others get no default."""
@@ -159,7 +162,7 @@ class Edition:
     imports: ImportRules
     makers: MakerRules
     unkeyed_scripts: frozenset[str]
-    """The hashes of the scripts that `key_parts` leaves out, because released cache keys didn't include them."""
+    """The hashes of the build scripts that are left out of layers' cache keys, because released keys lack them."""
     building: BuildRules = field(default_factory=BuildRules)
     copying: CopyRules | None = None
     """The rules for copying a user's folder. Editions without them also copy the files that .gitignore lists."""
@@ -177,7 +180,7 @@ class Edition:
     hands_down_requests: bool = False
     """Whether a cell inherits its parent's pip options, and a lock records the requirements that it was solved from."""
     needed_settings: NeededSettings | None = None
-    """The rules for merging needed variables.
+    """The rules for merging the environment variables that packages need with an image's other variables.
 
     If they are set, a lock gets the NVIDIA libraries that its wheels load, and the variables and files from needs.yaml.
     """
@@ -209,7 +212,7 @@ class Edition:
 
     @cache  # noqa: B019  Editions live as long as the process does.
     def key_parts(self, *scripts: str) -> list[str]:
-        """Return the hashes that these scripts and `makers` add to a layer's cache key.
+        """Return the hashes that these build scripts and the edition's `makers` rules add to a layer's cache key.
 
         Scripts and rules that are unchanged since edition 1 add nothing, so that released keys stay valid.
         """

@@ -1,4 +1,4 @@
-"""The record of an image's layers in a registry, which saves other machines from building or downloading them."""
+"""The list of an image's layers that `publish` stores in a registry, so that other machines can reuse them."""
 
 from typing import Any
 
@@ -28,7 +28,10 @@ class RecordedLayer(_Recorded):
 
 class LayerRecord(_Recorded):
     image: Digest
-    """The digest of the image, or of the index if the cell has several architectures. The record is retired with it."""
+    """The digest of the image, or of the index if the cell has several architectures.
+
+    When that image is retired from the registry, so is this record.
+    """
     date: AwareDatetime
     """The time of writing. It gives each record a unique digest, so a damaged earlier copy is never reused."""
     layers: tuple[RecordedLayer, ...]

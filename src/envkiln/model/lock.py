@@ -83,7 +83,7 @@ class CondaPackage(Pinned):
     """The dependencies according to the channel's index, which corrects the metadata inside the package."""
     constrains: tuple[str, ...] = ()
     replaced_by: str | None = None
-    """The name of the wheel that replaces this package. The image then contains only the package's record."""
+    """The name of the wheel that replaces this package. The image then has only the package's conda-meta file."""
 
     @property
     def stem(self) -> str:
@@ -110,9 +110,10 @@ class PyPIPackage(Pinned):
     size: int | None = None
     needs: tuple[str, ...] = ()
     asked: str = ""
-    """A short hash of the requirement, if the requirement gave this file's URL."""
+    """A short hash of the pip requirement, if that requirement named this file by URL or path. Otherwise empty."""
     replaced_by: str | None = None
-    """The name of a wheel with the same modules that replaces this one. The image then contains only its record."""
+    """The name of a wheel with the same modules that replaces this one. The image then has only this one's .dist-info.
+    """
 
     @property
     def is_wheel(self) -> bool:
@@ -176,7 +177,10 @@ class LockedModel(Pinned):
     """The licence, as the model card names it."""
     task: str | None = None
     library: str | None = None
-    """The model's library. transformers asks the hub for this and for `task` to create a pipeline from a name."""
+    """The library that loads the model, as the hub names it.
+
+    transformers asks the hub for this and for `task` to create a pipeline from a model's name.
+    """
     files: tuple[ModelFile, ...]
 
     @property
@@ -243,11 +247,11 @@ class LockedSource(Pinned):
     debian: DebianFile | None = None
     version: str | None = None
     needs: tuple[str, ...] = ()
-    """The dependencies. Like `version`, they are set for a pip requirement that doesn't come from an index."""
+    """The Python requirements of a pip package that doesn't come from an index, such as a git URL or a folder."""
     patches: tuple[Sha256, ...] = ()
     against: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
-    """Build variables, as NAME=VALUE. Like `against`, they are detected from the code and add to the spec's."""
+    """The variables for compiling, as NAME=VALUE, that `lock` detected from the code. They add to the spec's."""
     nvcc: Nvcc | None = None
     apt: tuple[str, ...] = ()
     """The names of the Debian packages that the build needs. Their pins are in the lock's `debian`."""
@@ -275,7 +279,7 @@ class Lineage(Pinned):
     """The sources that are already built in the parent's layers."""
     models: tuple[LockedModel, ...] = ()
     downloads: tuple[Download, ...] = ()
-    """The downloaded files that are already in the parent's layers, as its `models` are."""
+    """The files from `files` entries with a `url` that are already in the parent's layers."""
 
 
 class LockMetadata(Pinned):
@@ -297,7 +301,8 @@ class LockMetadata(Pinned):
     held_back: tuple[str, ...] = ()
     """One line for each requested package that did not get its newest version, with the cause."""
     companions: tuple[str, ...] = ()
-    """The pip requirements that were taken from conda instead, because their framework comes from conda."""
+    """The pip requirements, such as torchvision, that were taken from conda because their framework comes from conda.
+    """
     upper_limits: dict[str, tuple[str, ...]] = {}
     """The upper version limits that other wheels put on each project, as NAME SPECIFIER."""
     local_files: tuple[str, ...] = ()
@@ -325,7 +330,7 @@ class Lock(Pinned):
     from_pypi: tuple[str, ...] = ()
     """The frameworks that the solve took from PyPI although the spec didn't request that."""
     compression: Literal["zstd"] | None = None
-    """The compression that the fleet chose: zstd if the spec sets none and every node type can read zstd."""
+    """zstd if the spec sets no compression and every node type in the fleet can read zstd. Otherwise None."""
     debian: tuple[Deb, ...] = ()
     """The Debian packages of the image, and also the ones that only its sources' toolchains need."""
     needed_apt: tuple[str, ...] = ()

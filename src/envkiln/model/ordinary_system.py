@@ -24,7 +24,7 @@ class ExpectedFile:
 @dataclass(frozen=True)
 class OrdinarySystem:
     expected: dict[str, ExpectedFile]
-    """The files that are added to a base image that lacks them. Each key is the description that notes use."""
+    """The standard files that are added to a base image that lacks them, by the description that messages use."""
     inits: tuple[str, ...]
     """The programs that are designed to run as PID 1. A command that starts with one of them gets no extra init."""
     shells: tuple[str, ...]

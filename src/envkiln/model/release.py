@@ -65,9 +65,9 @@ class ReleasedImage(Pinned):
     """The labels from `build --label`. Together with `inputs`, they decide the digest."""
     run: RunSettings = Field(default_factory=RunSettings)
     lazy: str | None = None
-    """The version of the image's SOCI index.
+    """The version (v1 or v2) of the image's SOCI index, which lets a container start before it is fully pulled.
 
-    With v2, `references` point to an OCI index of the image and that index.
+    With v2, `references` point to an OCI index that lists both the image and the SOCI index.
     """
 
     @property
@@ -83,7 +83,7 @@ class ReleasedImage(Pinned):
         return parent_images(self.lock) if self.lock else []
 
     def keeping_copies_of(self, older: "ReleasedImage | None") -> Self:
-        """Return this entry with `older`'s references and tags added, if both describe the same published image."""
+        """Return this manifest entry with `older`'s references and tags added, if both describe one published image."""
         if not older or (older.digest, older._published_as) != (self.digest, self._published_as):
             return self
         references, tags = dict.fromkeys(self.references + older.references), dict.fromkeys(self.tags + older.tags)

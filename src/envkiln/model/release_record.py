@@ -49,15 +49,16 @@ class ReleaseRecord(_Recorded):
 
 
 class TagNote(_Recorded):
-    """A note of which publish a moving tag corresponds to, kept when the tag and the records alone would mislead.
+    """A note in the registry that says which publish a moving tag points to, for example after a rollback.
 
-    A publish is identified by the start of its record's digest.
+    It is written when the tag and the release records alone would mislead. A publish is identified by the start of its
+    record's digest.
     """
 
     cell: str
     date: AwareDatetime
     current: str | None = None
     before: dict[str, str | None] = {}
-    """The publish that a rollback returns to, for each publish."""
+    """A map from each publish to the publish that a rollback from it returns to."""
     stood_at: dict[str, str] = {}
-    """The earlier publish that had already pointed the tag at the same image, for each publish that didn't move it."""
+    """A map from each publish that didn't move the tag to the earlier publish that had pointed it at the same image."""

@@ -35,14 +35,15 @@ class SlimRules:
     conda: tuple[str, ...]
     """The conda packages that are left out, unless the cell requests one or a remaining package needs it."""
     debian_installers: tuple[str, ...]
-    """The packages that others need only during installation.
+    """The Debian packages that other packages need only while they are installed.
 
-    If the cell requests one, no Debian package is left out.
+    If the cell requests one, `slim` leaves out no Debian package.
     """
     debian_for_scripts: tuple[str, ...]
-    """The packages that are kept if a cell has steps or adds Debian packages, whose scripts assume them."""
+    """The Debian packages that `slim` keeps if a cell has steps or adds Debian packages, whose scripts assume them."""
     step_programs: dict[str, str]
-    """The programs that a step can't call unless the cell requests their Debian package, each with that package."""
+    """A map from each program that `slim` removes to the Debian package that a cell must request to call it in a step.
+    """
     compilers: tuple[str, ...]
     """The Debian or conda packages whose presence shows that the image compiles code at run time."""
     for_compiling: tuple[str, ...]
@@ -57,7 +58,7 @@ class SlimRules:
     static_libraries: tuple[str, ...]
     """The static libraries, which are left out unless the image compiles code at run time."""
     remains: dict[str, tuple[str, ...]]
-    """The paths that are removed together with a left-out package although its file list doesn't include them."""
+    """The extra paths to remove with each package that `slim` leaves out, beyond those in the package's file list."""
 
 
 @cache

@@ -27,7 +27,7 @@ _MAY_HOLD_BUNDLES = re.compile(
 
 @dataclass(frozen=True, eq=False)
 class BundleLinks(Recipe):
-    """A layer that replaces packages' own CA bundles with symlinks to the image's. Making it unpacks no package."""
+    """A layer that replaces packages' own CA bundles, such as certifi's, with symlinks to the image's bundle."""
 
     kind = "BundleLinks"
     rules: CertificateRules
@@ -36,7 +36,10 @@ class BundleLinks(Recipe):
 
 @dataclass(frozen=True, eq=False)
 class TrustedCertificates(BundleLinks):
-    """A layer with the image's CA bundle, the symlinks to it, and the files that keep the added certificates in it."""
+    """A layer with the image's CA bundle, including the cell's `certificates`, and the symlinks to that bundle.
+
+    It also has each certificate as a file, so that `update-ca-certificates` keeps it when it regenerates the bundle.
+    """
 
     kind = "TrustedCertificates"
     certificates: tuple[Certificate, ...] = field(compare=False)
@@ -117,7 +120,10 @@ def _bundles(cell: Cell, lock: Lock, rules: CertificateRules, is_meant: Callable
 
 
 def _without_inherited_bulk(system: System, debian: Stack) -> Stack:
-    """Return `debian` without the parent's layers of packages, code and models, to avoid downloading them."""
+    """Return the system layers `debian` without the parent image's layers of packages, code and models.
+
+    Making the certificate layer would otherwise download them.
+    """
     labels, inherited = system.inherited_origins, [layer for layer in debian if isinstance(layer, BaseLayer)]
     if len(labels) != len(inherited):
         return debian

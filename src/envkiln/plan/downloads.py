@@ -26,7 +26,9 @@ class PlacedDownload:
     """The path in the image, without a leading slash."""
     sha256: str
     pin: Download | HubFile = field(compare=False)
-    """The download's pin. It is not in the key, so a later commit of a model with the same weights reuses its layers.
+    """The lock's pin for the file.
+
+    It is not part of the cache key, so a later commit of a model with the same weights reuses its layers.
     """
     mode: int = 0o644
     owner: tuple[int, int] = (0, 0)
@@ -61,9 +63,10 @@ class DownloadLayer(Recipe):
 
 class DownloadLayers(NamedTuple):
     for_the_state: Stack = ()
-    """The layers of libraries and settings that are needed to generate the state layer, and so go below it."""
+    """The downloaded libraries and settings that ldconfig or conda's scripts need, which go below those scripts' layer.
+    """
     others: Stack = ()
-    """The other layers. They go above the state layer, so that running its scripts never unpacks model weights."""
+    """The other downloads. They go higher, so that running ldconfig and conda's scripts never unpacks model weights."""
 
 
 def plan_downloads(cell: Cell, lock: Lock, system: Stack) -> DownloadLayers:
@@ -111,7 +114,7 @@ def _folder_of(model: LockedModel, rules: DownloadRules) -> str:
 
 
 def _blob_of(pin: ModelFile) -> str:
-    """Return the path of a model file's blob.
+    """Return the path of a model's file under blobs/ in the Hugging Face cache.
 
     It ends with the file's name, which the gate uses to check and report it.
     """
@@ -128,9 +131,9 @@ def _blobs(models: Sequence[LockedModel], rules: DownloadRules) -> Mapping[str, 
 
 
 def _snapshot(model: LockedModel, rules: DownloadRules) -> Tree:
-    """Return a model's snapshot in the Hugging Face cache layout.
+    """Return the symlinks and small files that make a model appear in the image's Hugging Face cache.
 
-    `refs` lets programs use the folder as their cache.
+    The files under refs/ map `main` and the requested revision to the pinned commit.
     """
     tree = {f"refs/{name}": file(model.commit.encode()) for name in ("main", model.revision) if name}
     for one in model.files:

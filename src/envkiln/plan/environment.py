@@ -1,4 +1,7 @@
-"""Computes an image's environment variables. ML platforms skip entrypoints and profiles, so these alone activate it."""
+"""Computes an image's environment variables.
+
+ML platforms skip entrypoints and shell profiles, so these variables alone must activate the conda environment.
+"""
 
 from collections.abc import Mapping
 
@@ -24,7 +27,11 @@ def starting_env(cell: Cell, base: Mapping[str, str]) -> dict[str, str]:
 def final_env(
     cell: Cell, base: Mapping[str, str], activated: Mapping[str, str], lock: Lock | None = None
 ) -> dict[str, str]:
-    """Return all of the image's variables. If `lock` is None, omit the variables that its packages need."""
+    """Return all of an image's environment variables.
+
+    `base` has the base image's, and `activated` those from conda's activation scripts. If `lock` is None, the variables
+    that its packages need are omitted.
+    """
     env, own = starting_env(cell, base) | dict(activated), as_meant(cell.spec.env, cell.rules)
     env |= (_needed(lock, env, own) if lock else {}) | own
     for name, folders in cell.spec.prepend.items():

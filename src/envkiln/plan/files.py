@@ -1,5 +1,6 @@
-"""Plans an image's top layers: the user's files, local projects and `run` steps. docs/guides/code.md has
-the reasons.
+"""Plans an image's top layers: the user's files, local projects and `run` steps.
+
+docs/guides/code.md has the reasons.
 """
 
 import posixpath
@@ -40,7 +41,10 @@ class FilesPlanner:
 
     @cached_property
     def settings(self) -> Stack:
-        """The layer of accounts and of files that the generated state depends on. Before edition 3 it has all files."""
+        """The layer with the cell's accounts, and the user's files that ldconfig or conda's scripts read.
+
+        Before edition 3 it has all of the user's files.
+        """
         spec, tree = self.cell.spec, self._with_folders(self._settings)
         folders = (posixpath.normpath(spec.workdir).strip("/"),) if spec.workdir else ()
         if not (tree or spec.accounts or folders):
@@ -49,7 +53,10 @@ class FilesPlanner:
         return (FilesLayer(label, self.cell.rules, tree, self._hash(tree), spec.accounts, folders, self.system),)
 
     def on(self, stack: Stack, steps: StepPlanner, most: int) -> Stack:
-        """Return `stack` with the files, projects and steps added on top. `most` limits the layers of each kind."""
+        """Return the layers `stack` with the user's files, local projects and `run` steps added on top.
+
+        `most` limits the number of layers for each group of files, such as code or large files.
+        """
         run, below = self.cell.spec.run, (*self.system, *self.settings)
         waiting, projects, laid = self._waiting, list(self.projects), Tree()
         for number, step in enumerate([*run, None], start=1):
@@ -90,8 +97,9 @@ class FilesPlanner:
 
     @cached_property
     def _waiting(self) -> list[str]:
-        """The paths that may go above the state layer. Non-empty folders are omitted, and are added with their
-        contents.
+        """The paths from `files` that may go above the layer that ldconfig and conda's scripts generate.
+
+        Non-empty folders are omitted, and are added with their contents.
         """
         if not (rules := self.cell.rules.own_layers):
             return []
@@ -116,7 +124,10 @@ class FilesPlanner:
         return read | targets | {path for path, entry in files.items() if targets and entry.kind == "link"}
 
     def _named(self, reads: Sequence[Text]) -> tuple[set[str], set[str]]:
-        """Return the paths and the project names in a step's `reads`. Raise an error if the cell doesn't add one."""
+        """Return the image paths and the local projects that a step's `reads` names.
+
+        Raise an error for an entry that isn't among the cell's files or projects.
+        """
         spec, paths, names = self.cell.spec, set[str](), set[str]()
         prefixes = {one.built.name: one.built.env["PREFIX"].strip("/") for one in self.projects}
         others = [*self.local.files, *(posixpath.normpath(path).strip("/") for path in spec.downloads)]

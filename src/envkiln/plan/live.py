@@ -28,7 +28,10 @@ class LiveMount(NamedTuple):
 
 
 def live_mounts(cell: Cell, lock: Lock) -> list[LiveMount]:
-    """Return the mounts for the cell and for the cells that it extends, with each folder before its contents."""
+    """Return the mounts that show the user's files and projects over their copies in a cell's image.
+
+    Those of the cell's parents are included, and each folder comes before its contents.
+    """
     parent, extended = cell.parent_cell, cell.parent
     mounts = [*(live_mounts(parent, extended.lock) if parent and extended else ()), *_of_sources(cell, lock)]
     for path, wanted in cell.spec.files.items():
@@ -66,7 +69,7 @@ def _of_sources(cell: Cell, lock: Lock) -> Iterator[LiveMount]:
 
 
 def _packages(code: Tree, top: str, project: str) -> Iterator[tuple[str, str]]:
-    """Yield (path in the project, path under site-packages) for each package or module that a backend would install."""
+    """Yield (path in the project, path under site-packages) for each package or module that pip would install."""
     folders = {posixpath.dirname(path) for path in code if path.endswith("/__init__.py") and path.startswith(top)}
     outermost = (folder for folder in folders if folders.isdisjoint(parents(folder)) and f"{folder}/" != top)
     name = project.replace("-", "_")
@@ -78,6 +81,6 @@ def _packages(code: Tree, top: str, project: str) -> Iterator[tuple[str, str]]:
 
 
 def _user_path(named: Text) -> Path | None:
-    """Return the resolved path, or None if it belongs to a feature that ships with envkiln and not to the user."""
+    """Return the resolved host path for a path in the spec, or None for a file of one of envkiln's own features."""
     path = named.as_path().resolve()
     return None if path.is_relative_to(shipped.EDITIONS.resolve()) else path

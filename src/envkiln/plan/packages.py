@@ -66,9 +66,7 @@ class PackagePlanner:
 
     @cached_property
     def below_the_system(self) -> tuple[PackageLayer, ...]:
-        """The leading part of `layers` that goes below the system layer. Empty with a base image, which must come
-        first.
-        """
+        """The package layers that go below Debian's layer. Empty with a base or parent image, which must come first."""
         order = self.cell.rules.tiers.order
         lower = () if self.lock.base or self.system.inherited else order[: order.index("system")]
         return tuple(layer for tier, layer in self._by_tier if tier in lower)
@@ -110,8 +108,9 @@ class PackagePlanner:
         return replace(plain, interpreter=f"{CONDA_CLI_PREFIX}/bin/python", prefix=CONDA_CLI_PREFIX)
 
     def holding(self, label: str, packages: Sequence[Package]) -> Stack:
-        """Return layers that contain exactly `packages`, reusing the image's own single-package layers
-        where possible.
+        """Return layers that contain exactly `packages`, for compiling against them.
+
+        The image's own single-package layers are reused where possible.
         """
         wanted = {package.sha256 for package in packages if not self._is_inherited(package)}
         singles = (

@@ -20,7 +20,10 @@ from envkiln.spec.cell import Cell
 from envkiln.spec.local_inputs import LocalInputs
 
 _FIXED_LAYERS = 7
-"""The layers reserved for things other than packages: three for Debian, and sdists, files, state and records."""
+"""The number of layers reserved for things other than conda packages and wheels.
+
+Three are for Debian, and one each for sdists, the user's files, generated files, and the copy of spec and lock.
+"""
 
 
 def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) -> Stack:
@@ -64,9 +67,9 @@ def plan(cell: Cell, lock: Lock, local: LocalInputs, base: Image | None = None) 
 
 
 def _with_own_layers(stack: Stack, files: FilesPlanner, steps: StepPlanner) -> Stack:
-    """Return `stack` with the user's files and steps on top, merging file layers until the image fits the limit.
+    """Return the layers `stack` with the user's files and steps on top, in few enough layers to fit the limit.
 
-    The files never take layers away from the packages, because the packages' layers would then change.
+    Only layers of files are merged. Merging layers of packages would change them whenever the user adds files.
     """
     rules = files.cell.rules
     most = rules.own_layers.most_large_layers if rules.own_layers else 1

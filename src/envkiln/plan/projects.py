@@ -23,7 +23,10 @@ class ProjectPlanner:
     built: SourceBuild
     code: LocalCode
     replaceable: frozenset[str]
-    """The files that a build may replace with placeholders. Empty if the spec customises how the project is built."""
+    """The project's files that the build only copies, and so can be given as placeholders.
+
+    Empty if the spec customises how the project is built.
+    """
     replaced: tuple[str, ...]
     """The paths that `files` also provides. The project omits them, so that `files` wins even from a lower layer."""
     rules: OwnLayerRules
@@ -67,7 +70,7 @@ class ProjectPlanner:
 
     @cached_property
     def _whole(self) -> SourceBuild:
-        """The build of the whole project, without bytecode, since each part compiles its own.
+        """The recipe that builds the whole project, without bytecode, since each of its layers compiles its own.
 
         A project that needs no splitting is packed as a layer, so that another machine can build it.
         """
@@ -87,8 +90,9 @@ class ProjectPlanner:
 
 
 def projects_among(sources: Stack, cell: Cell, lock: Lock, local: LocalInputs) -> Iterator[ProjectPlanner]:
-    """Yield a planner for each local project that can go on top: no source needs it, and it doesn't
-    affect activation.
+    """Yield a planner for each local Python project that can go in the image's top layers.
+
+    That excludes a project that another source's build needs, or that may install a conda activation script.
     """
     if not (rules := cell.rules.own_layers):
         return

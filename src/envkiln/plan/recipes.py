@@ -22,10 +22,16 @@ from envkiln.spec.language.document import Text
 from envkiln.spec.language.model import Account
 
 KEY_VERSION = 1
-"""Never change this: released caches and release manifests store keys. For new bytes, add a recipe class or a field."""
+"""A constant in every layer's cache key. Never change it: released caches and release manifests store keys.
+
+To make a layer's bytes differ, add a recipe class or a field.
+"""
 COMPILE_WORKER = "scripts/compile_worker.py"
 STAND_IN = b"envkiln's stand-in for the file "
-"""The text of a placeholder file. It is not valid Python or configuration, so a backend that parses it fails."""
+"""The text that replaces a project's modules in a `StandInBuild`.
+
+It is not valid Python or configuration, so a build backend that parses it fails.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +65,7 @@ class Recipe:
 
     @property
     def holds_only_packages(self) -> bool:
-        """Whether the layer can't contain the user's files or variables, and so may be uploaded before
-        the gate runs.
-        """
+        """Whether the layer can't contain the user's files or variables, and so may be uploaded before the gate."""
         return False
 
     @property
@@ -79,7 +83,7 @@ class Recipe:
 
     @property
     def inputs(self) -> tuple[Input, ...]:
-        """The files to download."""
+        """The pinned files that must be downloaded to make this layer."""
         return ()
 
     @property
@@ -227,7 +231,10 @@ class StreamedPackageLayer(PackageLayer):
 
 @dataclass(frozen=True, eq=False)
 class MetadataOnlyLayer(PackageLayer):
-    """A layer with only the metadata of packages that a source replaces, so conda and pip see them as installed."""
+    """A layer with only the metadata of packages that were replaced, for example by a build from source.
+
+    conda and pip then still see them as installed.
+    """
 
     kind = "Hollow"
 
@@ -321,7 +328,10 @@ def stand_in_for(path: str) -> bytes:
 
 @dataclass(frozen=True, eq=False)
 class StandInBuild(SourceBuild):
-    """A build of a project with placeholders for its modules, which reveals where each module is installed."""
+    """A build of a local project with placeholder text in its modules, which reveals where each is installed.
+
+    After an edit, the real modules can be put at those paths without running the build backend again.
+    """
 
     kind = "BuiltWithStandIns"
     paths: frozenset[str] = field(default=frozenset(), compare=False)
@@ -329,11 +339,14 @@ class StandInBuild(SourceBuild):
 
 @dataclass(frozen=True, eq=False)
 class ProjectPart(Recipe):
-    """One layer of a local project: the installed copies of `files` or, if `is_the_rest`, everything else."""
+    """One layer of a local Python project that is split over several.
+
+    It has the installed copies of the project files in `files` or, if `is_the_rest`, everything except those.
+    """
 
     kind = "ProjectPart"
     basis: SourceBuild
-    """The build that determines the layer's contents: either `whole` or `stand_ins`."""
+    """The build whose key goes into this layer's cache key: the real one (`whole`) or the one with placeholders."""
     whole: SourceBuild = field(compare=False)
     stand_ins: StandInBuild | None = field(compare=False)
     hashes: Mapping[str, str] = field(compare=False)
@@ -341,7 +354,7 @@ class ProjectPart(Recipe):
     files: tuple[tuple[str, str], ...]
     """Pairs of a path in the project and the hash of that file."""
     replaced: tuple[str, ...]
-    """Paths in the image that are left out."""
+    """The image paths that this layer omits, because the cell's `files` provides them."""
     python: Python | None
     below: Stack
     is_bulk: bool
@@ -416,14 +429,17 @@ class OwnFiles(Recipe):
 
 @dataclass(frozen=True, eq=False)
 class RecordsOverSteps(FilesLayer):
-    """The layer of the image's records, keeping any folder owners set by `run` steps. `below` has only the steps."""
+    """The top layer, with the image's spec and lock, which keeps the folder owners that `run` steps set.
+
+    `below` has only the steps' layers.
+    """
 
     kind = "RecordsOverSteps"
 
 
 @dataclass(frozen=True, eq=False)
 class GeneratedState(_OnLowerLayers, Recipe):
-    """The layer of what installers generate: link scripts' output, the loader's cache and activation variables."""
+    """The layer of files and variables that conda's link and activation scripts and ldconfig generate."""
 
     kind = "State"
     system: Stack
@@ -437,7 +453,7 @@ class GeneratedState(_OnLowerLayers, Recipe):
 
 @dataclass(frozen=True, eq=False)
 class StateForAnyUid(GeneratedState):
-    """The generated state, plus the NSS module and scripts that give any uid a name and a home folder."""
+    """A `GeneratedState` layer that also has the NSS module and scripts that give any uid a name and a home folder."""
 
     kind = "StateForAnyUid"
     settings: Stack

@@ -30,7 +30,10 @@ _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|(?<!\S)#.*|\\\n""")
 
 
 def slimmed(cell: Cell, lock: Lock, stack: Stack) -> Stack:
-    """Return `stack` with slim Debian and package layers if the cell is `slim`. Other layers are rebuilt on those."""
+    """Return a cell's recipes with trimmed Debian and package layers if the cell is `slim`, and otherwise unchanged.
+
+    Recipes that run on top of those layers, such as steps, are changed to use the trimmed ones.
+    """
     _require_own_layers(cell)
     if not cell.spec.slim:
         return stack
@@ -87,9 +90,9 @@ class _Rewriter:
         return tuple(new for recipe in stack for new in self._done[recipe])
 
     def within(self, recipe: Recipe, for_parts: "_Rewriter") -> Recipe:
-        """Return `recipe` with its stacks rewritten.
+        """Return `recipe` with the recipes that it refers to replaced.
 
-        Fields that contain a single recipe are rewritten by `for_parts`.
+        This rewriter replaces those in tuples, such as `below`. `for_parts` handles the fields that are one recipe.
         """
         changed: dict[str, Any] = {}
         for field in fields(recipe):
@@ -119,9 +122,9 @@ class _SlimPlanner(_Rewriter):
         return (self._with_pip(recipe) if isinstance(recipe, RunStep) else recipe,)
 
     def _whole(self, recipe: Recipe) -> Stack:
-        """Return `recipe` with full packages, for compiling sources.
+        """Return `recipe` changed to use untrimmed packages, which compiling a source needs.
 
-        Those are only unpacked, and not put in the image.
+        Those packages are only unpacked for the build, and are not put in the image.
         """
         if isinstance(recipe, StreamedPackageLayer):
             python = recipe.python and replace(recipe.python, compiler=None)
@@ -155,8 +158,9 @@ class _SlimPlanner(_Rewriter):
         return Trimming(files, isinstance(package, CondaPackage) and is_among(name, choice.rules.stripped))
 
     def _with_pip(self, step: RunStep) -> RunStep:
-        """Return `step` with pip available to it, so that its installs are properly recorded. pip stays out of the
-        image.
+        """Return a slim cell's `run` step with pip available, so that what it installs gets proper metadata.
+
+        pip itself stays out of the image.
         """
         cell, lock = self._choice.cell, self._choice.lock
         pip = tuple(one for one in lock.conda if one.name == "pip" and one.name in self._choice.conda)

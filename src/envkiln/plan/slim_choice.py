@@ -61,7 +61,10 @@ class SlimChoice:
         return "compile" in self.cell.spec.uses or any(is_among(name, self.rules.compilers) for name in names)
 
     def files(self, gone: Iterable[str], *, keeps_headers: bool = False) -> SlimFiles:
-        """Return the rules for which of a package's files to keep. Files that serve the `gone` packages are dropped."""
+        """Return the patterns for the files that `slim` removes from a package or keeps.
+
+        `gone` names packages that are left out entirely. Files that only serve those are removed too.
+        """
         rules = self.rules
         remains = (paths for glob, paths in rules.remains.items() if any(is_among(name, [glob]) for name in gone))
         for_compilers = () if self.compiles else (*rules.static_libraries, *(() if keeps_headers else rules.headers))

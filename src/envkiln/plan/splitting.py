@@ -21,9 +21,10 @@ class Share(NamedTuple):
 
 
 def shares_of(tree: Tree, rules: OwnLayerRules, most: int, *, gets_bytecode: bool = False) -> list[Share]:
-    """Split the files of `tree` into layers, lowest first, with at most `most` layers of each kind.
+    """Split the user's files into one group per layer, lowest first.
 
-    A file's layer depends only on its base name and size, so it is the same wherever the project installs the file.
+    Each kind of file, such as code or large files, gets at most `most` layers. A file's layer depends only on its base
+    name and size, so it is the same wherever the project installs the file.
     """
     large = {path: _name_and_size(path, tree) for path, entry in tree.items() if entry.size >= rules.large_bytes}
     shares = _large_shares(large, min(most, rules.most_large_layers))

@@ -71,7 +71,7 @@ class System:
         return [deb for deb in self.inherited.debs if deb.sha256 in pinned] if self.inherited else []
 
     def adding(self, label: str, names: Iterable[str], below: Stack, *, ships: bool = True) -> Stack:
-        """Return `below` plus a layer with the named Debian packages, or just `below` if it has them all."""
+        """Return the layers `below` plus one that installs the named Debian packages, unless they are all installed."""
         installed: list[Deb] = [deb for lower in below if isinstance(lower, InstalledDebs) for deb in lower.debs]
         debs = tuple(debian_closure(names, self.lock.debian, [*self._inherited_debs, *installed]))
         kind = InstalledDebsWithOwners if ships and self.lock.rules.steps_keep_owners else InstalledDebs
@@ -87,7 +87,10 @@ class System:
         return StateForAnyUid(label, rules, self.bare, below, env, settings, bool(self.inherited), self.lock.platform)
 
     def just(self, name: str) -> Stack:
-        """Return layers that can run the Debian package `name`. Without a base image, they don't wait for dpkg."""
+        """Return layers in which the Debian package `name` can run, for use as a build tool.
+
+        Without a base image, the packages are only unpacked, which is quicker than waiting for dpkg.
+        """
         if self.lock.base:
             return self.adding(name, [name], self.base, ships=False)
         return (UnpackedDebs(name, self.lock.rules, tuple(debian_closure([name], self.lock.debian)), ships=False),)

@@ -134,7 +134,10 @@ class Sandbox:
             return Outcome(status, *(stream.read().decode(errors="replace") for stream in (stdout, stderr)))
 
     def all_mounts(self, hosts: Mount) -> list[Mount]:
-        """Return every mount except /proc and /dev, in mount order. `hosts` is used when there is no network."""
+        """Return every mount except /proc and /dev, in mount order.
+
+        `hosts` is the /etc/hosts to mount if the sandbox has no network.
+        """
         of_the_host = [Mount(Path("/", path), f"/{path}", "ro-bind") for path in SUPPLIED]
         return [
             # Mount a folder on /etc first, or it would hide /etc/hosts and /etc/resolv.conf.

@@ -46,10 +46,10 @@ class WorkingTree:
 
 
 def _merged(source: Path, copy: Path, target: str, others: list[str], scratch: Path) -> Iterator[Mount]:
-    """Yield the mounts that show `source` at `target`, together with the files `others` from the image's `copy`.
+    """Yield the mounts that show the user's folder `source` at `target`, without hiding the image's extra files.
 
-    Mounting a file inside the user's folder would leave an empty mount point there. So a folder that needs any of
-    `others` is assembled in `scratch` instead.
+    `copy` is that folder in the unpacked image, and `others` are the paths that only `copy` has. Mounting one inside
+    the user's folder would leave an empty mount point there, so the folder is assembled in `scratch` instead.
     """
     if not (others and source.is_dir()):
         yield Mount(source, target)

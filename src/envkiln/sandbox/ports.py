@@ -53,7 +53,11 @@ def listeners(pid: int) -> Iterator[Listener]:
 
 
 def of_an_imitated_network(found: Iterable[Listener], asked: Mapping[tuple[str, str], str]) -> Iterator[Listener]:
-    """Yield the listeners in `found` that belong to the sandbox, each with the address that its server requested."""
+    """Yield the host's listening sockets that belong to a sandbox without a network namespace.
+
+    Its servers really listen on a loopback address. `asked` maps each real (address, port) to the address that the
+    server requested, which is the one yielded.
+    """
     for one in found:
         if address := asked.get((str(one.address), one.port)):
             yield one._replace(address=ip_address(address), on_the_host=str(one.address))

@@ -49,10 +49,11 @@ def supervising_filter(host: Platform, uid: int) -> bytes:
 
 
 def translating_filter(host: Platform, uid: int, gid: int, password: int, *, building: bool, with_chown: bool) -> bytes:
-    """Return the seccomp filter for the sandbox without namespaces.
+    """Return the seccomp filter for the sandbox without namespaces, which hands file calls to a supervisor process.
 
-    No call that takes a path reaches the kernel, except an `execveat` that the supervisor injects with `password`. A
-    call that is newer than our tables might take a path too, so it fails with ENOSYS.
+    No call that takes a path reaches the kernel, except an `execveat` that the supervisor injects. That one is
+    recognised by the secret number `password` in its sixth argument. A call that is newer than our tables might take a
+    path too, so it fails with ENOSYS.
     """
 
     def numbers(table: Mapping[str, translated.Numbers]) -> list[int]:
@@ -91,7 +92,10 @@ def _faking_rules(host: Platform, with_chown: bool) -> list[_FilterRule]:
 
 
 def _without_attributes(host: Platform) -> list[_FilterRule]:
-    """Return rules that make every file list no extended attributes, so that no program copies an owner mark."""
+    """Return seccomp rules that make every file list no extended attributes.
+
+    One attribute stores a file's emulated owner, and programs must not copy it.
+    """
     return [_FilterRule(number, _PRETEND) for number in _LISTING_ATTRIBUTES[host]]
 
 

@@ -37,7 +37,10 @@ class Cache:
 
     @cached_property
     def own(self) -> Path:
-        """Return the cache's folder, ready for writing. Refuse one with other files, which a clean-up would delete."""
+        """Return the cache's folder, after creating it and marking it as a cache if necessary.
+
+        Raise if the folder has other files, which a clean-up would delete.
+        """
         self.path.mkdir(parents=True, exist_ok=True)
         if TAG not in (names := set(os.listdir(self.path))):
             # A tool that deletes old files may have removed the tag, so also recognise a cache by its contents.
@@ -67,7 +70,10 @@ class Cache:
         return path
 
     def intact(self, kind: Kind, key: str, is_whole: Callable[[Path], object] = lambda _: True) -> Path | None:
-        """Return an entry's path like `find`, but delete it and return None if it fails its seal or `is_whole`."""
+        """Return a cache entry's path, or None if it is missing or damaged. A damaged entry is deleted.
+
+        An entry is damaged if it doesn't match the checksum stored with it, or if `is_whole` rejects it.
+        """
         if not (path := self.find(kind, key)) or (self._is_sound(kind, key) and is_whole(path)):
             return path
         with self.holding(kind, key):
@@ -121,7 +127,10 @@ class Cache:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Block clean-ups during the block. If nobody else uses the cache, first delete what killed builds left."""
+        """Keep clean-ups from deleting cache entries during the `with` block.
+
+        If nobody else uses the cache, first delete the temporary files that killed builds left.
+        """
         with suppress(BlockingIOError), locked(self.own / "in-use", fcntl.LOCK_EX | fcntl.LOCK_NB):
             self._remove_leftovers()
         with locked(self.path / "in-use", fcntl.LOCK_SH):

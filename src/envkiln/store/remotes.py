@@ -1,4 +1,4 @@
-"""The sources, other than package mirrors, from which the cache is filled."""
+"""The settings for where the cache gets files from, other than package mirrors."""
 
 import os
 from dataclasses import dataclass

@@ -12,11 +12,11 @@ from envkiln.base.hashing import file_sha256, fingerprint
 
 _FOLDERS_OF_FILES = ("unpacked", "roots", "tools")
 _WITH_OWN_BYTES = ("unpacked", "tools")
-"""The kinds of entry whose file contents are checksummed. A root only has hard links to unpacked files."""
+"""The kinds of cache entry whose file contents are checksummed. `roots` only has hard links to `unpacked` files."""
 
 
 def takes_a_seal(kind: str, key: str) -> bool:
-    """Return whether a cache entry gets a seal.
+    """Return whether a checksum (a seal) is stored with a cache entry.
 
     Downloads other than git archives need none, because they are named by their hash. Indexes belong to rattler and uv,
     and logs are only for people to read.
@@ -33,7 +33,7 @@ def seal_of(kind: str, entry: Path) -> str:
 
 
 def fits_its_seal(kind: str, entry: Path, *, reading_all: bool = False) -> bool:
-    """Return whether a cache entry still matches its seal.
+    """Return whether a cache entry still matches the checksum (the seal) that was stored with it.
 
     The files in a folder are compared only by size, mode and mtime, unless `reading_all` is true.
     """
@@ -47,7 +47,10 @@ def fits_its_seal(kind: str, entry: Path, *, reading_all: bool = False) -> bool:
 
 
 def _looks_whole(entry: Path) -> bool:
-    """Check an entry without a seal, from the first version of envkiln: it must be non-empty, and valid if JSON."""
+    """Return whether a cache entry that has no stored checksum is non-empty, and valid if it is JSON.
+
+    The first version of envkiln wrote such entries.
+    """
     for path in [entry / "layer.json", entry / "claims.json"] if entry.is_dir() else [entry]:
         with path.open("rb") as file:
             if not (first := file.read(1)):

@@ -17,7 +17,10 @@ from envkiln.store.cache import Cache
 
 
 class SharedCache:
-    """A shared store of blobs by hash and of records by name. A record is written after the blobs that it refers to."""
+    """A cache that several machines share, with blobs stored by hash and small JSON records stored by name.
+
+    A record describes blobs, such as a layer, and is written after them.
+    """
 
     def __init__(self, address: str, cache: Cache, reporter: Reporter, *, read_only: bool = False) -> None:
         self._address = address
@@ -49,7 +52,7 @@ class SharedCache:
         return False
 
     def wants(self, name: str, digest: str) -> bool:
-        """Return whether the cache is writable, and the record `name` or its blob is missing or damaged."""
+        """Return whether to upload the record `name` and its blob: the cache is writable and lacks a good copy."""
         if self.is_writable and name not in self._present:
             with self._reading(name):
                 return name in self._damaged or not all(map(self._bucket.exists, (name, _blob_name(digest))))

@@ -1,4 +1,7 @@
-"""Provides helper programs. Each is pinned, and is fetched from conda-forge on first use unless the user sets one."""
+"""Provides the helper programs that envkiln runs, such as crane.
+
+Each is pinned, and is fetched from conda-forge on first use unless ENVKILN_<PROGRAM> names the user's own copy.
+"""
 
 import json
 import os

@@ -26,7 +26,7 @@ def stream_conda(archive: Path, name: str, threads: int = FEWEST_THREADS) -> Ite
 
 
 def _tars(archive: Path, name: str, threads: int) -> list[Callable[[], Iterator[bytes]]]:
-    """Return one function for each tar file in a conda package. Calling it yields that file's decompressed bytes."""
+    """Return a function for each tar file inside a conda package, which yields that tar's decompressed bytes."""
     if not name.endswith(".conda"):
         return [partial(bzip2_chunks, archive, threads)]
     with reading(), zipfile.ZipFile(archive) as container:

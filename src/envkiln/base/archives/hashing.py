@@ -1,4 +1,4 @@
-"""Computes the hashes of entries and trees."""
+"""Computes the hashes of files and of whole trees (dictionaries of files by path)."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -26,9 +26,9 @@ def checked(chunks: Iterable[bytes], digest: str, problem: str) -> Iterator[byte
 
 
 def hashed_as_read(entry: Entry, hashes: dict[object, str]) -> Entry:
-    """Return an entry that stores its SHA-256 in `hashes`, with its stream as the key, once it has been read.
+    """Wrap a streamed file so that reading it to the end also stores its SHA-256 in `hashes`.
 
-    Only streams are wrapped, because other data is cheap to read a second time.
+    The key is the returned entry's `data`. Other entries are returned unchanged, since they are cheap to read again.
     """
     if not isinstance(source := entry.data, Stream):
         return entry

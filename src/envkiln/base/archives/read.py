@@ -17,7 +17,10 @@ _NAME_OF_A_FORMAT = re.compile(r"\.[a-z]\w*$", re.IGNORECASE)
 
 
 def read_archive(path: Path, name: str, spool: Spool) -> Tree:
-    """Read a tar or zip archive into a tree. `name`, a file name or a media type, selects the format."""
+    """Read a tar or zip archive into a dictionary of files by path.
+
+    `name`, a file name or a media type, selects the format. `spool` is a temporary file for the decompressed contents.
+    """
     if name.endswith(".zip"):
         return _read_zip(path, spool)
     with path.open("rb") as stream:

@@ -13,7 +13,7 @@ _CHUNK = 1 << 20
 
 
 class Spool(ExitStack):
-    """An append-only temporary file. The spans that `add` returns are valid until the spool is closed."""
+    """An append-only temporary file. `add` returns the byte range that it wrote, valid until the file is closed."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
@@ -47,7 +47,7 @@ class ChunkFile(io.RawIOBase):
 
 
 class SpanFile(io.RawIOBase):
-    """A seekable file object over a span, for libraries that need a file."""
+    """A seekable file object over a byte range of another file, for libraries that need a file object."""
 
     def __init__(self, span: Span) -> None:
         self._span, self._at = span, 0

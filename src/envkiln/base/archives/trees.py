@@ -1,4 +1,4 @@
-"""Operations on trees, such as stacking layers and following symbolic links."""
+"""Operations on trees (dictionaries of files by path), such as stacking layers and following symbolic links."""
 
 import posixpath
 from collections.abc import Callable, Iterable, Mapping
@@ -12,7 +12,7 @@ _MAX_LINKS = 40
 
 
 class TreeNode(Protocol):
-    """The part of an entry that is needed to stack layers and follow links."""
+    """The fields of a file, folder or link that are needed to stack layers and follow links."""
 
     @property
     def kind(self) -> str: ...
@@ -25,7 +25,10 @@ N = TypeVar("N", bound=TreeNode)
 
 
 def with_parents(tree: Mapping[str, N], below: Tree | None = None) -> dict[str, N | Entry]:
-    """Return the tree with its missing parent folders added. A folder that exists in `below` is copied from there."""
+    """Return the tree with its missing parent folders added.
+
+    A folder that also exists in `below`, the lower layers' files, gets the mode and owner that it has there.
+    """
     whole: dict[str, N | Entry] = dict(tree)
     # Check only one path in each folder, since its siblings have the same parents.
     for path in {path.rpartition("/")[0]: path for path in tree}.values():
@@ -115,7 +118,10 @@ def resolved(path: str, tree: Mapping[str, TreeNode]) -> str:
 
 
 def through_links(tree: Tree, below: Tree) -> Tree:
-    """Return the tree with its paths resolved through the links in `below`, so that adding /bin/x keeps /bin a link."""
+    """Return the tree with its paths resolved through the symlinks of the lower layers, `below`.
+
+    For example, if /bin links to /usr/bin, then bin/x becomes usr/bin/x and /bin stays a link.
+    """
     moved: Tree = {}
     for path, entry in tree.items():
         folder, _, name = (f"{path}/" if entry.kind == "folder" else path).rpartition("/")

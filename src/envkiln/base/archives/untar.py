@@ -32,9 +32,9 @@ _BUFFER = 1 << 17
 
 _Read = Callable[[int, int], bytes]
 _Data = Callable[[int, int], Span | Stream]
-"""A function that returns the contents at an offset and a size, unread. `_Read` takes the same arguments."""
+"""A function that takes an offset and a size in a tar file, and returns a handle for reading those bytes later."""
 Listed = tuple[str, Literal["plain", "hard link", "special"], Entry, bytes]
-"""A member's raw name, kind, entry and date. For a special file, such as a device, only the size is known."""
+"""A tar member's raw name, kind, entry and date. For a special file, such as a device, only the size is known."""
 
 
 class Member(NamedTuple):
@@ -74,7 +74,7 @@ def stream_tar(tape: Tape) -> Iterator[Member]:
 
 
 def pick_from_tar(read: _Read, is_wanted: Callable[[str], bool], spool: Spool) -> Tree:
-    """Return the wanted members of a tar file, copied into the spool. The other members' contents are not read."""
+    """Return the tar members that `is_wanted` accepts, copied to the temporary file `spool`. Others are not read."""
 
     def chunks(offset: int, size: int) -> Iterator[bytes]:
         return (read(at, min(_BUFFER, offset + size - at)) for at in range(offset, offset + size, _BUFFER))
@@ -90,7 +90,7 @@ def pick_from_tar(read: _Read, is_wanted: Callable[[str], bool], spool: Spool) -
 
 
 def list_layer(tape: Tape) -> Iterator[Listed]:
-    """Yield a layer's members, accepting whatever a container runtime accepts.
+    """Yield the members of a layer's tar stream, accepting whatever a container runtime accepts.
 
     Names and hard links are not checked and may point anywhere, so never unpack the result.
     """

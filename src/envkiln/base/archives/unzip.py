@@ -1,4 +1,4 @@
-"""Reads the members of a zip file in a way that lets a layer reuse their deflate streams."""
+"""Reads the members of a zip file, so that a gzip layer can reuse their compressed bytes."""
 
 import os
 import re

@@ -63,7 +63,7 @@ def install_supervised_filter(program: bytes, connection: _socket.socket, *, may
 class Notification(NamedTuple):
     identity: int
     pid: int
-    """The id of the thread that waits for the answer."""
+    """The id of the thread that is blocked in the system call."""
     number: int
     address: int
     """The address of the instruction after the system call."""
@@ -95,7 +95,7 @@ class CallQueue:
         return bool(LIBC.ioctl(self._listener, ctypes.c_ulong(_IS_VALID), struct.pack("Q", call.identity)) == 0)
 
     def answer(self, call: Notification, result: int | None) -> None:
-        """Finish `call` with `result`. A negative result is an errno, and None lets the kernel run the call itself."""
+        """Finish a blocked system call with `result`. A negative one is an errno, and None lets the kernel run it."""
         fields = (0, 0, _CONTINUE) if result is None else (max(result, 0), min(result, 0), 0)
         fcntl.ioctl(self._listener, _SEND, _RESPONSE.pack(call.identity, *fields))
 

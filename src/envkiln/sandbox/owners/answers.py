@@ -1,4 +1,7 @@
-"""Answers system calls from each file's owner mark. An unmarked file belongs to the sandbox, so the kernel decides."""
+"""Answers a sandbox's system calls from each file's emulated owner, which an extended attribute stores.
+
+A file without that attribute belongs to the sandbox's user, so the kernel decides.
+"""
 
 import errno
 import os
@@ -142,7 +145,10 @@ class Answers:
         return None
 
     def reach(self, caller: Caller, name: Name) -> int | None:
-        """Return a descriptor for the file, or None. Raise `Denied` if the user may not search a parent folder."""
+        """Return a descriptor for the file that a sandboxed system call names, or None if it can't be found.
+
+        Raise `Denied` if the sandbox's user may not search one of its parent folders.
+        """
         file = caller.find(name)
         if self._sandbox.uid and name.path:
             # A process may be in a folder that it couldn't reach from the root, so skip the folders above `start`.

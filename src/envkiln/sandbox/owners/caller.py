@@ -1,4 +1,4 @@
-"""Gives access to the process that made a supervised call: its arguments, its memory and the files that it names."""
+"""Gives access to a sandboxed process whose system call was intercepted: its arguments, memory and files."""
 
 import ctypes
 import errno
@@ -40,7 +40,7 @@ class Caller:
         return self._memory
 
     def read(self, address: int, size: int) -> bytes:
-        """Read `size` bytes of the caller's memory, or fewer if its mapped memory ends first."""
+        """Read `size` bytes of the sandboxed process's memory, or fewer if its mapped memory ends first."""
         try:
             return os.pread(self.memory, size, address)
         except (OSError, OverflowError):
@@ -67,7 +67,10 @@ class Caller:
         return Name(self._own(start), path, follows and not given & AT_SYMLINK_NOFOLLOW)
 
     def find(self, name: Name) -> int | None:
-        """Return an O_PATH descriptor for the file, or None if that fails. Symlinks can't lead out of the sandbox."""
+        """Return an O_PATH descriptor for the file that a sandboxed system call names, or None if that fails.
+
+        Symlinks can't lead out of the sandbox.
+        """
         if not name.path:
             return name.start
         is_absolute = name.path.startswith(b"/")

@@ -1,4 +1,4 @@
-"""Lists the system calls that the supervisor answers, and the positions of their arguments."""
+"""Lists the system calls that are intercepted to emulate file owners, and the positions of their arguments."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ class Call(NamedTuple):
     """The name of the `Answers` method that handles the call."""
     operands: tuple[Operand, ...]
     value: int = 0
-    """The position of the call's main other argument: the buffer, the new uid or the requested access."""
+    """The position of the call's main argument that isn't a file: the buffer, the new uid or the requested access."""
     only_if: tuple[tuple[int, bool, int], ...] = ()
     """Conditions for supervising the call, each as (argument position, True for == or False for !=, value)."""
 

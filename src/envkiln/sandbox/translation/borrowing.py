@@ -30,11 +30,14 @@ _CALL_TO_RESTART = 15
 
 
 class ThreadGone(Exception):
-    """The exception raised when a thread needs no answer, because it has exited or executed another program."""
+    """The exception raised when a sandboxed thread exits or calls exec, so that its system call needs no result."""
 
 
 class BorrowedThread:
-    """A context manager that takes over a waiting thread. On exit, the thread's own system call returns `result`."""
+    """A context manager that uses ptrace to take over a thread that is blocked in a system call.
+
+    The thread can then be made to run other calls. On exit, its original call returns `result`.
+    """
 
     def __init__(self, queue: CallQueue, waiting: Notification) -> None:
         self._queue, self._waiting, self._pid = queue, waiting, waiting.pid
@@ -100,7 +103,7 @@ class BorrowedThread:
         return os.WSTOPSIG(status) == _AT_A_CALL
 
     def _reap(self) -> None:
-        """Reap the dying thread. Its parent isn't told of the exit until its tracer has waited for it."""
+        """Wait for the thread to die. While ptrace is attached, its parent learns of the exit only after that."""
         with suppress(ChildProcessError):
             while os.WIFSTOPPED(os.waitpid(-1, _ONLY_OUR_TRACEES)[1]):
                 pass

@@ -93,7 +93,7 @@ TRANSLATED = {
     "rt_sigaction": FOR_EVERYONE["rt_sigaction"]._replace(action="owners.restart"),
 }
 TRUE_FOR_ROOT = {"getuid": Numbers(102, 174), "geteuid": Numbers(107, 175), "capset": Numbers(126, 91)}
-"""Calls that always return 0 for root, so the filter can answer them without the supervisor."""
+"""System calls such as `getuid` that always return 0 for root, so the seccomp filter can answer them itself."""
 FORBIDDEN = {
     "setgroups": Numbers(116, 159),
     "syslog": Numbers(103, 116),
@@ -157,7 +157,7 @@ OTHERS = {
     "sendmmsg": Numbers(307, 269),
     "seccomp": Numbers(317, 277),
 }
-"""Calls whose arguments the filter inspects, or that the supervisor injects into a thread."""
+"""System calls whose arguments the seccomp filter inspects, or that the supervisor makes a sandboxed thread run."""
 
 
 def calls_on(machine: str) -> dict[int, Call]:

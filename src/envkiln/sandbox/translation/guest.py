@@ -1,4 +1,4 @@
-"""The process that waits for an answer, with its paths resolved in the sandbox's root instead of the host's."""
+"""A sandboxed process that is blocked in a system call. Its paths resolve in the sandbox's root, not the host's."""
 
 import errno
 import os
@@ -11,7 +11,7 @@ from envkiln.sandbox.owners.calls import Call, Operand
 from envkiln.sandbox.translation.view import FilePlace, RootView
 
 ANSWERED = -(1 << 32)
-"""The value that a handler returns when it has already sent the answer itself."""
+"""The value that a system call's handler returns when it has already sent the result to the kernel itself."""
 _THE_ROOT = -1
 
 
@@ -23,16 +23,16 @@ class Guest(Caller):
         view.begin(self.pid)
 
     def name(self, operand: Operand | None = None) -> Name:
-        """Return the file name in `operand`.
+        """Return the path that the system call passes in the arguments `operand`, by default its first path.
 
-        It is read only once, since another thread could change it after a check.
+        It is read from memory only once, since another thread could change it after a check.
         """
         if (operand := operand or self.call.operands[0]) not in self._names:
             self._names[operand] = super().name(operand)
         return self._names[operand]
 
     def value(self, further: int = 0) -> int:
-        """Return the call's main argument (`Call.value`), or the argument `further` positions after it."""
+        """Return the system call's mode, buffer or similar argument, or the argument `further` positions after it."""
         return self.arguments[self.call.value + further]
 
     def text(self, address: int) -> bytes:
@@ -59,8 +59,9 @@ class Guest(Caller):
         return self.view.resolve(path, follows=follows)
 
     def entry(self, name: Name | None = None, *, is_a_folder: bool = False) -> FilePlace:
-        """Resolve an entry that is to be created, removed or renamed. A final symlink is not followed, even with a
-        slash.
+        """Resolve the path that a system call creates, removes or renames.
+
+        A final symlink is not followed, even if the path ends with a slash.
         """
         start, typed, _ = name or self.name()
         place = self.place(Name(start, path := typed.rstrip(b"/") or typed, follows=False))
@@ -77,7 +78,7 @@ class Guest(Caller):
         return place, status
 
     def hold(self, place: FilePlace, flags: int = os.O_PATH) -> int:
-        """Open `place` and return a descriptor that is closed once the call has been answered."""
+        """Open a sandbox file on the host, and return a descriptor that is closed when the system call is finished."""
         return self.keep(os.open(place.host, flags if place.is_nameless else flags | os.O_NOFOLLOW))
 
     def keep(self, file: int) -> int:

@@ -29,7 +29,7 @@ class Overlay:
         self._merge(b"")
 
     def is_copied(self, path: bytes) -> bool:
-        """Return whether `path` is in the upper folder, or would be if it existed."""
+        """Return whether `path` is in the overlay's upper (writable) folder, or would be if it existed."""
         while path:
             if path in self.stand_ins:
                 return False
@@ -56,7 +56,7 @@ class Overlay:
         return self.upper + path
 
     def forget(self, path: bytes, inode: int) -> None:
-        """Drop the records of an entry that was removed or replaced."""
+        """Remove a deleted or replaced path from the overlay's lists of copies, placeholders and opaque folders."""
         self.stand_ins.discard(path)
         self.copies.discard(path)
         self._opaque.discard(inode)
@@ -64,15 +64,18 @@ class Overlay:
             del self.first_inodes[copy]
 
     def note_new_folder(self, path: bytes, *, was_moved: bool) -> None:
-        """Mark a new folder as opaque, as overlayfs does, if it replaces something or was moved into a
-        copied folder.
+        """Mark a new folder as opaque, so that it hides the image's files at that path.
+
+        As in overlayfs, that happens if it replaces something or was moved into a folder that was copied from the
+        image.
         """
         if path.rpartition(b"/")[0] in self.merged and (was_moved or os.path.lexists(self.lower + path)):
             self._opaque.add(os.lstat(self.upper + path).st_ino)
 
     def finish(self, folder: bytes = b"") -> None:
-        """Reduce the upper folder to the real changes: remove the stand-ins, and add OCI whiteouts for
-        deleted files.
+        """Reduce the overlay's upper folder to what the command really changed.
+
+        This removes the placeholders for untouched files, and adds OCI whiteouts for deleted ones.
         """
         status = os.lstat(copy := self.upper + folder)
         os.chmod(copy, 0o700)
@@ -92,9 +95,9 @@ class Overlay:
         os.chmod(copy, stat.S_IMODE(status.st_mode))
 
     def _merge(self, folder: bytes) -> None:
-        """Add a stand-in to the upper `folder` for each entry of the image's.
+        """Add an empty placeholder to the overlay's upper `folder` for each entry that the image has there.
 
-        Subfolders that both have are merged too.
+        Subfolders that exist in both are merged too.
         """
         there = set(os.listdir(copy := self.upper + folder))
         for entry in os.scandir(self.lower + folder):

@@ -1,4 +1,4 @@
-"""Opens a named pipe for a caller, in a separate thread.
+"""Opens a named pipe for a sandboxed process, in a separate thread.
 
 Opening blocks until the other end is opened, and the supervisor must stay free to answer that call too.
 """
@@ -43,7 +43,10 @@ def _open(queue: CallQueue, waiting: Notification, named: int, flags: int) -> No
 def _watch(
     queue: CallQueue, waiting: Notification, opener: int, opening: _thread.LockType, watching: _thread.LockType
 ) -> None:
-    """Interrupt the `opener` thread if the caller has exited or has a pending signal, as the kernel would."""
+    """Interrupt the thread `opener`, which opens a named pipe for a sandboxed process, if that process gives up.
+
+    As in the kernel, that is when the process has exited or has a pending signal.
+    """
     while not opening.acquire(timeout=_SECONDS_BETWEEN_LOOKS):
         if not queue.is_waiting(waiting) or _has_a_signal(waiting.pid):
             _signal.pthread_kill(opener, INTERRUPTION)

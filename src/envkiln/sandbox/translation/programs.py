@@ -37,9 +37,9 @@ class Programs:
         self._copies: dict[tuple[object, ...], bytes] = {}
 
     def prepared(self, place: FilePlace, name: bytes) -> Script | Program:
-        """Return a script's interpreter, or the folder with a runnable copy of a binary.
+        """Prepare a file of the sandbox for `execve`: return a script's `#!` line, or a runnable copy of a binary.
 
-        The copy is linked there as `name`, which becomes the name of the process.
+        The copy is given as a folder in which it is linked as `name`, which becomes the name of the process.
         """
         status = place.status()
         if not (stat.S_ISREG(status.st_mode) and status.st_mode & 0o111):

@@ -133,7 +133,7 @@ class ReadingCalls:
         return ANSWERED
 
     def _callers_terminal(self, guest: Guest) -> FilePlace:
-        """Return the caller's controlling terminal. Opening /dev/tty directly would give the supervisor's."""
+        """Return the sandboxed process's controlling terminal. Opening /dev/tty here would give the supervisor's."""
         theirs, ours = (status_fields(pid)[4:5] for pid in (guest.pid, os.getpid()))
         if theirs == ours:
             return self._view.resolve(b"/dev/tty")

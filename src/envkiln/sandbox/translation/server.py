@@ -47,7 +47,10 @@ class Server:
         self._judged = {getattr(call, MACHINE): call for call in judged}
 
     def mount(self, source: bytes, target: bytes, *, is_writable: bool) -> None:
-        """Mount `source` at `target`. Missing mount points are created as bubblewrap would, so the layers are equal."""
+        """Make the host path `source` appear at `target` in the sandbox.
+
+        Missing mount points are created as bubblewrap would create them, so that both sandboxes give the same layers.
+        """
         names = [name for name in target.split(b"/") if name]
         place, mode_above = self._view.resolve(b""), 0o755 if target == b"/etc/hosts" else 0o700
         for count, name in enumerate(names, 1):
@@ -78,9 +81,7 @@ class Server:
             queue.answer(waiting, result)
 
     def _refusal(self, guest: Guest) -> int:
-        """Return the negative errno with which file owners forbid this call to a non-root user, or 0 if
-        it is allowed.
-        """
+        """Return a negative errno if the emulated file owners forbid this system call to a non-root user, or else 0."""
         if not (judged := self._judged.get(guest.waiting.number)):
             return 0
         own, guest.call = guest.call, judged
@@ -92,7 +93,7 @@ class Server:
             guest.call = own
 
     def _result(self, action: Action, guest: Guest) -> int | None:
-        """Run `action` and return its result, ignoring file permissions if the sandbox's user is root.
+        """Run a system call's handler and return its result, ignoring file permissions if the sandbox's user is root.
 
         The supervisor itself is not root, so it adds the missing permissions for the duration of the call.
         """
@@ -124,7 +125,7 @@ class Server:
         return False
 
     def _changeable(self, place: FilePlace) -> list[bytes]:
-        """Return the host paths of `place` and its parent folders, limited to those that the sandbox may modify."""
+        """Return the host paths of a sandbox file and its parent folders, as far as the sandbox may modify them."""
         if place.is_nameless or (place.mount and not place.mount.is_writable):
             return []
         inner = place.path[len(place.mount.target) :] if place.mount else place.path

@@ -174,10 +174,9 @@ class Sockets:
         return b"\0%s%x" % (self._token.hex().encode(), hash(name))
 
     def _listens_on(self, port: int) -> bool:
-        """Return whether a server of this sandbox listens on `port`, and no other server listens there on all
-        addresses.
+        """Return whether a server of this sandbox listens on `port`, and nothing on the host does so on 0.0.0.0 or ::.
 
-        Such a server of the surrounding job would receive the connection if ours exited at that moment.
+        Such a server outside the sandbox would receive the connection if ours exited at that moment.
         """
         addresses = set()
         for path in filter(os.path.exists, ("/proc/self/net/tcp", "/proc/self/net/tcp6")):

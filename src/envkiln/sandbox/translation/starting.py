@@ -1,4 +1,4 @@
-"""Handles `execve` and `chdir`, the two system calls that only the caller's own thread can make."""
+"""Handles `execve` and `chdir`, the two system calls that no other process can make for a sandboxed thread."""
 
 import errno
 import os
@@ -85,9 +85,10 @@ class StartingCalls:
 
 
 def _laid_out(address: int, title: bytes, words: list[bytes], kept: list[int]) -> tuple[bytes, int]:
-    """Return the bytes of an argv array to be written at `address`, and the address of `title` within them.
+    """Return the bytes of an argv array to write at `address` in a process, and the address of `title` within them.
 
-    The array points to the new `words` and then has the existing pointers `kept`. The words and `title` follow it.
+    The array points to the new arguments `words`, then has the existing pointers `kept`. The strings follow it, ending
+    with `title`, the name under which the program is executed.
     """
     pointers, next_free = [], address + 8 * (len(words) + len(kept) + 1)
     for word in words:

@@ -55,14 +55,16 @@ class RootView:
         self._paths = {overlay.lower: b"", overlay.upper: b""}
         """A map from the host path of a folder or file to its path in the sandbox."""
         self._terminals: dict[bytes, int] = {}
-        """The terminals that the sandbox created, kept open to detect when one closes and the job may reuse its number.
+        """The pseudo-terminals that the sandbox created.
+
+        They are kept open to detect when one closes, since a process outside the sandbox may then get its number.
         """
         self._folders: dict[bytes, FilePlace] = {}
         self._pid = self._links_followed = 0
         self._depends_on_caller = False
         self._held: list[int] = []
         self.visited: list[FilePlace] = []
-        """The places that the current system call has resolved."""
+        """The files whose paths were resolved for the current system call."""
 
     def begin(self, pid: int) -> None:
         """Reset the state for a new system call from thread `pid`."""
@@ -114,7 +116,7 @@ class RootView:
         return None
 
     def open_file(self, file: int) -> FilePlace:
-        """Return the place of a file that the supervisor has open."""
+        """Return the sandbox path, host path and mount of the supervisor's open descriptor `file`."""
         host = os.readlink(link := b"/proc/self/fd/%d" % file)
         if (path := self.path_of(host)) is None:
             return FilePlace(host, link, NAMELESS)

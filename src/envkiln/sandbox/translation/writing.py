@@ -169,7 +169,7 @@ class WritingCalls:
         return 0
 
     def new(self, place: FilePlace) -> bytes:
-        """Return the host path for a new entry. Fail with EEXIST if the entry already exists."""
+        """Return the host path at which to create a file or folder of the sandbox. Fail with EEXIST if it exists."""
         if place.status_if_any():
             raise failure(errno.EEXIST)
         return self._view.writable_entry(place)
@@ -193,7 +193,7 @@ class WritingCalls:
     def _require_empty(self, place: FilePlace) -> None:
         """Fail with ENOTEMPTY if `place` is a non-empty folder of the image.
 
-        The kernel sees only its empty stand-in.
+        The kernel can't check this, since it sees only an empty placeholder in the overlay's upper folder.
         """
         if self._is_only_in_the_image(place) and os.listdir(place.host):
             raise failure(errno.ENOTEMPTY)

@@ -1,4 +1,4 @@
-"""Reads the files of a source that comes from a download or a commit."""
+"""Reads the code to compile, from a downloaded archive or a git commit."""
 
 import re
 from collections.abc import Iterable

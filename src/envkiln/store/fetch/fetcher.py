@@ -126,7 +126,7 @@ class Fetcher:
         return self.models.get(wanted.repo) if isinstance(wanted, HubFile) else None
 
     def _download(self, wanted: Input, to: Path) -> None:
-        """Download a pinned file from the first source that has it with the right hash. Raise only if none does."""
+        """Download a pinned file from the first mirror or index that has it with the right hash. Raise if none does."""
         if isinstance(wanted, HubFile):
             self._download_from_the_hub(wanted, to)
             return
@@ -192,7 +192,7 @@ class Fetcher:
         advance(size)
 
     def vanished(self, inputs: Sequence[Input]) -> list[Input]:
-        """Download all the inputs that are available, and return the ones that no mirror has any more."""
+        """Download these pinned files into the cache, and return the ones that no mirror has any more."""
 
         def is_gone(wanted: Input) -> bool:
             try:
@@ -211,13 +211,13 @@ class Fetcher:
         return next(sizes, None) or self.get(wanted).stat().st_size
 
     def addresses_for(self, wanted: Input) -> Iterator[str]:
-        """Yield the URLs at which a pinned file may be, skipping the sources that fail to answer."""
+        """Yield the URLs at which a pinned file may be, skipping the indexes and mirrors that fail to answer."""
         for place in self._places(wanted):
             with suppress(EnvkilnError):
                 yield from place()
 
     def _places(self, wanted: Input) -> list[Callable[[], Iterable[str]]]:
-        """Return one function for each source of a pinned file, in order. Calling it gives the URLs to try there."""
+        """Return a function for each mirror or index that may have a pinned file, in order. Each returns its URLs."""
         if isinstance(wanted, CondaPackage):
             return [lambda: [self.conda_url(wanted)]]
         if isinstance(wanted, DebianFile):

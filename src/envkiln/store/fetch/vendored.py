@@ -1,6 +1,6 @@
-"""Puts a build's inputs into the cache, and reads and writes the copy of them that `envkiln vendor` keeps.
+"""Puts pinned files into the cache, and reads and writes the copy of them that `envkiln vendor` keeps.
 
-Every input enters the cache through this module. Its key is its SHA-256, or git-COMMIT for the archive of a commit.
+Every such file enters the cache through this module. Its key is its SHA-256, or git-COMMIT for a commit's archive.
 """
 
 import os
@@ -21,9 +21,10 @@ from envkiln.store.cache import Cache
 
 
 def cached_input(cache: Cache, key: str, what: str, fetch: Callable[[Path], object]) -> Path:
-    """Return an input's path in the cache. If it is missing, take a bundled or vendored copy, or else call `fetch`.
+    """Return the path of a pinned file in the cache, adding the file if it is missing.
 
-    `fetch` must verify what it downloads.
+    A copy that is installed with envkiln or that `envkiln vendor` wrote is tried first. Otherwise `fetch` is called,
+    and must verify what it downloads. `what` names the file in messages.
     """
 
     def obtain(to: Path) -> None:
@@ -60,7 +61,10 @@ def kept_download(cache: Cache, key: str, obtain: Callable[[Path], object]) -> P
 
 
 def _has_its_hash(path: Path) -> bool:
-    """Return whether a cached download is intact. Skip hashing if it still has the mtime from `_date_as_checked`."""
+    """Return whether a cached download has the SHA-256 that it is named by.
+
+    A verified file is given a fixed mtime, and isn't hashed again while it has that mtime.
+    """
     return path.name.startswith("git-") or path.stat().st_mtime == EPOCH or file_sha256(path) == path.name
 
 
@@ -70,7 +74,7 @@ def _date_as_checked(path: Path) -> None:
 
 
 def vendor_input(bucket: Bucket, key: str, get: Callable[[], Path], cache: Cache) -> Stored | None:
-    """Upload an input to a vendor bucket. Return None, without calling `get`, if the bucket already has it."""
+    """Upload a pinned file to the bucket of `envkiln vendor`. Return None, without calling `get`, if it is there."""
     with cache.scratch() as scratch:
         if (sha256 := _sha256(bucket, key, scratch)) and bucket.checksum(_name(key)) == sha256:
             return None
@@ -97,7 +101,7 @@ def _take(bucket: Bucket, key: str, what: str, to: Path) -> bool:
 
 
 def _sha256(bucket: Bucket, key: str, scratch: Path) -> str | None:
-    """Return the expected SHA-256 of a vendored input. For a commit's archive, it is read from a file next to it."""
+    """Return the expected SHA-256 of a file in a vendor bucket: its key, or for a git archive a stored .sha256 file."""
     if not key.startswith("git-"):
         return key
     is_there = bucket.download(f"{_name(key)}.sha256", path := scratch / "sha256")
