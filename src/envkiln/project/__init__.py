@@ -1,7 +1,7 @@
-"""The Python API, which the commands also use. It passes each stage its inputs, and has no logic of its own.
+"""The Python API, which the commands also use. It only connects the packages that lock, build, judge and ship.
 
-A project keeps no state between calls: each call reads the matrix, the locks and the host's settings again. Stages are
-imported where they are used, so that a command doesn't load those that it doesn't need.
+A project keeps no state between calls: each call reads the matrix, the locks and the host's settings again. Those
+packages are imported where they are used, so that a command doesn't load those that it doesn't need.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -55,14 +55,20 @@ class Project(ProjectParts):
     # Cells and locks
 
     def cells(self, selection: Selection | None = None) -> list[Cell]:
+        """Return the matrix's cells that `selection` matches, or all of them."""
         with one_call():
             return Matrix(self.path, self.locks, self.reporter).select(selection or Selection())
 
     def cell(self, name: str, platform: str | None = None) -> Cell:
+        """Return the one cell that a name or glob matches. Raise `InputError` if it matches none or several.
+
+        If the cell has several architectures, `platform` chooses one. The default is this host's, if the cell has it.
+        """
         with one_call():
             return Matrix(self.path, self.locks, self.reporter).cell(name, platform)
 
     def lock_state(self, cell: Cell) -> LockState:
+        """Return whether the cell's lock is "current", "stale" or "missing"."""
         with self._call([cell]) as (_, [cell]):
             return self.locks.state(cell)
 
@@ -178,6 +184,7 @@ class Project(ProjectParts):
             return build_and_push(build, watchers, cells, push, matrix.cells, self.images, gate, layers)
 
     def leftovers(self) -> "Leftovers":
+        """Return the locks and built images that no cell uses any more. Nothing is deleted."""
         from envkiln.build.leftovers import leftovers
 
         with self._call() as (matrix, _):
@@ -186,12 +193,18 @@ class Project(ProjectParts):
     def verify(
         self, cells: Sequence[Cell], against: str, jobs: int | None = None, labels: Mapping[str, str] | None = None
     ) -> list["Verification"]:
+        """Rebuild the cells from their locks, and return each one's digest beside the expected digest.
+
+        `against` is an image digest, a release manifest or a release's version. The locks and the layout are not
+        changed.
+        """
         from envkiln.build.verify import verify
 
         with self._call(cells) as (_, cells):
             return verify(self.builder, cells, against, jobs, labels)
 
     def vendor(self, cells: Sequence[Cell], to: str) -> "Vendored":
+        """Copy everything that building the cells would download to the folder or bucket `to`, for offline builds."""
         from envkiln.build.vendor import vendor
 
         with self._call(cells) as (_, cells):
@@ -252,6 +265,10 @@ class Project(ProjectParts):
             return self._chooser(matrix).audited(targets, platform, nodes)
 
     def check(self, cells: Sequence[Cell], fleet: Path | None = None, nodes: Sequence[str] = ()) -> "Grid":
+        """Return a verdict on whether each cell runs on each node type.
+
+        `fleet` defaults to fleet.yaml beside the matrix. `nodes` selects node types by name or glob.
+        """
         from envkiln.judge.fleet.check import check_fleet
 
         with self._call(cells) as (matrix, cells):
@@ -288,6 +305,10 @@ class Project(ProjectParts):
     def licences(
         self, targets: Iterable[Cell | StrPath], *, policy: StrPath | None = None, platform: str | None = None
     ) -> "LicenceScan":
+        """List the licences of the packages in cells, lock files, release manifests or images.
+
+        The result's `violations` are those that `policy` denies. It defaults to scan.yaml beside the matrix.
+        """
         from envkiln.judge.scan.policy import scan_policy
         from envkiln.judge.scan.scanner import scan_licences
 
@@ -296,6 +317,11 @@ class Project(ProjectParts):
             return scan_licences(self._subjects(matrix).of_targets(targets, platform), rules, self.reporter)
 
     def diff(self, old: str, new: str | None = None, globs: Sequence[str] = ()) -> "Diff":
+        """Return how the cells differ between `old` and `new`, which defaults to the working tree.
+
+        Each is a git revision, a lock file, a matrix file, or a release manifest or its version. `globs` selects cells
+        by name.
+        """
         from envkiln.judge.diff.compare import compare
         from envkiln.judge.diff.snapshot import SnapshotReader
 
@@ -307,6 +333,7 @@ class Project(ProjectParts):
     def report(
         self, cells: Sequence[Cell], release: Release, title: str | None = None, advisories: Path | None = None
     ) -> "Report":
+        """Collect the data for the HTML page of `envkiln report`: the cells' packages, sizes, findings and verdicts."""
         from envkiln.judge.report.gather import ReportGatherer
         from envkiln.judge.scan.scanner import scan_for_report
 
@@ -326,6 +353,11 @@ class Project(ProjectParts):
         allow_audit_errors: bool = False,
         **options: Any,
     ) -> list["Published"]:
+        """Push the cells to each REGISTRY/PREFIX in `to` with their SBOMs and provenance, and record the release.
+
+        A cell is built first if necessary, and must pass the gate. `options`, such as `version` and `dry_run`,
+        correspond to the flags of `envkiln publish`.
+        """
         from envkiln.ship.publish.publisher import publish
 
         with self._call(cells) as (matrix, cells):
@@ -371,18 +403,27 @@ class Project(ProjectParts):
         release: Path = DEFAULT_RELEASE,
         **gate: Any,
     ) -> list["Exported"]:
+        """Write each built cell in each format, such as "sif", to each folder or bucket in `to`.
+
+        The images must pass the gate. The files are added to the release manifest at `release`.
+        """
         from envkiln.ship.export.exporter import export
 
         with self._call(cells) as (matrix, cells):
             return export(cells, formats, to, release, images=self.images, gate=self._gate(matrix, **gate))
 
     def load(self, cells: Sequence[Cell], engine: str, **gate: Any) -> list["Loaded"]:
+        """Load the built cells into the local `engine`, "docker" or "podman". The images must pass the gate."""
         from envkiln.ship.export.engines import load
 
         with self._call(cells) as (matrix, cells):
             return load(cells, engine, self.images, self.reporter, self._gate(matrix, **gate))
 
     def render(self, cells: Sequence[Cell], folder: Path, *, check: bool) -> tuple[list[Cell], dict[str, "FileState"]]:
+        """Write the cells as Dockerfiles and Apptainer definitions into `folder`, or with `check` only compare them.
+
+        Return all the cells in the folder, and the files that differed.
+        """
         from envkiln.ship.render.folder import render
 
         with self._call(cells) as (matrix, cells):
@@ -391,6 +432,10 @@ class Project(ProjectParts):
     def machine_images(
         self, config: Path | None = None, release: Path = DEFAULT_RELEASE, **gate: Any
     ) -> "MachineImages":
+        """Return an object that builds and publishes machine images, such as AMIs, with cells preloaded.
+
+        `config` defaults to cloud.yaml beside the matrix.
+        """
         from envkiln.ship.cloud.machine_images import MachineImages
 
         matrix = self.matrix

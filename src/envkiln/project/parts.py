@@ -1,4 +1,4 @@
-"""Creates the objects that the stages work with. Each one is imported and created afresh when it is requested."""
+"""Creates the helpers that `Project`'s methods use, such as the builder and the gate, afresh and on demand."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -47,7 +47,7 @@ class ProjectParts:
 
     @contextmanager
     def _call(self, cells: Iterable[Cell] = ()) -> Iterator[tuple[Matrix, list[Cell]]]:
-        """Start an API call. Yield the freshly read matrix, and its current versions of `cells`."""
+        """Start a call of the Python API: reread the matrix, and yield it with `cells` as it now defines them."""
         with one_call():
             yield (matrix := self.matrix), matrix.current(cells)
 
