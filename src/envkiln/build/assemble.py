@@ -163,7 +163,7 @@ class CellBuild:
             self.parent.share_withheld()
 
     def _with_loans(self, image: Image) -> Image:
-        """Return `image` with its missing layers borrowed from a registry where possible.
+        """Return `image` with each layer that is missing on this host marked to be fetched from a registry that has it.
 
         The layers' digests are pinned, so only the registry's metadata about them has to be trusted.
         """

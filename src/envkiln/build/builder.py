@@ -38,7 +38,10 @@ from envkiln.store.fetch.fetcher import MissingInput
 from envkiln.store.shared_cache import SharedCache
 
 Elsewhere = Callable[["ImageBuilder", int | None, Sequence[CellBuild]], set[str]]
-"""A function that has other machines make layers, puts them in the cache, and returns their recipes' keys."""
+"""A function that builds missing layers on other machines, such as Slurm nodes, and puts them in the cache.
+
+It returns the keys of their recipes.
+"""
 _DOWNLOADS_AT_ONCE = 4
 
 

@@ -27,10 +27,11 @@ class Conflict(NamedTuple):
 def conflicts_among(
     layers: Sequence[CachedLayer], edited: Sequence[CachedLayer], cache: Cache, loans: Sequence[Loan]
 ) -> tuple[list[Conflict], str]:
-    """Return the conflicts between packages, and the key of the cache note that saves reading `layers` next time.
+    """Return the paths at which two packages install different files, and the cache key under which that is stored.
 
-    `edited` are the layers of the user's projects, which are on top. The note stays valid while their paths don't
-    change. `loans` identifies the registries from which the image's layers were borrowed.
+    The cached result saves reading `layers` next time. `edited` are the layers of the user's own projects, which are on
+    top, and the cached result stays valid while their paths don't change. `loans` identifies the registries from which
+    layers were reused.
     """
     on_top = [layer.claims for layer in edited]
     paths = sorted({path for claims in on_top for own in claims.values() for path in own})

@@ -23,7 +23,10 @@ class ListedLayer(NamedTuple):
     blob: dict[str, Any]
     notes: dict[str, Any]
     folder: str
-    """The name of the cache entry that has the layer's claims.json, unless the layer was borrowed."""
+    """The name of the cache entry that has the layer's claims.json, which lists the files of each package.
+
+    A layer that was reused from a registry has no such entry.
+    """
     holds_only_packages: bool = False
     """Whether the layer contains only packages, and so may be uploaded before the gate runs."""
 
@@ -32,9 +35,12 @@ class Listing(NamedTuple):
     layers: tuple[ListedLayer, ...] = ()
     """The layers that another machine may reuse, including empty layers, which the image itself omits."""
     conflicts: str = ""
-    """The key of the cache note that lists the conflicts between packages."""
+    """The cache key of the list of paths at which two of the image's packages install different files."""
     stand_ins: tuple[tuple[str, str], ...] = ()
-    """For each placeholder build of a project, its machine-independent name and its key in the local cache."""
+    """The (name in a registry, local cache key) of each build of a user's project with placeholder modules.
+
+    Such a build lets envkiln apply later edits to the modules without running the build tools.
+    """
 
 
 def write_listing(layout: Layout, cell: Cell, image: Image, listing: Listing) -> None:

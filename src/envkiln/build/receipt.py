@@ -66,9 +66,10 @@ class Receipt:
         return record["result"] if is_whole and is_unchanged else None
 
     def keep(self, watched: Watched, result: list[dict[str, Any]], is_still_true: Callable[[], bool]) -> None:
-        """Save `result` as the receipt, unless an input changed while the build ran.
+        """Cache the build's `result` with the state of the `watched` files, so that an unchanged build can be skipped.
 
-        `is_still_true` is a last check, which is called after the state of the files has been recorded.
+        Nothing is cached if an input changed while the build ran. `is_still_true` is a last check, which is called
+        after the state of the files has been recorded.
         """
         inputs, outputs = _stamps(map(str, watched.settings)), _stamps(map(str, watched.written))
         local, blobs = _local_stamps(map(str, watched.local)), _blob_stamps(map(str, watched.blobs))
@@ -98,14 +99,17 @@ def _stamps(paths: Iterable[str]) -> Stamps:
 
 
 def _local_stamps(paths: Iterable[str]) -> Stamps:
-    """Return each path's stamp. A folder's stamp is its ctime, which changes when an entry is added or removed."""
+    """Return, for each path, numbers such as its ctime and size, from which a later run can tell that it changed.
+
+    A folder gets only its ctime, which changes when an entry is added or removed.
+    """
     return {path: [os.stat(path).st_ctime_ns] if os.path.isdir(path) else _stamp(path) for path in paths}
 
 
 def _walk(top: str) -> Iterator[tuple[str, list[int]]]:
-    """Yield a stamp for `top` and everything under it.
+    """Yield `top` and each path under it, with numbers such as its ctime and size that show a later change.
 
-    Folder times are ignored, since Python writes bytecode in ours.
+    Folder times are ignored, since Python writes bytecode into envkiln's own folders.
     """
     yield top, _stamp(top)
     for folder, folders, files in os.walk(top):

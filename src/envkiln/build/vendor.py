@@ -68,7 +68,10 @@ def copy_inputs(wanted: Downloads, bucket: Bucket, cache: Cache, reporter: Repor
 
 
 def _own_inputs(cell: Cell, lock: Lock) -> list[Input]:
-    """Return the inputs that building the cell downloads. Inherited packages count only if the build runs them."""
+    """Return the pins that building the cell downloads.
+
+    A package in a layer inherited from the parent counts only if the build needs that layer to make another.
+    """
     if not cell.inherits_layers:
         return lock.inputs
     recipes = list(plan(cell, lock, read_local_inputs(cell, lock)))

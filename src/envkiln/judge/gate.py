@@ -65,7 +65,7 @@ class Gate:
         self._refuse(built.cell, self._secrets_of(built))
 
     def for_recipes(self, files: Mapping[Cell, Tree], rendered: Tree) -> None:
-        """Raise if the rendered folder would contain a secret.
+        """Raise if the folder of Dockerfiles that `envkiln render` writes would contain a secret.
 
         Each cell's `files` and variables are judged under their names in the image, so that the image's waivers apply
         to them too.

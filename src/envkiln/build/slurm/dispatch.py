@@ -112,8 +112,9 @@ class _Dispatcher:
                     self._settle(task, task.job)
 
     def _at_exchange(self, task: _Task) -> LayerProvider:
-        """Return a provider that uses the exchange folder. It is always new, since a failed shared cache stays
-        disabled.
+        """Return a layer provider whose shared cache is the folder that this host shares with the Slurm nodes.
+
+        Each call makes a new one, since a shared cache stays disabled after one failure.
         """
         exchange = SharedCache(str(self.exchange), self.builder.cache, self.builder.reporter)
         return replace(task.provider, shared=exchange, withheld=None)

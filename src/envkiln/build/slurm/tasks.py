@@ -25,7 +25,11 @@ from envkiln.store.shared_cache import shared_cache_of
 
 @dataclass(frozen=True)
 class LayerRequest:
-    """The request that a node runs. The node plans the cell again, since recipes contain the planning host's paths."""
+    """A Slurm job that builds one layer of a cell.
+
+    The node derives the layer's recipe from the matrix and lock again, since recipes contain the submitting host's
+    paths.
+    """
 
     matrix: Path
     cell: str
@@ -67,7 +71,10 @@ class LayerRequest:
 
 
 def made_with(recipe: Recipe) -> Iterator[Recipe]:
-    """Yield `recipe` and the tool layers that must be assembled on the machine that builds it."""
+    """Yield `recipe` and the layers under it that are needed only to build it, and are not part of the image.
+
+    All of these must be assembled on the same machine.
+    """
     yield recipe
     for lower in recipe.beneath:
         if not lower.ships:

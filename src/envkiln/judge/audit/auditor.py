@@ -27,9 +27,10 @@ def audit_image(
     today: date | None = None,
     of_the_cell: Iterable[Finding] = (),
 ) -> Audit:
-    """Audit an image, reading only the layers that are not cached yet.
+    """Audit an image and return its findings, reading only the layers whose scan is not cached yet.
 
-    `name` is the image's name in waivers and in the fleet's `except` lists.
+    `name` is the image's name in waivers and in the fleet's `except` lists. `of_the_cell` has findings that the caller
+    derived from the cell and its lock, which are added to the result.
     """
     policy = policy or AuditPolicy()
     audit = examined(image, cache, reporter or Reporter(), policy.needs)
@@ -46,7 +47,10 @@ def audit_image(
 
 
 def _required_uses(image: Image, fleet: Fleet | None, name: str) -> dict[str, str]:
-    """Return each entry of `uses` that applies to the image, with who requires it: the cell or a node type."""
+    """Map each thing that the image must support, such as "any-uid", to who requires it.
+
+    These come from the `uses` key of the cell, and of the node types that have the image's architecture.
+    """
     nodes = [node for node in fleet.nodes if not (name and node.excuses(name))] if fleet else []
     nodes = [node for node in nodes if node.platform.architecture == image.architecture]
     asked = {use: f"the node type {node.name}" for node in nodes for use in node.uses}

@@ -33,7 +33,7 @@ class ImageChooser:
         return [(name, image) for name, image, _ in self._with_cells(targets, platform)]
 
     def _with_cells(self, targets: Sequence[str], platform: str | None) -> list[tuple[str, Image, Cell | None]]:
-        """Return the name, image and cell (if any) for each target.
+        """Return the name, image and cell (if any) for each target: a cell name, a path or a registry reference.
 
         Only a target with a slash counts as a registry reference, so that a mistyped cell name pulls nothing.
         """

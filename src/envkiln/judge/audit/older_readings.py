@@ -14,9 +14,10 @@ IDS = ("dropped-requirement", "unchecked-hash", "cuda-in-cpu-cell", "default-ind
 
 
 def findings(cell: Cell, lock: Lock) -> Iterator[Finding]:
-    """Yield a finding for each line that the lock's edition misread.
+    """Yield a finding for each line of the cell's input files that the lock's older edition misread.
 
-    It is a warning if only a new solve could confirm it.
+    An example is a requirement that the edition dropped. The finding is only a warning if it would take a new solve to
+    confirm it.
     """
     for found in misreadings(cell, lock):
         problem = f"line {found.at.line}: {found.problem}, since the lock is of edition {lock.edition}"

@@ -183,11 +183,10 @@ def _is_known(layer: Blob, cache: Cache) -> bool:
 
 
 def passing_scan(cache: Cache, recipe: Recipe, *, with_packages: bool) -> PassingScan | None:
-    """Return an observer that scans a layer while a build writes it, so that the gate and the audit need not read it
-    again.
+    """Return an observer that records the audit's facts about each file while a build writes a layer.
 
-    Return None if the layer needs no scan. Package layers are scanned only if `with_packages` is true, since only the
-    audit needs them.
+    The gate and the audit then need not read the layer again. Return None if the layer needs no scan. Package layers
+    are scanned only if `with_packages` is true, since only the audit needs them.
     """
     is_the_users = recipe.ships and not recipe.holds_only_packages
     if not (is_the_users or (with_packages and isinstance(recipe, StreamedPackageLayer))):

@@ -1,4 +1,4 @@
-"""Compares two snapshots."""
+"""Compares two states of a project's cells, such as two git revisions, for `envkiln diff`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,11 +28,11 @@ class CellDiff:
     """The kind of change: added, removed or changed."""
     packages: list[Change]
     ranked: list[RankedChange]
-    """The changes of `packages`, sorted with the most important first."""
+    """The cell's package changes, sorted with the most important first."""
     hardware: Hardware
     push: Transfer
     pull: Transfer
-    """The download for a node that already has the cell's old version."""
+    """The amount that a node must download if it already has the cell's old image."""
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -56,7 +56,7 @@ class Diff:
     unchanged: list[CellVersion]
     push: Transfer
     pulls: dict[str, Transfer]
-    """The download for each node type, if it has all the old cells that it can run and pulls all the new ones."""
+    """The amount that each node type must download, if it has all the old cells that it can run and pulls the new."""
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -77,7 +77,7 @@ def compare(
     reporter: Reporter,
     globs: Sequence[str] = (),
 ) -> Diff:
-    """Return the differences between two snapshots. Both snapshots are judged against the same fleet."""
+    """Return how the cells differ between two states of a project. Both states are checked against the same fleet."""
     nodes, catalog = (fleet.nodes, fleet.catalog) if fleet else ((), Catalog())
     published = _in_every_form(old.versions)
     cells, unchanged, arriving = [], [], {}
@@ -132,10 +132,10 @@ def _require_matches(globs: Sequence[str], pairs: Sequence[Pair]) -> None:
 
 
 def _comparable(old: CellVersion | None, new: CellVersion | None) -> tuple[Estimates, Estimates]:
-    """Return the layers of both versions in a form that can be compared.
+    """Return the layers of a cell's old and new version, identified in the same way so that they can be compared.
 
-    A built layer is known by its digest and an unbuilt one by its recipe. So a release and an unbuilt plan are both
-    estimated from their locks.
+    A built layer is identified by its digest and an unbuilt one by its recipe, and those never match. So if only one
+    version is built, the layers of both are estimated from their locks.
     """
     sides = [version for version in (old, new) if version]
     are_alike = all(side.is_planned for side in sides) or all(side.is_built for side in sides)

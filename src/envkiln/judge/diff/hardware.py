@@ -84,7 +84,10 @@ def _driver(version: CellVersion | None, catalog: Catalog) -> str | None:
 
 
 def _support(demands: Demands, gpu: Gpu, catalog: Catalog) -> Support | None:
-    """Return how the image supports the GPU, or None if the image's CUDA toolkit is unknown."""
+    """Return whether the image runs on the GPU natively, through PTX or not at all.
+
+    Return None if the image's CUDA toolkit is unknown.
+    """
     if not demands.cuda:
         return Support.NONE
     if not (toolkit := catalog.toolkit(demands.cuda)):

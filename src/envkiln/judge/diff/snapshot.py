@@ -30,7 +30,7 @@ _NAME = re.compile(r"([a-z]+)(\d+(?:\.\d+)*)", re.ASCII)
 
 @dataclass(frozen=True, eq=False)
 class CellVersion:
-    """A cell as it was on one side of a comparison."""
+    """A cell as it was in the old or the new state that `envkiln diff` compares."""
 
     name: str
     platform: str

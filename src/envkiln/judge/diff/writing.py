@@ -24,7 +24,10 @@ Fact = tuple[str, str]
 
 
 def plain_text(diff: Diff, *, everything: bool = False) -> str:
-    """Return one line for each cell, then each cell's details. Only `everything` includes what stayed the same."""
+    """Format a diff for a terminal: one line for each cell, then each cell's details.
+
+    What stayed the same is included only if `everything` is true.
+    """
     lines = [f"{diff.old} → {diff.new}: {_summary(diff)}", *(f"  {_headline(cell)}" for cell in diff.cells)]
     for cell in (cell for cell in diff.cells if cell.state != "removed"):
         facts = [fact for fact in _facts(cell, with_unchanged=everything) if fact[0] != "Packages"]

@@ -65,16 +65,16 @@ class Fixer:
         return self.blockers.get(_subject(finding), "it came with an update that clears more findings; run this again")
 
     def _fixable(self, lock: Lock) -> list[Vulnerability]:
-        """Return the findings that an update can fix.
+        """Return the lock's vulnerabilities that `lock --fix` may try to fix.
 
-        Leave out the separate conda command, whose solve takes no version limits.
+        Leave out the packages of the image's `conda` program, which are solved separately and take no version limits.
         """
         return self.findings(lock.model_copy(update={"conda_cli": ()}))
 
     def _debian(self, lock: Lock, own: Sequence[Vulnerability]) -> Lock:
-        """Return the lock with these Debian packages updated, if that clears findings.
+        """Return the lock with the Debian packages of the findings `own` updated, if that clears any findings.
 
-        A mirror has only the newest version.
+        There is no choice of versions, since a mirror has only the newest.
         """
         cell, names = self.mover.cell, frozenset(finding.package.name for finding in own)
         blocker = f"{family_of(own[0].package.ecosystem)}'s mirror has no version that fixes it"
@@ -102,7 +102,10 @@ class Fixer:
         return lock
 
     def _candidate_sets(self, own: Sequence[Vulnerability]) -> Iterator[WantedVersions]:
-        """Yield sets of candidate versions for a package, starting with the set that leaves the fewest findings."""
+        """Yield groups of newer versions to try for the package that has the findings `own`.
+
+        The versions are grouped by how many findings they would still have, and the group with the fewest comes first.
+        """
         package, subject = own[0].package, _subject(own[0])
         manager: Manager = "conda" if package.kind == "conda" else "pip"
         if not any(finding.fix for finding in own):
@@ -133,7 +136,7 @@ class Fixer:
             )
 
     def _lowest(self, lock: Lock, target: WantedVersions) -> Lock:
-        """Return the lock that reaches `target` by changing the fewest packages.
+        """Return a new lock with the package at one of the versions in `target`, changing the fewest other packages.
 
         On a tie, prefer the lowest version.
         """
@@ -171,6 +174,9 @@ class Fixer:
 
 
 def _subject(finding: Vulnerability) -> tuple[str, str]:
-    """Return the kind and name of the unit that is updated together. For Debian, that unit is the source package."""
+    """Return the kind and name of the package to update for a finding, such as ("pypi", "torch").
+
+    For Debian, return the source package, since all packages built from it are updated together.
+    """
     package = finding.package
     return package.kind, package.project if package.kind == "debian" else package.name

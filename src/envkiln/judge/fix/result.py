@@ -33,7 +33,7 @@ class FixOutcome:
     uncovered: tuple[Uncovered, ...]
     push: Transfer
     pull: Transfer
-    """The download for a node. Both `push` and `pull` are relative to the image of the lock before the fix."""
+    """The amount that a node must download for the fixed image, if it has the image from before the fix."""
 
     def lines(self) -> Iterator[str]:
         yield from (f"cleared: {_named(finding)}" for finding in self.cleared)

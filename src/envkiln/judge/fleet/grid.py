@@ -153,7 +153,10 @@ def judge_all(
         return replace(verdict, fitting_cuda=_fitting_cuda(cell, node, catalog))
 
     def if_idle(node: Node) -> str | None:
-        """Return a warning if no cell of the matrix can use the node type, since no verdict need fail for that."""
+        """Return a warning if no cell of the matrix runs on the node type, or else None.
+
+        Without the warning, `check` could pass silently, for example if no cell has the node type's architecture.
+        """
         wanted = [cell for cell in alternatives if not node.excuses(cell.name)]
         for_its_gpu = [cell for cell in wanted if cell.cuda and node.accelerator]
         wanted, what = (for_its_gpu, "GPU cell") if for_its_gpu else (wanted, "cell")
@@ -175,7 +178,7 @@ def judge_all(
 
 
 def _cell_for(node: Node, platforms: Sequence[Cell]) -> Cell:
-    """Return the cell for the node's architecture, or the first cell if there is none for that architecture."""
+    """Return the cell for the node's architecture, or else the first. `platforms` has one cell per architecture."""
     return next((cell for cell in platforms if cell.platform == node.platform), platforms[0])
 
 

@@ -40,7 +40,7 @@ class Judgement(NamedTuple):
 
     @property
     def quality(self) -> int:
-        """Return the judgement's rank, where lower is better."""
+        """Return a number for comparing how well images run on a node type. Lower is better."""
         return (self.verdict if self.may_be_native else Verdict.PTX).rank
 
 
@@ -119,7 +119,10 @@ def _why_not(fitted: Fit, runtime: str, sm: int) -> str | None:
 
 
 def library_support(libraries: Sequence[Library], sm: int) -> Support:
-    """Return the weakest support for compute capability `sm` among the essential libraries."""
+    """Return whether a GPU of compute capability `sm` runs the libraries natively, through PTX or not at all.
+
+    The worst of the essential libraries decides.
+    """
     found = (support(sm, library.sm, library.ptx) for library in libraries if library.is_essential)
     return min(found, default=Support.NATIVE)
 

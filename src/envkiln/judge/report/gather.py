@@ -1,4 +1,4 @@
-"""Collects what the page shows."""
+"""Collects the data for the HTML page of `envkiln report`."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence

@@ -13,8 +13,8 @@ from envkiln.spec.cell import Cell
 def published_as(cell: Cell, image: Image | None, release: Release) -> ReleasedImage | None:
     """Return the cell's published image from the release, or None if there is none.
 
-    Also return None if the published image differs from the built `image`, because the rest of the page describes the
-    built one.
+    Also return None if the published image differs from the built `image`, because the rest of the HTML report
+    describes the built one.
     """
     found = release.image(cell.name, cell.platform.name)
     return found if found and found.references and (not image or image.digest == found.digest) else None

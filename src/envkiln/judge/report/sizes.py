@@ -36,7 +36,7 @@ class Bar(NamedTuple):
 class Sizes:
     bars: list[Bar]
     stored: int
-    """The total size in bytes with each shared layer counted once, as a registry stores them."""
+    """The total bytes of all the images, with each shared layer counted once, as a registry stores them."""
 
     @property
     def summed(self) -> int:

@@ -124,14 +124,15 @@ class ScanPolicy:
         return [exception for exception in self.exceptions if exception.expires < self.today]
 
     def exception_for(self, finding: Vulnerability, fault: Fault, cell: str) -> PolicyException | None:
-        """Return the exception for this vulnerability that expires last, even if it has expired, or None if there is
-        none.
+        """Return the entry of scan.yaml that accepts this vulnerability in the cell, or None if there is none.
+
+        Of several entries, return the one that expires last, even if it has expired.
         """
         covering = (exception for exception in self.exceptions if exception.covers(finding, fault, cell))
         return max(covering, key=lambda exception: exception.expires, default=None)
 
     def excepted(self, finding: Vulnerability, cell: str) -> dict[Fault, PolicyException]:
-        """Return each of the finding's vulnerabilities that has an unexpired exception, with that exception."""
+        """Map each of the finding's vulnerabilities that scan.yaml still accepts to the entry that accepts it."""
         found = {fault: self.exception_for(finding, fault, cell) for fault in finding.faults}
         return {fault: one for fault, one in found.items() if one and one.expires >= self.today}
 

@@ -45,7 +45,7 @@ class ScanSubject:
     channels: Mapping[str, Sequence[str]]
     """The names of the conda packages, by channel."""
     licences: Callable[[], list[PackageLicence]] = field(repr=False)
-    """A function that returns the licences. Like `contents`, it is a function because it may download files."""
+    """A function that returns the licence of each package. It is called only on demand, since it may download files."""
     file: Path | None = None
     digests: tuple[str, ...] = ()
     """The image's digest, and that of the index in which it was published."""
@@ -77,8 +77,9 @@ class SubjectReader:
         return subjects
 
     def of_cell(self, cell: Cell) -> ScanSubject:
-        """Return the subject for a cell: its image if that is current, as `publish` would scan it, or else its lock and
-        its `files`.
+        """Return what to scan for a cell: its image if that is current, or else its lock and its `files`.
+
+        A current image is preferred because `publish` would scan that.
         """
         lock = self.images.locks.current(cell)
         with suppress(InputError):
@@ -88,7 +89,7 @@ class SubjectReader:
         return self._of_lock(lock, cell, self.images.locks.path(cell))
 
     def of_file(self, path: Path, platform: str | None) -> list[ScanSubject]:
-        """Return the subjects in a lock file or a release manifest.
+        """Return what to scan for a lock file, or for each image in a release manifest.
 
         If `platform` is given, keep only that architecture.
         """
@@ -102,7 +103,7 @@ class SubjectReader:
         return _of_components(name, image, components_of(image, self.cache, self.reporter))
 
     def of_built(self, cell: Cell, image: Image) -> ScanSubject:
-        """Return the subject for a cell's built image.
+        """Return what to scan for a cell's built image.
 
         The lock adds what the image doesn't record: compiled sources, and which packages were replaced.
         """

@@ -203,9 +203,9 @@ def _compiled() -> tuple[list[_Rule], Any]:
 
 
 def _loosened(pattern: str) -> str:
-    """Return a pattern that matches at least as much, with smaller repeat counts.
+    """Return a regular expression with smaller repeat counts, which matches everything that `pattern` does.
 
-    Large counts multiply the states of an RE2 set.
+    Large counts, as in {200}, multiply the states of an RE2 set.
     """
     return re.sub(r"\{(\d+)(,\d*)?\}", lambda count: f"{{{min(int(count[1]), _MOST_COUNTED)},}}", pattern)
 

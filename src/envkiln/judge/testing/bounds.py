@@ -26,7 +26,10 @@ class _VersionChange(NamedTuple):
     package: InstalledDistribution
     bounds: str
     versions: Sequence[Version]
-    """The installable versions within the bounds, with the best one last. Empty if the index gives no upload dates."""
+    """The installable versions that meet the suggested constraint, with the best one last.
+
+    Empty if the package index gives no upload dates.
+    """
     afterword: str = ""
 
     @property
@@ -53,7 +56,7 @@ class Bounds:
     releases: Releases
 
     def remedy(self, misfit: Misfit) -> str:
-        """Return advice for making two packages fit.
+        """Return advice on which version constraint to add to the matrix, for two packages that are incompatible.
 
         Prefer to change a package whose version the user has not constrained.
         """

@@ -1,4 +1,4 @@
-"""Builds the command for one real call of a package in an image, and interprets its outcome."""
+"""Builds the command that runs a package's smoke-test script (a "call") in an image, and interprets its outcome."""
 
 from pathlib import Path
 

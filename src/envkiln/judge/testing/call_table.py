@@ -1,4 +1,4 @@
-"""Reads the real calls that `test` makes: those shipped in calls/, and those in calls.yaml beside a matrix."""
+"""Reads the smoke-test scripts ("calls") that `envkiln test` runs: its own in calls/, and the user's in calls.yaml."""
 
 from collections.abc import Collection, Mapping
 from functools import cache
@@ -23,9 +23,12 @@ class RealCall(Section):
     """A Python script that does a package's main job on tiny data."""
 
     when: RequirementLines = ()
-    """The requirements that select this call. Any one of them is enough. The default is the entry's name."""
+    """The packages, as requirement lines, of which the image must have at least one for this script to run.
+
+    The default is the entry's name.
+    """
     companions: RequirementLines = Field((), alias="with")
-    """Further requirements, all of which must be installed too."""
+    """Further packages, as requirement lines, all of which the image must have for this script to run."""
     does: Line
     script: Words
     env: dict[Variable, Words] = Field({})
@@ -43,9 +46,9 @@ def shipped_calls() -> Mapping[str, RealCall]:
 
 
 def calls_beside(matrix: Path) -> Mapping[str, RealCall]:
-    """Return the shipped calls merged with calls.yaml beside the matrix.
+    """Return envkiln's own smoke-test scripts, merged with the user's from calls.yaml beside the matrix.
 
-    A user's entry replaces the shipped call of the same name, and an empty entry removes it.
+    A user's entry replaces envkiln's entry of the same name, and an empty entry removes it.
     """
     if not (path := matrix.with_name("calls.yaml")).exists():
         return shipped_calls()
@@ -56,9 +59,9 @@ def calls_beside(matrix: Path) -> Mapping[str, RealCall]:
 def calls_that_apply(
     versions: Mapping[str, str], tried: Collection[str] | None = None, calls: Mapping[str, RealCall] | None = None
 ) -> dict[str, RealCall]:
-    """Return the calls for these installed distributions, by their entries' names.
+    """Return the smoke-test scripts to run in an image that has these distribution versions, by name.
 
-    Only a distribution in `tried` selects a call; by default any does. `calls` defaults to the shipped ones.
+    If `tried` is given, only those distributions get a script. `calls` defaults to envkiln's own scripts.
     """
     installed = {str(canonicalize_name(name)): version for name, version in versions.items()}
     names = installed.keys() if tried is None else installed.keys() & set(map(canonicalize_name, tried))

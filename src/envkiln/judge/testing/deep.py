@@ -93,7 +93,7 @@ class DeepTest:
         return "stale" if misfit else "optional"
 
     def _matters(self, attempt: Attempt, misfit: Misfit, attempts: Sequence[Attempt]) -> bool:
-        """Return whether a module's version conflict means that the package is broken.
+        """Return whether a module that fails to import, because of another package's version, should fail the check.
 
         Even healthy packages have unmaintained modules and back ends for old versions, so only a top-level or
         widespread failure counts.
@@ -108,9 +108,10 @@ class DeepTest:
         return is_at_the_top or alike >= max(_MANY_MODULES, len(attempts) / 10)
 
     def _is_broken_command(self, attempt: Attempt, misfit: Misfit | None) -> bool:
-        """Return whether a command's failure means that the package is broken.
+        """Return whether the failure of one of a package's programs, run with --help, means that the package is broken.
 
-        A secondary command may be obsolete or need extras, so it counts only for a binary mismatch.
+        A program that is not named like the package may be obsolete or need extras, so it counts only for an error such
+        as an undefined symbol.
         """
         if _MISMATCH.search(attempt.failure):
             return True
@@ -149,7 +150,10 @@ class DeepTest:
 
 
 def unchecked_parts(message: str) -> str:
-    """Return the lines of a deep check's message that say which parts of the package could not be checked."""
+    """Return the lines of a deep check's report that say which of a package's modules and binaries were not tested.
+
+    Those either need a GPU, or were over the limit on how many are tried.
+    """
     return "\n".join(line for line in message.splitlines() if line.startswith((_NEEDS_A_GPU, _UNTRIED)))
 
 

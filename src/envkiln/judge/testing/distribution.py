@@ -68,7 +68,10 @@ class Distributions:
         return self._by_file.get(path)
 
     def owner_of_module(self, module: str) -> InstalledDistribution | None:
-        """Return the owner of the module, or of the nearest package above it. A namespace like `google` has none."""
+        """Return the distribution that installed the module, or else the nearest package above the module.
+
+        Return None for a namespace like `google`.
+        """
         while module and module not in self._by_module:
             module = module.rpartition(".")[0]
         return self._by_module.get(module)

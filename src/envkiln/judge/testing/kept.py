@@ -1,4 +1,4 @@
-"""Stores the results of `envkiln test` by the image's digest, for the gate and for a lazy index.
+"""Stores the results of `envkiln test` by the image's digest, for the gate and for tuning a SOCI index.
 
 They are stored both in the OCI layout and in the cache: a layout may be handed to another CI job, and a deleted layout
 gets the same digest when it is rebuilt. The digest excludes build labels, since a new label fixes no failure.
@@ -52,10 +52,10 @@ class KeptResults:
         return list({(row.group, row.name): row for row in sorted(rows, key=lambda row: row.at)}.values())
 
     def add(self, image: Image, results: Iterable[Result], groups: Collection[str]) -> None:
-        """Store new results for an image.
+        """Store new test results for an image.
 
-        Every group in `groups` ran in full, so clear old failures of checks that those groups no longer have. A result
-        of "not checked" leaves the stored result unchanged.
+        `groups` names the groups of checks, such as "import", that ran in full. An old failure in one of them is
+        cleared if its check no longer exists. A result of "not checked" leaves the stored result unchanged.
         """
         statuses, now = {(group, name): status for _, _, group, name, status, _, _ in results}, time.time_ns()
         with self.cache.in_use(), self.cache.holding("notes", f"adding-{self._key(image, _RESULTS)}"):
@@ -67,7 +67,7 @@ class KeptResults:
             self._keep(image, _RESULTS, list(rows.values()))
 
     def reads_of(self, image: Image) -> "Reads | None":
-        """Return the parts of files that the image read at start-up in its test, or None if none were recorded."""
+        """Return the byte ranges of each file that were read at start-up during `envkiln test`, or None if unknown."""
         for path in self._paths(image, _READS):
             with suppress(ValueError, TypeError, AttributeError):
                 files = json.loads(path.read_bytes()).items()

@@ -50,7 +50,7 @@ _OF_THE_SURROUNDINGS = re.compile(
 class Misfit(NamedTuple):
     user: InstalledDistribution
     provider: InstalledDistribution
-    """The package whose installed version is not what the code of `user` expects."""
+    """The package whose installed version is not the one that the failing package (`user`) expects."""
     stated: SpecifierSet | None = None
     """The provider's versions that the error asks for, if it names any."""
 
@@ -82,9 +82,9 @@ def suspects_in(output: str, installed: Distributions) -> Misfit | None:
 
 
 def stated_bounds(error: str) -> Iterator[tuple[str, SpecifierSet]]:
-    """Yield each name for which an error message states a version bound, with the bound.
+    """Yield each (name, version bound) that an error message states, as in "needs NumPy 2.3 or less".
 
-    A name may not be a package.
+    The text is matched loosely, so a name may turn out not to be a package.
     """
     for pattern, meaning in _STATED:
         for found in re.finditer(pattern, error):
@@ -140,9 +140,10 @@ def _providers(
 def _definers(
     name: str, callers: Sequence[InstalledDistribution], installed: Distributions
 ) -> Iterator[InstalledDistribution]:
-    """Yield the package that defines the function or class `name`, unless that is the caller itself.
+    """Yield the package that defines the function or class `name`, unless that is the package that raised the error.
 
-    The traceback of a bad call ends in the caller, so also search the caller's requirements.
+    `callers` are the traceback's packages, innermost first. A call with wrong arguments fails before it enters the
+    called package, so also search the innermost caller's requirements.
     """
     if name.startswith("__") or name == "NoneType" or name in dir(builtins):
         return

@@ -1,4 +1,4 @@
-"""The parts of an installed package that a test can try."""
+"""Lists the modules, extensions, libraries and programs of an installed package, for `envkiln test` to try."""
 
 import re
 from dataclasses import dataclass

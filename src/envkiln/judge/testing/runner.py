@@ -74,9 +74,9 @@ class Runner:
                 pool.shutdown(cancel_futures=True)
 
     def start_reads(self, profiles: Sequence[str]) -> Reads | None:
-        """Trace which parts of the image a job reads at start-up.
+        """Run a typical start-up in the image, and return the byte ranges that it read from each file.
 
-        This is not a check, so return None if the trace fails.
+        This is not a check, so return None if the run fails.
         """
         modules = [module for package in self.subject.packages for module in package.tops]
         cases = list(cases_for(self.subject, profiles, self.remedies))
@@ -163,7 +163,10 @@ def _seconds_allowed(case: Case) -> int:
 
 
 def _supplied(tree: Tree, scratch: Path) -> list[Mount]:
-    """Return mounts that imitate what an ML platform mounts: one for each top-level folder in a profile's `files`."""
+    """Return mounts that imitate the files which an ML platform mounts into a container.
+
+    `tree` has a profile's `files`. Each of its top-level folders is written under `scratch` and gets one mount.
+    """
     tops = [path for path in sorted(tree) if tree[path].kind == "folder" and tree.keys().isdisjoint(parents(path))]
     for number, top in enumerate(tops):
         write_folder(scratch / str(number), within(top, tree))

@@ -55,9 +55,9 @@ _NOT_PID_1 = StartResult(_STOPS, "not checked", "without namespaces it is not PI
 
 @dataclass(frozen=True)
 class Expectations:
-    """The things that an image's command must do besides starting.
+    """The requirements on an image's default command besides starting, such as answering on a port.
 
-    The defaults are for an image that is not a cell's.
+    The defaults are for an image that doesn't belong to a cell.
     """
 
     is_users_own: bool = False
@@ -67,9 +67,9 @@ class Expectations:
 
 
 def expectations_of(cell: Cell) -> Expectations:
-    """Return what the cell's command must do.
+    """Return what `envkiln test` requires of the cell's default command, such as answering on a port.
 
-    Wait for a port only if the command is the user's own, because a feature's server needs its ML platform around it.
+    Wait for a port only if the user wrote the command, because a feature's server needs its ML platform around it.
     """
 
     def is_own(text: object) -> bool:

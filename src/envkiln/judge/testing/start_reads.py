@@ -1,6 +1,7 @@
-"""Finds which parts of an image a job reads at start-up, so that a lazy index can make those quick to fetch.
+"""Finds which bytes of an image's files a job reads at start-up, so that a SOCI index can make those quick to fetch.
 
-The imports and computations run a second time for this, so that the checks themselves run without a tracer.
+The imports and computations run a second time for this, with scripts/trace_reads.py recording the reads, so that the
+checks themselves run unmodified.
 """
 
 import json
@@ -39,9 +40,10 @@ with open(folder + "/reads") as reads:
 
 
 def tracing_case(cases: Sequence[Case], modules: Sequence[str], *, has_a_gpu: bool) -> Case | None:
-    """Return the case that traces a typical start-up, or None if the image has no compute checks.
+    """Return a command, as a test case, that runs a typical start-up and prints which bytes of which files it read.
 
-    It runs the framework's computation, or imports `modules` if there is no framework.
+    It runs the framework's computation, or imports `modules` if there is no framework. Return None if `cases` has no
+    compute checks.
     """
     if not (computing := [case for case in cases if case.group == "compute"]):
         return None
@@ -55,9 +57,10 @@ def tracing_case(cases: Sequence[Case], modules: Sequence[str], *, has_a_gpu: bo
 
 
 def reads_in(output: str, root: Root) -> Reads | None:
-    """Parse the tracer's output into the byte ranges that were read, or return None if the output is empty.
+    """Parse the output of scripts/trace_reads.py into the byte ranges that a start-up read from each file.
 
-    List a hard-linked file under all its paths, since a layer stores its bytes under only one of them.
+    Return None if the output is empty. List a hard-linked file under all its paths, since a layer stores its bytes
+    under only one of them.
     """
     if not output.strip():
         return None

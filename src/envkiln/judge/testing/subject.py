@@ -46,7 +46,7 @@ class Subject:
     packages: list[TestedPackage]
     distributions: Distributions
     tried: frozenset[str]
-    """The names of the distributions whose real calls are run."""
+    """The names of the distributions whose smoke-test scripts, from calls/ or calls.yaml, are run."""
     edition: int = field(default_factory=newest_edition)
     checks: Mapping[Text, Check] = field(default_factory=dict)
     is_for_any_uid: bool = True
@@ -86,10 +86,10 @@ def subject_of_cell(cell: Cell, lock: Lock, image: Image, root: Root) -> Subject
 
 
 def subject_of_image(name: str, image: Image, root: Root, matrix: Path) -> Subject:
-    """Return what to test in an arbitrary image.
+    """Return what to test in an image that need not belong to this project.
 
-    If envkiln built the image, test its frameworks and the packages that its stored spec names. Otherwise test its
-    frameworks and the packages that no other package requires.
+    Its frameworks are always tested. If envkiln built the image, also test the packages that its matrix requested,
+    which are listed in the image's spec.json. Otherwise also test the packages that no other package requires.
     """
     installed = inventory_of(root.tree)
     sites = _sites_of_its_python(image, root, installed)

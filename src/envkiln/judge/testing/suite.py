@@ -48,10 +48,10 @@ class Case:
 
 
 def cases_for(subject: Subject, profiles: Sequence[str], remedies: Remedies) -> Iterator[Case]:
-    """Yield every check for an image.
+    """Yield every check that `envkiln test` runs in an image.
 
-    Packages are tested as the first profile's user. With no profile, an image that is meant for any uid is tested as a
-    uid that it doesn't know.
+    Packages are tested as the user of the first profile. With no profile, an image that is meant to work for any uid is
+    tested as a uid that is not in its /etc/passwd.
     """
     settings = {name: profile(name, subject.matrix, subject.axes, subject.edition) for name in profiles}
     everywhere = profile(_ANY_PLATFORM, subject.matrix, subject.axes, subject.edition)

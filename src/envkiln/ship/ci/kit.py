@@ -17,7 +17,7 @@ from envkiln.ship.publish.names import parse_registry_prefix
 
 TEMPLATES = Path(__file__).with_name("templates")
 RUNNER_IMAGE = "envkiln-runner:py3.12-cpu"
-"""The image name of the cell in templates/runner.yaml."""
+"""The name of the image in which CI jobs run envkiln. templates/runner.yaml defines its cell."""
 _IMAGE_NAME = re.compile(r"[\w.-]+(:\d+)?(/[a-z0-9._-]+)*(:[\w.-]+)?(@sha256:[0-9a-f]{64})?", re.ASCII)
 
 

@@ -35,7 +35,7 @@ CellsByName = Mapping[str, Sequence[Cell]]
 
 _JUDGING_FILES = ("audit.yaml", "calls.yaml", "fleet.yaml", "needs.yaml", "scan.yaml", "profiles/**/*")
 _OWN_TESTS = ("**/*.py", "**/*.yaml")
-"""envkiln's own test code, which is hashed because two commits may share a version but differ in their tests."""
+"""Globs for the code of `envkiln test`. It is hashed, as two commits may share a version but differ in their checks."""
 _LOOKUPS_AT_ONCE = 4
 
 
@@ -66,9 +66,10 @@ def pass_key(platforms: Sequence[Cell], matrix: Path, locks: Locks, profiles: Se
 
 
 def key_with_gaps(key: str, cache: Cache) -> str:
-    """Return the pass key for a run in which some checks could not be run.
+    """Return the key under which to record that a cell passed its tests, when some checks could not be run.
 
-    The key includes this host's abilities, so such a pass is reused only on hosts that can't run those checks either.
+    `key` is the hash of the image's and tests' inputs. The result also covers whether this host has a GPU and
+    namespaces, so that only hosts which can't run those checks either will skip the tests.
     """
     return fingerprint(key, sandbox_kind(cache).has_namespaces, bool(gpu_mounts()))
 
@@ -102,7 +103,10 @@ def changed_since(
 
 
 def _keys(cells: Sequence[Cell], matrix: Path, locks: Locks, profiles: Sequence[str]) -> dict[str, str]:
-    """Return each cell's pass key. Cells that can't be planned, such as those with a stale lock, are left out."""
+    """Return each cell's `pass_key`, the hash of all that affects its test results.
+
+    Cells that can't be planned, such as those with a stale lock, are left out.
+    """
     keys = {}
     for name, platforms in by_name(cells).items():
         with suppress(EnvkilnError):
@@ -113,7 +117,10 @@ def _keys(cells: Sequence[Cell], matrix: Path, locks: Locks, profiles: Sequence[
 def published_passes(
     keys: Mapping[str, str], prefixes: Sequence[RegistryPrefix], registry: RegistryClient, cache: Cache
 ) -> dict[str, EarlierPass]:
-    """Return the cells whose moving tag points to an image that passed its tests with the same pass key."""
+    """Return the cells whose moving tag points to an image that already passed the same tests with the same inputs.
+
+    `keys` has each cell's `pass_key`, which is compared with the one that `publish` recorded.
+    """
 
     def lookup(name: str) -> EarlierPass | None:
         for repository in (prefix.repository(name) for prefix in prefixes):

@@ -135,7 +135,10 @@ class Pipeline:
             raise EnvkilnError(cause, hint="run `envkiln lock`, and commit the result")
 
     def _keys(self, cells: CellsByName, profiles: Sequence[str]) -> dict[str, str]:
-        """Return each cell's pass key, except for cells with a network step, whose next build may differ."""
+        """Return each cell's `pass_key`, the hash of all that affects its test results.
+
+        Leave out cells with a step that uses the network, since their next build may differ.
+        """
         return {
             name: pass_key(platforms, self.matrix, self.images.locks, profiles)
             for name, platforms in cells.items()
@@ -143,7 +146,10 @@ class Pipeline:
         }
 
     def _keys_to_record(self, keys: Mapping[str, str], outcomes: Sequence[CellOutcome]) -> dict[str, str]:
-        """Return the pass keys to store in the release records. A cell for which no check could run gets none."""
+        """Return the hash of test inputs (`pass_key`) to publish with each cell, so later runs can skip its tests.
+
+        A cell for which no check could run gets none.
+        """
         gaps, untested = set(), set()
         for one in outcomes:
             is_made = [check.status != "not checked" for check in one.checks]
@@ -160,7 +166,10 @@ class Pipeline:
     def _passed_before(
         self, cells: Sequence[Cell], keys: Mapping[str, str], prefixes: Sequence[RegistryPrefix], insecure: bool
     ) -> dict[Cell, CellOutcome]:
-        """Return outcomes for the cells that the registry records as passed, unless their tests failed on this host."""
+        """Return outcomes for the cells whose published image already passed the same tests with the same inputs.
+
+        Leave out a cell whose tests have failed on this host.
+        """
         cache, found = self.images.cache, {}
         with cache.in_use():
             registry = registry_client(cache, insecure=insecure)
@@ -182,9 +191,10 @@ class Pipeline:
     def _differs_here(
         self, platforms: Sequence[Cell], earlier: Mapping[Cell, CellOutcome], rehearse: Callable[..., list[Published]]
     ) -> bool:
-        """Return whether this host would publish other images than those that passed earlier.
+        """Return whether this host would publish other digests for a cell than those that passed their tests earlier.
 
         A run step or a compiler can give different bytes on each host, and a publish prefers this host's own layers.
+        `rehearse` does a dry run of the publish.
         """
         lineage = (one for cell in platforms for one in cell.lineage)
         if not any(one.spec.run or self.images.locks.current(one).sources for one in lineage):

@@ -21,7 +21,7 @@ from envkiln.store.cache import Cache
 _TITLES = {"fix": "Fix known vulnerabilities in the images", "update": "Update the images' packages"}
 _NAME, _EMAIL = "envkiln", "envkiln@noreply.invalid"
 _MOST_ABOUT_ADVISORIES = 4000
-"""The limit in characters, so that the list and the longest `diff` fit in a GitHub pull request's description."""
+"""The most characters for the list of fixed advisories, so that it fits in a pull request beside the longest `diff`."""
 
 
 class Proposed(NamedTuple):

@@ -19,7 +19,10 @@ _GENERATED = "envkiln-itself"
 
 
 def prepare_runner(matrix: Path, cache: Cache, reporter: Reporter) -> None:
-    """Write the runner's matrix if it is missing, and regenerate the folder of envkiln's wheel and helpers."""
+    """Prepare the inputs of the image in which CI jobs run envkiln.
+
+    Write that image's matrix if it is missing, and regenerate the folder with envkiln's wheel and helper programs.
+    """
     if not matrix.exists():
         write_atomically(matrix, (TEMPLATES / "runner.yaml").read_bytes())
     elif _GENERATED.encode() not in matrix.read_bytes().replace(b"\0", b""):

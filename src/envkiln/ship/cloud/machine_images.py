@@ -94,9 +94,9 @@ class MachineImages:
         self._validate(self._drafts(targets))
 
     def dry_run(self, targets: Sequence[Target], *, frozen: bool = False) -> list[tuple[MachineBuild, str | None]]:
-        """Run the checks of `build` without starting or pinning anything.
+        """Run the checks of `cloud build` without starting an instance or writing the lock.
 
-        Return each build, with its id if it exists.
+        Return each planned build, with the id of its machine image if that already exists.
         """
         with self._cache.in_use():
             builds = self._builds(targets, frozen=frozen, pinning=False)

@@ -14,9 +14,9 @@ class Retention(NamedTuple):
 def retentions(
     target: Target, keep: int, released: Collection[str], sources: Collection[str], *, allow_shared: bool
 ) -> list[Retention]:
-    """Return each of a machine's images with the reason to keep it, if any, newest first in each region.
+    """Return each cloud image of one machine with the reason not to delete it, if any, newest first in each region.
 
-    Images that are not ready don't count towards `keep`.
+    The newest `keep` images in each region are kept. Images that are not ready don't count towards that number.
     """
     uses = target.uses(images := target.existing())
     newest_first = sorted(images, key=lambda image: (image.place, -image.created.timestamp(), image.id))

@@ -24,7 +24,7 @@ class ImagePackage(NamedTuple):
     name: str
     version: str
     source: str = ""
-    """Debian's source package."""
+    """The name of the Debian source package that this package was built from, or ""."""
 
 
 @dataclass(frozen=True)

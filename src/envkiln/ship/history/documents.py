@@ -1,6 +1,6 @@
-"""Reads the documents of a release's images from the registry: their release manifest entries and their SBOMs.
+"""Reads the release manifest entries and the SBOMs of published images from a registry.
 
-The only layer ever downloaded is the top one, and only for an image that has no record.
+The only layer ever downloaded is the top one, and only for an image that `publish` stored no release record for.
 """
 
 import json
@@ -50,7 +50,10 @@ def entries_in_image(repository: str, digest: str, registry: RegistryClient) -> 
 
 
 def sbom_of(release: PastRelease, platform: str, registry: RegistryClient) -> dict[str, Any] | None:
-    """Return the SBOM of one architecture's image, or None if neither a record nor the referrers tag lists one."""
+    """Return the SBOM of one architecture's image from the registry, or None if it has none.
+
+    Find the SBOM through the record that `publish` stored, or without a record through the OCI referrers tag.
+    """
     remote = remote_image(release.repository, registry)
     with explaining_damage(release.reference):
         if release.records:

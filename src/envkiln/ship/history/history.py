@@ -108,7 +108,10 @@ class History:
         no_machine_images: bool = False,
         allow_unread: bool = False,
     ) -> list[ReleaseRetention]:
-        """Return which releases are kept and why. Delete the others only if `confirm` is set."""
+        """Decide which old releases to delete, and return each release with the reason to keep it, if any.
+
+        Nothing is deleted unless `confirm` is set.
+        """
         limits, manifests = Limits.parse(keep, older_than), self._manifests()
         if not no_machine_images and not any(manifest.machine_images for manifest in manifests.values()):
             self._check_machine_images(is_deleting=confirm, has_manifest=bool(manifests))

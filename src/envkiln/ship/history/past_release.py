@@ -14,7 +14,7 @@ _NO_DATE = datetime.min.replace(tzinfo=UTC)
 class StoredRecord(NamedTuple):
     tag: str
     digest: str
-    """The digest of the record's own manifest."""
+    """The digest of the OCI manifest in which the registry stores this record of a publish."""
     record: ReleaseRecord
 
 
@@ -27,7 +27,10 @@ class PastRelease:
     platforms: Mapping[str, str]
     """The digest of each architecture's manifest."""
     records: tuple[StoredRecord, ...] = ()
-    """The release's records, oldest first. Empty if `build --push`, an older envkiln or another tool pushed it."""
+    """The record that each `publish` of this release stored in the registry, oldest first.
+
+    Empty if `build --push`, an older envkiln or another tool pushed the image.
+    """
     tags: tuple[str, ...] = ()
     """The tags that point to this image now, except the version tags of other releases."""
     is_gone: bool = False
@@ -57,7 +60,7 @@ class PastRelease:
 
     @property
     def has_release_tag(self) -> bool:
-        """Return whether the version tag still points here. `publish --force` may have moved it to another image."""
+        """Return whether the release's version tag still points to its image. `publish --force` can move the tag."""
         return self.release_tag in self.tags
 
     @property

@@ -34,7 +34,7 @@ class Hit(NamedTuple):
     name: str
     version: str
     inferred: bool = False
-    """Whether the match rests on a Debian advisory for what is assumed to be the same upstream project."""
+    """Whether the match is a guess, based on a Debian advisory for what is assumed to be the same upstream project."""
     doubt: str | None = None
     """The reason why envkiln can't tell whether this version matches. Such a hit is still listed."""
 

@@ -93,7 +93,10 @@ class Remover:
         return [one.digest for one in manifests if one.document.get("subject", {}).get("digest") == subject]
 
     def _replace_notes(self, releases: Sequence[PastRelease]) -> list[str]:
-        """Store notes that keep the rollback order once these releases are gone. Return the obsolete notes' tags."""
+        """Store a `TagNote` for each cell whose rollback order would be lost by deleting these releases.
+
+        Return the tags of the cells' older notes, which can then be deleted.
+        """
         cells = dict.fromkeys(release.cell for release in releases)
         for cell in cells:
             if note := self.repository.histories[cell].note_for_removal(releases):

@@ -26,7 +26,7 @@ class ImageRepository:
     releases: Sequence[PastRelease]
     """The releases, grouped by cell with the newest first."""
     notes: Mapping[str, TagNote]
-    """The notes on rollback order, by tag."""
+    """The corrections to the rollback order that earlier rollbacks and retirements stored, by the tag of each."""
     unrecorded: Mapping[str, StoredManifest]
     """The manifests that no release record describes, by tag."""
 
@@ -90,7 +90,10 @@ def _unrecorded(
 def _recorded(
     name: str, records: Sequence[StoredRecord], tagged: Mapping[str, str], registry: RegistryClient
 ) -> list[PastRelease]:
-    """Group the records into releases. All publishes of one image with one version are the same release."""
+    """Group the records that `publish` stored in a repository into releases.
+
+    All publishes of one image with one version are the same release.
+    """
     groups = defaultdict(list)
     for stored in sorted(records, key=lambda stored: stored.record.date):
         groups[stored.record.cell, stored.record.version, stored.record.digest].append(stored)
@@ -114,7 +117,10 @@ def _recorded(
 def _tagged_without_record(
     name: str, recorded: Sequence[PastRelease], tagged: Mapping[str, str], registry: RegistryClient
 ) -> Iterator[PastRelease]:
-    """Yield releases for tagged images or versions that have no record. Their versions are taken from the tags."""
+    """Yield a release for each tagged image or version tag that has no record from `publish`.
+
+    The version is taken from the tag.
+    """
     tags_of = defaultdict(list)
     for tag, digest in tagged.items():
         tags_of[digest].append(tag)

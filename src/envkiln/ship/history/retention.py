@@ -64,9 +64,10 @@ def retentions(
     uses: Mapping[str, str],
     parents_of: Callable[[PastRelease], Iterable[str]],
 ) -> list[ReleaseRetention]:
-    """Return, for each chosen release, the reason to keep it, or None as the reason if it may be deleted.
+    """Return each release in `chosen` with the reason to keep it, or with None if it may be deleted.
 
-    `uses` maps a digest or tag to whatever needs that image outside the registry. Other releases are always kept.
+    `uses` maps a digest or tag to whatever needs that image outside the registry. Releases that are not in `chosen` are
+    always kept, and so are the images that a kept release is built on.
     """
     reasons = {
         release: _own_reason(release, repository, limits, uses) if release in chosen else "not chosen"

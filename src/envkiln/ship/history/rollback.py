@@ -27,7 +27,10 @@ class TagMove:
         return self.reason is None
 
     def carry_out(self, registry: RegistryClient) -> None:
-        """Move the tag. It is set last, so a rollback that is interrupted earlier has no effect."""
+        """Point the cell's moving tag at the earlier image.
+
+        The tag is set last, so a rollback that is interrupted earlier has no effect.
+        """
         if not (self.moves and self.step):
             return
         history, repository = self.history, self.history.repository
@@ -52,7 +55,10 @@ class TagMove:
 
 
 def plan_rollback(histories: Sequence[TagHistory], to: str | None) -> list[TagMove]:
-    """Return what happens to each tag. `to` is a version or a digest prefix; without it the last release is undone."""
+    """Return where a rollback would move each cell's moving tag, or why the tag would stay.
+
+    `to` is a version or a digest prefix. Without it, the last release is undone.
+    """
     if not any(history.digest for history in histories):
         hint = "they were published with --no-moving-tag; point your jobs at an earlier version's tag instead"
         raise InputError("none of these cells has a moving tag to roll back", hint=hint)

@@ -91,7 +91,10 @@ class Surveyor:
         self._lists: dict[str, list[str] | EnvkilnError | None] = {}
 
     def survey(self, places: Sequence[RegistryPrefix], *, are_prefixes: bool) -> Survey:
-        """Read the repositories at these places. Each is a prefix, or may be one repository unless `are_prefixes`."""
+        """Read the releases in the registry repositories at `places`.
+
+        Each place is a REGISTRY/PREFIX. Unless `are_prefixes` is true, a place may also name a single repository.
+        """
         found = [self._at(place, are_prefixes) for place in places]
         return Survey(
             list({repository.name: repository for part in found for repository in part.repositories}.values()),
@@ -101,7 +104,10 @@ class Surveyor:
         )
 
     def widened(self, survey: Survey) -> Survey:
-        """Add all other repositories below the same prefixes, since their images may extend those of the survey."""
+        """Return the repositories of `survey` together with all others below the same registry prefixes.
+
+        Images in those others may be built on a release that is about to be deleted.
+        """
         names, unread = [repository.name for repository in survey.repositories], list(survey.unread)
         for prefix in sorted({name.rpartition("/")[0] for name in names}):
             names += self._under(prefix, at_any_depth=True)

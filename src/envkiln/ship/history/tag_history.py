@@ -1,8 +1,9 @@
 """Reconstructs the history of a cell's moving tag, which is the order in which rollbacks go back.
 
-Each publish that moved the tag is a step, and its record says which image the tag pointed to before. An image may have
-been published several times, so the previous step is the latest one at which the tag pointed to that image. If a
-rollback or a retirement would make this rule give a wrong answer, it stores a note, which overrides the rule.
+Each publish that moved the tag is an entry of the history (a `TagStep`, not a `run` step), and its record says which
+image the tag pointed to before. An image may have been published several times, so the previous entry is the latest one
+at which the tag pointed to that image. If a rollback or a retirement would make this rule give a wrong answer, it
+stores a `TagNote` in the registry, which overrides the rule.
 """
 
 from collections import defaultdict
@@ -22,7 +23,8 @@ class TagStep(NamedTuple):
     id: str
     digest: str
     record: ReleaseRecord | None = None
-    """The record of the publish that moved the tag here. If it is None, the earlier steps are unknown."""
+    """The record of the publish that moved the tag to this image. If it is None, the tag's earlier history is unknown.
+    """
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,9 @@ class TagHistory:
 
     @cached_property
     def way_back(self) -> list[TagStep]:
-        """Return the current step, then the step that each further rollback would reach.
+        """Return the moving tag's current history entry, and then the entry that each further rollback would reach.
 
-        Undone releases are left out.
+        Releases that were already rolled back are left out.
         """
         # If someone pointed the tag at an image that is not a release, start from the last publish.
         last = max(self._publishes, key=lambda step: self._dates[step.id], default=None)
@@ -73,12 +75,15 @@ class TagHistory:
 
     @cached_property
     def undone(self) -> list[ReleaseRecord]:
-        """Return the records of the publishes that moved the tag and were later rolled back."""
+        """Return the records of the publishes that moved the cell's moving tag and were later rolled back."""
         standing = {step.id for step in self._from(self.current, self._before)}
         return [step.record for step in self._publishes if step.record and step.id not in standing]
 
     def release_at(self, step: TagStep) -> PastRelease:
-        """Return the newest release that was published for the step's image while the tag was at this step."""
+        """Return the release that the moving tag stood for at one entry (`step`) of its history.
+
+        If the same image was published several times during that entry, return the newest of those releases.
+        """
         same_image = [release for release in self.releases if release.digest == step.digest]
         return best_of([release for release in same_image if step in self._steps_of(release)] or same_image)
 
@@ -86,11 +91,18 @@ class TagHistory:
         return self._steps_of(release)[-1]
 
     def note_for_move(self, target: TagStep) -> TagNote | None:
-        """Return the note to store when moving the tag to `target`, or None if the digest alone identifies the step."""
+        """Return a note for the registry which says that the moving tag went back to the history entry `target`.
+
+        The note is needed if that image was published more than once. Return None if the digest alone identifies the
+        entry.
+        """
         return None if self._step_at(target.digest) == target else self._note(target, self._before)
 
     def note_for_removal(self, removed: Collection[PastRelease]) -> TagNote | None:
-        """Return the note that replaces all older notes after these releases are deleted, or None if none is needed."""
+        """Return a note for the registry that preserves the moving tag's rollback order once `removed` are deleted.
+
+        It replaces all older notes. Return None if the remaining releases give the right order by themselves.
+        """
         left = replace(self, releases=[release for release in self.releases if release not in removed], notes=())
         before = {}
         for step in left._publishes:
@@ -127,7 +139,10 @@ class TagHistory:
 
     @cached_property
     def _visits(self) -> dict[str, list[tuple[datetime, TagStep]]]:
-        """Return, by image digest, the dates and steps at which the tag moved to that image, oldest first."""
+        """Map each image's digest to the (date, history entry) of each time that the moving tag was pointed at it.
+
+        The oldest comes first.
+        """
         dated = [(note.date, note.current or "") for note in self.notes]
         visits = defaultdict(list)
         for date, id in sorted([*dated, *((date, id) for id, date in self._dates.items())]):
@@ -136,7 +151,10 @@ class TagHistory:
         return dict(visits)
 
     def _step_at(self, digest: str | None, date: datetime | None = None) -> TagStep | None:
-        """Return the step at which the tag pointed to `digest` on `date` (default: now), or None for a non-release."""
+        """Return the latest entry of the moving tag's history, as of `date`, in which the tag pointed to `digest`.
+
+        `date` defaults to now. Return None if the image is not a release.
+        """
         if earlier := [step for since, step in self._visits.get(digest or "", ()) if not date or since < date]:
             return earlier[-1]
         # Skip releases first recorded after `date`: such an image was retired and later published again.
@@ -155,7 +173,7 @@ class TagHistory:
 
     @cached_property
     def _stood(self) -> dict[str, TagStep]:
-        """Map each publish that did not move the tag to the step at which the tag already pointed to its image."""
+        """Map the id of each publish that left the moving tag unchanged to the history entry that was current then."""
         noted, stood = self._last_note.stood_at if self._last_note else {}, {}
         for _, digest, record in (stored for release in self.releases for stored in release.records):
             step = self._steps.get(noted.get(id := _id_of(digest), "")) or self._step_at(record.digest, record.date)
@@ -165,7 +183,10 @@ class TagHistory:
 
     @cached_property
     def _before(self) -> dict[str, TagStep | None]:
-        """Map each publish to the step that rolling it back leads to. Cycles are cut, so rollbacks always end."""
+        """Map the id of each publish that moved the tag to the history entry that rolling the publish back leads to.
+
+        Cycles are cut, so rollbacks always end.
+        """
         noted = self._last_note.before if self._last_note else {}
         before: dict[str, TagStep | None] = {}
         for step in self._publishes:
@@ -185,7 +206,7 @@ class TagHistory:
 
 
 def best_of(same_image: Sequence[PastRelease]) -> PastRelease:
-    """Return the newest of these releases, preferring one that still has its version tag."""
+    """Return the newest of several releases of one image, preferring one that still has its version tag."""
     return max(same_image, key=lambda release: (release.has_release_tag, release.order))
 
 

@@ -35,7 +35,10 @@ class LazyIndex:
     version: str
     ztocs: Ztocs
     by_key: Mapping[str, Blob]
-    """The tables of contents to record in the registry, by cache key. An empty one marks a layer that can't be lazy."""
+    """The layers' SOCI tables of contents, by cache key, which are stored in the registry for later publishes to reuse.
+
+    An empty one marks a layer that can't be mounted lazily.
+    """
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,11 @@ class Indexer:
     lend: Callable[[Cell, Sequence[str]], Mapping[str, CachedLayer]]
 
     def index(self, cell: Cell, image: Image, version: str, reads: Reads | None) -> LazyIndex:
-        """Return the image's SOCI index, tuned to the file `reads` that its test recorded, if any.
+        """Return the image's SOCI index, with which a node starts a container before it has pulled the image.
 
-        A layer keeps its first tuned table of contents, since no two test runs read exactly the same bytes.
+        `reads` has the byte ranges that `envkiln test` saw a start-up read, if any, and the index makes those quick to
+        fetch. A layer keeps the first table of contents that was tuned this way, since no two test runs read exactly
+        the same bytes.
         """
         fitting = [one for one in dict.fromkeys(image.layers) if one.size >= SMALLEST_LAYER and _is_gzip(one)]
         largest_first = sorted(fitting, key=lambda layer: -layer.size)[:MOST_LAYERS]

@@ -19,12 +19,15 @@ WINDOW = 32 << 10
 _READ_AROUND = 96 << 10
 """The approximate number of bytes that the kernel reads on each side of a page that a program touches."""
 _LOOK_AHEAD = 3 * _READ_AROUND
-"""The number of bytes after a block that must be parsed before deciding whether a span starts at the block."""
+"""The number of bytes to read past a deflate block before deciding whether a SOCI span starts at that block."""
 _SHORTEST_GAP = 2 * WINDOW
-"""The shortest unread gap that gets its own span. Fetching a shorter gap costs less than indexing it."""
+"""The fewest bytes between two start-up reads that get a SOCI span of their own.
+
+Fetching a shorter gap costs less than indexing it.
+"""
 _NEAR_A_READ, _WITHIN_A_READ, _FAR_FROM_READS = 512 << 10, 4 << 20, 16 << 20
 _WITH_NOTHING_KNOWN = 1 << 20
-"""The span length when no reads were recorded. Like the three above, it is in compressed bytes."""
+"""The length of a SOCI span, in compressed bytes, when it is unknown what the container reads at start-up."""
 
 
 class Checkpoint(NamedTuple):
@@ -48,7 +51,7 @@ class SpanCutter:
         self._read_ends.append(end + _READ_AROUND)
 
     def passing(self, blocks: Iterable[BlockStart | bytes]) -> Iterator[bytes]:
-        """Yield the tar stream's bytes, and choose the checkpoints as they pass."""
+        """Yield a layer's uncompressed bytes, and meanwhile choose the deflate blocks at which SOCI's spans start."""
         waiting, recent = deque[tuple[BlockStart, bytes]](), b""
         for item in blocks:
             if isinstance(item, BlockStart):

@@ -73,9 +73,10 @@ def _entries(tar: Iterator[bytes], reads: Reads, cutter: SpanCutter) -> Iterator
 
 
 def _require_a_true_mount(member: tarfile.TarInfo, path: str, earlier: dict[str, bytes]) -> None:
-    """Raise `NotForLazyLoading` if this member might differ in a lazy mount. envkiln's own layers always pass.
+    """Raise `NotForLazyLoading` if a layer's tar member might look different mounted by SOCI than unpacked.
 
-    SOCI mounts each layer by itself, whereas unpacking a layer can rely on the layers below.
+    SOCI mounts each layer by itself, whereas unpacking a layer can rely on the layers below. envkiln's own layers
+    always pass.
     """
     if member.type not in _KINDS or member.sparse is not None or (member.size and not member.isreg()):
         raise NotForLazyLoading(f"has the special file {path!r}")

@@ -18,7 +18,7 @@ _CHECKPOINTS = struct.Struct("<iq")
 """The header of the checkpoints: their count, and a span size that no reader uses."""
 _CHECKPOINT = struct.Struct("<qqB")
 _REFERENCE = "r"
-"""The code for a reference field, which is passed in as a file position and written as a relative offset."""
+"""Our extra `struct` code for a FlatBuffers reference, which is given as a file position and written as an offset."""
 
 
 class TocEntry(NamedTuple):

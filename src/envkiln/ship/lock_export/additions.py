@@ -23,15 +23,18 @@ AT_ONCE = 8
 
 @dataclass
 class AdditionSearch:
-    """A search for the missing dependencies. It never backtracks, since the image's versions must not change."""
+    """A search for the dependencies that an exported lock needs on a laptop and the image lacks, such as colorama.
+
+    It never backtracks, since the image's versions must not change.
+    """
 
     finder: ReleaseFinder
     releases: Sequence[IndexRelease]
     settled: Collection[str]
-    """The projects never to add, because they are built from source or were left out on purpose."""
+    """The packages never to add to the export, because they are built from source or were left out on purpose."""
     preferred: Mapping[str, Version]
     solved: Collection[str]
-    """The projects whose Linux requirements the lock already satisfies."""
+    """The packages whose dependencies on Linux are already in the lock."""
     unmet: list[str] = field(default_factory=list)
 
     def run(self) -> list[IndexRelease]:

@@ -52,7 +52,10 @@ class LockExport:
 
     @cached_property
     def _variables(self) -> dict[str, str]:
-        """Return the variables that addresses use outside their credentials, with their values, longest value first."""
+        """Return the environment variables that the cell's channel and index URLs use, with their values.
+
+        The longest value comes first. Variables in a URL's user name or password are left out.
+        """
         spec = self.cell.spec
         typed = [
             *map(mirrors.channel_address, {self.fetcher.channel_of(package) for package in self.lock.conda}),

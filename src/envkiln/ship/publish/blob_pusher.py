@@ -22,12 +22,18 @@ _DOWNLOADS_AT_ONCE = 4
 class BlobPusher:
     layers: RegistryCache
     _pushed: dict[tuple[str, str], str] = field(default_factory=dict)
-    """A repository that received each layer in this run, by (host, digest). No layer record lists these yet."""
+    """The repository to which this run pushed each layer, by (host, digest).
+
+    Other repositories can mount the layer from there, though no record in the registry says so yet.
+    """
     _sent_ahead: set[tuple[str, str]] = field(default_factory=set)
     """The (repository, digest) of each layer that was uploaded early, and that no push has reported as sent yet."""
 
     def send_ahead(self, cell: Cell, repository: str, layer: Blob, stop: threading.Event) -> None:
-        """Upload a layer early, unless this repository has it or can mount it from another."""
+        """Upload a layer before the rest of its image is ready.
+
+        Skip it if this repository has the layer, or can mount it from another repository.
+        """
         blobs = self.layers.blobs(repository)
         if blobs.size_of(layer.digest) is None and not self.layers.holders(cell, [layer.digest], repository):
             blobs.send(layer.digest, layer, stop)
@@ -59,7 +65,10 @@ class BlobPusher:
     def sources(
         self, artifact: Artifact, cells: Sequence[Cell], repository: str, lacking: Collection[str]
     ) -> dict[str, str]:
-        """Map each layer in `lacking` to a repository from which it can be mounted, if there is one."""
+        """Map each layer digest in `lacking` to another repository of the same registry that has the layer, if any.
+
+        The registry can then mount the layer from there, which saves an upload.
+        """
         host, found = host_of(repository), dict[str, str]()
         layers = [digest for digest in lacking if isinstance(artifact.blobs[digest], Blob)]
         for cell in cells:

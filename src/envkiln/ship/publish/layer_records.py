@@ -42,7 +42,10 @@ _Facts = Mapping[str, bytes | None]
 
 @dataclass(frozen=True)
 class LayerRecorder:
-    """The writer of layer records. It is only given images that have passed the gate."""
+    """The writer of the records that map recipes to a published image's layers, so that other machines can reuse them.
+
+    It is only given images that have passed the gate.
+    """
 
     layers: RegistryCache
     layout: Layout
@@ -50,7 +53,10 @@ class LayerRecorder:
     reporter: Reporter
 
     def record(self, upload: Upload) -> None:
-        """Record the layers of each architecture's image. A failure is only a warning, as the image is published."""
+        """Store in the registry which recipe made each layer of the published image, so other machines can reuse them.
+
+        A failure is only a warning, as the image is already published.
+        """
         try:
             for platform in upload.publication.platforms:
                 self._record(platform.cell, platform.image, platform.lazy.by_key if platform.lazy else {}, upload)
@@ -119,7 +125,7 @@ def _recorded_layers(image: Image, listing: Listing) -> list[RecordedLayer]:
 
 
 def _recorded_ztocs(ztocs: Mapping[str, Blob]) -> list[RecordedLayer]:
-    """Record SOCI's tables of contents as if they were layers, so that a later publish can reuse them."""
+    """Return record entries that list SOCI's tables of contents as if they were layers, for later publishes."""
     return [
         RecordedLayer(blob=RecordedBlob(**one.described), key=key, notes={} if one.size else {"is_empty": True})
         for key, one in ztocs.items()
@@ -131,7 +137,10 @@ def _read(path: Path | None) -> bytes | None:
 
 
 def _zipped(facts: Mapping[str, bytes], comment: str = "") -> bytes:
-    """Return a reproducible zip of the facts, so that it is uploaded only once however many images share the layer."""
+    """Return a zip of cached results about a layer or image, such as its audit scan, given by file name.
+
+    The zip is reproducible, so it is uploaded only once however many images share the layer.
+    """
     with zipfile.ZipFile(stream := io.BytesIO(), "w") as bundle:
         bundle.comment = comment.encode()
         for name, data in facts.items():

@@ -37,14 +37,20 @@ def mount_sources(cell: Cell, to: RegistryPrefix, layout: Layout, registry: Regi
 
 
 def mount(found: list[MountSource], repository: str, registry: RegistryClient) -> None:
-    """Mount the images' layers into `repository`. Failures are ignored, since the push then uploads those layers."""
+    """Copy the parent images in `found` into `repository` within the registry, so that a push can skip their layers.
+
+    Failures are ignored, since the push then uploads those layers.
+    """
     for source in found:
         with suppress(EnvkilnError):
             registry.copy(source.repository, repository, source.digest)
 
 
 def relay(cell: Cell, image: Image, repository: str, registry: RegistryClient) -> None:
-    """Copy the cell's published ancestor to `repository`, if the image has layers that are missing on this host."""
+    """Copy the published image that the cell extends to `repository`, if some layers of `image` are not on this host.
+
+    The push can then skip those layers.
+    """
     absent = [layer.digest for layer in image.layers if not (layer.loan or layer.path.exists())]
     if (published := _published(cell)) and absent:
         registry.copy(published.repository, repository, published.digest)

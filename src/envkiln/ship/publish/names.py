@@ -12,7 +12,10 @@ from envkiln.base.hashing import fingerprint
 _HOST = r"(?:[a-z0-9-]+(?:\.[a-z0-9-]+)+(?::\d+)?|(?:[a-z0-9-]+|\[[0-9a-f:]+\]):\d+)"
 _PATH_PART = r"[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*"
 RECORD_TAG = re.compile(r"sha256-[0-9a-f]{64}\.release-(?:(?P<copy>[\w-]{43})|[0-9a-f]+-\d+)", re.ASCII)
-"""The tag of a release record. The second form is for older records, which have no copy stored as a blob."""
+"""A pattern for the tag under which `publish` stores a release record.
+
+The tag ends with the digest of a copy of the record that is stored as a blob, except for older records.
+"""
 NOTE_TAG = re.compile(r"sha256-[0-9a-f]{64}\.note")
 HOLD_TAG = re.compile(r"sha256-[0-9a-f]{64}\.image")
 LAYERS_TAG = re.compile(
@@ -92,10 +95,10 @@ def note_tag(note: str) -> str:
 
 
 def layers_tag(image: str, cell: str, platform: str, date: datetime, record: str) -> str:
-    """Return the tag for a layer record.
+    """Return the tag for the record that lists a published image's layers for other machines to reuse.
 
     The tag encodes the image, the cell, the date and the record's digest. So a list of tags is enough to find a cell's
-    newest layer record, to read it, and to retire it.
+    newest such record, to read it, and to retire it.
     """
     milliseconds = int(date.timestamp() * 1000)
     return f"sha256-{_image_mark(image)}.layers-{cell_mark(cell, platform)}-{milliseconds:x}-{record.partition(':')[2]}"

@@ -46,7 +46,7 @@ def without_cells(release: Release, removed: Sequence[CellKey]) -> Release:
 
 
 def export_remark(export: ReleasedExport, release: Release, layout: Layout) -> str:
-    """Return a remark if the exported file is not of the current image, and otherwise an empty string.
+    """Return a remark such as "older digest (…)" if an exported file is not of the cell's current image, or else "".
 
     The current image is the published one, or the built one if none is published.
     """

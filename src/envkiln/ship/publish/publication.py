@@ -123,7 +123,8 @@ class Documenter:
     def built(self, cell: Cell) -> DocumentedImage:
         """Return the cell's built image with its SBOM and provenance.
 
-        Provenance must be verified, so an image that another program copied into the layout is rebuilt and compared.
+        The provenance states that envkiln built the image from this lock. So an image that another program copied into
+        the layout is first rebuilt and compared.
         """
         build = self.builder.prepare(cell, self.images.locks.current(cell))
         image = self.images.current(cell, rebuild=lambda: build.assemble().image)

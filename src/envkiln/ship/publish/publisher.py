@@ -271,7 +271,7 @@ def _immutable_tag_hint(upload: Upload, immutable_tag: str) -> str:
 
 
 def _in_round(lanes: Sequence[Sequence[Upload]], step: Callable[[Upload], T]) -> list[T]:
-    """Run `step` on every upload, and return the results.
+    """Call the function `step` on every upload, and return the results. `lanes` has one list for each registry.
 
     Registries are handled concurrently. Within a registry the cells go in turn, so a shared layer is uploaded once.
     """

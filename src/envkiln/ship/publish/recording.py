@@ -30,7 +30,7 @@ class StateBefore:
     moving_digest: str | None
     attachments: frozenset[str]
     dates: Sequence[datetime]
-    """The dates of the records of the image that the moving tag points to."""
+    """The dates on which the image that the moving tag points to was published."""
 
     @property
     def tag_moves(self) -> bool:
@@ -43,7 +43,7 @@ class Recorder:
     version: str | None
     is_signing: bool
     passed: Mapping[str, str] = field(default_factory=dict)
-    """The pass key (see `ci/passes.py`) with which each cell passed its tests, by cell name."""
+    """The hash of test inputs (`pass_key`) with which each cell passed its tests, by cell name."""
 
     def look(self, upload: Upload) -> StateBefore:
         name = upload.publication.name
@@ -54,7 +54,7 @@ class Recorder:
         return StateBefore(upload, moving, self._listed_attachments(upload), [one.date for one in records if one])
 
     def record(self, states: Sequence[StateBefore]) -> None:
-        """Store a record for each upload, all with the same date.
+        """Store a record of this publish in each cell's repository, all with the same date.
 
         The date is later than those of the releases being replaced, even if this host's clock is behind.
         """
@@ -64,7 +64,7 @@ class Recorder:
             self._record(before, date)
 
     def _record(self, before: StateBefore, date: datetime) -> None:
-        """Store the upload's record, unless the publish changed nothing and an equivalent record exists."""
+        """Store a record of this publish in one cell's repository, unless nothing changed and it has one already."""
         publication, repository = before.upload.publication, before.upload.repository
         signatures = self._listed_attachments(before.upload) - before.attachments
         if not before.tag_moves and not signatures:

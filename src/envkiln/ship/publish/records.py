@@ -30,7 +30,10 @@ def store_note(note: TagNote, repository: str, registry: RegistryClient) -> None
 
 
 def read_stored(kind: type[Stored], repository: str, tag: str, digest: str, registry: RegistryClient) -> Stored | None:
-    """Return the record or note that `tag` points to, or None if it is damaged or of another kind."""
+    """Read a release record or a rollback note, as `kind` says, from `tag` in the registry.
+
+    Return None if it is damaged or of another kind.
+    """
     manifest = _from_copy(repository, tag, digest, registry) or registry.content(repository, digest, "manifest")
     with suppress(*MALFORMED):
         return kind.model_validate_json(json.loads(manifest or b"")["annotations"][ANNOTATION])
@@ -38,7 +41,7 @@ def read_stored(kind: type[Stored], repository: str, tag: str, digest: str, regi
 
 
 def records_of(image: str, repository: str, registry: RegistryClient) -> list[ReleaseRecord | None]:
-    """Return the records of one image's publishes, with None for each that can't be read."""
+    """Return the records that `publish` stored in the registry for one image, with None for each that can't be read."""
     tags = [tag for tag in registry.tags(repository) if RECORD_TAG.fullmatch(tag) and subject_of(tag) == image]
     digests = {tag: registry.digest(f"{repository}:{tag}") for tag in tags}
     return [read_stored(ReleaseRecord, repository, tag, digest, registry) for tag, digest in digests.items() if digest]

@@ -35,7 +35,10 @@ _OTHER_CELLS = 20
 
 
 class RegistryCache:
-    """A layer cache backed by the repositories directly under the `trusted` prefixes. Any failure is a cache miss."""
+    """A layer cache that reuses the layers of images published directly under the `trusted` registry prefixes.
+
+    Any failure is a cache miss.
+    """
 
     def __init__(
         self, trusted: Sequence[RegistryPrefix], all_cells: Sequence[Cell], registry: RegistryClient, reporter: Reporter
@@ -48,12 +51,15 @@ class RegistryCache:
         self._lost: set[tuple[str, str]] = set()
         """The (repository, digest) of each blob that a record lists but that could not be downloaded."""
         self._bundles: dict[str, dict[str, list[str]]] = {}
-        """The digests of the zip files that contain each fact, by repository and then by the fact's name."""
+        """The digests of the zips that contain each cached result, such as a layer's scan.
+
+        The keys are the repository, and then the result's name.
+        """
 
     def lend(self, cell: Cell, names: Sequence[str]) -> dict[str, CachedLayer]:
-        """Return the requested layers that a registry has recorded and still has.
+        """Return the requested layers that a registry already has, so that a build need not make them.
 
-        Each name is a recipe key or digest.
+        Each name is a recipe's key or a layer's digest.
         """
         return {name: layer for name, (_, layer) in self._found(cell, names, self._repositories(cell)).items()}
 
@@ -63,10 +69,10 @@ class RegistryCache:
         return {digest: repository for digest, (repository, _) in self._found(cell, digests, others).items()}
 
     def renewed(self, cell: Cell, image: Image) -> Image | None:
-        """Return the image with its borrowed layers pointing to the repositories that have them now.
+        """Update the repository from which each layer that the image reuses from a registry will be fetched.
 
-        Return None if the image borrowed from a repository that is no longer trusted, or if a borrowed layer is neither
-        on this host nor in a registry.
+        Return the updated image. Return None if the image reuses a layer from a repository that is no longer trusted,
+        or if such a layer is neither on this host nor in a registry.
         """
         if not all(self._is_trusted(loan.repository) for loan in image.loans):
             return None
@@ -83,7 +89,10 @@ class RegistryCache:
         return replace(image, layers=tuple(layers))
 
     def newest_record(self, cell: Cell, repository: str) -> "LayerRecord | None":
-        """Return the cell's newest layer record in the repository, or None if it has none or a part is lost."""
+        """Return the newest list of reusable layers that `publish` stored for the cell in the repository.
+
+        Return None if there is none, or if a zip of cached results that it refers to could not be downloaded.
+        """
         for _, record in self._read([(repository, digest) for digest in self._listed(cell, repository)[0][:1]]):
             if not any((repository, digest) in self._lost for digest in record.facts):
                 return record
@@ -110,7 +119,10 @@ class RegistryCache:
         return found
 
     def _batches(self, cell: Cell, repositories: Sequence[str]) -> Iterator[list[tuple[str, str]]]:
-        """Yield batches of records to read, the most likely first. An unchanged cell needs only the first batch."""
+        """Yield batches of the (repository, digest) of records that may list layers for the cell to reuse.
+
+        The first batch has only the cell's newest record in its own repository, which is enough for an unchanged cell.
+        """
         own = [one for one in repositories if one.endswith(f"/{cell.environment}")]
         yield [(one, digest) for one in own for digest in self._listed(cell, one)[0][:1]]
         listed = side_by_side(partial(self._listed, cell), repositories, REQUESTS_AT_ONCE)
@@ -128,7 +140,10 @@ class RegistryCache:
         return repository.rpartition("/")[0] in map(str, self._trusted)
 
     def _listed(self, cell: Cell, repository: str) -> tuple[list[str], list[str]]:
-        """Return the digests of the cell's layer records and of other cells' records, each list newest first."""
+        """Return the digests of the repository's records of reusable layers: the cell's own, and those of other cells.
+
+        Each list has the newest first.
+        """
         tags = filter(
             None, map(LAYERS_TAG.fullmatch, self._once.get(("tags", repository), partial(self._tags, repository)))
         )

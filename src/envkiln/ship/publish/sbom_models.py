@@ -28,8 +28,8 @@ def model_components(cell: Cell, lock: Lock) -> Iterator[dict[str, Any]]:
 def _downloads_in_the_image(cell: Cell, lock: Lock) -> list[Download]:
     """Return the lock's downloads that are still in the image.
 
-    A child cell's `files` can replace a parent's download. The lock still lists that download, since `files` are not
-    locked.
+    A cell that extends another can overwrite one of its parent's downloads with `files`. The lock still lists that
+    download, since `files` are not locked.
     """
     undecided, replaced = {file.path for file in lock.all_downloads}, set[str]()
     for one in cell.lineage:

@@ -8,7 +8,7 @@ from envkiln.ship.publish.publication import Publication
 
 @dataclass(frozen=True)
 class Upload:
-    """A cell's publication together with the registry and the tags that it is pushed to."""
+    """A cell's images and their attachments, together with the registry and the tags that they are pushed to."""
 
     publication: Publication
     prefix: RegistryPrefix

@@ -12,7 +12,10 @@ from envkiln.spec.cell import Cell
 
 
 def any_uid_step(cell: Cell, context: Context) -> Run:
-    """Return the step, and add its files to `context` in their own folder, so older editions' folders don't change."""
+    """Return the Dockerfile step that gives any uid a user name and a home, and add its files to `context`.
+
+    The files get a folder for each edition, so that the output for older editions doesn't change.
+    """
     mount, module = BuildMount(f"shared/any-uid-{cell.edition}"), nss_module_file(cell.platform)
     for path in (
         Path(__file__).with_name("install_any_uid.sh"),

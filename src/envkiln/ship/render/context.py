@@ -21,7 +21,10 @@ P = TypeVar("P", CondaPackage, PyPIPackage)
 
 @dataclass
 class Context:
-    """The rendered folder's files. They are all regular files, since git drops empty folders and Apptainer links."""
+    """The files that `envkiln render` writes beside the Dockerfiles, as their build context.
+
+    They are all regular files, since git drops empty folders and Apptainer drops links.
+    """
 
     tree: Tree = field(default_factory=dict)
     _copies: dict[str, Tree] = field(default_factory=dict)
@@ -34,7 +37,10 @@ class Context:
         return self.add(path, "\n".join(["# shellcheck shell=bash", f". {STEPS}", "", *lines]) + "\n")
 
     def share(self, name: str, tree: Tree) -> BuildMount:
-        """Add a copy of local files that all cells share, and return its mount. For one file, the tree's key is ""."""
+        """Copy local files into the build context, once for all cells, and return the mount that shows them.
+
+        For a single file, the only key of `tree` is "".
+        """
         files = {path: file(e.read(), executable=e.mode & 0o100) for path, e in tree.items() if e.kind == "file"}
         plain = re.sub(r"[^A-Za-z0-9._-]", "_", name)
         names = (f"local-{plain}", *(f"local-{plain}-{number}" for number in range(2, len(self._copies) + 2)))
@@ -54,7 +60,7 @@ class Context:
 
 
 def making(path: str, entry: Entry, owner: str) -> list[str]:
-    """Return the command that creates a link or an empty folder."""
+    """Return the shell command that creates a symlink or an empty folder at `path` in the image."""
     return ["make_link", entry.target, path, owner] if entry.kind == "link" else ["make_folder", path, owner]
 
 
@@ -88,7 +94,10 @@ def conda_list(cell: Cell, lock: Lock, packages: Iterable[CondaPackage]) -> str:
 
 
 def packages_in(recipes: Iterable[Recipe], kind: type[P]) -> list[P]:
-    """Return the recipes' packages of one kind, sorted by name, except those of a separate conda command."""
+    """Return the packages of one kind in these layers' recipes, sorted by name.
+
+    Leave out the packages of the `conda` program, when it is installed in a prefix of its own.
+    """
     layers = (recipe for recipe in recipes if isinstance(recipe, PackageLayer) and recipe.prefix != CONDA_CLI_PREFIX)
     return sorted(
         (pin for layer in layers for pin in layer.packages if isinstance(pin, kind)), key=lambda pin: pin.name

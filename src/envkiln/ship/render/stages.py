@@ -1,4 +1,4 @@
-"""Turns a plan into stages: the packages, the builds of sources, and the image."""
+"""Turns a cell's layer recipes into Dockerfile stages: the packages, the builds of sources, and the final image."""
 
 import posixpath
 import re

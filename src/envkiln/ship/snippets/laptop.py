@@ -29,7 +29,10 @@ class Laptop:
     layout: Layout
 
     def cells(self, patterns: Sequence[str], *, only_built: bool) -> list[PublishedCell]:
-        """Return the published images if the release has any of these cells, and else those that were built here."""
+        """Return the named cells' published images, or their locally built ones if none of them is published.
+
+        With `only_built`, always return the locally built ones.
+        """
         if only_built and self.published.is_asked_for:
             raise InputError(
                 "--local uses the locally built image, not a published one", hint="leave out --release and --registry"

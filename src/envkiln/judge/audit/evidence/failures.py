@@ -20,7 +20,7 @@ class LoadFailure(NamedTuple):
     kind: Literal["library", "version", "symbol", "call", "stack"]
     """The kind of failure. A `call` is a missing function that fails only when the program calls it."""
     user: str
-    """The file that needs the missing item. It may be a dependency of the file that is being loaded."""
+    """The binary that needs the missing library or symbol. It may be a dependency of the file that ld.so is loading."""
     name: str = ""
     """The name of the library that is missing or incomplete."""
     provider: str | None = None
@@ -96,9 +96,9 @@ class Linker:
                 yield self._symbol_failure(path, user, left, links)
 
     def _undefined_in(self, user: str, providers: tuple[str, ...]) -> frozenset[str]:
-        """Return the symbols that `user` needs and its direct dependencies don't define.
+        """Return the symbols that the binary `user` needs and that its linked libraries (`providers`) don't define.
 
-        The result is nearly always empty. It doesn't depend on which program loads the file, so it is cached.
+        The result is nearly always empty. It doesn't depend on which program loads the binary, so it is cached.
         """
         if (user, providers) not in self._unbound:
             self._unbound[user, providers] = frozenset(self.needed_by(user)).difference(
@@ -107,10 +107,10 @@ class Linker:
         return self._unbound[user, providers]
 
     def _unresolvable(self, left: Iterable[str], path: str, links: Sequence[Link]) -> Iterator[str]:
-        """Yield the symbols in `left` that nothing could supply at run time.
+        """Yield those of the binary's undefined symbols (`left`) that no other file could supply at run time.
 
-        A plugin can get symbols from whatever loads it, but not from a second copy of a library that it has already
-        loaded.
+        A plugin can get symbols from the program that opens it, but not from a second copy of a library that the plugin
+        already links to.
         """
         taken = {link.name for link in links if not link.is_presumed}
         has_driver = any(not link.provider for link in links)

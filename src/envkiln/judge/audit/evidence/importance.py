@@ -48,7 +48,11 @@ class Importance:
         return family_of(path) in self._working_families
 
     def is_the_gpu_code(self, path: str) -> bool:
-        """Return whether `path` is a GPU library whose package has no GPU library that loads, in an image for GPUs."""
+        """Return whether the image loses a package's GPU support if ld.so can't load `path`.
+
+        That is so if the image requests a GPU, `path` is one of the package's top-level GPU libraries, and all of those
+        fail to load.
+        """
         owner = self._view.owner_of(path)
         if not owner or owner.manager == "dpkg" or not (self._view.asks_for_gpus and self._is_for_gpus(path)):
             return False

@@ -24,7 +24,10 @@ class Link(NamedTuple):
 
 
 Presumption = Callable[[str], str | None]
-"""A function from a library's name to the copy that the process is assumed to have loaded already."""
+"""A function that guesses which copy of a shared library is in a process's memory already.
+
+It takes the library's name and returns a path, or None. It is used only when ld.so's search finds no copy.
+"""
 
 
 class Loader:

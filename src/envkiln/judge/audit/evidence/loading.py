@@ -24,10 +24,10 @@ def loading_of(view: View) -> Loading:
 
 
 def unloadable_gpu_code(view: View) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Return two tuples: all GPU binaries that can't be loaded, and the unloadable files that cost the image its GPU
-    support.
+    """Return the paths of all GPU binaries that ld.so can't load, and of those whose failure matters most.
 
-    Both are empty if the image has no libc, because it is then only part of an image.
+    The second tuple has the unloadable files that leave their package with no working GPU code. Both are empty if the
+    image has no libc, because it is then only part of an image.
     """
     if not view.glibc:
         return (), ()

@@ -24,10 +24,7 @@ _LOOKS_IN_WHEELS = "cuda-pathfinder"
 
 class Unopened(NamedTuple):
     path: str
-    """The binary that opens the library.
-
-    If the table of needs is the source of that fact, the package's metadata file.
-    """
+    """The binary that calls `dlopen`, or the package's metadata file if only needs.yaml says that the package does."""
     user: str
     """A description of the binary or package that opens the library, for messages."""
     soname: Soname
@@ -117,9 +114,10 @@ def _is_found(view: View, opener: _Opener, name: Soname) -> bool:
 
 
 def _is_loaded_first(view: View, opener: _Opener, copy: str) -> bool:
-    """Return whether Python code is likely to load `copy` before the opener needs it.
+    """Return whether Python code is likely to load the NVIDIA library at `copy` before `opener` calls `dlopen` for it.
 
-    That is so if the opener's package requires the copy's wheel, cuda-toolkit, cuda-pathfinder or a framework.
+    That is so if the opener's package requires the wheel that contains `copy`, cuda-toolkit, cuda-pathfinder or a
+    framework.
     """
     holder, owner = view.owner_of(copy), opener.owner
     if not owner:

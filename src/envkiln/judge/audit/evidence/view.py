@@ -162,8 +162,10 @@ class View:
         return self.asks_for_gpus or bool(not is_a_cpu_cell(self.image) and (self.cuda_runtimes or self.kernels))
 
     def fix(self, in_a_matrix: str, elsewhere: str) -> str:
-        """Return the text of a fix: the matrix line for an image that envkiln built, or both kinds of advice for any
-        other image.
+        """Return the advice to show with a finding.
+
+        For an image that envkiln built, the advice is to add the matrix line `in_a_matrix`. Any other image gets the
+        general advice `elsewhere`, followed by that line.
         """
         return f"add `{in_a_matrix}`" if self.is_ours else f"{elsewhere} (in a matrix: `{in_a_matrix}`)"
 

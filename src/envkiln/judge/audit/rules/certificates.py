@@ -30,9 +30,9 @@ def findings(view: View) -> Iterator[Finding]:
 
 
 def _variables_that_hide(view: View, anchors: list[str]) -> Iterator[Finding]:
-    """Yield a finding for each variable that names a CA bundle without the cell's `certificates`.
+    """Yield a finding for each variable, such as SSL_CERT_FILE, whose CA bundle lacks the cell's `certificates`.
 
-    The certificates layer adds them to each bundle that the base image names, but can't add to a file from a later
+    envkiln adds those certificates to each bundle that the base image names, but can't add them to a file from a later
     layer.
     """
     reached = {path for scan in view.scans if not scan.keys().isdisjoint(anchors) for path in scan}

@@ -32,9 +32,10 @@ def findings(view: View) -> Iterator[Finding]:
 
 
 def _copy(view: View, data: Data, homes: tuple[str, ...]) -> str | None:
-    """Return the path of a file that belongs to `data`, or None if the image has none.
+    """Return the path of a file which shows that the image already has `data`, or None if it has none.
 
-    For a location that starts with `~`, search `homes`, and also $HOME if the image sets it.
+    `data` is something that a package would download at first use. For a location that starts with `~`, search the
+    folders in `homes`, and also $HOME if the image sets it.
     """
     globs: list[str] = []
     for place in data.found_at:

@@ -59,10 +59,7 @@ def _finding(view: View, name: str, first: str, loaders: list[str], second: str,
         return not view.owner_of(path) or view.import_graph.is_always_imported(path)
 
     def loads_only_its_copy(path: str) -> bool:
-        """Return whether the extension's package loads only the first copy.
-
-        The package may import the other copy earlier.
-        """
+        """Return whether importing the extension's package never loads `second`, the rival copy of the library."""
         imported = view.import_graph.with_the_package_of(path)
         return not any(link.provider == second for one in imported for link in view.links.get(one, ()))
 

@@ -1,4 +1,4 @@
-"""Finds undeclared dependencies that the table of needs lists for the image's packages, and that the image lacks."""
+"""Finds what the image's packages need without declaring it, according to needs.yaml, and the image lacks."""
 
 import json
 from collections import defaultdict
@@ -49,10 +49,10 @@ def _limits(
 
 
 def _supplies(view: View, package: InstalledPackage, need: Need) -> Iterator[tuple[str, Finding]]:
-    """Yield a finding for each library or program that a package needs and the image lacks.
+    """Yield a finding for each library or program of `need` that the image lacks.
 
-    conda and Debian packages declare their own dependencies, so they are checked only for needs tied to a `use`. The
-    linking rule covers `links`.
+    conda and Debian packages declare their own dependencies, so they are checked only for needs that apply to one entry
+    of `uses`. Libraries that a binary links to are left to rules/linking.py.
     """
     if not (need.use or view.is_pips(package)):
         return
@@ -67,7 +67,7 @@ def _supplies(view: View, package: InstalledPackage, need: Need) -> Iterator[tup
 
 
 def _has_another_back_end(view: View, need: Need) -> bool:
-    """Return whether the image's variables select a different back end than the one that `need` describes."""
+    """Return whether the image sets a variable differently than `need` expects, and so selects another back end."""
     choices = ((name, value) for name, value in need.variables.items() if name not in _setting_rules().lists)
     return any(
         view.env.get(other, value) != value for name, value in choices for other in _setting_rules().group_of(name)

@@ -68,7 +68,7 @@ def in_settings(env: Iterable[tuple[str, str]], labels: Iterable[tuple[str, str]
 
 
 def in_own_file(path: str, secrets: Iterable[Secret], where: str = "") -> Finding | None:
-    """Return a finding for the secrets in a file that no package owns, or None if they are all samples."""
+    """Return a finding for the secrets in a file that no package owns, or None if all are only example values."""
     if not (real := [secret for secret in secrets if not secret.is_a_sample_at(path)]):
         return None
     if _HOST_KEY.search(path):

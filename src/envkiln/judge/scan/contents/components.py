@@ -45,7 +45,7 @@ class Component(NamedTuple):
 def components_of(
     image: Image, cache: Cache, reporter: Reporter, files: Callable[[], _Files] | None = None
 ) -> list[Component]:
-    """Return the image's components, from the cache if possible.
+    """Return everything that the image's package metadata says is installed, from the cache if possible.
 
     A caller that already reads the image's files can pass `files`, to avoid a second read.
     """

@@ -24,10 +24,10 @@ class _Table:
 def conda_contents(
     packages: Iterable[tuple[str, str]], distributions: Mapping[str, Sequence[tuple[str, str]]]
 ) -> Iterator[ScannedPackage | Uncovered]:
-    """Yield what to look up for each conda package, and then the packages that no database covers.
+    """Yield each conda package under the project name and version that vulnerability advisories use for it.
 
-    `packages` has (name, version) pairs, and `distributions` has such pairs for the Python distributions that each
-    package installs.
+    Then yield one `Uncovered` for the packages that have no known project. `packages` has (name, version) pairs, and
+    `distributions` has such pairs for the Python distributions that each package installs.
     """
     installed = {name for provided in distributions.values() for name, _ in provided}
     unknown = set()

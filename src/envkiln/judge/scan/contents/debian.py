@@ -16,10 +16,10 @@ _POOL = re.compile(r"pool/.+/((?:lib)?\w)/(?P<source>\1[^/]*)/[^/]+")
 
 
 def debian_contents(os: str, shipped: Sequence[Deb], locked: Sequence[Deb]) -> Iterator[ScannedPackage | Uncovered]:
-    """Yield each shipped Debian package with the name and version of its source package.
+    """Yield each Debian package in the image (`shipped`) with the name and version of its source package.
 
-    If a package's version differs from its source's, take the source's version from a sibling in `locked`. Ubuntu's
-    pins record the source's version themselves.
+    If a package's version differs from its source's, take the source's version from another package in `locked` that
+    has the same source. Ubuntu's pins record the source's version themselves.
     """
     ecosystem = system_ecosystem(*os.split("-", 1))
     lenders = [deb for deb in locked if not _has_own_version(deb)]
@@ -48,10 +48,10 @@ def without_rebuild(version: str) -> str:
 
 
 def _same_upload(deb: Deb, siblings: Sequence[Deb]) -> Deb | None:
-    """Return a sibling package from the same upload as `deb`, or None.
+    """Return a package in `siblings` that was built from the same version of the source as `deb`, or None.
 
-    Pins are updated one by one, so siblings may be from different uploads. Packages of one upload share their Debian
-    revision.
+    `siblings` have the same source package, but pins are updated one by one, so their versions may differ. Packages of
+    one source version share their Debian revision.
     """
     return next((sibling for sibling in siblings if _revision(sibling) == _revision(deb)), None)
 

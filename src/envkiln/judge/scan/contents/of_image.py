@@ -73,7 +73,7 @@ def _system(components: Sequence[Component]) -> _Found:
 
 
 def _conda(components: Sequence[Component]) -> _Found:
-    """Yield what to look up for the conda packages.
+    """Yield the image's conda packages under the names and versions that vulnerability advisories use for them.
 
     Handle each conda environment separately, since versions may differ.
     """
@@ -97,7 +97,7 @@ def _conda(components: Sequence[Component]) -> _Found:
 
 
 def _release(distribution: Component, package: Component) -> str:
-    """Return the version to look up for a conda package's distribution.
+    """Return the version under which to search the advisories for a Python distribution in a conda package.
 
     A framework built from a git tag calls itself 1.11.0a0+git…, which sorts before 1.11.0, so use the conda package's
     version then.

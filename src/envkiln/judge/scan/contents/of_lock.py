@@ -49,7 +49,7 @@ def shipped_debs(lock: Lock, cell: Cell | None) -> Sequence[Deb]:
 def may_have_steps(cell: Cell) -> bool:
     """Return whether `run` steps may have changed the cell's image.
 
-    A published image that the cell extends may have had some.
+    That is also true if the cell extends a published image, which may have been built with steps.
     """
     return bool(cell.published_ancestor) or any(one.spec.run for one in cell.lineage)
 
@@ -68,9 +68,9 @@ def _system(lock: Lock, cell: Cell | None) -> _Found:
 
 
 def _conda(lock: Lock, read: "DistributionReader") -> _Found:
-    """Yield what to look up for the lock's conda packages.
+    """Yield the lock's conda packages under the names and versions that vulnerability advisories use for them.
 
-    Skip replaced packages, since the image has only their metadata.
+    Skip a package that another one replaced, since the image has only its metadata.
     """
     distributions = defaultdict(list)
     for distribution in lock.provided:
@@ -85,9 +85,10 @@ def _conda(lock: Lock, read: "DistributionReader") -> _Found:
 
 
 def _unlisted(packages: Sequence[CondaPackage], read: "DistributionReader") -> _Found:
-    """Yield what to look up for conda packages whose Python distributions the lock doesn't list.
+    """Yield conda packages under the names that advisories use, when the lock doesn't list their Python distributions.
 
-    A lock lists none for the conda command, or for a cell with no pip packages.
+    `read` then finds the distributions in the package files. A lock lists none for the packages of the `conda` program,
+    or for a cell with no pip packages.
     """
     for_python = [package for package in packages if package.is_for_python and not is_in_the_table(package.name)]
     found = read(for_python) if for_python else {}

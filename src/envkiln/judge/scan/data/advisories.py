@@ -59,9 +59,10 @@ class Advisories:
     def __init__(
         self, indexes: Sequence[AdvisoryIndex], ubuntus: Callable[[], AdvisoryIndex | None] = lambda: None
     ) -> None:
-        """Combine the indexes.
+        """Combine several indexes of advisories into one lookup.
 
-        `ubuntus` may fetch 800 MB, so it is called only when an Ubuntu package or id is looked up.
+        `ubuntus` returns Ubuntu's index and may download 800 MB, so it is called only when an Ubuntu package or id is
+        looked up.
         """
         self._indexes, self._ubuntus = indexes, cache(ubuntus)
         # Cells have most of their packages in common.
@@ -87,7 +88,7 @@ class Advisories:
         return list(filter(None, (_advisory(record, project, ecosystem) for record in records)))
 
     def _affecting(self, project: str, ecosystem: str, version: str) -> tuple[list[Advisory], list[str]]:
-        """Return the advisories that affect a version, and a sentence for each one that is undecided about it."""
+        """Return the advisories that affect a version of a project, and a warning for each that only may affect it."""
         affecting, doubts = [], []
         for advisory in self.about(project, ecosystem):
             try:
@@ -136,10 +137,10 @@ def cve_in(name: str) -> str | None:
 
 
 def _dates(indexes: Sequence[AdvisoryIndex]) -> Iterator[tuple[str, date]]:
-    """Yield each ecosystem with the date of its data.
+    """Yield each ecosystem, such as PyPI, with the date of its newest advisory.
 
-    Take the date from the zip with the most records, so that a few new private records don't make an old copy of OSV
-    look fresh.
+    If several zips of advisories cover the ecosystem, use the one with the most records, so that a few new private
+    records don't make an old copy of OSV look fresh.
     """
     dated = {index: index.dates() for index in indexes}
     for name in sorted({name for dates in dated.values() for name in dates if _is_known(name)}):
@@ -188,9 +189,9 @@ def _is_pros(entry: OsvAffected) -> bool:
 
 
 def _free_or_pro(entries: Sequence[OsvAffected]) -> list[OsvAffected]:
-    """Return a record's entries either with or without Ubuntu Pro.
+    """Return either an OSV record's `affected` entries for plain Ubuntu, or those for Ubuntu Pro.
 
-    Prefer those without Pro, unless only Pro has a fix.
+    Prefer plain Ubuntu, unless only Pro has a fix.
     """
     free, pro = ([entry for entry in entries if _is_pros(entry) == side] for side in (False, True))
 
@@ -201,9 +202,9 @@ def _free_or_pro(entries: Sequence[OsvAffected]) -> list[OsvAffected]:
 
 
 def _cves_listed_for(entries: Sequence[OsvAffected]) -> set[str]:
-    """Return the CVEs that an Ubuntu notice lists for these entries.
+    """Return the CVEs that an Ubuntu Security Notice lists in these `affected` entries.
 
-    The notice as a whole covers several Ubuntu versions, and names the CVEs of them all.
+    The notice's own list is too wide, since it names the CVEs of all the Ubuntu versions that the notice covers.
     """
     maps = (entry.database_specific.cves_map for entry in entries if entry.database_specific)
     return {cve.id for listing in maps if listing for cve in listing.cves}
@@ -237,7 +238,7 @@ def _with_its_noted_end(span: VersionRange, entry: OsvAffected, order: VersionOr
 
 
 def _of_the_newest_release(entries: Sequence[OsvAffected]) -> list[OsvAffected]:
-    """Return the entries for the newest Debian version.
+    """Return those of an OSV record's `affected` entries that are for the newest Debian version.
 
     That version gets its fixes as new upstream versions, while older ones get patches.
     """

@@ -45,10 +45,10 @@ class AdvisoryIndex:
 
     @classmethod
     def if_sound(cls, path: Path, sha256: str | None = None) -> Self | None:
-        """Open the index, or return None if it is damaged or was made from a different zip than `sha256`.
+        """Open an SQLite index of advisories, or return None if it is damaged or out of date.
 
-        An index in an earlier format lacks a few fields, so accept one only when no `sha256` is given, and there is no
-        zip to index again.
+        It is out of date if it was not made from the zip with this `sha256`. An index in an earlier format lacks a few
+        fields. So accept one only when no `sha256` is given, which means that there is no zip to index again.
         """
         with suppress(sqlite3.Error, EnvkilnError, ValueError):
             [(format, source)] = (index := cls(path))._rows("select format, sha256 from source")

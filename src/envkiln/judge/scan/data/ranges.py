@@ -53,9 +53,9 @@ class AffectedVersions:
     doubt: str = ""
     """The reason why the ranges may be incomplete, or "" if they are complete."""
     known: tuple[VersionRange, ...] = ()
-    """The ranges with the end versions that GitHub notes separately.
+    """The affected ranges, completed with the end versions that GitHub gives in a separate field.
 
-    They are used to name a fix, and never to call a version unaffected.
+    They are used to name a fixed version, and never to call a version unaffected.
     """
 
     def holds(self, version: str) -> bool:

@@ -21,7 +21,7 @@ _WORDS |= {severity: severity for severity in SEVERITIES}
 
 
 def rating_of(record: OsvRecord, entries: Sequence[OsvAffected]) -> tuple[AdvisorySeverity | None, float | None]:
-    """Return the severity and the CVSS base score, for the project that `entries` are about."""
+    """Return an advisory's severity and CVSS base score. `entries` are its `affected` entries for one project."""
     if is_malware(record):
         return "critical", None
     severity, score = _by_score_or_words(record, entries)

@@ -1,4 +1,4 @@
-"""Writes the policy's exceptions as OpenVEX 0.2.0, so that other scanners can apply them."""
+"""Writes the vulnerabilities that scan.yaml accepts as OpenVEX 0.2.0, so that other scanners can accept them too."""
 
 import re
 import uuid
@@ -22,7 +22,7 @@ _Json = dict[str, object]
 
 
 def openvex(scan: Scan, policy: ScanPolicy) -> _Json:
-    """Return an OpenVEX document with one statement for each vulnerability that an exception covers today."""
+    """Return an OpenVEX document with one statement for each vulnerability that scan.yaml accepts today."""
     statements = [statement for cell in scan.cells for statement in _statements(cell, policy)]
     return {
         "@context": "https://openvex.dev/ns/v0.2.0",
@@ -53,7 +53,7 @@ def _statements(cell: ScannedCell, policy: ScanPolicy) -> Iterator[_Json]:
 
 
 def _products(subject: ScanSubject, exception: PolicyException) -> list[PackageURL]:
-    """Return the package URLs (purls) that identify the image in a statement.
+    """Return the package URLs (purls) that identify the image in an OpenVEX statement.
 
     A scanner applies a statement only if its own purl for the image has every qualifier that ours has. Grype's has no
     architecture, Trivy's has no tag, and both use the digest of the image index if there is one.

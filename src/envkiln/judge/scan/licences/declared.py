@@ -45,9 +45,9 @@ def licences_of_lock(lock: Lock, debs: Sequence[Deb], fetcher: Fetcher) -> list[
 
 
 def _with_siblings(licences: dict[Deb, PackageLicence]) -> Iterator[PackageLicence]:
-    """Yield each Debian package's licence, or a sibling's if it declares none.
+    """Yield each Debian package's licence. If a package declares none, use that of another from the same source.
 
-    A package's copyright file is often a link to that of another package from the same source.
+    A package's copyright file is often only a link to that of such a package.
     """
     by_source = {source_of(deb): licence.declared for deb, licence in licences.items() if licence.declared}
     by_source.pop("", None)

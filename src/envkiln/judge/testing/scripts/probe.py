@@ -1,6 +1,6 @@
-"""Tries the parts of one package under an image's Python (3.6 or later), and prints a line of JSON for each.
+"""Tries a package's modules, libraries and programs under an image's Python (3.6 or later), printing JSON for each.
 
-The package is imported once. Its parts are tried in forked processes, so that a crash or a hang affects no other part.
+The package is imported once. The rest happens in forked processes, so that one crash or hang affects no other attempt.
 """
 
 import ctypes
@@ -43,7 +43,10 @@ def is_python_script(path: str) -> bool:
 
 
 def failure_of(kind: str, name: str) -> List[str]:
-    """Return the error in one line, and its traceback. Both are empty if the part works."""
+    """Import a module, load a library or run a program, and return the error in one line and its traceback.
+
+    Both are empty on success.
+    """
     signal.alarm(SECONDS[kind])
     try:
         attempt(kind, name)
@@ -55,9 +58,9 @@ def failure_of(kind: str, name: str) -> List[str]:
 
 
 def in_a_fork(parts: Sequence[Sequence[str]]) -> List[List[str]]:
-    """Try the parts in one forked process, and return the result of each until one ends that process.
+    """Try each (kind, name) of a module, library or program in one forked process, and return the results.
 
-    There is always at least one result.
+    If one of them ends that process, the results stop there. There is always at least one result.
     """
     with tempfile.TemporaryFile("w+") as results:
         child = os.fork()

@@ -1,6 +1,4 @@
-"""Runs as `sitecustomize` in an image's Python (3.6 or later), and records at exit which parts of which files were
-read.
-"""
+"""Runs as `sitecustomize` in an image's Python (3.6 or later), and records at exit which bytes of files were read."""
 
 import atexit
 import os

@@ -55,7 +55,10 @@ class MachineContents:
 
     @property
     def locks(self) -> str:
-        """Return the SHA-256 of the cells' lock file hashes, one to a line, in the order of the cells' names."""
+        """Return one hash that identifies the locks of all the cells in the machine image.
+
+        It is the SHA-256 of the lock files' hashes, one to a line, in the order of the cells' names.
+        """
         return hashlib.sha256("".join(f"{image.lock_sha256}\n" for image in self.images).encode()).hexdigest()
 
 

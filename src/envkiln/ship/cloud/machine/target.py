@@ -23,7 +23,7 @@ from envkiln.store.cache import Cache
 
 
 class SourceImage(Pinned):
-    """The image that a build starts from."""
+    """The vendor's machine image, such as an Ubuntu AMI, that Packer starts from."""
 
     id: str
     name: str
@@ -106,9 +106,9 @@ class Target(ABC):
     """The cloud's settings that affect the image's contents, as opposed to where it is published."""
 
     def __init__(self, machine: Machine, cloud: str, context: TargetContext) -> None:
-        """Store the arguments.
+        """Set up the build of one machine of cloud.yaml on one cloud.
 
-        A subclass also sets `wanted_source` and `image_settings`, and runs its offline checks.
+        A subclass also sets `wanted_source` and `image_settings`, and runs the checks that need no cloud account.
         """
         self.machine = machine
         self.cloud = cloud
@@ -151,7 +151,10 @@ class Target(ABC):
 
     @abstractmethod
     def publish(self, build: MachineBuild, built: MachineImage) -> Iterator[MachineImage | EnvkilnError]:
-        """Copy and share the image, skipping what is already done. Yield a result or an error for each region."""
+        """Copy the machine image to its other regions and share it, skipping what is already done.
+
+        Yield a result or an error for each region.
+        """
 
     @abstractmethod
     def existing(self) -> list[ListedImage]: ...

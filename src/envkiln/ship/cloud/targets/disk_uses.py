@@ -12,9 +12,9 @@ _LONGEST_NAME = 1023
 
 
 def local_uses(disks: Sequence[str]) -> dict[str, str]:
-    """Map the path of each disk in use to what uses it.
+    """Map the path of each qcow2 disk that is in use to a description of what uses it.
 
-    An overlay is found only if it runs or is in the same folder.
+    Another disk that has it as a backing file is found only if a VM has that disk open, or it is in the same folder.
     """
     by_real_path = {Path(disk).resolve(): disk for disk in disks}
     uses = {}

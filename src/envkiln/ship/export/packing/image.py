@@ -28,7 +28,7 @@ class ImageToExport:
     cache: Cache
     reporter: Reporter
     stack: ExitStack
-    """The stack that keeps the unpacked files until every format is written."""
+    """An `ExitStack` that keeps the image's unpacked temporary files until every export format is written."""
 
     @cached_property
     def tree(self) -> Tree:

@@ -30,8 +30,8 @@ def write_squashfs(source: ImageToExport, added: Tree, path: Path, offset: int =
 def _asks_for_zstd(source: ImageToExport) -> bool:
     """Return whether the matrix itself sets `compression: zstd` for the image.
 
-    zstd that was chosen from the fleet doesn't count: the fleet doesn't describe its kernels, and all kernels read
-    gzip.
+    It doesn't count if envkiln chose zstd from fleet.yaml: that file doesn't say whether the nodes' Linux kernels can
+    mount a zstd squashfs, and all kernels read gzip.
     """
     lock = source.tree.get(f"{RECORDS}/lock.json")
     return source.image.layers[-1].media_type.endswith("zstd") and not (

@@ -92,9 +92,10 @@ class _RequirementWriter:
         return address if address.startswith("git+file:") else f"{release.name} @ {address}"
 
     def _versions(self, release: IndexRelease, had: Version | None) -> str:
-        """Return the version text to put after `==`, which must also match conda's build, or pip would replace that.
+        """Return the version to write after `==` in a requirements file.
 
-        conda's torch may report a version such as 2.5.1.post303 or 1.11.0a0.
+        It must also match the version that conda installed (`had`), or pip would replace conda's build. conda's torch
+        may report a version such as 2.5.1.post303 or 1.11.0a0.
         """
         if had and (had != release.version or is_among(release.name, frameworks()["pytorch"].on_its_index)):
             return f"{release.version.base_version}.*" if not release.version.is_prerelease else release.version.public

@@ -8,7 +8,7 @@ from envkiln.ship.snippets.parts.workload import Workload
 LAPTOP_TAKES = frozenset({"name", "gpus", "cpus", "memory", "env", "mount", "local"})
 
 _SHARED_MEMORY_MIB = 8192
-"""The limit on shared memory. Docker's default of 64 MB is too small for data loaders, and unused space is free."""
+"""The container's `--shm-size`. Docker's default of 64 MB is too small for data loaders, and unused space is free."""
 
 
 def engine_flags(workload: Workload) -> list[str]:
@@ -45,7 +45,10 @@ def exposed_ports(workload: Workload) -> list[tuple[int, str]]:
 
 
 def tree_mounts(workload: Workload) -> list[HostMount]:
-    """Return the working tree's mounts, except where the user mounts the same target, which Docker would refuse."""
+    """Return the mounts that show the user's code folders in the container.
+
+    Leave out a target that the user's own `--mount` also has, since Docker refuses two mounts on one target.
+    """
     taken = {mount.target.rstrip("/") for mount in workload.options.mount}
     return [mount for mount in (workload.tree.mounts if workload.tree else ()) if mount.target not in taken]
 

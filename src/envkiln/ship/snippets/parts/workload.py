@@ -45,7 +45,10 @@ class PublishedCell:
 
 
 class MountedTree(NamedTuple):
-    """The matrix's path and the working tree's mounts. Host paths are relative to the current folder."""
+    """The matrix's path, and the mounts that show the user's code in a container.
+
+    Host paths are relative to the current folder.
+    """
 
     matrix: str
     mounts: tuple[HostMount, ...]
@@ -60,7 +63,7 @@ class Workload:
 
     @property
     def cell(self) -> PublishedCell:
-        """Return the only cell, for snippet kinds that take just one."""
+        """Return the job's only cell, for the kinds of job file that run just one."""
         (cell,) = self.cells
         return cell
 
@@ -85,7 +88,10 @@ class Workload:
         return {"PET_NNODES": str(self.options.nodes), "PET_NPROC_PER_NODE": str(max(self.gpus, 1))}
 
     def require(self, cell: PublishedCell, what: str, *packages: str, feature: str) -> None:
-        """Raise if the cell has none of the packages. Only warn if its lock is unknown."""
+        """Raise if the cell's image has none of `packages`, which the job needs. Only warn if the lock is unknown.
+
+        `what` names the packages in the message, and `feature` is the feature that would add them.
+        """
         if not cell.lock:
             self.warnings.append(f"the release has no lock of {cell.name}, so envkiln can't check that it has {what}")
         elif cell.lacks(*packages):

@@ -45,7 +45,7 @@ def _launch_configurations(region: Region) -> Iterator[Use]:
 
 
 def _requests(region: Region) -> Iterator[Use]:
-    """Yield the AMIs of active fleets and Spot requests, which start instances later when there is capacity."""
+    """Yield the AMIs of active EC2 Fleets and Spot requests, which start instances later when there is capacity."""
     for spot in region.listed("describe_spot_instance_requests", "SpotInstanceRequests"):
         if not spot["State"].startswith(_ENDED):
             yield spot.get("LaunchSpecification", {}).get("ImageId"), f"requested by {spot['SpotInstanceRequestId']}"
