@@ -22,10 +22,13 @@ class LockLines:
     result: LockResult
     reporter: Reporter
     everything: bool = False
-    """Whether to leave nothing out, as with -v."""
+    """Whether to print every line about the lock instead of a shortened list, as with -v."""
 
     def first_few(self, lines: Sequence[str], rest: str) -> list[str]:
-        """Return the first few lines, followed by `rest` with the number of the others filled in for `{}`."""
+        """Shorten a long list of output lines to the first few, and a last line that counts the others.
+
+        `rest` is the template for that last line, such as "and {} more".
+        """
         if self.everything or len(lines) <= _MOST_LINES + 1:
             return list(lines)
         self._hide(lines[_MOST_LINES:])

@@ -28,12 +28,12 @@ Manager = Literal["conda", "pip"]
 
 
 class Blocked(Exception):
-    """The error for a pin that can't be moved. Its message says what prevents the move."""
+    """The error for a pin that `lock --fix` can't change to the wanted version. Its message says what prevents that."""
 
 
 @dataclass(frozen=True)
 class WantedVersions:
-    """The versions of one package that a move may choose from, lowest first."""
+    """The versions of one package that `lock --fix` would accept, lowest first."""
 
     manager: Manager
     name: str
@@ -59,7 +59,7 @@ class PinMover:
     start: Lock
 
     def later_versions(self, manager: Manager, name: str) -> list[str]:
-        """Return a package's versions that are later than the one in `start`, lowest first, without pre-releases."""
+        """Return a package's available versions after the locked one, lowest first, without pre-releases."""
         return self._later(manager, name, self._solvers)
 
     def too_new_versions(self, manager: Manager, name: str) -> list[str]:
@@ -88,7 +88,7 @@ class PinMover:
         return [str(one) for one in releases if one > Version(now)]
 
     def can_move(self, manager: Manager, name: str) -> bool:
-        """Return whether a package's pin can be moved. It can't if the package comes from a URL or the base image."""
+        """Return whether `lock --fix` can change a package's version. It can't for one from a URL or the base image."""
         return (manager, name) in _versions(self.start)
 
     def objection(self, manager: Manager, name: str, version: str) -> str | None:
@@ -100,9 +100,9 @@ class PinMover:
         return None
 
     def moved(self, lock: Lock, targets: Sequence[WantedVersions], update: Update) -> Lock:
-        """Return the lock with each target at one of its wanted versions. Raise `Blocked` if that is impossible.
+        """Solve the lock again with each package in `targets` at one of its wanted versions, and return the new lock.
 
-        The last target is the new move, and the ones before it are moves that were already made.
+        Raise `Blocked` if that is impossible. The last target is the new change, and the others were made earlier.
         """
         conda = tuple(spec for target in targets for spec in target.conda_limits)
         pip = tuple(line for one in targets for line in one.pip_limits(self.later_versions("pip", one.name)))

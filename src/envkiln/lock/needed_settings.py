@@ -11,9 +11,10 @@ from envkiln.spec.needs import Need
 def needed_settings(
     resolver: EnvironmentResolver, lock: Lock, needs: Sequence[tuple[str, Need]]
 ) -> tuple[dict[str, dict[str, str]], list[str]]:
-    """Return the lock's `needed_variables` and `needed_files`, and notes about them.
+    """Return the environment variables and small files that the cell's packages need, with notes for the user.
 
-    `needs` are the entries of the table of needs that apply to the cell, each with its package's name.
+    They become the lock's `needed_variables` and `needed_files`. `needs` are the needs.yaml entries that apply to the
+    cell, each with its package's name.
     """
     cell, rules = resolver.cell, resolver.cell.rules.needed_settings
     wanted = [(name, str(variable), str(value)) for name, need in needs for variable, value in need.variables.items()]

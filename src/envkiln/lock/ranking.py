@@ -56,7 +56,7 @@ class RankedChange(NamedTuple):
 
 
 def ranked(changes: Iterable[Change], requested: Collection[PackageKey]) -> list[RankedChange]:
-    """Return the changes with the most important first."""
+    """Sort the changes between two locks with the most important first, marking major changes and downgrades."""
 
     def of(change: Change) -> RankedChange:
         old, new = _release(change.kind, change.old), _release(change.kind, change.new)
@@ -104,7 +104,10 @@ def counts_by_state(changes: Iterable[RankedChange]) -> str:
 
 
 def counts_of_rest(rest: Sequence[RankedChange]) -> str:
-    """Return counts of the changes that are not shown, including how many are major, downgrades or requested."""
+    """Return text that counts the lock changes left off a shortened list, with how many are major or downgrades.
+
+    It also counts the changes to requested packages.
+    """
     marks = Counter(mark for one in rest for mark in one.marks)
     among = ", ".join(f"{count} {mark}" for mark, count in marks.items())
     return counts_by_state(rest) + (f" ({among})" if among else "")

@@ -99,7 +99,10 @@ def _resolved(
 
 
 def _from_pip(cell: Cell, resolver: EnvironmentResolver, *, wheels: bool) -> list[ResolvedPackage]:
-    """Return pip's chosen wheels, or its sdists. Leave out packages under `sources` and `pip_dependencies_of`."""
+    """Return the packages that pip's solver chose: the wheels if `wheels` is true, and otherwise those to be built.
+
+    Packages that are listed under `sources` or `pip_dependencies_of` are left out.
+    """
     left_out = {*map(requirement_name, cell.spec.pip_dependencies_of), *cell.spec.sources}
     return [
         one for name, one in resolver.installed.items() if name not in left_out and one.candidate.is_wheel == wheels

@@ -95,7 +95,7 @@ def _solvers_for(
 
 
 def _undated(old: Lock) -> Lock:
-    """Return the lock without its conda and pip pins, which must be chosen again after a change of date."""
+    """Return the lock without its conda and pip pins, to choose them afresh for a new `as_of` or `exclude_newer`."""
     sources = tuple(source.model_copy(update={"conda": (), "pypi": ()}) for source in old.sources if not source.sdist)
     return old.model_copy(update={"conda": (), "conda_cli": (), "provided": (), "pypi": (), "sources": sources})
 

@@ -146,7 +146,10 @@ class SourceLocker:
             return declared, shown._replace(asks_for_libraries=project.asks_for_libraries)
 
     def _with_tools(self, pin: LockedSource, chosen: ResolvedPackage | None = None) -> LockedSource:
-        """Return a source's pin with its build tools added. `chosen` is given if the source is a pip requirement."""
+        """Return a source's pin with the tools that build it added, such as compilers and its build requirements.
+
+        `chosen` is pip's solution for the package, if the source is a pip requirement.
+        """
         needs, shown = self._needs(pin)
         pin = pin.model_copy(update={"against": shown.against, "env": shown.env})
         name, source = source_of(self.cell, pin)

@@ -39,14 +39,16 @@ _OF_GLIBC = (
 class PackageNeeds(NamedTuple):
     apt: tuple[str, ...]
     settings: dict[str, dict[str, str]]
-    """The values of the lock's fields for caches, variables and files."""
+    """The cache folders, environment variables and files that the cell's packages need, keyed by the lock's field name.
+    """
     notes: list[str]
 
 
 def supplies_for(resolver: EnvironmentResolver, lock: Lock) -> PackageNeeds:
-    """Return the Debian packages and settings that the table of needs adds to a lock, with notes about them.
+    """Return the Debian packages and settings that the cell's packages need but don't declare, with notes about them.
 
-    An optional need applies only if the cell requests the package by name, or lists the use under `uses`.
+    They come from needs.yaml. An optional entry applies only if the cell requests the package by name, or lists the
+    entry's purpose under `uses`.
     """
     cell, spec = resolver.cell, resolver.cell.spec
     wheels = {wheel.name for wheel in lock.pypi if not wheel.replaced_by} | (

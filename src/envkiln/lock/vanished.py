@@ -46,7 +46,10 @@ def relocked(locker: Locker, cell: Cell, lock: Lock, fetcher_for: FetcherFor, er
 def _repaired(
     locker: Locker, cell: Cell, lock: Lock, fetcher_for: FetcherFor
 ) -> Iterator[tuple[Cell, Lock, Lock, list[Input]]]:
-    """Yield each cell with its old lock, its new lock and its vanished pins, starting with the oldest ancestor."""
+    """Replace the pins whose files the mirrors have dropped, in the locks of a cell and of its ancestors.
+
+    Yield (cell, old lock, new lock, dropped pins) for each, starting with the oldest ancestor.
+    """
     parent = cell.parent
     built = _in_its_layers(parent) if parent and parent.has_layers else set()
     gone = fetcher_for(cell, lock).vanished([pin for pin in lock.without_downloads().inputs if pin.sha256 not in built])

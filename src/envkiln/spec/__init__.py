@@ -1,1 +1,1 @@
-"""Matrix and feature files → cells."""
+"""Reads a matrix and its feature files, and expands them into cells."""

@@ -23,7 +23,11 @@ apt-get() { command apt-get -o APT::Sandbox::User=root "$@"; }
 
 
 def with_blocks_expanded(part: Contents, platform: Platform, distro: str) -> Contents:
-    """Return the part with each hpccm block replaced by a script. The part's own variables override a block's."""
+    """Return a block of matrix keys with each `run` step that names an hpccm building block turned into a script.
+
+    hpccm is NVIDIA's HPC Container Maker. The variables that a building block sets are added to `env` and `prepend`,
+    where the user's own values take priority.
+    """
     steps: list[Step] = []
     env: dict[Text, Text] = {}
     prepend: dict[Text, tuple[Text, ...]] = {}

@@ -40,7 +40,8 @@ class Cell:
     frameworks: Mapping[str, Text] = field(hash=False)
     platform: Platform
     parts: tuple[Variant, ...] = field(repr=False, compare=False)
-    """The defaults, the environment and the `include` entries that the cell is made of."""
+    """The blocks of the matrix that define this cell: `defaults`, its environment and the matching `include` entries.
+    """
     folder: MatrixFolder = field(repr=False, compare=False)
     edition: int = field(compare=False)
     """The edition of the cell's lock, or the newest edition if there is no lock."""
@@ -61,13 +62,16 @@ class Cell:
 
     @cached_property
     def translations(self) -> list[Translation]:
-        """Return the files that `from` names, each translated for this cell."""
+        """Return the files that `from` imports, such as requirements.txt, converted to this cell's package lines."""
         parts = () if awaited_paths(self.parts) else self.parts
         return [self.folder.user_files.translated(part.from_, self.axes, self.rules) for part in parts if part.from_]
 
     @cached_property
     def contents(self) -> tuple[Contents, ...]:
-        """Return the inherited settings, then those from imported files, then the matrix's own. Later entries win."""
+        """Return the blocks of matrix keys that make up this cell. A later block overrides an earlier one.
+
+        The settings inherited from the parent come first, then those from imported files, then the matrix's own.
+        """
         return (*filter(None, [self.inherited]), *map(contents_of, self.translations), *self.parts)
 
     @cached_property
@@ -125,7 +129,7 @@ class Cell:
 
     @cached_property
     def composition(self) -> Composition:
-        """Return the parts and features that apply to this cell.
+        """Return the features that this cell uses, and all the blocks of matrix keys that apply to it, not yet merged.
 
         This is much cheaper than `spec`, and is enough to list thousands of cells.
         """
@@ -158,7 +162,10 @@ class Cell:
         return with_edits(spec, self.edits) if self.edits else spec
 
     def record(self, *, with_settings: bool) -> dict[str, Any]:
-        """Return the description of the cell and its spec that is stored in the image."""
+        """Return the cell's name, axes and spec as the JSON data that is stored in its image.
+
+        Packages, sources, files and steps are always listed. `with_settings` adds the other keys, such as `env`.
+        """
         record = {"cell": self.name, **self.axes, **recorded(self.spec, self.rules)}
         record |= recorded_settings(self.spec, self.rules) if with_settings else {}
         if self.extends and self.inherits_layers:

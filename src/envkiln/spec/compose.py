@@ -1,4 +1,7 @@
-"""Collects the parts that apply to one cell: its own, its features', and their matching `when` branches."""
+"""Collects the blocks of keys that apply to one cell: the matrix's, its features', and matching `when` branches.
+
+Such a block is called a "part". merge.py merges a cell's parts into its spec.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +29,10 @@ class Composition:
     from_features: list[Contents]
     own: list[Contents]
     everything: list[Contents]
-    """`from_features` followed by `own`, with hpccm blocks expanded into steps. Later parts override earlier ones."""
+    """All blocks of keys that apply to the cell: its features' and then its own. Later blocks override earlier ones.
+
+    Steps that name an hpccm building block have been expanded into scripts.
+    """
 
 
 def compose(
@@ -37,9 +43,10 @@ def compose(
     matcher: Matcher = matches,
     inherited: Sequence[Text] = (),
 ) -> Composition:
-    """Return the parts that apply to a cell with these axes, including those of its features.
+    """Collect the blocks of matrix keys ("parts") that apply to a cell with these axes.
 
-    The `inherited` features are already in the layers that the cell extends, so they are not loaded again.
+    The result has `parts`, their matching `when` branches, and the same for each feature that they use. The `inherited`
+    features are already in the layers that the cell extends, so they are not loaded again.
     """
     variables = {**axes, "edition": _as_text(edition)}
     errors = ErrorCollector()
@@ -57,7 +64,10 @@ def compose(
 
 
 _as_text = cache(str)
-"""A `str` that returns the same object for the same number, because `Features` caches by its variables' identity."""
+"""A cached `str`, which returns the same string object each time for the same edition number.
+
+`Features` caches loaded features by the `id` of their variables' values, so a new string would miss that cache.
+"""
 
 
 def _without_blocks(parts: list[Contents], axes: Variables, edition: int) -> list[Contents]:
@@ -131,7 +141,10 @@ def _use_features(
     inherited: Sequence[Text],
     errors: ErrorCollector,
 ) -> dict[Text, list[Contents]]:
-    """Return the applicable parts of each feature in use. A feature comes after the features that it includes."""
+    """Load each feature that the cell uses, and return its blocks of keys that apply to the cell, by feature name.
+
+    A feature comes after the features that it includes.
+    """
     chosen: dict[Text, dict[str, Any]] = {}
     for name, options in _uses(own):
         if options and name in inherited:

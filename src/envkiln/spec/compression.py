@@ -19,7 +19,7 @@ def has_zstd_on_record(pin: ImagePin) -> bool:
 
 
 def chosen_by_the_fleet(cell: Cell) -> Literal["zstd"] | None:
-    """Return "zstd" if every node type in the fleet is known to support it.
+    """Return "zstd" if the container runtime of every node type in the fleet is known to support zstd layers.
 
     Return None if not, or if the spec sets `compression`. The lock stores this value.
     """
@@ -34,10 +34,11 @@ def chosen_by_the_fleet(cell: Cell) -> Literal["zstd"] | None:
 def zstd_source(
     cell: Cell, lock: Lock | None, parents_lock: Callable[[Cell], Lock | None]
 ) -> tuple[Cell, Literal["published image", "spec", "fleet"]] | None:
-    """Return the lowest cell in the lineage that has zstd layers, and what chose zstd. Return None if there is none.
+    """Return the first cell with zstd layers, from the oldest ancestor down to `cell`, and what chose zstd for it.
 
-    A cell has the layers of the cells that it extends. `parents_lock` returns the lock of a given cell's parent.
-    A stale lock counts too, since existing images were built from it. Only the built image shows what a `base` uses.
+    Return None if there is none. Ancestors count because a cell's image contains their layers. `parents_lock` returns
+    the lock of a given cell's parent. A stale lock counts too, since existing images were built from it. A `base`
+    image's layers are not considered, because only the built image shows their compression.
     """
     if cell.parent_cell:
         if found := zstd_source(cell.parent_cell, parents_lock(cell), parents_lock):

@@ -19,9 +19,9 @@ class WantedFile(NamedTuple):
 
 
 def wanted_models(cell: Cell) -> list[HubModel]:
-    """Return the models that the cell must download, sorted by name.
+    """Return the Hugging Face models that the cell must download, sorted by name.
 
-    Extending a lock file brings no layers, so that lock's models are included.
+    A cell that extends a lock file has no parent image to get models from, so it downloads that lock's models too.
     """
     models: dict[str, HubModel] = {}
     if cell.extends and not cell.inherits_layers and (parent := cell.parent):
@@ -48,7 +48,7 @@ def wanted_files(cell: Cell) -> list[WantedFile]:
 
 
 def without_downloads(tree: Tree, cell: Cell) -> Tree:
-    """Return the tree with nothing at or below the path of a download."""
+    """Return the local files in `tree`, without those at or below a path where the cell puts a file from a URL."""
     taken = tuple(f"{wanted.path[1:]}/" for wanted in wanted_files(cell))
     return {path: entry for path, entry in tree.items() if not f"{path}/".startswith(taken)}
 

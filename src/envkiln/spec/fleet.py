@@ -47,7 +47,10 @@ class Runtime:
 
     @property
     def doubt(self) -> str:
-        """Return the explanation to show when `checks_requirements` is None."""
+        """Return a warning that an old NVIDIA Container Toolkit would refuse to start the image.
+
+        It is shown when the result depends on the toolkit's version, and fleet.yaml does not give that version.
+        """
         since = runtimes()[self.name].cdi_since_toolkit
         return f"NVIDIA's container toolkit before {since} won't start it (give the node its `container_toolkit`)"
 
@@ -80,7 +83,7 @@ class Node:
     runtime: Runtime = Runtime()
     instance: str | None = None
     excused: tuple[Text, ...] = ()
-    """Globs of the cells and environments that need not run here."""
+    """Globs of the cells and environments that are not expected to run on this node type."""
     glibc: str | None = None
     uses: tuple[str, ...] = ()
     """The uses that images must support on this node type, such as `rdma`."""
@@ -105,8 +108,10 @@ class Node:
         return None
 
     def transport(self, parts: Collection[str], env: Mapping[str, str]) -> Transport | None:
-        """Return the network transport that NCCL would use on this node type, for an image with these parts and
-        variables.
+        """Return the network transport, such as TCP or EFA, that NCCL would use for an image on this node type.
+
+        `parts` names the networking libraries in the image, such as "nccl", "verbs" and "efa". `env` is the image's
+        environment variables.
         """
         found = transport_on(self.network, parts, env, self.accelerator.sm if self.accelerator else 0)
         if found and found.name == "EFA" and self.runtime.name == "enroot" and asks_for_mellanox(env):
@@ -185,7 +190,8 @@ def read_fleet(path: Path) -> Fleet:
 def fleet_gpus(matrix: Path, platform: Platform, tables: Tables) -> tuple[Catalog, list[Gpu]]:
     """Return the GPU catalog, and the GPUs of the fleet's node types with this architecture.
 
-    Only an edition's `tables` are used, so that hardware added to envkiln later can't change an existing image.
+    `tables` is an edition's frozen list of GPUs and instance types. No newer list is used, so that hardware added to
+    envkiln later can't change an existing image.
     """
     if not fleet_path(matrix).exists():
         return Catalog(tables), []
@@ -248,7 +254,10 @@ def _remove_other_makers_gpus(document: Table, errors: ErrorCollector) -> None:
 def _nodes(
     entries: Mapping[Text, NodeEntry], intact: Collection[Text], catalog: Catalog, errors: ErrorCollector
 ) -> tuple[Node, ...]:
-    """Return the valid nodes among those named in `intact`, and record the mistakes of all entries in `errors`."""
+    """Convert fleet.yaml's entries to node types, and record their mistakes in `errors`.
+
+    `intact` names the entries that passed schema validation. The others are only checked for further mistakes.
+    """
     nodes = []
     for name, entry in entries.items():
         with errors.collect():

@@ -38,9 +38,10 @@ def inherited_from(parent: Parent) -> Contents:
 
 
 def inherited_from_a_cell(record: SpecRecord, spec: Spec, origin: Origin) -> Contents:
-    """Return the settings that a cell inherits from another cell of the same matrix.
+    """Return the settings that a cell inherits from a parent cell in the same matrix.
 
-    The parent's record omits URLs, so the keys that may contain one come from the parent's spec.
+    Most come from `record`, the copy of the parent's spec that is stored in its image. That copy omits URLs, so `base`,
+    `channels`, `indexes` and `checks` come from the parent's full `spec`.
     """
     addresses = {
         "base": spec.base or Text(ABSENT, origin),
@@ -70,8 +71,10 @@ def _as_typed(settings: Mapping[str, object], origin: Origin) -> Contents:
 
 
 def with_own_versions(spec: Spec, inherited: Contents, inherited_at: Origin) -> Spec:
-    """Return the spec without inherited version limits for the packages that the cell itself gives a version or a URL.
-    A package that the cell requests is also removed from the inherited `pip_exclude`.
+    """Return the spec with the parent's version limits removed wherever the cell gives its own version or URL.
+
+    For example, the cell's `numpy>=2` replaces an inherited `numpy<2`. A package that the cell requests is also removed
+    from the inherited `pip_exclude`.
     """
 
     def own(lines: Iterable[Text]) -> list[Text]:
@@ -115,9 +118,9 @@ def with_pip_options(spec: Spec, inherited: Contents, parent: Requirements) -> S
 
 
 def as_inherited(record: dict[str, Any]) -> dict[str, Any]:
-    """Return an image's spec record with only the keys that a child cell reads.
+    """Reduce the spec that is stored in a published image to the keys that a cell needs in order to extend it.
 
-    The result is committed to the child's repository, and the other keys may name private hosts.
+    The result is saved beside the locks and committed to git, and the other keys may name private hosts.
     """
     kept = {key: value for key, value in record.items() if key in (*_INHERITED, *SpecRecord.model_fields)}
     kept["sources"] = {name: {"against": source.get("against", [])} for name, source in record["sources"].items()}

@@ -38,7 +38,7 @@ class PlacedFile(NamedTuple):
     path: Text
     wanted: File
     entries: Tree
-    """The files, by path relative to `path`. The empty path is the file or folder itself."""
+    """The files of one `files` entry, by path relative to its destination. The empty path is the destination itself."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class LocalCode:
 class LocalInputs:
     placed: tuple[PlacedFile, ...]
     files: Tree
-    """The entries of `placed`, by their paths in the image."""
+    """Every file that the spec's `files` key copies, by its path in the image."""
     hashes: Mapping[str, str]
     """The SHA-256 of each entry in `files`."""
     code: Mapping[str, LocalCode]
@@ -139,15 +139,18 @@ def read_files(
 
 
 def local_code(cell: Cell, source: Source) -> Tree:
-    """Read a source's local folders for a solve. Skip the checks of a build, so that they can't block locking."""
+    """Return the files in a source's `path` and `overlay` folders, for use while locking.
+
+    Unlike a build, this raises no error about files that were left out, so that such an error can't block locking.
+    """
     return {path: entry for folder in _folders_of(cell, source) for path, entry in folder.copy.tree.items()}
 
 
 def project_folder(cell: Cell, direct: Direct) -> Tree:
-    """Read the folder of a local pip requirement for a solve.
+    """Return the files of a local project that is listed under `pip`, for use while locking.
 
-    Its `include` and `exclude` patterns are under `sources`, keyed by the project's name, which is not known yet. So if
-    the cell has only one such folder, all patterns apply. Otherwise the name is guessed from the requirement.
+    The project's `include` and `exclude` patterns are under `sources`, keyed by its name, which is not known yet. So if
+    the cell has only one local project, all patterns apply. Otherwise the name is guessed from the requirement.
     """
     is_alone = sum(other.kind == "folder" for other in cell.spec.pip.direct) == 1
     named = (source for name, source in cell.spec.pip_builds.items() if str(name) == canonicalize_name(direct.label))

@@ -69,7 +69,7 @@ class Matrix:
         return cells
 
     def _checked_cells(self, errors: ErrorCollector) -> list[Cell]:
-        """Return all cells, or raise the mistakes that they have together with those already in `errors`."""
+        """Return all cells of the matrix, or raise one InputError with their mistakes and those already in `errors`."""
         file, cells = self._file, list[Cell]()
         for name in file.environments:
             with errors.collect():
@@ -115,7 +115,10 @@ class Matrix:
         return self._folder.needs
 
     def current(self, cells: Iterable[Cell]) -> list[Cell]:
-        """Return this matrix's version of each given cell, which reflects the files and locks as they are now."""
+        """Look up each given cell in this matrix, and return the matches, which reflect the current files and locks.
+
+        The given cells may come from an earlier reading of the matrix. Raise InputError if one no longer exists.
+        """
         cells = list(cells)
         wanted = {cell.environment for cell in cells}
         # Use the keys of the parsed file instead of the cells' names, because the keys know their current positions.
@@ -254,10 +257,10 @@ class Matrix:
         return cell.extending(parent) if parent else cell
 
     def _axes(self, name: Text, parts: tuple[Variant, ...]) -> AxisValues:
-        """Return the values of each axis after merging the parts.
+        """Return the values of each axis, merged from `parts`: blocks such as `defaults` and the environment itself.
 
-        A later part overrides an earlier one. An axis that a part's `from` file states also overrides earlier parts,
-        but not that part's own keys. An axis that is only guessed from the file overrides nothing.
+        A later block overrides an earlier one. A version that a block's `from` file states also overrides earlier
+        blocks, but not that block's own keys. A version that is only guessed from the file overrides nothing.
         """
         typed = {axis: values for part in parts for axis, values in part.axes().items()}
         platforms = typed.get("platform") or (Text(AMD64.name, name.origin),)
@@ -274,7 +277,11 @@ class Matrix:
 
 
 def _damaged(file: MatrixFile, document: Table, rest: Table) -> list[Text]:
-    """Return the environments whose cells may be wrong, because `rest` lacks invalid values that `document` has."""
+    """Return the environments that were affected when invalid values were removed from the matrix.
+
+    `document` is the matrix as written, and `rest` is what remains of it. These environments' cells may be wrong, so
+    checking them could report false mistakes.
+    """
     before, after = dict[str, Any](document.items()), dict[str, Any](rest.items())
     may_have_misspelled_defaults = "defaults" not in before and len(before) != len(after)
     if may_have_misspelled_defaults or before.get("defaults") != after.get("defaults"):

@@ -1,4 +1,4 @@
-"""Merges the parts that apply to a cell into its spec."""
+"""Merges the blocks of keys that apply to a cell, from the matrix and from features, into the cell's spec."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -94,9 +94,9 @@ class Spec:
 
     @property
     def cutoff_text(self) -> str:
-        """Return the text that follows "newer than" in a note about `exclude_newer`.
+        """Return the value of `exclude_newer` as it is worded after "newer than" in a note to the user.
 
-        Locks store such notes, so a period is not converted to a date, which would change daily.
+        Locks store such notes, so a period such as `7 days` is not converted to a date, which would change daily.
         """
         return f"`exclude_newer: {self.exclude_newer}` allows" if self.has_a_period else str(self.exclude_newer)
 
@@ -131,9 +131,10 @@ class Spec:
 
 
 def merge(parts: Composition, rules: ImportRules, translations: Sequence[Translation] = ()) -> Spec:
-    """Merge a cell's parts into its spec, or raise all the mistakes that they have.
+    """Merge a cell's blocks of keys, from the matrix and its features, into its spec.
 
-    The packages of `translations` are in `parts` already. They are passed for settings that have no matrix key.
+    Raise one InputError with all their mistakes. `translations` are the files that `from` imports. Their packages are
+    in `parts` already, so they are passed only for settings that have no matrix key.
     """
     try:
         return _merged(parts, rules, translations)
@@ -244,9 +245,9 @@ def _adjusts(source: Source) -> bool:
 
 
 def _models_of(part: Contents) -> dict[str, HubModel]:
-    """Return a part's models by lower-case name.
+    """Return the `models` entries of one block of matrix keys, by lower-case name.
 
-    An image can have only one revision of a model, so raise InputError if the part lists a model twice with different
+    An image can have only one revision of a model, so raise InputError if the block lists a model twice with different
     settings.
     """
     models: dict[str, HubModel] = {}

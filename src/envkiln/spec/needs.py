@@ -76,7 +76,7 @@ class Data(Section):
         return self
 
     def as_a_matrix_has_it(self, package: str) -> str:
-        """Return advice, as YAML in backquotes, on which matrix keys put this data into an image."""
+        """Return the matrix keys that would put a package's first-use download into the image, as text for a hint."""
         if self.model:
             return f"the models that you use under `models`, as in `models: [{self.model}]`"
         step = f"`run: [{{network: true, script: {json.dumps(self._script(package))}}}]`"
@@ -128,7 +128,10 @@ class Needs:
     """The hash of the user's needs.yaml, or an empty string if there is no such file."""
 
     def of(self, versions: Mapping[str, str]) -> Iterator[tuple[str, Need]]:
-        """Yield the package name and the need for each need that applies to one of these package versions."""
+        """Yield (package name, need) for each needs.yaml entry that applies to a package in `versions`.
+
+        A need is a requirement that the package has but doesn't declare, such as a system library.
+        """
         names = {canonicalize_name(name): name for name in versions}
         for need in self.table.values():
             for trigger in map(_parsed, need.when):
@@ -152,9 +155,9 @@ def shipped_needs() -> Needs:
 
 
 def needs_beside(matrix: Path) -> Needs:
-    """Return the shipped needs merged with needs.yaml beside the matrix.
+    """Return envkiln's built-in table of packages' undeclared needs, merged with the needs.yaml beside the matrix.
 
-    A user's entry replaces the shipped entry with the same name, and an empty entry removes it.
+    A user's entry replaces the built-in entry with the same name, and an empty entry removes it.
     """
     if not (path := needs_path(matrix)).exists():
         return shipped_needs()
@@ -168,9 +171,9 @@ def needs_beside(matrix: Path) -> Needs:
 
 
 def _hashed(need: Need) -> dict[str, object]:
-    """Return the fields of a need that go into its hash.
+    """Return the fields of a needs.yaml entry to hash, so that editing the entry makes locks stale.
 
-    Existing locks store that hash, so fields that were added later count only if they are set.
+    Existing locks store that hash, so fields that envkiln added later count only if they are set.
     """
     first_fields = {"limits", "links", "opens", "programs", "caches", "optional", "use", "only_for_gpus"}
     return need.model_dump(mode="json", include=first_fields) | need.model_dump(mode="json", exclude_defaults=True)

@@ -23,7 +23,10 @@ class RecordedSource(_Lenient):
 
 
 class SpecRecord(_Lenient):
-    """The keys of an image's stored spec that a child cell reads. Images of edition 1 have only a few of them."""
+    """The copy of a spec that envkiln stores in each image, limited to the keys needed in order to extend that image.
+
+    Images of edition 1 have only a few of these keys.
+    """
 
     cell: str
     python: str
@@ -49,7 +52,7 @@ class SpecRecord(_Lenient):
 
     @property
     def lineage(self) -> Iterator["SpecRecord"]:
-        """Yield this record, followed by its parent's record, and so on."""
+        """Yield this image's spec, then the spec of the image that it extends, and so on."""
         yield self
         yield from self.extends.lineage if self.extends else ()
 
@@ -97,7 +100,10 @@ class Parent:
 
 
 def record_of_a_lock(lock: Lock) -> SpecRecord:
-    """Reconstruct a spec record from a lock file. The axes are parsed from the cell's name."""
+    """Reconstruct from a lock file the spec keys that a cell needs in order to extend it.
+
+    The axes are parsed from the locked cell's name.
+    """
     axes = dict(re.findall(r"([a-z]+)([\d.]+)", lock.cell.partition(":")[2]))
     python = axes.pop("py", "")
     request = (lock.basis and lock.basis.request) or {}
@@ -107,7 +113,10 @@ def record_of_a_lock(lock: Lock) -> SpecRecord:
 
 
 def shown_by_lock(lock: Lock) -> dict[str, Any]:
-    """Return the settings that can be inferred from a lock, for use when no spec was recorded."""
+    """Infer the matrix keys `from_pypi`, `conda_cli`, `base_python` and `os` from a parent's lock.
+
+    A cell inherits these keys, and the parent's spec may not have been recorded.
+    """
     wheels = {wheel.name for wheel in lock.pypi}
     return {
         "from_pypi": [name for name, known in lock.rules.frameworks.items() if known.distribution in wheels],

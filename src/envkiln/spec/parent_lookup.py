@@ -111,9 +111,10 @@ def _lock_file(named: Text) -> Parent:
 
 
 def _chosen(found: Sequence[ParentCell | Parent], environment: Environment) -> Sequence[ParentCell | Parent]:
-    """Return the parents that match the environment's axes.
+    """Filter the possible parents that `extends` names, keeping those that match the environment's axes.
 
-    An axis can't change a parent's value, but it can add a framework that no parent has.
+    Raise InputError if none matches, since an axis can't change a parent's value. An axis may add a framework that no
+    parent has.
     """
     for axis, patterns in environment.axes().items():
         having = [one for one in found if any(matches(one.record.axes[axis], pattern) for pattern in patterns)]

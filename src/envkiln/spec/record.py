@@ -20,7 +20,7 @@ _REQUEST = (
 
 
 def recorded(spec: Spec, edition: Edition) -> dict[str, Any]:
-    """Return the part of the stored spec that lists what is installed: packages, sources, files and steps."""
+    """Return the packages, sources, files and steps of a spec, as the JSON data that is stored in the image."""
     return {
         "os": "base" if spec.base else spec.os,
         "features": spec.features,
@@ -34,7 +34,10 @@ def recorded(spec: Spec, edition: Edition) -> dict[str, Any]:
 
 
 def recorded_settings(spec: Spec, edition: Edition) -> dict[str, Any]:
-    """Return the rest of the stored spec: the settings that `recorded` omits. Empty values are left out."""
+    """Return a spec's settings, such as `env`, `user` and `channels`, as the JSON data that is stored in the image.
+
+    These are the keys that `recorded` omits. Empty values are left out.
+    """
     settings = {
         "base_python": spec.base_python,
         "channels": [channel for channel in spec.channels if not is_address(channel)],
@@ -77,9 +80,9 @@ def recorded_settings(spec: Spec, edition: Edition) -> dict[str, Any]:
 
 
 def recorded_request(spec: Spec, edition: Edition) -> dict[str, Any] | None:
-    """Return the spec keys that a lock stores for the cells that extend it.
+    """Return the spec keys to store in a lock, so that another cell can inherit them by extending that lock.
 
-    Changing any of them makes the lock stale.
+    Changing any of them makes the lock stale. Return None for an edition whose locks don't store them.
     """
     if not edition.hands_down_requests:
         return None

@@ -14,7 +14,10 @@ from envkiln.spec.language.requirements import named_requirement, read_requireme
 
 
 def check_single_values(parts: Iterable[Contents], errors: ErrorCollector) -> None:
-    """Record the invalid pip lines, missing files and unusable certificates of these parts in `errors`."""
+    """Check these blocks of matrix keys for invalid pip lines, missing files and unusable certificates.
+
+    Each mistake is added to `errors`.
+    """
     parts = list(parts)
     for part in parts:
         for lines in (part.pip, part.pip_dependencies_of):

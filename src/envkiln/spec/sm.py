@@ -35,11 +35,10 @@ def compiling_toolkit(cell: Cell, version: str) -> Toolkit:
 
 
 def fleet_sm(cell: Cell, *, tegra_serves_all: bool = False) -> tuple[int, ...]:
-    """Return the compute capabilities that give native code to the fleet's GPUs.
+    """Return the compute capabilities to compile for, so that each of the fleet's GPUs gets native code.
 
-    GPUs that the cell's CUDA version does not support are left out.
-
-    If `tegra_serves_all` is set, choose the targets as envkiln 0.1 did.
+    GPUs that the cell's CUDA version does not support are left out. `tegra_serves_all` lets a target for NVIDIA's
+    embedded Tegra chips stand in for a newer GPU, as envkiln 0.1 did.
     """
     try:
         catalog, gpus = fleet_gpus(cell.folder.matrix, cell.platform, cell.rules.hardware)

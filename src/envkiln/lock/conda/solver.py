@@ -184,7 +184,10 @@ class CondaSolver:
     def _same_build_in_channels(
         self, old: CondaPackage, offered: Sequence[rattler.RepoDataRecord]
     ) -> CondaPackage | None:
-        """Look for an old pin's build in the first channel that has the package, and return None if it isn't there."""
+        """Return an old conda pin as the current channels offer it, or None if they no longer have that build.
+
+        As in a solve, only the first channel that has the package counts.
+        """
         channels = {self._place(record)[0] for record in offered}
         first = next((name for name in self._urls if name in channels), None)
         builds = (

@@ -31,7 +31,7 @@ class DownloadPinner:
     def check(self) -> None:
         """Raise an error for an invalid model or download before the slow solve starts.
 
-        `completed` reuses the lookups.
+        The servers' answers are remembered, so pinning these files later doesn't repeat the requests.
         """
         if not self.cell.rules.downloads:
             self._refuse_any()
@@ -78,9 +78,9 @@ class DownloadPinner:
         return self._models.pin(model, pin.commit if pin else None, formats)
 
     def _earlier(self, model: HubModel) -> tuple[LockedModel | None, ModelChoice | None]:
-        """Return the old pin of a model whose commit is to be kept.
+        """Return a model's pin from the old lock or the parent's lock, or (None, None) if it must be pinned afresh.
 
-        As with packages, `--update` spares a parent's pins.
+        `--update` discards the cell's own pin, but never one that comes from the parent.
         """
         own, inherited = _pin_in(self.old, model), _pin_in(parent.lock if (parent := self.cell.parent) else None, model)
         if inherited[0]:

@@ -168,9 +168,9 @@ def _models_in(weights: Sequence[_WeightFile]) -> Iterator[list[_WeightFile]]:
 
 
 def _one_format(weights: Sequence[_WeightFile], order: Sequence[str]) -> list[_WeightFile]:
-    """Return the weights in the first available format of `order`.
+    """Return a model's weight files in the first format of `order` that it has, such as safetensors.
 
-    Use an exported or renamed copy only as a last resort.
+    Within that format, an exported or renamed copy of the weights is used only as a last resort.
     """
 
     def rank(one: _WeightFile) -> tuple[int, bool, bool]:

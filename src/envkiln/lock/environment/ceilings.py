@@ -17,9 +17,10 @@ from envkiln.lock.pip.solver import PipSolver, asked_versions
 
 
 def ceiling_over(chosen: Candidate, wanted: Iterable[str], pip: PipSolver, cuda: str) -> Version | None:
-    """Return the newest version that fits this CUDA, for use as an upper bound, or None if no bound is needed.
+    """Return a framework's newest version that fits the cell's CUDA, as an upper bound for the next solve.
 
-    A bound is needed only if the solver chose an older version, and later versions for another CUDA exist.
+    Return None if no bound is needed. One is needed only if the solver chose an older version than that, and still
+    later versions exist for another CUDA.
     """
     asked = asked_versions(chosen.name, wanted, pip.python)
     later = [

@@ -21,9 +21,10 @@ class Clash(NamedTuple):
 
 
 def clashes_in(resolver: EnvironmentResolver) -> dict[str, Clash]:
-    """Return each wheel that loses to another build of the same module, with the winner.
+    """Find wheels that install the same module, such as onnxruntime and onnxruntime-gpu, and choose one to keep.
 
-    Two wheels are compared only if their names start with the same word and neither depends on the other.
+    The result maps each wheel to drop to the wheel that is kept. Two wheels are compared only if their names start with
+    the same word and neither depends on the other.
     """
     wheels = {name: chosen for name, chosen in resolver.installed.items() if chosen.candidate.is_wheel}
     families = defaultdict(list)

@@ -49,7 +49,10 @@ class CondaEnvironment:
         self._unsatisfiable: list[str] = []
         """The specs that pip's solution wanted and conda could not satisfy."""
         self.companions: dict[str, CondaRequest] = {}
-        """The pip requirements that are installed from conda because their framework is, by project name."""
+        """The pip requirements, such as torchvision, that come from conda to match conda's build of their framework.
+
+        The keys are project names.
+        """
         self.has_cli = cell.spec.conda_cli and not cell.spec.base_python
         self.is_cli_apart = self.has_cli and bool(old.conda_cli)
         self.packages: tuple[CondaPackage, ...] = ()
@@ -70,7 +73,10 @@ class CondaEnvironment:
         return [spec for request in self._requests() for spec in (*request.specs, *request.constraints)]
 
     def read_whole(self, projects: Iterable[str]) -> bool:
-        """Mark large conda packages for a full download, to learn these projects' extras. Return whether any is new."""
+        """Arrange to download these projects' large conda packages in full, and return whether any was not already.
+
+        Normally only a large package's file list is fetched, which doesn't show the Python project's extras.
+        """
         names = {self.provided[project].by for project in projects if project in self.provided}
         if unread := {name for name in names - self._whole if is_large(self._package(name))}:
             self._whole, self._provided = self._whole | unread, None
@@ -89,9 +95,9 @@ class CondaEnvironment:
         return packages is not None
 
     def _hold_back(self) -> None:
-        """Hold back the packages that are tied to an old version.
+        """Downgrade the conda dependencies of an old requested package to versions from that package's time.
 
-        Other requested packages and old pins are not downgraded.
+        Other requested packages and the old lock's pins are not downgraded.
         """
         kept = {package.name for package in self._old.conda} if is_own_lock(self._cell, self._old) else set()
         holds = [
@@ -105,7 +111,10 @@ class CondaEnvironment:
         self._hold(holds, CondaRequest("what is not held back", (), None, floors))
 
     def _hold(self, holds: Sequence[CondaHold], floors: CondaRequest) -> None:
-        """Apply as many of the holds as the channels can satisfy, splitting the list in half after a failure."""
+        """Solve conda's packages with as many of the `holds` (limits that keep a package old) as can be satisfied.
+
+        After a failure, each half of the list is tried separately. `floors` keeps other packages from being downgraded.
+        """
         requests = {hold: CondaRequest(hold.spec, (), None, (hold.spec,)) for hold in holds}
         if holds and (packages := try_solve(self._solver, [*self._requests(), floors, *requests.values()])):
             self.holds |= requests
@@ -130,7 +139,10 @@ class CondaEnvironment:
         return False
 
     def keep_companions(self, projects: Collection[str]) -> bool:
-        """Drop the companion packages that are not in `projects`, and return whether any was dropped."""
+        """Stop taking from conda any framework add-on, such as torchvision, that is not in `projects`.
+
+        Return whether any was dropped.
+        """
         before, self.companions = (
             self.companions,
             {name: one for name, one in self.companions.items() if name in projects},

@@ -25,7 +25,7 @@ _CONDA_TARGETS = {"x86_64": "x86_64-linux", "aarch64": "sbsa-linux"}
 
 
 class _Resolver(Protocol):
-    """The current state of the solve."""
+    """The attributes of `EnvironmentResolver` that this module reads: the cell, its solvers and pip's solution."""
 
     cell: Cell
     conda: CondaEnvironment
@@ -65,7 +65,7 @@ class GpuLibraries:
     base: BaseImage | None
     _tried: set[str] = field(default_factory=set)
     _added: dict[str, str] = field(default_factory=dict)
-    """The reason for each package that was added, by package name."""
+    """The reason for adding each NVIDIA library package to the cell, by package name."""
 
     def add_missing(self) -> bool:
         """Request the NVIDIA libraries that are still missing, and return whether anything was added."""
@@ -81,7 +81,7 @@ class GpuLibraries:
         return bool([one for one in lacking if self._add_wheel(one)])
 
     def folders(self, site_packages: str) -> list[str]:
-        """Return the folders that LD_LIBRARY_PATH must have."""
+        """Return the folders to put on LD_LIBRARY_PATH, so that the cell's wheels find NVIDIA's libraries."""
         cell, found = self.resolver.cell, []
         for demand in self._demands():
             if self._conda_has(demand) and self._reaches_conda(demand):

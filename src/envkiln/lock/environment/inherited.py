@@ -7,7 +7,7 @@ from envkiln.lock.conda.provided import Provided
 from envkiln.lock.environment.conda_request import CondaRequest
 
 PARENT = "what the cell extends"
-"""The provider that messages name for distributions which are inherited already built."""
+"""The name that messages give as the origin of a Python distribution which is already built in the parent's image."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class ParentConstraints:
     built: Mapping[str, Provided] = field(default_factory=dict)
     """The distributions that are inherited already built, because no index has them."""
     waived_limits: frozenset[str] = frozenset()
-    """The version limits from the table of needs that the parent doesn't satisfy."""
+    """The parent's violations of envkiln's own version limits (from needs.yaml). The cell doesn't enforce these limits.
+    """
     met: frozenset[str] = frozenset()
     """The lines under `pip_dependencies_of` that the inherited pins already satisfy."""

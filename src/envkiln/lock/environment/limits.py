@@ -1,4 +1,4 @@
-"""The version limits that the table of needs adds to a solve, because packages' metadata omits them."""
+"""The version limits that packages need but don't declare, which envkiln adds to a solve from needs.yaml."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple

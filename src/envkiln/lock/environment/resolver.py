@@ -123,10 +123,10 @@ class EnvironmentResolver:
         return {name: chosen for name, chosen in self.solution.items() if not chosen.candidate.is_provided}
 
     def solve_once(self) -> bool:
-        """Solve pip's requirements on top of conda's packages, and return whether the solution is final.
+        """Solve pip's requirements on top of conda's packages. Return True if done, or False to be called again.
 
-        Some facts are too expensive to look up for every candidate, such as what a wheel links to. Each refinement
-        looks up one kind of fact for the chosen packages only, and returns True if it changed the solvers' input.
+        Some facts are too expensive to look up for every candidate, such as what a wheel links to. They are looked up
+        for the chosen packages only, and another solve is needed if they change the solvers' input.
         """
         try:
             return self._refined_once()
@@ -162,9 +162,9 @@ class EnvironmentResolver:
         return True
 
     def drop_a_constraint(self, conflict: PipExplanation) -> bool:
-        """Drop one constraint that envkiln added, or that conflicts with `pip_overrides`.
+        """Drop one constraint after a pip conflict, so that the solve can be retried. Return False if none can go.
 
-        Return False if there is none.
+        Only a constraint that envkiln itself added, or a requirement that `pip_overrides` contradicts, is dropped.
         """
         spec, involved = self.cell.spec, conflict.projects
         overridden = involved.intersection(map(requirement_name, spec.pip_overrides))
@@ -233,9 +233,9 @@ class EnvironmentResolver:
         ]
 
     def _hold_back(self) -> bool:
-        """Hold back the packages that are tied to old versions, and return whether pip must solve again.
+        """Limit the dependencies of old packages to versions from the same period. Return whether pip must solve again.
 
-        This runs after the refinements that choose versions, so that it starts from the cell's normal solution.
+        This runs after the other adjustments that choose versions, so that it starts from the cell's normal solution.
         """
         old, parent = self.solvers.old, self.solvers.parent
         pins: list[Distribution | PyPIPackage] = [*old.provided, *self.solvers.pip.pins]
@@ -272,7 +272,10 @@ class EnvironmentResolver:
 
     @property
     def shadowed(self) -> dict[str, str]:
-        """Return the conda packages that a build inherited from the parent replaces, each with its project name."""
+        """Return the conda packages whose Python project the parent has replaced with its own build.
+
+        The result maps each conda package's name to the project's name.
+        """
         built = self.solvers.parent.built
         return {one.by: name for name, one in self.conda.provided.items() if name in built} if built else {}
 
@@ -322,7 +325,11 @@ class EnvironmentResolver:
         return any(changed)
 
     def _follow(self, wheel: Candidate, linkage: Linkage) -> bool:
-        """Adapt the solve to what a wheel links to, and return whether pip must solve again."""
+        """Adapt the solve to the framework and CUDA libraries that a wheel's binaries link to.
+
+        For example, a wheel that is compiled against PyPI's torch doesn't work with conda's. Return whether pip must
+        solve again.
+        """
         project = linkage.framework and frameworks()[linkage.framework].distribution
         if linkage.framework and project in self.provided and self._is_not_pypi_build(str(project)):
             self._use_compatible_build(wheel, linkage.framework)
@@ -390,7 +397,10 @@ class EnvironmentResolver:
         return all(self.pip.files.has_one_of(candidate, allowed) for candidate, allowed in files)
 
     def _give_up_cpu_build(self) -> bool:
-        """Restart the solve with the framework's wheel if conda's CPU build was in use, and return whether it was."""
+        """Restart the solve with the framework's PyPI wheel in place of conda's CPU-only build.
+
+        Return False, and change nothing, if conda's CPU-only build was not in use.
+        """
         if had_one := bool(self.cpu_build):
             self._start()
         return had_one

@@ -6,7 +6,10 @@ from envkiln.spec.parent import Parent
 
 
 def unstated_apt(parent: Parent) -> list[str]:
-    """Return the apt packages that a child must request, beyond its inherited `apt` lines, to get all the parent's."""
+    """Return the apt packages that the parent has but that its recorded `apt` key doesn't list.
+
+    A cell that extends the parent must request these too, in order to get all of the parent's Debian packages.
+    """
     lock = parent.lock
     if parent.has_layers or not _hides_its_apt(lock):
         return [*lock.needed_apt]

@@ -71,7 +71,10 @@ class Inheritance:
         return _merged(old, self._lock, own_first=bool(old.extends and old.extends.lock == self._parent.lock_hash))
 
     def debian(self, os: str, update: Update) -> tuple[tuple[Deb, ...], Update]:
-        """Return the Debian pins to start from, and which of them may change. An update keeps the parent's pins."""
+        """Return the Debian pins that a cell with a parent starts from, and the packages that may be updated.
+
+        Only Debian packages that `update` names explicitly may change, so a general update keeps the parent's pins.
+        """
         own = self._solvers.old
         pins = self.pins.debian if own.os == self._lock.os == os else self._lock.debian if self._lock.os == os else ()
         return pins, Update(packages=update.debs)

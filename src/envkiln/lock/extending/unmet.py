@@ -46,7 +46,7 @@ class UnmetRequirements:
         return not version or is_within(version, Requirement(line))
 
     def edits(self) -> Iterator[LineEdit]:
-        """Yield edits that relax or remove the inherited lines that the parent's lock doesn't meet."""
+        """Yield spec edits that relax or remove each inherited requirement which the parent's pins violate."""
         cell = self._cell
         channels, packages = channels_by_name(cell.spec.channels), {one.name: one for one in self._theirs.conda}
         for line in filter(cell.inherits, cell.spec.conda):
@@ -62,14 +62,18 @@ class UnmetRequirements:
                 yield LineEdit("pip", line, Text(any_version(line), line.origin))
 
     def limits(self) -> frozenset[str]:
-        """Return envkiln's own version limits (from the table of needs) that the parent's pins violate."""
+        """Return envkiln's own version limits (from needs.yaml) that the parent's pins violate."""
         versions = self._conda | {name: version for name, version in self._versions.items() if version}
         found = (limit.spec for limit in limits_of(self._cell.folder.needs, versions))
         has = ((spec, versions.get(requirement_name(spec))) for spec in found)
         return frozenset(spec for spec, version in has if version and not is_within(version, Requirement(spec)))
 
     def solver(self, pinned: Collection[Candidate]) -> PipSolver:
-        """Return a solver that ignores the requirements of `pinned` packages that the parent's lock doesn't meet."""
+        """Return a pip solver that tolerates the unmet dependencies in the parent's lock.
+
+        If one of the parent's packages (`pinned`) requires a project that the parent lacks, or has in another version,
+        the solver ignores that requirement, unless the cell's own lines ask for that project or version.
+        """
         with ThreadPoolExecutor(16) as pool:
             requires = dict(pool.map(lambda one: (one.name, self._pip.read(one).requires), pinned))
         chosen, named = versioned(self._own_lines), {*map(requirement_name, self._own_lines), *self._pip.directs}
@@ -93,7 +97,10 @@ class UnmetRequirements:
         return [line for line in self._cell.spec.pip.wanted if not self._cell.inherits(line)]
 
     def _in_effect(self, requires: dict[str, tuple[str, ...]]) -> Iterator[tuple[str, str]]:
-        """Yield (project, requirement) for each requirement that applied in the parent, given the requested extras."""
+        """Yield (project, requirement) for each dependency of the parent's pip packages, including requested extras.
+
+        `requires` has each project's `Requires-Dist` lines.
+        """
         inherited = filter(self._cell.inherits, self._cell.spec.pip.wanted)
         pending = [(project, "") for project in requires]
         pending += (pair for _, requirement in self._applying(inherited, "") for pair in _extras_of(requirement))

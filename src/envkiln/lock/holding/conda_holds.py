@@ -36,7 +36,7 @@ class CondaHold(NamedTuple):
 
 
 def conda_holds(policy: HoldBackPolicy, packages: Sequence[CondaPackage], solver: CondaSolver) -> list[CondaHold]:
-    """Return a hold for each package in a conda solution that is newer than the old package which depends on it."""
+    """Return version limits that downgrade an old conda package's dependencies to versions from the same period."""
     by_name, cell = {package.name: package for package in packages if package.is_for_python}, policy.cell
     lines = [line for line in policy.own(cell.spec.conda) if spec_name(line) in by_name]
     capped = {spec_name(line) for line in lines if _IS_CAPPED.search(line.rpartition("::")[2])} - {"python"}

@@ -66,7 +66,7 @@ def notes_on_holds(holds: PipHolds) -> Iterator[str]:
 
 
 def _too_old_for_python(ties: Ties) -> Iterator[str]:
-    """Yield a note for each package whose major version from the target date has no wheel for the cell's Python."""
+    """Yield a note for each package that can't be held back far enough, for lack of a wheel for the cell's Python."""
     survey = ties.survey
     for name, tie in sorted(ties.tied.items()):
         releases = survey.releases(name)

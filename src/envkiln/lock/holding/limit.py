@@ -8,10 +8,10 @@ from packaging.version import Version
 
 
 class LimitPriority(IntEnum):
-    """The priority of a limit. In a conflict, the solver relaxes the limit with the lowest priority first."""
+    """The priority of a version limit that envkiln adds to a solve. In a conflict, the lowest is relaxed first."""
 
     STAY_NEW = 0
-    """A lower bound at the version that the package would have without holds, or at its target date if it is tied."""
+    """A lower bound that keeps a package from being downgraded needlessly while other packages are held back."""
     HOLD = 1
     FLOOR = 2
     """A lower bound that stops the solver from backtracking to needlessly old versions."""
@@ -22,10 +22,10 @@ class Limit(NamedTuple):
     bounds: str
     priority: LimitPriority
     kind: str
-    """The purpose of the limit. A project has at most one limit of each kind."""
+    """A label for the purpose of this version limit. A project has at most one limit with each label."""
     why: str = ""
     fallback: str = ""
-    """Looser bounds, which are tried before the limit is dropped."""
+    """Looser version bounds to try after a conflict, before this limit is dropped altogether."""
 
     def __str__(self) -> str:
         return self.project + self.bounds

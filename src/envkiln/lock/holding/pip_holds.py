@@ -33,16 +33,24 @@ class PipHolds:
     """The versions that the solver chose before any package was held back by date."""
     has_given_up: bool = False
     _floors: dict[str, Limit] = field(default_factory=dict)
-    """Lower bounds for the packages that had to be downgraded because of another package's hold."""
+    """Lower bounds for the packages that had to be downgraded because another package was held back."""
     _rounds: int = 0
 
     def constraints(self, provided: Collection[str]) -> list[Limit]:
-        """Return the limits to give to uv. A package in `provided` gets no lower bound, because conda may change it."""
+        """Return the version limits to pass to uv in order to hold packages back.
+
+        `provided` names the projects that are already installed, as by conda. They get no lower bound, because conda
+        may change their versions.
+        """
         limits = [*self.limits.values(), *self._stay_new()]
         return [limit for limit in limits if limit.priority == LimitPriority.HOLD or limit.project not in provided]
 
     def refine(self, survey: SolutionSurvey) -> bool:
-        """Add the holds that this solution calls for, and return whether pip must solve again to apply them."""
+        """Hold back the packages in pip's solution that are too new, and return whether pip must solve again.
+
+        Those are unrequested pre-releases, packages whose extras need a later version of another package, and the
+        dependencies of old packages.
+        """
         if self.has_given_up or survey.policy.are_off:
             return False
         return (
@@ -72,14 +80,14 @@ class PipHolds:
         return True
 
     def give_up(self) -> bool:
-        """Drop all holds, so that an error names only the user's requirements. Return whether there were any holds."""
+        """Stop holding packages back, so that an error names only the user's lines. Return whether any was held."""
         had_any = bool(self.preferred or self.limits)
         if had_any:
             self.preferred, self.limits, self.ties, self.has_given_up = {}, {}, None, True
         return had_any
 
     def moved_in(self, survey: SolutionSurvey) -> set[str]:
-        """Return the projects that were downgraded as a side effect of a hold, without being tied to an old version."""
+        """Return the projects that were downgraded to stay compatible with other packages, and not by date."""
         lower = {name for name in self._floors if name in survey.solution and name in self.before_holds}
         lower = {name for name in lower if survey.version(name) < self.before_holds[name]}
         return lower | {project for project, kind in self.limits if kind.startswith("extra")}
@@ -114,7 +122,7 @@ class PipHolds:
         return self._add([*limits, *_undeclared_limits(survey, ties)], survey) or is_new
 
     def _target(self, survey: SolutionSurvey, name: str, tie: Tie, dependents: Collection[str]) -> Version:
-        """Return the version to hold a package back to.
+        """Return the version to hold a package back to: the one that best matches the target date in `tie`.
 
         The version must also be new enough for packages that use this one optionally, as pandas uses pyarrow.
         """

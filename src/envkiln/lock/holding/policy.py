@@ -49,9 +49,9 @@ class HoldBackPolicy:
 
     @cached_property
     def _of_projects(self) -> set[object]:
-        """Return the locations of the lines that install a folder containing an imported file.
+        """Return the positions of the `pip` lines that install a local project which contains an imported file.
 
-        That project's own requirements date from the same time as the imported file.
+        `as_of` applies to those lines too, because the project is as old as the imported file.
         """
         folders = (direct.place for direct in self.cell.spec.pip.direct if direct.kind == "folder")
         files = [file.resolve() for file in self.cell.spec.user_files]
@@ -63,9 +63,10 @@ class HoldBackPolicy:
 
 
 def is_own_lock(cell: Cell, old: Lock) -> bool:
-    """Return whether `old` is the cell's own lock or the cell has a parent, so that the old pins must not be held back.
+    """Return whether the pins in `old` must keep their versions, instead of being held back to an earlier date.
 
-    A sibling's pins may be held back, because they were chosen for other requirements.
+    That is so if `old` is the cell's own lock, or if the cell has a parent. Pins borrowed from another cell's lock may
+    be held back, because they were chosen for other requirements.
     """
     return old.cell == cell.name or bool(cell.extends)
 

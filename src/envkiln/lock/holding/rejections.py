@@ -40,7 +40,7 @@ class Rejection(NamedTuple):
     project: str
     other: str
     version: Version
-    """The version of the other project in the cell."""
+    """The cell's version of `other`, which is older than the extras of `project` require."""
     bounds: SpecifierSet
 
     def __str__(self) -> str:

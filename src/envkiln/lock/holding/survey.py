@@ -40,7 +40,7 @@ class SolutionSurvey:
     solution: PipSolution
     wanted: Sequence[str]
     limits: Sequence[str]
-    """The constraints of the solve, apart from the holds."""
+    """The version constraints on pip's solve, apart from those that envkiln added to hold packages back."""
     kept: Collection[str]
     """The projects that are already pinned in the old lock."""
     versions_before: dict[str, Version]

@@ -18,10 +18,11 @@ from envkiln.spec.language.requirements import requirement_name
 class Tie(NamedTuple):
     era: Era
     release: DatedRelease
-    """The version that the package would get if the packages that are not tied set no bounds on it."""
+    """The version to hold the package back to, before the bounds set by packages that stay new are considered."""
     within: SpecifierSet
     is_loose: bool
-    """Whether the package is only an optional dependency, which is not worth downgrading another package for."""
+    """Whether this held-back package is only an optional dependency, and so not worth downgrading another package for.
+    """
 
 
 class _PendingTie(NamedTuple):
@@ -34,9 +35,9 @@ class _PendingTie(NamedTuple):
 class Ties:
     survey: SolutionSurvey
     moved: Collection[str]
-    """The projects that a hold has downgraded.
+    """The projects that were downgraded as a side effect of holding others back.
 
-    Each now counts as an old version whose dependencies are held back too.
+    Each now counts as an old version, whose dependencies are held back too.
     """
     old_releases: dict[str, Era] = field(default_factory=dict)
     tied: dict[str, Tie] = field(default_factory=dict)
@@ -58,7 +59,7 @@ class Ties:
             self._follow([*leads, *more])
 
     def _possibly_old(self) -> Iterator[str]:
-        """Yield the packages that may be at an old version because of an upper bound, an exact pin or a hold."""
+        """Yield the packages that may be at an old version because of an upper bound, a pin or a downgrade."""
         survey = self.survey
         for name, chosen in survey.solution.items():
             needs_a_pin = name in survey.requested and not survey.capped.keys().isdisjoint(chosen.needs)
@@ -66,13 +67,19 @@ class Ties:
                 yield name
 
     def _from(self, suspects: Iterable[str]) -> list[_PendingTie]:
-        """Record which of the suspects are at an old version, and return the packages directly tied to those."""
+        """Record which `suspects` are at an old version, and return the packages to hold back to their upload dates.
+
+        Those are their direct dependencies, optional ones included, and add-ons from the same authors.
+        """
         self.survey.read_ahead(names := [name for name in suspects if self._may_matter(name)])
         self.old_releases |= (old := {name: era for name in names if (era := self._era_if_old(name))})
         return [lead for name, era in old.items() for lead in self._leads(name, era)]
 
     def _may_matter(self, name: str) -> bool:
-        """Return whether a package has anything that could be held back. If not, its upload date needn't be fetched."""
+        """Return whether a package has a dependency or an add-on that could be held back.
+
+        If not, the package's upload date needn't be fetched.
+        """
         survey = self.survey
         undeclared = holding_facts().undeclared.keys() & {*survey.solution, *survey.pip.provided}
         movable = undeclared.difference(survey.kept, survey.capped)
@@ -118,10 +125,10 @@ class Ties:
             self._walk(leads, not_before)
 
     def _dates_after_deletions(self, absent: Iterable[str]) -> Iterator[tuple[str, date]]:
-        """Yield a later target date for each project whose early files the index has deleted, as PyPI did with
-        jaxlib's.
+        """Yield (project, later date to hold it back to) where the index has deleted a project's early files.
 
-        If an old version requires such a project, both get the date of the project's earliest remaining file.
+        PyPI did so with jaxlib's. If an old package requires such a project, both get the date of the project's
+        earliest remaining file.
         """
         survey = self.survey
         then = {name: tie.release.version for name, tie in self.tied.items()}
@@ -133,7 +140,9 @@ class Ties:
                 yield from ((one, day) for one in (name, *named_by) if named_by)
 
     def _walk(self, leads: list[_PendingTie], not_before: dict[str, date]) -> set[str]:
-        """Tie the given packages and their dependencies to dates. Return the projects with no version at their date.
+        """Choose a date and a version to hold back each package in `leads` to, and do the same for its dependencies.
+
+        The choices are stored in `tied`. Return the projects that have no usable version for their date.
 
         If a package is reached with several dates, the earliest wins. A later dependent declares the lower bounds that
         it needs, but an earlier one could not know its upper bounds.
@@ -165,7 +174,11 @@ class Ties:
         return seen - self.tied.keys()
 
     def _within(self, name: str) -> SpecifierSet:
-        """Return the bounds on a package from the user and from the `capped` packages, including their extras."""
+        """Return the version range that a package must stay in when it is held back.
+
+        The range comes from the user's requirements, and from the dependencies and extras of the packages that the user
+        has pinned or given an upper bound.
+        """
         survey = self.survey
         pinned = [other for other in survey.solution if other in survey.capped]
         within = survey.asked_of(name, pinned)

@@ -29,7 +29,8 @@ class Era(NamedTuple):
 
     day: date
     cause: str
-    """The reason for the date, for messages: the old version with its upload date, or the `as_of` line."""
+    """The reason for holding packages back to this date, for messages: an old package's version, or the `as_of` line.
+    """
     is_stated: bool = False
     """Whether the date comes from `as_of`. If so, patch versions from after that date are not used."""
     overrides_pins: bool = False
@@ -51,7 +52,7 @@ def current_on(day: date, releases: Sequence[DatedRelease]) -> Version | None:
 
 
 def release_for_era(releases: Sequence[DatedRelease], era: Era, python: str) -> DatedRelease | None:
-    """Return the installable version closest to the one that was current on the era's date, or else None."""
+    """Return the installable version closest to the one that was newest on `era.day`, or None if there is none."""
     then = current_on(era.day, releases)
     usable = sorted(release for release in releases if release.is_usable)
     if not (then and usable):

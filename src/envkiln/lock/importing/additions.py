@@ -41,7 +41,10 @@ class Additions:
         return None
 
     def take_packages(self, missing: MissingDevPackages) -> bool:
-        """Add the missing Debian packages to `apt`. Return whether any is new, so that another solve may succeed."""
+        """Add the Debian packages that a source build lacks to the imported environment's `apt` key.
+
+        Return whether any is new, in which case another solve may succeed.
+        """
         if new := [name for name in missing.lack.apt if name not in self.apt]:
             assert missing.origin
             self.apt += new

@@ -314,7 +314,10 @@ class FileImporter(MatrixImporter):
         )
 
     def _axes_by_the_indexes(self, cell: Cell) -> Guesses:
-        """Return the first axes to try, refined by the release dates and the wheels that the indexes list."""
+        """Return the Python, CUDA and framework versions to try first for an imported file.
+
+        The package indexes are asked for upload dates, which date the project, and for the Pythons that have wheels.
+        """
         locker, spec = self._locker, cell.spec
         finder = PackageFinder(spec, fetcher_for(cell, locker.cache, locker.reporter).find_links, locker.once)
         conda = CondaSolver(locker.cache, spec.channels, cell.platform, cell.rules.debian[spec.os].glibc)

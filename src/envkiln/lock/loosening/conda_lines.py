@@ -47,9 +47,9 @@ class CondaLoosening:
         return found
 
     def choose(self, on_pypi: Sequence[str]) -> None:
-        """Choose a substitute for each conda line, and store the result in `chosen`.
+        """Choose the closest package that solves for each conda line of an imported file, and store it in `chosen`.
 
-        conda may not install the frameworks in `on_pypi`, so packages that depend on them must come from PyPI too.
+        conda is not allowed to install the frameworks in `on_pypi`, so packages that depend on them come from PyPI too.
         """
         of_pip = set(map(requirement_name, self._cell.spec.pip.wanted))
         of_pip -= {project for translation in self._cell.translations for project in translation.met_by_conda}
@@ -65,7 +65,7 @@ class CondaLoosening:
         self._take([(line, step) for line in ranked if (step := firsts[line])])
 
     def loosen_further(self, project: str) -> bool:
-        """Unpin the exported conda line for `project`, which conflicts with pip's packages.
+        """Allow any version of `project`, whose pin in an imported `conda env export` conflicts with pip's packages.
 
         Return False if there is no such line, or if the line already allows any version.
         """
@@ -78,9 +78,10 @@ class CondaLoosening:
         return False
 
     def _take(self, choices: Sequence[tuple[CondaLine, Substitute]]) -> None:
-        """Accept each line's preferred substitute if it solves, and otherwise try the line's other substitutes.
+        """Settle on a package for each imported conda line in `choices`, and store it in `chosen`.
 
-        Most lines solve together, so the list is tried whole and then bisected.
+        The paired first choice is kept if it solves, and otherwise looser replacements are tried. Most lines solve
+        together, so the list is tried whole and then bisected.
         """
         if self._fits([step for _, step in choices]):
             self.chosen |= choices
@@ -91,10 +92,10 @@ class CondaLoosening:
             self.chosen[choices[0][0]] = step
 
     def _later_steps(self, line: CondaLine, failed: Substitute) -> Iterator[Substitute]:
-        """Yield the substitutes to try for `line` after `failed` didn't solve.
+        """Yield the other replacements to try for an imported conda line, after the replacement `failed` didn't solve.
 
-        A hand-written line that solves on its own only conflicts with other lines. Its version is never changed, so the
-        user sees the conflict.
+        If a hand-written line solves on its own, it merely conflicts with other lines. No other version is offered for
+        such a line, so that the user sees the conflict.
         """
         for step in self.steps[line]:
             if step.changes_version and not self._is_exported[line] and self._solves([Substitute(line.in_any_build())]):

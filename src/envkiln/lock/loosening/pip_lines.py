@@ -40,10 +40,11 @@ class PipLoosening:
                     self.notes.append(Note(line.text.origin, f"{line} is changed to {version}, {why}"))
 
     def override_to_keep_pin(self, conflict: PipExplanation, limits: Iterable[UnstatedLimit]) -> bool:
-        """Add an override for one pin that conflicts with another package's requirement or with a limit of envkiln.
+        """Resolve a conflict by forcing one pin of an imported `pip freeze` file, as `pip_overrides` would.
 
-        Return False if there is no such pin. A framework's pin is never forced, since packages that were compiled for
-        another version of the framework would break.
+        The pin is one that another package's requirement, or a version limit that envkiln added, rules out. Return
+        False if there is no such pin. A framework's pin is never forced, since packages that were compiled for another
+        version of the framework would break.
         """
         own = (
             ConflictingDependency("envkiln", requirement_name(limit.spec), (Requirement(limit.spec).specifier,))

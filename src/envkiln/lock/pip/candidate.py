@@ -21,7 +21,10 @@ _ACCOUNT = re.compile(r"://(?:www\.)?(git(?:hub|lab)\.com/(?!sponsors/|orgs/)[\w
 
 
 class Candidate(NamedTuple):
-    """One version of a project. If it has neither `file` nor `direct`, conda or the base image provides it."""
+    """One version of a Python project that pip's solver may choose.
+
+    It comes from an index (`file`) or from a URL or path (`direct`). With neither, conda or the base image provides it.
+    """
 
     name: str
     version: Version

@@ -46,8 +46,9 @@ class CandidateFiles:
         return pin.sha256 in stated or (bool(others) and has_one_of(self.fetcher.get(pin), others))
 
     def noted(self, what: str, key: str | None, learn: Callable[[], object]) -> Any:
-        """Return the result of `learn` after a round trip through JSON. If there is a key, the result is cached on
-        disk.
+        """Call `learn` to find out a fact about a package's file, caching the result on disk under `what` and `key`.
+
+        Nothing is cached if `key` is None. The result always passes through JSON, so its types are the same either way.
         """
         if not key:
             return json.loads(json.dumps(learn()))

@@ -77,8 +77,9 @@ class PackageFinder:
         return self.spec.cutoff(datetime.now(UTC))
 
     def _indexed(self, project: str) -> list[ListedFile]:
-        """Return a project's files from the first index that has it, so that a public package can't shadow a private
-        one.
+        """Return a project's files from the first index that has the project.
+
+        Indexes are never merged, so that a public package can't shadow a private one.
         """
         copies: list[ListedFile] = []
         for index, only in self._indexes:

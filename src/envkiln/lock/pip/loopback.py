@@ -90,9 +90,10 @@ class _IndexHandler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving(provider: PackageProvider, projects: set[str]) -> Iterator[str]:
-    """Serve an index on loopback and yield its URL. Add every project that a served package requires to `projects`.
+    """Serve the packages of `provider` to uv as an index on loopback, and yield the index's URL.
 
-    If the caller fails after the provider has failed, raise the provider's error instead.
+    Every project that a served package requires is added to `projects`. If the `with` block fails after `provider` has
+    raised an error in a server thread, that error is raised instead.
     """
     with _IndexServer(provider, projects) as server:
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()

@@ -49,18 +49,24 @@ class PipSolver:
     read: Callable[[Candidate], CoreMetadata]
     provided: Mapping[str, Provided] = field(default_factory=dict)
     other_versions: Callable[[str], Sequence[Version] | None] = lambda _: ()
-    """A function that returns the other versions that a project's provider offers, or None if a wheel may replace it.
+    """A function that returns the other versions in which conda could provide a project that it already provides.
+
+    It returns None if a wheel of any version may replace the installed package.
     """
     pins: Sequence[PyPIPackage] = ()
     """The old pins, which the solver keeps wherever the requirements allow."""
     trusts_pins: bool = False
     """Whether the old pins came from the current indexes, and so need no new lookup."""
     preferred: Mapping[str, Version] = field(default_factory=dict)
-    """The versions to choose wherever the requirements allow, even instead of old pins and provided versions."""
+    """The versions to choose wherever the requirements allow, even over old pins and what conda has installed."""
     not_preferred: frozenset[str] = frozenset()
-    """The provided projects whose current version gets no preference over other versions."""
+    """The projects from conda or the base image whose installed version the solver does not prefer to other versions.
+    """
     hashed: frozenset[str] = frozenset()
-    """The provided projects that have a `--hash`. The index's file of the same version replaces each of them."""
+    """The projects that conda or the base image provides, but whose requirement has a `--hash`.
+
+    Each is replaced by the index's file of the same version, which can be checked against the hash.
+    """
     directs: Mapping[str, Candidate] = field(default_factory=dict)
     excluded: frozenset[str] = frozenset()
     overrides: Sequence[str] = ()
@@ -87,7 +93,10 @@ class PipSolver:
         return self._solve(_Provider(self, request, only_pins=False))
 
     def tools(self, requirements: Sequence[str], constraints: Iterable[str] = ()) -> tuple[PyPIPackage, ...]:
-        """Return the wheels that satisfy a build's requirements, apart from packages that are already provided."""
+        """Solve a source's build requirements, such as setuptools, and return the pins of the wheels to install.
+
+        Packages that are already installed, for example by conda, are left out.
+        """
         for line in filter(names_an_address, requirements):
             raise Unsolvable(f"it requires {requirement_name(line)} by an address, which envkiln does not follow")
         solution = replace(self, wheels_only=True).solve(PipRequest(requirements, list(constraints)))

@@ -24,7 +24,10 @@ _MOST_HINTS = 3
 
 
 class HintChecker:
-    """A time-limited solver for variants of a cell that failed to lock."""
+    """A checker of the hints for a cell that failed to lock.
+
+    It solves the cell with each suggested change, within a time limit.
+    """
 
     def __init__(self, solvers: Solvers, seconds: float = _SECONDS_FOR_HINTS) -> None:
         # `lock --fix` never shows the hint when its own limits can't be met, so we spend no time on one.
@@ -32,10 +35,13 @@ class HintChecker:
         self._solvers = replace(solvers, pip=replace(solvers.pip, deadline=self._deadline))
         self.last_conflict: PipExplanation | None = None
         self.working_axes: dict[str, str] = {}
-        """The first other value of `python`, and of `cuda`, with which the cell locked."""
+        """The first alternative `python` version, and the first `cuda` version, with which the failed cell did lock."""
 
     def outcome(self, cell: Cell) -> EnvironmentResolver | None:
-        """Solve a variant of the cell and return its resolver, or None if it doesn't lock or the time has run out."""
+        """Solve a cell that was changed as a hint would suggest, and return the resolver with the solution.
+
+        Return None if that cell doesn't lock either, or if the time for checking hints has run out.
+        """
         self.last_conflict = None
         if time.monotonic() > self._deadline:
             return None
@@ -77,9 +83,9 @@ def joined(ways: Iterable[str], otherwise: str) -> str:
 
 
 def leaving_out(cell: Cell, at: object, package: str) -> str | None:
-    """Return a hint to use `without` if the line is in an imported file, which the user may not own.
+    """Return a hint to drop `package` with the `without` key, if the failing line `at` is in an imported file.
 
-    Else return None.
+    The user may be unable to edit that file. Return None for any other line.
     """
     origin = getattr(at, "origin", None)
     if origin and origin.file in cell.spec.user_files:

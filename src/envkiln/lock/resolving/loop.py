@@ -29,11 +29,14 @@ class SolveAttempt:
 
 
 Start = Callable[[Cell], Iterator[SolveAttempt]]
-"""A function that yields the first attempts for a cell, strictest first."""
+"""A function that yields the ways to try solving a cell, strictest first, before any conflict is known."""
 
 
 def resolve(cell: Cell, start: Start) -> SolveAttempt:
-    """Try attempts until one solves the cell, and return it. If all fail, return the one whose `conflict` to report."""
+    """Solve a cell's conda and pip packages, retrying with looser constraints after each conflict.
+
+    Return the attempt that succeeded. If all fail, return the attempt whose `conflict` should be shown to the user.
+    """
     attempts, failed = start(cell), None
     while attempt := next(attempts, None):
         try:
@@ -56,7 +59,10 @@ def resolve(cell: Cell, start: Start) -> SolveAttempt:
 
 
 def loosening_with(solvers_for: Callable[[Cell], Iterable[Solvers]]) -> Start:
-    """Return a function that yields one attempt for each solver setting. These attempts may loosen imported files."""
+    """Return a `start` function for `resolve`, whose attempts may loosen the pins of the cell's imported files.
+
+    It makes one attempt for each solver configuration that `solvers_for` gives.
+    """
 
     def start(cell: Cell) -> Iterator[SolveAttempt]:
         for solvers in solvers_for(cell):
@@ -66,9 +72,10 @@ def loosening_with(solvers_for: Callable[[Cell], Iterable[Solvers]]) -> Start:
 
 
 def _relaxations(failed: SolveAttempt, start: Start) -> Iterator[SolveAttempt]:
-    """Yield the attempts to try after a conflict, smallest change first.
+    """Yield the ways to retry a solve after a conflict, smallest change first.
 
-    Each is created only if the last one failed.
+    They drop a constraint that envkiln added, take a framework from PyPI, or loosen an imported file's line. Each is
+    created only if the last one failed.
     """
     cell, conflict = failed.cell, failed.conflict
     if isinstance(conflict, PipConflict) and failed.resolver.drop_a_constraint(conflict.explanation):

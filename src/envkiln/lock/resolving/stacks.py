@@ -16,9 +16,9 @@ _SECONDS = 45
 
 
 def other_stacks(cell: Cell, solvers: Solvers) -> Iterator[str]:
-    """Yield at most one hint that lists every line to change.
+    """Yield at most one hint, naming a combination of framework and CUDA versions with which a failed cell locks.
 
-    It takes frameworks from PyPI, whose wheels include CUDA.
+    The combinations that are tried take the frameworks from PyPI, whose wheels include CUDA.
     """
     moving = [str(axis) for axis in cell.frameworks if may_move_to_pypi(cell, axis)]
     if not (cell.cuda and cell.frameworks) or not set(cell.frameworks) <= {*moving, *cell.spec.from_pypi}:

@@ -61,9 +61,9 @@ def _in_channels(cell: Cell, lock: Lock) -> Iterator[tuple[CondaPackage, Path]]:
 
 
 def _in_folders(cell: Cell, lock: Lock) -> Iterator[tuple[PyPIPackage, list[Path]]]:
-    """Yield each pip pin with its project's local files.
+    """Yield each pip pin with the files for its project in the cell's local `--find-links` folders and indexes.
 
-    Skip pins that have a URL or `--hash`, or that are inherited.
+    Skip pins whose requirement has a URL or a `--hash`, and those inherited from the parent.
     """
     pages = list(filter(_is_local, find_links_of(cell)))
     # A later index is used only for projects that the earlier ones lack. We can't check that offline, so we stop at the

@@ -114,7 +114,7 @@ def _extras(translation: Translation) -> set[tuple[str, str]]:
 
 
 def _indexes(cell: Cell, lock: Lock, pairs: _Pairs) -> Iterator[Misreading]:
-    """Yield a possible fault if a package may have come from the default index instead of the one that a file names.
+    """Yield a possible fault if an older edition may have used the default index instead of the user's own index.
 
     A lock stores no hosts, so it doesn't show which index a wheel came from.
     """

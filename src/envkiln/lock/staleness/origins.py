@@ -83,9 +83,10 @@ def _since(cell: Cell, old: Lock) -> OriginChanges:
 
 
 def old_lock_if_same_files(cell: Cell, old: Lock, new: Lock, changes: OriginChanges) -> Lock:
-    """Return the old lock with new metadata if only URLs changed and they serve the same files, or else the new lock.
+    """Choose between a cell's old lock and its newly solved one, after a channel, index or other URL has changed.
 
-    Keeping the old lock keeps the image's digest.
+    If only URLs changed and they serve the same files, return the old lock with new metadata, which keeps the image's
+    digest. Otherwise return the new lock.
     """
     assert new.basis
     still_fits = old.rules.hashes_addresses or old.spec == request_hash(cell)
@@ -99,7 +100,7 @@ def old_lock_if_same_files(cell: Cell, old: Lock, new: Lock, changes: OriginChan
 
 
 def _pins(lock: Lock) -> Lock:
-    """Return a lock without the fields that depend on URLs, for comparing pins."""
+    """Return a lock without the fields that depend on URLs, so that two locks can be compared by their files alone."""
 
     def nameless(packages: tuple[CondaPackage, ...]) -> tuple[CondaPackage, ...]:
         return tuple(package.model_copy(update={"channel": ""}) for package in packages)

@@ -27,7 +27,7 @@ class Update:
     """The Debian packages to update. conda packages with the same names are not affected."""
     conda_limits: tuple[str, ...] = ()
     pip_limits: tuple[str, ...] = ()
-    """Extra constraints for this solve only, like `conda_limits`. They are not part of the spec."""
+    """Extra pip constraints for one solve, such as those of `lock --fix`. They are not part of the spec."""
     gone: frozenset[str] = frozenset()
     """The hashes of files that the mirrors have dropped. Their packages keep their versions."""
 

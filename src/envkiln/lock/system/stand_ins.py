@@ -27,7 +27,10 @@ def stand_ins_for(wanted: Sequence[str], apt: Apt) -> dict[str, str]:
 
 
 def standing_in(deb: Deb, name: str) -> Deb:
-    """Return the pin with the requested name added to its `provides`, because the build plan looks for that name."""
+    """Return the pin of a renamed Ubuntu package, with the `name` that the cell requested added to its `provides`.
+
+    The build looks the package up by the requested name.
+    """
     provides = deb.provides if _provides(deb.provides, name) else f"{deb.provides}, {name}".removeprefix(", ")
     return deb.model_copy(update={"provides": provides})
 

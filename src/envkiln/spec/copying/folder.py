@@ -1,4 +1,7 @@
-"""Reads a local folder by the rule in docs/reference/matrix.md. Subfolders that are left out are not opened."""
+"""Lists the files to copy from a local folder into an image, applying ignore files, `include` and `exclude`.
+
+docs/reference/matrix.md gives the rule. Subfolders that are left out are not opened.
+"""
 
 import os
 import re
@@ -34,11 +37,11 @@ class Copy:
     tree: Tree = field(default_factory=dict)
     left_out: dict[str, Reason] = field(default_factory=dict)
     watched: list[str] = field(default_factory=list)
-    """The files and folders that decided the result. If none of them changes, reading again gives the same result."""
+    """The paths that decided what is copied from the folder. If none of them changes, the copy is still the same."""
 
 
 class _Place(NamedTuple):
-    """A folder that is waiting to be read, with the state that its entries inherit."""
+    """A subfolder that the folder walk has yet to read, with the ignore and `include` state that applies inside it."""
 
     prefix: str
     ignoring: Ignoring
@@ -75,10 +78,10 @@ class CopiedFolder:
         return copy
 
     def checked(self, keys: str) -> Copy:
-        """Return the copied files, or raise InputError if the result would surprise the user.
+        """Return the files to copy from the folder, or raise InputError if the selection would surprise the user.
 
         That happens if only dotfiles remain, or if an old edition would copy files that newer editions leave out.
-        `keys` tells the user, in the hint, where to put `include` and `exclude`.
+        `keys` is text for the hint, which says where in the matrix to put `include` and `exclude`.
         """
         copy, folder, origin = self.copy, shown(self.named.as_path()), self.named.origin
         # An existing lock must never silently produce a different image, except to stop a leak. So ask the user.
@@ -108,9 +111,9 @@ class CopiedFolder:
         return f"left out of {shown(self.named.as_path())}: {text}" if parts or doubts else ""
 
     def _visit(self, child: os.DirEntry[str], place: _Place, copy: Copy) -> _Place | None:
-        """Add a directory entry to the copy, or record why it is left out.
+        """Add a directory entry to the files to copy, or record in `copy` why it is left out.
 
-        If it is a folder to enter, return that folder.
+        Return the entry if it is a subfolder that must be read too, and otherwise None.
         """
         path, is_folder = place.prefix + child.name, child.is_dir(follow_symlinks=False)
         if child.name == GITIGNORE:
@@ -182,7 +185,7 @@ class CopiedFolder:
         return may_be_ours or not ignoring.is_all_ignored or self._include.may_match_below(path)
 
     def _is_never_taken(self, child: os.DirEntry[str]) -> bool:
-        """Return whether no edition copies this entry, such as `.git`.
+        """Return whether a file or folder, such as `.git`, is never copied into an image under any edition.
 
         Such entries are skipped without being reported.
         """
@@ -201,7 +204,7 @@ class CopiedFolder:
         return is_beside or _has_one_of(folder, rules.marks_of_outputs)
 
     def _settle_folders(self, copy: Copy) -> None:
-        """Remove the folders that contain only files that were left out, because a clean clone would not have them."""
+        """Remove from `copy` each folder whose files were all left out, because a clean clone would not have it."""
         if self.edition.copying:
             top = self.named.as_path()
             emptied = [path for path, entry in copy.tree.items() if entry is FOLDER and os.listdir(f"{top}/{path}")]
@@ -237,9 +240,9 @@ class CopiedFolder:
 
     @cached_property
     def _include_by_name(self) -> Patterns:
-        """Return the `include` patterns without wildcards.
+        """Return the `include` patterns that have no wildcards.
 
-        Only those can include a credential or one of envkiln's outputs.
+        A credential file or one of envkiln's own outputs is copied into an image only if such a pattern names it.
         """
         return Patterns.of_a_matrix(line for line in self.include if not re.search(r"[*?\[]", line))
 

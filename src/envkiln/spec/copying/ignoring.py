@@ -18,13 +18,16 @@ GITIGNORE, DOCKERIGNORE = ".gitignore", ".dockerignore"
 class _IgnoreFile(NamedTuple):
     patterns: Patterns
     prefix: str = ""
-    """The path from the ignore file's folder to the walk's current position."""
+    """The path from the ignore file's folder to the folder that is being read, such as `src/data/`."""
     decided_by: int = NO_MATCH
-    """The last line that matched a folder on that path. For Docker, it applies below until a later line matches."""
+    """The index of the ignore file's last pattern that matched the current path or a folder above it.
+
+    In a .dockerignore file, that pattern applies to everything below until a later pattern matches.
+    """
 
     @property
     def ignores_all(self) -> bool:
-        """Return whether everything in the current folder is ignored.
+        """Return whether this .dockerignore file ignores everything in the folder that is being read.
 
         Docker, unlike git, lets a later `!` line include a file inside an ignored folder.
         """
@@ -38,7 +41,7 @@ class _IgnoreFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Ignoring:
-    """The ignore rules that are in effect at one path of a folder walk."""
+    """The .gitignore and .dockerignore rules in effect at one path, while a folder is being read for copying."""
 
     git: tuple[_IgnoreFile, ...] = ()
     """The .gitignore files that apply. The nearest comes first, because it takes precedence."""
@@ -55,7 +58,7 @@ class Ignoring:
         return self.by_git or any(file.ignores_all for file in self.docker)
 
     def at(self, name: str, is_folder: bool) -> Self:
-        """Return the ignore state for the entry `name` of the current folder."""
+        """Return the .gitignore and .dockerignore rules as they apply to the file or subfolder called `name`."""
         matches = ((file.patterns, file.patterns.last_match(file.prefix + name, is_folder)) for file in self.git)
         by_git = self.by_git or next((lines.selects(number) for lines, number in matches if number != NO_MATCH), False)
         git = tuple(_IgnoreFile(lines, f"{prefix}{name}/") for lines, prefix, _ in self.git) if is_folder else ()
@@ -66,7 +69,7 @@ class Ignoring:
         return type(self)(git, docker, by_git, self.reads_files)
 
     def inside(self, folder: str | Path, *, is_a_context: bool = False) -> Self:
-        """Return the state with a folder's own ignore files added.
+        """Return these ignore rules with the .gitignore and .dockerignore files in `folder` added.
 
         As in Docker, a .dockerignore file is read only at the top of a build context.
         """
@@ -79,9 +82,10 @@ class Ignoring:
 
 
 def ignoring_at(top: Path, named_in: Path) -> tuple[Ignoring, list[str]]:
-    """Return the ignore state inside the folder `top`, and the paths of the ignore files that could affect it.
+    """Return the .gitignore and .dockerignore rules in effect inside `top`, a folder to copy into an image.
 
-    `named_in` is the matrix or feature file that names the folder.
+    Also return the paths of the ignore files that could affect those rules. `named_in` is the matrix or feature file
+    that names the folder.
     """
     top, nothing = top.resolve(), Ignoring(reads_files=False)
     if top.is_relative_to(shipped.EDITIONS.resolve()):

@@ -20,7 +20,7 @@ NO_MATCH = -1
 class _Line(NamedTuple):
     typed: str
     parts: tuple[str, ...]
-    """The pattern for each part of a path. It starts with `**` if it matches at any depth."""
+    """The ignore pattern split at its slashes. The first item is `**` if the pattern matches at any depth."""
     is_negated: bool
     needs_a_folder: bool
 
@@ -51,7 +51,7 @@ class Patterns:
         return cls(filter(None, map(_docker_line, typed)))
 
     def last_match(self, path: str, is_folder: bool) -> int:
-        """Return the number of the last line that matches, or NO_MATCH."""
+        """Return the index of the last ignore pattern that matches `path`, or NO_MATCH."""
         if not self._lines:
             return NO_MATCH
         numbers, regexes = self._compiled
@@ -63,7 +63,7 @@ class Patterns:
 
     @property
     def unmatched(self) -> list[str]:
-        """Return the lines that no path has matched so far."""
+        """Return the patterns, as the user wrote them, that have matched no path so far."""
         return [line.typed for number, line in enumerate(self._lines) if number not in self._matched]
 
     def matches_everything(self, number: int) -> bool:

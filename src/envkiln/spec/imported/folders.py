@@ -79,9 +79,9 @@ def _readable(paths: list[Path], parse: Callable[[Path], ParsedFile]) -> Iterato
 
 
 def _partners(file: ParsedFile, paths: list[Path], parse: Callable[[Path], ParsedFile]) -> Iterator[ParsedFile]:
-    """Yield the requirements.txt beside a pyproject.toml if they share a package.
+    """Yield the requirements.txt beside a pyproject.toml, if the two list a package in common.
 
-    It then pins or completes that list.
+    Such a requirements.txt pins or completes the project's dependencies, so both files are imported.
     """
     read = set(map(os.path.abspath, file.paths))
     beside = [path for path in paths if path.name.lower() == "requirements.txt" and os.path.abspath(path) not in read]

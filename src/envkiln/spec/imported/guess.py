@@ -33,9 +33,10 @@ class Guess(NamedTuple):
     """The inferred version, positioned at the line that implies it."""
     reason: str
     is_stated: bool = False
-    """True if the file states this version. Otherwise another version may work just as well."""
+    """True if the imported file states this Python, CUDA or framework version, and False if it is only inferred."""
     is_advised: bool = False
-    """True if the project's README names this version. Then another is tried only if this one can't be solved."""
+    """True if the project's README names this Python version. Another is then tried only if this one can't be solved.
+    """
 
 
 class Surroundings(NamedTuple):
@@ -284,10 +285,10 @@ def _pinned_frameworks(file: ParsedFile, named: list[PipLine]) -> Iterator[tuple
 
 
 def _frameworks(file: ParsedFile, python: str) -> Iterator[tuple[str, Guess]]:
-    """Yield the frameworks that a file pins, as guesses for axes.
+    """Yield (axis name, version) for each ML framework that an imported file pins, such as pytorch 2.5.
 
-    Among pip's packages only torch becomes an axis, because the other frameworks select CUDA through extras on the
-    file's own line.
+    Among pip's packages only torch becomes an axis. The other frameworks select CUDA through extras, as in jax[cuda12],
+    so they stay pip lines.
     """
     named = file.pip_for(python)
     for name, version in _pinned_frameworks(file, named):

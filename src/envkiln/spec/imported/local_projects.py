@@ -1,4 +1,4 @@
-"""Collects a project's dependencies. For a dependency that is a local folder, it also reads that project's sources."""
+"""Collects an imported project's dependencies, following those that are local folders into their pyproject.toml."""
 
 import os
 from collections.abc import Iterable

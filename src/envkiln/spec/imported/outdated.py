@@ -155,9 +155,9 @@ class _Comparison:
 
     @cached_property
     def _has_ranges_that_hold(self) -> bool:
-        """Return whether the lock must satisfy the project's version ranges.
+        """Return whether an imported lock's pins are expected to satisfy the version ranges in its project file.
 
-        It need not if it was compiled with `--override`.
+        They are not if the lock is a requirements file that was compiled with `--override`.
         """
         return self._lock.declared.is_lock or "--override" not in read_text(self._lock.path, largest_mb=LARGEST_MB)
 

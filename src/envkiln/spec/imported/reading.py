@@ -66,9 +66,9 @@ def _read(
 
 
 def _add(first: Declared, other: Declared, named: Text) -> None:
-    """Merge `other` into `first`.
+    """Merge the packages and settings of `other`, a file listed under `also`, into those of the main imported file.
 
-    Lists are joined, both Python ranges apply, and otherwise the first file's setting wins.
+    Lists are joined, both Python ranges apply, and otherwise the main file's setting wins.
     """
     if first.is_lock or other.is_lock:
         hint = "import only the lock, and add the other packages under `pip` or `conda`"

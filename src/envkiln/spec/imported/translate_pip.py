@@ -130,9 +130,9 @@ class PipTranslator:
         return None
 
     def _applies(self, line: PipLine) -> bool:
-        """Return whether a line's marker is true for the cell.
+        """Return whether a pip line's environment marker is true for the cell's Python and architecture.
 
-        A path that is meant for another system need not exist.
+        Only the marker is parsed, so a line that is meant for another system may name a path that doesn't exist here.
         """
         marker = without_hashes(line.text).partition(";")[2].strip()
         requirement = Requirement(named_requirement(Text(f"any; {marker}" if marker else "any", line.text.origin)))
@@ -140,9 +140,9 @@ class PipTranslator:
 
 
 def _with_the_default(indexes: Sequence[Index]) -> list[Index]:
-    """Return the indexes with public PyPI replaced by this host's default index.
+    """Return an imported file's indexes with public PyPI replaced by this host's default index, such as a mirror.
 
-    The default index is searched last anyway, so it is kept in the list only if another general index follows it.
+    The default index is searched last anyway, so it stays in the list only if an index without `only` follows it.
     """
     own = [place for place, index in enumerate(indexes) if not (index.only or is_public_index(index.url))]
     public = [index for index in indexes[: max(own, default=0)] if is_public_index(index.url)]

@@ -40,13 +40,13 @@ class Direct:
     hashes: tuple[str, ...] = ()
     """The allowed hashes. The downloaded file must match one of them."""
     further_hashes: tuple[tuple[str, ...], ...] = ()
-    """More groups of hashes.
+    """More groups of allowed hashes, besides `hashes`. The downloaded file must also match one hash in each group.
 
-    The file must also match one hash in each group. They are not part of `asked`, because that would change the locks
-    of released editions.
+    They are kept apart because `hashes` goes into the identifier that locks store (`asked`), which must not change for
+    released editions.
     """
     namesakes: int = 0
-    """The number of earlier requirements that have the same label."""
+    """The number of earlier URL or path requirements with the same project or file name. It keeps `label` unique."""
 
     @property
     def file(self) -> str:
@@ -72,13 +72,16 @@ class Direct:
 
     @property
     def asked(self) -> str:
-        """Return a short hash that links this requirement to its pin in the lock. The hash ignores the URL's host."""
+        """Return a short hash that identifies this URL or path requirement, so that its pin can be found in the lock.
+
+        The hash ignores the URL's host.
+        """
         file = self.file if self.kind == "file" else ""
         return fingerprint(self.kind, self.label, file, self.ref, self.subdirectory, self.is_editable, self.hashes)[:12]
 
     @property
     def identity(self) -> Self:
-        """Return a copy without extras and with a local path resolved.
+        """Return a copy of this URL or path requirement for detecting duplicates: no extras, and an absolute path.
 
         Two lines name the same code under the same marker exactly if their identities are equal.
         """

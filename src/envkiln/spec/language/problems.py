@@ -112,7 +112,10 @@ class _Locator:
         """Each mapping's keys as they were parsed, with their positions. pydantic reports them as plain strings."""
 
     def find(self, steps: Steps) -> _Found:
-        """Follow the steps into the document. Skip a step that exists only in the long form of a shorthand."""
+        """Find the position in the YAML file of the value at `steps`, the keys and list indexes of a pydantic error.
+
+        Skip a key or index that the file lacks, as happens where the user wrote a scalar as shorthand for a mapping.
+        """
         value: Any = self._document
         origin, entry = self._document.origin, None
         for step in steps:

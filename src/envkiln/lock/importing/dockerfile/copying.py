@@ -115,7 +115,7 @@ class Copier:
         return posixpath.join(self.destination, name) if is_a_folder else self.destination
 
     def put(self, new: Placed) -> None:
-        """Add `new` to the draft, applying the instruction's --chown and --chmod."""
+        """Add a file or folder from a COPY or ADD to the environment being imported, applying --chown and --chmod."""
         mode, typed = self.flags.get("chmod", ""), self.flags.get("chown", "")
         owner = self.draft.owner_of(typed) if typed else ""
         is_simple_mode = not new.is_folder and re.fullmatch(r"[0-7]{3,4}", mode)

@@ -105,7 +105,11 @@ class DockerfileImporter(MatrixImporter):
         return Imported(self._name, cells, notes, self._needs(cells[0]), missing, locks, self._run_lines())
 
     def _read(self) -> tuple[Reading, Draft]:
-        """Read the Dockerfile into a draft, repeating until no pass finds another command that must stay a step."""
+        """Convert the Dockerfile to a draft of the environment, with its RUN commands as locked inputs where possible.
+
+        A later line can show that an earlier command must run as a step after all, so the Dockerfile is read again
+        until no pass finds another such command.
+        """
         given = dict(_build_argument(typed) for typed in self._request.build_args)
         reading = Reading(self._path, self._request.offline, frozenset())
         while True:

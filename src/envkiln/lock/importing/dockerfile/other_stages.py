@@ -113,7 +113,7 @@ class _TakenPath:
 
     @cached_property
     def folder(self) -> str:
-        """The source path, or the folder above its first wildcard if it is a glob."""
+        """The path that `COPY --from` reads, or the folder above its first wildcard if it is a glob."""
         return re.sub(r"/[^/]*[*?\[].*", "", self.source) or "/"
 
     @cached_property
@@ -133,7 +133,10 @@ class _TakenPath:
 
     @cached_property
     def holder(self) -> Placed | None:
-        """The stage's latest entry that contains the source path, or None if there is none or it is that very path."""
+        """The folder, such as a COPY or a checkout, inside which `COPY --from` reads its path in the other stage.
+
+        It is None if there is no such folder, or if that whole folder is copied.
+        """
         latest = next(iter(self.stage.containing(self.folder)), None)
         return latest if latest and latest.path != self.source else None
 
@@ -143,7 +146,7 @@ class _TakenPath:
 
     @cached_property
     def hosts(self) -> list[Path]:
-        """The files and folders of the build context that the source path matches within a copied folder."""
+        """The host paths behind what `COPY --from` reads, if the other stage copied them from the build context."""
         if not (self.holder and self.holder.host):
             return []
         inner = posixpath.relpath(self.source, self.holder.path)
@@ -246,7 +249,10 @@ def _take_python(draft: Draft, stage: Draft) -> None:
 
 
 def _take_pips_settings(draft: Draft, stage: Draft) -> None:
-    """Copy the indexes and build settings of `stage` to `draft`, so that its packages are installed in the same way."""
+    """Copy the pip indexes and build settings of an earlier Dockerfile `stage` to the stage that copies from it.
+
+    The packages that `COPY --from` takes are then installed in the same way.
+    """
     ours, theirs = draft.python, stage.python
     known = [one.value for one in ours.indexes]
     ours.indexes += (one for one in theirs.indexes if one.value not in known)
@@ -296,9 +302,9 @@ def _inline(copier: Copier, stage: Draft, name: str) -> InlinedStage:
 
 
 def _top_of(path: str, draft: Draft) -> str:
-    """Return the topmost folder of `path` that only the inlined stage uses, and that can be deleted afterwards.
+    """Return the highest folder of `path` that can be deleted once an earlier stage's steps have run in the image.
 
-    Return "" if there is no such folder.
+    That is a folder which the final stage (`draft`) and the system don't use. Return "" if there is none.
     """
 
     def is_occupied(top: str) -> bool:

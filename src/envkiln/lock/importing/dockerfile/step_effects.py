@@ -96,10 +96,11 @@ class StepEffects:
         return entry.kind == "link" or (not entry.is_below_steps and bool(_READ_BY_ANY_PROGRAM.fullmatch(entry.path)))
 
     def _block_later_lifting(self, call: list[str]) -> None:
-        """Record which kinds of later installs this call may affect, so that they stay steps.
+        """Record which kinds of install ("apt", "python", …) a program call in a step may affect.
 
-        A script from the build context is searched like a command. An unknown shell script is assumed to affect apt,
-        Python and builds.
+        Later commands of those kinds must then run as steps too, instead of becoming locked inputs. If the call runs a
+        script from the build context, the script's text is checked as well. An unknown shell script is assumed to
+        affect apt, Python and builds.
         """
         is_a_script = _RUNS_A_SCRIPT.fullmatch(call[0]) or not is_known(call[0])
         is_python = re.fullmatch(r"python[\d.]*", posixpath.basename(call[0]))

@@ -102,9 +102,9 @@ def _needs(project: ProjectTables, file: UserFile, extras: list[str], groups: li
 
 
 def _marked(package: TomlValue, file: UserFile, extras: list[str], groups: list[str]) -> PythonSet:
-    """Return the Python versions for which the chosen groups need a locked package.
+    """Return the Python versions for which the chosen dependency groups need a package in poetry.lock.
 
-    The package has either one marker, or a marker for each group.
+    The package has either one environment marker, or a marker for each group.
     """
     markers, pythons = package["markers"], PythonSet()
     for group in package["groups"].texts():

@@ -101,9 +101,9 @@ def _members(lock: TomlValue, graph: UvGraph) -> list[int]:
 
 
 def _known(lock: TomlValue, roots: list[TomlValue]) -> tuple[dict[str, Origin], dict[str, Origin]]:
-    """Return the extras and the groups that the lock knows, with their positions.
+    """Return the names of the project's extras and of its dependency groups in a uv.lock, with their positions.
 
-    Empty ones appear only in the metadata.
+    An extra or group with no packages appears only in the lock's `metadata` tables, so those are read too.
     """
     extras = [name for root in roots for name, _ in root["optional-dependencies"].entries()]
     extras += (name for root in roots for name in root["metadata"]["provides-extras"].texts())

@@ -22,9 +22,10 @@ def known_names(typed: Iterable[Text], known: Collection[str], kind: str, file: 
 
 
 def note_of_others(**kinds: tuple[Mapping[str, Origin], Collection[str]]) -> list[Note]:
-    """Return a note that lists the extras, groups or environments that were not chosen, or no note if there are none.
+    """Return a note that lists an imported file's extras, groups or environments that the user did not choose.
 
-    Each keyword gives the names that the file has and the names that were chosen.
+    Return an empty list if all were chosen. Each keyword, such as `extra`, gives the names that the file has and the
+    names that were chosen.
     """
     parts, origins = [], []
     for kind, (known, taken) in kinds.items():

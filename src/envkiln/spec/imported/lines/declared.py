@@ -32,7 +32,7 @@ class UserFile:
 
 
 class Note(NamedTuple):
-    """A remark about a line that was changed or ignored.
+    """A remark for the user about an imported file's line that was changed or ignored.
 
     Locks store notes, so a note must not name a host or a folder.
     """
@@ -55,9 +55,12 @@ class LockSource(NamedTuple):
     command: str
     """The command that brings the lock up to date."""
     also_met: frozenset[str] = frozenset()
-    """The projects that need no pin in the lock, because the tool left them out or provides them in another way."""
+    """The projects that may be absent from an imported lock without making it outdated.
+
+    The tool that wrote the lock left them out on purpose, or provides them in another way.
+    """
     recorded: frozenset[tuple[str, str]] | None = None
-    """The lock's copy of the project's requirements, if it has one.
+    """The copy of the project's requirements that uv.lock keeps, or None if the imported lock has no such copy.
 
     Each entry pairs a project with "", an extra or a git ref.
     """
@@ -103,7 +106,7 @@ class Declared:
     """True if the file is a lock. Its versions are then never loosened."""
     made_from: list[LockSource] = field(default_factory=list)
     documents: list[Marks] = field(default_factory=list)
-    """The parsed TOML or YAML documents. Every key that the reader did not mark as used gets a note."""
+    """The imported TOML or YAML documents. The user is told of every key in them that the import did not use."""
     notes: list[Note] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
-    """The other files that were read together with this one."""
+    """The other files that were read together with the imported file, such as those under `also`."""

@@ -20,11 +20,17 @@ class Marks:
     data: Any
     lines: Mapping[KeyPath, int]
     tool: str = ""
-    """The tool that owns the whole file, as uv owns uv.toml. The keys are then treated as if under `tool.NAME`."""
+    """The tool that the whole file configures, such as "uv" for uv.toml.
+
+    The file's keys are then treated as if they were under `tool.NAME` in a pyproject.toml.
+    """
     used: set[KeyPath] = field(default_factory=set)
-    """The keys that the reader used. Everything below them counts as used too."""
+    """The keys of the imported TOML or YAML file that the import has used. Everything below them counts as used too."""
     entered: set[KeyPath] = field(default_factory=set)
-    """The tables that the reader looked into. An unused table that it never entered is reported once, as a whole."""
+    """The tables of the imported file that the import has looked inside.
+
+    Any other unused table is reported to the user once, instead of key by key.
+    """
 
     def origin(self, path: KeyPath) -> Origin:
         """Return the position of a key. For a missing key, return the position of the nearest table that exists."""

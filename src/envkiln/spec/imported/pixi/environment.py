@@ -70,8 +70,9 @@ class ManifestEnvironment:
 
     @property
     def platform_entry(self) -> TomlValue | None:
-        """Return the first of the workspace's platform entries for this architecture, preferring one that a feature
-        names.
+        """Return the entry of the pixi workspace's `platforms` list, such as linux-64, for the cell's architecture.
+
+        If several fit, prefer one that a pixi feature of this environment names. Return None if none fits.
         """
         fitting = [entry for entry in self.workspace["platforms"].elements() if self._fits(entry)]
         named = {name for feature in self.features for name in feature["platforms"].texts()}
@@ -90,9 +91,9 @@ class ManifestEnvironment:
         return [feature, *fitting]
 
     def pass_over_the_rest(self) -> None:
-        """Mark the tables of other environments, features and platforms as used, so that they get no note.
+        """Mark the tables of pixi's other environments, features and platforms as used.
 
-        pixi would not use them here either.
+        This keeps them from being reported to the user as ignored keys. pixi would not use them here either.
         """
         features = self.features
         taken = {self._table.path, *(table.path for feature in features for table in self.targets(feature))}

@@ -18,7 +18,7 @@ class PixiPlace(GeneratedMapping):
 
 
 class PixiReference(GeneratedMapping):
-    """An environment's reference to a package. It has exactly one of these keys."""
+    """An entry in a pixi.lock environment's package list, which gives a package's location under exactly one key."""
 
     conda: Line | None = None
     conda_source: Line | None = None

@@ -46,9 +46,9 @@ def take_pixi(environment: ManifestEnvironment, projects: LocalProjects, rules: 
 
 
 def _merged(tables: list[TomlValue]) -> list[tuple[Text, TomlValue]]:
-    """Return the entries of the tables, where a later entry replaces an earlier one of the same name.
+    """Return the (name, value) entries of pixi's tables. A later entry replaces an earlier one of the same name.
 
-    The tables are marked as used, so the caller must check each entry's keys.
+    No key inside these tables will be reported to the user as ignored, so the caller must check each entry's keys.
     """
     entries = (pair for table in tables for pair in table.handled().entries())
     return list({name.lower(): (name, entry) for name, entry in entries}.values())

@@ -59,7 +59,10 @@ class PoetryTables:
                 tables.lists[scope].listings.append(partial(self._listed, dependencies.handled()))
 
     def take_sources(self, lines: PipCollector) -> None:
-        """Add Poetry's sources as indexes. As in Poetry, a primary source replaces PyPI unless PyPI is listed too."""
+        """Add the package indexes under `tool.poetry.source` to `lines`.
+
+        As in Poetry, a primary index replaces PyPI unless PyPI is listed too.
+        """
         lines.searched += self._searched_indexes()
         if (sources := self._searched_sources()) and not any(map(_is_public, sources)):
             lines.declared.replacing_index = _url(sources[0])
@@ -81,9 +84,10 @@ class PoetryTables:
     def _add_sources(
         self, tables: ProjectTables, table: TomlValue, scope: Scope | None, *, only_optional: bool = False
     ) -> None:
-        """Record Poetry's entries as sources.
+        """Record where each dependency in a Poetry table comes from (its URL, path or index) in `tables.sources`.
 
-        If a standard dependency list exists, they only add details to its entries.
+        If the project also has a standard list such as `project.dependencies`, Poetry's entries only add these details
+        to that list.
         """
         listed = _names_in_standard_lists(tables.document)
         for name, entry in _entries(table):

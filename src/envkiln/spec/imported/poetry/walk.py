@@ -37,9 +37,9 @@ class PoetryWalk:
     packages: list[TomlValue]
     platform: Platform
     _ruled_out: dict[int, PythonSet] = field(default_factory=lambda: defaultdict(PythonSet))
-    """The Python versions for which some dependent rejects each locked package.
+    """The Python versions for which a package in poetry.lock can't be used, keyed by its position in the lock.
 
-    No other dependent may use it for those.
+    A lock may have several versions of a project. One that fails any dependent's constraint is ruled out for all.
     """
 
     def installed(self, needs: list[PoetryNeed]) -> dict[int, PythonSet]:
@@ -68,9 +68,10 @@ class PoetryWalk:
         return reached
 
     def _chosen(self, need: PoetryNeed) -> Iterator[tuple[int, PythonSet]]:
-        """Yield the newest locked package that satisfies a need, for each set of Python versions.
+        """Yield the position in poetry.lock of each package that satisfies a dependency, with its Python versions.
 
-        Yield nothing if the lock has none, because Poetry omits a dependency that no supported Python needs.
+        For each Python version the newest fitting package is chosen. Yield nothing if the lock has none, because Poetry
+        omits a dependency that no supported Python needs.
         """
         places, rest = self._by_name[need.name], need.pythons
         for place in places:

@@ -47,9 +47,7 @@ class Dependency:
         return path if os.path.isdir(path) else None
 
     def taken_from(self, source: "Dependency") -> "Dependency":
-        """Return this dependency with the URL, path or index that a source entry, such as one in `tool.uv.sources`,
-        gives it.
-        """
+        """Return this dependency with the URL, path or index of `source`, such as an entry of `tool.uv.sources`."""
         if source.address:
             return replace(source, extras=self.extras, marker=self.marker)
         versions = ",".join(filter(None, (self.versions, source.versions)))

@@ -37,7 +37,10 @@ def version_in(value: TomlValue) -> Version:
 
 
 def limited_to_files(package: TomlValue, files: list[TomlValue]) -> Dependency:
-    """Return the package as a dependency with its files' hashes. The caller adds its version or address."""
+    """Convert a package in another tool's lock to a dependency that accepts only the hashes of its locked `files`.
+
+    The caller adds the version or URL.
+    """
     hashes = (file["hash"].text("") if file.is_table else file.text() for file in files)
     return Dependency(normalized(package["name"].text()), package["name"].origin, hashes=checkable_hashes(hashes))
 

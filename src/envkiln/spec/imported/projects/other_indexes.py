@@ -5,9 +5,9 @@ from envkiln.spec.imported.projects.toml_values import TomlValue
 
 
 def take_other_indexes(tool: TomlValue, lines: PipCollector) -> None:
-    """Add PDM's and Rye's sources as indexes.
+    """Add the package indexes under `tool.pdm.source` and `tool.rye.sources` to `lines`.
 
-    A source named `pypi` (PDM) or `default` (Rye) replaces the default index.
+    An index named `pypi` (PDM) or `default` (Rye) replaces the default index.
     """
     for sources, default in ((tool["pdm"]["source"], "pypi"), (tool["rye"]["sources"], "default")):
         for source in (source for source in sources.elements() if source["url"]):

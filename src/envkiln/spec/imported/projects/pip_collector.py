@@ -1,4 +1,4 @@
-"""Turns dependencies and indexes into the pip lines and indexes of `Declared`."""
+"""Converts an imported project's dependencies and indexes to requirements lines, and collects them in a `Declared`."""
 
 import re
 from collections import defaultdict
@@ -32,9 +32,10 @@ class PipCollector:
     _pinned: dict[str, dict[Text, PythonSet]] = field(default_factory=lambda: defaultdict(dict))
 
     def add(self, dependency: Dependency, pythons: PythonSet, into: list[Text] | None = None) -> None:
-        """Add a dependency's line, limited to the versions in `pythons`, which must already reflect its own marker.
+        """Add a requirements line for a dependency, with a marker that limits it to the Python versions in `pythons`.
 
-        The line goes into `into`, or by default into the pip lines.
+        `pythons` must already take the dependency's own marker into account. The line is appended to `into`, or by
+        default to the imported file's pip lines.
         """
         if not pythons:
             return
@@ -49,9 +50,9 @@ class PipCollector:
         self._append(dependency.line(), into)
 
     def add_override(self, dependency: Dependency, pythons: PythonSet, into: list[Text]) -> None:
-        """Add an override or a constraint to `into`.
+        """Append a dependency to `into`, which is the imported file's list of overrides or of constraints.
 
-        A spec allows no URL there, so a dependency with a URL is also added as a normal requirement.
+        envkiln allows no URL in those lists, so a dependency with a URL is also added as a normal requirement.
         """
         if dependency.address and pythons:
             text = f"{dependency.name} has a URL or path, so it is installed even if nothing needs it"

@@ -17,7 +17,10 @@ class ProjectSelection:
     tables: ProjectTables
     platform: Platform
     taken: dict[Scope, PythonSet] = field(default_factory=dict)
-    """The selected extras and groups, including those that they include, with the Python versions that need each."""
+    """The project's extras and dependency groups that will be installed, with the Python versions that need each.
+
+    An extra or group that a chosen one includes is here too.
+    """
 
     def names(self, kind: str) -> list[str]:
         return [scope.name for scope in self.taken if scope.kind == kind]
@@ -43,8 +46,9 @@ class ProjectSelection:
                 pending += ((other, pythons & self._pythons(own), ()) for other in (MAIN, *extras))
 
     def dependencies(self) -> Iterator[tuple[Dependency, PythonSet]]:
-        """Yield each selected dependency and the Python versions that need it, with the project's source for it
-        applied.
+        """Yield each dependency of the project and of its chosen extras and groups, with the Pythons that need it.
+
+        Each has the URL, path or index that a table such as `tool.uv.sources` gives it.
         """
         for scope, pythons in self.taken.items():
             for dependency in self._listed(scope):

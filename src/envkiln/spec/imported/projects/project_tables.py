@@ -39,7 +39,10 @@ class DependencyList:
 
 
 class SourceEntry(NamedTuple):
-    """An entry that says where a dependency comes from, for the Python versions that match its marker."""
+    """An entry of a table such as `tool.uv.sources`, which gives the URL, path or index that a dependency comes from.
+
+    It applies to the Python versions that match its marker.
+    """
 
     read: Callable[[], Dependency]
     marker: Text
@@ -96,7 +99,11 @@ def _parsed(listed: TomlValue, in_group: bool = False) -> list[Dependency]:
 
 
 def _dynamic(document: TomlValue) -> Iterator[tuple[Scope, TomlValue]]:
-    """Yield the files from which setuptools or Hatch's requirements plugin reads dynamic dependencies, by scope."""
+    """Yield the requirements files from which a pyproject.toml takes its `dynamic` dependencies.
+
+    Each comes with the list that it fills: the main dependencies, or an extra. The settings of setuptools and of
+    Hatch's requirements plugin are understood.
+    """
     setuptools = document["tool"]["setuptools"]["dynamic"]
     hatch = document["tool"]["hatch"]["metadata"]["hooks"]["requirements_txt"]
     paths = setuptools["dependencies"]["file"] or hatch["files"] or hatch["filename"]

@@ -41,7 +41,7 @@ class _Scanner:
         self.token, self.line = "\n", 1
         self.lines: dict[KeyPath, int] = {}
         self.last_items: dict[KeyPath, int] = {}
-        """The index of the latest item in each array of tables. Later headers add to that item."""
+        """The index of the latest item in each TOML array of tables. A header `[a.b]` refers to the latest `[[a]]`."""
 
     def advance(self) -> None:
         self.token, self.line = next(self.tokens, ("", self.line))

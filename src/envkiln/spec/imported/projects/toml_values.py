@@ -19,9 +19,10 @@ _PLACE = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)")
 
 @dataclass(slots=True)
 class TomlValue:
-    """A value in a TOML file.
+    """A value in an imported TOML file, which knows its line.
 
-    A missing value is falsy and reads as an empty table or list. Reading a value marks it as used.
+    A missing value is falsy and reads as an empty table or list. Reads are tracked, so that the user can be told which
+    keys the import ignored.
     """
 
     data: Any
@@ -47,9 +48,9 @@ class TomlValue:
         return self.marks.origin(self.path)
 
     def handled(self) -> "TomlValue":
-        """Mark this value and everything below it as used, so that it gets no note.
+        """Mark this TOML value and everything below it as used, so that it isn't reported to the user as ignored.
 
-        Call this for a table that is read only if it is chosen, or whose keys are checked separately.
+        Call this for a table that is read only if the user chooses it, or whose keys are checked separately.
         """
         self.marks.used.add(self.path)
         return self

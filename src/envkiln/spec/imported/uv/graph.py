@@ -12,7 +12,7 @@ from envkiln.spec.imported.projects.pythons import ANY_PYTHON, PythonSet, python
 from envkiln.spec.imported.projects.toml_values import TomlValue
 
 Node = tuple[int, Scope]
-"""A package's index in the lock, and one of its lists of dependencies."""
+"""A package's position in uv.lock, and which of its dependency lists is meant: the main one, an extra or a group."""
 
 _TABLES = {"extra": "optional-dependencies", "group": "dev-dependencies"}
 
@@ -28,9 +28,9 @@ class UvGraph:
         return [normalized(package["name"].text()) for package in self.packages]
 
     def walk(self, roots: Iterable[Node], requirements: Iterable[TomlValue] = ()) -> None:
-        """Fill `reached` with everything that the roots depend on.
+        """Follow uv.lock's dependencies from `roots`, and store each package's Python versions in `reached`.
 
-        `requirements` are the dependencies of a workspace root that is not itself a project.
+        `requirements` are more starting points: the dependencies of a workspace root that is not itself a project.
         """
         start = [(node, ANY_PYTHON) for node in roots]
         for requirement in requirements:

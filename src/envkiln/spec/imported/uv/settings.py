@@ -17,9 +17,10 @@ from envkiln.spec.language.document import Text
 def take_uv_settings(
     workspace: UvWorkspace, own: TomlValue, root: ProjectSelection, lines: PipCollector, rules: ImportRules
 ) -> None:
-    """Add uv's settings to `lines`.
+    """Add a project's uv settings, such as indexes, constraints and overrides, to the import's results in `lines`.
 
-    `own` is the project's pyproject.toml, and `root` provides the workspace root's sources.
+    `own` is the project's pyproject.toml. `root` is the workspace's root project, whose `tool.uv.sources` apply to the
+    constraints and overrides.
     """
     declared, settings, uv = lines.declared, workspace.settings, workspace.root["tool"]["uv"]
     _take_indexes(settings, own, lines)

@@ -1,4 +1,4 @@
-"""Finds the other projects of a uv workspace, and reads the sources that uv gives a project's dependencies."""
+"""Finds the other projects of a uv workspace, and reads the `tool.uv.sources` that apply to each."""
 
 import os
 from dataclasses import dataclass, replace
@@ -50,9 +50,9 @@ class UvWorkspace:
         return read_toml(path, self.files) if os.path.isfile(path) else self.root["tool"]["uv"]
 
     def sources(self, document: TomlValue) -> dict[str, list[SourceEntry]]:
-        """Return the `tool.uv.sources` entries for a member.
+        """Return the `tool.uv.sources` entries that apply to a uv workspace member's pyproject.toml, by project name.
 
-        The root's entries apply unless the member overrides them.
+        The workspace root's entries apply unless the member overrides them.
         """
         if self.settings["no-sources"].flag():
             return {}

@@ -64,18 +64,27 @@ class Placed:
     kind: Literal["copy", "text", "link", "folder", "download", "checkout", "wheels"]
     line: int
     keys: dict[str, Any] = field(default_factory=dict)
-    """The entry's keys under `files` or `sources` in the matrix."""
+    """The matrix keys to write for this file or checkout under `files` or `sources`, such as `owner` and `mode`."""
     host: Path | None = None
     is_folder: bool = False
     may_be_a_file: bool = False
-    """Whether the source doesn't exist yet, and belongs inside the folder at `path` if it turns out to be a file."""
+    """Whether the path that a COPY reads doesn't exist yet, so that it may be either a file or a folder.
+
+    If it turns out to be a file, it belongs inside the folder at `path`.
+    """
     made_by: set[Key] = field(default_factory=set)
-    """The commands that made this entry. They must become steps if the entry can't be a locked input after all."""
+    """The RUN commands that created this file or folder, or changed it.
+
+    They must run as steps if the matrix can't describe the result under `files` or `sources` after all.
+    """
     build: "BuildInProgress | None" = None
     after_steps: int = 0
     is_read: bool = False
     is_consumed: bool = False
-    """Whether a locked input replaces what was built in or run from this entry, so that no step may use the entry."""
+    """Whether the matrix replaces this file or folder with a locked input, such as a source that is built from it.
+
+    No step may then use the file or folder itself.
+    """
     leaves: dict[str, Path] = field(default_factory=dict)
     """The host path of each file in a copied folder, keyed by its path relative to that folder."""
     requirements: list[Traced] = field(default_factory=list)
@@ -86,7 +95,7 @@ class Placed:
 
     @property
     def contents(self) -> dict[str, object]:
-        """The image path of each of the entry's files, mapped to a value that identifies the file's source."""
+        """The image path of each file that this entry adds, mapped to its origin, such as its path on the host."""
         if self.is_below_steps or self.kind == "folder":
             return {}
         return {f"{self.path.rstrip('/')}/{path}": host for path, host in self.leaves.items()} or {
@@ -121,16 +130,19 @@ class DraftStep:
 
 @dataclass
 class InlinedStage:
-    """Another stage whose steps run in the final image, since `COPY --from` takes what they make."""
+    """An earlier Dockerfile stage whose steps run in the final image, because `COPY --from` needs what they make."""
 
     closing: DraftStep
     leftovers: list[str]
     links: list[str]
     """The paths of the stage's symlinks to the cell's Python prefix."""
     folders: list[str]
-    """The final image's empty folders inside `leftovers`, which are recreated after the leftovers are deleted."""
+    """The final image's empty folders inside the paths that an earlier stage's steps leave behind (`leftovers`).
+
+    They are recreated after those paths are deleted.
+    """
     copies: list[tuple[str, str, bool]] = field(default_factory=list)
-    """The copies out of the stage, each as (source, destination, whether the destination is a folder)."""
+    """The `COPY --from` copies out of this stage, as (source, destination, whether the destination is a folder)."""
 
 
 @dataclass
@@ -177,14 +189,17 @@ class PythonPackages:
 
 @dataclass
 class Reading:
-    """The findings of one pass over all stages of the Dockerfile."""
+    """The notes, missing paths and decisions that one pass over a Dockerfile collects while it is imported."""
 
     file: Path
     offline: bool
     kept: frozenset[Key]
-    """The commands that earlier passes found must stay steps."""
+    """The RUN commands that must run as steps instead of becoming locked inputs, according to earlier passes."""
     must_be_steps: set[Key] = field(default_factory=set)
-    """The commands that this pass found must stay steps. If any is not in `kept`, another pass is needed."""
+    """The RUN commands that this pass over the Dockerfile found must run as steps, and can't become locked inputs.
+
+    If any is not in `kept`, the Dockerfile is read again.
+    """
     notes: list[Note] = field(default_factory=list)
     missing: dict[Path, int] = field(default_factory=dict)
     secrets: dict[str, int] = field(default_factory=dict)
@@ -208,7 +223,8 @@ class Draft:
     own_line: int = 0
     """The line number of the stage's own FROM, which may name another stage."""
     keys: dict[str, Traced] = field(default_factory=dict)
-    """The environment's keys that have one value."""
+    """The matrix keys of the imported environment that are not lists of packages or files, such as `base` and `cuda`.
+    """
     variables: StageVariables = field(default_factory=StageVariables)
     env_lines: dict[str, int] = field(default_factory=dict)
     lists: dict[str, list[Traced]] = field(
@@ -238,10 +254,13 @@ class Draft:
     users: dict[str, tuple[int, int, str]] = field(default_factory=lambda: {"root": (0, 0, "/root")})
     groups: dict[str, int] = field(default_factory=lambda: dict(command_table().groups))
     lone_groups: dict[str, Key] = field(default_factory=dict)
-    """The groups that were created but belong to no account yet, each with its command."""
+    """The Unix groups that the Dockerfile created and no user belongs to yet, each with the command that created it."""
     steps: list[DraftStep] = field(default_factory=list)
     unliftable: dict[str, int] = field(default_factory=dict)
-    """The kinds of command (such as "apt") that must stay steps from now on, each with the line that caused it."""
+    """The kinds of RUN command (such as "apt") that can no longer become locked inputs, and must run as steps.
+
+    Each maps to the number of the Dockerfile line that caused this.
+    """
     folder: str = "/"
     user: str = ""
     shell: tuple[str, ...] = ("/bin/sh", "-c")
@@ -286,14 +305,17 @@ class Draft:
         return next((one for one in reversed(self.placed) if one.path == path), None)
 
     def containing(self, path: str) -> list[Placed]:
-        """Return the entries that are at `path` or contain it, the latest first. Empty folders are skipped."""
+        """Return what the Dockerfile has put at `path` or at a folder above it, such as a COPY, the latest first.
+
+        Folders that were merely created, as by `mkdir`, are skipped.
+        """
         return [one for one in reversed(self.placed) if is_within(path, one.path) and one.kind != "folder"]
 
     def below(self, folder: str) -> list[Placed]:
         return [one for one in self.placed if is_within(one.path, folder)]
 
     def matching(self, pattern: str) -> list[Placed]:
-        """Return the entries that match a path or a glob, and the entries below those."""
+        """Return the files and folders that the Dockerfile has put at or below a path or a glob."""
         depth = pattern.rstrip("/").count("/")
         return [one for one in self.placed if overlap(pattern, one.path) and one.path.rstrip("/").count("/") >= depth]
 

@@ -1,4 +1,4 @@
-"""The helpers that the modules in idioms/ use to turn one shell command into locked inputs of the draft."""
+"""The helpers that the modules in idioms/ use to turn one RUN command into locked inputs, such as packages."""
 
 import getopt
 import posixpath
@@ -14,7 +14,7 @@ from envkiln.lock.importing.dockerfile.drafting.variables import is_known
 
 
 class NotLiftable(Exception):
-    """The signal that a command can't become a locked input, and must run as a step."""
+    """The signal that a Dockerfile's RUN command can't become a locked input, and must run as a step instead."""
 
 
 @dataclass
@@ -72,7 +72,7 @@ class Lifting:
         return (self.draft.variables.own | self.command.own_variables).get(name, "")
 
     def require_plain(self, *kinds: str) -> None:
-        """Raise NotLiftable if the command has a pipe, a redirection or a here-document.
+        """Raise NotLiftable, which keeps a RUN command as a step, if it has a pipe, redirection or here-document.
 
         Also raise it if an earlier line may have changed how commands of these `kinds` (such as "apt") behave.
         """
@@ -85,7 +85,10 @@ class Lifting:
         return path
 
     def untouched(self, word: str) -> str:
-        """Return `word` as an absolute path. Raise NotLiftable if it is a glob, or if an earlier step mentions it."""
+        """Return `word`, an argument of a RUN command, as an absolute path in the image.
+
+        Raise NotLiftable, which keeps the command as a step, if the path is a glob or an earlier step mentions it.
+        """
         path = self.path(word)
         require(not self.draft.is_touched(path) and set(path).isdisjoint("*?["))
         return path

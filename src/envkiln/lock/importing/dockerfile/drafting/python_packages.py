@@ -66,7 +66,10 @@ def enter_environment(at: Lifting, path: str) -> None:
 
 
 def add_file(at: Lifting, selection: dict[str, Any]) -> None:
-    """Set the environment's `from` key to `selection`. Raise NotLiftable if `from` already names another file."""
+    """Set the imported environment's `from` key to `selection`: a project's file, with its extras and groups.
+
+    Raise NotLiftable, which keeps the RUN command as a step, if `from` already names another file.
+    """
     python = at.draft.python
     require(not python.file or python.file.value["file"] == selection["file"])
     earlier = python.file.value if python.file else {}
@@ -76,7 +79,11 @@ def add_file(at: Lifting, selection: dict[str, Any]) -> None:
 
 
 def require_the_environment(at: Lifting) -> None:
-    """Raise NotLiftable if the installer belongs to another environment, or if a step or a variable configures it."""
+    """Check that an install command in a RUN line, such as `pip install`, can become part of the cell's lock.
+
+    Raise NotLiftable, which keeps it as a step, if it installs into another Python environment, or if an earlier step
+    or an environment variable configures the installer.
+    """
     table, draft = command_table(), at.draft
     if draft.may_have_python and not (draft.has_python or draft.python.is_the_systems or "python" in draft.unliftable):
         draft.keys["base_python"], draft.has_python = Traced(True, draft.line), True

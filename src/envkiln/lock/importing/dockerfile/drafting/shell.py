@@ -67,7 +67,10 @@ class ShellCommand:
 
 
 class ShellScript:
-    """The script of one RUN line. `whole` lists the shell constructs that an earlier pass found must not be split."""
+    """The shell script of one RUN line, to be split into single commands.
+
+    `whole` lists the constructs, such as loops, that an earlier pass over the Dockerfile found must not be split.
+    """
 
     def __init__(
         self,

@@ -10,9 +10,10 @@ _NAME = re.compile(r"[a-z0-9]+([._-][a-z0-9]+)*")
 
 
 def _number(typed: str, taken: set[int], is_of_the_system: bool, at: Lifting) -> int:
-    """Return the UID or GID that the command gives, or else the one that the system would pick.
+    """Return the UID or GID that a `useradd` or `groupadd` gives, or else the one that the system would pick.
 
-    Raise NotLiftable if an ID has to be picked on a base image, since the IDs in use there are unknown.
+    Raise NotLiftable, which keeps the command as a step, if an ID has to be picked on a base image. The IDs in use
+    there are unknown.
     """
     if typed:
         require(typed.isdecimal() and 0 < int(typed) < 1_000_000 and int(typed) not in taken)
@@ -52,7 +53,7 @@ def _adduser(at: Lifting) -> bool:
 
 
 def _account(at: Lifting, options: CommandOptions, usual_shell: str, *, has_skeleton: bool) -> bool:
-    """Add the user that `useradd` or `adduser` creates to the draft's accounts.
+    """Add the user that a `useradd` or `adduser` command creates to the imported environment's `accounts` key.
 
     The UID and GID are recorded even if the command stays a step, since a later `--chown` needs them.
     """

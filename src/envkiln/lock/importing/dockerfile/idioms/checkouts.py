@@ -59,9 +59,9 @@ def _clone(at: Lifting, words: list[str]) -> bool:
 
 
 def _build(at: Lifting) -> bool:
-    """Append a build command such as `make` to the script of the folder that it runs in.
+    """Record a Dockerfile's build command, such as `make`, in the build script of the checkout or folder it runs in.
 
-    The folder becomes an entry of `sources` only once an install command has been seen.
+    That folder becomes an entry of `sources` only once an install command has been seen.
     """
     draft, command = at.draft, at.command
     at.require_plain("build", "apt")

@@ -20,8 +20,9 @@ _ACTIVATION = re.compile(
 
 
 def _make_folder(at: Lifting, path: str) -> None:
-    """Add the folder at `path` unless it exists. For a non-root user, add its new parents too, since the user owns
-    them.
+    """Add a folder that a RUN command creates to the imported environment's `files`, unless it already exists.
+
+    For a non-root user, add its new parent folders too, since that user owns them.
     """
     if not at.draft.is_a_folder(path):
         if at.draft.owner:
@@ -122,9 +123,9 @@ def _write(at: Lifting) -> bool:
 
 
 def _own_entries(at: Lifting, word: str, *, is_recursive: bool) -> list[Placed]:
-    """Return the draft's entries that a chmod or chown of the path `word` affects.
+    """Return the imported `files` entries that a Dockerfile's chmod or chown of the path `word` affects.
 
-    Raise NotLiftable if the command could also affect files that the draft doesn't know.
+    Raise NotLiftable, which keeps the command as a step, if it could also affect files that have no such entry.
     """
     draft, pattern = at.draft, at.path(word)
     require(not draft.is_touched(pattern) and pattern not in command_table().system_folders)
@@ -150,7 +151,10 @@ def _own_entries(at: Lifting, word: str, *, is_recursive: bool) -> list[Placed]:
 
 
 def _matches(at: Lifting, pattern: str) -> list[str]:
-    """Return the files that a glob matches. Raise NotLiftable unless all of them come from the build context."""
+    """Return the image paths that a glob in a RUN command matches, among the files that the Dockerfile has copied.
+
+    Raise NotLiftable, which keeps the command as a step, if the glob could also match other files.
+    """
     if set(pattern).isdisjoint("*?["):
         return [pattern]
     folder = posixpath.dirname(pattern)
@@ -176,7 +180,10 @@ def _matches(at: Lifting, pattern: str) -> list[str]:
 
 
 def _folders_between(at: Lifting, tops: list[str], entries: list[Placed]) -> list[Placed]:
-    """Add and return entries for the implicit folders between `tops` and `entries`, since `-R` changes those too."""
+    """Add and return `files` entries for the folders that a `chown -R` or `chmod -R` of `tops` passes through.
+
+    Those are the folders between `tops` and `entries` that have no entry of their own yet.
+    """
     made = []
     for entry in entries:
         folder = posixpath.dirname(entry.path)
@@ -231,7 +238,10 @@ def _chown(at: Lifting) -> bool:
 
 
 def _copied_folder_with(at: Lifting, pattern: str) -> Placed | None:
-    """Return the only copied folder that contains `pattern`, if the path can still be excluded from that copy."""
+    """Return the COPY of a folder that contains `pattern`, so that removing that path can become an `exclude`.
+
+    Return None if several entries contain the path, or if a step or an editable install may have used it.
+    """
     draft, holders = at.draft, at.draft.containing(pattern)
     is_only_a_copy = len(holders) == 1 and holders[0].kind == "copy" and holders[0].path != pattern
     is_installed = any(is_within(pattern, folder) for folder in draft.python.editable)

@@ -91,7 +91,10 @@ def run_pip(at: Lifting, words: list[str]) -> bool:
 
 
 def _lines(at: Lifting, options: CommandOptions) -> tuple[list[str], list[Placed]]:
-    """Return the `pip` lines for a pip command, and the wheels from earlier commands that it installs."""
+    """Convert the arguments of a Dockerfile's pip command to lines for the matrix's `pip` key.
+
+    Also return the wheels that the command installs and that an earlier command of the Dockerfile built.
+    """
     lines, wheels = list[str](), list[Placed]()
     for name, value in [*options.given, *(("", operand) for operand in options.operands)]:
         exported = at.draft.at(at.command.path(value)) if name in ("-r", "--requirement") else None

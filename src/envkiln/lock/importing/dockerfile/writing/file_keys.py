@@ -77,9 +77,10 @@ class FileKeys:
 
     @cached_property
     def early_folders(self) -> dict[DraftStep, list[str]]:
-        """The folders that the first step to mention them must remove first, keyed by that step.
+        """The folders that a step must `rmdir` first, because in Docker they didn't exist yet, keyed by step.
 
-        envkiln creates the final working directory before all steps, but in Docker it didn't exist yet at that step.
+        envkiln creates the final working directory before all steps, even if the Dockerfile created it later. Only the
+        first step that mentions such a folder removes it.
         """
         made = [one for one in self.draft.placed if one.kind == "folder" and is_within(self.draft.folder, one.path)]
         for number, step in enumerate(self.draft.steps):

@@ -16,7 +16,10 @@ _IN_A_PREFIX = re.compile(
 
 
 def what_runs(draft: Draft) -> str:
-    """Return all text that may name a program: steps, commands, variables and copied scripts."""
+    """Return the text of a Dockerfile stage's steps, commands, variables and copied scripts, joined into one string.
+
+    Callers search it to find out which programs and paths the image uses.
+    """
     texts = [*(step.words for step in draft.steps), *draft.variables.env.values()]
     commands = (draft.keys[key].value for key in ("entrypoint", "command", "healthcheck") if key in draft.keys)
     texts += (" ".join(one["command"] if isinstance(one, dict) else one) for one in commands)

@@ -63,7 +63,10 @@ class StepKeys:
             )
 
     def _reads(self, step: DraftStep, number: int) -> tuple[list[str], list[Placed]]:
-        """Return the paths that a step reads, and the folders that must exist for it although later lines fill them."""
+        """Return the copied paths that an imported step reads, and the empty folders to create for it.
+
+        Those are folders that existed at this step in the Dockerfile, but that only later lines fill.
+        """
         read = [one for one in step.reads if one in self.files.placed and not one.is_below_steps]
         known = {path for one in self.files.placed if one.after_steps <= number or one in read for path in one.contents}
         later = [
