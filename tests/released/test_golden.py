@@ -60,7 +60,9 @@ def test_it_is_recorded(record):
 
 def test_it_gives_its_digests(built):
     edition = built.record.edition
-    hint = f"if edition {edition} is not released yet and the change is meant, run: {RECORDER} {edition} --again"
+    hint = f"if the change is meant, run: {RECORDER} {edition} --again"
+    if built.record.is_released:
+        hint = f"edition {edition} is released, so make this change only in a new edition"
     found = differences(built.record.images(), built.images)
     assert not found, "\n".join([*found, hint])
     assert built.golden.locks() == built.record.locks()
@@ -228,6 +230,25 @@ def test_users_files_are_translated(built):
     assert exported.env["DATA"] == "/opt/conda/data" and "HUB_TOKEN" not in exported.env
     assert built.image("frozen:")["cell"] == "frozen:pytorch1.13-py3.10-cuda11.7"
     assert "pkg-resources" not in frozen.text("/usr/share/envkiln/spec.json")
+
+
+def test_the_users_own_files_models_and_certificates_are_in_the_image(built):
+    if built.record.edition < 3:
+        assert "environments/own/matrix.yaml" not in built.images
+        return
+    app, labels = built.contents("app:"), {layer["holds"] for layer in built.image("app:")["layers"]}
+    assert {"files: weights.bin", "files: code 2/2", "download: made-up/large/model.safetensors"} <= labels
+    assert {"/app/generated.py", "/data/words.txt", "/hub-models/made-up/tagged"} <= app.members.keys()
+    assert {"/app/.env", "/app/debug.log", "/app/docs", "/app/cache/old.txt"} & app.members.keys() == set()
+    assert app.text("/etc/seen-by-step") == "/app/web /app/web/package.json\n"
+    assert app.text("/etc/service-api") == app.text(f"{SITE}/service/api.py") == 'ROUTES = ["/health"]\n'
+    assert app.owner_and_mode("/srv/state") == (10001, 50, 0o755)
+    assert app.text(app.env["SSL_CERT_FILE"]).count("BEGIN CERTIFICATE") == 2
+
+    slim = built.contents("slim:")
+    left_out = {"/usr/bin/dpkg", "/opt/conda/include/made-up.h", f"{SITE}/with_tests/tests/test_it.py"}
+    assert left_out & slim.members.keys() == set() and "/opt/conda/share/doc/LICENSE" in slim.members
+    assert slim.media_types == {"application/vnd.oci.image.layer.v1.tar+zstd"}
 
 
 def test_nothing_of_this_host_is_in_an_image(system):

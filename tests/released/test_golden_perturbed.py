@@ -1,4 +1,4 @@
-"""Editing any file outside the editions' place changes no digest of editions 1 and 2.
+"""Editing any file outside the editions' place changes no digest of a released edition.
 
 A copy of envkiln has all of those files changed at once. If a test fails, change one at a time to find which:
 GOLDEN_PERTURB='src/envkiln/cuda/*' pytest tests/released/test_golden_perturbed.py
@@ -19,7 +19,7 @@ from released.golden.stored import Record
 from released.records import Recorded
 
 HERE = Path(__file__).parent
-EDITIONS = (1, 2)
+EDITIONS = (1, 2, 3)
 PROJECTS = [path.parents[1] for number in EDITIONS for path in sorted(HERE.glob(f"{number}/*/releases/matrix.json"))]
 
 

@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+from released.golden.made_up.own_files import own_files
 from support.workspace import Workspace
 
 _PROJECT = Path(__file__).with_name("project")
@@ -15,7 +16,7 @@ class Golden(Workspace):
         """Make a copy with an empty cache of its own."""
         shutil.copytree(_PROJECT, folder / "project")
         golden = cls(folder / "project", folder / "cache", {name: str(value) for name, value in variables.items()})
-        for name, data in (locks or {}).items():
+        for name, data in (own_files() | (locks or {})).items():
             golden.write(name, data)
         return golden
 

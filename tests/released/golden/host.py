@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 COREUTILS = ("cat", "chgrp", "chmod", "cp", "env", "install", "ln", "mkdir", "mv", "rm", "rmdir", "touch")
-TOOLS = (*COREUTILS, "bash", "find", "make", "patch", "sed")
+TOOLS = (*COREUTILS, "bash", "chown", "find", "make", "patch", "sed")
 _PROGRAMS = Path(__file__).with_name("programs")
 _STANDARD_LIBRARY = Path(os.__file__).parent
 _INSIDE = f"host/{sys.platlibdir}/{_STANDARD_LIBRARY.name}"

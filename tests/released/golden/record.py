@@ -14,6 +14,7 @@ from envkiln.store.cache import Cache
 from envkiln.tools import tool
 from released.golden.building import Golden
 from released.golden.host import lending_hook
+from released.golden.made_up.downloads import downloads_for
 from released.golden.made_up.mirrors import mirrors_in
 from released.golden.stored import Record, update_vendor
 
@@ -21,15 +22,13 @@ from released.golden.stored import Record, update_vendor
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("edition", type=int, choices=sorted(editions()))
-    parser.add_argument("--again", action="store_true", help="replace the record of the newest edition")
+    parser.add_argument("--again", action="store_true", help="replace the record of an edition that is not released")
     arguments = parser.parse_args()
     record = Record(arguments.edition)
-    # An older envkiln takes its own last edition for the newest, so the records have a say too.
-    is_newest = record.edition == max(editions()) and not Record(record.edition + 1).exists
-    if record.exists and not is_newest:
-        sys.exit(f"edition {record.edition} is recorded and is not the newest, so its digests must never change")
+    if record.exists and record.is_released:
+        sys.exit(f"edition {record.edition} is released, so its digests must never change; open a new edition")
     if record.exists and not arguments.again:
-        sys.exit(f"edition {record.edition} is recorded; if it is not released yet, add --again to replace its record")
+        sys.exit(f"edition {record.edition} is recorded; add --again to replace its record")
     with TemporaryDirectory() as scratch:
         _record(record, Path(scratch))
     print(f"recorded {sum(map(len, record.images().values()))} images in {record.folder}")
@@ -38,13 +37,16 @@ def main():
 def _record(record, scratch):
     bwrap = tool("bwrap", Cache(scratch / "tools"))
     with mirrors_in(scratch / "mirrors") as (variables, packages):
-        locks = _locks(Golden.copied(scratch / "locking", ENVKILN_BWRAP=bwrap, **variables), record.edition)
+        locking = Golden.copied(scratch / "locking", ENVKILN_BWRAP=bwrap, **variables)
+        with downloads_for(locking) as downloads:
+            locks = _locks(locking, record.edition)
+    inputs = {package.sha256: package.data for package in packages} | downloads
     (scratch / "vendor/inputs").mkdir(parents=True)
-    for package in packages:
-        (scratch / "vendor/inputs" / package.sha256).write_bytes(package.data)
+    for sha256, data in inputs.items():
+        (scratch / "vendor/inputs" / sha256).write_bytes(data)
     golden = Golden.copied(scratch / "building", locks, ENVKILN_BWRAP=bwrap, PYTHONPATH=lending_hook(scratch / "host"))
     record.write(locks, {matrix: golden.build(matrix, scratch / "vendor") for matrix in golden.matrices})
-    update_vendor(packages)
+    update_vendor(inputs)
 
 
 def _locks(golden, edition):

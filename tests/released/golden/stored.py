@@ -6,6 +6,8 @@ import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from released.records import RELEASES
+
 _HERE = Path(__file__).parent
 _VENDOR = _HERE / "vendor.tar.xz"
 
@@ -21,6 +23,10 @@ class Record:
     @property
     def exists(self):
         return (self.folder / "digests.json").exists()
+
+    @property
+    def is_released(self):
+        return any(release.name == str(self.edition) for release in RELEASES)
 
     def images(self):
         """Return the images of each matrix, in the form of `build --json`."""
@@ -51,10 +57,10 @@ def unpack_vendor(to):
     return to
 
 
-def update_vendor(packages):
+def update_vendor(inputs):
     """Keep exactly the files that a recorded lock names. A file is named by its hash, so none is ever changed."""
     old = dict(_files_in(_VENDOR)) if _VENDOR.exists() else {}
-    files = old | {f"inputs/{package.sha256}": package.data for package in packages}
+    files = old | {f"inputs/{sha256}": data for sha256, data in inputs.items()}
     locks = b"".join(lock for record in records() for lock in record.locks().values())
     needed = {name: data for name, data in files.items() if name.removeprefix("inputs/").encode() in locks}
     if needed.keys() != old.keys():

@@ -1,6 +1,7 @@
 """The made-up conda-forge. Many packages have real names, since envkiln goes by names."""
 
 import struct
+from pathlib import Path
 
 from released.golden.made_up.archives import LARGE, MEDIUM, PLACEHOLDER, SOURCE_DATE, Link, conda, metadata, stand_in
 
@@ -57,6 +58,9 @@ def conda_packages():
     yield _for_any_python("numpy", "1.26.4", padding=MEDIUM)
     yield conda("conda", "25.1", {"bin/conda": f"#!{PLACEHOLDER}/bin/python\n"}, depends=["python", "yaml 1.*"])
     yield from (conda("yaml", version) for version in ("1.0", "2.0"))
+    yield conda("ca-certificates", files={"ssl/cacert.pem": Path(__file__).with_name("public-root.pem").read_text()})
+    paths = ("include/made-up.h", "lib/libmade-up.a", "lib/libmade-up.so", "share/doc/LICENSE", "share/man/made-up.1")
+    yield conda("with-headers", files=dict.fromkeys(paths, "Made up.\n"))
     yield conda("libhwloc", build="cuda_0")
     yield from map(conda, _NATIVE.split())
     yield from map(_for_any_python, _FOR_PYTHON.split())

@@ -62,6 +62,8 @@ def debs():
     scripts = {"preinst": 'echo "$1" >/etc/locate-preinst\n', "postinst": _SET_UP_LOCATE}
     yield deb("locate", files, Depends="liblocate1 (>= 1)", scripts=scripts)
     yield deb("liblocate1", {"lib/liblocate.so.1": "a library\n"})
+    # In coreutils it would change the digests of the cells that were recorded without it.
+    yield deb("chown", _lent("chown"))
     yield from _toolchain()
     yield from map(deb, _EMPTY.split())
 

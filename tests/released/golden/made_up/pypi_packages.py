@@ -40,6 +40,8 @@ def pypi_packages():
     }
     yield wheel("toolbox", files=files, requires=["moving"], entry_points=_ENTRY_POINTS)
     yield from (wheel("moving", version, {f"moving/v{version[0]}.py": "\n"}) for version in ("1.0", "2.0"))
+    modules = ("__init__", "tests/__init__", "tests/test_it")
+    yield wheel("with-tests", files={f"with_tests/{module}.py": "VALUE = 1\n" for module in modules})
     yield wheel("pandas", "2.2.0", padding=MEDIUM)
     yield wheel("duckdb", "1.0", padding=LARGE)
     yield wheel("numpy", "1.21.6")

@@ -1,5 +1,7 @@
 """Stands in for `pip wheel` and `pip install --editable`. What it builds holds a description of the call."""
 
+import base64
+import hashlib
 import os
 import re
 import zipfile
@@ -19,7 +21,9 @@ def main(series, *words):
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         f"{info}/entry_points.txt": f"[console_scripts]\n{name} = {name}:main\n",
     }
-    files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
+    files |= (modules := dict(_modules()))
+    rows = (f"{path},{_hash_and_size(modules[path]) if path in modules else ','}" for path in files)
+    files[f"{info}/RECORD"] = "".join(f"{row}\n" for row in [*rows, f"{info}/RECORD,,"])
     if "--root" in words:
         for path, text in files.items():
             write(f"{words[words.index('--root') + 1]}/opt/conda/lib/python{series}/site-packages/{path}", text)
@@ -34,6 +38,18 @@ def _name_and_version():
         text = file.read()
     name, version = (re.search(rf'\b{key} ?= ?"(.+?)"', text)[1] for key in ("name", "version"))
     return name.replace("-", "_"), version
+
+
+def _modules():
+    """Yield the files under modules/, which are copied unchanged, as a real backend copies a project's modules."""
+    for path in sorted(files_under("modules")):
+        with open(path) as file:
+            yield path.removeprefix("modules/"), file.read()
+
+
+def _hash_and_size(text):
+    digest = base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
+    return f"sha256={digest},{len(text.encode())}"
 
 
 def _compiled(source):
