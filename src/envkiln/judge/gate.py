@@ -56,7 +56,8 @@ class Gate:
             if images:
                 self.require_scan_policy_met(images)
         if untested := sorted({cell.name for cell, image in images.items() if not self.results.of(image)}):
-            self.reporter.note(f"not tested: {', '.join(untested)}; `envkiln test` has not run on this image")
+            advice = "results of earlier builds don't count, so run `envkiln test` first, or use `envkiln ci --to`"
+            self.reporter.warn(f"not tested: {', '.join(untested)}; {advice}")
 
     def for_a_push(self, built: BuiltImage) -> None:
         self._refuse(built.cell, [*self._secrets_of(built), *self._failed(built.cell, built.image)])
