@@ -60,7 +60,7 @@ def test_an_expired_exception_is_named_and_no_longer_counts(folder):
     assert "HIGH" in failing(folder, "exceptions:\n- {id: HIGH, reason: x, expires: 2020-01-31}")
     done = folder.envkiln("scan", "lock.json", status=1)
     assert "scan.yaml:2:8: the exception for HIGH expired on 2020-01-31" in done.stderr
-    assert "is broken: 5 violations" in done.stdout
+    assert "the image violates the policy " in done.stdout and ": 5 violations" in done.stdout
 
 
 def test_missing_data_breaks_the_policy_unless_it_says_otherwise(folder):

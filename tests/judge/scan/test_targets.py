@@ -36,7 +36,7 @@ def test_a_cell_is_scanned_from_its_lock(locked):
         [CELL, "pypi", "old", "1.0", "A-1", ["CVE-1"], "high", "1.1", False],
     ]
     first, *_, last = locked.envkiln("scan", "fake", "--advisories", "data").stdout.splitlines()
-    assert first.startswith(f"{CELL} for linux/amd64: 2 findings") and first.endswith("2 with a fix")
+    assert first.startswith(f"{CELL} for linux/amd64: 2 findings") and "2 with a fix (read from the lock;" in first
     assert last.startswith(f"hint: `envkiln lock --fix {CELL} --advisories data`")
     assert result["data_date"] == str(TODAY)
     assert any("base image" in gap["reason"] for gap in result["uncovered"])

@@ -111,7 +111,10 @@ def _print_scan(scan: "Scan", fixable_cells: set[str], advisories: Path | None, 
     titles = [printable(f"{cell.name} for {cell.subject.platform}") for cell in scan.cells]
     for title, cell in zip(titles, scan.cells, strict=True):
         fixable = len(_fixable(cell))
-        click.secho(f"{title}: {cell.tally}" + (f"; {fixable} with a fix" if fixable else ""), bold=True)
+        line = f"{title}: {cell.tally}" + (f"; {fixable} with a fix" if fixable else "")
+        if cell.name in fixable_cells and cell.subject.read == "lock":
+            line += " (read from the lock; run `envkiln build` first to cover more packages)"
+        click.secho(line, bold=True)
     has_gaps = any(cell.uncovered for cell in scan.cells)
     _print_policy(scan, " by what is covered; the rest was not checked" if has_gaps else "")
     for title, cell in zip(titles, scan.cells, strict=True):
@@ -202,10 +205,14 @@ def _print_licences(scan: "LicenceScan") -> None:
 
 
 def _print_policy(scan: "Scan | LicenceScan", scope: str) -> None:
+    from envkiln.judge.scan.result import who_violates
+
     if not scan.policy:
         return
-    verdict = f"is broken: {counted(len(scan.violations), 'violation')}" if scan.violations else f"is met{scope}"
-    click.echo(f"the policy {shown(scan.policy.file)} {verdict}")
+    if scan.violations:
+        click.echo(f"{who_violates(scan.policy, scan.violations)}: {counted(len(scan.violations), 'violation')}")
+    else:
+        click.echo(f"the policy {shown(scan.policy.file)} is met{scope}")
     for violation in scan.violations:
         if not violation.finding:
             click.echo(printable(f"  {violation.cell}: {violation.cause}"))

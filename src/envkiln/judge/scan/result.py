@@ -21,6 +21,14 @@ class Violation:
     platform: str
     cause: str
     finding: Vulnerability | None = None
+    remedy: str = ""
+    """The advice for this kind of violation, which the gate gives in its hint."""
+
+
+def who_violates(policy: ScanPolicy, violations: Sequence[Violation]) -> str:
+    """Return a sentence that says how many images violate the policy."""
+    count = len({(violation.cell, violation.platform) for violation in violations})
+    return f"{'the image violates' if count == 1 else f'{count} images violate'} the policy {shown(policy.file)}"
 
 
 @dataclass(frozen=True)

@@ -18,11 +18,14 @@ from envkiln.judge.scan.data.systems import DEBIAN
 from envkiln.judge.scan.licences.spdx import PackageLicence
 from envkiln.judge.scan.matching import matches_of
 from envkiln.judge.scan.policy import ScanPolicy, scan_policy
-from envkiln.judge.scan.result import LicenceScan, Scan, ScannedCell, Violation
+from envkiln.judge.scan.result import LicenceScan, Scan, ScannedCell, Violation, who_violates
 from envkiln.judge.scan.subjects import ScanSubject, SubjectReader
 from envkiln.spec.cell import Cell
 
 _MOST_NAMED = 5
+_FOR_A_FINDING = "fix each vulnerability, as `envkiln lock --fix` tries to, or list it under the policy's `exceptions`"
+_FOR_ADVISORIES = "name a folder of complete and recent advisories with --advisories"
+_FOR_A_DENIAL = "replace the packages, or change the policy's `deny`"
 
 
 def scan(
@@ -74,16 +77,17 @@ def require_policy_met(reader: SubjectReader, folder: Path | None, images: Mappi
     if result.violations:
         causes = [f"{violation.cell}: {violation.cause}" for violation in result.violations]
         rest = [f"and {len(causes) - _MOST_NAMED} more"] if len(causes) > _MOST_NAMED else []
-        cause = "\n  ".join([f"{shown(policy.file)} is broken:", *causes[:_MOST_NAMED], *rest])
-        raise EnvkilnError(cause, hint="`envkiln scan` lists them all; fix them, or add exceptions to that file")
+        cause = "\n  ".join([f"{who_violates(policy, result.violations)}:", *causes[:_MOST_NAMED], *rest])
+        remedies = dict.fromkeys(violation.remedy for violation in result.violations)
+        raise EnvkilnError(cause, hint="; ".join([*remedies, "`envkiln scan` lists every violation"]))
     for cell in result.cells:
         if kinds := ", ".join(sorted({gap.kind for gap in cell.uncovered})):
             verdict = f"{cell.name} meets {shown(policy.file)} only as far as it is covered"
             reader.reporter.warn(f"{verdict}: {cell.tally} ({kinds}); `envkiln scan -v` names them")
 
 
-def _violation(subject: ScanSubject, cause: str) -> Violation:
-    return Violation(subject.name, subject.platform, cause)
+def _violation(subject: ScanSubject, cause: str, remedy: str) -> Violation:
+    return Violation(subject.name, subject.platform, cause, remedy=remedy)
 
 
 def _failing(cell: ScannedCell, policy: ScanPolicy) -> Iterator[Violation]:
@@ -98,7 +102,7 @@ def _failing(cell: ScannedCell, policy: ScanPolicy) -> Iterator[Violation]:
             cause += f", whose exception expired on {expired.expires}"
         elif excepted:
             cause += f", with no exception for {', '.join(fault.name for fault in left)}"
-        yield Violation(cell.name, cell.subject.platform, cause, finding)
+        yield Violation(cell.name, cell.subject.platform, cause, finding, _FOR_A_FINDING)
 
 
 def _without_data(cell: ScannedCell, policy: ScanPolicy) -> Iterator[Violation]:
@@ -109,26 +113,27 @@ def _without_data(cell: ScannedCell, policy: ScanPolicy) -> Iterator[Violation]:
             continue
         name = DEBIAN if ecosystem == UPSTREAM else ecosystem
         if not day and name.partition(":")[0] in settings.require_data:
-            yield _violation(cell.subject, f"there are no advisories for {name}; add them, or set `require_data`")
+            cause = f"there are no advisories for {name}; add them, or set `require_data`"
+            yield _violation(cell.subject, cause, _FOR_ADVISORIES)
         elif day and (age := (policy.today - day).days) > settings.max_age_days:
             cause = f"the advisories for {name} are {counted(age, 'day')} old; get newer ones, or set `max_age_days`"
-            yield _violation(cell.subject, cause)
+            yield _violation(cell.subject, cause, _FOR_ADVISORIES)
     for gap in cell.uncovered:
         if gap.reason == UNREAD and PYPI in settings.require_data:
             what = f"conda's {gap.packages[0]}{and_more(gap.packages, 'package')} was not checked"
-            yield _violation(
-                cell.subject, f"{what}; scan on a host that can reach its channel, or scan the built image"
-            )
+            remedy = "scan on a host that can reach its channel, or scan the built image"
+            yield _violation(cell.subject, f"{what}; {remedy}", remedy)
 
 
 def _denied(subject: ScanSubject, licences: Sequence[PackageLicence], policy: ScanPolicy) -> Iterator[Violation]:
     for channel, packages in subject.channels.items():
         if is_among(channel, policy.settings.deny.channels):
-            yield _violation(
-                subject, f"{packages[0]}{and_more(packages, 'package')} is from the denied channel {channel}"
-            )
+            cause = f"{packages[0]}{and_more(packages, 'package')} is from the denied channel {channel}"
+            yield _violation(subject, cause, _FOR_A_DENIAL)
     for licence in licences if policy.denied_licences else ():
         if licence.failure and not licence.declared:
-            yield _violation(subject, f"the licence of {licence.package} was not checked: {licence.failure}")
+            cause = f"the licence of {licence.package} was not checked: {licence.failure}"
+            yield _violation(subject, cause, "try again on a host that can download the packages")
         elif licence.is_denied(policy.denied_licences):
-            yield _violation(subject, f"{licence.package} has a denied licence: {licence.expression or 'unknown'}")
+            cause = f"{licence.package} has a denied licence: {licence.expression or 'unknown'}"
+            yield _violation(subject, cause, _FOR_A_DENIAL)
