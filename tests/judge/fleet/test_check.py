@@ -66,7 +66,10 @@ def test_only_refusals_that_nobody_excepted_fail(project):
     passed = project.envkiln("check", "--allow-unknown")
     assert "(excepted)" in passed.stdout
     assert "'nosuch' matches no cell" in passed.stderr
-    assert "runs on none of v100" in project.envkiln("check", "--cuda", "13.0", "--node", "v*", status=1).stderr
+    assert (
+        "runs on none of the node types (v100)"
+        in project.envkiln("check", "--cuda", "13.0", "--node", "v*", status=1).stderr
+    )
 
 
 def test_unknown_is_no_pass_unless_it_is_allowed(project):
@@ -106,13 +109,16 @@ def test_a_cell_need_not_run_on_a_node_of_another_architecture(project, own, oth
     project.write("matrix.yaml", f"environments: {{a: {{python: 3.12, platform: linux/{own}}}}}")
     project.write("fleet.yaml", f"nodes: {{own: {{cpu: {own}}}, other: {{cpu: {other}}}}}")
     passed = project.envkiln("check")
-    assert passed.stdout.splitlines()[0] == f"a:py3.12-cpu  runs on own; won't run, and need not, on other ({other})"
+    assert passed.stdout.splitlines()[0] == f"a:py3.12-cpu  runs on own; not meant for other ({other})"
     assert f"warning: no cell of the matrix runs on the node type other; to use it, add linux/{other}" in passed.stderr
     pair = outcomes(project)["a:py3.12-cpu", "other"]
     assert (pair["verdict"], pair["other_architecture"]) == ("wont-run", True)
 
     failed = project.envkiln("check", "--node", "other", "--allow-unknown", status=1)
-    assert "runs on none of other" in failed.stderr and "`platform`" in failed.stderr.splitlines()[-1]
+    assert failed.stderr.splitlines()[-2:] == [
+        "error: a:py3.12-cpu runs on none of the node types (other)",
+        f"hint: add linux/{other} to the environment's `platform`, or check a node type with `cpu: {own}`",
+    ]
     assert f"the image is for linux/{own}" in failed.stdout
 
 
@@ -120,7 +126,8 @@ def test_a_gpu_cell_needs_a_gpu_node_of_its_own_architecture(project):
     project.write("matrix.yaml", "environments: {a: {python: 3.12, cuda: 12.4}}")
     others = "cpu: {}, gh200: {gpu: H100, cpu: arm64, driver: 580}"
     project.write("fleet.yaml", f"nodes: {{{others}}}")
-    assert "runs on none of cpu, gh200" in project.envkiln("check", "--allow-unknown", status=1).stderr
+    said = project.envkiln("check", "--allow-unknown", status=1).stderr
+    assert "runs on none of the node types (cpu, gh200)" in said and "`except`" not in said
     project.write("fleet.yaml", f"nodes: {{{others}, a100: {{gpu: A100, driver: 580}}}}")
     assert "is not known to run on a100\n" in project.envkiln("check", status=1).stderr
     put_built(project, "a:py3.12-cuda12.4", code=[80])

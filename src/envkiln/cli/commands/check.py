@@ -64,10 +64,20 @@ def _complain(causes: list[str], hint: str) -> None:
 
 
 def _hint_for_failures(grid: "Grid") -> str:
-    hint = "change the cell or the node type; if the cell runs elsewhere, you can list it in this node type's `except`"
-    if any(all(judged.is_other_architecture for judged in row) for row in grid.rows.values()):
-        return f"add the node types' architecture to the environment's `platform`; or {hint}"
-    return hint
+    return "\nhint: ".join(dict.fromkeys(filter(None, map(_hint_for_cell, grid.rows.values()))))
+
+
+def _hint_for_cell(row: "list[NodeVerdict]") -> str | None:
+    """Return what to do about a cell that fails the check, or None if it doesn't fail."""
+    refused = [judged for judged in row if judged.verdict == "wont-run"]
+    if len(refused) < len(row):
+        hint = "change the cell or the node type, or list the cell in that node type's `except`"
+        return hint if any(judged.must_run for judged in refused) else None
+    # `except` can't help here, since a cell must run on at least one node type.
+    if all(judged.is_other_architecture for judged in row):
+        own, other = row[0].cell.platform, row[0].node.platform
+        return f"add {other.name} to the environment's `platform`, or check a node type with `cpu: {own.architecture}`"
+    return "change the cell, or check a node type that can run it; fleet.yaml lists the node types"
 
 
 def _print(grid: "Grid") -> None:
@@ -97,12 +107,10 @@ def _summary(row: "list[NodeVerdict]") -> str:
     for judged in sorted(row, key=lambda judged: (_is_expected_refusal(judged, row), -judged.verdict.rank)):
         if _is_expected_refusal(judged, row):
             why = judged.node.platform.architecture if judged.is_other_architecture else "no GPU"
-            nodes_by_words["won't run, and need not,"].append(
-                f"{judged.node.name} ({'excepted' if judged.is_excepted else why})"
-            )
+            nodes_by_words["not meant for"].append(f"{judged.node.name} ({'excepted' if judged.is_excepted else why})")
         else:
-            nodes_by_words[judged.verdict.words].append(judged.node.name)
-    return "; ".join(f"{words} on {listed(nodes)}" for words, nodes in nodes_by_words.items())
+            nodes_by_words[f"{judged.verdict.words} on"].append(judged.node.name)
+    return "; ".join(f"{words} {listed(nodes)}" for words, nodes in nodes_by_words.items())
 
 
 def _is_expected_refusal(judged: "NodeVerdict", row: "list[NodeVerdict]") -> bool:

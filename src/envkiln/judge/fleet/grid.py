@@ -101,7 +101,7 @@ class Grid:
             if required := [verdict.node.name for verdict in refused if verdict.must_run]:
                 found.append(f"{name} won't run on {', '.join(required)}")
             elif len(refused) == len(row):
-                found.append(f"{name} runs on none of {', '.join(node.name for node in self.nodes)}")
+                found.append(f"{name} runs on none of the node types ({', '.join(node.name for node in self.nodes)})")
         return found
 
     @property
