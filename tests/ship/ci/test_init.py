@@ -23,6 +23,20 @@ def test_it_keeps_the_matrix_and_never_replaces_a_workflow(made_up):
     assert made_up.files() == before
 
 
+def test_it_says_what_is_missing_and_names_every_workflow_in_the_way(workspace):
+    git(workspace.path, "init")
+    said = workspace.envkiln("init", "--ci=github").stdout
+    assert "no git remote `origin`" in said and "envkiln ci login ghcr.io" in said and "qemu" not in said
+
+    git(workspace.path, "remote", "add", "origin", "https://github.com/Acme/Images")
+    assert workspace.envkiln("init", "--ci=github", status=2).stderr.count("already exists") == 2
+    for path in workspace.path.glob(".github/workflows/*"):
+        path.unlink()
+    workspace.edit("python: 3.12", "python: 3.12\n    platform: [linux/amd64, linux/arm64]")
+    said = workspace.envkiln("init", "--ci=github").stdout
+    assert "OWNER" not in said and "add qemu-user-static" in said
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_gitlabs_jobs_fit_into_a_pipeline_that_is_there(workspace, encoding):
     text = "stages: [.pre, lint, ship]\r\nlint: {script: !reference [.a, b]}\r\n".encode(encoding)

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import jinja2
 
-from envkiln.base.errors import InputError, shown
+from envkiln.base.errors import EnvkilnError, InputError, shown
+from envkiln.base.platforms import AMD64
 from envkiln.base.plugins import plugin
+from envkiln.lock.locks import open_matrix
 from envkiln.ship.ci.repository import UserRepository
 from envkiln.ship.publish.names import parse_registry_prefix
 
@@ -73,10 +75,29 @@ def planned_kit(forge: str, matrix: Path, to: str | None, runner: str | None) ->
     kit = Kit(repository, None if to is None else str(parse_registry_prefix(to)), runner)
     workflows: Workflows = plugin(f"{__package__}.forges", forge).workflows(kit)
     files = {repository.root / name: text for name, text in workflows.files.items()}
-    for path in filter(os.path.lexists, files):
-        if not path.is_file() or path.read_bytes().replace(b"\r\n", b"\n") != files[path].encode():
-            hint = "nothing was written; move the file away, run this again, and copy your edits into the new file"
-            raise InputError(f"{shown(path)} already exists, and differs from what would be written", hint=hint)
-    image = f"publish the runner's image: envkiln ci runner-image --to {workflows.runner_prefix}"
-    steps = [*([] if runner else [image]), *workflows.steps]
+    if causes := [
+        f"{shown(path)} already exists, and differs from what would be written"
+        for path in filter(os.path.lexists, files)
+        if not path.is_file() or path.read_bytes().replace(b"\r\n", b"\n") != files[path].encode()
+    ]:
+        hint = "nothing was written; move each such file away, run this again, and copy any edits into the new files"
+        raise InputError("\n  ".join(causes), hint=hint)
+    image = [
+        f"log in to the registry: envkiln ci login {workflows.runner_prefix.partition('/')[0]} --username YOU",
+        f"publish the runner's image: envkiln ci runner-image --to {workflows.runner_prefix}",
+    ]
+    steps = [*([] if runner else image), *_emulation_steps(matrix, runner), *workflows.steps]
     return {path: text for path, text in files.items() if not path.exists()}, steps
+
+
+def _emulation_steps(matrix: Path, runner: str | None) -> list[str]:
+    """Return the step that lets the jobs, which run on amd64, build the matrix's arm64 cells, if it has any."""
+    try:
+        cells = open_matrix(matrix)[0].cells
+    except EnvkilnError:
+        return []  # The matrix doesn't exist yet, or has a mistake that the next command will report.
+    if all(cell.platform == AMD64 for cell in cells):
+        return []
+    how = "to `apt` in build/runner/matrix.yaml, and publish the runner's image again"
+    why = "the jobs run on amd64, and without that emulator your arm64 cells fail and nothing is published"
+    return [f"add qemu-user-static {'to your runner image' if runner else how}; {why}"]

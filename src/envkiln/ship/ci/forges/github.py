@@ -100,7 +100,11 @@ def workflows(kit: Kit) -> Workflows:
     if not kit.runner:
         steps.insert(0, "in the settings of the package envkiln-runner, give the repository access")
     if not (kit.runner or repository):
-        steps.append("if OWNER/REPOSITORY has capitals, write it in lower case after each `image:` of the workflows")
+        steps[:0] = [
+            "replace OWNER/REPOSITORY above with your repository's name, since no git remote `origin` is on github.com",
+            "if that name has capitals, add the remote, delete both workflows, and run this again; "
+            "otherwise the workflows work as they are",
+        ]
     if not has_own_registry:
         steps.append("add the secrets REGISTRY_USER and REGISTRY_PASSWORD")
     return Workflows(files, f"ghcr.io/{repository or 'OWNER/REPOSITORY'}", steps)
