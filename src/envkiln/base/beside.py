@@ -26,6 +26,13 @@ def require_readable_names(matrix: Path) -> None:
             _require_folder(path, folder)
 
 
+def has_only_envkilns_files(matrix: Path) -> bool:
+    """Return whether the matrix's folder is missing, or contains only what envkiln reads or writes there."""
+    # Until there is a matrix, a folder called `features` is more likely the project's own.
+    ours = {matrix.name, "matrix.schema.json", *_FILES, *(("locks", *_FOLDERS) if matrix.exists() else ())}
+    return all(path.name in ours for path in _listed(matrix.parent))
+
+
 def _require_folder(folder: Path, meant: str) -> None:
     """Raise if a settings folder, or a YAML file in it, would be ignored for a misspelt name or a broken link.
 

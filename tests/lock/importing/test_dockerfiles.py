@@ -360,6 +360,19 @@ def test_a_copy_takes_what_docker_would_but_for_credentials(imported):
     assert made.files["/app/conf/a.py"].mode == 0o600 and any(".env" in note for note in made.result.notes)
 
 
+@pytest.mark.parametrize("own", [{}, {"environments/maze.py": ""}])
+def test_the_matrixs_folder_is_copied_only_if_the_project_has_files_there(imported, workspace, own):
+    made = imported(SLIM + "COPY . /app\n", {"a.py": "x", **own})
+    workspace.write("scan.yaml", "fail_at: high")
+    assert {"/app/a.py", *(f"/app/{name}" for name in own)} <= set(made.files)
+    assert ("/app/environments/scan.yaml" in made.files) == bool(own)
+
+
+def test_an_editable_project_keeps_its_path_without_the_matrixs_folder(imported, workspace):
+    imported(SLIM + "WORKDIR /app\nCOPY . .\nRUN pip install -e .\n", {"pyproject.toml": PROJECT})
+    assert "mine: {prefix: /app, exclude: [/environments]}" in workspace.matrix.read_text()
+
+
 def test_a_folder_keeps_its_owner_when_files_are_copied_into_it(imported):
     made = imported(
         SLIM + "RUN useradd me && mkdir /app && chown me /app\nCOPY a /app\nCOPY b /app\n", {"a/1": "", "b/2": ""}

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from e2b_dockerfile_utils import PatternMatcher
 
+from envkiln.base.beside import has_only_envkilns_files
 from envkiln.base.errors import InputError, Origin
 from envkiln.lock.importing.dockerfile.drafting.naming import pattern_for
 from envkiln.model.editions import editions, newest_edition
@@ -78,6 +79,16 @@ class BuildContext:
         return bool(rules) and Patterns.of_git(rules.credentials.names if rules else ()).matches(
             host.name, host.is_dir()
         )
+
+    def matrix_folder_in(self, host: Path) -> list[str]:
+        """Return the `exclude` pattern for the matrix's folder, if it is below `host` and has only envkiln's files.
+
+        If that folder were copied, every edit of fleet.yaml or scan.yaml would make the image stale.
+        """
+        folder = self.matrix.parent
+        if host not in folder.parents or self.is_ignored(folder) or not has_only_envkilns_files(self.matrix):
+            return []
+        return [pattern_for(str(folder.relative_to(host)))]
 
     def choose_from(self, host: Path, excluded: Sequence[str] = ()) -> FolderChoice:
         """Return the files that Docker would copy from the folder `host`, and the patterns that select them in envkiln.

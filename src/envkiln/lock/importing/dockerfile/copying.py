@@ -138,7 +138,7 @@ class Copier:
         if host and host.is_dir():
             choice = self.context.choose_from(host, self.excluded)
             self._note_withheld(choice.withheld)
-            new.leaves = dict(choice.leaves)
+            new.leaves, new.matrix_folder = dict(choice.leaves), self.context.matrix_folder_in(host)
             for key in (key for key in ("include", "exclude") if getattr(choice, key)):
                 new.keys[key] = [*dict.fromkeys([*getattr(choice, key), *new.keys.get(key, ())])]
         elif host and host.is_file() and not (bits := stat.S_IMODE(host.stat().st_mode)) & stat.S_IROTH:

@@ -72,6 +72,8 @@ class Placed:
 
     If it turns out to be a file, it belongs inside the folder at `path`.
     """
+    matrix_folder: list[str] = field(default_factory=list)
+    """The pattern that keeps the matrix's folder out of this copy. `keys` has only what the Dockerfile leaves out."""
     made_by: set[Key] = field(default_factory=set)
     """The RUN commands that created this file or folder, or changed it.
 

@@ -27,6 +27,8 @@ class FileKeys:
             if entry.kind == "folder" and not entry.keys and self.is_made_anyway(entry):
                 continue
             keys = {"from": entry.host, **entry.keys} if entry.host else entry.keys
+            if entry.matrix_folder:
+                keys = keys | {"exclude": [*dict.fromkeys([*keys.get("exclude", ()), *entry.matrix_folder])]}
             traced = Traced(entry.host if [*keys] == ["from"] else keys, entry.line)
             if not entry.is_folder:
                 files.pop(entry.path, None)
@@ -70,6 +72,8 @@ class FileKeys:
                 continue
             if whole and whole.path in self.draft.python.editable and whole.path != "/":
                 adjust(name, whole.line, prefix=whole.path)
+                if whole.matrix_folder:
+                    adjust(name, whole.line, exclude=whole.matrix_folder)
             elif not any(map(folder.is_relative_to, hosts)):
                 names = {host.relative_to(folder).parts[0] for host in hosts if host.is_relative_to(folder)}
                 adjust(name, 0, exclude=["/*", *(f"!{pattern_for(one)}" for one in sorted(names))])
