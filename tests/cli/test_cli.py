@@ -20,7 +20,19 @@ def test_init_writes_a_project_and_never_overwrites_one(workspace):
 
 
 def test_without_a_matrix_the_hint_is_init(workspace):
-    assert "envkiln init" in workspace.envkiln("list", status=2).stderr
+    assert "`envkiln init` or `envkiln import`" in workspace.envkiln("list", status=2).stderr
+
+
+def test_a_near_miss_is_pointed_to_what_was_meant(workspace):
+    assert "`envkiln release rollback`" in workspace.envkiln("rollback", status=2).stderr
+    workspace.write("matrix.yaml", "environments: {a: {python: 3.12}}")
+    assert "`envkiln diff`" in workspace.envkiln("list", "--changed-since=HEAD", status=2).stderr
+    workspace.write("../requirements.txt", "six")
+    workspace.edit("3.12", "3.12, from: ../requirments.txt")
+    assert "did you mean 'requirements.txt'?" in workspace.envkiln("list", status=2).stderr
+    workspace.edit("requirments", "requirements")
+    workspace.write("fleet.yaml", "nodes: {a: {arch: arm64}, b: {platform: linux/arm64}}")
+    assert workspace.envkiln("check", status=2).stderr.count("did you mean 'cpu'?") == 2
 
 
 @pytest.mark.mirrors

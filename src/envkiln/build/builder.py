@@ -88,7 +88,11 @@ class ImageBuilder:
             made = (
                 elsewhere(self, jobs, [self.prepare(*locked, jobs) for locked in locks.items()]) if elsewhere else set()
             )
-            positions = [f" (cell {number} of {len(locks)})" * (len(locks) > 1) for number in range(1, len(locks) + 1)]
+            is_mixed = len({cell.platform for cell in locks}) > 1
+            positions = [
+                f" for {cell.platform}" * is_mixed + f" (cell {number} of {len(locks)})" * (len(locks) > 1)
+                for number, cell in enumerate(locks, 1)
+            ]
             builds = (
                 replace(self.prepare(cell, lock, jobs), watchers=watchers, position=position)
                 for (cell, lock), position in zip(locks.items(), positions, strict=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from envkiln.base.errors import EnvkilnError
+from envkiln.base.errors import EnvkilnError, InputError
 from envkiln.base.plugins import plugin, plugin_names
 from envkiln.base.secrets import redacted
 from envkiln.cli.common.help import HelpContext, help_catalog, with_help
@@ -27,6 +27,16 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         is_known = cmd_name in self.list_commands(ctx)
         return with_help(plugin(_COMMANDS, cmd_name).command) if is_known else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        typed, names = args[0], self.list_commands(ctx)
+        if typed not in names and not ctx.resilient_parsing:
+            parents = (name for name in names if typed in getattr(self.get_command(ctx, name), "commands", ()))
+            if meant := " or ".join(f"`envkiln {name} {typed}`" for name in parents):
+                raise InputError(f"there is no command '{typed}'", hint=f"did you mean {meant}?")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self.list_commands(ctx)))

@@ -159,11 +159,11 @@ def parent_images(lock: Lock) -> list[str]:
     return [f"sha256:{sha256}" for sha256 in hashes if sha256]
 
 
-def read_release(path: Path) -> Release:
+def read_release(path: Path, hint: str = _WHERE_FROM) -> Release:
     try:
         return parse_release(read_at_most(path, RELEASE_MB), path)
     except (FileNotFoundError, IsADirectoryError):
-        raise InputError(f"there is no release manifest at {shown(path)}", hint=_WHERE_FROM) from None
+        raise InputError(f"there is no release manifest at {shown(path)}", hint=hint) from None
 
 
 def parse_release(text: bytes, path: Path) -> Release:
@@ -189,11 +189,11 @@ def parse_release(text: bytes, path: Path) -> Release:
         raise InputError(cause, hint=_RESTORE, origin=Origin(path)) from None
 
 
-def named_release(typed: str) -> Release:
+def named_release(typed: str, hint: str = _WHERE_FROM) -> Release:
     """Read the release that the user named, either by a manifest's path or by the version in build/release.json."""
     if not Path(typed).exists() and (last := release_so_far(DEFAULT_RELEASE)).version == typed:
         return last
-    return read_release(Path(typed))
+    return read_release(Path(typed), hint)
 
 
 def release_so_far(path: Path) -> Release:

@@ -9,7 +9,7 @@ from typing import Any
 
 from envkiln.base.beside import require_readable_names
 from envkiln.base.errors import ErrorCollector, InputError, Origin, OverLimit, map_all
-from envkiln.base.formatting import listed
+from envkiln.base.formatting import counted, listed
 from envkiln.base.log import log
 from envkiln.base.platforms import AMD64, PLATFORMS, host_platform
 from envkiln.base.progress import Reporter
@@ -65,7 +65,7 @@ class Matrix:
     @cached_property
     def cells(self) -> list[Cell]:
         cells = self._checked_cells(ErrorCollector())
-        log.debug("%s has %d cells", self.path, len(cells))
+        log.debug("%s has %s", self.path, counted(len(cells), "cell"))
         return cells
 
     def _checked_cells(self, errors: ErrorCollector) -> list[Cell]:

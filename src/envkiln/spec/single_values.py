@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from envkiln.base.errors import ErrorCollector, InputError, shown
 from envkiln.spec.certificates import read_certificates
-from envkiln.spec.language.document import Text
+from envkiln.spec.language.document import Text, hint_for_missing
 from envkiln.spec.language.model import Contents
 from envkiln.spec.language.requirements import named_requirement, read_requirements
 
@@ -41,5 +41,5 @@ def check_single_values(parts: Iterable[Contents], errors: ErrorCollector) -> No
 
 def require_existing(path: Text) -> None:
     if not path.as_path().exists():
-        hint = "paths are relative to the file that names them"
+        hint = hint_for_missing(path.as_path())
         raise InputError(f"{shown(path.as_path())} does not exist", hint=hint, origin=path.origin)

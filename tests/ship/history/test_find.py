@@ -39,6 +39,8 @@ def test_a_machine_with_nothing_finds_the_images_that_hold_a_package(site):
         f"{site.prefix}/both:py3.12-cpu-1 linux/arm64 debian libssl3 3.0.9-1".split()
     )
     assert "found in 6 of 6 images" in done.stderr
+    assert "has a package named 'urlib3'" in site.release("find", "urlib3", at="/app").stderr
+    assert "has a package named" not in site.release("find", "urllib3>99", at="/app").stderr
     layers = site.registry.get("ml/app/manifests/py3.12-cpu").json()["layers"]
     assert not any(layer["digest"] in (site.registry.folder / "log").read_text() for layer in layers)
     assert not site.registry.writes()

@@ -43,7 +43,8 @@ def test_the_release_manifest_follows_and_a_release_that_was_undone_is_passed_ov
 
 def test_a_release_of_an_earlier_envkiln_is_gone_back_to_by_its_version(site_without_records):
     site = site_without_records
-    assert "give --to with one of 2, sha256:" in site.release("rollback", at="/app", status=2).stderr
+    assert "--to 2 or --to sha256:" in site.release("rollback", at="/app", status=2).stderr
+    assert "write `--to 2`" in site.release("rollback", "2", at="/app", status=2).stderr
     assert "there is no release '9'" in site.release("rollback", "--to=9", at="/app", status=2).stderr
     site.project.envkiln("release", "rollback", "app", "--to=2")
     [entry] = site.project.json("release", "app")["images"]

@@ -49,7 +49,7 @@ def test_a_rollback_does_not_guess_what_came_before_an_image_that_is_no_release(
     publisher.roll_back()
     publisher.registry.crane("mutate", f"{publisher.prefix}/app:{TAG}", "--env=BY=hand")
     third = publisher.publish(3, app="c")
-    assert "give --to with one of" in publisher.release("rollback", status=2).stderr
+    assert "name the release to go back to: --to " in publisher.release("rollback", status=2).stderr
     assert publisher.current() == third
 
 

@@ -65,7 +65,8 @@ def test_a_clean_clone_and_a_littered_work_tree_give_one_digest(app, tmp_path):
     assert digest(app) == digest(clone)
     assert taken(app) == [".env.example", "data/.keep", "main.py", "sub/.gitignore", "sub/kept.log"]
     assert (
-        "left out of app: .env, .netrc, key and 1 more (credentials); env/ (environments and caches); run.log" in said
+        "not copied from app/: .env, .netrc, key and 1 more (credentials); env/ (environments and caches); run.log"
+        in said
     )
 
 

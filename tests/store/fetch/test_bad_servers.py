@@ -1,6 +1,7 @@
 """Downloads from a server that cuts, stalls, throttles and lies."""
 
 import random
+import socket
 import time
 
 import pytest
@@ -10,6 +11,7 @@ from envkiln.base.hashing import file_sha256
 from envkiln.base.progress import Reporter
 from envkiln.model.lock import Tarball
 from envkiln.store.cache import Cache
+from envkiln.store.fetch import http
 from envkiln.store.fetch.fetcher import Fetcher
 
 DATA = random.Random(0).randbytes(9 << 20)
@@ -99,3 +101,9 @@ def test_a_download_that_fails_keeps_nothing_and_the_next_works(fetch, tmp_path,
 def test_a_damaged_download_is_fetched_again(fetch):
     fetch().write_bytes(DATA[:-1] + b"!")
     assert fetch().read_bytes() == DATA
+
+
+def test_a_failed_connection_is_reported_by_its_reason(tmp_path):
+    with socket.socket() as closed, pytest.raises(EnvkilnError, match=r"\(127\.0\.0\.1: Connection refused\)"):
+        closed.bind(("127.0.0.1", 0))
+        http.download(f"https://127.0.0.1:{closed.getsockname()[1]}/a.zip", tmp_path / "a.zip", lambda _: None)

@@ -18,7 +18,11 @@ def command(project: "envkiln.Project", cells: "list[envkiln.Cell]", as_json: bo
     if changed_since is not None:
         from envkiln.model.release import named_release
 
-        cells = project.images.changed_since(named_release(changed_since), cells)
+        hint = (
+            "give a release manifest that `envkiln publish` wrote; "
+            "for a git revision, use `envkiln diff` or `envkiln ci --changed-since`"
+        )
+        cells = project.images.changed_since(named_release(changed_since, hint), cells)
     if as_json:
         print_json([cell.as_json() for cell in cells])
         return

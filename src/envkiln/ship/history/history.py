@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from envkiln.base.errors import InputError, shown, suggest
+from envkiln.base.globs import names_cell
 from envkiln.base.once import one_call
 from envkiln.base.progress import Reporter
 from envkiln.lock.locks import Locks, open_matrix
@@ -83,6 +84,11 @@ class History:
         """Point moving tags at an earlier release, and update the release manifests to match. Version tags stay."""
         with one_call(), self._cache.in_use():
             survey = self._survey()
+            for name in (name for name in cells if any(one.version == name for one in survey.releases)):
+                if not any(names_cell(name, one.cell) for one in survey.releases):
+                    raise InputError(
+                        f"'{name}' is a release, not a cell", hint=f"to go back to it, write `--to {name}`"
+                    )
             repositories = {repository.name: repository for repository in survey.repositories}
             tags = dict.fromkeys((release.repository, release.cell) for release in survey.chosen(cells))
             moves = plan_rollback([repositories[name].histories[cell] for name, cell in tags], to)

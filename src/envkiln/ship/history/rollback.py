@@ -134,5 +134,5 @@ def _is_called(release: PastRelease, typed: str) -> bool:
 def _choices(histories: Sequence[TagHistory]) -> str:
     others = (one for history in histories for one in history.releases if not one.is_current and not one.is_gone)
     if names := list(dict.fromkeys(release.name for release in others)):
-        return f"give --to with one of {', '.join(names)}"
+        return f"name the release to go back to: {' or '.join(f'--to {name}' for name in names)}"
     return "the registry has no other release of these cells; publish a fixed image instead"

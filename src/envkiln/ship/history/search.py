@@ -1,7 +1,7 @@
 """Searches published images."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from envkiln.base.errors import EnvkilnError
@@ -46,10 +46,14 @@ def search(
 ) -> SearchResult:
     """Search the releases' packages. An unreadable image is listed as unchecked, and the others are still searched."""
 
+    has_the_name: list[bool] = []
+
     def search_one(release: PastRelease) -> list[FoundImage] | str:
         try:
             with explaining_damage(str(release)):
                 images = _contents_by_platform(release, registry, reporter).items()
+                if isinstance(query, PackageQuery):
+                    has_the_name.extend(any(replace(query, bounds=()).hits(one)) for _, one in images)
                 return [
                     FoundImage(release, platform, sorted(set(query.hits(one)), key=str)) for platform, one in images
                 ]
@@ -59,6 +63,8 @@ def search(
     results = side_by_side(search_one, [release for release in releases if not release.is_gone], REQUESTS_AT_ONCE)
     images = [image for result in results if isinstance(result, list) for image in result]
     unchecked = [result for result in results if isinstance(result, str)]
+    if isinstance(query, PackageQuery) and images and not any(has_the_name):
+        reporter.warn(f"no searched image has a package named '{query.name}', in any version; check its spelling")
     return SearchResult([image for image in images if image.packages], len(images), unchecked)
 
 

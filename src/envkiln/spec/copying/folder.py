@@ -107,8 +107,9 @@ class CopiedFolder:
         parts = [f"{listed(paths, 3)} ({reason})" for reason, paths in sorted(by_reason.items())]
         unmatched = {"exclude": self._exclude.unmatched, "include": self._include.unmatched}
         doubts = [f"nothing matches {listed(lines)} under `{key}`" for key, lines in unmatched.items() if lines]
-        text = "; ".join([*(parts or ["nothing"]), *doubts])
-        return f"left out of {shown(self.named.as_path())}: {text}" if parts or doubts else ""
+        folder = "the current folder" if (name := shown(self.named.as_path())) == "." else f"{name}/"
+        text = "; ".join([*parts, *doubts])
+        return text and f"{'not copied from' if parts else 'in'} {folder}: {text}"
 
     def _visit(self, child: os.DirEntry[str], place: _Place, copy: Copy) -> _Place | None:
         """Add a directory entry to the files to copy, or record in `copy` why it is left out.

@@ -1,8 +1,10 @@
 """Reads YAML without converting types. Every scalar stays the text that the user typed, and knows its position."""
 
+import difflib
 import json
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -46,13 +48,21 @@ class Items(list[Any]):
     """The positions of the explicit `null` items, by their index in the original list. An axis reads them as `none`."""
 
 
+def hint_for_missing(path: Path) -> str:
+    """Return the hint for a path that can't be read. It suggests a similar name if the path's folder has one."""
+    with suppress(OSError, ValueError):
+        nearest = difflib.get_close_matches(path.name, os.listdir(path.parent), n=1, cutoff=0.8)
+        if nearest and nearest != [path.name]:
+            return f"did you mean '{nearest[0]}'?"
+    return "paths are relative to the file that names them"
+
+
 def read_text(path: Path, named_at: Origin | None = None, largest_mb: int = 1) -> str:
     try:
         data = read_at_most(path, largest_mb)
     except OSError as error:
-        hint = "paths are relative to the file that names them"
-        if not named_at:
-            hint = "name another file with -f, or start a project with `envkiln init`"
+        to_start = "start a project with `envkiln init` or `envkiln import`, or name another file with -f"
+        hint = hint_for_missing(path) if named_at else to_start
         raise InputError(f"can't read {shown(path)}: {error.strerror}", hint=hint, origin=named_at) from None
     try:
         # Detect the encoding from the byte-order mark, because PowerShell's `>` writes UTF-16.

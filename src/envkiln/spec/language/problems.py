@@ -35,7 +35,10 @@ class BadKey(NamedTuple):
         key, origin = self.key, getattr(self.key, "origin", None)
         if key in self.known:
             return InputError(f"'{key}' has no value", hint="give it one, or remove the line", origin=origin)
-        return InputError(f"unknown key '{key}'", hint=hint_for(key, suggest(key, self.known)), origin=origin)
+        hint = hint_for(key, suggest(key, self.known))
+        if key in ("arch", "architecture", "platform") and "cpu" in self.known:
+            hint = "did you mean 'cpu'? It takes amd64 or arm64"
+        return InputError(f"unknown key '{key}'", hint=hint, origin=origin)
 
     def may_mean(self, missing: str) -> bool:
         """Return whether the user may have typed this key in place of a missing one."""

@@ -14,7 +14,7 @@ from urllib.request import url2pathname
 import requests
 from requests.adapters import HTTPAdapter
 from requests.utils import get_netrc_auth
-from urllib3.exceptions import HTTPError
+from urllib3.exceptions import HTTPError, MaxRetryError
 from urllib3.util import Retry
 
 from envkiln.base.errors import EnvkilnError, InputError
@@ -71,8 +71,19 @@ def unreachable(url: str, error: Exception) -> EnvkilnError:
     hint = "check the network, the credentials, and the mirrors that `envkiln doctor` shows"
     kind = Forbidden if getattr(getattr(error, "response", None), "status_code", None) == 403 else EnvkilnError
     # Remove the last URL that requests tried from its message. It may be signed, or contain a variable's value.
-    words = re.sub(r" (with|for) url: \S*", "", str(error))
+    words = re.sub(r" (with|for) url: \S*", "", _reason_of(error))
     return kind(redacted(f"can't fetch {url} ({words})"), hint=hint)
+
+
+def _reason_of(error: Exception) -> str:
+    """Return why a request failed. For a failed connection, leave out the wrappers that urllib3 puts around it."""
+    if not (error.args and isinstance(retries := error.args[0], MaxRetryError) and retries.reason):
+        return str(error)
+    root: BaseException = retries.reason
+    while root.__cause__:
+        root = root.__cause__
+    where = "the proxy" if isinstance(error, requests.exceptions.ProxyError) else retries.pool.host
+    return f"{where}: {getattr(root, 'strerror', None) or root}"
 
 
 def has_netrc_entry(url: str) -> bool:

@@ -32,7 +32,8 @@ _OTHERS_CODE = re.compile(
     r"|/lib/python[\d.]+/(?!(site|dist)-packages/)|^/var/lib/(dpkg/info/|dpkg/status-old$|apt/lists/)"
 )
 """A pattern for the paths of third-party files that no package metadata in the layer lists."""
-_REVOKE = "revoke it, and give it to the container at run time, or to a source under `secrets`"
+_REVOKE = "pass the secret at run time, or to a source under `secrets`, and revoke it if the image was shared"
+_LEAVE_OUT = f"if the file is in a copied folder, list it in .dockerignore, .gitignore or `exclude`; {_REVOKE}"
 
 
 def findings(view: View) -> Iterator[Finding]:
@@ -78,7 +79,7 @@ def in_own_file(path: str, secrets: Iterable[Secret], where: str = "") -> Findin
     # A waiver for a key must not cover a token in the same file.
     first = next((secret for secret in real if secret.kind != PRIVATE_KEY), real[0])
     problem = f"{first.kind} in line {first.line}{and_more(real, 'secret')}{where}: whoever can pull the image has it"
-    return Finding("private-key" if first.kind == PRIVATE_KEY else "secret", "error", path, problem, _REVOKE)
+    return Finding("private-key" if first.kind == PRIVATE_KEY else "secret", "error", path, problem, _LEAVE_OUT)
 
 
 def _in_layers(image: Image, scans: Sequence[Mapping[str, ScannedFile]], labels: Sequence[str]) -> Iterator[Finding]:
