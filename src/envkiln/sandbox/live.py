@@ -41,7 +41,7 @@ class WorkingTree:
             ]
             if others:
                 cause = f"the build also put {listed(sorted(others), 3)} into {target}"
-                reporter.note(f"{cause}, so new files created next to those won't appear in {shown(source)}")
+                reporter.note(f"{cause}, so a new file written there won't appear in {shown(source)}")
             yield from _merged(source, root.path / path, f"/{path}", others, scratch)
 
 

@@ -43,7 +43,7 @@ def fleet_sm(cell: Cell, *, tegra_serves_all: bool = False) -> tuple[int, ...]:
     try:
         catalog, gpus = fleet_gpus(cell.folder.matrix, cell.platform, cell.rules.hardware)
     except InputError as error:
-        cause = f"{cell.name} is compiled for the fleet's GPUs as edition {cell.edition} knows them: {error.cause}"
+        cause = f"edition {cell.edition} can't tell which GPUs to compile {cell.name} for: {error.cause}"
         later = ", or run `envkiln lock --upgrade` if `check` knows it" if cell.edition < newest_edition() else ""
         raise InputError(cause, hint=f"{error.hint}; or give the cell `sm`{later}", origin=error.origin) from None
     toolkit = catalog.toolkit(cell.cuda or "0")

@@ -116,7 +116,7 @@ def rollback(history: "History", as_json: bool, cells: list[str], to: str | None
         click.echo(f"{verb} {count} of {counted(len(moves), 'tag')}" if count else "no tag needs to move")
         _print_rows((move.history.tag, _outcome(move, verb)) for move in moves)
         if count and not dry_run:
-            terminal_reporter().note("the next publish moves these tags again, so fix or revert the change first")
+            terminal_reporter().note("the next publish moves these tags again, so first fix what you rolled back")
 
 
 @click.command()

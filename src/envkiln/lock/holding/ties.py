@@ -140,9 +140,10 @@ class Ties:
                 yield from ((one, day) for one in (name, *named_by) if named_by)
 
     def _walk(self, leads: list[_PendingTie], not_before: dict[str, date]) -> set[str]:
-        """Choose a date and a version to hold back each package in `leads` to, and do the same for its dependencies.
+        """Hold back the dependencies of old pins to the versions that existed in each pin's time, transitively.
 
-        The choices are stored in `tied`. Return the projects that have no usable version for their date.
+        `leads` lists the dependencies to start from, each with the time of the old pin that requires it. The chosen
+        versions are stored in `self.tied`. Return the projects that have no usable version for their date.
 
         If a package is reached with several dates, the earliest wins. A later dependent declares the lower bounds that
         it needs, but an earlier one could not know its upper bounds.

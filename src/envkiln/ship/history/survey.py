@@ -43,7 +43,7 @@ class Survey:
         own = self._own_cells([release for release in releases if release.repository not in self.named])
         if not (found := [one for one in releases if one.repository in self.named or one.cell in own]):
             hint = f"name the cells, or a repository such as {self.repositories[0].name}"
-            raise InputError("the registry has releases, but none of this project's cells", hint=hint)
+            raise InputError("the registry has releases, but none is of a cell in this project", hint=hint)
         return found
 
     def _own_cells(self, releases: Sequence[PastRelease]) -> set[str]:

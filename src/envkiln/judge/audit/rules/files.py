@@ -39,7 +39,7 @@ def _link_loops(view: View) -> Iterator[Finding]:
     for path, file in view.tree.files.items():
         if file.kind == "link" and view.tree.is_loop(path) and not is_dormant(path):
             problem = f"it links to {file.target}, which forms a loop: opening it will fail"
-            fix = "point it at the real file; `ln -sf NAME DIR/` with a relative NAME makes such a link"
+            fix = "point it at the real file; the usual cause is `ln -sf NAME DIR/` with a relative NAME"
             yield Finding("symlink-loop", "warning", path, problem, fix)
 
 

@@ -67,9 +67,8 @@ def _finding(view: View, name: str, first: str, loaders: list[str], second: str,
     loader = (certain or loaders)[0]
     path, *others = paths = sorted(victims, key=lambda path: (not is_used(path), path))
     problem = (
-        f"it{view.of_package(path)} loads alone, with {second}. After {loader}{view.of_package(loader)} "
-        f"the process has {first} as its {name}, which lacks {victims[path][:120]}: "
-        f"importing it will then fail{and_more(paths)}"
+        f"it{view.of_package(path)} needs {second}, so it fails to import after {loader}{view.of_package(loader)}. "
+        f"That loads another {name}, {first}, which lacks {victims[path][:120]}{and_more(paths)}"
     )
     line = f"env: {{LD_PRELOAD: {posixpath.dirname(second)}/{name}}}"
     fix = f"keep one copy of {name}, or load the newer copy first (in a matrix: `{line}`)"
