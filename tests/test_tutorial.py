@@ -1,20 +1,35 @@
 import os
 import re
+import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from support.packages import git
 from support.workspace import CHECKOUT
+
+
+@pytest.fixture(params=["wheel", "git"])
+def installed(request, tmp_path):
+    """The folder of programs of a new environment, into which the last commit is installed as a user would."""
+    git(tmp_path, "clone", CHECKOUT, clone := tmp_path / "clone")
+    package = f"git+{clone.as_uri()}"
+    if request.param == "wheel":
+        subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, clone], check=True)
+        package = next(tmp_path.glob("*.whl"))
+    subprocess.run([sys.executable, "-m", "venv", venv := tmp_path / "venv"], check=True)
+    subprocess.run([venv / "bin/pip", "install", "--quiet", "--no-compile", package], check=True)
+    shutil.rmtree(clone)
+    return venv / "bin"
 
 
 @pytest.mark.slow
 @pytest.mark.mirrors
 @pytest.mark.needs("docker-registry")
-def test_the_tutorials_commands_end_in_two_published_images(workspace, real_registry):
+def test_the_tutorials_commands_end_in_two_published_images(workspace, real_registry, installed):
     commands = "".join(re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs/start/tutorial.md").read_text(), re.DOTALL))
-    env = {"REGISTRY": real_registry.address, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    env = {"REGISTRY": real_registry.address, "PATH": f"{installed}:{os.environ['PATH']}"}
     done = subprocess.run(
         ["bash", "-euc", commands],
         cwd=workspace.path,
@@ -26,3 +41,13 @@ def test_the_tutorials_commands_end_in_two_published_images(workspace, real_regi
     assert ", 0 failed" in done.stdout
     assert "pytorch2.10-py3.12-cpu" in real_registry.tags("ml/digits")
     assert real_registry.tags("team/plots") == ["pytorch2.10-py3.12-cpu"]
+
+
+@pytest.mark.slow
+@pytest.mark.mirrors
+@pytest.mark.parametrize("installed", ["wheel"], indirect=True)
+def test_the_wheel_has_the_files_that_features_copy(workspace, installed):
+    script = """envkiln init && envkiln build && envkiln run starter -- python -c 'import numpy'
+        echo '    features: [nss, profiler]' >>environments/matrix.yaml && envkiln build && envkiln test"""
+    env = workspace.variables({"PATH": f"{installed}:{os.environ['PATH']}"})
+    subprocess.run(["bash", "-ec", script], cwd=workspace.path, env=env, check=True)

@@ -278,7 +278,7 @@ def test_axes_choose_among_the_cells_that_are_extended(admin):
         ("extends: 'oci:../base'", "`base` and `base_python: true`"),
         ("extends: admin, python: 3.11", "has `python: 3.12`"),
         ("extends: admin, cuda: 12.4", "has `cuda: none`"),
-        ("extends: admin, base: none", "another `base`"),
+        ("extends: admin, base: none", "sets `base` differently"),
         ("extends: admin, include: [{pip: [a]}]", "`include`"),
         ("extends: other}\n  other: {extends: team", "team → other → team"),
         ("extends: locks/admin/py3.12-cpu.amd64.json", "name that image in `base`"),

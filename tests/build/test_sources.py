@@ -110,7 +110,7 @@ def test_a_failure_shows_the_end_of_the_log_and_where_the_rest_is(like_tiny):
         ("sources: {x: {git: FORK, ref: main, builder: make, against: [sixx]}}", "did you mean 'six'?"),
         (
             "cuda: 11.3\nsm: [90]\nsources: {x: {git: FORK, ref: main, builder: make, cuda: true}}",
-            "sm 90, which CUDA 11.3 lacks",
+            "sm 90, which CUDA 11.3 can't compile for",
         ),
         (
             "cuda: 11.8\nsources: {x: {git: FORK, ref: main, builder: make, cuda: true, toolchain: {gcc: 12}}}",

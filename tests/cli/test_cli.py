@@ -6,9 +6,6 @@ import sys
 
 import pytest
 
-from support.packages import git
-from support.workspace import CHECKOUT
-
 
 def test_init_writes_a_project_and_never_overwrites_one(workspace):
     workspace.envkiln("init")
@@ -71,19 +68,3 @@ def test_a_terminal_gets_a_live_line_and_a_pipe_one_plain_line(like_tiny, tmp_pa
     assert line.startswith("tiny:py3.12-cpu: making ") and "\x1b" not in line
     like_tiny.edit("/b:", "/c:")
     assert re.search(r"^files: [\d.]+ s$", like_tiny.envkiln("build", "-v").stderr, re.MULTILINE)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_installed_outside_the_checkout_it_builds(workspace, tmp_path, way):
-    git(tmp_path, "clone", CHECKOUT, clone := tmp_path / "clone")
-    package = f"git+{clone.as_uri()}"
-    if way == "wheel":
-        subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, clone], check=True)
-        package = next(tmp_path.glob("*.whl"))
-    subprocess.run([sys.executable, "-m", "venv", venv := tmp_path / "venv"], check=True)
-    subprocess.run([venv / "bin/pip", "install", "--quiet", package], check=True)
-    script = """envkiln init && envkiln build && envkiln run starter -- python -c 'import numpy'
-        echo '    features: [nss, profiler]' >>environments/matrix.yaml && envkiln build && envkiln test"""
-    env = {**os.environ, "PATH": f"{venv}/bin:{os.environ['PATH']}", "ENVKILN_CACHE": str(workspace.cache)}
-    subprocess.run(["bash", "-ec", script], cwd=workspace.path, env=env, check=True)

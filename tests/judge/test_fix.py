@@ -46,7 +46,7 @@ def test_a_bound_holds_and_is_named_and_what_it_allows_is_done(fix):
     records = advisory("A-1", "old", "1.1"), advisory("A-2", "old", "2.0"), advisory("A-3", "old")
     moves, remaining, _ = fix("pip: [old<2, bystander]\nconda: [native]", *records)
     assert moves == {"old": "1.1"}
-    assert "2.0 is against `old<2` at environments/matrix.yaml:7:" in remaining["A-2"]
+    assert "2.0 conflicts with `old<2` at environments/matrix.yaml:7:" in remaining["A-2"]
     assert remaining["A-3"] == "no version is known to fix it"
 
 

@@ -273,7 +273,7 @@ def test_a_package_for_any_python_and_a_wheel_over_it(bench):
     "files", [{"a": symlink("/etc"), "a/passwd": "x"}, {"a/passwd": "x", "a": symlink("/etc")}, {"a/.wh.b": ""}]
 )
 def test_a_package_cannot_write_through_a_link_or_delete(bench, files):
-    with pytest.raises(EnvkilnError, match=r"escapes|two different entries|deletion"):
+    with pytest.raises(EnvkilnError, match=r"escapes|two different entries|marks a deleted file"):
         bench.layer([bench.conda(files)])
 
 

@@ -125,4 +125,4 @@ def test_another_release_of_a_library_that_writes_bytes_is_refused(made_up, tmp_
     (record := tmp_path / "site/installer-1.9.dist-info").mkdir(parents=True)
     (record / "METADATA").write_text("Name: installer\nVersion: 1.9\n")
     refusal = made_up.envkiln("build", env={"PYTHONPATH": str(record.parent)}, status=1).stderr
-    assert "installer 1.9 is installed" in refusal and "pip install 'installer==" in refusal
+    assert "installer 1.9 is installed" in refusal and "-m pip install installer==" in refusal

@@ -194,7 +194,7 @@ def test_a_list_that_a_folder_names_outdates_the_lock(made_up, elsewhere):
     [
         ("version =", "requires-python = 3.10\nversion =", "project.requires-python is invalid"),
         ("dependencies = []", "dependencies = [{six = '*'}]", "project.dependencies.0 is invalid"),
-        ("requires = []", "requires = ['six @ http://127.0.0.1:9/six.whl']", "asks for six by an address"),
+        ("requires = []", "requires = ['six @ http://127.0.0.1:9/six.whl']", "requires six by an address"),
     ],
 )
 def test_a_folders_pyproject_that_cant_be_followed_is_refused(made_up, elsewhere, old, new, cause):

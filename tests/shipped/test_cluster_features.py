@@ -27,7 +27,7 @@ def without_images_afterwards(workspace):
     ("keys", "cause", "hint"),
     [
         ("features: [efa]", "the feature 'efa' is for NCCL", "unless"),
-        ("cuda: 12.1, features: [{jit: {gcc: 13}}]", "only gcc 12 or older", "gcc: 12"),
+        ("cuda: 12.1, features: [{jit: {gcc: 13}}]", "refuses any after 12", "gcc: 12"),
         ("cuda: 12.1, os: debian-13, features: [jit]", None, None),
     ],
 )

@@ -173,7 +173,9 @@ def test_another_nccl_commit_rebuilds_nccl_and_horovod_alone(shipped, tmp_path):
     header = shipped.shell(CUDA, "cat /opt/conda/include/nccl.h")
     first, second = (commit(tmp_path / "nccl", nccl_stand_in(header, word)) for word in ("first", "second"))
     fork = f"features: [horovod, nccl: {{git: {tmp_path}/nccl, ref: '{first}'}}]"
-    shipped.edit("1.11, features: [horovod]", f"1.11, {fork}, sources: {{horovod: {{env: {{HOROVOD_DEBUG: 1}}}}}}")
+    shipped.edit(
+        "1.11, features: [horovod, rdma]", f"1.11, {fork}, sources: {{horovod: {{env: {{HOROVOD_DEBUG: 1}}}}}}"
+    )
     shipped.envkiln("build", CUDA)
     shipped.edit(first, second)
     made = {layer["holds"] for layer in shipped.json("build", CUDA)[0]["layers"] if not layer["reused"]}
@@ -213,7 +215,7 @@ def test_ddp_over_mpi_gives_the_weights_of_one_process(shipped):
 
 
 def test_deepspeed_takes_a_step(shipped):
-    shipped.edit("2.10, features: [horovod]", "2.10, features: [deepspeed]")
+    shipped.edit("2.10, features: [horovod, jit]", "2.10, features: [deepspeed]")
     shipped.envkiln("build", CPU)
     assert statuses(shipped, CPU)["DeepSpeed takes a step"] == "passed"
 

@@ -128,7 +128,7 @@ def test_rubin_is_compiled_for_from_edition_3_and_an_earlier_one_asks_for_its_sm
     nodes = "nodes: {a: {instance: p7-rubin.48xlarge, driver: 620}, b: {instance: c4n-standard-4}}\n"
     assert fleet_of(nodes).nodes[0].accelerator.sm == 107
     assert [targets(tmp_path, cuda) for cuda in ("13.3", "13.4", "13.5")] == [(100,), (107,), (107,)]
-    with pytest.raises(InputError, match="edition 2 can't tell which GPUs .*: unknown instance type 'p7-rubin"):
+    with pytest.raises(InputError, match=r"edition 2 can't tell which GPUs .*: unknown instance type 'p7-rubin"):
         targets(tmp_path, "13.3", edition=2)
     fleet_of(nodes + "instances: {p7-rubin.*: {gpu: Rubin}}\ngpus: {Rubin: {sm: 100}}")
     assert targets(tmp_path, "13.3", edition=2) == (100,)

@@ -67,7 +67,7 @@ def broken(tiny, tmp_path_factory):
         ("gke", ["LD_LIBRARY_PATH lacks /usr/local/nvidia/lib64"]),
         ("openshift", ["determined must come first", "group 0 can't write to /work"]),
         ("pyxis", ["POEM has a line break", "mounts over: /root/model.bin"]),
-        ("apptainer", ["PRICE holds $", "instead of the host's: /opt/stubs/libcuda.so.1"]),
+        ("apptainer", ["PRICE contains $", "instead of the host's: /opt/stubs/libcuda.so.1"]),
         (
             "determined",
             [

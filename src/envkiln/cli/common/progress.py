@@ -66,9 +66,9 @@ class PlainLines(Reporter):
                 activity.advances += 1
 
         with self._changing:
-            if not self._running:
-                self._display.enter_context(self._displaying())
             self._running += (activity,)
+            if len(self._running) == 1:
+                self._display.enter_context(self._displaying())
         try:
             yield advance
         finally:
@@ -120,7 +120,8 @@ class LiveLine(PlainLines):
     def _displaying(self) -> Iterator[None]:
         from rich.live import Live
 
-        with Live(console=self._console, get_renderable=self._rendered, transient=True, redirect_stdout=False):
+        with Live(console=self._console, get_renderable=self._rendered, transient=True, redirect_stdout=False) as live:
+            live.refresh()
             yield
 
     def _rendered(self) -> "RenderableType":
