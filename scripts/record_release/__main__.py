@@ -1,6 +1,6 @@
 """Fill a folder of tests/released/ that has only the projects' own files. Run it at the commit that is released.
 
-PYTHONPATH=scripts python -m record_release tests/released/2 [PROJECT…]
+PYTHONPATH=scripts python -m record_release tests/released/N [PROJECT…]
 """
 
 import argparse
@@ -57,6 +57,7 @@ def record_made_up(folder: Path, copy: Copy) -> None:
     scratch = copy.path.parent
     made_up.write_base(copy.path / "environments/base")
     made_up.write_advisories(copy.path / "environments/advisories")
+    made_up.write_large_file(copy.path / "large.bin")
     made_up.write_mirror(scratch / "mirror")
     with _served(scratch / "mirror") as mirror, _registry(scratch) as registry:
         (scratch / "condarc").write_text(json.dumps({"mirrored_channels": {"conda-forge": [f"{mirror}/conda-forge"]}}))
@@ -84,7 +85,7 @@ def record_made_up(folder: Path, copy: Copy) -> None:
 
         for made in ("environments", "vendor", "releases"):
             shutil.copytree(copy.path / made, folder / made, dirs_exist_ok=True)
-        _pack(folder, copy, "cache", "shared-cache", "dockerfiles", "build")
+        _pack(folder, copy, "cache", "shared-cache", "dockerfiles", "build", "large.bin")
         with _registry(scratch) as empty:
             _record_answers(folder, copy, {"{registry}": empty})
 
@@ -151,7 +152,8 @@ def _record_recipes(folder: Path, copy: Copy, built: Mapping[tuple[str, str], An
         if images:
             manifest = folder / "releases" / matrix.relative_to(environments).with_suffix(".json")
             _write_json(manifest, {"format": 1, "images": images})
-    copy.envkiln("render")
+    # `render` refuses a slim cell.
+    copy.envkiln("render", *{cell.name for cell in Project(environments / "matrix.yaml").cells() if not cell.spec.slim})
     _pack(folder, copy, "dockerfiles", *(more or ["environments/locks"]))
 
 
@@ -246,4 +248,5 @@ def main() -> None:
         record_interface(interface)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -81,6 +81,11 @@ def write_advisories(folder: Path) -> None:
     _write(folder / "PyPI.zip", _zip({"MADE-UP-1.json": json.dumps(record).encode()}))
 
 
+def write_large_file(path: Path) -> None:
+    """Write a file that makes a large gzip layer but a small xz archive, since only xz finds repeats so far apart."""
+    _write(path, hashlib.shake_128(b"made up").digest(40_000) * 60)
+
+
 def write_base(folder: Path) -> None:
     """Write an OCI layout with just enough to pass for a system. Nothing in it runs."""
 

@@ -42,14 +42,16 @@ class Question(NamedTuple):
 
 
 _GPU_LOCKS = "environments/locks/gpu/py3.12-cuda"
+_PUBLISH_LARGE = "publish -f environments/large.yaml --output build/large --release build/large.json"
 
 QUESTIONS = {
     # In order, in one copy of the project.
     "made-up": [
         Question("list --platform linux/amd64 'p*' gpu"),
         Question("lock --check"),
-        Question("lock"),
+        Question("lock", free="notes held_back"),
         Question("check gpu", free="reason"),
+        Question("check gpu --allow-unknown", free="reason"),
         Question("build --frozen", free="reused holds"),
         Question("build packages --offline --verify releases/matrix.json"),
         Question("check", free="reason"),
@@ -78,7 +80,7 @@ QUESTIONS = {
         Question("scan packages --advisories environments/advisories", free="reason", growing="uncovered"),
         Question("scan packages --licences"),
         Question("why packages plain", free="chain notes"),
-        Question("lock packages --export conda-explicit", free="text warnings", growing="notes"),
+        Question("lock packages --export conda-explicit", free="text warnings notes"),
         Question("export packages --format oci-archive --format docker-archive --format sif --format sqsh"),
         Question("release --release releases/matrix.json"),
         Question("release --release releases/matrix.json --determined packages 'gpu:*12.4'"),
@@ -93,12 +95,24 @@ QUESTIONS = {
         Question("cloud list on-premises", free="created"),
         Question("cloud retire on-premises --keep 1", free="created reason"),
         Question("cloud determined --release machine-images.json"),
+        Question("build settings --frozen --label commit=0123abc --output build/labelled", free="reused holds"),
+        Question("ci --changed-since releases/matrix.json"),
+        Question(f"{_PUBLISH_LARGE} --to {{registry}}/v1 --lazy v1", free="sent"),
+        # A version 2 index is a part of the published image, and depends on which files the image's tests have read.
+        Question(f"{_PUBLISH_LARGE} --to {{registry}}/v2 --lazy v2", free="sent digest reference platforms"),
+        *(
+            Question(f"use settings --on {tool} --release releases/matrix.json", free="text", growing="warnings")
+            for tool in ("docker", "devcontainer")
+        ),
         Question("cache size", free="path size kinds"),
         Question("cache verify", free="whole not_checked"),
         Question("cache gc --unused-days 100000", free="removed freed"),
         Question("prune"),
         Question("import environments/files/environment.yml --name again --offline", free="notes"),
-        Question("init -f new/matrix.yaml", growing="written"),
+        Question("import environments/files/Dockerfile --name app --offline", free="notes"),
+        Question("init -f new/matrix.yaml", free="next", growing="written"),
+        Question("init --ci github --to registry.example.com/ml", free="next", growing="written"),
+        Question("init --ci gitlab", free="next", growing="written"),
         Question("doctor", free="ok detail", growing="answer", untyped="hint"),
         Question("completion bash", free="script"),
     ],
@@ -106,5 +120,9 @@ QUESTIONS = {
     "fresh": [
         Question("run tiny --user 12345 -- sh -c 'id -u; echo error >&2; exit 3'"),
         Question("test --profile kubernetes", free="message seconds", growing="answer"),
+        Question("ci", free="digest message seconds", growing="checks"),
+        Question(
+            "lock --update --dry-run", free="state changes notable notes reasons packages download_size held_back"
+        ),
     ],
 }

@@ -47,28 +47,31 @@ def no_accounts():
 
 
 CORRECTED = {
-    "export": r"\[3\]\.(sha256|size) ",  # A sqsh's /etc/rc did not source /etc/rc.local.
-    "init": r"\.written has nothing like '\.gitignore'",  # `import` has written it by then.
-    # The master refuses a small disk, a tag may move, and a CPU machine has no CUDA image.
-    "cloud determined": r".*(_size is 100, and was 50|\.image\.(cpu|cuda) is '[^']*@sha256:|\[1\].*\.cuda is missing)",
+    "1": {
+        "export": r"\[3\]\.(sha256|size) ",  # A sqsh's /etc/rc did not source /etc/rc.local.
+        # The master refuses a small disk, and a CPU machine has no CUDA image.
+        "cloud determined": r".*(_size is 100, and was 50|\[1\].*\.cuda is missing)",
+    },
+    "2": {"init": r"\.written has nothing like '\.gitignore'"},  # `import` has written it by then.
 }
-"""By command, the differences from the first release that mend a wrong result."""
+"""The differences that fix a wrong result, by release and command."""
+PASSED_UNKNOWN = ("1", "2")
+"""The releases whose `check` passed a cell that had only unknown verdicts."""
 
 
-def changed_answers(workspace, answers, registry_address=""):
+def changed_answers(release, workspace, answers, registry_address=""):
     def filled(recorded):
         text = json.dumps(recorded).replace("{project}", str(workspace.path))
         return json.loads(text.replace("{registry}", registry_address))
 
-    changed = {}
+    changed, corrections = {}, CORRECTED.get(release.name, {})
     for answer in filled(answers):
         # Other tests use the shared cache, so none may clean it.
         env = {"ENVKILN_CACHE": str(workspace.path / "cache")} if answer["words"][0] == "cache" else {}
-        # The releases passed a cell whose only verdicts were unknown.
-        allowed = ["--allow-unknown"] if answer["words"][0] == "check" else []
+        allowed = ["--allow-unknown"] if release.name in PASSED_UNKNOWN and answer["words"][0] == "check" else []
         printed = workspace.envkiln(*answer["words"], *allowed, status=answer["status"], env=env).stdout
         line = " ".join(answer["words"])
-        corrected = next((pattern for command, pattern in CORRECTED.items() if line.startswith(command)), "$")
+        corrected = next((pattern for command, pattern in corrections.items() if line.startswith(command)), "$")
         found = differences(answer["prints"], json.loads(printed))
         if found := [difference for difference in found if not re.match(corrected, difference)]:
             changed[line] = found
@@ -78,14 +81,20 @@ def changed_answers(workspace, answers, registry_address=""):
 def test_commands_print_the_recorded_json(release, tmp_path, cache_path, registry, no_accounts):
     project = Recorded.unpacked(release / "made-up", tmp_path / "made-up", cache_path)
     project.env = no_accounts | registry.env | {"ENVKILN_VENDOR": str(project.path / "vendor")}
-    # Its made-up base has no /bin/sh, so that command really can't start. The first release didn't look.
+    if release.name == "1":
+        waive_the_bad_command(project)
+    answers = project.read("answers.json")
+    cloud = next(number for number, answer in enumerate(answers) if answer["words"][:2] == ["cloud", "build"])
+    assert changed_answers(release, project, answers[:cloud], registry.address) == {}
+    rest = with_todays_disk(project, answers[cloud:]) if release.name == "1" else answers[cloud:]
+    assert changed_answers(release, project, rest, registry.address) == {}
+
+
+def waive_the_bad_command(project):
+    """The made-up base has no /bin/sh, so that command really can't start. The first release didn't check."""
     policy = yaml.safe_load((path := project.matrix.with_name("audit.yaml")).read_text())
     policy["waivers"].append({"id": "bad-command", "image": "settings:*", "reason": "made up", "expires": "2999-01-01"})
     path.write_text(yaml.safe_dump(policy))
-    answers = project.read("answers.json")
-    cloud = next(number for number, answer in enumerate(answers) if answer["words"][:2] == ["cloud", "build"])
-    assert changed_answers(project, answers[:cloud], registry.address) == {}
-    assert changed_answers(project, with_todays_disk(project, answers[cloud:]), registry.address) == {}
 
 
 def with_todays_disk(project, answers):
@@ -101,7 +110,7 @@ def with_todays_disk(project, answers):
 
 
 def test_commands_that_run_an_image_print_the_recorded_json(release, tiny):
-    assert changed_answers(tiny, json.loads((release / "fresh/answers.json").read_text())) == {}
+    assert changed_answers(release, tiny, json.loads((release / "fresh/answers.json").read_text())) == {}
 
 
 def test_each_command_has_its_flags_and_their_choices(interface, printed_by):

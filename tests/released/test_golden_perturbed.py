@@ -16,10 +16,10 @@ from released.golden.building import differences
 from released.golden.offline import offline_builder
 from released.golden.perturbing import copy_of_envkiln, files_outside_the_place, grown, perturb, rotated
 from released.golden.stored import Record
-from released.records import Recorded
+from released.records import RELEASES, Recorded
 
 HERE = Path(__file__).parent
-EDITIONS = (1, 2, 3)
+EDITIONS = [int(release.name) for release in RELEASES]
 PROJECTS = [path.parents[1] for number in EDITIONS for path in sorted(HERE.glob(f"{number}/*/releases/matrix.json"))]
 
 

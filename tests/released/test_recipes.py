@@ -23,7 +23,9 @@ def test_nothing_has_changed_since_the_release(project):
 
 
 def test_render_writes_the_recorded_text(project):
-    project.envkiln("render", "--check")
+    """Only the environments in the folder are named, since `render` refuses some cells."""
+    folder = project.path / "dockerfiles"
+    project.envkiln("render", "--check", *{path.relative_to(folder).parts[0] for path in folder.rglob("Dockerfile")})
 
 
 def test_a_change_since_the_release_is_listed(release, tmp_path):

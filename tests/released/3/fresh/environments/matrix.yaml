@@ -1,0 +1,5 @@
+environments:
+  tiny:
+    python: 3.12
+    conda_cli: false
+    pip: [six]

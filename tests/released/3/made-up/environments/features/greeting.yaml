@@ -1,0 +1,4 @@
+description: A project's own feature
+options:
+  word: hi
+env: {GREETING: "${{ word }}"}

@@ -1,0 +1,4 @@
+greet: greet.c
+
+install: greet
+	install -D greet $(DESTDIR)$(PREFIX)/bin/greet
