@@ -12,7 +12,7 @@ from envkiln.tools import tool
 from support.packages import repository_in
 from support.workspace import Workspace
 
-pytest_plugins = ["support.docker", "support.made_up", "support.registries"]
+pytest_plugins = ["support.docker", "support.forges", "support.made_up", "support.registries"]
 
 # Each start of envkiln would compile it anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -10,11 +10,12 @@ import re
 import subprocess
 import threading
 import uuid
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
+
+import pytest
 
 from support.packages import answer, git
 
@@ -140,9 +141,9 @@ def _page(items, query):
     return items[(int(query.get("page", 1)) - 1) * size :][:size]
 
 
-@contextmanager
-def forge_in(folder):
-    forge = Forge(folder)
+@pytest.fixture
+def forge(tmp_path):
+    forge = Forge(tmp_path / "forge")
     forge.bare.mkdir(parents=True)
     git(forge.bare, "init", "--bare", "--initial-branch=main")
 
@@ -174,7 +175,7 @@ def forge_in(folder):
         def serve_git(self, address, data):
             env = {
                 "PATH": os.environ["PATH"],
-                "GIT_PROJECT_ROOT": folder,
+                "GIT_PROJECT_ROOT": forge.folder,
                 "GIT_HTTP_EXPORT_ALL": "1",
                 "REQUEST_METHOD": self.command,
                 "PATH_INFO": address.path,
