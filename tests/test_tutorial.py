@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from envkiln.store.fetch.mirrors import index_urls
 from support.packages import git
 from support.workspace import CHECKOUT
 
@@ -41,6 +42,18 @@ def test_the_tutorials_commands_end_in_two_published_images(workspace, real_regi
     assert ", 0 failed" in done.stdout
     assert "pytorch2.10-py3.12-cpu" in real_registry.tags("ml/digits")
     assert real_registry.tags("team/plots") == ["pytorch2.10-py3.12-cpu"]
+
+
+@pytest.mark.slow
+@pytest.mark.mirrors
+@pytest.mark.parametrize("installed", ["wheel"], indirect=True)
+def test_the_hint_for_a_missing_library_works_without_pip_as_after_uv_tool_install(installed):
+    subprocess.run([installed / "pip", "uninstall", "--quiet", "--yes", "pip"], check=True)
+    script = "from envkiln.base.installing import install_hint; print(install_hint('envkiln[slurm]').split('`')[1])"
+    command = subprocess.check_output([installed / "python", "-c", script], text=True)
+    index = {"UV_DEFAULT_INDEX": index_urls(())[-1], "UV_SYSTEM_CERTS": "1"}
+    subprocess.run(command, shell=True, check=True, env=os.environ | index)
+    subprocess.run([installed / "python", "-c", "import envkiln.build.slurm.client"], check=True)
 
 
 @pytest.mark.slow

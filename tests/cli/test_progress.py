@@ -43,6 +43,18 @@ def test_a_build_advances_to_the_end_of_what_it_announced(made_up, repository):
     assert announced == [("fake:py3.12-cpu", len(sizes), sum(sizes))] and sum(sizes) > 300_000
 
 
+def test_a_log_gets_a_line_during_a_series_of_short_tasks(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 1)
+    said, deadline = "", time.monotonic() + 60
+    with click.Context(click.Command("publish")):
+        reporter = progress.PlainLines()
+        while not said and time.monotonic() < deadline:
+            with reporter.task("uploading"):
+                time.sleep(0.01)
+            said = capsys.readouterr().err
+    assert "uploading" in said
+
+
 def test_a_log_gets_one_line_for_all_running_work_and_a_count_of_routine_notes(monkeypatch, capsys):
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0.01)
     said = ""

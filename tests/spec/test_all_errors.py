@@ -242,3 +242,27 @@ def test_the_other_settings_files(workspace, name, text, read):
     with pytest.raises(InputError) as raised:
         read(workspace.matrix.with_name(name))
     assert [f"{name}:{one.origin.line}" for one in (raised.value, *raised.value.others)] == wrong
+
+
+def test_a_default_that_the_environment_replaces_is_no_mistake(workspace):
+    matrix = """\
+defaults: {files: {/a: absent}}
+environments:
+  a:
+    python: 3.12
+    files: {/a: matrix.yaml}
+    colour: red  # wrong
+"""
+    wrong = marked(workspace, "matrix.yaml", matrix)
+    assert reported(workspace)[0] == wrong
+
+
+@pytest.mark.parametrize(
+    "keys",
+    ["files: {/a: URL}", "certificates: [URL]", "from: URL", "sources: {s: {path: URL, build: make}}"],
+)
+@pytest.mark.parametrize("url", ["https://me:hunter22@files.invalid/x.txt", "https://files.invalid/x.txt?t=hunter22"])
+def test_a_url_in_place_of_a_path_is_shown_without_its_credentials(workspace, keys, url):
+    workspace.write("matrix.yaml", f"environments: {{a: {{python: 3.12, {keys.replace('URL', repr(url))}}}}}\n")
+    _, text = reported(workspace)
+    assert "https://files.invalid/x.txt" in text and "not a URL" in text and "hunter22" not in text

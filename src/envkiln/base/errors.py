@@ -2,19 +2,21 @@
 
 import difflib
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from envkiln.base.secrets import without_secrets
+from envkiln.base.secrets import without_credentials, without_secrets
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 MOST_SHOWN = 20
 MOST_COLLECTED = 1_000
+_ADDRESS_IN_A_PATH = re.compile(r"(?:^|/)((?:\w+\+)?(?:https?|ftp|ssh|git|s3|gs)):/(.+)")
 
 
 class Origin(NamedTuple):
@@ -145,8 +147,16 @@ def too_new(what: str, kind: str, found: int, newest: int, path: Path) -> InputE
 
 def shown(path: Path) -> str:
     """Return a path for a message: relative if it is inside the current folder, and otherwise absolute."""
+    if address := address_in(path):
+        return address
     absolute = Path(os.path.abspath(path))
     return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else absolute)
+
+
+def address_in(path: Path) -> str | None:
+    """Return the URL that a user typed in place of this path, without its credentials, or None for a real path."""
+    found = _ADDRESS_IN_A_PATH.search(str(path))
+    return without_credentials(f"{found[1]}://{found[2]}") if found else None
 
 
 def suggest(typed: str, choices: Iterable[str], *, listing: bool = True) -> str:

@@ -88,11 +88,14 @@ class Matrix:
 
     def _check_single_values(self, errors: ErrorCollector) -> None:
         environments = [one for one in self._file.environments.values() if not awaited_paths((one,))]
-        variants = [self._file.defaults or Variant(), *(part for one in environments for part in (one, *one.include))]
+        defaults = self._file.defaults or Variant()
+        variants = [defaults, *(part for one in environments for part in (one, *one.include))]
         parts: list[Contents] = [*variants]
         for part in parts:
             parts += part.when
-            check_single_values([part], errors)
+            # An environment may replace an entry of the defaults, so the two are checked together.
+            for layers in [[defaults, one] for one in environments] if part is defaults else [[part]]:
+                check_single_values(layers, errors)
             for name, options in (use for feature in part.features for use in feature.items()):
                 with errors.collect():
                     self._folder.features[newest_edition()].check_use(name, options)

@@ -148,6 +148,11 @@ def test_routine_verdicts_and_node_details_need_verbose(project):
     assert "CPU only" in full and "580.65.06" in full
 
 
+def test_a_cuda_cell_without_gpu_code_says_so_without_verbose(project):
+    put_built(project, CUDA_12, code=[80], add=lambda root: (root.path / "usr/lib/libops.so").unlink())
+    assert "the image has no GPU code" in project.envkiln("check", CUDA_12, "--node", "a100").stdout
+
+
 def test_a_built_image_is_judged_by_its_binaries_until_its_lock_changes(project):
     put_built(project, CUDA_11_3, code=[75, 80], ptx=[75])
     put_built(project, CUDA_11_8, code=[70, 80, 90])

@@ -488,7 +488,7 @@ def test_a_step_that_updates_apts_lists_has_a_network(imported):
     assert "apt-get update" in step.script and step.network
 
 
-def test_the_output_gives_the_result_then_what_to_act_on_and_counts_the_rest(workspace):
+def test_the_output_gives_the_result_then_what_to_act_on_and_then_the_rest(workspace):
     text = SLIM + "COPY r.txt /\nRUN python -m venv /v && apt-get upgrade -y\nRUN pip install idna || true\n"
     write(workspace, {"Dockerfile": text})
     lines = workspace.envkiln("import", "Dockerfile", "--offline", "--name", "job").stdout.splitlines()
@@ -499,12 +499,11 @@ def test_the_output_gives_the_result_then_what_to_act_on_and_counts_the_rest(wor
         "  r.txt",
         "not reproducible: line 4 ",
         "  Dockerfile:4: `||` allows this install to fail",
-        "2 routine notes not shown",
+        "routine notes:",
         "next: put the missing paths in place",
     ]
     assert [start for line in lines for start in in_order if line.startswith(start)] == in_order
-    assert not any("apt upgrade" in line for line in lines)
-    assert "apt upgrade" in workspace.envkiln("import", "Dockerfile", "--offline", "--name", "again", "-v").stdout
+    assert any("apt upgrade" in line for line in lines[lines.index("routine notes:") :])
 
 
 def test_a_node_type_that_cant_run_the_dockerfiles_cuda_is_named(imported, workspace):

@@ -119,8 +119,11 @@ def _is_expected_refusal(judged: "NodeVerdict", row: "list[NodeVerdict]") -> boo
 
 
 def _is_routine(judged: "NodeVerdict", row: "list[NodeVerdict]") -> bool:
+    from envkiln.judge.fleet.verdict import NO_GPU_CODE
+
     # A reason lists its caveats after semicolons, and a caveat must not be hidden.
-    return _is_expected_refusal(judged, row) or (judged.verdict == "runs" and ";" not in judged.reason)
+    has_caveat = ";" in judged.reason or judged.reason == NO_GPU_CODE
+    return _is_expected_refusal(judged, row) or (judged.verdict == "runs" and not has_caveat)
 
 
 def _explained(judged: "NodeVerdict") -> str:

@@ -93,10 +93,11 @@ def _notes(imported: "Imported") -> Iterator[str]:
 
     important, routine = split_notes(imported.notes)
     yield from _section("review what was chosen, changed or left out:", important)
-    if is_verbose():
+    # An import can't be repeated with -v, and no lock records the notes about a Dockerfile's lines.
+    if is_verbose() or imported.run_lines:
         yield from _section("routine notes:", routine)
     elif routine:
-        yield f"{counted(len(routine), 'routine note')} not shown; importing with -v shows them"
+        yield f"{counted(len(routine), 'routine note')} not shown; the lock file lists those about packages"
 
 
 def _section(heading: str, lines: Sequence[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -30,6 +31,7 @@ class PlainLines(Reporter):
     def __init__(self) -> None:
         self._is_verbose, self._hidden_notes = is_verbose(), 0
         self._running: tuple[Activity, ...] = ()
+        self._next_line_at = time.monotonic() + _SECONDS_BETWEEN_LINES
         self._changing, self._display = threading.Lock(), ExitStack()
         click.get_current_context().call_on_close(self._count_hidden_notes)
 
@@ -89,8 +91,9 @@ class PlainLines(Reporter):
         done = threading.Event()
 
         def keep_printing() -> None:
-            # CI services end a job that stays silent for long.
-            while not done.wait(_SECONDS_BETWEEN_LINES):
+            # CI services end a job that stays silent for long, also during a series of short tasks.
+            while not done.wait(self._next_line_at - time.monotonic()):
+                self._next_line_at = time.monotonic() + _SECONDS_BETWEEN_LINES
                 if status := self._status():
                     activity, beside = status
                     self.note(f"{activity} (now: {beside})" if beside else str(activity))

@@ -12,6 +12,7 @@ from envkiln.cuda.kernels import Support, support
 from envkiln.cuda.triton import triton_failure
 from envkiln.spec.fleet import Node
 
+NO_GPU_CODE = "the image has no GPU code"
 _NAMES_SHOWN = 3
 
 
@@ -143,7 +144,7 @@ def _by_binaries(fitted: Fit, libraries: Sequence[Library], sm: int) -> Judgemen
     if compiled := fitted.through_ptx:
         verdict, remarks = Verdict.PTX, [f"it starts slowly: no machine code for sm {sm} in {_names(compiled)}"]
     else:
-        verdict, remarks = Verdict.RUNS, [f"machine code for sm {sm}" if libraries else "the image has no GPU code"]
+        verdict, remarks = Verdict.RUNS, [f"machine code for sm {sm}" if libraries else NO_GPU_CODE]
     if fitted.optional_without_code:
         remarks.append(f"whatever needs {_names(fitted.optional_without_code)} will fail")
     if fitted.driver_for_ptx:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import yaml
 
-from envkiln.base.errors import ErrorCollector, InputError, Origin, shown
+from envkiln.base.errors import ErrorCollector, InputError, Origin, address_in, shown
 from envkiln.base.limits import read_at_most
 
 MAX_VALUES = 1_000_000
@@ -50,6 +50,8 @@ class Items(list[Any]):
 
 def hint_for_missing(path: Path) -> str:
     """Return the hint for a path that can't be read. It suggests a similar name if the path's folder has one."""
+    if address_in(path):
+        return "name a local file or folder here, not a URL"
     with suppress(OSError, ValueError):
         nearest = difflib.get_close_matches(path.name, os.listdir(path.parent), n=1, cutoff=0.8)
         if nearest and nearest != [path.name]:
