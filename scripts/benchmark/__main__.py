@@ -81,6 +81,8 @@ def main() -> None:
     if "start" in parts and not all(map(program, node.PROGRAMS)):
         sys.exit(f"a node needs {', '.join(node.PROGRAMS)}; docs/development.md says where to get them")
     (output := CHECKOUT / "build" / "bench.json").parent.mkdir(exist_ok=True)
+    # Without bytecode, each start of envkiln would compile its modules again, unlike an installed copy.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     results = []
     with TemporaryDirectory(prefix="bench-") as folder:
         for work, who, figures in rows(parts, arguments.builder or list(BUILDERS), arguments.runs, Path(folder)):
