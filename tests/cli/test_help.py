@@ -1,5 +1,6 @@
 """`--help`, the reference that is generated from it, and its examples, which all run."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -37,7 +38,7 @@ def test_the_reference_is_current():
 
 PROJECT = {
     "environments/matrix.yaml": "environments:\n  train:\n    python: 3.12\n    cuda: [none, 12.4]\n"
-    "    conda_cli: false\n    bytecode: false\n    conda: [numpy]\n    features: [determined]\n",
+    "    conda_cli: false\n    bytecode: false\n    conda: [numpy]\n    features: [determined, notebook]\n",
     "environments/fleet.yaml": "nodes:\n  a100: {gpu: A100, driver: 550.54.15}\n",
     "environments/cloud.yaml": "machines:\n"
     "  agent: {os: debian-12, cells: ['train:*-cpu'], clouds: [qemu], qemu: {source: source.qcow2}}\n",
@@ -48,6 +49,13 @@ NEWCOMER = {
     "Dockerfile": 'FROM python:3.12-slim\nRUN pip install six\nCMD ["python"]\n',
     "research/requirements.txt": "tabulate\n",
 }
+
+
+def add_an_aws_machine(manifest):
+    """The project's machine is a qcow2 disk, and Determined starts only a cloud's machines."""
+    release = json.loads(manifest.read_text())
+    machine = {"name": "agent", "cloud": "aws", "region": "us-east-1", "id": "ami-1", "images": [], "details": {}}
+    manifest.write_text(json.dumps(release | {"machine_images": [machine]}))
 
 
 @pytest.mark.slow
@@ -84,6 +92,8 @@ def test_every_example_runs(workspace, real_registry, forge, tmp_path):
 
     for name, examples in EXAMPLES.items():
         folder = newcomer if name in ("envkiln init", "envkiln import") else workspace.path
+        if name == "envkiln cloud determined":
+            add_an_aws_machine(workspace.path / "build/release.json")
         for line in examples.values():
             run(line, folder, **(in_a_job if name in ("envkiln ci comment", "envkiln ci propose") else {}))
     assert not failures

@@ -151,7 +151,9 @@ def test_signatures_go_with_their_image(site, cache_path):
     site.publish("app", "--version=4")
     site.release("retire", "--keep=1", "--yes", at="/app")
     assert not any(site.has("app", digest) for digest in (signed, *attached))
-    assert len(site.registry.tags("ml/app")) == 4, "two tags, one list of attachments and one record"
+    of_the_kept_image = site.digest("app", 4).replace(":", "-")[:24]
+    others = [tag for tag in site.registry.tags("ml/app") if not tag.startswith(of_the_kept_image)]
+    assert others == ["py3.12-cpu", "py3.12-cpu-4"]
 
 
 def test_a_registry_that_forbids_deletion_is_named_and_loses_nothing(copied_site):
