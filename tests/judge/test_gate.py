@@ -210,7 +210,8 @@ def released(workspace):
 
 def test_an_untested_image_passes_and_its_release_says_so(made_up, ways_out):
     made_up.envkiln("build")
-    assert "not tested" in made_up.envkiln(*ways_out["publish"]).stderr
+    said = made_up.envkiln(*ways_out["publish"]).stderr
+    assert "not tested" in said and "not scanned for vulnerabilities" in said
     assert released(made_up)["images"][0]["tested"] is False
     assert "not tested" in made_up.envkiln("release").stdout
 

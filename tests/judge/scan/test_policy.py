@@ -3,7 +3,7 @@ import json
 import pytest
 
 from envkiln.model.lock_file import write_lock
-from support.advisories import HIGH, MEDIUM, advisory, conda, deb, lock_with, wheel, write_zip
+from support.advisories import HIGH, MEDIUM, advisory, conda, days_ago, deb, lock_with, wheel, write_zip
 
 ALL = {"HIGH", "MEDIUM", "UNRATED", "UNFIXED", "INFERRED"}
 
@@ -33,6 +33,12 @@ def test_without_a_policy_findings_are_only_reported(folder):
     result = folder.json("scan", "lock.json")
     assert {finding["id"] for finding in result["findings"]} == ALL
     assert result["policy"] is None
+
+
+def test_without_a_policy_old_advisories_get_a_warning(folder):
+    assert "days old" not in folder.envkiln("scan", "lock.json").stderr
+    write_zip(folder.path / "data/PyPI.zip", advisory("OLD", "other", modified=days_ago(812)))
+    assert "warning: the advisories are 812 days old" in folder.envkiln("scan", "lock.json").stderr
 
 
 @pytest.mark.parametrize(

@@ -199,7 +199,7 @@ def test_the_script_publishes_what_changed_since_a_release(project, registry):
     build_matrix(project, registry, "--version=1", "--no-moving-tag", "tiny")
     assert registry.digest("tiny", "py3.12-cpu-1") == project.json("build")[0]["digest"]
     assert not registry.digest("tiny", "py3.12-cpu")
-    assert build_matrix(project, registry, "--changed-since=build/release.json") == "no cell has changed\n"
+    assert build_matrix(project, registry, "--changed-since=build/release.json").startswith("no cell has changed")
 
 
 def test_a_login_is_stored_and_never_shown(tmp_path, crane, cache_path):

@@ -68,7 +68,9 @@ def test_an_advisory_finds_the_versions_that_it_affects(site, tmp_path):
     with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
         archive.writestr("only.json", json.dumps(records[0]))
     assert "no advisories for Debian" in site.release("find", "CVE-2023-43804", "--advisories", tmp_path).stderr
-    assert "there is no advisory" in site.release("find", "CVE-1999-1", "--advisories", tmp_path, status=2).stderr
+    assert (
+        "have no record of CVE-1999-1" in site.release("find", "CVE-1999-1", "--advisories", tmp_path, status=2).stderr
+    )
 
 
 @pytest.mark.slow

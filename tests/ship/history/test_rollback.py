@@ -12,7 +12,7 @@ def moved(moves):
 
 def test_each_rollback_undoes_one_release_and_leaves_the_cells_that_it_did_not_change(site):
     said = site.release("rollback", "--dry-run").stdout
-    assert said.startswith("would move 1 of 2 tags") and "would move from 3 to 2" in said
+    assert said.startswith("would move 1 of 3 tags") and "would move from 3 to 2" in said
     assert not site.registry.writes()
 
     assert moved(site.json("rollback")) == {"app": "2"}

@@ -11,7 +11,7 @@ from envkiln.base.progress import Reporter
 from envkiln.image.oci import Image
 from envkiln.judge.scan.contents.distributions import offline
 from envkiln.judge.scan.contents.of_lock import UNREAD
-from envkiln.judge.scan.data.advisories import UPSTREAM, Advisories
+from envkiln.judge.scan.data.advisories import FRESH_DAYS, UPSTREAM, Advisories, today
 from envkiln.judge.scan.data.feeds import NoAdvisories, open_advisories
 from envkiln.judge.scan.data.index import PYPI
 from envkiln.judge.scan.data.systems import DEBIAN
@@ -33,7 +33,10 @@ def scan(
 ) -> Scan:
     cells = [ScannedCell(subject, matches_of(subject.contents(), advisories), policy) for subject in subjects]
     if not policy:
-        return Scan(cells, None, ())
+        result = Scan(cells, None, ())
+        if result.data_date and (age := (today() - result.data_date).days) > FRESH_DAYS:
+            reporter.warn(f"the advisories are {counted(age, 'day')} old, so later vulnerabilities are not found")
+        return result
     for exception in policy.expired:
         reporter.warn(f"{exception.origin}: the exception for {exception.id} expired on {exception.expires}")
     violations: list[Violation] = []
@@ -69,6 +72,8 @@ def scan_for_report(reader: SubjectReader, folder: Path | None, cells: Sequence[
 def require_policy_met(reader: SubjectReader, folder: Path | None, images: Mapping[Cell, Image]) -> None:
     """Raise if an image violates the project's scan policy. Warn about the packages that could not be checked."""
     if not (policy := scan_policy(reader.matrix.path)):
+        missing = shown(reader.matrix.path.with_name("scan.yaml"))
+        reader.reporter.note(f"not scanned for vulnerabilities, since there is no scan policy in {missing}")
         return
     with reader.cache.in_use():
         advisories = open_advisories(folder, reader.cache, reader.reporter)

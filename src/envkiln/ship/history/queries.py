@@ -85,8 +85,8 @@ class AdvisoryQuery:
     def __init__(self, id: str, advisories: Advisories, reporter: Reporter) -> None:
         if not (named := advisories.named(id)):
             data = ", ".join(f"{ecosystem} of {day}" for ecosystem, day in advisories.dates.items())
-            hint = f"check its spelling, or search by the package's name; the advisories are for {data}"
-            raise InputError(f"there is no advisory {id}, or it was withdrawn", hint=hint)
+            hint = f"search by the package's name, or check the spelling; the advisories are for {data}"
+            raise InputError(f"the advisories have no record of {id}, or it was withdrawn", hint=hint)
         for ecosystem in sorted({PYPI, DEBIAN} - {name.partition(":")[0] for name in advisories.dates}):
             reporter.warn(f"there are no advisories for {ecosystem}, so its packages are not searched for {id}")
         self._id, self._advisories, self._reporter = id, advisories, reporter

@@ -196,7 +196,7 @@ class Copier:
     def _note_withheld(self, paths: list[str]) -> None:
         if paths:
             how = (
-                "envkiln copies credentials, environments and caches only if you list them under `include`, "
+                "envkiln copies credentials, virtual environments and caches only if you list them under `include`, "
                 "and never copies .git"
             )
             self.reading.note(self.line, f"left out {listed(paths)}, which Docker would copy; {how}")

@@ -85,7 +85,7 @@ def workflows(kit: Kit) -> Workflows:
     runner = kit.runner or f"{kit.registry or '$CI_REGISTRY_IMAGE'}/{RUNNER_IMAGE}"
     files = {name: kit.render("gitlab.yaml", runner=runner, stage=_stage_in(existing, main))}
     steps = [
-        "add the variables ENVKILN_COMMENT_TOKEN and ENVKILN_UPDATE_TOKEN, as the top of that file says",
+        f"add the variables ENVKILN_COMMENT_TOKEN and ENVKILN_UPDATE_TOKEN, as the top of {name} says",
         "add a weekly pipeline schedule with the description `envkiln fix`, and a monthly one with `envkiln update`",
         f"after the first publish, set the process mode of the resource group {kit.name}-publish to oldest_first",
     ]
