@@ -60,7 +60,8 @@ def test_each_layer_is_made_once_though_a_job_is_ended(site, slurm, tmp_path, ho
     assert f"job {victim} ended without producing the layer of slow" in stderr
     assert [load["digest"] for load in json.loads(stdout)] == [image["digest"] for image in local]
 
-    layers = {layer["digest"] for image in local for layer in image["layers"] if layer["holds"] != "spec and lock"}
+    made_here = ("generated state", "spec and lock")
+    layers = {layer["digest"] for image in local for layer in image["layers"] if layer["holds"] not in made_here}
     assert sum(job["JobState"] == "COMPLETED" for job in slurm.jobs) == len(layers) == len(slurm.jobs) - 1
     assert cluster.shell("tiny", "cat /word") == "built"
     assert [path.name for path in (cluster.path / "build/slurm").iterdir()] == ["logs"]
