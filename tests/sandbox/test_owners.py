@@ -150,9 +150,12 @@ def test_a_mounted_folder_is_the_users_own_and_gets_no_marks(owned, tmp_path):
 @pytest.mark.slow
 def test_a_cache_that_lost_its_attributes_gives_the_same_digest(owned, tmp_path):
     copy = owned.copy_to(tmp_path / "copy")
+    # The cache that all tests share is far too large to copy.
+    copy.cache = first_cache = tmp_path / "first-cache"
+    (built,) = copy.json("build")
     copy.cache = tmp_path / "cache"
-    subprocess.run(["cp", "-r", "--preserve=mode,timestamps,links", owned.cache, copy.cache], check=True)
-    (built,) = owned.json("build")
+    subprocess.run(["cp", "-r", "--preserve=mode,timestamps,links", first_cache, copy.cache], check=True)
+    shutil.rmtree(copy.layout)
     for layer in (copy.cache / "layers").iterdir():
         if layer.is_dir() and json.loads((layer / "layer.json").read_text())["blob"]["digest"] in [
             one["digest"] for one in built["layers"] if one["holds"].startswith("run step")

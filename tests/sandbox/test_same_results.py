@@ -67,6 +67,8 @@ a, b = socket.socketpair(type=socket.SOCK_DGRAM); a.send(b"1"); a.send(b"2"); pr
         python -c 'import os; f = os.open("/etc/issue", 0); os.fchmod(f, 0o600); os.utime(f, (1, 1))
 print(os.fstat(f)[0::8]); os.rename("/etc/issue", "/etc/moved"); open("/etc/issue", "w")'""",
     "a working folder that was replaced": "cd /etc/skel; rm -r /etc/skel; mkdir /etc/skel; touch a; echo $?",
+    "a closed folder's mode, set through itself": """mkdir -p /d/e; chmod 600 /d
+        python -c 'import os; os.chmod("/d/e/..", 0o755)'; stat -c %a /d""",
     "a pipe that nobody opens": """
         mkfifo /tmp/f; timeout 0.2 cat /tmp/f; sleep 0.2; echo x >/tmp/f & sleep 0.2; timeout 20 cat /tmp/f
         python -c 'import signal, sys; signal.signal(14, lambda *_: sys.exit("rang")); signal.setitimer(0, 0.1)

@@ -19,6 +19,8 @@ class Guest(Caller):
     def __init__(self, queue: CallQueue, waiting: Notification, call: Call, view: RootView) -> None:
         super().__init__(queue, waiting, call)
         self.view = view
+        self.given_a_mode: os.stat_result | None = None
+        """The file whose mode this call has set, if any."""
         self._names: dict[Operand, Name] = {}
         view.begin(self.pid)
 

@@ -107,7 +107,9 @@ class Server:
                         raise
         finally:
             for link, mode in reversed(opened):
-                os.chmod(link, mode)
+                # A chmod may reach a closed folder by a path through that folder, and then the new mode must stay.
+                if not (guest.given_a_mode and os.path.samestat(os.stat(link), guest.given_a_mode)):
+                    os.chmod(link, mode)
 
     def _unlock_one(self, guest: Guest, opened: list[tuple[bytes, int]]) -> bool:
         for path in sorted({above for place in self._view.visited for above in self._changeable(place)}):

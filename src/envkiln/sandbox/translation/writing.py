@@ -124,7 +124,9 @@ class WritingCalls:
     def chmod(self, guest: Guest) -> int:
         if stat.S_ISLNK((place := guest.place()).status().st_mode):
             raise failure(errno.EOPNOTSUPP)
-        os.chmod(self._view.writable(place), guest.value() & 0o7777)
+        status = os.stat(path := self._view.writable(place))
+        os.chmod(path, guest.value() & 0o7777)
+        guest.given_a_mode = status
         return 0
 
     def chown(self, guest: Guest) -> int:
