@@ -83,7 +83,7 @@ def test_the_profile_passes(image):
 def test_the_profile_names_what_is_broken(image, tmp_path):
     keys = "env: {HOME: /root, JUPYTER_RUNTIME_DIR: /opt/runtime}\nfiles: {/home/jovyan/a.ipynb: {text: x}}"
     messages = image.changed(tmp_path, keys).failures("jupyterhub", status=1)
-    causes = ["HOME is /root", "volume hides: /home/jovyan/a.ipynb", "Permission denied: '/opt/runtime'"]
+    causes = ["would miss the volume", "volume hides: /home/jovyan/a.ipynb", "Permission denied: '/opt/runtime'"]
     assert [cause for cause in causes if cause not in messages] == [], messages
 
 
