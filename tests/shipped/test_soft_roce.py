@@ -17,7 +17,8 @@ MODULES = (
     *("ib_core", "ib_uverbs", "rdma_rxe"),
 )
 INIT = f"""#!/busybox sh
-for module in {" ".join(MODULES)}; do /busybox insmod /$module.ko; done
+# Twice, since the order in which the modules need each other differs between kernels.
+for module in {" ".join(MODULES * 2)}; do /busybox insmod /$module.ko; done
 /busybox mkdir /image
 /busybox mount -t 9p -o trans=virtio,ro,cache=loose,msize=512000 image /image
 for kind in proc:proc sysfs:sys devtmpfs:dev tmpfs:tmp; do /busybox mount -t ${{kind%:*}} none /image/${{kind#*:}}; done
