@@ -89,16 +89,19 @@ class Matrix:
     def _check_single_values(self, errors: ErrorCollector) -> None:
         environments = [one for one in self._file.environments.values() if not awaited_paths((one,))]
         defaults = self._file.defaults or Variant()
-        variants = [defaults, *(part for one in environments for part in (one, *one.include))]
-        parts: list[Contents] = [*variants]
-        for part in parts:
-            parts += part.when
+        included = [entry for one in environments for entry in one.include]
+        variants = [defaults, *environments, *included]
+        conditional: list[Contents] = [block for part in variants for block in part.when]
+        for block in conditional:
+            conditional += block.when
+        for environment in environments:
             # An environment may replace an entry of the defaults, so the two are checked together.
-            for layers in [[defaults, one] for one in environments] if part is defaults else [[part]]:
-                check_single_values(layers, errors)
-            for name, options in (use for feature in part.features for use in feature.items()):
-                with errors.collect():
-                    self._folder.features[newest_edition()].check_use(name, options)
+            check_single_values([defaults, environment], errors)
+        for part in (*included, *conditional):
+            check_single_values([part], errors)
+        for use in (use for part in (*variants, *conditional) for feature in part.features for use in feature.items()):
+            with errors.collect():
+                self._folder.features[newest_edition()].check_use(*use)
         for named in (file for part in variants if part.from_ for file in (part.from_.file, *part.from_.also)):
             with errors.collect():
                 require_existing(named)
