@@ -106,7 +106,7 @@ def _write_files(scan: "Scan", sarif_file: Path | None, vex_file: Path | None) -
 
 def _print_scan(scan: "Scan", fixable_cells: set[str], advisories: Path | None, verbose: bool) -> None:
     """Print one line for each image and the policy's result, then the findings and gaps, then how to fix them."""
-    from envkiln.judge.scan.data.advisories import today
+    from envkiln.judge.scan.data.advisories import days_since
 
     titles = [printable(f"{cell.name} for {cell.subject.platform}") for cell in scan.cells]
     for title, cell in zip(titles, scan.cells, strict=True):
@@ -123,7 +123,7 @@ def _print_scan(scan: "Scan", fixable_cells: set[str], advisories: Path | None, 
             _print_cell(cell, verbose)
     click.echo()
     for ecosystem, day in scan.dates.items():
-        click.echo(printable(f"advisories for {ecosystem}: dated {day}, {counted((today() - day).days, 'day')} old"))
+        click.echo(printable(f"advisories for {ecosystem}: dated {day}, {counted(days_since(day), 'day')} old"))
     if names := [*dict.fromkeys(cell.name for cell in scan.cells if cell.name in fixable_cells and _fixable(cell))]:
         words = ["envkiln", "lock", "--fix", *(names if len(names) <= _MOST_NAMED else ())]
         words += ["--advisories", str(advisories)] if advisories else []

@@ -11,7 +11,7 @@ from envkiln.judge.diff.layers import Transfer, planned_layers, to_pull, to_push
 from envkiln.judge.diff.writing import transfer_text
 from envkiln.judge.fix.fixer import Fixer, key_of
 from envkiln.judge.scan.contents.packages import Uncovered
-from envkiln.judge.scan.data.advisories import FRESH_DAYS, Advisories, today
+from envkiln.judge.scan.data.advisories import FRESH_DAYS, Advisories, days_since
 from envkiln.judge.scan.policy import ScanPolicy
 from envkiln.judge.scan.vulnerability import Vulnerability
 from envkiln.lock.locker import Locker, LockResult
@@ -80,7 +80,7 @@ def fix_locks(
         return new
 
     results = locker.lock(cells, Update(), completing=True, dry_run=dry_run, improve=improve)
-    age = (today() - min(days, default=today())).days
+    age = max(map(days_since, days), default=0)
     if age > (policy.settings.max_age_days if policy else FRESH_DAYS):
         locker.reporter.warn(f"the advisories are {counted(age, 'day')} old, so later findings are not fixed")
     return [(result, outcomes[result.cell.name, result.cell.platform]) for result in results]

@@ -11,7 +11,7 @@ from envkiln.base.progress import Reporter
 from envkiln.image.oci import Image
 from envkiln.judge.scan.contents.distributions import offline
 from envkiln.judge.scan.contents.of_lock import UNREAD
-from envkiln.judge.scan.data.advisories import FRESH_DAYS, UPSTREAM, Advisories, today
+from envkiln.judge.scan.data.advisories import FRESH_DAYS, UPSTREAM, Advisories, days_since
 from envkiln.judge.scan.data.feeds import NoAdvisories, open_advisories
 from envkiln.judge.scan.data.index import PYPI
 from envkiln.judge.scan.data.systems import DEBIAN
@@ -34,7 +34,7 @@ def scan(
     cells = [ScannedCell(subject, matches_of(subject.contents(), advisories), policy) for subject in subjects]
     if not policy:
         result = Scan(cells, None, ())
-        if result.data_date and (age := (today() - result.data_date).days) > FRESH_DAYS:
+        if result.data_date and (age := days_since(result.data_date)) > FRESH_DAYS:
             reporter.warn(f"the advisories are {counted(age, 'day')} old, so later vulnerabilities are not found")
         return result
     for exception in policy.expired:

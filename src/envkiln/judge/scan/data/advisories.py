@@ -128,6 +128,10 @@ def today() -> date:
     return datetime.now(UTC).date()
 
 
+def days_since(day: date) -> int:
+    return (today() - day).days
+
+
 def cve_in(name: str) -> str | None:
     """Return the CVE id in a record's name, or None.
 
