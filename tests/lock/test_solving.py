@@ -42,6 +42,20 @@ def test_what_cant_be_had_is_named_with_a_way_out(stack, keys, words):
     assert stack.files() == before
 
 
+@pytest.mark.parametrize(
+    ("keys", "listed"),
+    [
+        ("pytorch: 2.6\ncuda: 12.4", "there are CUDA builds of pytorch 2.7.0 for Python 3.12; 2.5.1\n"),
+        ("pytorch: 2.7", "there are CPU builds of pytorch 2.5.1 to 2.6.0\n"),
+    ],
+)
+def test_a_refusal_lists_only_the_builds_that_the_cell_could_use(stack, repository, keys, listed):
+    repository.conda("pytorch", "2.6.0", build="cpu_0", depends=["python"])
+    repository.conda("pytorch", "2.7.0", build="cuda124_0", depends=["python >=3.12,<3.13", "__cuda"])
+    stack.extend(keys)
+    assert listed in stack.envkiln("lock", status=2).stderr
+
+
 @pytest.mark.parametrize(("cuda", "build"), [("none", "cpu_0"), ("12.4", "cuda124_0")])
 def test_a_framework_that_is_only_a_dependency_gets_the_cells_build(stack, repository, cuda, build):
     repository.conda("trainer", depends=["pytorch"])

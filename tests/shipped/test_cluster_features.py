@@ -7,8 +7,8 @@ import pytest
 from support.packages import commit
 
 
-def cell(workspace, keys):
-    workspace.write("matrix.yaml", f"environments:\n  one: {{conda_cli: false, python: 3.12, {keys}}}\n")
+def cell(workspace, keys, python="3.12"):
+    workspace.write("matrix.yaml", f"environments:\n  one: {{conda_cli: false, python: {python}, {keys}}}\n")
 
 
 def passed(workspace):
@@ -52,9 +52,12 @@ def test_torch_compile_in_a_cpu_cell(workspace):
 
 @pytest.mark.slow
 @pytest.mark.mirrors
-@pytest.mark.parametrize("keys", ["cuda: 12.8, pytorch: '2.10', from_pypi: [pytorch]", "cuda: 12.9, pytorch: '2.10'"])
-def test_a_cuda_cell_compiles_without_a_gpu_and_its_nccl_finds_verbs(workspace, keys):
-    cell(workspace, f"{keys}, features: [jit, rdma]")
+@pytest.mark.parametrize(
+    ("keys", "python"),
+    [("cuda: 12.8, pytorch: '2.10', from_pypi: [pytorch]", "3.12"), ("cuda: 12.9, pytorch: '2.10'", "3.13")],
+)
+def test_a_cuda_cell_compiles_without_a_gpu_and_its_nccl_finds_verbs(workspace, keys, python):
+    cell(workspace, f"{keys}, features: [jit, rdma]", python)
     names, findings = passed(workspace)
     assert {"cpp_extension compiles a .cu file", "Triton compiles a kernel for sm 80"} <= names
     assert "unstated-need" not in {finding["id"] for finding in findings}

@@ -7,20 +7,25 @@ from itertools import groupby
 from packaging.specifiers import SpecifierSet
 
 from envkiln.base.versions import distance, numbers
-from envkiln.lock.conda.solver import CondaSolver, admits
+from envkiln.cuda.packages import conda_variant_specs
+from envkiln.lock.conda.solver import CondaSolver, admits, match_spec, spec_name
 from envkiln.lock.pip.finder import version_of
 from envkiln.lock.pip.solver import PipSolver
 
 _MOST_GROUPS = 4
 
 
-def on_the_channels(name: str, asked: str, solver: CondaSolver) -> str:
+def on_the_channels(name: str, asked: str, cuda: str | None, solver: CondaSolver) -> str:
+    """Describe a conda package's versions. A framework's CPU builds don't count for a CUDA cell, nor the reverse."""
+    builds, kind = list(solver.builds_of([name]).get(name, ())), ""
+    if variant := next((match_spec(spec) for spec in conda_variant_specs(cuda) if spec_name(spec) == name), None):
+        builds, kind = list(filter(variant.matches, builds)), f"{'CUDA' if cuda else 'CPU'} builds of "
     pythons: dict[str, set[str]] = {}
-    for build in sorted(solver.builds_of([name]).get(name, ()), key=lambda build: build.version, reverse=True):
+    for build in sorted(builds, key=lambda build: build.version, reverse=True):
         found = (re.match(r"python_abi (\d\.\d+)|python >=(\d\.\d+)[^,]*,<\d\.\d+", line) for line in build.depends)
         series = (one[1] or one[2] for one in found if one and not build.noarch.python)
         pythons.setdefault(str(build.version), set()).update(series)
-    return _summary(name, pythons, [version for version in pythons if admits(asked, version)], "")
+    return _summary(name, pythons, [version for version in pythons if admits(asked, version)], kind)
 
 
 def on_the_index(name: str, asked: SpecifierSet, solver: PipSolver) -> str:

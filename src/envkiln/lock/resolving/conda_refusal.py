@@ -57,7 +57,7 @@ def conda_refusal(failed: SolveAttempt, requests: Sequence[CondaRequest]) -> Loc
     hint = hint or joined(
         other_stacks(cell, failed.solvers) if is_a_framework or culprit.at is cell.cuda else (), otherwise
     )
-    existing = on_the_channels(name, culprit.specs[0], solver) if culprit.specs else ""
+    existing = on_the_channels(name, culprit.specs[0], cell.cuda, solver) if culprit.specs else ""
     facts = f"\n  {existing}" if existing else ""
     error = cell.error(
         f"can't get {culprit.label}{context} on {cell.platform}{dated}{beside}{facts}", hint=hint, at=culprit.at
