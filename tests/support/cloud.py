@@ -115,12 +115,15 @@ class StandInInstance:
         step = None
         if process.command.startswith("chmod +x"):
             self.steps.append(step := script.read_text().rpartition("/")[2].partition(".sh")[0])
+            if step == self.failing:
+                # SSH carries the two streams apart, so the error of a step that fails at once can come first.
+                process.stderr.write("envkiln: this, sadly, failed\n")
+                await asyncio.sleep(0.3)
             process.stdout.write(f"step: {step}\n{self.printing.get(step, '')}")
         if step and step == self.hanging:
             self.is_hanging.set()
             await process.wait_closed()
         elif step and step == self.failing:
-            process.stderr.write("envkiln: this, sadly, failed\n")
             process.exit(1)
         else:
             process.exit(0)

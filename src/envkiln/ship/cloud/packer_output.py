@@ -10,8 +10,9 @@ _PREFIX = re.compile(r"^(==> |    )[\w-]+\.[\w-]+: ?", re.MULTILINE)
 _REPEATED_ERROR = re.compile(r"^(Build '[^']*' errored after [^:]*|--> [\w-]+\.[\w-]+): ")
 _WORTH_SHOWING = ("step: ", "not checked: ")
 _WARNING = "envkiln warns: "
+_NEW_STEP = "Provisioning with shell script"
 _NOISE = (
-    "Provisioning with shell script",
+    _NEW_STEP,
     "Warning: Bundled plugins used",
     "Provisioning step had errors",
     "==> Wait completed",
@@ -50,6 +51,9 @@ class PackerOutput:
                 self.artifact = artifact
             case ["ui", level, text]:
                 lines = [line for line in redacted(_PREFIX.sub("", text)).splitlines() if line.strip()]
+                # A step's own first line can't mark its start, since an error on the other stream may overtake it.
+                if _NEW_STEP in text:
+                    self._unshown.clear()
                 if not any(noise in text for noise in _NOISE):
                     for line in lines:
                         self._sort(line, is_packers_step=level == "say")
@@ -57,8 +61,6 @@ class PackerOutput:
         return ""
 
     def _sort(self, line: str, *, is_packers_step: bool) -> None:
-        if line.startswith("step: "):
-            self._unshown.clear()
         if line.startswith(_WARNING):
             self._reporter.warn(f"{self._label}: {line.removeprefix(_WARNING)}")
         elif is_packers_step or line.startswith(_WORTH_SHOWING):
