@@ -2,9 +2,7 @@
 
 import json
 import re
-import runpy
 import subprocess
-import sys
 
 import pytest
 import yaml
@@ -18,20 +16,6 @@ from support.workspace import CHECKOUT
 @pytest.fixture
 def interface(release):
     return json.loads((release / "interface.json").read_text())
-
-
-@pytest.fixture
-def printed_by(monkeypatch, capsys):
-    """Runs a command in this process, which saves the start of a Python for each."""
-
-    def run(*words):
-        monkeypatch.setattr(sys, "argv", list(words))
-        with pytest.raises(SystemExit) as ending:
-            runpy.run_module("envkiln", run_name="__main__")
-        assert not ending.value.code, capsys.readouterr().err
-        return capsys.readouterr().out
-
-    return run
 
 
 @pytest.fixture
@@ -113,15 +97,16 @@ def test_commands_that_run_an_image_print_the_recorded_json(release, tiny):
     assert changed_answers(release, tiny, json.loads((release / "fresh/answers.json").read_text())) == {}
 
 
-def test_each_command_has_its_flags_and_their_choices(interface, printed_by):
+def test_each_command_has_its_flags_and_their_choices(interface, workspace):
+    """Each runs in its own process, since click keeps the help flags with which another test first saw a command."""
     for command, flags in interface["commands"].items():
-        shown = set(re.findall(r"[\w/-]+", printed_by(*command.split(), "--help")))
+        shown = set(re.findall(r"[\w/-]+", workspace.envkiln(*command.split()[1:], "--help").stdout))
         assert set(flags) - shown == set(), command
 
 
 @pytest.mark.parametrize(("kind", "flags"), [("matrix_keys", []), ("feature_keys", ["--feature"])])
-def test_the_schemas_have_their_keys(interface, printed_by, kind, flags):
-    schema = json.loads(printed_by("envkiln", "schema", *flags))
+def test_the_schemas_have_their_keys(interface, workspace, kind, flags):
+    schema = json.loads(workspace.envkiln("schema", *flags).stdout)
     keys = {key for model in [schema, *schema["$defs"].values()] for key in model.get("properties", ())}
     assert set(interface[kind]) - keys == set()
 
